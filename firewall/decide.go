@@ -1,0 +1,94 @@
+package firewall
+
+import "verbot/protocols"
+
+// A Firewall judges by a user's policy and, if there are any, the machine's base rules.
+// The stricter verdict holds.
+type Firewall struct {
+	tables []*Table // the policy first
+}
+
+// New returns the firewall for a policy. The base rules may be nil.
+func New(policy, base *Table) *Firewall {
+	if base == nil {
+		return &Firewall{[]*Table{policy}}
+	}
+	return &Firewall{[]*Table{policy, base}}
+}
+
+// A Decision is a verdict and its grounds. The zero Decision denies.
+type Decision struct {
+	Verdict Verdict
+	// Rule is the rule or default that decided. It is nil where a built-in check did.
+	Rule *Rule
+	// Action is the action that decided the request, if one did.
+	Action *protocols.Action
+	// Reason is set where the rule's text does not explain the verdict.
+	Reason string
+}
+
+// stricter prefers a when the verdicts are equal.
+func stricter(a, b Decision) Decision {
+	if b.Verdict < a.Verdict {
+		return b
+	}
+	return a
+}
+
+// Decide judges the actions of one request. Each is judged alone, and the strictest verdict holds.
+// A request with no action is denied.
+func (f *Firewall) Decide(to protocols.Endpoint, actions []protocols.Action) Decision {
+	if len(actions) == 0 {
+		return Decision{Reason: "the request could not be read"}
+	}
+	d := Decision{Verdict: Allow + 1}
+	for _, t := range f.tables {
+		nodes, fallback := t.about(to), Decision{Verdict: t.fallback.Verdict, Rule: &t.fallback}
+		for i := range actions {
+			d = stricter(d, t.judge(nodes, to.Port, &actions[i], fallback))
+		}
+	}
+	return d
+}
+
+// A Flow says how to treat a connection, before any of its bytes is read.
+type Flow struct {
+	// Opaque is the decision on bytes that are not HTTP.
+	Opaque Decision
+	// Uninspected says that a tcp rule passes the connection as it is, HTTP or not.
+	Uninspected bool
+	// Closed says that no rule could allow anything there.
+	Closed bool
+}
+
+// Flow judges a connection by its destination alone.
+func (f *Firewall) Flow(to protocols.Endpoint) Flow {
+	flow := Flow{Opaque: Decision{Verdict: Allow + 1}}
+	for _, t := range f.tables {
+		nodes := t.about(to)
+		flow.Opaque = stricter(flow.Opaque, opaque(t.firstOrFallback(nodes, to.Port, anyRule)))
+		final := t.firstOrFallback(nodes, to.Port, func(r *Rule) bool {
+			return r.Verdict != Deny || !r.hasList() && r.On.everything()
+		})
+		flow.Closed = flow.Closed || final.Verdict == Deny
+	}
+	flow.Uninspected = flow.Opaque.Verdict == Allow && flow.Opaque.Rule.Protocol == TCP
+	return flow
+}
+
+func (t *Table) firstOrFallback(nodes []*node, port uint16, pick func(*Rule) bool) *Rule {
+	if r := t.first(nodes, port, pick); r != nil {
+		return r
+	}
+	return &t.fallback
+}
+
+func anyRule(*Rule) bool { return true }
+
+// opaque returns a rule's decision on bytes that cannot be read.
+func opaque(r *Rule) Decision {
+	if r.inspects() {
+		return Decision{Rule: r, Reason: "the rule has to read this traffic, and it is not HTTP"}
+	}
+	return Decision{Verdict: r.Verdict, Rule: r}
+}

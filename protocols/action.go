@@ -1,0 +1,68 @@
+// Package protocols is the vocabulary that decoders and the firewall share: where a request goes, what it
+// does, and the web view that every HTTP request has. It states facts and decides nothing.
+package protocols
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// An Effect is what an action does to the service. The zero Effect is Unknown.
+type Effect uint8
+
+// The effects.
+const (
+	Unknown     Effect = iota // cannot be classified
+	Read                      // changes nothing
+	Write                     // adds or changes something
+	Destructive               // removes something
+	Secret                    // hands over a stored secret or a live credential
+)
+
+var effectNames = []string{"unknown", "read", "write", "destructive", "secret"}
+
+func (e Effect) String() string {
+	if int(e) >= len(effectNames) {
+		e = Unknown
+	}
+	return effectNames[e]
+}
+
+// MarshalText returns the effect's name.
+func (e Effect) MarshalText() ([]byte, error) { return []byte(e.String()), nil }
+
+// UnmarshalText reads an effect's name, in any letter case.
+func (e *Effect) UnmarshalText(text []byte) error {
+	i := slices.Index(effectNames, strings.ToLower(string(text)))
+	if i < 0 {
+		return fmt.Errorf("%q is not an effect", text)
+	}
+	*e = Effect(i)
+	return nil
+}
+
+// An Action is one thing that a request asks a service to do.
+type Action struct {
+	Protocol string `json:"protocol"`
+	// Verb is empty when it cannot be determined.
+	Verb     string `json:"verb"`
+	Resource string `json:"resource"`
+	Effect   Effect `json:"effect"`
+
+	// Aliases are other resources that some servers take Resource for. A rule that restricts one of them
+	// restricts the action; a rule that allows one does not allow it.
+	Aliases []string `json:"-"`
+	// Anywhere says that the action may touch any resource, whatever Resource says.
+	Anywhere bool `json:"-"`
+	// Unusual says that Effect is not the one that Verb usually has, so listing the verb does not grant it.
+	Unusual bool `json:"-"`
+}
+
+func (a Action) String() string {
+	verb := a.Verb
+	if verb == "" {
+		verb = "?"
+	}
+	return fmt.Sprintf("%s %s %s (%s)", a.Protocol, verb, a.Resource, a.Effect)
+}

@@ -1,0 +1,97 @@
+package protocols
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// readPath returns an action, with only its resource set, for each way in which a server may read a path.
+func readPath(raw string) []Action {
+	plain := unescape(raw)
+	a := Action{Resource: plain}
+	readings := []string{plain}
+	if plain != raw {
+		// GitLab keeps %2F inside a segment, and a server behind a careless gateway decodes twice.
+		readings = append(readings, unescape(keepSlashes.Replace(raw)), unescape(plain))
+	}
+	for _, r := range readings {
+		t := tidy(r)
+		// Which segment ".." removes depends on the order in which the server decodes and resolves.
+		a.Anywhere = a.Anywhere || hasDotSegment(t) || strings.ContainsFunc(r, isControl)
+		for _, alias := range []string{r, t, toggleSlash(t)} {
+			if alias != plain && !slices.Contains(a.Aliases, alias) {
+				a.Aliases = append(a.Aliases, alias)
+			}
+		}
+	}
+	// Lenient decoders read overlong UTF-8 as "." and "/", and some servers cut a path at "#".
+	a.Anywhere = a.Anywhere || strings.Contains(raw, "#") || !utf8.ValidString(plain)
+
+	actions := []Action{a}
+	if tidied := unescape(tidy(raw)); tidied != plain && !a.Anywhere {
+		actions = append(actions, Action{Resource: tidied})
+	}
+	return actions
+}
+
+var keepSlashes = strings.NewReplacer("%2f", "%252F", "%2F", "%252F")
+
+// unescape decodes %XX and, as servers do, leaves a stray percent sign alone.
+func unescape(s string) string {
+	if !strings.Contains(s, "%") {
+		return s
+	}
+	out := make([]byte, 0, len(s))
+	for i := 0; i < len(s); i++ {
+		c := s[i]
+		if c == '%' && i+2 < len(s) {
+			if n, err := strconv.ParseUint(s[i+1:i+3], 16, 8); err == nil {
+				c, i = byte(n), i+2
+			}
+		}
+		out = append(out, c)
+	}
+	return string(out)
+}
+
+// tidy reads a path as lenient servers do: a backslash is a slash, slashes in a row are one, and matrix
+// parameters (";k=v") are no part of a segment.
+func tidy(path string) string {
+	if !strings.ContainsAny(path, `\;`) && !strings.Contains(path, "//") {
+		return path
+	}
+	var out strings.Builder
+	var segment string
+	for segment = range strings.SplitSeq(strings.ReplaceAll(path, `\`, "/"), "/") {
+		if segment, _, _ = strings.Cut(segment, ";"); segment != "" {
+			out.WriteString("/" + segment)
+		}
+	}
+	if segment == "" {
+		out.WriteByte('/')
+	}
+	return out.String()
+}
+
+func toggleSlash(path string) string {
+	if path == "/" {
+		return path
+	}
+	if cut, ok := strings.CutSuffix(path, "/"); ok {
+		return cut
+	}
+	return path + "/"
+}
+
+func hasDotSegment(path string) bool {
+	for segment := range strings.SplitSeq(path, "/") {
+		if s := strings.TrimRight(segment, " "); s == "." || s == ".." {
+			return true
+		}
+	}
+	return false
+}
+
+func isControl(r rune) bool { return r < ' ' || r == 0x7f }
