@@ -1,0 +1,185 @@
+package swap
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+
+	"verbot/protocols"
+)
+
+// A Credential is a token, and the hosts that it is for.
+type Credential struct {
+	Name   string
+	Hosts  []Host
+	Source Source
+	// Header is the slot that the token goes in. Empty means Authorization.
+	Header string
+	// Attach adds the token to every request, and gives the guest nothing. With a User, it goes as Basic.
+	Attach bool
+	User   string
+	// Env is the guest's variable for the placeholder.
+	Env string
+	// Shape is the placeholder's shape. When zero, it follows the real token's.
+	Shape Shape
+	// TTL is how long a value is used before it is read again. Zero means until it expires or is refused.
+	TTL time.Duration
+	// Ask needs the user's approval for each use. Optional lets the source be absent. Lazy reads it at first use.
+	Ask, Optional, Lazy bool
+}
+
+func (c *Credential) slot() string {
+	if c.Header == "" {
+		return "Authorization"
+	}
+	return c.Header
+}
+
+// IsFor reports whether the credential was issued for an endpoint.
+func (c *Credential) IsFor(to protocols.Endpoint) bool {
+	return slices.ContainsFunc(c.Hosts, func(h Host) bool { return h.matches(to) })
+}
+
+// A Host is one entry of a credential's hosts: an exact host or "*." and a domain, with an optional port.
+type Host struct {
+	at       protocols.Endpoint // port 0 is every port
+	wildcard bool
+}
+
+// ParseHost reads a Host.
+func ParseHost(s string) (Host, error) {
+	s, wildcard := strings.CutPrefix(strings.TrimPrefix(s, "="), "*.")
+	at, err := protocols.ParseEndpoint(s, 0)
+	return Host{at, wildcard}, err
+}
+
+func (h Host) matches(to protocols.Endpoint) bool {
+	switch {
+	case h.at.Port != 0 && h.at.Port != to.Port:
+		return false
+	case h.wildcard:
+		return strings.HasSuffix(to.Host, "."+h.at.Host)
+	}
+	return h.at.Canonical().Host == to.Canonical().Host
+}
+
+func (h Host) String() string {
+	s := strings.TrimSuffix(h.at.String(), ":0")
+	if h.wildcard {
+		return "*." + s
+	}
+	return s
+}
+
+// A SourceError says that a credential could not be read. Its text is safe to show to the guest.
+type SourceError struct {
+	Credential, Advice string
+	// Err is the cause, for the user's eyes only.
+	Err error
+}
+
+func (e *SourceError) Error() string {
+	return fmt.Sprintf("credential %s could not be read on the host; %s", e.Credential, e.Advice)
+}
+
+func (e *SourceError) Unwrap() error { return e.Err }
+
+const (
+	readTimeout = 2 * time.Minute // long enough to unlock a password manager
+	// rereadGap keeps a guest that provokes failures from running a source's command without pause.
+	rereadGap    = time.Second
+	expiryMargin = 30 * time.Second
+)
+
+// A cell holds the current value of one source. Many requests that need it share one read.
+type cell struct {
+	source Source
+	// done is told of each read before any request can use its value.
+	done func(Secret, error)
+
+	mu      sync.Mutex
+	last    *reading
+	refused time.Time // when a server last refused a value
+}
+
+type reading struct {
+	ready  chan struct{} // closed once the fields below are set
+	secret Secret
+	err    error
+	// These have no monotonic clock, which stands still while a laptop sleeps.
+	at, expires time.Time
+}
+
+func (r *reading) finished() bool {
+	select {
+	case <-r.ready:
+		return true
+	default:
+		return false
+	}
+}
+
+func (r *reading) stale(ttl time.Duration) bool {
+	now := time.Now()
+	age := now.Sub(r.at)
+	return ttl > 0 && age >= ttl || age >= rereadGap && (r.err != nil || !r.expires.IsZero() && now.After(r.expires))
+}
+
+// current returns the latest reading, which may be under way, and starts one if that is stale.
+func (c *cell) current(ttl time.Duration) *reading {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.last == nil || c.last.finished() && c.last.stale(ttl) {
+		c.last = &reading{ready: make(chan struct{})}
+		go c.read(c.last)
+	}
+	return c.last
+}
+
+func (c *cell) read(r *reading) {
+	defer close(r.ready)
+	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
+	defer cancel()
+	if r.secret, r.err = c.source.Read(ctx); r.err == nil {
+		r.err = checkToken(r.secret.Reveal())
+	}
+	r.at = time.Now().Round(0)
+	var claims jwt.RegisteredClaims
+	if _, _, err := jwt.NewParser().ParseUnverified(r.secret.Reveal(), &claims); err == nil && claims.ExpiresAt != nil {
+		r.expires = claims.ExpiresAt.Add(-expiryMargin)
+	}
+	c.done(r.secret, r.err)
+}
+
+// reject notes that a server refused a reading, so that the next use reads the source again.
+func (c *cell) reject(r *reading) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.last != r:
+	case time.Since(c.refused) >= rereadGap:
+		c.last, c.refused = nil, time.Now()
+	default:
+		r.expires = r.at
+	}
+}
+
+func checkToken(token string) error {
+	switch {
+	case len(token) < gramSize:
+		return fmt.Errorf("it has fewer than %d characters, too few to be found in a response", gramSize)
+	case len(token) > 32<<10:
+		return fmt.Errorf("it has %d bytes, and the limit for a token is 32 KiB", len(token))
+	case strings.Contains(token, "\n"):
+		return fmt.Errorf("it has %d lines, and a token has one", strings.Count(token, "\n")+1)
+	case strings.ContainsFunc(token, func(r rune) bool { return r < ' ' || r == 0x7f }):
+		return errors.New("it holds a control character, which no header can carry")
+	}
+	return nil
+}

@@ -1,0 +1,107 @@
+package swap
+
+import (
+	"bytes"
+	"encoding/binary"
+)
+
+const (
+	gramSize   = 4
+	maxStride  = 32
+	filterBits = 18
+)
+
+// A finder searches for many needles at once. A needle of n bytes holds a whole gram at one of any n-3
+// positions in a row, so the finder looks at only one position in that many.
+type finder struct {
+	needles []needle
+	longest int
+	stride  int
+	filter  []uint64 // a bit for the hash of each gram
+	grams   map[uint32][]spot
+	// inToken is true for each byte that a needle may hold.
+	inToken [256]bool
+}
+
+// A spot is a gram's place in a needle.
+type spot struct {
+	needle *needle
+	offset int
+}
+
+func newFinder(needles []needle) *finder {
+	f := &finder{needles: needles, stride: maxStride, grams: map[uint32][]spot{}}
+	if len(needles) == 0 {
+		return f
+	}
+	f.filter = make([]uint64, 1<<filterBits/64)
+	for _, c := range []byte(mixedCase + "+/=_-.%") {
+		f.inToken[c] = true
+	}
+	for _, n := range needles {
+		f.stride, f.longest = min(f.stride, len(n.text)-gramSize+1), max(f.longest, len(n.text))
+		for _, c := range n.text {
+			f.inToken[c] = true
+		}
+	}
+	for i := range needles {
+		for offset := range f.stride {
+			g := gram(needles[i].text[offset:])
+			f.grams[g] = append(f.grams[g], spot{&needles[i], offset})
+			f.filter[hash(g)/64] |= 1 << (hash(g) % 64)
+		}
+	}
+	return f
+}
+
+func gram(b []byte) uint32 { return binary.LittleEndian.Uint32(b) }
+
+func hash(g uint32) uint32 { return g * 0x9e3779b1 >> (32 - filterBits) }
+
+func (f *finder) empty() bool { return len(f.needles) == 0 }
+
+// find returns the longest of the leftmost needles in b[from:] and its place in b, or nil.
+func (f *finder) find(b []byte, from int) (found *needle, at int) {
+	if f.empty() {
+		return nil, 0
+	}
+	for p := from + f.stride - 1; p+gramSize <= len(b); p += f.stride {
+		g := gram(b[p:])
+		if h := hash(g); f.filter[h/64]&(1<<(h%64)) == 0 {
+			continue
+		}
+		for _, s := range f.grams[g] {
+			start := p - s.offset
+			better := found == nil || start < at || start == at && len(s.needle.text) > len(found.text)
+			if better && bytes.HasPrefix(b[start:], s.needle.text) {
+				found, at = s.needle, start
+			}
+		}
+		if found != nil {
+			return found, at
+		}
+	}
+	return nil, 0
+}
+
+// unfinished returns where b ends in the start of a needle that pick accepts, or len(b).
+// It sees no start shorter than a gram.
+func (f *finder) unfinished(b []byte, pick func(n *needle, matched int) bool) int {
+	for i := len(b) - f.tail(b, f.longest); i+gramSize <= len(b); i++ {
+		for _, s := range f.grams[gram(b[i:])] {
+			if s.offset == 0 && bytes.HasPrefix(s.needle.text, b[i:]) && pick(s.needle, len(b)-i) {
+				return i
+			}
+		}
+	}
+	return len(b)
+}
+
+// tail returns how many bytes at the end of b could be part of a token, up to limit.
+func (f *finder) tail(b []byte, limit int) int {
+	n := 0
+	for n < min(limit, len(b)) && f.inToken[b[len(b)-1-n]] {
+		n++
+	}
+	return n
+}

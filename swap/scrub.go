@@ -1,0 +1,176 @@
+package swap
+
+import (
+	"bytes"
+	"net/http"
+	"slices"
+	"strings"
+
+	"verbot/protocols"
+)
+
+// A Scrubber replaces real secrets in a stream with their placeholders, however the stream is split.
+//
+// It holds back the word that a piece ends in, whatever that word is. If it held back only the start of a
+// secret, a guest with a slow echo could guess one letter at a time, by watching what gets held.
+type Scrubber struct {
+	set        *Set
+	from       protocols.Endpoint
+	secrets    *finder
+	keepLength bool
+	replaced   []string
+
+	pending []byte // not yet scrubbed
+	sent    int    // how much of pending Settle has let out
+	work    []byte
+	out     []byte
+}
+
+// Scrubber returns a scrubber for one stream from an endpoint, or nil if there is no secret to look for.
+func (s *Set) Scrubber(from protocols.Endpoint) *Scrubber {
+	secrets := s.vault.scrubList()
+	if secrets.empty() {
+		return nil
+	}
+	return &Scrubber{set: s, from: from, secrets: secrets}
+}
+
+// KeepLength makes the scrubber cut or pad each placeholder to the length of what it replaces.
+func (s *Scrubber) KeepLength() { s.keepLength = true }
+
+// MayResize reports whether the stream's source has a secret that differs in length from its placeholder.
+func (s *Scrubber) MayResize() bool {
+	return slices.ContainsFunc(s.secrets.needles, func(n needle) bool { return len(n.text) != len(n.standIn.text) && s.knows(&n) })
+}
+
+// knows reports whether the stream's source is a host that the needle's secret is sent to.
+func (s *Scrubber) knows(n *needle) bool {
+	c := s.set.byName[n.credential]
+	return c != nil && c.IsFor(s.from)
+}
+
+// Replaced returns the credentials whose secrets the scrubber has replaced; "" is one that was only guarded.
+func (s *Scrubber) Replaced() []string { return s.replaced }
+
+// Feed takes the next piece of the stream, and returns what may be passed on, which is valid until the
+// next call. Nothing is held back after a piece that ends a message.
+func (s *Scrubber) Feed(piece []byte, last bool) []byte {
+	b := piece
+	if len(s.pending) > 0 {
+		s.work = append(append(s.work[:0], s.pending...), piece...)
+		b = s.work
+	}
+	safe := len(b) // a needle that starts before this is whole, with the Base64 digit on each side
+	if !last {
+		safe -= s.secrets.tail(b, s.secrets.longest+2)
+	}
+	out, done, scanned := s.out[:0], s.sent, 0
+	for {
+		n, at := s.secrets.find(b, scanned)
+		if n == nil || at > safe || at == safe && (at == 0 || !s.secrets.inToken[b[at-1]]) {
+			break
+		}
+		out, done = s.replace(out, b, done, n, at)
+		scanned = at + len(n.text)
+	}
+	safe = max(safe, scanned)
+	switch end := max(safe, done); {
+	case scanned == 0:
+		out = b[done:end]
+	default:
+		out = append(out, b[done:end]...)
+		s.out = out
+	}
+	s.pending, s.sent = append(s.pending[:0], b[safe:]...), max(done-safe, 0)
+	return out
+}
+
+// replace appends b[done:] up to the end of a needle, and returns how far b has then been dealt with.
+func (s *Scrubber) replace(out, b []byte, done int, n *needle, at int) ([]byte, int) {
+	if !slices.Contains(s.replaced, n.credential) {
+		s.replaced = append(s.replaced, n.credential)
+	}
+	r, end := n.standIn, at+len(n.text)
+	if s.keepLength {
+		r = n.fitted
+	}
+	switch gone := done - at; {
+	case gone < 0:
+		out = append(out, b[done:at]...)
+		out[len(out)-1] = flip(out[len(out)-1], r.lead)
+	case gone <= n.public || s.keepLength:
+		r.text = r.text[min(gone, len(r.text)):]
+	}
+	out = append(out, r.text...)
+	if r.trail != 0 && end < len(b) && end >= done {
+		return append(out, flip(b[end], r.trail)), end + 1
+	}
+	return out, max(end, done)
+}
+
+// Holding reports whether the scrubber has bytes that Settle might let out.
+func (s *Scrubber) Holding() bool { return len(s.pending) > s.sent }
+
+// Settle is for a stream that has gone quiet. It returns what is being held back, but for what is clearly
+// the start of a secret. From a host that does not know the secret, that takes more than can be guessed.
+func (s *Scrubber) Settle() []byte {
+	b := s.pending
+	keep := s.secrets.unfinished(b, func(n *needle, matched int) bool {
+		return s.knows(n) || matched >= min(n.public+unguessable, len(n.text))
+	})
+	if n, at := s.secrets.find(b, 0); n != nil && at+len(n.text) <= len(b) {
+		return s.settleWhole(keep)
+	}
+	from := s.sent
+	s.sent = max(keep, from)
+	return b[from:s.sent]
+}
+
+// unguessable is a number of characters of a secret that cannot be found by trying.
+const unguessable = 12
+
+// settleWhole settles held bytes that have a whole secret among them, as if the message ended with it.
+func (s *Scrubber) settleWhole(keep int) []byte {
+	end := 0
+	for n, at := s.secrets.find(s.pending, 0); n != nil; n, at = s.secrets.find(s.pending, end) {
+		end = at + len(n.text)
+	}
+	if keep >= end {
+		end = keep
+	}
+	rest := bytes.Clone(s.pending[end:])
+	s.pending = s.pending[:end]
+	out := s.Feed(nil, true)
+	s.pending = rest
+	return out
+}
+
+// Header scrubs the values of a header or trailer in place, and drops a field that has a secret for a name.
+func (s *Scrubber) Header(h http.Header) {
+	for name, values := range h {
+		for i, v := range values {
+			values[i] = s.text(v)
+		}
+		// net/http has changed the name's letter case, which would hide a secret from the search.
+		if len(name) >= s.secrets.stride && slices.ContainsFunc(s.secrets.needles, func(n needle) bool {
+			return len(n.text) <= len(name) && len(n.text) >= unguessable && strings.Contains(strings.ToLower(name), strings.ToLower(string(n.text)))
+		}) {
+			delete(h, name)
+		}
+	}
+}
+
+func (s *Scrubber) text(v string) string {
+	if n, _ := s.secrets.find([]byte(v), 0); n == nil {
+		return v
+	}
+	whole := Scrubber{secrets: s.secrets, replaced: s.replaced}
+	v = string(whole.Feed([]byte(v), true))
+	s.replaced = whole.replaced
+	return v
+}
+
+// Scrub returns text with each real secret replaced by its placeholder.
+func (v *Vault) Scrub(text string) string {
+	return (&Scrubber{secrets: v.scrubList()}).text(text)
+}

@@ -1,0 +1,55 @@
+// Package swap keeps real credentials on the host. It issues the placeholders that the guest holds, puts
+// the real values into requests, takes them out of responses, and notices a placeholder that is on its way
+// to the wrong host. It decides nothing about reach: only rules do.
+package swap
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+)
+
+const mask = "[secret]"
+
+// A Secret is a value that prints as a mask. Only Reveal gives it away.
+type Secret struct {
+	// A pointer, so that printing a struct that holds a Secret in an unexported field shows an address.
+	value *string
+}
+
+// NewSecret wraps a value.
+func NewSecret(value string) Secret { return Secret{&value} }
+
+// Reveal returns the real value.
+func (s Secret) Reveal() string {
+	if s.value == nil {
+		return ""
+	}
+	return *s.value
+}
+
+func (Secret) String() string { return mask }
+
+// Format prints the mask for every verb.
+func (Secret) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, mask) }
+
+// LogValue returns the mask.
+func (Secret) LogValue() slog.Value { return slog.StringValue(mask) }
+
+// MarshalJSON returns the mask.
+func (Secret) MarshalJSON() ([]byte, error) { return []byte(`"` + mask + `"`), nil }
+
+// A Source is where a secret is kept on the host.
+type Source interface {
+	// Read returns the secret. Its error is for the user's eyes only, and wraps ErrAbsent if nothing is there.
+	Read(ctx context.Context) (Secret, error)
+	// Advice says what the user can do when Read fails. The guest is shown it.
+	Advice() string
+	// String identifies the source.
+	String() string
+}
+
+// ErrAbsent says that a source holds no secret.
+var ErrAbsent = errors.New("not set")

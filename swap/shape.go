@@ -1,0 +1,146 @@
+package swap
+
+import (
+	"crypto/rand"
+	"errors"
+	"math"
+	"math/big"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/golang-jwt/jwt/v5"
+)
+
+// A Shape is the form of a placeholder: a prefix, then random characters.
+type Shape struct {
+	prefix   string
+	alphabet string
+	length   int // of the random part
+}
+
+const (
+	digits    = "0123456789"
+	lowerHex  = digits + "abcdef"
+	upperHex  = digits + "ABCDEF"
+	upperCase = digits + "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	lowerCase = digits + "abcdefghijklmnopqrstuvwxyz"
+	mixedCase = upperCase + "abcdefghijklmnopqrstuvwxyz"
+
+	plainPrefix = "vbt_"
+	jwtPrefix   = "eyJ"
+	minBits     = 80
+)
+
+// issuerPrefixes start the tokens of well-known services, each before any that it starts with. They are
+// public, so a placeholder may repeat them.
+var issuerPrefixes = []string{
+	"ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-", "gldt-", "glrt-",
+	"sk-ant-api03-", "sk-ant-oat01-", "sk-ant-ort01-", "sk-ant-admin01-", "sk-ant-",
+	"sk-proj-", "sk-svcacct-", "sk-or-v1-", "sk_live_", "sk_test_", "rk_live_",
+	"npm_", "pypi-", "dckr_pat_", "xoxb-", "xoxp-", "xapp-", "AIza", "ya29.", "AKIA", "ASIA", "AKCp", "hvs.", "dop_v1_",
+}
+
+var alphabets = map[string]string{"hex": lowerHex, "HEX": upperHex, "digits": digits, "lower": lowerCase, "upper": upperCase, "alnum": mixedCase}
+
+// ParseShape reads a shape such as "exb-{hex:40}".
+func ParseShape(s string) (Shape, error) {
+	m := regexp.MustCompile(`^([\w.-]*)\{(\w+):(\d{1,4})\}$`).FindStringSubmatch(s)
+	if m == nil || alphabets[m[2]] == "" {
+		return Shape{}, errors.New("a shape is a prefix and one of hex, HEX, digits, lower, upper or alnum with a length, as in exb-{hex:40}")
+	}
+	length, _ := strconv.Atoi(m[3])
+	shape := Shape{m[1], alphabets[m[2]], length}
+	if !shape.unguessable() {
+		return Shape{}, errors.New("the shape is so short that a placeholder could be guessed; it needs 80 random bits")
+	}
+	return shape, nil
+}
+
+func (s Shape) unguessable() bool {
+	return float64(s.length)*math.Log2(float64(len(s.alphabet))) >= minBits
+}
+
+// shapeOf returns a shape that passes for the token's where a client checks. It takes from the token only
+// a public prefix, the kind of characters and the length.
+func shapeOf(token string) Shape {
+	if isJWT(token) {
+		return Shape{jwtPrefix, mixedCase, len(token)}
+	}
+	if prefix := publicPrefix(token); prefix != "" {
+		s := Shape{prefix, mixedCase, len(token) - len(prefix)}
+		for _, alphabet := range []string{lowerHex, upperHex, upperCase, lowerCase} {
+			if strings.Trim(token[len(prefix):], alphabet) == "" {
+				s.alphabet = alphabet
+				break
+			}
+		}
+		for !s.unguessable() {
+			s.length += 3
+		}
+		return s
+	}
+	// A placeholder as long as the token leaves a response's length alone, and one that is longer by a
+	// multiple of three at least leaves the Base64 around it aligned.
+	s := Shape{plainPrefix, mixedCase, len(token) - len(plainPrefix)}
+	for s.length < 20 {
+		s.length += 3
+	}
+	return s
+}
+
+// publicPrefix returns the part of a token that names its issuer: a known one, or a short word before a
+// long run of random characters.
+func publicPrefix(token string) string {
+	for _, prefix := range issuerPrefixes {
+		if strings.HasPrefix(token, prefix) && len(token) > len(prefix) {
+			return prefix
+		}
+	}
+	i := strings.IndexAny(token, "-_")
+	if i < 2 || i > 5 || len(token)-i <= 32 || strings.Trim(token[:i], lowerCase[len(digits):]) != "" || strings.Trim(token[i+1:], mixedCase) != "" {
+		return ""
+	}
+	return token[:i+1]
+}
+
+func isJWT(token string) bool {
+	return strings.HasPrefix(token, jwtPrefix) && strings.Count(token, ".") == 2
+}
+
+// fits reports whether a placeholder issued earlier still has the shape that clients check. Tokens that
+// clients do not check may change their length without changing their placeholder.
+func (s Shape) fits(placeholder string) bool {
+	rest, ok := strings.CutPrefix(placeholder, s.prefix)
+	if s.prefix == plainPrefix || s.prefix == jwtPrefix {
+		return ok
+	}
+	return ok && len(rest) == s.length && strings.Trim(rest, s.alphabet) == ""
+}
+
+func (s Shape) issue() string {
+	if s.prefix != jwtPrefix {
+		return s.prefix + random(s.alphabet, s.length)
+	}
+	const around = 150 // the header, the signature and the other claims, encoded
+	claims := jwt.MapClaims{"iss": "verbot", "exp": 4102444800, "jti": random(mixedCase, max(22, (s.length-around)*3/4))}
+	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString([]byte(rand.Text()))
+	if err != nil {
+		panic(err) // HMAC over fixed claims cannot fail
+	}
+	return token
+}
+
+func random(alphabet string, length int) string {
+	out := make([]byte, length)
+	for i := range out {
+		n, _ := rand.Int(rand.Reader, big.NewInt(int64(len(alphabet)))) // the system's reader never fails
+		out[i] = alphabet[n.Int64()]
+	}
+	return string(out)
+}
+
+// preview returns enough of a placeholder to tell it from others.
+func preview(placeholder string) string {
+	return placeholder[:8] + "..." + placeholder[len(placeholder)-4:]
+}

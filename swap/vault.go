@@ -1,0 +1,224 @@
+package swap
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"verbot/protocols"
+)
+
+// A Vault is what one workspace knows of its secrets. It outlives each policy, so that a reload keeps
+// placeholders as they are, and a secret that has been replaced is still scrubbed.
+type Vault struct {
+	failed func(*SourceError)
+
+	mu           sync.Mutex
+	placeholders map[string]string // by credential
+	inUse        map[string]bool   // the credentials whose placeholders the guest may be holding
+	cells        map[[2]string]*cell
+	held         []held
+	secrets      atomic.Pointer[finder]
+
+	cookies cookieJar
+}
+
+// A held is a real secret, and the credential that it belongs to.
+type held struct {
+	secret     Secret
+	credential string
+}
+
+const (
+	// startPatience is how long a source may hold up the start. A slower one carries on behind it.
+	startPatience = time.Second
+	// maxHeld bounds the values kept for scrubbing of a credential whose source keeps minting new ones.
+	maxHeld = 16
+)
+
+// NewVault returns a vault that keeps the placeholders of an earlier run where they still fit.
+// It calls failed when a source cannot be read.
+func NewVault(placeholders map[string]string, failed func(*SourceError)) *Vault {
+	v := &Vault{failed: failed, placeholders: map[string]string{}, inUse: map[string]bool{}, cells: map[[2]string]*cell{}}
+	maps.Copy(v.placeholders, placeholders)
+	return v
+}
+
+// Placeholders returns the placeholder of each credential, for a later NewVault.
+func (v *Vault) Placeholders() map[string]string {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return maps.Clone(v.placeholders)
+}
+
+// Guard keeps a secret that belongs to no credential out of responses and traces.
+func (v *Vault) Guard(s Secret) {
+	if len(s.Reveal()) >= gramSize {
+		v.hold(held{secret: s})
+	}
+}
+
+func (v *Vault) hold(h held) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	var kin []int
+	for i, old := range v.held {
+		if old.credential == h.credential {
+			if old.secret.Reveal() == h.secret.Reveal() {
+				return
+			}
+			kin = append(kin, i)
+		}
+	}
+	if len(kin) >= maxHeld {
+		v.held = slices.Delete(v.held, kin[0], kin[0]+1)
+	}
+	v.held = append(v.held, h)
+	v.secrets.Store(nil)
+}
+
+// scrubList returns a finder of every secret that the vault has held.
+func (v *Vault) scrubList() *finder {
+	if f := v.secrets.Load(); f != nil {
+		return f
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	var needles []needle
+	for _, h := range v.held {
+		standIn := v.placeholders[h.credential]
+		if standIn == "" {
+			standIn = fit(mask, len(h.secret.Reveal()), '*')
+		}
+		needles = append(needles, forms(h.secret.Reveal(), standIn, h.credential)...)
+	}
+	f := newFinder(needles)
+	v.secrets.Store(f)
+	return f
+}
+
+// Load returns the set of a policy's credentials. It reads their sources, waiting only briefly.
+func (v *Vault) Load(credentials []Credential) *Set {
+	s := &Set{vault: v, byName: map[string]*issued{}, byHost: map[string][]*issued{}}
+	readings := make([]*reading, len(credentials))
+	for i, c := range credentials {
+		s.all = append(s.all, &issued{Credential: c, cell: v.cell(c)})
+		if !c.Lazy {
+			readings[i] = s.all[i].cell.current(c.TTL)
+		}
+	}
+	patience := make(chan struct{})
+	defer time.AfterFunc(startPatience, func() { close(patience) }).Stop()
+	var needles []needle
+	for i, c := range s.all {
+		var known Secret
+		if r := readings[i]; r != nil {
+			select {
+			case <-r.ready:
+			case <-patience:
+			}
+			if r.finished() {
+				known, c.absent = r.secret, c.Optional && r.err != nil
+			}
+		}
+		c.placeholder = v.issue(&c.Credential, known.Reveal())
+		s.index(c)
+		if !c.Attach && !c.absent {
+			needles = append(needles, tripNeedles(c.placeholder, c.Name)...)
+		}
+	}
+	s.placeholders = newFinder(needles)
+	return s
+}
+
+func (v *Vault) cell(c Credential) *cell {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	key := [2]string{c.Name, c.Source.String()}
+	if v.cells[key] == nil {
+		v.cells[key] = &cell{source: c.Source, done: func(s Secret, err error) {
+			switch {
+			case err == nil:
+				v.hold(held{s, c.Name})
+			case !c.Optional || !errors.Is(err, ErrAbsent):
+				v.failed(&SourceError{c.Name, c.Source.Advice(), err})
+			}
+		}}
+	}
+	return v.cells[key]
+}
+
+// issue returns a credential's placeholder. The token is empty if it has not been read.
+func (v *Vault) issue(c *Credential, token string) string {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	old, shape := v.placeholders[c.Name], c.Shape
+	if shape == (Shape{}) {
+		shape = shapeOf(token)
+	}
+	unknown := c.Shape == (Shape{}) && token == ""
+	if len(old) < 16 || !v.inUse[c.Name] && !unknown && !shape.fits(old) {
+		v.placeholders[c.Name] = shape.issue()
+		v.secrets.Store(nil)
+	}
+	v.inUse[c.Name] = true
+	return v.placeholders[c.Name]
+}
+
+// A Set is the credentials of one policy. It is safe for concurrent use.
+type Set struct {
+	vault        *Vault
+	all          []*issued
+	byName       map[string]*issued
+	byHost       map[string][]*issued // wildcards are under ""
+	placeholders *finder
+}
+
+// An issued is a credential and its placeholder.
+type issued struct {
+	Credential
+	cell        *cell
+	placeholder string
+	absent      bool
+}
+
+func (s *Set) index(c *issued) {
+	s.byName[c.Name] = c
+	for _, h := range c.Hosts {
+		key := h.at.Canonical().Host
+		if h.wildcard {
+			key = ""
+		}
+		s.byHost[key] = append(s.byHost[key], c)
+	}
+}
+
+// issuedFor returns the credentials that name an endpoint.
+func (s *Set) issuedFor(to protocols.Endpoint) []*issued {
+	var found []*issued
+	for _, key := range []string{to.Canonical().Host, ""} {
+		for _, c := range s.byHost[key] {
+			if c.IsFor(to) && !slices.Contains(found, c) {
+				found = append(found, c)
+			}
+		}
+	}
+	return found
+}
+
+// Names reports whether a credential names an endpoint, which then takes no other.
+func (s *Set) Names(to protocols.Endpoint) bool { return len(s.issuedFor(to)) > 0 }
+
+// Env returns the guest's variables, as NAME=PLACEHOLDER.
+func (s *Set) Env() []string {
+	var env []string
+	for _, c := range s.all {
+		if c.Env != "" && !c.Attach && !c.absent {
+			env = append(env, c.Env+"="+c.placeholder)
+		}
+	}
+	return env
+}

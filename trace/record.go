@@ -1,0 +1,76 @@
+// Package trace writes and reads the record of what a workspace did, as JSON Lines. It stores what it is
+// given: those who make a record keep secrets out of it.
+package trace
+
+import (
+	"time"
+
+	"verbot/protocols"
+)
+
+// version is that of the format. A field may be added without changing it.
+const version = 1
+
+// A Kind says what a record is about.
+type Kind string
+
+// The kinds.
+const (
+	Request    Kind = "request"    // an HTTP request, allowed or refused
+	Firewall   Kind = "firewall"   // a flow that was not read as HTTP
+	Credential Kind = "credential" // a source that failed
+	Tripwire   Kind = "tripwire"   // a placeholder on its way to the wrong host; a pause; a resume
+	Policy     Kind = "policy"     // a policy that was loaded or rejected
+)
+
+// A Record is one line of a trace.
+type Record struct {
+	V         int       `json:"v"`
+	Time      time.Time `json:"time"`
+	Workspace string    `json:"workspace"`
+	// Policy is the hash of the policy in force.
+	Policy string `json:"policy"`
+	Kind   Kind   `json:"kind"`
+
+	Scheme string `json:"scheme,omitempty"`
+	Host   string `json:"host,omitempty"`
+	Port   uint16 `json:"port,omitempty"`
+	Method string `json:"method,omitempty"`
+	Path   string `json:"path,omitempty"`
+	// Query and Headers hold only the few values that name an operation.
+	Query   map[string][]string `json:"query,omitempty"`
+	Headers map[string][]string `json:"headers,omitempty"`
+
+	Status   int   `json:"status,omitempty"`
+	BytesOut int64 `json:"bytes_out"`
+	BytesIn  int64 `json:"bytes_in"`
+	Millis   int64 `json:"ms,omitempty"`
+
+	Actions []protocols.Action `json:"actions,omitempty"`
+	Verdict string             `json:"verdict,omitempty"`
+	Rule    string             `json:"rule,omitempty"`
+
+	// Credentials were put into the request, and Scrubbed were taken out of the response.
+	Credentials []string `json:"credentials,omitempty"`
+	Scrubbed    []string `json:"scrubbed,omitempty"`
+	Leaks       []Leak   `json:"leaks,omitempty"`
+	Alert       *Alert   `json:"alert,omitempty"`
+	// Message says in words what the other fields do not.
+	Message string `json:"message,omitempty"`
+}
+
+// A Leak is a token in a request that verbot did not issue.
+type Leak struct {
+	Where   string `json:"where"`
+	Preview string `json:"preview"`
+}
+
+// An Alert is a placeholder that was on its way to the record's host, which it was not issued for.
+type Alert struct {
+	// Level is "trip", or "warning" for the body of a request to a model.
+	Level      string `json:"level"`
+	Preview    string `json:"preview"`
+	Credential string `json:"credential"`
+	IssuedFor  string `json:"issued_for"`
+	Where      string `json:"where"`
+}
