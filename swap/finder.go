@@ -15,6 +15,7 @@ const (
 // positions in a row, so the finder looks at only one position in that many.
 type finder struct {
 	needles []needle
+	uneven  []*needle // those whose stand-in has another length
 	longest int
 	stride  int
 	filter  []uint64 // a bit for the hash of each gram
@@ -45,6 +46,9 @@ func newFinder(needles []needle) *finder {
 		}
 	}
 	for i := range needles {
+		if len(needles[i].standIn.text) != len(needles[i].text) {
+			f.uneven = append(f.uneven, &needles[i])
+		}
 		for offset := range f.stride {
 			g := gram(needles[i].text[offset:])
 			f.grams[g] = append(f.grams[g], spot{&needles[i], offset})

@@ -38,9 +38,15 @@ func (s *Set) Scrubber(from protocols.Endpoint) *Scrubber {
 // KeepLength makes the scrubber cut or pad each placeholder to the length of what it replaces.
 func (s *Scrubber) KeepLength() { s.keepLength = true }
 
-// MayResize reports whether the stream's source has a secret that differs in length from its placeholder.
-func (s *Scrubber) MayResize() bool {
-	return slices.ContainsFunc(s.secrets.needles, func(n needle) bool { return len(n.text) != len(n.standIn.text) && s.knows(&n) })
+// MayResize reports whether a secret differs in length from its placeholder, and whether the stream's source
+// is sent such a secret.
+func (s *Scrubber) MayResize() (possibly, likely bool) {
+	for _, n := range s.secrets.uneven {
+		if s.knows(n) {
+			return true, true
+		}
+	}
+	return len(s.secrets.uneven) > 0, false
 }
 
 // knows reports whether the stream's source is a host that the needle's secret is sent to.
@@ -74,10 +80,9 @@ func (s *Scrubber) Feed(piece []byte, last bool) []byte {
 		scanned = at + len(n.text)
 	}
 	safe = max(safe, scanned)
-	switch end := max(safe, done); {
-	case scanned == 0:
+	if end := max(safe, done); scanned == 0 {
 		out = b[done:end]
-	default:
+	} else {
 		out = append(out, b[done:end]...)
 		s.out = out
 	}
@@ -118,7 +123,7 @@ func (s *Scrubber) Settle() []byte {
 	keep := s.secrets.unfinished(b, func(n *needle, matched int) bool {
 		return s.knows(n) || matched >= min(n.public+unguessable, len(n.text))
 	})
-	if n, at := s.secrets.find(b, 0); n != nil && at+len(n.text) <= len(b) {
+	if n, _ := s.secrets.find(b, 0); n != nil {
 		return s.settleWhole(keep)
 	}
 	from := s.sent

@@ -1,0 +1,92 @@
+package proxy
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+)
+
+// A gRPC message starts with a byte of flags and four of length.
+const (
+	grpcPrefix     = 5
+	grpcCompressed = 1
+)
+
+func isGRPC(h http.Header) bool {
+	kind := h.Get("Content-Type")
+	return strings.HasPrefix(kind, "application/grpc") && !strings.HasPrefix(kind, "application/grpc-web-text") ||
+		strings.HasPrefix(kind, "application/connect+")
+}
+
+// grpcFrames follows a stream of messages. Nothing may be held back at the end of one, since the peer may
+// be waiting for it before it says more.
+type grpcFrames struct {
+	prefix []byte
+	left   int64
+}
+
+// endsMessage takes the next piece of the stream, and reports whether a message ends with it.
+func (f *grpcFrames) endsMessage(piece []byte) bool {
+	for len(piece) > 0 {
+		if f.left > 0 {
+			n := min(f.left, int64(len(piece)))
+			f.left, piece = f.left-n, piece[n:]
+			continue
+		}
+		if f.prefix, piece = append(f.prefix, piece[0]), piece[1:]; len(f.prefix) == grpcPrefix {
+			f.left, f.prefix = int64(binary.BigEndian.Uint32(f.prefix[1:])), f.prefix[:0]
+		}
+	}
+	return f.left == 0 && len(f.prefix) == 0
+}
+
+// A grpcUnpacker turns compressed messages into plain ones. Servers compress when the client did, even
+// if asked not to.
+type grpcUnpacker struct {
+	src    io.Reader
+	coding string
+	ready  bytes.Buffer
+}
+
+func (u *grpcUnpacker) Read(p []byte) (int, error) {
+	if u.ready.Len() == 0 {
+		if err := u.next(); err != nil {
+			return 0, err
+		}
+	}
+	return u.ready.Read(p)
+}
+
+func (u *grpcUnpacker) next() error {
+	var prefix [grpcPrefix]byte
+	if _, err := io.ReadFull(u.src, prefix[:]); err != nil {
+		return err
+	}
+	sent := &io.LimitedReader{R: u.src, N: int64(binary.BigEndian.Uint32(prefix[1:]))}
+	var message io.Reader = sent
+	if prefix[0]&grpcCompressed != 0 {
+		plain, err := decode(sent, []string{u.coding})
+		if err != nil {
+			return err
+		}
+		defer plain.Close()
+		message, prefix[0] = plain, prefix[0]&^grpcCompressed
+	}
+	u.ready.Write(prefix[:])
+	n, err := u.ready.ReadFrom(io.LimitReader(message, maxBody+1))
+	switch {
+	case err != nil:
+	case n > maxBody:
+		err = fmt.Errorf("%w: a message is over the limit of %d MiB", errUnreadable, maxBody>>20)
+	case sent.N > 0:
+		err = io.ErrUnexpectedEOF
+	default:
+		binary.BigEndian.PutUint32(u.ready.Bytes()[1:], uint32(n))
+		return nil
+	}
+	u.ready.Reset()
+	return err
+}

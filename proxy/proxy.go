@@ -1,0 +1,176 @@
+// Package proxy is the guest's only way out. It takes connections with their destination, reads the HTTP in
+// them, and runs each request through one pipeline. Nothing that comes from the guest is trusted, and nothing
+// that goes to it holds a secret or a detail of the host.
+package proxy
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"verbot/firewall"
+	"verbot/protocols"
+	"verbot/swap"
+	"verbot/trace"
+)
+
+const (
+	maxFlows       = 8192
+	maxHeaderBytes = 256 << 10
+	maxBody        = 32 << 20  // of a body or message that has to be read whole
+	maxBuffered    = 512 << 20 // of all bodies in memory at once
+)
+
+// A Policy is all that the proxy does to a request. It must not change once it is in use.
+type Policy struct {
+	Hash        string
+	Firewall    *firewall.Firewall
+	Credentials *swap.Set
+	// Routes has the address to dial for an endpoint in canonical form. Port 0 stands for every port.
+	Routes map[protocols.Endpoint]protocols.Endpoint
+	// UpstreamCAs are trusted beside the system's.
+	UpstreamCAs []*x509.Certificate
+	// Parent returns the proxy to go through for an endpoint, or nil. It may be nil itself.
+	Parent func(to protocols.Endpoint, encrypted bool) *Parent
+	// IsModel reports whether an endpoint is a model's, to which agents send all that they have seen.
+	IsModel func(protocols.Endpoint) bool
+}
+
+// A Config connects a proxy to its workspace.
+type Config struct {
+	CA *CA
+	// Trace is given each record, which holds no secret.
+	Trace func(*trace.Record)
+	// Tripped is called when the tripwire stops a request, before the guest is answered.
+	Tripped func(*swap.Trip)
+}
+
+// A Proxy serves one workspace.
+type Proxy struct {
+	config   Config
+	network  network
+	current  atomic.Pointer[upstream]
+	server   *http.Server
+	arrivals *arrivals
+	flows    atomic.Int64
+	buffered *semaphore.Weighted
+	pause    atomic.Pointer[pause]
+	ctx      context.Context
+	stop     context.CancelCauseFunc
+
+	mu      sync.Mutex
+	streams map[*stream]struct{}
+	drained sync.Cond
+}
+
+var errClosed = errors.New("the workspace has ended")
+
+// New returns a proxy that is ready for flows.
+func New(config Config, policy *Policy) *Proxy {
+	p := &Proxy{
+		config: config, network: systemNetwork(), arrivals: newArrivals(),
+		buffered: semaphore.NewWeighted(maxBuffered), streams: map[*stream]struct{}{},
+	}
+	p.drained.L = &p.mu
+	p.ctx, p.stop = context.WithCancelCause(context.Background())
+	p.current.Store(newUpstream(policy, &p.network))
+	p.server = &http.Server{
+		Handler:     http.HandlerFunc(p.serveHTTP),
+		Protocols:   new(http.Protocols),
+		BaseContext: func(net.Listener) context.Context { return p.ctx },
+		ConnContext: func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, flowKey{}, c) },
+		// Above our own limit, so that the refusal can name that.
+		MaxHeaderBytes:               4 * maxHeaderBytes,
+		ReadHeaderTimeout:            time.Minute,
+		IdleTimeout:                  10 * time.Minute,
+		DisableGeneralOptionsHandler: true,
+		ErrorLog:                     log.New(io.Discard, "", 0), // it would quote the guest
+	}
+	p.server.Protocols.SetHTTP1(true)
+	p.server.Protocols.SetUnencryptedHTTP2(true) // TLS has been taken off by then
+	go p.server.Serve(p.arrivals)                //nolint:errcheck // it returns only when Close is called
+	return p
+}
+
+// Close ends every flow, and returns when their records have been written.
+func (p *Proxy) Close() {
+	p.stop(errClosed)
+	p.server.Close()
+	p.current.Load().retire()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for len(p.streams) > 0 {
+		p.drained.Wait()
+	}
+}
+
+// SetPolicy applies a policy to new requests, and cuts the open streams that it denies.
+func (p *Proxy) SetPolicy(policy *Policy) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.current.Swap(newUpstream(policy, &p.network)).retire()
+	for s := range p.streams {
+		s.review(policy)
+	}
+}
+
+// A stream is a request or a tunnel that is under way.
+type stream struct {
+	cut context.CancelCauseFunc
+	// allowed is what has been allowed, once something has. Its Addr is valid once there is a connection.
+	allowed *firewall.Dial
+}
+
+// open registers a stream. Its context ends when it is cut, and done must be called when it is over.
+func (p *Proxy) open(parent context.Context) (ctx context.Context, s *stream, done func()) {
+	ctx, cut := context.WithCancelCause(parent)
+	s = &stream{cut: cut}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.streams[s] = struct{}{}
+	return ctx, s, func() {
+		cut(nil)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.streams, s)
+		p.drained.Broadcast()
+	}
+}
+
+// allow notes what a policy has let a stream do, and catches a reload that came since it was judged.
+func (p *Proxy) allow(s *stream, by *upstream, what firewall.Dial) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s.allowed = &what
+	if now := p.current.Load(); now != by {
+		s.review(now.Policy)
+	}
+}
+
+func (s *stream) review(policy *Policy) {
+	if s.allowed == nil {
+		return
+	}
+	var d firewall.Decision
+	if s.allowed.Actions == nil {
+		d = policy.Firewall.Flow(s.allowed.To).Opaque
+	} else {
+		d = policy.Firewall.Decide(s.allowed.To, s.allowed.Actions)
+	}
+	if d.Verdict == firewall.Allow && s.allowed.Addr != (netip.AddrPort{}) {
+		d = policy.Firewall.Admit(*s.allowed)
+	}
+	if d.Verdict != firewall.Allow {
+		s.cut(refusalOf(d))
+	}
+}

@@ -1,0 +1,90 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"net/url"
+	"slices"
+	"time"
+
+	"verbot/internal/text"
+	"verbot/protocols"
+	"verbot/swap"
+	"verbot/trace"
+)
+
+// The parts of a request that name an operation, and so are kept in the trace.
+var (
+	operationParams  = []string{"Action", "service", "watch", "dryRun", "_method", "x-id"}
+	operationHeaders = []string{"X-Amz-Target", "Upgrade", "X-Http-Method-Override", "X-Http-Method", "X-Method-Override"}
+)
+
+const maxTraced = 2048 // bytes of any one text of the guest's
+
+func (p *Policy) redact(s string) string { return text.Clip(p.Credentials.Redact(s), maxTraced) }
+
+// about fills in which request a record is about.
+func (x *exchange) about(r *trace.Record) {
+	r.Scheme, r.Host, r.Port = x.scheme(), x.req.To.Host, x.req.To.Port
+	r.Method, r.Path = x.upstream.redact(x.req.Method), x.upstream.redact(x.req.Path)
+}
+
+func (x *exchange) traceRequest(err error) {
+	r := &x.record
+	x.about(r)
+	r.BytesOut = x.body.sent.Load()
+	if x.req.Query != "" {
+		query, _ := url.ParseQuery(x.req.Query) // what cannot be parsed names no operation
+		r.Query = x.pick(query, operationParams)
+	}
+	r.Headers = x.pick(x.in.Header, operationHeaders)
+	if r.Actions = slices.Clone(r.Actions); r.Actions == nil {
+		r.Actions = protocols.Web(&x.req)
+	}
+	for i, a := range r.Actions {
+		r.Actions[i].Verb, r.Actions[i].Resource = x.upstream.redact(a.Verb), x.upstream.redact(a.Resource)
+	}
+	for _, leak := range x.upstream.Credentials.Leaks(&x.req) {
+		r.Leaks = append(r.Leaks, trace.Leak{Where: x.upstream.redact(leak.Where), Preview: leak.Preview})
+	}
+	r.Scrubbed = slices.DeleteFunc(r.Scrubbed, func(name string) bool { return name == "" })
+	x.proxy.finish(x.upstream.Policy, r, err)
+}
+
+func (x *exchange) pick(all map[string][]string, names []string) map[string][]string {
+	var picked map[string][]string
+	for _, name := range names {
+		for _, value := range all[name][:min(len(all[name]), 4)] {
+			if picked == nil {
+				picked = map[string][]string{}
+			}
+			picked[name] = append(picked[name], text.Clip(x.upstream.redact(value), 128))
+		}
+	}
+	return picked
+}
+
+func (x *exchange) traceAlert(level string, trip *swap.Trip) {
+	r := &trace.Record{Time: time.Now(), Kind: trace.Tripwire, Message: trip.Error(), Alert: &trace.Alert{
+		Level: level, Preview: trip.Preview, Credential: trip.Credential, IssuedFor: trip.IssuedFor, Where: trip.Where,
+	}}
+	x.about(r)
+	x.proxy.finish(x.upstream.Policy, r, nil)
+}
+
+// finish adds the outcome to a record, and writes it.
+func (p *Proxy) finish(policy *Policy, r *trace.Record, err error) {
+	if refused, ok := errors.AsType[*refusal](err); ok {
+		if r.Verdict, r.Rule = refused.Verdict.String(), refused.by; refused.Reason == "" {
+			err = nil // the rule says it all
+		}
+	}
+	switch {
+	case errors.Is(err, context.Canceled):
+		r.Message = "the client went away"
+	case err != nil:
+		r.Message = policy.redact(err.Error())
+	}
+	r.Policy, r.Host, r.Millis = policy.Hash, policy.redact(r.Host), time.Since(r.Time).Milliseconds()
+	p.config.Trace(r)
+}

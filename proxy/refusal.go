@@ -1,0 +1,203 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"verbot/firewall"
+	"verbot/internal/text"
+	"verbot/protocols"
+	"verbot/swap"
+)
+
+const ruleHeader = "Verbot-Rule"
+
+// What stands in place of a rule when a built-in check refuses.
+const (
+	byAddress    = "address-check"
+	byAmbiguity  = "ambiguous-request"
+	byBug        = "internal-error"
+	byCredential = "credential"
+	byLimit      = "limit"
+	byPause      = "pause"
+	byTripwire   = "tripwire"
+)
+
+// A refusal is verbot's no. Any other error is a fault.
+type refusal struct {
+	firewall.Decision
+	by string
+}
+
+func refuse(by, reason string) *refusal { return &refusal{firewall.Decision{Reason: reason}, by} }
+
+func refusalOf(d firewall.Decision) *refusal {
+	if d.Verdict == firewall.Ask {
+		d.Reason = "the user's approval is needed, and this version of verbot cannot ask for it"
+	}
+	return &refusal{d, ruleOf(d)}
+}
+
+func ruleOf(d firewall.Decision) string {
+	if d.Rule == nil {
+		return byAddress
+	}
+	return d.Rule.Source
+}
+
+func (r *refusal) Error() string {
+	switch {
+	case r.Rule == nil:
+		return "by " + r.by + ": " + r.Reason
+	case r.Reason == "":
+		return "by " + r.by + ": " + r.Rule.Text
+	}
+	return fmt.Sprintf("by %s: %s (%s)", r.by, r.Rule.Text, r.Reason)
+}
+
+// lines returns what was refused and by which rule, then what to do about it, if a rule would help.
+func (r *refusal) lines(req *protocols.Request) []string {
+	action := r.Action
+	if action == nil {
+		action = &protocols.Web(req)[0]
+	}
+	shown := *action
+	shown.Resource = text.Clip(shown.Resource, 512)
+	lines := []string{fmt.Sprintf("verbot: refused %s %v", shown, r)}
+	if r.Action != nil && r.Action.Anywhere {
+		lines = append(lines, "verbot: servers differ in how they read this path, so it passes no rule that has a pattern; send it in its plain form")
+	} else if rule := r.suggestion(req.To); rule != "" {
+		lines = append(lines, "verbot: if this is needed, ask the user to put this line before the other rules of the policy: "+rule)
+	}
+	for i := range lines {
+		lines[i] = text.Printable(lines[i])
+	}
+	return lines
+}
+
+// suggestion returns a narrow rule that would allow the action.
+func (r *refusal) suggestion(to protocols.Endpoint) string {
+	a := r.Action
+	if a == nil || r.Rule == nil || r.Reason != "" && r.Verdict == firewall.Deny {
+		return ""
+	}
+	host := to.String()
+	if _, literal := to.Addr(); !literal {
+		host = "=" + host
+	}
+	rule := "allow web " + host + " read-only"
+	if a.Effect == protocols.Read && r.Rule.On.Matches("") {
+		return rule
+	}
+	switch {
+	case a.Effect == protocols.Read:
+	case a.Unusual || !slices.Contains(protocols.WebVerbs(), a.Verb):
+		rule += "," + a.Effect.String()
+	default:
+		rule += "," + a.Verb
+	}
+	// The guest chose the path, and a wildcard or a quote in it would make the rule say something else.
+	if len(a.Resource) > 200 || strings.ContainsAny(a.Resource, "*\"\\?%#, ") || text.ASCII(a.Resource) != a.Resource {
+		return ""
+	}
+	return rule + " on " + a.Resource
+}
+
+// Explain returns the text with which the proxy answers a request that it has judged so.
+func Explain(req *protocols.Request, d firewall.Decision) (rule string, refusal []string) {
+	if d.Verdict == firewall.Allow {
+		return ruleOf(d), nil
+	}
+	return ruleOf(d), refusalOf(d).lines(req)
+}
+
+func statusOf(err error) int {
+	if _, refused := errors.AsType[*refusal](err); refused {
+		return http.StatusForbidden
+	}
+	return http.StatusBadGateway
+}
+
+// describeFault says what went wrong upstream, in words that are fit for the guest. The error itself
+// may hold the host's addresses, or bytes that the server sent.
+func describeFault(err error, to protocols.Endpoint) string {
+	if source, ok := errors.AsType[*swap.SourceError](err); ok {
+		return source.Error()
+	}
+	what := "the connection failed"
+	_, unverified := errors.AsType[*tls.CertificateVerificationError](err)
+	_, unresolved := errors.AsType[*net.DNSError](err)
+	switch {
+	case errors.Is(err, errParent):
+		what = errParent.Error()
+	case errors.Is(err, errUnreadable):
+		what = errUnreadable.Error()
+	case unverified:
+		what = "its certificate could not be verified; a private CA needs set upstream-ca FILE in the policy"
+	case unresolved:
+		what = "its name could not be resolved"
+	case errors.Is(err, syscall.ECONNREFUSED):
+		what = "the connection was refused"
+	case errors.Is(err, context.DeadlineExceeded):
+		what = "the connection timed out"
+	}
+	return fmt.Sprintf("the request to %s was allowed, but %s", to, what)
+}
+
+// fail answers a request that got no response.
+func (x *exchange) fail(err error) {
+	h := x.w.Header()
+	lines, grpcStatus := []string{"verbot: " + describeFault(err, x.req.To)}, "14" // UNAVAILABLE
+	if r, refused := errors.AsType[*refusal](err); refused {
+		lines, grpcStatus = r.lines(&x.req), "7" // PERMISSION_DENIED
+		h.Set(ruleHeader, text.ASCII(r.by))
+		if x.in.ProtoMajor == 1 && x.in.ProtoMinor == 1 {
+			x.flow.reason.Store(new(text.ASCII(strings.Join(lines, "; "))))
+		}
+	}
+	summary := strings.Join(lines, "; ")
+	body := []byte(strings.Join(lines, "\n") + "\n")
+	h.Set("Content-Type", "text/plain; charset=utf-8")
+	h.Set("X-Content-Type-Options", "nosniff")
+	h.Set("Cache-Control", "no-store")
+	switch {
+	case isGRPC(x.in.Header):
+		body = nil
+		h.Set("Content-Type", "application/grpc")
+		h.Set("Grpc-Status", grpcStatus)
+		h.Set("Grpc-Message", strings.ReplaceAll(text.ASCII(summary), "%", "%25"))
+	case x.in.Header["Npm-Command"] != nil: // npm prints nothing of a body but this field
+		body, _ = json.Marshal(map[string]string{"error": summary})
+		h.Set("Content-Type", "application/json")
+	}
+	h.Set("Content-Length", strconv.Itoa(len(body)))
+	unread := x.in.ProtoMajor == 1 && !x.body.ended.Load()
+	if unread || x.flow.excess {
+		h.Set("Connection", "close")
+	}
+	x.w.WriteHeader(statusOf(err))
+	_, _ = x.w.Write(body) // a guest that has gone needs no answer
+	if unread {
+		x.drain()
+	}
+}
+
+// drain reads on for a while, since many clients send all of a body before they look for an answer.
+func (x *exchange) drain() {
+	control := http.NewResponseController(x.w)
+	if cmp.Or(control.Flush(), control.SetReadDeadline(time.Now().Add(5*time.Second))) == nil && x.body.head != nil {
+		_, _ = io.Copy(io.Discard, x.in.Body)
+	}
+}

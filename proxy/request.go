@@ -1,0 +1,171 @@
+package proxy
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"verbot/protocols"
+	"verbot/swap"
+)
+
+// describe takes the request apart, without judging it.
+func (x *exchange) describe() {
+	x.req = protocols.Request{To: x.flow.to, Method: x.in.Method, Header: x.in.Header}
+	x.req.Path, x.req.Query = SplitTarget(x.in.RequestURI)
+	if x.encrypted = x.flow.encrypted; x.flow.password != "" {
+		x.encrypted = x.in.URL.Scheme == "https"
+		x.req.To, _ = protocols.ParseEndpoint(x.in.Host, defaultPort(x.encrypted)) // normalise reports it
+	}
+}
+
+// SplitTarget returns the path and the query of a request target or a URL, byte for byte.
+func SplitTarget(target string) (path, query string) {
+	path, query, _ = strings.Cut(target, "?")
+	if _, rest, absolute := strings.Cut(path, "://"); absolute && !strings.HasPrefix(path, "/") {
+		_, path, _ = strings.Cut(rest, "/")
+		path = "/" + path
+	}
+	return path, query
+}
+
+func defaultPort(encrypted bool) uint16 {
+	if encrypted {
+		return 443
+	}
+	return 80
+}
+
+func (x *exchange) scheme() string {
+	if x.encrypted {
+		return "https"
+	}
+	return "http"
+}
+
+// normalise is the second layer: the name that was looked up, the TLS server name and Host must be one host.
+func (x *exchange) normalise() error {
+	if x.flow.excess {
+		return tooManyFlows()
+	}
+	size := len(x.in.RequestURI)
+	for name, values := range x.in.Header {
+		for _, v := range values {
+			size += len(name) + len(v) + len(": \r\n")
+		}
+	}
+	if size > maxHeaderBytes {
+		return refuse(byLimit, fmt.Sprintf("the request's header has %d KiB, and the limit is %d KiB", size>>10+1, maxHeaderBytes>>10))
+	}
+	if r := x.flow.checkServerName(); r != nil {
+		return r
+	}
+	if x.in.Host != "" || x.req.To.Host == "" { // HTTP/1.0 needs no Host
+		named, err := protocols.ParseEndpoint(x.in.Host, x.req.To.Port)
+		if err != nil {
+			return refuse(byAmbiguity, "the Host header is not valid: "+err.Error())
+		}
+		if named.Canonical() != x.req.To.Canonical() {
+			return refuse(byAmbiguity, fmt.Sprintf("the Host header is %s, but the connection was made to %s", named, x.req.To))
+		}
+		x.req.To = named
+	}
+	switch {
+	case strings.EqualFold(x.req.Method, http.MethodConnect):
+		return refuse(byAmbiguity, "a tunnel inside a connection would hide where it leads")
+	case !strings.HasPrefix(x.req.Path, "/") && x.req.Path != "*", strings.Contains(x.in.RequestURI, " "):
+		return refuse(byAmbiguity, "the request's target is not a path")
+	case x.in.ProtoMajor == 2 && x.in.Header["Host"] != nil && x.in.Header.Get("Host") != x.in.Host:
+		return refuse(byAmbiguity, "the Host header and :authority differ")
+	}
+	return nil
+}
+
+// outbound returns the request to send, as yet without secrets.
+func (x *exchange) outbound() *http.Request {
+	target := &url.URL{Scheme: x.scheme(), Host: x.req.To.String(), Opaque: x.req.Path, RawQuery: x.req.Query, ForceQuery: x.in.URL.ForceQuery}
+	if strings.HasPrefix(x.req.Path, "//") { // as Opaque, it would be taken for a host
+		target.Opaque, target.Path, target.RawPath = "", x.in.URL.Path, x.req.Path
+	}
+	out := &http.Request{Method: x.req.Method, URL: target, Host: x.in.Host, Header: x.in.Header.Clone()}
+	removeHopByHop(out.Header)
+	if httpguts.HeaderValuesContainsToken(x.in.Header["Te"], "trailers") {
+		out.Header.Set("Te", "trailers")
+	}
+	if _, ok := out.Header["User-Agent"]; !ok {
+		out.Header["User-Agent"] = nil // or net/http would add its own
+	}
+	if x.req.Upgrade() != "" {
+		out.Header["Connection"], out.Header["Upgrade"] = []string{"Upgrade"}, x.in.Header["Upgrade"]
+	}
+	if x.tripwire != nil || x.upstream.Credentials.Names(x.req.To) || x.upstream.Credentials.Scrubber(x.req.To) != nil {
+		askForReadable(out.Header)
+	}
+	if parent := x.upstream.parent(x.req.To, false); !x.encrypted && parent != nil && parent.Scheme != "socks5" {
+		target.Opaque = "//" + strings.TrimSuffix(target.Host, ":80") + x.req.Path
+		parent.authorize(out.Header)
+	}
+	x.body.attach(out)
+	return out
+}
+
+// hopByHop are the headers that belong to one connection (RFC 9110, section 7.6.1).
+var hopByHop = []string{
+	"Connection", "Keep-Alive", "Proxy-Authenticate", "Proxy-Authorization", "Proxy-Connection", "Te", "Trailer",
+	"Transfer-Encoding", "Upgrade", "Http2-Settings",
+}
+
+func removeHopByHop(h http.Header) {
+	for _, line := range h["Connection"] {
+		for name := range strings.SplitSeq(line, ",") {
+			h.Del(strings.TrimSpace(name))
+		}
+	}
+	for _, name := range hopByHop {
+		delete(h, name)
+	}
+}
+
+// send forwards the request. If the server refuses a secret that has since been replaced at its source,
+// it tries once more, where the whole body is at hand.
+func (x *exchange) send(out *http.Request, plan *swap.Plan) (*http.Response, error) {
+	resp, err := x.roundTrip(out)
+	if err != nil || plan == nil || !plan.Answered(x.ctx, resp) || !x.body.complete {
+		return resp, err
+	}
+	resp.Body.Close()
+	out = x.outbound()
+	if plan, err = x.swap(out); err != nil {
+		return nil, err
+	}
+	if resp, err = x.roundTrip(out); err == nil {
+		plan.Answered(x.ctx, resp)
+	}
+	return resp, err
+}
+
+func (x *exchange) roundTrip(out *http.Request) (*http.Response, error) {
+	if err := x.proxy.gate(x.ctx); err != nil {
+		return nil, err
+	}
+	w := negotiated
+	if x.req.Upgrade() != "" {
+		w = http1Only
+	} else if !x.encrypted && x.in.ProtoMajor == 2 {
+		w = plainHTTP2
+	}
+	what := x.dial()
+	ctx := httptrace.WithClientTrace(context.WithValue(x.ctx, dialKey{}, what), &httptrace.ClientTrace{
+		GotConn: func(info httptrace.GotConnInfo) {
+			used := dialOf(info.Conn)
+			used.Actions = what.Actions
+			x.proxy.allow(x.stream, x.upstream, used)
+		},
+	})
+	return x.upstream.pool(w, what).RoundTrip(out.WithContext(ctx))
+}

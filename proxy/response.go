@@ -1,0 +1,186 @@
+package proxy
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"verbot/swap"
+)
+
+const (
+	pieceSize = 32 << 10
+	// settleAfter is how long a stream may be quiet before the word that it ended in is let out.
+	settleAfter = 100 * time.Millisecond
+)
+
+var pieces = sync.Pool{New: func() any { return new([pieceSize]byte) }}
+
+// eachPiece calls use with each read of r. The last piece may be empty.
+func eachPiece(r io.Reader, use func(piece []byte, last bool) error) error {
+	buf := pieces.Get().(*[pieceSize]byte)
+	defer pieces.Put(buf)
+	for {
+		n, readErr := r.Read(buf[:])
+		last := readErr == io.EOF
+		if n > 0 || last {
+			if err := use(buf[:n], last); err != nil || last {
+				return err
+			}
+		}
+		if readErr != nil {
+			return readErr
+		}
+	}
+}
+
+// relay scrubs a response and passes it to the guest as it comes.
+func (x *exchange) relay(resp *http.Response) error {
+	scrubber := x.upstream.Credentials.Scrubber(x.req.To)
+	if scrubber != nil {
+		defer func() { x.record.Scrubbed = scrubber.Replaced() }()
+		scrubber.Header(resp.Header)
+	}
+	if resp.StatusCode == http.StatusSwitchingProtocols {
+		return x.upgrade(resp, scrubber)
+	}
+	if scrubber != nil && x.hasBody(resp) {
+		opened, err := x.makeReadable(resp)
+		if err != nil {
+			return err
+		}
+		defer opened.Close()
+		if err := settleLength(resp, scrubber); err != nil {
+			return err
+		}
+	}
+	x.writeHeader(resp)
+
+	control := http.NewResponseController(x.w)
+	if resp.ContentLength < 0 {
+		_ = control.Flush() // a guest that has gone is noticed at the next write
+	}
+	var frames *grpcFrames
+	if isGRPC(resp.Header) {
+		frames = new(grpcFrames)
+	}
+	err := pump(resp.Body, scrubber, frames, func(piece []byte, last bool) error {
+		n, err := x.w.Write(piece)
+		if x.record.BytesIn += int64(n); err != nil || last {
+			return err // the end goes out once the request is in the trace
+		}
+		return control.Flush()
+	})
+	if err != nil {
+		return err
+	}
+	if scrubber != nil {
+		scrubber.Header(resp.Trailer)
+	}
+	for name, values := range resp.Trailer {
+		x.w.Header()[http.TrailerPrefix+name] = values
+	}
+	return nil
+}
+
+func (x *exchange) hasBody(resp *http.Response) bool {
+	return x.req.Method != http.MethodHead && resp.ContentLength != 0 &&
+		resp.StatusCode != http.StatusNoContent && resp.StatusCode != http.StatusNotModified
+}
+
+// settleLength decides how a body whose length has been announced gets by with replacements in it.
+func settleLength(resp *http.Response, scrubber *swap.Scrubber) error {
+	switch possibly, likely := scrubber.MayResize(); {
+	case isGRPC(resp.Header) || resp.StatusCode == http.StatusPartialContent:
+		scrubber.KeepLength()
+	case resp.ContentLength < 0:
+	case possibly && resp.ContentLength <= maxHead:
+		body := make([]byte, resp.ContentLength)
+		if _, err := io.ReadFull(resp.Body, body); err != nil {
+			return err
+		}
+		if _, err := io.Copy(io.Discard, resp.Body); err != nil { // to reach the trailer
+			return err
+		}
+		body = bytes.Clone(scrubber.Feed(body, true))
+		scrubber.KeepLength()
+		resp.Body = io.NopCloser(bytes.NewReader(body))
+		setLength(resp, int64(len(body)))
+	case likely:
+		setLength(resp, -1)
+	default:
+		scrubber.KeepLength()
+	}
+	return nil
+}
+
+func setLength(resp *http.Response, length int64) {
+	resp.ContentLength = length
+	if resp.Header.Del("Content-Length"); length >= 0 {
+		resp.Header.Set("Content-Length", strconv.FormatInt(length, 10))
+	}
+}
+
+func (x *exchange) writeHeader(resp *http.Response) {
+	removeHopByHop(resp.Header)
+	h := x.w.Header()
+	h["Content-Type"], h["Date"] = nil, nil // or net/http would add its own
+	maps.Copy(h, resp.Header)
+	delete(h, ruleHeader) // only verbot speaks for verbot
+	if len(resp.Trailer) > 0 && x.in.ProtoMajor == 1 {
+		setLength(resp, -1) // only a chunked body can carry a trailer
+		delete(h, "Content-Length")
+	}
+	if x.in.ProtoMajor == 1 && !x.body.ended.Load() && resp.StatusCode >= http.StatusMultipleChoices {
+		h.Set("Connection", "close") // the server has turned down a body that is still coming
+	}
+	x.answered, x.record.Status = true, resp.StatusCode
+	x.w.WriteHeader(resp.StatusCode)
+}
+
+// pump copies a stream through the scrubber, which may be nil, as may frames.
+func pump(src io.Reader, scrubber *swap.Scrubber, frames *grpcFrames, write func(piece []byte, last bool) error) error {
+	if scrubber == nil {
+		return eachPiece(src, write)
+	}
+	var (
+		mu       sync.Mutex
+		timer    *time.Timer
+		over     bool
+		writeErr error
+	)
+	settle := func() {
+		mu.Lock()
+		defer mu.Unlock()
+		if !over {
+			writeErr = errors.Join(writeErr, write(scrubber.Settle(), false))
+		}
+	}
+	defer func() {
+		mu.Lock()
+		defer mu.Unlock()
+		over = true
+	}()
+	return eachPiece(src, func(piece []byte, last bool) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if timer != nil {
+			timer.Stop()
+		}
+		whole := frames != nil && frames.endsMessage(piece) || last
+		err := errors.Join(writeErr, write(scrubber.Feed(piece, whole), last))
+		switch {
+		case !scrubber.Holding():
+		case timer == nil:
+			timer = time.AfterFunc(settleAfter, settle)
+		default:
+			timer.Reset(settleAfter)
+		}
+		return err
+	})
+}

@@ -1,0 +1,52 @@
+package proxy
+
+import (
+	"verbot/firewall"
+	"verbot/swap"
+)
+
+// checkPlaceholders is the tripwire. It reads the start of the body, which the later steps look at too.
+func (x *exchange) checkPlaceholders() error {
+	if x.tripwire = x.upstream.Credentials.Tripwire(x.req.To); x.tripwire != nil {
+		if trip := x.tripwire.CheckHead(&x.req, x.in.Host); trip != nil {
+			return x.tripped(trip)
+		}
+	}
+	// A client that waits for leave to send its body is not asked for one that would be refused anyway.
+	if x.in.Header.Get("Expect") != "" {
+		if _, d := x.upstream.Judge(&x.req); d.Verdict != firewall.Allow {
+			return nil
+		}
+	}
+	err := x.body.readHead()
+	x.req.Body = x.body.head
+	return err
+}
+
+// checkBody passes a piece of a body or message by the tripwire, and returns what may be forwarded.
+// Agents print their environment, so a placeholder on its way to a model only earns one warning.
+func (x *exchange) checkBody(wire *swap.Tripwire, piece []byte, last bool, warned *bool) ([]byte, error) {
+	if *warned {
+		return piece, nil
+	}
+	checked, trip := wire.Feed(piece, last)
+	if x.upstream.IsModel != nil && x.upstream.IsModel(x.req.To) {
+		if *warned = trip != nil; *warned {
+			x.traceAlert("warning", trip)
+		}
+		return piece, nil
+	}
+	if trip != nil {
+		return nil, x.tripped(trip)
+	}
+	return checked, nil
+}
+
+// tripped raises the alarm, and returns the refusal.
+func (x *exchange) tripped(trip *swap.Trip) error {
+	x.traceAlert("trip", trip)
+	x.proxy.config.Tripped(trip)
+	err := refuse(byTripwire, trip.Error())
+	x.stream.cut(err)
+	return err
+}

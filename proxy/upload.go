@@ -1,0 +1,213 @@
+package proxy
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// maxHead is how much of a body is read before any of the request is forwarded.
+	maxHead = 1 << 20
+	// A body of unknown length may be one side of a conversation, which waits for an answer. It starts to
+	// stream when it has been quiet for headPatience, or has trickled for a few times that.
+	headPatience  = time.Second
+	shortPatience = 100 * time.Millisecond
+)
+
+// An upload is a request's body: a head that has been read, and a rest that streams past the tripwire.
+type upload struct {
+	x        *exchange
+	head     []byte
+	complete bool // the head is all of it
+	reserved atomic.Int64
+	sent     atomic.Int64
+	ended    atomic.Bool // the guest's body has been read to its end
+
+	mu      sync.Mutex
+	ready   []byte    // checked, and not yet read by the transport
+	pending chan read // a read of the head that outlasted its patience
+	frames  *grpcFrames
+	warned  bool
+}
+
+type read struct {
+	piece []byte
+	err   error
+}
+
+func (u *upload) init(x *exchange) {
+	u.x, u.complete = x, x.in.ContentLength == 0
+	u.ended.Store(u.complete)
+	if isGRPC(x.in.Header) {
+		u.frames = new(grpcFrames)
+	}
+	if !u.complete {
+		// Else an HTTP/1 response could not start while the body is still coming. HTTP/2 always can.
+		_ = http.NewResponseController(x.w).EnableFullDuplex()
+	}
+}
+
+// readHead reads the start of the body, and checks it.
+func (u *upload) readHead() (err error) {
+	if u.complete {
+		return nil
+	}
+	length, size := u.x.in.ContentLength, int64(maxHead)
+	if length > 0 {
+		size = min(length, size)
+	}
+	if err := u.x.proxy.buffered.Acquire(u.x.ctx, size); err != nil {
+		return err
+	}
+	u.reserved.Store(size)
+	if length > 0 {
+		u.head = make([]byte, size)
+		_, err = io.ReadFull(u.x.in.Body, u.head)
+		if u.complete = size == length; err == nil && u.complete && u.x.in.Trailer != nil {
+			_, err = io.Copy(io.Discard, u.x.in.Body) // to reach the trailer
+		}
+	} else {
+		err = u.readPatiently()
+	}
+	if err != nil {
+		return refuse(byAmbiguity, "the request's body is malformed or was cut short")
+	}
+	u.ended.Store(u.complete)
+	if u.ready, err = u.check(u.head, u.complete); err != nil {
+		return err
+	}
+	return u.checkCompressed()
+}
+
+func (u *upload) readPatiently() error {
+	patience := headPatience
+	switch kind := strings.ToLower(u.x.in.Header.Get("Content-Type")); {
+	case strings.Contains(kind, "form"):
+		patience = time.Hour // never a conversation, and it may override the method
+	case u.frames != nil || u.x.tripwire == nil:
+		patience = shortPatience
+	}
+	var frames grpcFrames
+	buf, deadline := make([]byte, pieceSize), time.Now().Add(5*patience)
+	for len(u.head) <= maxHead {
+		result := make(chan read, 1)
+		go func() {
+			n, err := u.x.in.Body.Read(buf)
+			result <- read{buf[:n], err}
+		}()
+		select {
+		case <-time.After(min(patience, time.Until(deadline))):
+			u.pending = result
+			return nil
+		case r := <-result:
+			if u.head = append(u.head, r.piece...); errors.Is(r.err, io.EOF) {
+				u.complete = true
+				return nil
+			} else if r.err != nil || u.frames != nil && frames.endsMessage(r.piece) {
+				return r.err
+			}
+		}
+	}
+	return nil
+}
+
+// check passes a piece by the tripwire, and returns what may be forwarded.
+func (u *upload) check(piece []byte, last bool) ([]byte, error) {
+	wire := u.x.tripwire
+	if wire == nil {
+		return piece, nil
+	}
+	if last {
+		if trip := wire.CheckHeader(u.x.in.Trailer); trip != nil {
+			return nil, u.x.tripped(trip)
+		}
+	}
+	return u.x.checkBody(wire, piece, u.frames != nil && u.frames.endsMessage(piece) || last, &u.warned)
+}
+
+// checkCompressed shows the tripwire what the head holds, as far as it can be unpacked.
+func (u *upload) checkCompressed() error {
+	codings := codingsOf(u.x.in.Header)
+	if u.x.tripwire == nil || codings == nil {
+		return nil
+	}
+	plain, err := decode(bytes.NewReader(u.head), codings)
+	if err != nil {
+		return nil // no more readable to us than any other cipher that the guest might use
+	}
+	defer plain.Close()
+	var tripped error
+	wire := u.x.upstream.Credentials.Tripwire(u.x.req.To)
+	_ = eachPiece(io.LimitReader(plain, maxBody), func(piece []byte, _ bool) error {
+		_, tripped = u.x.checkBody(wire, piece, false, &u.warned)
+		return tripped
+	})
+	return tripped
+}
+
+// attach makes the upload an outbound request's body.
+func (u *upload) attach(out *http.Request) {
+	out.ContentLength, out.Trailer = u.x.in.ContentLength, u.x.in.Trailer
+	switch {
+	case !u.complete:
+		out.Body = u
+	case len(u.head) == 0 && len(out.Trailer) == 0:
+		out.ContentLength, out.Body = 0, http.NoBody
+	default:
+		u.sent.Store(int64(len(u.head)))
+		out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(u.head)), nil }
+		out.Body, _ = out.GetBody()
+	}
+}
+
+func (u *upload) Read(p []byte) (int, error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	for len(u.ready) == 0 {
+		if u.release(); u.ended.Load() {
+			return 0, io.EOF
+		}
+		if err := u.x.ctx.Err(); err != nil {
+			return 0, err
+		}
+		var r read
+		if u.pending != nil {
+			r, u.pending = <-u.pending, nil
+		} else {
+			n, err := u.x.in.Body.Read(p)
+			r = read{p[:n], err}
+		}
+		last := errors.Is(r.err, io.EOF)
+		if r.err != nil && !last {
+			return 0, fmt.Errorf("reading the request's body: %w", r.err)
+		}
+		if u.ready, r.err = u.check(r.piece, last); r.err != nil {
+			return 0, r.err
+		}
+		u.ended.Store(last)
+	}
+	if err := u.x.proxy.gate(u.x.ctx); err != nil {
+		return 0, err
+	}
+	n := copy(p, u.ready)
+	u.ready = u.ready[n:]
+	u.sent.Add(int64(n))
+	return n, nil
+}
+
+// Close leaves the guest's body to the server that it belongs to.
+func (u *upload) Close() error { return nil }
+
+// release gives back the head's share of memory.
+func (u *upload) release() {
+	if size := u.reserved.Swap(0); size > 0 {
+		u.x.proxy.buffered.Release(size)
+	}
+}
