@@ -1,0 +1,82 @@
+// Package hostcmd runs programs on the host, out of reach of what a guest may have written.
+package hostcmd
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"verbot/internal/hostpath"
+	"verbot/internal/text"
+)
+
+// A Runner runs programs with some folders in neither their working directory nor their PATH.
+type Runner struct {
+	// Avoid are the folders that a guest can write to, resolved.
+	Avoid []string
+}
+
+func (r Runner) path() []string {
+	return slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool {
+		return !filepath.IsAbs(dir) || hostpath.Through(dir, r.Avoid...)
+	})
+}
+
+// LookPath finds a program, and returns "" if there is none.
+func (r Runner) LookPath(name string) string {
+	for _, dir := range r.path() {
+		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && !hostpath.Through(path, r.Avoid...) {
+			return path
+		}
+	}
+	return ""
+}
+
+// Output runs a program and returns what it printed. env is added to the environment; an entry with no "="
+// is taken out of it.
+func (r Runner) Output(ctx context.Context, env []string, name string, args ...string) ([]byte, error) {
+	path := name
+	if !filepath.IsAbs(name) {
+		if path = r.LookPath(name); path == "" {
+			return nil, fmt.Errorf("%s: %w", name, exec.ErrNotFound)
+		}
+	}
+	cmd := exec.CommandContext(ctx, path, args...)
+	cmd.Dir = "/"
+	// An empty PATH would mean the working directory.
+	cmd.Env = append(append(cmd.Environ(), env...), "PATH="+strings.Join(append(r.path(), "/usr/bin", "/bin"), ":"))
+	cmd.Env = slices.DeleteFunc(cmd.Env, func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return slices.Contains(env, name)
+	})
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	cmd.WaitDelay = time.Second // for an agent that the program starts, and that keeps its output open
+	var stdout, stderr capped
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	err := cmd.Run()
+	switch said := strings.TrimSpace(string(stderr)); {
+	case cmd.ProcessState != nil && cmd.ProcessState.Success():
+		return bytes.TrimSpace(stdout), nil
+	case ctx.Err() != nil:
+		return nil, fmt.Errorf("it did not finish in time: %w", ctx.Err())
+	case said != "":
+		return nil, fmt.Errorf("%w: %s", err, text.Clip(said, 300))
+	}
+	return nil, err
+}
+
+// capped keeps the first MiB of what is written to it.
+type capped []byte
+
+func (c *capped) Write(p []byte) (int, error) {
+	*c = append(*c, p[:min(len(p), 1<<20-len(*c))]...)
+	return len(p), nil
+}

@@ -1,0 +1,60 @@
+// Package hostpath reasons about paths on the host, where any symbolic link may have been made by a guest.
+package hostpath
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// A Link is a symbolic link. Its Path holds no other.
+type Link struct{ Path, Target string }
+
+// Follow resolves an absolute path, and returns the links that it passed. The path need not exist.
+func Follow(path string) (resolved string, links []Link) {
+	const maxLinks = 40
+	resolved = "/"
+	for rest := strings.Split(path, "/"); len(rest) > 0; {
+		next := filepath.Join(resolved, rest[0])
+		rest = rest[1:]
+		if next == resolved {
+			continue
+		}
+		target, err := os.Readlink(next)
+		if err != nil || len(links) >= maxLinks {
+			resolved = next
+			continue
+		}
+		links, rest = append(links, Link{next, target}), append(strings.Split(target, "/"), rest...)
+		if filepath.IsAbs(target) {
+			resolved = "/"
+		}
+	}
+	return resolved, links
+}
+
+// Real resolves an absolute path, which need not exist.
+func Real(path string) string {
+	resolved, _ := Follow(path)
+	return resolved
+}
+
+// Within reports whether a clean path is one of the folders, or lies below one.
+func Within(path string, dirs ...string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool {
+		rest, ok := strings.CutPrefix(path, dir)
+		return ok && dir != "" && (rest == "" || rest[0] == '/' || dir == "/")
+	})
+}
+
+// Through reports whether someone who can write to the folders decides what a path leads to.
+func Through(path string, dirs ...string) bool {
+	resolved, links := Follow(path)
+	return Within(resolved, dirs...) || slices.ContainsFunc(links, func(l Link) bool { return Within(l.Path, dirs...) })
+}
+
+// Escapes reports whether a path leads out of the folders by a link inside them.
+func Escapes(path string, dirs ...string) bool {
+	return Through(path, dirs...) && !Within(Real(path), dirs...)
+}

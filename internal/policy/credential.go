@@ -1,0 +1,176 @@
+package policy
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"verbot/internal/source"
+	"verbot/swap"
+)
+
+const credentialForm = "credential NAME token hosts=HOST from=env:NAME"
+
+var (
+	plannedKinds      = []string{"git", "aws", "kubeconfig", "postgres", "registry", "mcp", "oauth"}
+	credentialOptions = []string{"hosts", "from", "env", "header", "user", "shape", "ttl", "ask", "attach", "optional", "lazy"}
+)
+
+func (p *parser) credential(s statement) *Problem {
+	if err := s.needs(2, len(s.words), credentialForm); err != nil {
+		return err
+	}
+	name, kind := s.words[1], s.words[2]
+	switch {
+	case !isName(name.text, "-_."):
+		return problem(name.at, "a credential's name has only letters, digits, dots, hyphens and underscores; write %s", credentialForm)
+	case slices.Contains(plannedKinds, kind.keyword()):
+		return problem(kind.at, `this version of verbot has no %s credentials; "token" is the only kind`, kind.keyword())
+	case !kind.is("token"):
+		return problem(kind.at, "the kind of credential is missing or unknown; write %s", credentialForm)
+	}
+	c := swap.Credential{Name: name.text}
+	shown, given := []string{"credential", c.Name, "token"}, []string{}
+	for _, w := range s.words[3:] {
+		key, value, _ := strings.Cut(w.text, "=")
+		if key = strings.ToLower(key); slices.Contains(given, key) {
+			return problem(w.at, "%s is given twice", key)
+		}
+		if err := p.credentialOption(&c, s, key, word{value, w.quoted, w.at}); err != nil {
+			return err
+		}
+		given = append(given, key)
+		switch {
+		case key == "from":
+			scheme, rest, _ := strings.Cut(c.Source.String(), ":")
+			key += "=" + scheme + ":" + quoteIfNeeded(rest)
+		case value != "":
+			key += "=" + quoteIfNeeded(value)
+		}
+		shown = append(shown, key)
+	}
+	if err := p.completeCredential(&c, s.at()); err != nil {
+		return err
+	}
+	if c.Env != "" && !slices.Contains(given, "env") {
+		shown = append(shown, "env="+c.Env)
+	}
+	p.policy.Credentials, p.credentialAt = append(p.policy.Credentials, c), append(p.credentialAt, s.at())
+	p.emit(s, strings.Join(shown, " "))
+	return nil
+}
+
+// credentialOption never quotes a word that it does not know, which may be a secret pasted in by mistake.
+func (p *parser) credentialOption(c *swap.Credential, s statement, key string, value word) *Problem {
+	if flag := map[string]*bool{"ask": &c.Ask, "attach": &c.Attach, "optional": &c.Optional, "lazy": &c.Lazy}[key]; flag != nil {
+		if *flag = true; value.text != "" {
+			return problem(value.at, "%s takes no value", key)
+		}
+		return nil
+	}
+	if !slices.Contains(credentialOptions, key) {
+		return problem(value.at, "this is not an option of a token credential (a value with spaces needs double quotes)%s", expected(key, credentialOptions...))
+	}
+	if value.text == "" {
+		return problem(value.at, "%s needs a value: write %[1]s=VALUE, with no spaces around the sign", key)
+	}
+	var err error
+	switch key {
+	case "hosts":
+		return parseCredentialHosts(c, value)
+	case "from":
+		return p.parseSource(c, s, value)
+	case "env":
+		if c.Env = value.text; !isVariable(c.Env) {
+			return problem(value.at, "env= takes the name of a variable, such as GH_TOKEN")
+		}
+	case "header":
+		if c.Header = http.CanonicalHeaderKey(value.text); !httpguts.ValidHeaderFieldName(c.Header) || slices.Contains([]string{"Host", "Cookie", "Proxy-Authorization"}, c.Header) {
+			return problem(value.at, "%q is not a header that can carry a token", value.text)
+		}
+	case "user":
+		c.User = value.text
+	case "shape":
+		if c.Shape, err = swap.ParseShape(value.text); err != nil {
+			return problem(value.at, "%v", err)
+		}
+	case "ttl":
+		if c.TTL, err = time.ParseDuration(value.text); err != nil || c.TTL <= 0 {
+			return problem(value.at, "%q is not a duration such as 15m", value.text)
+		}
+	}
+	return nil
+}
+
+func parseCredentialHosts(c *swap.Credential, value word) *Problem {
+	value.at.column += len("hosts=")
+	for _, item := range value.items() {
+		host, err := swap.ParseHost(item.text)
+		if hint, _, _ := strings.Cut(urlHint(item.text), ","); hint != "" {
+			return problem(item.at, "this is a URL, and hosts= takes hosts; write %s", hint)
+		} else if err != nil {
+			return problem(item.at, `hosts= takes exact hosts or "*.example.com", each with one optional port: %v`, err)
+		}
+		c.Hosts = append(c.Hosts, host)
+	}
+	return nil
+}
+
+func (p *parser) parseSource(c *swap.Credential, s statement, value word) *Problem {
+	scheme, rest, _ := strings.Cut(value.text, ":")
+	switch scheme = strings.ToLower(scheme); {
+	case strings.TrimSpace(rest) == "":
+	case scheme == "env" && isVariable(rest):
+		c.Source = source.Env(rest)
+	case scheme == "file":
+		c.Source = source.File{Path: s.absolute(rest), Host: p.policy.host}
+		p.policy.SecretFiles = append(p.policy.SecretFiles, s.absolute(rest))
+	case scheme == "cmd":
+		c.Source = source.Command{Line: rest, Host: p.policy.host}
+	case scheme == "keyring":
+		c.Source = source.Keyring(rest)
+	}
+	if c.Source == nil {
+		return problem(value.at, `from= is env:NAME, file:PATH, cmd:"COMMAND" or keyring:NAME; a secret itself never goes in a policy`)
+	}
+	return nil
+}
+
+func (p *parser) completeCredential(c *swap.Credential, at position) *Problem {
+	switch {
+	case c.Hosts == nil:
+		return problem(at, "credential %s needs hosts=, the hosts that it may be sent to", c.Name)
+	case c.Source == nil:
+		return problem(at, "credential %s needs from=, where its secret is read", c.Name)
+	case c.Attach && c.Env != "":
+		return problem(at, "with attach the guest gets nothing, so env= has no meaning; drop one of them")
+	case c.User != "" && !c.Attach:
+		return problem(at, "user= goes with attach; otherwise the client sends its own user name")
+	}
+	if err := p.once("credential "+c.Name, at); err != nil {
+		return err
+	}
+	if c.Env != "" {
+		return p.once("env="+c.Env, at)
+	}
+	variable, fromEnv := c.Source.(source.Env)
+	switch {
+	case c.Attach:
+	case fromEnv && p.once("env="+string(variable), at) == nil:
+		c.Env = string(variable)
+	default:
+		p.warn(problem(at, "the guest cannot use credential %s; add env=NAME or attach", c.Name))
+	}
+	return nil
+}
+
+func isName(s, punctuation string) bool {
+	return s != "" && !strings.ContainsFunc(s, func(r rune) bool {
+		return (r|0x20 < 'a' || r|0x20 > 'z') && (r < '0' || r > '9') && !strings.ContainsRune(punctuation, r)
+	})
+}
+
+func isVariable(s string) bool { return isName(s, "_") && s[0] > '9' }

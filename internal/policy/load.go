@@ -1,0 +1,308 @@
+package policy
+
+import (
+	"cmp"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"verbot/firewall"
+	"verbot/internal/home"
+	"verbot/internal/hostcmd"
+	"verbot/internal/hostpath"
+	"verbot/internal/text"
+	"verbot/protocols"
+)
+
+const (
+	// BaseRules is the file of rules that hold for every policy on a machine.
+	BaseRules = "/etc/verbot/base.rules"
+
+	maxLines    = 100_000
+	maxFileSize = 32 << 20
+	maxProblems = 20
+)
+
+//go:embed builtin.rules
+var builtin string
+
+// A Loader finds and reads one workspace's policy.
+type Loader struct {
+	// Path is the file that the user named, if any.
+	Path      string
+	Workspace string
+	Dirs      home.Dirs
+	// Project is the folder that the guest works in, resolved.
+	Project string
+	// Base is the path of the base rules.
+	Base string
+}
+
+// A parser is the state of one Load.
+type parser struct {
+	Loader
+	policy   *Policy
+	problems []*Problem
+	lineSum  int
+	// open are the files being read, the outermost first.
+	open []string
+	// inBase says that the base rules are being read.
+	inBase bool
+
+	rules        []firewall.Rule
+	origins      []origin // of each rule
+	fallback     *firewall.Rule
+	named        map[string]position // where each thing that may be said only once was said
+	credentialAt []position
+}
+
+type origin struct {
+	at     position
+	preset bool
+}
+
+// A statement is a line's words, and where they come from.
+type statement struct {
+	words []word
+	// dir is where relative paths start.
+	dir string
+	// preset is the preset that the line is part of. Its words then stand at the use statement.
+	preset string
+}
+
+func (s statement) at() position { return s.words[0].at }
+
+// source names the statement's place to the guest, which learns no folder of the host's by it.
+func (s statement) source() string {
+	return fmt.Sprintf("%s:%d", filepath.Base(s.at().file), s.at().line)
+}
+
+// Load reads the policy. An error lists each problem as FILE:LINE:COLUMN.
+func (l Loader) Load() (*Policy, error) {
+	p, err := l.load()
+	if err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// load returns, even with an error, a policy that knows which files were looked at.
+func (l Loader) load() (*Policy, error) {
+	p := &parser{Loader: l, named: map[string]position{}, policy: &Policy{
+		Routes: map[protocols.Endpoint]protocols.Endpoint{}, GuestFiles: map[string]string{}, stamps: map[string]stamp{},
+		host:     &hostcmd.Runner{Avoid: []string{l.Project, hostpath.Real(l.Dirs.Workspaces())}},
+		Settings: Settings{AskTimeout: 2 * time.Minute, TraceSize: 128 << 20, modelHosts: presetModelHosts()},
+	}}
+	if path := cmp.Or(l.Path, p.configured()); path != "" {
+		p.policy.Path, _ = filepath.Abs(path) // if this fails, so does reading it
+		p.readFile(path, position{})
+	} else {
+		p.parse("builtin", "/", builtin)
+	}
+	table := p.table(firewall.Rule{Source: "default", Text: "default deny"})
+	p.crossCheck()
+	p.policy.Firewall = firewall.New(table, p.readBase())
+	p.policy.Hash = p.policy.hash()
+
+	errs := make([]error, len(p.problems))
+	for i, problem := range p.problems {
+		errs[i] = problem
+	}
+	return p.policy, errors.Join(errs...)
+}
+
+// configured returns the workspace's policy in the config folder, or "".
+func (p *parser) configured() string {
+	for _, name := range []string{p.Workspace, "default"} {
+		if path := filepath.Join(p.Dirs.Config, name+".rules"); p.watch(path) {
+			return path
+		}
+	}
+	return ""
+}
+
+// watch notes a file that the policy depends on, and reports whether there may be one.
+func (p *parser) watch(path string) bool {
+	path, _ = filepath.Abs(path)
+	p.policy.stamps[path] = stampOf(path)
+	_, err := os.Lstat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+func (p *parser) readBase() *firewall.Table {
+	if p.Base == "" || !p.watch(p.Base) {
+		return nil
+	}
+	p.inBase, p.rules, p.origins, p.fallback = true, nil, nil, nil
+	p.readFile(p.Base, position{})
+	// Base rules that only forbid are a list of exceptions: with "deny" for a default, they would forbid everything.
+	fallback := firewall.Rule{Verdict: firewall.Allow, Source: filepath.Base(p.Base), Text: "default allow"}
+	if slices.ContainsFunc(p.rules, func(r firewall.Rule) bool { return r.Verdict == firewall.Allow }) {
+		fallback.Verdict, fallback.Text = firewall.Deny, "default deny"
+	}
+	return p.table(fallback)
+}
+
+// read returns a file's text, and notes it as part of the policy.
+func (p *parser) read(path string) (string, error) {
+	p.watch(path)
+	// Not blocking, since the guest may have put a pipe in a file's place.
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return "", pathErr.Err
+	}
+	defer f.Close()
+	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
+		return "", errors.New("it is not a regular file")
+	}
+	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
+	if err != nil {
+		return "", err
+	} else if len(data) > maxFileSize {
+		return "", fmt.Errorf("it is larger than the limit of %d MiB", maxFileSize>>20)
+	}
+	content, err := text.Decode(data)
+	if absolute, _ := filepath.Abs(path); err == nil && !p.inBase {
+		p.policy.files = append(p.policy.files, file{absolute, content})
+	}
+	return content, err
+}
+
+// readFile parses a policy file. from is the include statement, if there is one.
+func (p *parser) readFile(path string, from position) {
+	absolute, _ := filepath.Abs(path)
+	resolved := hostpath.Real(absolute)
+	if slices.Contains(p.open, resolved) {
+		p.fail(problem(from, "%s includes itself", path))
+		return
+	}
+	content, err := p.read(path)
+	if err != nil {
+		p.fail(problem(from, "the policy %s cannot be read: %v", path, err))
+		return
+	}
+	p.open = append(p.open, resolved)
+	p.parse(path, filepath.Dir(path), content)
+	p.open = p.open[:len(p.open)-1]
+}
+
+func (p *parser) parse(name, dir, content string) {
+	at, empty := position{file: name, column: 1}, true
+	for line := range strings.Lines(content) {
+		if at.line++; len(p.problems) >= maxProblems || p.lineSum > maxLines {
+			return
+		}
+		if p.lineSum++; p.lineSum > maxLines {
+			p.fail(problem(at, "the policy is longer than the limit of 100,000 lines"))
+			return
+		}
+		words, err := split(strings.TrimSuffix(line, "\n"), at)
+		if len(words) > 0 {
+			err = p.statement(statement{words: words, dir: dir})
+		}
+		p.fail(err)
+		empty = empty && words == nil && err == nil
+	}
+	if empty {
+		p.fail(problem(position{name, 1, 1}, `the policy is empty; to refuse everything, write "default deny"`))
+	}
+}
+
+func (p *parser) statement(s statement) *Problem {
+	first := s.words[0]
+	switch keyword := first.keyword(); keyword {
+	case "allow", "deny", "ask":
+		return p.rule(s)
+	case "default":
+		return p.setDefault(s)
+	case "use":
+		return p.use(s)
+	case "include":
+		return p.include(s)
+	case "credential", "route", "share", "publish", "set":
+		if p.inBase {
+			return problem(first.at, "base rules can only restrict, so they cannot hold a %s statement", keyword)
+		}
+		return map[string]func(statement) *Problem{
+			"credential": p.credential, "route": p.route, "share": p.share, "publish": p.publish, "set": p.set,
+		}[keyword](s)
+	}
+	return problem(first.at, "%q is not a statement%s", first.text,
+		expected(first.text, "allow", "deny", "ask", "default", "use", "include", "credential", "route", "share", "publish", "set"))
+}
+
+func (p *parser) include(s statement) *Problem {
+	if err := s.needs(1, 1, "include FILE"); err != nil {
+		return err
+	}
+	p.readFile(s.relative(s.words[1].text), s.words[1].at)
+	return nil
+}
+
+func (p *parser) fail(err *Problem) {
+	if err != nil && len(p.problems) < maxProblems {
+		p.problems = append(p.problems, err)
+	}
+}
+
+func (p *parser) warn(warning *Problem) {
+	if len(p.policy.Warnings) < maxProblems {
+		p.policy.Warnings = append(p.policy.Warnings, warning)
+	}
+}
+
+// emit adds a statement to what Print shows.
+func (p *parser) emit(s statement, text string) {
+	note := s.source()
+	if s.preset != "" {
+		note += " (use " + s.preset + ")"
+	}
+	if p.inBase {
+		text = "# base: " + text
+	}
+	p.policy.lines = append(p.policy.lines, line{text, note})
+}
+
+// once refuses a second statement about the same thing.
+func (p *parser) once(what string, at position) *Problem {
+	if first, again := p.named[what]; again {
+		return problem(at, "%s is already given at %s:%d", what, first.file, first.line)
+	}
+	p.named[what] = at
+	return nil
+}
+
+// needs checks the number of words after the first.
+func (s statement) needs(least, most int, form string) *Problem {
+	switch n := len(s.words) - 1; {
+	case n < least:
+		return problem(s.words[n].at, "something is missing after %q; write %s", s.words[n].text, form)
+	case n > most:
+		return problem(s.words[most+1].at, "%q is one word too many; write %s, with double quotes around spaces", s.words[most+1].text, form)
+	}
+	return nil
+}
+
+// relative returns a path of the statement's as seen from the working directory.
+func (s statement) relative(path string) string {
+	if user, err := os.UserHomeDir(); err == nil && (path == "~" || strings.HasPrefix(path, "~/")) {
+		return filepath.Join(user, path[1:])
+	}
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(s.dir, path)
+}
+
+func (s statement) absolute(path string) string {
+	path, _ = filepath.Abs(s.relative(path)) // if this fails, so does using it
+	return path
+}

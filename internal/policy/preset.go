@@ -1,0 +1,128 @@
+package policy
+
+import (
+	"embed"
+	"errors"
+	"io/fs"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+
+	"verbot/firewall"
+	"verbot/internal/registry"
+	"verbot/protocols"
+)
+
+// A preset is a policy file in which {mode} is the mode given, and a line with {host} is repeated for each
+// of the user's registries, with {path} its path. A line that starts with [public] applies if the user's tool
+// reads the registry that it ships with, and one that starts with a [MODE] under that mode.
+//
+//go:embed presets/*.rules
+var presetFiles embed.FS
+
+func presetNames() []string {
+	entries, _ := fs.ReadDir(presetFiles, "presets") // it is embedded
+	names := make([]string, len(entries))
+	for i, e := range entries {
+		names[i] = strings.TrimSuffix(e.Name(), ".rules")
+	}
+	return names
+}
+
+// presetModelHosts returns the hosts to which the models preset lets a chat be sent.
+var presetModelHosts = sync.OnceValue(func() []firewall.Rule {
+	content, _ := presetFiles.ReadFile("presets/models.rules")
+	var hosts []firewall.Rule
+	for line := range strings.Lines(string(content)) {
+		if f := strings.Fields(line); len(f) == 4 && f[3] == "{mode}" {
+			host, ports, _ := firewall.ParseHost(f[2]) // loading the preset is tested
+			hosts = append(hosts, firewall.Rule{Host: host, Ports: ports})
+		}
+	}
+	return slices.Clip(hosts)
+})
+
+func (p *parser) use(s statement) *Problem {
+	if err := s.needs(1, 2, "use PRESET [MODE]"); err != nil {
+		return err
+	}
+	name, mode := strings.ToLower(s.words[1].text), string(firewall.ReadOnly)
+	content, err := presetFiles.ReadFile("presets/" + name + ".rules")
+	switch {
+	case err != nil && slices.Contains(plannedProtocols, name):
+		return problem(s.words[1].at, "this version of verbot has no %s decoder, and so no preset for it", name)
+	case err != nil:
+		return problem(s.words[1].at, "%q is not a preset%s", name, expected(name, presetNames()...))
+	case len(s.words) == 3:
+		if mode = s.words[2].keyword(); !slices.Contains(modes, mode) {
+			return problem(s.words[2].at, "%q is not a mode%s", s.words[2].text, expected(s.words[2].text, modes...))
+		}
+	case name == "models":
+		mode = "" // inference is a POST
+	}
+	settings := p.registries(s, name)
+	var seen []string
+	for template := range strings.Lines(string(content)) {
+		for _, line := range expand(strings.TrimSpace(template), mode, settings) {
+			words, err := split(line, s.at())
+			if len(words) > 0 && !slices.Contains(seen, line) {
+				for i := range words {
+					words[i].at = s.at()
+				}
+				err, seen = p.statement(statement{words: words, preset: name}), append(seen, line)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// registries asks where the user's tool gets its packages. With no answer, the preset allows nothing.
+func (p *parser) registries(s statement, name string) registry.Settings {
+	settings, err := registry.Finder{Host: *p.policy.host, Cache: p.Dirs.State + "/registries"}.Find(name)
+	// Few users have every tool, so a missing one is news only to someone who named its preset.
+	if err != nil && (s.preset == "" || !errors.Is(err, registry.ErrNoTool)) {
+		p.warn(problem(s.at(), "the %s preset allows nothing, since its registry is not known: %v", name, err))
+	}
+	if !p.inBase {
+		p.policy.GuestEnv = append(p.policy.GuestEnv, settings.Env...)
+		maps.Copy(p.policy.GuestFiles, settings.Files)
+	}
+	return settings
+}
+
+func expand(template, mode string, settings registry.Settings) []string {
+	if condition, rest, ok := strings.Cut(template, "] "); ok && condition[0] == '[' {
+		if condition[1:] != mode && (condition[1:] != "public" || !settings.Public) {
+			return nil
+		}
+		template = rest
+	}
+	template = strings.ReplaceAll(template, "{mode}", mode)
+	if !strings.Contains(template, "{host}") {
+		return []string{template}
+	}
+	var lines []string
+	for _, address := range settings.URLs {
+		u, err := url.Parse(address)
+		if err != nil {
+			continue
+		}
+		port := map[string]uint16{"http": 80, "https": 443}[u.Scheme]
+		to, err := protocols.ParseEndpoint(u.Host, port)
+		if err != nil {
+			continue
+		}
+		host := to.String()
+		if _, literal := to.Addr(); !literal {
+			host = "=" + host
+		}
+		path := strings.ReplaceAll(strings.TrimRight(u.EscapedPath(), "/"), "*", "%2A")
+		lines = append(lines, strings.NewReplacer("{host}", host, "{path}", path).Replace(template))
+	}
+	return lines
+}

@@ -1,0 +1,76 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+
+	"verbot/firewall"
+	"verbot/protocols"
+)
+
+// table indexes the rules that have been read, and reports those that can never be reached.
+func (p *parser) table(fallback firewall.Rule) *firewall.Table {
+	note := "when no default is given"
+	if p.fallback != nil {
+		fallback, note = *p.fallback, p.fallback.Source
+	}
+	last := line{fallback.Text, note}
+	if p.inBase {
+		last.text = "# base: " + last.text
+	}
+	p.policy.lines = append(p.policy.lines, last)
+
+	table := firewall.NewTable(p.rules, fallback)
+	for i, by := range table.Shadowed() {
+		earlier := p.rules[by]
+		unreachable := problem(p.origins[i].at, "this rule can never be reached, since %s comes first: %s; put exceptions before general rules", earlier.Source, earlier.Text)
+		switch {
+		case p.rules[i].Verdict != firewall.Allow:
+			p.fail(unreachable)
+		case !p.origins[i].preset: // presets may overlap, and their user can do nothing about it
+			p.warn(unreachable)
+		}
+	}
+	return table
+}
+
+// crossCheck looks at how the statements of the user's policy fit together.
+func (p *parser) crossCheck() {
+	for i, r := range p.rules {
+		at := p.origins[i].at
+		if r.Verdict != firewall.Allow && slices.Equal(r.Effects, []protocols.Effect{protocols.Write}) && len(r.Verbs) == 0 {
+			p.warn(problem(at, "write does not cover DELETE, which is destructive; list write,destructive to cover both"))
+		}
+		if r.Protocol == firewall.TCP && r.Verdict == firewall.Allow {
+			p.checkUninspected(&r, at)
+		}
+		if !r.Host.IsLocalhost() {
+			continue
+		}
+		if r.Ports == nil && r.Verdict != firewall.Deny {
+			p.warn(problem(at, "with no port, this rule brings no port of the host's into a workspace; write localhost:PORT"))
+		}
+		p.policy.HostPorts = append(p.policy.HostPorts, r.Ports...)
+		for _, port := range p.policy.Publish {
+			if r.Ports != nil && r.Ports.Has(port) {
+				p.fail(problem(at, "port %d cannot be both the host's, by this rule, and the guest's, by publish", port))
+			}
+		}
+	}
+	for i, c := range p.policy.Credentials {
+		if variable, ok := strings.CutPrefix(c.Source.String(), "env:"); ok && slices.Contains(p.policy.PassEnv, variable) {
+			p.fail(problem(p.credentialAt[i], "set env would give the guest %s, which is the secret of credential %s", variable, c.Name))
+		}
+	}
+}
+
+func (p *parser) checkUninspected(r *firewall.Rule, at position) {
+	for _, c := range p.policy.Credentials {
+		for _, h := range c.Hosts {
+			to, err := protocols.ParseEndpoint(strings.Replace(h.String(), "*", "any", 1), 443)
+			if err == nil && r.Host.Matches(to) && r.Ports.Has(to.Port) {
+				p.warn(problem(at, "this rule passes %s uninspected, so credential %s is not swapped there, and another could be used", to, c.Name))
+			}
+		}
+	}
+}

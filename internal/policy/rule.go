@@ -1,0 +1,185 @@
+package policy
+
+import (
+	"net/url"
+	"slices"
+	"strings"
+
+	"verbot/firewall"
+	"verbot/protocols"
+)
+
+var (
+	verdicts = map[string]firewall.Verdict{"allow": firewall.Allow, "deny": firewall.Deny, "ask": firewall.Ask}
+	modes    = []string{string(firewall.ReadOnly), string(firewall.BlockDestructive), string(firewall.AskBeforeWrite)}
+	effects  = []string{"read", "write", "destructive", "secret", "unknown"}
+
+	ruleProtocols = []string{firewall.Any, firewall.TCP, "udp", "web"}
+	// plannedProtocols are part of the language, and have no decoder.
+	plannedProtocols = []string{"k8s", "aws", "git", "postgres", "oci", "packages", "forge", "mcp", "model"}
+	reserved         = slices.Concat(ruleProtocols, plannedProtocols, modes, effects, []string{"allow", "deny", "ask", "default", "methods", "on"})
+)
+
+const ruleForm = "allow|deny|ask [PROTOCOL] HOST[:PORTS] [LIST] [on PATTERN]"
+
+func (p *parser) rule(s statement) *Problem {
+	r := firewall.Rule{Verdict: verdicts[s.words[0].keyword()], Protocol: firewall.Any, Source: s.source(), Text: join(s.words)}
+	if s.preset != "" {
+		r.Text += " (use " + s.preset + ")"
+	}
+	rest := s.words[1:]
+	if len(rest) > 0 {
+		switch first := rest[0]; {
+		case slices.Contains(plannedProtocols, first.keyword()):
+			return problem(first.at, "this version of verbot has no %s decoder; a web rule can judge the same host by method and path", first.keyword())
+		case first.is("udp") && r.Verdict != firewall.Deny:
+			return problem(first.at, "UDP cannot be allowed: none leaves a workspace, DNS is answered inside, and QUIC clients fall back to TCP")
+		case slices.Contains(ruleProtocols, first.keyword()):
+			r.Protocol, rest = first.keyword(), rest[1:]
+		case len(rest) > 1 && !strings.ContainsAny(first.text, ".:*=") && strings.ContainsAny(rest[1].text, ".:") && !first.is("localhost"):
+			return problem(first.at, "%q is not a protocol%s", first.text, expected(first.text, ruleProtocols...))
+		}
+	}
+	if len(rest) == 0 {
+		return problem(s.words[len(s.words)-1].at, "the rule names no host; write %s", ruleForm)
+	}
+	var err *Problem
+	if r.Host, r.Ports, err = parseHost(rest[0]); err != nil {
+		return err
+	}
+	if rest = rest[1:]; len(rest) > 0 && (r.Protocol == firewall.TCP || r.Protocol == "udp") {
+		return problem(rest[0].at, "a %s rule does not read requests, so it takes nothing after the host; use web instead", r.Protocol)
+	}
+	if err := parseScope(&r, rest); err != nil {
+		return err
+	}
+	p.emit(s, r.String())
+	if r.Protocol != "udp" { // which is never let out anyway
+		p.rules, p.origins = append(p.rules, r), append(p.origins, origin{s.at(), s.preset != ""})
+	}
+	return nil
+}
+
+func parseHost(w word) (firewall.Host, firewall.Ports, *Problem) {
+	var none firewall.Host
+	if slices.Contains(reserved, w.keyword()) {
+		return none, nil, problem(w.at, "a host is missing before %q; write %s", w.text, ruleForm)
+	}
+	host, ports, err := firewall.ParseHost(w.text)
+	if err == nil {
+		return host, ports, nil
+	}
+	if hint := urlHint(w.text); hint != "" {
+		return none, nil, problem(w.at, "this is a URL, and a rule takes a host; write %s", hint)
+	}
+	if name, _, _ := strings.Cut(w.text, ":"); strings.Contains(name, ",") {
+		return none, nil, problem(w.at, "a rule takes one host; write a line for each")
+	}
+	return none, nil, problem(w.at, "%v", err)
+}
+
+// urlHint rewrites a pasted URL as a host and a pattern.
+func urlHint(s string) string {
+	name, _, hasPath := strings.Cut(s, "/")
+	if !strings.Contains(s, "://") {
+		if !hasPath || strings.Trim(name, "0123456789.") == "" || strings.Count(name, ":") > 1 {
+			return ""
+		}
+		s = "//" + s
+	}
+	u, err := url.Parse(s)
+	if err != nil {
+		return "its host alone"
+	}
+	if path := strings.TrimRight(u.Path, "/*"); path != "" {
+		return u.Host + ", and end the rule with: on " + path + "/**"
+	}
+	return u.Host
+}
+
+// parseScope reads [[methods] LIST] [on PATTERN].
+func parseScope(r *firewall.Rule, words []word) *Problem {
+	if len(words) > 0 && words[0].is("methods") {
+		if len(words) == 1 || words[1].is("on") {
+			return problem(words[0].at, `a list is missing after "methods", such as GET,HEAD`)
+		}
+		words = words[1:]
+	}
+	if len(words) > 0 && !words[0].is("on") {
+		for _, item := range words[0].items() {
+			if err := parseItem(r, item); err != nil {
+				return err
+			}
+		}
+		words = words[1:]
+	}
+	switch {
+	case len(words) == 0:
+		return nil
+	case !words[0].is("on"):
+		return problem(words[0].at, `%q is one word too many; the items of a list need commas between them, and a pattern needs "on"`, words[0].text)
+	case len(words) == 1:
+		return problem(words[0].at, `a pattern is missing after "on", such as /api/**`)
+	case len(words) > 2:
+		return problem(words[2].at, "%q stands after the pattern; write %s", words[2].text, ruleForm)
+	}
+	return parsePattern(r, words[1])
+}
+
+func parseItem(r *firewall.Rule, item word) *Problem {
+	var effect protocols.Effect
+	verb, verbs := firewall.NewPattern(strings.ToUpper(item.text)), protocols.WebVerbs()
+	switch keyword := item.keyword(); {
+	case item.text == "":
+		return problem(item.at, "the list has a comma with nothing after it")
+	case slices.Contains(modes, keyword) && r.Verdict != firewall.Allow:
+		return problem(item.at, "a mode goes on an allow rule only; on %s, list effects or methods, such as write,destructive", r.Verdict)
+	case slices.Contains(modes, keyword) && r.Mode != "":
+		return problem(item.at, "a rule takes one mode, and this one has %s already", r.Mode)
+	case slices.Contains(modes, keyword):
+		r.Mode = firewall.Mode(keyword)
+	case effect.UnmarshalText([]byte(keyword)) == nil:
+		r.Effects = append(r.Effects, effect)
+	case slices.ContainsFunc(verbs, verb.Matches):
+		r.Verbs = append(r.Verbs, verb)
+	case strings.HasPrefix(item.text, "/"):
+		return problem(item.at, `a pattern needs "on" before it: on %s`, item.text)
+	default:
+		return problem(item.at, "%q is not a mode or an HTTP method%s", item.text, didYouMean(item.text, slices.Concat(modes, effects, verbs)...))
+	}
+	return nil
+}
+
+func parsePattern(r *firewall.Rule, w word) *Problem {
+	glob := w.text
+	switch {
+	case !strings.HasPrefix(glob, "/") && !strings.HasPrefix(glob, "**"):
+		return problem(w.at, "a path starts with a slash, so this pattern could never match; write /%s or /**/%[1]s", glob)
+	case !w.quoted && strings.Contains(glob, "?"):
+		return problem(w.at, `a pattern is matched against the path alone, not the query; "?" is no wildcard`)
+	case !w.quoted && (strings.Contains(glob, ",/") || strings.Contains(glob, "{")):
+		return problem(w.at, "a rule takes one pattern; write a line for each, or put a path that really has this in double quotes")
+	}
+	// Paths are matched decoded, and people paste them encoded.
+	if decoded, err := url.PathUnescape(glob); err == nil && !w.quoted && strings.Count(decoded, "*") == strings.Count(glob, "*") {
+		glob = decoded
+	}
+	r.On = firewall.NewPattern(glob)
+	return nil
+}
+
+func (p *parser) setDefault(s statement) *Problem {
+	if err := s.needs(1, 1, "default allow, default deny or default ask"); err != nil {
+		return err
+	}
+	verdict, ok := verdicts[s.words[1].keyword()]
+	switch {
+	case !ok:
+		return problem(s.words[1].at, "%q is not a verdict%s", s.words[1].text, expected(s.words[1].text, "allow", "deny", "ask"))
+	case p.fallback == nil:
+		p.fallback = &firewall.Rule{Verdict: verdict, Source: s.source(), Text: "default " + verdict.String()}
+	case p.fallback.Verdict != verdict:
+		return problem(s.at(), "the default is already %s, at %s", p.fallback.Verdict, p.fallback.Source)
+	}
+	return nil
+}

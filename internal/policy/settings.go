@@ -1,0 +1,172 @@
+package policy
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"maps"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"verbot/firewall"
+	"verbot/swap"
+)
+
+// A setting reads one value, and returns it as it will apply.
+type setting struct {
+	form  string
+	many  bool // it takes several values, and may be repeated
+	parse func(p *parser, s statement, value word) (string, *Problem)
+}
+
+var settings = map[string]setting{
+	"upstream-ca":  {"FILE", true, (*parser).setUpstreamCA},
+	"env":          {"NAME...", true, (*parser).setEnv},
+	"model-host":   {"HOST...", true, (*parser).setModelHost},
+	"parent-proxy": {"URL", false, (*parser).setParentProxy},
+	"trace":        {"off|activity|full", false, (*parser).setTrace},
+	"trace-size":   {"128MiB", false, (*parser).setTraceSize},
+	"tripwire":     {"pause|refuse", false, (*parser).setTripwire},
+	"ask-timeout":  {"2m", false, (*parser).setAskTimeout},
+	"injection":    {"off", false, only("off", "has no injection detector")},
+	"isolation":    {"namespaces", false, only("namespaces", "has no virtual machines")},
+}
+
+// plannedSettings are part of the language. Accepting one without its feature would promise a guard that is not there.
+var plannedSettings = []string{"injection-model", "package-age", "package-check", "cpus", "memory", "accel", "image-packages"}
+
+func (p *parser) set(s statement) *Problem {
+	if err := s.needs(1, len(s.words), "set KEY VALUE"); err != nil {
+		return err
+	}
+	key := strings.ToLower(s.words[1].text)
+	def, known := settings[key]
+	switch {
+	case slices.Contains(plannedSettings, key):
+		return problem(s.words[1].at, "this version of verbot does not have what set %s is for", key)
+	case !known:
+		key, _, _ = strings.Cut(key, "=")
+		return problem(s.words[1].at, "write set KEY VALUE, with a known key%s", expected(key, slices.Sorted(maps.Keys(settings))...))
+	}
+	most := len(s.words)
+	if !def.many {
+		most = 2
+		if err := p.once("set "+key, s.at()); err != nil {
+			return err
+		}
+	}
+	if err := s.needs(2, most, "set "+key+" "+def.form); err != nil {
+		return err
+	}
+	shown := []string{"set", key}
+	for _, w := range s.words[2:] {
+		values := []word{w}
+		if def.many && !w.quoted && !strings.Contains(w.text, ":") {
+			values = w.items()
+		}
+		for _, value := range values {
+			text, err := def.parse(p, s, value)
+			if err != nil {
+				return err
+			}
+			shown = append(shown, quoteIfNeeded(text))
+		}
+	}
+	p.emit(s, strings.Join(shown, " "))
+	return nil
+}
+
+func oneOf(value word, choices ...string) (string, *Problem) {
+	if choice := strings.ToLower(value.text); slices.Contains(choices, choice) {
+		return choice, nil
+	}
+	return "", problem(value.at, "%q is not a value of this setting%s", value.text, expected(value.text, choices...))
+}
+
+func only(choice, lack string) func(*parser, statement, word) (string, *Problem) {
+	return func(_ *parser, _ statement, value word) (string, *Problem) {
+		if !strings.EqualFold(value.text, choice) {
+			return "", problem(value.at, "this version of verbot %s, so the only value is %q", lack, choice)
+		}
+		return choice, nil
+	}
+}
+
+func (p *parser) setUpstreamCA(s statement, value word) (string, *Problem) {
+	path := s.absolute(value.text)
+	content, err := p.read(path)
+	if err != nil {
+		return "", problem(value.at, "%s cannot be read as PEM: %v", path, err)
+	}
+	before := len(p.policy.UpstreamCAs)
+	for block, rest := pem.Decode([]byte(content)); block != nil; block, rest = pem.Decode(rest) {
+		if ca, err := x509.ParseCertificate(block.Bytes); err == nil {
+			p.policy.UpstreamCAs = append(p.policy.UpstreamCAs, ca)
+		}
+	}
+	if len(p.policy.UpstreamCAs) == before {
+		return "", problem(value.at, "%s holds no PEM certificate", path)
+	}
+	return path, nil
+}
+
+func (p *parser) setEnv(_ statement, value word) (string, *Problem) {
+	if !isVariable(value.text) {
+		return "", problem(value.at, "set env takes the names of variables, whose values come from verbot's own environment")
+	}
+	p.policy.PassEnv = append(p.policy.PassEnv, value.text)
+	return value.text, nil
+}
+
+func (p *parser) setModelHost(_ statement, value word) (string, *Problem) {
+	host, ports, err := parseHost(value)
+	p.policy.modelHosts = append(p.policy.modelHosts, firewall.Rule{Host: host, Ports: ports})
+	return strings.ToLower(value.text), err
+}
+
+func (p *parser) setParentProxy(_ statement, value word) (string, *Problem) {
+	if value.is("off") {
+		p.policy.ParentProxy = swap.NewSecret("off")
+		return "off", nil
+	}
+	u, err := url.Parse(value.text)
+	if err != nil || u.Hostname() == "" || !slices.Contains([]string{"http", "https", "socks5", "socks5h"}, u.Scheme) {
+		return "", problem(value.at, `the parent proxy is "off" or an http, https or socks5 URL, such as http://proxy.example.com:3128`)
+	}
+	p.policy.ParentProxy = swap.NewSecret(value.text)
+	return u.Redacted(), nil
+}
+
+func (p *parser) setTrace(_ statement, value word) (string, *Problem) {
+	level, err := oneOf(value, "off", "activity", "full")
+	if p.policy.TraceOff = level == "off"; level == "full" {
+		p.warn(problem(value.at, "this version of verbot records no headers or bodies, so full is the same as activity"))
+	}
+	return level, err
+}
+
+func (p *parser) setTraceSize(_ statement, value word) (string, *Problem) {
+	number := strings.TrimRight(strings.ToLower(value.text), "kmgib")
+	unit := strings.TrimRight(strings.ToLower(value.text[len(number):]), "ib")
+	n, err := strconv.ParseInt(number, 10, 32)
+	if p.policy.TraceSize = n * map[string]int64{"k": 1 << 10, "m": 1 << 20, "g": 1 << 30}[unit]; err != nil || p.policy.TraceSize < 64<<10 {
+		return "", problem(value.at, "%q is not a size of at least 64KiB, such as 128MiB", value.text)
+	}
+	return value.text, nil
+}
+
+func (p *parser) setTripwire(_ statement, value word) (string, *Problem) {
+	action, err := oneOf(value, "pause", "refuse")
+	p.policy.TripwireRefuses = action == "refuse"
+	return action, err
+}
+
+func (p *parser) setAskTimeout(_ statement, value word) (string, *Problem) {
+	var err error
+	if p.policy.AskTimeout, err = time.ParseDuration(strings.ToLower(value.text)); err != nil || p.policy.AskTimeout <= 0 {
+		return "", problem(value.at, "%q is not a duration such as 30s or 2m", value.text)
+	}
+	return p.policy.AskTimeout.String(), nil
+}

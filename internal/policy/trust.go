@@ -1,0 +1,124 @@
+package policy
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
+
+	"verbot/internal/home"
+	"verbot/internal/hostpath"
+	"verbot/internal/text"
+)
+
+// A pin is the text of a policy file that a guest could write, as the user last trusted it.
+type pin struct {
+	Path    string `json:"path"`
+	SHA256  string `json:"sha256"`
+	Content string `json:"content"` // to show the difference
+}
+
+func digest(s string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(s))) }
+
+// pinPaths returns where a file's pins are kept. A file has one by the name that it was given, so that
+// a link cannot be pointed elsewhere, and one by its real name, so that another name is no way round.
+func (l Loader) pinPaths(f file) []string {
+	var paths []string
+	for _, name := range slices.Compact([]string{f.path, hostpath.Real(f.path)}) {
+		paths = append(paths, filepath.Join(l.Dirs.State, "trust", digest(name)[:32]+".json"))
+	}
+	return paths
+}
+
+// changedSince returns the pin that a file no longer matches, and whether it has any.
+func (l Loader) changedSince(f file) (old *pin, pinned bool, err error) {
+	for _, path := range l.pinPaths(f) {
+		pin, found, err := home.Load[pin](path)
+		if err != nil {
+			return nil, true, err
+		}
+		if pinned = pinned || found; found && pin.SHA256 != digest(f.content) {
+			return &pin, true, nil
+		}
+	}
+	return nil, pinned, nil
+}
+
+func (l Loader) pin(f file) error {
+	for _, path := range l.pinPaths(f) {
+		if err := home.Save(path, pin{f.path, digest(f.content), f.content}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Verify refuses a policy that has a pinned file which has changed.
+func (l Loader) Verify(p *Policy) error {
+	for _, f := range p.files {
+		for _, path := range l.pinPaths(f) {
+			p.stamps[path] = stampOf(path)
+		}
+		if old, _, err := l.changedSince(f); err != nil {
+			return err
+		} else if old != nil {
+			return fmt.Errorf("%s has changed since it was trusted, and a guest could have changed it; to see how and accept it, run: verbot trust %s",
+				f.path, text.ShellQuote(p.Path))
+		}
+	}
+	return nil
+}
+
+// PinNew pins those of a verified policy's files that the guest could write, and that have no pin yet.
+func (l Loader) PinNew(p *Policy) error {
+	for _, f := range p.files {
+		if !hostpath.Through(f.path, p.host.Avoid...) {
+			continue
+		}
+		if _, pinned, err := l.changedSince(f); err != nil {
+			return err
+		} else if pinned {
+			continue
+		}
+		if err := l.pin(f); err != nil {
+			return err
+		}
+		for _, path := range l.pinPaths(f) {
+			p.stamps[path] = stampOf(path)
+		}
+	}
+	return nil
+}
+
+// Changes returns, as a diff that is safe to print, what trusting a policy would accept, and the function
+// that does so. It pins the very text that the diff shows.
+func (l Loader) Changes(p *Policy) (diff string, accept func() error, err error) {
+	var out strings.Builder
+	var changed []file
+	for _, f := range p.files {
+		old, pinned, err := l.changedSince(f)
+		if err != nil {
+			return "", nil, err
+		}
+		if old == nil && (pinned || !hostpath.Through(f.path, p.host.Avoid...)) {
+			continue
+		} else if old == nil {
+			old = &pin{}
+		}
+		changed = append(changed, f)
+		for line := range strings.Lines(udiff.Unified(f.path+" (trusted)", f.path, old.Content, f.content)) {
+			out.WriteString(text.Printable(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", " ")) + "\n")
+		}
+	}
+	return out.String(), func() error {
+		for _, f := range changed {
+			if err := l.pin(f); err != nil {
+				return err
+			}
+		}
+		return nil
+	}, nil
+}

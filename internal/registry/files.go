@@ -1,0 +1,139 @@
+package registry
+
+import (
+	"cmp"
+	"encoding/xml"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"verbot/internal/hostpath"
+	"verbot/internal/text"
+)
+
+// read returns a settings file's text, or "" if there is none that can be relied on.
+func (f Finder) read(path string) string {
+	if !filepath.IsAbs(path) {
+		return ""
+	}
+	data, err := os.ReadFile(path)
+	if err != nil || hostpath.Through(path, f.Host.Avoid...) {
+		return ""
+	}
+	content, _ := text.Decode(data) // its own tool could not read it either
+	return content
+}
+
+func (f Finder) pypi() Settings {
+	config := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), inHome(".config"))
+	values := map[string]string{}
+	for _, path := range []string{
+		"/etc/xdg/pip/pip.conf", "/etc/pip.conf", inHome(".pip", "pip.conf"), filepath.Join(config, "pip", "pip.conf"), os.Getenv("PIP_CONFIG_FILE"),
+	} {
+		readPipConf(f.read(path), values)
+	}
+	var s Settings
+	index := cmp.Or(os.Getenv("PIP_INDEX_URL"), values["index-url"], os.Getenv("UV_DEFAULT_INDEX"), os.Getenv("UV_INDEX_URL"))
+	if index = s.add(index); index != "" {
+		s.Env = []string{"PIP_INDEX_URL=" + index, "UV_DEFAULT_INDEX=" + index}
+	}
+	s.Public = index == "" || strings.HasPrefix(index, "https://pypi.org/")
+	var extra []string
+	for _, address := range strings.Fields(cmp.Or(os.Getenv("PIP_EXTRA_INDEX_URL"), values["extra-index-url"])) {
+		extra = append(extra, s.add(address))
+	}
+	if extra != nil {
+		s.Env = append(s.Env, "PIP_EXTRA_INDEX_URL="+strings.Join(extra, " "))
+	}
+	return s
+}
+
+// readPipConf adds the values of the sections that pip install reads.
+func readPipConf(content string, values map[string]string) {
+	var section, key string
+	for line := range strings.Lines(content) {
+		switch trimmed := strings.TrimSpace(line); {
+		case trimmed == "" || trimmed[0] == '#' || trimmed[0] == ';':
+		case trimmed[0] == '[':
+			section, key = trimmed, ""
+		case section != "[global]" && section != "[install]":
+		case key != "" && (line[0] == ' ' || line[0] == '\t'):
+			values[key] += " " + trimmed
+		default:
+			if i := strings.IndexAny(trimmed, "=:"); i > 0 {
+				key = strings.ReplaceAll(strings.ToLower(strings.TrimSpace(trimmed[:i])), "_", "-")
+				values[key] = trimmed[i+1:]
+			}
+		}
+	}
+}
+
+func (f Finder) crates() (Settings, error) {
+	dir := cmp.Or(os.Getenv("CARGO_HOME"), inHome(".cargo"))
+	var config struct {
+		Source map[string]struct {
+			ReplaceWith string `toml:"replace-with"`
+			Registry    string
+		}
+		Registries map[string]struct{ Index string }
+	}
+	if err := toml.Unmarshal([]byte(cmp.Or(f.read(filepath.Join(dir, "config")), f.read(filepath.Join(dir, "config.toml")))), &config); err != nil {
+		return Settings{}, fmt.Errorf("cargo's configuration in %s: %w", dir, err)
+	}
+	name := "crates-io"
+	for range len(config.Source) {
+		name = cmp.Or(config.Source[name].ReplaceWith, name)
+	}
+	var s Settings
+	index, sparse := strings.CutPrefix(cmp.Or(config.Source[name].Registry, config.Registries[name].Index), "sparse+")
+	if index = s.add(index); name == "crates-io" || index == "" {
+		return Settings{Public: true}, nil
+	}
+	if sparse {
+		index = "sparse+" + index
+	}
+	// Cargo reads .cargo/config.toml in each folder above the project, the root last.
+	s.Files = map[string]string{"/.cargo/config.toml": fmt.Sprintf("[source.crates-io]\nreplace-with = %q\n[source.%[1]q]\nregistry = %q\n", name, index)}
+	return s, nil
+}
+
+type mavenSettings struct {
+	XMLName xml.Name `xml:"settings"`
+	Mirrors []struct {
+		ID       string `xml:"id"`
+		MirrorOf string `xml:"mirrorOf"`
+		URL      string `xml:"url"`
+	} `xml:"mirrors>mirror"`
+}
+
+func (f Finder) maven() (Settings, error) {
+	s, path := Settings{Public: true}, inHome(".m2", "settings.xml")
+	content := f.read(path)
+	if content == "" {
+		return s, nil
+	}
+	var settings mavenSettings
+	d := xml.NewDecoder(strings.NewReader(content))
+	d.CharsetReader = func(_ string, r io.Reader) (io.Reader, error) { return r, nil } // read has decoded it
+	if err := d.Decode(&settings); err != nil {
+		return Settings{}, fmt.Errorf("%s: %w", path, err)
+	}
+	for i, m := range settings.Mirrors {
+		settings.Mirrors[i].URL = s.add(m.URL)
+		if !strings.Contains(m.MirrorOf, "!central") && !strings.Contains(m.MirrorOf, "external:http:") &&
+			(strings.Contains(m.MirrorOf, "*") || strings.Contains(m.MirrorOf, "central")) {
+			s.Public = false
+		}
+	}
+	if s.URLs == nil {
+		return Settings{Public: true}, nil
+	}
+	settings.XMLName = xml.Name{}
+	mirrors, err := xml.MarshalIndent(settings, "", "  ")
+	s.Files = map[string]string{"~/.m2/settings.xml": string(mirrors) + "\n"}
+	return s, err
+}

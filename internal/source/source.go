@@ -1,0 +1,154 @@
+// Package source reads secrets where the user keeps them on the host.
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/zalando/go-keyring"
+
+	"verbot/internal/hostcmd"
+	"verbot/internal/hostpath"
+	"verbot/internal/text"
+	"verbot/swap"
+)
+
+// secret reads a value as editors and shells leave it.
+func secret(data []byte) (swap.Secret, error) {
+	value, err := text.Decode(data)
+	if value = strings.TrimSpace(value); err == nil && value == "" {
+		err = fmt.Errorf("it is empty: %w", swap.ErrAbsent)
+	}
+	return swap.NewSecret(value), err
+}
+
+// Env is a variable of verbot's environment.
+type Env string
+
+func (e Env) Read(context.Context) (swap.Secret, error) {
+	if os.Getenv(string(e)) == "" {
+		return swap.Secret{}, fmt.Errorf("$%s is %w", string(e), swap.ErrAbsent)
+	}
+	return secret([]byte(os.Getenv(string(e))))
+}
+
+func (e Env) Advice() string {
+	return fmt.Sprintf("on the host, run export %s=... and start verbot again", string(e))
+}
+
+func (e Env) String() string { return "env:" + string(e) }
+
+// A File holds a secret and nothing else.
+type File struct {
+	Path string
+	// Host knows the folders that a guest can write to.
+	Host *hostcmd.Runner
+}
+
+func (f File) Read(context.Context) (swap.Secret, error) {
+	if hostpath.Escapes(f.Path, f.Host.Avoid...) {
+		return swap.Secret{}, fmt.Errorf("%s passes a link that a guest could have made; name the file that it leads to", f.Path)
+	}
+	if info, err := os.Stat(f.Path); errors.Is(err, fs.ErrNotExist) || err == nil && info.Mode().Type() == fs.ModeSocket {
+		return swap.Secret{}, fmt.Errorf("there is no file %s: %w", f.Path, swap.ErrAbsent)
+	}
+	file, err := os.Open(f.Path)
+	if err != nil {
+		return swap.Secret{}, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, 1<<20))
+	if err != nil {
+		return swap.Secret{}, err
+	}
+	return secret(data)
+}
+
+func (f File) Advice() string {
+	return "on the host, save the token in " + filepath.Base(f.Path)
+}
+
+func (f File) String() string { return "file:" + f.Path }
+
+// A Command is a line of shell that prints a secret.
+type Command struct {
+	Line string
+	Host *hostcmd.Runner
+}
+
+func (c Command) Read(ctx context.Context) (swap.Secret, error) {
+	out, err := c.Host.Output(ctx, nil, "/bin/sh", "-c", c.Line)
+	if err != nil {
+		return swap.Secret{}, fmt.Errorf("%s: %w", c.start(), err)
+	}
+	return secret(out)
+}
+
+// start returns the command's first plain words. The rest may hold a secret, or a detail of the host.
+func (c Command) start() string {
+	words := strings.Fields(c.Line)
+	start := filepath.Base(words[0])
+	if strings.Contains(words[0], "=") {
+		return "its command"
+	}
+	plain := regexp.MustCompile(`^[a-z][a-z-]{0,11}$`)
+	for i, word := range words[1:] {
+		if i == 2 || !plain.MatchString(word) || words[0] == "echo" || words[0] == "printf" {
+			return start + " ..."
+		}
+		start += " " + word
+	}
+	return start
+}
+
+func (c Command) Advice() string { return "on the host, run " + c.start() + " to see why" }
+
+func (c Command) String() string { return "cmd:" + c.Line }
+
+// Keyring is an entry of the service "verbot" in the Secret Service or the macOS Keychain.
+type Keyring string
+
+func (k Keyring) Read(ctx context.Context) (swap.Secret, error) {
+	type result struct {
+		value string
+		err   error
+	}
+	done := make(chan result, 1)
+	go func() {
+		value, err := keyring.Get("verbot", string(k))
+		done <- result{value, err}
+	}()
+	select {
+	case <-ctx.Done():
+		return swap.Secret{}, fmt.Errorf("the keyring did not answer: %w", ctx.Err())
+	case r := <-done:
+		if errors.Is(r.err, keyring.ErrNotFound) {
+			return swap.Secret{}, fmt.Errorf("the keyring has no entry %s: %w", string(k), swap.ErrAbsent)
+		} else if r.err != nil {
+			return swap.Secret{}, fmt.Errorf("the keyring cannot be opened: %w", r.err)
+		}
+		return secret([]byte(r.value))
+	}
+}
+
+func (k Keyring) Advice() string {
+	return "on the host, run verbot keyring set " + text.ShellQuote(string(k))
+}
+
+func (k Keyring) String() string { return "keyring:" + string(k) }
+
+// Store saves a secret under this name.
+func (k Keyring) Store(value []byte) error {
+	s, err := secret(value)
+	if err != nil {
+		return err
+	}
+	return keyring.Set("verbot", string(k), s.Reveal())
+}
