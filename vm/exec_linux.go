@@ -1,0 +1,94 @@
+package vm
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/creack/pty"
+	"golang.org/x/sys/unix"
+)
+
+// start runs a command. The reply has its process id, and the master of its terminal if it has one.
+func start(e execution, files []*os.File) (r reply, err error) {
+	attr := &syscall.ProcAttr{Dir: e.Dir, Env: e.Env, Sys: &syscall.SysProcAttr{Setsid: true}}
+	var terminal *os.File
+	if first := slices.Index(e.Terminal[:], true); first >= 0 {
+		master, slave, err := pty.Open()
+		if err != nil {
+			return r, fmt.Errorf("opening a terminal: %w", err)
+		}
+		defer slave.Close()
+		r.files, terminal = []*os.File{master}, slave
+		attr.Sys.Setctty, attr.Sys.Ctty = true, first
+		if err := setUpTerminal(int(slave.Fd()), e); err != nil {
+			return r, fmt.Errorf("setting up the terminal: %w", err)
+		}
+	}
+	for _, isTerminal := range e.Terminal {
+		f := terminal
+		if !isTerminal {
+			f, files = files[0], files[1:]
+		}
+		attr.Files = append(attr.Files, f.Fd())
+	}
+	if _, err := os.Stat(e.Dir); err != nil {
+		return r, fmt.Errorf("the working directory is not in the workspace: %w", err)
+	}
+	path, err := lookPath(e)
+	if err == nil {
+		r.PID, err = syscall.ForkExec(path, e.Args, attr)
+	}
+	if errors.Is(err, unix.ENOEXEC) { // a script with no #! line, as a shell would run it
+		r.PID, err = syscall.ForkExec("/bin/sh", append([]string{"sh", path}, e.Args[1:]...), attr)
+	}
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		r.Code = 127
+		return r, fmt.Errorf("%s: command not found in the workspace; a program outside PATH and the project needs a share line in the policy", e.Args[0])
+	case err != nil:
+		r.Code = 126
+		return r, fmt.Errorf("%s: %w", e.Args[0], err)
+	}
+	return r, nil
+}
+
+func setUpTerminal(fd int, e execution) error {
+	modes, err := unix.IoctlGetTermios(fd, unix.TCGETS)
+	if err != nil {
+		return err
+	}
+	// The user's terminal stops turning "\n" into "\r\n" only when it is ours alone.
+	if modes.Iflag |= unix.IUTF8; !e.Terminal[0] || !e.Terminal[1] {
+		modes.Oflag &^= unix.OPOST
+	}
+	return errors.Join(unix.IoctlSetTermios(fd, unix.TCSETS, modes), unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: e.Rows, Col: e.Cols}))
+}
+
+// lookPath searches the command's own PATH, which os/exec cannot.
+func lookPath(e execution) (string, error) {
+	if strings.Contains(e.Args[0], "/") {
+		return e.Args[0], nil
+	}
+	for _, entry := range e.Env {
+		list, isPath := strings.CutPrefix(entry, "PATH=")
+		if !isPath {
+			continue
+		}
+		for _, dir := range filepath.SplitList(list) {
+			if !filepath.IsAbs(dir) {
+				dir = filepath.Join(e.Dir, dir)
+			}
+			path := filepath.Join(dir, e.Args[0])
+			if info, err := os.Stat(path); err == nil && !info.IsDir() && unix.Access(path, unix.X_OK) == nil {
+				return path, nil
+			}
+		}
+	}
+	return "", fs.ErrNotExist
+}

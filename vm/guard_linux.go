@@ -1,0 +1,59 @@
+package vm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+// guard mounts something over each path, the outer ones first. Of two guards on one path, the stricter holds.
+func (r *root) guard(guards []Guard) error {
+	guards = slices.SortedStableFunc(slices.Values(guards), func(a, b Guard) int {
+		return cmp.Or(cmp.Compare(len(a.Path), len(b.Path)), cmp.Compare(a.Path, b.Path), cmp.Compare(a.Access, b.Access))
+	})
+	for _, g := range slices.CompactFunc(guards, func(a, b Guard) bool { return a.Path == b.Path }) {
+		if err := r.apply(g); err != nil {
+			return fmt.Errorf("guarding %s: %w", g.Path, err)
+		}
+	}
+	return nil
+}
+
+func (r *root) apply(g Guard) error {
+	target, err := openExact(r.fd, "."+g.Path)
+	// What we cannot reach with our capabilities, the guest cannot without.
+	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.EACCES) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer unix.Close(target)
+	st, err := statusOf(target)
+	if err != nil || st.mount == r.guarded[g] {
+		return err
+	}
+	var tree int
+	switch {
+	case g.Access == Pinned:
+		tree, err = clone(target, 0)
+	case g.Access == ReadOnly:
+		tree, err = clone(target, readOnly)
+	case st.kind == unix.S_IFDIR:
+		tree, err = newFS("tmpfs", readOnly, "mode", "0755")
+	default:
+		tree, err = clonePath(r.fd, "."+masks[g.Access].Path, readOnly)
+	}
+	if err != nil {
+		return err
+	}
+	defer unix.Close(tree)
+	if err := attach(tree, target); err != nil && !errors.Is(err, unix.ENOENT) { // replaced again, and the host will say so
+		return err
+	}
+	st, err = statusOf(tree)
+	r.guarded[g] = st.mount
+	return err
+}

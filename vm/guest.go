@@ -1,0 +1,258 @@
+package vm
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"sync"
+	"syscall"
+
+	"verbot/internal/wire"
+)
+
+// A request is from the host to the guest's init, and a reply goes the other way.
+type request struct {
+	ID int
+	Op op
+
+	Layout    layout
+	Guards    []Guard
+	HostPorts []PortRange
+	Exec      execution
+	PID       int
+	Signal    syscall.Signal
+	Port      uint16
+}
+
+type op uint8
+
+const (
+	opBuild op = iota + 1
+	opExec
+	opSignal
+	opPause
+	opResume
+	opGuard
+	opHostPorts
+	opDial
+)
+
+type layout struct {
+	Home, HomeDir string
+	Mounts        []Mount
+	Links         []Link
+	Files         []File
+}
+
+// An execution's files are sent beside it, for those streams that are not the terminal.
+type execution struct {
+	Args, Env  []string
+	Dir        string
+	Terminal   [3]bool
+	Rows, Cols uint16
+}
+
+type reply struct {
+	// ID is the request's. With IsEvent, it is that of the request that started the command.
+	ID      int
+	IsEvent bool
+	Event   Event
+
+	Failure string
+	Errno   syscall.Errno
+	Code    int
+	PID     int
+
+	files []*os.File
+}
+
+// A Guest is a running guest. It is safe for concurrent use.
+type Guest struct {
+	init    *exec.Cmd
+	conn    *wire.Conn[reply, request]
+	capture capture
+	done    chan struct{}
+
+	mu      sync.Mutex
+	lastID  int
+	waiting map[int]chan reply
+	running map[int]chan Event
+}
+
+var errEnded = errors.New("the workspace has ended")
+
+// Start starts a guest, which runs no command yet. An error says why it cannot be isolated, and how to fix that.
+func Start(spec Spec) (*Guest, error) {
+	conn, theirs, err := wire.Pair[reply, request]()
+	if err != nil {
+		return nil, err
+	}
+	g := &Guest{conn: conn, done: make(chan struct{}), waiting: map[int]chan reply{}, running: map[int]chan Event{}}
+	g.init, err = startInit(theirs)
+	if theirs.Close(); err != nil {
+		conn.Close()
+		return nil, explain(err, os.DirFS("/"))
+	}
+	go g.receive()
+
+	spec = addSystem(spec)
+	built, err := g.call(request{
+		Op: opBuild, Layout: layout{spec.Home, spec.HomeDir, spec.Mounts, spec.Links, spec.Files},
+		Guards: spec.Guards, HostPorts: spec.HostPorts,
+	})
+	if err == nil {
+		err = g.capture.start(built.files, spec.HostPorts, spec.Handle)
+	}
+	if err != nil {
+		g.Close()
+		return nil, explain(err, os.DirFS("/"))
+	}
+	return g, nil
+}
+
+func (g *Guest) receive() {
+	for {
+		r, files, err := g.conn.Receive()
+		if err != nil {
+			break
+		}
+		r.files = files
+		g.deliver(r)
+	}
+	_ = g.init.Wait() // its status says nothing that its silence has not
+	close(g.done)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for id, events := range g.running {
+		close(events)
+		delete(g.running, id)
+	}
+}
+
+func (g *Guest) deliver(r reply) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch events := g.running[r.ID]; {
+	case !r.IsEvent:
+		g.waiting[r.ID] <- r
+		delete(g.waiting, r.ID)
+	case !r.Event.Stopped:
+		events <- r.Event
+		close(events)
+		delete(g.running, r.ID)
+	case len(events) == 0: // which leaves room for the end
+		events <- r.Event
+	}
+}
+
+// A failure is an error of init's.
+type failure struct {
+	text  string
+	errno syscall.Errno
+}
+
+func (f *failure) Error() string { return f.text }
+func (f *failure) Unwrap() error { return f.errno }
+
+func (g *Guest) newID() int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.lastID++
+	return g.lastID
+}
+
+func (g *Guest) call(req request, files ...*os.File) (reply, error) {
+	if req.ID == 0 {
+		req.ID = g.newID()
+	}
+	answer := make(chan reply, 1)
+	g.mu.Lock()
+	g.waiting[req.ID] = answer
+	g.mu.Unlock()
+	if err := g.conn.Send(req, files...); err != nil {
+		return reply{}, fmt.Errorf("%w: %w", errEnded, err)
+	}
+	var r reply
+	select {
+	case r = <-answer:
+	case <-g.done:
+		if len(answer) == 0 {
+			return reply{}, errEnded
+		}
+		r = <-answer
+	}
+	switch {
+	case r.Code != 0:
+		return r, &StartError{r.Failure, r.Code}
+	case r.Failure != "":
+		return r, &failure{r.Failure, r.Errno}
+	}
+	return r, nil
+}
+
+func (g *Guest) do(req request) error {
+	_, err := g.call(req)
+	return err
+}
+
+// Run starts a command in a session of its own, with no capabilities.
+func (g *Guest) Run(c Command) (*Process, error) {
+	req := request{ID: g.newID(), Op: opExec, Exec: execution{Args: c.Args, Env: c.Env, Dir: c.Dir, Rows: c.Rows, Cols: c.Cols}}
+	var files []*os.File
+	for i, f := range c.Stdio {
+		if req.Exec.Terminal[i] = f == nil; f != nil {
+			files = append(files, f)
+		}
+	}
+	events := make(chan Event, 2)
+	g.mu.Lock()
+	g.running[req.ID] = events
+	g.mu.Unlock()
+	r, err := g.call(req, files...)
+	if err != nil {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		delete(g.running, req.ID)
+		return nil, err
+	}
+	p := &Process{Events: events, signal: func(s syscall.Signal) error { return g.do(request{Op: opSignal, PID: r.PID, Signal: s}) }}
+	if len(r.files) > 0 {
+		p.Terminal = r.files[0]
+	}
+	return p, nil
+}
+
+// Pause stops every process of the guest's.
+func (g *Guest) Pause() error { return g.do(request{Op: opPause}) }
+
+// Resume continues what Pause has stopped.
+func (g *Guest) Resume() error { return g.do(request{Op: opResume}) }
+
+// Guard applies guards, where they do not hold already. A guard is lost when the host replaces its file.
+func (g *Guest) Guard(guards []Guard) error { return g.do(request{Op: opGuard, Guards: guards}) }
+
+// SetHostPorts says which ports of the guest's loopback lead to Handle. The others are the guest's own.
+func (g *Guest) SetHostPorts(ports []PortRange) error {
+	g.capture.hostPorts.Store(&ports)
+	return g.do(request{Op: opHostPorts, HostPorts: ports})
+}
+
+// Dial connects to a port of the guest's loopback.
+func (g *Guest) Dial(port uint16) (net.Conn, error) {
+	r, err := g.call(request{Op: opDial, Port: port})
+	if err != nil {
+		return nil, err
+	}
+	defer wire.Close(r.files...)
+	return net.FileConn(r.files[0])
+}
+
+// Close ends the guest, and returns when none of its processes is left.
+func (g *Guest) Close() {
+	_ = g.init.Process.Kill() // it may have ended already
+	<-g.done
+	g.conn.Close()
+	g.capture.close()
+}

@@ -1,0 +1,63 @@
+package vm
+
+import (
+	"bytes"
+	"os"
+	"slices"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// pause stops parents before their children, and resume goes the other way. A shell that saw its job stop
+// would take the terminal back from it. Errors from kill only say that a process has ended meanwhile.
+func (p *initProcess) pause() {
+	if p.asleep != nil {
+		return
+	}
+	p.asleep = map[int]bool{}
+	deadline := time.Now().Add(200 * time.Millisecond)
+	for _, pid := range processes() {
+		p.asleep[pid] = state(pid) == 'T'
+		_ = unix.Kill(pid, unix.SIGSTOP)
+		for s := state(pid); (s == 'R' || s == 'S') && time.Now().Before(deadline); s = state(pid) {
+			time.Sleep(50 * time.Microsecond)
+		}
+	}
+	_ = unix.Kill(-1, unix.SIGSTOP) // those that were started meanwhile
+}
+
+func (p *initProcess) resume() {
+	if p.asleep == nil {
+		return
+	}
+	for _, pid := range slices.Backward(processes()) {
+		if !p.asleep[pid] {
+			_ = unix.Kill(pid, unix.SIGCONT)
+		}
+	}
+	p.asleep = nil
+}
+
+// processes returns the guest's processes but init, in the order of their ids.
+func processes() []int {
+	entries, _ := os.ReadDir("/proc") // we mounted it, and nothing can unmount it
+	var pids []int
+	for _, e := range entries {
+		if pid, err := strconv.Atoi(e.Name()); err == nil && pid != 1 {
+			pids = append(pids, pid)
+		}
+	}
+	slices.Sort(pids)
+	return pids
+}
+
+// state returns the letter for a process's state, or 0 if it is gone.
+func state(pid int) byte {
+	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
+	if i := bytes.LastIndexByte(stat, ')') + 2; i >= 2 && i < len(stat) {
+		return stat[i]
+	}
+	return 0
+}

@@ -1,0 +1,223 @@
+package vm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A root is the guest's file system.
+type root struct {
+	fd   int
+	home string
+	// guarded has the mount that holds each guard.
+	guarded map[Guard]uint64
+}
+
+// A step attaches one mount.
+type step struct {
+	path  string
+	build func() (int, error)
+	// optional says that the guest can do without it.
+	optional bool
+}
+
+// buildRoot builds a file system in memory, mounts into it what the guest may see, and leaves the host's behind.
+func buildRoot(l layout) (*root, error) {
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return nil, fmt.Errorf("making mounts private: %w", err)
+	}
+	// On top of the old root, where it hides nothing from us: our look-ups still start below it.
+	fd, err := newFS("tmpfs", writable, "mode", "0755")
+	if err == nil {
+		err = unix.MoveMount(fd, "", unix.AT_FDCWD, "/", unix.MOVE_MOUNT_F_EMPTY_PATH)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("mounting the root: %w", err)
+	}
+	defer unix.Umask(unix.Umask(0o022))
+	r := &root{fd: fd, home: l.Home, guarded: map[Guard]uint64{}}
+	for _, s := range steps(l) {
+		if err := r.mount(s.path, s.build); err != nil && !s.optional && !errors.Is(err, unix.ENOENT) {
+			return nil, fmt.Errorf("mounting %s: %w", s.path, err)
+		}
+	}
+	for _, link := range slices.Concat(l.Links, standardLinks) {
+		if err := r.link(link); err != nil {
+			return nil, fmt.Errorf("linking %s: %w", link.Path, err)
+		}
+	}
+	for i, f := range l.Files {
+		if err := r.write(f, i); err != nil {
+			return nil, fmt.Errorf("writing %s: %w", f.Path, err)
+		}
+	}
+	if err := cmp.Or(
+		unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: readOnly}),
+		unix.Fchdir(fd), unix.PivotRoot(".", "."), unix.Unmount(".", unix.MNT_DETACH), unix.Chdir("/"),
+	); err != nil {
+		return nil, fmt.Errorf("changing to the new root: %w", err)
+	}
+	if os.Geteuid() == 0 {
+		return r, r.guard(rootGuards)
+	}
+	return r, nil
+}
+
+var standardLinks = []Link{
+	{"/dev/fd", "/proc/self/fd"}, {"/dev/stdin", "fd/0"}, {"/dev/stdout", "fd/1"}, {"/dev/stderr", "fd/2"},
+	{"/dev/ptmx", "pts/ptmx"}, {"/var/run", "../run"},
+}
+
+// rootGuards cover the kernel's files that answer to user id 0 alone, capabilities or not. Other users go without,
+// because a covered /proc keeps a sandbox inside the workspace from mounting its own.
+var rootGuards = []Guard{
+	{"/proc/sys", ReadOnly}, {"/proc/irq", ReadOnly}, {"/proc/bus", ReadOnly}, {"/proc/fs", ReadOnly},
+	{"/proc/sysrq-trigger", Hidden}, {"/proc/acpi", Hidden}, {"/proc/scsi", Hidden}, {"/proc/asound", Hidden}, {"/proc/driver", Hidden},
+	{"/proc/keys", Hidden}, {"/proc/kpageflags", Hidden}, {"/proc/mtrr", Hidden}, {"/proc/dynamic_debug", Hidden}, {"/sys/firmware", Hidden},
+}
+
+// steps returns the mounts, each after those above it.
+func steps(l layout) []step {
+	fresh := func(kind string, attributes int, options ...string) func() (int, error) {
+		return func() (int, error) { return newFS(kind, attributes, options...) }
+	}
+	host := func(path string, attributes uint64) func() (int, error) {
+		return func() (int, error) { return clonePath(unix.AT_FDCWD, path, attributes) }
+	}
+	const inert = unix.MOUNT_ATTR_NODEV | unix.MOUNT_ATTR_NOEXEC
+	list := []step{
+		{path: "/proc", build: fresh("proc", writable|inert)},
+		{path: "/sys", build: fresh("sysfs", readOnly|inert), optional: true},
+		{path: "/dev/pts", build: fresh("devpts", writable, "ptmxmode", "0666", "mode", "0620")},
+	}
+	for _, dir := range []string{"/tmp", "/var/tmp", "/dev/shm"} {
+		list = append(list, step{path: dir, build: fresh("tmpfs", writable, "mode", "1777")})
+	}
+	for _, device := range []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"} {
+		list = append(list, step{path: device, build: host(device, readOnly)}) // which stops chmod, not writing
+	}
+	list = append(list, step{path: l.Home, build: host(l.HomeDir, writable)})
+	for _, m := range l.Mounts {
+		s := step{path: m.Path, build: host(m.Path, readOnly)}
+		if m.Writable {
+			s.build = host(m.Path, writable)
+		}
+		list = append(list, s)
+	}
+	slices.SortStableFunc(list, func(a, b step) int { return cmp.Compare(len(a.path), len(b.path)) })
+	return list
+}
+
+func (r *root) mount(path string, build func() (int, error)) error {
+	tree, err := build()
+	if err != nil {
+		return err
+	}
+	defer unix.Close(tree)
+	st, err := statusOf(tree)
+	if err != nil {
+		return err
+	}
+	target, err := r.ensure(path, st.kind == unix.S_IFDIR)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(target)
+	return attach(tree, target)
+}
+
+// ensure opens a folder or file of the guest's, and makes it if need be.
+func (r *root) ensure(path string, isDir bool) (int, error) {
+	fd, err := openExact(r.fd, "."+path)
+	if err == nil {
+		if st, err := statusOf(fd); err == nil && st.kind != unix.S_IFLNK && (st.kind == unix.S_IFDIR) == isDir {
+			return fd, nil
+		}
+		unix.Close(fd)
+	}
+	if err := r.create(path, func(dir int, name string) error {
+		if isDir {
+			return unix.Mkdirat(dir, name, 0o755)
+		}
+		return unix.Mknodat(dir, name, unix.S_IFREG|0o644, 0)
+	}); err != nil {
+		return -1, err
+	}
+	return openExact(r.fd, "."+path)
+}
+
+// create makes something at a path. What the guest has left in the way in its home is moved aside.
+func (r *root) create(path string, build func(dir int, name string) error) error {
+	dir, err := r.ensure(filepath.Dir(path), true)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(dir)
+	name := filepath.Base(path)
+	if err := build(dir, name); !errors.Is(err, unix.EEXIST) || !r.inHome(dir) {
+		return err
+	}
+	if err := unix.Renameat(dir, name, dir, name+".moved-"+strconv.FormatInt(time.Now().UnixMilli(), 36)); err != nil {
+		return err
+	}
+	return build(dir, name)
+}
+
+// inHome reports whether a folder is part of the guest's home, and not of something that is mounted there.
+func (r *root) inHome(dir int) bool {
+	home, err := openExact(r.fd, "."+r.home)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(home)
+	return sameMount(dir, home)
+}
+
+func sameMount(a, b int) bool {
+	sa, err1 := statusOf(a)
+	sb, err2 := statusOf(b)
+	return err1 == nil && err2 == nil && sa.mount == sb.mount
+}
+
+func (r *root) link(l Link) error {
+	buf := make([]byte, len(l.Target)+1)
+	if n, err := unix.Readlinkat(r.fd, "."+l.Path, buf); err == nil && string(buf[:n]) == l.Target {
+		return nil
+	}
+	err := r.create(l.Path, func(dir int, name string) error { return unix.Symlinkat(l.Target, dir, name) })
+	if errors.Is(err, unix.EEXIST) || errors.Is(err, unix.EBUSY) {
+		return nil // something that was mounted has its place
+	}
+	return err
+}
+
+// write puts a file into the root's own memory, and mounts it at its path if that lies in another mount.
+func (r *root) write(f File, number int) error {
+	target, err := r.ensure(f.Path, false)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(target)
+	if !sameMount(target, r.fd) {
+		copied := fmt.Sprintf("%s/files/%d", ownFiles, number)
+		if err := r.write(File{copied, f.Content}, 0); err != nil {
+			return err
+		}
+		return r.mount(f.Path, func() (int, error) { return clonePath(r.fd, "."+copied, readOnly) })
+	}
+	fd, err := unix.Openat(r.fd, "."+f.Path, unix.O_WRONLY|unix.O_TRUNC|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	file := os.NewFile(uintptr(fd), f.Path)
+	_, err = file.Write(f.Content)
+	return errors.Join(err, file.Close())
+}

@@ -1,0 +1,98 @@
+// Package vm isolates a guest. It gives it a file system built from an allow-list and a network with no
+// device, answers its DNS, and hands each of its connections to the host with the destination.
+// It knows no protocol and holds no secret.
+package vm
+
+import (
+	"net"
+	"os"
+	"syscall"
+)
+
+// A Spec describes a guest, beyond the read-only system that every guest has. Its paths hold no symbolic links.
+type Spec struct {
+	// Home is the path of the guest's home, and HomeDir is the host folder that is shown there.
+	Home, HomeDir string
+	Mounts        []Mount
+	Links         []Link
+	Files         []File
+	Guards        []Guard
+	HostPorts     []PortRange
+	// Handle is given each TCP connection that leaves the guest, with the name that the guest looked up,
+	// or else the address. It runs in a goroutine of its own.
+	Handle func(conn net.Conn, host string, port uint16)
+}
+
+// A Mount shows a host path at the same path in the guest.
+type Mount struct {
+	Path     string
+	Writable bool
+}
+
+// A Link is a symbolic link to make, unless a mount shows it already.
+type Link struct{ Path, Target string }
+
+// A File is a read-only file with fixed content, in place of whatever is at its path.
+type File struct {
+	Path    string
+	Content []byte
+}
+
+// A Guard restricts a path that the guest can see. If nothing is at the path, it does nothing.
+// A guarded path cannot be renamed or removed.
+type Guard struct {
+	Path   string
+	Access Access
+}
+
+// An Access is what a guard leaves the guest. A lower one is stricter.
+type Access uint8
+
+// The kinds of access.
+const (
+	Hidden     Access = iota // an empty file or folder is shown
+	HiddenJSON               // an empty JSON object is shown
+	ReadOnly
+	Pinned // it can be written, but not replaced
+)
+
+// A PortRange includes both of its ends.
+type PortRange struct{ From, To uint16 }
+
+// A Command is a program to run in the guest.
+type Command struct {
+	Args, Env []string
+	Dir       string
+	// Stdio are standard input, output and error. Those that are nil are a new terminal of this size.
+	Stdio      [3]*os.File
+	Rows, Cols uint16
+}
+
+// An Event is a change in a command's state.
+type Event struct {
+	// Stopped says that the command has suspended itself. Otherwise it has ended.
+	Stopped bool
+	// Code is its exit status, or 128 and the number of the signal that ended it.
+	Code int
+}
+
+// A StartError says that a command could not be started. Code is the status that a shell would give.
+type StartError struct {
+	Message string
+	Code    int
+}
+
+func (e *StartError) Error() string { return e.Message }
+
+// A Process is a running command.
+type Process struct {
+	// Terminal is the master side of its terminal, if it has one. It is the caller's to close.
+	Terminal *os.File
+	// Events closes after the command's end. It closes without that if the guest ends first.
+	Events <-chan Event
+
+	signal func(syscall.Signal) error
+}
+
+// Signal sends a signal to the command's process group.
+func (p *Process) Signal(s syscall.Signal) error { return p.signal(s) }

@@ -1,0 +1,142 @@
+package vm
+
+import (
+	"bufio"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"verbot/internal/hostpath"
+)
+
+// systemDirs are all that a guest sees of the host unasked, besides /etc. It is an allow-list, because a unix
+// socket stays connectable through a read-only mount, and nobody can list every place that has one.
+var systemDirs = []string{
+	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/opt", "/nix/store", "/gnu/store",
+	"/var/lib/dpkg", "/var/lib/apt", "/var/lib/ca-certificates", "/var/cache/fontconfig",
+}
+
+// SystemDirs returns the host folders that every guest sees, read-only.
+func SystemDirs() []string { return append(slices.Clone(systemDirs), "/etc") }
+
+// withheld are the parts of /etc that any user may read, but that are about the host, or can hold a proxy's password.
+var withheld = []string{"environment", "verbot", "machine-id", "ld.so.preload", "docker", "NetworkManager", "netplan"}
+
+// ownFiles is where the guest finds what verbot has written for it.
+const ownFiles = "/run/verbot"
+
+// What a hidden file shows.
+var masks = map[Access]File{Hidden: {ownFiles + "/empty", nil}, HiddenJSON: {ownFiles + "/empty.json", []byte("{}\n")}}
+
+// addSystem returns a spec with the system in it.
+func addSystem(s Spec) Spec {
+	s.Files = slices.Concat(identityFiles(s.Home), s.Files, []File{masks[Hidden], masks[HiddenJSON]})
+	var system Spec
+	for _, dir := range systemDirs {
+		resolved, links := hostpath.Follow(dir)
+		if _, err := os.Stat(resolved); err == nil {
+			system.Mounts = append(system.Mounts, Mount{Path: resolved})
+			for _, l := range links {
+				system.Links = append(system.Links, Link(l))
+			}
+		}
+	}
+	// /etc is shown entry by entry. Were it one mount with masks on top, the host could take a mask off by
+	// replacing the file under it, as passwd does with /etc/shadow.
+	entries, _ := os.ReadDir("/etc") // with none, the guest has only the files made here
+	for _, e := range entries {
+		path := "/etc/" + e.Name()
+		if slices.Contains(withheld, e.Name()) || slices.ContainsFunc(s.Files, func(f File) bool { return f.Path == path }) {
+			continue
+		}
+		if target, err := os.Readlink(path); err == nil {
+			system.Links = append(system.Links, Link{path, target})
+		} else if isPublic(e) {
+			system.Mounts = append(system.Mounts, Mount{Path: path})
+			if e.IsDir() {
+				system.Guards = hidePrivate(system.Guards, path)
+			}
+		}
+	}
+	system.Guards = hidePrivate(system.Guards, "/usr/local/etc")
+	asked := make([]string, len(s.Mounts))
+	for i, m := range s.Mounts {
+		asked[i] = m.Path
+	}
+	// What the user has asked for is shown whole.
+	system.Guards = slices.DeleteFunc(system.Guards, func(g Guard) bool {
+		return hostpath.Within(g.Path, asked...) || slices.ContainsFunc(asked, func(path string) bool { return hostpath.Within(path, g.Path) })
+	})
+	s.Mounts, s.Links = append(system.Mounts, s.Mounts...), append(system.Links, s.Links...)
+	s.Guards = slices.Concat(system.Guards, s.Guards, hideSockets(s.Mounts))
+	return s
+}
+
+// isPublic reports whether a file or folder is for every user's eyes. The guest has the user's own id,
+// which may be root's, or be in a group such as shadow.
+func isPublic(e fs.DirEntry) bool {
+	info, err := e.Info()
+	return err == nil && info.Mode()&0o004 != 0 && (info.IsDir() || info.Mode().IsRegular())
+}
+
+func hidePrivate(guards []Guard, dir string) []Guard {
+	entries, _ := os.ReadDir(dir) // what we cannot list, the guest cannot either
+	for _, e := range entries {
+		switch {
+		case e.Type() == fs.ModeSymlink:
+		case !isPublic(e):
+			guards = append(guards, Guard{filepath.Join(dir, e.Name()), Hidden})
+		case e.IsDir():
+			guards = hidePrivate(guards, filepath.Join(dir, e.Name()))
+		}
+	}
+	return guards
+}
+
+// hideSockets hides the host's listening sockets that lie below a mount. One that is itself a mount was asked for.
+func hideSockets(mounts []Mount) []Guard {
+	f, err := os.Open("/proc/net/unix")
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	var guards []Guard
+	seen := map[string]bool{}
+	for lines := bufio.NewScanner(f); lines.Scan(); {
+		_, path, bound := strings.Cut(lines.Text(), " /")
+		if !bound || seen[path] {
+			continue
+		}
+		seen[path] = true
+		path = hostpath.Real("/" + path)
+		info, err := os.Lstat(path)
+		if err == nil && info.Mode().Type() == fs.ModeSocket &&
+			slices.ContainsFunc(mounts, func(m Mount) bool { return hostpath.Within(path, m.Path) }) &&
+			!slices.ContainsFunc(mounts, func(m Mount) bool { return m.Path == path }) {
+			guards = append(guards, Guard{path, Hidden})
+		}
+	}
+	return guards
+}
+
+// identityFiles say who and where the guest is, and keep look-ups off the host's daemons.
+func identityFiles(home string) []File {
+	name := "user"
+	if u, err := user.Current(); err == nil && u.Username != "" {
+		name = u.Username
+	}
+	passwd := fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", name, os.Getuid(), os.Getgid(), home)
+	group := fmt.Sprintf("%s:x:%d:\nnogroup:x:65534:\n", name, os.Getgid())
+	return []File{
+		{"/etc/passwd", []byte(passwd + "nobody:x:65534:65534::/nonexistent:/bin/false\n")},
+		{"/etc/group", []byte(group)},
+		{"/etc/hostname", []byte(hostname + "\n")},
+		{"/etc/hosts", []byte("127.0.0.1 localhost " + hostname + "\n::1 localhost ip6-localhost\n")},
+		{"/etc/resolv.conf", fmt.Appendf(nil, "nameserver %s\n", slotAddr(synthetic4, resolverSlot))},
+		{"/etc/nsswitch.conf", []byte("passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n")},
+	}
+}
