@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 )
 
@@ -24,6 +25,10 @@ var shelves = []shelf{
 	{".refusals", []string{`"verdict":"deny"`, `"verdict":"ask"`}},
 	{".writes", []string{`"effect":"write"`, `"effect":"destructive"`, `"effect":"secret"`, `"effect":"unknown"`}},
 }
+
+// noLinks is for each file that the user did not name. The trace may lie in the project, where the guest could
+// lay a link or a pipe in wait for a rotation.
+const noLinks = syscall.O_NOFOLLOW | syscall.O_NONBLOCK
 
 // older is the suffix of a file's earlier generation.
 const older = ".1"
@@ -44,11 +49,11 @@ type Writer struct {
 // Open opens a trace for appending. All of its files together stay within about limit bytes.
 func Open(path, workspace string, limit int64) (*Writer, error) {
 	w := &Writer{path: path, workspace: workspace, limit: limit}
-	return w, w.open()
+	return w, w.open(0)
 }
 
-func (w *Writer) open() (err error) {
-	if w.file, err = os.OpenFile(w.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err != nil {
+func (w *Writer) open(flags int) (err error) {
+	if w.file, err = os.OpenFile(w.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND|flags, 0o600); err != nil {
 		return err
 	}
 	w.size = -1
@@ -115,12 +120,12 @@ func (w *Writer) rotate() error {
 	if err := os.Rename(w.path, w.path+older); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return errors.Join(w.file.Close(), w.open())
+	return errors.Join(w.file.Close(), w.open(noLinks))
 }
 
 // shelve moves the records worth keeping out of a file that is about to be dropped.
 func (w *Writer) shelve(path string) error {
-	f, err := os.Open(path)
+	f, err := os.OpenFile(path, os.O_RDONLY|noLinks, 0)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	} else if err != nil {
@@ -169,7 +174,7 @@ func appendTo(path string, lines []byte, room int64) error {
 			return err
 		}
 	}
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND|noLinks, 0o600)
 	if err != nil {
 		return err
 	}

@@ -44,6 +44,8 @@ type Loader struct {
 	Project string
 	// Base is the path of the base rules.
 	Base string
+	// NoGuest says that nothing is confined to the project, so that a file there is no more exposed than any other.
+	NoGuest bool
 }
 
 // A parser is the state of one Load.

@@ -75,7 +75,7 @@ func (l Loader) Verify(p *Policy) error {
 // PinNew pins those of a verified policy's files that the guest could write, and that have no pin yet.
 func (l Loader) PinNew(p *Policy) error {
 	for _, f := range p.files {
-		if !hostpath.Through(f.path, p.host.Avoid...) {
+		if l.NoGuest || !hostpath.Through(f.path, p.host.Avoid...) {
 			continue
 		}
 		if _, pinned, err := l.changedSince(f); err != nil {

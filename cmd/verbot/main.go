@@ -1,0 +1,14 @@
+// Verbot runs a coding agent in a workspace that holds no secret and has one way out.
+package main
+
+import (
+	"os"
+
+	"verbot/internal/cli"
+	"verbot/internal/workspace"
+)
+
+func main() {
+	workspace.Init()
+	os.Exit(cli.Main(os.Args[1:]))
+}

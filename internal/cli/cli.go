@@ -1,0 +1,126 @@
+// Package cli is the command line. It parses flags and prints; the work is done elsewhere.
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"verbot/internal/policy"
+	"verbot/internal/workspace"
+)
+
+// An exitError sets the exit status. With no error inside, nothing is printed.
+type exitError struct {
+	code int
+	err  error
+}
+
+func (e *exitError) Error() string { return fmt.Sprint(e.err) }
+
+// Main runs a command, and returns its exit status.
+func Main(args []string) int {
+	root := &cobra.Command{
+		Use:           "verbot",
+		Short:         "Run a coding agent in a workspace that holds no secret and has one way out",
+		Example:       "  verbot run -- claude\n  verbot explain PUT https://npm.example.com/left-pad\n  verbot trace hostnames",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	root.AddCommand(
+		runCommand(), proxyCommand(), checkCommand(), explainCommand(), trustCommand(), traceCommand(),
+		controlCommand("pause", "Stop a workspace's processes and hold its traffic", (*workspace.Workspace).Pause),
+		controlCommand("resume", "Let a paused workspace go on", (*workspace.Workspace).Resume),
+		workspaceCommand(), keyringCommand(),
+	)
+	root.SetArgs(args)
+	cmd, err := root.ExecuteC()
+	if err == nil {
+		return 0
+	}
+	code := 1
+	if cmd.Name() == "run" {
+		code = workspace.ExitFailure
+	}
+	if exit, ok := errors.AsType[*exitError](err); ok {
+		code, err = exit.code, exit.err
+	}
+	if _, located := errors.AsType[*policy.Problem](err); located {
+		fmt.Fprintln(os.Stderr, err) // as FILE:LINE:COLUMN, which editors can follow
+	} else if err != nil {
+		fmt.Fprintln(os.Stderr, "verbot:", err)
+	}
+	return code
+}
+
+// where are the flags that say which workspace is meant.
+type where struct{ workspace, policy, trace string }
+
+func (w *where) workspaceFlag(cmd *cobra.Command) {
+	cmd.Flags().StringVarP(&w.workspace, "workspace", "w", "", "the workspace's `name` (default: after the project folder)")
+}
+
+func (w *where) policyFlags(cmd *cobra.Command) {
+	w.workspaceFlag(cmd)
+	cmd.Flags().StringVarP(&w.policy, "policy", "p", "", "the policy `file` (default: WORKSPACE.rules or default.rules in the config folder, else built in)")
+}
+
+func (w *where) allFlags(cmd *cobra.Command) {
+	w.policyFlags(cmd)
+	cmd.Flags().StringVar(&w.trace, "trace", "", "the trace `file` (default: in the workspace's folder)")
+}
+
+func (w *where) locate(cmd *cobra.Command) (*workspace.Workspace, error) {
+	// An unset shell variable must not quietly stand for the default policy.
+	if cmd.Flags().Changed("policy") && w.policy == "" {
+		return nil, errors.New("--policy was given no file")
+	}
+	ws, err := workspace.Locate(w.workspace)
+	if err != nil {
+		return nil, err
+	}
+	if ws.PolicyPath = w.policy; w.trace != "" {
+		ws.TracePath, err = filepath.Abs(w.trace)
+	}
+	return ws, err
+}
+
+// load reads the policy, and prints its warnings.
+func (w *where) load(cmd *cobra.Command) (policy.Loader, *policy.Policy, error) {
+	ws, err := w.locate(cmd)
+	if err != nil {
+		return policy.Loader{}, nil, err
+	}
+	loader := ws.Loader()
+	p, err := loader.Load()
+	if err != nil {
+		return loader, nil, err
+	}
+	for _, warning := range p.Warnings {
+		cmd.PrintErrln("warning:", warning)
+	}
+	return loader, p, nil
+}
+
+// takes checks the number of arguments, and answers a wrong one with the command's form.
+func takes(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || most >= 0 && len(args) > most {
+			return fmt.Errorf("usage: %s", cmd.UseLine())
+		}
+		return nil
+	}
+}
+
+// group returns a command that only has others below it.
+func group(name, short string, below ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd.AddCommand(below...)
+	return cmd
+}

@@ -1,0 +1,113 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/net/http/httpguts"
+
+	"verbot/internal/text"
+	"verbot/internal/workspace"
+	"verbot/protocols"
+	"verbot/proxy"
+)
+
+// An explanation is what explain --json prints.
+type explanation struct {
+	Verdict string             `json:"verdict"`
+	Rule    string             `json:"rule"`
+	Actions []protocols.Action `json:"actions"`
+}
+
+func explainCommand() *cobra.Command {
+	var (
+		at        where
+		asJSON    bool
+		headers   []string
+		body, sql string
+	)
+	cmd := &cobra.Command{
+		Use:   "explain [flags] METHOD URL",
+		Short: "Say what the policy would do with a request, without sending it",
+		Example: "  verbot explain PUT https://npm.example.com/left-pad\n" +
+			"  verbot explain --json POST https://api.example.com/items/1 -H 'X-HTTP-Method-Override: DELETE'",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if sql != "" {
+				return errors.New("this version of verbot has no postgres decoder")
+			}
+			if err := takes(2, 2)(cmd, args); err != nil {
+				return err
+			}
+			req, err := buildRequest(args[0], args[1], headers, body)
+			if err != nil {
+				return err
+			}
+			_, p, err := at.load(cmd)
+			if err != nil {
+				return err
+			}
+			actions, d := workspace.ProxyPolicy(p).Judge(req)
+			rule, refusal := proxy.Explain(req, d)
+			out := cmd.OutOrStdout()
+			if asJSON {
+				return printJSON(out, explanation{d.Verdict.String(), rule, actions})
+			}
+			if refusal == nil {
+				refusal = []string{text.Printable(fmt.Sprintf("%s by %s: %s", d.Action, rule, d.Rule.Text))}
+			}
+			_, err = fmt.Fprintf(out, "%s\n%s\n", d.Verdict, strings.Join(refusal, "\n"))
+			return err
+		},
+	}
+	at.policyFlags(cmd)
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
+	cmd.Flags().StringArrayVarP(&headers, "header", "H", nil, "a `header`, as 'Name: value'")
+	cmd.Flags().StringVarP(&body, "data", "d", "", "the `body`, or @FILE")
+	cmd.Flags().StringVar(&sql, "sql", "", "an SQL `statement` (not in this version)")
+	return cmd
+}
+
+func buildRequest(method, address string, headers []string, body string) (*protocols.Request, error) {
+	if !httpguts.ValidHeaderFieldName(method) {
+		return nil, fmt.Errorf("%q is not an HTTP method; the method comes before the URL", method)
+	}
+	if !strings.Contains(address, "://") {
+		address = "https://" + address
+	}
+	address, _, _ = strings.Cut(address, "#")
+	u, err := url.Parse(address)
+	if err != nil {
+		return nil, err
+	}
+	port := map[string]uint16{"http": 80, "ws": 80, "https": 443, "wss": 443}[u.Scheme]
+	if port == 0 {
+		return nil, fmt.Errorf("%s is not an http, https, ws or wss URL", u.Redacted())
+	}
+	req := &protocols.Request{Method: method, Header: http.Header{}, Body: []byte(body)}
+	if req.To, err = protocols.ParseEndpoint(u.Host, port); err != nil {
+		return nil, err
+	}
+	req.Path, req.Query = proxy.SplitTarget(address)
+	if strings.HasPrefix(u.Scheme, "ws") {
+		headers = append(headers, "Upgrade: websocket")
+	}
+	for _, header := range headers {
+		name, value, ok := strings.Cut(header, ":")
+		if !ok || !httpguts.ValidHeaderFieldName(name) {
+			return nil, fmt.Errorf("%q is not a header; write 'Name: value'", header)
+		}
+		req.Header.Add(name, strings.TrimSpace(value))
+	}
+	if req.Header["Upgrade"] != nil {
+		req.Header.Add("Connection", "Upgrade")
+	}
+	if path, isFile := strings.CutPrefix(body, "@"); isFile {
+		req.Body, err = os.ReadFile(path)
+	}
+	return req, err
+}

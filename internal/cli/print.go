@@ -1,0 +1,39 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"verbot/internal/text"
+)
+
+func printJSON[T any](w io.Writer, value T) error {
+	enc := json.NewEncoder(w)
+	enc.SetEscapeHTML(false)
+	return enc.Encode(value)
+}
+
+// printRows prints a table, or a JSON object for each row.
+func printRows[T any](out io.Writer, asJSON bool, rows []T, header string, cells func(T) []string) error {
+	if asJSON {
+		for _, row := range rows {
+			if err := printJSON(out, row); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, header)
+	for _, row := range rows {
+		line := cells(row)
+		for i := range line {
+			line[i] = text.Printable(line[i])
+		}
+		fmt.Fprintln(table, strings.Join(line, "\t"))
+	}
+	return table.Flush()
+}

@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"verbot/internal/home"
+	"verbot/internal/workspace"
+)
+
+func runCommand() *cobra.Command {
+	var at where
+	var useVM bool
+	cmd := &cobra.Command{
+		Use:   "run [flags] -- COMMAND...",
+		Short: "Run a command in a workspace",
+		Long: "Run a command in a workspace, which is started unless it is running already.\n" +
+			"verbot exits as the command did, or with 125 for a failure of its own.",
+		Example: "  verbot run -- bash\n  verbot run --policy team.rules -- npm install",
+		Args:    takes(1, -1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if useVM {
+				return errors.New("this version of verbot has no virtual machines; without --vm it uses namespaces")
+			}
+			ws, err := at.locate(cmd)
+			if err != nil {
+				return err
+			}
+			code, err := ws.Run(args)
+			return &exitError{code, err}
+		},
+	}
+	at.allFlags(cmd)
+	cmd.Flags().BoolVar(&useVM, "vm", false, "isolate in a virtual machine (not in this version)")
+	cmd.Flags().SetInterspersed(false)
+	return cmd
+}
+
+func proxyCommand() *cobra.Command {
+	var at where
+	var listen, envFile string
+	cmd := &cobra.Command{
+		Use:     "proxy --listen ADDR [flags]",
+		Short:   "Run the proxy alone, with no isolation: HTTP CONNECT and SOCKS5 on one port",
+		Example: "  verbot proxy --listen 127.0.0.1:0 --env-file proxy.env &\n  . ./proxy.env",
+		Args:    takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if listen == "" {
+				return errors.New("say where to listen, as in --listen 127.0.0.1:8080")
+			}
+			ws, err := at.locate(cmd)
+			if err != nil {
+				return err
+			}
+			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+			defer stop()
+			return ws.Serve(ctx, listen, envFile, cmd.OutOrStdout(), cmd.ErrOrStderr())
+		},
+	}
+	at.allFlags(cmd)
+	cmd.Flags().StringVar(&listen, "listen", "", "the `address` to listen on; port 0 picks a free one")
+	cmd.Flags().StringVar(&envFile, "env-file", "", "the `file` for the clients' variables (default: standard output)")
+	return cmd
+}
+
+func controlCommand(name, short string, act func(*workspace.Workspace) (string, error)) *cobra.Command {
+	var at where
+	cmd := &cobra.Command{
+		Use:     name,
+		Short:   short,
+		Example: "  verbot " + name + " --workspace review",
+		Args:    takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ws, err := at.locate(cmd)
+			if err != nil {
+				return err
+			}
+			answer, err := act(ws)
+			if err == nil {
+				_, err = fmt.Fprintln(cmd.OutOrStdout(), answer)
+			}
+			return err
+		},
+	}
+	at.workspaceFlag(cmd)
+	return cmd
+}
+
+func workspaceCommand() *cobra.Command {
+	var asJSON bool
+	list := &cobra.Command{
+		Use:   "list",
+		Short: "List the workspaces",
+		Args:  takes(0, 0),
+		RunE:  func(cmd *cobra.Command, _ []string) error { return listWorkspaces(cmd, asJSON) },
+	}
+	list.Flags().BoolVar(&asJSON, "json", false, "print one JSON object a line")
+	remove := &cobra.Command{
+		Use:     "remove NAME",
+		Short:   "Delete a workspace's home, placeholders and trace",
+		Example: "  verbot workspace remove review",
+		Args:    takes(1, 1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			if args[0] == "" {
+				return errors.New("the workspace's name is empty")
+			}
+			ws, err := workspace.Locate(args[0])
+			if err != nil {
+				return err
+			}
+			return ws.Remove()
+		},
+	}
+	return group("workspace", "List and remove workspaces", list, remove)
+}
+
+func listWorkspaces(cmd *cobra.Command, asJSON bool) error {
+	dirs, err := home.Find()
+	if err != nil {
+		return err
+	}
+	list, err := workspace.List(dirs)
+	if err != nil {
+		return err
+	}
+	return printRows(cmd.OutOrStdout(), asJSON, list, "NAME\tSTATE\tPROJECT", func(s workspace.Summary) []string {
+		return []string{s.Name, s.State, s.Project}
+	})
+}

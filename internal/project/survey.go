@@ -1,0 +1,246 @@
+package project
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"verbot/internal/hostpath"
+	"verbot/internal/secrets"
+	"verbot/vm"
+)
+
+// The search below the project's root is bounded, so that a large project starts as quickly as a small one.
+const (
+	maxDepth   = 4
+	maxFolders = 1000
+)
+
+// Folders of other people's code, and of build output.
+var skipped = []string{"node_modules", "vendor", ".venv", "venv", "target", "dist", "build", "__pycache__", "testdata"}
+
+// A Survey is what was found in the folders that the guest can write to.
+type Survey struct {
+	writable []string
+	exempt   []string
+	targets  []target
+	gitDirs  []string
+	exposed  []exposure
+}
+
+// An exposure is a file with a real secret in it.
+type exposure struct{ path, what string }
+
+// A target is a path to guard.
+type target struct {
+	path   string
+	access vm.Access
+	// standIn holds the path's place while nothing is there.
+	standIn standIn
+}
+
+// Survey looks at the project, and at the other folders that are shared for writing. A share inside
+// the project lifts the guards of what it names.
+func (p Project) Survey(sharedWritable []string) *Survey {
+	s := &Survey{writable: []string{p.Root}}
+	if p.CommonDir != "" && !hostpath.Within(p.CommonDir, p.Root) {
+		s.writable = append(s.writable, p.CommonDir)
+	}
+	roots, own := []string{p.Root}, slices.Clone(s.writable)
+	for _, path := range sharedWritable {
+		if hostpath.Within(path, own...) && path != p.Root {
+			s.exempt = append(s.exempt, path)
+		} else if path != p.Root {
+			s.writable, roots = append(s.writable, path), append(roots, path)
+		}
+	}
+	s.protect(p.Root+"/.envrc", emptyFile)
+	s.protect(p.Root+"/.mcp.json", emptyJSON)
+	s.protect(p.Root+"/.vscode", emptyFolder)
+	claude := s.pin(p.Root+"/.claude", emptyFolder)
+	s.protect(claude+"/settings.json", emptyJSON)
+	s.protect(claude+"/settings.local.json", emptyJSON)
+	if p.CommonDir != "" {
+		s.repository(p.CommonDir, p.Root)
+	}
+	for _, root := range roots {
+		s.walk(root)
+	}
+	return s
+}
+
+// add notes a target, and those that its links lead to. It returns where the path leads.
+func (s *Survey) add(path string, access vm.Access, standIn standIn) string {
+	resolved, links := hostpath.Follow(path)
+	if hostpath.Within(path, s.exempt...) || hostpath.Within(resolved, s.exempt...) {
+		return resolved
+	}
+	for _, l := range links {
+		s.note(target{path: l.Path, access: vm.ReadOnly})
+	}
+	s.note(target{resolved, access, standIn})
+	return resolved
+}
+
+// note keeps a target that the guest could write, and pins the folders above it: else the guest could
+// rename one of them, and make the path anew.
+func (s *Survey) note(t target) {
+	inside := func(path string) bool {
+		return hostpath.Within(path, s.writable...) && !slices.Contains(s.writable, path)
+	}
+	if !inside(t.path) {
+		return
+	}
+	if i := slices.IndexFunc(s.targets, func(old target) bool { return old.path == t.path }); i >= 0 {
+		s.targets[i].access, s.targets[i].standIn = min(t.access, s.targets[i].access), max(t.standIn, s.targets[i].standIn)
+		return
+	}
+	parent := target{path: filepath.Dir(t.path), access: vm.Pinned}
+	if t.standIn != none {
+		parent.standIn = emptyFolder
+	}
+	s.note(parent)
+	s.targets = append(s.targets, t)
+}
+
+func (s *Survey) protect(path string, standIn standIn) { s.add(path, vm.ReadOnly, standIn) }
+
+func (s *Survey) pin(path string, standIn standIn) string { return s.add(path, vm.Pinned, standIn) }
+
+// Restrict adds a guard for a resolved path that the guest can see, wherever that is.
+func (s *Survey) Restrict(path string, access vm.Access) {
+	if s.note(target{path: path, access: access}); !hostpath.Within(path, s.writable...) {
+		s.targets = append(s.targets, target{path: path, access: access})
+	}
+}
+
+// repository guards a git folder. workTree is where its relative hooks path starts.
+func (s *Survey) repository(dir, workTree string) {
+	if slices.Contains(s.gitDirs, dir) {
+		return
+	}
+	s.gitDirs = append(s.gitDirs, dir)
+	s.protect(dir+"/hooks", emptyFolder)
+	s.protect(dir+"/commondir", ownCommonDir) // git would take its settings and hooks from where this points
+	s.gitConfig(dir+"/config", workTree, 0)
+	perWorktree := none
+	if readConfig(dir + "/config").Section("extensions").HasOption("worktreeConfig") {
+		perWorktree = emptyConfig
+	}
+	s.protect(dir+"/config.worktree", perWorktree)
+	for _, linked := range folders(dir + "/worktrees") {
+		if !hostpath.Within(resolve(linked, readSmall(linked+"/gitdir")), s.writable...) {
+			s.protect(linked, none) // the guest cannot see that worktree, and git would prune it as gone
+			continue
+		}
+		s.protect(linked+"/commondir", none)
+		s.protect(linked+"/gitdir", none)
+		s.protect(linked+"/config.worktree", perWorktree)
+	}
+	s.submodules(dir+"/modules", 0)
+}
+
+func (s *Survey) submodules(dir string, depth int) {
+	for _, module := range folders(dir) {
+		if isGitDir(module) {
+			workTree := resolve(module, readConfig(module+"/config").Section("core").Option("worktree"))
+			s.protect(workTree+"/.git", none)
+			s.repository(module, workTree)
+		} else if depth < 8 { // a submodule's name may hold slashes
+			s.submodules(module, depth+1)
+		}
+	}
+}
+
+// gitConfig guards a settings file, the files that it includes, and the hooks that it names.
+func (s *Survey) gitConfig(path, workTree string, depth int) {
+	s.protect(path, emptyConfig)
+	if !hostpath.Through(path, s.writable...) || depth > 4 {
+		return
+	}
+	s.warnOf(path)
+	c := readConfig(path)
+	if hooks := c.Section("core").Option("hooksPath"); hooks != "" {
+		s.Hooks(hooks, workTree)
+	}
+	includes := c.Section("include").OptionAll("path")
+	for _, conditional := range c.Section("includeIf").Subsections {
+		includes = append(includes, conditional.OptionAll("path")...)
+	}
+	for _, included := range includes {
+		if !strings.HasPrefix(included, "~") {
+			s.gitConfig(resolve(filepath.Dir(path), included), workTree, depth+1)
+		}
+	}
+}
+
+// Hooks guards the folder that core.hooksPath names.
+func (s *Survey) Hooks(path, workTree string) {
+	if strings.HasPrefix(path, "~") {
+		return
+	}
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(workTree, path)
+	}
+	if filepath.Base(path) == "_" { // husky's, which run the scripts beside it
+		path = filepath.Dir(path)
+	}
+	s.protect(path, emptyFolder)
+}
+
+func folders(dir string) []string {
+	entries, _ := os.ReadDir(dir) // what we cannot list holds nothing to guard
+	var paths []string
+	for _, e := range entries {
+		if e.IsDir() {
+			paths = append(paths, filepath.Join(dir, e.Name()))
+		}
+	}
+	return paths
+}
+
+// walk guards what exists below a root, nearest first.
+func (s *Survey) walk(root string) {
+	queue := []string{root}
+	for i := 0; i < min(len(queue), maxFolders); i++ {
+		dir := queue[i]
+		entries, _ := os.ReadDir(dir) // as in folders
+		for _, e := range entries {
+			name, path := e.Name(), filepath.Join(dir, e.Name())
+			inClaude := filepath.Base(dir) == ".claude"
+			switch {
+			case name == ".git" && e.IsDir():
+				s.repository(path, dir)
+			case name == ".git", name == ".envrc", name == ".vscode", name == ".mcp.json",
+				inClaude && (name == "hooks" || strings.HasPrefix(name, "settings") && strings.HasSuffix(name, ".json")):
+				s.protect(path, none)
+			case e.IsDir() && !slices.Contains(skipped, name) && strings.Count(path[len(root):], "/") <= maxDepth:
+				queue = append(queue, path)
+			}
+			if e.Type().IsRegular() && secrets.Likely(name) {
+				s.warnOf(path)
+			}
+		}
+	}
+}
+
+func (s *Survey) warnOf(path string) {
+	if what := secrets.In(path); what != "" {
+		s.exposed = append(s.exposed, exposure{path, what})
+	}
+}
+
+// Warnings name the files with real secrets in them that the guest can read.
+func (s *Survey) Warnings() []string {
+	var warnings []string
+	for _, found := range s.exposed {
+		if slices.ContainsFunc(s.targets, func(t target) bool { return t.access == vm.Hidden && hostpath.Within(found.path, t.path) }) {
+			continue
+		}
+		warnings = append(warnings, fmt.Sprintf("%s seems to hold a real secret (%s), which the guest can read; move it out, and give it by a credential line",
+			strings.TrimPrefix(found.path, s.writable[0]+"/"), found.what))
+	}
+	return warnings
+}

@@ -1,0 +1,6 @@
+//go:build !linux
+
+package terminal
+
+// keepLineEnds is not needed where no guest can run.
+func keepLineEnds(int) {}

@@ -1,0 +1,247 @@
+// Package toolchain works out what a guest must see for the programs on the user's PATH to run. Tools are
+// often installed beside their secrets, so it shows programs and their libraries, and not the folders around them.
+package toolchain
+
+import (
+	"bytes"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"verbot/internal/hostpath"
+	"verbot/internal/secrets"
+	"verbot/vm"
+)
+
+// A Host is where to look. Its paths are resolved, but for Path.
+type Host struct {
+	Home string
+	Path []string
+	// Writable are the folders that a guest can write to. Nothing that they lead to is trusted.
+	Writable []string
+	// Private are the folders that must never be shown whole.
+	Private []string
+}
+
+// A View is what to show, read-only.
+type View struct {
+	Mounts []vm.Mount
+	Links  []vm.Link
+
+	host  Host
+	shown []string // the folders that need nothing more
+	seen  map[string]bool
+}
+
+// Find returns what the programs on the PATH need.
+func (h Host) Find() *View {
+	v := &View{host: h, shown: vm.SystemDirs(), seen: map[string]bool{}}
+	v.managers()
+	for _, dir := range h.Path {
+		if !filepath.IsAbs(dir) {
+			continue
+		}
+		if resolved, ok := v.follow(dir); ok {
+			v.programs(resolved)
+		}
+	}
+	// A path that was found early may lie in a folder that was found later.
+	v.Mounts = slices.DeleteFunc(v.Mounts, func(m vm.Mount) bool { return hostpath.Within(filepath.Dir(m.Path), v.shown...) })
+	v.Links = slices.DeleteFunc(v.Links, func(l vm.Link) bool { return hostpath.Within(l.Path, v.shown...) })
+	return v
+}
+
+// follow resolves a path that exists and that no guest controls, and shows the links on its way.
+func (v *View) follow(path string) (string, bool) {
+	resolved, links := hostpath.Follow(path)
+	if _, err := os.Stat(resolved); err != nil || hostpath.Within(resolved, v.host.Writable...) ||
+		slices.ContainsFunc(links, func(l hostpath.Link) bool { return hostpath.Within(l.Path, v.host.Writable...) }) {
+		return "", false
+	}
+	for _, l := range links {
+		if v.first("link " + l.Path) {
+			v.Links = append(v.Links, vm.Link(l))
+		}
+	}
+	return resolved, true
+}
+
+func (v *View) first(key string) bool {
+	defer func() { v.seen[key] = true }()
+	return !v.seen[key]
+}
+
+// isBroad reports whether a folder is a place for many things, and not one tool's own.
+func (v *View) isBroad(dir string) bool {
+	holds := func(path string) bool { return hostpath.Within(path, dir) }
+	return strings.Count(dir, "/") < 2 || holds(v.host.Home) || holds(v.host.Home+"/.local/share") || holds(v.host.Home+"/.config") ||
+		slices.ContainsFunc(v.host.Private, holds) || slices.ContainsFunc(v.host.Writable, holds)
+}
+
+// show mounts a file or a folder whole.
+func (v *View) show(path string) {
+	resolved, ok := v.follow(path)
+	if !ok || hostpath.Within(resolved, v.shown...) || hostpath.Within(resolved, v.host.Private...) || !v.first("mount "+resolved) {
+		return
+	}
+	switch info, err := os.Stat(resolved); {
+	case err != nil:
+	case info.IsDir() && !v.isBroad(resolved):
+		v.shown = append(v.shown, resolved)
+		fallthrough
+	case info.Mode().IsRegular():
+		v.Mounts = append(v.Mounts, vm.Mount{Path: resolved})
+	}
+}
+
+// A folder with this many entries, all of them programs, is mounted whole. A smaller one is shown entry by
+// entry, which leaves the guest free to install its own programs beside them.
+const manyPrograms = 32
+
+// programs shows the programs in a folder, and what they need.
+func (v *View) programs(dir string) {
+	// The system's own folders hold thousands of programs, and only those of /usr/local link into a home.
+	if hostpath.Within(dir, vm.SystemDirs()...) && !hostpath.Within(dir, "/usr/local") || !v.first("programs "+dir) {
+		return
+	}
+	entries, _ := os.ReadDir(dir) // what we cannot list, the guest could not run
+	var wanted []string
+	for _, e := range entries {
+		if path := filepath.Join(dir, e.Name()); isCode(path) {
+			wanted = append(wanted, path)
+		}
+	}
+	if len(wanted) == len(entries) && len(wanted) >= manyPrograms {
+		v.show(dir)
+	}
+	for _, path := range wanted {
+		v.program(path, dir)
+	}
+	v.installation(dir)
+}
+
+var codeSuffixes = []string{".js", ".mjs", ".cjs", ".py", ".rb", ".pl", ".sh", ".bash", ".jar", ".so", ".wasm", ".node"}
+
+// isCode reports whether a path leads to a program, or to code that one may load.
+func isCode(path string) bool {
+	name := filepath.Base(path)
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() || secrets.Likely(name) {
+		return false
+	}
+	return info.Mode()&0o111 != 0 || name[0] != '.' && slices.Contains(codeSuffixes, filepath.Ext(name)) && secrets.In(path) == ""
+}
+
+// program shows one program of a folder, the package that it links into, and its interpreter.
+func (v *View) program(path, from string) {
+	resolved, ok := v.follow(path)
+	if !ok || hostpath.Within(resolved, vm.SystemDirs()...) || !v.first("program "+resolved) {
+		return
+	}
+	dir := filepath.Dir(resolved)
+	if modules, _, found := strings.Cut(resolved, "/node_modules/"); found {
+		v.show(modules + "/node_modules")
+	} else if dir != from && isBinDir(dir) {
+		v.programs(dir)
+	} else if dir != from && v.isApplication(dir) {
+		v.allBut(dir)
+	} else if dir != from {
+		v.libraries(dir)
+	}
+	v.show(resolved)
+	if interpreter := interpreterOf(resolved); interpreter != "" && isCode(interpreter) {
+		v.program(interpreter, "")
+	}
+}
+
+func isBinDir(dir string) bool { return filepath.Base(dir) == "bin" || filepath.Base(dir) == "sbin" }
+
+func interpreterOf(path string) string {
+	f, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	head := make([]byte, 256)
+	n, _ := f.Read(head) // an unreadable program has no interpreter to show
+	line, _, _ := bytes.Cut(head[:n], []byte("\n"))
+	if rest, ok := strings.CutPrefix(string(line), "#!"); ok {
+		if words := strings.Fields(rest); len(words) > 0 && filepath.IsAbs(words[0]) && !strings.HasPrefix(words[0], "/usr/bin/") {
+			return words[0]
+		}
+	}
+	return ""
+}
+
+// isApplication reports whether a folder is one that an installer has unpacked a program into.
+func (v *View) isApplication(dir string) bool {
+	local := v.host.Home + "/.local/"
+	return hostpath.Within(filepath.Dir(dir), local+"share", local+"lib", local+"opt", v.host.Home+"/opt")
+}
+
+// toolchainMarks are files that only the root of an unpacked toolchain has: Go, a JDK, conda, a Python
+// environment, Maven, Gradle, Google's SDK.
+var toolchainMarks = []string{"pkg/tool", "lib/modules", "jre/lib", "conda-meta", "pyvenv.cfg", "bin/m2.conf", "init.d/readme.txt", "lib/googlecloudsdk"}
+
+// installation shows what the programs in a folder find relative to themselves.
+func (v *View) installation(dir string) {
+	prefix := filepath.Dir(dir)
+	switch {
+	case !isBinDir(dir):
+		v.libraries(dir)
+	case prefix == v.host.Home+"/.local":
+		v.showEach(prefix, "lib", "lib64", "libexec")
+	case slices.ContainsFunc(toolchainMarks, func(mark string) bool { return exists(filepath.Join(prefix, mark)) }):
+		v.allBut(prefix)
+	default:
+		v.libraries(prefix)
+	}
+}
+
+func (v *View) libraries(dir string) {
+	if !v.isBroad(dir) {
+		v.showEach(dir, "lib", "lib64", "libexec", "include", "share", "node_modules", "package.json")
+	}
+}
+
+func (v *View) showEach(dir string, names ...string) {
+	for _, name := range names {
+		if path := filepath.Join(dir, name); exists(path) {
+			v.show(path)
+		}
+	}
+}
+
+// allBut shows a tool's own folder, but for what is hidden, private, or named like a secret or a setting.
+func (v *View) allBut(dir string) {
+	if v.isBroad(dir) || !v.first("all "+dir) {
+		return
+	}
+	entries, _ := os.ReadDir(dir) // as in programs
+	for _, e := range entries {
+		path := filepath.Join(dir, e.Name())
+		info, err := e.Info()
+		switch name := strings.ToLower(e.Name()); {
+		case err != nil, name[0] == '.', name == "etc", secrets.Likely(name):
+		case name == "conf" || name == "config":
+			v.allBut(path)
+		case info.Mode().Type() == fs.ModeSymlink && !hostpath.Within(hostpath.Real(path), dir):
+		case info.Mode().IsRegular() && info.Mode()&0o111 == 0 && (info.Mode()&0o044 == 0 || namesSecret(name) || secrets.In(path) != ""):
+		default:
+			v.show(path)
+		}
+	}
+}
+
+func namesSecret(name string) bool {
+	return slices.ContainsFunc([]string{"secret", "token", "credential", "password", "auth", ".key", ".db", ".sqlite"}, func(part string) bool {
+		return strings.Contains(name, part)
+	})
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}

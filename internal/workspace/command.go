@@ -1,0 +1,162 @@
+package workspace
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"verbot/internal/hostpath"
+	"verbot/internal/wire"
+	"verbot/vm"
+)
+
+// hangUpGrace is how long a command may outlive its client.
+const hangUpGrace = 2 * time.Second
+
+// A client is the supervisor's view of one verbot run.
+type client struct {
+	conn     *serverConn
+	attended bool
+	// outbox keeps a client that is not reading, such as a suspended one, from holding up the workspace.
+	outbox chan parcel
+}
+
+type parcel struct {
+	report
+	files []*os.File
+}
+
+// tell drops a notice that the client has no room for.
+func (c *client) tell(r report) {
+	if r.Kind != notice || len(c.outbox) < cap(c.outbox)/2 {
+		select {
+		case c.outbox <- parcel{report: r}:
+		default:
+		}
+	}
+}
+
+// admit adds a client, or returns nil if the workspace is ending.
+func (s *supervisor) admit(conn *serverConn, o order) *client {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ending {
+		return nil
+	}
+	c := &client{conn, o.Attended, make(chan parcel, 256)}
+	s.clients = append(s.clients, c)
+	s.farewells.Go(func() {
+		defer conn.Close()
+		for p := range c.outbox {
+			_ = conn.Send(p.report, p.files...) // a client that has gone is noticed by its reader
+			wire.Close(p.files...)
+		}
+	})
+	return c
+}
+
+// leave gives a client its last report. The last client gets it once the workspace has ended.
+func (s *supervisor) leave(c *client, last report) {
+	s.mu.Lock()
+	s.ending = len(s.clients) == 1
+	if s.ending {
+		s.mu.Unlock()
+		s.shutDown()
+		s.mu.Lock()
+	}
+	s.clients = slices.DeleteFunc(s.clients, func(other *client) bool { return other == c })
+	s.mu.Unlock()
+	c.outbox <- parcel{report: last}
+	close(c.outbox)
+}
+
+func (s *supervisor) join(conn *serverConn, o order, files []*os.File) {
+	refusal := report{Kind: ending}
+	if err := s.checkJoin(&o.Workspace); err != nil {
+		refusal = failure(err)
+	} else if c := s.admit(conn, o); c != nil {
+		s.run(c, o, files)
+		return
+	}
+	wire.Close(files...)
+	_ = conn.Send(refusal) // the client may have gone
+	conn.Close()
+}
+
+func (s *supervisor) checkJoin(w *Workspace) error {
+	differs := func(what string) error {
+		return fmt.Errorf("workspace %s is running with %s; end its commands first, or name another with --workspace", s.Name, what)
+	}
+	switch {
+	case w.Project.Root != s.Project.Root:
+		return differs("another project folder, " + s.Project.Root)
+	case w.TracePath != "" && hostpath.Real(w.Trace()) != hostpath.Real(s.Trace()):
+		return differs("another trace, " + s.Trace())
+	case s.status() == "paused":
+		return fmt.Errorf("workspace %s is paused; to go on, run: verbot resume --workspace %[1]s", s.Name)
+	}
+	loader, current := w.Loader(), s.current.Load()
+	p, err := loader.Load()
+	if err != nil {
+		return err
+	}
+	if p.Hash != current.Hash && p.Path != current.Path { // the same file is about to be reloaded
+		return differs("a different policy, " + cmp.Or(current.Path, "the built-in one"))
+	}
+	return loader.Verify(p)
+}
+
+// run runs a client's command to its end.
+func (s *supervisor) run(c *client, o order, files []*os.File) {
+	command := vm.Command{Args: o.Args, Env: s.guestEnv(o.Env, o.Dir), Dir: o.Dir, Rows: o.Rows, Cols: o.Cols}
+	for i, next := 0, 0; i < len(o.Terminal); i++ {
+		if !o.Terminal[i] {
+			command.Stdio[i], next = files[next], next+1
+		}
+	}
+	process, err := s.guest.Run(command)
+	if wire.Close(files...); err != nil {
+		last := failure(err)
+		if startErr, ok := errors.AsType[*vm.StartError](err); ok {
+			last.Code = startErr.Code
+		}
+		s.leave(c, last)
+		return
+	}
+	start := parcel{report: report{Kind: started}}
+	if process.Terminal != nil {
+		start.files = []*os.File{process.Terminal}
+	}
+	c.outbox <- start
+	go relaySignals(c.conn, process)
+
+	for event := range process.Events {
+		if !event.Stopped {
+			s.leave(c, report{Kind: exited, Code: event.Code})
+			return
+		}
+		c.tell(report{Kind: suspended})
+	}
+	s.mu.Lock()
+	cause := cmp.Or(s.cause, errors.New("the workspace ended unexpectedly"))
+	s.mu.Unlock()
+	s.leave(c, failure(cause))
+}
+
+// relaySignals passes on a client's signals, and ends the command of a client that has gone.
+// A signal fails only when the command has ended.
+func relaySignals(conn *serverConn, process *vm.Process) {
+	for {
+		o, _, err := conn.Receive()
+		if err != nil {
+			break
+		}
+		_ = process.Signal(o.Signal)
+	}
+	_ = process.Signal(syscall.SIGHUP)
+	time.AfterFunc(hangUpGrace, func() { _ = process.Signal(syscall.SIGKILL) })
+}

@@ -1,0 +1,146 @@
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"runtime"
+	"strings"
+	"syscall"
+
+	"verbot/internal/wire"
+)
+
+// An order goes from a client to the process that holds the workspace.
+type order struct {
+	Op     op
+	Signal syscall.Signal
+
+	// The rest is for opRun, which comes with a file for each stream that is not a terminal.
+	Workspace  Workspace
+	Args, Env  []string
+	Dir        string
+	Terminal   [3]bool
+	Rows, Cols uint16
+	Attended   bool
+}
+
+type op uint8
+
+const (
+	opRun op = iota + 1
+	opSignal
+	opPause
+	opResume
+	opStatus
+)
+
+// A report goes back. Its text has been made safe to print.
+type report struct {
+	Kind reportKind
+	Text string
+	Code int
+}
+
+type reportKind uint8
+
+const (
+	notice    reportKind = iota + 1
+	started              // with the terminal's master, if there is one
+	suspended            // the command has stopped itself
+	paused
+	resumed
+	exited
+	failed
+	ending // the workspace is on its way out, and a new one can be started
+)
+
+type (
+	clientConn = wire.Conn[report, order]
+	serverConn = wire.Conn[order, report]
+)
+
+// withSocket gives use the control socket's address. An address has about 100 bytes, which a folder's path
+// can exceed, so on Linux it goes by way of a descriptor.
+func (w *Workspace) withSocket(use func(*net.UnixAddr) error) error {
+	const name = "control.sock"
+	if runtime.GOOS != "linux" {
+		return use(&net.UnixAddr{Net: "unix", Name: w.path(name)})
+	}
+	dir, err := os.Open(w.path(""))
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return use(&net.UnixAddr{Net: "unix", Name: fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), name)})
+}
+
+// listen needs the workspace's lock.
+func (w *Workspace) listen() (l *net.UnixListener, err error) {
+	err = w.withSocket(func(addr *net.UnixAddr) error {
+		_ = os.Remove(addr.Name) // one left from an earlier run; if it stays, listening fails
+		if l, err = net.ListenUnix("unix", addr); err == nil {
+			l.SetUnlinkOnClose(false)
+		}
+		return err
+	})
+	return l, err
+}
+
+func (w *Workspace) dial() (*clientConn, error) {
+	var conn *net.UnixConn
+	if err := w.withSocket(func(addr *net.UnixAddr) (err error) {
+		conn, err = net.DialUnix("unix", nil, addr)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	return wire.New[report, order](conn), nil
+}
+
+// control gives an order that has one answer.
+func (w *Workspace) control(op op) (string, error) {
+	conn, err := w.dial()
+	if err != nil {
+		return "", errNotRunning
+	}
+	defer conn.Close()
+	if err := conn.Send(order{Op: op}); err != nil {
+		return "", errNotRunning
+	}
+	switch r, _, err := conn.Receive(); {
+	case err != nil:
+		return "", errNotRunning
+	case r.Kind == failed:
+		return "", errors.New(r.Text)
+	default:
+		return r.Text, nil
+	}
+}
+
+var errNotRunning = errors.New("is not running")
+
+// Pause stops a running workspace's processes and traffic. It returns what to tell the user.
+func (w *Workspace) Pause() (string, error) { return w.controlRunning(opPause) }
+
+// Resume ends a pause. It returns what to tell the user.
+func (w *Workspace) Resume() (string, error) { return w.controlRunning(opResume) }
+
+func (w *Workspace) controlRunning(op op) (string, error) {
+	answer, err := w.control(op)
+	if !errors.Is(err, errNotRunning) {
+		return answer, err
+	}
+	var others []string
+	list, _ := List(w.Dirs) // it only improves the message
+	for _, s := range list {
+		if s.State != "stopped" {
+			others = append(others, fmt.Sprintf("%s (%s)", s.Name, s.State))
+		}
+	}
+	if others != nil {
+		return "", fmt.Errorf("workspace %s %w; name one of these with --workspace: %s", w.Name, err, strings.Join(others, ", "))
+	}
+	return "", fmt.Errorf("workspace %s %w", w.Name, err)
+}

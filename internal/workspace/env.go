@@ -1,0 +1,50 @@
+package workspace
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"verbot/internal/toolchain"
+)
+
+// passed are the variables that say how the user likes to work. They hold no secret.
+var passed = []string{
+	"PATH", "USER", "LOGNAME", "SHELL", "TERM", "COLORTERM", "TERM_PROGRAM", "NO_COLOR", "LANG", "LANGUAGE", "TZ", "EDITOR", "VISUAL", "PAGER",
+	"LC_ALL", "LC_CTYPE", "LC_COLLATE", "LC_MESSAGES", "LC_NUMERIC", "LC_TIME",
+	"GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL",
+}
+
+// guestEnv returns a command's environment. It starts empty, and takes from the user's only what is named.
+func (h *host) guestEnv(userEnv []string, dir string) []string {
+	p := h.current.Load()
+	user, env := map[string]string{}, map[string]string{}
+	set := func(to map[string]string, entries ...string) {
+		for _, entry := range entries {
+			name, value, _ := strings.Cut(entry, "=")
+			to[name] = value
+		}
+	}
+	pass := func(names []string) {
+		for _, name := range names {
+			if value, ok := user[name]; ok {
+				env[name] = h.vault.Scrub(value) // a secret that verbot holds stays out, under whatever name
+			}
+		}
+	}
+	set(user, userEnv...)
+	pass(slices.Concat(passed, toolchain.Variables()))
+	env["PATH"] = cmp.Or(env["PATH"], "/usr/local/bin:/usr/bin:/bin")
+	set(env, "HOME="+h.UserHome, "PWD="+dir, "VERBOT_WORKSPACE="+h.Name, "GIT_CONFIG_SYSTEM="+guestGitConfig, "AWS_EC2_METADATA_DISABLED=true")
+	set(env, trustEnv(guestCA, guestBundle)...)
+	set(env, p.GuestEnv...)
+	pass(p.PassEnv)
+	set(env, p.credentials.Env()...)
+
+	var entries []string
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		entries = append(entries, name+"="+env[name])
+	}
+	return entries
+}

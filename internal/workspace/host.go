@@ -1,0 +1,230 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"verbot/internal/home"
+	"verbot/internal/hostpath"
+	"verbot/internal/policy"
+	"verbot/internal/text"
+	"verbot/internal/wire"
+	"verbot/proxy"
+	"verbot/swap"
+	"verbot/trace"
+)
+
+// A host is the host's side of a running workspace, with or without a guest.
+type host struct {
+	*Workspace
+	loader policy.Loader
+	front  front
+	state  state
+	vault  *swap.Vault
+	ca     *proxy.CA
+	proxy  *proxy.Proxy
+
+	current atomic.Pointer[applied]
+
+	traceMu     sync.Mutex
+	trace       *trace.Writer
+	traceFailed bool
+
+	pauseMu sync.Mutex
+	// pauseOver is nil unless the workspace is paused.
+	pauseOver chan struct{}
+}
+
+// A front is what differs between a guest and a bare proxy.
+type front interface {
+	// tell shows the user a report.
+	tell(report)
+	// reloaded applies the parts of a new policy that are not the proxy's.
+	reloaded(old, next *applied) error
+	// freeze stops or continues the guest.
+	freeze(frozen bool) error
+	// unanswered is told, again and again, that a trip has outlasted ask-timeout.
+	unanswered()
+	// join serves a run, and closes its connection.
+	join(conn *serverConn, o order, files []*os.File)
+}
+
+// An applied is a policy with its credentials read.
+type applied struct {
+	*policy.Policy
+	credentials *swap.Set
+}
+
+// start loads the policy and starts the proxy. The caller holds the workspace's lock.
+func (h *host) start() error {
+	p, err := h.loader.Load()
+	if err != nil {
+		return err
+	}
+	if err := h.loader.Verify(p); err != nil {
+		return err
+	}
+	if err := h.loader.PinNew(p); err != nil {
+		return err
+	}
+	if h.state, _, err = home.Load[state](h.statePath()); err != nil {
+		return err
+	}
+	if hostpath.Escapes(h.Trace(), h.loader.Project) {
+		return fmt.Errorf("the trace %s passes a link that a guest could have made; name another file", h.Trace())
+	}
+	if h.ca, err = proxy.NewCA(h.Name); err != nil {
+		return err
+	}
+	h.vault = swap.NewVault(h.state.Placeholders, h.sourceFailed)
+	h.current.Store(&applied{Policy: p}) // a source that fails is traced under this policy
+	if err := h.openTrace(p); err != nil {
+		return err
+	}
+	forProxy, err := h.apply(p)
+	if err == nil {
+		h.proxy = proxy.New(proxy.Config{CA: h.ca, Trace: h.record, Tripped: h.tripped}, forProxy)
+	}
+	return err
+}
+
+// apply makes a policy the current one, and returns the proxy's part of it.
+func (h *host) apply(p *policy.Policy) (*proxy.Policy, error) {
+	forProxy := ProxyPolicy(p)
+	var err error
+	if forProxy.Parent, err = parentOf(p, h.vault); err != nil {
+		return nil, err
+	}
+	forProxy.Credentials = h.vault.Load(p.Credentials)
+	if next := (state{h.Project.Root, h.vault.Placeholders()}); next.Project != h.state.Project || !maps.Equal(next.Placeholders, h.state.Placeholders) {
+		if err := home.Save(h.statePath(), next); err != nil {
+			return nil, err
+		}
+		h.state = next
+	}
+	h.current.Store(&applied{p, forProxy.Credentials})
+	for _, warning := range p.Warnings {
+		h.say("warning: %v", warning)
+	}
+	return forProxy, nil
+}
+
+// ProxyPolicy returns the part of a policy by which the proxy judges. It reads no secret.
+func ProxyPolicy(p *policy.Policy) *proxy.Policy {
+	return &proxy.Policy{Hash: p.Hash, Firewall: p.Firewall, Routes: p.Routes, UpstreamCAs: p.UpstreamCAs, IsModel: p.IsModel}
+}
+
+// serve answers the control socket and follows the policy's files, until the context ends.
+func (h *host) serve(ctx context.Context) error {
+	listener, err := h.listen()
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(ctx, func() { listener.Close() })
+	go accept(listener, func(conn net.Conn) { h.serveOrder(wire.New[order, report](conn.(*net.UnixConn))) })
+	go h.loader.Watch(ctx, h.current.Load().Policy, h.reload, h.reject)
+	return nil
+}
+
+// accept serves each connection in a goroutine of its own, until the listener is closed.
+func accept(l net.Listener, serve func(net.Conn)) {
+	for {
+		switch conn, err := l.Accept(); {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil:
+			time.Sleep(50 * time.Millisecond) // out of descriptors, until some flow ends
+		default:
+			go serve(conn)
+		}
+	}
+}
+
+func (h *host) serveOrder(conn *serverConn) {
+	o, files, err := conn.Receive()
+	if o.Op == opRun {
+		h.front.join(conn, o, files)
+		return
+	}
+	defer conn.Close()
+	if err != nil {
+		return
+	}
+	var answer string
+	switch o.Op {
+	case opPause:
+		answer, err = h.pause(nil)
+	case opResume:
+		answer, err = h.resume()
+	default:
+		answer = h.status()
+	}
+	r := report{Kind: notice, Text: answer}
+	if err != nil {
+		r = failure(err)
+	}
+	_ = conn.Send(r) // the client may have gone
+}
+
+func (h *host) reload(p *policy.Policy) {
+	old := h.current.Load()
+	err := h.openTrace(p)
+	var forProxy *proxy.Policy
+	if err == nil {
+		forProxy, err = h.apply(p)
+	}
+	if err != nil {
+		h.reject(err)
+		return
+	}
+	h.proxy.SetPolicy(forProxy)
+	if err := h.front.reloaded(old, h.current.Load()); err != nil {
+		h.say("warning: %v", err)
+	}
+	if p.Hash != old.Hash {
+		h.record(&trace.Record{Kind: trace.Policy, Policy: p.Hash, Message: "reloaded, in place of " + old.Hash})
+		h.say("policy reloaded")
+	}
+}
+
+func (h *host) reject(err error) {
+	h.event(trace.Policy, "rejected, and the old policy kept: "+err.Error())
+	h.front.tell(report{Kind: notice, Text: "verbot: keeping the old policy, since the new one cannot be used:\n" + printable(err.Error())})
+}
+
+func (h *host) sourceFailed(err *swap.SourceError) {
+	h.event(trace.Credential, err.Error()) // not the cause: what a command prints may be secret
+	h.say("warning: %v (%s)", err, h.vault.Scrub(err.Err.Error()))
+}
+
+//nolint:goprintffuncname // it reads best as a verb
+func (h *host) say(format string, args ...any) {
+	h.front.tell(report{Kind: notice, Text: "verbot: " + text.Printable(fmt.Sprintf(format, args...))})
+}
+
+// printable is text.Printable for an error of several lines.
+func printable(s string) string {
+	lines := strings.Split(s, "\n")
+	for i := range lines {
+		lines[i] = text.Printable(lines[i])
+	}
+	return strings.Join(lines, "\n")
+}
+
+func failure(err error) report {
+	return report{Kind: failed, Text: printable(err.Error()), Code: ExitFailure}
+}
+
+func (h *host) close() {
+	if h.proxy != nil {
+		h.proxy.Close()
+	}
+}

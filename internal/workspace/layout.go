@@ -1,0 +1,183 @@
+package workspace
+
+import (
+	"maps"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"verbot/firewall"
+	"verbot/internal/hostcmd"
+	"verbot/internal/hostpath"
+	"verbot/internal/policy"
+	"verbot/internal/project"
+	"verbot/internal/secrets"
+	"verbot/internal/toolchain"
+	"verbot/vm"
+)
+
+// What verbot writes for the guest.
+const (
+	guestCA        = "/run/verbot/ca.pem"
+	guestBundle    = "/run/verbot/ca-bundle.pem"
+	guestIgnores   = "/run/verbot/gitignore"
+	guestGitConfig = "/etc/gitconfig"
+)
+
+// systemSettings may be read by any user, and can hold the password of a registry or a proxy.
+var systemSettings = []string{
+	"/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc", "/etc/pip.conf", "/etc/xdg/pip/pip.conf", "/etc/wgetrc", "/etc/dnf/dnf.conf",
+	"/etc/apt/apt.conf", "/etc/apt/apt.conf.d/*", "/etc/apt/auth.conf", "/etc/apt/auth.conf.d/*", "/etc/profile.d/*",
+}
+
+// A layout is what a guest sees of the host.
+type layout struct {
+	vm.Spec
+	survey   *project.Survey
+	writable []string
+}
+
+func (h *host) layOut() (*layout, error) {
+	p := h.current.Load().Policy
+	l := &layout{Spec: vm.Spec{Home: h.UserHome, HomeDir: hostpath.Real(h.path("home")), HostPorts: hostPorts(p)}}
+	if err := os.MkdirAll(l.HomeDir, 0o700); err != nil {
+		return nil, err
+	}
+	sharedWritable := l.addFolders(h.Project, p.Shares)
+	guestWritten := append(slices.Clone(l.writable), hostpath.Real(h.Dirs.Workspaces()))
+
+	gitSettings := make(chan project.GitSettings, 1)
+	go func() { gitSettings <- h.Project.GitSettings(hostcmd.Runner{Avoid: guestWritten}, h.UserHome) }()
+	l.survey = h.Project.Survey(sharedWritable)
+
+	own := []string{hostpath.Real(h.Dirs.Config), hostpath.Real(h.Dirs.State)}
+	tools := toolchain.Host{Home: h.UserHome, Path: filepath.SplitList(os.Getenv("PATH")), Writable: guestWritten, Private: own}.Find()
+	l.Mounts, l.Links = append(tools.Mounts, l.Mounts...), append(tools.Links, l.Links...)
+	l.addLinks(os.Getenv("HOME"))
+
+	for _, share := range p.Shares {
+		if path := hostpath.Real(share.Path); !share.Writable && hostpath.Within(path, l.writable...) {
+			l.survey.Restrict(path, vm.ReadOnly)
+		}
+	}
+	l.survey.Restrict(h.UserHome, vm.Pinned)
+	if u, err := user.Current(); err == nil && strings.Count(u.HomeDir, "/") > 1 && !hostpath.Within(h.Project.Root, u.HomeDir) && !hostpath.Within(h.UserHome, u.HomeDir) {
+		own = append(own, hostpath.Real(u.HomeDir)) // $HOME may name another folder than the user's real home
+	}
+	for _, path := range slices.Concat(own, secretFiles(p), exposedSettings()) {
+		if l.shows(path) {
+			l.survey.Restrict(path, vm.Hidden)
+		}
+	}
+	if path := hostpath.Real(h.Trace()); l.shows(path) {
+		l.survey.Restrict(path, vm.ReadOnly)
+	}
+	git := <-gitSettings
+	if git.HooksPath != "" {
+		l.survey.Hooks(git.HooksPath, h.Project.Root)
+	}
+	return l, l.addFiles(p, git, h.trustStore())
+}
+
+// addFolders mounts the project and the shares, and returns those shares that are writable.
+func (l *layout) addFolders(proj project.Project, shares []policy.Share) (sharedWritable []string) {
+	l.writable = []string{proj.Root}
+	if proj.CommonDir != "" && !hostpath.Within(proj.CommonDir, proj.Root) {
+		l.writable = append(l.writable, proj.CommonDir)
+	}
+	for _, share := range shares {
+		if path := hostpath.Real(share.Path); share.Writable {
+			if sharedWritable = append(sharedWritable, path); !hostpath.Within(path, l.writable...) {
+				l.writable = append(l.writable, path)
+			}
+		}
+	}
+	for _, share := range shares {
+		l.addLinks(share.Path)
+		if path := hostpath.Real(share.Path); !hostpath.Within(path, l.writable...) {
+			l.Mounts = append(l.Mounts, vm.Mount{Path: path})
+		}
+	}
+	for _, path := range l.writable {
+		l.Mounts = append(l.Mounts, vm.Mount{Path: path, Writable: true})
+	}
+	return sharedWritable
+}
+
+// addLinks makes a path lead in the guest where it leads on the host.
+func (l *layout) addLinks(path string) {
+	_, links := hostpath.Follow(path)
+	for _, link := range links {
+		l.Links = append(l.Links, vm.Link(link))
+	}
+}
+
+// shows reports whether the guest would see the host's file at a resolved path, and not its own.
+func (l *layout) shows(path string) bool {
+	covers := func(dir string) bool {
+		return hostpath.Within(path, dir) && (!hostpath.Within(path, l.Home) || hostpath.Within(dir, l.Home))
+	}
+	return slices.ContainsFunc(vm.SystemDirs(), covers) || slices.ContainsFunc(l.Mounts, func(m vm.Mount) bool { return covers(m.Path) })
+}
+
+// secretFiles returns the files from which the host reads secrets.
+func secretFiles(p *policy.Policy) []string {
+	paths := slices.Clone(p.SecretFiles)
+	if strings.Contains(p.ParentProxy.Reveal(), "@") {
+		paths = append(paths, p.Files()...)
+	}
+	for i := range paths {
+		paths[i] = hostpath.Real(paths[i])
+	}
+	return paths
+}
+
+func exposedSettings() []string {
+	var paths []string
+	for _, pattern := range systemSettings {
+		matches, _ := filepath.Glob(pattern) // the patterns are valid
+		paths = append(paths, slices.DeleteFunc(matches, func(path string) bool { return secrets.In(path) == "" })...)
+	}
+	return paths
+}
+
+func (l *layout) addFiles(p *policy.Policy, git project.GitSettings, store trustStore) error {
+	add := func(path string, content []byte) { l.Files = append(l.Files, vm.File{Path: path, Content: content}) }
+	bundle := store.pem()
+	add(guestCA, store[:1].pem())
+	add(guestBundle, bundle)
+	add(guestIgnores, []byte(git.Ignores))
+	add(guestGitConfig, []byte(git.Config(guestIgnores)))
+	for _, path := range slices.Sorted(maps.Keys(p.GuestFiles)) {
+		add(strings.Replace(path, "~", l.Home, 1), []byte(p.GuestFiles[path]))
+	}
+	for _, path := range existing(systemBundles) {
+		if l.shows(path) {
+			add(path, bundle)
+		}
+	}
+	stores := slices.DeleteFunc(javaStores(l.Home), func(path string) bool { return !l.shows(path) })
+	if len(stores) == 0 {
+		return nil
+	}
+	cacerts, err := store.forJava()
+	for _, path := range stores {
+		add(path, cacerts)
+	}
+	return err
+}
+
+// hostPorts returns the ports that rules name, in as few ranges as cover them.
+func hostPorts(p *policy.Policy) []vm.PortRange {
+	var merged []vm.PortRange
+	for _, r := range slices.SortedFunc(slices.Values(p.HostPorts), func(a, b firewall.PortRange) int { return int(a.From) - int(b.From) }) {
+		if last := len(merged) - 1; last >= 0 && r.From-1 <= merged[last].To {
+			merged[last].To = max(merged[last].To, r.To)
+		} else {
+			merged = append(merged, vm.PortRange(r))
+		}
+	}
+	return merged
+}

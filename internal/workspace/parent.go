@@ -1,0 +1,78 @@
+package workspace
+
+import (
+	"errors"
+	"net/url"
+	"strings"
+
+	"golang.org/x/net/http/httpproxy"
+
+	"verbot/internal/policy"
+	"verbot/protocols"
+	"verbot/proxy"
+	"verbot/swap"
+)
+
+var parentPorts = map[string]uint16{"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
+
+// parentOf returns the choice of parent proxy that the policy or the environment makes, and has the vault
+// guard its password.
+func parentOf(p *policy.Policy, vault *swap.Vault) (func(protocols.Endpoint, bool) *proxy.Parent, error) {
+	config := httpproxy.FromEnvironment()
+	switch set := p.ParentProxy.Reveal(); set {
+	case "off":
+		return nil, nil
+	case "":
+	default:
+		config.HTTPProxy, config.HTTPSProxy = set, set
+	}
+	if config.HTTPProxy == "" {
+		config.HTTPProxy = config.HTTPSProxy // a host that needs a proxy for one has no direct way for the other
+	}
+	parents := map[bool]*proxy.Parent{}
+	for encrypted, address := range map[bool]string{false: config.HTTPProxy, true: config.HTTPSProxy} {
+		if address == "" {
+			continue
+		}
+		parent, err := parseParent(address)
+		if err != nil {
+			return nil, err
+		}
+		// A short password would be found in every text, so it is guarded as it travels: after the user's name.
+		if password := parent.Password.Reveal(); len(password) >= 8 {
+			vault.Guard(parent.Password)
+		} else if password != "" {
+			vault.Guard(swap.NewSecret(parent.User + ":" + password))
+		}
+		parents[encrypted] = parent
+	}
+	// The library is only asked about NO_PROXY.
+	applies := (&httpproxy.Config{HTTPProxy: "parent", NoProxy: config.NoProxy}).ProxyFunc()
+	return func(to protocols.Endpoint, encrypted bool) *proxy.Parent {
+		if parents[encrypted] == nil {
+			return nil
+		}
+		if u, _ := applies(&url.URL{Scheme: "http", Host: to.String()}); u == nil {
+			return nil
+		}
+		return parents[encrypted]
+	}, nil
+}
+
+func parseParent(address string) (*proxy.Parent, error) {
+	if !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	// No error quotes the address, which may hold a password.
+	invalid := errors.New(`the parent proxy in HTTPS_PROXY, HTTP_PROXY or the policy is not an http, https or socks5 URL; correct it, or write "set parent-proxy off"`)
+	u, err := url.Parse(address)
+	if err != nil || parentPorts[u.Scheme] == 0 {
+		return nil, invalid
+	}
+	at, err := protocols.ParseEndpoint(u.Host, parentPorts[u.Scheme])
+	if err != nil {
+		return nil, invalid
+	}
+	password, _ := u.User.Password()
+	return &proxy.Parent{Scheme: strings.TrimSuffix(u.Scheme, "h"), At: at, User: u.User.Username(), Password: swap.NewSecret(password)}, nil
+}

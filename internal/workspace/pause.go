@@ -1,0 +1,75 @@
+package workspace
+
+import (
+	"fmt"
+	"time"
+
+	"verbot/internal/text"
+	"verbot/swap"
+	"verbot/trace"
+)
+
+func (h *host) tripped(trip *swap.Trip) {
+	if h.current.Load().TripwireRefuses {
+		h.say("tripwire: %v; the request was refused", trip)
+	} else if _, err := h.pause(trip); err != nil {
+		h.say("tripwire: %v; the guest could not be stopped, but its traffic is held: %v", trip, err)
+	}
+}
+
+// pause stops the guest and holds its traffic. The trip is nil when the user asks for it.
+func (h *host) pause(trip *swap.Trip) (string, error) {
+	h.pauseMu.Lock()
+	defer h.pauseMu.Unlock()
+	if h.pauseOver != nil {
+		return fmt.Sprintf("workspace %s is paused already", h.Name), nil
+	}
+	h.pauseOver = make(chan struct{})
+	var patience time.Duration
+	message := fmt.Sprintf("verbot: workspace %s is paused; to go on, run: verbot resume --workspace %[1]s", h.Name)
+	if trip != nil {
+		patience = h.current.Load().AskTimeout
+		message = "verbot: tripwire: " + text.Printable(trip.Error()) + "; the request was refused\n" + message
+		go h.awaitResume(h.pauseOver, patience)
+	}
+	h.proxy.Pause(patience)
+	err := h.front.freeze(true)
+	h.event(trace.Tripwire, "paused")
+	h.front.tell(report{Kind: paused, Text: message})
+	return fmt.Sprintf("workspace %s is paused", h.Name), err
+}
+
+func (h *host) awaitResume(over <-chan struct{}, patience time.Duration) {
+	for {
+		select {
+		case <-over:
+			return
+		case <-time.After(patience):
+			h.front.unanswered()
+			patience = time.Second // whoever is at a terminal may yet leave
+		}
+	}
+}
+
+func (h *host) resume() (string, error) {
+	h.pauseMu.Lock()
+	defer h.pauseMu.Unlock()
+	if h.pauseOver == nil {
+		return fmt.Sprintf("workspace %s is not paused", h.Name), nil
+	}
+	close(h.pauseOver)
+	h.pauseOver = nil
+	h.event(trace.Tripwire, "resumed")
+	h.front.tell(report{Kind: resumed, Text: "verbot: resumed"})
+	h.proxy.Resume()
+	return fmt.Sprintf("workspace %s is running again", h.Name), h.front.freeze(false)
+}
+
+func (h *host) status() string {
+	h.pauseMu.Lock()
+	defer h.pauseMu.Unlock()
+	if h.pauseOver != nil {
+		return "paused"
+	}
+	return "running"
+}

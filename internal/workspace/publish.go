@@ -1,0 +1,82 @@
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"strconv"
+	"sync"
+
+	"verbot/vm"
+)
+
+// A publisher shows ports of the guest's on the host's loopback.
+type publisher struct {
+	mu        sync.Mutex
+	listeners map[uint16][]net.Listener
+	closed    bool
+}
+
+func (p *publisher) set(ports []uint16, guest *vm.Guest) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for port, listeners := range p.listeners {
+		if !slices.Contains(ports, port) {
+			for _, l := range listeners {
+				l.Close()
+			}
+			delete(p.listeners, port)
+		}
+	}
+	if p.listeners == nil {
+		p.listeners = map[uint16][]net.Listener{}
+	}
+	var errs []error
+	for _, port := range ports {
+		if p.listeners[port] == nil && !p.closed {
+			errs = append(errs, p.open(port, guest))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (p *publisher) open(port uint16, guest *vm.Guest) error {
+	for i, addr := range []string{"127.0.0.1", "::1"} {
+		l, err := net.Listen("tcp", net.JoinHostPort(addr, strconv.Itoa(int(port))))
+		if err != nil && i == 0 {
+			return fmt.Errorf("port %d cannot be published: %w; stop what uses it, or publish another", port, err)
+		} else if err != nil {
+			break // browsers fall back to IPv4
+		}
+		p.listeners[port] = append(p.listeners[port], l)
+		go accept(l, func(outer net.Conn) {
+			defer outer.Close()
+			if inner, err := guest.Dial(port); err == nil {
+				defer inner.Close()
+				pipe(outer.(*net.TCPConn), inner.(*net.TCPConn))
+			}
+		})
+	}
+	return nil
+}
+
+func pipe(a, b *net.TCPConn) {
+	var both sync.WaitGroup
+	for from, to := range map[*net.TCPConn]*net.TCPConn{a: b, b: a} {
+		both.Go(func() {
+			if _, err := io.Copy(to, from); err != nil || to.CloseWrite() != nil {
+				to.Close()
+			}
+		})
+	}
+	both.Wait()
+}
+
+func (p *publisher) close() {
+	p.mu.Lock()
+	p.closed = true
+	p.mu.Unlock()
+	_ = p.set(nil, nil) // closing cannot fail
+}

@@ -1,0 +1,201 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"sync"
+	"syscall"
+
+	"verbot/internal/project"
+	"verbot/internal/wire"
+	"verbot/protocols"
+	"verbot/vm"
+)
+
+// supervisorName is the name under which verbot is started again to hold a workspace. Descriptor 3 is its
+// first client, and 4 the workspace's lock.
+const supervisorName = "verbot-workspace"
+
+// Init must be the first call in main. In a process that verbot has started as part of a workspace,
+// it does that process's work and never returns.
+func Init() {
+	vm.Init()
+	if len(os.Args) != 2 || os.Args[0] != supervisorName {
+		return
+	}
+	syscall.CloseOnExec(4)
+	first, err := wire.FromFile[order, report](os.NewFile(3, "client"))
+	if err == nil {
+		err = supervise(first, os.NewFile(4, "lock"))
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "verbot:", err)
+		os.Exit(ExitFailure)
+	}
+	os.Exit(0)
+}
+
+// A supervisor is the front of a workspace that has a guest.
+type supervisor struct {
+	host
+	lock      *os.File
+	layout    *layout
+	keeper    *project.Keeper
+	guest     *vm.Guest
+	published publisher
+	stop      context.CancelFunc
+	watching  sync.WaitGroup
+	// farewells counts the clients that have yet to be told how their command ended.
+	farewells sync.WaitGroup
+	over      chan struct{}
+
+	mu      sync.Mutex
+	clients []*client
+	ending  bool
+	// cause is why the workspace was ended under its commands.
+	cause error
+}
+
+func supervise(first *serverConn, lock *os.File) error {
+	o, files, err := first.Receive()
+	if err != nil {
+		return err
+	}
+	s := &supervisor{lock: lock, over: make(chan struct{})}
+	s.Workspace, s.loader, s.front = &o.Workspace, o.Workspace.Loader(), s
+	ctx, stop := context.WithCancel(context.Background())
+	s.stop = stop
+	c := s.admit(first, o)
+	if err := s.open(ctx); err != nil {
+		s.leave(c, failure(err))
+		return nil
+	}
+	s.onSignal()
+	s.run(c, o, files)
+	<-s.over
+	s.farewells.Wait()
+	return nil
+}
+
+func (s *supervisor) open(ctx context.Context) (err error) {
+	if err := s.start(); err != nil {
+		return err
+	}
+	if s.layout, err = s.layOut(); err != nil {
+		return err
+	}
+	if s.Project.Note != "" {
+		s.say("warning: %s", s.Project.Note)
+	}
+	for _, warning := range s.layout.survey.Warnings() {
+		s.say("warning: %s", warning)
+	}
+	if s.keeper, err = s.layout.survey.Keep(); err != nil {
+		return err
+	}
+	s.layout.Guards, s.layout.Handle = s.keeper.Guards(), s.handle
+	if s.guest, err = vm.Start(s.layout.Spec); err != nil {
+		return err
+	}
+	s.watching.Go(func() { s.keeper.Watch(ctx, s.guard) })
+	if err := s.published.set(s.current.Load().Publish, s.guest); err != nil {
+		return err
+	}
+	return s.serve(ctx)
+}
+
+// onSignal ends the workspace in good order when the supervisor is told to.
+func (s *supervisor) onSignal() {
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
+	go func() { s.abort(fmt.Errorf("the workspace was ended by a signal (%v)", <-signals)) }()
+}
+
+func (s *supervisor) handle(conn net.Conn, host string, port uint16) {
+	name, err := protocols.ParseHost(host)
+	if err != nil {
+		conn.Close()
+		return
+	}
+	s.proxy.ServeFlow(conn, protocols.Endpoint{Host: name, Port: port})
+}
+
+// guard ends the workspace if its guards cannot be kept up.
+func (s *supervisor) guard(guards []vm.Guard) {
+	if err := s.guest.Guard(guards); err != nil {
+		s.abort(fmt.Errorf("the workspace was ended, since a file could not be protected: %w", err))
+	}
+}
+
+// abort ends the guest under its commands, whose clients are then told why.
+func (s *supervisor) abort(cause error) {
+	s.mu.Lock()
+	if s.cause == nil {
+		s.cause = cause
+	}
+	s.mu.Unlock()
+	s.guest.Close()
+}
+
+// shutDown leaves nothing behind, and lets the next run start.
+func (s *supervisor) shutDown() {
+	s.stop()
+	s.published.close()
+	if s.guest != nil {
+		s.guest.Close()
+	}
+	s.watching.Wait()
+	if s.keeper != nil {
+		s.keeper.Close()
+	}
+	s.close()
+	if _, err := os.Lstat(filepath.Join(s.Project.Root, ".git")); err == nil && s.Project.GitDir == "" && s.Project.Note == "" {
+		s.say("warning: the guest made a git repository here; read .git/config and .git/hooks before you run git on the host")
+	}
+	s.lock.Close()
+	close(s.over)
+}
+
+func (s *supervisor) tell(r report) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range s.clients {
+		c.tell(r)
+	}
+}
+
+func (s *supervisor) reloaded(old, next *applied) error {
+	for _, path := range secretFiles(next.Policy) {
+		if s.layout.shows(path) {
+			s.keeper.Restrict(path, vm.Hidden)
+		}
+	}
+	s.guard(s.keeper.Guards())
+	err := errors.Join(s.guest.SetHostPorts(hostPorts(next.Policy)), s.published.set(next.Publish, s.guest))
+	if !slices.Equal(old.Shares, next.Shares) {
+		err = errors.Join(err, errors.New("the shares stay as they were until the workspace is started again"))
+	}
+	return err
+}
+
+func (s *supervisor) freeze(frozen bool) error {
+	if frozen {
+		return s.guest.Pause()
+	}
+	return s.guest.Resume()
+}
+
+func (s *supervisor) unanswered() {
+	s.mu.Lock()
+	attended := slices.ContainsFunc(s.clients, func(c *client) bool { return c.attended })
+	s.mu.Unlock()
+	if !attended {
+		s.abort(fmt.Errorf("the tripwire paused the workspace, and nobody resumed it within ask-timeout (%v), so the run was ended", s.current.Load().AskTimeout))
+	}
+}

@@ -1,0 +1,175 @@
+// Package workspace wires a policy, a vault, a proxy and a guest together.
+//
+// A workspace lives in a process of its own, the supervisor, so that it can outlast the terminal that started
+// it. Each verbot run is a client of that process. verbot proxy is the same host side with no guest.
+package workspace
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"verbot/internal/home"
+	"verbot/internal/hostpath"
+	"verbot/internal/policy"
+	"verbot/internal/project"
+)
+
+// A Workspace is where a workspace's things are. It need not exist yet.
+type Workspace struct {
+	Name    string
+	Dirs    home.Dirs
+	Project project.Project
+	// UserHome is the user's home on the host, resolved.
+	UserHome string
+	// PolicyPath and TracePath are as the user gave them, or empty.
+	PolicyPath, TracePath string
+}
+
+const nameCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+
+// Locate finds a workspace from the working directory. With no name, it is named after the project's path.
+func Locate(name string) (*Workspace, error) {
+	dirs, err := home.Find()
+	if err != nil {
+		return nil, err
+	}
+	cwd, err := os.Getwd()
+	if err != nil {
+		return nil, fmt.Errorf("the working directory cannot be found: %w", err)
+	}
+	w := &Workspace{Name: name, Dirs: dirs, UserHome: "/home/user"}
+	if dir := os.Getenv("HOME"); filepath.IsAbs(dir) && hostpath.Real(dir) != "/" {
+		w.UserHome = hostpath.Real(dir)
+	}
+	w.Project = project.Find(cwd, w.UserHome)
+	if name == "" {
+		w.Name = defaultName(w.Project.Root)
+	} else if len(name) > 64 || strings.Trim(name, nameCharacters) != "" || name[0] == '.' || name[0] == '-' {
+		return nil, fmt.Errorf("%q is not a workspace name: use up to 64 letters, digits, dots, hyphens and underscores, starting with a letter or digit", name)
+	}
+	return w, nil
+}
+
+func defaultName(root string) string {
+	base := strings.Map(func(r rune) rune {
+		if strings.ContainsRune(nameCharacters, r) {
+			return r
+		}
+		return '-'
+	}, filepath.Base(root))
+	base = cmp.Or(strings.Trim(base[:min(len(base), 32)], ".-"), "project")
+	sum := sha256.Sum256([]byte(root))
+	return fmt.Sprintf("%s-%x", base, sum[:6])
+}
+
+func (w *Workspace) path(name string) string { return filepath.Join(w.Dirs.Workspaces(), w.Name, name) }
+
+// Trace returns the path of the trace.
+func (w *Workspace) Trace() string { return cmp.Or(w.TracePath, w.path("trace.jsonl")) }
+
+// Loader returns the loader of the workspace's policy.
+func (w *Workspace) Loader() policy.Loader {
+	l := policy.Loader{Path: w.PolicyPath, Workspace: w.Name, Dirs: w.Dirs, Project: w.Project.Root, Base: policy.BaseRules}
+	if w.checkProject() != nil {
+		l.Project = "" // no guest runs there
+	}
+	return l
+}
+
+// checkProject refuses a project folder that would undo the isolation.
+func (w *Workspace) checkProject() error {
+	switch root := w.Project.Root; {
+	case root == w.UserHome:
+		return errors.New("this is your home folder, which a workspace hides; change to a project's folder first")
+	case root == "/" || root == "/home" || root == "/usr" || root == "/etc" || root == "/var" || root == "/run" || hostpath.Within(root, "/proc", "/sys") || root == "/dev":
+		return fmt.Errorf("%s cannot be a project folder, since the guest could write to it; change to a project's folder first", root)
+	case root == hostpath.Real(w.Dirs.Config) || root == hostpath.Real(w.Dirs.State) || hostpath.Within(root, hostpath.Real(w.Dirs.Workspaces())):
+		return fmt.Errorf("%s is verbot's own folder; change to a project's folder first", root)
+	}
+	return nil
+}
+
+// A state is what a workspace keeps from run to run, besides its home and its trace.
+type state struct {
+	Project string `json:"project"`
+	// Placeholders has each credential's, by name.
+	Placeholders map[string]string `json:"placeholders"`
+}
+
+func (w *Workspace) statePath() string { return w.path("workspace.json") }
+
+var errRunning = errors.New("is running")
+
+// lock takes the lock that is held for as long as the workspace runs.
+func (w *Workspace) lock() (*os.File, error) {
+	if err := os.MkdirAll(w.path(""), 0o700); err != nil {
+		return nil, fmt.Errorf("%w; set VERBOT_HOME to a folder that you can write to", err)
+	}
+	f, err := os.OpenFile(w.path("lock"), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		if f.Close(); errors.Is(err, syscall.EWOULDBLOCK) {
+			return nil, fmt.Errorf("workspace %s %w", w.Name, errRunning)
+		}
+		return nil, err
+	}
+	return f, nil
+}
+
+// A Summary describes a workspace that exists.
+type Summary struct {
+	Name    string `json:"name"`
+	State   string `json:"state"` // running, paused or stopped
+	Project string `json:"project"`
+}
+
+// List describes each workspace.
+func List(dirs home.Dirs) ([]Summary, error) {
+	entries, err := os.ReadDir(dirs.Workspaces())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var list []Summary
+	for _, e := range entries {
+		w := &Workspace{Name: e.Name(), Dirs: dirs}
+		stored, found, err := home.Load[state](w.statePath())
+		if !found && err == nil {
+			continue
+		}
+		summary := Summary{w.Name, "stopped", stored.Project}
+		if status, err := w.control(opStatus); err == nil {
+			summary.State = status
+		}
+		list = append(list, summary)
+	}
+	return list, nil
+}
+
+// Remove deletes a workspace that is not running: its home, its placeholders and its trace.
+func (w *Workspace) Remove() error {
+	if _, err := os.Stat(w.path("")); err != nil {
+		return fmt.Errorf("there is no workspace %s; verbot workspace list shows those that exist", w.Name)
+	}
+	lock, err := w.lock()
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	// Go's module cache, for one, is made of folders that their owner cannot write to.
+	_ = filepath.WalkDir(w.path("home"), func(path string, e fs.DirEntry, _ error) error {
+		if e != nil && e.IsDir() {
+			_ = os.Chmod(path, 0o700) // RemoveAll reports what is left in the way
+		}
+		return nil
+	})
+	return os.RemoveAll(w.path(""))
+}
