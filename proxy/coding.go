@@ -126,7 +126,10 @@ func (x *exchange) makeReadable(resp *http.Response) (io.Closer, error) {
 	codings := codingsOf(resp.Header)
 	// Only a host that is sent a secret is suspected for what cannot be read.
 	suspect := x.upstream.Credentials.Names(x.req.To)
-	if codings == nil || !suspect && slices.ContainsFunc(codings, func(c string) bool { return decoders[c] == nil }) {
+	switch unknown := slices.ContainsFunc(codings, func(c string) bool { return decoders[c] == nil }); {
+	case unknown && suspect:
+		return nil, errUnreadable
+	case unknown || codings == nil:
 		return opened, nil
 	}
 	invited := strings.Contains(strings.ToLower(x.in.Header.Get("Accept-Encoding")), codings[0])

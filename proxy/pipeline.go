@@ -1,7 +1,9 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -70,8 +72,8 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	defer x.body.release()
 
 	err := x.guarded(paused)
-	if cause := context.Cause(ctx); err != nil && cause != nil {
-		err = cause
+	if _, refused := errors.AsType[*refusal](err); err != nil && !refused {
+		err = cmp.Or(context.Cause(ctx), err) // why it was cut, rather than what that led to
 	}
 	cutShort := err != nil && x.answered
 	if err != nil && !x.answered {

@@ -1,6 +1,11 @@
 package proxy
 
 import (
+	"cmp"
+	"errors"
+	"net/http"
+	"time"
+
 	"verbot/firewall"
 	"verbot/swap"
 )
@@ -12,15 +17,23 @@ func (x *exchange) checkPlaceholders() error {
 			return x.tripped(trip)
 		}
 	}
-	// A client that waits for leave to send its body is not asked for one that would be refused anyway.
-	if x.in.Header.Get("Expect") != "" {
-		if _, d := x.upstream.Judge(&x.req); d.Verdict != firewall.Allow {
-			return nil
+	if x.in.ContentLength == 0 {
+		return nil
+	}
+	_, d := x.upstream.Judge(&x.req)
+	if d.Verdict == firewall.Allow {
+		return x.body.readHead()
+	}
+	// The request will be refused, and its body is only worth a look for the alarm. A client that waits for
+	// leave to send it is not given that. net/http hides Expect in HTTP/2, where it goes with large bodies.
+	if x.in.Header["Expect"] == nil && (x.in.ProtoMajor == 1 || x.in.ContentLength <= maxHead) {
+		control := http.NewResponseController(x.w)
+		_ = control.SetReadDeadline(time.Now().Add(headPatience)) // both versions of HTTP have deadlines
+		if err := x.body.readHead(); !errors.Is(err, errBadBody) {
+			return cmp.Or(err, control.SetReadDeadline(time.Time{}))
 		}
 	}
-	err := x.body.readHead()
-	x.req.Body = x.body.head
-	return err
+	return nil
 }
 
 // checkBody passes a piece of a body or message by the tripwire, and returns what may be forwarded.

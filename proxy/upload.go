@@ -54,11 +54,10 @@ func (u *upload) init(x *exchange) {
 	}
 }
 
+var errBadBody = refuse(byAmbiguity, "the request's body is malformed or was cut short")
+
 // readHead reads the start of the body, and checks it.
 func (u *upload) readHead() (err error) {
-	if u.complete {
-		return nil
-	}
 	length, size := u.x.in.ContentLength, int64(maxHead)
 	if length > 0 {
 		size = min(length, size)
@@ -77,8 +76,9 @@ func (u *upload) readHead() (err error) {
 		err = u.readPatiently()
 	}
 	if err != nil {
-		return refuse(byAmbiguity, "the request's body is malformed or was cut short")
+		return errBadBody
 	}
+	u.x.req.Body = u.head
 	u.ended.Store(u.complete)
 	if u.ready, err = u.check(u.head, u.complete); err != nil {
 		return err

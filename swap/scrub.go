@@ -66,10 +66,15 @@ func (s *Scrubber) Feed(piece []byte, last bool) []byte {
 		s.work = append(append(s.work[:0], s.pending...), piece...)
 		b = s.work
 	}
-	safe := len(b) // a needle that starts before this is whole, with the Base64 digit on each side
-	if !last {
-		safe -= s.secrets.tail(b, s.secrets.longest+2)
+	if last {
+		return s.scrub(b, len(b))
 	}
+	// A needle that starts before that is whole, with the Base64 digit on each side.
+	return s.scrub(b, len(b)-s.secrets.tail(b, s.secrets.longest+2))
+}
+
+// scrub returns b up to safe, or up to the end of a needle that starts before it, and keeps the rest pending.
+func (s *Scrubber) scrub(b []byte, safe int) []byte {
 	out, done, scanned := s.out[:0], s.sent, 0
 	for {
 		n, at := s.secrets.find(b, scanned)
@@ -119,36 +124,23 @@ func (s *Scrubber) Holding() bool { return len(s.pending) > s.sent }
 // Settle is for a stream that has gone quiet. It returns what is being held back, but for what is clearly
 // the start of a secret. From a host that does not know the secret, that takes more than can be guessed.
 func (s *Scrubber) Settle() []byte {
-	b := s.pending
-	keep := s.secrets.unfinished(b, func(n *needle, matched int) bool {
-		return s.knows(n) || matched >= min(n.public+unguessable, len(n.text))
-	})
-	if n, _ := s.secrets.find(b, 0); n != nil {
-		return s.settleWhole(keep)
-	}
-	from := s.sent
-	s.sent = max(keep, from)
-	return b[from:s.sent]
-}
-
-// unguessable is a number of characters of a secret that cannot be found by trying.
-const unguessable = 12
-
-// settleWhole settles held bytes that have a whole secret among them, as if the message ended with it.
-func (s *Scrubber) settleWhole(keep int) []byte {
+	var out []byte
 	end := 0
 	for n, at := s.secrets.find(s.pending, 0); n != nil; n, at = s.secrets.find(s.pending, end) {
 		end = at + len(n.text)
 	}
-	if keep >= end {
-		end = keep
+	if end > 0 {
+		out = s.scrub(bytes.Clone(s.pending), end)
 	}
-	rest := bytes.Clone(s.pending[end:])
-	s.pending = s.pending[:end]
-	out := s.Feed(nil, true)
-	s.pending = rest
-	return out
+	from := s.sent
+	s.sent = max(from, s.secrets.unfinished(s.pending, func(n *needle, matched int) bool {
+		return s.knows(n) || matched >= n.public+unguessable
+	}))
+	return append(out, s.pending[from:s.sent]...)
 }
+
+// unguessable is a number of characters of a secret that cannot be found by trying.
+const unguessable = 12
 
 // Header scrubs the values of a header or trailer in place, and drops a field that has a secret for a name.
 func (s *Scrubber) Header(h http.Header) {
