@@ -101,7 +101,9 @@ func TestDecide(t *testing.T) {
 		"deny web h DELETE; ask web h write; default allow": {
 			"DELETE h": "deny 1", "POST h": "ask 2", "GET h": "allow default", "GET h/?_method=zap": "deny 1", "MOVE h": "ask 2",
 		},
-		"ask web h destructive": {"DELETE h": "ask 1", "MOVE h": "deny default"},
+		"deny web h read on /secret; allow web h": {"WS h/secret": "deny 1", "POST h/secret": "allow 2"},
+		"allow web app.localhost":                 {"GET app.localhost": "allow 1", "GET admin.localhost": "deny default", "GET localhost": "deny default"},
+		"ask web h destructive":                   {"DELETE h": "ask 1", "MOVE h": "deny default"},
 		"deny web h on /admin/**; deny web h on /p/*/vars; deny web h on /key; allow web h": {
 			"GET h/admin": "deny 1", "GET h/%61dmin/x": "deny 1", "GET h/admin;v=1/x": "deny 1", "GET h/admin%2fx": "deny 1", "GET h/%2561dmin": "deny 1",
 			"GET h/x/%2e%2e/admin": "deny 1", "GET h/p/a%2Fb/vars": "deny 2", "GET h/key/": "deny 3", "GET h/administrator": "allow 4",

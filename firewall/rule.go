@@ -123,7 +123,8 @@ func (r *Rule) covers(a *protocols.Action) certainty {
 	switch {
 	case slices.Contains(r.Effects, a.Effect), a.Verb != "" && r.listsVerb(a.Verb):
 		listed = surely
-	case a.Verb == "", a.Effect == protocols.Unknown && len(r.Effects) > 0:
+	// An unusual action may also have its verb's usual effect: a server can ignore an upgrade.
+	case a.Verb == "", a.Effect == protocols.Unknown && len(r.Effects) > 0, a.Unusual && slices.Contains(r.Effects, protocols.Read):
 		listed = maybe
 	}
 	return min(listed, r.coversResource(a))

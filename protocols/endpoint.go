@@ -91,10 +91,10 @@ func literal(host string) (netip.Addr, bool) {
 	return addr.Unmap(), err == nil && addr.Zone() == ""
 }
 
-// Addr returns the address that the host stands for without a look-up. The names of localhost (RFC 6761)
-// and ::1 all give 127.0.0.1, since they are one place to a policy.
+// Addr returns the address that the host stands for without a look-up. Both localhost and ::1 give
+// 127.0.0.1, since the three are one place to a policy.
 func (e Endpoint) Addr() (netip.Addr, bool) {
-	if e.Host == "localhost" || e.Host == "::1" || strings.HasSuffix(e.Host, ".localhost") {
+	if e.Host == "localhost" || e.Host == "::1" {
 		return netip.AddrFrom4([4]byte{127, 0, 0, 1}), true
 	}
 	return literal(e.Host)

@@ -6,7 +6,9 @@ import (
 	"io"
 	"mime"
 	"mime/multipart"
+	"regexp"
 	"strings"
+	"sync"
 )
 
 // overrides returns the methods that a request asks to be taken for. Web frameworks honour these in a
@@ -21,20 +23,66 @@ func overrides(r *Request) []string {
 		}
 	}
 	found = append(found, formOverrides(r.Query)...)
-	if len(r.Body) == 0 || !strings.EqualFold(r.Method, "POST") {
+	if len(r.Body) == 0 {
 		return found
 	}
-	kind, params, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
-	switch {
-	case strings.HasPrefix(kind, "multipart/"):
+	switch formOf(r) {
+	case multipartForm:
+		_, params, err := mime.ParseMediaType(r.Header.Get("Content-Type"))
+		if err != nil && MayOverride(r, r.Body) {
+			return append(found, "?") // a server may still find the parts
+		}
 		return append(found, multipartOverrides(r.Body, params["boundary"])...)
-	case strings.HasSuffix(kind, "json"):
+	case jsonForm:
 		return append(found, jsonOverrides(r.Body)...)
-	case kind == "" || kind == "application/x-www-form-urlencoded":
+	case plainForm:
 		return append(found, formOverrides(string(r.Body))...)
+	default:
+		return found
 	}
-	return found
 }
+
+// A form is the kind of body in which a framework looks for a method.
+type form uint8
+
+const (
+	noForm form = iota
+	plainForm
+	multipartForm
+	jsonForm
+)
+
+func formOf(r *Request) form {
+	kind, _, _ := strings.Cut(strings.ToLower(r.Header.Get("Content-Type")), ";")
+	switch kind = strings.TrimSpace(kind); {
+	case !strings.EqualFold(r.Method, "POST"):
+		return noForm
+	case strings.HasPrefix(kind, "multipart/"):
+		return multipartForm
+	case strings.HasSuffix(kind, "json"):
+		return jsonForm
+	case kind == "" || strings.HasPrefix(kind, "application/x-www-form-urlencoded"):
+		return plainForm
+	}
+	return noForm
+}
+
+// MayOverride reports whether a stretch of a request's body looks as if it names another method.
+// It is for the part of a body that streams, and so cannot be parsed.
+func MayOverride(r *Request, stretch []byte) bool {
+	switch formOf(r) {
+	case plainForm:
+		return formOverrides(string(stretch)) != nil
+	case multipartForm:
+		return methodPart().Match(stretch)
+	case jsonForm:
+		return bytes.Contains(stretch, []byte(`"_method"`))
+	default:
+		return false
+	}
+}
+
+var methodPart = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`;\s*(?i:name)="?[_.]method["\r\n;]`) })
 
 // isOverride ignores the punctuation that gateways rewrite: CGI reads "-" as "_", and PHP reads "." so too.
 func isOverride(name string) bool {
@@ -53,7 +101,7 @@ var punctuation = strings.NewReplacer("_", "-", ".", "-")
 func formOverrides(form string) []string {
 	var found []string
 	for field := range strings.FieldsFuncSeq(form, func(r rune) bool { return r == '&' || r == ';' }) {
-		if name, value, _ := strings.Cut(field, "="); isOverride(unescape(strings.ReplaceAll(name, "+", " "))) {
+		if name, value, assigned := strings.Cut(field, "="); assigned && len(name) < 100 && isOverride(unescape(strings.ReplaceAll(name, "+", " "))) {
 			found = append(found, unescape(value))
 		}
 	}

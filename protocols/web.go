@@ -64,9 +64,9 @@ func Web(r *Request) []Action {
 		for _, verb := range verbs {
 			a.Protocol, a.Verb, a.Effect, a.Unusual = "web", verb, methods[verb], false
 			switch upgrade := r.Upgrade(); {
-			case upgrade == "websocket" && a.Effect == Read:
+			case upgrade == "websocket" && verb == "GET":
 				a.Effect, a.Unusual = Write, true
-			case upgrade != "websocket" && upgrade != "":
+			case upgrade != "":
 				a.Effect, a.Unusual = Unknown, true
 			}
 			actions = append(actions, a)

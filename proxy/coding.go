@@ -41,7 +41,10 @@ var decoders = map[string]func(*bufio.Reader) (io.ReadCloser, error){
 
 func gunzip(r *bufio.Reader) (io.ReadCloser, error) { return gzip.NewReader(r) }
 
-const maxCodings = 3
+const (
+	maxCodings       = 3
+	maxSpool   int64 = 4 << 30
+)
 
 // noCodings are what servers put in Content-Encoding that compresses nothing.
 var noCodings = []string{"", "identity", "none", "binary", "utf-8", "utf8", "aws-chunked"}
@@ -133,7 +136,9 @@ func (x *exchange) makeReadable(resp *http.Response) (io.Closer, error) {
 		return opened, nil
 	}
 	invited := strings.Contains(strings.ToLower(x.in.Header.Get("Accept-Encoding")), codings[0])
-	if resp.ContentLength >= 0 && (resp.ContentLength <= maxHead || !invited) || resp.StatusCode == http.StatusPartialContent {
+	kind := resp.Header.Get("Content-Type")
+	isFile := resp.ContentLength >= 0 || strings.HasPrefix(kind, "application/") && !strings.Contains(kind, "json") && !strings.Contains(kind, "event")
+	if isFile && !invited || 0 <= resp.ContentLength && resp.ContentLength <= maxHead || resp.StatusCode == http.StatusPartialContent {
 		copied, err := spool(opened, resp.ContentLength)
 		if err != nil {
 			return nil, errors.Join(err, opened.Close())
@@ -187,13 +192,18 @@ func spool(body *stack, length int64) (*io.SectionReader, error) {
 	if err := os.Remove(f.Name()); err != nil {
 		return nil, err
 	}
-	n, err := io.Copy(f, body)
+	n, err := io.Copy(f, io.LimitReader(body, maxSpool+1))
+	if n > maxSpool {
+		err = fmt.Errorf("%w: it is over the limit of %d GiB", errUnreadable, maxSpool>>30)
+	}
 	return io.NewSectionReader(f, 0, n), err
 }
 
 func (x *exchange) holdsSecret(packed io.Reader, codings []string) (bool, error) {
 	plain, err := decode(packed, codings)
-	if err != nil {
+	if errors.Is(err, io.EOF) {
+		return false, nil // an empty body
+	} else if err != nil {
 		return false, err
 	}
 	defer plain.Close()

@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"verbot/firewall"
@@ -206,6 +207,16 @@ func (n *network) race(ctx context.Context, addrs []netip.AddrPort) (net.Conn, n
 type dialled struct {
 	net.Conn
 	what firewall.Dial
+}
+
+// Write is slow to fail. A server that turns down an upload answers and hangs up, and net/http reports
+// whichever of the two it notices first.
+func (c *dialled) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	if errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) {
+		time.Sleep(100 * time.Millisecond)
+	}
+	return n, err
 }
 
 func (c *dialled) CloseWrite() error { return closeWrite(c.Conn) }

@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -72,6 +73,27 @@ func TestRequestsAreForwardedAsSent(t *testing.T) {
 			t.Errorf("five guest connections did not share one upstream: %q", l.network)
 		}
 	}
+}
+
+func TestResponsesWithNoBody(t *testing.T) {
+	bothVersions(t, "allow web example.test"+withToken, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Encoding", "gzip")
+		if r.Method == http.MethodHead {
+			w.Header().Set("Content-Length", "123")
+		}
+		w.WriteHeader(must(strconv.Atoi(r.URL.Path[1:])))
+	}, func(t *testing.T, l *lab) {
+		for _, host := range []string{apiURL, "https://old.example.test"} {
+			for _, status := range []int{200, 204, 304} {
+				if r := l.do("GET", fmt.Sprint(host, "/", status), nil); r.status != status || r.err != nil {
+					t.Errorf("%s: %+v", host, r)
+				}
+			}
+			if r := l.do("HEAD", host+"/200", nil); r.header.Get("Content-Length") != "123" || r.err != nil {
+				t.Errorf("HEAD %s: %+v", host, r)
+			}
+		}
+	})
 }
 
 func TestHTTP2ClientAndHTTP1Server(t *testing.T) {
@@ -142,6 +164,35 @@ func TestExpectContinue(t *testing.T) {
 			t.Errorf("continued: %v; %+v", continued, r)
 		}
 	})
+}
+
+func TestAMethodOverrideCannotHideInABody(t *testing.T) {
+	const form = "Content-Type: application/x-www-form-urlencoded"
+	ends := make(chan error, 2)
+	l := newLab(t, "allow web api.example.test block-destructive", func(_ http.ResponseWriter, r *http.Request) {
+		_, err := io.Copy(io.Discard, r.Body)
+		ends <- err
+	})
+	l.wantRefused(l.do("POST", apiURL, bytes.NewReader(compress("gzip", "_method=DELETE")), form, "Content-Encoding: gzip"), "p.rules:1", "DELETE")
+	l.wantRefused(l.do("POST", apiURL, strings.NewReader(`{"_method":"DELETE"}`), "Content-Type: application/json; a=1; a=2"), "p.rules:1", "DELETE")
+	pad := "a=" + strings.Repeat("x", 2*maxHead)
+	if r := l.do("POST", apiURL, strings.NewReader(pad+"&%5Fmethod=DELETE"), form); r.status != 403 || <-ends == nil {
+		t.Errorf("an override after the head: %+v", r)
+	}
+	if r := l.do("POST", apiURL, strings.NewReader(pad+"&payment_method=card"), form); r.status != 200 || <-ends != nil {
+		t.Errorf("a long form with none: %+v", r)
+	}
+}
+
+func TestAnEarlyAnswerToAnUploadArrives(t *testing.T) {
+	l := newLab(t, "allow web example.test", func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "too large", http.StatusRequestEntityTooLarge)
+	})
+	for range 5 {
+		if r := l.do("PUT", "https://old.example.test", bytes.NewReader(make([]byte, 20<<20))); r.status != http.StatusRequestEntityTooLarge {
+			t.Fatalf("%+v", r)
+		}
+	}
 }
 
 func TestEachRedirectIsJudgedAfresh(t *testing.T) {

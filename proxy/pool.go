@@ -50,6 +50,7 @@ func (u *upstream) pool(w wire, what firewall.Dial) *http.Transport {
 		DisableCompression:     true,
 		MaxIdleConns:           1024,
 		MaxIdleConnsPerHost:    256,
+		ExpectContinueTimeout:  250 * time.Millisecond, // for a server that ignores Expect
 		IdleConnTimeout:        90 * time.Second,
 		MaxResponseHeaderBytes: 4 * maxHeaderBytes,
 	}

@@ -21,7 +21,10 @@ var (
 
 const maxTraced = 2048 // bytes of any one text of the guest's
 
-func (p *Policy) redact(s string) string { return text.Clip(p.Credentials.Redact(s), maxTraced) }
+// redact looks at more than it keeps, so that the cut cannot leave the start of a secret behind.
+func (p *Policy) redact(s string) string {
+	return text.Clip(p.Credentials.Redact(text.Clip(s, 4*maxTraced)), maxTraced)
+}
 
 // about fills in which request a record is about.
 func (x *exchange) about(r *trace.Record) {

@@ -183,8 +183,8 @@ func (x *exchange) fail(err error) {
 		h.Set("Content-Type", "application/json")
 	}
 	h.Set("Content-Length", strconv.Itoa(len(body)))
-	unread := x.in.ProtoMajor == 1 && !x.body.ended.Load()
-	if unread || x.flow.excess {
+	unread := !x.body.ended.Load() && body != nil
+	if x.in.ProtoMajor == 1 && !x.body.ended.Load() || x.flow.excess {
 		h.Set("Connection", "close")
 	}
 	x.w.WriteHeader(statusOf(err))
@@ -194,10 +194,17 @@ func (x *exchange) fail(err error) {
 	}
 }
 
-// drain reads on for a while, since many clients send all of a body before they look for an answer.
+// drain gives a client that is still sending the time to read its answer. Many send all of a body first.
 func (x *exchange) drain() {
 	control := http.NewResponseController(x.w)
-	if cmp.Or(control.Flush(), control.SetReadDeadline(time.Now().Add(5*time.Second))) == nil && x.body.head != nil {
+	switch {
+	case cmp.Or(control.Flush(), control.SetReadDeadline(time.Now().Add(5*time.Second))) != nil:
+	case x.in.ProtoMajor == 2: // returning resets the stream, and curl then drops the body that it was sent
+		select {
+		case <-x.in.Context().Done():
+		case <-time.After(250 * time.Millisecond):
+		}
+	case x.body.head != nil:
 		_, _ = io.Copy(io.Discard, x.in.Body)
 	}
 }

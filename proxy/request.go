@@ -80,6 +80,8 @@ func (x *exchange) normalise() error {
 		return refuse(byAmbiguity, "a tunnel inside a connection would hide where it leads")
 	case !strings.HasPrefix(x.req.Path, "/") && x.req.Path != "*", strings.Contains(x.in.RequestURI, " "):
 		return refuse(byAmbiguity, "the request's target is not a path")
+	case strings.HasPrefix(x.req.Path, "//") && x.in.URL.EscapedPath() != x.req.Path:
+		return refuse(byAmbiguity, "a path that starts with two slashes can be passed on only if it is percent-encoded in full")
 	case x.in.ProtoMajor == 2 && x.in.Header["Host"] != nil && x.in.Header.Get("Host") != x.in.Host:
 		return refuse(byAmbiguity, "the Host header and :authority differ")
 	}
@@ -105,6 +107,9 @@ func (x *exchange) outbound() *http.Request {
 	}
 	if x.tripwire != nil || x.upstream.Credentials.Names(x.req.To) || x.upstream.Credentials.Scrubber(x.req.To) != nil {
 		askForReadable(out.Header)
+	}
+	if strings.Contains(strings.Join(out.Header["Range"], ","), ",") && x.upstream.Credentials.Names(x.req.To) {
+		delete(out.Header, "Range") // several ranges could cut a secret into parts; any server may ignore them
 	}
 	if parent := x.upstream.parent(x.req.To, false); !x.encrypted && parent != nil && parent.Scheme != "socks5" {
 		target.Opaque = "//" + strings.TrimSuffix(target.Host, ":80") + x.req.Path

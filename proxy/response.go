@@ -15,8 +15,11 @@ import (
 
 const (
 	pieceSize = 32 << 10
-	// settleAfter is how long a stream may be quiet before the word that it ended in is let out.
-	settleAfter = 100 * time.Millisecond
+	// How long a stream may be quiet before the word that it ended in is let out: from any host, and from
+	// one that is sent a secret, and so could be in the middle of it.
+	settleAfter, suspectSettleAfter = 100 * time.Millisecond, time.Second
+	// A body up to this size comes in a packet or two, so waiting for all of it delays nothing.
+	smallBody = 16 << 10
 )
 
 var pieces = sync.Pool{New: func() any { return new([pieceSize]byte) }}
@@ -69,7 +72,10 @@ func (x *exchange) relay(resp *http.Response) error {
 	if isGRPC(resp.Header) {
 		frames = new(grpcFrames)
 	}
-	err := pump(resp.Body, scrubber, frames, func(piece []byte, last bool) error {
+	err := x.pump(resp.Body, scrubber, frames, func(piece []byte, last bool) error {
+		if len(piece) == 0 {
+			return nil // a 204 or a 304 takes not even that
+		}
 		n, err := x.w.Write(piece)
 		if x.record.BytesIn += int64(n); err != nil || last {
 			return err // the end goes out once the request is in the trace
@@ -99,7 +105,7 @@ func settleLength(resp *http.Response, scrubber *swap.Scrubber) error {
 	case isGRPC(resp.Header) || resp.StatusCode == http.StatusPartialContent:
 		scrubber.KeepLength()
 	case resp.ContentLength < 0:
-	case possibly && resp.ContentLength <= maxHead:
+	case likely && resp.ContentLength <= maxHead, possibly && resp.ContentLength <= smallBody:
 		body := make([]byte, resp.ContentLength)
 		if _, err := io.ReadFull(resp.Body, body); err != nil {
 			return err
@@ -136,17 +142,21 @@ func (x *exchange) writeHeader(resp *http.Response) {
 		setLength(resp, -1) // only a chunked body can carry a trailer
 		delete(h, "Content-Length")
 	}
-	if x.in.ProtoMajor == 1 && !x.body.ended.Load() && resp.StatusCode >= http.StatusMultipleChoices {
-		h.Set("Connection", "close") // the server has turned down a body that is still coming
+	if x.in.ProtoMajor == 1 && !x.body.ended.Load() {
+		h.Set("Connection", "close") // the rest of the body may never be read, and must not be taken for a request
 	}
 	x.answered, x.record.Status = true, resp.StatusCode
 	x.w.WriteHeader(resp.StatusCode)
 }
 
 // pump copies a stream through the scrubber, which may be nil, as may frames.
-func pump(src io.Reader, scrubber *swap.Scrubber, frames *grpcFrames, write func(piece []byte, last bool) error) error {
+func (x *exchange) pump(src io.Reader, scrubber *swap.Scrubber, frames *grpcFrames, write func(piece []byte, last bool) error) error {
 	if scrubber == nil {
 		return eachPiece(src, write)
+	}
+	patience := settleAfter
+	if x.upstream.Credentials.Names(x.req.To) {
+		patience = suspectSettleAfter
 	}
 	var (
 		mu       sync.Mutex
@@ -177,9 +187,9 @@ func pump(src io.Reader, scrubber *swap.Scrubber, frames *grpcFrames, write func
 		switch {
 		case !scrubber.Holding():
 		case timer == nil:
-			timer = time.AfterFunc(settleAfter, settle)
+			timer = time.AfterFunc(patience, settle)
 		default:
-			timer.Reset(settleAfter)
+			timer.Reset(patience)
 		}
 		return err
 	})

@@ -42,7 +42,7 @@ func (x *exchange) upgrade(resp *http.Response, scrubber *swap.Scrubber) error {
 		return err
 	}
 	up := func() error { return x.proxy.send(x.ctx, server, guest, &sent) }
-	down := func() error { return pump(server, scrubber, nil, toGuest) }
+	down := func() error { return x.pump(server, scrubber, nil, toGuest) }
 	switch {
 	case protocol != "websocket" && scrubber != nil:
 		scrubber.KeepLength() // its framing is not known

@@ -10,6 +10,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"verbot/firewall"
+	"verbot/protocols"
 )
 
 const (
@@ -35,6 +38,8 @@ type upload struct {
 	pending chan read // a read of the head that outlasted its patience
 	frames  *grpcFrames
 	warned  bool
+	// recent is the end of the body so far. It is nil unless another method would be judged differently.
+	recent []byte
 }
 
 type read struct {
@@ -77,6 +82,10 @@ func (u *upload) readHead() (err error) {
 	}
 	if err != nil {
 		return errBadBody
+	}
+	if spare := size - int64(len(u.head)); spare > 0 {
+		u.reserved.Add(-spare)
+		u.x.proxy.buffered.Release(spare)
 	}
 	u.x.req.Body = u.head
 	u.ended.Store(u.complete)
@@ -132,10 +141,10 @@ func (u *upload) check(piece []byte, last bool) ([]byte, error) {
 	return u.x.checkBody(wire, piece, u.frames != nil && u.frames.endsMessage(piece) || last, &u.warned)
 }
 
-// checkCompressed shows the tripwire what the head holds, as far as it can be unpacked.
+// checkCompressed shows the tripwire and the later steps what the head holds, as far as it can be unpacked.
 func (u *upload) checkCompressed() error {
 	codings := codingsOf(u.x.in.Header)
-	if u.x.tripwire == nil || codings == nil {
+	if codings == nil {
 		return nil
 	}
 	plain, err := decode(bytes.NewReader(u.head), codings)
@@ -145,11 +154,41 @@ func (u *upload) checkCompressed() error {
 	defer plain.Close()
 	var tripped error
 	wire := u.x.upstream.Credentials.Tripwire(u.x.req.To)
+	u.x.req.Body = nil
 	_ = eachPiece(io.LimitReader(plain, maxBody), func(piece []byte, _ bool) error {
-		_, tripped = u.x.checkBody(wire, piece, false, &u.warned)
+		if len(u.x.req.Body) < maxHead {
+			u.x.req.Body = append(u.x.req.Body, piece...)
+		}
+		if wire != nil {
+			_, tripped = u.x.checkBody(wire, piece, false, &u.warned)
+		}
 		return tripped
 	})
 	return tripped
+}
+
+const overrideWindow = 128
+
+// watchOverride has the rest of the body searched for a method override, if one could make a difference.
+func (u *upload) watchOverride() {
+	unnamed := protocols.Action{Protocol: "web", Resource: u.x.record.Actions[0].Resource}
+	if u.x.upstream.Firewall.Decide(u.x.req.To, []protocols.Action{unnamed}).Verdict != firewall.Allow {
+		u.recent = append([]byte{}, u.head[max(len(u.head)-overrideWindow, 0):]...)
+	}
+}
+
+func (u *upload) checkOverride(piece []byte) error {
+	if u.recent == nil {
+		return nil
+	}
+	stretch := append(u.recent, piece...)
+	if protocols.MayOverride(&u.x.req, stretch) {
+		err := refuse(byAmbiguity, "the body names another method after the request has begun to be forwarded; send that field first")
+		u.x.stream.cut(err)
+		return err
+	}
+	u.recent = append(stretch[:0], stretch[max(len(stretch)-overrideWindow, 0):]...)
+	return nil
 }
 
 // attach makes the upload an outbound request's body.
@@ -158,6 +197,7 @@ func (u *upload) attach(out *http.Request) {
 	switch {
 	case !u.complete:
 		out.Body = u
+		u.watchOverride()
 	case len(u.head) == 0 && len(out.Trailer) == 0:
 		out.ContentLength, out.Body = 0, http.NoBody
 	default:
@@ -187,6 +227,9 @@ func (u *upload) Read(p []byte) (int, error) {
 		last := errors.Is(r.err, io.EOF)
 		if r.err != nil && !last {
 			return 0, fmt.Errorf("reading the request's body: %w", r.err)
+		}
+		if err := u.checkOverride(r.piece); err != nil {
+			return 0, err
 		}
 		if u.ready, r.err = u.check(r.piece, last); r.err != nil {
 			return 0, r.err

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"net/url"
 	"strings"
 )
@@ -17,6 +18,9 @@ type needle struct {
 	standIn, fitted replacement
 	// public is how many bytes at the start of text give nothing away.
 	public int
+	// weak marks a needle that ordinary text may hold by chance, or share with it: a short secret, or a
+	// part of one. It counts only from the hosts that the secret is sent to.
+	weak bool
 }
 
 // A replacement takes a needle's place. In Base64, the digit on each side of the needle holds a few bits of
@@ -36,6 +40,18 @@ var escapes = []func(string) string{
 	func(s string) string { return strings.ReplaceAll(url.QueryEscape(s), "%2F", "/") }, // Python's quote
 	jsonEscape,
 	func(s string) string { return strings.ReplaceAll(jsonEscape(s), "/", `\/`) }, // PHP's JSON
+	escapeAs("+/=", "%%%02x"),
+	escapeAs("=", `\u%04x`), // Gson
+	escapeAs("+", `\u%04X`), // .NET
+	escapeAs("+", "&#%d;"),  // html/template
+}
+
+func escapeAs(characters, format string) func(string) string {
+	var pairs []string
+	for _, c := range characters {
+		pairs = append(pairs, string(c), fmt.Sprintf(format, c))
+	}
+	return strings.NewReplacer(pairs...).Replace
 }
 
 func jsonEscape(s string) string {
@@ -82,6 +98,46 @@ func forms(value, standIn, credential string) []needle {
 		}
 	}
 	return needles
+}
+
+const (
+	weakBelow = 10 // characters of a secret
+	partSize  = 16
+)
+
+// secretForms adds a needle for each part of each form, which still catches most of a secret that has been
+// cut short, wrapped into lines, or escaped in a way that is not listed.
+func secretForms(value, standIn, credential string) []needle {
+	needles := forms(value, standIn, credential)
+	if len(value) < weakBelow {
+		for i := range needles {
+			needles[i].weak = credential != ""
+		}
+		return needles
+	}
+	if isJWT(value) { // only its signature is its own
+		signature := value[strings.LastIndexByte(value, '.')+1:]
+		if len(signature) < 2*partSize {
+			return needles
+		}
+		return append(needles, parts(forms(signature, standIn[len(standIn)-min(len(standIn), len(signature)):], credential))...)
+	}
+	return append(needles, parts(needles)...)
+}
+
+func parts(whole []needle) []needle {
+	var all []needle
+	for _, n := range whole {
+		for from := n.public; from+partSize <= len(n.text); {
+			to := from + partSize
+			if len(n.text)-to < partSize {
+				to = len(n.text)
+			}
+			r := replacement{text: n.fitted.text[from:to]}
+			all, from = append(all, needle{text: n.text[from:to], credential: n.credential, standIn: r, fitted: r, weak: true}), to
+		}
+	}
+	return all
 }
 
 // base64Core returns the digits that a value alone determines when it starts offset bytes into a group of

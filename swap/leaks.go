@@ -51,7 +51,7 @@ func (s *Set) Leaks(r *protocols.Request) []Leak {
 		for token := range Tokens(b) {
 			note(where, token)
 		}
-		if n, _ := s.vault.scrubList().find(b, 0); n != nil && n.credential != "" && len(leaks) == 0 {
+		if n, _ := s.vault.scrubList().find(b, 0); n != nil && !n.weak && n.credential != "" && len(leaks) == 0 {
 			leaks = append(leaks, Leak{where, "the real value of credential " + n.credential})
 		}
 	}
@@ -115,7 +115,7 @@ func hasIssuer(s string) bool {
 
 // looksLikeToken tells a token from a user name, or from a filler such as "x-oauth-basic".
 func looksLikeToken(s string) bool {
-	return hasIssuer(s) || isJWT(s) || len(s) >= 32 && strings.Trim(s, mixedCase+"_") == "" && strings.ContainsAny(s, digits)
+	return hasIssuer(s) || isJWT(s) || len(s) >= 32 && strings.Trim(s, mixedCase+"_-+/=") == "" && strings.ContainsAny(s, digits)
 }
 
 // Redact returns text that is fit for a trace: it has no secret that the vault holds, and nothing that looks

@@ -51,8 +51,19 @@ func (s *Scrubber) MayResize() (possibly, likely bool) {
 
 // knows reports whether the stream's source is a host that the needle's secret is sent to.
 func (s *Scrubber) knows(n *needle) bool {
+	if s.set == nil {
+		return true // text for the trace or the user, which can come from anywhere
+	}
 	c := s.set.byName[n.credential]
 	return c != nil && c.IsFor(s.from)
+}
+
+func (s *Scrubber) find(b []byte, from int) (*needle, int) {
+	n, at := s.secrets.find(b, from)
+	for n != nil && n.weak && !s.knows(n) {
+		n, at = s.secrets.find(b, at+1)
+	}
+	return n, at
 }
 
 // Replaced returns the credentials whose secrets the scrubber has replaced; "" is one that was only guarded.
@@ -67,18 +78,23 @@ func (s *Scrubber) Feed(piece []byte, last bool) []byte {
 		b = s.work
 	}
 	if last {
-		return s.scrub(b, len(b))
+		return s.scrub(b, len(b), len(b))
 	}
-	// A needle that starts before that is whole, with the Base64 digit on each side.
-	return s.scrub(b, len(b)-s.secrets.tail(b, s.secrets.longest+2))
+	// A needle that starts before the last word is whole. So is one that starts early enough in a long word,
+	// and the Base64 digit on each side of it is at hand too.
+	held := s.secrets.tail(b, s.secrets.longest+2)
+	if safe := len(b) - held; held <= s.secrets.longest+1 {
+		return s.scrub(b, safe, safe-1)
+	}
+	return s.scrub(b, len(b)-held, len(b)-held)
 }
 
-// scrub returns b up to safe, or up to the end of a needle that starts before it, and keeps the rest pending.
-func (s *Scrubber) scrub(b []byte, safe int) []byte {
+// scrub returns b up to safe, or up to the end of a needle that starts by lastStart, and keeps the rest pending.
+func (s *Scrubber) scrub(b []byte, safe, lastStart int) []byte {
 	out, done, scanned := s.out[:0], s.sent, 0
 	for {
-		n, at := s.secrets.find(b, scanned)
-		if n == nil || at > safe || at == safe && (at == 0 || !s.secrets.inToken[b[at-1]]) {
+		n, at := s.find(b, scanned)
+		if n == nil || at > lastStart {
 			break
 		}
 		out, done = s.replace(out, b, done, n, at)
@@ -121,21 +137,20 @@ func (s *Scrubber) replace(out, b []byte, done int, n *needle, at int) ([]byte, 
 // Holding reports whether the scrubber has bytes that Settle might let out.
 func (s *Scrubber) Holding() bool { return len(s.pending) > s.sent }
 
-// Settle is for a stream that has gone quiet. It returns what is being held back, but for what is clearly
-// the start of a secret. From a host that does not know the secret, that takes more than can be guessed.
+// Settle is for a stream that has gone quiet. It returns what is being held back, but for a start of a secret
+// that is too long to be a guess.
 func (s *Scrubber) Settle() []byte {
+	started := func(n *needle, matched int) bool { return matched >= n.public+unguessable && matched < len(n.text) }
 	var out []byte
-	end := 0
-	for n, at := s.secrets.find(s.pending, 0); n != nil; n, at = s.secrets.find(s.pending, end) {
+	end, keep := 0, s.secrets.unfinished(s.pending, started)
+	for n, at := s.find(s.pending, 0); n != nil && at < keep; n, at = s.find(s.pending, end) {
 		end = at + len(n.text)
 	}
 	if end > 0 {
-		out = s.scrub(bytes.Clone(s.pending), end)
+		out = s.scrub(bytes.Clone(s.pending), end, end-1)
 	}
 	from := s.sent
-	s.sent = max(from, s.secrets.unfinished(s.pending, func(n *needle, matched int) bool {
-		return s.knows(n) || matched >= n.public+unguessable
-	}))
+	s.sent = max(from, s.secrets.unfinished(s.pending, started))
 	return append(out, s.pending[from:s.sent]...)
 }
 
@@ -158,10 +173,10 @@ func (s *Scrubber) Header(h http.Header) {
 }
 
 func (s *Scrubber) text(v string) string {
-	if n, _ := s.secrets.find([]byte(v), 0); n == nil {
+	if n, _ := s.find([]byte(v), 0); n == nil {
 		return v
 	}
-	whole := Scrubber{secrets: s.secrets, replaced: s.replaced}
+	whole := Scrubber{set: s.set, from: s.from, secrets: s.secrets, replaced: s.replaced}
 	v = string(whole.Feed([]byte(v), true))
 	s.replaced = whole.replaced
 	return v

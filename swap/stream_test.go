@@ -11,6 +11,8 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+
+	"verbot/protocols"
 )
 
 // encodings write a value, among other text, in each way that must be seen through.
@@ -20,6 +22,7 @@ var encodings = map[string]func(string) string{
 	"hex":    func(v string) string { return hex.EncodeToString([]byte("x" + v)) },
 	"HEX":    func(v string) string { return fmt.Sprintf("%X\n", v) },
 	"json":   func(v string) string { return `"` + strings.ReplaceAll(v, "/", `\/`) + `"` },
+	"lower%": func(v string) string { return strings.NewReplacer("+", "%2b", "/", "%2f").Replace(v) },
 	"b64+0":  func(v string) string { return base64.StdEncoding.EncodeToString([]byte(v)) },
 	"b64+1":  func(v string) string { return base64.StdEncoding.EncodeToString([]byte("bot:" + v + " more")) },
 	"b64+2":  func(v string) string { return `"` + base64.StdEncoding.EncodeToString([]byte("user:"+v)) + `"` },
@@ -56,7 +59,7 @@ func TestNoSplitHidesASecret(t *testing.T) {
 
 func TestNoPauseLetsASecretOut(t *testing.T) {
 	rng := rand.New(rand.NewPCG(7, 8))
-	set, _ := load(credential(realToken))
+	set, placeholder := load(credential(realToken))
 	for name, encode := range encodings {
 		for range 300 {
 			s, text := set.Scrubber(own), encode(realToken)
@@ -69,8 +72,8 @@ func TestNoPauseLetsASecretOut(t *testing.T) {
 			if len(got) != len(text) {
 				t.Fatalf("%s: the length changed:\n%s\n%s", name, text, got)
 			}
-			for _, n := range s.secrets.needles {
-				if bytes.Contains(got, n.text[:n.public+8]) || bytes.Contains(got, n.text[len(n.text)-8:]) {
+			for _, n := range forms(realToken, placeholder, "") {
+				if bytes.Contains(got, n.text[:n.public+unguessable+1]) || bytes.Contains(got, n.text[len(n.text)-4:]) {
 					t.Fatalf("%s: %s has part of %s", name, got, n.text)
 				}
 			}
@@ -81,7 +84,7 @@ func TestNoPauseLetsASecretOut(t *testing.T) {
 func TestHoldingBackTellsNothingOfTheSecret(t *testing.T) {
 	set, _ := load(credential(realToken))
 	for n := 1; n < unguessable; n++ {
-		right, wrong := set.Scrubber(other), set.Scrubber(other)
+		right, wrong := set.Scrubber(own), set.Scrubber(own)
 		a := string(right.Feed([]byte("echo "+realToken[:n]), false)) + "|" + string(right.Settle())
 		b := string(wrong.Feed([]byte("echo "+realToken[:n-1]+"Z"), false)) + "|" + string(wrong.Settle())
 		if a[:len(a)-1] != b[:len(b)-1] {
@@ -90,6 +93,28 @@ func TestHoldingBackTellsNothingOfTheSecret(t *testing.T) {
 	}
 	if got := set.Scrubber(own).Feed([]byte("data: s3cr3t\n\n"), false); string(got) != "data: s3cr3t\n\n" {
 		t.Errorf("an event was held back: %q", got)
+	}
+}
+
+func TestPartsOfASecretAreScrubbedFromItsOwnHost(t *testing.T) {
+	token := "sk-ant-api03-" + base64.RawURLEncoding.EncodeToString([]byte("the quick brown fox jumps over the lazy dog, and then it runs on home"))
+	set, _ := load(credential(token))
+	wrapped := regexp.MustCompile(".{76}").ReplaceAllString(base64.StdEncoding.EncodeToString([]byte("Bearer "+token)), "$0\n")
+	decoded, err := base64.StdEncoding.DecodeString(string(set.Scrubber(own).Feed([]byte(wrapped), true)))
+	shortened := string(set.Scrubber(own).Feed([]byte(token[:61]+"..."), true))
+	for i := 13; i+24 <= len(token); i++ {
+		if part := token[i : i+24]; err != nil || strings.Contains(string(decoded)+shortened, part) {
+			t.Fatalf("%s is in %s or %s (%v)", part, decoded, shortened, err)
+		}
+	}
+}
+
+func TestAShortSecretLeavesOtherHostsAlone(t *testing.T) {
+	set, placeholder := load(credential("admin"))
+	for from, want := range map[protocols.Endpoint]string{own: placeholder, other: "admin"} {
+		if got := string(set.Scrubber(from).Feed([]byte("admin"), true)); got != want {
+			t.Errorf("from %v: got %s", from, got)
+		}
 	}
 }
 

@@ -93,7 +93,7 @@ func (v *Vault) scrubList() *finder {
 		if standIn == "" {
 			standIn = fit(mask, len(h.secret.Reveal()), '*')
 		}
-		needles = append(needles, forms(h.secret.Reveal(), standIn, h.credential)...)
+		needles = append(needles, secretForms(h.secret.Reveal(), standIn, h.credential)...)
 	}
 	f := newFinder(needles)
 	v.secrets.Store(f)

@@ -40,22 +40,40 @@ func start(e execution, files []*os.File) (r reply, err error) {
 	if _, err := os.Stat(e.Dir); err != nil {
 		return r, fmt.Errorf("the working directory is not in the workspace: %w", err)
 	}
+	if e.Terminal[0] {
+		r.PID, err = syscall.ForkExec("/proc/self/exe", append([]string{leaderName}, e.Args...), attr)
+		return r, err
+	}
+	pid, failed := spawn(e, attr)
+	if r.PID = pid; failed != nil {
+		r.Code = failed.Code
+		return r, failed
+	}
+	return r, nil
+}
+
+func spawn(e execution, attr *syscall.ProcAttr) (pid int, failed *StartError) {
 	path, err := lookPath(e)
 	if err == nil {
-		r.PID, err = syscall.ForkExec(path, e.Args, attr)
+		pid, err = syscall.ForkExec(path, e.Args, attr)
 	}
 	if errors.Is(err, unix.ENOEXEC) { // a script with no #! line, as a shell would run it
-		r.PID, err = syscall.ForkExec("/bin/sh", append([]string{"sh", path}, e.Args[1:]...), attr)
+		pid, err = syscall.ForkExec("/bin/sh", append([]string{"sh", path}, e.Args[1:]...), attr)
 	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		r.Code = 127
-		return r, fmt.Errorf("%s: command not found in the workspace; a program outside PATH and the project needs a share line in the policy", e.Args[0])
+		return 0, &StartError{e.Args[0] + ": command not found in the workspace, or its interpreter is not; what is outside PATH and the project needs a share line in the policy", 127}
 	case err != nil:
-		r.Code = 126
-		return r, fmt.Errorf("%s: %w", e.Args[0], err)
+		return 0, &StartError{fmt.Sprintf("%s: %v", e.Args[0], err), 126}
 	}
-	return r, nil
+	return pid, nil
+}
+
+func exitCode(status unix.WaitStatus) int {
+	if status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return status.ExitStatus()
 }
 
 func setUpTerminal(fd int, e execution) error {

@@ -44,7 +44,7 @@ func (r *root) apply(g Guard) error {
 	case st.kind == unix.S_IFDIR:
 		tree, err = newFS("tmpfs", readOnly, "mode", "0755")
 	default:
-		tree, err = clonePath(r.fd, "."+masks[g.Access].Path, readOnly)
+		tree, err = clonePath(r.fd, "."+cmp.Or(g.With, emptyFile), readOnly)
 	}
 	if err != nil {
 		return err

@@ -53,6 +53,9 @@ func startInit(control *os.File) (*exec.Cmd, error) {
 // Its other threads keep their capabilities in the guest's namespaces, to restore a guard or open a host port.
 // The commands cannot reach them, since the process is not dumpable.
 func Init() {
+	if len(os.Args) > 1 && os.Args[0] == leaderName && os.Getppid() == 1 {
+		os.Exit(lead(os.Args[1:]))
+	}
 	if !isInit() {
 		return
 	}
@@ -160,6 +163,9 @@ func (p *initProcess) serve(req received) {
 		}
 	case opSignal:
 		if _, running := p.commands[req.PID]; running && (p.asleep == nil || req.Signal != unix.SIGCONT) {
+			if req.Signal == unix.SIGKILL {
+				killSession(req.PID)
+			}
 			err = unix.Kill(-req.PID, req.Signal)
 		}
 	case opPause:
@@ -194,10 +200,7 @@ func (p *initProcess) reap() {
 		if !isCommand || status.Stopped() && p.asleep != nil {
 			continue
 		}
-		event := Event{Stopped: status.Stopped(), Code: status.ExitStatus()}
-		if status.Signaled() {
-			event.Code = 128 + int(status.Signal())
-		}
+		event := Event{Stopped: status.Stopped(), Code: exitCode(status)}
 		if !event.Stopped {
 			delete(p.commands, pid)
 		}

@@ -66,7 +66,7 @@ func buildRoot(l layout) (*root, error) {
 		return nil, fmt.Errorf("changing to the new root: %w", err)
 	}
 	if os.Geteuid() == 0 {
-		return r, r.guard(rootGuards)
+		return r, r.guard(rootGuards())
 	}
 	return r, nil
 }
@@ -78,10 +78,15 @@ var standardLinks = []Link{
 
 // rootGuards cover the kernel's files that answer to user id 0 alone, capabilities or not. Other users go without,
 // because a covered /proc keeps a sandbox inside the workspace from mounting its own.
-var rootGuards = []Guard{
-	{"/proc/sys", ReadOnly}, {"/proc/irq", ReadOnly}, {"/proc/bus", ReadOnly}, {"/proc/fs", ReadOnly},
-	{"/proc/sysrq-trigger", Hidden}, {"/proc/acpi", Hidden}, {"/proc/scsi", Hidden}, {"/proc/asound", Hidden}, {"/proc/driver", Hidden},
-	{"/proc/keys", Hidden}, {"/proc/kpageflags", Hidden}, {"/proc/mtrr", Hidden}, {"/proc/dynamic_debug", Hidden}, {"/sys/firmware", Hidden},
+func rootGuards() []Guard {
+	var guards []Guard
+	for _, name := range []string{"sys", "irq", "bus", "fs"} {
+		guards = append(guards, Guard{Path: "/proc/" + name, Access: ReadOnly})
+	}
+	for _, name := range []string{"sysrq-trigger", "acpi", "scsi", "asound", "driver", "keys", "kpageflags", "mtrr", "dynamic_debug"} {
+		guards = append(guards, Guard{Path: "/proc/" + name, Access: Hidden})
+	}
+	return append(guards, Guard{Path: "/sys/firmware", Access: Hidden})
 }
 
 // steps returns the mounts, each after those above it.

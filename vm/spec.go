@@ -43,6 +43,8 @@ type File struct {
 type Guard struct {
 	Path   string
 	Access Access
+	// With is the path of one of the spec's Files, for a hidden file to show in place of nothing.
+	With string
 }
 
 // An Access is what a guard leaves the guest. A lower one is stricter.
@@ -50,8 +52,7 @@ type Access uint8
 
 // The kinds of access.
 const (
-	Hidden     Access = iota // an empty file or folder is shown
-	HiddenJSON               // an empty JSON object is shown
+	Hidden Access = iota // an empty file or folder is shown
 	ReadOnly
 	Pinned // it can be written, but not replaced
 )

@@ -29,12 +29,12 @@ var withheld = []string{"environment", "verbot", "machine-id", "ld.so.preload", 
 // ownFiles is where the guest finds what verbot has written for it.
 const ownFiles = "/run/verbot"
 
-// What a hidden file shows.
-var masks = map[Access]File{Hidden: {ownFiles + "/empty", nil}, HiddenJSON: {ownFiles + "/empty.json", []byte("{}\n")}}
+// emptyFile is what a hidden file shows.
+const emptyFile = ownFiles + "/empty"
 
 // addSystem returns a spec with the system in it.
 func addSystem(s Spec) Spec {
-	s.Files = slices.Concat(identityFiles(s.Home), s.Files, []File{masks[Hidden], masks[HiddenJSON]})
+	s.Files = slices.Concat(identityFiles(s.Home), s.Files, []File{{Path: emptyFile}})
 	var system Spec
 	for _, dir := range systemDirs {
 		resolved, links := hostpath.Follow(dir)
@@ -89,7 +89,7 @@ func hidePrivate(guards []Guard, dir string) []Guard {
 		switch {
 		case e.Type() == fs.ModeSymlink:
 		case !isPublic(e):
-			guards = append(guards, Guard{filepath.Join(dir, e.Name()), Hidden})
+			guards = append(guards, Guard{Path: filepath.Join(dir, e.Name())})
 		case e.IsDir():
 			guards = hidePrivate(guards, filepath.Join(dir, e.Name()))
 		}
@@ -117,7 +117,7 @@ func hideSockets(mounts []Mount) []Guard {
 		if err == nil && info.Mode().Type() == fs.ModeSocket &&
 			slices.ContainsFunc(mounts, func(m Mount) bool { return hostpath.Within(path, m.Path) }) &&
 			!slices.ContainsFunc(mounts, func(m Mount) bool { return m.Path == path }) {
-			guards = append(guards, Guard{path, Hidden})
+			guards = append(guards, Guard{Path: path})
 		}
 	}
 	return guards

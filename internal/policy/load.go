@@ -110,7 +110,7 @@ func (l Loader) load() (*Policy, error) {
 		p.parse("builtin", "/", builtin)
 	}
 	table := p.table(firewall.Rule{Source: "default", Text: "default deny"})
-	p.crossCheck()
+	p.crossCheck(firewall.New(table, nil))
 	p.policy.Firewall = firewall.New(table, p.readBase())
 	p.policy.Hash = p.policy.hash()
 

@@ -26,7 +26,6 @@ func (p *Problem) Error() string {
 	return text.Printable(fmt.Sprintf("%s:%d:%d: %s", p.at.file, p.at.line, p.at.column, p.message))
 }
 
-//nolint:goprintffuncname // it reads best as a noun
 func problem(at position, format string, args ...any) *Problem {
 	return &Problem{at, text.Clip(fmt.Sprintf(format, args...), 1000)}
 }

@@ -35,14 +35,14 @@ func (p *parser) table(fallback firewall.Rule) *firewall.Table {
 }
 
 // crossCheck looks at how the statements of the user's policy fit together.
-func (p *parser) crossCheck() {
+func (p *parser) crossCheck(f *firewall.Firewall) {
 	for i, r := range p.rules {
 		at := p.origins[i].at
 		if r.Verdict != firewall.Allow && slices.Equal(r.Effects, []protocols.Effect{protocols.Write}) && len(r.Verbs) == 0 {
 			p.warn(problem(at, "write does not cover DELETE, which is destructive; list write,destructive to cover both"))
 		}
 		if r.Protocol == firewall.TCP && r.Verdict == firewall.Allow {
-			p.checkUninspected(&r, at)
+			p.checkUninspected(f, &r, at)
 		}
 		if !r.Host.IsLocalhost() {
 			continue
@@ -64,7 +64,15 @@ func (p *parser) crossCheck() {
 	}
 }
 
-func (p *parser) checkUninspected(r *firewall.Rule, at position) {
+func (p *parser) checkUninspected(f *firewall.Firewall, r *firewall.Rule, at position) {
+	if to, err := protocols.ParseEndpoint(strings.TrimPrefix(r.Host.String(), "="), 1); err == nil {
+		if r.Ports != nil {
+			to.Port = r.Ports[0].From
+		}
+		if d := f.Flow(to).Opaque; r.Ports != nil && d.Reason != "" {
+			p.warn(problem(at, "only HTTP passes here, since %s comes first and has to read the traffic; move this rule above it", d.Rule.Source))
+		}
+	}
 	for _, c := range p.policy.Credentials {
 		for _, h := range c.Hosts {
 			to, err := protocols.ParseEndpoint(strings.Replace(h.String(), "*", "any", 1), 443)

@@ -155,6 +155,8 @@ func parsePattern(r *firewall.Rule, w word) *Problem {
 	switch {
 	case !strings.HasPrefix(glob, "/") && !strings.HasPrefix(glob, "**"):
 		return problem(w.at, "a path starts with a slash, so this pattern could never match; write /%s or /**/%[1]s", glob)
+	case !w.quoted && strings.Contains(glob, "#"):
+		return problem(w.at, `a comment needs a space before its "#"`)
 	case !w.quoted && strings.Contains(glob, "?"):
 		return problem(w.at, `a pattern is matched against the path alone, not the query; "?" is no wildcard`)
 	case !w.quoted && (strings.Contains(glob, ",/") || strings.Contains(glob, "{")):

@@ -136,7 +136,10 @@ func (p *parser) setParentProxy(_ statement, value word) (string, *Problem) {
 		return "", problem(value.at, `the parent proxy is "off" or an http, https or socks5 URL, such as http://proxy.example.com:3128`)
 	}
 	p.policy.ParentProxy = swap.NewSecret(value.text)
-	return u.Redacted(), nil
+	if u.User != nil {
+		u.User = url.User("xxxxx")
+	}
+	return u.String(), nil
 }
 
 func (p *parser) setTrace(_ statement, value word) (string, *Problem) {

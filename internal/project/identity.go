@@ -4,19 +4,22 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"verbot/internal/hostcmd"
 	"verbot/internal/hostpath"
+	"verbot/vm"
 )
 
 // GitSettings are those of the user's own that come along into a workspace.
 type GitSettings struct {
 	values  [][2]string
-	Ignores string
+	ignores string
 	// HooksPath is the user's core.hooksPath, which may lie in the project.
 	HooksPath string
 }
@@ -50,20 +53,46 @@ func (p Project) GitSettings(host hostcmd.Runner, userHome string) GitSettings {
 		}
 	}
 	if filepath.IsAbs(ignores) && !hostpath.Through(ignores, host.Avoid...) {
-		s.Ignores = readSmall(ignores) + "\n"
+		s.ignores = readSmall(ignores) + "\n"
 	}
 	return s
 }
 
-// Config returns the guest's system-wide git settings.
-func (s GitSettings) Config(ignoresPath string) string {
+// GitConfig is the guest's system-wide git settings file.
+const GitConfig = "/etc/gitconfig"
+
+// Files returns what the guest needs to work in the project: git's settings, and what stand-ins show.
+func (s *Survey) Files(user GitSettings) []vm.File {
+	const ignores, projectIgnores, projectConfig = "/run/verbot/git/ignore", "/run/verbot/git/project-ignore", "/run/verbot/git/project"
+	// Else git clean and git stash -u would stop at a stand-in that they cannot remove.
+	standIns := ""
+	for _, t := range s.targets {
+		if name, ok := strings.CutPrefix(t.path, s.project.Root+"/"); ok && t.standIn != none && t.access == vm.ReadOnly && (!exists(t.path) || t.standIn.isAt(t.path)) {
+			standIns += "/" + name + "\n"
+		}
+	}
+	system := append([][2]string{{"core.excludesFile", ignores}}, user.values...)
+	if dir := s.project.GitDir; dir != "" {
+		glob := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`).Replace(dir)
+		system = append(system, [2]string{"includeIf.gitdir:" + glob + ".path", projectConfig})
+	}
 	// Tracking a branch writes to .git/config, which is read-only, so branches do without and push by name.
-	values := append([][2]string{{"core.excludesFile", ignoresPath}, {"branch.autoSetupMerge", "false"}, {"push.default", "current"}}, s.values...)
-	var out strings.Builder
-	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
+	project := [][2]string{{"core.excludesFile", projectIgnores}, {"branch.autoSetupMerge", "false"}, {"push.default", "current"}}
+	return append(slices.Collect(maps.Values(blanks)),
+		vm.File{Path: GitConfig, Content: formatConfig(system)}, vm.File{Path: ignores, Content: []byte(user.ignores)},
+		vm.File{Path: projectConfig, Content: formatConfig(project)}, vm.File{Path: projectIgnores, Content: []byte(user.ignores + standIns)})
+}
+
+func formatConfig(values [][2]string) []byte {
+	var out []byte
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace
 	for _, kv := range values {
 		dot := strings.LastIndexByte(kv[0], '.')
-		fmt.Fprintf(&out, "[%s]\n\t%s = \"%s\"\n", kv[0][:dot], kv[0][dot+1:], escape.Replace(kv[1]))
+		section, subsection, nested := strings.Cut(kv[0][:dot], ".")
+		if nested {
+			section += ` "` + escape(subsection) + `"`
+		}
+		out = fmt.Appendf(out, "[%s]\n\t%s = \"%s\"\n", section, kv[0][dot+1:], escape(kv[1]))
 	}
-	return out.String()
+	return out
 }

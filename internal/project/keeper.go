@@ -94,18 +94,21 @@ func (k *Keeper) Guards() []vm.Guard {
 }
 
 // Watch calls apply whenever a guard may have been lost, until the context ends. The kernel drops a mount when
-// the host replaces the file under it, as git does each time it changes a setting.
-func (k *Keeper) Watch(ctx context.Context, apply func([]vm.Guard)) {
+// the host replaces the file under it, as git does each time it changes a setting. A guest could write in that
+// moment, so Watch calls rewritten, once, for a git settings file that is changed in any other way.
+func (k *Keeper) Watch(ctx context.Context, apply func([]vm.Guard), rewritten func(path string)) {
 	var events <-chan fsnotify.Event
 	var overflows <-chan error
-	watched := map[string]bool{}
+	watched, settings := map[string]bool{}, map[string]bool{}
 	if w, err := fsnotify.NewWatcher(); err == nil { // else the sweep alone has to do
 		defer func() { go w.Close() }() // the kernel takes its time over that
 		events, overflows = w.Events, w.Errors
-		for _, g := range k.Guards() {
-			watched[g.Path] = true
-			_ = w.Add(filepath.Dir(g.Path)) // likewise
+		k.mu.Lock()
+		for _, t := range k.survey.targets {
+			watched[t.path], settings[t.path] = true, t.standIn == emptyConfig
+			_ = w.Add(filepath.Dir(t.path)) // likewise
 		}
+		k.mu.Unlock()
 	}
 	sweep := time.NewTicker(sweepPeriod)
 	defer sweep.Stop()
@@ -114,6 +117,10 @@ func (k *Keeper) Watch(ctx context.Context, apply func([]vm.Guard)) {
 		case <-ctx.Done():
 			return
 		case e := <-events:
+			if settings[e.Name] && e.Has(fsnotify.Write) {
+				delete(settings, e.Name)
+				rewritten(e.Name)
+			}
 			if !watched[e.Name] || !e.Has(fsnotify.Create) {
 				continue
 			}

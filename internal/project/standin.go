@@ -20,6 +20,7 @@ const (
 	emptyFolder          // with the sticky bit
 	emptyFile            // a socket that nothing listens on
 	emptyJSON            // likewise
+	emptyMCP             // likewise
 	emptyConfig          // a git settings file with only a comment
 	ownCommonDir         // a commondir file that names its own folder
 )
@@ -32,7 +33,7 @@ func (k standIn) place(path string) error {
 	switch k {
 	case none:
 		return nil
-	case emptyFile, emptyJSON:
+	case emptyFile, emptyJSON, emptyMCP:
 		if err := syscall.Mknod(path, syscall.S_IFSOCK|0o600, 0); !errors.Is(err, syscall.EPERM) && !errors.Is(err, syscall.EOPNOTSUPP) {
 			return err
 		}
@@ -72,15 +73,17 @@ func (k standIn) remove(path string) {
 	}
 }
 
+// blanks are what the guest reads in a socket's place.
+var blanks = map[standIn]vm.File{
+	emptyFile: {Path: "/run/verbot/blank"},
+	emptyJSON: {Path: "/run/verbot/blank.json", Content: []byte("{}\n")},
+	emptyMCP:  {Path: "/run/verbot/blank.mcp.json", Content: []byte(`{"mcpServers": {}}` + "\n")},
+}
+
 // guard returns what to mount over a target as it is now.
 func (t target) guard() vm.Guard {
-	g := vm.Guard{Path: t.path, Access: t.access}
-	switch {
-	case t.access == vm.Hidden:
-	case t.standIn == emptyFile && t.standIn.isAt(t.path):
-		g.Access = vm.Hidden
-	case t.standIn == emptyJSON && t.standIn.isAt(t.path):
-		g.Access = vm.HiddenJSON
+	if blank, ok := blanks[t.standIn]; ok && t.standIn.isAt(t.path) {
+		return vm.Guard{Path: t.path, Access: vm.Hidden, With: blank.Path}
 	}
-	return g
+	return vm.Guard{Path: t.path, Access: t.access}
 }

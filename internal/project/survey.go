@@ -23,6 +23,10 @@ var skipped = []string{"node_modules", "vendor", ".venv", "venv", "target", "dis
 
 // A Survey is what was found in the folders that the guest can write to.
 type Survey struct {
+	// WorkTrees are the .git files of the repositories' worktrees. Git prunes one whose file it cannot see.
+	WorkTrees []string
+
+	project  Project
 	writable []string
 	exempt   []string
 	targets  []target
@@ -44,7 +48,7 @@ type target struct {
 // Survey looks at the project, and at the other folders that are shared for writing. A share inside
 // the project lifts the guards of what it names.
 func (p Project) Survey(sharedWritable []string) *Survey {
-	s := &Survey{writable: []string{p.Root}}
+	s := &Survey{project: p, writable: []string{p.Root}}
 	if p.CommonDir != "" && !hostpath.Within(p.CommonDir, p.Root) {
 		s.writable = append(s.writable, p.CommonDir)
 	}
@@ -57,7 +61,7 @@ func (p Project) Survey(sharedWritable []string) *Survey {
 		}
 	}
 	s.protect(p.Root+"/.envrc", emptyFile)
-	s.protect(p.Root+"/.mcp.json", emptyJSON)
+	s.protect(p.Root+"/.mcp.json", emptyMCP)
 	s.protect(p.Root+"/.vscode", emptyFolder)
 	claude := s.pin(p.Root+"/.claude", emptyFolder)
 	s.protect(claude+"/settings.json", emptyJSON)
@@ -131,9 +135,8 @@ func (s *Survey) repository(dir, workTree string) {
 	}
 	s.protect(dir+"/config.worktree", perWorktree)
 	for _, linked := range folders(dir + "/worktrees") {
-		if !hostpath.Within(resolve(linked, readSmall(linked+"/gitdir")), s.writable...) {
-			s.protect(linked, none) // the guest cannot see that worktree, and git would prune it as gone
-			continue
+		if dotGit := resolve(linked, readSmall(linked+"/gitdir")); filepath.Base(dotGit) == ".git" && readSmall(dotGit) != "" {
+			s.WorkTrees = append(s.WorkTrees, dotGit)
 		}
 		s.protect(linked+"/commondir", none)
 		s.protect(linked+"/gitdir", none)
@@ -232,15 +235,21 @@ func (s *Survey) warnOf(path string) {
 	}
 }
 
-// Warnings name the files with real secrets in them that the guest can read.
+// Warnings say what the user should know at the start, above all which real secrets the guest can read.
 func (s *Survey) Warnings() []string {
 	var warnings []string
+	if s.project.Note != "" {
+		warnings = append(warnings, s.project.Note)
+	}
+	if os.Geteuid() == 0 && !isOurs(s.project.Root) {
+		warnings = append(warnings, "the project belongs to another user, and root has no privilege in a workspace; run verbot as that user")
+	}
 	for _, found := range s.exposed {
 		if slices.ContainsFunc(s.targets, func(t target) bool { return t.access == vm.Hidden && hostpath.Within(found.path, t.path) }) {
 			continue
 		}
 		warnings = append(warnings, fmt.Sprintf("%s seems to hold a real secret (%s), which the guest can read; move it out, and give it by a credential line",
-			strings.TrimPrefix(found.path, s.writable[0]+"/"), found.what))
+			strings.TrimPrefix(found.path, s.project.Root+"/"), found.what))
 	}
 	return warnings
 }

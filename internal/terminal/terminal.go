@@ -243,6 +243,14 @@ func (r *Relay) Suspend() bool {
 	return true
 }
 
+// ResetScreen undoes what a full-screen program, killed before it could do so, has set.
+func (r *Relay) ResetScreen() {
+	const mainScreen, showCursor, noMouseOrPaste = "\x1b[?1047l", "\x1b[?25h", "\x1b[?1000;1002;1003;1006;2004l"
+	if r.tty != nil {
+		_, _ = io.WriteString(r.tty, mainScreen+showCursor+noMouseOrPaste) // the terminal may have gone
+	}
+}
+
 // Say shows a message of verbot's own.
 func (r *Relay) Say(message string) {
 	r.mu.Lock()

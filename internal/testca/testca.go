@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// New returns a self-signed certificate for *.example.test, *.corp.example.test and localhost.
+// New returns a self-signed certificate for the test hosts, and for a host of a preset that tests route to them.
 func New() tls.Certificate {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
@@ -20,7 +20,7 @@ func New() tls.Certificate {
 	}
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: "test origin"}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
-		DNSNames: []string{"*.example.test", "*.corp.example.test", "localhost"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		DNSNames: []string{"*.example.test", "*.corp.example.test", "github.com", "localhost"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
 	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, &key.PublicKey, key)

@@ -3,7 +3,6 @@
 package toolchain
 
 import (
-	"bytes"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -12,6 +11,7 @@ import (
 
 	"verbot/internal/hostpath"
 	"verbot/internal/secrets"
+	"verbot/swap"
 	"verbot/vm"
 )
 
@@ -29,6 +29,9 @@ type Host struct {
 type View struct {
 	Mounts []vm.Mount
 	Links  []vm.Link
+	// Secrets are files inside the mounts that have to be hidden.
+	Secrets  []string
+	Warnings []string
 
 	host  Host
 	shown []string // the folders that need nothing more
@@ -90,9 +93,25 @@ func (v *View) show(path string) {
 	case err != nil:
 	case info.IsDir() && !v.isBroad(resolved):
 		v.shown = append(v.shown, resolved)
+		v.findSecrets(resolved)
 		fallthrough
 	case info.Mode().IsRegular():
 		v.Mounts = append(v.Mounts, vm.Mount{Path: resolved})
+	}
+}
+
+// findSecrets looks near the top of a folder, where tools keep their settings: pip.conf in a Python, npmrc in npm.
+func (v *View) findSecrets(root string) {
+	const maxFolders = 12
+	for queue, i := []string{root}, 0; i < min(len(queue), maxFolders); i++ {
+		entries, _ := os.ReadDir(queue[i]) // as in programs
+		for _, e := range entries {
+			if path := filepath.Join(queue[i], e.Name()); e.IsDir() && i == 0 {
+				queue = append(queue, path)
+			} else if secrets.Likely(e.Name()) && secrets.In(path) != "" {
+				v.Secrets = append(v.Secrets, path)
+			}
+		}
 	}
 }
 
@@ -151,28 +170,53 @@ func (v *View) program(path, from string) {
 		v.libraries(dir)
 	}
 	v.show(resolved)
-	if interpreter := interpreterOf(resolved); interpreter != "" && isCode(interpreter) {
-		v.program(interpreter, "")
+	script := scriptStart(resolved)
+	for range swap.Tokens([]byte(script)) {
+		v.Secrets = append(v.Secrets, resolved)
+		v.Warnings = append(v.Warnings, path+" holds a token, so it is left out of the workspace; give the token by a credential line instead")
+		return
+	}
+	for _, next := range v.launched(script) {
+		if isCode(next) {
+			v.program(next, "")
+		}
 	}
 }
 
 func isBinDir(dir string) bool { return filepath.Base(dir) == "bin" || filepath.Base(dir) == "sbin" }
 
-func interpreterOf(path string) string {
+// scriptStart returns what follows the "#!" of a script, or "" for any other program.
+func scriptStart(path string) string {
 	f, err := os.Open(path)
 	if err != nil {
 		return ""
 	}
 	defer f.Close()
-	head := make([]byte, 256)
-	n, _ := f.Read(head) // an unreadable program has no interpreter to show
-	line, _, _ := bytes.Cut(head[:n], []byte("\n"))
-	if rest, ok := strings.CutPrefix(string(line), "#!"); ok {
-		if words := strings.Fields(rest); len(words) > 0 && filepath.IsAbs(words[0]) && !strings.HasPrefix(words[0], "/usr/bin/") {
-			return words[0]
-		}
+	head := make([]byte, 4096)
+	n, _ := f.Read(head) // an unreadable program needs nothing shown
+	if rest, ok := strings.CutPrefix(string(head[:n]), "#!"); ok {
+		return rest
 	}
 	return ""
+}
+
+// launched returns a script's interpreter, and the programs that its exec lines name by their whole path.
+func (v *View) launched(script string) []string {
+	var paths []string
+	for line := range strings.Lines("exec " + script) {
+		if words := strings.Fields(line); len(words) > 1 && words[0] == "exec" {
+			path := strings.Trim(words[1], `"'`)
+			for _, home := range []string{"$HOME/", "${HOME}/", "~/"} {
+				if rest, ok := strings.CutPrefix(path, home); ok {
+					path = filepath.Join(v.host.Home, rest)
+				}
+			}
+			if filepath.IsAbs(path) && v.first("launched "+path) {
+				paths = append(paths, path)
+			}
+		}
+	}
+	return paths
 }
 
 // isApplication reports whether a folder is one that an installer has unpacked a program into.

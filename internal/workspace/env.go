@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"verbot/internal/project"
 	"verbot/internal/toolchain"
 )
 
@@ -36,7 +37,7 @@ func (h *host) guestEnv(userEnv []string, dir string) []string {
 	set(user, userEnv...)
 	pass(slices.Concat(passed, toolchain.Variables()))
 	env["PATH"] = cmp.Or(env["PATH"], "/usr/local/bin:/usr/bin:/bin")
-	set(env, "HOME="+h.UserHome, "PWD="+dir, "VERBOT_WORKSPACE="+h.Name, "GIT_CONFIG_SYSTEM="+guestGitConfig, "AWS_EC2_METADATA_DISABLED=true")
+	set(env, "HOME="+h.UserHome, "PWD="+dir, "VERBOT_WORKSPACE="+h.Name, "GIT_CONFIG_SYSTEM="+project.GitConfig, "AWS_EC2_METADATA_DISABLED=true")
 	set(env, trustEnv(guestCA, guestBundle)...)
 	set(env, p.GuestEnv...)
 	pass(p.PassEnv)

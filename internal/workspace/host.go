@@ -205,7 +205,6 @@ func (h *host) sourceFailed(err *swap.SourceError) {
 	h.say("warning: %v (%s)", err, h.vault.Scrub(err.Err.Error()))
 }
 
-//nolint:goprintffuncname // it reads best as a verb
 func (h *host) say(format string, args ...any) {
 	h.front.tell(report{Kind: notice, Text: "verbot: " + text.Printable(fmt.Sprintf(format, args...))})
 }

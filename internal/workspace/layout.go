@@ -20,10 +20,8 @@ import (
 
 // What verbot writes for the guest.
 const (
-	guestCA        = "/run/verbot/ca.pem"
-	guestBundle    = "/run/verbot/ca-bundle.pem"
-	guestIgnores   = "/run/verbot/gitignore"
-	guestGitConfig = "/etc/gitconfig"
+	guestCA     = "/run/verbot/ca.pem"
+	guestBundle = "/run/verbot/ca-bundle.pem"
 )
 
 // systemSettings may be read by any user, and can hold the password of a registry or a proxy.
@@ -37,6 +35,7 @@ type layout struct {
 	vm.Spec
 	survey   *project.Survey
 	writable []string
+	warnings []string
 }
 
 func (h *host) layOut() (*layout, error) {
@@ -66,7 +65,7 @@ func (h *host) layOut() (*layout, error) {
 	if u, err := user.Current(); err == nil && strings.Count(u.HomeDir, "/") > 1 && !hostpath.Within(h.Project.Root, u.HomeDir) && !hostpath.Within(h.UserHome, u.HomeDir) {
 		own = append(own, hostpath.Real(u.HomeDir)) // $HOME may name another folder than the user's real home
 	}
-	for _, path := range slices.Concat(own, secretFiles(p), exposedSettings()) {
+	for _, path := range slices.Concat(own, secretFiles(p), exposedSettings(), tools.Secrets) {
 		if l.shows(path) {
 			l.survey.Restrict(path, vm.Hidden)
 		}
@@ -78,6 +77,7 @@ func (h *host) layOut() (*layout, error) {
 	if git.HooksPath != "" {
 		l.survey.Hooks(git.HooksPath, h.Project.Root)
 	}
+	l.warnings = append(l.survey.Warnings(), tools.Warnings...)
 	return l, l.addFiles(p, git, h.trustStore())
 }
 
@@ -148,8 +148,12 @@ func (l *layout) addFiles(p *policy.Policy, git project.GitSettings, store trust
 	bundle := store.pem()
 	add(guestCA, store[:1].pem())
 	add(guestBundle, bundle)
-	add(guestIgnores, []byte(git.Ignores))
-	add(guestGitConfig, []byte(git.Config(guestIgnores)))
+	l.Files = append(l.Files, l.survey.Files(git)...)
+	for _, dotGit := range l.survey.WorkTrees {
+		if !l.shows(dotGit) {
+			add(dotGit, nil)
+		}
+	}
 	for _, path := range slices.Sorted(maps.Keys(p.GuestFiles)) {
 		add(strings.Replace(path, "~", l.Home, 1), []byte(p.GuestFiles[path]))
 	}

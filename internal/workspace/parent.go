@@ -38,10 +38,8 @@ func parentOf(p *policy.Policy, vault *swap.Vault) (func(protocols.Endpoint, boo
 		if err != nil {
 			return nil, err
 		}
-		// A short password would be found in every text, so it is guarded as it travels: after the user's name.
-		if password := parent.Password.Reveal(); len(password) >= 8 {
-			vault.Guard(parent.Password)
-		} else if password != "" {
+		// A password may be a word that any text holds, so it is guarded as it travels: after the user's name.
+		if password := parent.Password.Reveal(); password != "" {
 			vault.Guard(swap.NewSecret(parent.User + ":" + password))
 		}
 		parents[encrypted] = parent

@@ -46,7 +46,7 @@ func (p *publisher) open(port uint16, guest *vm.Guest) error {
 	for i, addr := range []string{"127.0.0.1", "::1"} {
 		l, err := net.Listen("tcp", net.JoinHostPort(addr, strconv.Itoa(int(port))))
 		if err != nil && i == 0 {
-			return fmt.Errorf("port %d cannot be published: %w; stop what uses it, or publish another", port, err)
+			return fmt.Errorf("port %d cannot be published: %w; publish a free port, from 1024 up", port, err)
 		} else if err != nil {
 			break // browsers fall back to IPv4
 		}

@@ -151,6 +151,9 @@ func (a *attachment) follow(o order, files []*os.File) report {
 		case notice:
 			a.relay.Say(r.Text)
 		default:
+			if a.paused.Load() {
+				a.relay.ResetScreen()
+			}
 			return r
 		}
 	}

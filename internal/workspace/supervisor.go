@@ -15,6 +15,7 @@ import (
 	"verbot/internal/project"
 	"verbot/internal/wire"
 	"verbot/protocols"
+	"verbot/trace"
 	"verbot/vm"
 )
 
@@ -74,10 +75,10 @@ func supervise(first *serverConn, lock *os.File) error {
 	c := s.admit(first, o)
 	if err := s.open(ctx); err != nil {
 		s.leave(c, failure(err))
-		return nil
+	} else {
+		s.onSignal()
+		s.run(c, o, files)
 	}
-	s.onSignal()
-	s.run(c, o, files)
 	<-s.over
 	s.farewells.Wait()
 	return nil
@@ -90,10 +91,7 @@ func (s *supervisor) open(ctx context.Context) (err error) {
 	if s.layout, err = s.layOut(); err != nil {
 		return err
 	}
-	if s.Project.Note != "" {
-		s.say("warning: %s", s.Project.Note)
-	}
-	for _, warning := range s.layout.survey.Warnings() {
+	for _, warning := range s.layout.warnings {
 		s.say("warning: %s", warning)
 	}
 	if s.keeper, err = s.layout.survey.Keep(); err != nil {
@@ -103,7 +101,7 @@ func (s *supervisor) open(ctx context.Context) (err error) {
 	if s.guest, err = vm.Start(s.layout.Spec); err != nil {
 		return err
 	}
-	s.watching.Go(func() { s.keeper.Watch(ctx, s.guard) })
+	s.watching.Go(func() { s.keeper.Watch(ctx, s.guard, s.rewritten) })
 	if err := s.published.set(s.current.Load().Publish, s.guest); err != nil {
 		return err
 	}
@@ -131,6 +129,13 @@ func (s *supervisor) guard(guards []vm.Guard) {
 	if err := s.guest.Guard(guards); err != nil {
 		s.abort(fmt.Errorf("the workspace was ended, since a file could not be protected: %w", err))
 	}
+}
+
+// rewritten reports a change that may have slipped in while the host had a guard off.
+func (s *supervisor) rewritten(path string) {
+	message := path + " was written in place, which git never does; unless that was your editor, read it before you run git on the host"
+	s.event(trace.Policy, message)
+	s.say("warning: %s", message)
 }
 
 // abort ends the guest under its commands, whose clients are then told why.

@@ -1,0 +1,21 @@
+LINT = github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+# Outside the home folder, since the tests of root run as another user.
+TOOLS ?= /var/tmp/verbot-test-tools-$(shell id -u)
+
+export AWS_EC2_METADATA_DISABLED = true
+
+.PHONY: build test lint
+
+build:
+	go build -o bin/verbot ./cmd/verbot
+
+test:
+	scripts/install-test-clients $(TOOLS)
+	PATH="$$PATH:$(TOOLS)/bin" go test -race -count=1 ./...
+
+lint:
+	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
+	go vet ./...
+	go build ./...
+	GOOS=darwin GOARCH=arm64 go build ./...
+	go run $(LINT) run

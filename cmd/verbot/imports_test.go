@@ -1,0 +1,40 @@
+package main
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// Imports run one way, as docs/architecture.md describes.
+func TestImportEdges(t *testing.T) {
+	allowed := map[string][]string{
+		"protocols": {},
+		"firewall":  {"protocols"},
+		"swap":      {"protocols"},
+		"trace":     {"protocols"},
+		"proxy":     {"protocols", "firewall", "swap", "trace", "internal/text"},
+		"vm":        {"internal/hostpath", "internal/wire"},
+	}
+	out, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "verbot/...").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for line := range strings.Lines(string(out)) {
+		fields := strings.Fields(line)
+		name := strings.TrimPrefix(fields[0], "verbot/")
+		may, listed := allowed[name]
+		if !listed && !strings.HasPrefix(name, "internal/") && !strings.HasPrefix(name, "cmd/") && name != "e2e" {
+			t.Errorf("%s is a public package with no list of what it may import", name)
+		}
+		for _, imported := range fields[1:] {
+			if ours, ok := strings.CutPrefix(imported, "verbot/"); ok && listed && !slices.Contains(may, ours) {
+				t.Errorf("%s imports %s", name, imported)
+			}
+			if name == "firewall" && slices.Contains([]string{"os", "io", "net", "net/http", "time"}, imported) {
+				t.Errorf("firewall is pure, and imports %s", imported)
+			}
+		}
+	}
+}

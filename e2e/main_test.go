@@ -1,0 +1,152 @@
+//go:build linux
+
+// Package e2e drives the real binary with real clients, by the scripts in testdata/scripts.
+//
+// The scripts run as a user who is not root, in a network namespace that has only loopback, so nothing
+// that they send can leave the machine. The resolver there is ours, and notes every name that it is asked for.
+package e2e
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+)
+
+const (
+	stageVariable = "VERBOT_TEST_STAGE"
+	dirVariable   = "VERBOT_TEST_DIR"
+	// insideID is the user's id in the namespace, and outsideID stands in for root outside it.
+	insideID, outsideID = 1000, 65534
+)
+
+func TestMain(m *testing.M) {
+	var err error
+	switch stage := os.Getenv(stageVariable); {
+	case filepath.Base(os.Args[0]) == "fetch":
+		err = fetch(os.Args[1])
+	case stage == "":
+		flag.Parse()
+		err = enterNamespace()
+	case stage == "prepare":
+		err = prepareNamespace()
+	default:
+		if err = startResolver(); err == nil {
+			os.Exit(m.Run())
+		}
+	}
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		os.Exit(exit.ExitCode())
+	} else if err != nil {
+		fmt.Fprintln(os.Stderr, "e2e:", err)
+		os.Exit(1)
+	}
+}
+
+// enterNamespace builds verbot, and runs the tests again from a folder that any user can read.
+func enterNamespace() error {
+	dir, err := os.MkdirTemp("", "verbot-e2e-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	build := exec.Command("go", "build", "-o", dir+"/bin/verbot", "../cmd/verbot")
+	build.Stderr = os.Stderr
+	self, err := os.ReadFile("/proc/self/exe")
+	if err := errors.Join(err, build.Run(), os.WriteFile(dir+"/bin/e2e.test", self, 0o755), os.Link(dir+"/bin/e2e.test", dir+"/bin/fetch"),
+		os.CopyFS(dir+"/testdata", os.DirFS("../testdata")), os.WriteFile(dir+"/resolv.conf", []byte("nameserver 127.0.0.1\n"), 0o644),
+		os.Chmod(dir, 0o755)); err != nil {
+		return err
+	}
+	uid, gid := os.Geteuid(), os.Getegid()
+	if uid == 0 {
+		uid, gid = outsideID, outsideID
+	}
+	var args []string
+	for _, arg := range os.Args[1:] {
+		if !strings.HasPrefix(arg, "-test.testlogfile") && !strings.HasPrefix(arg, "-test.gocoverdir") { // in root's folders
+			args = append(args, arg)
+		}
+	}
+	cmd := exec.Command(dir+"/bin/e2e.test", args...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, os.Stdout, os.Stderr
+	cmd.Env = []string{stageVariable + "=prepare", dirVariable + "=" + dir, "CI=" + os.Getenv("CI"), "PATH=" + dir + "/bin:" + toolPath()}
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNET | unix.CLONE_NEWNS,
+		UidMappings: []syscall.SysProcIDMap{{ContainerID: insideID, HostID: uid, Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{ContainerID: insideID, HostID: gid, Size: 1}},
+		Credential:  &syscall.Credential{Uid: insideID, Gid: insideID, NoSetGroups: os.Geteuid() != 0},
+		AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN},
+
+		GidMappingsEnableSetgroups: os.Geteuid() == 0,
+	}
+	if err := cmd.Start(); err != nil {
+		return fmt.Errorf("the tests need user namespaces, as verbot does; see docs/isolation.md: %w", err)
+	}
+	return cmd.Wait()
+}
+
+// toolPath is the PATH of the scripts. Root's own tools are out of an ordinary user's reach.
+func toolPath() string {
+	dirs := filepath.SplitList(os.Getenv("PATH"))
+	if os.Geteuid() == 0 {
+		dirs = slices.DeleteFunc(dirs, func(dir string) bool { return strings.HasPrefix(dir, "/root") })
+	}
+	return strings.Join(dirs, ":")
+}
+
+// prepareNamespace uses its capabilities, and starts the tests without them.
+func prepareNamespace() error {
+	runtime.LockOSThread()
+	lo, err := netlink.LinkByName("lo")
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(
+		netlink.LinkSetUp(lo),
+		os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0),
+		unix.Mount("resolv.conf", "/etc/resolv.conf", "", unix.MS_BIND, ""),
+		unix.Prctl(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0),
+		os.Setenv(stageVariable, "run"),
+	); err != nil {
+		return err
+	}
+	return unix.Exec(os.Args[0], os.Args, os.Environ())
+}
+
+func TestScripts(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir:      "testdata/scripts",
+		Setup:    setUp,
+		Deadline: time.Now().Add(8 * time.Minute),
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"serve": serve, "await": await, "need": need, "expand": expand, "freeport": freePort, "capture": capture, "listen": listen,
+		},
+	})
+}
+
+// setUp starts each script in $WORK/project, which its files are unpacked beside.
+func setUp(env *testscript.Env) error {
+	env.Cd = env.WorkDir + "/project"
+	env.Values[testKey{}] = env.T()
+	for name, value := range map[string]string{
+		"HOME": env.WorkDir + "/home", "VERBOT_HOME": env.WorkDir + "/verbot", "TERM": "xterm", "LANG": "C.UTF-8", "SHELL": "/bin/sh",
+		"AWS_EC2_METADATA_DISABLED": "true", "REAL": realToken, "TESTDATA": os.Getenv(dirVariable) + "/testdata", "LOOKUPS": lookupLog,
+		"TMUX_TMPDIR": env.WorkDir,
+	} {
+		env.Setenv(name, value)
+	}
+	return errors.Join(os.MkdirAll(env.Cd, 0o755), os.MkdirAll(env.WorkDir+"/home", 0o755))
+}
