@@ -71,10 +71,10 @@ func TestModes(t *testing.T) {
 		"ask-before-write":  "[allow ask ask ask ask]",
 		"read-only":         "[allow deny deny deny deny]",
 	} {
-		var got []Verdict
+		var got []string
 		for _, e := range effects {
 			d := New(table(t, "allow web h "+mode), nil).Decide(protocols.Endpoint{Host: "h", Port: 1}, []protocols.Action{{Verb: "X", Effect: e}})
-			got = append(got, d.Verdict)
+			got = append(got, d.Verdict.String())
 		}
 		if fmt.Sprint(got) != want {
 			t.Errorf("%s: got %v, want %s", mode, got, want)

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"net/http"
@@ -25,10 +26,9 @@ func (x *exchange) upgrade(resp *http.Response, scrubber *swap.Scrubber) error {
 	}
 	defer conn.Close()
 	x.answered, x.record.Status = true, resp.StatusCode
-	buffered.WriteString("HTTP/1.1 101 Switching Protocols\r\n")
-	_ = resp.Header.Write(buffered) // Flush reports it
-	buffered.WriteString("\r\n")
-	if err := buffered.Flush(); err != nil {
+	head := bytes.NewBufferString("HTTP/1.1 101 Switching Protocols\r\n")
+	_ = resp.Header.Write(head) // a buffer takes all
+	if _, err := conn.Write(append(head.Bytes(), "\r\n"...)); err != nil {
 		return err
 	}
 	early, _ := buffered.Peek(buffered.Reader.Buffered())

@@ -67,7 +67,7 @@ func (s *Survey) Files(user GitSettings) []vm.File {
 	// Else git clean and git stash -u would stop at a stand-in that they cannot remove.
 	standIns := ""
 	for _, t := range s.targets {
-		if name, ok := strings.CutPrefix(t.path, s.project.Root+"/"); ok && t.standIn != none && t.access == vm.ReadOnly && (!exists(t.path) || t.standIn.isAt(t.path)) {
+		if name, ok := strings.CutPrefix(t.path, s.project.Root+"/"); ok && t.standIn != none && (!exists(t.path) || t.standIn.isAt(t.path)) {
 			standIns += "/" + name + "\n"
 		}
 	}
