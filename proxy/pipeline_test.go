@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/http/httptrace"
@@ -279,23 +280,20 @@ func BenchmarkRequest(b *testing.B) {
 	}
 }
 
-// BenchmarkDownload shows in B/op that the memory for a body does not grow with its size.
-func BenchmarkDownload(b *testing.B) {
-	for _, mib := range []int{16, 256} {
-		b.Run(fmt.Sprint(mib, "MiB"), func(b *testing.B) {
-			piece := bytes.Repeat([]byte("0123456789abcde\n"), 1<<16)
-			l := newLab(b, "allow web old.example.test"+withToken, func(w http.ResponseWriter, _ *http.Request) {
-				for range mib {
-					w.Write(piece)
-				}
-			})
-			b.SetBytes(int64(mib) << 20)
-			b.ReportAllocs()
-			for l.useHTTP1(); b.Loop(); {
-				resp := must(l.client.Get("https://old.example.test"))
-				must(io.Copy(io.Discard, resp.Body))
-				resp.Body.Close()
-			}
-		})
+// BenchmarkTransfer sends a body up and has it sent back. Its B/op is all that was allocated, client and
+// origin included, and so a bound on what was held at once.
+func BenchmarkTransfer(b *testing.B) {
+	const size = 256 << 20
+	l := newLab(b, "allow web old.example.test"+withToken, func(w http.ResponseWriter, r *http.Request) {
+		io.Copy(w, io.LimitReader(rand.NewChaCha8([32]byte{}), must(io.Copy(io.Discard, r.Body))))
+	})
+	b.SetBytes(2 * size)
+	b.ReportAllocs()
+	for l.useHTTP1(); b.Loop(); {
+		resp := must(l.client.Do(l.request("PUT", "https://old.example.test", io.LimitReader(rand.NewChaCha8([32]byte{}), size))))
+		if n := must(io.Copy(io.Discard, resp.Body)); n != size {
+			b.Fatalf("%d bytes came back", n)
+		}
+		resp.Body.Close()
 	}
 }

@@ -72,7 +72,9 @@ type reply struct {
 type Guest struct {
 	init    *exec.Cmd
 	conn    *wire.Conn[reply, request]
+	layout  layout
 	capture capture
+	closing sync.Once
 	done    chan struct{}
 
 	mu      sync.Mutex
@@ -98,10 +100,8 @@ func Start(spec Spec) (*Guest, error) {
 	go g.receive()
 
 	spec = addSystem(spec)
-	built, err := g.call(request{
-		Op: opBuild, Layout: layout{spec.Home, spec.HomeDir, spec.Mounts, spec.Links, spec.Files},
-		Guards: spec.Guards, HostPorts: spec.HostPorts,
-	})
+	g.layout = layout{spec.Home, spec.HomeDir, spec.Mounts, spec.Links, spec.Files}
+	built, err := g.call(request{Op: opBuild, Layout: g.layout, Guards: spec.Guards, HostPorts: spec.HostPorts})
 	if err == nil {
 		err = g.capture.start(built.files, spec.HostPorts, spec.Handle)
 	}
@@ -251,8 +251,11 @@ func (g *Guest) Dial(port uint16) (net.Conn, error) {
 
 // Close ends the guest, and returns when none of its processes is left.
 func (g *Guest) Close() {
-	_ = g.init.Process.Kill() // it may have ended already
-	<-g.done
-	g.conn.Close()
-	g.capture.close()
+	g.closing.Do(func() {
+		_ = g.init.Process.Kill() // it may have ended already
+		<-g.done
+		g.conn.Close()
+		g.capture.close()
+		tidyHome(g.layout)
+	})
 }

@@ -33,6 +33,14 @@ func (l Loader) pinPaths(f file) []string {
 	return paths
 }
 
+// exposed reports whether a guest could change a file. It cannot in the config folder, which is hidden even
+// where it lies in the project.
+func (l Loader) exposed(p *Policy, f file) bool {
+	resolved, links := hostpath.Follow(f.path)
+	config := hostpath.Real(l.Dirs.Config)
+	return hostpath.Through(f.path, p.host.Avoid...) && (links != nil || filepath.Dir(resolved) != config || config == l.Project)
+}
+
 // changedSince returns the pin that a file no longer matches, and whether it has any.
 func (l Loader) changedSince(f file) (old *pin, pinned bool, err error) {
 	for _, path := range l.pinPaths(f) {
@@ -75,7 +83,7 @@ func (l Loader) Verify(p *Policy) error {
 // PinNew pins those of a verified policy's files that the guest could write, and that have no pin yet.
 func (l Loader) PinNew(p *Policy) error {
 	for _, f := range p.files {
-		if l.NoGuest || !hostpath.Through(f.path, p.host.Avoid...) {
+		if l.NoGuest || !l.exposed(p, f) {
 			continue
 		}
 		if _, pinned, err := l.changedSince(f); err != nil {
@@ -103,7 +111,7 @@ func (l Loader) Changes(p *Policy) (diff string, accept func() error, err error)
 		if err != nil {
 			return "", nil, err
 		}
-		if old == nil && (pinned || !hostpath.Through(f.path, p.host.Avoid...)) {
+		if old == nil && (pinned || !l.exposed(p, f)) {
 			continue
 		} else if old == nil {
 			old = &pin{}
