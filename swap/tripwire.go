@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"verbot/protocols"
@@ -41,10 +42,11 @@ type Tripwire struct {
 	set *Set
 	to  protocols.Endpoint
 
-	recent []byte // the end of the stream so far
-	held   int    // how much of that has not been let out
-	work   []byte
-	plain  []byte
+	recent  []byte // the end of the stream so far
+	held    int    // how much of that has not been let out
+	work    []byte
+	plain   []byte
+	origins []int
 }
 
 // Tripwire returns the tripwire for one request to an endpoint, or nil if the guest holds no placeholder.
@@ -87,11 +89,12 @@ func (t *Tripwire) Check(b []byte, where string) *Trip {
 				return &Trip{preview(c.placeholder), c.Name, joinHosts(c.Hosts), t.to, where}
 			}
 		}
-		decoded := unwrap(t.plain[:0], b, nil)
+		t.plain = slices.Grow(t.plain[:0], len(b))
+		decoded := unwrap(t.plain, b, nil)
 		if decoded == nil {
 			break
 		}
-		b, t.plain = decoded, decoded
+		b = decoded
 	}
 	return nil
 }
@@ -130,11 +133,10 @@ func (t *Tripwire) unfinished(b []byte) int {
 	if i := bytes.LastIndexAny(b, `%\`); i >= 0 && i >= len(b)-2 {
 		whole = b[:i]
 	}
-	var origins []int
-	if plain := unwrap(t.plain[:0], whole, &origins); plain != nil {
-		if i := t.set.placeholders.unfinished(plain, foreign); i < len(plain) {
-			at = min(at, origins[i])
-		}
+	t.origins = t.origins[:0]
+	t.plain = unwrap(t.plain[:0], whole, &t.origins)
+	if i := t.set.placeholders.unfinished(t.plain, foreign); i < len(t.plain) {
+		at = min(at, t.origins[i])
 	}
 	return at
 }
