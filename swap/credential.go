@@ -102,6 +102,8 @@ type cell struct {
 	source Source
 	// done is told of each read before any request can use its value.
 	done func(Secret, error)
+	// isPlaceholder reports whether a value is one that verbot has issued.
+	isPlaceholder func(string) bool
 
 	mu      sync.Mutex
 	last    *reading
@@ -147,7 +149,9 @@ func (c *cell) read(r *reading) {
 	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
 	defer cancel()
 	if r.secret, r.err = c.source.Read(ctx); r.err == nil {
-		r.err = checkToken(r.secret.Reveal())
+		if why := c.unfit(r.secret.Reveal()); why != "" {
+			r.err = unfitError(why)
+		}
 	}
 	r.at = time.Now().Round(0)
 	var claims jwt.RegisteredClaims
@@ -170,16 +174,30 @@ func (c *cell) reject(r *reading) {
 	}
 }
 
-func checkToken(token string) error {
+// An unfitError says why a source's value is no token. Its text is safe to show to the guest.
+type unfitError string
+
+func (e unfitError) Error() string { return string(e) }
+
+func (c *cell) unfit(token string) (why string) {
 	switch {
 	case len(token) < gramSize:
-		return fmt.Errorf("it has fewer than %d characters, too few to be found in a response", gramSize)
+		return fmt.Sprintf("it has fewer than %d characters, too few to be found in a response", gramSize)
 	case len(token) > 32<<10:
-		return fmt.Errorf("it has %d bytes, and the limit for a token is 32 KiB", len(token))
+		return "it is longer than the limit of 32 KiB"
 	case strings.Contains(token, "\n"):
-		return fmt.Errorf("it has %d lines, and a token has one", strings.Count(token, "\n")+1)
+		return "it has several lines, and a token has one"
 	case strings.ContainsFunc(token, func(r rune) bool { return r < ' ' || r == 0x7f }):
-		return errors.New("it holds a control character, which no header can carry")
+		return "it holds a control character, which no header can carry"
+	case c.isPlaceholder(token):
+		return "it is verbot's own placeholder, as in a shell that has read the env file"
 	}
-	return nil
+	return ""
+}
+
+func sourceError(c *Credential, err error) *SourceError {
+	if why, ok := errors.AsType[unfitError](err); ok {
+		return &SourceError{c.Name, "its value is no token: " + string(why), err}
+	}
+	return &SourceError{c.Name, c.Source.Advice(), err}
 }

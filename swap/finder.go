@@ -45,9 +45,15 @@ func newFinder(needles []needle) *finder {
 			f.inToken[c] = true
 		}
 	}
+	last := map[string]*needle{}
 	for i := range needles {
 		if len(needles[i].standIn.text) != len(needles[i].text) {
 			f.uneven = append(f.uneven, &needles[i])
+		}
+		earlier := last[string(needles[i].text)]
+		if last[string(needles[i].text)] = &needles[i]; earlier != nil {
+			earlier.twin = &needles[i]
+			continue
 		}
 		for offset := range f.stride {
 			g := gram(needles[i].text[offset:])

@@ -21,6 +21,8 @@ type needle struct {
 	// weak marks a needle that ordinary text may hold by chance, or share with it: a short secret, or a
 	// part of one. It counts only from the hosts that the secret is sent to.
 	weak bool
+	// twin is the next needle with the same text: two credentials may have one secret.
+	twin *needle
 }
 
 // A replacement takes a needle's place. In Base64, the digit on each side of the needle holds a few bits of

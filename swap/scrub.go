@@ -58,12 +58,20 @@ func (s *Scrubber) knows(n *needle) bool {
 	return c != nil && c.IsFor(s.from)
 }
 
+// find prefers the credential that is sent to the stream's source, whose placeholder may go back there.
 func (s *Scrubber) find(b []byte, from int) (*needle, int) {
-	n, at := s.secrets.find(b, from)
-	for n != nil && n.weak && !s.knows(n) {
-		n, at = s.secrets.find(b, at+1)
+	for {
+		n, at := s.secrets.find(b, from)
+		for twin := n; twin != nil; twin = twin.twin {
+			if s.knows(twin) {
+				return twin, at
+			}
+		}
+		if n == nil || !n.weak {
+			return n, at
+		}
+		from = at + 1
 	}
-	return n, at
 }
 
 // Replaced returns the credentials whose secrets the scrubber has replaced; "" is one that was only guarded.

@@ -221,7 +221,7 @@ func (p *Plan) Apply(ctx context.Context, h http.Header) error {
 			return context.Cause(ctx)
 		}
 		if r.err != nil {
-			return &SourceError{u.Name, u.Source.Advice(), r.err}
+			return sourceError(&u.Credential, r.err)
 		}
 		value := u.before + r.secret.Reveal() + u.after
 		if u.basic {

@@ -118,6 +118,17 @@ func TestAShortSecretLeavesOtherHostsAlone(t *testing.T) {
 	}
 }
 
+func TestOneSecretInTwoCredentials(t *testing.T) {
+	second := credential(realToken)
+	second.Name, second.Hosts = "second", []Host{{at: other}}
+	set := NewVault(nil, nil).Load([]Credential{credential(realToken), second})
+	for i, from := range []protocols.Endpoint{own, other} {
+		if got := string(set.Scrubber(from).Feed([]byte(realToken), true)); got != set.all[i].placeholder {
+			t.Errorf("from %v came %s, which may not go back there", from, got)
+		}
+	}
+}
+
 func TestScrubHeader(t *testing.T) {
 	const token = "ghp_abcDEF123abcDEF123abcDEF123abcDEF123"
 	set, placeholder := load(credential(token))

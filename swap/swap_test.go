@@ -246,6 +246,16 @@ func TestSlowAndFailingSources(t *testing.T) {
 	})
 }
 
+func TestValuesThatAreNoToken(t *testing.T) {
+	const issued = "vbt_Qm3xT7pLw2RkV9cYh5Nd9kTz"
+	for value, want := range map[string]string{"abc": "fewer than 4", "token\nuser: me": "several lines", issued: "own placeholder"} {
+		set := NewVault(map[string]string{"api": issued}, func(*SourceError) {}).Load([]Credential{credential(value)})
+		if _, _, err := sent(t, set); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: %v", value, err)
+		}
+	}
+}
+
 func TestLeaks(t *testing.T) {
 	set, placeholder := load(credential(realToken))
 	foreign := "ghp_" + strings.Repeat("x7Y", 12)

@@ -120,8 +120,10 @@ func (v *Vault) Load(credentials []Credential) *Set {
 			case <-r.ready:
 			case <-patience:
 			}
-			if r.finished() {
-				known, c.absent = r.secret, c.Optional && r.err != nil
+			if r.finished() && r.err == nil {
+				known = r.secret
+			} else if r.finished() {
+				c.absent = c.Optional
 			}
 		}
 		c.placeholder = v.issue(&c.Credential, known.Reveal())
@@ -139,16 +141,20 @@ func (v *Vault) cell(c Credential) *cell {
 	defer v.mu.Unlock()
 	key := [2]string{c.Name, c.Source.String()}
 	if v.cells[key] == nil {
-		v.cells[key] = &cell{source: c.Source, done: func(s Secret, err error) {
+		v.cells[key] = &cell{source: c.Source, isPlaceholder: v.isPlaceholder, done: func(s Secret, err error) {
 			switch {
 			case err == nil:
 				v.hold(held{s, c.Name})
 			case !c.Optional || !errors.Is(err, ErrAbsent):
-				v.failed(&SourceError{c.Name, c.Source.Advice(), err})
+				v.failed(sourceError(&c, err))
 			}
 		}}
 	}
 	return v.cells[key]
+}
+
+func (v *Vault) isPlaceholder(s string) bool {
+	return slices.Contains(slices.Collect(maps.Values(v.Placeholders())), s)
 }
 
 // issue returns a credential's placeholder. The token is empty if it has not been read.

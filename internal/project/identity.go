@@ -64,17 +64,17 @@ const GitConfig = "/etc/gitconfig"
 // Files returns what the guest needs to work in the project: git's settings, and what stand-ins show.
 func (s *Survey) Files(user GitSettings) []vm.File {
 	const ignores, projectIgnores, projectConfig = "/run/verbot/git/ignore", "/run/verbot/git/project-ignore", "/run/verbot/git/project"
-	// Else git clean and git stash -u would stop at a stand-in that they cannot remove.
-	standIns := ""
+	// Else git would add what is not the project's, and git clean and git stash -u would stop at what they cannot remove.
+	standIns, literal := "", strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "\n", "?").Replace
 	for _, t := range s.targets {
-		if name, ok := strings.CutPrefix(t.path, s.project.Root+"/"); ok && t.standIn != none && (!exists(t.path) || t.standIn.isAt(t.path)) {
-			standIns += "/" + name + "\n"
+		isStandIn := t.standIn != none && (!exists(t.path) || t.standIn.isAt(t.path))
+		if name, ok := strings.CutPrefix(t.path, s.project.Root+"/"); ok && (isStandIn || slices.Contains(s.restricted, t.path)) {
+			standIns += "/" + literal(name) + "\n"
 		}
 	}
 	system := append([][2]string{{"core.excludesFile", ignores}}, user.values...)
 	if dir := s.project.GitDir; dir != "" {
-		glob := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`).Replace(dir)
-		system = append(system, [2]string{"includeIf.gitdir:" + glob + ".path", projectConfig})
+		system = append(system, [2]string{"includeIf.gitdir:" + literal(dir) + ".path", projectConfig})
 	}
 	// Tracking a branch writes to .git/config, which is read-only, so branches do without and push by name.
 	project := [][2]string{{"core.excludesFile", projectIgnores}, {"branch.autoSetupMerge", "false"}, {"push.default", "current"}}

@@ -31,7 +31,9 @@ type Survey struct {
 	exempt   []string
 	targets  []target
 	gitDirs  []string
-	exposed  []exposure
+	// restricted are the paths that were guarded for reasons of verbot's own, such as its trace.
+	restricted []string
+	exposed    []exposure
 }
 
 // An exposure is a file with a real secret in it.
@@ -115,6 +117,9 @@ func (s *Survey) pin(path string, standIn standIn) string { return s.add(path, v
 
 // Restrict adds a guard for a resolved path that the guest can see, wherever that is.
 func (s *Survey) Restrict(path string, access vm.Access) {
+	if access != vm.Pinned {
+		s.restricted = append(s.restricted, path)
+	}
 	if s.note(target{path: path, access: access}); !hostpath.Within(path, s.writable...) {
 		s.targets = append(s.targets, target{path: path, access: access})
 	}

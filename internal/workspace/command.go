@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
 	"verbot/internal/hostpath"
+	"verbot/internal/source"
 	"verbot/internal/wire"
 	"verbot/vm"
 )
@@ -79,6 +81,7 @@ func (s *supervisor) join(conn *serverConn, o order, files []*os.File) {
 	if err := s.checkJoin(&o.Workspace); err != nil {
 		refusal = failure(err)
 	} else if c := s.admit(conn, o); c != nil {
+		s.warnOfChangedSecrets(c, o.Env)
 		s.run(c, o, files)
 		return
 	}
@@ -108,6 +111,19 @@ func (s *supervisor) checkJoin(w *Workspace) error {
 		return differs("a different policy, " + cmp.Or(current.Path, "the built-in one"))
 	}
 	return loader.Verify(p)
+}
+
+func (s *supervisor) warnOfChangedSecrets(c *client, env []string) {
+	for _, credential := range s.current.Load().Credentials {
+		name, fromEnv := credential.Source.(source.Env)
+		changed := func(entry string) bool {
+			value, ok := strings.CutPrefix(entry, string(name)+"=")
+			return ok && value != os.Getenv(string(name))
+		}
+		if fromEnv && slices.ContainsFunc(env, changed) {
+			c.tell(report{Kind: notice, Text: fmt.Sprintf("verbot: warning: credential %s keeps the value that $%s had when the workspace started", credential.Name, string(name))})
+		}
+	}
 }
 
 // run runs a client's command to its end.

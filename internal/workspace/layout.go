@@ -55,6 +55,11 @@ func (h *host) layOut() (*layout, error) {
 	tools := toolchain.Host{Home: h.UserHome, Path: filepath.SplitList(os.Getenv("PATH")), Writable: guestWritten, Private: own}.Find()
 	l.Mounts, l.Links = append(tools.Mounts, l.Mounts...), append(tools.Links, l.Links...)
 	l.addLinks(os.Getenv("HOME"))
+	for _, dir := range append(filepath.SplitList(os.Getenv("PATH")), os.Getenv("PWD")) {
+		if filepath.IsAbs(dir) && hostpath.Within(hostpath.Real(dir), l.writable...) {
+			l.addLinks(dir)
+		}
+	}
 
 	for _, share := range p.Shares {
 		if path := hostpath.Real(share.Path); !share.Writable && hostpath.Within(path, l.writable...) {

@@ -27,6 +27,9 @@ func (w *Workspace) Run(args []string) (int, error) {
 	if err := w.checkProject(); err != nil {
 		return ExitFailure, err
 	}
+	if hostpath.Through(w.TracePath, "/proc") {
+		return ExitFailure, errors.New("a workspace can outlast this run, so its trace cannot go to one of the run's streams; name a file, and read it with verbot trace show --follow")
+	}
 	cwd, err := os.Getwd()
 	if err != nil {
 		return ExitFailure, err

@@ -38,6 +38,8 @@ func (w *Workspace) Serve(ctx context.Context, listen, envFile string, stdout, s
 	b.Workspace, b.loader, b.front = w, w.Loader(), b
 	b.loader.NoGuest = true
 	defer b.close()
+	b.removeEnv()
+	defer b.removeEnv()
 	if err := b.start(); err != nil {
 		return err
 	}
@@ -61,6 +63,15 @@ func (w *Workspace) Serve(ctx context.Context, listen, envFile string, stdout, s
 	}
 	<-ctx.Done()
 	return nil
+}
+
+// removeEnv removes an env file whose port and password no longer hold, since clients wait for it to appear.
+func (b *bareProxy) removeEnv() {
+	if info, err := os.Lstat(b.envFile); err == nil && info.Mode().IsRegular() {
+		if old, _ := os.ReadFile(b.envFile); strings.HasPrefix(string(old), "export HTTPS_PROXY=http://verbot:") {
+			_ = os.Remove(b.envFile) // writeEnv reports a folder that cannot be written
+		}
+	}
 }
 
 // writeEnv writes the certificates, and then the variables that name them.
