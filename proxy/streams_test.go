@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"io"
 	"net"
 	"net/http"
 	"strings"
@@ -90,6 +89,9 @@ func TestWebSocket(t *testing.T) {
 				ended <- err
 				return
 			}
+			if r.Host == "paste.example.test" {
+				t.Errorf("the origin was sent %q", message)
+			}
 			conn.Write(r.Context(), kind, append(message, r.Header.Get("Authorization")...))
 		}
 	})
@@ -120,7 +122,7 @@ func TestWebSocket(t *testing.T) {
 
 	conn, _, _ = websocket.Dial(ctx, "wss://paste.example.test", &websocket.DialOptions{HTTPClient: l.client})
 	conn.Write(ctx, websocket.MessageText, []byte(l.placeholder))
-	if _, got, err := conn.Read(ctx); err == nil || !errors.Is(<-ended, io.EOF) || len(snapshot(l, &l.trips)) != 1 {
+	if _, got, err := conn.Read(ctx); err == nil || <-ended == nil || len(snapshot(l, &l.trips)) != 1 {
 		t.Errorf("a placeholder in a message: %q, %v", got, err)
 	}
 }

@@ -24,8 +24,9 @@ func (r *root) guard(guards []Guard) error {
 
 func (r *root) apply(g Guard) error {
 	target, err := openExact(r.fd, "."+g.Path)
-	// What we cannot reach with our capabilities, the guest cannot without.
-	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.EACCES) {
+	// What we cannot reach with our capabilities, the guest cannot without. A link on the way has taken
+	// the place of a folder that was not pinned.
+	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.EACCES) {
 		return nil
 	} else if err != nil {
 		return err

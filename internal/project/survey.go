@@ -90,123 +90,45 @@ func (s *Survey) add(path string, access vm.Access, standIn standIn) string {
 	return resolved
 }
 
-// note keeps a target that the guest could write, and pins the folders above it: else the guest could
-// rename one of them, and make the path anew.
+// note keeps a target that the guest could write.
 func (s *Survey) note(t target) {
-	inside := func(path string) bool {
-		return hostpath.Within(path, s.writable...) && !slices.Contains(s.writable, path)
-	}
-	if !inside(t.path) {
+	if !hostpath.Within(t.path, s.writable...) || slices.Contains(s.writable, t.path) {
 		return
 	}
 	if i := slices.IndexFunc(s.targets, func(old target) bool { return old.path == t.path }); i >= 0 {
 		s.targets[i].access, s.targets[i].standIn = min(t.access, s.targets[i].access), max(t.standIn, s.targets[i].standIn)
 		return
 	}
-	parent := target{path: filepath.Dir(t.path), access: vm.Pinned}
-	if t.standIn != none {
-		parent.standIn = emptyFolder
+	if parent := (target{path: filepath.Dir(t.path), access: vm.Pinned}); s.pinsParent(t) {
+		if t.standIn != none {
+			parent.standIn = emptyFolder
+		}
+		s.note(parent)
 	}
-	s.note(parent)
 	s.targets = append(s.targets, t)
+}
+
+// pinsParent reports whether the folder above a target is to be held in place, so that the guest cannot rename it
+// and make the path anew. Files cannot be renamed into or out of such a folder, which breaks git mv. So the
+// project's own subfolders go without, where the guest could make new files of the kind anyway.
+func (s *Survey) pinsParent(t target) bool {
+	return hostpath.Within(filepath.Dir(t.path), s.gitDirs...) || t.standIn != none && filepath.Base(t.path) != ".git"
 }
 
 func (s *Survey) protect(path string, standIn standIn) { s.add(path, vm.ReadOnly, standIn) }
 
 func (s *Survey) pin(path string, standIn standIn) string { return s.add(path, vm.Pinned, standIn) }
 
-// Restrict adds a guard for a resolved path that the guest can see, wherever that is.
+// Restrict adds a guard for a resolved path that the guest can see, wherever that is, and pins the
+// folders above it.
 func (s *Survey) Restrict(path string, access vm.Access) {
-	if access != vm.Pinned {
-		s.restricted = append(s.restricted, path)
+	s.restricted = append(s.restricted, path)
+	for dir := filepath.Dir(path); dir != "/"; dir = filepath.Dir(dir) {
+		s.note(target{path: dir, access: vm.Pinned})
 	}
 	if s.note(target{path: path, access: access}); !hostpath.Within(path, s.writable...) {
 		s.targets = append(s.targets, target{path: path, access: access})
 	}
-}
-
-// repository guards a git folder. workTree is where its relative hooks path starts.
-func (s *Survey) repository(dir, workTree string) {
-	if slices.Contains(s.gitDirs, dir) {
-		return
-	}
-	s.gitDirs = append(s.gitDirs, dir)
-	s.protect(dir+"/hooks", emptyFolder)
-	s.protect(dir+"/commondir", ownCommonDir) // git would take its settings and hooks from where this points
-	s.gitConfig(dir+"/config", workTree, 0)
-	perWorktree := none
-	if readConfig(dir + "/config").Section("extensions").HasOption("worktreeConfig") {
-		perWorktree = emptyConfig
-	}
-	s.protect(dir+"/config.worktree", perWorktree)
-	for _, linked := range folders(dir + "/worktrees") {
-		if dotGit := resolve(linked, readSmall(linked+"/gitdir")); filepath.Base(dotGit) == ".git" && readSmall(dotGit) != "" {
-			s.WorkTrees = append(s.WorkTrees, dotGit)
-		}
-		s.protect(linked+"/commondir", none)
-		s.protect(linked+"/gitdir", none)
-		s.protect(linked+"/config.worktree", perWorktree)
-	}
-	s.submodules(dir+"/modules", 0)
-}
-
-func (s *Survey) submodules(dir string, depth int) {
-	for _, module := range folders(dir) {
-		if isGitDir(module) {
-			workTree := resolve(module, readConfig(module+"/config").Section("core").Option("worktree"))
-			s.protect(workTree+"/.git", none)
-			s.repository(module, workTree)
-		} else if depth < 8 { // a submodule's name may hold slashes
-			s.submodules(module, depth+1)
-		}
-	}
-}
-
-// gitConfig guards a settings file, the files that it includes, and the hooks that it names.
-func (s *Survey) gitConfig(path, workTree string, depth int) {
-	s.protect(path, emptyConfig)
-	if !hostpath.Through(path, s.writable...) || depth > 4 {
-		return
-	}
-	s.warnOf(path)
-	c := readConfig(path)
-	if hooks := c.Section("core").Option("hooksPath"); hooks != "" {
-		s.Hooks(hooks, workTree)
-	}
-	includes := c.Section("include").OptionAll("path")
-	for _, conditional := range c.Section("includeIf").Subsections {
-		includes = append(includes, conditional.OptionAll("path")...)
-	}
-	for _, included := range includes {
-		if !strings.HasPrefix(included, "~") {
-			s.gitConfig(resolve(filepath.Dir(path), included), workTree, depth+1)
-		}
-	}
-}
-
-// Hooks guards the folder that core.hooksPath names.
-func (s *Survey) Hooks(path, workTree string) {
-	if strings.HasPrefix(path, "~") {
-		return
-	}
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(workTree, path)
-	}
-	if filepath.Base(path) == "_" { // husky's, which run the scripts beside it
-		path = filepath.Dir(path)
-	}
-	s.protect(path, emptyFolder)
-}
-
-func folders(dir string) []string {
-	entries, _ := os.ReadDir(dir) // what we cannot list holds nothing to guard
-	var paths []string
-	for _, e := range entries {
-		if e.IsDir() {
-			paths = append(paths, filepath.Join(dir, e.Name()))
-		}
-	}
-	return paths
 }
 
 // walk guards what exists below a root, nearest first.

@@ -1,0 +1,137 @@
+package swap
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+)
+
+// A SourceError says that a credential could not be read. Its text is safe to show to the guest.
+type SourceError struct {
+	Credential, Advice string
+	// Err is the cause, for the user's eyes only.
+	Err error
+}
+
+func (e *SourceError) Error() string {
+	return fmt.Sprintf("credential %s could not be read on the host; %s", e.Credential, e.Advice)
+}
+
+func (e *SourceError) Unwrap() error { return e.Err }
+
+const (
+	readTimeout = 2 * time.Minute // long enough to unlock a password manager
+	// rereadGap keeps a guest that provokes failures from running a source's command without pause.
+	rereadGap    = time.Second
+	expiryMargin = 30 * time.Second
+)
+
+// A cell holds the current value of one source. Many requests that need it share one read.
+type cell struct {
+	source Source
+	// done is told of each read before any request can use its value.
+	done func(Secret, error)
+	// isPlaceholder reports whether a value is one that verbot has issued.
+	isPlaceholder func(string) bool
+
+	mu      sync.Mutex
+	last    *reading
+	refused time.Time // when a server last refused a value
+}
+
+type reading struct {
+	ready  chan struct{} // closed once the fields below are set
+	secret Secret
+	err    error
+	// These have no monotonic clock, which stands still while a laptop sleeps.
+	at, expires time.Time
+}
+
+func (r *reading) finished() bool {
+	select {
+	case <-r.ready:
+		return true
+	default:
+		return false
+	}
+}
+
+func (r *reading) stale(ttl time.Duration) bool {
+	now := time.Now()
+	age := now.Sub(r.at)
+	return ttl > 0 && age >= ttl || age >= rereadGap && (r.err != nil || !r.expires.IsZero() && now.After(r.expires))
+}
+
+// current returns the latest reading, which may be under way, and starts one if that is stale.
+func (c *cell) current(ttl time.Duration) *reading {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.last == nil || c.last.finished() && c.last.stale(ttl) {
+		c.last = &reading{ready: make(chan struct{})}
+		go c.read(c.last)
+	}
+	return c.last
+}
+
+func (c *cell) read(r *reading) {
+	defer close(r.ready)
+	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
+	defer cancel()
+	if r.secret, r.err = c.source.Read(ctx); r.err == nil {
+		if why := c.unfit(r.secret.Reveal()); why != "" {
+			r.err = unfitError(why)
+		}
+	}
+	r.at = time.Now().Round(0)
+	var claims jwt.RegisteredClaims
+	if _, _, err := jwt.NewParser().ParseUnverified(r.secret.Reveal(), &claims); err == nil && claims.ExpiresAt != nil {
+		r.expires = claims.ExpiresAt.Add(-expiryMargin)
+	}
+	c.done(r.secret, r.err)
+}
+
+// reject notes that a server refused a reading, so that the next use reads the source again.
+func (c *cell) reject(r *reading) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case c.last != r:
+	case time.Since(c.refused) >= rereadGap:
+		c.last, c.refused = nil, time.Now()
+	default:
+		r.expires = r.at
+	}
+}
+
+// An unfitError says why a source's value is no token. Its text is safe to show to the guest.
+type unfitError string
+
+func (e unfitError) Error() string { return string(e) }
+
+func (c *cell) unfit(token string) (why string) {
+	switch {
+	case len(token) < gramSize:
+		return fmt.Sprintf("it has fewer than %d characters, too few to be found in a response", gramSize)
+	case len(token) > 32<<10:
+		return "it is longer than the limit of 32 KiB"
+	case strings.Contains(token, "\n"):
+		return "it has several lines, and a token has one"
+	case strings.ContainsFunc(token, func(r rune) bool { return r < ' ' || r == 0x7f }):
+		return "it holds a control character, which no header can carry"
+	case c.isPlaceholder(token):
+		return "it is verbot's own placeholder, as in a shell that has read the env file"
+	}
+	return ""
+}
+
+func sourceError(c *Credential, err error) *SourceError {
+	if why, ok := errors.AsType[unfitError](err); ok {
+		return &SourceError{c.Name, "its value is no token: " + string(why), err}
+	}
+	return &SourceError{c.Name, c.Source.Advice(), err}
+}
