@@ -57,7 +57,7 @@ func TestMain(m *testing.M) {
 
 // enterNamespace builds verbot, and runs the tests again from a folder that any user can read.
 func enterNamespace() error {
-	dir, err := os.MkdirTemp("", "verbot-e2e-")
+	dir, err := os.MkdirTemp("/tmp", "verbot-e2e-")
 	if err != nil {
 		return err
 	}

@@ -149,6 +149,26 @@ func TestParentProxy(t *testing.T) {
 	l.wantSeen("CONNECT api.example.test:443 Basic dTpwdw==", "GET http://api.example.test/a%2fb?c Basic dTpwdw==")
 }
 
+func TestSOCKSParent(t *testing.T) {
+	l := newLab(t, "default deny", nil)
+	p := l.load("allow web example.test")
+	p.Parent = func(protocols.Endpoint, bool) *Parent {
+		return &Parent{Scheme: "socks5", At: protocols.Endpoint{Host: "parent.example.test", Port: 1080}, User: "u", Password: swap.NewSecret("pw")}
+	}
+	l.proxy.SetPolicy(p)
+	l.raw = func(conn net.Conn) {
+		defer conn.Close()
+		to, ok := acceptSOCKS(conn, "pw")
+		secure := tls.Server(conn, &tls.Config{Certificates: []tls.Certificate{l.origin}})
+		r := must(http.ReadRequest(bufio.NewReader(secure)))
+		fmt.Fprint(secure, "HTTP/1.0 200 OK\r\n\r\n", ok, " ", to, r.RequestURI)
+		secure.Close()
+	}
+	if r := l.do("GET", apiURL+"/a", nil); r.body != "true api.example.test:443/a" {
+		t.Errorf("%+v", r)
+	}
+}
+
 func TestTheLimitOnFlows(t *testing.T) {
 	l := newLab(t, "default allow", nil)
 	l.proxy.flows.Add(maxFlows)

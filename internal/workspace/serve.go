@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -58,6 +59,9 @@ func (w *Workspace) Serve(ctx context.Context, listen, envFile string, stdout, s
 		return err
 	}
 	b.say("workspace %s is listening on %s; it isolates nothing, so a client can go round it", w.Name, listener.Addr())
+	if runtime.GOOS == "darwin" {
+		b.say("warning: on macOS, Go programs such as gh ignore SSL_CERT_FILE; add the file in $NODE_EXTRA_CA_CERTS to the keychain with security add-trusted-cert")
+	}
 	if err := b.writeEnv(); err != nil {
 		return err
 	}
