@@ -80,7 +80,7 @@ func newUpstream(policy *Policy, n *network) *upstream {
 func (u *upstream) dial(ctx context.Context, what firewall.Dial, encrypted bool, alpn []string) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	conn, err := u.connect(ctx, what, u.parent(what.To, encrypted || what.Actions == nil), encrypted || what.Actions == nil)
+	conn, err := u.connect(ctx, what, encrypted || what.Actions == nil)
 	if err != nil || !encrypted {
 		return conn, err
 	}
@@ -109,7 +109,8 @@ func (p *Policy) route(to protocols.Endpoint) (protocols.Endpoint, bool) {
 
 // connect resolves, checks each address, and dials only those that pass. The addresses that were checked
 // are the ones dialled, so a name cannot change its answer in between.
-func (u *upstream) connect(ctx context.Context, what firewall.Dial, parent *Parent, tunnel bool) (net.Conn, error) {
+func (u *upstream) connect(ctx context.Context, what firewall.Dial, tunnel bool) (net.Conn, error) {
+	parent := u.parent(what.To, tunnel)
 	var target protocols.Endpoint
 	target, what.Routed = u.route(what.To)
 	lookupCtx := ctx

@@ -91,13 +91,14 @@ func (p *Proxy) serveFlow(f *flow) {
 
 func (t *triage) judge() {
 	t.upstream, t.refusal = t.proxy.current.Load(), nil
-	switch t.check = t.upstream.Firewall.Flow(t.to); {
+	t.check = t.upstream.Firewall.Flow(t.to)
+	switch misnamed := t.checkServerName(); {
 	case t.excess:
 		t.refusal, t.check.Uninspected = tooManyFlows(), false
 	case t.check.Opaque.Verdict != firewall.Allow:
 		t.refusal = refusalOf(t.check.Opaque)
-	case t.checkServerName() != nil:
-		t.refusal = t.checkServerName()
+	case misnamed != nil:
+		t.refusal = misnamed
 	case !t.check.Uninspected && t.upstream.Credentials.Names(t.to):
 		t.refusal = refuse(byCredential, "a host with a credential takes only HTTP, unless a tcp rule says otherwise")
 	}

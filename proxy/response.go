@@ -134,14 +134,13 @@ func setLength(resp *http.Response, length int64) {
 
 func (x *exchange) writeHeader(resp *http.Response) {
 	removeHopByHop(resp.Header)
+	if len(resp.Trailer) > 0 && x.in.ProtoMajor == 1 {
+		setLength(resp, -1) // only a chunked body can carry a trailer
+	}
 	h := x.w.Header()
 	h["Content-Type"], h["Date"] = nil, nil // or net/http would add its own
 	maps.Copy(h, resp.Header)
 	delete(h, ruleHeader) // only verbot speaks for verbot
-	if len(resp.Trailer) > 0 && x.in.ProtoMajor == 1 {
-		setLength(resp, -1) // only a chunked body can carry a trailer
-		delete(h, "Content-Length")
-	}
 	if x.in.ProtoMajor == 1 && !x.body.ended.Load() {
 		h.Set("Connection", "close") // the rest of the body may never be read, and must not be taken for a request
 	}

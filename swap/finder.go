@@ -3,6 +3,9 @@ package swap
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
+	"strings"
+	"sync"
 )
 
 const (
@@ -16,6 +19,8 @@ const (
 type finder struct {
 	needles []needle
 	uneven  []*needle // those whose stand-in has another length
+	// folded are the needles that are too long to be guessed, in lower case.
+	folded  func() []string
 	longest int
 	stride  int
 	filter  []uint64 // a bit for the hash of each gram
@@ -32,6 +37,14 @@ type spot struct {
 
 func newFinder(needles []needle) *finder {
 	f := &finder{needles: needles, stride: maxStride, grams: map[uint32][]spot{}}
+	f.folded = sync.OnceValue(func() (folded []string) {
+		for _, n := range needles {
+			if len(n.text) >= unguessable {
+				folded = append(folded, strings.ToLower(string(n.text)))
+			}
+		}
+		return folded
+	})
 	if len(needles) == 0 {
 		return f
 	}
@@ -92,6 +105,15 @@ func (f *finder) find(b []byte, from int) (found *needle, at int) {
 		}
 	}
 	return nil, 0
+}
+
+// findFolded reports whether a short text holds a needle in any letter case.
+func (f *finder) findFolded(text string) bool {
+	if len(text) < unguessable {
+		return false
+	}
+	text = strings.ToLower(text)
+	return slices.ContainsFunc(f.folded(), func(n string) bool { return strings.Contains(text, n) })
 }
 
 // unfinished returns where b ends in the start of a needle that pick accepts, or len(b).

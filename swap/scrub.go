@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"net/http"
 	"slices"
-	"strings"
 
 	"verbot/protocols"
 )
@@ -91,10 +90,11 @@ func (s *Scrubber) Feed(piece []byte, last bool) []byte {
 	// A needle that starts before the last word is whole. So is one that starts early enough in a long word,
 	// and the Base64 digit on each side of it is at hand too.
 	held := s.secrets.tail(b, s.secrets.longest+2)
-	if safe := len(b) - held; held <= s.secrets.longest+1 {
-		return s.scrub(b, safe, safe-1)
+	safe := len(b) - held
+	if held == s.secrets.longest+2 {
+		return s.scrub(b, safe, safe)
 	}
-	return s.scrub(b, len(b)-held, len(b)-held)
+	return s.scrub(b, safe, safe-1)
 }
 
 // scrub returns b up to safe, or up to the end of a needle that starts by lastStart, and keeps the rest pending.
@@ -172,9 +172,7 @@ func (s *Scrubber) Header(h http.Header) {
 			values[i] = s.text(v)
 		}
 		// net/http has changed the name's letter case, which would hide a secret from the search.
-		if len(name) >= s.secrets.stride && slices.ContainsFunc(s.secrets.needles, func(n needle) bool {
-			return len(n.text) <= len(name) && len(n.text) >= unguessable && strings.Contains(strings.ToLower(name), strings.ToLower(string(n.text)))
-		}) {
+		if s.secrets.findFolded(name) {
 			delete(h, name)
 		}
 	}

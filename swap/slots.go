@@ -21,7 +21,7 @@ type Plan struct {
 // A use is a credential in one value of its header.
 type use struct {
 	*issued
-	index int // -1 when attached
+	index int // among the header's values, unless attached
 	// The token goes between before and after, and that goes in Base64 after the scheme if basic is set.
 	scheme, before, after string
 	basic                 bool
@@ -99,7 +99,7 @@ func foreign(own []*issued, to protocols.Endpoint, slot string) error {
 }
 
 func attach(c *issued) use {
-	u := use{issued: c, index: -1}
+	u := use{issued: c}
 	switch {
 	case c.User != "":
 		u.scheme, u.before, u.basic = "Basic ", c.User+":", true

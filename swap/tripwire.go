@@ -63,7 +63,7 @@ func (t *Tripwire) CheckHead(r *protocols.Request, host string) *Trip {
 	for _, part := range []string{r.Method, r.To.Host, host, r.Path, r.Query} {
 		t.work = append(append(t.work, part...), ' ')
 	}
-	if trip := t.Check(t.work, "URL"); trip != nil {
+	if trip := t.check(t.work, "URL"); trip != nil {
 		return trip
 	}
 	return t.CheckHeader(r.Header)
@@ -78,11 +78,11 @@ func (t *Tripwire) CheckHeader(h http.Header) *Trip {
 			t.work = append(append(t.work, v...), ' ')
 		}
 	}
-	return t.Check(t.work, "header")
+	return t.check(t.work, "header")
 }
 
-// Check looks at bytes as they are, and with percent-encoding and line wrapping undone.
-func (t *Tripwire) Check(b []byte, where string) *Trip {
+// check looks at bytes as they are, and with percent-encoding and line wrapping undone.
+func (t *Tripwire) check(b []byte, where string) *Trip {
 	for range 3 { // as sent, decoded, and decoded again
 		for n, at := t.set.placeholders.find(b, 0); n != nil; n, at = t.set.placeholders.find(b, at+1) {
 			if c := t.set.byName[n.credential]; !c.IsFor(t.to) {
@@ -113,7 +113,7 @@ func (t *Tripwire) Feed(piece []byte, last bool) ([]byte, *Trip) {
 	from := len(t.recent) - t.held
 	t.work = append(append(t.work[:0], t.recent...), piece...)
 	b := t.work
-	if trip := t.Check(b, "body"); trip != nil {
+	if trip := t.check(b, "body"); trip != nil {
 		return nil, trip
 	}
 	window := max(len(b)-3*t.set.placeholders.longest, 0) // room for a needle that is all percent-encoded

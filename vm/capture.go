@@ -1,13 +1,11 @@
 package vm
 
 import (
-	"errors"
 	"io"
 	"net"
 	"os"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"verbot/internal/wire"
 )
@@ -40,33 +38,24 @@ func (c *capture) start(files []*os.File, hostPorts []PortRange, handle func(net
 		}
 		c.sockets = append(c.sockets, packets)
 		go c.resolver.servePackets(packets)
-		go c.accept(listener, dnsStreams, handle)
+		go wire.Accept(listener, func(conn net.Conn) { c.serve(conn, dnsStreams, handle) })
 	}
 	return nil
 }
 
-func (c *capture) accept(listener net.Listener, dnsStreams chan struct{}, handle func(net.Conn, string, uint16)) {
-	for {
-		conn, err := listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		} else if err != nil {
-			time.Sleep(50 * time.Millisecond) // out of descriptors, until some flow ends
-			continue
-		}
-		switch to, err := originalDestination(conn.(*net.TCPConn)); {
-		case err != nil, to.Addr().IsLoopback() && !c.isHostPort(to.Port()): // the guest has found the capture port itself
-			conn.Close()
-		case to.Port() != dnsPort || to.Addr().IsLoopback():
-			go handle(conn, c.resolver.names.host(to.Addr()), to.Port())
-		case len(dnsStreams) == cap(dnsStreams):
-			conn.Close()
+func (c *capture) serve(conn net.Conn, dnsStreams chan struct{}, handle func(net.Conn, string, uint16)) {
+	switch to, err := originalDestination(conn.(*net.TCPConn)); {
+	case err != nil, to.Addr().IsLoopback() && !c.isHostPort(to.Port()): // the guest has found the capture port itself
+		conn.Close()
+	case to.Port() != dnsPort || to.Addr().IsLoopback():
+		handle(conn, c.resolver.names.host(to.Addr()), to.Port())
+	default:
+		select {
+		case dnsStreams <- struct{}{}:
+			c.resolver.serveStream(conn)
+			<-dnsStreams
 		default:
-			dnsStreams <- struct{}{}
-			go func() {
-				c.resolver.serveStream(conn)
-				<-dnsStreams
-			}()
+			conn.Close()
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package vm
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +13,8 @@ import (
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
+
+	"verbot/internal/wire"
 )
 
 // start runs a command. The reply has its process id, and the master of its terminal if it has one.
@@ -30,12 +33,8 @@ func start(e execution, files []*os.File) (r reply, err error) {
 			return r, fmt.Errorf("setting up the terminal: %w", err)
 		}
 	}
-	for _, isTerminal := range e.Terminal {
-		f := terminal
-		if !isTerminal {
-			f, files = files[0], files[1:]
-		}
-		attr.Files = append(attr.Files, f.Fd())
+	for _, f := range wire.UnpackStdio(e.Terminal, files) {
+		attr.Files = append(attr.Files, cmp.Or(f, terminal).Fd())
 	}
 	if _, err := os.Stat(e.Dir); err != nil {
 		return r, fmt.Errorf("the working directory is not in the workspace: %w", err)

@@ -199,13 +199,8 @@ func (g *Guest) do(req request) error {
 
 // Run starts a command in a session of its own, with no capabilities.
 func (g *Guest) Run(c Command) (*Process, error) {
-	req := request{ID: g.newID(), Op: opExec, Exec: execution{Args: c.Args, Env: c.Env, Dir: c.Dir, Rows: c.Rows, Cols: c.Cols}}
-	var files []*os.File
-	for i, f := range c.Stdio {
-		if req.Exec.Terminal[i] = f == nil; f != nil {
-			files = append(files, f)
-		}
-	}
+	terminal, files := wire.PackStdio(c.Stdio)
+	req := request{ID: g.newID(), Op: opExec, Exec: execution{c.Args, c.Env, c.Dir, terminal, c.Rows, c.Cols}}
 	events := make(chan Event, 2)
 	g.mu.Lock()
 	g.running[req.ID] = events

@@ -40,6 +40,12 @@ func Real(path string) string {
 	return resolved
 }
 
+// Exists reports whether anything is at a path, be it only a link that leads nowhere.
+func Exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
 // Within reports whether a clean path is one of the folders, or lies below one.
 func Within(path string, dirs ...string) bool {
 	return slices.ContainsFunc(dirs, func(dir string) bool {

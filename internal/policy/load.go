@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"cmp"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -103,7 +102,11 @@ func (l Loader) load() (*Policy, error) {
 		host:     &hostcmd.Runner{Avoid: []string{l.Project, hostpath.Real(l.Dirs.Workspaces())}},
 		Settings: Settings{AskTimeout: 2 * time.Minute, TraceSize: 128 << 20, modelHosts: presetModelHosts()},
 	}}
-	if path := cmp.Or(l.Path, p.configured()); path != "" {
+	path := l.Path
+	if path == "" {
+		path = p.configured()
+	}
+	if path != "" {
 		p.policy.Path, _ = filepath.Abs(path) // if this fails, so does reading it
 		p.readFile(path, position{})
 	} else {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"verbot/firewall"
+	"verbot/internal/source"
 	"verbot/protocols"
 )
 
@@ -58,8 +59,8 @@ func (p *parser) crossCheck(f *firewall.Firewall) {
 		}
 	}
 	for i, c := range p.policy.Credentials {
-		if variable, ok := strings.CutPrefix(c.Source.String(), "env:"); ok && slices.Contains(p.policy.PassEnv, variable) {
-			p.fail(problem(p.credentialAt[i], "set env would give the guest %s, which is the secret of credential %s", variable, c.Name))
+		if variable, ok := c.Source.(source.Env); ok && slices.Contains(p.policy.PassEnv, string(variable)) {
+			p.fail(problem(p.credentialAt[i], "set env would give the guest %s, which is the secret of credential %s", string(variable), c.Name))
 		}
 	}
 }

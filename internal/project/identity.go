@@ -24,7 +24,7 @@ type GitSettings struct {
 	HooksPath string
 }
 
-// The settings that say who the user is and how they like git, and neither hold a secret nor run a program.
+// The settings that say who the user is and how they like git, and hold no secret.
 const carried = `^(user\.(name|email)|init\.defaultbranch|pull\.(rebase|ff)|core\.(autocrlf|excludesfile|hookspath)|merge\.conflictstyle|filter\.lfs\..*)$`
 
 // GitSettings asks the host's git. With no git, there is nothing to carry.
@@ -67,7 +67,7 @@ func (s *Survey) Files(user GitSettings) []vm.File {
 	// Else git would add what is not the project's, and git clean and git stash -u would stop at what they cannot remove.
 	standIns, literal := "", strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "\n", "?").Replace
 	for _, t := range s.targets {
-		isStandIn := t.standIn != none && (!exists(t.path) || t.standIn.isAt(t.path))
+		isStandIn := t.standIn != none && (!hostpath.Exists(t.path) || t.standIn.isAt(t.path))
 		if name, ok := strings.CutPrefix(t.path, s.project.Root+"/"); ok && (isStandIn || slices.Contains(s.restricted, t.path)) {
 			standIns += "/" + literal(name) + "\n"
 		}

@@ -58,7 +58,7 @@ func (k *Keeper) place(t target) error {
 			}
 		}
 	}
-	if exists(t.path) {
+	if hostpath.Exists(t.path) {
 		return nil
 	}
 	err := t.standIn.place(t.path)
@@ -137,7 +137,7 @@ func (k *Keeper) replace(missing map[string]bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for _, t := range k.survey.targets {
-		gone := t.standIn != none && !exists(t.path)
+		gone := t.standIn != none && !hostpath.Exists(t.path)
 		if gone && missing[t.path] {
 			_ = k.place(t) // the next sweep tries again
 		}

@@ -46,6 +46,14 @@ func Find(dir, userHome string) Project {
 	return Project{Root: dir}
 }
 
+// Folders returns the root, and the repository if that lies outside it.
+func (p Project) Folders() []string {
+	if p.CommonDir == "" || hostpath.Within(p.CommonDir, p.Root) {
+		return []string{p.Root}
+	}
+	return []string{p.Root, p.CommonDir}
+}
+
 // followGitFile trusts a .git file only if the repository that it names points back. Otherwise a guest could
 // write one, and be given any repository of the user's at the next start.
 func (p *Project) followGitFile() {
@@ -72,11 +80,8 @@ func resolve(dir, path string) string {
 	return hostpath.Real(path)
 }
 
-func isGitDir(dir string) bool { return exists(dir+"/HEAD") && exists(dir+"/objects") }
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
+func isGitDir(dir string) bool {
+	return hostpath.Exists(dir+"/HEAD") && hostpath.Exists(dir+"/objects")
 }
 
 // readSmall returns the start of a file, or "". It does not wait for a pipe.

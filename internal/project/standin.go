@@ -31,8 +31,6 @@ func (k standIn) content() string {
 
 func (k standIn) place(path string) error {
 	switch k {
-	case none:
-		return nil
 	case emptyFile, emptyJSON, emptyMCP:
 		if err := syscall.Mknod(path, syscall.S_IFSOCK|0o600, 0); !errors.Is(err, syscall.EPERM) && !errors.Is(err, syscall.EOPNOTSUPP) {
 			return err

@@ -50,11 +50,8 @@ type target struct {
 // Survey looks at the project, and at the other folders that are shared for writing. A share inside
 // the project lifts the guards of what it names.
 func (p Project) Survey(sharedWritable []string) *Survey {
-	s := &Survey{project: p, writable: []string{p.Root}}
-	if p.CommonDir != "" && !hostpath.Within(p.CommonDir, p.Root) {
-		s.writable = append(s.writable, p.CommonDir)
-	}
-	roots, own := []string{p.Root}, slices.Clone(s.writable)
+	s := &Survey{project: p, writable: p.Folders()}
+	roots, own := []string{p.Root}, p.Folders()
 	for _, path := range sharedWritable {
 		if hostpath.Within(path, own...) && path != p.Root {
 			s.exempt = append(s.exempt, path)
@@ -122,12 +119,15 @@ func (s *Survey) pin(path string, standIn standIn) string { return s.add(path, v
 // Restrict adds a guard for a resolved path that the guest can see, wherever that is, and pins the
 // folders above it.
 func (s *Survey) Restrict(path string, access vm.Access) {
-	s.restricted = append(s.restricted, path)
+	if !slices.Contains(s.restricted, path) { // each reload asks again
+		s.restricted = append(s.restricted, path)
+	}
 	for dir := filepath.Dir(path); dir != "/"; dir = filepath.Dir(dir) {
 		s.note(target{path: dir, access: vm.Pinned})
 	}
-	if s.note(target{path: path, access: access}); !hostpath.Within(path, s.writable...) {
-		s.targets = append(s.targets, target{path: path, access: access})
+	t := target{path: path, access: access}
+	if s.note(t); !hostpath.Within(path, s.writable...) && !slices.Contains(s.targets, t) {
+		s.targets = append(s.targets, t)
 	}
 }
 

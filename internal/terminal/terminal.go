@@ -224,7 +224,7 @@ func (r *Relay) restore() {
 }
 
 // Suspend gives the terminal back to the user's shell, and returns when they bring the job to the foreground.
-// It reports false where there is no such shell.
+// It reports false, and does nothing, unless the command is interactive.
 func (r *Relay) Suspend() bool {
 	if !r.interactive() {
 		return false

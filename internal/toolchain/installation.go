@@ -29,7 +29,7 @@ func (v *View) installation(dir string) {
 		v.libraries(dir)
 	case prefix == v.host.Home+"/.local":
 		v.showEach(prefix, "lib", "lib64", "libexec")
-	case slices.ContainsFunc(toolchainMarks, func(mark string) bool { return exists(filepath.Join(prefix, mark)) }):
+	case slices.ContainsFunc(toolchainMarks, func(mark string) bool { return hostpath.Exists(filepath.Join(prefix, mark)) }):
 		v.allBut(prefix)
 	default:
 		v.libraries(prefix)
@@ -44,7 +44,7 @@ func (v *View) libraries(dir string) {
 
 func (v *View) showEach(dir string, names ...string) {
 	for _, name := range names {
-		if path := filepath.Join(dir, name); exists(path) {
+		if path := filepath.Join(dir, name); hostpath.Exists(path) {
 			v.show(path)
 		}
 	}
@@ -75,9 +75,4 @@ func namesSecret(name string) bool {
 	return slices.ContainsFunc([]string{"secret", "token", "credential", "password", "auth", ".key", ".db", ".sqlite"}, func(part string) bool {
 		return strings.Contains(name, part)
 	})
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
 }

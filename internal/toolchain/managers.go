@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+
+	"verbot/internal/hostpath"
 )
 
 // A manager keeps toolchains behind shims, which no link leads through.
@@ -44,7 +46,7 @@ func (v *View) managers() {
 		if !filepath.IsAbs(dir) {
 			dir = filepath.Join(v.host.Home, dir)
 		}
-		if exists(dir) {
+		if hostpath.Exists(dir) {
 			v.showEach(dir, m.parts...)
 		}
 	}

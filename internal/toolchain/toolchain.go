@@ -71,8 +71,9 @@ func (v *View) follow(path string) (string, bool) {
 }
 
 func (v *View) first(key string) bool {
-	defer func() { v.seen[key] = true }()
-	return !v.seen[key]
+	seen := v.seen[key]
+	v.seen[key] = true
+	return !seen
 }
 
 // isBroad reports whether a folder is a place for many things, and not one tool's own.

@@ -129,11 +129,7 @@ func (s *supervisor) warnOfChangedSecrets(c *client, env []string) {
 // run runs a client's command to its end.
 func (s *supervisor) run(c *client, o order, files []*os.File) {
 	command := vm.Command{Args: o.Args, Env: s.guestEnv(o.Env, o.Dir), Dir: o.Dir, Rows: o.Rows, Cols: o.Cols}
-	for i, next := 0, 0; i < len(o.Terminal); i++ {
-		if !o.Terminal[i] {
-			command.Stdio[i], next = files[next], next+1
-		}
-	}
+	command.Stdio = wire.UnpackStdio(o.Terminal, files)
 	process, err := s.guest.Run(command)
 	if wire.Close(files...); err != nil {
 		last := failure(err)

@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -10,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"verbot/internal/home"
 	"verbot/internal/hostpath"
@@ -129,23 +127,9 @@ func (h *host) serve(ctx context.Context) error {
 		return err
 	}
 	context.AfterFunc(ctx, func() { listener.Close() })
-	go accept(listener, func(conn net.Conn) { h.serveOrder(wire.New[order, report](conn.(*net.UnixConn))) })
+	go wire.Accept(listener, func(conn net.Conn) { h.serveOrder(wire.New[order, report](conn.(*net.UnixConn))) })
 	go h.loader.Watch(ctx, h.current.Load().Policy, h.reload, h.reject)
 	return nil
-}
-
-// accept serves each connection in a goroutine of its own, until the listener is closed.
-func accept(l net.Listener, serve func(net.Conn)) {
-	for {
-		switch conn, err := l.Accept(); {
-		case errors.Is(err, net.ErrClosed):
-			return
-		case err != nil:
-			time.Sleep(50 * time.Millisecond) // out of descriptors, until some flow ends
-		default:
-			go serve(conn)
-		}
-	}
 }
 
 func (h *host) serveOrder(conn *serverConn) {

@@ -88,10 +88,7 @@ func (h *host) layOut() (*layout, error) {
 
 // addFolders mounts the project and the shares, and returns those shares that are writable.
 func (l *layout) addFolders(proj project.Project, shares []policy.Share) (sharedWritable []string) {
-	l.writable = []string{proj.Root}
-	if proj.CommonDir != "" && !hostpath.Within(proj.CommonDir, proj.Root) {
-		l.writable = append(l.writable, proj.CommonDir)
-	}
+	l.writable = proj.Folders()
 	for _, share := range shares {
 		if path := hostpath.Real(share.Path); share.Writable {
 			if sharedWritable = append(sharedWritable, path); !hostpath.Within(path, l.writable...) {

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"sync"
 
+	"verbot/internal/wire"
 	"verbot/vm"
 )
 
@@ -51,7 +52,7 @@ func (p *publisher) open(port uint16, guest *vm.Guest) error {
 			break // browsers fall back to IPv4
 		}
 		p.listeners[port] = append(p.listeners[port], l)
-		go accept(l, func(outer net.Conn) {
+		go wire.Accept(l, func(outer net.Conn) {
 			defer outer.Close()
 			if inner, err := guest.Dial(port); err == nil {
 				defer inner.Close()

@@ -42,11 +42,7 @@ func (w *Workspace) Run(args []string) (int, error) {
 	o := order{Op: opRun, Workspace: *w, Args: args, Env: os.Environ(), Dir: hostpath.Real(cwd), Attended: relay.Attended()}
 	o.Rows, o.Cols = relay.Size()
 	var files []*os.File
-	for i, f := range relay.Guest {
-		if o.Terminal[i] = f == nil; f != nil {
-			files = append(files, f)
-		}
-	}
+	o.Terminal, files = wire.PackStdio(relay.Guest)
 	for deadline := time.Now().Add(joinPatience); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
 		conn, isNew, err := w.connect()
 		if errors.Is(err, errRunning) {

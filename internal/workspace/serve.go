@@ -54,7 +54,7 @@ func (w *Workspace) Serve(ctx context.Context, listen, envFile string, stdout, s
 		at.IP = net.IPv4(127, 0, 0, 1)
 	}
 	b.address = url.URL{Scheme: "http", User: url.UserPassword("verbot", password), Host: at.String()}
-	go accept(listener, func(conn net.Conn) { b.proxy.ServeExplicit(conn, password) })
+	go wire.Accept(listener, func(conn net.Conn) { b.proxy.ServeExplicit(conn, password) })
 	if err := b.serve(ctx); err != nil {
 		return err
 	}

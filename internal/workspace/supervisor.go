@@ -12,6 +12,7 @@ import (
 	"sync"
 	"syscall"
 
+	"verbot/internal/hostpath"
 	"verbot/internal/project"
 	"verbot/internal/wire"
 	"verbot/protocols"
@@ -160,7 +161,7 @@ func (s *supervisor) shutDown() {
 		s.keeper.Close()
 	}
 	s.close()
-	if _, err := os.Lstat(filepath.Join(s.Project.Root, ".git")); err == nil && s.Project.GitDir == "" && s.Project.Note == "" {
+	if s.Project.GitDir == "" && s.Project.Note == "" && hostpath.Exists(filepath.Join(s.Project.Root, ".git")) {
 		s.say("warning: the guest made a git repository here; read .git/config and .git/hooks before you run git on the host")
 	}
 	s.lock.Close()

@@ -1,0 +1,24 @@
+package wire
+
+import "os"
+
+// PackStdio splits a command's streams, of which the nil ones are its terminal, into what a message says
+// and the files that go beside it.
+func PackStdio(stdio [3]*os.File) (terminal [3]bool, files []*os.File) {
+	for i, f := range stdio {
+		if terminal[i] = f == nil; f != nil {
+			files = append(files, f)
+		}
+	}
+	return terminal, files
+}
+
+// UnpackStdio undoes PackStdio.
+func UnpackStdio(terminal [3]bool, files []*os.File) (stdio [3]*os.File) {
+	for i := range stdio {
+		if !terminal[i] {
+			stdio[i], files = files[0], files[1:]
+		}
+	}
+	return stdio
+}
