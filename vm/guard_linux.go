@@ -33,7 +33,8 @@ func (r *root) apply(g Guard) error {
 	}
 	defer unix.Close(target)
 	st, err := statusOf(target)
-	if err != nil || st.mount == r.guarded[g] {
+	// The kernel reuses ids: the folder above may have been given that of this guard's lost mount.
+	if err != nil || st.isTop && st.mount == r.guarded[g] {
 		return err
 	}
 	var tree int

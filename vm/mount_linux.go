@@ -72,10 +72,12 @@ func attach(tree, target int) error {
 type status struct {
 	kind  uint16 // one of S_IFMT
 	mount uint64
+	// isTop says that it is the root of that mount, and not something inside it.
+	isTop bool
 }
 
 func statusOf(fd int) (status, error) {
 	var st unix.Statx_t
 	err := unix.Statx(fd, "", unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW, unix.STATX_TYPE|unix.STATX_MNT_ID, &st)
-	return status{st.Mode & unix.S_IFMT, st.Mnt_id}, err
+	return status{st.Mode & unix.S_IFMT, st.Mnt_id, st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0}, err
 }
