@@ -11,7 +11,7 @@ build:
 
 test:
 	scripts/install-test-clients $(TOOLS)
-	PATH="$$PATH:$(TOOLS)/bin" go test -race -count=1 ./...
+	PATH="$(TOOLS)/bin:$$PATH" go test -race -count=1 -timeout 15m ./...
 
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }

@@ -71,8 +71,10 @@ var lastPort atomic.Int32
 
 // freeport VARIABLE names a port that nothing in this network namespace uses.
 func freePort(ts *testscript.TestScript, _ bool, args []string) {
-	ts.Setenv(args[0], strconv.Itoa(3000+int(lastPort.Add(1))))
+	ts.Setenv(args[0], nextPort())
 }
+
+func nextPort() string { return strconv.Itoa(3000 + int(lastPort.Add(1))) }
 
 // listen NETWORK ADDRESS notes in $WORK/reached each connection or packet that arrives there.
 func listen(ts *testscript.TestScript, _ bool, args []string) {

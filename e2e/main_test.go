@@ -37,6 +37,8 @@ func TestMain(m *testing.M) {
 	switch stage := os.Getenv(stageVariable); {
 	case filepath.Base(os.Args[0]) == "fetch":
 		err = fetch(os.Args[1])
+	case filepath.Base(os.Args[0]) == "put-chunks":
+		err = putChunks(os.Args[1], os.Args[2])
 	case stage == "":
 		flag.Parse()
 		err = enterNamespace()
@@ -66,6 +68,7 @@ func enterNamespace() error {
 	build.Stderr = os.Stderr
 	self, err := os.ReadFile("/proc/self/exe")
 	if err := errors.Join(err, build.Run(), os.WriteFile(dir+"/bin/e2e.test", self, 0o755), os.Link(dir+"/bin/e2e.test", dir+"/bin/fetch"),
+		os.Link(dir+"/bin/e2e.test", dir+"/bin/put-chunks"),
 		os.CopyFS(dir+"/testdata", os.DirFS("../testdata")), os.WriteFile(dir+"/resolv.conf", []byte("nameserver 127.0.0.1\n"), 0o644),
 		os.Chmod(dir, 0o755)); err != nil {
 		return err
@@ -126,13 +129,25 @@ func prepareNamespace() error {
 	return unix.Exec(os.Args[0], os.Args, os.Environ())
 }
 
-func TestScripts(t *testing.T) {
+func TestScripts(t *testing.T) { runScripts(t, "testdata/scripts") }
+
+var measure = flag.Bool("measure", false, "run the scripts that measure, which need some GiB of disk")
+
+func TestMeasure(t *testing.T) {
+	if !*measure {
+		t.Skip("these are benchmarks; add -measure")
+	}
+	runScripts(t, "testdata/measure")
+}
+
+func runScripts(t *testing.T, dir string) {
 	testscript.Run(t, testscript.Params{
-		Dir:      "testdata/scripts",
+		Dir:      dir,
 		Setup:    setUp,
-		Deadline: time.Now().Add(8 * time.Minute),
+		Deadline: time.Now().Add(15 * time.Minute),
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"serve": serve, "await": await, "need": need, "expand": expand, "freeport": freePort, "capture": capture, "listen": listen,
+			"kube": kube, "audit": audit, "minio": minio, "moto": moto,
 		},
 	})
 }

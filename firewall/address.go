@@ -50,14 +50,18 @@ func (f *Firewall) Admit(dial Dial) Decision {
 }
 
 func (t *Table) judgeAddress(nodes []*node, port uint16, actions []protocols.Action) Decision {
-	d := Decision{Verdict: Allow}
-	if r := t.first(nodes, port, anyRule); r != nil && actions == nil {
+	if r := t.first(nodes, port, anyRule); r == nil {
+		return Decision{Verdict: Allow}
+	} else if actions == nil {
 		return opaque(r)
 	}
-	for i := range actions {
-		d = stricter(d, t.judge(nodes, port, &actions[i], Decision{Verdict: Allow}))
+	// The request was decoded by the rules about its name. What another decoder would make of it is not known.
+	for _, name := range decoders(nil, nodes, port) {
+		if !slices.ContainsFunc(actions, func(a protocols.Action) bool { return a.Protocol == name }) {
+			actions = append(slices.Clip(actions), protocols.Action{Protocol: name, Resource: "?", Anywhere: true})
+		}
 	}
-	return d
+	return t.judge(nodes, port, actions, nil)
 }
 
 // Pool returns a key that is equal for requests that Admit cannot tell apart, which may therefore share
@@ -66,8 +70,9 @@ func (f *Firewall) Pool(actions []protocols.Action) string {
 	var key []byte
 	for _, t := range f.tables {
 		for _, i := range t.selective {
+			r := &t.rules[i]
+			key = append(key, 0xff)
 			for a := range actions {
-				r := &t.rules[i]
 				key = append(key, byte(r.covers(&actions[a]))<<4|byte(r.judge(&actions[a])))
 			}
 		}

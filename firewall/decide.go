@@ -35,18 +35,28 @@ func stricter(a, b Decision) Decision {
 	return a
 }
 
-// Decide judges the actions of one request. Each is judged alone, and the strictest verdict holds.
-// A request with no action is denied.
+// Decoders returns the protocols that rules name for an endpoint, whose decoders have to read its requests.
+func (f *Firewall) Decoders(to protocols.Endpoint) []string {
+	var names []string
+	for _, t := range f.tables {
+		names = decoders(names, t.about(to), to.Port)
+	}
+	return names
+}
+
+// Decide judges the actions of one request: those of its decoders, and its web view. Each is judged alone,
+// and the strictest verdict holds. A request with no action is denied.
 func (f *Firewall) Decide(to protocols.Endpoint, actions []protocols.Action) Decision {
 	if len(actions) == 0 {
 		return Decision{Reason: "the request could not be read"}
 	}
 	d := Decision{Verdict: Allow + 1}
-	for _, t := range f.tables {
-		nodes, fallback := t.about(to), Decision{Verdict: t.fallback.Verdict, Rule: &t.fallback}
-		for i := range actions {
-			d = stricter(d, t.judge(nodes, to.Port, &actions[i], fallback))
+	for i, t := range f.tables {
+		fallback := &t.fallback
+		if i > 0 && fallback.Verdict == Allow {
+			fallback = nil // base rules grant nothing, so they need list nothing
 		}
+		d = stricter(d, t.judge(t.about(to), to.Port, actions, fallback))
 	}
 	return d
 }

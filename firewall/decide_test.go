@@ -73,7 +73,7 @@ func TestModes(t *testing.T) {
 	} {
 		var got []string
 		for _, e := range effects {
-			d := New(table(t, "allow web h "+mode), nil).Decide(protocols.Endpoint{Host: "h", Port: 1}, []protocols.Action{{Verb: "X", Effect: e}})
+			d := New(table(t, "allow web h "+mode), nil).Decide(protocols.Endpoint{Host: "h", Port: 1}, []protocols.Action{{Protocol: "web", Verb: "X", Effect: e}})
 			got = append(got, d.Verdict.String())
 		}
 		if fmt.Sprint(got) != want {

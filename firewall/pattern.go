@@ -45,9 +45,11 @@ func (p Pattern) quoted() string {
 	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(p.text) + `"`
 }
 
-// stem returns the whole segments before the first wildcard, with which every match starts.
-func (p Pattern) stem() string {
-	literal, _, wild := strings.Cut(p.text, "*")
+func (p Pattern) stem() string { return stemOf(p.text) }
+
+// stemOf returns the whole segments before a glob's first wildcard, with which every match starts.
+func stemOf(glob string) string {
+	literal, _, wild := strings.Cut(glob, "*")
 	if !wild {
 		return literal
 	}
@@ -70,6 +72,28 @@ func (p Pattern) contains(q Pattern) bool {
 	return p.everything() || !q.everything() && p.accepts(len(q.tokens), func(i int) token { return q.tokens[i] }, exactCase)
 }
 
+// meets reports whether something matches both patterns, in any letter case.
+func (p Pattern) meets(q Pattern) bool {
+	size := len(p.tokens) + 1
+	now, next := make([]bool, size), make([]bool, size)
+	p.enter(now, 0)
+	for _, in := range q.tokens {
+		if in < star {
+			if !p.step(now, next, in, anyCase) {
+				return false
+			}
+			now, next = next, now
+			continue
+		}
+		for at, t := range p.tokens { // the wildcard stands for whatever p asks for next
+			if now[at] && (t != '/' || in == globstar) {
+				p.enter(now, at+1)
+			}
+		}
+	}
+	return now[size-1]
+}
+
 // accepts runs the pattern as an automaton, so that no input takes more than linear time.
 func (p Pattern) accepts(n int, input func(int) token, c letterCase) bool {
 	var room [128]bool
@@ -81,27 +105,31 @@ func (p Pattern) accepts(n int, input func(int) token, c letterCase) bool {
 	now, next := states[:size], states[size:2*size]
 	p.enter(now, 0)
 	for i := range n {
-		in, alive := input(i), false
-		clear(next)
-		for at, t := range p.tokens {
-			switch {
-			case !now[at]:
-				continue
-			case t == globstar, t == star && in != '/' && in != globstar:
-				p.enter(next, at)
-			case t < star && (t == in || c == anyCase && lower(t) == lower(in)):
-				p.enter(next, at+1)
-			default:
-				continue
-			}
-			alive = true
-		}
-		if !alive {
+		if !p.step(now, next, input(i), c) {
 			return false
 		}
 		now, next = next, now
 	}
 	return now[size-1]
+}
+
+// step marks the states that one token of input leads to, and reports whether there are any.
+func (p Pattern) step(now, next []bool, in token, c letterCase) (alive bool) {
+	clear(next)
+	for at, t := range p.tokens {
+		switch {
+		case !now[at]:
+			continue
+		case t == globstar, t == star && in != '/' && in != globstar:
+			p.enter(next, at)
+		case t < star && (t == in || c == anyCase && lower(t) == lower(in)):
+			p.enter(next, at+1)
+		default:
+			continue
+		}
+		alive = true
+	}
+	return alive
 }
 
 // enter marks a state, and those that follow from it with no input.

@@ -4,7 +4,6 @@ package firewall
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"verbot/protocols"
@@ -99,6 +98,14 @@ func (r *Rule) String() string {
 	return s
 }
 
+// view returns the protocol of the actions that the rule judges.
+func (r *Rule) view() string {
+	if r.Protocol == Any || r.Protocol == TCP {
+		return protocols.WebProtocol
+	}
+	return r.Protocol
+}
+
 func (r *Rule) hasList() bool { return r.Mode != "" || len(r.Effects) > 0 || len(r.Verbs) > 0 }
 
 // inspects reports whether the rule has to read a flow, which bytes in another protocol would dodge.
@@ -106,57 +113,3 @@ func (r *Rule) inspects() bool {
 	return r.Protocol != Any && r.Protocol != TCP || r.hasList() || r.On.text != ""
 }
 
-// A certainty is how sure it is that a rule covers an action.
-type certainty uint8
-
-const (
-	never certainty = iota
-	maybe
-	surely
-)
-
-func (r *Rule) covers(a *protocols.Action) certainty {
-	if r.Verdict == Allow || !r.hasList() { // an allow is final for its pattern, whatever it lists
-		return r.coversResource(a)
-	}
-	listed := never
-	switch {
-	case slices.Contains(r.Effects, a.Effect), a.Verb != "" && r.listsVerb(a.Verb):
-		listed = surely
-	// An unusual action may also have its verb's usual effect: a server can ignore an upgrade.
-	case a.Verb == "", a.Effect == protocols.Unknown && len(r.Effects) > 0, a.Unusual && slices.Contains(r.Effects, protocols.Read):
-		listed = maybe
-	}
-	return min(listed, r.coversResource(a))
-}
-
-func (r *Rule) coversResource(a *protocols.Action) certainty {
-	switch {
-	case r.On.everything():
-		return surely
-	case a.Anywhere:
-		return maybe
-	case r.On.match(a.Resource, exactCase):
-		return surely
-	case r.On.match(a.Resource, anyCase): // many servers ignore case in paths, GitHub among them
-		return maybe
-	case slices.ContainsFunc(a.Aliases, func(alias string) bool { return r.On.match(alias, anyCase) }):
-		return maybe
-	}
-	return never
-}
-
-func (r *Rule) listsVerb(verb string) bool {
-	return slices.ContainsFunc(r.Verbs, func(p Pattern) bool { return p.match(verb, anyCase) })
-}
-
-// judge returns the rule's verdict on an action that it covers.
-func (r *Rule) judge(a *protocols.Action) Verdict {
-	switch {
-	case r.Verdict != Allow, !r.hasList():
-		return r.Verdict
-	case slices.Contains(r.Effects, a.Effect), a.Verb != "" && !a.Unusual && r.listsVerb(a.Verb):
-		return Allow
-	}
-	return r.Mode.judge(a.Effect)
-}

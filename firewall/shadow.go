@@ -3,6 +3,8 @@ package firewall
 import (
 	"iter"
 	"slices"
+
+	"verbot/protocols"
 )
 
 // shadowEffort bounds the search for each rule, which keeps a policy of any size quick to load.
@@ -61,6 +63,9 @@ func (r *Rule) takes(later *Rule) bool {
 	switch {
 	case later.Protocol == TCP && later.Verdict == Deny && r.inspects():
 		return false // it only says again that other bytes are refused
+	case r.view() != later.view():
+		// Whatever a decoder makes of a request, its web view meets a web rule that is about every request.
+		return r.view() == protocols.WebProtocol && r.On.everything() && (r.Verdict == Allow || !r.hasList())
 	case !r.On.contains(later.On):
 		return false
 	case r.Verdict == Allow || !r.hasList():

@@ -25,6 +25,8 @@ type node struct {
 	here     []int // those whose pattern's stem ends at this node
 	all      []int // those, and all below
 	children map[string]*node
+	// decoded has, at a host's own node, the ports on which rules name each decoder.
+	decoded map[string][]PortRange
 }
 
 // NewTable indexes rules. Of the fallback, only the verdict, source and text count.
@@ -37,6 +39,9 @@ func NewTable(rules []Rule, fallback Rule) *Table {
 			t.hosts[r.Host] = &node{}
 		}
 		t.hosts[r.Host].add(i, r.On.stem())
+		if r.view() != protocols.WebProtocol {
+			t.hosts[r.Host].name(r.Protocol, r.Ports)
+		}
 		if r.Host.kind != addresses {
 			continue
 		}
@@ -62,6 +67,41 @@ func (n *node) add(rule int, stem string) {
 		n = n.children[segment]
 	}
 	n.all, n.here = append(n.all, rule), append(n.here, rule)
+}
+
+func (n *node) name(protocol string, ports Ports) {
+	if n.decoded == nil {
+		n.decoded = map[string][]PortRange{}
+	}
+	for _, r := range ports.ranges() {
+		if !slices.Contains(n.decoded[protocol], r) {
+			n.decoded[protocol] = append(n.decoded[protocol], r)
+		}
+	}
+}
+
+// decoders appends the protocols that the rules of these nodes name on a port.
+func decoders(names []string, nodes []*node, port uint16) []string {
+	for _, n := range nodes {
+		for name, ports := range n.decoded {
+			if Ports(ports).Has(port) && !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// around appends the lists of rules whose pattern could match a resource that starts with a stem.
+func (n *node) around(lists [][]int, stem string) [][]int {
+	for segment := range strings.FieldsFuncSeq(strings.ToLower(stem), isSlash) {
+		lists = append(lists, n.here)
+		if n = n.children[segment]; n == nil {
+			return lists
+		}
+	}
+	return append(lists, n.all)
 }
 
 // along appends the lists of rules whose pattern could match a resource.
@@ -144,47 +184,3 @@ func (t *Table) first(nodes []*node, port uint16, pick func(*Rule) bool) *Rule {
 	return &t.rules[best]
 }
 
-// judge finds the first rule that surely covers an action, else takes the fallback. An earlier rule that
-// only may cover it can make the verdict stricter, never laxer.
-func (t *Table) judge(nodes []*node, port uint16, a *protocols.Action, fallback Decision) Decision {
-	lists := make([][]int, 0, 16)
-	for _, n := range nodes {
-		if a.Anywhere {
-			lists = append(lists, n.all)
-			continue
-		}
-		lists = n.along(lists, a.Resource)
-		if n.children != nil {
-			for _, alias := range a.Aliases {
-				lists = n.along(lists, alias)
-			}
-		}
-	}
-	d, best := fallback, len(t.rules)
-	var doubts []int
-	for _, list := range lists {
-		for _, i := range list {
-			if i >= best {
-				break
-			}
-			r := &t.rules[i]
-			if !r.Ports.Has(port) {
-				continue
-			}
-			switch r.covers(a) {
-			case surely:
-				d, best = Decision{Verdict: r.judge(a), Rule: r}, i
-			case maybe:
-				doubts = append(doubts, i)
-			}
-		}
-	}
-	slices.Sort(doubts)
-	for _, i := range doubts {
-		if r := &t.rules[i]; i < best {
-			d = stricter(d, Decision{Verdict: r.judge(a), Rule: r})
-		}
-	}
-	d.Action = a
-	return d
-}

@@ -1,5 +1,5 @@
 // Package protocols is the vocabulary that decoders and the firewall share: where a request goes, what it
-// does, and the web view that every HTTP request has. It states facts and decides nothing.
+// does, what a decoder is, and the web view that every HTTP request has. It states facts and decides nothing.
 package protocols
 
 import (
@@ -53,10 +53,26 @@ type Action struct {
 	// Aliases are other resources that some servers take Resource for. A rule that restricts one of them
 	// restricts the action; a rule that allows one does not allow it.
 	Aliases []string `json:"-"`
+	// Reach has globs of what else the action may touch, as a list touches its items. They count as Aliases do.
+	Reach []string `json:"-"`
 	// Anywhere says that the action may touch any resource, whatever Resource says.
 	Anywhere bool `json:"-"`
+	// Within is a glob of all that the action touches, if that is known. A pattern that holds it covers the action.
+	Within string `json:"-"`
+
+	// Family is a verb that stands for this one too, as an upload does for its parts.
+	Family string `json:"-"`
+	// Akin is a verb that does the same by other means. Restricting it restricts the action; listing it grants nothing.
+	Akin string `json:"-"`
 	// Unusual says that Effect is not the one that Verb usually has, so listing the verb does not grant it.
 	Unusual bool `json:"-"`
+	// Explicit says that only a rule that lists the verb allows the action.
+	Explicit bool `json:"-"`
+	// Discovery marks what a client asks before it can do anything. Any allow of the protocol and host passes it.
+	Discovery bool `json:"-"`
+
+	// Note says why the action has its effect, where a user who is refused would wonder.
+	Note string `json:"-"`
 }
 
 func (a Action) String() string {

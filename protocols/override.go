@@ -7,13 +7,17 @@ import (
 	"mime"
 	"mime/multipart"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 )
 
-// overrides returns the methods that a request asks to be taken for. Web frameworks honour these in a
-// header, in the query or in a form, so a POST or even a GET can be a DELETE.
-func overrides(r *Request) []string {
+// Overridden reports whether a request's header or query asks a gateway to take it for another method.
+func (r *Request) Overridden() bool {
+	return slices.ContainsFunc(headOverrides(r), func(m string) bool { return !strings.EqualFold(strings.TrimSpace(m), r.Method) })
+}
+
+func headOverrides(r *Request) []string {
 	var found []string
 	for name, values := range r.Header {
 		if isOverride(name) {
@@ -22,7 +26,13 @@ func overrides(r *Request) []string {
 			}
 		}
 	}
-	found = append(found, formOverrides(r.Query)...)
+	return append(found, formOverrides(r.Query)...)
+}
+
+// overrides returns the methods that a request asks to be taken for. Web frameworks honour these in a
+// header, in the query or in a form, so a POST or even a GET can be a DELETE.
+func overrides(r *Request) []string {
+	found := headOverrides(r)
 	if len(r.Body) == 0 {
 		return found
 	}

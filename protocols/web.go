@@ -2,33 +2,12 @@ package protocols
 
 import (
 	"maps"
-	"net/http"
 	"slices"
 	"strings"
-
-	"golang.org/x/net/http/httpguts"
 )
 
-// A Request is an HTTP request as the guest sent it. It never holds a real secret.
-type Request struct {
-	To     Endpoint
-	Method string
-	// Path and Query are byte for byte as on the wire, without the "?".
-	Path, Query string
-	Header      http.Header
-	// Body is as much of the body's start as has been read.
-	Body []byte
-}
-
-// Upgrade returns the protocol that the request asks to switch to, in lower case, or "".
-// An offer of h2c does not count: it is never passed on, and clients carry on without it.
-func (r *Request) Upgrade() string {
-	upgrade := strings.ToLower(strings.Join(r.Header["Upgrade"], ","))
-	if upgrade == "h2c" || !httpguts.HeaderValuesContainsToken(r.Header["Connection"], "upgrade") {
-		return ""
-	}
-	return upgrade
-}
+// WebProtocol is the protocol of the actions that Web returns.
+const WebProtocol = "web"
 
 // methods has the usual effect of each method that a rule may list. The effect of the rarer ones depends
 // too much on the server to be stated.
@@ -62,7 +41,7 @@ func Web(r *Request) []Action {
 	var actions []Action
 	for _, a := range readPath(r.Path) {
 		for _, verb := range verbs {
-			a.Protocol, a.Verb, a.Effect, a.Unusual = "web", verb, methods[verb], false
+			a.Protocol, a.Verb, a.Effect, a.Unusual = WebProtocol, verb, methods[verb], false
 			switch upgrade := r.Upgrade(); {
 			case upgrade == "websocket" && verb == "GET":
 				a.Effect, a.Unusual = Write, true

@@ -128,7 +128,7 @@ func (x *exchange) makeReadable(resp *http.Response) (io.Closer, error) {
 	}
 	codings := codingsOf(resp.Header)
 	// Only a host that is sent a secret is suspected for what cannot be read.
-	suspect := x.upstream.Credentials.Names(x.req.To)
+	suspect := x.plan != nil && !x.plan.IsStored(resp)
 	switch unknown := slices.ContainsFunc(codings, func(c string) bool { return decoders[c] == nil }); {
 	case unknown && suspect:
 		return nil, errUnreadable
@@ -207,7 +207,7 @@ func (x *exchange) holdsSecret(packed io.Reader, codings []string) (bool, error)
 		return false, err
 	}
 	defer plain.Close()
-	probe := x.upstream.Credentials.Scrubber(x.req.To)
+	probe := x.scrubber()
 	err = eachPiece(plain, func(piece []byte, _ bool) error {
 		probe.Feed(piece, false)
 		return x.ctx.Err()

@@ -77,18 +77,37 @@ func newUpstream(policy *Policy, n *network) *upstream {
 }
 
 // dial connects to an endpoint that has been allowed, with verified TLS if encrypted is set.
-func (u *upstream) dial(ctx context.Context, what firewall.Dial, encrypted bool, alpn []string) (net.Conn, error) {
+func (u *upstream) dial(ctx context.Context, what firewall.Dial, encrypted bool, alpn []string, certificate *tls.Certificate) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	conn, err := u.connect(ctx, what, encrypted || what.Actions == nil)
 	if err != nil || !encrypted {
 		return conn, err
 	}
-	return u.handshake(ctx, conn, what.To.Host, alpn)
+	config := u.verifying(what.To)
+	if config.NextProtos = alpn; certificate != nil {
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return certificate, nil }
+	}
+	return handshake(ctx, conn, config)
 }
 
-func (u *upstream) handshake(ctx context.Context, conn net.Conn, host string, alpn []string) (net.Conn, error) {
-	secure := tls.Client(conn, &tls.Config{ServerName: host, RootCAs: u.roots(), NextProtos: alpn})
+// verifying returns the settings by which an endpoint's certificate is checked.
+func (u *upstream) verifying(to protocols.Endpoint) *tls.Config {
+	trust := u.Trust[to.Canonical()]
+	config := &tls.Config{ServerName: cmp.Or(trust.ServerName, to.Host), InsecureSkipVerify: trust.Insecure}
+	if trust.CAs == nil {
+		config.RootCAs = u.roots()
+		return config
+	}
+	config.RootCAs = x509.NewCertPool()
+	for _, ca := range slices.Concat(trust.CAs, u.UpstreamCAs) {
+		config.RootCAs.AddCert(ca)
+	}
+	return config
+}
+
+func handshake(ctx context.Context, conn net.Conn, config *tls.Config) (net.Conn, error) {
+	secure := tls.Client(conn, config)
 	if err := secure.HandshakeContext(ctx); err != nil {
 		conn.Close()
 		return nil, err

@@ -21,28 +21,6 @@ func isGRPC(h http.Header) bool {
 		strings.HasPrefix(kind, "application/connect+")
 }
 
-// grpcFrames follows a stream of messages. Nothing may be held back at the end of one, since the peer may
-// be waiting for it before it says more.
-type grpcFrames struct {
-	prefix []byte
-	left   int64
-}
-
-// endsMessage takes the next piece of the stream, and reports whether a message ends with it.
-func (f *grpcFrames) endsMessage(piece []byte) bool {
-	for len(piece) > 0 {
-		if f.left > 0 {
-			n := min(f.left, int64(len(piece)))
-			f.left, piece = f.left-n, piece[n:]
-			continue
-		}
-		if f.prefix, piece = append(f.prefix, piece[0]), piece[1:]; len(f.prefix) == grpcPrefix {
-			f.left, f.prefix = int64(binary.BigEndian.Uint32(f.prefix[1:])), f.prefix[:0]
-		}
-	}
-	return f.left == 0 && len(f.prefix) == 0
-}
-
 // A grpcUnpacker turns compressed messages into plain ones. Servers compress when the client did, even
 // if asked not to.
 type grpcUnpacker struct {

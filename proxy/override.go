@@ -1,6 +1,8 @@
 package proxy
 
 import (
+	"slices"
+
 	"verbot/firewall"
 	"verbot/protocols"
 )
@@ -9,8 +11,9 @@ const overrideWindow = 128
 
 // watchOverride has the rest of the body searched for a method override, if one could make a difference.
 func (u *upload) watchOverride() {
-	unnamed := protocols.Action{Protocol: "web", Resource: u.x.record.Actions[0].Resource}
-	if u.x.upstream.Firewall.Decide(u.x.req.To, []protocols.Action{unnamed}).Verdict != firewall.Allow {
+	views := u.x.judgement.views
+	unnamed := protocols.Action{Protocol: protocols.WebProtocol, Resource: views[len(views)-1].Resource}
+	if u.x.upstream.Firewall.Decide(u.x.req.To, append(slices.Clip(views), unnamed)).Verdict != firewall.Allow {
 		u.recent = append([]byte{}, u.head[max(len(u.head)-overrideWindow, 0):]...)
 	}
 }

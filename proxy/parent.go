@@ -58,7 +58,7 @@ func (u *upstream) throughParent(ctx context.Context, p *Parent, to protocols.En
 		conn, _, err = u.network.race(ctx, addrs)
 	}
 	if err == nil && p.Scheme == "https" {
-		conn, err = u.handshake(ctx, conn, p.At.Host, nil)
+		conn, err = handshake(ctx, conn, u.verifying(p.At))
 	}
 	if err != nil || !tunnel && p.Scheme != "socks5" {
 		return conn, err

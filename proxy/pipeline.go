@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"time"
 
 	"verbot/firewall"
@@ -29,6 +28,8 @@ type exchange struct {
 	encrypted bool
 	tripwire  *swap.Tripwire // nil if the guest holds no placeholder
 	body      upload
+	judgement Judgement
+	plan      *swap.Plan // nil if no credential names the host
 	record    trace.Record
 	answered  bool // the guest has been sent a status
 }
@@ -45,16 +46,23 @@ func (x *exchange) run() error {
 	if err := x.decide(); err != nil {
 		return err
 	}
-	out := x.outbound()
-	plan, err := x.swap(out)
-	if err != nil {
+	if err := x.checkCredentials(); err != nil {
 		return err
 	}
-	resp, err := x.send(out, plan)
+	out := x.outbound()
+	if err := x.swap(out); err != nil {
+		return err
+	}
+	resp, err := x.send(out)
 	if err != nil {
 		return err
 	}
 	defer resp.Body.Close()
+	if x.plan != nil {
+		if err := x.plan.Catch(resp); err != nil {
+			return err
+		}
+	}
 	return x.relay(resp)
 }
 
@@ -69,7 +77,7 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{proxy: p, upstream: p.current.Load(), flow: f, ctx: ctx, stream: s, w: w, in: r}
 	x.record = trace.Record{Time: time.Now(), Kind: trace.Request}
 	x.body.init(x)
-	defer x.body.release()
+	defer x.body.close()
 
 	err := x.guarded(paused)
 	if _, refused := errors.AsType[*refusal](err); err != nil && !refused {
@@ -102,50 +110,38 @@ func (x *exchange) guarded(paused error) (err error) {
 	return x.run()
 }
 
-// Judge returns the actions of a request and the verdict on them, with those address checks that need
-// no look-up. The proxy decides by it.
-func (p *Policy) Judge(r *protocols.Request) ([]protocols.Action, firewall.Decision) {
-	actions := protocols.Web(r)
-	d := p.Firewall.Decide(r.To, actions)
-	target, routed := p.route(r.To)
-	if addr, literal := target.Addr(); literal && d.Verdict == firewall.Allow {
-		what := firewall.Dial{To: r.To, Addr: netip.AddrPortFrom(addr, target.Port), Actions: actions, Routed: routed}
-		if admitted := p.Firewall.Admit(what); admitted.Verdict != firewall.Allow {
-			return actions, admitted
-		}
-	}
-	return actions, d
-}
-
 func (x *exchange) decide() error {
-	var d firewall.Decision
-	x.record.Actions, d = x.upstream.Judge(&x.req)
-	if d.Verdict != firewall.Allow {
-		return refusalOf(d)
+	x.judgement = x.upstream.Judge(&x.req)
+	if x.record.Actions = x.judgement.Actions; x.judgement.Verdict != firewall.Allow {
+		return refusalOf(x.judgement.Decision)
 	}
-	x.record.Verdict, x.record.Rule = d.Verdict.String(), ruleOf(d)
+	x.record.Verdict, x.record.Rule = x.judgement.Verdict.String(), ruleOf(x.judgement.Decision)
+	x.stream.request = &x.req
 	x.proxy.allow(x.stream, x.upstream, x.dial())
 	return context.Cause(x.ctx)
 }
 
 func (x *exchange) dial() firewall.Dial {
-	return firewall.Dial{To: x.req.To, Actions: x.record.Actions}
+	return firewall.Dial{To: x.req.To, Actions: x.judgement.views}
+}
+
+// checkCredentials finds the placeholders to swap, and refuses any other credential. It reads no secret.
+func (x *exchange) checkCredentials() (err error) {
+	x.plan, err = x.upstream.Credentials.Plan(&x.req, x.encrypted, x.body.digest)
+	if _, refused := errors.AsType[*refusal](err); err != nil && !refused && !errors.Is(err, errSpool) {
+		return refuse(byCredential, err.Error())
+	}
+	return err
 }
 
 // swap puts the real credentials on the outbound request.
-func (x *exchange) swap(out *http.Request) (*swap.Plan, error) {
-	view := x.req
-	view.Header = out.Header
-	plan, err := x.upstream.Credentials.Plan(&view, x.encrypted)
-	if err != nil {
-		return nil, refuse(byCredential, err.Error())
+func (x *exchange) swap(out *http.Request) error {
+	if x.plan == nil {
+		return nil
 	}
-	if plan == nil {
-		return nil, nil
+	if err := x.plan.Apply(x.ctx, out); err != nil {
+		return err
 	}
-	if err := plan.Apply(x.ctx, out.Header); err != nil {
-		return nil, err
-	}
-	x.record.Credentials = plan.Credentials()
-	return plan, nil
+	x.record.Credentials = x.plan.Credentials()
+	return nil
 }

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"context"
+	"crypto/tls"
 	"net"
 	"net/http"
 	"time"
@@ -21,14 +22,19 @@ const (
 type poolKey struct {
 	wire      wire
 	admission string
+	// identity is the client certificate. A connection that has presented one speaks for its holder ever after.
+	identity string
 }
 
 // dialKey is the context key of the firewall.Dial that a request's connection is made for.
 type dialKey struct{}
 
 // pool returns the transport whose connections a request may share.
-func (u *upstream) pool(w wire, what firewall.Dial) *http.Transport {
-	key := poolKey{w, u.Firewall.Pool(what.Actions)}
+func (u *upstream) pool(w wire, what firewall.Dial, certificate *tls.Certificate) *http.Transport {
+	key := poolKey{wire: w, admission: u.Firewall.Pool(what.Actions)}
+	if certificate != nil {
+		key.identity = string(certificate.Certificate[0])
+	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.pools[key] != nil {
@@ -40,7 +46,7 @@ func (u *upstream) pool(w wire, what firewall.Dial) *http.Transport {
 	}
 	dial := func(encrypted bool) func(context.Context, string, string) (net.Conn, error) {
 		return func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return u.dial(ctx, ctx.Value(dialKey{}).(firewall.Dial), encrypted, alpn)
+			return u.dial(ctx, ctx.Value(dialKey{}).(firewall.Dial), encrypted, alpn, certificate)
 		}
 	}
 	t := &http.Transport{

@@ -36,14 +36,27 @@ type Policy struct {
 	Hash        string
 	Firewall    *firewall.Firewall
 	Credentials *swap.Set
+	// Decoders has a decoder for each protocol that a rule may name.
+	Decoders map[string]protocols.Decoder
 	// Routes has the address to dial for an endpoint in canonical form. Port 0 stands for every port.
 	Routes map[protocols.Endpoint]protocols.Endpoint
 	// UpstreamCAs are trusted beside the system's.
 	UpstreamCAs []*x509.Certificate
+	// Trust says how to verify the endpoints, in canonical form, that have a CA of their own.
+	Trust map[protocols.Endpoint]Trust
 	// Parent returns the proxy to go through for an endpoint, or nil. It may be nil itself.
 	Parent func(to protocols.Endpoint, encrypted bool) *Parent
 	// IsModel reports whether an endpoint is a model's, to which agents send all that they have seen.
 	IsModel func(protocols.Endpoint) bool
+}
+
+// A Trust is how one server's certificate is verified.
+type Trust struct {
+	// CAs stand in place of the system's, if there are any.
+	CAs []*x509.Certificate
+	// ServerName stands in place of the host's name.
+	ServerName string
+	Insecure   bool
 }
 
 // A Config connects a proxy to its workspace.
@@ -129,6 +142,8 @@ type stream struct {
 	cut context.CancelCauseFunc
 	// allowed is what has been allowed, once something has. Its Addr is valid once there is a connection.
 	allowed *firewall.Dial
+	// request is nil for a tunnel.
+	request *protocols.Request
 }
 
 // open registers a stream. Its context ends when it is cut, and done must be called when it is over.
@@ -161,14 +176,15 @@ func (s *stream) review(policy *Policy) {
 	if s.allowed == nil {
 		return
 	}
-	var d firewall.Decision
-	if s.allowed.Actions == nil {
-		d = policy.Firewall.Flow(s.allowed.To).Opaque
+	what, d := *s.allowed, firewall.Decision{}
+	if s.request == nil {
+		d = policy.Firewall.Flow(what.To).Opaque
 	} else {
-		d = policy.Firewall.Decide(s.allowed.To, s.allowed.Actions)
+		j := policy.Judge(s.request) // the new policy may name other decoders
+		what.Actions, d = j.views, j.Decision
 	}
-	if d.Verdict == firewall.Allow && s.allowed.Addr != (netip.AddrPort{}) {
-		d = policy.Firewall.Admit(*s.allowed)
+	if d.Verdict == firewall.Allow && what.Addr != (netip.AddrPort{}) {
+		d = policy.Firewall.Admit(what)
 	}
 	if d.Verdict != firewall.Allow {
 		s.cut(refusalOf(d))

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"verbot/internal/text"
-	"verbot/protocols"
 	"verbot/swap"
 	"verbot/trace"
 )
@@ -19,7 +18,10 @@ var (
 	operationHeaders = []string{"X-Amz-Target", "Upgrade", "X-Http-Method-Override", "X-Http-Method", "X-Method-Override"}
 )
 
-const maxTraced = 2048 // bytes of any one text of the guest's
+const (
+	maxTraced        = 2048 // bytes of any one text of the guest's
+	maxTracedActions = 2048
+)
 
 // redact looks at more than it keeps, so that the cut cannot leave the start of a secret behind.
 func (p *Policy) redact(s string) string {
@@ -42,8 +44,9 @@ func (x *exchange) traceRequest(err error) {
 	}
 	r.Headers = x.pick(x.in.Header, operationHeaders)
 	if r.Actions = slices.Clone(r.Actions); r.Actions == nil {
-		r.Actions = protocols.Web(&x.req)
+		r.Actions = x.upstream.Judge(&x.req).Actions
 	}
+	r.Actions = r.Actions[:min(len(r.Actions), maxTracedActions)]
 	for i, a := range r.Actions {
 		r.Actions[i].Verb, r.Actions[i].Resource = x.upstream.redact(a.Verb), x.upstream.redact(a.Resource)
 	}

@@ -10,7 +10,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -67,62 +66,6 @@ func (r *refusal) Error() string {
 	return fmt.Sprintf("by %s: %s (%s)", r.by, r.Rule.Text, r.Reason)
 }
 
-// lines returns what was refused and by which rule, then what to do about it, if a rule would help.
-func (r *refusal) lines(req *protocols.Request) []string {
-	action := r.Action
-	if action == nil {
-		action = &protocols.Web(req)[0]
-	}
-	shown := *action
-	shown.Resource = text.Clip(shown.Resource, 512)
-	lines := []string{fmt.Sprintf("verbot: refused %s %v", shown, r)}
-	if r.Action != nil && r.Action.Anywhere {
-		lines = append(lines, "verbot: servers differ in how they read this path, so it passes no rule that has a pattern; send it in its plain form")
-	} else if rule := r.suggestion(req.To); rule != "" {
-		lines = append(lines, "verbot: if this is needed, ask the user to put this line before the other rules of the policy: "+rule)
-	}
-	for i := range lines {
-		lines[i] = text.Printable(lines[i])
-	}
-	return lines
-}
-
-// suggestion returns a narrow rule that would allow the action.
-func (r *refusal) suggestion(to protocols.Endpoint) string {
-	a := r.Action
-	if a == nil || r.Rule == nil || r.Reason != "" && r.Verdict == firewall.Deny {
-		return ""
-	}
-	host := to.String()
-	if _, literal := to.Addr(); !literal {
-		host = "=" + host
-	}
-	rule := "allow web " + host + " read-only"
-	if a.Effect == protocols.Read && r.Rule.On.Matches("") {
-		return rule
-	}
-	switch {
-	case a.Effect == protocols.Read:
-	case a.Unusual || !slices.Contains(protocols.WebVerbs(), a.Verb):
-		rule += "," + a.Effect.String()
-	default:
-		rule += "," + a.Verb
-	}
-	// The guest chose the path, and a wildcard or a quote in it would make the rule say something else.
-	if len(a.Resource) > 200 || strings.ContainsAny(a.Resource, "*\"\\?%#, ") || text.ASCII(a.Resource) != a.Resource {
-		return ""
-	}
-	return rule + " on " + a.Resource
-}
-
-// Explain returns the text with which the proxy answers a request that it has judged so.
-func Explain(req *protocols.Request, d firewall.Decision) (rule string, refusal []string) {
-	if d.Verdict == firewall.Allow {
-		return ruleOf(d), nil
-	}
-	return ruleOf(d), refusalOf(d).lines(req)
-}
-
 func statusOf(err error) int {
 	if _, refused := errors.AsType[*refusal](err); refused {
 		return http.StatusForbidden
@@ -144,6 +87,10 @@ func describeFault(err error, to protocols.Endpoint) string {
 		what = errParent.Error()
 	case errors.Is(err, errUnreadable):
 		what = errUnreadable.Error()
+	case errors.Is(err, errSpool):
+		what = errSpool.Error()
+	case errors.Is(err, swap.ErrUncaught):
+		what = swap.ErrUncaught.Error()
 	case unverified:
 		what = "its certificate could not be verified; a private CA needs set upstream-ca FILE in the policy"
 	case unresolved:
@@ -159,9 +106,12 @@ func describeFault(err error, to protocols.Endpoint) string {
 // fail answers a request that got no response.
 func (x *exchange) fail(err error) {
 	h := x.w.Header()
+	if x.judgement.Actions == nil {
+		x.judgement = x.upstream.Judge(&x.req) // for the request's name and the form of the answer
+	}
 	lines, grpcStatus := []string{"verbot: " + describeFault(err, x.req.To)}, "14" // UNAVAILABLE
 	if r, refused := errors.AsType[*refusal](err); refused {
-		lines, grpcStatus = r.lines(&x.req), "7" // PERMISSION_DENIED
+		lines, grpcStatus = r.lines(&x.req, x.judgement.Actions), "7" // PERMISSION_DENIED
 		h.Set(ruleHeader, text.ASCII(r.by))
 		if x.in.ProtoMajor == 1 && x.in.ProtoMinor == 1 {
 			x.flow.reason.Store(new(text.ASCII(strings.Join(lines, "; "))))
@@ -173,6 +123,8 @@ func (x *exchange) fail(err error) {
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Cache-Control", "no-store")
 	switch {
+	case x.judgement.decoder != nil:
+		body = x.judgement.decoder.Refuse(&x.req, statusOf(err), summary, h)
 	case isGRPC(x.in.Header):
 		body = nil
 		h.Set("Content-Type", "application/grpc")

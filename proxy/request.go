@@ -2,10 +2,13 @@ package proxy
 
 import (
 	"context"
+	"crypto/tls"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
+	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -16,7 +19,7 @@ import (
 
 // describe takes the request apart, without judging it.
 func (x *exchange) describe() {
-	x.req = protocols.Request{To: x.flow.to, Method: x.in.Method, Header: x.in.Header}
+	x.req = protocols.Request{To: x.flow.to, Method: x.in.Method, Host: x.in.Host, Header: x.in.Header, Partial: x.in.ContentLength != 0}
 	x.req.Path, x.req.Query = SplitTarget(x.in.RequestURI)
 	if x.encrypted = x.flow.encrypted; x.flow.password != "" {
 		x.encrypted = x.in.URL.Scheme == "https"
@@ -85,6 +88,12 @@ func (x *exchange) normalise() error {
 	case x.in.ProtoMajor == 2 && x.in.Header["Host"] != nil && x.in.Header.Get("Host") != x.in.Host:
 		return refuse(byAmbiguity, "the Host header and :authority differ")
 	}
+	// A header that Connection names will not reach the server, so nothing may be judged by it.
+	for _, name := range tokens(x.in.Header["Connection"]) {
+		if name = http.CanonicalHeaderKey(name); !slices.Contains(hopByHop, name) {
+			delete(x.in.Header, name)
+		}
+	}
 	return nil
 }
 
@@ -136,18 +145,18 @@ func removeHopByHop(h http.Header) {
 
 // send forwards the request. If the server refuses a secret that has since been replaced at its source,
 // it tries once more, where the whole body is at hand.
-func (x *exchange) send(out *http.Request, plan *swap.Plan) (*http.Response, error) {
+func (x *exchange) send(out *http.Request) (*http.Response, error) {
 	resp, err := x.roundTrip(out)
-	if err != nil || plan == nil || !plan.Answered(x.ctx, resp) || !x.body.complete {
+	if err != nil || x.plan == nil || !x.plan.Answered(x.ctx, resp) || !x.body.complete {
 		return resp, err
 	}
 	resp.Body.Close()
 	out = x.outbound()
-	if plan, err = x.swap(out); err != nil {
+	if err = x.swap(out); err != nil {
 		return nil, err
 	}
 	if resp, err = x.roundTrip(out); err == nil {
-		plan.Answered(x.ctx, resp)
+		x.plan.Answered(x.ctx, resp)
 	}
 	return resp, err
 }
@@ -170,5 +179,13 @@ func (x *exchange) roundTrip(out *http.Request) (*http.Response, error) {
 			x.proxy.allow(x.stream, x.upstream, used)
 		},
 	})
-	return x.upstream.pool(w, what).RoundTrip(out.WithContext(ctx))
+	var certificate *tls.Certificate
+	if x.plan != nil {
+		certificate = x.plan.Certificate()
+	}
+	resp, err := x.upstream.pool(w, what, certificate).RoundTrip(out.WithContext(ctx))
+	if errors.Is(err, swap.ErrChunk) {
+		return nil, refuse(byCredential, err.Error())
+	}
+	return resp, err
 }

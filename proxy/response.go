@@ -44,7 +44,7 @@ func eachPiece(r io.Reader, use func(piece []byte, last bool) error) error {
 
 // relay scrubs a response and passes it to the guest as it comes.
 func (x *exchange) relay(resp *http.Response) error {
-	scrubber := x.upstream.Credentials.Scrubber(x.req.To)
+	scrubber := x.scrubber()
 	if scrubber != nil {
 		defer func() { x.record.Scrubbed = scrubber.Replaced() }()
 		scrubber.Header(resp.Header)
@@ -68,9 +68,9 @@ func (x *exchange) relay(resp *http.Response) error {
 	if resp.ContentLength < 0 {
 		_ = control.Flush() // a guest that has gone is noticed at the next write
 	}
-	var frames *grpcFrames
+	var frames *framing
 	if isGRPC(resp.Header) {
-		frames = new(grpcFrames)
+		frames = grpcFraming()
 	}
 	err := x.pump(resp.Body, scrubber, frames, func(piece []byte, last bool) error {
 		if len(piece) == 0 {
@@ -92,6 +92,14 @@ func (x *exchange) relay(resp *http.Response) error {
 		x.w.Header()[http.TrailerPrefix+name] = values
 	}
 	return nil
+}
+
+// scrubber returns a new scrubber for the response, or nil.
+func (x *exchange) scrubber() *swap.Scrubber {
+	if x.plan != nil {
+		return x.plan.Scrubber()
+	}
+	return x.upstream.Credentials.Scrubber(x.req.To)
 }
 
 func (x *exchange) hasBody(resp *http.Response) bool {
@@ -149,7 +157,7 @@ func (x *exchange) writeHeader(resp *http.Response) {
 }
 
 // pump copies a stream through the scrubber, which may be nil, as may frames.
-func (x *exchange) pump(src io.Reader, scrubber *swap.Scrubber, frames *grpcFrames, write func(piece []byte, last bool) error) error {
+func (x *exchange) pump(src io.Reader, scrubber *swap.Scrubber, frames *framing, write func(piece []byte, last bool) error) error {
 	if scrubber == nil {
 		return eachPiece(src, write)
 	}

@@ -10,7 +10,8 @@ import (
 	"verbot/swap"
 )
 
-// checkPlaceholders is the tripwire. It reads the start of the body, which the later steps look at too.
+// checkPlaceholders is the tripwire. It reads the start of the body, or all of it for a decoder, and the later
+// steps look at that too.
 func (x *exchange) checkPlaceholders() error {
 	if x.tripwire = x.upstream.Credentials.Tripwire(x.req.To); x.tripwire != nil {
 		if trip := x.tripwire.CheckHead(&x.req, x.in.Host); trip != nil {
@@ -20,8 +21,10 @@ func (x *exchange) checkPlaceholders() error {
 	if x.in.ContentLength == 0 {
 		return nil
 	}
-	_, d := x.upstream.Judge(&x.req)
-	if d.Verdict == firewall.Allow {
+	if x.upstream.claims(&x.req).needBody() && !x.upstream.Firewall.Flow(x.req.To).Closed {
+		return x.body.readWhole()
+	}
+	if x.upstream.Judge(&x.req).Verdict == firewall.Allow {
 		return x.body.readHead()
 	}
 	// The request will be refused, and its body is only worth a look for the alarm. A client that waits for

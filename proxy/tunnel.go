@@ -16,7 +16,7 @@ func (t *triage) dial() error {
 	}
 	what := firewall.Dial{To: t.to}
 	t.proxy.allow(t.stream, t.upstream, what)
-	conn, err := t.upstream.dial(t.ctx, what, t.encrypted, nil)
+	conn, err := t.upstream.dial(t.ctx, what, t.encrypted, nil, nil)
 	if err != nil {
 		return err
 	}

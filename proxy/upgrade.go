@@ -42,10 +42,14 @@ func (x *exchange) upgrade(resp *http.Response, scrubber *swap.Scrubber) error {
 		return err
 	}
 	up := func() error { return x.proxy.send(x.ctx, server, guest, &sent) }
-	down := func() error { return x.pump(server, scrubber, nil, toGuest) }
+	var frames *framing
+	if strings.HasPrefix(protocol, "spdy/") {
+		frames = spdyFraming()
+	}
+	down := func() error { return x.pump(server, scrubber, frames, toGuest) }
 	switch {
 	case protocol != "websocket" && scrubber != nil:
-		scrubber.KeepLength() // its framing is not known
+		scrubber.KeepLength() // its frames are not written anew
 	case scrubber != nil:
 		down = func() error { return eachPiece(x.scrubFrames(server, scrubber), toGuest) }
 	}
@@ -56,7 +60,7 @@ func (x *exchange) upgrade(resp *http.Response, scrubber *swap.Scrubber) error {
 }
 
 func (x *exchange) scrubFrames(server io.Reader, scrubber *swap.Scrubber) io.Reader {
-	control := x.upstream.Credentials.Scrubber(x.req.To)
+	control := x.scrubber()
 	control.KeepLength() // a control frame has at most 125 bytes
 	return newFrameFilter(server, func(payload []byte, isControl, last bool) ([]byte, error) {
 		if isControl {

@@ -2,6 +2,8 @@ package proxy
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -25,7 +27,9 @@ const (
 type upload struct {
 	x        *exchange
 	head     []byte
-	complete bool // the head is all of it
+	complete bool // all of it is at hand: as the head, or spooled
+	spooled  *io.SectionReader
+	opened   stack
 	reserved atomic.Int64
 	sent     atomic.Int64
 	ended    atomic.Bool // the guest's body has been read to its end
@@ -33,7 +37,7 @@ type upload struct {
 	mu      sync.Mutex
 	ready   []byte    // checked, and not yet read by the transport
 	pending chan read // a read of the head that outlasted its patience
-	frames  *grpcFrames
+	frames  *framing
 	warned  bool
 	// recent is the end of the body so far. It is nil unless another method would be judged differently.
 	recent []byte
@@ -48,7 +52,7 @@ func (u *upload) init(x *exchange) {
 	u.x, u.complete = x, x.in.ContentLength == 0
 	u.ended.Store(u.complete)
 	if isGRPC(x.in.Header) {
-		u.frames = new(grpcFrames)
+		u.frames = grpcFraming()
 	}
 	if !u.complete {
 		// Else an HTTP/1 response could not start while the body is still coming. HTTP/2 always can.
@@ -59,8 +63,28 @@ func (u *upload) init(x *exchange) {
 var errBadBody = refuse(byAmbiguity, "the request's body is malformed or was cut short")
 
 // readHead reads the start of the body, and checks it.
-func (u *upload) readHead() (err error) {
-	length, size := u.x.in.ContentLength, int64(maxHead)
+func (u *upload) readHead() error { return u.read(maxHead, u.readPatiently) }
+
+// readWhole reads a body that a decoder needs.
+func (u *upload) readWhole() error {
+	tooLarge := refuse(byLimit, fmt.Sprintf("the request's body has to be read, and is larger than the limit of %d MiB", maxBody>>20))
+	if u.x.in.ContentLength > maxBody {
+		return tooLarge
+	}
+	err := u.read(maxBody, func() (err error) {
+		u.head, err = io.ReadAll(io.LimitReader(u.x.in.Body, maxBody+1))
+		u.complete = len(u.head) <= maxBody
+		return err
+	})
+	if err == nil && !u.complete {
+		return tooLarge
+	}
+	return err
+}
+
+// read takes up to limit bytes for the head, by unannounced if the body's length is not known.
+func (u *upload) read(limit int64, unannounced func() error) (err error) {
+	length, size := u.x.in.ContentLength, limit
 	if length > 0 {
 		size = min(length, size)
 	}
@@ -75,7 +99,7 @@ func (u *upload) readHead() (err error) {
 			_, err = io.Copy(io.Discard, u.x.in.Body) // to reach the trailer
 		}
 	} else {
-		err = u.readPatiently()
+		err = unannounced()
 	}
 	if err != nil {
 		return errBadBody
@@ -84,12 +108,12 @@ func (u *upload) readHead() (err error) {
 		u.reserved.Add(-spare)
 		u.x.proxy.buffered.Release(spare)
 	}
-	u.x.req.Body = u.head
+	u.x.req.Body, u.x.req.Partial = u.head, !u.complete
 	u.ended.Store(u.complete)
 	if u.ready, err = u.check(u.head, u.complete); err != nil {
 		return err
 	}
-	return u.checkCompressed()
+	return u.checkCompressed(int(limit))
 }
 
 func (u *upload) readPatiently() error {
@@ -100,7 +124,7 @@ func (u *upload) readPatiently() error {
 	case u.frames != nil || u.x.tripwire == nil:
 		patience = shortPatience
 	}
-	var frames grpcFrames
+	frames := grpcFraming()
 	buf, deadline := make([]byte, pieceSize), time.Now().Add(5*patience)
 	for len(u.head) <= maxHead {
 		result := make(chan read, 1)
@@ -139,11 +163,12 @@ func (u *upload) check(piece []byte, last bool) ([]byte, error) {
 }
 
 // checkCompressed shows the tripwire and the later steps what the head holds, as far as it can be unpacked.
-func (u *upload) checkCompressed() error {
+func (u *upload) checkCompressed(limit int) error {
 	codings := codingsOf(u.x.in.Header)
 	if codings == nil {
 		return nil
 	}
+	u.x.req.Partial = true
 	plain, err := decode(bytes.NewReader(u.head), codings)
 	if err != nil {
 		return nil // no more readable to us than any other cipher that the guest might use
@@ -152,8 +177,8 @@ func (u *upload) checkCompressed() error {
 	var tripped error
 	wire := u.x.upstream.Credentials.Tripwire(u.x.req.To)
 	u.x.req.Body = nil
-	_ = eachPiece(io.LimitReader(plain, maxBody), func(piece []byte, _ bool) error {
-		if len(u.x.req.Body) < maxHead {
+	err = eachPiece(io.LimitReader(plain, maxBody), func(piece []byte, _ bool) error {
+		if len(u.x.req.Body) < limit {
 			u.x.req.Body = append(u.x.req.Body, piece...)
 		}
 		if wire != nil {
@@ -161,6 +186,7 @@ func (u *upload) checkCompressed() error {
 		}
 		return tripped
 	})
+	u.x.req.Partial = !u.complete || err != nil || len(u.x.req.Body) >= limit
 	return tripped
 }
 
@@ -168,6 +194,11 @@ func (u *upload) checkCompressed() error {
 func (u *upload) attach(out *http.Request) {
 	out.ContentLength, out.Trailer = u.x.in.ContentLength, u.x.in.Trailer
 	switch {
+	case u.spooled != nil:
+		out.GetBody = func() (io.ReadCloser, error) {
+			return io.NopCloser(io.NewSectionReader(u.spooled, 0, u.spooled.Size())), nil
+		}
+		out.Body, _ = out.GetBody()
 	case !u.complete:
 		out.Body = u
 		u.watchOverride()
@@ -220,6 +251,40 @@ func (u *upload) Read(p []byte) (int, error) {
 
 // Close leaves the guest's body to the server that it belongs to.
 func (u *upload) Close() error { return nil }
+
+var errSpool = errors.New("its body could not be stored on the host")
+
+// digest returns the body's SHA-256. A signature needs it before the first byte is sent, so a long body
+// goes to disk for that.
+func (u *upload) digest(needed bool) (string, error) {
+	sum := sha256.New()
+	switch {
+	case u.complete:
+		sum.Write(u.head)
+	case !needed:
+		return "", nil
+	case u.x.in.ContentLength > maxSpool:
+		return "", errTooLongToSign
+	default:
+		u.watchOverride()
+		u.opened.Reader = io.TeeReader(u, sum)
+		spooled, err := spool(&u.opened, -1)
+		if errors.Is(err, errUnreadable) {
+			return "", errTooLongToSign
+		} else if err != nil {
+			return "", fmt.Errorf("%w: %w", errSpool, err)
+		}
+		u.spooled, u.complete = spooled, true
+	}
+	return hex.EncodeToString(sum.Sum(nil)), nil
+}
+
+var errTooLongToSign = refuse(byLimit, fmt.Sprintf("the body has to be stored to be signed, and is larger than the limit of %d GiB", maxSpool>>30))
+
+func (u *upload) close() {
+	u.release()
+	u.opened.Close()
+}
 
 // release gives back the head's share of memory.
 func (u *upload) release() {

@@ -29,13 +29,16 @@ const (
 	// rereadGap keeps a guest that provokes failures from running a source's command without pause.
 	rereadGap    = time.Second
 	expiryMargin = 30 * time.Second
+	// renewMargin is how long before its end a value that states one is replaced, unless it is short-lived.
+	renewMargin = 2 * time.Minute
 )
 
 // A cell holds the current value of one source. Many requests that need it share one read.
 type cell struct {
 	source Source
+	kind   Kind
 	// done is told of each read before any request can use its value.
-	done func(Secret, error)
+	done func(Value, error)
 	// isPlaceholder reports whether a value is one that verbot has issued.
 	isPlaceholder func(string) bool
 
@@ -45,9 +48,9 @@ type cell struct {
 }
 
 type reading struct {
-	ready  chan struct{} // closed once the fields below are set
-	secret Secret
-	err    error
+	ready chan struct{} // closed once the fields below are set
+	value Value
+	err   error
 	// These have no monotonic clock, which stands still while a laptop sleeps.
 	at, expires time.Time
 }
@@ -82,17 +85,40 @@ func (c *cell) read(r *reading) {
 	defer close(r.ready)
 	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
 	defer cancel()
-	if r.secret, r.err = c.source.Read(ctx); r.err == nil {
-		if why := c.unfit(r.secret.Reveal()); why != "" {
+	if r.value, r.err = c.source.Read(ctx); r.err == nil {
+		if why := c.unfit(r.value); why != "" {
 			r.err = unfitError(why)
 		}
 	}
 	r.at = time.Now().Round(0)
 	var claims jwt.RegisteredClaims
-	if _, _, err := jwt.NewParser().ParseUnverified(r.secret.Reveal(), &claims); err == nil && claims.ExpiresAt != nil {
+	if end := r.value.Expires.Round(0); !end.IsZero() {
+		r.expires = end.Add(-min(renewMargin, end.Sub(r.at)/4))
+	} else if _, _, err := jwt.NewParser().ParseUnverified(r.value.Secret.Reveal(), &claims); err == nil && claims.ExpiresAt != nil {
 		r.expires = claims.ExpiresAt.Add(-expiryMargin)
 	}
-	c.done(r.secret, r.err)
+	c.done(r.value, r.err)
+}
+
+// await returns the current reading of a credential, once it has been read without fault.
+func (c *issued) await(ctx context.Context) (*reading, error) {
+	r := c.cell.current(c.TTL)
+	select {
+	case <-r.ready:
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+	if r.err != nil {
+		return nil, sourceError(&c.Credential, r.err)
+	}
+	return r, nil
+}
+
+// renew is for a reading that a server has refused. It reports whether the source has another value by now.
+func (c *issued) renew(ctx context.Context, refused *reading) bool {
+	c.cell.reject(refused)
+	r, err := c.await(ctx)
+	return err == nil && !r.value.equal(refused.value)
 }
 
 // reject notes that a server refused a reading, so that the next use reads the source again.
@@ -113,9 +139,10 @@ type unfitError string
 
 func (e unfitError) Error() string { return string(e) }
 
-func (c *cell) unfit(token string) (why string) {
-	switch {
-	case len(token) < gramSize:
+func (c *cell) unfit(v Value) (why string) {
+	switch token := v.Secret.Reveal(); {
+	case token == "" && c.kind == Kubernetes:
+	case len(token) < gramSize && c.kind != AWS: // which never sends its secret key
 		return fmt.Sprintf("it has fewer than %d characters, too few to be found in a response", gramSize)
 	case len(token) > 32<<10:
 		return "it is longer than the limit of 32 KiB"

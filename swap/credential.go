@@ -1,6 +1,7 @@
 package swap
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -8,9 +9,20 @@ import (
 	"verbot/protocols"
 )
 
-// A Credential is a token, and the hosts that it is for.
+// A Kind is how a credential is put on the wire.
+type Kind uint8
+
+// The kinds.
+const (
+	Token      Kind = iota // in a header
+	Kubernetes             // as a bearer token, a client certificate or both, where the guest sends its token
+	AWS                    // as a signature, where the guest has signed with its keys
+)
+
+// A Credential is a secret, and the hosts that it is for.
 type Credential struct {
 	Name   string
+	Kind   Kind
 	Hosts  []Host
 	Source Source
 	// Header is the slot that the token goes in. Empty means Authorization.
@@ -22,6 +34,10 @@ type Credential struct {
 	Env string
 	// Shape is the placeholder's shape. When zero, it follows the real token's.
 	Shape Shape
+	// Prefix, if set, is the path below which it may be used: other clusters may share its host.
+	Prefix string
+	// Identity has the Impersonate headers that go wherever it does.
+	Identity http.Header
 	// TTL is how long a value is used before it is read again. Zero means until it expires or is refused.
 	TTL time.Duration
 	// Ask needs the user's approval for each use. Optional lets the source be absent. Lazy reads it at first use.

@@ -27,6 +27,8 @@ type finder struct {
 	grams   map[uint32][]spot
 	// inToken is true for each byte that a needle may hold.
 	inToken [256]bool
+	// also is searched too. It has the few needles of one request, which are not worth a new index of all.
+	also *finder
 }
 
 // A spot is a gram's place in a needle.
@@ -83,8 +85,32 @@ func hash(g uint32) uint32 { return g * 0x9e3779b1 >> (32 - filterBits) }
 
 func (f *finder) empty() bool { return len(f.needles) == 0 }
 
+// with returns a finder of some needles more, which must be as long as their stand-ins and hold only a token's bytes.
+func (f *finder) with(needles []needle) *finder {
+	both := newFinder(needles)
+	if !f.empty() {
+		own := *f
+		own.also, own.longest, both = both, max(f.longest, both.longest), &own
+	}
+	return both
+}
+
 // find returns the longest of the leftmost needles in b[from:] and its place in b, or nil.
 func (f *finder) find(b []byte, from int) (found *needle, at int) {
+	found, at = f.findOwn(b, from)
+	if f.also == nil {
+		return found, at
+	}
+	if found != nil {
+		b = b[:min(len(b), at+f.also.longest)]
+	}
+	if other, otherAt := f.also.find(b, from); other != nil && (found == nil || otherAt < at) {
+		return other, otherAt
+	}
+	return found, at
+}
+
+func (f *finder) findOwn(b []byte, from int) (found *needle, at int) {
 	if f.empty() {
 		return nil, 0
 	}
@@ -113,20 +139,24 @@ func (f *finder) findFolded(text string) bool {
 		return false
 	}
 	text = strings.ToLower(text)
-	return slices.ContainsFunc(f.folded(), func(n string) bool { return strings.Contains(text, n) })
+	return slices.ContainsFunc(f.folded(), func(n string) bool { return strings.Contains(text, n) }) || f.also != nil && f.also.findFolded(text)
 }
 
 // unfinished returns where b ends in the start of a needle that pick accepts, or len(b).
 // It sees no start shorter than a gram.
 func (f *finder) unfinished(b []byte, pick func(n *needle, matched int) bool) int {
-	for i := len(b) - f.tail(b, f.longest); i+gramSize <= len(b); i++ {
+	end := len(b)
+	if f.also != nil {
+		end = f.also.unfinished(b, pick)
+	}
+	for i := len(b) - f.tail(b, f.longest); i+gramSize <= len(b) && i < end; i++ {
 		for _, s := range f.grams[gram(b[i:])] {
 			if s.offset == 0 && bytes.HasPrefix(s.needle.text, b[i:]) && pick(s.needle, len(b)-i) {
 				return i
 			}
 		}
 	}
-	return len(b)
+	return end
 }
 
 // tail returns how many bytes at the end of b could be part of a token, up to limit.

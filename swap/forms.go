@@ -69,6 +69,10 @@ var urlSafe = strings.NewReplacer("+", "-", "/", "_").Replace
 
 // forms returns a needle for each form of a value: plain, escaped, in hex, and in Base64 at each alignment.
 func forms(value, standIn, credential string) []needle {
+	return formsBy(escapes, value, standIn, credential)
+}
+
+func formsBy(escapes []func(string) string, value, standIn, credential string) []needle {
 	var needles []needle
 	seen := map[string]bool{}
 	add := func(encode func(string) string, text string, standIn, fitted replacement) {

@@ -40,6 +40,9 @@ func (s *Scrubber) KeepLength() { s.keepLength = true }
 // MayResize reports whether a secret differs in length from its placeholder, and whether the stream's source
 // is sent such a secret.
 func (s *Scrubber) MayResize() (possibly, likely bool) {
+	if s.keepLength {
+		return false, false
+	}
 	for _, n := range s.secrets.uneven {
 		if s.knows(n) {
 			return true, true

@@ -4,11 +4,14 @@
 package swap
 
 import (
+	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
+	"time"
 )
 
 const mask = "[secret]"
@@ -41,10 +44,24 @@ func (Secret) LogValue() slog.Value { return slog.StringValue(mask) }
 // MarshalJSON returns the mask.
 func (Secret) MarshalJSON() ([]byte, error) { return []byte(`"` + mask + `"`), nil }
 
+// A Value is what a source holds: a token, a client certificate, or AWS's keys.
+type Value struct {
+	// Secret is a token, or the secret key that goes with KeyID and SessionToken.
+	Secret, KeyID, SessionToken Secret
+	Certificate                 *tls.Certificate
+	// Expires is zero if it is not known.
+	Expires time.Time
+}
+
+func (v Value) equal(other Value) bool {
+	return v.Secret.Reveal() == other.Secret.Reveal() && v.SessionToken.Reveal() == other.SessionToken.Reveal() &&
+		(v.Certificate == nil || other.Certificate == nil || bytes.Equal(v.Certificate.Certificate[0], other.Certificate.Certificate[0]))
+}
+
 // A Source is where a secret is kept on the host.
 type Source interface {
 	// Read returns the secret. Its error is for the user's eyes only, and wraps ErrAbsent if nothing is there.
-	Read(ctx context.Context) (Secret, error)
+	Read(ctx context.Context) (Value, error)
 	// Advice says what the user can do when Read fails. The guest is shown it.
 	Advice() string
 	// String identifies the source.

@@ -29,9 +29,9 @@ const realToken = "s3cr3t/Real+Token~9f8e7d6c5b4a"
 
 type sourceFunc func() (string, error)
 
-func (f sourceFunc) Read(context.Context) (Secret, error) {
+func (f sourceFunc) Read(context.Context) (Value, error) {
 	s, err := f()
-	return NewSecret(s), err
+	return Value{Secret: NewSecret(s)}, err
 }
 func (sourceFunc) Advice() string { return "run login" }
 func (sourceFunc) String() string { return "test" }
@@ -128,13 +128,13 @@ func TestSlots(t *testing.T) {
 			}
 			name, value := field(c.header)
 			h := http.Header{name: {value}}
-			plan, err := set.Plan(&protocols.Request{To: own, Header: h, Query: c.query}, true)
+			plan, err := set.Plan(&protocols.Request{To: own, Header: h, Query: c.query}, true, nil)
 			if (err != nil) != (c.want == refused) {
 				t.Fatalf("Plan: %v", err)
 			} else if err != nil {
 				return
 			}
-			if err := plan.Apply(t.Context(), h); err != nil {
+			if err := plan.Apply(t.Context(), &http.Request{Header: h}); err != nil {
 				t.Fatal(err)
 			}
 			if name, value := field(c.want); h.Get(name) != value {
@@ -150,7 +150,7 @@ func TestSecretsTravelOverTLSOrLoopback(t *testing.T) {
 	c.Hosts = append(c.Hosts, Host{at: protocols.Endpoint{Host: "127.0.0.1", Port: 8080}})
 	set, placeholder := load(c)
 	for to, allowed := range map[protocols.Endpoint]bool{own: false, local: true} {
-		if plan, err := set.Plan(&protocols.Request{To: to, Header: http.Header{"Authorization": {placeholder}}}, false); plan == nil || (err == nil) != allowed {
+		if plan, err := set.Plan(&protocols.Request{To: to, Header: http.Header{"Authorization": {placeholder}}}, false, nil); (plan != nil) != allowed || (err == nil) != allowed {
 			t.Errorf("%v: %v", to, err)
 		}
 	}
@@ -159,9 +159,9 @@ func TestSecretsTravelOverTLSOrLoopback(t *testing.T) {
 func TestOnlyTheHostsOwnCookiesGoBack(t *testing.T) {
 	set, _ := load(credential(realToken))
 	h := http.Header{"Cookie": {"login=theirs; lb=7"}}
-	plan, _ := set.Plan(&protocols.Request{To: own, Header: h}, true)
+	plan, _ := set.Plan(&protocols.Request{To: own, Header: h}, true, nil)
 	plan.Answered(t.Context(), &http.Response{Header: http.Header{"Set-Cookie": {"lb=7; Path=/"}}})
-	if err := plan.Apply(t.Context(), h); err != nil || h.Get("Cookie") != "lb=7" {
+	if err := plan.Apply(t.Context(), &http.Request{Header: h}); err != nil || h.Get("Cookie") != "lb=7" {
 		t.Errorf("got %v, %v", h, err)
 	}
 }
@@ -170,9 +170,9 @@ func TestOnlyTheHostsOwnCookiesGoBack(t *testing.T) {
 func sent(t *testing.T, set *Set) (*Plan, string, error) {
 	t.Helper()
 	h := http.Header{"Authorization": {set.all[0].placeholder}}
-	plan, err := set.Plan(&protocols.Request{To: own, Header: h}, true)
+	plan, err := set.Plan(&protocols.Request{To: own, Header: h}, true, nil)
 	if err == nil {
-		err = plan.Apply(t.Context(), h)
+		err = plan.Apply(t.Context(), &http.Request{Header: h})
 	}
 	return plan, h.Get("Authorization"), err
 }

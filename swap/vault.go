@@ -1,6 +1,7 @@
 package swap
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -22,6 +23,7 @@ type Vault struct {
 	cells        map[[2]string]*cell
 	held         []held
 	secrets      atomic.Pointer[finder]
+	sessions     []*session // the oldest first
 
 	cookies cookieJar
 }
@@ -30,6 +32,12 @@ type Vault struct {
 type held struct {
 	secret     Secret
 	credential string
+	// standIn replaces it in a response. When empty, that is the credential's placeholder.
+	standIn string
+	// whole says that parts of it are no secret, and may be shared with others.
+	whole bool
+	// role keeps the values of one kind from pushing out those of another.
+	role string
 }
 
 const (
@@ -66,7 +74,7 @@ func (v *Vault) hold(h held) {
 	defer v.mu.Unlock()
 	var kin []int
 	for i, old := range v.held {
-		if old.credential == h.credential {
+		if old.credential == h.credential && old.role == h.role {
 			if old.secret.Reveal() == h.secret.Reveal() {
 				return
 			}
@@ -89,16 +97,18 @@ func (v *Vault) scrubList() *finder {
 	defer v.mu.Unlock()
 	var needles []needle
 	for _, h := range v.held {
-		standIn := v.placeholders[h.credential]
-		if standIn == "" {
-			standIn = fit(mask, len(h.secret.Reveal()), '*')
+		standIn, formsOf := cmp.Or(h.standIn, v.placeholders[h.credential], masked(h.secret)), secretForms
+		if h.whole {
+			formsOf = forms
 		}
-		needles = append(needles, secretForms(h.secret.Reveal(), standIn, h.credential)...)
+		needles = append(needles, formsOf(h.secret.Reveal(), standIn, h.credential)...)
 	}
 	f := newFinder(needles)
 	v.secrets.Store(f)
 	return f
 }
+
+func masked(s Secret) string { return fit(mask, len(s.Reveal()), '*') }
 
 // Load returns the set of a policy's credentials. It reads their sources, waiting only briefly.
 func (v *Vault) Load(credentials []Credential) *Set {
@@ -106,6 +116,9 @@ func (v *Vault) Load(credentials []Credential) *Set {
 	readings := make([]*reading, len(credentials))
 	for i, c := range credentials {
 		s.all = append(s.all, &issued{Credential: c, cell: v.cell(c)})
+		if c.Kind == AWS {
+			s.all[i].placeholder, s.all[i].secretKey = v.issueKeys(c.Name)
+		}
 		if !c.Lazy {
 			readings[i] = s.all[i].cell.current(c.TTL)
 		}
@@ -121,12 +134,16 @@ func (v *Vault) Load(credentials []Credential) *Set {
 			case <-patience:
 			}
 			if r.finished() && r.err == nil {
-				known = r.secret
+				known = r.value.Secret
 			} else if r.finished() {
 				c.absent = c.Optional
 			}
 		}
-		c.placeholder = v.issue(&c.Credential, known.Reveal())
+		if c.Kind != AWS {
+			c.placeholder = v.issue(&c.Credential, known.Reveal())
+		} else if !c.absent {
+			needles = append(needles, tripNeedles(c.secretKey, c.Name)...)
+		}
 		s.index(c)
 		if !c.Attach && !c.absent {
 			needles = append(needles, tripNeedles(c.placeholder, c.Name)...)
@@ -141,10 +158,14 @@ func (v *Vault) cell(c Credential) *cell {
 	defer v.mu.Unlock()
 	key := [2]string{c.Name, c.Source.String()}
 	if v.cells[key] == nil {
-		v.cells[key] = &cell{source: c.Source, isPlaceholder: v.isPlaceholder, done: func(s Secret, err error) {
+		v.cells[key] = &cell{source: c.Source, kind: c.Kind, isPlaceholder: v.isPlaceholder, done: func(value Value, err error) {
 			switch {
+			case err == nil && c.Kind == AWS:
+				id, secretKey := v.issueKeys(c.Name)
+				v.holdKeys(c.Name, value, keys{id: id, secret: secretKey})
+			case err == nil && value.Secret.Reveal() == "":
 			case err == nil:
-				v.hold(held{s, c.Name})
+				v.hold(held{secret: value.Secret, credential: c.Name})
 			case !c.Optional || !errors.Is(err, ErrAbsent):
 				v.failed(sourceError(&c, err))
 			}
@@ -188,6 +209,7 @@ type issued struct {
 	Credential
 	cell        *cell
 	placeholder string
+	secretKey   string // the placeholder of AWS's secret key; the other is that of its id
 	absent      bool
 }
 
@@ -217,6 +239,15 @@ func (s *Set) issuedFor(to protocols.Endpoint) []*issued {
 
 // Names reports whether a credential names an endpoint, which then takes no other.
 func (s *Set) Names(to protocols.Endpoint) bool { return len(s.issuedFor(to)) > 0 }
+
+// Placeholder returns what the guest holds for a credential: a token, or AWS's key id and secret key.
+// They are empty if the credential is absent.
+func (s *Set) Placeholder(name string) (token, secretKey string) {
+	if c := s.byName[name]; c != nil && !c.absent {
+		return c.placeholder, c.secretKey
+	}
+	return "", ""
+}
 
 // Env returns the guest's variables, as NAME=PLACEHOLDER.
 func (s *Set) Env() []string {

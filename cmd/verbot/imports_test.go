@@ -12,7 +12,10 @@ func TestImportEdges(t *testing.T) {
 	allowed := map[string][]string{
 		"protocols": {},
 		"firewall":  {"protocols"},
-		"swap":      {"protocols"},
+		"k8s":       {"protocols"},
+		"aws":       {"protocols", "sigv4"},
+		"sigv4":     {},
+		"swap":      {"protocols", "sigv4"},
 		"trace":     {"protocols"},
 		"proxy":     {"protocols", "firewall", "swap", "trace", "internal/text"},
 		"vm":        {"internal/hostpath", "internal/wire"},
@@ -25,7 +28,7 @@ func TestImportEdges(t *testing.T) {
 		fields := strings.Fields(line)
 		name := strings.TrimPrefix(fields[0], "verbot/")
 		may, listed := allowed[name]
-		if !listed && !strings.HasPrefix(name, "internal/") && !strings.HasPrefix(name, "cmd/") && name != "e2e" {
+		if !listed && !strings.Contains(name, "internal/") && !strings.HasPrefix(name, "cmd/") && name != "e2e" {
 			t.Errorf("%s is a public package with no list of what it may import", name)
 		}
 		for _, imported := range fields[1:] {

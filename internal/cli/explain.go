@@ -51,11 +51,11 @@ func explainCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			actions, d := workspace.ProxyPolicy(p).Judge(req)
-			rule, refusal := proxy.Explain(req, d)
+			d := workspace.ProxyPolicy(p).Judge(req)
+			rule, refusal := d.Explain(req)
 			out := cmd.OutOrStdout()
 			if asJSON {
-				return printJSON(out, explanation{d.Verdict.String(), rule, actions})
+				return printJSON(out, explanation{d.Verdict.String(), rule, d.Actions})
 			}
 			if refusal == nil {
 				refusal = []string{text.Printable(fmt.Sprintf("%s by %s: %s", d.Action, rule, d.Rule.Text))}
@@ -88,7 +88,7 @@ func buildRequest(method, address string, headers []string, body string) (*proto
 	if port == 0 {
 		return nil, fmt.Errorf("%s is not an http, https, ws or wss URL", u.Redacted())
 	}
-	req := &protocols.Request{Method: method, Header: http.Header{}, Body: []byte(body)}
+	req := &protocols.Request{Method: method, Host: u.Host, Header: http.Header{}, Body: []byte(body)}
 	if req.To, err = protocols.ParseEndpoint(u.Host, port); err != nil {
 		return nil, err
 	}

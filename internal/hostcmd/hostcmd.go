@@ -39,9 +39,9 @@ func (r Runner) LookPath(name string) string {
 	return ""
 }
 
-// Output runs a program and returns what it printed. env is added to the environment; an entry with no "="
-// is taken out of it.
-func (r Runner) Output(ctx context.Context, env []string, name string, args ...string) ([]byte, error) {
+// Command returns a program that is ready to run. env is added to the environment; an entry with no "=" is
+// taken out of it.
+func (r Runner) Command(ctx context.Context, env []string, name string, args ...string) (*exec.Cmd, error) {
 	path := name
 	if !filepath.IsAbs(name) {
 		if path = r.LookPath(name); path == "" {
@@ -59,9 +59,18 @@ func (r Runner) Output(ctx context.Context, env []string, name string, args ...s
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.WaitDelay = time.Second // for an agent that the program starts, and that keeps its output open
+	return cmd, nil
+}
+
+// Output runs a program as Command would have it, and returns what it printed.
+func (r Runner) Output(ctx context.Context, env []string, name string, args ...string) ([]byte, error) {
+	cmd, err := r.Command(ctx, env, name, args...)
+	if err != nil {
+		return nil, err
+	}
 	var stdout, stderr capped
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	err := cmd.Run()
+	err = cmd.Run()
 	switch said := strings.TrimSpace(string(stderr)); {
 	case cmd.ProcessState != nil && cmd.ProcessState.Success():
 		return bytes.TrimSpace(stdout), nil

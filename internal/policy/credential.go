@@ -14,32 +14,56 @@ import (
 
 const credentialForm = "credential NAME token hosts=HOST from=env:NAME"
 
+// A credentialKind is what one kind of credential takes, and what completes it once its options have been read.
+type credentialKind struct {
+	kind     swap.Kind
+	options  []string
+	complete func(*parser, *draft, position) *Problem
+}
+
 var (
-	plannedKinds      = []string{"git", "aws", "kubeconfig", "postgres", "registry", "mcp", "oauth"}
-	credentialOptions = []string{"hosts", "from", "env", "header", "user", "shape", "ttl", "ask", "attach", "optional", "lazy"}
+	credentialKinds = map[string]credentialKind{
+		"token":      {swap.Token, []string{"hosts", "from", "env", "header", "user", "shape", "ttl", "ask", "attach", "optional", "lazy"}, (*parser).tokenCredential},
+		"kubeconfig": {swap.Kubernetes, []string{"file", "context", "ttl", "ask", "optional", "lazy"}, (*parser).kubeconfigCredential},
+		"aws":        {swap.AWS, []string{"profile", "hosts", "ttl", "ask", "optional", "lazy"}, (*parser).awsCredential},
+	}
+	plannedKinds = []string{"git", "postgres", "registry", "mcp", "oauth"}
 )
+
+// A draft is a credential whose statement is being read.
+type draft struct {
+	swap.Credential
+	file, context, profile string
+	namesHosts             bool
+	// found says what the statement has led to, where its words do not.
+	found string
+}
 
 func (p *parser) credential(s statement) *Problem {
 	if err := s.needs(2, len(s.words), credentialForm); err != nil {
 		return err
 	}
-	name, kind := s.words[1], s.words[2]
+	name, kindName := s.words[1], s.words[2].keyword()
+	kind, known := credentialKinds[kindName]
 	switch {
 	case !isName(name.text, "-_."):
 		return problem(name.at, "a credential's name has only letters, digits, dots, hyphens and underscores; write %s", credentialForm)
-	case slices.Contains(plannedKinds, kind.keyword()):
-		return problem(kind.at, `this version of verbot has no %s credentials; "token" is the only kind`, kind.keyword())
-	case !kind.is("token"):
-		return problem(kind.at, "the kind of credential is missing or unknown; write %s", credentialForm)
+	case slices.Contains(plannedKinds, kindName):
+		return problem(s.words[2].at, "this version of verbot has no %s credentials; there are: aws, kubeconfig, token", kindName)
+	case !known:
+		return problem(s.words[2].at, "the kind of credential is missing or unknown; write %s, or use the kind aws or kubeconfig", credentialForm)
 	}
-	c := swap.Credential{Name: name.text}
-	shown, given := []string{"credential", c.Name, "token"}, []string{}
+	c := &draft{Credential: swap.Credential{Name: name.text, Kind: kind.kind}}
+	shown, given := []string{"credential", c.Name, kindName}, []string{}
 	for _, w := range s.words[3:] {
 		key, value, _ := strings.Cut(w.text, "=")
-		if key = strings.ToLower(key); slices.Contains(given, key) {
+		switch key = strings.ToLower(key); {
+		case slices.Contains(given, key):
 			return problem(w.at, "%s is given twice", key)
+		case !slices.Contains(kind.options, key): // and is not quoted, since it may be a secret pasted in by mistake
+			return problem(w.at, "this is not an option of a credential of the kind %s (a value with spaces needs double quotes)%s", kindName, expected(key, kind.options...))
 		}
-		if err := p.credentialOption(&c, s, key, word{value, w.quoted, w.at}); err != nil {
+		if err := p.credentialOption(c, s, key, word{value, w.quoted, w.at}); err != nil {
 			return err
 		}
 		given = append(given, key)
@@ -47,32 +71,37 @@ func (p *parser) credential(s statement) *Problem {
 		case key == "from":
 			scheme, rest, _ := strings.Cut(c.Source.String(), ":")
 			key += "=" + scheme + ":" + quoteIfNeeded(rest)
+		case key == "file":
+			key += "=" + quoteIfNeeded(c.file)
 		case value != "":
 			key += "=" + quoteIfNeeded(value)
 		}
 		shown = append(shown, key)
 	}
-	if err := p.completeCredential(&c, s.at()); err != nil {
+	if err := p.once("credential "+c.Name, s.at()); err != nil {
+		return err
+	}
+	if err := kind.complete(p, c, s.at()); err != nil {
 		return err
 	}
 	if c.Env != "" && !slices.Contains(given, "env") {
 		shown = append(shown, "env="+c.Env)
 	}
-	p.policy.Credentials, p.credentialAt = append(p.policy.Credentials, c), append(p.credentialAt, s.at())
-	p.emit(s, strings.Join(shown, " "))
+	if p.emit(s, strings.Join(shown, " ")); c.found != "" {
+		p.emit(s, "#   "+c.found)
+	}
+	if c.Source != nil {
+		p.policy.Credentials, p.credentialAt = append(p.policy.Credentials, c.Credential), append(p.credentialAt, s.at())
+	}
 	return nil
 }
 
-// credentialOption never quotes a word that it does not know, which may be a secret pasted in by mistake.
-func (p *parser) credentialOption(c *swap.Credential, s statement, key string, value word) *Problem {
+func (p *parser) credentialOption(c *draft, s statement, key string, value word) *Problem {
 	if flag := map[string]*bool{"ask": &c.Ask, "attach": &c.Attach, "optional": &c.Optional, "lazy": &c.Lazy}[key]; flag != nil {
 		if *flag = true; value.text != "" {
 			return problem(value.at, "%s takes no value", key)
 		}
 		return nil
-	}
-	if !slices.Contains(credentialOptions, key) {
-		return problem(value.at, "this is not an option of a token credential (a value with spaces needs double quotes)%s", expected(key, credentialOptions...))
 	}
 	if value.text == "" {
 		return problem(value.at, "%s needs a value: write %[1]s=VALUE, with no spaces around the sign", key)
@@ -80,9 +109,16 @@ func (p *parser) credentialOption(c *swap.Credential, s statement, key string, v
 	var err error
 	switch key {
 	case "hosts":
-		return parseCredentialHosts(c, value)
+		c.namesHosts = true
+		return parseCredentialHosts(&c.Credential, value)
 	case "from":
-		return p.parseSource(c, s, value)
+		return p.parseSource(&c.Credential, s, value)
+	case "file":
+		c.file = s.absolute(value.text)
+	case "context":
+		c.context = value.text
+	case "profile":
+		c.profile = value.text
 	case "env":
 		if c.Env = value.text; !isVariable(c.Env) {
 			return problem(value.at, "env= takes the name of a variable, such as GH_TOKEN")
@@ -139,7 +175,7 @@ func (p *parser) parseSource(c *swap.Credential, s statement, value word) *Probl
 	return nil
 }
 
-func (p *parser) completeCredential(c *swap.Credential, at position) *Problem {
+func (p *parser) tokenCredential(c *draft, at position) *Problem {
 	switch {
 	case c.Hosts == nil:
 		return problem(at, "credential %s needs hosts=, the hosts that it may be sent to", c.Name)
@@ -149,9 +185,6 @@ func (p *parser) completeCredential(c *swap.Credential, at position) *Problem {
 		return problem(at, "with attach the guest gets nothing, so env= has no meaning; drop one of them")
 	case c.User != "" && !c.Attach:
 		return problem(at, "user= goes with attach; otherwise the client sends its own user name")
-	}
-	if err := p.once("credential "+c.Name, at); err != nil {
-		return err
 	}
 	if c.Env != "" {
 		return p.once("env="+c.Env, at)

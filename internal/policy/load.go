@@ -19,6 +19,7 @@ import (
 	"verbot/internal/hostpath"
 	"verbot/internal/text"
 	"verbot/protocols"
+	"verbot/swap"
 )
 
 const (
@@ -63,6 +64,11 @@ type parser struct {
 	fallback     *firewall.Rule
 	named        map[string]position // where each thing that may be said only once was said
 	credentialAt []position
+	verbs        map[[2]string]firewall.Pattern // those that have been checked, by protocol and spelling
+
+	// foreseen are the credentials that an earlier pass has found, and early says that a preset needed them.
+	foreseen []swap.Credential
+	early    bool
 }
 
 type origin struct {
@@ -97,7 +103,19 @@ func (l Loader) Load() (*Policy, error) {
 
 // load returns, even with an error, a policy that knows which files were looked at.
 func (l Loader) load() (*Policy, error) {
-	p := &parser{Loader: l, named: map[string]position{}, policy: &Policy{
+	p := l.pass(nil)
+	if p.early && p.policy.Credentials != nil { // a use statement may stand before the credentials that it is about
+		p = l.pass(p.policy.Credentials)
+	}
+	errs := make([]error, len(p.problems))
+	for i, problem := range p.problems {
+		errs[i] = problem
+	}
+	return p.policy, errors.Join(errs...)
+}
+
+func (l Loader) pass(foreseen []swap.Credential) *parser {
+	p := &parser{Loader: l, foreseen: foreseen, named: map[string]position{}, verbs: map[[2]string]firewall.Pattern{}, policy: &Policy{
 		Routes: map[protocols.Endpoint]protocols.Endpoint{}, GuestFiles: map[string]string{}, stamps: map[string]stamp{},
 		host:     &hostcmd.Runner{Avoid: []string{l.Project, hostpath.Real(l.Dirs.Workspaces())}},
 		Settings: Settings{AskTimeout: 2 * time.Minute, TraceSize: 128 << 20, modelHosts: presetModelHosts()},
@@ -116,12 +134,7 @@ func (l Loader) load() (*Policy, error) {
 	p.crossCheck(firewall.New(table, nil))
 	p.policy.Firewall = firewall.New(table, p.readBase())
 	p.policy.Hash = p.policy.hash()
-
-	errs := make([]error, len(p.problems))
-	for i, problem := range p.problems {
-		errs[i] = problem
-	}
-	return p.policy, errors.Join(errs...)
+	return p
 }
 
 // configured returns the workspace's policy in the config folder, or "".

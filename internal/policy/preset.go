@@ -10,14 +10,18 @@ import (
 	"strings"
 	"sync"
 
+	"verbot/aws"
 	"verbot/firewall"
 	"verbot/internal/registry"
+	"verbot/k8s"
 	"verbot/protocols"
+	"verbot/swap"
 )
 
 // A preset is a policy file in which {mode} is the mode given, and a line with {host} is repeated for each
 // of the user's registries, with {path} its path. A line that starts with [public] applies if the user's tool
-// reads the registry that it ships with, and one that starts with a [MODE] under that mode.
+// reads the registry that it ships with, and one that starts with a [MODE] under that mode. A line with
+// {credential} is repeated for each host of the policy's credentials for the preset's protocol.
 //
 //go:embed presets/*.rules
 var presetFiles embed.FS
@@ -62,10 +66,10 @@ func (p *parser) use(s statement) *Problem {
 	case name == "models":
 		mode = "" // inference is a POST
 	}
-	settings := p.registries(s, name)
+	settings, hosts := p.registries(s, name), p.credentialHosts(s, name)
 	var seen []string
 	for template := range strings.Lines(string(content)) {
-		for _, line := range expand(strings.TrimSpace(template), mode, settings) {
+		for _, line := range expand(strings.TrimSpace(template), mode, settings, hosts) {
 			words, err := split(line, s.at())
 			if len(words) > 0 && !slices.Contains(seen, line) {
 				for i := range words {
@@ -95,7 +99,41 @@ func (p *parser) registries(s statement, name string) registry.Settings {
 	return settings
 }
 
-func expand(template, mode string, settings registry.Settings) []string {
+// credentialHosts returns, as rules write them, the hosts of the credentials that go with a preset.
+func (p *parser) credentialHosts(s statement, preset string) (hosts []string) {
+	kind, ok := map[string]swap.Kind{k8s.Protocol: swap.Kubernetes, aws.Protocol: swap.AWS}[preset]
+	if !ok {
+		return nil
+	}
+	p.early = true
+	for _, c := range p.foreseen {
+		for _, h := range c.Hosts {
+			domain, wildcard := strings.CutPrefix(h.String(), "*.")
+			switch to, _ := protocols.ParseEndpoint(domain, 0); {
+			case c.Kind != kind, wildcard && slices.Contains(aws.Domains(), domain):
+			case wildcard:
+				hosts = append(hosts, h.String())
+			default:
+				hosts = append(hosts, exactly(to))
+			}
+		}
+	}
+	if hosts == nil && kind == swap.Kubernetes {
+		p.warn(problem(s.at(), "the k8s preset allows nothing, since the policy has no cluster; add: credential cluster kubeconfig"))
+	}
+	return hosts
+}
+
+// exactly returns the HOST[:PORT] of a rule about one endpoint.
+func exactly(to protocols.Endpoint) string {
+	host := strings.TrimSuffix(to.String(), ":0")
+	if _, literal := to.Addr(); literal {
+		return host
+	}
+	return "=" + host
+}
+
+func expand(template, mode string, settings registry.Settings, credentialHosts []string) (lines []string) {
 	if condition, rest, ok := strings.Cut(template, "] "); ok && condition[0] == '[' {
 		if condition[1:] != mode && (condition[1:] != "public" || !settings.Public) {
 			return nil
@@ -103,10 +141,15 @@ func expand(template, mode string, settings registry.Settings) []string {
 		template = rest
 	}
 	template = strings.ReplaceAll(template, "{mode}", mode)
+	if strings.Contains(template, "{credential}") {
+		for _, host := range credentialHosts {
+			lines = append(lines, strings.ReplaceAll(template, "{credential}", host))
+		}
+		return lines
+	}
 	if !strings.Contains(template, "{host}") {
 		return []string{template}
 	}
-	var lines []string
 	for _, address := range settings.URLs {
 		u, err := url.Parse(address)
 		if err != nil {
@@ -117,12 +160,8 @@ func expand(template, mode string, settings registry.Settings) []string {
 		if err != nil {
 			continue
 		}
-		host := to.String()
-		if _, literal := to.Addr(); !literal {
-			host = "=" + host
-		}
 		path := strings.ReplaceAll(strings.TrimRight(u.EscapedPath(), "/"), "*", "%2A")
-		lines = append(lines, strings.NewReplacer("{host}", host, "{path}", path).Replace(template))
+		lines = append(lines, strings.NewReplacer("{host}", exactly(to), "{path}", path).Replace(template))
 	}
 	return lines
 }

@@ -4,9 +4,12 @@ import (
 	"slices"
 	"strings"
 
+	"verbot/aws"
 	"verbot/firewall"
 	"verbot/internal/source"
+	"verbot/k8s"
 	"verbot/protocols"
+	"verbot/swap"
 )
 
 // table indexes the rules that have been read, and reports those that can never be reached.
@@ -45,6 +48,9 @@ func (p *parser) crossCheck(f *firewall.Firewall) {
 		if r.Protocol == firewall.TCP && r.Verdict == firewall.Allow {
 			p.checkUninspected(f, &r, at)
 		}
+		if (r.Protocol == protocols.WebProtocol || r.Protocol == firewall.Any) && r.Verdict == firewall.Allow {
+			p.checkUndecoded(&r, at)
+		}
 		if !r.Host.IsLocalhost() {
 			continue
 		}
@@ -75,11 +81,40 @@ func (p *parser) checkUninspected(f *firewall.Firewall, r *firewall.Rule, at pos
 		}
 	}
 	for _, c := range p.policy.Credentials {
-		for _, h := range c.Hosts {
-			to, err := protocols.ParseEndpoint(strings.Replace(h.String(), "*", "any", 1), 443)
-			if err == nil && r.Host.Matches(to) && r.Ports.Has(to.Port) {
-				p.warn(problem(at, "this rule passes %s uninspected, so credential %s is not swapped there, and another could be used", to, c.Name))
-			}
+		if to, ok := meeting(r, c); ok {
+			p.warn(problem(at, "this rule passes %s uninspected, so credential %s is not swapped there, and another could be used", to, c.Name))
 		}
 	}
+}
+
+// checkUndecoded warns of a rule that judges by method and path where those say little: a GET can read a Secret or open a shell.
+func (p *parser) checkUndecoded(r *firewall.Rule, at position) {
+	for _, c := range p.policy.Credentials {
+		protocol := map[swap.Kind]string{swap.Kubernetes: k8s.Protocol, swap.AWS: aws.Protocol}[c.Kind]
+		if protocol == "" {
+			continue
+		}
+		if to, ok := meeting(r, c); ok {
+			p.warn(problem(at, "this rule judges %s by method and path alone, and credential %s is used there; write allow %s instead", to.Host, c.Name, protocol))
+		}
+	}
+}
+
+// meeting returns an endpoint that both a rule and a credential are about.
+func meeting(r *firewall.Rule, c swap.Credential) (protocols.Endpoint, bool) {
+	port := uint16(443)
+	if r.Ports != nil {
+		port = r.Ports[0].From
+	}
+	names := []string{strings.TrimPrefix(r.Host.String(), "=")}
+	for _, h := range c.Hosts {
+		names = append(names, h.String())
+	}
+	for _, name := range names {
+		to, err := protocols.ParseEndpoint(strings.Replace(name, "*", "any", 1), port)
+		if err == nil && r.Host.Matches(to) && r.Ports.Has(to.Port) && c.IsFor(to) {
+			return to, true
+		}
+	}
+	return protocols.Endpoint{}, false
 }

@@ -5,7 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"verbot/aws"
 	"verbot/firewall"
+	"verbot/k8s"
 	"verbot/protocols"
 )
 
@@ -14,9 +16,9 @@ var (
 	modes    = []string{string(firewall.ReadOnly), string(firewall.BlockDestructive), string(firewall.AskBeforeWrite)}
 	effects  = []string{"read", "write", "destructive", "secret", "unknown"}
 
-	ruleProtocols = []string{firewall.Any, firewall.TCP, "udp", "web"}
+	ruleProtocols = []string{firewall.Any, firewall.TCP, "udp", protocols.WebProtocol, k8s.Protocol, aws.Protocol}
 	// plannedProtocols are part of the language, and have no decoder.
-	plannedProtocols = []string{"k8s", "aws", "git", "postgres", "oci", "packages", "forge", "mcp", "model"}
+	plannedProtocols = []string{"git", "postgres", "oci", "packages", "forge", "mcp", "model"}
 	reserved         = slices.Concat(ruleProtocols, plannedProtocols, modes, effects, []string{"allow", "deny", "ask", "default", "methods", "on"})
 )
 
@@ -50,7 +52,7 @@ func (p *parser) rule(s statement) *Problem {
 	if rest = rest[1:]; len(rest) > 0 && (r.Protocol == firewall.TCP || r.Protocol == "udp") {
 		return problem(rest[0].at, "a %s rule does not read requests, so it takes nothing after the host; use web instead", r.Protocol)
 	}
-	if err := parseScope(&r, rest); err != nil {
+	if err := p.parseScope(&r, rest); err != nil {
 		return err
 	}
 	p.emit(s, r.String())
@@ -95,79 +97,6 @@ func urlHint(s string) string {
 		return u.Host + ", and end the rule with: on " + path + "/**"
 	}
 	return u.Host
-}
-
-// parseScope reads [[methods] LIST] [on PATTERN].
-func parseScope(r *firewall.Rule, words []word) *Problem {
-	if len(words) > 0 && words[0].is("methods") {
-		if len(words) == 1 || words[1].is("on") {
-			return problem(words[0].at, `a list is missing after "methods", such as GET,HEAD`)
-		}
-		words = words[1:]
-	}
-	if len(words) > 0 && !words[0].is("on") {
-		for _, item := range words[0].items() {
-			if err := parseItem(r, item); err != nil {
-				return err
-			}
-		}
-		words = words[1:]
-	}
-	switch {
-	case len(words) == 0:
-		return nil
-	case !words[0].is("on"):
-		return problem(words[0].at, `%q is one word too many; the items of a list need commas between them, and a pattern needs "on"`, words[0].text)
-	case len(words) == 1:
-		return problem(words[0].at, `a pattern is missing after "on", such as /api/**`)
-	case len(words) > 2:
-		return problem(words[2].at, "%q stands after the pattern; write %s", words[2].text, ruleForm)
-	}
-	return parsePattern(r, words[1])
-}
-
-func parseItem(r *firewall.Rule, item word) *Problem {
-	var effect protocols.Effect
-	verb, verbs := firewall.NewPattern(strings.ToUpper(item.text)), protocols.WebVerbs()
-	switch keyword := item.keyword(); {
-	case item.text == "":
-		return problem(item.at, "the list has a comma with nothing after it")
-	case slices.Contains(modes, keyword) && r.Verdict != firewall.Allow:
-		return problem(item.at, "a mode goes on an allow rule only; on %s, list effects or methods, such as write,destructive", r.Verdict)
-	case slices.Contains(modes, keyword) && r.Mode != "":
-		return problem(item.at, "a rule takes one mode, and this one has %s already", r.Mode)
-	case slices.Contains(modes, keyword):
-		r.Mode = firewall.Mode(keyword)
-	case effect.UnmarshalText([]byte(keyword)) == nil:
-		r.Effects = append(r.Effects, effect)
-	case slices.ContainsFunc(verbs, verb.Matches):
-		r.Verbs = append(r.Verbs, verb)
-	case strings.HasPrefix(item.text, "/"):
-		return problem(item.at, `a pattern needs "on" before it: on %s`, item.text)
-	default:
-		return problem(item.at, "%q is not a mode or an HTTP method%s", item.text, didYouMean(item.text, slices.Concat(modes, effects, verbs)...))
-	}
-	return nil
-}
-
-func parsePattern(r *firewall.Rule, w word) *Problem {
-	glob := w.text
-	switch {
-	case !strings.HasPrefix(glob, "/") && !strings.HasPrefix(glob, "**"):
-		return problem(w.at, "a path starts with a slash, so this pattern could never match; write /%s or /**/%[1]s", glob)
-	case !w.quoted && strings.Contains(glob, "#"):
-		return problem(w.at, `a comment needs a space before its "#"`)
-	case !w.quoted && strings.Contains(glob, "?"):
-		return problem(w.at, `a pattern is matched against the path alone, not the query; "?" is no wildcard`)
-	case !w.quoted && (strings.Contains(glob, ",/") || strings.Contains(glob, "{")):
-		return problem(w.at, "a rule takes one pattern; write a line for each, or put a path that really has this in double quotes")
-	}
-	// Paths are matched decoded, and people paste them encoded.
-	if decoded, err := url.PathUnescape(glob); err == nil && !w.quoted && strings.Count(decoded, "*") == strings.Count(glob, "*") {
-		glob = decoded
-	}
-	r.On = firewall.NewPattern(glob)
-	return nil
 }
 
 func (p *parser) setDefault(s statement) *Problem {

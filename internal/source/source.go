@@ -21,20 +21,20 @@ import (
 )
 
 // secret reads a value as editors and shells leave it.
-func secret(data []byte) (swap.Secret, error) {
+func secret(data []byte) (swap.Value, error) {
 	value, err := text.Decode(data)
 	if value = strings.TrimSpace(value); err == nil && value == "" {
 		err = fmt.Errorf("it is empty: %w", swap.ErrAbsent)
 	}
-	return swap.NewSecret(value), err
+	return swap.Value{Secret: swap.NewSecret(value)}, err
 }
 
 // Env is a variable of verbot's environment.
 type Env string
 
-func (e Env) Read(context.Context) (swap.Secret, error) {
+func (e Env) Read(context.Context) (swap.Value, error) {
 	if os.Getenv(string(e)) == "" {
-		return swap.Secret{}, fmt.Errorf("$%s is %w", string(e), swap.ErrAbsent)
+		return swap.Value{}, fmt.Errorf("$%s is %w", string(e), swap.ErrAbsent)
 	}
 	return secret([]byte(os.Getenv(string(e))))
 }
@@ -52,21 +52,21 @@ type File struct {
 	Host *hostcmd.Runner
 }
 
-func (f File) Read(context.Context) (swap.Secret, error) {
+func (f File) Read(context.Context) (swap.Value, error) {
 	if hostpath.Escapes(f.Path, f.Host.Avoid...) {
-		return swap.Secret{}, fmt.Errorf("%s passes a link that a guest could have made; name the file that it leads to", f.Path)
+		return swap.Value{}, fmt.Errorf("%s passes a link that a guest could have made; name the file that it leads to", f.Path)
 	}
 	if info, err := os.Stat(f.Path); errors.Is(err, fs.ErrNotExist) || err == nil && info.Mode().Type() == fs.ModeSocket {
-		return swap.Secret{}, fmt.Errorf("there is no file %s: %w", f.Path, swap.ErrAbsent)
+		return swap.Value{}, fmt.Errorf("there is no file %s: %w", f.Path, swap.ErrAbsent)
 	}
 	file, err := os.Open(f.Path)
 	if err != nil {
-		return swap.Secret{}, err
+		return swap.Value{}, err
 	}
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, 1<<20))
 	if err != nil {
-		return swap.Secret{}, err
+		return swap.Value{}, err
 	}
 	return secret(data)
 }
@@ -83,10 +83,10 @@ type Command struct {
 	Host *hostcmd.Runner
 }
 
-func (c Command) Read(ctx context.Context) (swap.Secret, error) {
+func (c Command) Read(ctx context.Context) (swap.Value, error) {
 	out, err := c.Host.Output(ctx, nil, "/bin/sh", "-c", c.Line)
 	if err != nil {
-		return swap.Secret{}, fmt.Errorf("%s: %w", c.start(), err)
+		return swap.Value{}, fmt.Errorf("%s: %w", c.start(), err)
 	}
 	return secret(out)
 }
@@ -115,7 +115,7 @@ func (c Command) String() string { return "cmd:" + c.Line }
 // Keyring is an entry of the service "verbot" in the Secret Service or the macOS Keychain.
 type Keyring string
 
-func (k Keyring) Read(ctx context.Context) (swap.Secret, error) {
+func (k Keyring) Read(ctx context.Context) (swap.Value, error) {
 	type result struct {
 		value string
 		err   error
@@ -127,12 +127,12 @@ func (k Keyring) Read(ctx context.Context) (swap.Secret, error) {
 	}()
 	select {
 	case <-ctx.Done():
-		return swap.Secret{}, fmt.Errorf("the keyring did not answer: %w", ctx.Err())
+		return swap.Value{}, fmt.Errorf("the keyring did not answer: %w", ctx.Err())
 	case r := <-done:
 		if errors.Is(r.err, keyring.ErrNotFound) {
-			return swap.Secret{}, fmt.Errorf("the keyring has no entry %s: %w", string(k), swap.ErrAbsent)
+			return swap.Value{}, fmt.Errorf("the keyring has no entry %s: %w", string(k), swap.ErrAbsent)
 		} else if r.err != nil {
-			return swap.Secret{}, fmt.Errorf("the keyring cannot be opened: %w", r.err)
+			return swap.Value{}, fmt.Errorf("the keyring cannot be opened: %w", r.err)
 		}
 		return secret([]byte(r.value))
 	}
@@ -150,5 +150,5 @@ func (k Keyring) Store(value []byte) error {
 	if err != nil {
 		return err
 	}
-	return keyring.Set("verbot", string(k), s.Reveal())
+	return keyring.Set("verbot", string(k), s.Secret.Reveal())
 }

@@ -3,6 +3,7 @@ package workspace
 import (
 	"cmp"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -42,6 +43,9 @@ func (h *host) guestEnv(userEnv []string, dir string) []string {
 	set(env, p.GuestEnv...)
 	pass(p.PassEnv)
 	set(env, p.credentials.Env()...)
+	for _, c := range h.clientSettings("") {
+		set(env, append(c.env, c.variable+"="+filepath.Join(h.UserHome, c.path))...)
+	}
 
 	var entries []string
 	for _, name := range slices.Sorted(maps.Keys(env)) {

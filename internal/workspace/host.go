@@ -15,6 +15,7 @@ import (
 	"verbot/internal/policy"
 	"verbot/internal/text"
 	"verbot/internal/wire"
+	"verbot/protocols"
 	"verbot/proxy"
 	"verbot/swap"
 	"verbot/trace"
@@ -117,7 +118,14 @@ func (h *host) apply(p *policy.Policy) (*proxy.Policy, error) {
 
 // ProxyPolicy returns the part of a policy by which the proxy judges. It reads no secret.
 func ProxyPolicy(p *policy.Policy) *proxy.Policy {
-	return &proxy.Policy{Hash: p.Hash, Firewall: p.Firewall, Routes: p.Routes, UpstreamCAs: p.UpstreamCAs, IsModel: p.IsModel}
+	trust := map[protocols.Endpoint]proxy.Trust{}
+	for _, c := range p.Clusters() {
+		at := c.At.Canonical()
+		trust[at] = proxy.Trust{CAs: append(trust[at].CAs, c.CAs...), ServerName: c.Cluster.TLSServerName, Insecure: c.Cluster.InsecureSkipTLSVerify}
+	}
+	return &proxy.Policy{
+		Hash: p.Hash, Firewall: p.Firewall, Decoders: p.Decoders(), Routes: p.Routes, UpstreamCAs: p.UpstreamCAs, Trust: trust, IsModel: p.IsModel,
+	}
 }
 
 // serve answers the control socket and follows the policy's files, until the context ends.

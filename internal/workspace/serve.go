@@ -104,6 +104,12 @@ func (b *bareProxy) writeEnv() error {
 		env = append(env, name+"="+b.address.String(), strings.ToLower(name)+"="+b.address.String())
 	}
 	env = append(env, "NO_PROXY=", "no_proxy=", "NODE_USE_ENV_PROXY=1", "JAVA_TOOL_OPTIONS=-Djavax.net.ssl.trustStore="+strconv.Quote(prefix+".p12"))
+	for _, c := range b.clientSettings(b.address.String()) {
+		if err := home.WriteFile(prefix+c.suffix, c.content); err != nil {
+			return err
+		}
+		env = slices.Concat(env, c.stale, c.env, []string{c.variable + "=" + prefix + c.suffix})
+	}
 	var exports strings.Builder
 	for _, entry := range slices.Concat(env, trustEnv(prefix+".ca.pem", prefix+".bundle.pem"), b.current.Load().credentials.Env()) {
 		name, value, _ := strings.Cut(entry, "=")
@@ -122,7 +128,7 @@ func (b *bareProxy) writeEnv() error {
 func (b *bareProxy) tell(r report) { fmt.Fprintln(b.stderr, r.Text) }
 
 func (b *bareProxy) reloaded(old, next *applied) error {
-	if slices.Equal(old.credentials.Env(), next.credentials.Env()) {
+	if slices.Equal(old.credentials.Env(), next.credentials.Env()) && b.clientSettings("") == nil {
 		return nil
 	}
 	return b.writeEnv()

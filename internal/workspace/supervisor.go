@@ -92,6 +92,9 @@ func (s *supervisor) open(ctx context.Context) (err error) {
 	if s.layout, err = s.layOut(); err != nil {
 		return err
 	}
+	if err := s.writeClientSettings(); err != nil {
+		return err
+	}
 	for _, warning := range s.layout.warnings {
 		s.say("warning: %s", warning)
 	}
@@ -183,7 +186,7 @@ func (s *supervisor) reloaded(old, next *applied) error {
 		}
 	}
 	s.guard(s.keeper.Guards())
-	err := errors.Join(s.guest.SetHostPorts(hostPorts(next.Policy)), s.published.set(next.Publish, s.guest))
+	err := errors.Join(s.writeClientSettings(), s.guest.SetHostPorts(hostPorts(next.Policy)), s.published.set(next.Publish, s.guest))
 	if !slices.Equal(old.Shares, next.Shares) {
 		err = errors.Join(err, errors.New("the shares stay as they were until the workspace is started again"))
 	}

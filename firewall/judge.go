@@ -1,0 +1,120 @@
+package firewall
+
+import (
+	"slices"
+
+	"verbot/protocols"
+)
+
+// A finding is where an action meets the rules of a table.
+type finding struct {
+	// sure is the first rule that surely covers the action, or the number of rules.
+	sure int
+	// doubts are the rules that may cover it, in order.
+	doubts []int
+}
+
+// judge returns the strictest verdict on a request's actions. An action is decided by the first rule that
+// surely covers it, else by the fallback; a nil one has no objection. An earlier rule that only may cover it
+// can make the verdict stricter, never laxer.
+//
+// The actions of each protocol are a view of the whole request. Once the rules have decided all of one view,
+// the request is decided, and later rules have no say in it by another.
+func (t *Table) judge(nodes []*node, port uint16, actions []protocols.Action, fallback *Rule) Decision {
+	findings := make([]finding, 0, 4)
+	for i := range actions {
+		findings = append(findings, t.find(nodes, port, &actions[i]))
+	}
+	last := horizon(actions, findings)
+	d := Decision{Verdict: Allow + 1}
+	for i, f := range findings {
+		a := &actions[i]
+		switch {
+		case f.sure > last:
+		case f.sure < len(t.rules):
+			d = stricter(d, t.rules[f.sure].decide(a))
+		case fallback != nil:
+			d = stricter(d, fallback.decide(a))
+		}
+		for _, doubt := range f.doubts {
+			if doubt < min(f.sure, last) {
+				d = stricter(d, t.rules[doubt].decide(a))
+			}
+		}
+	}
+	d.Verdict = min(d.Verdict, Allow)
+	return d
+}
+
+func (r *Rule) decide(a *protocols.Action) Decision {
+	return Decision{Verdict: r.judge(a), Rule: r, Action: a}
+}
+
+// horizon returns the place of the earliest rule by which some view has been decided whole.
+func horizon(actions []protocols.Action, findings []finding) int {
+	type view struct {
+		protocol string
+		last     int
+	}
+	views := make([]view, 0, 4)
+	for i := range actions {
+		at := slices.IndexFunc(views, func(v view) bool { return v.protocol == actions[i].Protocol })
+		if at < 0 {
+			at, views = len(views), append(views, view{protocol: actions[i].Protocol})
+		}
+		views[at].last = max(views[at].last, findings[i].sure)
+	}
+	return slices.MinFunc(views, func(a, b view) int { return a.last - b.last }).last
+}
+
+func (t *Table) find(nodes []*node, port uint16, a *protocols.Action) finding {
+	f := finding{sure: len(t.rules)}
+	for _, list := range candidates(make([][]int, 0, 16), nodes, a) {
+		for _, i := range list {
+			if i >= f.sure {
+				break
+			}
+			if r := &t.rules[i]; r.Ports.Has(port) {
+				switch r.covers(a) {
+				case surely:
+					f.sure = i
+				case maybe:
+					f.doubts = append(f.doubts, i)
+				}
+			}
+		}
+	}
+	slices.Sort(f.doubts)
+	return f
+}
+
+// candidates appends the lists of rules whose pattern could cover an action.
+func candidates(lists [][]int, nodes []*node, a *protocols.Action) [][]int {
+	for _, n := range nodes {
+		if a.Anywhere || a.Discovery || n.children == nil {
+			lists = append(lists, n.all)
+			continue
+		}
+		lists = n.along(lists, a.Resource)
+		for _, alias := range a.Aliases {
+			lists = n.along(lists, alias)
+		}
+		for _, glob := range a.Reach {
+			lists = n.around(lists, stemOf(glob))
+		}
+		if a.Within != "" {
+			lists = n.along(lists, stemOf(a.Within))
+		}
+		// Many aliases lead to the same few lists.
+		lists = slices.DeleteFunc(lists, func(list []int) bool { return len(list) == 0 })
+		if len(lists) > 16 {
+			seen := map[*int]bool{}
+			lists = slices.DeleteFunc(lists, func(list []int) bool {
+				again := seen[&list[0]]
+				seen[&list[0]] = true
+				return again
+			})
+		}
+	}
+	return lists
+}

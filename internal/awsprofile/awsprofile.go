@@ -1,0 +1,240 @@
+// Package awsprofile gets AWS keys on the host, by the SDK's credential chain, and writes the settings that
+// a guest gets.
+package awsprofile
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials/processcreds"
+	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+	"github.com/aws/smithy-go/logging"
+
+	"verbot/internal/hostcmd"
+	"verbot/internal/text"
+	"verbot/swap"
+)
+
+// A Profile is one of the user's, or the SDK's default chain. It is a swap.Source.
+type Profile struct {
+	// Name is empty for the default chain.
+	Name   string
+	Region string
+	// Endpoints has the user's endpoint URLs, by the variable that names each.
+	Endpoints map[string]string
+	// Files are the shared config and credentials files.
+	Files [2]string
+
+	// Host runs a credential_process, and Transport adjusts how STS and SSO are reached.
+	Host      *hostcmd.Runner
+	Transport func(*http.Transport)
+	// Check is asked before the files are read again.
+	Check func() error
+
+	shared config.SharedConfig
+}
+
+// Load reads a profile's settings, and contacts nobody. What is wrong with it shows when its keys are read.
+func Load(name string) *Profile {
+	env, _ := config.NewEnvConfig() // Read reports a variable that is not valid
+	p := &Profile{Name: name, Endpoints: map[string]string{}}
+	p.Files[0], _ = filepath.Abs(cmp.Or(env.SharedConfigFile, config.DefaultSharedConfigFilename()))
+	p.Files[1], _ = filepath.Abs(cmp.Or(env.SharedCredentialsFile, config.DefaultSharedCredentialsFilename()))
+	p.shared, _ = p.readShared(context.Background(), env)
+	p.Region = cmp.Or(env.Region, p.shared.Region)
+	if p.shared.BaseEndpoint != "" {
+		p.Endpoints[endpointVariable] = p.shared.BaseEndpoint
+	}
+	for service, values := range p.shared.Services.ServiceValues {
+		if url := values["endpoint_url"]; url != "" {
+			p.Endpoints[endpointVariable+"_"+strings.ToUpper(service)] = url
+		}
+	}
+	for _, entry := range os.Environ() {
+		if variable, url, _ := strings.Cut(entry, "="); strings.HasPrefix(variable, endpointVariable) && url != "" {
+			p.Endpoints[variable] = url
+		}
+	}
+	return p
+}
+
+const endpointVariable = "AWS_ENDPOINT_URL"
+
+func (p *Profile) readShared(ctx context.Context, env config.EnvConfig) (config.SharedConfig, error) {
+	for _, path := range p.Files {
+		if info, err := os.Stat(path); err == nil && path != os.DevNull && !info.Mode().IsRegular() {
+			return config.SharedConfig{}, fmt.Errorf("%s is not a regular file", path)
+		}
+	}
+	return config.LoadSharedConfigProfile(ctx, cmp.Or(p.Name, env.SharedConfigProfile, "default"), func(o *config.LoadSharedConfigOptions) {
+		o.ConfigFiles, o.CredentialsFiles = p.Files[:1], p.Files[1:]
+	})
+}
+
+// MayPrompt reports whether getting keys runs a program, which may ask for a password.
+func (p *Profile) MayPrompt() bool { return processOf(&p.shared) != "" }
+
+// Read runs the credential chain afresh.
+func (p *Profile) Read(ctx context.Context) (swap.Value, error) {
+	if err := p.Check(); err != nil {
+		return swap.Value{}, err
+	}
+	env, err := config.NewEnvConfig()
+	if err != nil {
+		return swap.Value{}, err
+	}
+	shared, err := p.readShared(ctx, env)
+	if _, missing := errors.AsType[config.SharedConfigProfileNotExistError](err); missing && p.Name != "" {
+		return swap.Value{}, fmt.Errorf("there is no profile %s: %w", p.Name, swap.ErrAbsent)
+	} else if err != nil && !missing {
+		return swap.Value{}, err
+	}
+	cfg, err := config.LoadDefaultConfig(ctx,
+		config.WithSharedConfigProfile(p.Name), config.WithSharedConfigFiles(p.Files[:1]), config.WithSharedCredentialsFiles(p.Files[1:]),
+		config.WithDefaultRegion("us-east-1"), config.WithLogger(logging.Nop{}),
+		config.WithHTTPClient(awshttp.NewBuildableClient().WithTransportOptions(p.Transport)))
+	if _, needsCode := errors.AsType[config.AssumeRoleTokenProviderNotSetError](err); needsCode {
+		return swap.Value{}, errors.New("the profile needs an MFA code, and verbot cannot ask for one; use a credential_process or export the session's keys")
+	} else if err != nil {
+		return swap.Value{}, err
+	}
+	// The SDK lets the environment come first unless a profile is named.
+	if processOf(&shared) != "" && (p.Name != "" || !env.Credentials.HasKeys() && env.WebIdentityTokenFilePath == "") {
+		cfg.Credentials = p.fromProcess(cfg, &shared)
+	}
+	keys, err := cfg.Credentials.Retrieve(ctx)
+	if err != nil && strings.Contains(err.Error(), "no EC2 IMDS role found") { // the end of the chain
+		return swap.Value{}, fmt.Errorf("no keys are in the environment or the profile: %w", swap.ErrAbsent)
+	} else if _, ran := errors.AsType[*processcreds.ProviderError](err); ran {
+		return swap.Value{}, errors.New("its credential_process failed, or printed no keys") // the SDK's error quotes the output
+	} else if err != nil {
+		return swap.Value{}, err
+	}
+	v := swap.Value{KeyID: swap.NewSecret(keys.AccessKeyID), Secret: swap.NewSecret(keys.SecretAccessKey), SessionToken: swap.NewSecret(keys.SessionToken)}
+	if keys.CanExpire {
+		v.Expires = keys.Expires
+	}
+	return v, nil
+}
+
+// processOf returns the credential_process at the start of a profile's chain, if it starts with one.
+func processOf(s *config.SharedConfig) string {
+	switch {
+	case s.Source != nil:
+		return processOf(s.Source)
+	case s.Credentials.HasKeys(), s.CredentialSource != "", s.WebIdentityTokenFile != "", s.SSOSessionName+s.SSOStartURL != "":
+		return ""
+	}
+	return s.CredentialProcess
+}
+
+// fromProcess builds the SDK's chain again, since the SDK would start the process in the project, with the user's whole PATH.
+func (p *Profile) fromProcess(cfg aws.Config, s *config.SharedConfig) aws.CredentialsProvider {
+	if s.Source != nil {
+		cfg.Credentials = p.fromProcess(cfg, s.Source)
+	} else {
+		cfg.Credentials = processcreds.NewProviderCommand(processcreds.NewCommandBuilderFunc(func(ctx context.Context) (*exec.Cmd, error) {
+			return p.Host.Command(ctx, nil, "/bin/sh", "-c", s.CredentialProcess)
+		}), func(o *processcreds.Options) { o.Timeout = 2 * time.Minute })
+	}
+	if s.RoleARN == "" {
+		return cfg.Credentials
+	}
+	return stscreds.NewAssumeRoleProvider(sts.NewFromConfig(cfg), s.RoleARN, func(o *stscreds.AssumeRoleOptions) {
+		if o.RoleSessionName = s.RoleSessionName; s.ExternalID != "" {
+			o.ExternalID = &s.ExternalID
+		}
+		o.Duration = aws.ToDuration(s.RoleDurationSeconds)
+	})
+}
+
+func (p *Profile) Advice() string {
+	command := "aws sts get-caller-identity"
+	for s := &p.shared; s != nil; s = s.Source {
+		if s.SSOSessionName+s.SSOStartURL != "" {
+			command = "aws sso login"
+		}
+	}
+	if p.Name != "" {
+		command += " --profile " + text.ShellQuote(p.Name)
+	}
+	return "on the host, run " + command
+}
+
+func (p *Profile) String() string { return "aws:" + p.Name }
+
+// SecretFiles returns the files and folders that hold its secrets.
+func (p *Profile) SecretFiles() []string {
+	files := []string{p.Files[0], p.Files[1], filepath.Dir(config.DefaultSharedConfigFilename()), os.Getenv("AWS_WEB_IDENTITY_TOKEN_FILE")}
+	for s := &p.shared; s != nil; s = s.Source {
+		files = append(files, s.WebIdentityTokenFile)
+	}
+	return slices.DeleteFunc(files, func(path string) bool { return !filepath.IsAbs(path) || path == os.DevNull })
+}
+
+// Summary returns a shared file's text without its keys.
+func Summary(path string) string {
+	var kept strings.Builder
+	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
+		data, _ := os.ReadFile(path) // the SDK reports a file that cannot be read
+		for line := range strings.Lines(string(data)) {
+			name, _, _ := strings.Cut(strings.ToLower(line), "=")
+			if !strings.HasPrefix(strings.Trim(name, " \t#;"), "aws_") {
+				kept.WriteString(strings.TrimRight(line, "\r\n") + "\n")
+			}
+		}
+	}
+	return kept.String()
+}
+
+// A Guest is a profile as the guest has it.
+type Guest struct {
+	*Profile
+	Credential, KeyID, SecretKey string
+}
+
+// ForGuest returns the guest's variables and its shared credentials file. There, each credential is a profile
+// under its own name and under that of the user's profile, and the first is the default.
+func ForGuest(profiles []Guest) (env []string, file []byte) {
+	var taken []string
+	for i, p := range profiles {
+		for _, name := range []string{map[int]string{0: "default"}[i], p.Credential, p.Name} {
+			if name == "" || slices.Contains(taken, name) {
+				continue
+			}
+			taken = append(taken, name)
+			file = fmt.Appendf(file, "[%s]\naws_access_key_id = %s\naws_secret_access_key = %s\n", name, p.KeyID, p.SecretKey)
+			for _, setting := range [][2]string{{"region", p.Region}, {"endpoint_url", p.Endpoints[endpointVariable]}} {
+				if setting[1] != "" {
+					file = fmt.Appendf(file, "%s = %s\n", setting[0], setting[1])
+				}
+			}
+		}
+	}
+	if len(profiles) > 1 {
+		return nil, file // variables would win over AWS_PROFILE, and so choose the wrong account
+	}
+	p := profiles[0]
+	env = []string{"AWS_ACCESS_KEY_ID=" + p.KeyID, "AWS_SECRET_ACCESS_KEY=" + p.SecretKey}
+	if p.Region != "" {
+		env = append(env, "AWS_REGION="+p.Region, "AWS_DEFAULT_REGION="+p.Region)
+	}
+	for _, variable := range slices.Sorted(maps.Keys(p.Endpoints)) {
+		env = append(env, variable+"="+p.Endpoints[variable])
+	}
+	return env, file
+}

@@ -1,0 +1,85 @@
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"verbot/internal/awsprofile"
+	"verbot/internal/kubeconfig"
+)
+
+// A clientSetting is a file of placeholders, in the form that one family of clients reads.
+type clientSetting struct {
+	// path is in a guest's home, and suffix follows the name of a bare proxy's env file. variable names either.
+	path, suffix, variable string
+	content                []byte
+	env                    []string
+	// stale empties the variables of the user's own shell that would get in the way.
+	stale []string
+}
+
+// clientSettings returns the files for the current policy's credentials. proxyURL is empty for a guest.
+func (h *host) clientSettings(proxyURL string) (settings []clientSetting) {
+	var (
+		contexts []*kubeconfig.Context
+		tokens   []string
+		profiles []awsprofile.Guest
+	)
+	p := h.current.Load()
+	for _, c := range p.Credentials {
+		token, secretKey := p.credentials.Placeholder(c.Name)
+		if context, ok := c.Source.(*kubeconfig.Context); ok && token != "" {
+			contexts, tokens = append(contexts, context), append(tokens, token)
+		} else if profile, ok := c.Source.(*awsprofile.Profile); ok && token != "" {
+			profiles = append(profiles, awsprofile.Guest{Profile: profile, Credential: c.Name, KeyID: token, SecretKey: secretKey})
+		}
+	}
+	if contexts != nil {
+		content := kubeconfig.ForGuest(contexts, tokens, trustStore{h.ca.Certificate()}.pem(), proxyURL)
+		settings = append(settings, clientSetting{path: ".kube/config", suffix: ".kubeconfig", variable: "KUBECONFIG", content: content})
+	}
+	if profiles != nil {
+		env, content := awsprofile.ForGuest(profiles)
+		stale := []string{"AWS_SESSION_TOKEN=", "AWS_SECURITY_TOKEN="}
+		if env == nil {
+			stale = append(stale, "AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=")
+		}
+		settings = append(settings, clientSetting{".aws/credentials", ".aws", "AWS_SHARED_CREDENTIALS_FILE", content, env, stale})
+	}
+	return settings
+}
+
+// writeClientSettings puts the files into the guest's home, where its tools can change them as they are used to.
+// The guest may have left anything at their paths, so no link is followed out of that home.
+func (s *supervisor) writeClientSettings() error {
+	for _, c := range s.clientSettings("") {
+		home, err := os.OpenRoot(s.layout.HomeDir)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(replace(home, c.path, c.content), home.Close()); err != nil {
+			return fmt.Errorf("~/%s could not be written in the workspace's home: %w", c.path, err)
+		}
+	}
+	return nil
+}
+
+func replace(root *os.Root, path string, content []byte) error {
+	dir := filepath.Dir(path)
+	if info, err := root.Stat(dir); err != nil || !info.IsDir() {
+		if err := errors.Join(root.RemoveAll(dir), root.Mkdir(dir, 0o700)); err != nil {
+			return err
+		}
+	}
+	if err := root.RemoveAll(path); err != nil {
+		return err
+	}
+	f, err := root.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(content)
+	return errors.Join(err, f.Close())
+}

@@ -1,0 +1,160 @@
+package swap
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	"verbot/protocols"
+)
+
+// A Plan is what will be done to one request's credentials. Making it reads no secret.
+type Plan struct {
+	set     *Set
+	to      protocols.Endpoint
+	uses    []use
+	signing *signing
+	// issuer is the credential to which keys in the answer will belong, if it is STS that is asked.
+	issuer *issued
+	// issues says that an answer without keys can only be one that was not understood.
+	issues bool
+}
+
+// A Digest returns the SHA-256 of a request's body, in hex. Unless it is needed, it may return "" for a body
+// that has not been read.
+type Digest func(needed bool) (string, error)
+
+// Plan finds where a request's credentials go. It returns nil if no credential names the host.
+// An error is the reason to refuse the request, or that of the digest.
+func (s *Set) Plan(r *protocols.Request, encrypted bool, digest Digest) (*Plan, error) {
+	own := s.issuedFor(r.To)
+	if own == nil {
+		return nil, nil
+	}
+	p := &Plan{set: s, to: r.To}
+	if err := p.findSignature(r, own, digest); err != nil {
+		return nil, err
+	}
+	if err := p.findSlots(r, own); err != nil {
+		return nil, err
+	}
+	addr, _ := r.To.Addr()
+	for _, c := range p.credentials() {
+		switch {
+		case !encrypted && !addr.IsLoopback():
+			return nil, fmt.Errorf("credential %s is sent over TLS only; use an https URL", c.Name)
+		case c.Ask:
+			return nil, fmt.Errorf("credential %s needs the user's approval, and this version of verbot cannot ask for it", c.Name)
+		case !isBelow(r.Path, c.Prefix):
+			return nil, fmt.Errorf("credential %s is for the cluster at %s only", c.Name, c.Prefix)
+		case len(c.Identity) > 0 && impersonates(r.Header):
+			return nil, fmt.Errorf("credential %s already acts as another user, and the guest cannot choose whom", c.Name)
+		}
+	}
+	return p, nil
+}
+
+func isBelow(escaped, prefix string) bool {
+	plain, _ := url.PathUnescape(escaped)
+	return prefix == "" || strings.HasPrefix(plain+"/", prefix+"/") && strings.HasPrefix(path.Clean(plain)+"/", prefix+"/")
+}
+
+func impersonates(h http.Header) bool {
+	for name := range h {
+		if strings.HasPrefix(name, "Impersonate") {
+			return true
+		}
+	}
+	return false
+}
+
+func (p *Plan) credentials() []*issued {
+	var used []*issued
+	for _, u := range p.uses {
+		used = append(used, u.issued)
+	}
+	if p.signing != nil {
+		used = append(used, p.signing.issued)
+	}
+	return used
+}
+
+// Credentials returns the names of the credentials that the request uses.
+func (p *Plan) Credentials() []string {
+	var names []string
+	for _, c := range p.credentials() {
+		names = append(names, c.Name)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Apply puts the real values on out, which must be the outbound copy of the request, and is otherwise complete.
+// The error is a *SourceError, or that of the context.
+func (p *Plan) Apply(ctx context.Context, out *http.Request) error {
+	if slices.ContainsFunc(p.uses, func(u use) bool { return u.Attach }) {
+		delete(out.Header, "Authorization")
+	}
+	for i := range p.uses {
+		if err := p.uses[i].fill(ctx, out.Header); err != nil {
+			return err
+		}
+	}
+	if p.uses != nil && strings.Join(out.Header["Authorization"], "") == "" {
+		delete(out.Header, "Authorization")
+	}
+	p.set.vault.cookies.filter(out.Header)
+	if p.issuer != nil {
+		out.Header.Set("Accept-Encoding", "identity")
+	}
+	if p.signing == nil {
+		return nil
+	}
+	return p.signing.sign(ctx, out, p.set.vault)
+}
+
+// Certificate returns the client certificate that an applied plan's connection has to present, or nil.
+func (p *Plan) Certificate() *tls.Certificate {
+	for _, u := range p.uses {
+		if u.sent.value.Certificate != nil {
+			return u.sent.value.Certificate
+		}
+	}
+	return nil
+}
+
+// Answered takes note of the response. If that refuses a secret, it reads the sources again, and reports whether
+// one has a new value, with which the request is worth another try.
+func (p *Plan) Answered(ctx context.Context, resp *http.Response) (renewed bool) {
+	p.set.vault.cookies.remember(resp.Header)
+	if s := p.signing; s != nil && s.session == nil && refusesKeys(resp) {
+		renewed = s.renew(ctx, s.sent)
+	}
+	for _, u := range p.uses {
+		if resp.StatusCode == http.StatusUnauthorized {
+			renewed = u.renew(ctx, u.sent) || renewed
+		}
+	}
+	return renewed
+}
+
+// Scrubber returns a scrubber for the response to an applied plan, or nil if there is no secret to look for.
+// It also knows the real signature, with which a presigned URL would work anywhere.
+func (p *Plan) Scrubber() *Scrubber {
+	s := p.signing
+	if s == nil {
+		return p.set.Scrubber(p.to)
+	}
+	secrets := p.set.vault.scrubList().with(s.needles())
+	return &Scrubber{set: p.set, from: p.to, secrets: secrets, keepLength: true} // AWS's clients insist on a length
+}
+
+// IsStored reports whether a response is an object of S3's, which holds nothing of the request that fetched it.
+func (p *Plan) IsStored(resp *http.Response) bool {
+	return p.uses == nil && p.signing != nil && p.signing.verified.Service == "s3" && resp.StatusCode < http.StatusMultipleChoices
+}
