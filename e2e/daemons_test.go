@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -28,6 +29,7 @@ type daemon struct {
 	dir    string
 	cert   tls.Certificate
 	client *http.Client
+	died   atomic.Bool
 }
 
 func newDaemon(ts *testscript.TestScript, name string) *daemon {
@@ -56,12 +58,14 @@ func (d *daemon) start(env []string, program string, args ...string) {
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = d.dir, append(env, "HOME="+d.dir, "AWS_EC2_METADATA_DISABLED=true"), log, log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	d.ts.Check(cmd.Start())
-	d.ts.Defer(func() { cmd.Process.Kill(); cmd.Wait() })
+	ended := make(chan struct{})
+	go func() { cmd.Wait(); d.died.Store(true); close(ended) }()
+	d.ts.Defer(func() { cmd.Process.Kill(); <-ended })
 }
 
 // await waits until a URL answers with 200.
 func (d *daemon) await(program, url, token string) {
-	for deadline := time.Now().Add(3 * time.Minute); time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(3 * time.Minute); time.Now().Before(deadline) && !d.died.Load(); time.Sleep(100 * time.Millisecond) {
 		req, _ := http.NewRequest("GET", url, nil)
 		if token != "" {
 			req.Header.Set("Authorization", "Bearer "+token)

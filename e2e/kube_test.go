@@ -39,7 +39,7 @@ func kube(ts *testscript.TestScript, _ bool, _ []string) {
 	d.write("client.crt", string(certificate))
 	d.write("client.key", string(key))
 	d.write("tokens.csv", realToken+",agent,1,system:masters\nadmin-token,admin,2,system:masters\n")
-	d.write("audit.yaml", "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata, users: [agent], omitStages: [RequestReceived]}]}")
+	d.write("audit.yaml", "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, users: [agent], omitStages: [RequestReceived]}]")
 	d.start(nil, "etcd", "--unsafe-no-fsync", "--listen-client-urls", etcd, "--advertise-client-urls", etcd,
 		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer)
 	d.await("etcd", etcd+"/health", "")
