@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"mime"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -102,8 +103,8 @@ func (c *call) readWire() error {
 	if c.services == nil && !c.host.official {
 		rest = services().byHost["s3"] // the one service that takes requests with no signature as a rule
 	}
-	isQuery := c.query.Has("Action") || len(rest) == 0 || c.mediaType == formType && c.Method == "POST" ||
-		c.mediaType == "" && c.Method == "POST" && c.Path == "/"
+	isQuery := c.query.Has("Action") || len(rest) == 0 || c.mediaType == formType && c.Method == http.MethodPost ||
+		c.mediaType == "" && c.Method == http.MethodPost && c.Path == "/"
 	switch {
 	case c.Header["X-Amz-Target"] != nil:
 		c.wire, c.services = jsonWire, speaking(jsonWire)

@@ -202,7 +202,7 @@ func (c *call) elements(name string) (texts []string, err error) {
 	d, inside, depth := xml.NewDecoder(bytes.NewReader(c.Body)), false, 0
 	for {
 		token, err := d.Token()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return texts, nil
 		}
 		switch token := token.(type) {

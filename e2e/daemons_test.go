@@ -7,12 +7,15 @@ import (
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/base64"
 	"fmt"
 	"hash"
 	"io"
 	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -21,6 +24,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"verbot/internal/testca"
+	"verbot/sigv4"
 )
 
 // A daemon is the folder of a real server in $WORK, with its certificate as public.crt and private.key.
@@ -133,4 +137,21 @@ func putChunks(path, url string) error {
 	fmt.Println(resp.Status)
 	_, err = io.Copy(os.Stdout, resp.Body)
 	return err
+}
+
+// isEKSToken checks a token as an EKS cluster has it checked: it is a presigned request to STS.
+func isEKSToken(auth string) bool {
+	address, _ := base64.RawURLEncoding.DecodeString(strings.TrimPrefix(auth, "Bearer k8s-aws-v1."))
+	u, err := url.Parse(string(address))
+	if err != nil {
+		return false
+	}
+	signature, _ := sigv4.Parse(nil, u.RawQuery)
+	if signature == nil || signature.KeyID != realKeyID {
+		return false
+	}
+	_, err = signature.Verify(&sigv4.Request{
+		Method: "GET", Host: u.Host, Path: u.Path, Query: u.RawQuery, Header: http.Header{"X-K8s-Aws-Id": {"lab"}}, BodyHash: fmt.Sprintf("%x", sha256.Sum256(nil)),
+	}, realSecretKey)
+	return err == nil
 }

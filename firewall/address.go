@@ -26,9 +26,10 @@ func (f *Firewall) Admit(dial Dial) Decision {
 	addr := destination(dial.Addr.Addr())
 	port := dial.Addr.Port()
 	policy, single := f.tables[0], netip.PrefixFrom(addr, addr.BitLen())
+	consulted := f.Decoders(dial.To)
 
 	for _, t := range f.tables {
-		if d := t.judgeAddress(t.ranges(single), port, dial.Actions); d.Verdict != Allow {
+		if d := t.judgeAddress(t.ranges(single), port, dial.Actions, consulted); d.Verdict != Allow {
 			d.Reason = "the host's address is in that range"
 			return d
 		}
@@ -49,7 +50,7 @@ func (f *Firewall) Admit(dial Dial) Decision {
 	return Decision{Verdict: Allow}
 }
 
-func (t *Table) judgeAddress(nodes []*node, port uint16, actions []protocols.Action) Decision {
+func (t *Table) judgeAddress(nodes []*node, port uint16, actions []protocols.Action, consulted []string) Decision {
 	if r := t.first(nodes, port, anyRule); r == nil {
 		return Decision{Verdict: Allow}
 	} else if actions == nil {
@@ -57,7 +58,7 @@ func (t *Table) judgeAddress(nodes []*node, port uint16, actions []protocols.Act
 	}
 	// The request was decoded by the rules about its name. What another decoder would make of it is not known.
 	for _, name := range decoders(nil, nodes, port) {
-		if !slices.ContainsFunc(actions, func(a protocols.Action) bool { return a.Protocol == name }) {
+		if !slices.Contains(consulted, name) {
 			actions = append(slices.Clip(actions), protocols.Action{Protocol: name, Resource: "?", Anywhere: true})
 		}
 	}

@@ -2,6 +2,8 @@ package firewall
 
 import (
 	"math/rand/v2"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -42,6 +44,30 @@ func TestContainsAndStemAreSound(t *testing.T) {
 		}
 		if q.match(s, exactCase) && !strings.HasPrefix(s+"/", q.stem()+"/") {
 			t.Fatalf("%s matches %s, which does not start with the stem %s", q.text, s, q.stem())
+		}
+	}
+}
+
+// Two globs meet if some text matches both, and for short ones all texts can be tried.
+func TestMeets(t *testing.T) {
+	random := rand.New(rand.NewPCG(5, 6))
+	glob := func() (s string) {
+		for range 1 + random.IntN(3) {
+			s += []string{"a", "b", "/", "*", "**"}[random.IntN(5)]
+		}
+		return s
+	}
+	texts := []string{""}
+	for i := 0; len(texts[i]) < 6; i++ {
+		texts = append(texts, texts[i]+"a", texts[i]+"b", texts[i]+"/")
+	}
+	for range 1000 {
+		p, q := NewPattern(glob()), NewPattern("a"+glob())
+		// A reach does not stand for its own parent, as "/**" in a rule does.
+		strict := regexp.MustCompile("^" + strings.NewReplacer("**", ".*", "*", "[^/]*").Replace(q.text) + "$")
+		want := slices.ContainsFunc(texts, func(s string) bool { return p.Matches(s) && strict.MatchString(s) })
+		if p.meets(q) != want {
+			t.Errorf("%s and %s: want %t", p.text, q.text, want)
 		}
 	}
 }

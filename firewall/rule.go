@@ -112,4 +112,3 @@ func (r *Rule) hasList() bool { return r.Mode != "" || len(r.Effects) > 0 || len
 func (r *Rule) inspects() bool {
 	return r.Protocol != Any && r.Protocol != TCP || r.hasList() || r.On.text != ""
 }
-

@@ -183,4 +183,3 @@ func (t *Table) first(nodes []*node, port uint16, pick func(*Rule) bool) *Rule {
 	}
 	return &t.rules[best]
 }
-

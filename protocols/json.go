@@ -30,7 +30,7 @@ func ParseJSON(text []byte) (JSON, error) {
 			return nil, fmt.Errorf("it is nested deeper than the limit of %d levels", maxNesting)
 		}
 	}
-	if _, err := d.ReadToken(); err != io.EOF {
+	if _, err := d.ReadToken(); !errors.Is(err, io.EOF) {
 		return nil, errors.New("more follows its first JSON value")
 	}
 	return bytes.TrimSpace(text), nil

@@ -45,7 +45,7 @@ func (c *chain) Read(p []byte) (int, error) {
 		if c.err != nil {
 			return 0, c.err
 		}
-		if c.err = c.next(); c.err == nil || c.err == io.EOF {
+		if c.err = c.next(); c.err == nil || errors.Is(c.err, io.EOF) {
 			c.ready = c.buf
 		}
 	}

@@ -49,7 +49,7 @@ func asksForKeys(r *protocols.Request) bool {
 // keyField matches a part of the keys in XML, and in the JSON that STS sends if asked to.
 var keyField = sync.OnceValue(func() *regexp.Regexp {
 	const names = `(AccessKeyId|SecretAccessKey|SessionToken)`
-	return regexp.MustCompile(`<(?:\w+:)?` + names + `>\s*([^<]+?)\s*</|"` + names + `"\s*:\s*"((?:[^"\\]|\\.)+)"`)
+	return regexp.MustCompile(`<(?:\w+:)?` + names + `>([^<]+)</|"` + names + `"\s*:\s*"((?:[^"\\]|\\.)+)"`)
 })
 
 // Catch replaces the keys in an answer of STS with new placeholders, which then sign as those keys.
@@ -77,14 +77,14 @@ func (p *Plan) Catch(resp *http.Response) error {
 		if inJSON {
 			at = at[4:]
 		}
-		name, text := string(body[at[2]:at[3]]), string(body[at[4]:at[5]])
+		part, text := parts[string(body[at[2]:at[3]])], string(body[at[4]:at[5]])
 		if !inJSON {
-			text = html.UnescapeString(text)
+			text = strings.TrimSpace(html.UnescapeString(text))
 		} else if json.Unmarshal([]byte(`"`+text+`"`), &text) != nil {
 			return ErrUncaught
 		}
-		*parts[name].real = NewSecret(text)
-		replaced, done = append(append(replaced, body[done:at[4]]...), parts[name].standIn...), at[5]
+		*part.real = NewSecret(text)
+		replaced, done = append(append(replaced, body[done:at[4]]...), part.standIn...), at[5]
 	}
 	switch complete := s.real.KeyID.Reveal() != "" && s.real.Secret.Reveal() != ""; {
 	case len(body) > maxAnswer, len(found) > len(parts), !complete && (p.issues || bytes.Contains(body, []byte("SecretAccessKey"))):

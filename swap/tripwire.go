@@ -110,11 +110,16 @@ func joinHosts(hosts []Host) string {
 // Feed takes the next piece of a body, and returns what may be passed on, which is valid until the next
 // call. It holds back what looks like the start of a placeholder, unless the piece ends a message.
 func (t *Tripwire) Feed(piece []byte, last bool) ([]byte, *Trip) {
-	from := len(t.recent) - t.held
-	t.work = append(append(t.work[:0], t.recent...), piece...)
-	b := t.work
+	b, from := piece, len(t.recent)-t.held
+	if len(t.recent) > 0 {
+		t.work = append(append(t.work[:0], t.recent...), piece...)
+		b = t.work
+	}
 	if trip := t.check(b, "body"); trip != nil {
 		return nil, trip
+	}
+	if cap(t.plain) > 128<<10 {
+		t.plain = nil // a body's first piece is its largest by far
 	}
 	window := max(len(b)-3*t.set.placeholders.longest, 0) // room for a needle that is all percent-encoded
 	safe := len(b)

@@ -92,10 +92,9 @@ func load(files []string, name string) (*Context, error) {
 
 // withoutValues cuts a parser's message where it starts to quote the file, which holds secrets.
 func withoutValues(message string) string {
-	if i := strings.IndexAny(message, "`\n"); i >= 0 {
-		message = message[:i] + "..."
+	for _, quote := range []string{"`", "\n", "{", ", value:", "map key:"} {
+		message, _, _ = strings.Cut(message, quote)
 	}
-	message, _, _ = strings.Cut(message, ", value:")
 	return text.Clip(message, 400)
 }
 
