@@ -98,7 +98,7 @@ func (d Decoder) actions(c *call, m match) (actions []protocols.Action) {
 	if slices.Contains(issuesKeys, m.verb()) && d.SwapsKeys != nil && d.SwapsKeys(c.To) {
 		effects = []protocols.Effect{protocols.Read}
 	}
-	resources := c.resources(m)
+	resources := c.resources(m, effects[0])
 	for _, effect := range effects {
 		for _, a := range resources {
 			if a.Verb, a.Effect = m.verb(), effect; effect == protocols.Unknown {

@@ -143,6 +143,7 @@ var cases = map[string]string{
 	dynamo + `BatchWriteItem | <{"RequestItems":{"a":[{"PutRequest":{}},{"PutRequest":{}}]}}`:                          "dynamodb:BatchWriteItem us-east-1/a (write)",
 	dynamo + `BatchWriteItem | <{"RequestItems":{"a":[{"PutRequest":{},"\u0044eleteRequest":{}}]}}`:                    "dynamodb:BatchWriteItem us-east-1/a (write), dynamodb:BatchWriteItem us-east-1/a (destructive)",
 	dynamo + `TransactWriteItems | <{"TransactItems":[{"Put":{"TableName":"a"}},{"Delete":{"TableName":"b"}}]}`:        "dynamodb:TransactWriteItems us-east-1/a (write), dynamodb:TransactWriteItems us-east-1/b (destructive)",
+	dynamo + `UpdateTable | <{"TableName":"a","ReplicaUpdates":[{"Delete":{}}]}`:                                       "dynamodb:UpdateTable us-east-1/a (destructive)",
 	ssm + `GetParameter | <{"Name":"/prod/db"}`:                                                                        "ssm:GetParameter us-east-1/prod/db (read)",
 	ssm + `GetParameter | <{"Name":"a","WithDecryption":false}`:                                                        "ssm:GetParameter us-east-1/a (read)",
 	ssm + `GetParameters | <{"Names":["a"],"WithDecryption":true}`:                                                     "ssm:GetParameters us-east-1/a (secret)",

@@ -27,6 +27,7 @@ var bodyRules = map[string]func(*call) ([]part, error){
 	"dynamodb:BatchWriteItem":          jsonRule(batchWrite),
 	"dynamodb:TransactGetItems":        jsonRule(transaction),
 	"dynamodb:TransactWriteItems":      jsonRule(transaction),
+	"dynamodb:UpdateTable":             jsonRule(tableUpdates),
 	"ssm:GetParameter":                 jsonRule(parameters),
 	"ssm:GetParameters":                jsonRule(parameters),
 	"ssm:GetParametersByPath":          jsonRule(parameters),
@@ -125,6 +126,17 @@ func transaction(request protocols.JSON) (parts []part) {
 		}
 	}
 	return parts
+}
+
+func tableUpdates(request protocols.JSON) []part {
+	for _, updates := range request.Fields() {
+		for update := range updates.Items() {
+			if fields(update, "Delete") != nil {
+				return []part{{effect: protocols.Destructive, why: "it deletes a replica or an index"}}
+			}
+		}
+	}
+	return nil
 }
 
 func parameters(request protocols.JSON) []part {

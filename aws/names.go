@@ -55,7 +55,9 @@ func (c *call) members(visit func(member, value string)) bool {
 // visitJSON takes every text at the top of a document, and below that the ones whose member says that they are names.
 func visitJSON(value protocols.JSON, member string, depth int, visit func(member, value string)) {
 	lower := strings.TrimSuffix(strings.ToLower(member), "s")
-	if text := value.Text(); text != "" && depth == 1 {
+	if isContent := slices.Contains([]string{"messagebody", "message", "value", "description"}, lower); isContent {
+		return
+	} else if text := value.Text(); text != "" && depth == 1 {
 		visit(member, text)
 	} else if text != "" && (strings.HasSuffix(lower, "name") || strings.HasSuffix(lower, "id") || strings.HasSuffix(lower, "arn")) {
 		visit("", text)
@@ -91,7 +93,7 @@ func visitCBOR(body []byte, visit func(member, value string)) bool {
 
 // resources returns an action, with only its resource set, for each thing that a request names as its subject.
 // All else that it names is an alias, so that a rule which restricts a thing covers a request that mentions it.
-func (c *call) resources(m match) []protocols.Action {
+func (c *call) resources(m match, effect protocols.Effect) []protocols.Action {
 	var subjects, mentioned []string
 	if len(m.labels) > 0 {
 		short := make([]string, len(m.labels))
@@ -120,8 +122,8 @@ func (c *call) resources(m match) []protocols.Action {
 		}
 	}
 	// With its subject left out, a request may be about all of them, or choose them by a filter.
-	unnamed := m.naming != "" && subjects == nil && m.effects[0] != protocols.Read && m.effects[0] != protocols.Write
-	if unnamed || !legible && (c.isRPC() || m.naming != "") || len(subjects) > maxNames || len(mentioned) > maxNames && m.effects[0] != protocols.Read && subjects == nil {
+	unnamed := m.naming != "" && subjects == nil && effect != protocols.Read && effect != protocols.Write
+	if unnamed || !legible && (c.isRPC() || m.naming != "") || len(subjects) > maxNames || len(mentioned) > maxNames && effect != protocols.Read && subjects == nil {
 		a.Reach, subjects = []string{c.region + "/**"}, nil
 	}
 	actions := []protocols.Action{a}

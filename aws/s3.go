@@ -52,6 +52,9 @@ func (c *call) s3() (*operation, object, error) {
 	if op == nil {
 		return nil, at, errNotInTable
 	}
+	if c.params("X-Amz-Copy-Source") != nil && op.name != "CopyObject" && op.name != "UploadPartCopy" {
+		return nil, at, errors.New("it has a source to copy, and names another operation") // which a server may ignore
+	}
 	if op.name == "WriteGetObjectResponse" {
 		at = object{}
 	}
@@ -167,12 +170,16 @@ func (c *call) locate(at object) protocols.Action {
 func (c *call) source(header, bucket, verb string, effect protocols.Effect) protocols.Action {
 	name, _, _ := strings.Cut(c.param(header), "?")
 	name, err := url.PathUnescape(name)
-	at := object{bucket, strings.TrimPrefix(strings.TrimPrefix(name, "/"), bucket+"/")}
+	at := object{bucket, strings.TrimPrefix(name, "/")}
 	if bucket == "" {
 		at.bucket, at.key, _ = strings.Cut(at.key, "/")
+	} else {
+		at.key = strings.TrimPrefix(at.key, bucket+"/")
 	}
 	a := c.locate(at)
 	a.Verb, a.Effect, a.Anywhere = verb, effect, a.Anywhere || err != nil || at.bucket == "" || isDots(at.bucket)
+	// MinIO reads a source as a URL, whose scheme, host and fragment it drops.
+	a.Anywhere = a.Anywhere || strings.ContainsAny(at.bucket, `:\%`) || strings.Contains(c.param(header), "#")
 	a.Reach = append(a.Reach, "*/"+at.bucket+"/"+at.key) // it may be in any region
 	return a
 }

@@ -99,7 +99,7 @@ func kubelet(logPath string) http.HandlerFunc {
 		})
 		defer conn.Close()
 		streams := map[string]httpstream.Stream{}
-		for streams["error"] == nil || streams["data"] == nil && (streams["stdin"] == nil || streams["stdout"] == nil) {
+		for len(streams) < 4 && (streams["error"] == nil || streams["data"] == nil) { // error, and data or the three of stdio
 			select {
 			case s := <-opened:
 				streams[s.Headers().Get("streamType")] = s
@@ -112,9 +112,11 @@ func kubelet(logPath string) http.HandlerFunc {
 		io.WriteString(out, strings.ToUpper(line))
 		if out.Close(); streams["data"] == nil {
 			io.WriteString(streams["error"], `{"status":"Success"}`)
-			return
 		}
 		streams["error"].Close()
+		if stderr := streams["stderr"]; stderr != nil {
+			stderr.Close()
+		}
 		<-conn.CloseChan()
 	}
 }

@@ -33,6 +33,11 @@ func (t *target) actions(r *protocols.Request) []protocols.Action {
 		t.name = b.name()
 	}
 	a := t.locate()
+	if t.verb == "list" || t.verb == "watch" {
+		a.Akin = "get"
+	} else if strings.HasPrefix(b.mediaType, "application/apply-patch") && t.subresource == "" {
+		a.Akin = "create" // which it does if the object is missing
+	}
 	t.classify(&a, r, b)
 	if t.subresource != "token" && !slices.Contains(secretKinds, t.kind()) {
 		return []protocols.Action{a}
@@ -126,23 +131,26 @@ func (t *target) locate() protocols.Action {
 	} else if t.name == "" {
 		a.Within = a.Resource + "/*"
 	}
-	// A rule that restricts also covers the object of a subresource, and a resource whose group it leaves out.
+	// A rule that restricts also covers what is below the collection or object that it names, and may leave out the group.
 	for _, kind := range slices.Compact([]string{t.kind(), t.resource}) {
-		a.Reach = append(a.Reach, join(namespace, kind, cmp.Or(t.name, "*")))
-		if t.subresource != "" || t.name == "" {
+		a.Reach = append(a.Reach, join(namespace, kind), join(namespace, kind, cmp.Or(t.name, "*")))
+		if t.subresource != "" {
 			a.Reach = append(a.Reach, join(namespace, kind, t.name, t.subresource))
 		}
 	}
 	if t.changes() {
 		switch name := cmp.Or(t.name, "*"); t.kind() {
 		case "namespaces":
-			a.Reach = append(a.Reach, name+"/namespaces/"+name, "_/namespaces/"+name)
+			if a.Reach = append(a.Reach, name+"/namespaces/"+name, "_/namespaces/"+name); t.verb == "create" {
+				a.Within = a.Reach[len(a.Reach)-2] // its name once it exists
+			}
 			if t.verb == "delete" || t.subresource == "finalize" {
 				a.Reach = append(a.Reach, name+"/**")
 			}
 		case "customresourcedefinitions.apiextensions.k8s.io":
 			if strings.HasPrefix(t.verb, "delete") {
-				a.Reach = append(a.Reach, "*/"+name+"/**") // its objects go with it
+				plural, _, _ := strings.Cut(name, ".")
+				a.Reach = append(a.Reach, "*/"+name+"/**", "*/"+plural+"/**") // its objects go with it
 			}
 		}
 	}

@@ -147,6 +147,8 @@ func TestScalingToZero(t *testing.T) {
 			"PATCH" + web + merge + `{"spec":{"replicas":0}}`,
 			"PATCH" + web + merge + `{"spec":{"replicas":0e1}}`,
 			"PATCH" + web + merge + `{"spec":{"replicas":4294967296}}`,
+			"PATCH" + web + merge + `{"$deleteFromPrimitiveList/spec":{"replicas":0}}`,
+			"PATCH" + web + "/scale" + merge + `{"spec":{"replicas":2,"$deleteFromPrimitiveList/replicas":0}}`,
 			"PATCH" + web + apply + "zero: &z 0x0\nspec: {replicas: *z}",
 			"PATCH" + web + jsonPatch + `[{"op":"replace","path":"/spec/replicas","value":0}]`,
 			"PATCH" + web + jsonPatch + `[{"op":"add","path":"x/spec","value":{"replicas":0}}]`,

@@ -30,11 +30,24 @@ func (b body) mayScaleToZero(t *target) bool {
 		c = countOfMessage(b.message)
 	case b.mediaType == "application/json-patch+json", bytes.HasPrefix(b.json, []byte("[")):
 		c = countOfOperations(b.json)
+	case hasDirective(b.json, "spec"), hasDirective(b.json.Get("spec"), "replicas"):
+		c = maybeZero
 	default:
 		c = countOfJSON(b.json.Get("spec", "replicas"))
 	}
 	// Even a patch that leaves the count out can clear it, with a directive or by an apply that gives it up.
 	return c == maybeZero || t.subresource == "scale" && c != positive && !b.empty
+}
+
+// hasDirective reports whether a strategic merge patch names a field as "$DIRECTIVE/field". The server takes the
+// directive off, and may then merge the value as the field's own.
+func hasDirective(object protocols.JSON, field string) bool {
+	for name := range object.Fields() {
+		if strings.HasPrefix(name, "$") && strings.HasSuffix(name, "/"+field) {
+			return true
+		}
+	}
+	return false
 }
 
 // countOfJSON takes only a plain number for positive: a server rounds others, or cuts them to 32 bits.

@@ -147,13 +147,14 @@ func TestNothingReallySignedComesBack(t *testing.T) {
 		said := r.URL.RawQuery + r.Header.Get("Authorization")
 		signature <- said[len(said)-64:]
 		w.Header().Set("Location", r.RequestURI)
-		w.WriteHeader(http.StatusTemporaryRedirect)
+		w.WriteHeader(http.StatusForbidden)
+		fmt.Fprintf(w, "<CanonicalRequestBytes>% x</CanonicalRequestBytes>", realKeys.SessionToken)
 		fmt.Fprintln(w, r.RequestURI, r.URL.Query(), r.Header)
 	})
 	for _, req := range []*http.Request{l.signed(guest, "s3", "GET", s3URL+"/lab/k", nil), l.request("GET", l.presigned(guest, s3URL+"/lab/k", time.Now()), nil)} {
 		got := resultOf(l.client.Transport.RoundTrip(req))
 		shown := fmt.Sprint(got.header, got.body, snapshot(l, &l.records))
-		for _, secret := range []string{<-signature, realKeys.AccessKeyID, realKeys.SessionToken, url.QueryEscape(realKeys.SessionToken)} {
+		for _, secret := range []string{<-signature, realKeys.AccessKeyID, realKeys.SessionToken, url.QueryEscape(realKeys.SessionToken), fmt.Sprintf("% x", realKeys.SessionToken)} {
 			if strings.Contains(shown, secret) || !strings.Contains(got.body, guest.AccessKeyID) {
 				t.Errorf("%s is in %s", secret, shown)
 			}

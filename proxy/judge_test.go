@@ -32,8 +32,14 @@ func TestRulesMeetDecodedActions(t *testing.T) {
 			"GET https://k/apis/apps/v1/namespaces/a/deployments": "deny 1", "PUT https://k/apis/apps/v1/namespaces/a/deployments/db/scale": "deny 1",
 			"GET https://k/apis/apps/v1/namespaces/a/deployments/web": "allow 3", "DELETE " + ns + "a/pods": "deny 2", "POST " + ns + "a/pods/p/eviction": "deny 2",
 		},
+		"deny k8s k get,create on dev/configmaps/private; deny k8s k on test/*; deny k8s k on prod/widgets/**; allow k8s k": {
+			"GET " + ns + "dev/configmaps": "deny 1", "PATCH " + ns + "dev/configmaps/private Content-Type:application/apply-patch+yaml {}": "deny 1",
+			"DELETE " + ns + "test/pods/p": "deny 2", "DELETE " + ns + "dev/pods/p": "allow 4",
+		},
+		"deny k8s k on prod/widgets/**; allow k8s k": {"DELETE https://k/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.example.com": "deny 1"},
 		"allow k8s k get,list,create,delete on dev/**": {
-			"GET https://k/version": "allow 1", "GET https://k/api/v1/pods": "deny default", "GET " + ns + "dev/secrets/db": "deny 1",
+			`POST ` + ns + ` {"metadata":{"name":"dev"}}`: "allow 1",
+			"GET https://k/version":                       "allow 1", "GET https://k/api/v1/pods": "deny default", "GET " + ns + "dev/secrets/db": "deny 1",
 			"DELETE " + ns + "dev/pods/p": "allow 1", "DELETE " + ns + "dev/pods": "deny 1", "POST " + ns + "dev/pods/p/eviction": "deny 1",
 			"POST " + ns + "dev/pods/p/exec": "deny 1",
 		},
@@ -55,7 +61,9 @@ func TestRulesMeetDecodedActions(t *testing.T) {
 			dynamo + `RestoreTableToPointInTime {"SourceTableName":"payroll","TargetTableName":"x"}`: "deny 1",
 			dynamo + `BatchGetItem {"RequestItems":{"orders":{},"payroll":{}}}`:                      "deny 1",
 			dynamo + `BatchWriteItem {"RequestItems":{"orders":[{"DeleteRequest":{}}]}}`:             "deny 2",
-			"PUT " + bucket + "k X-Amz-Copy-Source:payroll/k":                                        "deny 1",
+			"PUT " + bucket + "k X-Amz-Copy-Source://x/payroll/k":                                    "deny 1", "PUT " + bucket + "k X-Amz-Copy-Source:x:/payroll/k": "deny 1",
+			"PUT " + bucket + "k?legal-hold X-Amz-Copy-Source:payroll/k": "deny 1",
+			"PUT " + bucket + "k X-Amz-Copy-Source:payroll/k":            "deny 1",
 		},
 		"allow aws amazonaws.com read-only,s3:PutObject,dynamodb:BatchWriteItem": {
 			"POST " + bucket + "k?uploads": "allow 1", "PUT " + bucket + "k?acl": "deny 1", "DELETE " + bucket + "k": "deny 1",

@@ -53,6 +53,11 @@ func (x *exchange) traceRequest(err error) {
 	for _, leak := range x.upstream.Credentials.Leaks(&x.req) {
 		r.Leaks = append(r.Leaks, trace.Leak{Where: x.upstream.redact(leak.Where), Preview: leak.Preview})
 	}
+	if _, refused := errors.AsType[*refusal](err); err != nil && !refused && !errors.Is(err, context.Canceled) {
+		if scrubber := x.scrubber(); scrubber != nil { // a fault may quote what the server echoed
+			err = errors.New(string(scrubber.Feed([]byte(err.Error()), true)))
+		}
+	}
 	r.Scrubbed = slices.DeleteFunc(r.Scrubbed, func(name string) bool { return name == "" })
 	x.proxy.finish(x.upstream.Policy, r, err)
 }

@@ -1,13 +1,17 @@
 package swap
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"verbot/protocols"
@@ -147,11 +151,44 @@ func (p *Plan) Answered(ctx context.Context, resp *http.Response) (renewed bool)
 // It also knows the real signature, with which a presigned URL would work anywhere.
 func (p *Plan) Scrubber() *Scrubber {
 	s := p.signing
-	if s == nil {
+	if s == nil || s.signed == nil {
 		return p.set.Scrubber(p.to)
 	}
 	secrets := p.set.vault.scrubList().with(s.needles())
 	return &Scrubber{set: p.set, from: p.to, secrets: secrets, keepLength: true} // AWS's clients insist on a length
+}
+
+// Catch takes out of a response what the scrubber cannot know: keys that have just been issued, which become
+// placeholders, and the copy of the request that S3 puts in an error, byte by byte.
+func (p *Plan) Catch(resp *http.Response) error {
+	switch {
+	case p.issuer != nil && resp.StatusCode < http.StatusMultipleChoices:
+		return rewrite(resp, p.catchKeys)
+	case p.signing != nil && resp.StatusCode == http.StatusForbidden && resp.Request.Method != http.MethodHead:
+		return rewrite(resp, func(body []byte) ([]byte, error) { return requestBytes().ReplaceAll(body, nil), nil })
+	}
+	return nil
+}
+
+const maxAnswer = 1 << 20 // of those that are rewritten
+
+// ErrUncaught says that an answer may hold a credential, and could not be read for it.
+var ErrUncaught = errors.New("its answer may hold a credential that verbot could not replace")
+
+func rewrite(resp *http.Response, change func([]byte) ([]byte, error)) error {
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswer+1))
+	if err != nil {
+		return err
+	} else if len(body) > maxAnswer {
+		return ErrUncaught
+	}
+	if body, err = change(body); err != nil {
+		return err
+	}
+	resp.Body, resp.ContentLength = readCloser{bytes.NewReader(body), resp.Body}, int64(len(body))
+	resp.Header.Set("Content-Length", strconv.Itoa(len(body)))
+	resp.Header.Del("X-Amz-Crc32")
+	return nil
 }
 
 // IsStored reports whether a response is an object of S3's, which holds nothing of the request that fetched it.

@@ -3,23 +3,17 @@ package swap
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"html"
-	"io"
 	"net/http"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
 	"verbot/protocols"
 )
 
-const (
-	maxSessions = 1024
-	maxAnswer   = 1 << 20 // of STS
-)
+const maxSessions = 1024
 
 // A session is keys that STS has issued, and the placeholders that the guest got for them.
 type session struct {
@@ -27,9 +21,6 @@ type session struct {
 	real Value
 	from *cell // of the credential that they were issued for
 }
-
-// ErrUncaught says that an answer may hold keys, and could not be read for them.
-var ErrUncaught = errors.New("its answer may hold keys that verbot could not replace")
 
 func asksForKeys(r *protocols.Request) bool {
 	form := *r
@@ -52,15 +43,8 @@ var keyField = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`<(?:\w+:)?` + names + `>([^<]+)</|"` + names + `"\s*:\s*"((?:[^"\\]|\\.)+)"`)
 })
 
-// Catch replaces the keys in an answer of STS with new placeholders, which then sign as those keys.
-func (p *Plan) Catch(resp *http.Response) error {
-	if p.issuer == nil || resp.StatusCode >= http.StatusMultipleChoices {
-		return nil
-	}
-	body, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswer+1))
-	if err != nil {
-		return err
-	}
+// catchKeys replaces the keys in an answer of STS with new placeholders, which then sign as those keys.
+func (p *Plan) catchKeys(body []byte) ([]byte, error) {
 	// The secret key and the token each hold what the tripwire looks for in the credential's own placeholders.
 	own := p.issuer
 	s := &session{from: own.cell, keys: keys{
@@ -81,22 +65,19 @@ func (p *Plan) Catch(resp *http.Response) error {
 		if !inJSON {
 			text = strings.TrimSpace(html.UnescapeString(text))
 		} else if json.Unmarshal([]byte(`"`+text+`"`), &text) != nil {
-			return ErrUncaught
+			return nil, ErrUncaught
 		}
 		*part.real = NewSecret(text)
 		replaced, done = append(append(replaced, body[done:at[4]]...), part.standIn...), at[5]
 	}
 	switch complete := s.real.KeyID.Reveal() != "" && s.real.Secret.Reveal() != ""; {
-	case len(body) > maxAnswer, len(found) > len(parts), !complete && (p.issues || bytes.Contains(body, []byte("SecretAccessKey"))):
-		return ErrUncaught
-	case complete:
-		body = append(replaced, body[done:]...)
-		p.set.vault.addSession(s, own.Name)
+	case len(found) > len(parts), !complete && (p.issues || bytes.Contains(body, []byte("SecretAccessKey"))):
+		return nil, ErrUncaught
+	case !complete:
+		return body, nil
 	}
-	resp.Body, resp.ContentLength = readCloser{bytes.NewReader(body), resp.Body}, int64(len(body))
-	resp.Header.Set("Content-Length", strconv.Itoa(len(body)))
-	resp.Header.Del("X-Amz-Crc32")
-	return nil
+	p.set.vault.addSession(s, own.Name)
+	return append(replaced, body[done:]...), nil
 }
 
 func (v *Vault) addSession(s *session, credential string) {

@@ -7,8 +7,10 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -177,3 +179,7 @@ func refusesKeys(resp *http.Response) bool {
 	return resp.Request.Method == http.MethodHead || // which gives no reason
 		slices.ContainsFunc(staleKeyCodes, func(code string) bool { return strings.Contains(said, code) })
 }
+
+var requestBytes = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`<CanonicalRequestBytes>[^<]*</CanonicalRequestBytes>`)
+})

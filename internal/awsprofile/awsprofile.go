@@ -45,16 +45,18 @@ type Profile struct {
 	// Check is asked before the files are read again.
 	Check func() error
 
-	shared config.SharedConfig
+	shared      config.SharedConfig
+	stsEndpoint string
 }
 
-// Load reads a profile's settings, and contacts nobody. What is wrong with it shows when its keys are read.
-func Load(name string) *Profile {
+// Load reads a profile's settings, and contacts nobody. With an error, the profile is still a source, which fails.
+func Load(name string) (*Profile, error) {
 	env, _ := config.NewEnvConfig() // Read reports a variable that is not valid
 	p := &Profile{Name: name, Endpoints: map[string]string{}}
 	p.Files[0], _ = filepath.Abs(cmp.Or(env.SharedConfigFile, config.DefaultSharedConfigFilename()))
 	p.Files[1], _ = filepath.Abs(cmp.Or(env.SharedCredentialsFile, config.DefaultSharedCredentialsFilename()))
-	p.shared, _ = p.readShared(context.Background(), env)
+	var err error
+	p.shared, err = p.readShared(context.Background(), env)
 	p.Region = cmp.Or(env.Region, p.shared.Region)
 	if p.shared.BaseEndpoint != "" {
 		p.Endpoints[endpointVariable] = p.shared.BaseEndpoint
@@ -69,20 +71,44 @@ func Load(name string) *Profile {
 			p.Endpoints[variable] = url
 		}
 	}
-	return p
+	p.stsEndpoint = cmp.Or(p.Endpoints[endpointVariable+"_STS"], p.Endpoints[endpointVariable])
+	return p, err
 }
 
 const endpointVariable = "AWS_ENDPOINT_URL"
 
-func (p *Profile) readShared(ctx context.Context, env config.EnvConfig) (config.SharedConfig, error) {
+// readShared reads the profile from the shared files. Only one that has been named has to be there.
+func (p *Profile) readShared(ctx context.Context, env config.EnvConfig) (none config.SharedConfig, err error) {
 	for _, path := range p.Files {
 		if info, err := os.Stat(path); err == nil && path != os.DevNull && !info.Mode().IsRegular() {
-			return config.SharedConfig{}, fmt.Errorf("%s is not a regular file", path)
+			return none, fmt.Errorf("%s is not a regular file", path)
+		}
+		if start := Summary(path); strings.HasPrefix(start, "\ufeff[") || strings.HasPrefix(start, "\xff\xfe") {
+			return none, fmt.Errorf("%s starts with a byte order mark, which AWS's own tools cannot read either; save it as plain UTF-8", path)
 		}
 	}
-	return config.LoadSharedConfigProfile(ctx, cmp.Or(p.Name, env.SharedConfigProfile, "default"), func(o *config.LoadSharedConfigOptions) {
+	name := cmp.Or(p.Name, env.SharedConfigProfile)
+	shared, err := config.LoadSharedConfigProfile(ctx, cmp.Or(name, "default"), func(o *config.LoadSharedConfigOptions) {
 		o.ConfigFiles, o.CredentialsFiles = p.Files[:1], p.Files[1:]
 	})
+	switch missing, is := errors.AsType[config.SharedConfigProfileNotExistError](err); {
+	case !is:
+		return shared, err
+	case missing.Profile != cmp.Or(name, "default"):
+		return none, fmt.Errorf("its source_profile %s does not exist", missing.Profile)
+	case name != "":
+		return none, fmt.Errorf("the profile %s is %w", name, swap.ErrAbsent)
+	}
+	return none, nil
+}
+
+// atEndpoint returns an STS client that goes where the user's settings say. The SDK makes those of its credential
+// chain before it has read that setting, and they would call AWS itself.
+func (p *Profile) atEndpoint(client *sts.Client) *sts.Client {
+	if p.stsEndpoint == "" {
+		return client
+	}
+	return sts.New(client.Options(), func(o *sts.Options) { o.BaseEndpoint = &p.stsEndpoint })
 }
 
 // MayPrompt reports whether getting keys runs a program, which may ask for a password.
@@ -98,14 +124,22 @@ func (p *Profile) Read(ctx context.Context) (swap.Value, error) {
 		return swap.Value{}, err
 	}
 	shared, err := p.readShared(ctx, env)
-	if _, missing := errors.AsType[config.SharedConfigProfileNotExistError](err); missing && p.Name != "" {
-		return swap.Value{}, fmt.Errorf("there is no profile %s: %w", p.Name, swap.ErrAbsent)
-	} else if err != nil && !missing {
+	if err != nil {
 		return swap.Value{}, err
 	}
 	cfg, err := config.LoadDefaultConfig(ctx,
 		config.WithSharedConfigProfile(p.Name), config.WithSharedConfigFiles(p.Files[:1]), config.WithSharedCredentialsFiles(p.Files[1:]),
 		config.WithDefaultRegion("us-east-1"), config.WithLogger(logging.Nop{}),
+		config.WithAssumeRoleCredentialOptions(func(o *stscreds.AssumeRoleOptions) {
+			if client, ok := o.Client.(*sts.Client); ok {
+				o.Client = p.atEndpoint(client)
+			}
+		}),
+		config.WithWebIdentityRoleCredentialOptions(func(o *stscreds.WebIdentityRoleOptions) {
+			if client, ok := o.Client.(*sts.Client); ok {
+				o.Client = p.atEndpoint(client)
+			}
+		}),
 		config.WithHTTPClient(awshttp.NewBuildableClient().WithTransportOptions(p.Transport)))
 	if _, needsCode := errors.AsType[config.AssumeRoleTokenProviderNotSetError](err); needsCode {
 		return swap.Value{}, errors.New("the profile needs an MFA code, and verbot cannot ask for one; use a credential_process or export the session's keys")
@@ -212,7 +246,7 @@ type Guest struct {
 func ForGuest(profiles []Guest) (env []string, file []byte) {
 	var taken []string
 	for i, p := range profiles {
-		for _, name := range []string{map[int]string{0: "default"}[i], p.Credential, p.Name} {
+		for _, name := range []string{map[int]string{0: "default"}[i], p.Credential, p.shared.Profile} {
 			if name == "" || slices.Contains(taken, name) {
 				continue
 			}

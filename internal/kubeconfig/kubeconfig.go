@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -23,6 +24,7 @@ import (
 	"verbot/internal/hostcmd"
 	"verbot/internal/text"
 	"verbot/protocols"
+	"verbot/swap"
 )
 
 // ErrNone says that the user has no kubeconfig at all.
@@ -43,6 +45,7 @@ type Context struct {
 	Cluster *api.Cluster
 	user    *api.AuthInfo
 	current bool
+	flags   string // with which kubectl finds the same file
 }
 
 // Load reads a context. An empty file means kubectl's own choice, and an empty name the current context.
@@ -56,7 +59,9 @@ func Load(file, name string) (*Context, error) {
 	}
 	c, err := load(files, name)
 	if errors.Is(err, ErrNone) && file != "" {
-		return nil, fmt.Errorf("%s is missing or empty", file)
+		return nil, fmt.Errorf("%s is missing or empty: %w", file, swap.ErrAbsent)
+	} else if err == nil && file != "" {
+		c.flags = " --kubeconfig " + text.ShellQuote(filepath.Base(file))
 	}
 	return c, err
 }
@@ -69,7 +74,7 @@ func load(files []string, name string) (*Context, error) {
 	}
 	config, err := (&clientcmd.ClientConfigLoadingRules{Precedence: files}).Load()
 	if err != nil {
-		return nil, errors.New(withoutValues(err.Error()))
+		return nil, unreadable(err)
 	}
 	c := &Context{Name: cmp.Or(name, config.CurrentContext), Files: files}
 	context, known := config.Contexts[c.Name], text.Clip(strings.Join(slices.Sorted(maps.Keys(config.Contexts)), ", "), 300)
@@ -90,12 +95,16 @@ func load(files []string, name string) (*Context, error) {
 	return c, errors.Join(c.readCluster(), c.checkUser())
 }
 
-// withoutValues cuts a parser's message where it starts to quote the file, which holds secrets.
-func withoutValues(message string) string {
-	for _, quote := range []string{"`", "\n", "{", ", value:", "map key:"} {
-		message, _, _ = strings.Cut(message, quote)
+// unreadable says why a kubeconfig could not be loaded. A parser's own message quotes the file, secrets and all,
+// so only parts of it that are known to be safe are kept.
+func unreadable(err error) error {
+	find := func(pattern string) string { return regexp.MustCompile(pattern).FindString(err.Error()) }
+	file := strings.TrimPrefix(find(`config file "[^"]*"`), "config file ")
+	why := cmp.Or(find(`duplicate name "[^"]{0,100}"`), find(`permission denied|illegal base64 data`), "it is not a valid kubeconfig")
+	if place := find(`yaml: line \d+|struct field [\w.-]+`); place != "" {
+		why += " (" + place + ")"
 	}
-	return text.Clip(message, 400)
+	return fmt.Errorf("%s cannot be read: %s", file, why)
 }
 
 func (c *Context) readCluster() (err error) {

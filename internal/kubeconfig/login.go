@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"time"
@@ -108,7 +109,9 @@ func (c *Context) runPlugin(ctx context.Context) (swap.Value, error) {
 		env = append(env, variable.Name+"="+variable.Value)
 	}
 	out, err := c.Host.Output(ctx, env, plugin.Command, plugin.Args...)
-	if err != nil {
+	if errors.Is(err, exec.ErrNotFound) {
+		return swap.Value{}, fmt.Errorf("the plugin %s is not installed. %s", plugin.Command, strings.Join(strings.Fields(plugin.InstallHint), " "))
+	} else if err != nil {
 		return swap.Value{}, fmt.Errorf("the plugin %s: %w", plugin.Command, err)
 	}
 	var answer authentication.ExecCredential
@@ -127,7 +130,7 @@ func (c *Context) runPlugin(ctx context.Context) (swap.Value, error) {
 }
 
 func (c *Context) Advice() string {
-	return "on the host, run kubectl --context " + text.ShellQuote(c.Name) + " auth whoami"
+	return "on the host, run kubectl" + c.flags + " --context " + text.ShellQuote(c.Name) + " auth whoami"
 }
 
 func (c *Context) String() string {

@@ -23,9 +23,9 @@ import (
 func (p *parser) kubeconfigCredential(c *draft, at position) *Problem {
 	context, err := kubeconfig.Load(c.file, c.context)
 	switch {
-	case err != nil && c.Optional:
+	case c.Optional && (errors.Is(err, kubeconfig.ErrNone) || errors.Is(err, swap.ErrAbsent)):
 		return nil
-	case errors.Is(err, kubeconfig.ErrNone):
+	case c.Optional && err != nil, errors.Is(err, kubeconfig.ErrNone):
 		p.warn(problem(at, "credential %s is left out, since %v", c.Name, err))
 		return nil
 	case err != nil:
@@ -57,7 +57,10 @@ func (p *parser) awsCredential(c *draft, at position) *Problem {
 			c.Hosts = append(c.Hosts, host)
 		}
 	}
-	profile := awsprofile.Load(c.profile)
+	profile, err := awsprofile.Load(c.profile)
+	if err != nil && (!c.Optional || !errors.Is(err, swap.ErrAbsent)) {
+		p.warn(problem(at, "credential %s will not work: %v", c.Name, err))
+	}
 	profile.Host, profile.Transport = p.policy.host, p.policy.adjustTransport
 	c.Source, c.Lazy = profile, c.Lazy || profile.MayPrompt()
 	p.policy.SecretFiles = append(p.policy.SecretFiles, profile.SecretFiles()...)

@@ -52,8 +52,10 @@ func TestKubeconfigErrorsNameTheCauseAndNoSecret(t *testing.T) {
 		`names the user "a"`:              {"{name: a, user:", "{name: z, user:"},
 		"not a PEM certificate":           {`[::1]"`, `[::1]", certificate-authority-data: eA==`},
 		"not an http or https URL":        {"https://[::1]", "ftp://x"},
-		"error loading config file":       {"token: a-real-token", "token: [a-real-token]"},
-		"yaml":                            {"user: {token: a-real-token,", "user: {? [a-real-token]: x, "},
+		`duplicate name "a"`:              {"users:\n", "users:\n- {name: a, user: {token: a-real-token}}\n"},
+		"not a valid kubeconfig":          {"token: a-real-token", "token: *a-real-token"},
+		"struct field":                    {"token: a-real-token", "token: [a-real-token]"},
+		"cannot be read":                  {"user: {token: a-real-token,", "user: {? [a-real-token]: x, "},
 	} {
 		l := loader(t, "credential c kubeconfig file=k")
 		write(t, "k", strings.Replace(kubeconfigText, edit[0], edit[1], 1))

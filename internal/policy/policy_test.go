@@ -98,6 +98,8 @@ func TestErrorsNameThePlaceAndTheCause(t *testing.T) {
 		"allow git h":                               `1:7: this version of verbot has no git decoder`,
 		"allow k8s h GET,POST":                      `1:17: "POST" is not a mode or a verb of k8s`,
 		"deny k8s h delte":                          `did you mean "delete"`,
+		"deny k8s h on prod/secret/**":              `plural name`,
+		"deny k8s h on namespaces/prod/**":          `write prod/**`,
 		"deny k8s h on prod":                        `write prod/**`,
 		"deny aws h s3:DeleteObjekt":                `did you mean "s3:DeleteObject"`,
 		"deny aws h cloudwatch:PutMetricData":       `did you mean monitoring:PutMetricData?`,

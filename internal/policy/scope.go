@@ -97,6 +97,11 @@ func verbHint(given string, verbs []string) string {
 	return didYouMean(given, slices.Concat(modes, effects, verbs)...)
 }
 
+func isSingular(rest string) bool {
+	name := rest[:strings.IndexAny(rest+"/", "/.")]
+	return !strings.HasSuffix(name, "s") && !strings.Contains(name, "*")
+}
+
 // checkResource refuses a pattern that no resource of a decoder's could match, since a deny would then guard nothing.
 func checkResource(protocol string, w word) *Problem {
 	first, rest, more := strings.Cut(w.text, "/")
@@ -105,6 +110,10 @@ func checkResource(protocol string, w word) *Problem {
 		return problem(w.at, "a resource of %s does not start with a slash; write ** for all of them", protocol)
 	case protocol == k8s.Protocol && !more && !strings.Contains(first, "**"):
 		return problem(w.at, "a resource is NAMESPACE/RESOURCE[/NAME], so this could never match; write %s/** for a namespace, or */%[1]s/** for a resource", first)
+	case protocol == k8s.Protocol && first == "namespaces" && !w.quoted:
+		return problem(w.at, "a resource starts with its namespace; write %s", rest)
+	case protocol == k8s.Protocol && first != "" && !strings.Contains(first, "**") && isSingular(rest) && !w.quoted:
+		return problem(w.at, "a resource has its plural name in full, as kubectl api-resources lists it; put one that really ends so in double quotes")
 	case protocol == aws.Protocol && (strings.HasPrefix(first, "arn:") || first == "s3:"):
 		return problem(w.at, "a resource is REGION/NAME, or REGION/BUCKET/KEY; write */NAME, or */BUCKET/**")
 	case protocol == aws.Protocol && !isRegion && !w.quoted:
