@@ -38,10 +38,11 @@ func (Decoder) Recognise(r *protocols.Request) protocols.Claim {
 	c := newCall(r)
 	deletes := c.query.Has("delete") && c.isS3()
 	changesRecords := c.wire == restXML && strings.HasSuffix(strings.TrimSuffix(r.Path, "/"), "/rrset") && !c.isS3()
-	return protocols.Claim{
-		Mine: true, Yields: c.host.official && c.host.services == nil,
-		Body: c.err == nil && (c.isRPC() || deletes || changesRecords),
+	claim := protocols.Claim{Mine: true, Yields: c.host.official && c.host.services == nil}
+	if c.err == nil && (c.isRPC() || deletes || changesRecords) {
+		claim.Body = protocols.WholeBody
 	}
+	return claim
 }
 
 // Decode returns an action for each thing that the operation names, and two where a write returns a secret.

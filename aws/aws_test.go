@@ -169,7 +169,7 @@ func TestDecode(t *testing.T) {
 			t.Errorf("%q:\n got %s %s\nwant %s", text, got, actions[0].Note, want)
 		}
 		// A decoder that has not asked for the body must not come to a milder verdict without it.
-		asked := Decoder{}.Recognise(r).Body
+		asked := Decoder{}.Recognise(r).Body == protocols.WholeBody
 		if r.Body, r.Partial = nil, len(r.Body) > 0; !asked && describe(Decoder{}.Decode(r)) != want {
 			t.Errorf("%q depends on its body, and does not ask for it", text)
 		}
@@ -214,7 +214,7 @@ func FuzzDecode(f *testing.F) {
 		if len(actions) == 0 || reads(actions) && r.Method != "GET" && r.Method != "HEAD" && r.Method != "POST" && actions[0].Verb != "internetmonitor:StopQuery" {
 			t.Errorf("got %v", actions)
 		}
-		if body := (Decoder{}).Refuse(r, http.StatusForbidden, "<no>", http.Header{}); strings.Contains(string(body), "<Message><no>") || len(body) == 0 {
+		if body := errorBody(r, http.StatusForbidden, "<no>", http.Header{}); strings.Contains(string(body), "<Message><no>") || len(body) == 0 {
 			t.Errorf("the refusal is %q", body)
 		}
 	})

@@ -46,18 +46,8 @@ func jsonRule(read func(protocols.JSON) []part) func(*call) ([]part, error) {
 	}
 }
 
-// fields returns an object's members of a name in any letter case, since some servers ignore it.
-func fields(object protocols.JSON, name string) (values []protocols.JSON) {
-	for given, value := range object.Fields() {
-		if strings.EqualFold(given, name) && !value.Absent() {
-			values = append(values, value)
-		}
-	}
-	return values
-}
-
 func statement(request protocols.JSON) (parts []part) {
-	for _, text := range fields(request, "Statement") {
+	for _, text := range request.Named("Statement") {
 		parts = append(parts, partiQL(text.Text()))
 	}
 	return parts
@@ -65,7 +55,7 @@ func statement(request protocols.JSON) (parts []part) {
 
 func statements(member string) func(protocols.JSON) []part {
 	return func(request protocols.JSON) (parts []part) {
-		for _, list := range fields(request, member) {
+		for _, list := range request.Named(member) {
 			for item := range list.Items() {
 				parts = append(parts, statement(item)...)
 			}
@@ -88,7 +78,7 @@ func itemRequest(kind, table string) part {
 }
 
 func batchGet(request protocols.JSON) (parts []part) {
-	for _, tables := range fields(request, "RequestItems") {
+	for _, tables := range request.Named("RequestItems") {
 		for table := range tables.Fields() {
 			parts = append(parts, itemRequest("get", table))
 		}
@@ -97,7 +87,7 @@ func batchGet(request protocols.JSON) (parts []part) {
 }
 
 func batchWrite(request protocols.JSON) (parts []part) {
-	for _, tables := range fields(request, "RequestItems") {
+	for _, tables := range request.Named("RequestItems") {
 		for table, writes := range tables.Fields() {
 			for write := range writes.Items() {
 				for kind, value := range write.Fields() {
@@ -112,10 +102,10 @@ func batchWrite(request protocols.JSON) (parts []part) {
 }
 
 func transaction(request protocols.JSON) (parts []part) {
-	for _, items := range fields(request, "TransactItems") {
+	for _, items := range request.Named("TransactItems") {
 		for item := range items.Items() {
 			for kind, value := range item.Fields() {
-				tables := fields(value, "TableName")
+				tables := value.Named("TableName")
 				for _, table := range tables {
 					parts = append(parts, itemRequest(kind, table.Text()))
 				}
@@ -131,7 +121,7 @@ func transaction(request protocols.JSON) (parts []part) {
 func tableUpdates(request protocols.JSON) []part {
 	for _, updates := range request.Fields() {
 		for update := range updates.Items() {
-			if fields(update, "Delete") != nil {
+			if update.Named("Delete") != nil {
 				return []part{{effect: protocols.Destructive, why: "it deletes a replica or an index"}}
 			}
 		}
@@ -140,7 +130,7 @@ func tableUpdates(request protocols.JSON) []part {
 }
 
 func parameters(request protocols.JSON) []part {
-	if slices.ContainsFunc(fields(request, "WithDecryption"), func(v protocols.JSON) bool { return string(v) != "false" }) {
+	if slices.ContainsFunc(request.Named("WithDecryption"), func(v protocols.JSON) bool { return string(v) != "false" }) {
 		return []part{{effect: protocols.Secret, why: "it asks for decryption"}}
 	}
 	return nil
@@ -149,7 +139,7 @@ func parameters(request protocols.JSON) []part {
 var unload = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)\bunload\b`) })
 
 func timestream(request protocols.JSON) []part {
-	if slices.ContainsFunc(fields(request, "QueryString"), func(v protocols.JSON) bool { return unload().MatchString(v.Text()) }) {
+	if slices.ContainsFunc(request.Named("QueryString"), func(v protocols.JSON) bool { return unload().MatchString(v.Text()) }) {
 		return []part{{effect: protocols.Write, why: "UNLOAD writes to S3"}}
 	}
 	return nil

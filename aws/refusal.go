@@ -14,7 +14,11 @@ import (
 
 // Refuse returns the error of the request's wire protocol. A refusal has the code that IAM would give, which no
 // SDK tries again.
-func (Decoder) Refuse(r *protocols.Request, status int, message string, h http.Header) []byte {
+func (Decoder) Refuse(r *protocols.Request, why protocols.Refusal, h http.Header) (int, []byte) {
+	return why.Status, errorBody(r, why.Status, why.Message, h)
+}
+
+func errorBody(r *protocols.Request, status int, message string, h http.Header) []byte {
 	c, code, fault := newCall(r), "AccessDenied", "Sender"
 	if status != http.StatusForbidden {
 		code, fault = "BadGateway", "Receiver"

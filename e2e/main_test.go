@@ -147,7 +147,7 @@ func runScripts(t *testing.T, dir string) {
 		Deadline: time.Now().Add(15 * time.Minute),
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"serve": serve, "await": await, "need": need, "expand": expand, "freeport": freePort, "capture": capture, "listen": listen,
-			"kube": kube, "audit": audit, "minio": minio, "moto": moto,
+			"kube": kube, "audit": audit, "minio": minio, "moto": moto, "gitea": gitea, "registry": registry,
 		},
 	})
 }

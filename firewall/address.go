@@ -73,8 +73,10 @@ func (f *Firewall) Pool(actions []protocols.Action) string {
 		for _, i := range t.selective {
 			r := &t.rules[i]
 			key = append(key, 0xff)
-			for a := range actions {
-				key = append(key, byte(r.covers(&actions[a]))<<4|byte(r.judge(&actions[a])))
+			for _, action := range actions {
+				for _, a := range append([]protocols.Action{action}, action.Options...) {
+					key = append(key, byte(r.covers(&a))<<4|byte(r.judge(&a)))
+				}
 			}
 		}
 	}

@@ -2,6 +2,7 @@ package firewall
 
 import (
 	"slices"
+	"strings"
 
 	"verbot/protocols"
 )
@@ -44,13 +45,13 @@ func (r *Rule) coversResource(a *protocols.Action) certainty {
 		return surely
 	case a.Anywhere:
 		return maybe
-	case r.On.match(a.Resource, exactCase), a.Within != "" && r.On.contains(NewPattern(a.Within)):
+	case r.On.match(a.Resource, exactCase), a.Parent != "" && r.On.match(a.Parent, exactCase), a.Within != "" && r.On.contains(NewPattern(a.Within)):
 		return surely
-	case r.Verdict == Allow && a.Effect == protocols.Read && a.Protocol != protocols.WebProtocol:
-		return never // a grant of exec in one namespace is no reason to refuse a list of all
-	case r.On.match(a.Resource, anyCase), // many servers ignore case in paths, GitHub among them
+	case r.On.Matches(a.Resource), a.Parent != "" && r.On.Matches(a.Parent), // many servers ignore case in paths, GitHub among them
 		slices.ContainsFunc(a.Aliases, r.On.Matches),
-		slices.ContainsFunc(a.Reach, func(glob string) bool { return r.On.meets(NewPattern(glob)) }):
+		slices.ContainsFunc(a.Reach, func(glob string) bool {
+			return (!a.Parted || strings.Contains(glob, ":") || !strings.Contains(r.On.text, ":")) && r.On.meets(NewPattern(glob))
+		}):
 		return maybe
 	}
 	return never

@@ -8,9 +8,10 @@ import (
 
 // A finding is where an action meets the rules of a table.
 type finding struct {
-	// sure is the first rule that surely covers the action, or the number of rules.
-	sure int
-	// doubts are the rules that may cover it, in order.
+	// sure is the first rule that surely covers the action, or the number of rules, and verdict is what it gives.
+	sure    int
+	verdict Verdict
+	// doubts are the earlier rules that may cover it, in order.
 	doubts []int
 }
 
@@ -23,31 +24,29 @@ type finding struct {
 func (t *Table) judge(nodes []*node, port uint16, actions []protocols.Action, fallback *Rule) Decision {
 	findings := make([]finding, 0, 4)
 	for i := range actions {
-		findings = append(findings, t.find(nodes, port, &actions[i]))
+		findings = append(findings, t.find(nodes, port, &actions[i], fallback))
 	}
 	last := horizon(actions, findings)
 	d := Decision{Verdict: Allow + 1}
 	for i, f := range findings {
-		a := &actions[i]
-		switch {
-		case f.sure > last:
-		case f.sure < len(t.rules):
-			d = stricter(d, t.rules[f.sure].decide(a))
-		case fallback != nil:
-			d = stricter(d, fallback.decide(a))
+		a, rule := &actions[i], fallback
+		if f.sure < len(t.rules) {
+			rule = &t.rules[f.sure]
+		}
+		if f.sure <= last && rule != nil {
+			d = stricter(d, Decision{Verdict: f.verdict, Rule: rule, Action: a})
 		}
 		for _, doubt := range f.doubts {
-			if doubt < min(f.sure, last) {
-				d = stricter(d, t.rules[doubt].decide(a))
+			// A grant of exec in one namespace is no reason to refuse a list of all.
+			r := &t.rules[doubt]
+			harmless := r.Verdict == Allow && a.Effect == protocols.Read && a.Protocol != protocols.WebProtocol && !a.Anywhere
+			if doubt < last && !harmless {
+				d = stricter(d, Decision{Verdict: r.judge(a), Rule: r, Action: a})
 			}
 		}
 	}
 	d.Verdict = min(d.Verdict, Allow)
 	return d
-}
-
-func (r *Rule) decide(a *protocols.Action) Decision {
-	return Decision{Verdict: r.judge(a), Rule: r, Action: a}
 }
 
 // horizon returns the place of the earliest rule by which some view has been decided whole.
@@ -67,8 +66,11 @@ func horizon(actions []protocols.Action, findings []finding) int {
 	return slices.MinFunc(views, func(a, b view) int { return a.last - b.last }).last
 }
 
-func (t *Table) find(nodes []*node, port uint16, a *protocols.Action) finding {
-	f := finding{sure: len(t.rules)}
+func (t *Table) find(nodes []*node, port uint16, a *protocols.Action, fallback *Rule) finding {
+	if a.Options != nil {
+		return t.mildest(nodes, port, a.Options, fallback)
+	}
+	f := finding{sure: len(t.rules), verdict: Allow}
 	for _, list := range candidates(make([][]int, 0, 16), nodes, a) {
 		for _, i := range list {
 			if i >= f.sure {
@@ -84,8 +86,34 @@ func (t *Table) find(nodes []*node, port uint16, a *protocols.Action) finding {
 			}
 		}
 	}
+	if f.sure < len(t.rules) {
+		f.verdict = t.rules[f.sure].judge(a)
+	} else if fallback != nil {
+		f.verdict = fallback.judge(a)
+	}
+	f.doubts = slices.DeleteFunc(f.doubts, func(i int) bool { return i > f.sure })
 	slices.Sort(f.doubts)
 	return f
+}
+
+// mildest finds the earliest rule that gives the mildest verdict that any option could get.
+func (t *Table) mildest(nodes []*node, port uint16, options []protocols.Action, fallback *Rule) finding {
+	best := finding{sure: len(t.rules)}
+	consider := func(at int, v Verdict) {
+		if v > best.verdict || v == best.verdict && at < best.sure {
+			best.sure, best.verdict = at, v
+		}
+	}
+	for i := range options {
+		f := t.find(nodes, port, &options[i], fallback)
+		consider(f.sure, f.verdict)
+		for _, doubt := range f.doubts {
+			if v := t.rules[doubt].judge(&options[i]); v != Deny {
+				consider(doubt, v)
+			}
+		}
+	}
+	return best
 }
 
 // candidates appends the lists of rules whose pattern could cover an action.
@@ -96,6 +124,9 @@ func candidates(lists [][]int, nodes []*node, a *protocols.Action) [][]int {
 			continue
 		}
 		lists = n.along(lists, a.Resource)
+		if a.Parent != "" {
+			lists = n.along(lists, a.Parent)
+		}
 		for _, alias := range a.Aliases {
 			lists = n.along(lists, alias)
 		}

@@ -36,8 +36,10 @@ func (Decoder) Verbs(string) []string {
 
 // Recognise claims every request.
 func (d Decoder) Recognise(r *protocols.Request) protocols.Claim {
-	t, err := d.target(r)
-	return protocols.Claim{Mine: true, Body: err == nil && t.resource != "" && t.changes()}
+	if t, err := d.target(r); err == nil && t.resource != "" && t.changes() {
+		return protocols.Claim{Mine: true, Body: protocols.WholeBody}
+	}
+	return protocols.Claim{Mine: true}
 }
 
 // Decode returns what a request does, and an action more for each identity that it assumes.
@@ -111,15 +113,15 @@ func impersonations(h http.Header) []protocols.Action {
 }
 
 // Refuse returns a Status. Clients read it as JSON even where they asked for protobuf.
-func (Decoder) Refuse(_ *protocols.Request, status int, message string, h http.Header) []byte {
+func (Decoder) Refuse(_ *protocols.Request, why protocols.Refusal, h http.Header) (int, []byte) {
 	reason := metav1.StatusReasonForbidden
-	if status != http.StatusForbidden {
+	if why.Status != http.StatusForbidden {
 		reason = metav1.StatusReasonServiceUnavailable
 	}
 	h.Set("Content-Type", "application/json")
 	body, _ := json.Marshal(metav1.Status{ // it holds only strings and a number
 		TypeMeta: metav1.TypeMeta{Kind: "Status", APIVersion: "v1"},
-		Status:   metav1.StatusFailure, Message: message, Reason: reason, Code: int32(status),
+		Status:   metav1.StatusFailure, Message: why.Message, Reason: reason, Code: int32(why.Status),
 	})
-	return body
+	return why.Status, body
 }

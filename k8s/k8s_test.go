@@ -19,22 +19,11 @@ import (
 	server "k8s.io/apiserver/pkg/endpoints/request"
 
 	"verbot/internal/testdeps"
+	"verbot/internal/testreq"
 	"verbot/protocols"
 )
 
-// request reads "METHOD TARGET", and then after each " | " a header, or "<" and the body.
-func request(s string) *protocols.Request {
-	head, body, _ := strings.Cut(s, " | <")
-	parts := strings.Split(head, " | ")
-	r := &protocols.Request{Header: http.Header{}, Body: []byte(body)}
-	r.Method, r.Path, _ = strings.Cut(parts[0], " ")
-	r.Path, r.Query, _ = strings.Cut(r.Path, "?")
-	for _, part := range parts[1:] {
-		name, value, _ := strings.Cut(part, ": ")
-		r.Header.Add(name, value)
-	}
-	return r
-}
+var request = testreq.Parse
 
 func protobuf(object interface{ Marshal() ([]byte, error) }, more ...byte) string {
 	raw, _ := object.Marshal()
@@ -128,11 +117,7 @@ var cases = map[string]string{
 
 func TestDecode(t *testing.T) {
 	for text, want := range cases {
-		var got []string
-		for _, a := range (Decoder{}).Decode(request(text)) {
-			got = append(got, strings.TrimPrefix(a.String(), "k8s "))
-		}
-		if strings.Join(got, ", ") != want {
+		if got := testreq.Decoded(Decoder{}, request(text)); got != want {
 			t.Errorf("%q:\n got %s\nwant %s", text, got, want)
 		}
 	}
@@ -259,7 +244,8 @@ func TestEveryOperationOfTheSpecification(t *testing.T) {
 
 func TestRefusalIsAStatus(t *testing.T) {
 	var status metav1.Status
-	err := json.Unmarshal(Decoder{}.Refuse(nil, http.StatusForbidden, `no "x"`, http.Header{}), &status)
+	_, body := Decoder{}.Refuse(nil, protocols.Refusal{Status: http.StatusForbidden, Message: `no "x"`}, http.Header{})
+	err := json.Unmarshal(body, &status)
 	if err != nil || status.Kind != "Status" || status.Reason != metav1.StatusReasonForbidden || status.Code != 403 || status.Message != `no "x"` {
 		t.Errorf("got %+v, %v", status, err)
 	}

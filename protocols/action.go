@@ -49,6 +49,8 @@ type Action struct {
 	Verb     string `json:"verb"`
 	Resource string `json:"resource"`
 	Effect   Effect `json:"effect"`
+	// Assumed says that this is the worst that the request could be, and that nothing milder has been proven.
+	Assumed bool `json:"assumed,omitempty"`
 
 	// Aliases are other resources that some servers take Resource for. A rule that restricts one of them
 	// restricts the action; a rule that allows one does not allow it.
@@ -59,6 +61,13 @@ type Action struct {
 	Anywhere bool `json:"-"`
 	// Within is a glob of all that the action touches, if that is known. A pattern that holds it covers the action.
 	Within string `json:"-"`
+	// Parent is the resource of which Resource is a part, as a repository is to a ref. A pattern that matches it covers the action.
+	Parent string `json:"-"`
+	// Parted says that a colon starts such a part, so that a glob of Reach that has none reaches into no part.
+	Parted bool `json:"-"`
+	// Options are set where a request only prepares an action that is not known yet, as an upload prepares a push.
+	// It gets the mildest verdict that any of them could get.
+	Options []Action `json:"-"`
 
 	// Family is a verb that stands for this one too, as an upload does for its parts.
 	Family string `json:"-"`

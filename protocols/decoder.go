@@ -1,6 +1,10 @@
 package protocols
 
-import "net/http"
+import (
+	"context"
+	"io"
+	"net/http"
+)
 
 // A Decoder reads the requests of one protocol that runs over HTTP. It is given only requests to hosts for
 // which a rule names it, and is safe for concurrent use.
@@ -11,16 +15,74 @@ type Decoder interface {
 	Recognise(*Request) Claim
 	// Decode returns at least one action for a request that it has recognised.
 	Decode(*Request) []Action
-	// Refuse puts a message into the protocol's form of an error with this status, and returns the body.
-	Refuse(r *Request, status int, message string, h http.Header) []byte
+	// Refuse returns a refusal in the form that the protocol's clients print.
+	Refuse(r *Request, why Refusal, h http.Header) (status int, body []byte)
 }
 
 // A Claim is a decoder's answer to a request's head. The zero Claim leaves the request alone.
 type Claim struct {
 	Mine bool
-	// Body asks for the whole body before Decode is called.
-	Body bool
-	// Yields leaves the request to any other decoder that claims it. It must follow from the host alone,
-	// or a guest could choose which rules judge it.
+	// Body is how much of the body Decode needs.
+	Body Need
+	// Yields leaves the request to another decoder that claims it, if a rule of that protocol decides it.
 	Yields bool
+}
+
+// A Need is an amount of a request's body.
+type Need uint8
+
+// The needs.
+const (
+	NoBody Need = iota
+	BodyStart
+	WholeBody
+)
+
+// A Refusal is why a request gets no answer from the server.
+type Refusal struct {
+	// Status is 403, or 502 for a fault.
+	Status  int
+	Message string
+	// Actions are those of the request, and Action is the one that was refused, if one was.
+	Actions []Action
+	Action  *Action
+}
+
+// An Inspector is a Decoder that can replace assumed actions with proven ones. It is called only where the
+// assumed ones would be refused. It returns nil to let them stand.
+type Inspector interface {
+	Inspect(ctx context.Context, r *Request, m Means) ([]Action, error)
+}
+
+// A Screener is a Decoder that checks what an allowed request would fetch. It refuses with an *Objection.
+// The filter may be nil.
+type Screener interface {
+	Screen(ctx context.Context, r *Request, m Means) (*Filter, error)
+}
+
+// Means are what the proxy lends a decoder for one live request. They hold no secret.
+type Means interface {
+	// Allows reports whether the policy would allow the request with these actions in place of the decoder's.
+	Allows([]Action) bool
+	// Body stores the whole body, and returns it with its Content-Encoding undone.
+	Body() (*io.SectionReader, error)
+	// Ask sends a request that changes nothing. To the request's own host it goes with the request's login,
+	// once Allows or the verdict has said yes; to another, only if the policy allows it.
+	Ask(ctx context.Context, question *Request) (*http.Response, error)
+}
+
+// An Objection is a screener's refusal.
+type Objection struct {
+	// By is the setting that it follows from.
+	By, Reason string
+}
+
+func (o *Objection) Error() string { return o.Reason }
+
+// A Filter changes an exchange.
+type Filter struct {
+	// Request changes the header that is sent.
+	Request func(http.Header)
+	// Response is given a successful answer's header. It returns nil, or a function that changes the whole body.
+	Response func(http.Header) func(body []byte) ([]byte, error)
 }

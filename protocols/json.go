@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -94,6 +95,17 @@ func (j JSON) Get(path ...string) JSON {
 		}
 	}
 	return nil
+}
+
+// Named returns the values of an object's members of a name in any letter case, since some servers ignore it.
+// It leaves out those that are null.
+func (j JSON) Named(name string) (values []JSON) {
+	for given, value := range j.Fields() {
+		if strings.EqualFold(given, name) && !value.Absent() {
+			values = append(values, value)
+		}
+	}
+	return values
 }
 
 // Text returns the value of a string, and "" for any other value.

@@ -56,6 +56,22 @@ func unescape(s string) string {
 	return string(out)
 }
 
+// Segments returns a path's segments as the most lenient server would read them: decoded as often as they can be,
+// and tidied. It reports whether every server reads them so, but for a slash at the end or an escaped one.
+func Segments(raw string) (segments []string, plain bool) {
+	once := unescape(raw)
+	lenient := tidy(unescape(unescape(once)))
+	plain = lenient == once && !hasDotSegment(once) && !strings.ContainsFunc(once, isControl) && !strings.Contains(raw, "#") && utf8.ValidString(once)
+	for segment := range strings.FieldsFuncSeq(lenient, func(r rune) bool { return r == '/' }) {
+		if segment = strings.TrimRight(segment, " "); segment == ".." {
+			segments = segments[:max(len(segments)-1, 0)]
+		} else if segment != "." {
+			segments = append(segments, segment)
+		}
+	}
+	return segments, plain
+}
+
 // tidy reads a path as lenient servers do: a backslash is a slash, slashes in a row are one, and matrix
 // parameters (";k=v") are no part of a segment.
 func tidy(path string) string {

@@ -19,6 +19,8 @@ type Judgement struct {
 	views []protocols.Action
 	// decoder gives a refusal its form. It is nil if none claims the request.
 	decoder protocols.Decoder
+	// proven are the actions that an inspector has found, which the request alone does not show.
+	proven []protocols.Action
 }
 
 type claim struct {
@@ -26,48 +28,69 @@ type claim struct {
 	protocol string
 }
 
-type claims []claim
-
 // claims asks the decoders that rules name for a request's host.
-func (p *Policy) claims(r *protocols.Request) (all claims) {
+func (p *Policy) claims(r *protocols.Request) (all []claim) {
 	for _, name := range p.Firewall.Decoders(r.To) {
 		if c := p.Decoders[name].Recognise(r); c.Mine {
 			all = append(all, claim{c, name})
 		}
 	}
-	if slices.ContainsFunc(all, func(c claim) bool { return !c.Yields }) {
-		return slices.DeleteFunc(all, func(c claim) bool { return c.Yields })
-	}
 	return all
 }
 
-func (all claims) needBody() bool {
-	return slices.ContainsFunc(all, func(c claim) bool { return c.Body })
+// need returns how much of a request's body its decoders need.
+func (p *Policy) need(r *protocols.Request) (need protocols.Need) {
+	for _, c := range p.claims(r) {
+		need = max(need, c.Body)
+	}
+	return need
 }
 
 // Judge decodes a request and decides, with those address checks that need no look-up. The proxy goes by it.
-func (p *Policy) Judge(r *protocols.Request) (j Judgement) {
+func (p *Policy) Judge(r *protocols.Request) Judgement { return p.judge(r, nil) }
+
+// judge takes the proven actions in place of what their decoder would make of the request.
+func (p *Policy) judge(r *protocols.Request, proven []protocols.Action) (j Judgement) {
 	defer func() {
 		if v := recover(); v != nil { // a decoder's bug refuses this request, and ends nothing else
 			j = Judgement{Actions: protocols.Web(r), Decision: firewall.Decision{Reason: fmt.Sprintf("verbot failed to decode it (%v)", v)}}
 		}
 	}()
+	var firm, yielding []protocols.Action
 	for _, c := range p.claims(r) {
-		j.Actions = append(j.Actions, p.Decoders[c.protocol].Decode(r)...)
+		actions := proven
+		if proven == nil || proven[0].Protocol != c.protocol {
+			actions = p.Decoders[c.protocol].Decode(r)
+		}
+		if c.Yields {
+			yielding = append(yielding, actions...)
+		} else {
+			firm = append(firm, actions...)
+		}
 	}
-	if j.views = append(slices.Clip(j.Actions), protocols.Web(r)...); j.Actions == nil {
-		j.Actions = j.views
+	j = p.decide(r, firm)
+	if byFirm := firm != nil && j.Rule != nil && p.Decoders[j.Rule.Protocol] != nil; yielding != nil && !byFirm {
+		j = p.decide(r, slices.Concat(firm, yielding))
 	}
-	j.Decision = p.Firewall.Decide(r.To, j.views)
-	if j.decoder = p.Decoders[j.Actions[0].Protocol]; j.Action != nil && p.Decoders[j.Action.Protocol] != nil {
-		j.decoder = p.Decoders[j.Action.Protocol]
-	}
+	j.proven = proven
 	target, routed := p.route(r.To)
 	if addr, literal := target.Addr(); literal && j.Verdict == firewall.Allow {
 		what := firewall.Dial{To: r.To, Addr: netip.AddrPortFrom(addr, target.Port), Actions: j.views, Routed: routed}
 		if admitted := p.Firewall.Admit(what); admitted.Verdict != firewall.Allow {
 			j.Decision = admitted
 		}
+	}
+	return j
+}
+
+func (p *Policy) decide(r *protocols.Request, decoded []protocols.Action) Judgement {
+	j := Judgement{Actions: decoded, views: append(slices.Clip(decoded), protocols.Web(r)...)}
+	if decoded == nil {
+		j.Actions = j.views
+	}
+	j.Decision = p.Firewall.Decide(r.To, j.views)
+	if j.decoder = p.Decoders[j.Actions[0].Protocol]; j.Action != nil && p.Decoders[j.Action.Protocol] != nil {
+		j.decoder = p.Decoders[j.Action.Protocol]
 	}
 	return j
 }

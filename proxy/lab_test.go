@@ -77,7 +77,7 @@ func startLab(t testing.TB, rules string, origin http.HandlerFunc, pair func() (
 	l.write("token", realToken)
 	ca := must(NewCA("test"))
 	l.roots.AddCert(ca.cert)
-	l.proxy = New(Config{CA: ca, Trace: func(r *trace.Record) { note(l, &l.records, r) }, Tripped: func(trip *swap.Trip) { note(l, &l.trips, trip) }}, l.load(rules))
+	l.proxy = New(Config{CA: ca, Warn: func(string) {}, Trace: func(r *trace.Record) { note(l, &l.records, r) }, Tripped: func(trip *swap.Trip) { note(l, &l.trips, trip) }}, l.load(rules))
 
 	server := &http.Server{Protocols: new(http.Protocols), ErrorLog: log.New(io.Discard, "", 0), Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		note(l, &l.seen, strings.TrimSpace(r.Method+" "+r.Host+r.RequestURI+" "+r.Header.Get("Authorization")))

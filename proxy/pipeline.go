@@ -29,6 +29,7 @@ type exchange struct {
 	tripwire  *swap.Tripwire // nil if the guest holds no placeholder
 	body      upload
 	judgement Judgement
+	filter    *protocols.Filter
 	plan      *swap.Plan // nil if no credential names the host
 	record    trace.Record
 	answered  bool // the guest has been sent a status
@@ -49,6 +50,9 @@ func (x *exchange) run() error {
 	if err := x.checkCredentials(); err != nil {
 		return err
 	}
+	if err := x.screen(); err != nil {
+		return err
+	}
 	out := x.outbound()
 	if err := x.swap(out); err != nil {
 		return err
@@ -62,6 +66,9 @@ func (x *exchange) run() error {
 		if err := x.plan.Catch(resp); err != nil {
 			return err
 		}
+	}
+	if err := x.applyFilter(resp); err != nil {
+		return err
 	}
 	return x.relay(resp)
 }
@@ -84,15 +91,17 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		err = cmp.Or(context.Cause(ctx), err) // why it was cut, rather than what that led to
 	}
 	cutShort := err != nil && x.answered
+	var answer answer
 	if err != nil && !x.answered {
-		x.record.Status = statusOf(err)
+		answer = x.answer(err)
+		x.record.Status = answer.status
 	}
 	x.traceRequest(err)
 	switch {
 	case cutShort:
 		panic(http.ErrAbortHandler) // so that the guest cannot take it for a clean end
 	case err != nil:
-		x.fail(err)
+		x.fail(answer)
 	}
 }
 
@@ -112,11 +121,14 @@ func (x *exchange) guarded(paused error) (err error) {
 
 func (x *exchange) decide() error {
 	x.judgement = x.upstream.Judge(&x.req)
+	if err := x.inspect(); err != nil {
+		return err
+	}
 	if x.record.Actions = x.judgement.Actions; x.judgement.Verdict != firewall.Allow {
 		return refusalOf(x.judgement.Decision)
 	}
 	x.record.Verdict, x.record.Rule = x.judgement.Verdict.String(), ruleOf(x.judgement.Decision)
-	x.stream.request = &x.req
+	x.stream.request, x.stream.proven = &x.req, x.judgement.proven
 	x.proxy.allow(x.stream, x.upstream, x.dial())
 	return context.Cause(x.ctx)
 }
@@ -127,7 +139,7 @@ func (x *exchange) dial() firewall.Dial {
 
 // checkCredentials finds the placeholders to swap, and refuses any other credential. It reads no secret.
 func (x *exchange) checkCredentials() (err error) {
-	x.plan, err = x.upstream.Credentials.Plan(&x.req, x.encrypted, x.body.digest)
+	x.plan, err = x.upstream.Credentials.Plan(&x.req, swap.Setting{Encrypted: x.encrypted, Digest: x.body.digest, Allows: x.upstream.allows})
 	if _, refused := errors.AsType[*refusal](err); err != nil && !refused && !errors.Is(err, errSpool) {
 		return refuse(byCredential, err.Error())
 	}

@@ -66,6 +66,8 @@ type Config struct {
 	Trace func(*trace.Record)
 	// Tripped is called when the tripwire stops a request, before the guest is answered.
 	Tripped func(*swap.Trip)
+	// Warn is told what the user should hear of at once.
+	Warn func(string)
 }
 
 // A Proxy serves one workspace.
@@ -144,6 +146,7 @@ type stream struct {
 	allowed *firewall.Dial
 	// request is nil for a tunnel.
 	request *protocols.Request
+	proven  []protocols.Action
 }
 
 // open registers a stream. Its context ends when it is cut, and done must be called when it is over.
@@ -180,7 +183,7 @@ func (s *stream) review(policy *Policy) {
 	if s.request == nil {
 		d = policy.Firewall.Flow(what.To).Opaque
 	} else {
-		j := policy.Judge(s.request) // the new policy may name other decoders
+		j := policy.judge(s.request, s.proven) // the new policy may name other decoders
 		what.Actions, d = j.views, j.Decision
 	}
 	if d.Verdict == firewall.Allow && what.Addr != (netip.AddrPort{}) {

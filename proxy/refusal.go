@@ -66,19 +66,16 @@ func (r *refusal) Error() string {
 	return fmt.Sprintf("by %s: %s (%s)", r.by, r.Rule.Text, r.Reason)
 }
 
-func statusOf(err error) int {
-	if _, refused := errors.AsType[*refusal](err); refused {
-		return http.StatusForbidden
-	}
-	return http.StatusBadGateway
-}
-
 // describeFault says what went wrong upstream, in words that are fit for the guest. The error itself
 // may hold the host's addresses, or bytes that the server sent.
 func describeFault(err error, to protocols.Endpoint) string {
 	if source, ok := errors.AsType[*swap.SourceError](err); ok {
 		return source.Error()
 	}
+	return fmt.Sprintf("the request to %s was allowed, but %s", to, faultOf(err))
+}
+
+func faultOf(err error) string {
 	what := "the connection failed"
 	_, unverified := errors.AsType[*tls.CertificateVerificationError](err)
 	_, unresolved := errors.AsType[*net.DNSError](err)
@@ -100,46 +97,61 @@ func describeFault(err error, to protocols.Endpoint) string {
 	case errors.Is(err, context.DeadlineExceeded):
 		what = "the connection timed out"
 	}
-	return fmt.Sprintf("the request to %s was allowed, but %s", to, what)
+	return what
 }
 
-// fail answers a request that got no response.
-func (x *exchange) fail(err error) {
-	h := x.w.Header()
+// An answer is verbot's own, to a request that got no response. Its header has been set.
+type answer struct {
+	status int
+	body   []byte
+}
+
+func (x *exchange) answer(err error) answer {
 	if x.judgement.Actions == nil {
 		x.judgement = x.upstream.Judge(&x.req) // for the request's name and the form of the answer
 	}
+	h, why := x.w.Header(), protocols.Refusal{Status: http.StatusBadGateway, Actions: x.judgement.Actions}
 	lines, grpcStatus := []string{"verbot: " + describeFault(err, x.req.To)}, "14" // UNAVAILABLE
 	if r, refused := errors.AsType[*refusal](err); refused {
-		lines, grpcStatus = r.lines(&x.req, x.judgement.Actions), "7" // PERMISSION_DENIED
+		lines, grpcStatus = r.lines(&x.req, why.Actions), "7" // PERMISSION_DENIED
+		why.Status, why.Action = http.StatusForbidden, r.Action
 		h.Set(ruleHeader, text.ASCII(r.by))
 		if x.in.ProtoMajor == 1 && x.in.ProtoMinor == 1 {
 			x.flow.reason.Store(new(text.ASCII(strings.Join(lines, "; "))))
 		}
 	}
-	summary := strings.Join(lines, "; ")
-	body := []byte(strings.Join(lines, "\n") + "\n")
+	why.Message = strings.Join(lines, "; ")
+	a := answer{why.Status, []byte(strings.Join(lines, "\n") + "\n")}
 	h.Set("Content-Type", "text/plain; charset=utf-8")
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Cache-Control", "no-store")
 	switch {
 	case x.judgement.decoder != nil:
-		body = x.judgement.decoder.Refuse(&x.req, statusOf(err), summary, h)
+		a.status, a.body = x.judgement.decoder.Refuse(&x.req, why, h)
 	case isGRPC(x.in.Header):
-		body = nil
+		a.body = nil
 		h.Set("Content-Type", "application/grpc")
 		h.Set("Grpc-Status", grpcStatus)
-		h.Set("Grpc-Message", strings.ReplaceAll(text.ASCII(summary), "%", "%25"))
+		h.Set("Grpc-Message", strings.ReplaceAll(text.ASCII(why.Message), "%", "%25"))
 	case x.in.Header["Npm-Command"] != nil: // npm prints nothing of a body but this field
-		body, _ = json.Marshal(map[string]string{"error": summary})
+		a.body, _ = json.Marshal(map[string]string{"error": why.Message})
 		h.Set("Content-Type", "application/json")
+	}
+	return a
+}
+
+func (x *exchange) fail(a answer) {
+	h, body := x.w.Header(), a.body
+	if a.status == http.StatusOK { // a client reads that only once it has sent all
+		x.flow.reason.Store(nil)
+		x.body.discard()
 	}
 	h.Set("Content-Length", strconv.Itoa(len(body)))
 	unread := !x.body.ended.Load() && body != nil
 	if x.in.ProtoMajor == 1 && !x.body.ended.Load() || x.flow.excess {
 		h.Set("Connection", "close")
 	}
-	x.w.WriteHeader(statusOf(err))
+	x.w.WriteHeader(a.status)
 	_, _ = x.w.Write(body) // a guest that has gone needs no answer
 	if unread {
 		x.drain()

@@ -120,12 +120,21 @@ func (x *exchange) outbound() *http.Request {
 	if strings.Contains(strings.Join(out.Header["Range"], ","), ",") && x.upstream.Credentials.Names(x.req.To) {
 		delete(out.Header, "Range") // several ranges could cut a secret into parts; any server may ignore them
 	}
-	if parent := x.upstream.parent(x.req.To, false); !x.encrypted && parent != nil && parent.Scheme != "socks5" {
-		target.Opaque = "//" + strings.TrimSuffix(target.Host, ":80") + x.req.Path
-		parent.authorize(out.Header)
+	x.upstream.viaParent(out, &x.req)
+	if x.filter != nil {
+		x.filter.Request(out.Header)
+		askForReadable(out.Header)
 	}
 	x.body.attach(out)
 	return out
+}
+
+// viaParent gives a request without TLS the form in which an HTTP proxy takes it, if it goes through one.
+func (u *upstream) viaParent(out *http.Request, r *protocols.Request) {
+	if parent := u.parent(r.To, false); out.URL.Scheme == "http" && parent != nil && parent.Scheme != "socks5" {
+		out.URL.Opaque = "//" + strings.TrimSuffix(out.URL.Host, ":80") + r.Path
+		parent.authorize(out.Header)
+	}
 }
 
 // hopByHop are the headers that belong to one connection (RFC 9110, section 7.6.1).
@@ -147,8 +156,16 @@ func removeHopByHop(h http.Header) {
 // it tries once more, where the whole body is at hand.
 func (x *exchange) send(out *http.Request) (*http.Response, error) {
 	resp, err := x.roundTrip(out)
-	if err != nil || x.plan == nil || !x.plan.Answered(x.ctx, resp) || !x.body.complete {
+	if err != nil || x.plan == nil {
 		return resp, err
+	}
+	again := x.plan.Answered(x.ctx, resp)
+	if note := x.plan.Note(); note != "" {
+		x.record.Message = x.upstream.redact(note)
+		x.proxy.config.Warn(x.record.Message)
+	}
+	if !again || !x.body.complete {
+		return resp, nil
 	}
 	resp.Body.Close()
 	out = x.outbound()

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"verbot/firewall"
+	"verbot/protocols"
 	"verbot/swap"
 )
 
@@ -21,10 +22,13 @@ func (x *exchange) checkPlaceholders() error {
 	if x.in.ContentLength == 0 {
 		return nil
 	}
-	if x.upstream.claims(&x.req).needBody() && !x.upstream.Firewall.Flow(x.req.To).Closed {
-		return x.body.readWhole()
+	need := x.upstream.need(&x.req)
+	if need != protocols.NoBody && x.upstream.Firewall.Flow(x.req.To).Closed {
+		need = protocols.NoBody
 	}
-	if x.upstream.Judge(&x.req).Verdict == firewall.Allow {
+	if need == protocols.WholeBody {
+		return x.body.readWhole()
+	} else if need == protocols.BodyStart || x.upstream.Judge(&x.req).Verdict == firewall.Allow {
 		return x.body.readHead()
 	}
 	// The request will be refused, and its body is only worth a look for the alarm. A client that waits for

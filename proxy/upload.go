@@ -2,8 +2,6 @@ package proxy
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -195,6 +193,7 @@ func (u *upload) attach(out *http.Request) {
 	out.ContentLength, out.Trailer = u.x.in.ContentLength, u.x.in.Trailer
 	switch {
 	case u.spooled != nil:
+		u.sent.Store(u.spooled.Size())
 		out.GetBody = func() (io.ReadCloser, error) {
 			return io.NopCloser(io.NewSectionReader(u.spooled, 0, u.spooled.Size())), nil
 		}
@@ -252,34 +251,16 @@ func (u *upload) Read(p []byte) (int, error) {
 // Close leaves the guest's body to the server that it belongs to.
 func (u *upload) Close() error { return nil }
 
-var errSpool = errors.New("its body could not be stored on the host")
-
-// digest returns the body's SHA-256. A signature needs it before the first byte is sent, so a long body
-// goes to disk for that.
-func (u *upload) digest(needed bool) (string, error) {
-	sum := sha256.New()
-	switch {
-	case u.complete:
-		sum.Write(u.head)
-	case !needed:
-		return "", nil
-	case u.x.in.ContentLength > maxSpool:
-		return "", errTooLongToSign
-	default:
-		u.watchOverride()
-		u.opened.Reader = io.TeeReader(u, sum)
-		spooled, err := spool(&u.opened, -1)
-		if errors.Is(err, errUnreadable) {
-			return "", errTooLongToSign
-		} else if err != nil {
-			return "", fmt.Errorf("%w: %w", errSpool, err)
-		}
-		u.spooled, u.complete = spooled, true
+// discard reads the rest of a body that will not be sent, up to the limit on one that is stored.
+func (u *upload) discard() {
+	if u.ended.Load() {
+		return
+	} else if u.pending != nil {
+		<-u.pending
 	}
-	return hex.EncodeToString(sum.Sum(nil)), nil
+	_, err := io.CopyN(io.Discard, u.x.in.Body, maxSpool)
+	u.ended.Store(errors.Is(err, io.EOF))
 }
-
-var errTooLongToSign = refuse(byLimit, fmt.Sprintf("the body has to be stored to be signed, and is larger than the limit of %d GiB", maxSpool>>30))
 
 func (u *upload) close() {
 	u.release()

@@ -16,6 +16,8 @@ type Kind uint8
 const (
 	Token      Kind = iota // in a header
 	Kubernetes             // as a bearer token, a client certificate or both, where the guest sends its token
+	Git                    // as a token, in the Basic login that the guest's git is given
+	Registry               // as a login to a container registry or its token service, where the guest sends none
 	AWS                    // as a signature, where the guest has signed with its keys
 )
 
@@ -28,6 +30,7 @@ type Credential struct {
 	// Header is the slot that the token goes in. Empty means Authorization.
 	Header string
 	// Attach adds the token to every request, and gives the guest nothing. With a User, it goes as Basic.
+	// User is also that of a git or registry login.
 	Attach bool
 	User   string
 	// Env is the guest's variable for the placeholder.

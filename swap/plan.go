@@ -23,10 +23,21 @@ type Plan struct {
 	to      protocols.Endpoint
 	uses    []use
 	signing *signing
+	login   *login
+	// private says that the connection is fit for a secret.
+	private bool
 	// issuer is the credential to which keys in the answer will belong, if it is STS that is asked.
 	issuer *issued
 	// issues says that an answer without keys can only be one that was not understood.
 	issues bool
+}
+
+// A Setting is what a plan needs to know beyond the request's head.
+type Setting struct {
+	Encrypted bool
+	Digest    Digest
+	// Allows asks the policy about a request that is not sent, to cut down the scope of a registry's token.
+	Allows func(*protocols.Request) bool
 }
 
 // A Digest returns the SHA-256 of a request's body, in hex. Unless it is needed, it may return "" for a body
@@ -35,22 +46,27 @@ type Digest func(needed bool) (string, error)
 
 // Plan finds where a request's credentials go. It returns nil if no credential names the host.
 // An error is the reason to refuse the request, or that of the digest.
-func (s *Set) Plan(r *protocols.Request, encrypted bool, digest Digest) (*Plan, error) {
+func (s *Set) Plan(r *protocols.Request, in Setting) (*Plan, error) {
 	own := s.issuedFor(r.To)
 	if own == nil {
 		return nil, nil
 	}
 	p := &Plan{set: s, to: r.To}
-	if err := p.findSignature(r, own, digest); err != nil {
+	if err := p.findSignature(r, own, in.Digest); err != nil {
 		return nil, err
 	}
+	p.findLogin(r, own, in.Allows)
 	if err := p.findSlots(r, own); err != nil {
 		return nil, err
 	}
+	if p.login == nil && p.uses != nil && protocols.AsksForRegistryToken(r) && slices.ContainsFunc(own, func(c *issued) bool { return c.Kind == Registry }) {
+		return nil, fmt.Errorf("the registry credential of %s is not set, and another would bring back a live token", r.To.Host)
+	}
 	addr, _ := r.To.Addr()
+	p.private = in.Encrypted || addr.IsLoopback()
 	for _, c := range p.credentials() {
 		switch {
-		case !encrypted && !addr.IsLoopback():
+		case !p.private:
 			return nil, fmt.Errorf("credential %s is sent over TLS only; use an https URL", c.Name)
 		case c.Ask:
 			return nil, fmt.Errorf("credential %s needs the user's approval, and this version of verbot cannot ask for it", c.Name)
@@ -85,6 +101,9 @@ func (p *Plan) credentials() []*issued {
 	if p.signing != nil {
 		used = append(used, p.signing.issued)
 	}
+	if p.login != nil && p.login.uses() {
+		used = append(used, p.login.issued)
+	}
 	return used
 }
 
@@ -116,10 +135,13 @@ func (p *Plan) Apply(ctx context.Context, out *http.Request) error {
 	if p.issuer != nil {
 		out.Header.Set("Accept-Encoding", "identity")
 	}
-	if p.signing == nil {
-		return nil
+	switch {
+	case p.signing != nil:
+		return p.signing.sign(ctx, out, p.set.vault)
+	case p.login != nil:
+		return p.login.apply(ctx, out)
 	}
-	return p.signing.sign(ctx, out, p.set.vault)
+	return nil
 }
 
 // Certificate returns the client certificate that an applied plan's connection has to present, or nil.
@@ -139,12 +161,24 @@ func (p *Plan) Answered(ctx context.Context, resp *http.Response) (renewed bool)
 	if s := p.signing; s != nil && s.session == nil && refusesKeys(resp) {
 		renewed = s.renew(ctx, s.sent)
 	}
+	if resp.StatusCode != http.StatusUnauthorized {
+		return renewed
+	}
+	if p.login != nil {
+		renewed = p.login.challenged(ctx, resp, &p.set.vault.registries, p.private && !p.login.Ask)
+	}
 	for _, u := range p.uses {
-		if resp.StatusCode == http.StatusUnauthorized {
-			renewed = u.renew(ctx, u.sent) || renewed
-		}
+		renewed = u.renew(ctx, u.sent) || renewed
 	}
 	return renewed
+}
+
+// Note returns what the user should know of an answer that has been taken note of, or "".
+func (p *Plan) Note() string {
+	if p.login == nil {
+		return ""
+	}
+	return p.login.note
 }
 
 // Scrubber returns a scrubber for the response to an applied plan, or nil if there is no secret to look for.
@@ -152,18 +186,24 @@ func (p *Plan) Answered(ctx context.Context, resp *http.Response) (renewed bool)
 func (p *Plan) Scrubber() *Scrubber {
 	s := p.signing
 	if s == nil || s.signed == nil {
-		return p.set.Scrubber(p.to)
+		scrubber := p.set.Scrubber(p.to)
+		if scrubber != nil && p.login != nil {
+			scrubber.KeepLength() // a blob's is checked against its manifest
+		}
+		return scrubber
 	}
 	secrets := p.set.vault.scrubList().with(s.needles())
 	return &Scrubber{set: p.set, from: p.to, secrets: secrets, keepLength: true} // AWS's clients insist on a length
 }
 
-// Catch takes out of a response what the scrubber cannot know: keys that have just been issued, which become
+// Catch takes out of a response what the scrubber cannot know: keys and tokens that have just been issued, which become
 // placeholders, and the copy of the request that S3 puts in an error, byte by byte.
 func (p *Plan) Catch(resp *http.Response) error {
 	switch {
 	case p.issuer != nil && resp.StatusCode < http.StatusMultipleChoices:
 		return rewrite(resp, p.catchKeys)
+	case p.login != nil && p.login.exchange != nil && resp.StatusCode < http.StatusMultipleChoices:
+		return rewrite(resp, p.catchToken)
 	case p.signing != nil && resp.StatusCode == http.StatusForbidden && resp.Request.Method != http.MethodHead:
 		return rewrite(resp, func(body []byte) ([]byte, error) { return requestBytes().ReplaceAll(body, nil), nil })
 	}

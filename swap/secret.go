@@ -49,6 +49,9 @@ type Value struct {
 	// Secret is a token, or the secret key that goes with KeyID and SessionToken.
 	Secret, KeyID, SessionToken Secret
 	Certificate                 *tls.Certificate
+	// User goes with a registry's password, unless Secret IsRefreshToken.
+	User           string
+	IsRefreshToken bool
 	// Expires is zero if it is not known.
 	Expires time.Time
 }

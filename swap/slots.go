@@ -38,7 +38,7 @@ func (p *Plan) findSlots(r *protocols.Request, own []*issued) error {
 		slot := http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-")) // CGI cannot tell the two apart
 		dropped := slices.Contains(attached, name) || len(attached) > 0 && name == "Authorization"
 		signed := p.signing != nil && (name == "Authorization" || name == "X-Amz-Security-Token")
-		if dropped || signed || !slices.Contains(slots, slot) {
+		if dropped || signed || p.login != nil && name == "Authorization" || !slices.Contains(slots, slot) {
 			continue
 		}
 		for i, value := range values {
@@ -71,12 +71,18 @@ func foreign(own []*issued, to protocols.Endpoint, slot string) error {
 		advice = "it is not set, so send none, or " + c.Source.Advice()
 	case c.Attach:
 		advice = "verbot attaches it, so send none"
+	case c.Kind == Registry:
+		advice = "verbot logs in to the registry, so send no login of your own"
 	case c.Kind == AWS:
 		advice = "sign with its placeholder keys, or with keys that STS has given for them in this run"
 	case c.Env != "":
 		advice += ", $" + c.Env
 	}
-	return fmt.Errorf("%s takes only credential %s, and the %s holds another; %s", to.Host, own[0].Name, slot, advice)
+	names := make([]string, len(own))
+	for i, c := range own {
+		names[i] = c.Name
+	}
+	return fmt.Errorf("%s takes only credential %s, and the %s holds another; %s", to.Host, strings.Join(names, " or "), slot, advice)
 }
 
 func attach(c *issued) use {
@@ -96,7 +102,7 @@ func locate(own []*issued, value string) (use, bool) {
 	user, password, basic := cutBasic(scheme, token)
 	for _, c := range own {
 		switch u := (use{issued: c, scheme: scheme, basic: basic}); {
-		case c.Attach, c.Kind == AWS:
+		case c.Attach, c.Kind == AWS, c.Kind == Registry:
 		case token == c.placeholder:
 			u.basic = false
 			return u, true

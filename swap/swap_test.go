@@ -128,7 +128,7 @@ func TestSlots(t *testing.T) {
 			}
 			name, value := field(c.header)
 			h := http.Header{name: {value}}
-			plan, err := set.Plan(&protocols.Request{To: own, Header: h, Query: c.query}, true, nil)
+			plan, err := set.Plan(&protocols.Request{To: own, Header: h, Query: c.query}, Setting{Encrypted: true})
 			if (err != nil) != (c.want == refused) {
 				t.Fatalf("Plan: %v", err)
 			} else if err != nil {
@@ -150,7 +150,7 @@ func TestSecretsTravelOverTLSOrLoopback(t *testing.T) {
 	c.Hosts = append(c.Hosts, Host{at: protocols.Endpoint{Host: "127.0.0.1", Port: 8080}})
 	set, placeholder := load(c)
 	for to, allowed := range map[protocols.Endpoint]bool{own: false, local: true} {
-		if plan, err := set.Plan(&protocols.Request{To: to, Header: http.Header{"Authorization": {placeholder}}}, false, nil); (plan != nil) != allowed || (err == nil) != allowed {
+		if plan, err := set.Plan(&protocols.Request{To: to, Header: http.Header{"Authorization": {placeholder}}}, Setting{}); (plan != nil) != allowed || (err == nil) != allowed {
 			t.Errorf("%v: %v", to, err)
 		}
 	}
@@ -159,7 +159,7 @@ func TestSecretsTravelOverTLSOrLoopback(t *testing.T) {
 func TestOnlyTheHostsOwnCookiesGoBack(t *testing.T) {
 	set, _ := load(credential(realToken))
 	h := http.Header{"Cookie": {"login=theirs; lb=7"}}
-	plan, _ := set.Plan(&protocols.Request{To: own, Header: h}, true, nil)
+	plan, _ := set.Plan(&protocols.Request{To: own, Header: h}, Setting{Encrypted: true})
 	plan.Answered(t.Context(), &http.Response{Header: http.Header{"Set-Cookie": {"lb=7; Path=/"}}})
 	if err := plan.Apply(t.Context(), &http.Request{Header: h}); err != nil || h.Get("Cookie") != "lb=7" {
 		t.Errorf("got %v, %v", h, err)
@@ -170,7 +170,7 @@ func TestOnlyTheHostsOwnCookiesGoBack(t *testing.T) {
 func sent(t *testing.T, set *Set) (*Plan, string, error) {
 	t.Helper()
 	h := http.Header{"Authorization": {set.all[0].placeholder}}
-	plan, err := set.Plan(&protocols.Request{To: own, Header: h}, true, nil)
+	plan, err := set.Plan(&protocols.Request{To: own, Header: h}, Setting{Encrypted: true})
 	if err == nil {
 		err = plan.Apply(t.Context(), &http.Request{Header: h})
 	}

@@ -25,7 +25,8 @@ type Vault struct {
 	secrets      atomic.Pointer[finder]
 	sessions     []*session // the oldest first
 
-	cookies cookieJar
+	cookies    cookieJar
+	registries registries
 }
 
 // A held is a real secret, and the credential that it belongs to.
@@ -51,6 +52,7 @@ const (
 // It calls failed when a source cannot be read.
 func NewVault(placeholders map[string]string, failed func(*SourceError)) *Vault {
 	v := &Vault{failed: failed, placeholders: map[string]string{}, inUse: map[string]bool{}, cells: map[[2]string]*cell{}}
+	v.registries.basic, v.registries.realms = map[protocols.Endpoint]bool{}, map[realm]protocols.Endpoint{}
 	maps.Copy(v.placeholders, placeholders)
 	return v
 }

@@ -10,15 +10,19 @@ import (
 // Imports run one way, as docs/architecture.md describes.
 func TestImportEdges(t *testing.T) {
 	allowed := map[string][]string{
-		"protocols": {},
-		"firewall":  {"protocols"},
-		"k8s":       {"protocols"},
-		"aws":       {"protocols", "sigv4"},
-		"sigv4":     {},
-		"swap":      {"protocols", "sigv4"},
-		"trace":     {"protocols"},
-		"proxy":     {"protocols", "firewall", "swap", "trace", "internal/text"},
-		"vm":        {"internal/hostpath", "internal/wire"},
+		"protocols":          {},
+		"firewall":           {"protocols"},
+		"k8s":                {"protocols"},
+		"aws":                {"protocols", "sigv4"},
+		"git":                {"protocols"},
+		"containerreg":       {"protocols"},
+		"protocols/forge":    {"protocols"},
+		"protocols/packages": {"protocols"},
+		"sigv4":              {},
+		"swap":               {"protocols", "sigv4"},
+		"trace":              {"protocols"},
+		"proxy":              {"protocols", "firewall", "swap", "trace", "internal/text"},
+		"vm":                 {"internal/hostpath", "internal/wire"},
 	}
 	out, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "verbot/...").Output()
 	if err != nil {

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -25,9 +26,11 @@ var (
 	credentialKinds = map[string]credentialKind{
 		"token":      {swap.Token, []string{"hosts", "from", "env", "header", "user", "shape", "ttl", "ask", "attach", "optional", "lazy"}, (*parser).tokenCredential},
 		"kubeconfig": {swap.Kubernetes, []string{"file", "context", "ttl", "ask", "optional", "lazy"}, (*parser).kubeconfigCredential},
+		"git":        {swap.Git, []string{"hosts", "from", "env", "user", "shape", "ttl", "ask", "optional", "lazy"}, (*parser).gitCredential},
+		"registry":   {swap.Registry, []string{"hosts", "from", "env", "user", "ttl", "ask", "optional", "lazy"}, (*parser).registryCredential},
 		"aws":        {swap.AWS, []string{"profile", "hosts", "ttl", "ask", "optional", "lazy"}, (*parser).awsCredential},
 	}
-	plannedKinds = []string{"git", "postgres", "registry", "mcp", "oauth"}
+	plannedKinds = []string{"postgres", "mcp", "oauth"}
 )
 
 // A draft is a credential whose statement is being read.
@@ -49,9 +52,10 @@ func (p *parser) credential(s statement) *Problem {
 	case !isName(name.text, "-_."):
 		return problem(name.at, "a credential's name has only letters, digits, dots, hyphens and underscores; write %s", credentialForm)
 	case slices.Contains(plannedKinds, kindName):
-		return problem(s.words[2].at, "this version of verbot has no %s credentials; there are: aws, kubeconfig, token", kindName)
+		return problem(s.words[2].at, "this version of verbot has no %s credentials", kindName)
 	case !known:
-		return problem(s.words[2].at, "the kind of credential is missing or unknown; write %s, or use the kind aws or kubeconfig", credentialForm)
+		return problem(s.words[2].at, "the kind of credential is missing or unknown; write %s, or name another kind: %s", credentialForm,
+			strings.Join(slices.Sorted(maps.Keys(credentialKinds)), ", "))
 	}
 	c := &draft{Credential: swap.Credential{Name: name.text, Kind: kind.kind}}
 	shown, given := []string{"credential", c.Name, kindName}, []string{}
@@ -176,28 +180,38 @@ func (p *parser) parseSource(c *swap.Credential, s statement, value word) *Probl
 }
 
 func (p *parser) tokenCredential(c *draft, at position) *Problem {
+	switch err := p.checkToken(c, at); {
+	case err != nil:
+		return err
+	case c.Attach && c.Env != "":
+		return problem(at, "with attach the guest gets nothing, so env= has no meaning; drop one of them")
+	case c.User != "" && !c.Attach:
+		return problem(at, "user= goes with attach; otherwise the client sends its own user name")
+	case !c.Attach && !p.defaultEnv(c, at):
+		p.warn(problem(at, "the guest cannot use credential %s; add env=NAME or attach", c.Name))
+	}
+	return nil
+}
+
+// checkToken checks what every credential needs that is one secret from one source.
+func (p *parser) checkToken(c *draft, at position) *Problem {
 	switch {
 	case c.Hosts == nil:
 		return problem(at, "credential %s needs hosts=, the hosts that it may be sent to", c.Name)
 	case c.Source == nil:
 		return problem(at, "credential %s needs from=, where its secret is read", c.Name)
-	case c.Attach && c.Env != "":
-		return problem(at, "with attach the guest gets nothing, so env= has no meaning; drop one of them")
-	case c.User != "" && !c.Attach:
-		return problem(at, "user= goes with attach; otherwise the client sends its own user name")
-	}
-	if c.Env != "" {
+	case c.Env != "":
 		return p.once("env="+c.Env, at)
 	}
-	variable, fromEnv := c.Source.(source.Env)
-	switch {
-	case c.Attach:
-	case fromEnv && p.once("env="+string(variable), at) == nil:
-		c.Env = string(variable)
-	default:
-		p.warn(problem(at, "the guest cannot use credential %s; add env=NAME or attach", c.Name))
-	}
 	return nil
+}
+
+// defaultEnv gives the placeholder the variable that the secret is read from, and reports whether it has one.
+func (p *parser) defaultEnv(c *draft, at position) bool {
+	if variable, fromEnv := c.Source.(source.Env); c.Env == "" && fromEnv && p.once("env="+string(variable), at) == nil {
+		c.Env = string(variable)
+	}
+	return c.Env != ""
 }
 
 func isName(s, punctuation string) bool {

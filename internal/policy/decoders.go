@@ -4,8 +4,12 @@ import (
 	"slices"
 
 	"verbot/aws"
+	"verbot/containerreg"
+	"verbot/git"
 	"verbot/k8s"
 	"verbot/protocols"
+	"verbot/protocols/forge"
+	"verbot/protocols/packages"
 	"verbot/swap"
 )
 
@@ -15,11 +19,23 @@ func (p *Policy) Decoders() map[string]protocols.Decoder {
 	for _, c := range p.Clusters() {
 		prefixes[c.At.Canonical()] = append(prefixes[c.At.Canonical()], c.Server.Path)
 	}
+	// names reports whether a credential of one of some kinds names an endpoint.
+	names := func(to protocols.Endpoint, kinds ...swap.Kind) bool {
+		return slices.ContainsFunc(p.Credentials, func(c swap.Credential) bool { return slices.Contains(kinds, c.Kind) && c.IsFor(to) })
+	}
+	registries := &packages.Decoder{Roots: p.registryRoots, MinAge: p.packageAge}
+	if p.packageCheck != nil {
+		registries.Check = p.packageCheck.Check
+	}
 	return map[string]protocols.Decoder{
 		k8s.Protocol: k8s.Decoder{Prefixes: prefixes},
-		aws.Protocol: aws.Decoder{SwapsKeys: func(to protocols.Endpoint) bool {
-			return slices.ContainsFunc(p.Credentials, func(c swap.Credential) bool { return c.Kind == swap.AWS && c.IsFor(to) })
+		aws.Protocol: aws.Decoder{SwapsKeys: func(to protocols.Endpoint) bool { return names(to, swap.AWS) }},
+		containerreg.Protocol: containerreg.Decoder{LeaksTokens: func(to protocols.Endpoint) bool {
+			return names(to, swap.Token, swap.Git) && !names(to, swap.Registry)
 		}},
+		git.Protocol:      git.Decoder{},
+		forge.Protocol:    forge.Decoder{},
+		packages.Protocol: registries,
 	}
 }
 

@@ -117,8 +117,9 @@ func (l Loader) load() (*Policy, error) {
 func (l Loader) pass(foreseen []swap.Credential) *parser {
 	p := &parser{Loader: l, foreseen: foreseen, named: map[string]position{}, verbs: map[[2]string]firewall.Pattern{}, policy: &Policy{
 		Routes: map[protocols.Endpoint]protocols.Endpoint{}, GuestFiles: map[string]string{}, stamps: map[string]stamp{},
-		host:     &hostcmd.Runner{Avoid: []string{l.Project, hostpath.Real(l.Dirs.Workspaces())}},
-		Settings: Settings{AskTimeout: 2 * time.Minute, TraceSize: 128 << 20, modelHosts: presetModelHosts()},
+		registryRoots: map[protocols.Endpoint][]string{},
+		host:          &hostcmd.Runner{Avoid: []string{l.Project, hostpath.Real(l.Dirs.Workspaces())}},
+		Settings:      Settings{AskTimeout: 2 * time.Minute, TraceSize: 128 << 20, modelHosts: presetModelHosts()},
 	}}
 	path := l.Path
 	if path == "" {
@@ -133,6 +134,7 @@ func (l Loader) pass(foreseen []swap.Credential) *parser {
 	table := p.table(firewall.Rule{Source: "default", Text: "default deny"})
 	p.crossCheck(firewall.New(table, nil))
 	p.policy.Firewall = firewall.New(table, p.readBase())
+	p.policy.findCheckKey()
 	p.policy.Hash = p.policy.hash()
 	return p
 }

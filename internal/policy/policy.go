@@ -13,6 +13,7 @@ import (
 
 	"verbot/firewall"
 	"verbot/internal/hostcmd"
+	"verbot/internal/reputation"
 	"verbot/internal/text"
 	"verbot/protocols"
 	"verbot/swap"
@@ -45,6 +46,8 @@ type Policy struct {
 	stamps map[string]stamp
 	host   *hostcmd.Runner
 	lines  []line
+	// registryRoots are the paths of the registries that presets have found.
+	registryRoots map[protocols.Endpoint][]string
 }
 
 // A Share is a host path that the guest sees.
@@ -65,6 +68,8 @@ type Settings struct {
 	TripwireRefuses bool
 	AskTimeout      time.Duration
 	modelHosts      []firewall.Rule
+	packageAge      time.Duration
+	packageCheck    *reputation.Checker
 }
 
 // IsModel reports whether an endpoint is a host of the models preset or of set model-host.

@@ -19,7 +19,7 @@ import (
 )
 
 // A preset is a policy file in which {mode} is the mode given, and a line with {host} is repeated for each
-// of the user's registries, with {path} its path. A line that starts with [public] applies if the user's tool
+// of the user's registries. A line that starts with [public] applies if the user's tool
 // reads the registry that it ships with, and one that starts with a [MODE] under that mode. A line with
 // {credential} is repeated for each host of the policy's credentials for the preset's protocol.
 //
@@ -92,6 +92,12 @@ func (p *parser) registries(s statement, name string) registry.Settings {
 	if err != nil && (s.preset == "" || !errors.Is(err, registry.ErrNoTool)) {
 		p.warn(problem(s.at(), "the %s preset allows nothing, since its registry is not known: %v", name, err))
 	}
+	for _, address := range settings.URLs {
+		if to, ok := endpointOf(address); ok {
+			u, _ := url.Parse(address) // it has just been parsed
+			p.policy.registryRoots[to.Canonical()] = append(p.policy.registryRoots[to.Canonical()], u.EscapedPath())
+		}
+	}
 	if !p.inBase {
 		p.policy.GuestEnv = append(p.policy.GuestEnv, settings.Env...)
 		maps.Copy(p.policy.GuestFiles, settings.Files)
@@ -151,17 +157,9 @@ func expand(template, mode string, settings registry.Settings, credentialHosts [
 		return []string{template}
 	}
 	for _, address := range settings.URLs {
-		u, err := url.Parse(address)
-		if err != nil {
-			continue
+		if to, ok := endpointOf(address); ok {
+			lines = append(lines, strings.ReplaceAll(template, "{host}", exactly(to)))
 		}
-		port := map[string]uint16{"http": 80, "https": 443}[u.Scheme]
-		to, err := protocols.ParseEndpoint(u.Host, port)
-		if err != nil {
-			continue
-		}
-		path := strings.ReplaceAll(strings.TrimRight(u.EscapedPath(), "/"), "*", "%2A")
-		lines = append(lines, strings.NewReplacer("{host}", exactly(to), "{path}", path).Replace(template))
 	}
 	return lines
 }

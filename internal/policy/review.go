@@ -9,6 +9,7 @@ import (
 	"verbot/internal/source"
 	"verbot/k8s"
 	"verbot/protocols"
+	"verbot/protocols/packages"
 	"verbot/swap"
 )
 
@@ -43,7 +44,7 @@ func (p *parser) crossCheck(f *firewall.Firewall) {
 	for i, r := range p.rules {
 		at := p.origins[i].at
 		if r.Verdict != firewall.Allow && slices.Equal(r.Effects, []protocols.Effect{protocols.Write}) && len(r.Verbs) == 0 {
-			p.warn(problem(at, "write does not cover DELETE, which is destructive; list write,destructive to cover both"))
+			p.warn(problem(at, "write does not cover DELETE, or anything else that is destructive; list write,destructive to cover both"))
 		}
 		if r.Protocol == firewall.TCP && r.Verdict == firewall.Allow {
 			p.checkUninspected(f, &r, at)
@@ -62,6 +63,11 @@ func (p *parser) crossCheck(f *firewall.Firewall) {
 			if r.Ports != nil && r.Ports.Has(port) {
 				p.fail(problem(at, "port %d cannot be both the host's, by this rule, and the guest's, by publish", port))
 			}
+		}
+	}
+	for _, key := range []string{"set package-age", "set package-check"} {
+		if at, set := p.named[key]; set && !slices.ContainsFunc(p.rules, func(r firewall.Rule) bool { return r.Protocol == packages.Protocol }) {
+			p.warn(problem(at, "this checks nothing, since no rule names the packages protocol; use a preset such as npm, or write allow packages HOST read-only"))
 		}
 	}
 	for i, c := range p.policy.Credentials {

@@ -1,13 +1,12 @@
 package policy
 
 import (
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
 
-	"verbot/aws"
 	"verbot/firewall"
-	"verbot/k8s"
 	"verbot/protocols"
 )
 
@@ -16,9 +15,9 @@ var (
 	modes    = []string{string(firewall.ReadOnly), string(firewall.BlockDestructive), string(firewall.AskBeforeWrite)}
 	effects  = []string{"read", "write", "destructive", "secret", "unknown"}
 
-	ruleProtocols = []string{firewall.Any, firewall.TCP, "udp", protocols.WebProtocol, k8s.Protocol, aws.Protocol}
+	ruleProtocols = append([]string{firewall.Any, firewall.TCP, "udp", protocols.WebProtocol}, slices.Sorted(maps.Keys(decoders))...)
 	// plannedProtocols are part of the language, and have no decoder.
-	plannedProtocols = []string{"git", "postgres", "oci", "packages", "forge", "mcp", "model"}
+	plannedProtocols = []string{"postgres", "mcp", "model"}
 	reserved         = slices.Concat(ruleProtocols, plannedProtocols, modes, effects, []string{"allow", "deny", "ask", "default", "methods", "on"})
 )
 

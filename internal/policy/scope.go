@@ -1,14 +1,17 @@
 package policy
 
 import (
+	"cmp"
 	"net/url"
 	"slices"
 	"strings"
 
 	"verbot/aws"
 	"verbot/firewall"
+	"verbot/git"
 	"verbot/k8s"
 	"verbot/protocols"
+	"verbot/protocols/forge"
 )
 
 // parseScope reads [[methods] LIST] [on PATTERN].
@@ -105,9 +108,21 @@ func isSingular(rest string) bool {
 // checkResource refuses a pattern that no resource of a decoder's could match, since a deny would then guard nothing.
 func checkResource(protocol string, w word) *Problem {
 	first, rest, more := strings.Cut(w.text, "/")
+	repository, ref, hasRef := strings.Cut(w.text, ":")
+	onRefs := protocol == git.Protocol || protocol == forge.Protocol
 	switch isRegion := strings.Contains(first, "*") || strings.Contains(first, "-") && strings.ContainsAny(first, "0123456789") || first == "auto"; {
 	case w.text == "/**", w.text == "":
 		return problem(w.at, "a resource of %s does not start with a slash; write ** for all of them", protocol)
+	case protocol != k8s.Protocol && protocol != aws.Protocol && (first == "" || strings.HasSuffix(first, ":") && strings.HasPrefix(rest, "/")):
+		return problem(w.at, "a resource of %s is a name such as acme/app, with no host or slash before it", protocol)
+	case onRefs && hasRef && !strings.HasPrefix(ref, "refs/") && !strings.HasPrefix(ref, "**") && !strings.HasPrefix(ref, "*/"):
+		return problem(w.at, "a ref has its full name; write %s:refs/heads/%s", repository, cmp.Or(strings.TrimPrefix(ref, "*"), "**"))
+	case onRefs && strings.HasPrefix(w.text, "refs/"):
+		return problem(w.at, "a ref follows its repository; write **:%s", w.text)
+	case onRefs && strings.HasSuffix(repository, ".git"):
+		return problem(w.at, `a repository's name has no ".git" here`)
+	case onRefs && hasRef && repository == "*":
+		return problem(w.at, `"*" does not cross the slash in OWNER/REPO; write **:%s`, ref)
 	case protocol == k8s.Protocol && !more && !strings.Contains(first, "**"):
 		return problem(w.at, "a resource is NAMESPACE/RESOURCE[/NAME], so this could never match; write %s/** for a namespace, or */%[1]s/** for a resource", first)
 	case protocol == k8s.Protocol && first == "namespaces" && !w.quoted:

@@ -17,25 +17,36 @@ import (
 // A setting reads one value, and returns it as it will apply.
 type setting struct {
 	form  string
-	many  bool // it takes several values, and may be repeated
+	count count
 	parse func(p *parser, s statement, value word) (string, *Problem)
 }
 
+// A count is how many values a setting takes.
+type count uint8
+
+const (
+	one         count = iota
+	many              // and it may be repeated
+	withOptions       // one, and then KEY=VALUE words
+)
+
 var settings = map[string]setting{
-	"upstream-ca":  {"FILE", true, (*parser).setUpstreamCA},
-	"env":          {"NAME...", true, (*parser).setEnv},
-	"model-host":   {"HOST...", true, (*parser).setModelHost},
-	"parent-proxy": {"URL", false, (*parser).setParentProxy},
-	"trace":        {"off|activity|full", false, (*parser).setTrace},
-	"trace-size":   {"128MiB", false, (*parser).setTraceSize},
-	"tripwire":     {"pause|refuse", false, (*parser).setTripwire},
-	"ask-timeout":  {"2m", false, (*parser).setAskTimeout},
-	"injection":    {"off", false, only("off", "has no injection detector")},
-	"isolation":    {"namespaces", false, only("namespaces", "has no virtual machines")},
+	"upstream-ca":   {"FILE", many, (*parser).setUpstreamCA},
+	"env":           {"NAME...", many, (*parser).setEnv},
+	"model-host":    {"HOST...", many, (*parser).setModelHost},
+	"parent-proxy":  {"URL", one, (*parser).setParentProxy},
+	"trace":         {"off|activity|full", one, (*parser).setTrace},
+	"trace-size":    {"128MiB", one, (*parser).setTraceSize},
+	"tripwire":      {"pause|refuse", one, (*parser).setTripwire},
+	"ask-timeout":   {"2m", one, (*parser).setAskTimeout},
+	"package-age":   {"3d", one, (*parser).setPackageAge},
+	"package-check": {"osv|socket", withOptions, (*parser).setPackageCheck},
+	"injection":     {"off", one, only("off", "has no injection detector")},
+	"isolation":     {"namespaces", one, only("namespaces", "has no virtual machines")},
 }
 
 // plannedSettings are part of the language. Accepting one without its feature would promise a guard that is not there.
-var plannedSettings = []string{"injection-model", "package-age", "package-check", "cpus", "memory", "accel", "image-packages"}
+var plannedSettings = []string{"injection-model", "cpus", "memory", "accel", "image-packages"}
 
 func (p *parser) set(s statement) *Problem {
 	if err := s.needs(1, len(s.words), "set KEY VALUE"); err != nil {
@@ -51,8 +62,10 @@ func (p *parser) set(s statement) *Problem {
 		return problem(s.words[1].at, "write set KEY VALUE, with a known key%s", expected(key, slices.Sorted(maps.Keys(settings))...))
 	}
 	most := len(s.words)
-	if !def.many {
+	if def.count == one {
 		most = 2
+	}
+	if def.count != many {
 		if err := p.once("set "+key, s.at()); err != nil {
 			return err
 		}
@@ -63,7 +76,7 @@ func (p *parser) set(s statement) *Problem {
 	shown := []string{"set", key}
 	for _, w := range s.words[2:] {
 		values := []word{w}
-		if def.many && !w.quoted && !strings.Contains(w.text, ":") {
+		if def.count == many && !w.quoted && !strings.Contains(w.text, ":") {
 			values = w.items()
 		}
 		for _, value := range values {

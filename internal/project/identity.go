@@ -58,8 +58,12 @@ func (p Project) GitSettings(host hostcmd.Runner, userHome string) GitSettings {
 	return s
 }
 
-// GitConfig is the guest's system-wide git settings file.
-const GitConfig = "/etc/gitconfig"
+const (
+	// GitConfig is the guest's system-wide git settings file.
+	GitConfig = "/etc/gitconfig"
+	// GitLogins is the file in the guest's home that it includes, for the policy's git credentials.
+	GitLogins = ".verbot/gitconfig"
+)
 
 // Files returns what the guest needs to work in the project: git's settings, and what stand-ins show.
 func (s *Survey) Files(user GitSettings) []vm.File {
@@ -72,18 +76,19 @@ func (s *Survey) Files(user GitSettings) []vm.File {
 			standIns += "/" + literal(name) + "\n"
 		}
 	}
-	system := append([][2]string{{"core.excludesFile", ignores}}, user.values...)
+	system := append([][2]string{{"core.excludesFile", ignores}, {"include.path", "~/" + GitLogins}}, user.values...)
 	if dir := s.project.GitDir; dir != "" {
 		system = append(system, [2]string{"includeIf.gitdir:" + literal(dir) + ".path", projectConfig})
 	}
 	// Tracking a branch writes to .git/config, which is read-only, so branches do without and push by name.
 	project := [][2]string{{"core.excludesFile", projectIgnores}, {"branch.autoSetupMerge", "false"}, {"push.default", "current"}}
 	return append(slices.Collect(maps.Values(blanks)),
-		vm.File{Path: GitConfig, Content: formatConfig(system)}, vm.File{Path: ignores, Content: []byte(user.ignores)},
-		vm.File{Path: projectConfig, Content: formatConfig(project)}, vm.File{Path: projectIgnores, Content: []byte(user.ignores + standIns)})
+		vm.File{Path: GitConfig, Content: FormatConfig(system)}, vm.File{Path: ignores, Content: []byte(user.ignores)},
+		vm.File{Path: projectConfig, Content: FormatConfig(project)}, vm.File{Path: projectIgnores, Content: []byte(user.ignores + standIns)})
 }
 
-func formatConfig(values [][2]string) []byte {
+// FormatConfig writes git settings, each a key and its value.
+func FormatConfig(values [][2]string) []byte {
 	var out []byte
 	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace
 	for _, kv := range values {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 )
@@ -21,11 +22,12 @@ func Program(t testing.TB, name string) string {
 	return path
 }
 
-// Corpus returns the path of a part of the corpora, for a test that runs in a top-level package. They are no
-// part of the repository, and a test is skipped where they are absent.
+// Corpus returns the path of a part of the corpora. They lie beside the repository, and a test is skipped where
+// they are absent.
 func Corpus(t testing.TB, name string) string {
 	t.Helper()
-	path := filepath.Join("../../shared/corpora", name)
+	_, self, _, _ := runtime.Caller(0)
+	path := filepath.Join(self, "../../../../shared/corpora", name)
 	if _, err := os.Stat(path); err != nil {
 		t.Skipf("the corpus %s is absent", name)
 	}

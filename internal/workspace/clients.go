@@ -5,27 +5,44 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"verbot/internal/awsprofile"
 	"verbot/internal/kubeconfig"
+	"verbot/swap"
 )
 
 // A clientSetting is a file of placeholders, in the form that one family of clients reads.
 type clientSetting struct {
-	// path is in a guest's home, and suffix follows the name of a bare proxy's env file. variable names either.
-	path, suffix, variable string
-	content                []byte
-	env                    []string
+	// path is in a guest's home, and suffix follows the name of a bare proxy's env file. variable names either,
+	// and folderVariable its folder.
+	path, suffix, variable, folderVariable string
+	content                                []byte
+	env                                    []string
 	// stale empties the variables of the user's own shell that would get in the way.
 	stale []string
+}
+
+// variables returns the variables that go with the file, once it is at a path.
+func (c clientSetting) variables(path string) []string {
+	env := slices.Clone(c.env)
+	if c.variable != "" {
+		env = append(env, c.variable+"="+path)
+	}
+	if c.folderVariable != "" {
+		env = append(env, c.folderVariable+"="+filepath.Dir(path))
+	}
+	return env
 }
 
 // clientSettings returns the files for the current policy's credentials. proxyURL is empty for a guest.
 func (h *host) clientSettings(proxyURL string) (settings []clientSetting) {
 	var (
-		contexts []*kubeconfig.Context
-		tokens   []string
-		profiles []awsprofile.Guest
+		contexts    []*kubeconfig.Context
+		tokens      []string
+		profiles    []awsprofile.Guest
+		gitLogins   [][2]string
+		hasRegistry bool
 	)
 	p := h.current.Load()
 	for _, c := range p.Credentials {
@@ -34,7 +51,17 @@ func (h *host) clientSettings(proxyURL string) (settings []clientSetting) {
 			contexts, tokens = append(contexts, context), append(tokens, token)
 		} else if profile, ok := c.Source.(*awsprofile.Profile); ok && token != "" {
 			profiles = append(profiles, awsprofile.Guest{Profile: profile, Credential: c.Name, KeyID: token, SecretKey: secretKey})
+		} else if c.Kind == swap.Git && token != "" {
+			gitLogins = append(gitLogins, gitLogin(c, token)...)
 		}
+		hasRegistry = hasRegistry || c.Kind == swap.Registry
+	}
+	bare := proxyURL != ""
+	if gitLogins != nil || !bare { // which also clears those of an earlier policy
+		settings = append(settings, gitSetting(gitLogins, bare))
+	}
+	if hasRegistry && bare { // verbot logs in, and would refuse the user's own login
+		settings = append(settings, clientSetting{suffix: ".docker/config.json", variable: "REGISTRY_AUTH_FILE", folderVariable: "DOCKER_CONFIG", content: []byte(`{"auths":{}}`)})
 	}
 	if contexts != nil {
 		content := kubeconfig.ForGuest(contexts, tokens, trustStore{h.ca.Certificate()}.pem(), proxyURL)
@@ -46,7 +73,7 @@ func (h *host) clientSettings(proxyURL string) (settings []clientSetting) {
 		if env == nil {
 			stale = append(stale, "AWS_ACCESS_KEY_ID=", "AWS_SECRET_ACCESS_KEY=")
 		}
-		settings = append(settings, clientSetting{".aws/credentials", ".aws", "AWS_SHARED_CREDENTIALS_FILE", content, env, stale})
+		settings = append(settings, clientSetting{path: ".aws/credentials", suffix: ".aws", variable: "AWS_SHARED_CREDENTIALS_FILE", content: content, env: env, stale: stale})
 	}
 	return settings
 }

@@ -44,7 +44,7 @@ func (h *host) guestEnv(userEnv []string, dir string) []string {
 	pass(p.PassEnv)
 	set(env, p.credentials.Env()...)
 	for _, c := range h.clientSettings("") {
-		set(env, append(c.env, c.variable+"="+filepath.Join(h.UserHome, c.path))...)
+		set(env, c.variables(filepath.Join(h.UserHome, c.path))...)
 	}
 
 	var entries []string

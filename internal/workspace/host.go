@@ -90,7 +90,7 @@ func (h *host) start() error {
 	}
 	forProxy, err := h.apply(p)
 	if err == nil {
-		h.proxy = proxy.New(proxy.Config{CA: h.ca, Trace: h.record, Tripped: h.tripped}, forProxy)
+		h.proxy = proxy.New(proxy.Config{CA: h.ca, Trace: h.record, Tripped: h.tripped, Warn: func(s string) { h.say("warning: %s", s) }}, forProxy)
 	}
 	return err
 }

@@ -108,7 +108,7 @@ func (b *bareProxy) writeEnv() error {
 		if err := home.WriteFile(prefix+c.suffix, c.content); err != nil {
 			return err
 		}
-		env = slices.Concat(env, c.stale, c.env, []string{c.variable + "=" + prefix + c.suffix})
+		env = slices.Concat(env, c.stale, c.variables(prefix+c.suffix))
 	}
 	var exports strings.Builder
 	for _, entry := range slices.Concat(env, trustEnv(prefix+".ca.pem", prefix+".bundle.pem"), b.current.Load().credentials.Env()) {
@@ -128,7 +128,7 @@ func (b *bareProxy) writeEnv() error {
 func (b *bareProxy) tell(r report) { fmt.Fprintln(b.stderr, r.Text) }
 
 func (b *bareProxy) reloaded(old, next *applied) error {
-	if slices.Equal(old.credentials.Env(), next.credentials.Env()) && b.clientSettings("") == nil {
+	if slices.Equal(old.credentials.Env(), next.credentials.Env()) && b.clientSettings(b.address.String()) == nil {
 		return nil
 	}
 	return b.writeEnv()

@@ -1,0 +1,90 @@
+package policy
+
+import (
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"verbot/internal/reputation"
+	"verbot/internal/source"
+	"verbot/swap"
+)
+
+func (p *parser) setPackageAge(_ statement, value word) (string, *Problem) {
+	text := strings.ToLower(value.text)
+	age, err := time.ParseDuration(text)
+	for unit, length := range map[string]time.Duration{"d": 24 * time.Hour, "w": 7 * 24 * time.Hour} {
+		if n, bad := strconv.ParseFloat(strings.TrimSuffix(text, unit), 64); bad == nil && strings.HasSuffix(text, unit) && n < 10_000 {
+			age, err = time.Duration(n*float64(length)), nil
+		}
+	}
+	if p.policy.packageAge = age; text != "off" && (err != nil || age < 0) {
+		return "", problem(value.at, "%q is not an age such as 3d or 12h", value.text)
+	}
+	return text, nil
+}
+
+// setPackageCheck reads the service's name, and then each option.
+func (p *parser) setPackageCheck(s statement, value word) (string, *Problem) {
+	if value.at == s.words[2].at {
+		service, err := oneOf(value, "osv", "socket", "off")
+		if err == nil && service != "off" {
+			p.policy.packageCheck = &reputation.Checker{Service: service, URL: reputation.URLs[service], Client: sync.OnceValue(p.policy.ownClient)}
+		}
+		return service, err
+	}
+	key, text, _ := strings.Cut(value.text, "=")
+	checker, option := p.policy.packageCheck, word{text, value.quoted, value.at}
+	switch key = strings.ToLower(key); {
+	case checker == nil:
+	case key == "when-down":
+		choice, err := oneOf(option, "refuse", "allow")
+		checker.AllowWhenDown = choice == "allow"
+		return key + "=" + choice, err
+	case key == "key":
+		var holder swap.Credential
+		if err := p.parseSource(&holder, s, option); err != nil {
+			return "", err
+		}
+		checker.Key = holder.Source
+		return key + "=" + holder.Source.String(), nil
+	case key == "url":
+		u, err := url.Parse(text)
+		to, valid := endpointOf(text)
+		if addr, _ := to.Addr(); err != nil || !valid || u.Scheme != "https" && !addr.IsLoopback() {
+			return "", problem(value.at, "url= takes an https URL with no login in it")
+		}
+		checker.URL = strings.TrimRight(text, "/")
+		return key + "=" + checker.URL, nil
+	}
+	return "", problem(value.at, "write set package-check osv|socket [when-down=allow] [key=env:NAME] [url=URL]")
+}
+
+// socketKeys are the variables from which Socket's own tools take their key.
+var socketKeys = []string{"SOCKET_SECURITY_API_KEY", "SOCKET_SECURITY_API_TOKEN", "SOCKET_CLI_API_TOKEN", "SOCKET_API_KEY", "SOCKET_API_TOKEN"}
+
+// findCheckKey gives the reputation service the key of a credential for its host, or else Socket its usual variable.
+func (p *Policy) findCheckKey() {
+	checker := p.packageCheck
+	if checker == nil || checker.Key != nil {
+		return
+	}
+	to, _ := endpointOf(checker.URL)
+	if i := slices.IndexFunc(p.Credentials, func(c swap.Credential) bool { return c.Kind == swap.Token && c.IsFor(to) }); i >= 0 {
+		checker.Key = p.Credentials[i].Source
+	} else if checker.Service == "socket" {
+		checker.Key = source.Env(socketKeys[max(slices.IndexFunc(socketKeys, func(name string) bool { return os.Getenv(name) != "" }), 0)])
+	}
+}
+
+// ownClient is for verbot's own questions. It follows no redirect, which could take a key elsewhere.
+func (p *Policy) ownClient() *http.Client {
+	transport := &http.Transport{ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute}
+	p.adjustTransport(transport)
+	return &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+}

@@ -1,0 +1,142 @@
+package proxy
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+
+	"verbot/firewall"
+	"verbot/protocols"
+	"verbot/swap"
+)
+
+// maxFiltered is the limit on a response that a filter changes. The lists of npm's busiest packages pass 50 MiB.
+const maxFiltered = 128 << 20
+
+// means are what an exchange lends a decoder.
+type means struct {
+	*exchange
+	// allowed are the actions under which the request's own host may be asked.
+	allowed []protocols.Action
+}
+
+func (m *means) Allows(actions []protocols.Action) bool {
+	j := m.upstream.judge(&m.req, actions)
+	if j.Verdict == firewall.Allow {
+		m.allowed = j.views
+	}
+	return j.Verdict == firewall.Allow
+}
+
+func (m *means) Body() (*io.SectionReader, error) { return m.body.unpacked() }
+
+func (p *Policy) allows(r *protocols.Request) bool { return p.Judge(r).Verdict == firewall.Allow }
+
+// Ask takes a question through the part of the pipeline that follows the verdict. Its answer goes to no guest.
+func (m *means) Ask(ctx context.Context, question *protocols.Request) (*http.Response, error) {
+	q, scheme, views := *question, "https", m.allowed
+	if q.Header = q.Header.Clone(); q.To == m.req.To {
+		q.Host, scheme = m.req.Host, m.scheme()
+		for _, name := range []string{"Authorization", "User-Agent"} {
+			if values := m.req.Header[name]; values != nil {
+				q.Header[name] = slices.Clone(values)
+			}
+		}
+	} else if j := m.upstream.Judge(&q); j.Verdict == firewall.Allow {
+		views = j.views
+	} else {
+		views = nil
+	}
+	if views == nil {
+		return nil, fmt.Errorf("the policy does not let verbot ask %s", q.To.Host)
+	}
+	out, err := http.NewRequestWithContext(context.WithValue(ctx, dialKey{}, firewall.Dial{To: q.To, Actions: views}), q.Method, "", bytes.NewReader(q.Body))
+	if err != nil {
+		return nil, err
+	}
+	out.URL, out.Header = &url.URL{Scheme: scheme, Host: q.To.String(), Opaque: q.Path, RawQuery: q.Query}, q.Header
+	out.Host = cmp.Or(q.Host, q.To.Host)
+	m.upstream.viaParent(out, &q)
+	plan, err := m.upstream.Credentials.Plan(&q, swap.Setting{Encrypted: scheme == "https", Digest: func(bool) (string, error) { return "", nil }})
+	if plan != nil {
+		err = plan.Apply(ctx, out)
+	}
+	if err = cmp.Or(err, m.proxy.gate(ctx)); err != nil {
+		return nil, err
+	}
+	resp, err := m.upstream.pool(negotiated, firewall.Dial{Actions: views}, nil).RoundTrip(out)
+	if err != nil {
+		return nil, errors.New(faultOf(err)) // which a decoder may show to the guest
+	}
+	return resp, nil
+}
+
+// inspect lets a decoder prove something milder, where the policy refuses what it has assumed.
+func (x *exchange) inspect() error {
+	j := x.judgement
+	inspector, can := j.decoder.(protocols.Inspector)
+	if !can || j.Verdict == firewall.Allow || !slices.ContainsFunc(j.Actions, func(a protocols.Action) bool { return a.Assumed }) {
+		return nil
+	}
+	proven, err := inspector.Inspect(x.ctx, &x.req, &means{exchange: x})
+	if proven != nil {
+		x.judgement = x.upstream.judge(&x.req, proven)
+	}
+	return err
+}
+
+// screen lets the decoders check what an allowed request would fetch.
+func (x *exchange) screen() (err error) {
+	for i, a := range x.judgement.Actions {
+		screener, can := x.upstream.Decoders[a.Protocol].(protocols.Screener)
+		if can && (i == 0 || x.judgement.Actions[i-1].Protocol != a.Protocol) && err == nil && x.filter == nil {
+			x.filter, err = screener.Screen(x.ctx, &x.req, &means{x, x.judgement.views})
+		}
+	}
+	return objected(err)
+}
+
+func objected(err error) error {
+	if objection, ok := errors.AsType[*protocols.Objection](err); ok {
+		return refuse(objection.By, objection.Reason)
+	}
+	return err
+}
+
+// applyFilter gives a response to the decoder's filter, unpacked and scrubbed.
+func (x *exchange) applyFilter(resp *http.Response) error {
+	if x.filter == nil || resp.StatusCode != http.StatusOK {
+		return nil
+	}
+	change := x.filter.Response(resp.Header)
+	if change == nil {
+		return nil
+	}
+	plain, err := decode(resp.Body, codingsOf(resp.Header))
+	if err != nil {
+		return err
+	}
+	defer plain.Close()
+	body, err := io.ReadAll(io.LimitReader(plain, maxFiltered+1))
+	if err != nil {
+		return err
+	} else if len(body) > maxFiltered {
+		return refuse(byLimit, fmt.Sprintf("the answer has to be read, and is larger than the limit of %d MiB", maxFiltered>>20))
+	}
+	if scrubber := x.scrubber(); scrubber != nil {
+		body = scrubber.Feed(body, true)
+	}
+	if body, err = change(body); err != nil {
+		return objected(err)
+	}
+	delete(resp.Header, "Content-Encoding")
+	resp.Body = io.NopCloser(bytes.NewReader(body))
+	setLength(resp, int64(len(body)))
+	return nil
+}
