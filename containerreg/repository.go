@@ -25,7 +25,7 @@ var effects = map[string]protocols.Effect{"pull": protocols.Read, "push": protoc
 
 // part returns an action on ":TAG" or "@DIGEST".
 func (r repository) part(verb, part string) protocols.Action {
-	return protocols.Action{Verb: verb, Resource: string(r) + part, Effect: effects[verb], Parent: string(r)}
+	return protocols.Action{Protocol: Protocol, Verb: verb, Resource: string(r) + part, Effect: effects[verb], Parent: string(r)}
 }
 
 func (r repository) anyTag(verb string) protocols.Action {

@@ -52,7 +52,7 @@ func serve(ts *testscript.TestScript, _ bool, _ []string) {
 	ts.Setenv("PLAIN_PORT", strconv.Itoa(plain.Listener.Addr().(*net.TCPAddr).Port))
 	ts.Setenv("PARENT", parent.Listener.Addr().String())
 	rules := "set upstream-ca origin-ca.pem\n"
-	for _, name := range []string{"api", "cdn", "eks", "git", "llm", "npm", "paste", "s3"} {
+	for _, name := range []string{"api", "cdn", "eks", "git", "llm", "npm", "packages", "paste", "s3"} {
 		rules += fmt.Sprintf("route %s.example.test %s\n", name, address)
 	}
 	ts.Check(os.WriteFile(work+"/lab.rules", []byte(rules), 0o644))
@@ -79,6 +79,10 @@ func (o *origin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		o.git(w, r)
 	case host == "npm":
 		o.mirror(w, r)
+	case host == "api" && r.URL.Path == "/graphql":
+		o.github(w, r)
+	case host == "packages":
+		datedPackages(w, r)
 	case host == "eks":
 		fmt.Fprintf(w, "signed by the real keys: %t; you sent %s\n", isEKSToken(auth), auth)
 	case host == "s3":

@@ -33,9 +33,6 @@ func (t *Table) judge(nodes []*node, port uint16, actions []protocols.Action, fa
 		if f.sure < len(t.rules) {
 			rule = &t.rules[f.sure]
 		}
-		if f.sure <= last && rule != nil {
-			d = stricter(d, Decision{Verdict: f.verdict, Rule: rule, Action: a})
-		}
 		for _, doubt := range f.doubts {
 			// A grant of exec in one namespace is no reason to refuse a list of all.
 			r := &t.rules[doubt]
@@ -43,6 +40,9 @@ func (t *Table) judge(nodes []*node, port uint16, actions []protocols.Action, fa
 			if doubt < last && !harmless {
 				d = stricter(d, Decision{Verdict: r.judge(a), Rule: r, Action: a})
 			}
+		}
+		if f.sure <= last && rule != nil {
+			d = stricter(d, Decision{Verdict: f.verdict, Rule: rule, Action: a})
 		}
 	}
 	d.Verdict = min(d.Verdict, Allow)

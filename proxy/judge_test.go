@@ -48,13 +48,38 @@ func TestRulesMeetDecodedActions(t *testing.T) {
 			"GET " + ns + "dev/pods Impersonate-User:viewer": "allow 3", "GET " + ns + "dev/pods Impersonate-User:root": "deny 3",
 		},
 		"deny k8s k secret; default allow": {
-			"GET " + ns + "a/secrets": "deny 1", "DELETE " + ns + "a/pods/p": "allow 2", "GET https://k/api Impersonate-Group:x": "deny 2",
+			"GET " + ns + "a/secrets": "deny 1", "DELETE " + ns + "a/pods/p": "allow 2", "GET https://k/api Impersonate-Group:x": "deny 1",
 		},
 		"allow web k on /metrics; deny web k on /api/v1/nodes/**; allow k8s k read-only; allow web k": {
 			"POST https://k/metrics": "allow 1", "GET https://k/api/v1/nodes/n": "deny 2", "DELETE " + ns + "a/pods/p": "deny 3", "GET " + ns + "a/pods": "allow 3",
 		},
 		"use aws; allow k8s eks.amazonaws.com read-only": {"GET " + eks: "allow 2", "DELETE " + eks: "deny 2"},
-		"use aws; default allow":                         {"GET " + eks: "deny 1"},
+		"deny git g push on **:refs/heads/main; allow git g create,update on acme/*:refs/heads/agent/**; allow git g read-only; allow web g": {
+			"GET https://g/acme/app/info/refs?service=git-receive-pack": "allow 2", "GET https://g/other/app/info/refs?service=git-receive-pack": "deny 3",
+			"GET https://g/acme/app/info/refs?service=git-upload-pack": "allow 3", "POST https://g/acme/app/issues": "allow 4",
+		},
+		"ask git g force-push; deny git g on acme/secret; allow git g on acme/*": {
+			"GET https://g/acme/app/info/refs?service=git-receive-pack": "allow 3", "GET https://g/Acme/Secret.wiki.git/info/refs?service=git-upload-pack": "deny 2",
+		},
+		"deny forge g write,destructive on **:refs/heads/main; deny forge g on acme/secret; allow forge g block-destructive on acme/**": {
+			"POST https://g/api/v1/repos/acme/app/issues": "allow 3", "POST https://g/api/v1/repos/acme/app/pulls/1/merge": "deny 1",
+			"GET https://g/api/v4/projects/7": "deny 2", "GET https://g/api/v1/repos/ACME/secret": "deny 2", "GET https://g/api/v1/version": "allow 3",
+		},
+		"deny forge api.github.com write,destructive on **:refs/heads/main; use github block-destructive": {
+			`POST https://api.github.com/graphql {"query":"mutation{createPullRequest}"}`: "allow 2",
+			`POST https://api.github.com/graphql {"query":"mutation{mergePullRequest}"}`:  "deny 1",
+			`POST https://api.github.com/graphql {"query":"mutation{updateRef}"}`:         "deny 1",
+			`PUT https://api.github.com/repositories/7/contents/a {"branch":"dev"}`:       "allow 2",
+			`PUT https://api.github.com/repositories/7/contents/a {"branch":"main"}`:      "deny 1",
+		},
+		"allow packages g read-only; deny git g delete; allow forge g block-destructive; default allow": {
+			"POST https://g/api/v1/repos/acme/app/issues": "allow 3", "PUT https://g/libs/git-upload-pack": "deny 2", "POST https://g/a/git-upload-pack": "deny 1",
+		},
+		"deny oci r on team/*:prod; allow oci r on team/**": {
+			"DELETE https://r/v2/team/app/manifests/sha256:" + strings.Repeat("0", 64): "deny 1", "POST https://r/v2/team/app/blobs/uploads/": "allow 2",
+			"POST https://r/v2/team/app/blobs/uploads/?mount=sha256:0&from=other/app": "deny default",
+		},
+		"use aws; default allow": {"GET " + eks: "deny 1"},
 		"deny aws amazonaws.com on */payroll/**; deny aws amazonaws.com dynamodb:DeleteItem; allow aws amazonaws.com": {
 			dynamo + "ListTables": "allow 3", dynamo + `Scan {"TableName":"arn:aws:dynamodb:us-east-1:1:table/payroll"}`: "deny 1",
 			dynamo + `Scan {"TableName":"orders","TableName":"payroll"}`:                             "deny 1",
@@ -72,7 +97,7 @@ func TestRulesMeetDecodedActions(t *testing.T) {
 		},
 		"deny aws amazonaws.com on */b/docs/hr/**; allow aws amazonaws.com read-only on */b/docs/**": {
 			"GET " + bucket + "?prefix=docs/eng/": "allow 2", "GET " + bucket + "?prefix=docs/h": "deny 1", "GET " + bucket + "?prefix=docs-old": "deny default",
-			"GET " + bucket + "docs/eng/../hr/x": "deny default", "GET " + bucket + "docs//hr/x": "deny 1",
+			"GET " + bucket + "docs/eng/../hr/x": "deny 1", "GET " + bucket + "docs//hr/x": "deny 1",
 		},
 		"deny k8s 127.0.0.1:6443 secret; allow web alias; route alias 127.0.0.1:6443": {"GET https://alias/api/v1/secrets": "deny 1"},
 	} {

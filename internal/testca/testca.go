@@ -17,7 +17,7 @@ import (
 func New() tls.Certificate {
 	return issue(&x509.Certificate{
 		Subject:  pkix.Name{CommonName: "test origin"},
-		DNSNames: []string{"*.example.test", "*.corp.example.test", "*.s3.example.test", "github.com", "localhost"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		DNSNames: []string{"*.example.test", "*.corp.example.test", "*.s3.example.test", "github.com", "api.github.com", "localhost"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 	})
 }
 
