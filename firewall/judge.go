@@ -37,8 +37,8 @@ func (t *Table) judge(nodes []*node, port uint16, actions []protocols.Action, fa
 			// A grant of exec in one namespace is no reason to refuse a list of all.
 			r := &t.rules[doubt]
 			harmless := r.Verdict == Allow && a.Effect == protocols.Read && a.Protocol != protocols.WebProtocol && !a.Anywhere
-			if doubt < last && !harmless {
-				d = stricter(d, Decision{Verdict: r.judge(a), Rule: r, Action: a})
+			if v := r.judge(a); v != Allow && doubt < last && !harmless {
+				d = stricter(d, Decision{Verdict: v, Rule: r, Action: a})
 			}
 		}
 		if f.sure <= last && rule != nil {
