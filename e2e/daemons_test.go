@@ -33,11 +33,12 @@ type daemon struct {
 	dir    string
 	cert   tls.Certificate
 	client *http.Client
+	stop   syscall.Signal
 	died   atomic.Bool
 }
 
 func newDaemon(ts *testscript.TestScript, name string) *daemon {
-	d := &daemon{ts: ts, dir: ts.Getenv("WORK") + "/" + name, cert: testca.New()}
+	d := &daemon{ts: ts, dir: ts.Getenv("WORK") + "/" + name, cert: testca.New(), stop: syscall.SIGKILL}
 	ts.Check(os.MkdirAll(d.dir, 0o755))
 	certificate, key := testca.PEM(d.cert)
 	d.write("public.crt", string(certificate))
@@ -64,7 +65,7 @@ func (d *daemon) start(env []string, program string, args ...string) {
 	d.ts.Check(cmd.Start())
 	ended := make(chan struct{})
 	go func() { cmd.Wait(); d.died.Store(true); close(ended) }()
-	d.ts.Defer(func() { cmd.Process.Kill(); <-ended })
+	d.ts.Defer(func() { cmd.Process.Signal(d.stop); <-ended })
 }
 
 // await waits until a URL answers with 200.

@@ -26,8 +26,9 @@ import (
 )
 
 const (
-	stageVariable = "VERBOT_TEST_STAGE"
-	dirVariable   = "VERBOT_TEST_DIR"
+	stageVariable   = "VERBOT_TEST_STAGE"
+	corporaVariable = "VERBOT_TEST_CORPORA"
+	dirVariable     = "VERBOT_TEST_DIR"
 	// insideID is the user's id in the namespace, and outsideID stands in for root outside it.
 	insideID, outsideID = 1000, 65534
 )
@@ -85,7 +86,8 @@ func enterNamespace() error {
 	}
 	cmd := exec.Command(dir+"/bin/e2e.test", args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, os.Stdout, os.Stderr
-	cmd.Env = []string{stageVariable + "=prepare", dirVariable + "=" + dir, "CI=" + os.Getenv("CI"), "PATH=" + dir + "/bin:" + toolPath()}
+	corpora, _ := filepath.Abs("../../shared/corpora") // a test that finds none is skipped
+	cmd.Env = []string{stageVariable + "=prepare", corporaVariable + "=" + corpora, dirVariable + "=" + dir, "CI=" + os.Getenv("CI"), "PATH=" + dir + "/bin:" + toolPath()}
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNET | unix.CLONE_NEWNS,
 		UidMappings: []syscall.SysProcIDMap{{ContainerID: insideID, HostID: uid, Size: 1}},
@@ -148,6 +150,7 @@ func runScripts(t *testing.T, dir string) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"serve": serve, "await": await, "need": need, "expand": expand, "freeport": freePort, "capture": capture, "listen": listen,
 			"kube": kube, "audit": audit, "minio": minio, "moto": moto, "gitea": gitea, "registry": registry,
+			"postgres": postgres, "drive": drive, "regress": regress,
 		},
 	})
 }

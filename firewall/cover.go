@@ -18,6 +18,8 @@ const (
 
 func (r *Rule) covers(a *protocols.Action) certainty {
 	switch {
+	case a.NoWeb && !r.inspects():
+		return surely
 	case r.view() != a.Protocol:
 		return never
 	case a.Discovery && r.Verdict == Allow:

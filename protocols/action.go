@@ -79,6 +79,8 @@ type Action struct {
 	Explicit bool `json:"-"`
 	// Discovery marks what a client asks before it can do anything. Any allow of the protocol and host passes it.
 	Discovery bool `json:"-"`
+	// NoWeb says that the action comes in no HTTP request. A rule about whole flows covers it, for want of a web view.
+	NoWeb bool `json:"-"`
 
 	// Note says why the action has its effect, where a user who is refused would wonder.
 	Note string `json:"-"`

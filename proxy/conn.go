@@ -53,6 +53,8 @@ type flow struct {
 	alpn, serverName string
 	// password is set on a connection to the explicit proxy, whose requests each name their destination.
 	password string
+	// forwarded marks a flow to a local port that stands for its destination.
+	forwarded bool
 	// excess marks a flow past the limit, which is only told so.
 	excess  bool
 	release func()

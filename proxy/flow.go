@@ -32,6 +32,15 @@ func (p *Proxy) ServeFlow(conn net.Conn, to protocols.Endpoint) {
 	}
 }
 
+// ServeForwarded takes over a connection to a local port that stands for a database. Anyone on the machine
+// can reach such a port, so it serves only those who log in with a placeholder.
+func (p *Proxy) ServeForwarded(conn net.Conn, to protocols.Endpoint) {
+	if f := p.newFlow(conn); f != nil {
+		f.to, f.forwarded = to, true
+		p.serveFlow(f)
+	}
+}
+
 func (p *Proxy) newFlow(conn net.Conn) *flow {
 	n := p.flows.Add(1)
 	f := &flow{peekConn: peekConn{Conn: conn}, excess: n > maxFlows, release: sync.OnceFunc(func() { p.flows.Add(-1) })}
@@ -61,13 +70,14 @@ func (p *Proxy) serveFlow(f *flow) {
 	ctx, s, done := p.open(p.ctx)
 	defer done()
 	raw := f.Conn
-	defer context.AfterFunc(ctx, func() { raw.Close() })()
+	release := context.AfterFunc(ctx, func() { raw.Close() })
+	defer release()
 
 	t := &triage{flow: f, proxy: p, ctx: ctx, stream: s}
 	t.record = trace.Record{Time: time.Now(), Kind: trace.Firewall, Host: f.to.Host, Port: f.to.Port}
 	t.judge()
 	isHTTP, err := t.identify()
-	if isHTTP {
+	if isHTTP && !f.forwarded {
 		t.hangUpServer()
 		p.arrivals.push(f)
 		return
@@ -76,6 +86,12 @@ func (p *Proxy) serveFlow(f *flow) {
 	defer t.hangUpServer()
 	if t.upstream != p.current.Load() {
 		t.judge()
+	}
+	if err == nil && t.refusal != nil {
+		if protocol := t.findWire(); protocol != "" {
+			t.serveWire(protocol, release)
+			return
+		}
 	}
 	switch {
 	case err == nil && t.refusal == nil:
@@ -99,8 +115,10 @@ func (t *triage) judge() {
 		t.refusal = refusalOf(t.check.Opaque)
 	case misnamed != nil:
 		t.refusal = misnamed
+	case t.forwarded:
+		t.refusal, t.check.Uninspected = refuse(byCredential, "this port takes only the database's own protocol"), false
 	case !t.check.Uninspected && t.upstream.Credentials.Names(t.to):
-		t.refusal = refuse(byCredential, "a host with a credential takes only HTTP, unless a tcp rule says otherwise")
+		t.refusal = refuse(byCredential, "a host with a credential takes only the protocols that verbot reads, unless a tcp rule says otherwise")
 	}
 }
 

@@ -80,6 +80,7 @@ type Proxy struct {
 	flows    atomic.Int64
 	buffered *semaphore.Weighted
 	pause    atomic.Pointer[pause]
+	sessions sync.Map // of *swap.Connection, by cancelKey
 	ctx      context.Context
 	stop     context.CancelCauseFunc
 
@@ -144,7 +145,7 @@ type stream struct {
 	cut context.CancelCauseFunc
 	// allowed is what has been allowed, once something has. Its Addr is valid once there is a connection.
 	allowed *firewall.Dial
-	// request is nil for a tunnel.
+	// request is nil for a tunnel, and for a protocol with a wire of its own.
 	request *protocols.Request
 	proven  []protocols.Action
 }
@@ -180,9 +181,12 @@ func (s *stream) review(policy *Policy) {
 		return
 	}
 	what, d := *s.allowed, firewall.Decision{}
-	if s.request == nil {
+	switch {
+	case s.request == nil && what.Actions == nil:
 		d = policy.Firewall.Flow(what.To).Opaque
-	} else {
+	case s.request == nil:
+		d = policy.JudgeWire(what.To, what.Actions).Decision
+	default:
 		j := policy.judge(s.request, s.proven) // the new policy may name other decoders
 		what.Actions, d = j.views, j.Decision
 	}

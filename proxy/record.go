@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"verbot/internal/text"
+	"verbot/protocols"
 	"verbot/swap"
 	"verbot/trace"
 )
@@ -28,6 +29,15 @@ func (p *Policy) redact(s string) string {
 	return text.Clip(p.Credentials.Redact(text.Clip(s, 4*maxTraced)), maxTraced)
 }
 
+// traced returns actions as the trace keeps them.
+func (p *Policy) traced(actions []protocols.Action) []protocols.Action {
+	actions = slices.Clone(actions[:min(len(actions), maxTracedActions)])
+	for i, a := range actions {
+		actions[i].Verb, actions[i].Resource = p.redact(a.Verb), p.redact(a.Resource)
+	}
+	return actions
+}
+
 // about fills in which request a record is about.
 func (x *exchange) about(r *trace.Record) {
 	r.Scheme, r.Host, r.Port = x.scheme(), x.req.To.Host, x.req.To.Port
@@ -43,13 +53,10 @@ func (x *exchange) traceRequest(err error) {
 		r.Query = x.pick(query, operationParams)
 	}
 	r.Headers = x.pick(x.in.Header, operationHeaders)
-	if r.Actions = slices.Clone(r.Actions); r.Actions == nil {
+	if r.Actions == nil {
 		r.Actions = x.upstream.Judge(&x.req).Actions
 	}
-	r.Actions = r.Actions[:min(len(r.Actions), maxTracedActions)]
-	for i, a := range r.Actions {
-		r.Actions[i].Verb, r.Actions[i].Resource = x.upstream.redact(a.Verb), x.upstream.redact(a.Resource)
-	}
+	r.Actions = x.upstream.traced(r.Actions)
 	for _, leak := range x.upstream.Credentials.Leaks(&x.req) {
 		r.Leaks = append(r.Leaks, trace.Leak{Where: x.upstream.redact(leak.Where), Preview: leak.Preview})
 	}
@@ -75,10 +82,14 @@ func (x *exchange) pick(all map[string][]string, names []string) map[string][]st
 	return picked
 }
 
-func (x *exchange) traceAlert(level string, trip *swap.Trip) {
-	r := &trace.Record{Time: time.Now(), Kind: trace.Tripwire, Message: trip.Error(), Alert: &trace.Alert{
+func alertOf(level string, trip *swap.Trip) *trace.Record {
+	return &trace.Record{Time: time.Now(), Kind: trace.Tripwire, Message: trip.Error(), Alert: &trace.Alert{
 		Level: level, Preview: trip.Preview, Credential: trip.Credential, IssuedFor: trip.IssuedFor, Where: trip.Where,
 	}}
+}
+
+func (x *exchange) traceAlert(level string, trip *swap.Trip) {
+	r := alertOf(level, trip)
 	x.about(r)
 	x.proxy.finish(x.upstream.Policy, r, nil)
 }

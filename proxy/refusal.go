@@ -88,6 +88,8 @@ func faultOf(err error) string {
 		what = errSpool.Error()
 	case errors.Is(err, swap.ErrUncaught):
 		what = swap.ErrUncaught.Error()
+	case errors.Is(err, swap.ErrNoTLS):
+		what = swap.ErrNoTLS.Error()
 	case unverified:
 		what = "its certificate could not be verified; a private CA needs set upstream-ca FILE in the policy"
 	case unresolved:

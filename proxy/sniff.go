@@ -54,6 +54,9 @@ func (t *triage) terminate() (bool, error) {
 	hello := &helloConn{Conn: raw, recording: true}
 	conn := tls.Server(hello, &tls.Config{GetConfigForClient: func(client *tls.ClientHelloInfo) (*tls.Config, error) {
 		host := t.to.Host
+		if local, is := t.LocalAddr().(*net.TCPAddr); is && t.forwarded {
+			host = local.IP.String()
+		}
 		if client.ServerName != "" {
 			var err error
 			if host, err = protocols.ParseHost(client.ServerName); err != nil {
@@ -66,6 +69,9 @@ func (t *triage) terminate() (bool, error) {
 		if len(offered) == 0 && len(client.SupportedProtos) > 0 && t.refusal == nil {
 			hello.mute = true
 			return nil, errPassTLS
+		}
+		if slices.Contains(client.SupportedProtos, "postgresql") {
+			offered = []string{"postgresql"}
 		}
 		hello.recording, hello.seen = false, nil
 		leaf, err := t.proxy.config.CA.leaf(host)
@@ -87,7 +93,7 @@ func (t *triage) terminate() (bool, error) {
 
 // checkServerName refuses a flow that TLS addresses to another host than the guest connected to.
 func (f *flow) checkServerName() *refusal {
-	if named := (protocols.Endpoint{Host: f.serverName, Port: f.to.Port}); f.serverName != "" && named.Canonical() != f.to.Canonical() {
+	if named := (protocols.Endpoint{Host: f.serverName, Port: f.to.Port}); f.serverName != "" && !f.forwarded && named.Canonical() != f.to.Canonical() {
 		return refuse(byAmbiguity, fmt.Sprintf("the TLS server name is %s, but the connection was made to %s", f.serverName, f.to.Host))
 	}
 	return nil

@@ -142,6 +142,9 @@ func (e unfitError) Error() string { return string(e) }
 func (c *cell) unfit(v Value) (why string) {
 	switch token := v.Secret.Reveal(); {
 	case token == "" && c.kind == Kubernetes:
+	case c.kind == Postgres && !strings.Contains(token, "\n") && !strings.Contains(token, "vbt_"):
+	case c.kind == Postgres && !strings.Contains(token, "\n"):
+		return "it holds verbot's own placeholder, as in a shell that has read the env file"
 	case len(token) < gramSize && c.kind != AWS: // which never sends its secret key
 		return fmt.Sprintf("it has fewer than %d characters, too few to be found in a response", gramSize)
 	case len(token) > 32<<10:

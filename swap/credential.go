@@ -19,6 +19,7 @@ const (
 	Git                    // as a token, in the Basic login that the guest's git is given
 	Registry               // as a login to a container registry or its token service, where the guest sends none
 	AWS                    // as a signature, where the guest has signed with its keys
+	Postgres               // as a database's password, where the guest logs in with its placeholder
 )
 
 // A Credential is a secret, and the hosts that it is for.
@@ -41,6 +42,8 @@ type Credential struct {
 	Prefix string
 	// Identity has the Impersonate headers that go wherever it does.
 	Identity http.Header
+	// Database is that of a Postgres credential, once it is known. Its source may then give the password alone.
+	Database *Database
 	// TTL is how long a value is used before it is read again. Zero means until it expires or is refused.
 	TTL time.Duration
 	// Ask needs the user's approval for each use. Optional lets the source be absent. Lazy reads it at first use.

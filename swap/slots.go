@@ -102,7 +102,7 @@ func locate(own []*issued, value string) (use, bool) {
 	user, password, basic := cutBasic(scheme, token)
 	for _, c := range own {
 		switch u := (use{issued: c, scheme: scheme, basic: basic}); {
-		case c.Attach, c.Kind == AWS, c.Kind == Registry:
+		case c.Attach, c.Kind == AWS, c.Kind == Registry, c.Kind == Postgres:
 		case token == c.placeholder:
 			u.basic = false
 			return u, true

@@ -131,11 +131,18 @@ func (v *Vault) Load(credentials []Credential) *Set {
 	for i, c := range s.all {
 		var known Secret
 		if r := readings[i]; r != nil {
+			if c.Kind == Postgres && c.Database == nil {
+				<-r.ready // only the source can say where the database is
+			}
 			select {
 			case <-r.ready:
 			case <-patience:
 			}
-			if r.finished() && r.err == nil {
+			if r.finished() && r.err == nil && c.Kind == Postgres {
+				if d, _, err := c.databaseOf(r.value); err == nil && c.Database == nil {
+					c.Database, c.Hosts = d, []Host{d.Host()}
+				}
+			} else if r.finished() && r.err == nil {
 				known = r.value.Secret
 			} else if r.finished() {
 				c.absent = c.Optional
@@ -165,6 +172,12 @@ func (v *Vault) cell(c Credential) *cell {
 			case err == nil && c.Kind == AWS:
 				id, secretKey := v.issueKeys(c.Name)
 				v.holdKeys(c.Name, value, keys{id: id, secret: secretKey})
+			case err == nil && c.Kind == Postgres:
+				if d, password, err := c.databaseOf(value); err != nil {
+					v.failed(sourceError(&c, err))
+				} else if d.distinctive(password.Reveal()) {
+					v.hold(held{secret: password, credential: c.Name, whole: true})
+				}
 			case err == nil && value.Secret.Reveal() == "":
 			case err == nil:
 				v.hold(held{secret: value.Secret, credential: c.Name})
@@ -255,7 +268,7 @@ func (s *Set) Placeholder(name string) (token, secretKey string) {
 func (s *Set) Env() []string {
 	var env []string
 	for _, c := range s.all {
-		if c.Env != "" && !c.Attach && !c.absent {
+		if c.Env != "" && !c.Attach && !c.absent && c.Kind != Postgres {
 			env = append(env, c.Env+"="+c.placeholder)
 		}
 	}

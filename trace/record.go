@@ -40,6 +40,8 @@ type Record struct {
 	// Query and Headers hold only the few values that name an operation.
 	Query   map[string][]string `json:"query,omitempty"`
 	Headers map[string][]string `json:"headers,omitempty"`
+	// Statements are those of SQL, with no literal and no comment.
+	Statements []string `json:"statements,omitempty"`
 
 	Status   int   `json:"status,omitempty"`
 	BytesOut int64 `json:"bytes_out"`

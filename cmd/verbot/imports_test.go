@@ -10,19 +10,22 @@ import (
 // Imports run one way, as docs/architecture.md describes.
 func TestImportEdges(t *testing.T) {
 	allowed := map[string][]string{
-		"protocols":          {},
-		"firewall":           {"protocols"},
-		"k8s":                {"protocols"},
-		"aws":                {"protocols", "sigv4"},
-		"git":                {"protocols"},
-		"containerreg":       {"protocols"},
-		"protocols/forge":    {"protocols"},
-		"protocols/packages": {"protocols"},
-		"sigv4":              {},
-		"swap":               {"protocols", "sigv4"},
-		"trace":              {"protocols"},
-		"proxy":              {"protocols", "firewall", "swap", "trace", "internal/text"},
-		"vm":                 {"internal/hostpath", "internal/wire"},
+		"protocols":                       {},
+		"firewall":                        {"protocols"},
+		"k8s":                             {"protocols"},
+		"aws":                             {"protocols", "sigv4"},
+		"git":                             {"protocols"},
+		"containerreg":                    {"protocols"},
+		"protocols/forge":                 {"protocols"},
+		"protocols/packages":              {"protocols"},
+		"sql":                             {"protocols"},
+		"sql/postgres":                    {"protocols", "sql", "sql/postgres/internal/statement"},
+		"sql/postgres/internal/statement": {"protocols", "sql"},
+		"sigv4":                           {},
+		"swap":                            {"protocols", "sigv4"},
+		"trace":                           {"protocols"},
+		"proxy":                           {"protocols", "firewall", "swap", "trace", "internal/text"},
+		"vm":                              {"internal/hostpath", "internal/wire"},
 	}
 	out, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "verbot/...").Output()
 	if err != nil {
@@ -38,6 +41,9 @@ func TestImportEdges(t *testing.T) {
 		for _, imported := range fields[1:] {
 			if ours, ok := strings.CutPrefix(imported, "verbot/"); ok && listed && !slices.Contains(may, ours) {
 				t.Errorf("%s imports %s", name, imported)
+			}
+			if strings.Contains(imported, "pg_query_go") && name != "sql/postgres/internal/statement" {
+				t.Errorf("%s imports the SQL parser", name)
 			}
 			if name == "firewall" && slices.Contains([]string{"os", "io", "net", "net/http", "time"}, imported) {
 				t.Errorf("firewall is pure, and imports %s", imported)

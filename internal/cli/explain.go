@@ -11,10 +11,12 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/net/http/httpguts"
 
+	"verbot/firewall"
 	"verbot/internal/text"
 	"verbot/internal/workspace"
 	"verbot/protocols"
 	"verbot/proxy"
+	"verbot/sql/postgres"
 )
 
 // An explanation is what explain --json prints.
@@ -35,15 +37,17 @@ func explainCommand() *cobra.Command {
 		Use:   "explain [flags] METHOD URL",
 		Short: "Say what the policy would do with a request, without sending it",
 		Example: "  verbot explain PUT https://npm.example.com/left-pad\n" +
-			"  verbot explain --json POST https://api.example.com/items/1 -H 'X-HTTP-Method-Override: DELETE'",
+			"  verbot explain --json POST https://api.example.com/items/1 -H 'X-HTTP-Method-Override: DELETE'\n" +
+			"  verbot explain --sql 'DELETE FROM orders' postgres://localhost:5432/shop",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if sql != "" {
-				return errors.New("this version of verbot has no postgres decoder")
+			req, database, err := &protocols.Request{}, "", error(nil)
+			if cmd.Flags().Changed("sql") {
+				if err = takes(1, 1)(cmd, args); err == nil {
+					req.To, database, err = parseDatabaseURL(args[0])
+				}
+			} else if err = takes(2, 2)(cmd, args); err == nil {
+				req, err = buildRequest(args[0], args[1], headers, body)
 			}
-			if err := takes(2, 2)(cmd, args); err != nil {
-				return err
-			}
-			req, err := buildRequest(args[0], args[1], headers, body)
 			if err != nil {
 				return err
 			}
@@ -51,7 +55,14 @@ func explainCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			d := workspace.ProxyPolicy(p).Judge(req)
+			var d proxy.Judgement
+			if judge := workspace.ProxyPolicy(p); database == "" {
+				d = judge.Judge(req)
+			} else {
+				d = judge.JudgeWire(req.To, postgres.Explain(database, sql, func(actions []protocols.Action) bool {
+					return judge.JudgeWire(req.To, actions).Verdict == firewall.Allow
+				}))
+			}
 			rule, refusal := d.Explain(req)
 			out := cmd.OutOrStdout()
 			if asJSON {
@@ -68,8 +79,17 @@ func explainCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
 	cmd.Flags().StringArrayVarP(&headers, "header", "H", nil, "a `header`, as 'Name: value'")
 	cmd.Flags().StringVarP(&body, "data", "d", "", "the `body`, or @FILE")
-	cmd.Flags().StringVar(&sql, "sql", "", "an SQL `statement` (not in this version)")
+	cmd.Flags().StringVar(&sql, "sql", "", "SQL `text`, with a postgres:// URL in place of METHOD and URL")
 	return cmd
+}
+
+func parseDatabaseURL(address string) (to protocols.Endpoint, database string, err error) {
+	u, err := url.Parse(address)
+	if err != nil || u.Scheme != "postgres" && u.Scheme != "postgresql" || len(u.Path) < 2 {
+		return to, "", errors.New("--sql takes a URL such as postgres://HOST:5432/DATABASE")
+	}
+	to, err = protocols.ParseEndpoint(u.Host, 5432)
+	return to, u.Path[1:], err
 }
 
 func buildRequest(method, address string, headers []string, body string) (*protocols.Request, error) {

@@ -137,7 +137,7 @@ func (v showView) add(r *trace.Record) error {
 	if r.Kind == trace.Firewall {
 		method = "tcp"
 	}
-	return v.printLine(r.Time, fmt.Sprintf("%-5s", cmp.Or(r.Verdict, string(r.Kind))), method, destination(r)+r.Path,
+	return v.printLine(r.Time, fmt.Sprintf("%-5s", cmp.Or(r.Verdict, string(r.Kind))), cmp.Or(method, r.Scheme), destination(r)+r.Path, strings.Join(r.Statements, "; "),
 		labelled("", strconv.Itoa(r.Status)), labelled("by ", r.Rule), labelled("credentials=", r.Credentials...),
 		labelled("scrubbed=", r.Scrubbed...), labelled("leak in ", leaks...), labelled("- ", r.Message))
 }

@@ -28,16 +28,17 @@ var (
 		"kubeconfig": {swap.Kubernetes, []string{"file", "context", "ttl", "ask", "optional", "lazy"}, (*parser).kubeconfigCredential},
 		"git":        {swap.Git, []string{"hosts", "from", "env", "user", "shape", "ttl", "ask", "optional", "lazy"}, (*parser).gitCredential},
 		"registry":   {swap.Registry, []string{"hosts", "from", "env", "user", "ttl", "ask", "optional", "lazy"}, (*parser).registryCredential},
+		"postgres":   {swap.Postgres, []string{"from", "url", "env", "ttl", "ask", "optional", "lazy"}, (*parser).postgresCredential},
 		"aws":        {swap.AWS, []string{"profile", "hosts", "ttl", "ask", "optional", "lazy"}, (*parser).awsCredential},
 	}
-	plannedKinds = []string{"postgres", "mcp", "oauth"}
+	plannedKinds = []string{"mcp", "oauth"}
 )
 
 // A draft is a credential whose statement is being read.
 type draft struct {
 	swap.Credential
-	file, context, profile string
-	namesHosts             bool
+	file, context, profile    string
+	namesHosts, namesDatabase bool
 	// found says what the statement has led to, where its words do not.
 	found string
 }
@@ -119,6 +120,8 @@ func (p *parser) credentialOption(c *draft, s statement, key string, value word)
 		return p.parseSource(&c.Credential, s, value)
 	case "file":
 		c.file = s.absolute(value.text)
+	case "url":
+		return parseDatabaseURL(c, value)
 	case "context":
 		c.context = value.text
 	case "profile":

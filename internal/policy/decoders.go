@@ -10,6 +10,7 @@ import (
 	"verbot/protocols"
 	"verbot/protocols/forge"
 	"verbot/protocols/packages"
+	"verbot/sql/postgres"
 	"verbot/swap"
 )
 
@@ -33,6 +34,7 @@ func (p *Policy) Decoders() map[string]protocols.Decoder {
 		containerreg.Protocol: containerreg.Decoder{LeaksTokens: func(to protocols.Endpoint) bool {
 			return names(to, swap.Token, swap.Git) && !names(to, swap.Registry)
 		}},
+		postgres.Protocol: postgres.Decoder{},
 		git.Protocol:      git.Decoder{},
 		forge.Protocol:    forge.Decoder{},
 		packages.Protocol: registries,

@@ -146,7 +146,7 @@ func TestErrorsNameThePlaceAndTheCause(t *testing.T) {
 		"route h 192.0.2.1":                         `needs a port`,
 		"publish 3000\nallow localhost:3000":        `cannot be both`,
 		"set injection block":                       `has no injection detector`,
-		"set cpus 3":                        `does not have`,
+		"set cpus 3":                                `does not have`,
 		"set ask-timeout 2":                         `not a duration`,
 		"set upstream-ca p.rules":                   `holds no PEM certificate`,
 		"set parent-proxy ftp://me:hunter2secret@h": `the parent proxy is`,

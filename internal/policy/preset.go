@@ -15,6 +15,7 @@ import (
 	"verbot/internal/registry"
 	"verbot/k8s"
 	"verbot/protocols"
+	"verbot/sql/postgres"
 	"verbot/swap"
 )
 
@@ -107,7 +108,7 @@ func (p *parser) registries(s statement, name string) registry.Settings {
 
 // credentialHosts returns, as rules write them, the hosts of the credentials that go with a preset.
 func (p *parser) credentialHosts(s statement, preset string) (hosts []string) {
-	kind, ok := map[string]swap.Kind{k8s.Protocol: swap.Kubernetes, aws.Protocol: swap.AWS}[preset]
+	kind, ok := map[string]swap.Kind{k8s.Protocol: swap.Kubernetes, aws.Protocol: swap.AWS, postgres.Protocol: swap.Postgres}[preset]
 	if !ok {
 		return nil
 	}
@@ -126,6 +127,9 @@ func (p *parser) credentialHosts(s statement, preset string) (hosts []string) {
 	}
 	if hosts == nil && kind == swap.Kubernetes {
 		p.warn(problem(s.at(), "the k8s preset allows nothing, since the policy has no cluster; add: credential cluster kubeconfig"))
+	}
+	if hosts == nil && kind == swap.Postgres {
+		p.warn(problem(s.at(), "the postgres preset allows nothing, since no credential names a database; add: credential db postgres from=env:DATABASE_URL (a command or a keyring needs url= too)"))
 	}
 	return hosts
 }

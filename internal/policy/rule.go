@@ -17,7 +17,7 @@ var (
 
 	ruleProtocols = append([]string{firewall.Any, firewall.TCP, "udp", protocols.WebProtocol}, slices.Sorted(maps.Keys(decoders))...)
 	// plannedProtocols are part of the language, and have no decoder.
-	plannedProtocols = []string{"postgres", "mcp", "model"}
+	plannedProtocols = []string{"mcp", "model"}
 	reserved         = slices.Concat(ruleProtocols, plannedProtocols, modes, effects, []string{"allow", "deny", "ask", "default", "methods", "on"})
 )
 

@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 
@@ -12,6 +13,7 @@ import (
 	"verbot/k8s"
 	"verbot/protocols"
 	"verbot/protocols/forge"
+	"verbot/sql/postgres"
 )
 
 // parseScope reads [[methods] LIST] [on PATTERN].
@@ -115,6 +117,10 @@ func checkResource(protocol string, w word) *Problem {
 		return problem(w.at, "a resource of %s does not start with a slash; write ** for all of them", protocol)
 	case protocol != k8s.Protocol && protocol != aws.Protocol && (first == "" || strings.HasSuffix(first, ":") && strings.HasPrefix(rest, "/")):
 		return problem(w.at, "a resource of %s is a name such as acme/app, with no host or slash before it", protocol)
+	case protocol == postgres.Protocol && !w.quoted && (strings.Contains(rest, "/") || more && !strings.ContainsAny(rest, ".*")):
+		return problem(w.at, "a resource is DATABASE/SCHEMA.TABLE; write %s/public.%s for a table, or %[1]s/%[2]s.* for a schema", first, path.Base(rest))
+	case protocol == postgres.Protocol && !w.quoted && !more && strings.Contains(first, ".") && !strings.Contains(first, "**"):
+		return problem(w.at, "a resource starts with its database; write */%s, or put a database that is really called so in double quotes", first)
 	case onRefs && hasRef && !strings.HasPrefix(ref, "refs/") && !strings.HasPrefix(ref, "**") && !strings.HasPrefix(ref, "*/"):
 		return problem(w.at, "a ref has its full name; write %s:refs/heads/%s", repository, cmp.Or(strings.TrimPrefix(ref, "*"), "**"))
 	case onRefs && strings.HasPrefix(w.text, "refs/"):

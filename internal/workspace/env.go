@@ -9,6 +9,8 @@ import (
 
 	"verbot/internal/project"
 	"verbot/internal/toolchain"
+	"verbot/protocols"
+	"verbot/swap"
 )
 
 // passed are the variables that say how the user likes to work. They hold no secret.
@@ -43,6 +45,7 @@ func (h *host) guestEnv(userEnv []string, dir string) []string {
 	set(env, p.GuestEnv...)
 	pass(p.PassEnv)
 	set(env, p.credentials.Env()...)
+	set(env, databaseEnv(p.credentials.Databases(), guestBundle, func(d swap.GuestDatabase) protocols.Endpoint { return d.At })...)
 	for _, c := range h.clientSettings("") {
 		set(env, c.variables(filepath.Join(h.UserHome, c.path))...)
 	}

@@ -17,6 +17,7 @@ import (
 	"verbot/internal/home"
 	"verbot/internal/text"
 	"verbot/internal/wire"
+	"verbot/protocols"
 )
 
 // A bareProxy is the front of a workspace that has no guest.
@@ -25,6 +26,7 @@ type bareProxy struct {
 	address        url.URL
 	envFile        string
 	stdout, stderr io.Writer
+	forwards       forwards
 }
 
 // Serve runs the workspace's proxy with no isolation, until the context ends. Once it is listening, it writes
@@ -50,6 +52,8 @@ func (w *Workspace) Serve(ctx context.Context, listen, envFile string, stdout, s
 	}
 	defer listener.Close()
 	at, password := *listener.Addr().(*net.TCPAddr), rand.Text()
+	b.forwards.ip, b.forwards.listeners = at.IP, map[protocols.Endpoint]net.Listener{}
+	defer b.forwards.close()
 	if at.IP.IsUnspecified() {
 		at.IP = net.IPv4(127, 0, 0, 1)
 	}
@@ -110,8 +114,12 @@ func (b *bareProxy) writeEnv() error {
 		}
 		env = slices.Concat(env, c.stale, c.variables(prefix+c.suffix))
 	}
+	databases, err := b.forwardDatabases(prefix + ".bundle.pem")
+	if err != nil {
+		return err
+	}
 	var exports strings.Builder
-	for _, entry := range slices.Concat(env, trustEnv(prefix+".ca.pem", prefix+".bundle.pem"), b.current.Load().credentials.Env()) {
+	for _, entry := range slices.Concat(env, databases, trustEnv(prefix+".ca.pem", prefix+".bundle.pem"), b.current.Load().credentials.Env()) {
 		name, value, _ := strings.Cut(entry, "=")
 		fmt.Fprintf(&exports, "export %s=%s\n", name, text.ShellQuote(value))
 	}
@@ -128,7 +136,7 @@ func (b *bareProxy) writeEnv() error {
 func (b *bareProxy) tell(r report) { fmt.Fprintln(b.stderr, r.Text) }
 
 func (b *bareProxy) reloaded(old, next *applied) error {
-	if slices.Equal(old.credentials.Env(), next.credentials.Env()) && b.clientSettings(b.address.String()) == nil {
+	if slices.Equal(old.credentials.Env(), next.credentials.Env()) && b.clientSettings(b.address.String()) == nil && next.credentials.Databases() == nil {
 		return nil
 	}
 	return b.writeEnv()

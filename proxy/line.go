@@ -1,0 +1,253 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"verbot/firewall"
+	"verbot/internal/text"
+	"verbot/protocols"
+	"verbot/swap"
+	"verbot/trace"
+)
+
+// A line is a flow in a protocol that has a wire of its own. It is the pipeline for that flow's statements.
+type line struct {
+	*triage
+	protocol string
+	// connection is the action for which the flow was let in, and dialled is where it has led.
+	connection protocols.Action
+	dialled    atomic.Pointer[firewall.Dial]
+	loggedIn   *swap.Connection
+	out, in    atomic.Int64
+}
+
+// A cancelKey names a session to a request to cancel.
+type cancelKey struct {
+	to  protocols.Endpoint
+	key string
+}
+
+// findWire returns the protocol in which the flow opens, or "".
+func (t *triage) findWire() string {
+	const opening = 8
+	t.deadline(refusedWait)
+	defer t.deadline(0)
+	for len(t.peeked) > 0 && len(t.peeked) < opening && t.peeked[0] == 0 && t.peekMore() == nil {
+	}
+	for _, name := range slices.Sorted(maps.Keys(t.upstream.Decoders)) {
+		if wire, is := t.upstream.Decoders[name].(protocols.Wire); is && len(t.peeked) >= opening && wire.Opens(t.peeked) {
+			return name
+		}
+	}
+	return ""
+}
+
+// serveWire runs the flow to its end. release keeps the end of the stream from closing the flow at once.
+func (t *triage) serveWire(protocol string, release func() bool) {
+	l := &line{triage: t, protocol: protocol}
+	// The guest gets a moment to read why it is being cut off.
+	raw := t.Conn
+	release()
+	defer context.AfterFunc(t.ctx, func() { _ = raw.SetDeadline(time.Now().Add(time.Second)) })()
+	t.deadline(silenceWait)
+	err := t.upstream.Decoders[protocol].(protocols.Wire).Serve(t.ctx, t.flow, l)
+	if l.loggedIn != nil {
+		l.loggedIn.Conn.Close()
+		t.proxy.sessions.Delete(cancelKey{t.to, l.loggedIn.Key})
+	}
+	if t.record.Actions != nil || err != nil {
+		t.record.BytesOut, t.record.BytesIn = l.out.Load(), l.in.Load()
+		t.proxy.finish(l.policy(), &t.record, err)
+	}
+}
+
+func (l *line) policy() *Policy { return l.proxy.current.Load().Policy }
+
+func (l *line) Secure() error {
+	if l.encrypted {
+		return errors.New("the client asks for TLS inside TLS")
+	}
+	_, err := l.terminate()
+	l.deadline(silenceWait)
+	return err
+}
+
+// obstacle returns why the flow may not be used, whatever the rules of its protocol say, or nil.
+func (l *line) obstacle() *refusal {
+	switch named := slices.Contains(l.upstream.Firewall.Decoders(l.to), l.protocol); {
+	case l.excess:
+		return tooManyFlows()
+	case l.forwarded && !l.upstream.Credentials.Names(l.to):
+		return refuse(byCredential, "the policy no longer has a credential for this port")
+	case !named && l.check.Opaque.Verdict != firewall.Allow:
+		return refusalOf(l.check.Opaque)
+	}
+	return l.checkServerName()
+}
+
+func (l *line) Login(ctx context.Context, login protocols.Login) (*protocols.Server, error) {
+	if err := l.proxy.gate(ctx); err != nil {
+		return nil, err
+	}
+	l.judge()
+	l.connection, l.record.Actions = login.Actions[0], l.upstream.traced(login.Actions)
+	if err := l.checkText(fmt.Sprint(login.User, " ", login.Database, " ", login.Settings)); err != nil {
+		return nil, err
+	}
+	ask := login.Password
+	login.Password = func() (string, error) {
+		password, err := ask()
+		return password, cmp.Or(err, l.checkText(password))
+	}
+	if r := l.obstacle(); r != nil {
+		r.Action = &l.connection
+		return nil, r
+	}
+	d := l.upstream.Firewall.Decide(l.to, login.Actions)
+	if d.Verdict != firewall.Allow {
+		return nil, refusalOf(d)
+	}
+	l.record.Verdict, l.record.Rule = d.Verdict.String(), ruleOf(d)
+	what := firewall.Dial{To: l.to, Actions: login.Actions[:1]}
+	l.proxy.allow(l.stream, l.upstream, what)
+	route := swap.Route{To: l.to, Roots: l.upstream.roots(), Encrypted: l.encrypted, Dial: func(ctx context.Context) (net.Conn, error) {
+		ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+		defer cancel()
+		conn, err := l.proxy.current.Load().connect(ctx, what, true)
+		if err == nil {
+			l.dialled.CompareAndSwap(nil, new(dialOf(conn)))
+		}
+		return conn, err
+	}}
+	ctx, cancel := context.WithTimeout(ctx, silenceWait+dialTimeout)
+	defer cancel()
+	conn, err := l.upstream.Credentials.LogIn(ctx, route, login)
+	if why, is := errors.AsType[swap.LoginError](err); is {
+		return nil, refuse(byCredential, string(why))
+	} else if err != nil {
+		return nil, err
+	}
+	l.deadline(0)
+	l.Rest()
+	if l.loggedIn = conn; conn.Credential != "" {
+		l.record.Credentials = []string{conn.Credential}
+	}
+	l.proxy.sessions.Store(cancelKey{l.to, conn.Key}, conn)
+	conn.Out = l.watched(conn.Conn)
+	return &conn.Server, nil
+}
+
+// checkText passes a part of the login by the tripwire.
+func (l *line) checkText(s string) error {
+	if wire := l.upstream.Credentials.Tripwire(l.to); wire != nil {
+		if _, trip := wire.Feed([]byte(s), true); trip != nil {
+			return l.tripped(trip)
+		}
+	}
+	return nil
+}
+
+func (l *line) tripped(trip *swap.Trip) error {
+	r := alertOf("trip", trip)
+	r.Host, r.Port = l.to.Host, l.to.Port
+	l.proxy.finish(l.policy(), r, nil)
+	l.proxy.config.Tripped(trip)
+	return refuse(byTripwire, trip.Error())
+}
+
+func (l *line) Cancel(ctx context.Context, key string) {
+	if conn, known := l.proxy.sessions.Load(cancelKey{l.to, key}); known {
+		ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+		defer cancel()
+		_ = conn.(*swap.Connection).Cancel(ctx) // the protocol has no answer to give
+	}
+}
+
+// verdict also applies the rules about the server's address.
+func (l *line) verdict(by *Policy, actions []protocols.Action) firewall.Decision {
+	what := firewall.Dial{To: l.to}
+	if dialled := l.dialled.Load(); dialled != nil {
+		what = *dialled
+	}
+	what.Actions = actions
+	return by.decideWire(what)
+}
+
+func (p *Policy) decideWire(what firewall.Dial) firewall.Decision {
+	d := p.Firewall.Decide(what.To, what.Actions)
+	if d.Verdict == firewall.Allow && what.Addr.IsValid() {
+		if admitted := p.Firewall.Admit(what); admitted.Verdict != firewall.Allow {
+			return admitted
+		}
+	}
+	return d
+}
+
+func (l *line) Allows(actions []protocols.Action) bool {
+	return l.verdict(l.policy(), actions).Verdict == firewall.Allow
+}
+
+func (l *line) Denies(actions []protocols.Action) bool {
+	return l.verdict(l.policy(), actions).Verdict == firewall.Deny
+}
+
+func (l *line) Decide(statements []string, actions []protocols.Action) (err error) {
+	if err := l.proxy.gate(l.ctx); err != nil {
+		return err
+	}
+	by := l.proxy.current.Load()
+	d := l.verdict(by.Policy, actions)
+	r := &trace.Record{
+		Time: time.Now(), Kind: trace.Request, Scheme: l.protocol, Host: l.to.Host, Port: l.to.Port,
+		Actions: by.traced(actions), Verdict: d.Verdict.String(), Rule: ruleOf(d),
+	}
+	for _, s := range statements[:min(len(statements), maxTracedActions)] {
+		r.Statements = append(r.Statements, by.redact(s))
+	}
+	if d.Verdict != firewall.Allow {
+		err = refusalOf(d)
+	} else {
+		l.run(by, actions)
+	}
+	l.proxy.finish(by.Policy, r, err)
+	return err
+}
+
+func (l *line) Rest() { l.run(l.upstream, nil) }
+
+// run notes what a policy has let the stream do, for a reload to judge.
+func (l *line) run(by *upstream, actions []protocols.Action) {
+	what := *l.dialled.Load()
+	what.Actions = append(slices.Clip(actions), l.connection)
+	l.proxy.allow(l.stream, by, what)
+}
+
+func (l *line) Failure(err error) protocols.Failure {
+	if r, refused := errors.AsType[*refusal](err); refused {
+		actions := []protocols.Action{l.connection}
+		if r.Action != nil {
+			actions[0] = *r.Action
+		}
+		return protocols.Failure{Code: "42501", Lines: r.lines(&protocols.Request{To: l.to}, actions)}
+	} else if answer, is := errors.AsType[*swap.ServerError](err); is {
+		return protocols.Failure{Code: answer.Code, Lines: []string{text.Printable(answer.Message)}}
+	}
+	return protocols.Failure{Code: "08006", Lines: []string{"verbot: " + describeFault(err, l.to)}}
+}
+
+// JudgeWire decides on actions that come in no HTTP request.
+func (p *Policy) JudgeWire(to protocols.Endpoint, actions []protocols.Action) Judgement {
+	j := Judgement{Actions: actions, Decision: p.decideWire(firewall.Dial{To: to, Actions: actions})}
+	if opaque := p.Firewall.Flow(to).Opaque; !slices.Contains(p.Firewall.Decoders(to), actions[0].Protocol) {
+		j.Decision, j.Action = opaque, &actions[0]
+	}
+	return j
+}

@@ -1,0 +1,82 @@
+package proxy
+
+import (
+	"bufio"
+	"cmp"
+	"io"
+	"sync/atomic"
+
+	"verbot/protocols"
+	"verbot/swap"
+)
+
+// A filtered passes a stream through a function that may hold its end back until a message is over.
+type filtered struct {
+	*bufio.Writer
+	feed   func(piece []byte, last bool) error
+	ending *bool
+}
+
+type writerFunc func([]byte) error
+
+func (f writerFunc) Write(p []byte) (int, error) { return len(p), f(p) }
+
+func newFiltered(feed func(piece []byte, last bool) error) filtered {
+	ending := new(bool)
+	return filtered{bufio.NewWriterSize(writerFunc(func(p []byte) error {
+		last := *ending
+		*ending = false
+		return feed(p, last)
+	}), 32<<10), feed, ending}
+}
+
+func (f filtered) Flush() error {
+	*f.ending = true
+	err := f.Writer.Flush()
+	if *f.ending { // nothing was buffered
+		err = cmp.Or(err, f.feed(nil, true))
+	}
+	*f.ending = false
+	return err
+}
+
+func write(w io.Writer, piece []byte, count *atomic.Int64) error {
+	if len(piece) == 0 {
+		return nil
+	}
+	n, err := w.Write(piece)
+	count.Add(int64(n))
+	return err
+}
+
+func (l *line) Guest() protocols.Sink {
+	var scrubber *swap.Scrubber
+	between := true
+	return newFiltered(func(piece []byte, last bool) error {
+		if between { // the secrets may have changed
+			if scrubber = l.policy().Credentials.Scrubber(l.to); scrubber != nil {
+				scrubber.KeepLength()
+			}
+		}
+		if between = last; scrubber != nil {
+			piece = scrubber.Feed(piece, last)
+		}
+		return write(l.flow, piece, &l.in)
+	})
+}
+
+func (l *line) watched(server io.Writer) protocols.Sink {
+	wire := l.upstream.Credentials.Tripwire(l.to)
+	return newFiltered(func(piece []byte, last bool) error {
+		if wire != nil {
+			var trip *swap.Trip
+			if piece, trip = wire.Feed(piece, last); trip != nil {
+				return l.tripped(trip)
+			}
+		}
+		if err := l.proxy.gate(l.ctx); err != nil {
+			return err
+		}
+		return write(server, piece, &l.out)
+	})
+}

@@ -1,0 +1,278 @@
+package postgres
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"verbot/protocols"
+	"verbot/sql"
+	"verbot/sql/postgres/internal/statement"
+)
+
+// maxNames bounds a session's prepared statements and portals.
+const maxNames = 100_000
+
+func (s *session) fromGuest() error {
+	for {
+		if s.in.waiting() {
+			if err := s.server.Out.Flush(); err != nil {
+				return err
+			}
+		}
+		kind, size, err := s.in.header()
+		if err != nil {
+			return err
+		}
+		switch kind {
+		case 'X': // Terminate, which the server answers by hanging up once it has done the rest
+			s.send(s.server.Out, &pgproto3.Terminate{})
+			return s.await(func() bool { return false })
+		case 'd', 'c', 'f', 'H': // rows, their end, and Flush
+			if kind == 'c' || kind == 'f' {
+				s.update(func() { s.copying = false })
+			}
+			err = s.in.pass(s.server.Out, kind, nil, size)
+		default:
+			err = s.command(kind, size)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (s *session) command(kind byte, size int) error {
+	var copying bool
+	s.update(func() { copying = s.copying })
+	switch {
+	case copying && kind == 'S': // which the server would ignore
+		return s.in.copy(io.Discard, size)
+	case copying:
+		return violation("rows were expected")
+	case strings.IndexByte("QFPBEDCS", kind) < 0:
+		return violation(fmt.Sprintf("a message has the unknown type %q", kind))
+	}
+	if (kind == 'Q' || kind == 'F') && s.open { // whether it will be skipped decides whether ReadyForQuery is due
+		if err := s.settle(); err != nil {
+			return err
+		}
+	}
+	if err := s.begin(); err != nil {
+		return err
+	}
+	switch {
+	case kind == 'S':
+		s.end()
+		s.send(s.server.Out, &pgproto3.Sync{})
+		return s.in.copy(io.Discard, size)
+	case s.skipping():
+		return s.in.copy(io.Discard, size)
+	case kind == 'B':
+		return s.bind(size)
+	case size > maxMessage:
+		s.fail(kind, objection(fmt.Sprintf("the message is longer than the limit of %d MiB", maxMessage>>20)))
+		return s.in.copy(io.Discard, size)
+	}
+	body, err := s.in.body(size)
+	if err != nil {
+		return err
+	}
+	return s.whole(kind, body)
+}
+
+// settle waits until the server has answered what it has been sent of an open batch, or waits for rows.
+func (s *session) settle() error {
+	s.send(s.server.Out, &pgproto3.Flush{})
+	return s.await(func() bool { return len(s.owed) == 0 || s.failed || s.copying })
+}
+
+// end notes that a message that ends the batch is about to be sent.
+func (s *session) end() {
+	s.open = false
+	s.update(func() { s.running = true })
+}
+
+// fail sends, in place of a message, one that the server fails on.
+func (s *session) fail(kind byte, err error) {
+	marker := s.refuse(err)
+	if kind == 'Q' || kind == 'F' {
+		s.end()
+		s.send(s.server.Out, &pgproto3.Query{String: marker})
+	} else {
+		s.expect("1")
+		s.send(s.server.Out, &pgproto3.Parse{Name: marker, Query: marker})
+	}
+}
+
+// whole judges a message that has been read whole, and sends it as it came.
+func (s *session) whole(kind byte, body []byte) error {
+	// Like the server, this takes a text to end at its first zero.
+	first, rest, ended := bytes.Cut(body, []byte{0})
+	if len(body) < 4 && kind == 'F' || kind != 'F' && (!ended || kind == 'Q' && len(rest) > 0) || len(first) == 0 && (kind == 'C' || kind == 'D') {
+		return violation("a message is malformed")
+	}
+	var p *plan
+	var err error
+	switch kind {
+	case 'Q':
+		if p, err = s.decide(s.read(string(first)).statements); err == nil {
+			for _, renames := range p.changes {
+				s.expect("C", renames...)
+			}
+			s.end()
+		}
+	case 'F':
+		if _, err = s.decide(functionCall(binary.BigEndian.Uint32(body))); err == nil {
+			s.end()
+		}
+	case 'P':
+		text, _, _ := bytes.Cut(rest, []byte{0})
+		err = s.parse(key(string(first)), string(text))
+	case 'E':
+		p, err = s.execute(key(string(first)))
+	case 'D':
+		s.expect("Tn")
+	case 'C':
+		names := s.prepared
+		if first[0] == 'P' {
+			names = s.portals
+		}
+		s.expect("3", rename{names, key(string(first[1:])), nil})
+	}
+	if err != nil {
+		s.fail(kind, err)
+		return nil
+	}
+	if err := s.in.pass(s.server.Out, kind, body, 0); err != nil || kind != 'E' || !p.copiesIn {
+		return err
+	}
+	return s.settle()
+}
+
+func (s *session) read(text string) *prepared {
+	var why string
+	s.update(func() { why = s.misread(text, s.settings) })
+	if why != "" {
+		return opaque(why)
+	}
+	p := &prepared{statements: statement.Read(text, nil)}
+	if slices.ContainsFunc(p.statements, func(s statement.Statement) bool { return s.NeedsParams }) {
+		p.text = text
+	}
+	return p
+}
+
+// holds asks the server about a doubt. One that it does not settle stands.
+func (s *session) holds(query string) bool {
+	answer, err := s.server.Ask(s.ctx, query)
+	return err != nil || answer != "f"
+}
+
+// decide gets the verdict on statements that are about to be run.
+func (s *session) decide(statements []statement.Statement) (*plan, error) {
+	actions, p := s.plan(statements, s.holds)
+	if err := s.roomFor(len(slices.Concat(p.changes...))); err != nil {
+		return nil, err
+	}
+	if err := s.line.Decide(p.texts, actions); err != nil {
+		return nil, err
+	}
+	*s.view = p.view
+	return p, nil
+}
+
+func (s *session) roomFor(names int) error {
+	if names > 0 && len(s.prepared)+len(s.portals)+names > maxNames {
+		return objection(fmt.Sprintf("the connection has %d prepared statements and portals, which is the limit", maxNames))
+	}
+	return nil
+}
+
+// parse keeps from the server what no answer of the user's could allow. The rest is judged when it is run.
+func (s *session) parse(name, text string) error {
+	p := s.read(text)
+	if actions, planned := s.plan(p.statements, func(string) bool { return false }); p.text == "" && s.line.Denies(actions) {
+		if err := s.line.Decide(planned.texts, actions); err != nil {
+			return err
+		}
+	}
+	if err := s.roomFor(1); err != nil {
+		return err
+	}
+	s.expect("1", rename{s.prepared, name, p})
+	return nil
+}
+
+// bind streams the parameters, unless the statement cannot be judged without them.
+func (s *session) bind(size int) error {
+	start, err := s.in.body(min(size, 4<<10))
+	if err != nil {
+		return err
+	}
+	names := bytes.SplitN(start, []byte{0}, 3)
+	if len(names) < 3 {
+		return violation("a name is too long")
+	}
+	portal, p := key(string(names[0])), s.lookUp(string(names[1]))
+	if p.text != "" && size <= maxMessage {
+		rest, err := s.in.body(size - len(start))
+		if err != nil {
+			return err
+		}
+		var bind pgproto3.Bind
+		if start = append(start, rest...); bind.Decode(start) != nil {
+			return violation("a message is malformed")
+		}
+		params := make([]string, len(bind.Parameters))
+		for i, value := range bind.Parameters {
+			params[i] = string(value) // text has the same bytes in both formats
+		}
+		p = &prepared{statements: statement.Read(p.text, params)}
+	}
+	// Binding plans the statement, and planning calls functions that are not volatile.
+	err = s.roomFor(1)
+	if actions, planned := s.plan(p.statements, s.holds); err == nil && s.line.Denies(actions) {
+		err = s.line.Decide(planned.texts, actions)
+	}
+	if err != nil {
+		s.fail('B', err)
+		return s.in.copy(io.Discard, size-len(start))
+	}
+	s.expect("2", rename{s.portals, portal, p})
+	return s.in.pass(s.server.Out, 'B', start, size-len(start))
+}
+
+func (s *session) execute(portal string) (*plan, error) {
+	var statements []statement.Statement
+	if p := s.portals[portal]; p != nil { // any other is a cursor, judged when it was declared
+		statements = p.statements
+	}
+	p, err := s.decide(statements)
+	if err == nil {
+		s.expect("CIs", slices.Concat(p.changes...)...)
+	}
+	return p, err
+}
+
+// largeObjects has, by OID, the functions that clients call by message.
+var largeObjects = map[uint32]string{
+	715: "lo_create", 952: "lo_open", 953: "lo_close", 954: "loread", 955: "lowrite", 956: "lo_lseek", 957: "lo_creat", 958: "lo_tell",
+	964: "lo_unlink", 1004: "lo_truncate", 3170: "lo_lseek64", 3171: "lo_tell64", 3172: "lo_truncate64",
+}
+
+func functionCall(oid uint32) []statement.Statement {
+	switch name := largeObjects[oid]; name {
+	case "":
+		return []statement.Statement{statement.Unknown(fmt.Sprintf("function %d", oid), "a function that is called by its number cannot be told")}
+	case "lo_open", "lo_close", "loread", "lo_lseek", "lo_lseek64", "lo_tell", "lo_tell64": // as pg_dump reads large objects
+		return []statement.Statement{{Text: name + "(?)", Uses: []sql.Use{{Verb: "select", Effect: protocols.Read, Schema: "pg_catalog", Name: "pg_largeobject"}}}}
+	default:
+		return statement.Read("SELECT "+name+"()", nil)
+	}
+}

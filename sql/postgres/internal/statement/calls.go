@@ -1,0 +1,50 @@
+//go:build cgo
+
+package statement
+
+import (
+	"slices"
+
+	pg "github.com/pganalyze/pg_query_go/v5"
+
+	"verbot/sql"
+)
+
+func (w *walker) call(n *pg.FuncCall) {
+	schema, name := names(n.GetFuncname())
+	switch {
+	case name == "set_config":
+		w.setConfig(n.GetArgs())
+	case name == "current_setting" && len(n.GetArgs()) > 0:
+		setting, _ := w.constant(n.GetArgs()[0])
+		w.show(setting)
+	case name == "ts_rewrite" && len(n.GetArgs()) == 3: // with two, it runs a query
+	default:
+		if u, judged := function(name); judged {
+			w.add(u)
+			return
+		}
+	}
+	if isBuiltIn(name) && (schema == "" || schema == "pg_catalog" || schema == "information_schema") {
+		return
+	}
+	u := sql.Use{Verb: "call", Effect: write, Schema: schema, Name: name, Note: name + "() is not built in, and the connection is not read-only, so it may write"}
+	if !slices.Contains(w.Calls, u) && len(w.Calls) < maxCalls {
+		w.Calls = append(w.Calls, u)
+	} else if len(w.Calls) == maxCalls {
+		w.Calls = append(w.Calls, sql.Use{Verb: "call", Effect: write, Extent: sql.Database})
+	}
+}
+
+// maxCalls is how many functions are named before one use stands for the rest.
+const maxCalls = 256
+
+// fields accounts for the server's reading of x.f as f(x).
+func (w *walker) fields(fields []*pg.Node) {
+	for _, field := range fields {
+		if name := field.GetString_().GetSval(); effects()[name].why != "" {
+			u, _ := function(name)
+			w.add(u)
+		}
+	}
+}
