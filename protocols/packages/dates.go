@@ -26,16 +26,18 @@ const (
 // dates is when releases were published, as the lists that have passed say.
 type dates struct {
 	mu sync.Mutex
-	// npm is by registry, and then "NAME@VERSION". Python's files are by name alone, since they come from another host than their index.
+	// npm is by the place of a package's list, and then its version.
 	npm    map[string]time.Time
-	python map[string]pythonFile
+	python map[pythonFile]time.Time
+	// links has the index that lists the file at each place, which may be on another host.
+	links map[place]place
 	// indexes are the folders at which Python's indexes have been seen.
 	indexes []place
 }
 
 type pythonFile struct {
-	Release
-	published time.Time
+	index place
+	name  string
 }
 
 type place struct {
@@ -43,23 +45,41 @@ type place struct {
 	path string
 }
 
+func placeOf(at protocols.Endpoint, segments ...string) place { return place{at, escaped(segments...)} }
+
 func (d *dates) lock() {
-	if d.mu.Lock(); d.npm == nil || len(d.npm)+len(d.python) > maxDates {
-		d.npm, d.python = map[string]time.Time{}, map[string]pythonFile{}
+	if d.mu.Lock(); d.npm == nil || len(d.npm)+max(len(d.python), len(d.links)) > maxDates {
+		d.npm, d.python, d.links = map[string]time.Time{}, map[pythonFile]time.Time{}, map[place]place{}
 	}
 }
 
-func (d *dates) release(file string) (Release, bool) {
+// linking returns the index that has listed a request's file, if one has.
+func (d *dates) linking(c *call) place {
 	d.lock()
 	defer d.mu.Unlock()
-	f, ok := d.python[file]
-	return f.Release, ok && f.Version != ""
+	at := placeOf(c.To.Canonical(), slices.Concat(c.root, c.path)...)
+	at.path = strings.TrimSuffix(at.path, ".metadata")
+	return d.links[at]
 }
 
-// npmKey tells registries apart by what precedes the package's name in a path.
-func npmKey(c *call, path []string, name, version string) string {
-	whole := slices.Concat(c.root, path)
-	return fmt.Sprint(c.To.Canonical(), whole[:max(len(whole)-strings.Count(name, "/")-1, 0)], name, "@", version)
+// noteLink takes a link from a project's page in an index.
+func (d *dates) noteLink(index place, project, link string) {
+	folder, _ := url.PathUnescape(index.path) // it was escaped here
+	page := url.URL{Scheme: "https", Host: index.at.String(), Path: folder + "/" + project + "/"}
+	target, err := page.Parse(link)
+	if err != nil {
+		return
+	}
+	if at, err := protocols.ParseEndpoint(target.Host, map[string]uint16{"http": 80, "https": 443}[target.Scheme]); err == nil {
+		segments, _ := protocols.Segments(target.EscapedPath())
+		d.lock()
+		defer d.mu.Unlock()
+		d.links[placeOf(at.Canonical(), segments...)] = index
+	}
+}
+
+func npmKey(c *call, list []string, version string) string {
+	return fmt.Sprint(c.To.Canonical(), list, version)
 }
 
 func parseTime(value protocols.JSON) time.Time {
@@ -79,27 +99,26 @@ func (d *dates) noteNPM(c *call, path []string, list protocols.JSON) map[string]
 	d.lock()
 	defer d.mu.Unlock()
 	for version, t := range times {
-		d.npm[npmKey(c, path, lastName(path), version)] = t
+		d.npm[npmKey(c, path, version)] = t
 	}
 	return times
 }
 
 // notePython takes the dates from an index in JSON (PEP 700), or from PyPI's own API.
-func (d *dates) notePython(project string, list protocols.JSON) {
+func (d *dates) notePython(index place, project string, list protocols.JSON) {
 	files := slices.Collect(list.Get("files").Items())
 	for _, release := range list.Get("releases").Fields() {
 		files = slices.AppendSeq(files, release.Items())
 	}
+	for _, f := range files {
+		d.noteLink(index, project, f.Get("url").Text())
+	}
 	d.lock()
 	defer d.mu.Unlock()
 	for _, f := range files {
-		name, entry := f.Get("filename").Text(), pythonFile{Release{Kind: "pypi", Name: project}, uploaded(f)}
-		if m := fileNames().python.FindStringSubmatch(name); m != nil {
-			entry.Version = m[2] + m[4]
-		}
-		// Where two indexes have a file of one name, the younger counts.
-		if old, seen := d.python[name]; !seen || old.published.Before(entry.published) {
-			d.python[name] = entry
+		// Where an index gives two dates for a file, the younger counts.
+		if key := (pythonFile{index, f.Get("filename").Text()}); d.python[key].Before(uploaded(f)) {
+			d.python[key] = uploaded(f)
 		}
 	}
 }
@@ -119,36 +138,31 @@ func (d *dates) noteIndex(at place) {
 	}
 }
 
-func (d *dates) ofPython(file string) time.Time {
+func (d *dates) ofPython(index place, file string) time.Time {
 	d.lock()
 	defer d.mu.Unlock()
-	return d.python[strings.TrimSuffix(file, ".metadata")].published
+	return d.python[pythonFile{index, strings.TrimSuffix(file, ".metadata")}]
 }
 
-var errNoDate = errors.New("its registry gives no date for it")
+var (
+	errNoDate = errors.New("its registry gives no date for it")
+	errNoList = errors.New("its registry has no list of dates for it")
+	// errPlainFile says that an archive belongs to no index, and so has no age.
+	errPlainFile = errors.New("it is no package")
+)
 
 // published returns a release's date. An install from a lock file reads no list, so verbot may have to ask for one.
 func (d *Decoder) published(ctx context.Context, c *call, release Release, m protocols.Means) (time.Time, error) {
 	if release.Kind == "pypi" {
-		err := errNoDate
-		for _, index := range d.indexesFor(c) {
-			if d.dates.ofPython(c.file()).IsZero() {
-				err = d.askPython(ctx, index, release.Name, m)
-			}
-		}
-		if t := d.dates.ofPython(c.file()); !t.IsZero() {
-			return t, nil
-		}
-		return time.Time{}, cmp.Or(err, errNoDate)
+		return d.publishedInPython(ctx, c, release.Name, m)
 	}
-	path, _, _ := c.after("-")
+	_, path := c.tarball()
 	d.dates.lock()
-	t := d.dates.npm[npmKey(c, path, release.Name, release.Version)]
+	t := d.dates.npm[npmKey(c, path, release.Version)]
 	d.dates.mu.Unlock()
 	if t.IsZero() {
-		whole := slices.Concat(c.root, path)
-		folder := whole[:len(whole)-strings.Count(release.Name, "/")-1]
-		list, err := ask(ctx, m, place{c.To, escaped(append(folder[:len(folder):len(folder)], release.Name)...)}, "application/json")
+		folder := path[:max(len(path)-strings.Count(release.Name, "/")-1, 0)]
+		list, err := ask(ctx, m, place{c.To, escaped(folder...) + escaped(release.Name)}, "application/json")
 		if err != nil {
 			return t, err
 		}
@@ -159,30 +173,70 @@ func (d *Decoder) published(ctx context.Context, c *call, release Release, m pro
 	return t, nil
 }
 
-// indexesFor returns where the index of a Python file may be: beside it, where one has been seen, or at PyPI.
-func (d *Decoder) indexesFor(c *call) (all []place) {
-	whole := slices.Concat(c.root, c.path)
-	if c.To.Host == "files.pythonhosted.org" {
-		return []place{{protocols.Endpoint{Host: "pypi.org", Port: 443}, "/simple"}}
+// publishedInPython takes a date only from an index that links to the very file, or lies beside it. Another
+// index's file of the same name says nothing.
+func (d *Decoder) publishedInPython(ctx context.Context, c *call, project string, m protocols.Means) (time.Time, error) {
+	own, isPython := c.indexesBeside(project), c.isSurelyPython()
+	if index := d.dates.linking(c); index != (place{}) {
+		own, isPython = []place{index}, true
 	}
-	for i, segment := range whole {
-		if segment == "packages" && (i == 0 || whole[i-1] != "api") || segment == "files" || segment == "simple" || i == len(c.root) && i > 0 {
-			all = append(all, place{c.To, escaped(append(whole[:i:i], "simple")...)})
+	var failure error
+	for _, index := range own {
+		if d.dates.ofPython(index, c.file()).IsZero() {
+			isListed, err := d.askPython(ctx, index, project, m)
+			isPython, failure = isPython || isListed, cmp.Or(failure, err)
+		}
+		if t := d.dates.ofPython(index, c.file()); !t.IsZero() {
+			return t, nil
 		}
 	}
 	d.dates.lock()
-	defer d.dates.mu.Unlock()
-	return slices.Compact(append(all[:min(len(all), 2)], d.dates.indexes...))
+	seen := slices.Clone(d.dates.indexes)
+	d.dates.mu.Unlock()
+	for _, index := range seen {
+		if !slices.Contains(own, index) && d.dates.linking(c) == (place{}) && (isPython || c.inFolder("packages", "files")) {
+			_, _ = d.askPython(ctx, index, project, m) // only a link to this file counts
+		}
+	}
+	switch index := d.dates.linking(c); {
+	case !d.dates.ofPython(index, c.file()).IsZero():
+		return d.dates.ofPython(index, c.file()), nil
+	case !isPython && index == place{}:
+		return time.Time{}, errPlainFile
+	}
+	return time.Time{}, cmp.Or(failure, errNoDate)
 }
 
-// askPython asks an index for a project's dates, and failing that the JSON API beside it.
-func (d *Decoder) askPython(ctx context.Context, index place, project string, m protocols.Means) error {
-	list, err := ask(ctx, m, place{index.at, index.path + escaped(project) + "/"}, simpleJSON)
+// indexesBeside returns where the index of a Python file may be, by the file's path.
+func (c *call) indexesBeside(project string) (all []place) {
+	whole := slices.Concat(c.root, c.path)
+	if c.To.Host == "files.pythonhosted.org" {
+		return []place{placeOf(protocols.Endpoint{Host: "pypi.org", Port: 443}, "simple")}
+	}
+	for i, segment := range whole {
+		if segment == "+f" {
+			all = append(all, placeOf(c.To, append(whole[:i:i], "+simple")...))
+		} else if segment == "packages" && (i == 0 || whole[i-1] != "api") || segment == "files" || segment == "simple" || i == len(c.root) && i > 0 {
+			all = append(all, placeOf(c.To, append(whole[:i:i], "simple")...))
+		}
+	}
+	all = all[:min(len(all), 2)]
+	if n := len(whole); n > 1 && normalised(whole[n-2]) == project && c.isSurelyPython() { // it lies in its project's page
+		all = append(all, placeOf(c.To, whole[:n-2]...))
+	}
+	return slices.Compact(all)
+}
+
+// askPython asks an index for a project's dates, and failing that the JSON API beside it. It reports whether
+// the index may have the project: only a plain answer that it has none counts against that.
+func (d *Decoder) askPython(ctx context.Context, index place, project string, m protocols.Means) (mayHave bool, err error) {
+	list, err := ask(ctx, m, place{index.at, index.path + escaped(project) + "/"}, simpleJSON+", text/html;q=0.1")
+	mayHave = !errors.Is(err, errNoList)
 	if !slices.ContainsFunc(slices.Collect(list.Get("files").Items()), func(f protocols.JSON) bool { return !uploaded(f).IsZero() }) {
 		list, err = ask(ctx, m, place{index.at, strings.TrimSuffix(index.path, "/simple") + escaped("pypi", project, "json")}, "application/json")
 	}
-	d.dates.notePython(project, list)
-	return err
+	d.dates.notePython(index, project, list)
+	return mayHave, err
 }
 
 func escaped(segments ...string) (path string) {
@@ -200,6 +254,9 @@ func ask(ctx context.Context, m protocols.Means, at place, accept string) (proto
 		return nil, fmt.Errorf("its registry could not be asked: %w", err)
 	}
 	defer resp.Body.Close()
+	if slices.Contains([]int{http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound, http.StatusGone}, resp.StatusCode) {
+		return nil, fmt.Errorf("%w, and answered %d", errNoList, resp.StatusCode)
+	}
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxList))
 	list, notJSON := protocols.ParseJSON(body)
 	if err != nil || notJSON != nil || resp.StatusCode != http.StatusOK {

@@ -56,7 +56,8 @@ func (d *Decoder) hideInJSON(ctx context.Context, c *call, h http.Header, body [
 	case list.Get("files") != nil && list.Get("meta") != nil:
 		return d.hideInIndex(ctx, c, h, list, m)
 	case list.Get("releases") != nil && list.Get("info") != nil:
-		d.dates.notePython(c.name(), list)
+		whole := slices.Concat(c.root, c.path) // it ends in pypi/PROJECT/json
+		d.dates.notePython(placeOf(c.To, append(whole[:max(len(whole)-3, 0)], "simple")...), c.name(), list)
 		isOld := func(file protocols.JSON) bool { return !d.isYoung(uploaded(file)) }
 		return edited(list, func(member string, value protocols.JSON) protocols.JSON {
 			switch member {
@@ -77,7 +78,7 @@ func (d *Decoder) hideInJSON(ctx context.Context, c *call, h http.Header, body [
 }
 
 func (d *Decoder) hideInNPM(c *call, body []byte, list protocols.JSON) ([]byte, error) {
-	times, young, old := d.dates.noteNPM(c, c.path, list), map[string]bool{}, semver.Collection{}
+	times, young, old := d.dates.noteNPM(c, slices.Concat(c.root, c.path), list), map[string]bool{}, semver.Collection{}
 	dated := false
 	for version := range list.Get("versions").Fields() {
 		if dated = dated || !times[version].IsZero(); d.isYoung(times[version]) {
@@ -131,13 +132,13 @@ func (c *call) index() place {
 
 // oldFiles returns which of a Python project's files may be listed.
 func (d *Decoder) oldFiles(ctx context.Context, c *call, files []string, m protocols.Means) (map[string]bool, error) {
-	project, isDated := normalised(c.file()), func(file string) bool { return !d.dates.ofPython(file).IsZero() }
+	project, isDated := normalised(c.file()), func(file string) bool { return !d.dates.ofPython(c.index(), file).IsZero() }
 	if d.dates.noteIndex(c.index()); slices.ContainsFunc(files, func(file string) bool { return !isDated(file) }) {
-		_ = d.askPython(ctx, c.index(), project, m) // a file that stays without a date is hidden
+		_, _ = d.askPython(ctx, c.index(), project, m) // a file that stays without a date is hidden
 	}
 	old := map[string]bool{}
 	for _, file := range files {
-		if !d.isYoung(d.dates.ofPython(file)) {
+		if !d.isYoung(d.dates.ofPython(c.index(), file)) {
 			old[file] = true
 		}
 	}
@@ -149,7 +150,7 @@ func (d *Decoder) oldFiles(ctx context.Context, c *call, files []string, m proto
 
 // hideInIndex also turns the page back into HTML for a client that did not ask for JSON.
 func (d *Decoder) hideInIndex(ctx context.Context, c *call, h http.Header, list protocols.JSON, m protocols.Means) ([]byte, error) {
-	d.dates.notePython(normalised(c.file()), list)
+	d.dates.notePython(c.index(), normalised(c.file()), list)
 	var names []string
 	for file := range list.Get("files").Items() {
 		names = append(names, file.Get("filename").Text())
@@ -160,7 +161,7 @@ func (d *Decoder) hideInIndex(ctx context.Context, c *call, h http.Header, list 
 	}
 	files, versions := kept(list.Get("files"), func(f protocols.JSON) bool { return old[f.Get("filename").Text()] }), map[string]bool{}
 	for name := range old {
-		release, _ := d.dates.release(name)
+		release, _ := pythonRelease(name)
 		versions[release.Version] = true
 	}
 	if !strings.Contains(c.Header.Get("Accept"), "json") {
@@ -207,6 +208,7 @@ func (d *Decoder) hideInHTML(ctx context.Context, c *call, page []byte, m protoc
 		for _, attribute := range token.Attr {
 			if link, err := url.Parse(attribute.Val); token.Data == "a" && attribute.Key == "href" && err == nil && fileNames().python.MatchString(path.Base(link.Path)) {
 				file, files = path.Base(link.Path), append(files, path.Base(link.Path))
+				d.dates.noteLink(c.index(), c.file(), attribute.Val)
 			}
 		}
 		if pieces = append(pieces, piece{text, file}); token.Type == htmltokens.EndTagToken && token.Data == "a" {

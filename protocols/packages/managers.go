@@ -40,7 +40,7 @@ func (c *call) properties() []protocols.Action {
 }
 
 var aql = sync.OnceValue(func() (p struct{ mail, change *regexp.Regexp }) {
-	p.mail, p.change = regexp.MustCompile(`(?i)"\s*@|propert|\bstat\b|\\u`), regexp.MustCompile(`(?i)\.\s*(delete|update)\s*\(`)
+	p.mail, p.change = regexp.MustCompile(`(?i)"\s*@|propert|\bstat\b|\\u|\binclude\b[^)]*\*`), regexp.MustCompile(`(?i)\.\s*(delete|update)\s*\(`)
 	return p
 })
 

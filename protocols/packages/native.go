@@ -12,17 +12,19 @@ import (
 
 // native classifies a request in an ecosystem's own protocol.
 func (c *call) native() []protocols.Action {
-	if before, rest, ok := c.after("-"); ok && len(rest) > 0 && slices.Contains(npmServices, rest[0]) && !c.isTarball() || ok && len(before) == 0 {
-		return c.npmService(rest)
+	if c.returnsKey() {
+		return c.login()
+	} else if before, rest, ok := c.after("-"); ok && len(rest) > 0 && slices.Contains(npmServices, rest[0]) && !c.isTarball() || ok && len(before) == 0 {
+		return c.npmService(before, rest)
 	} else if _, rest, ok := c.after("api", "v1", "crates"); ok {
 		return c.crates(rest)
-	} else if _, rest, ok := c.after("api", "v1", "publisher"); ok {
+	} else if before, rest, ok := c.after("api", "v1", "publisher"); ok && len(before) == 0 && c.kind == "" {
 		return c.mavenPortal(rest)
 	}
 	name := c.name()
 	_, _, revises := c.after("-rev")
 	switch posts := c.Method == http.MethodPost; {
-	case c.kind == "npm" && c.is("auth", "*"), c.is("_", "oidc"), c.is("api", "v1", "me"):
+	case c.kind == "npm" && c.is("auth", "*") && !c.isTarball(), c.is("_", "oidc"), c.is("api", "v1", "me"):
 		return c.login()
 	case c.reads() && (c.is("downloads", "point") || c.is("downloads", "range") || c.is("versions", "*", "last-week")):
 		return c.unusually(protocols.Secret, "search", "", mailbox)
@@ -45,10 +47,34 @@ func (c *call) native() []protocols.Action {
 	return c.unknown("it is no request to a registry that verbot knows")
 }
 
+// returnsKey reports whether a request is for one of the keys and tokens that registries hand out even to a GET.
+func (c *call) returnsKey() bool {
+	whole := slices.Concat([]string{"", ""}, c.root, c.path)
+	folder := strings.ToLower(whole[len(whole)-2])
+	last, _, _ := strings.Cut(strings.ToLower(whole[len(whole)-1]), ".") // Rails takes a format after any path
+	switch last {
+	case "token", "auth", "proxy_auth": // a container registry's; without a query, these are also names of npm's
+		return slices.ContainsFunc([]string{"service", "scope", "account", "client_id", "offline_token"}, c.query.Has) ||
+			slices.Contains([]string{"v2", "jwt", "service", "oauth", "oauth2"}, folder)
+	case "authenticate": // Conan's
+		return folder == "users"
+	case "api_key": // RubyGems'
+		return folder == "v1"
+	}
+	return folder == "xet-read-token" || folder == "xet-write-token"
+}
+
+// isAudit reports whether a POST is npm's audit. Anywhere but at a registry's root, its path could be a file's name.
+func (c *call) isAudit(before, path []string) bool {
+	atRoot := len(before) == 0 && (c.kind == "" || c.kind == "npm") ||
+		c.kind == "" && !slices.ContainsFunc(slices.Concat(c.root, before), func(s string) bool { return strings.EqualFold(s, "api") })
+	return atRoot && slices.Contains([]string{"npm/v1/security/advisories/bulk", "npm/v1/security/audits", "npm/v1/security/audits/quick"}, strings.Join(path, "/"))
+}
+
 // npmServices follow "/-/" in the paths that are not a package's.
 var npmServices = []string{"v1", "npm", "package", "user", "ping", "whoami", "stage", "org", "team", "all"}
 
-func (c *call) npmService(path []string) []protocols.Action {
+func (c *call) npmService(before, path []string) []protocols.Action {
 	is := func(words ...string) bool { return startsWith(path, words...) }
 	posts, deletes := c.Method == http.MethodPost, c.Method == http.MethodDelete
 	name, rest := "", []string(nil)
@@ -63,7 +89,7 @@ func (c *call) npmService(path []string) []protocols.Action {
 		return c.unusually(protocols.Destructive, "annotate", name, "it removes a tag")
 	case deletes:
 		return c.does("delete", name)
-	case posts && (is("npm", "v1", "security", "advisories", "bulk") && len(path) == 5 || is("npm", "v1", "security", "audits") && len(path) <= 5):
+	case posts && c.isAudit(before, path):
 		actions := c.does("audit", "")
 		actions[0].Aliases = nil
 		return actions

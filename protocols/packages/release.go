@@ -60,19 +60,85 @@ func moduleName(path []string) string {
 	return strings.Join(path, "/")
 }
 
+func (c *call) fits(kind string) bool { return c.kind == "" || c.kind == kind }
+
+func (c *call) inFolder(names ...string) bool {
+	return slices.ContainsFunc(slices.Concat(c.root, c.path), func(s string) bool { return slices.Contains(names, s) })
+}
+
+func (c *call) inMavenLayout() bool {
+	n := len(c.path)
+	return n >= 4 && strings.HasPrefix(c.word(n-1), c.word(n-3)+"-"+strings.TrimSuffix(c.word(n-2), "snapshot"))
+}
+
+// tarball returns the release of npm's that a path names, if any, and the path of its list of versions.
+func (c *call) tarball() (r Release, list []string) {
+	whole, n := slices.Concat(c.root, c.path), len(c.path)
+	if !c.fits("npm") {
+		return Release{}, nil
+	} else if n >= 5 && c.word(n-5) == "download" && strings.HasPrefix(c.path[n-4], "@") { // GitHub's, which ends in a hash
+		return Release{"npm", lastName(c.path[:n-2]), c.path[n-2]}, slices.Concat(c.root, c.path[:n-5], c.path[n-4:n-2])
+	}
+	stem, isArchive := strings.CutSuffix(c.word(n-1), ".tgz")
+	for _, word := range []string{"-", "download"} {
+		before, _, found := c.after(word)
+		if !found || !isArchive {
+			continue
+		}
+		list = whole[:len(c.root)+len(before)]
+		r = Release{Kind: "npm", Name: lastName(list)}
+		base, file := r.Name[strings.IndexByte(r.Name, '/')+1:]+"-", c.file()
+		if len(stem) == len(file)-len(".tgz") && len(stem) > len(base) && strings.EqualFold(file[:len(base)], base) {
+			r.Version = file[len(base):len(stem)]
+		}
+		if r.Version != "" || word == "-" && n > 2 {
+			return r, list
+		}
+	}
+	return Release{}, nil
+}
+
+// pythonRelease returns the release that a file's name shows, if it is one of Python's.
+func pythonRelease(file string) (r Release, isBuilt bool) {
+	m := fileNames().python.FindStringSubmatch(file)
+	if m == nil {
+		return Release{}, false
+	}
+	return Release{"pypi", normalised(m[1] + m[3]), m[2] + m[4]}, m[1] != ""
+}
+
+// isSurelyPython tells Python's files from other archives, whose names look the same.
+func (c *call) isSurelyPython() bool {
+	_, isBuilt := pythonRelease(c.file())
+	return isBuilt || c.kind == "pypi" || c.To.Host == "files.pythonhosted.org" || c.inFolder("pypi", "simple", "+f")
+}
+
+// readings returns each release that a server may take a path for. Some ignore letter case, and nothing shows
+// where a Maven repository's own path ends and the group begins.
+func (c *call) readings(r Release) (all []Release) {
+	names := []string{r.Name}
+	if n := len(c.path); r.Kind == "maven" && c.kind == "" && !c.is("maven2") && !c.is("m2") {
+		for i := max(n-3-maxGroup, 1); i < n-3; i++ {
+			names = append(names, strings.Join(c.path[i:n-3], ".")+":"+c.path[n-3])
+		}
+	}
+	for _, name := range names {
+		for _, reading := range []Release{{r.Kind, name, r.Version}, {r.Kind, strings.ToLower(name), r.Version}, {r.Kind, strings.ToLower(name), strings.ToLower(r.Version)}} {
+			if !slices.Contains(all, reading) {
+				all = append(all, reading)
+			}
+		}
+	}
+	return all
+}
+
+const maxGroup = 12 // segments
+
 // release returns the version whose file a path names. Its Kind is empty for any other path, and its Version
 // for a file of npm's whose name does not show one.
 func (c *call) release() Release {
-	file, n := c.file(), len(c.path)
-	fits := func(kind string) bool { return c.kind == "" || c.kind == kind }
-	inFolder := func(names ...string) bool {
-		return slices.ContainsFunc(slices.Concat(c.root, c.path), func(s string) bool { return slices.Contains(names, s) })
-	}
-	if before, _, _ := c.after("-"); c.isTarball() && fits("npm") {
-		r := Release{Kind: "npm", Name: lastName(before)}
-		if version, ok := strings.CutPrefix(file, r.Name[strings.IndexByte(r.Name, '/')+1:]+"-"); ok {
-			r.Version = version[:len(version)-len(".tgz")]
-		}
+	file, n, fits, inFolder := c.file(), len(c.path), c.fits, c.inFolder
+	if r, _ := c.tarball(); r.Kind != "" {
 		return r
 	}
 	if before, _, ok := c.after("@v"); ok && strings.HasSuffix(file, ".zip") {
@@ -81,16 +147,16 @@ func (c *call) release() Release {
 		start := max(slices.IndexFunc(before, func(s string) bool { return strings.Contains(s, ".") }), 0)
 		return Release{"golang", moduleName(before[start:]), version}
 	}
-	if m := fileNames().python.FindStringSubmatch(file); m != nil && fits("pypi") && (m[1] != "" || c.kind == "pypi" || inFolder("packages", "simple", "files", "+f")) {
-		return Release{"pypi", normalised(m[1] + m[3]), m[2] + m[4]}
+	if r, _ := pythonRelease(file); r.Kind != "" && fits("pypi") && (c.isSurelyPython() || inFolder("packages", "files")) {
+		return r
 	}
 	switch m := fileNames().crate.FindStringSubmatch(file); {
 	case m != nil:
 		return Release{"cargo", m[1], m[2]}
 	case n >= 3 && file == "download" && fits("cargo") && (inFolder("crates") || c.kind == "cargo"):
 		return Release{"cargo", c.path[n-3], c.path[n-2]}
-	case n >= 4 && fits("maven") && strings.HasPrefix(file, c.path[n-3]+"-"+c.path[n-2]) &&
-		slices.ContainsFunc([]string{".jar", ".war", ".aar"}, func(s string) bool { return strings.HasSuffix(file, s) }):
+	case fits("maven") && c.inMavenLayout() &&
+		slices.ContainsFunc([]string{".jar", ".war", ".aar"}, func(s string) bool { return strings.HasSuffix(c.word(n-1), s) }):
 		group := c.path[:n-3]
 		if group[0] == "maven2" || group[0] == "m2" {
 			group = group[1:]

@@ -2,6 +2,7 @@ package packages
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -25,17 +26,21 @@ func (d *Decoder) Screen(ctx context.Context, r *protocols.Request, m protocols.
 	}
 	c := d.read(r)
 	release := c.release()
-	if known, ok := d.dates.release(c.file()); ok && release.Kind == "" {
-		release = known // an index has listed it, at a path that says nothing
+	if release.Kind == "" && (c.fits("pypi") || d.dates.linking(c) != place{}) {
+		release, _ = pythonRelease(c.file()) // an index may keep its source archives anywhere
+	}
+	by := byCheck
+	if d.Check == nil {
+		by = byAge
 	}
 	switch {
 	case c.doubt != "":
-		return nil, &protocols.Objection{By: byCheck, Reason: "it could not be checked, since " + c.doubt}
+		return nil, &protocols.Objection{By: by, Reason: "it could not be checked, since " + c.doubt}
 	case release.Kind == "" && d.MinAge > 0 && c.admin == "":
 		return d.filter(ctx, c, m), nil
 	case release.Kind == "":
 	case release.Version == "":
-		return nil, &protocols.Objection{By: byCheck, Reason: "the file's name does not show its version, so it could not be checked"}
+		return nil, &protocols.Objection{By: by, Reason: "the file's name does not show its version, so it could not be checked"}
 	default:
 		return nil, d.vet(ctx, c, release, m)
 	}
@@ -45,6 +50,7 @@ func (d *Decoder) Screen(ctx context.Context, r *protocols.Request, m protocols.
 func (d *Decoder) vet(ctx context.Context, c *call, release Release, m protocols.Means) error {
 	if d.MinAge > 0 && (release.Kind == "npm" || release.Kind == "pypi") {
 		switch published, err := d.published(ctx, c, release, m); {
+		case errors.Is(err, errPlainFile):
 		case err != nil:
 			return &protocols.Objection{By: byAge, Reason: fmt.Sprintf("the age of %s %s is not known: %v", release.Name, release.Version, err)}
 		case d.isYoung(published):
@@ -55,8 +61,10 @@ func (d *Decoder) vet(ctx context.Context, c *call, release Release, m protocols
 	if d.Check == nil {
 		return nil
 	}
-	if why := d.Check(ctx, release); why != "" {
-		return &protocols.Objection{By: byCheck, Reason: why}
+	for _, reading := range c.readings(release) {
+		if why := d.Check(ctx, reading); why != "" {
+			return &protocols.Objection{By: byCheck, Reason: why}
+		}
 	}
 	return nil
 }
