@@ -71,6 +71,8 @@ func (d Decoder) decode(r *protocols.Request) (actions []protocols.Action, why s
 	switch isDigest := reference.DigestRegexp.FindString(ref) == ref; {
 	case kind == "uploads":
 		return repo.upload(r, ref, query)
+	case r.Method == http.MethodDelete && r.Header[protocols.AnyTag] != nil && ref == "-":
+		return []protocols.Action{repo.preparing("delete", "")}, ""
 	case reads && kind == "tags" && ref == "list":
 		return []protocols.Action{repo.anyTag("pull")}, ""
 	case reads && isDigest && kind != "tags":

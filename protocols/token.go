@@ -2,25 +2,40 @@ package protocols
 
 import (
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 )
+
+// The paths of token services. The user's login goes there, so no pattern may reach into a server's other APIs.
+var (
+	usualTokenPaths = []string{"token", "auth", "v2/token", "v2/auth", "jwt/auth", "service/token", "oauth2/token"}
+	// These count only in a GET that names a service or a scope.
+	otherTokenPaths = []string{
+		"proxy_auth", "auth/token", "oauth/token", "openshift/token", "v2/registry/auth", "*/docker/token", "*/v2/token", "*/jwt/auth",
+		"api/docker/*/v2/token", "artifactory/api/docker/*/v2/token", "repository/*/v2/token",
+		"realms/*/protocol/*docker-v2/auth", "auth/realms/*/protocol/*docker-v2/auth",
+	}
+)
+
+// AnyTag is the header by which verbot asks its own policy whether some tag of a repository may be deleted.
+// No request on the wire can have it, since its name holds a space.
+const AnyTag = "Any Tag"
 
 // AsksForRegistryToken reports whether a request has the form of one to a container registry's token service.
 // The decoder calls such a request a read, and the swap replaces its answer, so the two must agree on it.
 func AsksForRegistryToken(r *Request) bool {
 	segments, plain := Segments(r.Path)
-	n := len(segments)
-	if !plain || n == 0 || segments[n-1] != "token" && segments[n-1] != "auth" || r.Overridden() {
+	if !plain || r.Overridden() || r.Method != http.MethodGet && r.Method != http.MethodPost {
 		return false
 	}
-	inAPI := segments[0] == "v2" && n > 3 && slices.ContainsFunc(segments[n-3:n-1], func(s string) bool { return s == "manifests" || s == "blobs" })
-	isUsual := slices.Contains([]string{"token", "auth", "v2/token", "v2/auth", "jwt/auth", "service/token", "oauth2/token"}, strings.Join(segments, "/"))
-	switch r.Method {
-	case http.MethodGet:
-		return !inAPI && (isUsual || strings.Contains("&"+r.Query, "&service="))
-	case http.MethodPost:
-		return isUsual
+	whole, query := strings.Join(segments, "/"), "&"+r.Query
+	if slices.Contains(usualTokenPaths, whole) {
+		return true
 	}
-	return false
+	return r.Method == http.MethodGet && (strings.Contains(query, "&service=") || strings.Contains(query, "&scope=")) &&
+		slices.ContainsFunc(otherTokenPaths, func(pattern string) bool {
+			matches, _ := path.Match(pattern, whole) // the patterns are valid
+			return matches
+		})
 }

@@ -45,7 +45,7 @@ type exchange struct {
 var probes = []struct{ action, method, path string }{
 	{"pull", http.MethodHead, "/blobs/sha256:" + strings.Repeat("0", 64)},
 	{"push", http.MethodPost, "/blobs/uploads/"},
-	{"delete", http.MethodDelete, "/manifests/sha256:" + strings.Repeat("0", 64)},
+	{"delete", http.MethodDelete, "/manifests/-"},
 }
 
 const maxScopes = 64
@@ -53,7 +53,7 @@ const maxScopes = 64
 func newExchange(r *protocols.Request, registries []protocols.Endpoint, allows func(*protocols.Request) bool) *exchange {
 	may := func(method, path string) bool {
 		return allows != nil && slices.ContainsFunc(registries, func(to protocols.Endpoint) bool {
-			return allows(&protocols.Request{To: to, Method: method, Path: "/v2/" + path, Header: http.Header{}})
+			return allows(&protocols.Request{To: to, Method: method, Path: "/v2/" + path, Header: http.Header{protocols.AnyTag: {"1"}}})
 		})
 	}
 	var asked []string
