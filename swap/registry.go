@@ -55,6 +55,8 @@ func (p *Plan) findLogin(r *protocols.Request, own []*issued, allows func(*proto
 		}
 		l, holds := &login{issued: c, to: r.To.Canonical(), token: known.find(presented, c)}, password == c.placeholder
 		switch api := isRegistryAPI(r); {
+		case !c.isHome(r.To) && (api || !known.vouchesFor(r.To, c)):
+			continue
 		case !api && known.isTokenService(r): // whatever login the guest brings
 			l.token, l.exchange = nil, newExchange(r, known.behind(r, c), allows)
 		case l.token != nil && api:
@@ -67,6 +69,31 @@ func (p *Plan) findLogin(r *protocols.Request, own []*issued, allows func(*proto
 			p.login = l
 		}
 	}
+}
+
+// A RegistrySource is a Source whose login is that of one registry. The credential's other hosts get it only as
+// the token service which that registry names.
+type RegistrySource interface {
+	Source
+	IsFor(protocols.Endpoint) bool
+}
+
+// isHome reports whether a credential's login is an endpoint's own.
+func (c *issued) isHome(to protocols.Endpoint) bool {
+	source, isBound := c.Source.(RegistrySource)
+	return !isBound || source.IsFor(to)
+}
+
+// vouchesFor reports whether a credential's own registry has named a token service at an endpoint.
+func (k *registries) vouchesFor(at protocols.Endpoint, c *issued) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for named, registry := range k.realms {
+		if named.at == at.Canonical() && c.isHome(registry) {
+			return true
+		}
+	}
+	return false
 }
 
 func isRegistryAPI(r *protocols.Request) bool {

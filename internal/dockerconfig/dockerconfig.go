@@ -15,6 +15,7 @@ import (
 
 	"verbot/internal/hostcmd"
 	"verbot/internal/source"
+	"verbot/protocols"
 	"verbot/swap"
 )
 
@@ -23,8 +24,9 @@ var Hub = []string{"docker.io", "index.docker.io", "registry-1.docker.io", "auth
 
 const hubKey = "https://index.docker.io/v1/"
 
-// A Login is that of the first of some registries that has one. It is a swap.Source.
+// A Login is that of one registry. It is a swap.RegistrySource.
 type Login struct {
+	// Registries has that registry, and then the hosts that may be its token service.
 	Registries []string
 	// Host runs a credential helper.
 	Host *hostcmd.Runner
@@ -52,19 +54,62 @@ type config struct {
 	CredsStore  string
 }
 
-// hostOf returns the host that a key of the file stands for. It may be written as a URL.
-func hostOf(key string) string {
-	_, rest, isURL := strings.Cut(key, "://")
-	if isURL {
-		key, _, _ = strings.Cut(rest, "/")
+// cutKey returns the host that a key of the file stands for, and Podman's namespace. It may be written as a URL.
+func cutKey(key string) (host, namespace string) {
+	if _, rest, isURL := strings.Cut(key, "://"); isURL {
+		key = rest
 	}
-	if key = strings.Replace(strings.TrimSuffix(strings.ToLower(key), ":443"), "localhost", "127.0.0.1", 1); slices.Contains(Hub, key) {
-		return Hub[0]
+	host, namespace, _ = strings.Cut(strings.ToLower(key), "/")
+	if namespace = strings.Trim(namespace, "/"); namespace == "v1" || namespace == "v2" {
+		namespace = ""
 	}
-	return key
+	switch host = strings.TrimSuffix(host, ":443"); {
+	case slices.Contains(Hub, host):
+		host = Hub[0]
+	case strings.HasPrefix(host+":", "localhost:"):
+		host = "127.0.0.1" + strings.TrimPrefix(host, "localhost")
+	}
+	return host, namespace
 }
 
+func hostOf(key string) string {
+	host, _ := cutKey(key)
+	return host
+}
+
+// IsFor reports whether an endpoint is the login's registry. As in Docker, a name with no port means the default one.
+func (l Login) IsFor(to protocols.Endpoint) bool {
+	own := hostOf(l.Registries[0])
+	return hostOf(to.String()) == own || to.Port == 80 && hostOf(strings.TrimSuffix(to.String(), ":80")) == own
+}
+
+func isSet(v swap.Value) bool { return v.Secret.Reveal() != "" }
+
+func differ(a, b swap.Value) bool { return a.User != b.User || a.Secret.Reveal() != b.Secret.Reveal() }
+
 func (l Login) Read(ctx context.Context) (swap.Value, error) {
+	own, err := l.read(ctx, l.Registries[0])
+	if err != nil {
+		return swap.Value{}, err
+	}
+	for _, host := range l.Registries[1:] {
+		if hostOf(host) == hostOf(l.Registries[0]) {
+			continue
+		}
+		if other, err := l.read(ctx, host); err != nil {
+			return swap.Value{}, err
+		} else if isSet(other) && differ(own, other) {
+			return swap.Value{}, fmt.Errorf("%s has a login of its own, which is not that of %s; write one credential per registry, with the registry first in hosts=", host, l.Registries[0])
+		}
+	}
+	if !isSet(own) {
+		return swap.Value{}, fmt.Errorf("Docker's login for %s is %w", l.Registries[0], swap.ErrAbsent) //nolint:staticcheck // it is a name
+	}
+	return own, nil
+}
+
+// read returns a registry's login from the first file that has one.
+func (l Login) read(ctx context.Context, registry string) (swap.Value, error) {
 	for _, path := range Files() {
 		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
 			continue
@@ -77,45 +122,58 @@ func (l Login) Read(ctx context.Context) (swap.Value, error) {
 		if json.Unmarshal([]byte(content.Secret.Reveal()), &c) != nil {
 			return swap.Value{}, fmt.Errorf("%s is not the JSON that Docker writes", path)
 		}
-		for _, registry := range l.Registries {
-			if v, err := l.find(ctx, c, registry); err != nil || v.Secret.Reveal() != "" {
-				return v, err
-			}
+		if v, err := l.find(ctx, c, registry); err != nil || isSet(v) {
+			return v, err
 		}
 	}
-	return swap.Value{}, fmt.Errorf("Docker's login for %s is %w", l.Registries[0], swap.ErrAbsent) //nolint:staticcheck // it is a name
+	return swap.Value{}, nil
 }
 
-func (l Login) find(ctx context.Context, c config, registry string) (swap.Value, error) {
-	// A host with no port stands for any.
-	isFor := func(key string) bool {
-		return hostOf(key) == hostOf(registry) || strings.HasPrefix(hostOf(key), hostOf(registry)+":")
+// keysFor returns the keys that stand for a whole registry, or else those of its namespaces.
+func keysFor[V any](entries map[string]V, registry string) []string {
+	var whole, parts []string
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		if host, namespace := cutKey(key); host == hostOf(registry) && namespace == "" {
+			whole = append(whole, key)
+		} else if host == hostOf(registry) {
+			parts = append(parts, key)
+		}
 	}
-	name, helper := registry, c.CredsStore
-	if hostOf(registry) == Hub[0] {
+	if whole != nil {
+		return whole
+	}
+	return parts
+}
+
+// find goes by Docker's order: the registry's own helper, the common one, and only with neither the file itself.
+func (l Login) find(ctx context.Context, c config, registry string) (found swap.Value, err error) {
+	name, helper, keys := registry, c.CredsStore, keysFor(c.Auths, registry)
+	if keys != nil {
+		name = keys[0]
+	} else if hostOf(registry) == Hub[0] {
 		name = hubKey
 	}
-	for _, key := range slices.Sorted(maps.Keys(c.CredHelpers)) {
-		if isFor(key) {
-			return l.askHelper(ctx, c.CredHelpers[key], key)
-		}
+	if own := keysFor(c.CredHelpers, registry); own != nil {
+		name, helper = own[0], c.CredHelpers[own[0]] // an empty one stands for the file
 	}
-	for _, key := range slices.Sorted(maps.Keys(c.Auths)) {
-		if !isFor(key) {
-			continue
-		}
+	if helper != "" {
+		return l.askHelper(ctx, helper, name)
+	}
+	for _, key := range keys {
 		entry := c.Auths[key]
-		pair, _ := base64.StdEncoding.DecodeString(entry.Auth) // one that is malformed holds no login
-		user, password, _ := strings.Cut(string(pair), ":")
-		if secret := cmp.Or(entry.IdentityToken, password, entry.Password); secret != "" {
-			return swap.Value{User: cmp.Or(user, entry.Username), Secret: swap.NewSecret(secret), IsRefreshToken: entry.IdentityToken != ""}, nil
+		pair, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(entry.Auth, "="))
+		if err != nil {
+			return swap.Value{}, fmt.Errorf("the login for %s is not in base64; log in again", key)
 		}
-		name = key
+		user, password, _ := strings.Cut(string(pair), ":")
+		v := swap.Value{User: cmp.Or(user, entry.Username), Secret: swap.NewSecret(cmp.Or(entry.IdentityToken, password, entry.Password)), IsRefreshToken: entry.IdentityToken != ""}
+		if _, namespace := cutKey(key); !isSet(found) {
+			found = v
+		} else if namespace != "" && isSet(v) && differ(found, v) {
+			return swap.Value{}, fmt.Errorf("the namespaces of %s have different logins; choose one with user= and from=", registry)
+		}
 	}
-	if helper == "" {
-		return swap.Value{}, nil
-	}
-	return l.askHelper(ctx, helper, name)
+	return found, nil
 }
 
 func (l Login) askHelper(ctx context.Context, helper, registry string) (swap.Value, error) {
@@ -137,6 +195,8 @@ func (l Login) askHelper(ctx context.Context, helper, registry string) (swap.Val
 	return swap.Value{User: login.Username, Secret: swap.NewSecret(login.Secret), IsRefreshToken: login.Username == "<token>"}, nil
 }
 
-func (l Login) Advice() string { return "on the host, run docker login " + l.Registries[0] }
+func (l Login) Advice() string {
+	return "on the host, run docker login " + l.Registries[0] + "; each registry needs its own credential, with its name and port first in hosts="
+}
 
 func (l Login) String() string { return "docker:" + strings.Join(l.Registries, ",") }
