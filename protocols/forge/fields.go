@@ -15,14 +15,18 @@ var (
 	// movingRefs name their repository, or their ref, by an id that verbot cannot read.
 	movingRefs = []string{"createRef", "updateRef", "updateRefs", "deleteRef", "createCommitOnBranch", "createLinkedBranch", "updatePullRequestBranch"}
 	guarding   = []string{
-		"createBranchProtectionRule", "updateBranchProtectionRule", "deleteBranchProtectionRule", "updateRepositoryRuleset", "deleteRepositoryRuleset",
+		"createBranchProtectionRule", "updateBranchProtectionRule", "deleteBranchProtectionRule",
+		"createRepositoryRuleset", "updateRepositoryRuleset", "deleteRepositoryRuleset",
 	}
 	destroying = []string{
 		"archiveRepository", "transferEnterpriseOrganization", "removeOutsideCollaborator", "removeEnterpriseAdmin", "removeEnterpriseMember",
 		"removeEnterpriseOrganization", "removeEnterpriseIdentityProvider", "removeEnterpriseSupportEntitlement", "setEnterpriseIdentityProvider",
 		"regenerateEnterpriseIdentityProviderRecoveryCodes",
 	}
-	secretFields = []string{"tempCloneToken", "recoveryCodes", "verificationToken", "runnersToken", "ciVariables", "ephemeralAuthenticationToken"}
+	secretFields = []string{
+		"tempCloneToken", "recoveryCodes", "verificationToken", "runnersToken", "ephemeralAuthenticationToken", "token",
+		"ciVariables", "variables", "manualVariables", "pipelineTriggers",
+	}
 )
 
 func (o operation) classify(field *ast.Field) []protocols.Action {
@@ -75,12 +79,14 @@ func mutation(a protocols.Action, arguments input) []protocols.Action {
 		return []protocols.Action{a, unsure}
 	case strings.HasPrefix(name, "delete"), strings.HasPrefix(name, "revoke"):
 		a.Effect, a.Akin = protocols.Destructive, "delete"
-	case slices.Contains(destroying, name), slices.Contains(guarding, name) && !strings.HasPrefix(name, "create"):
+	case slices.Contains(destroying, name), slices.Contains(guarding, name):
 		a.Effect = protocols.Destructive
-	case slices.Contains(movingRefs, name) && (given(isSet, "force") || given(isSet, "refUpdates", "force") || given(isZero, "refUpdates", "afterOid") ||
+	case slices.Contains(movingRefs, name) && (given(isSet, "refUpdates", "force") || given(isZero, "refUpdates", "afterOid") ||
 		given(func(v string) bool { return v == "REBASE" }, "updateMethod")):
 		a.Effect, a.Unusual, a.Note = protocols.Destructive, true, "it forces or deletes a ref"
-	case name == "updateRepository" && given(isSet, "name"):
+	case name == "updateRef":
+		a.Effect, a.Note = protocols.Destructive, "its id may name a tag"
+	case name == "updateRepository" && arguments.texts("input", "name") != nil:
 		a.Effect, a.Unusual, a.Note = protocols.Destructive, true, "it renames the repository"
 	case slices.Contains(merging, name):
 		a.Verb, a.Family = "merge", name

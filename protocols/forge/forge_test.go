@@ -22,6 +22,8 @@ const (
 	asForm  = " | Content-Type: application/x-www-form-urlencoded | <"
 	graphQL = "POST api.github.com/graphql"
 	unread  = "? _ (unknown)"
+
+	anyCommit = "repos/create-or-update-file-contents acme/app (destructive)"
 )
 
 func document(text, more string) string {
@@ -63,11 +65,53 @@ var cases = map[string]string{
 
 	"POST" + tea + "/contents/a" + asJSON + `{"branch":"main","new_branch":"dev"}`: "repos/create-or-update-file-contents acme/app:refs/heads/dev (write)",
 	"POST" + tea + "/contents" + asJSON + `{"new_branch":"dev","NEW_BRANCH":""}`:   "repos/create-or-update-file-contents acme/app:refs/heads/dev (write), repos/create-or-update-file-contents acme/app (write)",
-	"PUT" + tea + "/contents/a" + asForm + `{"branch":"dev","x":"&message=m&"}`:    "repos/create-or-update-file-contents acme/app (write)",
+	"PUT" + tea + "/contents/a" + asForm + `{"branch":"dev","x":"&message=m&"}`:    anyCommit,
 	"DELETE" + tea + "/branches/a/b":                                               "git/delete-ref acme/app:refs/heads/a/b (destructive)",
 	"POST git.example.test/api/v1/users/bob/tokens":                                "create bob (secret), create bob (write)",
 	"GET git.example.test/acme/app/pulls":                                          "",
 	"GET github.com/user":                                                          "",
+
+	// Only what the server surely reads names a branch.
+	"POST" + tea + "/contents/a" + asForm + "branch=dev":                                                       anyCommit,
+	"POST" + tea + "/diffpatch" + asForm + "new_branch=dev":                                                    anyCommit,
+	"POST" + tea + `/contents/a | <{"branch":"dev"}`:                                                           anyCommit,
+	"POST" + tea + `/contents/a | Content-Type: application/json; x=form-urlencoded | <{"branch":"dev"}`:       anyCommit,
+	"POST" + tea + `/contents/a | Content-Type: application/json; charset=form-urlencoded | <{"branch":"dev"}`: anyCommit,
+	"POST" + tea + `/contents/a | Content-Type: application/json; charset=UTF-8 | <{"branch":"dev"}`:           "repos/create-or-update-file-contents acme/app:refs/heads/dev (write)",
+	"POST" + tea + "/contents/a?branch=dev" + asJSON + "{}":                                                    "repos/create-or-update-file-contents acme/app:refs/heads/dev (write), repos/create-or-update-file-contents acme/app (write)",
+	"POST" + tea + "/contents/a?branch_name=main" + asForm:                                                     anyCommit,
+	"POST" + lab + `/repository/changelog | <{"branch":"dev"}`:                                                 "create acme/app (write)",
+
+	// Settings.
+	"PATCH" + tea + asJSON + `{"default_delete_branch_after_merge":true}`:       "repos/update acme/app (destructive)",
+	"PATCH" + tea + asJSON + `{"default_delete_branch_after_merge":false}`:      "repos/update acme/app (write)",
+	"PATCH" + tea + asJSON + `{"name":"0"}`:                                     "repos/update acme/app (destructive)",
+	"PATCH" + hub + asJSON + `{"delete_branch_on_merge":true}`:                  "repos/update acme/app (destructive)",
+	"PUT" + lab + "?remove_source_branch_after_merge=true":                      "repos/update acme/app (destructive)",
+	"POST" + lab + "/merge_requests?remove_source_branch=true":                  "pulls/create acme/app (destructive)",
+	"PUT" + lab + "/merge_requests/1?remove_source_branch=true":                 "pulls/update acme/app (destructive)",
+	"PATCH git.example.test/api/v1/orgs/o" + asJSON + `{"visibility":"public"}`: "orgs/update o (destructive)",
+	"PATCH git.example.test/api/v1/orgs/o" + asJSON + `{"description":"x"}`:     "orgs/update o (write)",
+	"PUT gitlab.com/api/v4/groups/a" + asJSON + `{"path":"z"}`:                  "orgs/update a (destructive)",
+	"POST" + lab + "/remote_mirrors":                                            "create acme/app (destructive)",
+	"POST" + hub + "/branches/main/protection/enforce_admins":                   "repos/set-admin-branch-protection acme/app:refs/heads/main (destructive)",
+	"DELETE" + hub + "/branches/main/protection/restrictions":                   "repos/delete-access-restrictions acme/app:refs/heads/main (destructive)",
+	"POST" + hub + "/rulesets":                                                  "repos/create-repo-ruleset acme/app (destructive)",
+
+	// The same effect by each road.
+	"POST" + tea + "/pulls/1/update":                                                              "pulls/update-branch acme/app (write)",
+	"POST" + tea + "/pulls/1/update?style=merge":                                                  "pulls/update-branch acme/app (write)",
+	"POST" + tea + "/pulls/1/update?style=rebase":                                                 "pulls/update-branch acme/app (destructive)",
+	"POST git.example.test/api/v1/markdown":                                                       "markdown/render _ (read)",
+	"PATCH" + hub + "/git/refs/tags/v1 | <{}":                                                     "git/update-ref acme/app:refs/tags/v1 (destructive)",
+	"POST" + hub + `/git/refs | <{"ref":"refs/tags/v1"}`:                                          "git/create-ref acme/app:refs/tags/v1 (write)",
+	"POST" + hub + `/git/refs | <{"ref":"refs/replace/1"}`:                                        "git/create-ref acme/app:refs/replace/1 (destructive)",
+	"POST" + hub + "/git/refs | Content-Encoding: gzip | <x":                                      "git/create-ref acme/app (destructive)",
+	"POST" + lab + "/merge_requests/1/notes?body=/ship":                                           "create acme/app (write), merge acme/app (write)",
+	document(`mutation { createRef(input: {name: "refs/replace/1"}) }`, ""):                       "createRef _:refs/replace/1 (destructive)",
+	document(`mutation { updateRef(input: {refId: "x"}) }`, ""):                                   "updateRef _ (destructive)",
+	document(`{ project { pipelineTriggers { nodes { token } } } }`, ""):                          "project _ (secret)",
+	document(`{ project { pipelineSchedules { nodes { variables { nodes { value } } } } } }`, ""): "project _ (secret)",
 
 	document(`query A { me { id } } mutation B { dropRepo(id: 1) }`, `,"operationName":"B"`): "dropRepo _ (write), dropRepo _ (unknown)",
 	document(`query A { me { id } } mutation B { dropRepo(id: 1) }`, `,"operationName":"A"`): "me _ (read)",
@@ -77,8 +121,8 @@ var cases = map[string]string{
 	document(`{ repository(owner: "acme", name: "app") { owner { repositories { id } } } }`, ""):                                 "repository _ (read)",
 	document(`{ repository(owner: "acme", name: "app") { ...F } } fragment F on R { tempCloneToken ...F }`, ""):                  "repository acme/app (secret)",
 	document(`mutation { ... { ...F } } fragment F on Mutation { createIssue: deleteIssue }`, ""):                                "deleteIssue _ (destructive)",
-	document(`mutation($i: I) { updateRef(input: $i) }`, `,"variables":{"i":{"force":true}}`):                                    "updateRef _ (destructive)",
-	document(`mutation($f: B = true) { updateRef(input: {force: $f}) }`, `,"variables":"{}"`):                                    "updateRef _ (destructive)",
+	document(`mutation($i: I) { updateRefs(input: $i) }`, `,"variables":{"i":{"refUpdates":[{"force":true}]}}`):                  "updateRefs _ (destructive)",
+	document(`mutation($f: B = true) { updateRefs(input: {refUpdates: {force: $f}}) }`, `,"variables":"{}"`):                     "updateRefs _ (destructive)",
 	document(`mutation { updateRefs(input: {refUpdates: {name: "refs/heads/a", afterOid: "00"}}) }`, ""):                         "updateRefs _:refs/heads/a (destructive)",
 	document(`mutation { createCommitOnBranch(input: {branch: {repositoryNameWithOwner: "acme/app", branchName: "dev"}}) }`, ""): "createCommitOnBranch acme/app:refs/heads/dev (write)",
 	document(`mutation { mergePullRequest(input: {}) }`, ""):                                                                     "merge _ (write)",
@@ -113,7 +157,7 @@ func TestEveryOperationOfGitHubs(t *testing.T) {
 		}) {
 			t.Errorf("%s is named %v", row["operationId"], actions)
 		}
-		reads := row["method"] == "GET" && !strings.Contains(target, "/secret-scanning/alerts")
+		reads := row["method"] == "GET" && !strings.Contains(target, "/secret-scanning/alerts") || strings.HasPrefix(target, "/markdown")
 		if (a.Effect == protocols.Read) != reads && !strings.HasSuffix(target, "/locations") || a.Effect == protocols.Unknown || row["method"] == "DELETE" && a.Effect != protocols.Destructive {
 			t.Errorf("%s %s is %v", row["method"], target, actions)
 		}

@@ -50,7 +50,7 @@ func (c *call) messages() ([]message, error) {
 	inForm := func(form url.Values) bool {
 		return slices.ContainsFunc(append(messageFields, "_json"), func(name string) bool { values, _ := params{sure: form}.all(name); return values != nil })
 	}
-	kind, _, _ := strings.Cut(strings.ToLower(c.Header.Get("Content-Type")), ";")
+	kind := c.mediaType()
 	switch {
 	case c.Partial || c.Header["Content-Encoding"] != nil:
 		return nil, errors.New("its body cannot be read as it is")
@@ -70,8 +70,8 @@ func (c *call) messages() ([]message, error) {
 	if err != nil {
 		return nil, fmt.Errorf("its body cannot be read: %w", err)
 	}
-	if !strings.Contains(kind, "json") {
-		if form, _ := url.ParseQuery(strings.ReplaceAll(string(c.Body), ";", "&")); inForm(form) || strings.HasPrefix(kind, "multipart/") {
+	if kind != jsonType {
+		if form, _ := url.ParseQuery(strings.ReplaceAll(string(c.Body), ";", "&")); inForm(form) || strings.Contains(kind, "multipart/") {
 			return nil, errors.New("its body can also be read as a form")
 		}
 	}

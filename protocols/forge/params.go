@@ -15,14 +15,29 @@ type params struct {
 	unreadable  bool
 }
 
-// params reads the body as the forge does. GitHub takes it for JSON whatever its type, and GitLab adds the query.
+const jsonType, formType = "application/json", "application/x-www-form-urlencoded"
+
+// mediaType returns the body's type. Any parameter but a charset of UTF-8 stays in it, so that it equals
+// no known type: Gitea looks for a type's name anywhere in the header.
+func (c *call) mediaType() string {
+	whole := strings.ToLower(strings.Join(c.Header["Content-Type"], ","))
+	kind, parameter, _ := strings.Cut(whole, ";")
+	if !slices.Contains([]string{"", "charset=utf-8", `charset="utf-8"`}, strings.TrimSpace(parameter)) {
+		return whole
+	}
+	return strings.TrimSpace(kind)
+}
+
+// params reads the body as the forge does. GitHub takes it for JSON whatever its type, and only GitLab surely reads the query.
+// Gitea has other names for a form's fields than for JSON's, and fills a form from the query too.
 func (c *call) params() params {
 	p := params{sure: url.Values{}, stray: c.query, unreadable: c.Partial || c.Header["Content-Encoding"] != nil || len(c.Header["Content-Type"]) > 1}
-	kind, _, _ := strings.Cut(strings.ToLower(c.Header.Get("Content-Type")), ";")
+	kind := c.mediaType()
 	doc, notJSON := protocols.ParseJSON(c.Body)
 	switch {
 	case len(c.Body) == 0:
-	case notJSON == nil && (c.flavour == github || kind == "" || strings.Contains(kind, "json")):
+		p.unreadable = p.unreadable || c.flavour == gitea && c.Query != "" && kind != "" && kind != jsonType
+	case notJSON == nil && (c.flavour == github || kind == jsonType):
 		for name, value := range doc.Fields() {
 			if value[0] == '"' {
 				p.sure.Add(name, value.Text())
@@ -30,9 +45,7 @@ func (c *call) params() params {
 				p.sure.Add(name, string(value[:min(len(value), 64)]))
 			}
 		}
-		// With no type, only GitHub is sure to read it so.
-		p.unreadable = p.unreadable || kind == "" && c.flavour != github && strings.Contains(string(c.Body), "&")
-	case c.flavour != github && (kind == "" || kind == "application/x-www-form-urlencoded"):
+	case c.flavour == gitlab && kind == formType:
 		form, err := url.ParseQuery(string(c.Body))
 		p.sure, p.unreadable = form, p.unreadable || err != nil
 	default:
@@ -75,12 +88,19 @@ func (p params) first(names []string) (values []string, sure bool) {
 	return values[:min(len(values), 100)], false
 }
 
-func (p params) anySet(names []string) bool {
-	return p.unreadable || slices.ContainsFunc(names, func(name string) bool {
-		values, _ := p.all(name)
-		// For a repository, "private: false" is the change that matters.
-		return slices.ContainsFunc(values, func(v string) bool { return name == "private" || v != "false" && v != "0" })
-	})
+// firstSet returns the name in the first of an "if" mark's conditions that may hold, or "".
+func (p params) firstSet(conditions []string) string {
+	for _, condition := range conditions {
+		name, but, hasBut := strings.Cut(condition, "!")
+		harmless := []string{"false", "0"}
+		if hasBut {
+			harmless = strings.Fields(but)
+		}
+		if values, _ := p.all(name); p.unreadable || slices.ContainsFunc(values, func(v string) bool { return !slices.Contains(harmless, v) }) {
+			return name
+		}
+	}
+	return ""
 }
 
 func (p params) anyText(is func(string) bool) bool {

@@ -45,7 +45,7 @@ func (c *call) restActions() []protocols.Action {
 
 var (
 	secretWord  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)token|secret|credential|password`) })
-	quickAction = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)(^|[\r\n])\s*/(merge|rebase)\b`) })
+	quickAction = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)(^|[\r\n])\s*/(merge|rebase|ship)\b`) })
 )
 
 func (c *call) classify(r *route, spanned string) []protocols.Action {
@@ -65,9 +65,13 @@ func (c *call) classify(r *route, spanned string) []protocols.Action {
 	for _, mark := range r.marks {
 		var effect protocols.Effect
 		switch key, names, _ := strings.Cut(mark, "="); {
-		case key == "if" && params.anySet(strings.Split(names, ",")):
-			a.Effect, a.Unusual, anyRef = protocols.Destructive, true, anyRef || len(r.marks) == 1
-			a.Note = "it may set " + strings.ReplaceAll(names, ",", " or ")
+		case key == "if":
+			if name := params.firstSet(strings.Split(names, ",")); name != "" {
+				a.Effect, a.Unusual, a.Note, anyRef = protocols.Destructive, true, "it may set "+name, anyRef || refs == nil
+				if params.unreadable {
+					a.Note = "its body cannot be read, and may set " + name + "; send it as " + jsonType
+				}
+			}
 		case key == "branch", key == "tag", key == "ref":
 			given, sure := []string{spanned}, true
 			if names != "@" {
@@ -77,6 +81,9 @@ func (c *call) classify(r *route, spanned string) []protocols.Action {
 				refs = append(refs, fullName(key, name))
 			}
 			anyRef = anyRef || !sure && (key != "tag" || params.unreadable) // with no branch, it takes the default one
+			if key == "ref" && !sure && params.unreadable {
+				a.Effect, a.Unusual, a.Note = protocols.Destructive, true, "its body cannot be read, and may name a replacement ref"
+			}
 		case effect.UnmarshalText([]byte(mark)) == nil && effect != protocols.Secret:
 			a.Effect, a.Unusual = effect, r.verb == "" && effect != protocols.Read
 		}
@@ -122,6 +129,11 @@ func onRefs(a protocols.Action, refs []string, anyRef bool) (actions []protocols
 		b := a
 		// GitHub also finds a branch as "heads/NAME".
 		b.Parent, b.Resource, b.Reach = a.Resource, a.Resource+":"+ref, reaching(ref, strings.Replace(ref, "refs/heads/heads/", "refs/heads/", 1))
+		// As over git, these are forced whatever the request says.
+		movesTag := strings.HasPrefix(ref, "refs/tags/") && (a.Verb == "git/update-ref" || a.Verb == "updateRefs")
+		if b.Effect == protocols.Write && (movesTag || strings.HasPrefix(ref, "refs/replace/")) {
+			b.Effect, b.Unusual, b.Note = protocols.Destructive, true, "it moves a tag, or replaces a commit"
+		}
 		actions = append(actions, b)
 	}
 	if anyRef {
@@ -144,7 +156,7 @@ func (c *call) place() protocols.Action {
 		a.Resource = strings.TrimSuffix(s[1], ".json")
 	case slices.Contains([]string{"orgs", "groups", "users", "packages"}, root) && s[1] != "" && (!isNumber || c.flavour != gitlab):
 		a.Resource, a.Reach = s[1], []string{s[1] + "/**"}
-	case !slices.Contains([]string{"", "meta", "rate_limit", "version", "gists", "markdown", "licenses", "gitignore", "emojis"}, root):
+	case !slices.Contains([]string{"", "meta", "rate_limit", "version", "gists", "licenses", "gitignore", "emojis"}, root):
 		a.Reach = []string{"**"} // it may list them all, or name one by its number
 	}
 	// A team's or a user's own routes can name a repository further on.
