@@ -121,3 +121,23 @@ func TestAgreesWithGitOnAncestry(t *testing.T) {
 		t.Errorf("too few of a kind: %d proven by the pack, %d with the server, %d forced", forwards, asked, forced)
 	}
 }
+
+func TestManyRefsShareOneFetch(t *testing.T) {
+	const refs = 50
+	server := &repository{t: t, dir: t.TempDir(), speaks2: true}
+	server.must("", "init", "--bare")
+	var stream, commands string
+	for i := range 2 * refs {
+		stream += fmt.Sprintf("commit refs/heads/b%d\ncommitter t <t@example.test> %d +0000\ndata 0\n", i/2, i)
+	}
+	server.must(stream, "fast-import")
+	for line := range strings.Lines(server.must("", "for-each-ref", "--format=%(parent) %(objectname) %(refname)")) {
+		commands += packet(line)
+	}
+	r := request(pushing(commands + "0000"))
+	server.body = r.Body
+	actions, err := Decoder{}.Inspect(t.Context(), r, server)
+	if err != nil || len(actions) != refs || !server.Allows(actions) || server.asked != 2 {
+		t.Errorf("after %d requests: %v, %v", server.asked, actions, err)
+	}
+}

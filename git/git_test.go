@@ -37,6 +37,7 @@ var (
 		pushing(packet("push-cert\x00atomic", "certificate version 0.1\n\n"+one+" ", zero+" refs/heads/main\n", "-----BEGIN PGP SIGNATURE-----\n", "push-cert-end\n") + "0000"): "delete acme/app:refs/heads/main (destructive)",
 		pushing(packet(create+"\x00push-options") + "0000" + packet("ci.skip", "merge_request.auto_merge") + "0000"):                                                            "create acme/app:refs/heads/new (write), update acme/app (write)",
 		pushing(packet(create+"\x00push-options") + "0000" + packet("repo.private=false") + "0000"):                                                                             "create acme/app:refs/heads/new (write), force-push acme/app (destructive)",
+		pushing(packet(create+"\x00push-options") + "0000" + packet("merge_request.remove_source_branch") + "0000"):                                                             "create acme/app:refs/heads/new (write), delete acme/app (destructive)",
 
 		batch + `{"operation":"download"}`:                             "fetch acme/app (read)",
 		batch + `{"operation":"upload"}`:                               "push acme/app (write)",
@@ -60,7 +61,12 @@ var (
 		`POST /acme/app/git-upload-pack | <{"content":"x"}`:                            unknown,
 		"POST /api/v1/repos/acme/app/contents/git-upload-pack":                         "? api/v1/repos/acme/app/contents (unknown)",
 
+		"GET /api/vault.git/info/refs?service=git-upload-pack":          "fetch api/vault (read)",
+		"POST /api/v1/repos/acme/app/contents/x.git/y/git-receive-pack": "? api/v1/repos/acme/app/contents/x.git/y (unknown)",
+
 		// Not git's.
+		"POST /api/v1/repos/acme/app/contents/x.git/y":       "",
+		"PUT api.github.com/repos/acme/app/contents/x.git/y": "",
 		"GET /acme/app":                       "",
 		"POST /acme/app/issues/new":           "",
 		"GET /acme/app/blob/main/a.git/HEADS": "",

@@ -144,6 +144,10 @@ func (t target) actions(p *push, fastForward func(refUpdate) bool) (actions []pr
 			a := t.anyRef("update", protocols.Write)
 			a.Note = "a push option asks for a merge into another branch"
 			actions = append(actions, a)
+		case strings.HasSuffix(name, ".remove_source_branch"): // GitLab's
+			a := t.anyRef("delete", protocols.Destructive)
+			a.Note = "a push option asks for the branch to be deleted once it is merged"
+			actions = append(actions, a)
 		case name == "force-push", strings.HasPrefix(name, "repo."): // Gitea's
 			a := t.anyRef("force-push", protocols.Destructive)
 			a.Note = "a push option replaces a pull request's commits, or changes who can see the repository"

@@ -41,6 +41,7 @@ func (s *server) complete(ctx context.Context, updates []refUpdate) error {
 		return err
 	}
 	s.fetchBases(ctx, updates)
+	s.fetchTogether(ctx, updates)
 	for _, u := range updates {
 		found, wants := h.walk(u)
 		if !s.version2 && wants != nil {
@@ -52,11 +53,30 @@ func (s *server) complete(ctx context.Context, updates []refUpdate) error {
 			return nil
 		}
 		// The answer has what descends from the old commit, and nothing that it descends from.
-		if err := s.fetch(ctx, wants, u.old, func() bool { return h.proves(u) }); err != nil || !h.proves(u) {
+		if err := s.fetch(ctx, wants, []id{u.old}, func() bool { return h.proves(u) }); err != nil || !h.proves(u) {
 			return err
 		}
 	}
 	return nil
+}
+
+// fetchTogether asks for many refs at once. The answer leaves out what any of their old commits reaches,
+// so a proof that runs through another ref's past still needs a fetch of its own.
+func (s *server) fetchTogether(ctx context.Context, updates []refUpdate) {
+	if !s.version2 {
+		return
+	}
+	for some := range slices.Chunk(updates, maxWants) {
+		var wants, haves []id
+		for _, u := range some {
+			if _, frontier := s.history.walk(u); frontier != nil {
+				wants, haves = append(wants, frontier...), append(haves, u.old)
+			}
+		}
+		if slices.Sort(wants); len(haves) > 1 {
+			_ = s.fetch(ctx, slices.Compact(wants), haves, func() bool { return s.history.provesAll(some) }) // what stays missing proves nothing
+		}
+	}
 }
 
 // fetchBases is for a thin pack, which may hold a commit as a delta against one of the server's. Which deltas
@@ -71,7 +91,7 @@ func (s *server) fetchBases(ctx context.Context, updates []refUpdate) {
 		if !s.version2 {
 			wants, misses = s.tips, maxMisses
 		}
-		_ = s.fetch(ctx, wants, "", func() bool { return true }) // what stays missing proves nothing
+		_ = s.fetch(ctx, wants, nil, func() bool { return true }) // what stays missing proves nothing
 		if h.commits[base] == nil {
 			misses++
 		}
@@ -130,12 +150,12 @@ func (s *server) greet(ctx context.Context) error {
 	return nil
 }
 
-// fetch adds the history of some commits, back to one that we claim to have. With none, version 2 adds just those.
-func (s *server) fetch(ctx context.Context, wants []id, have id, enough func() bool) error {
+// fetch adds the history of some commits, back to those that we claim to have. With none, version 2 adds just those.
+func (s *server) fetch(ctx context.Context, wants, haves []id, enough func() bool) error {
 	if s.version2 && len(wants) > maxWants {
 		return fmt.Errorf("its pack joins the server's history in more than %d places", maxWants)
 	}
-	body, err := s.ask(ctx, http.MethodPost, uploadPack, "", s.question(wants, have))
+	body, err := s.ask(ctx, http.MethodPost, uploadPack, "", s.question(wants, haves))
 	if err != nil {
 		return err
 	}
@@ -165,7 +185,7 @@ func (s *server) fetch(ctx context.Context, wants []id, have id, enough func() b
 	}
 }
 
-func (s *server) question(wants []id, have id) []byte {
+func (s *server) question(wants, haves []id) []byte {
 	var out bytes.Buffer
 	encoder := pktline.NewEncoder(&out)
 	say := func(format string, args ...string) { _ = encoder.EncodeString(format + strings.Join(args, " ") + "\n") } // a buffer takes all
@@ -191,9 +211,10 @@ func (s *server) question(wants []id, have id) []byte {
 	if !s.version2 {
 		out.Write(pktline.FlushPkt)
 	}
-	if have != "" {
+	for _, have := range haves {
 		say("have ", string(have))
-	} else if s.version2 && slices.Contains(s.capabilities, "shallow") {
+	}
+	if haves == nil && s.version2 && slices.Contains(s.capabilities, "shallow") {
 		say("deepen 1")
 	}
 	if say("done"); s.version2 {

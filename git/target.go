@@ -36,11 +36,21 @@ var dumbFile = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^(HEAD|objects/(info/[\w-]+|[0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-[0-9a-f]+\.(pack|idx)))$`)
 })
 
+var forgeRoot = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)^((git|gitea|gitlab|forgejo)/)?api/v[134](/|$)`)
+})
+
+// inAPI reports whether a path is below the root of a forge's REST API, where a name that ends in ".git" is a file's or a branch's.
+func inAPI(r *protocols.Request, segments []string) bool {
+	start := strings.Join(segments[:min(len(segments), 3)], "/")
+	return forgeRoot().MatchString(start) || strings.HasPrefix(r.To.Host, "api.") && strings.HasPrefix(start, "repos/") && len(segments) >= 3
+}
+
 func locate(r *protocols.Request) (t target) {
 	segments, plain := protocols.Segments(r.Path)
 	for i := 0; i < len(segments) && t.service == ""; i++ {
 		rest := strings.Join(segments[i:min(i+4, len(segments))], "/")
-		lower, afterRepository := strings.ToLower(rest), i > 0 && strings.HasSuffix(segments[i-1], ".git")
+		lower, afterRepository := strings.ToLower(rest), i > 0 && strings.HasSuffix(segments[i-1], ".git") && !inAPI(r, segments[:i-1])
 		switch {
 		case slices.Contains([]string{advertisement, uploadPack, uploadArchive, receivePack}, lower):
 			t.service, plain = lower, plain && rest == lower
@@ -65,7 +75,7 @@ func locate(r *protocols.Request) (t target) {
 		return target{} // below a folder that happens to end in ".git"
 	case !plain || strings.HasSuffix(r.Path, "/") || strings.Contains(strings.ToLower(r.Path), "%2f") || strings.Contains(t.repository, ":"):
 		t.doubt = "servers differ in how they read its path"
-	case strings.HasPrefix(t.repository, "api/v") || strings.Contains(t.repository, "/-/"):
+	case forgeRoot().MatchString(t.repository) || strings.Contains(t.repository, "/-/"):
 		t.doubt = "its path belongs to a forge's API or pages"
 	case r.Overridden() || r.Upgrade() != "":
 		t.doubt = "it names a second method or protocol"
