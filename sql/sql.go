@@ -37,19 +37,29 @@ const (
 // A Scope is where a session's names are looked up.
 type Scope struct {
 	Protocol, Database string
-	// Schema is that of a name without one. It is empty if that cannot be told.
-	Schema string
+	// Path has the schemas in which a name without one may be. It is nil if they cannot be told.
+	Path []string
 }
 
 // escape keeps a name from being read as two, or as a glob.
 var escape = strings.NewReplacer("%", "%25", "/", "%2F", "*", "%2A", ".", "%2E").Replace
 
-// Action returns the action of a use.
-func (s Scope) Action(u Use) protocols.Action {
+// Actions returns the action of a use, or one for each schema in which its table may be.
+func (s Scope) Actions(u Use) (actions []protocols.Action) {
+	if u.Name == "" || u.Schema != "" || s.Path == nil {
+		return []protocols.Action{s.action(u)}
+	}
+	for _, u.Schema = range s.Path {
+		actions = append(actions, s.action(u))
+	}
+	return actions
+}
+
+func (s Scope) action(u Use) protocols.Action {
 	database := strings.ReplaceAll(escape(s.Database), "%2E", ".")
 	a := protocols.Action{Protocol: s.Protocol, Verb: u.Verb, Resource: database, Effect: u.Effect, Unusual: u.Unusual, Note: u.Note, NoWeb: true}
 	if u.Name != "" {
-		a.Resource += "/" + escape(cmp.Or(u.Schema, s.Schema, "?")) + "." + escape(u.Name)
+		a.Resource += "/" + escape(cmp.Or(u.Schema, "?")) + "." + escape(u.Name)
 		a.Parent = database
 	}
 	switch {
@@ -59,19 +69,16 @@ func (s Scope) Action(u Use) protocols.Action {
 		a.Discovery = true
 	case u.Extent == Database:
 		a.Within, a.Reach = database+"/*", []string{database + "/*"}
-		if u.Name != "" {
-			a.Aliases, a.Resource = []string{a.Resource}, database
-		}
 	case u.Extent == Session:
 		a.Within, a.Reach, a.Family = database+"/*", []string{database + "/*"}, "select"
 		a.Options = []protocols.Action{a}
 	case u.Name == "":
 		a.Within = database + "/*"
 	case u.Schema == "":
-		a.Reach = []string{database + "/*." + escape(u.Name)}
-		if s.Schema == "" {
-			a.Within = a.Reach[0]
-			a.Note = cmp.Or(a.Note, "the session has set its search path, so a rule about one schema needs the name written with that schema")
+		a.Within = database + "/*." + escape(u.Name)
+		a.Reach = []string{a.Within}
+		if a.Effect == protocols.Read {
+			a.Note = "the search path has just changed, so a rule about one schema needs the name written with that schema"
 		}
 	}
 	return a
@@ -79,10 +86,10 @@ func (s Scope) Action(u Use) protocols.Action {
 
 // Any returns an action that gets the mildest verdict that any of the uses could get, on any table.
 func (s Scope) Any(as Use, uses []Use) protocols.Action {
-	a := s.Action(as)
+	a := s.action(as)
 	for _, u := range uses {
 		u.Extent = Database
-		a.Options = append(a.Options, s.Action(u))
+		a.Options = append(a.Options, s.action(u))
 	}
 	return a
 }

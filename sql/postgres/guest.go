@@ -19,6 +19,9 @@ import (
 const maxNames = 100_000
 
 func (s *session) fromGuest() error {
+	if err := s.learnPath(); err != nil {
+		return err
+	}
 	for {
 		if s.in.waiting() {
 			if err := s.server.Out.Flush(); err != nil {

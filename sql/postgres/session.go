@@ -50,6 +50,9 @@ type session struct {
 	// running says that ReadyForQuery is due; failed, that the server skips the rest of the batch; copying, that it
 	// takes rows; muted, that the batch is verbot's own.
 	running, failed, copying, muted bool
+	// rows are those of verbot's own batch. The first such ends the greeting, with the server's ReadyForQuery.
+	rows     []string
+	greeting bool
 	// marker is the word that the server has been sent in place of a refused statement, and refusal replaces its answer.
 	marker  string
 	refusal *pgproto3.ErrorResponse
@@ -105,7 +108,7 @@ func (s *session) await(condition func() bool) error {
 
 func (s *session) fromServer() error {
 	in := newReader(s.server.Conn)
-	for {
+	for inBatch := false; ; {
 		if in.waiting() {
 			if err := s.out.Flush(); err != nil {
 				return err
@@ -115,14 +118,18 @@ func (s *session) fromServer() error {
 		if err != nil {
 			return err
 		}
+		if inBatch = inBatch && kind != 'Z'; !inBatch && (kind == 'D' || kind == 'd') {
+			s.update(func() { inBatch = !s.muted })
+		}
+		isRow := inBatch && (kind == 'D' || kind == 'd') // the guest's, which need no look
 		var body []byte
-		if strings.IndexByte("ZSE", kind) >= 0 { // an error quotes what it likes, but its message comes early
+		if !isRow && strings.IndexByte("ZSED", kind) >= 0 { // an error quotes what it likes, but its message comes early
 			if body, err = in.body(min(size, 64<<10)); err != nil {
 				return err
 			}
 		}
 		var w io.Writer = s.out
-		if kind != 'D' && kind != 'd' && !s.note(kind, body) {
+		if !isRow && !s.note(kind, body) {
 			w = io.Discard
 		}
 		s.torn = true
@@ -145,11 +152,17 @@ func (s *session) note(kind byte, body []byte) (passes bool) {
 				s.settings[setting.Name] = setting.Value
 			}
 		case kind == 'Z' && len(body) == 1:
+			passes, s.greeting = passes || s.greeting, false
 			s.status, s.running, s.copying, s.muted = body[0], false, false, false
 			s.line.Rest()
 		case kind == 'E':
 			if s.failed, s.copying = true, false; s.refusal != nil && bytes.Contains(body, []byte(s.marker)) {
 				refusal, passes = s.refusal, false
+			}
+		case kind == 'D':
+			var row pgproto3.DataRow
+			if row.Decode(body) == nil && len(row.Values) > 0 {
+				s.rows = append(s.rows, string(row.Values[0]))
 			}
 		case kind == 'G':
 			s.copying = true
@@ -194,34 +207,13 @@ func (s *session) begin() error {
 	if status == idle {
 		clear(s.portals)
 	}
+	if status == idle && s.scope.Path == nil { // inside a transaction, a query would fix its snapshot
+		if err := s.learnPath(); err != nil {
+			return err
+		}
+	}
 	s.open, s.called = true, false
 	return s.lock(status, isLocked)
-}
-
-// lock keeps the connection read-only for as long as the policy allows no write, whatever a reload or a function has done.
-func (s *session) lock(status byte, isLocked bool) error {
-	wants := s.needsLock(s.line.Allows)
-	s.locked, s.shaky = wants && isLocked, !s.bornLocked
-	var query, value string
-	switch {
-	case wants && !isLocked && status != aborted:
-		query, value = "SET transaction_read_only = on; SET "+lockSetting+" = on", "on"
-	case !wants && s.wantsLock && status == idle:
-		query, value = "SET "+lockSetting+" = off", "off"
-	default:
-		return nil
-	}
-	s.update(func() { s.running, s.muted = true, true })
-	s.send(s.server.Out, &pgproto3.Query{String: query})
-	err := s.await(func() bool { return !s.running })
-	s.update(func() {
-		if s.failed {
-			err = cmp.Or(err, error(objection("the server would not change "+lockSetting)))
-		}
-		s.settings[lockSetting] = value
-	})
-	s.wantsLock, s.locked = wants, wants
-	return err
 }
 
 // skipping reports whether the server is known to be skipping the rest of the batch, or will be.

@@ -114,12 +114,8 @@ func (s *session) login(packet []byte) error {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(login.Settings)) {
-		set := statement.Set(name, login.Settings[name])
-		if set.SetsPath {
-			s.scope.Schema = ""
-		}
-		if set.Uses[0].Effect != protocols.Read {
-			login.Actions = append(login.Actions, s.scope.Action(set.Uses[0]))
+		if u := statement.Set(name, login.Settings[name]); u.Effect != protocols.Read {
+			login.Actions = append(login.Actions, s.scope.Actions(u)...)
 		}
 	}
 	if s.wantsLock = s.needsLock(s.line.Allows); s.wantsLock {
@@ -137,7 +133,8 @@ func (s *session) login(packet []byte) error {
 		s.settings[lockSetting] = "on"
 	}
 	s.send(s.out, &pgproto3.BackendKeyData{ProcessID: binary.BigEndian.Uint32([]byte(s.server.Key)), SecretKey: []byte(s.server.Key[4:])})
-	return s.tell(&pgproto3.ReadyForQuery{TxStatus: idle})
+	s.greeting = true
+	return nil
 }
 
 func (s *session) askPassword() (string, error) {

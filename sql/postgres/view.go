@@ -30,7 +30,7 @@ type prepared struct {
 }
 
 func newView(database string) *view {
-	scope := sql.Scope{Protocol: Protocol, Database: database, Schema: "public"}
+	scope := sql.Scope{Protocol: Protocol, Database: database, Path: []string{"public"}}
 	return &view{
 		scope: scope, prepared: map[string]*prepared{}, portals: map[string]*prepared{},
 		writes: []protocols.Action{scope.Any(statement.Unlock(), changes)},
@@ -106,7 +106,7 @@ type planner struct {
 
 func (p *planner) use(uses ...sql.Use) {
 	for _, u := range uses {
-		p.actions = append(p.actions, p.view.scope.Action(u))
+		p.actions = append(p.actions, p.view.scope.Actions(u)...)
 	}
 }
 
@@ -116,7 +116,7 @@ const maxIndirection = 8
 func (p *planner) add(s statement.Statement, depth int) {
 	v := &p.view
 	if s.SetsPath {
-		v.scope.Schema = ""
+		v.scope.Path = nil
 	}
 	p.use(s.Uses...)
 	for _, d := range s.Doubts {

@@ -3,6 +3,7 @@
 package statement
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -39,7 +40,7 @@ func (w *walker) control(node proto.Message) bool {
 		handshake("fetch")
 	case *pg.DiscardStmt:
 		handshake("set")
-		w.Renews = true
+		w.Renews, w.SetsPath = true, true
 	case *pg.ConstraintsSetStmt:
 		handshake("set")
 		for _, constraint := range n.GetConstraints() {
@@ -101,14 +102,18 @@ func (w *walker) set(n *pg.VariableSetStmt) {
 		if w.session("set"); strings.EqualFold(n.GetName(), "transaction_read_only") {
 			w.assign(n.GetName(), "")
 		}
-		w.Renews = true
+		w.Renews, w.SetsPath = true, leadsPath(n.GetName())
 	}
 }
 
 func (w *walker) assign(name, value string) {
-	set := Set(name, value)
-	w.add(set.Uses[0])
-	w.SetsPath = w.SetsPath || set.SetsPath
+	w.add(Set(name, value))
+	w.SetsPath = w.SetsPath || leadsPath(name)
+}
+
+// leadsPath reports whether a setting has a say in the search path. No name stands for all.
+func leadsPath(name string) bool {
+	return slices.Contains([]string{"", "search_path", "role", "session_authorization"}, strings.ToLower(name))
 }
 
 func (w *walker) show(name string) {

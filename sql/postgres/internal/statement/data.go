@@ -51,10 +51,10 @@ func (w *walker) data(node proto.Message) bool {
 		}
 	case *pg.CallStmt:
 		w.add(sql.Use{Verb: "call", Effect: unknown, Extent: sql.Database, Note: "what a procedure does cannot be seen"})
-		w.Renews = true
+		w.Renews, w.SetsPath = true, true
 	case *pg.DoStmt:
 		w.add(sql.Use{Verb: "do", Effect: unknown, Extent: sql.Database, Note: "what a block of code does cannot be seen"})
-		w.Renews = true
+		w.Renews, w.SetsPath = true, true
 	default:
 		return false
 	}

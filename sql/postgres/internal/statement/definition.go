@@ -70,6 +70,7 @@ func (w *walker) definition(node proto.Message, name string) {
 	case *pg.CreateFunctionStmt:
 		w.createFunction(n)
 	default:
+		w.SetsPath = w.SetsPath || name == "CreateSchemaStmt" || name == "RenameStmt" // the path may name the new schema
 		w.otherDefinition(node, name)
 	}
 }

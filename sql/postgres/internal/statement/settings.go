@@ -19,31 +19,27 @@ var harmless = sync.OnceValue(func() map[string]bool {
 // guarding are the extensions whose settings are not the session's own business.
 var guarding = []string{"pgaudit", "anon", "safeupdate", "rds", "cloudsql", "supautils", "auto_explain", "pg_stat_statements", "sepgsql", "plperl", "pltcl", "cron"}
 
-// Set returns the statement that gives a setting a value. The value is "?" if it cannot be told.
-func Set(name, value string) Statement {
+// Set returns the use that gives a setting a value. The value is "?" if it cannot be told.
+func Set(name, value string) sql.Use {
 	name = strings.ToLower(name)
-	s := Statement{Text: "SET " + name + " = ?", Uses: []sql.Use{{Verb: "set", Effect: protocols.Read, Extent: sql.Session}}}
+	u := sql.Use{Verb: "set", Effect: protocols.Read, Extent: sql.Session}
 	is := func(effect protocols.Effect, extent sql.Extent, note string) {
-		s.Uses[0] = sql.Use{Verb: "set", Effect: effect, Extent: extent, Unusual: true, Note: note}
+		u = sql.Use{Verb: "set", Effect: effect, Extent: extent, Unusual: true, Note: note}
 	}
 	switch extension, _, custom := strings.Cut(name, "."); {
 	case name == "transaction_read_only", name == "default_transaction_read_only":
 		if !isOn(value) {
-			s.Uses[0] = Unlock()
+			u = Unlock()
 		}
 	case name == "role" && value == "none":
 	case name == "role", name == "session_authorization":
 		is(protocols.Write, sql.Database, "it takes on another user's rights")
 	case name == "standard_conforming_strings" && !isOn(value), name == "client_encoding" && Ambiguous(value):
 		is(protocols.Unknown, sql.Server, "after this change to "+name+", the server could read a statement differently from verbot")
-	case name == "search_path":
-		s.SetsPath = slices.ContainsFunc(strings.Split(value, ","), func(schema string) bool {
-			return !slices.Contains([]string{"", "public", "pg_catalog", "$user"}, strings.Trim(schema, ` "`))
-		})
 	case custom && slices.Contains(guarding, extension), !custom && !harmless()[name]:
 		is(protocols.Unknown, sql.Server, name+" is not a setting that is known to be harmless")
 	}
-	return s
+	return u
 }
 
 // Unlock returns the use that asks for a transaction that can write.

@@ -28,7 +28,7 @@ type Statement struct {
 	CopiesIn bool
 	// Renews says that it ends the transaction or resets the settings.
 	Renews bool
-	// SetsPath says that it may make another schema than public the first to be searched.
+	// SetsPath says that it may change the schemas that are searched.
 	SetsPath bool
 	// NeedsParams says that more can be told once its parameters are known.
 	NeedsParams bool
@@ -60,7 +60,7 @@ func widen(text string) string {
 
 // Unknown returns a statement of which nothing can be told.
 func Unknown(text, why string) Statement {
-	return Statement{Text: text, Uses: []sql.Use{{Effect: protocols.Unknown, Extent: sql.Server, Note: why}}, Renews: true}
+	return Statement{Text: text, Uses: []sql.Use{{Effect: protocols.Unknown, Extent: sql.Server, Note: why}}, Renews: true, SetsPath: true}
 }
 
 // Verbs returns the verbs of statements.
