@@ -67,12 +67,16 @@ func TestEffects(t *testing.T) {
 			PREPARE p AS TABLE a; EXECUTE p; DEALLOCATE p
 			EXPLAIN DELETE FROM a
 			EXPLAIN (ANALYZE off) CREATE TABLE b AS TABLE a
+			SELECT a.rolname, count(*) FROM pg_authid a JOIN pg_class c ON c.relowner = a.oid GROUP BY 1
+			SELECT table_to_xml('s.a', true, true, '')
+			SET search_path = public, pg_temp
 			SELECT * FROM pg_stat_statements, pg_roles`,
 		protocols.Write: `SELECT nextval('s')
 			SELECT t.nextval FROM unnest(ARRAY['s'::regclass]) t
 			SELECT * FROM a FOR UPDATE
 			SELECT pg_advisory_lock(1)
 			NOTIFY x
+			SET search_path = pg_temp, public
 			LOCK a
 			BEGIN READ WRITE
 			SET SESSION CHARACTERISTICS AS TRANSACTION READ WRITE
@@ -115,6 +119,14 @@ func TestEffects(t *testing.T) {
 		protocols.Secret: `TABLE pg_catalog.pg_shadow
 			WITH pg_authid AS (TABLE pg_authid) TABLE pg_authid
 			COPY pg_authid TO STDOUT
+			SELECT a FROM pg_authid a
+			SELECT a.to_json FROM pg_authid a
+			SELECT pg_catalog.pg_authid.text FROM pg_authid
+			SELECT k FROM pg_authid a (a1, b, c, d, e, f, g, h, i, j, k)
+			SELECT j FROM (pg_authid CROSS JOIN b) j
+			SELECT 1 FROM pg_authid JOIN guesses USING (rolpassword)
+			SELECT 1 FROM pg_authid NATURAL JOIN guesses
+			SELECT table_to_xml('1260', true, true, '')
 			TABLE pg_toast.pg_toast_1260
 			TABLE information_schema.user_mapping_options
 			SELECT table_to_xml('pg_authid', true, true, '')

@@ -3,7 +3,9 @@
 package statement
 
 import (
+	"regexp"
 	"slices"
+	"strings"
 
 	pg "github.com/pganalyze/pg_query_go/v5"
 
@@ -18,6 +20,9 @@ func (w *walker) call(n *pg.FuncCall) {
 	case name == "current_setting" && len(n.GetArgs()) > 0:
 		setting, _ := w.constant(n.GetArgs()[0])
 		w.show(setting)
+	case strings.HasPrefix(name, "table_to_xml") && len(n.GetArgs()) > 0 && plainName.MatchString(n.GetArgs()[0].GetAConst().GetSval().GetSval()):
+		parts := plainName.FindStringSubmatch(n.GetArgs()[0].GetAConst().GetSval().GetSval())
+		w.table("select", read, &pg.RangeVar{Schemaname: parts[1], Relname: parts[2]})
 	case name == "ts_rewrite" && len(n.GetArgs()) == 3: // with two, it runs a query
 	default:
 		if u, judged := function(name); judged {
@@ -35,6 +40,9 @@ func (w *walker) call(n *pg.FuncCall) {
 		w.Calls = append(w.Calls, sql.Use{Verb: "call", Effect: write, Extent: sql.Database})
 	}
 }
+
+// plainName matches a table's name, as text, that can be read in one way only.
+var plainName = regexp.MustCompile(`^(?:([a-z_][a-z_0-9]{0,62})\.)?([a-z_][a-z_0-9]{0,62})$`)
 
 // maxCalls is how many functions are named before one use stands for the rest.
 const maxCalls = 256

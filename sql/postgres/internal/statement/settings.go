@@ -36,10 +36,18 @@ func Set(name, value string) sql.Use {
 		is(protocols.Write, sql.Database, "it takes on another user's rights")
 	case name == "standard_conforming_strings" && !isOn(value), name == "client_encoding" && Ambiguous(value):
 		is(protocols.Unknown, sql.Server, "after this change to "+name+", the server could read a statement differently from verbot")
+	case name == "search_path" && mayLeadWithTemp(value):
+		is(protocols.Write, sql.Named, "with pg_temp first in the search path, even a read-only transaction creates that schema")
 	case custom && slices.Contains(guarding, extension), !custom && !harmless()[name]:
 		is(protocols.Unknown, sql.Server, name+" is not a setting that is known to be harmless")
 	}
 	return u
+}
+
+// mayLeadWithTemp reports whether pg_temp could be the first schema of a path that exists. Last in a list, it is the usual precaution.
+func mayLeadWithTemp(path string) bool {
+	at := strings.Index(strings.ToLower(path), "pg_temp")
+	return path == "?" || at >= 0 && !strings.Contains(path[:at], "public") && !strings.Contains(path[:at], "pg_catalog")
 }
 
 // Unlock returns the use that asks for a transaction that can write.

@@ -25,6 +25,7 @@ const (
 // A walker visits every node of one statement.
 type walker struct {
 	Statement
+	root   *pg.Node
 	params []string
 	seen   map[sql.Use]bool
 	// targets are the tables that a statement above has accounted for. Every other one is read.
@@ -35,10 +36,12 @@ type walker struct {
 	planned bool
 	// setting is the one row of pg_settings that the statement selects, if it is of that form.
 	setting string
+	// authids counts the mentions of pg_authid, each of which costs another walk.
+	authids int
 }
 
 func classify(root *pg.Node, params []string) Statement {
-	w := &walker{params: params, seen: map[sql.Use]bool{}, targets: map[*pg.RangeVar]bool{}, ctes: map[string]int{}}
+	w := &walker{root: root, params: params, seen: map[sql.Use]bool{}, targets: map[*pg.RangeVar]bool{}, ctes: map[string]int{}}
 	w.setting = selectedSetting(root.GetSelectStmt())
 	w.walk(root.ProtoReflect())
 	if len(w.Uses) == 0 {
@@ -151,6 +154,7 @@ func (w *walker) table(verb string, effect protocols.Effect, table *pg.RangeVar)
 	switch query, guarded := passwordCatalogs[u.Name]; {
 	case effect != read && (u.Schema == "pg_catalog" || u.Schema == "pg_toast"):
 		u.Effect, u.Unusual, u.Extent, u.Note = unknown, true, sql.Server, "a change to a system catalog can do anything"
+	case u.Name == "pg_authid" && w.avoidsPassword(table):
 	case guarded, u.Schema == "pg_toast", strings.HasPrefix(u.Name, "pg_toast_"):
 		hidden := u
 		hidden.Effect, hidden.Unusual, hidden.Note = secret, true, u.Name+" can hold passwords"
