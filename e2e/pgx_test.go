@@ -154,7 +154,10 @@ func (d *driver) secondLock() {
 		d.Check(d.exec(undo))
 		d.fails(d.exec("SELECT wipe()"), "25006", "read-only transaction")
 	}
-	d.fails(d.exec("SELECT unlock(); COMMIT; SELECT wipe() /* unseen */"), "42501", "wipe() is not built in")
+	d.fails(d.exec("SELECT unlock(); COMMIT; SELECT wipe() /* unseen */"), "42501", "may no longer be read-only")
+	d.equal(d.exchange(1, &pgproto3.Parse{Query: "PREPARE p AS SELECT set_config($1, $2, false) /* unseen */", ParameterOIDs: []uint32{25, 25}},
+		&pgproto3.Bind{Parameters: [][]byte{[]byte("work_mem"), []byte("4MB")}}, &pgproto3.Execute{}, &pgproto3.Sync{}), "E(42501)Z")
+	d.equal(d.exchange(1, &pgproto3.Parse{Query: "FETCH c; FETCH c /* unseen */"}, &pgproto3.Sync{}), "E(42501)Z")
 }
 
 func (d *driver) cancels() {

@@ -5,6 +5,7 @@ package sql
 import (
 	"cmp"
 	"strings"
+	"unicode"
 
 	"verbot/protocols"
 )
@@ -39,6 +40,8 @@ type Scope struct {
 	Protocol, Database string
 	// Path has the schemas in which a name without one may be. It is nil if they cannot be told.
 	Path []string
+	// Recoded says that the server may read a name beyond ASCII as another.
+	Recoded bool
 }
 
 // escape keeps a name from being read as two, or as a glob.
@@ -46,6 +49,9 @@ var escape = strings.NewReplacer("%", "%25", "/", "%2F", "*", "%2A", ".", "%2E")
 
 // Actions returns the action of a use, or one for each schema in which its table may be.
 func (s Scope) Actions(u Use) (actions []protocols.Action) {
+	if s.Recoded && u.Extent == Named && strings.ContainsFunc(u.Schema+u.Name, func(r rune) bool { return r > unicode.MaxASCII }) {
+		u.Extent = Database
+	}
 	if u.Name == "" || u.Schema != "" || s.Path == nil {
 		return []protocols.Action{s.action(u)}
 	}

@@ -39,7 +39,7 @@ func ParseDatabase(s string) (*Database, error) {
 	if !isDatabaseURL(s) {
 		return nil, errors.New("it is not a URL such as postgres://USER:PASSWORD@HOST:5432/DATABASE; a password alone needs url= beside it")
 	}
-	config, err := pgconn.ParseConfig(s)
+	config, err := pgconn.ParseConfig(strings.Replace(s, "sslmode=no-verify", "sslmode=require", 1)) // node-postgres's word
 	if err != nil {
 		return nil, errors.New("it is not a valid URL: percent-encode the signs in its password, and check its port, its sslmode and the files that it names")
 	}

@@ -202,7 +202,7 @@ func connect(ctx context.Context, logIn func(context.Context) (*pgconn.PgConn, e
 		}
 		defer other.Close(ctx)
 		// The guest has chosen the search path, and could have put operators in it.
-		results, err := other.Exec(ctx, "SET search_path = ''; "+query).ReadAll()
+		results, err := other.Exec(ctx, "SET search_path = pg_catalog, pg_temp; "+query).ReadAll()
 		if err != nil || len(results) != 2 || len(results[1].Rows) != 1 {
 			return "", errors.Join(errors.New("the server gave no answer"), err)
 		}

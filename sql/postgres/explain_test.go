@@ -35,6 +35,9 @@ func TestActions(t *testing.T) {
 		"SELECT * INTO a FROM b":                                       "create db/public.a (write); select db/public.b (read)",
 		"DROP TABLE a, s.b":                                            "drop db/public.a (destructive); drop db/s.b (destructive)",
 		"COPY a FROM STDIN":                                            "copy db/public.a (write)",
+		"TABLE pg_keys; TABLE pg_class":                                "select db/pg_catalog.pg_class (read); select db/public.pg_keys (read)",
+		"SELECT most_common_vals FROM pg_stats":                        "select db (read); select db/pg_catalog.pg_stats (read)",
+		"SELECT n_distinct FROM pg_stats":                              "select db/pg_catalog.pg_stats (read)",
 		"COPY a TO STDOUT":                                             "select db/public.a (read)",
 		"PREPARE p AS DELETE FROM a":                                   "delete db/public.a (destructive)",
 		"SET search_path = s; TABLE a":                                 "select db/?.a (read); set db (read)",
@@ -70,12 +73,14 @@ func TestEffects(t *testing.T) {
 			SELECT a.rolname, count(*) FROM pg_authid a JOIN pg_class c ON c.relowner = a.oid GROUP BY 1
 			SELECT table_to_xml('s.a', true, true, '')
 			SET search_path = public, pg_temp
+			SELECT * FROM pg_settings, pg_stats; SHOW ALL
 			SELECT * FROM pg_stat_statements, pg_roles`,
 		protocols.Write: `SELECT nextval('s')
 			SELECT t.nextval FROM unnest(ARRAY['s'::regclass]) t
 			SELECT * FROM a FOR UPDATE
 			SELECT pg_advisory_lock(1)
 			NOTIFY x
+			SELECT f(); COMMIT; TABLE a_view
 			SET search_path = pg_temp, public
 			LOCK a
 			BEGIN READ WRITE
@@ -112,6 +117,7 @@ func TestEffects(t *testing.T) {
 			ALTER TYPE t DROP ATTRIBUTE x
 			ALTER DOMAIN d DROP CONSTRAINT c
 			TRUNCATE a
+			ALTER DOMAIN d DROP NOT NULL
 			DROP OWNED BY u
 			SELECT * FROM pg_terminate_backend(1)
 			SELECT (1).pg_terminate_backend
@@ -152,6 +158,12 @@ func TestEffects(t *testing.T) {
 			COPY a TO '/tmp/x'
 			ALTER SYSTEM SET x = 1
 			LOAD 'x'
+			PREPARE p AS SELECT set_config($1, $2, false)
+			CREATE FOREIGN TABLE t () SERVER s OPTIONS (program 'id')
+			CREATE OPERATOR !!! (rightarg = text, function = pg_read_file)
+			CREATE AGGREGATE a (text) (sfunc = 'set_config', stype = text)
+			ALTER FUNCTION pg_read_file(text) RENAME TO harmless
+			CREATE CAST (text AS bytea) WITH FUNCTION pg_read_binary_file(text)
 			CREATE FUNCTION f() RETURNS int LANGUAGE c AS 'x'`,
 	} {
 		for text := range strings.Lines(texts) {
@@ -208,6 +220,7 @@ func TestLongStatementsAreOrdinary(t *testing.T) {
 		"SELECT x IN (0" + strings.Repeat(", -1::int", 50_000) + ")",
 		"SELECT a" + strings.Repeat(" OR x BETWEEN 1 AND 2 AND y = 1", 5000),
 		"SELECT CASE" + strings.Repeat(" WHEN x = 1 THEN 2", 5000) + " END",
+		"SELECT '" + strings.Repeat(`{"a":1},`, 1<<20) + "'",
 		"SELECT 1" + strings.Repeat(" UNION ALL SELECT 1", 900),
 		strings.Repeat("SELECT 1 UNION SELECT 2;", 2000),
 	} {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
@@ -172,9 +173,19 @@ func (s *session) read(text string) *prepared {
 }
 
 // holds asks the server about a doubt. One that it does not settle stands.
-func (s *session) holds(query string) bool {
-	answer, err := s.server.Ask(s.ctx, query)
-	return err != nil || answer != "f"
+func (s *session) holds(d statement.Doubt) bool {
+	if time.Since(s.cleared[d.Query]) < time.Minute {
+		return false
+	} else if s.upheld[d.Query] {
+		return true
+	}
+	answer, err := s.server.Ask(s.ctx, d.Query)
+	if err == nil && answer == "f" {
+		s.cleared[d.Query] = time.Now()
+		return false
+	}
+	s.upheld[d.Query] = true
+	return true
 }
 
 // decide gets the verdict on statements that are about to be run.
@@ -200,7 +211,10 @@ func (s *session) roomFor(names int) error {
 // parse keeps from the server what no answer of the user's could allow. The rest is judged when it is run.
 func (s *session) parse(name, text string) error {
 	p := s.read(text)
-	if actions, planned := s.plan(p.statements, func(string) bool { return false }); p.text == "" && s.line.Denies(actions) {
+	if len(p.statements) > 1 {
+		p = opaque("a prepared statement cannot hold several")
+	}
+	if actions, planned := s.plan(p.statements, func(statement.Doubt) bool { return false }); p.text == "" && s.line.Denies(actions) {
 		if err := s.line.Decide(planned.texts, actions); err != nil {
 			return err
 		}

@@ -42,7 +42,7 @@ func (s *session) learnPath() (err error) {
 // lock keeps the connection read-only for as long as the policy allows no write, whatever a reload or a function has done.
 func (s *session) lock(status byte, isLocked bool) error {
 	wants := s.needsLock(s.line.Allows)
-	s.locked, s.shaky = wants && isLocked, !s.bornLocked
+	s.locked, s.shaky, s.slipped = wants && isLocked, !s.bornLocked, wants && !isLocked
 	value, statements := "on", []string{"SET transaction_read_only = on", "SET " + lockSetting + " = on"}
 	switch {
 	case wants && !isLocked && status != aborted:
@@ -55,6 +55,6 @@ func (s *session) lock(status byte, isLocked bool) error {
 		return cmp.Or(err, error(objection("the server would not change "+lockSetting)))
 	}
 	s.update(func() { s.settings[lockSetting] = value })
-	s.wantsLock, s.locked = wants, wants
+	s.wantsLock, s.locked, s.slipped = wants, wants, false
 	return nil
 }

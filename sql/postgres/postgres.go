@@ -44,7 +44,7 @@ func (Decoder) Opens(start []byte) bool {
 func Explain(database, text string, allows func([]protocols.Action) bool) []protocols.Action {
 	v := newView(database)
 	v.locked = v.needsLock(allows)
-	actions, _ := v.plan(statement.Read(text, nil), func(string) bool { return true })
+	actions, _ := v.plan(statement.Read(text, nil), func(d statement.Doubt) bool { return !d.Rare })
 	return actions
 }
 

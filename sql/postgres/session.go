@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
@@ -37,6 +38,10 @@ type session struct {
 	// These belong to the guest's side.
 	*view
 	wantsLock, bornLocked bool
+	// cleared has the time at which the server last dispelled each doubt.
+	cleared map[string]time.Time
+	// upheld has those that stand, for this batch.
+	upheld map[string]bool
 	// open says that a batch has begun that has not been ended.
 	open bool
 
@@ -203,6 +208,7 @@ func (s *session) begin() error {
 		}
 		s.owed, s.failed, s.refusal = nil, false, nil
 		status, isLocked = s.status, s.settings[lockSetting] == "on"
+		s.scope.Recoded = !slices.Contains([]string{"UTF8", "SQL_ASCII"}, s.settings["client_encoding"])
 	})
 	if status == idle {
 		clear(s.portals)
@@ -213,6 +219,7 @@ func (s *session) begin() error {
 		}
 	}
 	s.open, s.called = true, false
+	clear(s.upheld)
 	return s.lock(status, isLocked)
 }
 

@@ -11,6 +11,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
@@ -32,7 +33,7 @@ const (
 
 // Serve runs a connection to its end.
 func (Decoder) Serve(ctx context.Context, guest io.Reader, l protocols.Line) error {
-	s := &session{ctx: ctx, line: l, out: l.Guest()}
+	s := &session{ctx: ctx, line: l, out: l.Guest(), cleared: map[string]time.Time{}, upheld: map[string]bool{}}
 	err := s.start(guest)
 	if err == nil && s.server != nil {
 		err = s.relay()

@@ -16,7 +16,8 @@ type view struct {
 	prepared, portals map[string]*prepared
 	// locked says that the next statement runs in a read-only transaction. shaky says that the next transaction
 	// may not be one: the lock did not come with the login, or a function may have turned it off.
-	locked, shaky bool
+	// slipped says that such a transaction may have begun.
+	locked, shaky, slipped bool
 	// called says that a function that is not built in has run since the server last reported its settings.
 	called bool
 	// writes gets the mildest verdict of any change to the database.
@@ -70,7 +71,7 @@ func (r rename) apply() rename {
 }
 
 // plan returns the actions of statements that run in turn. holds settles their doubts.
-func (v *view) plan(statements []statement.Statement, holds func(query string) bool) ([]protocols.Action, *plan) {
+func (v *view) plan(statements []statement.Statement, holds func(statement.Doubt) bool) ([]protocols.Action, *plan) {
 	p := &planner{plan: plan{view: *v}, holds: holds}
 	var undo []rename
 	for _, s := range statements {
@@ -100,7 +101,7 @@ func (v *view) plan(statements []statement.Statement, holds func(query string) b
 
 type planner struct {
 	plan
-	holds   func(query string) bool
+	holds   func(statement.Doubt) bool
 	actions []protocols.Action
 }
 
@@ -120,7 +121,7 @@ func (p *planner) add(s statement.Statement, depth int) {
 	}
 	p.use(s.Uses...)
 	for _, d := range s.Doubts {
-		if p.holds(d.Query) {
+		if d.Changeable && !v.locked || p.holds(d) {
 			p.use(d.Use)
 		}
 	}
@@ -130,9 +131,15 @@ func (p *planner) add(s statement.Statement, depth int) {
 	if s.Calls != nil {
 		v.called, v.shaky = true, true
 	}
-	if s.Renews && v.shaky {
-		v.locked = false
+	if v.slipped && slices.ContainsFunc(s.Uses, func(u sql.Use) bool { return u.Extent != sql.Handshake }) {
+		u := statement.Unlock()
+		u.Note = "the connection may no longer be read-only; send what follows the end of a transaction in a message of its own"
+		p.use(u)
 	}
+	if s.Renews && v.shaky && v.locked {
+		v.slipped = true
+	}
+	v.scope.Recoded = v.scope.Recoded || s.SetsEncoding
 	p.copiesIn = p.copiesIn || s.CopiesIn
 
 	var runs []*prepared

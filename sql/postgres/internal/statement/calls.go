@@ -20,6 +20,8 @@ func (w *walker) call(n *pg.FuncCall) {
 	case name == "current_setting" && len(n.GetArgs()) > 0:
 		setting, _ := w.constant(n.GetArgs()[0])
 		w.show(setting)
+	case name == "pg_show_all_settings":
+		w.anySetting()
 	case strings.HasPrefix(name, "table_to_xml") && len(n.GetArgs()) > 0 && plainName.MatchString(n.GetArgs()[0].GetAConst().GetSval().GetSval()):
 		parts := plainName.FindStringSubmatch(n.GetArgs()[0].GetAConst().GetSval().GetSval())
 		w.table("select", read, &pg.RangeVar{Schemaname: parts[1], Relname: parts[2]})
@@ -53,6 +55,25 @@ func (w *walker) fields(fields []*pg.Node) {
 		if name := field.GetString_().GetSval(); effects()[name].why != "" {
 			u, _ := function(name)
 			w.add(u)
+		} else if name == "current_setting" {
+			w.anySetting()
 		}
+	}
+}
+
+// mention accounts for a function that a definition names. An operator, a cast or a new name could then call it unseen.
+func (w *walker) mention(parts []*pg.Node) {
+	_, name := names(parts)
+	if _, judged := function(name); judged || name == "set_config" || name == "current_setting" {
+		w.beyond("alter", unknown, "it could let "+name+"() be called under another name")
+	}
+}
+
+func (w *walker) option(n *pg.DefElem) {
+	if name := n.GetDefname(); name == "program" || name == "filename" {
+		w.beyond("create", unknown, "with the option "+name+", a foreign table runs a command or reads a file of the server")
+	} else if w.root.GetDefineStmt() != nil || w.root.GetAlterOperatorStmt() != nil || w.root.GetCreateRangeStmt() != nil {
+		w.mention(n.GetArg().GetTypeName().GetNames())
+		w.mention([]*pg.Node{n.GetArg()})
 	}
 }

@@ -40,7 +40,7 @@ func (w *walker) control(node proto.Message) bool {
 		handshake("fetch")
 	case *pg.DiscardStmt:
 		handshake("set")
-		w.Renews, w.SetsPath = true, true
+		w.Renews, w.SetsPath, w.SetsEncoding = true, true, true
 	case *pg.ConstraintsSetStmt:
 		handshake("set")
 		for _, constraint := range n.GetConstraints() {
@@ -102,13 +102,15 @@ func (w *walker) set(n *pg.VariableSetStmt) {
 		if w.session("set"); strings.EqualFold(n.GetName(), "transaction_read_only") {
 			w.assign(n.GetName(), "")
 		}
-		w.Renews, w.SetsPath = true, leadsPath(n.GetName())
+		name := strings.ToLower(n.GetName())
+		w.Renews, w.SetsPath, w.SetsEncoding = name == "" || strings.HasSuffix(name, "read_only"), leadsPath(name), name == "" || name == "client_encoding"
 	}
 }
 
 func (w *walker) assign(name, value string) {
 	w.add(Set(name, value))
 	w.SetsPath = w.SetsPath || leadsPath(name)
+	w.SetsEncoding = w.SetsEncoding || strings.EqualFold(name, "client_encoding")
 }
 
 // leadsPath reports whether a setting has a say in the search path. No name stands for all.
@@ -117,8 +119,11 @@ func leadsPath(name string) bool {
 }
 
 func (w *walker) show(name string) {
-	if strings.EqualFold(name, "primary_conninfo") {
-		w.beyond("show", secret, "primary_conninfo can hold a password")
+	switch strings.ToLower(name) {
+	case "primary_conninfo":
+		w.add(conninfo)
+	case "all", "":
+		w.anySetting()
 	}
 }
 
@@ -178,7 +183,7 @@ func (w *walker) constant(n *pg.Node) (value string, known bool) {
 		if i := int(c.ParamRef.GetNumber()) - 1; 0 <= i && i < len(w.params) {
 			return w.params[i], true
 		}
-		w.NeedsParams = true
+		w.NeedsParams = w.root.GetSelectStmt() != nil
 	}
 	return "", false
 }

@@ -112,7 +112,7 @@ func verbOf(name string) string {
 func drops(node proto.Message) bool {
 	switch n := node.(type) {
 	case *pg.AlterDomainStmt:
-		return n.GetSubtype() == "X" // DROP CONSTRAINT
+		return n.GetSubtype() == "X" || n.GetSubtype() == "N" || n.GetSubtype() == "T" && n.GetDef() == nil // a constraint, NOT NULL, the default
 	case *pg.AlterOpFamilyStmt:
 		return n.GetIsDrop()
 	case *pg.AlterPublicationStmt:

@@ -116,15 +116,3 @@ func function(name string) (u sql.Use, judged bool) {
 	}
 	return u, true
 }
-
-// passwordCatalogs can hold passwords. Those with a query do so only if it gives true: pg_dump reads the one, and people who tune the others.
-var passwordCatalogs = map[string]string{
-	"pg_authid": "", "pg_shadow": "", "pg_user_mapping": "", "pg_user_mappings": "", "user_mapping_options": "", "_pg_user_mappings": "",
-	"pg_hba_file_rules": "", "pg_file_settings": "", "pg_ident_file_mappings": "",
-	"pg_subscription": "SELECT EXISTS (SELECT FROM pg_catalog.pg_subscription) AND pg_catalog.has_column_privilege('pg_catalog.pg_subscription', 'subconninfo', 'SELECT')",
-	"pg_stats":        sampledPasswords,
-	"pg_statistic":    sampledPasswords,
-}
-
-const sampledPasswords = `SELECT EXISTS (SELECT FROM pg_catalog.pg_stats WHERE schemaname = 'pg_catalog'
-	AND attname IN ('rolpassword', 'umoptions', 'subconninfo') AND (most_common_vals IS NOT NULL OR histogram_bounds IS NOT NULL OR most_common_elems IS NOT NULL))`

@@ -52,16 +52,26 @@ func parse(text string, params []string) []Statement {
 	return statements
 }
 
-// mostTokens counts each word and each sign, inside literals too.
+// mostTokens counts each word and each sign. It passes over plain quotes, until the text has something that
+// only the scanner can be trusted to read: a comment, a dollar quote or an escaped quote.
 func mostTokens(text string) (n int) {
-	inWord := false
-	for i := range len(text) {
-		c := text[i]
+	inWord, plain := false, true
+	for i := 0; i < len(text); i++ {
+		c, rest := text[i], text[i+1:]
 		letter := c >= 0x80 || c == '_' || 'a' <= c|0x20 && c|0x20 <= 'z' || '0' <= c && c <= '9'
 		if c > ' ' && (!letter || !inWord) {
 			n++
 		}
-		inWord = letter
+		switch inWord = letter; {
+		case !plain || rest == "":
+		case c == '\'' || c == '"':
+			end := strings.IndexByte(rest, c)
+			if plain = end >= 0 && text[i+end] != '\\'; plain {
+				i += end + 1
+			}
+		case c == '$' && (rest[0] < '0' || rest[0] > '9'), c == '-' && rest[0] == '-', c == '/' && rest[0] == '*':
+			plain = false
+		}
 	}
 	return n
 }

@@ -30,6 +30,8 @@ type Statement struct {
 	Renews bool
 	// SetsPath says that it may change the schemas that are searched.
 	SetsPath bool
+	// SetsEncoding says that it may change what the bytes of a name mean.
+	SetsEncoding bool
 	// NeedsParams says that more can be told once its parameters are known.
 	NeedsParams bool
 }
@@ -38,6 +40,9 @@ type Statement struct {
 type Doubt struct {
 	Use   sql.Use
 	Query string
+	// Rare says that it does not count where no server can be asked. Changeable says that it counts on any
+	// connection that can write, since a write could make the answer true.
+	Rare, Changeable bool
 }
 
 // Read returns the statements of a message. Where the text cannot be read, there is one, of unknown effect.

@@ -3,7 +3,6 @@
 package statement
 
 import (
-	"slices"
 	"strings"
 
 	pg "github.com/pganalyze/pg_query_go/v5"
@@ -36,12 +35,15 @@ type walker struct {
 	planned bool
 	// setting is the one row of pg_settings that the statement selects, if it is of that form.
 	setting string
-	// authids counts the mentions of pg_authid, each of which costs another walk.
-	authids int
+	// walks counts the further walks of the whole tree.
+	walks int
 }
 
 func classify(root *pg.Node, params []string) Statement {
 	w := &walker{root: root, params: params, seen: map[sql.Use]bool{}, targets: map[*pg.RangeVar]bool{}, ctes: map[string]int{}}
+	if root.GetSelectStmt() == nil { // in PREPARE and CREATE FUNCTION, $1 is not a parameter of the message
+		w.params = nil
+	}
 	w.setting = selectedSetting(root.GetSelectStmt())
 	w.walk(root.ProtoReflect())
 	if len(w.Uses) == 0 {
@@ -107,6 +109,10 @@ func (w *walker) visit(node proto.Message) (done bool) {
 		w.fields(n.GetFields()[1:])
 	case *pg.A_Indirection:
 		w.fields(n.GetIndirection())
+	case *pg.ObjectWithArgs:
+		w.mention(n.GetObjname())
+	case *pg.DefElem:
+		w.option(n)
 	case *pg.LockingClause:
 		w.add(sql.Use{Verb: "lock", Effect: write, Extent: sql.Database, Note: "FOR UPDATE and FOR SHARE lock rows against other sessions"})
 		return true
@@ -145,24 +151,16 @@ func (w *walker) change(verb string, effect protocols.Effect, table *pg.RangeVar
 func (w *walker) table(verb string, effect protocols.Effect, table *pg.RangeVar) {
 	w.targets[table] = true
 	u := sql.Use{Verb: verb, Effect: effect, Schema: table.GetSchemaname(), Name: table.GetRelname()}
-	if u.Schema == "" && strings.HasPrefix(u.Name, "pg_") {
+	if u.Schema == "" && catalogs()[u.Name] {
 		u.Schema = "pg_catalog"
 	}
 	if u.Unusual = effect == destructive && (verb == "update" || verb == "alter"); u.Unusual && verb == "update" {
 		u.Note = "no WHERE clause tells the rows apart"
 	}
-	switch query, guarded := passwordCatalogs[u.Name]; {
-	case effect != read && (u.Schema == "pg_catalog" || u.Schema == "pg_toast"):
+	if effect != read && (u.Schema == "pg_catalog" || u.Schema == "pg_toast") {
 		u.Effect, u.Unusual, u.Extent, u.Note = unknown, true, sql.Server, "a change to a system catalog can do anything"
-	case u.Name == "pg_authid" && w.avoidsPassword(table):
-	case guarded, u.Schema == "pg_toast", strings.HasPrefix(u.Name, "pg_toast_"):
-		hidden := u
-		hidden.Effect, hidden.Unusual, hidden.Note = secret, true, u.Name+" can hold passwords"
-		if doubt := (Doubt{hidden, query}); query == "" {
-			u = hidden
-		} else if !slices.Contains(w.Doubts, doubt) {
-			w.Doubts = append(w.Doubts, doubt)
-		}
+	} else {
+		u = w.catalog(u, table)
 	}
 	w.add(u)
 }
