@@ -35,7 +35,7 @@ func drive(ts *testscript.TestScript, _ bool, args []string) {
 		run  func()
 	}{
 		{"read-only", d.reads}, {"read-only", d.pipeline}, {"read-only", d.secondLock}, {"read-only", d.cancels}, {"read-only", d.notifications},
-		{"read-only", d.limits}, {"read-only", d.reloads}, {"block-destructive", d.transactions}, {"block-destructive", d.copies},
+		{"read-only", d.limits}, {"read-only", d.reloads}, {"block-destructive", d.cuts}, {"block-destructive", d.transactions}, {"block-destructive", d.copies},
 		{"ask-before-write", d.names},
 	} {
 		d.reload(check.mode)
@@ -163,9 +163,7 @@ func (d *driver) secondLock() {
 func (d *driver) cancels() {
 	done := make(chan error)
 	go func() { done <- d.exec("SELECT pg_sleep(600)") }()
-	for running := false; !running; time.Sleep(20 * time.Millisecond) {
-		d.Check(d.direct.QueryRow(d.ctx, "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep')").Scan(&running))
-	}
+	d.awaitSleeper(true)
 	d.Check(d.guarded.PgConn().CancelRequest(d.ctx))
 	d.fails(<-done, "57014", "")
 }
@@ -201,6 +199,26 @@ func (d *driver) reloads() {
 	d.fails(d.exec("EXECUTE more"), "42501", "insert")
 	d.fails(d.exec("SELECT wipe()"), "25006", "")
 	d.is(d.direct, "SELECT string_agg(note, ',') FROM notes", "first")
+}
+
+// cuts has a reload deny a statement that is running.
+func (d *driver) cuts() {
+	address, done := d.guarded.Config().ConnString(), make(chan error)
+	go func() {
+		done <- d.exec("INSERT INTO orders SELECT 4 FROM pg_sleep(600)")
+	}()
+	d.awaitSleeper(true)
+	d.reload("read-only")
+	d.fails(<-done, "42501", "refused postgres insert")
+	d.awaitSleeper(false)
+	d.guarded = d.connect(address)
+}
+
+// awaitSleeper waits until a statement sleeps on the server, or none does.
+func (d *driver) awaitSleeper(want bool) {
+	for sleeps := !want; sleeps != want; time.Sleep(20 * time.Millisecond) {
+		d.Check(d.direct.QueryRow(d.ctx, "SELECT EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'PgSleep')").Scan(&sleeps))
+	}
 }
 
 func (d *driver) transactions() {

@@ -31,6 +31,8 @@ type Line interface {
 	Decide(statements []string, actions []Action) error
 	Rest()
 
+	// Reserve waits until there is room in memory for a message that has to be read whole.
+	Reserve(size int) (release func(), err error)
 	// Guest is where answers go, scrubbed.
 	Guest() Sink
 	// Failure returns what the guest may be told of an error.

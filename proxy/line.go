@@ -61,6 +61,9 @@ func (t *triage) serveWire(protocol string, release func() bool) {
 	err := t.upstream.Decoders[protocol].(protocols.Wire).Serve(t.ctx, t.flow, l)
 	if l.loggedIn != nil {
 		l.loggedIn.Conn.Close()
+		if _, denied := errors.AsType[*refusal](context.Cause(t.ctx)); denied { // the server would finish the statement, and commit it
+			l.Cancel(t.proxy.ctx, l.loggedIn.Key)
+		}
 		t.proxy.sessions.Delete(cancelKey{t.to, l.loggedIn.Key})
 	}
 	if t.record.Actions != nil || err != nil {
@@ -219,6 +222,10 @@ func (l *line) Decide(statements []string, actions []protocols.Action) (err erro
 	}
 	l.proxy.finish(by.Policy, r, err)
 	return err
+}
+
+func (l *line) Reserve(size int) (func(), error) {
+	return func() { l.proxy.buffered.Release(int64(size)) }, l.proxy.buffered.Acquire(l.ctx, int64(size))
 }
 
 func (l *line) Rest() { l.run(l.upstream, nil) }

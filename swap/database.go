@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -17,6 +18,8 @@ import (
 type Database struct {
 	At         protocols.Endpoint
 	User, Name string
+	// Scheme is the URL's own, since some clients take only one spelling.
+	Scheme string
 	// Options are the URL's parameters that are meant for the client or the session.
 	Options url.Values
 
@@ -27,8 +30,11 @@ type Database struct {
 // Host returns the database's host as a credential names it.
 func (d *Database) Host() Host { return Host{at: d.At} }
 
+// databaseScheme may name a driver, as SQLAlchemy's does.
+var databaseScheme = regexp.MustCompile(`^postgres(?:ql)?(\+\w+)?://`)
+
 func isDatabaseURL(s string) bool {
-	return strings.HasPrefix(s, "postgres://") || strings.HasPrefix(s, "postgresql://") || strings.HasPrefix(s, "host=") || strings.Contains(s, " host=")
+	return databaseScheme.MatchString(s) || strings.HasPrefix(s, "host=") || strings.Contains(s, " host=")
 }
 
 // ParseDatabase reads a URL, or a connection string of keywords, as libpq does. Its error quotes none of it.
@@ -39,11 +45,13 @@ func ParseDatabase(s string) (*Database, error) {
 	if !isDatabaseURL(s) {
 		return nil, errors.New("it is not a URL such as postgres://USER:PASSWORD@HOST:5432/DATABASE; a password alone needs url= beside it")
 	}
+	scheme := strings.TrimSuffix(cmp.Or(databaseScheme.FindString(s), "postgresql"), "://")
+	s = databaseScheme.ReplaceAllString(s, "postgres://")
 	config, err := pgconn.ParseConfig(strings.Replace(s, "sslmode=no-verify", "sslmode=require", 1)) // node-postgres's word
-	if err != nil {
+	if err != nil || strings.Contains(config.Host+config.Database, "@") {                            // the rest of a password
 		return nil, errors.New("it is not a valid URL: percent-encode the signs in its password, and check its port, its sslmode and the files that it names")
 	}
-	d := &Database{User: config.User, Name: cmp.Or(config.Database, config.User), Options: url.Values{}, password: NewSecret(config.Password), config: config}
+	d := &Database{Scheme: scheme, User: config.User, Name: cmp.Or(config.Database, config.User), Options: url.Values{}, password: NewSecret(config.Password), config: config}
 	if d.At.Host, err = protocols.ParseHost(config.Host); err != nil {
 		return nil, errors.New("its host is no name or address; a Unix socket cannot be used")
 	}

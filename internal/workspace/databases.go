@@ -18,7 +18,7 @@ func databaseEnv(databases []swap.GuestDatabase, bundle string, at func(swap.Gue
 	for i, d := range databases {
 		to := at(d)
 		if d.Env != "" {
-			u := url.URL{Scheme: "postgresql", User: url.UserPassword(d.User, d.Placeholder), Host: to.String(), Path: "/" + d.Name}
+			u := url.URL{Scheme: d.Scheme, User: url.UserPassword(d.User, d.Placeholder), Host: to.String(), Path: "/" + d.Name}
 			u.RawQuery = strings.ReplaceAll(d.Options.Encode(), "+", "%20") // to libpq a plus is a plus
 			env = append(env, d.Env+"="+u.String())
 		}

@@ -83,6 +83,11 @@ func (s *session) command(kind byte, size int) error {
 		s.fail(kind, objection(fmt.Sprintf("the message is longer than the limit of %d MiB", maxMessage>>20)))
 		return s.in.copy(io.Discard, size)
 	}
+	release, err := s.line.Reserve(size)
+	if err != nil {
+		return err
+	}
+	defer release()
 	body, err := s.in.body(size)
 	if err != nil {
 		return err
@@ -238,6 +243,11 @@ func (s *session) bind(size int) error {
 	}
 	portal, p := key(string(names[0])), s.lookUp(string(names[1]))
 	if p.text != "" && size <= maxMessage {
+		release, err := s.line.Reserve(size)
+		if err != nil {
+			return err
+		}
+		defer release()
 		rest, err := s.in.body(size - len(start))
 		if err != nil {
 			return err
