@@ -246,6 +246,7 @@ func (d *driver) copies() {
 	_, err = d.guarded.PgConn().CopyFrom(d.ctx, strings.NewReader(strings.Repeat("no number\n", 100_000)), "COPY orders (id) FROM STDIN")
 	d.fails(err, "22P02", "")
 	d.equal(d.exchange(1, append(statement("COPY notes FROM STDIN"), &pgproto3.Sync{}, &pgproto3.CopyData{Data: []byte("copied\n")}, &pgproto3.CopyDone{}, &pgproto3.Sync{})...), "12GCZ")
+	d.equal(d.exchange(2, &pgproto3.Query{String: "COPY notes FROM STDIN"}, &pgproto3.CopyDone{}, &pgproto3.Query{String: "SELECT 1"}), "GCZTDCZ")
 	tag, err := d.guarded.PgConn().CopyTo(d.ctx, io.Discard, "COPY (SELECT * FROM notes WHERE note = 'copied') TO STDOUT")
 	d.Check(err)
 	d.equal(tag.String(), "COPY 100001")

@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"bufio"
-	"cmp"
 	"io"
 	"sync/atomic"
 
@@ -13,31 +12,33 @@ import (
 // A filtered passes a stream through a function that may hold its end back until a message is over.
 type filtered struct {
 	*bufio.Writer
-	feed   func(piece []byte, last bool) error
-	ending *bool
+	feed func(piece []byte, last bool) error
+	// ending is set from the start of a Flush until feed has been told.
+	ending bool
 }
 
 type writerFunc func([]byte) error
 
 func (f writerFunc) Write(p []byte) (int, error) { return len(p), f(p) }
 
-func newFiltered(feed func(piece []byte, last bool) error) filtered {
-	ending := new(bool)
-	return filtered{bufio.NewWriterSize(writerFunc(func(p []byte) error {
-		last := *ending
-		*ending = false
-		return feed(p, last)
-	}), 32<<10), feed, ending}
+func newFiltered(feed func(piece []byte, last bool) error) *filtered {
+	f := &filtered{feed: feed}
+	f.Writer = bufio.NewWriterSize(writerFunc(f.pass), 32<<10)
+	return f
 }
 
-func (f filtered) Flush() error {
-	*f.ending = true
-	err := f.Writer.Flush()
-	if *f.ending { // nothing was buffered
-		err = cmp.Or(err, f.feed(nil, true))
+func (f *filtered) pass(piece []byte) error {
+	last := f.ending
+	f.ending = false
+	return f.feed(piece, last)
+}
+
+func (f *filtered) Flush() error {
+	f.ending = true
+	if err := f.Writer.Flush(); err != nil || !f.ending {
+		return err
 	}
-	*f.ending = false
-	return err
+	return f.pass(nil) // nothing was buffered
 }
 
 func write(w io.Writer, piece []byte, count *atomic.Int64) error {

@@ -39,7 +39,7 @@ func (s *session) fromGuest() error {
 			return s.await(func() bool { return false })
 		case 'd', 'c', 'f', 'H': // rows, their end, and Flush
 			if kind == 'c' || kind == 'f' {
-				s.update(func() { s.copying = false })
+				s.update(func() { s.copies-- })
 			}
 			err = s.in.pass(s.server.Out, kind, nil, size)
 		default:
@@ -53,7 +53,7 @@ func (s *session) fromGuest() error {
 
 func (s *session) command(kind byte, size int) error {
 	var copying bool
-	s.update(func() { copying = s.copying })
+	s.update(func() { copying = s.copies > 0 })
 	switch {
 	case copying && kind == 'S': // which the server would ignore
 		return s.in.copy(io.Discard, size)
@@ -98,7 +98,7 @@ func (s *session) command(kind byte, size int) error {
 // settle waits until the server has answered what it has been sent of an open batch, or waits for rows.
 func (s *session) settle() error {
 	s.send(s.server.Out, &pgproto3.Flush{})
-	return s.await(func() bool { return len(s.owed) == 0 || s.failed || s.copying })
+	return s.await(func() bool { return len(s.owed) == 0 || s.failed || s.copies > 0 })
 }
 
 // end notes that a message that ends the batch is about to be sent.

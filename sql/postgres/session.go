@@ -52,9 +52,11 @@ type session struct {
 	settings map[string]string
 	// owed has the messages of the batch that the server has not answered.
 	owed []step
-	// running says that ReadyForQuery is due; failed, that the server skips the rest of the batch; copying, that it
-	// takes rows; muted, that the batch is verbot's own.
-	running, failed, copying, muted bool
+	// running says that ReadyForQuery is due; failed, that the server skips the rest of the batch; muted, that the
+	// batch is verbot's own.
+	running, failed, muted bool
+	// copies counts the server's calls for rows, less the guest's ends of them, which may come first.
+	copies int
 	// rows are those of verbot's own batch. The first such ends the greeting, with the server's ReadyForQuery.
 	rows     []string
 	greeting bool
@@ -158,10 +160,10 @@ func (s *session) note(kind byte, body []byte) (passes bool) {
 			}
 		case kind == 'Z' && len(body) == 1:
 			passes, s.greeting = passes || s.greeting, false
-			s.status, s.running, s.copying, s.muted = body[0], false, false, false
+			s.status, s.running, s.copies, s.muted = body[0], false, 0, false
 			s.line.Rest()
 		case kind == 'E':
-			if s.failed, s.copying = true, false; s.refusal != nil && bytes.Contains(body, []byte(s.marker)) {
+			if s.failed, s.copies = true, 0; s.refusal != nil && bytes.Contains(body, []byte(s.marker)) {
 				refusal, passes = s.refusal, false
 			}
 		case kind == 'D':
@@ -170,7 +172,7 @@ func (s *session) note(kind byte, body []byte) (passes bool) {
 				s.rows = append(s.rows, string(row.Values[0]))
 			}
 		case kind == 'G':
-			s.copying = true
+			s.copies++
 		case len(s.owed) > 0 && strings.IndexByte(s.owed[0].answers, kind) >= 0:
 			s.owed = s.owed[1:]
 		}
@@ -206,7 +208,7 @@ func (s *session) begin() error {
 				r.apply()
 			}
 		}
-		s.owed, s.failed, s.refusal = nil, false, nil
+		s.owed, s.failed, s.refusal, s.copies = nil, false, nil, 0
 		status, isLocked = s.status, s.settings[lockSetting] == "on"
 		s.scope.Recoded = !slices.Contains([]string{"UTF8", "SQL_ASCII"}, s.settings["client_encoding"])
 	})
