@@ -18,7 +18,7 @@ import (
 // Refuse returns plain text, which git shows, or LFS's error. For a push it returns a report on each ref with
 // the status 200, since by then git hides the body of an error.
 func (Decoder) Refuse(r *protocols.Request, why protocols.Refusal, h http.Header) (int, []byte) {
-	t, text := locate(r), strings.ReplaceAll(why.Message, "; verbot: ", "\nverbot: ")+"\n"
+	t, text := locate(r), why.Text()
 	if t.service == lfs {
 		h.Set("Content-Type", "application/vnd.git-lfs+json")
 		body, _ := json.Marshal(map[string]string{"message": why.Message})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"strings"
 )
 
 // A Decoder reads the requests of one protocol that runs over HTTP. It is given only requests to hosts for
@@ -46,6 +47,11 @@ type Refusal struct {
 	// Actions are those of the request, and Action is the one that was refused, if one was.
 	Actions []Action
 	Action  *Action
+}
+
+// Text returns the message as plain text, with each of its parts on a line.
+func (r Refusal) Text() string {
+	return strings.ReplaceAll(r.Message, "; verbot: ", "\nverbot: ") + "\n"
 }
 
 // An Inspector is a Decoder that can replace assumed actions with proven ones. It is called only where the

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"net/url"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -34,6 +35,11 @@ func ParseEndpoint(s string, defaultPort uint16) (Endpoint, error) {
 	}
 	host, err := ParseHost(host)
 	return Endpoint{host, port}, err
+}
+
+// EndpointOf returns where an http or https URL leads.
+func EndpointOf(u *url.URL) (Endpoint, error) {
+	return ParseEndpoint(u.Host, map[string]uint16{"http": 80, "https": 443}[u.Scheme])
 }
 
 // ParseHost returns the one spelling of a host name or address: lower-case ASCII, with no final dot and no brackets.

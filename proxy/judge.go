@@ -74,13 +74,30 @@ func (p *Policy) judge(r *protocols.Request, proven []protocols.Action) (j Judge
 	}
 	j.proven = proven
 	target, routed := p.route(r.To)
-	if addr, literal := target.Addr(); literal && j.Verdict == firewall.Allow {
-		what := firewall.Dial{To: r.To, Addr: netip.AddrPortFrom(addr, target.Port), Actions: j.views, Routed: routed}
-		if admitted := p.Firewall.Admit(what); admitted.Verdict != firewall.Allow {
-			j.Decision = admitted
-		}
+	if addr, literal := target.Addr(); literal {
+		j.Decision = p.admit(j.Decision, firewall.Dial{To: r.To, Addr: netip.AddrPortFrom(addr, target.Port), Actions: j.views, Routed: routed})
 	}
 	return j
+}
+
+// JudgeWire decides on actions that come in no HTTP request.
+func (p *Policy) JudgeWire(to protocols.Endpoint, actions []protocols.Action) Judgement {
+	if slices.Contains(p.Firewall.Decoders(to), actions[0].Protocol) {
+		return Judgement{Actions: actions, Decision: p.Firewall.Decide(to, actions)}
+	}
+	j := Judgement{Actions: actions, Decision: p.Firewall.Flow(to).Opaque}
+	j.Action = &actions[0]
+	return j
+}
+
+// admit lets the checks on a dial's address, if it has one yet, overrule a decision that allows.
+func (p *Policy) admit(d firewall.Decision, what firewall.Dial) firewall.Decision {
+	if d.Verdict == firewall.Allow && what.Addr.IsValid() {
+		if admitted := p.Firewall.Admit(what); admitted.Verdict != firewall.Allow {
+			return admitted
+		}
+	}
+	return d
 }
 
 func (p *Policy) decide(r *protocols.Request, decoded []protocols.Action) Judgement {

@@ -181,17 +181,7 @@ func (l *line) verdict(by *Policy, actions []protocols.Action) firewall.Decision
 		what = *dialled
 	}
 	what.Actions = actions
-	return by.decideWire(what)
-}
-
-func (p *Policy) decideWire(what firewall.Dial) firewall.Decision {
-	d := p.Firewall.Decide(what.To, what.Actions)
-	if d.Verdict == firewall.Allow && what.Addr.IsValid() {
-		if admitted := p.Firewall.Admit(what); admitted.Verdict != firewall.Allow {
-			return admitted
-		}
-	}
-	return d
+	return by.admit(by.Firewall.Decide(l.to, actions), what)
 }
 
 func (l *line) Allows(actions []protocols.Action) bool {
@@ -248,13 +238,4 @@ func (l *line) Failure(err error) protocols.Failure {
 		return protocols.Failure{Code: answer.Code, Lines: []string{text.Printable(answer.Message)}}
 	}
 	return protocols.Failure{Code: "08006", Lines: []string{"verbot: " + describeFault(err, l.to)}}
-}
-
-// JudgeWire decides on actions that come in no HTTP request.
-func (p *Policy) JudgeWire(to protocols.Endpoint, actions []protocols.Action) Judgement {
-	j := Judgement{Actions: actions, Decision: p.decideWire(firewall.Dial{To: to, Actions: actions})}
-	if opaque := p.Firewall.Flow(to).Opaque; !slices.Contains(p.Firewall.Decoders(to), actions[0].Protocol) {
-		j.Decision, j.Action = opaque, &actions[0]
-	}
-	return j
 }

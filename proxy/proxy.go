@@ -11,7 +11,6 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -190,10 +189,7 @@ func (s *stream) review(policy *Policy) {
 		j := policy.judge(s.request, s.proven) // the new policy may name other decoders
 		what.Actions, d = j.views, j.Decision
 	}
-	if d.Verdict == firewall.Allow && what.Addr != (netip.AddrPort{}) {
-		d = policy.Firewall.Admit(what)
-	}
-	if d.Verdict != firewall.Allow {
+	if d = policy.admit(d, what); d.Verdict != firewall.Allow {
 		s.cut(refusalOf(d))
 	}
 }

@@ -144,7 +144,7 @@ func (l *login) challenged(ctx context.Context, resp *http.Response, known *regi
 		if !strings.EqualFold(scheme, "Bearer") || err != nil {
 			continue
 		}
-		if at, err := protocols.ParseEndpoint(address.Host, map[string]uint16{"http": 80, "https": 443}[address.Scheme]); err == nil && l.IsFor(at) {
+		if at, err := protocols.EndpointOf(address); err == nil && l.IsFor(at) {
 			known.remember(realm{at.Canonical(), address.EscapedPath(), fields["service"]}, l.to)
 		} else {
 			l.note = fmt.Sprintf("the registry names the token service %.300q, which is not among the hosts of credential %s, and so gets no login", address.Host, l.Name)

@@ -96,7 +96,7 @@ func endpointOf(address string) (protocols.Endpoint, bool) {
 	if err != nil || u.User != nil {
 		return protocols.Endpoint{}, false
 	}
-	to, err := protocols.ParseEndpoint(u.Host, map[string]uint16{"http": 80, "https": 443}[u.Scheme])
+	to, err := protocols.EndpointOf(u)
 	return to, err == nil
 }
 

@@ -70,7 +70,7 @@ func (d *dates) noteLink(index place, project, link string) {
 	if err != nil {
 		return
 	}
-	if at, err := protocols.ParseEndpoint(target.Host, map[string]uint16{"http": 80, "https": 443}[target.Scheme]); err == nil {
+	if at, err := protocols.EndpointOf(target); err == nil {
 		segments, _ := protocols.Segments(target.EscapedPath())
 		d.lock()
 		defer d.mu.Unlock()

@@ -178,7 +178,7 @@ func (*Decoder) Refuse(r *protocols.Request, why protocols.Refusal, h http.Heade
 	case r.Header["Npm-Command"] != nil || strings.Contains(agent, "npm/"):
 		body, _ = json.Marshal(map[string]string{"error": why.Message})
 	default:
-		return why.Status, []byte(strings.ReplaceAll(why.Message, "; verbot: ", "\nverbot: ") + "\n")
+		return why.Status, []byte(why.Text())
 	}
 	h.Set("Content-Type", "application/json")
 	return why.Status, body

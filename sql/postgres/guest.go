@@ -213,14 +213,22 @@ func (s *session) roomFor(names int) error {
 	return nil
 }
 
-// parse keeps from the server what no answer of the user's could allow. The rest is judged when it is run.
+// screen keeps from the server what no answer of the user's could allow. The rest is judged when it is run.
+func (s *session) screen(p *prepared, holds func(statement.Doubt) bool) error {
+	if actions, planned := s.plan(p.statements, holds); s.line.Denies(actions) {
+		return s.line.Decide(planned.texts, actions)
+	}
+	return nil
+}
+
+// parse leaves a statement that cannot be judged without its parameters to bind.
 func (s *session) parse(name, text string) error {
 	p := s.read(text)
 	if len(p.statements) > 1 {
 		p = opaque("a prepared statement cannot hold several")
 	}
-	if actions, planned := s.plan(p.statements, func(statement.Doubt) bool { return false }); p.text == "" && s.line.Denies(actions) {
-		if err := s.line.Decide(planned.texts, actions); err != nil {
+	if p.text == "" {
+		if err := s.screen(p, func(statement.Doubt) bool { return false }); err != nil {
 			return err
 		}
 	}
@@ -263,9 +271,8 @@ func (s *session) bind(size int) error {
 		p = &prepared{statements: statement.Read(p.text, params)}
 	}
 	// Binding plans the statement, and planning calls functions that are not volatile.
-	err = s.roomFor(1)
-	if actions, planned := s.plan(p.statements, s.holds); err == nil && s.line.Denies(actions) {
-		err = s.line.Decide(planned.texts, actions)
+	if err = s.roomFor(1); err == nil {
+		err = s.screen(p, s.holds)
 	}
 	if err != nil {
 		s.fail('B', err)
