@@ -3,6 +3,7 @@ package vm
 import (
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"slices"
 	"sync/atomic"
@@ -12,48 +13,63 @@ import (
 
 const maxDNSStreams = 64
 
-// capture is the host's side of the sockets to which the guest's traffic is redirected. They were bound
-// inside the guest and handed out, so the host accepts on them itself, and nothing is copied in between.
+// capture takes the guest's traffic: it answers DNS, and hands on the rest with the name that was looked up.
 type capture struct {
-	resolver  resolver
-	hostPorts atomic.Pointer[[]PortRange]
-	sockets   []io.Closer
+	resolver   resolver
+	hostPorts  atomic.Pointer[[]PortRange]
+	handle     func(net.Conn, string, uint16)
+	dnsStreams chan struct{}
+	sockets    []io.Closer
 }
 
-// start serves the sockets: for each address family, one for TCP and one for DNS.
-func (c *capture) start(files []*os.File, hostPorts []PortRange, handle func(net.Conn, string, uint16)) error {
-	defer wire.Close(files...)
+func (c *capture) route(spec Spec) {
+	c.handle, c.dnsStreams = spec.Handle, make(chan struct{}, maxDNSStreams)
+	c.hostPorts.Store(&spec.HostPorts)
+}
+
+// start serves the sockets to which traffic is redirected in namespaces. They were bound inside and handed
+// out, so the host accepts on them itself, and nothing is copied in between.
+func (c *capture) start(files []*os.File) (err error) {
 	c.resolver.ipv6 = len(files) > 2
-	c.hostPorts.Store(&hostPorts)
-	dnsStreams := make(chan struct{}, maxDNSStreams)
+	c.sockets, err = serveRedirected(files, c.serve, c.resolver.answer)
+	return err
+}
+
+// serveRedirected takes over, for each address family, a socket for TCP and one for DNS.
+func serveRedirected(files []*os.File, serve func(net.Conn, netip.AddrPort), answer func([]byte) []byte) (sockets []io.Closer, err error) {
+	defer wire.Close(files...)
 	for pair := range slices.Chunk(files, 2) {
 		listener, err := net.FileListener(pair[0])
 		if err != nil {
-			return err
+			return sockets, err
 		}
-		c.sockets = append(c.sockets, listener)
+		sockets = append(sockets, listener)
 		packets, err := net.FilePacketConn(pair[1])
 		if err != nil {
-			return err
+			return sockets, err
 		}
-		c.sockets = append(c.sockets, packets)
-		go c.resolver.servePackets(packets)
-		go wire.Accept(listener, func(conn net.Conn) { c.serve(conn, dnsStreams, handle) })
+		sockets = append(sockets, packets)
+		go servePackets(packets, answer)
+		go wire.Accept(listener, func(conn net.Conn) {
+			to, _ := originalDestination(conn.(*net.TCPConn)) // what has none is not valid, and is closed
+			serve(conn, to)
+		})
 	}
-	return nil
+	return sockets, nil
 }
 
-func (c *capture) serve(conn net.Conn, dnsStreams chan struct{}, handle func(net.Conn, string, uint16)) {
-	switch to, err := originalDestination(conn.(*net.TCPConn)); {
-	case err != nil, to.Addr().IsLoopback() && !c.isHostPort(to.Port()): // the guest has found the capture port itself
+// serve takes over a connection. In a virtual machine, its destination is whatever the guest says.
+func (c *capture) serve(conn net.Conn, to netip.AddrPort) {
+	switch {
+	case !to.IsValid(), to.Addr().IsLoopback() && !c.isHostPort(to.Port()): // the guest has found the capture port itself
 		conn.Close()
 	case to.Port() != dnsPort || to.Addr().IsLoopback():
-		handle(conn, c.resolver.names.host(to.Addr()), to.Port())
+		c.handle(conn, c.resolver.names.host(to.Addr()), to.Port())
 	default:
 		select {
-		case dnsStreams <- struct{}{}:
+		case c.dnsStreams <- struct{}{}:
 			c.resolver.serveStream(conn)
-			<-dnsStreams
+			<-c.dnsStreams
 		default:
 			conn.Close()
 		}

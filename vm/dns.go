@@ -73,13 +73,15 @@ func (r *resolver) records(q dnsmessage.Question) ([]dnsmessage.Resource, dnsmes
 
 var loopback4 = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
-func (r *resolver) servePackets(conn net.PacketConn) {
-	for buf := make([]byte, 4096); ; {
+const maxDNSMessage = 4096
+
+func servePackets(conn net.PacketConn, answer func(query []byte) []byte) {
+	for buf := make([]byte, maxDNSMessage); ; {
 		n, from, err := conn.ReadFrom(buf)
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
-		if response := r.answer(buf[:n]); response != nil {
+		if response := answer(buf[:n]); len(response) > 0 {
 			_, _ = conn.WriteTo(response, from) // the client asks again
 		}
 	}
@@ -87,17 +89,27 @@ func (r *resolver) servePackets(conn net.PacketConn) {
 
 func (r *resolver) serveStream(conn net.Conn) {
 	defer conn.Close()
-	for buf := make([]byte, 4096); conn.SetDeadline(time.Now().Add(10*time.Second)) == nil; {
-		var size uint16
-		if binary.Read(conn, binary.BigEndian, &size) != nil || int(size) > len(buf) {
-			return
-		}
-		if _, err := io.ReadFull(conn, buf[:size]); err != nil {
-			return
-		}
-		response := r.answer(buf[:size])
-		if _, err := conn.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(response))), response...)); err != nil {
+	for conn.SetDeadline(time.Now().Add(10*time.Second)) == nil {
+		if query, err := readDNS(conn); err != nil || writeDNS(conn, r.answer(query)) != nil {
 			return
 		}
 	}
+}
+
+// readDNS and writeDNS frame a message as on TCP (RFC 1035, 4.2.2).
+func readDNS(r io.Reader) ([]byte, error) {
+	var size uint16
+	if err := binary.Read(r, binary.BigEndian, &size); err != nil {
+		return nil, err
+	} else if size > maxDNSMessage {
+		return nil, errors.New("the DNS message is too large")
+	}
+	message := make([]byte, size)
+	_, err := io.ReadFull(r, message)
+	return message, err
+}
+
+func writeDNS(w io.Writer, message []byte) error {
+	_, err := w.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(message))), message...))
+	return err
 }

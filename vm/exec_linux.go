@@ -17,9 +17,10 @@ import (
 	"verbot/internal/wire"
 )
 
-// start runs a command. The reply has its process id, and the master of its terminal if it has one.
-func start(e execution, files []*os.File) (r reply, err error) {
-	attr := &syscall.ProcAttr{Dir: e.Dir, Env: e.Env, Sys: &syscall.SysProcAttr{Setsid: true}}
+// start runs a command, as the caller unless it is given a user. The reply has its process id, and the master
+// of its terminal if it has one.
+func start(e execution, files []*os.File, user *syscall.Credential) (r reply, err error) {
+	attr := &syscall.ProcAttr{Dir: e.Dir, Env: e.Env, Sys: &syscall.SysProcAttr{Setsid: true, Credential: user}}
 	var terminal *os.File
 	if first := slices.Index(e.Terminal[:], true); first >= 0 {
 		master, slave, err := pty.Open()
@@ -33,7 +34,8 @@ func start(e execution, files []*os.File) (r reply, err error) {
 			return r, fmt.Errorf("setting up the terminal: %w", err)
 		}
 	}
-	for _, f := range wire.UnpackStdio(e.Terminal, files) {
+	stdio, extra := wire.UnpackStdio(e.Terminal, files)
+	for _, f := range append(stdio[:], extra...) {
 		attr.Files = append(attr.Files, cmp.Or(f, terminal).Fd())
 	}
 	if _, err := os.Stat(e.Dir); err != nil {
@@ -60,12 +62,25 @@ func spawn(e execution, attr *syscall.ProcAttr) (pid int, failed *StartError) {
 		pid, err = syscall.ForkExec("/bin/sh", append([]string{"sh", path}, e.Args[1:]...), attr)
 	}
 	switch {
+	case errors.Is(err, fs.ErrNotExist) && slices.Contains(e.Env, inMachine):
+		return 0, &StartError{e.Args[0] + ": command not found in the virtual machine, or its interpreter is not; install it there, or name its Debian package with set image-packages", 127}
 	case errors.Is(err, fs.ErrNotExist):
 		return 0, &StartError{e.Args[0] + ": command not found in the workspace, or its interpreter is not; what is outside PATH and the project needs a share line in the policy", 127}
 	case err != nil:
 		return 0, &StartError{fmt.Sprintf("%s: %v", e.Args[0], err), 126}
 	}
 	return pid, nil
+}
+
+// reaped yields each child that has stopped or ended since it was last called.
+func reaped(yield func(pid int, event Event) bool) {
+	for {
+		var status unix.WaitStatus
+		pid, err := unix.Wait4(-1, &status, unix.WNOHANG|unix.WUNTRACED, nil)
+		if !errors.Is(err, unix.EINTR) && (pid <= 0 || !yield(pid, Event{Stopped: status.Stopped(), Code: exitCode(status)})) {
+			return
+		}
+	}
 }
 
 func exitCode(status unix.WaitStatus) int {

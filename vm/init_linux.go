@@ -8,6 +8,7 @@ import (
 	"os/signal"
 	"runtime"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -25,8 +26,13 @@ func init() {
 	}
 }
 
-func startInit(control *os.File) (*exec.Cmd, error) {
-	uid, gid := os.Geteuid(), os.Getegid()
+func startInit(control *os.File, asRoot bool) (*exec.Cmd, error) {
+	mapped := func(id int) []syscall.SysProcIDMap {
+		if asRoot {
+			return []syscall.SysProcIDMap{{ContainerID: 0, HostID: id, Size: 1}}
+		}
+		return []syscall.SysProcIDMap{{ContainerID: id, HostID: id, Size: 1}}
+	}
 	cmd := &exec.Cmd{
 		Path: "/proc/self/exe", Args: []string{initName}, Dir: "/",
 		Env:        []string{}, // not nil, which would pass ours
@@ -35,8 +41,8 @@ func startInit(control *os.File) (*exec.Cmd, error) {
 			Setsid: true,
 			Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNET | unix.CLONE_NEWNS | unix.CLONE_NEWPID |
 				unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP,
-			UidMappings: []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}},
-			GidMappings: []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}},
+			UidMappings: mapped(os.Geteuid()),
+			GidMappings: mapped(os.Getegid()),
 			AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, unix.CAP_DAC_OVERRIDE},
 		},
 	}
@@ -86,12 +92,12 @@ func (p *initProcess) run() {
 	children := make(chan os.Signal, 1)
 	signal.Notify(children, unix.SIGCHLD)
 
-	req, _, err := p.conn.Receive()
+	first, _, err := p.conn.Receive()
 	if err != nil {
 		return
 	}
-	sockets, err := p.build(req)
-	if p.answer(req, reply{files: sockets}, err); err != nil {
+	sockets, err := p.build(first)
+	if p.answer(first, reply{files: sockets}, err); err != nil {
 		return
 	}
 	requests := make(chan received)
@@ -102,9 +108,21 @@ func (p *initProcess) run() {
 			p.reap()
 		case req, ok := <-requests:
 			if !ok {
+				p.linger(children, first.Layout.ForHypervisor)
 				return
 			}
 			p.serve(req)
+		}
+	}
+}
+
+// linger gives a virtual machine whose host has been killed the time to write out its disks.
+func (p *initProcess) linger(children <-chan os.Signal, forHypervisor bool) {
+	for over := time.After(lastWords); forHypervisor && len(p.commands) > 0; p.reap() {
+		select {
+		case <-children:
+		case <-over:
+			return
 		}
 	}
 }
@@ -113,11 +131,10 @@ func (p *initProcess) build(req request) (sockets []*os.File, err error) {
 	if err := unix.Sethostname([]byte(hostname)); err != nil {
 		return nil, fmt.Errorf("setting the host name: %w", err)
 	}
-	if p.network, sockets, err = buildNetwork(); err != nil {
-		return nil, err
-	}
-	if err := p.network.redirect(req.HostPorts); err != nil {
-		return nil, err
+	if !req.Layout.ForHypervisor { // which gets no network at all
+		if p.network, sockets, err = buildNetwork(req.HostPorts); err != nil {
+			return nil, err
+		}
 	}
 	if p.root, err = buildRoot(req.Layout); err != nil {
 		return nil, err
@@ -125,7 +142,7 @@ func (p *initProcess) build(req request) (sockets []*os.File, err error) {
 	if err := p.root.guard(req.Guards); err != nil {
 		return nil, err
 	}
-	return sockets, confineThread()
+	return sockets, confineThread(req.Layout.ForHypervisor)
 }
 
 // servePrivileged serves the requests that need capabilities, and passes the rest to the main thread.
@@ -143,7 +160,7 @@ func (p *initProcess) servePrivileged(rest chan<- received) {
 			p.answer(req, reply{}, p.network.redirect(req.HostPorts))
 		case opDial:
 			go func() {
-				socket, err := dialLoopback(req.Port)
+				socket, err := loopbackFile(req.Port)
 				p.answer(req, reply{files: socket}, err)
 			}()
 		default:
@@ -158,15 +175,12 @@ func (p *initProcess) serve(req received) {
 	var err error
 	switch req.Op {
 	case opExec:
-		if r, err = start(req.Exec, req.files); err == nil {
+		if r, err = start(req.Exec, req.files, nil); err == nil {
 			p.commands[r.PID] = req.ID
 		}
 	case opSignal:
 		if _, running := p.commands[req.PID]; running && (p.asleep == nil || req.Signal != unix.SIGCONT) {
-			if req.Signal == unix.SIGKILL {
-				killSession(req.PID)
-			}
-			err = unix.Kill(-req.PID, req.Signal)
+			err = signalCommand(req.PID, req.Signal)
 		}
 	case opPause:
 		p.pause()
@@ -188,19 +202,11 @@ func (p *initProcess) answer(req request, r reply, err error) {
 }
 
 func (p *initProcess) reap() {
-	for {
-		var status unix.WaitStatus
-		pid, err := unix.Wait4(-1, &status, unix.WNOHANG|unix.WUNTRACED, nil)
-		if errors.Is(err, unix.EINTR) {
-			continue
-		} else if pid <= 0 {
-			return
-		}
+	for pid, event := range reaped {
 		id, isCommand := p.commands[pid]
-		if !isCommand || status.Stopped() && p.asleep != nil {
+		if !isCommand || event.Stopped && p.asleep != nil {
 			continue
 		}
-		event := Event{Stopped: status.Stopped(), Code: exitCode(status)}
 		if !event.Stopped {
 			delete(p.commands, pid)
 		}

@@ -47,6 +47,13 @@ func lead(args []string) int {
 	}
 }
 
+func signalCommand(leader int, s syscall.Signal) error {
+	if s == unix.SIGKILL {
+		killSession(leader)
+	}
+	return unix.Kill(-leader, s)
+}
+
 // killSession ends what a command has started in other groups. Left stopped by a pause, those would be
 // continued by the kernel once their leader had gone.
 func killSession(leader int) {

@@ -12,6 +12,7 @@ import (
 const (
 	writable = unix.MOUNT_ATTR_NOSUID
 	readOnly = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_RDONLY
+	inert    = unix.MOUNT_ATTR_NODEV | unix.MOUNT_ATTR_NOEXEC
 )
 
 // openExact opens a path that passes no link. If its last part is one, it opens the link.
@@ -46,7 +47,8 @@ func clonePath(dir int, path string, attributes uint64) (int, error) {
 	return clone(source, attributes)
 }
 
-// newFS returns a new file system, not yet attached anywhere. options are pairs of key and value.
+// newFS returns a new file system, not yet attached anywhere. options are pairs of key and value,
+// which is empty for a flag.
 func newFS(kind string, attributes int, options ...string) (int, error) {
 	config, err := unix.Fsopen(kind, unix.FSOPEN_CLOEXEC)
 	if err != nil {
@@ -54,7 +56,12 @@ func newFS(kind string, attributes int, options ...string) (int, error) {
 	}
 	defer unix.Close(config)
 	for i := 0; i < len(options); i += 2 {
-		if err := unix.FsconfigSetString(config, options[i], options[i+1]); err != nil {
+		if options[i+1] == "" {
+			err = unix.FsconfigSetFlag(config, options[i])
+		} else {
+			err = unix.FsconfigSetString(config, options[i], options[i+1])
+		}
+		if err != nil {
 			return -1, err
 		}
 	}

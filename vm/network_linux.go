@@ -31,7 +31,7 @@ type network struct {
 }
 
 // buildNetwork returns, for each family, the socket for TCP and that for DNS.
-func buildNetwork() (*network, []*os.File, error) {
+func buildNetwork(hostPorts []PortRange) (*network, []*os.File, error) {
 	lo, err := netlink.LinkByName("lo")
 	if err == nil {
 		err = netlink.LinkSetUp(lo)
@@ -60,7 +60,7 @@ func buildNetwork() (*network, []*os.File, error) {
 	if n.nft, err = nftables.New(nftables.AsLasting()); err != nil {
 		return nil, nil, fmt.Errorf("opening nftables: %w", err)
 	}
-	return n, sockets, nil
+	return n, sockets, n.redirect(hostPorts)
 }
 
 func (f *family) setUp(lo netlink.Link) ([]*os.File, error) {
@@ -152,18 +152,28 @@ func redirectTo(port uint16) []expr.Any {
 }
 
 // dialLoopback tries both families, since a server on "localhost" may have picked either.
-func dialLoopback(port uint16) (socket []*os.File, err error) {
+func dialLoopback(port uint16) (*net.TCPConn, error) {
+	var err error
 	for _, addr := range []netip.Addr{loopback4, netip.IPv6Loopback()} {
 		var conn net.Conn
 		if conn, err = net.DialTimeout("tcp", netip.AddrPortFrom(addr, port).String(), 10*time.Second); err == nil {
-			f, err := conn.(*net.TCPConn).File()
-			if conn.Close(); err != nil {
-				return nil, err
-			}
-			return []*os.File{f}, nil
+			return conn.(*net.TCPConn), nil
 		}
 	}
 	return nil, err
+}
+
+func loopbackFile(port uint16) ([]*os.File, error) {
+	conn, err := dialLoopback(port)
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	f, err := conn.File()
+	if err != nil {
+		return nil, err
+	}
+	return []*os.File{f}, nil
 }
 
 // originalDestination asks where a redirected connection was going. The option has the same number in both

@@ -13,8 +13,13 @@ import (
 // Init does nothing on this system.
 func Init() {}
 
-func startInit(*os.File) (*exec.Cmd, error) {
-	return nil, errors.New("workspaces need Linux namespaces; on this system, use verbot proxy")
+// RunAgent does nothing on this system.
+func RunAgent() {}
+
+func newHypervisor() hypervisor { return &vfkit{} }
+
+func startInit(*os.File, bool) (*exec.Cmd, error) {
+	return nil, errors.New("only Linux has namespaces; on this system, leave out set isolation namespaces")
 }
 
 func originalDestination(*net.TCPConn) (netip.AddrPort, error) {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -44,20 +45,11 @@ func buildRoot(l layout) (*root, error) {
 	}
 	defer unix.Umask(unix.Umask(0o022))
 	r := &root{fd: fd, home: l.Home, guarded: map[Guard]uint64{}}
-	for _, s := range steps(l) {
-		if err := r.mount(s.path, s.build); err != nil && !s.optional && !errors.Is(err, unix.ENOENT) {
-			return nil, fmt.Errorf("mounting %s: %w", s.path, err)
-		}
+	if err := r.mountAll(steps(l)); err != nil {
+		return nil, err
 	}
-	for _, link := range slices.Concat(l.Links, standardLinks) {
-		if err := r.link(link); err != nil {
-			return nil, fmt.Errorf("linking %s: %w", link.Path, err)
-		}
-	}
-	for i, f := range l.Files {
-		if err := r.write(f, i); err != nil {
-			return nil, fmt.Errorf("writing %s: %w", f.Path, err)
-		}
+	if err := r.furnish(l); err != nil {
+		return nil, err
 	}
 	if err := cmp.Or(
 		unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: readOnly}),
@@ -69,6 +61,32 @@ func buildRoot(l layout) (*root, error) {
 		return r, r.guard(rootGuards())
 	}
 	return r, nil
+}
+
+// mountAll takes the steps, each after those above it.
+func (r *root) mountAll(steps []step) error {
+	slices.SortStableFunc(steps, func(a, b step) int { return cmp.Compare(len(a.path), len(b.path)) })
+	for _, s := range steps {
+		if err := r.mount(s.path, s.build); err != nil && !s.optional && !errors.Is(err, unix.ENOENT) {
+			return fmt.Errorf("mounting %s: %w", s.path, err)
+		}
+	}
+	return nil
+}
+
+// furnish makes a layout's links and files.
+func (r *root) furnish(l layout) error {
+	for _, link := range slices.Concat(l.Links, standardLinks) {
+		if err := r.link(link); err != nil {
+			return fmt.Errorf("linking %s: %w", link.Path, err)
+		}
+	}
+	for i, f := range l.Files {
+		if err := r.write(f, i); err != nil {
+			return fmt.Errorf("writing %s: %w", f.Path, err)
+		}
+	}
+	return nil
 }
 
 var standardLinks = []Link{
@@ -89,15 +107,24 @@ func rootGuards() []Guard {
 	return append(guards, Guard{Path: "/sys/firmware", Access: Hidden})
 }
 
-// steps returns the mounts, each after those above it.
+func fresh(kind string, attributes int, options ...string) func() (int, error) {
+	return func() (int, error) { return newFS(kind, attributes, options...) }
+}
+
+func bound(path string, attributes uint64) func() (int, error) {
+	return func() (int, error) { return clonePath(unix.AT_FDCWD, path, attributes) }
+}
+
+// bind is the step that shows a mount.
+func bind(m Mount) step {
+	if m.Writable {
+		return step{path: m.Path, build: bound(cmp.Or(m.From, m.Path), writable)}
+	}
+	return step{path: m.Path, build: bound(cmp.Or(m.From, m.Path), readOnly)}
+}
+
+// steps returns the mounts of a guest in namespaces.
 func steps(l layout) []step {
-	fresh := func(kind string, attributes int, options ...string) func() (int, error) {
-		return func() (int, error) { return newFS(kind, attributes, options...) }
-	}
-	host := func(path string, attributes uint64) func() (int, error) {
-		return func() (int, error) { return clonePath(unix.AT_FDCWD, path, attributes) }
-	}
-	const inert = unix.MOUNT_ATTR_NODEV | unix.MOUNT_ATTR_NOEXEC
 	list := []step{
 		{path: "/proc", build: fresh("proc", writable|inert)},
 		{path: "/sys", build: fresh("sysfs", readOnly|inert), optional: true},
@@ -107,17 +134,14 @@ func steps(l layout) []step {
 		list = append(list, step{path: dir, build: fresh("tmpfs", writable, "mode", "1777")})
 	}
 	for _, device := range []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"} {
-		list = append(list, step{path: device, build: host(device, readOnly)}) // which stops chmod, not writing
+		list = append(list, step{path: device, build: bound(device, readOnly)}) // which stops chmod, not writing
 	}
-	list = append(list, step{path: l.Home, build: host(l.HomeDir, writable)})
+	if l.HomeDir != "" {
+		list = append(list, step{path: l.Home, build: bound(l.HomeDir, writable)})
+	}
 	for _, m := range l.Mounts {
-		s := step{path: m.Path, build: host(m.Path, readOnly)}
-		if m.Writable {
-			s.build = host(m.Path, writable)
-		}
-		list = append(list, s)
+		list = append(list, bind(m))
 	}
-	slices.SortStableFunc(list, func(a, b step) int { return cmp.Compare(len(a.path), len(b.path)) })
 	return list
 }
 
@@ -204,14 +228,14 @@ func (r *root) link(l Link) error {
 	return err
 }
 
-// write puts a file into the root's own memory, and mounts it at its path if that lies in another mount.
+// write puts a file onto the root's own file system, and mounts it at its path if that lies in another mount.
 func (r *root) write(f File, number int) error {
 	target, err := r.ensure(f.Path, false)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(target)
-	if !sameMount(target, r.fd) {
+	if !sameMount(target, r.fd) && !strings.HasPrefix(f.Path, ownFiles+"/") {
 		copied := fmt.Sprintf("%s/files/%d", ownFiles, number)
 		if err := r.write(File{copied, f.Content}, 0); err != nil {
 			return err

@@ -1,17 +1,42 @@
-// Package vm isolates a guest. It gives it a file system built from an allow-list and a network with no
-// device, answers its DNS, and hands each of its connections to the host with the destination.
-// It knows no protocol and holds no secret.
+// Package vm isolates a guest, in namespaces or in a virtual machine. It gives it a file system built from an
+// allow-list and a network with no device, answers its DNS, and hands each of its connections to the host with
+// the destination. It knows no protocol and holds no secret.
 package vm
 
 import (
+	"errors"
 	"net"
 	"os"
+	"slices"
 	"syscall"
+
+	"verbot/internal/hostpath"
 )
+
+// A Guest is a running guest. It is safe for concurrent use.
+type Guest interface {
+	// Run starts a command in a session of its own.
+	Run(Command) (*Process, error)
+	// Pause stops every process of the guest's, and Resume continues them.
+	Pause() error
+	Resume() error
+	// Guard applies guards, where they do not hold already. A guard is lost when the host replaces its file.
+	Guard([]Guard) error
+	// SetHostPorts says which ports of the guest's loopback lead to Handle. The others are the guest's own.
+	SetHostPorts([]PortRange) error
+	// WriteHome puts a file into the guest's home, in place of whatever the guest has left at that name.
+	WriteHome(name string, content []byte) error
+	// Dial connects to a port of the guest's loopback. The connection has a CloseWrite method.
+	Dial(port uint16) (net.Conn, error)
+	// Close ends the guest, and returns when none of its processes is left.
+	Close()
+}
+
+var errEnded = errors.New("the workspace has ended")
 
 // A Spec describes a guest, beyond the read-only system that every guest has. Its paths hold no symbolic links.
 type Spec struct {
-	// Home is the path of the guest's home, and HomeDir is the host folder that is shown there.
+	// Home is the path of the guest's home, and HomeDir is the host folder that namespaces show there.
 	Home, HomeDir string
 	Mounts        []Mount
 	Links         []Link
@@ -27,6 +52,8 @@ type Spec struct {
 type Mount struct {
 	Path     string
 	Writable bool
+	// From is the host's path, where that is another.
+	From string
 }
 
 // A Link is a symbolic link to make, unless a mount shows it already.
@@ -67,6 +94,8 @@ type Command struct {
 	// Stdio are standard input, output and error. Those that are nil are a new terminal of this size.
 	Stdio      [3]*os.File
 	Rows, Cols uint16
+
+	extra []*os.File // from descriptor 3 on
 }
 
 // An Event is a change in a command's state.
@@ -87,13 +116,28 @@ func (e *StartError) Error() string { return e.Message }
 
 // A Process is a running command.
 type Process struct {
-	// Terminal is the master side of its terminal, if it has one. It is the caller's to close.
+	// Terminal is the master side of its terminal, or a socket that leads there. It is nil if the command
+	// has none, and else the caller's to close.
 	Terminal *os.File
 	// Events closes after the command's end. It closes without that if the guest ends first.
 	Events <-chan Event
 
 	signal func(syscall.Signal) error
+	resize func(rows, cols uint16) error
+}
+
+// Resize sets the size of a terminal that is reached by a socket. A master takes its size itself.
+func (p *Process) Resize(rows, cols uint16) error {
+	if p.resize == nil {
+		return nil
+	}
+	return p.resize(rows, cols)
 }
 
 // Signal sends a signal to the command's process group.
 func (p *Process) Signal(s syscall.Signal) error { return p.signal(s) }
+
+// canWrite reports whether the guest can change where a path leads, or what is there.
+func (s Spec) canWrite(path string) bool {
+	return slices.ContainsFunc(s.Mounts, func(m Mount) bool { return m.Writable && hostpath.Through(path, m.Path) })
+}

@@ -131,12 +131,17 @@ func identityFiles(home string) []File {
 	}
 	passwd := fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", name, os.Getuid(), os.Getgid(), home)
 	group := fmt.Sprintf("%s:x:%d:\nnogroup:x:65534:\n", name, os.Getgid())
+	return append(networkFiles(),
+		File{"/etc/passwd", []byte(passwd + "nobody:x:65534:65534::/nonexistent:/bin/false\n")},
+		File{"/etc/group", []byte(group)},
+		File{"/etc/nsswitch.conf", []byte("passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n")},
+	)
+}
+
+func networkFiles() []File {
 	return []File{
-		{"/etc/passwd", []byte(passwd + "nobody:x:65534:65534::/nonexistent:/bin/false\n")},
-		{"/etc/group", []byte(group)},
 		{"/etc/hostname", []byte(hostname + "\n")},
 		{"/etc/hosts", []byte("127.0.0.1 localhost " + hostname + "\n::1 localhost ip6-localhost\n")},
 		{"/etc/resolv.conf", fmt.Appendf(nil, "nameserver %s\n", slotAddr(synthetic4, resolverSlot))},
-		{"/etc/nsswitch.conf", []byte("passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n")},
 	}
 }

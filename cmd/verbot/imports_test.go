@@ -25,7 +25,7 @@ func TestImportEdges(t *testing.T) {
 		"swap":                            {"protocols", "sigv4"},
 		"trace":                           {"protocols"},
 		"proxy":                           {"protocols", "firewall", "swap", "trace", "internal/text"},
-		"vm":                              {"internal/hostpath", "internal/wire"},
+		"vm":                              {"internal/hostpath", "internal/wire", "vm/internal/channel"},
 	}
 	out, err := exec.Command("go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "verbot/...").Output()
 	if err != nil {

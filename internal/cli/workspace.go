@@ -21,22 +21,20 @@ func runCommand() *cobra.Command {
 		Short: "Run a command in a workspace",
 		Long: "Run a command in a workspace, which is started unless it is running already.\n" +
 			"verbot exits as the command did, or with 125 for a failure of its own.",
-		Example: "  verbot run -- bash\n  verbot run --policy team.rules -- npm install",
+		Example: "  verbot run -- bash\n  verbot run --policy team.rules --vm -- npm install",
 		Args:    takes(1, -1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if useVM {
-				return errors.New("this version of verbot has no virtual machines; without --vm it uses namespaces")
-			}
 			ws, err := at.locate(cmd)
 			if err != nil {
 				return err
 			}
+			ws.VM = useVM
 			code, err := ws.Run(args)
 			return &exitError{code, err}
 		},
 	}
 	at.allFlags(cmd)
-	cmd.Flags().BoolVar(&useVM, "vm", false, "isolate in a virtual machine (not in this version)")
+	cmd.Flags().BoolVar(&useVM, "vm", false, "isolate in a virtual machine, as set isolation vm does")
 	cmd.Flags().SetInterspersed(false)
 	return cmd
 }
@@ -100,23 +98,31 @@ func workspaceCommand() *cobra.Command {
 		RunE:  func(cmd *cobra.Command, _ []string) error { return listWorkspaces(cmd, asJSON) },
 	}
 	list.Flags().BoolVar(&asJSON, "json", false, "print one JSON object a line")
-	remove := &cobra.Command{
-		Use:     "remove NAME",
-		Short:   "Delete a workspace's home, placeholders and trace",
-		Example: "  verbot workspace remove review",
-		Args:    takes(1, 1),
-		RunE: func(_ *cobra.Command, args []string) error {
-			if args[0] == "" {
+	return group("workspace", "List, reset and remove workspaces", list,
+		changeCommand("reset [NAME]", 0, "Renew a workspace's system disk, and keep its home", (*workspace.Workspace).Reset),
+		changeCommand("remove NAME", 1, "Delete a workspace's home, disks, placeholders and trace", (*workspace.Workspace).Remove))
+}
+
+func changeCommand(use string, least int, short string, change func(*workspace.Workspace) error) *cobra.Command {
+	var at where
+	cmd := &cobra.Command{Use: use, Short: short, Args: takes(least, 1)}
+	cmd.Example = "  verbot workspace " + cmd.Name() + " review"
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			if at.workspace = args[0]; at.workspace == "" {
 				return errors.New("the workspace's name is empty")
 			}
-			ws, err := workspace.Locate(args[0])
-			if err != nil {
-				return err
-			}
-			return ws.Remove()
-		},
+		}
+		ws, err := at.locate(cmd)
+		if err != nil {
+			return err
+		}
+		return change(ws)
 	}
-	return group("workspace", "List and remove workspaces", list, remove)
+	if least == 0 {
+		at.workspaceFlag(cmd)
+	}
+	return cmd
 }
 
 func listWorkspaces(cmd *cobra.Command, asJSON bool) error {
@@ -128,7 +134,10 @@ func listWorkspaces(cmd *cobra.Command, asJSON bool) error {
 	if err != nil {
 		return err
 	}
-	return printRows(cmd.OutOrStdout(), asJSON, list, "NAME\tSTATE\tPROJECT", func(s workspace.Summary) []string {
-		return []string{s.Name, s.State, s.Project}
+	for i := range list {
+		list[i].Measure(dirs)
+	}
+	return printRows(cmd.OutOrStdout(), asJSON, list, "NAME\tSTATE\tHOME\tSYSTEM\tPROJECT", func(s workspace.Summary) []string {
+		return []string{s.Name, s.State, sizeOf(s.HomeBytes), sizeOf(s.SystemBytes), s.Project}
 	})
 }

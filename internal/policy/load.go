@@ -119,7 +119,7 @@ func (l Loader) pass(foreseen []swap.Credential) *parser {
 		Routes: map[protocols.Endpoint]protocols.Endpoint{}, GuestFiles: map[string]string{}, stamps: map[string]stamp{},
 		registryRoots: map[protocols.Endpoint][]string{},
 		host:          &hostcmd.Runner{Avoid: []string{l.Project, hostpath.Real(l.Dirs.Workspaces())}},
-		Settings:      Settings{AskTimeout: 2 * time.Minute, TraceSize: 128 << 20, modelHosts: presetModelHosts()},
+		Settings:      Settings{AskTimeout: 2 * time.Minute, TraceSize: 128 << 20, Machine: defaultMachine(), modelHosts: presetModelHosts()},
 	}}
 	path := l.Path
 	if path == "" {

@@ -67,6 +67,7 @@ type Settings struct {
 	// TripwireRefuses says that a trip refuses the request, and pauses nothing.
 	TripwireRefuses bool
 	AskTimeout      time.Duration
+	Machine         Machine
 	modelHosts      []firewall.Rule
 	packageAge      time.Duration
 	packageCheck    *reputation.Checker

@@ -31,22 +31,26 @@ const (
 )
 
 var settings = map[string]setting{
-	"upstream-ca":   {"FILE", many, (*parser).setUpstreamCA},
-	"env":           {"NAME...", many, (*parser).setEnv},
-	"model-host":    {"HOST...", many, (*parser).setModelHost},
-	"parent-proxy":  {"URL", one, (*parser).setParentProxy},
-	"trace":         {"off|activity|full", one, (*parser).setTrace},
-	"trace-size":    {"128MiB", one, (*parser).setTraceSize},
-	"tripwire":      {"pause|refuse", one, (*parser).setTripwire},
-	"ask-timeout":   {"2m", one, (*parser).setAskTimeout},
-	"package-age":   {"3d", one, (*parser).setPackageAge},
-	"package-check": {"osv|socket", withOptions, (*parser).setPackageCheck},
-	"injection":     {"off", one, only("off", "has no injection detector")},
-	"isolation":     {"namespaces", one, only("namespaces", "has no virtual machines")},
+	"upstream-ca":    {"FILE", many, (*parser).setUpstreamCA},
+	"env":            {"NAME...", many, (*parser).setEnv},
+	"model-host":     {"HOST...", many, (*parser).setModelHost},
+	"parent-proxy":   {"URL", one, (*parser).setParentProxy},
+	"trace":          {"off|activity|full", one, (*parser).setTrace},
+	"trace-size":     {"128MiB", one, (*parser).setTraceSize},
+	"tripwire":       {"pause|refuse", one, (*parser).setTripwire},
+	"ask-timeout":    {"2m", one, (*parser).setAskTimeout},
+	"package-age":    {"3d", one, (*parser).setPackageAge},
+	"package-check":  {"osv|socket", withOptions, (*parser).setPackageCheck},
+	"injection":      {"off", one, only("off", "has no injection detector")},
+	"isolation":      {"namespaces|vm", one, (*parser).setIsolation},
+	"cpus":           {"4", one, (*parser).setCPUs},
+	"memory":         {"4GiB", one, (*parser).setMemory},
+	"accel":          {"auto|kvm|tcg", one, (*parser).setAccel},
+	"image-packages": {"PACKAGE...", many, (*parser).setImagePackage},
 }
 
 // plannedSettings are part of the language. Accepting one without its feature would promise a guard that is not there.
-var plannedSettings = []string{"injection-model", "cpus", "memory", "accel", "image-packages"}
+var plannedSettings = []string{"injection-model"}
 
 func (p *parser) set(s statement) *Problem {
 	if err := s.needs(1, len(s.words), "set KEY VALUE"); err != nil {
@@ -163,11 +167,18 @@ func (p *parser) setTrace(_ statement, value word) (string, *Problem) {
 	return level, err
 }
 
-func (p *parser) setTraceSize(_ statement, value word) (string, *Problem) {
-	number := strings.TrimRight(strings.ToLower(value.text), "kmgib")
-	unit := strings.TrimRight(strings.ToLower(value.text[len(number):]), "ib")
+// parseSize returns 0 for what is not a number with a unit.
+func parseSize(text string) int64 {
+	number := strings.TrimRight(strings.ToLower(text), "kmgib")
 	n, err := strconv.ParseInt(number, 10, 32)
-	if p.policy.TraceSize = n * map[string]int64{"k": 1 << 10, "m": 1 << 20, "g": 1 << 30}[unit]; err != nil || p.policy.TraceSize < 64<<10 {
+	if err != nil {
+		return 0
+	}
+	return n * map[string]int64{"k": 1 << 10, "m": 1 << 20, "g": 1 << 30}[strings.TrimRight(strings.ToLower(text[len(number):]), "ib")]
+}
+
+func (p *parser) setTraceSize(_ statement, value word) (string, *Problem) {
+	if p.policy.TraceSize = parseSize(value.text); p.policy.TraceSize < 64<<10 {
 		return "", problem(value.at, "%q is not a size of at least 64KiB, such as 128MiB", value.text)
 	}
 	return value.text, nil

@@ -13,6 +13,8 @@ import (
 	"syscall"
 	"time"
 
+	"verbot/internal/wire"
+
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 )
@@ -96,7 +98,7 @@ func (r *Relay) Resize() {
 	}
 	if raw, err := r.master.SyscallConn(); err == nil {
 		rows, cols := r.Size()
-		_ = raw.Control(func(fd uintptr) { // it fails only once the command has gone
+		_ = raw.Control(func(fd uintptr) { // it fails on a socket, and once the command has gone
 			_ = unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, &unix.Winsize{Row: rows, Col: cols})
 		})
 	}
@@ -108,12 +110,11 @@ func (r *Relay) Start(master *os.File) error {
 		f.Close()
 	}
 	if master != nil {
-		// Only a descriptor that was non-blocking when it became a File can have a deadline.
-		fd, err := unix.FcntlInt(master.Fd(), unix.F_DUPFD_CLOEXEC, 0)
-		if err = errors.Join(err, master.Close(), unix.SetNonblock(fd, true)); err != nil {
+		defer master.Close()
+		var err error
+		if r.master, err = wire.Pollable(master); err != nil {
 			return err
 		}
-		r.master = os.NewFile(uintptr(fd), "terminal")
 		r.makeRaw()
 		r.Resize()
 		r.copyOut(r.tty, r.master)
@@ -239,7 +240,6 @@ func (r *Relay) Suspend() bool {
 	case <-time.After(time.Second):
 	}
 	r.makeRaw()
-	r.Resize()
 	return true
 }
 

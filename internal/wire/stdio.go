@@ -13,12 +13,12 @@ func PackStdio(stdio [3]*os.File) (terminal [3]bool, files []*os.File) {
 	return terminal, files
 }
 
-// UnpackStdio undoes PackStdio.
-func UnpackStdio(terminal [3]bool, files []*os.File) (stdio [3]*os.File) {
+// UnpackStdio undoes PackStdio, and returns the files that are left over too.
+func UnpackStdio(terminal [3]bool, files []*os.File) (stdio [3]*os.File, rest []*os.File) {
 	for i := range stdio {
 		if !terminal[i] {
 			stdio[i], files = files[0], files[1:]
 		}
 	}
-	return stdio
+	return stdio, files
 }

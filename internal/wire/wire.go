@@ -6,13 +6,11 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/gob"
-	"errors"
 	"fmt"
 	"io"
 	"net"
 	"os"
 	"sync"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -43,32 +41,20 @@ func New[In, Out any](conn *net.UnixConn) *Conn[In, Out] {
 
 // FromFile takes over a stream socket that is held as a file.
 func FromFile[In, Out any](f *os.File) (*Conn[In, Out], error) {
-	defer f.Close()
-	conn, err := net.FileConn(f)
+	socket, err := Socket(f)
 	if err != nil {
 		return nil, err
-	}
-	socket, ok := conn.(*net.UnixConn)
-	if !ok {
-		return nil, errors.Join(errors.New("not a unix socket"), conn.Close())
 	}
 	return New[In, Out](socket), nil
 }
 
 // Pair returns a connection, and its other end for a child process.
 func Pair[In, Out any]() (*Conn[In, Out], *os.File, error) {
-	syscall.ForkLock.RLock()
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
-	if err == nil {
-		unix.CloseOnExec(fds[0])
-		unix.CloseOnExec(fds[1])
-	}
-	syscall.ForkLock.RUnlock()
+	ours, theirs, err := SocketPair()
 	if err != nil {
 		return nil, nil, err
 	}
-	conn, err := FromFile[In, Out](os.NewFile(uintptr(fds[0]), "wire"))
-	return conn, os.NewFile(uintptr(fds[1]), "wire"), err
+	return New[In, Out](ours), theirs, nil
 }
 
 // Send sends a message. The files stay open.

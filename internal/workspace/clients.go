@@ -1,9 +1,7 @@
 package workspace
 
 import (
-	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -79,34 +77,11 @@ func (h *host) clientSettings(proxyURL string) (settings []clientSetting) {
 }
 
 // writeClientSettings puts the files into the guest's home, where its tools can change them as they are used to.
-// The guest may have left anything at their paths, so no link is followed out of that home.
 func (s *supervisor) writeClientSettings() error {
 	for _, c := range s.clientSettings("") {
-		home, err := os.OpenRoot(s.layout.HomeDir)
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(replace(home, c.path, c.content), home.Close()); err != nil {
+		if err := s.guest.WriteHome(c.path, c.content); err != nil {
 			return fmt.Errorf("~/%s could not be written in the workspace's home: %w", c.path, err)
 		}
 	}
 	return nil
-}
-
-func replace(root *os.Root, path string, content []byte) error {
-	dir := filepath.Dir(path)
-	if info, err := root.Stat(dir); err != nil || !info.IsDir() {
-		if err := errors.Join(root.RemoveAll(dir), root.Mkdir(dir, 0o700)); err != nil {
-			return err
-		}
-	}
-	if err := root.RemoveAll(path); err != nil {
-		return err
-	}
-	f, err := root.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(content)
-	return errors.Join(err, f.Close())
 }

@@ -107,6 +107,9 @@ func (s *supervisor) checkJoin(w *Workspace) error {
 	if err != nil {
 		return err
 	}
+	if w.wantsMachine(p) && !s.layout.isMachine {
+		return differs("namespaces, not in a virtual machine")
+	}
 	if p.Hash != current.Hash && p.Path != current.Path { // the same file is about to be reloaded
 		return differs("a different policy, " + cmp.Or(current.Path, "the built-in one"))
 	}
@@ -129,14 +132,10 @@ func (s *supervisor) warnOfChangedSecrets(c *client, env []string) {
 // run runs a client's command to its end.
 func (s *supervisor) run(c *client, o order, files []*os.File) {
 	command := vm.Command{Args: o.Args, Env: s.guestEnv(o.Env, o.Dir), Dir: o.Dir, Rows: o.Rows, Cols: o.Cols}
-	command.Stdio = wire.UnpackStdio(o.Terminal, files)
+	command.Stdio, _ = wire.UnpackStdio(o.Terminal, files)
 	process, err := s.guest.Run(command)
 	if wire.Close(files...); err != nil {
-		last := failure(err)
-		if startErr, ok := errors.AsType[*vm.StartError](err); ok {
-			last.Code = startErr.Code
-		}
-		s.leave(c, last)
+		s.leave(c, failure(err))
 		return
 	}
 	start := parcel{report: report{Kind: started}}
@@ -167,7 +166,11 @@ func relaySignals(conn *serverConn, process *vm.Process) {
 		if err != nil {
 			break
 		}
-		_ = process.Signal(o.Signal)
+		if o.Op == opResize {
+			_ = process.Resize(o.Rows, o.Cols)
+		} else {
+			_ = process.Signal(o.Signal)
+		}
 	}
 	_ = process.Signal(syscall.SIGHUP)
 	time.AfterFunc(hangUpGrace, func() { _ = process.Signal(syscall.SIGKILL) })

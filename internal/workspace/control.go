@@ -9,21 +9,22 @@ import (
 	"strings"
 	"syscall"
 
+	"verbot/internal/image"
 	"verbot/internal/wire"
 )
 
 // An order goes from a client to the process that holds the workspace.
 type order struct {
-	Op     op
-	Signal syscall.Signal
+	Op         op
+	Signal     syscall.Signal
+	Rows, Cols uint16
 
 	// The rest is for opRun, which comes with a file for each stream that is not a terminal.
-	Workspace  Workspace
-	Args, Env  []string
-	Dir        string
-	Terminal   [3]bool
-	Rows, Cols uint16
-	Attended   bool
+	Workspace Workspace
+	Args, Env []string
+	Dir       string
+	Terminal  [3]bool
+	Attended  bool
 }
 
 type op uint8
@@ -34,13 +35,15 @@ const (
 	opPause
 	opResume
 	opStatus
+	opResize
 )
 
 // A report goes back. Its text has been made safe to print.
 type report struct {
-	Kind reportKind
-	Text string
-	Code int
+	Kind   reportKind
+	Text   string
+	Code   int
+	Recipe image.Recipe
 }
 
 type reportKind uint8
@@ -53,7 +56,8 @@ const (
 	resumed
 	exited
 	failed
-	ending // the workspace is on its way out, and a new one can be started
+	needsImage // the workspace can be started once the client has built its recipe
+	ending     // the workspace is on its way out, and a new one can be started
 )
 
 type (

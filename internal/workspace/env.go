@@ -21,8 +21,8 @@ var passed = []string{
 }
 
 // guestEnv returns a command's environment. It starts empty, and takes from the user's only what is named.
-func (h *host) guestEnv(userEnv []string, dir string) []string {
-	p := h.current.Load()
+func (s *supervisor) guestEnv(userEnv []string, dir string) []string {
+	p := s.current.Load()
 	user, env := map[string]string{}, map[string]string{}
 	set := func(to map[string]string, entries ...string) {
 		for _, entry := range entries {
@@ -33,21 +33,24 @@ func (h *host) guestEnv(userEnv []string, dir string) []string {
 	pass := func(names []string) {
 		for _, name := range names {
 			if value, ok := user[name]; ok {
-				env[name] = h.vault.Scrub(value) // a secret that verbot holds stays out, under whatever name
+				env[name] = s.vault.Scrub(value) // a secret that verbot holds stays out, under whatever name
 			}
 		}
 	}
 	set(user, userEnv...)
 	pass(slices.Concat(passed, toolchain.Variables()))
 	env["PATH"] = cmp.Or(env["PATH"], "/usr/local/bin:/usr/bin:/bin")
-	set(env, "HOME="+h.UserHome, "PWD="+dir, "VERBOT_WORKSPACE="+h.Name, "GIT_CONFIG_SYSTEM="+project.GitConfig, "AWS_EC2_METADATA_DISABLED=true")
+	if s.layout.isMachine {
+		s.layout.adaptToMachine(env)
+	}
+	set(env, "HOME="+s.UserHome, "PWD="+dir, "VERBOT_WORKSPACE="+s.Name, "GIT_CONFIG_SYSTEM="+project.GitConfig, "AWS_EC2_METADATA_DISABLED=true")
 	set(env, trustEnv(guestCA, guestBundle)...)
 	set(env, p.GuestEnv...)
 	pass(p.PassEnv)
 	set(env, p.credentials.Env()...)
 	set(env, databaseEnv(p.credentials.Databases(), guestBundle, func(d swap.GuestDatabase) protocols.Endpoint { return d.At })...)
-	for _, c := range h.clientSettings("") {
-		set(env, c.variables(filepath.Join(h.UserHome, c.path))...)
+	for _, c := range s.clientSettings("") {
+		set(env, c.variables(filepath.Join(s.UserHome, c.path))...)
 	}
 
 	var entries []string

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net"
@@ -19,6 +20,7 @@ import (
 	"verbot/proxy"
 	"verbot/swap"
 	"verbot/trace"
+	"verbot/vm"
 )
 
 // A host is the host's side of a running workspace, with or without a guest.
@@ -62,18 +64,20 @@ type applied struct {
 	credentials *swap.Set
 }
 
-// start loads the policy and starts the proxy. The caller holds the workspace's lock.
-func (h *host) start() error {
+// loadPolicy returns the policy to start with.
+func (h *host) loadPolicy() (*policy.Policy, error) {
 	p, err := h.loader.Load()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := h.loader.Verify(p); err != nil {
-		return err
+		return nil, err
 	}
-	if err := h.loader.PinNew(p); err != nil {
-		return err
-	}
+	return p, h.loader.PinNew(p)
+}
+
+// start starts the proxy. The caller holds the workspace's lock.
+func (h *host) start(p *policy.Policy) (err error) {
 	if h.state, _, err = home.Load[state](h.statePath()); err != nil {
 		return err
 	}
@@ -211,7 +215,13 @@ func printable(s string) string {
 }
 
 func failure(err error) report {
-	return report{Kind: failed, Text: printable(err.Error()), Code: ExitFailure}
+	r := report{Kind: failed, Text: printable(err.Error()), Code: ExitFailure}
+	if missing, ok := errors.AsType[missingImage](err); ok {
+		r.Kind, r.Recipe = needsImage, missing.Recipe
+	} else if notStarted, ok := errors.AsType[*vm.StartError](err); ok {
+		r.Code = notStarted.Code
+	}
+	return r
 }
 
 func (h *host) close() {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -36,11 +37,13 @@ type layout struct {
 	survey   *project.Survey
 	writable []string
 	warnings []string
+	// isMachine says that the guest has a system of its own, and sees none of the host's.
+	isMachine bool
 }
 
-func (h *host) layOut() (*layout, error) {
+func (h *host) layOut(isMachine bool) (*layout, error) {
 	p := h.current.Load().Policy
-	l := &layout{Spec: vm.Spec{Home: h.UserHome, HomeDir: hostpath.Real(h.path("home")), HostPorts: hostPorts(p)}}
+	l := &layout{isMachine: isMachine, Spec: vm.Spec{Home: h.UserHome, HomeDir: hostpath.Real(h.path("home")), HostPorts: hostPorts(p)}}
 	if err := os.MkdirAll(l.HomeDir, 0o700); err != nil {
 		return nil, err
 	}
@@ -52,7 +55,10 @@ func (h *host) layOut() (*layout, error) {
 	l.survey = h.Project.Survey(sharedWritable)
 
 	own := []string{hostpath.Real(h.Dirs.Config), hostpath.Real(h.Dirs.State)}
-	tools := toolchain.Host{Home: h.UserHome, Path: filepath.SplitList(os.Getenv("PATH")), Writable: guestWritten, Private: own}.Find()
+	tools := &toolchain.View{}
+	if runtime.GOOS == "linux" { // no other system's programs run in a guest
+		tools = toolchain.Host{Home: h.UserHome, Path: filepath.SplitList(os.Getenv("PATH")), Writable: guestWritten, Private: own}.Find()
+	}
 	l.Mounts, l.Links = append(tools.Mounts, l.Mounts...), append(tools.Links, l.Links...)
 	l.addLinks(os.Getenv("HOME"))
 	for _, dir := range append(filepath.SplitList(os.Getenv("PATH")), os.Getenv("PWD")) {
@@ -121,7 +127,7 @@ func (l *layout) shows(path string) bool {
 	covers := func(dir string) bool {
 		return hostpath.Within(path, dir) && (!hostpath.Within(path, l.Home) || hostpath.Within(dir, l.Home))
 	}
-	return slices.ContainsFunc(vm.SystemDirs(), covers) || slices.ContainsFunc(l.Mounts, func(m vm.Mount) bool { return covers(m.Path) })
+	return !l.isMachine && slices.ContainsFunc(vm.SystemDirs(), covers) || slices.ContainsFunc(l.Mounts, func(m vm.Mount) bool { return covers(m.Path) })
 }
 
 // secretFiles returns the files from which the host reads secrets.
@@ -158,6 +164,10 @@ func (l *layout) addFiles(p *policy.Policy, git project.GitSettings, store trust
 	}
 	for _, path := range slices.Sorted(maps.Keys(p.GuestFiles)) {
 		add(strings.Replace(path, "~", l.Home, 1), []byte(p.GuestFiles[path]))
+	}
+	if l.isMachine {
+		add(systemBundles[0], bundle)
+		add("/usr/local/share/ca-certificates/verbot.crt", store[:1].pem()) // for when a package has the bundle written anew
 	}
 	for _, path := range existing(systemBundles) {
 		if l.shows(path) {

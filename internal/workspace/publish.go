@@ -20,7 +20,7 @@ type publisher struct {
 	closed    bool
 }
 
-func (p *publisher) set(ports []uint16, guest *vm.Guest) error {
+func (p *publisher) set(ports []uint16, guest vm.Guest) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for port, listeners := range p.listeners {
@@ -43,7 +43,7 @@ func (p *publisher) set(ports []uint16, guest *vm.Guest) error {
 	return errors.Join(errs...)
 }
 
-func (p *publisher) open(port uint16, guest *vm.Guest) error {
+func (p *publisher) open(port uint16, guest vm.Guest) error {
 	for i, addr := range []string{"127.0.0.1", "::1"} {
 		l, err := net.Listen("tcp", net.JoinHostPort(addr, strconv.Itoa(int(port))))
 		if err != nil && i == 0 {
@@ -56,16 +56,21 @@ func (p *publisher) open(port uint16, guest *vm.Guest) error {
 			defer outer.Close()
 			if inner, err := guest.Dial(port); err == nil {
 				defer inner.Close()
-				pipe(outer.(*net.TCPConn), inner.(*net.TCPConn))
+				pipe(outer.(socket), inner.(socket))
 			}
 		})
 	}
 	return nil
 }
 
-func pipe(a, b *net.TCPConn) {
+type socket interface {
+	net.Conn
+	CloseWrite() error
+}
+
+func pipe(a, b socket) {
 	var both sync.WaitGroup
-	for from, to := range map[*net.TCPConn]*net.TCPConn{a: b, b: a} {
+	for from, to := range map[socket]socket{a: b, b: a} {
 		both.Go(func() {
 			if _, err := io.Copy(to, from); err != nil || to.CloseWrite() != nil {
 				to.Close()

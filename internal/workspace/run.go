@@ -43,7 +43,7 @@ func (w *Workspace) Run(args []string) (int, error) {
 	o.Rows, o.Cols = relay.Size()
 	var files []*os.File
 	o.Terminal, files = wire.PackStdio(relay.Guest)
-	for deadline := time.Now().Add(joinPatience); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+	for deadline, prepared := time.Now().Add(joinPatience), false; time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
 		conn, isNew, err := w.connect()
 		if errors.Is(err, errRunning) {
 			continue
@@ -60,6 +60,13 @@ func (w *Workspace) Run(args []string) (int, error) {
 		case last.Kind == exited:
 			return last.Code, nil
 		case last.Kind == failed:
+			return last.Code, errors.New(last.Text)
+		case last.Kind == needsImage && !prepared:
+			if err := w.prepareImage(last.Recipe); err != nil {
+				return ExitFailure, err
+			}
+			prepared, deadline = true, time.Now().Add(joinPatience)
+		case last.Kind == needsImage:
 			return last.Code, errors.New(last.Text)
 		case isNew || a.started:
 			return ExitFailure, fmt.Errorf("the workspace's own process has ended, and the guest with it; if it crashed, %s says why", w.path("log"))
@@ -134,6 +141,7 @@ func (a *attachment) follow(o order, files []*os.File) report {
 			go a.forward(signals)
 		case suspended:
 			if a.relay.Suspend() {
+				a.resize()
 				a.signal(syscall.SIGCONT)
 			}
 		case paused:
@@ -162,12 +170,20 @@ func (a *attachment) forward(signals <-chan os.Signal) {
 	for s := range signals {
 		switch {
 		case s == syscall.SIGWINCH:
-			a.relay.Resize()
+			a.resize()
 		case a.paused.Load() && s != syscall.SIGUSR1 && s != syscall.SIGUSR2:
 			a.signal(syscall.SIGKILL) // a stopped process acts on no other
 		default:
 			a.signal(s.(syscall.Signal))
 		}
+	}
+}
+
+// resize sets the size both ways, since only the supervisor knows which kind of terminal the guest has.
+func (a *attachment) resize() {
+	a.relay.Resize()
+	if rows, cols := a.relay.Size(); a.relay.Attended() {
+		_ = a.conn.Send(order{Op: opResize, Rows: rows, Cols: cols}) // as in signal
 	}
 }
 

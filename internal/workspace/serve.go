@@ -43,7 +43,11 @@ func (w *Workspace) Serve(ctx context.Context, listen, envFile string, stdout, s
 	defer b.close()
 	b.removeEnv()
 	defer b.removeEnv()
-	if err := b.start(); err != nil {
+	p, err := b.loadPolicy()
+	if err != nil {
+		return err
+	}
+	if err := b.start(p); err != nil {
 		return err
 	}
 	listener, err := net.Listen("tcp", listen)

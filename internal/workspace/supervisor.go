@@ -13,6 +13,7 @@ import (
 	"syscall"
 
 	"verbot/internal/hostpath"
+	"verbot/internal/image"
 	"verbot/internal/project"
 	"verbot/internal/wire"
 	"verbot/protocols"
@@ -46,13 +47,15 @@ func Init() {
 // A supervisor is the front of a workspace that has a guest.
 type supervisor struct {
 	host
-	lock      *os.File
-	layout    *layout
-	keeper    *project.Keeper
-	guest     *vm.Guest
-	published publisher
-	stop      context.CancelFunc
-	watching  sync.WaitGroup
+	lock   *os.File
+	layout *layout
+	keeper *project.Keeper
+	guest  vm.Guest
+	// guestKnown is closed once guest has been set. A virtual machine can send traffic before that.
+	guestKnown chan struct{}
+	published  publisher
+	stop       context.CancelFunc
+	watching   sync.WaitGroup
 	// farewells counts the clients that have yet to be told how their command ended.
 	farewells sync.WaitGroup
 	over      chan struct{}
@@ -69,7 +72,7 @@ func supervise(first *serverConn, lock *os.File) error {
 	if err != nil {
 		return err
 	}
-	s := &supervisor{lock: lock, over: make(chan struct{})}
+	s := &supervisor{lock: lock, over: make(chan struct{}), guestKnown: make(chan struct{})}
 	s.Workspace, s.loader, s.front = &o.Workspace, o.Workspace.Loader(), s
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
@@ -86,13 +89,18 @@ func supervise(first *serverConn, lock *os.File) error {
 }
 
 func (s *supervisor) open(ctx context.Context) (err error) {
-	if err := s.start(); err != nil {
+	p, err := s.loadPolicy()
+	if err != nil {
 		return err
 	}
-	if s.layout, err = s.layOut(); err != nil {
+	from, err := s.findImage(p)
+	if err != nil {
 		return err
 	}
-	if err := s.writeClientSettings(); err != nil {
+	if err := s.start(p); err != nil {
+		return err
+	}
+	if s.layout, err = s.layOut(from != nil); err != nil {
 		return err
 	}
 	for _, warning := range s.layout.warnings {
@@ -102,14 +110,30 @@ func (s *supervisor) open(ctx context.Context) (err error) {
 		return err
 	}
 	s.layout.Guards, s.layout.Handle = s.keeper.Guards(), s.handle
-	if s.guest, err = vm.Start(s.layout.Spec); err != nil {
+	if err := s.startGuest(from); err != nil {
 		return err
 	}
 	s.watching.Go(func() { s.keeper.Watch(ctx, s.guard, s.rewritten) })
+	if err := s.writeClientSettings(); err != nil {
+		return err
+	}
 	if err := s.published.set(s.current.Load().Publish, s.guest); err != nil {
 		return err
 	}
 	return s.serve(ctx)
+}
+
+// startGuest starts a virtual machine from an image, or namespaces if there is none.
+func (s *supervisor) startGuest(from *image.Image) (err error) {
+	defer close(s.guestKnown)
+	if from == nil {
+		s.guest, err = vm.Start(s.layout.Spec)
+		return err
+	}
+	if s.guest, err = s.boot(from); err != nil {
+		return err
+	}
+	return s.guest.Guard(s.keeper.Guards()) // those that the host has taken off in the seconds of the boot
 }
 
 // onSignal ends the workspace in good order when the supervisor is told to.
@@ -120,8 +144,9 @@ func (s *supervisor) onSignal() {
 }
 
 func (s *supervisor) handle(conn net.Conn, host string, port uint16) {
+	<-s.guestKnown
 	name, err := protocols.ParseHost(host)
-	if err != nil {
+	if err != nil || s.guest == nil {
 		conn.Close()
 		return
 	}
@@ -189,6 +214,9 @@ func (s *supervisor) reloaded(old, next *applied) error {
 	err := errors.Join(s.writeClientSettings(), s.guest.SetHostPorts(hostPorts(next.Policy)), s.published.set(next.Publish, s.guest))
 	if !slices.Equal(old.Shares, next.Shares) {
 		err = errors.Join(err, errors.New("the shares stay as they were until the workspace is started again"))
+	}
+	if !old.Machine.Equal(next.Machine) {
+		err = errors.Join(err, errors.New("the isolation and the machine's settings stay as they were until the workspace is started again"))
 	}
 	return err
 }

@@ -9,7 +9,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -30,6 +29,8 @@ type Workspace struct {
 	UserHome string
 	// PolicyPath and TracePath are as the user gave them, or empty.
 	PolicyPath, TracePath string
+	// VM asks for a virtual machine, whatever the policy says.
+	VM bool
 }
 
 const nameCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
@@ -123,53 +124,4 @@ func (w *Workspace) lock() (*os.File, error) {
 		return nil, err
 	}
 	return f, nil
-}
-
-// A Summary describes a workspace that exists.
-type Summary struct {
-	Name    string `json:"name"`
-	State   string `json:"state"` // running, paused or stopped
-	Project string `json:"project"`
-}
-
-// List describes each workspace.
-func List(dirs home.Dirs) ([]Summary, error) {
-	entries, err := os.ReadDir(dirs.Workspaces())
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	var list []Summary
-	for _, e := range entries {
-		w := &Workspace{Name: e.Name(), Dirs: dirs}
-		stored, found, err := home.Load[state](w.statePath())
-		if !found && err == nil {
-			continue
-		}
-		summary := Summary{w.Name, "stopped", stored.Project}
-		if status, err := w.control(opStatus); err == nil {
-			summary.State = status
-		}
-		list = append(list, summary)
-	}
-	return list, nil
-}
-
-// Remove deletes a workspace that is not running: its home, its placeholders and its trace.
-func (w *Workspace) Remove() error {
-	if _, err := os.Stat(w.path("")); err != nil {
-		return fmt.Errorf("there is no workspace %s; verbot workspace list shows those that exist", w.Name)
-	}
-	lock, err := w.lock()
-	if err != nil {
-		return err
-	}
-	defer lock.Close()
-	// Go's module cache, for one, is made of folders that their owner cannot write to.
-	_ = filepath.WalkDir(w.path("home"), func(path string, e fs.DirEntry, _ error) error {
-		if e != nil && e.IsDir() {
-			_ = os.Chmod(path, 0o700) // RemoveAll reports what is left in the way
-		}
-		return nil
-	})
-	return os.RemoveAll(w.path(""))
 }

@@ -1,7 +1,9 @@
 package vm
 
 import (
+	"errors"
 	"os"
+	"path/filepath"
 	"strings"
 )
 
@@ -34,4 +36,31 @@ func tidyHome(l layout) {
 			}
 		}
 	}
+}
+
+// writeHome follows no link of the guest's out of its home.
+func writeHome(homeDir, name string, content []byte) error {
+	home, err := os.OpenRoot(homeDir)
+	if err != nil {
+		return err
+	}
+	defer home.Close()
+	var dir string
+	for part := range strings.SplitSeq(filepath.Dir(name), "/") {
+		dir = filepath.Join(dir, part)
+		if info, err := home.Stat(dir); err != nil || !info.IsDir() {
+			if err := errors.Join(home.RemoveAll(dir), home.Mkdir(dir, 0o700)); err != nil {
+				return err
+			}
+		}
+	}
+	if err := home.RemoveAll(name); err != nil {
+		return err
+	}
+	f, err := home.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(content)
+	return errors.Join(err, f.Close())
 }

@@ -1,7 +1,6 @@
 package vm
 
 import (
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -44,9 +43,11 @@ type layout struct {
 	Mounts        []Mount
 	Links         []Link
 	Files         []File
+	// ForHypervisor says that the commands are not the user's, but the programs that make a virtual machine.
+	ForHypervisor bool
 }
 
-// An execution's files are sent beside it, for those streams that are not the terminal.
+// An execution's files are sent beside it: one for each stream that is not the terminal, and then any others.
 type execution struct {
 	Args, Env  []string
 	Dir        string
@@ -68,8 +69,8 @@ type reply struct {
 	files []*os.File
 }
 
-// A Guest is a running guest. It is safe for concurrent use.
-type Guest struct {
+// namespaces is a guest that shares the host's kernel.
+type namespaces struct {
 	init    *exec.Cmd
 	conn    *wire.Conn[reply, request]
 	layout  layout
@@ -83,16 +84,23 @@ type Guest struct {
 	running map[int]chan Event
 }
 
-var errEnded = errors.New("the workspace has ended")
+// Start starts a guest in namespaces, which runs no command yet. An error says why it cannot be isolated,
+// and how to fix that.
+func Start(spec Spec) (Guest, error) {
+	g, err := startNamespaces(spec, false)
+	if err != nil {
+		return nil, err
+	}
+	return g, nil
+}
 
-// Start starts a guest, which runs no command yet. An error says why it cannot be isolated, and how to fix that.
-func Start(spec Spec) (*Guest, error) {
+func startNamespaces(spec Spec, forHypervisor bool) (*namespaces, error) {
 	conn, theirs, err := wire.Pair[reply, request]()
 	if err != nil {
 		return nil, err
 	}
-	g := &Guest{conn: conn, done: make(chan struct{}), waiting: map[int]chan reply{}, running: map[int]chan Event{}}
-	g.init, err = startInit(theirs)
+	g := &namespaces{conn: conn, done: make(chan struct{}), waiting: map[int]chan reply{}, running: map[int]chan Event{}}
+	g.init, err = startInit(theirs, forHypervisor)
 	if theirs.Close(); err != nil {
 		conn.Close()
 		return nil, explain(err, os.DirFS("/"))
@@ -100,10 +108,11 @@ func Start(spec Spec) (*Guest, error) {
 	go g.receive()
 
 	spec = addSystem(spec)
-	g.layout = layout{spec.Home, spec.HomeDir, spec.Mounts, spec.Links, spec.Files}
+	g.layout = layout{spec.Home, spec.HomeDir, spec.Mounts, spec.Links, spec.Files, forHypervisor}
 	built, err := g.call(request{Op: opBuild, Layout: g.layout, Guards: spec.Guards, HostPorts: spec.HostPorts})
-	if err == nil {
-		err = g.capture.start(built.files, spec.HostPorts, spec.Handle)
+	if err == nil && !forHypervisor {
+		g.capture.route(spec)
+		err = g.capture.start(built.files)
 	}
 	if err != nil {
 		g.Close()
@@ -112,7 +121,7 @@ func Start(spec Spec) (*Guest, error) {
 	return g, nil
 }
 
-func (g *Guest) receive() {
+func (g *namespaces) receive() {
 	for {
 		r, files, err := g.conn.Receive()
 		if err != nil {
@@ -131,7 +140,7 @@ func (g *Guest) receive() {
 	}
 }
 
-func (g *Guest) deliver(r reply) {
+func (g *namespaces) deliver(r reply) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	switch events := g.running[r.ID]; {
@@ -156,14 +165,14 @@ type failure struct {
 func (f *failure) Error() string { return f.text }
 func (f *failure) Unwrap() error { return f.errno }
 
-func (g *Guest) newID() int {
+func (g *namespaces) newID() int {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.lastID++
 	return g.lastID
 }
 
-func (g *Guest) call(req request, files ...*os.File) (reply, error) {
+func (g *namespaces) call(req request, files ...*os.File) (reply, error) {
 	if req.ID == 0 {
 		req.ID = g.newID()
 	}
@@ -192,20 +201,19 @@ func (g *Guest) call(req request, files ...*os.File) (reply, error) {
 	return r, nil
 }
 
-func (g *Guest) do(req request) error {
+func (g *namespaces) do(req request) error {
 	_, err := g.call(req)
 	return err
 }
 
-// Run starts a command in a session of its own, with no capabilities.
-func (g *Guest) Run(c Command) (*Process, error) {
+func (g *namespaces) Run(c Command) (*Process, error) {
 	terminal, files := wire.PackStdio(c.Stdio)
 	req := request{ID: g.newID(), Op: opExec, Exec: execution{c.Args, c.Env, c.Dir, terminal, c.Rows, c.Cols}}
 	events := make(chan Event, 2)
 	g.mu.Lock()
 	g.running[req.ID] = events
 	g.mu.Unlock()
-	r, err := g.call(req, files...)
+	r, err := g.call(req, append(files, c.extra...)...)
 	if err != nil {
 		g.mu.Lock()
 		defer g.mu.Unlock()
@@ -219,23 +227,22 @@ func (g *Guest) Run(c Command) (*Process, error) {
 	return p, nil
 }
 
-// Pause stops every process of the guest's.
-func (g *Guest) Pause() error { return g.do(request{Op: opPause}) }
+func (g *namespaces) Pause() error { return g.do(request{Op: opPause}) }
 
-// Resume continues what Pause has stopped.
-func (g *Guest) Resume() error { return g.do(request{Op: opResume}) }
+func (g *namespaces) Resume() error { return g.do(request{Op: opResume}) }
 
-// Guard applies guards, where they do not hold already. A guard is lost when the host replaces its file.
-func (g *Guest) Guard(guards []Guard) error { return g.do(request{Op: opGuard, Guards: guards}) }
+func (g *namespaces) Guard(guards []Guard) error { return g.do(request{Op: opGuard, Guards: guards}) }
 
-// SetHostPorts says which ports of the guest's loopback lead to Handle. The others are the guest's own.
-func (g *Guest) SetHostPorts(ports []PortRange) error {
+func (g *namespaces) SetHostPorts(ports []PortRange) error {
 	g.capture.hostPorts.Store(&ports)
 	return g.do(request{Op: opHostPorts, HostPorts: ports})
 }
 
-// Dial connects to a port of the guest's loopback.
-func (g *Guest) Dial(port uint16) (net.Conn, error) {
+func (g *namespaces) WriteHome(name string, content []byte) error {
+	return writeHome(g.layout.HomeDir, name, content)
+}
+
+func (g *namespaces) Dial(port uint16) (net.Conn, error) {
 	r, err := g.call(request{Op: opDial, Port: port})
 	if err != nil {
 		return nil, err
@@ -244,8 +251,7 @@ func (g *Guest) Dial(port uint16) (net.Conn, error) {
 	return net.FileConn(r.files[0])
 }
 
-// Close ends the guest, and returns when none of its processes is left.
-func (g *Guest) Close() {
+func (g *namespaces) Close() {
 	g.closing.Do(func() {
 		_ = g.init.Process.Kill() // it may have ended already
 		<-g.done

@@ -1,0 +1,66 @@
+package policy
+
+import (
+	"cmp"
+	"runtime"
+	"slices"
+	"strconv"
+
+	"verbot/internal/image"
+	"verbot/vm"
+)
+
+// Machine has the settings of a workspace's virtual machine.
+type Machine struct {
+	// Wanted says that the workspace is a virtual machine even without --vm.
+	Wanted   bool
+	CPUs     int
+	Memory   int64
+	Accel    vm.Accel
+	Packages []string
+}
+
+func defaultMachine() Machine {
+	return Machine{Wanted: runtime.GOOS != "linux", CPUs: min(runtime.NumCPU(), 4), Memory: 4 << 30}
+}
+
+// Equal reports whether a machine that was started under one would do for the other.
+func (m Machine) Equal(other Machine) bool {
+	return m.Wanted == other.Wanted && m.CPUs == other.CPUs && m.Memory == other.Memory && m.Accel == other.Accel && slices.Equal(m.Packages, other.Packages)
+}
+
+func (p *parser) setIsolation(_ statement, value word) (string, *Problem) {
+	kind, err := oneOf(value, "namespaces", "vm")
+	p.policy.Machine.Wanted = kind == "vm"
+	return kind, err
+}
+
+func (p *parser) setCPUs(_ statement, value word) (string, *Problem) {
+	n, err := strconv.Atoi(value.text)
+	if p.policy.Machine.CPUs = n; err != nil || n < 1 || n > 255 {
+		return "", problem(value.at, "%q is not a number of processors from 1 to 255", value.text)
+	}
+	return strconv.Itoa(n), nil
+}
+
+func (p *parser) setMemory(_ statement, value word) (string, *Problem) {
+	size := parseSize(value.text)
+	if p.policy.Machine.Memory = size; size < 256<<20 || size > 1<<40 {
+		return "", problem(value.at, "%q is not a size from 256MiB to 1024GiB, such as 4GiB", value.text)
+	}
+	return value.text, nil
+}
+
+func (p *parser) setAccel(_ statement, value word) (string, *Problem) {
+	name, err := oneOf(value, "auto", "kvm", "tcg")
+	p.policy.Machine.Accel = cmp.Or(map[string]vm.Accel{"kvm": vm.Hardware, "tcg": vm.Emulated}[name], vm.BestAccel)
+	return name, err
+}
+
+func (p *parser) setImagePackage(_ statement, value word) (string, *Problem) {
+	if !image.ValidPackage(value.text) {
+		return "", problem(value.at, "%q is not the name of a Debian package, such as postgresql-client", value.text)
+	}
+	p.policy.Machine.Packages = append(p.policy.Machine.Packages, value.text)
+	return value.text, nil
+}

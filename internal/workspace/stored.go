@@ -1,0 +1,111 @@
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"verbot/internal/home"
+)
+
+// A Summary describes a workspace that exists.
+type Summary struct {
+	Name    string `json:"name"`
+	State   string `json:"state"` // running, paused or stopped
+	Project string `json:"project"`
+	// HomeBytes and SystemBytes are the room taken on the host's disk.
+	HomeBytes   int64 `json:"home_bytes"`
+	SystemBytes int64 `json:"system_bytes"`
+}
+
+// List describes each workspace, but for its sizes.
+func List(dirs home.Dirs) ([]Summary, error) {
+	entries, err := os.ReadDir(dirs.Workspaces())
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	var list []Summary
+	for _, e := range entries {
+		w := &Workspace{Name: e.Name(), Dirs: dirs}
+		stored, found, err := home.Load[state](w.statePath())
+		if !found && err == nil {
+			continue
+		}
+		summary := Summary{Name: w.Name, State: "stopped", Project: stored.Project}
+		if status, err := w.control(opStatus); err == nil {
+			summary.State = status
+		}
+		list = append(list, summary)
+	}
+	return list, nil
+}
+
+// Measure fills in the sizes, for which it walks the workspace's home.
+func (s *Summary) Measure(dirs home.Dirs) {
+	w := &Workspace{Name: s.Name, Dirs: dirs}
+	s.HomeBytes, s.SystemBytes = roomTaken(w.path("home"), w.path(homeDisk)), roomTaken(w.named(systemDisks)...)
+}
+
+// roomTaken leaves out what it cannot read.
+func roomTaken(paths ...string) (total int64) {
+	for _, path := range paths {
+		_ = filepath.Walk(path, func(_ string, info fs.FileInfo, _ error) error {
+			if info != nil {
+				total += info.Sys().(*syscall.Stat_t).Blocks * 512
+			}
+			return nil
+		})
+	}
+	return total
+}
+
+// named returns the paths of the workspace's own files whose names match a pattern.
+func (w *Workspace) named(pattern string) []string {
+	names, _ := fs.Glob(os.DirFS(w.path("")), pattern) // the patterns are valid
+	for i, name := range names {
+		names[i] = w.path(name)
+	}
+	return names
+}
+
+// whileStopped keeps a workspace that exists from starting while it is changed.
+func (w *Workspace) whileStopped(change func() error) error {
+	if _, err := os.Stat(w.path("")); err != nil {
+		return fmt.Errorf("there is no workspace %s; verbot workspace list shows those that exist", w.Name)
+	}
+	lock, err := w.lock()
+	if errors.Is(err, errRunning) {
+		return fmt.Errorf("%w; end its commands first", err)
+	} else if err != nil {
+		return err
+	}
+	defer lock.Close()
+	return change()
+}
+
+// Reset deletes a workspace's system disks, so that its next virtual machine starts from the image.
+func (w *Workspace) Reset() error {
+	return w.whileStopped(func() (err error) {
+		for _, path := range w.named(systemDisks) {
+			err = errors.Join(err, os.Remove(path))
+		}
+		return err
+	})
+}
+
+// Remove deletes a workspace: its home, its disks, its placeholders and its trace.
+func (w *Workspace) Remove() error {
+	return w.whileStopped(func() error {
+		// Go's module cache, for one, is made of folders that their owner cannot write to.
+		_ = filepath.WalkDir(w.path("home"), func(path string, e fs.DirEntry, _ error) error {
+			if e != nil && e.IsDir() {
+				_ = os.Chmod(path, 0o700) // RemoveAll reports what is left in the way
+			}
+			return nil
+		})
+		return os.RemoveAll(w.path(""))
+	})
+}

@@ -1,0 +1,98 @@
+package channel
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/gob"
+	"fmt"
+	"io"
+)
+
+var byteOrder = binary.BigEndian
+
+// A header opens every stream.
+type header struct {
+	Kind   kind
+	Addr   [16]byte
+	Port   uint16
+	Stream uint32
+}
+
+type kind uint8
+
+const (
+	kindOrder kind = iota + 1
+	kindFlow
+	kindStop // its sender reads no more of the stream that it names
+)
+
+func (h header) write(w io.Writer) error { return binary.Write(w, byteOrder, h) }
+
+func readHeader(r io.Reader) (h header, err error) {
+	err = binary.Read(r, byteOrder, &h)
+	return h, err
+}
+
+// WriteOrder sends a message to the guest. Only the guest decodes gob, which is not made for hostile input.
+func WriteOrder[T any](w io.Writer, order T) error {
+	var body bytes.Buffer
+	if err := gob.NewEncoder(&body).Encode(order); err != nil {
+		return err
+	}
+	_, err := w.Write(append(byteOrder.AppendUint32(nil, uint32(body.Len())), body.Bytes()...))
+	return err
+}
+
+// ReadOrder reads what WriteOrder sent, and no byte more.
+func ReadOrder[T any](r io.Reader) (order T, err error) {
+	var size uint32
+	if err := binary.Read(r, byteOrder, &size); err != nil {
+		return order, err
+	}
+	err = gob.NewDecoder(io.LimitReader(r, int64(size))).Decode(&order)
+	return order, err
+}
+
+// A Status is the only message that a guest sends.
+type Status struct {
+	State State
+	// Code is an exit status.
+	Code uint8
+	// Text says what has failed. It is the guest's, and so not safe to print.
+	Text string
+}
+
+// A State is what a status reports.
+type State uint8
+
+// The states. An order is answered with one of the first two, and a command's course with the others.
+const (
+	Failed State = iota
+	Done
+	Stopped
+	Exited
+)
+
+const maxText = 1024
+
+// Write sends the status, with as much of its text as is allowed.
+func (s Status) Write(w io.Writer) error {
+	text := s.Text[:min(len(s.Text), maxText)]
+	_, err := w.Write(append(byteOrder.AppendUint16([]byte{byte(s.State), s.Code}, uint16(len(text))), text...))
+	return err
+}
+
+// ReadStatus reads a status, and no byte more.
+func ReadStatus(r io.Reader) (Status, error) {
+	var head [4]byte
+	if _, err := io.ReadFull(r, head[:]); err != nil {
+		return Status{}, err
+	}
+	state, size := State(head[0]), byteOrder.Uint16(head[2:])
+	if state > Exited || size > maxText {
+		return Status{}, fmt.Errorf("the guest sent a status of kind %d with %d bytes, which is none that verbot knows", state, size)
+	}
+	text := make([]byte, size)
+	_, err := io.ReadFull(r, text)
+	return Status{state, head[1], string(text)}, err
+}

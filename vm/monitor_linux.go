@@ -1,0 +1,70 @@
+package vm
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"net"
+	"sync"
+	"time"
+)
+
+// A monitor gives QEMU commands, in its machine protocol (QMP).
+type monitor struct {
+	conn    net.Conn
+	replies chan monitorMessage
+
+	mu     sync.Mutex
+	lastID int
+}
+
+type monitorMessage struct {
+	ID    int `json:"id"`
+	Error *struct {
+		Description string `json:"desc"`
+	} `json:"error"`
+}
+
+func newMonitor(conn net.Conn) *monitor {
+	m := &monitor{conn: conn, replies: make(chan monitorMessage, 16)}
+	fmt.Fprintln(conn, `{"execute":"qmp_capabilities"}`) // if this fails, so does each command
+	go func() {
+		defer close(m.replies)
+		// Events are read and dropped, since a guest can cause any number of them.
+		for lines := bufio.NewScanner(conn); lines.Scan(); {
+			var message monitorMessage
+			if json.Unmarshal(lines.Bytes(), &message) == nil && message.ID != 0 {
+				select {
+				case m.replies <- message:
+				default:
+				}
+			}
+		}
+	}()
+	return m
+}
+
+func (m *monitor) execute(command string) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.lastID++
+	if _, err := fmt.Fprintf(m.conn, `{"execute":%q,"id":%d}`+"\n", command, m.lastID); err != nil {
+		return errEnded
+	}
+	for over := time.After(shutDownPatience); ; {
+		select {
+		case reply, ok := <-m.replies:
+			switch {
+			case !ok:
+				return errEnded
+			case reply.ID != m.lastID:
+			case reply.Error != nil:
+				return fmt.Errorf("QEMU refuses to %s: %s", command, reply.Error.Description)
+			default:
+				return nil
+			}
+		case <-over:
+			return fmt.Errorf("QEMU has not answered for %v", shutDownPatience)
+		}
+	}
+}

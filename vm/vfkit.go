@@ -1,0 +1,178 @@
+package vm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// The guest reaches the host at this vsock port, which it is told by this kernel option.
+const (
+	vsockPort   = "1024"
+	vsockOption = "VERBOT_VSOCK"
+)
+
+// vfkit runs a machine in Apple's Virtualization framework, through the program of that name. The framework
+// serves folders as they are, so the guest has to keep their guards.
+type vfkit struct {
+	// dir holds the sockets. A workspace's own folder may have too long a path for them.
+	dir      string
+	group    int
+	ended    chan struct{}
+	lifeline *os.File
+}
+
+func findVfkit(spec Spec) (string, error) {
+	if path := findProgram(spec, "vfkit", "/opt/homebrew/bin", "/usr/local/bin"); path != "" {
+		return path, nil
+	}
+	return "", errors.New("it needs vfkit; run: brew install vfkit")
+}
+
+func (v *vfkit) check(spec Spec) error {
+	_, err := findVfkit(spec)
+	return err
+}
+
+func (v *vfkit) start(l launch) (io.ReadWriteCloser, sharing, error) {
+	program, err := findVfkit(l.spec)
+	if err != nil {
+		return nil, sharing{}, err
+	}
+	if l.Accel != BestAccel {
+		l.Notice("set accel has no effect on this system")
+	}
+	// On APFS, this shares the blocks until they are written.
+	if err := makeOnce(l.SystemDisk, func(path string) *exec.Cmd {
+		return exec.Command(cloneCommand[0], append(cloneCommand[1:], l.BaseDisk, path)...)
+	}); err != nil {
+		return nil, sharing{}, err
+	}
+	if v.dir, err = os.MkdirTemp("/tmp", "verbot-"); err != nil {
+		return nil, sharing{}, err
+	}
+	args, shares, err := v.arguments(l)
+	if err != nil {
+		return nil, shares, err
+	}
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: v.dir + "/link"})
+	if err != nil {
+		return nil, shares, err
+	}
+	defer listener.Close() // so there is only ever one link
+	if err := v.run(exec.Command(program, args...), l); err != nil {
+		return nil, shares, err
+	}
+	go func() {
+		select {
+		case <-v.ended:
+		case <-time.After(bootPatience):
+		}
+		listener.Close()
+	}()
+	link, err := listener.Accept()
+	if err != nil {
+		return nil, shares, errors.New("it did not come up")
+	}
+	return link, shares, nil
+}
+
+var cloneCommand = []string{"/bin/cp", "-c"}
+
+// run starts vfkit beside a watchdog, since macOS has no way to have a process end with its parent.
+func (v *vfkit) run(cmd *exec.Cmd, l launch) error {
+	watched, lifeline, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer watched.Close()
+	v.lifeline = lifeline
+	watchdog := exec.Command("/bin/sh", "-c", `read -r _; /bin/sleep "$1"; /bin/rm -rf "$2"; kill -KILL 0`, "sh", strconv.Itoa(int(lastWords.Seconds())), v.dir)
+	watchdog.Stdin, watchdog.Dir, watchdog.Env, watchdog.SysProcAttr = watched, "/", []string{}, &syscall.SysProcAttr{Setpgid: true}
+	if err := watchdog.Start(); err != nil {
+		return err
+	}
+	v.group = watchdog.Process.Pid
+	go watchdog.Wait() //nolint:errcheck // it is always killed
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = "/", []string{}, l.log, l.log, []*os.File{l.lock}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: v.group}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	v.ended = make(chan struct{})
+	go func() {
+		defer close(v.ended)
+		_ = cmd.Wait() // the link's end tells, and the log says why
+	}()
+	return nil
+}
+
+func (v *vfkit) arguments(l launch) (args []string, shares sharing, err error) {
+	paths := []string{l.Kernel, l.Initrd, l.SystemDisk, l.HomeDisk}
+	args = []string{
+		"--cpus", strconv.Itoa(l.CPUs), "--memory", strconv.FormatInt(l.Memory>>20, 10), "--log-level", "error",
+		"--restful-uri", "unix://" + v.dir + "/control", // some versions would else listen on a TCP port
+		"--bootloader", fmt.Sprintf(`linux,kernel=%s,initrd=%s,cmdline="%s %s=%s"`, l.Kernel, l.Initrd, kernelOptions, vsockOption, vsockPort),
+		"--device", "virtio-blk,path=" + l.SystemDisk, "--device", "virtio-blk,path=" + l.HomeDisk,
+		"--device", "virtio-vsock,port=" + vsockPort + ",socketURL=" + v.dir + "/link,listen",
+		"--device", "virtio-rng",
+	}
+	for i, m := range l.spec.Mounts {
+		if info, err := os.Stat(m.Path); err != nil {
+			continue // as in namespaces
+		} else if !info.IsDir() {
+			return nil, shares, fmt.Errorf("%s is not a folder, and this system can share only folders", m.Path)
+		}
+		m.From = "share" + strconv.Itoa(i)
+		shares.Tags, shares.Mounts, paths = append(shares.Tags, m.From), append(shares.Mounts, m), append(paths, m.Path)
+		args = append(args, "--device", "virtio-fs,sharedDir="+m.Path+",mountTag="+m.From)
+	}
+	if i := slices.IndexFunc(paths, func(path string) bool { return strings.ContainsAny(path, `,"`) }); i >= 0 {
+		return nil, shares, fmt.Errorf("vfkit cannot take %s, since it has a comma or a quote in it; rename that folder", paths[i])
+	}
+	return args, shares, nil
+}
+
+func (v *vfkit) freeze(frozen bool) error {
+	state := "Resume"
+	if frozen {
+		state = "Pause"
+	}
+	client := http.Client{Timeout: shutDownPatience, Transport: &http.Transport{
+		DisableKeepAlives: true,
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", v.dir+"/control")
+		},
+	}}
+	resp, err := client.Post("http://vfkit/vm/state", "application/json", strings.NewReader(`{"state":"`+state+`"}`))
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode/100 != 2 {
+		said, _ := io.ReadAll(io.LimitReader(resp.Body, 200)) // the status is enough without
+		return fmt.Errorf("vfkit answers %s to %s: %s", resp.Status, state, said)
+	}
+	return nil
+}
+
+func (v *vfkit) stop() {
+	if v.group != 0 {
+		_ = syscall.Kill(-v.group, syscall.SIGKILL) // the watchdog keeps the group until now
+	}
+	if v.ended != nil {
+		<-v.ended
+	}
+	v.lifeline.Close()
+	_ = os.RemoveAll(v.dir) // it holds only dead sockets
+}
