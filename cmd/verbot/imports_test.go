@@ -10,6 +10,7 @@ import (
 // Imports run one way, as docs/architecture.md describes.
 func TestImportEdges(t *testing.T) {
 	allowed := map[string][]string{
+		"verbot":                          {},
 		"protocols":                       {},
 		"firewall":                        {"protocols"},
 		"k8s":                             {"protocols"},

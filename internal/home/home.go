@@ -40,6 +40,9 @@ func xdg(variable, fallback string) (string, error) {
 // Workspaces returns the folder that has a folder for each workspace.
 func (d Dirs) Workspaces() string { return filepath.Join(d.State, "workspaces") }
 
+// Images returns the folder that has a folder for each image of a virtual machine.
+func (d Dirs) Images() string { return filepath.Join(d.State, "images") }
+
 // WriteFile replaces a file in one step, with one that only the user can read.
 func WriteFile(path string, data []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
