@@ -52,7 +52,7 @@ func imageBuildCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			_ = p // MERGE: packages = append(packages, p.Machine.Packages...)
+			packages = append(packages, p.Machine.Packages...)
 			img, err := store.Prepare(cmd.Context(), image.Recipe{Packages: packages}, cmd.ErrOrStderr())
 			if err == nil {
 				_, err = fmt.Fprintln(cmd.OutOrStdout(), img.ID)
@@ -77,7 +77,7 @@ func imageListCommand() *cobra.Command {
 				return err
 			}
 			return printRows(cmd.OutOrStdout(), asJSON, list, "ID\tSIZE\tPACKAGES", func(s image.Summary) []string {
-				return []string{s.ID, fmt.Sprintf("%d MB", s.Bytes/1e6), strings.Join(append([]string{"standard"}, s.Packages...), " + ")}
+				return []string{s.ID, sizeOf(s.Bytes), strings.Join(append([]string{"standard"}, s.Packages...), " + ")}
 			})
 		}),
 	}

@@ -37,3 +37,10 @@ func printRows[T any](out io.Writer, asJSON bool, rows []T, header string, cells
 	}
 	return table.Flush()
 }
+
+func sizeOf(bytes int64) string {
+	if bytes >= 1e9 {
+		return fmt.Sprintf("%.1f GB", float64(bytes)/1e9)
+	}
+	return fmt.Sprintf("%d MB", (bytes+5e5)/1e6)
+}

@@ -18,10 +18,8 @@ import (
 	"verbot"
 	"verbot/internal/home"
 	"verbot/internal/hostpath"
+	"verbot/vm"
 )
-
-// guestProtocol is what a guest must speak, and so have among its bytes.
-const guestProtocol = "verbot-channel/1"
 
 // A guest is the program that a machine starts with: a binary that came with verbot, or else one to be built.
 type guest struct {
@@ -58,7 +56,7 @@ func usable(binary []byte) bool {
 	return err == nil && f.Machine == map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}[runtime.GOARCH] &&
 		(f.OSABI == elf.ELFOSABI_NONE || f.OSABI == elf.ELFOSABI_LINUX) &&
 		!slices.ContainsFunc(f.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) &&
-		bytes.Contains(binary, []byte(guestProtocol))
+		bytes.Contains(binary, []byte(vm.Protocol))
 }
 
 func eachSourceFile(visit func(name string, data []byte) error) error {
