@@ -78,6 +78,10 @@ func enterNamespace() error {
 	if uid == 0 {
 		uid, gid = outsideID, outsideID
 	}
+	images, err := buildImage(dir+"/bin", uid, gid)
+	if err != nil {
+		return err
+	}
 	var args []string
 	for _, arg := range os.Args[1:] {
 		if !strings.HasPrefix(arg, "-test.testlogfile") && !strings.HasPrefix(arg, "-test.gocoverdir") { // in root's folders
@@ -87,7 +91,7 @@ func enterNamespace() error {
 	cmd := exec.Command(dir+"/bin/e2e.test", args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, os.Stdout, os.Stderr
 	corpora, _ := filepath.Abs("../../shared/corpora") // a test that finds none is skipped
-	cmd.Env = []string{stageVariable + "=prepare", corporaVariable + "=" + corpora, dirVariable + "=" + dir, "CI=" + os.Getenv("CI"), "PATH=" + dir + "/bin:" + toolPath()}
+	cmd.Env = []string{stageVariable + "=prepare", imagesVariable + "=" + images, corporaVariable + "=" + corpora, dirVariable + "=" + dir, "CI=" + os.Getenv("CI"), "PATH=" + dir + "/bin:" + toolPath()}
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNET | unix.CLONE_NEWNS,
 		UidMappings: []syscall.SysProcIDMap{{ContainerID: insideID, HostID: uid, Size: 1}},
@@ -131,7 +135,9 @@ func prepareNamespace() error {
 	return unix.Exec(os.Args[0], os.Args, os.Environ())
 }
 
-func TestScripts(t *testing.T) { runScripts(t, "testdata/scripts") }
+func TestScripts(t *testing.T) {
+	runScripts(t, testscript.Params{Dir: "testdata/scripts", Setup: setUp})
+}
 
 var measure = flag.Bool("measure", false, "run the scripts that measure, which need some GiB of disk")
 
@@ -139,20 +145,17 @@ func TestMeasure(t *testing.T) {
 	if !*measure {
 		t.Skip("these are benchmarks; add -measure")
 	}
-	runScripts(t, "testdata/measure")
+	runScripts(t, testscript.Params{Dir: "testdata/measure", Setup: setUp})
 }
 
-func runScripts(t *testing.T, dir string) {
-	testscript.Run(t, testscript.Params{
-		Dir:      dir,
-		Setup:    setUp,
-		Deadline: time.Now().Add(15 * time.Minute),
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"serve": serve, "await": await, "need": need, "expand": expand, "freeport": freePort, "capture": capture, "listen": listen,
-			"kube": kube, "audit": audit, "minio": minio, "moto": moto, "gitea": gitea, "registry": registry,
-			"postgres": postgres, "drive": drive, "regress": regress,
-		},
-	})
+func runScripts(t *testing.T, p testscript.Params) {
+	p.Deadline = time.Now().Add(15 * time.Minute)
+	p.Cmds = map[string]func(*testscript.TestScript, bool, []string){
+		"serve": serve, "await": await, "need": need, "expand": expand, "freeport": freePort, "capture": capture, "listen": listen,
+		"kube": kube, "audit": audit, "minio": minio, "moto": moto, "gitea": gitea, "registry": registry,
+		"postgres": postgres, "drive": drive, "regress": regress, "holds": machineHolds,
+	}
+	testscript.Run(t, p)
 }
 
 // setUp starts each script in $WORK/project, which its files are unpacked beside.
@@ -166,5 +169,5 @@ func setUp(env *testscript.Env) error {
 	} {
 		env.Setenv(name, value)
 	}
-	return errors.Join(os.MkdirAll(env.Cd, 0o755), os.MkdirAll(env.WorkDir+"/home", 0o755))
+	return errors.Join(os.WriteFile(env.WorkDir+"/lab.rules", []byte("set isolation namespaces\n"), 0o644), os.MkdirAll(env.Cd, 0o755), os.MkdirAll(env.WorkDir+"/home", 0o755))
 }

@@ -18,6 +18,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -35,7 +36,7 @@ const realToken = "exb-0f1e2d3c4b5a69788796a5b4c3d2e1f00f1e2d3c"
 // proxy at $PARENT. They note each request in $WORK/origin.log. $WORK/lab.rules routes the test hosts there.
 func serve(ts *testscript.TestScript, _ bool, _ []string) {
 	work := ts.Getenv("WORK")
-	o := &origin{log: work + "/origin.log", repos: work + "/repos"}
+	o := &origin{log: work + "/origin.log", repos: work + "/repos", gate: make(chan struct{})}
 	appendLine(o.log, "")
 	cert := testca.New()
 	secure := httptest.NewUnstartedServer(o)
@@ -51,7 +52,7 @@ func serve(ts *testscript.TestScript, _ bool, _ []string) {
 	ts.Setenv("ORIGIN_PORT", strconv.Itoa(secure.Listener.Addr().(*net.TCPAddr).Port))
 	ts.Setenv("PLAIN_PORT", strconv.Itoa(plain.Listener.Addr().(*net.TCPAddr).Port))
 	ts.Setenv("PARENT", parent.Listener.Addr().String())
-	rules := "set upstream-ca origin-ca.pem\n"
+	rules := ts.ReadFile(work+"/lab.rules") + "set upstream-ca origin-ca.pem\n"
 	for _, name := range []string{"api", "cdn", "eks", "git", "llm", "npm", "packages", "paste", "s3"} {
 		rules += fmt.Sprintf("route %s.example.test %s\n", name, address)
 	}
@@ -63,6 +64,7 @@ func serve(ts *testscript.TestScript, _ bool, _ []string) {
 type origin struct {
 	log, repos string
 	properties sync.Map
+	gate       chan struct{}
 }
 
 func (o *origin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -92,6 +94,15 @@ func (o *origin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.(http.Flusher).Flush()
 		<-r.Context().Done()
 		appendLine(o.log, "stream closed")
+	case r.URL.Path == "/gated":
+		io.WriteString(w, "data: first\n\n")
+		w.(http.Flusher).Flush()
+		<-o.gate
+		io.WriteString(w, "data: second\n\n")
+	case r.URL.Path == "/open-gate":
+		close(o.gate)
+	case strings.HasPrefix(r.URL.Path, "/files/"):
+		http.FileServer(http.Dir(filepath.Dir(o.log))).ServeHTTP(w, r)
 	default:
 		body, _ := io.ReadAll(r.Body)
 		fmt.Fprintf(w, "hello from %s over %s [%s] %s\n", r.Host, r.Proto, auth, body)
