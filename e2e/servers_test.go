@@ -99,6 +99,8 @@ func (o *origin) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.(http.Flusher).Flush()
 		<-o.gate
 		io.WriteString(w, "data: second\n\n")
+	case r.URL.Path == "/sink":
+		io.Copy(io.Discard, r.Body)
 	case r.URL.Path == "/open-gate":
 		close(o.gate)
 	case strings.HasPrefix(r.URL.Path, "/files/"):

@@ -77,8 +77,8 @@ type sharing struct {
 
 const sharesDir = ownFiles + "/shares"
 
-// kernelOptions make a quiet guest that ends the machine when it fails.
-const kernelOptions = "quiet loglevel=3 panic=-1"
+// kernelOptions make a quiet guest that ends the machine when it fails. The ciphers' self-tests are a tenth of an emulated boot.
+const kernelOptions = "quiet loglevel=3 panic=-1 cryptomgr.notests"
 
 // findProgram looks on the PATH, but not where a guest could have put it.
 func findProgram(spec Spec, name string, also ...string) string {

@@ -52,7 +52,7 @@ func bootError(err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("the virtual machine cannot be started, so nothing was run: %w", err)
+	return fmt.Errorf("the virtual machine cannot be started: %w", err)
 }
 
 // Boot starts a guest in a virtual machine, which runs no command yet.

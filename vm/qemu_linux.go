@@ -33,7 +33,7 @@ type board struct {
 }
 
 var boards = map[string]board{
-	"amd64": {"qemu-system-x86_64", "qemu-system-x86", "q35,smm=off,smbus=off,sata=off", "ttyS0", "max,la57=off"},
+	"amd64": {"qemu-system-x86_64", "qemu-system-x86", "q35,smm=off,smbus=off,sata=off", "ttyS0", "max,la57=off,pku=off,smap=off,smep=off,erms=off,fsrm=off,mpx=off"},
 	"arm64": {"qemu-system-aarch64", "qemu-system-arm", "virt,gic-version=max", "ttyAMA0", "cortex-a72"},
 }
 

@@ -140,3 +140,16 @@ func elsewhere(r Recipe) error {
 		"  verbot image build%s\n  verbot image export verbot.image %s\nand then, here,\n  verbot image import verbot.image",
 		runtime.GOARCH, flag, r.ID())
 }
+
+// Build tells apart two builds of one recipe, whose blocks differ: a disk that lies over one is rubbish over the other.
+func (i *Image) Build() (string, error) {
+	const uuidAt = 1024 + 0x68 // in ext4's superblock
+	f, err := os.Open(i.System)
+	if err != nil {
+		return "", err
+	}
+	defer f.Close()
+	uuid := make([]byte, 4)
+	_, err = f.ReadAt(uuid, uuidAt)
+	return fmt.Sprintf("%s.%x", i.ID, uuid), err
+}

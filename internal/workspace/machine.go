@@ -58,10 +58,14 @@ func (w *Workspace) prepareImage(recipe image.Recipe) error {
 
 // boot starts the workspace's virtual machine, and makes its disks if it has none.
 func (s *supervisor) boot(from *image.Image) (vm.Guest, error) {
+	build, err := from.Build()
+	if err != nil {
+		return nil, err
+	}
 	settings, dir := s.current.Load().Machine, hostpath.Real(s.path(""))
 	m := vm.Machine{
 		Kernel: from.Kernel, Initrd: from.Initrd, BaseDisk: from.System,
-		SystemDisk: filepath.Join(dir, strings.Replace(systemDisks, "*", from.ID, 1)), HomeDisk: filepath.Join(dir, homeDisk),
+		SystemDisk: filepath.Join(dir, strings.Replace(systemDisks, "*", build, 1)), HomeDisk: filepath.Join(dir, homeDisk),
 		CPUs: settings.CPUs, Memory: settings.Memory, Accel: settings.Accel, Notice: func(text string) { s.say("%s", text) },
 	}
 	if !hostpath.Exists(m.HomeDisk) {
