@@ -8,10 +8,12 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
+	"unicode"
 
 	"verbot/internal/wire"
 	"verbot/vm/internal/channel"
@@ -34,10 +36,12 @@ type machine struct {
 	channel    *channel.Channel
 	capture    capture
 	// posts keeps the orders that change the guest in sequence, through a pause too.
-	posts   chan post
-	paused  atomic.Bool
-	ending  atomic.Bool
-	closing sync.Once
+	posts    chan post
+	patience struct{ order, setting, shutDown time.Duration }
+	paused   atomic.Bool
+	resumes  atomic.Uint64
+	ending   atomic.Bool
+	closing  sync.Once
 }
 
 type post struct {
@@ -84,6 +88,7 @@ func boot(h hypervisor, spec Spec, m Machine) (*machine, error) {
 		_, _ = io.Copy(&said, printed) // it ends with the machine
 	})
 	g := &machine{hypervisor: h, posts: make(chan post, 256)}
+	g.patience.order, g.patience.setting, g.patience.shutDown = orderPatience, settingPatience, shutDownPatience
 	g.capture.route(spec)
 	g.capture.resolver.ipv6 = true
 	link, shares, err := h.start(launch{m, spec, lock, log})
@@ -93,7 +98,7 @@ func boot(h hypervisor, spec Spec, m Machine) (*machine, error) {
 	if err != nil {
 		h.stop()
 		if logging.Wait(); said.String() != "" {
-			err = fmt.Errorf("%w\n%s", err, &said)
+			err = fmt.Errorf("%w\n%s", err, printable(said.String()))
 		}
 		return nil, err
 	}
@@ -148,8 +153,11 @@ func (g *machine) serve(s *channel.Stream, to netip.AddrPort) {
 		return
 	}
 	if ours, theirs, err := connPair(); err == nil {
-		go g.capture.serve(theirs, to)
+		// The stream's slot is held until both are done, or a guest could pile up handlers by dropping its flows.
+		var handling sync.WaitGroup
+		handling.Go(func() { g.capture.serve(theirs, to) })
 		s.Join(ours)
+		handling.Wait()
 	}
 }
 
@@ -177,13 +185,24 @@ func (g *machine) send(o order) (*channel.Stream, error) {
 	if err == nil && status.State == channel.Done {
 		return s, nil
 	}
+	text := printable(strings.ReplaceAll(status.Text, "\n", "; "))
 	switch s.Close(); {
 	case err != nil:
 		return nil, fmt.Errorf("%w: %w", errEnded, err)
 	case status.Code == 126 || status.Code == 127:
-		return nil, &StartError{status.Text, int(status.Code)}
+		return nil, &StartError{text, int(status.Code)}
 	}
-	return nil, fmt.Errorf("in the virtual machine: %s", status.Text)
+	return nil, fmt.Errorf("in the virtual machine: %s", text)
+}
+
+// printable keeps a guest's words from steering the user's terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if r == '\n' || r == '\t' || unicode.IsPrint(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, text)
 }
 
 func (g *machine) do(o order) error {
@@ -204,12 +223,14 @@ func (g *machine) ask(o order, patience time.Duration) (*channel.Stream, error) 
 		answered <- err
 	}()
 	for {
+		resumes := g.resumes.Load()
 		select {
 		case err := <-answered:
 			return s, err
 		case <-time.After(patience):
 		}
-		if !g.paused.Load() {
+		// A pause, which the guest can bring about by the tripwire, must not put off the end.
+		if g.ending.Load() || !g.paused.Load() && g.resumes.Load() == resumes {
 			go func() {
 				if <-answered == nil {
 					s.Close()
@@ -237,7 +258,7 @@ func (g *machine) post(o order) error {
 		return err
 	case <-g.channel.Done():
 		return errEnded
-	case <-time.After(settingPatience):
+	case <-time.After(g.patience.setting):
 		return nil
 	}
 }
@@ -271,6 +292,7 @@ func (g *machine) Resume() error {
 	if err := g.hypervisor.freeze(false); err != nil {
 		return err
 	}
+	g.resumes.Add(1)
 	g.paused.Store(false)
 	return g.post(order{Kind: orderClock})
 }
@@ -294,7 +316,7 @@ func (g *machine) WriteHome(name string, content []byte) error {
 }
 
 func (g *machine) Dial(port uint16) (net.Conn, error) {
-	s, err := g.ask(order{Kind: orderDial, Port: port}, orderPatience)
+	s, err := g.ask(order{Kind: orderDial, Port: port}, g.patience.order)
 	if err != nil {
 		return nil, err
 	}
@@ -314,7 +336,7 @@ func (g *machine) Close() {
 	g.closing.Do(func() {
 		g.ending.Store(true)
 		if !g.paused.Load() || g.wakeToEnd() {
-			if s, err := g.ask(order{Kind: orderShutDown}, shutDownPatience); err == nil { // else the disks' journals have to do
+			if s, err := g.ask(order{Kind: orderShutDown}, g.patience.shutDown); err == nil { // else the disks' journals have to do
 				s.Close()
 			}
 		}

@@ -36,7 +36,7 @@ func (g *machine) Run(c Command) (p *Process, err error) {
 		c.Stdio[2] = nil
 	}
 	if p.Terminal, err = r.openEnds(c.Stdio, slices.Contains(terminal[:], true)); err == nil {
-		r.course, err = g.ask(o, orderPatience)
+		r.course, err = g.ask(o, g.patience.order)
 	}
 	if err != nil {
 		wire.Close(append(r.ends[:], p.Terminal)...)
@@ -142,7 +142,7 @@ func (r *remote) signal(s syscall.Signal) error {
 	if s == syscall.SIGKILL && r.machine.paused.Load() {
 		defer r.kill()
 	} else if s == syscall.SIGKILL {
-		time.AfterFunc(settingPatience, r.kill)
+		time.AfterFunc(r.machine.patience.setting, r.kill)
 	}
 	guests, known := linuxSignals[s]
 	if !known {

@@ -1,7 +1,9 @@
 package vm
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -12,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -30,6 +33,7 @@ type vfkit struct {
 	group    int
 	ended    chan struct{}
 	lifeline *os.File
+	watching sync.WaitGroup
 }
 
 func findVfkit(spec Spec) (string, error) {
@@ -87,7 +91,11 @@ func (v *vfkit) start(l launch) (io.ReadWriteCloser, sharing, error) {
 	return link, shares, nil
 }
 
-var cloneCommand = []string{"/bin/cp", "-c"}
+// Tests change these.
+var (
+	cloneCommand  = []string{"/bin/cp", "-c"}
+	watchdogDelay = lastWords
+)
 
 // run starts vfkit beside a watchdog, since macOS has no way to have a process end with its parent.
 func (v *vfkit) run(cmd *exec.Cmd, l launch) error {
@@ -97,13 +105,13 @@ func (v *vfkit) run(cmd *exec.Cmd, l launch) error {
 	}
 	defer watched.Close()
 	v.lifeline = lifeline
-	watchdog := exec.Command("/bin/sh", "-c", `read -r _; /bin/sleep "$1"; /bin/rm -rf "$2"; kill -KILL 0`, "sh", strconv.Itoa(int(lastWords.Seconds())), v.dir)
+	watchdog := exec.Command("/bin/sh", "-c", `read -r _; /bin/sleep "$1"; /bin/rm -rf "$2"; kill -KILL 0`, "sh", strconv.Itoa(int(watchdogDelay.Seconds())), v.dir)
 	watchdog.Stdin, watchdog.Dir, watchdog.Env, watchdog.SysProcAttr = watched, "/", []string{}, &syscall.SysProcAttr{Setpgid: true}
 	if err := watchdog.Start(); err != nil {
 		return err
 	}
 	v.group = watchdog.Process.Pid
-	go watchdog.Wait() //nolint:errcheck // it is always killed
+	v.watching.Go(func() { _ = watchdog.Wait() }) // it is always killed
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = "/", []string{}, l.log, l.log, []*os.File{l.lock}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: v.group}
 	if err := cmd.Start(); err != nil {
@@ -128,14 +136,15 @@ func (v *vfkit) arguments(l launch) (args []string, shares sharing, err error) {
 		"--device", "virtio-rng",
 	}
 	for i, m := range l.spec.Mounts {
-		if info, err := os.Stat(m.Path); err != nil {
+		source := cmp.Or(m.From, m.Path)
+		if info, err := os.Stat(source); err != nil {
 			continue // as in namespaces
 		} else if !info.IsDir() {
-			return nil, shares, fmt.Errorf("%s is not a folder, and this system can share only folders", m.Path)
+			return nil, shares, fmt.Errorf("%s is not a folder, and this system can share only folders", source)
 		}
 		m.From = "share" + strconv.Itoa(i)
-		shares.Tags, shares.Mounts, paths = append(shares.Tags, m.From), append(shares.Mounts, m), append(paths, m.Path)
-		args = append(args, "--device", "virtio-fs,sharedDir="+m.Path+",mountTag="+m.From)
+		shares.Tags, shares.Mounts, paths = append(shares.Tags, m.From), append(shares.Mounts, m), append(paths, source)
+		args = append(args, "--device", "virtio-fs,sharedDir="+source+",mountTag="+m.From)
 	}
 	if i := slices.IndexFunc(paths, func(path string) bool { return strings.ContainsAny(path, `,"`) }); i >= 0 {
 		return nil, shares, fmt.Errorf("vfkit cannot take %s, since it has a comma or a quote in it; rename that folder", paths[i])
@@ -144,32 +153,47 @@ func (v *vfkit) arguments(l launch) (args []string, shares sharing, err error) {
 }
 
 func (v *vfkit) freeze(frozen bool) error {
-	state := "Resume"
+	state, result := "Resume", "VirtualMachineStateRunning"
 	if frozen {
-		state = "Pause"
+		state, result = "Pause", "VirtualMachineStatePaused"
 	}
-	client := http.Client{Timeout: shutDownPatience, Transport: &http.Transport{
+	client := &http.Client{Timeout: shutDownPatience, Transport: &http.Transport{
 		DisableKeepAlives: true,
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "unix", v.dir+"/control")
 		},
 	}}
-	resp, err := client.Post("http://vfkit/vm/state", "application/json", strings.NewReader(`{"state":"`+state+`"}`))
+	resp, err := client.Post(vfkitState, "application/json", strings.NewReader(`{"state":"`+state+`"}`))
 	if err != nil {
 		return err
 	}
 	defer resp.Body.Close()
-	if resp.StatusCode/100 != 2 {
+	// The framework refuses to enter the state that it is in.
+	if resp.StatusCode/100 != 2 && !isInState(client, result) {
 		said, _ := io.ReadAll(io.LimitReader(resp.Body, 200)) // the status is enough without
 		return fmt.Errorf("vfkit answers %s to %s: %s", resp.Status, state, said)
 	}
 	return nil
 }
 
+const vfkitState = "http://vfkit/vm/state"
+
+func isInState(client *http.Client, state string) bool {
+	resp, err := client.Get(vfkitState)
+	if err != nil {
+		return false
+	}
+	defer resp.Body.Close()
+	var now struct{ State string }
+	return json.NewDecoder(resp.Body).Decode(&now) == nil && now.State == state
+}
+
 func (v *vfkit) stop() {
 	if v.group != 0 {
 		_ = syscall.Kill(-v.group, syscall.SIGKILL) // the watchdog keeps the group until now
+		v.group = 0                                 // the number may now go to another
 	}
+	v.watching.Wait()
 	if v.ended != nil {
 		<-v.ended
 	}

@@ -5,6 +5,7 @@
 package channel
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -25,6 +26,23 @@ const maxStreams = 9000
 type Channel struct {
 	session *yamux.Session
 	streams sync.Map // of *Stream, by id
+	// opening keeps the ids of new streams in order on the link, as the host demands.
+	opening sync.Mutex
+	// alive ends with the session.
+	alive context.Context
+	limit int
+}
+
+func over(session *yamux.Session, err error) (*Channel, error) {
+	if err != nil {
+		return nil, err
+	}
+	alive, end := context.WithCancel(context.Background())
+	go func() {
+		<-session.CloseChan()
+		end()
+	}()
+	return &Channel{session: session, alive: alive, limit: maxStreams}, nil
 }
 
 // Host waits for a guest's greeting, and returns the host's end.
@@ -36,8 +54,7 @@ func Host(link io.ReadWriteCloser) (*Channel, error) {
 	if string(greeting) != Protocol {
 		return nil, fmt.Errorf("the guest speaks %q, and this verbot speaks %s", greeting, Protocol)
 	}
-	session, err := yamux.Server(&pingless{ReadWriteCloser: link}, config())
-	return &Channel{session: session}, err
+	return over(yamux.Server(&screened{ReadWriteCloser: link}, config()))
 }
 
 // Guest greets the host, and returns the guest's end.
@@ -45,8 +62,7 @@ func Guest(link io.ReadWriteCloser) (*Channel, error) {
 	if _, err := io.WriteString(link, Protocol); err != nil {
 		return nil, err
 	}
-	session, err := yamux.Client(link, config())
-	return &Channel{session: session}, err
+	return over(yamux.Client(link, config()))
 }
 
 // config has no timer, since a pause may last for any time.
@@ -66,7 +82,9 @@ func (c *Channel) Dial(to netip.AddrPort) (*Stream, error) {
 }
 
 func (c *Channel) open(h header) (*Stream, error) {
+	c.opening.Lock()
 	raw, err := c.session.OpenStream()
+	c.opening.Unlock()
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +100,7 @@ func (c *Channel) open(h header) (*Stream, error) {
 // A stream is closed when its handler returns. The address is valid only for one that was dialled.
 func (c *Channel) Serve(handle func(s *Stream, to netip.AddrPort)) {
 	// With no slot free, streams wait in yamux's backlog, and past that they are reset.
-	for slots := make(chan struct{}, maxStreams); ; {
+	for slots := make(chan struct{}, c.limit); ; {
 		select {
 		case slots <- struct{}{}:
 		case <-c.Done():
@@ -121,13 +139,19 @@ func (c *Channel) Done() <-chan struct{} { return c.session.CloseChan() }
 // Close ends the channel and its streams.
 func (c *Channel) Close() { c.session.Close() }
 
-// pingless ends a link on which a ping comes. yamux answers each in a goroutine of its own, so a guest that
-// sent them and read nothing could use up the host's memory.
-type pingless struct {
+// screened ends a link on which a frame comes that yamux cannot bear:
+//   - A ping. Each is answered in a goroutine of its own, so a guest that sent them and read nothing could use
+//     up the host's memory.
+//   - A new stream with an id that is the host's to give, or that has been used. yamux then loses track of one
+//     of the two, whose reader spins for ever once the session has ended.
+type screened struct {
 	io.ReadWriteCloser
 	frame  [frameHeaderSize]byte
 	filled int
-	body   int64 // what is left of the current frame's
+	body   int64  // what is left of the current frame's
+	newest uint32 // the id of the last stream that the guest opened
+	// refused is kept, since yamux reads on after an error in a body that it drops.
+	refused error
 }
 
 // The frames of yamux's specification: version, type, flags, stream and length.
@@ -135,11 +159,18 @@ const (
 	frameHeaderSize = 12
 	frameData       = 0
 	framePing       = 2
+	flagOpen        = 1
 )
 
-var errPing = errors.New("the guest sent a ping")
+var (
+	errPing     = errors.New("the guest sent a ping")
+	errStreamID = errors.New("the guest opened a stream with an id that is not its to use")
+)
 
-func (p *pingless) Read(buf []byte) (int, error) {
+func (p *screened) Read(buf []byte) (int, error) {
+	if p.refused != nil {
+		return 0, p.refused
+	}
 	n, err := p.ReadWriteCloser.Read(buf)
 	for rest := buf[:n]; len(rest) > 0; {
 		skipped := min(p.body, int64(len(rest)))
@@ -149,12 +180,26 @@ func (p *pingless) Read(buf []byte) (int, error) {
 		if p.filled += copied; p.filled < frameHeaderSize {
 			break
 		}
-		switch p.filled = 0; p.frame[1] {
-		case framePing:
-			return 0, errPing
-		case frameData:
-			p.body = int64(byteOrder.Uint32(p.frame[8:]))
+		if p.filled, p.refused = 0, p.admit(); p.refused != nil {
+			return 0, p.refused
 		}
 	}
 	return n, err
+}
+
+// admit judges a frame by its header.
+func (p *screened) admit() error {
+	switch p.frame[1] {
+	case framePing:
+		return errPing
+	case frameData:
+		p.body = int64(byteOrder.Uint32(p.frame[8:]))
+	}
+	if id := byteOrder.Uint32(p.frame[4:]); byteOrder.Uint16(p.frame[2:])&flagOpen != 0 {
+		if id%2 == 0 || id <= p.newest {
+			return errStreamID
+		}
+		p.newest = id
+	}
+	return nil
 }

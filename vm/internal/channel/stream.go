@@ -15,7 +15,7 @@ import (
 type Stream struct {
 	raw     *yamux.Stream
 	channel *Channel
-	// unwanted ends when the other end reads no more.
+	// unwanted ends when the other end reads no more, or has gone.
 	unwanted context.Context
 	stop     context.CancelFunc
 	draining sync.Once
@@ -23,7 +23,7 @@ type Stream struct {
 
 func (c *Channel) track(raw *yamux.Stream) *Stream {
 	s := &Stream{raw: raw, channel: c}
-	s.unwanted, s.stop = context.WithCancel(context.Background())
+	s.unwanted, s.stop = context.WithCancel(c.alive)
 	c.streams.Store(raw.StreamID(), s)
 	return s
 }
@@ -83,6 +83,7 @@ func (s *Stream) drain() {
 func (s *Stream) discard() {
 	_, _ = io.Copy(io.Discard, s.raw) // as in drain
 	s.channel.streams.CompareAndDelete(s.ID(), s)
+	s.stop()
 }
 
 // closeAndWait returns when yamux has let go of the stream, which takes both ends.
