@@ -37,8 +37,6 @@ func RunAgent() {
 // An agent carries out the host's orders inside a virtual machine.
 type agent struct {
 	channel *channel.Channel
-	// drivers says when the kernel has all that it needs.
-	drivers func() error
 
 	// These are set at the boot.
 	layout  layout

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"sync"
 	"syscall"
 	"time"
 
@@ -21,6 +20,8 @@ import (
 // The disks, in the order in which the hypervisor is given them.
 const systemDevice, homeDevice = "/dev/vda", "/dev/vdb"
 
+const resetAdvice = "to renew the system disk, run: verbot workspace reset"
+
 // confinedID is the user and the group of commands that are not root.
 const confinedID = 1000
 
@@ -29,8 +30,7 @@ func (a *agent) openLink() (io.ReadWriteCloser, error) {
 	if err := unix.Mount("dev", "/dev", "devtmpfs", unix.MS_NOSUID, ""); err != nil {
 		return nil, fmt.Errorf("mounting /dev: %w", err)
 	}
-	a.drivers = sync.OnceValue(loadModules)
-	if err := a.drivers(); err != nil {
+	if err := loadModules(); err != nil {
 		return nil, err
 	}
 	// The kernel hands the options that it does not know to its first process.
@@ -68,15 +68,20 @@ func awaitDevice(pattern string) (string, error) {
 	return "", fmt.Errorf("there is no %s", pattern)
 }
 
+// dialHost tries for a while, since the hypervisor may begin to listen only once the machine runs.
 func dialHost(port uint32) (io.ReadWriteCloser, error) {
-	fd, err := unix.Socket(unix.AF_VSOCK, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, fmt.Errorf("opening a vsock: %w", err)
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
+		fd, err := unix.Socket(unix.AF_VSOCK, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+		if err != nil {
+			return nil, fmt.Errorf("opening a vsock: %w", err)
+		}
+		if err = cmp.Or(unix.Connect(fd, &unix.SockaddrVM{CID: unix.VMADDR_CID_HOST, Port: port}), unix.SetNonblock(fd, true)); err == nil {
+			return os.NewFile(uintptr(fd), "vsock"), nil
+		}
+		if unix.Close(fd); time.Now().After(deadline) {
+			return nil, fmt.Errorf("reaching the host by vsock: %w", err)
+		}
 	}
-	if err := cmp.Or(unix.Connect(fd, &unix.SockaddrVM{CID: unix.VMADDR_CID_HOST, Port: port}), unix.SetNonblock(fd, true)); err != nil {
-		return nil, fmt.Errorf("reaching the host by vsock: %w", err)
-	}
-	return os.NewFile(uintptr(fd), "vsock"), nil
 }
 
 // boot makes the system disk the root, and sets up in it what namespaces would give the guest.
@@ -89,7 +94,7 @@ func (a *agent) boot(o order) error {
 	}
 	unix.Umask(0o022)
 	if err := a.switchRoot(); err != nil {
-		return fmt.Errorf("%w; to renew the system disk, run: verbot workspace reset", err)
+		return fmt.Errorf("%w; %s", err, resetAdvice)
 	}
 	if err := a.mountAll(o); err != nil {
 		return err
@@ -168,7 +173,7 @@ func (a *agent) mountAll(o order) error {
 		}
 	}
 	if err := a.root.furnish(a.layout); err != nil {
-		return err
+		return fmt.Errorf("%w; %s", err, resetAdvice)
 	}
 	return a.root.guard(o.Guards)
 }

@@ -2,6 +2,7 @@ package vm
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -41,7 +42,7 @@ type hypervisor interface {
 	// check says what is missing for a start.
 	check(Spec) error
 	// start starts the machine. The link ends when the machine does.
-	start(launch) (link io.ReadWriteCloser, shares sharing, err error)
+	start(context.Context, launch) (link io.ReadWriteCloser, shares sharing, err error)
 	// freeze stops or continues the machine's processors.
 	freeze(frozen bool) error
 	// stop ends the machine at once, and returns when it has gone. It may follow a start that has failed.

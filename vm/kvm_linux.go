@@ -1,10 +1,12 @@
 package vm
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"runtime"
 )
 
 const kvmDevice = "/dev/kvm"
@@ -33,5 +35,10 @@ func probeKVM() error {
 	case err != nil:
 		return err
 	}
-	return kvm.Close()
+	defer kvm.Close()
+	// Some cloud machines have a KVM that runs only kernels made for it.
+	if cpu, err := os.ReadFile("/proc/cpuinfo"); err == nil && runtime.GOARCH == "amd64" && !bytes.Contains(cpu, []byte(" vmx")) && !bytes.Contains(cpu, []byte(" svm")) {
+		return errors.New("the processor offers neither VT-x nor AMD-V")
+	}
+	return nil
 }

@@ -1,6 +1,7 @@
 package vm
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -59,16 +60,18 @@ func bootError(err error) error {
 	return fmt.Errorf("the virtual machine cannot be started: %w", err)
 }
 
-// Boot starts a guest in a virtual machine, which runs no command yet.
-func Boot(spec Spec, m Machine) (Guest, error) {
-	g, err := boot(newHypervisor(), spec, m)
+// Boot starts a guest in a virtual machine, which runs no command yet. The context can end the start only.
+func Boot(ctx context.Context, spec Spec, m Machine) (Guest, error) {
+	g, err := boot(ctx, newHypervisor(), spec, m)
 	if err != nil {
 		return nil, bootError(err)
 	}
 	return g, nil
 }
 
-func boot(h hypervisor, spec Spec, m Machine) (*machine, error) {
+func boot(ctx context.Context, h hypervisor, spec Spec, m Machine) (*machine, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, bootPatience, fmt.Errorf("it did not come up within %v", bootPatience))
+	defer cancel()
 	if err := h.check(spec); err != nil {
 		return nil, err
 	}
@@ -91,9 +94,9 @@ func boot(h hypervisor, spec Spec, m Machine) (*machine, error) {
 	g.patience.order, g.patience.setting, g.patience.shutDown = orderPatience, settingPatience, shutDownPatience
 	g.capture.route(spec)
 	g.capture.resolver.ipv6 = true
-	link, shares, err := h.start(launch{m, spec, lock, log})
+	link, shares, err := h.start(ctx, launch{m, spec, lock, log})
 	if log.Close(); err == nil {
-		err = g.greet(link, spec, shares)
+		err = g.greet(ctx, link, spec, shares)
 	}
 	if err != nil {
 		h.stop()
@@ -122,11 +125,11 @@ func lockDisk(path string) (*os.File, error) {
 }
 
 // greet waits for the guest's agent, and has it set up the guest.
-func (g *machine) greet(link io.ReadWriteCloser, spec Spec, shares sharing) (err error) {
-	timer := time.AfterFunc(bootPatience, func() { link.Close() })
+func (g *machine) greet(ctx context.Context, link io.ReadWriteCloser, spec Spec, shares sharing) (err error) {
+	inTime := context.AfterFunc(ctx, func() { link.Close() })
 	defer func() {
-		if !timer.Stop() {
-			err = fmt.Errorf("it did not come up within %v", bootPatience)
+		if !inTime() {
+			err = context.Cause(ctx)
 		} else if err != nil {
 			link.Close()
 		}

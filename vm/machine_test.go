@@ -2,6 +2,7 @@ package vm
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"net"
 	"net/netip"
@@ -34,7 +35,7 @@ func (*playedHypervisor) check(Spec) error  { return nil }
 func (*playedHypervisor) freeze(bool) error { return nil }
 func (h *playedHypervisor) stop()           { h.stopped.Store(true); h.guest.Close() }
 
-func (h *playedHypervisor) start(launch) (io.ReadWriteCloser, sharing, error) {
+func (h *playedHypervisor) start(context.Context, launch) (io.ReadWriteCloser, sharing, error) {
 	a, b, err := connPair()
 	if err != nil {
 		return nil, sharing{}, err
@@ -72,7 +73,7 @@ func bootPlayed(t *testing.T, spec Spec, obey func(order, *channel.Stream)) (*ma
 	home := orPanic(os.Create(filepath.Join(t.TempDir(), "home")))
 	home.Close()
 	h := &playedHypervisor{obey: obey}
-	g := orPanic(boot(h, spec, Machine{HomeDisk: home.Name()}))
+	g := orPanic(boot(t.Context(), h, spec, Machine{HomeDisk: home.Name()}))
 	g.patience.shutDown = briefly
 	t.Cleanup(g.Close)
 	return g, h

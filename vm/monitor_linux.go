@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -13,19 +14,23 @@ import (
 type monitor struct {
 	conn    net.Conn
 	replies chan monitorMessage
+	// stopping says that the next stop is ours.
+	stopping atomic.Bool
 
 	mu     sync.Mutex
 	lastID int
 }
 
 type monitorMessage struct {
-	ID    int `json:"id"`
+	ID    int    `json:"id"`
+	Event string `json:"event"`
 	Error *struct {
 		Description string `json:"desc"`
 	} `json:"error"`
 }
 
-func newMonitor(conn net.Conn) *monitor {
+// newMonitor calls halted if the machine stops without having been told to, as on a fault of KVM's.
+func newMonitor(conn net.Conn, halted func()) *monitor {
 	m := &monitor{conn: conn, replies: make(chan monitorMessage, 16)}
 	fmt.Fprintln(conn, `{"execute":"qmp_capabilities"}`) // if this fails, so does each command
 	go func() {
@@ -33,7 +38,11 @@ func newMonitor(conn net.Conn) *monitor {
 		// Events are read and dropped, since a guest can cause any number of them.
 		for lines := bufio.NewScanner(conn); lines.Scan(); {
 			var message monitorMessage
-			if json.Unmarshal(lines.Bytes(), &message) == nil && message.ID != 0 {
+			switch err := json.Unmarshal(lines.Bytes(), &message); {
+			case err != nil:
+			case message.Event == "STOP" && !m.stopping.Swap(false):
+				halted()
+			case message.ID != 0:
 				select {
 				case m.replies <- message:
 				default:
@@ -48,6 +57,9 @@ func (m *monitor) execute(command string) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.lastID++
+	if command == "stop" {
+		m.stopping.Store(true)
+	}
 	if _, err := fmt.Fprintf(m.conn, `{"execute":%q,"id":%d}`+"\n", command, m.lastID); err != nil {
 		return errEnded
 	}

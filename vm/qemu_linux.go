@@ -1,6 +1,8 @@
 package vm
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -32,6 +34,7 @@ type board struct {
 	program, debianPackage, machine, console, emulatedCPU string
 }
 
+// The features that an emulated processor goes without are those that slow it most.
 var boards = map[string]board{
 	"amd64": {"qemu-system-x86_64", "qemu-system-x86", "q35,smm=off,smbus=off,sata=off", "ttyS0", "max,la57=off,pku=off,smap=off,smep=off,erms=off,fsrm=off,mpx=off"},
 	"arm64": {"qemu-system-aarch64", "qemu-system-arm", "virt,gic-version=max", "ttyAMA0", "cortex-a72"},
@@ -64,7 +67,7 @@ func (q *qemu) check(spec Spec) error {
 	return err
 }
 
-func (q *qemu) start(l launch) (io.ReadWriteCloser, sharing, error) {
+func (q *qemu) start(_ context.Context, l launch) (io.ReadWriteCloser, sharing, error) {
 	b := boards[runtime.GOARCH]
 	p, err := findPrograms(l.spec, b)
 	if err != nil {
@@ -94,7 +97,12 @@ func (q *qemu) start(l launch) (io.ReadWriteCloser, sharing, error) {
 	}
 	control, theirControl, err := wire.SocketPair()
 	if err == nil {
-		q.monitor = newMonitor(control)
+		q.monitor = newMonitor(control, func() {
+			if useKVM {
+				l.Notice("KVM has stopped the virtual machine; if it does not work on this host, put set accel tcg in the policy")
+			}
+			link.Close()
+		})
 		_, err = q.run(append([]string{p.qemu}, qemuArguments(l.Machine, b, useKVM)...), l.log, theirLink, theirControl, files, l.lock)
 	}
 	if wire.Close(theirLink, theirControl); err != nil {
@@ -119,7 +127,7 @@ func jailFor(l launch, p programs, useKVM bool) (Spec, sharing) {
 	jail.Files = slices.DeleteFunc(slices.Clone(l.spec.Files), func(f File) bool { return !hostpath.Within(f.Path, ownFiles) }) // what guards show
 	shares := sharing{Tags: []string{shareTag}}
 	for _, m := range l.spec.Mounts {
-		jail.Mounts = append(jail.Mounts, Mount{Path: exportDir + m.Path, From: m.Path, Writable: m.Writable})
+		jail.Mounts = append(jail.Mounts, Mount{Path: exportDir + m.Path, From: cmp.Or(m.From, m.Path), Writable: m.Writable})
 		shares.Mounts = append(shares.Mounts, Mount{Path: m.Path, From: shareTag + m.Path, Writable: m.Writable})
 	}
 	return jail, shares
@@ -154,9 +162,9 @@ func qemuArguments(m Machine, b board, useKVM bool) []string {
 		"-chardev", "socket,id=monitor,fd=4", "-mon", "chardev=monitor,mode=control",
 		"-chardev", "socket,id=files,fd=5", "-device", "vhost-user-fs-pci,chardev=files,queue-size=1024,tag=" + shareTag,
 		// The base is named again, since the folder that the disk remembers may have been moved.
-		"-drive", "if=none,id=system,format=qcow2,discard=unmap,file=" + path(m.SystemDisk) + ",backing.driver=raw,backing.file.filename=" + path(m.BaseDisk),
+		"-drive", "if=none,id=system,format=qcow2,discard=unmap,werror=report,file=" + path(m.SystemDisk) + ",backing.driver=raw,backing.file.filename=" + path(m.BaseDisk),
 		"-device", "virtio-blk-pci,drive=system",
-		"-drive", "if=none,id=home,format=raw,discard=unmap,file=" + path(m.HomeDisk), "-device", "virtio-blk-pci,drive=home",
+		"-drive", "if=none,id=home,format=raw,discard=unmap,werror=report,file=" + path(m.HomeDisk), "-device", "virtio-blk-pci,drive=home",
 	}
 }
 

@@ -16,7 +16,6 @@ import (
 	"strings"
 	"sync"
 	"syscall"
-	"time"
 )
 
 // The guest reaches the host at this vsock port, which it is told by this kernel option.
@@ -48,7 +47,7 @@ func (v *vfkit) check(spec Spec) error {
 	return err
 }
 
-func (v *vfkit) start(l launch) (io.ReadWriteCloser, sharing, error) {
+func (v *vfkit) start(ctx context.Context, l launch) (io.ReadWriteCloser, sharing, error) {
 	program, err := findVfkit(l.spec)
 	if err != nil {
 		return nil, sharing{}, err
@@ -80,7 +79,7 @@ func (v *vfkit) start(l launch) (io.ReadWriteCloser, sharing, error) {
 	go func() {
 		select {
 		case <-v.ended:
-		case <-time.After(bootPatience):
+		case <-ctx.Done():
 		}
 		listener.Close()
 	}()

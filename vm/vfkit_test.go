@@ -99,7 +99,7 @@ func standInVfkit(t *testing.T) (dir string, m Machine) {
 func TestVfkitRunsPausesAndStops(t *testing.T) {
 	_, m := standInVfkit(t)
 	v, shared := &vfkit{}, t.TempDir()
-	g := orPanic(boot(v, Spec{Mounts: []Mount{{Path: "/elsewhere", From: shared}}}, m))
+	g := orPanic(boot(t.Context(), v, Spec{Mounts: []Mount{{Path: "/elsewhere", From: shared}}}, m))
 	defer g.Close()
 	args := string(orPanic(os.ReadFile(m.HomeDisk)))
 	for _, want := range []string{"--cpus 2 --memory 1024 ", "path=" + m.SystemDisk + " --device virtio-blk,path=" + m.HomeDisk, "sharedDir=" + shared + ",", vsockOption + "=1024"} {
@@ -129,7 +129,7 @@ func TestVfkitRunsPausesAndStops(t *testing.T) {
 func TestTheWatchdogEndsVfkit(t *testing.T) {
 	_, m := standInVfkit(t)
 	v := &vfkit{}
-	defer orPanic(boot(v, Spec{}, m)).Close()
+	defer orPanic(boot(t.Context(), v, Spec{}, m)).Close()
 	v.lifeline.Close()
 	select {
 	case <-v.ended:
@@ -144,7 +144,7 @@ func TestTheWatchdogEndsVfkit(t *testing.T) {
 func TestVfkitRefusesAPathThatWouldBeAnOption(t *testing.T) {
 	dir, m := standInVfkit(t)
 	shared := orPanic(os.MkdirTemp(dir, "a,mountTag=b"))
-	if _, err := boot(&vfkit{}, Spec{Mounts: []Mount{{Path: shared}}}, m); err == nil || !strings.Contains(err.Error(), "rename that folder") {
+	if _, err := boot(t.Context(), &vfkit{}, Spec{Mounts: []Mount{{Path: shared}}}, m); err == nil || !strings.Contains(err.Error(), "rename that folder") {
 		t.Error(err)
 	}
 }

@@ -35,7 +35,8 @@ func (q *qemu) serveFiles(program string, log *os.File) (*os.File, error) {
 		// It holds a descriptor for each file that the guest knows. With chroot, it sees a guard that is put back.
 		args := []string{program, "--fd=3", "--rlimit-nofile=" + strconv.FormatUint(files.Max, 10)}
 		if strings.HasSuffix(program, "/qemu/virtiofsd") { // the one in C, which QEMU had up to version 7
-			args = append(args, "-o", "source="+exportDir+",sandbox=chroot,cache=auto,log_level=err")
+			// With no time-out, the guest never reads a file by the length that it had before the host's edit.
+			args = append(args, "-o", "source="+exportDir+",sandbox=chroot,cache=auto,timeout=0,log_level=err")
 		} else {
 			args = append(args, "--shared-dir="+exportDir, "--sandbox=chroot", "--cache=auto", "--log-level=error", "--inode-file-handles=never")
 		}

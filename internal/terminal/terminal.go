@@ -116,7 +116,6 @@ func (r *Relay) Start(master *os.File) error {
 			return err
 		}
 		r.makeRaw()
-		r.Resize()
 		r.copyOut(r.tty, r.master)
 	}
 	for i, pipe := range r.pipes[1:] {

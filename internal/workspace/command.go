@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -25,6 +26,8 @@ type client struct {
 	attended bool
 	// outbox keeps a client that is not reading, such as a suspended one, from holding up the workspace.
 	outbox chan parcel
+	// orders has what the client sends after its first, and is closed when it has gone.
+	orders chan order
 }
 
 type parcel struct {
@@ -42,6 +45,36 @@ func (c *client) tell(r report) {
 	}
 }
 
+func (c *client) listen() {
+	defer close(c.orders)
+	for o, _, err := c.conn.Receive(); err == nil; o, _, err = c.conn.Receive() {
+		select {
+		case c.orders <- o:
+		default: // its command has ended, or takes no signals
+		}
+	}
+}
+
+// watchStart returns a context that ends if the client is signalled, or goes, before its command has been
+// started. interruption ends the watch, and returns that signal or 0.
+func (c *client) watchStart() (ctx context.Context, interruption func() syscall.Signal) {
+	ctx, cancel := context.WithCancel(context.Background())
+	got := make(chan syscall.Signal, 1)
+	go func() {
+		defer cancel()
+		select {
+		case o := <-c.orders:
+			got <- cmp.Or(o.Signal, syscall.SIGHUP)
+		case <-ctx.Done():
+			got <- 0
+		}
+	}()
+	return ctx, func() syscall.Signal {
+		cancel()
+		return <-got
+	}
+}
+
 // admit adds a client, or returns nil if the workspace is ending.
 func (s *supervisor) admit(conn *serverConn, o order) *client {
 	s.mu.Lock()
@@ -49,7 +82,8 @@ func (s *supervisor) admit(conn *serverConn, o order) *client {
 	if s.ending {
 		return nil
 	}
-	c := &client{conn, o.Attended, make(chan parcel, 256)}
+	c := &client{conn, o.Attended, make(chan parcel, 256), make(chan order, 64)}
+	go c.listen()
 	s.clients = append(s.clients, c)
 	s.farewells.Go(func() {
 		defer conn.Close()
@@ -143,7 +177,7 @@ func (s *supervisor) run(c *client, o order, files []*os.File) {
 		start.files = []*os.File{process.Terminal}
 	}
 	c.outbox <- start
-	go relaySignals(c.conn, process)
+	go relaySignals(c.orders, process)
 
 	for event := range process.Events {
 		if !event.Stopped {
@@ -160,12 +194,8 @@ func (s *supervisor) run(c *client, o order, files []*os.File) {
 
 // relaySignals passes on a client's signals, and ends the command of a client that has gone.
 // A signal fails only when the command has ended.
-func relaySignals(conn *serverConn, process *vm.Process) {
-	for {
-		o, _, err := conn.Receive()
-		if err != nil {
-			break
-		}
+func relaySignals(orders <-chan order, process *vm.Process) {
+	for o := range orders {
 		if o.Op == opResize {
 			_ = process.Resize(o.Rows, o.Cols)
 		} else {

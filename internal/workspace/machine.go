@@ -57,7 +57,7 @@ func (w *Workspace) prepareImage(recipe image.Recipe) error {
 }
 
 // boot starts the workspace's virtual machine, and makes its disks if it has none.
-func (s *supervisor) boot(from *image.Image) (vm.Guest, error) {
+func (s *supervisor) boot(ctx context.Context, from *image.Image) (vm.Guest, error) {
 	build, err := from.Build()
 	if err != nil {
 		return nil, err
@@ -76,7 +76,7 @@ func (s *supervisor) boot(from *image.Image) (vm.Guest, error) {
 	if !hostpath.Exists(m.SystemDisk) && s.named(systemDisks) != nil {
 		s.say("the image has changed, so this is a new system disk; the home is as it was, and verbot workspace reset removes the old disk")
 	}
-	return vm.Boot(s.layout.Spec, m)
+	return vm.Boot(ctx, s.layout.Spec, m)
 }
 
 // adaptToMachine changes what, in a command's environment, speaks of the host's system.

@@ -68,7 +68,7 @@ func (w *Workspace) Run(args []string) (int, error) {
 			prepared, deadline = true, time.Now().Add(joinPatience)
 		case last.Kind == needsImage:
 			return last.Code, errors.New(last.Text)
-		case isNew || a.started:
+		case isNew || a.started.Load():
 			return ExitFailure, fmt.Errorf("the workspace's own process has ended, and the guest with it; if it crashed, %s says why", w.path("log"))
 		}
 	}
@@ -113,7 +113,7 @@ func (w *Workspace) connect() (conn *clientConn, isNew bool, err error) {
 type attachment struct {
 	conn    *clientConn
 	relay   *terminal.Relay
-	started bool
+	started atomic.Bool
 	paused  atomic.Bool
 }
 
@@ -127,6 +127,7 @@ func (a *attachment) follow(o order, files []*os.File) report {
 	signal.Ignore(syscall.SIGPIPE) // a closed output is for the command to find
 	defer close(signals)
 	defer signal.Stop(signals)
+	go a.forward(signals)
 	for {
 		r, files, err := a.conn.Receive()
 		if err != nil {
@@ -134,11 +135,11 @@ func (a *attachment) follow(o order, files []*os.File) report {
 		}
 		switch r.Kind {
 		case started:
-			a.started = true
 			if err := a.relay.Start(append(files, nil)[0]); err != nil {
 				return failure(err)
 			}
-			go a.forward(signals)
+			a.started.Store(true)
+			a.resize()
 		case suspended:
 			if a.relay.Suspend() {
 				a.resize()
@@ -181,8 +182,8 @@ func (a *attachment) forward(signals <-chan os.Signal) {
 
 // resize sets the size both ways, since only the supervisor knows which kind of terminal the guest has.
 func (a *attachment) resize() {
-	a.relay.Resize()
-	if rows, cols := a.relay.Size(); a.relay.Attended() {
+	if rows, cols := a.relay.Size(); a.started.Load() && a.relay.Attended() {
+		a.relay.Resize()
 		_ = a.conn.Send(order{Op: opResize, Rows: rows, Cols: cols}) // as in signal
 	}
 }

@@ -77,7 +77,11 @@ func supervise(first *serverConn, lock *os.File) error {
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
 	c := s.admit(first, o)
-	if err := s.open(ctx); err != nil {
+	starting, interruption := c.watchStart()
+	err = s.open(ctx, starting)
+	if signal := interruption(); signal != 0 {
+		s.leave(c, report{Kind: exited, Code: 128 + int(signal)})
+	} else if err != nil {
 		s.leave(c, failure(err))
 	} else {
 		s.onSignal()
@@ -88,7 +92,8 @@ func supervise(first *serverConn, lock *os.File) error {
 	return nil
 }
 
-func (s *supervisor) open(ctx context.Context) (err error) {
+// open starts the workspace, which lasts until ctx ends. starting can cut a boot short.
+func (s *supervisor) open(ctx, starting context.Context) (err error) {
 	p, err := s.loadPolicy()
 	if err != nil {
 		return err
@@ -110,7 +115,7 @@ func (s *supervisor) open(ctx context.Context) (err error) {
 		return err
 	}
 	s.layout.Guards, s.layout.Handle = s.keeper.Guards(), s.handle
-	if err := s.startGuest(from); err != nil {
+	if err := s.startGuest(starting, from); err != nil {
 		return err
 	}
 	s.watching.Go(func() { s.keeper.Watch(ctx, s.guard, s.rewritten) })
@@ -124,13 +129,13 @@ func (s *supervisor) open(ctx context.Context) (err error) {
 }
 
 // startGuest starts a virtual machine from an image, or namespaces if there is none.
-func (s *supervisor) startGuest(from *image.Image) (err error) {
+func (s *supervisor) startGuest(ctx context.Context, from *image.Image) (err error) {
 	defer close(s.guestKnown)
 	if from == nil {
 		s.guest, err = vm.Start(s.layout.Spec)
 		return err
 	}
-	if s.guest, err = s.boot(from); err != nil {
+	if s.guest, err = s.boot(ctx, from); err != nil {
 		return err
 	}
 	return s.guest.Guard(s.keeper.Guards()) // those that the host has taken off in the seconds of the boot
