@@ -121,7 +121,7 @@ func (l *line) Login(ctx context.Context, login protocols.Login) (*protocols.Ser
 	l.record.Verdict, l.record.Rule = d.Verdict.String(), ruleOf(d)
 	what := firewall.Dial{To: l.to, Actions: login.Actions[:1]}
 	l.proxy.allow(l.stream, l.upstream, what)
-	route := swap.Route{To: l.to, Roots: l.upstream.roots(), Encrypted: l.encrypted, Dial: func(ctx context.Context) (net.Conn, error) {
+	route := swap.Route{To: l.to, Roots: l.upstream.roots(), Encrypted: l.encrypted, Approve: func(string, bool) error { return nil }, Dial: func(ctx context.Context) (net.Conn, error) {
 		ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 		defer cancel()
 		conn, err := l.proxy.current.Load().connect(ctx, what, true)

@@ -65,7 +65,9 @@ func (m *means) Ask(ctx context.Context, question *protocols.Request) (*http.Res
 	m.upstream.viaParent(out, &q)
 	plan, err := m.upstream.Credentials.Plan(&q, swap.Setting{Encrypted: scheme == "https", Digest: func(bool) (string, error) { return "", nil }})
 	if plan != nil {
-		err = plan.Apply(ctx, out)
+		if err = m.approveUse(plan); err == nil {
+			err = plan.Apply(ctx, out)
+		}
 	}
 	if err = cmp.Or(err, m.proxy.gate(ctx)); err != nil {
 		return nil, err

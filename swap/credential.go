@@ -20,6 +20,7 @@ const (
 	Registry               // as a login to a container registry or its token service, where the guest sends none
 	AWS                    // as a signature, where the guest has signed with its keys
 	Postgres               // as a database's password, where the guest logs in with its placeholder
+	OAuth                  // as an access token, and as a refresh token at the token endpoint
 )
 
 // A Credential is a secret, and the hosts that it is for.
@@ -40,13 +41,16 @@ type Credential struct {
 	Shape Shape
 	// Prefix, if set, is the path below which it may be used: other clusters may share its host.
 	Prefix string
+	// Covers, if set, says for which requests to its hosts it may be used, and CoversText says so in words.
+	Covers     func(*protocols.Request) bool
+	CoversText string
 	// Identity has the Impersonate headers that go wherever it does.
 	Identity http.Header
 	// Database is that of a Postgres credential, once it is known. Its source may then give the password alone.
 	Database *Database
 	// TTL is how long a value is used before it is read again. Zero means until it expires or is refused.
 	TTL time.Duration
-	// Ask needs the user's approval for each use. Optional lets the source be absent. Lazy reads it at first use.
+	// Ask needs the user's approval before use. Optional lets the source be absent. Lazy reads it at first use.
 	Ask, Optional, Lazy bool
 }
 

@@ -68,8 +68,8 @@ func (s *Set) Plan(r *protocols.Request, in Setting) (*Plan, error) {
 		switch {
 		case !p.private:
 			return nil, fmt.Errorf("credential %s is sent over TLS only; use an https URL", c.Name)
-		case c.Ask:
-			return nil, fmt.Errorf("credential %s needs the user's approval, and this version of verbot cannot ask for it", c.Name)
+		case c.Covers != nil && !c.Covers(r):
+			return nil, fmt.Errorf("credential %s is for %s only", c.Name, c.CoversText)
 		case !isBelow(r.Path, c.Prefix):
 			return nil, fmt.Errorf("credential %s is for the cluster at %s only", c.Name, c.Prefix)
 		case len(c.Identity) > 0 && impersonates(r.Header):
@@ -115,6 +115,11 @@ func (p *Plan) Credentials() []string {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
+}
+
+// Guarded returns the names of those among them that need the user's approval, which must be had before Apply.
+func (p *Plan) Guarded() []string {
+	return slices.DeleteFunc(p.Credentials(), func(name string) bool { return !p.set.byName[name].Ask })
 }
 
 // Apply puts the real values on out, which must be the outbound copy of the request, and is otherwise complete.

@@ -22,6 +22,9 @@ import (
 type Route struct {
 	To   protocols.Endpoint
 	Dial func(context.Context) (net.Conn, error)
+	// Approve is called before anything is read or dialled, with the credential that is to be used, if any, and
+	// whether that needs the user's approval. Its error ends the login.
+	Approve func(credential string, guarded bool) error
 	// Roots verify the server. Encrypted says that the guest has asked for TLS.
 	Roots     *x509.CertPool
 	Encrypted bool
@@ -55,6 +58,9 @@ var ErrNoTLS = errors.New("the server does not offer TLS")
 func (s *Set) LogIn(ctx context.Context, r Route, l protocols.Login) (*Connection, error) {
 	own := s.issuedFor(r.To)
 	if own == nil {
+		if err := r.Approve("", false); err != nil {
+			return nil, err
+		}
 		return logInAsGuest(ctx, r, l)
 	}
 	given, err := l.Password()
@@ -68,8 +74,8 @@ func (s *Set) LogIn(ctx context.Context, r Route, l protocols.Login) (*Connectio
 		return nil, LoginError(fmt.Sprintf("%s takes only the placeholder of credential %s as the password", r.To, own[0].Name))
 	}
 	c := own[i]
-	if c.Ask {
-		return nil, LoginError(fmt.Sprintf("credential %s needs the user's approval, and this version of verbot cannot ask for it", c.Name))
+	if err := r.Approve(c.Name, c.Ask); err != nil {
+		return nil, err
 	}
 	conn, err := connect(ctx, func(ctx context.Context) (*pgconn.PgConn, error) { return c.logIn(ctx, r, l, true) })
 	if err == nil {

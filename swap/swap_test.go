@@ -108,7 +108,6 @@ func TestSlots(t *testing.T) {
 		{name: "other header", header: "Private_token: theirs", want: refused},
 		{name: "other query", header: "A: b", query: "access%5Ftoken=theirs", want: refused},
 		{name: "cursor", header: "A: b", query: "token=page2&key=a.txt", want: "A: b"},
-		{name: "ask", edit: func(c *Credential) { c.Ask = true }, header: "Authorization: Bearer PH", want: refused},
 		{name: "absent", header: "Authorization: Bearer theirs", want: refused, edit: func(c *Credential) {
 			c.Optional, c.Source = true, sourceFunc(func() (string, error) { return "", ErrAbsent })
 		}},

@@ -19,6 +19,7 @@ func TestImportEdges(t *testing.T) {
 		"containerreg":                    {"protocols"},
 		"protocols/forge":                 {"protocols"},
 		"protocols/packages":              {"protocols"},
+		"protocols/mcp":                   {"protocols"},
 		"sql":                             {"protocols"},
 		"sql/postgres":                    {"protocols", "sql", "sql/postgres/internal/statement"},
 		"sql/postgres/internal/statement": {"protocols", "sql"},

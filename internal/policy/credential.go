@@ -20,18 +20,21 @@ type credentialKind struct {
 	kind     swap.Kind
 	options  []string
 	complete func(*parser, *draft, position) *Problem
+	// own are those of the options that complete reads itself.
+	own []string
 }
 
 var (
 	credentialKinds = map[string]credentialKind{
-		"token":      {swap.Token, []string{"hosts", "from", "env", "header", "user", "shape", "ttl", "ask", "attach", "optional", "lazy"}, (*parser).tokenCredential},
-		"kubeconfig": {swap.Kubernetes, []string{"file", "context", "ttl", "ask", "optional", "lazy"}, (*parser).kubeconfigCredential},
-		"git":        {swap.Git, []string{"hosts", "from", "env", "user", "shape", "ttl", "ask", "optional", "lazy"}, (*parser).gitCredential},
-		"registry":   {swap.Registry, []string{"hosts", "from", "env", "user", "ttl", "ask", "optional", "lazy"}, (*parser).registryCredential},
-		"postgres":   {swap.Postgres, []string{"from", "url", "env", "ttl", "ask", "optional", "lazy"}, (*parser).postgresCredential},
-		"aws":        {swap.AWS, []string{"profile", "hosts", "ttl", "ask", "optional", "lazy"}, (*parser).awsCredential},
+		"token":      {swap.Token, []string{"hosts", "from", "env", "header", "user", "shape", "ttl", "ask", "attach", "optional", "lazy"}, (*parser).tokenCredential, nil},
+		"kubeconfig": {swap.Kubernetes, []string{"file", "context", "ttl", "ask", "optional", "lazy"}, (*parser).kubeconfigCredential, nil},
+		"git":        {swap.Git, []string{"hosts", "from", "env", "user", "shape", "ttl", "ask", "optional", "lazy"}, (*parser).gitCredential, nil},
+		"registry":   {swap.Registry, []string{"hosts", "from", "env", "user", "ttl", "ask", "optional", "lazy"}, (*parser).registryCredential, nil},
+		"postgres":   {swap.Postgres, []string{"from", "url", "env", "ttl", "ask", "optional", "lazy"}, (*parser).postgresCredential, nil},
+		"aws":        {swap.AWS, []string{"profile", "hosts", "ttl", "ask", "optional", "lazy"}, (*parser).awsCredential, nil},
+		"mcp":        mcpKind,
+		"oauth":      oauthKind,
 	}
-	plannedKinds = []string{"mcp", "oauth"}
 )
 
 // A draft is a credential whose statement is being read.
@@ -39,6 +42,7 @@ type draft struct {
 	swap.Credential
 	file, context, profile    string
 	namesHosts, namesDatabase bool
+	own                       map[string]word
 	// found says what the statement has led to, where its words do not.
 	found string
 }
@@ -52,13 +56,11 @@ func (p *parser) credential(s statement) *Problem {
 	switch {
 	case !isName(name.text, "-_."):
 		return problem(name.at, "a credential's name has only letters, digits, dots, hyphens and underscores; write %s", credentialForm)
-	case slices.Contains(plannedKinds, kindName):
-		return problem(s.words[2].at, "this version of verbot has no %s credentials", kindName)
 	case !known:
 		return problem(s.words[2].at, "the kind of credential is missing or unknown; write %s, or name another kind: %s", credentialForm,
 			strings.Join(slices.Sorted(maps.Keys(credentialKinds)), ", "))
 	}
-	c := &draft{Credential: swap.Credential{Name: name.text, Kind: kind.kind}}
+	c := &draft{Credential: swap.Credential{Name: name.text, Kind: kind.kind}, own: map[string]word{}}
 	shown, given := []string{"credential", c.Name, kindName}, []string{}
 	for _, w := range s.words[3:] {
 		key, value, _ := strings.Cut(w.text, "=")
@@ -68,7 +70,7 @@ func (p *parser) credential(s statement) *Problem {
 		case !slices.Contains(kind.options, key): // and is not quoted, since it may be a secret pasted in by mistake
 			return problem(w.at, "this is not an option of a credential of the kind %s (a value with spaces needs double quotes)%s", kindName, expected(key, kind.options...))
 		}
-		if err := p.credentialOption(c, s, key, word{value, w.quoted, w.at}); err != nil {
+		if err := p.credentialOption(c, s, kind, key, word{value, w.quoted, w.at}); err != nil {
 			return err
 		}
 		given = append(given, key)
@@ -101,7 +103,7 @@ func (p *parser) credential(s statement) *Problem {
 	return nil
 }
 
-func (p *parser) credentialOption(c *draft, s statement, key string, value word) *Problem {
+func (p *parser) credentialOption(c *draft, s statement, kind credentialKind, key string, value word) *Problem {
 	if flag := map[string]*bool{"ask": &c.Ask, "attach": &c.Attach, "optional": &c.Optional, "lazy": &c.Lazy}[key]; flag != nil {
 		if *flag = true; value.text != "" {
 			return problem(value.at, "%s takes no value", key)
@@ -110,6 +112,10 @@ func (p *parser) credentialOption(c *draft, s statement, key string, value word)
 	}
 	if value.text == "" {
 		return problem(value.at, "%s needs a value: write %[1]s=VALUE, with no spaces around the sign", key)
+	}
+	if slices.Contains(kind.own, key) {
+		c.own[key] = value
+		return nil
 	}
 	var err error
 	switch key {

@@ -31,9 +31,12 @@ type Policy struct {
 	Credentials []swap.Credential
 	Routes      map[protocols.Endpoint]protocols.Endpoint
 	// HostPorts are the ports of the host's loopback that rules name.
-	HostPorts []firewall.PortRange
-	Shares    []Share
-	Publish   []uint16
+	HostPorts  []firewall.PortRange
+	Shares     []Share
+	Publish    []uint16
+	MCPServers []MCPServer
+	// Agents are those that presets have named.
+	Agents []string
 	Settings
 
 	// GuestEnv and GuestFiles point the guest's tools at the registries that presets have found.

@@ -73,7 +73,7 @@ func (h *host) clientSettings(proxyURL string) (settings []clientSetting) {
 		}
 		settings = append(settings, clientSetting{path: ".aws/credentials", suffix: ".aws", variable: "AWS_SHARED_CREDENTIALS_FILE", content: content, env: env, stale: stale})
 	}
-	return settings
+	return append(settings, h.loginSettings(bare)...)
 }
 
 // writeClientSettings puts the files into the guest's home, where its tools can change them as they are used to.

@@ -26,12 +26,13 @@ import (
 // A host is the host's side of a running workspace, with or without a guest.
 type host struct {
 	*Workspace
-	loader policy.Loader
-	front  front
-	state  state
-	vault  *swap.Vault
-	ca     *proxy.CA
-	proxy  *proxy.Proxy
+	loader  policy.Loader
+	front   front
+	state   state
+	vault   *swap.Vault
+	ca      *proxy.CA
+	proxy   *proxy.Proxy
+	servers mcpServers
 
 	current atomic.Pointer[applied]
 
@@ -107,6 +108,9 @@ func (h *host) apply(p *policy.Policy) (*proxy.Policy, error) {
 		return nil, err
 	}
 	forProxy.Credentials = h.vault.Load(p.Credentials)
+	if err := h.servers.apply(h, p, forProxy); err != nil {
+		return nil, err
+	}
 	if next := (state{h.Project.Root, h.vault.Placeholders()}); next.Project != h.state.Project || !maps.Equal(next.Placeholders, h.state.Placeholders) {
 		if err := home.Save(h.statePath(), next); err != nil {
 			return nil, err
@@ -228,4 +232,5 @@ func (h *host) close() {
 	if h.proxy != nil {
 		h.proxy.Close()
 	}
+	h.servers.close()
 }

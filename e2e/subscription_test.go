@@ -1,0 +1,7 @@
+//go:build linux
+
+package e2e
+
+import "github.com/rogpeppe/go-internal/testscript"
+
+func subscription(*testscript.TestScript, bool, []string) {}

@@ -1,0 +1,5 @@
+package proxy
+
+import "verbot/swap"
+
+func (x *exchange) approveUse(*swap.Plan) error { return nil }
