@@ -257,7 +257,7 @@ func (d *driver) names() {
 	sync, long := &pgproto3.Sync{}, strings.Repeat("n", 63)
 	d.equal(d.exchange(1, &pgproto3.Parse{Name: long, Query: "DELETE FROM orders RETURNING id"}, sync), "1Z")
 	run := []pgproto3.FrontendMessage{&pgproto3.Bind{PreparedStatement: long}, &pgproto3.Execute{}, sync}
-	d.equal(d.exchange(2, append([]pgproto3.FrontendMessage{&pgproto3.Parse{Name: long + "x", Query: "SELECT 1"}, sync}, run...)...), "E(42P05)Z2E(42501)Z")
+	d.equal(d.exchange(2, append([]pgproto3.FrontendMessage{&pgproto3.Parse{Name: long + "x", Query: "SELECT 1"}, sync}, run...)...), "E(42P05)ZS2E(42501)Z")
 	d.fails(d.exec("SELECT 1/0; DEALLOCATE "+long+"; PREPARE "+long+" AS SELECT 1"), "22012", "")
 	d.fails(d.exec("EXECUTE "+long), "42501", "approval")
 	d.Check(d.exec("BEGIN"))

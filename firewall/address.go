@@ -18,6 +18,8 @@ type Dial struct {
 	Routed bool
 	// Own says that the address is one of this machine's, which makes even a public one private.
 	Own bool
+	// Approved are the rules that ask, and to which the user has said yes for this request.
+	Approved []*Rule
 }
 
 // Admit judges the address of a dial. Rules about addresses apply wherever they stand among the rules
@@ -28,9 +30,11 @@ func (f *Firewall) Admit(dial Dial) Decision {
 	policy, single := f.tables[0], netip.PrefixFrom(addr, addr.BitLen())
 	consulted := f.Decoders(dial.To)
 
+	const inRange = "the host's address is in that range"
+	var asks []Decision
 	for _, t := range f.tables {
-		if d := t.judgeAddress(t.ranges(single), port, dial.Actions, consulted); d.Verdict != Allow {
-			d.Reason = "the host's address is in that range"
+		if d := t.judgeAddress(t.ranges(single), port, dial.Actions, consulted, &asks); d.Verdict == Deny {
+			d.Reason = inRange
 			return d
 		}
 	}
@@ -47,14 +51,23 @@ func (f *Firewall) Admit(dial Dial) Decision {
 			return Decision{Reason: "it leads to a private or loopback address, which needs a rule with the exact name or an address range, or a route"}
 		}
 	}
+	for _, d := range asks {
+		if d.Reason = inRange; !slices.Contains(dial.Approved, d.Rule) {
+			return d
+		}
+	}
 	return Decision{Verdict: Allow}
 }
 
-func (t *Table) judgeAddress(nodes []*node, port uint16, actions []protocols.Action, consulted []string) Decision {
+func (t *Table) judgeAddress(nodes []*node, port uint16, actions []protocols.Action, consulted []string, asks *[]Decision) Decision {
 	if r := t.first(nodes, port, anyRule); r == nil {
 		return Decision{Verdict: Allow}
 	} else if actions == nil {
-		return opaque(r)
+		d := opaque(r)
+		if d.Verdict == Ask {
+			*asks = append(*asks, d)
+		}
+		return d
 	}
 	// The request was decoded by the rules about its name. What another decoder would make of it is not known.
 	for _, name := range decoders(nil, nodes, port) {
@@ -62,18 +75,21 @@ func (t *Table) judgeAddress(nodes []*node, port uint16, actions []protocols.Act
 			actions = append(slices.Clip(actions), protocols.Action{Protocol: name, Resource: "?", Anywhere: true})
 		}
 	}
-	return t.judge(nodes, port, actions, nil)
+	return t.judge(nodes, port, actions, nil, asks)
 }
 
 // Pool returns a key that is equal for requests that Admit cannot tell apart, which may therefore share
-// a connection. It is empty unless a rule about addresses looks at requests.
-func (f *Firewall) Pool(actions []protocols.Action) string {
+// a connection. It is empty unless a rule about addresses looks at requests, or the user has been asked.
+func (f *Firewall) Pool(dial Dial) string {
 	var key []byte
+	for _, r := range dial.Approved {
+		key = append(append(key, r.Source...), r.String()+"\n"...)
+	}
 	for _, t := range f.tables {
 		for _, i := range t.selective {
 			r := &t.rules[i]
 			key = append(key, 0xff)
-			for _, action := range actions {
+			for _, action := range dial.Actions {
 				for _, a := range append([]protocols.Action{action}, action.Options...) {
 					key = append(key, byte(r.covers(&a))<<4|byte(r.judge(&a)))
 				}

@@ -47,6 +47,16 @@ func (f *Firewall) Decoders(to protocols.Endpoint) []string {
 // Decide judges the actions of one request: those of its decoders, and its web view. Each is judged alone,
 // and the strictest verdict holds. A request with no action is denied.
 func (f *Firewall) Decide(to protocols.Endpoint, actions []protocols.Action) Decision {
+	return f.decide(to, actions, nil)
+}
+
+// Asks returns each decision on a request's actions that needs approval. Decide names only the first.
+func (f *Firewall) Asks(to protocols.Endpoint, actions []protocols.Action) (asks []Decision) {
+	f.decide(to, actions, &asks)
+	return asks
+}
+
+func (f *Firewall) decide(to protocols.Endpoint, actions []protocols.Action, asks *[]Decision) Decision {
 	if len(actions) == 0 {
 		return Decision{Reason: "the request could not be read"}
 	}
@@ -56,7 +66,7 @@ func (f *Firewall) Decide(to protocols.Endpoint, actions []protocols.Action) Dec
 		if i > 0 && fallback.Verdict == Allow {
 			fallback = nil // base rules grant nothing, so they need list nothing
 		}
-		d = stricter(d, t.judge(t.about(to), to.Port, actions, fallback))
+		d = stricter(d, t.judge(t.about(to), to.Port, actions, fallback, asks))
 	}
 	return d
 }
@@ -65,7 +75,7 @@ func (f *Firewall) Decide(to protocols.Endpoint, actions []protocols.Action) Dec
 type Flow struct {
 	// Opaque is the decision on bytes that are not HTTP.
 	Opaque Decision
-	// Uninspected says that a tcp rule passes the connection as it is, HTTP or not.
+	// Uninspected says that a tcp rule passes the connection as it is, HTTP or not, or asks whether to.
 	Uninspected bool
 	// Closed says that no rule could allow anything there.
 	Closed bool
@@ -82,7 +92,7 @@ func (f *Firewall) Flow(to protocols.Endpoint) Flow {
 		})
 		flow.Closed = flow.Closed || final.Verdict == Deny
 	}
-	flow.Uninspected = flow.Opaque.Verdict == Allow && flow.Opaque.Rule.Protocol == TCP
+	flow.Uninspected = flow.Opaque.Verdict != Deny && flow.Opaque.Rule.Protocol == TCP
 	return flow
 }
 

@@ -21,13 +21,20 @@ type finding struct {
 //
 // The actions of each protocol are a view of the whole request. Once the rules have decided all of one view,
 // the request is decided, and later rules have no say in it by another.
-func (t *Table) judge(nodes []*node, port uint16, actions []protocols.Action, fallback *Rule) Decision {
+//
+// Each decision that needs approval is added to asks, unless that is nil.
+func (t *Table) judge(nodes []*node, port uint16, actions []protocols.Action, fallback *Rule, asks *[]Decision) Decision {
 	findings := make([]finding, 0, 4)
 	for i := range actions {
 		findings = append(findings, t.find(nodes, port, &actions[i], fallback))
 	}
 	last := horizon(actions, findings)
 	d := Decision{Verdict: Allow + 1}
+	weigh := func(next Decision) {
+		if d = stricter(d, next); next.Verdict == Ask && asks != nil {
+			*asks = append(*asks, next)
+		}
+	}
 	for i, f := range findings {
 		a, rule := &actions[i], fallback
 		if f.sure < len(t.rules) {
@@ -38,11 +45,11 @@ func (t *Table) judge(nodes []*node, port uint16, actions []protocols.Action, fa
 			r := &t.rules[doubt]
 			harmless := r.Verdict == Allow && a.Effect == protocols.Read && a.Protocol != protocols.WebProtocol && !a.Anywhere
 			if v := r.judge(a); v != Allow && doubt < last && !harmless {
-				d = stricter(d, Decision{Verdict: v, Rule: r, Action: a})
+				weigh(Decision{Verdict: v, Rule: r, Action: a})
 			}
 		}
 		if f.sure <= last && rule != nil {
-			d = stricter(d, Decision{Verdict: f.verdict, Rule: rule, Action: a})
+			weigh(Decision{Verdict: f.verdict, Rule: rule, Action: a})
 		}
 	}
 	d.Verdict = min(d.Verdict, Allow)

@@ -45,7 +45,7 @@ func (Decoder) Decode(r *protocols.Request) []protocols.Action {
 	case t.service == lfs:
 		a = t.lfs(r)
 	case t.service == advertisement && reads && r.Query == "service="+receivePack:
-		a = t.preparing("create", "update", "force-push", "delete")
+		a = t.prelude()
 	case t.service == advertisement && reads && (r.Query == "service="+uploadPack || r.Query == "service="+uploadArchive || r.Query == ""),
 		t.service == dumb && reads:
 		a = t.fetch()
@@ -99,5 +99,12 @@ func (t target) preparing(verbs ...string) protocols.Action {
 	for _, verb := range verbs {
 		a.Options = append(a.Options, t.anyRef(verb, effects[verb]))
 	}
+	return a
+}
+
+// prelude returns the action of a request that opens a push, and changes nothing.
+func (t target) prelude() protocols.Action {
+	a := t.preparing("create", "update", "force-push", "delete")
+	a.Prelude = new(t.fetch())
 	return a
 }

@@ -18,9 +18,9 @@ const patience = 5 * time.Minute
 // Inspect proves a push's fast-forwards from its whole pack, and from the server where that does not reach far enough.
 func (Decoder) Inspect(ctx context.Context, r *protocols.Request, m protocols.Means) ([]protocols.Action, error) {
 	t, hoped := locate(r), func(refUpdate) bool { return true }
-	if p, err := readPush(bufio.NewReader(bytes.NewReader(r.Body))); err == nil && !m.Allows(t.actions(p, hoped)) {
+	if p, err := readPush(bufio.NewReader(bytes.NewReader(r.Body))); err == nil && m.Denies(t.actions(p, hoped)) {
 		return t.actions(p, hoped), nil // no proof could help, and this names what is in the way
-	} else if err != nil && !m.Allows([]protocols.Action{t.preparing("create", "update", "force-push", "delete")}) {
+	} else if err != nil && m.Denies([]protocols.Action{t.prelude()}) {
 		return nil, nil
 	}
 	stored, err := m.Body()
@@ -34,7 +34,7 @@ func (Decoder) Inspect(ctx context.Context, r *protocols.Request, m protocols.Me
 	if err != nil || p.updates == nil {
 		return nil, nil // which leaves it unknown
 	}
-	if !m.Allows(t.actions(p, hoped)) {
+	if !m.Allows(t.actions(p, hoped)) && m.Denies(t.actions(p, hoped)) {
 		return t.actions(p, hoped), nil
 	}
 	// Only the refs that may not be forced need a proof.
@@ -56,7 +56,7 @@ func (Decoder) Inspect(ctx context.Context, r *protocols.Request, m protocols.Me
 			} else {
 				a.Note = "the new commit does not descend from the old one"
 			}
-			break // it refuses the push, and no later one has been looked into
+			break // no later one has been looked into
 		}
 	}
 	return actions, nil

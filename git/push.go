@@ -114,7 +114,7 @@ func (p *push) has(capability string) bool { return slices.Contains(p.capabiliti
 // decodePush judges by the start of the body, which in git's own packs holds the commits.
 func (t target) decodePush(r *protocols.Request) []protocols.Action {
 	if len(r.Body) == 0 && !r.Partial {
-		return []protocols.Action{t.preparing("create", "update", "force-push", "delete")}
+		return []protocols.Action{t.prelude()}
 	}
 	body := bufio.NewReader(bytes.NewReader(r.Body))
 	p, err := readPush(body)
@@ -124,7 +124,7 @@ func (t target) decodePush(r *protocols.Request) []protocols.Action {
 		return []protocols.Action{a}
 	}
 	if p.updates == nil { // git's probe, before a long push
-		return []protocols.Action{t.preparing("create", "update", "force-push", "delete")}
+		return []protocols.Action{t.prelude()}
 	}
 	h := newHistory(p)
 	if !h.provesAll(p.updates) {

@@ -68,6 +68,9 @@ type Action struct {
 	// Options are set where a request only prepares an action that is not known yet, as an upload prepares a push.
 	// It gets the mildest verdict that any of them could get.
 	Options []Action `json:"-"`
+	// Prelude is the read that such a request amounts to, if it changes nothing itself. Where that read is allowed,
+	// the user is not asked about this action, but about the one that follows it.
+	Prelude *Action `json:"-"`
 
 	// Family is a verb that stands for this one too, as an upload does for its parts.
 	Family string `json:"-"`

@@ -70,6 +70,8 @@ type Screener interface {
 type Means interface {
 	// Allows reports whether the policy would allow the request with these actions in place of the decoder's.
 	Allows([]Action) bool
+	// Denies reports whether it would refuse them. Neither holds where the user would be asked.
+	Denies([]Action) bool
 	// Body stores the whole body, and returns it with its Content-Encoding undone.
 	Body() (*io.SectionReader, error)
 	// Ask sends a request that changes nothing. To the request's own host it goes with the request's login,

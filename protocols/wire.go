@@ -26,9 +26,9 @@ type Line interface {
 	// Allows and Denies give the verdict that actions would get now. Neither holds where the user would be asked.
 	Allows([]Action) bool
 	Denies([]Action) bool
-	// Decide gives the verdict on statements that are about to run, and records it. A reload that denies them cuts
-	// the connection, until Rest is called.
-	Decide(statements []string, actions []Action) error
+	// Decide gives the verdict on statements that are about to run, asks the user if need be, and records it.
+	// A reload that denies them cuts the connection, until Rest is called.
+	Decide(Run) error
 	Rest()
 
 	// Reserve waits until there is room in memory for a message that has to be read whole.
@@ -37,6 +37,16 @@ type Line interface {
 	Guest() Sink
 	// Failure returns what the guest may be told of an error.
 	Failure(error) Failure
+}
+
+// A Run is statements that are about to run.
+type Run struct {
+	// Statements have no literal and no comment, and are recorded.
+	Statements []string
+	Actions    []Action
+	// Text is what the guest sent, and is only shown to the user. Whole says that no parameter goes with it.
+	Text  string
+	Whole bool
 }
 
 // A Sink buffers messages. Flush must be called at the end of one.

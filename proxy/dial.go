@@ -143,12 +143,12 @@ func (u *upstream) connect(ctx context.Context, what firewall.Dial, tunnel bool)
 		return nil, err
 	}
 	var admitted []netip.AddrPort
-	var refused error
+	var refused *refusal
 	for _, addr := range addrs {
 		what.Addr, what.Own = addr, u.network.isOwn(addr.Addr())
 		if d := u.Firewall.Admit(what); d.Verdict == firewall.Allow {
 			admitted = append(admitted, addr)
-		} else {
+		} else if refused == nil || refused.Verdict != firewall.Ask { // the user may yet open that one
 			refused = refusalOf(d)
 		}
 	}

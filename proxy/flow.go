@@ -16,7 +16,7 @@ import (
 
 const (
 	// How long a client may stay silent: before the server is given a chance to speak first; on a flow
-	// that will be refused whatever it says; and otherwise.
+	// that will be refused whatever it says, or asked about; and otherwise.
 	serverFirstWait = 250 * time.Millisecond
 	refusedWait     = 3 * time.Second
 	silenceWait     = time.Minute
@@ -61,6 +61,7 @@ type triage struct {
 	check    firewall.Flow
 	// refusal is why bytes other than HTTP may not pass, or nil if they may.
 	refusal *refusal
+	consent consent
 	server  *peekConn // dialled early, in case it speaks first
 	record  trace.Record
 }
@@ -102,6 +103,7 @@ func (p *Proxy) serveFlow(f *flow) {
 		return // a connection that was opened ahead of need, and never used
 	}
 	t.record.Verdict, t.record.Rule = t.check.Opaque.Verdict.String(), ruleOf(t.check.Opaque)
+	t.consent.note(&t.record)
 	p.finish(t.upstream.Policy, &t.record, err)
 }
 
@@ -111,7 +113,7 @@ func (t *triage) judge() {
 	switch misnamed := t.checkServerName(); {
 	case t.excess:
 		t.refusal, t.check.Uninspected = tooManyFlows(), false
-	case t.check.Opaque.Verdict != firewall.Allow:
+	case t.check.Opaque.Verdict == firewall.Deny:
 		t.refusal = refusalOf(t.check.Opaque)
 	case misnamed != nil:
 		t.refusal = misnamed
@@ -152,9 +154,9 @@ var errSilent = errors.New("the client sent nothing")
 func (t *triage) sniff() (kind, error) {
 	defer t.deadline(0)
 	switch {
-	case t.refusal == nil:
+	case t.refusal == nil && t.check.Opaque.Verdict == firewall.Allow:
 		t.deadline(serverFirstWait)
-	case t.check.Closed || t.excess:
+	case t.refusal == nil || t.check.Closed || t.excess:
 		t.deadline(refusedWait)
 	default:
 		t.deadline(silenceWait)

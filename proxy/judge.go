@@ -90,10 +90,10 @@ func (p *Policy) JudgeWire(to protocols.Endpoint, actions []protocols.Action) Ju
 	return j
 }
 
-// admit lets the checks on a dial's address, if it has one yet, overrule a decision that allows.
+// admit lets the checks on a dial's address, if it has one yet, make a decision stricter.
 func (p *Policy) admit(d firewall.Decision, what firewall.Dial) firewall.Decision {
-	if d.Verdict == firewall.Allow && what.Addr.IsValid() {
-		if admitted := p.Firewall.Admit(what); admitted.Verdict != firewall.Allow {
+	if d.Verdict != firewall.Deny && what.Addr.IsValid() {
+		if admitted := p.Firewall.Admit(what); admitted.Verdict < d.Verdict {
 			return admitted
 		}
 	}
@@ -112,9 +112,9 @@ func (p *Policy) decide(r *protocols.Request, decoded []protocols.Action) Judgem
 	return j
 }
 
-// Explain returns the rule that decided, and the lines with which the proxy refuses the request, if it does.
+// Explain returns the rule that decided, and the lines with which the proxy refuses the request, if it is denied.
 func (j Judgement) Explain(r *protocols.Request) (rule string, refusal []string) {
-	if j.Verdict == firewall.Allow {
+	if j.Verdict != firewall.Deny {
 		return ruleOf(j.Decision), nil
 	}
 	return ruleOf(j.Decision), refusalOf(j.Decision).lines(r, j.Actions)

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,7 +27,10 @@ type line struct {
 	connection protocols.Action
 	dialled    atomic.Pointer[firewall.Dial]
 	loggedIn   *swap.Connection
-	out, in    atomic.Int64
+	client     string
+	// guarded has the login's credential, if that needs approval.
+	guarded []string
+	out, in atomic.Int64
 }
 
 // A cancelKey names a session to a request to cancel.
@@ -68,6 +72,7 @@ func (t *triage) serveWire(protocol string, release func() bool) {
 	}
 	if t.record.Actions != nil || err != nil {
 		t.record.BytesOut, t.record.BytesIn = l.out.Load(), l.in.Load()
+		t.consent.note(&t.record)
 		t.proxy.finish(l.policy(), &t.record, err)
 	}
 }
@@ -90,7 +95,7 @@ func (l *line) obstacle() *refusal {
 		return tooManyFlows()
 	case l.forwarded && !l.upstream.Credentials.Names(l.to):
 		return refuse(byCredential, "the policy no longer has a credential for this port")
-	case !named && l.check.Opaque.Verdict != firewall.Allow:
+	case !named && l.check.Opaque.Verdict == firewall.Deny:
 		return refusalOf(l.check.Opaque)
 	}
 	return l.checkServerName()
@@ -115,24 +120,13 @@ func (l *line) Login(ctx context.Context, login protocols.Login) (*protocols.Ser
 		return nil, r
 	}
 	d := l.upstream.Firewall.Decide(l.to, login.Actions)
-	if d.Verdict != firewall.Allow {
+	if d.Verdict == firewall.Deny {
 		return nil, refusalOf(d)
 	}
 	l.record.Verdict, l.record.Rule = d.Verdict.String(), ruleOf(d)
-	what := firewall.Dial{To: l.to, Actions: login.Actions[:1]}
-	l.proxy.allow(l.stream, l.upstream, what)
-	route := swap.Route{To: l.to, Roots: l.upstream.roots(), Encrypted: l.encrypted, Approve: func(string, bool) error { return nil }, Dial: func(ctx context.Context) (net.Conn, error) {
-		ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-		defer cancel()
-		conn, err := l.proxy.current.Load().connect(ctx, what, true)
-		if err == nil {
-			l.dialled.CompareAndSwap(nil, new(dialOf(conn)))
-		}
-		return conn, err
-	}}
-	ctx, cancel := context.WithTimeout(ctx, silenceWait+dialTimeout)
-	defer cancel()
-	conn, err := l.upstream.Credentials.LogIn(ctx, route, login)
+	l.client = login.Settings["application_name"]
+	l.consent.require(l.upstream.Policy, d, firewall.Dial{To: l.to, Actions: login.Actions})
+	conn, err := l.logIn(ctx, login)
 	if why, is := errors.AsType[swap.LoginError](err); is {
 		return nil, refuse(byCredential, string(why))
 	} else if err != nil {
@@ -146,6 +140,52 @@ func (l *line) Login(ctx context.Context, login protocols.Login) (*protocols.Ser
 	l.proxy.sessions.Store(cancelKey{l.to, conn.Key}, conn)
 	conn.Out = l.watched(conn.Conn)
 	return &conn.Server, nil
+}
+
+// logIn asks the user where that is needed, and connects.
+func (l *line) logIn(ctx context.Context, login protocols.Login) (*swap.Connection, error) {
+	what := firewall.Dial{To: l.to, Actions: login.Actions[:1]}
+	question := Question{To: l.to, Client: l.client, Actions: login.Actions, Same: "login"}
+	approve := func() error {
+		l.deadline(0)
+		defer l.deadline(silenceWait)
+		what.Approved = l.consent.rules
+		l.proxy.allow(l.stream, l.upstream, what)
+		return l.consent.obtain(l.ctx, l.proxy, new(question))
+	}
+	// The time that the user takes does not count.
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	limit := time.AfterFunc(silenceWait+dialTimeout, func() { cancel(context.DeadlineExceeded) })
+	defer limit.Stop()
+	route := swap.Route{To: l.to, Roots: l.upstream.roots(), Encrypted: l.encrypted}
+	route.Approve = func(credential string, guarded bool) error {
+		limit.Stop()
+		defer limit.Reset(silenceWait + dialTimeout)
+		if credential != "" {
+			question.Credentials = []string{credential}
+		}
+		if guarded {
+			question.Guarded, l.guarded = question.Credentials, question.Credentials
+		}
+		return approve()
+	}
+	route.Dial = func(ctx context.Context) (net.Conn, error) {
+		ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+		defer cancel()
+		conn, err := l.proxy.current.Load().connect(ctx, what, true)
+		if err == nil {
+			l.dialled.CompareAndSwap(nil, new(dialOf(conn)))
+		}
+		return conn, err
+	}
+	login.Password = sync.OnceValues(login.Password)
+	for {
+		conn, err := l.upstream.Credentials.LogIn(ctx, route, login)
+		if !l.consent.requireAddress(err) {
+			return conn, err
+		}
+	}
 }
 
 // checkText passes a part of the login by the tripwire.
@@ -180,7 +220,7 @@ func (l *line) verdict(by *Policy, actions []protocols.Action) firewall.Decision
 	if dialled := l.dialled.Load(); dialled != nil {
 		what = *dialled
 	}
-	what.Actions = actions
+	what.Actions, what.Approved = actions, nil
 	return by.admit(by.Firewall.Decide(l.to, actions), what)
 }
 
@@ -192,38 +232,58 @@ func (l *line) Denies(actions []protocols.Action) bool {
 	return l.verdict(l.policy(), actions).Verdict == firewall.Deny
 }
 
-func (l *line) Decide(statements []string, actions []protocols.Action) (err error) {
+func (l *line) Decide(run protocols.Run) (err error) {
 	if err := l.proxy.gate(l.ctx); err != nil {
 		return err
 	}
-	by := l.proxy.current.Load()
+	by, actions := l.proxy.current.Load(), run.Actions
 	d := l.verdict(by.Policy, actions)
 	r := &trace.Record{
 		Time: time.Now(), Kind: trace.Request, Scheme: l.protocol, Host: l.to.Host, Port: l.to.Port,
 		Actions: by.traced(actions), Verdict: d.Verdict.String(), Rule: ruleOf(d),
 	}
-	for _, s := range statements[:min(len(statements), maxTracedActions)] {
+	for _, s := range run.Statements[:min(len(run.Statements), maxTracedActions)] {
 		r.Statements = append(r.Statements, by.redact(s))
 	}
-	if d.Verdict != firewall.Allow {
+	if d.Verdict == firewall.Deny {
 		err = refusalOf(d)
 	} else {
-		l.run(by, actions)
+		var c consent
+		c.require(by.Policy, d, firewall.Dial{To: l.to, Actions: actions})
+		l.run(by, actions, c.rules)
+		err = l.ask(&c, run)
+		c.note(r)
 	}
 	l.proxy.finish(by.Policy, r, err)
 	return err
+}
+
+// ask holds statements for as long as they need the user's approval. A yes to the login's credential is none to destroy with it.
+func (l *line) ask(c *consent, run protocols.Run) error {
+	var guarded []string
+	if slices.ContainsFunc(run.Actions, func(a protocols.Action) bool { return a.Effect == protocols.Destructive }) {
+		guarded = l.guarded
+	}
+	if c.open == nil && guarded == nil {
+		return nil
+	}
+	q := &Question{To: l.to, Client: l.client, Actions: run.Actions, Credentials: l.record.Credentials, Guarded: guarded, Detail: run.Text}
+	if run.Whole {
+		q.Same = digest(run.Text)
+	}
+	return c.obtain(l.ctx, l.proxy, q)
 }
 
 func (l *line) Reserve(size int) (func(), error) {
 	return func() { l.proxy.buffered.Release(int64(size)) }, l.proxy.buffered.Acquire(l.ctx, int64(size))
 }
 
-func (l *line) Rest() { l.run(l.upstream, nil) }
+func (l *line) Rest() { l.run(l.upstream, nil, nil) }
 
 // run notes what a policy has let the stream do, for a reload to judge.
-func (l *line) run(by *upstream, actions []protocols.Action) {
+func (l *line) run(by *upstream, actions []protocols.Action, approved []*firewall.Rule) {
 	what := *l.dialled.Load()
-	what.Actions = append(slices.Clip(actions), l.connection)
+	what.Actions, what.Approved = append(slices.Clip(actions), l.connection), append(approved, l.consent.rules...)
 	l.proxy.allow(l.stream, by, what)
 }
 

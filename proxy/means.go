@@ -34,29 +34,32 @@ func (m *means) Allows(actions []protocols.Action) bool {
 	return j.Verdict == firewall.Allow
 }
 
+func (m *means) Denies(actions []protocols.Action) bool {
+	return m.upstream.judge(&m.req, actions).Verdict == firewall.Deny
+}
+
 func (m *means) Body() (*io.SectionReader, error) { return m.body.unpacked() }
 
-func (p *Policy) allows(r *protocols.Request) bool { return p.Judge(r).Verdict == firewall.Allow }
+func (p *Policy) mayAllow(r *protocols.Request) bool { return p.Judge(r).Verdict != firewall.Deny }
 
 // Ask takes a question through the part of the pipeline that follows the verdict. Its answer goes to no guest.
 func (m *means) Ask(ctx context.Context, question *protocols.Request) (*http.Response, error) {
-	q, scheme, views := *question, "https", m.allowed
+	q, scheme, what := *question, "https", firewall.Dial{To: question.To}
 	if q.Header = q.Header.Clone(); q.To == m.req.To {
-		q.Host, scheme = m.req.Host, m.scheme()
+		q.Host, scheme, what.Actions, what.Approved = m.req.Host, m.scheme(), m.allowed, m.consent.rules
 		for _, name := range []string{"Authorization", "User-Agent"} {
 			if values := m.req.Header[name]; values != nil {
 				q.Header[name] = slices.Clone(values)
 			}
 		}
-	} else if j := m.upstream.Judge(&q); j.Verdict == firewall.Allow {
-		views = j.views
-	} else {
-		views = nil
 	}
-	if views == nil {
-		return nil, fmt.Errorf("the policy does not let verbot ask %s", q.To.Host)
+	if what.Actions == nil {
+		j := m.upstream.Judge(&q)
+		if what.Actions = j.views; j.Verdict != firewall.Allow {
+			return nil, fmt.Errorf("the policy does not let verbot ask %s", q.To.Host)
+		}
 	}
-	out, err := http.NewRequestWithContext(context.WithValue(ctx, dialKey{}, firewall.Dial{To: q.To, Actions: views}), q.Method, "", bytes.NewReader(q.Body))
+	out, err := http.NewRequestWithContext(context.WithValue(ctx, dialKey{}, what), q.Method, "", bytes.NewReader(q.Body))
 	if err != nil {
 		return nil, err
 	}
@@ -65,14 +68,14 @@ func (m *means) Ask(ctx context.Context, question *protocols.Request) (*http.Res
 	m.upstream.viaParent(out, &q)
 	plan, err := m.upstream.Credentials.Plan(&q, swap.Setting{Encrypted: scheme == "https", Digest: func(bool) (string, error) { return "", nil }})
 	if plan != nil {
-		if err = m.approveUse(plan); err == nil {
+		if err = m.approveUse(plan, &q); err == nil {
 			err = plan.Apply(ctx, out)
 		}
 	}
 	if err = cmp.Or(err, m.proxy.gate(ctx)); err != nil {
 		return nil, err
 	}
-	resp, err := m.upstream.pool(negotiated, firewall.Dial{Actions: views}, nil).RoundTrip(out)
+	resp, err := m.upstream.pool(negotiated, what, nil).RoundTrip(out)
 	if err != nil {
 		return nil, errors.New(faultOf(err)) // which a decoder may show to the guest
 	}

@@ -31,12 +31,13 @@ type exchange struct {
 	judgement Judgement
 	filter    *protocols.Filter
 	plan      *swap.Plan // nil if no credential names the host
+	consent   consent
 	record    trace.Record
 	answered  bool // the guest has been sent a status
 }
 
-// run is the pipeline. Its order is the security model: nothing is resolved or dialled before the verdict,
-// and no secret is touched before that or goes anywhere but on the outbound copy.
+// run is the pipeline. Its order is the security model: nothing is resolved or dialled before the verdict
+// and the user's answer, and no secret is touched before them or goes anywhere but on the outbound copy.
 func (x *exchange) run() error {
 	if err := x.normalise(); err != nil {
 		return err
@@ -50,7 +51,10 @@ func (x *exchange) run() error {
 	if err := x.checkCredentials(); err != nil {
 		return err
 	}
-	if err := x.screen(); err != nil {
+	if err := x.ask(); err != nil {
+		return err
+	}
+	if err := x.screen(); err != nil { // which may put questions to the server, and so follows the user's answer
 		return err
 	}
 	out := x.outbound()
@@ -124,22 +128,23 @@ func (x *exchange) decide() error {
 	if err := x.inspect(); err != nil {
 		return err
 	}
-	if x.record.Actions = x.judgement.Actions; x.judgement.Verdict != firewall.Allow {
+	if x.record.Actions = x.judgement.Actions; x.judgement.Verdict == firewall.Deny {
 		return refusalOf(x.judgement.Decision)
 	}
 	x.record.Verdict, x.record.Rule = x.judgement.Verdict.String(), ruleOf(x.judgement.Decision)
 	x.stream.request, x.stream.proven = &x.req, x.judgement.proven
+	x.consent.require(x.upstream.Policy, x.judgement.Decision, firewall.Dial{To: x.req.To, Actions: x.judgement.views})
 	x.proxy.allow(x.stream, x.upstream, x.dial())
 	return context.Cause(x.ctx)
 }
 
 func (x *exchange) dial() firewall.Dial {
-	return firewall.Dial{To: x.req.To, Actions: x.judgement.views}
+	return firewall.Dial{To: x.req.To, Actions: x.judgement.views, Approved: x.consent.rules}
 }
 
 // checkCredentials finds the placeholders to swap, and refuses any other credential. It reads no secret.
 func (x *exchange) checkCredentials() (err error) {
-	x.plan, err = x.upstream.Credentials.Plan(&x.req, swap.Setting{Encrypted: x.encrypted, Digest: x.body.digest, Allows: x.upstream.allows})
+	x.plan, err = x.upstream.Credentials.Plan(&x.req, swap.Setting{Encrypted: x.encrypted, Digest: x.body.digest, Allows: x.upstream.mayAllow})
 	if _, refused := errors.AsType[*refusal](err); err != nil && !refused && !errors.Is(err, errSpool) {
 		return refuse(byCredential, err.Error())
 	}

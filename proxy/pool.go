@@ -31,7 +31,7 @@ type dialKey struct{}
 
 // pool returns the transport whose connections a request may share.
 func (u *upstream) pool(w wire, what firewall.Dial, certificate *tls.Certificate) *http.Transport {
-	key := poolKey{wire: w, admission: u.Firewall.Pool(what.Actions)}
+	key := poolKey{wire: w, admission: u.Firewall.Pool(what)}
 	if certificate != nil {
 		key.identity = string(certificate.Certificate[0])
 	}

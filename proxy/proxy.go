@@ -67,6 +67,8 @@ type Config struct {
 	Tripped func(*swap.Trip)
 	// Warn is told what the user should hear of at once.
 	Warn func(string)
+	// Ask waits for the user's answer, or the end of the context. If it is nil, what needs approval is refused.
+	Ask func(context.Context, *Question) Answer
 }
 
 // A Proxy serves one workspace.
@@ -142,7 +144,7 @@ func (p *Proxy) SetPolicy(policy *Policy) {
 // A stream is a request or a tunnel that is under way.
 type stream struct {
 	cut context.CancelCauseFunc
-	// allowed is what has been allowed, once something has. Its Addr is valid once there is a connection.
+	// allowed is what has been allowed or is being asked about, once something is. Its Addr is valid once there is a connection.
 	allowed *firewall.Dial
 	// request is nil for a tunnel, and for a protocol with a wire of its own.
 	request *protocols.Request
@@ -189,7 +191,7 @@ func (s *stream) review(policy *Policy) {
 		j := policy.judge(s.request, s.proven) // the new policy may name other decoders
 		what.Actions, d = j.views, j.Decision
 	}
-	if d = policy.admit(d, what); d.Verdict != firewall.Allow {
+	if d = policy.admit(d, what); d.Verdict == firewall.Deny || d.Verdict == firewall.Ask && what.Approved == nil {
 		s.cut(refusalOf(d))
 	}
 }

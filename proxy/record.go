@@ -47,6 +47,7 @@ func (x *exchange) about(r *trace.Record) {
 func (x *exchange) traceRequest(err error) {
 	r := &x.record
 	x.about(r)
+	x.consent.note(r)
 	r.BytesOut = x.body.sent.Load()
 	if x.req.Query != "" {
 		query, _ := url.ParseQuery(x.req.Query) // what cannot be parsed names no operation

@@ -44,7 +44,7 @@ func refuse(by, reason string) *refusal { return &refusal{firewall.Decision{Reas
 
 func refusalOf(d firewall.Decision) *refusal {
 	if d.Verdict == firewall.Ask {
-		d.Reason = "the user's approval is needed, and this version of verbot cannot ask for it"
+		d.Reason = "this needs the user's approval, which it does not have"
 	}
 	return &refusal{d, ruleOf(d)}
 }

@@ -156,6 +156,11 @@ func removeHopByHop(h http.Header) {
 // it tries once more, where the whole body is at hand.
 func (x *exchange) send(out *http.Request) (*http.Response, error) {
 	resp, err := x.roundTrip(out)
+	for x.consent.requireAddress(err) {
+		if err = x.ask(); err == nil {
+			resp, err = x.roundTrip(x.rewind(out))
+		}
+	}
 	if err != nil || x.plan == nil {
 		return resp, err
 	}
@@ -178,6 +183,14 @@ func (x *exchange) send(out *http.Request) (*http.Response, error) {
 	return resp, err
 }
 
+// rewind readies a request that was never dialled for another try.
+func (x *exchange) rewind(out *http.Request) *http.Request {
+	if out.GetBody != nil {
+		out.Body, _ = out.GetBody() // ours cannot fail
+	}
+	return out
+}
+
 func (x *exchange) roundTrip(out *http.Request) (*http.Response, error) {
 	if err := x.proxy.gate(x.ctx); err != nil {
 		return nil, err
@@ -192,7 +205,7 @@ func (x *exchange) roundTrip(out *http.Request) (*http.Response, error) {
 	ctx := httptrace.WithClientTrace(context.WithValue(x.ctx, dialKey{}, what), &httptrace.ClientTrace{
 		GotConn: func(info httptrace.GotConnInfo) {
 			used := dialOf(info.Conn)
-			used.Actions = what.Actions
+			used.Actions, used.Approved = what.Actions, what.Approved
 			x.proxy.allow(x.stream, x.upstream, used)
 		},
 	})

@@ -5,24 +5,31 @@ import (
 	"io"
 
 	"verbot/firewall"
+	"verbot/protocols"
 )
 
 func (t *triage) dial() error {
 	if t.server != nil {
 		return nil
 	}
-	if err := t.proxy.gate(t.ctx); err != nil {
-		return err
-	}
 	what := firewall.Dial{To: t.to}
-	t.proxy.allow(t.stream, t.upstream, what)
-	conn, err := t.upstream.dial(t.ctx, what, t.encrypted, nil, nil)
-	if err != nil {
-		return err
+	t.consent.require(t.upstream.Policy, t.check.Opaque, what)
+	for {
+		what.Approved = t.consent.rules
+		t.proxy.allow(t.stream, t.upstream, what)
+		connect := protocols.Action{Protocol: firewall.TCP, Verb: "connect", Resource: t.to.String()}
+		if err := t.consent.obtain(t.ctx, t.proxy, &Question{To: t.to, Actions: []protocols.Action{connect}, Same: "flow"}); err != nil {
+			return err
+		}
+		conn, err := t.upstream.dial(t.ctx, what, t.encrypted, nil, nil)
+		if err == nil {
+			t.proxy.allow(t.stream, t.upstream, dialOf(conn))
+			t.server = &peekConn{Conn: conn}
+		}
+		if !t.consent.requireAddress(err) {
+			return err
+		}
 	}
-	t.proxy.allow(t.stream, t.upstream, dialOf(conn))
-	t.server = &peekConn{Conn: conn}
-	return nil
 }
 
 // tunnel passes the flow on without reading it.

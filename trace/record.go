@@ -21,6 +21,7 @@ const (
 	Credential Kind = "credential" // a source that failed
 	Tripwire   Kind = "tripwire"   // a placeholder on its way to the wrong host; a pause; a resume
 	Policy     Kind = "policy"     // a policy that was loaded or rejected
+	Question   Kind = "question"   // a question to the user, its answer, or the end of a grant
 )
 
 // A Record is one line of a trace.
@@ -51,6 +52,9 @@ type Record struct {
 	Actions []protocols.Action `json:"actions,omitempty"`
 	Verdict string             `json:"verdict,omitempty"`
 	Rule    string             `json:"rule,omitempty"`
+	// Question is the id of the one that the user was asked, and Answer is what came of it.
+	Question string `json:"question,omitempty"`
+	Answer   Answer `json:"answer,omitempty"`
 
 	// Credentials were put into the request, and Scrubbed were taken out of the response.
 	Credentials []string `json:"credentials,omitempty"`
@@ -59,6 +63,22 @@ type Record struct {
 	Alert       *Alert   `json:"alert,omitempty"`
 	// Message says in words what the other fields do not.
 	Message string `json:"message,omitempty"`
+}
+
+// An Answer is what came of the need for approval.
+type Answer string
+
+// The answers.
+const (
+	Approved   Answer = "approved"   // by the user, now or by a grant
+	Deferred   Answer = "deferred"   // the request changes nothing, and the user is asked about the one that follows it
+	Denied     Answer = "denied"     // by the user, now or within the last minute
+	Unanswered Answer = "unanswered" // it timed out, or its client went away
+)
+
+// Passed reports whether the policy, and the user if they had a say, let the record's request through.
+func (r *Record) Passed() bool {
+	return r.Verdict == "allow" || r.Verdict == "ask" && (r.Answer == Approved || r.Answer == Deferred)
 }
 
 // A Leak is a token in a request that verbot did not issue.

@@ -1,5 +1,94 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
 
-func askCommand() *cobra.Command { return group("ask", "") }
+	"github.com/spf13/cobra"
+
+	"verbot/internal/ask"
+	"verbot/internal/home"
+	"verbot/internal/workspace"
+)
+
+func askCommand() *cobra.Command {
+	var term, scope string
+	allow := deskCommand("allow ID", "Say yes to a question", "k3x9qa --for 5m --scope rule", func(desks workspace.Desks, id string) (string, error) {
+		return desks.Answer(ask.Reply{ID: id, Allow: true, For: ask.Term(strings.ToLower(term)), Scope: ask.Scope(strings.ToLower(scope)), By: "by verbot ask"})
+	})
+	allow.Flags().StringVar(&term, "for", "once", "for how `long`: once, 5m, 1h, or session for the rest of the run")
+	allow.Flags().StringVar(&scope, "scope", "resource", "`what` a grant covers: the verb on that resource, or under that rule")
+	deny := deskCommand("deny ID", "Say no to a question", "k3x9qa", func(desks workspace.Desks, id string) (string, error) {
+		return desks.Answer(ask.Reply{ID: id, By: "by verbot ask"})
+	})
+	list := deskList("list", "List the questions that wait", "ID\tWORKSPACE\tWAITING\tQUESTION", func(s ask.State) []ask.Question { return s.Questions },
+		func(q ask.Question) []string {
+			summary, _, _ := strings.Cut(q.Summary, "\n")
+			return []string{q.ID, q.Workspace, time.Since(q.Time).Round(time.Second).String(), summary}
+		})
+	grants := deskList("grants", "List the grants that hold", "ID\tWORKSPACE\tUNTIL\tCOVERS", func(s ask.State) []ask.Grant { return s.Grants },
+		func(g ask.Grant) []string {
+			if g.Until.IsZero() {
+				return []string{g.ID, g.Workspace, "the run ends", g.Covers}
+			}
+			return []string{g.ID, g.Workspace, g.Until.Local().Format(time.TimeOnly), g.Covers}
+		})
+	return group("ask", "Answer questions, and list and revoke grants", list, deskCommand("show ID", "Show a question in full", "k3x9qa", showQuestion),
+		allow, deny, grants, deskCommand("revoke ID", "End a grant", "k3x9qa", workspace.Desks.Revoke))
+}
+
+func showQuestion(desks workspace.Desks, id string) (string, error) {
+	questions := desks.State().Questions
+	i := slices.IndexFunc(questions, func(q ask.Question) bool { return strings.EqualFold(q.ID, id) })
+	if i < 0 {
+		return "", fmt.Errorf("no question %q is waiting; see verbot ask list", id)
+	}
+	lines := questions[i].Lines()
+	for _, scope := range []ask.Scope{ask.Resource, ask.Rule} {
+		if covers := questions[i].Covers[scope]; covers != "" {
+			lines = append(lines, fmt.Sprintf("With --for and --scope %s, a yes covers %s.", scope, covers))
+		}
+	}
+	return strings.Join(lines, "\n"), nil
+}
+
+// withDesks gives a command the running workspaces.
+func withDesks(cmd *cobra.Command, run func(workspace.Desks, []string) error) *cobra.Command {
+	var name string
+	cmd.Flags().StringVarP(&name, "workspace", "w", "", "the workspace's `name` (default: all that are running)")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		dirs, err := home.Find()
+		if err != nil {
+			return err
+		}
+		desks, err := workspace.AllDesks(dirs, name)
+		if err != nil {
+			return err
+		}
+		return run(desks, args)
+	}
+	return cmd
+}
+
+func deskCommand(use, short, example string, act func(desks workspace.Desks, id string) (string, error)) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: takes(1, 1)}
+	cmd.Example = "  verbot ask " + cmd.Name() + " " + example
+	return withDesks(cmd, func(desks workspace.Desks, args []string) error {
+		said, err := act(desks, args[0])
+		if err == nil {
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), said)
+		}
+		return err
+	})
+}
+
+func deskList[T any](use, short, header string, rows func(ask.State) []T, cells func(T) []string) *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{Use: use, Short: short, Example: "  verbot ask " + use + " --json", Args: takes(0, 0)}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object a line")
+	return withDesks(cmd, func(desks workspace.Desks, _ []string) error {
+		return printRows(cmd.OutOrStdout(), asJSON, rows(desks.State()), header, cells)
+	})
+}

@@ -138,7 +138,7 @@ func (v showView) add(r *trace.Record) error {
 		method = "tcp"
 	}
 	return v.printLine(r.Time, fmt.Sprintf("%-5s", cmp.Or(r.Verdict, string(r.Kind))), cmp.Or(method, r.Scheme), destination(r)+r.Path, strings.Join(r.Statements, "; "),
-		labelled("", strconv.Itoa(r.Status)), labelled("by ", r.Rule), labelled("credentials=", r.Credentials...),
+		labelled("", strconv.Itoa(r.Status)), labelled("by ", r.Rule), labelled("question=", r.Question), string(r.Answer), labelled("credentials=", r.Credentials...),
 		labelled("scrubbed=", r.Scrubbed...), labelled("leak in ", leaks...), labelled("- ", r.Message))
 }
 
@@ -165,7 +165,7 @@ func (v *hostsView) add(r *trace.Record) error {
 		h = &hostCount{Host: r.Host}
 		v.hosts[r.Host] = h
 	}
-	if h.Count++; r.Verdict == "allow" {
+	if h.Count++; r.Passed() {
 		h.Allowed++
 	} else {
 		h.Refused++

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -35,6 +36,12 @@ type Relay struct {
 
 	mu     sync.Mutex
 	cooked *term.State // set while the terminal is raw
+
+	// display is held to write to the terminal, and guards what follows.
+	display   sync.Mutex
+	screen    screen
+	cover     *cover // set while a prompt is showing
+	uncovered sync.Cond
 }
 
 var std = [3]*os.File{os.Stdin, os.Stdout, os.Stderr}
@@ -42,6 +49,7 @@ var std = [3]*os.File{os.Stdin, os.Stdout, os.Stderr}
 // New makes a pipe for each stream that is not a terminal.
 func New() (*Relay, error) {
 	r := &Relay{}
+	r.uncovered.L = &r.display
 	for i, f := range std {
 		if term.IsTerminal(int(f.Fd())) && (i > 0 || inForeground(f)) {
 			if r.tty == nil || i == 1 || r.tty == os.Stdin {
@@ -91,13 +99,17 @@ func (r *Relay) Size() (rows, cols uint16) {
 	return 0, 0
 }
 
-// Resize gives the guest's terminal the size of the user's.
-func (r *Relay) Resize() {
+// Resize gives the guest's terminal a size, and fits any prompt to the user's.
+func (r *Relay) Resize(rows, cols uint16) {
+	r.display.Lock()
+	if r.screen.lossy = r.screen.journal != nil; r.cover != nil {
+		r.draw()
+	}
+	r.display.Unlock()
 	if r.master == nil {
 		return
 	}
 	if raw, err := r.master.SyscallConn(); err == nil {
-		rows, cols := r.Size()
 		_ = raw.Control(func(fd uintptr) { // it fails on a socket, and once the command has gone
 			_ = unix.IoctlSetWinsize(int(fd), unix.TIOCSWINSZ, &unix.Winsize{Row: rows, Col: cols})
 		})
@@ -137,12 +149,11 @@ func (r *Relay) Start(master *os.File) error {
 }
 
 func (r *Relay) copyKeys() {
-	const ctrlC = "\x03"
 	for buf := make([]byte, 4096); ; {
 		n, err := os.Stdin.Read(buf)
-		if interrupt := r.onInterrupt.Load(); interrupt == nil {
-			_, _ = r.master.Write(buf[:n]) // the command may have ended
-		} else if strings.Contains(string(buf[:n]), ctrlC) {
+		if keys, interrupt := r.answer(buf[:n]), r.onInterrupt.Load(); interrupt == nil {
+			_, _ = r.master.Write(keys) // the command may have ended
+		} else if slices.Contains(keys, ctrlC) {
 			(*interrupt)()
 		}
 		if err != nil {
@@ -177,7 +188,7 @@ func (r *Relay) copyOut(to, from *os.File) {
 				_ = from.SetReadDeadline(time.Now().Add(lastWait)) // as in Close
 			}
 			n, err := from.Read(buf)
-			if _, err := to.Write(buf[:n]); err != nil {
+			if r.write(heldOutput{to, buf[:n], from == r.master}) != nil {
 				return
 			}
 			if last {
@@ -194,6 +205,7 @@ func (r *Relay) copyOut(to, from *os.File) {
 // Close passes on the rest of the output, and restores the terminal.
 func (r *Relay) Close() {
 	r.ended.Store(true)
+	r.Prompt(nil)
 	for _, f := range r.outputs {
 		_ = f.SetReadDeadline(time.Now().Add(lastWait)) // it fails on a stream that has ended already
 	}
@@ -245,17 +257,25 @@ func (r *Relay) Suspend() bool {
 // ResetScreen undoes what a full-screen program, killed before it could do so, has set.
 func (r *Relay) ResetScreen() {
 	const mainScreen, showCursor, noMouseOrPaste = "\x1b[?1047l", "\x1b[?25h", "\x1b[?1000;1002;1003;1006;2004l"
-	if r.tty != nil {
-		_, _ = io.WriteString(r.tty, mainScreen+showCursor+noMouseOrPaste) // the terminal may have gone
+	if r.ended.Store(true); r.tty != nil {
+		r.Prompt(nil)
+		r.emit(mainScreen + showCursor + noMouseOrPaste)
 	}
 }
 
 // Say shows a message of verbot's own.
 func (r *Relay) Say(message string) {
 	r.mu.Lock()
-	defer r.mu.Unlock()
 	if message += "\n"; r.cooked != nil && r.Guest[2] == nil {
 		message = strings.ReplaceAll("\n"+message, "\n", "\r\n")
 	}
-	_, _ = io.WriteString(os.Stderr, message) // there is nowhere else to say it
+	r.mu.Unlock()
+	_ = r.write(heldOutput{to: os.Stderr, data: []byte(message)}) // there is nowhere else to say it
+}
+
+// FullScreen reports whether the guest is drawing on the alternate screen, which a message would spoil.
+func (r *Relay) FullScreen() bool {
+	r.display.Lock()
+	defer r.display.Unlock()
+	return r.screen.alternate
 }

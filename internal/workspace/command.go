@@ -37,7 +37,7 @@ type parcel struct {
 
 // tell drops a notice that the client has no room for.
 func (c *client) tell(r report) {
-	if r.Kind != notice || len(c.outbox) < cap(c.outbox)/2 {
+	if r.Kind != notice && r.Kind != asked || len(c.outbox) < cap(c.outbox)/2 {
 		select {
 		case c.outbox <- parcel{report: r}:
 		default:

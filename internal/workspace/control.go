@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 
+	"verbot/internal/ask"
 	"verbot/internal/image"
 	"verbot/internal/wire"
 )
@@ -18,6 +19,7 @@ type order struct {
 	Op         op
 	Signal     syscall.Signal
 	Rows, Cols uint16
+	Reply      ask.Reply
 
 	// The rest is for opRun, which comes with a file for each stream that is not a terminal.
 	Workspace Workspace
@@ -36,6 +38,9 @@ const (
 	opResume
 	opStatus
 	opResize
+	opDesk // which is answered again after each change
+	opAnswer
+	opRevoke
 )
 
 // A report goes back. Its text has been made safe to print.
@@ -44,6 +49,9 @@ type report struct {
 	Text   string
 	Code   int
 	Recipe image.Recipe
+	Desk   ask.State
+	// Prompted says that a pause comes with a question.
+	Prompted bool
 }
 
 type reportKind uint8
@@ -58,6 +66,7 @@ const (
 	failed
 	needsImage // the workspace can be started once the client has built its recipe
 	ending     // the workspace is on its way out, and a new one can be started
+	asked      // a notice for a client that cannot show the question
 )
 
 type (
@@ -103,23 +112,28 @@ func (w *Workspace) dial() (*clientConn, error) {
 	return wire.New[report, order](conn), nil
 }
 
-// control gives an order that has one answer.
 func (w *Workspace) control(op op) (string, error) {
+	r, err := w.request(order{Op: op})
+	return r.Text, err
+}
+
+// request gives an order, and returns the first answer.
+func (w *Workspace) request(o order) (report, error) {
 	conn, err := w.dial()
 	if err != nil {
-		return "", errNotRunning
+		return report{}, errNotRunning
 	}
 	defer conn.Close()
-	if err := conn.Send(order{Op: op}); err != nil {
-		return "", errNotRunning
+	if err := conn.Send(o); err != nil {
+		return report{}, errNotRunning
 	}
 	switch r, _, err := conn.Receive(); {
 	case err != nil:
-		return "", errNotRunning
+		return report{}, errNotRunning
 	case r.Kind == failed:
-		return "", errors.New(r.Text)
+		return report{}, errors.New(r.Text)
 	default:
-		return r.Text, nil
+		return r, nil
 	}
 }
 

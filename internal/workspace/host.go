@@ -11,6 +11,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"verbot/internal/ask"
 	"verbot/internal/home"
 	"verbot/internal/hostpath"
 	"verbot/internal/policy"
@@ -26,13 +27,15 @@ import (
 // A host is the host's side of a running workspace, with or without a guest.
 type host struct {
 	*Workspace
-	loader  policy.Loader
-	front   front
-	state   state
-	vault   *swap.Vault
-	ca      *proxy.CA
-	proxy   *proxy.Proxy
-	servers mcpServers
+	loader   policy.Loader
+	front    front
+	state    state
+	vault    *swap.Vault
+	ca       *proxy.CA
+	proxy    *proxy.Proxy
+	servers  mcpServers
+	desk     *ask.Desk
+	notifier ask.Notifier
 
 	current atomic.Pointer[applied]
 
@@ -43,6 +46,8 @@ type host struct {
 	pauseMu sync.Mutex
 	// pauseOver is nil unless the workspace is paused.
 	pauseOver chan struct{}
+	// withdraw takes back the question that has come with the pause, if one has.
+	withdraw func()
 }
 
 // A front is what differs between a guest and a bare proxy.
@@ -55,6 +60,8 @@ type front interface {
 	freeze(frozen bool) error
 	// unanswered is told, again and again, that a trip has outlasted ask-timeout.
 	unanswered()
+	// halt ends the run, if there is one.
+	halt(cause error)
 	// join serves a run, and closes its connection.
 	join(conn *serverConn, o order, files []*os.File)
 }
@@ -94,8 +101,8 @@ func (h *host) start(p *policy.Policy) (err error) {
 		return err
 	}
 	forProxy, err := h.apply(p)
-	if err == nil {
-		h.proxy = proxy.New(proxy.Config{CA: h.ca, Trace: h.record, Tripped: h.tripped, Warn: func(s string) { h.say("warning: %s", s) }}, forProxy)
+	if h.openDesk(); err == nil {
+		h.proxy = proxy.New(proxy.Config{CA: h.ca, Trace: h.record, Tripped: h.tripped, Ask: h.ask, Warn: func(s string) { h.say("warning: %s", s) }}, forProxy)
 	}
 	return err
 }
@@ -164,6 +171,13 @@ func (h *host) serveOrder(conn *serverConn) {
 		answer, err = h.pause(nil)
 	case opResume:
 		answer, err = h.resume()
+	case opAnswer:
+		answer, err = h.desk.Answer(o.Reply)
+	case opRevoke:
+		answer, err = h.desk.Revoke(o.Reply.ID)
+	case opDesk:
+		h.reportDesk(conn)
+		return
 	default:
 		answer = h.status()
 	}

@@ -1,7 +1,9 @@
 package workspace
 
 import (
+	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"verbot/internal/text"
@@ -35,8 +37,19 @@ func (h *host) pause(trip *swap.Trip) (string, error) {
 	h.proxy.Pause(patience)
 	err := h.front.freeze(true)
 	h.event(trace.Tripwire, "paused")
-	h.front.tell(report{Kind: paused, Text: message})
+	h.front.tell(report{Kind: paused, Text: message, Prompted: trip != nil})
+	if trip != nil {
+		h.withdraw = h.desk.Alert(strings.ReplaceAll(message, "verbot: ", ""), h.tripAnswered)
+	}
 	return fmt.Sprintf("workspace %s is paused", h.Name), err
+}
+
+func (h *host) tripAnswered(resume bool) {
+	if !resume {
+		h.front.halt(errors.New("the run was stopped at the tripwire's alert"))
+	} else if _, err := h.resume(); err != nil {
+		h.say("the guest could not be resumed: %v", err)
+	}
 }
 
 func (h *host) awaitResume(over <-chan struct{}, patience time.Duration) {
@@ -58,7 +71,10 @@ func (h *host) resume() (string, error) {
 		return fmt.Sprintf("workspace %s is not paused", h.Name), nil
 	}
 	close(h.pauseOver)
-	h.pauseOver = nil
+	if h.withdraw != nil {
+		h.withdraw()
+	}
+	h.pauseOver, h.withdraw = nil, nil
 	h.event(trace.Tripwire, "resumed")
 	h.front.tell(report{Kind: resumed, Text: "verbot: resumed"})
 	h.proxy.Resume()

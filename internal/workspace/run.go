@@ -54,7 +54,7 @@ func (w *Workspace) Run(args []string) (int, error) {
 		if o.Workspace.PolicyPath = w.PolicyPath; !isNew && w.PolicyPath != "" && !filepath.IsAbs(w.PolicyPath) {
 			o.Workspace.PolicyPath = filepath.Join(cwd, w.PolicyPath)
 		}
-		a := attachment{conn: conn, relay: relay}
+		a := attachment{workspace: w, conn: conn, relay: relay}
 		last := a.follow(o, files)
 		switch conn.Close(); {
 		case last.Kind == exited:
@@ -111,10 +111,11 @@ func (w *Workspace) connect() (conn *clientConn, isNew bool, err error) {
 
 // An attachment is the client's side of one command.
 type attachment struct {
-	conn    *clientConn
-	relay   *terminal.Relay
-	started atomic.Bool
-	paused  atomic.Bool
+	workspace *Workspace
+	conn      *clientConn
+	relay     *terminal.Relay
+	started   atomic.Bool
+	paused    atomic.Bool
 }
 
 // follow sends the order, and returns the last report on it. That is zero if the supervisor has gone.
@@ -128,7 +129,7 @@ func (a *attachment) follow(o order, files []*os.File) report {
 	defer close(signals)
 	defer signal.Stop(signals)
 	go a.forward(signals)
-	for {
+	for prompted := false; ; {
 		r, files, err := a.conn.Receive()
 		if err != nil {
 			return report{}
@@ -139,7 +140,9 @@ func (a *attachment) follow(o order, files []*os.File) report {
 				return failure(err)
 			}
 			a.started.Store(true)
-			a.resize()
+			if a.resize(); a.relay.Attended() {
+				go a.watchDesk()
+			}
 		case suspended:
 			if a.relay.Suspend() {
 				a.resize()
@@ -151,11 +154,18 @@ func (a *attachment) follow(o order, files []*os.File) report {
 			if a.relay.Attended() {
 				r.Text += ", or press Ctrl-C to end the run"
 			}
-			a.relay.Say(r.Text)
+			if prompted = r.Prompted && a.relay.CanPrompt() && a.relay.FullScreen(); !prompted {
+				a.relay.Say(r.Text)
+			}
 		case resumed:
 			a.paused.Store(false)
-			a.relay.HoldKeys(nil)
-			a.relay.Say(r.Text)
+			if a.relay.HoldKeys(nil); !prompted {
+				a.relay.Say(r.Text)
+			}
+		case asked:
+			if !a.relay.CanPrompt() {
+				a.relay.Say(r.Text)
+			}
 		case notice:
 			a.relay.Say(r.Text)
 		default:
@@ -183,7 +193,7 @@ func (a *attachment) forward(signals <-chan os.Signal) {
 // resize sets the size both ways, since only the supervisor knows which kind of terminal the guest has.
 func (a *attachment) resize() {
 	if rows, cols := a.relay.Size(); a.started.Load() && a.relay.Attended() {
-		a.relay.Resize()
+		a.relay.Resize(rows, cols)
 		_ = a.conn.Send(order{Op: opResize, Rows: rows, Cols: cols}) // as in signal
 	}
 }

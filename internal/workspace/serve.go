@@ -152,6 +152,9 @@ func (b *bareProxy) freeze(bool) error { return nil }
 // unanswered has no run to end. The proxy refuses until it is resumed.
 func (b *bareProxy) unanswered() {}
 
+// halt has none either, and the proxy stays paused.
+func (b *bareProxy) halt(error) {}
+
 func (b *bareProxy) join(conn *serverConn, _ order, files []*os.File) {
 	defer conn.Close()
 	wire.Close(files...)

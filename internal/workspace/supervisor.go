@@ -233,6 +233,8 @@ func (s *supervisor) freeze(frozen bool) error {
 	return s.guest.Resume()
 }
 
+func (s *supervisor) halt(cause error) { s.abort(cause) }
+
 func (s *supervisor) unanswered() {
 	s.mu.Lock()
 	attended := slices.ContainsFunc(s.clients, func(c *client) bool { return c.attended })

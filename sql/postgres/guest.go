@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -16,8 +17,10 @@ import (
 	"verbot/sql/postgres/internal/statement"
 )
 
-// maxNames bounds a session's prepared statements and portals.
-const maxNames = 100_000
+const (
+	maxNames = 100_000 // of a session's prepared statements and portals
+	maxShown = 2 << 10 // bytes of a statement that the user is shown
+)
 
 func (s *session) fromGuest() error {
 	if err := s.learnPath(); err != nil {
@@ -126,25 +129,40 @@ func (s *session) whole(kind byte, body []byte) error {
 	if len(body) < 4 && kind == 'F' || kind != 'F' && (!ended || kind == 'Q' && len(rest) > 0) || len(first) == 0 && (kind == 'C' || kind == 'D') {
 		return violation("a message is malformed")
 	}
+	var what *prepared
+	switch text, _, _ := bytes.Cut(rest, []byte{0}); kind {
+	case 'Q':
+		what = s.read(string(first))
+	case 'F':
+		what = &prepared{statements: functionCall(binary.BigEndian.Uint32(body))}
+	case 'P':
+		what = s.read(string(text))
+	case 'E':
+		what = cmp.Or(s.portals[key(string(first))], &prepared{}) // any other is a cursor, judged when it was declared
+	}
+	if err := s.suit(kind, what); err != nil || s.leave.possible && s.skipping() {
+		return err
+	}
 	var p *plan
 	var err error
 	switch kind {
 	case 'Q':
-		if p, err = s.decide(s.read(string(first)).statements); err == nil {
+		if p, err = s.decide(what, true); err == nil {
 			for _, renames := range p.changes {
 				s.expect("C", renames...)
 			}
 			s.end()
 		}
 	case 'F':
-		if _, err = s.decide(functionCall(binary.BigEndian.Uint32(body))); err == nil {
+		if _, err = s.decide(what, false); err == nil {
 			s.end()
 		}
 	case 'P':
-		text, _, _ := bytes.Cut(rest, []byte{0})
-		err = s.parse(key(string(first)), string(text))
+		err = s.parse(key(string(first)), what)
 	case 'E':
-		p, err = s.execute(key(string(first)))
+		if p, err = s.decide(what, false); err == nil {
+			s.expect("CIs", slices.Concat(p.changes...)...)
+		}
 	case 'D':
 		s.expect("Tn")
 	case 'C':
@@ -167,10 +185,11 @@ func (s *session) whole(kind byte, body []byte) error {
 func (s *session) read(text string) *prepared {
 	var why string
 	s.update(func() { why = s.misread(text, s.settings) })
-	if why != "" {
-		return opaque(why)
+	p := opaque(why)
+	if why == "" {
+		p.statements = statement.Read(text, nil)
 	}
-	p := &prepared{statements: statement.Read(text, nil)}
+	p.shown = strings.Clone(text[:min(len(text), maxShown)])
 	if slices.ContainsFunc(p.statements, func(s statement.Statement) bool { return s.NeedsParams }) {
 		p.text = text
 	}
@@ -193,13 +212,14 @@ func (s *session) holds(d statement.Doubt) bool {
 	return true
 }
 
-// decide gets the verdict on statements that are about to be run.
-func (s *session) decide(statements []statement.Statement) (*plan, error) {
-	actions, p := s.plan(statements, s.holds)
+// decide gets the verdict on statements that are about to be run. whole says that they have no parameters.
+func (s *session) decide(what *prepared, whole bool) (*plan, error) {
+	actions, p := s.plan(what.statements, s.holds)
+	actions = append(actions, s.unguarded(p)...)
 	if err := s.roomFor(len(slices.Concat(p.changes...))); err != nil {
 		return nil, err
 	}
-	if err := s.line.Decide(p.texts, actions); err != nil {
+	if err := s.line.Decide(protocols.Run{Statements: p.texts, Actions: actions, Text: what.shown, Whole: whole && len(what.shown) < maxShown}); err != nil {
 		return nil, err
 	}
 	*s.view = p.view
@@ -216,14 +236,13 @@ func (s *session) roomFor(names int) error {
 // screen keeps from the server what no answer of the user's could allow. The rest is judged when it is run.
 func (s *session) screen(p *prepared, holds func(statement.Doubt) bool) error {
 	if actions, planned := s.plan(p.statements, holds); s.line.Denies(actions) {
-		return s.line.Decide(planned.texts, actions)
+		return s.line.Decide(protocols.Run{Statements: planned.texts, Actions: actions})
 	}
 	return nil
 }
 
 // parse leaves a statement that cannot be judged without its parameters to bind.
-func (s *session) parse(name, text string) error {
-	p := s.read(text)
+func (s *session) parse(name string, p *prepared) error {
 	if len(p.statements) > 1 {
 		p = opaque("a prepared statement cannot hold several")
 	}
@@ -268,7 +287,10 @@ func (s *session) bind(size int) error {
 		for i, value := range bind.Parameters {
 			params[i] = string(value) // text has the same bytes in both formats
 		}
-		p = &prepared{statements: statement.Read(p.text, params)}
+		p = &prepared{statements: statement.Read(p.text, params), shown: p.shown}
+	}
+	if err := s.suit('B', p); err != nil {
+		return err
 	}
 	// Binding plans the statement, and planning calls functions that are not volatile.
 	if err = s.roomFor(1); err == nil {
@@ -280,18 +302,6 @@ func (s *session) bind(size int) error {
 	}
 	s.expect("2", rename{s.portals, portal, p})
 	return s.in.pass(s.server.Out, 'B', start, size-len(start))
-}
-
-func (s *session) execute(portal string) (*plan, error) {
-	var statements []statement.Statement
-	if p := s.portals[portal]; p != nil { // any other is a cursor, judged when it was declared
-		statements = p.statements
-	}
-	p, err := s.decide(statements)
-	if err == nil {
-		s.expect("CIs", slices.Concat(p.changes...)...)
-	}
-	return p, err
 }
 
 // largeObjects has, by OID, the functions that clients call by message.

@@ -43,7 +43,8 @@ type session struct {
 	// upheld has those that stand, for this batch.
 	upheld map[string]bool
 	// open says that a batch has begun that has not been ended.
-	open bool
+	open  bool
+	leave leave
 
 	// These are shared with the server's side.
 	mu       sync.Mutex

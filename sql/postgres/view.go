@@ -20,14 +20,16 @@ type view struct {
 	locked, shaky, slipped bool
 	// called says that a function that is not built in has run since the server last reported its settings.
 	called bool
+	// inBlock says that a transaction block is known to be open.
+	inBlock bool
 	// writes gets the mildest verdict of any change to the database.
 	writes []protocols.Action
 }
 
 type prepared struct {
 	statements []statement.Statement
-	// text is kept while parameters could tell more.
-	text string
+	// text is kept while parameters could tell more, and shown where the user may be asked.
+	text, shown string
 }
 
 func newView(database string) *view {
@@ -50,6 +52,10 @@ type plan struct {
 	// changes has, for each statement, what it does to the names.
 	changes  [][]rename
 	copiesIn bool
+	// calls are those of functions that are not built in.
+	calls []sql.Use
+	// steers and works say that some statement is about the transaction, and that some other is not.
+	steers, works, runsAtCommit bool
 }
 
 // A rename gives a name to a statement, or takes it away.
@@ -140,7 +146,9 @@ func (p *planner) add(s statement.Statement, depth int) {
 		v.slipped = true
 	}
 	v.scope.Recoded = v.scope.Recoded || s.SetsEncoding
-	p.copiesIn = p.copiesIn || s.CopiesIn
+	v.inBlock = s.Begins || v.inBlock && !s.Ends
+	p.copiesIn, p.calls = p.copiesIn || s.CopiesIn, append(p.calls, s.Calls...)
+	p.steers, p.works, p.runsAtCommit = p.steers || s.Steers, p.works || !s.Steers, p.runsAtCommit || s.RunsAtCommit
 
 	var runs []*prepared
 	if portal := v.portals[key(s.Fetches)]; s.Fetches != "" && portal != nil { // any other is a cursor, judged when it was declared

@@ -58,7 +58,11 @@ func (w *walker) control(node proto.Message) bool {
 
 func (w *walker) transaction(n *pg.TransactionStmt) {
 	u := sql.Use{Verb: "begin", Effect: read, Extent: sql.Handshake}
-	switch n.GetKind() {
+	kind := n.GetKind()
+	w.Steers = true
+	w.Begins = kind == pg.TransactionStmtKind_TRANS_STMT_BEGIN || kind == pg.TransactionStmtKind_TRANS_STMT_START
+	w.Ends = kind == pg.TransactionStmtKind_TRANS_STMT_COMMIT || kind == pg.TransactionStmtKind_TRANS_STMT_ROLLBACK || kind == pg.TransactionStmtKind_TRANS_STMT_PREPARE
+	switch kind {
 	case pg.TransactionStmtKind_TRANS_STMT_BEGIN, pg.TransactionStmtKind_TRANS_STMT_START, pg.TransactionStmtKind_TRANS_STMT_SAVEPOINT:
 		w.characteristics(n.GetOptions())
 	case pg.TransactionStmtKind_TRANS_STMT_COMMIT, pg.TransactionStmtKind_TRANS_STMT_RELEASE:
@@ -85,6 +89,7 @@ func (w *walker) characteristics(options []*pg.Node) {
 }
 
 func (w *walker) set(n *pg.VariableSetStmt) {
+	w.Steers = w.root.GetVariableSetStmt() == n && strings.HasPrefix(strings.ToLower(n.GetName()), "transaction")
 	switch n.GetKind() {
 	case pg.VariableSetKind_VAR_SET_MULTI:
 		w.session("set")

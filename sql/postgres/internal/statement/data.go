@@ -17,7 +17,10 @@ import (
 // data accounts for a statement that reads or changes rows, and reports whether it is one.
 func (w *walker) data(node proto.Message) bool {
 	switch n := node.(type) {
-	case *pg.SelectStmt, *pg.ReturnStmt, *pg.CreateTableAsStmt, *pg.DeclareCursorStmt: // all is in their parts
+	case *pg.SelectStmt, *pg.ReturnStmt, *pg.CreateTableAsStmt: // all is in their parts
+	case *pg.DeclareCursorStmt:
+		const withHold = 0x20
+		w.RunsAtCommit = n.GetOptions()&withHold != 0
 	case *pg.InsertStmt:
 		if w.change("insert", write, n.GetRelation()); n.GetOnConflictClause().GetAction() == pg.OnConflictAction_ONCONFLICT_UPDATE {
 			w.change("update", write, n.GetRelation())

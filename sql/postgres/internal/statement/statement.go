@@ -28,6 +28,10 @@ type Statement struct {
 	CopiesIn bool
 	// Renews says that it ends the transaction or resets the settings.
 	Renews bool
+	// Steers says that it is about the transaction. Begins and Ends say that it opens or closes a block.
+	Steers, Begins, Ends bool
+	// RunsAtCommit says that its query may be run when the transaction ends.
+	RunsAtCommit bool
 	// SetsPath says that it may change the schemas that are searched.
 	SetsPath bool
 	// SetsEncoding says that it may change what the bytes of a name mean.
@@ -65,7 +69,7 @@ func widen(text string) string {
 
 // Unknown returns a statement of which nothing can be told.
 func Unknown(text, why string) Statement {
-	return Statement{Text: text, Uses: []sql.Use{{Effect: protocols.Unknown, Extent: sql.Server, Note: why}}, Renews: true, SetsPath: true}
+	return Statement{Text: text, Uses: []sql.Use{{Effect: protocols.Unknown, Extent: sql.Server, Note: why}}, Renews: true, Ends: true, SetsPath: true}
 }
 
 // Verbs returns the verbs of statements.

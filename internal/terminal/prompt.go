@@ -1,0 +1,228 @@
+package terminal
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/term"
+
+	"verbot/internal/text"
+)
+
+// A Prompt is a question that covers the guest's screen.
+type Prompt struct {
+	// ID tells one question from the next, whose choice has to be made anew.
+	ID      string
+	Title   string
+	Lines   []string
+	Choices []Choice
+	Footer  string
+	// Interrupt is called for Ctrl-C.
+	Interrupt func()
+}
+
+// A Choice is one answer to a prompt.
+type Choice struct {
+	Key   byte
+	Label string
+	// Heading, if set, starts a new row of choices.
+	Heading string
+	Choose  func()
+}
+
+// maxHeld is how much the guest can print behind a prompt before it has to wait.
+const maxHeld = 8 << 20
+
+// A cover is a prompt that is showing.
+type cover struct {
+	Prompt
+	chooser
+	held     []heldOutput
+	heldSize int
+	// release stops the reading of keys, where the command's input is not the terminal.
+	release func()
+}
+
+type heldOutput struct {
+	to   *os.File
+	data []byte
+	// isGuests says that it is from the guest's terminal.
+	isGuests bool
+}
+
+// CanPrompt reports whether there is a terminal to put a prompt on.
+func (r *Relay) CanPrompt() bool { return r.tty != nil && inForeground(r.tty) }
+
+// Prompt shows a prompt, in place of any other. With nil, it gives the screen back to the guest, and reports whether
+// the guest should be made to draw it again.
+func (r *Relay) Prompt(p *Prompt) (redraw bool) {
+	r.display.Lock()
+	defer r.display.Unlock()
+	switch {
+	case p == nil || r.ended.Load() || !r.CanPrompt():
+		return r.uncover()
+	case r.cover == nil:
+		r.cover = &cover{release: r.borrowKeys()}
+		r.emit(r.screen.cover() + "\a")
+	}
+	if p.ID != r.cover.ID {
+		var keys []byte
+		for _, c := range p.Choices {
+			keys = append(keys, c.Key)
+		}
+		r.cover.offer(string(keys), time.Now())
+	}
+	r.cover.Prompt = *p
+	r.draw()
+	return false
+}
+
+func (r *Relay) emit(s string) { _, _ = io.WriteString(r.tty, s) } // the terminal may have gone
+
+func (r *Relay) draw() {
+	rows, cols := r.Size()
+	r.emit(blank + r.cover.layOut(int(cmp.Or(rows, 24)), int(cmp.Or(cols, 80))))
+}
+
+func (r *Relay) uncover() (redraw bool) {
+	c := r.cover
+	if c == nil {
+		return false
+	}
+	r.cover = nil
+	c.release()
+	r.emit(string(r.screen.uncover()))
+	redraw = r.screen.alternate && r.screen.lossy
+	for _, out := range c.held {
+		_ = r.pass(out) // the guest's next write will find a stream that has been closed
+	}
+	r.uncovered.Broadcast()
+	return redraw
+}
+
+// write passes output on, unless a prompt is showing. That goes for pipes too, which may well lead to the terminal.
+func (r *Relay) write(out heldOutput) error {
+	if r.tty == nil {
+		return r.pass(out)
+	}
+	r.display.Lock()
+	for r.cover != nil && r.cover.heldSize > maxHeld {
+		r.uncovered.Wait()
+	}
+	if c := r.cover; c != nil {
+		out.data = slices.Clone(out.data)
+		c.held, c.heldSize = append(c.held, out), c.heldSize+len(out.data)+64
+		r.display.Unlock()
+		return nil
+	}
+	if out.isGuests {
+		defer r.display.Unlock()
+	} else {
+		r.display.Unlock() // a full pipe must not keep a prompt waiting
+	}
+	return r.pass(out)
+}
+
+func (r *Relay) pass(out heldOutput) error {
+	if out.isGuests {
+		r.screen.follow(out.data)
+	}
+	_, err := out.to.Write(out.data)
+	return err
+}
+
+// answer gives input to the prompt, if one is showing, and returns what is left of it for the guest.
+func (r *Relay) answer(input []byte) []byte {
+	r.display.Lock()
+	defer r.display.Unlock()
+	c := r.cover
+	if c == nil {
+		return input
+	}
+	before := c.selected
+	key, replies := c.take(input, time.Now())
+	if i := slices.IndexFunc(c.Choices, func(choice Choice) bool { return choice.Key == key }); i >= 0 {
+		go c.Choices[i].Choose()
+	} else if key == ctrlC {
+		go c.Interrupt()
+	}
+	if c.selected != before {
+		r.draw()
+	}
+	return replies
+}
+
+// borrowKeys reads the terminal for a prompt, unless it is being read for the guest anyway.
+func (r *Relay) borrowKeys() (release func()) {
+	if r.interactive() {
+		return func() {}
+	}
+	keys, err := os.OpenFile("/dev/tty", os.O_RDONLY|syscall.O_NOCTTY, 0)
+	if err != nil {
+		return func() {} // the prompt says how to answer from elsewhere
+	}
+	fd := int(r.tty.Fd())
+	cooked, err := term.MakeRaw(fd)
+	go func() {
+		buf := make([]byte, 4096)
+		for n, err := keys.Read(buf); err == nil; n, err = keys.Read(buf) {
+			r.answer(buf[:n])
+		}
+	}()
+	return func() {
+		if keys.Close(); err == nil {
+			_ = term.Restore(fd, cooked) // the terminal may have gone
+		}
+	}
+}
+
+// layOut fits the prompt on the screen. All of it is ASCII, so that nothing in it can look like something else.
+func (c *cover) layOut(rows, cols int) string {
+	const bold, inverse, normal = "\x1b[1m", "\x1b[7m", "\x1b[0m"
+	var body, menu []string
+	for _, line := range c.Lines {
+		body = append(body, wrap(line, cols, 3)...)
+	}
+	for _, choice := range c.Choices {
+		if choice.Heading != "" || menu == nil {
+			menu = append(append(menu, wrap(choice.Heading, cols, 3)...), " ")
+		}
+		style := bold
+		if choice.Key == c.selected {
+			style = inverse
+		}
+		menu[len(menu)-1] += fmt.Sprintf("  %s[%c]%s %s", style, choice.Key, normal, choice.Label)
+	}
+	ask := "Press a key, then Enter: "
+	if c.selected != 0 {
+		ask += string(c.selected)
+	}
+	menu = slices.Concat(menu, []string{""}, wrap(c.Footer, cols, 2), []string{ask})
+	if room := max(2, rows-len(menu)-2); len(body) > room {
+		body = append(body[:room-1], "  ... (verbot ask show "+c.ID+" has it all)")
+	}
+	return strings.Join(slices.Concat([]string{inverse + " " + c.Title + " " + normal}, body, menu), "\r\n")
+}
+
+// wrap breaks a line into at most some rows. Those after the first are marked, so that none can pass for a line of its own.
+func wrap(line string, cols, most int) (rows []string) {
+	const continued = "          | "
+	line, cols = " "+text.ASCII(line), max(cols-1, 2*len(continued))
+	for len(line) > cols && len(rows) < most-1 {
+		at := cols
+		if space := strings.LastIndexByte(line[:cols], ' '); space > cols*2/3 {
+			at = space + 1
+		}
+		rows, line = append(rows, line[:at]), continued+line[at:]
+	}
+	if len(line) > cols {
+		line = line[:cols-3] + "..."
+	}
+	return append(rows, line)
+}
