@@ -33,6 +33,11 @@ const (
 	renewMargin = 2 * time.Minute
 )
 
+// A renewer is a Source that would go on returning a value until it is told that a server has refused it.
+type renewer interface {
+	Renew(ctx context.Context, refused Value) (Value, error)
+}
+
 // A cell holds the current value of one source. Many requests that need it share one read.
 type cell struct {
 	source Source
@@ -45,6 +50,7 @@ type cell struct {
 	mu      sync.Mutex
 	last    *reading
 	refused time.Time // when a server last refused a value
+	spent   *Value    // that value, until the next read
 }
 
 type reading struct {
@@ -76,16 +82,22 @@ func (c *cell) current(ttl time.Duration) *reading {
 	defer c.mu.Unlock()
 	if c.last == nil || c.last.finished() && c.last.stale(ttl) {
 		c.last = &reading{ready: make(chan struct{})}
-		go c.read(c.last)
+		go c.read(c.last, c.spent)
+		c.spent = nil
 	}
 	return c.last
 }
 
-func (c *cell) read(r *reading) {
+func (c *cell) read(r *reading, spent *Value) {
 	defer close(r.ready)
 	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
 	defer cancel()
-	if r.value, r.err = c.source.Read(ctx); r.err == nil {
+	if source, ok := c.source.(renewer); ok && spent != nil {
+		r.value, r.err = source.Renew(ctx, *spent)
+	} else {
+		r.value, r.err = c.source.Read(ctx)
+	}
+	if r.err == nil {
 		if why := c.unfit(r.value); why != "" {
 			r.err = unfitError(why)
 		}
@@ -128,9 +140,9 @@ func (c *cell) reject(r *reading) {
 	switch {
 	case c.last != r:
 	case time.Since(c.refused) >= rereadGap:
-		c.last, c.refused = nil, time.Now()
+		c.last, c.refused, c.spent = nil, time.Now(), &r.value
 	default:
-		r.expires = r.at
+		r.expires, c.spent = r.at, &r.value
 	}
 }
 

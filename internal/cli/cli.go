@@ -40,6 +40,7 @@ func Main(args []string) int {
 		workspaceCommand(), imageCommand(), keyringCommand(), askCommand(), loginCommand(), logoutCommand(), mcpCommand(),
 	)
 	root.SetArgs(args)
+	defer settleLogins()
 	cmd, err := root.ExecuteC()
 	if err == nil {
 		return 0

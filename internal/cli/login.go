@@ -1,7 +1,191 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
 
-func loginCommand() *cobra.Command { return group("login", "") }
+	"github.com/spf13/cobra"
 
-func logoutCommand() *cobra.Command { return group("logout", "") }
+	"verbot/internal/home"
+	"verbot/internal/hostcmd"
+	"verbot/internal/oauth"
+	"verbot/internal/policy"
+	"verbot/internal/text"
+)
+
+func loginCommand() *cobra.Command {
+	var at where
+	var port uint16
+	cmd := &cobra.Command{
+		Use:     "login [NAME]",
+		Short:   "Sign in on the host for a credential, or list the logins",
+		Example: "  verbot login issues\n  verbot login",
+		Args:    takes(0, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return listLogins(cmd, &at)
+			}
+			return loginServer(cmd, &at, args[0], port)
+		},
+	}
+	at.policyFlags(cmd)
+	cmd.Flags().Uint16Var(&port, "port", 0, "the `port` of 127.0.0.1 that the browser is sent back to (default: a free one)")
+	return cmd
+}
+
+func logoutCommand() *cobra.Command {
+	var at where
+	cmd := &cobra.Command{
+		Use:     "logout NAME",
+		Short:   "Remove the tokens that verbot login has stored",
+		Example: "  verbot logout issues",
+		Args:    takes(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return logoutServer(cmd, &at, args[0])
+		},
+	}
+	at.policyFlags(cmd)
+	return cmd
+}
+
+// loadTrusted refuses a policy that a guest has changed, whose routes and CAs could lead the tokens anywhere.
+func (w *where) loadTrusted(cmd *cobra.Command) (policy.Loader, *policy.Policy, error) {
+	loader, p, err := w.load(cmd)
+	if err == nil {
+		err = loader.Verify(p)
+	}
+	return loader, p, err
+}
+
+func loginServer(cmd *cobra.Command, at *where, name string, port uint16) error {
+	loader, p, err := at.loadTrusted(cmd)
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(p.MCPServers, func(s policy.MCPServer) bool { return s.Name == name })
+	if i < 0 {
+		return fmt.Errorf("the policy has no mcp credential %q; name the policy with --policy, or add: credential %s mcp url=https://...", name, text.Printable(name))
+	}
+	server := p.MCPServers[i]
+	if !server.Login {
+		return fmt.Errorf("credential %s has from= or command=, so it takes no login; give it url= alone to sign in", name)
+	}
+	err = p.LoginTo(server, oauth.NewStore(loader.Dirs.State)).SignIn(cmd.Context(), oauth.User{
+		Port: port, Pasted: cmd.InOrStdin(),
+		Visit: func(address string) {
+			cmd.PrintErrf("To sign in to %s, open:\n\n  %s\n\n", text.Printable(server.URL), text.Printable(address))
+			cmd.PrintErrln("A browser on another machine ends at a page that does not load. Paste that page's address here.")
+			openBrowser(p.Host(), address)
+		},
+		Mistaken: func() {
+			cmd.PrintErrln("That is not the answer to this login. Paste the whole address, which starts with http://127.0.0.1.")
+		},
+	})
+	if err != nil {
+		return fmt.Errorf("cannot sign in to %s: %w", text.Printable(server.URL), err)
+	}
+	fmt.Fprintln(cmd.OutOrStdout(), name, "is signed in")
+	return nil
+}
+
+// openBrowser starts the first browser that there is. The address has been printed, so none is needed.
+func openBrowser(host *hostcmd.Runner, address string) {
+	opener := "xdg-open"
+	if runtime.GOOS == "darwin" {
+		opener = "open"
+	}
+	for _, browser := range append(strings.Split(os.Getenv("BROWSER"), ":"), opener) {
+		words := strings.Fields(browser)
+		if _, err := os.Stat(browser); err == nil {
+			words = []string{browser} // a path with spaces
+		}
+		if len(words) == 0 {
+			continue
+		}
+		if !strings.Contains(browser, "%s") {
+			words = append(words, "%s")
+		}
+		for i := range words[1:] {
+			words[i+1] = strings.ReplaceAll(words[i+1], "%s", address)
+		}
+		if cmd, err := host.Command(context.Background(), nil, words[0], words[1:]...); err == nil && cmd.Start() == nil {
+			return // it may outlive verbot
+		}
+	}
+}
+
+func logoutServer(cmd *cobra.Command, at *where, name string) error {
+	dirs, err := home.Find()
+	if err != nil {
+		return err
+	}
+	saved, err := oauth.NewStore(dirs.State).Servers()
+	if err != nil {
+		return err
+	}
+	if saved = slices.DeleteFunc(saved, func(s oauth.Saved) bool { return s.Name != name }); len(saved) == 0 {
+		return fmt.Errorf("there is no login %q; verbot login lists them", name)
+	}
+	var transport http.RoundTripper
+	if _, p, err := at.loadTrusted(cmd); err != nil {
+		cmd.PrintErrln("warning: the server is not asked to revoke the tokens:", err)
+	} else {
+		transport = p.Transport()
+	}
+	for _, login := range saved {
+		untold, err := login.SignOut(cmd.Context(), transport)
+		if err != nil {
+			return err
+		} else if untold != nil {
+			cmd.PrintErrln("warning: the tokens are removed, but the server has not revoked them:", untold)
+		}
+	}
+	fmt.Fprintln(cmd.OutOrStdout(), name, "is signed out")
+	return nil
+}
+
+// listLogins prints the stored logins, and then those that the policy lacks.
+func listLogins(cmd *cobra.Command, at *where) error {
+	loader, p, err := at.load(cmd)
+	if err != nil {
+		return err
+	}
+	store := oauth.NewStore(loader.Dirs.State)
+	saved, err := store.Servers()
+	if err != nil {
+		return err
+	}
+	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
+	row := func(name, url, state string) {
+		fmt.Fprintf(table, "%s\t%s\t%s\n", text.Printable(name), text.Printable(url), text.Printable(state))
+	}
+	row("NAME", "SERVER", "STATE")
+	for _, login := range saved {
+		url, state := login.Describe(cmd.Context())
+		row(login.Name, url, state)
+	}
+	for _, server := range p.MCPServers {
+		if server.Login && !slices.ContainsFunc(saved, func(s oauth.Saved) bool { return s.IsFor(p.LoginTo(server, store)) }) {
+			row(server.Name, server.URL, "not signed in; run verbot login "+server.Name)
+		}
+	}
+	return table.Flush()
+}
+
+// settleLogins holds back the end of the process while a refresh is under way, whose answer cannot be had again.
+func settleLogins() {
+	if oauth.Settle(time.Second) {
+		return
+	}
+	fmt.Fprintln(os.Stderr, "verbot: waiting for a login's new tokens to be saved")
+	if !oauth.Settle(time.Minute) {
+		fmt.Fprintln(os.Stderr, "verbot: they could not be saved, so that login may need verbot login again")
+	}
+}

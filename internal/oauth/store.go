@@ -112,15 +112,29 @@ func (s slot) Save(ctx context.Context, r Record) error {
 	_, err = askKeyring(ctx, func() (string, error) { return "", keyring.Set(keyringService, entry, string(data)) })
 	switch {
 	case err != nil: // there is none, it is locked, or the record is too long for it
-		if err = home.Save(string(s), slotFile{Tokens: t}); err == nil && old.Keyring != "" {
+		if err = s.write(slotFile{Tokens: t}); err == nil && old.Keyring != "" {
 			_ = forget(ctx, old.Keyring) // nothing names it any longer
 		}
 	case entry != old.Keyring:
-		if err = home.Save(string(s), slotFile{Keyring: entry}); err != nil {
+		if err = s.write(slotFile{Keyring: entry}); err != nil {
 			_ = forget(ctx, entry) // nothing names it
 		}
 	}
 	return err
+}
+
+// write also waits for the disk, since a power cut would bring back a spent token.
+func (s slot) write(file slotFile) error {
+	if err := home.Save(string(s), file); err != nil {
+		return err
+	}
+	for _, path := range []string{string(s), filepath.Dir(string(s))} {
+		if f, err := os.Open(path); err == nil {
+			_ = f.Sync() // not every file system can
+			f.Close()
+		}
+	}
+	return nil
 }
 
 func (s slot) remove(ctx context.Context, old slotFile) error {

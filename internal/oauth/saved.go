@@ -1,0 +1,63 @@
+package oauth
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"time"
+)
+
+// A Saved is a login to an MCP server, as the store has it.
+type Saved struct {
+	Name   string
+	record string
+	store  Store
+}
+
+// Servers lists the logins to MCP servers. One name has several if policies give it different URLs.
+func (s Store) Servers() ([]Saved, error) {
+	records, err := s.Names()
+	var saved []Saved
+	for _, record := range records {
+		if rest, ok := strings.CutPrefix(record, serverPrefix); ok {
+			name, _, _ := strings.Cut(rest, "+")
+			saved = append(saved, Saved{name, record, s})
+		}
+	}
+	return saved, err
+}
+
+// IsFor reports whether this is a server's login.
+func (s Saved) IsFor(server Server) bool { return s.record == server.recordName() }
+
+// Describe returns the server's URL and the login's state in words. It does not ask the server.
+func (s Saved) Describe(ctx context.Context) (url, state string) {
+	r, err := s.store.Login(s.record).Load(ctx)
+	switch {
+	case err != nil:
+		state = "unreadable: " + err.Error()
+	case r.Refresh.Reveal() != "", lasts(r) && r.Expires.IsZero():
+		state = "signed in"
+	case lasts(r):
+		state = "signed in until " + r.Expires.Local().Format(time.DateTime)
+	default:
+		state = "ended; run verbot login " + s.Name
+	}
+	return r.Extra[keyURL], state
+}
+
+// SignOut removes the login, and then asks its server to revoke the tokens, unless the transport is nil.
+// untold says why that failed.
+func (s Saved) SignOut(ctx context.Context, transport http.RoundTripper) (untold, err error) {
+	login := s.store.Login(s.record)
+	lock, err := login.acquire(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r, untold := login.Load(ctx)
+	err = login.backing.Save(ctx, Record{})
+	if lock.Close(); err == nil && untold == nil && transport != nil {
+		untold = revoke(ctx, web{transport, true}, r)
+	}
+	return plain(untold), err
+}
