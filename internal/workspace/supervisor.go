@@ -11,9 +11,11 @@ import (
 	"slices"
 	"sync"
 	"syscall"
+	"time"
 
 	"verbot/internal/hostpath"
 	"verbot/internal/image"
+	"verbot/internal/oauth"
 	"verbot/internal/project"
 	"verbot/internal/wire"
 	"verbot/protocols"
@@ -36,6 +38,7 @@ func Init() {
 	first, err := wire.FromFile[order, report](os.NewFile(3, "client"))
 	if err == nil {
 		err = supervise(first, os.NewFile(4, "lock"))
+		oauth.Settle(time.Minute) // the answer to a refresh cannot be had again
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "verbot:", err)
