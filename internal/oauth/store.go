@@ -10,12 +10,14 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"time"
 
 	"github.com/zalando/go-keyring"
 
 	"verbot/internal/home"
+	"verbot/internal/hostpath"
 	"verbot/swap"
 )
 
@@ -159,6 +161,10 @@ func forget(ctx context.Context, entry string) error {
 
 // askKeyring bounds a call, which may wait for ever on a prompt that nobody sees.
 func askKeyring(ctx context.Context, call func() (string, error)) (string, error) {
+	// Without a session bus the library would start one, and leave it running.
+	if runtime.GOOS == "linux" && os.Getenv("DBUS_SESSION_BUS_ADDRESS") == "" && !hostpath.Exists(fmt.Sprintf("/run/user/%d/bus", os.Getuid())) {
+		return "", errors.New("this session has no D-Bus")
+	}
 	ctx, cancel := context.WithTimeout(ctx, keyringTimeout)
 	defer cancel()
 	type result struct {

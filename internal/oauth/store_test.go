@@ -25,6 +25,7 @@ func TestMain(m *testing.M) {
 }
 
 func withKeyring(t *testing.T) {
+	t.Setenv("DBUS_SESSION_BUS_ADDRESS", "unused")
 	keyring.MockInit()
 	t.Cleanup(func() { keyring.MockInitWithError(errNoKeyring) })
 }
