@@ -36,6 +36,9 @@ func NewPattern(glob string) Pattern {
 // Matches reports whether the pattern matches s, in any letter case.
 func (p Pattern) Matches(s string) bool { return p.match(s, anyCase) }
 
+// String returns the glob.
+func (p Pattern) String() string { return p.text }
+
 func (p Pattern) everything() bool { return p.text == "" || p.text == "**" || p.text == "/**" }
 
 func (p Pattern) quoted() string {

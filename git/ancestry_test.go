@@ -40,6 +40,8 @@ func (r *repository) must(stdin string, args ...string) string {
 	return out
 }
 
+func (r *repository) Denies(actions []protocols.Action) bool { return !r.Allows(actions) }
+
 func (r *repository) Allows(actions []protocols.Action) bool {
 	return !slices.ContainsFunc(actions, func(a protocols.Action) bool { return a.Effect != protocols.Write })
 }

@@ -70,6 +70,8 @@ type Screener interface {
 type Means interface {
 	// Allows reports whether the policy would allow the request with these actions in place of the decoder's.
 	Allows([]Action) bool
+	// Denies reports whether the policy would refuse them without asking the user.
+	Denies([]Action) bool
 	// Body stores the whole body, and returns it with its Content-Encoding undone.
 	Body() (*io.SectionReader, error)
 	// Ask sends a request that changes nothing. To the request's own host it goes with the request's login,
@@ -91,4 +93,6 @@ type Filter struct {
 	Request func(http.Header)
 	// Response is given a successful answer's header. It returns nil, or a function that changes the whole body.
 	Response func(http.Header) func(body []byte) ([]byte, error)
+	// Stream, if set, is given that header first. It returns nil, or a function that changes the body as it comes, in place of Response.
+	Stream func(http.Header) func(body io.Reader) io.Reader
 }

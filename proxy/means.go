@@ -16,9 +16,6 @@ import (
 	"verbot/swap"
 )
 
-// maxFiltered is the limit on a response that a filter changes. The lists of npm's busiest packages pass 50 MiB.
-const maxFiltered = 128 << 20
-
 // means are what an exchange lends a decoder.
 type means struct {
 	*exchange
@@ -112,36 +109,4 @@ func objected(err error) error {
 		return refuse(objection.By, objection.Reason)
 	}
 	return err
-}
-
-// applyFilter gives a response to the decoder's filter, unpacked and scrubbed.
-func (x *exchange) applyFilter(resp *http.Response) error {
-	if x.filter == nil || resp.StatusCode != http.StatusOK {
-		return nil
-	}
-	change := x.filter.Response(resp.Header)
-	if change == nil {
-		return nil
-	}
-	plain, err := decode(resp.Body, codingsOf(resp.Header))
-	if err != nil {
-		return err
-	}
-	defer plain.Close()
-	body, err := io.ReadAll(io.LimitReader(plain, maxFiltered+1))
-	if err != nil {
-		return err
-	} else if len(body) > maxFiltered {
-		return refuse(byLimit, fmt.Sprintf("the answer has to be read, and is larger than the limit of %d MiB", maxFiltered>>20))
-	}
-	if scrubber := x.scrubber(); scrubber != nil {
-		body = scrubber.Feed(body, true)
-	}
-	if body, err = change(body); err != nil {
-		return objected(err)
-	}
-	delete(resp.Header, "Content-Encoding")
-	resp.Body = io.NopCloser(bytes.NewReader(body))
-	setLength(resp, int64(len(body)))
-	return nil
 }

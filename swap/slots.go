@@ -29,7 +29,7 @@ func (p *Plan) findSlots(r *protocols.Request, own []*issued) error {
 		if !slices.Contains(slots, c.slot()) {
 			slots = append(slots, c.slot())
 		}
-		if c.Attach && !c.absent && !slices.Contains(attached, c.slot()) {
+		if c.Attach && !c.absent && (c.Covers == nil || c.Covers(r)) && !slices.Contains(attached, c.slot()) {
 			attached = append(attached, c.slot())
 			p.uses = append(p.uses, attach(c))
 		}

@@ -1,5 +1,139 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"fmt"
+	"slices"
+	"strings"
 
-func mcpCommand() *cobra.Command { return group("mcp", "") }
+	"github.com/spf13/cobra"
+
+	"verbot/internal/home"
+	"verbot/internal/mcppins"
+	"verbot/internal/text"
+	"verbot/protocols"
+	"verbot/protocols/mcp"
+)
+
+func mcpCommand() *cobra.Command {
+	return group("mcp", "Show and accept what MCP servers say of their tools", mcpListCommand(), mcpPinCommand())
+}
+
+// A toolRow is what mcp list --json prints.
+type toolRow struct {
+	mcppins.Tool
+	Effect protocols.Effect `json:"effect"`
+}
+
+func mcpListCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:     "list [SERVER]",
+		Short:   "List the tools that have been pinned, and those that have changed since",
+		Example: "  verbot mcp list mcp.example.com",
+		Args:    takes(0, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			_, tools, err := pinnedTools(strings.Join(args, ""))
+			if err != nil {
+				return err
+			}
+			rows := make([]toolRow, len(tools))
+			for i, t := range tools {
+				if rows[i].Tool = t; t.Latest == nil {
+					rows[i].Effect = t.Pinned.Effect()
+				}
+			}
+			return printRows(cmd.OutOrStdout(), asJSON, rows, "SERVER\tTOOL\tEFFECT\tCHANGE", func(r toolRow) []string {
+				return []string{r.Server, r.Name, r.Effect.String(), changeOf(r.Tool)}
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object a line")
+	return cmd
+}
+
+func mcpPinCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "pin SERVER [TOOL...]",
+		Short:   "Accept the annotations that a server has changed: those of some tools, or of all",
+		Example: "  verbot mcp pin mcp.example.com search",
+		Args:    takes(1, -1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			server, names := args[0], args[1:]
+			if server == "" {
+				return fmt.Errorf("usage: %s", cmd.UseLine())
+			}
+			store, tools, err := pinnedTools(server)
+			if err != nil {
+				return err
+			}
+			for _, name := range names {
+				if !slices.ContainsFunc(tools, func(t mcppins.Tool) bool { return t.Name == name }) {
+					return fmt.Errorf("%s has listed no tool %q; see verbot mcp list", server, name)
+				}
+			}
+			accepted, err := store.Accept(func(t mcppins.Tool) bool {
+				return isServer(t.Server, server) && (len(names) == 0 || slices.Contains(names, t.Name))
+			})
+			if err != nil {
+				return err
+			}
+			if accepted == nil {
+				fmt.Fprintln(cmd.OutOrStdout(), "nothing has changed since it was pinned")
+			}
+			for _, t := range accepted {
+				fmt.Fprintln(cmd.OutOrStdout(), text.Printable(fmt.Sprintf("pinned %s of %s: %s", t.Name, t.Server, changeOf(t))))
+			}
+			return nil
+		},
+	}
+}
+
+// pinnedTools returns the tools of a server, or of all if it is "".
+func pinnedTools(server string) (*mcppins.Store, []mcppins.Tool, error) {
+	dirs, err := home.Find()
+	if err != nil {
+		return nil, nil, err
+	}
+	store := mcppins.Open(dirs, "", nil)
+	tools, err := store.All()
+	if err != nil || server == "" {
+		return store, tools, err
+	}
+	if tools = slices.DeleteFunc(tools, func(t mcppins.Tool) bool { return !isServer(t.Server, server) }); len(tools) == 0 {
+		return nil, nil, fmt.Errorf("no server %q has listed its tools; verbot mcp list shows those that have", server)
+	}
+	return store, tools, nil
+}
+
+// isServer reports whether the user means a server: by its name in the list, its host or its URL.
+func isServer(name, given string) bool {
+	if _, rest, isURL := strings.Cut(given, "://"); isURL {
+		given = rest
+	}
+	address, path, _ := strings.Cut(name, "/")
+	givenAddress, givenPath, _ := strings.Cut(given, "/")
+	at, _ := protocols.ParseEndpoint(address, 0) // a damaged name matches nothing
+	meant, err := protocols.ParseEndpoint(givenAddress, at.Port)
+	return err == nil && meant.Canonical() == at && (givenPath == "" || path == givenPath || strings.HasPrefix(path, givenPath+"?"))
+}
+
+func changeOf(t mcppins.Tool) string {
+	switch {
+	case t.Latest == nil:
+		return ""
+	case *t.Latest == t.Pinned:
+		return "changed, and is " + describeHints(t.Pinned) + " again"
+	}
+	return "was " + describeHints(t.Pinned) + ", now " + describeHints(*t.Latest)
+}
+
+func describeHints(h mcp.Hints) string {
+	s := h.Effect().String()
+	if h.Idempotent {
+		s += " idempotent"
+	}
+	if !h.OpenWorld {
+		s += " closed-world"
+	}
+	return s
+}

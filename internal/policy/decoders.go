@@ -9,6 +9,7 @@ import (
 	"verbot/k8s"
 	"verbot/protocols"
 	"verbot/protocols/forge"
+	"verbot/protocols/mcp"
 	"verbot/protocols/packages"
 	"verbot/sql/postgres"
 	"verbot/swap"
@@ -37,6 +38,7 @@ func (p *Policy) Decoders() map[string]protocols.Decoder {
 		postgres.Protocol: postgres.Decoder{},
 		git.Protocol:      git.Decoder{},
 		forge.Protocol:    forge.Decoder{},
+		mcp.Protocol:      &p.mcp,
 		packages.Protocol: registries,
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"verbot/internal/reputation"
 	"verbot/internal/text"
 	"verbot/protocols"
+	"verbot/protocols/mcp"
 	"verbot/swap"
 )
 
@@ -51,6 +52,9 @@ type Policy struct {
 	lines  []line
 	// registryRoots are the paths of the registries that presets have found.
 	registryRoots map[protocols.Endpoint][]string
+	mcp           mcp.Decoder
+	// mcpRules are those that allow something of that protocol.
+	mcpRules []firewall.Rule
 }
 
 // A Share is a host path that the guest sees.

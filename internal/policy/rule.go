@@ -8,6 +8,7 @@ import (
 
 	"verbot/firewall"
 	"verbot/protocols"
+	"verbot/protocols/mcp"
 )
 
 var (
@@ -17,7 +18,7 @@ var (
 
 	ruleProtocols = append([]string{firewall.Any, firewall.TCP, "udp", protocols.WebProtocol}, slices.Sorted(maps.Keys(decoders))...)
 	// plannedProtocols are part of the language, and have no decoder.
-	plannedProtocols = []string{"mcp", "model"}
+	plannedProtocols = []string{"model"}
 	reserved         = slices.Concat(ruleProtocols, plannedProtocols, modes, effects, []string{"allow", "deny", "ask", "default", "methods", "on"})
 )
 
@@ -53,6 +54,9 @@ func (p *parser) rule(s statement) *Problem {
 	}
 	if err := p.parseScope(&r, rest); err != nil {
 		return err
+	}
+	if r.Protocol == mcp.Protocol {
+		p.mcpRule(&r, s.at())
 	}
 	p.emit(s, r.String())
 	if r.Protocol != "udp" { // which is never let out anyway

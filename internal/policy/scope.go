@@ -13,6 +13,7 @@ import (
 	"verbot/k8s"
 	"verbot/protocols"
 	"verbot/protocols/forge"
+	"verbot/protocols/mcp"
 	"verbot/sql/postgres"
 )
 
@@ -144,7 +145,7 @@ func checkResource(protocol string, w word) *Problem {
 }
 
 func parsePattern(r *firewall.Rule, w word) *Problem {
-	glob, decoded := w.text, decoders[r.Protocol] != nil
+	glob, decoded := w.text, decoders[r.Protocol] != nil && r.Protocol != mcp.Protocol // whose resources are paths
 	switch {
 	case !decoded && !strings.HasPrefix(glob, "/") && !strings.HasPrefix(glob, "**"):
 		return problem(w.at, "a path starts with a slash, so this pattern could never match; write /%s or /**/%[1]s", glob)

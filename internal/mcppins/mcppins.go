@@ -1,0 +1,187 @@
+// Package mcppins keeps the annotations that MCP servers first gave their tools, in one file for each user.
+//
+// A pin counts only in the workspaces to which the server has listed the tool. So a guest learns nothing
+// from what another has listed, and a new workspace is still no new first sight.
+package mcppins
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+
+	"verbot/internal/home"
+	"verbot/protocols/mcp"
+)
+
+// The limits on what one workspace can add.
+const (
+	maxTools      = 10_000
+	maxServerName = 1024
+)
+
+// A Tool is what is stored of one.
+type Tool struct {
+	Server string    `json:"server"`
+	Name   string    `json:"tool"`
+	Pinned mcp.Hints `json:"pinned"`
+	// Latest is set once the server has given other hints, and stays so even if it goes back.
+	Latest     *mcp.Hints `json:"latest,omitempty"`
+	Workspaces []string   `json:"workspaces"`
+}
+
+type key struct{ server, tool string }
+
+// A Store is one workspace's view of the file, which other processes change too.
+type Store struct {
+	path, workspace string
+	warn            func(string)
+
+	mu    sync.Mutex
+	read  os.FileInfo // the file that tools came from
+	tools map[key]Tool
+}
+
+// Open returns a store. warn is told of each change to a tool, and of what could not be stored.
+func Open(dirs home.Dirs, workspace string, warn func(string)) *Store {
+	return &Store{path: filepath.Join(dirs.State, "mcp-pins.json"), workspace: workspace, warn: warn}
+}
+
+func (s *Store) load() (map[key]Tool, error) {
+	list, _, err := home.Load[[]Tool](s.path)
+	tools := make(map[key]Tool, len(list))
+	for _, t := range list {
+		tools[key{t.Server, t.Name}] = t
+	}
+	return tools, err
+}
+
+func sorted(tools map[key]Tool) []Tool {
+	return slices.SortedFunc(maps.Values(tools), func(a, b Tool) int { return cmp.Or(cmp.Compare(a.Server, b.Server), cmp.Compare(a.Name, b.Name)) })
+}
+
+// All returns the tools of every workspace, in order.
+func (s *Store) All() ([]Tool, error) {
+	tools, err := s.load()
+	return sorted(tools), err
+}
+
+// Pin returns what this workspace knows of a tool.
+func (s *Store) Pin(server, tool string) mcp.Pin {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now, err := os.Stat(s.path)
+	if err != nil {
+		return mcp.Pin{}
+	}
+	if s.read == nil || !os.SameFile(now, s.read) || !now.ModTime().Equal(s.read.ModTime()) || now.Size() != s.read.Size() {
+		s.tools, _ = s.load() // a damaged file pins nothing, and Saw says so
+		s.read = now
+	}
+	t := s.tools[key{server, tool}]
+	if !slices.Contains(t.Workspaces, s.workspace) {
+		return mcp.Pin{}
+	}
+	return mcp.Pin{Hints: t.Pinned, Listed: true, Changed: t.Latest != nil}
+}
+
+// Saw pins the tools that are new, and marks those that have changed.
+func (s *Store) Saw(server string, listed []mcp.Tool) {
+	var changed []string
+	full := false
+	err := s.update(func(tools map[key]Tool) (dirty bool) {
+		own := 0
+		for _, t := range tools {
+			if slices.Contains(t.Workspaces, s.workspace) {
+				own++
+			}
+		}
+		for _, l := range listed {
+			t, seen := tools[key{server, l.Name}]
+			if !seen {
+				t = Tool{Server: server, Name: l.Name, Pinned: l.Hints}
+			}
+			joins := !slices.Contains(t.Workspaces, s.workspace)
+			if joins && (own >= maxTools || len(server) > maxServerName) {
+				full = true
+				continue
+			} else if joins {
+				t.Workspaces, dirty, own = append(t.Workspaces, s.workspace), true, own+1
+			}
+			differs := l.Hints != *cmp.Or(t.Latest, &t.Pinned)
+			if differs {
+				t.Latest, dirty = &l.Hints, true
+			}
+			if tools[key{server, l.Name}] = t; t.Latest != nil && (differs || joins) {
+				changed = append(changed, l.Name)
+			}
+		}
+		return dirty
+	})
+	if err != nil {
+		// A change that could not be stored must not leave the old pin in force.
+		s.forget(server, listed)
+		s.warn(fmt.Sprintf("the tools of an MCP server could not be pinned, so their effects are unknown: %v", err))
+		return
+	}
+	if full {
+		s.warn(fmt.Sprintf("some MCP tools are not pinned, so their effects are unknown: the limits are %d tools for a workspace, and %d bytes for a URL", maxTools, maxServerName))
+	}
+	if changed != nil {
+		s.warn(fmt.Sprintf("the MCP server %s has changed the annotations of %s, whose effect is now unknown; see verbot mcp list, and accept it with verbot mcp pin",
+			server, strings.Join(changed[:min(len(changed), 10)], ", ")))
+	}
+}
+
+func (s *Store) forget(server string, listed []mcp.Tool) {
+	s.Pin(server, "") // so that the file is not read again until it changes
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, l := range listed {
+		delete(s.tools, key{server, l.Name})
+	}
+}
+
+// Accept pins the latest hints of the changed tools that pick chooses, and returns those tools as they were.
+func (s *Store) Accept(pick func(Tool) bool) (accepted []Tool, err error) {
+	err = s.update(func(tools map[key]Tool) bool {
+		for _, t := range sorted(tools) {
+			if t.Latest != nil && pick(t) {
+				accepted = append(accepted, t)
+				t.Pinned, t.Latest = *t.Latest, nil
+				tools[key{t.Server, t.Name}] = t
+			}
+		}
+		return accepted != nil
+	})
+	return accepted, err
+}
+
+// update changes the file under a lock that every process takes.
+func (s *Store) update(change func(map[key]Tool) (dirty bool)) error {
+	if err := os.MkdirAll(filepath.Dir(s.path), 0o700); err != nil {
+		return err
+	}
+	lock, err := os.OpenFile(s.path+".lock", os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		return err
+	}
+	tools, err := s.load()
+	if err != nil || !change(tools) {
+		return err
+	}
+	err = home.Save(s.path, sorted(tools))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.read = nil
+	return err
+}
