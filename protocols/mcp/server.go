@@ -1,6 +1,7 @@
 package mcp
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -22,8 +23,11 @@ type Server struct {
 }
 
 func (s Server) isAt(to protocols.Endpoint, path string) bool {
-	return s.At.Canonical() == to.Canonical() && strings.TrimSuffix(s.Path, "/") == strings.TrimSuffix(path, "/")
+	return s.At.Canonical() == to.Canonical() && bare(s.Path) == bare(path)
 }
+
+// bare takes the slash off a path's end. Many servers redirect from the one form to the other.
+func bare(path string) string { return strings.TrimSuffix(path, "/") }
 
 // Reaches reports whether a request goes to a server's URL, or to where an open stream from that URL has said that messages go.
 func (d *Decoder) Reaches(r *protocols.Request, s Server) bool {
@@ -65,14 +69,14 @@ func (d *Decoder) locate(r *protocols.Request) (at place, known bool) {
 }
 
 func (d *Decoder) isKnown(to protocols.Endpoint, path string) bool {
-	return slices.Contains([]string{"/mcp", "/mcp/", "/sse"}, path) || d.Sessions.opened(to, path) ||
+	return slices.Contains([]string{"/mcp", "/sse"}, bare(path)) || d.Sessions.opened(to, path) ||
 		slices.ContainsFunc(d.Servers, func(s Server) bool { return s.isAt(to, path) })
 }
 
 // nameOf names a server among the pins. A query or an X-MCP header may choose a mode in which the same tool only reads,
 // so each choice has pins of its own. It may also hold a key, so only its hash is in the name.
 func (d *Decoder) nameOf(r *protocols.Request) string {
-	name, variant := r.To.Canonical().String()+r.Path, r.Query
+	name, variant := r.To.Canonical().String()+cmp.Or(bare(r.Path), "/"), r.Query
 	for _, header := range slices.Sorted(maps.Keys(r.Header)) {
 		if strings.HasPrefix(strings.ReplaceAll(strings.ToLower(header), "_", "-"), "x-mcp-") {
 			variant += fmt.Sprintf("\n%s: %q", header, r.Header[header])

@@ -52,11 +52,11 @@ func (s *Sessions) locked(do func()) {
 }
 
 func (s *Sessions) open(to protocols.Endpoint, path string) {
-	s.locked(func() { s.paths.add(digestOf(to.Canonical().String(), path)) })
+	s.locked(func() { s.paths.add(digestOf(to.Canonical().String(), bare(path))) })
 }
 
 func (s *Sessions) opened(to protocols.Endpoint, path string) (yes bool) {
-	s.locked(func() { yes = s.paths[digestOf(to.Canonical().String(), path)] })
+	s.locked(func() { yes = s.paths[digestOf(to.Canonical().String(), bare(path))] })
 	return yes
 }
 
@@ -80,7 +80,7 @@ func endpointKey(to protocols.Endpoint, path, query string) digest {
 	if values, err := url.ParseQuery(query); err == nil {
 		query = values.Encode() // clients differ in what they escape
 	}
-	return digestOf(to.Canonical().String(), path, query)
+	return digestOf(to.Canonical().String(), bare(path), query)
 }
 
 // announce binds a message endpoint to a stream, until withdraw is called.
