@@ -30,7 +30,8 @@ import (
 // message in $WORK/mcp.log. $WORK/mcp.rules routes the host there, and lets a guest run the client "node $MCP_CLIENT".
 // "node $EVERYTHING" is the same server on standard input and output.
 //
-// mcpserver notes starts a server of the Go SDK's in its place, which answers in JSON at /mcp, with two tools a page.
+// mcpserver notes starts a server of the Go SDK's in its place, which answers in JSON at /mcp, with two tools a page,
+// and in events at /resumable and /sse.
 // Its tool peek says that it only reads, until $WORK/turned exists.
 //
 // mcpserver call ENVFILE URL TOOL... is the Go SDK's client, behind verbot proxy, with the token in $NOTES_TOKEN there.
@@ -139,6 +140,7 @@ func notesServer(turned string) http.Handler {
 	}
 	mux := http.NewServeMux()
 	mux.Handle("/mcp", mcp.NewStreamableHTTPHandler(server, &mcp.StreamableHTTPOptions{JSONResponse: true, Stateless: true}))
+	mux.Handle("/resumable", mcp.NewStreamableHTTPHandler(server, &mcp.StreamableHTTPOptions{EventStore: mcp.NewMemoryEventStore(nil)}))
 	mux.Handle("/sse", mcp.NewSSEHandler(server, nil))
 	return mux
 }

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -85,7 +86,7 @@ func (r *scrubbedReader) Read(p []byte) (int, error) {
 		}
 		var n int
 		n, r.err = r.src.Read(p)
-		r.ready.Write(r.scrubber.Feed(p[:n], r.err == io.EOF || n > 0 && (p[n-1] == '\n' || p[n-1] == '\r')))
+		r.ready.Write(r.scrubber.Feed(p[:n], errors.Is(r.err, io.EOF) || n > 0 && (p[n-1] == '\n' || p[n-1] == '\r')))
 	}
 	return r.ready.Read(p)
 }

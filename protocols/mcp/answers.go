@@ -48,8 +48,8 @@ func (d *Decoder) Screen(ctx context.Context, r *protocols.Request, m protocols.
 	return &protocols.Filter{
 		Request: func(h http.Header) { delete(h, "Range") },
 		Stream: func(h http.Header) func(io.Reader) io.Reader {
-			if opens && h.Get("Mcp-Session-Id") != "" {
-				d.Sessions.open(r.To, r.Path)
+			if id := h.Get("Mcp-Session-Id"); opens && id != "" {
+				d.Sessions.open(r.To, a.at, id)
 			}
 			if a.isList == nil || !isEventStream(h) {
 				return nil

@@ -152,6 +152,20 @@ func TestOnlyTheAnswerToAListIsPinned(t *testing.T) {
 	}
 }
 
+func TestASessionDoesNotBorrowThePinsOfAnotherMode(t *testing.T) {
+	d := newDecoder()
+	for session, target := range map[string]string{"full": "/mcp", "mild": "/mcp?read_only=1"} {
+		f, _ := d.Screen(t.Context(), testreq.Parse("POST h"+target+` | <{"id":0,"method":"initialize"}`), readOnly{})
+		f.Stream(http.Header{"Mcp-Session-Id": {session}})
+	}
+	stream(t.Context(), d, "POST h/mcp?read_only=1 | Mcp-Session-Id: mild | <"+list, "data: "+listed+"\n\n")
+	for session, want := range map[string]string{"full": "look /mcp (unknown)", "mild": "look /mcp (read)"} {
+		if got := testreq.Decoded(d, testreq.Parse("POST h/mcp?read_only=1 | Mcp-Session-Id: "+session+" | <"+call("look"))); got != want {
+			t.Errorf("in the %s session: %s", session, got)
+		}
+	}
+}
+
 func TestAnnouncedEndpoints(t *testing.T) {
 	for announced, reached := range map[string]string{
 		"/message?s=1": "h/message?s=1", "?s=a%20b": "h/old?s=a+b", "https://h/m": "h/m", "https://other/m": "", "/mcp?s=1": "",

@@ -2,7 +2,6 @@ package mcp
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"fmt"
 	"maps"
 	"net/url"
@@ -61,6 +60,9 @@ func (d *Decoder) locate(r *protocols.Request) (at place, known bool) {
 	head.Body = nil
 	web := protocols.Web(&head)
 	at = place{path: r.Path, query: r.Query, server: d.nameOf(r), session: r.Header.Get("Mcp-Session-Id")}
+	if mark := d.Sessions.openedElsewhere(r.To, at.session, at.server); mark != "" {
+		at.server += "?" + mark // the session may keep the mode that it was opened in
+	}
 	at.Action = protocols.Action{Protocol: Protocol, Resource: web[0].Resource, Aliases: web[0].Aliases}
 	at.Anywhere = slices.ContainsFunc(web, func(a protocols.Action) bool { return a.Anywhere || a.Resource != at.Resource })
 	known = d.isKnown(r.To, r.Path)
@@ -90,8 +92,7 @@ func (d *Decoder) nameOf(r *protocols.Request) string {
 	if variant == "" {
 		return name
 	}
-	sum := sha256.Sum256([]byte(variant))
-	return fmt.Sprintf("%s?%x", name, sum[:12])
+	return name + "?" + digestOf(variant).String()
 }
 
 func (at place) method(verb string) protocols.Action {

@@ -20,19 +20,24 @@ type Sessions struct {
 	// endpoints has the stream that announced each message endpoint, while it is open.
 	endpoints map[digest]*place
 	// paths are those at which a server has opened a session, and lists are the requests for tools.
-	paths, lists set
+	paths, lists bounded[bool]
+	// openers has the name of the server that opened each session.
+	openers bounded[string]
 }
 
 // A digest stands for strings whose length the guest chooses.
 type digest [sha256.Size]byte
 
+func (d digest) String() string { return fmt.Sprintf("%x", d[:12]) }
+
 func digestOf(parts ...string) digest { return sha256.Sum256(fmt.Appendf(nil, "%q", parts)) }
 
-type set map[digest]bool
+// A bounded map forgets an entry when it is full.
+type bounded[V any] map[digest]V
 
-func (s *set) add(d digest) {
+func (s *bounded[V]) put(d digest, value V) {
 	if *s == nil {
-		*s = set{}
+		*s = bounded[V]{}
 	}
 	for old := range *s {
 		if len(*s) < maxRemembered {
@@ -40,7 +45,7 @@ func (s *set) add(d digest) {
 		}
 		delete(*s, old)
 	}
-	(*s)[d] = true
+	(*s)[d] = value
 }
 
 func (s *Sessions) locked(do func()) {
@@ -51,8 +56,22 @@ func (s *Sessions) locked(do func()) {
 	}
 }
 
-func (s *Sessions) open(to protocols.Endpoint, path string) {
-	s.locked(func() { s.paths.add(digestOf(to.Canonical().String(), bare(path))) })
+func (s *Sessions) open(to protocols.Endpoint, at place, id string) {
+	s.locked(func() {
+		s.paths.put(digestOf(to.Canonical().String(), bare(at.path)), true)
+		if key := digestOf(to.Canonical().String(), id); s.openers[key] == "" {
+			s.openers.put(key, digestOf(at.server).String())
+		}
+	})
+}
+
+// openedElsewhere returns a mark of the server that opened a session, if that is not the one named.
+func (s *Sessions) openedElsewhere(to protocols.Endpoint, id, server string) (mark string) {
+	s.locked(func() { mark = s.openers[digestOf(to.Canonical().String(), id)] })
+	if mark == digestOf(server).String() {
+		return ""
+	}
+	return mark
 }
 
 func (s *Sessions) opened(to protocols.Endpoint, path string) (yes bool) {
@@ -64,7 +83,7 @@ func (s *Sessions) opened(to protocols.Endpoint, path string) (yes bool) {
 func (s *Sessions) sent(at place, id string, isList bool) {
 	s.locked(func() {
 		if key := digestOf(at.server, at.session, id); isList {
-			s.lists.add(key)
+			s.lists.put(key, true)
 		} else {
 			delete(s.lists, key)
 		}
