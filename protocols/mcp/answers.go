@@ -48,8 +48,8 @@ func (d *Decoder) Screen(ctx context.Context, r *protocols.Request, m protocols.
 	return &protocols.Filter{
 		Request: func(h http.Header) { delete(h, "Range") },
 		Stream: func(h http.Header) func(io.Reader) io.Reader {
-			if opens && h.Get("Mcp-Session-Id") != "" {
-				d.Sessions.open(r.To, r.Path)
+			if id := h.Get("Mcp-Session-Id"); opens && id != "" {
+				d.Sessions.open(r.To, a.at, id)
 			}
 			if a.isList == nil || !isEventStream(h) {
 				return nil
@@ -84,7 +84,7 @@ func (a *answers) announce(reference string) {
 	}
 	// No stream speaks for another host, or for a server that has pins and rules of its own.
 	to, err := protocols.EndpointOf(u)
-	if path := u.EscapedPath(); err == nil && to.Canonical() == a.r.To.Canonical() && (path == a.r.Path || !a.isKnown(to, path)) {
+	if path := u.EscapedPath(); err == nil && to.Canonical() == a.r.To.Canonical() && (bare(path) == bare(a.r.Path) || !a.isKnown(to, path)) {
 		a.at.session = u.RequestURI()
 		context.AfterFunc(a.ctx, a.Sessions.announce(endpointKey(to, path, u.RawQuery), a.at))
 	}
