@@ -51,6 +51,7 @@ func (x *exchange) filterWhole(resp *http.Response, change func([]byte) ([]byte,
 	}
 	if scrubber := x.scrubber(); scrubber != nil {
 		body = scrubber.Feed(body, true)
+		x.noteScrubbed(scrubber)
 	}
 	if body, err = change(body); err != nil {
 		return objected(err)
@@ -64,7 +65,7 @@ func (x *exchange) filterWhole(resp *http.Response, change func([]byte) ([]byte,
 func (x *exchange) filterStream(resp *http.Response, change func(io.Reader) io.Reader) {
 	var body io.Reader = &lazyDecoder{src: resp.Body, codings: codingsOf(resp.Header), owner: &x.body.opened}
 	if scrubber := x.scrubber(); scrubber != nil {
-		body = &scrubbedReader{src: body, scrubber: scrubber}
+		body = &scrubbedReader{src: body, scrubber: scrubber, note: x.noteScrubbed}
 	}
 	delete(resp.Header, "Content-Encoding")
 	resp.Body = io.NopCloser(change(body))
@@ -75,6 +76,7 @@ func (x *exchange) filterStream(resp *http.Response, change func(io.Reader) io.R
 type scrubbedReader struct {
 	src      io.Reader
 	scrubber *swap.Scrubber
+	note     func(*swap.Scrubber)
 	ready    bytes.Buffer
 	err      error
 }
@@ -87,6 +89,7 @@ func (r *scrubbedReader) Read(p []byte) (int, error) {
 		var n int
 		n, r.err = r.src.Read(p)
 		r.ready.Write(r.scrubber.Feed(p[:n], errors.Is(r.err, io.EOF) || n > 0 && (p[n-1] == '\n' || p[n-1] == '\r')))
+		r.note(r.scrubber)
 	}
 	return r.ready.Read(p)
 }

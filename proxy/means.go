@@ -31,10 +31,6 @@ func (m *means) Allows(actions []protocols.Action) bool {
 	return j.Verdict == firewall.Allow
 }
 
-func (m *means) Denies(actions []protocols.Action) bool {
-	return m.upstream.judge(&m.req, actions).Verdict == firewall.Deny
-}
-
 func (m *means) Body() (*io.SectionReader, error) { return m.body.unpacked() }
 
 func (p *Policy) mayAllow(r *protocols.Request) bool { return p.Judge(r).Verdict != firewall.Deny }

@@ -66,7 +66,6 @@ func (x *exchange) traceRequest(err error) {
 			err = errors.New(string(scrubber.Feed([]byte(err.Error()), true)))
 		}
 	}
-	r.Scrubbed = slices.DeleteFunc(r.Scrubbed, func(name string) bool { return name == "" })
 	x.proxy.finish(x.upstream.Policy, r, err)
 }
 

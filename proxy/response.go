@@ -6,6 +6,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -46,7 +47,7 @@ func eachPiece(r io.Reader, use func(piece []byte, last bool) error) error {
 func (x *exchange) relay(resp *http.Response) error {
 	scrubber := x.scrubber()
 	if scrubber != nil {
-		defer func() { x.record.Scrubbed = scrubber.Replaced() }()
+		defer x.noteScrubbed(scrubber)
 		scrubber.Header(resp.Header)
 	}
 	if resp.StatusCode == http.StatusSwitchingProtocols {
@@ -92,6 +93,14 @@ func (x *exchange) relay(resp *http.Response) error {
 		x.w.Header()[http.TrailerPrefix+name] = values
 	}
 	return nil
+}
+
+func (x *exchange) noteScrubbed(by *swap.Scrubber) {
+	for _, name := range by.Replaced() {
+		if name != "" && !slices.Contains(x.record.Scrubbed, name) {
+			x.record.Scrubbed = append(x.record.Scrubbed, name)
+		}
+	}
 }
 
 // scrubber returns a new scrubber for the response, or nil.
