@@ -155,6 +155,9 @@ func removeHopByHop(h http.Header) {
 // send forwards the request. If the server refuses a secret that has since been replaced at its source,
 // it tries once more, where the whole body is at hand.
 func (x *exchange) send(out *http.Request) (*http.Response, error) {
+	if x.plan != nil && x.plan.AsksForTokens() {
+		return x.exchangeTokens(out)
+	}
 	resp, err := x.roundTrip(out)
 	if err != nil || x.plan == nil {
 		return resp, err

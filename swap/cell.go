@@ -7,8 +7,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/golang-jwt/jwt/v5"
 )
 
 // A SourceError says that a credential could not be read. Its text is safe to show to the guest.
@@ -29,6 +27,7 @@ const (
 	// rereadGap keeps a guest that provokes failures from running a source's command without pause.
 	rereadGap    = time.Second
 	expiryMargin = 30 * time.Second
+	maxToken     = 32 << 10
 	// renewMargin is how long before its end a value that states one is replaced, unless it is short-lived.
 	renewMargin = 2 * time.Minute
 )
@@ -45,6 +44,7 @@ type cell struct {
 	mu      sync.Mutex
 	last    *reading
 	refused time.Time // when a server last refused a value
+	spurned Secret    // the value that a server last refused
 }
 
 type reading struct {
@@ -91,11 +91,10 @@ func (c *cell) read(r *reading) {
 		}
 	}
 	r.at = time.Now().Round(0)
-	var claims jwt.RegisteredClaims
 	if end := r.value.Expires.Round(0); !end.IsZero() {
 		r.expires = end.Add(-min(renewMargin, end.Sub(r.at)/4))
-	} else if _, _, err := jwt.NewParser().ParseUnverified(r.value.Secret.Reveal(), &claims); err == nil && claims.ExpiresAt != nil {
-		r.expires = claims.ExpiresAt.Add(-expiryMargin)
+	} else if end := expiryOf(r.value.Secret.Reveal()); !end.IsZero() {
+		r.expires = end.Add(-expiryMargin)
 	}
 	c.done(r.value, r.err)
 }
@@ -125,13 +124,26 @@ func (c *issued) renew(ctx context.Context, refused *reading) bool {
 func (c *cell) reject(r *reading) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch {
+	switch c.spurned = r.value.Secret; {
 	case c.last != r:
 	case time.Since(c.refused) >= rereadGap:
 		c.last, c.refused = nil, time.Now()
 	default:
 		r.expires = r.at
 	}
+}
+
+func (c *cell) wasRefused(value string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.spurned.Reveal() == value
+}
+
+// forget is for a source that is known to have changed.
+func (c *cell) forget() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.last = nil
 }
 
 // An unfitError says why a source's value is no token. Its text is safe to show to the guest.
@@ -147,7 +159,7 @@ func (c *cell) unfit(v Value) (why string) {
 		return "it holds verbot's own placeholder, as in a shell that has read the env file"
 	case len(token) < gramSize && c.kind != AWS: // which never sends its secret key
 		return fmt.Sprintf("it has fewer than %d characters, too few to be found in a response", gramSize)
-	case len(token) > 32<<10:
+	case len(token) > maxToken:
 		return "it is longer than the limit of 32 KiB"
 	case strings.Contains(token, "\n"):
 		return "it has several lines, and a token has one"

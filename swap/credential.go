@@ -1,6 +1,7 @@
 package swap
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"strings"
@@ -20,7 +21,7 @@ const (
 	Registry               // as a login to a container registry or its token service, where the guest sends none
 	AWS                    // as a signature, where the guest has signed with its keys
 	Postgres               // as a database's password, where the guest logs in with its placeholder
-	OAuth                  // as an access token, and as a refresh token at the token endpoint
+	OAuth                  // as an access token, and as a refresh token at the token endpoint; its Source is a *SignIn
 )
 
 // A Credential is a secret, and the hosts that it is for.
@@ -87,6 +88,15 @@ func (h Host) matches(to protocols.Endpoint) bool {
 		return strings.HasSuffix(to.Host, "."+h.at.Host)
 	}
 	return h.at.Canonical().Host == to.Canonical().Host
+}
+
+// endpoint returns one that the host matches.
+func (h Host) endpoint() protocols.Endpoint {
+	to := protocols.Endpoint{Host: h.at.Host, Port: cmp.Or(h.at.Port, 443)}
+	if h.wildcard {
+		to.Host = "any." + to.Host
+	}
+	return to
 }
 
 func (h Host) String() string {

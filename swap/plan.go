@@ -24,6 +24,7 @@ type Plan struct {
 	uses    []use
 	signing *signing
 	login   *login
+	grant   *grant
 	// private says that the connection is fit for a secret.
 	private bool
 	// issuer is the credential to which keys in the answer will belong, if it is STS that is asked.
@@ -53,6 +54,9 @@ func (s *Set) Plan(r *protocols.Request, in Setting) (*Plan, error) {
 	}
 	p := &Plan{set: s, to: r.To}
 	if err := p.findSignature(r, own, in.Digest); err != nil {
+		return nil, err
+	}
+	if err := p.findGrant(r, own); err != nil {
 		return nil, err
 	}
 	p.findLogin(r, own, in.Allows)
@@ -103,6 +107,9 @@ func (p *Plan) credentials() []*issued {
 	}
 	if p.login != nil && p.login.uses() {
 		used = append(used, p.login.issued)
+	}
+	if p.grant != nil {
+		used = append(used, p.grant.issued)
 	}
 	return used
 }

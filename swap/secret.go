@@ -54,6 +54,8 @@ type Value struct {
 	IsRefreshToken bool
 	// Expires is zero if it is not known.
 	Expires time.Time
+
+	account *account // of an OAuth credential
 }
 
 func (v Value) equal(other Value) bool {

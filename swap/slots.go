@@ -19,11 +19,15 @@ type use struct {
 	// The token goes between before and after, and that goes in Base64 after the scheme if basic is set.
 	scheme, before, after string
 	basic                 bool
+	role                  tokenRole // of an OAuth credential's token
 	sent                  *reading
 }
 
 // findSlots finds the header values that hold a placeholder, and refuses those that hold another credential.
 func (p *Plan) findSlots(r *protocols.Request, own []*issued) error {
+	if p.grant != nil && !slices.ContainsFunc(own, func(c *issued) bool { return c.Kind != OAuth }) {
+		return nil // what a token endpoint finds there is the client's name and secret, not an account's
+	}
 	slots, attached := slices.Clone(keyHeaders), []string{}
 	for _, c := range own {
 		if !slices.Contains(slots, c.slot()) {
@@ -42,7 +46,7 @@ func (p *Plan) findSlots(r *protocols.Request, own []*issued) error {
 			continue
 		}
 		for i, value := range values {
-			u, ok := locate(own, value)
+			u, ok := locate(own, r.To, value)
 			switch {
 			case !ok && strings.TrimSpace(value) != "":
 				return foreign(own, r.To, name+" header")
@@ -66,9 +70,12 @@ func (p *Plan) findSlots(r *protocols.Request, own []*issued) error {
 
 func foreign(own []*issued, to protocols.Endpoint, slot string) error {
 	advice := "send its placeholder"
-	switch c := own[0]; {
-	case !slices.ContainsFunc(own, func(c *issued) bool { return !c.absent }):
+	c := own[max(slices.IndexFunc(own, func(c *issued) bool { return !c.absent }), 0)]
+	switch {
+	case c.absent:
 		advice = "it is not set, so send none, or " + c.Source.Advice()
+	case c.Kind == OAuth:
+		advice = "send a placeholder of its login, or " + c.Source.Advice()
 	case c.Attach:
 		advice = "verbot attaches it, so send none"
 	case c.Kind == Registry:
@@ -97,12 +104,21 @@ func attach(c *issued) use {
 }
 
 // locate finds a placeholder that is the whole of a header's credential, or one half of Basic.
-func locate(own []*issued, value string) (use, bool) {
+func locate(own []*issued, to protocols.Endpoint, value string) (use, bool) {
 	scheme, token := cutScheme(value)
 	user, password, basic := cutBasic(scheme, token)
 	for _, c := range own {
 		switch u := (use{issued: c, scheme: scheme, basic: basic}); {
 		case c.Attach, c.Kind == AWS, c.Kind == Registry, c.Kind == Postgres:
+		case c.Kind == OAuth:
+			var ok bool
+			if u.role, ok = c.locateToken(to, token); ok {
+				u.basic = false
+				return u, true
+			} else if u.role, ok = c.locateToken(to, password); ok && !looksLikeToken(user) {
+				u.before = user + ":"
+				return u, true
+			}
 		case token == c.placeholder:
 			u.basic = false
 			return u, true
@@ -124,6 +140,9 @@ func (u *use) fill(ctx context.Context, h http.Header) (err error) {
 		return err
 	}
 	token := u.sent.value.Secret.Reveal()
+	if u.role != "" {
+		token = u.sent.value.account.byRole()[u.role].Reveal()
+	}
 	value := u.before + token + u.after
 	if u.basic {
 		value = base64.StdEncoding.EncodeToString([]byte(value))

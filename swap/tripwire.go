@@ -25,13 +25,15 @@ func (t *Trip) Error() string {
 		t.Preview, t.Credential, t.IssuedFor, t.Where, t.To)
 }
 
+// tripEnd is how much of a placeholder's end is enough to know it by.
+const tripEnd = 20
+
 // tripNeedles also finds a placeholder whose prefix has been cut off, or whose letters a host name has lowered.
 func tripNeedles(placeholder, credential string) []needle {
 	needles := forms(placeholder, placeholder, credential)
 	needles = append(needles, needle{text: []byte(strings.ToLower(placeholder)), credential: credential})
-	const enough = 20
-	if len(placeholder) > enough {
-		end := placeholder[len(placeholder)-enough:]
+	if len(placeholder) > tripEnd {
+		end := placeholder[len(placeholder)-tripEnd:]
 		needles = append(needles, forms(end, end, credential)...)
 	}
 	return needles

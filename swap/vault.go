@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,6 +28,7 @@ type Vault struct {
 
 	cookies    cookieJar
 	registries registries
+	exchanges  sync.RWMutex // read-locked by each request that is out at a token endpoint
 }
 
 // A held is a real secret, and the credential that it belongs to.
@@ -120,6 +122,8 @@ func (v *Vault) Load(credentials []Credential) *Set {
 		s.all = append(s.all, &issued{Credential: c, cell: v.cell(c)})
 		if c.Kind == AWS {
 			s.all[i].placeholder, s.all[i].secretKey = v.issueKeys(c.Name)
+		} else if c.Kind == OAuth {
+			s.all[i].addTokenHost()
 		}
 		if !c.Lazy {
 			readings[i] = s.all[i].cell.current(c.TTL)
@@ -145,7 +149,7 @@ func (v *Vault) Load(credentials []Credential) *Set {
 			} else if r.finished() && r.err == nil {
 				known = r.value.Secret
 			} else if r.finished() {
-				c.absent = c.Optional
+				c.absent = c.Optional && c.Kind != OAuth // whose login may come at any time
 			}
 		}
 		if c.Kind != AWS {
@@ -178,6 +182,8 @@ func (v *Vault) cell(c Credential) *cell {
 				} else if d.distinctive(password.Reveal()) {
 					v.hold(held{secret: password, credential: c.Name, whole: true})
 				}
+			case err == nil && c.Kind == OAuth:
+				v.holdTokens(&c, value.account.TokenSet)
 			case err == nil && value.Secret.Reveal() == "":
 			case err == nil:
 				v.hold(held{secret: value.Secret, credential: c.Name})
@@ -190,7 +196,9 @@ func (v *Vault) cell(c Credential) *cell {
 }
 
 func (v *Vault) isPlaceholder(s string) bool {
-	return slices.Contains(slices.Collect(maps.Values(v.Placeholders())), s)
+	return slices.ContainsFunc(slices.Collect(maps.Values(v.Placeholders())), func(p string) bool {
+		return s == p || strings.HasSuffix(s, ending(p, accessRole))
+	})
 }
 
 // issue returns a credential's placeholder. The token is empty if it has not been read.
@@ -226,6 +234,7 @@ type issued struct {
 	placeholder string
 	secretKey   string // the placeholder of AWS's secret key; the other is that of its id
 	absent      bool
+	resources   []Host // those of an OAuth credential's hosts that take its access token
 }
 
 func (s *Set) index(c *issued) {

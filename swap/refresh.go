@@ -1,0 +1,278 @@
+package swap
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	// freshFor is how long a stored token has to last for a refresh to be needless. Agents ask five minutes before the end.
+	freshFor        = 10 * time.Minute
+	lockTimeout     = 90 * time.Second
+	endpointTimeout = 30 * time.Second
+)
+
+// clientFields are all that the guest may choose when it refreshes the user's login. With a scope or an audience
+// of its own, it could leave the user with tokens that do less, or more.
+var clientFields = []string{"grant_type", "client_id", "client_secret", "client_assertion", "client_assertion_type"}
+
+// A Sender sends a request, and returns the response with its Content-Encoding undone.
+type Sender func(context.Context, *http.Request) (*http.Response, error)
+
+// AsksForTokens reports whether the request is for a token endpoint, and so has to go through Exchange.
+func (p *Plan) AsksForTokens() bool { return p.grant != nil }
+
+// Exchange answers a request for tokens, to which the plan has been applied. It keeps the real ones, and returns
+// a response with placeholders. It sends nothing if the stored tokens will do.
+// The error is a GrantError, a *SourceError, ErrUncaught or that of send.
+func (p *Plan) Exchange(ctx context.Context, out *http.Request, send Sender) (*http.Response, error) {
+	g, v := p.grant, p.set.vault
+	before, err := g.account(ctx)
+	if err != nil {
+		return nil, err
+	}
+	waiting, cancel := context.WithTimeout(ctx, lockTimeout)
+	defer cancel()
+	unlock, err := before.store.Lock(waiting)
+	if err != nil {
+		return nil, g.failure(v, "its login could not be locked, so try again", err)
+	}
+	defer unlock()
+	a, err := g.account(ctx)
+	switch {
+	case err != nil:
+		return nil, err
+	case a.shared != before.shared:
+		return nil, GrantError(fmt.Sprintf("the login of credential %s has just changed; try again", g.Name))
+	case g.field == string(refreshRole) && g.needless(before, a):
+		return g.stored(v, out, a.TokenSet), nil
+	case ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	}
+
+	// From here on the guest cannot call it off, since a refresh token that has been sent is spent.
+	v.exchanges.RLock()
+	defer v.exchanges.RUnlock()
+	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), endpointTimeout)
+	defer cancel()
+	v.holdTokens(&g.Credential, a.TokenSet)
+	g.apply(out, a)
+	resp, err := send(ctx, out)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := readReply(resp)
+	if err != nil {
+		return nil, err
+	}
+	return g.catch(context.WithoutCancel(ctx), v, a, resp, reply)
+}
+
+// account returns the login that the request is about, or the reason why the guest may not ask that of it.
+func (g *grant) account(ctx context.Context) (*account, error) {
+	s := g.signIn()
+	a, err := s.load(ctx)
+	switch absent := errors.Is(err, ErrAbsent); {
+	case absent && g.role == "" && s.Own != nil:
+		return &account{store: s.Own}, nil
+	case absent:
+		return nil, GrantError(fmt.Sprintf("credential %s has no login; %s", g.Name, s.Hint))
+	case err != nil:
+		return nil, sourceError(&g.Credential, err)
+	case a.shared && g.field != string(refreshRole):
+		return nil, GrantError(fmt.Sprintf("credential %s is the user's own login, which a guest can refresh but not replace; %s", g.Name, s.Hint))
+	case g.role != "" && a.byRole()[g.role].Reveal() == "":
+		return nil, GrantError(fmt.Sprintf("the login of credential %s has no %s; %s", g.Name, g.role, s.Hint))
+	}
+	return a, nil
+}
+
+// needless reports whether the stored tokens answer a refresh: another has made one while this one waited for the
+// lock, or the login is shared, and all who share it would lose a token that is still good.
+func (g *grant) needless(before, now *account) bool {
+	access := now.Access.Reveal()
+	return access != before.Access.Reveal() && (now.Expires.IsZero() || now.lasts(0)) || now.shared && now.lasts(freshFor) && !g.cell.wasRefused(access)
+}
+
+// apply gives the outbound request its body.
+func (g *grant) apply(out *http.Request, a *account) {
+	if a.shared {
+		scoped := g.get("scope") != ""
+		for _, name := range g.names() {
+			if !slices.Contains(clientFields, name) {
+				g.set(name, "")
+			}
+		}
+		if scoped {
+			g.set("scope", a.Scope)
+		}
+	}
+	if g.role != "" {
+		g.set(g.field, a.byRole()[g.role].Reveal())
+	}
+	mediaType, body := g.encode()
+	for _, name := range []string{"Content-Encoding", "Content-Length", "Range", "Upgrade", "Connection"} {
+		delete(out.Header, name)
+	}
+	out.Header.Set("Content-Type", mediaType)
+	out.Header.Set("Accept-Encoding", "identity")
+	out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+	out.Body, out.ContentLength, out.Trailer = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
+}
+
+// readReply reads the endpoint's reply. Of an error that is in no known form, only the status is kept.
+func readReply(resp *http.Response) (message, error) {
+	defer resp.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswer+1))
+	if err != nil || len(body) > maxAnswer {
+		return message{}, errors.Join(ErrUncaught, err)
+	}
+	m, err := parseMessage(jsonType, body)
+	if err != nil { // servers are careless about the type of a form
+		if m, err = parseMessage(formType, body); m.get(string(accessRole)) == "" && m.get("error") == "" || bytes.ContainsAny(body, `<{"`) {
+			err = ErrUncaught
+		}
+	}
+	switch {
+	case err != nil && resp.StatusCode >= http.StatusBadRequest:
+		m = message{object: map[string]json.RawMessage{}}
+		m.set("error", "server_error")
+		m.set("error_description", "verbot: the token endpoint's error is left out, since it could not be checked for tokens")
+	case err != nil, resp.StatusCode/100 != 2 && resp.StatusCode < http.StatusBadRequest:
+		return m, ErrUncaught
+	}
+	return m, nil
+}
+
+// catch stores the tokens of a reply, and returns it with placeholders for them.
+func (g *grant) catch(ctx context.Context, v *Vault, a *account, resp *http.Response, reply message) (*http.Response, error) {
+	got, understood := tokensIn(reply)
+	if g.field == subjectField {
+		got = TokenSet{Key: got.Access}
+	}
+	v.holdTokens(&g.Credential, got)
+	if a.shared { // a program that takes no lock may have refreshed, or the user may have signed in anew, or out
+		if now, err := g.signIn().load(ctx); errors.Is(err, ErrAbsent) || err == nil && !now.shared {
+			return nil, GrantError(fmt.Sprintf("credential %s has no login; %s", g.Name, g.Source.Advice()))
+		} else if err == nil && now.Refresh.Reveal() != a.Refresh.Reveal() {
+			return g.stored(v, resp.Request, now.TokenSet), nil
+		}
+	}
+	failed := resp.StatusCode >= http.StatusBadRequest || !understood && reply.get("error") != ""
+	if !failed && (understood || g.role != "" && got.Refresh.Reveal() != "") {
+		if err := g.save(ctx, v, a, got); err != nil {
+			return nil, err
+		}
+	}
+	reply.dropSecrets()
+	if failed {
+		return respond(resp, reply), nil
+	} else if !understood {
+		return nil, ErrUncaught
+	}
+	g.putStandIns(reply, got)
+	if g.field == subjectField {
+		reply.set(string(accessRole), g.standIns(got).Key.Reveal())
+	}
+	return respond(resp, reply), nil
+}
+
+// tokensIn returns the tokens of a reply, and reports whether it has one that gives access.
+func tokensIn(reply message) (t TokenSet, ok bool) {
+	for role, token := range t.byRole() {
+		if real := reply.get(string(role)); len(real) >= gramSize && len(real) <= maxToken && !strings.ContainsFunc(real, func(r rune) bool { return r < ' ' || r > '~' }) {
+			*token = NewSecret(real)
+		}
+	}
+	t.Scope, t.Expires = reply.get("scope"), expiryOf(t.Access.Reveal())
+	if seconds, err := strconv.ParseFloat(reply.get("expires_in"), 64); err == nil && seconds >= 0 {
+		t.Expires = time.Now().Add(time.Duration(min(seconds, 1<<30)) * time.Second).Round(0)
+	}
+	return t, t.Access.Reveal() != ""
+}
+
+// save stores new tokens. Unless the guest has signed in anew, those that the reply has left out stay (RFC 6749, section 6).
+func (g *grant) save(ctx context.Context, v *Vault, a *account, got TokenSet) error {
+	next := got
+	if g.role != "" {
+		old := a.byRole()
+		for role, token := range next.byRole() {
+			*token = NewSecret(cmp.Or(token.Reveal(), old[role].Reveal()))
+		}
+		if next.Scope = cmp.Or(got.Scope, a.Scope); got.Access.Reveal() == "" {
+			next.Expires = a.Expires
+		}
+	}
+	defer g.cell.forget()
+	s := g.signIn()
+	err := a.store.Save(ctx, next)
+	if err == nil {
+		s.unsaved.Store(nil)
+		return nil
+	}
+	failure := g.failure(v, "its new tokens could not be saved, and last only while this workspace runs", err)
+	if g.role == "" {
+		return failure
+	}
+	spent := a.Refresh
+	if u := s.unsaved.Load(); u != nil && u.tokens.Refresh.Reveal() == spent.Reveal() {
+		spent = u.spent
+	}
+	s.unsaved.Store(&unsaved{spent, next})
+	return nil
+}
+
+// failure tells the user of a store's fault, and returns what the guest may be told.
+func (g *grant) failure(v *Vault, advice string, err error) error {
+	failure := &SourceError{g.Name, advice, err}
+	if !errors.Is(err, context.Canceled) {
+		v.failed(failure)
+	}
+	return failure
+}
+
+func (g *grant) putStandIns(reply message, t TokenSet) {
+	standIns := g.standIns(t)
+	for role, token := range standIns.byRole() {
+		if role != keyRole {
+			reply.set(string(role), token.Reveal())
+		}
+	}
+}
+
+// stored answers a refresh with tokens that are at hand.
+func (g *grant) stored(v *Vault, out *http.Request, t TokenSet) *http.Response {
+	v.holdTokens(&g.Credential, t)
+	g.cell.forget()
+	reply := message{object: map[string]json.RawMessage{}}
+	g.putStandIns(reply, t)
+	reply.set("token_type", "Bearer")
+	reply.set("scope", t.Scope)
+	if !t.Expires.IsZero() {
+		reply.object["expires_in"] = strconv.AppendInt(nil, int64(max(time.Until(t.Expires), 0)/time.Second), 10)
+	}
+	return respond(&http.Response{StatusCode: http.StatusOK, Request: out}, reply)
+}
+
+// respond returns a response with a reply for its body. Of the endpoint's header, which could set a session's
+// cookie, it has only what a client acts on.
+func respond(from *http.Response, reply message) *http.Response {
+	mediaType, body := reply.encode()
+	h := http.Header{"Content-Type": {mediaType}, "Content-Length": {strconv.Itoa(len(body))}, "Cache-Control": {"no-store"}}
+	for _, name := range []string{"Date", "Retry-After", "Www-Authenticate", "Dpop-Nonce", "Request-Id", "X-Request-Id"} {
+		if values := from.Header[name]; values != nil {
+			h[name] = values
+		}
+	}
+	return &http.Response{StatusCode: from.StatusCode, Header: h, Request: from.Request, ContentLength: int64(len(body)), Body: io.NopCloser(bytes.NewReader(body))}
+}
