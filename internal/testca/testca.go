@@ -21,6 +21,11 @@ func New() tls.Certificate {
 	})
 }
 
+// For returns a self-signed certificate for other hosts that a test routes to its own server.
+func For(hosts ...string) tls.Certificate {
+	return issue(&x509.Certificate{Subject: pkix.Name{CommonName: hosts[0]}, DNSNames: hosts})
+}
+
 func issue(template *x509.Certificate) tls.Certificate {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
