@@ -1,6 +1,8 @@
 package swap
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"mime"
 	"net/http"
@@ -69,17 +71,19 @@ func (p *Plan) findGrant(r *protocols.Request, own []*issued) error {
 		return foreign(exact, r.To, "refresh_token field")
 	}
 	c := exact[max(slices.IndexFunc(exact, func(c *issued) bool { return c.signIn().Own != nil }), 0)]
-	if rival := p.set.rivalOf(c); rival != nil {
-		return fmt.Errorf("the guest cannot sign in to %s, since credential %s is set, and its hosts take no other account; %s", r.To.Host, rival.Name, c.Source.Advice())
-	}
 	p.grant = &grant{issued: c, message: m}
 	return nil
 }
 
-// rivalOf returns a credential to which one that yields has to.
-func (s *Set) rivalOf(c *issued) *issued {
+// rivalOf returns a credential that keeps the guest from signing in with another.
+func (s *Set) rivalOf(ctx context.Context, c *issued) *issued {
+	yieldsAt := c.signIn().YieldsAt
 	for _, other := range s.all {
-		if c.signIn().Yields && other != c && !other.absent && slices.ContainsFunc(c.resources, func(h Host) bool { return other.IsFor(h.endpoint()) }) {
+		if yieldsAt == nil || other == c || other.absent || !slices.ContainsFunc(other.Hosts, func(h Host) bool { return yieldsAt(h.endpoint()) }) {
+			continue
+		} else if other.Kind != OAuth {
+			return other
+		} else if _, err := other.signIn().load(ctx); !errors.Is(err, ErrAbsent) {
 			return other
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"verbot/protocols"
@@ -18,9 +17,11 @@ type TokenSet struct {
 	Access, Refresh, ID Secret
 	// Key is an API key that goes with the login, as from a token exchange.
 	Key Secret
-	// Expires is when Access does, or zero if that is not known.
-	Expires time.Time
-	Scope   string
+	// Expires is when Access does, and RefreshExpires when Refresh does, or zero if that is not known.
+	Expires, RefreshExpires time.Time
+	Scope                   string
+	// Notes are what the store knows of the account. They are no secret.
+	Notes map[string]string
 }
 
 // A tokenRole is one of the tokens of a login. Its text is the token's field in the endpoint's replies.
@@ -46,10 +47,9 @@ func (t *TokenSet) lasts(d time.Duration) bool {
 type TokenStore interface {
 	// Load returns the tokens. Its error is for the user's eyes only, and wraps ErrAbsent if nobody has signed in.
 	Load(ctx context.Context) (TokenSet, error)
-	// Lock keeps all others, in any process, from spending the refresh token.
-	Lock(ctx context.Context) (unlock func(), err error)
-	// Save replaces the tokens in one step. The caller holds the lock.
-	Save(ctx context.Context, t TokenSet) error
+	// Update calls change with the tokens, which are empty if there are none, and saves the result if it differs.
+	// Meanwhile nobody else, in any process, spends the refresh token.
+	Update(ctx context.Context, change func(*TokenSet)) error
 	// String identifies the store.
 	String() string
 }
@@ -60,20 +60,14 @@ type SignIn struct {
 	TokenURL *url.URL
 	// Shared, if set, has the user's login, which a guest can use and refresh, but not change in any other way.
 	Shared TokenStore
+	// Seed, if set, is where the first refresh token of Shared is from.
+	Seed Source
 	// Own, if set, keeps a login that the guest makes, which it may do while Shared has none.
 	Own TokenStore
-	// Yields keeps the guest from signing in while another credential for one of the hosts is set.
-	Yields bool
+	// YieldsAt, if set, keeps the guest from signing in while another credential is set for a host that it covers.
+	YieldsAt func(protocols.Endpoint) bool
 	// Hint says how to sign in. The guest is shown it.
 	Hint string
-
-	unsaved atomic.Pointer[unsaved]
-}
-
-// An unsaved is a refresh that a store has failed to take. It is good for as long as the store has the token that it spent.
-type unsaved struct {
-	spent  Secret
-	tokens TokenSet
 }
 
 // An account is the login in force, and where it is from.
@@ -83,6 +77,14 @@ type account struct {
 	shared bool
 }
 
+// dated takes the access token's end from its claims, if the store has none.
+func (a account) dated() *account {
+	if a.Expires.IsZero() {
+		a.Expires = expiryOf(a.Access.Reveal())
+	}
+	return &a
+}
+
 func (s *SignIn) load(ctx context.Context) (*account, error) {
 	err := fmt.Errorf("the login is %w", ErrAbsent)
 	for i, store := range []TokenStore{s.Shared, s.Own} {
@@ -90,16 +92,9 @@ func (s *SignIn) load(ctx context.Context) (*account, error) {
 			continue
 		}
 		a := &account{store: store, shared: i == 0}
-		if a.TokenSet, err = store.Load(ctx); err != nil {
-			continue
+		if a.TokenSet, err = store.Load(ctx); err == nil {
+			return a.dated(), nil
 		}
-		if u := s.unsaved.Load(); u != nil && u.spent.Reveal() == a.Refresh.Reveal() {
-			a.TokenSet = u.tokens
-		}
-		if a.Expires.IsZero() {
-			a.Expires = expiryOf(a.Access.Reveal())
-		}
-		return a, nil
 	}
 	return nil, err
 }
@@ -116,17 +111,14 @@ func (s *SignIn) Read(ctx context.Context) (Value, error) {
 // Advice returns the hint.
 func (s *SignIn) Advice() string { return s.Hint }
 
-func (s *SignIn) String() string {
-	return fmt.Sprint("oauth:", s.TokenURL, s.Shared, s.Own, s.Yields, s.Hint)
-}
+func (s *SignIn) String() string { return fmt.Sprintf("oauth:%v %v %v", s.TokenURL, s.Shared, s.Own) }
 
 func (s *SignIn) host() Host {
 	at, _ := protocols.EndpointOf(s.TokenURL) // it is valid
 	return Host{at: at}
 }
 
-// signIn returns the source of an OAuth credential as its cell has it, which outlasts a reload.
-func (c *issued) signIn() *SignIn { return c.cell.source.(*SignIn) }
+func (c *issued) signIn() *SignIn { return c.Source.(*SignIn) }
 
 // addTokenHost makes the token endpoint's host one that the credential names, though it is sent no access token.
 func (c *issued) addTokenHost() {
@@ -154,11 +146,4 @@ func (s *Set) SharedLogin(ctx context.Context, name string) (TokenSet, bool) {
 		return TokenSet{}, false
 	}
 	return c.standIns(r.value.account.TokenSet), true
-}
-
-// Finish waits for the answers of token endpoints. A refresh token that has been sent is spent, so a process
-// that ended without the answer would sign the user out.
-func (v *Vault) Finish() {
-	v.exchanges.Lock()
-	defer v.exchanges.Unlock()
 }

@@ -18,7 +18,6 @@ import (
 const (
 	// freshFor is how long a stored token has to last for a refresh to be needless. Agents ask five minutes before the end.
 	freshFor        = 10 * time.Minute
-	lockTimeout     = 90 * time.Second
 	endpointTimeout = 30 * time.Second
 )
 
@@ -37,64 +36,63 @@ func (p *Plan) AsksForTokens() bool { return p.grant != nil }
 // The error is a GrantError, a *SourceError, ErrUncaught or that of send.
 func (p *Plan) Exchange(ctx context.Context, out *http.Request, send Sender) (*http.Response, error) {
 	g, v := p.grant, p.set.vault
-	before, err := g.account(ctx)
+	before, err := g.account(ctx, p.set)
 	if err != nil {
 		return nil, err
 	}
-	waiting, cancel := context.WithTimeout(ctx, lockTimeout)
-	defer cancel()
-	unlock, err := before.store.Lock(waiting)
-	if err != nil {
-		return nil, g.failure(v, "its login could not be locked, so try again", err)
+	var resp *http.Response
+	// The guest cannot call it off, since a refresh token that has been sent is spent.
+	detached := context.WithoutCancel(ctx)
+	storeErr := before.store.Update(detached, func(stored *TokenSet) {
+		switch now := (account{*stored, before.store, before.shared}).dated(); {
+		case ctx.Err() != nil:
+			err = context.Cause(ctx)
+		case g.role != "" && now.byRole()[g.role].Reveal() == "":
+			err = g.refusal("has no %s", g.role)
+		case g.field == string(refreshRole) && g.needless(before, now):
+			resp = g.stored(v, out, now.TokenSet)
+		default:
+			sending, cancel := context.WithTimeout(detached, endpointTimeout)
+			defer cancel()
+			v.holdTokens(&g.Credential, now.TokenSet)
+			g.apply(out, now)
+			if resp, err = send(sending, out); err == nil {
+				resp, err = g.catch(detached, v, now, resp, stored)
+			}
+		}
+	})
+	if g.cell.forget(); storeErr != nil {
+		failure := &SourceError{g.Name, "its login could not be locked or saved; verbot has told the user why", storeErr}
+		v.failed(failure)
+		return nil, failure
 	}
-	defer unlock()
-	a, err := g.account(ctx)
-	switch {
-	case err != nil:
-		return nil, err
-	case a.shared != before.shared:
-		return nil, GrantError(fmt.Sprintf("the login of credential %s has just changed; try again", g.Name))
-	case g.field == string(refreshRole) && g.needless(before, a):
-		return g.stored(v, out, a.TokenSet), nil
-	case ctx.Err() != nil:
-		return nil, context.Cause(ctx)
-	}
-
-	// From here on the guest cannot call it off, since a refresh token that has been sent is spent.
-	v.exchanges.RLock()
-	defer v.exchanges.RUnlock()
-	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), endpointTimeout)
-	defer cancel()
-	v.holdTokens(&g.Credential, a.TokenSet)
-	g.apply(out, a)
-	resp, err := send(ctx, out)
-	if err != nil {
-		return nil, err
-	}
-	reply, err := readReply(resp)
-	if err != nil {
-		return nil, err
-	}
-	return g.catch(context.WithoutCancel(ctx), v, a, resp, reply)
+	return resp, err
 }
 
 // account returns the login that the request is about, or the reason why the guest may not ask that of it.
-func (g *grant) account(ctx context.Context) (*account, error) {
+func (g *grant) account(ctx context.Context, set *Set) (*account, error) {
 	s := g.signIn()
 	a, err := s.load(ctx)
 	switch absent := errors.Is(err, ErrAbsent); {
 	case absent && g.role == "" && s.Own != nil:
-		return &account{store: s.Own}, nil
+		a = &account{store: s.Own}
 	case absent:
-		return nil, GrantError(fmt.Sprintf("credential %s has no login; %s", g.Name, s.Hint))
+		return nil, g.refusal("has no login")
 	case err != nil:
 		return nil, sourceError(&g.Credential, err)
 	case a.shared && g.field != string(refreshRole):
-		return nil, GrantError(fmt.Sprintf("credential %s is the user's own login, which a guest can refresh but not replace; %s", g.Name, s.Hint))
-	case g.role != "" && a.byRole()[g.role].Reveal() == "":
-		return nil, GrantError(fmt.Sprintf("the login of credential %s has no %s; %s", g.Name, g.role, s.Hint))
+		return nil, g.refusal("is the user's own login, which a guest can refresh but not replace")
+	}
+	if g.role == "" {
+		if rival := set.rivalOf(ctx, g.issued); rival != nil {
+			return nil, g.refusal("takes no login from the guest while credential %s is set, since it could be another's account", rival.Name)
+		}
 	}
 	return a, nil
+}
+
+func (g *grant) refusal(format string, args ...any) error {
+	return GrantError(fmt.Sprintf("credential %s %s; %s", g.Name, fmt.Sprintf(format, args...), g.Source.Advice()))
 }
 
 // needless reports whether the stored tokens answer a refresh: another has made one while this one waited for the
@@ -154,25 +152,30 @@ func readReply(resp *http.Response) (message, error) {
 	return m, nil
 }
 
-// catch stores the tokens of a reply, and returns it with placeholders for them.
-func (g *grant) catch(ctx context.Context, v *Vault, a *account, resp *http.Response, reply message) (*http.Response, error) {
+// catch puts the tokens of a reply into stored, and returns the reply with placeholders for them.
+func (g *grant) catch(ctx context.Context, v *Vault, a *account, resp *http.Response, stored *TokenSet) (*http.Response, error) {
+	reply, err := readReply(resp)
+	if err != nil {
+		return nil, err
+	}
 	got, understood := tokensIn(reply)
 	if g.field == subjectField {
 		got = TokenSet{Key: got.Access}
 	}
 	v.holdTokens(&g.Credential, got)
 	if a.shared { // a program that takes no lock may have refreshed, or the user may have signed in anew, or out
-		if now, err := g.signIn().load(ctx); errors.Is(err, ErrAbsent) || err == nil && !now.shared {
-			return nil, GrantError(fmt.Sprintf("credential %s has no login; %s", g.Name, g.Source.Advice()))
+		if now, err := a.store.Load(ctx); errors.Is(err, ErrAbsent) {
+			return nil, g.refusal("has no login")
 		} else if err == nil && now.Refresh.Reveal() != a.Refresh.Reveal() {
-			return g.stored(v, resp.Request, now.TokenSet), nil
+			return g.stored(v, resp.Request, account{TokenSet: now}.dated().TokenSet), nil
 		}
 	}
 	failed := resp.StatusCode >= http.StatusBadRequest || !understood && reply.get("error") != ""
-	if !failed && (understood || g.role != "" && got.Refresh.Reveal() != "") {
-		if err := g.save(ctx, v, a, got); err != nil {
-			return nil, err
-		}
+	switch {
+	case !failed && g.role != "":
+		*stored = got.over(*stored)
+	case !failed && understood:
+		*stored = got
 	}
 	reply.dropSecrets()
 	if failed {
@@ -194,51 +197,26 @@ func tokensIn(reply message) (t TokenSet, ok bool) {
 			*token = NewSecret(real)
 		}
 	}
-	t.Scope, t.Expires = reply.get("scope"), expiryOf(t.Access.Reveal())
-	if seconds, err := strconv.ParseFloat(reply.get("expires_in"), 64); err == nil && seconds >= 0 {
-		t.Expires = time.Now().Add(time.Duration(min(seconds, 1<<30)) * time.Second).Round(0)
+	after := func(field string) time.Time {
+		if seconds, err := strconv.ParseFloat(reply.get(field), 64); err == nil && seconds >= 0 {
+			return time.Now().Add(time.Duration(min(seconds, 1<<30)) * time.Second).Round(0)
+		}
+		return time.Time{}
 	}
+	t.Scope, t.Expires, t.RefreshExpires = reply.get("scope"), cmp.Or(after("expires_in"), expiryOf(t.Access.Reveal())), after("refresh_token_expires_in")
 	return t, t.Access.Reveal() != ""
 }
 
-// save stores new tokens. Unless the guest has signed in anew, those that the reply has left out stay (RFC 6749, section 6).
-func (g *grant) save(ctx context.Context, v *Vault, a *account, got TokenSet) error {
-	next := got
-	if g.role != "" {
-		old := a.byRole()
-		for role, token := range next.byRole() {
-			*token = NewSecret(cmp.Or(token.Reveal(), old[role].Reveal()))
-		}
-		if next.Scope = cmp.Or(got.Scope, a.Scope); got.Access.Reveal() == "" {
-			next.Expires = a.Expires
-		}
+// over returns new tokens, with those of the old that a reply has left out (RFC 6749, section 6).
+func (t TokenSet) over(old TokenSet) TokenSet {
+	if t.Access.Reveal() == "" {
+		t.Expires = old.Expires
 	}
-	defer g.cell.forget()
-	s := g.signIn()
-	err := a.store.Save(ctx, next)
-	if err == nil {
-		s.unsaved.Store(nil)
-		return nil
+	for role, token := range t.byRole() {
+		*token = NewSecret(cmp.Or(token.Reveal(), old.byRole()[role].Reveal()))
 	}
-	failure := g.failure(v, "its new tokens could not be saved, and last only while this workspace runs", err)
-	if g.role == "" {
-		return failure
-	}
-	spent := a.Refresh
-	if u := s.unsaved.Load(); u != nil && u.tokens.Refresh.Reveal() == spent.Reveal() {
-		spent = u.spent
-	}
-	s.unsaved.Store(&unsaved{spent, next})
-	return nil
-}
-
-// failure tells the user of a store's fault, and returns what the guest may be told.
-func (g *grant) failure(v *Vault, advice string, err error) error {
-	failure := &SourceError{g.Name, advice, err}
-	if !errors.Is(err, context.Canceled) {
-		v.failed(failure)
-	}
-	return failure
+	t.Scope, t.RefreshExpires = cmp.Or(t.Scope, old.Scope), cmp.Or(t.RefreshExpires, old.RefreshExpires)
+	return t
 }
 
 func (g *grant) putStandIns(reply message, t TokenSet) {
@@ -253,7 +231,6 @@ func (g *grant) putStandIns(reply message, t TokenSet) {
 // stored answers a refresh with tokens that are at hand.
 func (g *grant) stored(v *Vault, out *http.Request, t TokenSet) *http.Response {
 	v.holdTokens(&g.Credential, t)
-	g.cell.forget()
 	reply := message{object: map[string]json.RawMessage{}}
 	g.putStandIns(reply, t)
 	reply.set("token_type", "Bearer")

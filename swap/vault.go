@@ -28,7 +28,6 @@ type Vault struct {
 
 	cookies    cookieJar
 	registries registries
-	exchanges  sync.RWMutex // read-locked by each request that is out at a token endpoint
 }
 
 // A held is a real secret, and the credential that it belongs to.

@@ -69,6 +69,8 @@ type parser struct {
 	// foreseen are the credentials that an earlier pass has found, and early says that a preset needed them.
 	foreseen []swap.Credential
 	early    bool
+	// presetLogins are the oauth credentials of presets, which are read after all that the user has written.
+	presetLogins []statement
 }
 
 type origin struct {
@@ -131,6 +133,7 @@ func (l Loader) pass(foreseen []swap.Credential) *parser {
 	} else {
 		p.parse("builtin", "/", builtin)
 	}
+	p.addPresetLogins()
 	table := p.table(firewall.Rule{Source: "default", Text: "default deny"})
 	p.crossCheck(firewall.New(table, nil))
 	p.policy.Firewall = firewall.New(table, p.readBase())
@@ -248,7 +251,9 @@ func (p *parser) statement(s statement) *Problem {
 	case "include":
 		return p.include(s)
 	case "credential", "route", "share", "publish", "set":
-		if p.inBase {
+		if p.postponeLogin(s) {
+			return nil
+		} else if p.inBase {
 			return problem(first.at, "base rules can only restrict, so they cannot hold a %s statement", keyword)
 		}
 		return map[string]func(statement) *Problem{

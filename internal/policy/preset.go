@@ -41,7 +41,7 @@ var presetModelHosts = sync.OnceValue(func() []firewall.Rule {
 	content, _ := presetFiles.ReadFile("presets/models.rules")
 	var hosts []firewall.Rule
 	for line := range strings.Lines(string(content)) {
-		if f := strings.Fields(line); len(f) == 4 && f[3] == "{mode}" {
+		if f := strings.Fields(line); len(f) >= 4 && f[3] == "{mode}" {
 			host, ports, _ := firewall.ParseHost(f[2]) // loading the preset is tested
 			hosts = append(hosts, firewall.Rule{Host: host, Ports: ports})
 		}

@@ -71,6 +71,9 @@ func (p *parser) crossCheck(f *firewall.Firewall) {
 		}
 	}
 	for i, c := range p.policy.Credentials {
+		if signIn, ok := c.Source.(*swap.SignIn); ok {
+			c.Source = signIn.Seed
+		}
 		if variable, ok := c.Source.(source.Env); ok && slices.Contains(p.policy.PassEnv, string(variable)) {
 			p.fail(problem(p.credentialAt[i], "set env would give the guest %s, which is the secret of credential %s", string(variable), c.Name))
 		}

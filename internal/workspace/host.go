@@ -230,7 +230,6 @@ func failure(err error) report {
 
 func (h *host) close() {
 	if h.proxy != nil {
-		h.vault.Finish()
 		h.proxy.Close()
 	}
 	h.servers.close()
