@@ -50,8 +50,7 @@ func (c *issued) roleOf(value string) tokenRole {
 		return refreshRole
 	}
 	for _, role := range []tokenRole{accessRole, refreshRole, idRole, keyRole} {
-		// A second token before the placeholder would go unnoticed, but it is not sent either.
-		if strings.HasSuffix(value, ending(c.placeholder, role)) {
+		if strings.HasSuffix(value, ending(c.placeholder, role)) && strings.Trim(value, mixedCase+"._-") == "" { // and not a list of tokens
 			return role
 		}
 	}

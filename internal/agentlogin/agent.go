@@ -53,10 +53,13 @@ func Named(name string) *Agent {
 
 // HostFolder returns the agent's folder on the host.
 func (a *Agent) HostFolder() string {
-	user, _ := os.UserHomeDir() // with none, the folder is not found
-	dir, _ := filepath.Abs(cmp.Or(os.Getenv(a.FolderVariable), filepath.Join("/", user, a.Folder)))
+	user, _ := os.UserHomeDir()                                                                     // with none, the folder is not found
+	dir, _ := filepath.Abs(cmp.Or(os.Getenv(a.FolderVariable), filepath.Join("/", user, a.Folder))) // as with no working directory
 	return dir
 }
+
+// HostFile returns the file that has its login on the host.
+func (a *Agent) HostFile() string { return filepath.Join(a.HostFolder(), a.File) }
 
 // GuestFile returns the agent's file for a guest. Nothing is in it but the tokens that are given, and their notes.
 func (a *Agent) GuestFile(placeholders swap.TokenSet) []byte {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"runtime"
 	"time"
 
@@ -32,7 +31,7 @@ type Store struct {
 // Store returns the agent's login. verbot's processes take turns at it by a lock among locks.
 func (a *Agent) Store(locks oauth.Store, host *hostcmd.Runner) *Store {
 	dir := a.HostFolder()
-	b := backing{a, dir, []place{file{filepath.Join(dir, a.File), host}}}
+	b := backing{a, dir, []place{file{a.HostFile(), host}}}
 	if a.keychain && runtime.GOOS == "darwin" {
 		b.places = []place{keychainOf(a, host), b.places[0]}
 	}

@@ -15,9 +15,6 @@ import (
 	"verbot/swap"
 )
 
-// isAgent reports whether a name is that of an agent whose login verbot reads.
-func isAgent(name string) bool { return agentlogin.Named(name) != nil }
-
 // loginAgent runs an agent's own sign-in on the host, and checks that verbot can read what it has left.
 func loginAgent(cmd *cobra.Command, name string) error {
 	store, err := runAgent(cmd, name, func(a *agentlogin.Agent) []string { return a.SignIn })
@@ -40,7 +37,7 @@ func logoutAgent(cmd *cobra.Command, name string) error {
 		return err
 	}
 	if _, err := store.Load(cmd.Context()); !errors.Is(err, swap.ErrAbsent) {
-		return fmt.Errorf("%s has left its login behind; remove %s from %s", name, store.Agent.File, store.Agent.HostFolder())
+		return fmt.Errorf("%s has left its login behind; remove %s", name, store.Agent.HostFile())
 	}
 	fmt.Fprintln(cmd.OutOrStdout(), name, "is signed out, on the host too")
 	return nil

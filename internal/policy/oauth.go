@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"verbot/internal/agentlogin"
 	"verbot/internal/hostpath"
@@ -15,7 +16,11 @@ import (
 	"verbot/swap"
 )
 
-const oauthForm = "credential NAME oauth token-url=https://HOST/PATH hosts=HOST"
+const (
+	oauthForm = "credential NAME oauth token-url=https://HOST/PATH hosts=HOST"
+	// loginTTL is how long a running workspace may miss that the user has signed in or out.
+	loginTTL = 30 * time.Second
+)
 
 var (
 	tokenURLKeys = []string{"token-url", "endpoint", "url"}
@@ -47,7 +52,7 @@ func (p *parser) oauthCredential(c *draft, at position) *Problem {
 		if c.Optional {
 			s.Own, s.YieldsAt = own.TokenStore(), p.policy.IsModel
 		}
-		p.useAgentLogin(c, s, agent)
+		p.useAgentLogin(c, s, agent, at)
 	case c.Source != nil:
 		if err := p.checkToken(c, at); err != nil {
 			return err
@@ -93,11 +98,18 @@ func tokenURLOf(c *draft, agent *agentlogin.Agent, at position) (*url.URL, *Prob
 }
 
 // useAgentLogin makes a credential that of the login which an agent has on the host.
-func (p *parser) useAgentLogin(c *draft, s *swap.SignIn, agent *agentlogin.Agent) {
-	p.hideLogin(agent)
-	c.Covers, c.CoversText = agent.Covers, agent.CoversText
+func (p *parser) useAgentLogin(c *draft, s *swap.SignIn, agent *agentlogin.Agent, at position) {
+	exists := p.hideLogin(agent)
+	c.Covers, c.CoversText, c.TTL = agent.Covers, agent.CoversText, loginTTL
 	s.Shared = agent.Store(oauth.NewStore(p.Dirs.State), p.policy.host)
 	s.Hint = fmt.Sprintf("on the host, run verbot login %s and start verbot again; an API key needs a credential line of its own", agent.Name)
+	if c.inPreset && !p.NoGuest && p.exposed(p.policy, file{path: agent.HostFile()}) {
+		s.Shared = nil
+		s.Hint = fmt.Sprintf("the login of %s is not used, since a guest could have put it in its folder; if it is yours, add: %s", agent.Name, ownLine(agent))
+		if exists {
+			p.warn(problem(at, "%s", s.Hint))
+		}
+	}
 	if c.namesHosts {
 		return
 	}
@@ -109,12 +121,16 @@ func (p *parser) useAgentLogin(c *draft, s *swap.SignIn, agent *agentlogin.Agent
 			c.Hosts, names = append(c.Hosts, host), append(names, h.Name)
 		case i == 0: // the token endpoint stays guarded
 			s.Shared, s.Own = nil, nil
-			s.Hint = fmt.Sprintf("%s; to use a subscription too, add: credential %s-subscription oauth agent=%[2]s", why, agent.Name)
+			s.Hint = why + "; to use a subscription too, add: " + ownLine(agent)
 			c.found = "not used: " + s.Hint
 			return
 		}
 	}
 	c.found = fmt.Sprintf("tokens from %s, for %s", s.TokenURL, strings.Join(names, ","))
+}
+
+func ownLine(agent *agentlogin.Agent) string {
+	return fmt.Sprintf("credential %s-subscription oauth agent=%[1]s", agent.Name)
 }
 
 // otherAccount says how the user's own lines have settled which account a host takes, if they have.
@@ -135,13 +151,13 @@ func (p *parser) otherAccount(h agentlogin.Host) string {
 
 // hideLogin keeps an agent's login from the guest. Each refresh replaces the file, and would uncover it for a
 // moment, so its whole folder is hidden where that can be.
-func (p *parser) hideLogin(agent *agentlogin.Agent) {
-	dir := agent.HostFolder()
-	file := filepath.Join(dir, agent.File)
-	p.policy.SecretFiles = append(p.policy.SecretFiles, file)
-	if _, err := os.Stat(file); err == nil && !hostpath.Within(p.Project, hostpath.Real(dir)) {
+func (p *parser) hideLogin(agent *agentlogin.Agent) (exists bool) {
+	p.policy.SecretFiles = append(p.policy.SecretFiles, agent.HostFile())
+	_, err := os.Stat(agent.HostFile())
+	if dir := agent.HostFolder(); err == nil && !hostpath.Within(p.Project, hostpath.Real(dir)) {
 		p.policy.SecretFiles = append(p.policy.SecretFiles, dir)
 	}
+	return err == nil
 }
 
 // postponeLogin takes a statement that is a preset's oauth credential. Base rules leave it out.
