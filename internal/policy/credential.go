@@ -42,7 +42,6 @@ type draft struct {
 	swap.Credential
 	file, context, profile    string
 	namesHosts, namesDatabase bool
-	inPreset                  bool
 	own                       map[string]word
 	// found says what the statement has led to, where its words do not.
 	found string
@@ -61,7 +60,7 @@ func (p *parser) credential(s statement) *Problem {
 		return problem(s.words[2].at, "the kind of credential is missing or unknown; write %s, or name another kind: %s", credentialForm,
 			strings.Join(slices.Sorted(maps.Keys(credentialKinds)), ", "))
 	}
-	c := &draft{Credential: swap.Credential{Name: name.text, Kind: kind.kind}, own: map[string]word{}, inPreset: s.preset != ""}
+	c := &draft{Credential: swap.Credential{Name: name.text, Kind: kind.kind}, own: map[string]word{}}
 	shown, given := []string{"credential", c.Name, kindName}, []string{}
 	for _, w := range s.words[3:] {
 		key, value, _ := strings.Cut(w.text, "=")

@@ -70,7 +70,8 @@ type parser struct {
 	foreseen []swap.Credential
 	early    bool
 	// presetLogins are the oauth credentials of presets, which are read after all that the user has written.
-	presetLogins []statement
+	presetLogins   []statement
+	inPresetLogins bool
 }
 
 type origin struct {

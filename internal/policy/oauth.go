@@ -103,7 +103,7 @@ func (p *parser) useAgentLogin(c *draft, s *swap.SignIn, agent *agentlogin.Agent
 	c.Covers, c.CoversText, c.TTL = agent.Covers, agent.CoversText, loginTTL
 	s.Shared = agent.Store(oauth.NewStore(p.Dirs.State), p.policy.host)
 	s.Hint = fmt.Sprintf("on the host, run verbot login %s and start verbot again; an API key needs a credential line of its own", agent.Name)
-	if c.inPreset && !p.NoGuest && p.exposed(p.policy, file{path: agent.HostFile()}) {
+	if p.inPresetLogins && !p.NoGuest && p.exposed(p.policy, file{path: agent.HostFile()}) {
 		s.Shared = nil
 		s.Hint = fmt.Sprintf("the login of %s is not used, since a guest could have put it in its folder; if it is yours, add: %s", agent.Name, ownLine(agent))
 		if exists {
@@ -117,7 +117,7 @@ func (p *parser) useAgentLogin(c *draft, s *swap.SignIn, agent *agentlogin.Agent
 	for i, h := range agent.Hosts {
 		host, _ := swap.ParseHost(h.Name) // they are valid
 		switch why := p.otherAccount(h); {
-		case why == "" || !c.inPreset:
+		case why == "" || !p.inPresetLogins:
 			c.Hosts, names = append(c.Hosts, host), append(names, h.Name)
 		case i == 0: // the token endpoint stays guarded
 			s.Shared, s.Own = nil, nil
@@ -171,6 +171,7 @@ func (p *parser) postponeLogin(s statement) bool {
 
 // addPresetLogins reads each of them once, unless the user has a credential of its name, or one for its agent's token endpoint.
 func (p *parser) addPresetLogins() {
+	p.inPresetLogins = true
 	for _, s := range p.presetLogins {
 		agent := agentlogin.Named(strings.TrimPrefix(s.words[3].text, "agent="))
 		if slices.ContainsFunc(p.policy.Credentials, func(c swap.Credential) bool {
