@@ -18,6 +18,8 @@ type Request struct {
 	Body []byte
 	// Partial says that Body is not all of it.
 	Partial bool
+	// Message says that Body is one message of the WebSocket that this request has opened.
+	Message bool
 }
 
 // Upgrade returns the protocol that the request asks to switch to, in lower case, or "".

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -13,11 +14,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"verbot/internal/agentlogin"
 	"verbot/internal/home"
 	"verbot/internal/hostcmd"
 	"verbot/internal/oauth"
 	"verbot/internal/policy"
 	"verbot/internal/text"
+	"verbot/swap"
 )
 
 func loginCommand() *cobra.Command {
@@ -26,11 +29,14 @@ func loginCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "login [NAME]",
 		Short:   "Sign in on the host for a credential, or list the logins",
-		Example: "  verbot login issues\n  verbot login",
+		Example: "  verbot login issues\n  verbot login claude\n  verbot login",
 		Args:    takes(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return listLogins(cmd, &at)
+			}
+			if agentlogin.Named(args[0]) != nil && !at.namesServer(cmd, args[0]) {
+				return loginAgent(cmd, args[0])
 			}
 			return loginServer(cmd, &at, args[0], port)
 		},
@@ -48,11 +54,20 @@ func logoutCommand() *cobra.Command {
 		Example: "  verbot logout issues",
 		Args:    takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if agentlogin.Named(args[0]) != nil && !at.namesServer(cmd, args[0]) {
+				return logoutAgent(cmd, args[0])
+			}
 			return logoutServer(cmd, &at, args[0])
 		},
 	}
 	at.policyFlags(cmd)
 	return cmd
+}
+
+// namesServer reports whether the policy has an mcp credential of some name. One that cannot be read has none.
+func (w *where) namesServer(cmd *cobra.Command, name string) bool {
+	_, p, err := w.load(cmd)
+	return err == nil && slices.ContainsFunc(p.MCPServers, func(s policy.MCPServer) bool { return s.Name == name })
 }
 
 // loadTrusted refuses a policy that a guest has changed, whose routes and CAs could lead the tokens anywhere.
@@ -174,6 +189,15 @@ func listLogins(cmd *cobra.Command, at *where) error {
 	for _, server := range p.MCPServers {
 		if server.Login && !slices.ContainsFunc(saved, func(s oauth.Saved) bool { return s.IsFor(p.LoginTo(server, store)) }) {
 			row(server.Name, server.URL, "not signed in; run verbot login "+server.Name)
+		}
+	}
+	for _, name := range []string{"claude", "codex"} {
+		agent := agentlogin.Named(name)
+		switch _, err := agent.Store(store, p.Host()).Load(cmd.Context()); {
+		case err == nil:
+			row(name, "its subscription", "signed in")
+		case !errors.Is(err, swap.ErrAbsent):
+			row(name, "its subscription", err.Error())
 		}
 	}
 	return table.Flush()

@@ -132,6 +132,3 @@ func (p *Policy) hash() string {
 	}
 	return fmt.Sprintf("%x", sum.Sum(nil)[:8])
 }
-
-// Runner returns what runs programs on the host, out of a guest's reach.
-func (p *Policy) Runner() hostcmd.Runner { return *p.host }
