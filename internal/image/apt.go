@@ -51,8 +51,6 @@ func (b *builder) planApt(ctx context.Context) (aptPlan, error) {
 	auth, settingsFile, sourcesFile := filepath.Join(b.temp, "auth.conf"), filepath.Join(b.temp, "apt.conf"), filepath.Join(b.temp, "host.sources")
 	// Pattern-Only keeps apt from trying a name with a dot or a plus as a regular expression.
 	settings := fmt.Appendf(nil, "APT::Cmd::Pattern-Only \"true\";\nDir::Etc::netrc \"%s\";\n", auth)
-	// A build that is cut off is thrown away, so dpkg need not wait for the disk after each package.
-	settings = append(settings, "DPkg::Options:: \"--force-unsafe-io\";\n"...)
 	plan := aptPlan{options: []string{"--aptopt=" + settingsFile}, files: map[string][]byte{}}
 	for line := range strings.Lines(dump.String()) {
 		if dateSetting.MatchString(line) {

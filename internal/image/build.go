@@ -116,6 +116,8 @@ func (b *builder) bootstrap(ctx context.Context, r Recipe, plan aptPlan, archive
 		// A misspelt package is found out in seconds, and not after the base system is installed.
 		`--extract-hook=APT_CONFIG="$MMDEBSTRAP_APT_CONFIG" apt-get --simulate install ` + strings.Join(packages, " ") + " >/dev/null",
 		"--customize-hook=" + kernelHook,
+		// A build that is cut off is thrown away, so its dpkg need not wait for the disk. The guest's does.
+		"--dpkgopt=force-unsafe-io", `--customize-hook=sed -i /force-unsafe-io/d "$1/etc/dpkg/dpkg.cfg.d/99mmdebstrap"`,
 	}, plan.options, []string{plan.suite, archive}, plan.mirrors)
 	if sameRelease(hostRoot) {
 		return b.run(ctx, job{under: []string{"fakechroot", "fakeroot"}, args: slices.Insert(args, 1, "--mode=fakechroot")})
