@@ -10,6 +10,7 @@ import (
 	"verbot/protocols"
 	"verbot/protocols/forge"
 	"verbot/protocols/mcp"
+	"verbot/protocols/model"
 	"verbot/protocols/packages"
 	"verbot/sql/postgres"
 	"verbot/swap"
@@ -39,6 +40,7 @@ func (p *Policy) Decoders() map[string]protocols.Decoder {
 		git.Protocol:      git.Decoder{},
 		forge.Protocol:    forge.Decoder{},
 		mcp.Protocol:      &p.mcp,
+		model.Protocol:    model.Decoder{},
 		packages.Protocol: registries,
 	}
 }

@@ -56,8 +56,6 @@ func (p *parser) use(s statement) *Problem {
 	name, mode := strings.ToLower(s.words[1].text), string(firewall.ReadOnly)
 	content, err := presetFiles.ReadFile("presets/" + name + ".rules")
 	switch {
-	case err != nil && slices.Contains(plannedProtocols, name):
-		return problem(s.words[1].at, "this version of verbot has no %s decoder, and so no preset for it", name)
 	case err != nil:
 		return problem(s.words[1].at, "%q is not a preset%s", name, expected(name, presetNames()...))
 	case len(s.words) == 3:

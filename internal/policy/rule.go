@@ -9,6 +9,7 @@ import (
 	"verbot/firewall"
 	"verbot/protocols"
 	"verbot/protocols/mcp"
+	"verbot/protocols/model"
 )
 
 var (
@@ -17,9 +18,7 @@ var (
 	effects  = []string{"read", "write", "destructive", "secret", "unknown"}
 
 	ruleProtocols = append([]string{firewall.Any, firewall.TCP, "udp", protocols.WebProtocol}, slices.Sorted(maps.Keys(decoders))...)
-	// plannedProtocols are part of the language, and have no decoder.
-	plannedProtocols = []string{"model"}
-	reserved         = slices.Concat(ruleProtocols, plannedProtocols, modes, effects, []string{"allow", "deny", "ask", "default", "methods", "on"})
+	reserved      = slices.Concat(ruleProtocols, modes, effects, []string{"allow", "deny", "ask", "default", "methods", "on"})
 )
 
 const ruleForm = "allow|deny|ask [PROTOCOL] HOST[:PORTS] [LIST] [on PATTERN]"
@@ -32,8 +31,6 @@ func (p *parser) rule(s statement) *Problem {
 	rest := s.words[1:]
 	if len(rest) > 0 {
 		switch first := rest[0]; {
-		case slices.Contains(plannedProtocols, first.keyword()):
-			return problem(first.at, "this version of verbot has no %s decoder; a web rule can judge the same host by method and path", first.keyword())
 		case first.is("udp") && r.Verdict != firewall.Deny:
 			return problem(first.at, "UDP cannot be allowed: none leaves a workspace, DNS is answered inside, and QUIC clients fall back to TCP")
 		case slices.Contains(ruleProtocols, first.keyword()):
@@ -57,6 +54,9 @@ func (p *parser) rule(s statement) *Problem {
 	}
 	if r.Protocol == mcp.Protocol {
 		p.mcpRule(&r, s.at())
+	}
+	if r.Protocol == model.Protocol && r.Verdict != firewall.Deny && s.preset == "" {
+		p.policy.modelHosts = append(p.policy.modelHosts, r)
 	}
 	p.emit(s, r.String())
 	if r.Protocol != "udp" { // which is never let out anyway
