@@ -25,7 +25,7 @@ import (
 	"verbot/internal/testca"
 )
 
-// models [HOST...] starts a stand-in for Anthropic's Messages API and OpenAI's Responses API, at $MODELS.
+// models [HOST...] starts a stand-in for Anthropic's Messages, OpenAI's Responses and Chat Completions, and Gemini, at $MODELS.
 // $WORK/lab.rules routes their hosts there, and any others that are named.
 //
 // A prompt scripts its turn. A line with "RUN: COMMAND" is answered with a call of the agent's shell tool, and one with
@@ -33,7 +33,7 @@ import (
 //
 // $WORK/models.log has a line for each request, with its credential, and $WORK/models.bodies has each body, decoded.
 func models(ts *testscript.TestScript, _ bool, others []string) {
-	work, hosts := ts.Getenv("WORK"), append([]string{"api.anthropic.com", "api.openai.com", "chatgpt.com"}, others...)
+	work, hosts := ts.Getenv("WORK"), append([]string{"api.anthropic.com", "api.openai.com", "chatgpt.com", "generativelanguage.googleapis.com"}, others...)
 	m := &modelServer{log: work + "/models.log", bodies: work + "/models.bodies"}
 	appendLine(m.log, "")
 	appendLine(m.bodies, "")
@@ -79,6 +79,10 @@ func (m *modelServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		m.serveSocket(w, r)
 	case strings.HasSuffix(path, "/responses"):
 		writeEvents(w, m.respond(m.read(body)))
+	case strings.HasSuffix(path, "/chat/completions"):
+		m.serveChat(w, m.read(body))
+	case strings.HasSuffix(strings.ToLower(path), "generatecontent"):
+		serveGemini(w, r, m.read(body))
 	case path == "/v1/messages":
 		m.serveMessage(w, m.read(body))
 	case path == "/v1/messages/count_tokens":
@@ -90,13 +94,14 @@ func (m *modelServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// A modelRequest is what the stand-in reads of either API's request.
+// A modelRequest is what the stand-in reads of any API's request.
 type modelRequest struct {
 	Model           string
 	Stream          bool
 	Generate        *bool
 	Messages, Input modelItems
 	Tools           modelItems
+	Contents        []geminiContent
 }
 
 // A modelItem is a message, a part of one, a tool or a tool's result. A bare string reads as a part with that text.
@@ -138,7 +143,7 @@ type move struct{ text, command, tool, arguments string }
 func nextMove(items modelItems) move {
 	for _, item := range slices.Backward(items) {
 		for _, part := range append(modelItems{item}, item.Content...) {
-			if part.Type == "tool_result" || strings.HasSuffix(part.Type, "_call_output") {
+			if part.Type == "tool_result" || part.Role == "tool" || strings.HasSuffix(part.Type, "_call_output") {
 				return move{text: "The tool said: " + modelItems{part}.text()}
 			}
 		}

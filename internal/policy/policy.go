@@ -80,7 +80,7 @@ type Settings struct {
 	packageCheck    *reputation.Checker
 }
 
-// IsModel reports whether an endpoint is a host of the models preset or of set model-host.
+// IsModel reports whether an endpoint is a host of the models preset, of a model rule or of set model-host.
 func (s *Settings) IsModel(to protocols.Endpoint) bool {
 	return slices.ContainsFunc(s.modelHosts, func(r firewall.Rule) bool { return r.Host.Matches(to) && r.Ports.Has(to.Port) })
 }

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"embed"
 	"errors"
 	"io/fs"
@@ -36,12 +37,15 @@ func presetNames() []string {
 	return names
 }
 
+// modeOrReadOnly is for the models preset, whose mode may be empty. Its lines that start with [] apply then.
+const modeOrReadOnly = "{mode=read-only}"
+
 // presetModelHosts returns the hosts to which the models preset lets a chat be sent.
 var presetModelHosts = sync.OnceValue(func() []firewall.Rule {
 	content, _ := presetFiles.ReadFile("presets/models.rules")
 	var hosts []firewall.Rule
 	for line := range strings.Lines(string(content)) {
-		if f := strings.Fields(line); len(f) >= 4 && f[3] == "{mode}" {
+		if f := strings.Fields(line); len(f) >= 4 && f[3] == modeOrReadOnly {
 			host, ports, _ := firewall.ParseHost(f[2]) // loading the preset is tested
 			hosts = append(hosts, firewall.Rule{Host: host, Ports: ports})
 		}
@@ -63,7 +67,7 @@ func (p *parser) use(s statement) *Problem {
 			return problem(s.words[2].at, "%q is not a mode%s", s.words[2].text, expected(s.words[2].text, modes...))
 		}
 	case name == "models":
-		mode = "" // inference is a POST
+		mode = "" // it asks about what read-only would refuse
 	}
 	settings, hosts := p.registries(s, name), p.credentialHosts(s, name)
 	var seen []string
@@ -149,6 +153,7 @@ func expand(template, mode string, settings registry.Settings, credentialHosts [
 		template = rest
 	}
 	template = strings.ReplaceAll(template, "{mode}", mode)
+	template = strings.ReplaceAll(template, modeOrReadOnly, cmp.Or(mode, string(firewall.ReadOnly)))
 	if strings.Contains(template, "{credential}") {
 		for _, host := range credentialHosts {
 			lines = append(lines, strings.ReplaceAll(template, "{credential}", host))

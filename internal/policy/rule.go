@@ -55,7 +55,8 @@ func (p *parser) rule(s statement) *Problem {
 	if r.Protocol == mcp.Protocol {
 		p.mcpRule(&r, s.at())
 	}
-	if r.Protocol == model.Protocol && r.Verdict != firewall.Deny && s.preset == "" {
+	// The tripwire is lenient with a model's host, which no restriction and no rule about every host should bring about.
+	if r.Protocol == model.Protocol && r.Verdict != firewall.Deny && r.Host.String() != "*" && s.preset == "" && !p.inBase {
 		p.policy.modelHosts = append(p.policy.modelHosts, r)
 	}
 	p.emit(s, r.String())

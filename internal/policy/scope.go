@@ -14,6 +14,7 @@ import (
 	"verbot/protocols"
 	"verbot/protocols/forge"
 	"verbot/protocols/mcp"
+	"verbot/protocols/model"
 	"verbot/sql/postgres"
 )
 
@@ -116,6 +117,9 @@ func checkResource(protocol string, w word) *Problem {
 	switch isRegion := strings.Contains(first, "*") || strings.Contains(first, "-") && strings.ContainsAny(first, "0123456789") || first == "auto"; {
 	case w.text == "/**", w.text == "":
 		return problem(w.at, "a resource of %s does not start with a slash; write ** for all of them", protocol)
+	case protocol == model.Protocol && more && strings.Contains(first, ".") && !strings.ContainsAny(first, ":*") && !w.quoted:
+		return problem(w.at, "a connector's URL starts with its scheme; write https://%s, or put a model that is really called so in double quotes", w.text)
+	case protocol == model.Protocol: // a model, a URL or a path
 	case protocol != k8s.Protocol && protocol != aws.Protocol && (first == "" || strings.HasSuffix(first, ":") && strings.HasPrefix(rest, "/")):
 		return problem(w.at, "a resource of %s is a name such as acme/app, with no host or slash before it", protocol)
 	case protocol == postgres.Protocol && !w.quoted && (strings.Contains(rest, "/") || more && !strings.ContainsAny(rest, ".*")):
