@@ -31,6 +31,8 @@ type Question struct {
 	Detail string
 	// Same is equal for those that cannot be told apart in any way. It is empty where that is not known.
 	Same string
+	// Hit is set if the question is whether a tool's result may go to the model, and about nothing else.
+	Hit *trace.Hit
 }
 
 // A Need is an action, and the rule that asks about it.
@@ -46,6 +48,13 @@ type Answer struct {
 	Result trace.Answer
 	// Reason says why it is no, in words that are fit for the guest.
 	Reason string
+}
+
+func (p *Proxy) ask(ctx context.Context, q *Question) Answer {
+	if p.config.Ask == nil {
+		return Answer{Reason: "nobody can be asked"}
+	}
+	return p.config.Ask(ctx, q)
 }
 
 // A consent is what one request needs of the user, and has had.
@@ -106,9 +115,7 @@ func (c *consent) obtain(ctx context.Context, p *Proxy, q *Question) error {
 	}
 	q.Needs, c.first = needsOf(c.open, q.Actions), cmp.Or(c.first, no.by)
 	if c.answer.Result == "" || c.answer.Result == trace.Approved || c.answer.Result == trace.Deferred { // one no is enough
-		if c.answer = (Answer{Reason: "nobody can be asked"}); p.config.Ask != nil {
-			c.answer = p.config.Ask(ctx, q)
-		}
+		c.answer = p.ask(ctx, q)
 	}
 	switch {
 	case ctx.Err() != nil:

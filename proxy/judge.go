@@ -40,6 +40,9 @@ func (p *Policy) claims(r *protocols.Request) (all []claim) {
 
 // need returns how much of a request's body its decoders need.
 func (p *Policy) need(r *protocols.Request) (need protocols.Need) {
+	if p.screens(r) {
+		return protocols.WholeBody
+	}
 	for _, c := range p.claims(r) {
 		need = max(need, c.Body)
 	}

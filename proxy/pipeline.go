@@ -30,7 +30,8 @@ type exchange struct {
 	body      upload
 	judgement Judgement
 	filter    *protocols.Filter
-	plan      *swap.Plan // nil if no credential names the host
+	converser protocols.Converser // set if each message after its upgrade is judged
+	plan      *swap.Plan          // nil if no credential names the host
 	consent   consent
 	record    trace.Record
 	answered  bool // the guest has been sent a status
@@ -55,6 +56,9 @@ func (x *exchange) run() error {
 		return err
 	}
 	if err := x.screen(); err != nil { // which may put questions to the server, and so follows the user's answer
+		return err
+	}
+	if err := x.screenSpans(); err != nil {
 		return err
 	}
 	out := x.outbound()
@@ -90,7 +94,10 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	x.body.init(x)
 	defer x.body.close()
 
-	err := x.guarded(paused)
+	err := guard(func() error {
+		x.describe()
+		return paused
+	}, x.run)
 	if _, refused := errors.AsType[*refusal](err); err != nil && !refused {
 		err = cmp.Or(context.Cause(ctx), err) // why it was cut, rather than what that led to
 	}
@@ -109,18 +116,19 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// guarded runs the pipeline, and turns a panic into a refusal of this request alone.
-func (x *exchange) guarded(paused error) (err error) {
+// guard runs steps until one fails, and turns a panic into a refusal of this request alone.
+func guard(steps ...func() error) (err error) {
 	defer func() {
 		if v := recover(); v != nil {
 			err = fmt.Errorf("%w (%v)", refuse(byBug, "verbot failed on this request; the trace has the details"), v)
 		}
 	}()
-	x.describe()
-	if paused != nil {
-		return paused
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
+		}
 	}
-	return x.run()
+	return nil
 }
 
 func (x *exchange) decide() error {
@@ -133,6 +141,10 @@ func (x *exchange) decide() error {
 	}
 	x.record.Verdict, x.record.Rule = x.judgement.Verdict.String(), ruleOf(x.judgement.Decision)
 	x.stream.request, x.stream.proven = &x.req, x.judgement.proven
+	if !x.req.Message && x.req.Upgrade() != "" {
+		x.converser = x.upstream.converserOf(&x.req)
+		x.stream.unread = x.converser == nil
+	}
 	x.consent.require(x.upstream.Policy, x.judgement.Decision, firewall.Dial{To: x.req.To, Actions: x.judgement.views})
 	x.proxy.allow(x.stream, x.upstream, x.dial())
 	return context.Cause(x.ctx)

@@ -47,6 +47,8 @@ type Policy struct {
 	Parent func(to protocols.Endpoint, encrypted bool) *Parent
 	// IsModel reports whether an endpoint is a model's, to which agents send all that they have seen.
 	IsModel func(protocols.Endpoint) bool
+	// Screening is nil unless what goes to a model is searched for injections.
+	Screening *Screening
 }
 
 // A Trust is how one server's certificate is verified.
@@ -149,6 +151,8 @@ type stream struct {
 	// request is nil for a tunnel, and for a protocol with a wire of its own.
 	request *protocols.Request
 	proven  []protocols.Action
+	// unread says that the messages of its WebSocket are not judged.
+	unread bool
 }
 
 // open registers a stream. Its context ends when it is cut, and done must be called when it is over.
@@ -187,6 +191,8 @@ func (s *stream) review(policy *Policy) {
 		d = policy.Firewall.Flow(what.To).Opaque
 	case s.request == nil:
 		d = policy.JudgeWire(what.To, what.Actions).Decision
+	case s.unread && (policy.converserOf(s.request) != nil || policy.screens(s.request)):
+		d.Reason = "the new policy has to read this connection's messages"
 	default:
 		j := policy.judge(s.request, s.proven) // the new policy may name other decoders
 		what.Actions, d = j.views, j.Decision

@@ -114,7 +114,7 @@ func (x *exchange) outbound() *http.Request {
 	if x.req.Upgrade() != "" {
 		out.Header["Connection"], out.Header["Upgrade"] = []string{"Upgrade"}, x.in.Header["Upgrade"]
 	}
-	if x.tripwire != nil || x.upstream.Credentials.Names(x.req.To) || x.upstream.Credentials.Scrubber(x.req.To) != nil {
+	if x.tripwire != nil || x.converser != nil || x.upstream.Credentials.Names(x.req.To) || x.upstream.Credentials.Scrubber(x.req.To) != nil {
 		askForReadable(out.Header)
 	}
 	if strings.Contains(strings.Join(out.Header["Range"], ","), ",") && x.upstream.Credentials.Names(x.req.To) {

@@ -50,7 +50,7 @@ func (x *exchange) checkBody(wire *swap.Tripwire, piece []byte, last bool, warne
 		return piece, nil
 	}
 	checked, trip := wire.Feed(piece, last)
-	if x.upstream.IsModel != nil && x.upstream.IsModel(x.req.To) {
+	if x.upstream.isModel(x.req.To) {
 		if *warned = trip != nil; *warned {
 			x.traceAlert("warning", trip)
 		}

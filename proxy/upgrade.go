@@ -17,7 +17,7 @@ func (x *exchange) upgrade(resp *http.Response, scrubber *swap.Scrubber) error {
 	if !ok || protocol == "" || protocol != x.req.Upgrade() {
 		return errors.New("the server switched to a protocol that was not asked for")
 	}
-	if (scrubber != nil || x.tripwire != nil) && resp.Header["Sec-Websocket-Extensions"] != nil {
+	if (scrubber != nil || x.tripwire != nil || x.converser != nil) && resp.Header["Sec-Websocket-Extensions"] != nil {
 		return errUnreadable
 	}
 	conn, buffered, err := http.NewResponseController(x.w).Hijack()
@@ -34,6 +34,16 @@ func (x *exchange) upgrade(resp *http.Response, scrubber *swap.Scrubber) error {
 	early, _ := buffered.Peek(buffered.Reader.Buffered())
 	guest := &peekConn{conn, early}
 
+	if x.converser != nil {
+		c, fromGuest, fromServer := &conversation{exchange: x, guest: guest, server: server}, io.Reader(guest), io.Reader(server)
+		if x.tripwire != nil {
+			fromGuest = x.checkFrames(guest)
+		}
+		if scrubber != nil {
+			fromServer = x.scrubFrames(server, scrubber)
+		}
+		return splice(x.ctx, guest, server, func() error { return c.up(fromGuest) }, func() error { return c.down(fromServer) })
+	}
 	var sent int64
 	defer func() { x.body.sent.Add(sent) }()
 	toGuest := func(piece []byte, _ bool) error {

@@ -188,6 +188,14 @@ func (u *upload) checkCompressed(limit int) error {
 	return tripped
 }
 
+// replace puts a body that is not compressed in place of one that has been read whole.
+func (u *upload) replace(body []byte) {
+	if u.head = body; !u.x.req.Message {
+		u.x.in.ContentLength = int64(len(body))
+		delete(u.x.in.Header, "Content-Encoding")
+	}
+}
+
 // attach makes the upload an outbound request's body.
 func (u *upload) attach(out *http.Request) {
 	out.ContentLength, out.Trailer = u.x.in.ContentLength, u.x.in.Trailer

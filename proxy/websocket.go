@@ -15,64 +15,72 @@ const (
 	wsReserved = 0x70
 	wsControl  = 0x08
 	wsOpcode   = 0x0f
+	wsText     = 0x01
 	wsMasked   = 0x80
 	wsLength   = 0x7f
 )
 
-// A frameFilter reads one direction of a WebSocket, with each payload passed through a filter.
+// A frameReader reads one direction of a WebSocket.
 // Frames keep their bounds, except that one over maxHead is split, as section 5.4 lets a proxy do.
-type frameFilter struct {
-	src    *bufio.Reader
-	filter func(payload []byte, isControl, last bool) ([]byte, error)
-
+type frameReader struct {
+	src     *bufio.Reader
 	first   byte // of the frame being read; after its first part, it is a continuation
 	mask    []byte
 	left    uint64
 	payload []byte
-	out     []byte
-	ready   []byte
+}
+
+func newFrameReader(src io.Reader) *frameReader { return &frameReader{src: bufio.NewReader(src)} }
+
+// part returns the first byte and the payload of the next frame. The payload is valid until the next call.
+func (f *frameReader) part() (first byte, payload []byte, err error) {
+	if f.left == 0 {
+		if err := f.readHeader(); err != nil {
+			return 0, nil, err
+		}
+	}
+	n := min(f.left, maxHead) // a multiple of four, so the mask stays in step
+	f.payload = slices.Grow(f.payload[:0], int(n))[:n]
+	if _, err := io.ReadFull(f.src, f.payload); err != nil {
+		return 0, nil, err
+	}
+	applyMask(f.payload, f.mask)
+	first = f.first
+	if f.left -= n; f.left > 0 {
+		first, f.first = first&^wsFinal, first&^wsOpcode
+	}
+	return first, f.payload, nil
+}
+
+// A frameFilter is those frames, with each payload passed through a filter.
+type frameFilter struct {
+	*frameReader
+	filter     func(payload []byte, isControl, last bool) ([]byte, error)
+	out, ready []byte
 }
 
 func newFrameFilter(src io.Reader, filter func([]byte, bool, bool) ([]byte, error)) *frameFilter {
-	return &frameFilter{src: bufio.NewReader(src), filter: filter}
+	return &frameFilter{frameReader: newFrameReader(src), filter: filter}
 }
 
 func (f *frameFilter) Read(p []byte) (int, error) {
 	if len(f.ready) == 0 {
-		if err := f.next(); err != nil {
+		first, payload, err := f.part()
+		if err == nil {
+			payload, err = f.filter(payload, first&wsControl != 0, first&wsFinal != 0)
+		}
+		if err != nil {
 			return 0, err
 		}
+		f.out = appendFrame(f.out[:0], first, payload, f.mask != nil)
+		f.ready = f.out
 	}
 	n := copy(p, f.ready)
 	f.ready = f.ready[n:]
 	return n, nil
 }
 
-func (f *frameFilter) next() error {
-	if f.left == 0 {
-		if err := f.readHeader(); err != nil {
-			return err
-		}
-	}
-	n := min(f.left, maxHead) // a multiple of four, so the mask stays in step
-	f.payload = slices.Grow(f.payload[:0], int(n))[:n]
-	if _, err := io.ReadFull(f.src, f.payload); err != nil {
-		return err
-	}
-	applyMask(f.payload, f.mask)
-	first := f.first
-	if f.left -= n; f.left > 0 {
-		first, f.first = first&^wsFinal, first&^wsOpcode
-	}
-	payload, err := f.filter(f.payload, first&wsControl != 0, first&wsFinal != 0)
-	if err == nil {
-		f.out = appendFrame(f.out[:0], first, payload, f.mask != nil)
-		f.ready = f.out
-	}
-	return err
-}
-
-func (f *frameFilter) readHeader() error {
+func (f *frameReader) readHeader() error {
 	var h [8]byte
 	if _, err := io.ReadFull(f.src, h[:2]); err != nil {
 		return err

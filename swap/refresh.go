@@ -50,14 +50,14 @@ func (p *Plan) Exchange(ctx context.Context, out *http.Request, send Sender) (*h
 		case g.role != "" && now.byRole()[g.role].Reveal() == "":
 			err = g.refusal("has no %s", g.role)
 		case g.field == string(refreshRole) && g.needless(before, now):
-			resp = g.stored(v, out, now.TokenSet)
+			resp = g.stored(v, out, now.TokenSet) //nolint:bodyclose // the caller's
 		default:
 			sending, cancel := context.WithTimeout(detached, endpointTimeout)
 			defer cancel()
 			v.holdTokens(&g.Credential, now.TokenSet)
 			g.apply(out, now)
-			if resp, err = send(sending, out); err == nil {
-				resp, err = g.catch(detached, v, now, resp, stored)
+			if resp, err = send(sending, out); err == nil { //nolint:bodyclose // the caller's
+				resp, err = g.catch(detached, v, now, resp, stored) //nolint:bodyclose // the caller's
 			}
 		}
 	})

@@ -119,9 +119,10 @@ func (v *Vault) Load(credentials []Credential) *Set {
 	readings := make([]*reading, len(credentials))
 	for i, c := range credentials {
 		s.all = append(s.all, &issued{Credential: c, cell: v.cell(c)})
-		if c.Kind == AWS {
+		switch c.Kind {
+		case AWS:
 			s.all[i].placeholder, s.all[i].secretKey = v.issueKeys(c.Name)
-		} else if c.Kind == OAuth {
+		case OAuth:
 			s.all[i].addTokenHost()
 		}
 		if !c.Lazy {

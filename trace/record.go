@@ -21,6 +21,7 @@ const (
 	Credential Kind = "credential" // a source that failed
 	Tripwire   Kind = "tripwire"   // a placeholder on its way to the wrong host; a pause; a resume
 	Policy     Kind = "policy"     // a policy that was loaded or rejected
+	Injection  Kind = "injection"  // a tool's result that looks like a prompt injection
 	Question   Kind = "question"   // a question to the user, its answer, or the end of a grant
 )
 
@@ -61,6 +62,7 @@ type Record struct {
 	Scrubbed    []string `json:"scrubbed,omitempty"`
 	Leaks       []Leak   `json:"leaks,omitempty"`
 	Alert       *Alert   `json:"alert,omitempty"`
+	Hit         *Hit     `json:"hit,omitempty"`
 	// Message says in words what the other fields do not.
 	Message string `json:"message,omitempty"`
 }
@@ -79,6 +81,17 @@ const (
 // Passed reports whether the policy, and the user if they had a say, let the record's request through.
 func (r *Record) Passed() bool {
 	return r.Verdict == "allow" || r.Verdict == "ask" && (r.Answer == Approved || r.Answer == Deferred)
+}
+
+// A Hit is a tool's result that looks like a prompt injection.
+type Hit struct {
+	// ID is the start of the hash of its text.
+	ID     string `json:"id"`
+	Tool   string `json:"tool,omitempty"`
+	Reason string `json:"reason"`
+	// Score is the classifier's, if that has found it.
+	Score   float64 `json:"score,omitempty"`
+	Passage string  `json:"passage"`
 }
 
 // A Leak is a token in a request that verbot did not issue.

@@ -1,6 +1,7 @@
 package vm
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -110,7 +111,9 @@ func TestVfkitRunsPausesAndStops(t *testing.T) {
 	if got := string(orPanic(os.ReadFile(m.SystemDisk))); got != "base" {
 		t.Errorf("the system disk holds %q", got)
 	}
-	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true, Dial: func(string, string) (net.Conn, error) { return net.Dial("unix", v.dir+"/control") }}}
+	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(context.Context, string, string) (net.Conn, error) {
+		return net.Dial("unix", v.dir+"/control")
+	}}}
 	for _, state := range []string{"Paused", "Paused", "Running", "Running"} {
 		if err := map[string]func() error{"Paused": g.Pause, "Running": g.Resume}[state](); err != nil || !isInState(client, "VirtualMachineState"+state) {
 			t.Errorf("it is not %s: %v", state, err)

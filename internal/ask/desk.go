@@ -92,6 +92,9 @@ func (d *Desk) Ask(ctx context.Context, q *proxy.Question, patience time.Duratio
 // join returns the question to wait for, or else the answer.
 func (d *Desk) join(q *proxy.Question, patience time.Duration) (*pending, proxy.Answer) {
 	about := keyOf(fmt.Sprint(keysOf(q, Resource)))
+	if q.Hit != nil {
+		about = keyOf(q.Hit.ID)
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if id := d.granted(q); id != "" {
@@ -228,7 +231,7 @@ func (d *Desk) answer(r Reply) (p *pending, said string, err error) {
 	case !r.Allow:
 		answer, said = proxy.Answer{Result: trace.Denied, Reason: "the user denied it"}, "denied"
 		d.deny(p)
-	case r.For == Once:
+	case r.For == Once, p.Kind == Injection:
 		said = "allowed once"
 	case covers == "":
 		return nil, "", errors.New("no grant can be made for this, so it can only be allowed once")

@@ -82,7 +82,7 @@ func TestQuestionsAreBoundedAndPlain(t *testing.T) {
 		d := newDesk()
 		for i := range maxQuestions {
 			q := about("a", "get\x1b[2J", fmt.Sprint("\r\u202e", i, strings.Repeat("x", 1<<10)), protocols.Read)
-			q.Client, q.Detail, q.Path = "\x1b]0;", "a\n\x9bb", "/\a"
+			q.Client, q.Detail, q.Path = "\x1b]0;", "a\n\u009bb", "/\a"
 			go d.Ask(t.Context(), q, time.Minute)
 		}
 		synctest.Wait()
@@ -91,7 +91,7 @@ func TestQuestionsAreBoundedAndPlain(t *testing.T) {
 		}
 		state, _ := d.State()
 		q := state.Questions[0]
-		if all := fmt.Sprint(q.Lines(), q.Summary, q.Covers); strings.ContainsAny(all, "\x1b\r\n\a\u202e\x9b") || len(all) > 3000 {
+		if all := fmt.Sprint(q.Lines(), q.Summary, q.Covers); strings.ContainsAny(all, "\x1b\r\n\a\u202e\u009b") || len(all) > 3000 {
 			t.Errorf("the question is %q", all)
 		}
 	})

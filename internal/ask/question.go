@@ -19,8 +19,9 @@ type Kind string
 
 // The kinds.
 const (
-	Request  Kind = "request"
-	Tripwire Kind = "tripwire" // yes resumes the workspace, and no ends the run
+	Request   Kind = "request"
+	Injection Kind = "injection" // yes sends a tool's result to the model
+	Tripwire  Kind = "tripwire"  // yes resumes the workspace, and no ends the run
 )
 
 // A Question is one that waits, as the user sees it.
@@ -73,7 +74,11 @@ func describe(q *proxy.Question, show func(string) string) Question {
 		d.Actions = append(d.Actions, protocols.Action{Protocol: a.Protocol, Verb: show(a.Verb), Resource: show(a.Resource), Effect: a.Effect, Assumed: a.Assumed})
 		d.Note = cmp.Or(d.Note, show(a.Note))
 	}
-	if q.Needs != nil {
+	if q.Hit != nil {
+		d.Kind, d.Rule, d.RuleText, d.Note = Injection, "injection", "set injection ask", ""
+		d.Summary = fmt.Sprintf("a result of %s, which holds %s, on its way to %s", cmp.Or(show(q.Hit.Tool), "a tool"), q.Hit.Reason, q.To)
+		return d
+	} else if q.Needs != nil {
 		d.Rule, d.RuleText = text.Printable(q.Needs[0].Rule.Source), text.Printable(q.Needs[0].Rule.Text)
 	} else {
 		d.Rule, d.RuleText = "credential", "ask before each use of "+strings.Join(q.Guarded, " and ")
@@ -119,8 +124,16 @@ func others(all int) string {
 
 // Lines returns the question in full.
 func (q *Question) Lines() []string {
-	if q.Kind != Request {
+	switch q.Kind {
+	case Tripwire:
 		return strings.Split(q.Summary, "\n")
+	case Injection:
+		lines := []string{"This may be a prompt injection, in workspace " + q.Workspace + ":", q.Summary}
+		for part := range slices.Chunk([]rune(q.Detail), 140) {
+			lines = append(lines, "    > "+string(part))
+		}
+		return lines
+	case Request:
 	}
 	const most = 5
 	lines := []string{fmt.Sprintf("%s in workspace %s wants to:", cmp.Or(q.Client, "A program"), q.Workspace)}

@@ -37,7 +37,7 @@ func Main(args []string) int {
 		runCommand(), proxyCommand(), checkCommand(), explainCommand(), trustCommand(), traceCommand(),
 		controlCommand("pause", "Stop a workspace's processes and hold its traffic", (*workspace.Workspace).Pause),
 		controlCommand("resume", "Let a paused workspace go on", (*workspace.Workspace).Resume),
-		workspaceCommand(), imageCommand(), keyringCommand(), askCommand(), loginCommand(), logoutCommand(), mcpCommand(),
+		workspaceCommand(), imageCommand(), keyringCommand(), askCommand(), loginCommand(), logoutCommand(), mcpCommand(), injectionCommand(),
 	)
 	root.SetArgs(args)
 	defer settleLogins()

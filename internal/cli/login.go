@@ -86,7 +86,7 @@ func loginServer(cmd *cobra.Command, at *where, name string, port uint16) error 
 	}
 	i := slices.IndexFunc(p.MCPServers, func(s policy.MCPServer) bool { return s.Name == name })
 	if i < 0 {
-		return fmt.Errorf("the policy has no mcp credential %q; name the policy with --policy, or add: credential %s mcp url=https://...", name, text.Printable(name))
+		return fmt.Errorf("the policy has no mcp credential %q; name the policy with --policy, or add: credential %s mcp url=URL", name, text.Printable(name))
 	}
 	server := p.MCPServers[i]
 	if !server.Login {

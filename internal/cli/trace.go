@@ -133,13 +133,17 @@ func (v showView) add(r *trace.Record) error {
 	for _, leak := range r.Leaks {
 		leaks = append(leaks, leak.Where)
 	}
+	var hit string
+	if r.Hit != nil {
+		hit = fmt.Sprintf("injection %s, %s: \"%s\"", r.Hit.ID, r.Hit.Reason, r.Hit.Passage)
+	}
 	method := r.Method
 	if r.Kind == trace.Firewall {
 		method = "tcp"
 	}
 	return v.printLine(r.Time, fmt.Sprintf("%-5s", cmp.Or(r.Verdict, string(r.Kind))), cmp.Or(method, r.Scheme), destination(r)+r.Path, strings.Join(r.Statements, "; "),
 		labelled("", strconv.Itoa(r.Status)), labelled("by ", r.Rule), labelled("question=", r.Question), string(r.Answer), labelled("credentials=", r.Credentials...),
-		labelled("scrubbed=", r.Scrubbed...), labelled("leak in ", leaks...), labelled("- ", r.Message))
+		labelled("scrubbed=", r.Scrubbed...), labelled("leak in ", leaks...), labelled("- ", r.Message), hit)
 }
 
 func (showView) finish() error { return nil }

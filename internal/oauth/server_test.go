@@ -167,7 +167,7 @@ func TestSignInRefuses(t *testing.T) {
 		{path("/about", about(base+":8443/mcp", base+"/tenant")), "another resource", 0},
 		{path("/about", about(base+"/mcp", "http://auth.example.test")), "not https", 0},
 		{path("/about", about(base+"/mcp", "http://127.0.0.1:1")), "on this machine", 0},
-		{path("/about", http.RedirectHandler("http://auth.example.test/", 302).ServeHTTP), "not https", 0},
+		{path("/about", http.RedirectHandler("http://auth.example.test/", http.StatusFound).ServeHTTP), "not https", 0},
 		{path("/about", status(503)), "status 503", 0},
 		{path("/about", serve(strings.Repeat("x", maxMetadata))), "limit", 0},
 		{path(metadataPath, status(404)), "publishes no metadata", 0},
@@ -180,7 +180,7 @@ func TestSignInRefuses(t *testing.T) {
 		{answer(func(v url.Values) { v.Set("iss", "https://other.example.test") }), "comes from", 2},
 		{answer(func(v url.Values) { v.Del("iss") }), "does not name its issuer", 2},
 		{answer(func(v url.Values) { v.Set("error", "denied\x1b[2J") }), `denied\x1b[2J`, 2},
-		{path("/token", http.RedirectHandler("https://other.example.test/t", 307).ServeHTTP), "answered 307", 2},
+		{path("/token", http.RedirectHandler("https://other.example.test/t", http.StatusTemporaryRedirect).ServeHTTP), "answered 307", 2},
 	} {
 		t.Run(fmt.Sprint(i, " ", c.want), func(t *testing.T) {
 			l := newLab(t)
@@ -230,7 +230,7 @@ func TestCancelledRequestFinishesItsRefresh(t *testing.T) {
 func TestNoRefreshWithoutRoomToSave(t *testing.T) {
 	l := signedIn(t, -1)
 	r, _ := l.login().Load(t.Context())
-	wantError(t, l.Server.refresh(t.Context(), Login{backing: slot(os.DevNull + "/login")}, &r, true), "cannot be saved")
+	wantError(t, l.refresh(t.Context(), Login{backing: slot(os.DevNull + "/login")}, &r, true), "cannot be saved")
 	l.want(t)
 }
 

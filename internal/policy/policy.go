@@ -75,6 +75,7 @@ type Settings struct {
 	TripwireRefuses bool
 	AskTimeout      time.Duration
 	Machine         Machine
+	Injection       Injection
 	modelHosts      []firewall.Rule
 	packageAge      time.Duration
 	packageCheck    *reputation.Checker

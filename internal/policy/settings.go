@@ -31,26 +31,24 @@ const (
 )
 
 var settings = map[string]setting{
-	"upstream-ca":    {"FILE", many, (*parser).setUpstreamCA},
-	"env":            {"NAME...", many, (*parser).setEnv},
-	"model-host":     {"HOST...", many, (*parser).setModelHost},
-	"parent-proxy":   {"URL", one, (*parser).setParentProxy},
-	"trace":          {"off|activity|full", one, (*parser).setTrace},
-	"trace-size":     {"128MiB", one, (*parser).setTraceSize},
-	"tripwire":       {"pause|refuse", one, (*parser).setTripwire},
-	"ask-timeout":    {"2m", one, (*parser).setAskTimeout},
-	"package-age":    {"3d", one, (*parser).setPackageAge},
-	"package-check":  {"osv|socket", withOptions, (*parser).setPackageCheck},
-	"injection":      {"off", one, only("off", "has no injection detector")},
-	"isolation":      {"namespaces|vm", one, (*parser).setIsolation},
-	"cpus":           {"4", one, (*parser).setCPUs},
-	"memory":         {"4GiB", one, (*parser).setMemory},
-	"accel":          {"auto|kvm|tcg", one, (*parser).setAccel},
-	"image-packages": {"PACKAGE...", many, (*parser).setImagePackage},
+	"upstream-ca":     {"FILE", many, (*parser).setUpstreamCA},
+	"env":             {"NAME...", many, (*parser).setEnv},
+	"model-host":      {"HOST...", many, (*parser).setModelHost},
+	"parent-proxy":    {"URL", one, (*parser).setParentProxy},
+	"trace":           {"off|activity|full", one, (*parser).setTrace},
+	"trace-size":      {"128MiB", one, (*parser).setTraceSize},
+	"tripwire":        {"pause|refuse", one, (*parser).setTripwire},
+	"ask-timeout":     {"2m", one, (*parser).setAskTimeout},
+	"package-age":     {"3d", one, (*parser).setPackageAge},
+	"package-check":   {"osv|socket", withOptions, (*parser).setPackageCheck},
+	"injection":       {"off|log|ask|block", one, (*parser).setInjection},
+	"injection-model": {"DIR", one, (*parser).setInjectionModel},
+	"isolation":       {"namespaces|vm", one, (*parser).setIsolation},
+	"cpus":            {"4", one, (*parser).setCPUs},
+	"memory":          {"4GiB", one, (*parser).setMemory},
+	"accel":           {"auto|kvm|tcg", one, (*parser).setAccel},
+	"image-packages":  {"PACKAGE...", many, (*parser).setImagePackage},
 }
-
-// plannedSettings are part of the language. Accepting one without its feature would promise a guard that is not there.
-var plannedSettings = []string{"injection-model"}
 
 func (p *parser) set(s statement) *Problem {
 	if err := s.needs(1, len(s.words), "set KEY VALUE"); err != nil {
@@ -58,10 +56,7 @@ func (p *parser) set(s statement) *Problem {
 	}
 	key := strings.ToLower(s.words[1].text)
 	def, known := settings[key]
-	switch {
-	case slices.Contains(plannedSettings, key):
-		return problem(s.words[1].at, "this version of verbot does not have what set %s is for", key)
-	case !known:
+	if !known {
 		key, _, _ = strings.Cut(key, "=")
 		return problem(s.words[1].at, "write set KEY VALUE, with a known key%s", expected(key, slices.Sorted(maps.Keys(settings))...))
 	}
@@ -100,15 +95,6 @@ func oneOf(value word, choices ...string) (string, *Problem) {
 		return choice, nil
 	}
 	return "", problem(value.at, "%q is not a value of this setting%s", value.text, expected(value.text, choices...))
-}
-
-func only(choice, lack string) func(*parser, statement, word) (string, *Problem) {
-	return func(_ *parser, _ statement, value word) (string, *Problem) {
-		if !strings.EqualFold(value.text, choice) {
-			return "", problem(value.at, "this version of verbot %s, so the only value is %q", lack, choice)
-		}
-		return choice, nil
-	}
 }
 
 func (p *parser) setUpstreamCA(s statement, value word) (string, *Problem) {

@@ -27,15 +27,16 @@ import (
 // A host is the host's side of a running workspace, with or without a guest.
 type host struct {
 	*Workspace
-	loader   policy.Loader
-	front    front
-	state    state
-	vault    *swap.Vault
-	ca       *proxy.CA
-	proxy    *proxy.Proxy
-	servers  mcpServers
-	desk     *ask.Desk
-	notifier ask.Notifier
+	loader    policy.Loader
+	front     front
+	state     state
+	vault     *swap.Vault
+	ca        *proxy.CA
+	proxy     *proxy.Proxy
+	servers   mcpServers
+	screening screening
+	desk      *ask.Desk
+	notifier  ask.Notifier
 
 	current atomic.Pointer[applied]
 
@@ -115,6 +116,9 @@ func (h *host) apply(p *policy.Policy) (*proxy.Policy, error) {
 		return nil, err
 	}
 	forProxy.Credentials = h.vault.Load(p.Credentials)
+	if err := h.screening.apply(h, p, forProxy); err != nil {
+		return nil, err
+	}
 	if err := h.servers.apply(h, p, forProxy); err != nil {
 		return nil, err
 	}
@@ -247,4 +251,5 @@ func (h *host) close() {
 		h.proxy.Close()
 	}
 	h.servers.close()
+	h.screening.close()
 }

@@ -1,0 +1,136 @@
+package workspace
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"verbot/firewall"
+	"verbot/internal/classifier"
+	"verbot/internal/hostpath"
+	"verbot/internal/injection"
+	"verbot/internal/policy"
+	"verbot/protocols/model"
+	"verbot/proxy"
+)
+
+// Injections returns the workspace's ledger of suspected prompt injections.
+func (w *Workspace) Injections() injection.Ledger { return injection.Ledger{Dir: w.path("injections")} }
+
+// A screening is a workspace's detector, which keeps its scores from one policy to the next while its model stays the same.
+type screening struct {
+	model    string
+	detector *injection.Detector
+	// life ends the classifiers and their downloads.
+	life context.Context
+	end  context.CancelFunc
+}
+
+var injectionVerdicts = map[string]firewall.Verdict{"log": firewall.Allow, "ask": firewall.Ask, "block": firewall.Deny}
+
+func (s *screening) apply(h *host, p *policy.Policy, forProxy *proxy.Policy) error {
+	if p.Injection.Mode == "" {
+		return nil
+	}
+	if s.detector == nil || s.model != p.Injection.Model {
+		if s.life == nil {
+			s.life, s.end = context.WithCancel(context.Background())
+		}
+		classify, err := s.classifier(h, p)
+		if err != nil {
+			return fmt.Errorf("set injection-model: %w", err)
+		}
+		ledger := h.Injections()
+		ledger.Redact = func(text string) string { return h.current.Load().credentials.Redact(text) }
+		s.model, s.detector = p.Injection.Model, injection.New(ledger, classify)
+	}
+	forProxy.Screening = &proxy.Screening{Carrier: model.Decoder{}, Screen: s.detector.Screen, Verdict: injectionVerdicts[p.Injection.Mode]}
+	return nil
+}
+
+// classifier returns nil if the heuristic is to work alone.
+func (s *screening) classifier(h *host, p *policy.Policy) (injection.Classify, error) {
+	switch dir := p.Injection.Model; {
+	case dir == policy.NoModel:
+		return nil, nil
+	case dir == "":
+		return s.download(h, p), nil
+	case hostpath.Through(dir, h.loader.Project):
+		h.say("warning: the guest can change the injection model, since it is in the project folder")
+	}
+	c, err := classifier.Open(p.Injection.Model, p.Host())
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(s.life, func() { c.Close() })
+	return func(ctx context.Context, text string) (float64, int, int, error) {
+		r, err := c.Score(ctx, text)
+		return r.Score, r.Start, r.End, err
+	}, nil
+}
+
+// download fetches the default model while the workspace starts, and the first span waits for that.
+// The policy has not named a model, so where none can be had, the heuristic works alone and the user is told.
+func (s *screening) download(h *host, p *policy.Policy) injection.Classify {
+	const alone = "warning: set injection has only its heuristic, and no classifier: %v; set injection-model off says that this is meant"
+	dir, ready := classifier.DefaultDir(h.Dirs), make(chan struct{})
+	if err := classifier.CheckRuntime(dir, p.Host()); err != nil && !hostpath.Exists(dir) {
+		h.say(alone, err)
+		return nil
+	}
+	var open func() (*classifier.Classifier, error)
+	go func() {
+		defer close(ready)
+		err := classifier.Fetch(s.life, &http.Client{Transport: p.Transport()}, classifier.DefaultSource(), dir, &progress{say: h.say})
+		if err == nil {
+			open = sync.OnceValues(func() (*classifier.Classifier, error) {
+				c, err := classifier.Open(dir, p.Host())
+				if err == nil {
+					context.AfterFunc(s.life, func() { c.Close() })
+				}
+				return c, err
+			})
+		} else if s.life.Err() == nil {
+			h.say(alone, err)
+		}
+	}()
+	return func(ctx context.Context, text string) (float64, int, int, error) {
+		select {
+		case <-ready:
+		case <-ctx.Done():
+			return 0, 0, 0, ctx.Err()
+		}
+		if open == nil {
+			return 0, 0, 0, nil
+		}
+		c, err := open()
+		if err != nil {
+			return 0, 0, 0, err
+		}
+		r, err := c.Score(ctx, text)
+		return r.Score, r.Start, r.End, err
+	}
+}
+
+func (s *screening) close() {
+	if s.end != nil {
+		s.end()
+	}
+}
+
+// A progress passes a download's display on as a notice now and then, since the terminal is the guest's.
+type progress struct {
+	say  func(string, ...any)
+	last time.Time
+}
+
+func (p *progress) Write(display []byte) (int, error) {
+	if line := strings.TrimSpace(string(display)); line != "" && time.Since(p.last) > 10*time.Second {
+		p.last = time.Now()
+		p.say("%s", line)
+	}
+	return len(display), nil
+}
