@@ -154,8 +154,8 @@ func (p *parser) otherAccount(h agentlogin.Host) string {
 func (p *parser) hideLogin(agent *agentlogin.Agent) (exists bool) {
 	p.policy.SecretFiles = append(p.policy.SecretFiles, agent.HostFile())
 	_, err := os.Stat(agent.HostFile())
-	if dir := agent.HostFolder(); err == nil && !hostpath.Within(p.Project, hostpath.Real(dir)) {
-		p.policy.SecretFiles = append(p.policy.SecretFiles, dir)
+	if dir := hostpath.Real(agent.HostFolder()); err == nil && !hostpath.Within(p.Project, dir) {
+		p.policy.LoginFolders = append(p.policy.LoginFolders, dir)
 	}
 	return err == nil
 }

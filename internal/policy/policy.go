@@ -44,6 +44,8 @@ type Policy struct {
 	GuestFiles map[string]string
 	// SecretFiles are the files that credentials are read from.
 	SecretFiles []string
+	// LoginFolders, resolved, hold one of those that is replaced often. No guest sees them, but their other files are no secret.
+	LoginFolders []string
 
 	files  []file // the user's files, the main one first
 	stamps map[string]stamp

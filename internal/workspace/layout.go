@@ -76,7 +76,7 @@ func (h *host) layOut(isMachine bool) (*layout, error) {
 	if u, err := user.Current(); err == nil && strings.Count(u.HomeDir, "/") > 1 && !hostpath.Within(h.Project.Root, u.HomeDir) && !hostpath.Within(h.UserHome, u.HomeDir) {
 		own = append(own, hostpath.Real(u.HomeDir)) // $HOME may name another folder than the user's real home
 	}
-	for _, path := range slices.Concat(own, secretFiles(p), exposedSettings(), tools.Secrets) {
+	for _, path := range slices.Concat(own, secretFiles(p), p.LoginFolders, exposedSettings(), tools.Secrets) {
 		if l.shows(path) {
 			l.survey.Restrict(path, vm.Hidden)
 		}

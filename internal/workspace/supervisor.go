@@ -213,7 +213,7 @@ func (s *supervisor) tell(r report) {
 }
 
 func (s *supervisor) reloaded(old, next *applied) error {
-	for _, path := range secretFiles(next.Policy) {
+	for _, path := range append(secretFiles(next.Policy), next.LoginFolders...) {
 		if s.layout.shows(path) {
 			s.keeper.Restrict(path, vm.Hidden)
 		}
