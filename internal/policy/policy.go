@@ -45,6 +45,8 @@ type Policy struct {
 	GuestFiles map[string]string
 	// SecretFiles are the files that credentials are read from.
 	SecretFiles []string
+	// LoginFolders, resolved, hold one of those that is replaced often. No guest sees them, but their other files are no secret.
+	LoginFolders []string
 
 	files  []file // the user's files, the main one first
 	stamps map[string]stamp
@@ -75,6 +77,7 @@ type Settings struct {
 	TripwireRefuses bool
 	AskTimeout      time.Duration
 	Machine         Machine
+	Injection       Injection
 	modelHosts      []firewall.Rule
 	packageAge      time.Duration
 	packageCheck    *reputation.Checker
