@@ -4,11 +4,13 @@ package main
 import (
 	"os"
 
+	"verbot/internal/classifier"
 	"verbot/internal/cli"
 	"verbot/internal/workspace"
 )
 
 func main() {
+	classifier.Init()
 	workspace.Init()
 	os.Exit(cli.Main(os.Args[1:]))
 }
