@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 
+	"verbot/internal/hostcmd"
 	"verbot/internal/hostpath"
 )
 
@@ -71,4 +72,10 @@ func matching(dir, pattern string) (paths []string) {
 		}
 	}
 	return paths
+}
+
+// CheckRuntime returns why a model in dir could not be run, for want of the runtime, or nil.
+func CheckRuntime(dir string, host *hostcmd.Runner) error {
+	_, err := findLibrary(dir, host.Avoid)
+	return err
 }
