@@ -74,6 +74,8 @@ type Rule struct {
 
 	// Source is where the rule stands, as FILE:LINE, and Text is how it reads there.
 	Source, Text string
+	// Quiet says that what the rule refuses is expected, and no news to the user.
+	Quiet bool
 }
 
 // String returns the rule in full, as a line of a policy.

@@ -97,6 +97,7 @@ func (x *exchange) traceAlert(level string, trip *swap.Trip) {
 // finish adds the outcome to a record, and writes it.
 func (p *Proxy) finish(policy *Policy, r *trace.Record, err error) {
 	if refused, ok := errors.AsType[*refusal](err); ok {
+		r.Quiet = refused.Rule != nil && refused.Rule.Quiet
 		if r.Verdict, r.Rule = refused.Verdict.String(), refused.by; refused.Reason == "" {
 			err = nil // the rule says it all
 		}

@@ -51,6 +51,8 @@ type Record struct {
 	Actions []protocols.Action `json:"actions,omitempty"`
 	Verdict string             `json:"verdict,omitempty"`
 	Rule    string             `json:"rule,omitempty"`
+	// Quiet marks a refusal that is expected, such as that of an agent's telemetry.
+	Quiet bool `json:"quiet,omitempty"`
 
 	// Credentials were put into the request, and Scrubbed were taken out of the response.
 	Credentials []string `json:"credentials,omitempty"`

@@ -3,6 +3,7 @@ package vm
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"net/netip"
 	"os"
@@ -106,6 +107,14 @@ func (a *agent) obey(o order, s *channel.Stream) (rest func(), err error) {
 		return nil, a.network.redirect(o.HostPorts)
 	case orderWriteHome:
 		return nil, a.writeHome(o.File)
+	case orderReadHome:
+		content, err := readHome(a.layout.Home, o.File.Path)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil, nil
+		}
+		return func() { _, _ = s.Write(append([]byte{1}, content...)) }, err // the host may have given up
+	case orderRemoveHome:
+		return nil, removeHome(a.layout.Home, o.File.Path)
 	case orderClock:
 		return nil, setClock(o.Time)
 	case orderShutDown:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net"
 	"net/netip"
 	"os"
@@ -316,6 +317,27 @@ func (g *machine) SetHostPorts(ports []PortRange) error {
 
 func (g *machine) WriteHome(name string, content []byte) error {
 	return g.post(order{Kind: orderWriteHome, File: File{name, content}})
+}
+
+func (g *machine) ReadHome(name string) ([]byte, error) {
+	s, err := g.ask(order{Kind: orderReadHome, File: File{Path: name}}, g.patience.order)
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close()
+	if err := s.SetReadDeadline(time.Now().Add(g.patience.order)); err != nil {
+		return nil, err
+	}
+	if _, err := io.ReadFull(s, make([]byte, 1)); errors.Is(err, io.EOF) {
+		return nil, fs.ErrNotExist
+	} else if err != nil {
+		return nil, err
+	}
+	return readLimited(s, name)
+}
+
+func (g *machine) RemoveHome(name string) error {
+	return g.post(order{Kind: orderRemoveHome, File: File{Path: name}})
 }
 
 func (g *machine) Dial(port uint16) (net.Conn, error) {

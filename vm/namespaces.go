@@ -242,6 +242,10 @@ func (g *namespaces) WriteHome(name string, content []byte) error {
 	return writeHome(g.layout.HomeDir, name, content)
 }
 
+func (g *namespaces) ReadHome(name string) ([]byte, error) { return readHome(g.layout.HomeDir, name) }
+
+func (g *namespaces) RemoveHome(name string) error { return removeHome(g.layout.HomeDir, name) }
+
 func (g *namespaces) Dial(port uint16) (net.Conn, error) {
 	r, err := g.call(request{Op: opDial, Port: port})
 	if err != nil {

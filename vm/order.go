@@ -51,6 +51,8 @@ const (
 	orderWriteHome
 	orderClock
 	orderShutDown
+	orderReadHome // a byte follows if there is such a file, and then its content
+	orderRemoveHome
 )
 
 // terminalStream numbers a command's terminal, after its three standard streams.

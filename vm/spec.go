@@ -25,7 +25,13 @@ type Guest interface {
 	// SetHostPorts says which ports of the guest's loopback lead to Handle. The others are the guest's own.
 	SetHostPorts([]PortRange) error
 	// WriteHome puts a file into the guest's home, in place of whatever the guest has left at that name.
+	// A script or a program is made executable.
 	WriteHome(name string, content []byte) error
+	// ReadHome returns a plain file of the guest's home, and follows no link. The error is fs.ErrNotExist if
+	// the file is missing and nothing else is in its way.
+	ReadHome(name string) ([]byte, error)
+	// RemoveHome removes a file of the guest's home.
+	RemoveHome(name string) error
 	// Dial connects to a port of the guest's loopback. The connection has a CloseWrite method.
 	Dial(port uint16) (net.Conn, error)
 	// Close ends the guest, and returns when none of its processes is left.

@@ -27,6 +27,9 @@ import (
 //go:embed presets/*.rules
 var presetFiles embed.FS
 
+// agentPresets also bring the user's settings for that agent along. Their deny rules are quiet.
+var agentPresets = []string{"claude", "codex"}
+
 func presetNames() []string {
 	entries, _ := fs.ReadDir(presetFiles, "presets") // it is embedded
 	names := make([]string, len(entries))
@@ -64,8 +67,17 @@ func (p *parser) use(s statement) *Problem {
 		if mode = s.words[2].keyword(); !slices.Contains(modes, mode) {
 			return problem(s.words[2].at, "%q is not a mode%s", s.words[2].text, expected(s.words[2].text, modes...))
 		}
-	case name == "models":
+	case name == "models", slices.Contains(agentPresets, name):
 		mode = "" // inference is a POST
+	}
+	if name == "models" && !p.inBase {
+		// Each agent's preset includes it, and the first use has decided all that a later one could.
+		if p.once("use models", s.at()) != nil {
+			return nil
+		}
+	}
+	if slices.Contains(agentPresets, name) && !p.inBase && !slices.Contains(p.policy.Agents, name) {
+		p.policy.Agents = append(p.policy.Agents, name)
 	}
 	settings, hosts := p.registries(s, name), p.credentialHosts(s, name)
 	var seen []string

@@ -30,6 +30,7 @@ func (p *parser) table(fallback firewall.Rule) *firewall.Table {
 		earlier := p.rules[by]
 		unreachable := problem(p.origins[i].at, "this rule can never be reached, since %s comes first: %s; put exceptions before general rules", earlier.Source, earlier.Text)
 		switch {
+		case p.rules[i].Quiet: // it guards nothing, and an earlier rule is how a user lets that traffic through
 		case p.rules[i].Verdict != firewall.Allow:
 			p.fail(unreachable)
 		case !p.origins[i].preset: // presets may overlap, and their user can do nothing about it

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"verbot/internal/agent"
 	"verbot/internal/project"
 	"verbot/internal/toolchain"
 	"verbot/protocols"
@@ -46,6 +47,9 @@ func (s *supervisor) guestEnv(userEnv []string, dir string) []string {
 	set(env, "HOME="+s.UserHome, "PWD="+dir, "VERBOT_WORKSPACE="+s.Name, "GIT_CONFIG_SYSTEM="+project.GitConfig, "AWS_EC2_METADATA_DISABLED=true")
 	set(env, trustEnv(guestCA, guestBundle)...)
 	set(env, p.GuestEnv...)
+	for _, name := range p.Agents {
+		set(env, agent.Env(name)...)
+	}
 	pass(p.PassEnv)
 	set(env, p.credentials.Env()...)
 	set(env, databaseEnv(p.credentials.Databases(), guestBundle, func(d swap.GuestDatabase) protocols.Endpoint { return d.At })...)

@@ -122,6 +122,7 @@ func (s *supervisor) open(ctx, starting context.Context) (err error) {
 	if err := s.writeClientSettings(); err != nil {
 		return err
 	}
+	s.bringAgentSettings()
 	if err := s.published.set(s.current.Load().Publish, s.guest); err != nil {
 		return err
 	}

@@ -34,6 +34,9 @@ func (s *Stream) ID() uint32 { return s.raw.StreamID() }
 func (s *Stream) Read(p []byte) (int, error)  { return s.raw.Read(p) }
 func (s *Stream) Write(p []byte) (int, error) { return s.raw.Write(p) }
 
+// SetReadDeadline makes a Read fail that is still waiting at a time.
+func (s *Stream) SetReadDeadline(t time.Time) error { return s.raw.SetReadDeadline(t) }
+
 // Send copies from a reader to its end, and then ends this direction. interrupt must end a Read that is
 // waiting: it is called when the other end wants no more.
 func (s *Stream) Send(from io.Reader, interrupt func()) {

@@ -1,0 +1,66 @@
+package agent
+
+import (
+	"maps"
+	"strings"
+
+	"verbot/internal/hostpath"
+)
+
+var claude = agent{
+	folder: ".claude", variable: "CLAUDE_CONFIG_DIR",
+	files: []string{
+		".claude/*.md", ".claude/keybindings.json", ".claude/statusline*", ".claude/rules", ".claude/commands", ".claude/agents",
+		".claude/output-styles", ".claude/hooks", ".claude/skills",
+	},
+	documents: []document{{".claude/settings.json", claudeSettings}, {".claude.json", claudeState}},
+	env:       []string{"DISABLE_AUTOUPDATER=1"}, // or the screen says that an update has failed
+}
+
+func claudeSettings(t *transfer, label string, settings table) table {
+	// The helpers print secrets on the host, and the plugins' files are not brought.
+	drop(settings, "apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "otelHeadersHelper", "enabledPlugins", "extraKnownMarketplaces", "pluginConfigs")
+	t.dropVariables(child(settings, "env"))
+	t.cleanAndWarn(label, settings)
+	return settings
+}
+
+// claudeState picks from a file that also has logins, and the history of every project.
+func claudeState(t *transfer, label string, users table) table {
+	state := pick(users, "theme", "editorMode", "verbose", "autoCompactEnabled", "preferredNotifChannel", "diffTool",
+		"lastOnboardingVersion", "lastReleaseNotesSeen", "bypassPermissionsModeAccepted", "hasAcknowledgedCostThreshold")
+	projects := child(users, "projects")
+	project := pick(child(projects, t.Project), "allowedTools", "enabledMcpjsonServers", "disabledMcpjsonServers", "disabledMcpServers",
+		"hasCompletedProjectOnboarding", "hasClaudeMdExternalIncludesApproved", "hasClaudeMdExternalIncludesWarningShown")
+	t.cleanAndWarn(label, state)
+	t.cleanAndWarn(label, project)
+	for dir := range projects {
+		if child(projects, dir)["hasTrustDialogAccepted"] == true && hostpath.Within(t.Project, dir) {
+			project["hasTrustDialogAccepted"] = true
+		}
+	}
+	state["hasCompletedOnboarding"] = true
+	if key := t.Env["ANTHROPIC_API_KEY"]; key != "" { // it asks before it uses a key, which it knows by its end
+		state["customApiKeyResponses"] = table{"approved": []any{key[max(len(key)-20, 0):]}}
+	}
+
+	servers, others := t.servers(label, child(users, "mcpServers"), claudeServer)
+	local, notLocal := t.servers(label, child(child(projects, t.Project), "mcpServers"), claudeServer)
+	maps.DeleteFunc(others, func(name string, _ any) bool { return notLocal[name] == nil })
+	put(state, "mcpServers", merge(nil, others, servers))
+	if put(project, "mcpServers", local); len(project) > 0 {
+		state["projects"] = table{t.Project: project}
+	}
+	return state
+}
+
+func claudeServer(s Server, users table) table {
+	entry := table{"type": "http", "url": s.URL}
+	if address, _ := users["url"].(string); users["type"] == "sse" && bare(address) == bare(s.URL) || strings.HasSuffix(bare(s.URL), "/sse") {
+		entry["type"] = "sse"
+	}
+	if s.Header != "" {
+		entry["headers"] = table{s.Header: s.Value}
+	}
+	return entry
+}

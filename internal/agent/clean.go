@@ -1,0 +1,126 @@
+package agent
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"verbot/internal/secrets"
+)
+
+// openTables hold variables or headers. Any of them may be a secret, so a random look is enough to leave one out.
+var openTables = []string{"env", "set", "headers", "http_headers", "query_params"}
+
+var (
+	reference = regexp.MustCompile(`\$\{\w+\}|\$[A-Z_]+\b`)
+	// filler is what may stand beside a reference or a placeholder, or be the value of a switch with "auth" in its name.
+	filler = regexp.MustCompile(`(?i)^\s*(bearer|basic|token|true|false|0|1)?\s*$`)
+)
+
+// clean takes the secrets out of settings, and returns the keys that had one. A secret that verbot holds
+// becomes its placeholder, and any other is left out.
+func (t *transfer) clean(settings table, parent string) (removed []string) {
+	for _, key := range slices.Sorted(maps.Keys(settings)) {
+		value, inside, ok := t.cleanValue(parent, key, settings[key])
+		if secrets.Mask(t.Scrub(key)) != key {
+			key, inside, ok = secrets.Mask(t.Scrub(key)), nil, false
+			maps.DeleteFunc(settings, func(other string, _ any) bool { return secrets.Mask(t.Scrub(other)) == key })
+		} else if settings[key] = value; !ok {
+			delete(settings, key)
+		}
+		if !ok {
+			removed = append(removed, key)
+		}
+		for _, name := range inside {
+			removed = append(removed, strings.TrimSuffix(key+"."+name, "."))
+		}
+	}
+	return slices.Compact(removed)
+}
+
+// cleanValue returns a value without its secrets, what had them, and whether anything is left.
+func (t *transfer) cleanValue(parent, key string, value any) (cleaned any, removed []string, ok bool) {
+	switch value := value.(type) {
+	case table:
+		return value, t.clean(value, key), true
+	case []any:
+		if slices.Contains(commandLines, key) {
+			return value, nil, !t.inCommand(value)
+		}
+		kept := []any{}
+		for _, item := range value {
+			if item, inside, ok := t.cleanValue(parent, key, item); ok && inside == nil {
+				kept = append(kept, item)
+			} else {
+				removed = []string{""} // half a hook would be a broken one
+			}
+		}
+		return kept, removed, true
+	case string:
+		value = t.Scrub(value)
+		return value, nil, !t.isSecret(parent, key, value)
+	case bool, nil:
+		return value, nil, true
+	}
+	return value, nil, !t.isSecret(parent, key, fmt.Sprint(value))
+}
+
+func (t *transfer) isSecret(parent, key, value string) bool {
+	for _, placeholder := range t.Placeholders {
+		value = strings.ReplaceAll(value, placeholder, "${placeholder}")
+	}
+	switch {
+	case filler.MatchString(reference.ReplaceAllString(value, "")):
+		return false
+	case secrets.Mask(value) != value:
+		return true
+	case slices.Contains(openTables, parent), strings.HasSuffix(strings.ToLower(key), "url"):
+		return secrets.Named(key) || secrets.LooksRandom(value)
+	case key == "command":
+		return secrets.LooksRandom(value)
+	}
+	return secrets.Named(key) && key != "env_key" && parent != "env_http_headers" // those name variables
+}
+
+// inCommand reports whether a command's arguments hold a secret, as in --token VALUE, NAME=VALUE or "Header: VALUE".
+func (t *transfer) inCommand(args []any) bool {
+	flag := ""
+	for _, arg := range args {
+		word := fmt.Sprint(arg)
+		name, value := flag, word
+		if i := strings.IndexAny(word, "=:"); i > 0 && secrets.Named(word[:i]) {
+			name, value = word[:i], word[i+1:]
+		}
+		if flag = ""; strings.HasPrefix(word, "-") && !strings.Contains(word, "=") {
+			name, flag = "", word
+		}
+		if t.Scrub(word) != word || t.isSecret("env", name, value) {
+			return true
+		}
+	}
+	return false
+}
+
+// cleanAndWarn cleans the settings that are no MCP server's.
+func (t *transfer) cleanAndWarn(label string, settings table) {
+	for _, key := range t.clean(settings, "") {
+		advice := ""
+		if variable, ok := strings.CutPrefix(key, "env."); ok {
+			advice = fmt.Sprintf("; for a placeholder in its place, add to the policy: credential NAME token hosts=HOST env=%s from=keyring:NAME", variable)
+		}
+		t.warn("%s: what looks like a secret in %s is left out of the workspace%s", label, key, advice)
+	}
+}
+
+// hostOnly are variables about the host's network and folders, which would lead a guest astray.
+var hostOnly = []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "CLAUDE_CONFIG_DIR", "CODEX_HOME"}
+
+// dropVariables removes from a table of variables those that are verbot's to set.
+func (t *transfer) dropVariables(env table) {
+	maps.DeleteFunc(env, func(name string, _ any) bool {
+		_, set := t.Env[name]
+		return set || slices.Contains(hostOnly, strings.ToUpper(name))
+	})
+}

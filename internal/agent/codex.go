@@ -1,0 +1,30 @@
+package agent
+
+import "maps"
+
+var codex = agent{
+	folder: ".codex", variable: "CODEX_HOME",
+	files:     []string{".codex/*.md", ".codex/rules", ".codex/prompts", ".codex/agents", ".codex/skills", ".agents/skills"},
+	documents: []document{{".codex/config.toml", codexConfig}},
+}
+
+func codexConfig(t *transfer, label string, config table) table {
+	servers, others := t.servers(label, child(config, "mcp_servers"), codexServer)
+	maps.Copy(others, servers)
+	// A workspace has no keyring, and the plugins' files are not brought.
+	drop(config, "mcp_servers", "cli_auth_credentials_store", "mcp_oauth_credentials_store", "plugins", "marketplaces")
+	put(config, "projects", pick(child(config, "projects"), t.Project))
+	t.dropVariables(child(child(config, "shell_environment_policy"), "set"))
+	t.cleanAndWarn(label, config)
+	put(config, "mcp_servers", others)
+	config["check_for_update_on_startup"] = false // the program is the host's, and read-only
+	return config
+}
+
+func codexServer(s Server, _ table) table {
+	entry := table{"url": s.URL}
+	if s.Header != "" {
+		entry["http_headers"] = table{s.Header: s.Value}
+	}
+	return entry
+}

@@ -1,0 +1,92 @@
+package agent
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+
+	"verbot/internal/secrets"
+)
+
+// A Server is an MCP server that the policy names.
+type Server struct {
+	Name, URL string
+	// Header is to carry Value, which has the placeholder. Both are empty if the guest is to send nothing.
+	Header, Value string
+}
+
+// transport are the keys of either agent that say how a server is started, reached or logged in to.
+var transport = []string{
+	"type", "command", "args", "env", "env_vars", "cwd", "url", "headers", "headersHelper", "oauth", "scopes", "oauth_resource",
+	"http_headers", "env_http_headers", "http_headers_helper", "bearer_token", "bearer_token_env_var",
+}
+
+// servers returns the user's servers as a workspace has them, and the policy's that are not among them.
+// describe gives one of the policy's in the agent's own form.
+func (t *transfer) servers(label string, users table, describe func(Server, table) table) (own, others table) {
+	own, others = table{}, table{}
+	for _, s := range t.Servers {
+		others[s.Name] = describe(s, nil)
+	}
+	for _, name := range slices.Sorted(maps.Keys(users)) {
+		entry := child(users, name)
+		address, _ := entry["url"].(string)
+		i := slices.IndexFunc(t.Servers, func(s Server) bool { return address != "" && bare(s.URL) == bare(address) })
+		if i < 0 {
+			i = slices.IndexFunc(t.Servers, func(s Server) bool { return s.Name == credentialName(name) || s.Name == name })
+		}
+		if i >= 0 {
+			described := describe(t.Servers[i], entry)
+			drop(entry, transport...)
+			t.clean(entry, name)
+			maps.Copy(entry, described)
+			own[name] = entry
+			delete(others, t.Servers[i].Name)
+		} else if removed := t.clean(entry, name); removed != nil {
+			t.warn("%s: MCP server %s is left out of the workspace, since %s looks like a secret; add to the policy: %s",
+				label, name, removed[0], credentialFor(name, address, removed[0]))
+		} else if len(entry) > 0 {
+			own[name] = entry
+		}
+	}
+	return own, others
+}
+
+// bare returns a URL without the parts that do not tell servers apart.
+func bare(address string) string {
+	u, err := url.Parse(address)
+	if err != nil {
+		return ""
+	}
+	host := strings.TrimSuffix(strings.ToLower(u.Host), map[string]string{"https": ":443", "http": ":80"}[u.Scheme])
+	return u.Scheme + "://" + host + strings.TrimSuffix(u.EscapedPath(), "/")
+}
+
+var notInName = regexp.MustCompile(`[^a-z0-9_-]+`)
+
+func credentialName(server string) string {
+	return notInName.ReplaceAllString(strings.ToLower(server), "-")
+}
+
+// credentialFor returns the line of a policy that brings a server back. key had its secret.
+func credentialFor(server, address, key string) string {
+	name, slot := credentialName(server), ""
+	table, field, _ := strings.Cut(key, ".")
+	if address == "" {
+		if table == "env" {
+			slot = " env=" + field
+		}
+		return fmt.Sprintf(`credential %s mcp command="COMMAND"%s from=keyring:%[1]s`, name, slot)
+	}
+	if strings.HasSuffix(table, "headers") && !strings.EqualFold(field, "Authorization") {
+		slot = " header=" + field
+	}
+	if address = bare(address); secrets.LooksRandom(address) || secrets.Mask(address) != address {
+		address = ""
+	}
+	return fmt.Sprintf("credential %s mcp url=%s%s from=keyring:%[1]s", name, cmp.Or(address, "URL"), slot)
+}

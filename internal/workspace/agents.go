@@ -1,0 +1,57 @@
+package workspace
+
+import (
+	"os"
+	"slices"
+	"strings"
+
+	"verbot/internal/agent"
+	"verbot/internal/hostpath"
+	"verbot/swap"
+)
+
+// bringAgentSettings gives the guest's home the user's settings for the agents that the policy names. It is
+// done before the first command, when no agent is at work on the same files.
+func (s *supervisor) bringAgentSettings() {
+	p := s.current.Load()
+	if len(p.Agents) == 0 {
+		return
+	}
+	h := agent.Host{
+		Home: s.UserHome, Project: s.Project.Root, Getenv: os.Getenv, Shows: s.layout.shows, Scrub: s.vault.Scrub,
+		GuestWritten: s.layout.writable,
+		Private:      append(secretFiles(p.Policy), hostpath.Real(s.Dirs.Config), hostpath.Real(s.Dirs.State)),
+		Servers:      p.agentServers(), Env: map[string]string{},
+	}
+	for _, entry := range slices.Concat(trustEnv(guestCA, guestBundle), p.credentials.Env()) {
+		name, value, _ := strings.Cut(entry, "=")
+		h.Env[name] = value
+	}
+	for _, c := range p.Credentials {
+		if placeholder, _ := p.credentials.Placeholder(c.Name); placeholder != "" {
+			h.Placeholders = append(h.Placeholders, placeholder)
+		}
+	}
+	for _, name := range p.Agents {
+		for _, warning := range h.Bring(name, s.guest) {
+			s.say("warning: %s", s.vault.Scrub(warning))
+		}
+	}
+}
+
+// agentServers returns the policy's MCP servers, each with what an agent is to send it.
+func (p *applied) agentServers() (servers []agent.Server) {
+	for _, named := range p.MCPServers {
+		server := agent.Server{Name: named.Name, URL: named.URL}
+		i := slices.IndexFunc(p.Credentials, func(c swap.Credential) bool { return c.Name == named.Name })
+		switch placeholder, _ := p.credentials.Placeholder(named.Name); {
+		case i < 0 || placeholder == "" || p.Credentials[i].Attach:
+		case p.Credentials[i].Header == "" || strings.EqualFold(p.Credentials[i].Header, "Authorization"):
+			server.Header, server.Value = "Authorization", "Bearer "+placeholder
+		default:
+			server.Header, server.Value = p.Credentials[i].Header, placeholder
+		}
+		servers = append(servers, server)
+	}
+	return servers
+}
