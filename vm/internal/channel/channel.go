@@ -17,7 +17,7 @@ import (
 )
 
 // Protocol names this version of all that the two ends say to each other. A guest opens the link with it.
-const Protocol = "verbot-channel/1"
+const Protocol = "verbot-channel/2"
 
 // maxStreams is above the proxy's limit on flows, so that it is the proxy that says why one is refused.
 const maxStreams = 9000

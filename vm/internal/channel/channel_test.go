@@ -207,7 +207,7 @@ func reads(parts ...[]byte) script {
 }
 
 func TestAWrongGreetingIsRefused(t *testing.T) {
-	for _, greeting := range []string{"", "verbot", "verbot-channel/0", "\x1b[2Jverbot-channel/1"} {
+	for _, greeting := range []string{"", "verbot", "verbot-channel/0", "\x1b[2Jverbot-channel/2"} {
 		if _, err := Host(reads([]byte(greeting))); err == nil || strings.Contains(err.Error(), "\x1b") {
 			t.Errorf("%q: %v", greeting, err)
 		}
