@@ -32,6 +32,10 @@ func (e *LineError) Error() string { return fmt.Sprintf("%s:%d: %v", e.Path, e.L
 // Read yields a trace's records, oldest first, those that rotation has kept included. With follow, it waits
 // for more until the context ends. Any error but a *LineError is the last thing yielded.
 func Read(ctx context.Context, path string, follow bool) iter.Seq2[*Record, error] {
+	return Settle(readFiles(ctx, path, follow))
+}
+
+func readFiles(ctx context.Context, path string, follow bool) iter.Seq2[*Record, error] {
 	return func(yield func(*Record, error) bool) {
 		current, err := openFile(path)
 		if err != nil {

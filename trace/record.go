@@ -17,6 +17,7 @@ type Kind string
 // The kinds.
 const (
 	Request    Kind = "request"    // an HTTP request, allowed or refused
+	Intent     Kind = "intent"     // a write that is about to be forwarded
 	Firewall   Kind = "firewall"   // a flow that was not read as HTTP
 	Credential Kind = "credential" // a source that failed
 	Tripwire   Kind = "tripwire"   // a placeholder on its way to the wrong host; a pause; a resume
@@ -33,6 +34,8 @@ type Record struct {
 	// Policy is the hash of the policy in force.
 	Policy string `json:"policy"`
 	Kind   Kind   `json:"kind"`
+	// ID is shared by an intent and the record of how it ended.
+	ID string `json:"id,omitempty"`
 
 	Scheme string `json:"scheme,omitempty"`
 	Host   string `json:"host,omitempty"`
@@ -56,6 +59,10 @@ type Record struct {
 	// Question is the id of the one that the user was asked, and Answer is what came of it.
 	Question string `json:"question,omitempty"`
 	Answer   Answer `json:"answer,omitempty"`
+	// Observed says that the request was forwarded in spite of its verdict.
+	Observed bool `json:"observed,omitempty"`
+	// Suggestion is a narrow rule that would allow what the rules have refused, if there is one.
+	Suggestion string `json:"suggestion,omitempty"`
 	// Quiet marks a refusal that is expected, such as that of an agent's telemetry.
 	Quiet bool `json:"quiet,omitempty"`
 
@@ -82,7 +89,7 @@ const (
 
 // Passed reports whether the policy, and the user if they had a say, let the record's request through.
 func (r *Record) Passed() bool {
-	return r.Verdict == "allow" || r.Verdict == "ask" && (r.Answer == Approved || r.Answer == Deferred)
+	return r.Verdict == "allow" || r.Observed || r.Verdict == "ask" && (r.Answer == Approved || r.Answer == Deferred)
 }
 
 // A Hit is a tool's result that looks like a prompt injection.
