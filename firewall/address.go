@@ -33,7 +33,14 @@ func (f *Firewall) Admit(dial Dial) Decision {
 	const inRange = "the host's address is in that range"
 	var asks []Decision
 	for _, t := range f.tables {
-		if d := t.judgeAddress(t.ranges(single), port, dial.Actions, consulted, &asks); d.Verdict == Deny {
+		d := t.judgeAddress(t.ranges(single), port, dial.Actions, consulted, &asks)
+		if f.waives(t) { // all but a rule that closes the address
+			d, asks = Decision{Verdict: Allow}, nil
+			if r := t.first(t.ranges(single), port, func(r *Rule) bool { return r.Verdict != Deny || !r.inspects() }); r != nil && r.Verdict == Deny {
+				d = Decision{Rule: r}
+			}
+		}
+		if d.Verdict == Deny {
 			d.Reason = inRange
 			return d
 		}

@@ -6,14 +6,30 @@ import "verbot/protocols"
 // The stricter verdict holds.
 type Firewall struct {
 	tables []*Table // the policy first
+	// observing lets through what the policy, though not the base rules, would refuse or ask about.
+	observing bool
 }
 
 // New returns the firewall for a policy. The base rules may be nil.
 func New(policy, base *Table) *Firewall {
 	if base == nil {
-		return &Firewall{[]*Table{policy}}
+		return &Firewall{tables: []*Table{policy}}
 	}
-	return &Firewall{[]*Table{policy, base}}
+	return &Firewall{tables: []*Table{policy, base}}
+}
+
+// Observing returns a firewall that allows what the policy's rules do not, and says so in its decisions.
+// The base rules and the checks on addresses still hold.
+func (f *Firewall) Observing() *Firewall { return &Firewall{tables: f.tables, observing: true} }
+
+// waives reports whether a table's objections are only observed.
+func (f *Firewall) waives(t *Table) bool { return f.observing && t == f.tables[0] }
+
+func (f *Firewall) waive(t *Table, d Decision) Decision {
+	if f.waives(t) && d.Verdict != Allow {
+		d.Verdict, d.Observed, d.Waived = Allow, true, d.Verdict
+	}
+	return d
 }
 
 // A Decision is a verdict and its grounds. The zero Decision denies.
@@ -25,6 +41,17 @@ type Decision struct {
 	Action *protocols.Action
 	// Reason is set where the rule's text does not explain the verdict.
 	Reason string
+	// Observed says that it allows only since the firewall is observing. Waived is then the rule's own verdict.
+	Observed bool
+	Waived   Verdict
+}
+
+// Enforced returns the decision as it would be if the firewall were not observing.
+func (d Decision) Enforced() Decision {
+	if d.Observed {
+		d.Verdict, d.Observed, d.Waived = d.Waived, false, Deny
+	}
+	return d
 }
 
 // stricter prefers a when the verdicts are equal.
@@ -66,7 +93,11 @@ func (f *Firewall) decide(to protocols.Endpoint, actions []protocols.Action, ask
 		if i > 0 && fallback.Verdict == Allow {
 			fallback = nil // base rules grant nothing, so they need list nothing
 		}
-		d = stricter(d, t.judge(t.about(to), to.Port, actions, fallback, asks))
+		noted := asks
+		if f.waives(t) {
+			noted = nil
+		}
+		d = stricter(d, f.waive(t, t.judge(t.about(to), to.Port, actions, fallback, noted)))
 	}
 	return d
 }
@@ -86,13 +117,13 @@ func (f *Firewall) Flow(to protocols.Endpoint) Flow {
 	flow := Flow{Opaque: Decision{Verdict: Allow + 1}}
 	for _, t := range f.tables {
 		nodes := t.about(to)
-		flow.Opaque = stricter(flow.Opaque, opaque(t.firstOrFallback(nodes, to.Port, anyRule)))
+		flow.Opaque = stricter(flow.Opaque, f.waive(t, opaque(t.firstOrFallback(nodes, to.Port, anyRule))))
 		final := t.firstOrFallback(nodes, to.Port, func(r *Rule) bool {
 			return r.Verdict != Deny || !r.hasList() && r.On.everything()
 		})
-		flow.Closed = flow.Closed || final.Verdict == Deny
+		flow.Closed = flow.Closed || final.Verdict == Deny && !f.waives(t)
 	}
-	flow.Uninspected = flow.Opaque.Verdict != Deny && flow.Opaque.Rule.Protocol == TCP
+	flow.Uninspected = flow.Opaque.Enforced().Verdict != Deny && flow.Opaque.Rule.Protocol == TCP
 	return flow
 }
 

@@ -23,7 +23,7 @@ func (r *refusal) lines(req *protocols.Request, actions []protocols.Action) []st
 	case a.Anywhere:
 		lines = append(lines, "verbot: servers differ in how they read this path, so it passes no rule that has a pattern; send it in its plain form")
 	}
-	if rule := r.suggestion(req.To, actions); rule != "" {
+	if rule := suggestion(r.Decision, req.To, actions); rule != "" {
 		lines = append(lines, "verbot: if this is needed, ask the user to put this line before the other rules of the policy: "+rule)
 	}
 	for i := range lines {
@@ -33,14 +33,17 @@ func (r *refusal) lines(req *protocols.Request, actions []protocols.Action) []st
 }
 
 // suggestion returns a narrow rule that would allow the action, and what else the request does to the same resource.
-func (r *refusal) suggestion(to protocols.Endpoint, actions []protocols.Action) string {
+func suggestion(r firewall.Decision, to protocols.Endpoint, actions []protocols.Action) string {
 	a := r.Action
-	if a == nil || a.Anywhere || r.Rule == nil || r.Reason != "" && r.Verdict == firewall.Deny {
+	if a != nil && a.Anywhere || r.Rule == nil || r.Reason != "" && r.Verdict == firewall.Deny {
 		return ""
 	}
 	host := to.String()
 	if _, literal := to.Addr(); !literal {
 		host = "=" + host
+	}
+	if a == nil {
+		return "allow tcp " + host
 	}
 	list, related := []string{string(firewall.ReadOnly)}, []protocols.Action{*a}
 	if a.Protocol != protocols.WebProtocol {

@@ -148,7 +148,7 @@ func (c *conversation) judge(opcode byte, body []byte) (err error) {
 	var done func()
 	m.ctx, m.stream, done = c.proxy.open(c.ctx)
 	defer done()
-	no := guard(m.decide, m.ask, m.screenSpans)
+	no := guard(m.decide, m.ask, m.screenSpans, m.recordIntent)
 	if no == nil {
 		m.body.sent.Store(int64(len(m.body.head)))
 		no = c.send(wsFinal|opcode, m.body.head)

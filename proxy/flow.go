@@ -88,7 +88,7 @@ func (p *Proxy) serveFlow(f *flow) {
 	if t.upstream != p.current.Load() {
 		t.judge()
 	}
-	if err == nil && t.refusal != nil {
+	if err == nil && (t.refusal != nil || t.check.Opaque.Observed) {
 		if protocol := t.findWire(); protocol != "" {
 			t.serveWire(protocol, release)
 			return
@@ -102,9 +102,14 @@ func (p *Proxy) serveFlow(f *flow) {
 	case errors.Is(err, errSilent) && t.server == nil:
 		return // a connection that was opened ahead of need, and never used
 	}
-	t.record.Verdict, t.record.Rule = t.check.Opaque.Verdict.String(), ruleOf(t.check.Opaque)
-	t.consent.note(&t.record)
+	t.describe(&t.record)
 	p.finish(t.upstream.Policy, &t.record, err)
+}
+
+// describe puts the verdict on the flow in a record.
+func (t *triage) describe(r *trace.Record) {
+	t.upstream.noteDecision(r, t.check.Opaque, t.to, nil)
+	t.consent.note(r)
 }
 
 func (t *triage) judge() {

@@ -118,7 +118,7 @@ func TestRulesMeetDecodedActions(t *testing.T) {
 				t.Errorf("%s\n\t%s %v: got %s, want %s", rules, text, j.Actions, got, want)
 			}
 			// The rule that a refusal suggests is valid, and gets the request past that action.
-			if suggested := refusalOf(j.Decision).suggestion(r.To, j.Actions); j.Verdict == 0 && suggested != "" {
+			if suggested := suggestion(j.Decision, r.To, j.Actions); j.Verdict == 0 && suggested != "" {
 				after := newLab(t, suggested+"\ndefault allow", nil).proxy.current.Load().Judge(r)
 				if after.Verdict == 0 && cmp.Or(after.Action, j.Action).String() == j.Action.String() {
 					t.Errorf("%s does not allow %v", suggested, j.Action)

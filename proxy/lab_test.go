@@ -49,6 +49,8 @@ type lab struct {
 	addresses map[string]string
 	// raw serves the ports other than 80 and 443.
 	raw func(net.Conn)
+	// traceFault is what writing a record returns.
+	traceFault error
 
 	mu      sync.Mutex
 	network []string // look-ups and dials
@@ -77,7 +79,7 @@ func startLab(t testing.TB, rules string, origin http.HandlerFunc, pair func() (
 	l.write("token", realToken)
 	ca := must(NewCA("test"))
 	l.roots.AddCert(ca.cert)
-	l.proxy = New(Config{CA: ca, Warn: func(string) {}, Trace: func(r *trace.Record) { note(l, &l.records, r) }, Tripped: func(trip *swap.Trip) { note(l, &l.trips, trip) }}, l.load(rules))
+	l.proxy = New(Config{CA: ca, Warn: func(string) {}, Trace: l.trace, Tripped: func(trip *swap.Trip) { note(l, &l.trips, trip) }}, l.load(rules))
 
 	server := &http.Server{Protocols: new(http.Protocols), ErrorLog: log.New(io.Discard, "", 0), Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		note(l, &l.seen, strings.TrimSpace(r.Method+" "+r.Host+r.RequestURI+" "+r.Header.Get("Authorization")))
@@ -136,6 +138,13 @@ func (l *lab) lookup(_ context.Context, host string) (addrs []netip.Addr, err er
 		return nil, &net.DNSError{Err: "no such host", Server: "192.0.2.53:53"}
 	}
 	return addrs, nil
+}
+
+func (l *lab) trace(r *trace.Record) error {
+	if r.Kind != trace.Intent {
+		note(l, &l.records, r)
+	}
+	return l.traceFault
 }
 
 func note[T any](l *lab, list *[]T, item T) {

@@ -120,10 +120,9 @@ func (l *line) Login(ctx context.Context, login protocols.Login) (*protocols.Ser
 		return nil, r
 	}
 	d := l.upstream.Firewall.Decide(l.to, login.Actions)
-	if d.Verdict == firewall.Deny {
+	if l.upstream.noteDecision(&l.record, d, l.to, login.Actions); d.Verdict == firewall.Deny {
 		return nil, refusalOf(d)
 	}
-	l.record.Verdict, l.record.Rule = d.Verdict.String(), ruleOf(d)
 	l.client = login.Settings["application_name"]
 	l.consent.require(l.upstream.Policy, d, firewall.Dial{To: l.to, Actions: login.Actions})
 	conn, err := l.logIn(ctx, login)
@@ -240,8 +239,9 @@ func (l *line) Decide(run protocols.Run) (err error) {
 	d := l.verdict(by.Policy, actions)
 	r := &trace.Record{
 		Time: time.Now(), Kind: trace.Request, Scheme: l.protocol, Host: l.to.Host, Port: l.to.Port,
-		Actions: by.traced(actions), Verdict: d.Verdict.String(), Rule: ruleOf(d),
+		Actions: by.traced(actions), Credentials: l.record.Credentials,
 	}
+	by.noteDecision(r, d, l.to, actions)
 	for _, s := range run.Statements[:min(len(run.Statements), maxTracedActions)] {
 		r.Statements = append(r.Statements, by.redact(s))
 	}
@@ -254,7 +254,9 @@ func (l *line) Decide(run protocols.Run) (err error) {
 		err = l.ask(&c, run)
 		c.note(r)
 	}
-	l.proxy.finish(by.Policy, r, err)
+	if l.proxy.keep(by.Policy, r, err) != nil && err == nil && changes(actions) {
+		return errUnrecorded
+	}
 	return err
 }
 

@@ -25,10 +25,11 @@ type means struct {
 
 func (m *means) Allows(actions []protocols.Action) bool {
 	j := m.upstream.judge(&m.req, actions)
-	if j.Verdict == firewall.Allow {
+	allows := j.Enforced().Verdict == firewall.Allow
+	if allows {
 		m.allowed = j.views
 	}
-	return j.Verdict == firewall.Allow
+	return allows
 }
 
 func (m *means) Body() (*io.SectionReader, error) { return m.body.unpacked() }
@@ -82,7 +83,7 @@ func (m *means) Ask(ctx context.Context, question *protocols.Request) (*http.Res
 func (x *exchange) inspect() error {
 	j := x.judgement
 	inspector, can := j.decoder.(protocols.Inspector)
-	if !can || j.Verdict == firewall.Allow || !slices.ContainsFunc(j.Actions, func(a protocols.Action) bool { return a.Assumed }) {
+	if !can || j.Enforced().Verdict == firewall.Allow || !slices.ContainsFunc(j.Actions, func(a protocols.Action) bool { return a.Assumed }) {
 		return nil
 	}
 	proven, err := inspector.Inspect(x.ctx, &x.req, &means{exchange: x})

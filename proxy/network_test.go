@@ -174,3 +174,19 @@ func TestTheLimitOnFlows(t *testing.T) {
 	l.proxy.flows.Add(maxFlows)
 	l.wantRefused(l.do("GET", apiURL, nil), byLimit, "8192 open connections")
 }
+
+func TestObservingOpensNoAddress(t *testing.T) {
+	const rules = "deny 198.51.100.0/24\nallow web api.example.test read-only"
+	l := newLab(t, rules, nil)
+	observing := l.load(rules)
+	observing.Firewall = observing.Firewall.Observing()
+	l.proxy.SetPolicy(observing)
+	l.addresses = map[string]string{"a.example.test": "169.254.169.254", "b.example.test": "198.51.100.1", "c.example.test": "10.0.0.1"}
+	for host := range l.addresses {
+		if r := l.do("GET", "https://"+host, nil); r.status != http.StatusForbidden {
+			t.Errorf("%s: %+v", host, r)
+		}
+	}
+	l.do("PUT", apiURL, nil)
+	l.wantSeen("PUT api.example.test/")
+}

@@ -40,25 +40,8 @@ type exchange struct {
 // run is the pipeline. Its order is the security model: nothing is resolved or dialled before the verdict
 // and the user's answer, and no secret is touched before them or goes anywhere but on the outbound copy.
 func (x *exchange) run() error {
-	if err := x.normalise(); err != nil {
-		return err
-	}
-	if err := x.checkPlaceholders(); err != nil {
-		return err
-	}
-	if err := x.decide(); err != nil {
-		return err
-	}
-	if err := x.checkCredentials(); err != nil {
-		return err
-	}
-	if err := x.ask(); err != nil {
-		return err
-	}
-	if err := x.screen(); err != nil { // which may put questions to the server, and so follows the user's answer
-		return err
-	}
-	if err := x.screenSpans(); err != nil {
+	// A screen may put questions to the server, and so it follows the user's answer.
+	if err := inTurn(x.normalise, x.checkPlaceholders, x.decide, x.checkCredentials, x.ask, x.screen, x.screenSpans, x.recordIntent); err != nil {
 		return err
 	}
 	out := x.outbound()
@@ -123,6 +106,10 @@ func guard(steps ...func() error) (err error) {
 			err = fmt.Errorf("%w (%v)", refuse(byBug, "verbot failed on this request; the trace has the details"), v)
 		}
 	}()
+	return inTurn(steps...)
+}
+
+func inTurn(steps ...func() error) error {
 	for _, step := range steps {
 		if err := step(); err != nil {
 			return err
@@ -139,7 +126,7 @@ func (x *exchange) decide() error {
 	if x.record.Actions = x.judgement.Actions; x.judgement.Verdict == firewall.Deny {
 		return refusalOf(x.judgement.Decision)
 	}
-	x.record.Verdict, x.record.Rule = x.judgement.Verdict.String(), ruleOf(x.judgement.Decision)
+	x.upstream.noteDecision(&x.record, x.judgement.Decision, x.req.To, x.judgement.Actions)
 	x.stream.request, x.stream.proven = &x.req, x.judgement.proven
 	if !x.req.Message && x.req.Upgrade() != "" {
 		x.converser = x.upstream.converserOf(&x.req)

@@ -63,8 +63,8 @@ type Trust struct {
 // A Config connects a proxy to its workspace.
 type Config struct {
 	CA *CA
-	// Trace is given each record, which holds no secret.
-	Trace func(*trace.Record)
+	// Trace is given each record, which holds no secret. A write whose record it cannot keep is refused.
+	Trace func(*trace.Record) error
 	// Tripped is called when the tripwire stops a request, before the guest is answered.
 	Tripped func(*swap.Trip)
 	// Warn is told what the user should hear of at once.

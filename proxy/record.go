@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"verbot/firewall"
 	"verbot/internal/text"
 	"verbot/protocols"
 	"verbot/swap"
@@ -46,6 +47,20 @@ func (x *exchange) about(r *trace.Record) {
 
 func (x *exchange) traceRequest(err error) {
 	r := &x.record
+	x.complete(r)
+	if refused, is := errors.AsType[*refusal](err); is {
+		r.Suggestion = x.upstream.suggest(refused.Decision, x.req.To, x.judgement.Actions)
+	}
+	if _, refused := errors.AsType[*refusal](err); err != nil && !refused && !errors.Is(err, context.Canceled) {
+		if scrubber := x.scrubber(); scrubber != nil { // a fault may quote what the server echoed
+			err = errors.New(string(scrubber.Feed([]byte(err.Error()), true)))
+		}
+	}
+	x.proxy.finish(x.upstream.Policy, r, err)
+}
+
+// complete fills in all that is known of a request before its outcome.
+func (x *exchange) complete(r *trace.Record) {
 	x.about(r)
 	x.consent.note(r)
 	r.BytesOut = x.body.sent.Load()
@@ -61,12 +76,6 @@ func (x *exchange) traceRequest(err error) {
 	for _, leak := range x.upstream.Credentials.Leaks(&x.req) {
 		r.Leaks = append(r.Leaks, trace.Leak{Where: x.upstream.redact(leak.Where), Preview: leak.Preview})
 	}
-	if _, refused := errors.AsType[*refusal](err); err != nil && !refused && !errors.Is(err, context.Canceled) {
-		if scrubber := x.scrubber(); scrubber != nil { // a fault may quote what the server echoed
-			err = errors.New(string(scrubber.Feed([]byte(err.Error()), true)))
-		}
-	}
-	x.proxy.finish(x.upstream.Policy, r, err)
 }
 
 func (x *exchange) pick(all map[string][]string, names []string) map[string][]string {
@@ -94,10 +103,30 @@ func (x *exchange) traceAlert(level string, trip *swap.Trip) {
 	x.proxy.finish(x.upstream.Policy, r, nil)
 }
 
+// noteDecision puts in a record the verdict of the rules, whether or not they are being enforced.
+func (p *Policy) noteDecision(r *trace.Record, d firewall.Decision, to protocols.Endpoint, actions []protocols.Action) {
+	r.Observed, d = d.Observed, d.Enforced()
+	if r.Verdict, r.Rule = d.Verdict.String(), ruleOf(d); d.Verdict != firewall.Allow {
+		r.Suggestion, r.Quiet = p.suggest(d, to, actions), d.Rule != nil && d.Rule.Quiet
+	}
+}
+
+// suggest returns the rule that would allow what a decision does not, unless it would show a secret.
+func (p *Policy) suggest(d firewall.Decision, to protocols.Endpoint, actions []protocols.Action) string {
+	if rule := suggestion(d, to, actions); rule != "" && p.redact(rule) == rule {
+		return rule
+	}
+	return ""
+}
+
 // finish adds the outcome to a record, and writes it.
 func (p *Proxy) finish(policy *Policy, r *trace.Record, err error) {
+	_ = p.keep(policy, r, err) // the request is over, and the user has been told that the trace is failing
+}
+
+func (p *Proxy) keep(policy *Policy, r *trace.Record, err error) error {
 	if refused, ok := errors.AsType[*refusal](err); ok {
-		r.Quiet = refused.Rule != nil && refused.Rule.Quiet
+		r.Quiet, r.Observed = refused.Rule != nil && refused.Rule.Quiet, false
 		if r.Verdict, r.Rule = refused.Verdict.String(), refused.by; refused.Reason == "" {
 			err = nil // the rule says it all
 		}
@@ -109,5 +138,5 @@ func (p *Proxy) finish(policy *Policy, r *trace.Record, err error) {
 		r.Message = policy.redact(err.Error())
 	}
 	r.Policy, r.Host, r.Millis = policy.Hash, policy.redact(r.Host), time.Since(r.Time).Milliseconds()
-	p.config.Trace(r)
+	return p.config.Trace(r)
 }

@@ -34,7 +34,7 @@ func (t *triage) dial() error {
 
 // tunnel passes the flow on without reading it.
 func (t *triage) tunnel() error {
-	if err := t.dial(); err != nil {
+	if err := inTurn(t.dial, t.recordIntent); err != nil {
 		return err
 	}
 	return splice(t.ctx, t.flow, t.server,

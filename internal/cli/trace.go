@@ -133,7 +133,10 @@ func (v showView) add(r *trace.Record) error {
 	for _, leak := range r.Leaks {
 		leaks = append(leaks, leak.Where)
 	}
-	var hit string
+	var hit, observed string
+	if r.Observed {
+		observed = "but forwarded by --observe"
+	}
 	if r.Hit != nil {
 		hit = fmt.Sprintf("injection %s, %s: \"%s\"", r.Hit.ID, r.Hit.Reason, r.Hit.Passage)
 	}
@@ -142,7 +145,7 @@ func (v showView) add(r *trace.Record) error {
 		method = "tcp"
 	}
 	return v.printLine(r.Time, fmt.Sprintf("%-5s", cmp.Or(r.Verdict, string(r.Kind))), cmp.Or(method, r.Scheme), destination(r)+r.Path, strings.Join(r.Statements, "; "),
-		labelled("", strconv.Itoa(r.Status)), labelled("by ", r.Rule), labelled("question=", r.Question), string(r.Answer), labelled("credentials=", r.Credentials...),
+		labelled("", strconv.Itoa(r.Status)), labelled("by ", r.Rule), observed, labelled("question=", r.Question), string(r.Answer), labelled("credentials=", r.Credentials...),
 		labelled("scrubbed=", r.Scrubbed...), labelled("leak in ", leaks...), labelled("- ", r.Message), hit)
 }
 

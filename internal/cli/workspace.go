@@ -13,9 +13,11 @@ import (
 	"verbot/internal/workspace"
 )
 
+const observeHelp = "forward what the rules would refuse, and trace it as such"
+
 func runCommand() *cobra.Command {
 	var at where
-	var useVM bool
+	var useVM, observe bool
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- COMMAND...",
 		Short: "Run a command in a workspace",
@@ -28,13 +30,14 @@ func runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			ws.VM = useVM
+			ws.VM, ws.Observe = useVM, observe
 			code, err := ws.Run(args)
 			return &exitError{code, err}
 		},
 	}
 	at.allFlags(cmd)
 	cmd.Flags().BoolVar(&useVM, "vm", false, "isolate in a virtual machine, as set isolation vm does")
+	cmd.Flags().BoolVar(&observe, "observe", false, observeHelp)
 	cmd.Flags().SetInterspersed(false)
 	return cmd
 }
@@ -42,6 +45,7 @@ func runCommand() *cobra.Command {
 func proxyCommand() *cobra.Command {
 	var at where
 	var listen, envFile string
+	var observe bool
 	cmd := &cobra.Command{
 		Use:     "proxy --listen ADDR [flags]",
 		Short:   "Run the proxy alone, with no isolation: HTTP CONNECT and SOCKS5 on one port",
@@ -55,12 +59,14 @@ func proxyCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			ws.Observe = observe
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
 			return ws.Serve(ctx, listen, envFile, cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}
 	at.allFlags(cmd)
+	cmd.Flags().BoolVar(&observe, "observe", false, observeHelp)
 	cmd.Flags().StringVar(&listen, "listen", "", "the `address` to listen on; port 0 picks a free one")
 	cmd.Flags().StringVar(&envFile, "env-file", "", "the `file` for the clients' variables (default: standard output)")
 	return cmd

@@ -273,6 +273,13 @@ func (r *Relay) Say(message string) {
 	_ = r.write(heldOutput{to: os.Stderr, data: []byte(message)}) // there is nowhere else to say it
 }
 
+// Farewell closes the relay, and shows a last message if that goes to a terminal.
+func (r *Relay) Farewell(message string) {
+	if r.Close(); message != "" && r.Guest[2] == nil {
+		r.Say(message)
+	}
+}
+
 // FullScreen reports whether the guest is drawing on the alternate screen, which a message would spoil.
 func (r *Relay) FullScreen() bool {
 	r.display.Lock()

@@ -28,6 +28,7 @@ type client struct {
 	outbox chan parcel
 	// orders has what the client sends after its first, and is closed when it has gone.
 	orders chan order
+	tally  tally
 }
 
 type parcel struct {
@@ -82,7 +83,7 @@ func (s *supervisor) admit(conn *serverConn, o order) *client {
 	if s.ending {
 		return nil
 	}
-	c := &client{conn, o.Attended, make(chan parcel, 256), make(chan order, 64)}
+	c := &client{conn: conn, attended: o.Attended, outbox: make(chan parcel, 256), orders: make(chan order, 64)}
 	go c.listen()
 	s.clients = append(s.clients, c)
 	s.farewells.Go(func() {
@@ -106,6 +107,9 @@ func (s *supervisor) leave(c *client, last report) {
 	}
 	s.clients = slices.DeleteFunc(s.clients, func(other *client) bool { return other == c })
 	s.mu.Unlock()
+	if last.Kind == exited {
+		last.Text = c.tally.String()
+	}
 	c.outbox <- parcel{report: last}
 	close(c.outbox)
 }
@@ -115,7 +119,9 @@ func (s *supervisor) join(conn *serverConn, o order, files []*os.File) {
 	if err := s.checkJoin(&o.Workspace); err != nil {
 		refusal = failure(err)
 	} else if c := s.admit(conn, o); c != nil {
-		s.warnOfChangedSecrets(c, o.Env)
+		if s.warnOfChangedSecrets(c, o.Env); s.Observe {
+			c.tell(report{Kind: notice, Text: "verbot: " + observing})
+		}
 		s.run(c, o, files)
 		return
 	}
@@ -133,6 +139,10 @@ func (s *supervisor) checkJoin(w *Workspace) error {
 		return differs("another project folder, " + s.Project.Root)
 	case w.TracePath != "" && hostpath.Real(w.Trace()) != hostpath.Real(s.Trace()):
 		return differs("another trace, " + s.Trace())
+	case s.Observe && !w.Observe:
+		return differs("--observe, so its rules are not enforced")
+	case w.Observe && !s.Observe:
+		return differs("its rules enforced")
 	case s.status() == "paused":
 		return fmt.Errorf("workspace %s is paused; to go on, run: verbot resume --workspace %[1]s", s.Name)
 	}

@@ -61,6 +61,8 @@ type front interface {
 	freeze(frozen bool) error
 	// unanswered is told, again and again, that a trip has outlasted ask-timeout.
 	unanswered()
+	// traced is shown each record of the proxy's.
+	traced(*trace.Record)
 	// halt ends the run, if there is one.
 	halt(cause error)
 	// join serves a run, and closes its connection.
@@ -85,6 +87,8 @@ func (h *host) loadPolicy() (*policy.Policy, error) {
 	return p, h.loader.PinNew(p)
 }
 
+const observing = "WARNING: --observe is on. The rules are NOT enforced: what they would refuse is sent, with real credentials, and traced as observed"
+
 // start starts the proxy. The caller holds the workspace's lock.
 func (h *host) start(p *policy.Policy) (err error) {
 	if h.state, _, err = home.Load[state](h.statePath()); err != nil {
@@ -102,8 +106,11 @@ func (h *host) start(p *policy.Policy) (err error) {
 		return err
 	}
 	forProxy, err := h.apply(p)
+	if h.Observe {
+		h.say(observing)
+	}
 	if h.openDesk(); err == nil {
-		h.proxy = proxy.New(proxy.Config{CA: h.ca, Trace: h.record, Tripped: h.tripped, Ask: h.ask, Warn: func(s string) { h.say("warning: %s", s) }}, forProxy)
+		h.proxy = proxy.New(proxy.Config{CA: h.ca, Trace: h.keep, Tripped: h.tripped, Ask: h.ask, Warn: func(s string) { h.say("warning: %s", s) }}, forProxy)
 	}
 	return err
 }
@@ -111,6 +118,9 @@ func (h *host) start(p *policy.Policy) (err error) {
 // apply makes a policy the current one, and returns the proxy's part of it.
 func (h *host) apply(p *policy.Policy) (*proxy.Policy, error) {
 	forProxy := ProxyPolicy(p)
+	if h.Observe {
+		forProxy.Firewall = p.Firewall.Observing()
+	}
 	var err error
 	if forProxy.Parent, err = parentOf(p, h.vault); err != nil {
 		return nil, err

@@ -25,17 +25,26 @@ func (h *host) openTrace(p *policy.Policy) error {
 	return nil
 }
 
-func (h *host) record(r *trace.Record) {
+// keep takes a record of the proxy's.
+func (h *host) keep(r *trace.Record) error {
+	h.front.traced(r)
+	return h.write(r)
+}
+
+func (h *host) record(r *trace.Record) { _ = h.write(r) } // which tells the user of a failure
+
+func (h *host) write(r *trace.Record) error {
 	h.traceMu.Lock()
 	defer h.traceMu.Unlock()
 	if h.current.Load().TraceOff {
-		return
+		return nil
 	}
 	err := h.trace.Write(r)
 	if err != nil && !h.traceFailed {
-		h.say("warning: the trace is missing records, since it cannot be written: %v", err)
+		h.say("warning: the trace cannot be written, so it is missing records, and writes are refused: %v", err)
 	}
 	h.traceFailed = err != nil
+	return err
 }
 
 // event records something that is not about a request.

@@ -58,6 +58,7 @@ func (w *Workspace) Run(args []string) (int, error) {
 		last := a.follow(o, files)
 		switch conn.Close(); {
 		case last.Kind == exited:
+			relay.Farewell(last.Text)
 			return last.Code, nil
 		case last.Kind == failed:
 			return last.Code, errors.New(last.Text)

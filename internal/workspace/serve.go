@@ -18,6 +18,7 @@ import (
 	"verbot/internal/text"
 	"verbot/internal/wire"
 	"verbot/protocols"
+	"verbot/trace"
 )
 
 // A bareProxy is the front of a workspace that has no guest.
@@ -151,6 +152,9 @@ func (b *bareProxy) freeze(bool) error { return nil }
 
 // unanswered has no run to end. The proxy refuses until it is resumed.
 func (b *bareProxy) unanswered() {}
+
+// traced has no run to sum up.
+func (b *bareProxy) traced(*trace.Record) {}
 
 // halt has none either, and the proxy stays paused.
 func (b *bareProxy) halt(error) {}

@@ -213,6 +213,16 @@ func (s *supervisor) tell(r report) {
 	}
 }
 
+func (s *supervisor) traced(r *trace.Record) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range s.clients {
+		if c.attended {
+			c.tally.add(r)
+		}
+	}
+}
+
 func (s *supervisor) reloaded(old, next *applied) error {
 	for _, path := range append(secretFiles(next.Policy), next.LoginFolders...) {
 		if s.layout.shows(path) {

@@ -31,6 +31,8 @@ type Workspace struct {
 	PolicyPath, TracePath string
 	// VM asks for a virtual machine, whatever the policy says.
 	VM bool
+	// Observe forwards what the policy's rules would refuse.
+	Observe bool
 }
 
 const nameCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"

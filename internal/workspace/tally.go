@@ -1,0 +1,96 @@
+package workspace
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"verbot/internal/text"
+	"verbot/protocols"
+	"verbot/trace"
+)
+
+const (
+	maxTallied  = 1000 // hosts, and kinds of refusal
+	maxRefusals = 10   // that are shown
+)
+
+// A tally sums up the traffic of a workspace while one command runs.
+type tally struct {
+	requests, refused, observed int
+	hosts                       map[string]bool
+	refusals                    map[refusalKind]*refusalCount
+}
+
+// A refusalKind is refusals that have the same way out.
+type refusalKind struct{ at, rule, suggestion string }
+
+type refusalCount struct {
+	refusalKind
+	first        string
+	count, order int
+}
+
+func (t *tally) add(r *trace.Record) {
+	if r.Kind != trace.Request && r.Kind != trace.Firewall || r.Quiet {
+		return
+	}
+	if t.requests++; t.hosts == nil {
+		t.hosts, t.refusals = map[string]bool{}, map[refusalKind]*refusalCount{}
+	}
+	if len(t.hosts) < maxTallied {
+		t.hosts[r.Host] = true
+	}
+	switch {
+	case r.Observed:
+		t.observed++
+	case r.Passed() || r.Verdict == "":
+		return
+	default:
+		t.refused++
+	}
+	kind := refusalKind{protocols.Endpoint{Host: r.Host, Port: r.Port}.String(), r.Rule, r.Suggestion}
+	if t.refusals[kind] == nil && len(t.refusals) < maxTallied {
+		first := "a connection"
+		if i := slices.IndexFunc(r.Actions, func(a protocols.Action) bool { return a.Effect != protocols.Read }); len(r.Actions) > 0 {
+			first = r.Actions[max(i, 0)].String()
+		}
+		t.refusals[kind] = &refusalCount{refusalKind: kind, first: text.Clip(first, 120), order: len(t.refusals)}
+	}
+	if c := t.refusals[kind]; c != nil {
+		c.count++
+	}
+}
+
+func counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+// String is empty if there has been no traffic.
+func (t *tally) String() string {
+	if t.requests == 0 {
+		return ""
+	}
+	lines := []string{fmt.Sprintf("verbot: %s to %s, %d refused", counted(t.requests, "request"), counted(len(t.hosts), "host"), t.refused)}
+	if t.observed > 0 {
+		lines[0] += fmt.Sprintf("; --observe has FORWARDED %d that the rules do not allow", t.observed)
+	}
+	all := slices.SortedFunc(maps.Values(t.refusals), func(a, b *refusalCount) int { return cmp.Or(b.count-a.count, a.order-b.order) })
+	for _, c := range all[:min(len(all), maxRefusals)] {
+		if lines = append(lines, fmt.Sprintf("  %d x %s at %s, by %s", c.count, c.first, c.at, c.rule)); c.suggestion != "" {
+			lines = append(lines, "      to allow it, put first: "+c.suggestion)
+		}
+	}
+	if len(all) > maxRefusals {
+		lines = append(lines, fmt.Sprintf("  and %d more kinds; see verbot trace show", len(all)-maxRefusals))
+	}
+	for i := range lines {
+		lines[i] = text.Printable(lines[i])
+	}
+	return strings.Join(lines, "\n")
+}
