@@ -95,6 +95,7 @@ var decodings = []struct{ line, body, want string }{
 	{chats, `{"model":"m","messages":[{"content":[{"type":"image_url","image_url":{"url":"http://a.test"}}]}]}`, "infer m, web-fetch m"},
 	{responses, `{"model":"m","input":[{"type":"additional_tools","tools":[{"type":"namespace","tools":[{"type":"mcp","connector_id":"connector_gmail"}]}]}]}`, "infer m, connector connector_gmail"},
 	{responses, `{"model":"m","input":[{"content":[{"type":"input_file","file_url":"https://a.test"}]}]}`, "infer m, web-fetch m"},
+	{chats, `{"model":"m","messages":[{"type":"a_call","content":[{"image_url":"http://a.test"}]}]}`, "infer m, web-fetch m"},
 	{responses, `{"model":"m","prompt":{"id":"p"}}`, "infer m, web-search *, web-fetch *, connector *"},
 	{responses, `{"model":"m","tools":[{"type":"shell","environment":{"type":"local"}},{"type":"code_interpreter","container":{"type":"auto"}}]}`, "infer m"},
 	{responses, `{"model":"m","tools":[{"type":"shell","environment":{"type":"container_auto","network_policy":{"type":"allowlist"}}}]}`, "infer m, web-fetch m"},

@@ -56,17 +56,17 @@ func (c *chat) noteCalls(v value, kind string) {
 	}
 }
 
-// result reports whether an item is a tool's result, and takes it if so.
-func (c *chat) result(v value, kind, role string) bool {
+// result takes an item if it is a tool's result, and reports whether that has taken in its content.
+// The content of any other still has to be read: a server may ignore the member that made it look like a result.
+func (c *chat) result(v value, kind, role string) (taken bool) {
 	r := result{texts: c.texts}
 	switch response := cmp.Or(v.get("function_response"), v.get("tool_response")); {
 	case response.present():
 		r.tool = response.get("name").text()
 		r.data(response.get("response"), `{"output":`+notice+`}`)
 		c.whole(&r, response.get("parts"), emptyList)
-		c.keep(r, v)
-		return false // a gateway may read the rest of the part too
 	case kind == "tool_result", kind == "mcp_tool_result":
+		taken = true
 		c.whole(&r, v.get("content"), notice)
 	case kind == "shell_call_output", kind == "computer_call_output":
 		c.fields(&r, v.get("output"))
@@ -76,6 +76,7 @@ func (c *chat) result(v value, kind, role string) bool {
 	case kind == "tool_search_output", kind == "mcp_list_tools":
 		r.data(v.get("tools"), emptyList)
 	case strings.HasSuffix(kind, "_result"), strings.HasSuffix(kind, "_output"):
+		taken = true
 		c.fields(&r, v)
 	case strings.HasSuffix(kind, "_call"): // the provider's own tools have their results in the call
 		c.fields(&r, v.get("results"))
@@ -83,13 +84,12 @@ func (c *chat) result(v value, kind, role string) bool {
 	case v.get("code_execution_result").present():
 		c.fields(&r, v.get("code_execution_result").get("output"))
 	case (role == "tool" || role == "function") && !v.get("parts").present():
+		taken = true
 		c.whole(&r, v.get("content"), notice)
 		c.fields(&r, v.get("text"))
-	default:
-		return false
 	}
 	c.keep(r, v)
-	return true
+	return taken
 }
 
 func (c *chat) keep(r result, item value) {

@@ -65,7 +65,7 @@ var routes = []route{
 
 	on(openAI, http.MethodPost, verbLogin, `oauth/token`),
 
-	on(anthropic, http.MethodGet, verbDescribe, `api/hello v1/oauth/hello api/web/domain_info
+	on(anthropic, http.MethodGet, verbDescribe, `api/hello v1/oauth/hello api/web/domain_info api/directory/server-urls
 		api/oauth/profile api/oauth/usage api/oauth/account/settings api/oauth/claude_cli/roles api/oauth/claude_cli/client_data
 		api/claude_cli_profile api/claude_cli/bootstrap api/claude_code_* api/claude_code/settings api/claude_code/policy_limits
 		api/claude_code/organizations/metrics_enabled api/organization/claude_code_first_token_date v1/mcp_servers mcp-registry/v0/servers`),
