@@ -56,6 +56,8 @@ type Record struct {
 	// Question is the id of the one that the user was asked, and Answer is what came of it.
 	Question string `json:"question,omitempty"`
 	Answer   Answer `json:"answer,omitempty"`
+	// Quiet marks a refusal that is expected, such as that of an agent's telemetry.
+	Quiet bool `json:"quiet,omitempty"`
 
 	// Credentials were put into the request, and Scrubbed were taken out of the response.
 	Credentials []string `json:"credentials,omitempty"`
