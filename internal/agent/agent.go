@@ -92,6 +92,7 @@ func (h Host) Bring(name string, to Home) (warnings []string) {
 	}
 	t.given = readRecord(before)
 	t.copyFiles()
+	t.checkServers()
 	for _, d := range t.documents {
 		if err := t.mergeDocument(d); err != nil {
 			t.warn("the workspace's ~/%s stays as it is: %v", d.name, err)

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"maps"
+	"regexp"
 	"strings"
 
 	"verbot/internal/hostpath"
@@ -14,8 +15,12 @@ var claude = agent{
 		".claude/output-styles", ".claude/hooks", ".claude/skills",
 	},
 	documents: []document{{".claude/settings.json", claudeSettings}, {".claude.json", claudeState}},
-	env:       []string{"DISABLE_AUTOUPDATER=1"}, // or the screen says that an update has failed
+	// A refused update would show on the screen, and the marketplace is fetched over SSH, which no rule can tell from the user's own.
+	env: []string{"DISABLE_AUTOUPDATER=1", "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL=1"},
 }
+
+// answered matches the switches by which Claude Code remembers that it has asked or shown something. Each release adds some.
+var answered = regexp.MustCompile(`^has[A-Z]|(Seen|Shown|Dismissed|Accepted|Acknowledged|Complete|Completed)$`)
 
 func claudeSettings(t *transfer, label string, settings table) table {
 	// The helpers print secrets on the host, and the plugins' files are not brought.
@@ -27,8 +32,12 @@ func claudeSettings(t *transfer, label string, settings table) table {
 
 // claudeState picks from a file that also has logins, and the history of every project.
 func claudeState(t *transfer, label string, users table) table {
-	state := pick(users, "theme", "editorMode", "verbose", "autoCompactEnabled", "preferredNotifChannel", "diffTool",
-		"lastOnboardingVersion", "lastReleaseNotesSeen", "bypassPermissionsModeAccepted", "hasAcknowledgedCostThreshold")
+	state := pick(users, "theme", "editorMode", "verbose", "autoCompactEnabled", "preferredNotifChannel", "diffTool", "lastOnboardingVersion", "lastReleaseNotesSeen")
+	for key, value := range users {
+		if value == true && answered.MatchString(key) {
+			state[key] = true
+		}
+	}
 	projects := child(users, "projects")
 	project := pick(child(projects, t.Project), "allowedTools", "enabledMcpjsonServers", "disabledMcpjsonServers", "disabledMcpServers",
 		"hasCompletedProjectOnboarding", "hasClaudeMdExternalIncludesApproved", "hasClaudeMdExternalIncludesWarningShown")

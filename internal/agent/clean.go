@@ -10,8 +10,13 @@ import (
 	"verbot/internal/secrets"
 )
 
-// openTables hold variables or headers. Any of them may be a secret, so a random look is enough to leave one out.
-var openTables = []string{"env", "set", "headers", "http_headers", "query_params"}
+var (
+	// openTables hold variables or parameters. Any of them may be a secret, so a random look is enough to leave one out.
+	openTables = []string{"env", "set", "query_params"}
+	// Of the headers in headerTables, all but plainHeaders are taken for secrets.
+	headerTables = []string{"headers", "http_headers"}
+	plainHeaders = regexp.MustCompile(`(?i)^(accept.*|content-type|user-agent|.*-version|.*-beta|x-mcp-(toolsets|tools|readonly))$`)
+)
 
 var (
 	reference = regexp.MustCompile(`\$\{\w+\}|\$[A-Z_]+\b`)
@@ -74,8 +79,10 @@ func (t *transfer) isSecret(parent, key, value string) bool {
 	switch {
 	case filler.MatchString(reference.ReplaceAllString(value, "")):
 		return false
-	case secrets.Mask(value) != value:
+	case secrets.Mask(value) != value, secrets.InCommand(value):
 		return true
+	case slices.Contains(headerTables, parent):
+		return !plainHeaders.MatchString(key)
 	case slices.Contains(openTables, parent), strings.HasSuffix(strings.ToLower(key), "url"):
 		return secrets.Named(key) || secrets.LooksRandom(value)
 	case key == "command":

@@ -25,6 +25,17 @@ var transport = []string{
 	"http_headers", "env_http_headers", "http_headers_helper", "bearer_token", "bearer_token_env_var",
 }
 
+// checkServers leaves out those of the policy's servers that a guest may not be told of.
+func (t *transfer) checkServers() {
+	t.Servers = slices.DeleteFunc(slices.Clone(t.Servers), func(s Server) bool {
+		secret := secrets.Mask(t.Scrub(s.URL)) != s.URL
+		if secret {
+			t.warn("MCP server %s is left out of the workspace, since its url= holds what looks like a secret; give the token by from=", s.Name)
+		}
+		return secret
+	})
+}
+
 // servers returns the user's servers as a workspace has them, and the policy's that are not among them.
 // describe gives one of the policy's in the agent's own form.
 func (t *transfer) servers(label string, users table, describe func(Server, table) table) (own, others table) {
@@ -35,9 +46,9 @@ func (t *transfer) servers(label string, users table, describe func(Server, tabl
 	for _, name := range slices.Sorted(maps.Keys(users)) {
 		entry := child(users, name)
 		address, _ := entry["url"].(string)
-		i := slices.IndexFunc(t.Servers, func(s Server) bool { return address != "" && bare(s.URL) == bare(address) })
+		i := slices.IndexFunc(t.Servers, func(s Server) bool { return s.Name == name || s.Name == credentialName(name) })
 		if i < 0 {
-			i = slices.IndexFunc(t.Servers, func(s Server) bool { return s.Name == credentialName(name) || s.Name == name })
+			i = slices.IndexFunc(t.Servers, func(s Server) bool { return bare(s.URL) == bare(address) })
 		}
 		if i >= 0 {
 			described := describe(t.Servers[i], entry)

@@ -7,7 +7,6 @@ import (
 
 	"verbot/internal/agent"
 	"verbot/internal/hostpath"
-	"verbot/swap"
 )
 
 // bringAgentSettings gives the guest's home the user's settings for the agents that the policy names. It is
@@ -43,13 +42,12 @@ func (s *supervisor) bringAgentSettings() {
 func (p *applied) agentServers() (servers []agent.Server) {
 	for _, named := range p.MCPServers {
 		server := agent.Server{Name: named.Name, URL: named.URL}
-		i := slices.IndexFunc(p.Credentials, func(c swap.Credential) bool { return c.Name == named.Name })
 		switch placeholder, _ := p.credentials.Placeholder(named.Name); {
-		case i < 0 || placeholder == "" || p.Credentials[i].Attach:
-		case p.Credentials[i].Header == "" || strings.EqualFold(p.Credentials[i].Header, "Authorization"):
+		case named.Env == "" || placeholder == "":
+		case named.Header == "" || strings.EqualFold(named.Header, "Authorization"):
 			server.Header, server.Value = "Authorization", "Bearer "+placeholder
 		default:
-			server.Header, server.Value = p.Credentials[i].Header, placeholder
+			server.Header, server.Value = named.Header, placeholder
 		}
 		servers = append(servers, server)
 	}
