@@ -12,6 +12,10 @@ import (
 )
 
 func (h *host) tripped(trip *swap.Trip) {
+	// Codex logs in there with its API key, wherever the key is from. That is refused and traced, but is no attack.
+	if trip.To.Host == "chatgpt.com" && trip.Where == "Authorization header" {
+		return
+	}
 	if h.current.Load().TripwireRefuses {
 		h.say("tripwire: %v; the request was refused", trip)
 	} else if _, err := h.pause(trip); err != nil {
