@@ -113,7 +113,7 @@ func (p *Policy) noteDecision(r *trace.Record, d firewall.Decision, to protocols
 
 // suggest returns the rule that would allow what a decision does not, unless it would show a secret.
 func (p *Policy) suggest(d firewall.Decision, to protocols.Endpoint, actions []protocols.Action) string {
-	if rule := suggestion(d, to, actions); rule != "" && p.redact(rule) == rule {
+	if rule := suggestion(d, to, actions); rule != "" && !d.Rule.Quiet && p.redact(rule) == rule {
 		return rule
 	}
 	return ""

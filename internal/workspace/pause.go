@@ -13,7 +13,7 @@ import (
 
 func (h *host) tripped(trip *swap.Trip) {
 	// Codex logs in there with its API key, wherever the key is from. That is refused and traced, but is no attack.
-	if trip.To.Host == "chatgpt.com" && trip.Where == "Authorization header" {
+	if trip.To.Host == "chatgpt.com" && trip.Where == "header" {
 		return
 	}
 	if h.current.Load().TripwireRefuses {
