@@ -4,7 +4,7 @@ TOOLS ?= /var/tmp/verbot-test-tools-$(shell id -u)
 
 export AWS_EC2_METADATA_DISABLED = true
 
-.PHONY: build test lint
+.PHONY: build test lint bench
 
 build:
 	go build -o bin/verbot ./cmd/verbot
@@ -12,6 +12,12 @@ build:
 test:
 	scripts/install-test-clients $(TOOLS)
 	PATH="$(TOOLS)/bin:$$PATH" go test -race -count=1 -timeout 15m ./...
+
+# BENCH takes flags, such as -only pgbench.
+bench: build
+	scripts/install-test-clients $(TOOLS) peers
+	PATH="$(TOOLS)/bin:$$PATH:/usr/sbin" go run ./internal/bench $(BENCH)
+	go test -run '^$$' -bench Scale ./firewall ./proxy
 
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
