@@ -153,6 +153,7 @@ func runScripts(t *testing.T, p testscript.Params) {
 	p.Cmds = map[string]func(*testscript.TestScript, bool, []string){
 		"serve": serve, "await": await, "need": need, "expand": expand, "freeport": freePort, "capture": capture, "listen": listen,
 		"kube": kube, "audit": audit, "minio": minio, "moto": moto, "gitea": gitea, "registry": registry,
+		"accounts": accounts,
 		"postgres": postgres, "drive": drive, "regress": regress, "holds": machineHolds,
 		"onnxmodel": onnxModel, "question": question, "user": user,
 		"mcpserver": mcpServer, "issuer": issuer, "subscription": subscription, "models": models,

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -137,7 +138,9 @@ func (l Loader) pass(foreseen []swap.Credential) *parser {
 	p.addPresetLogins()
 	table := p.table(firewall.Rule{Source: "default", Text: "default deny"})
 	p.crossCheck(firewall.New(table, nil))
-	p.policy.Firewall = firewall.New(table, p.readBase())
+	p.policy.ruleSet = ruleSet{own: p.rules, fallback: cmp.Or(p.fallback, &firewall.Rule{}).Verdict}
+	p.policy.ruleSet.base = p.readBase()
+	p.policy.Firewall = firewall.New(table, p.policy.ruleSet.base)
 	p.policy.findCheckKey()
 	p.policy.Hash = p.policy.hash()
 	return p

@@ -52,6 +52,8 @@ type Policy struct {
 	stamps map[string]stamp
 	host   *hostcmd.Runner
 	lines  []line
+	// ruleSet is what Firewall is made of.
+	ruleSet ruleSet
 	// registryRoots are the paths of the registries that presets have found.
 	registryRoots map[protocols.Endpoint][]string
 	mcp           mcp.Decoder

@@ -1,0 +1,59 @@
+package audit
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+
+	"verbot/protocols"
+)
+
+// github asks GitHub, or with a root an Enterprise Server.
+func (s *survey) github(ctx context.Context, at site, root string) error {
+	user, h, err := fetch[struct{ Login string }](ctx, s.client, at.url(root+"/user"), s.login(), nil)
+	if root != "" && h["X-Github-Enterprise-Version"] == nil {
+		return s.otherwise(err)
+	} else if err != nil && statusOf(err) != http.StatusForbidden { // an app's token has no user
+		return err
+	}
+	f := forgeSite{git: at, api: at, path: func(name string) string { return root + "/repos/" + name }, pulls: "/pulls", mergeMethod: http.MethodPut}
+	if root == "" {
+		if f.git.to = (protocols.Endpoint{Host: "github.com", Port: 443}); !s.asks(f.git.to) {
+			f.git = site{}
+		}
+	}
+	_, told := h["X-Oauth-Scopes"]
+	scopes := strings.Fields(strings.ReplaceAll(h.Get("X-Oauth-Scopes"), ",", " "))
+	scope := func(names ...string) Grant {
+		if !told {
+			return Untold
+		}
+		return grantOf(slices.ContainsFunc(names, func(name string) bool { return slices.Contains(scopes, name) }))
+	}
+	if told {
+		s.account("GitHub", at.to, user.Login, "scopes "+listOf(scopes))
+	} else {
+		s.account("GitHub", at.to, user.Login, "it will not say what a fine-grained token or an app's may do")
+	}
+	for _, name := range s.repositories(f) {
+		var has rights
+		if r, err := get[repository](ctx, s.client, at.url(f.path(escape(name)))); err != nil {
+			s.note("%v", err)
+		} else {
+			writes := scope("repo", "public_repo")
+			if r.Private {
+				writes = scope("repo")
+			}
+			push, admin := r.account()
+			has = rights{read: Granted, push: writes.and(push), propose: writes, merge: writes.and(push), remove: scope("delete_repo").and(admin)}
+			if has.push == Untold {
+				has.push = s.mayPush(ctx, f, name)
+			}
+		}
+		s.addRepository(f, name, has)
+	}
+	writes := scope("repo", "public_repo").and(Untold)
+	s.addRepository(f, anyRepository, rights{push: writes, propose: writes, merge: writes, remove: scope("delete_repo").and(Untold)})
+	return nil
+}

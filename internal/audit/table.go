@@ -1,0 +1,157 @@
+package audit
+
+import (
+	"slices"
+	"strings"
+	"unicode"
+
+	"verbot/firewall"
+	"verbot/protocols"
+)
+
+// tabulate makes a row of each probe, and of each verb in the trace that no probe stands for.
+func (s *survey) tabulate() {
+	type key struct {
+		to          protocols.Endpoint
+		verb, scope string
+	}
+	seen, counted := map[key]bool{}, map[*use]bool{}
+	var closings closings
+	for i := range s.probes {
+		p := &s.probes[i]
+		deed := p.deed(s.judge)
+		k := key{p.to, p.protocol + " " + deed.Verb, p.scope}
+		if deed.Discovery || seen[k] {
+			continue
+		}
+		seen[k] = true
+		row := s.rowOf(p, deed)
+		elsewhere := s.count(p, &row, counted)
+		if changes(row.Effect) && row.Verb != "" && row.Verdict == firewall.Allow.String() && row.Used+row.Unclear == 0 && row.Granted != Withheld {
+			row.Flag = map[Grant]Flag{Granted: Unused, Untold: Unsure}[row.Granted]
+			closings.add(p.to, row, elsewhere)
+		}
+		s.report.Rows = append(s.report.Rows, row)
+	}
+	s.report.Close = append(s.report.Close, closings.lines()...)
+	s.addRest(counted)
+}
+
+func (s *survey) rowOf(p *probe, deed protocols.Action) Row {
+	j, on := p.mildest(s.judge, s.rules(p.to))
+	row := Row{Host: p.to.String(), Granted: p.granted, Verdict: j.Verdict.String(), On: on, Rule: j.Reason}
+	row.Action = protocols.Action{Protocol: p.protocol, Verb: deed.Verb, Resource: p.scope, Effect: deed.Effect}
+	if j.Rule != nil {
+		row.Rule = j.Rule.Source
+	}
+	if j.Verdict == firewall.Allow && s.credential.Ask {
+		row.Verdict, row.Rule = firewall.Ask.String(), "credential "+s.credential.Name
+	}
+	return row
+}
+
+// count fills in a row's uses. It reports whether its verb may have been used at its host in any way.
+func (s *survey) count(p *probe, row *Row, counted map[*use]bool) (elsewhere bool) {
+	scope := firewall.NewPattern(p.scope)
+	for _, u := range s.Usage.at(p.to) {
+		var sure, maybe bool
+		for _, a := range u.actionsIn(p.protocol, s.judge.Decoders[p.protocol]) {
+			same, unclear := a.Verb == row.Verb || changes(row.Effect) && (a.Akin == row.Verb || a.Family == row.Verb), a.Verb == "" && changes(row.Effect)
+			within := scope.Matches(a.Resource) || scope.Matches(repositoryIn(a.Resource)) || p.segment != "" && strings.Contains(u.Path+"/", "/"+p.segment+"/")
+			elsewhere, sure, maybe = elsewhere || same || unclear, sure || same && within, maybe || unclear && within
+		}
+		switch {
+		case !u.isBy(s.credential.Name):
+		case sure:
+			row.Used, counted[u] = row.Used+u.times(), true
+		case maybe:
+			row.Unclear += u.times()
+		}
+	}
+	return elsewhere
+}
+
+// addRest judges each use that is in no row yet as it was recorded.
+func (s *survey) addRest(counted map[*use]bool) {
+	first := len(s.report.Rows)
+	for _, u := range s.Usage.of(s.credential.Name) {
+		if counted[u] || len(u.recorded) == 0 {
+			continue
+		}
+		a := u.recorded[0]
+		if len(u.actionsIn(a.Protocol, s.judge.Decoders[a.Protocol])) == 0 {
+			continue // a handshake
+		}
+		p := &probe{to: u.To, protocol: a.Protocol, scope: a.Resource, resource: a.Resource, method: u.Method, target: u.Path + "?" + u.Query, action: &a}
+		row := s.rowOf(p, a)
+		rest := s.report.Rows[first:]
+		i := slices.IndexFunc(rest, func(r Row) bool {
+			return r.Host == row.Host && r.Protocol == row.Protocol && r.Verb == row.Verb && r.Effect == row.Effect && r.Verdict == row.Verdict && r.Rule == row.Rule
+		})
+		if row.Used = u.times(); i < 0 {
+			s.report.Rows = append(s.report.Rows, row)
+		} else if rest[i].Used += row.Used; rest[i].Resource != row.Resource {
+			rest[i].Resource = "(several)"
+		}
+	}
+}
+
+// A closing is a rule that is being put together from flagged rows.
+type closing struct {
+	flag               Flag
+	protocol, host, on string
+	verbs              []string
+}
+
+type closings []*closing
+
+// add closes a row's verb on its whole host, unless that would refuse something that was used.
+func (all *closings) add(to protocols.Endpoint, row Row, narrowly bool) {
+	next := &closing{flag: row.Flag, protocol: row.Protocol, host: to.String()}
+	if _, isAddress := to.Addr(); !isAddress {
+		next.host = "=" + next.host
+	}
+	if narrowly {
+		// A server has chosen the name, and must not be able to end the word or the line.
+		next.on = strings.Map(func(r rune) rune {
+			if !unicode.IsGraphic(r) || unicode.IsSpace(r) || strings.ContainsRune(`"'\#,`, r) {
+				return '*'
+			}
+			return r
+		}, row.Resource)
+	}
+	i := slices.IndexFunc(*all, func(c *closing) bool {
+		return c.flag == next.flag && c.protocol == next.protocol && c.host == next.host && c.on == next.on
+	})
+	if i < 0 {
+		i, *all = len(*all), append(*all, next)
+	}
+	if c := (*all)[i]; !slices.Contains(c.verbs, row.Verb) {
+		c.verbs = append(c.verbs, row.Verb)
+	}
+}
+
+func (all closings) lines() (lines []Closing) {
+	for _, flag := range []Flag{Unused, Unsure} {
+		for _, c := range all {
+			// A deny that an earlier one hides would be an error.
+			verbs := slices.DeleteFunc(slices.Clone(c.verbs), func(verb string) bool {
+				return slices.ContainsFunc(all, func(other *closing) bool { return other != c && other.hides(c, verb) })
+			})
+			if c.flag != flag || len(verbs) == 0 {
+				continue
+			}
+			line := "deny " + c.protocol + " " + c.host + " " + strings.Join(verbs, ",")
+			if c.on != "" {
+				line += " on " + c.on
+			}
+			lines = append(lines, Closing{flag, line})
+		}
+	}
+	return lines
+}
+
+func (c *closing) hides(other *closing, verb string) bool {
+	wider := c.on == "" || other.on != "" && firewall.NewPattern(c.on).Matches(other.on)
+	return c.protocol == other.protocol && c.host == other.host && wider && slices.Contains(c.verbs, verb) && (c.flag == Unused || other.flag == Unsure)
+}

@@ -1,0 +1,16 @@
+package workspace
+
+import (
+	"verbot/internal/policy"
+	"verbot/proxy"
+	"verbot/swap"
+)
+
+// OwnPolicy returns the policy of a proxy that serves verbot's own questions: it reaches the hosts that a guest
+// could, in the same way. The caller adds the credentials.
+func OwnPolicy(p *policy.Policy, vault *swap.Vault) (own *proxy.Policy, err error) {
+	own = ProxyPolicy(p)
+	own.Firewall = p.Reach()
+	own.Parent, err = parentOf(p, vault)
+	return own, err
+}

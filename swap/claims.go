@@ -1,0 +1,37 @@
+package swap
+
+import (
+	"slices"
+
+	"github.com/golang-jwt/jwt/v5"
+)
+
+// RegistryClaims returns what the registry token behind a placeholder says of itself: whose it is, and the actions
+// that it grants on each repository. The map is nil if the token does not say.
+func (s *Set) RegistryClaims(placeholder string) (subject string, access map[string][]string) {
+	known := &s.vault.registries
+	known.mu.Lock()
+	defer known.mu.Unlock()
+	i := slices.IndexFunc(known.tokens, func(t *registryToken) bool { return t.placeholder == placeholder })
+	if i < 0 {
+		return "", nil
+	}
+	var claims struct {
+		jwt.RegisteredClaims
+		Access []struct {
+			Type, Name string
+			Actions    []string
+		}
+	}
+	// It has come from its issuer over verified TLS, and nothing is allowed on its word.
+	if _, _, err := jwt.NewParser().ParseUnverified(known.tokens[i].real.Reveal(), &claims); err != nil || claims.Access == nil {
+		return claims.Subject, nil
+	}
+	access = map[string][]string{}
+	for _, a := range claims.Access {
+		if a.Type == "repository" {
+			access[a.Name] = append(access[a.Name], a.Actions...)
+		}
+	}
+	return claims.Subject, access
+}
