@@ -11,7 +11,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 )
 
-// accounts starts stand-ins for GitHub, and for Artifactory, GitLab and STS at mirror., gitlab. and sts.example.test,
+// accounts starts stand-ins for GitHub, and for Artifactory, GitLab, STS and a cluster that cannot list its rules,
 // with routes in $WORK/accounts.rules. They note each request in accounts.log. A token is $REAL, a hyphen and a role.
 func accounts(ts *testscript.TestScript, _ bool, _ []string) {
 	d, log := newDaemon(ts, "accounts"), ts.Getenv("WORK")+"/accounts.log"
@@ -38,6 +38,10 @@ func accounts(ts *testscript.TestScript, _ bool, _ []string) {
 				"/api/v4/user":                        `{"username":"bot"}`,
 				"/api/v4/projects/acme%2Fapp":         `{"permissions":{"project_access":null,"group_access":{"access_level":30}}}`,
 			})
+		case host == "k8s":
+			answerFrom(w, r, map[string]string{
+				"/apis/authorization.k8s.io/v1/selfsubjectrulesreviews": `{"status":{"incomplete":true,"evaluationError":"a webhook cannot list"}}`,
+			})
 		case host == "moved":
 			http.Redirect(w, r, "https://elsewhere.example.test"+r.RequestURI, http.StatusFound)
 		case role == "echo": // in an encoding that the proxy's scrubber does not know, and with a terminal's escapes
@@ -58,7 +62,8 @@ func accounts(ts *testscript.TestScript, _ bool, _ []string) {
 		}
 	})).Listener.Addr()
 	rules := "set upstream-ca accounts/public.crt\n"
-	for _, host := range []string{"github.com", "api.github.com", "mirror.example.test", "gitlab.example.test", "sts.example.test", "moved.example.test", "elsewhere.example.test"} {
+	for _, host := range []string{"github.com", "api.github.com", "mirror.example.test", "gitlab.example.test", "sts.example.test", "k8s.example.test",
+		"moved.example.test", "elsewhere.example.test"} {
 		rules += fmt.Sprintf("route %s %s\n", host, address)
 	}
 	d.write("../accounts.rules", rules)

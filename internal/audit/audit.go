@@ -174,7 +174,11 @@ func (s *survey) ask(ctx context.Context) error {
 		s.registries(ctx)
 	default:
 		for _, at := range s.sites() {
-			s.fail(s.token(ctx, at))
+			err := s.token(ctx, at)
+			if addr, _ := at.to.Addr(); err != nil && statusOf(err) == 0 && addr.IsLoopback() && at.scheme == "https" {
+				s.note("if %s has no TLS, use it once in the workspace: it is asked over plain HTTP when the trace shows that", at.to)
+			}
+			s.fail(err)
 		}
 	}
 	return nil

@@ -26,6 +26,20 @@ type forgeSite struct {
 // rights are a token's on one repository.
 type rights struct{ read, push, propose, merge, remove Grant }
 
+// addForge adds the repositories that the policy and the trace name, each with what ask finds, and then the rest.
+func (s *survey) addForge(f forgeSite, rest rights, ask func(name string) rights) {
+	names := s.repositories(f)
+	for _, name := range names {
+		s.addRepository(f, name, ask(name))
+	}
+	s.forRest(names, func() { s.addRepository(f, anyRepository, rest) })
+}
+
+// addGit adds a git server that will not say what it grants.
+func (s *survey) addGit(at site) {
+	s.addForge(forgeSite{git: at}, rights{}, func(string) rights { return rights{} })
+}
+
 // repositories returns those that the policy and the trace name.
 func (s *survey) repositories(f forgeSite) []string {
 	s.note("a repository's branch protection may still refuse a push or a merge; ** stands for repositories that were not asked about")

@@ -19,8 +19,7 @@ func (s *survey) gitea(ctx context.Context, at site) error {
 	}
 	s.account("Gitea", at.to, user.Login, "it will not say which scopes a token has")
 	f := forgeSite{git: at, api: at, path: func(name string) string { return "/api/v1/repos/" + name }, pulls: "/pulls", mergeMethod: http.MethodPost}
-	for _, name := range s.repositories(f) {
-		var has rights
+	s.addForge(f, rights{}, func(name string) (has rights) {
 		if r, err := get[repository](ctx, s.client, at.url(f.path(escape(name)))); err != nil {
 			s.note("%v", err)
 		} else {
@@ -32,8 +31,7 @@ func (s *survey) gitea(ctx context.Context, at site) error {
 			}
 			has.propose, has.merge, has.remove = writes, writes.and(push), writes.and(admin)
 		}
-		s.addRepository(f, name, has)
-	}
-	s.addRepository(f, anyRepository, rights{})
+		return has
+	})
 	return nil
 }

@@ -36,8 +36,10 @@ func (s *survey) github(ctx context.Context, at site, root string) error {
 	} else {
 		s.account("GitHub", at.to, user.Login, "it will not say what a fine-grained token or an app's may do")
 	}
-	for _, name := range s.repositories(f) {
-		var has rights
+	some := scope("repo", "public_repo").and(Untold)
+	rest := rights{push: some, propose: some, merge: some, remove: scope("delete_repo").and(Untold)}
+	s.addForge(f, rest, func(name string) rights {
+		has := rest
 		if r, err := get[repository](ctx, s.client, at.url(f.path(escape(name)))); err != nil {
 			s.note("%v", err)
 		} else {
@@ -51,9 +53,7 @@ func (s *survey) github(ctx context.Context, at site, root string) error {
 				has.push = s.mayPush(ctx, f, name)
 			}
 		}
-		s.addRepository(f, name, has)
-	}
-	writes := scope("repo", "public_repo").and(Untold)
-	s.addRepository(f, anyRepository, rights{push: writes, propose: writes, merge: writes, remove: scope("delete_repo").and(Untold)})
+		return has
+	})
 	return nil
 }

@@ -40,7 +40,10 @@ func (s *survey) gitlab(ctx context.Context, at site) error {
 		Level int `json:"access_level"`
 	}
 	type project struct{ Permissions map[string]membership }
-	for _, name := range s.repositories(f) {
+	with := func(read, develops, owns Grant) rights {
+		return rights{read: read, push: git.and(develops), propose: api.and(develops), merge: api.and(develops), remove: api.and(owns)}
+	}
+	s.addForge(f, with(Untold, Untold, Untold), func(name string) rights {
 		read, develops, owns := Untold, Untold, Untold
 		if p, err := get[project](ctx, s.client, at.url("/api/v4/projects/"+url.PathEscape(name))); err != nil {
 			s.note("%v", err)
@@ -49,9 +52,7 @@ func (s *survey) gitlab(ctx context.Context, at site) error {
 		} else if level := max(p.Permissions["project_access"].Level, p.Permissions["group_access"].Level); level > 0 { // a shared group's is left out
 			develops, owns = grantOf(level >= developer), grantOf(level >= owner)
 		}
-		s.addRepository(f, name, rights{read: read, push: git.and(develops), propose: api.and(develops), merge: api.and(develops), remove: api.and(owns)})
-	}
-	api = api.and(Untold)
-	s.addRepository(f, anyRepository, rights{push: git.and(Untold), propose: api, merge: api, remove: api})
+		return with(read, develops, owns)
+	})
 	return nil
 }

@@ -59,10 +59,13 @@ func (s *survey) kubernetes(ctx context.Context) error {
 		namespace, _, _ := strings.Cut(resource, "/")
 		return namespace
 	}, cmp.Or(config.Namespace, "default"))
-	for _, namespace := range append(namespaces, noNamespace) {
+	var reviewed []string
+	for _, namespace := range namespaces {
 		s.fail(s.reviewRules(ctx, c, namespace))
+		reviewed = append(reviewed, namespace+"/**")
 	}
-	s.note("only what the cluster lists is shown, for the namespaces %s and across all; admission may still refuse it", listOf(namespaces))
+	s.forRest(reviewed, func() { s.fail(s.reviewRules(ctx, c, noNamespace)) })
+	s.note("only what the cluster lists is shown, for the namespaces %s, and as * for what is bound in all others; admission may still refuse it", listOf(namespaces))
 	return nil
 }
 

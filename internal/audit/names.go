@@ -96,6 +96,15 @@ func (s *survey) fewOf(to protocols.Endpoint, names []string) []string {
 	return names[:min(len(names), maxNames)]
 }
 
+// forRest adds probes that stand for all resources but those of some globs.
+func (s *survey) forRest(except []string, add func()) {
+	first := len(s.probes)
+	add()
+	for i := range s.probes[first:] {
+		s.probes[first+i].except = except
+	}
+}
+
 // repositoryIn cuts the ref, tag or digest off a resource or a pattern.
 func repositoryIn(resource string) string {
 	if i := strings.IndexAny(resource, ":@"); i >= 0 {

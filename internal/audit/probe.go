@@ -25,6 +25,18 @@ type probe struct {
 	action *protocols.Action
 	// segment, if set, tells its uses by their path, where a resource does not name the repository.
 	segment string
+	// except are globs of the resources in its scope that other probes stand for.
+	except []string
+}
+
+// covers reports whether a glob matches a resource, or the repository of which that is a part.
+func covers(glob, resource string) bool {
+	pattern := firewall.NewPattern(glob)
+	return pattern.Matches(resource) || pattern.Matches(repositoryIn(resource))
+}
+
+func (p *probe) leavesOut(resource string) bool {
+	return slices.ContainsFunc(p.except, func(glob string) bool { return covers(glob, resource) })
 }
 
 func (p *probe) request(f filling) *protocols.Request {
@@ -89,7 +101,7 @@ func (p *probe) mildest(by *proxy.Policy, rules []firewall.Rule) (best proxy.Jud
 			template = p.resource
 		}
 		for _, f := range fillings(template, r.On.String()) {
-			if j := p.judge(by, f); j.Verdict > best.Verdict {
+			if j := p.judge(by, f); j.Verdict > best.Verdict && !p.leavesOut(f.fill(p.resource)) {
 				best, on = j, r.On.String()
 			}
 		}

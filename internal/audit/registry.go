@@ -24,26 +24,23 @@ type registry struct {
 
 // registries tells the credential's registries from its token services by their answers.
 func (s *survey) registries(ctx context.Context) {
-	var services []protocols.Endpoint
-	failures := map[protocols.Endpoint]error{}
-	sites := s.sites()
-	for _, at := range sites {
-		if slices.Contains(services, at.to) || slices.Contains(dockerconfig.Hub, at.to.Host) && at.to.Host != "registry-1.docker.io" {
-			continue
+	sites := slices.DeleteFunc(s.sites(), func(at site) bool {
+		return slices.Contains(dockerconfig.Hub, at.to.Host) && at.to.Host != "registry-1.docker.io"
+	})
+	found, failures, services := make([]registry, len(sites)), make([]error, len(sites)), map[protocols.Endpoint]bool{}
+	for i, at := range sites {
+		if found[i], failures[i] = s.greet(ctx, at); found[i].realm != nil {
+			to, _ := protocols.EndpointOf(found[i].realm) // one that is none is never dialled
+			services[to] = true
 		}
-		r, err := s.greet(ctx, at)
-		if failures[at.to] = err; err != nil {
-			continue
-		}
-		if r.realm != nil {
-			to, _ := protocols.EndpointOf(r.realm) // one that is none is never dialled
-			services = append(services, to)
-		}
-		s.fail(s.registry(ctx, r))
 	}
-	for _, at := range sites {
-		if !slices.Contains(services, at.to) {
-			s.fail(failures[at.to])
+	for i, r := range found {
+		switch {
+		case services[r.to] && r.realm == nil:
+		case failures[i] != nil:
+			s.fail(failures[i])
+		default:
+			s.fail(s.registry(ctx, r))
 		}
 	}
 }
@@ -76,7 +73,8 @@ func (s *survey) registry(ctx context.Context, r registry) error {
 		subject, _ = s.secrets.RegistryClaims(token)
 	}
 	s.account("registry", r.to, subject, "")
-	for _, name := range s.named(r.to, containerreg.Protocol, repositoryIn) {
+	names := s.named(r.to, containerreg.Protocol, repositoryIn)
+	for _, name := range names {
 		if name == "_catalog" {
 			continue
 		}
@@ -88,7 +86,7 @@ func (s *survey) registry(ctx context.Context, r registry) error {
 		}
 		s.probes = append(s.probes, probes...)
 	}
-	s.probes = append(s.probes, registryProbes(r.to, "**", "{path}")...)
+	s.forRest(names, func() { s.probes = append(s.probes, registryProbes(r.to, "**", "{path}")...) })
 	return nil
 }
 

@@ -15,7 +15,7 @@ func (s *survey) tabulate() {
 		to          protocols.Endpoint
 		verb, scope string
 	}
-	seen, counted := map[key]bool{}, map[*use]bool{}
+	seen, counted, uses := map[key]bool{}, map[*use]bool{}, map[protocols.Endpoint][]*use{}
 	var closings closings
 	for i := range s.probes {
 		p := &s.probes[i]
@@ -26,10 +26,17 @@ func (s *survey) tabulate() {
 		}
 		seen[k] = true
 		row := s.rowOf(p, deed)
-		elsewhere := s.count(p, &row, counted)
+		if _, known := uses[p.to]; !known {
+			uses[p.to] = s.Usage.at(p.to)
+		}
+		s.count(p, &row, uses[p.to], counted)
 		if changes(row.Effect) && row.Verb != "" && row.Verdict == firewall.Allow.String() && row.Used+row.Unclear == 0 && row.Granted != Withheld {
 			row.Flag = map[Grant]Flag{Granted: Unused, Untold: Unsure}[row.Granted]
-			closings.add(p.to, row, elsewhere)
+			if on, found := s.widest(p, row, uses[p.to]); found {
+				closings.add(p.to, row, on)
+			} else {
+				s.note("a deny of %s on %s would also refuse what was used; narrow %s instead", row.Verb, row.Resource, row.Rule)
+			}
 		}
 		s.report.Rows = append(s.report.Rows, row)
 	}
@@ -50,25 +57,55 @@ func (s *survey) rowOf(p *probe, deed protocols.Action) Row {
 	return row
 }
 
-// count fills in a row's uses. It reports whether its verb may have been used at its host in any way.
-func (s *survey) count(p *probe, row *Row, counted map[*use]bool) (elsewhere bool) {
-	scope := firewall.NewPattern(p.scope)
-	for _, u := range s.Usage.at(p.to) {
-		var sure, maybe bool
-		for _, a := range u.actionsIn(p.protocol, s.judge.Decoders[p.protocol]) {
-			same, unclear := a.Verb == row.Verb || changes(row.Effect) && (a.Akin == row.Verb || a.Family == row.Verb), a.Verb == "" && changes(row.Effect)
-			within := scope.Matches(a.Resource) || scope.Matches(repositoryIn(a.Resource)) || p.segment != "" && strings.Contains(u.Path+"/", "/"+p.segment+"/")
-			elsewhere, sure, maybe = elsewhere || same || unclear, sure || same && within, maybe || unclear && within
+// count fills in a row's uses.
+func (s *survey) count(p *probe, row *Row, uses []*use, counted map[*use]bool) {
+	for _, u := range uses {
+		if !u.isBy(s.credential.Name) {
+			continue
 		}
-		switch {
-		case !u.isBy(s.credential.Name):
-		case sure:
-			row.Used, counted[u] = row.Used+u.times(), true
-		case maybe:
-			row.Unclear += u.times()
+		var sure, maybe bool
+		for _, a := range s.likeRow(u, *row) {
+			if p.holds(u, a) && !p.leavesOut(a.Resource) {
+				sure, maybe = sure || a.Verb != "", true
+			}
+		}
+		if sure {
+			row.Used, counted[u] = row.Used+u.count, true
+		} else if maybe {
+			row.Unclear += u.count
 		}
 	}
-	return elsewhere
+}
+
+// likeRow returns those of a use's actions that a deny of a row's verb would meet.
+func (s *survey) likeRow(u *use, row Row) (like []protocols.Action) {
+	for _, a := range u.actionsIn(row.Protocol, s.judge.Decoders[row.Protocol]) {
+		if a.Verb == row.Verb || changes(row.Effect) && (a.Verb == "" || a.Akin == row.Verb || a.Family == row.Verb) {
+			like = append(like, a)
+		}
+	}
+	return like
+}
+
+func (p *probe) holds(u *use, a protocols.Action) bool {
+	return covers(p.scope, a.Resource) || p.segment != "" && strings.Contains(u.Path+"/", "/"+p.segment+"/")
+}
+
+// widest returns the widest pattern on which a row's verb was never used, with any credential. "" is the whole host.
+func (s *survey) widest(p *probe, row Row, uses []*use) (on string, found bool) {
+	var onHost, inScope, inPattern bool
+	for _, u := range uses {
+		for _, a := range s.likeRow(u, row) {
+			onHost, inScope, inPattern = true, inScope || p.holds(u, a), inPattern || covers(row.On, a.Resource)
+		}
+	}
+	switch {
+	case !onHost:
+		return "", true
+	case !inScope:
+		return p.scope, true
+	}
+	return row.On, row.On != "" && !strings.HasPrefix(row.On, "/") && !inPattern // a path is a web rule's
 }
 
 // addRest judges each use that is in no row yet as it was recorded.
@@ -88,7 +125,7 @@ func (s *survey) addRest(counted map[*use]bool) {
 		i := slices.IndexFunc(rest, func(r Row) bool {
 			return r.Host == row.Host && r.Protocol == row.Protocol && r.Verb == row.Verb && r.Effect == row.Effect && r.Verdict == row.Verdict && r.Rule == row.Rule
 		})
-		if row.Used = u.times(); i < 0 {
+		if row.Used = u.count; i < 0 {
 			s.report.Rows = append(s.report.Rows, row)
 		} else if rest[i].Used += row.Used; rest[i].Resource != row.Resource {
 			rest[i].Resource = "(several)"
@@ -105,21 +142,18 @@ type closing struct {
 
 type closings []*closing
 
-// add closes a row's verb on its whole host, unless that would refuse something that was used.
-func (all *closings) add(to protocols.Endpoint, row Row, narrowly bool) {
+func (all *closings) add(to protocols.Endpoint, row Row, on string) {
 	next := &closing{flag: row.Flag, protocol: row.Protocol, host: to.String()}
 	if _, isAddress := to.Addr(); !isAddress {
 		next.host = "=" + next.host
 	}
-	if narrowly {
-		// A server has chosen the name, and must not be able to end the word or the line.
-		next.on = strings.Map(func(r rune) rune {
-			if !unicode.IsGraphic(r) || unicode.IsSpace(r) || strings.ContainsRune(`"'\#,`, r) {
-				return '*'
-			}
-			return r
-		}, row.Resource)
-	}
+	// A server has chosen the name, and must not be able to end the word or the line.
+	next.on = strings.Map(func(r rune) rune {
+		if !unicode.IsGraphic(r) || unicode.IsSpace(r) || strings.ContainsRune(`"'\#,`, r) {
+			return '*'
+		}
+		return r
+	}, on)
 	i := slices.IndexFunc(*all, func(c *closing) bool {
 		return c.flag == next.flag && c.protocol == next.protocol && c.host == next.host && c.on == next.on
 	})

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
+	"verbot/git"
 	"verbot/protocols"
 )
 
@@ -20,7 +22,7 @@ func (s *survey) token(ctx context.Context, at site) error {
 		return s.github(ctx, at, "")
 	case host == "github.com" && !s.asks(protocols.Endpoint{Host: "api.github.com", Port: 443}):
 		s.note("GitHub tells of a token at api.github.com, which needs a rule and a place in hosts=")
-		s.addRepository(forgeSite{git: at}, anyRepository, rights{})
+		s.addGit(at)
 		return nil
 	case host == "github.com", strings.HasSuffix(host, ".github.com"), strings.HasSuffix(host, ".githubusercontent.com"):
 		return nil
@@ -34,6 +36,9 @@ func (s *survey) token(ctx context.Context, at site) error {
 		if err := service(ctx, at); !errors.Is(err, errOther) {
 			return err
 		}
+	}
+	if slices.Contains(s.judge.Firewall.Decoders(at.to), git.Protocol) {
+		s.addGit(at)
 	}
 	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
 		s.probes = append(s.probes, probe{to: at.to, protocol: protocols.WebProtocol, scope: "/**", resource: "/{path}", method: method, target: "/{path}"})

@@ -29,9 +29,10 @@ type use struct {
 	count       int
 }
 
-// Add takes note of a record. What the server has turned away was not used.
+// Add takes note of a record, from a trace whose intents have been settled. What the server has turned away was not used.
 func (u *Usage) Add(r *trace.Record) {
-	if r.Kind != trace.Request && r.Kind != trace.Intent || !r.Passed() && !r.Observed || r.Status == http.StatusUnauthorized || r.Status == http.StatusForbidden {
+	isRequest := r.Kind == trace.Request || r.Statements != nil
+	if !isRequest || !r.Passed() && !r.Observed || r.Status == http.StatusUnauthorized || r.Status == http.StatusForbidden {
 		return
 	}
 	key := fmt.Sprint(r.Host, r.Port, r.Method, r.Path, r.Query, r.Headers, r.Credentials, r.Actions)
@@ -48,12 +49,8 @@ func (u *Usage) Add(r *trace.Record) {
 		}
 		u.uses = append(u.uses, u.alike[key])
 	}
-	if r.Kind == trace.Request { // an intent counts only where no outcome follows
-		u.alike[key].count++
-	}
+	u.alike[key].count++
 }
-
-func (u *use) times() int { return max(u.count, 1) }
 
 // isBy is generous with SQL, whose statements are traced without their connection's credential.
 func (u *use) isBy(credential string) bool {
@@ -83,7 +80,7 @@ func (u *use) actionsIn(protocol string, d protocols.Decoder) []protocols.Action
 	}
 	actions := slices.DeleteFunc(slices.Clone(u.recorded), func(a protocols.Action) bool { return a.Protocol != protocol })
 	switch {
-	case len(again) > 0 && again[0].Discovery:
+	case len(again) > 0 && (again[0].Discovery || again[0].Prelude != nil && u.Method == http.MethodGet):
 		actions = nil
 	case len(actions) == 0:
 		if actions = again; protocol == git.Protocol && u.Method == http.MethodPost && len(again) > 0 && again[0].Verb == "push" {

@@ -82,11 +82,6 @@ func chooseCredentials(all []swap.Credential, args []string) ([]swap.Credential,
 	return all, nil
 }
 
-type usageView struct{ *audit.Usage }
-
-func (v usageView) add(r *trace.Record) error { v.Add(r); return nil }
-func (usageView) finish() error               { return nil }
-
 func readUsage(cmd *cobra.Command, at *where) (*audit.Usage, error) {
 	ws, err := at.locate(cmd)
 	if err != nil {
@@ -97,7 +92,20 @@ func readUsage(cmd *cobra.Command, at *where) (*audit.Usage, error) {
 		cmd.PrintErrf("warning: workspace %s has no trace yet, so nothing counts as used\n", ws.Name)
 		return usage, nil
 	}
-	return usage, readTrace(cmd, ws.Trace(), false, usageView{usage})
+	skipped := 0
+	for r, err := range trace.Settle(trace.Read(cmd.Context(), ws.Trace(), false)) {
+		if _, oneLine := errors.AsType[*trace.LineError](err); oneLine {
+			skipped++
+		} else if err != nil {
+			return nil, fmt.Errorf("cannot read the trace: %w", err)
+		} else {
+			usage.Add(r)
+		}
+	}
+	if skipped > 0 {
+		cmd.PrintErrf("warning: %d lines of the trace are no records, so more may have been used; verbot trace show names them\n", skipped)
+	}
+	return usage, nil
 }
 
 func printAudit(out io.Writer, r audit.Report) error {
