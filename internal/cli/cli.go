@@ -38,6 +38,7 @@ func Main(args []string) int {
 		controlCommand("pause", "Stop a workspace's processes and hold its traffic", (*workspace.Workspace).Pause),
 		controlCommand("resume", "Let a paused workspace go on", (*workspace.Workspace).Resume),
 		workspaceCommand(), imageCommand(), keyringCommand(), askCommand(), loginCommand(), logoutCommand(), mcpCommand(), injectionCommand(),
+		learnCommand(),
 	)
 	root.SetArgs(args)
 	defer settleLogins()

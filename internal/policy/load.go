@@ -37,7 +37,9 @@ var builtin string
 // A Loader finds and reads one workspace's policy.
 type Loader struct {
 	// Path is the file that the user named, if any.
-	Path      string
+	Path string
+	// Text, if set, is the policy itself, and no file is read for it.
+	Text      string
 	Workspace string
 	Dirs      home.Dirs
 	// Project is the folder that the guest works in, resolved.
@@ -125,10 +127,12 @@ func (l Loader) pass(foreseen []swap.Credential) *parser {
 		Settings:      Settings{AskTimeout: 2 * time.Minute, TraceSize: 128 << 20, Machine: defaultMachine(), modelHosts: presetModelHosts()},
 	}}
 	path := l.Path
-	if path == "" {
+	if path == "" && l.Text == "" {
 		path = p.configured()
 	}
-	if path != "" {
+	if l.Text != "" {
+		p.parse("policy", "/", l.Text)
+	} else if path != "" {
 		p.policy.Path, _ = filepath.Abs(path) // if this fails, so does reading it
 		p.readFile(path, position{})
 	} else {

@@ -1,0 +1,283 @@
+package learn
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"verbot/aws"
+	"verbot/containerreg"
+	"verbot/firewall"
+	"verbot/git"
+	"verbot/internal/policy"
+	"verbot/internal/replay"
+	"verbot/internal/text"
+	"verbot/k8s"
+	"verbot/protocols"
+	"verbot/protocols/forge"
+	"verbot/protocols/mcp"
+	"verbot/protocols/model"
+	"verbot/protocols/packages"
+	"verbot/proxy"
+	"verbot/sql/postgres"
+	"verbot/trace"
+)
+
+// protocolOrder is that of a host's rules. A web rule would decide a request before a later decoder could.
+var protocolOrder = []string{
+	firewall.TCP, postgres.Protocol, k8s.Protocol, git.Protocol, containerreg.Protocol, forge.Protocol, mcp.Protocol,
+	model.Protocol, aws.Protocol, packages.Protocol, protocols.WebProtocol,
+}
+
+// The limits of a ledger.
+const (
+	// maxExact is how many resources are kept for one verb at one host. As many more are kept as their
+	// folders, and as many again as their scopes.
+	maxExact = 1000
+	// maxNeeds is how many are kept in all. Past half of it, only scopes are.
+	maxNeeds       = 60_000
+	maxRefusals    = 50 // at one host, in one protocol
+	maxCredentials = 100
+)
+
+// A fate is what became of an item when it was recorded.
+type fate uint8
+
+const (
+	ignored fate = iota // a quiet refusal, a trip, or a connection that carried nothing
+	passed
+	refused // by a rule, or by the user
+	stopped // by a check that no rule lifts
+)
+
+func fateOf(r *trace.Record) fate {
+	switch {
+	case r.Rule == "tripwire", r.Quiet && !r.Observed:
+		return ignored
+	case r.Verdict != "" && !r.Passed() && (r.Rule == "default" || r.Rule == "" || strings.Contains(r.Rule, ":")):
+		return refused
+	case r.Verdict != "" && !r.Passed():
+		return stopped
+	case r.Method == "" && r.Actions == nil && r.Message != "" && r.BytesOut+r.BytesIn == 0:
+		return ignored
+	}
+	return passed
+}
+
+// A need is an action that the recording holds, and how often.
+type need struct {
+	protocols.Action
+	count int
+	// folded is the glob of the resources that it stands for, past the ledger's limit.
+	folded string
+	// caveat says what the recording does not tell about it.
+	caveat string
+	// culprit says that a rule refused this very action, and not another of its request. by is the check that did, if no rule.
+	culprit bool
+	by      string
+}
+
+// A deed is what a need does, wherever it does it.
+type deed struct {
+	verb              string
+	effect            protocols.Effect
+	unusual, anywhere bool
+	prepares          bool
+}
+
+type needKey struct {
+	deed
+	resource string
+}
+
+func (n *need) key() needKey {
+	return needKey{deed{n.Verb, n.Effect, n.Unusual, n.Anywhere, n.prepares()}, cmp.Or(n.folded, n.Resource)}
+}
+
+// prepares reports whether the action passes under the rules for others, as a handshake or an upload does.
+func (n *need) prepares() bool { return n.Discovery || n.Options != nil }
+
+func sorted(needs map[needKey]*need) []*need {
+	rank := func(n *need) (bits int) {
+		for _, set := range []bool{n.Unusual, n.Anywhere, n.prepares()} {
+			if bits *= 2; set {
+				bits++
+			}
+		}
+		return bits
+	}
+	return slices.SortedFunc(maps.Values(needs), func(a, b *need) int {
+		return cmp.Or(cmp.Compare(a.key().resource, b.key().resource), cmp.Compare(a.Verb, b.Verb), cmp.Compare(a.Effect, b.Effect), rank(a)-rank(b))
+	})
+}
+
+// A place is one protocol at one endpoint.
+type place struct {
+	to       protocols.Endpoint
+	protocol string
+}
+
+// An account is what was asked for at a place.
+type account struct {
+	place
+	passed, refused map[needKey]*need
+	// resources counts those of each deed, and unlisted the refusals past the limit.
+	resources map[deed]int
+	unlisted  int
+}
+
+// A ledger has an account for each place.
+type ledger struct {
+	hosts    survey
+	accounts map[place]*account
+	// credentials has the hosts at which each was used.
+	credentials map[string][]string
+	// size counts the needs, and lost what there was no room or no valid host for.
+	size, lost int
+
+	decoders map[string]protocols.Decoder
+	readers  map[protocols.Endpoint]*proxy.Policy
+}
+
+func newLedger(hosts survey) *ledger {
+	return &ledger{
+		hosts: hosts, accounts: map[place]*account{}, credentials: map[string][]string{},
+		decoders: new(policy.Policy).Decoders(), readers: map[protocols.Endpoint]*proxy.Policy{},
+	}
+}
+
+func (l *ledger) add(item *replay.Item) {
+	fate := fateOf(item.Record)
+	to, ok := endpointOf(item)
+	if fate == ignored {
+		return
+	} else if !ok || l.hosts[to] == nil {
+		l.lost++
+		return
+	}
+	needs := l.read(to, item)
+	changes := slices.DeleteFunc(slices.Clone(needs), func(n *need) bool { return n.Effect == protocols.Read })
+	if fate != passed && len(changes) > 0 {
+		needs = changes
+	}
+	for _, n := range needs {
+		at := place{to, n.Protocol}
+		if !slices.Contains(protocolOrder, n.Protocol) {
+			l.lost++
+			continue
+		} else if l.accounts[at] == nil {
+			l.accounts[at] = &account{place: at, passed: map[needKey]*need{}, refused: map[needKey]*need{}, resources: map[deed]int{}}
+		}
+		if fate == passed {
+			l.notePassed(l.accounts[at], n)
+			continue
+		}
+		if n.culprit = fate == refused && len(needs) == 1; fate == stopped {
+			n.by = item.Record.Rule
+		}
+		l.noteRefused(l.accounts[at], n)
+	}
+	for _, name := range item.Record.Credentials {
+		hosts, known := l.credentials[name]
+		if (known || len(l.credentials) < maxCredentials) && len(hosts) < maxCredentials && !slices.Contains(hosts, hostPort(to)) {
+			l.credentials[name] = append(hosts, hostPort(to))
+		}
+	}
+}
+
+func (l *ledger) notePassed(a *account, n *need) {
+	if a.passed[n.key()] == nil {
+		switch kept := a.resources[n.key().deed]; {
+		case kept < maxExact && l.size < maxNeeds/2:
+		case n.Effect == protocols.Read && !n.Explicit:
+			n.folded = cmp.Or(outline(n).scope, "**")
+		case kept >= 2*maxExact, l.size >= maxNeeds/2:
+			n.folded = outline(n).whole()
+		default:
+			n.folded = outline(n).folder()
+		}
+	}
+	switch key := n.key(); {
+	case a.passed[key] != nil:
+		a.passed[key].count++
+		a.passed[key].caveat = max(a.passed[key].caveat, n.caveat)
+	case a.resources[key.deed] >= 3*maxExact, l.size >= maxNeeds:
+		l.lost++
+	default:
+		a.passed[key] = n
+		a.resources[key.deed]++
+		l.size++
+	}
+}
+
+func (l *ledger) noteRefused(a *account, n *need) {
+	switch old := a.refused[n.key()]; {
+	case old != nil:
+		old.count, old.culprit = old.count+1, old.culprit || n.culprit
+	case len(a.refused) >= maxRefusals, l.size >= maxNeeds:
+		a.unlisted++
+	default:
+		a.refused[n.key()] = n
+		l.size++
+	}
+}
+
+// read returns an item's actions, as the decoders of its endpoint see them.
+func (l *ledger) read(to protocols.Endpoint, item *replay.Item) (needs []*need) {
+	req := item.Request()
+	if req == nil && item.Record.Actions == nil {
+		return []*need{{Action: protocols.Action{Protocol: firewall.TCP}, count: 1}}
+	}
+	actions := replay.Judge(l.reader(to), item).Actions
+	if len(actions) == 0 && req != nil {
+		actions = protocols.Web(req)
+	}
+	for _, a := range actions {
+		a.Verb = text.Clip(a.Verb, maxWritten)
+		blind := req != nil && req.Partial && l.decoders[a.Protocol] != nil && l.decoders[a.Protocol].Recognise(req).Body != protocols.NoBody &&
+			!slices.ContainsFunc(item.Record.Actions, func(b protocols.Action) bool { return b.Protocol == a.Protocol })
+		needs = append(needs, mildest(a, req, blind)...)
+	}
+	return needs
+}
+
+// reader returns a policy that allows everything, by rules that name an endpoint's protocols.
+func (l *ledger) reader(to protocols.Endpoint) *proxy.Policy {
+	if l.readers[to] == nil {
+		var rules []firewall.Rule
+		for _, protocol := range l.hosts.speaks(to) {
+			rules = append(rules, firewall.Rule{Verdict: firewall.Allow, Protocol: protocol})
+		}
+		table := firewall.NewTable(rules, firewall.Rule{Verdict: firewall.Allow})
+		l.readers[to] = &proxy.Policy{Firewall: firewall.New(table, nil), Decoders: l.decoders}
+	}
+	return l.readers[to]
+}
+
+// mildest returns the least that an action amounts to. A decoder assumes the worst of what it cannot see,
+// and a policy that allowed the worst would be too wide. blind says that the body is not recorded.
+func mildest(a protocols.Action, req *protocols.Request, blind bool) []*need {
+	const noBody = "the recording does not hold the body"
+	n := &need{Action: a, count: 1}
+	switch {
+	case a.Protocol == git.Protocol && a.Assumed && a.Verb == "force-push":
+		n.Verb, n.Effect, n.caveat = "update", protocols.Write, "add force-push if history was rewritten, which the recording does not tell"
+	case !blind:
+	case a.Protocol == git.Protocol && strings.HasSuffix(req.Path, "/git-receive-pack"):
+		n.Action = protocols.Action{Protocol: a.Protocol, Verb: "update", Resource: a.Resource, Effect: protocols.Write}
+		n.caveat = "the recording does not tell which refs were pushed"
+		creates := *n
+		creates.Verb = "create"
+		return []*need{&creates, n}
+	case a.Protocol == model.Protocol && a.Effect == protocols.Unknown:
+		n.Action, n.caveat = protocols.Action{Protocol: a.Protocol, Verb: "infer", Resource: "-", Effect: protocols.Read}, noBody
+	case a.Unusual && a.Verb != "" && !a.Anywhere && a.Effect != protocols.Secret && strings.Contains(a.Note, "body cannot be read"):
+		n.Effect, n.Unusual, n.caveat = protocols.Write, false, noBody
+	case a.Protocol == aws.Protocol && a.Verb != "" && !strings.HasPrefix(a.Verb, "s3:") && !strings.Contains(a.Resource, "/"):
+		n.Anywhere, n.Reach, n.Within, n.caveat = false, nil, a.Resource+"/**", "the recording does not hold the names"
+	case a.Verb == "":
+		n.caveat = noBody
+	}
+	return []*need{n}
+}
