@@ -20,7 +20,7 @@ func learnCommand() *cobra.Command {
 		Use:   "learn [flags] FILE",
 		Short: "Print the narrowest policy that allows a trace, a HAR file or a Kubernetes audit log",
 		Example: "  verbot learn trace.jsonl > learnt.rules\n" +
-			"  verbot learn --cluster k8s.example.com:6443 audit.log",
+			"  verbot learn --host k8s.example.com:6443 audit.log",
 		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ws, err := new(where).locate(cmd)
@@ -28,9 +28,9 @@ func learnCommand() *cobra.Command {
 				return err
 			}
 			learner := learn.Learner{Loader: ws.Loader()}
-			if cmd.Flags().Changed("cluster") {
+			if cmd.Flags().Changed("host") {
 				if learner.Cluster, err = protocols.ParseEndpoint(cluster, 443); err != nil {
-					return fmt.Errorf("--cluster takes HOST[:PORT]: %w", err)
+					return fmt.Errorf("--host takes HOST[:PORT]: %w", err)
 				}
 			}
 			path, remove, err := rereadable(args[0], cmd.InOrStdin())
@@ -49,7 +49,7 @@ func learnCommand() *cobra.Command {
 			return nil
 		},
 	}
-	cmd.Flags().StringVar(&cluster, "cluster", "", "the API server that an audit log is from, as `HOST:PORT`")
+	cmd.Flags().StringVar(&cluster, "host", "", "the API server that an audit log is from, as `HOST:PORT`")
 	return cmd
 }
 

@@ -242,7 +242,8 @@ func narrowFirst(a, b *rule) int {
 	if a.on == "" || b.on == "" {
 		return breadth(a) - breadth(b)
 	}
-	return cmp.Or(cmp.Compare(a.scope, b.scope), breadth(a)-breadth(b), literals(b)-literals(a), cmp.Compare(a.on, b.on))
+	last := func(scope string) string { return strings.Replace(scope, "**", "\xff", 1) } // so that a region follows its buckets
+	return cmp.Or(cmp.Compare(last(a.scope), last(b.scope)), breadth(a)-breadth(b), literals(b)-literals(a), cmp.Compare(a.on, b.on))
 }
 
 // attribute tells each rule what it decides, and drops those that decide nothing.

@@ -79,6 +79,8 @@ func (l *language) verb(protocol, verb string) string {
 func (l *language) grant(a *protocols.Action) string {
 	verb := a.Verb
 	switch {
+	case a.Protocol == aws.Protocol && a.Within == a.Resource+"/**" && !strings.Contains(a.Resource, "/"):
+		// On a whole region, read-only would open every bucket.
 	case a.Effect == protocols.Read && !a.Explicit:
 		return readOnly
 	case a.Verb == "":

@@ -5,7 +5,6 @@ package learn
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 
@@ -13,7 +12,6 @@ import (
 	"verbot/internal/replay"
 	"verbot/protocols"
 	"verbot/proxy"
-	"verbot/trace"
 )
 
 // someCluster stands for the API server of an audit log, which names none.
@@ -96,7 +94,7 @@ func (r *recording) items(ctx context.Context) iter.Seq[*replay.Item] {
 		}
 		first, n := r.length == 0, 0
 		for item, err := range replay.Read(ctx, r.path) {
-			if _, skipped := errors.AsType[*trace.LineError](err); skipped {
+			if replay.IsNote(err) {
 				if first && len(r.notes) < maxNotes {
 					r.notes = append(r.notes, err.Error())
 				}
@@ -106,7 +104,8 @@ func (r *recording) items(ctx context.Context) iter.Seq[*replay.Item] {
 				return
 			}
 			if item.Record.Host == "" {
-				item.Record.Host, item.Record.Port, item.Record.Scheme = r.cluster.Host, r.cluster.Port, audited
+				item.Place(r.cluster, "")
+				item.Record.Scheme = audited
 			}
 			if n++; first {
 				r.length = n

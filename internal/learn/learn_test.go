@@ -64,6 +64,11 @@ func (l lab) record(rules string, requests []string) string {
 			V: 1, Time: time.Unix(0, 0), Kind: trace.Request, Scheme: "https", Host: req.To.Host, Port: req.To.Port, Method: req.Method, Path: req.Path,
 			Query: query, Headers: req.Header, Status: 200, BytesOut: int64(len(req.Body)), Actions: j.Actions, Verdict: j.Verdict.String(),
 		}
+		if r.Decoders = judge.Firewall.Decoders(req.To); j.Actions[0].Protocol != protocols.WebProtocol {
+			for _, a := range j.Actions {
+				r.Details = append(r.Details, trace.DetailOf(&a, strings.Clone))
+			}
+		}
 		r.Rule, _ = j.Explain(req)
 		if more != "" {
 			if err := json.Unmarshal([]byte(more), &r); err != nil {

@@ -12,7 +12,6 @@ import (
 	"verbot/git"
 	"verbot/internal/policy"
 	"verbot/internal/replay"
-	"verbot/internal/text"
 	"verbot/k8s"
 	"verbot/protocols"
 	"verbot/protocols/forge"
@@ -55,7 +54,7 @@ func fateOf(r *trace.Record) fate {
 	switch {
 	case r.Rule == "tripwire", r.Quiet && !r.Observed:
 		return ignored
-	case r.Verdict != "" && !r.Passed() && (r.Rule == "default" || r.Rule == "" || strings.Contains(r.Rule, ":")):
+	case r.Verdict != "" && !r.Passed() && r.Ruled == "" && (r.Rule == "default" || r.Rule == "" || strings.Contains(r.Rule, ":")):
 		return refused
 	case r.Verdict != "" && !r.Passed():
 		return stopped
@@ -156,7 +155,7 @@ func (l *ledger) add(item *replay.Item) {
 		l.lost++
 		return
 	}
-	needs := l.read(to, item)
+	needs := l.read(to, item, fate)
 	changes := slices.DeleteFunc(slices.Clone(needs), func(n *need) bool { return n.Effect == protocols.Read })
 	if fate != passed && len(changes) > 0 {
 		needs = changes
@@ -223,61 +222,3 @@ func (l *ledger) noteRefused(a *account, n *need) {
 	}
 }
 
-// read returns an item's actions, as the decoders of its endpoint see them.
-func (l *ledger) read(to protocols.Endpoint, item *replay.Item) (needs []*need) {
-	req := item.Request()
-	if req == nil && item.Record.Actions == nil {
-		return []*need{{Action: protocols.Action{Protocol: firewall.TCP}, count: 1}}
-	}
-	actions := replay.Judge(l.reader(to), item).Actions
-	if len(actions) == 0 && req != nil {
-		actions = protocols.Web(req)
-	}
-	for _, a := range actions {
-		a.Verb = text.Clip(a.Verb, maxWritten)
-		blind := req != nil && req.Partial && l.decoders[a.Protocol] != nil && l.decoders[a.Protocol].Recognise(req).Body != protocols.NoBody &&
-			!slices.ContainsFunc(item.Record.Actions, func(b protocols.Action) bool { return b.Protocol == a.Protocol })
-		needs = append(needs, mildest(a, req, blind)...)
-	}
-	return needs
-}
-
-// reader returns a policy that allows everything, by rules that name an endpoint's protocols.
-func (l *ledger) reader(to protocols.Endpoint) *proxy.Policy {
-	if l.readers[to] == nil {
-		var rules []firewall.Rule
-		for _, protocol := range l.hosts.speaks(to) {
-			rules = append(rules, firewall.Rule{Verdict: firewall.Allow, Protocol: protocol})
-		}
-		table := firewall.NewTable(rules, firewall.Rule{Verdict: firewall.Allow})
-		l.readers[to] = &proxy.Policy{Firewall: firewall.New(table, nil), Decoders: l.decoders}
-	}
-	return l.readers[to]
-}
-
-// mildest returns the least that an action amounts to. A decoder assumes the worst of what it cannot see,
-// and a policy that allowed the worst would be too wide. blind says that the body is not recorded.
-func mildest(a protocols.Action, req *protocols.Request, blind bool) []*need {
-	const noBody = "the recording does not hold the body"
-	n := &need{Action: a, count: 1}
-	switch {
-	case a.Protocol == git.Protocol && a.Assumed && a.Verb == "force-push":
-		n.Verb, n.Effect, n.caveat = "update", protocols.Write, "add force-push if history was rewritten, which the recording does not tell"
-	case !blind:
-	case a.Protocol == git.Protocol && strings.HasSuffix(req.Path, "/git-receive-pack"):
-		n.Action = protocols.Action{Protocol: a.Protocol, Verb: "update", Resource: a.Resource, Effect: protocols.Write}
-		n.caveat = "the recording does not tell which refs were pushed"
-		creates := *n
-		creates.Verb = "create"
-		return []*need{&creates, n}
-	case a.Protocol == model.Protocol && a.Effect == protocols.Unknown:
-		n.Action, n.caveat = protocols.Action{Protocol: a.Protocol, Verb: "infer", Resource: "-", Effect: protocols.Read}, noBody
-	case a.Unusual && a.Verb != "" && !a.Anywhere && a.Effect != protocols.Secret && strings.Contains(a.Note, "body cannot be read"):
-		n.Effect, n.Unusual, n.caveat = protocols.Write, false, noBody
-	case a.Protocol == aws.Protocol && a.Verb != "" && !strings.HasPrefix(a.Verb, "s3:") && !strings.Contains(a.Resource, "/"):
-		n.Anywhere, n.Reach, n.Within, n.caveat = false, nil, a.Resource+"/**", "the recording does not hold the names"
-	case a.Verb == "":
-		n.caveat = noBody
-	}
-	return []*need{n}
-}

@@ -52,6 +52,7 @@ func (p *page) endParagraph() {
 
 // write returns the policy.
 func (l *ledger) write(lang *language) string {
+	l.forgetOpenings()
 	var drafts []*draft
 	for _, a := range slices.SortedFunc(maps.Values(l.accounts), func(a, b *account) int {
 		return cmp.Or(cmp.Compare(a.to.Host, b.to.Host), cmp.Compare(a.to.Port, b.to.Port),
@@ -97,7 +98,7 @@ func (l *ledger) write(lang *language) string {
 func (p *page) host(drafts []*draft) {
 	last := drafts[len(drafts)-1]
 	if last.to == someCluster {
-		p.line("", "An audit log names no host. Put your API server's here, or learn again with --cluster HOST:PORT.")
+		p.line("", "An audit log names no host. Put your API server's here, or learn again with --host HOST:PORT.")
 	}
 	for _, d := range drafts {
 		if d.protocol == firewall.TCP {
