@@ -121,6 +121,7 @@ func (c *call) resources(m match, effect protocols.Effect) []protocols.Action {
 			a.Aliases = append(a.Aliases, c.spellings(value)...)
 		}
 	}
+	a.Quotes = a.Aliases != nil
 	// With its subject left out, a request may be about all of them, or choose them by a filter.
 	unnamed := m.naming != "" && subjects == nil && effect != protocols.Read && effect != protocols.Write
 	if unnamed || !legible && (c.isRPC() || m.naming != "") || len(subjects) > maxNames || len(mentioned) > maxNames && effect != protocols.Read && subjects == nil {

@@ -55,6 +55,8 @@ type Action struct {
 	// Aliases are other resources that some servers take Resource for. A rule that restricts one of them
 	// restricts the action; a rule that allows one does not allow it.
 	Aliases []string `json:"-"`
+	// Quotes says that Aliases are taken from the request's content, which no trace may keep.
+	Quotes bool `json:"-"`
 	// Reach has globs of what else the action may touch, as a list touches its items. They count as Aliases do.
 	Reach []string `json:"-"`
 	// Anywhere says that the action may touch any resource, whatever Resource says.

@@ -44,6 +44,10 @@ type Run struct {
 	// Statements have no literal and no comment, and are recorded.
 	Statements []string
 	Actions    []Action
+	// Locked says that the connection is kept read-only. WithoutLock are the actions that count only where it is not,
+	// or also where it is if they are assumed. WithLock are those that count only where it is.
+	Locked                bool
+	WithoutLock, WithLock []Action
 	// Text is what the guest sent, and is only shown to the user. Whole says that no parameter goes with it.
 	Text  string
 	Whole bool

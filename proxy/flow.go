@@ -109,7 +109,9 @@ func (p *Proxy) serveFlow(f *flow) {
 // describe puts the verdict on the flow in a record.
 func (t *triage) describe(r *trace.Record) {
 	t.upstream.noteDecision(r, t.check.Opaque, t.to, nil)
-	t.consent.note(r)
+	if t.consent.note(r); t.check.Uninspected {
+		r.Body = trace.Unseen
+	}
 }
 
 func (t *triage) judge() {

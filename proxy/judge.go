@@ -71,11 +71,17 @@ func (p *Policy) judge(r *protocols.Request, proven []protocols.Action) (j Judge
 			firm = append(firm, actions...)
 		}
 	}
-	j = p.decide(r, firm)
+	j = p.weigh(r, firm, yielding)
+	j.proven = proven
+	return j
+}
+
+// weigh decides on the actions of the decoders that claim a request firmly, and of those that yield.
+func (p *Policy) weigh(r *protocols.Request, firm, yielding []protocols.Action) Judgement {
+	j := p.decide(r, firm)
 	if byFirm := firm != nil && j.Rule != nil && p.Decoders[j.Rule.Protocol] != nil; yielding != nil && !byFirm {
 		j = p.decide(r, slices.Concat(firm, yielding))
 	}
-	j.proven = proven
 	target, routed := p.route(r.To)
 	if addr, literal := target.Addr(); literal {
 		j.Decision = p.admit(j.Decision, firewall.Dial{To: r.To, Addr: netip.AddrPortFrom(addr, target.Port), Actions: j.views, Routed: routed})

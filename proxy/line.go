@@ -106,7 +106,8 @@ func (l *line) Login(ctx context.Context, login protocols.Login) (*protocols.Ser
 		return nil, err
 	}
 	l.judge()
-	l.connection, l.record.Actions = login.Actions[0], l.upstream.traced(login.Actions)
+	l.connection = login.Actions[0]
+	l.upstream.noteRun(&l.record, protocols.Run{Actions: login.Actions})
 	if err := l.checkText(fmt.Sprint(login.User, " ", login.Database, " ", login.Settings)); err != nil {
 		return nil, err
 	}
@@ -239,8 +240,9 @@ func (l *line) Decide(run protocols.Run) (err error) {
 	d := l.verdict(by.Policy, actions)
 	r := &trace.Record{
 		Time: time.Now(), Kind: trace.Request, Scheme: l.protocol, Host: l.to.Host, Port: l.to.Port,
-		Actions: by.traced(actions), Credentials: l.record.Credentials,
+		Credentials: l.record.Credentials,
 	}
+	by.noteRun(r, run)
 	by.noteDecision(r, d, l.to, actions)
 	for _, s := range run.Statements[:min(len(run.Statements), maxTracedActions)] {
 		r.Statements = append(r.Statements, by.redact(s))

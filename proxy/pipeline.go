@@ -34,7 +34,8 @@ type exchange struct {
 	plan      *swap.Plan          // nil if no credential names the host
 	consent   consent
 	record    trace.Record
-	answered  bool // the guest has been sent a status
+	heard     []byte // the start of the response's body, for a full trace
+	answered  bool   // the guest has been sent a status
 }
 
 // run is the pipeline. Its order is the security model: nothing is resolved or dialled before the verdict

@@ -49,6 +49,8 @@ type Policy struct {
 	IsModel func(protocols.Endpoint) bool
 	// Screening is nil unless what goes to a model is searched for injections.
 	Screening *Screening
+	// TraceFull has headers and the start of bodies recorded.
+	TraceFull bool
 }
 
 // A Trust is how one server's certificate is verified.

@@ -3,8 +3,6 @@ package proxy
 import (
 	"context"
 	"errors"
-	"net/url"
-	"slices"
 	"time"
 
 	"verbot/firewall"
@@ -12,12 +10,6 @@ import (
 	"verbot/protocols"
 	"verbot/swap"
 	"verbot/trace"
-)
-
-// The parts of a request that name an operation, and so are kept in the trace.
-var (
-	operationParams  = []string{"Action", "service", "watch", "dryRun", "_method", "x-id"}
-	operationHeaders = []string{"X-Amz-Target", "Upgrade", "X-Http-Method-Override", "X-Http-Method", "X-Method-Override"}
 )
 
 const (
@@ -28,15 +20,6 @@ const (
 // redact looks at more than it keeps, so that the cut cannot leave the start of a secret behind.
 func (p *Policy) redact(s string) string {
 	return text.Clip(p.Credentials.Redact(text.Clip(s, 4*maxTraced)), maxTraced)
-}
-
-// traced returns actions as the trace keeps them.
-func (p *Policy) traced(actions []protocols.Action) []protocols.Action {
-	actions = slices.Clone(actions[:min(len(actions), maxTracedActions)])
-	for i, a := range actions {
-		actions[i].Verb, actions[i].Resource = p.redact(a.Verb), p.redact(a.Resource)
-	}
-	return actions
 }
 
 // about fills in which request a record is about.
@@ -64,31 +47,10 @@ func (x *exchange) complete(r *trace.Record) {
 	x.about(r)
 	x.consent.note(r)
 	r.BytesOut = x.body.sent.Load()
-	if x.req.Query != "" {
-		query, _ := url.ParseQuery(x.req.Query) // what cannot be parsed names no operation
-		r.Query = x.pick(query, operationParams)
-	}
-	r.Headers = x.pick(x.in.Header, operationHeaders)
-	if r.Actions == nil {
-		r.Actions = x.upstream.Judge(&x.req).Actions
-	}
-	r.Actions = x.upstream.traced(r.Actions)
+	x.noteRequest(r)
 	for _, leak := range x.upstream.Credentials.Leaks(&x.req) {
 		r.Leaks = append(r.Leaks, trace.Leak{Where: x.upstream.redact(leak.Where), Preview: leak.Preview})
 	}
-}
-
-func (x *exchange) pick(all map[string][]string, names []string) map[string][]string {
-	var picked map[string][]string
-	for _, name := range names {
-		for _, value := range all[name][:min(len(all[name]), 4)] {
-			if picked == nil {
-				picked = map[string][]string{}
-			}
-			picked[name] = append(picked[name], text.Clip(x.upstream.redact(value), 128))
-		}
-	}
-	return picked
 }
 
 func alertOf(level string, trip *swap.Trip) *trace.Record {
@@ -127,6 +89,9 @@ func (p *Proxy) finish(policy *Policy, r *trace.Record, err error) {
 func (p *Proxy) keep(policy *Policy, r *trace.Record, err error) error {
 	if refused, ok := errors.AsType[*refusal](err); ok {
 		r.Quiet, r.Observed = refused.Rule != nil && refused.Rule.Quiet, false
+		if r.Rule != refused.by {
+			r.Ruled = r.Verdict
+		}
 		if r.Verdict, r.Rule = refused.Verdict.String(), refused.by; refused.Reason == "" {
 			err = nil // the rule says it all
 		}

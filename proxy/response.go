@@ -77,6 +77,7 @@ func (x *exchange) relay(resp *http.Response) error {
 		if len(piece) == 0 {
 			return nil // a 204 or a 304 takes not even that
 		}
+		x.overhear(piece)
 		n, err := x.w.Write(piece)
 		if x.record.BytesIn += int64(n); err != nil || last {
 			return err // the end goes out once the request is in the trace

@@ -35,6 +35,13 @@ func Read(ctx context.Context, path string, follow bool) iter.Seq2[*Record, erro
 	return Settle(readFiles(ctx, path, follow))
 }
 
+// ReadStream is Read for one file that is already open, and has a name for errors.
+func ReadStream(r io.Reader, name string) iter.Seq2[*Record, error] {
+	return Settle(func(yield func(*Record, error) bool) {
+		(&fileReader{name: name, lines: bufio.NewReaderSize(r, 64<<10)}).drain(yield)
+	})
+}
+
 func readFiles(ctx context.Context, path string, follow bool) iter.Seq2[*Record, error] {
 	return func(yield func(*Record, error) bool) {
 		current, err := openFile(path)
@@ -102,6 +109,7 @@ func merge(paths []string, yield func(*Record, error) bool) bool {
 
 type fileReader struct {
 	file    *os.File
+	name    string
 	lines   *bufio.Reader
 	growing bool // a last line with no end is still being written
 	partial []byte
@@ -111,7 +119,7 @@ type fileReader struct {
 
 func openFile(path string) (*fileReader, error) {
 	file, err := os.Open(path)
-	return &fileReader{file: file, lines: bufio.NewReaderSize(file, 64<<10)}, err
+	return &fileReader{file: file, name: path, lines: bufio.NewReaderSize(file, 64<<10)}, err
 }
 
 func (f *fileReader) rotated() bool {
@@ -155,7 +163,7 @@ func (f *fileReader) advance(yield func(*Record, error) bool) bool {
 		if f.head, err = parse(line); err == nil {
 			return true
 		}
-		if !yield(nil, &LineError{f.file.Name(), f.number, err}) {
+		if !yield(nil, &LineError{f.name, f.number, err}) {
 			return false
 		}
 	}

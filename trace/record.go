@@ -45,6 +45,15 @@ type Record struct {
 	// Query and Headers hold only the few values that name an operation.
 	Query   map[string][]string `json:"query,omitempty"`
 	Headers map[string][]string `json:"headers,omitempty"`
+	// Params are the names of the query's other parameters, and Signed is "REGION/SERVICE" of an AWS signature.
+	Params []string `json:"params,omitempty"`
+	Signed string   `json:"signed,omitempty"`
+	// Overrides are the other methods that the request asks to be taken for. One that is not known is empty.
+	Overrides []string `json:"overrides,omitempty"`
+	// Body is empty for a GET or HEAD that has none. Gist has the few facts about it that name an operation.
+	Body Body     `json:"body,omitempty"`
+	Gist []string `json:"gist,omitempty"`
+	Gaps []Gap    `json:"gaps,omitempty"`
 	// Statements are those of SQL, with no literal and no comment.
 	Statements []string `json:"statements,omitempty"`
 
@@ -56,6 +65,13 @@ type Record struct {
 	Actions []protocols.Action `json:"actions,omitempty"`
 	Verdict string             `json:"verdict,omitempty"`
 	Rule    string             `json:"rule,omitempty"`
+	// Ruled is the verdict of the rules, where the request was then refused by something else.
+	Ruled string `json:"ruled,omitempty"`
+	// Details has one for each of a decoder's actions. Decoders are those that had all that they need, whether or not
+	// they claimed the request.
+	Details  []Detail `json:"details,omitempty"`
+	Decoders []string `json:"decoders,omitempty"`
+	Lock     *Lock    `json:"lock,omitempty"`
 	// Question is the id of the one that the user was asked, and Answer is what came of it.
 	Question string `json:"question,omitempty"`
 	Answer   Answer `json:"answer,omitempty"`
@@ -74,6 +90,7 @@ type Record struct {
 	Hit         *Hit     `json:"hit,omitempty"`
 	// Message says in words what the other fields do not.
 	Message string `json:"message,omitempty"`
+	Full    *Full  `json:"full,omitempty"`
 }
 
 // An Answer is what came of the need for approval.

@@ -34,7 +34,7 @@ func Main(args []string) int {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(
-		runCommand(), proxyCommand(), checkCommand(), explainCommand(), trustCommand(), traceCommand(),
+		runCommand(), proxyCommand(), checkCommand(), explainCommand(), replayCommand(), trustCommand(), traceCommand(),
 		controlCommand("pause", "Stop a workspace's processes and hold its traffic", (*workspace.Workspace).Pause),
 		controlCommand("resume", "Let a paused workspace go on", (*workspace.Workspace).Resume),
 		workspaceCommand(), imageCommand(), keyringCommand(), askCommand(), loginCommand(), logoutCommand(), mcpCommand(), injectionCommand(),

@@ -72,6 +72,7 @@ type Settings struct {
 	ParentProxy swap.Secret
 	PassEnv     []string
 	TraceOff    bool
+	TraceFull   bool
 	TraceSize   int64
 	// TripwireRefuses says that a trip refuses the request, and pauses nothing.
 	TripwireRefuses bool

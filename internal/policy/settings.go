@@ -147,9 +147,7 @@ func (p *parser) setParentProxy(_ statement, value word) (string, *Problem) {
 
 func (p *parser) setTrace(_ statement, value word) (string, *Problem) {
 	level, err := oneOf(value, "off", "activity", "full")
-	if p.policy.TraceOff = level == "off"; level == "full" {
-		p.warn(problem(value.at, "this version of verbot records no headers or bodies, so full is the same as activity"))
-	}
+	p.policy.TraceOff, p.policy.TraceFull = level == "off", level == "full"
 	return level, err
 }
 

@@ -55,14 +55,17 @@ func (r *Report) Add(i *Item, o Outcome) {
 	}
 	key := groupKey{was: o.Was, verdict: o.Verdict, rule: o.Rule, why: o.Why}
 	if rule := o.Decision.Rule; rule != nil {
-		key.text, r.used[place{rule.Source, rule.Text}] = rule.Text, true
+		key.text = rule.Text
+	}
+	for _, rule := range o.used {
+		r.used[place{rule.Source, rule.Text}] = true
 	}
 	switch {
 	case o.Changed:
 		r.Changed++
 	case o.Verdict == Undecided:
 		key.was = ""
-	case o.Was != "" || o.Verdict == "allow":
+	case o.Was != "" || o.RefusedBy != "" || o.Verdict == "allow":
 		return
 	}
 	g := r.groups[key]

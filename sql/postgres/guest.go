@@ -215,11 +215,14 @@ func (s *session) holds(d statement.Doubt) bool {
 // decide gets the verdict on statements that are about to be run. whole says that they have no parameters.
 func (s *session) decide(what *prepared, whole bool) (*plan, error) {
 	actions, p := s.plan(what.statements, s.holds)
-	actions = append(actions, s.unguarded(p)...)
+	unguarded := s.unguarded(p)
+	p.withLock = append(p.withLock, unguarded...)
+	run := p.run(append(actions, unguarded...))
+	run.Text, run.Whole = what.shown, whole && len(what.shown) < maxShown
 	if err := s.roomFor(len(slices.Concat(p.changes...))); err != nil {
 		return nil, err
 	}
-	if err := s.line.Decide(protocols.Run{Statements: p.texts, Actions: actions, Text: what.shown, Whole: whole && len(what.shown) < maxShown}); err != nil {
+	if err := s.line.Decide(run); err != nil {
 		return nil, err
 	}
 	*s.view = p.view
@@ -236,7 +239,7 @@ func (s *session) roomFor(names int) error {
 // screen keeps from the server what no answer of the user's could allow. The rest is judged when it is run.
 func (s *session) screen(p *prepared, holds func(statement.Doubt) bool) error {
 	if actions, planned := s.plan(p.statements, holds); s.line.Denies(actions) {
-		return s.line.Decide(protocols.Run{Statements: planned.texts, Actions: actions})
+		return s.line.Decide(planned.run(actions))
 	}
 	return nil
 }

@@ -48,6 +48,9 @@ func Explain(database, text string, allows func([]protocols.Action) bool) []prot
 	return actions
 }
 
+// Writes returns the actions by whose verdict a connection is kept read-only, unless that is allow.
+func Writes(database string) []protocols.Action { return newView(database).writes }
+
 // changes are the uses of which a policy must allow none for the connection to be made read-only.
 var changes = func() (uses []sql.Use) {
 	for _, verb := range statement.Verbs() {

@@ -54,8 +54,16 @@ type plan struct {
 	copiesIn bool
 	// calls are those of functions that are not built in.
 	calls []sql.Use
+	// locked is as at its start. withoutLock and withLock are the actions that hang on it.
+	locked                bool
+	withoutLock, withLock []protocols.Action
 	// steers and works say that some statement is about the transaction, and that some other is not.
 	steers, works, runsAtCommit bool
+}
+
+// run returns what the line is told of the plan.
+func (p *plan) run(actions []protocols.Action) protocols.Run {
+	return protocols.Run{Statements: p.texts, Actions: actions, Locked: p.locked, WithoutLock: p.withoutLock, WithLock: p.withLock}
 }
 
 // A rename gives a name to a statement, or takes it away.
@@ -78,7 +86,7 @@ func (r rename) apply() rename {
 
 // plan returns the actions of statements that run in turn. holds settles their doubts.
 func (v *view) plan(statements []statement.Statement, holds func(statement.Doubt) bool) ([]protocols.Action, *plan) {
-	p := &planner{plan: plan{view: *v}, holds: holds}
+	p := &planner{plan: plan{view: *v, locked: v.locked}, holds: holds}
 	var undo []rename
 	for _, s := range statements {
 		p.add(s, 0)
@@ -127,9 +135,21 @@ func (p *planner) add(s statement.Statement, depth int) {
 	}
 	p.use(s.Uses...)
 	for _, d := range s.Doubts {
-		if d.Changeable && !v.locked || p.holds(d) {
-			p.use(d.Use)
+		unguarded := d.Changeable && !v.locked
+		if unguarded || p.holds(d) {
+			if p.use(d.Use); !unguarded {
+				continue
+			}
 		}
+		if d.Changeable {
+			for _, a := range v.scope.Actions(d.Use) {
+				a.Assumed = true // under the lock, the server would be asked
+				p.withoutLock = append(p.withoutLock, a)
+			}
+		}
+	}
+	for _, call := range s.Calls {
+		p.withoutLock = append(p.withoutLock, v.scope.Actions(call)...)
 	}
 	if !v.locked {
 		p.use(s.Calls...)
@@ -141,6 +161,7 @@ func (p *planner) add(s statement.Statement, depth int) {
 		u := statement.Unlock()
 		u.Note = "the connection may no longer be read-only; send what follows the end of a transaction in a message of its own"
 		p.use(u)
+		p.withLock = append(p.withLock, v.scope.Actions(u)...)
 	}
 	if s.Renews && v.shaky && v.locked {
 		v.slipped = true

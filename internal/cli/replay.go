@@ -1,0 +1,148 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"verbot/firewall"
+	"verbot/internal/policy"
+	"verbot/internal/replay"
+	"verbot/internal/text"
+	"verbot/internal/workspace"
+	"verbot/protocols"
+)
+
+// The exit statuses of replay, as diff has them.
+const (
+	exitChanged = 1
+	exitTrouble = 2
+)
+
+// maxNotes is how many of those about a damaged recording are printed.
+const maxNotes = 10
+
+type replaying struct {
+	where
+	asJSON, strict bool
+	host           string
+}
+
+func replayCommand() *cobra.Command {
+	var r replaying
+	cmd := &cobra.Command{
+		Use:   "replay [flags] FILE",
+		Short: "Judge a trace, a HAR file or a Kubernetes audit log by a policy, without sending anything",
+		Long: "Judge a trace, a HAR file or a Kubernetes audit log by a policy, without sending anything.\n" +
+			"FILE may be gzipped, or - for standard input. The exit status is 1 if a verdict has changed, and 2 for an error.",
+		Example: "  verbot replay --policy team.rules trace.jsonl\n  verbot replay --policy team.rules --json --host k8s.example.com:6443 audit.log.gz",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := takes(1, 1)(cmd, args); err != nil {
+				return &exitError{exitTrouble, err}
+			}
+			report, err := r.run(cmd, args[0])
+			if err != nil {
+				return &exitError{exitTrouble, err}
+			} else if report.Changed > 0 || r.strict && report.Undecided > 0 {
+				return &exitError{code: exitChanged}
+			}
+			return nil
+		},
+	}
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return &exitError{exitTrouble, cmd.Root().FlagErrorFunc()(cmd, err)}
+	})
+	r.policyFlags(cmd)
+	cmd.Flags().BoolVar(&r.asJSON, "json", false, "print a JSON object for each request")
+	cmd.Flags().BoolVar(&r.strict, "strict", false, "also exit with 1 if a verdict cannot be told")
+	cmd.Flags().StringVar(&r.host, "host", "", "the `HOST[:PORT]` of an audit log's cluster (default: that of the policy's k8s rules)")
+	return cmd
+}
+
+func (r *replaying) run(cmd *cobra.Command, path string) (*replay.Report, error) {
+	_, p, err := r.load(cmd)
+	if err != nil {
+		return nil, err
+	}
+	cluster, prefix, unplaced := r.cluster(p)
+	if unplaced != nil && r.host != "" {
+		return nil, unplaced
+	}
+	judge, report, notes := workspace.ProxyPolicy(p), new(replay.Report), 0
+	out := bufio.NewWriter(cmd.OutOrStdout())
+	for item, err := range replay.Read(cmd.Context(), path) {
+		if replay.IsNote(err) {
+			if notes++; notes <= maxNotes {
+				cmd.PrintErrln("warning:", text.Printable(err.Error()))
+			}
+			continue
+		} else if err == nil && item.To().Host == "" {
+			item.Place(cluster, prefix)
+			err = unplaced
+		}
+		if err == nil {
+			outcome := replay.Judge(judge, item)
+			if report.Add(item, outcome); r.asJSON {
+				err = printJSON(out, outcome)
+			}
+		}
+		if err != nil {
+			return nil, cmp.Or(out.Flush(), err)
+		}
+	}
+	if notes > maxNotes {
+		cmd.PrintErrf("warning: %d more parts are left out\n", notes-maxNotes)
+	}
+	if notes > 0 && report.Total == 0 {
+		return nil, errors.New("no request could be read from " + path)
+	} else if !r.asJSON {
+		printReport(out, report, p.Firewall.Rules())
+	}
+	return report, out.Flush()
+}
+
+// cluster returns where the requests of an audit log are taken to have gone.
+func (r *replaying) cluster(p *policy.Policy) (at protocols.Endpoint, prefix string, err error) {
+	if r.host == "" {
+		at, err = replay.Cluster(p.Firewall.Rules())
+	} else if at, err = protocols.ParseEndpoint(r.host, 443); err != nil {
+		err = fmt.Errorf("--host takes HOST[:PORT]: %w", err)
+	}
+	for _, c := range p.Clusters() {
+		if c.At.Canonical() == at.Canonical() {
+			return at, c.Server.Path, err
+		}
+	}
+	return at, "", err
+}
+
+// printReport leaves a failure to the writer's Flush.
+func printReport(out io.Writer, report *replay.Report, rules []firewall.Rule) {
+	for _, g := range report.Groups() {
+		title := fmt.Sprintf("%s by %s: %s", g.Verdict, g.Rule, cmp.Or(g.Text, "a built-in check"))
+		if g.Verdict == replay.Undecided {
+			title = "cannot tell: " + g.Why
+		} else if g.Was != "" {
+			title = g.Was + " -> " + title
+		}
+		fmt.Fprintf(out, "%6d  %s\n", g.Count, text.Printable(title))
+		for _, example := range g.Examples {
+			fmt.Fprintf(out, "          %s\n", example)
+		}
+		fmt.Fprintln(out)
+	}
+	if unused := report.Unused(rules); len(unused) > 0 {
+		fmt.Fprintln(out, "Rules that were never used:")
+		for _, rule := range slices.CompactFunc(unused, func(a, b firewall.Rule) bool { return a.Source == b.Source && a.Text == b.Text }) {
+			fmt.Fprintln(out, text.Printable(fmt.Sprintf("  %s: %s", rule.Source, rule.Text)))
+		}
+		fmt.Fprintln(out)
+	}
+	fmt.Fprintf(out, "%d replayed: %d allow, %d ask, %d deny, %d cannot tell; %d changed\n",
+		report.Total, report.Allowed, report.Asked, report.Denied, report.Undecided, report.Changed)
+}

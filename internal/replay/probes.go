@@ -1,0 +1,230 @@
+package replay
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"verbot/aws"
+	"verbot/git"
+	"verbot/k8s"
+	"verbot/protocols"
+	"verbot/protocols/forge"
+	"verbot/protocols/mcp"
+	"verbot/protocols/packages"
+	"verbot/trace"
+)
+
+// probes returns the request with a body of each kind that a decoder tells apart, the likeliest first, in place of
+// the one that was not recorded. The request itself, which is Partial, stands for one that cannot be read.
+// open says that no few bodies stand for all.
+func (t *trial) probes(name string, req *protocols.Request, need protocols.Need) (probes []*protocols.Request, open bool) {
+	asIs := []*protocols.Request{req}
+	switch name {
+	case k8s.Protocol:
+		return t.kubeProbes(req, need), false
+	case git.Protocol:
+		return t.gitProbes(req, need), false
+	case aws.Protocol:
+		return t.awsProbes(req, need)
+	case forge.Protocol:
+		if probes = asIs; need == protocols.WholeBody {
+			probes = append(bodies(req, "application/json", "{}"), req)
+			open = t.policy.Decode(name, probes[0])[0].Verb == "" // it is GraphQL
+		}
+		if t.mayOverride(req) {
+			probes = append(probes, with(req, func(r *protocols.Request) { override(r, "") }))
+		}
+		return probes, open
+	case packages.Protocol:
+		crate := `{"name":"` + hole + `"}`
+		crate = string(binary.LittleEndian.AppendUint32(nil, uint32(len(crate)))) + crate
+		return append(bodies(req, "", "{}", `{"maintainers":[]}`, "remove_pkg", crate), req), need == protocols.WholeBody && req.Method == http.MethodPost
+	}
+	return asIs, need != protocols.NoBody
+}
+
+func bodied(req *protocols.Request, body string) *protocols.Request {
+	return with(req, func(r *protocols.Request) { r.Body, r.Partial = []byte(body), false })
+}
+
+// bodies returns the request with each body, and with their media type unless that is empty.
+func bodies(req *protocols.Request, mediaType string, texts ...string) (probes []*protocols.Request) {
+	for _, text := range texts {
+		probe := bodied(req, text)
+		if probes = append(probes, probe); mediaType != "" {
+			probe.Header.Set("Content-Type", mediaType)
+		}
+	}
+	return probes
+}
+
+func (t *trial) kubeProbes(req *protocols.Request, need protocols.Need) []*protocols.Request {
+	const (
+		dry     = `{"dryRun":["All"],"deleteOptions":{"dryRun":["All"]}}`
+		running = `{"spec":{"replicas":1}}`
+		stopped = `{"spec":{"replicas":0}}`
+	)
+	mediaType := "application/json"
+	if given := req.Header.Get("Content-Type"); strings.HasPrefix(strings.ToLower(given), "application/apply-patch") {
+		mediaType = given
+	}
+	named := func(name string) string {
+		quoted, _ := json.Marshal(name) // a string always can be
+		return `{"metadata":{"name":` + string(quoted) + `}}`
+	}
+	switch removes := req.Method == http.MethodDelete || strings.HasSuffix(req.Path, "/eviction"); {
+	case need == protocols.NoBody:
+		return []*protocols.Request{req}
+	case removes && slices.Contains(t.Record.Gist, trace.DryRun):
+		return bodies(req, mediaType, dry)
+	case removes && (slices.Contains(t.Record.Gist, trace.NoDryRun) || t.audited != nil):
+		return bodies(req, mediaType, "{}")
+	case removes:
+		return bodies(req, mediaType, "{}", dry)
+	case req.Method == http.MethodPost && t.audited != nil && t.audited.name != "":
+		return bodies(req, mediaType, named(t.audited.name))
+	case req.Method == http.MethodPost:
+		return bodies(req, mediaType, "{}", named(hole))
+	}
+	return append(bodies(req, mediaType, running, stopped), req)
+}
+
+func (t *trial) gitProbes(req *protocols.Request, need protocols.Need) []*protocols.Request {
+	gist := t.Record.Gist
+	switch {
+	case need == protocols.NoBody:
+		return []*protocols.Request{req}
+	case need == protocols.WholeBody: // Git LFS
+		return append(bodies(req, "", `{"operation":"download"}`, `{"operation":"upload"}`, `{"force":true}`), req)
+	case len(gist) > 0 && gist[0] == trace.Packets:
+		return bodies(req, "", commands(gist[1:]...))
+	}
+	probes := bodies(req, "", commands(trace.MoveRef+"refs/"+hole), commands(trace.CreateRef+"refs/"+hole), commands(trace.DeleteRef+"refs/"+hole), commands())
+	return append(probes, bodied(req, "none of git's"))
+}
+
+// commands returns the start of a push that does what a gist says.
+func commands(gist ...string) string {
+	var body strings.Builder
+	for _, command := range gist {
+		old, next := "1", "2"
+		if strings.HasPrefix(command, trace.CreateRef) {
+			old = "0"
+		} else if strings.HasPrefix(command, trace.DeleteRef) {
+			next = "0"
+		}
+		_, ref, _ := strings.Cut(command, " ")
+		line := strings.Repeat(old, 40) + " " + strings.Repeat(next, 40) + " " + ref
+		fmt.Fprintf(&body, "%04x%s", len(line)+4, line)
+	}
+	return body.String() + "0000"
+}
+
+func (t *trial) awsProbes(req *protocols.Request, need protocols.Need) (probes []*protocols.Request, open bool) {
+	if need == protocols.NoBody {
+		return []*protocols.Request{req}, false
+	} else if gist := t.Record.Gist; len(gist) > 0 && strings.HasPrefix(gist[0], "Action=") && req.Header["X-Amz-Target"] == nil {
+		return bodies(req, "", strings.Join(gist, "&")), false
+	}
+	probes = append(bodies(req, "", ""), req)
+	// The body names the operation, or decides its effect.
+	empty, unread := t.policy.Decode(aws.Protocol, probes[0])[0], t.policy.Decode(aws.Protocol, req)[0]
+	return probes, empty.Verb == "" || unread.Verb == "" || empty.Effect != unread.Effect || unread.Anywhere && !empty.Anywhere
+}
+
+// widen returns what else a decoded action may have been, for what the request alone does not show.
+func (t *trial) widen(a protocols.Action, req *protocols.Request) []protocols.Action {
+	all := []protocols.Action{a}
+	switch {
+	case a.Protocol == git.Protocol:
+		return t.unproven(a)
+	case a.Protocol == mcp.Protocol && a.Akin == "tools/call" && a.Effect == protocols.Unknown:
+		t.doubt("what the server says of the tool was not recorded")
+		for _, a.Effect = range []protocols.Effect{protocols.Read, protocols.Write, protocols.Destructive} {
+			all = append(all, a)
+		}
+	case a.Protocol == mcp.Protocol && a.Verb == "" && req.Method == http.MethodDelete && !req.Partial:
+		t.doubt("it may end a session whose start was not followed")
+		a.Verb, a.Effect, a.Discovery = "session/close", protocols.Read, true
+		all = append(all, a)
+	case a.Protocol == k8s.Protocol && a.Verb == "patch" && t.audited != nil && t.audited.mayApply:
+		t.doubt("an audit log does not say whether a patch is an apply")
+		a.Akin = "create"
+		all = append(all, a)
+	case a.Verb == "" || !req.Partial:
+	case a.Protocol == forge.Protocol && t.policy.Decoders[a.Protocol].Recognise(req).Body == protocols.WholeBody && a.Parent == "":
+		a.Parent, a.Resource = a.Resource, a.Resource+":refs/"+hole
+		all = append(all, a)
+	case a.Protocol == aws.Protocol && a.Family == "s3:DeleteObject":
+		key, anywhere := a, a
+		key.Resource, key.Reach, anywhere.Anywhere = a.Resource+"/"+hole, nil, true
+		all = append(all, key, anywhere)
+	case a.Protocol == aws.Protocol && (!strings.HasPrefix(a.Verb, "s3:") || strings.HasPrefix(req.Path, "/v20180820/")):
+		t.doubt(whyBody)
+		region, _, _ := strings.Cut(a.Resource, "/")
+		plain, named := a, a
+		plain.Reach, named.Reach, named.Resource = nil, nil, region+"/"+hole
+		all = append(all, plain, named, mentioning(plain), mentioning(named))
+	}
+	return all
+}
+
+// mentioning returns an AWS action as it is if the request may mention any resource of its region.
+func mentioning(a protocols.Action) protocols.Action {
+	region, _, _ := strings.Cut(a.Resource, "/")
+	a.Reach = append(slices.Clip(a.Reach), region+"/**")
+	return a
+}
+
+// unproven returns what a ref's update may be, where it is not known whether it is forced.
+func (t *trial) unproven(a protocols.Action) []protocols.Action {
+	switch {
+	case !a.Assumed:
+		return []protocols.Action{a}
+	case a.Verb == "": // its list of refs was cut short
+		t.doubt(whyBody)
+		return slices.Concat(t.anything(git.Protocol)...)
+	}
+	t.doubt("it is not known whether the push was forced")
+	forced, forward := a, a
+	forced.Verb, forced.Effect, forward.Verb, forward.Effect = "force-push", protocols.Destructive, "update", protocols.Write
+	if a.Verb == forward.Verb {
+		forward.Assumed = false
+		return []protocols.Action{forward, forced}
+	}
+	return []protocols.Action{forced, forward}
+}
+
+// refit returns what a recorded action may be under this policy, which also has a say in how some decoders read.
+func (t *trial) refit(a protocols.Action, req *protocols.Request) []protocols.Action {
+	switch {
+	case a.Protocol == git.Protocol:
+		return t.unproven(a)
+	case a.Protocol == mcp.Protocol && a.Effect == protocols.Read && a.Akin == "":
+		method := a.Verb
+		if strings.HasPrefix(method, "session/") {
+			method = "ping" // which is a handshake, as they are
+		}
+		probe := &protocols.Request{To: req.To, Method: http.MethodPost, Path: req.Path, Body: fmt.Appendf(nil, `{"jsonrpc":"2.0","id":1,"method":%q}`, method)}
+		recorded, now := a, t.policy.Decode(a.Protocol, probe)
+		if a.Discovery = len(now) == 1 && now[0].Discovery; recorded.Discovery && !a.Discovery {
+			t.doubt("it may belong to a session that was open")
+			return []protocols.Action{a, recorded}
+		}
+	case strings.HasPrefix(a.Verb, "sts:") && a.Protocol == aws.Protocol: // whether its keys are swapped
+		probe := &protocols.Request{To: req.To, Method: http.MethodPost, Path: "/", Header: http.Header{}, Body: []byte("Action=" + a.Verb[len("sts:"):])}
+		probe.Header["Authorization"] = req.Header["Authorization"]
+		if now := t.policy.Decode(a.Protocol, probe); len(now) == 1 && now[0].Verb == a.Verb && !a.Unusual {
+			a.Effect = now[0].Effect
+		}
+	}
+	if a.Quotes {
+		t.doubt("a rule may name something that its body mentions")
+		return []protocols.Action{a, mentioning(a)}
+	}
+	return []protocols.Action{a}
+}
