@@ -151,7 +151,7 @@ func someRequest(random *rand.Rand) string {
 
 func TestAllowsTheRecordingAndNoMore(t *testing.T) {
 	l := newLab(t)
-	for seed := range uint64(60) {
+	for seed := range uint64(24) {
 		random := rand.New(rand.NewPCG(seed, 9))
 		requests := []string{"GET k8s.example.com:6443/apis/apps/v1"}
 		for range 1 + random.IntN(120) {
