@@ -141,9 +141,8 @@ func (d *draft) wish(n *need, tight bool) *wish {
 	default:
 		w.shape, w.widened, ok = w.safe()
 		ok = ok && (!w.widened || n.Effect != protocols.Secret)
-		if n.Protocol == k8s.Protocol && n.Verb == "create" && n.Within == n.Resource+"/*" { // the server names it, or the body did
-			w.stem, w.tail = n.Resource+"/", []string{"*"}
-		} else if n.Protocol == aws.Protocol && n.Within == n.Resource+"/**" {
+		// The name is not known: the server chose it, or it was in a body that is not recorded.
+		if n.Protocol == k8s.Protocol && n.Verb == "create" && n.Within == n.Resource+"/*" || n.Protocol == aws.Protocol && n.Within == n.Resource+"/**" {
 			w.stem, w.tail = n.Resource+"/", []string{"**"}
 		}
 	}

@@ -183,6 +183,23 @@ func TestAllowsTheRecordingAndNoMore(t *testing.T) {
 	}
 }
 
+func TestOtherRecordings(t *testing.T) {
+	l := newLab(t)
+	for recording, want := range map[string]string{
+		`{"log":{"version":"1.2","entries":[{"request":{"method":"DELETE","url":"https://api.example.com/items/7"},"response":{"status":204}}]}}`:               "allow web =api.example.com:443 DELETE on /items/*",
+		`{"apiVersion":"audit.k8s.io/v1","kind":"Event","auditID":"1","stage":"ResponseComplete","verb":"list","requestURI":"/api/v1/namespaces/dev/services"}`: "allow k8s =cluster.example:6443 read-only on dev/**",
+	} {
+		path := filepath.Join(t.TempDir(), "recording")
+		os.WriteFile(path, []byte(recording+"\n"), 0o600)
+		if r := l.learn(path); !strings.Contains(r.Policy, want) || r.Passed.Allowed != 1 {
+			t.Errorf("%d allowed by\n%s\nwant %s", r.Passed.Allowed, r.Policy, want)
+		}
+	}
+	if _, err := l.Learn(t.Context(), l.record("default deny", nil)); err == nil {
+		t.Error("a policy is learnt from nothing")
+	}
+}
+
 func TestFoldsPastTheLimit(t *testing.T) {
 	book := newLedger(nil)
 	a := &account{place: place{protocol: protocols.WebProtocol}, passed: map[needKey]*need{}, resources: map[deed]int{}}

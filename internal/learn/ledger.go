@@ -221,4 +221,3 @@ func (l *ledger) noteRefused(a *account, n *need) {
 		l.size++
 	}
 }
-

@@ -38,8 +38,8 @@ func (l *ledger) usePresets(drafts []*draft, lang *language) []string {
 	names := slices.Sorted(maps.Keys(fit))
 	for _, d := range drafts {
 		// Beside another protocol's rules, which come first, a preset's might never be reached.
-		alone := !slices.ContainsFunc(drafts, func(other *draft) bool { return other != d && other.to == d.to })
-		if alone && slices.ContainsFunc(names, func(name string) bool { return d.endsInReadsOf(loaded[name]) }) {
+		if slices.ContainsFunc(names, func(name string) bool { return d.endsInReadsOf(loaded[name]) }) &&
+			!slices.ContainsFunc(drafts, func(other *draft) bool { return other != d && other.to == d.to }) {
 			d.rules = d.rules[:len(d.rules)-1]
 		}
 	}

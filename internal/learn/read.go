@@ -9,6 +9,7 @@ import (
 	"verbot/git"
 	"verbot/internal/replay"
 	"verbot/internal/text"
+	"verbot/k8s"
 	"verbot/protocols"
 	"verbot/protocols/mcp"
 	"verbot/protocols/model"
@@ -88,6 +89,8 @@ func withoutBody(n *need, req *protocols.Request, hasGist bool) (needs []*need) 
 		n.Within = n.Resource + "/**"
 	case n.Protocol == aws.Protocol && n.Family == "s3:DeleteObject" && n.Verb != n.Family:
 		n.Anywhere, n.Reach, n.Within, n.caveat = false, nil, n.Resource+"/**", "the recording does not hold the keys"
+	case n.Protocol == k8s.Protocol && n.Verb == "create" && n.Within != "":
+		n.caveat = "the recording does not hold the names"
 	case n.Verb == "":
 		n.caveat = "the recording does not hold its body"
 	}

@@ -2,7 +2,6 @@ package learn
 
 import (
 	"net/http"
-	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -126,8 +125,9 @@ func (s survey) add(item *replay.Item) {
 	}
 	// A guest can send any path to any host, so a sign counts only if the server made sense of it.
 	answered := fateOf(r) != passed || r.Status < http.StatusBadRequest || r.Status == http.StatusUnauthorized
+	target := strings.TrimSuffix(req.Path+"?"+req.Query, "?")
 	for _, sign := range signs() {
-		if !shown[sign] && (answered || sign.host != nil) && sign.matches(req) {
+		if !shown[sign] && (answered || sign.host != nil) && sign.matches(req, target) {
 			shown[sign] = true
 		}
 	}
@@ -139,8 +139,7 @@ func isAWS(r *protocols.Request) bool {
 		!strings.Contains(r.To.Host, ".execute-api.") && !strings.Contains(r.To.Host, ".lambda-url.") && !aws.Decoder{}.Recognise(r).Yields
 }
 
-func (s *sign) matches(r *protocols.Request) bool {
-	target := (&url.URL{Opaque: r.Path, RawQuery: r.Query}).String()
+func (s *sign) matches(r *protocols.Request, target string) bool {
 	if s.host != nil && !s.host.MatchString(r.To.Host) || s.target != nil && !s.target.MatchString(target) {
 		return false
 	} else if s.header == nil {
