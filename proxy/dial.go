@@ -145,6 +145,9 @@ func (u *upstream) connect(ctx context.Context, what firewall.Dial, tunnel bool)
 	var admitted []netip.AddrPort
 	var refused *refusal
 	for _, addr := range addrs {
+		if u.reserved(addr) {
+			return nil, refuse(byAddress, "it leads to verbot's own page, which no rule opens")
+		}
 		what.Addr, what.Own = addr, u.network.isOwn(addr.Addr())
 		if d := u.Firewall.Admit(what); d.Verdict == firewall.Allow {
 			admitted = append(admitted, addr)
@@ -165,6 +168,12 @@ func (u *upstream) connect(ctx context.Context, what firewall.Dial, tunnel bool)
 		return nil, err
 	}
 	return &dialled{conn, what}, nil
+}
+
+// reserved also knows the unspecified addresses, since dialling one reaches loopback.
+func (p *Policy) reserved(at netip.AddrPort) bool {
+	addr := at.Addr().WithZone("")
+	return p.Reserved != nil && (addr.IsLoopback() || addr.IsUnspecified()) && p.Reserved(at.Port())
 }
 
 func (u *upstream) resolve(ctx context.Context, at protocols.Endpoint) (ports []netip.AddrPort, err error) {

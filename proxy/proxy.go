@@ -45,6 +45,8 @@ type Policy struct {
 	Trust map[protocols.Endpoint]Trust
 	// Parent returns the proxy to go through for an endpoint, or nil. It may be nil itself.
 	Parent func(to protocols.Endpoint, encrypted bool) *Parent
+	// Reserved reports whether a port of the host's loopback is verbot's own, which no rule or route opens. It may be nil.
+	Reserved func(port uint16) bool
 	// IsModel reports whether an endpoint is a model's, to which agents send all that they have seen.
 	IsModel func(protocols.Endpoint) bool
 	// Screening is nil unless what goes to a model is searched for injections.

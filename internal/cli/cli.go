@@ -39,6 +39,7 @@ func Main(args []string) int {
 		controlCommand("resume", "Let a paused workspace go on", (*workspace.Workspace).Resume),
 		workspaceCommand(), imageCommand(), keyringCommand(), askCommand(), loginCommand(), logoutCommand(), mcpCommand(), injectionCommand(),
 	)
+	root.AddCommand(uiCommand())
 	root.SetArgs(args)
 	defer settleLogins()
 	cmd, err := root.ExecuteC()

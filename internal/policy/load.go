@@ -46,6 +46,9 @@ type Loader struct {
 	Base string
 	// NoGuest says that nothing is confined to the project, so that a file there is no more exposed than any other.
 	NoGuest bool
+
+	// draft stands in for the file at its path.
+	draft file
 }
 
 // A parser is the state of one Load.
@@ -58,6 +61,8 @@ type parser struct {
 	open []string
 	// inBase says that the base rules are being read.
 	inBase bool
+	// top is the line of the main file that is being read.
+	top int
 
 	rules        []firewall.Rule
 	origins      []origin // of each rule
@@ -177,7 +182,9 @@ func (p *parser) readBase() *firewall.Table {
 
 // read returns a file's text, and notes it as part of the policy.
 func (p *parser) read(path string) (string, error) {
-	p.watch(path)
+	if p.watch(path); path == p.draft.path && path != "" {
+		return p.draft.content, nil
+	}
 	// Not blocking, since the guest may have put a pipe in a file's place.
 	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
@@ -242,6 +249,9 @@ func (p *parser) parse(name, dir, content string) {
 
 func (p *parser) statement(s statement) *Problem {
 	first := s.words[0]
+	if len(p.open) <= 1 {
+		p.top = first.at.line
+	}
 	switch keyword := first.keyword(); keyword {
 	case "allow", "deny", "ask":
 		return p.rule(s)

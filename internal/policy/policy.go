@@ -52,6 +52,7 @@ type Policy struct {
 	stamps map[string]stamp
 	host   *hostcmd.Runner
 	lines  []line
+	placed []placed
 	// registryRoots are the paths of the registries that presets have found.
 	registryRoots map[protocols.Endpoint][]string
 	mcp           mcp.Decoder

@@ -61,6 +61,7 @@ func (p *parser) rule(s statement) *Problem {
 		p.policy.modelHosts = append(p.policy.modelHosts, r)
 	}
 	p.emit(s, r.String())
+	p.place(s, r.String())
 	if r.Protocol != "udp" { // which is never let out anyway
 		p.rules, p.origins = append(p.rules, r), append(p.origins, origin{s.at(), s.preset != ""})
 	}
@@ -114,6 +115,7 @@ func (p *parser) setDefault(s statement) *Problem {
 		return problem(s.words[1].at, "%q is not a verdict%s", s.words[1].text, expected(s.words[1].text, "allow", "deny", "ask"))
 	case p.fallback == nil:
 		p.fallback = &firewall.Rule{Verdict: verdict, Source: s.source(), Text: "default " + verdict.String()}
+		p.place(s, p.fallback.Text)
 	case p.fallback.Verdict != verdict:
 		return problem(s.at(), "the default is already %s, at %s", p.fallback.Verdict, p.fallback.Source)
 	}

@@ -10,6 +10,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	utf "golang.org/x/text/encoding/unicode"
 )
@@ -17,15 +18,7 @@ import (
 // Decode returns a file's text as UTF-8 with "\n" line ends. It reads UTF-8 and UTF-16, with or without a
 // byte order mark, and takes anything else for Windows-1252.
 func Decode(data []byte) (string, error) {
-	var err error
-	switch {
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), len(data) > 1 && data[0] != 0 && data[1] == 0:
-		data, err = utf.UTF16(utf.LittleEndian, utf.UseBOM).NewDecoder().Bytes(data)
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}), len(data) > 1 && data[0] == 0 && data[1] != 0:
-		data, err = utf.UTF16(utf.BigEndian, utf.UseBOM).NewDecoder().Bytes(data)
-	case !utf8.Valid(data):
-		data, err = charmap.Windows1252.NewDecoder().Bytes(data)
-	}
+	data, err := EncodingOf(data).NewDecoder().Bytes(data)
 	if err != nil {
 		return "", fmt.Errorf("it is not text in UTF-8 or UTF-16: %w", err)
 	}
@@ -33,6 +26,19 @@ func Decode(data []byte) (string, error) {
 		return "", errors.New("it holds NUL bytes, so it is not text, or was cut short while being saved")
 	}
 	return lineEnds.Replace(strings.TrimPrefix(string(data), "\ufeff")), nil
+}
+
+// EncodingOf returns the encoding in which Decode reads a file. It treats a byte order mark as any other character.
+func EncodingOf(data []byte) encoding.Encoding {
+	switch {
+	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), len(data) > 1 && data[0] != 0 && data[1] == 0:
+		return utf.UTF16(utf.LittleEndian, utf.IgnoreBOM)
+	case bytes.HasPrefix(data, []byte{0xfe, 0xff}), len(data) > 1 && data[0] == 0 && data[1] != 0:
+		return utf.UTF16(utf.BigEndian, utf.IgnoreBOM)
+	case !utf8.Valid(data):
+		return charmap.Windows1252
+	}
+	return encoding.Nop
 }
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"os"
+	"reflect"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,6 +16,7 @@ import (
 	"verbot/internal/hostpath"
 	"verbot/internal/policy"
 	"verbot/internal/text"
+	"verbot/internal/uiport"
 	"verbot/internal/wire"
 	"verbot/protocols"
 	"verbot/proxy"
@@ -111,6 +112,7 @@ func (h *host) start(p *policy.Policy) (err error) {
 // apply makes a policy the current one, and returns the proxy's part of it.
 func (h *host) apply(p *policy.Policy) (*proxy.Policy, error) {
 	forProxy := ProxyPolicy(p)
+	forProxy.Reserved = func(port uint16) bool { return uiport.Claimed(h.Dirs, port) }
 	var err error
 	if forProxy.Parent, err = parentOf(p, h.vault); err != nil {
 		return nil, err
@@ -122,7 +124,7 @@ func (h *host) apply(p *policy.Policy) (*proxy.Policy, error) {
 	if err := h.servers.apply(h, p, forProxy); err != nil {
 		return nil, err
 	}
-	if next := (state{h.Project.Root, h.vault.Placeholders()}); next.Project != h.state.Project || !maps.Equal(next.Placeholders, h.state.Placeholders) {
+	if next := (state{h.Project.Root, h.vault.Placeholders(), p.Path, h.TracePath}); !reflect.DeepEqual(next, h.state) {
 		if err := home.Save(h.statePath(), next); err != nil {
 			return nil, err
 		}

@@ -102,6 +102,9 @@ type state struct {
 	Project string `json:"project"`
 	// Placeholders has each credential's, by name.
 	Placeholders map[string]string `json:"placeholders"`
+	// Policy and Trace are the files of the latest run. They are empty for the built-in policy and the usual trace.
+	Policy string `json:"policy,omitempty"`
+	Trace  string `json:"trace,omitempty"`
 }
 
 func (w *Workspace) statePath() string { return w.path("workspace.json") }

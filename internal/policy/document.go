@@ -1,0 +1,191 @@
+package policy
+
+import (
+	"bytes"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/aymanbagabas/go-udiff"
+	"golang.org/x/sys/unix"
+
+	"verbot/internal/hostpath"
+	"verbot/internal/text"
+)
+
+// ErrChanged says that a policy is no longer the one that an edit was made for.
+var ErrChanged = errors.New("the policy has changed since it was read, so nothing was saved; look at it again")
+
+// A Document is a policy that is open for editing.
+type Document struct {
+	Policy *Policy
+	// Path is where it is saved. For the built-in policy that is the workspace's file, which does not exist yet.
+	Path string
+	// Version changes when any of its files does.
+	Version string
+	// Untrusted is why it cannot be edited, if a guest may have changed it.
+	Untrusted error
+
+	loader  Loader
+	saved   []byte
+	content string
+	lines   []savedLine
+	bom     string
+}
+
+// Open reads the policy for editing.
+func (l Loader) Open() (*Document, error) {
+	p, err := l.Load()
+	if err != nil {
+		return nil, err
+	}
+	d := &Document{Policy: p, Path: p.Path, Untrusted: l.Verify(p), loader: l}
+	if p.Path == "" {
+		_, statements, _ := strings.Cut(builtin, "\n")
+		d.Path = filepath.Join(l.Dirs.Config, l.Workspace+".rules")
+		d.saved = []byte("# The policy of workspace " + l.Workspace + ", which began as the built-in one.\n" + statements)
+	} else if d.saved, _, err = readSaved(os.OpenFile(p.Path, os.O_RDONLY|syscall.O_NONBLOCK, 0)); err != nil {
+		return nil, err
+	}
+	// What is edited must be the very text that has been verified.
+	if d.content, err = text.Decode(d.saved); err != nil || p.Path != "" && d.content != p.files[0].content {
+		return nil, ErrChanged
+	}
+	decoded, err := text.EncodingOf(d.saved).NewDecoder().String(string(d.saved))
+	if rest, marked := strings.CutPrefix(decoded, "\ufeff"); marked {
+		d.bom, decoded = "\ufeff", rest
+	}
+	d.lines, d.Version = savedLines(decoded), digest(fmt.Sprintf("%q %q %q", d.Path, d.saved, p.files))
+	return d, err
+}
+
+// readSaved reads and closes a file that has just been opened.
+func readSaved(f *os.File, err error) ([]byte, fs.FileInfo, error) {
+	if err != nil {
+		return nil, nil, err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return nil, nil, ErrChanged
+	}
+	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
+	return data, info, err
+}
+
+// A Draft is a document after an edit, which the parser has accepted.
+type Draft struct {
+	Policy *Policy
+
+	of      *Document
+	data    []byte
+	content string
+}
+
+// Draft applies an edit, and saves nothing.
+func (d *Document) Draft(e Edit) (*Draft, error) {
+	if d.Untrusted != nil {
+		return nil, d.Untrusted
+	}
+	lines, err := e.apply(d.lines)
+	if err != nil {
+		return nil, err
+	}
+	whole := []byte(d.bom)
+	for _, l := range lines {
+		whole = append(append(whole, l.text...), l.end...)
+	}
+	next := &Draft{of: d}
+	if next.data, err = text.EncodingOf(d.saved).NewEncoder().Bytes(whole); err != nil {
+		return nil, fmt.Errorf("the encoding of %s cannot hold this text; save the file as UTF-8 first", d.Path)
+	}
+	if next.content, err = text.Decode(next.data); err != nil {
+		return nil, err
+	}
+	l := d.loader
+	l.Path, l.draft = d.Path, file{d.Path, next.content}
+	if next.Policy, err = l.Load(); err != nil {
+		return nil, err
+	}
+	return next, nil
+}
+
+// Diff returns the change to the file, as a unified diff with no heading.
+func (d *Draft) Diff() string {
+	diff := udiff.Unified("", "", withoutPasswords(d.of.content), withoutPasswords(d.content))
+	return diff[max(0, strings.Index(diff, "@@")):]
+}
+
+// Save replaces the file in one step, unless it has changed. If the file is pinned, it pins the draft's own text,
+// and never what is then on the disk.
+func (d *Draft) Save() error {
+	l, path := d.of.loader, d.of.Path
+	old, pinned, err := l.changedSince(file{path, d.of.content})
+	if err != nil {
+		return err
+	} else if old != nil && d.of.Policy.Path != "" {
+		return ErrChanged
+	}
+	if err := d.write(); errors.Is(err, ErrChanged) {
+		return err
+	} else if err != nil {
+		return fmt.Errorf("%s cannot be saved, and stays as it was: %w", path, err)
+	}
+	if !pinned {
+		return nil
+	}
+	return l.pin(file{path, d.content})
+}
+
+// write holds the folder open, so that a guest who swaps a link on the way cannot have another file replaced
+// than the one that was compared.
+func (d *Draft) write() error {
+	folder, name := filepath.Split(hostpath.Real(d.of.Path))
+	isNew := d.of.Policy.Path == ""
+	if isNew {
+		if err := os.MkdirAll(folder, 0o700); err != nil {
+			return err
+		}
+	} else if err := unix.Access(folder+name, unix.W_OK); errors.Is(err, fs.ErrPermission) {
+		return errors.New("it is read-only")
+	}
+	dir, err := os.OpenRoot(folder)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	temporary := "." + name + "." + rand.Text()
+	f, err := dir.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	defer dir.Remove(temporary) //nolint:errcheck // it is gone once it has been renamed
+	defer f.Close()
+	if _, err := f.Write(d.data); err != nil {
+		return err
+	} else if err := f.Sync(); err != nil {
+		return err
+	}
+	if isNew {
+		if err = dir.Link(temporary, name); errors.Is(err, fs.ErrExist) {
+			return ErrChanged
+		}
+		return err
+	}
+	now, info, err := readSaved(dir.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0))
+	if err != nil || !bytes.Equal(now, d.of.saved) {
+		return ErrChanged
+	}
+	owner := info.Sys().(*syscall.Stat_t)
+	_ = f.Chown(int(owner.Uid), int(owner.Gid)) // only root can give a file away
+	if err := f.Chmod(info.Mode().Perm()); err != nil {
+		return err
+	}
+	return dir.Rename(temporary, name)
+}

@@ -1,0 +1,100 @@
+package policy
+
+import (
+	"regexp"
+	"strings"
+)
+
+// A placed is a rule or a default in full, with the line of the main file that has brought it in.
+type placed struct {
+	text, source string
+	top          int
+	base         bool
+}
+
+func (p *parser) place(s statement, text string) {
+	p.policy.placed = append(p.policy.placed, placed{text, s.source(), p.top, p.inBase})
+}
+
+// An Outline is a policy's rules by the statements of its main file.
+type Outline struct {
+	Entries []Entry `json:"entries"`
+	// Default is the verdict on unmatched traffic. DefaultLine is 0 unless the main file gives it.
+	Default       string `json:"default"`
+	DefaultLine   int    `json:"default_line"`
+	DefaultSource string `json:"default_source"`
+	Base          []Row  `json:"base"`
+	// Text is the main file's, without the passwords of its URLs.
+	Text string `json:"text"`
+	// Protocols and Presets are those that a statement may name.
+	Protocols []string `json:"protocols"`
+	Presets   []string `json:"presets"`
+}
+
+// An Entry is a statement that brings in rules.
+type Entry struct {
+	Line int `json:"line"`
+	// Kind is rule, use or include.
+	Kind    string `json:"kind"`
+	Text    string `json:"text"`
+	Comment string `json:"comment,omitempty"`
+	Rows    []Row  `json:"rows"`
+}
+
+// A Row is a rule in its parts. A default has no protocol and no host.
+type Row struct {
+	Verdict  string `json:"verdict"`
+	Protocol string `json:"protocol"`
+	Host     string `json:"host"`
+	List     string `json:"list"`
+	On       string `json:"on"`
+	Source   string `json:"source"`
+}
+
+func (r placed) row() Row {
+	if verdict, ok := strings.CutPrefix(r.text, "default "); ok {
+		return Row{Verdict: verdict, Source: r.source}
+	}
+	head, on, _ := strings.Cut(r.text, " on ")
+	parts := append(strings.SplitN(head, " ", 4), "")
+	return Row{parts[0], parts[1], parts[2], parts[3], on, r.source}
+}
+
+// Outline returns the document's rules.
+func (d *Document) Outline() Outline {
+	o := Outline{Default: "deny", Text: withoutPasswords(d.content), Protocols: ruleProtocols, Presets: presetNames()}
+	rows, defaultTop := map[int][]Row{}, 0
+	for _, r := range d.Policy.placed {
+		switch row := r.row(); {
+		case r.base:
+			o.Base = append(o.Base, row)
+		case row.Host == "":
+			o.Default, o.DefaultSource, defaultTop = row.Verdict, row.Source, r.top
+		default:
+			rows[r.top] = append(rows[r.top], row)
+		}
+	}
+	for i, line := range d.lines {
+		_, statement, comment := line.parts()
+		e := Entry{Line: i + 1, Kind: line.kind(), Text: statement, Comment: strings.TrimSpace(comment), Rows: rows[i+1]}
+		if line.bringsRules() {
+			o.Entries = append(o.Entries, e)
+		} else if e.Kind == "default" && e.Line == defaultTop {
+			o.DefaultLine = e.Line
+		}
+	}
+	return o
+}
+
+var urlPassword = regexp.MustCompile(`([^\s:/@]:)(//[^\s:/@]*:)?[^\s/]+@`)
+
+func withoutPasswords(content string) string {
+	var out strings.Builder
+	for line := range strings.Lines(content) {
+		if !(savedLine{text: line}).bringsRules() {
+			line = urlPassword.ReplaceAllString(line, "$1$2***@")
+		}
+		out.WriteString(line)
+	}
+	return out.String()
+}

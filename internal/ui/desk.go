@@ -1,0 +1,82 @@
+package ui
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"verbot/internal/ask"
+	"verbot/internal/workspace"
+)
+
+// workspaces returns those that exist, and the one that the page was started for.
+func (s *Server) workspaces() ([]*workspace.Workspace, error) {
+	known, err := s.here.Known()
+	if !slices.ContainsFunc(known, func(w *workspace.Workspace) bool { return w.Name == s.here.Name }) {
+		known = append(known, s.here)
+	}
+	return known, err
+}
+
+func (s *Server) workspace(name string) (*workspace.Workspace, error) {
+	all, err := s.workspaces()
+	if err != nil {
+		return nil, err
+	}
+	for _, w := range all {
+		if w.Name == name {
+			return w, nil
+		}
+	}
+	return nil, fmt.Errorf("there is no workspace %q", name)
+}
+
+type workspaceState struct {
+	Name      string         `json:"name"`
+	Status    string         `json:"status"`
+	Project   string         `json:"project"`
+	Questions []ask.Question `json:"questions,omitempty"`
+	Grants    []ask.Grant    `json:"grants,omitempty"`
+}
+
+func (s *Server) state(context.Context, struct{}) ([]workspaceState, error) {
+	all, err := s.workspaces()
+	states := make([]workspaceState, len(all))
+	var asking sync.WaitGroup
+	for i, w := range all {
+		asking.Go(func() {
+			status, desk := w.Glance(2 * time.Second)
+			states[i] = workspaceState{w.Name, status, w.Project.Root, desk.Questions, desk.Grants}
+		})
+	}
+	asking.Wait()
+	return states, err
+}
+
+// A command is what a button does to a running workspace.
+type command struct {
+	Workspace, Do, ID string
+	For               ask.Term
+	Scope             ask.Scope
+}
+
+// control returns in words what it has done.
+func (s *Server) control(_ context.Context, c command) (string, error) {
+	w, err := s.workspace(c.Workspace)
+	if err != nil {
+		return "", err
+	}
+	switch c.Do {
+	case "pause":
+		return w.Pause()
+	case "resume":
+		return w.Resume()
+	case "allow", "deny":
+		return workspace.Desks{w}.Answer(ask.Reply{ID: c.ID, Allow: c.Do == "allow", For: c.For, Scope: c.Scope, By: "in verbot ui"})
+	case "revoke":
+		return workspace.Desks{w}.Revoke(c.ID)
+	}
+	return "", fmt.Errorf("%q is not pause, resume, allow, deny or revoke", c.Do)
+}

@@ -1,0 +1,135 @@
+package ui
+
+import (
+	"bytes"
+	"iter"
+	"maps"
+	"slices"
+
+	"verbot/trace"
+)
+
+// shelves are the suffixes of the files that keep some records after rotation has dropped the rest.
+var shelves = []string{".alerts", ".warnings", ".refusals", ".writes"}
+
+// maxSettled bounds the outcomes that are remembered while their intents are yet to be read.
+const maxSettled = 1 << 13
+
+// A bookmark is how far back some traces have been read.
+type bookmark struct {
+	// Marks has a mark for each file that has more.
+	Marks   map[string]mark
+	Settled []string
+}
+
+// A history reads several traces as one, the latest record first.
+type history struct {
+	readers map[string]*reader
+	settled map[string]bool
+	// budget is how many more bytes may be read.
+	budget     int
+	unreadable int
+}
+
+// A reader is one trace of a history.
+type reader struct {
+	backward
+	all tail
+	// next has been read but not handed out, and ends at before.
+	next   *trace.Record
+	key    string
+	before int64
+}
+
+// openHistory starts at the ends of the traces, or at a bookmark. A trace that has lost its mark to rotation is over.
+func openHistory(traces []string, from *bookmark, budget int) *history {
+	h := &history{readers: map[string]*reader{}, settled: map[string]bool{}, budget: budget}
+	for _, path := range traces {
+		for _, suffix := range append([]string{""}, shelves...) {
+			t := openTail(path + suffix)
+			if len(t) == 0 {
+				continue
+			}
+			var m mark
+			if from == nil {
+				m = t.end()
+			} else {
+				m = from.Marks[path+suffix]
+			}
+			if i := t.find(m); i >= 0 {
+				h.readers[path+suffix] = &reader{backward: backward{rest: t[i:], offset: m.Offset}, all: t}
+			} else {
+				t.close()
+			}
+		}
+	}
+	if from != nil {
+		for _, key := range from.Settled {
+			h.settled[key] = true
+		}
+	}
+	return h
+}
+
+func (h *history) close() {
+	for _, r := range h.readers {
+		r.all.close()
+	}
+}
+
+// records yields each record with its key, until the budget is spent. An intent whose outcome is known is left out.
+func (h *history) records() iter.Seq2[*trace.Record, string] {
+	return func(yield func(*trace.Record, string) bool) {
+		for h.budget > 0 {
+			var latest *reader
+			for _, r := range h.readers {
+				if h.advance(r); r.next != nil && (latest == nil || written(r.next).After(written(latest.next))) {
+					latest = r
+				}
+			}
+			if latest == nil {
+				return
+			}
+			record, key := latest.next, latest.key
+			switch latest.next = nil; {
+			case record.Kind == trace.Intent && h.settled[key]:
+				delete(h.settled, key)
+				continue
+			case record.Kind != trace.Intent && record.ID != "" && len(h.settled) < maxSettled:
+				h.settled[key] = true
+			}
+			if !yield(record, key) {
+				return
+			}
+		}
+	}
+}
+
+func (h *history) advance(r *reader) {
+	for r.next == nil && h.budget > 0 && r.more() {
+		r.before = r.offset
+		line := r.line()
+		h.budget -= len(line)
+		if r.next = parseRecord(line); r.next != nil {
+			r.key = keyOf(r.next, line)
+		} else if len(bytes.TrimSpace(line)) > 0 {
+			h.unreadable++
+		}
+	}
+}
+
+// bookmark returns where to go on, or nil if all has been read.
+func (h *history) bookmark() *bookmark {
+	marks := map[string]mark{}
+	for path, r := range h.readers {
+		if r.next != nil {
+			marks[path] = r.rest[0].mark(r.before)
+		} else if r.more() {
+			marks[path] = r.rest[0].mark(r.offset)
+		}
+	}
+	if len(marks) == 0 {
+		return nil
+	}
+	return &bookmark{marks, slices.Collect(maps.Keys(h.settled))}
+}

@@ -1,0 +1,153 @@
+package ui
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"verbot/internal/hostpath"
+	"verbot/internal/workspace"
+	"verbot/trace"
+)
+
+const (
+	pageRows = 2000
+	// pageBytes is how much of the traces one call reads, however few rows its filter picks.
+	pageBytes = 8 << 20
+)
+
+// A query asks for the rows on one side of a cursor. The server keeps nothing for a page.
+type query struct {
+	Filter filter
+	Cursor string
+}
+
+type page struct {
+	Rows []row `json:"rows"`
+	// Older and Newer are cursors, which are text since JavaScript would round their numbers. Older is empty at the start of the traces.
+	Older string `json:"older,omitempty"`
+	Newer string `json:"newer,omitempty"`
+	// Reached is the time of the last record that was looked at.
+	Reached time.Time `json:"reached,omitzero"`
+	// Gone are the keys of intents whose outcome the filter does not pick.
+	Gone       []string `json:"gone,omitempty"`
+	Hidden     int      `json:"hidden"`
+	Unreadable int      `json:"unreadable"`
+	// Lost says that the cursor is too far behind, so that the page has to start again from the end.
+	Lost bool `json:"lost,omitempty"`
+}
+
+func (p *page) offer(f filter, r *trace.Record, key string) (taken bool) {
+	w := rowOf(r, key)
+	if !f.picks(&w) {
+		return false
+	} else if f.hides(&w) {
+		p.Hidden++
+		return false
+	}
+	p.Rows = append(p.Rows, w)
+	return true
+}
+
+// tracesOf returns a workspace's usual trace, and the one that its latest run has named.
+func tracesOf(w *workspace.Workspace) []string {
+	usual := workspace.Workspace{Name: w.Name, Dirs: w.Dirs}
+	if w.TracePath == "" || hostpath.Escapes(w.TracePath, w.Loader().Project) {
+		return []string{hostpath.Real(usual.Trace())}
+	}
+	return []string{hostpath.Real(usual.Trace()), hostpath.Real(w.TracePath)}
+}
+
+func (s *Server) allTraces() (paths []string, err error) {
+	all, err := s.workspaces()
+	for _, w := range append(all, s.here) {
+		for _, path := range tracesOf(w) {
+			s.traces.Store(path, true)
+		}
+	}
+	for path := range s.traces.Range {
+		paths = append(paths, path.(string))
+	}
+	return paths, err
+}
+
+// older returns the rows before a cursor. With none it returns the latest, and the cursor for those that will follow.
+func (s *Server) older(_ context.Context, q query) (p page, err error) {
+	traces, err := s.allTraces()
+	if err != nil {
+		return p, err
+	}
+	from, err := parseCursor[*bookmark](q.Cursor)
+	if err != nil {
+		return p, err
+	}
+	h := openHistory(traces, from, pageBytes)
+	defer h.close()
+	if from == nil {
+		ends := map[string]mark{}
+		for path, r := range h.readers {
+			ends[path] = r.rest[0].mark(r.offset)
+		}
+		p.Newer = cursorOf(ends)
+	}
+	for r, key := range h.records() {
+		p.Reached = r.Time.UTC()
+		if p.offer(q.Filter, r, key); len(p.Rows) == pageRows {
+			break
+		}
+	}
+	if next := h.bookmark(); next != nil {
+		p.Older = cursorOf(next)
+	}
+	p.Unreadable = h.unreadable
+	return p, nil
+}
+
+// newer returns the rows that have been written since a cursor.
+func (s *Server) newer(_ context.Context, q query) (p page, err error) {
+	traces, err := s.allTraces()
+	if err != nil {
+		return p, err
+	}
+	marks, err := parseCursor[map[string]mark](q.Cursor)
+	if err != nil {
+		return p, err
+	}
+	next := map[string]mark{}
+	for _, path := range traces {
+		t := openTail(path)
+		if len(t) == 0 {
+			continue
+		}
+		lines, end, ok := t.since(marks[path], pageBytes)
+		if t.close(); !ok {
+			return page{Lost: true}, nil
+		}
+		next[path] = end
+		for _, line := range lines {
+			if r := parseRecord(line); r != nil {
+				if key := keyOf(r, line); !p.offer(q.Filter, r, key) && r.ID != "" && r.Kind != trace.Intent {
+					p.Gone = append(p.Gone, key)
+				}
+			} else if len(bytes.TrimSpace(line)) > 0 {
+				p.Unreadable++
+			}
+		}
+	}
+	p.Newer = cursorOf(next)
+	return p, nil
+}
+
+func cursorOf[T any](place T) string {
+	data, _ := json.Marshal(place) // it holds only strings and numbers
+	return string(data)
+}
+
+func parseCursor[T any](cursor string) (place T, err error) {
+	if cursor != "" && json.Unmarshal([]byte(cursor), &place) != nil {
+		err = fmt.Errorf("%.40q is not a cursor; load the page again", cursor)
+	}
+	return place, err
+}
