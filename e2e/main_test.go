@@ -154,7 +154,7 @@ func runScripts(t *testing.T, p testscript.Params) {
 		"serve": serve, "await": await, "need": need, "expand": expand, "freeport": freePort, "capture": capture, "listen": listen,
 		"kube": kube, "audit": audit, "minio": minio, "moto": moto, "gitea": gitea, "registry": registry,
 		"postgres": postgres, "drive": drive, "regress": regress, "holds": machineHolds,
-		"onnxmodel": onnxModel, "question": question, "user": user,
+		"browser": browser, "onnxmodel": onnxModel, "question": question, "user": user,
 		"mcpserver": mcpServer, "issuer": issuer, "subscription": subscription, "models": models,
 	}
 	testscript.Run(t, p)

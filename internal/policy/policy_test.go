@@ -143,7 +143,7 @@ func TestErrorsNameThePlaceAndTheCause(t *testing.T) {
 		"credential c token from=env:A":             `needs hosts=`,
 		"route h 192.0.2.1":                         `needs a port`,
 		"publish 3000\nallow localhost:3000":        `cannot be both`,
-		"set injection blok":                       `did you mean \"block\"`,
+		"set injection blok":                        `did you mean \"block\"`,
 		"set cpus 0":                                `not a number of processors`,
 		"set memory 4096":                           `not a size from`,
 		"set accel hvf":                             `not a value`,

@@ -37,7 +37,7 @@ func (s *Server) guard(next http.Handler) http.Handler {
 			fail(w, http.StatusForbidden, fmt.Errorf("this page answers only as %s", s.address))
 		case origin != "" && origin != "http://"+r.Host:
 			fail(w, http.StatusForbidden, errors.New("this page answers no other site"))
-		case (r.Method != http.MethodGet || strings.HasPrefix(r.URL.Path, "/api")) && !s.hasToken(r):
+		case (r.Method != http.MethodGet || strings.HasPrefix(r.URL.Path, "/api/")) && !s.hasToken(r):
 			fail(w, http.StatusUnauthorized, errors.New("open the address that verbot ui has printed, with its token"))
 		default:
 			next.ServeHTTP(w, r)

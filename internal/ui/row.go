@@ -38,7 +38,9 @@ func parseRecord(line []byte) *trace.Record {
 }
 
 // written returns about when a record was added to its trace.
-func written(r *trace.Record) time.Time { return r.Time.Add(time.Duration(r.Millis) * time.Millisecond) }
+func written(r *trace.Record) time.Time {
+	return r.Time.Add(time.Duration(r.Millis) * time.Millisecond)
+}
 
 func isTraffic(r *trace.Record) bool {
 	return r.Kind == trace.Request || r.Kind == trace.Firewall || r.Kind == trace.Intent

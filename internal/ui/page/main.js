@@ -1,0 +1,90 @@
+import { call, signIn } from './api.js';
+import { showDesk } from './desk.js';
+import { $, fill } from './dom.js';
+import * as guardrails from './guardrails.js';
+import * as timeline from './timeline.js';
+
+let session;
+let workspaces = [];
+
+// The rules on show are those of the chosen workspace, or else of the one that the user most likely means.
+function rulesWorkspace() {
+  const running = workspaces.filter((w) => w.status !== 'stopped').map((w) => w.name);
+  return timeline.filter.workspace || (session.chosen || running.includes(session.workspace) ? session.workspace : running[0] ?? session.workspace);
+}
+
+function show(view) {
+  for (const name of ['timeline', 'guardrails']) {
+    $(name).hidden = name !== view;
+    $(`to-${name}`).setAttribute('aria-current', name === view ? 'page' : 'false');
+  }
+  if (view === 'guardrails') guardrails.load(rulesWorkspace(), workspaces);
+  else timeline.draw();
+}
+
+function choose(workspace) {
+  timeline.narrow({ workspace });
+  showDesk(workspaces, workspace, choose);
+  if (!$('guardrails').hidden) show('guardrails');
+}
+
+function setLink(state, text) {
+  if ($('link').textContent !== text) fill($('link'), text).className = state;
+}
+
+function lock() {
+  $('app').hidden = true;
+  $('locked').hidden = false;
+  setLink('down', 'No token');
+}
+
+async function poll() {
+  try {
+    [workspaces] = await Promise.all([call('state'), timeline.follow()]);
+    showDesk(workspaces, timeline.filter.workspace, choose);
+    setLink('live', 'Live');
+  } catch (error) {
+    if (error.status === 401) return lock();
+    setLink('down', error.status ? error.message : 'verbot ui does not answer; is it still running?');
+  }
+  setTimeout(poll, 600);
+}
+
+function onKey(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector('dialog[open]') || event.target.matches('input[type=search], select')) return;
+  const act = {
+    t: () => show('timeline'),
+    g: () => show('guardrails'),
+    '/': () => { show('timeline'); $('search').focus(); },
+    j: () => timeline.step(1),
+    k: () => timeline.step(-1),
+    q: () => $('questions').firstElementChild?.focus(),
+    '?': () => $('keys').showModal(),
+    Escape: () => timeline.select(null),
+  }[event.key];
+  if (act) {
+    event.preventDefault();
+    act();
+  }
+}
+
+addEventListener('hashchange', () => location.reload()); // the address of a new launch on the same port
+
+try {
+  session = await signIn();
+} catch {
+  lock();
+}
+if (session) {
+  $('app').hidden = false;
+  $('to-timeline').onclick = () => show('timeline');
+  $('to-guardrails').onclick = () => show('guardrails');
+  $('help').onclick = () => $('keys').showModal();
+  $('keys-close').onclick = () => $('keys').close();
+  addEventListener('keydown', onKey);
+  addEventListener('focus', () => $('guardrails').hidden || $('editor').open || show('guardrails')); // back from an editor
+  timeline.start(session.only ? session.workspace : '', (row) => {
+    guardrails.offer(workspaces.some((w) => w.name === row.workspace) ? row.workspace : session.workspace, row.suggestion);
+  });
+  poll();
+}

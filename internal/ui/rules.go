@@ -1,0 +1,152 @@
+package ui
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"verbot/internal/policy"
+	"verbot/internal/replay"
+	"verbot/internal/workspace"
+	"verbot/trace"
+)
+
+// maxReplayed is how many of the latest requests an edit is tried on.
+const maxReplayed = 5000
+
+// A change is an edit to the version of a workspace's policy that the page has shown.
+type change struct {
+	Workspace, Version string
+	Edit               policy.Edit
+}
+
+// open reads a workspace's policy, and returns the workspaces whose latest run has used it, with that one first.
+func (s *Server) open(name string) (*policy.Document, []*workspace.Workspace, error) {
+	w, err := s.workspace(name)
+	if err != nil {
+		return nil, nil, err
+	}
+	loader := w.Loader()
+	if name == s.here.Name && s.here.PolicyPath != "" {
+		loader.Path = s.here.PolicyPath
+	}
+	d, err := loader.Open()
+	if err != nil {
+		return nil, nil, err
+	}
+	all, err := s.workspaces()
+	return d, slices.Insert(slices.DeleteFunc(all, func(other *workspace.Workspace) bool {
+		return other.Name == name || other.PolicyPath != d.Path
+	}), 0, w), err
+}
+
+type rules struct {
+	policy.Outline
+	Path    string `json:"path"`
+	Builtin bool   `json:"builtin"`
+	Version string `json:"version"`
+	// Users are the workspaces whose latest run has used this policy.
+	Users     []string `json:"users"`
+	Untrusted string   `json:"untrusted,omitempty"`
+	Warnings  []string `json:"warnings,omitempty"`
+}
+
+func (s *Server) rules(_ context.Context, c change) (rules, error) {
+	d, users, err := s.open(c.Workspace)
+	if err != nil {
+		return rules{}, err
+	}
+	r := rules{Outline: d.Outline(), Path: d.Path, Builtin: d.Policy.Path == "", Version: d.Version, Warnings: warnings(d.Policy)}
+	for _, w := range users {
+		if w.PolicyPath == d.Policy.Path && w != s.here {
+			r.Users = append(r.Users, w.Name)
+		}
+	}
+	if d.Untrusted != nil {
+		r.Untrusted = d.Untrusted.Error()
+	}
+	return r, nil
+}
+
+func warnings(p *policy.Policy) (texts []string) {
+	for _, w := range p.Warnings {
+		texts = append(texts, w.Error())
+	}
+	return texts
+}
+
+func (c change) draft(d *policy.Document) (*policy.Draft, error) {
+	if d.Version != c.Version {
+		return nil, policy.ErrChanged
+	}
+	return d.Draft(c.Edit)
+}
+
+type preview struct {
+	Diff     string   `json:"diff"`
+	Warnings []string `json:"warnings,omitempty"`
+	// Total counts the requests that were replayed, which go back to Since.
+	Total     int            `json:"total"`
+	Since     time.Time      `json:"since,omitzero"`
+	Changed   int            `json:"changed"`
+	Undecided int            `json:"undecided"`
+	Groups    []replay.Group `json:"groups"`
+}
+
+// preview replays the recent trace under the policy as it is and as it would be, so that it shows what this edit
+// does, and not what earlier ones have done.
+func (s *Server) preview(ctx context.Context, c change) (preview, error) {
+	d, users, err := s.open(c.Workspace)
+	if err != nil {
+		return preview{}, err
+	}
+	draft, err := c.draft(d)
+	if err != nil {
+		return preview{}, err
+	}
+	if c.Workspace == s.here.Name {
+		users = append(users, s.here)
+	}
+	var traces []string
+	for _, w := range users {
+		traces = append(traces, tracesOf(w)...)
+	}
+	slices.Sort(traces)
+	h := openHistory(slices.Compact(traces), nil, pageBytes)
+	defer h.close()
+
+	p := preview{Diff: draft.Diff(), Warnings: warnings(draft.Policy)}
+	now, next := workspace.ProxyPolicy(d.Policy), workspace.ProxyPolicy(draft.Policy)
+	var report replay.Report
+	for r := range h.records() {
+		if r.Kind == trace.Intent {
+			r.Kind = trace.Request
+		}
+		if item := replay.FromRecord(r); item != nil {
+			o := replay.Judge(next, item)
+			o.Was = replay.Judge(now, item).Verdict
+			o.Changed, p.Since = o.Was != o.Verdict && o.Verdict != replay.Undecided, r.Time
+			report.Add(item, o)
+		}
+		if report.Total == maxReplayed || ctx.Err() != nil {
+			break
+		}
+	}
+	p.Total, p.Changed, p.Undecided, p.Groups = report.Total, report.Changed, report.Undecided, report.Groups()
+	return p, ctx.Err()
+}
+
+// save returns the file's path. A running workspace sees the change as it sees an editor's.
+func (s *Server) save(_ context.Context, c change) (string, error) {
+	s.saving.Lock()
+	defer s.saving.Unlock()
+	d, _, err := s.open(c.Workspace)
+	if err != nil {
+		return "", err
+	}
+	draft, err := c.draft(d)
+	if err != nil {
+		return "", err
+	}
+	return d.Path, draft.Save()
+}
