@@ -48,6 +48,9 @@ func (s *Server) state(context.Context, struct{}) ([]workspaceState, error) {
 	for i, w := range all {
 		asking.Go(func() {
 			status, desk := w.Glance(2 * time.Second)
+			if w == s.here && status == "stopped" {
+				status = "unused"
+			}
 			states[i] = workspaceState{w.Name, status, w.Project.Root, desk.Questions, desk.Grants}
 		})
 	}

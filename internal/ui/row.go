@@ -31,7 +31,7 @@ type row struct {
 // parseRecord returns nil for a line that is torn, or of a format that this verbot does not know.
 func parseRecord(line []byte) *trace.Record {
 	var r trace.Record
-	if json.Unmarshal(bytes.TrimPrefix(line, []byte("\ufeff")), &r) != nil || r.V != 1 || r.Kind == "" || r.Time.IsZero() {
+	if json.Unmarshal(bytes.TrimPrefix(line, []byte("\ufeff")), &r) != nil || r.V != 1 || r.Kind == "" || r.Time.Unix() < 0 || r.Time.Year() > 9000 {
 		return nil
 	}
 	return &r
@@ -57,6 +57,9 @@ func keyOf(r *trace.Record, line []byte) string {
 func rowOf(r *trace.Record, key string) row {
 	w := row{Record: *r, Key: key, Tags: []string{}, Unlisted: max(0, len(r.Actions)-maxListed)}
 	w.Time, w.Actions, w.Statements = r.Time.UTC(), r.Actions[:len(r.Actions)-w.Unlisted], r.Statements[:min(len(r.Statements), maxListed)]
+	if !strings.HasPrefix(w.Suggestion, "allow ") { // a guest can write to a trace that lies in its project
+		w.Suggestion = ""
+	}
 	switch {
 	case !isTraffic(r):
 	case r.Observed:

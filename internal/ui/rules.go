@@ -45,6 +45,7 @@ type rules struct {
 	Path    string `json:"path"`
 	Builtin bool   `json:"builtin"`
 	Version string `json:"version"`
+	Hash    string `json:"hash"`
 	// Users are the workspaces whose latest run has used this policy.
 	Users     []string `json:"users"`
 	Untrusted string   `json:"untrusted,omitempty"`
@@ -56,7 +57,7 @@ func (s *Server) rules(_ context.Context, c change) (rules, error) {
 	if err != nil {
 		return rules{}, err
 	}
-	r := rules{Outline: d.Outline(), Path: d.Path, Builtin: d.Policy.Path == "", Version: d.Version, Warnings: warnings(d.Policy)}
+	r := rules{Outline: d.Outline(), Path: d.Path, Builtin: d.Policy.Path == "", Version: d.Version, Hash: d.Policy.Hash, Warnings: warnings(d.Policy)}
 	for _, w := range users {
 		if w.PolicyPath == d.Policy.Path && w != s.here {
 			r.Users = append(r.Users, w.Name)

@@ -9,9 +9,12 @@ const settleTime = 500;
 const cards = new Map();
 let shown;
 
+export const isUp = (w) => w.status !== 'stopped' && w.status !== 'unused';
+
 async function control(workspace, verb, more = {}) {
   try {
     toast(await call('control', { workspace, do: verb, ...more }));
+    dispatchEvent(new Event('controlled'));
   } catch (error) {
     toast(error.message, true);
   }
@@ -23,7 +26,7 @@ export function showDesk(workspaces, chosen, choose) {
   if (now === shown) return;
   shown = now;
   const pick = (name, ...label) => h('button.pick', { 'data-key': `pick ${name}`, 'aria-pressed': name === chosen, onclick: () => choose(name) }, label);
-  const byState = workspaces.toSorted((a, b) => (a.status === 'stopped') - (b.status === 'stopped'));
+  const byState = workspaces.toSorted((a, b) => isUp(b) - isUp(a));
   refill($('workspaces'), h('li', pick('', h('span.name', 'All workspaces'))), byState.map((w) => {
     const verb = { running: 'pause', paused: 'resume' }[w.status];
     return h('li', { title: w.project },
@@ -33,7 +36,7 @@ export function showDesk(workspaces, chosen, choose) {
   const grants = workspaces.flatMap((w) => w.grants ?? []);
   $('grants-section').hidden = grants.length === 0;
   refill($('grants'), grants.map((g) => h('li',
-    h('div', h('div', g.covers), h('div.dim', `${g.workspace}, until ${g.until ? clock(g.until) : 'the run ends'}`)),
+    h('div', h('div.guest', g.covers), h('div.dim', `${g.workspace}, until ${g.until ? clock(g.until) : 'the run ends'}`)),
     h('button.small', { 'data-key': g.id, onclick: () => control(g.workspace, 'revoke', { id: g.id }) }, 'Revoke'))));
 }
 
@@ -66,7 +69,7 @@ function cardOf(q) {
     injection: ['This may be a prompt injection', 'Send it to the model', 'Deny'],
   }[q.kind] ?? [`${q.client || 'A program'} asks for approval`, 'Allow once', 'Deny'];
   const card = h(`article.card.question.${q.kind}`, { tabindex: -1 },
-    h('header', h('h1', title), h('span.dim', q.workspace), h('span.left.dim')),
+    h('header', h('h1.guest', title), h('span.dim', q.workspace), h('span.left.dim')),
     q.kind === 'request' ? h('div.actions', (q.actions ?? []).map(action), q.more > 0 && h('div.dim', `and ${q.more} more, none of them worse`)) : lines(q.summary),
     facts([
       ['At', q.host && h('code', `${q.host}:${q.port}`, q.method && `  ${q.method} ${q.path ?? ''}`)],
@@ -74,7 +77,7 @@ function cardOf(q) {
       ['Asked by', q.rule && h('code', `${q.rule}: ${q.rule_text}`)],
       ['Note', q.note],
       ['Text', q.detail && h('code', q.detail)],
-      ['A grant covers', scopes.map(([scope, covers], i) => h('label.check', h('input', { type: 'radio', name: `${q.workspace} ${q.id}`, value: scope, checked: i === 0 }), h('span', covers)))],
+      ['A grant covers', scopes.map(([scope, covers], i) => h('label.check', h('input', { type: 'radio', name: `${q.workspace} ${q.id}`, value: scope, checked: i === 0 }), h('span.guest', covers)))],
     ]),
     h('footer', answer(no, 'deny', 'once', 'danger'), answer(yes, 'allow', 'once', 'primary'), scopes.length > 0 && [
       h('span.dim', 'or grant it for'), answer('5 minutes', 'allow', '5m'), answer('1 hour', 'allow', '1h'), answer('the rest of the run', 'allow', 'session')]));

@@ -66,10 +66,15 @@ export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? '' : 's'}`;
 
 const times = new Intl.DateTimeFormat('en', { timeStyle: 'medium', hourCycle: 'h23' });
 const days = new Intl.DateTimeFormat('en', { month: 'short', day: 'numeric' });
+const years = new Intl.DateTimeFormat('en', { dateStyle: 'medium' });
 
 export const isToday = (time) => new Date(time).toDateString() === new Date().toDateString();
 
-export const clock = (time) => (isToday(time) ? '' : days.format(new Date(time)) + ' ') + times.format(new Date(time));
+export const isThisYear = (time) => new Date(time).getFullYear() === new Date().getFullYear();
+
+export const day = (time) => (isThisYear(time) ? days : years).format(new Date(time));
+
+export const clock = (time) => (isToday(time) ? '' : day(time) + ' ') + times.format(new Date(time));
 
 export function bytes(n) {
   const power = Math.min(3, Math.floor(Math.log2(Math.max(n, 1)) / 10));

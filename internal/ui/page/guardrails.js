@@ -1,6 +1,7 @@
 // The Guardrails panel: a policy's rules in the order in which they decide.
 
 import { call } from './api.js';
+import { isUp } from './desk.js';
 import { $, badge, count, h, lines, refill, toast } from './dom.js';
 import { edit, last } from './editor.js';
 
@@ -19,11 +20,23 @@ export async function load(workspace, workspaces) {
   if (mine === current) draw();
 }
 
-// offer previews a rule before all others, where an exception has to stand.
-export async function offer(workspace, text) {
+// An exception stands right before the rule that has refused, so that it overrides no other. If the policy has
+// changed since, only the first place is sure to work.
+function placeFor(record, policy) {
+  const entries = policy.entries ?? [];
+  if (record.policy === policy.hash) {
+    if (record.rule === (policy.default_source || 'default')) return last;
+    const refuser = entries.find((e) => e.rows?.some((r) => r.source === record.rule));
+    if (refuser) return refuser.line;
+  }
+  return entries[0]?.line ?? last;
+}
+
+// offer previews the rule that a refusal suggests.
+export async function offer(workspace, record) {
   try {
     const policy = await call('rules', { workspace });
-    edit(workspace, policy, { title: 'Allow what was refused', line: 0, text, before: policy.entries?.[0]?.line ?? last });
+    edit(workspace, policy, { title: 'Allow what was refused', line: 0, text: record.suggestion, before: placeFor(record, policy) });
   } catch (error) {
     toast(error.message, true);
   }
@@ -80,7 +93,7 @@ function draw() {
   const entries = policy.entries ?? [];
   const open = (change) => edit(workspace, policy, change, () => load(workspace, workspaces));
   const disabled = Boolean(policy.untrusted);
-  const running = workspaces.filter((w) => w.status !== 'stopped' && policy.users?.includes(w.name)).map((w) => w.name);
+  const running = workspaces.filter((w) => isUp(w) && policy.users?.includes(w.name)).map((w) => w.name);
   const text = policy.text.replace(/\n$/, '').split('\n');
   const inherited = policy.default_source && !policy.default_line;
   refill($('guardrails'),

@@ -1,5 +1,5 @@
 import { call, signIn } from './api.js';
-import { showDesk } from './desk.js';
+import { isUp, showDesk } from './desk.js';
 import { $, fill } from './dom.js';
 import * as guardrails from './guardrails.js';
 import * as timeline from './timeline.js';
@@ -9,7 +9,7 @@ let workspaces = [];
 
 // The rules on show are those of the chosen workspace, or else of the one that the user most likely means.
 function rulesWorkspace() {
-  const running = workspaces.filter((w) => w.status !== 'stopped').map((w) => w.name);
+  const running = workspaces.filter(isUp).map((w) => w.name);
   return timeline.filter.workspace || (session.chosen || running.includes(session.workspace) ? session.workspace : running[0] ?? session.workspace);
 }
 
@@ -25,7 +25,11 @@ function show(view) {
 function choose(workspace) {
   timeline.narrow({ workspace });
   showDesk(workspaces, workspace, choose);
-  if (!$('guardrails').hidden) show('guardrails');
+  rereadRules();
+}
+
+function rereadRules() {
+  if (!$('guardrails').hidden && !$('editor').open) show('guardrails');
 }
 
 function setLink(state, text) {
@@ -38,10 +42,17 @@ function lock() {
   setLink('down', 'No token');
 }
 
+async function refresh() {
+  const statuses = () => workspaces.map((w) => `${w.name} ${w.status}`).join();
+  const before = statuses();
+  workspaces = await call('state');
+  if (statuses() !== before) rereadRules();
+  showDesk(workspaces, timeline.filter.workspace, choose);
+}
+
 async function poll() {
   try {
-    [workspaces] = await Promise.all([call('state'), timeline.follow()]);
-    showDesk(workspaces, timeline.filter.workspace, choose);
+    await Promise.all([refresh(), timeline.follow()]);
     setLink('live', 'Live');
   } catch (error) {
     if (error.status === 401) return lock();
@@ -82,9 +93,10 @@ if (session) {
   $('help').onclick = () => $('keys').showModal();
   $('keys-close').onclick = () => $('keys').close();
   addEventListener('keydown', onKey);
-  addEventListener('focus', () => $('guardrails').hidden || $('editor').open || show('guardrails')); // back from an editor
+  addEventListener('focus', rereadRules); // back from an editor
   timeline.start(session.only ? session.workspace : '', (row) => {
-    guardrails.offer(workspaces.some((w) => w.name === row.workspace) ? row.workspace : session.workspace, row.suggestion);
+    guardrails.offer(workspaces.some((w) => w.name === row.workspace) ? row.workspace : session.workspace, row);
   });
+  addEventListener('controlled', refresh);
   poll();
 }

@@ -1,6 +1,6 @@
 // One record: as a line of the timeline, and in full.
 
-import { action, badge, bytes, clip, clock, facts, h, isToday } from './dom.js';
+import { action, badge, bytes, clip, clock, day, facts, h, isThisYear, isToday } from './dom.js';
 
 function verdict(r) {
   if (r.outcome) return badge(r.outcome, r.outcome === 'allowed' && r.verdict === 'ask' ? 'approved' : r.outcome);
@@ -19,7 +19,8 @@ function headline(r) {
 
 function event(r) {
   if (r.hit) return h('span.what.guest', clip(`${r.hit.reason}: “${r.hit.passage}”`, 300));
-  if (!r.outcome) return h('span.what.guest', clip(r.message || `${r.answer ?? ''} ${place(r)}`, 300));
+  if (r.alert) return h('span.what.guest', clip(`${r.alert.level}: the placeholder of ${r.alert.credential} was on its way to ${place(r)}`, 300));
+  if (!r.outcome) return h('span.what.guest', clip(r.message ?? '', 300), r.host && h('span.dim', clip(` · ${r.method ?? ''} ${place(r)}${r.path ?? ''}`, 300)));
   const a = headline(r);
   return h('code.what', h('b', clip(a ? a.verb || '?' : r.method || 'tcp', 40)), ' ', clip(place(r), 300), h('span.dim', clip(a ? ` ${a.resource}` : r.path ?? '', 300)));
 }
@@ -27,7 +28,7 @@ function event(r) {
 export function line(r, attributes) {
   const time = clock(r.at);
   return h(`div.row.${r.alert || r.hit ? 'alarming' : ''}`, attributes,
-    h('time.dim', { title: time }, isToday(r.at) ? time : time.slice(0, -3)), h('span', verdict(r)),
+    h('time.dim', { title: time }, isToday(r.at) ? time : isThisYear(r.at) ? time.slice(0, -3) : day(r.at)), h('span', verdict(r)),
     h('span.event', event(r), r.leaks && badge('leak'), r.scrubbed && badge('tag', 'scrubbed'), r.quiet && badge('tag', 'quiet'),
       r.credentials && badge('tag', clip(`swap ${r.credentials.join(', ')}`, 30))),
     h('span.rule.dim.guest', clip(r.rule ?? '', 80)), h('span.space.dim.guest', clip(r.workspace, 80)),

@@ -1,6 +1,6 @@
-// The chart and the hosts table. Both cover the rows that the timeline holds.
+// The chart and the hosts table. Both cover the rows that they are given, and say so.
 
-import { $, clock, count, fill, h, number, refill } from './dom.js';
+import { $, clock, count, day, fill, h, number, refill } from './dom.js';
 
 const maxBars = 120;
 const maxHosts = 100;
@@ -18,10 +18,8 @@ export function drawChart(rows, jump) {
   const total = (name) => rows.filter(name === 'alerts' ? isAlert : (r) => r.outcome === name).length;
   fill($('totals'), [...series, 'alerts'].map((name) => [name, total(name)]).filter(([name, n]) => n || name !== 'observed')
     .map(([name, n]) => h('span.total', h(`i.dot.${name}`), h('b', number(n)), name === 'alerts' && n === 1 ? 'alert' : name)));
-  if (rows.length === 0) {
-    fill($('range'));
-    return fill($('chart'), h('div.bars'), h('div.axis'));
-  }
+  $('summary').hidden = rows.length === 0;
+  if (rows.length === 0) return;
   const [first, last] = [rows.at(-1).at, rows[0].at];
   const needed = (last - first) / 1000 / (maxBars - 2);
   const step = 1000 * (steps.find((s) => s >= needed) ?? Math.ceil(needed / 86400) * 86400);
@@ -43,7 +41,7 @@ export function drawChart(rows, jump) {
         part.style.height = `${(86 * b[s]) / peak}%`;
         return part;
       }), b.alerts > 0 && h('i.dot.alerts')))),
-  h('div.axis', [0, 1, 2, 3, 4].map((i) => h('span', clock(bars[0].at + (i * length * step) / 4)))));
+  h('div.axis', [0, 1, 2, 3, 4].map((i) => h('span', (step >= 86400000 ? day : clock)(bars[0].at + (i * length * step) / 4)))));
 }
 
 export function drawHosts(rows, chosen, choose) {

@@ -28,6 +28,7 @@ export function start(workspace, onAllow) {
     if (event.key === 'Enter') step(1);
   };
   $('quiet').onchange = () => narrow({ quiet: $('quiet').checked });
+  $('reach').onchange = draw;
   $('older').onclick = loadOlder;
   $('latest').onclick = () => narrow({});
   $('scroller').onscroll = drawRows;
@@ -106,11 +107,13 @@ function take(page, isNew) {
 
 export function draw() {
   const { rows, older, reached, hidden, unreadable, live, dropped } = view;
-  drawChart(rows, reveal);
-  drawHosts(rows, filter.host, (host) => narrow({ host }));
+  const from = rows[0]?.at - 1000 * Number($('reach').value);
+  const covered = rows.filter((r) => r.at >= from);
+  drawChart(covered, reveal);
+  drawHosts(covered, filter.host, (host) => narrow({ host }));
   fill($('hidden'), hidden > 0 && `(${hidden} hidden)`);
   fill($('extent'), count(rows.length, 'record'),
-    dropped ? ', the latest; older ones have made room' : older ? reached && `, searched back to ${clock(reached)}` : live && ', all that the traces hold',
+    dropped ? ', the latest; older ones have made room' : older ? reached && `, searched back to ${clock(reached)}` : live && rows.length > 0 && ', and none older',
     !live && ' · newer ones are not shown', unreadable > 0 && ` · ${count(unreadable, 'line')} could not be read`);
   $('older').hidden = !older || dropped;
   $('latest').hidden = live && !dropped;
