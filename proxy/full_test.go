@@ -1,0 +1,43 @@
+package proxy
+
+import (
+	"bytes"
+	"encoding/json"
+	"net/http"
+	"strings"
+	"testing"
+)
+
+func TestTraceKeepsContentOnlyInFullAndSecretsNever(t *testing.T) {
+	foreign := "ghp_" + strings.Repeat("aB3", 12)
+	secrets := `"password":"hunter2","a":"` + foreign + `","b":"eyJhbGciOiJub25lIn0.e30.c2ln","c":"postgres://u:hunter2@db","d":"vbt_notoneofours1234","e":"` + realToken + `"`
+	for _, full := range []bool{false, true} {
+		l := newLab(t, "allow aws api.example.test\ncredential api token hosts=other.example.test from=file:token", func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Encoding", "gzip")
+			w.Header().Set("Set-Cookie", "id=hunter2")
+			must(w.Write(compress("gzip", `{"answer":"pong",`+secrets+`}`)))
+		})
+		l.do("GET", "https://other.example.test/", nil) // so that the secret has been read
+		l.proxy.current.Load().TraceFull = full
+		head := []string{"X-Amz-Target: secretsmanager.CreateSecret", "Cookie: id=hunter2", "Authorization: Bearer hunter2", "X-Note: " + foreign}
+		body := `{"Name":"n","Comment":"needle","SecretString":"hunter2",` + secrets + `}`
+		l.do("POST", "https://api.example.test/?access_token=hunter2&q=needle", strings.NewReader(body), head...)
+		l.do("POST", "https://api.example.test/", bytes.NewReader(compress("gzip", body)), append(head, "Content-Encoding: gzip")...)
+		l.proxy.Close()
+		records := snapshot(l, &l.records)
+		if len(records) != 3 {
+			t.Fatalf("%d records", len(records))
+		}
+		for _, r := range records[1:] {
+			line := string(must(json.Marshal(r)))
+			for _, secret := range []string{"hunter2", foreign, "eyJhbG", "notoneofours", realToken} {
+				if strings.Contains(line, secret) {
+					t.Errorf("%s is in %s", secret, line)
+				}
+			}
+			if strings.Contains(line, "needle") != full || strings.Contains(line, "pong") != full {
+				t.Errorf("with full %t, the record is %s", full, line)
+			}
+		}
+	}
+}
