@@ -155,7 +155,7 @@ func runScripts(t *testing.T, p testscript.Params) {
 		"kube": kube, "audit": audit, "minio": minio, "moto": moto, "gitea": gitea, "registry": registry,
 		"accounts": accounts,
 		"postgres": postgres, "drive": drive, "regress": regress, "holds": machineHolds,
-		"onnxmodel": onnxModel, "question": question, "user": user,
+		"browser": browser, "onnxmodel": onnxModel, "question": question, "user": user,
 		"mcpserver": mcpServer, "issuer": issuer, "subscription": subscription, "models": models,
 	}
 	testscript.Run(t, p)

@@ -41,6 +41,7 @@ func Main(args []string) int {
 		auditCommand(),
 		learnCommand(),
 	)
+	root.AddCommand(uiCommand())
 	root.SetArgs(args)
 	defer settleLogins()
 	cmd, err := root.ExecuteC()

@@ -54,6 +54,7 @@ type Policy struct {
 	lines  []line
 	// ruleSet is what Firewall is made of.
 	ruleSet ruleSet
+	placed  []placed
 	// registryRoots are the paths of the registries that presets have found.
 	registryRoots map[protocols.Endpoint][]string
 	mcp           mcp.Decoder
