@@ -42,3 +42,12 @@ func TestScreenComesBackWithoutQueries(t *testing.T) {
 		}
 	}
 }
+
+func TestCtrlCInEachForm(t *testing.T) {
+	for _, form := range []string{"\x03", "\x1b[27;5;99~", "\x1b[99;5u"} {
+		var c chooser
+		if answer, _ := c.take([]byte(form), time.Now()); answer != ctrlC {
+			t.Errorf("%q gives %q", form, answer)
+		}
+	}
+}

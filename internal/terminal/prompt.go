@@ -36,8 +36,14 @@ type Choice struct {
 	Choose  func()
 }
 
-// maxHeld is how much the guest can print behind a prompt before it has to wait.
-const maxHeld = 8 << 20
+const (
+	// maxHeld is how much the guest can print behind a prompt before it has to wait.
+	maxHeld = 8 << 20
+	// vitalLines is how many of a prompt's lines it takes to say who wants to do what, and where.
+	vitalLines = 3
+
+	bold, inverse, normal = "\x1b[1m", "\x1b[7m", "\x1b[0m"
+)
 
 // A cover is a prompt that is showing.
 type cover struct {
@@ -72,11 +78,7 @@ func (r *Relay) Prompt(p *Prompt) (redraw bool) {
 		r.emit(r.screen.cover() + "\a")
 	}
 	if p.ID != r.cover.ID {
-		var keys []byte
-		for _, c := range p.Choices {
-			keys = append(keys, c.Key)
-		}
-		r.cover.offer(string(keys), time.Now())
+		r.cover.offer("", time.Now()) // the keys are those that get drawn
 	}
 	r.cover.Prompt = *p
 	r.draw()
@@ -182,32 +184,61 @@ func (r *Relay) borrowKeys() (release func()) {
 	}
 }
 
-// layOut fits the prompt on the screen. All of it is ASCII, so that nothing in it can look like something else.
+// layOut fits the prompt on the screen. Where that is short, the first lines come before all else, so that nobody
+// answers what they have not seen. All of it is ASCII, so that nothing in it can look like something else.
 func (c *cover) layOut(rows, cols int) string {
-	const bold, inverse, normal = "\x1b[1m", "\x1b[7m", "\x1b[0m"
-	var body, menu []string
-	for _, line := range c.Lines {
-		body = append(body, wrap(line, cols, 3)...)
-	}
-	for _, choice := range c.Choices {
-		if choice.Heading != "" || menu == nil {
-			menu = append(append(menu, wrap(choice.Heading, cols, 3)...), " ")
+	var body []string
+	least := 0
+	for i, line := range c.Lines {
+		if body = append(body, wrap(line, cols, 3)...); i < vitalLines {
+			least = len(body) + 1
 		}
-		style := bold
-		if choice.Key == c.selected {
-			style = inverse
-		}
-		menu[len(menu)-1] += fmt.Sprintf("  %s[%c]%s %s", style, choice.Key, normal, choice.Label)
 	}
 	ask := "Press a key, then Enter: "
 	if c.selected != 0 {
 		ask += string(c.selected)
 	}
-	menu = slices.Concat(menu, []string{""}, wrap(c.Footer, cols, 2), []string{ask})
-	if room := max(2, rows-len(menu)-2); len(body) > room {
-		body = append(body[:room-1], "  ... (verbot ask show "+c.ID+" has it all)")
+	title := []string{inverse + " " + c.Title + " " + normal}
+	menu := slices.Concat([]string{""}, c.menu(cols, true), []string{""}, wrap(c.Footer, cols, 2))
+	fits := func() bool { return len(title)+min(least, len(body))+len(menu) < rows }
+	if !fits() {
+		menu = c.menu(cols, true)
 	}
-	return strings.Join(slices.Concat([]string{inverse + " " + c.Title + " " + normal}, body, menu), "\r\n")
+	if !fits() {
+		menu = c.menu(cols, false)
+	}
+	if !fits() {
+		title = nil
+	}
+	if room := max(1, rows-len(title)-len(menu)-1); len(body) > room {
+		body = append(body[:room-1], wrap(" ... (verbot ask show "+c.ID+" has it all)", cols, 1)...)
+	}
+	return strings.Join(slices.Concat(title, body, menu, []string{ask}), "\r\n")
+}
+
+// menu returns the rows of all the choices, or of those before the first heading. Only what it shows can be chosen.
+func (c *cover) menu(cols int, all bool) []string {
+	rows, width := []string{" "}, 1
+	c.keys = ""
+	for _, choice := range c.Choices {
+		size := len("  [k] ") + len(choice.Label)
+		if choice.Heading != "" {
+			if !all {
+				break
+			}
+			rows, width = append(rows, wrap(choice.Heading, cols, 3)...), cols
+		}
+		if width+size >= cols {
+			rows, width = append(rows, " "), 1
+		}
+		style := bold
+		if choice.Key == c.selected {
+			style = inverse
+		}
+		rows[len(rows)-1] += fmt.Sprintf("  %s[%c]%s %s", style, choice.Key, normal, choice.Label)
+		c.keys, width = c.keys+string(choice.Key), width+size
+	}
+	return rows
 }
 
 // wrap breaks a line into at most some rows. Those after the first are marked, so that none can pass for a line of its own.
