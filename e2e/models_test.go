@@ -26,7 +26,7 @@ import (
 )
 
 // models [HOST...] starts a stand-in for Anthropic's Messages, OpenAI's Responses and Chat Completions, and Gemini, at $MODELS.
-// $WORK/lab.rules routes their hosts there, and any others that are named.
+// $WORK/lab.rules routes their hosts there, and any others that are named. $GATEWAY is the same without TLS, as localhost:PORT.
 //
 // A prompt scripts its turn. A line with "RUN: COMMAND" is answered with a call of the agent's shell tool, and one with
 // "CALL: TOOL JSON" with a call of that tool. A tool's result is answered with "The tool said: RESULT".
@@ -44,6 +44,9 @@ func models(ts *testscript.TestScript, _ bool, others []string) {
 	server.StartTLS()
 	ts.Defer(server.Close)
 	ts.Setenv("MODELS", server.Listener.Addr().String())
+	plain := httptest.NewServer(m)
+	ts.Defer(plain.Close)
+	ts.Setenv("GATEWAY", strings.Replace(plain.Listener.Addr().String(), "127.0.0.1", "localhost", 1))
 	rules := ts.ReadFile(work+"/lab.rules") + "set upstream-ca models-ca.pem\n"
 	for _, host := range hosts {
 		rules += fmt.Sprintf("route %s %s\n", host, server.Listener.Addr())

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -40,12 +41,18 @@ type Suspect struct {
 }
 
 // screens reports whether a request, or each message after it, has to be read for injections. On a host that is not
-// known as a model's, a request in another format than theirs is taken for another service's.
+// known as a model's, a request that neither claims to be JSON nor starts like it is taken for another service's.
 func (p *Policy) screens(r *protocols.Request) bool {
 	if p.Screening == nil || !p.Screening.Carrier.Carries(r) {
 		return false
 	}
-	return p.isModel(r.To) || r.Upgrade() != "" || strings.Contains(strings.ToLower(r.Header.Get("Content-Type")), "json")
+	kind := strings.ToLower(r.Header.Get("Content-Type"))
+	if p.isModel(r.To) || r.Upgrade() != "" || strings.Contains(kind, "json") {
+		return true
+	} else if r.Partial && len(r.Body) == 0 { // it has not been read, and many gateways ignore what it claims to be
+		return kind == "" || strings.HasPrefix(kind, "text/plain") || strings.HasPrefix(kind, "application/x-www-form-urlencoded")
+	}
+	return bytes.HasPrefix(bytes.TrimLeft(r.Body, "\ufeff \t\r\n"), []byte("{"))
 }
 
 func (p *Policy) isModel(to protocols.Endpoint) bool { return p.IsModel != nil && p.IsModel(to) }
