@@ -23,12 +23,9 @@ type Line interface {
 	// Cancel stops what the session with this key is running.
 	Cancel(ctx context.Context, key string)
 
-	// Allows and Denies give the verdict that actions would get now. Neither holds where the user would be asked.
-	Allows([]Action) bool
-	Denies([]Action) bool
-	// Decide gives the verdict on statements that are about to run, asks the user if need be, and records it.
-	// A reload that denies them cuts the connection, until Rest is called.
-	Decide(Run) error
+	// Rule takes statements, which must not change from then on, for a ruling that may be used again and again.
+	Rule(Run) Ruling
+	// Rest says that no statement is running.
 	Rest()
 
 	// Reserve waits until there is room in memory for a message that has to be read whole.
@@ -39,7 +36,18 @@ type Line interface {
 	Failure(error) Failure
 }
 
-// A Run is statements that are about to run.
+// A Ruling is what the policy in force, whichever that is, makes of a Run. It is for one goroutine.
+type Ruling interface {
+	// Allows and Denies give the verdict. Neither holds where the user would be asked.
+	Allows() bool
+	Denies() bool
+	// Decide gives the verdict on statements that are about to run, asks the user if need be, and records it.
+	// A reload that denies them cuts the connection, until the line is told to rest.
+	// text is what the guest sent, and is only shown to the user. whole says that no parameter goes with it.
+	Decide(text string, whole bool) error
+}
+
+// A Run is statements that are to be run.
 type Run struct {
 	// Statements have no literal and no comment, and are recorded.
 	Statements []string
@@ -48,9 +56,6 @@ type Run struct {
 	// or also where it is if they are assumed. WithLock are those that count only where it is.
 	Locked                bool
 	WithoutLock, WithLock []Action
-	// Text is what the guest sent, and is only shown to the user. Whole says that no parameter goes with it.
-	Text  string
-	Whole bool
 }
 
 // A Sink buffers messages. Flush must be called at the end of one.

@@ -16,7 +16,6 @@ import (
 	"verbot/internal/text"
 	"verbot/protocols"
 	"verbot/swap"
-	"verbot/trace"
 )
 
 // A line is a flow in a protocol that has a wire of its own. It is the pipeline for that flow's statements.
@@ -30,7 +29,10 @@ type line struct {
 	client     string
 	// guarded has the login's credential, if that needs approval.
 	guarded []string
-	out, in atomic.Int64
+	// resting is what the stream does between statements, and restedBy is the last policy to have judged that.
+	resting  *firewall.Dial
+	restedBy *upstream
+	out, in  atomic.Int64
 }
 
 // A cancelKey names a session to a request to cancel.
@@ -133,6 +135,7 @@ func (l *line) Login(ctx context.Context, login protocols.Login) (*protocols.Ser
 		return nil, err
 	}
 	l.deadline(0)
+	l.resting, l.restedBy = l.running(nil, nil), l.upstream
 	l.Rest()
 	if l.loggedIn = conn; conn.Credential != "" {
 		l.record.Credentials = []string{conn.Credential}
@@ -214,81 +217,17 @@ func (l *line) Cancel(ctx context.Context, key string) {
 	}
 }
 
-// verdict also applies the rules about the server's address.
-func (l *line) verdict(by *Policy, actions []protocols.Action) firewall.Decision {
-	what := firewall.Dial{To: l.to}
-	if dialled := l.dialled.Load(); dialled != nil {
-		what = *dialled
-	}
-	what.Actions, what.Approved = actions, nil
-	return by.admit(by.Firewall.Decide(l.to, actions), what)
-}
-
-func (l *line) Allows(actions []protocols.Action) bool {
-	return l.verdict(l.policy(), actions).Verdict == firewall.Allow
-}
-
-func (l *line) Denies(actions []protocols.Action) bool {
-	return l.verdict(l.policy(), actions).Verdict == firewall.Deny
-}
-
-func (l *line) Decide(run protocols.Run) (err error) {
-	if err := l.proxy.gate(l.ctx); err != nil {
-		return err
-	}
-	by, actions := l.proxy.current.Load(), run.Actions
-	d := l.verdict(by.Policy, actions)
-	r := &trace.Record{
-		Time: time.Now(), Kind: trace.Request, Scheme: l.protocol, Host: l.to.Host, Port: l.to.Port,
-		Credentials: l.record.Credentials,
-	}
-	by.noteRun(r, run)
-	by.noteDecision(r, d, l.to, actions)
-	for _, s := range run.Statements[:min(len(run.Statements), maxTracedActions)] {
-		r.Statements = append(r.Statements, by.redact(s))
-	}
-	if d.Verdict == firewall.Deny {
-		err = refusalOf(d)
-	} else {
-		var c consent
-		c.require(by.Policy, d, firewall.Dial{To: l.to, Actions: actions})
-		l.run(by, actions, c.rules)
-		err = l.ask(&c, run)
-		c.note(r)
-	}
-	if l.proxy.keep(by.Policy, r, err) != nil && err == nil && changes(actions) {
-		return errUnrecorded
-	}
-	return err
-}
-
-// ask holds statements for as long as they need the user's approval. A yes to the login's credential is none to destroy with it.
-func (l *line) ask(c *consent, run protocols.Run) error {
-	var guarded []string
-	if slices.ContainsFunc(run.Actions, func(a protocols.Action) bool { return a.Effect == protocols.Destructive }) {
-		guarded = l.guarded
-	}
-	if c.open == nil && guarded == nil {
-		return nil
-	}
-	q := &Question{To: l.to, Client: l.client, Actions: run.Actions, Credentials: l.record.Credentials, Guarded: guarded, Detail: run.Text}
-	if run.Whole {
-		q.Same = digest(run.Text)
-	}
-	return c.obtain(l.ctx, l.proxy, q)
-}
-
 func (l *line) Reserve(size int) (func(), error) {
 	return func() { l.proxy.buffered.Release(int64(size)) }, l.proxy.buffered.Acquire(l.ctx, int64(size))
 }
 
-func (l *line) Rest() { l.run(l.upstream, nil, nil) }
+func (l *line) Rest() { l.restedBy = l.proxy.register(l.stream, l.restedBy, l.resting) }
 
-// run notes what a policy has let the stream do, for a reload to judge.
-func (l *line) run(by *upstream, actions []protocols.Action, approved []*firewall.Rule) {
+// running returns what a reload has to judge while these actions run.
+func (l *line) running(actions []protocols.Action, approved []*firewall.Rule) *firewall.Dial {
 	what := *l.dialled.Load()
-	what.Actions, what.Approved = append(slices.Clip(actions), l.connection), append(approved, l.consent.rules...)
-	l.proxy.allow(l.stream, by, what)
+	what.Actions, what.Approved = append(slices.Clip(actions), l.connection), slices.Concat(approved, l.consent.rules)
+	return &what
 }
 
 func (l *line) Failure(err error) protocols.Failure {

@@ -151,7 +151,7 @@ func (p *Proxy) SetPolicy(policy *Policy) {
 type stream struct {
 	cut context.CancelCauseFunc
 	// allowed is what has been allowed or is being asked about, once something is. Its Addr is valid once there is a connection.
-	allowed *firewall.Dial
+	allowed atomic.Pointer[firewall.Dial]
 	// request is nil for a tunnel, and for a protocol with a wire of its own.
 	request *protocols.Request
 	proven  []protocols.Action
@@ -176,20 +176,27 @@ func (p *Proxy) open(parent context.Context) (ctx context.Context, s *stream, do
 }
 
 // allow notes what a policy has let a stream do, and catches a reload that came since it was judged.
-func (p *Proxy) allow(s *stream, by *upstream, what firewall.Dial) {
+func (p *Proxy) allow(s *stream, by *upstream, what firewall.Dial) { p.register(s, by, &what) }
+
+// register is allow for what is done again and again. It returns the policy that has judged it last.
+// A reload that this does not see comes after the store, and so sees that.
+func (p *Proxy) register(s *stream, by *upstream, what *firewall.Dial) *upstream {
+	if s.allowed.Store(what); p.current.Load() == by {
+		return by
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s.allowed = &what
-	if now := p.current.Load(); now != by {
-		s.review(now.Policy)
-	}
+	now := p.current.Load()
+	s.review(now.Policy)
+	return now
 }
 
 func (s *stream) review(policy *Policy) {
-	if s.allowed == nil {
+	allowed := s.allowed.Load()
+	if allowed == nil {
 		return
 	}
-	what, d := *s.allowed, firewall.Decision{}
+	what, d := *allowed, firewall.Decision{}
 	switch {
 	case s.request == nil && what.Actions == nil:
 		d = policy.Firewall.Flow(what.To).Opaque

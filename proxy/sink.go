@@ -15,6 +15,8 @@ type filtered struct {
 	feed func(piece []byte, last bool) error
 	// ending is set from the start of a Flush until feed has been told.
 	ending bool
+	// unended says that feed may be holding something back.
+	unended bool
 }
 
 type writerFunc func([]byte) error
@@ -29,12 +31,13 @@ func newFiltered(feed func(piece []byte, last bool) error) *filtered {
 
 func (f *filtered) pass(piece []byte) error {
 	last := f.ending
-	f.ending = false
-	return f.feed(piece, last)
+	err := f.feed(piece, last)
+	f.ending, f.unended = false, !last || err != nil
+	return err
 }
 
 func (f *filtered) Flush() error {
-	f.ending = true
+	f.ending = f.unended || f.Buffered() > 0
 	if err := f.Writer.Flush(); err != nil || !f.ending {
 		return err
 	}

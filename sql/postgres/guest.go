@@ -22,6 +22,8 @@ const (
 	maxShown = 2 << 10 // bytes of a statement that the user is shown
 )
 
+var syncMessage = []byte{'S', 0, 0, 0, 4}
+
 func (s *session) fromGuest() error {
 	if err := s.learnPath(); err != nil {
 		return err
@@ -76,7 +78,7 @@ func (s *session) command(kind byte, size int) error {
 	switch {
 	case kind == 'S':
 		s.end()
-		s.send(s.server.Out, &pgproto3.Sync{})
+		_, _ = s.server.Out.Write(syncMessage) // a sink's error stays
 		return s.in.copy(io.Discard, size)
 	case s.skipping():
 		return s.in.copy(io.Discard, size)
@@ -86,11 +88,13 @@ func (s *session) command(kind byte, size int) error {
 		s.fail(kind, objection(fmt.Sprintf("the message is longer than the limit of %d MiB", maxMessage>>20)))
 		return s.in.copy(io.Discard, size)
 	}
-	release, err := s.line.Reserve(size)
-	if err != nil {
-		return err
+	if size > s.in.Size() {
+		release, err := s.line.Reserve(size)
+		if err != nil {
+			return err
+		}
+		defer release()
 	}
-	defer release()
 	body, err := s.in.body(size)
 	if err != nil {
 		return err
@@ -185,11 +189,15 @@ func (s *session) whole(kind byte, body []byte) error {
 func (s *session) read(text string) *prepared {
 	var why string
 	s.update(func() { why = s.misread(text, s.settings) })
-	p := opaque(why)
+	var p *prepared
 	if why == "" {
-		p.statements = statement.Read(text, nil)
+		p = &prepared{statements: statement.Read(text, nil), recurs: len(text) <= statement.MaxKept}
+	} else {
+		p = opaque(why)
 	}
-	p.shown = strings.Clone(text[:min(len(text), maxShown)])
+	if p.shown = text; len(text) > maxShown {
+		p.shown = strings.Clone(text[:maxShown])
+	}
 	if slices.ContainsFunc(p.statements, func(s statement.Statement) bool { return s.NeedsParams }) {
 		p.text = text
 	}
@@ -214,15 +222,17 @@ func (s *session) holds(d statement.Doubt) bool {
 
 // decide gets the verdict on statements that are about to be run. whole says that they have no parameters.
 func (s *session) decide(what *prepared, whole bool) (*plan, error) {
-	actions, p := s.plan(what.statements, s.holds)
-	unguarded := s.unguarded(p)
-	p.withLock = append(p.withLock, unguarded...)
-	run := p.run(append(actions, unguarded...))
-	run.Text, run.Whole = what.shown, whole && len(what.shown) < maxShown
+	r := s.rule(what, s.holds)
+	p, ruling := r.plan, r.Ruling
+	if unguarded := s.unguarded(p); unguarded != nil {
+		run := p.run(slices.Concat(r.actions, unguarded))
+		run.WithLock = slices.Concat(run.WithLock, unguarded)
+		ruling = s.line.Rule(run)
+	}
 	if err := s.roomFor(len(slices.Concat(p.changes...))); err != nil {
 		return nil, err
 	}
-	if err := s.line.Decide(run); err != nil {
+	if err := ruling.Decide(what.shown, whole && len(what.shown) < maxShown); err != nil {
 		return nil, err
 	}
 	*s.view = p.view
@@ -238,8 +248,8 @@ func (s *session) roomFor(names int) error {
 
 // screen keeps from the server what no answer of the user's could allow. The rest is judged when it is run.
 func (s *session) screen(p *prepared, holds func(statement.Doubt) bool) error {
-	if actions, planned := s.plan(p.statements, holds); s.line.Denies(actions) {
-		return s.line.Decide(planned.run(actions))
+	if r := s.rule(p, holds); r.Denies() {
+		return r.Decide("", false)
 	}
 	return nil
 }
@@ -267,17 +277,19 @@ func (s *session) bind(size int) error {
 	if err != nil {
 		return err
 	}
-	names := bytes.SplitN(start, []byte{0}, 3)
-	if len(names) < 3 {
+	portalName, after, _ := bytes.Cut(start, []byte{0})
+	name, _, ended := bytes.Cut(after, []byte{0})
+	if !ended {
 		return violation("a name is too long")
 	}
-	portal, p := key(string(names[0])), s.lookUp(string(names[1]))
+	portal, p := key(string(portalName)), s.lookUp(string(name))
 	if p.text != "" && size <= maxMessage {
 		release, err := s.line.Reserve(size)
 		if err != nil {
 			return err
 		}
 		defer release()
+		start = bytes.Clone(start)
 		rest, err := s.in.body(size - len(start))
 		if err != nil {
 			return err

@@ -94,11 +94,11 @@ func (s *session) needsLeave(actions []protocols.Action, calls []sql.Use) bool {
 	for _, call := range calls {
 		query := fmt.Sprintf("SELECT EXISTS (SELECT FROM pg_catalog.pg_proc WHERE provolatile = 'v' AND "+
 			"pg_catalog.textsend(proname::pg_catalog.text) = pg_catalog.decode('%x', 'hex'))", call.Name)
-		if asks := s.scope.Actions(call); !s.line.Denies(asks) && s.holds(statement.Doubt{Query: query}) {
+		if asks := s.scope.Actions(call); !s.on(asks).Denies() && s.holds(statement.Doubt{Query: query}) {
 			writes = append(writes, asks...)
 		}
 	}
-	return len(writes) > 0 && !s.line.Allows(writes)
+	return len(writes) > 0 && !s.on(writes).Allows()
 }
 
 // unguarded returns the action that has the user asked about reads that cannot be kept from writing.

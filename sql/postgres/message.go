@@ -16,12 +16,15 @@ import (
 const maxMessage = 32 << 20 // of one that has to be read whole
 
 // A reader splits a stream into messages, and leaves their bodies to its user.
-type reader struct{ *bufio.Reader }
+type reader struct {
+	*bufio.Reader
+	head [5]byte // of the message that is being passed on
+}
 
-func newReader(r io.Reader) reader { return reader{bufio.NewReaderSize(r, 32<<10)} }
+func newReader(r io.Reader) *reader { return &reader{Reader: bufio.NewReaderSize(r, 32<<10)} }
 
 // header returns the type of the next message, and the size of its body.
-func (r reader) header() (kind byte, size int, err error) {
+func (r *reader) header() (kind byte, size int, err error) {
 	h, err := r.Peek(5)
 	if err != nil {
 		return 0, 0, err
@@ -33,14 +36,19 @@ func (r reader) header() (kind byte, size int, err error) {
 	return kind, size, err
 }
 
-// body takes memory only as the bytes arrive.
-func (r reader) body(size int) ([]byte, error) {
-	b := bytes.NewBuffer(make([]byte, 0, min(size, r.Size())))
+// body returns bytes that are valid until the next read. It takes memory only as they arrive.
+func (r *reader) body(size int) ([]byte, error) {
+	if size <= r.Size() {
+		b, err := r.Peek(size)
+		_, _ = r.Discard(len(b)) // it is at hand
+		return b, err
+	}
+	b := bytes.NewBuffer(make([]byte, 0, r.Size()))
 	err := r.copy(b, size)
 	return b.Bytes(), err
 }
 
-func (r reader) copy(w io.Writer, size int) error {
+func (r *reader) copy(w io.Writer, size int) error {
 	for size > 0 {
 		if _, err := r.Peek(1); err != nil {
 			return err
@@ -56,8 +64,8 @@ func (r reader) copy(w io.Writer, size int) error {
 }
 
 // pass writes a message whose body is start and then so many more bytes of the stream.
-func (r reader) pass(w io.Writer, kind byte, start []byte, rest int) error {
-	_, _ = w.Write(binary.BigEndian.AppendUint32([]byte{kind}, uint32(4+len(start)+rest))) // a sink's error stays
+func (r *reader) pass(w io.Writer, kind byte, start []byte, rest int) error {
+	_, _ = w.Write(binary.BigEndian.AppendUint32(append(r.head[:0], kind), uint32(4+len(start)+rest))) // a sink's error stays
 	if _, err := w.Write(start); err != nil {
 		return err
 	}
@@ -65,7 +73,7 @@ func (r reader) pass(w io.Writer, kind byte, start []byte, rest int) error {
 }
 
 // waiting reports whether the next message has not arrived whole.
-func (r reader) waiting() bool {
+func (r *reader) waiting() bool {
 	if r.Buffered() < 5 {
 		return true
 	}

@@ -62,8 +62,8 @@ func (s *session) learnPath() (err error) {
 
 // lock keeps the connection read-only for as long as the policy allows no write unasked, whatever a reload or a function has done.
 func (s *session) lock(status byte, isLocked bool) error {
-	wants := s.needsLock(s.line.Allows)
-	if kept, err := s.keepLeave(status, wants && !s.line.Denies(s.writes)); kept || err != nil {
+	wants := !s.writing.Allows()
+	if kept, err := s.keepLeave(status, wants && !s.writing.Denies()); kept || err != nil {
 		return err
 	}
 	s.locked, s.shaky, s.slipped = wants && isLocked, !s.bornLocked, wants && !isLocked

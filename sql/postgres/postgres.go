@@ -43,7 +43,7 @@ func (Decoder) Opens(start []byte) bool {
 // Explain returns the actions of a message on a new connection, by a policy that allows what allows does.
 func Explain(database, text string, allows func([]protocols.Action) bool) []protocols.Action {
 	v := newView(database)
-	v.locked = v.needsLock(allows)
+	v.locked = !allows(v.writes)
 	actions, _ := v.plan(statement.Read(text, nil), func(d statement.Doubt) bool { return !d.Rare })
 	return actions
 }

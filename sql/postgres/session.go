@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"verbot/protocols"
+	"verbot/sql/postgres/internal/statement"
 )
 
 // The states of a transaction that the server reports.
@@ -29,7 +30,7 @@ const (
 type session struct {
 	ctx    context.Context
 	line   protocols.Line
-	in     reader
+	in     *reader
 	out    protocols.Sink
 	server *protocols.Server
 	// torn says that the guest has been sent a part of a message, so that nothing more can be said to it.
@@ -38,6 +39,9 @@ type session struct {
 	// These belong to the guest's side.
 	*view
 	wantsLock, bornLocked bool
+	// writing is the ruling on any write, and ruled has those on statements that may come again.
+	writing protocols.Ruling
+	ruled   map[*statement.Statement]*ruled
 	// cleared has the time at which the server last dispelled each doubt.
 	cleared map[string]time.Time
 	// upheld has those that stand, for this batch.

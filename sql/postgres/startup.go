@@ -33,7 +33,7 @@ const (
 
 // Serve runs a connection to its end.
 func (Decoder) Serve(ctx context.Context, guest io.Reader, l protocols.Line) error {
-	s := &session{ctx: ctx, line: l, out: l.Guest(), cleared: map[string]time.Time{}, upheld: map[string]bool{}}
+	s := &session{ctx: ctx, line: l, out: l.Guest(), cleared: map[string]time.Time{}, upheld: map[string]bool{}, ruled: map[*statement.Statement]*ruled{}}
 	err := s.start(guest)
 	if err == nil && s.server != nil {
 		err = s.relay()
@@ -119,7 +119,8 @@ func (s *session) login(packet []byte) error {
 			login.Actions = append(login.Actions, s.scope.Actions(u)...)
 		}
 	}
-	if s.wantsLock = s.needsLock(s.line.Allows); s.wantsLock {
+	s.writing = s.on(s.writes)
+	if s.wantsLock = !s.writing.Allows(); s.wantsLock {
 		login.Settings[lockSetting], s.bornLocked = "on", true
 	}
 	if s.server, err = s.line.Login(s.ctx, login); err != nil {

@@ -14,6 +14,13 @@ type view struct {
 	scope sql.Scope
 	// prepared and portals have the statements that names stand for.
 	prepared, portals map[string]*prepared
+	standing
+	// writes gets the mildest verdict of any change to the database.
+	writes []protocols.Action
+}
+
+// A standing is how the session's transaction stands.
+type standing struct {
 	// locked says that the next statement runs in a read-only transaction. shaky says that the next transaction
 	// may not be one: the lock did not come with the login, or a function may have turned it off.
 	// slipped says that such a transaction may have begun.
@@ -22,14 +29,14 @@ type view struct {
 	called bool
 	// inBlock says that a transaction block is known to be open.
 	inBlock bool
-	// writes gets the mildest verdict of any change to the database.
-	writes []protocols.Action
 }
 
 type prepared struct {
 	statements []statement.Statement
 	// text is kept while parameters could tell more, and shown where the user may be asked.
 	text, shown string
+	// recurs says that the same statements may be the reading of a later text.
+	recurs bool
 }
 
 func newView(database string) *view {
@@ -39,8 +46,6 @@ func newView(database string) *view {
 		writes: []protocols.Action{scope.Any(statement.Unlock(), changes)},
 	}
 }
-
-func (v *view) needsLock(allows func([]protocols.Action) bool) bool { return !allows(v.writes) }
 
 // key cuts a name short as the server does.
 func key(name string) string { return name[:min(len(name), 63)] }
@@ -59,6 +64,8 @@ type plan struct {
 	withoutLock, withLock []protocols.Action
 	// steers and works say that some statement is about the transaction, and that some other is not.
 	steers, works, runsAtCommit bool
+	// varies says that it hangs on what a name stands for, or on an answer of the server.
+	varies bool
 }
 
 // run returns what the line is told of the plan.
@@ -102,6 +109,7 @@ func (v *view) plan(statements []statement.Statement, holds func(statement.Doubt
 		for _, r := range renames {
 			undo = append(undo, r.apply())
 		}
+		p.varies = p.varies || renames != nil
 		p.texts, p.changes = append(p.texts, s.Text), append(p.changes, renames)
 	}
 	for _, r := range slices.Backward(undo) {
@@ -171,6 +179,7 @@ func (p *planner) add(s statement.Statement, depth int) {
 	p.copiesIn, p.calls = p.copiesIn || s.CopiesIn, append(p.calls, s.Calls...)
 	p.steers, p.works, p.runsAtCommit = p.steers || s.Steers, p.works || !s.Steers, p.runsAtCommit || s.RunsAtCommit
 
+	p.varies = p.varies || s.Doubts != nil || s.Fetches != "" || s.Executes != nil
 	var runs []*prepared
 	if portal := v.portals[key(s.Fetches)]; s.Fetches != "" && portal != nil { // any other is a cursor, judged when it was declared
 		runs = append(runs, portal)

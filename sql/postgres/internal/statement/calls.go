@@ -22,8 +22,8 @@ func (w *walker) call(n *pg.FuncCall) {
 		w.show(setting)
 	case name == "pg_show_all_settings":
 		w.anySetting()
-	case strings.HasPrefix(name, "table_to_xml") && len(n.GetArgs()) > 0 && plainName.MatchString(n.GetArgs()[0].GetAConst().GetSval().GetSval()):
-		parts := plainName.FindStringSubmatch(n.GetArgs()[0].GetAConst().GetSval().GetSval())
+	case strings.HasPrefix(name, "table_to_xml") && len(n.GetArgs()) > 0 && plainName.MatchString(w.quoted(n.GetArgs()[0])):
+		parts := plainName.FindStringSubmatch(w.quoted(n.GetArgs()[0]))
 		w.table("select", read, &pg.RangeVar{Schemaname: parts[1], Relname: parts[2]})
 	case name == "ts_rewrite" && len(n.GetArgs()) == 3: // with two, it runs a query
 	default:

@@ -86,6 +86,8 @@ func (w *walker) avoids(table *pg.RangeVar, harmless, guarded string) bool {
 		switch n := m.(type) {
 		case *pg.A_Star:
 			return true
+		case *pg.Node:
+			return isGuarded[w.quoted(n)]
 		case *pg.String:
 			return isGuarded[n.GetSval()]
 		case *pg.JoinExpr:

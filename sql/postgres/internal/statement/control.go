@@ -4,7 +4,6 @@ package statement
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 
 	pg "github.com/pganalyze/pg_query_go/v5"
@@ -154,7 +153,7 @@ func (w *walker) setConfig(args []*pg.Node) {
 }
 
 // selectedSetting returns NAME for pg_dump's SELECT set_config(name, ...) FROM pg_settings WHERE name = 'NAME'.
-func selectedSetting(s *pg.SelectStmt) string {
+func (w *walker) selectedSetting(s *pg.SelectStmt) string {
 	if len(s.GetFromClause()) != 1 || len(s.GetTargetList()) != 1 || s.GetWithClause() != nil {
 		return ""
 	}
@@ -165,30 +164,5 @@ func selectedSetting(s *pg.SelectStmt) string {
 		where.GetKind() != pg.A_Expr_Kind_AEXPR_OP || operator != "=" || column(where.GetLexpr()) != "name" {
 		return ""
 	}
-	return where.GetRexpr().GetAConst().GetSval().GetSval()
-}
-
-// constant returns the value of a literal, a word or a known parameter.
-func (w *walker) constant(n *pg.Node) (value string, known bool) {
-	switch c := n.GetNode().(type) {
-	case *pg.Node_String_:
-		return c.String_.GetSval(), true
-	case *pg.Node_Integer:
-		return strconv.Itoa(int(c.Integer.GetIval())), true
-	case *pg.Node_AConst:
-		if i := c.AConst.GetIval(); i != nil {
-			return strconv.Itoa(int(i.GetIval())), true
-		}
-		return c.AConst.GetSval().GetSval(), c.AConst.GetSval() != nil
-	case *pg.Node_TypeCast:
-		if schema, name := names(c.TypeCast.GetTypeName().GetNames()); name == "text" && schema == "" { // another type could cut it short
-			return w.constant(c.TypeCast.GetArg())
-		}
-	case *pg.Node_ParamRef:
-		if i := int(c.ParamRef.GetNumber()) - 1; 0 <= i && i < len(w.params) {
-			return w.params[i], true
-		}
-		w.NeedsParams = w.root.GetSelectStmt() != nil
-	}
-	return "", false
+	return w.quoted(where.GetRexpr())
 }

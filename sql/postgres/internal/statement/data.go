@@ -26,7 +26,7 @@ func (w *walker) data(node proto.Message) bool {
 			w.change("update", write, n.GetRelation())
 		}
 	case *pg.UpdateStmt:
-		w.change("update", updating(n.GetRelation(), n.GetWhereClause()), n.GetRelation())
+		w.change("update", w.updating(n.GetRelation(), n.GetWhereClause()), n.GetRelation())
 	case *pg.DeleteStmt:
 		w.change("delete", destructive, n.GetRelation())
 	case *pg.MergeStmt:
@@ -72,7 +72,7 @@ func (w *walker) merge(n *pg.MergeStmt) {
 		case pg.CmdType_CMD_INSERT:
 			w.change("insert", write, n.GetRelation())
 		case pg.CmdType_CMD_UPDATE:
-			w.change("update", updating(n.GetRelation(), n.GetJoinCondition(), when.GetCondition()), n.GetRelation())
+			w.change("update", w.updating(n.GetRelation(), n.GetJoinCondition(), when.GetCondition()), n.GetRelation())
 		default:
 			w.change("delete", destructive, n.GetRelation())
 		}
@@ -96,8 +96,8 @@ func (w *walker) copy(n *pg.CopyStmt) {
 }
 
 // updating returns the effect of an update of the rows for which all conditions hold.
-func updating(table *pg.RangeVar, conditions ...*pg.Node) protocols.Effect {
-	t := target{cmp.Or(table.GetAlias().GetAliasname(), table.GetRelname())}
+func (w *walker) updating(table *pg.RangeVar, conditions ...*pg.Node) protocols.Effect {
+	t := target{w, cmp.Or(table.GetAlias().GetAliasname(), table.GetRelname())}
 	if slices.ContainsFunc(conditions, func(c *pg.Node) bool { return t.narrows(c, false) }) {
 		return write
 	}
@@ -106,7 +106,8 @@ func updating(table *pg.RangeVar, conditions ...*pg.Node) protocols.Effect {
 
 // A target is the table of an update, by the name that its conditions use.
 type target struct {
-	name string
+	walker *walker
+	name   string
 }
 
 // narrows reports whether a condition, or its negation, may tell the target's rows apart. It sees through those
@@ -132,7 +133,7 @@ func (t target) narrows(c *pg.Node, negated bool) bool {
 	case *pg.Node_AExpr:
 		left, right := column(e.AExpr.GetLexpr()), e.AExpr.GetRexpr()
 		isLike := e.AExpr.GetKind() == pg.A_Expr_Kind_AEXPR_LIKE || e.AExpr.GetKind() == pg.A_Expr_Kind_AEXPR_ILIKE
-		if left != "" && t.own(left) == t.own(column(right)) || isLike && right.GetAConst().GetSval().GetSval() == "%" {
+		if left != "" && t.own(left) == t.own(column(right)) || isLike && t.walker.quoted(right) == "%" {
 			return false
 		}
 	}

@@ -20,36 +20,38 @@ const (
 // large is held while a text of very many tokens is read.
 var large sync.Mutex
 
-func parse(text string, params []string) []Statement {
+// parse also returns the literals whose values have had no say in the reading.
+func parse(text string, params []string) (statements []Statement, inert []span) {
 	switch n := mostTokens(text); {
 	case n > maxTokens:
-		return []Statement{Unknown("", fmt.Sprintf("it has more than %d words and signs, which is the limit", maxTokens))}
+		return []Statement{Unknown("", fmt.Sprintf("it has more than %d words and signs, which is the limit", maxTokens))}, nil
 	case n > maxTokens/20:
 		large.Lock()
 		defer large.Unlock()
 	}
 	scan, err := pg.Scan(text)
 	if err != nil {
-		return []Statement{Unknown("", "it does not parse: "+err.Error())}
+		return []Statement{Unknown("", "it does not parse: "+err.Error())}, nil
 	}
 	tokens := scan.GetTokens()
 	if depth(tokens) > maxDepth {
-		return []Statement{Unknown(normalise(text, tokens), fmt.Sprintf("it is nested more than %d levels deep, which is the limit", maxDepth))}
+		return []Statement{Unknown(normalise(text, tokens), fmt.Sprintf("it is nested more than %d levels deep, which is the limit", maxDepth))}, nil
 	}
 	tree, err := pg.Parse(text)
 	if err != nil {
-		return []Statement{Unknown(normalise(text, tokens), "it does not parse in the grammar of PostgreSQL 16: "+err.Error())}
+		return []Statement{Unknown(normalise(text, tokens), "it does not parse in the grammar of PostgreSQL 16: "+err.Error())}, nil
 	}
-	statements := make([]Statement, len(tree.GetStmts()))
+	statements = make([]Statement, len(tree.GetStmts()))
 	for i, raw := range tree.GetStmts() {
 		n := 0
 		for n < len(tokens) && (raw.GetStmtLen() == 0 || tokens[n].GetStart() < raw.GetStmtLocation()+raw.GetStmtLen()) {
 			n++
 		}
-		statements[i] = classify(raw.GetStmt(), params)
+		w := classify(raw.GetStmt(), params)
+		statements[i], inert = w.Statement, w.inert(inert, tokens[:n])
 		statements[i].Text, tokens = normalise(text, tokens[:n]), tokens[n:]
 	}
-	return statements
+	return statements, inert
 }
 
 // mostTokens counts each word and each sign. It passes over plain quotes, until the text has something that

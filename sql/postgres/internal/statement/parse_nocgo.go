@@ -2,6 +2,6 @@
 
 package statement
 
-func parse(string, []string) []Statement {
-	return []Statement{Unknown("", "this verbot was built without cgo, and so without the SQL parser")}
+func parse(string, []string) ([]Statement, []span) {
+	return []Statement{Unknown("", "this verbot was built without cgo, and so without the SQL parser")}, nil
 }

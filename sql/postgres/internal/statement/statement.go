@@ -50,12 +50,16 @@ type Doubt struct {
 }
 
 // Read returns the statements of a message. Where the text cannot be read, there is one, of unknown effect.
-// The parameters are nil unless they are known.
+// The parameters are nil unless they are known. What it returns is shared, and must not be changed.
 func Read(text string, params []string) []Statement {
 	if !utf8.ValidString(text) {
 		text = widen(text)
 	}
-	return parse(text, params)
+	if params == nil {
+		return readings.read(text)
+	}
+	statements, _ := parse(text, params)
+	return statements
 }
 
 // widen reads text as Latin-1. In every encoding that Ambiguous accepts, a byte beyond ASCII is a letter to the server.

@@ -37,19 +37,22 @@ type walker struct {
 	setting string
 	// walks counts the further walks of the whole tree.
 	walks int
+	// literals has where each stands, and looked says that the value of one has been looked at.
+	literals []int32
+	looked   bool
 }
 
-func classify(root *pg.Node, params []string) Statement {
+func classify(root *pg.Node, params []string) *walker {
 	w := &walker{root: root, params: params, seen: map[sql.Use]bool{}, targets: map[*pg.RangeVar]bool{}, ctes: map[string]int{}}
 	if root.GetSelectStmt() == nil { // in PREPARE and CREATE FUNCTION, $1 is not a parameter of the message
 		w.params = nil
 	}
-	w.setting = selectedSetting(root.GetSelectStmt())
+	w.setting = w.selectedSetting(root.GetSelectStmt())
 	w.walk(root.ProtoReflect())
 	if len(w.Uses) == 0 {
 		w.session("select")
 	}
-	return w.Statement
+	return w
 }
 
 func (w *walker) walk(m protoreflect.Message) {
@@ -97,7 +100,10 @@ func (w *walker) with(clause *pg.WithClause) (end func()) {
 func (w *walker) visit(node proto.Message) (done bool) {
 	switch n := node.(type) {
 	case *pg.Node:
-	case *pg.A_Const, *pg.WithClause:
+	case *pg.A_Const:
+		w.literals = append(w.literals, n.GetLocation())
+		return true
+	case *pg.WithClause:
 		return true
 	case *pg.RangeVar:
 		if !w.targets[n] && (n.GetSchemaname() != "" || w.ctes[n.GetRelname()] == 0) {
@@ -173,8 +179,11 @@ func names(parts []*pg.Node) (schema, name string) {
 	return schema, name
 }
 
-// contains reports whether a test holds for a node or any below it.
+// contains reports whether a test holds for a node or any below it. It does not look into a literal.
 func contains(m proto.Message, test func(proto.Message) bool) (found bool) {
+	if _, is := m.(*pg.A_Const); is {
+		return false
+	}
 	found = test(m)
 	m.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, v protoreflect.Value) bool {
 		switch {

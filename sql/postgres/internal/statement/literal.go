@@ -1,0 +1,68 @@
+//go:build cgo
+
+package statement
+
+import (
+	"slices"
+	"strconv"
+
+	pg "github.com/pganalyze/pg_query_go/v5"
+)
+
+// literal returns a node's literal, or nil. It is the only way to the value of one, since a reading for which
+// no value was looked at is used for every text of the same shape.
+func (w *walker) literal(n *pg.Node) *pg.A_Const {
+	c := n.GetAConst()
+	w.looked = w.looked || c != nil
+	return c
+}
+
+// quoted returns the value of a literal in quotes, or "".
+func (w *walker) quoted(n *pg.Node) string { return w.literal(n).GetSval().GetSval() }
+
+// constant returns the value of a literal, a word or a known parameter.
+func (w *walker) constant(n *pg.Node) (value string, known bool) {
+	if c := w.literal(n); c.GetIval() != nil {
+		return strconv.Itoa(int(c.GetIval().GetIval())), true
+	} else if c != nil {
+		return c.GetSval().GetSval(), c.GetSval() != nil
+	}
+	switch c := n.GetNode().(type) {
+	case *pg.Node_String_:
+		return c.String_.GetSval(), true
+	case *pg.Node_Integer:
+		return strconv.Itoa(int(c.Integer.GetIval())), true
+	case *pg.Node_TypeCast:
+		if schema, name := names(c.TypeCast.GetTypeName().GetNames()); name == "text" && schema == "" { // another type could cut it short
+			return w.constant(c.TypeCast.GetArg())
+		}
+	case *pg.Node_ParamRef:
+		if i := int(c.ParamRef.GetNumber()) - 1; 0 <= i && i < len(w.params) {
+			return w.params[i], true
+		}
+		w.NeedsParams = w.root.GetSelectStmt() != nil
+	}
+	return "", false
+}
+
+// inert appends the literals among a statement's tokens, if no value of one can have had a say in its reading.
+// One that is not in the tree as a literal has been used by the grammar, as that of float(53) is.
+func (w *walker) inert(literals []span, tokens []*pg.ScanToken) []span {
+	if r := w.root; w.looked || r.GetSelectStmt() == nil && r.GetInsertStmt() == nil && r.GetUpdateStmt() == nil && r.GetDeleteStmt() == nil {
+		return literals
+	}
+	slices.Sort(w.literals)
+	for i, t := range tokens {
+		if !isLiteral(t.GetToken()) {
+			continue
+		}
+		_, passed := slices.BinarySearch(w.literals, t.GetStart())
+		if !passed && i > 0 && tokens[i-1].GetToken() == '-' { // the grammar folds the sign in
+			_, passed = slices.BinarySearch(w.literals, tokens[i-1].GetStart())
+		}
+		if passed {
+			literals = append(literals, span{int(t.GetStart()), int(t.GetEnd())})
+		}
+	}
+	return literals
+}
