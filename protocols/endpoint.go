@@ -108,7 +108,9 @@ func (e Endpoint) Addr() (netip.Addr, bool) {
 
 // Canonical returns the form in which two endpoints that are one place compare equal.
 func (e Endpoint) Canonical() Endpoint {
-	if addr, ok := e.Addr(); ok {
+	if e.Host != "localhost" && !strings.Contains(e.Host, ":") {
+		return e // a name or an IPv4 address has one spelling
+	} else if addr, ok := e.Addr(); ok {
 		e.Host = addr.String()
 	}
 	return e

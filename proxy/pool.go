@@ -15,7 +15,7 @@ type wire uint8
 
 const (
 	negotiated wire = iota
-	http1Only       // for an upgrade
+	http1Only       // for a guest that speaks it
 	plainHTTP2      // for gRPC without TLS
 )
 

@@ -199,9 +199,9 @@ func (x *exchange) roundTrip(out *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	w := negotiated
-	if x.req.Upgrade() != "" {
+	if x.in.ProtoMajor == 1 { // as it would be without verbot, and cheaper
 		w = http1Only
-	} else if !x.encrypted && x.in.ProtoMajor == 2 {
+	} else if !x.encrypted {
 		w = plainHTTP2
 	}
 	what := x.dial()

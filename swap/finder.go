@@ -3,8 +3,6 @@ package swap
 import (
 	"bytes"
 	"encoding/binary"
-	"slices"
-	"strings"
 	"sync"
 )
 
@@ -20,7 +18,7 @@ type finder struct {
 	needles []needle
 	uneven  []*needle // those whose stand-in has another length
 	// folded are the needles that are too long to be guessed, in lower case.
-	folded  func() []string
+	folded  func() *finder
 	longest int
 	stride  int
 	filter  []uint64 // a bit for the hash of each gram
@@ -39,13 +37,14 @@ type spot struct {
 
 func newFinder(needles []needle) *finder {
 	f := &finder{needles: needles, stride: maxStride, grams: map[uint32][]spot{}}
-	f.folded = sync.OnceValue(func() (folded []string) {
+	f.folded = sync.OnceValue(func() *finder {
+		var folded []needle
 		for _, n := range needles {
 			if len(n.text) >= unguessable {
-				folded = append(folded, strings.ToLower(string(n.text)))
+				folded = append(folded, needle{text: appendLower(nil, string(n.text))})
 			}
 		}
-		return folded
+		return newFinder(folded)
 	})
 	if len(needles) == 0 {
 		return f
@@ -138,8 +137,19 @@ func (f *finder) findFolded(text string) bool {
 	if len(text) < unguessable {
 		return false
 	}
-	text = strings.ToLower(text)
-	return slices.ContainsFunc(f.folded(), func(n string) bool { return strings.Contains(text, n) }) || f.also != nil && f.also.findFolded(text)
+	found, _ := f.folded().find(appendLower(make([]byte, 0, 64), text), 0)
+	return found != nil || f.also != nil && f.also.findFolded(text)
+}
+
+// appendLower lowers the letters of ASCII, which are all that a header's name has.
+func appendLower(out []byte, s string) []byte {
+	for _, c := range []byte(s) {
+		if 'A' <= c && c <= 'Z' {
+			c += 'a' - 'A'
+		}
+		out = append(out, c)
+	}
+	return out
 }
 
 // unfinished returns where b ends in the start of a needle that pick accepts, or len(b).

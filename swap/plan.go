@@ -126,6 +126,9 @@ func (p *Plan) Credentials() []string {
 
 // Guarded returns the names of those among them that need the user's approval, which must be had before Apply.
 func (p *Plan) Guarded() []string {
+	if !p.set.asks {
+		return nil
+	}
 	return slices.DeleteFunc(p.Credentials(), func(name string) bool { return !p.set.byName[name].Ask })
 }
 

@@ -61,7 +61,7 @@ func (s *Set) Tripwire(to protocols.Endpoint) *Tripwire {
 
 // CheckHead looks at all of a request but its body.
 func (t *Tripwire) CheckHead(r *protocols.Request, host string) *Trip {
-	t.work = t.work[:0]
+	t.work = slices.Grow(t.work[:0], 256)
 	for _, part := range []string{r.Method, r.To.Host, host, r.Path, r.Query} {
 		t.work = append(append(t.work, part...), ' ')
 	}
@@ -75,7 +75,7 @@ func (t *Tripwire) CheckHead(r *protocols.Request, host string) *Trip {
 func (t *Tripwire) CheckHeader(h http.Header) *Trip {
 	t.work = t.work[:0]
 	for name, values := range h {
-		t.work = append(append(t.work, strings.ToLower(name)...), ' ')
+		t.work = append(appendLower(t.work, name), ' ')
 		for _, v := range values {
 			t.work = append(append(t.work, v...), ' ')
 		}
@@ -90,6 +90,9 @@ func (t *Tripwire) check(b []byte, where string) *Trip {
 			if c := t.set.byName[n.credential]; !c.IsFor(t.to) {
 				return &Trip{preview(c.placeholder), c.Name, joinHosts(c.Hosts), t.to, where}
 			}
+		}
+		if !slices.ContainsFunc(escapeStarts, func(c byte) bool { return bytes.IndexByte(b, c) >= 0 }) {
+			break
 		}
 		t.plain = slices.Grow(t.plain[:0], len(b))
 		decoded := unwrap(t.plain, b, nil)
@@ -184,7 +187,10 @@ func unwrap(out, b []byte, origins *[]int) []byte {
 	return out
 }
 
-var startsEscape = [256]bool{'%': true, '\\': true, '\r': true, '\n': true}
+var (
+	escapeStarts = []byte("%\\\r\n")
+	startsEscape = [256]bool{'%': true, '\\': true, '\r': true, '\n': true}
+)
 
 // hexDigit returns a digit's value, or 16.
 func hexDigit(c byte) byte {

@@ -225,6 +225,7 @@ type Set struct {
 	byName       map[string]*issued
 	byHost       map[string][]*issued // wildcards are under ""
 	placeholders *finder
+	asks         bool // some credential needs approval
 }
 
 // An issued is a credential and its placeholder.
@@ -238,7 +239,7 @@ type issued struct {
 }
 
 func (s *Set) index(c *issued) {
-	s.byName[c.Name] = c
+	s.byName[c.Name], s.asks = c, s.asks || c.Ask
 	for _, h := range c.Hosts {
 		key := h.at.Canonical().Host
 		if h.wildcard {
@@ -262,7 +263,10 @@ func (s *Set) issuedFor(to protocols.Endpoint) []*issued {
 }
 
 // Names reports whether a credential names an endpoint, which then takes no other.
-func (s *Set) Names(to protocols.Endpoint) bool { return len(s.issuedFor(to)) > 0 }
+func (s *Set) Names(to protocols.Endpoint) bool {
+	isFor := func(c *issued) bool { return c.IsFor(to) }
+	return slices.ContainsFunc(s.byHost[to.Canonical().Host], isFor) || slices.ContainsFunc(s.byHost[""], isFor)
+}
 
 // Placeholder returns what the guest holds for a credential: a token, or AWS's key id and secret key.
 // They are empty if the credential is absent.

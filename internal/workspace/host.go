@@ -92,6 +92,7 @@ const observing = "WARNING: --observe is on. The rules are NOT enforced: what th
 
 // start starts the proxy. The caller holds the workspace's lock.
 func (h *host) start(p *policy.Policy) (err error) {
+	tuneRuntime()
 	if h.state, _, err = home.Load[state](h.statePath()); err != nil {
 		return err
 	}
