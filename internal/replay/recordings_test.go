@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -17,19 +18,19 @@ const kubeconfig = `{"current-context":"c","contexts":[{"name":"c","context":{"c
 
 func TestRecordings(t *testing.T) {
 	t.Setenv("HOME", t.TempDir())
-	t.Setenv("PATH", "") // so that no npm is asked for its registry
-	t.Setenv("npm_config_registry", "")
-	t.Setenv("NPM_CONFIG_REGISTRY", "")
+	npm := filepath.Join(t.TempDir(), "npm") // which the preset asks for the registry
+	must(0, os.WriteFile(npm, []byte("#!/bin/sh\necho '{\"registry\":\"https://npm.example.test/api/packages/lab/npm/\"}'"), 0o700))
+	t.Setenv("PATH", filepath.Dir(npm))
 	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
 	t.Setenv("DATABASE_URL", "postgres://lab:p@db.example.test:5432/lab")
 	for _, c := range []struct{ client, preset, credential, host string }{
 		{client: "kubectl", preset: "k8s", credential: "credential c kubeconfig file=" + save(t, kubeconfig)},
 		{client: "aws", preset: "aws", credential: "credential c aws hosts=aws.example.test"},
 		{client: "psql", preset: "postgres", credential: "credential c postgres from=env:DATABASE_URL"},
+		{client: "npm", preset: "npm"},
 		// These presets have hosts of their own, which take the place of the recording's.
 		{client: "git", preset: "github", host: "github.com"},
 		{client: "skopeo", preset: "ghcr", host: "ghcr.io"},
-		{client: "npm", preset: "npm", host: "registry.npmjs.org"},
 	} {
 		t.Run(c.client, func(t *testing.T) {
 			path, got := "../../testdata/recordings/"+c.client, new(strings.Builder)
