@@ -20,6 +20,7 @@ func TestImportEdges(t *testing.T) {
 		"protocols/forge":                 {"protocols"},
 		"protocols/packages":              {"protocols"},
 		"protocols/mcp":                   {"protocols"},
+		"protocols/model":                 {"protocols"},
 		"sql":                             {"protocols"},
 		"sql/postgres":                    {"protocols", "sql", "sql/postgres/internal/statement"},
 		"sql/postgres/internal/statement": {"protocols", "sql"},

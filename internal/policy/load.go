@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -37,7 +38,9 @@ var builtin string
 // A Loader finds and reads one workspace's policy.
 type Loader struct {
 	// Path is the file that the user named, if any.
-	Path      string
+	Path string
+	// Text, if set, is the policy itself, and no file is read for it.
+	Text      string
 	Workspace string
 	Dirs      home.Dirs
 	// Project is the folder that the guest works in, resolved.
@@ -46,6 +49,9 @@ type Loader struct {
 	Base string
 	// NoGuest says that nothing is confined to the project, so that a file there is no more exposed than any other.
 	NoGuest bool
+
+	// draft stands in for the file at its path.
+	draft file
 }
 
 // A parser is the state of one Load.
@@ -58,6 +64,8 @@ type parser struct {
 	open []string
 	// inBase says that the base rules are being read.
 	inBase bool
+	// top is the line of the main file that is being read.
+	top int
 
 	rules        []firewall.Rule
 	origins      []origin // of each rule
@@ -125,10 +133,12 @@ func (l Loader) pass(foreseen []swap.Credential) *parser {
 		Settings:      Settings{AskTimeout: 2 * time.Minute, TraceSize: 128 << 20, Machine: defaultMachine(), modelHosts: presetModelHosts()},
 	}}
 	path := l.Path
-	if path == "" {
+	if path == "" && l.Text == "" {
 		path = p.configured()
 	}
-	if path != "" {
+	if l.Text != "" {
+		p.parse("policy", "/", l.Text)
+	} else if path != "" {
 		p.policy.Path, _ = filepath.Abs(path) // if this fails, so does reading it
 		p.readFile(path, position{})
 	} else {
@@ -137,7 +147,9 @@ func (l Loader) pass(foreseen []swap.Credential) *parser {
 	p.addPresetLogins()
 	table := p.table(firewall.Rule{Source: "default", Text: "default deny"})
 	p.crossCheck(firewall.New(table, nil))
-	p.policy.Firewall = firewall.New(table, p.readBase())
+	p.policy.ruleSet = ruleSet{own: p.rules, fallback: cmp.Or(p.fallback, &firewall.Rule{}).Verdict}
+	p.policy.ruleSet.base = p.readBase()
+	p.policy.Firewall = firewall.New(table, p.policy.ruleSet.base)
 	p.policy.findCheckKey()
 	p.policy.Hash = p.policy.hash()
 	return p
@@ -177,7 +189,9 @@ func (p *parser) readBase() *firewall.Table {
 
 // read returns a file's text, and notes it as part of the policy.
 func (p *parser) read(path string) (string, error) {
-	p.watch(path)
+	if p.watch(path); path == p.draft.path && path != "" {
+		return p.draft.content, nil
+	}
 	// Not blocking, since the guest may have put a pipe in a file's place.
 	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
@@ -242,6 +256,9 @@ func (p *parser) parse(name, dir, content string) {
 
 func (p *parser) statement(s statement) *Problem {
 	first := s.words[0]
+	if len(p.open) <= 1 {
+		p.top = first.at.line
+	}
 	switch keyword := first.keyword(); keyword {
 	case "allow", "deny", "ask":
 		return p.rule(s)
