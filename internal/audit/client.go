@@ -48,7 +48,7 @@ func newClient(p *policy.Policy, credential swap.Credential, approved bool) (c *
 	if c.reach, err = workspace.OwnPolicy(p, c.vault); err != nil {
 		return nil, err
 	}
-	c.config = proxy.Config{Trace: func(*trace.Record) {}, Tripped: func(*swap.Trip) {}, Warn: func(string) {}}
+	c.config = proxy.Config{Trace: func(*trace.Record) error { return nil }, Tripped: func(*swap.Trip) {}, Warn: func(string) {}}
 	c.config.Ask = func(context.Context, *proxy.Question) proxy.Answer {
 		if approved {
 			return proxy.Answer{Result: trace.Approved}
