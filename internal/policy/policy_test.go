@@ -143,7 +143,7 @@ func TestErrorsNameThePlaceAndTheCause(t *testing.T) {
 		"credential c token from=env:A":             `needs hosts=`,
 		"route h 192.0.2.1":                         `needs a port`,
 		"publish 3000\nallow localhost:3000":        `cannot be both`,
-		"set injection blok":                       `did you mean "block"`,
+		"set injection blok":                        `did you mean "block"`,
 		"set cpus 0":                                `not a number of processors`,
 		"set memory 4096":                           `not a size from`,
 		"set accel hvf":                             `not a value`,
@@ -163,6 +163,9 @@ func TestErrorsNameThePlaceAndTheCause(t *testing.T) {
 func TestWarnings(t *testing.T) {
 	for content, want := range map[string]string{
 		"allow web h\nallow web x.h":                         "can never be reached",
+		"use models\ndeny model api.openai.com web-search":   "no effect on api.openai.com:443",
+		"use claude\nallow model anthropic.com web-fetch":    "no effect on api.anthropic.com:443",
+		"use models\ndeny model * connector":                 "move it above",
 		"deny web h write":                                   "does not cover DELETE",
 		"allow web localhost":                                "write localhost:PORT",
 		"deny web * on /.env\nallow tcp h:22":                "only HTTP passes here",

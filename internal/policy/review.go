@@ -9,6 +9,7 @@ import (
 	"verbot/internal/source"
 	"verbot/k8s"
 	"verbot/protocols"
+	"verbot/protocols/model"
 	"verbot/protocols/packages"
 	"verbot/swap"
 )
@@ -43,6 +44,7 @@ func (p *parser) table(fallback firewall.Rule) *firewall.Table {
 
 // crossCheck looks at how the statements of the user's policy fit together.
 func (p *parser) crossCheck(f *firewall.Firewall) {
+	var presetModels []firewall.Rule
 	for i, r := range p.rules {
 		at := p.origins[i].at
 		if r.Verdict != firewall.Allow && slices.Equal(r.Effects, []protocols.Effect{protocols.Write}) && len(r.Verbs) == 0 {
@@ -53,6 +55,11 @@ func (p *parser) crossCheck(f *firewall.Firewall) {
 		}
 		if (r.Protocol == protocols.WebProtocol || r.Protocol == firewall.Any) && r.Verdict == firewall.Allow {
 			p.checkUndecoded(&r, at)
+		}
+		if r.Protocol == model.Protocol && !p.origins[i].preset {
+			p.checkAfterModels(&r, presetModels, at)
+		} else if r.Protocol == model.Protocol && r.Verdict == firewall.Allow && r.On.String() == "" {
+			presetModels = append(presetModels, r)
 		}
 		if !r.Host.IsLocalhost() {
 			continue
@@ -78,6 +85,20 @@ func (p *parser) crossCheck(f *firewall.Firewall) {
 		}
 		if variable, ok := c.Source.(source.Env); ok && slices.Contains(p.policy.PassEnv, string(variable)) {
 			p.fail(problem(p.credentialAt[i], "set env would give the guest %s, which is the secret of credential %s", string(variable), c.Name))
+		}
+	}
+}
+
+// checkAfterModels warns of an exception that follows use models. It can be reached, on subdomains and other ports, but not where it is meant.
+func (p *parser) checkAfterModels(r *firewall.Rule, presets []firewall.Rule, at position) {
+	if r.Host.String() == "*" && (r.Verdict == firewall.Allow || r.Verbs == nil) {
+		return // it is meant for all other hosts
+	}
+	for _, earlier := range presets {
+		to := protocols.Endpoint{Host: strings.TrimPrefix(earlier.Host.String(), "="), Port: 443}
+		if r.Host.Matches(to) && r.Ports.Has(to.Port) {
+			p.warn(problem(at, "this rule has no effect on %s, since the preset at %s comes first; move it above that line", to, earlier.Source))
+			return
 		}
 	}
 }
