@@ -70,8 +70,17 @@ func (r *Relay) CanPrompt() bool { return r.tty != nil && inForeground(r.tty) }
 func (r *Relay) Prompt(p *Prompt) (redraw bool) {
 	r.display.Lock()
 	defer r.display.Unlock()
+	r.waiting = p
+	return r.show()
+}
+
+func (r *Relay) show() (redraw bool) {
+	p := r.waiting
 	switch {
-	case p == nil || r.ended.Load() || !r.CanPrompt():
+	case p == nil || r.aside || r.ended.Load() || r.tty == nil:
+		return r.uncover()
+	case !r.CanPrompt():
+		r.showLater(p)
 		return r.uncover()
 	case r.cover == nil:
 		r.cover = &cover{release: r.borrowKeys()}
@@ -83,6 +92,31 @@ func (r *Relay) Prompt(p *Prompt) (redraw bool) {
 	r.cover.Prompt = *p
 	r.draw()
 	return false
+}
+
+// setAside takes any prompt off the screen, and lets none be put there until back is called.
+func (r *Relay) setAside() (back func()) {
+	r.display.Lock()
+	defer r.display.Unlock()
+	r.aside = true
+	r.uncover()
+	return func() {
+		r.display.Lock()
+		defer r.display.Unlock()
+		r.aside = false
+		r.show()
+	}
+}
+
+// showLater waits for a job in the background to be brought forward, of which a shell need send no signal.
+func (r *Relay) showLater(p *Prompt) {
+	time.AfterFunc(250*time.Millisecond, func() {
+		r.display.Lock()
+		defer r.display.Unlock()
+		if r.waiting == p && r.cover == nil {
+			r.show()
+		}
+	})
 }
 
 func (r *Relay) emit(s string) { _, _ = io.WriteString(r.tty, s) } // the terminal may have gone

@@ -42,6 +42,8 @@ type Relay struct {
 	screen    screen
 	cover     *cover // set while a prompt is showing
 	uncovered sync.Cond
+	waiting   *Prompt // the one to show, when that can be done
+	aside     bool    // set while the job is suspended
 }
 
 var std = [3]*os.File{os.Stdin, os.Stdout, os.Stderr}
@@ -241,6 +243,7 @@ func (r *Relay) Suspend() bool {
 	if !r.interactive() {
 		return false
 	}
+	defer r.setAside()()
 	r.restore()
 	continued := make(chan os.Signal, 1)
 	signal.Notify(continued, syscall.SIGCONT)
