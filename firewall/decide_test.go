@@ -240,7 +240,7 @@ func TestAddingADenyNeverAllowsMore(t *testing.T) {
 	}
 }
 
-func BenchmarkDecide(b *testing.B) {
+func BenchmarkScale(b *testing.B) {
 	for _, n := range []int{10, 10_000} {
 		b.Run(fmt.Sprint(n, " rules"), func(b *testing.B) {
 			var rules []string

@@ -63,7 +63,7 @@ func (s *Set) Plan(r *protocols.Request, in Setting) (*Plan, error) {
 	if err := p.findSlots(r, own); err != nil {
 		return nil, err
 	}
-	if p.login == nil && p.uses != nil && protocols.AsksForRegistryToken(r) && slices.ContainsFunc(own, func(c *issued) bool { return c.Kind == Registry }) {
+	if p.login == nil && p.uses != nil && slices.ContainsFunc(own, func(c *issued) bool { return c.Kind == Registry }) && protocols.AsksForRegistryToken(r) {
 		return nil, fmt.Errorf("the registry credential of %s is not set, and another would bring back a live token", r.To.Host)
 	}
 	addr, _ := r.To.Addr()
