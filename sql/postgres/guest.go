@@ -57,6 +57,11 @@ func (s *session) fromGuest() error {
 }
 
 func (s *session) command(kind byte, size int) error {
+	if !s.open { // the last batch ends, or calls for rows
+		if err := s.await(func() bool { return !s.running || s.copies > 0 }); err != nil {
+			return err
+		}
+	}
 	var copying bool
 	s.update(func() { copying = s.copies > 0 })
 	switch {
