@@ -3,13 +3,13 @@ package swap
 import (
 	"bytes"
 	"encoding/binary"
+	"math/bits"
 	"sync"
 )
 
 const (
-	gramSize   = 4
-	maxStride  = 32
-	filterBits = 18
+	gramSize  = 4
+	maxStride = 32
 )
 
 // A finder searches for many needles at once. A needle of n bytes holds a whole gram at one of any n-3
@@ -21,10 +21,12 @@ type finder struct {
 	folded  func() *finder
 	longest int
 	stride  int
-	filter  []uint64 // a bit for the hash of each gram
+	filter  gramFilter
 	grams   map[uint32][]spot
 	// inToken is true for each byte that a needle may hold.
 	inToken [256]bool
+	// inWrapped is 1 for those, and for the bytes that escapes and line breaks add.
+	inWrapped [256]uint8
 	// also is searched too. It has the few needles of one request, which are not worth a new index of all.
 	also *finder
 }
@@ -49,7 +51,6 @@ func newFinder(needles []needle) *finder {
 	if len(needles) == 0 {
 		return f
 	}
-	f.filter = make([]uint64, 1<<filterBits/64)
 	for _, c := range []byte(mixedCase + "+/=_-.%") {
 		f.inToken[c] = true
 	}
@@ -59,6 +60,12 @@ func newFinder(needles []needle) *finder {
 			f.inToken[c] = true
 		}
 	}
+	for c := range f.inWrapped {
+		if f.inToken[c] || startsEscape[c] {
+			f.inWrapped[c] = 1
+		}
+	}
+	f.filter = newGramFilter(len(needles) * f.stride)
 	last := map[string]*needle{}
 	for i := range needles {
 		if len(needles[i].standIn.text) != len(needles[i].text) {
@@ -72,7 +79,7 @@ func newFinder(needles []needle) *finder {
 		for offset := range f.stride {
 			g := gram(needles[i].text[offset:])
 			f.grams[g] = append(f.grams[g], spot{&needles[i], offset})
-			f.filter[hash(g)/64] |= 1 << (hash(g) % 64)
+			f.filter.add(g)
 		}
 	}
 	return f
@@ -80,7 +87,32 @@ func newFinder(needles []needle) *finder {
 
 func gram(b []byte) uint32 { return binary.LittleEndian.Uint32(b) }
 
-func hash(g uint32) uint32 { return g * 0x9e3779b1 >> (32 - filterBits) }
+// A gramFilter has a bit for the hash of each gram. It is no larger than it has to be, so that it stays in the nearest cache.
+type gramFilter []uint64
+
+func newGramFilter(grams int) gramFilter {
+	return make(gramFilter, min(1<<bits.Len(uint(grams*2)), 1<<13))
+}
+
+func (f gramFilter) bit(g uint32) (word int, mask uint64) {
+	h := g * 0x9e3779b1
+	return int(h>>19) & (len(f) - 1), 1 << (h >> 13 & 63)
+}
+
+func (f gramFilter) add(g uint32) {
+	word, mask := f.bit(g)
+	f[word] |= mask
+}
+
+// next returns the first of every stride places from p on whose gram may be a needle's, or one past them all.
+func (f gramFilter) next(b []byte, p, stride int) int {
+	for ; p+gramSize <= len(b); p += stride {
+		if word, mask := f.bit(gram(b[p : p+gramSize])); f[word]&mask != 0 {
+			break
+		}
+	}
+	return p
+}
 
 func (f *finder) empty() bool { return len(f.needles) == 0 }
 
@@ -113,12 +145,8 @@ func (f *finder) findOwn(b []byte, from int) (found *needle, at int) {
 	if f.empty() {
 		return nil, 0
 	}
-	for p := from + f.stride - 1; p+gramSize <= len(b); p += f.stride {
-		g := gram(b[p:])
-		if h := hash(g); f.filter[h/64]&(1<<(h%64)) == 0 {
-			continue
-		}
-		for _, s := range f.grams[g] {
+	for p := f.filter.next(b, from+f.stride-1, f.stride); p+gramSize <= len(b); p = f.filter.next(b, p+f.stride, f.stride) {
+		for _, s := range f.grams[gram(b[p:])] {
 			start := p - s.offset
 			better := found == nil || start < at || start == at && len(s.needle.text) > len(found.text)
 			if better && bytes.HasPrefix(b[start:], s.needle.text) {
@@ -130,6 +158,28 @@ func (f *finder) findOwn(b []byte, from int) (found *needle, at int) {
 		}
 	}
 	return nil, 0
+}
+
+// wrappedRun returns the next run of bytes in b[from:] that could hold a needle with escapes or line breaks in it.
+// It is empty if there is none. As find does, it looks at only one gram in a stride.
+func (f *finder) wrappedRun(b []byte, from int) (start, end int) {
+	in := &f.inWrapped
+	for p := from + f.stride - 1; p+gramSize <= len(b); p += f.stride {
+		if g := b[p : p+gramSize]; in[g[0]]&in[g[1]]&in[g[2]]&in[g[3]] == 0 {
+			continue
+		}
+		for start = p; start > from && in[b[start-1]] != 0; {
+			start--
+		}
+		for end = p + gramSize; end < len(b) && in[b[end]] != 0; {
+			end++
+		}
+		if end-start >= f.stride+gramSize {
+			return start, end
+		}
+		p = end - 1
+	}
+	return 0, 0
 }
 
 // findFolded reports whether a short text holds a needle in any letter case.

@@ -83,23 +83,30 @@ func (t *Tripwire) CheckHeader(h http.Header) *Trip {
 	return t.check(t.work, "header")
 }
 
-// check looks at bytes as they are, and with percent-encoding and line wrapping undone.
+// check looks at bytes as they are, and with percent-encoding and line wrapping undone, once and twice.
 func (t *Tripwire) check(b []byte, where string) *Trip {
-	for range 3 { // as sent, decoded, and decoded again
-		for n, at := t.set.placeholders.find(b, 0); n != nil; n, at = t.set.placeholders.find(b, at+1) {
-			if c := t.set.byName[n.credential]; !c.IsFor(t.to) {
-				return &Trip{preview(c.placeholder), c.Name, joinHosts(c.Hosts), t.to, where}
+	trip := t.find(b, where)
+	for from := 0; trip == nil; {
+		start, end := t.set.placeholders.wrappedRun(b, from)
+		if from = end; start == end {
+			break
+		}
+		t.plain = slices.Grow(t.plain[:0], end-start)
+		for run, round := b[start:end], 0; trip == nil && round < 2; round++ {
+			if run = unwrap(t.plain, run, nil); run == nil {
+				break
 			}
+			trip = t.find(run, where)
 		}
-		if !slices.ContainsFunc(escapeStarts, func(c byte) bool { return bytes.IndexByte(b, c) >= 0 }) {
-			break
+	}
+	return trip
+}
+
+func (t *Tripwire) find(b []byte, where string) *Trip {
+	for n, at := t.set.placeholders.find(b, 0); n != nil; n, at = t.set.placeholders.find(b, at+1) {
+		if c := t.set.byName[n.credential]; !c.IsFor(t.to) {
+			return &Trip{preview(c.placeholder), c.Name, joinHosts(c.Hosts), t.to, where}
 		}
-		t.plain = slices.Grow(t.plain[:0], len(b))
-		decoded := unwrap(t.plain, b, nil)
-		if decoded == nil {
-			break
-		}
-		b = decoded
 	}
 	return nil
 }
@@ -187,10 +194,7 @@ func unwrap(out, b []byte, origins *[]int) []byte {
 	return out
 }
 
-var (
-	escapeStarts = []byte("%\\\r\n")
-	startsEscape = [256]bool{'%': true, '\\': true, '\r': true, '\n': true}
-)
+var startsEscape = [256]bool{'%': true, '\\': true, '\r': true, '\n': true}
 
 // hexDigit returns a digit's value, or 16.
 func hexDigit(c byte) byte {
