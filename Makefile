@@ -4,7 +4,7 @@ TOOLS ?= /var/tmp/verbot-test-tools-$(shell id -u)
 
 export AWS_EC2_METADATA_DISABLED = true
 
-.PHONY: build test lint bench
+.PHONY: build test lint bench soak
 
 build:
 	go build -o bin/verbot ./cmd/verbot
@@ -18,6 +18,10 @@ bench: build
 	scripts/install-test-clients $(TOOLS) peers
 	PATH="$(TOOLS)/bin:$$PATH:/usr/sbin" go run ./internal/bench $(BENCH)
 	go test -run '^$$' -bench Scale ./firewall ./proxy
+
+# The tests of load at their full size.
+soak:
+	go test -count=1 -timeout 1h -v -run 'Soak|ManyOpenStreams|ReloadsUnderLoad' ./proxy -soak
 
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }

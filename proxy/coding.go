@@ -186,14 +186,16 @@ func spool(body *stack, length int64) (*io.SectionReader, error) {
 	}
 	f, err := os.CreateTemp("", "verbot-")
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", errSpool, err)
 	}
 	body.closers = append(body.closers, f)
 	if err := os.Remove(f.Name()); err != nil {
 		return nil, err
 	}
 	n, err := io.Copy(f, io.LimitReader(body, maxSpool+1))
-	if n > maxSpool {
+	if _, onDisk := errors.AsType[*os.PathError](err); onDisk {
+		err = fmt.Errorf("%w: %w", errSpool, err)
+	} else if n > maxSpool {
 		err = fmt.Errorf("%w: it is over the limit of %d GiB", errUnreadable, maxSpool>>30)
 	}
 	return io.NewSectionReader(f, 0, n), err

@@ -118,10 +118,7 @@ func (c *conversation) reserve(first byte, size int) (release func(), err error)
 	if first&wsFinal == 0 {
 		size = maxBody
 	}
-	if err := c.proxy.buffered.Acquire(c.ctx, int64(size)); err != nil {
-		return func() {}, err
-	}
-	return sync.OnceFunc(func() { c.proxy.buffered.Release(int64(size)) }), nil
+	return c.proxy.reserve(c.ctx, c.flow, size)
 }
 
 func (c *conversation) send(first byte, payload []byte) error {

@@ -6,11 +6,12 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"net"
-	"net/http"
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -37,7 +38,7 @@ func systemNetwork() network {
 			return net.DefaultResolver.LookupNetIP(ctx, "ip", host)
 		},
 		dial: func(ctx context.Context, addr netip.AddrPort) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "tcp", addr.String())
+			return (&net.Dialer{KeepAliveConfig: keepAlive}).DialContext(ctx, "tcp", addr.String())
 		},
 		isOwn: func(addr netip.Addr) bool {
 			if !addr.IsGlobalUnicast() || addr.IsPrivate() {
@@ -60,11 +61,14 @@ type upstream struct {
 	roots   func() *x509.CertPool
 
 	mu    sync.Mutex
-	pools map[poolKey]*http.Transport
+	pools map[poolKey]*pool
+	slept func() bool
+
+	retired atomic.Bool
 }
 
 func newUpstream(policy *Policy, n *network) *upstream {
-	return &upstream{Policy: policy, network: n, pools: map[poolKey]*http.Transport{}, roots: sync.OnceValue(func() *x509.CertPool {
+	return &upstream{Policy: policy, network: n, pools: map[poolKey]*pool{}, slept: sleepMeter(), roots: sync.OnceValue(func() *x509.CertPool {
 		roots, err := x509.SystemCertPool()
 		if err != nil {
 			roots = x509.NewCertPool()
@@ -77,7 +81,8 @@ func newUpstream(policy *Policy, n *network) *upstream {
 }
 
 // dial connects to an endpoint that has been allowed, with verified TLS if encrypted is set.
-func (u *upstream) dial(ctx context.Context, what firewall.Dial, encrypted bool, alpn []string, certificate *tls.Certificate) (net.Conn, error) {
+func (u *upstream) dial(ctx context.Context, what firewall.Dial, encrypted bool, alpn []string, certificate *tls.Certificate) (_ net.Conn, err error) {
+	defer rescue(&err) // a transport calls it on a goroutine of its own
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	conn, err := u.connect(ctx, what, encrypted || what.Actions == nil)
@@ -106,11 +111,13 @@ func (u *upstream) verifying(to protocols.Endpoint) *tls.Config {
 	return config
 }
 
+var errHandshake = errors.New("the TLS handshake with the server failed")
+
 func handshake(ctx context.Context, conn net.Conn, config *tls.Config) (net.Conn, error) {
 	secure := tls.Client(conn, config)
 	if err := secure.HandshakeContext(ctx); err != nil {
 		conn.Close()
-		return nil, err
+		return nil, fmt.Errorf("%w: %w", errHandshake, err)
 	}
 	return secure, nil
 }

@@ -117,6 +117,7 @@ func (s *socksPeer) answer(ok bool, version, yes, no byte, rest ...byte) bool {
 }
 
 func acceptSOCKS(conn io.ReadWriter, password string) (to protocols.Endpoint, ok bool) {
+	defer rescue(new(error)) // ok is then false
 	s := socksPeer{conn: conn}
 	s.read(1)
 	if !s.answer(slices.Contains(s.counted(), socksPassword), socksVersion, socksPassword, socksNoMethod) {

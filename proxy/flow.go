@@ -42,6 +42,9 @@ func (p *Proxy) ServeForwarded(conn net.Conn, to protocols.Endpoint) {
 }
 
 func (p *Proxy) newFlow(conn net.Conn) *flow {
+	if p.flows.Load() >= maxFlows {
+		p.shedIdle()
+	}
 	n := p.flows.Add(1)
 	f := &flow{peekConn: peekConn{Conn: conn}, excess: n > maxFlows, release: sync.OnceFunc(func() { p.flows.Add(-1) })}
 	if n > maxFlows+maxExcess {
@@ -76,6 +79,16 @@ func (p *Proxy) serveFlow(f *flow) {
 
 	t := &triage{flow: f, proxy: p, ctx: ctx, stream: s}
 	t.record = trace.Record{Time: time.Now(), Kind: trace.Firewall, Host: f.to.Host, Port: f.to.Port}
+	if bug := guard(func() error { t.serve(release); return nil }); bug != nil {
+		t.hangUpServer()
+		f.Close()
+		p.finish(t.upstream.Policy, &t.record, bug)
+	}
+}
+
+// serve runs a flow until it ends, or turns out to be HTTP. release is for serveWire.
+func (t *triage) serve(release func() bool) {
+	p, f := t.proxy, t.flow
 	t.judge()
 	isHTTP, err := t.identify()
 	if isHTTP && !f.forwarded {

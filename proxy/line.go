@@ -62,7 +62,7 @@ func (t *triage) serveWire(protocol string, release func() bool) {
 	release()
 	defer context.AfterFunc(t.ctx, func() { _ = raw.SetDeadline(time.Now().Add(time.Second)) })()
 	t.deadline(silenceWait)
-	err := t.upstream.Decoders[protocol].(protocols.Wire).Serve(t.ctx, t.flow, l)
+	err := guard(func() error { return t.upstream.Decoders[protocol].(protocols.Wire).Serve(t.ctx, t.flow, l) })
 	if l.loggedIn != nil {
 		l.loggedIn.Conn.Close()
 		if _, denied := errors.AsType[*refusal](context.Cause(t.ctx)); denied { // the server would finish the statement, and commit it
@@ -279,7 +279,7 @@ func (l *line) ask(c *consent, run protocols.Run) error {
 }
 
 func (l *line) Reserve(size int) (func(), error) {
-	return func() { l.proxy.buffered.Release(int64(size)) }, l.proxy.buffered.Acquire(l.ctx, int64(size))
+	return l.proxy.reserve(l.ctx, l.flow, size)
 }
 
 func (l *line) Rest() { l.run(l.upstream, nil, nil) }

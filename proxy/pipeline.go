@@ -77,6 +77,7 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	x.record = trace.Record{Time: time.Now(), Kind: trace.Request}
 	x.body.init(x)
 	defer x.body.close()
+	defer x.upstream.sweep()
 
 	err := guard(func() error {
 		x.describe()
@@ -84,6 +85,9 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	}, x.run)
 	if _, refused := errors.AsType[*refusal](err); err != nil && !refused {
 		err = cmp.Or(context.Cause(ctx), err) // why it was cut, rather than what that led to
+		if x.answered && x.record.Status != http.StatusSwitchingProtocols {
+			err = fmt.Errorf("the answer was cut short after %d bytes: %w", x.record.BytesIn, err)
+		}
 	}
 	cutShort := err != nil && x.answered
 	var answer answer
@@ -98,16 +102,6 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	case err != nil:
 		x.fail(answer)
 	}
-}
-
-// guard runs steps until one fails, and turns a panic into a refusal of this request alone.
-func guard(steps ...func() error) (err error) {
-	defer func() {
-		if v := recover(); v != nil {
-			err = fmt.Errorf("%w (%v)", refuse(byBug, "verbot failed on this request; the trace has the details"), v)
-		}
-	}()
-	return inTurn(steps...)
 }
 
 func inTurn(steps ...func() error) error {
@@ -156,8 +150,11 @@ func (x *exchange) swap(out *http.Request) error {
 	if x.plan == nil {
 		return nil
 	}
+	body := out.Body
 	if err := x.plan.Apply(x.ctx, out); err != nil {
 		return err
+	} else if out.Body != body {
+		guardBody(out)
 	}
 	x.record.Credentials = x.plan.Credentials()
 	return nil

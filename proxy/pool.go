@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"verbot/firewall"
@@ -17,6 +18,7 @@ const (
 	negotiated wire = iota
 	http1Only       // for a guest that speaks it
 	plainHTTP2      // for gRPC without TLS
+	tlsGRPC         // negotiated, and seldom pinged
 )
 
 type poolKey struct {
@@ -29,14 +31,31 @@ type poolKey struct {
 // dialKey is the context key of the firewall.Dial that a request's connection is made for.
 type dialKey struct{}
 
-// pool returns the transport whose connections a request may share.
-func (u *upstream) pool(w wire, what firewall.Dial, certificate *tls.Certificate) *http.Transport {
+// A pool is a transport that knows when it is safe to close its idle connections. net/http counts as idle one
+// that it has just dialled for a request, and one whose empty response it has yet to hand over.
+type pool struct {
+	transport *http.Transport
+	sending   sync.RWMutex
+}
+
+func (p *pool) RoundTrip(r *http.Request) (*http.Response, error) {
+	p.sending.RLock()
+	defer p.sending.RUnlock()
+	return p.transport.RoundTrip(r)
+}
+
+// pool returns the pool whose connections a request may share.
+func (u *upstream) pool(w wire, what firewall.Dial, certificate *tls.Certificate) *pool {
 	key := poolKey{wire: w, admission: u.Firewall.Pool(what)}
 	if certificate != nil {
 		key.identity = string(certificate.Certificate[0])
 	}
 	u.mu.Lock()
 	defer u.mu.Unlock()
+	if u.slept() { // the servers have long forgotten these connections
+		u.closeIdle()
+		clear(u.pools)
+	}
 	if u.pools[key] != nil {
 		return u.pools[key]
 	}
@@ -46,12 +65,16 @@ func (u *upstream) pool(w wire, what firewall.Dial, certificate *tls.Certificate
 	}
 	dial := func(encrypted bool) func(context.Context, string, string) (net.Conn, error) {
 		return func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return u.dial(ctx, ctx.Value(dialKey{}).(firewall.Dial), encrypted, alpn, certificate)
+			conn, err := u.dial(ctx, ctx.Value(dialKey{}).(firewall.Dial), encrypted, alpn, certificate)
+			awaitAcks(conn, ackWait)
+			return conn, err
 		}
 	}
 	t := &http.Transport{
 		DialContext:            dial(false),
 		DialTLSContext:         dial(true),
+		Proxy:                  vetoResend,
+		HTTP2:                  pings(w == tlsGRPC || w == plainHTTP2),
 		Protocols:              new(http.Protocols),
 		DisableCompression:     true,
 		MaxIdleConns:           1024,
@@ -61,17 +84,32 @@ func (u *upstream) pool(w wire, what firewall.Dial, certificate *tls.Certificate
 		MaxResponseHeaderBytes: 4 * maxHeaderBytes,
 	}
 	t.Protocols.SetHTTP1(w != plainHTTP2)
-	t.Protocols.SetHTTP2(w == negotiated)
+	t.Protocols.SetHTTP2(w == negotiated || w == tlsGRPC)
 	t.Protocols.SetUnencryptedHTTP2(w == plainHTTP2)
-	u.pools[key] = t
-	return t
+	u.pools[key] = &pool{transport: t}
+	return u.pools[key]
 }
 
-// retire closes the idle connections. Those in use close when they have been idle for a while.
+// retire has the connections closed as they fall idle.
 func (u *upstream) retire() {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	for _, t := range u.pools {
-		t.CloseIdleConnections()
+	u.retired.Store(true)
+	u.sweep()
+}
+
+// sweep follows each request.
+func (u *upstream) sweep() {
+	if u.retired.Load() {
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		u.closeIdle()
+	}
+}
+
+func (u *upstream) closeIdle() {
+	for _, p := range u.pools {
+		if p.sending.TryLock() { // or else the last of its requests sweeps
+			p.transport.CloseIdleConnections()
+			p.sending.Unlock()
+		}
 	}
 }

@@ -85,7 +85,7 @@ type Proxy struct {
 	server   *http.Server
 	arrivals *arrivals
 	flows    atomic.Int64
-	buffered *semaphore.Weighted
+	buffered budget
 	pause    atomic.Pointer[pause]
 	sessions sync.Map // of *swap.Connection, by cancelKey
 	ctx      context.Context
@@ -102,7 +102,7 @@ var errClosed = errors.New("the workspace has ended")
 func New(config Config, policy *Policy) *Proxy {
 	p := &Proxy{
 		config: config, network: systemNetwork(), arrivals: newArrivals(),
-		buffered: semaphore.NewWeighted(maxBuffered), streams: map[*stream]struct{}{},
+		buffered: budget{Weighted: semaphore.NewWeighted(maxBuffered)}, streams: map[*stream]struct{}{},
 	}
 	p.drained.L = &p.mu
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
@@ -189,6 +189,13 @@ func (s *stream) review(policy *Policy) {
 	if s.allowed == nil {
 		return
 	}
+	var bug error
+	defer func() {
+		if bug != nil {
+			s.cut(bug)
+		}
+	}()
+	defer rescue(&bug)
 	what, d := *s.allowed, firewall.Decision{}
 	switch {
 	case s.request == nil && what.Actions == nil:

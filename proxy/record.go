@@ -30,7 +30,9 @@ func (x *exchange) about(r *trace.Record) {
 
 func (x *exchange) traceRequest(err error) {
 	r := &x.record
-	x.complete(r)
+	if bug := guard(func() error { x.complete(r); return nil }); bug != nil && err == nil {
+		err = errors.New(bug.Error()) // no refusal, since the request has passed
+	}
 	if refused, is := errors.AsType[*refusal](err); is {
 		r.Suggestion = x.upstream.suggest(refused.Decision, x.req.To, x.judgement.Actions)
 	}

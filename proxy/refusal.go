@@ -10,6 +10,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"strconv"
 	"strings"
 	"syscall"
@@ -84,8 +85,12 @@ func faultOf(err error) string {
 		what = errParent.Error()
 	case errors.Is(err, errUnreadable):
 		what = errUnreadable.Error()
+	case errors.Is(err, errSpool) && (errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG)):
+		what = errSpool.Error() + ", since the disk is full; make room there, or start verbot with another TMPDIR"
 	case errors.Is(err, errSpool):
 		what = errSpool.Error()
+	case errors.Is(err, errMaybeDone):
+		what = errMaybeDone.Error()
 	case errors.Is(err, swap.ErrUncaught):
 		what = swap.ErrUncaught.Error()
 	case errors.Is(err, swap.ErrNoTLS):
@@ -96,8 +101,22 @@ func faultOf(err error) string {
 		what = "its name could not be resolved"
 	case errors.Is(err, syscall.ECONNREFUSED):
 		what = "the connection was refused"
-	case errors.Is(err, context.DeadlineExceeded):
+	case errors.Is(err, errHandshake) && errors.Is(err, context.DeadlineExceeded):
+		what = "the TLS handshake with the server timed out"
+	case errors.Is(err, errHandshake):
+		what = errHandshake.Error()
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded):
 		what = "the connection timed out"
+	case errors.Is(err, syscall.ETIMEDOUT), strings.Contains(err.Error(), "http2: client connection lost"): // net/http exports no such error
+		what = "the connection was lost: the server no longer answers, as after a sleep or a change of network"
+	case errors.Is(err, syscall.ENETUNREACH), errors.Is(err, syscall.EHOSTUNREACH):
+		what = "the host has no route to it"
+	case errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
+		what = "the server reset the connection"
+	case strings.HasPrefix(err.Error(), "stream error: "):
+		what = "the server reset the stream"
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		what = "the server closed the connection before its answer was complete"
 	}
 	return what
 }
@@ -108,7 +127,7 @@ type answer struct {
 	body   []byte
 }
 
-func (x *exchange) answer(err error) answer {
+func (x *exchange) answer(err error) (a answer) {
 	if x.judgement.Actions == nil {
 		x.judgement = x.upstream.Judge(&x.req) // for the request's name and the form of the answer
 	}
@@ -123,12 +142,13 @@ func (x *exchange) answer(err error) answer {
 		}
 	}
 	why.Message = strings.Join(lines, "; ")
-	a := answer{why.Status, []byte(strings.Join(lines, "\n") + "\n")}
+	a = answer{why.Status, []byte(strings.Join(lines, "\n") + "\n")}
 	h.Set("Content-Type", "text/plain; charset=utf-8")
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Cache-Control", "no-store")
 	switch {
 	case x.judgement.decoder != nil:
+		defer rescue(new(error)) // the plain answer then stands
 		a.status, a.body = x.judgement.decoder.Refuse(&x.req, why, h)
 	case isGRPC(x.in.Header):
 		a.body = nil

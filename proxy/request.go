@@ -203,10 +203,16 @@ func (x *exchange) roundTrip(out *http.Request) (*http.Response, error) {
 		w = http1Only
 	} else if !x.encrypted {
 		w = plainHTTP2
+	} else if isGRPC(x.in.Header) {
+		w = tlsGRPC
 	}
-	what := x.dial()
-	ctx := httptrace.WithClientTrace(context.WithValue(x.ctx, dialKey{}, what), &httptrace.ClientTrace{
+	what, d := x.dial(), &delivery{write: changes(x.judgement.Actions)}
+	ctx := httptrace.WithClientTrace(context.WithValue(context.WithValue(x.ctx, deliveryKey{}, d), dialKey{}, what), &httptrace.ClientTrace{
+		WroteHeaders: d.wroteHeaders,
 		GotConn: func(info httptrace.GotConnInfo) {
+			if d.gotConn(info.Conn, w); x.req.Upgrade() != "" {
+				awaitAcks(info.Conn, 0) // a terminal or a forwarded port may not read for long
+			}
 			used := dialOf(info.Conn)
 			used.Actions, used.Approved = what.Actions, what.Approved
 			x.proxy.allow(x.stream, x.upstream, used)

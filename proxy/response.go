@@ -185,7 +185,7 @@ func (x *exchange) pump(src io.Reader, scrubber *swap.Scrubber, frames *framing,
 		mu.Lock()
 		defer mu.Unlock()
 		if !over {
-			writeErr = errors.Join(writeErr, write(scrubber.Settle(), false))
+			writeErr = errors.Join(writeErr, guard(func() error { return write(scrubber.Settle(), false) }))
 		}
 	}
 	defer func() {
@@ -199,8 +199,11 @@ func (x *exchange) pump(src io.Reader, scrubber *swap.Scrubber, frames *framing,
 		if timer != nil {
 			timer.Stop()
 		}
+		if writeErr != nil {
+			return writeErr
+		}
 		whole := frames != nil && frames.endsMessage(piece) || last
-		err := errors.Join(writeErr, write(scrubber.Feed(piece, whole), last))
+		err := write(scrubber.Feed(piece, whole), last)
 		switch {
 		case !scrubber.Holding():
 		case timer == nil:

@@ -10,7 +10,7 @@ import (
 )
 
 var (
-	errSpool   = errors.New("its body could not be stored on the host")
+	errSpool   = errors.New("a body could not be stored on the host")
 	errTooLong = refuse(byLimit, fmt.Sprintf("the request's body has to be stored, and is larger than the limit of %d GiB", maxSpool>>30))
 )
 
@@ -38,10 +38,10 @@ func (u *upload) toDisk(r io.Reader) (*io.SectionReader, error) {
 	spooled, err := spool(&u.opened, -1)
 	if errors.Is(err, errUnreadable) {
 		return nil, errTooLong
-	} else if err != nil {
-		return nil, fmt.Errorf("%w: %w", errSpool, err)
+	} else if err != nil && !errors.Is(err, errSpool) {
+		err = fmt.Errorf("%w: %w", errSpool, err)
 	}
-	return spooled, nil
+	return spooled, err
 }
 
 // unpacked is store, with the Content-Encoding undone.

@@ -67,7 +67,7 @@ func splice(ctx context.Context, guest, server io.Closer, up, down func() error)
 		server.Close()
 	})
 	run := func(direction func() error, to io.Closer) {
-		if err := direction(); err != nil {
+		if err := guard(direction); err != nil {
 			stop(err)
 		} else {
 			_ = closeWrite(to) // it fails only if the peer has gone, which the other direction will find

@@ -86,10 +86,12 @@ func (u *upload) read(limit int64, unannounced func() error) (err error) {
 	if length > 0 {
 		size = min(length, size)
 	}
-	if err := u.x.proxy.buffered.Acquire(u.x.ctx, size); err != nil {
+	taken, err := u.x.proxy.buffered.take(u.x.ctx, size)
+	if err != nil {
 		return err
 	}
-	u.reserved.Store(size)
+	u.reserved.Store(taken)
+	arrived := u.x.proxy.hurry(http.NewResponseController(u.x.w))
 	if length > 0 {
 		u.head = make([]byte, size)
 		_, err = io.ReadFull(u.x.in.Body, u.head)
@@ -99,10 +101,12 @@ func (u *upload) read(limit int64, unannounced func() error) (err error) {
 	} else {
 		err = unannounced()
 	}
-	if err != nil {
+	if slow := arrived(); slow != nil {
+		return slow
+	} else if err != nil {
 		return errBadBody
 	}
-	if spare := size - int64(len(u.head)); spare > 0 {
+	if spare := taken - int64(len(u.head)); spare > 0 {
 		u.reserved.Add(-spare)
 		u.x.proxy.buffered.Release(spare)
 	}
@@ -127,7 +131,7 @@ func (u *upload) readPatiently() error {
 	for len(u.head) <= maxHead {
 		result := make(chan read, 1)
 		go func() {
-			n, err := u.x.in.Body.Read(buf)
+			n, err := guardedBody{u.x.in.Body}.Read(buf)
 			result <- read{buf[:n], err}
 		}()
 		select {
@@ -207,7 +211,7 @@ func (u *upload) attach(out *http.Request) {
 		}
 		out.Body, _ = out.GetBody()
 	case !u.complete:
-		out.Body = u
+		out.Body = guardedBody{u}
 		u.watchOverride()
 	case len(u.head) == 0 && len(out.Trailer) == 0:
 		out.ContentLength, out.Body = 0, http.NoBody

@@ -92,12 +92,7 @@ func (c *cell) read(r *reading, spent *Value) {
 	defer close(r.ready)
 	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
 	defer cancel()
-	if source, ok := c.source.(renewer); ok && spent != nil {
-		r.value, r.err = source.Renew(ctx, *spent)
-	} else {
-		r.value, r.err = c.source.Read(ctx)
-	}
-	if r.err == nil {
+	if r.value, r.err = c.fetch(ctx, spent); r.err == nil {
 		if why := c.unfit(r.value); why != "" {
 			r.err = unfitError(why)
 		}
@@ -109,6 +104,35 @@ func (c *cell) read(r *reading, spent *Value) {
 		r.expires = end.Add(-expiryMargin)
 	}
 	c.done(r.value, r.err)
+}
+
+var errHung = fmt.Errorf("it gave no value within %v", readTimeout)
+
+// fetch outlives a source that panics, and one that hangs whatever its context says, as a named pipe does.
+func (c *cell) fetch(ctx context.Context, spent *Value) (Value, error) {
+	done := make(chan reading, 1)
+	go func() {
+		var r reading
+		defer func() {
+			if v := recover(); v != nil {
+				r.err = fmt.Errorf("verbot failed to read it (%v)", v)
+			}
+			done <- r
+		}()
+		if source, ok := c.source.(renewer); ok && spent != nil {
+			r.value, r.err = source.Renew(ctx, *spent)
+		} else {
+			r.value, r.err = c.source.Read(ctx)
+		}
+	}()
+	select {
+	case r := <-done:
+		if r.err == nil || ctx.Err() == nil {
+			return r.value, r.err
+		}
+	case <-ctx.Done():
+	}
+	return Value{}, errHung
 }
 
 // await returns the current reading of a credential, once it has been read without fault.
@@ -186,6 +210,9 @@ func (c *cell) unfit(v Value) (why string) {
 func sourceError(c *Credential, err error) *SourceError {
 	if why, ok := errors.AsType[unfitError](err); ok {
 		return &SourceError{c.Name, "its value is no token: " + string(why), err}
+	}
+	if errors.Is(err, errHung) {
+		return &SourceError{c.Name, errHung.Error() + "; " + c.Source.Advice(), err}
 	}
 	return &SourceError{c.Name, c.Source.Advice(), err}
 }

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"sync"
@@ -178,7 +179,10 @@ func appendTo(path string, lines []byte, room int64) error {
 	if err != nil {
 		return err
 	}
-	_, err = f.Write(lines)
+	n, err := f.Write(lines)
+	if end, seekErr := f.Seek(0, io.SeekEnd); err != nil && seekErr == nil { // half a line would spoil the next
+		err = errors.Join(err, f.Truncate(end-int64(n)))
+	}
 	return errors.Join(err, f.Close())
 }
 

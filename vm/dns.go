@@ -27,6 +27,7 @@ type resolver struct {
 
 // answer returns the response to a query, or nil if it deserves none.
 func (r *resolver) answer(query []byte) []byte {
+	defer func() { _ = recover() }() // a bug costs this query its answer, and ends nothing else
 	var p dnsmessage.Parser
 	h, err := p.Start(query)
 	if err != nil || h.Response {

@@ -111,7 +111,12 @@ func lastWords(said string) string {
 }
 
 // relay passes on what the program writes, until that fails.
-func (s *session) relay(stdout io.Reader, scrub func(string) string) error {
+func (s *session) relay(stdout io.Reader, scrub func(string) string) (err error) {
+	defer func() {
+		if v := recover(); v != nil {
+			err = fmt.Errorf("verbot failed on what it wrote (%v)", v)
+		}
+	}()
 	lines := bufio.NewScanner(stdout)
 	lines.Buffer(nil, maxMessage)
 	for lines.Scan() {

@@ -80,6 +80,11 @@ func (l Login) Update(ctx context.Context, change func(context.Context, *Record)
 }
 
 func (l Login) apply(ctx context.Context, change func(context.Context, *Record) error) (r Record, changed bool, err error) {
+	defer func() {
+		if v := recover(); v != nil { // change reads a server's answer, on a goroutine that nothing else guards
+			err = fmt.Errorf("verbot failed to renew the login (%v)", v)
+		}
+	}()
 	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
 	defer cancel()
 	old, err := l.backing.Load(ctx)

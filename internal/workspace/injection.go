@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"runtime"
 	"sync"
 	"time"
 
@@ -39,25 +40,29 @@ func (s *screening) apply(h *host, p *policy.Policy, forProxy *proxy.Policy) err
 		if s.life == nil {
 			s.life, s.end = context.WithCancel(context.Background())
 		}
-		classify, err := s.classifier(h, p)
+		life, end := context.WithCancel(s.life)
+		classify, err := h.classifier(life, p)
 		if err != nil {
+			end()
 			return fmt.Errorf("set injection-model: %w", err)
 		}
 		ledger := h.Injections()
 		ledger.Redact = func(text string) string { return h.current.Load().credentials.Redact(text) }
 		s.model, s.detector = p.Injection.Model, injection.New(ledger, classify)
+		// Requests under an older policy may still need its classifier, and so does that policy if this one is rejected.
+		runtime.AddCleanup(s.detector, func(end context.CancelFunc) { end() }, end)
 	}
 	forProxy.Screening = &proxy.Screening{Carrier: model.Decoder{}, Screen: s.detector.Screen, Verdict: injectionVerdicts[p.Injection.Mode]}
 	return nil
 }
 
 // classifier returns nil if the heuristic is to work alone.
-func (s *screening) classifier(h *host, p *policy.Policy) (injection.Classify, error) {
+func (h *host) classifier(life context.Context, p *policy.Policy) (injection.Classify, error) {
 	switch dir := p.Injection.Model; {
 	case dir == policy.NoModel:
 		return nil, nil
 	case dir == "":
-		return s.download(h, p), nil
+		return h.download(life, p), nil
 	case hostpath.Through(dir, h.loader.Project):
 		h.say("warning: the guest can change the injection model, since it is in the project folder")
 	}
@@ -65,7 +70,7 @@ func (s *screening) classifier(h *host, p *policy.Policy) (injection.Classify, e
 	if err != nil {
 		return nil, err
 	}
-	context.AfterFunc(s.life, func() { c.Close() })
+	context.AfterFunc(life, func() { c.Close() })
 	return func(ctx context.Context, text string) (float64, int, int, error) {
 		r, err := c.Score(ctx, text)
 		return r.Score, r.Start, r.End, err
@@ -74,7 +79,7 @@ func (s *screening) classifier(h *host, p *policy.Policy) (injection.Classify, e
 
 // download fetches the default model while the workspace starts, and the first span waits for that.
 // The policy has not named a model, so where none can be had, the heuristic works alone and the user is told.
-func (s *screening) download(h *host, p *policy.Policy) injection.Classify {
+func (h *host) download(life context.Context, p *policy.Policy) injection.Classify {
 	const alone = "warning: set injection has only its heuristic, and no classifier: %v; set injection-model off says that this is meant"
 	dir, ready := classifier.DefaultDir(h.Dirs), make(chan struct{})
 	if err := classifier.CheckRuntime(dir, p.Host()); err != nil && !hostpath.Exists(dir) {
@@ -84,16 +89,16 @@ func (s *screening) download(h *host, p *policy.Policy) injection.Classify {
 	var open func() (*classifier.Classifier, error)
 	go func() {
 		defer close(ready)
-		err := classifier.Fetch(s.life, &http.Client{Transport: p.Transport()}, classifier.DefaultSource(), dir, &progress{say: h.say})
+		err := classifier.Fetch(life, &http.Client{Transport: p.Transport()}, classifier.DefaultSource(), dir, &progress{say: h.say})
 		if err == nil {
 			open = sync.OnceValues(func() (*classifier.Classifier, error) {
 				c, err := classifier.Open(dir, p.Host())
 				if err == nil {
-					context.AfterFunc(s.life, func() { c.Close() })
+					context.AfterFunc(life, func() { c.Close() })
 				}
 				return c, err
 			})
-		} else if s.life.Err() == nil {
+		} else if life.Err() == nil {
 			h.say(alone, err)
 		}
 	}()
