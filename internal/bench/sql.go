@@ -52,6 +52,10 @@ server_tls_sslmode = require
 		return err
 	}
 	guarded.RawQuery = "sslmode=require"
+	// The first login loads the system's CAs.
+	if _, err := output(l.command("pgbench", "-nS", guarded.String())); err != nil {
+		return err
+	}
 	for i, m := range measures {
 		if err := m.compare(
 			entry{"pgbouncer", peer.cpuPer(time.Microsecond, l.pgbench(modes[i], fmt.Sprintf("postgres://lab:%s@%s/postgres?sslmode=require", realToken, bouncer)))},
