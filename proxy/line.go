@@ -61,6 +61,7 @@ func (t *triage) serveWire(protocol string, release func() bool) {
 	l := &line{triage: t, protocol: protocol}
 	// The guest gets a moment to read why it is being cut off.
 	raw := t.Conn
+	t.Conn = brisk(raw)
 	release()
 	defer context.AfterFunc(t.ctx, func() { _ = raw.SetDeadline(time.Now().Add(time.Second)) })()
 	t.deadline(silenceWait)
@@ -179,6 +180,9 @@ func (l *line) logIn(ctx context.Context, login protocols.Login) (*swap.Connecti
 		conn, err := l.proxy.current.Load().connect(ctx, what, true)
 		if err == nil {
 			l.dialled.CompareAndSwap(nil, new(dialOf(conn)))
+			if plain, is := conn.(*dialled); is {
+				plain.Conn = brisk(plain.Conn)
+			}
 		}
 		return conn, err
 	}

@@ -57,13 +57,15 @@ func (s *session) fromGuest() error {
 }
 
 func (s *session) command(kind byte, size int) error {
-	if !s.open { // the last batch ends, or calls for rows
-		if err := s.await(func() bool { return !s.running || s.copies > 0 }); err != nil {
-			return err
-		}
-	}
 	var copying bool
-	s.update(func() { copying = s.copies > 0 })
+	if s.open {
+		s.update(func() { copying = s.copies > 0 })
+	} else if err := s.await(func() bool { // for the last batch to end, or to call for rows
+		copying = s.copies > 0
+		return copying || !s.running
+	}); err != nil {
+		return err
+	}
 	switch {
 	case copying && kind == 'S': // which the server would ignore
 		return s.in.copy(io.Discard, size)

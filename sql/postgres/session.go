@@ -197,13 +197,10 @@ func (s *session) expect(answers string, renames ...rename) {
 	s.update(func() { s.owed = append(s.owed, next) })
 }
 
-// begin waits for the last batch to end, unless one is open, and takes back what the server did not do of it.
+// begin opens a batch once the last has ended, unless one is open, and takes back what the server did not do of the last.
 func (s *session) begin() error {
 	if s.open {
 		return nil
-	}
-	if err := s.await(func() bool { return !s.running }); err != nil {
-		return err
 	}
 	var status byte
 	var isLocked bool

@@ -1,0 +1,94 @@
+package proxy
+
+import (
+	"io"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+	"unsafe"
+)
+
+// maxBrisk is the longest write that is made briskly. A stream has longer ones, and needs the monitor to preempt it.
+const maxBrisk = 4 << 10
+
+// A briskConn makes its system calls, which never block, without telling the scheduler. Told of one after a moment's
+// idleness, that wakes its monitor thread, which then costs a sixth of a short statement's time.
+type briskConn struct {
+	net.Conn
+	syscall.RawConn
+	in, out briskCall
+}
+
+// A briskCall is one direction's system call. It holds its own closure, which would else be allocated each time.
+type briskCall struct {
+	sync.Mutex
+	try   func(fd uintptr) (done bool)
+	bytes []byte
+	n     int
+	errno syscall.Errno
+}
+
+func (c *briskCall) prepare(number uintptr, waits bool) {
+	c.try = func(fd uintptr) bool {
+		var n uintptr
+		for c.errno = syscall.EINTR; c.errno == syscall.EINTR; {
+			n, _, c.errno = syscall.RawSyscall(number, fd, uintptr(unsafe.Pointer(&c.bytes[0])), uintptr(len(c.bytes)))
+		}
+		c.n = max(int(n), 0)
+		return !waits || c.errno != syscall.EAGAIN
+	}
+}
+
+// brisk returns a connection that takes less time for each short message.
+func brisk(conn net.Conn) net.Conn {
+	tcp, is := conn.(*net.TCPConn)
+	if !is {
+		return conn
+	}
+	raw, err := tcp.SyscallConn()
+	if err != nil {
+		return conn
+	}
+	c := &briskConn{Conn: conn, RawConn: raw}
+	c.in.prepare(syscall.SYS_READ, true)
+	c.out.prepare(syscall.SYS_WRITE, false)
+	return c
+}
+
+func (c *briskConn) Read(p []byte) (int, error) {
+	if len(p) == 0 {
+		return 0, nil
+	}
+	c.in.Lock()
+	defer c.in.Unlock()
+	c.in.bytes = p
+	switch err := c.RawConn.Read(c.in.try); {
+	case err != nil:
+		return 0, err
+	case c.in.errno != 0:
+		return 0, &net.OpError{Op: "read", Net: "tcp", Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: os.NewSyscallError("read", c.in.errno)}
+	case c.in.n == 0:
+		return 0, io.EOF
+	}
+	return c.in.n, nil
+}
+
+// Write leaves to the ordinary way whatever does not go at once, and so all waiting and every error.
+func (c *briskConn) Write(p []byte) (sent int, err error) {
+	c.out.Lock()
+	defer c.out.Unlock()
+	if 0 < len(p) && len(p) <= maxBrisk {
+		if c.out.bytes = p; c.RawConn.Write(c.out.try) == nil {
+			sent = c.out.n
+		}
+		if sent == len(p) {
+			return sent, nil
+		}
+	}
+	n, err := c.Conn.Write(p[sent:])
+	return sent + n, err
+}
+
+func (c *briskConn) SyscallConn() (syscall.RawConn, error) { return c.RawConn, nil }
+func (c *briskConn) CloseWrite() error                     { return closeWrite(c.Conn) }
