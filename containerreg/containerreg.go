@@ -8,8 +8,6 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/distribution/reference"
-
 	"verbot/protocols"
 )
 
@@ -68,7 +66,7 @@ func (d Decoder) decode(r *protocols.Request) (actions []protocols.Action, why s
 	if !repo.valid() {
 		return nil, ""
 	}
-	switch isDigest := reference.DigestRegexp.FindString(ref) == ref; {
+	switch isDigest := ref == "" || digestForm().MatchString(ref); {
 	case kind == "uploads":
 		return repo.upload(r, ref, query)
 	case r.Method == http.MethodDelete && r.Header[protocols.AnyTag] != nil && ref == "-":

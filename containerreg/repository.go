@@ -3,9 +3,9 @@ package containerreg
 import (
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
-
-	"github.com/distribution/reference"
+	"sync"
 
 	"verbot/protocols"
 )
@@ -13,13 +13,30 @@ import (
 // A repository is the name of one.
 type repository string
 
-// valid allows capitals, which some registries fold.
-func (r repository) valid() bool {
-	_, err := reference.WithName(strings.ToLower("host/" + string(r)))
-	return err == nil
+// The grammar of the OCI distribution specification. A test compares it with github.com/distribution/reference,
+// which would compile its own expressions at each start of the program.
+const (
+	namePart = `[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*`
+	maxName  = 255
+)
+
+var (
+	nameForm   = whole(namePart + `(?:/` + namePart + `)*`)
+	tagForm    = whole(`\w[\w.-]{0,127}`)
+	digestForm = whole(`[A-Za-z][A-Za-z0-9]*(?:[-_+.][A-Za-z][A-Za-z0-9]*)*:[[:xdigit:]]{32,}`)
+)
+
+func whole(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^` + pattern + `$`) })
 }
 
-func isTag(s string) bool { return s != "" && reference.TagRegexp.FindString(s) == s }
+// valid allows capitals, which some registries fold.
+func (r repository) valid() bool {
+	name := strings.ToLower(string(r))
+	return len(name) <= maxName && nameForm().MatchString(name)
+}
+
+func isTag(s string) bool { return tagForm().MatchString(s) }
 
 var effects = map[string]protocols.Effect{"pull": protocols.Read, "push": protocols.Write, "delete": protocols.Destructive}
 

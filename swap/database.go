@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -31,10 +32,10 @@ type Database struct {
 func (d *Database) Host() Host { return Host{at: d.At} }
 
 // databaseScheme may name a driver, as SQLAlchemy's does.
-var databaseScheme = regexp.MustCompile(`^postgres(?:ql)?(\+\w+)?://`)
+var databaseScheme = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^postgres(?:ql)?(\+\w+)?://`) })
 
 func isDatabaseURL(s string) bool {
-	return databaseScheme.MatchString(s) || strings.HasPrefix(s, "host=") || strings.Contains(s, " host=")
+	return databaseScheme().MatchString(s) || strings.HasPrefix(s, "host=") || strings.Contains(s, " host=")
 }
 
 // ParseDatabase reads a URL, or a connection string of keywords, as libpq does. Its error quotes none of it.
@@ -45,8 +46,8 @@ func ParseDatabase(s string) (*Database, error) {
 	if !isDatabaseURL(s) {
 		return nil, errors.New("it is not a URL such as postgres://USER:PASSWORD@HOST:5432/DATABASE; a password alone needs url= beside it")
 	}
-	scheme := strings.TrimSuffix(cmp.Or(databaseScheme.FindString(s), "postgresql"), "://")
-	s = databaseScheme.ReplaceAllString(s, "postgres://")
+	scheme := strings.TrimSuffix(cmp.Or(databaseScheme().FindString(s), "postgresql"), "://")
+	s = databaseScheme().ReplaceAllString(s, "postgres://")
 	config, err := pgconn.ParseConfig(strings.Replace(s, "sslmode=no-verify", "sslmode=require", 1)) // node-postgres's word
 	if err != nil || strings.Contains(config.Host+config.Database, "@") {                            // the rest of a password
 		return nil, errors.New("it is not a valid URL: percent-encode the signs in its password, and check its port, its sslmode and the files that it names")

@@ -93,11 +93,18 @@ func (p *initProcess) run() {
 	signal.Notify(children, unix.SIGCHLD)
 
 	first, _, err := p.conn.Receive()
+	if err == nil && first.Op == opNetwork {
+		var sockets []*os.File
+		p.network, sockets, err = buildNetwork(first.HostPorts)
+		if p.answer(first, reply{files: sockets}, err); err == nil {
+			first, _, err = p.conn.Receive()
+		}
+	}
 	if err != nil {
 		return
 	}
-	sockets, err := p.build(first)
-	if p.answer(first, reply{files: sockets}, err); err != nil {
+	err = p.build(first)
+	if p.answer(first, reply{}, err); err != nil {
 		return
 	}
 	requests := make(chan received)
@@ -127,22 +134,17 @@ func (p *initProcess) linger(children <-chan os.Signal, forHypervisor bool) {
 	}
 }
 
-func (p *initProcess) build(req request) (sockets []*os.File, err error) {
+func (p *initProcess) build(req request) (err error) {
 	if err := unix.Sethostname([]byte(hostname)); err != nil {
-		return nil, fmt.Errorf("setting the host name: %w", err)
-	}
-	if !req.Layout.ForHypervisor { // which gets no network at all
-		if p.network, sockets, err = buildNetwork(req.HostPorts); err != nil {
-			return nil, err
-		}
+		return fmt.Errorf("setting the host name: %w", err)
 	}
 	if p.root, err = buildRoot(req.Layout); err != nil {
-		return nil, err
+		return err
 	}
 	if err := p.root.guard(req.Guards); err != nil {
-		return nil, err
+		return err
 	}
-	return sockets, confineThread(req.Layout.ForHypervisor)
+	return confineThread(req.Layout.ForHypervisor)
 }
 
 // servePrivileged serves the requests that need capabilities, and passes the rest to the main thread.

@@ -28,7 +28,8 @@ type request struct {
 type op uint8
 
 const (
-	opBuild op = iota + 1
+	opNetwork op = iota + 1
+	opBuild
 	opExec
 	opSignal
 	opPause
@@ -86,15 +87,9 @@ type namespaces struct {
 
 // Start starts a guest in namespaces, which runs no command yet. An error says why it cannot be isolated,
 // and how to fix that.
-func Start(spec Spec) (Guest, error) {
-	g, err := startNamespaces(spec, false)
-	if err != nil {
-		return nil, err
-	}
-	return g, nil
-}
+func Start(spec Spec) (Guest, error) { return Prepare(spec.HostPorts).Start(spec) }
 
-func startNamespaces(spec Spec, forHypervisor bool) (*namespaces, error) {
+func newNamespaces(forHypervisor bool) (*namespaces, error) {
 	conn, theirs, err := wire.Pair[reply, request]()
 	if err != nil {
 		return nil, err
@@ -103,21 +98,9 @@ func startNamespaces(spec Spec, forHypervisor bool) (*namespaces, error) {
 	g.init, err = startInit(theirs, forHypervisor)
 	if theirs.Close(); err != nil {
 		conn.Close()
-		return nil, explain(err, os.DirFS("/"))
+		return nil, err
 	}
 	go g.receive()
-
-	spec = addSystem(spec)
-	g.layout = layout{spec.Home, spec.HomeDir, spec.Mounts, spec.Links, spec.Files, forHypervisor}
-	built, err := g.call(request{Op: opBuild, Layout: g.layout, Guards: spec.Guards, HostPorts: spec.HostPorts})
-	if err == nil && !forHypervisor {
-		g.capture.route(spec)
-		err = g.capture.start(built.files)
-	}
-	if err != nil {
-		g.Close()
-		return nil, explain(err, os.DirFS("/"))
-	}
 	return g, nil
 }
 

@@ -83,7 +83,7 @@ func (q *qemu) start(_ context.Context, l launch) (io.ReadWriteCloser, sharing, 
 		return nil, sharing{}, err
 	}
 	jail, shares := jailFor(l, p, useKVM)
-	if q.jail, err = startNamespaces(jail, true); err != nil {
+	if q.jail, err = prepare(nil, true).finish(jail); err != nil {
 		return nil, shares, err
 	}
 	files, err := q.serveFiles(p.virtiofsd, l.log)

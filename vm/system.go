@@ -32,10 +32,8 @@ const ownFiles = "/run/verbot"
 // emptyFile is what a hidden file shows.
 const emptyFile = ownFiles + "/empty"
 
-// addSystem returns a spec with the system in it.
-func addSystem(s Spec) Spec {
-	s.Files = slices.Concat(identityFiles(s.Home), s.Files, []File{{Path: emptyFile}})
-	var system Spec
+// surveySystem returns the mounts, links and guards of the host's system.
+func surveySystem() (system Spec) {
 	for _, dir := range systemDirs {
 		resolved, links := hostpath.Follow(dir)
 		if _, err := os.Stat(resolved); err == nil {
@@ -50,7 +48,7 @@ func addSystem(s Spec) Spec {
 	entries, _ := os.ReadDir("/etc") // with none, the guest has only the files made here
 	for _, e := range entries {
 		path := "/etc/" + e.Name()
-		if slices.Contains(withheld, e.Name()) || slices.ContainsFunc(s.Files, func(f File) bool { return f.Path == path }) {
+		if slices.Contains(withheld, e.Name()) {
 			continue
 		}
 		if target, err := os.Readlink(path); err == nil {
@@ -63,6 +61,17 @@ func addSystem(s Spec) Spec {
 		}
 	}
 	system.Guards = hidePrivate(system.Guards, "/usr/local/etc")
+	return system
+}
+
+// addSystem returns a spec with the system in it.
+func addSystem(system, s Spec) Spec {
+	s.Files = slices.Concat(identityFiles(s.Home), s.Files, []File{{Path: emptyFile}})
+	replaced := func(path string) bool {
+		return filepath.Dir(path) == "/etc" && slices.ContainsFunc(s.Files, func(f File) bool { return f.Path == path })
+	}
+	system.Mounts = slices.DeleteFunc(system.Mounts, func(m Mount) bool { return replaced(m.Path) })
+	system.Links = slices.DeleteFunc(system.Links, func(l Link) bool { return replaced(l.Path) })
 	asked := make([]string, len(s.Mounts))
 	for i, m := range s.Mounts {
 		asked[i] = m.Path

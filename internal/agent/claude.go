@@ -4,6 +4,7 @@ import (
 	"maps"
 	"regexp"
 	"strings"
+	"sync"
 
 	"verbot/internal/hostpath"
 )
@@ -20,7 +21,9 @@ var claude = agent{
 }
 
 // answered matches the switches by which Claude Code remembers that it has asked or shown something. Each release adds some.
-var answered = regexp.MustCompile(`^has[A-Z]|(Seen|Shown|Dismissed|Accepted|Acknowledged|Complete|Completed)$`)
+var answered = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^has[A-Z]|(Seen|Shown|Dismissed|Accepted|Acknowledged|Complete|Completed)$`)
+})
 
 func claudeSettings(t *transfer, label string, settings table) table {
 	// The helpers print secrets on the host, and the plugins' files are not brought.
@@ -34,7 +37,7 @@ func claudeSettings(t *transfer, label string, settings table) table {
 func claudeState(t *transfer, label string, users table) table {
 	state := pick(users, "theme", "editorMode", "verbose", "autoCompactEnabled", "preferredNotifChannel", "diffTool", "lastOnboardingVersion", "lastReleaseNotesSeen")
 	for key, value := range users {
-		if value == true && answered.MatchString(key) {
+		if value == true && answered().MatchString(key) {
 			state[key] = true
 		}
 	}

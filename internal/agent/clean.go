@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"verbot/internal/secrets"
 )
@@ -15,13 +16,15 @@ var (
 	openTables = []string{"env", "set", "query_params"}
 	// Of the headers in headerTables, all but plainHeaders are taken for secrets.
 	headerTables = []string{"headers", "http_headers"}
-	plainHeaders = regexp.MustCompile(`(?i)^(accept.*|content-type|user-agent|.*-version|.*-beta|x-mcp-(toolsets|tools|readonly))$`)
+	plainHeaders = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)^(accept.*|content-type|user-agent|.*-version|.*-beta|x-mcp-(toolsets|tools|readonly))$`)
+	})
 )
 
 var (
-	reference = regexp.MustCompile(`\$\{\w+\}|\$[A-Z_]+\b`)
+	reference = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{\w+\}|\$[A-Z_]+\b`) })
 	// filler is what may stand beside a reference or a placeholder, or be the value of a switch with "auth" in its name.
-	filler = regexp.MustCompile(`(?i)^\s*(bearer|basic|token|true|false|0|1)?\s*$`)
+	filler = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)^\s*(bearer|basic|token|true|false|0|1)?\s*$`) })
 )
 
 // clean takes the secrets out of settings, and returns the keys that had one. A secret that verbot holds
@@ -77,12 +80,12 @@ func (t *transfer) isSecret(parent, key, value string) bool {
 		value = strings.ReplaceAll(value, placeholder, "${placeholder}")
 	}
 	switch {
-	case filler.MatchString(reference.ReplaceAllString(value, "")):
+	case filler().MatchString(reference().ReplaceAllString(value, "")):
 		return false
 	case secrets.Mask(value) != value, secrets.InCommand(value):
 		return true
 	case slices.Contains(headerTables, parent):
-		return !plainHeaders.MatchString(key)
+		return !plainHeaders().MatchString(key)
 	case slices.Contains(openTables, parent), strings.HasSuffix(strings.ToLower(key), "url"):
 		return secrets.Named(key) || secrets.LooksRandom(value)
 	case key == "command":

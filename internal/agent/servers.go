@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"verbot/internal/secrets"
 )
@@ -77,10 +78,10 @@ func bare(address string) string {
 	return u.Scheme + "://" + host + strings.TrimSuffix(u.EscapedPath(), "/")
 }
 
-var notInName = regexp.MustCompile(`[^a-z0-9_-]+`)
+var notInName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[^a-z0-9_-]+`) })
 
 func credentialName(server string) string {
-	return notInName.ReplaceAllString(strings.ToLower(server), "-")
+	return notInName().ReplaceAllString(strings.ToLower(server), "-")
 }
 
 // credentialFor returns the line of a policy that brings a server back. key had its secret.

@@ -21,6 +21,8 @@ const (
 	realToken = "exb-0f1e2d3c4b5a69788796a5b4c3d2e1f00f1e2d3c"
 	// nobody runs every program if root runs the benchmark, since some of them refuse root.
 	nobody = 65534
+	// commandLimit is how long any command but a server may take.
+	commandLimit = 2 * time.Minute
 )
 
 // A lab is a folder, an origin, and the processes that have been started for them.
@@ -72,11 +74,20 @@ func (l *lab) command(name string, args ...string) *exec.Cmd {
 }
 
 func output(cmd *exec.Cmd) (string, error) {
-	out, err := cmd.CombinedOutput()
-	if err != nil {
-		return "", fmt.Errorf("%s: %w\n%s", cmd.Args, err, out)
+	var out strings.Builder
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &out, &out, time.Second
+	if err := cmd.Start(); err != nil {
+		return "", err
 	}
-	return string(out), nil
+	limit := time.AfterFunc(commandLimit, process(cmd.Process.Pid).kill)
+	err := cmd.Wait()
+	if !limit.Stop() {
+		err = fmt.Errorf("it did not end within %v", commandLimit)
+	}
+	if err != nil {
+		return "", fmt.Errorf("%s: %w\n%s", cmd.Args, err, &out)
+	}
+	return out.String(), nil
 }
 
 // serve starts a server, and waits until it listens.
@@ -124,9 +135,7 @@ func (l *lab) serveVerbot(name, rules string) (process, map[string]string, error
 // stop ends what has been started.
 func (l *lab) stop() {
 	for _, cmd := range l.started {
-		for _, p := range process(cmd.Process.Pid).tree() {
-			_ = syscall.Kill(int(p), syscall.SIGKILL) // it may have ended
-		}
+		process(cmd.Process.Pid).kill()
 		_ = cmd.Wait() // which reports the kill
 	}
 	l.started = nil
@@ -174,6 +183,12 @@ func (p process) tree() []process {
 		}
 	}
 	return all
+}
+
+func (p process) kill() {
+	for _, each := range p.tree() {
+		_ = syscall.Kill(int(each), syscall.SIGKILL) // it may have ended
+	}
 }
 
 // cpu is the time that its threads have run, in the kernel too.

@@ -15,6 +15,7 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -126,7 +127,7 @@ func (f remoteFile) checksum() (string, hash.Hash) {
 	return f.BlobID, blob
 }
 
-var digest = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+var digest = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`) })
 
 // list resolves the revision, and returns the model's files by the names that they get in a folder.
 func (h *hub) list(ctx context.Context) (map[string]remoteFile, error) {
@@ -137,7 +138,7 @@ func (h *hub) list(ctx context.Context) (map[string]remoteFile, error) {
 	api := h.base.JoinPath("api/models", h.Repo, "revision", url.PathEscape(h.Revision))
 	api.RawQuery = "blobs=true"
 	err := h.get(ctx, api, http.Header{}, func(_ *http.Response, body io.Reader) error {
-		if json.NewDecoder(io.LimitReader(body, 16<<20)).Decode(&commit) != nil || !digest.MatchString(commit.SHA) {
+		if json.NewDecoder(io.LimitReader(body, 16<<20)).Decode(&commit) != nil || !digest().MatchString(commit.SHA) {
 			return errors.New("the answer is not a hub's list of files; check HF_ENDPOINT")
 		}
 		return nil
@@ -161,7 +162,7 @@ func (h *hub) list(ctx context.Context) (map[string]remoteFile, error) {
 	files := map[string]remoteFile{}
 	for name, path := range paths {
 		f := byPath[path]
-		if sum, _ := f.checksum(); !digest.MatchString(sum) || f.Size <= 0 {
+		if sum, _ := f.checksum(); !digest().MatchString(sum) || f.Size <= 0 {
 			return nil, fmt.Errorf("the hub gives no size and checksum for %s", path)
 		}
 		f.url = h.base.JoinPath(h.Repo, "resolve", commit.SHA, path)

@@ -12,7 +12,24 @@ import (
 type Link struct{ Path, Target string }
 
 // Follow resolves an absolute path, and returns the links that it passed. The path need not exist.
-func Follow(path string) (resolved string, links []Link) {
+func Follow(path string) (resolved string, links []Link) { return Memo(nil).Follow(path) }
+
+// A Memo has the target of each path that has been looked at, which is empty for what is no link. It is for
+// one pass over many paths in the same folders. A nil Memo keeps nothing.
+type Memo map[string]string
+
+func (m Memo) target(path string) string {
+	target, known := m[path]
+	if !known {
+		if target, _ = os.Readlink(path); m != nil { // what cannot be read as a link is not followed
+			m[path] = target
+		}
+	}
+	return target
+}
+
+// Follow is the function of that name, but asks the system about each path only once.
+func (m Memo) Follow(path string) (resolved string, links []Link) {
 	const maxLinks = 40
 	resolved = "/"
 	for rest := strings.Split(path, "/"); len(rest) > 0; {
@@ -21,8 +38,8 @@ func Follow(path string) (resolved string, links []Link) {
 		if next == resolved {
 			continue
 		}
-		target, err := os.Readlink(next)
-		if err != nil || len(links) >= maxLinks {
+		target := m.target(next)
+		if target == "" || len(links) >= maxLinks {
 			resolved = next
 			continue
 		}

@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"runtime"
 	"strings"
+	"sync"
 
 	"verbot/internal/home"
 	"verbot/internal/hostpath"
@@ -25,9 +26,9 @@ var hostRoot = os.DirFS("/")
 
 var (
 	// transportSetting is what apt needs to reach a mirror. It may hold passwords, and stays out of the image.
-	transportSetting = regexp.MustCompile(`(?i)^Acquire::(https?::|Retries |ForceIPv[46] )`)
+	transportSetting = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)^Acquire::(https?::|Retries |ForceIPv[46] )`) })
 	// dateSetting lets apt take a snapshot of a mirror, so the guest needs it too.
-	dateSetting = regexp.MustCompile(`(?i)^Acquire::Check-(Valid-Until|Date) `)
+	dateSetting = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)^Acquire::Check-(Valid-Until|Date) `) })
 )
 
 // An aptPlan says where the packages come from.
@@ -53,10 +54,10 @@ func (b *builder) planApt(ctx context.Context) (aptPlan, error) {
 	settings := fmt.Appendf(nil, "APT::Cmd::Pattern-Only \"true\";\nDir::Etc::netrc \"%s\";\n", auth)
 	plan := aptPlan{options: []string{"--aptopt=" + settingsFile}, files: map[string][]byte{}}
 	for line := range strings.Lines(dump.String()) {
-		if dateSetting.MatchString(line) {
+		if dateSetting().MatchString(line) {
 			const file = "etc/apt/apt.conf.d/50dates"
 			plan.files[file] = append(plan.files[file], line...)
-		} else if !transportSetting.MatchString(line) {
+		} else if !transportSetting().MatchString(line) {
 			continue
 		}
 		settings = append(settings, line...)

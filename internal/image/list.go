@@ -30,7 +30,7 @@ func (s Store) List() ([]Summary, error) {
 	}
 	var list []Summary
 	for _, entry := range entries {
-		if !idForm.MatchString(entry.Name()) {
+		if !idForm().MatchString(entry.Name()) {
 			continue
 		}
 		dir := filepath.Join(s.Dir, entry.Name())
@@ -49,7 +49,7 @@ func (s Store) List() ([]Summary, error) {
 
 // Has returns an error unless the store has an image of that name.
 func (s Store) Has(id string) error {
-	if _, err := os.Lstat(filepath.Join(s.Dir, id)); !idForm.MatchString(id) || errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Lstat(filepath.Join(s.Dir, id)); !idForm().MatchString(id) || errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("there is no image %q; see verbot image list", id)
 	}
 	return nil

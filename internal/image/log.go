@@ -23,8 +23,10 @@ type buildLog struct {
 }
 
 var (
-	userinfo       = regexp.MustCompile(`://[^/\s]*@`)
-	unknownPackage = regexp.MustCompile(`^E: (?:Unable to locate package (\S+)|Package '(\S+)' has no installation candidate)`)
+	userinfo       = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`://[^/\s]*@`) })
+	unknownPackage = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^E: (?:Unable to locate package (\S+)|Package '(\S+)' has no installation candidate)`)
+	})
 	// logSteps are the starts of the lines by which mmdebstrap and the kernel's hook announce their stages.
 	logSteps = map[string]string{
 		"I: installing essential packages": "Installing Debian's base system",
@@ -48,10 +50,10 @@ func (l *buildLog) Write(p []byte) (int, error) {
 }
 
 func (l *buildLog) note(line string) {
-	line = userinfo.ReplaceAllString(strings.TrimSpace(line), "://")
+	line = userinfo().ReplaceAllString(strings.TrimSpace(line), "://")
 	fmt.Fprintln(l.file, line)
 	l.last = append(l.last[max(0, len(l.last)-11):], text.Printable(text.Clip(line, 200)))
-	if match := unknownPackage.FindStringSubmatch(line); match != nil {
+	if match := unknownPackage().FindStringSubmatch(line); match != nil {
 		l.unknown = append(l.unknown, match[1]+match[2])
 	}
 	for start, step := range logSteps {

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // recipeVersion goes up when images that were built before will no longer do.
@@ -22,10 +23,10 @@ type Recipe struct {
 }
 
 // Debian Policy 5.6.1, less a hyphen at the end, which apt reads as "remove".
-var packageName = regexp.MustCompile(`^[a-z0-9][a-z0-9+.-]*[a-z0-9+]$`)
+var packageName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-z0-9][a-z0-9+.-]*[a-z0-9+]$`) })
 
 // ValidPackage reports whether a name is one that apt cannot take for an option or a pattern.
-func ValidPackage(name string) bool { return packageName.MatchString(name) }
+func ValidPackage(name string) bool { return packageName().MatchString(name) }
 
 func (r Recipe) check() error {
 	for _, name := range r.Packages {
@@ -56,4 +57,4 @@ func (m manifest) id() string {
 	return hex.EncodeToString(sum[:6])
 }
 
-var idForm = regexp.MustCompile(`^[0-9a-f]{12}$`)
+var idForm = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[0-9a-f]{12}$`) })

@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -25,7 +26,9 @@ var guestFiles = map[string]string{
 }
 
 // hostFiles hold the host's apt settings and sources as they are, passwords included.
-var hostFiles = regexp.MustCompile(`^etc/apt/(apt\.conf\.d/\d+mmdebstrap|sources\.list\.d/\d+host\.sources)$`)
+var hostFiles = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^etc/apt/(apt\.conf\.d/\d+mmdebstrap|sources\.list\.d/\d+host\.sources)$`)
+})
 
 // maxScanned bounds the files that are searched for the host's paths. Larger ones come from packages as they are.
 const maxScanned = 4 << 20
@@ -47,7 +50,7 @@ func scrub(to io.Writer, from io.Reader, temp string, added map[string][]byte) (
 			return nil, err
 		}
 		name := path.Clean(header.Name)
-		if _, replaced := added[name]; replaced || hostFiles.MatchString(name) {
+		if _, replaced := added[name]; replaced || hostFiles().MatchString(name) {
 			continue
 		}
 		if name == kernelPath {

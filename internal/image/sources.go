@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // A source is one suite of one apt repository.
@@ -22,7 +23,7 @@ type source struct {
 	options map[string]string
 }
 
-var oneLineSource = regexp.MustCompile(`^\s*deb\s+(?:\[([^\]]*)\]\s*)?(\S+)\s+(\S+)(.*)`)
+var oneLineSource = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\s*deb\s+(?:\[([^\]]*)\]\s*)?(\S+)\s+(\S+)(.*)`) })
 
 // sourceFields are a deb822 paragraph, by lower-case names.
 type sourceFields map[string]string
@@ -31,7 +32,7 @@ func parseOneLine(text string) []sourceFields {
 	var all []sourceFields
 	for line := range strings.Lines(text) {
 		line, _, _ = strings.Cut(line, "#")
-		match := oneLineSource.FindStringSubmatch(line)
+		match := oneLineSource().FindStringSubmatch(line)
 		if match == nil {
 			continue
 		}
@@ -112,11 +113,13 @@ func firstMirror(host fs.FS, uri string) string {
 	return uri
 }
 
-var debianSuite = regexp.MustCompile(`^(bookworm|trixie|forky|duke|sid|(old)*stable|testing|unstable)(-[a-z-]+)?$`)
+var debianSuite = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(bookworm|trixie|forky|duke|sid|(old)*stable|testing|unstable)(-[a-z-]+)?$`)
+})
 
 // isDebians tells Debian's archive, on any mirror, from a third party's that borrows the names of its suites.
 func (s source) isDebians(host fs.FS) bool {
-	if !debianSuite.MatchString(s.suite) {
+	if !debianSuite().MatchString(s.suite) {
 		return false
 	}
 	cached := strings.ReplaceAll(s.uri.Host+strings.TrimRight(s.uri.Path, "/")+"/dists/"+s.suite, "/", "_")
@@ -135,15 +138,15 @@ func (s source) isDebians(host fs.FS) bool {
 // debianKeyring starts the names of Debian's keys, which every image has.
 const debianKeyring = "/usr/share/keyrings/debian-archive-"
 
-var osCodename = regexp.MustCompile(`(?m)^VERSION_CODENAME="?([a-z]+)`)
+var osCodename = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?m)^VERSION_CODENAME="?([a-z]+)`) })
 
 // hostRelease returns the code name of a host's release, and whether that is one of Debian's.
 func hostRelease(host fs.FS) (codename string, isDebian bool) {
 	release, _ := fs.ReadFile(host, "etc/os-release")
-	if match := osCodename.FindSubmatch(release); match != nil {
+	if match := osCodename().FindSubmatch(release); match != nil {
 		codename = string(match[1])
 	}
-	return codename, debianSuite.MatchString(codename) || bytes.Contains(release, []byte("\nID=debian\n"))
+	return codename, debianSuite().MatchString(codename) || bytes.Contains(release, []byte("\nID=debian\n"))
 }
 
 // debianSources returns the host's sources for one release of Debian, the host's own if they have it.

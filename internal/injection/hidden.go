@@ -3,6 +3,7 @@ package injection
 import (
 	"regexp"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 )
@@ -35,7 +36,7 @@ func untag(s string) string {
 }
 
 // region matches the tags that follow a black flag in the emoji of a part of a country (Unicode TS 51, annex C).
-var region = regexp.MustCompile(`^(gb(eng|sct|wls|nir)|(us|ca)[a-z]{2})\x7f$`)
+var region = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(gb(eng|sct|wls|nir)|(us|ca)[a-z]{2})\x7f$`) })
 
 // findHidden looks for text that a model reads and a person does not see.
 func findHidden(text string) *finding {
@@ -45,7 +46,7 @@ func findHidden(text string) *finding {
 		switch {
 		case isTag(r):
 			size = runOf(text[i:], isTag)
-			if !strings.HasSuffix(text[:i], "\U0001F3F4") || !region.MatchString(untag(text[i:i+size])) {
+			if !strings.HasSuffix(text[:i], "\U0001F3F4") || !region().MatchString(untag(text[i:i+size])) {
 				return &finding{reason: "text hidden in Unicode tag characters", start: i, end: i + size}
 			}
 		case hasNoWidth(r):

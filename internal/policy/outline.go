@@ -3,6 +3,7 @@ package policy
 import (
 	"regexp"
 	"strings"
+	"sync"
 )
 
 // A placed is a rule or a default in full, with the line of the main file that has brought it in.
@@ -86,13 +87,13 @@ func (d *Document) Outline() Outline {
 	return o
 }
 
-var urlPassword = regexp.MustCompile(`([^\s:/@]:)(//[^\s:/@]*:)?[^\s/]+@`)
+var urlPassword = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`([^\s:/@]:)(//[^\s:/@]*:)?[^\s/]+@`) })
 
 func withoutPasswords(content string) string {
 	var out strings.Builder
 	for line := range strings.Lines(content) {
 		if !(savedLine{text: line}).bringsRules() {
-			line = urlPassword.ReplaceAllString(line, "$1$2***@")
+			line = urlPassword().ReplaceAllString(line, "$1$2***@")
 		}
 		out.WriteString(line)
 	}

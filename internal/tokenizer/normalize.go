@@ -3,6 +3,7 @@ package tokenizer
 import (
 	"regexp"
 	"strings"
+	"sync"
 	"unicode"
 
 	"golang.org/x/text/unicode/norm"
@@ -122,7 +123,7 @@ func (s *normalizerSpec) strip(p passage) passage {
 }
 
 // foreignSyntax finds what Oniguruma, for which the patterns are written, reads differently from Go.
-var foreignSyntax = regexp.MustCompile(`\\[SwWdDbBhH]|\[[^]]*\\s|(^|[^[\\])[$^]`)
+var foreignSyntax = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\\[SwWdDbBhH]|\[[^]]*\\s|(^|[^[\\])[$^]`) })
 
 func (s *normalizerSpec) replacer() (normalizer, error) {
 	pattern := regexp.QuoteMeta(s.Pattern.String)
@@ -130,7 +131,7 @@ func (s *normalizerSpec) replacer() (normalizer, error) {
 		pattern = strings.NewReplacer(`\\`, `\\`, `\s`, `[\t-\r\x{85}\pZ]`).Replace(s.Pattern.Regex)
 	}
 	re, err := regexp.Compile(pattern)
-	if err != nil || re.MatchString("") || foreignSyntax.MatchString(s.Pattern.Regex) {
+	if err != nil || re.MatchString("") || foreignSyntax().MatchString(s.Pattern.Regex) {
 		return nil, unsupported("pattern", s.Pattern.Regex)
 	}
 	return func(p passage) passage {

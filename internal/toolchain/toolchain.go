@@ -3,10 +3,13 @@
 package toolchain
 
 import (
+	"bytes"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"verbot/internal/hostpath"
 	"verbot/internal/secrets"
@@ -35,11 +38,13 @@ type View struct {
 	host  Host
 	shown []string // the folders that need nothing more
 	seen  map[string]bool
+	links hostpath.Memo
+	modes map[string]fs.FileMode
 }
 
 // Find returns what the programs on the PATH need.
 func (h Host) Find() *View {
-	v := &View{host: h, shown: vm.SystemDirs(), seen: map[string]bool{}}
+	v := &View{host: h, shown: vm.SystemDirs(), seen: map[string]bool{}, links: hostpath.Memo{}, modes: map[string]fs.FileMode{}}
 	v.managers()
 	for _, dir := range h.Path {
 		if !filepath.IsAbs(dir) {
@@ -57,8 +62,8 @@ func (h Host) Find() *View {
 
 // follow resolves a path that exists and that no guest controls, and shows the links on its way.
 func (v *View) follow(path string) (string, bool) {
-	resolved, links := hostpath.Follow(path)
-	if _, err := os.Stat(resolved); err != nil || hostpath.Within(resolved, v.host.Writable...) ||
+	resolved, links := v.links.Follow(path)
+	if v.mode(resolved) == absent || hostpath.Within(resolved, v.host.Writable...) ||
 		slices.ContainsFunc(links, func(l hostpath.Link) bool { return hostpath.Within(l.Path, v.host.Writable...) }) {
 		return "", false
 	}
@@ -68,6 +73,22 @@ func (v *View) follow(path string) (string, bool) {
 		}
 	}
 	return resolved, true
+}
+
+// absent is the mode of what cannot be reached.
+const absent = fs.ModeIrregular
+
+// mode returns that of what a path leads to.
+func (v *View) mode(path string) fs.FileMode {
+	mode, known := v.modes[path]
+	if !known {
+		mode = absent
+		if info, err := os.Stat(path); err == nil {
+			mode = info.Mode()
+		}
+		v.modes[path] = mode
+	}
+	return mode
 }
 
 func (v *View) first(key string) bool {
@@ -89,13 +110,12 @@ func (v *View) show(path string) {
 	if !ok || hostpath.Within(resolved, v.shown...) || hostpath.Within(resolved, v.host.Private...) || !v.first("mount "+resolved) {
 		return
 	}
-	switch info, err := os.Stat(resolved); {
-	case err != nil:
-	case info.IsDir() && !v.isBroad(resolved):
+	switch mode := v.mode(resolved); {
+	case mode.IsDir() && !v.isBroad(resolved):
 		v.shown = append(v.shown, resolved)
 		v.findSecrets(resolved)
 		fallthrough
-	case info.Mode().IsRegular():
+	case mode.IsRegular():
 		v.Mounts = append(v.Mounts, vm.Mount{Path: resolved})
 	}
 }
@@ -106,10 +126,12 @@ func (v *View) findSecrets(root string) {
 	for queue, i := []string{root}, 0; i < min(len(queue), maxFolders); i++ {
 		entries, _ := os.ReadDir(queue[i]) // as in programs
 		for _, e := range entries {
-			if path := filepath.Join(queue[i], e.Name()); e.IsDir() && i == 0 {
-				queue = append(queue, path)
-			} else if secrets.Likely(e.Name()) && secrets.In(path) != "" {
-				v.Secrets = append(v.Secrets, path)
+			if e.IsDir() && i == 0 {
+				queue = append(queue, filepath.Join(root, e.Name()))
+			} else if secrets.Likely(e.Name()) {
+				if path := filepath.Join(queue[i], e.Name()); secrets.In(path) != "" {
+					v.Secrets = append(v.Secrets, path)
+				}
 			}
 		}
 	}
@@ -128,7 +150,11 @@ func (v *View) programs(dir string) {
 	entries, _ := os.ReadDir(dir) // what we cannot list, the guest could not run
 	var wanted []string
 	for _, e := range entries {
-		if path := filepath.Join(dir, e.Name()); isCode(path) {
+		path := filepath.Join(dir, e.Name())
+		if e.Type().IsRegular() {
+			v.links[path] = ""
+		}
+		if v.isCode(path) {
 			wanted = append(wanted, path)
 		}
 	}
@@ -144,13 +170,12 @@ func (v *View) programs(dir string) {
 var codeSuffixes = []string{".js", ".mjs", ".cjs", ".py", ".rb", ".pl", ".sh", ".bash", ".jar", ".so", ".wasm", ".node"}
 
 // isCode reports whether a path leads to a program, or to code that one may load.
-func isCode(path string) bool {
-	name := filepath.Base(path)
-	info, err := os.Stat(path)
-	if err != nil || !info.Mode().IsRegular() || secrets.Likely(name) {
+func (v *View) isCode(path string) bool {
+	name, mode := filepath.Base(path), v.mode(path)
+	if !mode.IsRegular() || secrets.Likely(name) {
 		return false
 	}
-	return info.Mode()&0o111 != 0 || name[0] != '.' && slices.Contains(codeSuffixes, filepath.Ext(name)) && secrets.In(path) == ""
+	return mode&0o111 != 0 || name[0] != '.' && slices.Contains(codeSuffixes, filepath.Ext(name)) && secrets.In(path) == ""
 }
 
 // program shows one program of a folder, the package that it links into, and its interpreter.
@@ -171,13 +196,16 @@ func (v *View) program(path, from string) {
 	}
 	v.show(resolved)
 	script := scriptStart(resolved)
+	if script == "" {
+		return
+	}
 	for range swap.Tokens([]byte(script)) {
 		v.Secrets = append(v.Secrets, resolved)
 		v.Warnings = append(v.Warnings, path+" holds a token, so it is left out of the workspace; give the token by a credential line instead")
 		return
 	}
 	for _, next := range v.launched(script) {
-		if isCode(next) {
+		if v.isCode(next) {
 			v.program(next, "")
 		}
 	}
@@ -187,15 +215,15 @@ func isBinDir(dir string) bool { return filepath.Base(dir) == "bin" || filepath.
 
 // scriptStart returns what follows the "#!" of a script, or "" for any other program.
 func scriptStart(path string) string {
-	f, err := os.Open(path)
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // which saves os four system calls
 	if err != nil {
 		return ""
 	}
 	defer f.Close()
-	head := make([]byte, 4096)
-	n, _ := f.Read(head) // an unreadable program needs nothing shown
-	if rest, ok := strings.CutPrefix(string(head[:n]), "#!"); ok {
-		return rest
+	var head [4096]byte
+	n, _ := f.Read(head[:]) // an unreadable program needs nothing shown
+	if rest, ok := bytes.CutPrefix(head[:n], []byte("#!")); ok {
+		return string(rest)
 	}
 	return ""
 }
@@ -204,6 +232,9 @@ func scriptStart(path string) string {
 func (v *View) launched(script string) []string {
 	var paths []string
 	for line := range strings.Lines("exec " + script) {
+		if !strings.Contains(line, "exec") {
+			continue
+		}
 		if words := strings.Fields(line); len(words) > 1 && words[0] == "exec" {
 			path := strings.Trim(words[1], `"'`)
 			for _, home := range []string{"$HOME/", "${HOME}/", "~/"} {

@@ -105,6 +105,11 @@ func (s *supervisor) open(ctx, starting context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	var prepared *vm.Preparation
+	if from == nil {
+		prepared = vm.Prepare(hostPorts(p))
+		defer prepared.Discard()
+	}
 	if err := s.start(p); err != nil {
 		return err
 	}
@@ -118,7 +123,7 @@ func (s *supervisor) open(ctx, starting context.Context) (err error) {
 		return err
 	}
 	s.layout.Guards, s.layout.Handle = s.keeper.Guards(), s.handle
-	if err := s.startGuest(starting, from); err != nil {
+	if err := s.startGuest(starting, from, prepared); err != nil {
 		return err
 	}
 	s.watching.Go(func() { s.keeper.Watch(ctx, s.guard, s.rewritten) })
@@ -132,11 +137,11 @@ func (s *supervisor) open(ctx, starting context.Context) (err error) {
 	return s.serve(ctx)
 }
 
-// startGuest starts a virtual machine from an image, or namespaces if there is none.
-func (s *supervisor) startGuest(ctx context.Context, from *image.Image) (err error) {
+// startGuest starts a virtual machine from an image, or the prepared namespaces if there is none.
+func (s *supervisor) startGuest(ctx context.Context, from *image.Image, prepared *vm.Preparation) (err error) {
 	defer close(s.guestKnown)
 	if from == nil {
-		s.guest, err = vm.Start(s.layout.Spec)
+		s.guest, err = prepared.Start(s.layout.Spec)
 		return err
 	}
 	if s.guest, err = s.boot(ctx, from); err != nil {

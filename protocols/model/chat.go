@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"verbot/protocols"
 )
@@ -86,7 +87,7 @@ func (c *chat) body(v value, at place) {
 }
 
 // searchModels matches the models that search the web with no tool declared.
-var searchModels = regexp.MustCompile(`(?i)search|:online|(^|/)sonar`)
+var searchModels = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)search|:online|(^|/)sonar`) })
 
 // infer reads a request to one model.
 func (c *chat) infer(v value, at place) {
@@ -97,7 +98,7 @@ func (c *chat) infer(v value, at place) {
 		a.Aliases = []string{named}
 	}
 	c.add(a)
-	if searchModels.MatchString(c.model + "/" + named) {
+	if searchModels().MatchString(c.model + "/" + named) {
 		c.may(verbSearch, "this model searches the web")
 	}
 	for fallback := range v.get("fallbacks").list() {
@@ -113,7 +114,7 @@ func (c *chat) infer(v value, at place) {
 func (c *chat) also(model value) {
 	if name := modelName(model.text()); name != "" {
 		c.add(action(verbInfer, name))
-		if searchModels.MatchString(name) {
+		if searchModels().MatchString(name) {
 			c.add(action(verbSearch, name))
 		}
 	}
@@ -180,7 +181,9 @@ func (c *chat) item(v value, role string) {
 }
 
 // ownFile matches a file that was uploaded to Gemini.
-var ownFile = regexp.MustCompile(`^(https://generativelanguage\.googleapis\.com/v1\w*/)?files/[\w-]+$`)
+var ownFile = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(https://generativelanguage\.googleapis\.com/v1\w*/)?files/[\w-]+$`)
+})
 
 // attachment looks at a part for tools that it brings along, and for a URL that the provider would fetch.
 func (c *chat) attachment(v value, kind string) {
@@ -208,7 +211,7 @@ func (c *chat) attachment(v value, kind string) {
 }
 
 func (c *chat) fetch(link string) {
-	if link != "" && !strings.HasPrefix(link, "data:") && !ownFile.MatchString(link) {
+	if link != "" && !strings.HasPrefix(link, "data:") && !ownFile().MatchString(link) {
 		c.may(verbFetch, "the provider would fetch an attachment from "+connector(link).Resource)
 	}
 }

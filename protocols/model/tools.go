@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"sync"
 	"unicode"
 
 	"verbot/protocols"
@@ -37,12 +38,12 @@ var geminiTools = []struct{ name, verb string }{
 	{"mcp_servers", verbConnector}, {"retrieval", verbConnector},
 }
 
-var toolDate = regexp.MustCompile(`_\d{4}_?\d\d_?\d\d$`)
+var toolDate = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`_\d{4}_?\d\d_?\d\d$`) })
 
 // declarations reads the places in a request where it can give the provider a tool.
 func (c *chat) declarations(v value) {
 	c.tools(v.get("tools"))
-	if choice := v.get("tool_choice"); toolTypes[toolDate.ReplaceAllString(choice.kind(), "")] == verbSearch {
+	if choice := v.get("tool_choice"); toolTypes[toolDate().ReplaceAllString(choice.kind(), "")] == verbSearch {
 		c.tool(choice)
 	}
 	c.connectors(v.get("mcp_servers"))
@@ -84,7 +85,7 @@ func (c *chat) tools(list value) {
 }
 
 func (c *chat) tool(v value) {
-	kind := toolDate.ReplaceAllString(v.kind(), "")
+	kind := toolDate().ReplaceAllString(v.kind(), "")
 	switch verb, known := toolTypes[kind]; {
 	case !v.is('{'), !known && kind != "":
 		c.strange(cmp.Or(kind, v.text()))
@@ -160,7 +161,7 @@ func (c *chat) connectors(list value) {
 		}
 		if id := cmp.Or(v.get("connector_id"), v.get("tunnel_id")).text(); id != "" || !named {
 			a := action(verbConnector, id)
-			if !connectorID.MatchString(id) {
+			if !connectorID().MatchString(id) {
 				a.Resource, a.Anywhere = noModel, true
 			}
 			c.add(a)
@@ -169,9 +170,11 @@ func (c *chat) connectors(list value) {
 }
 
 var (
-	connectorID = regexp.MustCompile(`^[\w-]{1,100}$`)
+	connectorID = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\w-]{1,100}$`) })
 	// A name with other characters, or that ends in a number, is one that may be mapped to another.
-	plainHost = regexp.MustCompile(`^([a-z0-9_-]+\.)*[a-z][a-z0-9_-]*$|^((0|[1-9]\d{0,2})\.){3}(0|[1-9]\d{0,2})$`)
+	plainHost = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^([a-z0-9_-]+\.)*[a-z][a-z0-9_-]*$|^((0|[1-9]\d{0,2})\.){3}(0|[1-9]\d{0,2})$`)
+	})
 )
 
 // connector returns the action of calling a server. Its resource is the URL without what may be a secret:
@@ -185,7 +188,7 @@ func connector(address string) protocols.Action {
 	}
 	host := strings.TrimSuffix(strings.ToLower(u.Hostname()), ".")
 	segments, plain := protocols.Segments(u.EscapedPath())
-	a.Anywhere = !plain || !plainHost.MatchString(host)
+	a.Anywhere = !plain || !plainHost().MatchString(host)
 	if strings.Contains(host, ":") {
 		host = "[" + host + "]"
 	}

@@ -12,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/Masterminds/semver/v3"
+	"golang.org/x/mod/semver"
 	htmltokens "golang.org/x/net/html"
 
 	"verbot/protocols"
@@ -77,14 +77,17 @@ func (d *Decoder) hideInJSON(ctx context.Context, c *call, h http.Header, body [
 	return body, nil
 }
 
+// asSemver spells a version of npm's as package semver wants it.
+func asSemver(version string) string { return "v" + strings.TrimPrefix(version, "v") }
+
 func (d *Decoder) hideInNPM(c *call, body []byte, list protocols.JSON) ([]byte, error) {
-	times, young, old := d.dates.noteNPM(c, slices.Concat(c.root, c.path), list), map[string]bool{}, semver.Collection{}
+	times, young, old := d.dates.noteNPM(c, slices.Concat(c.root, c.path), list), map[string]bool{}, []string{}
 	dated := false
 	for version := range list.Get("versions").Fields() {
 		if dated = dated || !times[version].IsZero(); d.isYoung(times[version]) {
 			young[version] = true
-		} else if v, err := semver.NewVersion(version); err == nil {
-			old = append(old, v)
+		} else if semver.IsValid(asSemver(version)) {
+			old = append(old, version)
 		}
 	}
 	if len(young) == 0 {
@@ -92,20 +95,21 @@ func (d *Decoder) hideInNPM(c *call, body []byte, list protocols.JSON) ([]byte, 
 	} else if len(old) == 0 {
 		return nil, d.allHidden(lastName(c.path), dated)
 	}
-	slices.SortFunc(old, func(a, b *semver.Version) int { return b.Compare(a) })
+	slices.SortFunc(old, func(a, b string) int { return semver.Compare(asSemver(b), asSemver(a)) })
 	// A tag falls back to the newest version before its own that is as much a release.
 	retag := func(tag string, value protocols.JSON) protocols.JSON {
-		was, err := semver.NewVersion(value.Text())
+		was := asSemver(value.Text())
 		if !young[value.Text()] {
 			return value
 		}
-		i := slices.IndexFunc(old, func(v *semver.Version) bool {
-			return err == nil && v.LessThan(was) && (v.Prerelease() == "" || was.Prerelease() != "")
+		i := slices.IndexFunc(old, func(version string) bool {
+			v := asSemver(version)
+			return semver.Compare(v, was) < 0 && (semver.Prerelease(v) == "" || semver.Prerelease(was) != "")
 		})
 		if i < 0 && tag != "latest" {
 			return nil
 		}
-		quoted, _ := json.Marshal(old[max(i, 0)].Original()) // a string always marshals
+		quoted, _ := json.Marshal(old[max(i, 0)]) // a string always marshals
 		return quoted
 	}
 	return edited(list, func(member string, value protocols.JSON) protocols.JSON {

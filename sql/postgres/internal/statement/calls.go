@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	pg "github.com/pganalyze/pg_query_go/v5"
 
@@ -22,8 +23,8 @@ func (w *walker) call(n *pg.FuncCall) {
 		w.show(setting)
 	case name == "pg_show_all_settings":
 		w.anySetting()
-	case strings.HasPrefix(name, "table_to_xml") && len(n.GetArgs()) > 0 && plainName.MatchString(n.GetArgs()[0].GetAConst().GetSval().GetSval()):
-		parts := plainName.FindStringSubmatch(n.GetArgs()[0].GetAConst().GetSval().GetSval())
+	case strings.HasPrefix(name, "table_to_xml") && len(n.GetArgs()) > 0 && plainName().MatchString(n.GetArgs()[0].GetAConst().GetSval().GetSval()):
+		parts := plainName().FindStringSubmatch(n.GetArgs()[0].GetAConst().GetSval().GetSval())
 		w.table("select", read, &pg.RangeVar{Schemaname: parts[1], Relname: parts[2]})
 	case name == "ts_rewrite" && len(n.GetArgs()) == 3: // with two, it runs a query
 	default:
@@ -44,7 +45,9 @@ func (w *walker) call(n *pg.FuncCall) {
 }
 
 // plainName matches a table's name, as text, that can be read in one way only.
-var plainName = regexp.MustCompile(`^(?:([a-z_][a-z_0-9]{0,62})\.)?([a-z_][a-z_0-9]{0,62})$`)
+var plainName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(?:([a-z_][a-z_0-9]{0,62})\.)?([a-z_][a-z_0-9]{0,62})$`)
+})
 
 // maxCalls is how many functions are named before one use stands for the rest.
 const maxCalls = 256
