@@ -35,7 +35,7 @@ func startInit(control *os.File, asRoot bool) (*exec.Cmd, error) {
 	}
 	cmd := &exec.Cmd{
 		Path: "/proc/self/exe", Args: []string{initName}, Dir: "/",
-		Env:        []string{}, // not nil, which would pass ours
+		Env:        []string{"GOGC=200"}, // none of ours, and no collection before the first command
 		ExtraFiles: []*os.File{control},
 		SysProcAttr: &syscall.SysProcAttr{
 			Setsid: true,

@@ -40,6 +40,8 @@ type View struct {
 	seen  map[string]bool
 	links hostpath.Memo
 	modes map[string]fs.FileMode
+	// searches will each give the secrets in one folder.
+	searches []chan []string
 }
 
 // Find returns what the programs on the PATH need.
@@ -53,6 +55,9 @@ func (h Host) Find() *View {
 		if resolved, ok := v.follow(dir); ok {
 			v.programs(resolved)
 		}
+	}
+	for _, search := range v.searches {
+		v.Secrets = append(v.Secrets, <-search...)
 	}
 	// A path that was found early may lie in a folder that was found later.
 	v.Mounts = slices.DeleteFunc(v.Mounts, func(m vm.Mount) bool { return hostpath.Within(filepath.Dir(m.Path), v.shown...) })
@@ -113,7 +118,9 @@ func (v *View) show(path string) {
 	switch mode := v.mode(resolved); {
 	case mode.IsDir() && !v.isBroad(resolved):
 		v.shown = append(v.shown, resolved)
-		v.findSecrets(resolved)
+		search := make(chan []string, 1)
+		go func() { search <- findSecrets(resolved) }()
+		v.searches = append(v.searches, search)
 		fallthrough
 	case mode.IsRegular():
 		v.Mounts = append(v.Mounts, vm.Mount{Path: resolved})
@@ -121,20 +128,37 @@ func (v *View) show(path string) {
 }
 
 // findSecrets looks near the top of a folder, where tools keep their settings: pip.conf in a Python, npmrc in npm.
-func (v *View) findSecrets(root string) {
+func findSecrets(root string) (found []string) {
 	const maxFolders = 12
-	for queue, i := []string{root}, 0; i < min(len(queue), maxFolders); i++ {
-		entries, _ := os.ReadDir(queue[i]) // as in programs
-		for _, e := range entries {
-			if e.IsDir() && i == 0 {
-				queue = append(queue, filepath.Join(root, e.Name()))
-			} else if secrets.Likely(e.Name()) {
-				if path := filepath.Join(queue[i], e.Name()); secrets.In(path) != "" {
-					v.Secrets = append(v.Secrets, path)
-				}
+	look := func(dir, name string) {
+		if secrets.Likely(name) && secrets.In(filepath.Join(dir, name)) != "" {
+			found = append(found, filepath.Join(dir, name))
+		}
+	}
+	entries, _ := os.ReadDir(root) // as in programs
+	folders := 1
+	for _, e := range entries {
+		if !e.IsDir() {
+			look(root, e.Name())
+		} else if folders++; folders <= maxFolders {
+			dir := filepath.Join(root, e.Name())
+			for _, name := range names(dir) {
+				look(dir, name)
 			}
 		}
 	}
+	return found
+}
+
+// names lists a folder at less cost than os.ReadDir, in no order.
+func names(dir string) []string {
+	f, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return nil
+	}
+	defer f.Close()
+	list, _ := f.Readdirnames(0) // as in programs
+	return list
 }
 
 // A folder with this many entries, all of them programs, is mounted whole. A smaller one is shown entry by

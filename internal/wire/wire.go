@@ -108,6 +108,7 @@ func (c *Conn[In, Out]) decode(message *In, size int64) error {
 	if size > maxMessage {
 		return fmt.Errorf("a message of %d bytes is too large", size)
 	}
+	c.incoming.Grow(int(size) + bytes.MinRead)
 	if _, err := io.CopyN(&c.incoming, c.conn, size); err != nil {
 		return err
 	}

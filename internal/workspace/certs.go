@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"bytes"
 	"crypto/x509"
 	"encoding/pem"
 	"os"
@@ -48,11 +49,28 @@ func (h *host) trustStore() trustStore {
 }
 
 func (s trustStore) pem() []byte {
-	var out []byte
+	var out bytes.Buffer
 	for _, der := range s {
-		out = append(out, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})...)
+		_ = pem.Encode(&out, &pem.Block{Type: "CERTIFICATE", Bytes: der}) // a buffer takes all
 	}
-	return out
+	return out.Bytes()
+}
+
+// trustFiles are a store in each form that a guest gets.
+type trustFiles struct {
+	ca, bundle []byte
+	// cacerts is to replace the files at javaStores.
+	cacerts    []byte
+	javaStores []string
+	err        error
+}
+
+func (s trustStore) files(userHome string) trustFiles {
+	f := trustFiles{ca: s[:1].pem(), bundle: s.pem(), javaStores: javaStores(userHome)}
+	if len(f.javaStores) > 0 {
+		f.cacerts, f.err = s.forJava()
+	}
+	return f
 }
 
 // forJava returns the store as PKCS #12, which Java reads in place of its cacerts file with any password.

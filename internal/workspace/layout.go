@@ -52,6 +52,8 @@ func (h *host) layOut(isMachine bool) (*layout, error) {
 
 	gitSettings := make(chan project.GitSettings, 1)
 	go func() { gitSettings <- h.Project.GitSettings(hostcmd.Runner{Avoid: guestWritten}, h.UserHome) }()
+	trust := make(chan trustFiles, 1)
+	go func() { trust <- h.trustStore().files(h.UserHome) }()
 	l.survey = h.Project.Survey(sharedWritable)
 
 	own := []string{hostpath.Real(h.Dirs.Config), hostpath.Real(h.Dirs.State)}
@@ -89,7 +91,7 @@ func (h *host) layOut(isMachine bool) (*layout, error) {
 		l.survey.Hooks(git.HooksPath, h.Project.Root)
 	}
 	l.warnings = append(l.survey.Warnings(), tools.Warnings...)
-	return l, l.addFiles(p, git, h.trustStore())
+	return l, l.addFiles(p, git, <-trust)
 }
 
 // addFolders mounts the project and the shares, and returns those shares that are writable.
@@ -151,11 +153,10 @@ func exposedSettings() []string {
 	return paths
 }
 
-func (l *layout) addFiles(p *policy.Policy, git project.GitSettings, store trustStore) error {
+func (l *layout) addFiles(p *policy.Policy, git project.GitSettings, trust trustFiles) error {
 	add := func(path string, content []byte) { l.Files = append(l.Files, vm.File{Path: path, Content: content}) }
-	bundle := store.pem()
-	add(guestCA, store[:1].pem())
-	add(guestBundle, bundle)
+	add(guestCA, trust.ca)
+	add(guestBundle, trust.bundle)
 	l.Files = append(l.Files, l.survey.Files(git)...)
 	for _, dotGit := range l.survey.WorkTrees {
 		if !l.shows(dotGit) {
@@ -166,23 +167,20 @@ func (l *layout) addFiles(p *policy.Policy, git project.GitSettings, store trust
 		add(strings.Replace(path, "~", l.Home, 1), []byte(p.GuestFiles[path]))
 	}
 	if l.isMachine {
-		add(systemBundles[0], bundle)
-		add("/usr/local/share/ca-certificates/verbot.crt", store[:1].pem()) // for when a package has the bundle written anew
+		add(systemBundles[0], trust.bundle)
+		add("/usr/local/share/ca-certificates/verbot.crt", trust.ca) // for when a package has the bundle written anew
 	}
 	for _, path := range existing(systemBundles) {
 		if l.shows(path) {
-			add(path, bundle)
+			add(path, trust.bundle)
 		}
 	}
-	stores := slices.DeleteFunc(javaStores(l.Home), func(path string) bool { return !l.shows(path) })
-	if len(stores) == 0 {
-		return nil
+	for _, path := range trust.javaStores {
+		if l.shows(path) {
+			add(path, trust.cacerts)
+		}
 	}
-	cacerts, err := store.forJava()
-	for _, path := range stores {
-		add(path, cacerts)
-	}
-	return err
+	return trust.err
 }
 
 // hostPorts returns the ports that rules name, in as few ranges as cover them.
