@@ -63,7 +63,7 @@ func (s *Set) Plan(r *protocols.Request, in Setting) (*Plan, error) {
 	if err := p.findSlots(r, own); err != nil {
 		return nil, err
 	}
-	if p.login == nil && p.uses != nil && protocols.AsksForRegistryToken(r) && slices.ContainsFunc(own, func(c *issued) bool { return c.Kind == Registry }) {
+	if p.login == nil && p.uses != nil && slices.ContainsFunc(own, func(c *issued) bool { return c.Kind == Registry }) && protocols.AsksForRegistryToken(r) {
 		return nil, fmt.Errorf("the registry credential of %s is not set, and another would bring back a live token", r.To.Host)
 	}
 	addr, _ := r.To.Addr()
@@ -126,6 +126,9 @@ func (p *Plan) Credentials() []string {
 
 // Guarded returns the names of those among them that need the user's approval, which must be had before Apply.
 func (p *Plan) Guarded() []string {
+	if !p.set.asks {
+		return nil
+	}
 	return slices.DeleteFunc(p.Credentials(), func(name string) bool { return !p.set.byName[name].Ask })
 }
 

@@ -61,7 +61,7 @@ func (s *Set) Tripwire(to protocols.Endpoint) *Tripwire {
 
 // CheckHead looks at all of a request but its body.
 func (t *Tripwire) CheckHead(r *protocols.Request, host string) *Trip {
-	t.work = t.work[:0]
+	t.work = slices.Grow(t.work[:0], 256)
 	for _, part := range []string{r.Method, r.To.Host, host, r.Path, r.Query} {
 		t.work = append(append(t.work, part...), ' ')
 	}
@@ -75,7 +75,7 @@ func (t *Tripwire) CheckHead(r *protocols.Request, host string) *Trip {
 func (t *Tripwire) CheckHeader(h http.Header) *Trip {
 	t.work = t.work[:0]
 	for name, values := range h {
-		t.work = append(append(t.work, strings.ToLower(name)...), ' ')
+		t.work = append(appendLower(t.work, name), ' ')
 		for _, v := range values {
 			t.work = append(append(t.work, v...), ' ')
 		}
@@ -83,20 +83,30 @@ func (t *Tripwire) CheckHeader(h http.Header) *Trip {
 	return t.check(t.work, "header")
 }
 
-// check looks at bytes as they are, and with percent-encoding and line wrapping undone.
+// check looks at bytes as they are, and with percent-encoding and line wrapping undone, once and twice.
 func (t *Tripwire) check(b []byte, where string) *Trip {
-	for range 3 { // as sent, decoded, and decoded again
-		for n, at := t.set.placeholders.find(b, 0); n != nil; n, at = t.set.placeholders.find(b, at+1) {
-			if c := t.set.byName[n.credential]; !c.IsFor(t.to) {
-				return &Trip{preview(c.placeholder), c.Name, joinHosts(c.Hosts), t.to, where}
-			}
-		}
-		t.plain = slices.Grow(t.plain[:0], len(b))
-		decoded := unwrap(t.plain, b, nil)
-		if decoded == nil {
+	trip := t.find(b, where)
+	for from := 0; trip == nil; {
+		start, end := t.set.placeholders.wrappedRun(b, from)
+		if from = end; start == end {
 			break
 		}
-		b = decoded
+		t.plain = slices.Grow(t.plain[:0], end-start)
+		for run, round := b[start:end], 0; trip == nil && round < 2; round++ {
+			if run = unwrap(t.plain, run, nil); run == nil {
+				break
+			}
+			trip = t.find(run, where)
+		}
+	}
+	return trip
+}
+
+func (t *Tripwire) find(b []byte, where string) *Trip {
+	for n, at := t.set.placeholders.find(b, 0); n != nil; n, at = t.set.placeholders.find(b, at+1) {
+		if c := t.set.byName[n.credential]; !c.IsFor(t.to) {
+			return &Trip{preview(c.placeholder), c.Name, joinHosts(c.Hosts), t.to, where}
+		}
 	}
 	return nil
 }

@@ -163,6 +163,9 @@ func TestErrorsNameThePlaceAndTheCause(t *testing.T) {
 func TestWarnings(t *testing.T) {
 	for content, want := range map[string]string{
 		"allow web h\nallow web x.h":                         "can never be reached",
+		"use models\ndeny model api.openai.com web-search":   "no effect on api.openai.com:443",
+		"use claude\nallow model anthropic.com web-fetch":    "no effect on api.anthropic.com:443",
+		"use models\ndeny model * connector":                 "move it above",
 		"deny web h write":                                   "does not cover DELETE",
 		"allow web localhost":                                "write localhost:PORT",
 		"deny web * on /.env\nallow tcp h:22":                "only HTTP passes here",
