@@ -7,13 +7,17 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"strings"
 	"time"
 )
 
 // measureWorkspace takes wall times: of starting a workspace, and of real clients inside one and outside.
 func (l *lab) measureWorkspace() error {
 	at := l.origin.address
-	if err := errors.Join(l.write("gitconfig", "[safe]\ndirectory = *\n"), l.write("start.rules", "allow web example.test\ncredential api token hosts=api.example.test from=env:TOKEN\n"),
+	// Outside too, a client reads all the system's roots, which is a good part of a short run.
+	roots := strings.Join(append(readAll("/etc/ssl/certs/ca-certificates.crt"), readAll(l.path("cert.pem"))...), "")
+	if err := errors.Join(l.write("roots.pem", roots), l.write("gitconfig", "[safe]\ndirectory = *\n"),
+		l.write("start.rules", "allow web example.test\ncredential api token hosts=api.example.test from=env:TOKEN\n"),
 		l.write("packages.rules", "allow packages "+at+" read-only\ncredential api token hosts="+at+" from=env:TOKEN attach\nset upstream-ca cert.pem\n"),
 		l.write("git.rules", "allow git "+at+" read-only\ncredential api git hosts="+at+" user=lab from=env:TOKEN\nset upstream-ca cert.pem\n"),
 		l.write("aws.rules", "allow aws "+at+" read-only\ncredential cloud aws hosts="+at+"\nset upstream-ca cert.pem\n")); err != nil {
@@ -32,7 +36,7 @@ func (l *lab) measureWorkspace() error {
 		prepare             func() error
 	}{
 		{"npm install", "packages.rules", fmt.Sprintf("rm -rf app; mkdir app; cd app; echo {} >package.json; "+
-			"npm install --silent --no-audit --no-fund --fetch-retries 0 --no-update-notifier --cache cache --registry https://%s/npm $(seq -f p%%g %d)", at, packages), func() error { return nil }},
+			"npm install --globalconfig none --loglevel error --no-audit --no-fund --fetch-retries 0 --no-update-notifier --cache cache --registry https://%s/npm $(seq -f p%%g %d)", at, packages), func() error { return nil }},
 		{"git clone", "git.rules", "rm -rf clone; git clone -q https://" + at + "/repo.git clone", l.makeRepository},
 		{"aws s3 cp", "aws.rules", "rm -f object; aws s3 cp --quiet --endpoint-url https://" + at + " s3://bucket/object object", func() error {
 			l.origin.object = bytes.Repeat(l.origin.noise, bulkMiB)
@@ -55,8 +59,8 @@ func (l *lab) measureWorkspace() error {
 
 func (l *lab) client(name string, args ...string) func() *exec.Cmd {
 	return func() *exec.Cmd {
-		cmd, ca := l.command(name, args...), l.path("cert.pem")
-		cmd.Env = append(cmd.Env, "NODE_EXTRA_CA_CERTS="+ca, "GIT_SSL_CAINFO="+ca, "AWS_CA_BUNDLE="+ca,
+		cmd, roots := l.command(name, args...), l.path("roots.pem")
+		cmd.Env = append(cmd.Env, "NODE_EXTRA_CA_CERTS="+l.path("cert.pem"), "GIT_SSL_CAINFO="+roots, "AWS_CA_BUNDLE="+roots,
 			"AWS_ACCESS_KEY_ID=AKIABENCH00000000000", "AWS_SECRET_ACCESS_KEY="+realToken, "AWS_REGION=us-east-1")
 		return cmd
 	}

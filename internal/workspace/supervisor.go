@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"syscall"
@@ -96,8 +95,6 @@ func supervise(first *serverConn, lock *os.File) error {
 	return nil
 }
 
-const startGCPercent = 800
-
 // open starts the workspace, which lasts until ctx ends. starting can cut a boot short.
 func (s *supervisor) open(ctx, starting context.Context) (err error) {
 	p, err := s.loadPolicy()
@@ -116,9 +113,6 @@ func (s *supervisor) open(ctx, starting context.Context) (err error) {
 	if err := s.start(p); err != nil {
 		return err
 	}
-	// What follows leaves some megabytes of garbage, which can wait until the command has started.
-	usual := debug.SetGCPercent(startGCPercent)
-	time.AfterFunc(time.Second, func() { debug.SetGCPercent(usual) })
 	if s.layout, err = s.layOut(from != nil); err != nil {
 		return err
 	}
