@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"strings"
 	"time"
@@ -35,10 +36,10 @@ func (l *lab) measureWorkspace() error {
 		name, rules, script string
 		prepare             func() error
 	}{
-		{"npm install", "packages.rules", fmt.Sprintf("rm -rf app; mkdir app; cd app; echo {} >package.json; "+
+		{"npm install", "packages.rules", fmt.Sprintf("echo {} >package.json; "+
 			"npm install --globalconfig none --loglevel error --no-audit --no-fund --fetch-retries 0 --no-update-notifier --cache cache --registry https://%s/npm $(seq -f p%%g %d)", at, packages), func() error { return nil }},
-		{"git clone", "git.rules", "rm -rf clone; git clone -q https://" + at + "/repo.git clone", l.makeRepository},
-		{"aws s3 cp", "aws.rules", "rm -f object; aws s3 cp --quiet --endpoint-url https://" + at + " s3://bucket/object object", func() error {
+		{"git clone", "git.rules", "git clone -q https://" + at + "/repo.git clone", l.makeRepository},
+		{"aws s3 cp", "aws.rules", "aws s3 cp --quiet --endpoint-url https://" + at + " s3://bucket/object object", func() error {
 			l.origin.object = bytes.Repeat(l.origin.noise, bulkMiB)
 			return nil
 		}},
@@ -50,11 +51,20 @@ func (l *lab) measureWorkspace() error {
 		if err := c.prepare(); err != nil {
 			return err
 		}
-		if err := m.compare(entry{"outside", wallTime(1, l.client("sh", "-ec", c.script))}, entry{"verbot", wallTime(1, inside(c.rules, "sh", "-ec", c.script))}); err != nil {
+		script := "mkdir result; cd result; " + c.script
+		if err := m.compare(entry{"outside", l.timeOnce(l.client("sh", "-ec", script))}, entry{"verbot", l.timeOnce(inside(c.rules, "sh", "-ec", script))}); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// timeOnce also removes what the command has made. The next workspace could not, since it would guard a clone's hooks.
+func (l *lab) timeOnce(command func() *exec.Cmd) func() (float64, error) {
+	return func() (float64, error) {
+		taken, err := wallTime(1, command)()
+		return taken, errors.Join(err, os.RemoveAll(l.path("project/result")))
+	}
 }
 
 func (l *lab) client(name string, args ...string) func() *exec.Cmd {
@@ -69,7 +79,7 @@ func (l *lab) client(name string, args ...string) func() *exec.Cmd {
 // makeRepository makes one of 2,000 files and 64 MiB.
 func (l *lab) makeRepository() error {
 	_, err := output(l.command("sh", "-ec", `git init -q ../seed; cd ../seed; head -c 48M /dev/urandom | base64 | split -a 3 -b 32k
-		git add .; git -c user.name=bench -c user.email=bench@example.test commit -qm files; git gc -q; git clone -q --bare . ../repo.git`))
+		git add .; git -c user.name=bench -c user.email=bench@example.test commit -qm files; git -c pack.window=0 gc -q; git clone -q --bare . ../repo.git`))
 	return err
 }
 
