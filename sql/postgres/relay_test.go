@@ -12,6 +12,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -156,8 +157,10 @@ func (b *bench) converse(t *testing.T, sent []byte) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		b.near, b.far = net.Pipe()
+		var server sync.WaitGroup
+		defer server.Wait()
 		defer b.near.Close()
-		go b.serve()
+		server.Go(b.serve)
 		hello := encode(&pgproto3.StartupMessage{ProtocolVersion: pgproto3.ProtocolVersion30, Parameters: map[string]string{"user": "u", "client_encoding": "UTF8"}})
 		err := Decoder{}.Serve(t.Context(), bytes.NewReader(slices.Concat(hello, sent, encode(&pgproto3.Terminate{}))), b)
 		if err != nil && strings.Contains(err.Error(), "verbot failed") {
@@ -219,6 +222,7 @@ func FuzzServer(f *testing.F) {
 		for _, noise := range [][]byte{
 			encode(&pgproto3.DataRow{Values: [][]byte{nil}}, &pgproto3.ReadyForQuery{TxStatus: 'E'}, &pgproto3.ReadyForQuery{TxStatus: 'I'}),
 			encode(&pgproto3.ParameterStatus{Name: lockSetting, Value: "off"}, &pgproto3.CopyInResponse{}, &pgproto3.ErrorResponse{}, &pgproto3.ParseComplete{}),
+			{'T', 0, 0, 0, 0},
 			{'Z', 0, 0, 0, 4, 'D', 0, 0, 0, 6, 0xff, 0xff, 'S', 0x7f, 0xff, 0xff, 0xff},
 		} {
 			f.Add(sent, uint8(i), noise, uint8(i))
