@@ -22,6 +22,7 @@ bench: build
 # The tests of load at their full size.
 soak:
 	go test -count=1 -timeout 1h -v -run 'Soak|ManyOpenStreams|ReloadsUnderLoad' ./proxy -soak
+	go test -run '^$$' -bench Tenfold ./proxy ./git
 
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }

@@ -18,7 +18,7 @@ import (
 
 // A repository is a real one. As Means, it is a server under block-destructive, and body is what is pushed to it.
 type repository struct {
-	t       *testing.T
+	t       testing.TB
 	dir     string
 	speaks2 bool
 	body    []byte

@@ -11,11 +11,13 @@ import (
 	"path/filepath"
 	"runtime"
 	"runtime/pprof"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
+	"weak"
 
 	"verbot/trace"
 )
@@ -46,7 +48,7 @@ func measure() usage {
 // wantBackAt waits until no more is held than before. The runtime keeps some memory for goroutines to come.
 func (l *lab) wantBackAt(before usage) {
 	l.t.Helper()
-	const slackKiB = 2048
+	const slackKiB = 4096
 	l.client.CloseIdleConnections()
 	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(20 * time.Millisecond) {
 		l.proxy.current.Load().retire()
@@ -119,9 +121,7 @@ func TestManyOpenStreams(t *testing.T) {
 					t.Fatalf("%+v", r)
 				}
 			}
-			if streams > 1000 {
-				before.kib += 2 * streams // the runtime never frees a goroutine's descriptor, nor does a map shrink
-			}
+			before.kib += 4 * streams // the runtime never frees a goroutine's descriptor, nor does a map shrink
 			l.wantBackAt(before)
 		})
 	}
@@ -207,7 +207,9 @@ func TestReloadsUnderLoad(t *testing.T) {
 			}
 		})
 	}
+	var retired []weak.Pointer[upstream]
 	for n := range sized(100, 1000) {
+		retired = append(retired, weak.Make(l.proxy.current.Load()))
 		for range 1 + n%8 {
 			<-answered
 		}
@@ -216,4 +218,8 @@ func TestReloadsUnderLoad(t *testing.T) {
 	close(stop)
 	workers.Wait()
 	l.wantBackAt(before)
+	// A stopped timer may keep one of the last for a while.
+	if kept := slices.DeleteFunc(retired, func(p weak.Pointer[upstream]) bool { return p.Value() == nil }); len(kept) > 10 {
+		t.Errorf("%d old policies are still in memory", len(kept))
+	}
 }

@@ -66,3 +66,19 @@ func TestAFailureToIsolateNamesItsFix(t *testing.T) {
 		}
 	}
 }
+
+func TestAPanicCostsAQueryOnlyItsAnswer(t *testing.T) {
+	query, err := (&dnsmessage.Message{Questions: []dnsmessage.Question{
+		{Name: dnsmessage.MustNewName("example.test."), Type: dnsmessage.TypeA, Class: dnsmessage.ClassINET},
+	}}).Pack()
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := resolver{names: nameTable{next: -1}}
+	if answer := r.answer(query); answer != nil {
+		t.Errorf("a broken table gave %x", answer)
+	}
+	if r.names.next = 0; r.answer(query) == nil {
+		t.Error("the next query got no answer")
+	}
+}
