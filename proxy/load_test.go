@@ -50,7 +50,7 @@ func (l *lab) wantBackAt(before usage) {
 	l.t.Helper()
 	const slackKiB = 4096
 	l.client.CloseIdleConnections()
-	for deadline := time.Now().Add(30 * time.Second); ; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(2 * pingAfter); ; time.Sleep(20 * time.Millisecond) {
 		l.proxy.current.Load().retire()
 		now := measure()
 		if now.goroutines <= before.goroutines && now.descriptors <= before.descriptors && now.kib <= before.kib+slackKiB {
@@ -217,9 +217,9 @@ func TestReloadsUnderLoad(t *testing.T) {
 	}
 	close(stop)
 	workers.Wait()
+	before.kib += sized(16<<10, 0) // closed HTTP/2 connections take pingAfter to go, which only the full test waits for
 	l.wantBackAt(before)
-	// A stopped timer may keep one of the last for a while.
-	if kept := slices.DeleteFunc(retired, func(p weak.Pointer[upstream]) bool { return p.Value() == nil }); len(kept) > 10 {
+	if kept := slices.DeleteFunc(retired, func(p weak.Pointer[upstream]) bool { return p.Value() == nil }); len(kept) > 5 {
 		t.Errorf("%d old policies are still in memory", len(kept))
 	}
 }

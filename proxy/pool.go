@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"sync"
 	"time"
+	"weak"
 
 	"verbot/firewall"
 )
@@ -63,8 +64,14 @@ func (u *upstream) pool(w wire, what firewall.Dial, certificate *tls.Certificate
 	if w == http1Only {
 		alpn = alpn[1:]
 	}
+	// net/http leaves a closed connection's ping timer running, which must not keep a whole policy in memory.
+	owner := weak.Make(u)
 	dial := func(encrypted bool) func(context.Context, string, string) (net.Conn, error) {
 		return func(ctx context.Context, _, _ string) (net.Conn, error) {
+			u := owner.Value()
+			if u == nil {
+				return nil, context.Canceled // a request holds its policy, so this one is over
+			}
 			conn, err := u.dial(ctx, ctx.Value(dialKey{}).(firewall.Dial), encrypted, alpn, certificate)
 			awaitAcks(conn, ackWait)
 			return conn, err
