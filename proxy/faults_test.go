@@ -133,6 +133,7 @@ func TestAClientThatGivesUpFreesAStalledServer(t *testing.T) {
 		}
 		<-r.Context().Done()
 		freed.Add(1)
+		panic(http.ErrAbortHandler) // or a clean end could overtake the hang-up
 	}, func(t *testing.T, l *lab, _ func()) {
 		l.client.Timeout = 10 * time.Minute
 		for i, url := range []string{apiURL + "/header", apiURL + "/body", oldURL + "/header", oldURL + "/body"} {
