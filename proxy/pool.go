@@ -114,9 +114,14 @@ func (u *upstream) sweep() {
 
 func (u *upstream) closeIdle() {
 	for _, p := range u.pools {
-		if p.sending.TryLock() { // or else the last of its requests sweeps
-			p.transport.CloseIdleConnections()
-			p.sending.Unlock()
-		}
+		p.closeIdle()
+		time.AfterFunc(time.Second, p.closeIdle) // net/http may still be putting a connection back
+	}
+}
+
+func (p *pool) closeIdle() {
+	if p.sending.TryLock() { // or else the last of its requests sweeps
+		defer p.sending.Unlock()
+		p.transport.CloseIdleConnections()
 	}
 }
