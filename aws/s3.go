@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/xml"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -198,6 +199,8 @@ func (c *call) eachKey(whole protocols.Action, bucket string) []protocols.Action
 	return actions
 }
 
+const maxNesting = 1000
+
 // elements returns the text of each element of the body that has a name.
 func (c *call) elements(name string) (texts []string, err error) {
 	errXML := errors.New("its body is not plain XML")
@@ -207,6 +210,7 @@ func (c *call) elements(name string) (texts []string, err error) {
 		return nil, errXML
 	}
 	d, inside, depth := xml.NewDecoder(bytes.NewReader(c.Body)), false, 0
+	var text strings.Builder // comments can cut it into millions of pieces
 	for {
 		token, err := d.Token()
 		if errors.Is(err, io.EOF) {
@@ -215,7 +219,8 @@ func (c *call) elements(name string) (texts []string, err error) {
 		switch token := token.(type) {
 		case xml.CharData:
 			if inside {
-				texts[len(texts)-1] += string(token)
+				text.Write(token)
+				texts[len(texts)-1] = text.String()
 			}
 			continue
 		case xml.EndElement:
@@ -224,10 +229,13 @@ func (c *call) elements(name string) (texts []string, err error) {
 		case xml.Directive: // it could define entities
 			return nil, errXML
 		}
-		if err != nil || inside || depth > 1000 {
+		if err != nil || inside {
 			return nil, errXML
 		}
 		if start, ok := token.(xml.StartElement); ok {
+			if text.Reset(); depth == maxNesting {
+				return nil, fmt.Errorf("its body is nested deeper than the limit of %d levels", maxNesting)
+			}
 			if depth, inside = depth+1, strings.EqualFold(start.Name.Local, name); inside {
 				texts = append(texts, "")
 			}

@@ -89,7 +89,7 @@ func TestDecode(t *testing.T) {
 }
 
 func TestOnlyTheLinesAfterTheTreeNameParents(t *testing.T) {
-	h := newHistory(&push{updates: []refUpdate{{old: id(one)}}})
+	h := newHistory(&push{updates: []refUpdate{{old: id(one)}}}, maxHistory)
 	name := h.add(&entry{data: []byte("tree " + zero + "\nparent " + two + "\nauthor a\nparent " + one + "\n\nparent " + one + "\n")})
 	if h.proves(refUpdate{old: id(one), next: name}) || !h.proves(refUpdate{old: id(strings.ToLower(two)), next: name}) {
 		t.Errorf("its parents are %v", h.commits[name].parents)

@@ -21,6 +21,8 @@ type history struct {
 	bases []id
 	// size is about how much memory all of this takes.
 	size int
+	// limit bounds size, and also steps: the commits that walks have visited, which many refs could make vast.
+	limit, steps int
 }
 
 type commit struct {
@@ -28,13 +30,16 @@ type commit struct {
 	entry   *entry
 }
 
-func newHistory(p *push) *history {
-	h := &history{newHash: sha1.New, commits: map[id]*commit{}, waiting: map[id][]*entry{}}
+func newHistory(p *push, limit int) *history {
+	h := &history{newHash: sha1.New, limit: limit, commits: map[id]*commit{}, waiting: map[id][]*entry{}}
 	if len(p.updates[0].old) == 2*sha256.Size {
 		h.newHash = sha256.New
 	}
 	return h
 }
+
+// room returns the size of the largest commit that can still be added.
+func (h *history) room() int { return max(min(maxCommit, h.limit-h.size), 0) }
 
 // add notes an entry that has turned out to be a commit, and returns its id.
 func (h *history) add(e *entry) id {
@@ -67,10 +72,13 @@ func (h *history) walk(u refUpdate) (found bool, frontier []id) {
 		c := h.commits[queue[0]]
 		if queue[0] == u.old {
 			return true, nil
+		} else if h.steps > h.limit {
+			return false, nil
 		} else if c == nil {
 			frontier = append(frontier, queue[0])
 			continue
 		}
+		h.steps += 1 + len(c.parents)
 		for _, parent := range c.parents {
 			if !seen[parent] {
 				seen[parent], queue = true, append(queue, parent)

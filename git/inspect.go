@@ -15,6 +15,9 @@ import (
 // patience bounds the work of proving one push, once its pack has been stored.
 const patience = 5 * time.Minute
 
+// proofs has a place for each history that may be in memory at once.
+var proofs = make(chan struct{}, 4)
+
 // Inspect proves a push's fast-forwards from its whole pack, and from the server where that does not reach far enough.
 func (Decoder) Inspect(ctx context.Context, r *protocols.Request, m protocols.Means) ([]protocols.Action, error) {
 	t, hoped := locate(r), func(refUpdate) bool { return true }
@@ -41,7 +44,13 @@ func (Decoder) Inspect(ctx context.Context, r *protocols.Request, m protocols.Me
 	guarded := slices.DeleteFunc(slices.Clone(p.updates), func(u refUpdate) bool {
 		return !u.needsAncestry() || m.Allows([]protocols.Action{t.classify(u, func(refUpdate) bool { return false })})
 	})
-	h := newHistory(p)
+	select {
+	case proofs <- struct{}{}:
+		defer func() { <-proofs }()
+	case <-ctx.Done():
+		return nil, nil
+	}
+	h := newHistory(p, maxHistory)
 	if guarded != nil {
 		err = h.read(pack, func() bool { return h.provesAll(guarded) })
 	}
@@ -49,6 +58,9 @@ func (Decoder) Inspect(ctx context.Context, r *protocols.Request, m protocols.Me
 		err = (&server{request: r, means: m, history: h}).complete(ctx, guarded)
 	}
 	actions := t.actions(p, h.proves)
+	if h.steps > h.limit {
+		err = errSteps
+	}
 	for i, u := range p.updates {
 		if a := &actions[i]; a.Assumed && slices.Contains(guarded, u) {
 			if a.Assumed = err != nil; a.Assumed {

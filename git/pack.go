@@ -17,6 +17,8 @@ import (
 const (
 	maxHistory = 128 << 20 // bytes of commits in memory: some 200,000
 	maxCommit  = 16 << 20
+	// A glance at the start of a pack, which any number of requests may take at once, gets memory by its size.
+	glanceBase, glanceRatio = 256 << 10, 16
 	// Deltas of commits are small and come first. Those of files need not be kept.
 	maxWaiting, maxWaitingSize = 4096, 8 << 10
 	overhead                   = 256 // of an entry
@@ -24,7 +26,8 @@ const (
 
 var (
 	errPack    = errors.New("the pack is malformed")
-	errHistory = fmt.Errorf("the commits take more than the limit of %d MiB", maxHistory>>20)
+	errHistory = fmt.Errorf("the commits take more than the limit of %d MiB, or one more than %d MiB", maxHistory>>20, maxCommit>>20)
+	errSteps   = fmt.Errorf("its ancestry takes more than the limit of %d million steps to follow", maxHistory/1_000_000)
 )
 
 // An entry is an object of a pack that is a commit, or a delta that may be one.
@@ -126,7 +129,7 @@ func (h *history) read(pack *bufio.Reader, enough func() bool) error {
 		}
 		isCommit := kind == plumbing.CommitObject || base != nil && base.isCommit
 		mayBe := (base != nil || baseID != "") && size <= maxWaitingSize && len(entries)-len(h.commits) < maxWaiting
-		if isCommit && size > maxCommit || h.size > maxHistory {
+		if isCommit && size > int64(h.room()) || h.size > h.limit {
 			return errHistory
 		}
 		e := new(entry)
@@ -157,7 +160,9 @@ func (h *history) read(pack *bufio.Reader, enough func() bool) error {
 func (h *history) resolve(e, base *entry) (err error) {
 	if base != nil {
 		_, n := binary.Uvarint(e.data) // the base's size, and then the result's
-		if size, _ := binary.Uvarint(e.data[max(n, 0):]); size > maxCommit || h.size > maxHistory {
+		if size, m := binary.Uvarint(e.data[max(n, 0):]); n <= 0 || m <= 0 {
+			return errPack
+		} else if size > uint64(h.room()) {
 			return errHistory
 		}
 		if e.data, err = packfile.PatchDelta(base.data, e.data); err != nil {

@@ -126,7 +126,7 @@ func (t target) decodePush(r *protocols.Request) []protocols.Action {
 	if p.updates == nil { // git's probe, before a long push
 		return []protocols.Action{t.prelude()}
 	}
-	h := newHistory(p)
+	h := newHistory(p, glanceBase+glanceRatio*len(r.Body))
 	if !h.provesAll(p.updates) {
 		_ = h.read(body, func() bool { return true }) // what it could not read proves nothing
 	}

@@ -57,7 +57,7 @@ func (b *body) parse(data []byte) (err error) {
 		}
 		converted, err := yaml.YAMLToJSONStrict(data)
 		if err != nil {
-			return errors.New("it is not valid YAML, or a name stands twice in it")
+			return errors.New("it is not valid YAML, a name stands twice in it, or it is past the limit on nesting or aliases")
 		}
 		b.json, err = protocols.ParseJSON(converted)
 		return err

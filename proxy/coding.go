@@ -31,7 +31,7 @@ var decoders = map[string]func(*bufio.Reader) (io.ReadCloser, error){
 		return flate.NewReader(r), nil
 	},
 	"zstd": func(r *bufio.Reader) (io.ReadCloser, error) {
-		d, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxBody))
+		d, err := zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(uint64(zstdWindow(r))))
 		if err != nil {
 			return nil, err
 		}
@@ -43,6 +43,7 @@ func gunzip(r *bufio.Reader) (io.ReadCloser, error) { return gzip.NewReader(r) }
 
 const (
 	maxCodings       = 3
+	maxRatio         = 1032 // the best that deflate can do
 	maxSpool   int64 = 4 << 30
 )
 
@@ -123,7 +124,7 @@ func (x *exchange) makeReadable(resp *http.Response) (io.Closer, error) {
 	opened := &stack{Reader: resp.Body}
 	resp.Body = opened
 	if coding := resp.Header.Get("Grpc-Encoding"); isGRPC(resp.Header) && coding != "" && coding != "identity" {
-		opened.Reader = &grpcUnpacker{src: opened.Reader, coding: coding}
+		opened.Reader = &grpcUnpacker{x: x, src: opened.Reader, coding: coding}
 		setLength(resp, -1)
 	}
 	codings := codingsOf(resp.Header)
@@ -150,7 +151,7 @@ func (x *exchange) makeReadable(resp *http.Response) (io.Closer, error) {
 			return nil, errors.Join(errUnreadable, opened.Close())
 		}
 	}
-	opened.Reader = &lazyDecoder{src: opened.Reader, codings: codings, owner: opened}
+	opened.Reader = &lazyDecoder{unpack: x.unpack, src: opened.Reader, codings: codings, owner: opened}
 	for _, name := range []string{"Content-Encoding", "Content-Md5", "Content-Digest", "Repr-Digest", "Digest"} {
 		delete(resp.Header, name)
 	}
@@ -160,6 +161,7 @@ func (x *exchange) makeReadable(resp *http.Response) (io.Closer, error) {
 
 // A lazyDecoder starts to unpack at the first read, so that a response's header need not wait for its body.
 type lazyDecoder struct {
+	unpack  func(io.Reader, []string) (*stack, error)
 	src     io.Reader
 	codings []string
 	owner   *stack
@@ -167,7 +169,7 @@ type lazyDecoder struct {
 
 func (d *lazyDecoder) Read(p []byte) (int, error) {
 	if d.codings != nil {
-		plain, err := decode(d.src, d.codings)
+		plain, err := d.unpack(d.src, d.codings)
 		if errors.Is(err, io.EOF) {
 			return 0, io.EOF // an empty body
 		} else if err != nil {
@@ -199,19 +201,20 @@ func spool(body *stack, length int64) (*io.SectionReader, error) {
 	return io.NewSectionReader(f, 0, n), err
 }
 
-func (x *exchange) holdsSecret(packed io.Reader, codings []string) (bool, error) {
-	plain, err := decode(packed, codings)
+// holdsSecret also says yes for a bomb, which is then unpacked no faster than the guest reads it.
+func (x *exchange) holdsSecret(packed *io.SectionReader, codings []string) (bool, error) {
+	plain, err := x.unpack(packed, codings)
 	if errors.Is(err, io.EOF) {
 		return false, nil // an empty body
 	} else if err != nil {
 		return false, err
 	}
 	defer plain.Close()
-	probe := x.scrubber()
-	err = eachPiece(plain, func(piece []byte, _ bool) error {
+	probe, bounded := x.scrubber(), &io.LimitedReader{R: plain, N: maxBody + maxRatio*packed.Size()}
+	err = eachPiece(bounded, func(piece []byte, _ bool) error {
 		probe.Feed(piece, false)
 		return x.ctx.Err()
 	})
 	probe.Feed(nil, true)
-	return probe.Replaced() != nil, err
+	return probe.Replaced() != nil || bounded.N == 0, err
 }

@@ -38,13 +38,12 @@ func (x *exchange) applyFilter(resp *http.Response) error {
 }
 
 func (x *exchange) filterWhole(resp *http.Response, change func([]byte) ([]byte, error)) error {
-	plain, err := decode(resp.Body, codingsOf(resp.Header))
+	plain, err := x.unpack(resp.Body, codingsOf(resp.Header))
 	if err != nil {
 		return err
 	}
-	defer plain.Close()
-	body, err := io.ReadAll(io.LimitReader(plain, maxFiltered+1))
-	if err != nil {
+	body, _, err := x.readAnswer(plain, maxFiltered+1) // its turn ends with the request
+	if plain.Close(); err != nil {
 		return err
 	} else if len(body) > maxFiltered {
 		return refuse(byLimit, fmt.Sprintf("the answer has to be read, and is larger than the limit of %d MiB", maxFiltered>>20))
@@ -63,7 +62,7 @@ func (x *exchange) filterWhole(resp *http.Response, change func([]byte) ([]byte,
 }
 
 func (x *exchange) filterStream(resp *http.Response, change func(io.Reader) io.Reader) {
-	var body io.Reader = &lazyDecoder{src: resp.Body, codings: codingsOf(resp.Header), owner: &x.body.opened}
+	var body io.Reader = &lazyDecoder{unpack: x.unpack, src: resp.Body, codings: codingsOf(resp.Header), owner: &x.body.opened}
 	if scrubber := x.scrubber(); scrubber != nil {
 		body = &scrubbedReader{src: body, scrubber: scrubber, note: x.noteScrubbed}
 	}

@@ -24,9 +24,11 @@ func isGRPC(h http.Header) bool {
 // A grpcUnpacker turns compressed messages into plain ones. Servers compress when the client did, even
 // if asked not to.
 type grpcUnpacker struct {
+	x      *exchange
 	src    io.Reader
 	coding string
 	ready  bytes.Buffer
+	turn   loan
 }
 
 func (u *grpcUnpacker) Read(p []byte) (int, error) {
@@ -35,7 +37,12 @@ func (u *grpcUnpacker) Read(p []byte) (int, error) {
 			return 0, err
 		}
 	}
-	return u.ready.Read(p)
+	n, err := u.ready.Read(p)
+	if u.ready.Len() == 0 {
+		u.ready = bytes.Buffer{}
+		u.turn()
+	}
+	return n, err
 }
 
 func (u *grpcUnpacker) next() error {
@@ -46,15 +53,15 @@ func (u *grpcUnpacker) next() error {
 	sent := &io.LimitedReader{R: u.src, N: int64(binary.BigEndian.Uint32(prefix[1:]))}
 	var message io.Reader = sent
 	if prefix[0]&grpcCompressed != 0 {
-		plain, err := decode(sent, []string{u.coding})
+		plain, err := u.x.unpack(sent, []string{u.coding})
 		if err != nil {
 			return err
 		}
 		defer plain.Close()
 		message, prefix[0] = plain, prefix[0]&^grpcCompressed
 	}
-	u.ready.Write(prefix[:])
-	n, err := u.ready.ReadFrom(io.LimitReader(message, maxBody+1))
+	whole, turn, err := u.x.readAnswer(io.MultiReader(bytes.NewReader(prefix[:]), message), grpcPrefix+maxBody+1)
+	n := len(whole) - grpcPrefix
 	switch {
 	case err != nil:
 	case n > maxBody:
@@ -62,9 +69,10 @@ func (u *grpcUnpacker) next() error {
 	case sent.N > 0:
 		err = io.ErrUnexpectedEOF
 	default:
-		binary.BigEndian.PutUint32(u.ready.Bytes()[1:], uint32(n))
+		binary.BigEndian.PutUint32(whole[1:], uint32(n))
+		u.ready, u.turn = *bytes.NewBuffer(whole), turn
 		return nil
 	}
-	u.ready.Reset()
+	turn()
 	return err
 }

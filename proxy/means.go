@@ -74,7 +74,7 @@ func (m *means) Ask(ctx context.Context, question *protocols.Request) (*http.Res
 		return nil, errors.New(faultOf(err)) // which a decoder may show to the guest
 	}
 	body := &stack{closers: []io.Closer{resp.Body}}
-	body.Reader = &lazyDecoder{src: resp.Body, codings: codingsOf(resp.Header), owner: body}
+	body.Reader = &lazyDecoder{unpack: m.unpack, src: resp.Body, codings: codingsOf(resp.Header), owner: body}
 	resp.Body = body
 	return resp, nil
 }

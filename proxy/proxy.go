@@ -86,6 +86,8 @@ type Proxy struct {
 	arrivals *arrivals
 	flows    atomic.Int64
 	buffered *semaphore.Weighted
+	windows  *semaphore.Weighted // bytes, of decompressors
+	large    *semaphore.Weighted // answers that are read whole
 	pause    atomic.Pointer[pause]
 	sessions sync.Map // of *swap.Connection, by cancelKey
 	ctx      context.Context
@@ -103,6 +105,7 @@ func New(config Config, policy *Policy) *Proxy {
 	p := &Proxy{
 		config: config, network: systemNetwork(), arrivals: newArrivals(),
 		buffered: semaphore.NewWeighted(maxBuffered), streams: map[*stream]struct{}{},
+		windows: semaphore.NewWeighted(maxBuffered), large: semaphore.NewWeighted(maxLarge),
 	}
 	p.drained.L = &p.mu
 	p.ctx, p.stop = context.WithCancelCause(context.Background())

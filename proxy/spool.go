@@ -9,7 +9,11 @@ import (
 	"io"
 )
 
+// maxGrowth keeps a small request from filling the disk. What is stored is a pack, which is compressed already.
+const maxGrowth = 8
+
 var (
+	errBomb    = refuse(byLimit, fmt.Sprintf("the request's body unpacks to more than the limit of %d MiB and %d times its size", maxBody>>20, maxGrowth))
 	errSpool   = errors.New("its body could not be stored on the host")
 	errTooLong = refuse(byLimit, fmt.Sprintf("the request's body has to be stored, and is larger than the limit of %d GiB", maxSpool>>30))
 )
@@ -51,12 +55,16 @@ func (u *upload) unpacked() (*io.SectionReader, error) {
 	if err != nil || codings == nil {
 		return stored, err
 	}
-	plain, err := decode(stored, codings)
+	plain, err := u.x.unpack(stored, codings)
 	if err != nil {
 		return nil, errBadBody
 	}
 	defer plain.Close()
-	return u.toDisk(plain)
+	bounded := &io.LimitedReader{R: plain, N: maxBody + maxGrowth*stored.Size() + 1}
+	if stored, err = u.toDisk(bounded); bounded.N == 0 {
+		return nil, errBomb
+	}
+	return stored, err
 }
 
 // digest returns the body's SHA-256, which a signature needs before the first byte is sent.

@@ -20,7 +20,8 @@ func (x *exchange) exchangeTokens(out *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 		body := &stack{closers: []io.Closer{resp.Body}}
-		body.Reader = &lazyDecoder{src: resp.Body, codings: codingsOf(resp.Header), owner: body}
+		// It does not wait for room: a refresh outlasts its request, or the new token would be lost.
+		body.Reader = &lazyDecoder{unpack: decode, src: resp.Body, codings: codingsOf(resp.Header), owner: body}
 		resp.Body = body
 		return resp, nil
 	})

@@ -74,7 +74,7 @@ func (u *upload) readWhole() error {
 		u.complete = len(u.head) <= maxBody
 		return err
 	})
-	if err == nil && !u.complete {
+	if err == nil && (!u.complete || len(u.x.req.Body) > maxBody) {
 		return tooLarge
 	}
 	return err
@@ -86,10 +86,14 @@ func (u *upload) read(limit int64, unannounced func() error) (err error) {
 	if length > 0 {
 		size = min(length, size)
 	}
-	if err := u.x.proxy.buffered.Acquire(u.x.ctx, size); err != nil {
+	room, codings := size, codingsOf(u.x.in.Header)
+	if codings != nil {
+		room += limit // for the unpacked copy, and in one step: two could each wait for the other's
+	}
+	if err := u.x.proxy.buffered.Acquire(u.x.ctx, room); err != nil {
 		return err
 	}
-	u.reserved.Store(size)
+	u.reserved.Store(room)
 	if length > 0 {
 		u.head = make([]byte, size)
 		_, err = io.ReadFull(u.x.in.Body, u.head)
@@ -102,10 +106,15 @@ func (u *upload) read(limit int64, unannounced func() error) (err error) {
 	if err != nil {
 		return errBadBody
 	}
-	if spare := size - int64(len(u.head)); spare > 0 {
-		u.reserved.Add(-spare)
-		u.x.proxy.buffered.Release(spare)
-	}
+	defer func() {
+		if room -= int64(len(u.head)); codings != nil {
+			room -= int64(len(u.x.req.Body))
+		}
+		if room > 0 {
+			u.reserved.Add(-room)
+			u.x.proxy.buffered.Release(room)
+		}
+	}()
 	u.x.req.Body, u.x.req.Partial = u.head, !u.complete
 	u.ended.Store(u.complete)
 	if u.ready, err = u.check(u.head, u.complete); err != nil {
@@ -167,16 +176,16 @@ func (u *upload) checkCompressed(limit int) error {
 		return nil
 	}
 	u.x.req.Partial = true
-	plain, err := decode(bytes.NewReader(u.head), codings)
+	plain, err := u.x.unpack(bytes.NewReader(u.head), codings)
 	if err != nil {
-		return nil // no more readable to us than any other cipher that the guest might use
+		return u.x.ctx.Err() // else it is no more readable to us than any other cipher that the guest might use
 	}
 	defer plain.Close()
 	var tripped error
 	wire := u.x.upstream.Credentials.Tripwire(u.x.req.To)
 	u.x.req.Body = nil
-	err = eachPiece(io.LimitReader(plain, maxBody), func(piece []byte, _ bool) error {
-		if len(u.x.req.Body) < limit {
+	err = eachPiece(io.LimitReader(plain, maxBody+1), func(piece []byte, _ bool) error {
+		if len(u.x.req.Body) <= limit {
 			u.x.req.Body = append(u.x.req.Body, piece...)
 		}
 		if wire != nil {
@@ -184,7 +193,7 @@ func (u *upload) checkCompressed(limit int) error {
 		}
 		return tripped
 	})
-	u.x.req.Partial = !u.complete || err != nil || len(u.x.req.Body) >= limit
+	u.x.req.Partial = !u.complete || err != nil || len(u.x.req.Body) > limit
 	return tripped
 }
 

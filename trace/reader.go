@@ -156,12 +156,15 @@ func (f *fileReader) advance(yield func(*Record, error) bool) bool {
 		case err != nil && (f.growing || len(f.partial) == 0):
 			return true
 		}
+		tooLong := len(f.partial) >= maxLine
 		line := bytes.TrimSpace(bytes.TrimPrefix(f.partial, []byte("\ufeff")))
 		if f.partial, f.number = f.partial[:0], f.number+1; len(line) == 0 {
 			continue
 		}
 		if f.head, err = parse(line); err == nil {
 			return true
+		} else if tooLong {
+			err = fmt.Errorf("the line is longer than the limit of %d MiB", maxLine>>20)
 		}
 		if !yield(nil, &LineError{f.name, f.number, err}) {
 			return false
@@ -174,6 +177,12 @@ func parse(line []byte) (*Record, error) {
 	switch err := json.Unmarshal(line, &r); {
 	case r.V > version:
 		return nil, fmt.Errorf("the record has format %d, and this verbot reads up to %d; upgrade it", r.V, version)
+	case err != nil && bytes.Contains(line, []byte("\"\x00v\x00\"")):
+		return nil, errors.New("the line is in UTF-16; save the trace as UTF-8")
+	case err != nil && bytes.Contains(line, []byte("}\r{")):
+		return nil, errors.New("its records end in a carriage return alone; save the trace with LF or CRLF")
+	case err != nil && (line[0] == '[' || len(line) == 1):
+		return nil, errors.New("a trace has one whole record on each line, with no array or indentation, as jq -c writes them")
 	case err != nil:
 		return nil, fmt.Errorf("the line is cut short or is not a trace record: %w", err)
 	case r.V < 1:

@@ -27,6 +27,8 @@ import (
 	"verbot/swap"
 )
 
+const maxFile = 32 << 20
+
 // ErrNone says that the user has no kubeconfig at all.
 var ErrNone = errors.New("there is no kubeconfig in $KUBECONFIG or ~/.kube/config")
 
@@ -58,6 +60,11 @@ func Load(file, name string) (*Context, error) {
 		files[i], _ = filepath.Abs(cmp.Or(files[i], os.DevNull)) // if this fails, so does reading it
 	}
 	c, err := load(files, name)
+	if hint, fatal := slip(files); hint != "" && err != nil {
+		return nil, fmt.Errorf("%s; %s", text.Printable(err.Error()), hint) // not wrapped: such a file is not absent
+	} else if fatal {
+		return nil, errors.New(hint)
+	}
 	if errors.Is(err, ErrNone) && file != "" {
 		return nil, fmt.Errorf("%s is missing or empty: %w", file, swap.ErrAbsent)
 	} else if err == nil && file != "" {
@@ -70,6 +77,8 @@ func load(files []string, name string) (*Context, error) {
 	for _, path := range files {
 		if info, err := os.Stat(path); err == nil && path != os.DevNull && !info.Mode().IsRegular() {
 			return nil, fmt.Errorf("%s is not a regular file", path)
+		} else if err == nil && info.Size() > maxFile {
+			return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, maxFile>>20)
 		}
 	}
 	config, err := (&clientcmd.ClientConfigLoadingRules{Precedence: files}).Load()
@@ -101,6 +110,9 @@ func unreadable(err error) error {
 	find := func(pattern string) string { return regexp.MustCompile(pattern).FindString(err.Error()) }
 	file := strings.TrimPrefix(find(`config file "[^"]*"`), "config file ")
 	why := cmp.Or(find(`duplicate name "[^"]{0,100}"`), find(`permission denied|illegal base64 data`), "it is not a valid kubeconfig")
+	if find(`no kind "`) != "" {
+		why += `, which has "apiVersion: v1" and "kind: Config"`
+	}
 	if place := find(`yaml: line \d+|struct field [\w.-]+`); place != "" {
 		why += " (" + place + ")"
 	}
@@ -120,7 +132,7 @@ func (c *Context) readCluster() (err error) {
 		return fmt.Errorf("the server of context %q is not an http or https URL with a valid host", c.Name)
 	}
 	if path := c.Cluster.CertificateAuthority; path != "" && len(c.Cluster.CertificateAuthorityData) == 0 {
-		if c.Cluster.CertificateAuthorityData, err = readPEM(path); err != nil {
+		if c.Cluster.CertificateAuthorityData, err = readText(path); err != nil {
 			return fmt.Errorf("the certificate authority of context %q cannot be read: %w", c.Name, err)
 		}
 	}
@@ -132,9 +144,11 @@ func (c *Context) readCluster() (err error) {
 	return nil
 }
 
-func readPEM(path string) ([]byte, error) {
+func readText(path string) ([]byte, error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file", path)
+	} else if err == nil && info.Size() > maxFile {
+		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, maxFile>>20)
 	}
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -146,6 +160,8 @@ func readPEM(path string) ([]byte, error) {
 
 func (c *Context) checkUser() error {
 	switch u := c.user; {
+	case text.ASCII(strings.TrimSpace(u.Token)) != strings.TrimSpace(u.Token):
+		return fmt.Errorf("the token of context %q has characters that no token has", c.Name)
 	case u.Username != "" && u.Token == "" && u.TokenFile == "" && !c.hasCertificate():
 		return fmt.Errorf("context %q logs in with a password, which Kubernetes no longer takes; use a token, a certificate or a plugin", c.Name)
 	case u.AuthProvider != nil && u.AuthProvider.Config["id-token"] == "":

@@ -69,7 +69,7 @@ func (c *Context) material(data []byte, path string) ([]byte, error) {
 	case hostpath.Escapes(path, c.Host.Avoid...):
 		return nil, fmt.Errorf("%s passes a link that a guest could have made; name the file that it leads to", path)
 	}
-	return readPEM(path)
+	return readText(path)
 }
 
 func withCertificate(v swap.Value, chain, key []byte) (swap.Value, error) {

@@ -27,9 +27,12 @@ const (
 	// BaseRules is the file of rules that hold for every policy on a machine.
 	BaseRules = "/etc/verbot/base.rules"
 
-	maxLines    = 100_000
-	maxFileSize = 32 << 20
-	maxProblems = 20
+	maxLines       = 100_000
+	maxFileSize    = 32 << 20 // and of all of a policy's files together
+	maxLineSize    = 64 << 10
+	maxNesting     = 1000
+	maxCredentials = 1000
+	maxProblems    = 20
 )
 
 //go:embed builtin.rules
@@ -59,7 +62,8 @@ type parser struct {
 	Loader
 	policy   *Policy
 	problems []*Problem
-	lineSum  int
+	// lineSum and sizeSum count a file or a preset each time that it is read.
+	lineSum, sizeSum int
 	// open are the files being read, the outermost first.
 	open []string
 	// inBase says that the base rules are being read.
@@ -206,6 +210,8 @@ func (p *parser) read(path string) (string, error) {
 		return "", err
 	} else if len(data) > maxFileSize {
 		return "", fmt.Errorf("it is larger than the limit of %d MiB", maxFileSize>>20)
+	} else if p.sizeSum += len(data); p.sizeSum > maxFileSize {
+		return "", fmt.Errorf("with it, the policy's files pass the limit of %d MiB in all", maxFileSize>>20)
 	}
 	content, err := text.Decode(data)
 	if absolute, _ := filepath.Abs(path); err == nil && !p.inBase {
@@ -222,6 +228,10 @@ func (p *parser) readFile(path string, from position) {
 		p.fail(problem(from, "%s includes itself", path))
 		return
 	}
+	if len(p.open) > maxNesting {
+		p.fail(problem(from, "includes are nested deeper than the limit of 1,000 levels"))
+		return
+	}
 	content, err := p.read(path)
 	if err != nil {
 		p.fail(problem(from, "the policy %s cannot be read: %v", path, err))
@@ -235,11 +245,11 @@ func (p *parser) readFile(path string, from position) {
 func (p *parser) parse(name, dir, content string) {
 	at, empty := position{file: name, column: 1}, true
 	for line := range strings.Lines(content) {
-		if at.line++; len(p.problems) >= maxProblems || p.lineSum > maxLines {
+		if at.line++; len(p.problems) >= maxProblems || p.lineSum > maxLines || p.sizeSum > maxFileSize {
 			return
 		}
-		if p.lineSum++; p.lineSum > maxLines {
-			p.fail(problem(at, "the policy is longer than the limit of 100,000 lines"))
+		if err := p.count(line, at); err != nil {
+			p.fail(err)
 			return
 		}
 		words, err := split(strings.TrimSuffix(line, "\n"), at)
@@ -252,6 +262,16 @@ func (p *parser) parse(name, dir, content string) {
 	if empty {
 		p.fail(problem(position{name, 1, 1}, `the policy is empty; to refuse everything, write "default deny"`))
 	}
+}
+
+// count holds the next line to the limits.
+func (p *parser) count(line string, at position) *Problem {
+	if p.lineSum++; p.lineSum > maxLines {
+		return problem(at, "the policy is longer than the limit of 100,000 lines, with those of its includes and presets")
+	} else if len(line) > maxLineSize {
+		return problem(at, "this line is longer than the limit of %d KiB", maxLineSize>>10)
+	}
+	return nil
 }
 
 func (p *parser) statement(s statement) *Problem {
@@ -273,6 +293,8 @@ func (p *parser) statement(s statement) *Problem {
 			return nil
 		} else if p.inBase {
 			return problem(first.at, "base rules can only restrict, so they cannot hold a %s statement", keyword)
+		} else if keyword == "credential" && len(p.policy.Credentials) >= maxCredentials {
+			return problem(first.at, "the policy has more than the limit of 1,000 credentials")
 		}
 		return map[string]func(statement) *Problem{
 			"credential": p.credential, "route": p.route, "share": p.share, "publish": p.publish, "set": p.set,

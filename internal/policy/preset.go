@@ -87,6 +87,9 @@ func (p *parser) use(s statement) *Problem {
 		for _, line := range expand(strings.TrimSpace(template), mode, settings, hosts) {
 			words, err := split(line, s.at())
 			if len(words) > 0 && !slices.Contains(seen, line) {
+				if err := p.count(line, s.at()); err != nil {
+					return err
+				}
 				for i := range words {
 					words[i].at = s.at()
 				}

@@ -119,10 +119,12 @@ func (p *parser) checkUninspected(f *firewall.Firewall, r *firewall.Rule, at pos
 	}
 }
 
+var decoderFor = map[swap.Kind]string{swap.Kubernetes: k8s.Protocol, swap.AWS: aws.Protocol}
+
 // checkUndecoded warns of a rule that judges by method and path where those say little: a GET can read a Secret or open a shell.
 func (p *parser) checkUndecoded(r *firewall.Rule, at position) {
 	for _, c := range p.policy.Credentials {
-		protocol := map[swap.Kind]string{swap.Kubernetes: k8s.Protocol, swap.AWS: aws.Protocol}[c.Kind]
+		protocol := decoderFor[c.Kind]
 		if protocol == "" {
 			continue
 		}

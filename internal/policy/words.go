@@ -55,6 +55,7 @@ func isQuote(r rune) bool { return r == '"' || r == '“' || r == '”' || r == 
 // no-break and zero-width spaces, dashes for hyphens, and spaces around a comma.
 func split(line string, at position) ([]word, *Problem) {
 	var words []word
+	var list strings.Builder // the last word, which a comma may carry on
 	runes := []rune(line)
 	for i := 0; i < len(runes); {
 		if r := runes[i]; r == '#' {
@@ -70,9 +71,12 @@ func split(line string, at position) ([]word, *Problem) {
 		}
 		last := len(words) - 1
 		if i = end; last >= 0 && (!words[last].quoted && strings.HasSuffix(words[last].text, ",") || runes[at.column-1] == ',') {
-			words[last].text += w.text
+			list.WriteString(w.text)
+			words[last].text = list.String()
 		} else {
 			words = append(words, w)
+			list.Reset()
+			list.WriteString(w.text)
 		}
 	}
 	return words, nil

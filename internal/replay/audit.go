@@ -77,7 +77,7 @@ func eventLines(in io.Reader, name string) iter.Seq2[*event, error] {
 // eventDocuments reads one JSON value after another: an EventList, an array of events, or an event.
 func eventDocuments(in io.Reader) iter.Seq2[*event, error] {
 	return func(yield func(*event, error) bool) {
-		s := stream{json.NewDecoder(in)}
+		s := newStream(in)
 		pass := func(e *event, err error) error {
 			if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); err != nil && !mistyped {
 				return err

@@ -12,6 +12,7 @@ import (
 	"iter"
 	"net/http"
 	"net/url"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -31,35 +32,45 @@ type entry struct {
 	Request         struct {
 		Method, URL string
 		Headers     []pair
-		BodySize    float64
+		BodySize    number
 		PostData    *struct {
 			MimeType, Text, Encoding string
 			Params                   []pair
 		}
 	}
-	Response struct{ Status int }
+	Response struct{ Status number }
 	Messages []struct {
 		Type, Data string
 		Opcode     int
 	} `json:"_webSocketMessages"`
 }
 
+// A number is one as exporters write it: 200, 200.0 or "200".
+type number float64
+
+func (n *number) UnmarshalJSON(data []byte) error {
+	if json.Unmarshal(bytes.Trim(data, `"`), (*float64)(n)) != nil {
+		return &json.UnmarshalTypeError{Value: "text", Type: reflect.TypeFor[float64]()}
+	}
+	return nil
+}
+
 type pair struct{ Name, Value string }
 
 func readHAR(in io.Reader) iter.Seq2[*Item, error] {
 	return func(yield func(*Item, error) bool) {
-		s, number := stream{json.NewDecoder(in)}, 0
+		s, count := newStream(in), 0
 		err := s.at([]string{"log", "entries"}, func() error {
 			var e entry
 			var item *Item
 			err := s.Decode(&e)
 			if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); err != nil && !mistyped {
 				return err
-			} else if number++; err == nil {
+			} else if count++; err == nil {
 				item, err = e.item()
 			}
 			if err != nil {
-				err = note{fmt.Errorf("entry %d is left out: %w", number, err)}
+				err = note{fmt.Errorf("entry %d is left out: %w", count, err)}
 			}
 			if (item != nil || err != nil) && !yield(item, err) {
 				return errStop
@@ -104,7 +115,7 @@ func (e *entry) item() (*Item, error) {
 	}
 	e.readBody(req)
 	started, _ := time.Parse(time.RFC3339Nano, e.StartedDateTime) // no verdict hangs on it
-	item := itemOf(req, &trace.Record{Time: started, Scheme: strings.Replace(scheme, "ws", "http", 1), Status: e.Response.Status})
+	item := itemOf(req, &trace.Record{Time: started, Scheme: strings.Replace(scheme, "ws", "http", 1), Status: int(e.Response.Status)})
 	for _, m := range e.Messages {
 		data, err := base64.StdEncoding.DecodeString(m.Data)
 		if m.Opcode != 2 || err != nil { // only a binary one is encoded

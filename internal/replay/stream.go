@@ -13,6 +13,37 @@ var errStop = errors.New("no more is wanted")
 // A stream walks a JSON document, and holds only one of its values at a time.
 type stream struct{ *json.Decoder }
 
+// maxValue leaves room for an entry with a large download in it.
+const maxValue = 128 << 20
+
+var errLargeValue = fmt.Errorf("an entry is larger than the limit of %d MiB; export the recording without its responses' content", maxValue>>20)
+
+func newStream(in io.Reader) stream {
+	r := &valueReader{src: in}
+	r.decoder = json.NewDecoder(r)
+	return stream{r.decoder}
+}
+
+// A valueReader stops a decoder that reads too far without finishing a value, all of which it would keep.
+type valueReader struct {
+	src     io.Reader
+	decoder *json.Decoder
+	read    int64
+}
+
+func (r *valueReader) Read(p []byte) (int, error) {
+	room := maxValue - (r.read - r.decoder.InputOffset())
+	if room <= 0 {
+		return 0, errLargeValue
+	}
+	// Reads are filled, since the decoder scans white space anew after each.
+	n, err := io.ReadFull(r.src, p[:min(int64(len(p)), room)])
+	if r.read += int64(n); n > 0 {
+		return n, nil
+	}
+	return 0, err
+}
+
 // each calls visit for each item of the array, or each member of the object, whose first token has been read. visit must read the value.
 func (s stream) each(open json.Token, visit func(name string) error) error {
 	if open != json.Delim('{') && open != json.Delim('[') {

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"unicode"
 
 	"github.com/zalando/go-keyring"
 
@@ -23,11 +24,16 @@ import (
 // secret reads a value as editors and shells leave it.
 func secret(data []byte) (swap.Value, error) {
 	value, err := text.Decode(data)
-	if value = strings.TrimSpace(value); err == nil && value == "" {
+	if value = strings.TrimFunc(value, invisible); err == nil && value == "" {
 		err = fmt.Errorf("it is empty: %w", swap.ErrAbsent)
 	}
 	return swap.Value{Secret: swap.NewSecret(value)}, err
 }
+
+// invisible takes in the zero-width characters that come along when a token is copied from a page.
+func invisible(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) }
+
+const maxFile = 1 << 20
 
 // Env is a variable of verbot's environment.
 type Env string
@@ -64,9 +70,11 @@ func (f File) Read(context.Context) (swap.Value, error) {
 		return swap.Value{}, err
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, 1<<20))
+	data, err := io.ReadAll(io.LimitReader(file, maxFile+1))
 	if err != nil {
 		return swap.Value{}, err
+	} else if len(data) > maxFile {
+		return swap.Value{}, fmt.Errorf("%s is larger than the limit of %d MiB", f.Path, maxFile>>20)
 	}
 	return secret(data)
 }

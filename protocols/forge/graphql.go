@@ -10,14 +10,16 @@ import (
 	"strings"
 
 	"github.com/vektah/gqlparser/v2/ast"
+	"github.com/vektah/gqlparser/v2/lexer"
 	"github.com/vektah/gqlparser/v2/parser"
 
 	"verbot/protocols"
 )
 
 const (
-	maxTokens = 50_000 // of a document, which also bounds how deep the parser goes
-	maxFields = 1000
+	maxTokens  = 50_000 // of a document
+	maxNesting = 1000
+	maxFields  = 1000
 )
 
 // A message is one GraphQL request of a batch.
@@ -75,12 +77,15 @@ func (c *call) messages() ([]message, error) {
 			return nil, errors.New("its body can also be read as a form")
 		}
 	}
-	batch := slices.Collect(doc.Items())
+	batch := doc.Items()
 	if doc[0] != '[' {
-		batch = []protocols.JSON{doc}
+		batch = slices.Values([]protocols.JSON{doc})
 	}
 	var messages []message
-	for _, item := range batch[:min(len(batch), maxFields+1)] {
+	for item := range batch {
+		if len(messages) == maxFields {
+			return nil, fmt.Errorf("it has more than the limit of %d operations", maxFields)
+		}
 		m, err := readMessage(func(name string) (values []string, exact bool) {
 			for _, value := range item.Named(name) {
 				values = append(values, cmp.Or(value.Text(), strings.Trim(string(value), `"`)))
@@ -117,6 +122,9 @@ func (m message) actions() (actions []protocols.Action, err error) {
 	if strings.Contains(strings.ReplaceAll(m.document, "\r\n", ""), "\r") {
 		return nil, errors.New("servers differ in where they end its lines")
 	}
+	if tooDeep(m.document) {
+		return nil, fmt.Errorf("it is nested deeper than the limit of %d levels", maxNesting)
+	}
 	doc, err := parser.ParseQueryWithTokenLimit(&ast.Source{Input: m.document}, maxTokens)
 	if err != nil {
 		return nil, fmt.Errorf("it is not valid GraphQL, or has more than the limit of %d tokens", maxTokens)
@@ -134,6 +142,24 @@ func (m message) actions() (actions []protocols.Action, err error) {
 		}
 	}
 	return actions, nil
+}
+
+// tooDeep looks at the brackets of as much of a document as the parser would.
+func tooDeep(document string) bool {
+	tokens, depth := lexer.New(&ast.Source{Input: document}), 0
+	for range maxTokens {
+		switch token, err := tokens.ReadToken(); {
+		case err != nil, token.Kind == lexer.EOF:
+			return false
+		case token.Kind == lexer.BraceL, token.Kind == lexer.BracketL:
+			if depth++; depth > maxNesting {
+				return true
+			}
+		case token.Kind == lexer.BraceR, token.Kind == lexer.BracketR:
+			depth--
+		}
+	}
+	return false
 }
 
 type operation struct {
