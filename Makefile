@@ -4,7 +4,7 @@ TOOLS ?= /var/tmp/verbot-test-tools-$(shell id -u)
 
 export AWS_EC2_METADATA_DISABLED = true
 
-.PHONY: build test lint bench
+.PHONY: build test lint bench fuzz
 
 build:
 	go build -o bin/verbot ./cmd/verbot
@@ -18,6 +18,15 @@ bench: build
 	scripts/install-test-clients $(TOOLS) peers
 	PATH="$(TOOLS)/bin:$$PATH:/usr/sbin" go run ./internal/bench $(BENCH)
 	go test -run '^$$' -bench Scale ./firewall ./proxy
+
+# Each fuzz test in turn, since go test takes one at a time. make test runs only their seeds.
+FUZZTIME ?= 30s
+fuzz:
+	@set -e; for dir in $$(go list -f '{{.Dir}}' ./...); do \
+		for name in $$(cat $$dir/*_test.go 2>/dev/null | sed -n 's/^func \(Fuzz[A-Za-z0-9_]*\)(.*/\1/p'); do \
+			echo "$$dir: $$name"; go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) $$dir; \
+		done; \
+	done
 
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }

@@ -185,7 +185,8 @@ func TestLimitOnNesting(t *testing.T) {
 		c.wantRefused(1, says, scale, nest("[", "]", n), "Content-Type: application/merge-patch+json")
 		c.wantRefused(1, "limit o", scale, nest("[", "]", n), "Content-Type: application/apply-patch+yaml")
 		c.wantRefused(1, says, "POST api/graphql", `{"query":"`+nest("{a", "}", n)+`"}`, asJSON)
-		c.wantRefused(1, says, "POST s3/bucket?delete", nest("<a>", "</a>", n), "Authorization: AWS4-HMAC-SHA256 Credential=K/20260101/us-east-1/s3/aws4_request")
+		// Keys that cannot be read stand for every key.
+		c.wantRefused(1, "DeleteObjects us-east-1/bucket (destructive)", "POST s3/bucket?delete", nest("<a>", "</a>", n), "Authorization: AWS4-HMAC-SHA256 Credential=K/20260101/us-east-1/s3/aws4_request")
 	}
 	aliases := "a0: &a0 [x, x]\n"
 	for i := range 60 {

@@ -90,7 +90,7 @@ func TestSuite(t *testing.T) {
 }
 
 // bySDK has the SDK sign a request.
-func bySDK(t *testing.T, url, service string, presign bool, keys aws.Credentials, at time.Time) *Request {
+func bySDK(t testing.TB, url, service string, presign bool, keys aws.Credentials, at time.Time) *Request {
 	req, err := http.NewRequest("PUT", url, nil)
 	if err != nil {
 		t.Fatal(err)
