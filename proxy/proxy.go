@@ -85,7 +85,7 @@ type Proxy struct {
 	server   *http.Server
 	arrivals *arrivals
 	flows    atomic.Int64
-	buffered *semaphore.Weighted
+	buffered budget
 	windows  *semaphore.Weighted // bytes, of decompressors
 	large    *semaphore.Weighted // answers that are read whole
 	pause    atomic.Pointer[pause]
@@ -104,7 +104,7 @@ var errClosed = errors.New("the workspace has ended")
 func New(config Config, policy *Policy) *Proxy {
 	p := &Proxy{
 		config: config, network: systemNetwork(), arrivals: newArrivals(),
-		buffered: semaphore.NewWeighted(maxBuffered), streams: map[*stream]struct{}{},
+		buffered: budget{Weighted: semaphore.NewWeighted(maxBuffered)}, streams: map[*stream]struct{}{},
 		windows: semaphore.NewWeighted(maxBuffered), large: semaphore.NewWeighted(maxLarge),
 	}
 	p.drained.L = &p.mu
@@ -192,6 +192,13 @@ func (s *stream) review(policy *Policy) {
 	if s.allowed == nil {
 		return
 	}
+	var bug error
+	defer func() {
+		if bug != nil {
+			s.cut(bug)
+		}
+	}()
+	defer rescue(&bug)
 	what, d := *s.allowed, firewall.Decision{}
 	switch {
 	case s.request == nil && what.Actions == nil:

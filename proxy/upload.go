@@ -90,10 +90,12 @@ func (u *upload) read(limit int64, unannounced func() error) (err error) {
 	if codings != nil {
 		room += limit // for the unpacked copy, and in one step: two could each wait for the other's
 	}
-	if err := u.x.proxy.buffered.Acquire(u.x.ctx, room); err != nil {
+	taken, err := u.x.proxy.buffered.take(u.x.ctx, room)
+	if err != nil {
 		return err
 	}
-	u.reserved.Store(room)
+	u.reserved.Store(taken)
+	arrived := u.x.proxy.hurry(http.NewResponseController(u.x.w))
 	if length > 0 {
 		u.head = make([]byte, size)
 		_, err = io.ReadFull(u.x.in.Body, u.head)
@@ -103,16 +105,19 @@ func (u *upload) read(limit int64, unannounced func() error) (err error) {
 	} else {
 		err = unannounced()
 	}
-	if err != nil {
+	if slow := arrived(); slow != nil {
+		return slow
+	} else if err != nil {
 		return errBadBody
 	}
 	defer func() {
-		if room -= int64(len(u.head)); codings != nil {
-			room -= int64(len(u.x.req.Body))
+		spare := taken - int64(len(u.head))
+		if codings != nil {
+			spare -= int64(cap(u.x.req.Body))
 		}
-		if room > 0 {
-			u.reserved.Add(-room)
-			u.x.proxy.buffered.Release(room)
+		if spare > 0 {
+			u.reserved.Add(-spare)
+			u.x.proxy.buffered.Release(spare)
 		}
 	}()
 	u.x.req.Body, u.x.req.Partial = u.head, !u.complete
@@ -136,7 +141,7 @@ func (u *upload) readPatiently() error {
 	for len(u.head) <= maxHead {
 		result := make(chan read, 1)
 		go func() {
-			n, err := u.x.in.Body.Read(buf)
+			n, err := guardedBody{u.x.in.Body}.Read(buf)
 			result <- read{buf[:n], err}
 		}()
 		select {
@@ -185,8 +190,11 @@ func (u *upload) checkCompressed(limit int) error {
 	wire := u.x.upstream.Credentials.Tripwire(u.x.req.To)
 	u.x.req.Body = nil
 	err = eachPiece(io.LimitReader(plain, maxBody+1), func(piece []byte, _ bool) error {
-		if len(u.x.req.Body) <= limit {
-			u.x.req.Body = append(u.x.req.Body, piece...)
+		if body := u.x.req.Body; len(body) <= limit {
+			if size := len(body) + len(piece); size > cap(body) { // append's small steps would leave four times as much garbage
+				body = append(make([]byte, 0, min(4*size, limit+pieceSize)), body...)
+			}
+			u.x.req.Body = append(body, piece...)
 		}
 		if wire != nil {
 			_, tripped = u.x.checkBody(wire, piece, false, &u.warned)
@@ -216,7 +224,7 @@ func (u *upload) attach(out *http.Request) {
 		}
 		out.Body, _ = out.GetBody()
 	case !u.complete:
-		out.Body = u
+		out.Body = guardedBody{u}
 		u.watchOverride()
 	case len(u.head) == 0 && len(out.Trailer) == 0:
 		out.ContentLength, out.Body = 0, http.NoBody
