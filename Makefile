@@ -4,7 +4,7 @@ TOOLS ?= /var/tmp/verbot-test-tools-$(shell id -u)
 
 export AWS_EC2_METADATA_DISABLED = true
 
-.PHONY: build test lint bench soak
+.PHONY: build test lint bench soak fuzz
 
 build:
 	go build -o bin/verbot ./cmd/verbot
@@ -23,6 +23,15 @@ bench: build
 soak:
 	go test -count=1 -timeout 1h -v -run 'Soak|ManyOpenStreams|ReloadsUnderLoad' ./proxy -soak
 	go test -run '^$$' -bench Tenfold ./proxy ./git
+
+# Each fuzz test in turn, since go test takes one at a time. make test runs only their seeds.
+FUZZTIME ?= 30s
+fuzz:
+	@set -e; for dir in $$(go list -f '{{.Dir}}' ./...); do \
+		for name in $$(cat $$dir/*_test.go 2>/dev/null | sed -n 's/^func \(Fuzz[A-Za-z0-9_]*\)(.*/\1/p'); do \
+			echo "$$dir: $$name"; go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) $$dir; \
+		done; \
+	done
 
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }

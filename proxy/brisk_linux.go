@@ -13,7 +13,7 @@ import (
 const maxBrisk = 4 << 10
 
 // A briskConn makes its system calls, which never block, without telling the scheduler. Told of one after a moment's
-// idleness, that wakes its monitor thread, which then costs a sixth of a short statement's time.
+// idleness, that wakes its monitor thread, which then costs a sixth of a short request's time.
 type briskConn struct {
 	net.Conn
 	syscall.RawConn

@@ -174,7 +174,7 @@ func (u *upstream) connect(ctx context.Context, what firewall.Dial, tunnel bool)
 	if err != nil {
 		return nil, err
 	}
-	return &dialled{conn, what}, nil
+	return &dialled{brisk(conn), what}, nil
 }
 
 // reserved also knows the unspecified addresses, since dialling one reaches loopback.

@@ -46,7 +46,7 @@ func (p *Proxy) newFlow(conn net.Conn) *flow {
 		p.shedIdle()
 	}
 	n := p.flows.Add(1)
-	f := &flow{peekConn: peekConn{Conn: conn}, excess: n > maxFlows, release: sync.OnceFunc(func() { p.flows.Add(-1) })}
+	f := &flow{peekConn: peekConn{Conn: brisk(conn)}, excess: n > maxFlows, release: sync.OnceFunc(func() { p.flows.Add(-1) })}
 	if n > maxFlows+maxExcess {
 		f.Close()
 		return nil

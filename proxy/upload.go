@@ -74,7 +74,7 @@ func (u *upload) readWhole() error {
 		u.complete = len(u.head) <= maxBody
 		return err
 	})
-	if err == nil && !u.complete {
+	if err == nil && (!u.complete || len(u.x.req.Body) > maxBody) {
 		return tooLarge
 	}
 	return err
@@ -86,7 +86,11 @@ func (u *upload) read(limit int64, unannounced func() error) (err error) {
 	if length > 0 {
 		size = min(length, size)
 	}
-	taken, err := u.x.proxy.buffered.take(u.x.ctx, size)
+	room, codings := size, codingsOf(u.x.in.Header)
+	if codings != nil {
+		room += limit // for the unpacked copy, and in one step: two could each wait for the other's
+	}
+	taken, err := u.x.proxy.buffered.take(u.x.ctx, room)
 	if err != nil {
 		return err
 	}
@@ -106,10 +110,16 @@ func (u *upload) read(limit int64, unannounced func() error) (err error) {
 	} else if err != nil {
 		return errBadBody
 	}
-	if spare := taken - int64(len(u.head)); spare > 0 {
-		u.reserved.Add(-spare)
-		u.x.proxy.buffered.Release(spare)
-	}
+	defer func() {
+		spare := taken - int64(len(u.head))
+		if codings != nil {
+			spare -= int64(cap(u.x.req.Body))
+		}
+		if spare > 0 {
+			u.reserved.Add(-spare)
+			u.x.proxy.buffered.Release(spare)
+		}
+	}()
 	u.x.req.Body, u.x.req.Partial = u.head, !u.complete
 	u.ended.Store(u.complete)
 	if u.ready, err = u.check(u.head, u.complete); err != nil {
@@ -171,24 +181,27 @@ func (u *upload) checkCompressed(limit int) error {
 		return nil
 	}
 	u.x.req.Partial = true
-	plain, err := decode(bytes.NewReader(u.head), codings)
+	plain, err := u.x.unpack(bytes.NewReader(u.head), codings)
 	if err != nil {
-		return nil // no more readable to us than any other cipher that the guest might use
+		return u.x.ctx.Err() // else it is no more readable to us than any other cipher that the guest might use
 	}
 	defer plain.Close()
 	var tripped error
 	wire := u.x.upstream.Credentials.Tripwire(u.x.req.To)
 	u.x.req.Body = nil
-	err = eachPiece(io.LimitReader(plain, maxBody), func(piece []byte, _ bool) error {
-		if len(u.x.req.Body) < limit {
-			u.x.req.Body = append(u.x.req.Body, piece...)
+	err = eachPiece(io.LimitReader(plain, maxBody+1), func(piece []byte, _ bool) error {
+		if body := u.x.req.Body; len(body) <= limit {
+			if size := len(body) + len(piece); size > cap(body) { // append's small steps would leave four times as much garbage
+				body = append(make([]byte, 0, min(4*size, limit+pieceSize)), body...)
+			}
+			u.x.req.Body = append(body, piece...)
 		}
 		if wire != nil {
 			_, tripped = u.x.checkBody(wire, piece, false, &u.warned)
 		}
 		return tripped
 	})
-	u.x.req.Partial = !u.complete || err != nil || len(u.x.req.Body) >= limit
+	u.x.req.Partial = !u.complete || err != nil || len(u.x.req.Body) > limit
 	return tripped
 }
 
