@@ -36,8 +36,8 @@ func (l *lab) measureHTTP() error {
 	for _, peer := range []struct {
 		name  string
 		start func(*route) error
-	}{{"nginx", l.startNginx}, {"verbot", l.startVerbot}, {"bare Go", l.startBare}, {"squid", l.startSquid}, {"mitmproxy", l.startMitmproxy}} {
-		if regexp.MustCompile(*without).MatchString(peer.name) {
+	}{{"nginx", l.startNginx}, {"verbot", l.startVerbot(l.path("verbot"))}, {"other build", l.startVerbot(*otherPath)}, {"bare Go", l.startBare}, {"squid", l.startSquid}, {"mitmproxy", l.startMitmproxy}} {
+		if regexp.MustCompile(*without).MatchString(peer.name) || peer.name == "other build" && *otherPath == "" {
 			continue
 		}
 		r := &route{name: peer.name, address: freeAddress(), token: "placeholder", roots: rootsIn(l.path("cert.pem"))}
@@ -76,15 +76,17 @@ func (r *route) asProxy(o *origin) {
 }
 
 // startVerbot has the swap, the tripwire, the scrubber and the trace all at work.
-func (l *lab) startVerbot(r *route) error {
-	p, env, err := l.serveVerbot("http", fmt.Sprintf("allow web %s block-destructive\ncredential api token hosts=%[1]s from=env:TOKEN\n"+
-		"credential other token hosts=api.example.test from=env:TOKEN env=OTHER", l.origin.address))
-	if err != nil {
+func (l *lab) startVerbot(program string) func(*route) error {
+	return func(r *route) error {
+		p, env, err := l.serveVerbot(program, "http"+portOf(r.address), fmt.Sprintf("allow web %s block-destructive\ncredential api token hosts=%[1]s from=env:TOKEN\n"+
+			"credential other token hosts=api.example.test from=env:TOKEN env=OTHER", l.origin.address))
+		if err != nil {
+			return err
+		}
+		r.process, r.address, r.token, r.roots = p, l.origin.address, env["TOKEN"], rootsIn(env["NODE_EXTRA_CA_CERTS"])
+		r.proxy, err = url.Parse(env["HTTPS_PROXY"])
 		return err
 	}
-	r.process, r.address, r.token, r.roots = p, l.origin.address, env["TOKEN"], rootsIn(env["NODE_EXTRA_CA_CERTS"])
-	r.proxy, err = url.Parse(env["HTTPS_PROXY"])
-	return err
 }
 
 func (l *lab) startNginx(r *route) (err error) {

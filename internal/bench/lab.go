@@ -113,12 +113,12 @@ func (l *lab) serve(address string, cmd *exec.Cmd) (process, error) {
 }
 
 // serveVerbot starts verbot proxy, and returns the variables that it gives its clients.
-func (l *lab) serveVerbot(name, rules string) (process, map[string]string, error) {
+func (l *lab) serveVerbot(program, name, rules string) (process, map[string]string, error) {
 	address, envFile := freeAddress(), l.path(name+".env")
 	if err := l.write(name+".rules", rules+"\nset upstream-ca cert.pem\n"); err != nil {
 		return 0, nil, err
 	}
-	p, err := l.serve(address, l.command(l.path("verbot"), "proxy", "-w", name, "-p", l.path(name+".rules"), "--listen", address, "--env-file", envFile))
+	p, err := l.serve(address, l.command(program, "proxy", "-w", name, "-p", l.path(name+".rules"), "--listen", address, "--env-file", envFile))
 	var exports []byte
 	for try := 0; err == nil && exports == nil && try < 100; try++ {
 		time.Sleep(50 * time.Millisecond)

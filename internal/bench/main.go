@@ -17,6 +17,7 @@ import (
 
 var (
 	verbotPath = flag.String("verbot", "bin/verbot", "the `program` to measure")
+	otherPath  = flag.String("other", "", "another build of the `program`, to be a peer in the measures of HTTP")
 	rounds     = flag.Int("rounds", 5, "how often each figure is taken")
 	length     = flag.Duration("time", 2*time.Second, "how long a load lasts")
 	only       = flag.String("only", "", "take only the measures that match this `regexp`")

@@ -43,7 +43,7 @@ server_tls_sslmode = require
 	if err != nil {
 		return err
 	}
-	verbot, env, err := l.serveVerbot("sql", "use postgres read-only\ncredential db postgres from=file:url env=DATABASE_URL")
+	verbot, env, err := l.serveVerbot(l.path("verbot"), "sql", "use postgres read-only\ncredential db postgres from=file:url env=DATABASE_URL")
 	if err != nil {
 		return err
 	}
