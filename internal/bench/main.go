@@ -8,6 +8,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"math"
 	"os"
 	"regexp"
 	"slices"
@@ -72,8 +73,11 @@ func (m measure) compare(entries ...entry) error {
 	for range *rounds {
 		for i, e := range entries {
 			sample, err := e.take()
-			if err != nil {
+			if err != nil && (i == 0 || strings.HasPrefix(e.name, "verbot")) {
 				return fmt.Errorf("%s, by %s: %w", m.name, e.name, err)
+			} else if err != nil { // a peer's failure stops nothing
+				fmt.Printf("%s has failed at %s: %v\n", e.name, m.name, err)
+				sample = math.NaN()
 			}
 			samples[i] = append(samples[i], sample)
 		}

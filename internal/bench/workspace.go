@@ -29,7 +29,12 @@ func (l *lab) measureWorkspace() error {
 	}
 	if err := (measure{"verbot run -- true", "ms", 8}).compare(
 		entry{"bubblewrap", wallTime(20, l.client("bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--chdir", "/", "true"))},
-		entry{"verbot", wallTime(20, inside("start.rules", "true"))}); err != nil {
+		entry{"verbot", wallTime(20, func() *exec.Cmd { // each installation on PATH has to be searched for secrets
+			cmd := inside("start.rules", "true")()
+			cmd.Env = append(cmd.Env, "PATH=/usr/local/bin:/usr/bin:/bin")
+			return cmd
+		})},
+		entry{"a long PATH", wallTime(20, inside("start.rules", "true"))}); err != nil {
 		return err
 	}
 	for _, c := range []struct {
