@@ -16,7 +16,7 @@ func chooseKVM(m Machine) (bool, error) {
 	if m.Accel == Emulated {
 		return false, nil
 	}
-	err := probeKVM()
+	err := CanAccelerate()
 	if err != nil && m.Accel == Hardware {
 		return false, fmt.Errorf("set accel kvm cannot be met, since %w", err)
 	} else if err != nil {
@@ -25,7 +25,8 @@ func chooseKVM(m Machine) (bool, error) {
 	return err == nil, nil
 }
 
-func probeKVM() error {
+// CanAccelerate says why a virtual machine would be emulated, if it would.
+func CanAccelerate() error {
 	kvm, err := os.OpenFile(kvmDevice, os.O_RDWR, 0)
 	switch {
 	case errors.Is(err, fs.ErrPermission):

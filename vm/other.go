@@ -16,6 +16,9 @@ func Init() {}
 // RunAgent does nothing on this system.
 func RunAgent() {}
 
+// CanAccelerate returns nil, since this system emulates no machine.
+func CanAccelerate() error { return nil }
+
 func newHypervisor() hypervisor { return &vfkit{} }
 
 func startInit(*os.File, bool) (*exec.Cmd, error) {

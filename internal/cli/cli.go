@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -21,12 +22,12 @@ type exitError struct {
 
 func (e *exitError) Error() string { return fmt.Sprint(e.err) }
 
-// Main runs a command, and returns its exit status.
-func Main(args []string) int {
+func rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "verbot",
 		Short:         "Run a coding agent in a workspace that holds no secret and has one way out",
-		Example:       "  verbot run -- claude\n  verbot explain PUT https://npm.example.com/left-pad\n  verbot trace hostnames",
+		Example:       "  verbot init\n  verbot run -- claude\n  verbot explain PUT https://npm.example.com/left-pad\n  verbot trace hostnames",
+		Version:       fullVersion(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -42,6 +43,14 @@ func Main(args []string) int {
 		learnCommand(),
 	)
 	root.AddCommand(uiCommand())
+	root.AddCommand(initCommand(), doctorCommand(), presetsCommand(), versionCommand())
+	addCompletion(root)
+	return root
+}
+
+// Main runs a command, and returns its exit status.
+func Main(args []string) int {
+	root := rootCommand()
 	root.SetArgs(args)
 	defer settleLogins()
 	cmd, err := root.ExecuteC()
@@ -126,5 +135,10 @@ func takes(least, most int) cobra.PositionalArgs {
 func group(name, short string, below ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
 	cmd.AddCommand(below...)
+	examples := make([]string, len(below))
+	for i, c := range below {
+		examples[i], _, _ = strings.Cut(c.Example, "\n")
+	}
+	cmd.Example = strings.Join(examples, "\n")
 	return cmd
 }

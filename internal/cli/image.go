@@ -68,9 +68,10 @@ func imageBuildCommand() *cobra.Command {
 func imageListCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:   "list",
-		Short: "List the images",
-		Args:  takes(0, 0),
+		Use:     "list",
+		Short:   "List the images",
+		Example: "  verbot image list --json",
+		Args:    takes(0, 0),
 		RunE: withStore(func(cmd *cobra.Command, store image.Store, _ []string) error {
 			list, err := store.List()
 			if err != nil {
@@ -87,9 +88,10 @@ func imageListCommand() *cobra.Command {
 
 func imageRemoveCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "remove ID",
-		Short: "Delete an image that no workspace uses",
-		Args:  takes(1, 1),
+		Use:     "remove ID",
+		Short:   "Delete an image that no workspace uses",
+		Example: "  verbot image remove 5d41402abc4b",
+		Args:    takes(1, 1),
 		RunE: withStore(func(cmd *cobra.Command, store image.Store, args []string) error {
 			dirs, err := home.Find()
 			if err != nil {

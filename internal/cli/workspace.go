@@ -98,10 +98,11 @@ func controlCommand(name, short string, act func(*workspace.Workspace) (string, 
 func workspaceCommand() *cobra.Command {
 	var asJSON bool
 	list := &cobra.Command{
-		Use:   "list",
-		Short: "List the workspaces",
-		Args:  takes(0, 0),
-		RunE:  func(cmd *cobra.Command, _ []string) error { return listWorkspaces(cmd, asJSON) },
+		Use:     "list",
+		Short:   "List the workspaces",
+		Example: "  verbot workspace list --json",
+		Args:    takes(0, 0),
+		RunE:    func(cmd *cobra.Command, _ []string) error { return listWorkspaces(cmd, asJSON) },
 	}
 	list.Flags().BoolVar(&asJSON, "json", false, "print one JSON object a line")
 	return group("workspace", "List, reset and remove workspaces", list,

@@ -73,7 +73,7 @@ func Load(file, name string) (*Context, error) {
 	return c, err
 }
 
-func load(files []string, name string) (*Context, error) {
+func readFiles(files []string) (*api.Config, error) {
 	for _, path := range files {
 		if info, err := os.Stat(path); err == nil && path != os.DevNull && !info.Mode().IsRegular() {
 			return nil, fmt.Errorf("%s is not a regular file", path)
@@ -84,6 +84,14 @@ func load(files []string, name string) (*Context, error) {
 	config, err := (&clientcmd.ClientConfigLoadingRules{Precedence: files}).Load()
 	if err != nil {
 		return nil, unreadable(err)
+	}
+	return config, nil
+}
+
+func load(files []string, name string) (*Context, error) {
+	config, err := readFiles(files)
+	if err != nil {
+		return nil, err
 	}
 	c := &Context{Name: cmp.Or(name, config.CurrentContext), Files: files}
 	context, known := config.Contexts[c.Name], text.Clip(strings.Join(slices.Sorted(maps.Keys(config.Contexts)), ", "), 300)

@@ -23,7 +23,8 @@ var ErrNoTool = exec.ErrNotFound
 func (f Finder) ask(env []string, name string, args ...string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 20*time.Second)
 	defer cancel()
-	out, err := f.Host.Output(ctx, env, name, args...)
+	// npm would otherwise ask its registry for news of itself.
+	out, err := f.Host.Output(ctx, append(env, "npm_config_update_notifier=false"), name, args...)
 	if err != nil && !errors.Is(err, ErrNoTool) {
 		err = fmt.Errorf("%s %s: %w", name, strings.Join(args, " "), err)
 	}

@@ -232,7 +232,7 @@ func (c *cover) layOut(rows, cols int) string {
 	if c.selected != 0 {
 		ask += string(c.selected)
 	}
-	title := []string{inverse + " " + c.Title + " " + normal}
+	title := []string{styled(inverse, " "+c.Title+" ")}
 	menu := slices.Concat([]string{""}, c.menu(cols, true), []string{""}, wrap(c.Footer, cols, 2))
 	fits := func() bool { return len(title)+min(least, len(body))+len(menu) < rows }
 	if !fits() {
@@ -265,14 +265,26 @@ func (c *cover) menu(cols int, all bool) []string {
 		if width+size >= cols {
 			rows, width = append(rows, " "), 1
 		}
-		style := bold
+		style, mark := bold, ' '
 		if choice.Key == c.selected {
-			style = inverse
+			if style = inverse; noColour() {
+				mark = '>'
+			}
 		}
-		rows[len(rows)-1] += fmt.Sprintf("  %s[%c]%s %s", style, choice.Key, normal, choice.Label)
+		rows[len(rows)-1] += fmt.Sprintf(" %c%s %s", mark, styled(style, "["+string(choice.Key)+"]"), choice.Label)
 		c.keys, width = c.keys+string(choice.Key), width+size
 	}
 	return rows
+}
+
+// noColour follows https://no-color.org.
+func noColour() bool { return os.Getenv("NO_COLOR") != "" }
+
+func styled(style, s string) string {
+	if noColour() {
+		return s
+	}
+	return style + s + normal
 }
 
 // wrap breaks a line into at most some rows. Those after the first are marked, so that none can pass for a line of its own.

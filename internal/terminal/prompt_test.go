@@ -36,3 +36,12 @@ func TestASmallScreenShowsWhatIsAsked(t *testing.T) {
 		}
 	}
 }
+
+func TestWithNoColourTheChoiceIsStillSeen(t *testing.T) {
+	t.Setenv("NO_COLOR", "1")
+	c := &cover{Prompt: Prompt{Title: "verbot asks", Choices: []Choice{{Key: 'y', Label: "allow once"}, {Key: 'n', Label: "deny"}}}}
+	c.selected = 'n'
+	if screen := c.layOut(24, 80); strings.Contains(screen, "\x1b") || !strings.Contains(screen, "  [y] allow once >[n] deny") {
+		t.Fatalf("%q", screen)
+	}
+}

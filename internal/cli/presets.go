@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"verbot/internal/policy"
+	"verbot/internal/text"
+	"verbot/internal/workspace"
+)
+
+func presetsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "presets [NAME [MODE]]",
+		Short:   "List what a use statement can name, or print the rules of one",
+		Example: "  verbot presets\n  verbot presets github block-destructive",
+		Args:    takes(0, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return printPreset(cmd, args)
+			}
+			return printRows(cmd.OutOrStdout(), false, policy.Presets(), "NAME\tCOVERS", func(p policy.Preset) []string {
+				first, _, _ := strings.Cut(p.About, ". ")
+				return []string{p.Name, strings.TrimSuffix(first, ".")}
+			})
+		},
+	}
+}
+
+// printPreset prints the rules as they are on this machine, with the user's own registries.
+func printPreset(cmd *cobra.Command, args []string) error {
+	presets := policy.Presets()
+	i := slices.IndexFunc(presets, func(p policy.Preset) bool { return strings.EqualFold(p.Name, args[0]) })
+	if i < 0 {
+		return fmt.Errorf("%q is not a preset; verbot presets lists them", args[0])
+	} else if len(args) > 1 && !slices.Contains(policy.Modes(), strings.ToLower(args[1])) {
+		return fmt.Errorf("%q is not a mode; write one of %s", args[1], strings.Join(policy.Modes(), ", "))
+	}
+	ws, err := workspace.Locate("")
+	if err != nil {
+		return err
+	}
+	loader := ws.Loader()
+	loader.Text, loader.Base = "use "+strings.Join(args, " "), ""
+	p, err := loader.Load()
+	if err != nil {
+		return err
+	}
+	lines := []string{"# " + presets[i].About}
+	for _, warning := range p.Warnings {
+		_, why, _ := strings.Cut(warning.Error(), ": ")
+		lines = append(lines, "# By itself, "+text.Printable(why))
+	}
+	for _, rule := range p.OwnRules() {
+		lines = append(lines, text.Printable(rule.Text))
+	}
+	_, err = fmt.Fprintln(cmd.OutOrStdout(), strings.Join(lines, "\n"))
+	return err
+}
