@@ -55,7 +55,8 @@ func printPreset(cmd *cobra.Command, args []string) error {
 		lines = append(lines, "# By itself, "+text.Printable(why))
 	}
 	for _, rule := range p.OwnRules() {
-		lines = append(lines, text.Printable(rule.Text))
+		statement, _, _ := strings.Cut(rule.Text, " (use ")
+		lines = append(lines, text.Printable(statement))
 	}
 	_, err = fmt.Fprintln(cmd.OutOrStdout(), strings.Join(lines, "\n"))
 	return err
