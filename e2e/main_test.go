@@ -71,6 +71,7 @@ func enterNamespace() error {
 	if err := errors.Join(err, build.Run(), os.WriteFile(dir+"/bin/e2e.test", self, 0o755), os.Link(dir+"/bin/e2e.test", dir+"/bin/fetch"),
 		os.Link(dir+"/bin/e2e.test", dir+"/bin/put-chunks"),
 		os.CopyFS(dir+"/testdata", os.DirFS("../testdata")), os.WriteFile(dir+"/resolv.conf", []byte("nameserver 127.0.0.1\n"), 0o644),
+		os.CopyFS(dir+"/docs", os.DirFS("../docs")), copyFile(dir+"/README.md", "../README.md"),
 		os.Chmod(dir, 0o755)); err != nil {
 		return err
 	}
@@ -153,7 +154,7 @@ func runScripts(t *testing.T, p testscript.Params) {
 	p.Cmds = map[string]func(*testscript.TestScript, bool, []string){
 		"serve": serve, "await": await, "need": need, "expand": expand, "freeport": freePort, "capture": capture, "listen": listen,
 		"kube": kube, "audit": audit, "minio": minio, "moto": moto, "gitea": gitea, "registry": registry,
-		"accounts": accounts,
+		"accounts": accounts, "manual": manual,
 		"postgres": postgres, "drive": drive, "regress": regress, "holds": machineHolds,
 		"browser": browser, "onnxmodel": onnxModel, "question": question, "user": user,
 		"mcpserver": mcpServer, "issuer": issuer, "subscription": subscription, "models": models,

@@ -109,6 +109,24 @@ func TestManifestSample(t *testing.T) {
 	}
 }
 
+func TestArchiveSample(t *testing.T) {
+	sample, err := os.ReadFile("../../testdata/formats/image-v1.archive")
+	must(t, err)
+	s := Store{t.TempDir()}
+	id, _, err := s.Import(t.Context(), bytes.NewReader(sample))
+	if runtime.GOARCH != "amd64" {
+		wantError(t, err, `the image is for "amd64"`)
+		return
+	}
+	must(t, err)
+	if kernel, _ := os.ReadFile(filepath.Join(s.Dir, id, kernelFile)); id != "b0e948463c8e" || string(kernel) != "kernel" {
+		t.Errorf("image %s has the kernel %q", id, kernel)
+	}
+	want := filepath.Join(t.TempDir(), systemFile)
+	writeSparse(t, want)
+	wantSparseCopy(t, filepath.Join(s.Dir, id, systemFile), want)
+}
+
 func TestCopySparse(t *testing.T) {
 	from, to := filepath.Join(t.TempDir(), "from"), filepath.Join(t.TempDir(), "to")
 	writeSparse(t, from)

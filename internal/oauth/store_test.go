@@ -71,6 +71,18 @@ func TestStoredFormats(t *testing.T) {
 	}
 }
 
+func TestStoredTokensOfAnOAuthCredential(t *testing.T) {
+	store := NewStore(t.TempDir())
+	data, err := os.ReadFile("../../testdata/formats/login-oauth-v1.json")
+	must(t, errors.Join(err, home.WriteFile(store.path("app", ".json"), data)))
+	got, err := store.InFile("app").TokenStore().Load(t.Context())
+	must(t, err)
+	if got.Access.Reveal() != "sample-access-token" || got.ID.Reveal() != "sample-id-token" || got.Key.Reveal() != "sample-api-key" ||
+		got.Scope != "read write" || got.Notes["plan"] != "team" || got.RefreshExpires.Year() != 2127 {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestKeyringOrPrivateFile(t *testing.T) {
 	store := NewStore(t.TempDir())
 	login, path := store.Login("../a"), store.path("../a", ".json")
