@@ -81,10 +81,13 @@ func readHelp(t *testing.T, name string) *usage {
 	for _, match := range helpFlag.FindAllStringSubmatch(string(out), -1) {
 		u.flags = append(u.flags, match[1:]...)
 	}
-	_, lists, _ := strings.Cut(string(out), "Usage:")
-	for _, match := range helpCommand.FindAllStringSubmatch(lists, -1) {
-		if word := match[1]; word != "verbot" {
-			u.below[word] = readHelp(t, name+" "+word)
+	_, sections, _ := strings.Cut(string(out), "Usage:")
+	for _, section := range strings.Split(sections, "\n\n")[1:] {
+		if strings.HasPrefix(section, "Examples:") {
+			continue
+		}
+		for _, match := range helpCommand.FindAllStringSubmatch(section, -1) {
+			u.below[match[1]] = readHelp(t, name+" "+match[1])
 		}
 	}
 	return u
@@ -103,8 +106,8 @@ func (u *usage) check(t *testing.T, at string, words []string, named map[string]
 		}
 		return
 	}
-	for _, word := range words {
-		name, _, _ := strings.Cut(strings.Trim(word, "[]."), "=")
+	for word := range strings.FieldsFuncSeq(strings.Join(words, " "), func(r rune) bool { return strings.ContainsRune(" []|", r) }) {
+		name, _, _ := strings.Cut(word, "=")
 		if strings.HasPrefix(name, "-") && name != "-" && !slices.Contains(u.flags, name) {
 			t.Errorf("%s: %s has no flag %s", at, u.name, name)
 		}

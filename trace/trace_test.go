@@ -46,16 +46,17 @@ func write(t *testing.T, w *Writer, times int, r Record) {
 }
 
 func TestFormat1OpensWhole(t *testing.T) {
-	const sample = "../testdata/formats/trace-v1.jsonl"
-	records, problems := readAll(t, sample)
-	var again bytes.Buffer
-	for _, r := range records {
-		if err := json.NewEncoder(&again).Encode(r); err != nil {
-			t.Fatal(err)
+	for _, sample := range []string{"../testdata/formats/trace-v1.jsonl", "../testdata/formats/trace-events-v1.jsonl"} {
+		records, problems := readAll(t, sample)
+		var again bytes.Buffer
+		for _, r := range records {
+			if err := json.NewEncoder(&again).Encode(r); err != nil {
+				t.Fatal(err)
+			}
 		}
-	}
-	if want, _ := os.ReadFile(sample); problems != nil || again.String() != string(want) {
-		t.Errorf("problems %v; read as:\n%s", problems, &again)
+		if want, _ := os.ReadFile(sample); problems != nil || again.String() != string(want) {
+			t.Errorf("%s: problems %v; read as:\n%s", sample, problems, &again)
+		}
 	}
 }
 

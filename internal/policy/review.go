@@ -53,7 +53,7 @@ func (p *parser) crossCheck(f *firewall.Firewall) {
 		if r.Protocol == firewall.TCP && r.Verdict == firewall.Allow {
 			p.checkUninspected(f, &r, at)
 		}
-		if (r.Protocol == protocols.WebProtocol || r.Protocol == firewall.Any) && r.Verdict == firewall.Allow {
+		if (r.Protocol == protocols.WebProtocol || r.Protocol == firewall.Any) && r.Verdict == firewall.Allow && !p.origins[i].preset {
 			p.checkUndecoded(&r, at)
 		}
 		if r.Protocol == model.Protocol && !p.origins[i].preset {

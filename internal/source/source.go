@@ -158,5 +158,8 @@ func (k Keyring) Store(value []byte) error {
 	if err != nil {
 		return err
 	}
-	return keyring.Set("verbot", string(k), s.Secret.Reveal())
+	if err := keyring.Set("verbot", string(k), s.Secret.Reveal()); err != nil {
+		return fmt.Errorf("the system's keyring did not take the secret: %w; unlock it, or use from=file: or from=cmd: instead", err)
+	}
+	return nil
 }
