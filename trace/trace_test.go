@@ -54,7 +54,10 @@ func TestFormat1OpensWhole(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		if want, _ := os.ReadFile(sample); problems != nil || again.String() != string(want) {
+		stored, _ := os.ReadFile(sample)
+		// An intent gives way to the record of its end.
+		want := slices.DeleteFunc(slices.Collect(bytes.Lines(stored)), func(line []byte) bool { return bytes.Contains(line, []byte(`"kind":"intent"`)) })
+		if problems != nil || len(want) == 0 || !bytes.Equal(again.Bytes(), slices.Concat(want...)) {
 			t.Errorf("%s: problems %v; read as:\n%s", sample, problems, &again)
 		}
 	}
