@@ -46,16 +46,20 @@ func write(t *testing.T, w *Writer, times int, r Record) {
 }
 
 func TestFormat1OpensWhole(t *testing.T) {
-	const sample = "../testdata/formats/trace-v1.jsonl"
-	records, problems := readAll(t, sample)
-	var again bytes.Buffer
-	for _, r := range records {
-		if err := json.NewEncoder(&again).Encode(r); err != nil {
-			t.Fatal(err)
+	for _, sample := range []string{"../testdata/formats/trace-v1.jsonl", "../testdata/formats/trace-events-v1.jsonl"} {
+		records, problems := readAll(t, sample)
+		var again bytes.Buffer
+		for _, r := range records {
+			if err := json.NewEncoder(&again).Encode(r); err != nil {
+				t.Fatal(err)
+			}
 		}
-	}
-	if want, _ := os.ReadFile(sample); problems != nil || again.String() != string(want) {
-		t.Errorf("problems %v; read as:\n%s", problems, &again)
+		stored, _ := os.ReadFile(sample)
+		// An intent gives way to the record of its end.
+		want := slices.DeleteFunc(slices.Collect(bytes.Lines(stored)), func(line []byte) bool { return bytes.Contains(line, []byte(`"kind":"intent"`)) })
+		if problems != nil || len(want) == 0 || !bytes.Equal(again.Bytes(), slices.Concat(want...)) {
+			t.Errorf("%s: problems %v; read as:\n%s", sample, problems, &again)
+		}
 	}
 }
 
