@@ -4,10 +4,32 @@ TOOLS ?= /var/tmp/verbot-test-tools-$(shell id -u)
 
 export AWS_EC2_METADATA_DISABLED = true
 
-.PHONY: build test lint bench soak fuzz
+VERSION ?= $(shell test -e .git && git describe --tags --match 'v[0-9]*' --always --dirty || echo devel)
+GO_LDFLAGS ?= -s -w
+DIST ?= dist
+
+# From 15.4 on, macOS's SDK declares strchrnul, which pg_query defines too unless it is told.
+# The system's is then used, so the program needs that release.
+ifeq ($(shell uname -s),Darwin)
+ifneq ($(shell grep -ls strchrnul "$$(xcrun --show-sdk-path)"/usr/include/*string.h),)
+override CGO_CFLAGS := $(or $(CGO_CFLAGS),-O2 -g) -DHAVE_STRCHRNUL
+MACOSX_DEPLOYMENT_TARGET ?= 15.4
+export CGO_CFLAGS MACOSX_DEPLOYMENT_TARGET
+endif
+endif
+
+.PHONY: build guest dist test lint bench soak fuzz
 
 build:
-	go build -o bin/verbot ./cmd/verbot
+	go build -ldflags '$(GO_LDFLAGS) -X verbot/internal/cli.version=$(VERSION)' -o bin/verbot ./cmd/verbot
+
+# The first process of a virtual machine, which has no library to load.
+guest:
+	CGO_ENABLED=0 GOOS=linux go build -ldflags '$(GO_LDFLAGS)' -o bin/verbot-guest ./cmd/verbot-guest
+
+# With GOFLAGS=-trimpath, the programs hold no path of this machine's.
+dist: build guest
+	scripts/package '$(VERSION)' '$(DIST)'
 
 test:
 	scripts/install-test-clients $(TOOLS)

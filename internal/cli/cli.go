@@ -21,8 +21,8 @@ type exitError struct {
 
 func (e *exitError) Error() string { return fmt.Sprint(e.err) }
 
-// Main runs a command, and returns its exit status.
-func Main(args []string) int {
+// Root returns the tree of commands.
+func Root() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "verbot",
 		Short:         "Run a coding agent in a workspace that holds no secret and has one way out",
@@ -42,6 +42,12 @@ func Main(args []string) int {
 		learnCommand(),
 	)
 	root.AddCommand(uiCommand())
+	return root
+}
+
+// Main runs a command, and returns its exit status.
+func Main(args []string) int {
+	root := Root()
 	root.SetArgs(args)
 	defer settleLogins()
 	cmd, err := root.ExecuteC()
