@@ -140,7 +140,7 @@ func isComplete(t *testing.T, prefix, zshFolder string) {
 	}
 
 	u := newUser(t, prefix)
-	contains(t, u.sh(t, "man verbot run; man verbot trace show", "MANWIDTH=200"), "verbot "+tag, "verbot run [flags] -- COMMAND...", "--policy", "--follow")
+	contains(t, u.sh(t, "man verbot-run verbot-trace-show", "MANWIDTH=200"), "verbot "+tag, "verbot run [flags] -- COMMAND...", "--policy", "--follow")
 	contains(t, u.sh(t, `. "$SHARE/bash-completion/completions/verbot"; complete -p verbot`, "SHARE="+prefix+"/share"), "-F __start_verbot")
 	contains(t, read(t, prefix+"/share/zsh/"+zshFolder+"/_verbot"), "#compdef verbot")
 	contains(t, read(t, prefix+"/share/fish/vendor_completions.d/verbot.fish"), "complete -c verbot")
