@@ -27,7 +27,7 @@ func converse(t *testing.T, rules string) (l *lab, heard *[]string, say func(str
 		}
 	})
 	l.useHTTP1()
-	conn, _, err := websocket.Dial(t.Context(), apiURL+"/v1/responses", &websocket.DialOptions{HTTPClient: l.client, CompressionMode: websocket.CompressionContextTakeover}) //nolint:bodyclose // it is the socket
+	conn, _, err := websocket.Dial(t.Context(), apiURL+"/v1/responses", &websocket.DialOptions{HTTPClient: l.client, CompressionMode: websocket.CompressionContextTakeover})
 	if err != nil {
 		t.Fatal(err)
 	}

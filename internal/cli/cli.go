@@ -22,7 +22,8 @@ type exitError struct {
 
 func (e *exitError) Error() string { return fmt.Sprint(e.err) }
 
-func rootCommand() *cobra.Command {
+// Root returns the tree of commands.
+func Root() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "verbot",
 		Short:         "Run a coding agent in a workspace that holds no secret and has one way out",
@@ -50,7 +51,7 @@ func rootCommand() *cobra.Command {
 
 // Main runs a command, and returns its exit status.
 func Main(args []string) int {
-	root := rootCommand()
+	root := Root()
 	root.SetArgs(args)
 	defer settleLogins()
 	cmd, err := root.ExecuteC()

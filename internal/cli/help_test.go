@@ -8,7 +8,7 @@ import (
 )
 
 func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
-	walk(rootCommand(), func(cmd *cobra.Command) {
+	walk(Root(), func(cmd *cobra.Command) {
 		if cmd.Short == "" || !strings.Contains(cmd.Example, cmd.CommandPath()) {
 			t.Errorf("%s needs a summary, and an example of itself", cmd.CommandPath())
 		}
@@ -16,7 +16,7 @@ func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
 }
 
 func TestExamplesUseFlagsThatExist(t *testing.T) {
-	root := rootCommand()
+	root := Root()
 	walk(root, func(owner *cobra.Command) {
 		for line := range strings.Lines(owner.Example) {
 			_, rest, _ := strings.Cut(line, "verbot ")

@@ -80,7 +80,7 @@ func read(ctx context.Context, source swap.Source) error {
 	case <-ctx.Done():
 	}
 	select {
-	case <-done: // so a program has been ended, and does not outlive verbot
+	case <-done: //nolint:errcheck // so a program has been ended, and does not outlive verbot
 	case <-time.After(2 * time.Second):
 	}
 	return fmt.Errorf("it has not answered within %v", patience)

@@ -43,7 +43,7 @@ func (w *wish) on() string {
 	if w.hostWide {
 		return ""
 	}
-	return w.shape.String()
+	return w.String()
 }
 
 // A draft is the rules of one place.
@@ -224,10 +224,10 @@ func (r *rule) add(item string) bool {
 // narrowFirst orders rules so that none comes after one that holds it.
 func narrowFirst(a, b *rule) int {
 	breadth := func(r *rule) int {
-		switch {
-		case r.on == "":
+		switch r.on {
+		case "":
 			return 4
-		case r.on == r.scope:
+		case r.scope:
 			return 3
 		}
 		return min(strings.Count(r.on, "*"), 1) + min(strings.Count(r.on, "**"), 1)

@@ -98,7 +98,7 @@ func (g *rig) record(rules string, requests ...string) (records []*trace.Record)
 		fmt.Fprintf(&raw, "\r\n%s", r.Body)
 		guest, ours := net.Pipe()
 		go p.ServeFlow(ours, protocols.Endpoint{Host: host, Port: 80})
-		go raw.WriteTo(guest) //nolint:errcheck // a refusal need not read it all
+		go raw.WriteTo(guest)
 		resp := must(http.ReadResponse(bufio.NewReader(guest), &http.Request{Method: r.Method}))
 		must(io.Copy(io.Discard, resp.Body))
 		resp.Body.Close()

@@ -140,7 +140,7 @@ func (b *bench) serve() {
 			say('Z', status)
 		}
 	}
-	go io.Copy(io.Discard, b.far) //nolint:errcheck // it ends with the connection
+	go io.Copy(io.Discard, b.far)
 	_, _ = b.far.Write(b.noise)
 	time.Sleep(time.Second)
 }
