@@ -18,7 +18,7 @@ const (
 	maxLeaves = 4096
 )
 
-// A CA issues the certificates that the guest sees. Its key exists only in this process's memory.
+// A CA issues the certificates that the guest sees. It never writes its key anywhere.
 type CA struct {
 	cert         *x509.Certificate
 	key, leafKey *ecdsa.PrivateKey
@@ -30,12 +30,18 @@ type CA struct {
 
 // NewCA makes a certificate authority for a workspace.
 func NewCA(workspace string) (*CA, error) {
-	ca := &CA{now: time.Now, leaves: map[string]*tls.Certificate{}}
-	var err error
-	for _, key := range []**ecdsa.PrivateKey{&ca.key, &ca.leafKey} {
-		if *key, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
-			return nil, err
-		}
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	return NewCAWithKey(workspace, key)
+}
+
+// NewCAWithKey is NewCA for a key that the caller keeps. Whoever trusts one authority of that workspace and key trusts them all.
+func NewCAWithKey(workspace string, key *ecdsa.PrivateKey) (_ *CA, err error) {
+	ca := &CA{key: key, now: time.Now, leaves: map[string]*tls.Certificate{}}
+	if ca.leafKey, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
+		return nil, err
 	}
 	name := "verbot CA for " + workspace
 	template := &x509.Certificate{

@@ -41,16 +41,17 @@ func systemNetwork() network {
 			return (&net.Dialer{KeepAliveConfig: keepAlive}).DialContext(ctx, "tcp", addr.String())
 		},
 		isOwn: func(addr netip.Addr) bool {
-			if !addr.IsGlobalUnicast() || addr.IsPrivate() {
-				return false // the firewall knows those already
-			}
-			own, _ := net.InterfaceAddrs() // where they cannot be listed, there is nothing to add
-			return slices.ContainsFunc(own, func(a net.Addr) bool {
-				prefix, err := netip.ParsePrefix(a.String())
-				return err == nil && prefix.Addr() == addr
-			})
+			return addr.IsGlobalUnicast() && !addr.IsPrivate() && onInterface(addr) // the firewall knows the others already
 		},
 	}
+}
+
+func onInterface(addr netip.Addr) bool {
+	own, _ := net.InterfaceAddrs() // where they cannot be listed, there is nothing to add
+	return slices.ContainsFunc(own, func(a net.Addr) bool {
+		prefix, err := netip.ParsePrefix(a.String())
+		return err == nil && prefix.Addr() == addr
+	})
 }
 
 // An upstream is a policy, and the connections that were made under it. Its dial is the only place
@@ -180,7 +181,7 @@ func (u *upstream) connect(ctx context.Context, what firewall.Dial, tunnel bool)
 // reserved also knows the unspecified addresses, since dialling one reaches loopback.
 func (p *Policy) reserved(at netip.AddrPort) bool {
 	addr := at.Addr().WithZone("")
-	return p.Reserved != nil && (addr.IsLoopback() || addr.IsUnspecified()) && p.Reserved(at.Port())
+	return p.Reserved != nil && p.Reserved(at.Port()) && (addr.IsLoopback() || addr.IsUnspecified() || onInterface(addr))
 }
 
 func (u *upstream) resolve(ctx context.Context, at protocols.Endpoint) (ports []netip.AddrPort, err error) {

@@ -52,6 +52,10 @@ func (p *Proxy) admitExplicit(w http.ResponseWriter, r *http.Request, f *flow) b
 		return false
 	}
 	if r.Method != http.MethodConnect {
+		if r.URL.Scheme == "" && p.config.Own != nil {
+			p.config.Own.ServeHTTP(w, r)
+			return false
+		}
 		if r.URL.Scheme != "http" && r.URL.Scheme != "https" {
 			http.Error(w, "verbot: this is a proxy; it takes CONNECT, or a request with a whole http URL", http.StatusBadRequest)
 			return false

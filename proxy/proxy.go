@@ -45,7 +45,7 @@ type Policy struct {
 	Trust map[protocols.Endpoint]Trust
 	// Parent returns the proxy to go through for an endpoint, or nil. It may be nil itself.
 	Parent func(to protocols.Endpoint, encrypted bool) *Parent
-	// Reserved reports whether a port of the host's loopback is verbot's own, which no rule or route opens. It may be nil.
+	// Reserved reports whether a port of this machine is verbot's own, which no rule or route opens. It may be nil.
 	Reserved func(port uint16) bool
 	// IsModel reports whether an endpoint is a model's, to which agents send all that they have seen.
 	IsModel func(protocols.Endpoint) bool
@@ -75,6 +75,8 @@ type Config struct {
 	Warn func(string)
 	// Ask waits for the user's answer, or the end of the context. If it is nil, what needs approval is refused.
 	Ask func(context.Context, *Question) Answer
+	// Own, if set, answers the requests that a client with the password addresses to the explicit proxy itself.
+	Own http.Handler
 }
 
 // A Proxy serves one workspace.
@@ -139,6 +141,26 @@ func (p *Proxy) Close() {
 		p.drained.Wait()
 	}
 }
+
+// Drain takes no new request, and waits until those under way, tunnels and sessions are over. It reports whether
+// they were before the context ended. The caller has stopped handing over flows, and calls Close next.
+func (p *Proxy) Drain(ctx context.Context) bool {
+	_ = p.server.Shutdown(ctx) // it fails when the context ends, which shows below
+	defer context.AfterFunc(ctx, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.drained.Broadcast()
+	})()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for len(p.streams) > 0 && ctx.Err() == nil {
+		p.drained.Wait()
+	}
+	return len(p.streams) == 0
+}
+
+// Flows returns how many connections from the guest are open.
+func (p *Proxy) Flows() int64 { return p.flows.Load() }
 
 // SetPolicy applies a policy to new requests, and cuts the open streams that it denies.
 func (p *Proxy) SetPolicy(policy *Policy) {

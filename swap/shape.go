@@ -3,8 +3,8 @@ package swap
 import (
 	"crypto/rand"
 	"errors"
+	"io"
 	"math"
-	"math/big"
 	"regexp"
 	"strconv"
 	"strings"
@@ -118,24 +118,29 @@ func (s Shape) fits(placeholder string) bool {
 	return ok && len(rest) == s.length && strings.Trim(rest, s.alphabet) == ""
 }
 
-func (s Shape) issue() string {
+func (s Shape) issue(entropy io.Reader) string {
 	if s.prefix != jwtPrefix {
-		return s.prefix + random(s.alphabet, s.length)
+		return s.prefix + draw(entropy, s.alphabet, s.length)
 	}
 	const around = 150 // the header, the signature and the other claims, encoded
-	claims := jwt.MapClaims{"iss": "verbot", "exp": 4102444800, "jti": random(mixedCase, max(22, (s.length-around)*3/4))}
-	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString([]byte(rand.Text()))
+	claims := jwt.MapClaims{"iss": "verbot", "exp": 4102444800, "jti": draw(entropy, mixedCase, max(22, (s.length-around)*3/4))}
+	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString([]byte(draw(entropy, mixedCase, 32)))
 	if err != nil {
 		panic(err) // HMAC over fixed claims cannot fail
 	}
 	return token
 }
 
-func random(alphabet string, length int) string {
-	out := make([]byte, length)
-	for i := range out {
-		n, _ := rand.Int(rand.Reader, big.NewInt(int64(len(alphabet)))) // the system's reader never fails
-		out[i] = alphabet[n.Int64()]
+func random(alphabet string, length int) string { return draw(rand.Reader, alphabet, length) }
+
+// draw must go on giving the same text for the same bytes, since placeholders can follow from a seed.
+func draw(entropy io.Reader, alphabet string, length int) string {
+	out, b := make([]byte, 0, length), make([]byte, 1)
+	for len(out) < length {
+		_, _ = entropy.Read(b) // neither the system's reader nor a hash fails
+		if n := int(b[0]); n < 256-256%len(alphabet) {
+			out = append(out, alphabet[n%len(alphabet)])
+		}
 	}
 	return string(out)
 }

@@ -35,7 +35,7 @@ func (v *Vault) issueKeys(credential string) (id, secret string) {
 	defer v.mu.Unlock()
 	id, secret = v.placeholders[credential], v.placeholders[secretKeyName(credential)]
 	if !strings.HasPrefix(id, "AKIA") || len(id) != 20 || len(secret) != 40 {
-		id, secret = "AKIA"+random(base32Digits, 16), random(mixedCase, 40)
+		id, secret = "AKIA"+draw(v.entropy(credential), base32Digits, 16), draw(v.entropy(secretKeyName(credential)), mixedCase, 40)
 		v.placeholders[credential], v.placeholders[secretKeyName(credential)] = id, secret
 	}
 	return id, secret

@@ -2,7 +2,10 @@ package swap
 
 import (
 	"cmp"
+	"crypto/rand"
+	"crypto/sha3"
 	"errors"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -17,6 +20,7 @@ import (
 // placeholders as they are, and a secret that has been replaced is still scrubbed.
 type Vault struct {
 	failed func(*SourceError)
+	seed   *[32]byte // nil if placeholders are random
 
 	mu           sync.Mutex
 	placeholders map[string]string // by credential
@@ -63,6 +67,19 @@ func (v *Vault) Placeholders() map[string]string {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return maps.Clone(v.placeholders)
+}
+
+// Seed makes each new placeholder follow from a secret seed, its credential's name and its shape, so that
+// another process issues the same ones. It must come before Load.
+func (v *Vault) Seed(seed [32]byte) { v.seed = &seed }
+
+func (v *Vault) entropy(name string) io.Reader {
+	if v.seed == nil {
+		return rand.Reader
+	}
+	stream := sha3.NewSHAKE256()
+	_, _ = stream.Write(append(v.seed[:], name...)) // a hash takes all
+	return stream
 }
 
 // Guard keeps a secret that belongs to no credential out of responses and traces.
@@ -211,7 +228,7 @@ func (v *Vault) issue(c *Credential, token string) string {
 	}
 	unknown := c.Shape == (Shape{}) && token == ""
 	if len(old) < 16 || !v.inUse[c.Name] && !unknown && !shape.fits(old) {
-		v.placeholders[c.Name] = shape.issue()
+		v.placeholders[c.Name] = shape.issue(v.entropy(c.Name))
 		v.secrets.Store(nil)
 	}
 	v.inUse[c.Name] = true
@@ -275,6 +292,15 @@ func (s *Set) Placeholder(name string) (token, secretKey string) {
 		return c.placeholder, c.secretKey
 	}
 	return "", ""
+}
+
+// Reread is for a credential whose source is known to have changed. Its placeholder stays.
+func (s *Set) Reread(name string) {
+	if c := s.byName[name]; c != nil {
+		if c.cell.forget(); !c.Lazy {
+			c.cell.current(c.TTL) // so that the new value is scrubbed before its first use
+		}
+	}
 }
 
 // Env returns the guest's variables, as NAME=PLACEHOLDER.

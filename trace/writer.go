@@ -53,6 +53,11 @@ func Open(path, workspace string, limit int64) (*Writer, error) {
 	return w, w.open(0)
 }
 
+// Stream returns a writer to a file that is open already, such as standard output. It is never rotated.
+func Stream(file *os.File, workspace string) *Writer {
+	return &Writer{workspace: workspace, file: file, size: -1}
+}
+
 func (w *Writer) open(flags int) (err error) {
 	if w.file, err = os.OpenFile(w.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND|flags, 0o600); err != nil {
 		return err

@@ -85,6 +85,9 @@ func (w *where) locate(cmd *cobra.Command) (*workspace.Workspace, error) {
 	if cmd.Flags().Changed("policy") && w.policy == "" {
 		return nil, errors.New("--policy was given no file")
 	}
+	if w.trace == "-" {
+		return nil, errors.New("--trace - is for verbot proxy alone; name a file")
+	}
 	ws, err := workspace.Locate(w.workspace)
 	if err != nil {
 		return nil, err

@@ -3,9 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -39,36 +36,6 @@ func runCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&useVM, "vm", false, "isolate in a virtual machine, as set isolation vm does")
 	cmd.Flags().BoolVar(&observe, "observe", false, observeHelp)
 	cmd.Flags().SetInterspersed(false)
-	return cmd
-}
-
-func proxyCommand() *cobra.Command {
-	var at where
-	var listen, envFile string
-	var observe bool
-	cmd := &cobra.Command{
-		Use:     "proxy --listen ADDR [flags]",
-		Short:   "Run the proxy alone, with no isolation: HTTP CONNECT and SOCKS5 on one port",
-		Example: "  verbot proxy --listen 127.0.0.1:0 --env-file proxy.env &\n  . ./proxy.env",
-		Args:    takes(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if listen == "" {
-				return errors.New("say where to listen, as in --listen 127.0.0.1:8080")
-			}
-			ws, err := at.locate(cmd)
-			if err != nil {
-				return err
-			}
-			ws.Observe = observe
-			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
-			defer stop()
-			return ws.Serve(ctx, listen, envFile, cmd.OutOrStdout(), cmd.ErrOrStderr())
-		},
-	}
-	at.allFlags(cmd)
-	cmd.Flags().BoolVar(&observe, "observe", false, observeHelp)
-	cmd.Flags().StringVar(&listen, "listen", "", "the `address` to listen on; port 0 picks a free one")
-	cmd.Flags().StringVar(&envFile, "env-file", "", "the `file` for the clients' variables (default: standard output)")
 	return cmd
 }
 

@@ -1,8 +1,14 @@
 package workspace
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
 	"net"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -32,40 +38,90 @@ func databaseEnv(databases []swap.GuestDatabase, bundle string, at func(swap.Gue
 
 // forwards are a bare proxy's ports for databases, whose clients know no proxy. Each lasts as long as the proxy.
 type forwards struct {
-	ip        net.IP
-	mu        sync.Mutex
-	listeners map[protocols.Endpoint]net.Listener
+	ip net.IP
+	mu sync.Mutex
+	// named are the ports that the user has chosen, by credential, and picked are the others.
+	named  map[string]net.Listener
+	picked map[protocols.Endpoint]net.Listener
+	closed bool
 }
 
 func (f *forwards) close() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for _, l := range f.listeners {
+	f.closed = true
+	for _, l := range f.named {
+		l.Close()
+	}
+	for _, l := range f.picked {
 		l.Close()
 	}
 }
 
-// forwardDatabases opens a port for each database that has none, and returns the variables that name them.
-func (b *bareProxy) forwardDatabases(bundle string) ([]string, error) {
+// forwardNamed opens the ports that the user has chosen. Each leads to where its credential's database is at the time.
+func (b *bareProxy) forwardNamed() error {
+	for _, name := range slices.Sorted(maps.Keys(b.DatabasePorts)) {
+		port := b.DatabasePorts[name]
+		if port < 1 || port > math.MaxUint16 {
+			return fmt.Errorf("--database-port %s=%d: a port is from 1 to 65535", name, port)
+		}
+		l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: b.forwards.ip, Port: port})
+		if err != nil {
+			return fmt.Errorf("--database-port %s=%d: %w", name, port, err)
+		}
+		if _, ok := b.database(name); !ok {
+			b.say("warning: --database-port names %s, which is no postgres credential in use", name)
+		}
+		b.forwards.named[name] = l
+		go wire.Accept(l, func(conn net.Conn) {
+			if at, ok := b.database(name); ok {
+				b.proxy.ServeForwarded(conn, at)
+			} else {
+				conn.Close()
+			}
+		})
+	}
+	return nil
+}
+
+func (b *bareProxy) database(credential string) (at protocols.Endpoint, ok bool) {
+	for _, d := range b.current.Load().credentials.Databases() {
+		if d.Credential == credential {
+			return d.At, true
+		}
+	}
+	return at, false
+}
+
+// forwardDatabases opens a port for each database that has none, and returns the variables that name them at a host.
+func (b *bareProxy) forwardDatabases(host, bundle string) ([]string, error) {
 	f, databases := &b.forwards, b.current.Load().credentials.Databases()
 	if databases == nil {
 		return nil, nil
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if f.closed {
+		return nil, errors.New("the proxy is shutting down")
+	}
+	listenerOf := func(d swap.GuestDatabase) net.Listener { return cmp.Or(f.named[d.Credential], f.picked[d.At]) }
 	for _, d := range databases {
-		if f.listeners[d.At] != nil {
+		if listenerOf(d) != nil {
 			continue
 		}
 		l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: f.ip})
 		if err != nil {
 			return nil, err
 		}
-		f.listeners[d.At] = l
+		if f.picked[d.At] = l; b.identity != nil {
+			b.say("warning: the port of credential %s changes at each start; fix it with --database-port %[1]s=PORT", d.Credential)
+		}
 		go wire.Accept(l, func(conn net.Conn) { b.proxy.ServeForwarded(conn, d.At) })
 	}
 	// The user's own shell may ask for a TLS that was meant for the real server.
 	return append(databaseEnv(databases, bundle, func(d swap.GuestDatabase) protocols.Endpoint {
-		return protocols.Endpoint{Host: b.address.Hostname(), Port: f.listeners[d.At].Addr().(*net.TCPAddr).AddrPort().Port()}
+		return protocols.Endpoint{Host: host, Port: portOf(listenerOf(d))}
 	}), "PGSSLMODE=disable"), nil
 }
+
+func portOf(l net.Listener) uint16 { return l.Addr().(*net.TCPAddr).AddrPort().Port() }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"reflect"
 	"strings"
@@ -39,7 +40,13 @@ type host struct {
 	desk      *ask.Desk
 	notifier  ask.Notifier
 
-	current atomic.Pointer[applied]
+	// These are a bare proxy's, where it has them. No rule opens monitorPort, and own is proxy.Config's.
+	identity    identity
+	monitorPort uint16
+	own         http.Handler
+
+	current                        atomic.Pointer[applied]
+	questions, reloads, rejections atomic.Int64
 
 	traceMu     sync.Mutex
 	trace       *trace.Writer
@@ -99,10 +106,12 @@ func (h *host) start(p *policy.Policy) (err error) {
 	if hostpath.Escapes(h.Trace(), h.loader.Project) {
 		return fmt.Errorf("the trace %s passes a link that a guest could have made; name another file", h.Trace())
 	}
-	if h.ca, err = proxy.NewCA(h.Name); err != nil {
+	if h.ca, err = h.identity.newCA(h.Name); err != nil {
 		return err
 	}
-	h.vault = swap.NewVault(h.state.Placeholders, h.sourceFailed)
+	if h.vault = swap.NewVault(h.state.Placeholders, h.sourceFailed); h.identity != nil {
+		h.vault.Seed(h.identity.derive("placeholders"))
+	}
 	h.current.Store(&applied{Policy: p}) // a source that fails is traced under this policy
 	if err := h.openTrace(p); err != nil {
 		return err
@@ -112,7 +121,7 @@ func (h *host) start(p *policy.Policy) (err error) {
 		h.say(observing)
 	}
 	if h.openDesk(); err == nil {
-		h.proxy = proxy.New(proxy.Config{CA: h.ca, Trace: h.keep, Tripped: h.tripped, Ask: h.ask, Warn: func(s string) { h.say("warning: %s", s) }}, forProxy)
+		h.proxy = proxy.New(proxy.Config{CA: h.ca, Trace: h.keep, Tripped: h.tripped, Ask: h.ask, Own: h.own, Warn: func(s string) { h.say("warning: %s", s) }}, forProxy)
 	}
 	return err
 }
@@ -120,7 +129,7 @@ func (h *host) start(p *policy.Policy) (err error) {
 // apply makes a policy the current one, and returns the proxy's part of it.
 func (h *host) apply(p *policy.Policy) (*proxy.Policy, error) {
 	forProxy := ProxyPolicy(p)
-	forProxy.Reserved = func(port uint16) bool { return uiport.Claimed(h.Dirs, port) }
+	forProxy.Reserved = func(port uint16) bool { return port == h.monitorPort || uiport.Claimed(h.Dirs, port) }
 	if h.Observe {
 		forProxy.Firewall = p.Firewall.Observing()
 	}
@@ -218,6 +227,7 @@ func (h *host) reload(p *policy.Policy) {
 		return
 	}
 	h.proxy.SetPolicy(forProxy)
+	h.reloads.Add(1)
 	if err := h.front.reloaded(old, h.current.Load()); err != nil {
 		h.say("warning: %v", err)
 	}
@@ -228,6 +238,7 @@ func (h *host) reload(p *policy.Policy) {
 }
 
 func (h *host) reject(err error) {
+	h.rejections.Add(1)
 	h.event(trace.Policy, "rejected, and the old policy kept: "+err.Error())
 	h.front.tell(report{Kind: notice, Text: "verbot: keeping the old policy, since the new one cannot be used:\n" + printable(err.Error())})
 }

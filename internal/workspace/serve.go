@@ -3,44 +3,68 @@ package workspace
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
-	"io"
 	"net"
-	"net/url"
 	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
-	"strings"
+	"sync/atomic"
+	"time"
 
-	"verbot/internal/home"
-	"verbot/internal/text"
+	"verbot/internal/policy"
 	"verbot/internal/wire"
 	"verbot/protocols"
 	"verbot/trace"
 )
 
+// ServeOptions say how a proxy with no guest runs. Only Listen is needed.
+type ServeOptions struct {
+	// Listen is the address for clients, and Monitor the one for health and metrics.
+	Listen, Monitor string
+	// EnvFile gets what clients need. With neither it nor a PasswordFile, standard output does.
+	EnvFile string
+	// PasswordFile holds the proxy's password, with which clients can fetch the rest.
+	PasswordFile string
+	// IdentityFile holds the secret from which the CA and the placeholders follow.
+	IdentityFile string
+	// DatabasePorts has the ports of postgres credentials, by name.
+	DatabasePorts map[string]int
+	TraceToStdout bool
+	// Drain is closed to end the proxy once its requests are over, or after DrainLimit.
+	Drain      <-chan struct{}
+	DrainLimit time.Duration
+}
+
 // A bareProxy is the front of a workspace that has no guest.
 type bareProxy struct {
 	host
-	address        url.URL
-	envFile        string
-	stdout, stderr io.Writer
-	forwards       forwards
+	ServeOptions
+	// address is where a client on this machine finds it.
+	address  protocols.Endpoint
+	password string
+	forwards forwards
+	traffic  traffic
+	ready    atomic.Bool
 }
 
-// Serve runs the workspace's proxy with no isolation, until the context ends. Once it is listening, it writes
-// what clients need to envFile, or to stdout if that is empty.
-func (w *Workspace) Serve(ctx context.Context, listen, envFile string, stdout, stderr io.Writer) error {
-	lock, err := w.lock()
-	if err != nil {
-		return fmt.Errorf("%w; name another with --workspace", err)
-	}
-	defer lock.Close()
-	b := &bareProxy{envFile: envFile, stdout: stdout, stderr: stderr}
+// Serve runs the workspace's proxy with no isolation, until it has drained or the context ends.
+func (w *Workspace) Serve(ctx context.Context, options ServeOptions) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	b := &bareProxy{ServeOptions: options}
 	b.Workspace, b.loader, b.front = w, w.Loader(), b
 	b.loader.NoGuest = true
+	if err := b.configure(); err != nil {
+		return err
+	}
+	lock, err := w.lock()
+	if errors.Is(err, errRunning) {
+		return fmt.Errorf("%w; name another with --workspace", err)
+	} else if err != nil {
+		return err
+	}
+	defer lock.Close()
 	defer b.close()
 	b.removeEnv()
 	defer b.removeEnv()
@@ -48,100 +72,112 @@ func (w *Workspace) Serve(ctx context.Context, listen, envFile string, stdout, s
 	if err != nil {
 		return err
 	}
+	var monitor net.Listener
+	if b.Monitor != "" {
+		if monitor, err = net.Listen("tcp", b.Monitor); err != nil {
+			return fmt.Errorf("--monitor: %w", err)
+		}
+		defer monitor.Close()
+		b.monitorPort = portOf(monitor)
+	}
 	if err := b.start(p); err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", listen)
+	defer b.forwards.close()
+	listener, err := b.admitClients()
 	if err != nil {
 		return err
 	}
 	defer listener.Close()
-	at, password := *listener.Addr().(*net.TCPAddr), rand.Text()
-	b.forwards.ip, b.forwards.listeners = at.IP, map[protocols.Endpoint]net.Listener{}
-	defer b.forwards.close()
-	if at.IP.IsUnspecified() {
-		at.IP = net.IPv4(127, 0, 0, 1)
-	}
-	b.address = url.URL{Scheme: "http", User: url.UserPassword("verbot", password), Host: at.String()}
-	go wire.Accept(listener, func(conn net.Conn) { b.proxy.ServeExplicit(conn, password) })
 	if err := b.serve(ctx); err != nil {
 		return err
 	}
+	go policy.WatchSecrets(ctx, func() *policy.Policy { return b.current.Load().Policy }, b.rotated)
 	b.say("workspace %s is listening on %s; it isolates nothing, so a client can go round it", w.Name, listener.Addr())
 	if runtime.GOOS == "darwin" {
 		b.say("warning: on macOS, Go programs such as gh ignore SSL_CERT_FILE; add the file in $NODE_EXTRA_CA_CERTS to the keychain with security add-trusted-cert")
 	}
+	if b.ready.Store(true); monitor != nil {
+		b.say("health and metrics are on %s", monitor.Addr())
+		go b.serveMonitor(monitor)
+	}
 	if err := b.writeEnv(); err != nil {
 		return err
 	}
-	<-ctx.Done()
+	select {
+	case <-ctx.Done():
+	case <-b.Drain:
+		listener.Close()
+		b.drain(ctx)
+	}
 	return nil
 }
 
-// removeEnv removes an env file whose port and password no longer hold, since clients wait for it to appear.
-func (b *bareProxy) removeEnv() {
-	if info, err := os.Lstat(b.envFile); err == nil && info.Mode().IsRegular() {
-		if old, _ := os.ReadFile(b.envFile); strings.HasPrefix(string(old), "export HTTPS_PROXY=http://verbot:") {
-			_ = os.Remove(b.envFile) // writeEnv reports a folder that cannot be written
+// configure checks the options, and reads the files that they name.
+func (b *bareProxy) configure() (err error) {
+	if b.TraceToStdout {
+		if b.envIsStdout() {
+			return errors.New("with --trace -, standard output is the trace's alone; name a file with --env-file")
 		}
+		b.trace = trace.Stream(os.Stdout, b.Name)
+	}
+	if b.IdentityFile != "" {
+		if b.identity, err = readIdentity(b.IdentityFile); err != nil {
+			return err
+		}
+		b.password = fmt.Sprintf("%.16x", b.identity.derive("password"))
+	} else {
+		b.password = rand.Text()
+	}
+	if b.PasswordFile != "" {
+		b.own = b.setupHandler()
+		b.password, err = readPassword(b.PasswordFile)
+	}
+	return err
+}
+
+// admitClients opens the proxy's port, and those of databases.
+func (b *bareProxy) admitClients() (net.Listener, error) {
+	listener, err := net.Listen("tcp", b.Listen)
+	if err != nil {
+		return nil, err
+	}
+	ip := listener.Addr().(*net.TCPAddr).IP
+	b.forwards.ip, b.forwards.named, b.forwards.picked = ip, map[string]net.Listener{}, map[protocols.Endpoint]net.Listener{}
+	if b.address = (protocols.Endpoint{Host: ip.String(), Port: portOf(listener)}); ip.IsUnspecified() {
+		b.address.Host = "127.0.0.1"
+	}
+	if err := b.forwardNamed(); err != nil {
+		listener.Close()
+		return nil, err
+	}
+	go wire.Accept(listener, func(conn net.Conn) { b.proxy.ServeExplicit(conn, b.password) })
+	return listener, nil
+}
+
+// drain lets what is under way finish. Questions can still be answered meanwhile.
+func (b *bareProxy) drain(ctx context.Context) {
+	b.ready.Store(false)
+	b.forwards.close()
+	b.removeEnv()
+	b.say("draining: open requests have %v to finish; a second signal ends them now", b.DrainLimit)
+	ctx, cancel := context.WithTimeout(ctx, b.DrainLimit)
+	defer cancel()
+	if !b.proxy.Drain(ctx) {
+		b.say("cutting off what is still open")
 	}
 }
 
-// writeEnv writes the certificates, and then the variables that name them.
-func (b *bareProxy) writeEnv() error {
-	prefix, direct := b.path("proxy"), b.envFile == ""
-	if info, err := os.Lstat(b.envFile); err == nil && !info.Mode().IsRegular() {
-		direct = true // such as /dev/stdout, which must not be replaced
-	} else if !direct {
-		// Beside the env file, which is what a container gets to see.
-		if prefix, err = filepath.Abs(b.envFile); err != nil {
-			return err
-		}
-	}
-	store := b.trustStore()
-	cacerts, err := store.forJava()
-	if err != nil {
-		return err
-	}
-	for suffix, content := range map[string][]byte{".ca.pem": store[:1].pem(), ".bundle.pem": store.pem(), ".p12": cacerts} {
-		if err := home.WriteFile(prefix+suffix, content); err != nil {
-			return err
-		}
-	}
-	var env []string
-	for _, name := range []string{"HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"} {
-		env = append(env, name+"="+b.address.String(), strings.ToLower(name)+"="+b.address.String())
-	}
-	env = append(env, "NO_PROXY=", "no_proxy=", "NODE_USE_ENV_PROXY=1", "JAVA_TOOL_OPTIONS=-Djavax.net.ssl.trustStore="+strconv.Quote(prefix+".p12"))
-	for _, c := range b.clientSettings(b.address.String()) {
-		if err := home.WriteFile(prefix+c.suffix, c.content); err != nil {
-			return err
-		}
-		env = slices.Concat(env, c.stale, c.variables(prefix+c.suffix))
-	}
-	databases, err := b.forwardDatabases(prefix + ".bundle.pem")
-	if err != nil {
-		return err
-	}
-	var exports strings.Builder
-	for _, entry := range slices.Concat(env, databases, trustEnv(prefix+".ca.pem", prefix+".bundle.pem"), b.current.Load().credentials.Env()) {
-		name, value, _ := strings.Cut(entry, "=")
-		fmt.Fprintf(&exports, "export %s=%s\n", name, text.ShellQuote(value))
-	}
-	switch {
-	case b.envFile == "":
-		_, err = io.WriteString(b.stdout, exports.String())
-		return err
-	case direct:
-		return os.WriteFile(b.envFile, []byte(exports.String()), 0o600)
-	}
-	return home.WriteFile(b.envFile, []byte(exports.String()))
+func (b *bareProxy) rotated(credential string) {
+	b.current.Load().credentials.Reread(credential)
+	b.say("the file of credential %s has changed, and is read again", credential)
 }
 
-func (b *bareProxy) tell(r report) { fmt.Fprintln(b.stderr, r.Text) }
+func (b *bareProxy) tell(r report) { fmt.Fprintln(os.Stderr, r.Text) }
 
 func (b *bareProxy) reloaded(old, next *applied) error {
-	if slices.Equal(old.credentials.Env(), next.credentials.Env()) && b.clientSettings(b.address.String()) == nil && next.credentials.Databases() == nil {
+	same := slices.Equal(old.credentials.Env(), next.credentials.Env()) && b.clientSettings(b.proxyURL(b.address)) == nil && next.credentials.Databases() == nil
+	if same || !b.ready.Load() {
 		return nil
 	}
 	return b.writeEnv()
@@ -153,10 +189,9 @@ func (b *bareProxy) freeze(bool) error { return nil }
 // unanswered has no run to end. The proxy refuses until it is resumed.
 func (b *bareProxy) unanswered() {}
 
-// traced has no run to sum up.
-func (b *bareProxy) traced(*trace.Record) {}
+func (b *bareProxy) traced(r *trace.Record) { b.traffic.add(r) }
 
-// halt has none either, and the proxy stays paused.
+// halt has no run to end, and the proxy stays paused.
 func (b *bareProxy) halt(error) {}
 
 func (b *bareProxy) join(conn *serverConn, _ order, files []*os.File) {

@@ -1,0 +1,125 @@
+package workspace
+
+import (
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"verbot/internal/home"
+	"verbot/internal/text"
+	"verbot/protocols"
+)
+
+// A setup is all that a client of a bare proxy needs. It holds no real secret.
+type setup struct {
+	// Exports is the env file, and Files are what it names, by the suffix that follows a common prefix.
+	Exports string            `json:"exports"`
+	Files   map[string][]byte `json:"files"`
+}
+
+func (b *bareProxy) proxyURL(at protocols.Endpoint) string {
+	return (&url.URL{Scheme: "http", User: url.UserPassword("verbot", b.password), Host: at.String()}).String()
+}
+
+// setupFor returns the setup of a client that finds the proxy at an address, and keeps the files at a prefix.
+func (b *bareProxy) setupFor(at protocols.Endpoint, prefix string) (*setup, error) {
+	store, address := b.trustStore(), b.proxyURL(at)
+	cacerts, err := store.forJava()
+	if err != nil {
+		return nil, err
+	}
+	files := map[string][]byte{".ca.pem": store[:1].pem(), ".bundle.pem": store.pem(), ".p12": cacerts}
+	var env []string
+	for _, name := range []string{"HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"} {
+		env = append(env, name+"="+address, strings.ToLower(name)+"="+address)
+	}
+	env = append(env, "NO_PROXY=", "no_proxy=", "NODE_USE_ENV_PROXY=1", "JAVA_TOOL_OPTIONS=-Djavax.net.ssl.trustStore="+strconv.Quote(prefix+".p12"))
+	for _, c := range b.clientSettings(address) {
+		files[c.suffix] = c.content
+		env = slices.Concat(env, c.stale, c.variables(prefix+c.suffix))
+	}
+	databases, err := b.forwardDatabases(at.Host, prefix+".bundle.pem")
+	if err != nil {
+		return nil, err
+	}
+	var exports strings.Builder
+	for _, entry := range slices.Concat(env, databases, trustEnv(prefix+".ca.pem", prefix+".bundle.pem"), b.current.Load().credentials.Env()) {
+		name, value, _ := strings.Cut(entry, "=")
+		fmt.Fprintf(&exports, "export %s=%s\n", name, text.ShellQuote(value))
+	}
+	return &setup{exports.String(), files}, nil
+}
+
+func (s *setup) writeFiles(prefix string) error {
+	for suffix, content := range s.Files {
+		if err := home.WriteFile(prefix+suffix, content); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// write writes the env file last, since clients wait for it to appear.
+func (s *setup) write(envFile string) error {
+	if err := s.writeFiles(envFile); err != nil {
+		return err
+	}
+	return home.WriteFile(envFile, []byte(s.Exports))
+}
+
+// isSpecial reports whether a path is such as /dev/stdout, which must not be replaced.
+func isSpecial(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && !info.Mode().IsRegular()
+}
+
+func (b *bareProxy) envIsStdout() bool {
+	if b.EnvFile == "" {
+		return b.PasswordFile == ""
+	}
+	env, noEnv := os.Stat(b.EnvFile)
+	stdout, noStdout := os.Stdout.Stat()
+	return noEnv == nil && noStdout == nil && os.SameFile(env, stdout)
+}
+
+// writeEnv gives the clients on this machine their setup.
+func (b *bareProxy) writeEnv() (err error) {
+	if b.EnvFile == "" && b.PasswordFile != "" {
+		return nil // they fetch it, and standard output may be a log
+	}
+	prefix, direct := b.path("proxy"), b.EnvFile == "" || isSpecial(b.EnvFile)
+	if !direct {
+		// Beside the env file, which is what a container gets to see.
+		if prefix, err = filepath.Abs(b.EnvFile); err != nil {
+			return err
+		}
+	}
+	s, err := b.setupFor(b.address, prefix)
+	if err != nil {
+		return err
+	} else if !direct {
+		return s.write(prefix)
+	}
+	if err := s.writeFiles(prefix); err != nil {
+		return err
+	}
+	if b.EnvFile == "" {
+		_, err = os.Stdout.WriteString(s.Exports)
+		return err
+	}
+	return os.WriteFile(b.EnvFile, []byte(s.Exports), 0o600)
+}
+
+// removeEnv removes an env file whose port and password no longer hold, since clients wait for it to appear.
+func (b *bareProxy) removeEnv() {
+	if isSpecial(b.EnvFile) {
+		return
+	}
+	if old, _ := os.ReadFile(b.EnvFile); strings.HasPrefix(strings.Replace(string(old), "'", "", 1), "export HTTPS_PROXY=http://verbot:") {
+		_ = os.Remove(b.EnvFile) // writeEnv reports a folder that cannot be written
+	}
+}
