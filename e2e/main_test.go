@@ -69,7 +69,7 @@ func enterNamespace() error {
 	build.Stderr = os.Stderr
 	self, err := os.ReadFile("/proc/self/exe")
 	if err := errors.Join(err, build.Run(), os.WriteFile(dir+"/bin/e2e.test", self, 0o755), os.Link(dir+"/bin/e2e.test", dir+"/bin/fetch"),
-		os.Link(dir+"/bin/e2e.test", dir+"/bin/put-chunks"),
+		os.Link(dir+"/bin/e2e.test", dir+"/bin/put-chunks"), os.CopyFS(dir+"/deploy", os.DirFS("../deploy")),
 		os.CopyFS(dir+"/testdata", os.DirFS("../testdata")), os.WriteFile(dir+"/resolv.conf", []byte("nameserver 127.0.0.1\n"), 0o644),
 		os.Chmod(dir, 0o755)); err != nil {
 		return err

@@ -194,10 +194,15 @@ func (p process) kill() {
 // cpu is the time that its threads have run, in the kernel too.
 func (p process) cpu() (total time.Duration) {
 	for _, each := range p.tree() {
-		for _, stat := range each.files("task/*/schedstat") {
-			ns, _ := strconv.ParseInt(strings.Fields(stat)[0], 10, 64)
-			total += time.Duration(ns)
-		}
+		total += each.ownCPU()
+	}
+	return total
+}
+
+func (p process) ownCPU() (total time.Duration) {
+	for _, stat := range p.files("task/*/schedstat") {
+		ns, _ := strconv.ParseInt(strings.Fields(stat)[0], 10, 64)
+		total += time.Duration(ns)
 	}
 	return total
 }

@@ -43,7 +43,7 @@ func run() error {
 		return err
 	}
 	defer l.close()
-	return errors.Join(l.measureHTTP(), l.measureSQL(), l.measureWorkspace())
+	return errors.Join(l.measureHTTP(), l.measureSQL(), l.measureWorkspace(), l.measureFleet())
 }
 
 // A measure is one row of the report.
