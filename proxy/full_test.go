@@ -20,8 +20,8 @@ func TestTraceKeepsContentOnlyInFullAndSecretsNever(t *testing.T) {
 			w.Header().Set("Set-Cookie", "id=hunter2")
 			must(w.Write(compress("gzip", `{"answer":"pong",`+secrets+`}`)))
 		})
-		l.do("GET", "https://other.example.test/", nil) // so that the secret has been read
 		l.proxy.current.Load().TraceFull = full
+		l.do("GET", "https://other.example.test/", nil) // so that the secret has been read
 		head := []string{"X-Amz-Target: secretsmanager.CreateSecret", "Cookie: id=hunter2", "Authorization: Bearer hunter2", "X-Note: " + foreign}
 		body := `{"Name":"n","Comment":"needle","SecretString":"hunter2",` + secrets + `}`
 		l.do("POST", "https://api.example.test/?access_token=hunter2&q=needle", strings.NewReader(body), head...)

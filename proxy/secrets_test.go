@@ -184,7 +184,7 @@ func TestAChatWithAModelOnlyWarns(t *testing.T) {
 			t.Errorf("%+v", r)
 		}
 	}
-	if alert := snapshot(l, &l.records)[0].Alert; len(l.trips) > 0 || alert == nil || alert.Level != "warning" {
+	if alert := snapshot(l, &l.records)[0].Alert; len(snapshot(l, &l.trips)) > 0 || alert == nil || alert.Level != "warning" {
 		t.Errorf("trips %v, alert %+v", l.trips, alert)
 	}
 	if r := l.do("GET", "https://llm.example.test", nil, "X-Note: PH"); r.status != 403 {

@@ -88,7 +88,9 @@ func TestNoProxyConnectsToThePage(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	ended, env := make(chan error, 1), w.Dirs.State+"/env"
 	go s.Serve(ctx)
-	go func() { ended <- w.Serve(ctx, "127.0.0.1:0", env, io.Discard, io.Discard) }()
+	go func() {
+		ended <- w.Serve(ctx, workspace.ServeOptions{Listen: "127.0.0.1:0", EnvFile: env, Stdout: io.Discard, Stderr: io.Discard})
+	}()
 	var proxy []byte
 	for ; proxy == nil; time.Sleep(10 * time.Millisecond) {
 		if len(ended) > 0 {
