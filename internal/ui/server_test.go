@@ -89,7 +89,7 @@ func TestNoProxyConnectsToThePage(t *testing.T) {
 	ended, env := make(chan error, 1), w.Dirs.State+"/env"
 	go s.Serve(ctx)
 	go func() {
-		ended <- w.Serve(ctx, workspace.ServeOptions{Listen: "127.0.0.1:0", EnvFile: env, Stdout: io.Discard, Stderr: io.Discard})
+		ended <- w.Serve(ctx, workspace.ServeOptions{Listen: "127.0.0.1:0", EnvFile: env})
 	}()
 	var proxy []byte
 	for ; proxy == nil; time.Sleep(10 * time.Millisecond) {
