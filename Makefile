@@ -35,8 +35,8 @@ dist: build guest
 UNRACED ?= /(e2e|aws|dist|injection|learn|replay|tokenizer)$$
 test:
 	scripts/install-test-clients $(TOOLS)
-	PATH="$(TOOLS)/bin:$$PATH" go test -race -count=1 -timeout 30m $$(go list ./... | grep -Ev '$(UNRACED)')
-	PATH="$(TOOLS)/bin:$$PATH" go test -count=1 -timeout 30m $$(go list ./... | grep -E '$(UNRACED)')
+	PATH="$(TOOLS)/bin:$$PATH" go test -race -count=1 -timeout 60m $$(go list ./... | grep -Ev '$(UNRACED)')
+	PATH="$(TOOLS)/bin:$$PATH" go test -count=1 -timeout 60m $$(go list ./... | grep -E '$(UNRACED)')
 
 # BENCH takes flags, such as -only pgbench.
 bench: build

@@ -168,7 +168,7 @@ func TestLimitOnAllBodies(t *testing.T) {
 			t.Fatal(line, err)
 		}
 	}
-	waiting := c.send("POST mcp/mcp", ping, asJSON)
+	waiting := c.send("POST mcp/mcp", ping+strings.Repeat(" ", 64<<10), asJSON) // a small one does not wait
 	if time.Sleep(300 * time.Millisecond); c.seen.Load() > 0 {
 		t.Error("a body was read past the limit")
 	}

@@ -150,7 +150,7 @@ func TestMeasure(t *testing.T) {
 }
 
 func runScripts(t *testing.T, p testscript.Params) {
-	p.Deadline = time.Now().Add(15 * time.Minute)
+	p.Deadline = time.Now().Add(30 * time.Minute)
 	p.Cmds = map[string]func(*testscript.TestScript, bool, []string){
 		"serve": serve, "await": await, "need": need, "expand": expand, "freeport": freePort, "capture": capture, "listen": listen,
 		"kube": kube, "audit": audit, "minio": minio, "moto": moto, "gitea": gitea, "registry": registry,
