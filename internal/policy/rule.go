@@ -60,7 +60,11 @@ func (p *parser) rule(s statement) *Problem {
 	if r.Protocol == model.Protocol && r.Verdict != firewall.Deny && r.Host.String() != "*" && s.preset == "" && !p.inBase {
 		p.policy.modelHosts = append(p.policy.modelHosts, r)
 	}
-	p.emit(s, r.String())
+	words := strings.SplitN(r.String(), " ", 4)
+	if slices.Contains(reserved, words[2]) { // a host that has a keyword's name
+		words[2] = `"` + words[2] + `"`
+	}
+	p.emit(s, strings.Join(words, " "))
 	p.place(s, r.String())
 	if r.Protocol != "udp" { // which is never let out anyway
 		p.rules, p.origins = append(p.rules, r), append(p.origins, origin{s.at(), s.preset != ""})
