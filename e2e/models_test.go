@@ -37,23 +37,29 @@ func models(ts *testscript.TestScript, _ bool, others []string) {
 	m := &modelServer{log: work + "/models.log", bodies: work + "/models.bodies"}
 	appendLine(m.log, "")
 	appendLine(m.bodies, "")
+	ts.Setenv("MODELS", standIn(ts, "models", m, hosts))
+	plain := httptest.NewServer(m)
+	ts.Defer(plain.Close)
+	ts.Setenv("GATEWAY", strings.Replace(plain.Listener.Addr().String(), "127.0.0.1", "localhost", 1))
+}
+
+// standIn serves some hosts over TLS, has $WORK/lab.rules route them there and trust NAME-ca.pem, and returns the address.
+func standIn(ts *testscript.TestScript, name string, handler http.Handler, hosts []string) string {
+	work := ts.Getenv("WORK")
 	cert := testca.For(hosts...)
-	server := httptest.NewUnstartedServer(m)
+	server := httptest.NewUnstartedServer(handler)
 	server.EnableHTTP2, server.TLS = true, &tls.Config{Certificates: []tls.Certificate{cert}, NextProtos: []string{"h2", "http/1.1"}}
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	ts.Defer(server.Close)
-	ts.Setenv("MODELS", server.Listener.Addr().String())
-	plain := httptest.NewServer(m)
-	ts.Defer(plain.Close)
-	ts.Setenv("GATEWAY", strings.Replace(plain.Listener.Addr().String(), "127.0.0.1", "localhost", 1))
-	rules := ts.ReadFile(work+"/lab.rules") + "set upstream-ca models-ca.pem\n"
+	rules := ts.ReadFile(work+"/lab.rules") + "set upstream-ca " + name + "-ca.pem\n"
 	for _, host := range hosts {
 		rules += fmt.Sprintf("route %s %s\n", host, server.Listener.Addr())
 	}
 	ca, _ := testca.PEM(cert)
 	ts.Check(os.WriteFile(work+"/lab.rules", []byte(rules), 0o644))
-	ts.Check(os.WriteFile(work+"/models-ca.pem", ca, 0o644))
+	ts.Check(os.WriteFile(work+"/"+name+"-ca.pem", ca, 0o644))
+	return server.Listener.Addr().String()
 }
 
 type modelServer struct {

@@ -6,16 +6,12 @@ import (
 	"cmp"
 	"compress/gzip"
 	"crypto/rand"
-	"crypto/tls"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"io"
-	"log"
 	"net/http"
-	"net/http/httptest"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -24,7 +20,6 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"verbot/internal/home"
-	"verbot/internal/testca"
 )
 
 // subscription starts stand-ins for three token endpoints, whose refresh tokens work once, and for the APIs that take
@@ -77,19 +72,7 @@ func startProvider(ts *testscript.TestScript, work string) *provider {
 	hosts := []string{"platform.claude.com", "api.anthropic.com", "auth.openai.com", "chatgpt.com", "api.openai.com", "auth.example.test", "api.example.test", "paste.example.test"}
 	p := &provider{log: work + "/subscription.log", models: &modelServer{log: work + "/models.log", bodies: work + "/models.bodies"}, access: map[string]string{}, refresh: map[string]string{}}
 	appendLine(p.log, "")
-	cert := testca.For(hosts...)
-	server := httptest.NewUnstartedServer(p)
-	server.EnableHTTP2, server.TLS = true, &tls.Config{Certificates: []tls.Certificate{cert}, NextProtos: []string{"h2", "http/1.1"}}
-	server.Config.ErrorLog = log.New(io.Discard, "", 0)
-	server.StartTLS()
-	ts.Defer(server.Close)
-	rules := ts.ReadFile(work+"/lab.rules") + "set upstream-ca subscription-ca.pem\n"
-	for _, host := range hosts {
-		rules += fmt.Sprintf("route %s %s\n", host, server.Listener.Addr())
-	}
-	ca, _ := testca.PEM(cert)
-	ts.Check(os.WriteFile(work+"/lab.rules", []byte(rules), 0o644))
-	ts.Check(os.WriteFile(work+"/subscription-ca.pem", ca, 0o644))
+	standIn(ts, "subscription", p, hosts)
 	return p
 }
 

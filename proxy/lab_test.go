@@ -49,8 +49,6 @@ type lab struct {
 	addresses map[string]string
 	// raw serves the ports other than 80 and 443.
 	raw func(net.Conn)
-	// traceFault is what writing a record returns.
-	traceFault error
 
 	mu      sync.Mutex
 	network []string // look-ups and dials
@@ -144,7 +142,7 @@ func (l *lab) trace(r *trace.Record) error {
 	if r.Kind != trace.Intent {
 		note(l, &l.records, r)
 	}
-	return l.traceFault
+	return nil
 }
 
 func note[T any](l *lab, list *[]T, item T) {

@@ -81,19 +81,11 @@ func failure(check string, status Status, err error) Result {
 func Print(out io.Writer, results []Result) error {
 	var b strings.Builder
 	for _, r := range results {
-		fmt.Fprintf(&b, "%-8s %s: %s\n", r.Status, r.Check, printable(r.Detail, "\n         "))
+		fmt.Fprintf(&b, "%-8s %s: %s\n", r.Status, r.Check, text.Lines(r.Detail, "\n         "))
 		if r.Fix != "" {
-			fmt.Fprintf(&b, "         Fix: %s\n", printable(r.Fix, "\n"))
+			fmt.Fprintf(&b, "         Fix: %s\n", text.Lines(r.Fix, "\n"))
 		}
 	}
 	_, err := io.WriteString(out, b.String())
 	return err
-}
-
-func printable(s, lineBreak string) string {
-	lines := strings.Split(s, "\n")
-	for i := range lines {
-		lines[i] = text.Printable(lines[i])
-	}
-	return strings.Join(lines, lineBreak)
 }

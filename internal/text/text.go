@@ -49,6 +49,15 @@ func Printable(s string) string {
 	return escape(s, unicode.IsPrint)
 }
 
+// Lines is Printable for a text of several lines, which it joins with lineBreak.
+func Lines(s, lineBreak string) string {
+	lines := strings.Split(s, "\n")
+	for i := range lines {
+		lines[i] = Printable(lines[i])
+	}
+	return strings.Join(lines, lineBreak)
+}
+
 // ASCII is Printable for places that take nothing else, such as an HTTP header.
 func ASCII(s string) string {
 	return escape(s, func(r rune) bool { return ' ' <= r && r <= '~' })

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"os"
 	"reflect"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -240,7 +239,7 @@ func (h *host) reload(p *policy.Policy) {
 func (h *host) reject(err error) {
 	h.rejections.Add(1)
 	h.event(trace.Policy, "rejected, and the old policy kept: "+err.Error())
-	h.front.tell(report{Kind: notice, Text: "verbot: keeping the old policy, since the new one cannot be used:\n" + printable(err.Error())})
+	h.front.tell(report{Kind: notice, Text: "verbot: keeping the old policy, since the new one cannot be used:\n" + text.Lines(err.Error(), "\n")})
 }
 
 func (h *host) sourceFailed(err *swap.SourceError) {
@@ -252,17 +251,8 @@ func (h *host) say(format string, args ...any) {
 	h.front.tell(report{Kind: notice, Text: "verbot: " + text.Printable(fmt.Sprintf(format, args...))})
 }
 
-// printable is text.Printable for an error of several lines.
-func printable(s string) string {
-	lines := strings.Split(s, "\n")
-	for i := range lines {
-		lines[i] = text.Printable(lines[i])
-	}
-	return strings.Join(lines, "\n")
-}
-
 func failure(err error) report {
-	r := report{Kind: failed, Text: printable(err.Error()), Code: ExitFailure}
+	r := report{Kind: failed, Text: text.Lines(err.Error(), "\n"), Code: ExitFailure}
 	if missing, ok := errors.AsType[missingImage](err); ok {
 		r.Kind, r.Recipe = needsImage, missing.Recipe
 	} else if notStarted, ok := errors.AsType[*vm.StartError](err); ok {

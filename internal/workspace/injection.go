@@ -66,7 +66,12 @@ func (h *host) classifier(life context.Context, p *policy.Policy) (injection.Cla
 	case hostpath.Through(dir, h.loader.Project):
 		h.say("warning: the guest can change the injection model, since it is in the project folder")
 	}
-	c, err := classifier.Open(p.Injection.Model, p.Host())
+	return openClassifier(life, p.Injection.Model, p)
+}
+
+// openClassifier returns the model in a folder, which is closed when life ends.
+func openClassifier(life context.Context, dir string, p *policy.Policy) (injection.Classify, error) {
+	c, err := classifier.Open(dir, p.Host())
 	if err != nil {
 		return nil, err
 	}
@@ -86,18 +91,12 @@ func (h *host) download(life context.Context, p *policy.Policy) injection.Classi
 		h.say(alone, err)
 		return nil
 	}
-	var open func() (*classifier.Classifier, error)
+	var open func() (injection.Classify, error)
 	go func() {
 		defer close(ready)
 		err := classifier.Fetch(life, &http.Client{Transport: p.Transport()}, classifier.DefaultSource(), dir, &progress{say: h.say})
 		if err == nil {
-			open = sync.OnceValues(func() (*classifier.Classifier, error) {
-				c, err := classifier.Open(dir, p.Host())
-				if err == nil {
-					context.AfterFunc(life, func() { c.Close() })
-				}
-				return c, err
-			})
+			open = sync.OnceValues(func() (injection.Classify, error) { return openClassifier(life, dir, p) })
 		} else if life.Err() == nil {
 			h.say(alone, err)
 		}
@@ -111,12 +110,11 @@ func (h *host) download(life context.Context, p *policy.Policy) injection.Classi
 		if open == nil {
 			return 0, 0, 0, nil
 		}
-		c, err := open()
+		classify, err := open()
 		if err != nil {
 			return 0, 0, 0, err
 		}
-		r, err := c.Score(ctx, text)
-		return r.Score, r.Start, r.End, err
+		return classify(ctx, text)
 	}
 }
 
