@@ -219,7 +219,12 @@ func TestReloadsUnderLoad(t *testing.T) {
 	workers.Wait()
 	before.kib += sized(16<<10, 0) // closed HTTP/2 connections take pingAfter to go, which only the full test waits for
 	l.wantBackAt(before)
-	if kept := slices.DeleteFunc(retired, func(p weak.Pointer[upstream]) bool { return p.Value() == nil }); len(kept) > 5 {
-		t.Errorf("%d old policies are still in memory", len(kept))
+	// A retired pool is swept once more after a second, and its policy can stay until then.
+	for deadline := time.Now().Add(10 * time.Second); len(retired) > 5 && time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+		runtime.GC()
+		retired = slices.DeleteFunc(retired, func(p weak.Pointer[upstream]) bool { return p.Value() == nil })
+	}
+	if len(retired) > 5 {
+		t.Errorf("%d old policies are still in memory", len(retired))
 	}
 }
