@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"testing/cryptotest"
 
 	"verbot/protocols"
 )
@@ -29,6 +30,12 @@ var encodings = map[string]func(string) string{
 	"b64url": func(v string) string { return base64.RawURLEncoding.EncodeToString([]byte("Bearer " + v + "!")) },
 }
 
+// seeded makes a test repeatable. Placeholders are drawn from the seed too: a random one may hold a few bytes of the secret by chance.
+func seeded(t *testing.T, seed uint64) *rand.Rand {
+	cryptotest.SetGlobalRandom(t, seed)
+	return rand.New(rand.NewPCG(seed, seed+1))
+}
+
 // cut splits text into pieces of random sizes.
 func cut(rng *rand.Rand, text string) (pieces [][]byte) {
 	for most := 1 + rng.IntN(len(text)); text != ""; {
@@ -39,7 +46,7 @@ func cut(rng *rand.Rand, text string) (pieces [][]byte) {
 }
 
 func TestNoSplitHidesASecret(t *testing.T) {
-	rng := rand.New(rand.NewPCG(5, 6))
+	rng := seeded(t, 5)
 	for _, token := range []string{realToken, realToken + "x", realToken + "xy", "short?>~pw", "ghp_" + strings.Repeat("aB3", 12)} {
 		set, placeholder := load(credential(token))
 		for name, encode := range encodings {
@@ -58,7 +65,7 @@ func TestNoSplitHidesASecret(t *testing.T) {
 }
 
 func TestNoPauseLetsASecretOut(t *testing.T) {
-	rng := rand.New(rand.NewPCG(7, 8))
+	rng := seeded(t, 7)
 	set, placeholder := load(credential(realToken))
 	for name, encode := range encodings {
 		for range 300 {
@@ -140,7 +147,7 @@ func TestScrubHeader(t *testing.T) {
 }
 
 func TestNoSplitHidesAPlaceholder(t *testing.T) {
-	rng := rand.New(rand.NewPCG(9, 10))
+	rng := seeded(t, 9)
 	set, placeholder := load(credential(realToken))
 	texts := []string{
 		regexp.MustCompile("..").ReplaceAllString(hex.EncodeToString([]byte(placeholder)), "%$0"),
