@@ -42,12 +42,12 @@ test:
 bench: build
 	scripts/install-test-clients $(TOOLS) peers
 	PATH="$(TOOLS)/bin:$$PATH:/usr/sbin" go run ./internal/bench $(BENCH)
-	go test -run '^$$' -bench Scale ./firewall ./proxy
+	go test -run '^$$' -bench Scale ./internal/firewall ./internal/proxy
 
 # The tests of load at their full size.
 soak:
-	go test -count=1 -timeout 1h -v -run 'Soak|ManyOpenStreams|ReloadsUnderLoad' ./proxy -soak
-	go test -run '^$$' -bench Tenfold ./proxy ./git
+	go test -count=1 -timeout 1h -v -run 'Soak|ManyOpenStreams|ReloadsUnderLoad' ./internal/proxy -soak
+	go test -run '^$$' -bench Tenfold ./internal/proxy ./internal/protocols/git
 
 # Each fuzz test in turn, since go test takes one at a time. make test runs only their seeds.
 FUZZTIME ?= 30s

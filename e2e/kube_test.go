@@ -26,7 +26,7 @@ import (
 	"k8s.io/streaming/pkg/httpstream/spdy"
 
 	"verbot/internal/testca"
-	"verbot/trace"
+	"verbot/internal/trace"
 )
 
 // kube starts etcd and kube-apiserver at $KUBE_URL, with an audit log. The script's own kubectl is the user admin.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"os"
 
-	"verbot/vm"
+	"verbot/internal/vm"
 )
 
 func main() {

@@ -9,8 +9,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"verbot/protocols"
-	"verbot/swap"
+	"verbot/internal/protocols"
+	"verbot/internal/swap"
 )
 
 // An Agent is a program that signs in by OAuth.

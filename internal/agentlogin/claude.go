@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"verbot/protocols"
-	"verbot/swap"
+	"verbot/internal/protocols"
+	"verbot/internal/swap"
 )
 
 var claude = Agent{

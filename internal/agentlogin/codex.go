@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"time"
 
-	"verbot/swap"
+	"verbot/internal/swap"
 )
 
 // inFile keeps Codex's login out of the keyring, where verbot does not look.

@@ -15,8 +15,8 @@ import (
 	"verbot/internal/hostcmd"
 	"verbot/internal/hostpath"
 	"verbot/internal/oauth"
+	"verbot/internal/swap"
 	"verbot/internal/text"
-	"verbot/swap"
 )
 
 const maxFileSize = 4 << 20

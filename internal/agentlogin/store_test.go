@@ -10,7 +10,7 @@ import (
 
 	"verbot/internal/hostcmd"
 	"verbot/internal/oauth"
-	"verbot/swap"
+	"verbot/internal/swap"
 )
 
 func must(t *testing.T, errs ...error) {

@@ -12,9 +12,9 @@ import (
 	"sync"
 	"time"
 
+	"verbot/internal/proxy"
 	"verbot/internal/text"
-	"verbot/proxy"
-	"verbot/trace"
+	"verbot/internal/trace"
 )
 
 const (

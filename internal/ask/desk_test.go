@@ -7,10 +7,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"verbot/firewall"
-	"verbot/protocols"
-	"verbot/proxy"
-	"verbot/trace"
+	"verbot/internal/firewall"
+	"verbot/internal/protocols"
+	"verbot/internal/proxy"
+	"verbot/internal/trace"
 )
 
 var rule = &firewall.Rule{Verdict: firewall.Ask, Protocol: "k8s", Source: "p.rules:1"}

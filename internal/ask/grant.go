@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"verbot/protocols"
-	"verbot/proxy"
+	"verbot/internal/protocols"
+	"verbot/internal/proxy"
 )
 
 // A Scope is how far a grant reaches.

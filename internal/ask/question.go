@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"verbot/internal/protocols"
+	"verbot/internal/proxy"
 	"verbot/internal/text"
-	"verbot/protocols"
-	"verbot/proxy"
 )
 
 // A Kind says what a question is about.

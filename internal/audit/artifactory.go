@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/firewall"
-	"verbot/protocols/packages"
+	"verbot/internal/firewall"
+	"verbot/internal/protocols/packages"
 )
 
 // artifactoryVerbs have a letter among effective permissions, and one in a token's scope.

@@ -11,11 +11,11 @@ import (
 	"time"
 
 	"verbot/internal/policy"
+	"verbot/internal/protocols"
+	"verbot/internal/proxy"
+	"verbot/internal/swap"
 	"verbot/internal/text"
 	"verbot/internal/workspace"
-	"verbot/protocols"
-	"verbot/proxy"
-	"verbot/swap"
 )
 
 const (

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"verbot/firewall"
-	"verbot/protocols"
-	"verbot/trace"
+	"verbot/internal/firewall"
+	"verbot/internal/protocols"
+	"verbot/internal/trace"
 )
 
 // Whenever some resource of a template is within a glob, fillings finds one.

@@ -11,7 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 
 	"verbot/internal/awsprofile"
-	"verbot/protocols"
+	"verbot/internal/protocols"
 )
 
 func (s *survey) aws(ctx context.Context) error {

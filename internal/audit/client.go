@@ -18,12 +18,12 @@ import (
 	"time"
 
 	"verbot/internal/policy"
+	"verbot/internal/protocols"
+	"verbot/internal/proxy"
+	"verbot/internal/swap"
+	"verbot/internal/trace"
 	"verbot/internal/wire"
 	"verbot/internal/workspace"
-	"verbot/protocols"
-	"verbot/proxy"
-	"verbot/swap"
-	"verbot/trace"
 )
 
 const maxAnswer = 32 << 20

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/git"
-	"verbot/protocols"
-	"verbot/protocols/forge"
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/forge"
+	"verbot/internal/protocols/git"
 )
 
 const anyRepository = "{owner}/{name}"

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/protocols"
+	"verbot/internal/protocols"
 )
 
 // github asks GitHub, or with a root an Enterprise Server.

@@ -13,8 +13,8 @@ import (
 	authorization "k8s.io/api/authorization/v1"
 
 	"verbot/internal/kubeconfig"
-	"verbot/k8s"
-	"verbot/protocols"
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/k8s"
 )
 
 // noNamespace cannot be one's name, so a review of it shows just what is bound across the cluster.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/firewall"
-	"verbot/protocols"
+	"verbot/internal/firewall"
+	"verbot/internal/protocols"
 )
 
 // rules returns the policy's rules about an endpoint.

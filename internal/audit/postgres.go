@@ -11,8 +11,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"verbot/sql/postgres"
-	"verbot/swap"
+	"verbot/internal/protocols/sql/postgres"
+	"verbot/internal/swap"
 )
 
 //go:embed postgres.sql

@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/firewall"
-	"verbot/k8s"
-	"verbot/protocols"
-	"verbot/proxy"
-	"verbot/sql/postgres"
+	"verbot/internal/firewall"
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/k8s"
+	"verbot/internal/protocols/sql/postgres"
+	"verbot/internal/proxy"
 )
 
 // A probe is a request that stands for a verb on some resources. It is put to the policy, and never sent.

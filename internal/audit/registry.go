@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/containerreg"
-	"verbot/firewall"
 	"verbot/internal/dockerconfig"
-	"verbot/protocols"
+	"verbot/internal/firewall"
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/containerreg"
 )
 
 // A registry is one with the token service that it names, if any.

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"unicode"
 
-	"verbot/firewall"
-	"verbot/protocols"
+	"verbot/internal/firewall"
+	"verbot/internal/protocols"
 )
 
 // tabulate makes a row of each probe, and of each verb in the trace that no probe stands for.

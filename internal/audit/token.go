@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/git"
-	"verbot/protocols"
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/git"
 )
 
 // errOther says that a host runs another service than the one it was taken for.

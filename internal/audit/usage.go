@@ -7,10 +7,10 @@ import (
 	"net/url"
 	"slices"
 
-	"verbot/git"
-	"verbot/protocols"
-	"verbot/sql/postgres"
-	"verbot/trace"
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/git"
+	"verbot/internal/protocols/sql/postgres"
+	"verbot/internal/trace"
 )
 
 // A Usage is the requests of a trace that were let through. The zero Usage is empty.

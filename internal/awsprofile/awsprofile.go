@@ -25,8 +25,8 @@ import (
 	"github.com/aws/smithy-go/logging"
 
 	"verbot/internal/hostcmd"
+	"verbot/internal/swap"
 	"verbot/internal/text"
-	"verbot/swap"
 )
 
 // A Profile is one of the user's, or the SDK's default chain. It is a swap.Source.

@@ -11,8 +11,8 @@ import (
 	"verbot/internal/hostcmd"
 	"verbot/internal/hostpath"
 	"verbot/internal/oauth"
+	"verbot/internal/swap"
 	"verbot/internal/workspace"
-	"verbot/swap"
 )
 
 // loginAgent runs an agent's own sign-in on the host, and checks that verbot can read what it has left.

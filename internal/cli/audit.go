@@ -14,9 +14,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"verbot/internal/audit"
+	"verbot/internal/swap"
 	"verbot/internal/text"
-	"verbot/swap"
-	"verbot/trace"
+	"verbot/internal/trace"
 )
 
 func auditCommand() *cobra.Command {

@@ -11,12 +11,12 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/net/http/httpguts"
 
-	"verbot/firewall"
+	"verbot/internal/firewall"
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/sql/postgres"
+	"verbot/internal/proxy"
 	"verbot/internal/text"
 	"verbot/internal/workspace"
-	"verbot/protocols"
-	"verbot/proxy"
-	"verbot/sql/postgres"
 )
 
 // An explanation is what explain --json prints.

@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"verbot/internal/learn"
+	"verbot/internal/protocols"
 	"verbot/internal/replay"
 	"verbot/internal/text"
-	"verbot/protocols"
 )
 
 func learnCommand() *cobra.Command {

@@ -19,8 +19,8 @@ import (
 	"verbot/internal/hostcmd"
 	"verbot/internal/oauth"
 	"verbot/internal/policy"
+	"verbot/internal/swap"
 	"verbot/internal/text"
-	"verbot/swap"
 )
 
 func loginCommand() *cobra.Command {

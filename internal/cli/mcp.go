@@ -9,9 +9,9 @@ import (
 
 	"verbot/internal/home"
 	"verbot/internal/mcppins"
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/mcp"
 	"verbot/internal/text"
-	"verbot/protocols"
-	"verbot/protocols/mcp"
 )
 
 func mcpCommand() *cobra.Command {

@@ -10,12 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"verbot/firewall"
+	"verbot/internal/firewall"
 	"verbot/internal/policy"
+	"verbot/internal/protocols"
 	"verbot/internal/replay"
 	"verbot/internal/text"
 	"verbot/internal/workspace"
-	"verbot/protocols"
 )
 
 // The exit statuses of replay, as diff has them.

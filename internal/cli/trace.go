@@ -17,9 +17,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"verbot/internal/protocols"
 	"verbot/internal/text"
-	"verbot/protocols"
-	"verbot/trace"
+	"verbot/internal/trace"
 )
 
 // A view is one way to show a trace.

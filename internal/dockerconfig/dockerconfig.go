@@ -14,9 +14,9 @@ import (
 	"strings"
 
 	"verbot/internal/hostcmd"
+	"verbot/internal/protocols"
 	"verbot/internal/source"
-	"verbot/protocols"
-	"verbot/swap"
+	"verbot/internal/swap"
 )
 
 // Hub are the hosts of Docker Hub. Its login is kept under another name still.

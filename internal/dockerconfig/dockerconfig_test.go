@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"verbot/internal/hostcmd"
-	"verbot/protocols"
+	"verbot/internal/protocols"
 )
 
 func TestRead(t *testing.T) {

@@ -14,8 +14,8 @@ import (
 	"verbot/internal/mcphost"
 	"verbot/internal/policy"
 	"verbot/internal/secrets"
+	"verbot/internal/swap"
 	"verbot/internal/text"
-	"verbot/swap"
 )
 
 // patience leaves time for a source that asks for a password.

@@ -9,7 +9,7 @@ import (
 
 	"verbot/internal/hostpath"
 	"verbot/internal/policy"
-	"verbot/vm"
+	"verbot/internal/vm"
 )
 
 func checkIsolation(m policy.Machine) (results []Result) {

@@ -18,7 +18,7 @@ import (
 	"verbot"
 	"verbot/internal/home"
 	"verbot/internal/hostpath"
-	"verbot/vm"
+	"verbot/internal/vm"
 )
 
 // A guest is the program that a machine starts with: a binary that came with verbot, or else one to be built.

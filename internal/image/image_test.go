@@ -15,7 +15,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"verbot/internal/home"
-	"verbot/vm"
+	"verbot/internal/vm"
 )
 
 func must(t *testing.T, err error) {

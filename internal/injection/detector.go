@@ -10,10 +10,10 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"verbot/internal/protocols"
+	"verbot/internal/proxy"
 	"verbot/internal/text"
-	"verbot/protocols"
-	"verbot/proxy"
-	"verbot/trace"
+	"verbot/internal/trace"
 )
 
 const (

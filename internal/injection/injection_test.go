@@ -13,8 +13,8 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"verbot/protocols"
-	"verbot/protocols/model"
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/model"
 )
 
 func find(text string) *finding {

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"verbot/internal/home"
-	"verbot/trace"
+	"verbot/internal/trace"
 )
 
 const maxEntries = 10_000

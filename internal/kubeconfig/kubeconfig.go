@@ -22,9 +22,9 @@ import (
 	"k8s.io/client-go/util/cert"
 
 	"verbot/internal/hostcmd"
+	"verbot/internal/protocols"
+	"verbot/internal/swap"
 	"verbot/internal/text"
-	"verbot/protocols"
-	"verbot/swap"
 )
 
 const maxFile = 32 << 20

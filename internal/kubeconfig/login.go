@@ -19,8 +19,8 @@ import (
 
 	"verbot/internal/hostpath"
 	"verbot/internal/source"
+	"verbot/internal/swap"
 	"verbot/internal/text"
-	"verbot/swap"
 )
 
 func (c *Context) hasCertificate() bool {

@@ -7,15 +7,15 @@ import (
 	"strconv"
 	"strings"
 
-	"verbot/aws"
-	"verbot/firewall"
-	"verbot/git"
-	"verbot/k8s"
-	"verbot/protocols"
-	"verbot/protocols/forge"
-	"verbot/protocols/model"
-	"verbot/protocols/packages"
-	"verbot/sql/postgres"
+	"verbot/internal/firewall"
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/aws"
+	"verbot/internal/protocols/forge"
+	"verbot/internal/protocols/git"
+	"verbot/internal/protocols/k8s"
+	"verbot/internal/protocols/model"
+	"verbot/internal/protocols/packages"
+	"verbot/internal/protocols/sql/postgres"
 )
 
 // A rule is a line of a draft.

@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/aws"
-	"verbot/firewall"
+	"verbot/internal/firewall"
 	"verbot/internal/policy"
-	"verbot/protocols"
-	"verbot/protocols/mcp"
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/aws"
+	"verbot/internal/protocols/mcp"
 )
 
 const (

@@ -9,9 +9,9 @@ import (
 	"iter"
 
 	"verbot/internal/policy"
+	"verbot/internal/protocols"
+	"verbot/internal/proxy"
 	"verbot/internal/replay"
-	"verbot/protocols"
-	"verbot/proxy"
 )
 
 // someCluster stands for the API server of an audit log, which names none.

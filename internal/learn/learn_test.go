@@ -14,14 +14,14 @@ import (
 
 	"github.com/rogpeppe/go-internal/txtar"
 
-	"verbot/firewall"
+	"verbot/internal/firewall"
 	"verbot/internal/home"
 	"verbot/internal/policy"
+	"verbot/internal/protocols"
+	"verbot/internal/proxy"
 	"verbot/internal/testreq"
 	"verbot/internal/text"
-	"verbot/protocols"
-	"verbot/proxy"
-	"verbot/trace"
+	"verbot/internal/trace"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")

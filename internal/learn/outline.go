@@ -6,16 +6,16 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"verbot/aws"
-	"verbot/containerreg"
-	"verbot/git"
-	"verbot/k8s"
-	"verbot/protocols"
-	"verbot/protocols/forge"
-	"verbot/protocols/mcp"
-	"verbot/protocols/model"
-	"verbot/protocols/packages"
-	"verbot/sql/postgres"
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/aws"
+	"verbot/internal/protocols/containerreg"
+	"verbot/internal/protocols/forge"
+	"verbot/internal/protocols/git"
+	"verbot/internal/protocols/k8s"
+	"verbot/internal/protocols/mcp"
+	"verbot/internal/protocols/model"
+	"verbot/internal/protocols/packages"
+	"verbot/internal/protocols/sql/postgres"
 )
 
 // maxWritten is the length of the longest resource or verb that is written out.

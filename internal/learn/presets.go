@@ -4,9 +4,9 @@ import (
 	"maps"
 	"slices"
 
-	"verbot/firewall"
-	"verbot/protocols"
-	"verbot/protocols/packages"
+	"verbot/internal/firewall"
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/packages"
 )
 
 // subscriptions are the credentials that only the models preset brings.

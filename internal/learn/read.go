@@ -4,17 +4,17 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/aws"
-	"verbot/firewall"
-	"verbot/git"
+	"verbot/internal/firewall"
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/aws"
+	"verbot/internal/protocols/git"
+	"verbot/internal/protocols/k8s"
+	"verbot/internal/protocols/mcp"
+	"verbot/internal/protocols/model"
+	"verbot/internal/protocols/sql/postgres"
+	"verbot/internal/proxy"
 	"verbot/internal/replay"
 	"verbot/internal/text"
-	"verbot/k8s"
-	"verbot/protocols"
-	"verbot/protocols/mcp"
-	"verbot/protocols/model"
-	"verbot/proxy"
-	"verbot/sql/postgres"
 )
 
 // read returns an item's actions, as the decoders of its endpoint see them.

@@ -7,16 +7,16 @@ import (
 	"strings"
 	"sync"
 
-	"verbot/aws"
-	"verbot/containerreg"
-	"verbot/git"
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/aws"
+	"verbot/internal/protocols/containerreg"
+	"verbot/internal/protocols/forge"
+	"verbot/internal/protocols/git"
+	"verbot/internal/protocols/k8s"
+	"verbot/internal/protocols/mcp"
+	"verbot/internal/protocols/model"
+	"verbot/internal/protocols/packages"
 	"verbot/internal/replay"
-	"verbot/k8s"
-	"verbot/protocols"
-	"verbot/protocols/forge"
-	"verbot/protocols/mcp"
-	"verbot/protocols/model"
-	"verbot/protocols/packages"
 )
 
 // audited is the scheme of an item from an audit log.

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/firewall"
+	"verbot/internal/firewall"
+	"verbot/internal/protocols"
 	"verbot/internal/text"
-	"verbot/protocols"
 )
 
 // maxUnmet is how many of the actions that no rule is written for are listed at one place.

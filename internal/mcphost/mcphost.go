@@ -19,8 +19,8 @@ import (
 	"sync"
 	"time"
 
-	"verbot/protocols"
-	"verbot/swap"
+	"verbot/internal/protocols"
+	"verbot/internal/swap"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"verbot/internal/hostcmd"
-	"verbot/swap"
+	"verbot/internal/swap"
 )
 
 const initialize = "{\"id\":1,\n\"method\":\"initialize\"}"

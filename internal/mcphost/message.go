@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"slices"
 
-	"verbot/protocols"
+	"verbot/internal/protocols"
 )
 
 // A message is one of JSON-RPC's. Its bytes are passed on, so that the server reads what the proxy has judged.

@@ -14,7 +14,7 @@ import (
 	"sync"
 
 	"verbot/internal/hostcmd"
-	"verbot/swap"
+	"verbot/internal/swap"
 )
 
 // key is this process's, and so one workspace's. It is never stored.

@@ -15,8 +15,8 @@ import (
 	"sync"
 	"time"
 
-	"verbot/protocols"
-	"verbot/swap"
+	"verbot/internal/protocols"
+	"verbot/internal/swap"
 )
 
 const maxBacklog = 64 // messages that wait for a client to open a stream

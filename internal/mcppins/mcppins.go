@@ -16,7 +16,7 @@ import (
 	"syscall"
 
 	"verbot/internal/home"
-	"verbot/protocols/mcp"
+	"verbot/internal/protocols/mcp"
 )
 
 // The limits on what one workspace can add.

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 
-	"verbot/swap"
+	"verbot/internal/swap"
 )
 
 // These are the keys of Extra in the record of an MCP server.

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"time"
 
-	"verbot/swap"
+	"verbot/internal/swap"
 )
 
 // A Record is what one sign-in has left. The zero Record means that there is none.

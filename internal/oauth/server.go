@@ -9,7 +9,7 @@ import (
 	"net/http"
 	"time"
 
-	"verbot/swap"
+	"verbot/internal/swap"
 )
 
 // recheck is how long a workspace uses a token without looking whether the user has signed out, or in anew.

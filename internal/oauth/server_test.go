@@ -16,8 +16,8 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 
+	"verbot/internal/swap"
 	"verbot/internal/testissuer"
-	"verbot/swap"
 )
 
 const base = "https://mcp.example.test"

@@ -18,7 +18,7 @@ import (
 
 	"verbot/internal/home"
 	"verbot/internal/hostpath"
-	"verbot/swap"
+	"verbot/internal/swap"
 )
 
 const (

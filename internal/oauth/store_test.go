@@ -14,7 +14,7 @@ import (
 	"github.com/zalando/go-keyring"
 
 	"verbot/internal/home"
-	"verbot/swap"
+	"verbot/internal/swap"
 )
 
 var errNoKeyring = errors.New("no keyring")

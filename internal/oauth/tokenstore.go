@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"verbot/swap"
+	"verbot/internal/swap"
 )
 
 // The keys of a record's Extra that hold the rest of a swap.TokenSet. A note's key has a prefix.

@@ -12,11 +12,11 @@ import (
 	"net/url"
 	"slices"
 
-	"verbot/aws"
 	"verbot/internal/awsprofile"
 	"verbot/internal/kubeconfig"
-	"verbot/protocols"
-	"verbot/swap"
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/aws"
+	"verbot/internal/swap"
 )
 
 // kubeconfigCredential completes a credential from the user's kubeconfig. It leaves it with no source if it is absent.

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"verbot/internal/source"
-	"verbot/swap"
+	"verbot/internal/swap"
 )
 
 const credentialForm = "credential NAME token hosts=HOST from=env:NAME"

@@ -8,7 +8,7 @@ import (
 	"os"
 
 	"verbot/internal/source"
-	"verbot/swap"
+	"verbot/internal/swap"
 )
 
 func parseDatabaseURL(c *draft, value word) *Problem {

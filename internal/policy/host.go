@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"verbot/internal/hostpath"
-	"verbot/protocols"
+	"verbot/internal/protocols"
 )
 
 func (p *parser) route(s statement) *Problem {

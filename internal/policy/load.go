@@ -14,13 +14,13 @@ import (
 	"syscall"
 	"time"
 
-	"verbot/firewall"
+	"verbot/internal/firewall"
 	"verbot/internal/home"
 	"verbot/internal/hostcmd"
 	"verbot/internal/hostpath"
+	"verbot/internal/protocols"
+	"verbot/internal/swap"
 	"verbot/internal/text"
-	"verbot/protocols"
-	"verbot/swap"
 )
 
 const (

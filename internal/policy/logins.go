@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"verbot/internal/dockerconfig"
-	"verbot/swap"
+	"verbot/internal/swap"
 )
 
 func (p *parser) gitCredential(c *draft, at position) *Problem {

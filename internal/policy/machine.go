@@ -7,7 +7,7 @@ import (
 	"strconv"
 
 	"verbot/internal/image"
-	"verbot/vm"
+	"verbot/internal/vm"
 )
 
 // Machine has the settings of a workspace's virtual machine.

@@ -7,13 +7,13 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/firewall"
+	"verbot/internal/firewall"
 	"verbot/internal/hostpath"
 	"verbot/internal/mcphost"
 	"verbot/internal/mcppins"
-	"verbot/protocols"
-	"verbot/protocols/mcp"
-	"verbot/swap"
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/mcp"
+	"verbot/internal/swap"
 )
 
 var mcpKind = credentialKind{

@@ -13,7 +13,7 @@ import (
 	"verbot/internal/agentlogin"
 	"verbot/internal/hostpath"
 	"verbot/internal/oauth"
-	"verbot/swap"
+	"verbot/internal/swap"
 )
 
 const (

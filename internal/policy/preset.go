@@ -11,13 +11,13 @@ import (
 	"strings"
 	"sync"
 
-	"verbot/aws"
-	"verbot/firewall"
+	"verbot/internal/firewall"
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/aws"
+	"verbot/internal/protocols/k8s"
+	"verbot/internal/protocols/sql/postgres"
 	"verbot/internal/registry"
-	"verbot/k8s"
-	"verbot/protocols"
-	"verbot/sql/postgres"
-	"verbot/swap"
+	"verbot/internal/swap"
 )
 
 // A preset is a policy file in which {mode} is the mode given, and a line with {host} is repeated for each

@@ -1,7 +1,7 @@
 package policy
 
 import (
-	"verbot/firewall"
+	"verbot/internal/firewall"
 )
 
 // A ruleSet is what a policy's firewall is made of.

@@ -4,14 +4,14 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/aws"
-	"verbot/firewall"
+	"verbot/internal/firewall"
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/aws"
+	"verbot/internal/protocols/k8s"
+	"verbot/internal/protocols/model"
+	"verbot/internal/protocols/packages"
 	"verbot/internal/source"
-	"verbot/k8s"
-	"verbot/protocols"
-	"verbot/protocols/model"
-	"verbot/protocols/packages"
-	"verbot/swap"
+	"verbot/internal/swap"
 )
 
 // table indexes the rules that have been read, and reports those that can never be reached.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"verbot/internal/source"
-	"verbot/swap"
+	"verbot/internal/swap"
 )
 
 const rotationPeriod = 500 * time.Millisecond

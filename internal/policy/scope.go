@@ -7,15 +7,15 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/aws"
-	"verbot/firewall"
-	"verbot/git"
-	"verbot/k8s"
-	"verbot/protocols"
-	"verbot/protocols/forge"
-	"verbot/protocols/mcp"
-	"verbot/protocols/model"
-	"verbot/sql/postgres"
+	"verbot/internal/firewall"
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/aws"
+	"verbot/internal/protocols/forge"
+	"verbot/internal/protocols/git"
+	"verbot/internal/protocols/k8s"
+	"verbot/internal/protocols/mcp"
+	"verbot/internal/protocols/model"
+	"verbot/internal/protocols/sql/postgres"
 )
 
 // parseScope reads [[methods] LIST] [on PATTERN].

@@ -12,7 +12,7 @@ import (
 
 	"verbot/internal/reputation"
 	"verbot/internal/source"
-	"verbot/swap"
+	"verbot/internal/swap"
 )
 
 func (p *parser) setPackageAge(_ statement, value word) (string, *Problem) {

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"verbot/firewall"
-	"verbot/swap"
+	"verbot/internal/firewall"
+	"verbot/internal/swap"
 )
 
 // A setting reads one value, and returns it as it will apply.

@@ -6,8 +6,8 @@ import (
 
 	"verbot/internal/hostcmd"
 	"verbot/internal/oauth"
-	"verbot/protocols"
-	"verbot/swap"
+	"verbot/internal/protocols"
+	"verbot/internal/swap"
 )
 
 // loginSource returns the source of the tokens that verbot login has stored for a server.

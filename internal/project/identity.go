@@ -13,7 +13,7 @@ import (
 
 	"verbot/internal/hostcmd"
 	"verbot/internal/hostpath"
-	"verbot/vm"
+	"verbot/internal/vm"
 )
 
 // GitSettings are those of the user's own that come along into a workspace.

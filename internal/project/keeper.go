@@ -15,7 +15,7 @@ import (
 	"github.com/fsnotify/fsnotify"
 
 	"verbot/internal/hostpath"
-	"verbot/vm"
+	"verbot/internal/vm"
 )
 
 // sweepPeriod is also how long a path must have been missing before it gets a stand-in again:

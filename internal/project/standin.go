@@ -7,7 +7,7 @@ import (
 	"os"
 	"syscall"
 
-	"verbot/vm"
+	"verbot/internal/vm"
 )
 
 // A standIn holds the place of a guarded path that does not exist, since only what exists can be mounted over.

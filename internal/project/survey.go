@@ -9,7 +9,7 @@ import (
 
 	"verbot/internal/hostpath"
 	"verbot/internal/secrets"
-	"verbot/vm"
+	"verbot/internal/vm"
 )
 
 // The search below the project's root is bounded, so that a large project starts as quickly as a small one.

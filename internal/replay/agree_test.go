@@ -17,13 +17,13 @@ import (
 
 	"verbot/internal/home"
 	"verbot/internal/policy"
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/mcp"
+	"verbot/internal/proxy"
 	"verbot/internal/replay"
+	"verbot/internal/swap"
 	"verbot/internal/testreq"
-	"verbot/protocols"
-	"verbot/protocols/mcp"
-	"verbot/proxy"
-	"verbot/swap"
-	"verbot/trace"
+	"verbot/internal/trace"
 )
 
 func must[T any](value T, err error) T {

@@ -14,9 +14,9 @@ import (
 	"strings"
 	"time"
 
-	"verbot/protocols"
-	"verbot/proxy"
-	"verbot/trace"
+	"verbot/internal/protocols"
+	"verbot/internal/proxy"
+	"verbot/internal/trace"
 )
 
 const (

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/firewall"
-	"verbot/k8s"
-	"verbot/protocols"
+	"verbot/internal/firewall"
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/k8s"
 )
 
 // Cluster returns the one endpoint that the k8s rules are about, for an audit log, which names none.

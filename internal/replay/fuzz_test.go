@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"verbot/internal/protocols"
 	"verbot/internal/replay"
-	"verbot/protocols"
 )
 
 // FuzzRead holds that an error ends a recording, and that no recording gets a deny-all policy to allow something.

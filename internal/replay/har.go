@@ -18,9 +18,9 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"verbot/protocols"
-	"verbot/proxy"
-	"verbot/trace"
+	"verbot/internal/protocols"
+	"verbot/internal/proxy"
+	"verbot/internal/trace"
 )
 
 // maxBody is the proxy's limit on a body that has to be read.

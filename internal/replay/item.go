@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/protocols"
-	"verbot/sigv4"
-	"verbot/trace"
+	"verbot/internal/protocols"
+	"verbot/internal/sigv4"
+	"verbot/internal/trace"
 )
 
 // An Item is one recorded request, run of SQL statements or flow.

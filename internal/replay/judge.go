@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/firewall"
-	"verbot/protocols"
-	"verbot/proxy"
-	"verbot/sql/postgres"
-	"verbot/trace"
+	"verbot/internal/firewall"
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/sql/postgres"
+	"verbot/internal/proxy"
+	"verbot/internal/trace"
 )
 
 // Undecided is the verdict on an item of which the recording holds too little.

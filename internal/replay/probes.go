@@ -8,14 +8,14 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/aws"
-	"verbot/git"
-	"verbot/k8s"
-	"verbot/protocols"
-	"verbot/protocols/forge"
-	"verbot/protocols/mcp"
-	"verbot/protocols/packages"
-	"verbot/trace"
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/aws"
+	"verbot/internal/protocols/forge"
+	"verbot/internal/protocols/git"
+	"verbot/internal/protocols/k8s"
+	"verbot/internal/protocols/mcp"
+	"verbot/internal/protocols/packages"
+	"verbot/internal/trace"
 )
 
 // probes returns the request with a body of each kind that a decoder tells apart, the likeliest first, in place of

@@ -16,7 +16,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"verbot/trace"
+	"verbot/internal/trace"
 )
 
 const sniffed = 256 << 10 // bytes, in which a recording has to show its kind

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 
+	"verbot/internal/protocols"
 	"verbot/internal/replay"
-	"verbot/protocols"
 )
 
 func save(t testing.TB, content string) string {

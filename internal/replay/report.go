@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"verbot/firewall"
+	"verbot/internal/firewall"
 	"verbot/internal/text"
 )
 

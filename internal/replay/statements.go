@@ -4,10 +4,10 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/firewall"
-	"verbot/protocols"
-	"verbot/sql/postgres"
-	"verbot/trace"
+	"verbot/internal/firewall"
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/sql/postgres"
+	"verbot/internal/trace"
 )
 
 // judgeStatements goes by the recorded actions, which were found with the literals and the session at hand.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
-	"verbot/protocols"
-	"verbot/trace"
+	"verbot/internal/protocols"
+	"verbot/internal/trace"
 )
 
 // serveSQL stands for a PostgreSQL server at which every statement succeeds, and changes nothing.

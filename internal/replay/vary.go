@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/firewall"
-	"verbot/protocols"
-	"verbot/swap"
-	"verbot/trace"
+	"verbot/internal/firewall"
+	"verbot/internal/protocols"
+	"verbot/internal/swap"
+	"verbot/internal/trace"
 )
 
 // hole stands for text that was not recorded. It is valid wherever a name is, and no rule spells it.

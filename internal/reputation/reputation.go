@@ -17,9 +17,9 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
+	"verbot/internal/protocols/packages"
+	"verbot/internal/swap"
 	"verbot/internal/text"
-	"verbot/protocols/packages"
-	"verbot/swap"
 )
 
 // URLs has the address of each service.

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"sync"
 
-	"verbot/swap"
+	"verbot/internal/swap"
 )
 
 const mask = "REMOVED-BY-VERBOT"

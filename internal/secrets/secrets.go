@@ -10,8 +10,8 @@ import (
 	"sync"
 	"syscall"
 
+	"verbot/internal/swap"
 	"verbot/internal/text"
-	"verbot/swap"
 )
 
 type patterns struct{ assignment, login, comment *regexp.Regexp }

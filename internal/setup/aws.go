@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/aws"
 	"verbot/internal/awsprofile"
+	"verbot/internal/protocols/aws"
 )
 
 // awsLogins are the settings by which a profile has keys, or gets them.

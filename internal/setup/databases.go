@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/swap"
+	"verbot/internal/swap"
 )
 
 var (

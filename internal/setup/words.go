@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"verbot/internal/protocols"
 	"verbot/internal/secrets"
 	"verbot/internal/text"
-	"verbot/protocols"
 )
 
 // consistsOf reports whether s is made of ASCII letters, digits and some punctuation.

@@ -17,8 +17,8 @@ import (
 
 	"verbot/internal/hostcmd"
 	"verbot/internal/hostpath"
+	"verbot/internal/swap"
 	"verbot/internal/text"
-	"verbot/swap"
 )
 
 // secret reads a value as editors and shells leave it.

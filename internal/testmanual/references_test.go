@@ -81,7 +81,8 @@ func TestManualNamesRealFilesAndTests(t *testing.T) {
 	for _, page := range Pages(t, root) {
 		for _, code := range page.Spans() {
 			isScript := page.Name == "docs/security.md" && path.Ext(code.Text) == ".txt" && code.Text != ".txt"
-			if goFile.MatchString(code.Text) && !exists(code.Text) || testName.MatchString(code.Text) && !tests[code.Text] ||
+			if goFile.MatchString(code.Text) && !exists(code.Text) && !exists("internal/"+code.Text) ||
+				testName.MatchString(code.Text) && !tests[code.Text] ||
 				isScript && !exists("testdata/scripts/"+code.Text) {
 				t.Errorf("%s: there is no %s", code.At, code.Text)
 			}

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"strings"
 
-	"verbot/protocols"
+	"verbot/internal/protocols"
 )
 
 // Parse reads "METHOD [HOST]/TARGET", and then after each " | " a header, or "<" and the body.

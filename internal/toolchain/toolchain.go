@@ -13,8 +13,8 @@ import (
 
 	"verbot/internal/hostpath"
 	"verbot/internal/secrets"
-	"verbot/swap"
-	"verbot/vm"
+	"verbot/internal/swap"
+	"verbot/internal/vm"
 )
 
 // A Host is where to look. Its paths are resolved, but for Path.

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"verbot/trace"
+	"verbot/internal/trace"
 )
 
 // shelves are the suffixes of the files that keep some records after rotation has dropped the rest.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"verbot/trace"
+	"verbot/internal/trace"
 )
 
 // maxListed is how many of a record's actions and statements the page is sent.

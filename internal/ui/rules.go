@@ -7,8 +7,8 @@ import (
 
 	"verbot/internal/policy"
 	"verbot/internal/replay"
+	"verbot/internal/trace"
 	"verbot/internal/workspace"
-	"verbot/trace"
 )
 
 // maxReplayed is how many of the latest requests an edit is tried on.

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"verbot/internal/hostpath"
+	"verbot/internal/trace"
 	"verbot/internal/workspace"
-	"verbot/trace"
 )
 
 const (

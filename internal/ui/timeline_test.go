@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"verbot/trace"
+	"verbot/internal/trace"
 )
 
 func request(path string) *trace.Record {

@@ -8,8 +8,8 @@ import (
 
 	"verbot/internal/ask"
 	"verbot/internal/home"
-	"verbot/proxy"
-	"verbot/trace"
+	"verbot/internal/proxy"
+	"verbot/internal/trace"
 )
 
 func (h *host) openDesk() {

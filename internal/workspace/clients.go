@@ -7,7 +7,7 @@ import (
 
 	"verbot/internal/awsprofile"
 	"verbot/internal/kubeconfig"
-	"verbot/swap"
+	"verbot/internal/swap"
 )
 
 // A clientSetting is a file of placeholders, in the form that one family of clients reads.

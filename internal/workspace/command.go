@@ -13,8 +13,8 @@ import (
 
 	"verbot/internal/hostpath"
 	"verbot/internal/source"
+	"verbot/internal/vm"
 	"verbot/internal/wire"
-	"verbot/vm"
 )
 
 // hangUpGrace is how long a command may outlive its client.

@@ -9,9 +9,9 @@ import (
 
 	"verbot/internal/agent"
 	"verbot/internal/project"
+	"verbot/internal/protocols"
+	"verbot/internal/swap"
 	"verbot/internal/toolchain"
-	"verbot/protocols"
-	"verbot/swap"
 )
 
 // passed are the variables that say how the user likes to work. They hold no secret.

@@ -15,14 +15,14 @@ import (
 	"verbot/internal/home"
 	"verbot/internal/hostpath"
 	"verbot/internal/policy"
+	"verbot/internal/protocols"
+	"verbot/internal/proxy"
+	"verbot/internal/swap"
 	"verbot/internal/text"
+	"verbot/internal/trace"
 	"verbot/internal/uiport"
+	"verbot/internal/vm"
 	"verbot/internal/wire"
-	"verbot/protocols"
-	"verbot/proxy"
-	"verbot/swap"
-	"verbot/trace"
-	"verbot/vm"
 )
 
 // A host is the host's side of a running workspace, with or without a guest.

@@ -9,8 +9,8 @@ import (
 	"fmt"
 
 	"verbot/internal/hostcmd"
+	"verbot/internal/proxy"
 	"verbot/internal/source"
-	"verbot/proxy"
 )
 
 // leastSecret is the length of the shortest password or identity, which 16 random bytes have in hex.

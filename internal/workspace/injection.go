@@ -9,13 +9,13 @@ import (
 	"sync"
 	"time"
 
-	"verbot/firewall"
 	"verbot/internal/classifier"
+	"verbot/internal/firewall"
 	"verbot/internal/hostpath"
 	"verbot/internal/injection"
 	"verbot/internal/policy"
-	"verbot/protocols/model"
-	"verbot/proxy"
+	"verbot/internal/protocols/model"
+	"verbot/internal/proxy"
 )
 
 // Injections returns the workspace's ledger of suspected prompt injections.

@@ -9,14 +9,14 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/firewall"
+	"verbot/internal/firewall"
 	"verbot/internal/hostcmd"
 	"verbot/internal/hostpath"
 	"verbot/internal/policy"
 	"verbot/internal/project"
 	"verbot/internal/secrets"
 	"verbot/internal/toolchain"
-	"verbot/vm"
+	"verbot/internal/vm"
 )
 
 // What verbot writes for the guest.

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"verbot/internal/agentlogin"
-	"verbot/protocols"
-	"verbot/swap"
+	"verbot/internal/protocols"
+	"verbot/internal/swap"
 )
 
 // loginPatience is how long a keychain may hold up a start.

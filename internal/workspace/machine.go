@@ -15,7 +15,7 @@ import (
 	"verbot/internal/image"
 	"verbot/internal/policy"
 	"verbot/internal/toolchain"
-	"verbot/vm"
+	"verbot/internal/vm"
 )
 
 // A workspace's disks. It has a system disk for each image that it has run, since one cannot outlast its base.

@@ -9,11 +9,11 @@ import (
 	"verbot/internal/mcphost"
 	"verbot/internal/mcppins"
 	"verbot/internal/policy"
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/mcp"
+	"verbot/internal/proxy"
 	"verbot/internal/source"
-	"verbot/protocols"
-	"verbot/protocols/mcp"
-	"verbot/proxy"
-	"verbot/trace"
+	"verbot/internal/trace"
 )
 
 // mcpServers is what a workspace knows of MCP servers, from one policy to the next.

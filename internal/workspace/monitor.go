@@ -12,9 +12,9 @@ import (
 	"sync"
 	"time"
 
-	"verbot/firewall"
-	"verbot/protocols"
-	"verbot/trace"
+	"verbot/internal/firewall"
+	"verbot/internal/protocols"
+	"verbot/internal/trace"
 )
 
 // serveMonitor answers probes and scrapes until the listener is closed.

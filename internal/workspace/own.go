@@ -2,8 +2,8 @@ package workspace
 
 import (
 	"verbot/internal/policy"
-	"verbot/proxy"
-	"verbot/swap"
+	"verbot/internal/proxy"
+	"verbot/internal/swap"
 )
 
 // OwnPolicy returns the policy of a proxy that serves verbot's own questions: it reaches the hosts that a guest

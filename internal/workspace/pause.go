@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
+	"verbot/internal/swap"
 	"verbot/internal/text"
-	"verbot/swap"
-	"verbot/trace"
+	"verbot/internal/trace"
 )
 
 func (h *host) tripped(trip *swap.Trip) {

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"verbot/internal/policy"
-	"verbot/trace"
+	"verbot/internal/trace"
 )
 
 // openTrace opens the trace, if a policy wants one and it is not open yet.

@@ -13,9 +13,9 @@ import (
 	"time"
 
 	"verbot/internal/policy"
+	"verbot/internal/protocols"
+	"verbot/internal/trace"
 	"verbot/internal/wire"
-	"verbot/protocols"
-	"verbot/trace"
 )
 
 // ServeOptions say how a proxy with no guest runs. Only Listen is needed.

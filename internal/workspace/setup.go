@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"verbot/internal/home"
+	"verbot/internal/protocols"
 	"verbot/internal/text"
-	"verbot/protocols"
 )
 
 // A setup is all that a client of a bare proxy needs. It holds no real secret.

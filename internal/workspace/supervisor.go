@@ -17,10 +17,10 @@ import (
 	"verbot/internal/image"
 	"verbot/internal/oauth"
 	"verbot/internal/project"
+	"verbot/internal/protocols"
+	"verbot/internal/trace"
+	"verbot/internal/vm"
 	"verbot/internal/wire"
-	"verbot/protocols"
-	"verbot/trace"
-	"verbot/vm"
 )
 
 // supervisorName is the name under which verbot is started again to hold a workspace. Descriptor 3 is its

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"verbot/internal/protocols"
 	"verbot/internal/text"
-	"verbot/protocols"
-	"verbot/trace"
+	"verbot/internal/trace"
 )
 
 const (

@@ -1,0 +1,86 @@
+package firewall
+
+import (
+	"slices"
+	"strings"
+
+	"verbot/internal/protocols"
+)
+
+// A certainty is how sure it is that a rule covers an action.
+type certainty uint8
+
+const (
+	never certainty = iota
+	maybe
+	surely
+)
+
+func (r *Rule) covers(a *protocols.Action) certainty {
+	switch {
+	case a.NoWeb && !r.inspects():
+		return surely
+	case r.view() != a.Protocol:
+		return never
+	case a.Discovery && r.Verdict == Allow:
+		return surely
+	case a.Discovery && r.hasList() && r.On.everything():
+		return never
+	case r.Verdict == Allow || !r.hasList(): // an allow is final for its pattern, whatever it lists
+		return r.coversResource(a)
+	}
+	listed := never
+	switch {
+	case slices.Contains(r.Effects, a.Effect), r.listsVerb(a.Verb, a.Family, a.Akin):
+		listed = surely
+	// An unusual request may also have its method's usual effect: a server can ignore an upgrade.
+	case a.Verb == "", a.Effect == protocols.Unknown && len(r.Effects) > 0,
+		a.Unusual && a.Protocol == protocols.WebProtocol && slices.Contains(r.Effects, protocols.Read):
+		listed = maybe
+	}
+	return min(listed, r.coversResource(a))
+}
+
+func (r *Rule) coversResource(a *protocols.Action) certainty {
+	switch {
+	case r.On.everything():
+		return surely
+	case a.Anywhere:
+		return maybe
+	case r.On.match(a.Resource, exactCase), a.Parent != "" && r.On.match(a.Parent, exactCase), a.Within != "" && r.On.contains(NewPattern(a.Within)):
+		return surely
+	case r.On.Matches(a.Resource), a.Parent != "" && r.On.Matches(a.Parent), // many servers ignore case in paths, GitHub among them
+		slices.ContainsFunc(a.Aliases, r.On.Matches),
+		slices.ContainsFunc(a.Reach, func(glob string) bool {
+			return (!a.Parted || strings.Contains(glob, ":") || !strings.Contains(r.On.text, ":")) && r.On.meets(NewPattern(glob))
+		}):
+		return maybe
+	}
+	return never
+}
+
+func (r *Rule) listsVerb(verbs ...string) bool {
+	for _, verb := range verbs {
+		if verb != "" && slices.ContainsFunc(r.Verbs, func(p Pattern) bool { return p.Matches(verb) }) {
+			return true
+		}
+	}
+	return false
+}
+
+// judge returns the rule's verdict on an action that it covers.
+func (r *Rule) judge(a *protocols.Action) Verdict {
+	verdict := r.Mode.judge(a.Effect)
+	switch {
+	case r.Verdict != Allow:
+		return r.Verdict
+	case a.Discovery, !a.Unusual && r.listsVerb(a.Verb, a.Family):
+		return Allow
+	case !r.hasList(), slices.Contains(r.Effects, a.Effect):
+		verdict = Allow
+	}
+	if verdict == Allow && a.Explicit {
+		return Deny
+	}
+	return verdict
+}

@@ -1,0 +1,88 @@
+package git
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"time"
+
+	"verbot/internal/protocols"
+)
+
+// patience bounds the work of proving one push, once its pack has been stored.
+const patience = 5 * time.Minute
+
+// proofs has a place for each history that may be in memory at once.
+var proofs = make(chan struct{}, 4)
+
+// Inspect proves a push's fast-forwards from its whole pack, and from the server where that does not reach far enough.
+func (Decoder) Inspect(ctx context.Context, r *protocols.Request, m protocols.Means) ([]protocols.Action, error) {
+	t, hoped := locate(r), func(refUpdate) bool { return true }
+	if p, err := readPush(bufio.NewReader(bytes.NewReader(r.Body))); err == nil && m.Denies(t.actions(p, hoped)) {
+		return t.actions(p, hoped), nil // no proof could help, and this names what is in the way
+	} else if err != nil && m.Denies([]protocols.Action{t.prelude()}) {
+		return nil, nil
+	}
+	stored, err := m.Body()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	pack := bufio.NewReaderSize(readerUntil{ctx, stored}, 64<<10)
+	p, err := readPush(pack)
+	if err != nil || p.updates == nil {
+		return nil, nil // which leaves it unknown
+	}
+	if !m.Allows(t.actions(p, hoped)) && m.Denies(t.actions(p, hoped)) {
+		return t.actions(p, hoped), nil
+	}
+	// Only the refs that may not be forced need a proof.
+	guarded := slices.DeleteFunc(slices.Clone(p.updates), func(u refUpdate) bool {
+		return !u.needsAncestry() || m.Allows([]protocols.Action{t.classify(u, func(refUpdate) bool { return false })})
+	})
+	select {
+	case proofs <- struct{}{}:
+		defer func() { <-proofs }()
+	case <-ctx.Done():
+		return nil, nil
+	}
+	h := newHistory(p, maxHistory)
+	if guarded != nil {
+		err = h.read(pack, func() bool { return h.provesAll(guarded) })
+	}
+	if err == nil || errors.Is(err, errPack) { // git sends none where the server has all, and the server refuses a broken one
+		err = (&server{request: r, means: m, history: h}).complete(ctx, guarded)
+	}
+	actions := t.actions(p, h.proves)
+	if h.steps > h.limit {
+		err = errSteps
+	}
+	for i, u := range p.updates {
+		if a := &actions[i]; a.Assumed && slices.Contains(guarded, u) {
+			if a.Assumed = err != nil; a.Assumed {
+				a.Note += ", since " + err.Error()
+			} else {
+				a.Note = "the new commit does not descend from the old one"
+			}
+			break // no later one has been looked into
+		}
+	}
+	return actions, nil
+}
+
+// A readerUntil reads until its context ends.
+type readerUntil struct {
+	ctx context.Context
+	io.Reader
+}
+
+func (r readerUntil) Read(p []byte) (int, error) {
+	if r.ctx.Err() != nil {
+		return 0, errors.New("the check did not finish in time")
+	}
+	return r.Reader.Read(p)
+}

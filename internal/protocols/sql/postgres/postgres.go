@@ -1,0 +1,62 @@
+// Package postgres guards PostgreSQL on its own wire protocol. It relays a connection that has been logged in for it,
+// reads each statement on the way, and passes results on undecoded.
+package postgres
+
+import (
+	"encoding/binary"
+	"net/http"
+	"slices"
+
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/sql"
+	"verbot/internal/protocols/sql/postgres/internal/statement"
+)
+
+// Protocol is the name that rules use.
+const Protocol = "postgres"
+
+// A Decoder is a protocols.Wire. It claims any HTTP on its hosts only to refuse it.
+type Decoder struct{}
+
+// Verbs returns the verbs of statements.
+func (Decoder) Verbs(string) []string { return statement.Verbs() }
+
+// Recognise claims every request.
+func (Decoder) Recognise(*protocols.Request) protocols.Claim { return protocols.Claim{Mine: true} }
+
+// Decode returns an action that no postgres rule allows.
+func (Decoder) Decode(*protocols.Request) []protocols.Action {
+	return []protocols.Action{{Protocol: Protocol, Resource: "?", Anywhere: true, Explicit: true, Note: "this is HTTP, and the rule is for PostgreSQL's own protocol"}}
+}
+
+// Refuse answers HTTP in plain text.
+func (Decoder) Refuse(_ *protocols.Request, why protocols.Refusal, _ http.Header) (int, []byte) {
+	return why.Status, []byte(why.Message + "\n")
+}
+
+// Opens reports whether a connection starts with a length and a version or request of the protocol.
+func (Decoder) Opens(start []byte) bool {
+	major := binary.BigEndian.Uint16(start[4:])
+	return binary.BigEndian.Uint32(start) <= maxStartup && (major == 3 || major == cancelRequest>>16)
+}
+
+// Explain returns the actions of a message on a new connection, by a policy that allows what allows does.
+func Explain(database, text string, allows func([]protocols.Action) bool) []protocols.Action {
+	v := newView(database)
+	v.locked = !allows(v.writes)
+	actions, _ := v.plan(statement.Read(text, nil), func(d statement.Doubt) bool { return !d.Rare })
+	return actions
+}
+
+// Writes returns the actions by whose verdict a connection is kept read-only, unless that is allow.
+func Writes(database string) []protocols.Action { return newView(database).writes }
+
+// changes are the uses of which a policy must allow none for the connection to be made read-only.
+var changes = func() (uses []sql.Use) {
+	for _, verb := range statement.Verbs() {
+		if !slices.Contains([]string{"select", "set", "show", "listen", "notify", "explain", "begin", "commit", "rollback", "prepare", "execute", "fetch", "connect"}, verb) {
+			uses = append(uses, sql.Use{Verb: verb, Effect: protocols.Write})
+		}
+	}
+	return append(uses, sql.Use{Verb: "delete", Effect: protocols.Destructive}, sql.Use{Verb: "do", Effect: protocols.Unknown})
+}()

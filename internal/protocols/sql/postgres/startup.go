@@ -1,0 +1,202 @@
+package postgres
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/sql"
+	"verbot/internal/protocols/sql/postgres/internal/statement"
+)
+
+// The codes that stand in place of a version in a connection's first packet.
+const (
+	cancelRequest = 1234<<16 | 5678
+	sslRequest    = 1234<<16 | 5679
+	gssRequest    = 1234<<16 | 5680
+
+	maxStartup = 10_000 // the server's own limit
+
+	lockSetting = "default_transaction_read_only"
+)
+
+// Serve runs a connection to its end.
+func (Decoder) Serve(ctx context.Context, guest io.Reader, l protocols.Line) error {
+	s := &session{ctx: ctx, line: l, out: l.Guest(), cleared: map[string]time.Time{}, upheld: map[string]bool{}, ruled: map[*statement.Statement]*ruled{}}
+	err := s.start(guest)
+	if err == nil && s.server != nil {
+		err = s.relay()
+	}
+	if err == nil || errors.Is(err, io.EOF) {
+		return nil
+	}
+	if !s.torn {
+		_ = s.tell(s.report(err, "FATAL")) // the guest may have gone
+	}
+	return err
+}
+
+// start reads packets up to the login. It leaves the session with no server if there is nothing to relay.
+func (s *session) start(guest io.Reader) error {
+	for range 3 { // a client may ask for GSS and then for TLS
+		var size [4]byte
+		if _, err := io.ReadFull(guest, size[:]); err != nil {
+			return err
+		}
+		n := binary.BigEndian.Uint32(size[:])
+		if n < 8 || n > maxStartup {
+			return violation("the first packet has an impossible length")
+		}
+		packet := make([]byte, n-4)
+		if _, err := io.ReadFull(guest, packet); err != nil {
+			return err
+		}
+		switch binary.BigEndian.Uint32(packet) {
+		case cancelRequest:
+			s.line.Cancel(s.ctx, string(packet[4:]))
+			return nil
+		case gssRequest:
+			if err := s.answerRequest('N'); err != nil {
+				return err
+			}
+		case sslRequest:
+			if err := cmp.Or(s.answerRequest('S'), s.line.Secure()); err != nil {
+				s.torn = true
+				return err
+			}
+		default:
+			s.in = newReader(guest)
+			return s.login(packet)
+		}
+	}
+	return violation("the client asks for encryption again and again")
+}
+
+func (s *session) answerRequest(answer byte) error {
+	_, err := s.out.Write([]byte{answer})
+	return cmp.Or(err, s.out.Flush())
+}
+
+func (s *session) login(packet []byte) error {
+	var hello pgproto3.StartupMessage
+	minor := binary.BigEndian.Uint16(packet[2:])
+	clear(packet[2:4])
+	if err := hello.Decode(packet); err != nil {
+		return violation("the first packet is not one of protocol 3")
+	}
+	user := hello.Parameters["user"]
+	s.view = newView(key(cmp.Or(hello.Parameters["database"], user)))
+	login := protocols.Login{User: user, Database: s.scope.Database, Password: s.askPassword}
+	login.Actions = []protocols.Action{s.scope.Any(sql.Use{Verb: "connect", Effect: protocols.Read}, append(slices.Clone(changes), sql.Use{Verb: "select", Effect: protocols.Read}))}
+
+	var extensions []string
+	for _, name := range slices.Sorted(maps.Keys(hello.Parameters)) {
+		if strings.HasPrefix(name, "_pq_.") {
+			extensions = append(extensions, name)
+			delete(hello.Parameters, name)
+		}
+	}
+	if minor > 0 || extensions != nil {
+		s.send(s.out, &pgproto3.NegotiateProtocolVersion{NewestMinorProtocol: pgproto3.ProtocolVersion30, UnrecognizedOptions: extensions})
+	}
+	var err error
+	if login.Settings, err = settingsOf(hello.Parameters); err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(login.Settings)) {
+		if u := statement.Set(name, login.Settings[name]); u.Effect != protocols.Read {
+			login.Actions = append(login.Actions, s.scope.Actions(u)...)
+		}
+	}
+	s.writing = s.on(s.writes)
+	if s.wantsLock = !s.writing.Allows(); s.wantsLock {
+		login.Settings[lockSetting], s.bornLocked = "on", true
+	}
+	if s.server, err = s.line.Login(s.ctx, login); err != nil {
+		return err
+	}
+	s.status, s.settings = idle, s.server.Settings
+	s.send(s.out, &pgproto3.AuthenticationOk{})
+	for _, name := range slices.Sorted(maps.Keys(s.settings)) {
+		s.send(s.out, &pgproto3.ParameterStatus{Name: name, Value: s.settings[name]})
+	}
+	if _, reported := s.settings[lockSetting]; !reported && s.bornLocked { // before version 14
+		s.settings[lockSetting] = "on"
+	}
+	s.send(s.out, &pgproto3.BackendKeyData{ProcessID: binary.BigEndian.Uint32([]byte(s.server.Key)), SecretKey: []byte(s.server.Key[4:])})
+	s.greeting = true
+	return nil
+}
+
+func (s *session) askPassword() (string, error) {
+	if err := s.tell(&pgproto3.AuthenticationCleartextPassword{}); err != nil {
+		return "", err
+	}
+	kind, size, err := s.in.header()
+	if err != nil {
+		return "", err
+	} else if kind != 'p' || size > 64<<10 {
+		return "", violation("a password was expected")
+	}
+	body, err := s.in.body(size)
+	return string(bytes.TrimSuffix(body, []byte{0})), err
+}
+
+// settingsOf returns the settings of a first packet, with those of its options. The options themselves are not passed on,
+// so that the server cannot read more into them.
+func settingsOf(parameters map[string]string) (map[string]string, error) {
+	settings := map[string]string{}
+	words := bufio.NewScanner(strings.NewReader(parameters["options"]))
+	for words.Split(optionWord); words.Scan(); {
+		word := words.Text()
+		if word == "-c" && words.Scan() {
+			word += words.Text()
+		}
+		name, value, assigns := strings.Cut(word[min(2, len(word)):], "=")
+		if !assigns || word[:2] != "-c" && word[:2] != "--" {
+			return nil, objection(`of the server's options, only "-c NAME=VALUE" can be given`)
+		}
+		settings[strings.ToLower(strings.ReplaceAll(name, "-", "_"))] = value
+	}
+	for name, value := range parameters {
+		if name != "user" && name != "database" && name != "options" {
+			settings[strings.ToLower(name)] = value
+		}
+	}
+	if mode, asked := settings["replication"]; asked && !slices.Contains([]string{"false", "off", "no", "0"}, strings.ToLower(mode)) {
+		return nil, objection("a replication connection cannot be guarded")
+	}
+	for _, name := range []string{"replication", "options", "user", "database"} {
+		delete(settings, name)
+	}
+	return settings, nil
+}
+
+// optionWord splits at blanks that no backslash escapes.
+func optionWord(data []byte, atEOF bool) (advance int, word []byte, err error) {
+	for escaped := false; advance < len(data); advance++ {
+		switch c := data[advance]; {
+		case !escaped && c == '\\':
+			escaped = true
+		case escaped || c > ' ':
+			word, escaped = append(word, c), false
+		case word != nil:
+			return advance, word, nil
+		}
+	}
+	if !atEOF {
+		return 0, nil, nil
+	}
+	return advance, word, nil
+}

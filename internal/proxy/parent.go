@@ -1,0 +1,112 @@
+package proxy
+
+import (
+	"bufio"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"time"
+
+	socks "golang.org/x/net/proxy"
+
+	"verbot/internal/protocols"
+	"verbot/internal/swap"
+)
+
+const parentLookupTimeout = 2 * time.Second
+
+// A Parent is a proxy that the host itself has to go through.
+type Parent struct {
+	// Scheme is http, https or socks5.
+	Scheme   string
+	At       protocols.Endpoint
+	User     string
+	Password swap.Secret
+}
+
+// parent returns the proxy for an endpoint, or nil. Routes and the host's own ports are dialled directly.
+func (p *Policy) parent(to protocols.Endpoint, encrypted bool) *Parent {
+	addr, _ := to.Addr()
+	if _, routed := p.route(to); routed || addr.IsLoopback() || p.Parent == nil {
+		return nil
+	}
+	return p.Parent(to, encrypted)
+}
+
+func (p *Parent) authorize(h http.Header) {
+	if p.User != "" {
+		h.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(p.User+":"+p.Password.Reveal())))
+	}
+}
+
+var errParent = errors.New("the parent proxy failed")
+
+// throughParent connects to an endpoint by way of a parent. Without tunnel, an HTTP parent is left waiting
+// for requests with absolute URLs, since many allow CONNECT to port 443 only.
+func (u *upstream) throughParent(ctx context.Context, p *Parent, to protocols.Endpoint, tunnel bool) (conn net.Conn, err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("%w: %w", errParent, err)
+		}
+	}()
+	addrs, err := u.resolve(ctx, p.At)
+	if err == nil {
+		conn, _, err = u.network.race(ctx, addrs)
+	}
+	if err == nil && p.Scheme == "https" {
+		conn, err = handshake(ctx, conn, u.verifying(p.At))
+	}
+	if err != nil || !tunnel && p.Scheme != "socks5" {
+		return conn, err
+	}
+	raw := conn
+	defer context.AfterFunc(ctx, func() { raw.Close() })()
+	if p.Scheme == "socks5" {
+		err = p.socksConnect(conn, to)
+	} else {
+		conn, err = p.connect(conn, to)
+	}
+	if err != nil {
+		raw.Close()
+	}
+	return conn, err
+}
+
+func (p *Parent) connect(conn net.Conn, to protocols.Endpoint) (net.Conn, error) {
+	req := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: to.String()}, Host: to.String(), Header: http.Header{}}
+	p.authorize(req.Header)
+	if err := req.Write(conn); err != nil {
+		return nil, err
+	}
+	r := bufio.NewReader(conn)
+	resp, err := http.ReadResponse(r, req) //nolint:bodyclose // its body is the tunnel
+	if err != nil {
+		return nil, err
+	}
+	if resp.StatusCode/100 != 2 {
+		return nil, fmt.Errorf("it answered CONNECT with %d", resp.StatusCode)
+	}
+	early, _ := r.Peek(r.Buffered())
+	return &peekConn{conn, early}, nil
+}
+
+func (p *Parent) socksConnect(conn net.Conn, to protocols.Endpoint) error {
+	var auth *socks.Auth
+	if p.User != "" {
+		auth = &socks.Auth{User: p.User, Password: p.Password.Reveal()}
+	}
+	dialer, err := socks.SOCKS5("tcp", p.At.String(), auth, connected{conn})
+	if err == nil {
+		_, err = dialer.Dial("tcp", to.String())
+	}
+	return err
+}
+
+// connected is a dialer that has already dialled.
+type connected struct{ conn net.Conn }
+
+func (c connected) Dial(string, string) (net.Conn, error) { return c.conn, nil }

@@ -1,0 +1,109 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"verbot/internal/firewall"
+	"verbot/internal/protocols"
+	"verbot/internal/swap"
+	"verbot/internal/text"
+	"verbot/internal/trace"
+)
+
+const (
+	maxTraced        = 2048 // bytes of any one text of the guest's
+	maxTracedActions = 2048
+)
+
+// redact looks at more than it keeps, so that the cut cannot leave the start of a secret behind.
+func (p *Policy) redact(s string) string {
+	return text.Clip(p.Credentials.Redact(text.Clip(s, 4*maxTraced)), maxTraced)
+}
+
+// about fills in which request a record is about.
+func (x *exchange) about(r *trace.Record) {
+	r.Scheme, r.Host, r.Port = x.scheme(), x.req.To.Host, x.req.To.Port
+	r.Method, r.Path = x.upstream.redact(x.req.Method), x.upstream.redact(x.req.Path)
+}
+
+func (x *exchange) traceRequest(err error) {
+	r := &x.record
+	if bug := guard(func() error { x.complete(r); return nil }); bug != nil && err == nil {
+		err = errors.New(bug.Error()) // no refusal, since the request has passed
+	}
+	if refused, is := errors.AsType[*refusal](err); is {
+		r.Suggestion = x.upstream.suggest(refused.Decision, x.req.To, x.judgement.Actions)
+	}
+	if _, refused := errors.AsType[*refusal](err); err != nil && !refused && !errors.Is(err, context.Canceled) {
+		if scrubber := x.scrubber(); scrubber != nil { // a fault may quote what the server echoed
+			err = errors.New(string(scrubber.Feed([]byte(err.Error()), true)))
+		}
+	}
+	x.proxy.finish(x.upstream.Policy, r, err)
+}
+
+// complete fills in all that is known of a request before its outcome.
+func (x *exchange) complete(r *trace.Record) {
+	x.about(r)
+	x.consent.note(r)
+	r.BytesOut = x.body.sent.Load()
+	x.noteRequest(r)
+	for _, leak := range x.upstream.Credentials.Leaks(&x.req) {
+		r.Leaks = append(r.Leaks, trace.Leak{Where: x.upstream.redact(leak.Where), Preview: leak.Preview})
+	}
+}
+
+func alertOf(level string, trip *swap.Trip) *trace.Record {
+	return &trace.Record{Time: time.Now(), Kind: trace.Tripwire, Message: trip.Error(), Alert: &trace.Alert{
+		Level: level, Preview: trip.Preview, Credential: trip.Credential, IssuedFor: trip.IssuedFor, Where: trip.Where,
+	}}
+}
+
+func (x *exchange) traceAlert(level string, trip *swap.Trip) {
+	r := alertOf(level, trip)
+	x.about(r)
+	x.proxy.finish(x.upstream.Policy, r, nil)
+}
+
+// noteDecision puts in a record the verdict of the rules, whether or not they are being enforced.
+func (p *Policy) noteDecision(r *trace.Record, d firewall.Decision, to protocols.Endpoint, actions []protocols.Action) {
+	r.Observed, d = d.Observed, d.Enforced()
+	if r.Verdict, r.Rule = d.Verdict.String(), ruleOf(d); d.Verdict != firewall.Allow {
+		r.Suggestion, r.Quiet = p.suggest(d, to, actions), d.Rule != nil && d.Rule.Quiet
+	}
+}
+
+// suggest returns the rule that would allow what a decision does not, unless it would show a secret.
+func (p *Policy) suggest(d firewall.Decision, to protocols.Endpoint, actions []protocols.Action) string {
+	if rule := suggestion(d, to, actions); rule != "" && !d.Rule.Quiet && p.redact(rule) == rule {
+		return rule
+	}
+	return ""
+}
+
+// finish adds the outcome to a record, and writes it.
+func (p *Proxy) finish(policy *Policy, r *trace.Record, err error) {
+	_ = p.keep(policy, r, err) // the request is over, and the user has been told that the trace is failing
+}
+
+func (p *Proxy) keep(policy *Policy, r *trace.Record, err error) error {
+	if refused, ok := errors.AsType[*refusal](err); ok {
+		r.Quiet, r.Observed = refused.Rule != nil && refused.Rule.Quiet, false
+		if r.Rule != refused.by {
+			r.Ruled = r.Verdict
+		}
+		if r.Verdict, r.Rule = refused.Verdict.String(), refused.by; refused.Reason == "" {
+			err = nil // the rule says it all
+		}
+	}
+	switch {
+	case errors.Is(err, context.Canceled):
+		r.Message = "the client went away"
+	case err != nil:
+		r.Message = policy.redact(err.Error())
+	}
+	r.Policy, r.Host, r.Millis = policy.Hash, policy.redact(r.Host), time.Since(r.Time).Milliseconds()
+	return p.config.Trace(r)
+}

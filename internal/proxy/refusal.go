@@ -1,0 +1,196 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"verbot/internal/firewall"
+	"verbot/internal/protocols"
+	"verbot/internal/swap"
+	"verbot/internal/text"
+)
+
+const ruleHeader = "Verbot-Rule"
+
+// What stands in place of a rule when a built-in check refuses.
+const (
+	byAddress    = "address-check"
+	byAmbiguity  = "ambiguous-request"
+	byBug        = "internal-error"
+	byCredential = "credential"
+	byLimit      = "limit"
+	byPause      = "pause"
+	byTripwire   = "tripwire"
+)
+
+// A refusal is verbot's no. Any other error is a fault.
+type refusal struct {
+	firewall.Decision
+	by string
+}
+
+func refuse(by, reason string) *refusal { return &refusal{firewall.Decision{Reason: reason}, by} }
+
+func refusalOf(d firewall.Decision) *refusal {
+	if d.Verdict == firewall.Ask {
+		d.Reason = "this needs the user's approval, which it does not have"
+	}
+	return &refusal{d, ruleOf(d)}
+}
+
+func ruleOf(d firewall.Decision) string {
+	if d.Rule == nil {
+		return byAddress
+	}
+	return d.Rule.Source
+}
+
+func (r *refusal) Error() string {
+	switch {
+	case r.Rule == nil:
+		return "by " + r.by + ": " + r.Reason
+	case r.Reason == "":
+		return "by " + r.by + ": " + r.Rule.Text
+	}
+	return fmt.Sprintf("by %s: %s (%s)", r.by, r.Rule.Text, r.Reason)
+}
+
+// describeFault says what went wrong upstream, in words that are fit for the guest. The error itself
+// may hold the host's addresses, or bytes that the server sent.
+func describeFault(err error, to protocols.Endpoint) string {
+	if source, ok := errors.AsType[*swap.SourceError](err); ok {
+		return source.Error()
+	}
+	return fmt.Sprintf("the request to %s was allowed, but %s", to, faultOf(err))
+}
+
+func faultOf(err error) string {
+	what := "the connection failed"
+	_, unverified := errors.AsType[*tls.CertificateVerificationError](err)
+	_, unresolved := errors.AsType[*net.DNSError](err)
+	switch {
+	case errors.Is(err, errParent):
+		what = errParent.Error()
+	case errors.Is(err, errUnreadable):
+		what = errUnreadable.Error()
+	case errors.Is(err, errSpool) && (errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG)):
+		what = errSpool.Error() + ", since the disk is full; make room there, or start verbot with another TMPDIR"
+	case errors.Is(err, errSpool):
+		what = errSpool.Error()
+	case errors.Is(err, errMaybeDone):
+		what = errMaybeDone.Error()
+	case errors.Is(err, swap.ErrUncaught):
+		what = swap.ErrUncaught.Error()
+	case errors.Is(err, swap.ErrNoTLS):
+		what = swap.ErrNoTLS.Error()
+	case unverified:
+		what = "its certificate could not be verified; a private CA needs set upstream-ca FILE in the policy"
+	case unresolved:
+		what = "its name could not be resolved"
+	case errors.Is(err, syscall.ECONNREFUSED):
+		what = "the connection was refused"
+	case errors.Is(err, errHandshake) && errors.Is(err, context.DeadlineExceeded):
+		what = "the TLS handshake with the server timed out"
+	case errors.Is(err, errHandshake):
+		what = errHandshake.Error()
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded):
+		what = "the connection timed out"
+	case errors.Is(err, syscall.ETIMEDOUT), strings.Contains(err.Error(), "http2: client connection lost"): // net/http exports no such error
+		what = "the connection was lost: the server no longer answers, as after a sleep or a change of network"
+	case errors.Is(err, syscall.ENETUNREACH), errors.Is(err, syscall.EHOSTUNREACH):
+		what = "the host has no route to it"
+	case errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
+		what = "the server reset the connection"
+	case strings.HasPrefix(err.Error(), "stream error: "):
+		what = "the server reset the stream"
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		what = "the server closed the connection before its answer was complete"
+	}
+	return what
+}
+
+// An answer is verbot's own, to a request that got no response. Its header has been set.
+type answer struct {
+	status int
+	body   []byte
+}
+
+func (x *exchange) answer(err error) (a answer) {
+	if x.judgement.Actions == nil {
+		x.judgement = x.upstream.Judge(&x.req) // for the request's name and the form of the answer
+	}
+	h, why := x.w.Header(), protocols.Refusal{Status: http.StatusBadGateway, Actions: x.judgement.Actions}
+	lines, grpcStatus := []string{"verbot: " + describeFault(err, x.req.To)}, "14" // UNAVAILABLE
+	if r, refused := errors.AsType[*refusal](err); refused {
+		lines, grpcStatus = r.lines(&x.req, why.Actions), "7" // PERMISSION_DENIED
+		why.Status, why.Action = http.StatusForbidden, r.Action
+		h.Set(ruleHeader, text.ASCII(r.by))
+		if x.in.ProtoMajor == 1 && x.in.ProtoMinor == 1 {
+			x.flow.reason.Store(new(text.ASCII(strings.Join(lines, "; "))))
+		}
+	}
+	why.Message = strings.Join(lines, "; ")
+	a = answer{why.Status, []byte(strings.Join(lines, "\n") + "\n")}
+	h.Set("Content-Type", "text/plain; charset=utf-8")
+	h.Set("X-Content-Type-Options", "nosniff")
+	h.Set("Cache-Control", "no-store")
+	switch {
+	case x.judgement.decoder != nil:
+		defer rescue(new(error)) // the plain answer then stands
+		a.status, a.body = x.judgement.decoder.Refuse(&x.req, why, h)
+	case isGRPC(x.in.Header):
+		a.body = nil
+		h.Set("Content-Type", "application/grpc")
+		h.Set("Grpc-Status", grpcStatus)
+		h.Set("Grpc-Message", strings.ReplaceAll(text.ASCII(why.Message), "%", "%25"))
+	case x.in.Header["Npm-Command"] != nil: // npm prints nothing of a body but this field
+		a.body, _ = json.Marshal(map[string]string{"error": why.Message})
+		h.Set("Content-Type", "application/json")
+	}
+	return a
+}
+
+func (x *exchange) fail(a answer) {
+	h, body := x.w.Header(), a.body
+	if a.status == http.StatusOK { // a client reads that only once it has sent all
+		x.flow.reason.Store(nil)
+		x.body.discard()
+	}
+	h.Set("Content-Length", strconv.Itoa(len(body)))
+	unread := !x.body.ended.Load() && body != nil
+	if x.in.ProtoMajor == 1 && !x.body.ended.Load() || x.flow.excess {
+		h.Set("Connection", "close")
+	}
+	x.w.WriteHeader(a.status)
+	_, _ = x.w.Write(body) // a guest that has gone needs no answer
+	if unread {
+		x.drain()
+	}
+}
+
+// drain gives a client that is still sending the time to read its answer. Many send all of a body first.
+func (x *exchange) drain() {
+	control := http.NewResponseController(x.w)
+	switch {
+	case cmp.Or(control.Flush(), control.SetReadDeadline(time.Now().Add(5*time.Second))) != nil:
+	case x.in.ProtoMajor == 2: // returning resets the stream, and curl then drops the body that it was sent
+		select {
+		case <-x.in.Context().Done():
+		case <-time.After(250 * time.Millisecond):
+		}
+	case x.body.head != nil:
+		_, _ = io.Copy(io.Discard, x.in.Body)
+	}
+}

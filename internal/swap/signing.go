@@ -1,0 +1,185 @@
+package swap
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"verbot/internal/protocols"
+	"verbot/internal/sigv4"
+)
+
+// ErrChunk is in the error of a request whose body has a chunk that does not match its signature.
+var ErrChunk = sigv4.ErrChunk
+
+// keys are placeholders in the form of AWS's keys.
+type keys struct{ id, secret, token string }
+
+// secretKeyName is where the vault keeps a credential's second placeholder. No credential's name has a slash.
+func secretKeyName(credential string) string { return credential + "/secret-key" }
+
+const base32Digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567"
+
+func (v *Vault) issueKeys(credential string) (id, secret string) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	id, secret = v.placeholders[credential], v.placeholders[secretKeyName(credential)]
+	if !strings.HasPrefix(id, "AKIA") || len(id) != 20 || len(secret) != 40 {
+		id, secret = "AKIA"+draw(v.entropy(credential), base32Digits, 16), draw(v.entropy(secretKeyName(credential)), mixedCase, 40)
+		v.placeholders[credential], v.placeholders[secretKeyName(credential)] = id, secret
+	}
+	return id, secret
+}
+
+// holdKeys has real keys scrubbed. An emulator's, such as "test", would match too much to be worth it.
+func (v *Vault) holdKeys(credential string, real Value, standIn keys) {
+	issuer := standIn.id[:4] // AKIA for a credential's own keys, and ASIA for a session's
+	for _, h := range []held{
+		{real.KeyID, credential, standIn.id, true, issuer + " id"},
+		{real.Secret, credential, standIn.secret, false, issuer + " secret"},
+		{real.SessionToken, credential, cmp.Or(standIn.token, masked(real.SessionToken)), true, issuer + " token"},
+	} {
+		if len(h.secret.Reveal()) >= weakBelow {
+			v.hold(h)
+		}
+	}
+}
+
+// A signing is a request that the guest has signed with placeholder keys.
+type signing struct {
+	*issued
+	// session is set where the keys are not the credential's own, but ones that STS gave for them.
+	session  *session
+	verified *sigv4.Verified
+	path     string
+
+	sent   *reading
+	signed *sigv4.Signed
+}
+
+// findSignature checks a signature that was made with placeholder keys. It leaves any other alone: a third
+// party's presigned URL passes, and a header is refused with the other foreign credentials.
+func (p *Plan) findSignature(r *protocols.Request, own []*issued, digest Digest) error {
+	first := slices.IndexFunc(own, func(c *issued) bool { return c.Kind == AWS })
+	if first < 0 {
+		return nil
+	}
+	signature, err := sigv4.Parse(r.Header, r.Query)
+	if err != nil {
+		return err
+	}
+	signer, s := own[first], (*signing)(nil)
+	if signature != nil {
+		if s = p.set.vault.signerOf(signature.KeyID, own); s != nil {
+			signer = s.issued
+		}
+	}
+	if p.issues = asksForKeys(r); p.issues || signature != nil && signature.Service == "sts" {
+		p.issuer = signer
+	}
+	if s == nil {
+		return nil
+	}
+	if signature.Algorithm == sigv4.V4 && signature.Expired(time.Now()) {
+		return errors.New("the presigned URL has expired")
+	}
+	signed := &sigv4.Request{Method: r.Method, Host: r.Host, Path: r.Path, Query: r.Query, Header: r.Header}
+	if signed.BodyHash, err = digest(signature.Algorithm == sigv4.V4 && signature.NeedsBodyHash()); err != nil {
+		return err
+	}
+	secret := s.secretKey
+	if s.session != nil {
+		secret = s.session.secret
+	}
+	p.signing, s.path = s, r.Path
+	s.verified, err = signature.Verify(signed, secret)
+	return err
+}
+
+func (v *Vault) signerOf(id string, own []*issued) *signing {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, c := range own {
+		if c.Kind == AWS && c.placeholder == id {
+			return &signing{issued: c}
+		}
+		if i := slices.IndexFunc(v.sessions, func(s *session) bool { return s.id == id && s.from == c.cell }); i >= 0 {
+			return &signing{issued: c, session: v.sessions[i]}
+		}
+	}
+	return nil
+}
+
+func (s *signing) sign(ctx context.Context, out *http.Request, v *Vault) (err error) {
+	var real Value
+	if s.session != nil {
+		real = s.session.real
+		v.holdKeys(s.Name, real, s.session.keys) // newer ones may have pushed them out
+	} else if s.sent, err = s.await(ctx); err != nil {
+		return err
+	} else {
+		real = s.sent.value
+	}
+	r := &sigv4.Request{Method: out.Method, Host: cmp.Or(out.Host, out.URL.Host), Path: s.path, Query: out.URL.RawQuery, Header: out.Header}
+	signed := s.verified.Sign(r, aws.Credentials{
+		AccessKeyID: real.KeyID.Reveal(), SecretAccessKey: real.Secret.Reveal(), SessionToken: real.SessionToken.Reveal(),
+	}, time.Now())
+	s.signed, out.URL.RawQuery = signed, r.Query
+
+	chained := func(body io.ReadCloser) io.ReadCloser {
+		if chain := signed.Body(body); chain != nil && body != http.NoBody {
+			return readCloser{chain, body}
+		}
+		return body
+	}
+	if again := out.GetBody; again != nil {
+		out.GetBody = func() (io.ReadCloser, error) {
+			body, err := again()
+			return chained(body), err
+		}
+	}
+	out.Body = chained(out.Body)
+	return nil
+}
+
+type readCloser struct {
+	io.Reader
+	io.Closer
+}
+
+// needles find the real signature, which is hex and so has few forms.
+func (s *signing) needles() []needle {
+	return formsBy(escapes[:1], s.signed.Value, s.verified.Value, s.Name)
+}
+
+// staleKeyCodes are the errors by which AWS says that it does not, or no longer, know some keys.
+var staleKeyCodes = []string{
+	"ExpiredToken", "InvalidAccessKeyId", "InvalidClientTokenId", "InvalidToken", "UnrecognizedClient", "AuthFailure", "RequestExpired",
+}
+
+// refusesKeys looks at the start of an error's body, and puts it back.
+func refusesKeys(resp *http.Response) bool {
+	if resp.StatusCode < http.StatusBadRequest || resp.StatusCode > http.StatusForbidden {
+		return false
+	}
+	start := make([]byte, 1024)
+	n, _ := resp.Body.Read(start) // an error comes again with the next read
+	resp.Body = readCloser{io.MultiReader(bytes.NewReader(start[:n]), resp.Body), resp.Body}
+	said := resp.Header.Get("X-Amzn-Errortype") + string(start[:n])
+	return resp.Request.Method == http.MethodHead || // which gives no reason
+		slices.ContainsFunc(staleKeyCodes, func(code string) bool { return strings.Contains(said, code) })
+}
+
+var requestBytes = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`<CanonicalRequestBytes>[^<]*</CanonicalRequestBytes>`)
+})

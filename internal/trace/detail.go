@@ -1,0 +1,146 @@
+package trace
+
+import (
+	"slices"
+
+	"verbot/internal/protocols"
+)
+
+// A Detail has the fields of an action that the firewall looks at, and that its JSON leaves out.
+type Detail struct {
+	// Action is set where the action itself stands nowhere else in the record.
+	Action *protocols.Action `json:"action,omitempty"`
+
+	Aliases []string `json:"aliases,omitempty"`
+	Reach   []string `json:"reach,omitempty"`
+	Within  string   `json:"within,omitempty"`
+	Parent  string   `json:"parent,omitempty"`
+	Family  string   `json:"family,omitempty"`
+	Akin    string   `json:"akin,omitempty"`
+	Options []Detail `json:"options,omitempty"`
+
+	Anywhere  bool `json:"anywhere,omitempty"`
+	Parted    bool `json:"parted,omitempty"`
+	Unusual   bool `json:"unusual,omitempty"`
+	Explicit  bool `json:"explicit,omitempty"`
+	Discovery bool `json:"discovery,omitempty"`
+	NoWeb     bool `json:"no_web,omitempty"`
+	// Quotes says that the action has aliases which are left out, since they are content.
+	Quotes bool `json:"quotes,omitempty"`
+	// Unproven says that the action is the mildest that the request could be, which was refused without a proof.
+	Unproven bool `json:"unproven,omitempty"`
+}
+
+// DetailOf returns an action's detail. Each text in it has been through clean.
+func DetailOf(a *protocols.Action, clean func(string) string) Detail {
+	each := func(texts []string) []string {
+		texts = slices.Compact(slices.Sorted(slices.Values(texts)))
+		for i := range texts {
+			texts[i] = clean(texts[i])
+		}
+		return texts
+	}
+	d := Detail{
+		Reach: each(a.Reach), Within: clean(a.Within), Parent: clean(a.Parent), Family: clean(a.Family), Akin: clean(a.Akin),
+		Options:  Standalone(a.Options, clean),
+		Anywhere: a.Anywhere, Parted: a.Parted, Unusual: a.Unusual, Explicit: a.Explicit, Discovery: a.Discovery, NoWeb: a.NoWeb, Quotes: a.Quotes,
+	}
+	if !a.Quotes {
+		d.Aliases = slices.DeleteFunc(each(a.Aliases), func(alias string) bool { return alias == a.Resource })
+	}
+	return d
+}
+
+// Standalone returns details that hold their actions.
+func Standalone(actions []protocols.Action, clean func(string) string) (details []Detail) {
+	for _, a := range actions {
+		d := DetailOf(&a, clean)
+		d.Action = &protocols.Action{Protocol: a.Protocol, Verb: clean(a.Verb), Resource: clean(a.Resource), Effect: a.Effect, Assumed: a.Assumed}
+		details = append(details, d)
+	}
+	return details
+}
+
+// Restore is the opposite of Standalone.
+func Restore(details []Detail) (actions []protocols.Action) {
+	for _, d := range details {
+		if d.Action != nil {
+			actions = append(actions, d.onto(*d.Action))
+		}
+	}
+	return actions
+}
+
+func (d *Detail) onto(a protocols.Action) protocols.Action {
+	a.Aliases, a.Reach, a.Within, a.Parent, a.Family, a.Akin, a.Options = d.Aliases, d.Reach, d.Within, d.Parent, d.Family, d.Akin, Restore(d.Options)
+	a.Anywhere, a.Parted, a.Unusual, a.Explicit, a.Discovery, a.NoWeb, a.Quotes = d.Anywhere, d.Parted, d.Unusual, d.Explicit, d.Discovery, d.NoWeb, d.Quotes
+	return a
+}
+
+// Detailed returns a copy of the record's actions, with their details.
+func (r *Record) Detailed() []protocols.Action {
+	actions := slices.Clone(r.Actions)
+	for i := range min(len(actions), len(r.Details)) {
+		actions[i] = r.Details[i].onto(actions[i])
+	}
+	return actions
+}
+
+// A Lock says how the actions of SQL statements hang on whether their connection is kept read-only.
+type Lock struct {
+	Held bool `json:"held,omitempty"`
+	// Without are the actions that count only without the lock. One that is assumed may count with it too.
+	Without []Detail `json:"without,omitempty"`
+	// With are those that count only with it.
+	With []Detail `json:"with,omitempty"`
+}
+
+// A Body says what a request had of one.
+type Body string
+
+// The kinds of body.
+const (
+	NoBody  Body = "none"
+	Seen    Body = "seen"    // at least its start was looked at
+	Unseen  Body = "unseen"  // also said of a flow that was passed without a look
+	Message Body = "message" // one message of the request's WebSocket
+)
+
+// A Gap is a part of a request that was clipped or masked, or is too odd to be put together again from its record.
+type Gap string
+
+// The gaps.
+const (
+	InPath    Gap = "path"
+	InHead    Gap = "head" // the method, the query or a header
+	InActions Gap = "actions"
+)
+
+// Present stands for the value of a header of which only the presence is recorded.
+const Present = "-"
+
+// What a gist may say, beside a form's "Action=NAME" and "Version=DATE".
+const (
+	Packets   = "packets"    // the body is git's; those of a push that follow are all of its commands
+	CreateRef = "create "    // and the ref
+	MoveRef   = "move "      // whether by force or not
+	DeleteRef = "delete "    // and the ref
+	DryRun    = "dryRun=All" // the body is the options of a Kubernetes delete, which ask for a dry run
+	NoDryRun  = "dryRun="    // it is no such thing
+)
+
+// Full is what "set trace full" adds to the record of a request. Its secrets are masked.
+type Full struct {
+	Query    string `json:"query,omitempty"`
+	Request  Part   `json:"request"`
+	Response *Part  `json:"response,omitempty"`
+}
+
+// A Part is the header and the body of a request or response.
+type Part struct {
+	Header map[string][]string `json:"header,omitempty"`
+	// Text or Data is the body, with its Content-Encoding undone. Cut says that it is not all of it.
+	Text string `json:"text,omitempty"`
+	Data []byte `json:"data,omitempty"`
+	Cut  bool   `json:"cut,omitempty"`
+}
