@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"verbot/internal/filelock"
 	"verbot/internal/hostpath"
 )
 
@@ -36,7 +37,9 @@ func Fetch(ctx context.Context, client *http.Client, from Source, dir string, pr
 	}
 	dir = hostpath.Real(dir)
 	beside := filepath.Join(filepath.Dir(dir), "."+filepath.Base(dir))
-	lock, err := takeLock(ctx, beside+".lock", progress)
+	lock, err := filelock.Take(ctx, beside+".lock", func() {
+		fmt.Fprintln(progress, "Waiting for another verbot that is downloading the model")
+	})
 	if err != nil {
 		return err
 	}
@@ -52,40 +55,6 @@ func Fetch(ctx context.Context, client *http.Client, from Source, dir string, pr
 		return fmt.Errorf("downloading %s from %s: %w", h.Repo, h.base.Host, err)
 	}
 	return nil
-}
-
-func takeLock(ctx context.Context, path string, progress io.Writer) (*os.File, error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return nil, err
-	}
-	lock, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	for first := true; ; first = false {
-		err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-		if err == nil {
-			return lock, nil
-		}
-		if errors.Is(err, syscall.EWOULDBLOCK) {
-			if first {
-				fmt.Fprintln(progress, "Waiting for another verbot that is downloading the model")
-			}
-			err = sleep(ctx, 100*time.Millisecond)
-		}
-		if err != nil {
-			return nil, errors.Join(err, lock.Close())
-		}
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }
 
 func (h *hub) install(ctx context.Context, work, dir string, progress io.Writer) error {
@@ -127,7 +96,7 @@ type transfer struct {
 	shown    time.Time
 }
 
-// download gives up after three attempts that get no further, or two whole copies that are wrong.
+// download gives up after two whole copies that are wrong.
 func (h *hub) download(ctx context.Context, file remoteFile, path string, progress io.Writer) error {
 	part, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR|os.O_APPEND, 0o600)
 	if err != nil {
@@ -139,13 +108,8 @@ func (h *hub) download(ctx context.Context, file remoteFile, path string, progre
 		return err
 	}
 	for range 2 {
-		for furthest, fruitless := t.have, 0; t.have < t.Size; {
-			err := h.get(ctx, t.url, t.header(), t.receive)
-			if t.have > furthest {
-				furthest, fruitless = t.have, 0
-			} else if fruitless++; fruitless == 3 || sleep(ctx, time.Duration(fruitless)*250*time.Millisecond) != nil {
-				return fmt.Errorf("%w; another try goes on from here", err)
-			}
+		if err := h.complete(ctx, t); err != nil {
+			return fmt.Errorf("%w; another try goes on from here", err)
 		}
 		want, sum := t.checksum()
 		if _, err := io.Copy(sum, io.NewSectionReader(part, 0, t.have)); err != nil {
@@ -160,6 +124,28 @@ func (h *hub) download(ctx context.Context, file remoteFile, path string, progre
 		}
 	}
 	return errors.New("it does not have the checksum that the hub lists; try again later, or another HF_ENDPOINT")
+}
+
+// complete asks for the rest of a file. It gives up after three attempts in a row that get no further.
+func (h *hub) complete(ctx context.Context, t *transfer) error {
+	furthest, fruitless := t.have, 0
+	for t.have < t.Size {
+		err := h.get(ctx, t.url, t.header(), t.receive)
+		if t.have > furthest {
+			furthest, fruitless = t.have, 0
+			continue
+		}
+		fruitless++
+		if fruitless == 3 {
+			return err
+		}
+		select {
+		case <-time.After(time.Duration(fruitless) * 250 * time.Millisecond):
+		case <-ctx.Done():
+			return err
+		}
+	}
+	return nil
 }
 
 func (t *transfer) restart() error {

@@ -7,9 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
-	"time"
 
+	"verbot/internal/filelock"
 	"verbot/internal/home"
 )
 
@@ -24,38 +23,21 @@ func (s Store) begin(ctx context.Context, show *display) (temp string, release f
 	if err == nil {
 		dir, err = filepath.EvalSymlinks(dir)
 	}
-	var lock *os.File
-	if err == nil {
-		lock, err = os.OpenFile(filepath.Join(dir, ".lock"), os.O_CREATE|os.O_RDWR, 0o600)
-	}
 	if err != nil {
 		return "", nil, fmt.Errorf("the folder for images cannot be written: %w", err)
 	}
-	if err = waitForLock(ctx, lock, show); err == nil {
-		clearStale(dir)
-		temp, err = os.MkdirTemp(dir, tempPrefix)
-	}
+	lock, err := filelock.Take(ctx, filepath.Join(dir, ".lock"), func() { show.step("Waiting for another verbot that is working on an image") })
 	if err != nil {
+		return "", nil, fmt.Errorf("the folder for images cannot be written: %w", err)
+	}
+	clearStale(dir)
+	if temp, err = os.MkdirTemp(dir, tempPrefix); err != nil {
 		return "", nil, errors.Join(err, lock.Close())
 	}
 	return temp, func() {
 		clearStale(dir)
 		lock.Close()
 	}, nil
-}
-
-func waitForLock(ctx context.Context, lock *os.File, show *display) error {
-	for {
-		if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); !errors.Is(err, syscall.EWOULDBLOCK) {
-			return err
-		}
-		show.step("Waiting for another verbot that is working on an image")
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("the wait for another verbot was interrupted: %w", ctx.Err())
-		case <-time.After(100 * time.Millisecond):
-		}
-	}
 }
 
 // clearStale deletes the temporary folders. What cannot be deleted is in nobody's way, and is tried again.

@@ -6,6 +6,7 @@ package mcppins
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"os"
@@ -13,8 +14,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
+	"time"
 
+	"verbot/internal/filelock"
 	"verbot/internal/home"
 	"verbot/internal/protocols/mcp"
 )
@@ -24,6 +26,9 @@ const (
 	maxTools      = 10_000
 	maxServerName = 1024
 )
+
+// lockTimeout bounds the wait for another process, which may have been suspended while it held the lock.
+const lockTimeout = 30 * time.Second
 
 // A Tool is what is stored of one.
 type Tool struct {
@@ -164,17 +169,13 @@ func (s *Store) Accept(pick func(Tool) bool) (accepted []Tool, err error) {
 
 // update changes the file under a lock that every process takes.
 func (s *Store) update(change func(map[key]Tool) (dirty bool)) error {
-	if err := os.MkdirAll(filepath.Dir(s.path), 0o700); err != nil {
-		return err
-	}
-	lock, err := os.OpenFile(s.path+".lock", os.O_RDWR|os.O_CREATE, 0o600)
+	ctx, cancel := context.WithTimeout(context.Background(), lockTimeout)
+	defer cancel()
+	lock, err := filelock.Take(ctx, s.path+".lock", nil)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-		return err
-	}
 	tools, err := s.load()
 	if err != nil || !change(tools) {
 		return err

@@ -2,19 +2,18 @@ package oauth
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"sync"
-	"syscall"
 	"time"
+
+	"verbot/internal/filelock"
 )
 
 const (
 	// changeTimeout bounds one change, which may ask a server and a keyring.
 	changeTimeout = 90 * time.Second
-	lockPoll      = 20 * time.Millisecond
+	settlePoll    = 20 * time.Millisecond
 	saveRetry     = 500 * time.Millisecond
 )
 
@@ -108,37 +107,21 @@ func (l Login) Replace(ctx context.Context, r Record) error {
 	return l.backing.Save(ctx, r)
 }
 
-// acquire takes the lock, which lasts until the file is closed. The file is never removed, since
-// another process may be waiting on it.
+// acquire takes the lock, which lasts until the file is closed.
 func (l Login) acquire(ctx context.Context) (*os.File, error) {
-	if err := os.MkdirAll(filepath.Dir(l.lock), 0o700); err != nil {
-		return nil, err
-	}
-	f, err := os.OpenFile(l.lock, os.O_RDONLY|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, err
-	}
 	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
 	defer cancel()
-	for {
-		switch err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); {
-		case err == nil:
-			return f, nil
-		case !errors.Is(err, syscall.EWOULDBLOCK):
-			return nil, errors.Join(fmt.Errorf("locking %s: %w", l.lock, err), f.Close())
-		}
-		select {
-		case <-time.After(lockPoll):
-		case <-ctx.Done():
-			return nil, errors.Join(fmt.Errorf("a verbot is still renewing or saving this login: %w", context.Cause(ctx)), f.Close())
-		}
+	lock, err := filelock.Take(ctx, l.lock, nil)
+	if err != nil && ctx.Err() != nil {
+		return nil, fmt.Errorf("a verbot is still renewing or saving this login: %w", context.Cause(ctx))
 	}
+	return lock, err
 }
 
 // Settle is for a process that is about to end. It waits for the changes that are under way, and
 // reports whether all were saved in time.
 func Settle(limit time.Duration) bool {
-	for end := time.Now().Add(limit); !underWay.TryLock(); time.Sleep(lockPoll) {
+	for end := time.Now().Add(limit); !underWay.TryLock(); time.Sleep(settlePoll) {
 		if time.Now().After(end) {
 			return false
 		}

@@ -1,0 +1,46 @@
+// Package filelock makes verbot's processes take turns. A lock ends with its process, however that ends.
+package filelock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+)
+
+// poll is how often a lock is tried. A flock that blocks could not be interrupted.
+const poll = 20 * time.Millisecond
+
+// Take creates a file and its folder, and waits for its lock, which lasts until the file is closed. If it has to wait, it
+// first calls waiting, which may be nil. The file must never be removed, since another process may be waiting on it.
+func Take(ctx context.Context, path string, waiting func()) (*os.File, error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	for first := true; ; first = false {
+		err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		if err == nil {
+			return f, nil
+		}
+		if !errors.Is(err, syscall.EWOULDBLOCK) {
+			f.Close()
+			return nil, fmt.Errorf("%s cannot be locked: %w", path, err)
+		}
+		if first && waiting != nil {
+			waiting()
+		}
+		select {
+		case <-time.After(poll):
+		case <-ctx.Done():
+			f.Close()
+			return nil, fmt.Errorf("another verbot holds %s: %w", path, context.Cause(ctx))
+		}
+	}
+}
