@@ -60,7 +60,8 @@ func claudeState(t *transfer, label string, users table) table {
 	local, notLocal := t.servers(label, child(child(projects, t.Project), "mcpServers"), claudeServer)
 	maps.DeleteFunc(others, func(name string, _ any) bool { return notLocal[name] == nil })
 	put(state, "mcpServers", merge(nil, others, servers))
-	if put(project, "mcpServers", local); len(project) > 0 {
+	put(project, "mcpServers", local)
+	if len(project) > 0 {
 		state["projects"] = table{t.Project: project}
 	}
 	return state

@@ -31,14 +31,16 @@ var (
 // becomes its placeholder, and any other is left out.
 func (t *transfer) clean(settings table, parent string) (removed []string) {
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
-		value, inside, ok := t.cleanValue(parent, key, settings[key])
-		if secrets.Mask(t.Scrub(key)) != key {
-			key, inside, ok = secrets.Mask(t.Scrub(key)), nil, false
-			maps.DeleteFunc(settings, func(other string, _ any) bool { return secrets.Mask(t.Scrub(other)) == key })
-		} else if settings[key] = value; !ok {
+		if masked := secrets.Mask(t.Scrub(key)); masked != key {
 			delete(settings, key)
+			removed = append(removed, masked)
+			continue
 		}
-		if !ok {
+		value, inside, ok := t.cleanValue(parent, key, settings[key])
+		if ok {
+			settings[key] = value
+		} else {
+			delete(settings, key)
 			removed = append(removed, key)
 		}
 		for _, name := range inside {
@@ -103,7 +105,8 @@ func (t *transfer) inCommand(args []any) bool {
 		if i := strings.IndexAny(word, "=:"); i > 0 && secrets.Named(word[:i]) {
 			name, value = word[:i], word[i+1:]
 		}
-		if flag = ""; strings.HasPrefix(word, "-") && !strings.Contains(word, "=") {
+		flag = ""
+		if strings.HasPrefix(word, "-") && !strings.Contains(word, "=") {
 			name, flag = "", word
 		}
 		if t.Scrub(word) != word || t.isSecret("env", name, value) {

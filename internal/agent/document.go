@@ -24,9 +24,6 @@ const (
 	maxTOMLSize = 256 << 10
 )
 
-// A table is a JSON object or a TOML table.
-type table = map[string]any
-
 // A document is a file of settings that both the user and the workspace's agent change.
 type document struct {
 	name string
@@ -96,29 +93,46 @@ func (d document) decode(data []byte) (table, error) {
 	if err != nil || strings.TrimSpace(content) == "" {
 		return table{}, err
 	}
-	if d.isTOML() && len(content) > maxTOMLSize {
-		return table{}, fmt.Errorf("it is larger than the limit of %d KiB", maxTOMLSize>>10)
-	}
-	var settings table
-	format := "a JSON object"
+	parse := parseJSON
 	if d.isTOML() {
-		format, err = "TOML", toml.Unmarshal([]byte(content), &settings)
-	} else if err = json.Unmarshal([]byte(content), new(json.RawMessage)); err == nil {
-		decoder := json.NewDecoder(strings.NewReader(content))
-		decoder.UseNumber()
-		err = decoder.Decode(&settings)
+		parse = parseTOML
 	}
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return table{}, fmt.Errorf("line %d is not JSON", 1+strings.Count(content[:max(min(int(syntax.Offset), len(content))-1, 0)], "\n"))
-	} else if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ := syntax.Position()
-		return table{}, fmt.Errorf("line %d is not TOML", line)
-	} else if err != nil {
-		return table{}, errors.New("it is not " + format)
-	} else if isDeeper(settings, maxDepth) {
+	settings, err := parse(content)
+	if err != nil {
+		return table{}, err
+	}
+	if isDeeper(settings, maxDepth) {
 		return table{}, fmt.Errorf("it is nested deeper than the limit of %d levels", maxDepth)
 	}
 	return orEmpty(settings), nil
+}
+
+func parseJSON(content string) (settings table, err error) {
+	// Unlike the decoder, Unmarshal objects to what follows the value.
+	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(content), new(json.RawMessage))); ok {
+		at := max(min(int(syntax.Offset), len(content))-1, 0)
+		return nil, fmt.Errorf("line %d is not JSON", 1+strings.Count(content[:at], "\n"))
+	}
+	decoder := json.NewDecoder(strings.NewReader(content))
+	decoder.UseNumber()
+	if decoder.Decode(&settings) != nil {
+		return nil, errors.New("it is not a JSON object")
+	}
+	return settings, nil
+}
+
+func parseTOML(content string) (settings table, err error) {
+	if len(content) > maxTOMLSize {
+		return nil, fmt.Errorf("it is larger than the limit of %d KiB", maxTOMLSize>>10)
+	}
+	err = toml.Unmarshal([]byte(content), &settings)
+	if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ := syntax.Position()
+		return nil, fmt.Errorf("line %d is not TOML", line)
+	} else if err != nil {
+		return nil, errors.New("it is not TOML")
+	}
+	return settings, nil
 }
 
 func isDeeper(value any, levels int) bool {
@@ -139,76 +153,4 @@ func (d document) encode(settings table) ([]byte, error) {
 	encoder.SetIndent("", "  ")
 	err := encoder.Encode(settings)
 	return out.Bytes(), err
-}
-
-// commandLines are the lists whose order matters. The others are sets, such as of permissions.
-var commandLines = []string{"args", "notify"}
-
-// merge applies to current what has changed from given to next. Where both have changed a value, current's stays.
-func merge(given, next, current table) table {
-	merged := orEmpty(maps.Clone(current))
-	for key, value := range given {
-		currentTable, hasTable := current[key].(table)
-		switch _, stays := next[key]; {
-		case stays:
-		case reflect.DeepEqual(value, current[key]):
-			delete(merged, key)
-		case hasTable:
-			put(merged, key, merge(child(given, key), nil, currentTable))
-		}
-	}
-	for key, value := range next {
-		nextTable, isTable := value.(table)
-		nextList, isList := value.([]any)
-		currentTable, hasTable := current[key].(table)
-		currentList, hasList := current[key].([]any)
-		switch {
-		case reflect.DeepEqual(given[key], current[key]):
-			merged[key] = value
-		case isTable && hasTable:
-			merged[key] = merge(child(given, key), nextTable, currentTable)
-		case isList && hasList && !slices.Contains(commandLines, key):
-			givenList, _ := given[key].([]any)
-			merged[key] = append(without(currentList, without(givenList, nextList)), without(without(nextList, givenList), currentList)...)
-		}
-	}
-	return merged
-}
-
-func without(list, others []any) []any {
-	return slices.DeleteFunc(slices.Clone(list), func(item any) bool {
-		return slices.ContainsFunc(others, func(other any) bool { return reflect.DeepEqual(item, other) })
-	})
-}
-
-func orEmpty(t table) table {
-	if t == nil {
-		return table{}
-	}
-	return t
-}
-
-// child returns the table under a key, or an empty one that is no part of its parent.
-func child(parent table, key string) table {
-	t, _ := parent[key].(table)
-	return orEmpty(t)
-}
-
-// put sets a key, or removes it if the table is empty.
-func put(parent table, key string, t table) {
-	if parent[key] = t; len(t) == 0 {
-		delete(parent, key)
-	}
-}
-
-func pick(from table, keys ...string) table {
-	picked := maps.Clone(from)
-	maps.DeleteFunc(picked, func(key string, _ any) bool { return !slices.Contains(keys, key) })
-	return picked
-}
-
-func drop(from table, keys ...string) {
-	for _, key := range keys {
-		delete(from, key)
-	}
 }

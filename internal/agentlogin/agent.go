@@ -53,8 +53,9 @@ func Named(name string) *Agent {
 
 // HostFolder returns the agent's folder on the host.
 func (a *Agent) HostFolder() string {
-	user, _ := os.UserHomeDir()                                                                     // with none, the folder is not found
-	dir, _ := filepath.Abs(cmp.Or(os.Getenv(a.FolderVariable), filepath.Join("/", user, a.Folder))) // as with no working directory
+	// With no home or no working directory, the folder is just not found.
+	user, _ := os.UserHomeDir()
+	dir, _ := filepath.Abs(cmp.Or(os.Getenv(a.FolderVariable), filepath.Join("/", user, a.Folder)))
 	return dir
 }
 

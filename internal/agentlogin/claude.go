@@ -58,7 +58,8 @@ func writeClaude(d document, t swap.TokenSet) {
 	put(login, "accessToken", t.Access.Reveal())
 	put(login, "refreshToken", t.Refresh.Reveal())
 	for name, end := range map[string]time.Time{"expiresAt": t.Expires, "refreshTokenExpiresAt": t.RefreshExpires} {
-		if delete(login, name); !end.IsZero() {
+		delete(login, name)
+		if !end.IsZero() {
 			put(login, name, end.UnixMilli())
 		}
 	}

@@ -41,7 +41,8 @@ func readCodex(d document) (swap.TokenSet, error) {
 
 func writeCodex(d document, t swap.TokenSet) {
 	put(d, "OPENAI_API_KEY", t.Key.Reveal())
-	if d.note(t, "auth_mode"); t.Access.Reveal() == "" {
+	d.note(t, "auth_mode")
+	if t.Access.Reveal() == "" {
 		return
 	}
 	tokens := d.child("tokens")

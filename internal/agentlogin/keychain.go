@@ -36,7 +36,8 @@ func (k keychain) read(ctx context.Context) ([]byte, error) {
 	data, err := k.host.Output(ctx, nil, k.program, "find-generic-password", "-a", k.account, "-s", k.service, "-w")
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == notFound {
 		return nil, nil
-	} else if plain, notHex := hex.DecodeString(string(data)); err == nil && notHex == nil { // as it prints what is not ASCII
+	}
+	if plain, notHex := hex.DecodeString(string(data)); err == nil && notHex == nil { // as it prints what is not ASCII
 		return plain, nil
 	}
 	return data, err

@@ -20,10 +20,13 @@ const (
 // lock takes one of an agent's locks, as Node's proper-lockfile does: by making a folder. With no name, or no
 // folder of the agent's, there is none to take.
 func lock(ctx context.Context, dir, name string) (unlock func(), err error) {
+	if name == "" {
+		return func() {}, nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, lockTimeout)
 	defer cancel()
 	path := filepath.Join(dir, name)
-	for name != "" {
+	for {
 		switch err := os.Mkdir(path, 0o700); {
 		case err == nil:
 			return hold(path), nil
@@ -41,7 +44,6 @@ func lock(ctx context.Context, dir, name string) (unlock func(), err error) {
 			return nil, fmt.Errorf("another program holds %s: %w", path, context.Cause(ctx))
 		}
 	}
-	return func() {}, nil
 }
 
 func hold(path string) (unlock func()) {

@@ -54,7 +54,8 @@ func (s *survey) artifactory(ctx context.Context, at site) error {
 		var keys, rest []string
 		folders := map[string]string{}
 		for _, r := range all {
-			if folders[r.Key] = r.Key; strings.EqualFold(r.Type, "remote") {
+			folders[r.Key] = r.Key
+			if strings.EqualFold(r.Type, "remote") {
 				folders[r.Key] += "-cache"
 			}
 			if strings.EqualFold(r.Type, "virtual") {

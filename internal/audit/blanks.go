@@ -29,9 +29,11 @@ func (f filling) fill(template string) string {
 
 // A step is one byte of a template or a glob, or any one, or any number of them.
 type step struct {
-	literal           byte
+	literal byte
+	// open takes any byte in place of literal, many any number of them, and slash also a slash.
 	open, many, slash bool
-	blank             string
+	// blank is the one of a template that the step is part of.
+	blank string
 }
 
 func (s step) takes(c byte) bool { return s.open && (s.slash || c != '/') || !s.open && s.literal == c }

@@ -144,9 +144,9 @@ var errNotUnderstood = errors.New("its answer is not in the form that verbot exp
 
 // login returns the header in which a guest would send the placeholder.
 func (c *client) login() http.Header {
-	switch h := (http.Header{}); {
+	switch {
 	case c.credential.Attach, c.credential.Kind == swap.Registry:
-		return h
+		return http.Header{}
 	case cmp.Or(c.credential.Header, "Authorization") != "Authorization":
 		return http.Header{c.credential.Header: {c.placeholder()}}
 	}

@@ -19,7 +19,8 @@ func (s *survey) github(ctx context.Context, at site, root string) error {
 	}
 	f := forgeSite{git: at, api: at, path: func(name string) string { return root + "/repos/" + name }, pulls: "/pulls", mergeMethod: http.MethodPut}
 	if root == "" {
-		if f.git.to = (protocols.Endpoint{Host: "github.com", Port: 443}); !s.asks(f.git.to) {
+		f.git.to = (protocols.Endpoint{Host: "github.com", Port: 443})
+		if !s.asks(f.git.to) {
 			f.git = site{}
 		}
 	}

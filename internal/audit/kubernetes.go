@@ -172,7 +172,7 @@ func (c *cluster) probes(namespace, group, resource, name string, verbs []string
 		switch {
 		case !slices.Contains(verbs, verb.name) && !slices.Contains(verbs, "*"):
 			continue
-		case verb.name == "create" && sub != "":
+		case verb.name == "create" && sub != "": // such as exec, which is posted to the object
 		case verb.collection && (name != "" || sub != ""):
 			continue
 		case verb.name == "create":

@@ -41,7 +41,8 @@ func (p *probe) leavesOut(resource string) bool {
 
 func (p *probe) request(f filling) *protocols.Request {
 	r := &protocols.Request{To: p.to, Method: p.method, Host: p.to.Host, Header: http.Header{}, Body: []byte(f.fill(p.body))}
-	if r.Path, r.Query, _ = strings.Cut(f.fill(p.target), "?"); p.body != "" {
+	r.Path, r.Query, _ = strings.Cut(f.fill(p.target), "?")
+	if p.body != "" {
 		r.Header.Set("Content-Type", "application/json")
 	}
 	if p.protocol == k8s.Protocol {

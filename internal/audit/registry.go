@@ -29,14 +29,15 @@ func (s *survey) registries(ctx context.Context) {
 	})
 	found, failures, services := make([]registry, len(sites)), make([]error, len(sites)), map[protocols.Endpoint]bool{}
 	for i, at := range sites {
-		if found[i], failures[i] = s.greet(ctx, at); found[i].realm != nil {
+		found[i], failures[i] = s.greet(ctx, at)
+		if found[i].realm != nil {
 			to, _ := protocols.EndpointOf(found[i].realm) // one that is none is never dialled
 			services[to] = true
 		}
 	}
 	for i, r := range found {
 		switch {
-		case services[r.to] && r.realm == nil:
+		case services[r.to] && r.realm == nil: // it only issues tokens
 		case failures[i] != nil:
 			s.fail(failures[i])
 		default:

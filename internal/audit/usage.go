@@ -72,7 +72,7 @@ func (u *use) actionsIn(protocol string, d protocols.Decoder) []protocols.Action
 	}
 	var again []protocols.Action
 	switch {
-	case u.Method == "":
+	case u.Method == "": // SQL, whose recorded actions are all there is
 	case protocol == protocols.WebProtocol:
 		again = protocols.Web(&u.Request)
 	case d != nil && d.Recognise(&u.Request).Mine:
@@ -83,7 +83,8 @@ func (u *use) actionsIn(protocol string, d protocols.Decoder) []protocols.Action
 	case len(again) > 0 && (again[0].Discovery || again[0].Prelude != nil && u.Method == http.MethodGet):
 		actions = nil
 	case len(actions) == 0:
-		if actions = again; protocol == git.Protocol && u.Method == http.MethodPost && len(again) > 0 && again[0].Verb == "push" {
+		actions = again
+		if protocol == git.Protocol && u.Method == http.MethodPost && len(again) > 0 && again[0].Verb == "push" {
 			actions[0].Verb = "" // its refs were in the body
 		}
 	case len(again) > 0 && again[0].Verb == actions[0].Verb:

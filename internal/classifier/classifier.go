@@ -159,7 +159,8 @@ func (c *Classifier) ask(ids []int32) (score float64, err error) {
 			return 0, fmt.Errorf("it gave the score %v", logit)
 		}
 		odds := math.Exp(float64(logit) - top)
-		if all += odds; label != c.benign {
+		all += odds
+		if label != c.benign {
 			harmful += odds
 		}
 	}

@@ -48,7 +48,7 @@ func modelDir(t testing.TB, replaced map[string]string) string {
 func open(t testing.TB, dir string) *Classifier {
 	t.Helper()
 	c, err := Open(dir, &hostcmd.Runner{})
-	if errors.Is(err, ErrNoRuntime) && os.Getenv("CI") == "" {
+	if errors.Is(err, errNoRuntime) && os.Getenv("CI") == "" {
 		t.Skipf("%v; make test installs it", err)
 	}
 	must(t, err)

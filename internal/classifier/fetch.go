@@ -184,7 +184,8 @@ func (t *transfer) receive(answer *http.Response, body io.Reader) error {
 
 func (t *transfer) Write(p []byte) (int, error) {
 	n, err := t.part.Write(p)
-	if t.have += int64(n); t.have == t.Size || time.Since(t.shown) > 3*time.Second {
+	t.have += int64(n)
+	if t.have == t.Size || time.Since(t.shown) > 3*time.Second {
 		fmt.Fprintf(t.progress, "  %s: %d%% of %.1f MB\n", t.Path, 100*t.have/t.Size, float64(t.Size)/1e6)
 		t.shown = time.Now()
 	}

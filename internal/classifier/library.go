@@ -12,8 +12,8 @@ import (
 	"verbot/internal/hostpath"
 )
 
-// ErrNoRuntime is in Open's error if ONNX Runtime cannot be had.
-var ErrNoRuntime = errors.New("ONNX Runtime was not found")
+// errNoRuntime is in Open's error if ONNX Runtime cannot be had.
+var errNoRuntime = errors.New("ONNX Runtime was not found")
 
 const howToInstall = "install 1.22 or later, as with `conda install -c conda-forge onnxruntime-cpp` or `brew install onnxruntime`, " +
 	"or set ONNXRUNTIME_LIB to its library"
@@ -21,7 +21,7 @@ const howToInstall = "install 1.22 or later, as with `conda install -c conda-for
 // findLibrary returns the resolved path of ONNX Runtime, passing over any that a guest could have chosen.
 func findLibrary(modelDir string, avoid []string) (string, error) {
 	if !hasCgo {
-		return "", fmt.Errorf("%w: this verbot was built without cgo; build it with CGO_ENABLED=1", ErrNoRuntime)
+		return "", fmt.Errorf("%w: this verbot was built without cgo; build it with CGO_ENABLED=1", errNoRuntime)
 	}
 	dirs := []string{modelDir}
 	named := os.Getenv("ONNXRUNTIME_LIB")
@@ -56,11 +56,11 @@ func findLibrary(modelDir string, avoid []string) (string, error) {
 	}
 	switch {
 	case len(candidates) > 0:
-		return "", fmt.Errorf("%w, except as %s, which a guest can change; move it out of the workspace's folders", ErrNoRuntime, candidates[0])
+		return "", fmt.Errorf("%w, except as %s, which a guest can change; move it out of the workspace's folders", errNoRuntime, candidates[0])
 	case named != "":
-		return "", fmt.Errorf("%w at ONNXRUNTIME_LIB, %q; give the absolute path of the library or its folder", ErrNoRuntime, named)
+		return "", fmt.Errorf("%w at ONNXRUNTIME_LIB, %q; give the absolute path of the library or its folder", errNoRuntime, named)
 	}
-	return "", fmt.Errorf("%w; %s", ErrNoRuntime, howToInstall)
+	return "", fmt.Errorf("%w; %s", errNoRuntime, howToInstall)
 }
 
 // matching is filepath.Glob for a folder whose own name is no pattern.

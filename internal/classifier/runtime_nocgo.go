@@ -4,4 +4,4 @@ package classifier
 
 const hasCgo = false
 
-func load(_, _ string) (func([]int32) ([]float32, error), error) { return nil, ErrNoRuntime }
+func load(_, _ string) (func([]int32) ([]float32, error), error) { return nil, errNoRuntime }

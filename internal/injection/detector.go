@@ -8,7 +8,6 @@ import (
 	"encoding/hex"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"verbot/internal/protocols"
 	"verbot/internal/proxy"
@@ -31,8 +30,6 @@ type Classify func(ctx context.Context, text string) (score float64, start, end 
 type Detector struct {
 	classify Classify
 	ledger   Ledger
-	// scored counts the spans that have been scored.
-	scored atomic.Int64
 
 	mu            sync.Mutex
 	recent, older map[digest]*result
@@ -100,7 +97,6 @@ func (d *Detector) resultFor(key digest) *result {
 
 // score does not try a classifier that has just failed.
 func (d *Detector) score(ctx context.Context, r *result, span protocols.Span, key digest, failure error) error {
-	d.scored.Add(1)
 	f := findHidden(span.Text)
 	if f == nil {
 		f = findOverride(span.Text)
@@ -116,7 +112,8 @@ func (d *Detector) score(ctx context.Context, r *result, span protocols.Span, ke
 			f = &finding{"what the classifier takes for an injection", start, end, score}
 		}
 	}
-	if r.done = true; f != nil {
+	r.done = true
+	if f != nil {
 		r.hit = &trace.Hit{ID: key.String()[:idLength], Tool: strings.Clone(text.Clip(span.Tool, 100)), Reason: f.reason, Score: f.score, Passage: passage(span.Text, f)}
 	}
 	return failure

@@ -78,9 +78,13 @@ const (
 // wraps names and numbers in them. What misleads is one that turns letters round, or reorders a line that has no need of it.
 type ordering struct {
 	open []rune
-	// start is where the line's first control is. reverses says that one of them is right-to-left, and latin that it holds other letters.
-	start                              int
-	seen, reverses, latin, rightToLeft bool
+	// start is where the line's first control is, if one has been seen.
+	start int
+	seen  bool
+	// reverses says that a control is right-to-left, and latin that a control holds letters which are not.
+	reverses, latin bool
+	// rightToLeft says that the line has letters of such a script.
+	rightToLeft bool
 }
 
 func (o *ordering) misleads(r rune, at int) bool {
@@ -95,7 +99,8 @@ func (o *ordering) misleads(r rune, at int) bool {
 		}
 		o.open, o.reverses = append(o.open, r), o.reverses || r == rle || r == rli || r == rlo
 	case pdf, pdi:
-		if o.open = o.open[:max(0, len(o.open)-1)]; len(o.open) == 0 {
+		o.open = o.open[:max(0, len(o.open)-1)]
+		if len(o.open) == 0 {
 			o.open = nil
 		}
 	default:

@@ -142,9 +142,9 @@ func BenchmarkTurn200(b *testing.B) {
 		history += turn(n)
 	}
 	screen(history)
-	d.scored.Store(0)
+	known := len(d.recent)
 	for n := 200; b.Loop(); n++ {
 		screen(history + turn(n))
 	}
-	b.ReportMetric(float64(d.scored.Load())/float64(b.N), "scored/op")
+	b.ReportMetric(float64(len(d.older)+len(d.recent)-known)/float64(b.N), "scored/op")
 }

@@ -89,8 +89,9 @@ func (l Ledger) Release(id string) (found bool, err error) {
 		return false, err
 	}
 	entry, _, err := home.Load[Entry](l.path(hashes[0]))
-	if entry.Released = true; err != nil {
+	if err != nil {
 		return true, err
 	}
+	entry.Released = true
 	return true, home.Save(l.path(hashes[0]), entry)
 }

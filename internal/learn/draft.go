@@ -70,6 +70,7 @@ func compose(a *account, lang *language) *draft {
 	return d
 }
 
+// fill writes the rules for all that passed. With tight, reads are allowed by name, and not by their scope.
 func (d *draft) fill(tight bool) {
 	var wishes, preparing []*wish
 	for _, n := range sorted(d.passed) {
@@ -98,6 +99,7 @@ func (d *draft) fill(tight bool) {
 	d.attribute()
 }
 
+// rank orders the wishes that only prepare others: writes first, then reads, and last the handshakes.
 func (w *wish) rank() int {
 	switch {
 	case w.Effect != protocols.Read:
@@ -135,7 +137,8 @@ func (d *draft) wish(n *need, tight bool) *wish {
 		return w
 	case reads && w.scope != "" && (!tight || n.prepares()):
 		literal := strings.TrimSuffix(w.scope, "/**")
-		w.stem, w.tail, ok = w.scope, nil, isLiteral(literal) && strings.HasPrefix(n.Resource, literal)
+		w.stem, w.tail = w.scope, nil
+		ok = isLiteral(literal) && strings.HasPrefix(n.Resource, literal)
 	case n.folded != "":
 		w.tail, ok = strings.Split(n.folded[len(w.stem):], "/"), true
 	default:
@@ -147,7 +150,8 @@ func (d *draft) wish(n *need, tight bool) *wish {
 		}
 	}
 	if !ok || d.lang.pattern(d.protocol, w.on()) == "" {
-		if w.hostWide = n.Discovery; !w.hostWide {
+		w.hostWide = n.Discovery
+		if !w.hostWide {
 			w.obstacle = "its name cannot be written safely"
 		}
 	}
@@ -194,18 +198,27 @@ func (d *draft) meet(wishes []*wish) {
 		}
 	}
 	d.rules = slices.SortedFunc(maps.Values(byPattern), narrowFirst)
+	d.clearTheWay()
+}
 
-	for pending := d.met; len(pending) > 0; {
-		f, again, grown := d.firewall(), []*wish(nil), false
+// clearTheWay adds a wish's grant to each earlier rule that would refuse it, until none does or none can be added.
+func (d *draft) clearTheWay() {
+	pending := d.met
+	for grown := true; grown && len(pending) > 0; {
+		grown = false
+		f := d.firewall()
+		var refused []*wish
 		for _, w := range pending {
-			if decision := d.decide(f, w.need); decision.Verdict != firewall.Allow {
-				r := d.ruleOf(decision)
-				again, grown = append(again, w), r != nil && r.add(w.grant) || grown
+			decision := d.decide(f, w.need)
+			if decision.Verdict == firewall.Allow {
+				continue
+			}
+			refused = append(refused, w)
+			if r := d.ruleOf(decision); r != nil && r.add(w.grant) {
+				grown = true
 			}
 		}
-		if pending = again; !grown {
-			break
-		}
+		pending = refused
 	}
 }
 
@@ -216,6 +229,7 @@ func (r *rule) add(item string) bool {
 	}
 	r.list = append(r.list, item)
 	slices.SortFunc(r.list, func(a, b string) int {
+		// The mode goes first.
 		return cmp.Or(cmp.Compare(strings.TrimPrefix(a, readOnly), strings.TrimPrefix(b, readOnly)), cmp.Compare(a, b))
 	})
 	return true

@@ -45,7 +45,13 @@ func withoutGenerated(name string) string {
 		return name
 	}
 	prefix, id, extension := m[1], m[2], m[3]
-	switch digits := len(id) - len(strings.Join(strings.FieldsFunc(id, func(r rune) bool { return '0' <= r && r <= '9' }), "")); {
+	digits := 0
+	for _, r := range id {
+		if '0' <= r && r <= '9' {
+			digits++
+		}
+	}
+	switch {
 	case digits == 0, prefix == "" && len(id) == 5 && digits < 5: // a word
 		return name
 	case digits == len(id) && prefix != "" && len(id) < 5: // as in db-0 and v1.2, which a person chose
@@ -69,7 +75,8 @@ func joinSiblings(shapes []*shape, at int) {
 			names = append(names, s.tail[at])
 		}
 		slices.Sort(names)
-		if names = slices.Compact(names); len(names) >= manySiblings {
+		names = slices.Compact(names)
+		if len(names) >= manySiblings {
 			glob := globOf(names)
 			for _, s := range family {
 				s.tail[at] = glob

@@ -107,7 +107,8 @@ func (r *recording) items(ctx context.Context) iter.Seq[*replay.Item] {
 				item.Place(r.cluster, "")
 				item.Record.Scheme = audited
 			}
-			if n++; first {
+			n++
+			if first {
 				r.length = n
 			}
 			if !yield(item) || !first && n == r.length {

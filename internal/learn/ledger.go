@@ -100,7 +100,8 @@ func (n *need) prepares() bool { return n.Discovery || n.Options != nil }
 func sorted(needs map[needKey]*need) []*need {
 	rank := func(n *need) (bits int) {
 		for _, set := range []bool{n.Unusual, n.Anywhere, n.prepares()} {
-			if bits *= 2; set {
+			bits *= 2
+			if set {
 				bits++
 			}
 		}
@@ -165,14 +166,16 @@ func (l *ledger) add(item *replay.Item) {
 		if !slices.Contains(protocolOrder, n.Protocol) {
 			l.lost++
 			continue
-		} else if l.accounts[at] == nil {
+		}
+		if l.accounts[at] == nil {
 			l.accounts[at] = &account{place: at, passed: map[needKey]*need{}, refused: map[needKey]*need{}, resources: map[deed]int{}}
 		}
 		if fate == passed {
 			l.notePassed(l.accounts[at], n)
 			continue
 		}
-		if n.culprit = fate == refused && len(needs) == 1; fate == stopped {
+		n.culprit = fate == refused && len(needs) == 1
+		if fate == stopped {
 			n.by = item.Record.Rule
 		}
 		l.noteRefused(l.accounts[at], n)
@@ -188,7 +191,7 @@ func (l *ledger) add(item *replay.Item) {
 func (l *ledger) notePassed(a *account, n *need) {
 	if a.passed[n.key()] == nil {
 		switch kept := a.resources[n.key().deed]; {
-		case kept < maxExact && l.size < maxNeeds/2:
+		case kept < maxExact && l.size < maxNeeds/2: // there is room for its name
 		case n.Effect == protocols.Read && !n.Explicit:
 			n.folded = cmp.Or(outline(n).scope, "**")
 		case kept >= 2*maxExact, l.size >= maxNeeds/2:

@@ -16,13 +16,11 @@ import (
 	"verbot/internal/protocols/model"
 	"verbot/internal/protocols/packages"
 	"verbot/internal/protocols/sql/postgres"
+	"verbot/internal/swap"
 )
 
 // maxWritten is the length of the longest resource or verb that is written out.
 const maxWritten = 256
-
-// masked is what a trace has in place of a secret.
-const masked = "[secret]"
 
 // A shape is a resource, cut where a wildcard may start.
 type shape struct {
@@ -46,17 +44,19 @@ func outline(n *need) shape {
 		stem, scope = first(3), ""
 	case model.Protocol:
 		scope = ""
-	case mcp.Protocol:
+	case mcp.Protocol: // a server's path is never generalised
 	case postgres.Protocol:
 		scope = first(1) + "/**"
 	case k8s.Protocol:
-		if stem = first(2); segments[0] == "_" {
+		stem = first(2)
+		if segments[0] == "_" {
 			scope = stem + "/**" // all of "_" would hold each list across namespaces
 		} else if segments[0] != "" {
 			scope = first(1) + "/**"
 		}
 	case aws.Protocol:
-		if stem = first(2); len(segments) > 1 || n.Within == stem+"/**" {
+		stem = first(2)
+		if len(segments) > 1 || n.Within == stem+"/**" {
 			scope = stem + "/**"
 		}
 	case containerreg.Protocol:
@@ -107,14 +107,18 @@ func (s shape) safe() (_ shape, widened, ok bool) {
 	}
 	tail, length := make([]string, len(s.tail)), len(s.stem)
 	for i, segment := range s.tail {
-		if length += len(segment) + 1; length > maxWritten {
+		length += len(segment) + 1
+		if length > maxWritten {
 			s.tail = tail
 			return s.below(i), true, true
 		}
-		for _, r := range strings.ReplaceAll(segment, masked, "*") {
+		for _, r := range strings.ReplaceAll(segment, swap.Masked, "*") {
 			if isPlain(r) {
 				tail[i] += string(r)
-			} else if widened = true; !strings.HasSuffix(tail[i], "*") {
+				continue
+			}
+			widened = true
+			if !strings.HasSuffix(tail[i], "*") {
 				tail[i] += "*"
 			}
 		}
@@ -124,7 +128,7 @@ func (s shape) safe() (_ shape, widened, ok bool) {
 }
 
 func isLiteral(s string) bool {
-	return s != "" && len(s) <= maxWritten && !strings.Contains(s, masked) && !strings.ContainsFunc(s, func(r rune) bool { return !isPlain(r) })
+	return s != "" && len(s) <= maxWritten && !strings.Contains(s, swap.Masked) && !strings.ContainsFunc(s, func(r rune) bool { return !isPlain(r) })
 }
 
 // isPlain reports whether a character stands for itself between double quotes, and looks like itself.

@@ -155,19 +155,22 @@ func (s *sign) matches(r *protocols.Request, target string) bool {
 
 // speaks returns the protocols of an endpoint, in the order of their rules.
 func (s survey) speaks(to protocols.Endpoint) []string {
+	const sure = 2 // the weight of a strong sign, or of two weak ones
 	weight := map[string]int{}
 	for sign := range s[to] {
-		if weight[sign.protocol]++; !sign.weak {
+		if sign.weak {
 			weight[sign.protocol]++
+		} else {
+			weight[sign.protocol] += sure
 		}
 	}
 	// These claim every request, so that a guess at another protocol could only loosen them.
 	for _, whole := range []string{k8s.Protocol, aws.Protocol} {
-		if weight[whole] > 1 {
+		if weight[whole] >= sure {
 			return slices.DeleteFunc(slices.Clone(protocolOrder), func(p string) bool { return p != whole && !s[to][proofs[p]] })
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(protocolOrder), func(p string) bool { return weight[p] < 2 })
+	return slices.DeleteFunc(slices.Clone(protocolOrder), func(p string) bool { return weight[p] < sure })
 }
 
 // presets returns those for the kinds of registry that an endpoint has been used as.

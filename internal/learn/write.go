@@ -195,7 +195,7 @@ func (r *rule) comment() string {
 	}
 	counts, caveats := map[protocols.Effect]map[string]int{}, map[string]bool{}
 	for _, w := range r.decides {
-		if w.prepares() && !slices.Contains(r.list, w.grant) || w.prepares() && slices.ContainsFunc(r.decides, isChange) {
+		if w.prepares() && (!slices.Contains(r.list, w.grant) || slices.ContainsFunc(r.decides, isChange)) {
 			continue
 		}
 		if counts[w.Effect] == nil {

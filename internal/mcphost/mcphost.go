@@ -193,7 +193,8 @@ func (h *Host) makeRoom(program *Program) error {
 	if len(own) < maxSessions {
 		return nil
 	}
-	if own = slices.DeleteFunc(own, func(s *session) bool { return s.idleSince().IsZero() }); len(own) == 0 {
+	own = slices.DeleteFunc(own, func(s *session) bool { return s.idleSince().IsZero() })
+	if len(own) == 0 {
 		return fmt.Errorf("the server has %d sessions in use, which is the limit; close one", maxSessions)
 	}
 	h.end(slices.MinFunc(own, func(a, b *session) int { return a.idleSince().Compare(b.idleSince()) }))

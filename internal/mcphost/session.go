@@ -243,13 +243,15 @@ func (s *session) exchange(w http.ResponseWriter, r *http.Request, messages []me
 func (s *session) attach(st *stream) (backlog []protocols.JSON) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.streams, backlog, s.backlog = append(s.streams, st), s.backlog, nil
+	s.streams = append(s.streams, st)
+	backlog, s.backlog = s.backlog, nil
 	return backlog
 }
 
 func (s *session) detach(st *stream) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.streams, s.used = slices.DeleteFunc(s.streams, func(other *stream) bool { return other == st }), time.Now()
+	s.streams = slices.DeleteFunc(s.streams, func(other *stream) bool { return other == st })
+	s.used = time.Now()
 	close(st.closed)
 }

@@ -122,7 +122,8 @@ func (s *Store) Saw(server string, listed []mcp.Tool) {
 			if differs {
 				t.Latest, dirty = &l.Hints, true
 			}
-			if tools[key{server, l.Name}] = t; t.Latest != nil && (differs || joins) {
+			tools[key{server, l.Name}] = t
+			if t.Latest != nil && (differs || joins) {
 				changed = append(changed, l.Name)
 			}
 		}

@@ -45,7 +45,8 @@ func discover(ctx context.Context, w web, address string) (*authority, error) {
 		if !covers(resource.Resource, server) {
 			return nil, fmt.Errorf("its metadata is for another resource, %q; check the credential's url=", resource.Resource)
 		}
-		if a.resource = resource.Resource; len(a.scopes) == 0 {
+		a.resource = resource.Resource
+		if len(a.scopes) == 0 {
 			a.scopes = resource.ScopesSupported
 		}
 		if len(resource.AuthorizationServers) > 0 {

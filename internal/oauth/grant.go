@@ -50,7 +50,8 @@ func take(r *Record, t *oauth2.Token) {
 	if t.RefreshToken != "" {
 		r.Refresh = swap.NewSecret(t.RefreshToken)
 	}
-	if delete(r.Extra, keyRenewAt); !r.Expires.IsZero() {
+	delete(r.Extra, keyRenewAt)
+	if !r.Expires.IsZero() {
 		r.Extra[keyRenewAt] = r.Expires.Add(-min(renewMargin, time.Until(r.Expires)/4)).Format(time.RFC3339Nano)
 	}
 }
@@ -114,14 +115,16 @@ func revoke(ctx context.Context, w web, r Record) error {
 		if err != nil {
 			return err
 		}
-		if req.Header.Set("Content-Type", "application/x-www-form-urlencoded"); basic {
+		req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+		if basic {
 			req.SetBasicAuth(url.QueryEscape(id), url.QueryEscape(secret))
 		}
 		resp, err := w.client().Do(req)
 		if err != nil {
 			return err
 		}
-		if resp.Body.Close(); resp.StatusCode/100 != 2 {
+		resp.Body.Close()
+		if resp.StatusCode/100 != 2 {
 			return fmt.Errorf("it answered with status %d", resp.StatusCode)
 		}
 	}

@@ -61,14 +61,16 @@ func (l Login) Update(ctx context.Context, change func(context.Context, *Record)
 		r, changed, err := l.apply(detached, change)
 		if !changed {
 			done <- result{r, err}
-		} else if err := l.backing.Save(detached, r); err == nil {
-			done <- result{r, nil}
-		} else {
+			return
+		}
+		if err := l.backing.Save(detached, r); err != nil {
 			done <- result{err: fmt.Errorf("the tokens cannot be saved: %w", err)}
 			for l.backing.Save(detached, r) != nil {
 				time.Sleep(saveRetry)
 			}
+			return
 		}
+		done <- result{r, nil}
 	}()
 	select {
 	case r := <-done:

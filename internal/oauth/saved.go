@@ -56,8 +56,9 @@ func (s Saved) SignOut(ctx context.Context, transport http.RoundTripper) (untold
 	}
 	r, untold := login.Load(ctx)
 	err = login.backing.Save(ctx, Record{})
-	if lock.Close(); err == nil && untold == nil && transport != nil {
-		untold = revoke(ctx, web{transport, true}, r)
+	lock.Close()
+	if err == nil && untold == nil && transport != nil {
+		untold = revoke(ctx, web{transport: transport, loopback: true}, r)
 	}
 	return plain(untold), err
 }

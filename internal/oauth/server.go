@@ -47,7 +47,7 @@ func (s Server) Renew(ctx context.Context, refused swap.Value) (swap.Value, erro
 	r, err := login.Load(ctx)
 	var failure error // of a refresh, which matters only if the old token will not do
 	if err == nil && (!fresh(r) || !accepted(r)) {
-		failed := make(chan error, 1)
+		failed := make(chan error, 1) // the change may outlast Update, so it writes no variable of ours
 		r, err = login.Update(ctx, func(ctx context.Context, r *Record) error {
 			if r.Extra[keyURL] == s.URL && r.Refresh.Reveal() != "" && (!fresh(*r) || !accepted(*r)) {
 				failed <- s.refresh(ctx, login, r, accepted(*r))
@@ -81,9 +81,10 @@ func (s Server) refresh(ctx context.Context, login Login, r *Record, accepted bo
 	if err := login.backing.Save(ctx, *r); err != nil {
 		return fmt.Errorf("the login is not refreshed, since it cannot be saved: %w", err)
 	}
-	err := refresh(ctx, web{s.Transport, true}, r) // its addresses were checked at sign-in
+	err := refresh(ctx, web{transport: s.Transport, loopback: true}, r) // its addresses were checked at sign-in
 	if errors.Is(err, errEnded) {
-		if r.Refresh = (swap.Secret{}); !accepted {
+		r.Refresh = swap.Secret{}
+		if !accepted {
 			r.Access = swap.Secret{}
 		}
 	}

@@ -111,7 +111,8 @@ func register(ctx context.Context, w web, a *authority, redirect string, scopes 
 	if err != nil {
 		return err
 	}
-	if extra[keyClientID] = client.ClientID; client.ClientSecret != "" {
+	extra[keyClientID] = client.ClientID
+	if client.ClientSecret != "" {
 		extra[keyClientSecret], extra[keyClientAuth] = client.ClientSecret, cmp.Or(client.TokenEndpointAuthMethod, method)
 	}
 	return nil

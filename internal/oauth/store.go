@@ -74,6 +74,10 @@ type tokens struct {
 	Extra   map[string]string `json:"extra,omitempty"`
 }
 
+func tokensOf(r Record) *tokens {
+	return &tokens{r.Access.Reveal(), r.Refresh.Reveal(), r.Expires, r.Extra}
+}
+
 func (s slot) Load(ctx context.Context) (Record, error) {
 	file, _, err := home.Load[slotFile](string(s))
 	if err != nil {
@@ -101,7 +105,7 @@ func (s slot) Save(ctx context.Context, r Record) error {
 	if r.IsZero() {
 		return s.remove(ctx, old)
 	}
-	t := &tokens{r.Access.Reveal(), r.Refresh.Reveal(), r.Expires, r.Extra}
+	t := tokensOf(r)
 	data, err := json.Marshal(t)
 	if err != nil {
 		return err
@@ -114,7 +118,8 @@ func (s slot) Save(ctx context.Context, r Record) error {
 	_, err = askKeyring(ctx, func() (string, error) { return "", keyring.Set(keyringService, entry, string(data)) })
 	switch {
 	case err != nil: // there is none, it is locked, or the record is too long for it
-		if err = s.write(slotFile{Tokens: t}); err == nil && old.Keyring != "" {
+		err = s.write(slotFile{Tokens: t})
+		if err == nil && old.Keyring != "" {
 			_ = forget(ctx, old.Keyring) // nothing names it any longer
 		}
 	case entry != old.Keyring:

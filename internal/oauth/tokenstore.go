@@ -81,7 +81,7 @@ func (s Store) InFile(name string) Login {
 type fileSlot struct{ slot }
 
 func (s fileSlot) Save(_ context.Context, r Record) error {
-	return s.write(slotFile{Tokens: &tokens{r.Access.Reveal(), r.Refresh.Reveal(), r.Expires, r.Extra}})
+	return s.write(slotFile{Tokens: tokensOf(r)})
 }
 
 // Seeded returns the login that starts from the refresh token in a source. The tokens that follow from it are

@@ -40,7 +40,8 @@ func endpointOf(r firewall.Rule) protocols.Endpoint {
 	if within, err := netip.ParsePrefix(at.Host); err == nil {
 		at.Host = within.Addr().String()
 	}
-	if at.Host = strings.Replace(at.Host, "*", "cluster", 1); !r.Ports.Has(at.Port) {
+	at.Host = strings.Replace(at.Host, "*", "cluster", 1)
+	if !r.Ports.Has(at.Port) {
 		at.Port = r.Ports[0].From
 	}
 	return at

@@ -64,9 +64,11 @@ func readHAR(in io.Reader) iter.Seq2[*Item, error] {
 			var e entry
 			var item *Item
 			err := s.Decode(&e)
-			if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); err != nil && !mistyped {
+			if err != nil && !isMistyped(err) {
 				return err
-			} else if count++; err == nil {
+			}
+			count++
+			if err == nil {
 				item, err = e.item()
 			}
 			if err != nil {
@@ -89,7 +91,8 @@ var ports = map[string]uint16{"http": 80, "ws": 80, "https": 443, "wss": 443}
 func (e *entry) item() (*Item, error) {
 	address, _, _ := strings.Cut(e.Request.URL, "#")
 	scheme, rest, hasScheme := strings.Cut(address, ":")
-	switch scheme = strings.ToLower(scheme); {
+	scheme = strings.ToLower(scheme)
+	switch {
 	case e.Request.Method == "" || !hasScheme:
 		return nil, errors.New("it has no method, or no whole URL")
 	case ports[scheme] == 0 || e.Request.Method == http.MethodConnect && !strings.HasPrefix(scheme, "ws"):
@@ -138,7 +141,8 @@ func (e *entry) readBody(req *protocols.Request) {
 		if req.Header["Content-Type"] == nil && post.MimeType != "" {
 			req.Header.Set("Content-Type", post.MimeType)
 		}
-		switch req.Body = []byte(post.Text); {
+		req.Body = []byte(post.Text)
+		switch {
 		case post.Encoding == "base64":
 			var err error
 			req.Body, err = base64.StdEncoding.DecodeString(post.Text)
@@ -161,8 +165,8 @@ func (e *entry) readBody(req *protocols.Request) {
 		req.Partial = err != nil || len(req.Body) == maxBody
 	}
 	missing := len(req.Body) == 0 && (size > 0 || req.Header["Transfer-Encoding"] != nil) || len(req.Body) < size && !packed
-	if req.Partial = req.Partial || missing; req.Partial {
-		req.Body = nil
+	if req.Partial || missing {
+		req.Body, req.Partial = nil, true
 	}
 }
 

@@ -38,11 +38,13 @@ func FromRecord(r *trace.Record) *Item {
 
 func itemOf(req *protocols.Request, r *trace.Record) *Item {
 	r.Kind, r.Host, r.Port, r.Method, r.Path = trace.Request, req.To.Host, req.To.Port, req.Method, req.Path
-	switch r.Body = trace.NoBody; {
+	switch {
 	case req.Partial:
 		r.Body = trace.Unseen
 	case len(req.Body) > 0:
 		r.Body, r.BytesOut = trace.Seen, int64(len(req.Body))
+	default:
+		r.Body = trace.NoBody
 	}
 	return &Item{Record: r, request: req}
 }
@@ -77,7 +79,8 @@ func (i *Item) Request() *protocols.Request {
 		maps.Copy(req.Header, r.Headers)
 	} else {
 		maps.Copy(req.Header, full.Request.Header)
-		if req.Query = full.Query; req.Partial && !full.Request.Cut {
+		req.Query = full.Query
+		if req.Partial && !full.Request.Cut {
 			req.Body, req.Partial = append([]byte(full.Request.Text), full.Request.Data...), false
 		}
 	}

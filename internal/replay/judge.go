@@ -74,7 +74,8 @@ func Judge(p *proxy.Policy, i *Item) Outcome {
 func (t *trial) doubt(why string) { t.why = cmp.Or(t.why, why) }
 
 func (t *trial) consider(j proxy.Judgement) {
-	if t.use(j.Rule); !slices.ContainsFunc(t.worlds, func(w proxy.Judgement) bool { return w.Verdict == j.Verdict }) {
+	t.use(j.Rule)
+	if !slices.ContainsFunc(t.worlds, func(w proxy.Judgement) bool { return w.Verdict == j.Verdict }) {
 		t.worlds = append(t.worlds, j)
 	}
 }
@@ -94,15 +95,18 @@ func (t *trial) outcome() Outcome {
 		}
 	}
 	for _, a := range j.Actions {
-		if o.Actions = append(o.Actions, legible(a)); len(j.Actions) > 1 {
+		o.Actions = append(o.Actions, legible(a))
+		if len(j.Actions) > 1 {
 			t.use(t.policy.Firewall.Decide(t.to, []protocols.Action{a}).Rule)
 		}
 	}
-	if o.used = t.used; !known {
+	o.used = t.used
+	if !known {
 		o.Why = cmp.Or(t.why, "too little of it was recorded")
 		return o
 	}
-	if o.Verdict, o.Rule, o.Decision = j.Verdict.String(), j.Source(), j.Decision; j.Action != nil {
+	o.Verdict, o.Rule, o.Decision = j.Verdict.String(), j.Source(), j.Decision
+	if j.Action != nil {
 		o.Decision.Action = new(legible(*j.Action))
 	}
 	o.Changed = o.Was != "" && o.Was != o.Verdict
@@ -111,7 +115,8 @@ func (t *trial) outcome() Outcome {
 
 // legible shows what is not known of an action as a wildcard.
 func legible(a protocols.Action) protocols.Action {
-	if a.Resource = strings.ReplaceAll(a.Resource, hole, "*"); strings.Contains(a.Verb, hole) {
+	a.Resource = strings.ReplaceAll(a.Resource, hole, "*")
+	if strings.Contains(a.Verb, hole) {
 		a.Verb = ""
 	}
 	return a

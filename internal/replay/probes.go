@@ -13,7 +13,6 @@ import (
 	"verbot/internal/protocols/forge"
 	"verbot/internal/protocols/git"
 	"verbot/internal/protocols/k8s"
-	"verbot/internal/protocols/mcp"
 	"verbot/internal/protocols/packages"
 	"verbot/internal/trace"
 )
@@ -31,7 +30,8 @@ func (t *trial) probes(name string, req *protocols.Request, need protocols.Need)
 	case aws.Protocol:
 		return t.awsProbes(req, need)
 	case forge.Protocol:
-		if probes = asIs; need == protocols.WholeBody {
+		probes = asIs
+		if need == protocols.WholeBody {
 			probes = append(bodies(req, "application/json", "{}"), req)
 			open = t.policy.Decode(name, probes[0])[0].Verb == "" // it is GraphQL
 		}
@@ -55,7 +55,8 @@ func bodied(req *protocols.Request, body string) *protocols.Request {
 func bodies(req *protocols.Request, mediaType string, texts ...string) (probes []*protocols.Request) {
 	for _, text := range texts {
 		probe := bodied(req, text)
-		if probes = append(probes, probe); mediaType != "" {
+		probes = append(probes, probe)
+		if mediaType != "" {
 			probe.Header.Set("Content-Type", mediaType)
 		}
 	}
@@ -127,104 +128,12 @@ func commands(gist ...string) string {
 func (t *trial) awsProbes(req *protocols.Request, need protocols.Need) (probes []*protocols.Request, open bool) {
 	if need == protocols.NoBody {
 		return []*protocols.Request{req}, false
-	} else if gist := t.Record.Gist; len(gist) > 0 && strings.HasPrefix(gist[0], "Action=") && req.Header["X-Amz-Target"] == nil {
+	}
+	if gist := t.Record.Gist; len(gist) > 0 && strings.HasPrefix(gist[0], "Action=") && req.Header["X-Amz-Target"] == nil {
 		return bodies(req, "", strings.Join(gist, "&")), false
 	}
 	probes = append(bodies(req, "", ""), req)
 	// The body names the operation, or decides its effect.
 	empty, unread := t.policy.Decode(aws.Protocol, probes[0])[0], t.policy.Decode(aws.Protocol, req)[0]
 	return probes, empty.Verb == "" || unread.Verb == "" || empty.Effect != unread.Effect || unread.Anywhere && !empty.Anywhere
-}
-
-// widen returns what else a decoded action may have been, for what the request alone does not show.
-func (t *trial) widen(a protocols.Action, req *protocols.Request) []protocols.Action {
-	all := []protocols.Action{a}
-	switch {
-	case a.Protocol == git.Protocol:
-		return t.unproven(a)
-	case a.Protocol == mcp.Protocol && a.Akin == "tools/call" && a.Effect == protocols.Unknown:
-		t.doubt("what the server says of the tool was not recorded")
-		for _, a.Effect = range []protocols.Effect{protocols.Read, protocols.Write, protocols.Destructive} {
-			all = append(all, a)
-		}
-	case a.Protocol == mcp.Protocol && a.Verb == "" && req.Method == http.MethodDelete && !req.Partial:
-		t.doubt("it may end a session whose start was not followed")
-		a.Verb, a.Effect, a.Discovery = "session/close", protocols.Read, true
-		all = append(all, a)
-	case a.Protocol == k8s.Protocol && a.Verb == "patch" && t.audited != nil && t.audited.mayApply:
-		t.doubt("an audit log does not say whether a patch is an apply")
-		a.Akin = "create"
-		all = append(all, a)
-	case a.Verb == "" || !req.Partial:
-	case a.Protocol == forge.Protocol && t.policy.Decoders[a.Protocol].Recognise(req).Body == protocols.WholeBody && a.Parent == "":
-		a.Parent, a.Resource = a.Resource, a.Resource+":refs/"+hole
-		all = append(all, a)
-	case a.Protocol == aws.Protocol && a.Family == "s3:DeleteObject":
-		key, anywhere := a, a
-		key.Resource, key.Reach, anywhere.Anywhere = a.Resource+"/"+hole, nil, true
-		all = append(all, key, anywhere)
-	case a.Protocol == aws.Protocol && (!strings.HasPrefix(a.Verb, "s3:") || strings.HasPrefix(req.Path, "/v20180820/")):
-		t.doubt(whyBody)
-		region, _, _ := strings.Cut(a.Resource, "/")
-		plain, named := a, a
-		plain.Reach, named.Reach, named.Resource = nil, nil, region+"/"+hole
-		all = append(all, plain, named, mentioning(plain), mentioning(named))
-	}
-	return all
-}
-
-// mentioning returns an AWS action as it is if the request may mention any resource of its region.
-func mentioning(a protocols.Action) protocols.Action {
-	region, _, _ := strings.Cut(a.Resource, "/")
-	a.Reach = append(slices.Clip(a.Reach), region+"/**")
-	return a
-}
-
-// unproven returns what a ref's update may be, where it is not known whether it is forced.
-func (t *trial) unproven(a protocols.Action) []protocols.Action {
-	switch {
-	case !a.Assumed:
-		return []protocols.Action{a}
-	case a.Verb == "": // its list of refs was cut short
-		t.doubt(whyBody)
-		return slices.Concat(t.anything(git.Protocol)...)
-	}
-	t.doubt("it is not known whether the push was forced")
-	forced, forward := a, a
-	forced.Verb, forced.Effect, forward.Verb, forward.Effect = "force-push", protocols.Destructive, "update", protocols.Write
-	if a.Verb == forward.Verb {
-		forward.Assumed = false
-		return []protocols.Action{forward, forced}
-	}
-	return []protocols.Action{forced, forward}
-}
-
-// refit returns what a recorded action may be under this policy, which also has a say in how some decoders read.
-func (t *trial) refit(a protocols.Action, req *protocols.Request) []protocols.Action {
-	switch {
-	case a.Protocol == git.Protocol:
-		return t.unproven(a)
-	case a.Protocol == mcp.Protocol && a.Effect == protocols.Read && a.Akin == "":
-		method := a.Verb
-		if strings.HasPrefix(method, "session/") {
-			method = "ping" // which is a handshake, as they are
-		}
-		probe := &protocols.Request{To: req.To, Method: http.MethodPost, Path: req.Path, Body: fmt.Appendf(nil, `{"jsonrpc":"2.0","id":1,"method":%q}`, method)}
-		recorded, now := a, t.policy.Decode(a.Protocol, probe)
-		if a.Discovery = len(now) == 1 && now[0].Discovery; recorded.Discovery && !a.Discovery {
-			t.doubt("it may belong to a session that was open")
-			return []protocols.Action{a, recorded}
-		}
-	case strings.HasPrefix(a.Verb, "sts:") && a.Protocol == aws.Protocol: // whether its keys are swapped
-		probe := &protocols.Request{To: req.To, Method: http.MethodPost, Path: "/", Header: http.Header{}, Body: []byte("Action=" + a.Verb[len("sts:"):])}
-		probe.Header["Authorization"] = req.Header["Authorization"]
-		if now := t.policy.Decode(a.Protocol, probe); len(now) == 1 && now[0].Verb == a.Verb && !a.Unusual {
-			a.Effect = now[0].Effect
-		}
-	}
-	if a.Quotes {
-		t.doubt("a rule may name something that its body mentions")
-		return []protocols.Action{a, mentioning(a)}
-	}
-	return []protocols.Action{a}
 }

@@ -66,56 +66,68 @@ func IsNote(err error) bool {
 	return isLine || isNote
 }
 
-// marks has a group for the first sign of each kind. No text within a JSON string is one, since its quotes are escaped.
+// marks finds the first sign of a kind of recording. No text within a JSON string is one, since its quotes are escaped.
 var marks = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`("v"\s*:\s*\d)|("log"\s*:\s*\{)|("EventList"|"items"\s*:\s*\[)|("auditID"\s*:)`)
+	return regexp.MustCompile(`(?P<trace>"v"\s*:\s*\d)|(?P<har>"log"\s*:\s*\{)|(?P<list>"EventList"|"items"\s*:\s*\[)|"auditID"\s*:`)
 })
 
+// open tells the kind of a recording by its start, and returns its items.
 func open(ctx context.Context, file *os.File, name string) (iter.Seq2[*Item, error], error) {
-	in := bufio.NewReaderSize(file, sniffed)
-	info, err := file.Stat()
-	plain := err == nil && info.Mode().IsRegular() && file != os.Stdin
-	if start, _ := in.Peek(2); bytes.Equal(start, []byte{0x1f, 0x8b}) { // a failure shows at the next read
-		unpacked, err := gzip.NewReader(in)
-		if err != nil {
-			return nil, fmt.Errorf("it starts as gzip, and cannot be unpacked: %w", err)
-		}
-		in, plain = bufio.NewReaderSize(unpacked, sniffed), false
-	}
-	if start, _ := in.Peek(3); bytes.Equal(start, []byte("\ufeff")) {
-		_, _ = in.Discard(len(start)) // they have just been seen
-	} else if order, is := orderOf(start); is {
-		in, plain = bufio.NewReaderSize(transform.NewReader(in, unicode.UTF16(order, unicode.UseBOM).NewDecoder()), sniffed), false
+	in, converted, err := asUTF8(file)
+	if err != nil {
+		return nil, err
 	}
 	start, err := in.Peek(sniffed)
 	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 		return nil, err
 	}
 	mark := marks().FindSubmatch(start)
-	first, _, _ := bytes.Cut(bytes.TrimSpace(start), []byte("\n"))
-	switch isTrace := len(first) == 0 || mark != nil && mark[1] != nil; {
-	case isTrace && plain:
-		return traced(trace.Read(ctx, name, false)), nil
-	case isTrace:
+	is := func(kind string) bool { return mark != nil && mark[marks().SubexpIndex(kind)] != nil }
+	firstLine, _, _ := bytes.Cut(bytes.TrimSpace(start), []byte("\n"))
+	switch {
+	case len(firstLine) == 0 || is("trace"):
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && file != os.Stdin && !converted {
+			return traced(trace.Read(ctx, name, false)), nil // which also finds its rotated files
+		}
 		return traced(trace.ReadStream(in, name)), nil
 	case mark == nil:
 		return nil, errors.New("it is not a trace, a HAR file or a Kubernetes audit log")
-	case mark[2] != nil:
+	case is("har"):
 		return readHAR(in), nil
-	case mark[3] != nil || first[0] == '[' || len(bytes.TrimSpace(first)) == 1:
+	case is("list"), firstLine[0] == '[', string(bytes.TrimSpace(firstLine)) == "{":
 		return requestsOf(eventDocuments(in)), nil
 	}
 	return requestsOf(eventLines(in, name)), nil
 }
 
+// asUTF8 returns the text of a file with no byte order mark, and whether it had to be unpacked or decoded.
+// A failure to read shows at the caller's first read.
+func asUTF8(file io.Reader) (in *bufio.Reader, converted bool, err error) {
+	in = bufio.NewReaderSize(file, sniffed)
+	if start, _ := in.Peek(2); string(start) == "\x1f\x8b" {
+		unpacked, err := gzip.NewReader(in)
+		if err != nil {
+			return nil, false, fmt.Errorf("it starts as gzip, and cannot be unpacked: %w", err)
+		}
+		in, converted = bufio.NewReaderSize(unpacked, sniffed), true
+	}
+	if start, _ := in.Peek(2); len(start) == 2 {
+		if order, isUTF16 := orderOf(start); isUTF16 {
+			in, converted = bufio.NewReaderSize(transform.NewReader(in, unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder()), sniffed), true
+		}
+	}
+	if start, _ := in.Peek(3); string(start) == "\ufeff" {
+		_, _ = in.Discard(len(start)) // they have just been seen
+	}
+	return in, converted, nil
+}
+
 // orderOf tells UTF-16 by its byte order mark, or by the zero beside the first character of JSON.
 func orderOf(start []byte) (order unicode.Endianness, isUTF16 bool) {
-	if len(start) < 2 {
-		return order, false
-	} else if start[0] == 0 || start[0] == 0xfe && start[1] == 0xff {
+	if start[0] == 0 || string(start) == "\xfe\xff" {
 		return unicode.BigEndian, true
 	}
-	return unicode.LittleEndian, start[1] == 0 || start[0] == 0xff && start[1] == 0xfe
+	return unicode.LittleEndian, start[1] == 0 || string(start) == "\xff\xfe"
 }
 
 func traced(records iter.Seq2[*trace.Record, error]) iter.Seq2[*Item, error] {

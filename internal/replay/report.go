@@ -40,7 +40,8 @@ type place struct{ source, text string }
 
 // Add counts an item.
 func (r *Report) Add(i *Item, o Outcome) {
-	if r.Total++; r.groups == nil {
+	r.Total++
+	if r.groups == nil {
 		r.groups, r.used = map[groupKey]*Group{}, map[place]bool{}
 	}
 	switch o.Verdict {
@@ -73,7 +74,8 @@ func (r *Report) Add(i *Item, o Outcome) {
 		g = &Group{Was: key.was, Verdict: key.verdict, Rule: key.rule, Text: key.text, Why: key.why}
 		r.groups[key] = g
 	}
-	if g.Count++; len(g.Examples) < maxExamples {
+	g.Count++
+	if len(g.Examples) < maxExamples {
 		if example := describe(i, o); !slices.Contains(g.Examples, example) {
 			g.Examples = append(g.Examples, example)
 		}

@@ -32,7 +32,8 @@ func (t *trial) judgeRequest(req *protocols.Request) {
 				next = append(next, append(slices.Clip(world), proxy.Reading{Actions: actions, Yields: claim.Yields}))
 			}
 		}
-		if worlds = next; len(worlds) > maxWorlds {
+		worlds = next
+		if len(worlds) > maxWorlds {
 			worlds, t.endless = worlds[:1], true
 		}
 	}
@@ -78,6 +79,7 @@ func (t *trial) mayOverride(req *protocols.Request) bool {
 // readings returns the actions that a decoder may have made of the request. They are nil where it does not claim it.
 func (t *trial) readings(name string, req *protocols.Request, claim protocols.Claim) [][]protocols.Action {
 	r := t.Record
+	// blurred says that the head is not known in full, and masked that a full record had a secret in its body or query.
 	blurred := slices.Contains(r.Gaps, trace.InPath) || slices.Contains(r.Gaps, trace.InHead) && (r.Full == nil || req.Partial && r.Overrides != nil)
 	masked := r.Full != nil && (bytes.Contains(req.Body, []byte(swap.Masked)) || strings.Contains(req.Query, swap.Masked))
 	whole := !blurred && !masked && !req.Partial && (r.Full != nil || r.Params == nil)
@@ -138,7 +140,8 @@ func (t *trial) decode(name string, req *protocols.Request) (worlds [][]protocol
 	decoder := t.policy.Decoders[name]
 	probes, open := []*protocols.Request{req}, false
 	if claim := decoder.Recognise(req); req.Partial && claim.Mine {
-		if probes, open = t.probes(name, req, claim.Body); open || len(probes) > 1 {
+		probes, open = t.probes(name, req, claim.Body)
+		if open || len(probes) > 1 {
 			t.doubt(whyBody)
 		}
 	}

@@ -38,7 +38,8 @@ func (r *valueReader) Read(p []byte) (int, error) {
 	}
 	// Reads are filled, since the decoder scans white space anew after each.
 	n, err := io.ReadFull(r.src, p[:min(int64(len(p)), room)])
-	if r.read += int64(n); n > 0 {
+	r.read += int64(n)
+	if n > 0 {
 		return n, nil
 	}
 	return 0, err
@@ -88,6 +89,12 @@ func (s stream) at(path []string, visit func() error) error {
 		}
 		return s.skip()
 	})
+}
+
+// isMistyped reports whether a value was valid JSON of another type, so that the stream can be read on.
+func isMistyped(err error) bool {
+	_, is := errors.AsType[*json.UnmarshalTypeError](err)
+	return is
 }
 
 // explain returns the error of a walk as the user is told it, or nil.

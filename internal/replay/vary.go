@@ -67,7 +67,8 @@ func (t *trial) vary(actions []protocols.Action, own func(protocols.Action) []pr
 		for _, a := range kinds {
 			all = append(all, t.fillings(a)...)
 		}
-		if all = t.distinct(all); len(worlds)*len(all) > maxWorlds {
+		all = t.distinct(all)
+		if len(worlds)*len(all) > maxWorlds {
 			all, t.endless = all[:1], true
 		}
 		for i := range worlds { // which are only those from before
@@ -85,7 +86,8 @@ func (t *trial) fillings(a protocols.Action) []protocols.Action {
 	hasHole := func(s string) bool { return strings.Contains(s, hole) }
 	all := []protocols.Action{a}
 	if hasHole(a.Verb) {
-		for _, a.Verb = range t.policy.Firewall.SampleVerbs(t.to, a.Protocol, hole) {
+		for _, verb := range t.policy.Firewall.SampleVerbs(t.to, a.Protocol, hole) {
+			a.Verb = verb
 			all = append(all, a)
 		}
 	}

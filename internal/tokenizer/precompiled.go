@@ -42,6 +42,7 @@ func (c charsmap) lookup(text string) (string, bool) {
 		}
 		return c.units[at]
 	}
+	// The offset is a unit's top 22 bits, times 256 if bit 9 is set.
 	offset := func(u uint32) uint32 { return u >> 10 << (u & (1 << 9) >> 6) }
 	at := offset(c.units[0])
 	for i := 0; i < len(text) && text[i] != 0; i++ {
@@ -50,7 +51,8 @@ func (c charsmap) lookup(text string) (string, bool) {
 		if u&(isValue|0xff) != uint32(text[i]) {
 			break
 		}
-		if at ^= offset(u); u&hasValue != 0 {
+		at ^= offset(u)
+		if u&hasValue != 0 {
 			start := min(int(unit(at)&^isValue), len(c.replacements))
 			replacement, _, _ := strings.Cut(c.replacements[start:], "\x00")
 			return replacement, utf8.ValidString(replacement)

@@ -109,7 +109,8 @@ func atSpaces(alone func(rune) bool) splitter {
 var byteLetters = func() (letters [256]rune) {
 	spare := rune(256)
 	for b := range rune(256) {
-		if letters[b] = b; b == ' ' || !unicode.IsPrint(b) {
+		letters[b] = b
+		if b == ' ' || !unicode.IsPrint(b) {
 			letters[b] = spare
 			spare++
 		}

@@ -9,8 +9,8 @@ import (
 	"sync"
 )
 
-// MaxText is the length in bytes of the longest text that Encode takes.
-const MaxText = 64 << 20
+// maxText is the length in bytes of the longest text that Encode takes.
+const maxText = 64 << 20
 
 // A Token is a model's id for a part of the text, and the byte at which that part starts.
 type Token struct {
@@ -121,8 +121,8 @@ func unsupported(what, name string) error {
 
 // Encode returns all the tokens of a text, without Before and After.
 func (t *Tokenizer) Encode(text string) ([]Token, error) {
-	if len(text) > MaxText {
-		return nil, fmt.Errorf("the text has %d bytes, and the limit is %d MiB", len(text), MaxText>>20)
+	if len(text) > maxText {
+		return nil, fmt.Errorf("the text has %d bytes, and the limit is %d MiB", len(text), maxText>>20)
 	}
 	m, err := t.model()
 	if err != nil {

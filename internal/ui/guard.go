@@ -53,6 +53,7 @@ func (s *Server) isOwn(host string) bool {
 	return host == s.address.String() || host == fmt.Sprint("localhost:", s.address.Port())
 }
 
+// hasToken also takes the ticket, once, in exchange for the token.
 func (s *Server) hasToken(r *http.Request) bool {
 	has := func(secret string) bool {
 		return subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+secret)) == 1
@@ -70,7 +71,11 @@ type session struct {
 }
 
 func (s *Server) session(context.Context, struct{}) (session, error) {
-	return session{s.token, s.here.Name, s.named && s.here.TracePath == "", s.named || s.here.PolicyPath != ""}, nil
+	return session{
+		Token: s.token, Workspace: s.here.Name,
+		Only:   s.named && s.here.TracePath == "",
+		Chosen: s.named || s.here.PolicyPath != "",
+	}, nil
 }
 
 // call serves a function from JSON to JSON.

@@ -83,7 +83,8 @@ func (h *history) records() iter.Seq2[*trace.Record, string] {
 		for h.budget > 0 {
 			var latest *reader
 			for _, r := range h.readers {
-				if h.advance(r); r.next != nil && (latest == nil || written(r.next).After(written(latest.next))) {
+				h.advance(r)
+				if r.next != nil && (latest == nil || written(r.next).After(written(latest.next))) {
 					latest = r
 				}
 			}
@@ -91,7 +92,8 @@ func (h *history) records() iter.Seq2[*trace.Record, string] {
 				return
 			}
 			record, key := latest.next, latest.key
-			switch latest.next = nil; {
+			latest.next = nil
+			switch {
 			case record.Kind == trace.Intent && h.settled[key]:
 				delete(h.settled, key)
 				continue

@@ -35,9 +35,13 @@ func (s *Server) open(name string) (*policy.Document, []*workspace.Workspace, er
 		return nil, nil, err
 	}
 	all, err := s.workspaces()
-	return d, slices.Insert(slices.DeleteFunc(all, func(other *workspace.Workspace) bool {
-		return other.Name == name || other.PolicyPath != d.Path
-	}), 0, w), err
+	users := []*workspace.Workspace{w}
+	for _, other := range all {
+		if other.Name != name && other.PolicyPath == d.Path {
+			users = append(users, other)
+		}
+	}
+	return d, users, err
 }
 
 type rules struct {

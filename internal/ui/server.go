@@ -42,14 +42,17 @@ type Server struct {
 	ticketSpent   atomic.Bool
 
 	// traces has the paths of the traces that workspaces have had since the launch.
-	traces sync.Map
+	traces   map[string]bool
+	tracesMu sync.Mutex
+
 	saving sync.Mutex
 }
 
 // Listen opens a port of the loopback, which no workspace's proxy dials from then on.
 func Listen(address string, here *workspace.Workspace, named bool) (*Server, error) {
 	at, err := netip.ParseAddrPort(strings.Replace(address, "localhost:", "127.0.0.1:", 1))
-	if at = netip.AddrPortFrom(at.Addr().Unmap(), at.Port()); err != nil || !at.Addr().IsLoopback() {
+	at = netip.AddrPortFrom(at.Addr().Unmap(), at.Port())
+	if err != nil || !at.Addr().IsLoopback() {
 		return nil, fmt.Errorf("%q is not a loopback address with a port, such as 127.0.0.1:7070; to reach the page from another machine, forward its port with ssh -L", address)
 	}
 	if err := checkFiles(here); err != nil {

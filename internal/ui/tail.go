@@ -77,7 +77,8 @@ func (t tail) find(m mark) int {
 // end returns the place after the last whole line.
 func (t tail) end() mark {
 	b := backward{rest: t[:1], offset: t[0].size}
-	if b.fill(); !bytes.HasSuffix(b.held, []byte("\n")) {
+	b.fill()
+	if !bytes.HasSuffix(b.held, []byte("\n")) {
 		b.line()
 	}
 	return t[0].mark(b.offset)
@@ -91,12 +92,14 @@ func (t tail) since(m mark, limit int64) (lines [][]byte, next mark, ok bool) {
 		i = t.find(m)
 	}
 	for offset := m.Offset; i >= 0; i, offset = i-1, 0 {
-		if limit -= t[i].size - offset; limit < 0 {
+		limit -= t[i].size - offset
+		if limit < 0 {
 			return nil, m, false
 		}
 		data := make([]byte, t[i].size-offset)
 		n, _ := t[i].ReadAt(data, offset) // what is missing is tried again
-		if data = data[:n]; i == 0 {      // where the last line may be half written
+		data = data[:n]
+		if i == 0 { // where the last line may be half written
 			data = data[:bytes.LastIndexByte(data, '\n')+1]
 		}
 		lines = slices.AppendSeq(lines, bytes.Lines(data))

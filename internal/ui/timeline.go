@@ -5,6 +5,8 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"verbot/internal/hostpath"
@@ -62,15 +64,17 @@ func tracesOf(w *workspace.Workspace) []string {
 
 func (s *Server) allTraces() (paths []string, err error) {
 	all, err := s.workspaces()
+	s.tracesMu.Lock()
+	defer s.tracesMu.Unlock()
+	if s.traces == nil {
+		s.traces = map[string]bool{}
+	}
 	for _, w := range append(all, s.here) {
 		for _, path := range tracesOf(w) {
-			s.traces.Store(path, true)
+			s.traces[path] = true
 		}
 	}
-	for path := range s.traces.Range {
-		paths = append(paths, path.(string))
-	}
-	return paths, err
+	return slices.Sorted(maps.Keys(s.traces)), err
 }
 
 // older returns the rows before a cursor. With none it returns the latest, and the cursor for those that will follow.
@@ -94,7 +98,8 @@ func (s *Server) older(_ context.Context, q query) (p page, err error) {
 	}
 	for r, key := range h.records() {
 		p.Reached = r.Time.UTC()
-		if p.offer(q.Filter, r, key); len(p.Rows) == pageRows {
+		p.offer(q.Filter, r, key)
+		if len(p.Rows) == pageRows {
 			break
 		}
 	}
@@ -122,7 +127,8 @@ func (s *Server) newer(_ context.Context, q query) (p page, err error) {
 			continue
 		}
 		lines, end, ok := t.since(marks[path], pageBytes)
-		if t.close(); !ok {
+		t.close()
+		if !ok {
 			return page{Lost: true}, nil
 		}
 		next[path] = end

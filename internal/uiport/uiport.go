@@ -36,7 +36,8 @@ func Claim(dirs home.Dirs, port uint16) (release func(), err error) {
 				f.Close()
 			}, nil
 		}
-		if f.Close(); err != nil && !errors.Is(err, syscall.EWOULDBLOCK) {
+		f.Close()
+		if err != nil && !errors.Is(err, syscall.EWOULDBLOCK) {
 			return nil, fmt.Errorf("%s cannot be locked: %w", path, err)
 		}
 		time.Sleep(10 * time.Millisecond)

@@ -19,13 +19,6 @@ import (
 	"verbot/internal/trace"
 )
 
-const (
-	// A request's first event waits for its body through so many later requests, or bytes of their bodies.
-	maxWaiting, maxWaitingBytes = 4096, 32 << 20
-	// maxRunning is how many requests are remembered whose last event is still to come.
-	maxRunning = 1 << 16
-)
-
 // An event is one of audit.k8s.io/v1.
 type event struct {
 	AuditID, Stage, Verb, RequestURI string
@@ -39,6 +32,8 @@ type event struct {
 	ResponseStatus struct{ Code int }
 	RequestObject  json.RawMessage
 }
+
+func (e *event) isRequest() bool { return e.Verb != "" && e.RequestURI != "" }
 
 // audited is what an event says beside its request.
 type audited struct {
@@ -59,7 +54,7 @@ func eventLines(in io.Reader, name string) iter.Seq2[*event, error] {
 			}
 			e := new(event)
 			err := json.Unmarshal(lines.Bytes(), e)
-			if err != nil || e.Verb == "" || e.RequestURI == "" {
+			if err != nil || !e.isRequest() {
 				e, err = nil, &trace.LineError{Path: name, Line: number, Err: errors.New("the line is cut short or is not an audit event")}
 			}
 			if !yield(e, err) {
@@ -78,97 +73,68 @@ func eventLines(in io.Reader, name string) iter.Seq2[*event, error] {
 func eventDocuments(in io.Reader) iter.Seq2[*event, error] {
 	return func(yield func(*event, error) bool) {
 		s := newStream(in)
-		pass := func(e *event, err error) error {
-			if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); err != nil && !mistyped {
-				return err
-			} else if err != nil || e.Verb == "" || e.RequestURI == "" {
-				e, err = nil, note{fmt.Errorf("what ends at byte %d is not an audit event", s.InputOffset())}
-			}
-			if !yield(e, err) {
-				return errStop
-			}
-			return nil
-		}
-		item := func(string) error {
-			e := new(event)
-			return pass(e, s.Decode(e))
-		}
-		for {
-			open, err := s.Token()
-			if errors.Is(err, io.EOF) {
+		var err error
+		for err == nil {
+			var open json.Token
+			if open, err = s.Token(); errors.Is(err, io.EOF) {
 				return
+			} else if err == nil {
+				err = eventReader{s, yield}.document(open)
 			}
-			members := map[string]json.RawMessage{}
-			err = cmp.Or(err, s.each(open, func(name string) error {
-				if open == json.Delim('[') {
-					return item("")
-				} else if name == "items" {
-					return s.enter(item)
-				}
-				var value json.RawMessage
-				err := s.Decode(&value)
-				members[name] = value
-				return err
-			}))
-			if e := new(event); err == nil && members["auditID"] != nil {
-				whole, _ := json.Marshal(members) // they have just been read as JSON
-				err = pass(e, json.Unmarshal(whole, e))
-			}
-			if err != nil {
-				if err = s.explain(err); err != nil {
-					yield(nil, err)
-				}
-				return
-			}
+		}
+		if err = s.explain(err); err != nil {
+			yield(nil, err)
 		}
 	}
 }
 
-// requestsOf yields one item for all the events of a request, in the order of their first ones.
-func requestsOf(events iter.Seq2[*event, error]) iter.Seq2[*Item, error] {
-	return func(yield func(*Item, error) bool) {
-		var waiting []*event
-		size := 0
-		// Clients may choose the id, so it does not tell requests apart by itself. Half are forgotten when there are too many.
-		running, older := map[string]*event{}, map[string]*event{}
-		release := func(all bool) bool {
-			for len(waiting) > 0 && (all || waiting[0].Stage != "RequestReceived" || len(waiting) > maxWaiting || size > maxWaitingBytes) {
-				e := waiting[0]
-				item := e.item()
-				size -= len(e.RequestObject)
-				if *e, waiting[0], waiting = (event{}), nil, waiting[1:]; !yield(item, nil) {
-					return false
-				}
-			}
-			return true
-		}
-		for e, err := range events {
-			if err != nil {
-				if !IsNote(err) && !release(true) || !yield(nil, err) {
-					return
-				}
-				continue
-			}
-			key := e.AuditID + " " + e.Verb + " " + e.RequestURI
-			first := cmp.Or(running[key], older[key])
-			switch {
-			case first == nil || e.Stage == "RequestReceived" || e.AuditID == "":
-				first, waiting, size = e, append(waiting, e), size+len(e.RequestObject)
-			case first.Verb != "": // it is still waiting
-				size += len(e.RequestObject) - len(first.RequestObject)
-				*first = *e
-			}
-			if delete(older, key); e.Stage != "RequestReceived" && e.Stage != "ResponseStarted" {
-				delete(running, key)
-			} else if running[key] = first; len(running) == maxRunning/2 {
-				running, older = map[string]*event{}, running
-			}
-			if !release(false) {
-				return
-			}
-		}
-		release(true)
+// An eventReader yields the events of a stream.
+type eventReader struct {
+	stream
+	yield func(*event, error) bool
+}
+
+// document reads the value whose first token has been read.
+func (r eventReader) document(open json.Token) error {
+	if open == json.Delim('[') {
+		return r.each(open, r.item)
 	}
+	// Only its members tell a list from an event. A list's items are too many to keep.
+	members := map[string]json.RawMessage{}
+	err := r.each(open, func(name string) error {
+		if name == "items" {
+			return r.enter(r.item)
+		}
+		var value json.RawMessage
+		err := r.Decode(&value)
+		members[name] = value
+		return err
+	})
+	if err != nil || members["auditID"] == nil {
+		return err
+	}
+	whole, _ := json.Marshal(members) // they have just been read as JSON
+	e := new(event)
+	return r.pass(e, json.Unmarshal(whole, e))
+}
+
+func (r eventReader) item(string) error {
+	e := new(event)
+	return r.pass(e, r.Decode(e))
+}
+
+// pass yields an event, or a note if the JSON that it was decoded from is valid and something else.
+func (r eventReader) pass(e *event, err error) error {
+	if err != nil && !isMistyped(err) {
+		return err
+	}
+	if err != nil || !e.isRequest() {
+		e, err = nil, note{fmt.Errorf("what ends at byte %d is not an audit event", r.InputOffset())}
+	}
+	if !r.yield(e, err) {
+		return errStop
+	}
+	return nil
 }
 
 // methods has the verbs that are not the name of their method. The verb of a path outside the resources always is.
