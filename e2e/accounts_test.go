@@ -33,8 +33,12 @@ func accounts(ts *testscript.TestScript, _ bool, _ []string) {
 		case host == "mirror":
 			artifactoryAccount(w, r, role)
 		case host == "gitlab":
+			scopes := `["read_api","write_repository"]`
+			if role == "granular" {
+				scopes = `["granular"]`
+			}
 			answerFrom(w, r, map[string]string{
-				"/api/v4/personal_access_tokens/self": `{"scopes":["read_api","write_repository"]}`,
+				"/api/v4/personal_access_tokens/self": `{"scopes":` + scopes + `}`,
 				"/api/v4/user":                        `{"username":"bot"}`,
 				"/api/v4/projects/acme%2Fapp":         `{"permissions":{"project_access":null,"group_access":{"access_level":30}}}`,
 			})
@@ -50,6 +54,12 @@ func accounts(ts *testscript.TestScript, _ bool, _ []string) {
 				fmt.Fprintf(&escaped, `\u%04x`, c)
 			}
 			fmt.Fprintf(w, `{"login":"%s %s \u001b[2J\nerror: forged"}`, token, &escaped)
+		case role == "app":
+			w.Header().Set("X-OAuth-Scopes", "")
+			w.Header().Set("Content-Type", "application/x-git-receive-pack-advertisement")
+			answerFrom(w, r, map[string]string{
+				"/user": `{"login":"bot"}`, "/acme/app.git/info/refs": "0000", "/repos/acme/app": `{"permissions":{"admin":false,"push":false,"pull":false}}`,
+			})
 		default:
 			if role == "classic" {
 				w.Header().Set("X-OAuth-Scopes", "repo, read:org")
@@ -58,7 +68,7 @@ func accounts(ts *testscript.TestScript, _ bool, _ []string) {
 				w.WriteHeader(http.StatusForbidden)
 				return
 			}
-			answerFrom(w, r, map[string]string{"/user": `{"login":"bot"}`, "/repos/acme/app": `{"private":true,"permissions":{"admin":true,"push":true}}`})
+			answerFrom(w, r, map[string]string{"/user": `{"login":"bot"}`, "/repos/acme/app": `{"private":true,"permissions":{"admin":true,"push":true,"pull":true}}`})
 		}
 	})).Listener.Addr()
 	rules := "set upstream-ca accounts/public.crt\n"

@@ -35,52 +35,66 @@ type holder struct {
 // principals are those with permissions on a folder.
 type principals struct{ Users, Groups map[string][]string }
 
+// A store is one of Artifactory's repositories.
+type store struct{ Key, Type string }
+
+// folder returns what has the permissions: a local repository itself, or the cache of a remote one.
+func (r store) folder() string {
+	if strings.EqualFold(r.Type, "remote") {
+		return r.Key + "-cache"
+	}
+	return r.Key
+}
+
+// artifactory looks for the API below its usual prefix, and then at the top, where a reverse proxy may have put it.
 func (s *survey) artifactory(ctx context.Context, at site) error {
-	type listing []struct{ Key, Type string }
 	for _, root := range []string{"/artifactory", ""} {
-		all, h, err := fetch[listing](ctx, s.client, at.url(root+"/api/repositories"), s.login(), nil)
-		if h["X-Artifactory-Id"] == nil && h["X-Jfrog-Version"] == nil && (len(all) == 0 || all[0].Key == "" || all[0].Type == "") {
-			if err = s.otherwise(err); !errors.Is(err, errOther) {
+		all, h, err := fetch[[]store](ctx, s.client, at.url(root+"/api/repositories"), s.login(), nil)
+		recognised := h["X-Artifactory-Id"] != nil || h["X-Jfrog-Version"] != nil || len(all) > 0 && all[0].Key != "" && all[0].Type != ""
+		switch status := statusOf(err); {
+		case !recognised:
+			if err := s.otherwise(err); !errors.Is(err, errOther) {
 				return err
 			}
-			continue
-		} else if statusOf(err) == http.StatusNotFound {
-			continue
-		} else if err != nil && statusOf(err) != http.StatusForbidden {
+		case err == nil, status == http.StatusForbidden:
+			s.addStores(ctx, at, root, all)
+			return nil
+		case status != http.StatusNotFound:
 			return err
 		}
-		who := s.holder(ctx, at, root)
-		// Permissions are on local repositories, and on the cache of a remote one.
-		var keys, rest []string
-		folders := map[string]string{}
-		for _, r := range all {
-			folders[r.Key] = r.Key
-			if strings.EqualFold(r.Type, "remote") {
-				folders[r.Key] += "-cache"
-			}
-			if strings.EqualFold(r.Type, "virtual") {
-				continue
-			} else if slices.ContainsFunc(s.Usage.at(at.to), func(u *use) bool { return strings.Contains(u.Path, "/"+r.Key+"/") }) {
-				keys = append(keys, r.Key)
-			} else {
-				rest = append(rest, r.Key)
-			}
-		}
-		for _, key := range s.fewOf(at.to, append(keys, rest...)) {
-			var listed *principals
-			if who.admin != Granted && (who.user != "" || who.groups != nil) {
-				listed = s.principals(ctx, at.url(root+"/api/storage/"+url.PathEscape(folders[key])+"?permissions"))
-			}
-			s.addFolder(at, root, key, escape(key), func(permission, scope string) Grant {
-				return who.effective(listed, permission).or(who.scoped(key, scope))
-			})
-		}
-		if len(keys)+len(rest) == 0 {
-			s.addFolder(at, root, "*", "{owner}", func(string, string) Grant { return who.admin.or(Untold) })
-		}
-		return nil
 	}
 	return errOther
+}
+
+// addStores adds the repositories that hold files. Those that the trace shows go first, so that the limit spares them.
+func (s *survey) addStores(ctx context.Context, at site, root string, all []store) {
+	who := s.holder(ctx, at, root)
+	uses := s.Usage.at(at.to)
+	var used, unused []string
+	folders := map[string]string{}
+	for _, r := range all {
+		folders[r.Key] = r.folder()
+		switch {
+		case strings.EqualFold(r.Type, "virtual"):
+		case slices.ContainsFunc(uses, func(u *use) bool { return strings.Contains(u.Path, "/"+r.Key+"/") }):
+			used = append(used, r.Key)
+		default:
+			unused = append(unused, r.Key)
+		}
+	}
+	keys := s.fewOf(at.to, append(used, unused...))
+	for _, key := range keys {
+		var listed *principals
+		if who.admin != Granted && (who.user != "" || who.groups != nil) {
+			listed = s.principals(ctx, at.url(root+"/api/storage/"+url.PathEscape(folders[key])+"?permissions"))
+		}
+		s.addFolder(at, root, key, escape(key), func(permission, scope string) Grant {
+			return who.effective(listed, permission).or(who.scoped(key, scope)).or(who.scoped(folders[key], scope))
+		})
+	}
+	if len(keys) == 0 {
+		s.addFolder(at, root, "*", "{owner}", func(string, string) Grant { return who.admin.or(Untold) })
+	}
 }
 
 func (s *survey) addFolder(at site, root, key, segment string, grant func(permission, scope string) Grant) {
@@ -114,21 +128,7 @@ func (s *survey) holder(ctx context.Context, at site, root string) (who holder) 
 		return who
 	}
 	s.account("Artifactory", at.to, name, "scope "+token.Scope)
-	who.admin, who.complete = Withheld, true
-	for _, scope := range words(token.Scope) {
-		switch kind, rest, _ := strings.Cut(scope, ":"); {
-		case kind == "applied-permissions/admin":
-			who.admin = Granted
-		case kind == "applied-permissions/user", kind == "member-of-groups" && rest == "*":
-			who.user = name
-		case kind == "applied-permissions/groups", kind == "member-of-groups":
-			who.groups = append(who.groups, strings.Split(rest, ",")...)
-		case kind == "artifact":
-			who.artifacts = append(who.artifacts, rest)
-		case kind != "api" && kind != "system": // such as a project's roles
-			who.admin = who.admin.or(Untold)
-		}
-	}
+	who = holderOf(token.Scope, name)
 	if who.user != "" {
 		type details struct {
 			Admin  bool
@@ -144,17 +144,36 @@ func (s *survey) holder(ctx context.Context, at site, root string) (who holder) 
 	return who
 }
 
-// words splits a scope at the spaces outside quotes, and drops the quotes.
-func words(scope string) []string {
-	quoted := false
-	all := strings.FieldsFunc(scope, func(r rune) bool {
-		quoted = quoted != (r == '"')
-		return r == ' ' && !quoted
-	})
-	for i := range all {
-		all[i] = strings.ReplaceAll(all[i], `"`, "")
+// holderOf reads the scope of a user's token.
+func holderOf(scope, user string) holder {
+	who := holder{admin: Withheld, complete: true}
+	for _, word := range splitOutsideQuotes(scope, ' ') {
+		switch kind, rest, _ := strings.Cut(word, ":"); {
+		case kind == "applied-permissions/admin":
+			who.admin = Granted
+		case kind == "applied-permissions/user", kind == "member-of-groups" && rest == "*":
+			who.user = user
+		case (kind == "applied-permissions/groups" || kind == "member-of-groups") && rest != "":
+			for _, group := range splitOutsideQuotes(rest, ',') {
+				who.groups = append(who.groups, strings.Trim(group, `"`))
+			}
+		case kind == "artifact":
+			who.artifacts = append(who.artifacts, strings.ReplaceAll(rest, `"`, ""))
+		case kind != "api" && kind != "system": // such as a project's roles
+			who.admin = who.admin.or(Untold)
+		}
 	}
-	return all
+	return who
+}
+
+func splitOutsideQuotes(s string, separator rune) []string {
+	quoted := false
+	return strings.FieldsFunc(s, func(r rune) bool {
+		if r == '"' {
+			quoted = !quoted
+		}
+		return r == separator && !quoted
+	})
 }
 
 // effective returns what the holder has by its user and its groups. listed is nil if Artifactory has not told.
@@ -181,7 +200,6 @@ func (who holder) scoped(key, letter string) Grant {
 	return grantOf(slices.ContainsFunc(who.artifacts, func(scope string) bool {
 		colon := strings.LastIndexByte(scope, ':')
 		target, _, _ := strings.Cut(scope[:max(colon, 0)], "/")
-		letters := strings.Split(scope[colon+1:], ",")
-		return target != "" && firewall.NewPattern(target).Matches(key) && (slices.Contains(letters, letter) || slices.Contains(letters, "*"))
+		return target != "" && firewall.NewPattern(target).Matches(key) && strings.ContainsAny(scope[colon+1:], letter+"*")
 	}))
 }

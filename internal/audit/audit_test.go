@@ -56,6 +56,25 @@ func TestArtifactoryNeverGuesses(t *testing.T) {
 	}
 }
 
+func TestArtifactoryScopes(t *testing.T) {
+	listed := &principals{Groups: map[string][]string{"QA, east": {"n"}}}
+	for scope, want := range map[string]Grant{
+		`applied-permissions/groups:"readers","QA, east"`: Granted,
+		`api:* member-of-groups:"QA, east"`:               Granted,
+		`applied-permissions/groups:QA`:                   Withheld,
+		`applied-permissions/groups`:                      Untold,
+		`applied-permissions/roles:shop:developer`:        Untold,
+		`artifact:npm-*:r,a`:                              Granted,
+		`artifact:npm-local/ci/**:rw,da`:                  Granted,
+		`artifact:npm-local:r artifact:other:*`:           Withheld,
+	} {
+		who := holderOf(scope, "reader")
+		if got := who.effective(listed, "n").or(who.scoped("npm-local", "a")); got != want {
+			t.Errorf("%s: annotate is %s, want %s", scope, got, want)
+		}
+	}
+}
+
 func TestUsageCountsWhatWentThrough(t *testing.T) {
 	var usage Usage
 	for _, r := range []trace.Record{

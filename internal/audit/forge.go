@@ -109,11 +109,12 @@ func (s *survey) addRepository(f forgeSite, name string, has rights) {
 // A repository is one as GitHub and Gitea describe it. Its permissions are the account's, which a token may not have.
 type repository struct {
 	Private     bool
-	Permissions *struct{ Admin, Push bool }
+	Permissions *struct{ Admin, Push, Pull bool }
 }
 
 func (r repository) account() (push, admin Grant) {
-	if r.Permissions == nil {
+	// Permissions that deny the read which has just worked are not those that count, as for an app, which is no member.
+	if r.Permissions == nil || !r.Permissions.Pull {
 		return Untold, Untold
 	}
 	return grantOf(r.Permissions.Push), grantOf(r.Permissions.Admin)

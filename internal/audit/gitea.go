@@ -19,18 +19,19 @@ func (s *survey) gitea(ctx context.Context, at site) error {
 	}
 	s.account("Gitea", at.to, user.Login, "it will not say which scopes a token has")
 	f := forgeSite{git: at, api: at, path: func(name string) string { return "/api/v1/repos/" + name }, pulls: "/pulls", mergeMethod: http.MethodPost}
-	s.addForge(f, rights{}, func(name string) (has rights) {
-		if r, err := get[repository](ctx, s.client, at.url(f.path(escape(name)))); err != nil {
+	s.addForge(f, rights{}, func(name string) rights {
+		r, err := get[repository](ctx, s.client, at.url(f.path(escape(name))))
+		if err != nil {
 			s.note("%v", err)
-		} else {
-			push, admin := r.account()
-			has = rights{read: Granted, push: s.mayPush(ctx, f, name)}
-			writes := Untold
-			if push == Granted { // then only the scope write:repository is in question, which the API needs too
-				writes = has.push
-			}
-			has.propose, has.merge, has.remove = writes, writes.and(push), writes.and(admin)
+			return rights{}
 		}
+		push, admin := r.account()
+		has := rights{read: Granted, push: s.mayPush(ctx, f, name)}
+		writes := Untold
+		if push == Granted { // then only the scope write:repository is in question, which the API needs too
+			writes = has.push
+		}
+		has.propose, has.merge, has.remove = writes, writes.and(push), writes.and(admin)
 		return has
 	})
 	return nil

@@ -27,7 +27,7 @@ func (s *survey) gitlab(ctx context.Context, at site) error {
 		return s.otherwise(err)
 	}
 	api, git := Untold, Untold
-	if token.Scopes == nil {
+	if token.Scopes == nil || slices.Contains(token.Scopes, "granular") { // a fine-grained token has just that one
 		s.account("GitLab", at.to, user.Username, "it will not say which scopes this kind of token has")
 	} else {
 		s.account("GitLab", at.to, user.Username, "scopes "+listOf(token.Scopes))
@@ -44,15 +44,18 @@ func (s *survey) gitlab(ctx context.Context, at site) error {
 		return rights{read: read, push: git.and(develops), propose: api.and(develops), merge: api.and(develops), remove: api.and(owns)}
 	}
 	s.addForge(f, with(Untold, Untold, Untold), func(name string) rights {
-		read, develops, owns := Untold, Untold, Untold
-		if p, err := get[project](ctx, s.client, at.url("/api/v4/projects/"+url.PathEscape(name))); err != nil {
+		p, err := get[project](ctx, s.client, at.url("/api/v4/projects/"+url.PathEscape(name)))
+		level := max(p.Permissions["project_access"].Level, p.Permissions["group_access"].Level)
+		switch {
+		case err != nil:
 			s.note("%v", err)
-		} else if read = Granted; user.IsAdmin {
-			develops, owns = Granted, Granted
-		} else if level := max(p.Permissions["project_access"].Level, p.Permissions["group_access"].Level); level > 0 { // a shared group's is left out
-			develops, owns = grantOf(level >= developer), grantOf(level >= owner)
+			return with(Untold, Untold, Untold)
+		case user.IsAdmin:
+			return with(Granted, Granted, Granted)
+		case level == 0: // it may still be a member through a group that the project is shared with
+			return with(Granted, Untold, Untold)
 		}
-		return with(read, develops, owns)
+		return with(Granted, grantOf(level >= developer), grantOf(level >= owner))
 	})
 	return nil
 }
