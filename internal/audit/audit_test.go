@@ -75,6 +75,16 @@ func TestArtifactoryScopes(t *testing.T) {
 	}
 }
 
+func TestTheWiderClosingStays(t *testing.T) {
+	var all closings
+	for _, on := range []string{"team/*", "team/**"} {
+		all.add(protocols.Endpoint{Host: "example.com", Port: 443}, Row{Action: protocols.Action{Protocol: "oci", Verb: "push"}, Flag: Unused}, on)
+	}
+	if got, want := all.lines(), []Closing{{Unused, "deny oci =example.com:443 push on team/**"}}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
 func TestUsageCountsWhatWentThrough(t *testing.T) {
 	var usage Usage
 	for _, r := range []trace.Record{

@@ -61,7 +61,9 @@ func (all closings) lines() (lines []Closing) {
 	return lines
 }
 
+// hides reports whether a closing refuses all that another does with a verb.
 func (c *closing) hides(other *closing, verb string) bool {
-	wider := c.on == "" || other.on != "" && firewall.NewPattern(c.on).Matches(other.on)
+	// The other's "**" is made two segments, so that a single "*" does not pass for it.
+	wider := c.on == "" || other.on != "" && firewall.NewPattern(c.on).Matches(strings.ReplaceAll(other.on, "**", "**/**"))
 	return c.protocol == other.protocol && c.host == other.host && wider && slices.Contains(c.verbs, verb) && (c.flag == Unused || other.flag == Unsure)
 }
