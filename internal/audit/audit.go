@@ -73,9 +73,11 @@ const (
 
 // A Report is the audit of one credential. It holds no secret, but its texts may be a server's.
 type Report struct {
-	Credential string    `json:"credential"`
-	Accounts   []Account `json:"accounts"`
-	Rows       []Row     `json:"rows"`
+	Credential string `json:"credential"`
+	// Absent says that it is optional and not set, so that there was nothing to ask about.
+	Absent   bool      `json:"absent,omitempty"`
+	Accounts []Account `json:"accounts"`
+	Rows     []Row     `json:"rows"`
 	// Close has the lines that refuse what is flagged, if they stand before the rules that allow the host.
 	Close  []Closing `json:"close"`
 	Notes  []string  `json:"notes"`
@@ -153,12 +155,15 @@ func (s *survey) ask(ctx context.Context) error {
 	case s.credential.Ask && !s.Approved:
 		s.note("it needs your approval, so its service is not asked; run verbot audit %s", s.credential.Name)
 		return nil
+	case s.isSignedOut(ctx):
+		s.absent()
+		return nil
 	case s.credential.Kind == swap.OAuth, slices.ContainsFunc(s.Policy.MCPServers, func(m policy.MCPServer) bool { return m.Name == s.credential.Name }):
 		s.note("verbot knows no way to ask what this kind of credential is granted")
 		return nil
 	}
 	if err := s.start(); errors.Is(err, swap.ErrAbsent) {
-		s.note("it is optional, and not set")
+		s.absent()
 		return nil
 	} else if err != nil {
 		return err
@@ -182,6 +187,20 @@ func (s *survey) ask(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// isSignedOut reports whether the credential is an optional login that nobody has made. Reading one spends no token.
+func (s *survey) isSignedOut(ctx context.Context) bool {
+	if s.credential.Kind != swap.OAuth || !s.credential.Optional {
+		return false
+	}
+	_, err := s.credential.Source.Read(ctx)
+	return errors.Is(err, swap.ErrAbsent)
+}
+
+func (s *survey) absent() {
+	s.report.Absent = true
+	s.note("it is optional, and not set")
 }
 
 func (s *survey) account(service string, to protocols.Endpoint, name, detail string) {
