@@ -50,11 +50,13 @@ type Store struct {
 	mu    sync.Mutex
 	read  os.FileInfo // the file that tools came from
 	tools map[key]Tool
+	// unsaved are the tools whose latest listing could not be stored. Their pins do not count, since they may have changed.
+	unsaved map[key]bool
 }
 
 // Open returns a store. warn is told of each change to a tool, and of what could not be stored.
 func Open(dirs home.Dirs, workspace string, warn func(string)) *Store {
-	return &Store{path: filepath.Join(dirs.State, "mcp-pins.json"), workspace: workspace, warn: warn}
+	return &Store{path: filepath.Join(dirs.State, "mcp-pins.json"), workspace: workspace, warn: warn, unsaved: map[key]bool{}}
 }
 
 func (s *Store) load() (map[key]Tool, error) {
@@ -89,7 +91,7 @@ func (s *Store) Pin(server, tool string) mcp.Pin {
 		s.read = now
 	}
 	t := s.tools[key{server, tool}]
-	if !slices.Contains(t.Workspaces, s.workspace) {
+	if !slices.Contains(t.Workspaces, s.workspace) || s.unsaved[key{server, tool}] {
 		return mcp.Pin{}
 	}
 	return mcp.Pin{Hints: t.Pinned, Listed: true, Changed: t.Latest != nil}
@@ -115,8 +117,10 @@ func (s *Store) Saw(server string, listed []mcp.Tool) {
 			if joins && (own >= maxTools || len(server) > maxServerName) {
 				full = true
 				continue
-			} else if joins {
-				t.Workspaces, dirty, own = append(t.Workspaces, s.workspace), true, own+1
+			}
+			if joins {
+				t.Workspaces, dirty = append(t.Workspaces, s.workspace), true
+				own++
 			}
 			differs := l.Hints != *cmp.Or(t.Latest, &t.Pinned)
 			if differs {
@@ -129,9 +133,8 @@ func (s *Store) Saw(server string, listed []mcp.Tool) {
 		}
 		return dirty
 	})
+	s.noteSaved(server, listed, err == nil)
 	if err != nil {
-		// A change that could not be stored must not leave the old pin in force.
-		s.forget(server, listed)
 		s.warn(fmt.Sprintf("the tools of an MCP server could not be pinned, so their effects are unknown: %v", err))
 		return
 	}
@@ -144,12 +147,16 @@ func (s *Store) Saw(server string, listed []mcp.Tool) {
 	}
 }
 
-func (s *Store) forget(server string, listed []mcp.Tool) {
-	s.Pin(server, "") // so that the file is not read again until it changes
-	s.mu.Lock()
-	defer s.mu.Unlock()
+func (s *Store) noteSaved(server string, listed []mcp.Tool, saved bool) {
 	for _, l := range listed {
-		delete(s.tools, key{server, l.Name})
+		suspend := !saved && s.Pin(server, l.Name).Listed // so that the set is no larger than the file
+		s.mu.Lock()
+		if saved {
+			delete(s.unsaved, key{server, l.Name})
+		} else if suspend {
+			s.unsaved[key{server, l.Name}] = true
+		}
+		s.mu.Unlock()
 	}
 }
 
