@@ -73,3 +73,12 @@ func TestSessionsAreBounded(t *testing.T) {
 		t.Errorf("a session outlasted its command: %d", status)
 	}
 }
+
+func TestASecretIsMaskedInNestedJSON(t *testing.T) {
+	scrub := scrubberOf(map[string]swap.Secret{"PASSWORD": swap.NewSecret(`tom&"jerry`)})
+	for _, form := range []string{`tom&"jerry`, `tom&\"jerry`, `tom&\\\"jerry`, `tom\u0026\"jerry`, `tom\\u0026\\\"jerry`} {
+		if got := scrub("it is " + form); strings.Contains(got, "jerry") {
+			t.Errorf("%s gives %s", form, got)
+		}
+	}
+}

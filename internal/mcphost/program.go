@@ -72,16 +72,17 @@ func (p *Program) readSecrets(ctx context.Context) (map[string]swap.Secret, erro
 func scrubberOf(secrets map[string]swap.Secret) func(string) string {
 	var vaults []*swap.Vault
 	for _, secret := range secrets {
-		v, form := swap.NewVault(nil, nil), secret.Reveal()
-		for range 3 { // as it is, in a JSON string, and in JSON that a tool returns as text
-			v.Guard(swap.NewSecret(form))
-			var quoted strings.Builder
-			encoder := json.NewEncoder(&quoted)
-			encoder.SetEscapeHTML(false)
-			_ = encoder.Encode(form) // a string always can be
-			form = quoted.String()[1 : quoted.Len()-len("\"\n")]
+		for _, escapeHTML := range []bool{false, true} { // Go's encoder does so, and most others do not
+			v, form := swap.NewVault(nil, nil), secret.Reveal()
+			for range 3 { // as it is, in a JSON string, and in JSON that a tool returns as text
+				v.Guard(swap.NewSecret(form))
+				form = inJSON(form, escapeHTML)
+			}
+			vaults = append(vaults, v)
+			if !strings.ContainsAny(secret.Reveal(), "<>&") {
+				break
+			}
 		}
-		vaults = append(vaults, v)
 	}
 	return func(text string) string {
 		for _, v := range vaults {
@@ -89,6 +90,15 @@ func scrubberOf(secrets map[string]swap.Secret) func(string) string {
 		}
 		return text
 	}
+}
+
+// inJSON returns text as it stands between the quotes of a JSON string.
+func inJSON(text string, escapeHTML bool) string {
+	var quoted strings.Builder
+	encoder := json.NewEncoder(&quoted)
+	encoder.SetEscapeHTML(escapeHTML)
+	_ = encoder.Encode(text) // a string always can be
+	return quoted.String()[1 : quoted.Len()-len("\"\n")]
 }
 
 // inherited are the variables that a program gets of the user's. Any other could be a secret that nothing scrubs.
