@@ -146,6 +146,20 @@ func TestBrokenFilesLoseNothing(t *testing.T) {
 	}
 }
 
+func TestRemovingAFileStartsAfresh(t *testing.T) {
+	const name = ".claude/CLAUDE.md"
+	h, home := hostWith(t, map[string]string{name: "Be brief."}), memoryHome{}
+	h.Bring("claude", home)
+	home[name] = "Mine."
+	if warnings := h.Bring("claude", home); warnings != nil || home[name] != "Mine." {
+		t.Errorf("warnings: %q, file: %q", warnings, home[name])
+	}
+	delete(home, name)
+	if warnings := h.Bring("claude", home); warnings != nil || home[name] != "Be brief." {
+		t.Errorf("warnings: %q, file: %q", warnings, home[name])
+	}
+}
+
 func TestAServerGoesWithItsCredential(t *testing.T) {
 	h, home := hostWith(t, nil), memoryHome{}
 	h.Servers = []Server{{"issues", "https://mcp.example.com/mcp", "Authorization", "Bearer vbt-mcp_1"}}

@@ -96,7 +96,12 @@ func (t *transfer) walk(name string, above []string) bool {
 }
 
 func (t *transfer) copyFile(name, resolved, stamp string) error {
-	if t.given.Files[name].Stamp == stamp || t.Shows(filepath.Join(t.Home, name)) {
+	if t.Shows(filepath.Join(t.Home, name)) {
+		return nil
+	}
+	current, readErr := t.to.ReadHome(name)
+	missing := errors.Is(readErr, fs.ErrNotExist)
+	if t.given.Files[name].Stamp == stamp && !missing {
 		return nil
 	}
 	if secrets.Likely(path.Base(name)) || secrets.Likely(filepath.Base(resolved)) {
@@ -109,12 +114,12 @@ func (t *transfer) copyFile(name, resolved, stamp string) error {
 	if err != nil {
 		return err
 	}
-	switch current, err := t.to.ReadHome(name); {
-	case errors.Is(err, fs.ErrNotExist), err == nil && sum(current) == t.given.Files[name].Sum:
+	switch {
+	case missing, readErr == nil && sum(current) == t.given.Files[name].Sum:
 		if err := t.to.WriteHome(name, content); err != nil {
 			return err
 		}
-	case err != nil || !slices.Equal(current, content):
+	case readErr != nil || !slices.Equal(current, content):
 		t.warn("the workspace has its own ~/%s, which is kept; remove it there to get yours at the next start", name)
 		return nil
 	}
