@@ -173,5 +173,11 @@ func setUp(env *testscript.Env) error {
 	} {
 		env.Setenv(name, value)
 	}
+	env.Defer(func() { // a script that fails does not get to end its tmux servers
+		sockets, _ := filepath.Glob(env.WorkDir + "/tmux-*/*")
+		for _, socket := range sockets {
+			exec.Command("tmux", "-S", socket, "kill-server").Run()
+		}
+	})
 	return errors.Join(os.WriteFile(env.WorkDir+"/lab.rules", []byte("set isolation namespaces\n"), 0o644), os.MkdirAll(env.Cd, 0o755), os.MkdirAll(env.WorkDir+"/home", 0o755))
 }
