@@ -1,20 +1,13 @@
 package policy
 
 import (
-	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"maps"
-	"net"
-	"net/http"
-	"net/url"
 	"slices"
 
 	"verbot/internal/awsprofile"
 	"verbot/internal/kubeconfig"
-	"verbot/internal/protocols"
 	"verbot/internal/protocols/aws"
 	"verbot/internal/swap"
 )
@@ -91,15 +84,6 @@ func (p *parser) awsCredential(c *draft, at position) *Problem {
 	return nil
 }
 
-func endpointOf(address string) (protocols.Endpoint, bool) {
-	u, err := url.Parse(address)
-	if err != nil || u.User != nil {
-		return protocols.Endpoint{}, false
-	}
-	to, err := protocols.EndpointOf(u)
-	return to, err == nil
-}
-
 // pinSummary has a client's settings pinned as a policy's file is, if a guest could write them: they can name
 // a program to run, or a file to send. It reports whether that is so.
 func (p *parser) pinSummary(path, summary string) bool {
@@ -112,40 +96,6 @@ func (p *parser) pinSummary(path, summary string) bool {
 		p.policy.files[i].content += summary
 	}
 	return true
-}
-
-// adjustTransport makes verbot's own requests for a credential follow the policy's routes, CAs and parent proxy.
-func (p *Policy) adjustTransport(t *http.Transport) {
-	if roots, err := x509.SystemCertPool(); err == nil && p.UpstreamCAs != nil {
-		for _, ca := range p.UpstreamCAs {
-			roots.AddCert(ca)
-		}
-		t.TLSClientConfig = &tls.Config{RootCAs: roots}
-	}
-	route := func(address string, port uint16) (string, bool) {
-		to, _ := protocols.ParseEndpoint(address, port) // what is no endpoint has no route
-		for _, key := range []protocols.Endpoint{to.Canonical(), {Host: to.Canonical().Host}} {
-			if target, ok := p.Routes[key]; ok {
-				return target.String(), true
-			}
-		}
-		return address, false
-	}
-	t.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
-		address, _ = route(address, 0)
-		return new(net.Dialer).DialContext(ctx, network, address)
-	}
-	t.Proxy = func(r *http.Request) (*url.URL, error) {
-		_, routed := route(r.URL.Host, 443)
-		switch parent := p.ParentProxy.Reveal(); {
-		case routed, parent == "off":
-			return nil, nil
-		case parent == "" || r.URL.Scheme != "https": // such as a container's credentials, which are never far
-			return http.ProxyFromEnvironment(r)
-		default:
-			return url.Parse(parent)
-		}
-	}
 }
 
 // Clusters returns the contexts of the kubeconfig credentials.

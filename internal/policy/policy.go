@@ -112,6 +112,9 @@ func (p *Policy) Files() []string {
 	return paths
 }
 
+// Host returns what runs programs on the host, out of reach of the folders that this policy's guest can write to.
+func (p *Policy) Host() *hostcmd.Runner { return p.host }
+
 // Print writes the statements in full and in order, each with where it comes from.
 func (p *Policy) Print(w io.Writer) error {
 	const widest = 90 // a longer statement does not push the other notes to the right

@@ -1,7 +1,6 @@
 package policy
 
 import (
-	"net/http"
 	"net/url"
 	"os"
 	"slices"
@@ -80,11 +79,4 @@ func (p *Policy) findCheckKey() {
 	} else if checker.Service == "socket" {
 		checker.Key = source.Env(socketKeys[max(slices.IndexFunc(socketKeys, func(name string) bool { return os.Getenv(name) != "" }), 0)])
 	}
-}
-
-// ownClient is for verbot's own questions. It follows no redirect, which could take a key elsewhere.
-func (p *Policy) ownClient() *http.Client {
-	transport := &http.Transport{ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute}
-	p.adjustTransport(transport)
-	return &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 }
