@@ -8,8 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"verbot/internal/agentlogin"
-	"verbot/internal/hostcmd"
-	"verbot/internal/hostpath"
 	"verbot/internal/oauth"
 	"verbot/internal/swap"
 	"verbot/internal/workspace"
@@ -53,7 +51,7 @@ func runAgent(cmd *cobra.Command, name string, args func(*agentlogin.Agent) []st
 	if err != nil {
 		return nil, err
 	}
-	host := &hostcmd.Runner{Avoid: []string{ws.Loader().Project, hostpath.Real(ws.Dirs.Workspaces())}}
+	host := ws.Loader().Host()
 	program, err := host.Command(cmd.Context(), nil, name, args(agent)...)
 	if errors.Is(err, exec.ErrNotFound) {
 		return nil, fmt.Errorf("%s is not on the host's PATH, outside the project folder; install it there to sign in or out", name)

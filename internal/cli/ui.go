@@ -9,8 +9,6 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"verbot/internal/hostcmd"
-	"verbot/internal/hostpath"
 	"verbot/internal/ui"
 )
 
@@ -39,7 +37,7 @@ func uiCommand() *cobra.Command {
 			}
 			if term.IsTerminal(int(os.Stdout.Fd())) {
 				cmd.PrintErrln("Whoever has this address can answer questions and change rules. Ctrl-C ends the page.")
-				openBrowser(&hostcmd.Runner{Avoid: []string{ws.Loader().Project, hostpath.Real(ws.Dirs.Workspaces())}}, server.OneTimeURL())
+				openBrowser(ws.Loader().Host(), server.OneTimeURL())
 			}
 			return server.Serve(ctx)
 		},

@@ -1,4 +1,4 @@
-// Package home knows where verbot keeps its files, and how it saves them.
+// Package home knows where verbot keeps its files, how it saves them, and how it reads the user's.
 package home
 
 import (

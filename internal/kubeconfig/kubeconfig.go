@@ -21,6 +21,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/cert"
 
+	"verbot/internal/home"
 	"verbot/internal/hostcmd"
 	"verbot/internal/protocols"
 	"verbot/internal/swap"
@@ -153,17 +154,11 @@ func (c *Context) readCluster() (err error) {
 }
 
 func readText(path string) ([]byte, error) {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return nil, fmt.Errorf("%s is not a regular file", path)
-	} else if err == nil && info.Size() > maxFile {
-		return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, maxFile>>20)
-	}
-	data, err := os.ReadFile(path)
+	content, err := home.ReadText(os.OpenFile, path, maxFile)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
-	content, err := text.Decode(data)
-	return []byte(content), err
+	return []byte(content), nil
 }
 
 func (c *Context) checkUser() error {

@@ -52,6 +52,9 @@ func (p *parser) credential(s statement) *Problem {
 	if err := s.needs(2, len(s.words), credentialForm); err != nil {
 		return err
 	}
+	if len(p.policy.Credentials) >= maxCredentials {
+		return problem(s.at(), "the policy has more than the limit of 1,000 credentials")
+	}
 	name, kindName := s.words[1], s.words[2].keyword()
 	kind, known := credentialKinds[kindName]
 	switch {

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,6 +14,7 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 	"golang.org/x/sys/unix"
 
+	"verbot/internal/home"
 	"verbot/internal/hostpath"
 	"verbot/internal/text"
 )
@@ -50,8 +50,8 @@ func (l Loader) Open() (*Document, error) {
 		_, statements, _ := strings.Cut(builtin, "\n")
 		d.Path = filepath.Join(l.Dirs.Config, l.Workspace+".rules")
 		d.saved = []byte("# The policy of workspace " + l.Workspace + ", which began as the built-in one.\n" + statements)
-	} else if d.saved, _, err = readSaved(os.OpenFile(p.Path, os.O_RDONLY|syscall.O_NONBLOCK, 0)); err != nil {
-		return nil, err
+	} else if d.saved, err = home.ReadRegular(os.OpenFile, p.Path, maxFileSize); err != nil {
+		return nil, ErrChanged // it has just been loaded
 	}
 	// What is edited must be the very text that has been verified.
 	if d.content, err = text.Decode(d.saved); err != nil || p.Path != "" && d.content != p.files[0].content {
@@ -63,20 +63,6 @@ func (l Loader) Open() (*Document, error) {
 	}
 	d.lines, d.Version = savedLines(decoded), digest(fmt.Sprintf("%q %q %q", d.Path, d.saved, p.files))
 	return d, err
-}
-
-// readSaved reads and closes a file that has just been opened.
-func readSaved(f *os.File, err error) ([]byte, fs.FileInfo, error) {
-	if err != nil {
-		return nil, nil, err
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil || !info.Mode().IsRegular() {
-		return nil, nil, ErrChanged
-	}
-	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
-	return data, info, err
 }
 
 // A Draft is a document after an edit, which the parser has accepted.
@@ -109,7 +95,7 @@ func (d *Document) Draft(e Edit) (*Draft, error) {
 		return nil, err
 	}
 	l := d.loader
-	l.Path, l.draft = d.Path, file{d.Path, next.content}
+	l.Path, l.Text = d.Path, next.content+"\n" // with no text at all, the file itself would be read
 	if next.Policy, err = l.Load(); err != nil {
 		return nil, err
 	}
@@ -178,8 +164,11 @@ func (d *Draft) write() error {
 		}
 		return err
 	}
-	now, info, err := readSaved(dir.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0))
-	if err != nil || !bytes.Equal(now, d.of.saved) {
+	info, err := dir.Stat(name)
+	if err != nil {
+		return ErrChanged
+	}
+	if now, err := home.ReadRegular(dir.OpenFile, name, maxFileSize); err != nil || !bytes.Equal(now, d.of.saved) {
 		return ErrChanged
 	}
 	owner := info.Sys().(*syscall.Stat_t)

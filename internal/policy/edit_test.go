@@ -167,3 +167,9 @@ func TestOutline(t *testing.T) {
 		t.Errorf("%+v", o)
 	}
 }
+
+func TestAnEditCannotEmptyThePolicy(t *testing.T) {
+	if _, err := draftOf(t, loader(t, "allow a.test\n"), Edit{Line: 1}); err == nil || !strings.Contains(err.Error(), "is empty") {
+		t.Errorf("got %v", err)
+	}
+}

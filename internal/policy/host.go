@@ -73,7 +73,9 @@ func (p *parser) share(s statement) *Problem {
 	text := "share " + quoteIfNeeded(share.Path)
 	if share.Writable {
 		text += " rw"
-		p.policy.host.Avoid = append(p.policy.host.Avoid, resolved)
+	}
+	if host := p.policy.host; share.Writable && !slices.Contains(host.Avoid, resolved) {
+		host.Avoid = append(host.Avoid, resolved)
 	}
 	p.emit(s, text)
 	return nil
@@ -104,12 +106,14 @@ func (p *parser) unshareable(path string) (why string) {
 			}
 		}
 	}
+	// The first pass has taken a writable share's own target for a guest's folder, which must not excuse the way there.
+	others := slices.DeleteFunc(slices.Clone(p.policy.host.Avoid), func(dir string) bool { return dir == resolved && dir != p.Project })
 	switch {
 	case slices.ContainsFunc(sockets, func(socket string) bool { return hostpath.Within(hostpath.Real(socket), resolved) }):
 		return engine
 	case hostpath.Within(resolved, "/proc", "/sys") || resolved == "/dev":
 		return "it shows the host's processes or devices"
-	case hostpath.Escapes(path, p.policy.host.Avoid...):
+	case hostpath.Escapes(path, others...):
 		return "it passes a link that a guest could have made; name the path that it leads to"
 	}
 	return ""

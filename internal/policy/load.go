@@ -5,13 +5,11 @@ import (
 	_ "embed"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"verbot/internal/firewall"
@@ -42,7 +40,7 @@ var builtin string
 type Loader struct {
 	// Path is the file that the user named, if any.
 	Path string
-	// Text, if set, is the policy itself, and no file is read for it.
+	// Text, if set, is the policy itself. It stands in for the file at Path, which need not exist.
 	Text      string
 	Workspace string
 	Dirs      home.Dirs
@@ -52,9 +50,6 @@ type Loader struct {
 	Base string
 	// NoGuest says that nothing is confined to the project, so that a file there is no more exposed than any other.
 	NoGuest bool
-
-	// draft stands in for the file at its path.
-	draft file
 }
 
 // A parser is the state of one Load.
@@ -76,11 +71,11 @@ type parser struct {
 	fallback     *firewall.Rule
 	named        map[string]position // where each thing that may be said only once was said
 	credentialAt []position
-	verbs        map[[2]string]firewall.Pattern // those that have been checked, by protocol and spelling
+	verbs        map[spelling]firewall.Pattern // those that have been checked
 
-	// foreseen are the credentials that an earlier pass has found, and early says that a preset needed them.
-	foreseen []swap.Credential
-	early    bool
+	// surveying says that this is the first pass, and foreseen are the credentials that the first pass has found.
+	surveying bool
+	foreseen  []swap.Credential
 	// presetLogins are the oauth credentials of presets, which are read after all that the user has written.
 	presetLogins   []statement
 	inPresetLogins bool
@@ -89,22 +84,6 @@ type parser struct {
 type origin struct {
 	at     position
 	preset bool
-}
-
-// A statement is a line's words, and where they come from.
-type statement struct {
-	words []word
-	// dir is where relative paths start.
-	dir string
-	// preset is the preset that the line is part of. Its words then stand at the use statement.
-	preset string
-}
-
-func (s statement) at() position { return s.words[0].at }
-
-// source names the statement's place to the guest, which learns no folder of the host's by it.
-func (s statement) source() string {
-	return fmt.Sprintf("%s:%d", filepath.Base(s.at().file), s.at().line)
 }
 
 // Load reads the policy. An error lists each problem as FILE:LINE:COLUMN.
@@ -117,11 +96,19 @@ func (l Loader) Load() (*Policy, error) {
 }
 
 // load returns, even with an error, a policy that knows which files were looked at.
+//
+// It reads the text twice, since some statements depend on others that may stand below them: a preset on the
+// credentials, and all that runs a program or trusts a file on the folders that a guest can write to.
+// The first pass reads only credentials and shares, and runs nothing.
 func (l Loader) load() (*Policy, error) {
-	p := l.pass(nil)
-	if p.early && p.policy.Credentials != nil { // a use statement may stand before the credentials that it is about
-		p = l.pass(p.policy.Credentials)
-	}
+	survey := l.newParser(l.Host())
+	survey.surveying = true
+	survey.readMain()
+
+	p := l.newParser(survey.policy.host)
+	p.foreseen = survey.policy.Credentials
+	p.readMain()
+	p.finish()
 	errs := make([]error, len(p.problems))
 	for i, problem := range p.problems {
 		errs[i] = problem
@@ -129,25 +116,48 @@ func (l Loader) load() (*Policy, error) {
 	return p.policy, errors.Join(errs...)
 }
 
-func (l Loader) pass(foreseen []swap.Credential) *parser {
-	p := &parser{Loader: l, foreseen: foreseen, named: map[string]position{}, verbs: map[[2]string]firewall.Pattern{}, policy: &Policy{
-		Routes: map[protocols.Endpoint]protocols.Endpoint{}, GuestFiles: map[string]string{}, stamps: map[string]stamp{},
-		registryRoots: map[protocols.Endpoint][]string{},
-		host:          &hostcmd.Runner{Avoid: []string{l.Project, hostpath.Real(l.Dirs.Workspaces())}},
-		Settings:      Settings{AskTimeout: 2 * time.Minute, TraceSize: 128 << 20, Machine: defaultMachine(), modelHosts: presetModelHosts()},
-	}}
-	path := l.Path
-	if path == "" && l.Text == "" {
+// Host returns what runs programs on the host, out of reach of the project and of every guest's home.
+// A policy's own also knows its shares.
+func (l Loader) Host() *hostcmd.Runner {
+	return &hostcmd.Runner{Avoid: []string{l.Project, hostpath.Real(l.Dirs.Workspaces())}}
+}
+
+func (l Loader) newParser(host *hostcmd.Runner) *parser {
+	return &parser{
+		Loader: l,
+		named:  map[string]position{},
+		verbs:  map[spelling]firewall.Pattern{},
+		policy: &Policy{
+			Routes:        map[protocols.Endpoint]protocols.Endpoint{},
+			GuestFiles:    map[string]string{},
+			Settings:      Settings{AskTimeout: 2 * time.Minute, TraceSize: 128 << 20, Machine: defaultMachine(), modelHosts: presetModelHosts()},
+			stamps:        map[string]stamp{},
+			registryRoots: map[protocols.Endpoint][]string{},
+			host:          host,
+		},
+	}
+}
+
+// readMain reads the user's policy, or else the built-in one.
+func (p *parser) readMain() {
+	path := p.Path
+	if path == "" && p.Text != "" {
+		p.parse("policy", "/", p.Text)
+		return
+	}
+	if path == "" {
 		path = p.configured()
 	}
-	if l.Text != "" {
-		p.parse("policy", "/", l.Text)
-	} else if path != "" {
-		p.policy.Path, _ = filepath.Abs(path) // if this fails, so does reading it
-		p.readFile(path, position{})
-	} else {
+	if path == "" {
 		p.parse("builtin", "/", builtin)
+		return
 	}
+	p.policy.Path, _ = filepath.Abs(path) // if this fails, so does reading it
+	p.readFile(path, position{})
+}
+
+// finish does what needs all of the user's statements, and adds the base rules.
+func (p *parser) finish() {
 	p.addPresetLogins()
 	table := p.table(firewall.Rule{Source: "default", Text: "default deny"})
 	p.crossCheck(firewall.New(table, nil))
@@ -156,7 +166,6 @@ func (l Loader) pass(foreseen []swap.Credential) *parser {
 	p.policy.Firewall = firewall.New(table, p.policy.ruleSet.base)
 	p.policy.findCheckKey()
 	p.policy.Hash = p.policy.hash()
-	return p
 }
 
 // configured returns the workspace's policy in the config folder, or "".
@@ -193,24 +202,15 @@ func (p *parser) readBase() *firewall.Table {
 
 // read returns a file's text, and notes it as part of the policy.
 func (p *parser) read(path string) (string, error) {
-	if p.watch(path); path == p.draft.path && path != "" {
-		return p.draft.content, nil
+	if p.Text != "" && path == p.Path {
+		return p.Text, nil
 	}
-	// Not blocking, since the guest may have put a pipe in a file's place.
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return "", pathErr.Err
-	}
-	defer f.Close()
-	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
-		return "", errors.New("it is not a regular file")
-	}
-	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
+	p.watch(path)
+	data, err := home.ReadRegular(os.OpenFile, path, maxFileSize)
 	if err != nil {
 		return "", err
-	} else if len(data) > maxFileSize {
-		return "", fmt.Errorf("it is larger than the limit of %d MiB", maxFileSize>>20)
-	} else if p.sizeSum += len(data); p.sizeSum > maxFileSize {
+	}
+	if p.sizeSum += len(data); p.sizeSum > maxFileSize {
 		return "", fmt.Errorf("with it, the policy's files pass the limit of %d MiB in all", maxFileSize>>20)
 	}
 	content, err := text.Decode(data)
@@ -245,7 +245,8 @@ func (p *parser) readFile(path string, from position) {
 func (p *parser) parse(name, dir, content string) {
 	at, empty := position{file: name, column: 1}, true
 	for line := range strings.Lines(content) {
-		if at.line++; len(p.problems) >= maxProblems || p.lineSum > maxLines || p.sizeSum > maxFileSize {
+		at.line++
+		if len(p.problems) >= maxProblems || p.lineSum > maxLines || p.sizeSum > maxFileSize {
 			return
 		}
 		if err := p.count(line, at); err != nil {
@@ -272,36 +273,6 @@ func (p *parser) count(line string, at position) *Problem {
 		return problem(at, "this line is longer than the limit of %d KiB", maxLineSize>>10)
 	}
 	return nil
-}
-
-func (p *parser) statement(s statement) *Problem {
-	first := s.words[0]
-	if len(p.open) <= 1 {
-		p.top = first.at.line
-	}
-	switch keyword := first.keyword(); keyword {
-	case "allow", "deny", "ask":
-		return p.rule(s)
-	case "default":
-		return p.setDefault(s)
-	case "use":
-		return p.use(s)
-	case "include":
-		return p.include(s)
-	case "credential", "route", "share", "publish", "set":
-		if p.postponeLogin(s) {
-			return nil
-		} else if p.inBase {
-			return problem(first.at, "base rules can only restrict, so they cannot hold a %s statement", keyword)
-		} else if keyword == "credential" && len(p.policy.Credentials) >= maxCredentials {
-			return problem(first.at, "the policy has more than the limit of 1,000 credentials")
-		}
-		return map[string]func(statement) *Problem{
-			"credential": p.credential, "route": p.route, "share": p.share, "publish": p.publish, "set": p.set,
-		}[keyword](s)
-	}
-	return problem(first.at, "%q is not a statement%s", first.text,
-		expected(first.text, "allow", "deny", "ask", "default", "use", "include", "credential", "route", "share", "publish", "set"))
 }
 
 func (p *parser) include(s statement) *Problem {
@@ -343,31 +314,4 @@ func (p *parser) once(what string, at position) *Problem {
 	}
 	p.named[what] = at
 	return nil
-}
-
-// needs checks the number of words after the first.
-func (s statement) needs(least, most int, form string) *Problem {
-	switch n := len(s.words) - 1; {
-	case n < least:
-		return problem(s.words[n].at, "something is missing after %q; write %s", s.words[n].text, form)
-	case n > most:
-		return problem(s.words[most+1].at, "%q is one word too many; write %s, with double quotes around spaces", s.words[most+1].text, form)
-	}
-	return nil
-}
-
-// relative returns a path of the statement's as seen from the working directory.
-func (s statement) relative(path string) string {
-	if user, err := os.UserHomeDir(); err == nil && (path == "~" || strings.HasPrefix(path, "~/")) {
-		return filepath.Join(user, path[1:])
-	}
-	if filepath.IsAbs(path) {
-		return filepath.Clean(path)
-	}
-	return filepath.Join(s.dir, path)
-}
-
-func (s statement) absolute(path string) string {
-	path, _ = filepath.Abs(s.relative(path)) // if this fails, so does using it
-	return path
 }

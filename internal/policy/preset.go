@@ -129,7 +129,6 @@ func (p *parser) credentialHosts(s statement, preset string) (hosts []string) {
 	if !ok {
 		return nil
 	}
-	p.early = true
 	for _, c := range p.foreseen {
 		for _, h := range c.Hosts {
 			domain, wildcard := strings.CutPrefix(h.String(), "*.")

@@ -70,9 +70,12 @@ func (p *parser) parseItem(r *firewall.Rule, item word) *Problem {
 	return nil
 }
 
+// A spelling is a verb as a rule of some protocol has written it.
+type spelling struct{ protocol, verb string }
+
 // parseVerb returns a verb or a glob of verbs, in the protocol's own spelling.
 func (p *parser) parseVerb(protocol string, item word) (firewall.Pattern, *Problem) {
-	key := [2]string{protocol, item.text}
+	key := spelling{protocol, item.text}
 	if verb, seen := p.verbs[key]; seen {
 		return verb, nil
 	}

@@ -11,20 +11,17 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"verbot/internal/home"
 	"verbot/internal/hostpath"
-	"verbot/internal/text"
 )
 
 // read returns a settings file's text, or "" if there is none that can be relied on.
 func (f Finder) read(path string) string {
-	if !filepath.IsAbs(path) {
+	const limit = 8 << 20
+	if !filepath.IsAbs(path) || hostpath.Through(path, f.Host.Avoid...) {
 		return ""
 	}
-	data, err := os.ReadFile(path)
-	if err != nil || hostpath.Through(path, f.Host.Avoid...) {
-		return ""
-	}
-	content, _ := text.Decode(data) // its own tool could not read it either
+	content, _ := home.ReadText(os.OpenFile, path, limit) // its own tool could not read it either
 	return content
 }
 

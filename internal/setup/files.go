@@ -2,15 +2,13 @@ package setup
 
 import (
 	"errors"
-	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
 
+	"verbot/internal/home"
 	"verbot/internal/hostpath"
-	"verbot/internal/text"
 )
 
 const (
@@ -47,33 +45,12 @@ func (s *survey) projectsFile(dir, name string) string {
 	return s.read("the project's "+name, root.OpenFile, name, maxProjectsFile)
 }
 
-func (s *survey) read(label string, open func(string, int, fs.FileMode) (*os.File, error), path string, limit int64) string {
-	f, err := open(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // it may be a pipe
-	var content string
-	if err == nil {
-		defer f.Close()
-		content, err = textOf(f, limit)
-	}
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
-	}
+func (s *survey) read(label string, open home.Opener, path string, limit int64) string {
+	content, err := home.ReadText(open, path, limit)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
 		s.note("%s cannot be read: %v", label, err)
 	}
 	return content
-}
-
-func textOf(f *os.File, limit int64) (string, error) {
-	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
-		return "", errors.New("it is not a regular file")
-	}
-	data, err := io.ReadAll(io.LimitReader(f, limit+1))
-	if err != nil {
-		return "", err
-	} else if int64(len(data)) > limit {
-		return "", fmt.Errorf("it is larger than the limit of %d MiB", limit>>20)
-	}
-	return text.Decode(data)
 }
 
 // broken notes a file that does not parse. A parser's own message may quote a secret.
