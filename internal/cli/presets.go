@@ -51,8 +51,7 @@ func printPreset(cmd *cobra.Command, args []string) error {
 	}
 	lines := []string{"# " + presets[i].About}
 	for _, warning := range p.Warnings {
-		_, why, _ := strings.Cut(warning.Error(), ": ")
-		lines = append(lines, "# By itself, "+text.Printable(why))
+		lines = append(lines, "# By itself, "+warning.Message())
 	}
 	for _, rule := range p.OwnRules() {
 		statement, _, _ := strings.Cut(rule.Text, " (use ")

@@ -24,18 +24,42 @@ type credentialKind struct {
 	own []string
 }
 
-var (
-	credentialKinds = map[string]credentialKind{
-		"token":      {swap.Token, []string{"hosts", "from", "env", "header", "user", "shape", "ttl", "ask", "attach", "optional", "lazy"}, (*parser).tokenCredential, nil},
-		"kubeconfig": {swap.Kubernetes, []string{"file", "context", "ttl", "ask", "optional", "lazy"}, (*parser).kubeconfigCredential, nil},
-		"git":        {swap.Git, []string{"hosts", "from", "env", "user", "shape", "ttl", "ask", "optional", "lazy"}, (*parser).gitCredential, nil},
-		"registry":   {swap.Registry, []string{"hosts", "from", "env", "user", "ttl", "ask", "optional", "lazy"}, (*parser).registryCredential, nil},
-		"postgres":   {swap.Postgres, []string{"from", "url", "env", "ttl", "ask", "optional", "lazy"}, (*parser).postgresCredential, nil},
-		"aws":        {swap.AWS, []string{"profile", "hosts", "ttl", "ask", "optional", "lazy"}, (*parser).awsCredential, nil},
-		"mcp":        mcpKind,
-		"oauth":      oauthKind,
-	}
-)
+var credentialKinds = map[string]credentialKind{
+	"token": {
+		kind: swap.Token, complete: (*parser).tokenCredential,
+		options: []string{"hosts", "from", "env", "header", "user", "shape", "ttl", "ask", "attach", "optional", "lazy"},
+	},
+	"kubeconfig": {
+		kind: swap.Kubernetes, complete: (*parser).kubeconfigCredential,
+		options: []string{"file", "context", "ttl", "ask", "optional", "lazy"},
+	},
+	"git": {
+		kind: swap.Git, complete: (*parser).gitCredential,
+		options: []string{"hosts", "from", "env", "user", "shape", "ttl", "ask", "optional", "lazy"},
+	},
+	"registry": {
+		kind: swap.Registry, complete: (*parser).registryCredential,
+		options: []string{"hosts", "from", "env", "user", "ttl", "ask", "optional", "lazy"},
+	},
+	"postgres": {
+		kind: swap.Postgres, complete: (*parser).postgresCredential,
+		options: []string{"from", "url", "env", "ttl", "ask", "optional", "lazy"},
+	},
+	"aws": {
+		kind: swap.AWS, complete: (*parser).awsCredential,
+		options: []string{"profile", "hosts", "ttl", "ask", "optional", "lazy"},
+	},
+	"mcp": {
+		kind: swap.Token, complete: (*parser).mcpCredential,
+		options: []string{"url", "command", "from", "env", "header", "secrets", "scopes", "client-id", "ttl", "ask", "attach", "optional", "lazy"},
+		own:     []string{"url", "command", "secrets", "scopes", "client-id"},
+	},
+	"oauth": {
+		kind: swap.OAuth, complete: (*parser).oauthCredential,
+		options: append([]string{"hosts", "agent", "from", "env", "header", "ask", "optional"}, tokenURLKeys...),
+		own:     append([]string{"agent"}, tokenURLKeys...),
+	},
+}
 
 // A draft is a credential whose statement is being read.
 type draft struct {
@@ -58,60 +82,79 @@ func (p *parser) credential(s statement) *Problem {
 	name, kindName := s.words[1], s.words[2].keyword()
 	kind, known := credentialKinds[kindName]
 	switch {
-	case !isName(name.text, "-_."):
+	case !ConsistsOf(name.text, "-_."):
 		return problem(name.at, "a credential's name has only letters, digits, dots, hyphens and underscores; write %s", credentialForm)
 	case !known:
 		return problem(s.words[2].at, "the kind of credential is missing or unknown; write %s, or name another kind: %s", credentialForm,
 			strings.Join(slices.Sorted(maps.Keys(credentialKinds)), ", "))
 	}
 	c := &draft{Credential: swap.Credential{Name: name.text, Kind: kind.kind}, own: map[string]word{}, statement: s}
-	shown, given := []string{"credential", c.Name, kindName}, []string{}
-	for _, w := range s.words[3:] {
-		key, value, _ := strings.Cut(w.text, "=")
-		switch key = strings.ToLower(key); {
-		case slices.Contains(given, key):
-			return problem(w.at, "%s is given twice", key)
-		case !slices.Contains(kind.options, key): // and is not quoted, since it may be a secret pasted in by mistake
-			return problem(w.at, "this is not an option of a credential of the kind %s (a value with spaces needs double quotes)%s", kindName, expected(key, kind.options...))
-		}
-		if err := p.credentialOption(c, s, kind, key, word{value, w.quoted, w.at}); err != nil {
-			return err
-		}
-		given = append(given, key)
-		switch {
-		case key == "from":
-			scheme, rest, _ := strings.Cut(c.Source.String(), ":")
-			key += "=" + scheme + ":" + quoteIfNeeded(rest)
-		case key == "file":
-			key += "=" + quoteIfNeeded(c.file)
-		case value != "":
-			key += "=" + quoteIfNeeded(value)
-		}
-		shown = append(shown, key)
+	options, err := p.credentialOptions(c, kindName)
+	if err != nil {
+		return err
 	}
 	if err := p.once("credential "+c.Name, s.at()); err != nil {
 		return err
 	}
+	namesEnv := c.Env != ""
 	if err := kind.complete(p, c, s.at()); err != nil {
 		return err
 	}
-	if c.Env != "" && !slices.Contains(given, "env") {
-		shown = append(shown, "env="+c.Env)
+	if c.Env != "" && !namesEnv {
+		options = append(options, "env="+c.Env)
 	}
-	if p.emit(s, strings.Join(shown, " ")); c.found != "" {
+	p.emit(s, strings.Join(append([]string{"credential", c.Name, kindName}, options...), " "))
+	if c.found != "" {
 		p.emit(s, "#   "+c.found)
 	}
 	if c.Source != nil {
-		p.policy.Credentials, p.credentialAt = append(p.policy.Credentials, c.Credential), append(p.credentialAt, s.at())
+		p.policy.Credentials = append(p.policy.Credentials, c.Credential)
+		p.credentialAt = append(p.credentialAt, s.at())
 	}
 	return nil
 }
 
-func (p *parser) credentialOption(c *draft, s statement, kind credentialKind, key string, value word) *Problem {
+// credentialOptions reads the KEY=VALUE words of a credential, and returns them as they will apply.
+func (p *parser) credentialOptions(c *draft, kindName string) (shown []string, _ *Problem) {
+	kind := credentialKinds[kindName]
+	var given []string
+	for _, w := range c.statement.words[3:] {
+		key, value, _ := strings.Cut(w.text, "=")
+		key = strings.ToLower(key)
+		switch {
+		case slices.Contains(given, key):
+			return nil, problem(w.at, "%s is given twice", key)
+		case !slices.Contains(kind.options, key): // the word is not repeated, since it may be a secret pasted in by mistake
+			return nil, problem(w.at, "this is not an option of a credential of the kind %s (a value with spaces needs double quotes)%s", kindName, expected(key, kind.options...))
+		}
+		if err := p.credentialOption(c, kind, key, word{value, w.quoted, w.at}); err != nil {
+			return nil, err
+		}
+		given, shown = append(given, key), append(shown, c.showOption(key, value))
+	}
+	return shown, nil
+}
+
+// showOption returns an option that has been read, with any path in full.
+func (c *draft) showOption(key, value string) string {
+	switch {
+	case key == "from":
+		scheme, rest, _ := strings.Cut(c.Source.String(), ":")
+		return "from=" + scheme + ":" + quoteIfNeeded(rest)
+	case key == "file":
+		return "file=" + quoteIfNeeded(c.file)
+	case value == "":
+		return key
+	}
+	return key + "=" + quoteIfNeeded(value)
+}
+
+func (p *parser) credentialOption(c *draft, kind credentialKind, key string, value word) *Problem {
 	if flag := map[string]*bool{"ask": &c.Ask, "attach": &c.Attach, "optional": &c.Optional, "lazy": &c.Lazy}[key]; flag != nil {
-		if *flag = true; value.text != "" {
+		if value.text != "" {
 			return problem(value.at, "%s takes no value", key)
 		}
+		*flag = true
 		return nil
 	}
 	if value.text == "" {
@@ -127,9 +170,9 @@ func (p *parser) credentialOption(c *draft, s statement, kind credentialKind, ke
 		c.namesHosts = true
 		return parseCredentialHosts(&c.Credential, value)
 	case "from":
-		return p.parseSource(&c.Credential, s, value)
+		return p.parseSource(&c.Credential, c.statement, value)
 	case "file":
-		c.file = s.absolute(value.text)
+		c.file = c.statement.absolute(value.text)
 	case "url":
 		return parseDatabaseURL(c, value)
 	case "context":
@@ -226,11 +269,3 @@ func (p *parser) defaultEnv(c *draft, at position) bool {
 	}
 	return c.Env != ""
 }
-
-func isName(s, punctuation string) bool {
-	return s != "" && !strings.ContainsFunc(s, func(r rune) bool {
-		return (r|0x20 < 'a' || r|0x20 > 'z') && (r < '0' || r > '9') && !strings.ContainsRune(punctuation, r)
-	})
-}
-
-func isVariable(s string) bool { return isName(s, "_") && s[0] > '9' }

@@ -31,23 +31,13 @@ func (p *parser) postgresCredential(c *draft, at position) *Problem {
 	if c.Source == nil {
 		return problem(at, "credential %s needs from=, where its URL is read", c.Name)
 	}
-	_, fromEnv := c.Source.(source.Env)
-	file, fromFile := c.Source.(source.File)
-	if fromFile { // reading a pipe would use it up
-		info, err := os.Stat(file.Path)
-		fromFile = err != nil || info.Mode().IsRegular()
-	}
-	if c.Database == nil && (fromEnv || fromFile) {
-		value, err := c.Source.Read(context.Background())
-		switch {
-		case err == nil:
-			if c.Database, err = swap.ParseDatabase(value.Secret.Reveal()); err != nil {
-				return problem(at, "credential %s cannot use %s: %v", c.Name, c.Source, err)
-			}
-		case !c.Optional || !errors.Is(err, swap.ErrAbsent):
-			p.warn(problem(at, "credential %s will not work: %v", c.Name, err))
+	switch {
+	case c.Database != nil:
+	case canPeek(c.Source):
+		if err := p.peekDatabase(c, at); err != nil {
+			return err
 		}
-	} else if c.Database == nil && c.Lazy {
+	case c.Lazy:
 		return problem(at, "credential %s needs url= to be lazy, since the guest is told of its database at the start", c.Name)
 	}
 	if d := c.Database; d != nil {
@@ -55,9 +45,35 @@ func (p *parser) postgresCredential(c *draft, at position) *Problem {
 	}
 	if c.Env != "" {
 		return p.once("env="+c.Env, at)
-	} else if c.namesDatabase {
-		return nil // its variable holds a password, and not a URL
 	}
-	p.defaultEnv(c, at)
+	if !c.namesDatabase { // with url=, the source's variable holds a password, and not a URL
+		p.defaultEnv(c, at)
+	}
+	return nil
+}
+
+// canPeek reports whether a source can be read with no effect. A command would run, and a pipe would be used up.
+func canPeek(from swap.Source) bool {
+	switch from := from.(type) {
+	case source.Env:
+		return true
+	case source.File:
+		info, err := os.Stat(from.Path)
+		return err != nil || info.Mode().IsRegular()
+	}
+	return false
+}
+
+func (p *parser) peekDatabase(c *draft, at position) *Problem {
+	value, err := c.Source.Read(context.Background())
+	if err != nil {
+		if !c.Optional || !errors.Is(err, swap.ErrAbsent) {
+			p.warn(problem(at, "credential %s will not work: %v", c.Name, err))
+		}
+		return nil
+	}
+	if c.Database, err = swap.ParseDatabase(value.Secret.Reveal()); err != nil {
+		return problem(at, "credential %s cannot use %s: %v", c.Name, c.Source, err)
+	}
 	return nil
 }

@@ -16,13 +16,6 @@ import (
 	"verbot/internal/swap"
 )
 
-var mcpKind = credentialKind{
-	swap.Token,
-	[]string{"url", "command", "from", "env", "header", "secrets", "scopes", "client-id", "ttl", "ask", "attach", "optional", "lazy"},
-	(*parser).mcpCredential,
-	[]string{"url", "command", "secrets", "scopes", "client-id"},
-}
-
 // An MCPServer is one that a credential names.
 type MCPServer struct {
 	// Name is the credential's, and URL is where the guest reaches the server.
@@ -50,7 +43,7 @@ func (p *parser) mcpRule(r *firewall.Rule, at position) {
 		if glob := mcp.Synonym(item, r.Verdict == firewall.Allow); glob != "" {
 			r.Verbs = append(r.Verbs, firewall.NewPattern(glob))
 		}
-		if hint := didYouMean(item, append(slices.Clone(modes), "destructive")...); hint != "" && !strings.Contains(r.Text, quote(item)) {
+		if hint := didYouMean(item, append(slices.Clone(modes), "destructive")...); hint != "" && !strings.Contains(r.Text, Quote(item)) {
 			p.warn(problem(at, "%s is taken for the name of a tool%s", item, hint))
 		}
 	}

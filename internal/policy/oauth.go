@@ -22,13 +22,7 @@ const (
 	loginTTL = 30 * time.Second
 )
 
-var (
-	tokenURLKeys = []string{"token-url", "endpoint", "url"}
-	oauthKind    = credentialKind{
-		swap.OAuth, append([]string{"hosts", "agent", "from", "env", "header", "ask", "optional"}, tokenURLKeys...),
-		(*parser).oauthCredential, append([]string{"agent"}, tokenURLKeys...),
-	}
-)
+var tokenURLKeys = []string{"token-url", "endpoint", "url"}
 
 func (p *parser) oauthCredential(c *draft, at position) *Problem {
 	var agent *agentlogin.Agent

@@ -28,8 +28,24 @@ import (
 //go:embed presets/*.rules
 var presetFiles embed.FS
 
-// agentPresets also bring the user's settings for that agent along. Their deny rules are quiet.
-var agentPresets = []string{"claude", "codex"}
+// An agentPreset also brings the user's settings for its agent along. Its deny rules are quiet.
+type agentPreset struct {
+	// offersKeyTo is a host at which the agent logs in with its API key, whichever host that key is for.
+	offersKeyTo string
+}
+
+var agentPresets = map[string]agentPreset{"claude": {}, "codex": {offersKeyTo: "chatgpt.com"}}
+
+func isAgentPreset(name string) bool {
+	_, ok := agentPresets[name]
+	return ok
+}
+
+// AgentsOfferKeysTo reports whether a placeholder in a header to a host is a habit of some agent's, and no attack.
+// An agent has its habits with or without its preset.
+func AgentsOfferKeysTo(host string) bool {
+	return host != "" && slices.Contains(slices.Collect(maps.Values(agentPresets)), agentPreset{offersKeyTo: host})
+}
 
 func presetNames() []string {
 	entries, _ := fs.ReadDir(presetFiles, "presets") // it is embedded
@@ -69,7 +85,7 @@ func (p *parser) use(s statement) *Problem {
 		if mode = s.words[2].keyword(); !slices.Contains(modes, mode) {
 			return problem(s.words[2].at, "%q is not a mode%s", s.words[2].text, expected(s.words[2].text, modes...))
 		}
-	case name == "models", slices.Contains(agentPresets, name):
+	case name == "models", isAgentPreset(name):
 		mode = "" // it asks about what read-only would refuse
 	}
 	if name == "models" && !p.inBase {
@@ -78,26 +94,30 @@ func (p *parser) use(s statement) *Problem {
 			return nil
 		}
 	}
-	if slices.Contains(agentPresets, name) && !p.inBase && !slices.Contains(p.policy.Agents, name) {
+	if isAgentPreset(name) && !p.inBase && !slices.Contains(p.policy.Agents, name) {
 		p.policy.Agents = append(p.policy.Agents, name)
 	}
-	settings, hosts := p.registries(s, name), p.credentialHosts(s, name)
-	var seen []string
-	for template := range strings.Lines(string(content)) {
-		for _, line := range expand(strings.TrimSpace(template), mode, settings, hosts) {
-			words, err := split(line, s.at())
-			if len(words) > 0 && !slices.Contains(seen, line) {
-				if err := p.count(line, s.at()); err != nil {
-					return err
-				}
-				for i := range words {
-					words[i].at = s.at()
-				}
-				err, seen = p.statement(statement{words: words, preset: name}), append(seen, line)
-			}
-			if err != nil {
-				return err
-			}
+	return p.splice(s, name, expand(string(content), mode, p.registries(s, name), p.credentialHosts(s, name)))
+}
+
+// splice reads a preset's lines, each once, as if they stood at its use statement.
+func (p *parser) splice(use statement, preset string, lines []string) *Problem {
+	for i, line := range lines {
+		words, err := split(line, use.at())
+		if err != nil {
+			return err
+		}
+		if len(words) == 0 || slices.Contains(lines[:i], line) {
+			continue
+		}
+		if err := p.count(line, use.at()); err != nil {
+			return err
+		}
+		for j := range words {
+			words[j].at = use.at()
+		}
+		if err := p.statement(statement{words: words, preset: preset}); err != nil {
+			return err
 		}
 	}
 	return nil
@@ -137,7 +157,7 @@ func (p *parser) credentialHosts(s statement, preset string) (hosts []string) {
 			case wildcard:
 				hosts = append(hosts, h.String())
 			default:
-				hosts = append(hosts, exactly(to))
+				hosts = append(hosts, Exactly(to))
 			}
 		}
 	}
@@ -150,8 +170,8 @@ func (p *parser) credentialHosts(s statement, preset string) (hosts []string) {
 	return hosts
 }
 
-// exactly returns the HOST[:PORT] of a rule about one endpoint.
-func exactly(to protocols.Endpoint) string {
+// Exactly returns the HOST[:PORT] of a rule about one endpoint.
+func Exactly(to protocols.Endpoint) string {
 	host := strings.TrimSuffix(to.String(), ":0")
 	if _, literal := to.Addr(); literal {
 		return host
@@ -159,27 +179,35 @@ func exactly(to protocols.Endpoint) string {
 	return "=" + host
 }
 
-func expand(template, mode string, settings registry.Settings, credentialHosts []string) (lines []string) {
-	if condition, rest, ok := strings.Cut(template, "] "); ok && condition[0] == '[' {
-		if condition[1:] != mode && (condition[1:] != "public" || !settings.Public) {
-			return nil
-		}
-		template = rest
-	}
-	template = strings.ReplaceAll(template, "{mode}", mode)
-	template = strings.ReplaceAll(template, modeOrReadOnly, cmp.Or(mode, string(firewall.ReadOnly)))
-	if strings.Contains(template, "{credential}") {
-		for _, host := range credentialHosts {
-			lines = append(lines, strings.ReplaceAll(template, "{credential}", host))
-		}
-		return lines
-	}
-	if !strings.Contains(template, "{host}") {
-		return []string{template}
-	}
+// expand fills in a preset's file, as the comment on presetFiles says.
+func expand(content, mode string, settings registry.Settings, credentialHosts []string) (lines []string) {
+	var registries []string
 	for _, address := range settings.URLs {
 		if to, ok := endpointOf(address); ok {
-			lines = append(lines, strings.ReplaceAll(template, "{host}", exactly(to)))
+			registries = append(registries, Exactly(to))
+		}
+	}
+	repeat := func(line, slot string, hosts []string) {
+		for _, host := range hosts {
+			lines = append(lines, strings.ReplaceAll(line, slot, host))
+		}
+	}
+	content = strings.NewReplacer("{mode}", mode, modeOrReadOnly, cmp.Or(mode, string(firewall.ReadOnly))).Replace(content)
+	for line := range strings.SplitSeq(content, "\n") {
+		if rest, conditional := strings.CutPrefix(line, "["); conditional {
+			var condition string
+			condition, line, _ = strings.Cut(rest, "] ")
+			if holds := condition == mode || condition == "public" && settings.Public; !holds {
+				continue
+			}
+		}
+		switch {
+		case strings.Contains(line, "{credential}"):
+			repeat(line, "{credential}", credentialHosts)
+		case strings.Contains(line, "{host}"):
+			repeat(line, "{host}", registries)
+		default:
+			lines = append(lines, line)
 		}
 	}
 	return lines

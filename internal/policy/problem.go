@@ -26,17 +26,22 @@ func (p *Problem) Error() string {
 	return text.Printable(fmt.Sprintf("%s:%d:%d: %s", p.at.file, p.at.line, p.at.column, p.message))
 }
 
+// Message says what is wrong and not where, for a text that the user has not seen.
+func (p *Problem) Message() string { return text.Printable(p.message) }
+
 func problem(at position, format string, args ...any) *Problem {
 	return &Problem{at, text.Clip(fmt.Sprintf(format, args...), 1000)}
 }
 
 // didYouMean returns a hint that names the choice closest to a word, or "" if none is close.
 func didYouMean(word string, choices ...string) string {
+	const longestTypo = 40
+	if len(word) > longestTypo {
+		return ""
+	}
+	// A choice is close with one edit for every three letters, and three at the most.
 	best, least := "", min(len(word)/3+1, 3)+1
 	for _, choice := range choices {
-		if len(word) > 40 {
-			break
-		}
 		if d := distance(strings.ToLower(word), strings.ToLower(choice)); d < least {
 			best, least = choice, d
 		}

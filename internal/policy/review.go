@@ -10,6 +10,7 @@ import (
 	"verbot/internal/protocols/k8s"
 	"verbot/internal/protocols/model"
 	"verbot/internal/protocols/packages"
+	"verbot/internal/protocols/sql/postgres"
 	"verbot/internal/source"
 	"verbot/internal/swap"
 )
@@ -61,19 +62,60 @@ func (p *parser) crossCheck(f *firewall.Firewall) {
 		} else if r.Protocol == model.Protocol && r.Verdict == firewall.Allow && r.On.String() == "" {
 			presetModels = append(presetModels, r)
 		}
-		if !r.Host.IsLocalhost() {
+		if r.Host.IsLocalhost() {
+			p.addHostPorts(&r, at)
+		}
+	}
+	p.checkOpenedDatabases(f)
+	p.checkSettings()
+}
+
+// addHostPorts takes the ports of a rule about localhost.
+func (p *parser) addHostPorts(r *firewall.Rule, at position) {
+	if r.Ports == nil && r.Verdict != firewall.Deny {
+		p.warn(problem(at, "with no port, this rule brings no port of the host's into a workspace; write localhost:PORT"))
+	}
+	p.policy.HostPorts = append(p.policy.HostPorts, r.Ports...)
+	for _, port := range p.policy.Publish {
+		if r.Ports != nil && r.Ports.Has(port) {
+			p.fail(problem(at, "port %d cannot be both the host's, by this rule, and the guest's, by publish", port))
+		}
+	}
+}
+
+// checkOpenedDatabases warns of a restriction that lets more through than would pass without it. Where a rule has to
+// read the traffic, PostgreSQL is refused as unreadable until some rule names it. From then on it is read, and
+// what that rule does not cover falls to a later rule or the default.
+func (p *parser) checkOpenedDatabases(f *firewall.Firewall) {
+	restricts := func(r firewall.Rule) bool { return r.Protocol == postgres.Protocol && r.Verdict != firewall.Allow }
+	first := slices.IndexFunc(p.rules, restricts)
+	if first < 0 {
+		return
+	}
+	without := firewall.New(firewall.NewTable(slices.DeleteFunc(slices.Clone(p.rules), restricts), firewall.Rule{}), nil)
+	probes := []protocols.Action{
+		{Protocol: postgres.Protocol, Verb: "insert", Resource: "any/public.any", Effect: protocols.Write, NoWeb: true},
+		{Protocol: postgres.Protocol, Verb: "select", Resource: "any/public.any", Effect: protocols.Read, NoWeb: true},
+	}
+	for _, r := range p.rules {
+		to, ok := sampleOf(r.Host.String(), firstPort(r.Ports, firstPort(p.rules[first].Ports, 5432)))
+		if !ok || !slices.Contains(f.Decoders(to), postgres.Protocol) || slices.Contains(without.Decoders(to), postgres.Protocol) {
 			continue
 		}
-		if r.Ports == nil && r.Verdict != firewall.Deny {
-			p.warn(problem(at, "with no port, this rule brings no port of the host's into a workspace; write localhost:PORT"))
-		}
-		p.policy.HostPorts = append(p.policy.HostPorts, r.Ports...)
-		for _, port := range p.policy.Publish {
-			if r.Ports != nil && r.Ports.Has(port) {
-				p.fail(problem(at, "port %d cannot be both the host's, by this rule, and the guest's, by publish", port))
+		before := without.Flow(to).Opaque
+		for _, probe := range probes {
+			if now := f.Decide(to, []protocols.Action{probe}); before.Reason != "" && now.Verdict == firewall.Allow {
+				i := slices.IndexFunc(p.rules, func(r firewall.Rule) bool { return restricts(r) && r.Host.Matches(to) && r.Ports.Has(to.Port) })
+				p.warn(problem(p.origins[max(i, first)].at, "this rule opens more than it closes: without it, %s refuses PostgreSQL as unreadable, and with it, %q passes what it does not cover; say what may pass below it, as in allow postgres HOST read-only",
+					before.Rule.Source, now.Rule.Text))
+				return
 			}
 		}
 	}
+}
+
+// checkSettings looks at how the settings fit the rules and the credentials.
+func (p *parser) checkSettings() {
 	for _, key := range []string{"set package-age", "set package-check"} {
 		if at, set := p.named[key]; set && !slices.ContainsFunc(p.rules, func(r firewall.Rule) bool { return r.Protocol == packages.Protocol }) {
 			p.warn(problem(at, "this checks nothing, since no rule names the packages protocol; use a preset such as npm, or write allow packages HOST read-only"))
@@ -104,11 +146,8 @@ func (p *parser) checkAfterModels(r *firewall.Rule, presets []firewall.Rule, at 
 }
 
 func (p *parser) checkUninspected(f *firewall.Firewall, r *firewall.Rule, at position) {
-	if to, err := protocols.ParseEndpoint(strings.TrimPrefix(r.Host.String(), "="), 1); err == nil {
-		if r.Ports != nil {
-			to.Port = r.Ports[0].From
-		}
-		if d := f.Flow(to).Opaque; r.Ports != nil && d.Reason != "" {
+	if to, ok := sampleOf(r.Host.String(), firstPort(r.Ports, 0)); ok && r.Ports != nil {
+		if d := f.Flow(to).Opaque; d.Reason != "" {
 			p.warn(problem(at, "only HTTP passes here, since %s comes first and has to read the traffic; move this rule above it", d.Rule.Source))
 		}
 	}
@@ -136,19 +175,28 @@ func (p *parser) checkUndecoded(r *firewall.Rule, at position) {
 
 // meeting returns an endpoint that both a rule and a credential are about.
 func meeting(r *firewall.Rule, c swap.Credential) (protocols.Endpoint, bool) {
-	port := uint16(443)
-	if r.Ports != nil {
-		port = r.Ports[0].From
-	}
-	names := []string{strings.TrimPrefix(r.Host.String(), "=")}
+	patterns := []string{r.Host.String()}
 	for _, h := range c.Hosts {
-		names = append(names, h.String())
+		patterns = append(patterns, h.String())
 	}
-	for _, name := range names {
-		to, err := protocols.ParseEndpoint(strings.Replace(name, "*", "any", 1), port)
-		if err == nil && r.Host.Matches(to) && r.Ports.Has(to.Port) && c.IsFor(to) {
+	for _, pattern := range patterns {
+		if to, ok := sampleOf(pattern, firstPort(r.Ports, 443)); ok && r.Host.Matches(to) && r.Ports.Has(to.Port) && c.IsFor(to) {
 			return to, true
 		}
 	}
 	return protocols.Endpoint{}, false
+}
+
+// sampleOf returns an endpoint that a rule's or a credential's host covers, at some port unless it has its own.
+func sampleOf(host string, port uint16) (protocols.Endpoint, bool) {
+	host, _, _ = strings.Cut(strings.TrimPrefix(host, "="), "/") // a range has its first address
+	to, err := protocols.ParseEndpoint(strings.Replace(host, "*", "any", 1), port)
+	return to, err == nil
+}
+
+func firstPort(ports firewall.Ports, otherwise uint16) uint16 {
+	if ports == nil {
+		return otherwise
+	}
+	return ports[0].From
 }

@@ -27,7 +27,7 @@ func (p *parser) rule(s statement) *Problem {
 	r := firewall.Rule{Verdict: verdicts[s.words[0].keyword()], Protocol: firewall.Any, Source: s.source(), Text: join(s.words)}
 	if s.preset != "" {
 		r.Text += " (use " + s.preset + ")"
-		r.Quiet = r.Verdict == firewall.Deny && slices.Contains(agentPresets, s.preset)
+		r.Quiet = r.Verdict == firewall.Deny && isAgentPreset(s.preset)
 	}
 	rest := s.words[1:]
 	if len(rest) > 0 {

@@ -16,16 +16,27 @@ import (
 
 func (p *parser) setPackageAge(_ statement, value word) (string, *Problem) {
 	text := strings.ToLower(value.text)
-	age, err := time.ParseDuration(text)
-	for unit, length := range map[string]time.Duration{"d": 24 * time.Hour, "w": 7 * 24 * time.Hour} {
-		if n, bad := strconv.ParseFloat(strings.TrimSuffix(text, unit), 64); bad == nil && strings.HasSuffix(text, unit) && n < 10_000 {
-			age, err = time.Duration(n*float64(length)), nil
-		}
+	if text == "off" {
+		return text, nil
 	}
-	if p.policy.packageAge = age; text != "off" && (err != nil || age < 0) {
+	age, ok := parseAge(text)
+	if !ok {
 		return "", problem(value.at, "%q is not an age such as 3d or 12h", value.text)
 	}
+	p.policy.packageAge = age
 	return text, nil
+}
+
+// parseAge reads one of Go's durations, or a number of days or weeks.
+func parseAge(text string) (time.Duration, bool) {
+	for unit, length := range map[string]time.Duration{"d": 24 * time.Hour, "w": 7 * 24 * time.Hour} {
+		if number, ok := strings.CutSuffix(text, unit); ok {
+			n, err := strconv.ParseFloat(number, 64)
+			return time.Duration(n * float64(length)), err == nil && 0 <= n && n < 10_000
+		}
+	}
+	age, err := time.ParseDuration(text)
+	return age, err == nil && age >= 0
 }
 
 // setPackageCheck reads the service's name, and then each option.
@@ -77,6 +88,7 @@ func (p *Policy) findCheckKey() {
 	if i := slices.IndexFunc(p.Credentials, func(c swap.Credential) bool { return c.Kind == swap.Token && c.IsFor(to) }); i >= 0 {
 		checker.Key = p.Credentials[i].Source
 	} else if checker.Service == "socket" {
-		checker.Key = source.Env(socketKeys[max(slices.IndexFunc(socketKeys, func(name string) bool { return os.Getenv(name) != "" }), 0)])
+		set := slices.IndexFunc(socketKeys, func(name string) bool { return os.Getenv(name) != "" })
+		checker.Key = source.Env(socketKeys[max(set, 0)]) // with none set, the error names the first
 	}
 }

@@ -25,18 +25,19 @@ func (w word) keyword() string {
 
 func (w word) String() string {
 	if w.quoted {
-		return quote(w.text)
+		return Quote(w.text)
 	}
 	return w.text
 }
 
-func quote(s string) string {
-	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(s) + `"`
-}
+var quoteEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `“`, `\“`, `”`, `\”`, `„`, `\„`)
+
+// Quote returns s as a literal of a policy.
+func Quote(s string) string { return `"` + quoteEscapes.Replace(s) + `"` }
 
 func quoteIfNeeded(s string) string {
-	if s == "" || strings.ContainsAny(s, " \t\"#") {
-		return quote(s)
+	if s == "" || strings.ContainsAny(s, " \t#") || strings.ContainsFunc(s, isQuote) {
+		return Quote(s)
 	}
 	return s
 }
@@ -70,7 +71,9 @@ func split(line string, at position) ([]word, *Problem) {
 			return nil, err
 		}
 		last := len(words) - 1
-		if i = end; last >= 0 && (!words[last].quoted && strings.HasSuffix(words[last].text, ",") || runes[at.column-1] == ',') {
+		continuesList := last >= 0 && (runes[i] == ',' || !words[last].quoted && strings.HasSuffix(words[last].text, ","))
+		i = end
+		if continuesList {
 			list.WriteString(w.text)
 			words[last].text = list.String()
 		} else {
@@ -123,3 +126,10 @@ func (w word) items() []word {
 	}
 	return items
 }
+
+// ConsistsOf reports whether s is made of ASCII letters, digits and some punctuation, and is not empty.
+func ConsistsOf(s, punctuation string) bool {
+	return s != "" && strings.Trim(s, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"+punctuation) == ""
+}
+
+func isVariable(s string) bool { return ConsistsOf(s, "_") && !unicode.IsDigit(rune(s[0])) }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"verbot/internal/policy"
 	"verbot/internal/swap"
 )
 
@@ -22,7 +23,7 @@ func (s *survey) databases() {
 		if isURL && slices.Contains(otherDatabases, scheme) {
 			s.note("$%s is left out, since verbot cannot keep %s read-only", name, scheme)
 		}
-		if !isURL || !slices.Contains(postgresSchemes, scheme) || !consistsOf(name, "_") {
+		if !isURL || !slices.Contains(postgresSchemes, scheme) || !policy.ConsistsOf(name, "_") {
 			continue
 		}
 		db, err := swap.ParseDatabase(strings.TrimSpace(value))
@@ -46,7 +47,7 @@ func (s *survey) projectsDatabases() (names []string) {
 		for line := range strings.Lines(s.projectsFile(s.project.Root, file)) {
 			name, value, _ := strings.Cut(strings.TrimPrefix(strings.TrimSpace(line), "export "), "=")
 			scheme, _, _ := strings.Cut(strings.Trim(value, ` "'`), "://")
-			if name = strings.TrimSpace(name); !consistsOf(name, "_") || len(name) > 64 || !slices.Contains(postgresSchemes, scheme) {
+			if name = strings.TrimSpace(name); !policy.ConsistsOf(name, "_") || len(name) > 64 || !slices.Contains(postgresSchemes, scheme) {
 				continue
 			}
 			if names = append(names, name); os.Getenv(name) == "" {

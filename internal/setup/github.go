@@ -9,6 +9,8 @@ import (
 	"slices"
 
 	"sigs.k8s.io/yaml"
+
+	"verbot/internal/policy"
 )
 
 const githubHosts = "github.com,api.github.com,uploads.github.com,codeload.github.com,raw.githubusercontent.com"
@@ -36,7 +38,7 @@ func (s *survey) githubLogins() {
 	variable := " env=GH_ENTERPRISE_TOKEN"
 	for _, host := range slices.Sorted(maps.Keys(logins)) {
 		at, ok := placeOf("https://" + host)
-		if !ok || at.trimmed || at.path != "" || !consistsOf(host, "-.:") {
+		if !ok || at.trimmed || at.path != "" || !policy.ConsistsOf(host, "-.:") {
 			s.note("an entry of %s is left out, since it names no host", s.label(path))
 			continue
 		}

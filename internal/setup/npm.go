@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"verbot/internal/policy"
 	"verbot/internal/text"
 )
 
@@ -62,7 +63,7 @@ func (s *survey) offerNPMLogin(path, address string, settings map[string]string)
 	switch variable := variableIn(settings[address+":_authToken"]); {
 	case variable != "":
 		from = "env:" + variable + " optional"
-	case at.hasPlainPath() && consistsOf(address, "-_./@:"): // npm itself refuses to print a token
+	case at.hasPlainPath() && policy.ConsistsOf(address, "-_./@:"): // npm itself refuses to print a token
 		script := fmt.Sprintf(`s|^[^;#/]*%s:_authToken *= *||p`, strings.ReplaceAll(address, ".", "[.]"))
 		from = "cmd:" + word(fmt.Sprintf(`sed -n %s %s | tail -n 1 | tr -d '\42\47'`, text.ShellQuote(script), text.ShellQuote(path)))
 	default:

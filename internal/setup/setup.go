@@ -4,12 +4,12 @@
 package setup
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"verbot/internal/hostcmd"
-	"verbot/internal/hostpath"
 	"verbot/internal/policy"
 	"verbot/internal/project"
 	"verbot/internal/text"
@@ -43,8 +43,9 @@ type survey struct {
 
 // Look returns the offers in the order that their rules need, and notes on what it had to leave out.
 func Look(loader policy.Loader, proj project.Project, userHome string) (offers []Offer, notes []string) {
-	s := &survey{loader: loader, home: userHome, host: hostcmd.Runner{Avoid: []string{hostpath.Real(loader.Dirs.Workspaces())}}}
-	if s.loader.Base = ""; loader.Project != "" {
+	s := &survey{loader: loader, home: userHome, host: *loader.Host()}
+	s.loader.Base = ""
+	if loader.Project != "" {
 		s.project, s.host.Avoid = proj, append(s.host.Avoid, proj.Folders()...)
 	}
 	s.agents()
@@ -75,10 +76,8 @@ func (s *survey) offer(o Offer) {
 	if err == nil && len(p.Warnings) > 0 {
 		err = p.Warnings[0]
 	}
-	if err != nil {
-		why, _, _ := strings.Cut(err.Error(), "\n")
-		_, why, _ = strings.Cut(why, ": ") // its place in a text that the user has not seen
-		s.note("%s is left out: %s", o.ID, why)
+	if problem, ok := errors.AsType[*policy.Problem](err); ok { // which every error of Load's is
+		s.note("%s is left out: %s", o.ID, problem.Message())
 		return
 	}
 	o.ID = unique(strings.ReplaceAll(text.Printable(o.ID), ",", "-"), func(id string) bool {

@@ -7,22 +7,18 @@ import (
 	"slices"
 	"strings"
 
+	"verbot/internal/policy"
 	"verbot/internal/protocols"
 	"verbot/internal/secrets"
 	"verbot/internal/text"
 )
 
-// consistsOf reports whether s is made of ASCII letters, digits and some punctuation.
-func consistsOf(s, punctuation string) bool {
-	return s != "" && strings.Trim(s, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"+punctuation) == ""
-}
-
-// word returns s as one word of a policy, whose parser takes curly quotes for quotes too.
+// word returns s as one word of a policy.
 func word(s string) string {
-	if consistsOf(s, "-_.:/@") {
+	if policy.ConsistsOf(s, "-_.:/@") {
 		return s
 	}
-	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, `“`, `\“`, `”`, `\”`, `„`, `\„`).Replace(s) + `"`
+	return policy.Quote(s)
 }
 
 func unique(name string, taken func(string) bool) string {
@@ -52,7 +48,7 @@ type place struct {
 func placeOf(address string) (place, bool) {
 	u, err := url.Parse(strings.TrimSpace(address))
 	// With an @ further on, the host may be the start of a login that has a slash in it.
-	if err != nil || u.Scheme != "https" && u.Scheme != "http" || !consistsOf(u.Host, "-_.:[]") ||
+	if err != nil || u.Scheme != "https" && u.Scheme != "http" || !policy.ConsistsOf(u.Host, "-_.:[]") ||
 		strings.Contains(strings.ReplaceAll(u.Path, "/@", "")+u.RawQuery+u.Fragment, "@") {
 		return place{}, false
 	}
@@ -65,16 +61,12 @@ func (p place) name() string { return strings.TrimSuffix(p.String(), ":443") }
 
 // allow returns a read-only rule about this host and port alone.
 func (p place) allow(protocol string) string {
-	host := p.String()
-	if _, literal := p.Addr(); !literal {
-		host = "=" + host
-	}
-	return fmt.Sprintf("allow %s %s read-only", protocol, host)
+	return fmt.Sprintf("allow %s %s read-only", protocol, policy.Exactly(p.Endpoint))
 }
 
 // hasPlainPath reports whether the path can be copied: it is no pattern, and does not look like a key.
 func (p place) hasPlainPath() bool {
-	return p.path == "" || consistsOf(p.path, "-_./@~") && len(p.path) <= 200 && !secrets.LooksRandom(p.path) && secrets.Mask(p.path) == p.path
+	return p.path == "" || policy.ConsistsOf(p.path, "-_./@~") && len(p.path) <= 200 && !secrets.LooksRandom(p.path) && secrets.Mask(p.path) == p.path
 }
 
 // variableIn returns NAME if a value is ${NAME}.

@@ -6,15 +6,15 @@ import (
 	"strings"
 	"time"
 
+	"verbot/internal/policy"
 	"verbot/internal/swap"
 	"verbot/internal/text"
 	"verbot/internal/trace"
 )
 
 func (h *host) tripped(trip *swap.Trip) {
-	// Codex logs in there with its API key, wherever the key is from. That is refused and traced, but is no attack.
-	if trip.To.Host == "chatgpt.com" && trip.Where == "header" {
-		return
+	if trip.Where == "header" && policy.AgentsOfferKeysTo(trip.To.Host) {
+		return // it is refused and traced all the same
 	}
 	if h.current.Load().TripwireRefuses {
 		h.say("tripwire: %v; the request was refused", trip)

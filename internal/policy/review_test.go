@@ -1,0 +1,26 @@
+package policy
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestARestrictionThatOpensADatabaseIsAWarning(t *testing.T) {
+	for content, warns := range map[string]bool{
+		"deny postgres db.test drop\ndeny web * DELETE\ndefault allow":                                   true,
+		"ask postgres *:6543 write,destructive\nallow web db.test read-only\ndefault allow":              true,
+		"deny postgres 192.0.2.0/24 on prod/**\ndeny web * DELETE\nallow *":                              true,
+		"deny postgres db.test drop\ndefault allow":                                                      false, // it passed before, too
+		"deny postgres db.test drop\ndeny web * DELETE\ndefault deny":                                    false,
+		"deny postgres db.test\ndeny web * DELETE\ndefault allow":                                        false,
+		"deny postgres db.test drop\nallow postgres db.test read-only\ndeny web * DELETE\ndefault allow": false,
+	} {
+		p, err := loader(t, content).Load()
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := len(p.Warnings) == 1 && strings.Contains(p.Warnings[0].Error(), "p.rules:1:1: this rule opens more"); got != warns {
+			t.Errorf("%q: got %v", content, p.Warnings)
+		}
+	}
+}
