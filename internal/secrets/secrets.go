@@ -34,7 +34,9 @@ func In(path string) string {
 	data, _ := io.ReadAll(io.LimitReader(f, 256<<10)) // what could be read is looked at
 	content, _ := text.Decode(data)                   // a binary file has no lines to name
 	if strings.Contains(content, "<!--") {
-		content = compiled().comment.ReplaceAllString(content, "")
+		content = compiled().comment.ReplaceAllStringFunc(content, func(comment string) string {
+			return strings.Repeat("\n", strings.Count(comment, "\n")) // later lines keep their numbers
+		})
 	}
 	number := 0
 	for line := range strings.Lines(content) {

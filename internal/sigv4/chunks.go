@@ -3,17 +3,23 @@ package sigv4
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strconv"
 	"strings"
+
+	"golang.org/x/sync/semaphore"
 )
 
 const (
 	// A chunk's signature comes before its data, so a whole one is held in memory. Clients send 64 KiB to 1 MiB.
+	// Those of more than smallChunk share maxRoom.
 	maxChunk   = 16 << 20
+	smallChunk = 256 << 10
+	maxRoom    = 512 << 20
 	maxTrailer = 16 << 10
 
 	chunkSignature   = ";chunk-signature="
@@ -25,12 +31,15 @@ var ErrChunk = errors.New("a signed chunk of the body cannot be signed again")
 
 // Body returns a body in which the chain of chunk signatures starts from the new signature, or nil if the
 // body has none. No byte of a chunk comes out before it has been checked, and the length stays the same.
-func (s *Signed) Body(body io.Reader) io.Reader {
+// The context has to end with the request, which frees the room of a body that is not read to its end.
+func (s *Signed) Body(ctx context.Context, body io.Reader) io.Reader {
 	if s.from.payload != signedChunks && s.from.payload != signedTrailer {
 		return nil
 	}
-	return &chain{signed: s, src: bufio.NewReader(body), theirs: s.from.Value, ours: s.Value}
+	return &chain{ctx: ctx, signed: s, src: bufio.NewReader(body), theirs: s.from.Value, ours: s.Value}
 }
+
+var sharedRoom = semaphore.NewWeighted(maxRoom)
 
 type chain struct {
 	signed       *Signed
@@ -38,14 +47,21 @@ type chain struct {
 	theirs, ours string // the last signature on each side
 	buf, ready   []byte
 	err          error
+
+	ctx context.Context
+	// room is how much of the shared room buf holds, and giveBack returns that.
+	room     int64
+	giveBack func()
 }
 
 func (c *chain) Read(p []byte) (int, error) {
 	for len(c.ready) == 0 {
 		if c.err != nil {
+			c.shrink()
 			return 0, c.err
 		}
-		if c.err = c.next(); c.err == nil || errors.Is(c.err, io.EOF) {
+		c.err = c.next()
+		if c.err == nil || errors.Is(c.err, io.EOF) {
 			c.ready = c.buf
 		}
 	}
@@ -68,13 +84,17 @@ func (c *chain) next() error {
 	case size > maxChunk:
 		return fmt.Errorf("%w: it is larger than the limit of %d MiB", ErrChunk, maxChunk>>20)
 	}
+	if err := c.makeRoom(int64(size)); err != nil {
+		return err
+	}
 	start, end := len(line), len(line)+int(size)
 	c.buf = append(c.buf[:0], line...)
 	if size > 0 {
 		c.buf = slices.Grow(c.buf, int(size)+2)[:end+2]
 		if _, err := io.ReadFull(c.src, c.buf[start:]); err != nil {
 			return cutShort(err)
-		} else if string(c.buf[end:]) != "\r\n" {
+		}
+		if string(c.buf[end:]) != "\r\n" {
 			return fmt.Errorf("%w: it does not end where its header says", ErrChunk)
 		}
 	}
@@ -83,6 +103,36 @@ func (c *chain) next() error {
 		return err
 	}
 	return c.trailer()
+}
+
+// makeRoom waits until the next chunk may be held. It holds no room meanwhile, so that no two bodies wait for each other.
+func (c *chain) makeRoom(size int64) error {
+	if smallChunk < size && size <= c.room {
+		return nil
+	}
+	c.shrink()
+	if size <= smallChunk {
+		return nil
+	}
+	shared := sharedRoom
+	if err := shared.Acquire(c.ctx, size); err != nil {
+		return err
+	}
+	stop := context.AfterFunc(c.ctx, func() { shared.Release(size) })
+	c.room, c.giveBack = size, func() {
+		if stop() {
+			shared.Release(size)
+		}
+	}
+	return nil
+}
+
+// shrink gives up the memory of a large chunk that has been passed on.
+func (c *chain) shrink() {
+	if c.room > 0 {
+		c.giveBack()
+		c.buf, c.ready, c.room = nil, nil, 0
+	}
 }
 
 // link checks the next signature of the chain, and writes the new one over it.
@@ -109,7 +159,8 @@ func (c *chain) trailer() error {
 	case signed:
 		var canonical []byte
 		for line := range bytes.Lines(fields) {
-			if line = bytes.TrimSpace(line); len(line) > 0 {
+			line = bytes.TrimSpace(line)
+			if len(line) > 0 {
 				canonical = append(append(canonical, line...), '\n')
 			}
 		}

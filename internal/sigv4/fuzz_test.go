@@ -54,7 +54,7 @@ func FuzzChunks(f *testing.F) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		got, err := io.ReadAll(v.Sign(r, realKeys, now).Body(bytes.NewReader(body)))
+		got, err := io.ReadAll(v.Sign(r, realKeys, now).Body(t.Context(), bytes.NewReader(body)))
 		_, first, _ := bytes.Cut(got, []byte("\r\n"))
 		if err != nil && !errors.Is(err, ErrChunk) || err == nil && len(got) != len(body) || len(got) > 0 && !bytes.HasPrefix(first, append(data, '\r')) {
 			t.Errorf("got %q, %v", got, err)

@@ -69,7 +69,8 @@ func Parse(h http.Header, query string) (*Signature, error) {
 		return nil, nil
 	}
 	s = cmp.Or(s, inQuery)
-	if s.payload = h.Get(payloadField); s.Presigned {
+	s.payload = h.Get(payloadField)
+	if s.Presigned {
 		s.payload = cmp.Or(params.get(payloadField), s.payload)
 	}
 	s.hasToken = h[tokenField] != nil || params.get(tokenField) != ""

@@ -59,7 +59,8 @@ func (s *Signature) Verify(r *Request, secret string) (*Verified, error) {
 	for _, v.form = range s.forms(r) {
 		q := pairs(r.Query)
 		if s.Presigned {
-			if q = q.without(signatureField); v.form.lateToken {
+			q = q.without(signatureField)
+			if v.form.lateToken {
 				q = q.without(tokenField)
 			}
 		}
@@ -74,14 +75,18 @@ func equal(a, b string) bool { return hmac.Equal([]byte(a), []byte(b)) }
 
 // forms returns the choices that the client may have made, the likeliest first.
 func (s *Signature) forms(r *Request) []form {
-	payloads, late := []string{cmp.Or(s.payload, r.BodyHash)}, []bool{s.hasToken && !slices.Contains(s.headers, strings.ToLower(tokenField))}
-	if s.Presigned {
-		if late = []bool{s.Service == "iotdevicegateway"}; s.hasToken {
-			late = []bool{false, true}
-		}
-		if s.payload == "" {
-			payloads = slices.DeleteFunc([]string{unsignedPayload, r.BodyHash}, func(p string) bool { return p == "" })
-		}
+	payloads := []string{cmp.Or(s.payload, r.BodyHash)}
+	if s.Presigned && s.payload == "" {
+		payloads = slices.DeleteFunc([]string{unsignedPayload, r.BodyHash}, func(p string) bool { return p == "" })
+	}
+	var late []bool
+	switch {
+	case !s.Presigned:
+		late = []bool{s.hasToken && !slices.Contains(s.headers, strings.ToLower(tokenField))}
+	case s.hasToken:
+		late = []bool{false, true}
+	default: // the real keys may have a token, which this one service wants unsigned
+		late = []bool{s.Service == "iotdevicegateway"}
 	}
 	var forms []form
 	for _, path := range pathStyles(s.Service) {
@@ -130,7 +135,8 @@ func (v *Verified) Sign(r *Request, keys aws.Credentials, now time.Time) *Signed
 		headers = r.signable(append([]string{strings.ToLower(dateField), strings.ToLower(tokenField)}, v.headers...))
 	}
 	s.Value = s.host.sign(V4, digest([]byte(v.form.canonicalRequest(r, q, headers))))
-	if setToken(true); v.Presigned {
+	setToken(true)
+	if v.Presigned {
 		r.Query = q.with(signatureField, s.Value).String()
 	} else {
 		r.Header.Set("Authorization", fmt.Sprintf("%s Credential=%s, SignedHeaders=%s, Signature=%s", V4, credential, strings.Join(headers, ";"), s.Value))

@@ -2,9 +2,11 @@ package sigv4
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"hash"
 	"io"
 	"math/rand/v2"
@@ -14,11 +16,13 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	sdk "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	minio "github.com/minio/minio-go/v7/pkg/signer"
+	"golang.org/x/sync/semaphore"
 
 	"verbot/internal/testdeps"
 )
@@ -186,7 +190,7 @@ func TestChunksAreChainedAnew(t *testing.T) {
 		}
 		signed := v.Sign(r, realKeys, now)
 		_, want := inChunks(data, trailer, realKeys, now)
-		if got, err := io.ReadAll(signed.Body(iotest.HalfReader(bytes.NewReader(sent)))); err != nil || !bytes.Equal(got, want) {
+		if got, err := io.ReadAll(signed.Body(t.Context(), iotest.HalfReader(bytes.NewReader(sent)))); err != nil || !bytes.Equal(got, want) {
 			t.Errorf("with the trailer %v: %v, and the body ends in %q", trailer, err, got[max(len(got)-300, 0):])
 		}
 		for name, broken := range map[string][]byte{
@@ -195,9 +199,51 @@ func TestChunksAreChainedAnew(t *testing.T) {
 			"too large": bytes.Replace(sent, []byte("10000;"), []byte("fffffff;"), 1),
 			"extended":  append(bytes.Clone(sent), "EVIL"...),
 		} {
-			if got, err := io.ReadAll(signed.Body(bytes.NewReader(broken))); !errors.Is(err, ErrChunk) || bytes.Contains(got, []byte("EVIL")) {
+			if got, err := io.ReadAll(signed.Body(t.Context(), bytes.NewReader(broken))); !errors.Is(err, ErrChunk) || bytes.Contains(got, []byte("EVIL")) {
 				t.Errorf("a body that was %s gave %v", name, err)
 			}
 		}
 	}
+}
+
+func TestLargeChunksShareTheirRoom(t *testing.T) {
+	const size = 2 * smallChunk
+	r, small := inChunks([]byte("data"), nil, guestKeys, then)
+	v, err := verify(r, guestKeys.SecretAccessKey)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var large []byte
+	previous := v.Value
+	for _, data := range [][]byte{make([]byte, size), make([]byte, size), nil} {
+		previous = v.guest.sign(V4+"-PAYLOAD", previous, digest(nil), digest(data))
+		large = fmt.Appendf(large, "%x%s%s\r\n%s\r\n", len(data), chunkSignature, previous, data)
+	}
+	signed := v.Sign(r, realKeys, now)
+	defer func(was *semaphore.Weighted) { sharedRoom = was }(sharedRoom)
+	synctest.Test(t, func(t *testing.T) {
+		sharedRoom = semaphore.NewWeighted(size)
+		send := func(body []byte) error {
+			_, err := io.Copy(io.Discard, signed.Body(t.Context(), bytes.NewReader(body)))
+			return err
+		}
+		first, giveUp := context.WithCancel(t.Context())
+		defer giveUp()
+		if _, err := io.CopyN(io.Discard, signed.Body(first, bytes.NewReader(large)), 1); err != nil {
+			t.Fatal(err)
+		}
+		second := make(chan error, 1)
+		go func() { second <- send(large) }()
+		synctest.Wait()
+		if err := send(small); err != nil || len(second) > 0 {
+			t.Errorf("with no room, a small chunk gives %v, and %d large bodies have ended", err, len(second))
+		}
+		giveUp()
+		if err := <-second; err != nil {
+			t.Errorf("the body that waited gives %v", err)
+		}
+		if err := send(large[:size/2]); !errors.Is(err, ErrChunk) || !sharedRoom.TryAcquire(size) {
+			t.Errorf("a body that is cut short gives %v, or bodies that have ended still hold room", err)
+		}
+	})
 }

@@ -24,7 +24,8 @@ import (
 // secret reads a value as editors and shells leave it.
 func secret(data []byte) (swap.Value, error) {
 	value, err := text.Decode(data)
-	if value = strings.TrimFunc(value, invisible); err == nil && value == "" {
+	value = strings.TrimFunc(value, invisible)
+	if err == nil && value == "" {
 		err = fmt.Errorf("it is empty: %w", swap.ErrAbsent)
 	}
 	return swap.Value{Secret: swap.NewSecret(value)}, err
@@ -102,10 +103,10 @@ func (c Command) Read(ctx context.Context) (swap.Value, error) {
 // start returns the command's first plain words. The rest may hold a secret, or a detail of the host.
 func (c Command) start() string {
 	words := strings.Fields(c.Line)
-	start := filepath.Base(words[0])
-	if strings.Contains(words[0], "=") {
+	if len(words) == 0 || strings.Contains(words[0], "=") {
 		return "its command"
 	}
+	start := filepath.Base(words[0])
 	plain := regexp.MustCompile(`^[a-z][a-z-]{0,11}$`)
 	for i, word := range words[1:] {
 		if i == 2 || !plain.MatchString(word) || words[0] == "echo" || words[0] == "printf" {

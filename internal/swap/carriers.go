@@ -47,7 +47,7 @@ func cutBasic(scheme, token string) (user, password string, ok bool) {
 func fields(r *protocols.Request) iter.Seq2[string, string] {
 	return func(yield func(name, value string) bool) {
 		form := r.Query
-		if strings.HasPrefix(strings.ToLower(r.Header.Get("Content-Type")), "application/x-www-form-urlencoded") {
+		if strings.HasPrefix(strings.ToLower(r.Header.Get("Content-Type")), formType) {
 			form += "&" + string(r.Body)
 		}
 		for field := range strings.FieldsFuncSeq(form, func(r rune) bool { return r == '&' || r == ';' }) {
@@ -71,4 +71,14 @@ func queryUnescape(s string) string {
 func isKeyParam(name, value string) bool {
 	name = strings.ReplaceAll(strings.ToLower(name), "-", "_")
 	return slices.Contains(keyParams, name) || (name == "token" || name == "key") && hasIssuer(value)
+}
+
+// field returns the value of the first parameter with a name, or "".
+func field(r *protocols.Request, name string) string {
+	for given, value := range fields(r) {
+		if given == name {
+			return value
+		}
+	}
+	return ""
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 )
@@ -27,7 +26,6 @@ const (
 	// rereadGap keeps a guest that provokes failures from running a source's command without pause.
 	rereadGap    = time.Second
 	expiryMargin = 30 * time.Second
-	maxToken     = 32 << 10
 	// renewMargin is how long before its end a value that states one is replaced, unless it is short-lived.
 	renewMargin = 2 * time.Minute
 )
@@ -40,11 +38,10 @@ type renewer interface {
 // A cell holds the current value of one source. Many requests that need it share one read.
 type cell struct {
 	source Source
-	kind   Kind
+	// unfit says why a value cannot be used, or returns "".
+	unfit func(Value) string
 	// done is told of each read before any request can use its value.
 	done func(Value, error)
-	// isPlaceholder reports whether a value is one that verbot has issued.
-	isPlaceholder func(string) bool
 
 	mu      sync.Mutex
 	last    *reading
@@ -70,10 +67,25 @@ func (r *reading) finished() bool {
 	}
 }
 
+// result returns the value, if it has been read without fault by now. The reading may be nil.
+func (r *reading) result() (Value, bool) {
+	if r == nil || !r.finished() || r.err != nil {
+		return Value{}, false
+	}
+	return r.value, true
+}
+
+// failed reports whether the reading, which may be nil, has failed by now.
+func (r *reading) failed() bool { return r != nil && r.finished() && r.err != nil }
+
 func (r *reading) stale(ttl time.Duration) bool {
 	now := time.Now()
 	age := now.Sub(r.at)
-	return ttl > 0 && age >= ttl || age >= rereadGap && (r.err != nil || !r.expires.IsZero() && now.After(r.expires))
+	if ttl > 0 && age >= ttl {
+		return true
+	}
+	expired := !r.expires.IsZero() && now.After(r.expires)
+	return age >= rereadGap && (r.err != nil || expired)
 }
 
 // current returns the latest reading, which may be under way, and starts one if that is stale.
@@ -161,10 +173,10 @@ func (c *cell) reject(r *reading) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch c.spurned = r.value.Secret; {
-	case c.last != r:
+	case c.last != r: // it has been read again since
 	case time.Since(c.refused) >= rereadGap:
 		c.last, c.refused, c.spent = nil, time.Now(), &r.value
-	default:
+	default: // it counts as expired, and so lasts out the gap
 		r.expires, c.spent = r.at, &r.value
 	}
 }
@@ -186,26 +198,6 @@ func (c *cell) forget() {
 type unfitError string
 
 func (e unfitError) Error() string { return string(e) }
-
-func (c *cell) unfit(v Value) (why string) {
-	switch token := v.Secret.Reveal(); {
-	case token == "" && c.kind == Kubernetes:
-	case c.kind == Postgres && !strings.Contains(token, "\n") && !strings.Contains(token, "vbt_"):
-	case c.kind == Postgres && !strings.Contains(token, "\n"):
-		return "it holds verbot's own placeholder, as in a shell that has read the env file"
-	case len(token) < gramSize && c.kind != AWS: // which never sends its secret key
-		return fmt.Sprintf("it has fewer than %d characters, too few to be found in a response", gramSize)
-	case len(token) > maxToken:
-		return "it is longer than the limit of 32 KiB"
-	case strings.Contains(token, "\n"):
-		return "it has several lines, and a token has one"
-	case strings.ContainsFunc(token, func(r rune) bool { return r < ' ' || r == 0x7f }):
-		return "it holds a control character, which no header can carry"
-	case c.isPlaceholder(token):
-		return "it is verbot's own placeholder, as in a shell that has read the env file"
-	}
-	return ""
-}
 
 func sourceError(c *Credential, err error) *SourceError {
 	if why, ok := errors.AsType[unfitError](err); ok {

@@ -52,7 +52,10 @@ func ParseDatabase(s string) (*Database, error) {
 	if err != nil || strings.Contains(config.Host+config.Database, "@") {                            // the rest of a password
 		return nil, errors.New("it is not a valid URL: percent-encode the signs in its password, and check its port, its sslmode and the files that it names")
 	}
-	d := &Database{Scheme: scheme, User: config.User, Name: cmp.Or(config.Database, config.User), Options: url.Values{}, password: NewSecret(config.Password), config: config}
+	d := &Database{
+		Scheme: scheme, User: config.User, Name: cmp.Or(config.Database, config.User), Options: url.Values{},
+		password: NewSecret(config.Password), config: config,
+	}
 	if d.At.Host, err = protocols.ParseHost(config.Host); err != nil {
 		return nil, errors.New("its host is no name or address; a Unix socket cannot be used")
 	}
@@ -69,6 +72,40 @@ func ParseDatabase(s string) (*Database, error) {
 	return d, nil
 }
 
+// A databaseKeeper keeps a database's URL, or its password alone.
+type databaseKeeper struct{}
+
+func (databaseKeeper) issue(v *Vault, c *issued, first *reading) {
+	if c.Database == nil && first != nil {
+		<-first.ready // only the source can say where the database is
+		if value, read := first.result(); read {
+			if d, _, err := c.databaseOf(value); err == nil {
+				c.Database, c.Hosts = d, []Host{d.Host()}
+			}
+		}
+	}
+	c.absent = c.Optional && first.failed()
+	c.placeholder = v.issue(&c.Credential, "") // no client checks the shape of a password
+}
+
+func (databaseKeeper) unfit(v *Vault, value string) string {
+	switch {
+	case strings.Contains(value, "\n"):
+		return v.malformed(value)
+	case strings.Contains(value, plainPrefix):
+		return "it holds verbot's own placeholder, as in a shell that has read the env file"
+	}
+	return ""
+}
+
+func (databaseKeeper) secrets(_ *Vault, c *Credential, value Value) ([]held, error) {
+	d, password, err := c.databaseOf(value)
+	if err != nil || !d.distinctive(password.Reveal()) {
+		return nil, err
+	}
+	return []held{{secret: password, credential: c.Name, whole: true}}, nil
+}
+
 // databaseOf returns the database and the password that a credential's value stands for.
 func (c *Credential) databaseOf(v Value) (*Database, Secret, error) {
 	if c.Database != nil && !isDatabaseURL(strings.Trim(v.Secret.Reveal(), `"'`)) {
@@ -83,7 +120,7 @@ func (c *Credential) databaseOf(v Value) (*Database, Secret, error) {
 
 // distinctive reports whether a password can be scrubbed without garbling honest answers, as "postgres" would.
 func (d *Database) distinctive(password string) bool {
-	isWord := strings.Trim(strings.ToLower(password), "abcdefghijklmnopqrstuvwxyz") == ""
+	isWord := strings.Trim(strings.ToLower(password), letters) == ""
 	return (len(password) >= unguessable || len(password) >= 8 && !isWord) && !strings.Contains(d.User+" "+d.Name+" "+d.At.Host, password)
 }
 

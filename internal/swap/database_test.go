@@ -43,3 +43,25 @@ func TestOnlyDistinctivePasswordsAreScrubbed(t *testing.T) {
 		}
 	}
 }
+
+func TestAPasswordIsScrubbedOnceAReloadNamesItsDatabase(t *testing.T) {
+	const password = "correct-horse-battery"
+	for name, before := range map[string]Kind{"a database with no URL": Postgres, "another kind": Token} {
+		value := password
+		if before == Token {
+			value = "postgres://me:" + password + "@db.example.test/app"
+		}
+		vault, c := NewVault(nil, func(*SourceError) {}), credential(value)
+		c.Kind = before
+		vault.Load([]Credential{c})
+
+		c.Kind = Postgres
+		c.Database, _ = ParseDatabase("postgres://me@db.example.test/app")
+		if _, err := vault.Load([]Credential{c}).all[0].await(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		if got := vault.Scrub(password); got != vault.Placeholders()["api"] {
+			t.Errorf("after %s: the password came as %s", name, got)
+		}
+	}
+}

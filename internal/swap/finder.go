@@ -72,7 +72,8 @@ func newFinder(needles []needle) *finder {
 			f.uneven = append(f.uneven, &needles[i])
 		}
 		earlier := last[string(needles[i].text)]
-		if last[string(needles[i].text)] = &needles[i]; earlier != nil {
+		last[string(needles[i].text)] = &needles[i]
+		if earlier != nil {
 			earlier.twin = &needles[i]
 			continue
 		}
@@ -118,12 +119,13 @@ func (f *finder) empty() bool { return len(f.needles) == 0 }
 
 // with returns a finder of some needles more, which must be as long as their stand-ins and hold only a token's bytes.
 func (f *finder) with(needles []needle) *finder {
-	both := newFinder(needles)
-	if !f.empty() {
-		own := *f
-		own.also, own.longest, both = both, max(f.longest, both.longest), &own
+	more := newFinder(needles)
+	if f.empty() {
+		return more
 	}
-	return both
+	both := *f
+	both.also, both.longest = more, max(f.longest, more.longest)
+	return &both
 }
 
 // find returns the longest of the leftmost needles in b[from:] and its place in b, or nil.
@@ -191,7 +193,7 @@ func (f *finder) findFolded(text string) bool {
 	return found != nil || f.also != nil && f.also.findFolded(text)
 }
 
-// appendLower lowers the letters of ASCII, which are all that a header's name has.
+// appendLower lowers the letters of ASCII, and so keeps each byte in its place.
 func appendLower(out []byte, s string) []byte {
 	for _, c := range []byte(s) {
 		if 'A' <= c && c <= 'Z' {

@@ -92,6 +92,7 @@ func formsBy(escapes []func(string) string, value, standIn, credential string) [
 	for _, encode := range append([]func(string) string{lowerHexOf, upperHexOf}, escapes...) {
 		add(encode, value, replacement{text: []byte(standIn)}, replacement{text: []byte(fitted)})
 	}
+	// Padded to the value's length modulo three, a stand-in leaves the Base64 after it as it is.
 	aligned := standIn + strings.Repeat(" ", ((len(value)-len(standIn))%3+3)%3)
 	for offset := range 3 {
 		core := base64Core(value, offset)
@@ -140,7 +141,8 @@ func parts(whole []needle) []needle {
 				to = len(n.text)
 			}
 			r := replacement{text: n.fitted.text[from:to]}
-			all, from = append(all, needle{text: n.text[from:to], credential: n.credential, standIn: r, fitted: r, weak: true}), to
+			all = append(all, needle{text: n.text[from:to], credential: n.credential, standIn: r, fitted: r, weak: true})
+			from = to
 		}
 	}
 	return all

@@ -17,6 +17,8 @@ import (
 const (
 	exchangeGrant = "urn:ietf:params:oauth:grant-type:token-exchange"
 	subjectField  = "subject_token"
+	refreshGrant  = "refresh_token"
+	refreshField  = "refresh_token"
 )
 
 // A grant is a request to the token endpoint of an OAuth credential.
@@ -58,18 +60,22 @@ func (p *Plan) findGrant(r *protocols.Request, own []*issued) error {
 	if err != nil {
 		return fmt.Errorf("the request for tokens of credential %s cannot be read: %w", exact[0].Name, err)
 	}
+	grantType := m.get("grant_type")
 	for _, c := range exact {
-		if role := c.roleOf(m.get(subjectField)); m.get("grant_type") == exchangeGrant && role != "" {
+		switch role := c.roleOf(m.get(subjectField)); {
+		case grantType == exchangeGrant && role != "":
 			p.grant = &grant{c, m, subjectField, role}
-		} else if m.get("grant_type") == string(refreshRole) && c.roleOf(m.get(string(refreshRole))) == refreshRole {
-			p.grant = &grant{c, m, string(refreshRole), refreshRole}
+		case grantType == refreshGrant && c.roleOf(m.get(refreshField)) == refreshRole:
+			p.grant = &grant{c, m, refreshField, refreshRole}
 		}
 	}
 	if p.grant != nil {
 		return nil
-	} else if m.get("grant_type") == string(refreshRole) || m.get(string(refreshRole)) != "" {
-		return foreign(exact, r.To, "refresh_token field")
 	}
+	if grantType == refreshGrant || m.get(refreshField) != "" {
+		return foreign(exact, r.To, refreshField+" field")
+	}
+	// The guest is signing in, with the first credential that lets it.
 	c := exact[max(slices.IndexFunc(exact, func(c *issued) bool { return c.signIn().Own != nil }), 0)]
 	p.grant = &grant{issued: c, message: m}
 	return nil
@@ -78,12 +84,17 @@ func (p *Plan) findGrant(r *protocols.Request, own []*issued) error {
 // rivalOf returns a credential that keeps the guest from signing in with another.
 func (s *Set) rivalOf(ctx context.Context, c *issued) *issued {
 	yieldsAt := c.signIn().YieldsAt
+	if yieldsAt == nil {
+		return nil
+	}
 	for _, other := range s.all {
-		if yieldsAt == nil || other == c || other.absent || !slices.ContainsFunc(other.Hosts, func(h Host) bool { return yieldsAt(h.endpoint()) }) {
+		if other == c || other.absent || !slices.ContainsFunc(other.Hosts, func(h Host) bool { return yieldsAt(h.endpoint()) }) {
 			continue
-		} else if other.Kind != OAuth {
+		}
+		if other.Kind != OAuth {
 			return other
-		} else if _, err := other.signIn().load(ctx); !errors.Is(err, ErrAbsent) {
+		}
+		if _, err := other.signIn().load(ctx); !errors.Is(err, ErrAbsent) {
 			return other
 		}
 	}
@@ -128,7 +139,7 @@ func readGrant(r *protocols.Request) (message, error) {
 		return m, err
 	}
 	for _, name := range m.names() {
-		for _, decisive := range []string{"grant_type", string(refreshRole), subjectField} {
+		for _, decisive := range []string{"grant_type", refreshField, subjectField} {
 			if strings.EqualFold(name, decisive) && (name != decisive || len(m.form[name]) > 1) {
 				return m, fmt.Errorf("it has to give %s once, in lower case", decisive)
 			}

@@ -6,9 +6,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-
-	"verbot/internal/protocols"
-	"verbot/internal/sigv4"
 )
 
 // Masked is what stands in a trace for a secret.
@@ -57,7 +54,8 @@ func (f maskedForm) secrets(text, lower string) iter.Seq2[int, int] {
 					at += len(start)
 					continue
 				}
-				if from := slices.IndexFunc(groups[2:], func(i int) bool { return i >= 0 }) + 2; !yield(at+groups[from], at+groups[from+1]) {
+				from := 2 + slices.IndexFunc(groups[2:], func(i int) bool { return i >= 0 }) // the one group that has matched
+				if !yield(at+groups[from], at+groups[from+1]) {
 					return
 				}
 				at += groups[1]
@@ -73,14 +71,8 @@ func (s *Set) Mask(text string) string {
 	for token := range Tokens([]byte(text)) {
 		text = strings.ReplaceAll(text, token, publicPrefix(token)+mask)
 	}
-	folded := []byte(text)
-	for i, c := range folded {
-		if 'A' <= c && c <= 'Z' {
-			folded[i] += 'a' - 'A'
-		}
-	}
 	var spans [][2]int
-	lower := string(folded)
+	lower := string(appendLower(make([]byte, 0, len(text)), text))
 	for _, form := range maskedForms() {
 		for from, to := range form.secrets(text, lower) {
 			spans = append(spans, [2]int{from, to})
@@ -106,17 +98,4 @@ func (s *Set) MaskHeader(name, value string) string {
 		return mask
 	}
 	return s.Mask(value)
-}
-
-// Scope returns "REGION/SERVICE" of a request's AWS signature, or "" if it has none.
-func Scope(r *protocols.Request) (string, error) {
-	isSignature := func(value string) bool { return strings.HasPrefix(value, "AWS") }
-	if !slices.ContainsFunc(r.Header["Authorization"], isSignature) && r.Query == "" {
-		return "", nil
-	}
-	signature, err := sigv4.Parse(r.Header, r.Query)
-	if err != nil || signature == nil {
-		return "", err
-	}
-	return signature.Region + "/" + signature.Service, nil
 }

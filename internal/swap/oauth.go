@@ -120,19 +120,33 @@ func (s *SignIn) host() Host {
 
 func (c *issued) signIn() *SignIn { return c.Source.(*SignIn) }
 
-// addTokenHost makes the token endpoint's host one that the credential names, though it is sent no access token.
-func (c *issued) addTokenHost() {
-	c.resources, c.Hosts = c.Hosts, append(slices.Clip(c.Hosts), c.signIn().host())
+// An oauthKeeper keeps the tokens of a login.
+type oauthKeeper struct{ tokenKeeper }
+
+// issue never finds the credential absent, since its login may come at any time.
+func (oauthKeeper) issue(v *Vault, c *issued, first *reading) {
+	// The token endpoint's host is one that the credential names, though it is sent no access token.
+	c.resources = c.Hosts
+	c.Hosts = append(slices.Clip(c.Hosts), c.signIn().host())
+	value, _ := first.result()
+	c.placeholder = v.issue(&c.Credential, value.Secret.Reveal())
+}
+
+func (oauthKeeper) secrets(v *Vault, c *Credential, value Value) ([]held, error) {
+	return v.heldTokens(c, value.account.TokenSet), nil
 }
 
 // holdTokens has each token of a login scrubbed.
-func (v *Vault) holdTokens(c *Credential, t TokenSet) {
+func (v *Vault) holdTokens(c *Credential, t TokenSet) { v.hold(v.heldTokens(c, t)...) }
+
+func (v *Vault) heldTokens(c *Credential, t TokenSet) (secrets []held) {
 	placeholder := v.issue(c, "")
 	for role, token := range t.byRole() {
 		if real := token.Reveal(); len(real) >= gramSize {
-			v.hold(held{secret: *token, credential: c.Name, standIn: standInFor(placeholder, role, real), role: string(role)})
+			secrets = append(secrets, held{secret: *token, credential: c.Name, standIn: standInFor(placeholder, role, real), role: string(role)})
 		}
 	}
+	return secrets
 }
 
 // SharedLogin returns placeholders for the user's login behind an OAuth credential, if there is one.

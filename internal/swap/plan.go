@@ -23,14 +23,14 @@ type Plan struct {
 	to      protocols.Endpoint
 	uses    []use
 	signing *signing
-	login   *login
+	login   *registryLogin
 	grant   *grant
 	// private says that the connection is fit for a secret.
 	private bool
 	// issuer is the credential to which keys in the answer will belong, if it is STS that is asked.
 	issuer *issued
-	// issues says that an answer without keys can only be one that was not understood.
-	issues bool
+	// expectsKeys says that an answer without keys can only be one that was not understood.
+	expectsKeys bool
 }
 
 // A Setting is what a plan needs to know beyond the request's head.
@@ -63,7 +63,8 @@ func (s *Set) Plan(r *protocols.Request, in Setting) (*Plan, error) {
 	if err := p.findSlots(r, own); err != nil {
 		return nil, err
 	}
-	if p.login == nil && p.uses != nil && slices.ContainsFunc(own, func(c *issued) bool { return c.Kind == Registry }) && protocols.AsksForRegistryToken(r) {
+	isRegistry := slices.ContainsFunc(own, func(c *issued) bool { return c.Kind == Registry })
+	if isRegistry && p.login == nil && p.uses != nil && protocols.AsksForRegistryToken(r) {
 		return nil, fmt.Errorf("the registry credential of %s is not set, and another would bring back a live token", r.To.Host)
 	}
 	addr, _ := r.To.Addr()
@@ -199,16 +200,46 @@ func (p *Plan) Note() string {
 // Scrubber returns a scrubber for the response to an applied plan, or nil if there is no secret to look for.
 // It also knows the real signature, with which a presigned URL would work anywhere.
 func (p *Plan) Scrubber() *Scrubber {
-	s := p.signing
-	if s == nil || s.signed == nil {
-		scrubber := p.set.Scrubber(p.to)
-		if scrubber != nil && p.login != nil {
-			scrubber.KeepLength() // a blob's is checked against its manifest
-		}
-		return scrubber
+	v := p.set.vault
+	secrets := v.scrubList()
+	if v.overflowed.Load() { // a guest that has many tokens issued must not push out the one that the answer may echo
+		secrets = v.scrubListWith(p.secretsSent())
 	}
-	secrets := p.set.vault.scrubList().with(s.needles())
-	return &Scrubber{set: p.set, from: p.to, secrets: secrets, keepLength: true} // AWS's clients insist on a length
+	signed := p.signing != nil && p.signing.signed != nil
+	if signed {
+		secrets = secrets.with(p.signing.needles())
+	}
+	if secrets.empty() {
+		return nil
+	}
+	// AWS's clients insist on a length, and that of a registry's blob is checked against its manifest.
+	return &Scrubber{set: p.set, from: p.to, secrets: secrets, keepLength: signed || p.login != nil}
+}
+
+// secretsSent returns those that have been put into the request.
+func (p *Plan) secretsSent() (secrets []held) {
+	add := func(c *issued, sent *reading) {
+		if value, read := sent.result(); read {
+			more, _ := c.keeper().secrets(p.set.vault, &c.Credential, value) // only a database's value can be at fault
+			secrets = append(secrets, more...)
+		}
+	}
+	for _, u := range p.uses {
+		add(u.issued, u.sent)
+	}
+	if s := p.signing; s != nil {
+		add(s.issued, s.sent)
+		if s.session != nil {
+			secrets = append(secrets, s.session.secrets...)
+		}
+	}
+	if l := p.login; l != nil {
+		add(l.issued, l.sent)
+		if l.token != nil {
+			secrets = append(secrets, l.token.held)
+		}
+	}
+	return secrets
 }
 
 // Catch takes out of a response what the scrubber cannot know: keys and tokens that have just been issued, which become
@@ -217,7 +248,7 @@ func (p *Plan) Catch(resp *http.Response) error {
 	switch {
 	case p.issuer != nil && resp.StatusCode < http.StatusMultipleChoices:
 		return rewrite(resp, p.catchKeys)
-	case p.login != nil && p.login.exchange != nil && resp.StatusCode < http.StatusMultipleChoices:
+	case p.login != nil && p.login.request != nil && resp.StatusCode < http.StatusMultipleChoices:
 		return rewrite(resp, p.catchToken)
 	case p.signing != nil && resp.StatusCode == http.StatusForbidden && resp.Request.Method != http.MethodHead:
 		return rewrite(resp, func(body []byte) ([]byte, error) { return requestBytes().ReplaceAll(body, nil), nil })

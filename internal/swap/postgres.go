@@ -161,13 +161,15 @@ func (r Route) dial(ctx context.Context, config *pgconn.Config, l protocols.Logi
 	}
 	conn, err := attempt(r.verifying(wanted))
 	_, unverified := errors.AsType[*tls.CertificateVerificationError](err)
-	if plain && addr.IsLoopback() && (unverified || errors.Is(err, ErrNoTLS)) {
-		conn, plainErr := attempt(nil)
-		if refused, is := errors.AsType[*ServerError](plainErr); !is || refused.Code != "28000" || !unverified { // else it takes only TLS
-			return conn, plainErr
-		}
+	tlsFailed := unverified || errors.Is(err, ErrNoTLS)
+	if !tlsFailed || !plain || !addr.IsLoopback() {
+		return conn, err
 	}
-	return conn, err
+	conn, plainErr := attempt(nil)
+	if refused, is := errors.AsType[*ServerError](plainErr); is && refused.Code == "28000" && unverified {
+		return nil, err // the server takes only TLS, so its certificate is what has to be mended
+	}
+	return conn, plainErr
 }
 
 // verifying adds to the policy's trust what the URL says: its own CA, its client certificate, and verify-ca.

@@ -49,7 +49,7 @@ func (p *Plan) Exchange(ctx context.Context, out *http.Request, send Sender) (*h
 			err = context.Cause(ctx)
 		case g.role != "" && now.byRole()[g.role].Reveal() == "":
 			err = g.refusal("has no %s", g.role)
-		case g.field == string(refreshRole) && g.needless(before, now):
+		case g.field == refreshField && g.needless(before, now):
 			resp = g.stored(v, out, now.TokenSet) //nolint:bodyclose // the caller's
 		default:
 			sending, cancel := context.WithTimeout(detached, endpointTimeout)
@@ -80,7 +80,7 @@ func (g *grant) account(ctx context.Context, set *Set) (*account, error) {
 		return nil, g.refusal("has no login")
 	case err != nil:
 		return nil, sourceError(&g.Credential, err)
-	case a.shared && g.field != string(refreshRole):
+	case a.shared && g.field != refreshField:
 		return nil, g.refusal("is the user's own login, which a guest can refresh but not replace")
 	}
 	if g.role == "" {
@@ -99,7 +99,10 @@ func (g *grant) refusal(format string, args ...any) error {
 // lock, or the login is shared, and all who share it would lose a token that is still good.
 func (g *grant) needless(before, now *account) bool {
 	access := now.Access.Reveal()
-	return access != before.Access.Reveal() && (now.Expires.IsZero() || now.lasts(0)) || now.shared && now.lasts(freshFor) && !g.cell.wasRefused(access)
+	if access != before.Access.Reveal() && (now.Expires.IsZero() || now.lasts(0)) {
+		return true
+	}
+	return now.shared && now.lasts(freshFor) && !g.cell.wasRefused(access)
 }
 
 // apply gives the outbound request its body.
@@ -137,7 +140,9 @@ func readReply(resp *http.Response) (message, error) {
 	}
 	m, err := parseMessage(jsonType, body)
 	if err != nil { // servers are careless about the type of a form
-		if m, err = parseMessage(formType, body); m.get(string(accessRole)) == "" && m.get("error") == "" || bytes.ContainsAny(body, `<{"`) {
+		m, err = parseMessage(formType, body)
+		isReply := m.get(string(accessRole)) != "" || m.get("error") != ""
+		if !isReply || bytes.ContainsAny(body, `<{"`) {
 			err = ErrUncaught
 		}
 	}
@@ -193,7 +198,9 @@ func (g *grant) catch(ctx context.Context, v *Vault, a *account, resp *http.Resp
 // tokensIn returns the tokens of a reply, and reports whether it has one that gives access.
 func tokensIn(reply message) (t TokenSet, ok bool) {
 	for role, token := range t.byRole() {
-		if real := reply.get(string(role)); len(real) >= gramSize && len(real) <= maxToken && !strings.ContainsFunc(real, func(r rune) bool { return r < ' ' || r > '~' }) {
+		real := reply.get(string(role))
+		printable := !strings.ContainsFunc(real, func(r rune) bool { return r < ' ' || r > '~' })
+		if printable && len(real) >= gramSize && len(real) <= maxToken {
 			*token = NewSecret(real)
 		}
 	}
@@ -203,7 +210,9 @@ func tokensIn(reply message) (t TokenSet, ok bool) {
 		}
 		return time.Time{}
 	}
-	t.Scope, t.Expires, t.RefreshExpires = reply.get("scope"), cmp.Or(after("expires_in"), expiryOf(t.Access.Reveal())), after("refresh_token_expires_in")
+	t.Scope = reply.get("scope")
+	t.Expires = cmp.Or(after("expires_in"), expiryOf(t.Access.Reveal()))
+	t.RefreshExpires = after("refresh_token_expires_in")
 	return t, t.Access.Reveal() != ""
 }
 

@@ -30,14 +30,14 @@ type realm struct {
 	path, service string
 }
 
-// A login is what a registry credential does to one request.
-type login struct {
+// A registryLogin is what a registry credential does to one request.
+type registryLogin struct {
 	*issued
 	to protocols.Endpoint
 	// One of these is set, or none while it is not known what the registry takes.
-	basic    bool
-	token    *registryToken
-	exchange *exchange
+	basic   bool
+	token   *registryToken
+	request *tokenRequest
 
 	sent *reading
 	note string
@@ -53,12 +53,13 @@ func (p *Plan) findLogin(r *protocols.Request, own []*issued, allows func(*proto
 		if c.Kind != Registry || c.absent {
 			continue
 		}
-		l, holds := &login{issued: c, to: r.To.Canonical(), token: known.find(presented, c)}, password == c.placeholder
+		l := &registryLogin{issued: c, to: r.To.Canonical(), token: known.find(presented, c)}
+		holds := password == c.placeholder
 		switch api := isRegistryAPI(r); {
 		case !c.isHome(r.To) && (api || !known.vouchesFor(r.To, c)):
 			continue
 		case !api && known.isTokenService(r): // whatever login the guest brings
-			l.token, l.exchange = nil, newExchange(r, known.behind(r, c), allows)
+			l.token, l.request = nil, newTokenRequest(r, known.behind(r, c), allows)
 		case l.token != nil && api:
 		case api && (holds || presented == ""):
 			l.basic = holds || known.takesBasic(l.to)
@@ -98,19 +99,23 @@ func (k *registries) vouchesFor(at protocols.Endpoint, c *issued) bool {
 
 func isRegistryAPI(r *protocols.Request) bool {
 	segments, plain := protocols.Segments(r.Path)
-	if !plain || len(segments) == 0 || segments[0] != "v2" {
+	n := len(segments)
+	if !plain || n == 0 || segments[0] != "v2" {
 		return false
 	}
-	return len(segments) == 1 || segments[1] == "_catalog" || len(segments) > 3 && slices.ContainsFunc(segments[len(segments)-3:len(segments)-1], func(s string) bool {
-		return slices.Contains([]string{"manifests", "blobs", "tags", "referrers"}, s)
-	})
+	if n == 1 || segments[1] == "_catalog" {
+		return true
+	}
+	// As in /v2/NAME/manifests/TAG and /v2/NAME/blobs/uploads/ID.
+	isCollection := func(s string) bool { return slices.Contains([]string{"manifests", "blobs", "tags", "referrers"}, s) }
+	return n > 3 && (isCollection(segments[n-2]) || isCollection(segments[n-3]))
 }
 
-func (l *login) uses() bool { return l.basic || l.token != nil || l.exchange != nil }
+func (l *registryLogin) uses() bool { return l.basic || l.token != nil || l.request != nil }
 
-func (l *login) apply(ctx context.Context, out *http.Request) (err error) {
+func (l *registryLogin) apply(ctx context.Context, out *http.Request) (err error) {
 	if l.token != nil {
-		out.Header.Set("Authorization", "Bearer "+l.token.real.Reveal())
+		out.Header.Set("Authorization", "Bearer "+l.token.secret.Reveal())
 		return nil
 	} else if !l.uses() {
 		return nil
@@ -119,8 +124,8 @@ func (l *login) apply(ctx context.Context, out *http.Request) (err error) {
 		return err
 	}
 	user, value := cmp.Or(l.User, l.sent.value.User), l.sent.value
-	if l.exchange != nil {
-		l.exchange.apply(out, user, value)
+	if l.request != nil {
+		l.request.apply(out, user, value)
 	} else {
 		out.SetBasicAuth(user, value.Secret.Reveal())
 	}
@@ -130,7 +135,7 @@ func (l *login) apply(ctx context.Context, out *http.Request) (err error) {
 var challengeField = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)\b(realm|service)=(?:"([^"]*)"|([^,\s]*))`) })
 
 // challenged takes note of a 401, and reports whether the request is worth another try.
-func (l *login) challenged(ctx context.Context, resp *http.Response, known *registries, mayUse bool) bool {
+func (l *registryLogin) challenged(ctx context.Context, resp *http.Response, known *registries, mayUse bool) bool {
 	if l.sent != nil {
 		return l.renew(ctx, l.sent)
 	}
@@ -206,13 +211,4 @@ func (k *registries) behind(r *protocols.Request, c *issued) (all []protocols.En
 		return []protocols.Endpoint{r.To}
 	}
 	return all
-}
-
-func field(r *protocols.Request, name string) string {
-	for given, value := range fields(r) {
-		if given == name {
-			return value
-		}
-	}
-	return ""
 }

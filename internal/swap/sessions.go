@@ -18,13 +18,14 @@ const maxSessions = 1024
 // A session is keys that STS has issued, and the placeholders that the guest got for them.
 type session struct {
 	keys
-	real Value
-	from *cell // of the credential that they were issued for
+	real    Value
+	secrets []held // those of real
+	from    *cell  // of the credential that they were issued for
 }
 
 func asksForKeys(r *protocols.Request) bool {
 	form := *r
-	form.Header = http.Header{"Content-Type": {"application/x-www-form-urlencoded"}} // whatever it says that it is
+	form.Header = http.Header{"Content-Type": {formType}} // whatever it says that it is
 	if r.Path != "/" {
 		form.Body = nil
 	}
@@ -59,7 +60,7 @@ func (p *Plan) catchKeys(body []byte) ([]byte, error) {
 	for _, at := range found {
 		inJSON := at[2] < 0
 		if inJSON {
-			at = at[4:]
+			at = at[4:] // past the two groups of XML
 		}
 		part, text := parts[string(body[at[2]:at[3]])], string(body[at[4]:at[5]])
 		if !inJSON {
@@ -68,10 +69,12 @@ func (p *Plan) catchKeys(body []byte) ([]byte, error) {
 			return nil, ErrUncaught
 		}
 		*part.real = NewSecret(text)
-		replaced, done = append(append(replaced, body[done:at[4]]...), part.standIn...), at[5]
+		replaced = append(replaced, body[done:at[4]]...)
+		replaced = append(replaced, part.standIn...)
+		done = at[5]
 	}
 	switch complete := s.real.KeyID.Reveal() != "" && s.real.Secret.Reveal() != ""; {
-	case len(found) > len(parts), !complete && (p.issues || bytes.Contains(body, []byte("SecretAccessKey"))):
+	case len(found) > len(parts), !complete && (p.expectsKeys || bytes.Contains(body, []byte("SecretAccessKey"))):
 		return nil, ErrUncaught
 	case !complete:
 		return body, nil
@@ -81,7 +84,8 @@ func (p *Plan) catchKeys(body []byte) ([]byte, error) {
 }
 
 func (v *Vault) addSession(s *session, credential string) {
-	v.holdKeys(credential, s.real, s.keys)
+	s.secrets = heldKeys(credential, s.real, s.keys)
+	v.hold(s.secrets...)
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.sessions = append(v.sessions[max(len(v.sessions)+1-maxSessions, 0):], s)

@@ -21,11 +21,12 @@ type Shape struct {
 
 const (
 	digits    = "0123456789"
+	letters   = "abcdefghijklmnopqrstuvwxyz"
 	lowerHex  = digits + "abcdef"
 	upperHex  = digits + "ABCDEF"
 	upperCase = digits + "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-	lowerCase = digits + "abcdefghijklmnopqrstuvwxyz"
-	mixedCase = upperCase + "abcdefghijklmnopqrstuvwxyz"
+	lowerCase = digits + letters
+	mixedCase = upperCase + letters
 
 	plainPrefix = "vbt_"
 	jwtPrefix   = "eyJ"
@@ -98,7 +99,11 @@ func publicPrefix(token string) string {
 		}
 	}
 	i := strings.IndexAny(token, "-_")
-	if i < 2 || i > 5 || len(token)-i <= 32 || strings.Trim(token[:i], lowerCase[len(digits):]) != "" || strings.Trim(token[i+1:], mixedCase) != "" {
+	if i < 2 || i > 5 {
+		return ""
+	}
+	word, run := token[:i], token[i+1:]
+	if strings.Trim(word, letters) != "" || len(run) < 32 || strings.Trim(run, mixedCase) != "" {
 		return ""
 	}
 	return token[:i+1]

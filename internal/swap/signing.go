@@ -22,39 +22,6 @@ import (
 // ErrChunk is in the error of a request whose body has a chunk that does not match its signature.
 var ErrChunk = sigv4.ErrChunk
 
-// keys are placeholders in the form of AWS's keys.
-type keys struct{ id, secret, token string }
-
-// secretKeyName is where the vault keeps a credential's second placeholder. No credential's name has a slash.
-func secretKeyName(credential string) string { return credential + "/secret-key" }
-
-const base32Digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567"
-
-func (v *Vault) issueKeys(credential string) (id, secret string) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	id, secret = v.placeholders[credential], v.placeholders[secretKeyName(credential)]
-	if !strings.HasPrefix(id, "AKIA") || len(id) != 20 || len(secret) != 40 {
-		id, secret = "AKIA"+draw(v.entropy(credential), base32Digits, 16), draw(v.entropy(secretKeyName(credential)), mixedCase, 40)
-		v.placeholders[credential], v.placeholders[secretKeyName(credential)] = id, secret
-	}
-	return id, secret
-}
-
-// holdKeys has real keys scrubbed. An emulator's, such as "test", would match too much to be worth it.
-func (v *Vault) holdKeys(credential string, real Value, standIn keys) {
-	issuer := standIn.id[:4] // AKIA for a credential's own keys, and ASIA for a session's
-	for _, h := range []held{
-		{real.KeyID, credential, standIn.id, true, issuer + " id"},
-		{real.Secret, credential, standIn.secret, false, issuer + " secret"},
-		{real.SessionToken, credential, cmp.Or(standIn.token, masked(real.SessionToken)), true, issuer + " token"},
-	} {
-		if len(h.secret.Reveal()) >= weakBelow {
-			v.hold(h)
-		}
-	}
-}
-
 // A signing is a request that the guest has signed with placeholder keys.
 type signing struct {
 	*issued
@@ -78,14 +45,16 @@ func (p *Plan) findSignature(r *protocols.Request, own []*issued, digest Digest)
 	if err != nil {
 		return err
 	}
-	signer, s := own[first], (*signing)(nil)
+	var s *signing
 	if signature != nil {
-		if s = p.set.vault.signerOf(signature.KeyID, own); s != nil {
-			signer = s.issued
-		}
+		s = p.set.vault.signerOf(signature.KeyID, own)
 	}
-	if p.issues = asksForKeys(r); p.issues || signature != nil && signature.Service == "sts" {
-		p.issuer = signer
+	p.expectsKeys = asksForKeys(r)
+	if p.expectsKeys || signature != nil && signature.Service == "sts" {
+		p.issuer = own[first]
+		if s != nil {
+			p.issuer = s.issued
+		}
 	}
 	if s == nil {
 		return nil
@@ -124,10 +93,11 @@ func (s *signing) sign(ctx context.Context, out *http.Request, v *Vault) (err er
 	var real Value
 	if s.session != nil {
 		real = s.session.real
-		v.holdKeys(s.Name, real, s.session.keys) // newer ones may have pushed them out
-	} else if s.sent, err = s.await(ctx); err != nil {
-		return err
+		v.hold(s.session.secrets...) // newer ones may have pushed them out
 	} else {
+		if s.sent, err = s.await(ctx); err != nil {
+			return err
+		}
 		real = s.sent.value
 	}
 	r := &sigv4.Request{Method: out.Method, Host: cmp.Or(out.Host, out.URL.Host), Path: s.path, Query: out.URL.RawQuery, Header: out.Header}
@@ -137,7 +107,7 @@ func (s *signing) sign(ctx context.Context, out *http.Request, v *Vault) (err er
 	s.signed, out.URL.RawQuery = signed, r.Query
 
 	chained := func(body io.ReadCloser) io.ReadCloser {
-		if chain := signed.Body(body); chain != nil && body != http.NoBody {
+		if chain := signed.Body(ctx, body); chain != nil && body != http.NoBody {
 			return readCloser{chain, body}
 		}
 		return body
@@ -183,3 +153,16 @@ func refusesKeys(resp *http.Response) bool {
 var requestBytes = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`<CanonicalRequestBytes>[^<]*</CanonicalRequestBytes>`)
 })
+
+// Scope returns "REGION/SERVICE" of a request's AWS signature, or "" if it has none.
+func Scope(r *protocols.Request) (string, error) {
+	isSignature := func(value string) bool { return strings.HasPrefix(value, "AWS") }
+	if !slices.ContainsFunc(r.Header["Authorization"], isSignature) && r.Query == "" {
+		return "", nil
+	}
+	signature, err := sigv4.Parse(r.Header, r.Query)
+	if err != nil || signature == nil {
+		return "", err
+	}
+	return signature.Region + "/" + signature.Service, nil
+}

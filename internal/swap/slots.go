@@ -42,7 +42,8 @@ func (p *Plan) findSlots(r *protocols.Request, own []*issued) error {
 		slot := http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-")) // CGI cannot tell the two apart
 		dropped := slices.Contains(attached, name) || len(attached) > 0 && name == "Authorization"
 		signed := p.signing != nil && (name == "Authorization" || name == "X-Amz-Security-Token")
-		if dropped || signed || p.login != nil && name == "Authorization" || !slices.Contains(slots, slot) {
+		loggedIn := p.login != nil && name == "Authorization"
+		if dropped || signed || loggedIn || !slices.Contains(slots, slot) {
 			continue
 		}
 		for i, value := range values {
@@ -109,7 +110,7 @@ func locate(own []*issued, to protocols.Endpoint, value string) (use, bool) {
 	user, password, basic := cutBasic(scheme, token)
 	for _, c := range own {
 		switch u := (use{issued: c, scheme: scheme, basic: basic}); {
-		case c.Attach, c.Kind == AWS, c.Kind == Registry, c.Kind == Postgres:
+		case c.Attach, c.Kind == AWS, c.Kind == Registry, c.Kind == Postgres: // none has a placeholder in a slot
 		case c.Kind == OAuth:
 			var ok bool
 			if u.role, ok = c.locateToken(to, token); ok {
@@ -147,10 +148,13 @@ func (u *use) fill(ctx context.Context, h http.Header) (err error) {
 	if u.basic {
 		value = base64.StdEncoding.EncodeToString([]byte(value))
 	}
-	if u.Attach {
+	switch {
+	case u.Attach:
 		h[u.slot()] = []string{u.scheme + value}
-	} else if h[u.slot()][u.index] = u.scheme + value; token == "" {
+	case token == "":
 		h[u.slot()][u.index] = "" // a certificate stands in its place
+	default:
+		h[u.slot()][u.index] = u.scheme + value
 	}
 	maps.Copy(h, u.Identity)
 	return nil

@@ -205,6 +205,21 @@ func TestManyRefusalsShareOneRead(t *testing.T) {
 	})
 }
 
+func TestATokenInFlightIsScrubbedHoweverManyFollowIt(t *testing.T) {
+	var reads atomic.Int32
+	c := credential("")
+	c.Source = sourceFunc(func() (string, error) { return fmt.Sprintf("token-%03d-minted", reads.Add(1)), nil })
+	set, placeholder := load(c)
+	slow, token, _ := sent(t, set)
+	for range maxHeld {
+		set.Reread("api")
+		sent(t, set)
+	}
+	if got := string(slow.Scrubber().Feed([]byte(token), true)); got != placeholder {
+		t.Errorf("the echo of %s came as %s", token, got)
+	}
+}
+
 func TestExpiredTokenIsReadAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := credential("")

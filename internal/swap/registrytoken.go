@@ -18,25 +18,30 @@ import (
 
 // A registryToken is one that a token service has issued, and the placeholder that the guest got for it.
 type registryToken struct {
-	placeholder string
-	real        Secret
-	from        *cell
+	held // whose standIn is the placeholder
+	from *cell
+}
+
+func (k *registries) add(t *registryToken) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.tokens = append(k.tokens[max(len(k.tokens)+1-maxRemembered, 0):], t)
 }
 
 func (k *registries) find(placeholder string, c *issued) *registryToken {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for _, t := range slices.Backward(k.tokens) {
-		if t.placeholder == placeholder && t.from == c.cell {
+		if t.standIn == placeholder && t.from == c.cell {
 			return t
 		}
 	}
 	return nil
 }
 
-// An exchange is a request for a registry's token. Of the guest's own, only the service and the scopes that
+// A tokenRequest is one for a registry's token. Of the guest's own, only the service and the scopes that
 // the policy allows are passed on, so it cannot ask for a refresh token either.
-type exchange struct {
+type tokenRequest struct {
 	service string
 	scopes  []string
 }
@@ -50,7 +55,7 @@ var probes = []struct{ action, method, path string }{
 
 const maxScopes = 64
 
-func newExchange(r *protocols.Request, registries []protocols.Endpoint, allows func(*protocols.Request) bool) *exchange {
+func newTokenRequest(r *protocols.Request, registries []protocols.Endpoint, allows func(*protocols.Request) bool) *tokenRequest {
 	may := func(method, path string) bool {
 		return allows != nil && slices.ContainsFunc(registries, func(to protocols.Endpoint) bool {
 			return allows(&protocols.Request{To: to, Method: method, Path: "/v2/" + path, Header: http.Header{protocols.AnyTag: {"1"}}})
@@ -62,29 +67,45 @@ func newExchange(r *protocols.Request, registries []protocols.Endpoint, allows f
 			asked = append(asked, strings.Fields(value)...)
 		}
 	}
-	e := &exchange{service: field(r, "service")}
+	t := &tokenRequest{service: field(r, "service")}
 	for _, scope := range asked[:min(len(asked), maxScopes)] {
-		kind, rest, _ := strings.Cut(scope, ":")
-		colon := max(strings.LastIndexByte(rest, ':'), 0) // the name may hold one too
-		name, actions, granted := rest[:colon], strings.Split(strings.TrimPrefix(rest[colon:], ":"), ","), []string{}
-		for _, probe := range probes {
-			wanted := slices.Contains(actions, probe.action) || slices.Contains(actions, "*")
-			if wanted && kind == "repository" && name != "" && strings.Trim(name, mixedCase+"._-/:") == "" && may(probe.method, name+probe.path) {
-				granted = append(granted, probe.action)
-			}
-		}
-		if len(granted) > 0 {
-			e.scopes = append(e.scopes, "repository:"+name+":"+strings.Join(granted, ","))
-		} else if scope == "registry:catalog:*" && may(http.MethodGet, "_catalog") {
-			e.scopes = append(e.scopes, scope)
+		if allowed := narrow(scope, may); allowed != "" {
+			t.scopes = append(t.scopes, allowed)
 		}
 	}
-	return e
+	return t
 }
 
-func (e *exchange) apply(out *http.Request, user string, v Value) {
-	form := url.Values{"service": {e.service}, "scope": e.scopes}
-	if e.service == "" {
+// narrow returns the part of a scope that the policy allows, or "". may asks it about a path below /v2/.
+func narrow(scope string, may func(method, path string) bool) string {
+	if scope == "registry:catalog:*" && may(http.MethodGet, "_catalog") {
+		return scope
+	}
+	rest, isRepository := strings.CutPrefix(scope, "repository:")
+	colon := strings.LastIndexByte(rest, ':') // the name may hold one too
+	if !isRepository || colon <= 0 {
+		return ""
+	}
+	name, actions := rest[:colon], strings.Split(rest[colon+1:], ",")
+	if strings.Trim(name, mixedCase+"._-/:") != "" {
+		return ""
+	}
+	var granted []string
+	for _, probe := range probes {
+		wanted := slices.Contains(actions, probe.action) || slices.Contains(actions, "*")
+		if wanted && may(probe.method, name+probe.path) {
+			granted = append(granted, probe.action)
+		}
+	}
+	if granted == nil {
+		return ""
+	}
+	return "repository:" + name + ":" + strings.Join(granted, ",")
+}
+
+func (t *tokenRequest) apply(out *http.Request, user string, v Value) {
+	form := url.Values{"service": {t.service}, "scope": t.scopes}
+	if t.service == "" {
 		delete(form, "service")
 	}
 	out.Header = http.Header{"User-Agent": out.Header["User-Agent"], "Accept": {"application/json"}, "Proxy-Authorization": out.Header["Proxy-Authorization"]}
@@ -94,15 +115,20 @@ func (e *exchange) apply(out *http.Request, user string, v Value) {
 		out.SetBasicAuth(user, v.Secret.Reveal())
 		return
 	}
-	form["scope"], form["client_id"] = []string{strings.Join(e.scopes, " ")}, []string{"verbot"}
+	form.Set("scope", strings.Join(t.scopes, " "))
+	form.Set("client_id", "verbot")
 	if v.IsRefreshToken {
-		form["grant_type"], form["refresh_token"] = []string{"refresh_token"}, []string{v.Secret.Reveal()}
+		form.Set("grant_type", "refresh_token")
+		form.Set("refresh_token", v.Secret.Reveal())
 	} else {
-		form["grant_type"], form["username"], form["password"] = []string{"password"}, []string{user}, []string{v.Secret.Reveal()}
+		form.Set("grant_type", "password")
+		form.Set("username", user)
+		form.Set("password", v.Secret.Reveal())
 	}
 	body := form.Encode()
-	out.Method, out.URL.RawQuery, out.Body, out.ContentLength = http.MethodPost, "", io.NopCloser(strings.NewReader(body)), int64(len(body))
-	out.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	out.Method, out.URL.RawQuery = http.MethodPost, ""
+	out.Body, out.ContentLength = io.NopCloser(strings.NewReader(body)), int64(len(body))
+	out.Header.Set("Content-Type", formType)
 }
 
 type tokenAnswer struct {
@@ -120,7 +146,8 @@ func (p *Plan) catchToken(body []byte) ([]byte, error) {
 	if len(real) < gramSize || strings.ContainsFunc(real, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return nil, ErrUncaught
 	}
-	l, now, lifetime := p.login, time.Now(), min(cmp.Or(max(answer.ExpiresIn, 0), 60), 1<<24) // the protocol's default is a minute
+	l, now := p.login, time.Now()
+	lifetime := min(cmp.Or(max(answer.ExpiresIn, 0), 60), 1<<24) // the protocol's default is a minute
 	// Its subject is the credential's own placeholder, by which the tripwire knows it.
 	placeholder, err := jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.RegisteredClaims{
 		Issuer: "verbot", Subject: l.placeholder, ID: rand.Text(), IssuedAt: jwt.NewNumericDate(now),
@@ -129,11 +156,8 @@ func (p *Plan) catchToken(body []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	v := p.set.vault
-	v.hold(held{secret: NewSecret(real), credential: l.Name, standIn: placeholder, whole: !isJWT(real), role: "registry token"})
-	v.registries.mu.Lock()
-	defer v.registries.mu.Unlock()
-	tokens := v.registries.tokens
-	v.registries.tokens = append(tokens[max(len(tokens)+1-maxRemembered, 0):], &registryToken{placeholder, NewSecret(real), l.cell})
+	token := held{secret: NewSecret(real), credential: l.Name, standIn: placeholder, whole: !isJWT(real), role: "registry token"}
+	p.set.vault.hold(token)
+	p.set.vault.registries.add(&registryToken{token, l.cell})
 	return json.Marshal(tokenAnswer{placeholder, placeholder, lifetime, now.UTC().Format(time.RFC3339)})
 }
