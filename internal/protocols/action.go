@@ -1,9 +1,11 @@
 // Package protocols is the vocabulary that decoders and the firewall share: where a request goes, what it
-// does, what a decoder is, and the web view that every HTTP request has. It states facts and decides nothing.
+// does, what a decoder is, and the web view that every HTTP request has. It also has the ways of reading
+// a request that decoders have in common. It states facts and decides nothing.
 package protocols
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -98,3 +100,28 @@ func (a Action) String() string {
 	}
 	return fmt.Sprintf("%s %s %s (%s)", a.Protocol, verb, a.Resource, a.Effect)
 }
+
+// Unusually returns the action with an effect that its verb does not usually have, and the reason for that.
+func (a Action) Unusually(effect Effect, why string) Action {
+	a.Effect, a.Unusual, a.Note = effect, true, why
+	return a
+}
+
+// Unclassified returns the action of a request that may do anything to any resource.
+func Unclassified(protocol, resource, why string) Action {
+	return Action{Protocol: protocol, Resource: resource, Anywhere: true, Note: why}
+}
+
+// InProtocol sets the protocol of each action, and returns them.
+func InProtocol(protocol string, actions []Action) []Action {
+	for i := range actions {
+		actions[i].Protocol = protocol
+	}
+	return actions
+}
+
+// Verbs has a protocol's verbs, each with its usual effect.
+type Verbs map[string]Effect
+
+// Names returns the verbs, sorted.
+func (v Verbs) Names() []string { return slices.Sorted(maps.Keys(v)) }

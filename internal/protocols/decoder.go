@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"strings"
 )
 
 // A Decoder reads the requests of one protocol that runs over HTTP. It is given only requests to hosts for
@@ -38,21 +37,6 @@ const (
 	BodyStart
 	WholeBody
 )
-
-// A Refusal is why a request gets no answer from the server.
-type Refusal struct {
-	// Status is 403, or 502 for a fault.
-	Status  int
-	Message string
-	// Actions are those of the request, and Action is the one that was refused, if one was.
-	Actions []Action
-	Action  *Action
-}
-
-// Text returns the message as plain text, with each of its parts on a line.
-func (r Refusal) Text() string {
-	return strings.ReplaceAll(r.Message, "; verbot: ", "\nverbot: ") + "\n"
-}
 
 // An Inspector is a Decoder that can replace assumed actions with proven ones. It is called only where the
 // assumed ones would be refused. It returns nil to let them stand.

@@ -6,15 +6,35 @@ import (
 	"io"
 	"mime"
 	"mime/multipart"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 )
 
 // Overridden reports whether a request's header or query asks a gateway to take it for another method.
 func (r *Request) Overridden() bool {
 	return slices.ContainsFunc(headOverrides(r), func(m string) bool { return !strings.EqualFold(strings.TrimSpace(m), r.Method) })
+}
+
+// MethodInDoubt reports whether some server could take the request for another method than Method,
+// by its letter case, its head or its body.
+func (r *Request) MethodInDoubt() bool { return !slices.Equal(methodsOf(r), []string{r.Method}) }
+
+// methodsOf returns each method that a server may take a request to have, its own first. One that is not known is "".
+func methodsOf(r *Request) []string {
+	all := []string{strings.ToUpper(r.Method)}
+	for _, given := range overrides(r) {
+		method := strings.ToUpper(strings.TrimSpace(given))
+		if method == "" {
+			continue
+		}
+		if _, known := methods[method]; !known {
+			method = ""
+		}
+		if !slices.Contains(all, method) {
+			all = append(all, method)
+		}
+	}
+	return all
 }
 
 func headOverrides(r *Request) []string {
@@ -63,8 +83,7 @@ const (
 )
 
 func formOf(r *Request) form {
-	kind, _, _ := strings.Cut(strings.ToLower(r.Header.Get("Content-Type")), ";")
-	switch kind = strings.TrimSpace(kind); {
+	switch kind := MediaType(r.Header); {
 	case !strings.EqualFold(r.Method, "POST"):
 		return noForm
 	case strings.HasPrefix(kind, "multipart/"):
@@ -92,7 +111,7 @@ func MayOverride(r *Request, stretch []byte) bool {
 	}
 }
 
-var methodPart = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`;\s*(?i:name)="?[_.]method["\r\n;]`) })
+var methodPart = LazyRegexp(`;\s*(?i:name)="?[_.]method["\r\n;]`)
 
 // isOverride ignores the punctuation that gateways rewrite: CGI reads "-" as "_", and PHP reads "." so too.
 func isOverride(name string) bool {

@@ -19,7 +19,7 @@ func readPath(raw string) []Action {
 	for _, r := range readings {
 		t := tidy(r)
 		// Which segment ".." removes depends on the order in which the server decodes and resolves.
-		a.Anywhere = a.Anywhere || hasDotSegment(t) || strings.ContainsFunc(r, isControl)
+		a.Anywhere = a.Anywhere || HasDotSegment(t) || strings.ContainsFunc(r, isControl)
 		for _, alias := range []string{r, t, toggleSlash(t)} {
 			if alias != plain && !slices.Contains(a.Aliases, alias) {
 				a.Aliases = append(a.Aliases, alias)
@@ -61,9 +61,10 @@ func unescape(s string) string {
 func Segments(raw string) (segments []string, plain bool) {
 	once := unescape(raw)
 	lenient := tidy(unescape(unescape(once)))
-	plain = lenient == once && !hasDotSegment(once) && !strings.ContainsFunc(once, isControl) && !strings.Contains(raw, "#") && utf8.ValidString(once)
+	plain = lenient == once && !HasDotSegment(once) && !strings.ContainsFunc(once, isControl) && !strings.Contains(raw, "#") && utf8.ValidString(once)
 	for segment := range strings.FieldsFuncSeq(lenient, func(r rune) bool { return r == '/' }) {
-		if segment = strings.TrimRight(segment, " "); segment == ".." {
+		segment = strings.TrimRight(segment, " ")
+		if segment == ".." {
 			segments = segments[:max(len(segments)-1, 0)]
 		} else if segment != "." {
 			segments = append(segments, segment)
@@ -81,7 +82,8 @@ func tidy(path string) string {
 	var out strings.Builder
 	var segment string
 	for segment = range strings.SplitSeq(strings.ReplaceAll(path, `\`, "/"), "/") {
-		if segment, _, _ = strings.Cut(segment, ";"); segment != "" {
+		segment, _, _ = strings.Cut(segment, ";")
+		if segment != "" {
 			out.WriteString("/" + segment)
 		}
 	}
@@ -101,13 +103,25 @@ func toggleSlash(path string) string {
 	return path + "/"
 }
 
-func hasDotSegment(path string) bool {
-	for segment := range strings.SplitSeq(path, "/") {
-		if s := strings.TrimRight(segment, " "); s == "." || s == ".." {
+// HasDotSegment reports whether a server could find "." or ".." among the segments of a decoded path.
+// Some part them at a backslash too, cut one at a semicolon, or trim its blanks.
+func HasDotSegment(path string) bool {
+	for segment := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '/' || r == '\\' }) {
+		segment, _, _ = strings.Cut(segment, ";")
+		if s := strings.TrimSpace(segment); s == "." || s == ".." {
 			return true
 		}
 	}
 	return false
+}
+
+// SplitPath returns a path's segments as they stand, empty ones too. A slash at either end makes none.
+func SplitPath(path string) []string {
+	path = strings.TrimSuffix(strings.TrimPrefix(path, "/"), "/")
+	if path == "" {
+		return nil
+	}
+	return strings.Split(path, "/")
 }
 
 func isControl(r rune) bool { return r < ' ' || r == 0x7f }

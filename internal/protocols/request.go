@@ -1,10 +1,25 @@
 package protocols
 
 import (
+	"errors"
+	"mime"
 	"net/http"
+	"net/url"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
+)
+
+// The reasons for which a request cannot be classified, whatever its protocol. Each is fit for an action's Note.
+var (
+	ErrPath    = errors.New("servers differ in how they read its path")
+	ErrQuery   = errors.New("servers differ in how they read its query")
+	ErrMethod  = errors.New("servers differ in which method they take it to have")
+	ErrUpgrade = errors.New("it asks to switch protocols")
+	ErrPartial = errors.New("only the start of its body is at hand")
+
+	errPacked  = errors.New("its body is compressed, which the server may not expect")
+	errCharset = errors.New("its Content-Type is malformed, or names a charset other than UTF-8")
 )
 
 // A Request is an HTTP request as the guest sent it. It never holds a real secret.
@@ -31,3 +46,69 @@ func (r *Request) Upgrade() string {
 	}
 	return upgrade
 }
+
+// IsGetOrHead reports whether the method is one of those two.
+func (r *Request) IsGetOrHead() bool {
+	return r.Method == http.MethodGet || r.Method == http.MethodHead
+}
+
+// CheckMethod returns an error if the request's head names a second method, or asks to switch protocols.
+func (r *Request) CheckMethod() error {
+	if r.Overridden() {
+		return ErrMethod
+	}
+	if r.Upgrade() != "" {
+		return ErrUpgrade
+	}
+	return nil
+}
+
+// Params returns the query's parameters. With ErrQuery, they are those that could be read.
+func (r *Request) Params() (url.Values, error) {
+	params, err := url.ParseQuery(r.Query)
+	if err != nil {
+		return params, ErrQuery
+	}
+	return params, nil
+}
+
+// CheckBody returns an error unless Body is the whole body, byte for byte as the server gets it.
+// A server that ignores Content-Encoding would find something else in a compressed one.
+func (r *Request) CheckBody() error {
+	if r.Partial {
+		return ErrPartial
+	}
+	if r.Header["Content-Encoding"] != nil {
+		return errPacked
+	}
+	return nil
+}
+
+// TextTypes returns the media type of each Content-Type header, or an error if one of them could have
+// the body read in another charset than UTF-8.
+func (r *Request) TextTypes() (kinds []string, err error) {
+	for _, value := range r.Header["Content-Type"] {
+		if value == "" {
+			continue
+		}
+		value = strings.ToLower(value)
+		kind, params, err := mime.ParseMediaType(value)
+		// Some servers search the header for the word, and so find it inside another parameter.
+		mentions := strings.Count(value, "charset")
+		isUTF8 := mentions == 0 || mentions == 1 && (params["charset"] == "utf-8" || params["charset"] == "utf8")
+		if err != nil || !isUTF8 {
+			return nil, errCharset
+		}
+		kinds = append(kinds, kind)
+	}
+	return kinds, nil
+}
+
+// MediaType returns the type in the first Content-Type header, in lower case and without its parameters.
+func MediaType(h http.Header) string {
+	kind, _, _ := strings.Cut(h.Get("Content-Type"), ";")
+	return strings.ToLower(strings.TrimSpace(kind))
+}
+
+// HeaderName returns a header's name in lower case, with hyphens for underscores, which CGI cannot tell apart.
+func HeaderName(given string) string { return strings.ToLower(strings.ReplaceAll(given, "_", "-")) }

@@ -1,17 +1,11 @@
 package protocols
 
-import (
-	"maps"
-	"slices"
-	"strings"
-)
-
 // WebProtocol is the protocol of the actions that Web returns.
 const WebProtocol = "web"
 
 // methods has the usual effect of each method that a rule may list. The effect of the rarer ones depends
 // too much on the server to be stated.
-var methods = map[string]Effect{
+var methods = Verbs{
 	"GET": Read, "HEAD": Read, "OPTIONS": Read,
 	"POST": Write, "PUT": Write, "PATCH": Write,
 	"DELETE":  Destructive,
@@ -21,23 +15,12 @@ var methods = map[string]Effect{
 }
 
 // WebVerbs returns the verbs of the web protocol, sorted.
-func WebVerbs() []string { return slices.Sorted(maps.Keys(methods)) }
+func WebVerbs() []string { return methods.Names() }
 
 // Web returns the web view of a request: its method and path. Where servers differ in what they would
 // take those to be, there is an action for each reading, the plain one first.
 func Web(r *Request) []Action {
-	verbs := []string{strings.ToUpper(r.Method)}
-	for _, v := range overrides(r) {
-		if v = strings.ToUpper(strings.TrimSpace(v)); v == "" {
-			continue
-		}
-		if _, known := methods[v]; !known {
-			v = ""
-		}
-		if !slices.Contains(verbs, v) {
-			verbs = append(verbs, v)
-		}
-	}
+	verbs := methodsOf(r)
 	var actions []Action
 	for _, a := range readPath(r.Path) {
 		for _, verb := range verbs {

@@ -50,15 +50,14 @@ func (d Decoder) Decode(r *protocols.Request) []protocols.Action {
 	c := newCall(r)
 	actions, err := d.decode(c)
 	if err != nil {
-		actions = []protocols.Action{{Resource: c.region, Anywhere: true, Note: err.Error()}}
+		actions = []protocols.Action{protocols.Unclassified(Protocol, c.region, err.Error())}
 	}
-	for i := range actions {
-		if a := &actions[i]; r.Upgrade() != "" {
-			a.Effect, a.Unusual, a.Note = protocols.Unknown, true, "it asks to switch protocols"
+	if r.Upgrade() != "" {
+		for i, a := range actions {
+			actions[i] = a.Unusually(protocols.Unknown, protocols.ErrUpgrade.Error())
 		}
-		actions[i].Protocol = Protocol
 	}
-	return actions
+	return protocols.InProtocol(Protocol, actions)
 }
 
 func (d Decoder) decode(c *call) (actions []protocols.Action, err error) {
@@ -102,7 +101,8 @@ func (d Decoder) actions(c *call, m match) (actions []protocols.Action) {
 	resources := c.resources(m, effects[0])
 	for _, effect := range effects {
 		for _, a := range resources {
-			if a.Verb, a.Effect = m.verb(), effect; effect == protocols.Unknown {
+			a.Verb, a.Effect = m.verb(), effect
+			if effect == protocols.Unknown {
 				a.Note = "it runs what the caller sends, so it needs a rule that lists it"
 			}
 			actions = append(actions, a)

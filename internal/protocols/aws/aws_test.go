@@ -4,40 +4,31 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 
 	"verbot/internal/protocols"
+	"verbot/internal/testreq"
 )
 
-// request reads "METHOD URL", and then after each " | " a header, "@SERVICE[/REGION]" for a signature,
-// "!TARGET" for X-Amz-Target, or "<" and the body. A host that ends in "." is under amazonaws.com.
-func request(s string) *protocols.Request {
+// request reads what testreq.Parse does. In place of a header, "@SERVICE[/REGION]" stands for a signature, and
+// "!TARGET" for X-Amz-Target. A host that ends in "." is under amazonaws.com.
+func request(s string) *protocols.Request { return testreq.Parse(spelledOut(s)) }
+
+func spelledOut(s string) string {
 	parts := strings.Split(s, " | ")
-	method, url, _ := strings.Cut(parts[0], " ")
-	host, target, _ := strings.Cut(strings.TrimPrefix(url, "https://"), "/")
-	if strings.HasSuffix(host, ".") {
-		host += "amazonaws.com"
+	if start, target, _ := strings.Cut(parts[0], "/"); strings.HasSuffix(start, ".") {
+		parts[0] = start + "amazonaws.com/" + target
 	}
-	r := &protocols.Request{Method: method, Header: http.Header{}}
-	r.To, _ = protocols.ParseEndpoint(host, 443)
-	r.Path, r.Query, _ = strings.Cut("/"+target, "?")
-	for _, part := range parts[1:] {
-		switch part[0] {
-		case '@':
-			service, region, _ := strings.Cut(part[1:], "/")
-			r.Header.Add("Authorization", fmt.Sprintf("AWS4-HMAC-SHA256 Credential=K/20260101/%s/%s/aws4_request, SignedHeaders=host, Signature=0", cmp.Or(region, "us-east-1"), service))
-		case '!':
-			r.Header.Add("X-Amz-Target", part[1:])
-		case '<':
-			r.Body = []byte(part[1:])
-		default:
-			name, value, _ := strings.Cut(part, ": ")
-			r.Header.Add(name, value)
+	for i, part := range parts {
+		if scope, ok := strings.CutPrefix(part, "@"); ok {
+			service, region, _ := strings.Cut(scope, "/")
+			parts[i] = fmt.Sprintf("Authorization: AWS4-HMAC-SHA256 Credential=K/20260101/%s/%s/aws4_request, SignedHeaders=host, Signature=0", cmp.Or(region, "us-east-1"), service)
+		} else if target, ok := strings.CutPrefix(part, "!"); ok {
+			parts[i] = "X-Amz-Target: " + target
 		}
 	}
-	return r
+	return strings.Join(parts, " | ")
 }
 
 const (
@@ -101,32 +92,34 @@ var cases = map[string]string{
 	"GET b.s3./k | X-HTTP-Method-Override: DELETE":        unknown,
 
 	// Where the parts disagree.
-	dynamo + "GetItem | !DynamoDB_20120810.DeleteTable":                            unknown,
-	dynamo + "DeleteTable, DynamoDB_20120810.GetItem":                              unknown,
-	dynamo + "GetItem" + form + "Action=DeleteTable":                               unknown,
-	dynamo + "GetSomethingNew":                                                     unknown,
-	dynamo + "GetItem | @dynamodb":                                                 unknown,
-	"POST dynamodb.us-east-1./?Action=DeleteTable | !DynamoDB_20120810.GetItem":    unknown,
-	"POST dynamodb.us-east-1./ | @dynamodb/eu-west-1 | !DynamoDB_20120810.GetItem": unknown,
-	"POST dynamodb.us-east-1./ | @ssm | !AmazonSSM.ListDocuments":                  unknown,
-	"POST dynamodb.us-east-1./ | !AmazonSSM.ListDocuments":                         unknown,
-	"POST localhost:4566/ | @kms | !AmazonSSM.ListDocuments":                       unknown,
-	"DELETE b.s3./k | !DynamoDB_20120810.GetItem":                                  unknown,
-	"DELETE localhost:9000/b/k | @dynamodb | !DynamoDB_20120810.GetItem":           unknown,
-	"POST iam./?Action=ListUsers" + form + "Action=DeleteUser":                     unknown,
-	"GET iam./?Action=ListUsers | <Action=DeleteUser":                              unknown,
-	"POST iam./" + form + "Action=ListUsers&%41ction=DeleteUser":                   unknown,
-	"POST iam./" + form + "Action=ListUsers&action=DeleteUser":                     unknown,
-	"POST iam./" + form + "Action=ListUsers&x=1;Action=DeleteUser":                 unknown,
-	"POST iam./ | Content-Encoding: gzip" + form + "Action=ListUsers":              unknown,
-	"POST iam./?Action=ListUsers | Content-Type: multipart/form-data | <--x":       unknown,
-	"POST iam./?Action=ListUsers | Content-Type: " + formType + "; charset=utf-16": unknown,
-	"GET localhost:4566/?Action=DeleteUser | @s3":                                  unknown,
-	"GET lambda.us-east-1./2015-03-31/functions?Action=DeleteFunction":             unknown,
-	"GET lambda.us-east-1./2015-03-31/functions/%2e%2e":                            unknown,
-	"POST email.us-east-1./v2/email/list-export-jobs" + form + "Action=SendEmail":  unknown,
-	"GET abc.execute-api.us-east-1./prod/orders":                                   unknown,
-	"GET search-x.us-east-1.es./2021-01-01/domain | @es":                           unknown,
+	dynamo + "GetItem | !DynamoDB_20120810.DeleteTable":                                           unknown,
+	dynamo + "DeleteTable, DynamoDB_20120810.GetItem":                                             unknown,
+	dynamo + "GetItem" + form + "Action=DeleteTable":                                              unknown,
+	dynamo + "GetSomethingNew":                                                                    unknown,
+	dynamo + "GetItem | @dynamodb":                                                                unknown,
+	"POST dynamodb.us-east-1./?Action=DeleteTable | !DynamoDB_20120810.GetItem":                   unknown,
+	"POST dynamodb.us-east-1./ | @dynamodb/eu-west-1 | !DynamoDB_20120810.GetItem":                unknown,
+	"POST dynamodb.us-east-1./ | @ssm | !AmazonSSM.ListDocuments":                                 unknown,
+	"POST dynamodb.us-east-1./ | !AmazonSSM.ListDocuments":                                        unknown,
+	"POST localhost:4566/ | @kms | !AmazonSSM.ListDocuments":                                      unknown,
+	"DELETE b.s3./k | !DynamoDB_20120810.GetItem":                                                 unknown,
+	"DELETE localhost:9000/b/k | @dynamodb | !DynamoDB_20120810.GetItem":                          unknown,
+	"POST iam./?Action=ListUsers" + form + "Action=DeleteUser":                                    unknown,
+	"GET iam./?Action=ListUsers | <Action=DeleteUser":                                             unknown,
+	"POST iam./" + form + "Action=ListUsers&%41ction=DeleteUser":                                  unknown,
+	"POST iam./" + form + "Action=ListUsers&action=DeleteUser":                                    unknown,
+	"POST iam./" + form + "Action=ListUsers&x=1;Action=DeleteUser":                                unknown,
+	"POST iam./ | Content-Encoding: gzip" + form + "Action=ListUsers":                             unknown,
+	"POST iam./?Action=ListUsers | Content-Type: multipart/form-data | <--x":                      unknown,
+	"POST iam./?Action=ListUsers | Content-Type: " + formType + "; charset=utf-16":                unknown,
+	"POST iam./?Action=ListUsers | Content-Type: " + formType + "; charset=utf-16; charset=utf-8": unknown,
+	"POST iam./?Action=ListUsers | Content-Type: " + formType + "; charset=utf-16; x":             unknown,
+	"GET localhost:4566/?Action=DeleteUser | @s3":                                                 unknown,
+	"GET lambda.us-east-1./2015-03-31/functions?Action=DeleteFunction":                            unknown,
+	"GET lambda.us-east-1./2015-03-31/functions/%2e%2e":                                           unknown,
+	"POST email.us-east-1./v2/email/list-export-jobs" + form + "Action=SendEmail":                 unknown,
+	"GET abc.execute-api.us-east-1./prod/orders":                                                  unknown,
+	"GET search-x.us-east-1.es./2021-01-01/domain | @es":                                          unknown,
 
 	// Where the body decides.
 	partiql(`SELECT * FROM "orders"."index" WHERE note = 'it''s DELETE; -- fine'`):                                     "dynamodb:ExecuteStatement us-east-1/orders (read)",
@@ -153,24 +146,16 @@ var cases = map[string]string{
 	"POST route53./2013-04-01/hostedzone/Z1/rrset | <<a><Action>DELETE</Action></a>":                                   "route53:ChangeResourceRecordSets us-east-1/Z1 (destructive)",
 }
 
-func describe(actions []protocols.Action) string {
-	texts := make([]string, len(actions))
-	for i, a := range actions {
-		texts[i] = strings.TrimPrefix(a.String(), "aws ")
-	}
-	return strings.Join(texts, ", ")
-}
-
 func TestDecode(t *testing.T) {
 	for text, want := range cases {
 		r := request(text)
-		actions := Decoder{}.Decode(r)
-		if got := describe(actions); got != want {
-			t.Errorf("%q:\n got %s %s\nwant %s", text, got, actions[0].Note, want)
+		if got := testreq.Decoded(Decoder{}, r); got != want {
+			t.Errorf("%q:\n got %s\nwant %s", text, got, want)
 		}
 		// A decoder that has not asked for the body must not come to a milder verdict without it.
 		asked := Decoder{}.Recognise(r).Body == protocols.WholeBody
-		if r.Body, r.Partial = nil, len(r.Body) > 0; !asked && describe(Decoder{}.Decode(r)) != want {
+		r.Body, r.Partial = nil, len(r.Body) > 0
+		if !asked && testreq.Decoded(Decoder{}, r) != want {
 			t.Errorf("%q depends on its body, and does not ask for it", text)
 		}
 	}
@@ -203,18 +188,13 @@ func TestOnlyCustomersHostsAreYielded(t *testing.T) {
 
 func FuzzDecode(f *testing.F) {
 	for text := range cases {
-		f.Add(text)
+		f.Add(spelledOut(text))
 	}
-	f.Fuzz(func(t *testing.T, text string) {
-		if slices.Contains(strings.Split(text, " | "), "") {
-			return
-		}
-		r := request(text)
-		actions := Decoder{}.Decode(r)
-		if len(actions) == 0 || reads(actions) && r.Method != "GET" && r.Method != "HEAD" && r.Method != "POST" && actions[0].Verb != "internetmonitor:StopQuery" {
+	testreq.Fuzz(f, Decoder{}, nil, func(t *testing.T, r *protocols.Request, actions []protocols.Action) {
+		if testreq.OnlyReads(actions) && !r.IsGetOrHead() && r.Method != "POST" && actions[0].Verb != "internetmonitor:StopQuery" {
 			t.Errorf("got %v", actions)
 		}
-		if body := errorBody(r, http.StatusForbidden, "<no>", http.Header{}); strings.Contains(string(body), "<Message><no>") || len(body) == 0 {
+		if _, body := (Decoder{}).Refuse(r, protocols.Refusal{Status: http.StatusForbidden, Message: "<no>"}, http.Header{}); strings.Contains(string(body), "<Message><no>") {
 			t.Errorf("the refusal is %q", body)
 		}
 	})

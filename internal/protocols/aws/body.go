@@ -2,10 +2,8 @@ package aws
 
 import (
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"verbot/internal/protocols"
 )
@@ -136,7 +134,7 @@ func parameters(request protocols.JSON) []part {
 	return nil
 }
 
-var unload = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)\bunload\b`) })
+var unload = protocols.LazyRegexp(`(?i)\bunload\b`)
 
 func timestream(request protocols.JSON) []part {
 	if slices.ContainsFunc(request.Named("QueryString"), func(v protocols.JSON) bool { return unload().MatchString(v.Text()) }) {
@@ -179,7 +177,8 @@ func (c *call) refine(op *operation, actions []protocols.Action) []protocols.Act
 			subjects = []protocols.Action{{Verb: op.verb(), Resource: c.region + "/" + shortName(p.name), Aliases: c.spellings(p.name)}}
 		}
 		for _, a := range subjects {
-			if a.Effect, a.Akin, a.Note = p.effect, p.akin, p.why; p.effect == protocols.Unknown {
+			a.Effect, a.Akin, a.Note = p.effect, p.akin, p.why
+			if p.effect == protocols.Unknown {
 				a.Anywhere = true
 			}
 			a.Unusual = p.effect != op.effects[0] && p.effect != protocols.Read

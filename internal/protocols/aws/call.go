@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"mime"
 	"net/http"
 	"net/url"
 	"slices"
@@ -43,16 +42,15 @@ type call struct {
 }
 
 func newCall(r *protocols.Request) *call {
-	c := &call{Request: r, host: parseHost(r.To)}
-	c.mediaType, _, _ = strings.Cut(strings.ToLower(r.Header.Get("Content-Type")), ";")
-	c.mediaType = strings.TrimSpace(c.mediaType)
+	c := &call{Request: r, host: parseHost(r.To), mediaType: protocols.MediaType(r.Header)}
+	// Each step runs whatever the last has found, since a refusal needs the region and the wire.
 	var badQuery error
-	if c.query, badQuery = url.ParseQuery(r.Query); badQuery != nil {
-		badQuery = errors.New("servers differ in how they read its query")
-	}
+	c.query, badQuery = r.Params()
 	badScope := c.readScope()
-	if c.err = cmp.Or(badQuery, badScope, c.readWire()); c.err == nil && r.Overridden() {
-		c.err = errors.New("it names a second method")
+	badWire := c.readWire()
+	c.err = cmp.Or(badQuery, badScope, badWire)
+	if c.err == nil && r.Overridden() {
+		c.err = protocols.ErrMethod
 	}
 	return c
 }
@@ -111,7 +109,8 @@ func (c *call) readWire() error {
 	case c.Header["Smithy-Protocol"] != nil || len(rest) == 0 && strings.HasPrefix(c.Path, "/service/"):
 		c.wire, c.services = cborWire, speaking(cborWire)
 	case isQuery && (c.Path == "/" || len(rest) == 0) && len(speaking(queryWire, ec2Wire)) > 0:
-		if c.wire, c.services = queryWire, speaking(queryWire, ec2Wire); len(c.services) == 1 && c.services[0].speaks(ec2Wire) {
+		c.wire, c.services = queryWire, speaking(queryWire, ec2Wire)
+		if len(c.services) == 1 && c.services[0].speaks(ec2Wire) {
 			c.wire = ec2Wire
 		}
 	case len(rest) == 0:
@@ -124,17 +123,18 @@ func (c *call) readWire() error {
 	if len(c.services) == 0 {
 		return errors.New("it is not in a protocol that its service speaks")
 	}
-	return c.checkRepeats()
+	return c.checkHeaders()
 }
 
-func (c *call) checkRepeats() error {
+// checkHeaders refuses those that servers could read in two ways.
+func (c *call) checkHeaders() error {
 	for _, name := range []string{"X-Amz-Target", "Content-Type", "X-Amz-Copy-Source", "X-Amz-Rename-Source"} {
 		if len(c.params(name)) > 1 {
 			return fmt.Errorf("it gives %s twice", name)
 		}
 	}
-	if _, params, _ := mime.ParseMediaType(c.Header.Get("Content-Type")); c.isRPC() && !strings.EqualFold(cmp.Or(params["charset"], "utf-8"), "utf-8") {
-		return errors.New("its body is not in UTF-8")
+	if _, err := c.TextTypes(); err != nil && c.isRPC() {
+		return err
 	}
 	return nil
 }

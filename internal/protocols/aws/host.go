@@ -1,10 +1,8 @@
 package aws
 
 import (
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"verbot/internal/protocols"
 )
@@ -26,12 +24,14 @@ type host struct {
 	indirect bool
 }
 
-var patterns = sync.OnceValue(func() (p struct{ region, s3 *regexp.Regexp }) {
-	const region = `[a-z]{2,4}(?:-[a-z]+)+-\d+`
-	p.region = regexp.MustCompile(`^` + region + `$`)
-	p.s3 = regexp.MustCompile(`^s3(?:(?:-website)?-(` + region + `)|-(accesspoint|object-lambda|outposts|global)|-accelerate|-external-1|-website|express-[a-z0-9-]+-az\d+)?$`)
-	return p
-})
+const regionPattern = `[a-z]{2,4}(?:-[a-z]+)+-\d+`
+
+var (
+	regionLabel = protocols.LazyRegexp(`^` + regionPattern + `$`)
+	// s3Label has a group for a region, and one for the kinds of endpoint at which a bucket has another name than its own.
+	s3Label = protocols.LazyRegexp(`^s3(?:(?:-website)?-(` + regionPattern +
+		`)|-(accesspoint|object-lambda|outposts|global)|-accelerate|-external-1|-website|express-[a-z0-9-]+-az\d+)?$`)
+)
 
 func parseHost(to protocols.Endpoint) host {
 	if _, literal := to.Addr(); literal {
@@ -55,14 +55,14 @@ func parseHost(to protocols.Endpoint) host {
 func officialHost(labels []string) host {
 	h := host{official: true}
 	for ; len(labels) > 1; labels = labels[:len(labels)-1] {
-		if last := strings.TrimSuffix(labels[len(labels)-1], "-fips"); h.region == "" && patterns().region.MatchString(last) {
+		if last := strings.TrimSuffix(labels[len(labels)-1], "-fips"); h.region == "" && regionLabel().MatchString(last) {
 			h.region = last
 		} else if !slices.Contains([]string{"dualstack", "fips", "global", "vpce", "us-gov"}, last) {
 			break
 		}
 	}
 	last, before := strings.Replace(labels[len(labels)-1], "-fips", "", 1), labels[:len(labels)-1]
-	if m := patterns().s3.FindStringSubmatch(last); m != nil && (last != "s3-outposts" || len(before) > 0) {
+	if m := s3Label().FindStringSubmatch(last); m != nil && (last != "s3-outposts" || len(before) > 0) {
 		if n := len(before); n > 1 && strings.HasPrefix(before[n-1], "vpce-") {
 			h.indirect, before = before[n-2] != "bucket", before[:n-2]
 		}
@@ -72,7 +72,7 @@ func officialHost(labels []string) host {
 		}
 		return h
 	}
-	if i := slices.IndexFunc(before, patterns().region.MatchString); i == 0 && h.region == "" {
+	if i := slices.IndexFunc(before, regionLabel().MatchString); i == 0 && h.region == "" {
 		h.region, labels = labels[0], labels[1:] // as in REGION.queue.amazonaws.com
 	} else if i > 0 {
 		// A customer's own cluster, domain or load balancer. A few of those speak an API of the table.
@@ -84,9 +84,10 @@ func officialHost(labels []string) host {
 		return h // a registry of images or packages
 	}
 	// What precedes the service's name, such as an account or "streaming-", is dropped bit by bit.
-	for h.services = services().byHost[name]; h.services == nil && strings.ContainsAny(name, ".-"); h.services = services().byHost[name] {
+	for services().byHost[name] == nil && strings.ContainsAny(name, ".-") {
 		name = name[strings.IndexAny(name, ".-")+1:]
 	}
+	h.services = services().byHost[name]
 	// One service's host may be another's with a prefix. Those that are signed alike are told apart by it.
 	if _, parent, nested := strings.Cut(name, "."); nested && h.services != nil {
 		for _, s := range services().byHost[parent] {

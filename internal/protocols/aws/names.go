@@ -17,10 +17,10 @@ const (
 
 // document returns the body of a JSON request. An empty one is an empty object.
 func (c *call) document() (protocols.JSON, error) {
-	switch {
-	case c.Partial:
-		return nil, errPartial
-	case c.Header["Content-Encoding"] != nil || strings.Contains(c.mediaType, "cbor"):
+	switch err := c.CheckBody(); {
+	case err != nil:
+		return nil, err
+	case strings.Contains(c.mediaType, "cbor"):
 		return nil, errors.New("its body is not plain JSON")
 	case len(c.Body) == 0:
 		return protocols.JSON("{}"), nil
@@ -54,16 +54,19 @@ func (c *call) members(visit func(member, value string)) bool {
 
 // visitJSON takes every text at the top of a document, and below that the ones whose member says that they are names.
 func visitJSON(value protocols.JSON, member string, depth int, visit func(member, value string)) {
-	lower := strings.TrimSuffix(strings.ToLower(member), "s")
-	if isContent := slices.Contains([]string{"messagebody", "message", "value", "description"}, lower); isContent {
-		return
-	} else if text := value.Text(); text != "" && depth == 1 {
+	kind := strings.TrimSuffix(strings.ToLower(member), "s")
+	if slices.Contains([]string{"messagebody", "message", "value", "description"}, kind) {
+		return // content, which names nothing
+	}
+	switch text := value.Text(); {
+	case text == "":
+	case depth == 1:
 		visit(member, text)
-	} else if text != "" && (strings.HasSuffix(lower, "name") || strings.HasSuffix(lower, "id") || strings.HasSuffix(lower, "arn")) {
+	case strings.HasSuffix(kind, "name"), strings.HasSuffix(kind, "id"), strings.HasSuffix(kind, "arn"):
 		visit("", text)
 	}
 	for item := range value.Items() {
-		if item[0] != '[' {
+		if !item.IsArray() {
 			visitJSON(item, member, depth, visit)
 		}
 	}
@@ -124,7 +127,9 @@ func (c *call) resources(m match, effect protocols.Effect) []protocols.Action {
 	a.Quotes = a.Aliases != nil
 	// With its subject left out, a request may be about all of them, or choose them by a filter.
 	unnamed := m.naming != "" && subjects == nil && effect != protocols.Read && effect != protocols.Write
-	if unnamed || !legible && (c.isRPC() || m.naming != "") || len(subjects) > maxNames || len(mentioned) > maxNames && effect != protocols.Read && subjects == nil {
+	hidden := !legible && (c.isRPC() || m.naming != "")
+	tooMany := len(subjects) > maxNames || len(mentioned) > maxNames && effect != protocols.Read && subjects == nil
+	if unnamed || hidden || tooMany {
 		a.Reach, subjects = []string{c.region + "/**"}, nil
 	}
 	actions := []protocols.Action{a}
@@ -141,7 +146,8 @@ func (c *call) resources(m match, effect protocols.Effect) []protocols.Action {
 // URL without its host, a parameter's path without its first slash.
 func shortName(name string) string {
 	if parts := strings.SplitN(name, ":", 6); len(parts) == 6 && parts[0] == "arn" {
-		if name = parts[5]; parts[2] != "s3" {
+		name = parts[5]
+		if parts[2] != "s3" {
 			name = name[strings.IndexAny(name, ":/")+1:]
 		}
 	} else if strings.HasPrefix(name, "https://") || strings.HasPrefix(name, "http://") {

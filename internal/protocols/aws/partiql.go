@@ -28,7 +28,8 @@ func partiQL(statement string) part {
 	before := "FROM"
 	switch keywords[0] {
 	case "SELECT", "EXISTS":
-		if p = itemRequests["get"]; has("INSERT", "UPDATE", "DELETE", "INTO", "SET", "REMOVE") {
+		p = itemRequests["get"]
+		if has("INSERT", "UPDATE", "DELETE", "INTO", "SET", "REMOVE") {
 			return unknown
 		}
 	case "INSERT":
@@ -68,7 +69,8 @@ func tokenize(s string) (words []string, ok bool) {
 			}
 			words = append(words, quote+inner)
 		case strings.HasPrefix(s, "/*"):
-			if inner, s, ok = strings.Cut(s[2:], "*/"); !ok || strings.Contains(inner, "/*") {
+			inner, s, ok = strings.Cut(s[2:], "*/")
+			if !ok || strings.Contains(inner, "/*") {
 				return nil, false
 			}
 		case strings.HasPrefix(s, "--"):

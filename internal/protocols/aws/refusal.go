@@ -15,25 +15,23 @@ import (
 // Refuse returns the error of the request's wire protocol. A refusal has the code that IAM would give, which no
 // SDK tries again.
 func (Decoder) Refuse(r *protocols.Request, why protocols.Refusal, h http.Header) (int, []byte) {
-	return why.Status, errorBody(r, why.Status, why.Message, h)
-}
-
-func errorBody(r *protocols.Request, status int, message string, h http.Header) []byte {
 	c, code, fault := newCall(r), "AccessDenied", "Sender"
-	if status != http.StatusForbidden {
+	if why.IsFault() {
 		code, fault = "BadGateway", "Receiver"
 	}
 	var text strings.Builder
-	_ = xml.EscapeText(&text, []byte(message)) // a builder takes all
-	inXML := func(format string) []byte {
+	_ = xml.EscapeText(&text, []byte(why.Message)) // a builder takes all
+	inXML := func(format string) (int, []byte) {
 		h.Set("Content-Type", "text/xml")
-		return fmt.Appendf([]byte(xml.Header), format, "<Code>"+code+"</Code><Message>"+text.String()+"</Message>")
+		return why.Status, fmt.Appendf([]byte(xml.Header), format, "<Code>"+code+"</Code><Message>"+text.String()+"</Message>")
 	}
+	// A request that shows no service and no wire is likeliest to be S3's.
+	showsNothing := c.services == nil && c.wire != queryWire && c.wire != cborWire && r.Header["X-Amz-Target"] == nil && !strings.Contains(c.mediaType, "json")
 	switch {
 	case c.wire == ec2Wire:
 		code = strings.Replace(code, "AccessDenied", "UnauthorizedOperation", 1)
 		return inXML("<Response><Errors><Error>%s</Error></Errors><RequestID>verbot</RequestID></Response>")
-	case c.isS3(), c.services == nil && c.wire != queryWire && r.Header["X-Amz-Target"] == nil && !strings.Contains(c.mediaType, "json") && c.wire != cborWire:
+	case c.isS3(), showsNothing:
 		return inXML("<Error>%s<RequestId>verbot</RequestId></Error>")
 	case c.wire == queryWire || c.wire == restXML:
 		return inXML("<ErrorResponse><Error><Type>" + fault + "</Type>%s</Error><RequestId>verbot</RequestId></ErrorResponse>")
@@ -41,7 +39,7 @@ func errorBody(r *protocols.Request, status int, message string, h http.Header) 
 	if r.Header["X-Amzn-Query-Mode"] != nil {
 		h.Set("X-Amzn-Query-Error", code+";"+fault)
 	}
-	fields := map[string]string{"__type": code + "Exception", "message": message, "Message": message}
+	fields := map[string]string{"__type": code + "Exception", "message": why.Message, "Message": why.Message}
 	kind, marshal := "application/json", json.Marshal
 	switch {
 	case c.wire == cborWire:
@@ -55,5 +53,5 @@ func errorBody(r *protocols.Request, status int, message string, h http.Header) 
 	h.Set("Content-Type", kind)
 	h.Set("X-Amzn-Errortype", fields["__type"])
 	body, _ := marshal(fields) // it holds only strings
-	return body
+	return why.Status, body
 }

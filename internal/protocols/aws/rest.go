@@ -1,22 +1,21 @@
 package aws
 
 import (
-	"errors"
 	"net/url"
 	"slices"
-	"strings"
-)
 
-var errPath = errors.New("servers differ in how they read its path")
+	"verbot/internal/protocols"
+)
 
 // rest returns the operation of a REST request to any service but S3.
 func (c *call) rest() ([]match, error) {
-	raw := splitPath(c.Path)
+	raw := protocols.SplitPath(c.Path)
 	plain := make([]string, len(raw))
 	for i, segment := range raw {
 		var err error
-		if plain[i], err = url.PathUnescape(segment); err != nil || isDots(plain[i]) {
-			return nil, errPath
+		plain[i], err = url.PathUnescape(segment)
+		if err != nil || protocols.HasDotSegment(plain[i]) {
+			return nil, protocols.ErrPath
 		}
 	}
 	anyRoute := func(*route) bool { return true }
@@ -25,7 +24,7 @@ func (c *call) rest() ([]match, error) {
 	if !slices.Equal(raw, plain) {
 		sameOperation := func(a, b match) bool { return a.operation == b.operation }
 		if literal := c.routed(raw, anyRoute); len(literal) > 0 && !slices.EqualFunc(found, literal, sameOperation) {
-			return nil, errPath
+			return nil, protocols.ErrPath
 		}
 	}
 	for _, m := range found {
@@ -34,9 +33,4 @@ func (c *call) rest() ([]match, error) {
 		}
 	}
 	return found, nil
-}
-
-func isDots(segment string) bool {
-	segment, _, _ = strings.Cut(segment, ";")
-	return segment == "." || segment == ".."
 }

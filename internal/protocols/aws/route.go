@@ -5,6 +5,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"verbot/internal/protocols"
 )
 
 // A route is how a REST operation looks on the wire.
@@ -22,7 +24,7 @@ const label, greedyLabel = "{}", "{+}"
 
 func parseRoute(method, uri string, marks []string) route {
 	path, query, _ := strings.Cut(uri, "?")
-	r := route{method: method, segments: splitPath(path), fixed: strings.FieldsFunc(query, func(r rune) bool { return r == '&' })}
+	r := route{method: method, segments: protocols.SplitPath(path), fixed: strings.FieldsFunc(query, func(r rune) bool { return r == '&' })}
 	for i, segment := range r.segments {
 		if strings.HasSuffix(segment, "+}") {
 			r.segments[i] = greedyLabel
@@ -35,13 +37,6 @@ func parseRoute(method, uri string, marks []string) route {
 		*lists[mark[0]] = append(*lists[mark[0]], mark[1:])
 	}
 	return r
-}
-
-func splitPath(path string) []string {
-	if path = strings.TrimSuffix(strings.TrimPrefix(path, "/"), "/"); path == "" {
-		return nil
-	}
-	return strings.Split(path, "/")
 }
 
 // matchPath returns the values of the labels, as on the wire.

@@ -8,7 +8,11 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"verbot/internal/protocols"
 )
+
+var errWrongRoute = errors.New("its method and path are not those of its protocol")
 
 // named returns the operation of a name in each service that pick accepts.
 func (c *call) named(name string, pick func(*service) bool) (found []match) {
@@ -26,7 +30,7 @@ func (c *call) named(name string, pick func(*service) bool) (found []match) {
 // targeted returns the operation of a JSON or CBOR request.
 func (c *call) targeted() ([]match, error) {
 	target, name := "", ""
-	if path := splitPath(c.Path); c.wire == cborWire && len(path) == 4 && path[0] == "service" && path[2] == "operation" {
+	if path := protocols.SplitPath(c.Path); c.wire == cborWire && len(path) == 4 && path[0] == "service" && path[2] == "operation" {
 		target, name = path[1], path[3]
 	} else if header := c.Header.Get("X-Amz-Target"); c.wire == jsonWire && c.Path == "/" && c.Header["Smithy-Protocol"] == nil {
 		dot := strings.LastIndexByte(header, '.')
@@ -34,7 +38,7 @@ func (c *call) targeted() ([]match, error) {
 	}
 	switch {
 	case c.Method != http.MethodPost || target == "" || strings.ContainsAny(target, ", "):
-		return nil, errors.New("its method and path are not those of its protocol")
+		return nil, errWrongRoute
 	case c.mediaType != "" && !strings.Contains(c.mediaType, "json") && !strings.Contains(c.mediaType, "cbor"):
 		return nil, errors.New("its content type is not that of its protocol")
 	}
@@ -66,9 +70,9 @@ func (c *call) queried() ([]match, error) {
 	queuePath := c.services[0].name == "sqs" // older SDKs post to the queue's URL
 	switch {
 	case c.Method != http.MethodPost && c.Method != http.MethodGet, c.Path != "/" && !queuePath:
-		return nil, errors.New("its method and path are not those of its protocol")
+		return nil, errWrongRoute
 	case c.Partial:
-		return nil, errPartial
+		return nil, protocols.ErrPartial
 	case len(c.Body) > 0 && c.mediaType != formType && c.mediaType != "":
 		return nil, errors.New("its body is not a form")
 	}
@@ -92,11 +96,9 @@ func (c *call) queried() ([]match, error) {
 	versioned := slices.ContainsFunc(c.services, func(s *service) bool { return s.version == given["version"] })
 	found := c.named(given["action"], func(s *service) bool { return !versioned || s.version == given["version"] })
 	for i := range found {
-		if path := splitPath(c.Path); len(path) > 0 {
+		if path := protocols.SplitPath(c.Path); len(path) > 0 {
 			found[i].labels = path[len(path)-1:]
 		}
 	}
 	return found, nil
 }
-
-var errPartial = errors.New("only the start of its body is at hand")

@@ -1,11 +1,7 @@
 package aws
 
 import (
-	"bytes"
-	"encoding/xml"
 	"errors"
-	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"path"
@@ -29,15 +25,15 @@ func (c *call) isS3() bool {
 func (c *call) s3() (*operation, object, error) {
 	plain, err := url.PathUnescape(strings.TrimPrefix(c.Path, "/"))
 	if err != nil {
-		return nil, object{}, errPath
+		return nil, object{}, protocols.ErrPath
 	}
 	at := object{c.host.bucket, plain}
 	if at.bucket == "" {
 		at.bucket, at.key, _ = strings.Cut(plain, "/")
 	}
 	switch {
-	case at.bucket == "" && plain != "", isDots(at.bucket), strings.ContainsAny(at.bucket, `%\*`):
-		return nil, at, errPath
+	case at.bucket == "" && plain != "", protocols.HasDotSegment(at.bucket), strings.ContainsAny(at.bucket, `%\*`):
+		return nil, at, protocols.ErrPath
 	case !c.host.official && isAdministration(plain), c.Header["X-Minio-Force-Delete"] != nil:
 		return nil, at, errors.New("it is for the server's own API, and not for S3's")
 	case c.Method == http.MethodPost && strings.HasPrefix(c.mediaType, "multipart/") && !c.query.Has("uploads"):
@@ -135,7 +131,7 @@ func (c *call) s3Actions(op *operation, at object) []protocols.Action {
 	case "ListObjects", "ListObjectsV2", "ListObjectVersions", "ListMultipartUploads":
 		if prefix := c.query["prefix"]; len(prefix) == 1 && !a.Anywhere {
 			a.Within = a.Resource + "/" + prefix[0] + "**"
-			a.Reach, a.Anywhere = []string{a.Within}, slices.ContainsFunc(strings.Split(prefix[0], "/"), isDots)
+			a.Reach, a.Anywhere = []string{a.Within}, protocols.HasDotSegment(prefix[0])
 		}
 	case "HeadBucket", "GetBucketLocation":
 		a.Reach = nil
@@ -155,7 +151,8 @@ func (c *call) locate(at object) protocols.Action {
 	if at.bucket == "" {
 		return a
 	}
-	if a.Resource += "/" + at.bucket; at.key == "" {
+	a.Resource += "/" + at.bucket
+	if at.key == "" {
 		a.Reach = []string{a.Resource + "/**"}
 	} else {
 		// S3 takes a key as it is, but for a plus. Its imitations may tidy one.
@@ -163,7 +160,7 @@ func (c *call) locate(at object) protocols.Action {
 		a.Resource += "/" + at.key
 	}
 	a.Anywhere = c.host.indirect || strings.HasSuffix(at.bucket, "-s3alias") || strings.HasPrefix(at.bucket, "arn:") ||
-		slices.ContainsFunc(strings.FieldsFunc(at.key, func(r rune) bool { return r == '/' || r == '\\' }), isDots)
+		protocols.HasDotSegment(at.key)
 	return a
 }
 
@@ -178,7 +175,7 @@ func (c *call) source(header, bucket, verb string, effect protocols.Effect) prot
 		at.key = strings.TrimPrefix(at.key, bucket+"/")
 	}
 	a := c.locate(at)
-	a.Verb, a.Effect, a.Anywhere = verb, effect, a.Anywhere || err != nil || at.bucket == "" || isDots(at.bucket)
+	a.Verb, a.Effect, a.Anywhere = verb, effect, a.Anywhere || err != nil || at.bucket == "" || protocols.HasDotSegment(at.bucket)
 	// MinIO reads a source as a URL, whose scheme, host and fragment it drops.
 	a.Anywhere = a.Anywhere || strings.ContainsAny(at.bucket, `:\%`) || strings.Contains(c.param(header), "#")
 	a.Reach = append(a.Reach, "*/"+at.bucket+"/"+at.key) // it may be in any region
@@ -197,48 +194,4 @@ func (c *call) eachKey(whole protocols.Action, bucket string) []protocols.Action
 		actions[i].Verb, actions[i].Effect, actions[i].Family = whole.Verb, whole.Effect, whole.Family
 	}
 	return actions
-}
-
-const maxNesting = 1000
-
-// elements returns the text of each element of the body that has a name.
-func (c *call) elements(name string) (texts []string, err error) {
-	errXML := errors.New("its body is not plain XML")
-	if c.Partial {
-		return nil, errPartial
-	} else if c.Header["Content-Encoding"] != nil {
-		return nil, errXML
-	}
-	d, inside, depth := xml.NewDecoder(bytes.NewReader(c.Body)), false, 0
-	var text strings.Builder // comments can cut it into millions of pieces
-	for {
-		token, err := d.Token()
-		if errors.Is(err, io.EOF) {
-			return texts, nil
-		}
-		switch token := token.(type) {
-		case xml.CharData:
-			if inside {
-				text.Write(token)
-				texts[len(texts)-1] = text.String()
-			}
-			continue
-		case xml.EndElement:
-			inside, depth = false, depth-1
-			continue
-		case xml.Directive: // it could define entities
-			return nil, errXML
-		}
-		if err != nil || inside {
-			return nil, errXML
-		}
-		if start, ok := token.(xml.StartElement); ok {
-			if text.Reset(); depth == maxNesting {
-				return nil, fmt.Errorf("its body is nested deeper than the limit of %d levels", maxNesting)
-			}
-			if depth, inside = depth+1, strings.EqualFold(start.Name.Local, name); inside {
-				texts = append(texts, "")
-			}
-		}
-	}
 }

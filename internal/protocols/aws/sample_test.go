@@ -14,6 +14,7 @@ import (
 
 	"verbot/internal/protocols"
 	"verbot/internal/testdeps"
+	"verbot/internal/testreq"
 )
 
 var every = flag.Int("every", 1, "have botocore serialise one operation in this many")
@@ -50,10 +51,6 @@ func (s sample) decode(url string) []protocols.Action {
 		r.Header.Set(name, value)
 	}
 	return Decoder{}.Decode(r)
-}
-
-func reads(actions []protocols.Action) bool {
-	return !slices.ContainsFunc(actions, func(a protocols.Action) bool { return a.Effect != protocols.Read })
 }
 
 func TestRequestsOfARealSDK(t *testing.T) {
@@ -107,12 +104,12 @@ func TestRequestsOfARealSDK(t *testing.T) {
 					t.Errorf("%s returns a secret, and is %v", key, actions)
 				}
 			case level == "Read" || level == "List":
-				if labelledReads++; !reads(actions) {
+				if labelledReads++; !testreq.OnlyReads(actions) {
 					refusedReads++
 					t.Logf("%s is labelled a read, and is %v", key, actions)
 				}
 			case level != "":
-				if writes++; reads(actions) {
+				if writes++; testreq.OnlyReads(actions) {
 					t.Errorf("%s is labelled %s, and is %v", key, level, actions)
 				}
 			}

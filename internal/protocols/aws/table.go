@@ -75,8 +75,7 @@ var effectLetters = map[rune]protocols.Effect{'r': protocols.Read, 'w': protocol
 
 func (s *service) load() operations {
 	ops := operations{byName: map[string]*operation{}}
-	for line := range strings.Lines(s.text) {
-		f := strings.Fields(line)
+	for f := range protocols.Rows(s.text) {
 		op := &operation{service: s, name: f[0]}
 		for _, letter := range f[1] {
 			op.effects = append(op.effects, effectLetters[letter])
@@ -84,7 +83,8 @@ func (s *service) load() operations {
 		if naming, ok := strings.CutPrefix(f[len(f)-1], "="); ok {
 			op.naming, f = naming, f[:len(f)-1]
 		}
-		if ops.byName[op.name] = op; len(f) > 2 {
+		ops.byName[op.name] = op
+		if len(f) > 2 {
 			op.route = parseRoute(f[2], f[3], f[4:])
 			ops.routed = append(ops.routed, op)
 		}

@@ -1,11 +1,10 @@
 package containerreg
 
 import (
+	"errors"
 	"net/http"
 	"net/url"
-	"regexp"
 	"strings"
-	"sync"
 
 	"verbot/internal/protocols"
 )
@@ -21,14 +20,10 @@ const (
 )
 
 var (
-	nameForm   = whole(namePart + `(?:/` + namePart + `)*`)
-	tagForm    = whole(`\w[\w.-]{0,127}`)
-	digestForm = whole(`[A-Za-z][A-Za-z0-9]*(?:[-_+.][A-Za-z][A-Za-z0-9]*)*:[[:xdigit:]]{32,}`)
+	nameForm   = protocols.LazyRegexp(`^` + namePart + `(?:/` + namePart + `)*$`)
+	tagForm    = protocols.LazyRegexp(`^\w[\w.-]{0,127}$`)
+	digestForm = protocols.LazyRegexp(`^[A-Za-z][A-Za-z0-9]*(?:[-_+.][A-Za-z][A-Za-z0-9]*)*:[[:xdigit:]]{32,}$`)
 )
-
-func whole(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^` + pattern + `$`) })
-}
 
 // valid allows capitals, which some registries fold.
 func (r repository) valid() bool {
@@ -38,11 +33,9 @@ func (r repository) valid() bool {
 
 func isTag(s string) bool { return tagForm().MatchString(s) }
 
-var effects = map[string]protocols.Effect{"pull": protocols.Read, "push": protocols.Write, "delete": protocols.Destructive}
-
 // part returns an action on ":TAG" or "@DIGEST".
 func (r repository) part(verb, part string) protocols.Action {
-	return protocols.Action{Protocol: Protocol, Verb: verb, Resource: string(r) + part, Effect: effects[verb], Parent: string(r)}
+	return protocols.Action{Protocol: Protocol, Verb: verb, Resource: string(r) + part, Effect: verbs[verb], Parent: string(r)}
 }
 
 func (r repository) anyTag(verb string) protocols.Action {
@@ -60,38 +53,74 @@ func (r repository) preparing(verb, part string) protocols.Action {
 	return a
 }
 
-func (r repository) upload(req *protocols.Request, session string, query url.Values) ([]protocols.Action, string) {
-	kind, actions := strings.ToLower(req.Header.Get("Content-Type")), []protocols.Action{r.preparing("push", "")}
+// actions classifies a request for one of the repository's manifests, blobs, tags, referrers or uploads.
+func (r repository) actions(req *protocols.Request, kind, ref string, query url.Values) ([]protocols.Action, error) {
+	reads, deletes := req.IsGetOrHead(), req.Method == http.MethodDelete
+	isDigest := digestForm().MatchString(ref)
+	var a protocols.Action
+	switch {
+	case kind == "uploads":
+		return r.upload(req, ref, query)
+	case deletes && req.Header[protocols.AnyTag] != nil && ref == "-":
+		a = r.preparing("delete", "")
+	case reads && kind == "tags" && ref == "list":
+		a = r.anyTag("pull")
+	case reads && isDigest && kind != "tags":
+		a = r.preparing("pull", "@"+ref)
+	case deletes && isDigest && (kind == "manifests" || kind == "blobs"):
+		a = r.part("delete", "@"+ref)
+		a.Reach, a.Note = []string{string(r) + ":*"}, "every tag that points to it goes with it"
+	case kind != "manifests" || !isDigest && !isTag(ref):
+		return nil, errNotInAPI
+	case reads:
+		a = r.part("pull", ":"+ref)
+	case deletes:
+		a = r.part("delete", ":"+ref)
+	case req.Method == http.MethodPut:
+		return r.pushManifest(ref, isDigest, query["tag"])
+	default:
+		return nil, errNotInAPI
+	}
+	return []protocols.Action{a}, nil
+}
+
+func (r repository) upload(req *protocols.Request, session string, query url.Values) ([]protocols.Action, error) {
+	actions := []protocols.Action{r.preparing("push", "")}
+	isForm := strings.Contains(strings.ToLower(req.Header.Get("Content-Type")), "form")
 	switch {
 	case session != "" && req.Method != http.MethodPost:
-		return actions, "" // cancelling an upload, or asking how far it has got, is part of making it
+		return actions, nil // cancelling an upload, or asking how far it has got, is part of making it
 	case session != "" || req.Method != http.MethodPost:
-		return nil, ""
-	case strings.Contains(kind, "form") && (req.Partial || len(req.Body) > 0):
-		return nil, "a server could read the blob to mount from its form"
+		return nil, errNotInAPI
+	case isForm && (req.Partial || len(req.Body) > 0):
+		return nil, errors.New("a server could read the blob to mount from its form")
 	case !query.Has("mount"):
-		return actions, ""
+		return actions, nil
 	}
-	for _, from := range append(query["from"], "")[:max(len(query["from"]), 1)] {
+	sources := query["from"]
+	if sources == nil {
+		sources = []string{""}
+	}
+	for _, from := range sources {
 		source := repository(from).preparing("pull", "@"+query.Get("mount"))
 		if !repository(from).valid() { // the registry may then look in every repository
 			source = protocols.Action{Verb: "pull", Resource: source.Resource, Effect: protocols.Read, Anywhere: true, Note: "it mounts a blob from any repository"}
 		}
 		actions = append(actions, source)
 	}
-	return actions, ""
+	return actions, nil
 }
 
-func (r repository) pushManifest(ref string, isDigest bool, tags []string) ([]protocols.Action, string) {
+func (r repository) pushManifest(ref string, isDigest bool, tags []string) ([]protocols.Action, error) {
 	actions := []protocols.Action{r.part("push", ":"+ref)}
 	if isDigest {
 		actions[0] = r.preparing("push", "@"+ref)
 	}
 	for _, tag := range tags {
 		if !isTag(tag) {
-			return nil, "one of its tags is not valid"
+			return nil, errors.New("one of its tags is not valid")
 		}
 		actions = append(actions, r.part("push", ":"+tag))
 	}
-	return actions, ""
+	return actions, nil
 }

@@ -31,7 +31,8 @@ var (
 
 func (o operation) classify(field *ast.Field) []protocols.Action {
 	a := protocols.Action{Verb: field.Name, Resource: nowhere, Reach: []string{"**"}, Parted: true}
-	below, actions := o.below(field), []protocols.Action(nil)
+	below := o.below(field)
+	var actions []protocols.Action
 	switch isMeta := strings.HasPrefix(field.Name, "__"); {
 	case o.Operation == ast.Subscription:
 		return unknown("it is a subscription")
@@ -47,7 +48,7 @@ func (o operation) classify(field *ast.Field) []protocols.Action {
 	if strings.HasPrefix(field.Name, "regenerate") || slices.ContainsFunc(append(below, field), func(f *ast.Field) bool { return slices.Contains(secretFields, f.Name) }) {
 		a.Effect, a.Discovery, a.Note = protocols.Secret, false, "the answer may hold a token"
 		a.Unusual = !strings.HasPrefix(field.Name, "regenerate")
-		actions = slices.DeleteFunc(append([]protocols.Action{a}, actions...), func(a protocols.Action) bool { return a.Effect == protocols.Read })
+		actions = withSecret(a, actions)
 	}
 	return actions
 }
@@ -72,7 +73,8 @@ func mutation(a protocols.Action, arguments input) []protocols.Action {
 	}
 	isSet := func(v string) bool { return v != "false" }
 	isZero := func(v string) bool { return strings.Trim(v, "0") == "" }
-	switch a.Effect, a.Akin = protocols.Write, "update"; {
+	a.Effect, a.Akin = protocols.Write, "update"
+	switch {
 	case !slices.Contains(apis().mutations, name):
 		unsure := a
 		unsure.Effect, unsure.Anywhere, unsure.Note = protocols.Unknown, true, "verbot's table has no such mutation"
@@ -83,14 +85,19 @@ func mutation(a protocols.Action, arguments input) []protocols.Action {
 		a.Effect = protocols.Destructive
 	case slices.Contains(movingRefs, name) && (given(isSet, "refUpdates", "force") || given(isZero, "refUpdates", "afterOid") ||
 		given(func(v string) bool { return v == "REBASE" }, "updateMethod")):
-		a.Effect, a.Unusual, a.Note = protocols.Destructive, true, "it forces or deletes a ref"
+		a = a.Unusually(protocols.Destructive, "it forces or deletes a ref")
 	case name == "updateRef":
 		a.Effect, a.Note = protocols.Destructive, "its id may name a tag"
 	case name == "updateRepository" && arguments.texts("input", "name") != nil:
-		a.Effect, a.Unusual, a.Note = protocols.Destructive, true, "it renames the repository"
+		a = a.Unusually(protocols.Destructive, "it renames the repository")
 	case slices.Contains(merging, name):
 		a.Verb, a.Family = "merge", name
 	}
+	return onNamedRefs(a, name, arguments)
+}
+
+// onNamedRefs returns the actions of a mutation on the refs that its arguments name.
+func onNamedRefs(a protocols.Action, name string, arguments input) []protocols.Action {
 	var refs []string
 	add := func(kind string, path ...string) {
 		for _, text := range arguments.texts(append([]string{"input"}, path...)...) {
@@ -106,7 +113,8 @@ func mutation(a protocols.Action, arguments input) []protocols.Action {
 		add("branch", "base")
 	case "createCommitOnBranch":
 		if repo := arguments.texts("input", "branch", "repositoryNameWithOwner"); arguments.texts("input", "branch", "id") == nil {
-			if add("branch", "branch", "branchName"); len(repo) == 1 && !strings.ContainsAny(repo[0], ":*") {
+			add("branch", "branch", "branchName")
+			if len(repo) == 1 && !strings.ContainsAny(repo[0], ":*") {
 				a.Resource, a.Reach = repo[0], nil
 			}
 		}

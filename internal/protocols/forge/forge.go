@@ -2,7 +2,7 @@
 package forge
 
 import (
-	"encoding/json"
+	"errors"
 	"net/http"
 	"net/url"
 	"slices"
@@ -37,7 +37,7 @@ type call struct {
 	query    url.Values
 	graphQL  bool
 	// doubt says why the request is only a near miss.
-	doubt string
+	doubt error
 }
 
 // roots are the paths below which a forge serves an API beside its pages.
@@ -46,43 +46,63 @@ var roots = map[string]flavour{"v3": github, "uploads": github, "graphql": githu
 // locate returns nil for a request that is for no API.
 func locate(r *protocols.Request) *call {
 	lenient, _ := protocols.Segments(r.Path)
-	c, skip := &call{Request: r, flavour: github}, 0
+	c := &call{Request: r, flavour: github}
 	label, _, _ := strings.Cut(r.To.Host, ".")
-	// The root may be one folder down, where a forge shares its host.
-	at := slices.IndexFunc(lenient[:min(len(lenient), 2)], func(s string) bool { return strings.EqualFold(s, "api") })
-	version := ""
-	if at >= 0 && at+1 < len(lenient) && (at == 0 || slices.Contains([]string{"git", "gitea", "gitlab", "forgejo"}, lenient[0])) {
-		version = strings.TrimSuffix(strings.ToLower(lenient[at+1]), ".json")
-	}
+	version, root := versionOf(lenient)
 	switch {
 	case version == "graphql":
-		c.graphQL, skip = true, at+2
+		c.graphQL = true
 	case roots[version] != "":
-		c.flavour, skip = roots[version], at+2
-	case len(lenient) > 0 && strings.EqualFold(lenient[0], "graphql"):
-		c.graphQL, skip = true, 1
-	case label != "api" && label != "uploads" && !looksLikeGitHub(r, lenient):
+		c.flavour = roots[version]
+	case protocols.StartsWith(lenient, "graphql"):
+		c.graphQL, root = true, lenient[:1]
+	case label == "api", label == "uploads", looksLikeGitHub(r, lenient):
+		root = nil
+	default:
 		return nil
 	}
-	raw, err := strings.Split(strings.TrimSuffix(strings.TrimPrefix(r.Path, "/"), "/"), "/"), error(nil)
-	for i, segment := range raw {
-		raw[i], err = url.PathUnescape(segment)
-		odd := slices.ContainsFunc(strings.Split(raw[i], "/"), func(part string) bool { return part == "." || part == ".." }) ||
-			strings.ContainsFunc(raw[i], func(r rune) bool { return r < ' ' || r == '\\' }) || strings.ContainsAny(segment, ";#")
-		if err != nil || odd || segment == "" && len(raw) > 1 || i < skip && !strings.EqualFold(segment, lenient[i]) || i >= maxSegments {
-			c.doubt = "servers differ in how they read its path"
-			return c
-		}
-	}
-	if c.segments = slices.DeleteFunc(raw[min(skip, len(raw)):], func(s string) bool { return s == "" }); c.graphQL && len(c.segments) > 0 {
-		c.doubt = "it is not quite GraphQL's path"
-	}
-	if c.query, err = url.ParseQuery(r.Query); err != nil {
-		c.doubt = "servers differ in how they read its query"
-	} else if overridden(r) || r.Upgrade() != "" {
-		c.doubt = "it names a second method or protocol"
-	}
+	c.doubt = c.readTarget(root)
 	return c
+}
+
+// versionOf returns the word after "api" at a path's start, and the segments up to it. They may be one folder down,
+// where a forge shares its host.
+func versionOf(segments []string) (version string, root []string) {
+	switch {
+	case protocols.StartsWith(segments, "api", "*"):
+		root = segments[:2]
+	case protocols.StartsWith(segments, "*", "api", "*") && slices.Contains([]string{"git", "gitea", "gitlab", "forgejo"}, segments[0]):
+		root = segments[:3]
+	default:
+		return "", nil
+	}
+	return strings.TrimSuffix(strings.ToLower(root[len(root)-1]), ".json"), root
+}
+
+// readTarget sets the segments that follow the API's root, and the query.
+func (c *call) readTarget(root []string) (err error) {
+	raw := protocols.SplitPath(c.Path)
+	if len(raw) > maxSegments || len(raw) < len(root) || !slices.EqualFunc(raw[:len(root)], root, strings.EqualFold) {
+		return protocols.ErrPath
+	}
+	for _, segment := range raw[len(root):] {
+		plain, err := url.PathUnescape(segment)
+		if err != nil || segment == "" || strings.ContainsAny(segment, ";#") || protocols.HasDotSegment(plain) ||
+			strings.ContainsFunc(plain, func(r rune) bool { return r < ' ' || r == '\\' }) {
+			return protocols.ErrPath
+		}
+		c.segments = append(c.segments, plain)
+	}
+	if c.graphQL && len(c.segments) > 0 {
+		return errors.New("it is not quite GraphQL's path")
+	}
+	if c.query, err = c.Params(); err != nil {
+		return err
+	}
+	if c.MethodInDoubt() {
+		return protocols.ErrMethod
+	}
+	return c.CheckMethod()
 }
 
 // looksLikeGitHub tells GitHub's API from a site's pages, at a host whose name does not say which it serves.
@@ -94,17 +114,13 @@ func looksLikeGitHub(r *protocols.Request, segments []string) bool {
 	return segments[0] == "repos" || segments[0] == "repositories" || found != nil
 }
 
-func overridden(r *protocols.Request) bool {
-	return slices.ContainsFunc(protocols.Web(r), func(a protocols.Action) bool { return a.Verb != r.Method })
-}
-
 // Recognise claims the APIs' paths. At a host that starts with "api." or "uploads.", that is all of them.
 func (Decoder) Recognise(r *protocols.Request) protocols.Claim {
 	c := locate(r)
 	switch {
 	case c == nil:
 		return protocols.Claim{}
-	case c.doubt == "" && (c.graphQL || c.needsBody()):
+	case c.doubt == nil && (c.graphQL || c.needsBody()):
 		return protocols.Claim{Mine: true, Body: protocols.WholeBody}
 	}
 	return protocols.Claim{Mine: true, Body: protocols.BodyStart}
@@ -113,8 +129,8 @@ func (Decoder) Recognise(r *protocols.Request) protocols.Claim {
 // Decode returns an action for each ref that a REST request names, and for each field that GraphQL would run.
 func (Decoder) Decode(r *protocols.Request) (actions []protocols.Action) {
 	switch c := locate(r); {
-	case c.doubt != "":
-		actions = unknown(c.doubt)
+	case c.doubt != nil:
+		actions = unknown(c.doubt.Error())
 	case c.graphQL:
 		actions = c.graphQLActions()
 	case c.query.Has("sudo") || r.Header["Sudo"] != nil:
@@ -122,25 +138,23 @@ func (Decoder) Decode(r *protocols.Request) (actions []protocols.Action) {
 	default:
 		actions = c.restActions()
 	}
-	for i := range actions {
-		actions[i].Protocol = Protocol
-	}
-	return actions
+	return protocols.InProtocol(Protocol, actions)
 }
 
 // nowhere is the resource of a request that names no owner or repository.
 const nowhere = "_"
 
 func unknown(why string) []protocols.Action {
-	return []protocols.Action{{Resource: nowhere, Anywhere: true, Note: why}}
+	return []protocols.Action{protocols.Unclassified(Protocol, nowhere, why)}
+}
+
+// withSecret puts the action that hands over a secret first, and in place of the reads.
+func withSecret(secret protocols.Action, actions []protocols.Action) []protocols.Action {
+	changes := slices.DeleteFunc(actions, func(a protocols.Action) bool { return a.Effect == protocols.Read })
+	return append([]protocols.Action{secret}, changes...)
 }
 
 // Refuse returns the error that REST clients print, which GraphQL's read too.
 func (Decoder) Refuse(_ *protocols.Request, why protocols.Refusal, h http.Header) (int, []byte) {
-	type entry struct {
-		Message string `json:"message"`
-	}
-	h.Set("Content-Type", "application/json; charset=utf-8")
-	body, _ := json.Marshal(entry{why.Message})
-	return why.Status, body
+	return protocols.RefuseInJSON(why, h, map[string]string{"message": why.Message})
 }

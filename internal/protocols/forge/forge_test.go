@@ -51,6 +51,7 @@ var cases = map[string]string{
 	"POST" + hub + "/actions/runners/registration-token":                   "actions/create-registration-token-for-repo acme/app (secret), actions/create-registration-token-for-repo acme/app (write)",
 	"GET" + hub + "/secret-scanning/alerts":                                "secret-scanning/list-alerts-for-repo acme/app (secret)",
 	"POST" + hub + "/pulls | X-Http-Method-Override: DELETE":               unread,
+	"GET" + hub + "/..%3Bx/other":                                          unread,
 	"GET" + hub + "/../other":                                              unread,
 
 	"POST" + lab + "/repository/commits" + asJSON + `{"branch":"main","force":true}`: "repos/create-or-update-file-contents acme/app:refs/heads/main (destructive)",
@@ -137,13 +138,7 @@ var cases = map[string]string{
 	graphQL + "?query=mutation{deleteRef}" + asJSON + `{"query":"{a}"}`:                                                          unread,
 }
 
-func TestDecode(t *testing.T) {
-	for text, want := range cases {
-		if got := testreq.Decoded(Decoder{}, testreq.Parse(text)); got != want {
-			t.Errorf("%.300q:\n got %s\nwant %s", text, got, want)
-		}
-	}
-}
+func TestDecode(t *testing.T) { testreq.Check(t, Decoder{}, cases) }
 
 func TestEveryOperationOfGitHubs(t *testing.T) {
 	for _, row := range testdeps.Rows(t, "github-rest.tsv") {
@@ -193,13 +188,9 @@ func TestNotesNameOnlyWhatGitHubHas(t *testing.T) {
 }
 
 func FuzzDecode(f *testing.F) {
-	for text := range cases {
-		f.Add(text[:min(len(text), 1000)])
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		r := testreq.Parse(text)
-		if got := testreq.Decoded(Decoder{}, r); strings.HasSuffix(got, "(read)") && r.Method != "GET" && r.Method != "HEAD" && r.Method != "POST" {
-			t.Errorf("got %s", got)
+	testreq.Fuzz(f, Decoder{}, cases, func(t *testing.T, r *protocols.Request, actions []protocols.Action) {
+		if testreq.OnlyReads(actions) && !r.IsGetOrHead() && r.Method != "POST" {
+			t.Errorf("got %v", actions)
 		}
 	})
 }

@@ -17,9 +17,8 @@ import (
 )
 
 const (
-	maxTokens  = 50_000 // of a document
-	maxNesting = 1000
-	maxFields  = 1000
+	maxTokens = 50_000 // of a document
+	maxFields = 1000
 )
 
 // A message is one GraphQL request of a batch.
@@ -30,18 +29,21 @@ type message struct {
 
 func (c *call) graphQLActions() (actions []protocols.Action) {
 	messages, err := c.messages()
+	if err != nil {
+		return unknown(err.Error())
+	}
 	for _, m := range messages {
-		var more []protocols.Action
-		if more, err = m.actions(); err != nil {
-			break
+		more, err := m.actions()
+		if err != nil {
+			return unknown(err.Error())
 		}
-		if actions = append(actions, more...); len(actions) > maxFields {
-			err = fmt.Errorf("it has more than the limit of %d fields", maxFields)
-			break
+		actions = append(actions, more...)
+		if len(actions) > maxFields {
+			return unknown(fmt.Sprintf("it has more than the limit of %d fields", maxFields))
 		}
 	}
-	if err != nil || actions == nil {
-		return unknown(cmp.Or(err, errors.New("it has no operation to run")).Error())
+	if actions == nil {
+		return unknown("it has no operation to run")
 	}
 	return actions
 }
@@ -53,9 +55,9 @@ func (c *call) messages() ([]message, error) {
 		return slices.ContainsFunc(append(messageFields, "_json"), func(name string) bool { values, _ := params{sure: form}.all(name); return values != nil })
 	}
 	kind := c.mediaType()
-	switch {
-	case c.Partial || c.Header["Content-Encoding"] != nil:
-		return nil, errors.New("its body cannot be read as it is")
+	switch err := c.CheckBody(); {
+	case err != nil:
+		return nil, err
 	case c.Method != http.MethodPost && c.Method != http.MethodGet:
 		return nil, errors.New("its method is not GraphQL's")
 	case len(c.Body) == 0 && c.Method == http.MethodGet && c.Query == "": // GitHub answers with its schema
@@ -77,12 +79,8 @@ func (c *call) messages() ([]message, error) {
 			return nil, errors.New("its body can also be read as a form")
 		}
 	}
-	batch := doc.Items()
-	if doc[0] != '[' {
-		batch = slices.Values([]protocols.JSON{doc})
-	}
 	var messages []message
-	for item := range batch {
+	for item := range doc.Batch() {
 		if len(messages) == maxFields {
 			return nil, fmt.Errorf("it has more than the limit of %d operations", maxFields)
 		}
@@ -123,7 +121,7 @@ func (m message) actions() (actions []protocols.Action, err error) {
 		return nil, errors.New("servers differ in where they end its lines")
 	}
 	if tooDeep(m.document) {
-		return nil, fmt.Errorf("it is nested deeper than the limit of %d levels", maxNesting)
+		return nil, protocols.ErrNesting
 	}
 	doc, err := parser.ParseQueryWithTokenLimit(&ast.Source{Input: m.document}, maxTokens)
 	if err != nil {
@@ -136,7 +134,8 @@ func (m message) actions() (actions []protocols.Action, err error) {
 		}
 		o := operation{doc, op, m.variables}
 		for _, field := range o.fields(op.SelectionSet, map[string]bool{}) {
-			if actions = append(actions, o.classify(field)...); len(actions) > maxFields {
+			actions = append(actions, o.classify(field)...)
+			if len(actions) > maxFields {
 				return actions, nil
 			}
 		}
@@ -152,7 +151,8 @@ func tooDeep(document string) bool {
 		case err != nil, token.Kind == lexer.EOF:
 			return false
 		case token.Kind == lexer.BraceL, token.Kind == lexer.BracketL:
-			if depth++; depth > maxNesting {
+			depth++
+			if depth > protocols.MaxNesting {
 				return true
 			}
 		case token.Kind == lexer.BraceR, token.Kind == lexer.BracketR:
@@ -160,109 +160,4 @@ func tooDeep(document string) bool {
 		}
 	}
 	return false
-}
-
-type operation struct {
-	doc *ast.QueryDocument
-	*ast.OperationDefinition
-	variables protocols.JSON
-}
-
-// fields returns those of a selection, through its fragments. One that a directive may skip still counts.
-func (o operation) fields(set ast.SelectionSet, spread map[string]bool) (fields []*ast.Field) {
-	for _, selection := range set {
-		switch s := selection.(type) {
-		case *ast.Field:
-			fields = append(fields, s)
-		case *ast.InlineFragment:
-			fields = append(fields, o.fields(s.SelectionSet, spread)...)
-		case *ast.FragmentSpread:
-			if spread[s.Name] {
-				continue
-			}
-			spread[s.Name] = true
-			for _, fragment := range o.doc.Fragments {
-				if fragment.Name == s.Name {
-					fields = append(fields, o.fields(fragment.SelectionSet, spread)...)
-				}
-			}
-		}
-	}
-	return fields
-}
-
-// below returns the fields at every depth under one.
-func (o operation) below(field *ast.Field) []*ast.Field {
-	spread := map[string]bool{}
-	all := o.fields(field.SelectionSet, spread)
-	for i := 0; i < len(all); i++ {
-		all = append(all, o.fields(all[i].SelectionSet, spread)...)
-	}
-	return all
-}
-
-// An input is an argument's value, written in the document or given as a variable.
-type input struct {
-	operation
-	literal *ast.Value
-	json    protocols.JSON
-}
-
-// arguments returns a field's arguments as one object.
-func (o operation) arguments(field *ast.Field) input {
-	object := &ast.Value{Kind: ast.ObjectValue}
-	for _, a := range field.Arguments {
-		object.Children = append(object.Children, &ast.ChildValue{Name: a.Name, Value: a.Value})
-	}
-	return input{operation: o, literal: object}
-}
-
-// at returns every value at a path. A list stands for its items, and a name that is given twice for both values.
-func (in input) at(path ...string) (found []input) {
-	with := func(literal *ast.Value, json protocols.JSON, path []string) {
-		if literal != nil || json != nil {
-			found = append(found, input{in.operation, literal, json}.at(path...)...)
-		}
-	}
-	switch v := in.literal; {
-	case v == nil && in.json[0] == '[':
-		for item := range in.json.Items() {
-			with(nil, item, path)
-		}
-	case v != nil && v.Kind == ast.Variable:
-		with(nil, in.variables.Get(v.Raw), path)
-		for _, definition := range in.VariableDefinitions {
-			if definition.Variable == v.Raw && in.variables.Get(v.Raw) == nil {
-				with(definition.DefaultValue, nil, path)
-			}
-		}
-	case v != nil && v.Kind == ast.ListValue:
-		for _, item := range v.Children {
-			with(item.Value, nil, path)
-		}
-	case len(path) == 0:
-		return []input{in}
-	case v == nil:
-		with(nil, in.json.Get(path[0]), path[1:])
-	default:
-		for _, child := range v.Children {
-			if child.Name == path[0] {
-				with(child.Value, nil, path[1:])
-			}
-		}
-	}
-	return found
-}
-
-// texts returns the values at a path as text, but for those that are null.
-func (in input) texts(path ...string) (texts []string) {
-	for _, value := range in.at(path...) {
-		switch {
-		case value.literal != nil && value.literal.Kind != ast.NullValue:
-			texts = append(texts, value.literal.Raw)
-		case value.literal == nil && !value.json.Absent():
-			texts = append(texts, cmp.Or(value.json.Text(), string(value.json[:min(len(value.json), 64)])))
-		}
-	}
-	return texts
 }

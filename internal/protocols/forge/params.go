@@ -31,7 +31,7 @@ func (c *call) mediaType() string {
 // params reads the body as the forge does. GitHub takes it for JSON whatever its type, and only GitLab surely reads the query.
 // Gitea has other names for a form's fields than for JSON's, and fills a form from the query too.
 func (c *call) params() params {
-	p := params{sure: url.Values{}, stray: c.query, unreadable: c.Partial || c.Header["Content-Encoding"] != nil || len(c.Header["Content-Type"]) > 1}
+	p := params{sure: url.Values{}, stray: c.query, unreadable: c.CheckBody() != nil || len(c.Header["Content-Type"]) > 1}
 	kind := c.mediaType()
 	doc, notJSON := protocols.ParseJSON(c.Body)
 	switch {
@@ -39,7 +39,7 @@ func (c *call) params() params {
 		p.unreadable = p.unreadable || c.flavour == gitea && c.Query != "" && kind != "" && kind != jsonType
 	case notJSON == nil && (c.flavour == github || kind == jsonType):
 		for name, value := range doc.Fields() {
-			if value[0] == '"' {
+			if value.IsString() {
 				p.sure.Add(name, value.Text())
 			} else if !value.Absent() {
 				p.sure.Add(name, string(value[:min(len(value), 64)]))

@@ -3,10 +3,8 @@ package forge
 import (
 	"cmp"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"verbot/internal/protocols"
 )
@@ -36,7 +34,8 @@ func (c *call) restActions() []protocols.Action {
 	actions := c.classify(r, spanned)
 	// A gateway may undo an escaped slash before the server routes.
 	if start := min(len(c.segments), 2); byMethod[c.Method].Effect != protocols.Read {
-		if other, spanned := c.route(append(c.segments[:start:start], split(strings.Join(c.segments[start:], "/"))...)); other != r && other != nil {
+		undone := slices.Concat(c.segments[:start], split(strings.Join(c.segments[start:], "/")))
+		if other, spanned := c.route(undone); other != r && other != nil {
 			actions = append(actions, c.classify(other, spanned)...)
 		}
 	}
@@ -44,50 +43,28 @@ func (c *call) restActions() []protocols.Action {
 }
 
 var (
-	secretWord  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)token|secret|credential|password`) })
-	quickAction = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)(^|[\r\n])\s*/(merge|rebase|ship)\b`) })
+	secretWord  = protocols.LazyRegexp(`(?i)token|secret|credential|password`)
+	quickAction = protocols.LazyRegexp(`(?i)(^|[\r\n])\s*/(merge|rebase|ship)\b`)
 )
 
 func (c *call) classify(r *route, spanned string) []protocols.Action {
 	a, plain := c.place(), byMethod[c.Method]
+	a.Effect = plain.Effect
 	if r == nil {
 		r = &route{}
 		// GitHub's table is whole, and so only a read that names no secret passes without being in it.
-		if c.flavour == github && (plain.Effect != protocols.Read || secretWord().MatchString(strings.Join(c.segments[min(len(c.segments), 3):], "/"))) {
-			plain.Effect, a.Unusual, a.Anywhere, a.Note = protocols.Unknown, true, true, "verbot's table has no such operation"
+		belowRepository := strings.Join(c.segments[min(len(c.segments), 3):], "/")
+		if c.flavour == github && (plain.Effect != protocols.Read || secretWord().MatchString(belowRepository)) {
+			a = a.Unusually(protocols.Unknown, "verbot's table has no such operation")
+			a.Anywhere = true
 		}
 	}
-	a.Verb, a.Akin, a.Effect, a.Discovery = cmp.Or(r.verb, plain.Verb), plain.Verb, plain.Effect, r.has("discovery")
+	a.Verb, a.Akin, a.Discovery = cmp.Or(r.verb, plain.Verb), plain.Verb, r.has("discovery")
 	if r.has("merge") {
 		a.Verb, a.Family = "merge", a.Verb
 	}
-	params, refs, anyRef := c.params(), []string(nil), r.has("anyref")
-	for _, mark := range r.marks {
-		var effect protocols.Effect
-		switch key, names, _ := strings.Cut(mark, "="); {
-		case key == "if":
-			if name := params.firstSet(strings.Split(names, ",")); name != "" {
-				a.Effect, a.Unusual, a.Note, anyRef = protocols.Destructive, true, "it may set "+name, anyRef || refs == nil
-				if params.unreadable {
-					a.Note = "its body cannot be read, and may set " + name + "; send it as " + jsonType
-				}
-			}
-		case key == "branch", key == "tag", key == "ref":
-			given, sure := []string{spanned}, true
-			if names != "@" {
-				given, sure = params.first(strings.Split(names, "|"))
-			}
-			for _, name := range given {
-				refs = append(refs, fullName(key, name))
-			}
-			anyRef = anyRef || !sure && (key != "tag" || params.unreadable) // with no branch, it takes the default one
-			if key == "ref" && !sure && params.unreadable {
-				a.Effect, a.Unusual, a.Note = protocols.Destructive, true, "its body cannot be read, and may name a replacement ref"
-			}
-		case effect.UnmarshalText([]byte(mark)) == nil && effect != protocols.Secret:
-			a.Effect, a.Unusual = effect, r.verb == "" && effect != protocols.Read
-		}
-	}
+	params := c.params()
+	a, refs, anyRef := r.applyMarks(a, params, spanned)
 	actions := onRefs(a, refs, anyRef)
 	if r.has("quick") && params.anyText(quickAction().MatchString) {
 		a.Verb, a.Note = "merge", "its text has a command that merges or rebases"
@@ -96,13 +73,51 @@ func (c *call) classify(r *route, spanned string) []protocols.Action {
 	if r.has("secret") && c.Method != http.MethodDelete {
 		secret := actions[0]
 		secret.Effect, secret.Unusual, secret.Note = protocols.Secret, r.verb == "", "the answer may hold a token or a stored secret"
-		actions = slices.DeleteFunc(append([]protocols.Action{secret}, actions...), func(a protocols.Action) bool { return a.Effect == protocols.Read })
+		actions = withSecret(secret, actions)
 	}
 	return actions
 }
 
+// applyMarks follows the marks that set an effect or name refs, which notes.txt explains. It returns the refs
+// that the request names, and whether it may change any other.
+func (r *route) applyMarks(a protocols.Action, p params, spanned string) (_ protocols.Action, refs []string, anyRef bool) {
+	anyRef = r.has("anyref")
+	for _, mark := range r.marks {
+		var effect protocols.Effect
+		switch key, names, _ := strings.Cut(mark, "="); {
+		case key == "if":
+			name := p.firstSet(strings.Split(names, ","))
+			if name == "" {
+				continue
+			}
+			why := "it may set " + name
+			if p.unreadable {
+				why = "its body cannot be read, and may set " + name + "; send it as " + jsonType
+			}
+			a = a.Unusually(protocols.Destructive, why)
+			anyRef = anyRef || refs == nil
+		case key == "branch", key == "tag", key == "ref":
+			given, sure := []string{spanned}, true
+			if names != "@" {
+				given, sure = p.first(strings.Split(names, "|"))
+			}
+			for _, name := range given {
+				refs = append(refs, fullName(key, name))
+			}
+			anyRef = anyRef || !sure && (key != "tag" || p.unreadable) // with no branch, it takes the default one
+			if key == "ref" && !sure && p.unreadable {
+				a = a.Unusually(protocols.Destructive, "its body cannot be read, and may name a replacement ref")
+			}
+		case effect.UnmarshalText([]byte(mark)) == nil && effect != protocols.Secret:
+			a.Effect, a.Unusual = effect, r.verb == "" && effect != protocols.Read
+		}
+	}
+	return a, refs, anyRef
+}
+
 func fullName(kind, name string) string {
-	switch name = strings.TrimSpace(name); {
+	name = strings.TrimSpace(name)
+	switch {
 	case strings.HasPrefix(name, "refs/"):
 		return name
 	case kind == "branch":
@@ -132,7 +147,7 @@ func onRefs(a protocols.Action, refs []string, anyRef bool) (actions []protocols
 		// As over git, these are forced whatever the request says.
 		movesTag := strings.HasPrefix(ref, "refs/tags/") && (a.Verb == "git/update-ref" || a.Verb == "updateRefs")
 		if b.Effect == protocols.Write && (movesTag || strings.HasPrefix(ref, "refs/replace/")) {
-			b.Effect, b.Unusual, b.Note = protocols.Destructive, true, "it moves a tag, or replaces a commit"
+			b = b.Unusually(protocols.Destructive, "it moves a tag, or replaces a commit")
 		}
 		actions = append(actions, b)
 	}
@@ -147,7 +162,8 @@ func onRefs(a protocols.Action, refs []string, anyRef bool) (actions []protocols
 
 // place returns an action with only its resource set: a repository, an owner, or nowhere.
 func (c *call) place() protocols.Action {
-	a, s := protocols.Action{Resource: nowhere, Parted: true}, append(slices.Clone(c.segments), "", "", "")
+	a := protocols.Action{Resource: nowhere, Parted: true}
+	s := append(slices.Clone(c.segments), "", "", "") // so that the first three are there
 	isNumber := strings.Trim(s[1], "0123456789") == ""
 	switch root := strings.ToLower(s[0]); {
 	case root == "repos" && s[2] != "" && c.flavour != gitlab && s[1]+"/"+s[2] != "issues/search":

@@ -46,9 +46,8 @@ type catalog struct {
 
 var apis = sync.OnceValue(func() *catalog {
 	c := &catalog{routes: map[flavour][]*route{}}
-	for line := range strings.Lines(githubTable) {
-		switch f := strings.Fields(line); f[0] {
-		case "#":
+	for f := range protocols.Rows(githubTable) {
+		switch f[0] {
 		case "query":
 			c.queries = append(c.queries, f[1])
 		case "mutation":
@@ -60,9 +59,8 @@ var apis = sync.OnceValue(func() *catalog {
 	// GitHub's most literal route goes first.
 	slices.SortStableFunc(c.routes[github], func(a, b *route) int { return b.literals() - a.literals() })
 	var under flavour
-	for line := range strings.Lines(notes) {
-		switch f := strings.Fields(line); {
-		case len(f) == 0 || f[0] == "#":
+	for f := range protocols.Rows(notes) {
+		switch {
 		case len(f) == 1:
 			under = flavour(f[0])
 		case under == github:
@@ -72,7 +70,7 @@ var apis = sync.OnceValue(func() *catalog {
 				}
 			}
 		default:
-			c.routes[under] = append(c.routes[under], &route{strings.Split(f[0], ","), split(f[1]), strings.Trim(f[2], "-"), f[3:]})
+			c.routes[under] = append(c.routes[under], &route{methods: strings.Split(f[0], ","), pattern: split(f[1]), verb: strings.Trim(f[2], "-"), marks: f[3:]})
 		}
 	}
 	return c
@@ -82,9 +80,16 @@ func split(path string) []string {
 	return strings.FieldsFunc(path, func(r rune) bool { return r == '/' })
 }
 
+// literals scores how much of a path the route spells out.
 func (r *route) literals() (n int) {
 	for _, segment := range r.pattern {
-		n += map[string]int{"**": -2, "*": -1}[segment] + 2
+		switch segment {
+		case "**":
+		case "*":
+			n++
+		default:
+			n += 2
+		}
 	}
 	return n
 }
@@ -104,28 +109,31 @@ func (f flavour) find(method string, segments []string) (*route, string) {
 	return nil, ""
 }
 
+// match reports whether a path fits a pattern of the tables, and returns what its "**" stands for.
 func match(pattern, segments []string) (spanned []string, ok bool) {
 	for i, want := range pattern {
 		if want == "**" || want == "..." {
-			for n := len(segments); n > 0 || n == 0 && want == "..."; n-- {
-				if later, ok := match(pattern[i+1:], segments[n:]); ok && want == "**" {
-					return segments[:n], true
-				} else if ok {
-					return later, true
-				}
-			}
-			return nil, false
+			return matchSpan(want, pattern[i+1:], segments)
 		}
-		if len(segments) == 0 {
-			return nil, false
-		}
-		prefix, wild := strings.CutSuffix(want, "*")
-		if given := strings.ToLower(segments[0]); given != strings.ToLower(want) && (!wild || !strings.HasPrefix(given, prefix)) {
+		if !protocols.StartsWith(segments, want) {
 			return nil, false
 		}
 		segments = segments[1:]
 	}
 	return nil, len(segments) == 0
+}
+
+// matchSpan gives a wildcard as many segments as leave a match for the rest: "**" one or more, and "..." any number.
+func matchSpan(wildcard string, rest, segments []string) (spanned []string, ok bool) {
+	for n := len(segments); n >= 0; n-- {
+		switch later, ok := match(rest, segments[n:]); {
+		case ok && wildcard == "...":
+			return later, true
+		case ok && n > 0:
+			return segments[:n], true
+		}
+	}
+	return nil, false
 }
 
 // byMethod has the verb and the effect of a request that no route says more of.

@@ -16,10 +16,14 @@ const Protocol = "git"
 // A Decoder is a protocols.Decoder and a protocols.Inspector.
 type Decoder struct{}
 
-// Verbs returns the verbs, of which push stands for the last four.
-func (Decoder) Verbs(string) []string {
-	return []string{"fetch", "push", "create", "update", "force-push", "delete"}
+// verbs has push, which stands for the four that change a ref.
+var verbs = protocols.Verbs{
+	"fetch": protocols.Read, "push": protocols.Write,
+	"create": protocols.Write, "update": protocols.Write, "force-push": protocols.Destructive, "delete": protocols.Destructive,
 }
+
+// Verbs returns the verbs.
+func (Decoder) Verbs(string) []string { return verbs.Names() }
 
 // Recognise claims git's own paths, and those that a lenient server could take for one.
 func (Decoder) Recognise(r *protocols.Request) protocols.Claim {
@@ -36,12 +40,11 @@ func (Decoder) Recognise(r *protocols.Request) protocols.Claim {
 
 // Decode returns an action for each ref of a push, and one for any other request.
 func (Decoder) Decode(r *protocols.Request) []protocols.Action {
-	t := locate(r)
-	reads := r.Method == http.MethodGet || r.Method == http.MethodHead
+	t, reads := locate(r), r.IsGetOrHead()
 	var a protocols.Action
 	switch {
-	case t.doubt != "":
-		a = t.unknown(t.doubt)
+	case t.doubt != nil:
+		a = t.unknown(t.doubt.Error())
 	case t.service == lfs:
 		a = t.lfs(r)
 	case t.service == advertisement && reads && r.Query == "service="+receivePack:
@@ -53,9 +56,7 @@ func (Decoder) Decode(r *protocols.Request) []protocols.Action {
 		a = t.unknown("its method or query is not git's")
 	case t.service == receivePack:
 		return t.decodePush(r)
-	// On a forge, the same path could name a file to create through another API.
-	case strings.Join(r.Header["Content-Type"], ",") != "application/x-"+t.service+"-request" && r.Header["Content-Type"] != nil,
-		len(r.Body) >= 4 && len(bytes.Trim(r.Body[:4], hexDigits)) > 0:
+	case !t.hasGitBody(r): // on a forge, the same path could name a file to create through another API
 		a = t.unknown("its body is not git's")
 	default:
 		a = t.fetch()
@@ -63,23 +64,31 @@ func (Decoder) Decode(r *protocols.Request) []protocols.Action {
 	return []protocols.Action{a}
 }
 
-func (t target) action(verb string, effect protocols.Effect) protocols.Action {
-	a := protocols.Action{Protocol: Protocol, Verb: verb, Resource: t.repository, Effect: effect, Aliases: t.aliases()}
-	if effect != protocols.Read && verb != "" {
+// hasGitBody reports whether a request has the service's content type, or none, and starts with a packet's length.
+func (t target) hasGitBody(r *protocols.Request) bool {
+	if kinds := r.Header["Content-Type"]; kinds != nil && strings.Join(kinds, ",") != "application/x-"+t.service+"-request" {
+		return false
+	}
+	return len(r.Body) < 4 || len(bytes.Trim(r.Body[:4], hexDigits)) == 0
+}
+
+func (t target) action(verb string) protocols.Action {
+	a := protocols.Action{Protocol: Protocol, Verb: verb, Resource: t.repository, Effect: verbs[verb], Aliases: t.aliases()}
+	if a.Effect != protocols.Read {
 		a.Family = "push"
 	}
 	return a
 }
 
 func (t target) unknown(why string) protocols.Action {
-	a := t.action("", protocols.Unknown)
-	a.Anywhere, a.Note = true, why
+	a := protocols.Unclassified(Protocol, t.repository, why)
+	a.Aliases = t.aliases()
 	return a
 }
 
 // anyRef returns an action on a ref that is not known.
-func (t target) anyRef(verb string, effect protocols.Effect) protocols.Action {
-	a := t.action(verb, effect)
+func (t target) anyRef(verb string) protocols.Action {
+	a := t.action(verb)
 	a.Within = t.repository + ":**"
 	for _, name := range append([]string{t.repository}, a.Aliases...) {
 		a.Reach = append(a.Reach, name+":**")
@@ -87,17 +96,13 @@ func (t target) anyRef(verb string, effect protocols.Effect) protocols.Action {
 	return a
 }
 
-func (t target) fetch() protocols.Action { return t.anyRef("fetch", protocols.Read) }
-
-var effects = map[string]protocols.Effect{
-	"create": protocols.Write, "update": protocols.Write, "force-push": protocols.Destructive, "delete": protocols.Destructive,
-}
+func (t target) fetch() protocols.Action { return t.anyRef("fetch") }
 
 // preparing returns the action of a request that comes before a push, and passes if some such push could.
-func (t target) preparing(verbs ...string) protocols.Action {
-	a := t.action("push", protocols.Write)
-	for _, verb := range verbs {
-		a.Options = append(a.Options, t.anyRef(verb, effects[verb]))
+func (t target) preparing(options ...string) protocols.Action {
+	a := t.action("push")
+	for _, verb := range options {
+		a.Options = append(a.Options, t.anyRef(verb))
 	}
 	return a
 }

@@ -1,9 +1,7 @@
 package git
 
 import (
-	"bytes"
 	"fmt"
-	"net/http"
 	"strings"
 	"testing"
 
@@ -80,13 +78,7 @@ const (
 
 func pushing(body string) string { return "POST /acme/app.git/git-receive-pack | <" + body }
 
-func TestDecode(t *testing.T) {
-	for text, want := range cases {
-		if got := testreq.Decoded(Decoder{}, request(text)); got != want {
-			t.Errorf("%q:\n got %s\nwant %s", text, got, want)
-		}
-	}
-}
+func TestDecode(t *testing.T) { testreq.Check(t, Decoder{}, cases) }
 
 func TestOnlyTheLinesAfterTheTreeNameParents(t *testing.T) {
 	h := newHistory(&push{updates: []refUpdate{{old: id(one)}}}, maxHistory)
@@ -97,21 +89,10 @@ func TestOnlyTheLinesAfterTheTreeNameParents(t *testing.T) {
 }
 
 func FuzzDecode(f *testing.F) {
-	for text := range cases {
-		f.Add(text)
-	}
 	f.Add(pushing(packet(one+" "+two+" refs/heads/main\x00report-status") + "0000PACK\x00\x00\x00\x02\x00\x00\x00\x02\x10x\x9c\x03\x00\x00\x00\x00\x01\x60\x09"))
-	f.Fuzz(func(t *testing.T, text string) {
-		r := request(text)
-		if !(Decoder{}).Recognise(r).Mine {
-			return
-		}
-		actions := Decoder{}.Decode(r)
-		if len(actions) == 0 || strings.HasSuffix(r.Path, "/"+receivePack) && !strings.Contains(r.Path, "lfs") && actions[0].Effect == protocols.Read {
-			t.Fatalf("got %v", actions)
-		}
-		if _, body := (Decoder{}).Refuse(r, protocols.Refusal{Status: 403, Message: "no", Actions: actions}, http.Header{}); !bytes.Contains(body, []byte("no")) {
-			t.Errorf("the refusal is %q", body)
+	testreq.Fuzz(f, Decoder{}, cases, func(t *testing.T, r *protocols.Request, actions []protocols.Action) {
+		if strings.HasSuffix(r.Path, "/"+receivePack) && !strings.Contains(r.Path, "lfs") && actions[0].Effect == protocols.Read {
+			t.Errorf("got %v", actions)
 		}
 	})
 }

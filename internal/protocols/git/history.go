@@ -70,11 +70,12 @@ func (h *history) walk(u refUpdate) (found bool, frontier []id) {
 	seen := map[id]bool{u.next: true}
 	for queue := []id{u.next}; len(queue) > 0; queue = queue[1:] {
 		c := h.commits[queue[0]]
-		if queue[0] == u.old {
+		switch {
+		case queue[0] == u.old:
 			return true, nil
-		} else if h.steps > h.limit {
+		case h.steps > h.limit:
 			return false, nil
-		} else if c == nil {
+		case c == nil:
 			frontier = append(frontier, queue[0])
 			continue
 		}

@@ -15,15 +15,22 @@ import (
 // patience bounds the work of proving one push, once its pack has been stored.
 const patience = 5 * time.Minute
 
-// proofs has a place for each history that may be in memory at once.
-var proofs = make(chan struct{}, 4)
+// proofs has a turn for each history that may be in memory at once.
+var proofs = make(protocols.Turns, 4)
+
+// allForward and noneForward stand in for a proof, to ask the policy about its best and its worst outcome.
+func allForward(refUpdate) bool  { return true }
+func noneForward(refUpdate) bool { return false }
 
 // Inspect proves a push's fast-forwards from its whole pack, and from the server where that does not reach far enough.
 func (Decoder) Inspect(ctx context.Context, r *protocols.Request, m protocols.Means) ([]protocols.Action, error) {
-	t, hoped := locate(r), func(refUpdate) bool { return true }
-	if p, err := readPush(bufio.NewReader(bytes.NewReader(r.Body))); err == nil && m.Denies(t.actions(p, hoped)) {
-		return t.actions(p, hoped), nil // no proof could help, and this names what is in the way
-	} else if err != nil && m.Denies([]protocols.Action{t.prelude()}) {
+	t := locate(r)
+	// Nothing is stored where no proof could help.
+	p, err := readPush(bufio.NewReader(bytes.NewReader(r.Body)))
+	if err == nil && m.Denies(t.actions(p, allForward)) {
+		return t.actions(p, allForward), nil // which names what is in the way
+	}
+	if err != nil && m.Denies([]protocols.Action{t.prelude()}) {
 		return nil, nil
 	}
 	stored, err := m.Body()
@@ -33,23 +40,23 @@ func (Decoder) Inspect(ctx context.Context, r *protocols.Request, m protocols.Me
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	pack := bufio.NewReaderSize(readerUntil{ctx, stored}, 64<<10)
-	p, err := readPush(pack)
+	p, err = readPush(pack)
 	if err != nil || p.updates == nil {
 		return nil, nil // which leaves it unknown
 	}
-	if !m.Allows(t.actions(p, hoped)) && m.Denies(t.actions(p, hoped)) {
-		return t.actions(p, hoped), nil
+	// Allows is also what lets the server be asked with the push's login.
+	if best := t.actions(p, allForward); !m.Allows(best) && m.Denies(best) {
+		return best, nil
 	}
 	// Only the refs that may not be forced need a proof.
 	guarded := slices.DeleteFunc(slices.Clone(p.updates), func(u refUpdate) bool {
-		return !u.needsAncestry() || m.Allows([]protocols.Action{t.classify(u, func(refUpdate) bool { return false })})
+		return !u.needsAncestry() || m.Allows([]protocols.Action{t.classify(u, noneForward)})
 	})
-	select {
-	case proofs <- struct{}{}:
-		defer func() { <-proofs }()
-	case <-ctx.Done():
-		return nil, nil
+	end, err := proofs.Take(ctx)
+	if err != nil {
+		return nil, nil // which leaves it a force push
 	}
+	defer end()
 	h := newHistory(p, maxHistory)
 	if guarded != nil {
 		err = h.read(pack, func() bool { return h.provesAll(guarded) })
@@ -63,7 +70,8 @@ func (Decoder) Inspect(ctx context.Context, r *protocols.Request, m protocols.Me
 	}
 	for i, u := range p.updates {
 		if a := &actions[i]; a.Assumed && slices.Contains(guarded, u) {
-			if a.Assumed = err != nil; a.Assumed {
+			a.Assumed = err != nil
+			if a.Assumed {
 				a.Note += ", since " + err.Error()
 			} else {
 				a.Note = "the new commit does not descend from the old one"

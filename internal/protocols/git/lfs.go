@@ -16,9 +16,8 @@ func (t target) lfs(r *protocols.Request) protocols.Action {
 		values := body.Named(member)
 		return err == nil && !r.Partial && values != nil && !slices.ContainsFunc(values, func(v protocols.JSON) bool { return v.Text() != want })
 	}
-	lock := func(verb string) protocols.Action { return t.action(verb, effects[verb]) }
 	switch objects, posts := strings.HasPrefix(path, "objects/"), r.Method == http.MethodPost; {
-	case (r.Method == http.MethodGet || r.Method == http.MethodHead) && (objects || path == "locks"):
+	case r.IsGetOrHead() && (objects || path == "locks"):
 		return t.fetch()
 	case posts && path == "objects/batch" && isAll("operation", "download"), posts && path == "locks/verify":
 		return t.fetch()
@@ -26,13 +25,13 @@ func (t target) lfs(r *protocols.Request) protocols.Action {
 		posts && (path == "verify" || objects && strings.HasSuffix(path, "/verify")):
 		return t.preparing("create", "update")
 	case posts && path == "locks":
-		return lock("create")
+		return t.action("create")
 	case posts && len(t.rest) == 3 && t.rest[0] == "locks" && t.rest[2] == "unlock":
 		forced := slices.ContainsFunc(body.Named("force"), func(v protocols.JSON) bool { return string(v) != "false" })
 		if forced || r.Query != "" || len(r.Body) > 0 && (err != nil || r.Partial) {
-			return lock("delete") // it may be someone else's
+			return t.action("delete") // it may be someone else's
 		}
-		return lock("update")
+		return t.action("update")
 	}
 	return t.unknown("it is no request of Git LFS that verbot can read")
 }

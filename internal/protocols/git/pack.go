@@ -63,7 +63,8 @@ func (r *packReader) header() (plumbing.ObjectType, int64, error) {
 	c, err := r.ReadByte()
 	kind, size := plumbing.ObjectType(c>>4&7), int64(c&15)
 	for shift := 4; c&0x80 != 0 && err == nil; shift += 7 {
-		if c, err = r.ReadByte(); shift > 53 {
+		c, err = r.ReadByte()
+		if shift > 53 {
 			return 0, 0, errPack
 		}
 		size |= int64(c&0x7f) << shift
@@ -116,11 +117,13 @@ func (h *history) read(pack *bufio.Reader, enough func() bool) error {
 		case kind == plumbing.REFDeltaObject:
 			raw := make([]byte, h.newHash().Size())
 			_, err = io.ReadFull(r, raw)
-			if baseID = id(hex.EncodeToString(raw)); h.commits[baseID] != nil {
+			baseID = id(hex.EncodeToString(raw))
+			if h.commits[baseID] != nil {
 				base = h.commits[baseID].entry
 			}
 		case kind != plumbing.CommitObject && len(h.commits) > asked+asked/8: // not after each one of a pack that mixes them
-			if asked = len(h.commits); enough() {
+			asked = len(h.commits)
+			if enough() {
 				return nil
 			}
 		}
@@ -138,7 +141,8 @@ func (h *history) read(pack *bufio.Reader, enough func() bool) error {
 		} else if e.data == nil {
 			continue
 		}
-		switch entries[at], h.size = e, h.size+len(e.data)+overhead; {
+		entries[at], h.size = e, h.size+len(e.data)+overhead
+		switch {
 		case isCommit:
 			err = h.resolve(e, base)
 		case base != nil:

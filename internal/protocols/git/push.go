@@ -61,12 +61,13 @@ func readPush(r *bufio.Reader) (*push, error) {
 	signed := false
 	for _, line := range lines {
 		command, capabilities, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "\x00")
-		if signed = signed && command != "push-cert-end"; signed {
+		if signed && command != "push-cert-end" {
 			certificate.WriteString(line) // whose lines need not be its packets
 			continue
 		}
 		p.capabilities = append(p.capabilities, strings.Fields(capabilities)...)
-		if signed = command == "push-cert"; signed || command == "push-cert-end" || strings.HasPrefix(command, "shallow ") {
+		signed = command == "push-cert"
+		if signed || command == "push-cert-end" || strings.HasPrefix(command, "shallow ") {
 			continue
 		}
 		if !p.add(command) {
@@ -139,22 +140,26 @@ func (t target) actions(p *push, fastForward func(refUpdate) bool) (actions []pr
 		actions = append(actions, t.classify(u, fastForward))
 	}
 	for _, option := range p.options {
-		switch name, _, _ := strings.Cut(strings.ToLower(strings.TrimSpace(option)), "="); {
-		case strings.HasSuffix(name, ".auto_merge"), strings.HasSuffix(name, ".merge_when_pipeline_succeeds"): // GitLab's
-			a := t.anyRef("update", protocols.Write)
-			a.Note = "a push option asks for a merge into another branch"
-			actions = append(actions, a)
-		case strings.HasSuffix(name, ".remove_source_branch"): // GitLab's
-			a := t.anyRef("delete", protocols.Destructive)
-			a.Note = "a push option asks for the branch to be deleted once it is merged"
-			actions = append(actions, a)
-		case name == "force-push", strings.HasPrefix(name, "repo."): // Gitea's
-			a := t.anyRef("force-push", protocols.Destructive)
-			a.Note = "a push option replaces a pull request's commits, or changes who can see the repository"
+		if verb, why := optionVerb(option); verb != "" {
+			a := t.anyRef(verb)
+			a.Note = why
 			actions = append(actions, a)
 		}
 	}
 	return actions
+}
+
+// optionVerb returns what a push option may do to any ref, or "".
+func optionVerb(option string) (verb, why string) {
+	switch name, _, _ := strings.Cut(strings.ToLower(strings.TrimSpace(option)), "="); {
+	case strings.HasSuffix(name, ".auto_merge"), strings.HasSuffix(name, ".merge_when_pipeline_succeeds"): // GitLab's
+		return "update", "a push option asks for a merge into another branch"
+	case strings.HasSuffix(name, ".remove_source_branch"): // GitLab's
+		return "delete", "a push option asks for the branch to be deleted once it is merged"
+	case name == "force-push", strings.HasPrefix(name, "repo."): // Gitea's
+		return "force-push", "a push option replaces a pull request's commits, or changes who can see the repository"
+	}
+	return "", ""
 }
 
 func (t target) classify(u refUpdate, fastForward func(refUpdate) bool) protocols.Action {
@@ -176,7 +181,7 @@ func (t target) classify(u refUpdate, fastForward func(refUpdate) bool) protocol
 		// Also reached when ancestry cannot be proven: a doubt must not pass as a fast-forward.
 		why, assumed = "the new commit is not known to descend from the old one", true
 	}
-	a := t.action(verb, effects[verb])
+	a := t.action(verb)
 	a.Parent, a.Resource, a.Note, a.Assumed = t.repository, t.repository+":"+u.ref, why, assumed
 	for _, name := range slices.Clone(a.Aliases) {
 		a.Aliases = append(a.Aliases, name+":"+u.ref)

@@ -3,7 +3,6 @@ package git
 import (
 	"bufio"
 	"bytes"
-	"encoding/json"
 	"net/http"
 	"strings"
 
@@ -20,12 +19,12 @@ import (
 func (Decoder) Refuse(r *protocols.Request, why protocols.Refusal, h http.Header) (int, []byte) {
 	t, text := locate(r), why.Text()
 	if t.service == lfs {
+		status, body := protocols.RefuseInJSON(why, h, map[string]string{"message": why.Message})
 		h.Set("Content-Type", "application/vnd.git-lfs+json")
-		body, _ := json.Marshal(map[string]string{"message": why.Message})
-		return why.Status, body
+		return status, body
 	}
 	p, _ := readPush(bufio.NewReader(bytes.NewReader(r.Body)))
-	if t.service != receivePack || why.Status != http.StatusForbidden || !p.has("report-status") && !p.has("report-status-v2") {
+	if t.service != receivePack || why.IsFault() || !p.has("report-status") && !p.has("report-status-v2") {
 		return why.Status, []byte(text)
 	}
 	status, reason := packp.ReportStatus{UnpackStatus: "ok"}, text[:min(strings.IndexByte(text, '\n'), 1000)]

@@ -17,7 +17,12 @@ import (
 	"verbot/internal/protocols"
 )
 
-const maxWants, maxMisses = 1000, 3
+const (
+	maxWants  = 1000 // commits of one fetch
+	maxMisses = 3    // bases that turn out to be files, before the rest are taken for files too
+	// sectionEnd is the packet that version 2 has between sections.
+	sectionEnd = "0001"
+)
 
 // A server is the other end of a push, from which commits are fetched. go-git's client speaks neither
 // version 2 nor SHA-256, and only version 2 gives a commit that no ref points to.
@@ -73,7 +78,8 @@ func (s *server) fetchTogether(ctx context.Context, updates []refUpdate) {
 				wants, haves = append(wants, frontier...), append(haves, u.old)
 			}
 		}
-		if slices.Sort(wants); len(haves) > 1 {
+		slices.Sort(wants)
+		if len(haves) > 1 {
 			_ = s.fetch(ctx, slices.Compact(wants), haves, func() bool { return s.history.provesAll(some) }) // what stays missing proves nothing
 		}
 	}
@@ -104,7 +110,8 @@ func (s *server) fetchBases(ctx context.Context, updates []refUpdate) {
 func (s *server) ask(ctx context.Context, method, path, query string, body []byte) (io.ReadCloser, error) {
 	header := http.Header{"Git-Protocol": {"version=2"}}
 	if body != nil {
-		if header.Set("Content-Type", "application/x-"+uploadPack+"-request"); !s.version2 {
+		header.Set("Content-Type", "application/x-"+uploadPack+"-request")
+		if !s.version2 {
 			header.Del("Git-Protocol")
 		}
 	}
@@ -167,7 +174,7 @@ func (s *server) fetch(ctx context.Context, wants, haves []id, enough func() boo
 	}
 	for line := pktline.NewScanner(answer); ; {
 		switch start, _ := answer.Peek(4); {
-		case string(start) == "0001": // version 2 has this between sections
+		case string(start) == sectionEnd:
 			_, _ = answer.Discard(4)
 			continue
 		case string(start) == "PACK":
@@ -185,39 +192,42 @@ func (s *server) fetch(ctx context.Context, wants, haves []id, enough func() boo
 	}
 }
 
+// question writes a request for commits, in the server's version of the protocol.
 func (s *server) question(wants, haves []id) []byte {
 	var out bytes.Buffer
 	encoder := pktline.NewEncoder(&out)
-	say := func(format string, args ...string) { _ = encoder.EncodeString(format + strings.Join(args, " ") + "\n") } // a buffer takes all
-	asked := slices.DeleteFunc([]string{"object-format=sha256", "ofs-delta", "filter"}, func(c string) bool { return !slices.Contains(s.capabilities, c) })
+	say := func(words ...string) { _ = encoder.EncodeString(strings.Join(words, " ") + "\n") } // a buffer takes all
+	lacks := func(capability string) bool { return !slices.Contains(s.capabilities, capability) }
 	if s.version2 {
-		if say("command=fetch"); slices.Contains(asked, "object-format=sha256") {
+		say("command=fetch")
+		if !lacks("object-format=sha256") {
 			say("object-format=sha256")
 		}
-		out.WriteString("0001")
+		out.WriteString(sectionEnd)
 		say("no-progress")
 		say("ofs-delta")
 	}
 	for i, want := range wants {
+		line := []string{"want", string(want)}
 		if i == 0 && !s.version2 {
-			say("want ", append([]string{string(want)}, asked...)...)
-		} else {
-			say("want ", string(want))
+			line = append(line, slices.DeleteFunc([]string{"object-format=sha256", "ofs-delta", "filter"}, lacks)...)
 		}
+		say(line...)
 	}
-	if slices.Contains(asked, "filter") {
+	if !lacks("filter") {
 		say("filter tree:0") // commits alone
 	}
 	if !s.version2 {
 		out.Write(pktline.FlushPkt)
 	}
 	for _, have := range haves {
-		say("have ", string(have))
+		say("have", string(have))
 	}
-	if haves == nil && s.version2 && slices.Contains(s.capabilities, "shallow") {
+	if haves == nil && s.version2 && !lacks("shallow") {
 		say("deepen 1")
 	}
-	if say("done"); s.version2 {
+	say("done")
+	if s.version2 {
 		out.Write(pktline.FlushPkt)
 	}
 	return out.Bytes()

@@ -1,11 +1,9 @@
 package git
 
 import (
-	"net/http"
-	"regexp"
+	"errors"
 	"slices"
 	"strings"
-	"sync"
 
 	"verbot/internal/protocols"
 )
@@ -29,16 +27,12 @@ type target struct {
 	// rest is what follows LFS's own part of the path.
 	rest []string
 	// doubt says why the request is only a near miss.
-	doubt string
+	doubt error
 }
 
-var dumbFile = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(HEAD|objects/(info/[\w-]+|[0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-[0-9a-f]+\.(pack|idx)))$`)
-})
+var dumbFile = protocols.LazyRegexp(`^(HEAD|objects/(info/[\w-]+|[0-9a-f]{2}/[0-9a-f]{38,62}|pack/pack-[0-9a-f]+\.(pack|idx)))$`)
 
-var forgeRoot = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)^((git|gitea|gitlab|forgejo)/)?api/v[134](/|$)`)
-})
+var forgeRoot = protocols.LazyRegexp(`(?i)^((git|gitea|gitlab|forgejo)/)?api/v[134](/|$)`)
 
 // inAPI reports whether a path is below the root of a forge's REST API, where a name that ends in ".git" is a file's or a branch's.
 func inAPI(r *protocols.Request, segments []string) bool {
@@ -50,7 +44,8 @@ func locate(r *protocols.Request) (t target) {
 	segments, plain := protocols.Segments(r.Path)
 	for i := 0; i < len(segments) && t.service == ""; i++ {
 		rest := strings.Join(segments[i:min(i+4, len(segments))], "/")
-		lower, afterRepository := strings.ToLower(rest), i > 0 && strings.HasSuffix(segments[i-1], ".git") && !inAPI(r, segments[:i-1])
+		lower := strings.ToLower(rest)
+		afterRepository := i > 0 && strings.HasSuffix(segments[i-1], ".git") && !inAPI(r, segments[:i-1])
 		switch {
 		case slices.Contains([]string{advertisement, uploadPack, uploadArchive, receivePack}, lower):
 			t.service, plain = lower, plain && rest == lower
@@ -74,19 +69,19 @@ func locate(r *protocols.Request) (t target) {
 	case t.service == dumb && !plain && isWebPage(r):
 		return target{} // below a folder that happens to end in ".git"
 	case !plain || strings.HasSuffix(r.Path, "/") || strings.Contains(strings.ToLower(r.Path), "%2f") || strings.Contains(t.repository, ":"):
-		t.doubt = "servers differ in how they read its path"
+		t.doubt = protocols.ErrPath
 	case forgeRoot().MatchString(t.repository) || strings.Contains(t.repository, "/-/"):
-		t.doubt = "its path belongs to a forge's API or pages"
-	case r.Overridden() || r.Upgrade() != "":
-		t.doubt = "it names a second method or protocol"
+		t.doubt = errors.New("its path belongs to a forge's API or pages")
 	case !slices.Contains([]string{"", "gzip", "x-gzip"}, strings.Join(r.Header["Content-Encoding"], ",")):
-		t.doubt = "a server could read its body without unpacking it" // which gzip's first bytes rule out
+		t.doubt = errors.New("a server could read its body without unpacking it") // which gzip's first bytes rule out
+	default:
+		t.doubt = r.CheckMethod()
 	}
 	return t
 }
 
 func isWebPage(r *protocols.Request) bool {
-	return (r.Method == http.MethodGet || r.Method == http.MethodHead) && !strings.Contains(r.Query, "service=") && !strings.Contains(r.Header.Get("Content-Type"), "x-git-")
+	return r.IsGetOrHead() && !strings.Contains(r.Query, "service=") && !strings.Contains(r.Header.Get("Content-Type"), "x-git-")
 }
 
 // aliases returns the repositories that a forge counts this one as part of: a wiki's, and the first two segments.

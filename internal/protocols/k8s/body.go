@@ -30,18 +30,18 @@ type body struct {
 }
 
 func readBody(r *protocols.Request) body {
-	b := body{empty: len(r.Body) == 0 && !r.Partial && r.Header["Content-Encoding"] == nil}
+	b := body{err: r.CheckBody()}
 	b.mediaType, _, _ = mime.ParseMediaType(cmp.Or(r.Header.Get("Content-Type"), runtime.ContentTypeJSON))
 	switch {
-	case b.empty:
-	case r.Partial:
-		b.err = errors.New("only its start is at hand")
-	case r.Header["Content-Encoding"] != nil:
-		b.err = errors.New("it is compressed, which the server does not expect")
+	case b.err != nil:
+	case len(r.Body) == 0:
+		b.empty = true
 	case len(r.Header["Content-Type"]) > 1:
 		b.err = errors.New("it has two content types")
 	default:
-		b.err = b.parse(r.Body)
+		if err := b.parse(r.Body); err != nil {
+			b.err = fmt.Errorf("its body cannot be read: %w", err)
+		}
 	}
 	return b
 }

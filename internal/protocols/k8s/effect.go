@@ -12,7 +12,7 @@ import (
 func (t *target) nonResource(r *protocols.Request) protocols.Action {
 	a := protocols.Action{Verb: t.verb, Resource: "/" + strings.Join(t.path, "/")}
 	switch reads := t.verb == "get" && r.Upgrade() == ""; {
-	case reads && slices.Contains(discoveryPaths, t.path[0]):
+	case reads && (len(t.path) == 0 || slices.Contains(discoveryPaths, t.path[0])):
 		a.Effect, a.Discovery = protocols.Read, true
 	case reads && slices.Contains(statusPaths, t.path[0]):
 		a.Effect = protocols.Read
@@ -38,12 +38,11 @@ func (t *target) actions(r *protocols.Request) []protocols.Action {
 	} else if strings.HasPrefix(b.mediaType, "application/apply-patch") && t.subresource == "" {
 		a.Akin = "create" // which it does if the object is missing
 	}
-	t.classify(&a, r, b)
+	a = t.classify(a, r, b)
 	if t.subresource != "token" && !slices.Contains(secretKinds, t.kind()) {
 		return []protocols.Action{a}
 	}
-	secret := a
-	secret.Effect, secret.Unusual, secret.Note = protocols.Secret, true, t.whySecret()
+	secret := a.Unusually(protocols.Secret, t.whySecret())
 	switch a.Effect {
 	case protocols.Read:
 		return []protocols.Action{secret}
@@ -67,17 +66,17 @@ func (t *target) whySecret() string {
 	return ""
 }
 
-func (t *target) classify(a *protocols.Action, r *protocols.Request, b body) {
-	unusual := func(effect protocols.Effect, why string) { a.Effect, a.Unusual, a.Note = effect, true, why }
+// classify gives an action its effect.
+func (t *target) classify(a protocols.Action, r *protocols.Request, b body) protocols.Action {
 	switch upgrade := r.Upgrade(); {
 	case slices.Contains(streams, t.verb):
 		a.Note = "it can run or reach anything, so it needs a rule that lists " + t.verb
 	case t.verb == "":
 		a.Note = "the API has no such method"
 	case upgrade != "" && (upgrade != "websocket" || t.verb != "watch" && t.subresource != "log"):
-		unusual(protocols.Unknown, "it asks to switch protocols")
+		return a.Unusually(protocols.Unknown, protocols.ErrUpgrade.Error())
 	case !slices.Contains(subresources, t.subresource) && (t.changes() || !strings.HasSuffix(t.group, "metrics.k8s.io")):
-		unusual(protocols.Unknown, "verbot does not know what this subresource does")
+		return a.Unusually(protocols.Unknown, "verbot does not know what this subresource does")
 	case !t.changes():
 		a.Effect = protocols.Read
 	case t.verb == "create" && t.subresource == "" && slices.Contains(selfReviews, t.kind()):
@@ -90,18 +89,19 @@ func (t *target) classify(a *protocols.Action, r *protocols.Request, b body) {
 		a.Effect, a.Akin = protocols.Destructive, "delete"
 	case t.subresource == "eviction", t.subresource == "" && slices.Contains(evictionKinds, t.kind()):
 		a.Akin = "delete"
-		unusual(protocols.Destructive, "an eviction deletes the pod")
+		return a.Unusually(protocols.Destructive, "an eviction deletes the pod")
 	case t.subresource == "finalize":
-		unusual(protocols.Destructive, "finalizing a namespace lets it be removed")
+		return a.Unusually(protocols.Destructive, "finalizing a namespace lets it be removed")
 	case t.verb == "create" || t.subresource != "" && t.subresource != "scale":
 		a.Effect = protocols.Write
 	case b.err != nil:
-		unusual(protocols.Unknown, "its body cannot be read: "+b.err.Error())
+		return a.Unusually(protocols.Unknown, b.err.Error())
 	case b.mayScaleToZero(t):
-		unusual(protocols.Destructive, "it may scale to zero replicas")
+		return a.Unusually(protocols.Destructive, "it may scale to zero replicas")
 	default:
 		a.Effect = protocols.Write
 	}
+	return a
 }
 
 // isDryRun follows the server: a delete that has a body takes its options from there alone, and an eviction
@@ -139,20 +139,28 @@ func (t *target) locate() protocols.Action {
 		}
 	}
 	if t.changes() {
-		switch name := cmp.Or(t.name, "*"); t.kind() {
-		case "namespaces":
-			if a.Reach = append(a.Reach, name+"/namespaces/"+name, "_/namespaces/"+name); t.verb == "create" {
-				a.Within = a.Reach[len(a.Reach)-2] // its name once it exists
-			}
-			if t.verb == "delete" || t.subresource == "finalize" {
-				a.Reach = append(a.Reach, name+"/**")
-			}
-		case "customresourcedefinitions.apiextensions.k8s.io":
-			if strings.HasPrefix(t.verb, "delete") {
-				plural, _, _ := strings.Cut(name, ".")
-				a.Reach = append(a.Reach, "*/"+name+"/**", "*/"+plural+"/**") // its objects go with it
-			}
-		}
+		t.addContents(&a)
 	}
 	return a
+}
+
+// addContents adds what a change to a namespace or to a custom resource's definition touches besides.
+func (t *target) addContents(a *protocols.Action) {
+	name := cmp.Or(t.name, "*")
+	switch t.kind() {
+	case "namespaces":
+		onceItExists := name + "/namespaces/" + name
+		a.Reach = append(a.Reach, onceItExists, "_/namespaces/"+name)
+		if t.verb == "create" {
+			a.Within = onceItExists
+		}
+		if t.verb == "delete" || t.subresource == "finalize" {
+			a.Reach = append(a.Reach, name+"/**")
+		}
+	case "customresourcedefinitions.apiextensions.k8s.io":
+		if strings.HasPrefix(t.verb, "delete") {
+			plural, _, _ := strings.Cut(name, ".")
+			a.Reach = append(a.Reach, "*/"+name+"/**", "*/"+plural+"/**") // its objects go with it
+		}
+	}
 }

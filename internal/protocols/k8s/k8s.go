@@ -3,8 +3,6 @@
 package k8s
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -48,30 +46,26 @@ func (d Decoder) Decode(r *protocols.Request) []protocols.Action {
 	var actions []protocols.Action
 	switch {
 	case err != nil:
-		actions = []protocols.Action{{Resource: r.Path, Anywhere: true, Note: err.Error()}}
+		actions = []protocols.Action{protocols.Unclassified(Protocol, r.Path, err.Error())}
 	case t.resource == "":
 		actions = []protocols.Action{t.nonResource(r)}
 	default:
 		actions = t.actions(r)
 	}
-	actions = append(actions, impersonations(r.Header)...)
-	for i := range actions {
-		actions[i].Protocol = Protocol
-	}
-	return actions
+	return protocols.InProtocol(Protocol, append(actions, impersonations(r.Header)...))
 }
 
 func (d Decoder) target(r *protocols.Request) (*target, error) {
 	path, err := url.PathUnescape(r.Path)
 	if err != nil {
-		return nil, errors.New("its path is not valid")
+		return nil, protocols.ErrPath
 	}
-	query, err := url.ParseQuery(r.Query)
-	switch {
-	case err != nil:
-		return nil, errors.New("servers differ in how they read its query")
-	case r.Overridden():
-		return nil, errors.New("it names a second method")
+	query, err := r.Params()
+	if err != nil {
+		return nil, err
+	}
+	if r.Overridden() {
+		return nil, protocols.ErrMethod
 	}
 	parts, err := segments(path, d.Prefixes[r.To.Canonical()])
 	if err != nil {
@@ -84,21 +78,9 @@ func (d Decoder) target(r *protocols.Request) (*target, error) {
 func impersonations(h http.Header) []protocols.Action {
 	var resources []string
 	for name, values := range h {
-		kind, ok := strings.CutPrefix(strings.ToLower(strings.ReplaceAll(name, "_", "-")), "impersonate-")
-		if !ok {
-			continue
-		}
-		for _, v := range values {
-			account, isAccount := strings.CutPrefix(v, "system:serviceaccount:")
-			switch namespace, name, _ := strings.Cut(account, ":"); {
-			case kind == "user" && isAccount && name != "" && !strings.ContainsAny(account, "/*") && !strings.Contains(name, ":"):
-				resources = append(resources, fmt.Sprintf("%s/serviceaccounts/%s", namespace, name))
-			case kind == "user", kind == "group":
-				resources = append(resources, fmt.Sprintf("_/%ss/%s", kind, v))
-			case kind == "uid":
-				resources = append(resources, "_/uids.authentication.k8s.io/"+v)
-			default:
-				resources = append(resources, fmt.Sprintf("_/userextras.authentication.k8s.io/%s/%s", v, strings.TrimPrefix(kind, "extra-")))
+		if kind, ok := strings.CutPrefix(protocols.HeaderName(name), "impersonate-"); ok {
+			for _, value := range values {
+				resources = append(resources, identity(kind, value))
 			}
 		}
 	}
@@ -112,16 +94,29 @@ func impersonations(h http.Header) []protocols.Action {
 	return actions
 }
 
+// identity returns the resource that the header Impersonate-KIND names.
+func identity(kind, value string) string {
+	account, isAccount := strings.CutPrefix(value, "system:serviceaccount:")
+	namespace, name, _ := strings.Cut(account, ":")
+	switch {
+	case kind == "user" && isAccount && name != "" && !strings.ContainsAny(account, "/*") && !strings.Contains(name, ":"):
+		return fmt.Sprintf("%s/serviceaccounts/%s", namespace, name)
+	case kind == "user", kind == "group":
+		return fmt.Sprintf("_/%ss/%s", kind, value)
+	case kind == "uid":
+		return "_/uids.authentication.k8s.io/" + value
+	}
+	return fmt.Sprintf("_/userextras.authentication.k8s.io/%s/%s", value, strings.TrimPrefix(kind, "extra-"))
+}
+
 // Refuse returns a Status. Clients read it as JSON even where they asked for protobuf.
 func (Decoder) Refuse(_ *protocols.Request, why protocols.Refusal, h http.Header) (int, []byte) {
 	reason := metav1.StatusReasonForbidden
-	if why.Status != http.StatusForbidden {
+	if why.IsFault() {
 		reason = metav1.StatusReasonServiceUnavailable
 	}
-	h.Set("Content-Type", "application/json")
-	body, _ := json.Marshal(metav1.Status{ // it holds only strings and a number
+	return protocols.RefuseInJSON(why, h, metav1.Status{
 		TypeMeta: metav1.TypeMeta{Kind: "Status", APIVersion: "v1"},
 		Status:   metav1.StatusFailure, Message: why.Message, Reason: reason, Code: int32(why.Status),
 	})
-	return why.Status, body
 }

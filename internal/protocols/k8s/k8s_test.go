@@ -47,8 +47,9 @@ const (
 var dryRun = &metav1.DeleteOptions{DryRun: []string{"All"}}
 
 var cases = map[string]string{
-	"GET /api/v1/pods":                                                                    "list _/pods (read)",
-	"GET" + dev + "pods?watch=1" + websocket:                                              "watch dev/pods (read)",
+	"GET /":                                  "get / (read)",
+	"GET /api/v1/pods":                       "list _/pods (read)",
+	"GET" + dev + "pods?watch=1" + websocket: "watch dev/pods (read)",
 	"GET" + dev + "pods?fieldSelector=metadata.name%3Dweb":                                "list dev/pods/web (read)",
 	"GET /api/v1/watch/namespaces/dev/pods/web":                                           "watch dev/pods/web (read)",
 	"GET" + dev + "pods/web/log?follow=true" + websocket:                                  "get dev/pods/web/log (read)",
@@ -74,12 +75,13 @@ var cases = map[string]string{
 	"GET /api/v1/proxy/namespaces/dev/services/s/x":         "proxy dev/services/s (unknown)",
 	"PUT /apis/x.example.com/v1/machines/m/stop?dryRun=All": "update _/machines.x.example.com/m/stop (unknown)",
 	"GET /apis/x.example.com/v1/machines/m" + websocket:     "get _/machines.x.example.com/m (unknown)",
-	"GET /v3/tokens":                                    "get /v3/tokens (unknown)",
-	"GET" + dev + "pods/../secrets":                     "? /api/v1/namespaces/dev/pods/../secrets (unknown)",
-	"GET" + dev + "/secrets":                            "? /api/v1/namespaces/dev//secrets (unknown)",
-	"GET" + dev + "%2573ecrets":                         "? /api/v1/namespaces/dev/%2573ecrets (unknown)",
-	"DELETE /api/v1/watch/pods":                         "? /api/v1/watch/pods (unknown)",
-	"GET /api/v1/pods | X-Http-Method-Override: DELETE": "? /api/v1/pods (unknown)",
+	"GET" + dev + "pods/..%20/secrets":                      "? /api/v1/namespaces/dev/pods/..%20/secrets (unknown)",
+	"GET /v3/tokens":                                        "get /v3/tokens (unknown)",
+	"GET" + dev + "pods/../secrets":                         "? /api/v1/namespaces/dev/pods/../secrets (unknown)",
+	"GET" + dev + "/secrets":                                "? /api/v1/namespaces/dev//secrets (unknown)",
+	"GET" + dev + "%2573ecrets":                             "? /api/v1/namespaces/dev/%2573ecrets (unknown)",
+	"DELETE /api/v1/watch/pods":                             "? /api/v1/watch/pods (unknown)",
+	"GET /api/v1/pods | X-Http-Method-Override: DELETE":     "? /api/v1/pods (unknown)",
 
 	// Secrets.
 	"GET" + dev + "secrets/db":                                    "get dev/secrets/db (secret)",
@@ -115,13 +117,7 @@ var cases = map[string]string{
 		"impersonate _/groups/system:masters (unknown), impersonate dev/serviceaccounts/bot (unknown)",
 }
 
-func TestDecode(t *testing.T) {
-	for text, want := range cases {
-		if got := testreq.Decoded(Decoder{}, request(text)); got != want {
-			t.Errorf("%q:\n got %s\nwant %s", text, got, want)
-		}
-	}
-}
+func TestDecode(t *testing.T) { testreq.Check(t, Decoder{}, cases) }
 
 func TestScalingToZero(t *testing.T) {
 	scale := func(n int32) *autoscalingv1.Scale {
@@ -228,12 +224,11 @@ func TestEveryOperationOfTheSpecification(t *testing.T) {
 	}
 	for _, row := range rows {
 		at, actions := decode(row)
-		isRead := !slices.ContainsFunc(actions, func(a protocols.Action) bool { return a.Effect != protocols.Read })
 		want := slices.Contains([]string{"", "get", "list", "watch", "watchlist"}, row["action"]) || strings.HasPrefix(row["kind"], "SelfSubject")
 		if slices.Contains([]string{"Secret", "CertificateSigningRequest", "PodCertificateRequest"}, row["kind"]) {
 			want = false
 		}
-		if isRead != want {
+		if testreq.OnlyReads(actions) != want {
 			t.Errorf("%s %s is %v", row["method"], row["path"], actions)
 		}
 		if row["action"] == "list" && at.namespace == "" && at.spansNamespaces() != namespaced[at.kind()] {
@@ -252,15 +247,10 @@ func TestRefusalIsAStatus(t *testing.T) {
 }
 
 func FuzzDecode(f *testing.F) {
-	for text := range cases {
-		f.Add(text)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		r := request(text)
-		a := Decoder{}.Decode(r)[0]
-		mayRead := r.Method == "GET" || r.Method == "HEAD" || a.Discovery || len(r.Query)+len(r.Body) > len("dryRun")
-		if a.Effect == protocols.Read && !mayRead {
-			t.Errorf("got %v", a)
+	testreq.Fuzz(f, Decoder{}, cases, func(t *testing.T, r *protocols.Request, actions []protocols.Action) {
+		mayRead := r.IsGetOrHead() || actions[0].Discovery || len(r.Query)+len(r.Body) > len("dryRun")
+		if actions[0].Effect == protocols.Read && !mayRead {
+			t.Errorf("got %v", actions)
 		}
 	})
 }

@@ -23,7 +23,7 @@ var (
 	replicated = []string{"deployments.apps", "replicasets.apps", "statefulsets.apps", "replicationcontrollers"}
 
 	healthPaths    = []string{"healthz", "livez", "readyz"}
-	discoveryPaths = append([]string{"", "api", "apis", "version", "openapi", "openid", ".well-known"}, healthPaths...)
+	discoveryPaths = append([]string{"api", "apis", "version", "openapi", "openid", ".well-known"}, healthPaths...)
 	statusPaths    = []string{"metrics", "logs", "statusz", "flagz"}
 
 	// clusterScoped has, by group, the resources that are in no namespace.

@@ -1,7 +1,6 @@
 package k8s
 
 import (
-	"bytes"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,7 +27,7 @@ func (b body) mayScaleToZero(t *target) bool {
 	case b.empty:
 	case b.json == nil && (scale || slices.Contains(replicated, t.kind())):
 		c = countOfMessage(b.message)
-	case b.mediaType == "application/json-patch+json", bytes.HasPrefix(b.json, []byte("[")):
+	case b.mediaType == "application/json-patch+json", b.json.IsArray():
 		c = countOfOperations(b.json)
 	case hasDirective(b.json, "spec"), hasDirective(b.json.Get("spec"), "replicas"):
 		c = maybeZero
@@ -57,7 +56,7 @@ func countOfJSON(value protocols.JSON) count {
 		return cleared
 	case err == nil && n > 0:
 		return positive
-	case value[0] == '{' || value[0] == '[' || value[0] == '"' && strings.Trim(value.Text(), "0") != "":
+	case value.IsObject(), value.IsArray(), value.IsString() && strings.Trim(value.Text(), "0") != "":
 		return cleared // a custom resource's field of that name, and no count
 	}
 	return maybeZero

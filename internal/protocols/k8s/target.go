@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"verbot/internal/protocols"
 )
 
 // A target is what a method and URL address. It follows RequestInfoFactory of k8s.io/apiserver, which is too
@@ -26,8 +28,6 @@ type target struct {
 	query url.Values
 }
 
-var errPath = errors.New("servers differ in how they read its path")
-
 // segments returns a decoded path's segments from the API's root on.
 func segments(path string, prefixes []string) ([]string, error) {
 	longest := ""
@@ -39,17 +39,16 @@ func segments(path string, prefixes []string) ([]string, error) {
 	if prefixes != nil && longest == "" && !slices.Contains(prefixes, "") {
 		return nil, errors.New("its path is outside the clusters of this host")
 	}
-	parts := strings.Split(strings.TrimSuffix(strings.TrimPrefix(path[len(longest):], "/"), "/"), "/")
-	for _, part := range parts {
-		// A gateway in front of the server may resolve these.
-		if dots, _, _ := strings.Cut(part, ";"); dots == "." || dots == ".." || strings.ContainsFunc(part, unicode.IsControl) {
-			return nil, errPath
-		}
+	path = path[len(longest):]
+	// A gateway in front of the server may resolve these.
+	if protocols.HasDotSegment(path) || strings.ContainsFunc(path, unicode.IsControl) {
+		return nil, protocols.ErrPath
 	}
+	parts := protocols.SplitPath(path)
 	if prefixes == nil {
 		root := findRoot(parts)
 		if slices.ContainsFunc(parts[:root], isDoubtful) {
-			return nil, errPath
+			return nil, protocols.ErrPath
 		}
 		parts = parts[root:]
 	}
@@ -90,7 +89,7 @@ func parseTarget(method string, parts []string, query url.Values) (*target, erro
 	case len(parts) >= 4 && parts[0] == "apis":
 		t.group, rest = parts[1], parts[3:]
 	case len(parts) > 1 && slices.ContainsFunc(parts, isDoubtful):
-		return nil, errPath
+		return nil, protocols.ErrPath
 	default:
 		return t, nil
 	}
@@ -101,7 +100,8 @@ func parseTarget(method string, parts []string, query url.Values) (*target, erro
 		t.verb, rest = rest[0], rest[1:]
 	}
 	if len(rest) > 1 && rest[0] == "namespaces" {
-		if t.namespace = rest[1]; len(rest) > 2 && rest[2] != "status" && rest[2] != "finalize" {
+		t.namespace = rest[1]
+		if len(rest) > 2 && rest[2] != "status" && rest[2] != "finalize" {
 			rest = rest[2:]
 		}
 	}
@@ -110,12 +110,13 @@ func parseTarget(method string, parts []string, query url.Values) (*target, erro
 		named = min(named, 2)
 	}
 	if slices.ContainsFunc(parts[:len(parts)-len(rest)+named], isDoubtful) {
-		return nil, errPath
+		return nil, protocols.ErrPath
 	}
-	for i, field := range []*string{&t.resource, &t.name, &t.subresource}[:named] {
-		*field = rest[i]
-	}
-	switch t.collection = t.name == ""; {
+	var names [3]string
+	copy(names[:], rest[:named])
+	t.resource, t.name, t.subresource = names[0], names[1], names[2]
+	t.collection = t.name == ""
+	switch {
 	case slices.Contains(streams, t.subresource):
 		t.verb = t.subresource
 	case t.collection && t.verb == "get":

@@ -37,7 +37,8 @@ func (d *Decoder) Screen(ctx context.Context, r *protocols.Request, m protocols.
 				lists[m.id] = m.method == listTools && !again
 				d.Sessions.sent(a.at, m.id, lists[m.id])
 			}
-			if opens = opens || m.method == "initialize"; m.method == listTools {
+			opens = opens || m.method == "initialize"
+			if m.method == listTools {
 				a.isList = func(id string) bool { return lists[id] }
 			}
 		}
@@ -51,10 +52,10 @@ func (d *Decoder) Screen(ctx context.Context, r *protocols.Request, m protocols.
 			if id := h.Get("Mcp-Session-Id"); opens && id != "" {
 				d.Sessions.open(r.To, a.at, id)
 			}
-			if a.isList == nil || !isEventStream(h) {
+			if a.isList == nil || protocols.MediaType(h) != eventStream {
 				return nil
 			}
-			return func(body io.Reader) io.Reader { return newEventFilter(body, a.event) }
+			return func(body io.Reader) io.Reader { return newEventFilter(ctx, body, a.event) }
 		},
 		Response: func(http.Header) func([]byte) ([]byte, error) {
 			if a.isList == nil || r.Method == http.MethodGet {
@@ -98,18 +99,20 @@ func (a *answers) rewrite(text []byte) []byte {
 	}
 	var out []byte
 	done := 0
-	for item := range each(body) {
+	for item := range body.Batch() {
 		result := item.Get("result")
 		list := result.Get("tools")
-		if !isBatch(list) || result.Get("content") != nil {
+		if !list.IsArray() || result.Get("content") != nil {
 			continue
 		}
 		if a.Pins != nil && a.isList(idKey(item.Get("id"))) {
 			a.pin(list)
 		}
 		if shown, hides := a.visible(list); hides {
-			start := offset(text, list)
-			out, done = append(append(out, text[done:start]...), shown...), start+len(list)
+			start := done + offset(text[done:], list)
+			out = append(out, text[done:start]...)
+			out = append(out, shown...)
+			done = start + len(list)
 		}
 	}
 	if out == nil {
@@ -137,7 +140,7 @@ func (a *answers) pin(list protocols.JSON) {
 }
 
 func (a *answers) visible(list protocols.JSON) (shown []byte, hides bool) {
-	var kept [][]byte
+	var kept []protocols.JSON
 	for tool := range list.Items() {
 		if a.means.Denies([]protocols.Action{a.call(a.at, tool.Get("name").Text())}) {
 			hides = true
@@ -145,5 +148,5 @@ func (a *answers) visible(list protocols.JSON) (shown []byte, hides bool) {
 			kept = append(kept, tool)
 		}
 	}
-	return array(kept), hides
+	return protocols.Array(kept), hides
 }

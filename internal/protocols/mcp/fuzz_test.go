@@ -27,7 +27,7 @@ func FuzzDecode(f *testing.F) {
 			_ = json.Unmarshal([]byte("["+body+"]"), &theirs) // if it is neither, it calls nothing
 		}
 		calls := slices.Contains(theirs, struct{ Method string }{"tools/call"})
-		if len(actions) == 0 || calls && !slices.ContainsFunc(actions, func(a protocols.Action) bool { return a.Effect != protocols.Read }) {
+		if len(actions) == 0 || calls && testreq.OnlyReads(actions) {
 			t.Errorf("got %v", actions)
 		}
 		if _, refusal := d.Refuse(r, protocols.Refusal{Status: 403, Message: "no"}, http.Header{}); !json.Valid(refusal) {
@@ -41,8 +41,8 @@ func FuzzEvents(f *testing.F) {
 	f.Add("\ufeff: hello\r\nevent: message\rdata: a\ndata:b\r\n\r\nid: 1\ndata")
 	f.Fuzz(func(t *testing.T, stream string) {
 		shout := func(e event) []byte { return bytes.ToUpper(e.data) }
-		whole, _ := io.ReadAll(newEventFilter(strings.NewReader(stream), shout))
-		if split, _ := io.ReadAll(newEventFilter(iotest.OneByteReader(strings.NewReader(stream)), shout)); !bytes.Equal(whole, split) {
+		whole, _ := io.ReadAll(newEventFilter(t.Context(), strings.NewReader(stream), shout))
+		if split, _ := io.ReadAll(newEventFilter(t.Context(), iotest.OneByteReader(strings.NewReader(stream)), shout)); !bytes.Equal(whole, split) {
 			t.Errorf("whole, it is %q; split, %q", whole, split)
 		}
 	})

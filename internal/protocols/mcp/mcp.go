@@ -3,9 +3,7 @@
 package mcp
 
 import (
-	"bytes"
 	"encoding/json"
-	"mime"
 	"net/http"
 	"slices"
 	"strings"
@@ -48,12 +46,11 @@ func (d *Decoder) Recognise(r *protocols.Request) protocols.Claim {
 // Decode returns an action for each message, or one for a request that opens a stream or ends a session.
 func (d *Decoder) Decode(r *protocols.Request) []protocols.Action {
 	at, known := d.locate(r)
-	web := protocols.Web(r)
 	switch {
 	case r.Upgrade() != "":
 		return at.unreadable("verbot does not read MCP in a WebSocket; use streamable HTTP")
-	case slices.ContainsFunc(web, func(a protocols.Action) bool { return a.Verb != r.Method }):
-		return at.unreadable("servers differ in which HTTP method they take this request to have")
+	case r.MethodInDoubt():
+		return at.unreadable(protocols.ErrMethod.Error())
 	case r.Method == http.MethodPost:
 		messages, err := readMessages(r)
 		if err != nil {
@@ -66,7 +63,7 @@ func (d *Decoder) Decode(r *protocols.Request) []protocols.Action {
 		return actions
 	case r.Partial || len(r.Body) > 0:
 		return at.unreadable("only a POST carries messages, and this request has a body")
-	case r.Method == http.MethodGet, r.Method == http.MethodHead, r.Method == http.MethodOptions:
+	case r.IsGetOrHead(), r.Method == http.MethodOptions:
 		return []protocols.Action{at.method(verbListen)}
 	case r.Method == http.MethodDelete && known:
 		return []protocols.Action{at.method(verbClose)}
@@ -117,37 +114,38 @@ func (d *Decoder) call(at place, tool string) protocols.Action {
 	return a
 }
 
-// Refuse answers each request with a JSON-RPC error. Its code is the HTTP status, since clients give those near -32000 meanings of their own.
-func (*Decoder) Refuse(r *protocols.Request, why protocols.Refusal, h http.Header) (int, []byte) {
-	said, _ := json.Marshal(why.Message) // a string always can be
-	var answers [][]byte
-	answer := func(id protocols.JSON) {
-		code, _ := json.Marshal(why.Status)
-		answers = append(answers, slices.Concat([]byte(`{"jsonrpc":"2.0","id":`), id, []byte(`,"error":{"code":`), code, []byte(`,"message":`), said, []byte("}}")))
-	}
-	body, _ := protocols.ParseJSON(r.Body) // what cannot be read has no id
-	for item := range each(body) {
-		if id := item.Get("id"); idKey(id) != "" && item.Get("method") != nil && len(answers) < maxBatch {
-			answer(id)
-		}
-	}
-	h.Set("Content-Type", "application/json")
-	if answers == nil {
-		answer(protocols.JSON("null"))
-	} else if isBatch(body) {
-		return why.Status, array(answers)
-	}
-	return why.Status, answers[0]
+// A failure is JSON-RPC's error response.
+type failure struct {
+	Version string          `json:"jsonrpc"`
+	ID      json.RawMessage `json:"id"`
+	Error   struct {
+		Code    int    `json:"code"`
+		Message string `json:"message"`
+	} `json:"error"`
 }
 
-func array(items [][]byte) []byte {
-	return slices.Concat([]byte("["), bytes.Join(items, []byte(",")), []byte("]"))
+// Refuse answers each request with a JSON-RPC error. Its code is the HTTP status, since clients give those near -32000 meanings of their own.
+func (*Decoder) Refuse(r *protocols.Request, why protocols.Refusal, h http.Header) (int, []byte) {
+	answer := failure{Version: "2.0"}
+	answer.Error.Code, answer.Error.Message = why.Status, why.Message
+	var batch []failure
+	body, _ := protocols.ParseJSON(r.Body) // what cannot be read has no id
+	for item := range body.Batch() {
+		if id := item.Get("id"); idKey(id) != "" && item.Get("method") != nil && len(batch) < maxBatch {
+			answer.ID = json.RawMessage(id)
+			batch = append(batch, answer)
+		}
+	}
+	if body.IsArray() && batch != nil {
+		return protocols.RefuseInJSON(why, h, batch)
+	}
+	return protocols.RefuseInJSON(why, h, answer)
 }
 
 // header returns a header's values, also those under the spelling with underscores, which CGI cannot tell from it.
 func header(r *protocols.Request, name string) (values []string) {
 	for given, more := range r.Header {
-		if len(given) == len(name) && strings.EqualFold(strings.ReplaceAll(given, "_", "-"), name) {
+		if len(given) == len(name) && protocols.HeaderName(given) == protocols.HeaderName(name) {
 			values = append(values, more...)
 		}
 	}
@@ -156,9 +154,4 @@ func header(r *protocols.Request, name string) (values []string) {
 
 func mentions(r *protocols.Request, name, word string) bool {
 	return strings.Contains(strings.ToLower(strings.Join(r.Header[name], ",")), word)
-}
-
-func isEventStream(h http.Header) bool {
-	kind, _, _ := mime.ParseMediaType(h.Get("Content-Type")) // it gives the type even where a parameter is bad
-	return kind == eventStream
 }

@@ -2,12 +2,14 @@ package mcp
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
 
 	"verbot/internal/protocols"
 	"verbot/internal/testreq"
@@ -39,57 +41,52 @@ func TestDecode(t *testing.T) {
 	d := newDecoder()
 	d.Pins.Saw("h:443/mcp", []Tool{{"look", Hints{ReadOnly: true}}, {"ping", Hints{Destructive: true}}, {"tools/list", Hints{}}})
 	const post, unread = "POST h/mcp | <", "? /mcp (unknown)"
-	for _, c := range [][2]string{
-		{post + call("look"), "look /mcp (read)"},
-		{post + call(`\u006cook`), "look /mcp (read)"},
-		{"POST h/mcp/ | <" + call("look"), "look /mcp/ (read)"},
-		{"POST h/mcp?mode=full | <" + call("look"), "look /mcp (unknown)"},
-		{"POST h/mcp | X-Mcp-Readonly: false | <" + call("look"), "look /mcp (unknown)"},
-		{post + call("ping"), "tool:ping /mcp (destructive)"},
-		{post + call("tools/list"), "tools%2Flist /mcp (write)"},
-		{post + call("*,write"), "%2A%2Cwrite /mcp (unknown)"},
-		{post + `[` + list + `,` + call("new") + `,{"id":4,"result":{}},{"method":"notifications/initialized"}]`,
-			"tools/list /mcp (read), new /mcp (unknown), session/respond /mcp (read), notifications/initialized /mcp (read)"},
-		{post + `{"id":1,"method":"look"}`, "method/look /mcp (unknown)"},
-		{"POST h/mcp | Mcp-Method: tools/call | Mcp-Name: =?base64?bG9vaw==?= | <" + call("look"), "look /mcp (read)"},
-		{"GET h/events | Accept: text/event-stream", "session/listen /events (read)"},
-		{"DELETE h/mcp | Mcp-Session-Id: 1", "session/close /mcp (read)"},
-		{"DELETE h/items/1 | Mcp-Session-Id: 1", "? /items/1 (unknown)"},
+	testreq.Check(t, d, map[string]string{
+		post + call("look"):                                     "look /mcp (read)",
+		post + call(`\u006cook`):                                "look /mcp (read)",
+		"POST h/mcp/ | <" + call("look"):                        "look /mcp/ (read)",
+		"POST h/mcp?mode=full | <" + call("look"):               "look /mcp (unknown)",
+		"POST h/mcp | X-Mcp-Readonly: false | <" + call("look"): "look /mcp (unknown)",
+		post + call("ping"):                                     "tool:ping /mcp (destructive)",
+		post + call("tools/list"):                               "tools%2Flist /mcp (write)",
+		post + call("*,write"):                                  "%2A%2Cwrite /mcp (unknown)",
+		post + `[` + list + `,` + call("new") + `,{"id":4,"result":{}},{"method":"notifications/initialized"}]`: "tools/list /mcp (read), new /mcp (unknown), session/respond /mcp (read), notifications/initialized /mcp (read)",
+		post + `{"id":1,"method":"look"}`: "method/look /mcp (unknown)",
+		"POST h/mcp | Mcp-Method: tools/call | Mcp-Name: =?base64?bG9vaw==?= | <" + call("look"): "look /mcp (read)",
+		"GET h/events | Accept: text/event-stream":                                               "session/listen /events (read)",
+		"DELETE h/mcp | Mcp-Session-Id: 1":                                                       "session/close /mcp (read)",
+		"DELETE h/items/1 | Mcp-Session-Id: 1":                                                   "? /items/1 (unknown)",
 
-		{post + call("look "), unread},
-		{post + call(`look\u0000`), unread},
-		{post + call("look") + call("drop"), unread},
-		{post + "\ufeff" + call("look"), unread},
-		{post + `[]`, unread},
-		{post + `[[` + list + `]]`, unread},
-		{post + `[` + strings.Repeat(list+",", maxBatch) + list + `]`, unread},
-		{post + `{"method":"ping","m\u0065thod":"tools/call"}`, unread},
-		{post + `{"method":"ping","Method":"tools/call"}`, unread},
-		{post + `{"method":"ping","result":{}}`, unread},
-		{post + `{"method":"Tools/Call"}`, unread},
-		{post + `{"method":"session/close"}`, unread},
-		{post + `{"method":"tools/call","params":{"name":"look","NAME":"drop"}}`, unread},
-		{post + `{"method":"tools/call","params":["drop"]}`, unread},
-		{"POST h/mcp | Mcp-Name: drop | <" + call("look"), unread},
-		{"POST h/mcp | Mcp_Method: tools/call | <" + list, unread},
-		{"POST h/mcp | Content-Type: application/json; charset=utf-7 | <" + list, unread},
-		{"POST h/mcp | Content-Encoding: br | <" + list, unread},
-		{"POST h/mcp | X-HTTP-Method-Override: DELETE | <" + list, unread},
-		{"GET h/mcp | Connection: upgrade | Upgrade: websocket", unread},
-		{"GET h/mcp | <" + call("drop"), unread},
-		{"PUT h/mcp", unread},
+		post + call("look "):               unread,
+		post + call(`look\u0000`):          unread,
+		post + call("look") + call("drop"): unread,
+		post + "\ufeff" + call("look"):     unread,
+		post + `[]`:                        unread,
+		post + `[[` + list + `]]`:          unread,
+		post + `[` + strings.Repeat(list+",", maxBatch) + list + `]`:            unread,
+		post + `{"method":"ping","m\u0065thod":"tools/call"}`:                   unread,
+		post + `{"method":"ping","Method":"tools/call"}`:                        unread,
+		post + `{"method":"ping","result":{}}`:                                  unread,
+		post + `{"method":"Tools/Call"}`:                                        unread,
+		post + `{"method":"session/close"}`:                                     unread,
+		post + `{"method":"tools/call","params":{"name":"look","NAME":"drop"}}`: unread,
+		post + `{"method":"tools/call","params":["drop"]}`:                      unread,
+		"POST h/mcp | Mcp-Name: drop | <" + call("look"):                        unread,
+		"POST h/mcp | Mcp_Method: tools/call | <" + list:                        unread,
+		"POST h/mcp | Content-Type: application/json; charset=utf-7 | <" + list: unread,
+		"POST h/mcp | Content-Encoding: br | <" + list:                          unread,
+		"POST h/mcp | X-HTTP-Method-Override: DELETE | <" + list:                unread,
+		"GET h/mcp | Connection: upgrade | Upgrade: websocket":                  unread,
+		"GET h/mcp | <" + call("drop"):                                          unread,
+		"PUT h/mcp":                                                             unread,
 
-		{"POST h/api | <" + call("drop"), "drop /api (unknown)"},
-		{"POST h/api | <\ufeff" + call("drop"), "? /api (unknown)"},
-		{`POST h/api | <{"title":"x","method":"card"}`, ""},
-		{"POST h/login | <user=a", ""},
-		{"GET h/docs", ""},
-		{"DELETE h/items/1", ""},
-	} {
-		if got := testreq.Decoded(d, testreq.Parse(c[0])); got != c[1] {
-			t.Errorf("%.200s\n got %s\nwant %s", c[0], got, c[1])
-		}
-	}
+		"POST h/api | <" + call("drop"):               "drop /api (unknown)",
+		"POST h/api | <\ufeff" + call("drop"):         "? /api (unknown)",
+		`POST h/api | <{"title":"x","method":"card"}`: "",
+		"POST h/login | <user=a":                      "",
+		"GET h/docs":                                  "",
+		"DELETE h/items/1":                            "",
+	})
 }
 
 func TestRefuse(t *testing.T) {
@@ -127,6 +124,40 @@ func TestEventsInEveryForm(t *testing.T) {
 			t.Errorf("with %q:\n got %q\nwant %q", end, got, want)
 		}
 	}
+}
+
+func TestLargeEventsTakeTurns(t *testing.T) {
+	defer func(was protocols.Turns) { largeEvents = was }(largeEvents)
+	synctest.Test(t, func(t *testing.T) {
+		largeEvents = make(protocols.Turns, 1)
+		open := func(stream string) *eventFilter {
+			return newEventFilter(t.Context(), strings.NewReader(stream), func(e event) []byte { return e.data })
+		}
+		const small = "data: a\n\n"
+		large := "data: " + strings.Repeat("a", smallEvent) + "\n\n"
+		first := open(large + small + small)
+		if _, err := io.CopyN(io.Discard, first, 1); err != nil {
+			t.Fatal(err)
+		}
+		second := make(chan []byte, 1)
+		go func() {
+			got, _ := io.ReadAll(open(large))
+			second <- got
+		}()
+		synctest.Wait()
+		if got, _ := io.ReadAll(open(small)); len(second) > 0 || string(got) != small {
+			t.Errorf("during a turn, %d large events passed, and a small one became %q", len(second), got)
+		}
+		if _, err := io.CopyN(io.Discard, first, int64(len(large))); err != nil || first.out.Cap() > smallEvent {
+			t.Errorf("after its large event, a stream has the error %v, and keeps %d bytes", err, first.out.Cap())
+		}
+		if got := <-second; string(got) != large {
+			t.Errorf("the event that waited has %d bytes", len(got))
+		}
+		if _, err := io.ReadAll(open("data: " + strings.Repeat("a", maxEvent))); !errors.Is(err, errLongEvent) || len(largeEvents) > 0 {
+			t.Errorf("an event past the limit gives %v, and leaves %d turns taken", err, len(largeEvents))
+		}
+	})
 }
 
 func TestOnlyTheAnswerToAListIsPinned(t *testing.T) {

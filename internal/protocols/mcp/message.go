@@ -5,8 +5,6 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"iter"
-	"mime"
 	"slices"
 	"strings"
 	"unicode"
@@ -27,21 +25,11 @@ type message struct {
 	isResponse       bool
 }
 
-func isBatch(body protocols.JSON) bool { return len(body) > 0 && body[0] == '[' }
-
-// each yields the messages of a batch, or the one that stands alone.
-func each(body protocols.JSON) iter.Seq[protocols.JSON] {
-	if isBatch(body) {
-		return body.Items()
-	}
-	return slices.Values([]protocols.JSON{body})
-}
-
 // idKey returns an id in a form that does not depend on its escapes, or "" if it is no string or number.
 func idKey(id protocols.JSON) string {
 	switch {
 	case len(id) == 0 || len(id) > maxID:
-	case id[0] == '"':
+	case id.IsString():
 		return `"` + id.Text()
 	case id[0] == '-' || '0' <= id[0] && id[0] <= '9':
 		return string(id)
@@ -56,7 +44,7 @@ func resemblesMessage(text []byte) bool {
 		text = bytes.TrimSpace(text)
 		return len(text) > 0 && strings.IndexByte("{[/#+\x00\xef\xfe\xff", text[0]) >= 0 || bytes.Contains(text, []byte("jsonrpc"))
 	}
-	for item := range each(body) {
+	for item := range body.Batch() {
 		if item.Named("jsonrpc") != nil || slices.ContainsFunc(item.Named("method"), func(m protocols.JSON) bool { return isMethod(m.Text()) }) {
 			return true
 		}
@@ -73,7 +61,7 @@ func readMessages(r *protocols.Request) (messages []message, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for item := range each(body) {
+	for item := range body.Batch() {
 		if len(messages) == maxBatch {
 			return nil, fmt.Errorf("the batch has more than the limit of %d messages", maxBatch)
 		}
@@ -97,12 +85,12 @@ func checkEncoding(r *protocols.Request) error {
 	if coding := strings.ToLower(strings.Join(r.Header["Content-Encoding"], ",")); r.Partial || !slices.Contains([]string{"", "identity", "gzip"}, coding) {
 		return errors.New("its body is incomplete, or compressed with something other than gzip")
 	}
-	for _, value := range r.Header["Content-Type"] {
-		kind, params, err := mime.ParseMediaType(value)
-		if charset := strings.ToLower(params["charset"]); err != nil || strings.Contains(kind, "form") || !slices.Contains([]string{"", "utf-8", "utf8"}, charset) ||
-			strings.Count(strings.ToLower(value), "charset") > 1 {
-			return errors.New("its Content-Type is not JSON in UTF-8")
-		}
+	kinds, err := r.TextTypes()
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(kinds, func(kind string) bool { return strings.Contains(kind, "form") }) {
+		return errors.New("its Content-Type is that of a form; send it as application/json")
 	}
 	if !utf8.Valid(r.Body) {
 		return errors.New("it is not UTF-8")
@@ -127,7 +115,8 @@ func readMessage(item protocols.JSON) (m message, err error) {
 			return m, errors.New("a message has a member that JSON-RPC does not have, or has in another letter case")
 		}
 	}
-	if m.method = method.Text(); m.isResponse && method != nil || !m.isResponse && m.method == "" {
+	m.method = method.Text()
+	if m.isResponse && method != nil || !m.isResponse && m.method == "" {
 		return m, errors.New("a message is neither a request nor a response")
 	}
 	if m.method != callTool {

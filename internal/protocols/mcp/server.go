@@ -80,7 +80,7 @@ func (d *Decoder) isKnown(to protocols.Endpoint, path string) bool {
 func (d *Decoder) nameOf(r *protocols.Request) string {
 	name, variant := r.To.Canonical().String()+cmp.Or(bare(r.Path), "/"), r.Query
 	for _, header := range slices.Sorted(maps.Keys(r.Header)) {
-		if strings.HasPrefix(strings.ReplaceAll(strings.ToLower(header), "_", "-"), "x-mcp-") {
+		if strings.HasPrefix(protocols.HeaderName(header), "x-mcp-") {
 			variant += fmt.Sprintf("\n%s: %q", header, r.Header[header])
 		}
 	}

@@ -33,7 +33,9 @@ type method struct {
 }
 
 var (
-	handshake, read, write = method{protocols.Read, true}, method{effect: protocols.Read}, method{effect: protocols.Write}
+	handshake = method{effect: protocols.Read, handshake: true}
+	read      = method{effect: protocols.Read}
+	write     = method{effect: protocols.Write}
 
 	methods = map[string]method{
 		"initialize": handshake, "server/discover": handshake, "ping": handshake, "logging/setLevel": handshake, "subscriptions/listen": handshake,
@@ -109,7 +111,8 @@ func Synonym(item string, allows bool) (glob string) {
 		glob = unlikeMethod(escape(name, "*%"))
 	case allows && (strings.EqualFold(item, callTool) || strings.EqualFold(item, "tools/*")):
 		glob = "*" // a restriction covers the tools as it is, since they are akin to it
-	case hasSlash && (family == "method" || strings.Contains(family, "*") || slices.ContainsFunc(methodNames(), func(m string) bool { return strings.HasPrefix(m, family+"/") })):
+	case hasSlash && mayBeMethods(family):
+		return ""
 	case allows:
 		glob = escape(item, "*%")
 	default:
@@ -119,4 +122,10 @@ func Synonym(item string, allows bool) (glob string) {
 		return ""
 	}
 	return glob
+}
+
+// mayBeMethods reports whether a glob of what precedes a slash may match the verb of a method.
+func mayBeMethods(family string) bool {
+	return family == "method" || strings.Contains(family, "*") ||
+		slices.ContainsFunc(methodNames(), func(m string) bool { return strings.HasPrefix(m, family+"/") })
 }

@@ -4,10 +4,8 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"verbot/internal/protocols"
 )
@@ -58,7 +56,7 @@ func (c *chat) body(v value, at place) {
 	c.model = noModel
 	for member := range v.members() {
 		if string(member.node().name) == "_method" {
-			c.add(unknown(noModel, "servers differ in which method they take this request to have"))
+			c.add(unknown(noModel, protocols.ErrMethod.Error()))
 		}
 	}
 	if at.socket {
@@ -87,14 +85,15 @@ func (c *chat) body(v value, at place) {
 }
 
 // searchModels matches the models that search the web with no tool declared.
-var searchModels = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)search|:online|(^|/)sonar`) })
+var searchModels = protocols.LazyRegexp(`(?i)search|:online|(^|/)sonar`)
 
 // infer reads a request to one model.
 func (c *chat) infer(v value, at place) {
 	named := modelName(cmp.Or(v.get("model"), v.get("request").get("model")).text())
 	c.model = cmp.Or(modelName(at.model), named, noModel)
 	a := action(at.verb, c.model)
-	if a.Anywhere = c.model == noModel; named != "" && named != c.model {
+	a.Anywhere = c.model == noModel
+	if named != "" && named != c.model {
 		a.Aliases = []string{named}
 	}
 	c.add(a)
@@ -181,9 +180,7 @@ func (c *chat) item(v value, role string) {
 }
 
 // ownFile matches a file that was uploaded to Gemini.
-var ownFile = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(https://generativelanguage\.googleapis\.com/v1\w*/)?files/[\w-]+$`)
-})
+var ownFile = protocols.LazyRegexp(`^(https://generativelanguage\.googleapis\.com/v1\w*/)?files/[\w-]+$`)
 
 // attachment looks at a part for tools that it brings along, and for a URL that the provider would fetch.
 func (c *chat) attachment(v value, kind string) {
@@ -198,7 +195,8 @@ func (c *chat) attachment(v value, kind string) {
 		source.get("url"), source.get("s3_location").get("uri"), v.get("file_data").get("file_uri"),
 		v.get("image_url"), v.get("file_url"), v.get("video_url"), v.get("audio_url"), v.get("document_url"),
 	} {
-		if link = cmp.Or(link.get("url"), link); link.present() && !bytes.HasPrefix(link.raw(), []byte(`"data:`)) {
+		link = cmp.Or(link.get("url"), link)
+		if link.present() && !bytes.HasPrefix(link.raw(), []byte(`"data:`)) {
 			c.fetch(link.text())
 		}
 	}

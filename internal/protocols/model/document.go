@@ -1,27 +1,24 @@
 package model
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"verbot/internal/protocols"
 )
 
-const (
-	maxNesting = 1000
-	maxValues  = 1_000_000
-)
+const maxValues = 1_000_000
 
 // A document is JSON with an index of its values. A chat has megabytes of text several levels down,
 // which protocols.JSON would scan again for each level and each name.
 type document struct {
-	text  []byte
+	text  protocols.JSON
 	nodes []node
 	// doubt is set once a member has been asked for that servers would not all find alike.
 	doubt error
@@ -39,33 +36,29 @@ type value struct {
 	at  int
 }
 
-var errNotJSON = errors.New("it is not valid JSON")
+var errValues = fmt.Errorf("it has more than the limit of %d JSON values", maxValues)
 
-// parse indexes an object.
+// parse indexes an object. It takes what protocols.ParseJSON does.
 func parse(text []byte) (value, error) {
 	doc := &document{text: text}
-	d := jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowInvalidUTF8(true))
+	d := protocols.JSON(text).Decoder()
 	if d.PeekKind() != '{' {
 		return value{}, errors.New("it is not a JSON object")
 	}
-	switch err := doc.index(d, nil); {
-	case errors.Is(err, jsontext.ErrDuplicateName):
-		return value{}, errors.New("a name stands twice in one JSON object")
-	case len(doc.nodes) > maxValues || d.StackDepth() > maxNesting:
-		return value{}, fmt.Errorf("it is past the limit of %d JSON values or %d levels", maxValues, maxNesting)
-	case err != nil:
-		return value{}, errNotJSON
+	err := doc.index(d, nil)
+	if !errors.Is(err, errValues) {
+		err = protocols.CheckJSON(d, err)
 	}
-	if _, err := d.ReadToken(); !errors.Is(err, io.EOF) {
-		return value{}, errors.New("more follows its first JSON value")
+	if err != nil {
+		return value{}, err
 	}
 	return value{doc: doc}, nil
 }
 
 // index adds the decoder's next value.
 func (doc *document) index(d *jsontext.Decoder, name []byte) error {
-	if len(doc.nodes) > maxValues || d.StackDepth() > maxNesting {
-		return errNotJSON
+	if len(doc.nodes) == maxValues {
+		return errValues
 	}
 	at, kind := len(doc.nodes), d.PeekKind()
 	if kind != '{' && kind != '[' {
@@ -77,6 +70,9 @@ func (doc *document) index(d *jsontext.Decoder, name []byte) error {
 	if _, err := d.ReadToken(); err != nil {
 		return err
 	}
+	if d.StackDepth() > protocols.MaxNesting {
+		return protocols.ErrNesting
+	}
 	doc.nodes = append(doc.nodes, node{name: name, start: int(d.InputOffset()) - 1})
 	for next := d.PeekKind(); next != '}' && next != ']'; next = d.PeekKind() {
 		var member []byte
@@ -86,7 +82,7 @@ func (doc *document) index(d *jsontext.Decoder, name []byte) error {
 				return err
 			}
 			end := int(d.InputOffset())
-			member = unquote(doc.text[end-len(raw) : end])
+			member = doc.text[end-len(raw) : end].Unquoted()
 		}
 		if err := doc.index(d, member); err != nil {
 			return err
@@ -97,21 +93,13 @@ func (doc *document) index(d *jsontext.Decoder, name []byte) error {
 	return err
 }
 
-func unquote(quoted []byte) []byte {
-	if bytes.IndexByte(quoted, '\\') < 0 && utf8.Valid(quoted) {
-		return quoted[1 : len(quoted)-1]
-	}
-	text, _ := jsontext.AppendUnquote(nil, quoted) // it mends invalid UTF-8 as servers do, and says so
-	return text
-}
-
 func (v value) present() bool { return v.doc != nil }
 
 func (v value) node() node { return v.doc.nodes[v.at] }
 
-func (v value) raw() []byte {
+func (v value) raw() protocols.JSON {
 	if !v.present() {
-		return []byte("null")
+		return protocols.JSON("null")
 	}
 	return v.doc.text[v.node().start:v.node().end]
 }
@@ -121,18 +109,21 @@ func (v value) is(delimiter byte) bool { return v.present() && v.doc.text[v.node
 
 // text returns the value of a string, and "" for any other value.
 func (v value) text() string {
-	if !v.is('"') {
+	if !v.present() {
 		return ""
 	}
-	return string(unquote(v.raw()))
+	return v.raw().Text()
 }
 
 // members yields what an object or an array holds.
 func (v value) members() iter.Seq[value] {
 	return func(yield func(value) bool) {
-		if v.present() {
-			for at, end := v.at+1, v.node().next; at < end && yield(value{v.doc, at}); {
-				at = v.doc.nodes[at].next
+		if !v.present() {
+			return
+		}
+		for at, end := v.at+1, v.node().next; at < end; at = v.doc.nodes[at].next {
+			if !yield(value{v.doc, at}) {
+				return
 			}
 		}
 	}
@@ -164,7 +155,8 @@ func (v value) get(name string) (found value) {
 		if seen || string(given) != name && string(given) != camelCase(name) {
 			v.doc.doubt = fmt.Errorf("servers differ in which member they take for %q", name)
 		}
-		if seen = true; !member.is('n') {
+		seen = true
+		if !member.is('n') {
 			found = member
 		}
 	}
@@ -175,7 +167,8 @@ func (v value) get(name string) (found value) {
 func resembles(given []byte, name string) bool {
 	for len(given) > 0 {
 		c, size := utf8.DecodeRune(given)
-		if given = given[size:]; c == '_' || c == '-' {
+		given = given[size:]
+		if c == '_' || c == '-' {
 			continue
 		}
 		name = strings.TrimPrefix(name, "_")

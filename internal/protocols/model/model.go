@@ -5,7 +5,8 @@ package model
 
 import (
 	"errors"
-	"mime"
+	"fmt"
+	"slices"
 	"strings"
 
 	"verbot/internal/protocols"
@@ -25,10 +26,11 @@ const (
 	verbOther     = "other"
 )
 
-// effects lacks the verbs that may do anything. A fetch writes, since its URL takes data to any host.
-var effects = map[string]protocols.Effect{
+// verbs has a fetch as a write, since its URL takes data to any host.
+var verbs = protocols.Verbs{
 	verbInfer: protocols.Read, verbDescribe: protocols.Read, verbLogin: protocols.Read, verbSearch: protocols.Read,
 	verbUpload: protocols.Write, verbFetch: protocols.Write,
+	verbConnector: protocols.Unknown, verbOther: protocols.Unknown,
 }
 
 // noModel is the resource of a request that names none.
@@ -44,9 +46,7 @@ var (
 )
 
 // Verbs returns the protocol's verbs.
-func (Decoder) Verbs(string) []string {
-	return []string{verbConnector, verbDescribe, verbInfer, verbLogin, verbOther, verbUpload, verbFetch, verbSearch}
-}
+func (Decoder) Verbs(string) []string { return verbs.Names() }
 
 // Recognise claims the APIs' paths under any prefix, and all else on the providers' own hosts.
 func (Decoder) Recognise(r *protocols.Request) protocols.Claim {
@@ -67,8 +67,10 @@ func (Decoder) Decode(r *protocols.Request) []protocols.Action {
 	at := locate(r)
 	a := action(at.verb, r.Path)
 	switch {
-	case !at.plain || r.Overridden():
-		a = unknown(r.Path, "servers differ in which method or path they take this request to have")
+	case !at.plain:
+		a = unknown(r.Path, protocols.ErrPath.Error())
+	case r.Overridden():
+		a = unknown(r.Path, protocols.ErrMethod.Error())
 	case at.unread, r.Upgrade() != "" && !at.socket:
 		a = unknown(r.Path, errUnread.Error())
 	case at.socket && !r.Message:
@@ -90,11 +92,11 @@ func (Decoder) Decode(r *protocols.Request) []protocols.Action {
 }
 
 func action(verb, resource string) protocols.Action {
-	return protocols.Action{Protocol: Protocol, Verb: verb, Resource: resource, Effect: effects[verb]}
+	return protocols.Action{Protocol: Protocol, Verb: verb, Resource: resource, Effect: verbs[verb]}
 }
 
 func unknown(resource, why string) protocols.Action {
-	return protocols.Action{Protocol: Protocol, Resource: resource, Anywhere: true, Note: why}
+	return protocols.Unclassified(Protocol, resource, why)
 }
 
 var errUnread = errors.New("verbot does not read this API; it reads Messages, Chat Completions, Responses and generateContent")
@@ -111,7 +113,7 @@ func read(r *protocols.Request, at place) (*chat, error) {
 		err = body.doc.doubt
 	}
 	if err != nil {
-		return nil, errors.New("the request's body cannot be read: " + err.Error())
+		return nil, fmt.Errorf("the request's body cannot be read: %w", err)
 	}
 	return c, nil
 }
@@ -121,12 +123,11 @@ func checkForm(r *protocols.Request) error {
 	if r.Partial {
 		return errors.New("the request's body is too large to read, or in an unknown encoding")
 	}
-	for _, given := range r.Header["Content-Type"] {
-		kind, params, err := mime.ParseMediaType(given)
-		charset := strings.ToLower(params["charset"])
-		if err != nil || strings.HasPrefix(kind, "multipart/") || strings.Contains(kind, "proto") || charset != "" && charset != "utf-8" && charset != "utf8" {
-			return errors.New("the request's Content-Type is not JSON in UTF-8")
-		}
+	kinds, err := r.TextTypes()
+	if slices.ContainsFunc(kinds, func(kind string) bool {
+		return strings.HasPrefix(kind, "multipart/") || strings.Contains(kind, "proto")
+	}) {
+		return errors.New("the request's Content-Type is not JSON")
 	}
-	return nil
+	return err
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"verbot/internal/protocols"
+	"verbot/internal/testreq"
 )
 
 const (
@@ -20,11 +21,9 @@ const (
 
 // request takes "METHOD HOST/PATH", where the method may be UPGRADE or MESSAGE.
 func request(line, body string) *protocols.Request {
-	method, address, _ := strings.Cut(line, " ")
-	host, path, _ := strings.Cut(address, "/")
-	r := &protocols.Request{To: protocols.Endpoint{Host: host, Port: 443}, Method: method, Header: http.Header{}, Body: []byte(body)}
-	r.Path, r.Query, _ = strings.Cut("/"+path, "?")
-	if method == "UPGRADE" || method == "MESSAGE" {
+	r := testreq.Parse(line)
+	r.Body = []byte(body)
+	if method := r.Method; method == "UPGRADE" || method == "MESSAGE" {
 		r.Method, r.Message, r.Header = http.MethodGet, method == "MESSAGE", http.Header{"Connection": {"Upgrade"}, "Upgrade": {"websocket"}}
 	}
 	return r

@@ -21,16 +21,10 @@ type detail struct {
 	Message string `json:"message"`
 }
 
-func (f failure) encode() []byte {
-	body, _ := json.Marshal(f) // it has only strings and numbers
-	return body
-}
-
 // Refuse returns an error in the form of the request's API.
 func (Decoder) Refuse(r *protocols.Request, why protocols.Refusal, h http.Header) (int, []byte) {
-	h.Set("Content-Type", "application/json")
 	kind, status := "api_error", "UNAVAILABLE"
-	if why.Status < http.StatusInternalServerError {
+	if !why.IsFault() {
 		kind, status = "permission_error", "PERMISSION_DENIED"
 		h.Set("X-Should-Retry", "false")
 	}
@@ -42,15 +36,16 @@ func (Decoder) Refuse(r *protocols.Request, why protocols.Refusal, h http.Header
 		f.Error = detail{Code: why.Status, Status: status, Message: why.Message}
 	case openAI:
 	}
-	return why.Status, f.encode()
+	return protocols.RefuseInJSON(why, h, f)
 }
 
 // RefuseMessage returns an error event of the Responses API.
 func (Decoder) RefuseMessage(_ *protocols.Request, why protocols.Refusal) []byte {
 	f := failure{Type: "error", Status: why.Status, Error: detail{Type: "api_error", Message: why.Message}}
-	if why.Status < http.StatusInternalServerError {
+	if !why.IsFault() {
 		// Codex gives up at once on a 400. After a 403 it tries five times more, and then as often over HTTP.
 		f.Status, f.Error.Type = http.StatusBadRequest, "permission_error"
 	}
-	return f.encode()
+	message, _ := json.Marshal(f) // it has only strings and numbers
+	return message
 }

@@ -216,13 +216,11 @@ func (p piece) write(out *strings.Builder) error {
 	case p.form == asDataURL:
 		return writeDataURL(out, p.text())
 	case p.is('"'):
-		writeLine(out, unquote(p.raw()))
+		writeLine(out, p.raw().Unquoted())
 	case p.is('{'), p.is('['):
 		for _, n := range p.doc.nodes[p.at+1 : p.node().next] {
 			writeLine(out, n.name)
-			if p.doc.text[n.start] == '"' {
-				writeLine(out, unquote(p.doc.text[n.start:n.end]))
-			}
+			writeLine(out, p.doc.text[n.start:n.end].Unquoted())
 		}
 	}
 	return nil

@@ -2,7 +2,6 @@ package model
 
 import (
 	"net/http"
-	"path"
 	"slices"
 	"strings"
 
@@ -23,7 +22,13 @@ const (
 type route struct {
 	api          api
 	method, verb string
-	tails        [][]string
+	tails        []tail
+}
+
+type tail struct {
+	globs []string
+	// model is the index of the segment that names it, or -1.
+	model int
 }
 
 const (
@@ -35,8 +40,13 @@ const (
 
 func on(a api, method, verb, tails string) route {
 	r := route{api: a, method: method, verb: verb}
-	for tail := range strings.FieldsSeq(strings.ToLower(tails)) {
-		r.tails = append(r.tails, strings.FieldsFunc(tail, func(c rune) bool { return c == '/' || c == ':' }))
+	for text := range strings.FieldsSeq(tails) {
+		globs := strings.FieldsFunc(text, func(c rune) bool { return c == '/' || c == ':' })
+		model := slices.Index(globs, "$")
+		if model >= 0 {
+			globs[model] = "*"
+		}
+		r.tails = append(r.tails, tail{globs, model})
 	}
 	return r
 }
@@ -134,27 +144,26 @@ func (r route) match(method string, segments []string) (model string, ok bool) {
 	if r.method != method {
 		return "", false
 	}
-	for _, tail := range r.tails {
-		start, at := len(segments)-len(tail), slices.Index(tail, "$")
-		switch {
-		case start >= 0 && slices.EqualFunc(tail, segments[start:], matches):
-			if at >= 0 {
-				model = segments[start+at]
-			}
+	for _, t := range r.tails {
+		if model, ok := t.match(segments); ok {
 			return model, true
-		case at == 1 && tail[0] == "model" && start > 0 && slices.EqualFunc(tail[1:], segments[start+1:], matches) &&
-			matches("model", segments[start-1]) && matches("arn:*", segments[start]): // Bedrock's ARNs hold a slash
-			return segments[start] + "/" + segments[start+1], true
 		}
 	}
 	return "", false
 }
 
-// matches ignores letter case, as some gateways do.
-func matches(glob, segment string) bool {
-	if !strings.Contains(glob, "*") {
-		return glob == "$" || strings.EqualFold(glob, segment)
+func (t tail) match(segments []string) (model string, ok bool) {
+	start := len(segments) - len(t.globs)
+	if start >= 0 && protocols.StartsWith(segments[start:], t.globs...) {
+		if t.model >= 0 {
+			model = segments[start+t.model]
+		}
+		return model, true
 	}
-	ok, _ := path.Match(glob, strings.ToLower(segment)) // the globs are well formed
-	return ok
+	// On Bedrock the model may be an ARN, which holds a slash.
+	if t.globs[0] == "model" && start > 0 && protocols.StartsWith(segments[start-1:], "model", "arn:*") &&
+		protocols.StartsWith(segments[start+1:], t.globs[1:]...) {
+		return segments[start] + "/" + segments[start+1], true
+	}
+	return "", false
 }

@@ -1,7 +1,6 @@
 package model
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -48,7 +47,7 @@ func (Decoder) Withhold(r *protocols.Request, spans []int, text string) ([]byte,
 		blanks = append(blanks, c.results[i].blanks...)
 	}
 	slices.SortFunc(blanks, func(a, b blank) int { return a.at - b.at })
-	quoted, _ := json.Marshal(text) // a string always can be
+	quoted := protocols.Quote(text)
 	body, done := make([]byte, 0, len(r.Body)), 0
 	for _, b := range blanks {
 		if n := b.node(); n.start >= done {

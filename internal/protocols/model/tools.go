@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
-	"regexp"
 	"strings"
-	"sync"
 	"unicode"
 
 	"verbot/internal/protocols"
@@ -38,7 +36,7 @@ var geminiTools = []struct{ name, verb string }{
 	{"mcp_servers", verbConnector}, {"retrieval", verbConnector},
 }
 
-var toolDate = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`_\d{4}_?\d\d_?\d\d$`) })
+var toolDate = protocols.LazyRegexp(`_\d{4}_?\d\d_?\d\d$`)
 
 // declarations reads the places in a request where it can give the provider a tool.
 func (c *chat) declarations(v value) {
@@ -170,11 +168,9 @@ func (c *chat) connectors(list value) {
 }
 
 var (
-	connectorID = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[\w-]{1,100}$`) })
+	connectorID = protocols.LazyRegexp(`^[\w-]{1,100}$`)
 	// A name with other characters, or that ends in a number, is one that may be mapped to another.
-	plainHost = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^([a-z0-9_-]+\.)*[a-z][a-z0-9_-]*$|^((0|[1-9]\d{0,2})\.){3}(0|[1-9]\d{0,2})$`)
-	})
+	plainHost = protocols.LazyRegexp(`^([a-z0-9_-]+\.)*[a-z][a-z0-9_-]*$|^((0|[1-9]\d{0,2})\.){3}(0|[1-9]\d{0,2})$`)
 )
 
 // connector returns the action of calling a server. Its resource is the URL without what may be a secret:
@@ -198,7 +194,8 @@ func connector(address string) protocols.Action {
 	a.Resource = u.Scheme + "://" + host
 	whole := a.Resource
 	for _, segment := range segments {
-		if whole += "/" + segment; len(segment) >= 32 || len(segment) >= 16 && strings.ContainsFunc(segment, unicode.IsDigit) {
+		whole += "/" + segment
+		if len(segment) >= 32 || len(segment) >= 16 && strings.ContainsFunc(segment, unicode.IsDigit) {
 			segment = "..."
 		}
 		a.Resource += "/" + segment

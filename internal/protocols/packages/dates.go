@@ -1,6 +1,7 @@
 package packages
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -18,7 +19,8 @@ import (
 
 const (
 	simpleJSON = "application/vnd.pypi.simple.v1+json"
-	maxList    = 128 << 20
+	// A list that verbot asks for may have maxList bytes, and takes a turn if it has more than smallList.
+	maxList, smallList = 128 << 20, 1 << 20
 	// maxDates bounds what is remembered. An install of a thousand packages lists some 200,000 versions.
 	maxDates = 500_000
 )
@@ -47,8 +49,10 @@ type place struct {
 
 func placeOf(at protocols.Endpoint, segments ...string) place { return place{at, escaped(segments...)} }
 
+// lock also forgets all dates, once there are too many.
 func (d *dates) lock() {
-	if d.mu.Lock(); d.npm == nil || len(d.npm)+max(len(d.python), len(d.links)) > maxDates {
+	d.mu.Lock()
+	if d.npm == nil || len(d.npm)+max(len(d.python), len(d.links)) > maxDates {
 		d.npm, d.python, d.links = map[string]time.Time{}, map[pythonFile]time.Time{}, map[place]place{}
 	}
 }
@@ -57,7 +61,7 @@ func (d *dates) lock() {
 func (d *dates) linking(c *call) place {
 	d.lock()
 	defer d.mu.Unlock()
-	at := placeOf(c.To.Canonical(), slices.Concat(c.root, c.path)...)
+	at := placeOf(c.To.Canonical(), c.whole()...)
 	at.path = strings.TrimSuffix(at.path, ".metadata")
 	return d.links[at]
 }
@@ -162,11 +166,13 @@ func (d *Decoder) published(ctx context.Context, c *call, release Release, m pro
 	d.dates.mu.Unlock()
 	if t.IsZero() {
 		folder := path[:max(len(path)-strings.Count(release.Name, "/")-1, 0)]
-		list, err := ask(ctx, m, place{c.To, escaped(folder...) + escaped(release.Name)}, "application/json")
+		err := ask(ctx, m, place{c.To, escaped(folder...) + escaped(release.Name)}, "application/json", func(list protocols.JSON) {
+			t = d.dates.noteNPM(c, path, list)[release.Version]
+		})
 		if err != nil {
 			return t, err
 		}
-		if t = d.dates.noteNPM(c, path, list)[release.Version]; t.IsZero() {
+		if t.IsZero() {
 			return t, errNoDate
 		}
 	}
@@ -209,7 +215,7 @@ func (d *Decoder) publishedInPython(ctx context.Context, c *call, project string
 
 // indexesBeside returns where the index of a Python file may be, by the file's path.
 func (c *call) indexesBeside(project string) (all []place) {
-	whole := slices.Concat(c.root, c.path)
+	whole := c.whole()
 	if c.To.Host == "files.pythonhosted.org" {
 		return []place{placeOf(protocols.Endpoint{Host: "pypi.org", Port: 443}, "simple")}
 	}
@@ -230,12 +236,18 @@ func (c *call) indexesBeside(project string) (all []place) {
 // askPython asks an index for a project's dates, and failing that the JSON API beside it. It reports whether
 // the index may have the project: only a plain answer that it has none counts against that.
 func (d *Decoder) askPython(ctx context.Context, index place, project string, m protocols.Means) (mayHave bool, err error) {
-	list, err := ask(ctx, m, place{index.at, index.path + escaped(project) + "/"}, simpleJSON+", text/html;q=0.1")
+	dated := false
+	err = ask(ctx, m, place{index.at, index.path + escaped(project) + "/"}, simpleJSON+", text/html;q=0.1", func(list protocols.JSON) {
+		dated = slices.ContainsFunc(slices.Collect(list.Get("files").Items()), func(f protocols.JSON) bool { return !uploaded(f).IsZero() })
+		if dated {
+			d.dates.notePython(index, project, list)
+		}
+	})
 	mayHave = !errors.Is(err, errNoList)
-	if !slices.ContainsFunc(slices.Collect(list.Get("files").Items()), func(f protocols.JSON) bool { return !uploaded(f).IsZero() }) {
-		list, err = ask(ctx, m, place{index.at, strings.TrimSuffix(index.path, "/simple") + escaped("pypi", project, "json")}, "application/json")
+	if !dated {
+		api := place{index.at, strings.TrimSuffix(index.path, "/simple") + escaped("pypi", project, "json")}
+		err = ask(ctx, m, api, "application/json", func(list protocols.JSON) { d.dates.notePython(index, project, list) })
 	}
-	d.dates.notePython(index, project, list)
 	return mayHave, err
 }
 
@@ -246,21 +258,35 @@ func escaped(segments ...string) (path string) {
 	return path
 }
 
-func ask(ctx context.Context, m protocols.Means, at place, accept string) (protocols.JSON, error) {
+// largeLists has a turn for each that may be in memory at once. An install from a lock file asks for many together.
+var largeLists = make(protocols.Turns, 4)
+
+// ask fetches a list of versions, and calls take with it unless it returns an error.
+func ask(ctx context.Context, m protocols.Means, at place, accept string, take func(list protocols.JSON)) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	resp, err := m.Ask(ctx, &protocols.Request{To: at.at, Method: http.MethodGet, Path: at.path, Header: http.Header{"Accept": {accept}}})
 	if err != nil {
-		return nil, fmt.Errorf("its registry could not be asked: %w", err)
+		return fmt.Errorf("its registry could not be asked: %w", err)
 	}
 	defer resp.Body.Close()
 	if slices.Contains([]int{http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound, http.StatusGone}, resp.StatusCode) {
-		return nil, fmt.Errorf("%w, and answered %d", errNoList, resp.StatusCode)
+		return fmt.Errorf("%w, and answered %d", errNoList, resp.StatusCode)
 	}
-	body, err := io.ReadAll(io.LimitReader(resp.Body, maxList))
-	list, notJSON := protocols.ParseJSON(body)
+	var body bytes.Buffer
+	_, err = body.ReadFrom(io.LimitReader(resp.Body, smallList))
+	if err == nil && body.Len() == smallList {
+		end, late := largeLists.Take(ctx)
+		if late != nil {
+			return errors.New("other lists of versions were still being read after a minute; try again")
+		}
+		defer end()
+		_, err = body.ReadFrom(io.LimitReader(resp.Body, maxList-smallList))
+	}
+	list, notJSON := protocols.ParseJSON(body.Bytes())
 	if err != nil || notJSON != nil || resp.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("its registry answered %d, with no list of dates", resp.StatusCode)
+		return fmt.Errorf("its registry answered %d, with no list of dates", resp.StatusCode)
 	}
-	return list, nil
+	take(list)
+	return nil
 }

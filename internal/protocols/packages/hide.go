@@ -3,7 +3,6 @@ package packages
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"html"
 	"net/http"
@@ -22,22 +21,23 @@ import (
 func edited(object protocols.JSON, edit func(name string, value protocols.JSON) protocols.JSON) protocols.JSON {
 	out := protocols.JSON("{")
 	for name, value := range object.Fields() {
-		if value = edit(name, value); value != nil {
-			quoted, _ := json.Marshal(name) // a string always marshals
-			out = append(append(append(append(out, quoted...), ':'), value...), ',')
+		value = edit(name, value)
+		if value != nil {
+			out = fmt.Appendf(out, "%s:%s,", protocols.Quote(name), value)
 		}
 	}
 	return append(bytes.TrimSuffix(out, []byte(",")), '}')
 }
 
+// kept returns an array with only some of its items.
 func kept(array protocols.JSON, keep func(protocols.JSON) bool) protocols.JSON {
-	out := protocols.JSON("[")
+	var items []protocols.JSON
 	for item := range array.Items() {
 		if keep(item) {
-			out = append(append(out, item...), ',')
+			items = append(items, item)
 		}
 	}
-	return append(bytes.TrimSuffix(out, []byte(",")), ']')
+	return protocols.Array(items)
 }
 
 func (d *Decoder) allHidden(name string, dated bool) error {
@@ -51,12 +51,12 @@ func (d *Decoder) allHidden(name string, dated bool) error {
 func (d *Decoder) hideInJSON(ctx context.Context, c *call, h http.Header, body []byte, m protocols.Means) ([]byte, error) {
 	list, _ := protocols.ParseJSON(body) // what is no JSON has no members; the download is still checked
 	switch {
-	case bytes.HasPrefix(list.Get("versions"), []byte("{")) && list.Get("name") != nil:
+	case list.Get("versions").IsObject() && list.Get("name") != nil:
 		return d.hideInNPM(c, body, list)
 	case list.Get("files") != nil && list.Get("meta") != nil:
 		return d.hideInIndex(ctx, c, h, list, m)
 	case list.Get("releases") != nil && list.Get("info") != nil:
-		whole := slices.Concat(c.root, c.path) // it ends in pypi/PROJECT/json
+		whole := c.whole() // it ends in pypi/PROJECT/json
 		d.dates.notePython(placeOf(c.To, append(whole[:max(len(whole)-3, 0)], "simple")...), c.name(), list)
 		isOld := func(file protocols.JSON) bool { return !d.isYoung(uploaded(file)) }
 		return edited(list, func(member string, value protocols.JSON) protocols.JSON {
@@ -81,10 +81,11 @@ func (d *Decoder) hideInJSON(ctx context.Context, c *call, h http.Header, body [
 func asSemver(version string) string { return "v" + strings.TrimPrefix(version, "v") }
 
 func (d *Decoder) hideInNPM(c *call, body []byte, list protocols.JSON) ([]byte, error) {
-	times, young, old := d.dates.noteNPM(c, slices.Concat(c.root, c.path), list), map[string]bool{}, []string{}
+	times, young, old := d.dates.noteNPM(c, c.whole(), list), map[string]bool{}, []string{}
 	dated := false
 	for version := range list.Get("versions").Fields() {
-		if dated = dated || !times[version].IsZero(); d.isYoung(times[version]) {
+		dated = dated || !times[version].IsZero()
+		if d.isYoung(times[version]) {
 			young[version] = true
 		} else if semver.IsValid(asSemver(version)) {
 			old = append(old, version)
@@ -109,8 +110,7 @@ func (d *Decoder) hideInNPM(c *call, body []byte, list protocols.JSON) ([]byte, 
 		if i < 0 && tag != "latest" {
 			return nil
 		}
-		quoted, _ := json.Marshal(old[max(i, 0)]) // a string always marshals
-		return quoted
+		return protocols.Quote(old[max(i, 0)])
 	}
 	return edited(list, func(member string, value protocols.JSON) protocols.JSON {
 		switch member {
@@ -130,14 +130,15 @@ func (d *Decoder) hideInNPM(c *call, body []byte, list protocols.JSON) ([]byte, 
 
 // index returns the folder of the index whose page a request is for.
 func (c *call) index() place {
-	whole := slices.Concat(c.root, c.path)
+	whole := c.whole()
 	return place{c.To, escaped(whole[:max(len(whole)-1, 0)]...)}
 }
 
 // oldFiles returns which of a Python project's files may be listed.
 func (d *Decoder) oldFiles(ctx context.Context, c *call, files []string, m protocols.Means) (map[string]bool, error) {
 	project, isDated := normalised(c.file()), func(file string) bool { return !d.dates.ofPython(c.index(), file).IsZero() }
-	if d.dates.noteIndex(c.index()); slices.ContainsFunc(files, func(file string) bool { return !isDated(file) }) {
+	d.dates.noteIndex(c.index())
+	if slices.ContainsFunc(files, func(file string) bool { return !isDated(file) }) {
 		_, _ = d.askPython(ctx, c.index(), project, m) // a file that stays without a date is hidden
 	}
 	old := map[string]bool{}
@@ -210,12 +211,17 @@ func (d *Decoder) hideInHTML(ctx context.Context, c *call, page []byte, m protoc
 	for tokens := htmltokens.NewTokenizer(bytes.NewReader(page)); tokens.Next() != htmltokens.ErrorToken; {
 		text, token := string(tokens.Raw()), tokens.Token()
 		for _, attribute := range token.Attr {
-			if link, err := url.Parse(attribute.Val); token.Data == "a" && attribute.Key == "href" && err == nil && fileNames().python.MatchString(path.Base(link.Path)) {
-				file, files = path.Base(link.Path), append(files, path.Base(link.Path))
+			if token.Data != "a" || attribute.Key != "href" {
+				continue
+			}
+			if link, err := url.Parse(attribute.Val); err == nil && pythonName().MatchString(path.Base(link.Path)) {
+				file = path.Base(link.Path)
+				files = append(files, file)
 				d.dates.noteLink(c.index(), c.file(), attribute.Val)
 			}
 		}
-		if pieces = append(pieces, piece{text, file}); token.Type == htmltokens.EndTagToken && token.Data == "a" {
+		pieces = append(pieces, piece{text, file})
+		if token.Type == htmltokens.EndTagToken && token.Data == "a" {
 			file = ""
 		}
 	}

@@ -2,10 +2,8 @@ package packages
 
 import (
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"verbot/internal/protocols"
 )
@@ -13,7 +11,7 @@ import (
 // mailbox is why what one client can leave on a stored file may not be read by another.
 const mailbox = "properties and download counts can carry messages between workspaces, and no installer reads them"
 
-var mailboxWord = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)propert|stat(s|istics)?\b|downloads?\b`) })
+var mailboxWord = protocols.LazyRegexp(`(?i)propert|stat(s|istics)?\b|downloads?\b`)
 
 // asksForMail reports whether a query or header asks for a file's properties or statistics.
 func (c *call) asksForMail() bool {
@@ -39,10 +37,23 @@ func (c *call) properties() []protocols.Action {
 	return c.does("annotate", "")
 }
 
-var aql = sync.OnceValue(func() (p struct{ mail, change *regexp.Regexp }) {
-	p.mail, p.change = regexp.MustCompile(`(?i)"\s*@|propert|\bstat\b|\\u|\binclude\b[^)]*\*`), regexp.MustCompile(`(?i)\.\s*(delete|update)\s*\(`)
-	return p
-})
+var (
+	aqlReadsMail = protocols.LazyRegexp(`(?i)"\s*@|propert|\bstat\b|\\u|\binclude\b[^)]*\*`)
+	aqlChanges   = protocols.LazyRegexp(`(?i)\.\s*(delete|update)\s*\(`)
+)
+
+// aql classifies a query in Artifactory's own language.
+func (c *call) aql() []protocols.Action {
+	switch err := c.CheckBody(); {
+	case err != nil:
+		return c.unknown(err.Error())
+	case aqlChanges().Match(c.Body):
+		return c.unknown("its query may delete or update")
+	case c.asksForMail(), aqlReadsMail().Match(c.Body):
+		return reachingAll(c.unusually(protocols.Secret, "search", "", mailbox))
+	}
+	return reachingAll(c.does("search", ""))
+}
 
 // artifactory classifies a request below Artifactory's /api.
 func (c *call) artifactory() []protocols.Action {
@@ -68,14 +79,9 @@ func (c *call) artifactory() []protocols.Action {
 	case c.reads() && c.is("storage") && !c.query.Has("permissions"):
 		return c.does("search", item)
 	case c.reads() && (c.is("search") || c.is("build") || c.is("versions") || c.is("repositories") && item == "" || c.is("system", "ping") || c.is("system", "version")):
-		return anywhere(c.does("search", ""))
-	case posts && c.is("search", "aql") && (c.Partial || c.Header["Content-Encoding"] != nil || c.asksForMail() || aql().mail.Match(c.Body)) && !aql().change.Match(c.Body):
-		if c.Partial || c.Header["Content-Encoding"] != nil {
-			return c.unknown("its query cannot be read")
-		}
-		return anywhere(c.unusually(protocols.Secret, "search", "", mailbox))
-	case posts && c.is("search", "aql") && !aql().change.Match(c.Body):
-		return anywhere(c.does("search", ""))
+		return reachingAll(c.does("search", ""))
+	case posts && c.is("search", "aql"):
+		return c.aql()
 	case isAnnotation && deletes:
 		return c.unusually(protocols.Destructive, "annotate", item, "it removes properties")
 	case isAnnotation && !c.reads():
@@ -85,13 +91,13 @@ func (c *call) artifactory() []protocols.Action {
 	case posts && c.is("build", "retention"):
 		return c.unusually(protocols.Destructive, "annotate", "", "a retention rule deletes builds")
 	case posts && (c.is("move") || c.is("build", "delete")), deletes && c.is("build"):
-		return anywhere(c.does("delete", item))
+		return reachingAll(c.does("delete", item))
 	case posts && (c.is("copy") || c.is("build", "promote") || c.is("docker", "*", "v2", "promote")):
 		actions := c.does("publish", item)
 		actions[0].Anywhere, actions[0].Note = true, "its target is not in its path"
 		return actions
 	case c.Method == http.MethodPut && c.is("build"), posts && c.is("build", "append"):
-		return anywhere(c.does("annotate", ""))
+		return reachingAll(c.does("annotate", ""))
 	}
 	return c.unknown("it is no part of Artifactory's API that verbot knows")
 }
@@ -101,24 +107,24 @@ var plainSearches = []string{"artifact", "gavc", "checksum", "pattern", "version
 
 // nexus classifies a request below Nexus's /service/rest/v1.
 func (c *call) nexus() []protocols.Action {
-	posts, last := c.Method == http.MethodPost, strings.ToLower(strings.Join(c.path[max(len(c.path)-1, 0):], ""))
+	posts, last := c.Method == http.MethodPost, strings.ToLower(c.file())
 	switch {
 	case c.is("security") && last == "user-token" && c.Method != http.MethodDelete, c.is("internal", "current-user"):
 		return c.login()
 	case c.reads() && (c.is("tags") || c.query.Has("tag")):
-		return anywhere(c.unusually(protocols.Secret, "search", "", mailbox))
+		return reachingAll(c.unusually(protocols.Secret, "search", "", mailbox))
 	case c.reads() && c.is("search", "assets", "download"):
-		return anywhere(c.does("download", ""))
+		return reachingAll(c.does("download", ""))
 	case c.reads() && (c.is("search") || c.is("components") || c.is("assets") || c.is("repositories") && len(c.path) <= 2 || c.is("status")):
-		return anywhere(c.does("search", ""))
+		return reachingAll(c.does("search", ""))
 	case c.Method == http.MethodDelete, posts && c.is("staging"):
-		return anywhere(c.does("delete", ""))
+		return reachingAll(c.does("delete", ""))
 	case posts && c.is("components"):
-		return anywhere(c.does("publish", ""))
+		return reachingAll(c.does("publish", ""))
 	case !c.reads() && c.is("tags"), posts && c.is("repositories") && (last == "invalidate-cache" || last == "rebuild-index"):
-		return anywhere(c.does("annotate", ""))
+		return reachingAll(c.does("annotate", ""))
 	case !c.reads() && c.is("cleanup-policies"):
-		return anywhere(c.unusually(protocols.Destructive, "annotate", "", "a retention rule deletes packages"))
+		return reachingAll(c.unusually(protocols.Destructive, "annotate", "", "a retention rule deletes packages"))
 	}
 	return c.unknown("it is no part of Nexus's API that verbot knows, or runs a script or task")
 }

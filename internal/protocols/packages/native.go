@@ -14,12 +14,18 @@ import (
 func (c *call) native() []protocols.Action {
 	if c.returnsKey() {
 		return c.login()
-	} else if before, rest, ok := c.after("-"); ok && len(rest) > 0 && slices.Contains(npmServices, rest[0]) && !c.isTarball() || ok && len(before) == 0 {
-		return c.npmService(before, rest)
-	} else if _, rest, ok := c.after("api", "v1", "crates"); ok {
+	}
+	if before, rest, ok := c.after("-"); ok {
+		isService := len(rest) > 0 && slices.Contains(npmServices, rest[0]) && !c.isTarball()
+		if isService || len(before) == 0 {
+			return c.npmService(before, rest)
+		}
+	}
+	if _, rest, ok := c.after("api", "v1", "crates"); ok {
 		return c.crates(rest)
-	} else if before, rest, ok := c.after("api", "v1", "publisher"); ok && len(before) == 0 && c.kind == "" {
-		return c.mavenPortal(rest)
+	}
+	if c.is("api", "v1", "publisher") && c.kind == "" {
+		return c.mavenPortal(c.path[3:])
 	}
 	name := c.name()
 	_, _, revises := c.after("-rev")
@@ -40,9 +46,9 @@ func (c *call) native() []protocols.Action {
 		return actions
 	case posts && (slices.Contains(c.path, "legacy") || strings.HasPrefix(c.Header.Get("Content-Type"), "multipart/")):
 		if bytes.Contains(c.Body, []byte("remove_pkg")) || c.query.Has(":action") && c.query.Get(":action") != "file_upload" { // pypiserver's
-			return anywhere(c.does("delete", ""))
+			return reachingAll(c.does("delete", ""))
 		}
-		return anywhere(c.does("publish", ""))
+		return reachingAll(c.does("publish", ""))
 	}
 	return c.unknown("it is no request to a registry that verbot knows")
 }
@@ -75,9 +81,10 @@ func (c *call) isAudit(before, path []string) bool {
 var npmServices = []string{"v1", "npm", "package", "user", "ping", "whoami", "stage", "org", "team", "all"}
 
 func (c *call) npmService(before, path []string) []protocols.Action {
-	is := func(words ...string) bool { return startsWith(path, words...) }
+	is := func(words ...string) bool { return protocols.StartsWith(path, words...) }
 	posts, deletes := c.Method == http.MethodPost, c.Method == http.MethodDelete
-	name, rest := "", []string(nil)
+	var name string
+	var rest []string
 	if i := slices.Index(path, "package"); i >= 0 {
 		name, rest = cutName(path[i+1:])
 	}
@@ -85,7 +92,7 @@ func (c *call) npmService(before, path []string) []protocols.Action {
 	case deletes && is("user", "token"):
 		c.path = c.path[:len(c.path)-len(path)+2] // the rest is the token
 		return c.does("delete", "")
-	case deletes && startsWith(rest, "dist-tags"):
+	case deletes && protocols.StartsWith(rest, "dist-tags"):
 		return c.unusually(protocols.Destructive, "annotate", name, "it removes a tag")
 	case deletes:
 		return c.does("delete", name)
@@ -144,10 +151,10 @@ func (c *call) npmRevision(name string) []protocols.Action {
 
 func (c *call) crates(path []string) []protocols.Action {
 	name, _ := cutName(path)
-	switch last := strings.Join(path[max(len(path)-1, 0):], ""); {
+	switch {
 	case c.reads() && len(path) == 0:
 		return c.does("search", "")
-	case c.reads() && len(path) > 1 && last == "downloads":
+	case c.reads() && len(path) > 1 && c.file() == "downloads":
 		return c.unusually(protocols.Secret, "search", name, mailbox)
 	case c.reads():
 		return c.does("download", name)
@@ -161,7 +168,7 @@ func (c *call) crates(path []string) []protocols.Action {
 				return c.does("publish", names[0].Text())
 			}
 		}
-		return anywhere(c.does("publish", ""))
+		return reachingAll(c.does("publish", ""))
 	case (c.Method == http.MethodPut || c.Method == http.MethodPatch) && len(path) > 1:
 		return c.does("annotate", name)
 	}
@@ -173,9 +180,9 @@ func (c *call) mavenPortal(path []string) []protocols.Action {
 	case c.reads(), c.Method == http.MethodPost && len(path) == 1 && path[0] == "status":
 		return c.does("search", "")
 	case c.Method == http.MethodDelete:
-		return anywhere(c.does("delete", ""))
-	case c.Method == http.MethodPost && (startsWith(path, "upload") || startsWith(path, "deployment")):
-		return anywhere(c.does("publish", ""))
+		return reachingAll(c.does("delete", ""))
+	case c.Method == http.MethodPost && (protocols.StartsWith(path, "upload") || protocols.StartsWith(path, "deployment")):
+		return reachingAll(c.does("publish", ""))
 	}
 	return c.unknown("it is no part of Maven Central's API that verbot knows")
 }

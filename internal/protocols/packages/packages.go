@@ -4,7 +4,6 @@ package packages
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
 	"net/url"
 	"slices"
@@ -38,9 +37,7 @@ type Release struct {
 }
 
 // Verbs returns the verbs.
-func (*Decoder) Verbs(string) []string {
-	return []string{"download", "search", "audit", "publish", "annotate", "delete", "login"}
-}
+func (*Decoder) Verbs(string) []string { return verbs.Names() }
 
 // Recognise claims every request, since a registry's paths are its packages' names. It yields to the other
 // protocols that a forge serves beside one.
@@ -61,15 +58,16 @@ type call struct {
 	// admin is set where the path is below a repository manager's own API.
 	admin manager
 	// kind is the ecosystem, where the root tells it.
-	kind  string
-	doubt string
+	kind string
+	// doubt says why it cannot be classified, if its head already does.
+	doubt error
 }
 
 // Decode returns what a request does. Matrix parameters are an action more, and a write that returns a secret is two.
 func (d *Decoder) Decode(r *protocols.Request) (actions []protocols.Action) {
 	switch c := d.read(r); {
-	case c.doubt != "":
-		actions = c.unknown(c.doubt)
+	case c.doubt != nil:
+		actions = c.unknown(c.doubt.Error())
 	case c.admin == artifactory:
 		actions = c.artifactory()
 	case c.admin == nexus:
@@ -80,23 +78,20 @@ func (d *Decoder) Decode(r *protocols.Request) (actions []protocols.Action) {
 		actions = append(c.native(), c.properties()...)
 	}
 	// What is worst goes first, and a read beside it says nothing more.
-	if reads := func(a protocols.Action) bool { return a.Effect == protocols.Read }; len(actions) > 1 && reads(actions[0]) {
+	if len(actions) > 1 && actions[0].Effect == protocols.Read {
 		actions = actions[1:]
 	}
-	for i := range actions {
-		actions[i].Protocol = Protocol
-	}
-	return actions
+	return protocols.InProtocol(Protocol, actions)
 }
 
-var usualEffects = map[string]protocols.Effect{
+var verbs = protocols.Verbs{
 	"download": protocols.Read, "search": protocols.Read, "audit": protocols.Read, "publish": protocols.Write, "annotate": protocols.Write,
 	"delete": protocols.Destructive, "login": protocols.Secret,
 }
 
 // does returns an action on a package, or on the request's path if the name is empty.
 func (c *call) does(verb, name string) []protocols.Action {
-	a := protocols.Action{Verb: verb, Resource: name, Effect: usualEffects[verb]}
+	a := protocols.Action{Verb: verb, Resource: name, Effect: verbs[verb]}
 	if name == "" {
 		a.Resource = strings.Join(c.path, "/")
 	}
@@ -119,13 +114,15 @@ func (c *call) does(verb, name string) []protocols.Action {
 // unusually returns an action whose effect is not its verb's.
 func (c *call) unusually(effect protocols.Effect, verb, name, why string) []protocols.Action {
 	actions := c.does(verb, name)
-	if actions[0].Effect, actions[0].Unusual, actions[0].Note = effect, true, why; effect == protocols.Destructive {
+	actions[0] = actions[0].Unusually(effect, why)
+	if effect == protocols.Destructive {
 		actions[0].Akin = "delete"
 	}
 	return actions
 }
 
-func anywhere(actions []protocols.Action) []protocols.Action {
+// reachingAll marks actions as touching packages that their path does not name.
+func reachingAll(actions []protocols.Action) []protocols.Action {
 	for i := range actions {
 		actions[i].Reach = []string{"**"}
 	}
@@ -148,21 +145,18 @@ func (c *call) unknown(why string) []protocols.Action {
 	return actions
 }
 
-func (c *call) reads() bool {
-	return c.Method == http.MethodGet || c.Method == http.MethodHead || c.Method == http.MethodOptions
-}
+func (c *call) reads() bool { return c.IsGetOrHead() || c.Method == http.MethodOptions }
 
 // is reports whether the path starts with some segments, in any letter case. "*" stands for one.
-func (c *call) is(words ...string) bool { return startsWith(c.path, words...) }
+func (c *call) is(words ...string) bool { return protocols.StartsWith(c.path, words...) }
 
-func startsWith(path []string, words ...string) bool {
-	return len(path) >= len(words) && slices.EqualFunc(path[:len(words)], words, func(s, word string) bool { return word == "*" || strings.EqualFold(s, word) })
-}
+// whole returns the path with its root.
+func (c *call) whole() []string { return slices.Concat(c.root, c.path) }
 
 // after returns what follows the first run of some segments in the path, and what precedes it.
 func (c *call) after(words ...string) (before, rest []string, found bool) {
 	for i := range c.path {
-		if startsWith(c.path[i:], words...) {
+		if protocols.StartsWith(c.path[i:], words...) {
 			return c.path[:i], c.path[i+len(words):], true
 		}
 	}
@@ -171,15 +165,11 @@ func (c *call) after(words ...string) (before, rest []string, found bool) {
 
 // Refuse returns the error that the request's client prints. pip and Maven show only the status line.
 func (*Decoder) Refuse(r *protocols.Request, why protocols.Refusal, h http.Header) (int, []byte) {
-	var body []byte
 	switch agent := r.Header.Get("User-Agent"); {
 	case strings.HasPrefix(agent, "cargo"):
-		body, _ = json.Marshal(map[string][]map[string]string{"errors": {{"detail": why.Message}}})
+		return protocols.RefuseInJSON(why, h, map[string][]map[string]string{"errors": {{"detail": why.Message}}})
 	case r.Header["Npm-Command"] != nil || strings.Contains(agent, "npm/"):
-		body, _ = json.Marshal(map[string]string{"error": why.Message})
-	default:
-		return why.Status, []byte(why.Text())
+		return protocols.RefuseInJSON(why, h, map[string]string{"error": why.Message})
 	}
-	h.Set("Content-Type", "application/json")
-	return why.Status, body
+	return why.Status, []byte(why.Text())
 }

@@ -110,13 +110,7 @@ var cases = map[string]string{
 	`POST /api/search/aql | <items.find({"name":{"$match":"*"}}).include("name")`: "search search/aql (read)",
 }
 
-func TestDecode(t *testing.T) {
-	for text, want := range cases {
-		if got := testreq.Decoded(new(Decoder), testreq.Parse(text)); got != want {
-			t.Errorf("%q:\n got %s\nwant %s", text, got, want)
-		}
-	}
-}
+func TestDecode(t *testing.T) { testreq.Check(t, new(Decoder), cases) }
 
 func TestReleases(t *testing.T) {
 	d := &Decoder{Roots: map[protocols.Endpoint][]string{{}: {"/mirror/m/"}}}
@@ -137,14 +131,9 @@ func TestReleases(t *testing.T) {
 }
 
 func FuzzDecode(f *testing.F) {
-	for text := range cases {
-		f.Add(text)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		r := testreq.Parse(text)
-		got := testreq.Decoded(new(Decoder), r)
-		if got == "" || strings.HasSuffix(got, "(read)") && !strings.Contains("GET HEAD OPTIONS POST", r.Method) {
-			t.Errorf("got %q", got)
+	testreq.Fuzz(f, new(Decoder), cases, func(t *testing.T, r *protocols.Request, actions []protocols.Action) {
+		if testreq.OnlyReads(actions) && !strings.Contains("GET HEAD OPTIONS POST", r.Method) {
+			t.Errorf("got %v", actions)
 		}
 	})
 }

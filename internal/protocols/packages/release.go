@@ -1,26 +1,33 @@
 package packages
 
 import (
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"golang.org/x/mod/module"
+
+	"verbot/internal/protocols"
 )
 
-var fileNames = sync.OnceValue(func() (p struct{ python, separators, crate *regexp.Regexp }) {
-	p.python = regexp.MustCompile(`(?i)^(?:([\w.]+)-([^-]+)-.*\.(?:whl|egg)|(.+)-(v?\d[^-]*)\.(?:tar\.gz|tar\.bz2|tar\.xz|zip))(?:\.metadata)?$`)
-	p.separators, p.crate = regexp.MustCompile(`[-_.]+`), regexp.MustCompile(`^([\w-]+?)-(\d+\.\d+\.\d+.*)\.crate$`)
-	return p
-})
+var (
+	// pythonName has groups for the project and version of a built file, and then for those of a source archive.
+	pythonName = protocols.LazyRegexp(`(?i)^(?:([\w.]+)-([^-]+)-.*\.(?:whl|egg)|(.+)-(v?\d[^-]*)\.(?:tar\.gz|tar\.bz2|tar\.xz|zip))(?:\.metadata)?$`)
+	crateName  = protocols.LazyRegexp(`^([\w-]+?)-(\d+\.\d+\.\d+.*)\.crate$`)
+	separators = protocols.LazyRegexp(`[-_.]+`)
+)
 
 // normalised returns a Python project's name as PEP 503 compares it.
 func normalised(name string) string {
-	return fileNames().separators.ReplaceAllString(strings.ToLower(name), "-")
+	return separators().ReplaceAllString(strings.ToLower(name), "-")
 }
 
-func (c *call) file() string { return strings.Join(c.path[max(len(c.path)-1, 0):], "") }
+// file returns the path's last segment, or "".
+func (c *call) file() string {
+	if len(c.path) == 0 {
+		return ""
+	}
+	return c.path[len(c.path)-1]
+}
 
 func (c *call) isTarball() bool {
 	return slices.Contains(c.path, "-") && strings.HasSuffix(strings.ToLower(c.file()), ".tgz")
@@ -63,7 +70,7 @@ func moduleName(path []string) string {
 func (c *call) fits(kind string) bool { return c.kind == "" || c.kind == kind }
 
 func (c *call) inFolder(names ...string) bool {
-	return slices.ContainsFunc(slices.Concat(c.root, c.path), func(s string) bool { return slices.Contains(names, s) })
+	return slices.ContainsFunc(c.whole(), func(s string) bool { return slices.Contains(names, s) })
 }
 
 func (c *call) inMavenLayout() bool {
@@ -73,10 +80,11 @@ func (c *call) inMavenLayout() bool {
 
 // tarball returns the release of npm's that a path names, if any, and the path of its list of versions.
 func (c *call) tarball() (r Release, list []string) {
-	whole, n := slices.Concat(c.root, c.path), len(c.path)
+	whole, n := c.whole(), len(c.path)
 	if !c.fits("npm") {
 		return Release{}, nil
-	} else if n >= 5 && c.word(n-5) == "download" && strings.HasPrefix(c.path[n-4], "@") { // GitHub's, which ends in a hash
+	}
+	if n >= 5 && c.word(n-5) == "download" && strings.HasPrefix(c.path[n-4], "@") { // GitHub's, which ends in a hash
 		return Release{"npm", lastName(c.path[:n-2]), c.path[n-2]}, slices.Concat(c.root, c.path[:n-5], c.path[n-4:n-2])
 	}
 	stem, isArchive := strings.CutSuffix(c.word(n-1), ".tgz")
@@ -100,7 +108,7 @@ func (c *call) tarball() (r Release, list []string) {
 
 // pythonRelease returns the release that a file's name shows, if it is one of Python's.
 func pythonRelease(file string) (r Release, isBuilt bool) {
-	m := fileNames().python.FindStringSubmatch(file)
+	m := pythonName().FindStringSubmatch(file)
 	if m == nil {
 		return Release{}, false
 	}
@@ -137,7 +145,7 @@ const maxGroup = 12 // segments
 // release returns the version whose file a path names. Its Kind is empty for any other path, and its Version
 // for a file of npm's whose name does not show one.
 func (c *call) release() Release {
-	file, n, fits, inFolder := c.file(), len(c.path), c.fits, c.inFolder
+	file, n := c.file(), len(c.path)
 	if r, _ := c.tarball(); r.Kind != "" {
 		return r
 	}
@@ -147,15 +155,15 @@ func (c *call) release() Release {
 		start := max(slices.IndexFunc(before, func(s string) bool { return strings.Contains(s, ".") }), 0)
 		return Release{"golang", moduleName(before[start:]), version}
 	}
-	if r, _ := pythonRelease(file); r.Kind != "" && fits("pypi") && (c.isSurelyPython() || inFolder("packages", "files")) {
+	if r, _ := pythonRelease(file); r.Kind != "" && c.fits("pypi") && (c.isSurelyPython() || c.inFolder("packages", "files")) {
 		return r
 	}
-	switch m := fileNames().crate.FindStringSubmatch(file); {
+	switch m := crateName().FindStringSubmatch(file); {
 	case m != nil:
 		return Release{"cargo", m[1], m[2]}
-	case n >= 3 && file == "download" && fits("cargo") && (inFolder("crates") || c.kind == "cargo"):
+	case n >= 3 && file == "download" && c.fits("cargo") && (c.inFolder("crates") || c.kind == "cargo"):
 		return Release{"cargo", c.path[n-3], c.path[n-2]}
-	case fits("maven") && c.inMavenLayout() &&
+	case c.fits("maven") && c.inMavenLayout() &&
 		slices.ContainsFunc([]string{".jar", ".war", ".aar"}, func(s string) bool { return strings.HasSuffix(c.word(n-1), s) }):
 		group := c.path[:n-3]
 		if group[0] == "maven2" || group[0] == "m2" {

@@ -2,10 +2,8 @@ package packages
 
 import (
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"verbot/internal/protocols"
 )
@@ -29,47 +27,58 @@ var kinds = map[string]string{
 // artifactoryWords start Artifactory's API where that is at a path of the installation's own choosing.
 var artifactoryWords = []string{"security", "storage", "sync", "search", "metadata", "build", "system", "copy", "move", "download", "repositories", "plugins", "docker"}
 
-var routes = sync.OnceValue(func() (p struct{ apiVersion, gitlab *regexp.Regexp }) {
-	p.apiVersion = regexp.MustCompile(`^v\d$`)
-	// It is matched before decoding, since a project's path is one segment only by its escaped slashes.
-	p.gitlab = regexp.MustCompile(`^(.*?)/api/v4/(?:projects/[^/]+/|groups?/[^/]+/-/)?packages/([a-z_]+)(?:/|$)`)
-	return p
-})
+var (
+	apiVersion = protocols.LazyRegexp(`^v\d$`)
+	// gitlabRoot is matched before decoding, since a project's path is one segment only by its escaped slashes.
+	gitlabRoot = protocols.LazyRegexp(`^(.*?)/api/v4/(?:projects/[^/]+/|groups?/[^/]+/-/)?packages/([a-z_]+)(?:/|$)`)
+)
+
+const maxSegments = 256
 
 func (d *Decoder) read(r *protocols.Request) *call {
-	c := &call{Request: r}
-	c.path, _ = protocols.Segments(r.Path) // without its matrix parameters
-	whole, sent := c.path, r.Path
-	if c.reads() {
-		sent = strings.Replace(sent, "/./", "/", 1) // as apt asks a flat repository
-	}
-	decoded, badPath := url.PathUnescape(sent)
+	whole, _ := protocols.Segments(r.Path) // without its matrix parameters
+	c := &call{Request: r, path: whole}
 	var badQuery error
 	c.query, badQuery = url.ParseQuery(strings.ReplaceAll(r.Query, ";", "%3B")) // Artifactory has them between properties
-	hasDots := slices.ContainsFunc(strings.Split(decoded, "/"), func(s string) bool {
-		s, _, _ = strings.Cut(s, ";")
-		return strings.TrimSpace(s) == "." || strings.TrimSpace(s) == ".."
-	})
-	switch lower := strings.ToLower(decoded); {
-	case badPath != nil, hasDots, strings.ContainsFunc(decoded, func(r rune) bool { return r < ' ' || r == '\\' }), strings.Contains(r.Path, "#"),
-		strings.Contains(lower, "%2e"), strings.Contains(lower, "%25"), strings.Contains(lower, "%3b"), strings.Contains(lower, "%5c"), len(c.path) > 256:
-		c.doubt = "servers differ in how they read its path"
+	switch {
+	case !c.hasPlainPath():
+		c.doubt = protocols.ErrPath
 	case badQuery != nil:
-		c.doubt = "servers differ in how they read its query"
-	case r.Overridden() || r.Upgrade() != "":
-		c.doubt = "it names a second method or protocol"
+		c.doubt = protocols.ErrQuery
+	default:
+		c.doubt = r.CheckMethod()
 	}
 	if !c.cutManager() {
-		longest := 0
-		for _, root := range d.Roots[r.To.Canonical()] {
-			if segments, _ := protocols.Segments(root); startsWith(c.path, segments...) && !slices.Contains(segments, "simple") {
-				longest = max(longest, len(segments))
-			}
-		}
-		c.path = c.path[longest:]
+		c.cutRoot(d.Roots[r.To.Canonical()])
 	}
 	c.root = whole[:len(whole)-len(c.path)]
 	return c
+}
+
+// hasPlainPath is more lenient than protocols.Segments, since installers send matrix parameters and slashes in a row.
+func (c *call) hasPlainPath() bool {
+	sent := c.Path
+	if c.reads() {
+		sent = strings.Replace(sent, "/./", "/", 1) // as apt asks a flat repository
+	}
+	decoded, err := url.PathUnescape(sent)
+	if err != nil || len(c.path) > maxSegments || strings.Contains(sent, "#") || protocols.HasDotSegment(decoded) {
+		return false
+	}
+	lower := strings.ToLower(decoded)
+	escapedTwice := slices.ContainsFunc([]string{"%2e", "%25", "%3b", "%5c"}, func(escape string) bool { return strings.Contains(lower, escape) })
+	return !escapedTwice && !strings.ContainsFunc(decoded, func(r rune) bool { return r < ' ' || r == '\\' })
+}
+
+// cutRoot takes off the longest of some registries' roots that the path starts with.
+func (c *call) cutRoot(roots []string) {
+	longest := 0
+	for _, root := range roots {
+		if segments, _ := protocols.Segments(root); c.is(segments...) && !slices.Contains(segments, "simple") {
+			longest = max(longest, len(segments))
+		}
+	}
+	c.path = c.path[longest:]
 }
 
 // word returns a segment of the path in lower case, or "" if there is none.
@@ -95,7 +104,7 @@ func (c *call) mount() (at int) {
 		case i == at && first == "api", i == at+2 && c.word(at) == "repository", isModule && strings.Contains(previous, "."):
 			return at
 		case strings.HasPrefix(previous, "@"), second == "", second == "-":
-		case first == "api" && (routes().apiVersion.MatchString(second) || second == "packages" || second == "sync"):
+		case first == "api" && (apiVersion().MatchString(second) || second == "packages" || second == "sync"):
 			return i
 		case isArtifact && i > 1 && !isProduct(i-1):
 		case first == "api" && (isProduct(i-1) || second == "graphql" || kinds[second] != "" || slices.Contains(artifactoryWords, second)),
@@ -120,13 +129,13 @@ func (c *call) cutManager() bool {
 	case first == "api" && second == "packages": // Gitea's, with an owner and a kind
 		return cut(at+4, kindOf(word(at+3)), "")
 	case first == "api" && second == "v4": // GitLab's
-		if m := routes().gitlab.FindStringSubmatch(c.Path); m != nil && m[2] != "protection" && depth(m[1]) == at {
+		if m := gitlabRoot().FindStringSubmatch(c.Path); m != nil && m[2] != "protection" && depth(m[1]) == at {
 			return cut(depth(m[0]), kindOf(m[2]), "")
 		}
 		return cut(at, "", other)
 	case first == "api" && second == "v1" && slices.Contains([]string{"crates", "publisher", "summary", "me", "dependencies"}, word(at+2)):
 		return false
-	case first == "api" && routes().apiVersion.MatchString(second), first == "api" && second == "graphql":
+	case first == "api" && apiVersion().MatchString(second), first == "api" && second == "graphql":
 		return cut(at, "", other)
 	case first == "api" && second == "npm" && word(at+2) == "auth":
 		return cut(at+1, "", artifactory)

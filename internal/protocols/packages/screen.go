@@ -34,8 +34,8 @@ func (d *Decoder) Screen(ctx context.Context, r *protocols.Request, m protocols.
 		by = byAge
 	}
 	switch {
-	case c.doubt != "":
-		return nil, &protocols.Objection{By: by, Reason: "it could not be checked, since " + c.doubt}
+	case c.doubt != nil:
+		return nil, &protocols.Objection{By: by, Reason: "it could not be checked, since " + c.doubt.Error()}
 	case release.Kind == "" && d.MinAge > 0 && c.admin == "":
 		return d.filter(ctx, c, m), nil
 	case release.Kind == "":

@@ -8,7 +8,9 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"verbot/internal/protocols"
@@ -96,4 +98,22 @@ func TestAFileHasTheAgeThatItsOwnIndexGives(t *testing.T) {
 			t.Errorf("%s is refused by %q", step[0], got)
 		}
 	}
+}
+
+func TestLargeListsTakeTurns(t *testing.T) {
+	defer func(was protocols.Turns) { largeLists = was }(largeLists)
+	synctest.Test(t, func(t *testing.T) {
+		largeLists = make(protocols.Turns, 1)
+		list := `{"time":{"1.0.0":"1999-01-01T00:00:00Z"},"readme":"%s"}`
+		m := pages{bodies: map[string]string{"/small": fmt.Sprintf(list, ""), "/large": fmt.Sprintf(list, strings.Repeat("a", smallList))}}
+		d := &Decoder{MinAge: time.Hour}
+		end, _ := largeLists.Take(t.Context())
+		if small, large := refusedBy(d, "/small/-/small-1.0.0.tgz", m), refusedBy(d, "/large/-/large-1.0.0.tgz", m); small != "" || large != byAge {
+			t.Errorf("with no turn free, a small list's file is refused by %q, and a large one's by %q", small, large)
+		}
+		end()
+		if by := refusedBy(d, "/large/-/large-1.0.0.tgz", m); by != "" || len(largeLists) > 0 {
+			t.Errorf("with a turn free, it is refused by %q, and %d turns stay taken", by, len(largeLists))
+		}
+	})
 }

@@ -20,9 +20,11 @@ import (
 const (
 	maxNames = 100_000 // of a session's prepared statements and portals
 	maxShown = 2 << 10 // bytes of a statement that the user is shown
+	// maxDoubts bounds the answers that a session remembers, since the guest chooses the functions that are asked about.
+	maxDoubts = 1024
 )
 
-var syncMessage = []byte{'S', 0, 0, 0, 4}
+var syncMessage = []byte{askSync, 0, 0, 0, 4}
 
 func (s *session) fromGuest() error {
 	if err := s.learnPath(); err != nil {
@@ -39,11 +41,11 @@ func (s *session) fromGuest() error {
 			return err
 		}
 		switch kind {
-		case 'X': // Terminate, which the server answers by hanging up once it has done the rest
+		case askTerminate: // which the server answers by hanging up once it has done the rest
 			s.send(s.server.Out, &pgproto3.Terminate{})
 			return s.await(func() bool { return false })
-		case 'd', 'c', 'f', 'H': // rows, their end, and Flush
-			if kind == 'c' || kind == 'f' {
+		case copyData, copyDone, copyFail, askFlush:
+			if kind == copyDone || kind == copyFail {
 				s.update(func() { s.copies-- })
 			}
 			err = s.in.pass(s.server.Out, kind, nil, size)
@@ -67,14 +69,14 @@ func (s *session) command(kind byte, size int) error {
 		return err
 	}
 	switch {
-	case copying && kind == 'S': // which the server would ignore
+	case copying && kind == askSync: // which the server would ignore
 		return s.in.copy(io.Discard, size)
 	case copying:
 		return violation("rows were expected")
-	case strings.IndexByte("QFPBEDCS", kind) < 0:
+	case !slices.Contains(commands, kind):
 		return violation(fmt.Sprintf("a message has the unknown type %q", kind))
 	}
-	if (kind == 'Q' || kind == 'F') && s.open { // whether it will be skipped decides whether ReadyForQuery is due
+	if (kind == askQuery || kind == askCall) && s.open { // whether it will be skipped decides whether ReadyForQuery is due
 		if err := s.settle(); err != nil {
 			return err
 		}
@@ -83,13 +85,13 @@ func (s *session) command(kind byte, size int) error {
 		return err
 	}
 	switch {
-	case kind == 'S':
+	case kind == askSync:
 		s.end()
 		_, _ = s.server.Out.Write(syncMessage) // a sink's error stays
 		return s.in.copy(io.Discard, size)
 	case s.skipping():
 		return s.in.copy(io.Discard, size)
-	case kind == 'B':
+	case kind == askBind:
 		return s.bind(size)
 	case size > maxMessage:
 		s.fail(kind, objection(fmt.Sprintf("the message is longer than the limit of %d MiB", maxMessage>>20)))
@@ -124,11 +126,11 @@ func (s *session) end() {
 // fail sends, in place of a message, one that the server fails on.
 func (s *session) fail(kind byte, err error) {
 	marker := s.refuse(err)
-	if kind == 'Q' || kind == 'F' {
+	if kind == askQuery || kind == askCall {
 		s.end()
 		s.send(s.server.Out, &pgproto3.Query{String: marker})
 	} else {
-		s.expect("1")
+		s.expect(parsed)
 		s.send(s.server.Out, &pgproto3.Parse{Name: marker, Query: marker})
 	}
 }
@@ -137,18 +139,18 @@ func (s *session) fail(kind byte, err error) {
 func (s *session) whole(kind byte, body []byte) error {
 	// Like the server, this takes a text to end at its first zero.
 	first, rest, ended := bytes.Cut(body, []byte{0})
-	if len(body) < 4 && kind == 'F' || kind != 'F' && (!ended || kind == 'Q' && len(rest) > 0) || len(first) == 0 && (kind == 'C' || kind == 'D') {
+	if len(body) < 4 && kind == askCall || kind != askCall && (!ended || kind == askQuery && len(rest) > 0) || len(first) == 0 && (kind == askClose || kind == askDescribe) {
 		return violation("a message is malformed")
 	}
 	var what *prepared
 	switch text, _, _ := bytes.Cut(rest, []byte{0}); kind {
-	case 'Q':
+	case askQuery:
 		what = s.read(string(first))
-	case 'F':
+	case askCall:
 		what = &prepared{statements: functionCall(binary.BigEndian.Uint32(body))}
-	case 'P':
+	case askParse:
 		what = s.read(string(text))
-	case 'E':
+	case askExecute:
 		what = cmp.Or(s.portals[key(string(first))], &prepared{}) // any other is a cursor, judged when it was declared
 	}
 	if err := s.suit(kind, what); err != nil || s.leave.possible && s.skipping() {
@@ -157,37 +159,37 @@ func (s *session) whole(kind byte, body []byte) error {
 	var p *plan
 	var err error
 	switch kind {
-	case 'Q':
+	case askQuery:
 		if p, err = s.decide(what, true); err == nil {
 			for _, renames := range p.changes {
-				s.expect("C", renames...)
+				s.expect(completed, renames...)
 			}
 			s.end()
 		}
-	case 'F':
+	case askCall:
 		if _, err = s.decide(what, false); err == nil {
 			s.end()
 		}
-	case 'P':
+	case askParse:
 		err = s.parse(key(string(first)), what)
-	case 'E':
+	case askExecute:
 		if p, err = s.decide(what, false); err == nil {
-			s.expect("CIs", slices.Concat(p.changes...)...)
+			s.expect(executed, slices.Concat(p.changes...)...)
 		}
-	case 'D':
-		s.expect("Tn")
-	case 'C':
+	case askDescribe:
+		s.expect(described)
+	case askClose:
 		names := s.prepared
-		if first[0] == 'P' {
+		if first[0] == 'P' { // a portal, and no statement
 			names = s.portals
 		}
-		s.expect("3", rename{names, key(string(first[1:])), nil})
+		s.expect(closed, rename{names, key(string(first[1:])), nil})
 	}
 	if err != nil {
 		s.fail(kind, err)
 		return nil
 	}
-	if err := s.in.pass(s.server.Out, kind, body, 0); err != nil || kind != 'E' || !p.copiesIn {
+	if err := s.in.pass(s.server.Out, kind, body, 0); err != nil || kind != askExecute || !p.copiesIn {
 		return err
 	}
 	return s.settle()
@@ -202,7 +204,8 @@ func (s *session) read(text string) *prepared {
 	} else {
 		p = opaque(why)
 	}
-	if p.shown = text; len(text) > maxShown {
+	p.shown = text
+	if len(text) > maxShown {
 		p.shown = strings.Clone(text[:maxShown])
 	}
 	if slices.ContainsFunc(p.statements, func(s statement.Statement) bool { return s.NeedsParams }) {
@@ -215,15 +218,21 @@ func (s *session) read(text string) *prepared {
 func (s *session) holds(d statement.Doubt) bool {
 	if time.Since(s.cleared[d.Query]) < time.Minute {
 		return false
-	} else if s.upheld[d.Query] {
+	}
+	if s.upheld[d.Query] {
 		return true
 	}
 	answer, err := s.server.Ask(s.ctx, d.Query)
 	if err == nil && answer == "f" {
+		if len(s.cleared) == maxDoubts {
+			clear(s.cleared)
+		}
 		s.cleared[d.Query] = time.Now()
 		return false
 	}
-	s.upheld[d.Query] = true
+	if len(s.upheld) < maxDoubts {
+		s.upheld[d.Query] = true
+	}
 	return true
 }
 
@@ -274,7 +283,7 @@ func (s *session) parse(name string, p *prepared) error {
 	if err := s.roomFor(1); err != nil {
 		return err
 	}
-	s.expect("1", rename{s.prepared, name, p})
+	s.expect(parsed, rename{s.prepared, name, p})
 	return nil
 }
 
@@ -302,7 +311,8 @@ func (s *session) bind(size int) error {
 			return err
 		}
 		var bind pgproto3.Bind
-		if start = append(start, rest...); bind.Decode(start) != nil {
+		start = append(start, rest...)
+		if bind.Decode(start) != nil {
 			return violation("a message is malformed")
 		}
 		params := make([]string, len(bind.Parameters))
@@ -311,7 +321,7 @@ func (s *session) bind(size int) error {
 		}
 		p = &prepared{statements: statement.Read(p.text, params), shown: p.shown}
 	}
-	if err := s.suit('B', p); err != nil {
+	if err := s.suit(askBind, p); err != nil {
 		return err
 	}
 	// Binding plans the statement, and planning calls functions that are not volatile.
@@ -319,11 +329,11 @@ func (s *session) bind(size int) error {
 		err = s.screen(p, s.holds)
 	}
 	if err != nil {
-		s.fail('B', err)
+		s.fail(askBind, err)
 		return s.in.copy(io.Discard, size-len(start))
 	}
-	s.expect("2", rename{s.portals, portal, p})
-	return s.in.pass(s.server.Out, 'B', start, size-len(start))
+	s.expect(bound, rename{s.portals, portal, p})
+	return s.in.pass(s.server.Out, askBind, start, size-len(start))
 }
 
 // largeObjects has, by OID, the functions that clients call by message.

@@ -31,7 +31,8 @@ func (s *session) keepLeave(status byte, possible bool) (kept bool, err error) {
 	if status == aborted {
 		l.guard, l.guarded = "", true // the guest's rollback ends the savepoint, which is the innermost
 	}
-	if s.inBlock = status != idle; possible && l.writable && s.inBlock {
+	s.inBlock = status != idle
+	if possible && l.writable && s.inBlock {
 		s.locked, s.slipped = l.guarded, false
 		return true, nil
 	} else if l.guard != "" && s.inBlock {
@@ -44,7 +45,7 @@ func (s *session) keepLeave(status byte, possible bool) (kept bool, err error) {
 // suit makes the transaction read-only or not, as the statements of a message need it. Its error ends the connection.
 func (s *session) suit(kind byte, what *prepared) error {
 	l := &s.leave
-	if !l.possible || what == nil || kind == 'P' && !l.begun {
+	if !l.possible || what == nil || kind == askParse && !l.begun {
 		return nil
 	}
 	locked := *s.view

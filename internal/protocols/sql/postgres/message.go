@@ -29,7 +29,8 @@ func (r *reader) header() (kind byte, size int, err error) {
 	if err != nil {
 		return 0, 0, err
 	}
-	if kind, size = h[0], int(int32(binary.BigEndian.Uint32(h[1:])))-4; size < 0 {
+	kind, size = h[0], int(int32(binary.BigEndian.Uint32(h[1:])))-4
+	if size < 0 {
 		return 0, 0, violation("a message has an impossible length")
 	}
 	_, err = r.Discard(5)

@@ -39,13 +39,14 @@ func (s *session) sendOwn(statements []string) {
 func (s *session) aside(statements ...string) error {
 	s.update(func() { s.muted = true })
 	for range statements {
-		s.expect("3")
-		s.expect("3")
+		s.expect(closed)
+		s.expect(closed)
 	}
 	s.sendOwn(statements)
 	err := s.settle()
 	s.update(func() {
-		if s.muted = false; s.failed {
+		s.muted = false
+		if s.failed {
 			err = objection("the server would not run " + statements[0])
 		}
 	})
@@ -54,7 +55,8 @@ func (s *session) aside(statements ...string) error {
 
 // learnPath asks where names without a schema are looked up.
 func (s *session) learnPath() (err error) {
-	if s.scope.Path, err = s.own("SELECT pg_catalog.unnest(pg_catalog.current_schemas(false))"); s.scope.Path != nil && len(s.scope.Path) == 0 {
+	s.scope.Path, err = s.own("SELECT pg_catalog.unnest(pg_catalog.current_schemas(false))")
+	if s.scope.Path != nil && len(s.scope.Path) == 0 {
 		s.scope.Path = []string{"pg_catalog"}
 	}
 	return err

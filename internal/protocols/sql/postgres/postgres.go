@@ -26,12 +26,14 @@ func (Decoder) Recognise(*protocols.Request) protocols.Claim { return protocols.
 
 // Decode returns an action that no postgres rule allows.
 func (Decoder) Decode(*protocols.Request) []protocols.Action {
-	return []protocols.Action{{Protocol: Protocol, Resource: "?", Anywhere: true, Explicit: true, Note: "this is HTTP, and the rule is for PostgreSQL's own protocol"}}
+	a := protocols.Unclassified(Protocol, "?", "this is HTTP, and the rule is for PostgreSQL's own protocol")
+	a.Explicit = true
+	return []protocols.Action{a}
 }
 
 // Refuse answers HTTP in plain text.
 func (Decoder) Refuse(_ *protocols.Request, why protocols.Refusal, _ http.Header) (int, []byte) {
-	return why.Status, []byte(why.Message + "\n")
+	return why.Status, []byte(why.Text())
 }
 
 // Opens reports whether a connection starts with a length and a version or request of the protocol.

@@ -18,12 +18,6 @@ import (
 	"verbot/internal/protocols/sql/postgres/internal/statement"
 )
 
-// The states of a transaction that the server reports.
-const (
-	idle    = 'I'
-	aborted = 'E'
-)
-
 // A session is one connection. A batch is what the guest sends up to a Sync, or one Query; the server ends it with
 // ReadyForQuery. A batch streams, but is not begun until the last has ended, so that it is judged by how the server
 // really stands: which names it knows, how it reads text, and whether it is read-only.
@@ -74,7 +68,7 @@ type session struct {
 // A step is a message, or a statement of a Query, that the server will answer.
 type step struct {
 	// answers has the types of the messages that say it is done.
-	answers string
+	answers ending
 	// undo is for when it is not.
 	undo []rename
 }
@@ -130,12 +124,13 @@ func (s *session) fromServer() error {
 		if err != nil {
 			return err
 		}
-		if inBatch = inBatch && kind != 'Z'; !inBatch && (kind == 'D' || kind == 'd') {
+		inBatch = inBatch && kind != saidReady
+		if !inBatch && (kind == saidRow || kind == copyData) {
 			s.update(func() { inBatch = !s.muted })
 		}
-		isRow := inBatch && (kind == 'D' || kind == 'd') // the guest's, which need no look
+		isRow := inBatch && (kind == saidRow || kind == copyData) // the guest's, which need no look
 		var body []byte
-		if !isRow && strings.IndexByte("ZSED", kind) >= 0 { // an error quotes what it likes, but its message comes early
+		if !isRow && (kind == saidReady || kind == saidSetting || kind == saidError || kind == saidRow) { // an error quotes what it likes, but its message comes early
 			if body, err = in.body(min(size, 64<<10)); err != nil {
 				return err
 			}
@@ -156,29 +151,30 @@ func (s *session) fromServer() error {
 func (s *session) note(kind byte, body []byte) (passes bool) {
 	var refusal *pgproto3.ErrorResponse
 	s.update(func() {
-		passes = !s.muted || kind == 'A' || kind == 'S' // notifications and settings
+		passes = !s.muted || kind == saidNotification || kind == saidSetting
 		switch {
-		case kind == 'S':
+		case kind == saidSetting:
 			var setting pgproto3.ParameterStatus
 			if setting.Decode(body) == nil {
 				s.settings[setting.Name] = setting.Value
 			}
-		case kind == 'Z' && len(body) == 1:
+		case kind == saidReady && len(body) == 1:
 			passes, s.greeting = passes || s.greeting, false
 			s.status, s.running, s.copies, s.muted = body[0], false, 0, false
 			s.line.Rest()
-		case kind == 'E':
-			if s.failed, s.copies = true, 0; s.refusal != nil && bytes.Contains(body, []byte(s.marker)) {
+		case kind == saidError:
+			s.failed, s.copies = true, 0
+			if s.refusal != nil && bytes.Contains(body, []byte(s.marker)) {
 				refusal, passes = s.refusal, false
 			}
-		case kind == 'D':
+		case kind == saidRow:
 			var row pgproto3.DataRow
 			if row.Decode(body) == nil && len(row.Values) > 0 {
 				s.rows = append(s.rows, string(row.Values[0]))
 			}
-		case kind == 'G':
+		case kind == saidCopyIn:
 			s.copies++
-		case len(s.owed) > 0 && strings.IndexByte(s.owed[0].answers, kind) >= 0:
+		case len(s.owed) > 0 && strings.IndexByte(string(s.owed[0].answers), kind) >= 0:
 			s.owed = s.owed[1:]
 		}
 	})
@@ -189,7 +185,7 @@ func (s *session) note(kind byte, body []byte) (passes bool) {
 }
 
 // expect notes a step that is about to be sent, and gives out its names.
-func (s *session) expect(answers string, renames ...rename) {
+func (s *session) expect(answers ending, renames ...rename) {
 	next := step{answers: answers}
 	for _, r := range renames {
 		next.undo = append(next.undo, r.apply())

@@ -120,7 +120,8 @@ func (s *session) login(packet []byte) error {
 		}
 	}
 	s.writing = s.on(s.writes)
-	if s.wantsLock = !s.writing.Allows(); s.wantsLock {
+	s.wantsLock = !s.writing.Allows()
+	if s.wantsLock {
 		login.Settings[lockSetting], s.bornLocked = "on", true
 	}
 	if s.server, err = s.line.Login(s.ctx, login); err != nil {
@@ -146,7 +147,7 @@ func (s *session) askPassword() (string, error) {
 	kind, size, err := s.in.header()
 	if err != nil {
 		return "", err
-	} else if kind != 'p' || size > 64<<10 {
+	} else if kind != askPassword || size > 64<<10 {
 		return "", violation("a password was expected")
 	}
 	body, err := s.in.body(size)

@@ -145,7 +145,8 @@ func (p *planner) add(s statement.Statement, depth int) {
 	for _, d := range s.Doubts {
 		unguarded := d.Changeable && !v.locked
 		if unguarded || p.holds(d) {
-			if p.use(d.Use); !unguarded {
+			p.use(d.Use)
+			if !unguarded {
 				continue
 			}
 		}

@@ -9,6 +9,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"verbot/internal/protocols"
 )
 
 //go:embed overrides.txt
@@ -27,9 +29,8 @@ type overrides struct {
 
 func readOverrides() *overrides {
 	o := &overrides{byKind: map[string][]*override{}}
-	for line := range strings.Lines(overridesText) {
-		words := strings.Fields(line)
-		for i := 1; i < len(words) && words[0] != "#"; i++ {
+	for words := range protocols.Rows(overridesText) {
+		for i := 1; i < len(words); i++ {
 			if kind := words[0]; kind == "named" {
 				o.byKind[kind] = append(o.byKind[kind], &override{kind: kind, service: words[i], value: "*"})
 			} else if i > 1 {
@@ -112,7 +113,8 @@ func (o *overrides) effects(m *model, op *operation, level string) (string, erro
 		effect = "w"
 	}
 	secret := o.has("returns", m.name, m.strings(op.Output.Shape, map[string]bool{})...)
-	switch secret = o.has("secret", m.name, op.Name) || secret; {
+	secret = o.has("secret", m.name, op.Name) || secret
+	switch {
 	case !secret || o.has("plain", m.name, op.Name):
 		return effect, nil
 	case effect == "r", effect == "w" && slices.Contains(revealing, word):

@@ -3,13 +3,12 @@
 package statement
 
 import (
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	pg "github.com/pganalyze/pg_query_go/v5"
 
+	"verbot/internal/protocols"
 	"verbot/internal/protocols/sql"
 )
 
@@ -45,9 +44,7 @@ func (w *walker) call(n *pg.FuncCall) {
 }
 
 // plainName matches a table's name, as text, that can be read in one way only.
-var plainName = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(?:([a-z_][a-z_0-9]{0,62})\.)?([a-z_][a-z_0-9]{0,62})$`)
-})
+var plainName = protocols.LazyRegexp(`^(?:([a-z_][a-z_0-9]{0,62})\.)?([a-z_][a-z_0-9]{0,62})$`)
 
 // maxCalls is how many functions are named before one use stands for the rest.
 const maxCalls = 256

@@ -78,7 +78,8 @@ func (w *walker) anySetting() { w.doubt(Doubt{Use: conninfo, Query: replicates, 
 // A whole row holds those too, and so does a column under another name.
 func (w *walker) avoids(table *pg.RangeVar, harmless, guarded string) bool {
 	const mostWalks = 8
-	if w.walks++; w.walks > mostWalks || w.root.GetSelectStmt() == nil || table.GetLocation() == 0 || table.GetAlias().GetColnames() != nil {
+	w.walks++
+	if w.walks > mostWalks || w.root.GetSelectStmt() == nil || table.GetLocation() == 0 || table.GetAlias().GetColnames() != nil {
 		return false
 	}
 	alias, isHarmless, isGuarded := cmp.Or(table.GetAlias().GetAliasname(), table.GetRelname()), set(harmless), set(guarded)

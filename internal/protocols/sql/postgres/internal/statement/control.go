@@ -26,7 +26,8 @@ func (w *walker) control(node proto.Message) bool {
 	case *pg.PrepareStmt:
 		w.Prepares = n.GetName()
 	case *pg.ExecuteStmt:
-		if handshake("execute"); !w.planned {
+		handshake("execute")
+		if !w.planned {
 			w.Executes = append(w.Executes, n.GetName())
 		}
 	case *pg.DeallocateStmt:
@@ -103,7 +104,8 @@ func (w *walker) set(n *pg.VariableSetStmt) {
 		w.assign(n.GetName(), strings.Join(values, ","))
 	default:
 		// A setting goes back to what the session began with, but for this one, which some versions turn off.
-		if w.session("set"); strings.EqualFold(n.GetName(), "transaction_read_only") {
+		w.session("set")
+		if strings.EqualFold(n.GetName(), "transaction_read_only") {
 			w.assign(n.GetName(), "")
 		}
 		name := strings.ToLower(n.GetName())

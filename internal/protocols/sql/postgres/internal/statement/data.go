@@ -22,7 +22,8 @@ func (w *walker) data(node proto.Message) bool {
 		const withHold = 0x20
 		w.RunsAtCommit = n.GetOptions()&withHold != 0
 	case *pg.InsertStmt:
-		if w.change("insert", write, n.GetRelation()); n.GetOnConflictClause().GetAction() == pg.OnConflictAction_ONCONFLICT_UPDATE {
+		w.change("insert", write, n.GetRelation())
+		if n.GetOnConflictClause().GetAction() == pg.OnConflictAction_ONCONFLICT_UPDATE {
 			w.change("update", write, n.GetRelation())
 		}
 	case *pg.UpdateStmt:
@@ -177,7 +178,8 @@ func complementary(conditions []*pg.Node) bool {
 		} else if not := c.GetBoolExpr(); not.GetBoolop() == pg.BoolExprType_NOT_EXPR {
 			this = claim{column(not.GetArgs()[0]), false}
 		}
-		if seen[this] = true; this.about != "" && this.about != " null" && seen[claim{this.about, !this.holds}] {
+		seen[this] = true
+		if this.about != "" && this.about != " null" && seen[claim{this.about, !this.holds}] {
 			return true
 		}
 	}

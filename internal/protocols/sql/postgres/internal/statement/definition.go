@@ -164,7 +164,8 @@ func (w *walker) createFunction(n *pg.CreateFunctionStmt) {
 	w.add(sql.Use{Verb: "create", Effect: write, Extent: sql.Database})
 	for _, option := range n.GetOptions() {
 		language, _ := w.constant(option.GetDefElem().GetArg())
-		if language = strings.ToLower(language); option.GetDefElem().GetDefname() == "language" && language != "sql" && language != "plpgsql" {
+		language = strings.ToLower(language)
+		if option.GetDefElem().GetDefname() == "language" && language != "sql" && language != "plpgsql" {
 			w.beyond("create", unknown, "a function in this language may run any code on the server")
 		}
 	}

@@ -51,7 +51,8 @@ func depth(tokens []*pg.ScanToken) int {
 		case token == pg.Token_END_P && l.isCase:
 			leave()
 		case token == ')', token == ']':
-			if leaveCases(); len(levels) > 1 {
+			leaveCases()
+			if len(levels) > 1 {
 				leave()
 			}
 		case token == pg.Token_UNION, token == pg.Token_INTERSECT, token == pg.Token_EXCEPT, token == pg.Token_JOIN:

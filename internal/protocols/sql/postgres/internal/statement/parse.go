@@ -8,10 +8,12 @@ import (
 	"sync"
 
 	pg "github.com/pganalyze/pg_query_go/v5"
+
+	"verbot/internal/protocols"
 )
 
 const (
-	maxDepth = 1000
+	maxDepth = protocols.MaxNesting
 	// maxTokens bounds the parser's memory, which is some hundred bytes for each.
 	maxTokens = 2_000_000
 	maxText   = 4096 // of a statement's normalised text
@@ -64,11 +66,13 @@ func mostTokens(text string) (n int) {
 		if c > ' ' && (!letter || !inWord) {
 			n++
 		}
-		switch inWord = letter; {
+		inWord = letter
+		switch {
 		case !plain || rest == "":
 		case c == '\'' || c == '"':
 			end := strings.IndexByte(rest, c)
-			if plain = end >= 0 && text[i+end] != '\\'; plain {
+			plain = end >= 0 && text[i+end] != '\\'
+			if plain {
 				i += end + 1
 			}
 		case c == '$' && (rest[0] < '0' || rest[0] > '9'), c == '-' && rest[0] == '-', c == '/' && rest[0] == '*':
@@ -99,7 +103,8 @@ func normalise(text string, tokens []*pg.ScanToken) string {
 			b.WriteByte(' ')
 		}
 		// The scanner does not say where a name with Unicode escapes ends.
-		if end = max(t.GetStart(), t.GetEnd()); isLiteral(t.GetToken()) || t.GetToken() == pg.Token_UIDENT {
+		end = max(t.GetStart(), t.GetEnd())
+		if isLiteral(t.GetToken()) || t.GetToken() == pg.Token_UIDENT {
 			b.WriteByte('?')
 		} else {
 			b.WriteString(text[t.GetStart():min(end, t.GetStart()+maxText)])

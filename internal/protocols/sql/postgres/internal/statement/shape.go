@@ -26,7 +26,8 @@ func shapeOf(text string, shape []byte, literals []span) (_ []byte, _ []span, ok
 			if n == 0 || start > 0 && (isWordy(text[start-1]) && text[start-1] != '.' || text[start-1] == '&') {
 				return nil, nil, false
 			}
-			if end += n; c == '\'' {
+			end += n
+			if c == '\'' {
 				kind = quoted
 			}
 		case isWordy(c):
@@ -59,7 +60,8 @@ func quoteLength(text string) int {
 		if i < 0 {
 			return 0
 		}
-		if n += i + 1; n == len(text) || text[n] != text[0] {
+		n += i + 1
+		if n == len(text) || text[n] != text[0] {
 			return n
 		}
 	}

@@ -89,7 +89,8 @@ func (w *walker) with(clause *pg.WithClause) (end func()) {
 		count(1, clause.GetCtes()...)
 	}
 	for _, cte := range clause.GetCtes() {
-		if w.walk(cte.ProtoReflect()); !clause.GetRecursive() {
+		w.walk(cte.ProtoReflect())
+		if !clause.GetRecursive() {
 			count(1, cte)
 		}
 	}
@@ -160,7 +161,8 @@ func (w *walker) table(verb string, effect protocols.Effect, table *pg.RangeVar)
 	if u.Schema == "" && catalogs()[u.Name] {
 		u.Schema = "pg_catalog"
 	}
-	if u.Unusual = effect == destructive && (verb == "update" || verb == "alter"); u.Unusual && verb == "update" {
+	u.Unusual = effect == destructive && (verb == "update" || verb == "alter")
+	if u.Unusual && verb == "update" {
 		u.Note = "no WHERE clause tells the rows apart"
 	}
 	if effect != read && (u.Schema == "pg_catalog" || u.Schema == "pg_toast") {
