@@ -25,51 +25,71 @@ type Dial struct {
 // Admit judges the address of a dial. Rules about addresses apply wherever they stand among the rules
 // about names, since the owner of a name chooses where it leads.
 func (f *Firewall) Admit(dial Dial) Decision {
-	addr := destination(dial.Addr.Addr())
-	port := dial.Addr.Port()
-	policy, single := f.tables[0], netip.PrefixFrom(addr, addr.BitLen())
+	const inRange = "the host's address is in that range"
+	addr, port := destination(dial.Addr.Addr()), dial.Addr.Port()
+	single := netip.PrefixFrom(addr, addr.BitLen())
 	consulted := f.Decoders(dial.To)
 
-	const inRange = "the host's address is in that range"
 	var asks []Decision
 	for _, t := range f.tables {
-		d := t.judgeAddress(t.ranges(single), port, dial.Actions, consulted, &asks)
-		if f.waives(t) { // all but a rule that closes the address
-			d, asks = Decision{Verdict: Allow}, nil
-			if r := t.first(t.ranges(single), port, func(r *Rule) bool { return r.Verdict != Deny || !r.inspects() }); r != nil && r.Verdict == Deny {
-				d = Decision{Rule: r}
-			}
+		var d Decision
+		if f.waives(t) {
+			d = t.observeAddress(t.ranges(single), port)
+		} else {
+			d = t.judgeAddress(t.ranges(single), port, dial.Actions, consulted, &asks)
 		}
 		if d.Verdict == Deny {
 			d.Reason = inRange
 			return d
 		}
 	}
-	opened := func(nodes []*node, port uint16) bool {
-		return policy.first(nodes, port, func(r *Rule) bool { return r.Verdict != Deny }) != nil
-	}
-	switch {
-	case inAny(metadata, addr):
-		if !opened(policy.lookup(nil, Host{kind: addresses, prefix: single}), port) {
-			return Decision{Reason: "it leads to a link-local or metadata address, which needs a rule with that literal address"}
-		}
-	case dial.Own || inAny(private, addr):
-		if !dial.Routed && !opened(policy.named(dial.To.Host), dial.To.Port) && !opened(policy.ranges(single), port) {
-			return Decision{Reason: "it leads to a private or loopback address, which needs a rule with the exact name or an address range, or a route"}
-		}
+	if reason := f.tables[0].keepsOut(dial, single); reason != "" {
+		return Decision{Reason: reason}
 	}
 	for _, d := range asks {
-		if d.Reason = inRange; !slices.Contains(dial.Approved, d.Rule) {
+		if !slices.Contains(dial.Approved, d.Rule) {
+			d.Reason = inRange
 			return d
 		}
 	}
 	return Decision{Verdict: Allow}
 }
 
+// keepsOut says why an address is closed for want of a rule that opens it, or returns "".
+func (t *Table) keepsOut(dial Dial, single netip.Prefix) (reason string) {
+	opened := func(nodes []*node, port uint16) bool {
+		return t.first(nodes, port, func(r *Rule) bool { return r.Verdict != Deny }) != nil
+	}
+	switch addr, port := single.Addr(), dial.Addr.Port(); {
+	case inAny(metadata, addr):
+		if !opened(t.lookup(nil, Host{kind: addresses, prefix: single}), port) {
+			return "it leads to a link-local or metadata address, which needs a rule with that literal address"
+		}
+	case dial.Own || inAny(private, addr):
+		if !dial.Routed && !opened(t.named(dial.To.Host), dial.To.Port) && !opened(t.ranges(single), port) {
+			return "it leads to a private or loopback address, which needs a rule with the exact name or an address range, or a route"
+		}
+	}
+	return ""
+}
+
+// observeAddress is judgeAddress for rules that are only observed. One that closes the address to everything still holds.
+func (t *Table) observeAddress(nodes []*node, port uint16) Decision {
+	r := t.first(nodes, port, func(r *Rule) bool { return r.Verdict != Deny || !r.inspects() })
+	if r != nil && r.Verdict == Deny {
+		return Decision{Rule: r}
+	}
+	return Decision{Verdict: Allow}
+}
+
+// judgeAddress judges a request, or a flow if it has no actions, by the rules about its address.
+// consulted are the decoders that have read it.
 func (t *Table) judgeAddress(nodes []*node, port uint16, actions []protocols.Action, consulted []string, asks *[]Decision) Decision {
-	if r := t.first(nodes, port, anyRule); r == nil {
+	r := t.first(nodes, port, anyRule)
+	if r == nil {
 		return Decision{Verdict: Allow}
-	} else if actions == nil {
+	}
+	if actions == nil {
 		d := opaque(r)
 		if d.Verdict == Ask {
 			*asks = append(*asks, d)

@@ -50,11 +50,14 @@ func (r *Rule) coversResource(a *protocols.Action) certainty {
 	case r.On.match(a.Resource, exactCase), a.Parent != "" && r.On.match(a.Parent, exactCase), a.Within != "" && r.On.contains(NewPattern(a.Within)):
 		return surely
 	case r.On.Matches(a.Resource), a.Parent != "" && r.On.Matches(a.Parent), // many servers ignore case in paths, GitHub among them
-		slices.ContainsFunc(a.Aliases, r.On.Matches),
-		slices.ContainsFunc(a.Reach, func(glob string) bool {
-			return (!a.Parted || strings.Contains(glob, ":") || !strings.Contains(r.On.text, ":")) && r.On.meets(NewPattern(glob))
-		}):
+		slices.ContainsFunc(a.Aliases, r.On.Matches):
 		return maybe
+	}
+	for _, glob := range a.Reach {
+		missesPart := a.Parted && strings.Contains(r.On.text, ":") && !strings.Contains(glob, ":")
+		if !missesPart && r.On.meets(NewPattern(glob)) {
+			return maybe
+		}
 	}
 	return never
 }

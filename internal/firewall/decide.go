@@ -54,6 +54,9 @@ func (d Decision) Enforced() Decision {
 	return d
 }
 
+// undecided starts a search for the strictest verdict. It is laxer than any, so that even an allow takes its place.
+const undecided = Allow + 1
+
 // stricter prefers a when the verdicts are equal.
 func stricter(a, b Decision) Decision {
 	if b.Verdict < a.Verdict {
@@ -87,7 +90,7 @@ func (f *Firewall) decide(to protocols.Endpoint, actions []protocols.Action, ask
 	if len(actions) == 0 {
 		return Decision{Reason: "the request could not be read"}
 	}
-	d := Decision{Verdict: Allow + 1}
+	d := Decision{Verdict: undecided}
 	for i, t := range f.tables {
 		fallback := &t.fallback
 		if i > 0 && fallback.Verdict == Allow {
@@ -114,7 +117,7 @@ type Flow struct {
 
 // Flow judges a connection by its destination alone.
 func (f *Firewall) Flow(to protocols.Endpoint) Flow {
-	flow := Flow{Opaque: Decision{Verdict: Allow + 1}}
+	flow := Flow{Opaque: Decision{Verdict: undecided}}
 	for _, t := range f.tables {
 		nodes := t.about(to)
 		flow.Opaque = stricter(flow.Opaque, f.waive(t, opaque(t.firstOrFallback(nodes, to.Port, anyRule))))

@@ -29,7 +29,7 @@ func (t *Table) judge(nodes []*node, port uint16, actions []protocols.Action, fa
 		findings = append(findings, t.find(nodes, port, &actions[i], fallback))
 	}
 	last := horizon(actions, findings)
-	d := Decision{Verdict: Allow + 1}
+	d := Decision{Verdict: undecided}
 	weigh := func(next Decision) {
 		if d = stricter(d, next); next.Verdict == Ask && asks != nil {
 			*asks = append(*asks, next)
@@ -52,7 +52,7 @@ func (t *Table) judge(nodes []*node, port uint16, actions []protocols.Action, fa
 			weigh(Decision{Verdict: f.verdict, Rule: rule, Action: a})
 		}
 	}
-	d.Verdict = min(d.Verdict, Allow)
+	d.Verdict = min(d.Verdict, Allow) // if it is still undecided, no rule objects
 	return d
 }
 
@@ -100,6 +100,7 @@ func (t *Table) find(nodes []*node, port uint16, a *protocols.Action, fallback *
 	}
 	f.doubts = slices.DeleteFunc(f.doubts, func(i int) bool { return i > f.sure })
 	slices.Sort(f.doubts)
+	f.doubts = slices.Compact(f.doubts) // a rule may be in several of the lists
 	return f
 }
 
@@ -126,7 +127,7 @@ func (t *Table) mildest(nodes []*node, port uint16, options []protocols.Action, 
 // candidates appends the lists of rules whose pattern could cover an action.
 func candidates(lists [][]int, nodes []*node, a *protocols.Action) [][]int {
 	for _, n := range nodes {
-		if a.Anywhere || a.Discovery || n.children == nil {
+		if a.Anywhere || a.Discovery || n.flat() {
 			lists = append(lists, n.all)
 			continue
 		}
@@ -141,18 +142,23 @@ func candidates(lists [][]int, nodes []*node, a *protocols.Action) [][]int {
 			lists = n.around(lists, stemOf(glob))
 		}
 		if a.Within != "" {
-			lists = n.along(lists, stemOf(a.Within))
+			lists = n.along(lists, a.Within)
 		}
-		// Many aliases lead to the same few lists.
-		lists = slices.DeleteFunc(lists, func(list []int) bool { return len(list) == 0 })
-		if len(lists) > 16 {
-			seen := map[*int]bool{}
-			lists = slices.DeleteFunc(lists, func(list []int) bool {
-				again := seen[&list[0]]
-				seen[&list[0]] = true
-				return again
-			})
-		}
+		lists = prune(lists)
 	}
 	return lists
+}
+
+// prune drops the empty lists, and the repeated ones where there are many: aliases and segments may lead to the same few.
+func prune(lists [][]int) [][]int {
+	lists = slices.DeleteFunc(lists, func(list []int) bool { return len(list) == 0 })
+	if len(lists) <= 16 {
+		return lists
+	}
+	seen := map[*int]bool{}
+	return slices.DeleteFunc(lists, func(list []int) bool {
+		again := seen[&list[0]]
+		seen[&list[0]] = true
+		return again
+	})
 }

@@ -72,7 +72,16 @@ func (p Pattern) match(s string, c letterCase) bool {
 
 // contains reports whether p is sure to match all that q matches.
 func (p Pattern) contains(q Pattern) bool {
-	return p.everything() || !q.everything() && p.accepts(len(q.tokens), func(i int) token { return q.tokens[i] }, exactCase)
+	if p.everything() || q.everything() {
+		return p.everything()
+	}
+	// Most pairs fail this test, which is far quicker than the automaton. A slash may be left out before "**".
+	for literal := range strings.SplitSeq(p.text, "*") {
+		if !strings.Contains(q.text, strings.TrimSuffix(literal, "/")) {
+			return false
+		}
+	}
+	return p.accepts(len(q.tokens), func(i int) token { return q.tokens[i] }, exactCase)
 }
 
 // meets reports whether something matches both patterns, in any letter case.

@@ -26,7 +26,7 @@ func (t *Table) shadow(i int) (by int, ok bool) {
 	r := &t.rules[i]
 	var lists [][]int
 	for _, n := range t.containing(r.Host) {
-		lists = n.along(lists, r.On.stem())
+		lists = n.along(lists, r.On.text)
 	}
 	open := r.Ports.ranges()
 	for _, list := range lists {

@@ -1,6 +1,7 @@
 package firewall
 
 import (
+	"iter"
 	"net/netip"
 	"slices"
 	"strings"
@@ -8,8 +9,8 @@ import (
 	"verbot/internal/protocols"
 )
 
-// A Table is the ordered rules of one policy and its default, indexed by host and by the start of each
-// pattern, so that rules about other things cost a decision nothing.
+// A Table is the ordered rules of one policy and its default, indexed by host and by the segments that each
+// pattern spells, so that rules about other things cost a decision nothing.
 type Table struct {
 	rules    []Rule
 	fallback Rule
@@ -20,10 +21,15 @@ type Table struct {
 	selective []int
 }
 
-// A node holds rules by their place in the table, in order.
+// A node holds rules by their place in the table, in order. A host's node has a child for each first segment
+// of a stem, and so on down.
 type node struct {
-	here     []int // those whose pattern's stem ends at this node
-	all      []int // those, and all below
+	// Of the rules whose stem ends at this node, keyed has those that spell a later segment, under one such segment.
+	// here has the others.
+	here  []int
+	keyed map[string][]int
+	// all has both, and the rules of all nodes below.
+	all      []int
 	children map[string]*node
 	// decoded has, at a host's own node, the ports on which rules name each decoder.
 	decoded map[string][]PortRange
@@ -38,7 +44,7 @@ func NewTable(rules []Rule, fallback Rule) *Table {
 		if t.hosts[r.Host] == nil {
 			t.hosts[r.Host] = &node{}
 		}
-		t.hosts[r.Host].add(i, r.On.stem())
+		t.hosts[r.Host].add(i, r.On)
 		if r.view() != protocols.WebProtocol {
 			t.hosts[r.Host].name(r.Protocol, r.Ports)
 		}
@@ -55,19 +61,43 @@ func NewTable(rules []Rule, fallback Rule) *Table {
 	return t
 }
 
-func (n *node) add(rule int, stem string) {
-	for segment := range strings.FieldsFuncSeq(strings.ToLower(stem), isSlash) {
+func (n *node) add(rule int, on Pattern) {
+	stem := on.stem()
+	for segment := range segments(stem) {
 		n.all = append(n.all, rule)
+		if n.children == nil {
+			n.children = map[string]*node{}
+		}
 		if n.children[segment] == nil {
-			if n.children == nil {
-				n.children = map[string]*node{}
-			}
 			n.children[segment] = &node{}
 		}
 		n = n.children[segment]
 	}
-	n.all, n.here = append(n.all, rule), append(n.here, rule)
+	n.all = append(n.all, rule)
+
+	key := "" // the segment that the fewest rules are under so far
+	for segment := range segments(on.text[len(stem):]) {
+		if !strings.Contains(segment, "*") && (key == "" || len(n.keyed[segment]) < len(n.keyed[key])) {
+			key = segment
+		}
+	}
+	if key == "" {
+		n.here = append(n.here, rule)
+		return
+	}
+	if n.keyed == nil {
+		n.keyed = map[string][]int{}
+	}
+	n.keyed[key] = append(n.keyed[key], rule)
 }
+
+// segments yields those of a resource or a glob that are not empty, in lower case.
+func segments(s string) iter.Seq[string] {
+	return strings.FieldsFuncSeq(strings.ToLower(s), func(r rune) bool { return r == '/' })
+}
+
+// flat reports whether the index cannot tell the node's rules apart.
+func (n *node) flat() bool { return n.children == nil && n.keyed == nil }
 
 func (n *node) name(protocol string, ports Ports) {
 	if n.decoded == nil {
@@ -95,8 +125,11 @@ func decoders(names []string, nodes []*node, port uint16) []string {
 
 // around appends the lists of rules whose pattern could match a resource that starts with a stem.
 func (n *node) around(lists [][]int, stem string) [][]int {
-	for segment := range strings.FieldsFuncSeq(strings.ToLower(stem), isSlash) {
+	for segment := range segments(stem) {
 		lists = append(lists, n.here)
+		for _, list := range n.keyed {
+			lists = append(lists, list)
+		}
 		if n = n.children[segment]; n == nil {
 			return lists
 		}
@@ -104,22 +137,34 @@ func (n *node) around(lists [][]int, stem string) [][]int {
 	return append(lists, n.all)
 }
 
-// along appends the lists of rules whose pattern could match a resource.
+// along appends the lists of rules whose pattern could match a resource, or contain a glob.
 func (n *node) along(lists [][]int, resource string) [][]int {
-	lists = append(lists, n.here)
+	lists = n.own(lists, resource)
 	if n.children == nil {
 		return lists
 	}
-	for segment := range strings.FieldsFuncSeq(strings.ToLower(resource), isSlash) {
+	for segment := range segments(resource) {
 		if n = n.children[segment]; n == nil {
 			break
 		}
-		lists = append(lists, n.here)
+		lists = n.own(lists, resource)
 	}
 	return lists
 }
 
-func isSlash(r rune) bool { return r == '/' }
+// own is along for the rules whose stem ends at this node.
+func (n *node) own(lists [][]int, resource string) [][]int {
+	lists = append(lists, n.here)
+	if n.keyed == nil {
+		return lists
+	}
+	for segment := range segments(resource) {
+		if list := n.keyed[segment]; list != nil {
+			lists = append(lists, list)
+		}
+	}
+	return lists
+}
 
 func (t *Table) lookup(nodes []*node, hosts ...Host) []*node {
 	for _, h := range hosts {
