@@ -40,7 +40,7 @@ func (r Runner) LookPath(name string) string {
 }
 
 // Command returns a program that is ready to run. env is added to the environment; an entry with no "=" is
-// taken out of it.
+// taken out of it. If the context can end, the program is killed with its process group when it does, or when verbot does.
 func (r Runner) Command(ctx context.Context, env []string, name string, args ...string) (*exec.Cmd, error) {
 	path := name
 	if !filepath.IsAbs(name) {
@@ -57,13 +57,45 @@ func (r Runner) Command(ctx context.Context, env []string, name string, args ...
 		return slices.Contains(env, name)
 	})
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	cmd.WaitDelay = time.Second // for an agent that the program starts, and that keeps its output open
+	if ctx.Done() == nil {
+		return cmd, nil
+	}
+	group, err := tetheredGroup(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("%s could not be started: %w", name, err)
+	}
+	cmd.SysProcAttr.Pgid = group
+	cmd.Cancel = func() error {
+		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // there is such a group only if the program has made one, as timeout does
+		return syscall.Kill(-group, syscall.SIGKILL)
+	}
 	return cmd, nil
+}
+
+// tetheredGroup makes a process group that is killed if verbot ends before the context does, even by SIGKILL.
+// Its leader is a shell that waits for the end of a pipe, which only verbot holds open.
+func tetheredGroup(ctx context.Context) (int, error) {
+	leader := exec.Command("/bin/sh", "-c", "read -r _; kill -KILL 0")
+	leader.Dir, leader.Env, leader.SysProcAttr = "/", []string{}, &syscall.SysProcAttr{Setpgid: true}
+	if _, err := leader.StdinPipe(); err != nil {
+		return 0, err
+	}
+	if err := leader.Start(); err != nil {
+		return 0, err
+	}
+	// Only the leader goes, since a program that has finished may have left an agent running.
+	context.AfterFunc(ctx, func() {
+		_ = leader.Process.Kill() // it may be gone already
+		_ = leader.Wait()         // which reports that kill
+	})
+	return leader.Process.Pid, nil
 }
 
 // Output runs a program as Command would have it, and returns what it printed.
 func (r Runner) Output(ctx context.Context, env []string, name string, args ...string) ([]byte, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	cmd, err := r.Command(ctx, env, name, args...)
 	if err != nil {
 		return nil, err

@@ -94,7 +94,7 @@ func (b *builder) compileGuest(ctx context.Context) ([]byte, error) {
 		return nil, err
 	}
 	// The user's module proxy and caches stay. GOFLAGS is not empty, as that would let "go env -w" decide.
-	cmd, err := b.host.Command(ctx, []string{
+	cmd, err := b.host.Command(context.Background(), []string{ // only its arguments and environment are used
 		"CGO_ENABLED=0", "GOOS=linux", "GOARCH=" + runtime.GOARCH, "GOAMD64=v1", "GOARM64=v8.0", "GOFLAGS=-mod=readonly",
 		"GOWORK=off", "GO111MODULE=on", "GOTMPDIR=" + b.temp,
 	}, b.programs["go"], "build", "-C", source, "-buildvcs=false", "-trimpath", "-ldflags=-s -w", "-o", output, "./cmd/verbot-guest")
