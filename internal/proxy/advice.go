@@ -35,7 +35,8 @@ func (r *refusal) lines(req *protocols.Request, actions []protocols.Action) []st
 // suggestion returns a narrow rule that would allow the action, and what else the request does to the same resource.
 func suggestion(r firewall.Decision, to protocols.Endpoint, actions []protocols.Action) string {
 	a := r.Action
-	if a != nil && a.Anywhere || r.Rule == nil || r.Reason != "" && r.Verdict == firewall.Deny {
+	byCheck := r.Rule == nil || r.Reason != "" && r.Verdict == firewall.Deny // which no such rule would lift
+	if byCheck || a != nil && a.Anywhere {
 		return ""
 	}
 	host := to.String()
@@ -56,8 +57,10 @@ func suggestion(r firewall.Decision, to protocols.Endpoint, actions []protocols.
 		}
 	}
 	rule := fmt.Sprintf("allow %s %s %s", a.Protocol, host, strings.Join(list, ","))
+	hostIsClosed := r.Rule.Verdict == firewall.Deny && r.Rule.Protocol == firewall.Any
 	switch {
-	case a.Effect == protocols.Read && r.Rule.On.Matches("") && (a.Protocol == protocols.WebProtocol || r.Rule.Verdict == firewall.Deny && r.Rule.Protocol == firewall.Any):
+	// Whoever needs one read of a host will need others.
+	case a.Effect == protocols.Read && r.Rule.On.Matches("") && (a.Protocol == protocols.WebProtocol || hostIsClosed):
 		return rule
 	// The guest chose the resource, and a wildcard or a quote in it would make the rule say something else.
 	case len(a.Resource) > 200 || strings.ContainsAny(a.Resource, "*\"\\?%#,{ ") || text.ASCII(a.Resource) != a.Resource:

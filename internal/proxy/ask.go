@@ -85,12 +85,17 @@ func (c *consent) require(p *Policy, d firewall.Decision, what firewall.Dial) {
 		if !slices.Contains(c.rules, ask.Rule) {
 			c.rules = append(c.rules, ask.Rule)
 		}
-		if a := ask.Action; a != nil && a.Prelude != nil && p.Firewall.Decide(what.To, []protocols.Action{*a.Prelude}).Verdict == firewall.Allow {
+		if p.defers(what.To, ask.Action) {
 			c.answer.Result, c.first = trace.Deferred, ruleOf(ask)
 		} else {
 			c.open = append(c.open, ask)
 		}
 	}
+}
+
+// defers reports whether an action, which may be nil, amounts to an allowed read. The user is then asked about the one that follows it.
+func (p *Policy) defers(to protocols.Endpoint, a *protocols.Action) bool {
+	return a != nil && a.Prelude != nil && p.Firewall.Decide(to, []protocols.Action{*a.Prelude}).Verdict == firewall.Allow
 }
 
 // requireAddress reports whether a dial failed only since a rule about addresses asks, and notes that if so.
@@ -114,7 +119,7 @@ func (c *consent) obtain(ctx context.Context, p *Proxy, q *Question) error {
 		no = refusalOf(c.open[0])
 	}
 	q.Needs, c.first = needsOf(c.open, q.Actions), cmp.Or(c.first, no.by)
-	if c.answer.Result == "" || c.answer.Result == trace.Approved || c.answer.Result == trace.Deferred { // one no is enough
+	if declined := c.answer.Result == trace.Denied || c.answer.Result == trace.Unanswered; !declined { // one no is enough
 		c.answer = p.ask(ctx, q)
 	}
 	switch {

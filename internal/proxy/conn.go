@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"net"
 	"sync"
@@ -55,10 +56,13 @@ type flow struct {
 	password string
 	// forwarded marks a flow to a local port that stands for its destination.
 	forwarded bool
+	// isHTTP marks a flow that has been handed to the HTTP server.
+	isHTTP bool
 	// excess marks a flow past the limit, which is only told so.
 	excess  bool
 	release func()
 
+	// reason is for the status line of the next 403.
 	reason atomic.Pointer[string]
 }
 
@@ -69,18 +73,36 @@ func (f *flow) Close() error {
 	return f.Conn.Close()
 }
 
-const forbidden = "HTTP/1.1 403 Forbidden"
+const (
+	forbidden = "HTTP/1.1 403 Forbidden"
+	// bare431 is what net/http writes, in one piece, for a header that it stops reading. No handler sees that request.
+	bare431 = "HTTP/1.1 431 Request Header Fields Too Large\r\nContent-Type: text/plain; charset=utf-8\r\nConnection: close\r\n\r\n" +
+		"431 Request Header Fields Too Large"
+)
 
-// Write puts a refusal into its status line, which is all that Python, pip and Maven show of a 403.
-// net/http has no way to set a reason phrase.
+// Write changes two answers in ways for which net/http has no setting. It puts a refusal into its status line,
+// which is all that Python, pip and Maven show of a 403, and it has a 431 name the limit.
 func (f *flow) Write(p []byte) (int, error) {
-	if f.reason.Load() == nil || !bytes.HasPrefix(p, []byte(forbidden+"\r\n")) {
+	var changed []byte
+	switch {
+	case f.reason.Load() != nil && bytes.HasPrefix(p, []byte(forbidden+"\r\n")):
+		changed = append([]byte(forbidden+" - "+*f.reason.Swap(nil)), p[len(forbidden):]...)
+	case string(p) == bare431 && f.isHTTP:
+		changed = headerTooLarge()
+	default:
 		return f.Conn.Write(p)
 	}
-	if _, err := f.Conn.Write(append([]byte(forbidden+" - "+*f.reason.Swap(nil)), p[len(forbidden):]...)); err != nil {
+	if _, err := f.Conn.Write(changed); err != nil {
 		return 0, err
 	}
 	return len(p), nil
+}
+
+func headerTooLarge() []byte {
+	why := fmt.Sprintf("verbot: refused by %s: the request's header has over %d KiB, and the limit is %d KiB", byLimit, maxHeaderRead>>10, maxHeaderBytes>>10)
+	const form = "HTTP/1.1 431 Request Header Fields Too Large - %[1]s\r\n%s: %s\r\nContent-Type: text/plain; charset=utf-8\r\n" +
+		"Content-Length: %d\r\nConnection: close\r\n\r\n%[1]s\n"
+	return fmt.Appendf(nil, form, why, ruleHeader, byLimit, len(why)+1)
 }
 
 // arrivals is the listener through which flows that carry HTTP reach the server.
@@ -93,6 +115,7 @@ type arrivals struct {
 func newArrivals() *arrivals { return &arrivals{flows: make(chan *flow), closed: make(chan struct{})} }
 
 func (a *arrivals) push(f *flow) {
+	f.isHTTP = true
 	select {
 	case a.flows <- f:
 	case <-a.closed:

@@ -41,7 +41,8 @@ type conversation struct {
 
 // down passes on what the server says.
 func (c *conversation) down(frames io.Reader) error {
-	in, within := newFrameReader(frames), false
+	in := newFrameReader(frames)
+	within := false // a message has begun, and speaking is held
 	defer func() {
 		if within {
 			c.speaking.Unlock()
@@ -84,18 +85,19 @@ func (c *conversation) up(frames io.Reader) error {
 	defer func() { release() }()
 	for {
 		first, payload, err := in.part()
+		begun, continues := opcode != 0, first&wsOpcode == 0
 		switch {
 		case err != nil:
 			return ignoreEOF(err)
 		case first&wsControl != 0:
 			err = c.send(first, payload)
-		case (first&wsOpcode == 0) == (opcode == 0):
+		case continues != begun:
 			return refuse(byAmbiguity, "the frames of a WebSocket message are out of order")
 		case len(message)+len(payload) > maxBody:
 			err = refuse(byLimit, fmt.Sprintf("a message has to be read, and is larger than the limit of %d MiB", maxBody>>20))
 			return errors.Join(err, c.refuse(c.message(nil), err))
 		default:
-			if opcode == 0 {
+			if !begun {
 				opcode = first & wsOpcode
 				if release, err = c.reserve(first, len(payload)); err != nil {
 					return err
@@ -150,7 +152,7 @@ func (c *conversation) judge(opcode byte, body []byte) (err error) {
 		m.body.sent.Store(int64(len(m.body.head)))
 		no = c.send(wsFinal|opcode, m.body.head)
 	}
-	if _, refused := errors.AsType[*refusal](no); !refused {
+	if !isRefusal(no) {
 		m.traceRequest(no)
 		return no
 	}

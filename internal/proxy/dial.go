@@ -69,7 +69,7 @@ type upstream struct {
 }
 
 func newUpstream(policy *Policy, n *network) *upstream {
-	return &upstream{Policy: policy, network: n, pools: map[poolKey]*pool{}, slept: sleepMeter(), roots: sync.OnceValue(func() *x509.CertPool {
+	roots := sync.OnceValue(func() *x509.CertPool {
 		roots, err := x509.SystemCertPool()
 		if err != nil {
 			roots = x509.NewCertPool()
@@ -78,7 +78,8 @@ func newUpstream(policy *Policy, n *network) *upstream {
 			roots.AddCert(ca)
 		}
 		return roots
-	})}
+	})
+	return &upstream{Policy: policy, network: n, roots: roots, pools: map[poolKey]*pool{}, slept: sleepMeter()}
 }
 
 // dial connects to an endpoint that has been allowed, with verified TLS if encrypted is set.
@@ -150,6 +151,25 @@ func (u *upstream) connect(ctx context.Context, what firewall.Dial, tunnel bool)
 	if err != nil && parent == nil { // behind a parent, the host may have no resolver for the outside
 		return nil, err
 	}
+	admitted, err := u.admitAll(what, addrs, parent != nil)
+	if err != nil {
+		return nil, err
+	}
+	var conn net.Conn
+	what.Addr, what.Own = netip.AddrPort{}, false
+	if parent != nil {
+		conn, err = u.throughParent(ctx, parent, what.To, tunnel)
+	} else {
+		conn, what.Addr, err = u.network.race(ctx, admitted)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &dialled{brisk(conn), what}, nil
+}
+
+// admitAll returns the addresses that may be dialled. Behind a parent, which could pick any of them, all have to pass.
+func (u *upstream) admitAll(what firewall.Dial, addrs []netip.AddrPort, behindParent bool) ([]netip.AddrPort, error) {
 	var admitted []netip.AddrPort
 	var refused *refusal
 	for _, addr := range addrs {
@@ -163,19 +183,10 @@ func (u *upstream) connect(ctx context.Context, what firewall.Dial, tunnel bool)
 			refused = refusalOf(d)
 		}
 	}
-	if refused != nil && (admitted == nil || parent != nil) { // a parent could pick any of them
+	if refused != nil && (admitted == nil || behindParent) {
 		return nil, refused
 	}
-	var conn net.Conn
-	if what.Addr, what.Own = (netip.AddrPort{}), false; parent != nil {
-		conn, err = u.throughParent(ctx, parent, what.To, tunnel)
-	} else {
-		conn, what.Addr, err = u.network.race(ctx, admitted)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return &dialled{brisk(conn), what}, nil
+	return admitted, nil
 }
 
 // reserved also knows the unspecified addresses, since dialling one reaches loopback.
@@ -226,7 +237,8 @@ func (n *network) race(ctx context.Context, addrs []netip.AddrPort) (net.Conn, n
 					}
 				}
 			}(addrs[started])
-			started, next = started+1, time.After(attemptGap)
+			started++
+			next = time.After(attemptGap)
 		}
 		select {
 		case <-next:
@@ -237,7 +249,10 @@ func (n *network) race(ctx context.Context, addrs []netip.AddrPort) (net.Conn, n
 			failures = append(failures, a.err)
 		}
 	}
-	return nil, netip.AddrPort{}, cmp.Or(append(failures, errors.New("the name has no address"))...)
+	if failures == nil {
+		return nil, netip.AddrPort{}, errors.New("the name has no address")
+	}
+	return nil, netip.AddrPort{}, failures[0]
 }
 
 // A dialled is a connection that remembers how it was admitted.

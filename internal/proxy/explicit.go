@@ -39,14 +39,14 @@ func (p *Proxy) ServeExplicit(conn net.Conn, password string) {
 	}
 }
 
-func equal(given, password string) bool {
+func isPassword(given, password string) bool {
 	return subtle.ConstantTimeCompare([]byte(given), []byte(password)) == 1
 }
 
 // admitExplicit checks the password and serves CONNECT. It reports whether the request is for the pipeline.
 func (p *Proxy) admitExplicit(w http.ResponseWriter, r *http.Request, f *flow) bool {
 	login := http.Request{Header: http.Header{"Authorization": r.Header["Proxy-Authorization"]}}
-	if _, given, _ := login.BasicAuth(); !equal(given, f.password) {
+	if _, given, _ := login.BasicAuth(); !isPassword(given, f.password) {
 		w.Header().Set("Proxy-Authenticate", `Basic realm="verbot"`)
 		http.Error(w, "verbot: the proxy needs the password from its env file", http.StatusProxyAuthRequired)
 		return false
@@ -107,6 +107,7 @@ func (s *socksPeer) read(n byte) []byte {
 	return b
 }
 
+// counted reads a length of one byte, and that many more.
 func (s *socksPeer) counted() []byte { return s.read(s.read(1)[0]) }
 
 // answer sends a reply with a code for yes or for no, and reports whether to go on.
@@ -123,13 +124,13 @@ func (s *socksPeer) answer(ok bool, version, yes, no byte, rest ...byte) bool {
 func acceptSOCKS(conn io.ReadWriter, password string) (to protocols.Endpoint, ok bool) {
 	defer rescue(new(error)) // ok is then false
 	s := socksPeer{conn: conn}
-	s.read(1)
+	s.read(1) // the version
 	if !s.answer(slices.Contains(s.counted(), socksPassword), socksVersion, socksPassword, socksNoMethod) {
 		return to, false
 	}
-	s.read(1)
+	s.read(1)   // the login's version
 	s.counted() // the user's name
-	if !s.answer(equal(string(s.counted()), password), socksLoginVersion, 0, 1) {
+	if !s.answer(isPassword(string(s.counted()), password), socksLoginVersion, 0, 1) {
 		return to, false
 	}
 	request, host := s.read(4), ""
@@ -143,5 +144,7 @@ func acceptSOCKS(conn io.ReadWriter, password string) (to protocols.Endpoint, ok
 	}
 	host, err := protocols.ParseHost(host)
 	to = protocols.Endpoint{Host: host, Port: binary.BigEndian.Uint16(s.read(2))}
-	return to, s.answer(err == nil && request[1] == socksConnect && to.Port != 0, socksVersion, 0, socksUnsupported, 0, socksIPv4, 0, 0, 0, 0, 0, 0)
+	valid := err == nil && request[1] == socksConnect && to.Port != 0
+	unbound := []byte{0, socksIPv4, 0, 0, 0, 0, 0, 0} // a reserved byte, and 0.0.0.0:0 for the address that was bound
+	return to, s.answer(valid, socksVersion, 0, socksUnsupported, unbound...)
 }

@@ -13,9 +13,8 @@ import (
 )
 
 const (
-	maxFacts   = 32        // parameters of a query, or values of a header
-	maxFact    = 256       // bytes of one
-	maxDetails = 256 << 10 // bytes of the details of a record's actions
+	maxFacts = 32  // parameters of a query, or values of a header
+	maxFact  = 256 // bytes of one
 )
 
 // The parameters whose values name an operation: anywhere, and below a container registry's /v2.
@@ -30,7 +29,7 @@ var (
 type notary struct {
 	policy *Policy
 	record *trace.Record
-	spent  int
+	spent  int // bytes of the actions and their details
 }
 
 func (n *notary) gap(in trace.Gap) {
@@ -105,7 +104,8 @@ func (n *notary) request(req *protocols.Request, views []protocols.Action) {
 func (n *notary) query(req *protocols.Request) {
 	r := n.record
 	query, err := url.ParseQuery(req.Query)
-	if err != nil || len(query) == 1 && query.Has("service") && query.Encode() != req.Query && strings.Contains(query.Get("service"), "git-") {
+	isGits := len(query) == 1 && strings.Contains(query.Get("service"), "git-")
+	if err != nil || isGits && query.Encode() != req.Query {
 		n.gap(trace.InHead) // git takes its one parameter in one spelling
 	}
 	for name, values := range query {
@@ -188,7 +188,7 @@ func (n *notary) text(s string) string {
 	if s == "" {
 		return ""
 	}
-	kept := n.policy.redact(s)
+	kept := n.policy.listed(s, n.spent)
 	if n.spent += len(kept); kept != s {
 		n.gap(trace.InActions)
 	}
@@ -201,12 +201,12 @@ func (n *notary) actions(actions []protocols.Action) (whole bool) {
 	r.Actions, r.Details = slices.Clone(actions[:min(len(actions), maxTracedActions)]), nil
 	for i := range r.Actions {
 		a := &r.Actions[i]
-		if a.Protocol != protocols.WebProtocol && n.spent <= maxDetails { // a web view follows from the method and the path
+		if a.Protocol != protocols.WebProtocol && n.spent <= maxListed { // a web view follows from the method and the path
 			r.Details = append(r.Details, trace.DetailOf(a, n.text))
 		}
 		a.Verb, a.Resource = n.text(a.Verb), n.text(a.Resource)
 	}
-	if whole = len(r.Actions) == len(actions) && n.spent <= maxDetails; !whole {
+	if whole = len(r.Actions) == len(actions) && n.spent <= maxListed; !whole {
 		r.Details = nil
 	}
 	return whole
@@ -224,7 +224,8 @@ func (x *exchange) noteRequest(r *trace.Record) {
 	}
 	n.request(&x.req, j.views)
 	// A request that is refused by its head alone may have been decoded without its body.
-	if n.actions(j.Actions) && decided && r.Body != trace.Unseen && (!x.req.Partial || x.upstream.need(&x.req) != protocols.WholeBody) {
+	hadAll := decided && r.Body != trace.Unseen && (!x.req.Partial || x.upstream.need(&x.req) != protocols.WholeBody)
+	if whole := n.actions(j.Actions); whole && hadAll {
 		r.Decoders = x.upstream.Firewall.Decoders(x.req.To)
 	}
 	if j.proven != nil && j.Enforced().Verdict == firewall.Deny {

@@ -7,18 +7,11 @@ import (
 	"io"
 	"net/http"
 
-	"verbot/internal/firewall"
-	"verbot/internal/protocols"
 	"verbot/internal/swap"
 )
 
 // maxFiltered is the limit on a response that a filter changes. The lists of npm's busiest packages pass 50 MiB.
 const maxFiltered = 128 << 20
-
-// Denies goes by the current policy, since a stream may outlast the one that it started with.
-func (m *means) Denies(actions []protocols.Action) bool {
-	return m.proxy.current.Load().judge(&m.req, actions).Verdict == firewall.Deny
-}
 
 // applyFilter gives a response to the decoder's filter, unpacked and scrubbed. What that returns is scrubbed again as it is relayed.
 func (x *exchange) applyFilter(resp *http.Response) error {
@@ -62,7 +55,7 @@ func (x *exchange) filterWhole(resp *http.Response, change func([]byte) ([]byte,
 }
 
 func (x *exchange) filterStream(resp *http.Response, change func(io.Reader) io.Reader) {
-	var body io.Reader = &lazyDecoder{unpack: x.unpack, src: resp.Body, codings: codingsOf(resp.Header), owner: &x.body.opened}
+	var body io.Reader = &unpacker{unpack: x.unpack, src: resp.Body, codings: codingsOf(resp.Header), owner: &x.body.opened}
 	if scrubber := x.scrubber(); scrubber != nil {
 		body = &scrubbedReader{src: body, scrubber: scrubber, note: x.noteScrubbed}
 	}

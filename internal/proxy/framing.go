@@ -26,8 +26,10 @@ func (f *framing) endsMessage(piece []byte) bool {
 			f.left, piece = f.left-n, piece[n:]
 			continue
 		}
-		if f.prefix, piece = append(f.prefix, piece[0]), piece[1:]; len(f.prefix) == f.prefixSize {
-			f.left, f.prefix = int64(binary.BigEndian.Uint32(f.prefix[f.prefixSize-4:])&f.mask), f.prefix[:0]
+		f.prefix, piece = append(f.prefix, piece[0]), piece[1:]
+		if len(f.prefix) == f.prefixSize {
+			f.left = int64(binary.BigEndian.Uint32(f.prefix[f.prefixSize-4:]) & f.mask)
+			f.prefix = f.prefix[:0]
 		}
 	}
 	return f.left == 0 && len(f.prefix) == 0

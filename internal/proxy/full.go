@@ -49,7 +49,7 @@ func (x *exchange) inFull(actions []protocols.Action) *trace.Full {
 }
 
 func unpackStart(packed []byte, codings []string) (plain []byte, cut bool) {
-	r, err := decode(bytes.NewReader(packed), codings)
+	r, err := decompress(bytes.NewReader(packed), codings)
 	if err != nil {
 		return nil, true
 	}

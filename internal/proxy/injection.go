@@ -14,10 +14,7 @@ import (
 	"verbot/internal/trace"
 )
 
-const (
-	byInjection = "injection"
-	withheld    = "[verbot has withheld this result, since it looks like a prompt injection. Tell the user, who can read it with: verbot injection list]"
-)
+const withheld = "[verbot has withheld this result, since it looks like a prompt injection. Tell the user, who can read it with: verbot injection list]"
 
 // A Screening is the search for prompt injections in what goes to a model.
 type Screening struct {
@@ -49,7 +46,8 @@ func (p *Policy) screens(r *protocols.Request) bool {
 	kind := strings.ToLower(r.Header.Get("Content-Type"))
 	if p.isModel(r.To) || r.Upgrade() != "" || strings.Contains(kind, "json") {
 		return true
-	} else if r.Partial && len(r.Body) == 0 { // it has not been read, and many gateways ignore what it claims to be
+	}
+	if r.Partial && len(r.Body) == 0 { // it has not been read, and many gateways ignore what it claims to be
 		return kind == "" || strings.HasPrefix(kind, "text/plain") || strings.HasPrefix(kind, "application/x-www-form-urlencoded")
 	}
 	return bytes.HasPrefix(bytes.TrimLeft(r.Body, "\ufeff \t\r\n"), []byte("{"))
@@ -69,12 +67,14 @@ func (x *exchange) screenSpans() error {
 			return refuse(byInjection, unread)
 		}
 		return nil
-	} else if x.req.Upgrade() != "" && !x.req.Message {
+	}
+	if x.req.Upgrade() != "" && !x.req.Message {
 		if x.converser == nil {
 			return refuse(byInjection, unread)
 		}
-		return nil
-	} else if x.req.Partial {
+		return nil // its messages are screened as they come
+	}
+	if x.req.Partial {
 		return refuse(byInjection, unread+": its body cannot be unpacked within the limit")
 	}
 	spans, err := s.Carrier.Spans(&x.req)
@@ -84,7 +84,8 @@ func (x *exchange) screenSpans() error {
 	suspects, err := s.Screen(x.ctx, spans)
 	if x.ctx.Err() != nil {
 		return context.Cause(x.ctx)
-	} else if err != nil {
+	}
+	if err != nil {
 		x.record.Message = x.upstream.redact("the injection classifier has failed: " + err.Error())
 		if x.proxy.config.Warn(x.record.Message); s.Verdict != firewall.Allow {
 			return refuse(byInjection, "the classifier has failed, so the request cannot be screened; the user has been told why")
@@ -114,7 +115,7 @@ func (x *exchange) treat(suspects []Suspect) error {
 			if withhold = append(withhold, s.Span); s.New {
 				x.traceHit(s, Answer{}, "withheld")
 			}
-		case released[s.ID], verdict == firewall.Ask && refused != nil:
+		case released[s.ID], verdict == firewall.Ask && refused != nil: // one answer is enough
 		default:
 			err := x.stop(s)
 			if released[s.ID] = err == nil; refused == nil {

@@ -10,7 +10,7 @@ import (
 	"verbot/internal/trace"
 )
 
-var errUnrecorded = refuse("trace", "it may change something, and cannot be recorded, since the trace cannot be written")
+var errUnrecorded = refuse(byTrace, "it may change something, and cannot be recorded, since the trace cannot be written")
 
 func changes(actions []protocols.Action) bool {
 	return slices.ContainsFunc(actions, func(a protocols.Action) bool { return a.Effect != protocols.Read })

@@ -115,7 +115,8 @@ func (p *Policy) decide(r *protocols.Request, decoded []protocols.Action) Judgem
 		j.Actions = j.views
 	}
 	j.Decision = p.Firewall.Decide(r.To, j.views)
-	if j.decoder = p.Decoders[j.Actions[0].Protocol]; j.Action != nil && p.Decoders[j.Action.Protocol] != nil {
+	j.decoder = p.Decoders[j.Actions[0].Protocol]
+	if j.Action != nil && p.Decoders[j.Action.Protocol] != nil {
 		j.decoder = p.Decoders[j.Action.Protocol]
 	}
 	return j

@@ -46,10 +46,14 @@ func (t *triage) findWire() string {
 	const opening = 8
 	t.deadline(refusedWait)
 	defer t.deadline(0)
-	for len(t.peeked) > 0 && len(t.peeked) < opening && t.peeked[0] == 0 && t.peekMore() == nil {
+	for len(t.peeked) < opening {
+		// More is awaited only after a zero, with which the length of a short message starts.
+		if len(t.peeked) == 0 || t.peeked[0] != 0 || t.peekMore() != nil {
+			return ""
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(t.upstream.Decoders)) {
-		if wire, is := t.upstream.Decoders[name].(protocols.Wire); is && len(t.peeked) >= opening && wire.Opens(t.peeked) {
+		if wire, is := t.upstream.Decoders[name].(protocols.Wire); is && wire.Opens(t.peeked) {
 			return name
 		}
 	}
@@ -67,7 +71,7 @@ func (t *triage) serveWire(protocol string, release func() bool) {
 	err := guard(func() error { return t.upstream.Decoders[protocol].(protocols.Wire).Serve(t.ctx, t.flow, l) })
 	if l.loggedIn != nil {
 		l.loggedIn.Conn.Close()
-		if _, denied := errors.AsType[*refusal](context.Cause(t.ctx)); denied { // the server would finish the statement, and commit it
+		if isRefusal(context.Cause(t.ctx)) { // the server would finish the statement, and commit it
 			l.Cancel(t.proxy.ctx, l.loggedIn.Key)
 		}
 		t.proxy.sessions.Delete(cancelKey{t.to, l.loggedIn.Key})
@@ -237,7 +241,8 @@ func (l *line) Failure(err error) protocols.Failure {
 			actions[0] = *r.Action
 		}
 		return protocols.Failure{Code: "42501", Lines: r.lines(&protocols.Request{To: l.to}, actions)}
-	} else if answer, is := errors.AsType[*swap.ServerError](err); is {
+	}
+	if answer, is := errors.AsType[*swap.ServerError](err); is {
 		return protocols.Failure{Code: answer.Code, Lines: []string{text.Printable(answer.Message)}}
 	}
 	return protocols.Failure{Code: "08006", Lines: []string{"verbot: " + describeFault(err, l.to)}}

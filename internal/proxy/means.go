@@ -32,6 +32,11 @@ func (m *means) Allows(actions []protocols.Action) bool {
 	return allows
 }
 
+// Denies goes by the current policy, since a stream may outlast the one that it started with.
+func (m *means) Denies(actions []protocols.Action) bool {
+	return m.proxy.current.Load().judge(&m.req, actions).Verdict == firewall.Deny
+}
+
 func (m *means) Body() (*io.SectionReader, error) { return m.body.unpacked() }
 
 func (p *Policy) mayAllow(r *protocols.Request) bool { return p.Judge(r).Verdict != firewall.Deny }
@@ -39,7 +44,8 @@ func (p *Policy) mayAllow(r *protocols.Request) bool { return p.Judge(r).Verdict
 // Ask takes a question through the part of the pipeline that follows the verdict. Its answer goes to no guest.
 func (m *means) Ask(ctx context.Context, question *protocols.Request) (*http.Response, error) {
 	q, scheme, what := *question, "https", firewall.Dial{To: question.To}
-	if q.Header = q.Header.Clone(); q.To == m.req.To {
+	q.Header = q.Header.Clone()
+	if q.To == m.req.To {
 		q.Host, scheme, what.Actions, what.Approved = m.req.Host, m.scheme(), m.allowed, m.consent.rules
 		for _, name := range []string{"Authorization", "User-Agent"} {
 			if values := m.req.Header[name]; values != nil {
@@ -49,9 +55,10 @@ func (m *means) Ask(ctx context.Context, question *protocols.Request) (*http.Res
 	}
 	if what.Actions == nil {
 		j := m.upstream.Judge(&q)
-		if what.Actions = j.views; j.Verdict != firewall.Allow {
+		if j.Verdict != firewall.Allow {
 			return nil, fmt.Errorf("the policy does not let verbot ask %s", q.To.Host)
 		}
+		what.Actions = j.views
 	}
 	out, err := http.NewRequestWithContext(context.WithValue(ctx, dialKey{}, what), q.Method, "", bytes.NewReader(q.Body))
 	if err != nil {
@@ -73,9 +80,7 @@ func (m *means) Ask(ctx context.Context, question *protocols.Request) (*http.Res
 	if err != nil {
 		return nil, errors.New(faultOf(err)) // which a decoder may show to the guest
 	}
-	body := &stack{closers: []io.Closer{resp.Body}}
-	body.Reader = &lazyDecoder{unpack: m.unpack, src: resp.Body, codings: codingsOf(resp.Header), owner: body}
-	resp.Body = body
+	unpackBody(resp, m.unpack)
 	return resp, nil
 }
 
@@ -95,15 +100,21 @@ func (x *exchange) inspect() error {
 
 // screen lets the decoders check what an allowed request would fetch.
 func (x *exchange) screen() (err error) {
-	for i, a := range x.judgement.Actions {
+	actions := x.judgement.Actions
+	for i, a := range actions {
 		screener, can := x.upstream.Decoders[a.Protocol].(protocols.Screener)
-		if can && (i == 0 || x.judgement.Actions[i-1].Protocol != a.Protocol) && err == nil && x.filter == nil {
-			x.filter, err = screener.Screen(x.ctx, &x.req, &means{x, x.judgement.views})
+		if asked := i > 0 && actions[i-1].Protocol == a.Protocol; !can || asked {
+			continue
+		}
+		x.filter, err = screener.Screen(x.ctx, &x.req, &means{x, x.judgement.views})
+		if err != nil || x.filter != nil {
+			break
 		}
 	}
 	return objected(err)
 }
 
+// objected turns a decoder's objection into a refusal, and leaves any other error as it is.
 func objected(err error) error {
 	if objection, ok := errors.AsType[*protocols.Objection](err); ok {
 		return refuse(objection.By, objection.Reason)

@@ -129,6 +129,27 @@ func TestMaliciousVersionsAreRefused(t *testing.T) {
 	}
 }
 
+func TestAnOldRegistryTokenIsStillScrubbed(t *testing.T) {
+	var issued atomic.Int32
+	l := newLab(t, "allow example.test\ncredential api registry hosts=registry.example.test user=lab from=file:token", func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/token" {
+			fmt.Fprintf(w, `{"token":"live-token-%03d"}`, issued.Add(1))
+			return
+		}
+		io.WriteString(w, r.Header.Get("Authorization"))
+	})
+	var first struct{ Token string }
+	if err := json.Unmarshal([]byte(l.do("GET", registryURL+"/token", nil).body), &first); err != nil {
+		t.Fatal(err)
+	}
+	for range 20 {
+		l.do("GET", registryURL+"/token", nil)
+	}
+	if got := l.do("GET", registryURL+"/v2/", nil, "Authorization: Bearer "+first.Token); !strings.HasPrefix(got.body, "Bearer eyJ") {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestARegistrysLoginGoesOnlyWhereItsAnswerIsSafe(t *testing.T) {
 	const login = "\ncredential api registry hosts=registry.example.test user=lab from=file:token env=T\n"
 	origin := func(w http.ResponseWriter, r *http.Request) {

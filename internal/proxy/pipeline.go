@@ -83,7 +83,7 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		x.describe()
 		return paused
 	}, x.run)
-	if _, refused := errors.AsType[*refusal](err); err != nil && !refused {
+	if err != nil && !isRefusal(err) {
 		err = cmp.Or(context.Cause(ctx), err) // why it was cut, rather than what that led to
 		if x.answered && x.record.Status != http.StatusSwitchingProtocols {
 			err = fmt.Errorf("the answer was cut short after %d bytes: %w", x.record.BytesIn, err)
@@ -113,6 +113,7 @@ func inTurn(steps ...func() error) error {
 	return nil
 }
 
+// decide refuses what the rules deny, and notes what they ask about.
 func (x *exchange) decide() error {
 	x.judgement = x.upstream.Judge(&x.req)
 	if err := x.inspect(); err != nil {
@@ -132,6 +133,7 @@ func (x *exchange) decide() error {
 	return context.Cause(x.ctx)
 }
 
+// dial returns what the request may connect for.
 func (x *exchange) dial() firewall.Dial {
 	return firewall.Dial{To: x.req.To, Actions: x.judgement.views, Approved: x.consent.rules}
 }
@@ -139,7 +141,7 @@ func (x *exchange) dial() firewall.Dial {
 // checkCredentials finds the placeholders to swap, and refuses any other credential. It reads no secret.
 func (x *exchange) checkCredentials() (err error) {
 	x.plan, err = x.upstream.Credentials.Plan(&x.req, swap.Setting{Encrypted: x.encrypted, Digest: x.body.digest, Allows: x.upstream.mayAllow})
-	if _, refused := errors.AsType[*refusal](err); err != nil && !refused && !errors.Is(err, errSpool) {
+	if err != nil && !isRefusal(err) && !errors.Is(err, errSpool) {
 		return refuse(byCredential, err.Error())
 	}
 	return err
@@ -153,7 +155,8 @@ func (x *exchange) swap(out *http.Request) error {
 	body := out.Body
 	if err := x.plan.Apply(x.ctx, out); err != nil {
 		return err
-	} else if out.Body != body {
+	}
+	if out.Body != body {
 		guardBody(out)
 	}
 	x.record.Credentials = x.plan.Credentials()

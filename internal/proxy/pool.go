@@ -88,7 +88,7 @@ func (u *upstream) pool(w wire, what firewall.Dial, certificate *tls.Certificate
 		MaxIdleConnsPerHost:    256,
 		ExpectContinueTimeout:  250 * time.Millisecond, // for a server that ignores Expect
 		IdleConnTimeout:        90 * time.Second,
-		MaxResponseHeaderBytes: 4 * maxHeaderBytes,
+		MaxResponseHeaderBytes: maxHeaderRead,
 	}
 	t.Protocols.SetHTTP1(w != plainHTTP2)
 	t.Protocols.SetHTTP2(w == negotiated || w == tlsGRPC)

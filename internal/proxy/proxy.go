@@ -26,8 +26,9 @@ import (
 const (
 	maxFlows       = 8192
 	maxHeaderBytes = 256 << 10
-	maxBody        = 32 << 20  // of a body or message that has to be read whole
-	maxBuffered    = 512 << 20 // of all bodies in memory at once
+	maxHeaderRead  = 4 * maxHeaderBytes // so that most requests past that limit can be named in their refusal
+	maxBody        = 32 << 20           // of a body or message that has to be read whole
+	maxBuffered    = 512 << 20          // of all bodies in memory at once
 )
 
 // A Policy is all that the proxy does to a request. It must not change once it is in use.
@@ -90,6 +91,7 @@ type Proxy struct {
 	buffered budget
 	windows  *semaphore.Weighted // bytes, of decompressors
 	large    *semaphore.Weighted // answers that are read whole
+	disk     *semaphore.Weighted // bytes, of bodies in files
 	pause    atomic.Pointer[pause]
 	sessions sync.Map // of *swap.Connection, by cancelKey
 	ctx      context.Context
@@ -107,18 +109,17 @@ func New(config Config, policy *Policy) *Proxy {
 	p := &Proxy{
 		config: config, network: systemNetwork(), arrivals: newArrivals(),
 		buffered: budget{Weighted: semaphore.NewWeighted(maxBuffered)}, streams: map[*stream]struct{}{},
-		windows: semaphore.NewWeighted(maxBuffered), large: semaphore.NewWeighted(maxLarge),
+		windows: semaphore.NewWeighted(maxBuffered), large: semaphore.NewWeighted(maxLarge), disk: semaphore.NewWeighted(maxSpooled),
 	}
 	p.drained.L = &p.mu
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
 	p.current.Store(newUpstream(policy, &p.network))
 	p.server = &http.Server{
-		Handler:     http.HandlerFunc(p.serveHTTP),
-		Protocols:   new(http.Protocols),
-		BaseContext: func(net.Listener) context.Context { return p.ctx },
-		ConnContext: func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, flowKey{}, c) },
-		// Above our own limit, so that the refusal can name that.
-		MaxHeaderBytes:               4 * maxHeaderBytes,
+		Handler:                      http.HandlerFunc(p.serveHTTP),
+		Protocols:                    new(http.Protocols),
+		BaseContext:                  func(net.Listener) context.Context { return p.ctx },
+		ConnContext:                  func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, flowKey{}, c) },
+		MaxHeaderBytes:               maxHeaderRead,
 		ReadHeaderTimeout:            time.Minute,
 		IdleTimeout:                  10 * time.Minute,
 		DisableGeneralOptionsHandler: true,
@@ -169,78 +170,5 @@ func (p *Proxy) SetPolicy(policy *Policy) {
 	p.current.Swap(newUpstream(policy, &p.network)).retire()
 	for s := range p.streams {
 		s.review(policy)
-	}
-}
-
-// A stream is a request or a tunnel that is under way.
-type stream struct {
-	cut context.CancelCauseFunc
-	// allowed is what has been allowed or is being asked about, once something is. Its Addr is valid once there is a connection.
-	allowed atomic.Pointer[firewall.Dial]
-	// request is nil for a tunnel, and for a protocol with a wire of its own.
-	request *protocols.Request
-	proven  []protocols.Action
-	// unread says that the messages of its WebSocket are not judged.
-	unread bool
-}
-
-// open registers a stream. Its context ends when it is cut, and done must be called when it is over.
-func (p *Proxy) open(parent context.Context) (ctx context.Context, s *stream, done func()) {
-	ctx, cut := context.WithCancelCause(parent)
-	s = &stream{cut: cut}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.streams[s] = struct{}{}
-	return ctx, s, func() {
-		cut(nil)
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		delete(p.streams, s)
-		p.drained.Broadcast()
-	}
-}
-
-// allow notes what a policy has let a stream do, and catches a reload that came since it was judged.
-func (p *Proxy) allow(s *stream, by *upstream, what firewall.Dial) { p.register(s, by, &what) }
-
-// register is allow for what is done again and again. It returns the policy that has judged it last.
-// A reload that this does not see comes after the store, and so sees that.
-func (p *Proxy) register(s *stream, by *upstream, what *firewall.Dial) *upstream {
-	if s.allowed.Store(what); p.current.Load() == by {
-		return by
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	now := p.current.Load()
-	s.review(now.Policy)
-	return now
-}
-
-func (s *stream) review(policy *Policy) {
-	allowed := s.allowed.Load()
-	if allowed == nil {
-		return
-	}
-	var bug error
-	defer func() {
-		if bug != nil {
-			s.cut(bug)
-		}
-	}()
-	defer rescue(&bug)
-	what, d := *allowed, firewall.Decision{}
-	switch {
-	case s.request == nil && what.Actions == nil:
-		d = policy.Firewall.Flow(what.To).Opaque
-	case s.request == nil:
-		d = policy.JudgeWire(what.To, what.Actions).Decision
-	case s.unread && (policy.converserOf(s.request) != nil || policy.screens(s.request)):
-		d.Reason = "the new policy has to read this connection's messages"
-	default:
-		j := policy.judge(s.request, s.proven) // the new policy may name other decoders
-		what.Actions, d = j.views, j.Decision
-	}
-	if d = policy.admit(d, what); d.Verdict == firewall.Deny || d.Verdict == firewall.Ask && what.Approved == nil {
-		s.cut(refusalOf(d))
 	}
 }

@@ -15,11 +15,22 @@ import (
 const (
 	maxTraced        = 2048 // bytes of any one text of the guest's
 	maxTracedActions = 2048
+	// Once the actions or the statements of a record have taken maxListed bytes, each further text keeps only its start.
+	// A guest could else make a write's record too long to be read back.
+	maxListed, maxLateText = 256 << 10, 64
 )
 
 // redact looks at more than it keeps, so that the cut cannot leave the start of a secret behind.
 func (p *Policy) redact(s string) string {
 	return text.Clip(p.Credentials.Redact(text.Clip(s, 4*maxTraced)), maxTraced)
+}
+
+// listed is redact for one of a list of texts, of which those before it have taken some bytes.
+func (p *Policy) listed(s string, taken int) string {
+	if taken > maxListed {
+		return text.Clip(p.redact(s), maxLateText)
+	}
+	return p.redact(s)
 }
 
 // about fills in which request a record is about.
@@ -35,8 +46,7 @@ func (x *exchange) traceRequest(err error) {
 	}
 	if refused, is := errors.AsType[*refusal](err); is {
 		r.Suggestion = x.upstream.suggest(refused.Decision, x.req.To, x.judgement.Actions)
-	}
-	if _, refused := errors.AsType[*refusal](err); err != nil && !refused && !errors.Is(err, context.Canceled) {
+	} else if err != nil && !errors.Is(err, context.Canceled) {
 		if scrubber := x.scrubber(); scrubber != nil { // a fault may quote what the server echoed
 			err = errors.New(string(scrubber.Feed([]byte(err.Error()), true)))
 		}

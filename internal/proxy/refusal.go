@@ -2,23 +2,17 @@ package proxy
 
 import (
 	"cmp"
-	"context"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
-	"os"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"verbot/internal/firewall"
 	"verbot/internal/protocols"
-	"verbot/internal/swap"
 	"verbot/internal/text"
 )
 
@@ -30,8 +24,10 @@ const (
 	byAmbiguity  = "ambiguous-request"
 	byBug        = "internal-error"
 	byCredential = "credential"
+	byInjection  = "injection"
 	byLimit      = "limit"
 	byPause      = "pause"
+	byTrace      = "trace"
 	byTripwire   = "tripwire"
 )
 
@@ -42,6 +38,11 @@ type refusal struct {
 }
 
 func refuse(by, reason string) *refusal { return &refusal{firewall.Decision{Reason: reason}, by} }
+
+func isRefusal(err error) bool {
+	_, is := errors.AsType[*refusal](err)
+	return is
+}
 
 func refusalOf(d firewall.Decision) *refusal {
 	if d.Verdict == firewall.Ask {
@@ -65,60 +66,6 @@ func (r *refusal) Error() string {
 		return "by " + r.by + ": " + r.Rule.Text
 	}
 	return fmt.Sprintf("by %s: %s (%s)", r.by, r.Rule.Text, r.Reason)
-}
-
-// describeFault says what went wrong upstream, in words that are fit for the guest. The error itself
-// may hold the host's addresses, or bytes that the server sent.
-func describeFault(err error, to protocols.Endpoint) string {
-	if source, ok := errors.AsType[*swap.SourceError](err); ok {
-		return source.Error()
-	}
-	return fmt.Sprintf("the request to %s was allowed, but %s", to, faultOf(err))
-}
-
-func faultOf(err error) string {
-	what := "the connection failed"
-	_, unverified := errors.AsType[*tls.CertificateVerificationError](err)
-	_, unresolved := errors.AsType[*net.DNSError](err)
-	switch {
-	case errors.Is(err, errParent):
-		what = errParent.Error()
-	case errors.Is(err, errUnreadable):
-		what = errUnreadable.Error()
-	case errors.Is(err, errSpool) && (errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG)):
-		what = errSpool.Error() + ", since the disk is full; make room there, or start verbot with another TMPDIR"
-	case errors.Is(err, errSpool):
-		what = errSpool.Error()
-	case errors.Is(err, errMaybeDone):
-		what = errMaybeDone.Error()
-	case errors.Is(err, swap.ErrUncaught):
-		what = swap.ErrUncaught.Error()
-	case errors.Is(err, swap.ErrNoTLS):
-		what = swap.ErrNoTLS.Error()
-	case unverified:
-		what = "its certificate could not be verified; a private CA needs set upstream-ca FILE in the policy"
-	case unresolved:
-		what = "its name could not be resolved"
-	case errors.Is(err, syscall.ECONNREFUSED):
-		what = "the connection was refused"
-	case errors.Is(err, errHandshake) && errors.Is(err, context.DeadlineExceeded):
-		what = "the TLS handshake with the server timed out"
-	case errors.Is(err, errHandshake):
-		what = errHandshake.Error()
-	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded):
-		what = "the connection timed out"
-	case errors.Is(err, syscall.ETIMEDOUT), strings.Contains(err.Error(), "http2: client connection lost"): // net/http exports no such error
-		what = "the connection was lost: the server no longer answers, as after a sleep or a change of network"
-	case errors.Is(err, syscall.ENETUNREACH), errors.Is(err, syscall.EHOSTUNREACH):
-		what = "the host has no route to it"
-	case errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
-		what = "the server reset the connection"
-	case strings.HasPrefix(err.Error(), "stream error: "):
-		what = "the server reset the stream"
-	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		what = "the server closed the connection before its answer was complete"
-	}
-	return what
 }
 
 // An answer is verbot's own, to a request that got no response. Its header has been set.
@@ -164,8 +111,10 @@ func (x *exchange) answer(err error) (a answer) {
 
 func (x *exchange) fail(a answer) {
 	h, body := x.w.Header(), a.body
+	if a.status != http.StatusForbidden {
+		x.flow.reason.Store(nil) // or it would go to the next 403 on this connection
+	}
 	if a.status == http.StatusOK { // a client reads that only once it has sent all
-		x.flow.reason.Store(nil)
 		x.body.discard()
 	}
 	h.Set("Content-Length", strconv.Itoa(len(body)))

@@ -39,10 +39,10 @@ func borrow(ctx context.Context, budget *semaphore.Weighted, n int64) (loan, err
 	}, nil
 }
 
-// unpack is decode, once there is room for the decoders' windows: a few bytes can ask for one of 32 MiB.
+// unpack is decompress, once there is room for the decompressors' windows: a few bytes can ask for one of 32 MiB.
 func (x *exchange) unpack(r io.Reader, codings []string) (*stack, error) {
 	if codings == nil || len(codings) > maxCodings {
-		return decode(r, codings)
+		return decompress(r, codings)
 	}
 	packed, size := bufio.NewReader(r), int64(0)
 	for i, coding := range slices.Backward(codings) {
@@ -59,7 +59,7 @@ func (x *exchange) unpack(r io.Reader, codings []string) (*stack, error) {
 	if err != nil {
 		return nil, err
 	}
-	plain, err := decode(packed, codings)
+	plain, err := decompress(packed, codings)
 	if err != nil {
 		room()
 		return nil, err
@@ -75,7 +75,8 @@ func zstdWindow(r *bufio.Reader) int64 {
 	var h zstd.Header
 	if h.Decode(start) != nil {
 		return maxBody
-	} else if h.SingleSegment {
+	}
+	if h.SingleSegment {
 		h.WindowSize = h.FrameContentSize
 	}
 	return int64(min(max(h.WindowSize, usualWindow), maxBody))

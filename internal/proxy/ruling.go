@@ -75,8 +75,11 @@ func (r *ruling) newRecord() *trace.Record {
 		r.record = &trace.Record{Time: now, Kind: trace.Request, Scheme: l.protocol, Host: l.to.Host, Port: l.to.Port, Credentials: l.record.Credentials}
 		r.by.noteRun(r.record, r.run)
 		r.by.noteDecision(r.record, r.decision, l.to, r.run.Actions)
+		taken := 0
 		for _, s := range r.run.Statements[:min(len(r.run.Statements), maxTracedActions)] {
-			r.record.Statements = append(r.record.Statements, r.by.redact(s))
+			s = r.by.listed(s, taken)
+			taken += len(s)
+			r.record.Statements = append(r.record.Statements, s)
 		}
 	}
 	record := *r.record

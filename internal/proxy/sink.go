@@ -9,8 +9,8 @@ import (
 	"verbot/internal/swap"
 )
 
-// A filtered passes a stream through a function that may hold its end back until a message is over.
-type filtered struct {
+// A filteredSink passes a stream through a function that may hold its end back until a message is over.
+type filteredSink struct {
 	*bufio.Writer
 	feed func(piece []byte, last bool) error
 	// ending is set from the start of a Flush until feed has been told.
@@ -23,20 +23,20 @@ type writerFunc func([]byte) error
 
 func (f writerFunc) Write(p []byte) (int, error) { return len(p), f(p) }
 
-func newFiltered(feed func(piece []byte, last bool) error) *filtered {
-	f := &filtered{feed: feed}
+func newFilteredSink(feed func(piece []byte, last bool) error) *filteredSink {
+	f := &filteredSink{feed: feed}
 	f.Writer = bufio.NewWriterSize(writerFunc(f.pass), 32<<10)
 	return f
 }
 
-func (f *filtered) pass(piece []byte) error {
+func (f *filteredSink) pass(piece []byte) error {
 	last := f.ending
 	err := f.feed(piece, last)
 	f.ending, f.unended = false, !last || err != nil
 	return err
 }
 
-func (f *filtered) Flush() error {
+func (f *filteredSink) Flush() error {
 	f.ending = f.unended || f.Buffered() > 0
 	if err := f.Writer.Flush(); err != nil || !f.ending {
 		return err
@@ -44,7 +44,7 @@ func (f *filtered) Flush() error {
 	return f.pass(nil) // nothing was buffered
 }
 
-func write(w io.Writer, piece []byte, count *atomic.Int64) error {
+func writeCounted(w io.Writer, piece []byte, count *atomic.Int64) error {
 	if len(piece) == 0 {
 		return nil
 	}
@@ -56,7 +56,7 @@ func write(w io.Writer, piece []byte, count *atomic.Int64) error {
 func (l *line) Guest() protocols.Sink {
 	var scrubber *swap.Scrubber
 	between := true
-	return newFiltered(func(piece []byte, last bool) error {
+	return newFilteredSink(func(piece []byte, last bool) error {
 		if between { // the secrets may have changed
 			if scrubber = l.policy().Credentials.Scrubber(l.to); scrubber != nil {
 				scrubber.KeepLength()
@@ -65,13 +65,13 @@ func (l *line) Guest() protocols.Sink {
 		if between = last; scrubber != nil {
 			piece = scrubber.Feed(piece, last)
 		}
-		return write(l.flow, piece, &l.in)
+		return writeCounted(l.flow, piece, &l.in)
 	})
 }
 
 func (l *line) watched(server io.Writer) protocols.Sink {
 	wire := l.upstream.Credentials.Tripwire(l.to)
-	return newFiltered(func(piece []byte, last bool) error {
+	return newFilteredSink(func(piece []byte, last bool) error {
 		if wire != nil {
 			var trip *swap.Trip
 			if piece, trip = wire.Feed(piece, last); trip != nil {
@@ -81,6 +81,6 @@ func (l *line) watched(server io.Writer) protocols.Sink {
 		if err := l.proxy.gate(l.ctx); err != nil {
 			return err
 		}
-		return write(server, piece, &l.out)
+		return writeCounted(server, piece, &l.out)
 	})
 }

@@ -93,7 +93,8 @@ func (t *triage) terminate() (bool, error) {
 
 // checkServerName refuses a flow that TLS addresses to another host than the guest connected to.
 func (f *flow) checkServerName() *refusal {
-	if named := (protocols.Endpoint{Host: f.serverName, Port: f.to.Port}); f.serverName != "" && !f.forwarded && named.Canonical() != f.to.Canonical() {
+	named := protocols.Endpoint{Host: f.serverName, Port: f.to.Port}
+	if f.serverName != "" && !f.forwarded && named.Canonical() != f.to.Canonical() {
 		return refuse(byAmbiguity, fmt.Sprintf("the TLS server name is %s, but the connection was made to %s", f.serverName, f.to.Host))
 	}
 	return nil

@@ -7,16 +7,76 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+
+	"golang.org/x/sync/semaphore"
 )
 
-// maxGrowth keeps a small request from filling the disk. What is stored is a pack, which is compressed already.
-const maxGrowth = 8
+const (
+	// These bound what is on disk: one body, and all of them at once.
+	maxSpool   int64 = 4 << 30
+	maxSpooled int64 = 16 << 30
+	// maxGrowth keeps a small request from filling the disk. What is stored is a pack, which is compressed already.
+	maxGrowth = 8
+)
 
 var (
+	errSpool    = errors.New("a body could not be stored on the host")
+	errOversize = fmt.Errorf("it is over the limit of %d GiB", maxSpool>>30)
+	errNoDisk   = fmt.Errorf("a body has to be stored, and those under way have reached the limit of %d GiB in all; try again when some have ended", maxSpooled>>30)
+
 	errBomb    = refuse(byLimit, fmt.Sprintf("the request's body unpacks to more than the limit of %d MiB and %d times its size", maxBody>>20, maxGrowth))
-	errSpool   = errors.New("a body could not be stored on the host")
 	errTooLong = refuse(byLimit, fmt.Sprintf("the request's body has to be stored, and is larger than the limit of %d GiB", maxSpool>>30))
 )
+
+// spool copies a body to memory, or to a nameless file that closes with it. The error is errNoDisk, errOversize,
+// one that wraps errSpool, or the body's own.
+func (p *Proxy) spool(body *stack, length int64) (*io.SectionReader, error) {
+	if 0 <= length && length <= maxHead {
+		data, err := io.ReadAll(body)
+		return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), err
+	}
+	f, err := os.CreateTemp("", "verbot-")
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errSpool, err)
+	}
+	file := &spoolFile{file: f, room: p.disk}
+	body.closers = append(body.closers, file)
+	if err := os.Remove(f.Name()); err != nil {
+		return nil, fmt.Errorf("%w: %w", errSpool, err)
+	}
+	n, err := io.Copy(file, io.LimitReader(body, maxSpool+1))
+	if n > maxSpool {
+		err = errOversize
+	}
+	return io.NewSectionReader(f, 0, n), err
+}
+
+// A spoolFile takes room as it grows. It never waits for any, since several that each hold some would wait for each other.
+type spoolFile struct {
+	file  *os.File
+	room  *semaphore.Weighted
+	taken int64
+}
+
+func (f *spoolFile) Write(p []byte) (int, error) {
+	if !f.room.TryAcquire(int64(len(p))) {
+		return 0, errNoDisk
+	}
+	f.taken += int64(len(p))
+	n, err := f.file.Write(p)
+	if err != nil {
+		err = fmt.Errorf("%w: %w", errSpool, err)
+	}
+	return n, err
+}
+
+func (f *spoolFile) Close() error {
+	err := f.file.Close()
+	f.room.Release(f.taken)
+	f.taken = 0
+	return err
+}
 
 // store reads the rest of the body past the tripwire, and returns all of it. A long one goes to disk.
 func (u *upload) store() (*io.SectionReader, error) {
@@ -30,7 +90,8 @@ func (u *upload) store() (*io.SectionReader, error) {
 	}
 	u.watchOverride()
 	spooled, err := u.toDisk(u)
-	if u.sent.Store(0); err != nil {
+	u.sent.Store(0) // none of what was read has been sent yet
+	if err != nil {
 		return nil, err
 	}
 	u.spooled, u.complete = spooled, true
@@ -39,13 +100,18 @@ func (u *upload) store() (*io.SectionReader, error) {
 
 func (u *upload) toDisk(r io.Reader) (*io.SectionReader, error) {
 	u.opened.Reader = r
-	spooled, err := spool(&u.opened, -1)
-	if errors.Is(err, errUnreadable) {
+	spooled, err := u.x.proxy.spool(&u.opened, -1)
+	switch {
+	case err == nil, isRefusal(err), errors.Is(err, errSpool):
+		return spooled, err
+	case errors.Is(err, errOversize):
 		return nil, errTooLong
-	} else if err != nil && !errors.Is(err, errSpool) {
-		err = fmt.Errorf("%w: %w", errSpool, err)
+	case errors.Is(err, errNoDisk):
+		return nil, refuse(byLimit, errNoDisk.Error())
+	case u.x.ctx.Err() != nil: // the request has been cut, and serveHTTP says why
+		return nil, fmt.Errorf("%w: %w", errSpool, err)
 	}
-	return spooled, err
+	return nil, errBadBody
 }
 
 // unpacked is store, with the Content-Encoding undone.

@@ -3,7 +3,6 @@ package proxy
 import (
 	"context"
 	"errors"
-	"io"
 	"net/http"
 
 	"verbot/internal/swap"
@@ -19,10 +18,8 @@ func (x *exchange) exchangeTokens(out *http.Request) (*http.Response, error) {
 		if err != nil {
 			return nil, err
 		}
-		body := &stack{closers: []io.Closer{resp.Body}}
 		// It does not wait for room: a refresh outlasts its request, or the new token would be lost.
-		body.Reader = &lazyDecoder{unpack: decode, src: resp.Body, codings: codingsOf(resp.Header), owner: body}
-		resp.Body = body
+		unpackBody(resp, decompress)
 		return resp, nil
 	})
 	if reason, ok := errors.AsType[swap.GrantError](err); ok {

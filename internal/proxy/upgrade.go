@@ -34,39 +34,54 @@ func (x *exchange) upgrade(resp *http.Response, scrubber *swap.Scrubber) error {
 	early, _ := buffered.Peek(buffered.Reader.Buffered())
 	guest := &peekConn{conn, early}
 
-	if x.converser != nil {
-		c, fromGuest, fromServer := &conversation{exchange: x, guest: guest, server: server}, io.Reader(guest), io.Reader(server)
-		if x.tripwire != nil {
-			fromGuest = x.checkFrames(guest)
-		}
-		if scrubber != nil {
-			fromServer = x.scrubFrames(server, scrubber)
-		}
-		return splice(x.ctx, guest, server, func() error { return c.up(fromGuest) }, func() error { return c.down(fromServer) })
+	if protocol == "websocket" {
+		return x.relayWebSocket(guest, server, scrubber)
 	}
-	var sent int64
-	defer func() { x.body.sent.Add(sent) }()
-	toGuest := func(piece []byte, _ bool) error {
-		n, err := guest.Write(piece)
-		x.record.BytesIn += int64(n)
-		return err
-	}
-	up := func() error { return x.proxy.send(x.ctx, server, guest, &sent) }
 	var frames *framing
 	if strings.HasPrefix(protocol, "spdy/") {
 		frames = spdyFraming()
 	}
-	down := func() error { return x.pump(server, scrubber, frames, toGuest) }
-	switch {
-	case protocol != "websocket" && scrubber != nil:
+	if scrubber != nil {
 		scrubber.KeepLength() // its frames are not written anew
-	case scrubber != nil:
-		down = func() error { return eachPiece(x.scrubFrames(server, scrubber), toGuest) }
 	}
-	if protocol == "websocket" && x.tripwire != nil {
-		up = func() error { return x.proxy.send(x.ctx, server, x.checkFrames(guest), &sent) }
+	return splice(x.ctx, guest, server,
+		func() error { return x.sendUp(server, guest) },
+		func() error { return x.pump(server, scrubber, frames, x.writerTo(guest)) })
+}
+
+func (x *exchange) relayWebSocket(guest, server io.ReadWriteCloser, scrubber *swap.Scrubber) error {
+	var fromGuest, fromServer io.Reader = guest, server
+	if x.tripwire != nil {
+		fromGuest = x.checkFrames(guest)
 	}
-	return splice(x.ctx, guest, server, up, down)
+	if scrubber != nil {
+		fromServer = x.scrubFrames(server, scrubber)
+	}
+	if x.converser != nil {
+		c := &conversation{exchange: x, guest: guest, server: server}
+		return splice(x.ctx, guest, server,
+			func() error { return c.up(fromGuest) },
+			func() error { return c.down(fromServer) })
+	}
+	return splice(x.ctx, guest, server,
+		func() error { return x.sendUp(server, fromGuest) },
+		func() error { return eachPiece(fromServer, x.writerTo(guest)) })
+}
+
+// sendUp copies what the guest sends after the upgrade, and counts it as body.
+func (x *exchange) sendUp(server io.Writer, guest io.Reader) error {
+	var sent int64
+	defer func() { x.body.sent.Add(sent) }()
+	return x.proxy.send(x.ctx, server, guest, &sent)
+}
+
+// writerTo returns a function that passes pieces to the guest, and counts them as body.
+func (x *exchange) writerTo(guest io.Writer) func(piece []byte, last bool) error {
+	return func(piece []byte, _ bool) error {
+		n, err := guest.Write(piece)
+		x.record.BytesIn += int64(n)
+		return err
+	}
 }
 
 func (x *exchange) scrubFrames(server io.Reader, scrubber *swap.Scrubber) io.Reader {

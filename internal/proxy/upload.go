@@ -110,16 +110,7 @@ func (u *upload) read(limit int64, unannounced func() error) (err error) {
 	} else if err != nil {
 		return errBadBody
 	}
-	defer func() {
-		spare := taken - int64(len(u.head))
-		if codings != nil {
-			spare -= int64(cap(u.x.req.Body))
-		}
-		if spare > 0 {
-			u.reserved.Add(-spare)
-			u.x.proxy.buffered.Release(spare)
-		}
-	}()
+	defer u.releaseSpare(taken, codings != nil)
 	u.x.req.Body, u.x.req.Partial = u.head, !u.complete
 	u.ended.Store(u.complete)
 	if u.ready, err = u.check(u.head, u.complete); err != nil {
@@ -128,6 +119,19 @@ func (u *upload) read(limit int64, unannounced func() error) (err error) {
 	return u.checkCompressed(int(limit))
 }
 
+// releaseSpare gives back what the head, and its unpacked copy if there is one, have left of the room that was taken.
+func (u *upload) releaseSpare(taken int64, unpacked bool) {
+	spare := taken - int64(len(u.head))
+	if unpacked {
+		spare -= int64(cap(u.x.req.Body))
+	}
+	if spare > 0 {
+		u.reserved.Add(-spare)
+		u.x.proxy.buffered.Release(spare)
+	}
+}
+
+// readPatiently reads the head of a body of unknown length, until that is full, over or quiet.
 func (u *upload) readPatiently() error {
 	patience := headPatience
 	switch kind := strings.ToLower(u.x.in.Header.Get("Content-Type")); {
@@ -149,10 +153,12 @@ func (u *upload) readPatiently() error {
 			u.pending = result
 			return nil
 		case r := <-result:
-			if u.head = append(u.head, r.piece...); errors.Is(r.err, io.EOF) {
+			u.head = append(u.head, r.piece...)
+			if errors.Is(r.err, io.EOF) {
 				u.complete = true
 				return nil
-			} else if r.err != nil || u.frames != nil && frames.endsMessage(r.piece) {
+			}
+			if r.err != nil || u.frames != nil && frames.endsMessage(r.piece) {
 				return r.err
 			}
 		}
@@ -280,7 +286,8 @@ func (u *upload) Close() error { return nil }
 func (u *upload) discard() {
 	if u.ended.Load() {
 		return
-	} else if u.pending != nil {
+	}
+	if u.pending != nil {
 		<-u.pending
 	}
 	_, err := io.CopyN(io.Discard, u.x.in.Body, maxSpool)

@@ -32,7 +32,7 @@ func FuzzRead(f *testing.F) {
 func TestALineThatCannotBeReadNamesTheCause(t *testing.T) {
 	for says, content := range map[string]string{
 		"UTF-16": "\xff\xfe{\x00\"\x00v\x00\"\x00:\x001\x00}\x00", "carriage return": "{\"v\":1}\r{\"v\":1}\r", "no array": `[{"v":1}]`,
-		"indentation": "{\n", "limit of 4 MiB": `{"v":1,"path":"` + strings.Repeat("a", 2*maxLine) + `"}`,
+		"indentation": "{\n", "limit of 16 MiB": `{"v":1,"path":"` + strings.Repeat("a", maxLine+128<<10) + `"}`,
 	} {
 		var got error
 		for _, err := range ReadStream(strings.NewReader(content), "t") {

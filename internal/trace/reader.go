@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	maxLine      = 4 << 20
+	maxLine      = 16 << 20
 	followPeriod = 100 * time.Millisecond
 )
 
@@ -57,23 +57,28 @@ func readFiles(ctx context.Context, path string, follow bool) iter.Seq2[*Record,
 		if !merge(kept, yield) || !merge([]string{path + older}, yield) {
 			return
 		}
-		for current.growing = follow; current.drain(yield) && follow; {
-			if current.rotated() {
-				next, err := openFile(path)
-				if err != nil {
-					continue // between the rename and the new file
-				}
-				more := current.drain(yield)
-				current.file.Close()
-				if current, next.growing = next, true; !more {
+		current.growing = follow
+		for current.drain(yield) && follow {
+			if !current.rotated() {
+				select {
+				case <-ctx.Done():
 					return
+				case <-time.After(followPeriod):
+					continue
 				}
-				continue
 			}
-			select {
-			case <-ctx.Done():
+			next, err := openFile(path)
+			if errors.Is(err, fs.ErrNotExist) {
+				continue // it is being rotated once more
+			} else if err != nil {
+				yield(nil, err)
 				return
-			case <-time.After(followPeriod):
+			}
+			more := current.drain(yield) // what was written just before the rotation
+			current.file.Close()
+			current, next.growing = next, true
+			if !more {
+				return
 			}
 		}
 	}

@@ -70,7 +70,7 @@ func TestFloodsCannotPushOutAlerts(t *testing.T) {
 	write(t, w, 1, Record{Kind: Tripwire, Alert: &Alert{Level: "trip"}})
 	write(t, w, 1, Record{Kind: Request, Verdict: "allow", Leaks: []Leak{{Where: "body"}}})
 	write(t, w, 3000, Record{Kind: Request, Verdict: "deny"})
-	write(t, w, 3000, Record{Kind: Request, Verdict: "allow", Path: `/"level":"trip"`})
+	write(t, w, 3000, Record{Kind: Request, Verdict: "allow", Path: `/"level":"trip"`, Query: map[string][]string{"leaks": {""}}})
 
 	records, problems := readAll(t, path)
 	if problems != nil || records[0].Alert == nil || records[1].Leaks == nil || records[2].Verdict != "deny" {

@@ -17,12 +17,14 @@ import (
 // Each class has its own room, so that no flood of a lesser one can push it out.
 type shelf struct {
 	suffix string
-	marks  []string // JSON escapes the quotes in a value, so no text of the guest's can pass for one of these
+	// No text of the guest's can pass for a mark: JSON escapes the quotes in a value, and a parameter or
+	// a header that is named like a field has a list of strings.
+	marks []string
 }
 
 var shelves = []shelf{
 	{".alerts", []string{`"level":"trip"`, `"kind":"policy"`, `"kind":"injection"`}},
-	{".warnings", []string{`"leaks":[`, `"kind":"tripwire"`, `"kind":"credential"`}},
+	{".warnings", []string{`"leaks":[{`, `"kind":"tripwire"`, `"kind":"credential"`}},
 	{".refusals", []string{`"verdict":"deny"`, `"verdict":"ask"`}},
 	{".writes", []string{`"effect":"write"`, `"effect":"destructive"`, `"effect":"secret"`, `"effect":"unknown"`}},
 }
@@ -40,8 +42,8 @@ type Writer struct {
 	path, workspace string
 
 	mu    sync.Mutex
-	file  *os.File
-	size  int64 // negative for a pipe or a terminal, which is never rotated
+	file  *os.File // nil after a rotation that could not make the new file
+	size  int64    // negative for a pipe or a terminal, which is never rotated
 	limit int64
 	torn  bool // the file ends in the middle of a line
 	line  bytes.Buffer
@@ -96,8 +98,13 @@ func (w *Writer) Write(r *Record) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	// The trace's two generations get half of the room, and the shelves share the other half.
-	if w.size >= w.limit/4 {
+	if w.file != nil && w.size >= w.limit/4 {
 		if err := w.rotate(); err != nil {
+			return err
+		}
+	}
+	if w.file == nil {
+		if err := w.open(noLinks); err != nil {
 			return err
 		}
 	}
@@ -119,6 +126,7 @@ func (w *Writer) Write(r *Record) error {
 	return err
 }
 
+// rotate makes the file the older generation, and closes it.
 func (w *Writer) rotate() error {
 	if err := w.shelve(w.path + older); err != nil {
 		return err
@@ -126,7 +134,9 @@ func (w *Writer) rotate() error {
 	if err := os.Rename(w.path, w.path+older); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return errors.Join(w.file.Close(), w.open(noLinks))
+	full := w.file
+	w.file = nil
+	return full.Close()
 }
 
 // shelve moves the records worth keeping out of a file that is about to be dropped.
@@ -141,7 +151,8 @@ func (w *Writer) shelve(path string) error {
 	room := w.limit / int64(4*len(shelves))
 	batches := make([][]byte, len(shelves))
 	flush := func(i int) {
-		err, batches[i] = errors.Join(err, appendTo(w.path+shelves[i].suffix, batches[i], room)), batches[i][:0]
+		err = errors.Join(err, appendTo(w.path+shelves[i].suffix, batches[i], room))
+		batches[i] = batches[i][:0]
 	}
 	for r := bufio.NewReader(f); ; {
 		line, readErr := r.ReadBytes('\n')
