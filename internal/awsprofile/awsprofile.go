@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"os"
 	"os/exec"
@@ -233,42 +232,4 @@ func Summary(path string) string {
 		}
 	}
 	return kept.String()
-}
-
-// A Guest is a profile as the guest has it.
-type Guest struct {
-	*Profile
-	Credential, KeyID, SecretKey string
-}
-
-// ForGuest returns the guest's variables and its shared credentials file. There, each credential is a profile
-// under its own name and under that of the user's profile, and the first is the default.
-func ForGuest(profiles []Guest) (env []string, file []byte) {
-	var taken []string
-	for i, p := range profiles {
-		for _, name := range []string{map[int]string{0: "default"}[i], p.Credential, p.shared.Profile} {
-			if name == "" || slices.Contains(taken, name) {
-				continue
-			}
-			taken = append(taken, name)
-			file = fmt.Appendf(file, "[%s]\naws_access_key_id = %s\naws_secret_access_key = %s\n", name, p.KeyID, p.SecretKey)
-			for _, setting := range [][2]string{{"region", p.Region}, {"endpoint_url", p.Endpoints[endpointVariable]}} {
-				if setting[1] != "" {
-					file = fmt.Appendf(file, "%s = %s\n", setting[0], setting[1])
-				}
-			}
-		}
-	}
-	if len(profiles) > 1 {
-		return nil, file // variables would win over AWS_PROFILE, and so choose the wrong account
-	}
-	p := profiles[0]
-	env = []string{"AWS_ACCESS_KEY_ID=" + p.KeyID, "AWS_SECRET_ACCESS_KEY=" + p.SecretKey}
-	if p.Region != "" {
-		env = append(env, "AWS_REGION="+p.Region, "AWS_DEFAULT_REGION="+p.Region)
-	}
-	for _, variable := range slices.Sorted(maps.Keys(p.Endpoints)) {
-		env = append(env, variable+"="+p.Endpoints[variable])
-	}
-	return env, file
 }

@@ -87,7 +87,7 @@ func deskCommand(use, short, example string, act func(desks workspace.Desks, id 
 func deskList[T any](use, short, header string, rows func(ask.State) []T, cells func(T) []string) *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{Use: use, Short: short, Example: "  verbot ask " + use + " --json", Args: takes(0, 0)}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object a line")
+	jsonLinesFlag(cmd, &asJSON)
 	return withDesks(cmd, func(desks workspace.Desks, _ []string) error {
 		return printRows(cmd.OutOrStdout(), asJSON, rows(desks.State()), header, cells)
 	})

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -36,15 +35,13 @@ func Root() *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(
-		runCommand(), proxyCommand(), checkCommand(), explainCommand(), replayCommand(), trustCommand(), traceCommand(),
+		initCommand(), doctorCommand(), runCommand(), proxyCommand(), workspaceCommand(), imageCommand(),
 		controlCommand("pause", "Stop a workspace's processes and hold its traffic", (*workspace.Workspace).Pause),
 		controlCommand("resume", "Let a paused workspace go on", (*workspace.Workspace).Resume),
-		workspaceCommand(), imageCommand(), keyringCommand(), askCommand(), loginCommand(), logoutCommand(), mcpCommand(), injectionCommand(),
-		auditCommand(),
-		learnCommand(),
+		checkCommand(), explainCommand(), presetsCommand(), trustCommand(),
+		traceCommand(), replayCommand(), learnCommand(), auditCommand(), uiCommand(), askCommand(),
+		keyringCommand(), loginCommand(), logoutCommand(), mcpCommand(), injectionCommand(), versionCommand(),
 	)
-	root.AddCommand(uiCommand())
-	root.AddCommand(initCommand(), doctorCommand(), presetsCommand(), versionCommand())
 	addCompletion(root)
 	return root
 }
@@ -71,58 +68,6 @@ func Main(args []string) int {
 		fmt.Fprintln(os.Stderr, "verbot:", err)
 	}
 	return code
-}
-
-// where are the flags that say which workspace is meant.
-type where struct{ workspace, policy, trace string }
-
-func (w *where) workspaceFlag(cmd *cobra.Command) {
-	cmd.Flags().StringVarP(&w.workspace, "workspace", "w", "", "the workspace's `name` (default: after the project folder)")
-}
-
-func (w *where) policyFlags(cmd *cobra.Command) {
-	w.workspaceFlag(cmd)
-	cmd.Flags().StringVarP(&w.policy, "policy", "p", "", "the policy `file` (default: WORKSPACE.rules or default.rules in the config folder, else built in)")
-}
-
-func (w *where) allFlags(cmd *cobra.Command) {
-	w.policyFlags(cmd)
-	cmd.Flags().StringVar(&w.trace, "trace", "", "the trace `file` (default: in the workspace's folder)")
-}
-
-func (w *where) locate(cmd *cobra.Command) (*workspace.Workspace, error) {
-	// An unset shell variable must not quietly stand for the default policy.
-	if cmd.Flags().Changed("policy") && w.policy == "" {
-		return nil, errors.New("--policy was given no file")
-	}
-	if w.trace == "-" {
-		return nil, errors.New("--trace - is for verbot proxy alone; name a file")
-	}
-	ws, err := workspace.Locate(w.workspace)
-	if err != nil {
-		return nil, err
-	}
-	if ws.PolicyPath = w.policy; w.trace != "" {
-		ws.TracePath, err = filepath.Abs(w.trace)
-	}
-	return ws, err
-}
-
-// load reads the policy, and prints its warnings.
-func (w *where) load(cmd *cobra.Command) (policy.Loader, *policy.Policy, error) {
-	ws, err := w.locate(cmd)
-	if err != nil {
-		return policy.Loader{}, nil, err
-	}
-	loader := ws.Loader()
-	p, err := loader.Load()
-	if err != nil {
-		return loader, nil, err
-	}
-	for _, warning := range p.Warnings {
-		cmd.PrintErrln("warning:", warning)
-	}
-	return loader, p, nil
 }
 
 // takes checks the number of arguments, and answers a wrong one with the command's form.

@@ -51,7 +51,8 @@ func addCompletion(root *cobra.Command) {
 				_ = cmd.RegisterFlagCompletionFunc(name, completeFlag(list)) // the flag is there, and has none yet
 			}
 		}
-		if lists, ok := arguments[path]; ok || cmd.Args != nil && !strings.Contains(strings.ReplaceAll(cmd.Use, " [flags]", ""), " ") {
+		takesNone := cmd.Args != nil && !strings.Contains(strings.ReplaceAll(cmd.Use, " [flags]", ""), " ")
+		if lists, ok := arguments[path]; ok || takesNone { // the others complete files
 			cmd.ValidArgsFunction = completeArguments(lists)
 		}
 	})

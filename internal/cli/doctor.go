@@ -46,6 +46,6 @@ func doctorCommand() *cobra.Command {
 		},
 	}
 	at.policyFlags(cmd)
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object a line")
+	jsonLinesFlag(cmd, &asJSON)
 	return cmd
 }

@@ -1,11 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -15,6 +18,7 @@ import (
 	"verbot/internal/protocols"
 	"verbot/internal/protocols/sql/postgres"
 	"verbot/internal/proxy"
+	"verbot/internal/swap"
 	"verbot/internal/text"
 	"verbot/internal/workspace"
 )
@@ -26,13 +30,15 @@ type explanation struct {
 	Actions []protocols.Action `json:"actions"`
 }
 
+type explainOptions struct {
+	where
+	asJSON    bool
+	headers   []string
+	body, sql string
+}
+
 func explainCommand() *cobra.Command {
-	var (
-		at        where
-		asJSON    bool
-		headers   []string
-		body, sql string
-	)
+	var o explainOptions
 	cmd := &cobra.Command{
 		Use:   "explain [flags] METHOD URL",
 		Short: "Say what the policy would do with a request, without sending it",
@@ -40,56 +46,72 @@ func explainCommand() *cobra.Command {
 			"  verbot explain --json POST https://api.example.com/items/1 -H 'X-HTTP-Method-Override: DELETE'\n" +
 			"  verbot explain --sql 'DELETE FROM orders' postgres://localhost:5432/shop",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			req, database, err := &protocols.Request{}, "", error(nil)
 			if cmd.Flags().Changed("sql") {
-				if err = takes(1, 1)(cmd, args); err == nil {
-					req.To, database, err = parseDatabaseURL(args[0])
-				}
-			} else if err = takes(2, 2)(cmd, args); err == nil {
-				req, err = buildRequest(args[0], args[1], headers, body)
+				return o.explainSQL(cmd, args)
 			}
-			if err != nil {
-				return err
-			}
-			_, p, err := at.load(cmd)
-			if err != nil {
-				return err
-			}
-			var d proxy.Judgement
-			if judge := workspace.ProxyPolicy(p); database == "" {
-				d = judge.Judge(req)
-			} else {
-				d = judge.JudgeWire(req.To, postgres.Explain(database, sql, func(actions []protocols.Action) bool {
-					return judge.JudgeWire(req.To, actions).Verdict == firewall.Allow
-				}))
-			}
-			rule, refusal := d.Explain(req)
-			out := cmd.OutOrStdout()
-			if asJSON {
-				return printJSON(out, explanation{d.Verdict.String(), rule, d.Actions})
-			}
-			if refusal == nil {
-				refusal = []string{text.Printable(fmt.Sprintf("%s by %s: %s", d.Action, rule, d.Rule.Text))}
-			}
-			_, err = fmt.Fprintf(out, "%s\n%s\n", d.Verdict, strings.Join(refusal, "\n"))
-			return err
+			return o.explainRequest(cmd, args)
 		},
 	}
-	at.policyFlags(cmd)
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
-	cmd.Flags().StringArrayVarP(&headers, "header", "H", nil, "a `header`, as 'Name: value'")
-	cmd.Flags().StringVarP(&body, "data", "d", "", "the `body`, or @FILE")
-	cmd.Flags().StringVar(&sql, "sql", "", "SQL `text`, with a postgres:// URL in place of METHOD and URL")
+	o.policyFlags(cmd)
+	cmd.Flags().BoolVar(&o.asJSON, "json", false, "print one JSON object")
+	cmd.Flags().StringArrayVarP(&o.headers, "header", "H", nil, "a `header`, as 'Name: value'")
+	cmd.Flags().StringVarP(&o.body, "data", "d", "", "the `body`, or @FILE")
+	cmd.Flags().StringVar(&o.sql, "sql", "", "SQL `text`, with a postgres:// URL in place of METHOD and URL")
 	return cmd
 }
 
-func parseDatabaseURL(address string) (to protocols.Endpoint, database string, err error) {
-	u, err := url.Parse(address)
-	if err != nil || u.Scheme != "postgres" && u.Scheme != "postgresql" || len(u.Path) < 2 {
-		return to, "", errors.New("--sql takes a URL such as postgres://HOST:5432/DATABASE")
+func (o *explainOptions) explainRequest(cmd *cobra.Command, args []string) error {
+	if err := takes(2, 2)(cmd, args); err != nil {
+		return err
 	}
-	to, err = protocols.ParseEndpoint(u.Host, 5432)
-	return to, u.Path[1:], err
+	req, err := buildRequest(args[0], args[1], o.headers, o.body)
+	if err != nil {
+		return err
+	}
+	_, p, err := o.load(cmd)
+	if err != nil {
+		return err
+	}
+	return o.print(cmd.OutOrStdout(), req, workspace.ProxyPolicy(p).Judge(req))
+}
+
+func (o *explainOptions) explainSQL(cmd *cobra.Command, args []string) error {
+	if len(args) != 1 || !strings.HasPrefix(args[0], "postgres") || o.headers != nil || o.body != "" {
+		return errors.New("usage: verbot explain [flags] --sql TEXT postgres://HOST:PORT/DATABASE")
+	}
+	database, err := swap.ParseDatabase(args[0])
+	if err != nil {
+		return fmt.Errorf("the database cannot be told: %w", err)
+	}
+	_, p, err := o.load(cmd)
+	if err != nil {
+		return err
+	}
+	judge := workspace.ProxyPolicy(p)
+	allows := func(actions []protocols.Action) bool {
+		return judge.JudgeWire(database.At, actions).Verdict == firewall.Allow
+	}
+	actions := postgres.Explain(database.Name, o.sql, allows)
+	return o.print(cmd.OutOrStdout(), &protocols.Request{To: database.At}, judge.JudgeWire(database.At, actions))
+}
+
+// print gives a refusal in the proxy's own words. Otherwise it gives the action that decided, and then the others.
+func (o *explainOptions) print(out io.Writer, req *protocols.Request, j proxy.Judgement) error {
+	rule, lines := j.Explain(req)
+	if o.asJSON {
+		return printJSON(out, explanation{j.Verdict.String(), rule, j.Actions})
+	}
+	if lines == nil {
+		deciding := cmp.Or(j.Action, &j.Actions[0]).String()
+		lines = []string{text.Printable(fmt.Sprintf("%s by %s: %s", deciding, rule, j.Rule.Text))}
+		for _, a := range j.Actions {
+			if line := "with " + text.Printable(a.String()); a.String() != deciding && !slices.Contains(lines, line) {
+				lines = append(lines, line)
+			}
+		}
+	}
+	_, err := fmt.Fprintf(out, "%s\n%s\n", j.Verdict, strings.Join(lines, "\n"))
+	return err
 }
 
 func buildRequest(method, address string, headers []string, body string) (*protocols.Request, error) {

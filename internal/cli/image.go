@@ -82,7 +82,7 @@ func imageListCommand() *cobra.Command {
 			})
 		}),
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object a line")
+	jsonLinesFlag(cmd, &asJSON)
 	return cmd
 }
 

@@ -19,7 +19,7 @@ func injectionCommand() *cobra.Command {
 		Use: "list", Short: "List the tool results that have been refused or released", Example: "  verbot injection list --json", Args: takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error { return listInjections(cmd, name, asJSON) },
 	}
-	list.Flags().BoolVar(&asJSON, "json", false, "print one JSON object a line")
+	jsonLinesFlag(list, &asJSON)
 	allow := &cobra.Command{
 		Use: "allow ID", Short: "Let a tool result go to the model from now on", Example: "  verbot injection allow 3f9a1c07be42", Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error { return releaseInjection(cmd, name, args[0]) },

@@ -9,7 +9,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -66,17 +65,12 @@ func logoutCommand() *cobra.Command {
 
 // namesServer reports whether the policy has an mcp credential of some name. One that cannot be read has none.
 func (w *where) namesServer(cmd *cobra.Command, name string) bool {
-	_, p, err := w.load(cmd)
-	return err == nil && slices.ContainsFunc(p.MCPServers, func(s policy.MCPServer) bool { return s.Name == name })
-}
-
-// loadTrusted refuses a policy that a guest has changed, whose routes and CAs could lead the tokens anywhere.
-func (w *where) loadTrusted(cmd *cobra.Command) (policy.Loader, *policy.Policy, error) {
-	loader, p, err := w.load(cmd)
-	if err == nil {
-		err = loader.Verify(p)
+	ws, err := w.locate(cmd)
+	if err != nil {
+		return false
 	}
-	return loader, p, err
+	p, err := ws.Loader().Load() // its warnings are for the step that uses it
+	return err == nil && slices.ContainsFunc(p.MCPServers, func(s policy.MCPServer) bool { return s.Name == name })
 }
 
 func loginServer(cmd *cobra.Command, at *where, name string, port uint16) error {
@@ -177,11 +171,8 @@ func listLogins(cmd *cobra.Command, at *where) error {
 	if err != nil {
 		return err
 	}
-	table := tabwriter.NewWriter(cmd.OutOrStdout(), 0, 0, 2, ' ', 0)
-	row := func(name, url, state string) {
-		fmt.Fprintf(table, "%s\t%s\t%s\n", text.Printable(name), text.Printable(url), text.Printable(state))
-	}
-	row("NAME", "SERVER", "STATE")
+	var rows [][]string
+	row := func(name, url, state string) { rows = append(rows, []string{name, url, state}) }
 	for _, login := range saved {
 		url, state := login.Describe(cmd.Context())
 		row(login.Name, url, state)
@@ -191,7 +182,7 @@ func listLogins(cmd *cobra.Command, at *where) error {
 			row(server.Name, server.URL, "not signed in; run verbot login "+server.Name)
 		}
 	}
-	for _, name := range []string{"claude", "codex"} {
+	for _, name := range agentlogin.Names() {
 		agent := agentlogin.Named(name)
 		switch _, err := agent.Store(store, p.Host()).Load(cmd.Context()); {
 		case err == nil:
@@ -200,7 +191,7 @@ func listLogins(cmd *cobra.Command, at *where) error {
 			row(name, "its subscription", err.Error())
 		}
 	}
-	return table.Flush()
+	return printRows(cmd.OutOrStdout(), false, rows, "NAME\tSERVER\tSTATE", slices.Clone)
 }
 
 // settleLogins holds back the end of the process while a refresh is under way, whose answer cannot be had again.

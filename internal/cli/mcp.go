@@ -47,7 +47,7 @@ func mcpListCommand() *cobra.Command {
 			})
 		},
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object a line")
+	jsonLinesFlag(cmd, &asJSON)
 	return cmd
 }
 

@@ -10,8 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
-
-	"verbot/internal/source"
 )
 
 func checkCommand() *cobra.Command {
@@ -23,7 +21,7 @@ func checkCommand() *cobra.Command {
 		Args:    takes(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 1 {
-				if err := cmd.Flags().Set("policy", args[0]); err != nil {
+				if err := at.namePolicy(args[0]); err != nil {
 					return err
 				}
 			}
@@ -44,12 +42,18 @@ func checkCommand() *cobra.Command {
 func trustCommand() *cobra.Command {
 	var yes bool
 	cmd := &cobra.Command{
-		Use:     "trust FILE",
-		Short:   "Show how a policy that a guest could write has changed, and accept it",
+		Use:   "trust FILE",
+		Short: "Show how a policy that a guest could write has changed, and accept it",
+		Long: "Show how a policy that a guest could write has changed, and accept it.\n" +
+			"At a terminal it asks first. With none, as in a script, it accepts what it has printed.",
 		Example: "  verbot trust team.rules",
 		Args:    takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			loader, p, err := (&where{policy: args[0]}).load(cmd)
+			var at where
+			if err := at.namePolicy(args[0]); err != nil {
+				return err
+			}
+			loader, p, err := at.load(cmd)
 			if err != nil {
 				return err
 			}
@@ -58,10 +62,14 @@ func trustCommand() *cobra.Command {
 				return err
 			}
 			out := cmd.OutOrStdout()
-			if fmt.Fprint(out, diff); diff == "" {
+			if diff == "" {
 				fmt.Fprintln(out, args[0], "has no change that needs your trust")
 				return nil
 			}
+			if _, err := io.WriteString(out, diff); err != nil {
+				return fmt.Errorf("nothing was trusted, since the change cannot be shown: %w", err)
+			}
+			// Only the host can run this command, so a script that does has given its consent.
 			if !yes && term.IsTerminal(int(os.Stdin.Fd())) && !confirm(cmd, "Trust this?") {
 				return errors.New("nothing was trusted")
 			}
@@ -81,27 +89,4 @@ func confirm(cmd *cobra.Command, question string) bool {
 	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n') // no answer is a no
 	answer = strings.ToLower(strings.TrimSpace(answer))
 	return answer == "y" || answer == "yes"
-}
-
-func keyringCommand() *cobra.Command {
-	return group("keyring", "Keep secrets in the system's keyring", &cobra.Command{
-		Use:     "set NAME",
-		Short:   "Store a secret for from=keyring:NAME; it is read from standard input",
-		Example: "  gh auth token | verbot keyring set github",
-		Args:    takes(1, 1),
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			var value []byte
-			if fd := int(os.Stdin.Fd()); term.IsTerminal(fd) {
-				cmd.PrintErr("Secret: ")
-				value, err = term.ReadPassword(fd)
-				cmd.PrintErrln()
-			} else {
-				value, err = io.ReadAll(io.LimitReader(os.Stdin, 1<<20))
-			}
-			if err != nil {
-				return err
-			}
-			return source.Keyring(args[0]).Store(value)
-		},
-	})
 }

@@ -7,8 +7,14 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/spf13/cobra"
+
 	"verbot/internal/text"
 )
+
+func jsonLinesFlag(cmd *cobra.Command, asJSON *bool) {
+	cmd.Flags().BoolVar(asJSON, "json", false, "print one JSON object a line")
+}
 
 func printJSON[T any](w io.Writer, value T) error {
 	enc := json.NewEncoder(w)

@@ -65,7 +65,7 @@ func viewCommand(name, short string, newView func(viewOptions) view) *cobra.Comm
 		},
 	}
 	at.workspaceFlag(cmd)
-	cmd.Flags().BoolVar(&o.asJSON, "json", false, "print one JSON object a line")
+	jsonLinesFlag(cmd, &o.asJSON)
 	cmd.Flags().BoolVarP(&o.follow, "follow", "f", false, "wait for more")
 	return cmd
 }

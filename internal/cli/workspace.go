@@ -71,7 +71,7 @@ func workspaceCommand() *cobra.Command {
 		Args:    takes(0, 0),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return listWorkspaces(cmd, asJSON) },
 	}
-	list.Flags().BoolVar(&asJSON, "json", false, "print one JSON object a line")
+	jsonLinesFlag(list, &asJSON)
 	return group("workspace", "List, reset and remove workspaces", list,
 		changeCommand("reset [NAME]", 0, "Renew a workspace's system disk, and keep its home", (*workspace.Workspace).Reset),
 		changeCommand("remove NAME", 1, "Delete a workspace's home, disks, placeholders and trace", (*workspace.Workspace).Remove))

@@ -205,23 +205,3 @@ func (c *Context) Summary() string {
 	}
 	return s
 }
-
-// ForGuest returns a kubeconfig that has each context with its placeholder, and the workspace's CA for them all.
-// A proxy is named there since Go's clients would go round $HTTPS_PROXY for a cluster on loopback.
-func ForGuest(contexts []*Context, placeholders []string, caPEM []byte, proxyURL string) []byte {
-	config := api.NewConfig()
-	for i, c := range contexts {
-		name := c.Name
-		if config.Contexts[name] != nil {
-			name = fmt.Sprintf("%s-%d", name, i+1)
-		}
-		if i == 0 || c.current {
-			config.CurrentContext = name
-		}
-		config.Clusters[name] = &api.Cluster{Server: c.Server.String(), CertificateAuthorityData: caPEM, ProxyURL: proxyURL}
-		config.AuthInfos[name] = &api.AuthInfo{Token: placeholders[i]}
-		config.Contexts[name] = &api.Context{Cluster: name, AuthInfo: name, Namespace: c.Namespace}
-	}
-	content, _ := clientcmd.Write(*config) // only an extension can fail, and it has none
-	return content
-}

@@ -29,7 +29,8 @@ func (f Finder) pypi() Settings {
 	config := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), inHome(".config"))
 	values := map[string]string{}
 	for _, path := range []string{
-		"/etc/xdg/pip/pip.conf", "/etc/pip.conf", inHome(".pip", "pip.conf"), filepath.Join(config, "pip", "pip.conf"), os.Getenv("PIP_CONFIG_FILE"),
+		"/etc/xdg/pip/pip.conf", "/etc/pip.conf", inHome(".pip", "pip.conf"),
+		inHome("Library", "Application Support", "pip", "pip.conf"), filepath.Join(config, "pip", "pip.conf"), os.Getenv("PIP_CONFIG_FILE"),
 	} {
 		readPipConf(f.read(path), values)
 	}
@@ -45,6 +46,10 @@ func (f Finder) pypi() Settings {
 	}
 	if extra != nil {
 		s.Env = append(s.Env, "PIP_EXTRA_INDEX_URL="+strings.Join(extra, " "))
+	}
+	// Without this, pip ignores an index that has no TLS. The proxy still checks the certificate of one that has.
+	if hosts := strings.Fields(cmp.Or(os.Getenv("PIP_TRUSTED_HOST"), values["trusted-host"])); len(hosts) > 0 {
+		s.Env = append(s.Env, "PIP_TRUSTED_HOST="+strings.Join(hosts, " "))
 	}
 	return s
 }

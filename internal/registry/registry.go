@@ -88,15 +88,25 @@ func (f Finder) cached(kind string, in inputs, ask func() (Settings, error)) (Se
 
 // add notes a registry, and returns its URL without a login, or "" if it is not a web address.
 func (s *Settings) add(address string) string {
-	u, err := url.Parse(strings.TrimSpace(address))
+	u, err := url.Parse(withoutLogin(strings.TrimSpace(address)))
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return ""
 	}
-	u.User, u.RawQuery, u.Fragment = nil, "", ""
+	u.RawQuery, u.Fragment = "", ""
 	if !slices.Contains(s.URLs, u.String()) {
 		s.URLs = append(s.URLs, u.String())
 	}
 	return u.String()
+}
+
+// withoutLogin cuts it out before the URL is parsed, since tools take signs in a password that Go's parser refuses.
+func withoutLogin(address string) string {
+	scheme, rest, _ := strings.Cut(address, "://")
+	authority, _, _ := strings.Cut(rest, "/")
+	if at := strings.LastIndexByte(authority, '@'); at >= 0 {
+		return scheme + "://" + rest[at+1:]
+	}
+	return address
 }
 
 func inHome(elem ...string) string {

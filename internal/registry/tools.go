@@ -63,7 +63,8 @@ func (f Finder) npm() (Settings, error) {
 	var npmrc strings.Builder
 	for _, key := range slices.Sorted(maps.Keys(config)) {
 		var address string
-		if key != "registry" && (key[0] != '@' || !strings.HasSuffix(key, ":registry")) || json.Unmarshal(config[key], &address) != nil {
+		isScoped := strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry")
+		if key != "registry" && !isScoped || json.Unmarshal(config[key], &address) != nil {
 			continue
 		}
 		if address = s.add(address); address == "" {
@@ -111,6 +112,8 @@ func (f Finder) golang() (Settings, error) {
 		if address = s.add(address); address != "" {
 			proxies = strings.Replace(proxies, entry, address, 1)
 			s.Public = s.Public || strings.Contains(string(shipped), "GOPROXY="+address+",")
+		} else if strings.Contains(entry, "@") && !strings.HasPrefix(entry, "file:") { // it must not reach the guest as it is
+			return Settings{}, errors.New("GOPROXY has a login in what is not a URL; percent-encode the signs in its password")
 		}
 	}
 	// GOSUMDB is NAME[+KEY] [URL].

@@ -39,6 +39,9 @@ func (s *survey) npmRegistries() {
 			s.note("a password in %s is left out; it needs a credential with attach and user=, as in docs/credentials.md", s.label(path))
 		}
 	}
+	if users["cafile"] != "" {
+		s.note("%s has a cafile; if a registry needs it, add it to the policy with set upstream-ca FILE", s.label(path))
+	}
 	projects := npmSettings(s.projectsFile(s.project.Root, ".npmrc"))
 	for _, key := range slices.Sorted(maps.Keys(projects)) {
 		if at, ok := placeOf(projects[key]); ok && (key == "registry" || strings.HasSuffix(key, ":registry")) {

@@ -2,5 +2,6 @@
 
 package terminal
 
-// keepLineEnds is not needed where no guest can run.
-func keepLineEnds(int) {}
+import "golang.org/x/sys/unix"
+
+const getModes, setModes = unix.TIOCGETA, unix.TIOCSETA

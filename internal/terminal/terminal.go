@@ -14,10 +14,10 @@ import (
 	"syscall"
 	"time"
 
-	"verbot/internal/wire"
-
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
+
+	"verbot/internal/wire"
 )
 
 // A Relay carries one command's streams.
@@ -54,6 +54,7 @@ func New() (*Relay, error) {
 	r.uncovered.L = &r.display
 	for i, f := range std {
 		if term.IsTerminal(int(f.Fd())) && (i > 0 || inForeground(f)) {
+			// Output is the best stream to draw on, and input the worst, since it may be open for reading only.
 			if r.tty == nil || i == 1 || r.tty == os.Stdin {
 				r.tty = f
 			}
@@ -67,8 +68,10 @@ func New() (*Relay, error) {
 		if err != nil {
 			return nil, err
 		}
-		if r.pipes[i], r.Guest[i] = read, write; i == 0 {
+		if f == os.Stdin {
 			r.pipes[i], r.Guest[i] = write, read
+		} else {
+			r.pipes[i], r.Guest[i] = read, write
 		}
 	}
 	return r, nil
@@ -104,7 +107,8 @@ func (r *Relay) Size() (rows, cols uint16) {
 // Resize gives the guest's terminal a size, and fits any prompt to the user's.
 func (r *Relay) Resize(rows, cols uint16) {
 	r.display.Lock()
-	if r.screen.lossy = r.screen.journal != nil; r.cover != nil {
+	r.screen.lossy = r.screen.journal != nil
+	if r.cover != nil {
 		r.draw()
 	}
 	r.display.Unlock()
@@ -228,6 +232,14 @@ func (r *Relay) makeRaw() {
 	}
 }
 
+// keepLineEnds has a raw terminal go on turning "\n" into "\r\n".
+func keepLineEnds(fd int) {
+	if modes, err := unix.IoctlGetTermios(fd, getModes); err == nil {
+		modes.Oflag |= unix.OPOST
+		_ = unix.IoctlSetTermios(fd, setModes, modes) // at worst, lines are staggered
+	}
+}
+
 func (r *Relay) restore() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -260,7 +272,8 @@ func (r *Relay) Suspend() bool {
 // ResetScreen undoes what a full-screen program, killed before it could do so, has set.
 func (r *Relay) ResetScreen() {
 	const mainScreen, showCursor, noMouseOrPaste = "\x1b[?1047l", "\x1b[?25h", "\x1b[?1000;1002;1003;1006;2004l"
-	if r.ended.Store(true); r.tty != nil {
+	r.ended.Store(true)
+	if r.tty != nil {
 		r.Prompt(nil)
 		r.emit(mainScreen + showCursor + noMouseOrPaste)
 	}
@@ -268,8 +281,9 @@ func (r *Relay) ResetScreen() {
 
 // Say shows a message of verbot's own.
 func (r *Relay) Say(message string) {
+	message += "\n"
 	r.mu.Lock()
-	if message += "\n"; r.cooked != nil && r.Guest[2] == nil {
+	if r.cooked != nil && r.Guest[2] == nil {
 		message = strings.ReplaceAll("\n"+message, "\n", "\r\n")
 	}
 	r.mu.Unlock()
@@ -278,7 +292,8 @@ func (r *Relay) Say(message string) {
 
 // Farewell closes the relay, and shows a last message if that goes to a terminal.
 func (r *Relay) Farewell(message string) {
-	if r.Close(); message != "" && r.Guest[2] == nil {
+	r.Close()
+	if message != "" && r.Guest[2] == nil {
 		r.Say(message)
 	}
 }

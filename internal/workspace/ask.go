@@ -61,7 +61,7 @@ type Desks []*Workspace
 func AllDesks(dirs home.Dirs, name string) (desks Desks, err error) {
 	list, err := List(dirs)
 	for _, s := range list {
-		if s.State != "stopped" && (name == "" || name == s.Name) {
+		if (s.State == stateRunning || s.State == statePaused) && (name == "" || name == s.Name) {
 			desks = append(desks, &Workspace{Name: s.Name, Dirs: dirs})
 		}
 	}
@@ -71,7 +71,7 @@ func AllDesks(dirs home.Dirs, name string) (desks Desks, err error) {
 // State returns what they all have.
 func (d Desks) State() (all ask.State) {
 	for _, w := range d {
-		if r, err := w.request(order{Op: opDesk}); err == nil { // else it has just ended
+		if r, err := w.request(order{Op: opDesk}, statusPatience); err == nil { // else it has just ended
 			all.Questions, all.Grants = append(all.Questions, r.Desk.Questions...), append(all.Grants, r.Desk.Grants...)
 		}
 	}
@@ -88,10 +88,11 @@ func (d Desks) Revoke(id string) (string, error) {
 	return d.byID(order{Op: opRevoke, Reply: ask.Reply{ID: id}}, "there is no grant %q; see verbot ask grants")
 }
 
+// byID gives an order to each desk in turn, until one knows its id.
 func (d Desks) byID(o order, unknown string) (string, error) {
 	o.Reply.ID = strings.ToLower(strings.TrimSpace(o.Reply.ID))
 	for _, w := range d {
-		if r, err := w.request(o); err == nil || err.Error() != ask.ErrUnknown.Error() && !errors.Is(err, errNotRunning) {
+		if r, err := w.request(o, orderPatience); !errors.Is(err, ask.ErrUnknown) && !errors.Is(err, errNotRunning) {
 			return r.Text, err
 		}
 	}

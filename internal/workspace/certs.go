@@ -24,6 +24,7 @@ var bundleVariables = []string{
 	"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE", "PIP_CERT", "AWS_CA_BUNDLE", "HTTPLIB2_CA_CERTS",
 	"CARGO_HTTP_CAINFO", "DENO_CERT", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE", "NIX_SSL_CERT_FILE",
 	"CONDA_SSL_VERIFY", "HEX_CACERTS_PATH",
+	"NPM_CONFIG_CAFILE", // a cafile in an .npmrc would otherwise take the place of all that Node trusts
 }
 
 // A trustStore is the certificates that a guest trusts, in DER. The first is the workspace's CA; the others

@@ -36,8 +36,7 @@ func (c clientSetting) variables(path string) []string {
 // clientSettings returns the files for the current policy's credentials. proxyURL is empty for a guest.
 func (h *host) clientSettings(proxyURL string) (settings []clientSetting) {
 	var (
-		contexts    []*kubeconfig.Context
-		tokens      []string
+		contexts    []kubeconfig.Guest
 		profiles    []awsprofile.Guest
 		gitLogins   [][2]string
 		hasRegistry bool
@@ -46,7 +45,7 @@ func (h *host) clientSettings(proxyURL string) (settings []clientSetting) {
 	for _, c := range p.Credentials {
 		token, secretKey := p.credentials.Placeholder(c.Name)
 		if context, ok := c.Source.(*kubeconfig.Context); ok && token != "" {
-			contexts, tokens = append(contexts, context), append(tokens, token)
+			contexts = append(contexts, kubeconfig.Guest{Context: context, Credential: c.Name, Token: token})
 		} else if profile, ok := c.Source.(*awsprofile.Profile); ok && token != "" {
 			profiles = append(profiles, awsprofile.Guest{Profile: profile, Credential: c.Name, KeyID: token, SecretKey: secretKey})
 		} else if c.Kind == swap.Git && token != "" {
@@ -62,7 +61,7 @@ func (h *host) clientSettings(proxyURL string) (settings []clientSetting) {
 		settings = append(settings, clientSetting{suffix: ".docker/config.json", variable: "REGISTRY_AUTH_FILE", folderVariable: "DOCKER_CONFIG", content: []byte(`{"auths":{}}`)})
 	}
 	if contexts != nil {
-		content := kubeconfig.ForGuest(contexts, tokens, trustStore{h.ca.Certificate()}.pem(), proxyURL)
+		content := kubeconfig.ForGuest(contexts, trustStore{h.ca.Certificate()}.pem(), proxyURL)
 		settings = append(settings, clientSetting{path: ".kube/config", suffix: ".kubeconfig", variable: "KUBECONFIG", content: content})
 	}
 	if profiles != nil {

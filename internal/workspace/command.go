@@ -38,11 +38,12 @@ type parcel struct {
 
 // tell drops a notice that the client has no room for.
 func (c *client) tell(r report) {
-	if r.Kind != notice && r.Kind != asked || len(c.outbox) < cap(c.outbox)/2 {
-		select {
-		case c.outbox <- parcel{report: r}:
-		default:
-		}
+	if isNotice := r.Kind == notice || r.Kind == asked; isNotice && len(c.outbox) >= cap(c.outbox)/2 {
+		return // the other half is kept for reports that change what the client does
+	}
+	select {
+	case c.outbox <- parcel{report: r}:
+	default:
 	}
 }
 
@@ -119,7 +120,8 @@ func (s *supervisor) join(conn *serverConn, o order, files []*os.File) {
 	if err := s.checkJoin(&o.Workspace); err != nil {
 		refusal = failure(err)
 	} else if c := s.admit(conn, o); c != nil {
-		if s.warnOfChangedSecrets(c, o.Env); s.Observe {
+		s.warnOfChangedSecrets(c, o.Env)
+		if s.Observe {
 			c.tell(report{Kind: notice, Text: "verbot: " + observing})
 		}
 		s.run(c, o, files)
@@ -143,7 +145,7 @@ func (s *supervisor) checkJoin(w *Workspace) error {
 		return differs("--observe, so its rules are not enforced")
 	case w.Observe && !s.Observe:
 		return differs("its rules enforced")
-	case s.status() == "paused":
+	case s.status() == statePaused:
 		return fmt.Errorf("workspace %s is paused; to go on, run: verbot resume --workspace %[1]s", s.Name)
 	}
 	loader, current := w.Loader(), s.current.Load()
@@ -178,7 +180,8 @@ func (s *supervisor) run(c *client, o order, files []*os.File) {
 	command := vm.Command{Args: o.Args, Env: s.guestEnv(o.Env, o.Dir), Dir: o.Dir, Rows: o.Rows, Cols: o.Cols}
 	command.Stdio, _ = wire.UnpackStdio(o.Terminal, files)
 	process, err := s.guest.Run(command)
-	if wire.Close(files...); err != nil {
+	wire.Close(files...)
+	if err != nil {
 		s.leave(c, failure(err))
 		return
 	}

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"strings"
 	"syscall"
+	"time"
 
 	"verbot/internal/ask"
 	"verbot/internal/image"
@@ -67,6 +68,7 @@ const (
 	needsImage // the workspace can be started once the client has built its recipe
 	ending     // the workspace is on its way out, and a new one can be started
 	asked      // a notice for a client that cannot show the question
+	unknownID  // the desk has no question or grant with the order's id
 )
 
 type (
@@ -112,32 +114,71 @@ func (w *Workspace) dial() (*clientConn, error) {
 	return wire.New[report, order](conn), nil
 }
 
-func (w *Workspace) control(op op) (string, error) {
-	r, err := w.request(order{Op: op})
-	return r.Text, err
-}
+// How long a workspace may take to say how it is, and to carry out an order.
+const (
+	statusPatience = 5 * time.Second
+	orderPatience  = time.Minute
+)
+
+var (
+	errNotRunning = errors.New("is not running")
+	errSilent     = errors.New("does not answer; if its verbot proxy is suspended, continue it with fg")
+)
 
 // request gives an order, and returns the first answer.
-func (w *Workspace) request(o order) (report, error) {
+func (w *Workspace) request(o order, patience time.Duration) (report, error) {
 	conn, err := w.dial()
 	if err != nil {
-		return report{}, errNotRunning
+		return report{}, fmt.Errorf("workspace %s %w", w.Name, errNotRunning)
 	}
 	defer conn.Close()
-	if err := conn.Send(o); err != nil {
-		return report{}, errNotRunning
+	timeout := time.AfterFunc(patience, func() { conn.Close() })
+	var r report
+	if err = conn.Send(o); err == nil {
+		r, _, err = conn.Receive()
 	}
-	switch r, _, err := conn.Receive(); {
+	timedOut := !timeout.Stop()
+	switch {
+	case err != nil && timedOut:
+		return report{}, fmt.Errorf("workspace %s %w", w.Name, errSilent)
 	case err != nil:
-		return report{}, errNotRunning
+		return report{}, fmt.Errorf("workspace %s %w", w.Name, errNotRunning)
+	case r.Kind == unknownID:
+		return report{}, ask.ErrUnknown
 	case r.Kind == failed:
 		return report{}, errors.New(r.Text)
+	}
+	return r, nil
+}
+
+// The states of a workspace.
+const (
+	stateRunning = "running"
+	statePaused  = "paused"
+	stateStopped = "stopped"
+	stateSilent  = "silent" // it does not answer in time, as a suspended verbot proxy does not
+)
+
+func (w *Workspace) askState(patience time.Duration) string {
+	switch r, err := w.request(order{Op: opStatus}, patience); {
+	case errors.Is(err, errSilent):
+		return stateSilent
+	case err != nil:
+		return stateStopped
 	default:
-		return r, nil
+		return r.Text
 	}
 }
 
-var errNotRunning = errors.New("is not running")
+// Glance returns whether the workspace is running, paused, stopped or silent, and what its desk has.
+func (w *Workspace) Glance(patience time.Duration) (status string, desk ask.State) {
+	status = w.askState(patience)
+	if status == stateStopped || status == stateSilent {
+		return status, ask.State{}
+	}
+	r, _ := w.request(order{Op: opDesk}, patience) // one that has just ended has nothing
+	return status, r.Desk
+}
 
 // Pause stops a running workspace's processes and traffic. It returns what to tell the user.
 func (w *Workspace) Pause() (string, error) { return w.controlRunning(opPause) }
@@ -146,19 +187,19 @@ func (w *Workspace) Pause() (string, error) { return w.controlRunning(opPause) }
 func (w *Workspace) Resume() (string, error) { return w.controlRunning(opResume) }
 
 func (w *Workspace) controlRunning(op op) (string, error) {
-	answer, err := w.control(op)
+	r, err := w.request(order{Op: op}, orderPatience)
 	if !errors.Is(err, errNotRunning) {
-		return answer, err
+		return r.Text, err
 	}
 	var others []string
 	list, _ := List(w.Dirs) // it only improves the message
 	for _, s := range list {
-		if s.State != "stopped" {
+		if s.State != stateStopped {
 			others = append(others, fmt.Sprintf("%s (%s)", s.Name, s.State))
 		}
 	}
 	if others != nil {
-		return "", fmt.Errorf("workspace %s %w; name one of these with --workspace: %s", w.Name, err, strings.Join(others, ", "))
+		return "", fmt.Errorf("%w; name one of these with --workspace: %s", err, strings.Join(others, ", "))
 	}
-	return "", fmt.Errorf("workspace %s %w", w.Name, err)
+	return "", err
 }

@@ -15,7 +15,6 @@ import (
 	"verbot/internal/home"
 	"verbot/internal/hostpath"
 	"verbot/internal/policy"
-	"verbot/internal/protocols"
 	"verbot/internal/proxy"
 	"verbot/internal/swap"
 	"verbot/internal/text"
@@ -108,7 +107,8 @@ func (h *host) start(p *policy.Policy) (err error) {
 	if h.ca, err = h.identity.newCA(h.Name); err != nil {
 		return err
 	}
-	if h.vault = swap.NewVault(h.state.Placeholders, h.sourceFailed); h.identity != nil {
+	h.vault = swap.NewVault(h.state.Placeholders, h.sourceFailed)
+	if h.identity != nil {
 		h.vault.Seed(h.identity.derive("placeholders"))
 	}
 	h.current.Store(&applied{Policy: p}) // a source that fails is traced under this policy
@@ -116,13 +116,16 @@ func (h *host) start(p *policy.Policy) (err error) {
 		return err
 	}
 	forProxy, err := h.apply(p)
+	if err != nil {
+		return err
+	}
 	if h.Observe {
 		h.say(observing)
 	}
-	if h.openDesk(); err == nil {
-		h.proxy = proxy.New(proxy.Config{CA: h.ca, Trace: h.keep, Tripped: h.tripped, Ask: h.ask, Own: h.own, Warn: func(s string) { h.say("warning: %s", s) }}, forProxy)
-	}
-	return err
+	h.openDesk()
+	warn := func(s string) { h.say("warning: %s", s) }
+	h.proxy = proxy.New(proxy.Config{CA: h.ca, Trace: h.keep, Tripped: h.tripped, Ask: h.ask, Own: h.own, Warn: warn}, forProxy)
+	return nil
 }
 
 // apply makes a policy the current one, and returns the proxy's part of it.
@@ -154,19 +157,6 @@ func (h *host) apply(p *policy.Policy) (*proxy.Policy, error) {
 		h.say("warning: %v", warning)
 	}
 	return forProxy, nil
-}
-
-// ProxyPolicy returns the part of a policy by which the proxy judges. It reads no secret.
-func ProxyPolicy(p *policy.Policy) *proxy.Policy {
-	trust := map[protocols.Endpoint]proxy.Trust{}
-	for _, c := range p.Clusters() {
-		at := c.At.Canonical()
-		trust[at] = proxy.Trust{CAs: append(trust[at].CAs, c.CAs...), ServerName: c.Cluster.TLSServerName, Insecure: c.Cluster.InsecureSkipTLSVerify}
-	}
-	return &proxy.Policy{
-		Hash: p.Hash, Firewall: p.Firewall, Decoders: p.Decoders(), Routes: p.Routes, UpstreamCAs: p.UpstreamCAs, Trust: trust, IsModel: p.IsModel,
-		TraceFull: p.TraceFull,
-	}
 }
 
 // serve answers the control socket and follows the policy's files, until the context ends.
@@ -257,6 +247,8 @@ func failure(err error) report {
 		r.Kind, r.Recipe = needsImage, missing.Recipe
 	} else if notStarted, ok := errors.AsType[*vm.StartError](err); ok {
 		r.Code = notStarted.Code
+	} else if errors.Is(err, ask.ErrUnknown) {
+		r.Kind = unknownID
 	}
 	return r
 }

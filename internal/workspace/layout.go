@@ -69,16 +69,24 @@ func (h *host) layOut(isMachine bool) (*layout, error) {
 		}
 	}
 
+	h.restrict(l, p, slices.Concat(own, tools.Secrets))
+	git := <-gitSettings
+	if git.HooksPath != "" {
+		l.survey.Hooks(git.HooksPath, h.Project.Root)
+	}
+	l.warnings = append(l.survey.Warnings(), tools.Warnings...)
+	return l, l.addFiles(p, git, <-trust)
+}
+
+// restrict takes back what the mounts would show of secrets, or let the guest write. private is to be hidden too.
+func (h *host) restrict(l *layout, p *policy.Policy, private []string) {
 	for _, share := range p.Shares {
 		if path := hostpath.Real(share.Path); !share.Writable && hostpath.Within(path, l.writable...) {
 			l.survey.Restrict(path, vm.ReadOnly)
 		}
 	}
 	l.survey.Restrict(h.UserHome, vm.Pinned)
-	if u, err := user.Current(); err == nil && strings.Count(u.HomeDir, "/") > 1 && !hostpath.Within(h.Project.Root, u.HomeDir) && !hostpath.Within(h.UserHome, u.HomeDir) {
-		own = append(own, hostpath.Real(u.HomeDir)) // $HOME may name another folder than the user's real home
-	}
-	for _, path := range slices.Concat(own, secretFiles(p), p.LoginFolders, exposedSettings(), tools.Secrets) {
+	for _, path := range slices.Concat(private, h.otherHome(), secretFiles(p), p.LoginFolders, exposedSettings()) {
 		if l.shows(path) {
 			l.survey.Restrict(path, vm.Hidden)
 		}
@@ -86,12 +94,15 @@ func (h *host) layOut(isMachine bool) (*layout, error) {
 	if path := hostpath.Real(h.Trace()); l.shows(path) {
 		l.survey.Restrict(path, vm.ReadOnly)
 	}
-	git := <-gitSettings
-	if git.HooksPath != "" {
-		l.survey.Hooks(git.HooksPath, h.Project.Root)
+}
+
+// otherHome returns the account's real home, if $HOME names another folder and the guest needs nothing in it.
+func (h *host) otherHome() []string {
+	u, err := user.Current()
+	if err != nil || strings.Count(u.HomeDir, "/") < 2 || hostpath.Within(h.Project.Root, u.HomeDir) || hostpath.Within(h.UserHome, u.HomeDir) {
+		return nil
 	}
-	l.warnings = append(l.survey.Warnings(), tools.Warnings...)
-	return l, l.addFiles(p, git, <-trust)
+	return []string{hostpath.Real(u.HomeDir)}
 }
 
 // addFolders mounts the project and the shares, and returns those shares that are writable.

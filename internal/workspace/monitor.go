@@ -106,7 +106,7 @@ func (b *bareProxy) metrics() string {
 		e      exposition
 		paused int64
 	)
-	if b.status() == "paused" {
+	if b.status() == statePaused {
 		paused = 1
 	}
 	desk, _ := b.desk.State()

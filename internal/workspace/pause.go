@@ -89,7 +89,7 @@ func (h *host) status() string {
 	h.pauseMu.Lock()
 	defer h.pauseMu.Unlock()
 	if h.pauseOver != nil {
-		return "paused"
+		return statePaused
 	}
-	return "running"
+	return stateRunning
 }

@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// period is how often the load is looked at.
-const period = 500 * time.Millisecond
+// loadPeriod is how often the load is looked at.
+const loadPeriod = 500 * time.Millisecond
 
 // tuneRuntime fits Go's runtime to a proxy, which has a small heap and seldom a core's worth of work.
 var tuneRuntime = sync.OnceFunc(func() {
@@ -17,7 +17,7 @@ var tuneRuntime = sync.OnceFunc(func() {
 		// While the heap is small, this has the collector run a third as often. It is never written to, so it takes no memory itself.
 		ballast := make([]byte, 8<<20)
 		for wide, last := true, cpuTime(); ; runtime.KeepAlive(ballast) {
-			time.Sleep(period)
+			time.Sleep(loadPeriod)
 			now := cpuTime()
 			wide, last = setWidth(wide, now-last), now
 		}
@@ -29,10 +29,10 @@ var tuneRuntime = sync.OnceFunc(func() {
 func setWidth(wide bool, busy time.Duration) bool {
 	switch {
 	case os.Getenv("GOMAXPROCS") != "":
-	case wide && busy < period*7/10:
+	case wide && busy < loadPeriod*7/10:
 		runtime.GOMAXPROCS(1)
 		return false
-	case !wide && busy > period*9/10:
+	case !wide && busy > loadPeriod*9/10:
 		runtime.SetDefaultGOMAXPROCS()
 		return true
 	}

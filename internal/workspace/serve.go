@@ -9,6 +9,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -46,13 +47,17 @@ type bareProxy struct {
 	forwards forwards
 	traffic  traffic
 	ready    atomic.Bool
+
+	// envMu is held to write or withdraw the env file. written has what has been put beside it.
+	envMu   sync.Mutex
+	written map[setupFile][]byte
 }
 
 // Serve runs the workspace's proxy with no isolation, until it has drained or the context ends.
 func (w *Workspace) Serve(ctx context.Context, options ServeOptions) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	b := &bareProxy{ServeOptions: options}
+	b := &bareProxy{ServeOptions: options, written: map[setupFile][]byte{}}
 	b.Workspace, b.loader, b.front = w, w.Loader(), b
 	b.loader.NoGuest = true
 	if err := b.configure(); err != nil {
@@ -66,8 +71,8 @@ func (w *Workspace) Serve(ctx context.Context, options ServeOptions) error {
 	}
 	defer lock.Close()
 	defer b.close()
-	b.removeEnv()
-	defer b.removeEnv()
+	b.withdrawEnv() // that of a proxy which was killed
+	defer b.removeSetup()
 	p, err := b.loadPolicy()
 	if err != nil {
 		return err
@@ -97,7 +102,8 @@ func (w *Workspace) Serve(ctx context.Context, options ServeOptions) error {
 	if runtime.GOOS == "darwin" {
 		b.say("warning: on macOS, Go programs such as gh ignore SSL_CERT_FILE; add the file in $NODE_EXTRA_CA_CERTS to the keychain with security add-trusted-cert")
 	}
-	if b.ready.Store(true); monitor != nil {
+	b.ready.Store(true)
+	if monitor != nil {
 		b.say("health and metrics are on %s", monitor.Addr())
 		go b.serveMonitor(monitor)
 	}
@@ -140,11 +146,12 @@ func (b *bareProxy) configure() (err error) {
 func (b *bareProxy) admitClients() (net.Listener, error) {
 	listener, err := net.Listen("tcp", b.Listen)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("--listen takes a free ADDRESS:PORT, such as 127.0.0.1:8080: %w", err)
 	}
 	ip := listener.Addr().(*net.TCPAddr).IP
 	b.forwards.ip, b.forwards.named, b.forwards.picked = ip, map[string]net.Listener{}, map[protocols.Endpoint]net.Listener{}
-	if b.address = (protocols.Endpoint{Host: ip.String(), Port: portOf(listener)}); ip.IsUnspecified() {
+	b.address = protocols.Endpoint{Host: ip.String(), Port: portOf(listener)}
+	if ip.IsUnspecified() {
 		b.address.Host = "127.0.0.1"
 	}
 	if err := b.forwardNamed(); err != nil {
@@ -157,9 +164,8 @@ func (b *bareProxy) admitClients() (net.Listener, error) {
 
 // drain lets what is under way finish. Questions can still be answered meanwhile.
 func (b *bareProxy) drain(ctx context.Context) {
-	b.ready.Store(false)
+	b.withdrawEnv()
 	b.forwards.close()
-	b.removeEnv()
 	b.say("draining: open requests have %v to finish; a second signal ends them now", b.DrainLimit)
 	ctx, cancel := context.WithTimeout(ctx, b.DrainLimit)
 	defer cancel()
@@ -177,7 +183,7 @@ func (b *bareProxy) tell(r report) { fmt.Fprintln(os.Stderr, r.Text) }
 
 func (b *bareProxy) reloaded(old, next *applied) error {
 	same := slices.Equal(old.credentials.Env(), next.credentials.Env()) && b.clientSettings(b.proxyURL(b.address)) == nil && next.credentials.Databases() == nil
-	if same || !b.ready.Load() {
+	if same {
 		return nil
 	}
 	return b.writeEnv()

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"bytes"
 	"fmt"
 	"net/url"
 	"os"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"verbot/internal/home"
 	"verbot/internal/protocols"
@@ -20,6 +22,9 @@ type setup struct {
 	Exports string            `json:"exports"`
 	Files   map[string][]byte `json:"files"`
 }
+
+// A setupFile is one of a setup's Files, where it has been written.
+type setupFile struct{ prefix, suffix string }
 
 func (b *bareProxy) proxyURL(at protocols.Endpoint) string {
 	return (&url.URL{Scheme: "http", User: url.UserPassword("verbot", b.password), Host: at.String()}).String()
@@ -88,6 +93,11 @@ func (b *bareProxy) envIsStdout() bool {
 
 // writeEnv gives the clients on this machine their setup.
 func (b *bareProxy) writeEnv() (err error) {
+	b.envMu.Lock()
+	defer b.envMu.Unlock()
+	if !b.ready.Load() {
+		return nil // a reload has come as the proxy ends
+	}
 	if b.EnvFile == "" && b.PasswordFile != "" {
 		return nil // they fetch it, and standard output may be a log
 	}
@@ -101,7 +111,11 @@ func (b *bareProxy) writeEnv() (err error) {
 	s, err := b.setupFor(b.address, prefix)
 	if err != nil {
 		return err
-	} else if !direct {
+	}
+	for suffix, content := range s.Files {
+		b.written[setupFile{prefix, suffix}] = content
+	}
+	if !direct {
 		return s.write(prefix)
 	}
 	if err := s.writeFiles(prefix); err != nil {
@@ -114,12 +128,34 @@ func (b *bareProxy) writeEnv() (err error) {
 	return os.WriteFile(b.EnvFile, []byte(s.Exports), 0o600)
 }
 
-// removeEnv removes an env file whose port and password no longer hold, since clients wait for it to appear.
-func (b *bareProxy) removeEnv() {
+// withdrawEnv has the proxy no longer ready. It removes an env file whose port and password no longer hold, since
+// clients wait for it to appear, and leaves a file that is not verbot's.
+func (b *bareProxy) withdrawEnv() {
+	b.envMu.Lock()
+	defer b.envMu.Unlock()
+	b.ready.Store(false)
 	if isSpecial(b.EnvFile) {
 		return
 	}
 	if old, _ := os.ReadFile(b.EnvFile); strings.HasPrefix(strings.Replace(string(old), "'", "", 1), "export HTTPS_PROXY=http://verbot:") {
 		_ = os.Remove(b.EnvFile) // writeEnv reports a folder that cannot be written
+	}
+}
+
+// removeSetup removes the env file and those that it names, unless a client has changed them. With an identity they
+// stay, since their clients go on with the next proxy.
+func (b *bareProxy) removeSetup() {
+	b.withdrawEnv() // after which nothing more is written
+	if b.identity != nil {
+		return
+	}
+	for f, content := range b.written {
+		path := f.prefix + f.suffix
+		if now, err := os.ReadFile(path); err == nil && bytes.Equal(now, content) {
+			_ = os.Remove(path) // what stays holds no secret
+		}
+		if strings.Contains(f.suffix, "/") {
+			_ = syscall.Rmdir(filepath.Dir(path)) // which leaves a folder that a client has put its own files in
+		}
 	}
 }

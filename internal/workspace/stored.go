@@ -9,38 +9,59 @@ import (
 	"syscall"
 
 	"verbot/internal/home"
+	"verbot/internal/project"
 )
 
 // A Summary describes a workspace that exists.
 type Summary struct {
 	Name    string `json:"name"`
-	State   string `json:"state"` // running, paused or stopped
+	State   string `json:"state"` // running, paused, stopped or silent
 	Project string `json:"project"`
 	// HomeBytes and SystemBytes are the room taken on the host's disk.
 	HomeBytes   int64 `json:"home_bytes"`
 	SystemBytes int64 `json:"system_bytes"`
 }
 
-// List describes each workspace, but for its sizes.
-func List(dirs home.Dirs) ([]Summary, error) {
+// stored returns the workspaces that have a folder.
+func stored(dirs home.Dirs) ([]*Workspace, error) {
 	entries, err := os.ReadDir(dirs.Workspaces())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	var list []Summary
+	var all []*Workspace
 	for _, e := range entries {
-		w := &Workspace{Name: e.Name(), Dirs: dirs}
-		stored, found, err := home.Load[state](w.statePath())
-		if !found && err == nil {
-			continue
+		if !e.Type().IsRegular() { // such as the Finder's .DS_Store
+			all = append(all, &Workspace{Name: e.Name(), Dirs: dirs})
 		}
-		summary := Summary{Name: w.Name, State: "stopped", Project: stored.Project}
-		if status, err := w.control(opStatus); err == nil {
-			summary.State = status
-		}
-		list = append(list, summary)
 	}
-	return list, nil
+	return all, nil
+}
+
+// List describes each workspace, but for its sizes. It has those whose state is damaged too, so that they can be removed.
+func List(dirs home.Dirs) ([]Summary, error) {
+	all, err := stored(dirs)
+	var list []Summary
+	for _, w := range all {
+		if last, found, damage := home.Load[state](w.statePath()); found || damage != nil {
+			list = append(list, Summary{Name: w.Name, State: w.askState(statusPatience), Project: last.Project})
+		}
+	}
+	return list, err
+}
+
+// Known returns the workspaces that exist beside this one or as it, each with the project, the policy and the trace
+// of its latest run. It leaves out one whose state is damaged.
+func (w *Workspace) Known() ([]*Workspace, error) {
+	all, err := stored(w.Dirs)
+	var known []*Workspace
+	for _, other := range all {
+		if last, found, _ := home.Load[state](other.statePath()); found {
+			other.UserHome, other.Project = w.UserHome, project.Project{Root: last.Project}
+			other.PolicyPath, other.TracePath = last.Policy, last.Trace
+			known = append(known, other)
+		}
+	}
+	return known, err
 }
 
 // Measure fills in the sizes, for which it walks the workspace's home.

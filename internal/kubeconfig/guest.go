@@ -1,0 +1,50 @@
+package kubeconfig
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/tools/clientcmd/api"
+)
+
+// A Guest is a context as the guest has it.
+type Guest struct {
+	*Context
+	Credential, Token string
+}
+
+// ForGuest returns a kubeconfig that has each context with its placeholder, and the workspace's CA for them all.
+// A proxy is named there since Go's clients would go round $HTTPS_PROXY for a cluster on loopback.
+func ForGuest(contexts []Guest, caPEM []byte, proxyURL string) []byte {
+	config, names := api.NewConfig(), guestNames(contexts)
+	for i, c := range contexts {
+		name := names[i]
+		config.Clusters[name] = &api.Cluster{Server: c.Server.String(), CertificateAuthorityData: caPEM, ProxyURL: proxyURL}
+		config.AuthInfos[name] = &api.AuthInfo{Token: c.Token}
+		config.Contexts[name] = &api.Context{Cluster: name, AuthInfo: name, Namespace: c.Namespace}
+	}
+	firstCurrent := slices.IndexFunc(contexts, func(c Guest) bool { return c.current })
+	config.CurrentContext = names[max(firstCurrent, 0)]
+	content, _ := clientcmd.Write(*config) // only an extension can fail, and it has none
+	return content
+}
+
+// guestNames gives each context its own name. Where an earlier one has that, as contexts from two files may, it
+// gets its credential's.
+func guestNames(contexts []Guest) []string {
+	names := make([]string, len(contexts))
+	for i, c := range contexts {
+		if !slices.Contains(names, c.Name) {
+			names[i] = c.Name
+		}
+	}
+	for i, c := range contexts {
+		for name, n := c.Credential, 2; names[i] == ""; name, n = fmt.Sprintf("%s-%d", c.Credential, n), n+1 {
+			if !slices.Contains(names, name) {
+				names[i] = name
+			}
+		}
+	}
+	return names
+}

@@ -1,0 +1,23 @@
+package kubeconfig
+
+import (
+	"net/url"
+	"testing"
+
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+func TestContextsOfOneNameStayApart(t *testing.T) {
+	guest := func(credential, context string) Guest {
+		return Guest{&Context{Name: context, Server: &url.URL{Scheme: "https", Host: credential}, current: true}, credential, credential}
+	}
+	config, err := clientcmd.Load(ForGuest([]Guest{guest("dev", "default"), guest("prod", "default"), guest("lab", "default"), guest("other", "lab")}, nil, ""))
+	if err != nil || config.CurrentContext != "default" || len(config.Contexts) != 4 {
+		t.Fatalf("got %+v, %v", config, err)
+	}
+	for name, credential := range map[string]string{"default": "dev", "prod": "prod", "lab-2": "lab", "lab": "other"} {
+		if c := config.Contexts[name]; c == nil || config.Clusters[c.Cluster].Server != "https://"+credential || config.AuthInfos[c.AuthInfo].Token != credential {
+			t.Errorf("context %s is not that of credential %s", name, credential)
+		}
+	}
+}
