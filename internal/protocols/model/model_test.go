@@ -57,6 +57,8 @@ var decodings = []struct{ line, body, want string }{
 	{"POST gw.test/model/arn%3Aaws%3Abedrock%3Aprofile%2Fp/invoke-with-response-stream", `{}`, "infer arn:aws:bedrock:profile/p"},
 	{"POST gw.test/v1internal:streamGenerateContent", `{"model":"g","request":{"tools":[{"urlContext":{}}]}}`, "infer g, web-fetch g"},
 	{"POST gw.test/v1beta/models/g:countTokens", `{"generateContentRequest":{"tools":{"google_search":{}}}}`, "infer g, web-search g"},
+	{"POST gw.test/v1beta/models/g:generateContent", `{"tools":[{"parallelAiSearch":{}}]}`, "infer g, web-search g"},
+	{"POST gw.test/v1beta/models/g:generateContent", `{"tools":[{"exaAiSearch":{}}]}`, "infer g, web-search g"},
 	{"POST gw.test/v1beta/cachedContents", `{"model":"models/g","tools":[{"urlContext":{}}]}`, "infer g, web-fetch g"},
 	{messages + "/batches", `{"requests":[{"params":{"model":"a"}},{"params":{"model":"b","tools":[{"type":"web_fetch_20250910"}]}}]}`, "infer a, infer b, web-fetch b"},
 	{responses + "/compact", `{"model":"m"}`, "infer m"},

@@ -32,6 +32,7 @@ var toolTypes = map[string]string{
 var geminiTools = []struct{ name, verb string }{
 	{"function_declarations", contained}, {"code_execution", contained}, {"computer_use", contained}, {"file_search", contained},
 	{"google_search", verbSearch}, {"google_search_retrieval", verbSearch}, {"enterprise_web_search", verbSearch}, {"google_maps", verbSearch},
+	{"parallel_ai_search", verbSearch}, {"exa_ai_search", verbSearch},
 	{"url_context", verbFetch},
 	{"mcp_servers", verbConnector}, {"retrieval", verbConnector},
 }
