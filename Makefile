@@ -18,7 +18,7 @@ export CGO_CFLAGS MACOSX_DEPLOYMENT_TARGET
 endif
 endif
 
-.PHONY: build guest dist test lint bench soak fuzz
+.PHONY: build guest dist clients test lint bench soak fuzz
 
 build:
 	go build -ldflags '$(GO_LDFLAGS) -X verbot/internal/cli.version=$(VERSION)' -o bin/verbot ./cmd/verbot
@@ -31,12 +31,15 @@ guest:
 dist: build guest
 	scripts/package '$(VERSION)' '$(DIST)'
 
-# These sweep large tables or drive other programs, which the race detector only slows down. UNRACED=e2e races all the others.
-UNRACED ?= /(e2e|aws|dist|injection|learn|replay|tokenizer)$$
-test:
+clients:
 	scripts/install-test-clients $(TOOLS)
-	PATH="$(TOOLS)/bin:$$PATH" go test -race -count=1 -timeout 60m $$(go list ./... | grep -Ev '$(UNRACED)')
-	PATH="$(TOOLS)/bin:$$PATH" go test -count=1 -timeout 60m $$(go list ./... | grep -E '$(UNRACED)')
+
+# These sweep large tables or drive other programs, which the race detector only slows down. UNRACED=e2e races all the others.
+UNRACED ?= /(e2e|aws|dist|image|injection|learn|replay|tokenizer)$$
+GO_TEST = PATH="$(TOOLS)/bin:$$PATH" go test -vet=off -count=1 -timeout 60m
+test: clients
+	$(GO_TEST) -race $$(go list ./... | grep -Ev '$(UNRACED)')
+	$(GO_TEST) $$(go list ./... | grep -E '$(UNRACED)')
 
 # BENCH takes flags, such as -only pgbench.
 bench: build
@@ -58,9 +61,10 @@ fuzz:
 		done; \
 	done
 
+lint: export GOGC = 400
 lint:
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
 	go vet ./...
 	go build ./...
-	GOOS=darwin GOARCH=arm64 go build ./...
+	GOOS=darwin GOARCH=arm64 go build -gcflags='all=-N -l -dwarf=false' ./...
 	go run $(LINT) run

@@ -27,6 +27,7 @@ const imagesVariable = "VERBOT_TEST_IMAGES"
 var sharedScripts = []string{"mirror", "tripwire", "reload", "terminal", "kubectl", "select", "agents"}
 
 func TestMachines(t *testing.T) {
+	t.Parallel()
 	files, _ := filepath.Glob("testdata/machines/*.txt")
 	for _, name := range sharedScripts {
 		files = append(files, "testdata/scripts/"+name+".txt")

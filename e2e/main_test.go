@@ -137,6 +137,7 @@ func prepareNamespace() error {
 }
 
 func TestScripts(t *testing.T) {
+	t.Parallel()
 	runScripts(t, testscript.Params{Dir: "testdata/scripts", Setup: setUp})
 }
 
