@@ -18,7 +18,7 @@ export CGO_CFLAGS MACOSX_DEPLOYMENT_TARGET
 endif
 endif
 
-.PHONY: build guest dist clients test lint bench soak fuzz
+.PHONY: build guest dist clients test test-raced test-image lint bench soak fuzz
 
 build:
 	go build -ldflags '$(GO_LDFLAGS) -X verbot/internal/cli.version=$(VERSION)' -o bin/verbot ./cmd/verbot
@@ -38,8 +38,15 @@ clients:
 UNRACED ?= /(e2e|aws|dist|image|injection|learn|replay|tokenizer)$$
 GO_TEST = PATH="$(TOOLS)/bin:$$PATH" go test -vet=off -count=1 -timeout 60m
 test: clients
-	$(GO_TEST) -race $$(go list ./... | grep -Ev '$(UNRACED)')
+	$(MAKE) --no-print-directory -j2 test-raced test-image
 	$(GO_TEST) $$(go list ./... | grep -E '$(UNRACED)')
+
+test-raced:
+	$(GO_TEST) -race $$(go list ./... | grep -Ev '$(UNRACED)')
+
+# The image of the tests' virtual machines. Its build mostly waits, so it runs beside other work.
+test-image:
+	$(GO_TEST) -run 'TestMachines/^$$' ./e2e
 
 # BENCH takes flags, such as -only pgbench.
 bench: build
