@@ -93,7 +93,14 @@ func (n *node) add(rule int, on Pattern) {
 
 // segments yields those of a resource or a glob that are not empty, in lower case.
 func segments(s string) iter.Seq[string] {
-	return strings.FieldsFuncSeq(strings.ToLower(s), func(r rune) bool { return r == '/' })
+	return func(yield func(string) bool) { // unlike strings.FieldsFuncSeq, this is inlined and allocates nothing
+		for rest := strings.ToLower(s); rest != ""; {
+			var segment string
+			if segment, rest, _ = strings.Cut(rest, "/"); segment != "" && !yield(segment) {
+				return
+			}
+		}
+	}
 }
 
 // flat reports whether the index cannot tell the node's rules apart.
