@@ -8,7 +8,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"math"
 	"os"
 	"regexp"
 	"slices"
@@ -77,7 +76,7 @@ func (m measure) compare(entries ...entry) error {
 				return fmt.Errorf("%s, by %s: %w", m.name, e.name, err)
 			} else if err != nil { // a peer's failure stops nothing
 				fmt.Printf("%s has failed at %s: %v\n", e.name, m.name, err)
-				sample = math.NaN()
+				continue
 			}
 			samples[i] = append(samples[i], sample)
 		}
@@ -85,6 +84,10 @@ func (m measure) compare(entries ...entry) error {
 	fmt.Printf("%s (target %.3g)\n", m.name, m.target)
 	base := median(samples[0])
 	for i, e := range entries {
+		if len(samples[i]) == 0 {
+			fmt.Printf("  %-12s fails\n", e.name)
+			continue
+		}
 		figure, mark := median(samples[i]), ""
 		if strings.HasPrefix(e.name, "verbot") && figure/base > m.target {
 			mark = "  MISSED"
