@@ -1,4 +1,3 @@
-LINT = github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 # Outside the home folder, since the tests of root run as another user.
 TOOLS ?= /var/tmp/verbot-test-tools-$(shell id -u)
 
@@ -18,7 +17,7 @@ export CGO_CFLAGS MACOSX_DEPLOYMENT_TARGET
 endif
 endif
 
-.PHONY: build guest dist clients test test-raced test-image lint bench soak fuzz
+.PHONY: build guest dist clients test test-raced test-image lint typecheck bench soak fuzz
 
 build:
 	go build -ldflags '$(GO_LDFLAGS) -X verbot/internal/cli.version=$(VERSION)' -o bin/verbot ./cmd/verbot
@@ -69,9 +68,11 @@ fuzz:
 	done
 
 lint: export GOGC = 400
-lint:
+lint: typecheck clients
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "gofmt would change: $$unformatted"; exit 1; }
+	PATH="$(TOOLS)/bin:$$PATH" golangci-lint run
+
+typecheck:
 	go vet ./...
 	go build ./...
 	GOOS=darwin GOARCH=arm64 go build -gcflags='all=-N -l -dwarf=false' ./...
-	go run $(LINT) run

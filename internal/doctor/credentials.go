@@ -66,21 +66,23 @@ func checkCredential(ctx context.Context, c swap.Credential) Result {
 func read(ctx context.Context, source swap.Source) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	done := make(chan error, 1)
+	var failure error
+	done := make(chan struct{})
 	go func() {
+		defer close(done)
 		value, err := source.Read(ctx)
 		if err == nil && value.Certificate != nil && value.Certificate.Leaf.NotAfter.Before(time.Now()) {
 			err = errors.New("its certificate has expired")
 		}
-		done <- err
+		failure = err
 	}()
 	select {
-	case err := <-done:
-		return err
+	case <-done:
+		return failure
 	case <-ctx.Done():
 	}
 	select {
-	case <-done: //nolint:errcheck // so a program has been ended, and does not outlive verbot
+	case <-done: // so a program has been ended, and does not outlive verbot
 	case <-time.After(2 * time.Second):
 	}
 	return fmt.Errorf("it has not answered within %v", patience)

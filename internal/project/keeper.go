@@ -124,7 +124,7 @@ func (k *Keeper) Watch(ctx context.Context, apply func([]vm.Guard), rewritten fu
 			if !watched[e.Name] || !e.Has(fsnotify.Create) {
 				continue
 			}
-		case <-overflows: //nolint:errcheck // whatever was missed, all guards are applied again
+		case <-overflows: // whatever was missed, all guards are applied again
 		case <-sweep.C:
 			k.replace(missing)
 		}
