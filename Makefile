@@ -35,7 +35,8 @@ clients:
 
 # These sweep large tables or drive other programs, which the race detector only slows down. UNRACED=e2e races all the others.
 UNRACED ?= /(e2e|aws|dist|image|injection|learn|replay|tokenizer)$$
-GO_TEST = PATH="$(TOOLS)/bin:$$PATH" go test -vet=off -count=1 -timeout 60m
+# GOGC is for the compiler alone. The race detector would idle for a second after each package.
+GO_TEST = PATH="$(TOOLS)/bin:$$PATH" GOGC=400 GORACE=atexit_sleep_ms=0 go test -exec 'env -u GOGC' -vet=off -count=1 -timeout 60m
 test: clients
 	$(MAKE) --no-print-directory -j2 test-raced test-image
 	$(GO_TEST) $$(go list ./... | grep -E '$(UNRACED)')
