@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -204,11 +205,14 @@ func (l *lab) connect(address string) net.Conn {
 func (l *lab) request(method, url string, body io.Reader, headers ...string) *http.Request {
 	req := must(http.NewRequestWithContext(l.t.Context(), method, url, body))
 	for _, h := range headers {
-		name, value, _ := strings.Cut(strings.ReplaceAll(h, "PH", l.placeholder), ": ")
+		name, value, _ := strings.Cut(placeholderMark.ReplaceAllLiteralString(h, l.placeholder), ": ")
 		req.Header.Add(name, value)
 	}
 	return req
 }
+
+// placeholderMark is a whole word, since a random key in a header may hold the same letters.
+var placeholderMark = regexp.MustCompile(`\bPH\b`)
 
 // A result is a response that has been read.
 type result struct {
