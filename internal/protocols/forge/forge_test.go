@@ -189,7 +189,7 @@ func TestNotesNameOnlyWhatGitHubHas(t *testing.T) {
 
 func FuzzDecode(f *testing.F) {
 	testreq.Fuzz(f, Decoder{}, cases, func(t *testing.T, r *protocols.Request, actions []protocols.Action) {
-		if testreq.OnlyReads(actions) && !r.IsGetOrHead() && r.Method != "POST" {
+		if actions[len(actions)-1].Effect == protocols.Read && !r.IsGetOrHead() && r.Method != "POST" {
 			t.Errorf("got %v", actions)
 		}
 	})

@@ -132,7 +132,7 @@ func TestReleases(t *testing.T) {
 
 func FuzzDecode(f *testing.F) {
 	testreq.Fuzz(f, new(Decoder), cases, func(t *testing.T, r *protocols.Request, actions []protocols.Action) {
-		if testreq.OnlyReads(actions) && !strings.Contains("GET HEAD OPTIONS POST", r.Method) {
+		if actions[len(actions)-1].Effect == protocols.Read && !strings.Contains("GET HEAD OPTIONS POST", r.Method) {
 			t.Errorf("got %v", actions)
 		}
 	})
