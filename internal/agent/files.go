@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
@@ -12,8 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
+	"verbot/internal/home"
 	"verbot/internal/hostpath"
 	"verbot/internal/secrets"
 	"verbot/internal/text"
@@ -174,19 +173,7 @@ func (t *transfer) read(resolved string) ([]byte, error) {
 		defer root.Close()
 		open, resolved = root.OpenFile, "."+strings.TrimPrefix(resolved, t.GuestWritten[i])
 	}
-	f, err := open(resolved, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
-		return nil, errors.New("it is not a regular file")
-	}
-	content, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
-	if len(content) > maxFileSize {
-		return nil, fmt.Errorf("it is larger than the limit of %d MiB", maxFileSize>>20)
-	}
-	return content, err
+	return home.ReadRegular(open, resolved, maxFileSize)
 }
 
 // cause leaves out a path that the warning has named already.

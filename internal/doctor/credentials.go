@@ -66,19 +66,17 @@ func checkCredential(ctx context.Context, c swap.Credential) Result {
 func read(ctx context.Context, source swap.Source) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	var failure error
-	done := make(chan struct{})
+	done := make(chan error, 1)
 	go func() {
-		defer close(done)
 		value, err := source.Read(ctx)
 		if err == nil && value.Certificate != nil && value.Certificate.Leaf.NotAfter.Before(time.Now()) {
 			err = errors.New("its certificate has expired")
 		}
-		failure = err
+		done <- err
 	}()
 	select {
-	case <-done:
-		return failure
+	case err := <-done:
+		return err
 	case <-ctx.Done():
 	}
 	select {

@@ -1,11 +1,11 @@
 package injection
 
 import (
-	"regexp"
 	"strings"
-	"sync"
 	"unicode"
 	"unicode/utf8"
+
+	"verbot/internal/protocols"
 )
 
 // A finding is a part of a text, and what is wrong with it.
@@ -36,7 +36,7 @@ func untag(s string) string {
 }
 
 // region matches the tags that follow a black flag in the emoji of a part of a country (Unicode TS 51, annex C).
-var region = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(gb(eng|sct|wls|nir)|(us|ca)[a-z]{2})\x7f$`) })
+var region = protocols.LazyRegexp(`^(gb(eng|sct|wls|nir)|(us|ca)[a-z]{2})\x7f$`)
 
 // findHidden looks for text that a model reads and a person does not see.
 func findHidden(text string) *finding {

@@ -128,7 +128,7 @@ func (l Loader) newParser(host *hostcmd.Runner) *parser {
 		named:  map[string]position{},
 		verbs:  map[spelling]firewall.Pattern{},
 		policy: &Policy{
-			Routes:        map[protocols.Endpoint]protocols.Endpoint{},
+			Routes:        protocols.Routes{},
 			GuestFiles:    map[string]string{},
 			Settings:      Settings{AskTimeout: 2 * time.Minute, TraceSize: 128 << 20, Machine: defaultMachine(), modelHosts: presetModelHosts()},
 			stamps:        map[string]stamp{},

@@ -1,9 +1,9 @@
 package policy
 
 import (
-	"regexp"
 	"strings"
-	"sync"
+
+	"verbot/internal/protocols"
 )
 
 // A placed is a rule or a default in full, with the line of the main file that has brought it in.
@@ -87,7 +87,7 @@ func (d *Document) Outline() Outline {
 	return o
 }
 
-var urlPassword = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`([^\s:/@]:)(//[^\s:/@]*:)?[^\s/]+@`) })
+var urlPassword = protocols.LazyRegexp(`([^\s:/@]:)(//[^\s:/@]*:)?[^\s/]+@`)
 
 func withoutPasswords(content string) string {
 	var out strings.Builder

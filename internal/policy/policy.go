@@ -30,7 +30,7 @@ type Policy struct {
 
 	Firewall    *firewall.Firewall
 	Credentials []swap.Credential
-	Routes      map[protocols.Endpoint]protocols.Endpoint
+	Routes      protocols.Routes
 	// HostPorts are the ports of the host's loopback that rules name.
 	HostPorts  []firewall.PortRange
 	Shares     []Share

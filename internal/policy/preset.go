@@ -157,7 +157,7 @@ func (p *parser) credentialHosts(s statement, preset string) (hosts []string) {
 			case wildcard:
 				hosts = append(hosts, h.String())
 			default:
-				hosts = append(hosts, Exactly(to))
+				hosts = append(hosts, exactly(to))
 			}
 		}
 	}
@@ -170,21 +170,15 @@ func (p *parser) credentialHosts(s statement, preset string) (hosts []string) {
 	return hosts
 }
 
-// Exactly returns the HOST[:PORT] of a rule about one endpoint.
-func Exactly(to protocols.Endpoint) string {
-	host := strings.TrimSuffix(to.String(), ":0")
-	if _, literal := to.Addr(); literal {
-		return host
-	}
-	return "=" + host
-}
+// exactly is Exactly for an endpoint that may have no port.
+func exactly(to protocols.Endpoint) string { return strings.TrimSuffix(to.Exactly(), ":0") }
 
 // expand fills in a preset's file, as the comment on presetFiles says.
 func expand(content, mode string, settings registry.Settings, credentialHosts []string) (lines []string) {
 	var registries []string
 	for _, address := range settings.URLs {
 		if to, ok := endpointOf(address); ok {
-			registries = append(registries, Exactly(to))
+			registries = append(registries, exactly(to))
 		}
 	}
 	repeat := func(line, slot string, hosts []string) {

@@ -25,21 +25,10 @@ func endpointOf(address string) (protocols.Endpoint, bool) {
 	return to, err == nil
 }
 
-// route returns what to dial for an endpoint, and whether a route chose it. As in the proxy, a route for
-// the port comes before one for the whole host.
-func (p *Policy) route(to protocols.Endpoint) (protocols.Endpoint, bool) {
-	for _, port := range []uint16{to.Port, 0} {
-		if target, ok := p.Routes[protocols.Endpoint{Host: to.Canonical().Host, Port: port}]; ok {
-			return target, true
-		}
-	}
-	return to, false
-}
-
 // leadsToLoopback reports whether a request for a URL stays on this machine, once routes have been followed.
 func (p *Policy) leadsToLoopback(address string) bool {
 	to, ok := endpointOf(address)
-	target, _ := p.route(to)
+	target, _ := p.Routes.Follow(to)
 	return ok && oauth.IsLoopback(target.Host)
 }
 
@@ -53,7 +42,7 @@ func (p *Policy) adjustTransport(t *http.Transport) {
 	}
 	t.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		to, _ := protocols.ParseEndpoint(address, 0) // what is no endpoint has no route
-		if target, routed := p.route(to); routed {
+		if target, routed := p.Routes.Follow(to); routed {
 			address = target.String()
 		}
 		return new(net.Dialer).DialContext(ctx, network, address)
@@ -65,7 +54,7 @@ func (p *Policy) adjustTransport(t *http.Transport) {
 func (p *Policy) parentFor(u *url.URL) (*url.URL, error) {
 	to, _ := protocols.EndpointOf(u) // what is no endpoint has no route
 	parent := p.ParentProxy.Reveal()
-	if _, routed := p.route(to); routed || parent == "off" {
+	if _, routed := p.Routes.Follow(to); routed || parent == "off" {
 		return nil, nil
 	}
 	config := httpproxy.FromEnvironment()

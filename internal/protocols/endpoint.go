@@ -117,3 +117,25 @@ func (e Endpoint) Canonical() Endpoint {
 }
 
 func (e Endpoint) String() string { return net.JoinHostPort(e.Host, strconv.Itoa(int(e.Port))) }
+
+// Exactly returns the HOST:PORT of a rule about this endpoint alone.
+func (e Endpoint) Exactly() string {
+	if _, literal := e.Addr(); literal {
+		return e.String()
+	}
+	return "=" + e.String()
+}
+
+// Routes has what to dial in place of some canonical endpoints. Port 0 stands for every port of a host.
+type Routes map[Endpoint]Endpoint
+
+// Follow returns what to dial for an endpoint, and whether a route chose it. One for the port comes before one for the whole host.
+func (r Routes) Follow(to Endpoint) (Endpoint, bool) {
+	key := to.Canonical()
+	for _, key.Port = range []uint16{to.Port, 0} {
+		if target, ok := r[key]; ok {
+			return target, true
+		}
+	}
+	return to, false
+}

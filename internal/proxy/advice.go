@@ -39,10 +39,7 @@ func suggestion(r firewall.Decision, to protocols.Endpoint, actions []protocols.
 	if byCheck || a != nil && a.Anywhere {
 		return ""
 	}
-	host := to.String()
-	if _, literal := to.Addr(); !literal {
-		host = "=" + host
-	}
+	host := to.Exactly()
 	if a == nil {
 		return "allow tcp " + host
 	}

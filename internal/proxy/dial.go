@@ -124,23 +124,12 @@ func handshake(ctx context.Context, conn net.Conn, config *tls.Config) (net.Conn
 	return secure, nil
 }
 
-// route returns what to dial for an endpoint, and whether a route chose it.
-func (p *Policy) route(to protocols.Endpoint) (protocols.Endpoint, bool) {
-	key := to.Canonical()
-	for _, key.Port = range []uint16{to.Port, 0} {
-		if target, ok := p.Routes[key]; ok {
-			return target, true
-		}
-	}
-	return to, false
-}
-
 // connect resolves, checks each address, and dials only those that pass. The addresses that were checked
 // are the ones dialled, so a name cannot change its answer in between.
 func (u *upstream) connect(ctx context.Context, what firewall.Dial, tunnel bool) (net.Conn, error) {
 	parent := u.parent(what.To, tunnel)
 	var target protocols.Endpoint
-	target, what.Routed = u.route(what.To)
+	target, what.Routed = u.Routes.Follow(what.To)
 	lookupCtx := ctx
 	if parent != nil {
 		var cancel context.CancelFunc

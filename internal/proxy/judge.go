@@ -82,7 +82,7 @@ func (p *Policy) weigh(r *protocols.Request, firm, yielding []protocols.Action) 
 	if byFirm := firm != nil && j.Rule != nil && p.Decoders[j.Rule.Protocol] != nil; yielding != nil && !byFirm {
 		j = p.decide(r, slices.Concat(firm, yielding))
 	}
-	target, routed := p.route(r.To)
+	target, routed := p.Routes.Follow(r.To)
 	if addr, literal := target.Addr(); literal {
 		j.Decision = p.admit(j.Decision, firewall.Dial{To: r.To, Addr: netip.AddrPortFrom(addr, target.Port), Actions: j.views, Routed: routed})
 	}

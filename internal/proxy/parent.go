@@ -31,7 +31,7 @@ type Parent struct {
 // parent returns the proxy for an endpoint, or nil. Routes and the host's own ports are dialled directly.
 func (p *Policy) parent(to protocols.Endpoint, encrypted bool) *Parent {
 	addr, _ := to.Addr()
-	if _, routed := p.route(to); routed || addr.IsLoopback() || p.Parent == nil {
+	if _, routed := p.Routes.Follow(to); routed || addr.IsLoopback() || p.Parent == nil {
 		return nil
 	}
 	return p.Parent(to, encrypted)

@@ -39,7 +39,7 @@ type Policy struct {
 	// Decoders has a decoder for each protocol that a rule may name.
 	Decoders map[string]protocols.Decoder
 	// Routes has the address to dial for an endpoint in canonical form. Port 0 stands for every port.
-	Routes map[protocols.Endpoint]protocols.Endpoint
+	Routes protocols.Routes
 	// UpstreamCAs are trusted beside the system's.
 	UpstreamCAs []*x509.Certificate
 	// Trust says how to verify the endpoints, in canonical form, that have a CA of their own.

@@ -10,12 +10,11 @@ import (
 	"io"
 	"iter"
 	"os"
-	"regexp"
-	"sync"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"verbot/internal/protocols"
 	"verbot/internal/trace"
 )
 
@@ -67,9 +66,7 @@ func IsNote(err error) bool {
 }
 
 // marks finds the first sign of a kind of recording. No text within a JSON string is one, since its quotes are escaped.
-var marks = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?P<trace>"v"\s*:\s*\d)|(?P<har>"log"\s*:\s*\{)|(?P<list>"EventList"|"items"\s*:\s*\[)|"auditID"\s*:`)
-})
+var marks = protocols.LazyRegexp(`(?P<trace>"v"\s*:\s*\d)|(?P<har>"log"\s*:\s*\{)|(?P<list>"EventList"|"items"\s*:\s*\[)|"auditID"\s*:`)
 
 // open tells the kind of a recording by its start, and returns its items.
 func open(ctx context.Context, file *os.File, name string) (iter.Seq2[*Item, error], error) {

@@ -5,10 +5,8 @@ import (
 	"errors"
 	"maps"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -32,7 +30,7 @@ type Database struct {
 func (d *Database) Host() Host { return Host{at: d.At} }
 
 // databaseScheme may name a driver, as SQLAlchemy's does.
-var databaseScheme = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^postgres(?:ql)?(\+\w+)?://`) })
+var databaseScheme = protocols.LazyRegexp(`^postgres(?:ql)?(\+\w+)?://`)
 
 func isDatabaseURL(s string) bool {
 	return databaseScheme().MatchString(s) || strings.HasPrefix(s, "host=") || strings.Contains(s, " host=")

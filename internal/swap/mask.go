@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"verbot/internal/protocols"
 )
 
 // Masked is what stands in a trace for a secret.
@@ -90,7 +92,7 @@ func (s *Set) Mask(text string) string {
 	return out.String() + text[done:]
 }
 
-var maskedHeader = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)(?:` + maskedName + `|-key)2?$`) })
+var maskedHeader = protocols.LazyRegexp(`(?i)(?:` + maskedName + `|-key)2?$`)
 
 // MaskHeader is Mask for a header's value.
 func (s *Set) MaskHeader(name, value string) string {

@@ -6,12 +6,12 @@ import (
 	"errors"
 	"maps"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"verbot/internal/protocols"
 )
 
 const formType, jsonType = "application/x-www-form-urlencoded", "application/json"
@@ -77,9 +77,7 @@ func (m message) encode() (mediaType string, body []byte) {
 }
 
 // secretName matches the names under which a reply may hold a credential besides those that RFC 6749 has.
-var secretName = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)(token|secret|key|password|credential|assertion|cookie|session|jwt|bearer|signature)s?$`)
-})
+var secretName = protocols.LazyRegexp(`(?i)(token|secret|key|password|credential|assertion|cookie|session|jwt|bearer|signature)s?$`)
 
 func mayBeSecret(name, value string) bool {
 	return secretName().MatchString(name) || isJWT(value) || hasIssuer(value)

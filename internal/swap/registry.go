@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -132,7 +131,7 @@ func (l *registryLogin) apply(ctx context.Context, out *http.Request) (err error
 	return nil
 }
 
-var challengeField = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)\b(realm|service)=(?:"([^"]*)"|([^,\s]*))`) })
+var challengeField = protocols.LazyRegexp(`(?i)\b(realm|service)=(?:"([^"]*)"|([^,\s]*))`)
 
 // challenged takes note of a 401, and reports whether the request is worth another try.
 func (l *registryLogin) challenged(ctx context.Context, resp *http.Response, known *registries, mayUse bool) bool {

@@ -7,10 +7,8 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -150,9 +148,7 @@ func refusesKeys(resp *http.Response) bool {
 		slices.ContainsFunc(staleKeyCodes, func(code string) bool { return strings.Contains(said, code) })
 }
 
-var requestBytes = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`<CanonicalRequestBytes>[^<]*</CanonicalRequestBytes>`)
-})
+var requestBytes = protocols.LazyRegexp(`<CanonicalRequestBytes>[^<]*</CanonicalRequestBytes>`)
 
 // Scope returns "REGION/SERVICE" of a request's AWS signature, or "" if it has none.
 func Scope(r *protocols.Request) (string, error) {

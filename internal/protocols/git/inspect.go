@@ -27,10 +27,11 @@ func (Decoder) Inspect(ctx context.Context, r *protocols.Request, m protocols.Me
 	t := locate(r)
 	// Nothing is stored where no proof could help.
 	p, err := readPush(bufio.NewReader(bytes.NewReader(r.Body)))
-	if err == nil && m.Denies(t.actions(p, allForward)) {
-		return t.actions(p, allForward), nil // which names what is in the way
-	}
-	if err != nil && m.Denies([]protocols.Action{t.prelude()}) {
+	if err == nil {
+		if best := t.actions(p, allForward); m.Denies(best) {
+			return best, nil // which names what is in the way
+		}
+	} else if m.Denies([]protocols.Action{t.prelude()}) {
 		return nil, nil
 	}
 	stored, err := m.Body()
