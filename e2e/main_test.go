@@ -65,7 +65,7 @@ func enterNamespace() error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	build := exec.Command("go", "build", "-o", dir+"/bin/verbot", "../cmd/verbot")
+	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", dir+"/bin/verbot", "../cmd/verbot")
 	build.Stderr = os.Stderr
 	self, err := os.ReadFile("/proc/self/exe")
 	if err := errors.Join(err, build.Run(), os.WriteFile(dir+"/bin/e2e.test", self, 0o755), os.Link(dir+"/bin/e2e.test", dir+"/bin/fetch"),
@@ -154,7 +154,8 @@ func runScripts(t *testing.T, p testscript.Params) {
 	p.Deadline = time.Now().Add(30 * time.Minute)
 	p.Cmds = map[string]func(*testscript.TestScript, bool, []string){
 		"serve": serve, "await": await, "need": need, "expand": expand, "freeport": freePort, "capture": capture, "listen": listen,
-		"kube": kube, "audit": audit, "minio": minio, "moto": moto, "gitea": gitea, "registry": registry,
+		"noleak": noLeak,
+		"kube":   kube, "audit": audit, "minio": minio, "moto": moto, "gitea": gitea, "registry": registry,
 		"accounts": accounts, "manual": manual,
 		"postgres": postgres, "drive": drive, "regress": regress, "holds": machineHolds,
 		"browser": browser, "onnxmodel": onnxModel, "question": question, "user": user,
