@@ -25,12 +25,16 @@ import (
 func loginCommand() *cobra.Command {
 	var at where
 	var port uint16
+	var documentURL string
 	cmd := &cobra.Command{
 		Use:     "login [NAME]",
 		Short:   "Sign in on the host for a credential, or list the logins",
 		Example: "  verbot login issues\n  verbot login claude\n  verbot login",
 		Args:    takes(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if documentURL != "" {
+				return printClientDocument(cmd, documentURL, port)
+			}
 			if len(args) == 0 {
 				return listLogins(cmd, &at)
 			}
@@ -42,7 +46,16 @@ func loginCommand() *cobra.Command {
 	}
 	at.policyFlags(cmd)
 	cmd.Flags().Uint16Var(&port, "port", 0, "the `port` of 127.0.0.1 that the browser is sent back to (default: a free one)")
+	cmd.Flags().StringVar(&documentURL, "client-metadata", "", "print the client ID metadata document to publish at this `URL`, and sign in nowhere")
 	return cmd
+}
+
+func printClientDocument(cmd *cobra.Command, address string, port uint16) error {
+	document, err := oauth.NewClientDocument(address, port)
+	if err != nil {
+		return err
+	}
+	return printJSON(cmd.OutOrStdout(), document)
 }
 
 func logoutCommand() *cobra.Command {

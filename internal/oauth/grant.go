@@ -88,6 +88,9 @@ func tokenError(err error, sent Record) error {
 	if !ok {
 		return err
 	}
+	if refusal.ErrorCode == "" && swap.IsBrowserChallenge(refusal.Response) {
+		return swap.ErrBrowserChallenge
+	}
 	said := strings.TrimSpace(fmt.Sprint(refusal.Response.StatusCode, " ", refusal.ErrorCode, " ", refusal.ErrorDescription))
 	for _, secret := range []string{sent.Access.Reveal(), sent.Refresh.Reveal(), sent.Extra[keyClientSecret]} {
 		if secret != "" {

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -22,12 +23,25 @@ type redirect struct {
 	answers    chan url.Values
 }
 
-func listenForRedirect(port uint16) (*redirect, error) {
-	l, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", port))
+// loopbackRedirect returns verbot's usual redirect. Port 0 stands for any free one.
+func loopbackRedirect(port uint16) *url.URL {
+	return &url.URL{Scheme: "http", Host: fmt.Sprintf("127.0.0.1:%d", port), Path: "/callback"}
+}
+
+func withPort(u *url.URL, port string) *url.URL {
+	changed := *u
+	changed.Host = net.JoinHostPort(u.Hostname(), port)
+	return &changed
+}
+
+// listenForRedirect takes a loopback URL, and picks a free port if that names none.
+func listenForRedirect(at *url.URL) (*redirect, error) {
+	l, err := net.Listen("tcp", net.JoinHostPort(at.Hostname(), at.Port()))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w; free that port, or name another with --port", err)
 	}
-	r := &redirect{url: "http://" + l.Addr().String() + "/callback", state: rand.Text(), answers: make(chan url.Values, 1)}
+	at = withPort(at, strconv.Itoa(l.Addr().(*net.TCPAddr).Port))
+	r := &redirect{url: at.String(), state: rand.Text(), answers: make(chan url.Values, 1)}
 	r.server = &http.Server{Handler: r, ReadHeaderTimeout: 10 * time.Second}
 	go r.server.Serve(l) //nolint:errcheck // it ends with close, and the address can be pasted without it
 	return r, nil

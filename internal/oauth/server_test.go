@@ -151,6 +151,50 @@ func TestSignIn(t *testing.T) {
 	}
 }
 
+const documentURL = base + "/verbot.json"
+
+func wantsDocument(l *lab) {
+	l.metadata(func(m *oauthex.AuthServerMeta) {
+		m.RegistrationEndpoint, m.ClientIDMetadataDocumentSupported = "", true
+	})
+}
+
+// published gives the lab a client id whose document is verbot's own after a change. With no change, there is no document.
+func published(change func(*ClientDocument)) func(*lab) {
+	return func(l *lab) {
+		wantsDocument(l)
+		l.ClientID = documentURL
+		if change != nil {
+			document, _ := NewClientDocument(documentURL, 0)
+			change(document)
+			l.paths["/verbot.json"] = serve(document)
+		}
+	}
+}
+
+func browserChallenge(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Cf-Mitigated", "challenge")
+	http.Error(w, "<html>Just a moment...</html>", http.StatusForbidden)
+}
+
+func TestSignInByAClientIDMetadataDocument(t *testing.T) {
+	l := newLab(t)
+	published(func(d *ClientDocument) {
+		d.RedirectURIs = []string{"https://app.example.test/cb", "http://localhost/back"}
+	})(l)
+	l.paths["/authorize"] = func(w http.ResponseWriter, r *http.Request) {
+		if back, _ := url.Parse(r.FormValue("redirect_uri")); back.Hostname() != "localhost" || back.Path != "/back" {
+			t.Errorf("the redirect %s is not the document's", back)
+		}
+		l.ServeHTTP(w, r)
+	}
+	l.SetLifetime(-1)
+	must(t, l.signIn(t))
+	_, err := l.Read(t.Context())
+	must(t, err)
+	l.want(t, "authorize client="+documentURL+" resource="+base+"/mcp scope=issues offline_access", "exchange", "refresh real-refresh-token-1")
+}
+
 func TestSignInRefuses(t *testing.T) {
 	metadata := func(change func(*oauthex.AuthServerMeta)) func(*lab) { return func(l *lab) { l.metadata(change) } }
 	path := func(p string, h http.HandlerFunc) func(*lab) { return func(l *lab) { l.paths[p] = h } }
@@ -177,6 +221,12 @@ func TestSignInRefuses(t *testing.T) {
 		{metadata(func(m *oauthex.AuthServerMeta) { m.AuthorizationEndpoint = "--help" }), "not a plain web address", 0},
 		{metadata(func(m *oauthex.AuthServerMeta) { m.TokenEndpoint = "http://auth.example.test/token" }), "not https", 0},
 		{metadata(func(m *oauthex.AuthServerMeta) { m.RegistrationEndpoint = "" }), "client-id=", 0},
+		{wantsDocument, "verbot login --client-metadata URL", 0},
+		{published(nil), "there is no client ID metadata document", 0},
+		{published(func(d *ClientDocument) { d.ClientID += "x" }), "have to be equal", 0},
+		{published(func(d *ClientDocument) { d.TokenEndpointAuthMethod = "private_key_jwt" }), "no key of its own", 0},
+		{published(func(d *ClientDocument) { d.RedirectURIs = []string{"http://app.example.test/cb"} }), "no redirect to this machine", 0},
+		{path("/token", browserChallenge), "browser challenge", 2},
 		{answer(func(v url.Values) { v.Set("iss", "https://other.example.test") }), "comes from", 2},
 		{answer(func(v url.Values) { v.Del("iss") }), "does not name its issuer", 2},
 		{answer(func(v url.Values) { v.Set("error", "denied\x1b[2J") }), `denied\x1b[2J`, 2},

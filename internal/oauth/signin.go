@@ -45,7 +45,13 @@ func (s Server) authorize(ctx context.Context, user User) (Record, error) {
 	if err != nil {
 		return Record{}, err
 	}
-	back, err := listenForRedirect(user.Port)
+	redirect := loopbackRedirect(user.Port)
+	if a.ClientIDMetadataDocumentSupported && isDocumentURL(s.ClientID) {
+		if redirect, err = redirectIn(ctx, w, s.ClientID, user.Port); err != nil {
+			return Record{}, err
+		}
+	}
+	back, err := listenForRedirect(redirect)
 	if err != nil {
 		return Record{}, err
 	}
@@ -63,7 +69,10 @@ func (s Server) authorize(ctx context.Context, user User) (Record, error) {
 		keyURL: s.URL, keyResource: a.resource, keyTokenURL: a.TokenEndpoint, keyRevokeURL: a.RevocationEndpoint, keyClientID: s.ClientID,
 	}}
 	if s.ClientID == "" {
-		if err := register(ctx, w, a, back.url, scopes, r.Extra); err != nil {
+		err := register(ctx, w, a, back.url, scopes, r.Extra)
+		if err != nil && a.ClientIDMetadataDocumentSupported {
+			return Record{}, fmt.Errorf("%w; %s", err, documentAdvice)
+		} else if err != nil {
 			return Record{}, fmt.Errorf("%w; if the server has given you a client id, add client-id= to the credential", err)
 		}
 	}
@@ -104,10 +113,9 @@ func register(ctx context.Context, w web, a *authority, redirect string, scopes 
 			break
 		}
 	}
-	client, err := oauthex.RegisterClient(ctx, a.RegistrationEndpoint, &oauthex.ClientRegistrationMetadata{
-		ClientName: "verbot", ApplicationType: "native", RedirectURIs: []string{redirect}, Scope: strings.Join(scopes, " "),
-		GrantTypes: []string{"authorization_code", "refresh_token"}, ResponseTypes: []string{"code"}, TokenEndpointAuthMethod: method,
-	}, w.client())
+	metadata := clientMetadata(redirect, method)
+	metadata.Scope = strings.Join(scopes, " ")
+	client, err := oauthex.RegisterClient(ctx, a.RegistrationEndpoint, &metadata, w.client())
 	if err != nil {
 		return err
 	}
