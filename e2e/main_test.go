@@ -152,16 +152,19 @@ func TestMeasure(t *testing.T) {
 
 func runScripts(t *testing.T, p testscript.Params) {
 	p.Deadline = time.Now().Add(30 * time.Minute)
-	p.Cmds = map[string]func(*testscript.TestScript, bool, []string){
-		"serve": serve, "await": await, "need": need, "expand": expand, "freeport": freePort, "capture": capture, "listen": listen,
-		"noleak": noLeak,
-		"kube":   kube, "audit": audit, "minio": minio, "moto": moto, "gitea": gitea, "registry": registry,
-		"accounts": accounts, "manual": manual,
-		"postgres": postgres, "drive": drive, "regress": regress, "holds": machineHolds,
-		"browser": browser, "onnxmodel": onnxModel, "question": question, "user": user,
-		"mcpserver": mcpServer, "issuer": issuer, "subscription": subscription, "models": models,
-	}
+	p.Cmds = commands
 	testscript.Run(t, p)
+}
+
+// commands are those that scripts have beside testscript's own. A file may add its own in an init function.
+var commands = map[string]func(*testscript.TestScript, bool, []string){
+	"serve": serve, "await": await, "need": need, "expand": expand, "freeport": freePort, "capture": capture, "listen": listen,
+	"noleak": noLeak,
+	"kube":   kube, "audit": audit, "minio": minio, "moto": moto, "gitea": gitea, "registry": registry,
+	"accounts": accounts, "manual": manual,
+	"postgres": postgres, "drive": drive, "regress": regress, "holds": machineHolds,
+	"browser": browser, "onnxmodel": onnxModel, "question": question, "user": user,
+	"mcpserver": mcpServer, "issuer": issuer, "subscription": subscription, "models": models,
 }
 
 // setUp starts each script in $WORK/project, which its files are unpacked beside.

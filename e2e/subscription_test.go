@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -29,6 +30,7 @@ import (
 // subscription login claude|codex [expired] writes a login to the agent's file in $HOME.
 // subscription seed VARIABLE sets a variable to a refresh token.
 // subscription revoke ends every access token.
+// subscription challenge has the endpoints answer their next request with a page for a browser.
 // subscription slow DURATION delays the endpoints' answers.
 func subscription(ts *testscript.TestScript, _ bool, args []string) {
 	work := ts.Getenv("WORK")
@@ -48,6 +50,8 @@ func subscription(ts *testscript.TestScript, _ bool, args []string) {
 		ts.Setenv(args[1], refresh)
 	case "revoke":
 		clear(p.access)
+	case "challenge":
+		p.challenge.Store(true)
 	case "slow":
 		var err error
 		p.delay, err = time.ParseDuration(args[1])
@@ -66,6 +70,7 @@ type provider struct {
 	mu              sync.Mutex
 	access, refresh map[string]string // the account of each token that is good
 	delay           time.Duration
+	challenge       atomic.Bool
 }
 
 func startProvider(ts *testscript.TestScript, work string) *provider {
@@ -151,6 +156,11 @@ func (p *provider) serveTokens(w http.ResponseWriter, r *http.Request) {
 		for name := range form {
 			fields[name] = cmp.Or(fields[name], form.Get(name))
 		}
+	}
+	if p.challenge.Swap(false) {
+		w.Header().Set("Cf-Mitigated", "challenge")
+		http.Error(w, "<html><title>Just a moment...</title></html>", http.StatusForbidden)
+		return
 	}
 	p.mu.Lock()
 	grant, delay := fields["grant_type"], p.delay

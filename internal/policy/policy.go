@@ -57,6 +57,10 @@ type Policy struct {
 	placed  []placed
 	// registryRoots are the paths of the registries that presets have found.
 	registryRoots map[protocols.Endpoint][]string
+	// projectGoModules returns the modules that the project named at its first call. A reload keeps it.
+	projectGoModules func() []string
+	// presetSources has the Source of each use statement, which is also that of its rules.
+	presetSources []string
 	mcp           mcp.Decoder
 	// mcpRules are those that allow something of that protocol.
 	mcpRules []firewall.Rule
@@ -83,6 +87,7 @@ type Settings struct {
 	Machine         Machine
 	Injection       Injection
 	modelHosts      []firewall.Rule
+	legacyTLS       []protocols.Endpoint // port 0 stands for every port
 	packageAge      time.Duration
 	packageCheck    *reputation.Checker
 }
@@ -90,6 +95,12 @@ type Settings struct {
 // IsModel reports whether an endpoint is a host of the models preset, of a model rule or of set model-host.
 func (s *Settings) IsModel(to protocols.Endpoint) bool {
 	return slices.ContainsFunc(s.modelHosts, func(r firewall.Rule) bool { return r.Host.Matches(to) && r.Ports.Has(to.Port) })
+}
+
+// AllowsLegacyTLS reports whether set legacy-tls names an endpoint.
+func (s *Settings) AllowsLegacyTLS(to protocols.Endpoint) bool {
+	to = to.Canonical()
+	return slices.Contains(s.legacyTLS, to) || slices.Contains(s.legacyTLS, protocols.Endpoint{Host: to.Host})
 }
 
 // A file is one that a policy was read from.

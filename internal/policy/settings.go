@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"verbot/internal/firewall"
+	"verbot/internal/protocols"
 	"verbot/internal/swap"
 )
 
@@ -34,6 +35,7 @@ var settings = map[string]setting{
 	"upstream-ca":     {"FILE", many, (*parser).setUpstreamCA},
 	"env":             {"NAME...", many, (*parser).setEnv},
 	"model-host":      {"HOST...", many, (*parser).setModelHost},
+	"legacy-tls":      {"HOST[:PORT]...", many, (*parser).setLegacyTLS},
 	"parent-proxy":    {"URL", one, (*parser).setParentProxy},
 	"trace":           {"off|activity|full", one, (*parser).setTrace},
 	"trace-size":      {"128MiB", one, (*parser).setTraceSize},
@@ -127,6 +129,15 @@ func (p *parser) setModelHost(_ statement, value word) (string, *Problem) {
 	host, ports, err := parseHost(value)
 	p.policy.modelHosts = append(p.policy.modelHosts, firewall.Rule{Host: host, Ports: ports})
 	return strings.ToLower(value.text), err
+}
+
+func (p *parser) setLegacyTLS(_ statement, value word) (string, *Problem) {
+	to, err := protocols.ParseEndpoint(strings.TrimPrefix(value.text, "="), 0)
+	if err != nil {
+		return "", problem(value.at, "set legacy-tls takes exact hosts, each with an optional port: %v", err)
+	}
+	p.policy.legacyTLS = append(p.policy.legacyTLS, to.Canonical())
+	return strings.TrimSuffix(to.String(), ":0"), nil
 }
 
 func (p *parser) setParentProxy(_ statement, value word) (string, *Problem) {

@@ -5,6 +5,7 @@ import (
 	"mime"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -37,14 +38,25 @@ type Request struct {
 	Message bool
 }
 
-// Upgrade returns the protocol that the request asks to switch to, in lower case, or "".
-// An offer of h2c does not count: it is never passed on, and clients carry on without it.
+// Upgrade returns the protocols that the request asks to switch to, in lower case, or "".
 func (r *Request) Upgrade() string {
-	upgrade := strings.ToLower(strings.Join(r.Header["Upgrade"], ","))
-	if upgrade == "h2c" || !httpguts.HeaderValuesContainsToken(r.Header["Connection"], "upgrade") {
-		return ""
+	return strings.ToLower(strings.Join(r.UpgradeOffers(), ","))
+}
+
+// UpgradeOffers returns the protocols in the Upgrade header, without those that would only carry the same requests
+// in another way: HTTP/2 and TLS (RFC 2817). Those are never passed on, and clients carry on without them.
+func (r *Request) UpgradeOffers() (offers []string) {
+	if !httpguts.HeaderValuesContainsToken(r.Header["Connection"], "upgrade") {
+		return nil
 	}
-	return upgrade
+	for offer := range strings.SplitSeq(strings.Join(r.Header["Upgrade"], ","), ",") {
+		offer = strings.TrimSpace(offer)
+		name, _, _ := strings.Cut(strings.ToLower(offer), "/")
+		if !slices.Contains([]string{"", "h2c", "h2", "http", "tls"}, name) {
+			offers = append(offers, offer)
+		}
+	}
+	return offers
 }
 
 // IsGetOrHead reports whether the method is one of those two.

@@ -20,6 +20,8 @@ func TestWeb(t *testing.T) {
 		{Request{Method: "GET", Path: "/", Header: http.Header{"Connection": {"keep-alive, Upgrade"}, "Upgrade": {"WebSocket"}}}, "[web GET / (write)]"},
 		{Request{Method: "GET", Path: "/", Header: http.Header{"Connection": {"Upgrade"}, "Upgrade": {"SPDY/3.1"}}}, "[web GET / (unknown)]"},
 		{Request{Method: "GET", Path: "/", Header: http.Header{"Connection": {"Upgrade"}, "Upgrade": {"h2c"}}}, "[web GET / (read)]"},
+		{Request{Method: "GET", Path: "/", Header: http.Header{"Connection": {"Upgrade"}, "Upgrade": {"TLS/1.2, HTTP/1.1", "h2"}}}, "[web GET / (read)]"},
+		{Request{Method: "GET", Path: "/", Header: http.Header{"Connection": {"Upgrade"}, "Upgrade": {"h2c, websocket"}}}, "[web GET / (write)]"},
 		{Request{Method: "GET", Path: "/", Header: http.Header{"X_http_method_override": {"put"}}}, "[web GET / (read) web PUT / (write)]"},
 		{Request{Method: "GET", Path: "/", Query: "a=1;%5Fmethod=%44ELETE"}, "[web GET / (read) web DELETE / (destructive)]"},
 		{Request{Method: "GET", Path: "/", Query: "_method=zap"}, "[web GET / (read) web ? / (unknown)]"},

@@ -64,9 +64,17 @@ type flow struct {
 
 	// reason is for the status line of the next 403.
 	reason atomic.Pointer[string]
+	// capture is set while a request's header may be arriving.
+	capture atomic.Pointer[headerCapture]
 }
 
 type flowKey struct{}
+
+func (f *flow) Read(p []byte) (int, error) {
+	n, err := f.peekConn.Read(p)
+	f.capture.Load().add(p[:n])
+	return n, err
+}
 
 func (f *flow) Close() error {
 	f.release()
@@ -116,6 +124,7 @@ func newArrivals() *arrivals { return &arrivals{flows: make(chan *flow), closed:
 
 func (a *arrivals) push(f *flow) {
 	f.isHTTP = true
+	f.capture.Store(new(headerCapture))
 	select {
 	case a.flows <- f:
 	case <-a.closed:

@@ -95,13 +95,20 @@ func (u *upstream) dial(ctx context.Context, what firewall.Dial, encrypted bool,
 	if config.NextProtos = alpn; certificate != nil {
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return certificate, nil }
 	}
-	return handshake(ctx, conn, config)
+	conn, err = handshake(ctx, conn, config)
+	if err != nil && mayLackCiphers(err) {
+		return nil, explainHandshake(ctx, err, what.To, config, func() (net.Conn, error) { return u.connect(ctx, what, true) })
+	}
+	return conn, err
 }
 
 // verifying returns the settings by which an endpoint's certificate is checked.
 func (u *upstream) verifying(to protocols.Endpoint) *tls.Config {
 	trust := u.Trust[to.Canonical()]
 	config := &tls.Config{ServerName: cmp.Or(trust.ServerName, to.Host), InsecureSkipVerify: trust.Insecure}
+	if u.LegacyTLS != nil && u.LegacyTLS(to) {
+		allowLegacyTLS(config)
+	}
 	if trust.CAs == nil {
 		config.RootCAs = u.roots()
 		return config
@@ -263,8 +270,11 @@ func (c *dialled) Write(p []byte) (int, error) {
 func (c *dialled) CloseWrite() error { return closeWrite(c.Conn) }
 
 func dialOf(conn net.Conn) firewall.Dial {
-	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn()
+	switch c := conn.(type) {
+	case *http1Conn:
+		return dialOf(c.Conn)
+	case *tls.Conn:
+		return dialOf(c.NetConn())
 	}
 	return conn.(*dialled).what
 }

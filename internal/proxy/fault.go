@@ -27,7 +27,14 @@ func describeFault(err error, to protocols.Endpoint) string {
 func faultOf(err error) string {
 	_, unverified := errors.AsType[*tls.CertificateVerificationError](err)
 	_, unresolved := errors.AsType[*net.DNSError](err)
+	legacy, isLegacy := errors.AsType[*legacyTLSError](err)
 	switch {
+	case isLegacy:
+		return legacy.Error()
+	case errors.Is(err, errNoCommonCipher):
+		return errNoCommonCipher.Error()
+	case errors.Is(err, swap.ErrBrowserChallenge):
+		return swap.ErrBrowserChallenge.Error()
 	case errors.Is(err, errParent):
 		return errParent.Error()
 	case errors.Is(err, errUnreadable):

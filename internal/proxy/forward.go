@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"maps"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
@@ -29,8 +30,9 @@ func (x *exchange) outbound() *http.Request {
 	if _, ok := out.Header["User-Agent"]; !ok {
 		out.Header["User-Agent"] = nil // or net/http would add its own
 	}
-	if x.req.Upgrade() != "" {
-		out.Header["Connection"], out.Header["Upgrade"] = []string{"Upgrade"}, x.in.Header["Upgrade"]
+	if offers := x.req.UpgradeOffers(); offers != nil {
+		out.Header.Set("Connection", "Upgrade")
+		out.Header.Set("Upgrade", strings.Join(offers, ", "))
 	}
 	if x.tripwire != nil || x.converser != nil || x.upstream.Credentials.Names(x.req.To) || x.upstream.Credentials.Scrubber(x.req.To) != nil {
 		askForReadable(out.Header)
@@ -132,12 +134,14 @@ func (x *exchange) roundTrip(out *http.Request) (*http.Response, error) {
 	d := &delivery{write: changes(x.judgement.Actions)}
 	ctx := context.WithValue(x.ctx, deliveryKey{}, d)
 	ctx = context.WithValue(ctx, dialKey{}, what)
+	var capture responseCapture
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		WroteHeaders: d.wroteHeaders,
 		GotConn: func(info httptrace.GotConnInfo) {
 			if d.gotConn(info.Conn, w); x.req.Upgrade() != "" {
 				awaitAcks(info.Conn, 0) // a terminal or a forwarded port may not read for long
 			}
+			capture.start(info.Conn)
 			used := dialOf(info.Conn)
 			used.Actions, used.Approved = what.Actions, what.Approved
 			x.proxy.allow(x.stream, x.upstream, used)
@@ -147,9 +151,17 @@ func (x *exchange) roundTrip(out *http.Request) (*http.Response, error) {
 	if x.plan != nil {
 		certificate = x.plan.Certificate()
 	}
-	resp, err := x.upstream.pool(w, what, certificate).RoundTrip(out.WithContext(ctx))
+	out = out.WithContext(ctx)
+	if x.requestCase != nil {
+		out.Header = maps.Clone(out.Header)
+		x.requestCase.restore(out.Header)
+	}
+	resp, err := x.upstream.pool(w, what, certificate).RoundTrip(out)
 	if errors.Is(err, swap.ErrChunk) {
 		return nil, refuse(byCredential, err.Error())
+	} else if err != nil {
+		return nil, err
 	}
-	return resp, err
+	x.responseCase = capture.finish(resp)
+	return resp, nil
 }

@@ -50,6 +50,8 @@ func awaitAcks(conn net.Conn, limit time.Duration) {
 		awaitAcks(c.NetConn(), limit)
 	case *dialled:
 		awaitAcks(c.Conn, limit)
+	case *http1Conn:
+		awaitAcks(c.Conn, limit)
 	case *peekConn:
 		awaitAcks(c.Conn, limit)
 	case syscall.Conn:

@@ -24,6 +24,8 @@ type exchange struct {
 	w        http.ResponseWriter
 	in       *http.Request
 
+	requestCase, responseCase headerCase
+
 	req       protocols.Request
 	encrypted bool
 	tripwire  *swap.Tripwire // nil if the guest holds no placeholder
@@ -67,13 +69,15 @@ func (x *exchange) run() error {
 
 func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	f := r.Context().Value(flowKey{}).(*flow)
+	requestCase, served := f.requestCase(r)
+	defer served()
 	if f.password != "" && !p.admitExplicit(w, r, f) {
 		return
 	}
 	ctx, s, done := p.open(r.Context())
 	defer done()
 	paused := p.gate(ctx)
-	x := &exchange{proxy: p, upstream: p.current.Load(), flow: f, ctx: ctx, stream: s, w: w, in: r}
+	x := &exchange{proxy: p, upstream: p.current.Load(), flow: f, ctx: ctx, stream: s, w: w, in: r, requestCase: requestCase}
 	x.record = trace.Record{Time: time.Now(), Kind: trace.Request}
 	x.body.init(x)
 	defer x.body.close()

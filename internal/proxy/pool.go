@@ -73,8 +73,14 @@ func (u *upstream) pool(w wire, what firewall.Dial, certificate *tls.Certificate
 				return nil, context.Canceled // a request holds its policy, so this one is over
 			}
 			conn, err := u.dial(ctx, ctx.Value(dialKey{}).(firewall.Dial), encrypted, alpn, certificate)
+			if err != nil {
+				return nil, err
+			}
 			awaitAcks(conn, ackWait)
-			return conn, err
+			if w == http1Only {
+				conn = &http1Conn{Conn: conn}
+			}
+			return conn, nil
 		}
 	}
 	t := &http.Transport{

@@ -44,6 +44,8 @@ type Policy struct {
 	UpstreamCAs []*x509.Certificate
 	// Trust says how to verify the endpoints, in canonical form, that have a CA of their own.
 	Trust map[protocols.Endpoint]Trust
+	// LegacyTLS reports whether an endpoint may use outdated TLS versions and ciphers. It may be nil.
+	LegacyTLS func(protocols.Endpoint) bool
 	// Parent returns the proxy to go through for an endpoint, or nil. It may be nil itself.
 	Parent func(to protocols.Endpoint, encrypted bool) *Parent
 	// Reserved reports whether a port of this machine is verbot's own, which no rule or route opens. It may be nil.

@@ -162,6 +162,7 @@ func (x *exchange) writeHeader(resp *http.Response) {
 	if x.in.ProtoMajor == 1 && !x.body.ended.Load() {
 		h.Set("Connection", "close") // the rest of the body may never be read, and must not be taken for a request
 	}
+	x.responseCase.restore(h)
 	x.answered, x.record.Status = true, resp.StatusCode
 	x.w.WriteHeader(resp.StatusCode)
 }

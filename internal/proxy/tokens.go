@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 
 	"verbot/internal/swap"
@@ -24,6 +25,9 @@ func (x *exchange) exchangeTokens(out *http.Request) (*http.Response, error) {
 	})
 	if reason, ok := errors.AsType[swap.GrantError](err); ok {
 		return nil, refuse(byCredential, string(reason))
+	}
+	if errors.Is(err, swap.ErrBrowserChallenge) { // an agent may show only the status
+		x.proxy.config.Warn(fmt.Sprintf("%s: %v", x.req.To.Host, swap.ErrBrowserChallenge))
 	}
 	return resp, err
 }

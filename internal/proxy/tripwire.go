@@ -18,6 +18,9 @@ func (x *exchange) checkPlaceholders() error {
 		if trip := x.tripwire.CheckHead(&x.req, x.in.Host); trip != nil {
 			return x.tripped(trip)
 		}
+		if trip := x.tripwire.CheckHeader(x.requestCase.asValues()); trip != nil {
+			return x.tripped(trip)
+		}
 	}
 	if x.in.ContentLength == 0 {
 		return nil

@@ -27,6 +27,7 @@ func (x *exchange) upgrade(resp *http.Response, scrubber *swap.Scrubber) error {
 	defer conn.Close()
 	x.answered, x.record.Status = true, resp.StatusCode
 	head := bytes.NewBufferString("HTTP/1.1 101 Switching Protocols\r\n")
+	x.responseCase.restore(resp.Header)
 	_ = resp.Header.Write(head) // a buffer takes all
 	if _, err := conn.Write(append(head.Bytes(), "\r\n"...)); err != nil {
 		return err

@@ -33,7 +33,7 @@ func (p *Plan) AsksForTokens() bool { return p.grant != nil }
 
 // Exchange answers a request for tokens, to which the plan has been applied. It keeps the real ones, and returns
 // a response with placeholders. It sends nothing if the stored tokens will do.
-// The error is a GrantError, a *SourceError, ErrUncaught or that of send.
+// The error is a GrantError, a *SourceError, ErrUncaught, ErrBrowserChallenge or that of send.
 func (p *Plan) Exchange(ctx context.Context, out *http.Request, send Sender) (*http.Response, error) {
 	g, v := p.grant, p.set.vault
 	before, err := g.account(ctx, p.set)
@@ -135,7 +135,9 @@ func (g *grant) apply(out *http.Request, a *account) {
 func readReply(resp *http.Response) (message, error) {
 	defer resp.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswer+1))
-	if err != nil || len(body) > maxAnswer {
+	if len(body) > maxAnswer && IsBrowserChallenge(resp) {
+		return message{}, ErrBrowserChallenge
+	} else if err != nil || len(body) > maxAnswer {
 		return message{}, errors.Join(ErrUncaught, err)
 	}
 	m, err := parseMessage(jsonType, body)
@@ -147,6 +149,8 @@ func readReply(resp *http.Response) (message, error) {
 		}
 	}
 	switch {
+	case err != nil && IsBrowserChallenge(resp):
+		return m, ErrBrowserChallenge
 	case err != nil && resp.StatusCode >= http.StatusBadRequest:
 		m = message{object: map[string]json.RawMessage{}}
 		m.set("error", "server_error")
