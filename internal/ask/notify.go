@@ -29,7 +29,7 @@ func (n *Notifier) Notify(host hostcmd.Runner, q Question) {
 		return
 	}
 	n.last = time.Now()
-	title, body := "verbot: workspace "+q.Workspace+" needs an answer", text.Clip(q.Summary, 300)
+	title, body := "verbot: workspace "+q.Workspace+" needs an answer", text.Clip(text.Lines(q.Summary, "\n"), 300)
 	// The body may hold markup, and notify-send reads escapes in it.
 	command := []string{"notify-send", "--app-name=verbot", "--", title, backslashes.Replace(html.EscapeString(body))}
 	if runtime.GOOS == "darwin" {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"verbot/internal/policy"
+	"verbot/internal/text"
 	"verbot/internal/workspace"
 )
 
@@ -50,6 +51,9 @@ func Root() *cobra.Command {
 func Main(args []string) int {
 	root := Root()
 	root.SetArgs(args)
+	// Much of what commands print comes from a guest, a server or the project. One that needs the raw stream uses os.Stdout.
+	root.SetOut(text.InertWriter(os.Stdout))
+	root.SetErr(text.InertWriter(os.Stderr))
 	defer settleLogins()
 	cmd, err := root.ExecuteC()
 	if err == nil {
@@ -63,9 +67,9 @@ func Main(args []string) int {
 		code, err = exit.code, exit.err
 	}
 	if _, located := errors.AsType[*policy.Problem](err); located {
-		fmt.Fprintln(os.Stderr, err) // as FILE:LINE:COLUMN, which editors can follow
+		root.PrintErrln(err) // as FILE:LINE:COLUMN, which editors can follow
 	} else if err != nil {
-		fmt.Fprintln(os.Stderr, "verbot:", err)
+		root.PrintErrln("verbot:", err)
 	}
 	return code
 }

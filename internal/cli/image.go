@@ -53,7 +53,7 @@ func imageBuildCommand() *cobra.Command {
 				return err
 			}
 			packages = append(packages, p.Machine.Packages...)
-			img, err := store.Prepare(cmd.Context(), image.Recipe{Packages: packages}, cmd.ErrOrStderr())
+			img, err := store.Prepare(cmd.Context(), image.Recipe{Packages: packages}, os.Stderr)
 			if err == nil {
 				_, err = fmt.Fprintln(cmd.OutOrStdout(), img.ID)
 			}
@@ -120,7 +120,7 @@ func imageExportCommand() *cobra.Command {
 			if term.IsTerminal(int(os.Stdout.Fd())) {
 				return errors.New("an image cannot be shown on a terminal; name a file, or redirect the output")
 			}
-			return export(cmd.OutOrStdout())
+			return export(os.Stdout)
 		}),
 	}
 }
