@@ -93,6 +93,7 @@ func readUsage(cmd *cobra.Command, at *where) (*audit.Usage, error) {
 		return usage, nil
 	}
 	skipped := 0
+	var losses trace.Losses
 	for r, err := range trace.Settle(trace.Read(cmd.Context(), ws.Trace(), false)) {
 		if _, oneLine := errors.AsType[*trace.LineError](err); oneLine {
 			skipped++
@@ -100,7 +101,11 @@ func readUsage(cmd *cobra.Command, at *where) (*audit.Usage, error) {
 			return nil, fmt.Errorf("cannot read the trace: %w", err)
 		} else {
 			usage.Add(r)
+			losses.Add(r)
 		}
+	}
+	if warning := losses.Warning(); warning != "" {
+		cmd.PrintErrf("warning: %s, so more may have been used\n", warning)
 	}
 	if skipped > 0 {
 		cmd.PrintErrf("warning: %d lines of the trace are no records, so more may have been used; verbot trace show names them\n", skipped)

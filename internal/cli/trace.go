@@ -79,6 +79,7 @@ func readTrace(cmd *cobra.Command, path string, follow bool, v view) error {
 	}
 	const maxNotes = 5
 	read, skipped := 0, 0
+	var losses trace.Losses
 	for r, err := range trace.Read(ctx, path, follow) {
 		if _, oneLine := errors.AsType[*trace.LineError](err); oneLine {
 			if skipped++; skipped <= maxNotes {
@@ -87,6 +88,7 @@ func readTrace(cmd *cobra.Command, path string, follow bool, v view) error {
 			continue
 		}
 		if read++; err == nil {
+			losses.Add(r)
 			err = v.add(r)
 		}
 		if err != nil {
@@ -95,6 +97,9 @@ func readTrace(cmd *cobra.Command, path string, follow bool, v view) error {
 	}
 	if skipped > maxNotes {
 		cmd.PrintErrf("warning: %d lines in all could not be read\n", skipped)
+	}
+	if warning := losses.Warning(); warning != "" {
+		cmd.PrintErrln("warning:", warning)
 	}
 	if read == 0 && skipped > 0 {
 		return fmt.Errorf("%s holds no record that this verbot can read", path)

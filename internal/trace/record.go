@@ -24,6 +24,8 @@ const (
 	Policy     Kind = "policy"     // a policy that was loaded or rejected
 	Injection  Kind = "injection"  // a tool's result that looks like a prompt injection
 	Question   Kind = "question"   // a question to the user, its answer, or the end of a grant
+	Lookup     Kind = "lookup"     // a query for SRV, TXT or MX records, forwarded or not
+	Lost       Kind = "lost"       // records that could not be written
 )
 
 // A Record is one line of a trace.
@@ -79,6 +81,8 @@ type Record struct {
 	Observed bool `json:"observed,omitempty"`
 	// Suggestion is a narrow rule that would allow what the rules have refused, if there is one.
 	Suggestion string `json:"suggestion,omitempty"`
+	// DeniedBy is where a deny rule of the user's stands that covers the request. There is then no suggestion.
+	DeniedBy string `json:"denied_by,omitempty"`
 	// Quiet marks a refusal that is expected, such as that of an agent's telemetry.
 	Quiet bool `json:"quiet,omitempty"`
 
@@ -88,6 +92,8 @@ type Record struct {
 	Leaks       []Leak   `json:"leaks,omitempty"`
 	Alert       *Alert   `json:"alert,omitempty"`
 	Hit         *Hit     `json:"hit,omitempty"`
+	// Lost is how many records a loss has cost. It is zero in the record of the loss's start.
+	Lost int `json:"lost,omitempty"`
 	// Message says in words what the other fields do not.
 	Message string `json:"message,omitempty"`
 	Full    *Full  `json:"full,omitempty"`

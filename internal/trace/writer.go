@@ -11,6 +11,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"verbot/internal/text"
 )
 
 // A shelf is a file beside the trace, which keeps one class of records after rotation has dropped the rest.
@@ -24,7 +26,7 @@ type shelf struct {
 
 var shelves = []shelf{
 	{".alerts", []string{`"level":"trip"`, `"kind":"policy"`, `"kind":"injection"`}},
-	{".warnings", []string{`"leaks":[{`, `"kind":"tripwire"`, `"kind":"credential"`}},
+	{".warnings", []string{`"leaks":[{`, `"kind":"tripwire"`, `"kind":"credential"`, `"kind":"lost"`}},
 	{".refusals", []string{`"verdict":"deny"`, `"verdict":"ask"`}},
 	{".writes", []string{`"effect":"write"`, `"effect":"destructive"`, `"effect":"secret"`, `"effect":"unknown"`}},
 }
@@ -46,13 +48,21 @@ type Writer struct {
 	size  int64    // negative for a pipe or a terminal, which is never rotated
 	limit int64
 	torn  bool // the file ends in the middle of a line
-	line  bytes.Buffer
+	lines bytes.Buffer
+
+	reserve reserve
+	loss    *loss // set until a record can be written again
+	lost    int
 }
 
 // Open opens a trace for appending. All of its files together stay within about limit bytes.
 func Open(path, workspace string, limit int64) (*Writer, error) {
 	w := &Writer{path: path, workspace: workspace, limit: limit}
-	return w, w.open(0)
+	if err := w.open(0); err != nil {
+		return nil, err
+	}
+	w.reserveAhead(0.5)
+	return w, nil
 }
 
 // Stream returns a writer to a file that is open already, such as standard output. It is never rotated.
@@ -64,7 +74,7 @@ func (w *Writer) open(flags int) (err error) {
 	if w.file, err = os.OpenFile(w.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND|flags, 0o600); err != nil {
 		return err
 	}
-	w.size = -1
+	w.size, w.reserve = -1, reserve{}
 	if info, err := os.Lstat(w.path); err == nil && info.Mode().IsRegular() {
 		w.size = info.Size()
 		w.torn = w.size > 0 && lastByte(w.path, w.size) != '\n'
@@ -89,16 +99,20 @@ func (w *Writer) SetLimit(limit int64) {
 }
 
 // Write appends a record, and fills in its version, its workspace, and its time if that is zero.
+// A record that cannot be written is counted, and the count goes into the trace before the next one that can.
 func (w *Writer) Write(r *Record) error {
-	if r.V, r.Workspace = version, w.workspace; r.Time.IsZero() {
-		r.Time = time.Now()
-	}
-	r.Time = r.Time.UTC()
-
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	err := w.write(r)
+	if err != nil && r.Kind != Intent { // its request is refused, which makes a record of its own
+		w.lose(r, err)
+	}
+	return err
+}
+
+func (w *Writer) write(r *Record) error {
 	// The trace's two generations get half of the room, and the shelves share the other half.
-	if w.file != nil && w.size >= w.limit/4 {
+	if w.file != nil && w.size >= w.limit/4 && w.hasSpaceToRotate() {
 		if err := w.rotate(); err != nil {
 			return err
 		}
@@ -108,17 +122,50 @@ func (w *Writer) Write(r *Record) error {
 			return err
 		}
 	}
-	if w.line.Reset(); w.torn {
-		w.line.WriteByte('\n')
+	records := []*Record{r}
+	if w.loss != nil {
+		records = []*Record{w.loss.end(), r}
 	}
-	enc := json.NewEncoder(&w.line)
-	enc.SetEscapeHTML(false)
-	if err := enc.Encode(r); err != nil {
+	if err := w.encode(records...); err != nil {
 		return err
 	}
-	n, err := w.file.Write(w.line.Bytes())
+	w.reserveAhead(0.5)
+	if err := w.claim(int64(w.lines.Len()) + lossReserve); err != nil {
+		return err
+	}
+	if err := w.flush(); err != nil {
+		return err
+	}
+	w.loss = nil
+	return nil
+}
+
+// encode makes records the lines that flush writes next.
+func (w *Writer) encode(records ...*Record) error {
+	w.lines.Reset()
+	encoder := json.NewEncoder(&w.lines)
+	encoder.SetEscapeHTML(false)
+	for _, r := range records {
+		r.V, r.Workspace = version, w.workspace
+		if r.Time.IsZero() {
+			r.Time = time.Now()
+		}
+		r.Time = r.Time.UTC()
+		if err := encoder.Encode(r); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *Writer) flush() error {
+	lines := text.Inert(w.lines.Bytes()) // people read traces with cat and tail too
+	if w.torn {
+		lines = append([]byte{'\n'}, lines...)
+	}
+	n, err := w.file.Write(lines)
 	if n > 0 {
-		w.torn = err != nil
+		w.torn = lines[n-1] != '\n'
 	}
 	if w.size >= 0 {
 		w.size += int64(n)
@@ -126,17 +173,18 @@ func (w *Writer) Write(r *Record) error {
 	return err
 }
 
-// rotate makes the file the older generation, and closes it.
+// rotate makes the file the older generation, and starts a new one. On a full disk, the reserve is what makes that
+// possible: the shelves take what they need of it, and the new file gets the rest, with the space of the dropped one.
 func (w *Writer) rotate() error {
+	w.release()
+	defer w.reserveAhead(1)
 	if err := w.shelve(w.path + older); err != nil {
 		return err
 	}
 	if err := os.Rename(w.path, w.path+older); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	full := w.file
-	w.file = nil
-	return full.Close()
+	return errors.Join(w.file.Close(), w.open(noLinks))
 }
 
 // shelve moves the records worth keeping out of a file that is about to be dropped.
@@ -202,7 +250,7 @@ func appendTo(path string, lines []byte, room int64) error {
 	return errors.Join(err, f.Close())
 }
 
-// Close closes the file.
+// Close closes the file. Its reserve stays, since the disk may be full at the next start.
 func (w *Writer) Close() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -53,6 +53,8 @@ type report struct {
 	Desk   ask.State
 	// Prompted says that a pause comes with a question.
 	Prompted bool
+	// Warning follows the summary in a last report, and is shown even where the summary is not.
+	Warning string
 }
 
 type reportKind uint8

@@ -40,11 +40,34 @@ func (h *host) write(r *trace.Record) error {
 		return nil
 	}
 	err := h.trace.Write(r)
-	if err != nil && !h.traceFailed {
+	switch {
+	case err != nil && !h.traceFailed:
 		h.say("warning: the trace cannot be written, so it is missing records, and writes are refused: %v", err)
+	case err == nil && h.traceFailed:
+		h.say("the trace is being written again; it has lost %s so far", trace.CountRecords(h.trace.Lost()))
 	}
 	h.traceFailed = err != nil
 	return err
+}
+
+// closeTrace has the trace say how many records it has lost, if it still cannot be written. The file stays open for
+// the record of a request that is only now being cut off.
+func (h *host) closeTrace() {
+	h.traceMu.Lock()
+	defer h.traceMu.Unlock()
+	if h.trace != nil {
+		_ = h.trace.EndLoss() // the user gets the count from lossWarning
+	}
+}
+
+// lossWarning says how many records the trace has lost since the workspace started. It is empty if there are none.
+func (h *host) lossWarning() string {
+	h.traceMu.Lock()
+	defer h.traceMu.Unlock()
+	if h.trace == nil || h.trace.Lost() == 0 {
+		return ""
+	}
+	return "verbot: warning: the trace has lost " + trace.CountRecords(h.trace.Lost()) + ", since it could not be written"
 }
 
 // event records something that is not about a request.

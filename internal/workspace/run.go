@@ -56,6 +56,9 @@ func (w *Workspace) Run(args []string) (int, error) {
 		a := attachment{workspace: w, conn: conn, relay: relay}
 		last := a.follow(o, files)
 		conn.Close()
+		if last.Warning != "" {
+			defer relay.Say(last.Warning)
+		}
 		switch {
 		case last.Kind == exited:
 			relay.Farewell(last.Text)

@@ -15,6 +15,7 @@ import (
 
 	"verbot/internal/policy"
 	"verbot/internal/protocols"
+	"verbot/internal/text"
 	"verbot/internal/trace"
 	"verbot/internal/wire"
 )
@@ -70,6 +71,7 @@ func (w *Workspace) Serve(ctx context.Context, options ServeOptions) error {
 		return err
 	}
 	defer lock.Close()
+	defer b.warnOfLoss()
 	defer b.close()
 	b.withdrawEnv() // that of a proxy which was killed
 	defer b.removeSetup()
@@ -174,12 +176,18 @@ func (b *bareProxy) drain(ctx context.Context) {
 	}
 }
 
+func (b *bareProxy) warnOfLoss() {
+	if warning := b.lossWarning(); warning != "" {
+		b.tell(report{Kind: notice, Text: warning})
+	}
+}
+
 func (b *bareProxy) rotated(credential string) {
 	b.current.Load().credentials.Reread(credential)
 	b.say("the file of credential %s has changed, and is read again", credential)
 }
 
-func (b *bareProxy) tell(r report) { fmt.Fprintln(os.Stderr, r.Text) }
+func (b *bareProxy) tell(r report) { fmt.Fprintln(text.InertWriter(os.Stderr), r.Text) }
 
 func (b *bareProxy) reloaded(old, next *applied) error {
 	same := slices.Equal(old.credentials.Env(), next.credentials.Env()) && b.clientSettings(b.proxyURL(b.address)) == nil && next.credentials.Databases() == nil
