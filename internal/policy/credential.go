@@ -27,7 +27,7 @@ type credentialKind struct {
 var credentialKinds = map[string]credentialKind{
 	"token": {
 		kind: swap.Token, complete: (*parser).tokenCredential,
-		options: []string{"hosts", "from", "env", "header", "user", "shape", "ttl", "ask", "attach", "optional", "lazy"},
+		options: []string{"hosts", "from", "env", "header", "query", "path", "user", "shape", "ttl", "ask", "attach", "optional", "lazy"},
 	},
 	"kubeconfig": {
 		kind: swap.Kubernetes, complete: (*parser).kubeconfigCredential,
@@ -187,6 +187,12 @@ func (p *parser) credentialOption(c *draft, kind credentialKind, key string, val
 		if c.Header = http.CanonicalHeaderKey(value.text); !httpguts.ValidHeaderFieldName(c.Header) || slices.Contains([]string{"Host", "Cookie", "Proxy-Authorization"}, c.Header) {
 			return problem(value.at, "%q is not a header that can carry a token", value.text)
 		}
+	case "query":
+		if c.Query = value.text; !ConsistsOf(c.Query, "-_.$[]") {
+			return problem(value.at, "query= takes only the name of one parameter, as in query=api_key")
+		}
+	case "path":
+		return parsePathSlots(&c.Credential, value)
 	case "user":
 		c.User = value.text
 	case "shape":
@@ -211,6 +217,18 @@ func parseCredentialHosts(c *swap.Credential, value word) *Problem {
 			return problem(item.at, `hosts= takes exact hosts or "*.example.com", each with one optional port: %v`, err)
 		}
 		c.Hosts = append(c.Hosts, host)
+	}
+	return nil
+}
+
+func parsePathSlots(c *swap.Credential, value word) *Problem {
+	value.at.column += len("path=")
+	for _, item := range value.items() {
+		slot, err := swap.ParsePathSlot(item.text)
+		if err != nil {
+			return problem(item.at, "%v", err)
+		}
+		c.Paths = append(c.Paths, slot)
 	}
 	return nil
 }
@@ -241,6 +259,8 @@ func (p *parser) tokenCredential(c *draft, at position) *Problem {
 		return err
 	case c.Attach && c.Env != "":
 		return problem(at, "with attach the guest gets nothing, so env= has no meaning; drop one of them")
+	case c.User != "" && c.InURL():
+		return problem(at, "user= is for a login in a header, and with query= or path= the token goes in the URL; drop user=")
 	case c.User != "" && !c.Attach:
 		return problem(at, "user= goes with attach; otherwise the client sends its own user name")
 	case !c.Attach && !p.defaultEnv(c, at):

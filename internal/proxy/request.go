@@ -17,6 +17,14 @@ func (x *exchange) describe() {
 		x.encrypted = x.in.URL.Scheme == "https"
 		x.req.To, _ = protocols.ParseEndpoint(x.in.Host, defaultPort(x.encrypted)) // normalise reports it
 	}
+	x.req.Path, _ = x.upstream.Credentials.StablePath(x.req.To, x.req.Path)
+}
+
+// pathKey returns what the guest has put in a credential's path slot, where the request now has "{}".
+func (x *exchange) pathKey() string {
+	path, _ := SplitTarget(x.in.RequestURI)
+	_, key := x.upstream.Credentials.StablePath(x.req.To, path)
+	return key
 }
 
 // SplitTarget returns the path and the query of a request target or a URL, byte for byte.

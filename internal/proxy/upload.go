@@ -265,6 +265,9 @@ func (u *upload) Read(p []byte) (int, error) {
 		if err := u.checkOverride(r.piece); err != nil {
 			return 0, err
 		}
+		if err := u.checkLogin(r.piece, last); err != nil {
+			return 0, err
+		}
 		if u.ready, r.err = u.check(r.piece, last); r.err != nil {
 			return 0, r.err
 		}
@@ -277,6 +280,19 @@ func (u *upload) Read(p []byte) (int, error) {
 	u.ready = u.ready[n:]
 	u.sent.Add(int64(n))
 	return n, nil
+}
+
+// checkLogin aborts a request whose body turns out to log in to another account.
+func (u *upload) checkLogin(piece []byte, last bool) error {
+	if u.x.plan == nil || codingsOf(u.x.in.Header) != nil {
+		return nil
+	}
+	if err := u.x.plan.CheckBody(piece, last); err != nil {
+		refused := refuse(byCredential, err.Error())
+		u.x.stream.cut(refused)
+		return refused
+	}
+	return nil
 }
 
 // Close leaves the guest's body to the server that it belongs to.

@@ -2,26 +2,143 @@ package swap
 
 import (
 	"encoding/base64"
-	"iter"
-	"net/url"
 	"slices"
 	"strings"
-
-	"verbot/internal/protocols"
 )
 
-// Where services take a credential, besides any header that a policy names.
+// Where services take a credential, besides any slot that a policy names. The lists are model-labelled.
 var (
+	// keyHeaders are the usual ones, as net/http spells them.
 	keyHeaders = []string{
 		"Authorization", "X-Api-Key", "Api-Key", "Apikey", "X-Goog-Api-Key", "Private-Token", "Job-Token", "Deploy-Token",
 		"X-Auth-Token", "X-Auth-Key", "X-Access-Token", "X-Api-Token", "X-Jfrog-Art-Api", "X-Vault-Token", "X-Nuget-Apikey",
 		"X-Amz-Security-Token",
 	}
-	keyParams = []string{
-		"access_token", "private_token", "job_token", "oauth_token", "auth_token", "bearer_token", "api_key", "apikey",
-		"api_token", "client_secret",
-	}
+	// keyHeaderEndings end the folded names of those, and of their likes at other services.
+	keyHeaderEndings = strings.Fields(`authorization authorizationtoken apikey apitoken authkey authtoken accesstoken bearertoken
+		privatetoken jobtoken deploytoken subscriptionkey xjfrogartapi xvaulttoken xconsultoken xnomadtoken xfigmatoken circletoken
+		fastlykey xfunctionskey xhoneycombteam xpostmarkservertoken xamzsecuritytoken`)
+	// keyParams are the folded names of parameters that hold nothing but a credential.
+	keyParams = strings.Fields(`accesstoken privatetoken jobtoken oauthtoken oauth2accesstoken authtoken bearertoken apikey apitoken
+		clientsecret subscriptionkey xapikey xgoogapikey`)
+	// ambiguousParams also name objects, cache entries, sort orders, page cursors and the signatures of download links.
+	ambiguousParams = []string{"key", "token", "auth", "authorization"}
+	// keySubprotocols start or are part of a WebSocket subprotocol that carries a credential.
+	keySubprotocols = []string{".bearer.authorization.k8s.io.", "openai-insecure-api-key."}
+	// wordPrefixes are the issuers' prefixes with which an ordinary name may start too.
+	wordPrefixes = []string{"npm_", "pypi-", "ASIA", "AKIA"}
 )
+
+// foldName reduces a name to its letters and digits, in lower case. Servers take many spellings for one: Google's
+// "$key" for "key", PHP's "api.key" and Rack's "[api_key]" for "api_key", CGI's "X_Api_Key" for "X-Api-Key".
+func foldName(name string) string {
+	var folded strings.Builder
+	folded.Grow(len(name))
+	for _, c := range strings.ToLower(name) {
+		switch {
+		case 'a' <= c && c <= 'z', '0' <= c && c <= '9':
+			folded.WriteRune(c)
+		case c == 'ſ' || c == 'ı': // which a comparison in upper case takes for ASCII
+			folded.WriteString(strings.ToLower(strings.ToUpper(string(c))))
+		case (c == '[' || c == 0) && folded.Len() > 0: // an index, or where C ends a string
+			return folded.String()
+		}
+	}
+	return folded.String()
+}
+
+// isKeyHeader reports whether a header carries a credential at a host that has these.
+func isKeyHeader(name string, own []*issued) bool {
+	folded := foldName(name)
+	if folded == "proxyauthorization" { // it goes no further than verbot
+		return false
+	}
+	return slices.ContainsFunc(keyHeaderEndings, func(ending string) bool { return strings.HasSuffix(folded, ending) }) ||
+		slices.ContainsFunc(own, func(c *issued) bool { return c.Header != "" && foldName(c.Header) == folded })
+}
+
+// isKeyParam reports whether a parameter holds a credential, at whichever host.
+func isKeyParam(name, value string) bool {
+	folded := foldName(name)
+	switch {
+	case slices.Contains(keyParams, folded), folded == "key" && strings.HasPrefix(name, "$"):
+		return true
+	case slices.Contains(ambiguousParams, folded):
+		_, token := cutScheme(strings.TrimSpace(value))
+		return startsLikeKey(token)
+	}
+	return false
+}
+
+// startsLikeKey is hasIssuer for a place where a key is expected, and so asks less of what follows the prefix.
+func startsLikeKey(value string) bool {
+	i := slices.IndexFunc(issuerPrefixes, func(prefix string) bool { return strings.HasPrefix(value, prefix) })
+	if i < 0 || slices.Contains(wordPrefixes, issuerPrefixes[i]) {
+		return hasIssuer(value)
+	}
+	return len(value) >= len(issuerPrefixes[i])+8
+}
+
+// resembles reports whether a value has the form of the credential's token, as another account's at the same service
+// would. It goes by the placeholder, which has the token's public prefix, or else its length.
+func (c *issued) resembles(value string) bool {
+	if c.Kind != Token && c.Kind != Git || len(value) < 16 || strings.Trim(value, mixedCase+"_-+/=:.") != "" {
+		return false
+	}
+	if prefix := c.Shape.prefix; prefix != "" {
+		return strings.HasPrefix(value, prefix) && len(value) == len(c.placeholder)
+	}
+	if prefix := publicPrefix(c.placeholder); prefix != "" && prefix != plainPrefix {
+		return strings.HasPrefix(value, prefix) && isRandom(value[len(prefix):])
+	}
+	shape := shapeOf(value)
+	isPath := strings.Contains(value, "/") && strings.Contains(value, ".")
+	return len(shape.prefix)+shape.length == len(c.placeholder) && isRandom(value) && !isPath
+}
+
+// isRandom tells drawn characters from words, dates and version numbers.
+func isRandom(s string) bool {
+	isHex := strings.Trim(s, lowerHex+upperHex+"-") == "" && strings.Trim(s, digits+"-") != ""
+	return len(s) >= 16 && (isHex || classChanges(s)*5 >= len(s))
+}
+
+// isMixedCaseKey reports whether a value is long and drawn from both cases, as no hash, UUID or name is.
+func isMixedCaseKey(s string) bool {
+	var upper, lower int
+	for _, c := range []byte(s) {
+		switch classOf(c) {
+		case 'A':
+			upper++
+		case 'a':
+			lower++
+		}
+	}
+	return len(s) >= 30 && strings.Trim(s, mixedCase+"_-") == "" && min(upper, lower)*5 >= len(s) && classChanges(s)*5 >= len(s)*2
+}
+
+// classChanges counts where a digit, a small letter or a capital directly follows another of the three.
+func classChanges(s string) (changes int) {
+	for i := 1; i < len(s); i++ {
+		before, class := classOf(s[i-1]), classOf(s[i])
+		if before != 0 && class != 0 && before != class {
+			changes++
+		}
+	}
+	return changes
+}
+
+// classOf returns the first character of the class that c is in, or 0 for punctuation.
+func classOf(c byte) byte {
+	switch {
+	case '0' <= c && c <= '9':
+		return '0'
+	case 'a' <= c && c <= 'z':
+		return 'a'
+	case 'A' <= c && c <= 'Z':
+		return 'A'
+	}
+	return 0
+}
 
 // cutScheme splits "Bearer TOKEN" after the space. A value with no scheme is all token.
 func cutScheme(value string) (scheme, token string) {
@@ -41,44 +158,4 @@ func cutBasic(scheme, token string) (user, password string, ok bool) {
 		return "", "", false
 	}
 	return strings.Cut(string(pair), ":")
-}
-
-// fields yields the parameters of the query and of a form, where RFC 6750 also lets a token travel.
-func fields(r *protocols.Request) iter.Seq2[string, string] {
-	return func(yield func(name, value string) bool) {
-		form := r.Query
-		if strings.HasPrefix(strings.ToLower(r.Header.Get("Content-Type")), formType) {
-			form += "&" + string(r.Body)
-		}
-		for field := range strings.FieldsFuncSeq(form, func(r rune) bool { return r == '&' || r == ';' }) {
-			name, value, _ := strings.Cut(field, "=")
-			if !yield(queryUnescape(name), queryUnescape(value)) {
-				return
-			}
-		}
-	}
-}
-
-func queryUnescape(s string) string {
-	if plain, err := url.QueryUnescape(s); err == nil {
-		return plain
-	}
-	return s
-}
-
-// isKeyParam leaves "token" and "key" alone unless the value is clearly a credential: they also name
-// page cursors, objects and the signatures of download links.
-func isKeyParam(name, value string) bool {
-	name = strings.ReplaceAll(strings.ToLower(name), "-", "_")
-	return slices.Contains(keyParams, name) || (name == "token" || name == "key") && hasIssuer(value)
-}
-
-// field returns the value of the first parameter with a name, or "".
-func field(r *protocols.Request, name string) string {
-	for given, value := range fields(r) {
-		if given == name {
-			return value
-		}
-	}
-	return ""
 }

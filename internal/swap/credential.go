@@ -15,7 +15,7 @@ type Kind uint8
 
 // The kinds.
 const (
-	Token      Kind = iota // in a header
+	Token      Kind = iota // in a header or the URL
 	Kubernetes             // as a bearer token, a client certificate or both, where the guest sends its token
 	Git                    // as a token, in the Basic login that the guest's git is given
 	Registry               // as a login to a container registry or its token service, where the guest sends none
@@ -30,8 +30,11 @@ type Credential struct {
 	Kind   Kind
 	Hosts  []Host
 	Source Source
-	// Header is the slot that the token goes in. Empty means Authorization.
+	// Header is the slot that the token goes in. Empty means Authorization, unless the token has a slot in the URL.
 	Header string
+	// Query is the name of a parameter, and Paths are the starts of paths, in which the token goes.
+	Query string
+	Paths []PathSlot
 	// Attach adds the token to every request, and gives the guest nothing. With a User, it goes as Basic.
 	// User is also that of a git or registry login.
 	Attach bool
@@ -55,11 +58,12 @@ type Credential struct {
 	Ask, Optional, Lazy bool
 }
 
+// slot returns the header that the token goes in, or "".
 func (c *Credential) slot() string {
-	if c.Header == "" {
-		return "Authorization"
+	if c.InURL() {
+		return ""
 	}
-	return c.Header
+	return cmp.Or(c.Header, "Authorization")
 }
 
 // IsFor reports whether the credential was issued for an endpoint.

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"html"
 	"net/url"
 	"strings"
 )
@@ -40,6 +41,10 @@ var escapes = []func(string) string{
 	url.QueryEscape,
 	url.PathEscape,
 	func(s string) string { return strings.ReplaceAll(url.QueryEscape(s), "%2F", "/") }, // Python's quote
+	// A URL within a URL, as in a redirect to a login page.
+	func(s string) string { return url.QueryEscape(url.QueryEscape(s)) },
+	func(s string) string { return url.QueryEscape(url.PathEscape(s)) },
+	func(s string) string { return html.EscapeString(url.PathEscape(s)) },
 	jsonEscape,
 	func(s string) string { return strings.ReplaceAll(jsonEscape(s), "/", `\/`) }, // PHP's JSON
 	escapeAs("+/=", "%%%02x"),

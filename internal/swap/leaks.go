@@ -44,7 +44,7 @@ func (s *Set) Leaks(r *protocols.Request) []Leak {
 	}
 	for name, value := range fields(r) {
 		if len(value) >= 8 && isKeyParam(name, value) {
-			note("parameter "+strings.ToLower(name), value)
+			note("parameter "+shownName(name), value)
 		}
 	}
 	search := func(where string, b []byte) {
@@ -105,7 +105,11 @@ func hasIssuer(s string) bool {
 	if i < 0 {
 		return false
 	}
-	for run := range strings.FieldsFuncSeq(s[len(issuerPrefixes[i]):], func(r rune) bool { return r == '_' || r == '-' }) {
+	rest := s[len(issuerPrefixes[i]):]
+	if len(rest) >= 20 && isRandom(rest) { // however many hyphens it has
+		return true
+	}
+	for run := range strings.FieldsFuncSeq(rest, func(r rune) bool { return r == '_' || r == '-' }) {
 		if len(run) >= 16 {
 			return true
 		}

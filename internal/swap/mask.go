@@ -96,7 +96,7 @@ var maskedHeader = protocols.LazyRegexp(`(?i)(?:` + maskedName + `|-key)2?$`)
 
 // MaskHeader is Mask for a header's value.
 func (s *Set) MaskHeader(name, value string) string {
-	if slices.Contains(keyHeaders, name) || maskedHeader().MatchString(name) {
+	if isKeyHeader(name, nil) || maskedHeader().MatchString(name) {
 		return mask
 	}
 	return s.Mask(value)

@@ -21,10 +21,13 @@ import (
 type Plan struct {
 	set     *Set
 	to      protocols.Endpoint
+	own     []*issued // the credentials that name the host
 	uses    []use
 	signing *signing
 	login   *registryLogin
 	grant   *grant
+	// rest checks what is still to come of the body. It is nil if there is nothing to check.
+	rest *paramCheck
 	// private says that the connection is fit for a secret.
 	private bool
 	// issuer is the credential to which keys in the answer will belong, if it is STS that is asked.
@@ -37,6 +40,8 @@ type Plan struct {
 type Setting struct {
 	Encrypted bool
 	Digest    Digest
+	// PathKey is what StablePath has taken out of the request's path.
+	PathKey string
 	// Allows asks the policy about a request that is not sent, to cut down the scope of a registry's token.
 	Allows func(*protocols.Request) bool
 }
@@ -52,7 +57,7 @@ func (s *Set) Plan(r *protocols.Request, in Setting) (*Plan, error) {
 	if own == nil {
 		return nil, nil
 	}
-	p := &Plan{set: s, to: r.To}
+	p := &Plan{set: s, to: r.To, own: own}
 	if err := p.findSignature(r, own, in.Digest); err != nil {
 		return nil, err
 	}
@@ -60,7 +65,7 @@ func (s *Set) Plan(r *protocols.Request, in Setting) (*Plan, error) {
 		return nil, err
 	}
 	p.findLogin(r, own, in.Allows)
-	if err := p.findSlots(r, own); err != nil {
+	if err := p.findSlots(r, own, in.PathKey); err != nil {
 		return nil, err
 	}
 	isRegistry := slices.ContainsFunc(own, func(c *issued) bool { return c.Kind == Registry })
@@ -136,18 +141,18 @@ func (p *Plan) Guarded() []string {
 // Apply puts the real values on out, which must be the outbound copy of the request, and is otherwise complete.
 // The error is a *SourceError, or that of the context.
 func (p *Plan) Apply(ctx context.Context, out *http.Request) error {
-	if slices.ContainsFunc(p.uses, func(u use) bool { return u.Attach }) {
+	if p.attaches() {
 		delete(out.Header, "Authorization")
 	}
 	for i := range p.uses {
-		if err := p.uses[i].fill(ctx, out.Header); err != nil {
+		if err := p.uses[i].fill(ctx, out); err != nil {
 			return err
 		}
 	}
 	if p.uses != nil && strings.Join(out.Header["Authorization"], "") == "" {
 		delete(out.Header, "Authorization")
 	}
-	p.set.vault.cookies.filter(out.Header)
+	p.set.vault.cookies.filter(p.to, p.own, out.Header)
 	if p.issuer != nil {
 		out.Header.Set("Accept-Encoding", "identity")
 	}
@@ -173,7 +178,7 @@ func (p *Plan) Certificate() *tls.Certificate {
 // Answered takes note of the response. If that refuses a secret, it reads the sources again, and reports whether
 // one has a new value, with which the request is worth another try.
 func (p *Plan) Answered(ctx context.Context, resp *http.Response) (renewed bool) {
-	p.set.vault.cookies.remember(resp.Header)
+	p.set.vault.cookies.remember(p.to, p.own, resp.Header)
 	if s := p.signing; s != nil && s.session == nil && refusesKeys(resp) {
 		renewed = s.renew(ctx, s.sent)
 	}

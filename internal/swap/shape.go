@@ -46,7 +46,7 @@ var alphabets = map[string]string{"hex": lowerHex, "HEX": upperHex, "digits": di
 
 // ParseShape reads a shape such as "exb-{hex:40}".
 func ParseShape(s string) (Shape, error) {
-	m := regexp.MustCompile(`^([\w.-]*)\{(\w+):(\d{1,4})\}$`).FindStringSubmatch(s)
+	m := regexp.MustCompile(`^([\w.:-]*)\{(\w+):(\d{1,4})\}$`).FindStringSubmatch(s)
 	if m == nil || alphabets[m[2]] == "" {
 		return Shape{}, errors.New("a shape is a prefix and one of hex, HEX, digits, lower, upper or alnum with a length, as in exb-{hex:40}")
 	}

@@ -6,15 +6,18 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 
 	"verbot/internal/protocols"
 )
 
-// A use is a credential in one value of its header.
+// A use is a credential in one value of its header, or in the URL.
 type use struct {
 	*issued
+	inPath, inQuery bool
+
 	index int // among the header's values, unless attached
 	// The token goes between before and after, and that goes in Base64 after the scheme if basic is set.
 	scheme, before, after string
@@ -23,27 +26,34 @@ type use struct {
 	sent                  *reading
 }
 
-// findSlots finds the header values that hold a placeholder, and refuses those that hold another credential.
-func (p *Plan) findSlots(r *protocols.Request, own []*issued) error {
+// findSlots finds the slots that hold a placeholder, and refuses a request that holds another credential.
+func (p *Plan) findSlots(r *protocols.Request, own []*issued, pathKey string) error {
 	if p.grant != nil && !slices.ContainsFunc(own, func(c *issued) bool { return c.Kind != OAuth }) {
 		return nil // what a token endpoint finds there is the client's name and secret, not an account's
 	}
-	slots, attached := slices.Clone(keyHeaders), []string{}
+	if err := p.findPathSlot(r, own, pathKey); err != nil {
+		return err
+	}
+	p.findQuerySlots(r, own)
+	if err := p.findHeaderSlots(r, own); err != nil {
+		return err
+	}
+	return p.findForeignParams(r, own)
+}
+
+func (p *Plan) findHeaderSlots(r *protocols.Request, own []*issued) error {
+	var attached []string
 	for _, c := range own {
-		if !slices.Contains(slots, c.slot()) {
-			slots = append(slots, c.slot())
-		}
-		if c.Attach && !c.absent && (c.Covers == nil || c.Covers(r)) && !slices.Contains(attached, c.slot()) {
+		if c.Attach && !c.absent && !c.InURL() && (c.Covers == nil || c.Covers(r)) && !slices.Contains(attached, c.slot()) {
 			attached = append(attached, c.slot())
 			p.uses = append(p.uses, attach(c))
 		}
 	}
 	for name, values := range r.Header {
-		slot := http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-")) // CGI cannot tell the two apart
-		dropped := slices.Contains(attached, name) || len(attached) > 0 && name == "Authorization"
+		dropped := slices.Contains(attached, name) || name == "Authorization" && p.attaches()
 		signed := p.signing != nil && (name == "Authorization" || name == "X-Amz-Security-Token")
 		loggedIn := p.login != nil && name == "Authorization"
-		if dropped || signed || loggedIn || !slices.Contains(slots, slot) {
+		if dropped || signed || loggedIn || !isKeyHeader(name, own) {
 			continue
 		}
 		for i, value := range values {
@@ -57,16 +67,16 @@ func (p *Plan) findSlots(r *protocols.Request, own []*issued) error {
 			}
 		}
 	}
-	if strings.Contains(strings.Join(r.Header["Sec-Websocket-Protocol"], ","), ".bearer.authorization.k8s.io.") {
+	offered := strings.Join(r.Header["Sec-Websocket-Protocol"], ",")
+	if slices.ContainsFunc(keySubprotocols, func(mark string) bool { return strings.Contains(offered, mark) }) {
 		return foreign(own, r.To, "WebSocket's list of protocols")
 	}
-	for name, value := range fields(r) {
-		isOurs := slices.ContainsFunc(own, func(c *issued) bool { return c.placeholder == value })
-		if !isOurs && value != "" && isKeyParam(name, value) {
-			return foreign(own, r.To, strings.ToLower(name)+" parameter")
-		}
-	}
 	return nil
+}
+
+// attaches reports whether verbot adds a credential of its own accord, and so drops the guest's Authorization.
+func (p *Plan) attaches() bool {
+	return slices.ContainsFunc(p.uses, func(u use) bool { return u.Attach })
 }
 
 func foreign(own []*issued, to protocols.Endpoint, slot string) error {
@@ -136,7 +146,7 @@ func locate(own []*issued, to protocols.Endpoint, value string) (use, bool) {
 }
 
 // fill puts a credential's real value into its slot.
-func (u *use) fill(ctx context.Context, h http.Header) (err error) {
+func (u *use) fill(ctx context.Context, out *http.Request) (err error) {
 	if u.sent, err = u.await(ctx); err != nil {
 		return err
 	}
@@ -144,6 +154,18 @@ func (u *use) fill(ctx context.Context, h http.Header) (err error) {
 	if u.role != "" {
 		token = u.sent.value.account.byRole()[u.role].Reveal()
 	}
+	switch {
+	case u.inPath:
+		out.URL.Opaque = strings.Replace(out.URL.Opaque, pathMark, url.PathEscape(token), 1)
+	case u.inQuery:
+		out.URL.RawQuery = u.fillQuery(out.URL.RawQuery, token)
+	default:
+		u.fillHeader(out.Header, token)
+	}
+	return nil
+}
+
+func (u *use) fillHeader(h http.Header, token string) {
 	value := u.before + token + u.after
 	if u.basic {
 		value = base64.StdEncoding.EncodeToString([]byte(value))
@@ -157,5 +179,4 @@ func (u *use) fill(ctx context.Context, h http.Header) (err error) {
 		h[u.slot()][u.index] = u.scheme + value
 	}
 	maps.Copy(h, u.Identity)
-	return nil
 }

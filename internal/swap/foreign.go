@@ -1,0 +1,129 @@
+package swap
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"verbot/internal/protocols"
+)
+
+// A paramCheck refuses the parameters that would log a request in to another account than a credential's.
+type paramCheck struct {
+	own []*issued
+	to  protocols.Endpoint
+	// signed says that the request is AWS's, whose operations have parameters called Key and AuthToken.
+	signed   bool
+	scanners []paramScanner
+}
+
+// checkQuery also leaves alone a parameter that verbot drops, to attach its own.
+func (k *paramCheck) checkQuery(query string, attached []string) error {
+	kept := slices.DeleteFunc(strings.Split(query, "&"), func(field string) bool { return slices.Contains(attached, paramName(field)) })
+	for name, value := range formFields(strings.Join(kept, "&")) {
+		if err := k.check(name, value, true); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkBody takes the next piece of the body.
+func (k *paramCheck) checkBody(piece []byte, last bool) (err error) {
+	for _, scanner := range k.scanners {
+		_, isForm := scanner.(*formScanner)
+		scanner.scan(piece, last, func(name, value string) { err = cmp.Or(err, k.check(name, value, isForm)) })
+	}
+	return err
+}
+
+// check judges one parameter. urlEncoded says that it is in the query or a plain form.
+func (k *paramCheck) check(name, value string, urlEncoded bool) error {
+	if value == "" || !k.isLogin(queryUnescape(name), value, urlEncoded) || k.isPlaceholder(value) { // a gateway may decode a name again
+		return nil
+	}
+	return foreign(k.own, k.to, shownName(name)+" parameter")
+}
+
+func (k *paramCheck) isPlaceholder(value string) bool {
+	return slices.ContainsFunc(k.own, func(c *issued) bool { return c.placeholder == value || c.Kind == OAuth && c.roleOf(value) != "" })
+}
+
+func (k *paramCheck) isLogin(name, value string, urlEncoded bool) bool {
+	folded := foldName(name)
+	isSlot := func(c *issued) bool { return c.Query != "" && foldName(c.Query) == folded }
+	switch {
+	case slices.ContainsFunc(k.own, isSlot) && (urlEncoded || !slices.Contains(ambiguousParams, folded)):
+		return true
+	case folded == "httpheaders": // Google's way for a browser to send headers in the URL
+		return k.holdsKeyHeader(value)
+	case isKeyParam(name, value):
+		return true
+	case k.signed || !slices.Contains(ambiguousParams, folded):
+		return false
+	case folded == "key" && urlEncoded && (k.isGoogle() || isMixedCaseKey(value)):
+		return true
+	}
+	return slices.ContainsFunc(k.own, func(c *issued) bool { return c.resembles(strings.TrimSpace(value)) })
+}
+
+// isGoogle reports whether the host is one of Google's APIs, where "key" is a system parameter.
+func (k *paramCheck) isGoogle() bool {
+	return strings.HasSuffix(k.to.Host, ".googleapis.com") || slices.ContainsFunc(k.own, func(c *issued) bool {
+		return c.Header == "X-Goog-Api-Key" || strings.HasPrefix(c.placeholder, "AIza")
+	})
+}
+
+func (k *paramCheck) holdsKeyHeader(lines string) bool {
+	for line := range strings.Lines(lines) {
+		name, value, _ := strings.Cut(line, ":")
+		_, token := cutScheme(strings.TrimSpace(value))
+		if isKeyHeader(name, k.own) && !k.isPlaceholder(token) {
+			return true
+		}
+	}
+	return false
+}
+
+// findForeignParams checks the query, and as much of the body as is at hand.
+func (p *Plan) findForeignParams(r *protocols.Request, own []*issued) error {
+	k := &paramCheck{own: own, to: r.To, signed: p.signing != nil}
+	var attached []string
+	for _, u := range p.uses {
+		if u.Attach && u.inQuery {
+			attached = append(attached, u.Query)
+		}
+	}
+	if err := k.checkQuery(r.Query, attached); err != nil {
+		return err
+	}
+	if k.signed || len(r.Body) == 0 && !r.Partial { // a signed body may be any file
+		return nil
+	}
+	k.scanners = scannersFor(r)
+	if r.Partial {
+		p.rest = k
+	}
+	return k.checkBody(r.Body, !r.Partial)
+}
+
+// CheckBody takes the next piece of what follows the start of the body that Plan was given, without any Content-Encoding.
+// An error is the reason to abort the request before that piece is sent.
+func (p *Plan) CheckBody(piece []byte, last bool) error {
+	if p.rest == nil {
+		return nil
+	}
+	return p.rest.checkBody(piece, last)
+}
+
+// shownName returns a parameter's name without the padding and the control characters that a guest may have put in it.
+func shownName(name string) string {
+	const longest = 40
+	shown := strings.Map(func(c rune) rune {
+		if c <= ' ' || c > '~' {
+			return -1
+		}
+		return c
+	}, strings.ToLower(name))
+	return shown[:min(len(shown), longest)]
+}
