@@ -17,7 +17,7 @@ export CGO_CFLAGS MACOSX_DEPLOYMENT_TARGET
 endif
 endif
 
-.PHONY: build guest dist clients test test-raced test-image lint typecheck bench soak fuzz
+.PHONY: build guest dist clients test test-raced test-raced-binary test-image lint typecheck bench soak fuzz
 
 build:
 	go build -ldflags '$(GO_LDFLAGS) -X verbot/internal/cli.version=$(VERSION)' -o bin/verbot ./cmd/verbot
@@ -40,9 +40,15 @@ GO_TEST = PATH="$(TOOLS)/bin:$$PATH" GOGC=400 GORACE=atexit_sleep_ms=0 go test -
 test: clients
 	$(MAKE) --no-print-directory -j2 test-raced test-image
 	$(GO_TEST) $$(go list ./... | grep -E '$(UNRACED)')
+	$(MAKE) --no-print-directory test-raced-binary
 
 test-raced:
 	$(GO_TEST) -race $$(go list ./... | grep -Ev '$(UNRACED)')
+
+# verbot itself under the race detector, in the scripts that do most at once. RACED_SCRIPTS=. takes all.
+RACED_SCRIPTS ?= ^(ask|mcp-command|oauth|pgx|proxy|reload|swap|tripwire)$$
+test-raced-binary:
+	$(GO_TEST) -run 'TestScripts/$(RACED_SCRIPTS)' ./e2e -race-binary
 
 # The image of the tests' virtual machines. Its build mostly waits, so it runs beside other work.
 test-image:

@@ -77,6 +77,10 @@ func tokenService(signer tls.Certificate, logPath string) http.HandlerFunc {
 		user, password, _ := r.BasicAuth()
 		r.ParseForm()
 		appendLine(logPath, fmt.Sprintf("%s %s:%s %s", r.Host, user, password, r.Form["scope"]))
+		if password != "" && password != realToken {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
 		type grant struct {
 			Type    string   `json:"type"`
 			Name    string   `json:"name"`

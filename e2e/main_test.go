@@ -65,7 +65,7 @@ func enterNamespace() error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", dir+"/bin/verbot", "../cmd/verbot")
+	build := exec.Command("go", "build", "-ldflags=-s -w", fmt.Sprint("-race=", *raceBinary), "-o", dir+"/bin/verbot", "../cmd/verbot")
 	build.Stderr = os.Stderr
 	self, err := os.ReadFile("/proc/self/exe")
 	if err := errors.Join(err, build.Run(), os.WriteFile(dir+"/bin/e2e.test", self, 0o755), os.Link(dir+"/bin/e2e.test", dir+"/bin/fetch"),
@@ -141,6 +141,20 @@ func TestScripts(t *testing.T) {
 	runScripts(t, testscript.Params{Dir: "testdata/scripts", Setup: setUp})
 }
 
+var raceBinary = flag.Bool("race-binary", false, "build verbot with the race detector, and fail a script in which it finds a race")
+
+// failOnRaces has each of verbot's processes write its reports to a file, since some have no standard error that a script sees.
+func failOnRaces(env *testscript.Env) {
+	env.Setenv("GORACE", "atexit_sleep_ms=0 log_path="+env.WorkDir+"/race")
+	env.Defer(func() {
+		reports, _ := filepath.Glob(env.WorkDir + "/race.*")
+		for _, path := range reports {
+			report, _ := os.ReadFile(path)
+			env.T().Fatal(string(report))
+		}
+	})
+}
+
 var measure = flag.Bool("measure", false, "run the scripts that measure, which need some GiB of disk")
 
 func TestMeasure(t *testing.T) {
@@ -177,6 +191,9 @@ func setUp(env *testscript.Env) error {
 		"TMUX_TMPDIR": env.WorkDir,
 	} {
 		env.Setenv(name, value)
+	}
+	if *raceBinary {
+		failOnRaces(env)
 	}
 	env.Defer(func() { // a script that fails does not get to end its tmux servers
 		sockets, _ := filepath.Glob(env.WorkDir + "/tmux-*/*")

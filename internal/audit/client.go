@@ -143,14 +143,16 @@ func statusOf(err error) int {
 var errNotUnderstood = errors.New("its answer is not in the form that verbot expects")
 
 // login returns the header in which a guest would send the placeholder.
-func (c *client) login() http.Header {
+func (c *client) login() http.Header { return c.loginWith(c.placeholder()) }
+
+func (c *client) loginWith(placeholder string) http.Header {
 	switch {
 	case c.credential.Attach, c.credential.Kind == swap.Registry:
 		return http.Header{}
 	case cmp.Or(c.credential.Header, "Authorization") != "Authorization":
-		return http.Header{c.credential.Header: {c.placeholder()}}
+		return http.Header{c.credential.Header: {placeholder}}
 	}
-	return http.Header{"Authorization": {"Bearer " + c.placeholder()}}
+	return http.Header{"Authorization": {"Bearer " + placeholder}}
 }
 
 // get reads JSON with the credential.
@@ -167,7 +169,7 @@ func fetch[T any](ctx context.Context, c *client, address string, h http.Header,
 	return value, h, err
 }
 
-// send makes a GET, or the POST of a Kubernetes review. The header also comes with a *statusError.
+// send makes a GET, or the POST of a review or a ping. The header and the body also come with a *statusError.
 func (c *client) send(ctx context.Context, address string, h http.Header, review []byte) ([]byte, http.Header, error) {
 	method := http.MethodGet
 	if review != nil {
@@ -203,7 +205,7 @@ func (c *client) send(ctx context.Context, address string, h http.Header, review
 	if resp.StatusCode < http.StatusBadRequest {
 		said += ", and no redirect is followed"
 	}
-	return nil, resp.Header, &statusError{resp.StatusCode, said}
+	return body, resp.Header, &statusError{resp.StatusCode, said}
 }
 
 // escape makes a name, whose slashes stay, a part of a path.

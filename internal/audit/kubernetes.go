@@ -38,6 +38,17 @@ type cluster struct {
 	global   map[string]bool
 }
 
+// tryKubernetes asks for what every user who is signed in may read.
+func (s *survey) tryKubernetes(ctx context.Context) Trial {
+	config, _ := s.credential.Source.(*kubeconfig.Context)
+	if !s.reaches(config.At) {
+		return s.notTried()
+	}
+	address := site{config.Server.Scheme, config.At}.url(config.Server.EscapedPath() + "/api")
+	_, _, err := s.send(ctx, address, s.login(), nil)
+	return trialOf(address, err)
+}
+
 func (s *survey) kubernetes(ctx context.Context) error {
 	config, _ := s.credential.Source.(*kubeconfig.Context)
 	if !s.reaches(config.At) {

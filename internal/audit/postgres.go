@@ -89,25 +89,59 @@ func (s *survey) postgres(ctx context.Context) error {
 func quoted(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
 
 func (s *survey) privileges(ctx context.Context, d swap.GuestDatabase) (has privileges, err error) {
-	// Each value is given, so that none comes from the host's own variables or files. The proxy sees to TLS.
-	config, err := pgconn.ParseConfig("host=localhost user=none password=none sslmode=disable sslrootcert='' sslcert='' sslkey='' sslnegotiation=postgres " +
-		"channel_binding=disable require_auth=password target_session_attrs=any")
+	conn, err := s.connect(ctx, d)
 	if err != nil {
 		return has, err
 	}
+	defer conn.Close(ctx)
+	// A pooler would refuse these settings at login, or keep them for its next client.
+	results, err := conn.Exec(ctx, "BEGIN READ ONLY; SET LOCAL search_path = pg_catalog, pg_temp;"+privilegesQuery).ReadAll()
+	if err != nil {
+		return has, err
+	}
+	rows := results[len(results)-1].Rows
+	if len(rows) != 1 || len(rows[0]) != 1 || json.Unmarshal(rows[0][0], &has) != nil {
+		return has, errNotUnderstood
+	}
+	return has, conn.Exec(ctx, "ROLLBACK").Close()
+}
+
+// A loginError is a refusal to log in, by the server or by the proxy.
+type loginError struct{ *pgconn.PgError }
+
+func (e loginError) Error() string { return strings.TrimPrefix(e.Message, "verbot: ") }
+
+func (s *survey) connect(ctx context.Context, d swap.GuestDatabase) (*pgconn.PgConn, error) {
+	// Each value is given, so that none comes from the host's own variables or files. The proxy sees to TLS.
+	config, err := pgconn.ParseConfig("host=localhost user=none password=none sslmode=disable sslrootcert='' sslcert='' sslkey='' " +
+		"sslnegotiation=postgres channel_binding=disable require_auth=password target_session_attrs=any")
+	if err != nil {
+		return nil, err
+	}
 	config.Host, config.Port, config.Database, config.User, config.Password = d.At.Host, d.At.Port, d.Name, d.User, d.Placeholder
-	config.RuntimeParams = map[string]string{"application_name": "verbot-audit", "default_transaction_read_only": "on", "search_path": "pg_catalog, pg_temp"}
+	config.RuntimeParams = map[string]string{"application_name": "verbot-audit"}
 	config.DialFunc, config.LookupFunc = s.dial, func(_ context.Context, host string) ([]string, error) { return []string{host}, nil }
 	conn, err := pgconn.ConnectConfig(ctx, config)
 	if refused, is := errors.AsType[*pgconn.PgError](err); is {
-		return has, errors.New(strings.TrimPrefix(refused.Message, "verbot: "))
+		return nil, loginError{refused}
+	}
+	return conn, err
+}
+
+// tryPostgres logs in, and runs nothing.
+func (s *survey) tryPostgres(ctx context.Context) Trial {
+	databases := s.secrets.Databases()
+	if len(databases) == 0 || !s.reaches(databases[0].At) {
+		return s.notTried()
+	}
+	d := databases[0]
+	conn, err := s.connect(ctx, d)
+	const invalidAuthorization = "28" // a class of SQLSTATE
+	if refused, is := errors.AsType[loginError](err); is && strings.HasPrefix(refused.Code, invalidAuthorization) {
+		return Trial{Rejected, fmt.Sprintf("%s: %v", d.At, err)}
 	} else if err != nil {
-		return has, err
+		return Trial{Unreachable, fmt.Sprintf("%s: %v", d.At, err)}
 	}
 	defer conn.Close(ctx)
-	results, err := conn.Exec(ctx, privilegesQuery).ReadAll()
-	if err == nil && (len(results) != 1 || len(results[0].Rows) != 1 || len(results[0].Rows[0]) != 1 || json.Unmarshal(results[0].Rows[0][0], &has) != nil) {
-		err = errNotUnderstood
-	}
-	return has, err
+	return Trial{NotRejected, fmt.Sprintf("%s lets %s log in to %s", d.At, d.User, d.Name)}
 }

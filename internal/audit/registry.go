@@ -22,11 +22,29 @@ type registry struct {
 	service string
 }
 
-// registries tells the credential's registries from its token services by their answers.
-func (s *survey) registries(ctx context.Context) {
-	sites := slices.DeleteFunc(s.sites(), func(at site) bool {
+// registrySites leaves out the names of Docker Hub that serve no images.
+func (s *survey) registrySites() []site {
+	return slices.DeleteFunc(s.sites(), func(at site) bool {
 		return slices.Contains(dockerconfig.Hub, at.to.Host) && at.to.Host != "registry-1.docker.io"
 	})
+}
+
+// tryRegistry logs in as docker login does: at /v2/, or at the token service that the registry names there.
+func (s *survey) tryRegistry(ctx context.Context) Trial {
+	sites := s.registrySites()
+	if len(sites) == 0 {
+		return s.notTried()
+	}
+	r, err := s.greet(ctx, sites[0])
+	if err == nil && r.realm != nil {
+		_, err = s.registryToken(ctx, r, "")
+	}
+	return trialOf(r.url("/v2/"), err)
+}
+
+// registries tells the credential's registries from its token services by their answers.
+func (s *survey) registries(ctx context.Context) {
+	sites := s.registrySites()
 	found, failures, services := make([]registry, len(sites)), make([]error, len(sites)), map[protocols.Endpoint]bool{}
 	for i, at := range sites {
 		found[i], failures[i] = s.greet(ctx, at)

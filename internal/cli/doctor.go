@@ -19,7 +19,8 @@ func doctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Try the isolation, the policy and each credential, and say how to fix what fails",
 		Long: "Try the isolation, the policy and each credential, and say how to fix what fails.\n" +
-			"It reads each secret as a workspace would, and shows none. It exits with 1 if the policy needs something that fails.",
+			"It reads each secret as a workspace would, makes one harmless request with it, and shows none.\n" +
+			"It exits with 1 if the policy needs something that fails.",
 		Example: "  verbot doctor\n  verbot doctor --policy team.rules --json",
 		Args:    takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,9 +12,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"verbot/internal/audit"
 	"verbot/internal/mcphost"
 	"verbot/internal/policy"
 	"verbot/internal/secrets"
+	"verbot/internal/source"
 	"verbot/internal/swap"
 	"verbot/internal/text"
 )
@@ -38,22 +41,28 @@ func checkCredentials(ctx context.Context, p *policy.Policy) []Result {
 	group.SetLimit(8)
 	for i, c := range all {
 		group.Go(func() error {
-			results[i] = checkCredential(ctx, c)
+			results[i] = checkCredential(ctx, p, c)
 			return nil
 		})
 	}
 	_ = group.Wait() // none fails
-	return results
+	var present []swap.Credential
+	for i, c := range all {
+		if results[i].Status != Absent {
+			present = append(present, c)
+		}
+	}
+	return append(results, checkAgents(p, present)...)
 }
 
-func checkCredential(ctx context.Context, c swap.Credential) Result {
+func checkCredential(ctx context.Context, p *policy.Policy, c swap.Credential) Result {
 	check := "credential " + c.Name
-	err := read(ctx, c.Source)
+	value, err := read(ctx, c.Source)
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok { // what the program has printed may hold the secret
 		err = fmt.Errorf("its program has failed: %w", exit)
 	}
 	if err == nil {
-		return Result{check, OK, "it can be read", ""}
+		return tryCredential(ctx, p, c, value)
 	}
 	detail := text.Printable(secrets.Mask(err.Error()))
 	if c.Optional && errors.Is(err, swap.ErrAbsent) {
@@ -62,13 +71,52 @@ func checkCredential(ctx context.Context, c swap.Credential) Result {
 	return Result{check, Failed, detail, c.Source.Advice()}
 }
 
-// read does not wait for a source that ignores its context, such as a pipe with no writer.
-func read(ctx context.Context, source swap.Source) error {
+// tryCredential makes one harmless request with a credential whose source has given a value.
+func tryCredential(ctx context.Context, p *policy.Policy, c swap.Credential, value swap.Value) Result {
+	check := "credential " + c.Name
+	if c.Hosts == nil && c.Kind == swap.Token { // a secret of an MCP server on the host
+		return Result{check, OK, "it can be read", ""}
+	}
+	switch c.Source.(type) {
+	case source.Command, source.Keyring:
+		c.Source = alreadyRead{c.Source, value}
+	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
+	trial := audit.Try(ctx, p, c)
+	detail := text.Printable(trial.Detail)
+	switch trial.Outcome {
+	case audit.NotTried:
+		return Result{check, OK, "it can be read, and was not sent: " + detail, ""}
+	case audit.NotRejected:
+		return Result{check, OK, detail, ""}
+	case audit.Unclear:
+		return Result{check, Warning, detail, "if the agent's requests fail too, " + c.Source.Advice()}
+	case audit.Rejected:
+		return Result{check, Failed, "the server rejects it: " + detail, "renew it, or use one that may read; " + c.Source.Advice()}
+	}
+	result := failure(check, Failed, errors.New(detail))
+	result.Fix = cmp.Or(result.Fix, "check the host's name, this machine's network, and any route or parent proxy in the policy")
+	return result
+}
+
+// alreadyRead keeps a source that prompts from doing so twice.
+type alreadyRead struct {
+	swap.Source
+	value swap.Value
+}
+
+func (s alreadyRead) Read(context.Context) (swap.Value, error) { return s.value, nil }
+
+// read does not wait for a source that ignores its context, such as a pipe with no writer.
+func read(ctx context.Context, from swap.Source) (swap.Value, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	var value swap.Value
 	done := make(chan error, 1)
 	go func() {
-		value, err := source.Read(ctx)
+		var err error
+		value, err = from.Read(ctx)
 		if err == nil && value.Certificate != nil && value.Certificate.Leaf.NotAfter.Before(time.Now()) {
 			err = errors.New("its certificate has expired")
 		}
@@ -76,12 +124,12 @@ func read(ctx context.Context, source swap.Source) error {
 	}()
 	select {
 	case err := <-done:
-		return err
+		return value, err
 	case <-ctx.Done():
 	}
 	select {
 	case <-done: // so a program has been ended, and does not outlive verbot
 	case <-time.After(2 * time.Second):
 	}
-	return fmt.Errorf("it has not answered within %v", patience)
+	return swap.Value{}, fmt.Errorf("it has not answered within %v", patience)
 }

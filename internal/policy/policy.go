@@ -123,6 +123,11 @@ func (p *Policy) Files() []string {
 	return paths
 }
 
+// RegistryRoots returns the paths at which the user's tools read packages from an endpoint.
+func (p *Policy) RegistryRoots(to protocols.Endpoint) []string {
+	return p.registryRoots[to.Canonical()]
+}
+
 // Host returns what runs programs on the host, out of reach of the folders that this policy's guest can write to.
 func (p *Policy) Host() *hostcmd.Runner { return p.host }
 

@@ -1,5 +1,3 @@
-//go:build !race
-
 package proxy
 
 import (
@@ -34,10 +32,12 @@ type briskCall struct {
 func (c *briskCall) prepare(number uintptr, waits bool) {
 	c.try = func(fd uintptr) bool {
 		var n uintptr
+		raceBeforeCall(number, c.bytes)
 		for c.errno = syscall.EINTR; c.errno == syscall.EINTR; {
 			n, _, c.errno = syscall.RawSyscall(number, fd, uintptr(unsafe.Pointer(&c.bytes[0])), uintptr(len(c.bytes)))
 		}
 		c.n = max(int(n), 0)
+		raceAfterCall(number, fd, c.bytes[:c.n])
 		return !waits || c.errno != syscall.EAGAIN
 	}
 }

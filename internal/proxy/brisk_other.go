@@ -1,8 +1,7 @@
-//go:build !linux || race
+//go:build !linux
 
 package proxy
 
 import "net"
 
-// brisk does nothing for the race detector either, which learns from the ordinary system calls what has come before what.
 func brisk(conn net.Conn) net.Conn { return conn }

@@ -1,12 +1,16 @@
 package setup
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
 
 	"verbot/internal/agentlogin"
 	"verbot/internal/hostpath"
+	"verbot/internal/oauth"
+	"verbot/internal/swap"
 )
 
 // A modelClient is a coding agent, and the variables that it takes its key and its gateway from.
@@ -39,8 +43,12 @@ func (s *survey) agents() {
 		}
 		login := agentlogin.Named(c.name)
 		found := s.host.LookPath(c.name) != "" || login != nil && hostpath.Exists(login.HostFolder())
+		if login != nil && !s.isSignedIn(login) {
+			o.Next = "sign in with verbot login " + c.name
+		}
 		for _, key := range c.keys {
 			if os.Getenv(key.variable) != "" {
+				o.Next = ""
 				found, o.About = true, o.About+", with $"+key.variable
 				o.Lines = append(o.Lines, fmt.Sprintf("credential %s token hosts=%s%s from=env:%s optional", s.credential(key.variable), c.hosts, key.options, key.variable))
 			}
@@ -49,4 +57,10 @@ func (s *survey) agents() {
 			s.offer(o)
 		}
 	}
+}
+
+// isSignedIn reports whether an agent has a login that verbot can read. Codex's keyring is not such a place.
+func (s *survey) isSignedIn(agent *agentlogin.Agent) bool {
+	_, err := agent.Store(oauth.NewStore(s.loader.Dirs.State), &s.host).Load(context.Background())
+	return !errors.Is(err, swap.ErrAbsent)
 }

@@ -1,0 +1,123 @@
+package audit
+
+import (
+	"context"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"verbot/internal/policy"
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/forge"
+	"verbot/internal/protocols/git"
+	"verbot/internal/protocols/packages"
+)
+
+// A trialRequest is a request that changes nothing, and that a service answers only for a good token.
+type trialRequest struct {
+	path   string
+	header http.Header
+	// rejections are the statuses besides 401 with which the service turns a token down.
+	rejections []int
+}
+
+// knownServices has a request for each well-known host. Each works for every kind of token that the host takes.
+var knownServices = map[string]trialRequest{
+	"api.github.com": {path: "/rate_limit"},
+	"gitlab.com":     {path: "/api/v4/user"},
+	"api.openai.com": {path: "/v1/models"},
+	"chatgpt.com":    {path: "/backend-api/wham/usage"},
+	"api.anthropic.com": {
+		path: "/v1/models", header: http.Header{"Anthropic-Version": {"2023-06-01"}, "Anthropic-Beta": {"oauth-2025-04-20"}},
+	},
+	"generativelanguage.googleapis.com": {path: "/v1beta/models", rejections: []int{http.StatusBadRequest}},
+}
+
+func (s *survey) tryToken(ctx context.Context) Trial {
+	isServer := func(server policy.MCPServer) bool { return server.Name == s.credential.Name }
+	if i := slices.IndexFunc(s.Policy.MCPServers, isServer); i >= 0 {
+		return s.tryMCP(ctx, s.Policy.MCPServers[i].URL)
+	}
+	return s.trySites(ctx, s.sites(), s.login())
+}
+
+// trySites asks one of the sites: the first that is well known, or else the first.
+func (s *survey) trySites(ctx context.Context, sites []site, login http.Header) Trial {
+	if len(sites) == 0 {
+		return s.notTried()
+	}
+	known := slices.IndexFunc(sites, func(at site) bool { return knownServices[at.to.Host].path != "" })
+	at := sites[max(known, 0)]
+	trial := s.trySite(ctx, at, login)
+	if addr, _ := at.to.Addr(); trial.Outcome == Unreachable && addr.IsLoopback() {
+		if plain := s.trySite(ctx, site{"http", at.to}, login); plain.Outcome == NotRejected || plain.Outcome == Rejected {
+			return plain
+		}
+	}
+	return trial
+}
+
+func (s *survey) trySite(ctx context.Context, at site, login http.Header) Trial {
+	request := s.trialRequestFor(at.to)
+	header := login.Clone()
+	maps.Copy(header, request.header)
+	_, _, err := s.send(ctx, at.url(request.path), header, nil)
+	return trialOf(at.url(request.path), err, request.rejections...)
+}
+
+func (s *survey) trialRequestFor(to protocols.Endpoint) trialRequest {
+	if request, known := knownServices[to.Host]; known {
+		return request
+	}
+	switch decoders := s.judge.Firewall.Decoders(to); {
+	case slices.Contains(decoders, packages.Protocol):
+		// This is what an installer does. A token that may only publish is good, but gets a 403 here.
+		root := "/"
+		if roots := s.Policy.RegistryRoots(to); roots != nil {
+			root = strings.TrimSuffix(roots[0], "/") + "/"
+		}
+		return trialRequest{path: root + "verbot-doctor", rejections: []int{http.StatusForbidden}}
+	case s.Policy.IsModel(to):
+		return trialRequest{path: "/v1/models"}
+	case slices.Contains(decoders, git.Protocol), slices.Contains(decoders, forge.Protocol):
+		return trialRequest{path: "/api/v1/version"} // Gitea checks a token even here; other forges answer with a 404
+	}
+	return trialRequest{path: "/"}
+}
+
+// tryMCP sends a ping, which opens no session.
+func (s *survey) tryMCP(ctx context.Context, address string) Trial {
+	u, _ := url.Parse(address)       // the policy has checked it
+	to, _ := protocols.EndpointOf(u) // likewise
+	if !s.reaches(to) {
+		return s.notTried()
+	}
+	header := s.login()
+	header.Set("Accept", "application/json, text/event-stream")
+	_, _, err := s.send(ctx, address, header, []byte(`{"jsonrpc":"2.0","id":1,"method":"ping"}`))
+	return trialOf(site{u.Scheme, to}.url(u.EscapedPath()), err, http.StatusForbidden)
+}
+
+// tryLogin uses the access token of an OAuth login. It never refreshes, since that spends a token which the agent on the host shares.
+func (s *survey) tryLogin(ctx context.Context) Trial {
+	tokens, shared := s.secrets.SharedLogin(ctx, s.credential.Name)
+	token, sites := tokens.Access, s.sites()
+	switch {
+	case !shared:
+		return Trial{NotTried, "the login is the guest's own"}
+	case token.Reveal() == "" && tokens.Key.Reveal() != "":
+		token, sites = tokens.Key, slices.DeleteFunc(sites, func(at site) bool { return at.to.Host == "chatgpt.com" })
+	case token.Reveal() == "":
+		return Trial{NotTried, "it has no access token yet"}
+	case !tokens.Expires.IsZero() && tokens.Expires.Before(time.Now()):
+		return Trial{Unclear, "its access token has expired, so only the next refresh will show whether the login still holds"}
+	}
+	login := s.loginWith(token.Reveal())
+	if account := tokens.Notes["account_id"]; account != "" {
+		login.Set("Chatgpt-Account-Id", account)
+	}
+	return s.trySites(ctx, sites, login)
+}

@@ -1,0 +1,6 @@
+//go:build !race
+
+package proxy
+
+func raceBeforeCall(uintptr, []byte)         {}
+func raceAfterCall(uintptr, uintptr, []byte) {}
