@@ -127,3 +127,10 @@ func shownName(name string) string {
 	}, strings.ToLower(name))
 	return shown[:min(len(shown), longest)]
 }
+
+// HasForgeLogin reports whether a credential for an endpoint is git's, or has the prefix of a GitHub or GitLab token.
+func (s *Set) HasForgeLogin(to protocols.Endpoint) bool {
+	return slices.ContainsFunc(s.issuedFor(to), func(c *issued) bool {
+		return c.Kind == Git || slices.Contains([]string{"ghp_", "gho_", "ghu_", "ghs_", "github_pat_", "glpat-"}, publicPrefix(c.placeholder))
+	})
+}

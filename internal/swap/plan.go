@@ -26,6 +26,9 @@ type Plan struct {
 	signing *signing
 	login   *registryLogin
 	grant   *grant
+	link    *followedLink
+	// byteRange is set if the request's Range has been widened.
+	byteRange *byteRange
 	// rest checks what is still to come of the body. It is nil if there is nothing to check.
 	rest *paramCheck
 	// private says that the connection is fit for a secret.
@@ -50,14 +53,18 @@ type Setting struct {
 // that has not been read.
 type Digest func(needed bool) (string, error)
 
-// Plan finds where a request's credentials go. It returns nil if no credential names the host.
+// Plan finds where a request's credentials go. It returns nil if no credential names the host, and it follows no sealed link.
 // An error is the reason to refuse the request, or that of the digest.
 func (s *Set) Plan(r *protocols.Request, in Setting) (*Plan, error) {
 	own := s.issuedFor(r.To)
-	if own == nil {
+	link := findLink(r)
+	if own == nil && link == nil {
 		return nil, nil
 	}
-	p := &Plan{set: s, to: r.To, own: own}
+	p := &Plan{set: s, to: r.To, own: own, link: link}
+	if own == nil {
+		return p, nil
+	}
 	if err := p.findSignature(r, own, in.Digest); err != nil {
 		return nil, err
 	}
@@ -153,6 +160,10 @@ func (p *Plan) Apply(ctx context.Context, out *http.Request) error {
 		delete(out.Header, "Authorization")
 	}
 	p.set.vault.cookies.filter(p.to, p.own, out.Header)
+	if p.link != nil {
+		p.link.apply(out, p.set.vault)
+	}
+	p.widenRange(out)
 	if p.issuer != nil {
 		out.Header.Set("Accept-Encoding", "identity")
 	}
@@ -232,6 +243,9 @@ func (p *Plan) secretsSent() (secrets []held) {
 	for _, u := range p.uses {
 		add(u.issued, u.sent)
 	}
+	if p.link != nil {
+		secrets = append(secrets, p.link.held()...)
+	}
 	if s := p.signing; s != nil {
 		add(s.issued, s.sent)
 		if s.session != nil {
@@ -249,17 +263,25 @@ func (p *Plan) secretsSent() (secrets []held) {
 
 // Catch takes out of a response what the scrubber cannot know: keys and tokens that have just been issued, which become
 // placeholders, and the copy of the request that S3 puts in an error, byte by byte.
+// It also undoes what Apply has done to a Range.
 func (p *Plan) Catch(resp *http.Response) error {
+	if p.link != nil {
+		p.link.sealRedirect(resp)
+	}
 	switch {
+	case p.byteRange != nil && resp.StatusCode == http.StatusPartialContent && p.issuer == nil && !p.asksForRegistryToken():
+		return p.narrowRange(resp)
 	case p.issuer != nil && resp.StatusCode < http.StatusMultipleChoices:
 		return rewrite(resp, p.catchKeys)
-	case p.login != nil && p.login.request != nil && resp.StatusCode < http.StatusMultipleChoices:
+	case p.asksForRegistryToken() && resp.StatusCode < http.StatusMultipleChoices:
 		return rewrite(resp, p.catchToken)
 	case p.signing != nil && resp.StatusCode == http.StatusForbidden && resp.Request.Method != http.MethodHead:
 		return rewrite(resp, func(body []byte) ([]byte, error) { return requestBytes().ReplaceAll(body, nil), nil })
 	}
 	return nil
 }
+
+func (p *Plan) asksForRegistryToken() bool { return p.login != nil && p.login.request != nil }
 
 const maxAnswer = 1 << 20 // of those that are rewritten
 
