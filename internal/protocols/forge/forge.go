@@ -16,7 +16,7 @@ const Protocol = "forge"
 
 const maxSegments = 256
 
-// A Decoder is a protocols.Decoder.
+// A Decoder is a protocols.Decoder and a protocols.Masker.
 type Decoder struct{}
 
 // Verbs returns GitHub's REST operations and GraphQL fields, merge, and a verb for each kind of method.

@@ -114,8 +114,9 @@ func readMessage(field func(name string) (values []string, exact bool)) (m messa
 	return m, nil
 }
 
-// actions returns those of the operation that would run.
-func (m message) actions() (actions []protocols.Action, err error) {
+var errTooManyTokens = fmt.Errorf("it is not valid GraphQL, or has more than the limit of %d tokens", maxTokens)
+
+func (m message) parse() (*ast.QueryDocument, error) {
 	// A lone carriage return ends a comment for the specification, and not for every server.
 	if strings.Contains(strings.ReplaceAll(m.document, "\r\n", ""), "\r") {
 		return nil, errors.New("servers differ in where they end its lines")
@@ -125,7 +126,16 @@ func (m message) actions() (actions []protocols.Action, err error) {
 	}
 	doc, err := parser.ParseQueryWithTokenLimit(&ast.Source{Input: m.document}, maxTokens)
 	if err != nil {
-		return nil, fmt.Errorf("it is not valid GraphQL, or has more than the limit of %d tokens", maxTokens)
+		return nil, errTooManyTokens
+	}
+	return doc, nil
+}
+
+// actions returns those of the operation that would run.
+func (m message) actions() (actions []protocols.Action, err error) {
+	doc, err := m.parse()
+	if err != nil {
+		return nil, err
 	}
 	for _, op := range doc.Operations {
 		// Where the name does not single one out, a server refuses it or takes any.

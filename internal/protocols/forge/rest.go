@@ -11,6 +11,11 @@ import (
 
 // route returns the request's route, or nil, and what its "**" stands for.
 func (c *call) route(segments []string) (*route, string) {
+	return c.flavour.find(c.Method, c.canonical(segments))
+}
+
+// canonical returns a path as the tables spell it.
+func (c *call) canonical(segments []string) []string {
 	segments = slices.Clone(segments)
 	if c.flavour != gitlab && len(segments) > 1 && segments[0] == "repositories" {
 		segments = append([]string{"repos", nowhere}, segments[1:]...) // by its number, as in a link to the next page
@@ -19,7 +24,7 @@ func (c *call) route(segments []string) (*route, string) {
 	if last := len(segments) - 1; c.flavour == gitlab && last >= 0 {
 		segments[last] = strings.TrimSuffix(strings.TrimSuffix(segments[last], ".json"), ".txt")
 	}
-	return c.flavour.find(c.Method, segments)
+	return segments
 }
 
 func (c *call) needsBody() bool {
