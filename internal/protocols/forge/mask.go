@@ -33,8 +33,8 @@ const (
 	asFile  treatment = "file"
 )
 
-// graphQL is the section of masks.txt that is for every forge's GraphQL.
-const graphQL flavour = "graphql"
+// anyGraphQL is the section of masks.txt that is for every forge's GraphQL.
+const anyGraphQL flavour = "graphql"
 
 // A maskRule is a line of masks.txt.
 type maskRule struct {
@@ -146,7 +146,7 @@ func (c *call) storesMask(rules []maskRule) bool {
 }
 
 func (c *call) graphQLMask(certain bool) (protocols.Mask, error) {
-	m := &mask{rules: slices.Clone(maskRules()[graphQL])}
+	m := &mask{rules: slices.Clone(maskRules()[anyGraphQL])}
 	fields, err := c.selectedFields()
 	if err != nil && certain {
 		return nil, &protocols.Objection{By: "mask", Reason: "verbot cannot tell which tokens the response would hold, since " + err.Error() +
