@@ -64,7 +64,8 @@ func (s *survey) trySite(ctx context.Context, at site, login http.Header) Trial 
 	request := s.trialRequestFor(at.to)
 	header := login.Clone()
 	maps.Copy(header, request.header)
-	_, _, err := s.send(ctx, at.url(request.path), header, nil)
+	path, query := s.credential.PutInURL(request.path, "", s.placeholder())
+	_, _, err := s.send(ctx, at.url(strings.TrimSuffix(path+"?"+query, "?")), header, nil)
 	return trialOf(at.url(request.path), err, request.rejections...)
 }
 
