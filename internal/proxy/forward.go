@@ -45,6 +45,7 @@ func (x *exchange) outbound() *http.Request {
 		x.filter.Request(out.Header)
 		askForReadable(out.Header)
 	}
+	x.prepareMask(out.Header)
 	x.body.attach(out)
 	return out
 }

@@ -32,6 +32,7 @@ type exchange struct {
 	body      upload
 	judgement Judgement
 	filter    *protocols.Filter
+	mask      protocols.Mask      // nil unless secrets have to be taken out of the response
 	converser protocols.Converser // set if each message after its upgrade is judged
 	plan      *swap.Plan          // nil if no credential names the host
 	consent   consent
@@ -44,7 +45,7 @@ type exchange struct {
 // and the user's answer, and no secret is touched before them or goes anywhere but on the outbound copy.
 func (x *exchange) run() error {
 	// A screen may put questions to the server, and so it follows the user's answer.
-	if err := inTurn(x.normalise, x.checkPlaceholders, x.decide, x.checkCredentials, x.ask, x.screen, x.screenSpans, x.recordIntent); err != nil {
+	if err := inTurn(x.normalise, x.checkPlaceholders, x.decide, x.checkCredentials, x.planMask, x.ask, x.screen, x.screenSpans, x.recordIntent); err != nil {
 		return err
 	}
 	out := x.outbound()
@@ -61,6 +62,7 @@ func (x *exchange) run() error {
 			return err
 		}
 	}
+	x.applyMask(resp)
 	if err := x.applyFilter(resp); err != nil {
 		return err
 	}
@@ -144,7 +146,7 @@ func (x *exchange) dial() firewall.Dial {
 
 // checkCredentials finds the placeholders to swap, and refuses any other credential. It reads no secret.
 func (x *exchange) checkCredentials() (err error) {
-	x.plan, err = x.upstream.Credentials.Plan(&x.req, swap.Setting{Encrypted: x.encrypted, Digest: x.body.digest, Allows: x.upstream.mayAllow})
+	x.plan, err = x.upstream.Credentials.Plan(&x.req, swap.Setting{PathKey: x.pathKey(), Encrypted: x.encrypted, Digest: x.body.digest, Allows: x.upstream.mayAllow})
 	if err != nil && !isRefusal(err) && !errors.Is(err, errSpool) {
 		return refuse(byCredential, err.Error())
 	}

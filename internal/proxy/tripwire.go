@@ -25,7 +25,7 @@ func (x *exchange) checkPlaceholders() error {
 	if x.in.ContentLength == 0 {
 		return nil
 	}
-	need := x.upstream.need(&x.req)
+	need := max(x.upstream.need(&x.req), x.maskNeed())
 	if need != protocols.NoBody && x.upstream.Firewall.Flow(x.req.To).Closed {
 		need = protocols.NoBody
 	}

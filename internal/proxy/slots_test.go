@@ -1,0 +1,86 @@
+package proxy
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestALoginLateInABodyAbortsTheRequest(t *testing.T) {
+	padding := strings.Repeat("a", 2*maxHead)
+	for kind, body := range map[string]string{
+		"application/x-www-form-urlencoded": "text=" + padding + "&access_token=theirs",
+		"application/json":                  `{"text":"` + padding + `","api_key":"theirs"}`,
+		"multipart/form-data; boundary=B": "--B\r\nContent-Disposition: form-data; name=file\r\n\r\n" + padding +
+			"\r\n--B\r\nContent-Disposition: form-data; name=api_key\r\n\r\ntheirs\r\n--B--",
+	} {
+		whole := make(chan bool, 2)
+		l := newLab(t, "allow web api.example.test"+withToken, func(_ http.ResponseWriter, r *http.Request) {
+			_, err := io.Copy(io.Discard, r.Body)
+			whole <- err == nil
+		})
+		got := l.do("POST", apiURL, strings.NewReader(body), "Content-Type: "+kind)
+		if got.status != http.StatusForbidden || got.header.Get(ruleHeader) != byCredential || <-whole {
+			t.Errorf("%s: got %+v, or the server got the whole body", kind, got)
+		}
+		honest := strings.NewReplacer("access_token", "title", "api_key", "title").Replace(body)
+		if got := l.do("POST", apiURL, strings.NewReader(honest), "Content-Type: "+kind); got.status != http.StatusOK || !<-whole {
+			t.Errorf("%s: got %+v", kind, got)
+		}
+	}
+}
+
+func TestATokenInTheURLIsRenewedAfterA401(t *testing.T) {
+	const renewed = "NEW-token-0123456789abc"
+	for slot, target := range map[string]string{"query=appid": "/a?appid=%s", "path=/bot{}/": "/bot%s/a"} {
+		rules := "allow web api.example.test" + strings.Replace(withToken, "env=T", "env=T "+slot, 1)
+		l := newLab(t, rules, func(w http.ResponseWriter, r *http.Request) {
+			if !strings.Contains(r.RequestURI, renewed) {
+				w.WriteHeader(http.StatusUnauthorized)
+			}
+			io.WriteString(w, r.RequestURI)
+		})
+		l.write("token", renewed)
+		sent := fmt.Sprintf(target, l.placeholder)
+		if got := l.do("GET", apiURL+sent, nil); got.status != http.StatusOK || got.body != sent {
+			t.Errorf("%s: got %+v", slot, got)
+		}
+		l.wantSeen("GET api.example.test"+fmt.Sprintf(target, realToken), "GET api.example.test"+fmt.Sprintf(target, renewed))
+	}
+}
+
+func TestASecretCannotBeJoinedFromRanges(t *testing.T) {
+	padding := strings.Repeat("0123456789 ", 20)
+	stored := padding + realToken + " " + padding
+	l := newLab(t, "allow web api.example.test"+withToken, func(w http.ResponseWriter, r *http.Request) {
+		http.ServeContent(w, r, "log.txt", time.Time{}, strings.NewReader(stored))
+	})
+	want, size := padding+l.placeholder[:len(realToken)]+" "+padding, len(stored)
+	check := func(spec string, first, last int) {
+		got := l.do("GET", apiURL, nil, "Range: bytes="+spec)
+		covers := fmt.Sprintf("bytes %d-%d/%d", first, last, size)
+		if got.err != nil || got.status != http.StatusPartialContent || got.body != want[first:last+1] || got.header.Get("Content-Range") != covers {
+			t.Errorf("%s: got %+v, want %q", spec, got, want[first:last+1])
+		}
+	}
+	for first := len(padding) - 3; first < len(padding)+len(realToken); first += 2 {
+		check(fmt.Sprintf("%d-%d", first, first+1), first, first+1)
+		check(fmt.Sprintf("%d-", first), first, size-1)
+		check(fmt.Sprintf("-%d", size-first), first, size-1)
+	}
+	check("0-0", 0, 0)
+	check("5-99999", 5, size-1)
+	check("-99999", 0, size-1)
+	for _, spec := range []string{fmt.Sprintf("%d-", size), "-0", "99999-"} {
+		got := l.do("GET", apiURL, nil, "Range: bytes="+spec)
+		if got.status != http.StatusRequestedRangeNotSatisfiable || got.header.Get("Content-Range") != fmt.Sprintf("bytes */%d", size) {
+			t.Errorf("%s: got %+v", spec, got)
+		}
+	}
+	if got := l.do("GET", apiURL, nil, "Range: bytes=+221 - 225"); got.status != http.StatusOK || strings.Contains(got.body, realToken) {
+		t.Errorf("a range that only some servers read: got %+v", got)
+	}
+}
