@@ -61,6 +61,10 @@ func (t *transfer) mergeDocument(d document) error {
 	}
 	if merged := merge(given, next, current); !reflect.DeepEqual(merged, current) {
 		content, err := d.encode(merged)
+		if err == nil && d.isTOML() {
+			old, _ := text.Decode(saved) // as decode has done
+			content = keepComments([]byte(old), content)
+		}
 		if err == nil {
 			err = t.to.WriteHome(d.name, content)
 		}
