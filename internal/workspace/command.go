@@ -13,6 +13,7 @@ import (
 
 	"verbot/internal/hostpath"
 	"verbot/internal/source"
+	"verbot/internal/swap"
 	"verbot/internal/vm"
 	"verbot/internal/wire"
 )
@@ -111,16 +112,16 @@ func (s *supervisor) leave(c *client, last report) {
 	if last.Kind == exited {
 		last.Text = c.tally.String()
 	}
+	last.Warning = s.lossWarning()
 	c.outbox <- parcel{report: last}
 	close(c.outbox)
 }
 
 func (s *supervisor) join(conn *serverConn, o order, files []*os.File) {
 	refusal := report{Kind: ending}
-	if err := s.checkJoin(&o.Workspace); err != nil {
+	if err := s.checkJoin(&o.Workspace, o.Env); err != nil {
 		refusal = failure(err)
 	} else if c := s.admit(conn, o); c != nil {
-		s.warnOfChangedSecrets(c, o.Env)
 		if s.Observe {
 			c.tell(report{Kind: notice, Text: "verbot: " + observing})
 		}
@@ -132,7 +133,7 @@ func (s *supervisor) join(conn *serverConn, o order, files []*os.File) {
 	conn.Close()
 }
 
-func (s *supervisor) checkJoin(w *Workspace) error {
+func (s *supervisor) checkJoin(w *Workspace, env []string) error {
 	differs := func(what string) error {
 		return fmt.Errorf("workspace %s is running with %s; end its commands first, or name another with --workspace", s.Name, what)
 	}
@@ -159,20 +160,27 @@ func (s *supervisor) checkJoin(w *Workspace) error {
 	if p.Hash != current.Hash && p.Path != current.Path { // the same file is about to be reloaded
 		return differs("a different policy, " + cmp.Or(current.Path, "the built-in one"))
 	}
+	if variable := changedSecret(current.Credentials, env); variable != "" {
+		return fmt.Errorf("%w; to use the value that it has, unset %s", differs("another value of $"+variable), variable)
+	}
 	return loader.Verify(p)
 }
 
-func (s *supervisor) warnOfChangedSecrets(c *client, env []string) {
-	for _, credential := range s.current.Load().Credentials {
-		name, fromEnv := credential.Source.(source.Env)
-		changed := func(entry string) bool {
-			value, ok := strings.CutPrefix(entry, string(name)+"=")
-			return ok && value != os.Getenv(string(name))
+// changedSecret returns a credential's variable to which a joining run gives another value than the workspace has.
+// That run's requests would go out with a credential that it did not ask for.
+func changedSecret(credentials []swap.Credential, env []string) string {
+	for _, entry := range env {
+		name, value, _ := strings.Cut(entry, "=")
+		if value == "" || value == os.Getenv(name) {
+			continue
 		}
-		if fromEnv && slices.ContainsFunc(env, changed) {
-			c.tell(report{Kind: notice, Text: fmt.Sprintf("verbot: warning: credential %s keeps the value that $%s had when the workspace started", credential.Name, string(name))})
+		for _, credential := range credentials {
+			if variable, fromEnv := credential.Source.(source.Env); fromEnv && string(variable) == name {
+				return name
+			}
 		}
 	}
+	return ""
 }
 
 // run runs a client's command to its end.
