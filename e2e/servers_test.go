@@ -8,7 +8,6 @@ import (
 	"compress/gzip"
 	"crypto/tls"
 	"encoding/pem"
-	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -25,7 +24,6 @@ import (
 	"testing/fstest"
 
 	"github.com/rogpeppe/go-internal/testscript"
-	"golang.org/x/net/dns/dnsmessage"
 
 	"verbot/internal/testca"
 )
@@ -158,39 +156,4 @@ func parentProxy(logPath, origin string) http.HandlerFunc {
 		go io.Copy(client, server)
 		io.Copy(server, client)
 	}
-}
-
-// lookupLog has each name that the host's resolver has been asked for, by any script.
-var lookupLog string
-
-// startResolver answers names under corp.example.test with 127.0.0.1, and knows no other.
-func startResolver() error {
-	log, err := os.CreateTemp("", "verbot-lookups-")
-	if err != nil {
-		return err
-	}
-	lookupLog = fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), log.Fd())
-	conn, err := net.ListenPacket("udp", "127.0.0.1:53")
-	if err := errors.Join(err, os.Remove(log.Name())); err != nil {
-		return err
-	}
-	go func() {
-		for buf := make([]byte, 1500); ; {
-			var m dnsmessage.Message
-			n, from, err := conn.ReadFrom(buf)
-			if err != nil || m.Unpack(buf[:n]) != nil || len(m.Questions) != 1 {
-				continue
-			}
-			q := m.Questions[0]
-			fmt.Fprintln(log, q.Name)
-			if m.Response, m.RecursionAvailable = true, true; !strings.HasSuffix(q.Name.String(), ".corp.example.test.") {
-				m.RCode = dnsmessage.RCodeNameError
-			} else if q.Type == dnsmessage.TypeA {
-				m.Answers = []dnsmessage.Resource{{Header: dnsmessage.ResourceHeader{Name: q.Name, Class: q.Class}, Body: &dnsmessage.AResource{A: [4]byte{127, 0, 0, 1}}}}
-			}
-			answer, _ := m.Pack()
-			conn.WriteTo(answer, from)
-		}
-	}()
-	return nil
 }

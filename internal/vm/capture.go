@@ -24,6 +24,7 @@ type capture struct {
 
 func (c *capture) route(spec Spec) {
 	c.handle, c.dnsStreams = spec.Handle, make(chan struct{}, maxDNSStreams)
+	c.resolver.lookup = spec.Lookup
 	c.hostPorts.Store(&spec.HostPorts)
 }
 

@@ -1,12 +1,15 @@
 package vm
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"io"
+	"math"
 	"net"
 	"net/netip"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/dns/dnsmessage"
@@ -18,11 +21,22 @@ const (
 	dnsTTL   = 60 // seconds
 )
 
-// A resolver answers the guest's DNS from the table alone, so that no name can carry data out.
+// A resolver answers the guest's queries for addresses from the table alone, so that no name can carry data out.
 // Every name resolves: one that is not allowed gets its refusal from the proxy, with the reason.
 type resolver struct {
 	names nameTable
 	ipv6  bool
+	// lookup is the Spec's.
+	lookup LookupFunc
+}
+
+// A LookupFunc returns the records of a type for a name, which is in lower case and has no final dot. It learns nothing
+// else of the query. The guest gets an error as SERVFAIL.
+type LookupFunc func(name string, recordType dnsmessage.Type) ([]dnsmessage.ResourceBody, error)
+
+// needsLookup reports whether records of a type come from the LookupFunc.
+func needsLookup(t dnsmessage.Type) bool {
+	return t == dnsmessage.TypeSRV || t == dnsmessage.TypeTXT || t == dnsmessage.TypeMX
 }
 
 // answer returns the response to a query, or nil if it deserves none.
@@ -45,7 +59,11 @@ func (r *resolver) answer(query []byte) []byte {
 		m.Questions = []dnsmessage.Question{q}
 		m.Answers, m.RCode = r.records(q)
 	}
-	response, _ := m.Pack() // nil if the name does not fit again
+	response, err := m.Pack()
+	if err != nil || len(response) > math.MaxUint16 {
+		m.Answers, m.RCode = nil, dnsmessage.RCodeServerFailure
+		response, _ = m.Pack() // nil if the name does not fit again
+	}
 	return response
 }
 
@@ -53,6 +71,9 @@ func (r *resolver) records(q dnsmessage.Question) ([]dnsmessage.Resource, dnsmes
 	name := strings.ToLower(strings.TrimSuffix(q.Name.String(), "."))
 	if name == "" || strings.HasSuffix(name, ".arpa") && !strings.HasSuffix(name, ".home.arpa") || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789.-_") != "" {
 		return nil, dnsmessage.RCodeNameError
+	}
+	if needsLookup(q.Type) && r.lookup != nil {
+		return r.lookedUp(name, q)
 	}
 	address := func(loopback netip.Addr, in netip.Prefix) netip.Addr {
 		if name == "localhost" || name == hostname || strings.HasSuffix(name, ".localhost") {
@@ -72,20 +93,79 @@ func (r *resolver) records(q dnsmessage.Question) ([]dnsmessage.Resource, dnsmes
 	return []dnsmessage.Resource{record}, dnsmessage.RCodeSuccess
 }
 
+func (r *resolver) lookedUp(name string, q dnsmessage.Question) ([]dnsmessage.Resource, dnsmessage.RCode) {
+	bodies, err := r.lookup(name, q.Type)
+	if err != nil {
+		return nil, dnsmessage.RCodeServerFailure
+	}
+	header := dnsmessage.ResourceHeader{Name: q.Name, Class: q.Class, TTL: dnsTTL}
+	var records []dnsmessage.Resource
+	for _, body := range bodies {
+		records = append(records, dnsmessage.Resource{Header: header, Body: body})
+	}
+	return records, dnsmessage.RCodeSuccess
+}
+
 var loopback4 = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 
-const maxDNSMessage = 4096
+const (
+	maxDNSQuery = 4096
+	// maxDNSPacket is the limit on UDP for a server that does not offer EDNS (RFC 1035, 4.2.1).
+	maxDNSPacket = 512
+	// Of the queries over UDP that need a look-up, so many are answered at a time, and so many are kept. In a virtual machine,
+	// each of the former takes one of maxDNSStreams.
+	maxActiveLookups, maxPendingLookups = maxDNSStreams / 2, 1024
+)
 
+// servePackets answers queries over UDP. One that needs a look-up holds up no query for an address.
 func servePackets(conn net.PacketConn, answer func(query []byte) []byte) {
-	for buf := make([]byte, maxDNSMessage); ; {
+	respond := func(query []byte, to net.Addr) {
+		if response := fitPacket(answer(query)); len(response) > 0 {
+			_, _ = conn.WriteTo(response, to) // the client asks again
+		}
+	}
+	active := make(chan struct{}, maxActiveLookups)
+	var pending atomic.Int32
+	for buf := make([]byte, maxDNSQuery); ; {
 		n, from, err := conn.ReadFrom(buf)
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
-		if response := answer(buf[:n]); len(response) > 0 {
-			_, _ = conn.WriteTo(response, from) // the client asks again
+		if _, q := firstQuestion(buf[:n]); !needsLookup(q.Type) {
+			respond(buf[:n], from)
+			continue
 		}
+		if pending.Load() >= maxPendingLookups {
+			continue // the client asks again
+		}
+		pending.Add(1)
+		query := bytes.Clone(buf[:n])
+		go func() {
+			active <- struct{}{}
+			respond(query, from)
+			<-active
+			pending.Add(-1)
+		}()
 	}
+}
+
+// firstQuestion returns zero values for what it cannot read.
+func firstQuestion(message []byte) (dnsmessage.Header, dnsmessage.Question) {
+	var p dnsmessage.Parser
+	header, _ := p.Start(message)
+	question, _ := p.Question()
+	return header, question
+}
+
+// fitPacket replaces a response that is too long for UDP by one that tells the client to ask over TCP.
+func fitPacket(response []byte) []byte {
+	if len(response) <= maxDNSPacket {
+		return response
+	}
+	header, question := firstQuestion(response)
+	header.Truncated = true
+	truncated, _ := (&dnsmessage.Message{Header: header, Questions: []dnsmessage.Question{question}}).Pack() // it was packed before
+	return truncated
 }
 
 func (r *resolver) serveStream(conn net.Conn) {
@@ -102,8 +182,6 @@ func readDNS(r io.Reader) ([]byte, error) {
 	var size uint16
 	if err := binary.Read(r, binary.BigEndian, &size); err != nil {
 		return nil, err
-	} else if size > maxDNSMessage {
-		return nil, errors.New("the DNS message is too large")
 	}
 	message := make([]byte, size)
 	_, err := io.ReadFull(r, message)

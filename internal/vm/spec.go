@@ -52,6 +52,8 @@ type Spec struct {
 	// Handle is given each TCP connection that leaves the guest, with the name that the guest looked up,
 	// or else the address. It runs in a goroutine of its own.
 	Handle func(conn net.Conn, host string, port uint16)
+	// Lookup answers the guest's queries for SRV, TXT and MX records. If it is nil, there are none.
+	Lookup LookupFunc
 }
 
 // A Mount shows a host path at the same path in the guest.
@@ -128,6 +130,8 @@ type Process struct {
 	// Events closes after the command's end. It closes without that if the guest ends first.
 	Events <-chan Event
 
+	// pid is its id in the namespaces, and 0 in a virtual machine.
+	pid    int
 	signal func(syscall.Signal) error
 	resize func(rows, cols uint16) error
 }
