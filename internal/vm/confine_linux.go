@@ -3,6 +3,7 @@ package vm
 import (
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
 	"unsafe"
 
@@ -16,9 +17,14 @@ const fileServing = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_F
 
 // confineThread takes the privileges from the calling thread, and so from each process that it starts.
 func confineThread(forHypervisor bool) error {
+	isRoot := os.Geteuid() == 0
 	var kept uint32
-	if forHypervisor {
+	switch {
+	case forHypervisor:
 		kept = fileServing
+	case isRoot:
+		// Root's tar and cpio expect to write into a read-only folder. This reaches only root's own files, and lifts no guard.
+		kept = 1 << unix.CAP_DAC_OVERRIDE
 	}
 	// Descriptors that verbot's own caller left open must not be passed on.
 	if err := unix.CloseRange(3, ^uint(0), unix.CLOSE_RANGE_CLOEXEC); err != nil {
@@ -44,7 +50,24 @@ func confineThread(forHypervisor bool) error {
 	); err != nil {
 		return fmt.Errorf("dropping privileges: %w", err)
 	}
-	return filterSyscalls(forHypervisor)
+	if err := filterSyscalls(forHypervisor); err != nil {
+		return fmt.Errorf("filtering system calls: %w", err)
+	}
+	if !isRoot {
+		return nil
+	}
+	if err := filterRootSyscalls(); err != nil {
+		return fmt.Errorf("filtering root's system calls: %w", err)
+	}
+	return nil
+}
+
+// Offsets in struct seccomp_data. An argument's is that of its low half, on a little-endian processor.
+const numberAt, archAt, firstArgAt = 0, 4, 16
+
+// returnErrno ends a system call without running it. With 0, the call reports success.
+func returnErrno(errno unix.Errno) bpf.Instruction {
+	return bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(errno)}
 }
 
 // filterSyscalls closes what namespaces leave open: the kernel's keyrings, which belong to the user and not
@@ -57,37 +80,38 @@ func filterSyscalls(forHypervisor bool) error {
 	if !known {
 		return fmt.Errorf("there is no system call filter for %s", runtime.GOARCH)
 	}
-	const (
-		numberAt, archAt, firstArgAt = 0, 4, 16 // in struct seccomp_data
-		x32Calls                     = 0x40000000
-	)
-	fail := func(errno unix.Errno) bpf.Instruction {
-		return bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(errno)}
-	}
+	const x32Calls = 0x40000000
 	program := []bpf.Instruction{
 		bpf.LoadAbsolute{Off: archAt, Size: 4},
 		bpf.JumpIf{Cond: bpf.JumpEqual, Val: arch, SkipTrue: 1},
 		bpf.RetConstant{Val: unix.SECCOMP_RET_KILL_PROCESS},
 		bpf.LoadAbsolute{Off: numberAt, Size: 4},
 		bpf.JumpIf{Cond: bpf.JumpGreaterOrEqual, Val: x32Calls, SkipFalse: 1},
-		fail(unix.ENOSYS),
+		returnErrno(unix.ENOSYS),
 	}
 	for _, call := range []uint32{unix.SYS_KEYCTL, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY, unix.SYS_IO_URING_SETUP} {
-		program = append(program, bpf.JumpIf{Cond: bpf.JumpEqual, Val: call, SkipFalse: 1}, fail(unix.ENOSYS))
+		program = append(program, bpf.JumpIf{Cond: bpf.JumpEqual, Val: call, SkipFalse: 1}, returnErrno(unix.ENOSYS))
 	}
 	if forHypervisor {
 		// QEMU's virtiofsd ends if it has groups that it cannot drop, and nobody can in a user namespace. It is told of none.
-		program = append(program, bpf.JumpIf{Cond: bpf.JumpEqual, Val: unix.SYS_GETGROUPS, SkipFalse: 1}, fail(0))
+		program = append(program, bpf.JumpIf{Cond: bpf.JumpEqual, Val: unix.SYS_GETGROUPS, SkipFalse: 1}, returnErrno(0))
 	}
-	raw, err := bpf.Assemble(append(program,
+	program = append(program,
 		bpf.JumpIf{Cond: bpf.JumpEqual, Val: unix.SYS_SOCKET, SkipFalse: 3},
 		bpf.LoadAbsolute{Off: firstArgAt, Size: 4},
 		bpf.JumpIf{Cond: bpf.JumpEqual, Val: unix.AF_VSOCK, SkipFalse: 1},
-		fail(unix.EAFNOSUPPORT),
+		returnErrno(unix.EAFNOSUPPORT),
 		bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW},
-	))
+	)
+	_, err := installFilter(program, 0)
+	return err
+}
+
+// installFilter adds a seccomp filter to the calling thread. It returns the listener, if the flags ask for one.
+func installFilter(program []bpf.Instruction, flags uintptr) (listener int, err error) {
+	raw, err := bpf.Assemble(program)
 	if err != nil {
-		return err
+		return -1, err
 	}
 	filter := make([]unix.SockFilter, len(raw))
 	for i, ins := range raw {
@@ -95,8 +119,10 @@ func filterSyscalls(forHypervisor bool) error {
 	}
 	prog := &unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
 	// SPEC_ALLOW: older kernels would otherwise slow the guest down with a mitigation that it did not have outside.
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW, uintptr(unsafe.Pointer(prog))); errno != 0 {
-		return fmt.Errorf("filtering system calls: %w", errno)
+	flags |= unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW
+	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(prog)))
+	if errno != 0 {
+		return -1, errno
 	}
-	return nil
+	return int(fd), nil
 }

@@ -80,6 +80,8 @@ type initProcess struct {
 	commands map[int]int
 	// asleep is nil unless the guest is paused. It has the processes that had been stopped before.
 	asleep map[int]bool
+	// pausedMachine is nil unless the commands run a virtual machine that is paused.
+	pausedMachine *pausedMachine
 }
 
 type received struct {
@@ -125,6 +127,7 @@ func (p *initProcess) run() {
 
 // linger gives a virtual machine whose host has been killed the time to write out its disks.
 func (p *initProcess) linger(children <-chan os.Signal, forHypervisor bool) {
+	p.pausedMachine.wake()
 	for over := time.After(lastWords); forHypervisor && len(p.commands) > 0; p.reap() {
 		select {
 		case <-children:
@@ -188,6 +191,8 @@ func (p *initProcess) serve(req received) {
 		p.pause()
 	case opResume:
 		p.resume()
+	case opWakeOnExit:
+		err = p.setPausedMachine(req)
 	default:
 		err = fmt.Errorf("unknown request %d", req.Op)
 	}

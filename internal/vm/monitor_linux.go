@@ -12,7 +12,7 @@ import (
 
 // A monitor gives QEMU commands, in its machine protocol (QMP).
 type monitor struct {
-	conn    net.Conn
+	conn    *net.UnixConn
 	replies chan monitorMessage
 	// stopping says that the next stop is ours.
 	stopping atomic.Bool
@@ -30,7 +30,7 @@ type monitorMessage struct {
 }
 
 // newMonitor calls halted if the machine stops without having been told to, as on a fault of KVM's.
-func newMonitor(conn net.Conn, halted func()) *monitor {
+func newMonitor(conn *net.UnixConn, halted func()) *monitor {
 	m := &monitor{conn: conn, replies: make(chan monitorMessage, 16)}
 	fmt.Fprintln(conn, `{"execute":"qmp_capabilities"}`) // if this fails, so does each command
 	go func() {

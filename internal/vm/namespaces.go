@@ -37,6 +37,7 @@ const (
 	opGuard
 	opHostPorts
 	opDial
+	opWakeOnExit
 )
 
 type layout struct {
@@ -203,7 +204,8 @@ func (g *namespaces) Run(c Command) (*Process, error) {
 		delete(g.running, req.ID)
 		return nil, err
 	}
-	p := &Process{Events: events, signal: func(s syscall.Signal) error { return g.do(request{Op: opSignal, PID: r.PID, Signal: s}) }}
+	p := &Process{Events: events, pid: r.PID}
+	p.signal = func(s syscall.Signal) error { return g.do(request{Op: opSignal, PID: r.PID, Signal: s}) }
 	if len(r.files) > 0 {
 		p.Terminal = r.files[0]
 	}

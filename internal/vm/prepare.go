@@ -64,6 +64,9 @@ func (p *Preparation) finish(spec Spec) (*namespaces, error) {
 		p.Discard()
 		return nil, explain(err, os.DirFS("/"))
 	}
+	if !p.forHypervisor { // a machine's file server connects to no socket
+		go g.hideNewSockets()
+	}
 	p.guest = nil
 	return g, nil
 }

@@ -170,9 +170,9 @@ func qemuArguments(m Machine, b board, useKVM bool) []string {
 
 func (q *qemu) freeze(frozen bool) error {
 	if frozen {
-		return q.monitor.execute("stop")
+		return errors.Join(q.monitor.execute("stop"), q.wakeOnExit())
 	}
-	return q.monitor.execute("cont")
+	return errors.Join(q.monitor.execute("cont"), q.jail.do(request{Op: opWakeOnExit}))
 }
 
 func (q *qemu) guard(guards []Guard) error { return q.jail.Guard(exported(guards)) }

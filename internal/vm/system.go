@@ -1,14 +1,12 @@
 package vm
 
 import (
-	"bufio"
 	"fmt"
 	"io/fs"
 	"os"
 	"os/user"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"verbot/internal/hostpath"
 )
@@ -67,8 +65,13 @@ func surveySystem() (system Spec) {
 // addSystem returns a spec with the system in it.
 func addSystem(system, s Spec) Spec {
 	s.Files = slices.Concat(identityFiles(s.Home), s.Files, []File{{Path: emptyFile}})
+	for _, f := range s.Files {
+		if hostpath.Within(f.Path, "/etc") && !hostpath.Exists(f.Path) {
+			system.makeRoomFor(f.Path)
+		}
+	}
 	replaced := func(path string) bool {
-		return filepath.Dir(path) == "/etc" && slices.ContainsFunc(s.Files, func(f File) bool { return f.Path == path })
+		return hostpath.Within(path, "/etc") && slices.ContainsFunc(s.Files, func(f File) bool { return f.Path == path })
 	}
 	system.Mounts = slices.DeleteFunc(system.Mounts, func(m Mount) bool { return replaced(m.Path) })
 	system.Links = slices.DeleteFunc(system.Links, func(l Link) bool { return replaced(l.Path) })
@@ -83,6 +86,27 @@ func addSystem(system, s Spec) Spec {
 	s.Mounts, s.Links = append(system.Mounts, s.Mounts...), append(system.Links, s.Links...)
 	s.Guards = slices.Concat(system.Guards, s.Guards, hideSockets(s.Mounts))
 	return s
+}
+
+// makeRoomFor shows each folder above a new file entry by entry, since nothing can be added to a read-only mount.
+func (s *Spec) makeRoomFor(file string) {
+	for {
+		i := slices.IndexFunc(s.Mounts, func(m Mount) bool { return hostpath.Within(file, m.Path) })
+		if i < 0 {
+			return
+		}
+		dir := s.Mounts[i].Path
+		s.Mounts = slices.Delete(s.Mounts, i, i+1)
+		entries, _ := os.ReadDir(dir) // what we cannot list, the guest goes without
+		for _, e := range entries {
+			path := filepath.Join(dir, e.Name())
+			if target, err := os.Readlink(path); err == nil {
+				s.Links = append(s.Links, Link{path, target})
+			} else if isPublic(e) {
+				s.Mounts = append(s.Mounts, Mount{Path: path})
+			}
+		}
+	}
 }
 
 // isPublic reports whether a file or folder is for every user's eyes. The guest has the user's own id,
@@ -106,32 +130,6 @@ func hidePrivate(guards []Guard, dir string) []Guard {
 	return guards
 }
 
-// hideSockets hides the host's listening sockets that lie below a mount. One that is itself a mount was asked for.
-func hideSockets(mounts []Mount) []Guard {
-	f, err := os.Open("/proc/net/unix")
-	if err != nil {
-		return nil
-	}
-	defer f.Close()
-	var guards []Guard
-	seen := map[string]bool{}
-	for lines := bufio.NewScanner(f); lines.Scan(); {
-		_, path, bound := strings.Cut(lines.Text(), " /")
-		if !bound || seen[path] {
-			continue
-		}
-		seen[path] = true
-		path = hostpath.Real("/" + path)
-		info, err := os.Lstat(path)
-		if err == nil && info.Mode().Type() == fs.ModeSocket &&
-			slices.ContainsFunc(mounts, func(m Mount) bool { return hostpath.Within(path, m.Path) }) &&
-			!slices.ContainsFunc(mounts, func(m Mount) bool { return m.Path == path }) {
-			guards = append(guards, Guard{Path: path})
-		}
-	}
-	return guards
-}
-
 // identityFiles say who and where the guest is, and keep look-ups off the host's daemons.
 func identityFiles(home string) []File {
 	name := "user"
@@ -140,8 +138,12 @@ func identityFiles(home string) []File {
 	}
 	passwd := fmt.Sprintf("%s:x:%d:%d::%s:/bin/sh\n", name, os.Getuid(), os.Getgid(), home)
 	group := fmt.Sprintf("%s:x:%d:\nnogroup:x:65534:\n", name, os.Getgid())
+	passwd += "nobody:x:65534:65534::/nonexistent:/bin/false\n"
+	if os.Getuid() == 0 { // whose install scripts give files to www-data and the like, by name
+		passwd, group = addHostAccounts(os.DirFS("/"), passwd, group)
+	}
 	return append(networkFiles(),
-		File{"/etc/passwd", []byte(passwd + "nobody:x:65534:65534::/nonexistent:/bin/false\n")},
+		File{"/etc/passwd", []byte(passwd)},
 		File{"/etc/group", []byte(group)},
 		File{"/etc/nsswitch.conf", []byte("passwd: files\ngroup: files\nhosts: files dns\nservices: files\nprotocols: files\n")},
 	)

@@ -98,6 +98,5 @@ func (l *layout) adaptToMachine(env map[string]string) {
 		}
 	}
 	env["PATH"], env["LANG"], env["SHELL"] = strings.Join(path, ":"), "C.UTF-8", "/bin/bash"
-	env["IS_SANDBOX"] = "1"                // without which Claude Code refuses some of its modes to root
-	env["TAR_OPTIONS"] = "--no-same-owner" // root's tar would fail to give the project's files to other users
+	env["IS_SANDBOX"] = "1" // without which Claude Code refuses some of its modes to root
 }
