@@ -12,6 +12,7 @@ import (
 	"software.sslmate.com/src/go-pkcs12"
 
 	"verbot/internal/hostpath"
+	"verbot/internal/nss"
 )
 
 // systemBundles are where distributions keep their root certificates, and where clients look unasked.
@@ -23,7 +24,7 @@ var systemBundles = []string{
 var bundleVariables = []string{
 	"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE", "PIP_CERT", "AWS_CA_BUNDLE", "HTTPLIB2_CA_CERTS",
 	"CARGO_HTTP_CAINFO", "DENO_CERT", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "CLOUDSDK_CORE_CUSTOM_CA_CERTS_FILE", "NIX_SSL_CERT_FILE",
-	"CONDA_SSL_VERIFY", "HEX_CACERTS_PATH",
+	"CONDA_SSL_VERIFY", "HEX_CACERTS_PATH", "ELIXIR_MAKE_CACERT", "PERL_LWP_SSL_CA_FILE", "CONAN_CACERT_PATH", "WEBSOCKET_CLIENT_CA_BUNDLE",
 	"NPM_CONFIG_CAFILE", // a cafile in an .npmrc would otherwise take the place of all that Node trusts
 }
 
@@ -59,7 +60,8 @@ func (s trustStore) pem() []byte {
 
 // trustFiles are a store in each form that a guest gets.
 type trustFiles struct {
-	ca, bundle []byte
+	store                   trustStore
+	ca, bundle, nssDatabase []byte
 	// cacerts is to replace the files at javaStores.
 	cacerts    []byte
 	javaStores []string
@@ -67,8 +69,9 @@ type trustFiles struct {
 }
 
 func (s trustStore) files(userHome string) trustFiles {
-	f := trustFiles{ca: s[:1].pem(), bundle: s.pem(), javaStores: javaStores(userHome)}
-	if len(f.javaStores) > 0 {
+	f := trustFiles{store: s, ca: s[:1].pem(), bundle: s.pem(), javaStores: javaStores(userHome)}
+	f.nssDatabase, f.err = nss.Database(s[0])
+	if f.err == nil && len(f.javaStores) > 0 {
 		f.cacerts, f.err = s.forJava()
 	}
 	return f

@@ -46,6 +46,7 @@ func (s *supervisor) guestEnv(userEnv []string, dir string) []string {
 	}
 	set(env, "HOME="+s.UserHome, "PWD="+dir, "VERBOT_WORKSPACE="+s.Name, "GIT_CONFIG_SYSTEM="+project.GitConfig, "AWS_EC2_METADATA_DISABLED=true")
 	set(env, trustEnv(guestCA, guestBundle)...)
+	set(env, "PLAYWRIGHT_FIREFOX_POLICIES_JSON="+guestFirefoxPolicy) // its build reads no other
 	set(env, p.GuestEnv...)
 	for _, name := range p.Agents {
 		set(env, agent.Env(name)...)

@@ -168,6 +168,7 @@ func (l *layout) addFiles(p *policy.Policy, git project.GitSettings, trust trust
 	add := func(path string, content []byte) { l.Files = append(l.Files, vm.File{Path: path, Content: content}) }
 	add(guestCA, trust.ca)
 	add(guestBundle, trust.bundle)
+	l.addBrowserFiles(trust)
 	l.Files = append(l.Files, l.survey.Files(git)...)
 	for _, dotGit := range l.survey.WorkTrees {
 		if !l.shows(dotGit) {

@@ -123,6 +123,7 @@ func (s *supervisor) open(ctx, starting context.Context) (err error) {
 		return err
 	}
 	s.layout.Guards, s.layout.Handle = s.keeper.Guards(), s.handle
+	s.layout.Lookup = s.newRecordResolver().Lookup
 	if err := s.startGuest(starting, from, prepared); err != nil {
 		return err
 	}
@@ -131,6 +132,7 @@ func (s *supervisor) open(ctx, starting context.Context) (err error) {
 		return err
 	}
 	s.bringAgentSettings()
+	s.trustCAInNSS()
 	if err := s.published.set(s.current.Load().Publish, s.guest); err != nil {
 		return err
 	}
