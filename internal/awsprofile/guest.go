@@ -27,7 +27,7 @@ func ForGuest(profiles []Guest) (env []string, file []byte) {
 	}
 	add("default", profiles[0])
 	for _, p := range profiles {
-		add(p.shared.Profile, p)
+		add(p.inUse, p)
 	}
 	if len(profiles) > 1 {
 		return nil, file // variables would win over AWS_PROFILE, and so choose the wrong account

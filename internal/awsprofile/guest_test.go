@@ -3,14 +3,12 @@ package awsprofile
 import (
 	"strings"
 	"testing"
-
-	"github.com/aws/aws-sdk-go-v2/config"
 )
 
 func TestACredentialsNameLeadsToItsOwnKeys(t *testing.T) {
 	_, file := ForGuest([]Guest{
-		{Profile: &Profile{shared: config.SharedConfig{Profile: "prod"}}, Credential: "admin", KeyID: "ADMIN"},
-		{Profile: &Profile{shared: config.SharedConfig{Profile: "prod-reader"}}, Credential: "prod", KeyID: "READER"},
+		{Profile: &Profile{inUse: "prod"}, Credential: "admin", KeyID: "ADMIN"},
+		{Profile: &Profile{inUse: "prod-reader"}, Credential: "prod", KeyID: "READER"},
 	})
 	for name, key := range map[string]string{"default": "ADMIN", "admin": "ADMIN", "prod": "READER", "prod-reader": "READER"} {
 		if !strings.Contains(string(file), "["+name+"]\naws_access_key_id = "+key+"\n") {
