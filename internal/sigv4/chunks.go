@@ -29,10 +29,13 @@ const (
 // ErrChunk says that a body's signed chunks are malformed, or do not match their signatures.
 var ErrChunk = errors.New("a signed chunk of the body cannot be signed again")
 
-// Body returns a body in which the chain of chunk signatures starts from the new signature, or nil if the
-// body has none. No byte of a chunk comes out before it has been checked, and the length stays the same.
+// Body returns the body with the new signature in its form, or at the start of its chain of chunk signatures. It returns
+// nil if the body has neither. No byte of a chunk comes out before it has been checked, and the length stays the same.
 // The context has to end with the request, which frees the room of a body that is not read to its end.
 func (s *Signed) Body(ctx context.Context, body io.Reader) io.Reader {
+	if upload := s.from.upload; upload != nil {
+		return io.MultiReader(bytes.NewReader(s.uploadHead), &fileReader{upload: upload, src: countingReader{Reader: body}})
+	}
 	if s.from.payload != signedChunks && s.from.payload != signedTrailer {
 		return nil
 	}

@@ -1,4 +1,5 @@
-// Package sigv4 reads and checks a request's AWS Signature Version 4, and signs it again with other keys.
+// Package sigv4 reads and checks a request's AWS Signature Version 4, and signs it again with other keys. It does the same
+// for the two other ways in which S3 is signed: version 2, and the policy of a form upload.
 //
 // It has its own canonical form, since a check has to cover just the headers that the client chose, and the
 // SDK's signer chooses for itself. Tests hold it against that signer and against AWS's test suite.
@@ -15,7 +16,7 @@ import (
 	"time"
 )
 
-// The algorithms. Only the first can be checked and made.
+// The algorithms. V4A cannot be checked or made.
 const (
 	V4  = "AWS4-HMAC-SHA256"
 	V4A = "AWS4-ECDSA-P256-SHA256"
@@ -41,7 +42,7 @@ type Signature struct {
 	Algorithm, KeyID string
 	// Region and Service are the scope. V4A has no region, and V2 neither.
 	Region, Service string
-	// Presigned says that the signature is in the query.
+	// Presigned says that the signature is in the query, or in a form.
 	Presigned bool
 	// Value is the signature itself.
 	Value string
@@ -50,7 +51,14 @@ type Signature struct {
 	headers              []string
 	payload              string
 	hasToken             bool
+	expires              string // of V2, in seconds since 1970
+	upload               *Upload
 }
+
+var errTwoSignatures = errors.New("the request has two signatures")
+
+// CoversHost reports whether the signature is of no use at another host.
+func (s *Signature) CoversHost() bool { return s.Algorithm != V2 && s.upload == nil }
 
 // Parse returns a request's signature, or nil if it has none. A query is as on the wire.
 func Parse(h http.Header, query string) (*Signature, error) {
@@ -64,7 +72,7 @@ func Parse(h http.Header, query string) (*Signature, error) {
 	case err != nil:
 		return nil, err
 	case s != nil && inQuery != nil, s != nil && len(h["Authorization"]) > 1:
-		return nil, errors.New("the request has two signatures")
+		return nil, errTwoSignatures
 	case s == nil && inQuery == nil:
 		return nil, nil
 	}
@@ -118,9 +126,9 @@ func parseQuery(params query) (*Signature, error) {
 	credential, legacy := params.get(credentialField), params.get("AWSAccessKeyId")
 	switch {
 	case credential != "" && legacy != "":
-		return nil, errors.New("the request has two signatures")
+		return nil, errTwoSignatures
 	case legacy != "":
-		return &Signature{Algorithm: V2, KeyID: legacy, Presigned: true, Value: params.get("Signature")}, nil
+		return &Signature{Algorithm: V2, KeyID: legacy, Presigned: true, Value: params.get("Signature"), expires: params.get("Expires")}, nil
 	case credential == "":
 		return nil, nil
 	}
@@ -156,8 +164,16 @@ func IsParameter(name string) bool {
 	}, func(p string) bool { return strings.EqualFold(p, name) })
 }
 
-// Expired reports whether a presigned URL has run out. One that states no lifetime has AWS's fifteen minutes.
+// Expired reports whether a presigned URL or form has run out. A URL that states no lifetime has AWS's fifteen minutes.
 func (s *Signature) Expired(now time.Time) bool {
+	if s.upload != nil {
+		_, expires, err := s.upload.readPolicy() // Verify reports the error
+		return err == nil && now.After(expires)
+	}
+	if s.Algorithm == V2 {
+		expires, err := strconv.ParseInt(s.expires, 10, 64)
+		return s.Presigned && (err != nil || now.Unix() > expires)
+	}
 	at, err := time.Parse(timeFormat, s.stamp)
 	seconds, badLifetime := strconv.ParseUint(cmp.Or(s.lifetime, "900"), 10, 32)
 	return s.Presigned && (err != nil || badLifetime != nil || now.After(at.Add(time.Duration(seconds)*time.Second)))

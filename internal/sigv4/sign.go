@@ -31,7 +31,7 @@ type Request struct {
 
 // NeedsBodyHash reports whether the signature covers the body and does not state its hash.
 func (s *Signature) NeedsBodyHash() bool {
-	return s.payload == "" && (!s.Presigned || !isS3(s.Service))
+	return s.Algorithm == V4 && s.upload == nil && s.payload == "" && (!s.Presigned || !isS3(s.Service))
 }
 
 // A Verified is a signature that has been checked, and can be replaced.
@@ -39,15 +39,26 @@ type Verified struct {
 	*Signature
 	form  form
 	guest signer
+	// hostBucket is "/BUCKET" where V2 has signed a bucket that is named in the host.
+	hostBucket string
+	policy     postPolicy // of an upload
 }
+
+var errMismatch = errors.New("the signature does not match the request and the placeholder key")
 
 // Verify checks a signature against a secret key. It does not look at the time.
 func (s *Signature) Verify(r *Request, secret string) (*Verified, error) {
 	switch streaming := strings.HasPrefix(s.payload, "STREAMING-"); {
+	case s.upload != nil:
+		return s.verifyUpload(secret)
+	case s.Algorithm == V2 && streaming:
+		return nil, errors.New("a body in chunks needs Signature Version 4")
+	case s.Algorithm == V2:
+		return s.verifyV2(r, secret)
 	case s.Algorithm == V4A:
 		return nil, errors.New("verbot cannot sign with SigV4A; use a regional endpoint, which takes SigV4")
 	case s.Algorithm != V4:
-		return nil, errors.New(`verbot signs with Signature Version 4 only; in boto3, set signature_version="s3v4"`)
+		return nil, errors.New("verbot does not know the algorithm of the signature")
 	case streaming && !slices.Contains([]string{unsignedChunks, signedChunks, signedTrailer}, s.payload):
 		return nil, errors.New("verbot cannot sign a stream of events")
 	case !slices.Contains(s.headers, "host"):
@@ -68,7 +79,7 @@ func (s *Signature) Verify(r *Request, secret string) (*Verified, error) {
 			return v, nil
 		}
 	}
-	return nil, errors.New("the signature does not match the request and the placeholder key")
+	return nil, errMismatch
 }
 
 func equal(a, b string) bool { return hmac.Equal([]byte(a), []byte(b)) }
@@ -103,13 +114,23 @@ func (s *Signature) forms(r *Request) []form {
 type Signed struct {
 	// Value is the signature itself.
 	Value string
-	from  *Verified
-	host  signer
+	// Growth is how many bytes longer the body gets, or shorter if it is negative.
+	Growth int64
+
+	from       *Verified
+	host       signer
+	uploadHead []byte
 }
 
 // Sign signs the outbound copy of a verified request, in the form that the client chose, and changes its
 // header or query to match. The time is the caller's, so a client cannot have a signature made for later.
 func (v *Verified) Sign(r *Request, keys aws.Credentials, now time.Time) *Signed {
+	if v.upload != nil {
+		return v.signUpload(keys)
+	}
+	if v.Algorithm == V2 {
+		return v.signV2(r, keys, now)
+	}
 	stamp := now.UTC().Format(timeFormat)
 	s := &Signed{from: v, host: newSigner(keys.SecretAccessKey, stamp, stamp[:8], v.Region, v.Service)}
 	credential, q := keys.AccessKeyID+"/"+s.host.scope, pairs(r.Query)

@@ -148,16 +148,16 @@ func TestRefuses(t *testing.T) {
 		}
 	}
 	for says, change := range map[string]func(*Request){
-		"does not match":           func(r *Request) { r.Method = "DELETE" },
-		"not match the":            func(r *Request) { r.Query += "&x" },
-		"match the request":        func(r *Request) { r.BodyHash = digest([]byte("x")) },
-		"not the one that was":     func(r *Request) { r.Header.Set(payloadField, digest([]byte("x"))) },
-		"stream of events":         func(r *Request) { r.Header.Set(payloadField, "STREAMING-AWS4-HMAC-SHA256-EVENTS") },
-		"two signatures":           func(r *Request) { r.Query = "X-Amz-Credential=K/1/r/s/aws4_request" },
-		"cannot sign with SigV4A":  rewrite(V4, V4A),
-		"does not cover the Host":  rewrite("host;", ""),
-		"scope is malformed":       rewrite("/aws4_request", ""),
-		"Signature Version 4 only": rewrite(V4, V2),
+		"does not match":          func(r *Request) { r.Method = "DELETE" },
+		"not match the":           func(r *Request) { r.Query += "&x" },
+		"match the request":       func(r *Request) { r.BodyHash = digest([]byte("x")) },
+		"not the one that was":    func(r *Request) { r.Header.Set(payloadField, digest([]byte("x"))) },
+		"stream of events":        func(r *Request) { r.Header.Set(payloadField, "STREAMING-AWS4-HMAC-SHA256-EVENTS") },
+		"two signatures":          func(r *Request) { r.Query = "X-Amz-Credential=K/1/r/s/aws4_request" },
+		"cannot sign with SigV4A": rewrite(V4, V4A),
+		"does not cover the Host": rewrite("host;", ""),
+		"scope is malformed":      rewrite("/aws4_request", ""),
+		"and the placeholder key": rewrite(V4, V2),
 	} {
 		r := bySDK(t, "https://example.test/", "sts", false, guestKeys, then)
 		change(r)

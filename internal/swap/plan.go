@@ -37,6 +37,7 @@ type Plan struct {
 	issuer *issued
 	// expectsKeys says that an answer without keys can only be one that was not understood.
 	expectsKeys bool
+	signer      signer
 }
 
 // A Setting is what a plan needs to know beyond the request's head.
@@ -45,6 +46,7 @@ type Setting struct {
 	Digest    Digest
 	// PathKey is what StablePath has taken out of the request's path.
 	PathKey string
+	Judged  Judged
 	// Allows asks the policy about a request that is not sent, to cut down the scope of a registry's token.
 	Allows func(*protocols.Request) bool
 }
@@ -66,6 +68,9 @@ func (s *Set) Plan(r *protocols.Request, in Setting) (*Plan, error) {
 		return p, nil
 	}
 	if err := p.findSignature(r, own, in.Digest); err != nil {
+		return nil, err
+	}
+	if err := p.checkSigner(in.Judged); err != nil {
 		return nil, err
 	}
 	if err := p.findGrant(r, own); err != nil {
@@ -306,5 +311,5 @@ func rewrite(resp *http.Response, change func([]byte) ([]byte, error)) error {
 
 // IsStored reports whether a response is an object of S3's, which holds nothing of the request that fetched it.
 func (p *Plan) IsStored(resp *http.Response) bool {
-	return p.uses == nil && p.signing != nil && p.signing.verified.Service == "s3" && resp.StatusCode < http.StatusMultipleChoices
+	return p.uses == nil && p.signing != nil && p.signing.isForS3() && resp.StatusCode < http.StatusMultipleChoices
 }

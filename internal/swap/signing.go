@@ -32,14 +32,13 @@ type signing struct {
 	signed *sigv4.Signed
 }
 
-// findSignature checks a signature that was made with placeholder keys. It leaves any other alone: a third
-// party's presigned URL passes, and a header is refused with the other foreign credentials.
+// findSignature checks a signature that was made with placeholder keys. Of any other, it notes whose it is.
 func (p *Plan) findSignature(r *protocols.Request, own []*issued, digest Digest) error {
 	first := slices.IndexFunc(own, func(c *issued) bool { return c.Kind == AWS })
 	if first < 0 {
 		return nil
 	}
-	signature, err := sigv4.Parse(r.Header, r.Query)
+	signature, err := signatureOf(r)
 	if err != nil {
 		return err
 	}
@@ -55,13 +54,14 @@ func (p *Plan) findSignature(r *protocols.Request, own []*issued, digest Digest)
 		}
 	}
 	if s == nil {
+		p.signer = p.set.vault.strangerIn(r, signature)
 		return nil
 	}
-	if signature.Algorithm == sigv4.V4 && signature.Expired(time.Now()) {
-		return errors.New("the presigned URL has expired")
+	if signature.Expired(time.Now()) {
+		return errors.New("the presigned URL or form has expired")
 	}
 	signed := &sigv4.Request{Method: r.Method, Host: r.Host, Path: r.Path, Query: r.Query, Header: r.Header}
-	if signed.BodyHash, err = digest(signature.Algorithm == sigv4.V4 && signature.NeedsBodyHash()); err != nil {
+	if signed.BodyHash, err = digest(signature.NeedsBodyHash()); err != nil {
 		return err
 	}
 	secret := s.secretKey
@@ -71,6 +71,30 @@ func (p *Plan) findSignature(r *protocols.Request, own []*issued, digest Digest)
 	p.signing, s.path = s, r.Path
 	s.verified, err = signature.Verify(signed, secret)
 	return err
+}
+
+// signatureOf returns the signature in a request's head or form, or nil.
+func signatureOf(r *protocols.Request) (*sigv4.Signature, error) {
+	inHead, err := sigv4.Parse(r.Header, r.Query)
+	if err != nil || inHead != nil || r.Method != http.MethodPost {
+		return inHead, err
+	}
+	if upload, err := sigv4.ParseUpload(r.Header, r.Body); err == nil {
+		return upload.Signature()
+	}
+	return nil, nil // a form that cannot be read is no upload to the aws decoder either
+}
+
+func (v *Vault) strangerIn(r *protocols.Request, signature *sigv4.Signature) signer {
+	switch {
+	case signature == nil:
+		return noStranger
+	case v.delegations.has(r):
+		return delegated
+	case signature.Presigned:
+		return presignedByStranger
+	}
+	return noStranger
 }
 
 func (v *Vault) signerOf(id string, own []*issued) *signing {
@@ -103,6 +127,9 @@ func (s *signing) sign(ctx context.Context, out *http.Request, v *Vault) (err er
 		AccessKeyID: real.KeyID.Reveal(), SecretAccessKey: real.Secret.Reveal(), SessionToken: real.SessionToken.Reveal(),
 	}, time.Now())
 	s.signed, out.URL.RawQuery = signed, r.Query
+	if out.ContentLength > 0 {
+		out.ContentLength += signed.Growth
+	}
 
 	chained := func(body io.ReadCloser) io.ReadCloser {
 		if chain := signed.Body(ctx, body); chain != nil && body != http.NoBody {
@@ -125,9 +152,17 @@ type readCloser struct {
 	io.Closer
 }
 
-// needles find the real signature, which is hex and so has few forms.
+// needles find the real signature, which is hex and so has few forms, or Base64 in version 2.
 func (s *signing) needles() []needle {
+	if s.verified.Algorithm == sigv4.V2 {
+		return formsBy(escapes, s.signed.Value, s.verified.Value, s.Name)
+	}
 	return formsBy(escapes[:1], s.signed.Value, s.verified.Value, s.Name)
+}
+
+// isForS3 reports whether the signature is one that only S3 takes.
+func (s *signing) isForS3() bool {
+	return s.verified.Service == "s3" || s.verified.Algorithm == sigv4.V2
 }
 
 // staleKeyCodes are the errors by which AWS says that it does not, or no longer, know some keys.
@@ -148,7 +183,8 @@ func refusesKeys(resp *http.Response) bool {
 		slices.ContainsFunc(staleKeyCodes, func(code string) bool { return strings.Contains(said, code) })
 }
 
-var requestBytes = protocols.LazyRegexp(`<CanonicalRequestBytes>[^<]*</CanonicalRequestBytes>`)
+// requestBytes matches where an error of S3 spells out what was signed, which may hold the session token.
+var requestBytes = protocols.LazyRegexp(`<(?:CanonicalRequest|StringToSign)Bytes>[^<]*</(?:CanonicalRequest|StringToSign)Bytes>`)
 
 // Scope returns "REGION/SERVICE" of a request's AWS signature, or "" if it has none.
 func Scope(r *protocols.Request) (string, error) {

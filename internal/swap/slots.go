@@ -51,7 +51,7 @@ func (p *Plan) findHeaderSlots(r *protocols.Request, own []*issued) error {
 	}
 	for name, values := range r.Header {
 		dropped := slices.Contains(attached, name) || name == "Authorization" && p.attaches()
-		signed := p.signing != nil && (name == "Authorization" || name == "X-Amz-Security-Token")
+		signed := p.isSigned(name)
 		loggedIn := p.login != nil && name == "Authorization"
 		if dropped || signed || loggedIn || !isKeyHeader(name, own) {
 			continue

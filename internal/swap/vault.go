@@ -29,8 +29,9 @@ type Vault struct {
 	overflowed   atomic.Bool            // some secret has been pushed out of held
 	sessions     []*session             // the oldest first
 
-	cookies    cookieJar
-	registries registries
+	cookies     cookieJar
+	registries  registries
+	delegations delegations
 }
 
 // NewVault returns a vault that keeps the placeholders of an earlier run where they still fit.
