@@ -3,7 +3,6 @@
 package aws
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -17,6 +16,7 @@ const Protocol = "aws"
 type Decoder struct {
 	// SwapsKeys reports whether the keys that STS issues at an endpoint reach the guest as placeholders. It may be nil.
 	SwapsKeys func(protocols.Endpoint) bool
+	Servers   Servers
 }
 
 // Verbs returns SIGNINGNAME:Operation for the service that a glob starts with, or else for all.
@@ -29,7 +29,8 @@ func (Decoder) Verbs(glob string) (verbs []string) {
 	for _, s := range about {
 		verbs = append(verbs, s.verbs()...)
 	}
-	return verbs
+	slices.Sort(verbs)
+	return slices.Compact(verbs)
 }
 
 // Recognise claims every request. Under AWS's domains, it yields the hosts that are not AWS's APIs, such as
@@ -39,7 +40,11 @@ func (Decoder) Recognise(r *protocols.Request) protocols.Claim {
 	deletes := c.query.Has("delete") && c.isS3()
 	changesRecords := c.wire == restXML && strings.HasSuffix(strings.TrimSuffix(r.Path, "/"), "/rrset") && !c.isS3()
 	claim := protocols.Claim{Mine: true, Yields: c.host.official && c.host.services == nil}
-	if c.err == nil && (c.isRPC() || deletes || changesRecords) {
+	switch {
+	case c.err != nil:
+	case c.isFormUpload():
+		claim.Body = protocols.BodyStart
+	case c.isRPC(), deletes, changesRecords, c.namesModelInBody():
 		claim.Body = protocols.WholeBody
 	}
 	return claim
@@ -66,11 +71,11 @@ func (d Decoder) decode(c *call) (actions []protocols.Action, err error) {
 	case c.err != nil:
 		return nil, c.err
 	case c.isS3():
-		op, at, err := c.s3()
-		if err != nil {
-			return nil, err
+		c.placeBucket(d.Servers)
+		if actions, err = c.s3Readings(); err == nil {
+			c.otherReadings(actions)
 		}
-		return c.s3Actions(op, at), nil
+		return actions, err
 	case c.wire == jsonWire || c.wire == cborWire:
 		found, err = c.targeted()
 	case c.isRPC():
@@ -79,8 +84,11 @@ func (d Decoder) decode(c *call) (actions []protocols.Action, err error) {
 		c.services = slices.DeleteFunc(slices.Clone(c.services), func(s *service) bool { return s.name == "s3" })
 		found, err = c.rest()
 	}
-	if err != nil || len(found) == 0 {
-		return nil, cmp.Or(err, errNotInTable)
+	if err != nil {
+		return nil, err
+	}
+	if len(found) == 0 {
+		return d.unlisted(c)
 	}
 	for i, m := range found {
 		if !slices.ContainsFunc(found[:i], func(twin match) bool { return twin.verb() == m.verb() && slices.Equal(twin.effects, m.effects) }) {
@@ -93,6 +101,9 @@ func (d Decoder) decode(c *call) (actions []protocols.Action, err error) {
 // issuesKeys are the operations that trade the caller's keys for others, and do nothing else.
 var issuesKeys = []string{"sts:AssumeRole", "sts:GetSessionToken", "sts:GetFederationToken"}
 
+// families has the verbs outside S3 that IAM counts as another.
+var families = map[string]string{"bedrock:CreateInference": "bedrock:InvokeModel"}
+
 func (d Decoder) actions(c *call, m match) (actions []protocols.Action) {
 	effects := m.effects
 	if slices.Contains(issuesKeys, m.verb()) && d.SwapsKeys != nil && d.SwapsKeys(c.To) {
@@ -101,7 +112,7 @@ func (d Decoder) actions(c *call, m match) (actions []protocols.Action) {
 	resources := c.resources(m, effects[0])
 	for _, effect := range effects {
 		for _, a := range resources {
-			a.Verb, a.Effect = m.verb(), effect
+			a.Verb, a.Effect, a.Family = m.verb(), effect, families[m.verb()]
 			if effect == protocols.Unknown {
 				a.Note = "it runs what the caller sends, so it needs a rule that lists it"
 			}

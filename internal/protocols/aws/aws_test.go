@@ -95,7 +95,7 @@ var cases = map[string]string{
 	dynamo + "GetItem | !DynamoDB_20120810.DeleteTable":                                           unknown,
 	dynamo + "DeleteTable, DynamoDB_20120810.GetItem":                                             unknown,
 	dynamo + "GetItem" + form + "Action=DeleteTable":                                              unknown,
-	dynamo + "GetSomethingNew":                                                                    unknown,
+	dynamo + "GetSomethingNew":                                                                    "dynamodb:GetSomethingNew us-east-1 (unknown)",
 	dynamo + "GetItem | @dynamodb":                                                                unknown,
 	"POST dynamodb.us-east-1./?Action=DeleteTable | !DynamoDB_20120810.GetItem":                   unknown,
 	"POST dynamodb.us-east-1./ | @dynamodb/eu-west-1 | !DynamoDB_20120810.GetItem":                unknown,
@@ -153,7 +153,7 @@ func TestDecode(t *testing.T) {
 			t.Errorf("%q:\n got %s\nwant %s", text, got, want)
 		}
 		// A decoder that has not asked for the body must not come to a milder verdict without it.
-		asked := Decoder{}.Recognise(r).Body == protocols.WholeBody
+		asked := Decoder{}.Recognise(r).Body != protocols.NoBody
 		r.Body, r.Partial = nil, len(r.Body) > 0
 		if !asked && testreq.Decoded(Decoder{}, r) != want {
 			t.Errorf("%q depends on its body, and does not ask for it", text)

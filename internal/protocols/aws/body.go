@@ -18,20 +18,23 @@ type part struct {
 
 // bodyRules read the operations whose effect depends on their body.
 var bodyRules = map[string]func(*call) ([]part, error){
-	"dynamodb:ExecuteStatement":        jsonRule(statement),
-	"dynamodb:BatchExecuteStatement":   jsonRule(statements("Statements")),
-	"dynamodb:ExecuteTransaction":      jsonRule(statements("TransactStatements")),
-	"dynamodb:BatchGetItem":            jsonRule(batchGet),
-	"dynamodb:BatchWriteItem":          jsonRule(batchWrite),
-	"dynamodb:TransactGetItems":        jsonRule(transaction),
-	"dynamodb:TransactWriteItems":      jsonRule(transaction),
-	"dynamodb:UpdateTable":             jsonRule(tableUpdates),
-	"ssm:GetParameter":                 jsonRule(parameters),
-	"ssm:GetParameters":                jsonRule(parameters),
-	"ssm:GetParametersByPath":          jsonRule(parameters),
-	"ssm:GetParameterHistory":          jsonRule(parameters),
-	"timestream:Query":                 jsonRule(timestream),
-	"route53:ChangeResourceRecordSets": recordChanges,
+	"dynamodb:ExecuteStatement":              jsonRule(statement),
+	"dynamodb:BatchExecuteStatement":         jsonRule(statements("Statements")),
+	"dynamodb:ExecuteTransaction":            jsonRule(statements("TransactStatements")),
+	"dynamodb:BatchGetItem":                  jsonRule(batchGet),
+	"dynamodb:BatchWriteItem":                jsonRule(batchWrite),
+	"dynamodb:TransactGetItems":              jsonRule(transaction),
+	"dynamodb:TransactWriteItems":            jsonRule(transaction),
+	"dynamodb:UpdateTable":                   jsonRule(tableUpdates),
+	"ssm:GetParameter":                       jsonRule(parameters),
+	"ssm:GetParameters":                      jsonRule(parameters),
+	"ssm:GetParametersByPath":                jsonRule(parameters),
+	"ssm:GetParameterHistory":                jsonRule(parameters),
+	"timestream:Query":                       jsonRule(timestream),
+	"bedrock:CreateInference":                jsonRule(inference),
+	"bedrock-mantle:CreateInference":         jsonRule(inference),
+	"aws-external-anthropic:CreateInference": jsonRule(inference),
+	"route53:ChangeResourceRecordSets":       recordChanges,
 }
 
 func jsonRule(read func(protocols.JSON) []part) func(*call) ([]part, error) {

@@ -34,9 +34,13 @@ type call struct {
 	query     url.Values
 	mediaType string
 	region    string
+	// anyRegion says that neither the host nor a signature binds it to its region.
+	anyRegion bool
 	// services are those that it may be for, and that speak its wire.
 	services []*service
 	wire     wire
+	// operationName is what an RPC request calls its operation, once that has been read and the rest fits its service.
+	operationName string
 	// err says where the head disagrees with itself.
 	err error
 }
@@ -58,29 +62,55 @@ func newCall(r *protocols.Request) *call {
 // readScope sets the region and the services from the host and the signature, which have to agree.
 func (c *call) readScope() error {
 	c.services, c.region = c.host.services, cmp.Or(c.host.region, "us-east-1")
+	c.anyRegion = c.host.official && c.host.region == ""
 	signature, err := sigv4.Parse(c.Header, c.Query)
 	switch {
 	case err != nil:
 		return err
 	case c.host.official && c.services == nil:
-		return errors.New("its host is not that of an AWS service that verbot knows")
+		return c.readNewService(signature)
 	case signature == nil || signature.Service == "":
 		return nil
-	case strings.Trim(signature.Region, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_") != "":
-		return errors.New("the region of its signature is malformed")
-	case c.host.region != "" && signature.Region != "" && signature.Region != c.host.region:
-		return fmt.Errorf("its host is in %s, and it is signed for %s", c.host.region, signature.Region)
 	}
-	c.region = cmp.Or(signature.Region, c.region)
+	if err := c.readRegion(signature); err != nil {
+		return err
+	}
 	scope := strings.ToLower(signature.Service)
 	signed := slices.Concat(services().bySigningName[scope], services().bySigningName[otherScopes[scope]])
 	if c.host.official {
 		signed = slices.DeleteFunc(signed, func(s *service) bool { return !slices.Contains(c.host.services, s) })
+		if len(signed) == 0 && c.host.services[0].signingName == twinScopes[scope] {
+			signed = c.host.services
+		}
 	}
 	if len(signed) == 0 {
 		return fmt.Errorf("it is signed for %s, which is not a service of its host", signature.Service)
 	}
 	c.services = signed
+	return nil
+}
+
+// readNewService accepts a host that the table lacks, if it is named after the service that the request is signed for.
+func (c *call) readNewService(signature *sigv4.Signature) error {
+	if signature == nil || !strings.HasPrefix(c.To.Host, signature.Service+"."+signature.Region+".") ||
+		services().bySigningName[signature.Service] != nil || !slices.Contains(Domains(), c.To.Host[len(signature.Service+signature.Region)+2:]) {
+		return errors.New("its host is not that of an AWS service that verbot knows")
+	}
+	c.services = []*service{newService(signature.Service)}
+	return c.readRegion(signature)
+}
+
+// readRegion takes the region from a signature that has one.
+func (c *call) readRegion(signature *sigv4.Signature) error {
+	switch {
+	case signature == nil || signature.Region == "":
+		return nil
+	case strings.Trim(signature.Region, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_") != "":
+		return errors.New("the region of its signature is malformed")
+	case c.host.region != "" && signature.Region != c.host.region:
+		return fmt.Errorf("its host is in %s, and it is signed for %s", c.host.region, signature.Region)
+	}
+	c.region, c.anyRegion = signature.Region, false
 	return nil
 }
 
@@ -163,5 +193,3 @@ func (c *call) strayOperation(r *route) error {
 	}
 	return nil
 }
-
-var errNotInTable = errors.New("verbot's table has no such operation")

@@ -22,6 +22,10 @@ type host struct {
 	// bucket is set where S3 is addressed in virtual-host style, and indirect where that is not the bucket's own name.
 	bucket   string
 	indirect bool
+	// isS3Name says that another name than AWS's has the label s3, which tells where a bucket ends.
+	isS3Name bool
+	// otherBuckets are those that any other name may start with. An empty one stands for path style.
+	otherBuckets []string
 }
 
 const regionPattern = `[a-z]{2,4}(?:-[a-z]+)+-\d+`
@@ -45,7 +49,7 @@ func parseHost(to protocols.Endpoint) host {
 	labels := strings.Split(to.Host, ".")
 	for i, label := range slices.Backward(labels[:len(labels)-1]) {
 		if label == "s3" {
-			return host{services: services().byHost["s3"], bucket: strings.Join(labels[:i], ".")}
+			return host{services: services().byHost["s3"], bucket: strings.Join(labels[:i], "."), isS3Name: true}
 		}
 	}
 	return host{services: services().byHost[labels[0]]}

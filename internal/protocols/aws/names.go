@@ -13,6 +13,7 @@ import (
 const (
 	maxNames    = 1000 // of one request; one with more may touch anything
 	maxNameSize = 2048
+	maxDepth    = 8
 )
 
 // document returns the body of a JSON request. An empty one is an empty object.
@@ -52,17 +53,18 @@ func (c *call) members(visit func(member, value string)) bool {
 	return err == nil
 }
 
-// visitJSON takes every text at the top of a document, and below that the ones whose member says that they are names.
+// visitJSON takes every text at the top of a document, and below that the ones whose member or form says that they are names.
 func visitJSON(value protocols.JSON, member string, depth int, visit func(member, value string)) {
 	kind := strings.TrimSuffix(strings.ToLower(member), "s")
-	if slices.Contains([]string{"messagebody", "message", "value", "description"}, kind) {
+	if slices.Contains([]string{"messagebody", "message", "value", "description", "item", "expressionattributevalue"}, kind) {
 		return // content, which names nothing
 	}
 	switch text := value.Text(); {
 	case text == "":
 	case depth == 1:
 		visit(member, text)
-	case strings.HasSuffix(kind, "name"), strings.HasSuffix(kind, "id"), strings.HasSuffix(kind, "arn"):
+	case strings.HasSuffix(kind, "name"), strings.HasSuffix(kind, "id"), strings.HasSuffix(kind, "arn"), strings.HasSuffix(kind, "identifier"),
+		strings.HasSuffix(kind, "bucket"), strings.HasPrefix(text, "arn:"), strings.HasPrefix(text, "s3://"):
 		visit("", text)
 	}
 	for item := range value.Items() {
@@ -70,7 +72,7 @@ func visitJSON(value protocols.JSON, member string, depth int, visit func(member
 			visitJSON(item, member, depth, visit)
 		}
 	}
-	if depth < 3 {
+	if depth < maxDepth {
 		for name, field := range value.Fields() {
 			visitJSON(field, name, depth+1, visit)
 		}
@@ -160,6 +162,9 @@ func shortName(name string) string {
 // spellings returns the resources that a value may stand for.
 func (c *call) spellings(value string) []string {
 	short := shortName(value)
+	if object, ok := strings.CutPrefix(value, "s3://"); ok {
+		short = object
+	}
 	names := []string{short}
 	if strings.Contains(value, ":") { // with a version, an alias or a part after the name
 		names = append(append(names, value), strings.FieldsFunc(short, func(r rune) bool { return r == ':' || r == '/' })...)
@@ -169,8 +174,15 @@ func (c *call) spellings(value string) []string {
 		names = append(names, short[:i])
 	}
 	names = slices.Compact(slices.DeleteFunc(names[:min(len(names), 16)], func(name string) bool { return name == "" }))
-	for i := range names {
-		names[i] = c.region + "/" + names[i]
+	regions := []string{c.region}
+	if arn := strings.SplitN(value, ":", 6); len(arn) == 6 && arn[0] == "arn" && arn[3] != "" && arn[3] != c.region {
+		regions = append(regions, arn[3])
 	}
-	return names
+	var resources []string
+	for _, region := range regions {
+		for _, name := range names {
+			resources = append(resources, region+"/"+name)
+		}
+	}
+	return resources
 }

@@ -123,6 +123,10 @@ func (c *call) routed(segments []string, fits func(*route) bool) []match {
 			all = append(all, m)
 		}
 	}
+	// A former route counts only where no current one fits: the service may have given it another meaning.
+	if slices.ContainsFunc(all, func(m match) bool { return !m.former }) {
+		all = slices.DeleteFunc(all, func(m match) bool { return m.former })
+	}
 	return slices.DeleteFunc(slices.Clone(all), func(m match) bool {
 		return slices.ContainsFunc(all, func(other match) bool { return other.beats(m) })
 	})

@@ -20,6 +20,7 @@ func (c *call) named(name string, pick func(*service) bool) (found []match) {
 		if !pick(s) {
 			continue
 		}
+		c.operationName = name
 		if op := s.operations().byName[name]; op != nil {
 			found = append(found, match{operation: op})
 		}
@@ -43,7 +44,7 @@ func (c *call) targeted() ([]match, error) {
 		return nil, errors.New("its content type is not that of its protocol")
 	}
 	target = target[strings.LastIndexByte(target, '.')+1:] // without a namespace, which some SDKs send
-	return c.named(name, func(s *service) bool { return s.target == target }), c.strayOperation(&route{})
+	return c.named(name, func(s *service) bool { return s.target == target || s.isNew }), c.strayOperation(&route{})
 }
 
 // form yields the parameters of the query and of the body. It has no limit on their number, as net/url has.

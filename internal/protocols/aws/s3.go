@@ -21,11 +21,11 @@ func (c *call) isS3() bool {
 		(len(c.services) == 1 || !strings.HasPrefix(c.Path, "/v20180820/") && !strings.HasPrefix(c.Path, "/S3Outposts/"))
 }
 
-// s3 returns the operation of an S3 request, and where it acts.
-func (c *call) s3() (*operation, object, error) {
+// s3Readings returns the actions of an S3 request, given what its host says of the bucket.
+func (c *call) s3Readings() ([]protocols.Action, error) {
 	plain, err := url.PathUnescape(strings.TrimPrefix(c.Path, "/"))
 	if err != nil {
-		return nil, object{}, protocols.ErrPath
+		return nil, protocols.ErrPath
 	}
 	at := object{c.host.bucket, plain}
 	if at.bucket == "" {
@@ -33,29 +33,29 @@ func (c *call) s3() (*operation, object, error) {
 	}
 	switch {
 	case at.bucket == "" && plain != "", protocols.HasDotSegment(at.bucket), strings.ContainsAny(at.bucket, `%\*`):
-		return nil, at, protocols.ErrPath
+		return nil, protocols.ErrPath
 	case !c.host.official && isAdministration(plain), c.Header["X-Minio-Force-Delete"] != nil:
-		return nil, at, errors.New("it is for the server's own API, and not for S3's")
-	case c.Method == http.MethodPost && strings.HasPrefix(c.mediaType, "multipart/") && !c.query.Has("uploads"):
-		return nil, at, errors.New("a form upload names its key and its signer in the body")
+		return nil, errors.New("it is for the server's own API, and not for S3's")
 	}
 	op := c.s3Operation(at)
-	if label, _, dotted := strings.Cut(c.To.Host, "."); op == nil && at.bucket == "" && dotted && !c.host.official {
-		if _, literal := c.To.Addr(); !literal {
-			at.bucket = label // it can only be in virtual-host style
-			op = c.s3Operation(at)
-		}
+	if op == nil && at.bucket == "" && c.host.otherBuckets != nil {
+		at.bucket = c.host.otherBuckets[0] // it can only be in virtual-host style
+		op = c.s3Operation(at)
+	}
+	if c.isFormUpload() {
+		a, err := c.formUpload(at)
+		return []protocols.Action{a}, err
 	}
 	if op == nil {
-		return nil, at, errNotInTable
+		return nil, errNotInS3
 	}
 	if c.params("X-Amz-Copy-Source") != nil && op.name != "CopyObject" && op.name != "UploadPartCopy" {
-		return nil, at, errors.New("it has a source to copy, and names another operation") // which a server may ignore
+		return nil, errors.New("it has a source to copy, and names another operation") // which a server may ignore
 	}
 	if op.name == "WriteGetObjectResponse" {
 		at = object{}
 	}
-	return op, at, nil
+	return c.s3Actions(op, at), nil
 }
 
 // isAdministration reports whether a path is one at which MinIO, Ceph or an emulator serves its own API.
@@ -131,7 +131,8 @@ func (c *call) s3Actions(op *operation, at object) []protocols.Action {
 	case "ListObjects", "ListObjectsV2", "ListObjectVersions", "ListMultipartUploads":
 		if prefix := c.query["prefix"]; len(prefix) == 1 && !a.Anywhere {
 			a.Within = a.Resource + "/" + prefix[0] + "**"
-			a.Reach, a.Anywhere = []string{a.Within}, protocols.HasDotSegment(prefix[0])
+			a.Reach, a.Anywhere = c.inAnyRegion(a.Within), protocols.HasDotSegment(prefix[0])
+			a.Reach = append(a.Reach, a.Within)
 		}
 	case "HeadBucket", "GetBucketLocation":
 		a.Reach = nil
@@ -153,15 +154,28 @@ func (c *call) locate(at object) protocols.Action {
 	}
 	a.Resource += "/" + at.bucket
 	if at.key == "" {
-		a.Reach = []string{a.Resource + "/**"}
+		a.Reach = append(c.inAnyRegion(a.Resource+"/**"), a.Resource+"/**")
 	} else {
 		// S3 takes a key as it is, but for a plus. Its imitations may tidy one.
 		a.Aliases = []string{a.Resource + "/" + strings.ReplaceAll(at.key, "+", " "), a.Resource + path.Clean("/"+at.key)}
 		a.Resource += "/" + at.key
+		a.Reach = c.inAnyRegion(append(a.Aliases, a.Resource)...)
 	}
 	a.Anywhere = c.host.indirect || strings.HasSuffix(at.bucket, "-s3alias") || strings.HasPrefix(at.bucket, "arn:") ||
 		protocols.HasDotSegment(at.key)
 	return a
+}
+
+// inAnyRegion returns globs of some resources in every region, if the request is not bound to one. S3's global endpoint
+// takes a request without a signature, or with one of version 2, for a bucket anywhere.
+func (c *call) inAnyRegion(resources ...string) (globs []string) {
+	if !c.anyRegion {
+		return nil
+	}
+	for _, resource := range resources {
+		globs = append(globs, "*"+strings.TrimPrefix(resource, c.region))
+	}
+	return slices.Compact(globs)
 }
 
 // source returns the action on the object that a header names, in a bucket if that is not part of the name.

@@ -21,6 +21,8 @@ type service struct {
 	wires             []wire
 	// target and version are what JSON and query requests say of the service.
 	target, version string
+	// isNew marks one that stands for a service which the table lacks.
+	isNew bool
 
 	text       string
 	operations func() operations
@@ -39,6 +41,8 @@ type operation struct {
 	// naming is the member that names the resource, if the URI does not.
 	naming string
 	route  route
+	// former marks a route that only older SDKs send.
+	former bool
 }
 
 func (o *operation) verb() string { return o.service.signingName + ":" + o.name }
@@ -52,7 +56,7 @@ type catalog struct {
 // services reads only the first line of each section. A service's operations are read when it is first used.
 var services = sync.OnceValue(func() *catalog {
 	c := &catalog{bySigningName: map[string][]*service{}, byHost: map[string][]*service{}}
-	for _, section := range strings.Split(table, "\n\nservice ")[1:] {
+	for _, section := range slices.Concat(sections(table), sections(inferenceTable)) {
 		head, text, _ := strings.Cut(section, "\n")
 		f := strings.Fields(head)
 		s := &service{name: f[0], signingName: f[1], hosts: strings.Split(f[2], ","), text: text}
@@ -71,6 +75,8 @@ var services = sync.OnceValue(func() *catalog {
 	return c
 })
 
+func sections(text string) []string { return strings.Split(text, "\n\nservice ")[1:] }
+
 var effectLetters = map[rune]protocols.Effect{'r': protocols.Read, 'w': protocols.Write, 'd': protocols.Destructive, 's': protocols.Secret}
 
 func (s *service) load() operations {
@@ -83,7 +89,11 @@ func (s *service) load() operations {
 		if naming, ok := strings.CutPrefix(f[len(f)-1], "="); ok {
 			op.naming, f = naming, f[:len(f)-1]
 		}
-		ops.byName[op.name] = op
+		if op.former = len(f) > 2 && f[2] == "was"; op.former {
+			f = slices.Delete(f, 2, 3)
+		} else {
+			ops.byName[op.name] = op
+		}
 		if len(f) > 2 {
 			op.route = parseRoute(f[2], f[3], f[4:])
 			ops.routed = append(ops.routed, op)

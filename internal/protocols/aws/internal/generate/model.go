@@ -55,6 +55,9 @@ func readModel(name, dir string) (*model, error) {
 	}
 	if err == nil {
 		m.rules, err = readMaybeZipped(filepath.Join(dir, "endpoint-rule-set-1.json"))
+		if errors.Is(err, fs.ErrNotExist) {
+			err = nil // as in old releases
+		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
