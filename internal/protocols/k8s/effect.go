@@ -109,6 +109,8 @@ func (t *target) classify(a protocols.Action, r *protocols.Request, b body) prot
 func (t *target) isDryRun(b body) bool {
 	values := t.query["dryRun"]
 	switch deletes := strings.HasPrefix(t.verb, "delete"); {
+	case t.ignoresDryRun:
+		return false
 	case t.subresource == "token":
 		return false // a token is issued all the same
 	case deletes && !b.empty:

@@ -17,7 +17,7 @@ import (
 // Protocol is the name that rules and actions use.
 const Protocol = "k8s"
 
-// A Decoder is a protocols.Decoder. Its zero value is ready for use.
+// A Decoder is a protocols.Decoder and a protocols.Screener. Its zero value is ready for use.
 type Decoder struct {
 	// Prefixes has the paths at which the clusters of an endpoint, in canonical form, are known to be served.
 	// At other endpoints, the API starts at the first segment that looks like its root.

@@ -26,6 +26,8 @@ type target struct {
 	// path is the segments from the API's root on.
 	path  []string
 	query url.Values
+	// ignoresDryRun has the request judged as a server would take it that knows no dry run.
+	ignoresDryRun bool
 }
 
 // segments returns a decoded path's segments from the API's root on.
