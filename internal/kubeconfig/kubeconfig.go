@@ -51,8 +51,8 @@ type Context struct {
 	flags   string // with which kubectl finds the same file
 }
 
-// Load reads a context. An empty file means kubectl's own choice, and an empty name the current context.
-func Load(file, name string) (*Context, error) {
+// Files returns the files in which Load looks. An empty file means kubectl's own choice.
+func Files(file string) []string {
 	files := []string{file}
 	if file == "" {
 		files = clientcmd.NewDefaultClientConfigLoadingRules().Precedence
@@ -60,6 +60,12 @@ func Load(file, name string) (*Context, error) {
 	for i := range files {
 		files[i], _ = filepath.Abs(cmp.Or(files[i], os.DevNull)) // if this fails, so does reading it
 	}
+	return files
+}
+
+// Load reads a context from Files(file). An empty name means the current context.
+func Load(file, name string) (*Context, error) {
+	files := Files(file)
 	c, err := load(files, name)
 	if hint, fatal := slip(files); hint != "" && err != nil {
 		return nil, fmt.Errorf("%s; %s", text.Printable(err.Error()), hint) // not wrapped: such a file is not absent
@@ -110,7 +116,7 @@ func load(files []string, name string) (*Context, error) {
 	}
 	c.Namespace, c.current = context.Namespace, c.Name == config.CurrentContext
 	c.Cluster, c.user = config.Clusters[context.Cluster], cmp.Or(config.AuthInfos[context.AuthInfo], &api.AuthInfo{})
-	return c, errors.Join(c.readCluster(), c.checkUser())
+	return c, errors.Join(c.readCluster(), c.checkProxy(), c.checkUser())
 }
 
 // unreadable says why a kubeconfig could not be loaded. A parser's own message quotes the file, secrets and all,
@@ -199,6 +205,9 @@ func (c *Context) Summary() string {
 	s := fmt.Sprintf("context %s\nserver %s\nauthority %x, name %q, unverified %t\nfiles %q\nacts as %q\n",
 		c.Name, c.Server, sha256.Sum256(c.Cluster.CertificateAuthorityData), c.Cluster.TLSServerName, c.Cluster.InsecureSkipTLSVerify,
 		[]string{c.user.TokenFile, c.user.ClientCertificate, c.user.ClientKey}, c.Identity())
+	if c.Cluster.ProxyURL != "" {
+		s += fmt.Sprintf("proxy %s, with its login %x\n", c.Proxy(), sha256.Sum256([]byte(c.Cluster.ProxyURL)))
+	}
 	if plugin := c.user.Exec; plugin != nil {
 		// Its arguments and variables may hold a secret.
 		s += fmt.Sprintf("plugin %s, with arguments and variables %x\n", plugin.Command, sha256.Sum256(fmt.Appendf(nil, "%q %q", plugin.Args, plugin.Env)))

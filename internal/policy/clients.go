@@ -4,10 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 
 	"verbot/internal/awsprofile"
 	"verbot/internal/kubeconfig"
+	"verbot/internal/protocols"
 	"verbot/internal/protocols/aws"
 	"verbot/internal/swap"
 )
@@ -15,6 +17,10 @@ import (
 // kubeconfigCredential completes a credential from the user's kubeconfig. It leaves it with no source if it is absent.
 func (p *parser) kubeconfigCredential(c *draft, at position) *Problem {
 	context, err := kubeconfig.Load(c.file, c.context)
+	if err != nil { // or a guest could create the file, and name a plugin in it
+		files := slices.DeleteFunc(kubeconfig.Files(c.file), func(path string) bool { return path == os.DevNull })
+		p.policy.SecretFiles = append(p.policy.SecretFiles, files...)
+	}
 	switch {
 	case c.Optional && (errors.Is(err, kubeconfig.ErrNone) || errors.Is(err, swap.ErrAbsent)):
 		return nil
@@ -24,11 +30,20 @@ func (p *parser) kubeconfigCredential(c *draft, at position) *Problem {
 	case err != nil:
 		return problem(at, "credential %s: %v", c.Name, err)
 	}
+	// The guest names a cluster by its address alone, and behind two proxies one address may be two clusters.
+	for _, other := range p.policy.Clusters() {
+		if other.At.Canonical() == context.At.Canonical() && other.Proxy() != context.Proxy() {
+			return problem(at, "contexts %s and %s reach %s by different proxy-urls; use them in separate policies", other.Name, context.Name, context.At)
+		}
+	}
 	context.Host, context.Unconfined = p.policy.host, p.NoGuest
 	host, _ := swap.ParseHost(context.At.String()) // it has been parsed before
 	c.Source, c.Hosts, c.Prefix, c.Identity = context, []swap.Host{host}, context.Server.Path, context.Identity()
 	c.Lazy = c.Lazy || context.HasPlugin()
 	c.found = fmt.Sprintf("context %s, at %s", context.Name, context.Server)
+	if proxy := context.Proxy(); proxy != "" {
+		c.found += ", through " + proxy
+	}
 
 	p.policy.SecretFiles = append(p.policy.SecretFiles, context.SecretFiles()...)
 	for _, path := range context.Files {
@@ -36,9 +51,6 @@ func (p *parser) kubeconfigCredential(c *draft, at position) *Problem {
 	}
 	if context.Cluster.InsecureSkipTLSVerify {
 		p.warn(problem(at, "context %s has insecure-skip-tls-verify, so its credential goes to whoever answers at %s", context.Name, context.At))
-	}
-	if context.Cluster.ProxyURL != "" {
-		p.warn(problem(at, "the proxy-url of context %s is not used; name it with set parent-proxy", context.Name))
 	}
 	return nil
 }
@@ -82,6 +94,28 @@ func (p *parser) awsCredential(c *draft, at position) *Problem {
 		}
 	}
 	return nil
+}
+
+// awsDecoder returns the decoder, with what the aws credentials tell of their hosts.
+func (p *Policy) awsDecoder() aws.Decoder {
+	credentials := slices.DeleteFunc(slices.Clone(p.Credentials), func(c swap.Credential) bool { return c.Kind != swap.AWS })
+	d := aws.Decoder{SwapsKeys: func(to protocols.Endpoint) bool {
+		return slices.ContainsFunc(credentials, func(c swap.Credential) bool { return c.IsFor(to) })
+	}}
+	for _, c := range credentials {
+		for _, host := range c.Hosts {
+			if at, err := protocols.ParseEndpoint(host.String(), 443); err == nil { // a wildcard is no endpoint
+				d.Servers.Named = append(d.Servers.Named, at.Host)
+			}
+		}
+		if profile, ok := c.Source.(*awsprofile.Profile); ok {
+			for _, address := range profile.Endpoints {
+				at, _ := endpointOf(address) // awsCredential has dropped the others
+				d.Servers.Endpoints = append(d.Servers.Endpoints, at.Host)
+			}
+		}
+	}
+	return d
 }
 
 // pinSummary has a client's settings pinned as a policy's file is, if a guest could write them: they can name

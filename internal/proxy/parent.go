@@ -3,6 +3,7 @@ package proxy
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -26,15 +27,39 @@ type Parent struct {
 	At       protocols.Endpoint
 	User     string
 	Password swap.Secret
+	// Dedicated marks the proxy of one server, as a kubeconfig names it.
+	Dedicated bool
 }
 
-// parent returns the proxy for an endpoint, or nil. Routes and the host's own ports are dialled directly.
+// parent returns the proxy for an endpoint, or nil. Routes and the host's own ports are dialled directly, unless the
+// proxy is dedicated: behind that, even a loopback address is another machine.
 func (p *Policy) parent(to protocols.Endpoint, encrypted bool) *Parent {
-	addr, _ := to.Addr()
-	if _, routed := p.Routes.Follow(to); routed || addr.IsLoopback() || p.Parent == nil {
+	if p.Parent == nil {
 		return nil
 	}
-	return p.Parent(to, encrypted)
+	parent := p.Parent(to, encrypted)
+	if parent == nil || parent.Dedicated {
+		return parent
+	}
+	addr, _ := to.Addr()
+	if _, routed := p.Routes.Follow(to); routed || addr.IsLoopback() {
+		return nil
+	}
+	return parent
+}
+
+// verifyingParent returns the settings by which the certificate of an endpoint's parent is checked. kubectl checks a
+// cluster's proxy as it checks the cluster.
+func (u *upstream) verifyingParent(p *Parent, to protocols.Endpoint) *tls.Config {
+	config := u.verifying(p.At)
+	if p.Dedicated {
+		trust := u.Trust[to.Canonical()]
+		config.InsecureSkipVerify, config.RootCAs = trust.Insecure, config.RootCAs.Clone()
+		for _, ca := range trust.CAs {
+			config.RootCAs.AddCert(ca)
+		}
+	}
+	return config
 }
 
 func (p *Parent) authorize(h http.Header) {
@@ -53,12 +78,16 @@ func (u *upstream) throughParent(ctx context.Context, p *Parent, to protocols.En
 			err = fmt.Errorf("%w: %w", errParent, err)
 		}
 	}()
-	addrs, err := u.resolve(ctx, p.At)
+	at := p.At
+	if p.Dedicated {
+		at, _ = u.Routes.Follow(at)
+	}
+	addrs, err := u.resolve(ctx, at)
 	if err == nil {
 		conn, _, err = u.network.race(ctx, addrs)
 	}
 	if err == nil && p.Scheme == "https" {
-		conn, err = handshake(ctx, conn, u.verifying(p.At))
+		conn, err = handshake(ctx, conn, u.verifyingParent(p, to))
 	}
 	if err != nil || !tunnel && p.Scheme != "socks5" {
 		return conn, err

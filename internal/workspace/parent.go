@@ -15,9 +15,41 @@ import (
 
 var parentPorts = map[string]uint16{"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 
-// parentOf returns the choice of parent proxy that the policy or the environment makes, and has the vault
-// guard its password.
-func parentOf(p *policy.Policy, vault *swap.Vault) (func(protocols.Endpoint, bool) *proxy.Parent, error) {
+// A parentChoice returns the proxy through which an endpoint is reached, with TLS or without, or nil.
+type parentChoice = func(to protocols.Endpoint, encrypted bool) *proxy.Parent
+
+// parentOf returns the choice of parent proxy, and has the vault guard the passwords. As in kubectl, a cluster's
+// own proxy-url comes before all else. The choice is nil if there is no proxy at all.
+func parentOf(p *policy.Policy, vault *swap.Vault) (parentChoice, error) {
+	general, err := generalParent(p, vault)
+	if err != nil {
+		return nil, err
+	}
+	dedicated := map[protocols.Endpoint]*proxy.Parent{}
+	for _, cluster := range p.Clusters() {
+		if cluster.Cluster.ProxyURL == "" {
+			continue
+		}
+		parent, err := guardedParent(cluster.Cluster.ProxyURL, vault)
+		if err != nil {
+			return nil, err
+		}
+		parent.Dedicated = true
+		dedicated[cluster.At.Canonical()] = parent
+	}
+	if len(dedicated) == 0 {
+		return general, nil
+	}
+	return func(to protocols.Endpoint, encrypted bool) *proxy.Parent {
+		if parent := dedicated[to.Canonical()]; parent != nil || general == nil {
+			return parent
+		}
+		return general(to, encrypted)
+	}, nil
+}
+
+// generalParent returns the choice that the policy or the environment makes.
+func generalParent(p *policy.Policy, vault *swap.Vault) (parentChoice, error) {
 	config := httpproxy.FromEnvironment()
 	switch set := p.ParentProxy.Reveal(); set {
 	case "off":
@@ -34,13 +66,9 @@ func parentOf(p *policy.Policy, vault *swap.Vault) (func(protocols.Endpoint, boo
 		if address == "" {
 			continue
 		}
-		parent, err := parseParent(address)
+		parent, err := guardedParent(address, vault)
 		if err != nil {
 			return nil, err
-		}
-		// A password may be a word that any text holds, so it is guarded as it travels: after the user's name.
-		if password := parent.Password.Reveal(); password != "" {
-			vault.Guard(swap.NewSecret(parent.User + ":" + password))
 		}
 		parents[encrypted] = parent
 	}
@@ -55,6 +83,18 @@ func parentOf(p *policy.Policy, vault *swap.Vault) (func(protocols.Endpoint, boo
 		}
 		return parents[encrypted]
 	}, nil
+}
+
+func guardedParent(address string, vault *swap.Vault) (*proxy.Parent, error) {
+	parent, err := parseParent(address)
+	if err != nil {
+		return nil, err
+	}
+	// A password may be a word that any text holds, so it is guarded as it travels: after the user's name.
+	if password := parent.Password.Reveal(); password != "" {
+		vault.Guard(swap.NewSecret(parent.User + ":" + password))
+	}
+	return parent, nil
 }
 
 func parseParent(address string) (*proxy.Parent, error) {
