@@ -1,6 +1,7 @@
 package terminal
 
 import (
+	"bytes"
 	"cmp"
 	"io"
 	"os"
@@ -48,9 +49,17 @@ type cover struct {
 type heldOutput struct {
 	to   *os.File
 	data []byte
-	// isGuests says that it is from the guest's terminal.
-	isGuests bool
+	from source
 }
+
+// A source is where output comes from.
+type source uint8
+
+const (
+	piped         source = iota // on its way to a pipe or a file
+	guestTerminal               // after the filter
+	ownMessage                  // of verbot's, for the terminal
+)
 
 // CanPrompt reports whether there is a terminal to put a prompt on.
 func (r *Relay) CanPrompt() bool { return r.tty != nil && inForeground(r.tty) }
@@ -67,7 +76,7 @@ func (r *Relay) Prompt(p *Prompt) (redraw bool) {
 func (r *Relay) show() (redraw bool) {
 	p := r.waiting
 	switch {
-	case p == nil || r.aside || r.ended.Load() || r.tty == nil:
+	case p == nil || r.ended.Load() || r.tty == nil:
 		return r.uncover()
 	case !r.CanPrompt():
 		r.showLater(p)
@@ -84,16 +93,14 @@ func (r *Relay) show() (redraw bool) {
 	return false
 }
 
-// setAside takes any prompt off the screen, and lets none be put there until back is called.
+// setAside takes any prompt off the screen, and undoes what the guest has changed. Nothing is shown until back is called.
 func (r *Relay) setAside() (back func()) {
 	r.display.Lock()
-	defer r.display.Unlock()
-	r.aside = true
 	r.uncover()
+	r.emit(r.screen.reset())
 	return func() {
-		r.display.Lock()
 		defer r.display.Unlock()
-		r.aside = false
+		r.emit(r.screen.resume())
 		r.show()
 	}
 }
@@ -123,8 +130,8 @@ func (r *Relay) uncover() (redraw bool) {
 	}
 	r.cover = nil
 	c.release()
-	r.emit(string(r.screen.uncover()))
-	redraw = r.screen.alternate && r.screen.lossy
+	r.emit(r.screen.uncover())
+	redraw = r.screen.alternate != "" && r.screen.lossy
 	for _, out := range c.held {
 		_ = r.pass(out) // the guest's next write will find a stream that has been closed
 	}
@@ -147,7 +154,7 @@ func (r *Relay) write(out heldOutput) error {
 		r.display.Unlock()
 		return nil
 	}
-	if out.isGuests {
+	if out.from != piped {
 		defer r.display.Unlock()
 	} else {
 		r.display.Unlock() // a full pipe must not keep a prompt waiting
@@ -156,8 +163,15 @@ func (r *Relay) write(out heldOutput) error {
 }
 
 func (r *Relay) pass(out heldOutput) error {
-	if out.isGuests {
+	switch out.from {
+	case guestTerminal:
 		r.screen.follow(out.data)
+	case ownMessage:
+		out.data = []byte(r.present(string(out.data)))
+	case piped:
+		if r.tty != nil && bytes.IndexByte(out.data, escape) >= 0 {
+			r.pipedEscape.Store(true)
+		}
 	}
 	_, err := out.to.Write(out.data)
 	return err

@@ -2,6 +2,7 @@ package terminal
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -10,7 +11,7 @@ const (
 	maxJournal = 2 << 20
 
 	enterAlternate, leaveAlternate = "\x1b[?1049h", "\x1b[?1049l"
-	// abandon ends any sequence that has been left open, and any frame that holds the display.
+	// abandon ends any sequence that piped output has left open, and any frame that holds the display.
 	abandon = "\x18\x1b\\\x1b[?2026l"
 	// blank undoes what could hide or garble text (colours, character sets, margins), and clears the screen.
 	blank = "\x1b[0m\x1b(B\x0f\x1b[?69l\x1b[r\x1b[H\x1b[2J"
@@ -18,45 +19,103 @@ const (
 	plainKeys, formerKeys = "\x1b[>0u", "\x1b[<u"
 )
 
-// A screen follows what the guest draws, so that it can be covered and then put back. A terminal keeps its main screen
-// while the alternate one is shown. What was on the alternate screen is drawn again from a journal.
+// A screen follows the guest's filtered output, so that it can be covered and then put back, and what it has changed be
+// undone. A terminal keeps its main screen while the alternate one is shown. What was on the alternate screen is drawn
+// again from a journal.
 type screen struct {
 	scanner
-	alternate bool
-	journal   []byte
+	changeSet
+	// alternate is the mode with which the guest has entered the alternate screen, or "".
+	alternate string
+	// maybeAlternate says that a full reset came on that screen. Most terminals then leave it, but tmux does not.
+	maybeAlternate bool
+	journal        []byte
 	// lossy says that the journal may not give the same picture: its start is gone, or it was drawn at another size.
 	lossy bool
-	// margins is the sequence that last set them.
-	margins string
+
+	mainKeys, alternateKeys keyboard
+	// midLine says that the main screen's last line has no end so far, and moved that there may be text past the cursor.
+	midLine, moved bool
 }
 
 func (s *screen) follow(output []byte) {
 	s.scan(output, func(token []byte, isSequence bool) {
-		switch params, final := control(token); {
-		case !isSequence:
-		case string(token) == "\x1bc": // a full reset
-			s.alternate, s.journal, s.margins = false, nil, ""
-		case (final == 'h' || final == 'l') && switchesScreen(params):
-			s.alternate, s.journal, s.lossy = final == 'h', nil, false
-		case final == 'r' && draws(token):
-			s.margins = string(token)
+		if isSequence {
+			s.followSequence(string(token))
+		} else {
+			s.followText(token)
 		}
-		if s.alternate && (!isSequence || draws(token)) {
+		switch {
+		case s.alternate != "" && (!isSequence || draws(token)):
 			s.keep(token)
+		case s.alternate != "":
+		case isSequence:
+			s.moved = s.moved || token[len(token)-1] != 'm' && token[1] != ']' && draws(token)
+		default:
+			if shown := bytes.TrimRight(token, "\a\r"+shiftOut+shiftIn); len(shown) > 0 {
+				s.midLine = shown[len(shown)-1] != '\n'
+			}
 		}
 	})
 }
 
-func switchesScreen(params string) bool {
-	modes, private := strings.CutPrefix(params, "?")
-	return private && slices.ContainsFunc(strings.Split(modes, ";"), func(mode string) bool { return mode == "47" || mode == "1047" || mode == "1049" })
+func (s *screen) followSequence(sequence string) {
+	switch sequence[1] {
+	case '[':
+		s.followControlSequence(sequence)
+	case ']':
+		s.followCommand(strings.TrimSuffix(strings.TrimSuffix(sequence[len(osc):], "\a"), st))
+	case 'c':
+		s.journal, s.midLine = nil, false
+		s.maybeAlternate = s.maybeAlternate || s.alternate != ""
+		s.alternate = ""
+		s.followEscape(sequence)
+	default:
+		s.followEscape(sequence)
+	}
+}
+
+func (s *screen) followControlSequence(sequence string) {
+	switch c := parseControl(sequence[len(csi):]); c.name {
+	case "h", "l", "?h", "?l":
+		for _, number := range c.numbers() {
+			s.setMode(c.marker+number, strings.HasSuffix(c.name, "h"))
+		}
+	case ">u", "<u", "=u":
+		if s.alternate != "" {
+			s.alternateKeys.follow(c)
+		} else {
+			s.mainKeys.follow(c)
+		}
+	default:
+		s.followControl(sequence, c)
+	}
+}
+
+func (s *screen) setMode(name string, on bool) {
+	s.followMode(name, on)
+	if savesCursor := name == "?1048" || name == "?1049"; savesCursor && on {
+		s.saveCursor()
+	} else if savesCursor {
+		s.restoreCursor()
+	}
+	if name != "?47" && name != "?1047" && name != "?1049" {
+		return
+	}
+	s.journal, s.lossy, s.maybeAlternate = nil, false, false
+	if on {
+		s.alternate = cmp.Or(s.alternate, name)
+		s.journal = []byte(s.redo(rendering | margins | origin))
+	} else {
+		s.alternate = ""
+	}
 }
 
 // draws reports whether a sequence only changes the picture. Others ask the terminal something, or change what a cover leaves alone.
 func draws(sequence []byte) bool {
 	switch params, final := control(sequence); final {
 	case 0:
-		return strings.IndexByte("78DEM()", sequence[1]) >= 0
+		return strings.IndexByte("78DEM()", sequence[1]) >= 0 || bytes.HasPrefix(sequence, []byte(osc+"8;"))
 	case 'h', 'l':
 		return slices.Contains([]string{"4", "?6", "?7", "?69"}, params)
 	default:
@@ -69,21 +128,76 @@ func (s *screen) keep(token []byte) {
 		half := s.journal[maxJournal/2:]
 		s.journal, s.lossy = append(s.journal[:0], half[max(0, bytes.IndexByte(half, escape)):]...), true
 	}
+	if bytes.HasPrefix(token, []byte(osc)) { // the journal is replayed without its bells
+		token = bytes.Replace(token, []byte{bell}, []byte(st), 1)
+	}
 	s.journal = append(s.journal, token...)
 }
 
 // cover returns what takes the screen from the guest.
 func (s *screen) cover() string {
-	if s.alternate {
-		return abandon + plainKeys
+	plain := plainKeys + s.undo(rendering|colours|origin)
+	if s.alternate != "" {
+		return abandon + plain
 	}
-	return abandon + enterAlternate + plainKeys
+	return abandon + enterAlternate + plain
 }
 
 // uncover returns what gives it back.
-func (s *screen) uncover() []byte {
-	if s.alternate {
-		return slices.Concat([]byte(formerKeys+blank), bytes.ReplaceAll(s.journal, []byte{bell}, nil), s.partial)
+func (s *screen) uncover() string {
+	if s.alternate != "" {
+		return formerKeys + s.replay() + s.redo(colours)
 	}
-	return slices.Concat([]byte(formerKeys+s.margins+leaveAlternate), s.partial)
+	return formerKeys + s.redo(rendering|colours|margins|origin) + leaveAlternate
+}
+
+// replay returns what draws the alternate screen again.
+func (s *screen) replay() string {
+	return blank + string(bytes.ReplaceAll(s.journal, []byte{bell}, nil)) + s.redo(rendering)
+}
+
+// inPlace keeps the cursor where it is across sequences that set the margins.
+func inPlace(sequences string) string {
+	if sequences == "" {
+		return ""
+	}
+	return saveCursor + sequences + restoreCursor
+}
+
+// around returns what must stand before and after a message of verbot's own, for it to be legible amid the guest's output.
+// The guest's colours do not come back, since they could hide the message where it stands.
+func (s *screen) around() (before, after string) {
+	before = inPlace(s.undo(margins)) + s.undo(rendering|colours)
+	after = inPlace(s.redo(margins)) + s.redo(rendering)
+	s.doubt(colours)
+	return before, after
+}
+
+// reset returns what gives the terminal back as the guest found it. It clears nothing, and moves the cursor only
+// to leave the alternate screen or origin mode.
+func (s *screen) reset() string {
+	var leave, penRestored string
+	switch {
+	case s.alternate != "":
+		leave = s.alternateKeys.undo() + csi + s.alternate + "l"
+	case s.maybeAlternate:
+		leave = csi + "?1047l" // which does nothing on the main screen
+	}
+	if s.alternate == "?1049" {
+		penRestored = strings.Join(savedWithCursor, "")
+	}
+	var leaveOrigin string
+	if s.undo(origin) != "" || s.alternate == "?1049" && s.saved[resetOrigin] != "" {
+		leaveOrigin = resetOrigin + csi + "9999H\r\n" // the last line is the one place that is known to be below all text
+	}
+	return leave + s.mainKeys.undo() + inPlace(s.undo(margins)) + leaveOrigin + penRestored + s.undo(rendering|colours|interaction)
+}
+
+// resume returns what undoes a reset.
+func (s *screen) resume() string {
+	common := s.mainKeys.redo() + s.redo(colours|interaction)
+	if s.alternate != "" {
+		return common + csi + s.alternate + "h" + s.alternateKeys.redo() + s.replay()
+	}
+	return common + inPlace(s.redo(margins)) + s.redo(rendering)
 }

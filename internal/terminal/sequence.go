@@ -7,6 +7,8 @@ const (
 	cancel = 0x18
 	escape = 0x1b
 
+	csi, osc, dcs, st = "\x1b[", "\x1b]", "\x1bP", "\x1b\\"
+
 	maxSequence = 64 << 10
 )
 

@@ -1,5 +1,6 @@
 // Package terminal connects the user's standard streams to a command in a guest. The guest never gets one of
 // the user's descriptors: it could type into a terminal, and open a file or a pipe anew for writing.
+// What it prints to a terminal is filtered, and what it changes there is undone.
 package terminal
 
 import (
@@ -8,7 +9,6 @@ import (
 	"os"
 	"os/signal"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -31,6 +31,9 @@ type Relay struct {
 	outputs []*os.File
 	copying sync.WaitGroup
 	ended   atomic.Bool
+	filter  filter // for the output of the guest's terminal
+	// pipedEscape says that a sequence has gone down a pipe, and so may have reached the terminal unseen.
+	pipedEscape atomic.Bool
 	// onInterrupt is set while keys are not for the guest.
 	onInterrupt atomic.Pointer[func()]
 
@@ -43,14 +46,15 @@ type Relay struct {
 	cover     *cover // set while a prompt is showing
 	uncovered sync.Cond
 	waiting   *Prompt // the one to show, when that can be done
-	aside     bool    // set while the job is suspended
+	// unread are the messages that were shown on the alternate screen, which takes them away with it.
+	unread []string
 }
 
 var std = [3]*os.File{os.Stdin, os.Stdout, os.Stderr}
 
 // New makes a pipe for each stream that is not a terminal.
 func New() (*Relay, error) {
-	r := &Relay{}
+	r := &Relay{filter: filter{singleByte: localeIsSingleByte()}}
 	r.uncovered.L = &r.display
 	for i, f := range std {
 		if term.IsTerminal(int(f.Fd())) && (i > 0 || inForeground(f)) {
@@ -155,9 +159,11 @@ func (r *Relay) Start(master *os.File) error {
 }
 
 func (r *Relay) copyKeys() {
+	var replies replyFilter
 	for buf := make([]byte, 4096); ; {
 		n, err := os.Stdin.Read(buf)
-		if keys, interrupt := r.answer(buf[:n]), r.onInterrupt.Load(); interrupt == nil {
+		keys := r.answer(replies.apply(buf[:n]))
+		if interrupt := r.onInterrupt.Load(); interrupt == nil {
 			_, _ = r.master.Write(keys) // the command may have ended
 		} else if slices.Contains(keys, ctrlC) {
 			(*interrupt)()
@@ -194,7 +200,11 @@ func (r *Relay) copyOut(to, from *os.File) {
 				_ = from.SetReadDeadline(time.Now().Add(lastWait)) // as in Close
 			}
 			n, err := from.Read(buf)
-			if r.write(heldOutput{to, buf[:n], from == r.master}) != nil {
+			out := heldOutput{to, buf[:n], piped}
+			if from == r.master {
+				out = heldOutput{to, r.filter.apply(buf[:n]), guestTerminal}
+			}
+			if r.write(out) != nil {
 				return
 			}
 			if last {
@@ -208,15 +218,35 @@ func (r *Relay) copyOut(to, from *os.File) {
 	})
 }
 
-// Close passes on the rest of the output, and restores the terminal.
+// Close passes on the rest of the output, and gives the terminal back as it was found.
 func (r *Relay) Close() {
-	r.ended.Store(true)
+	if r.ended.Swap(true) {
+		return
+	}
 	r.Prompt(nil)
 	for _, f := range r.outputs {
 		_ = f.SetReadDeadline(time.Now().Add(lastWait)) // it fails on a stream that has ended already
 	}
 	r.copying.Wait()
+	unread := r.resetScreen()
 	r.restore()
+	for _, message := range unread {
+		r.Say(message)
+	}
+	if r.filter.sawClipboard {
+		r.Say("verbot: the command tried to read or change your clipboard, which verbot does not allow")
+	}
+}
+
+// resetScreen undoes all that the guest has changed, and returns the messages that have gone with its screen.
+func (r *Relay) resetScreen() (unread []string) {
+	r.display.Lock()
+	defer r.display.Unlock()
+	if r.tty != nil {
+		r.emit(r.screen.reset())
+	}
+	r.screen = screen{midLine: r.screen.midLine, moved: r.screen.moved}
+	return r.unread
 }
 
 func (r *Relay) makeRaw() {
@@ -255,6 +285,7 @@ func (r *Relay) Suspend() bool {
 	if !r.interactive() {
 		return false
 	}
+	time.Sleep(lastWait) // for what the command printed as it stopped
 	defer r.setAside()()
 	r.restore()
 	continued := make(chan os.Signal, 1)
@@ -269,38 +300,9 @@ func (r *Relay) Suspend() bool {
 	return true
 }
 
-// ResetScreen undoes what a full-screen program, killed before it could do so, has set.
-func (r *Relay) ResetScreen() {
-	const mainScreen, showCursor, noMouseOrPaste = "\x1b[?1047l", "\x1b[?25h", "\x1b[?1000;1002;1003;1006;2004l"
-	r.ended.Store(true)
-	if r.tty != nil {
-		r.Prompt(nil)
-		r.emit(mainScreen + showCursor + noMouseOrPaste)
-	}
-}
-
-// Say shows a message of verbot's own.
-func (r *Relay) Say(message string) {
-	message += "\n"
-	r.mu.Lock()
-	if r.cooked != nil && r.Guest[2] == nil {
-		message = strings.ReplaceAll("\n"+message, "\n", "\r\n")
-	}
-	r.mu.Unlock()
-	_ = r.write(heldOutput{to: os.Stderr, data: []byte(message)}) // there is nowhere else to say it
-}
-
-// Farewell closes the relay, and shows a last message if that goes to a terminal.
-func (r *Relay) Farewell(message string) {
-	r.Close()
-	if message != "" && r.Guest[2] == nil {
-		r.Say(message)
-	}
-}
-
 // FullScreen reports whether the guest is drawing on the alternate screen, which a message would spoil.
 func (r *Relay) FullScreen() bool {
 	r.display.Lock()
 	defer r.display.Unlock()
-	return r.screen.alternate
+	return r.screen.alternate != ""
 }

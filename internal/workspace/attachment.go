@@ -73,9 +73,6 @@ func (a *attachment) follow(o order, files []*os.File) report {
 		case notice:
 			a.relay.Say(r.Text)
 		default:
-			if a.paused.Load() {
-				a.relay.ResetScreen()
-			}
 			return r
 		}
 	}

@@ -56,14 +56,12 @@ func (w *Workspace) Run(args []string) (int, error) {
 		a := attachment{workspace: w, conn: conn, relay: relay}
 		last := a.follow(o, files)
 		conn.Close()
-		if last.Warning != "" {
-			defer relay.Say(last.Warning)
-		}
 		switch {
 		case last.Kind == exited:
-			relay.Farewell(last.Text)
+			relay.Farewell(last.Text, last.Warning)
 			return last.Code, nil
 		case last.Kind == failed:
+			relay.Farewell("", last.Warning)
 			return last.Code, errors.New(last.Text)
 		case last.Kind == needsImage && !prepared:
 			if err := w.prepareImage(last.Recipe); err != nil {
