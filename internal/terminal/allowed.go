@@ -166,12 +166,12 @@ var (
 	twoColours   = lazyRegexp(colourOrQuery + `(;` + colourOrQuery + `)?`)
 	oneColour    = lazyRegexp(colourOrQuery)
 	nothing      = lazyRegexp(``)
-	anything     = lazyRegexp(`.*`)
+	title        = lazyRegexp(`([^?].*|\?.+)?`) // a question mark alone may be taken for a query
 )
 
 // commands has the arguments that each operating system command may have.
 var commands = map[string]func() *regexp.Regexp{
-	"0": anything, "1": anything, "2": anything, // titles
+	"0": title, "1": title, "2": title,
 
 	"4":   lazyRegexp(`\d{1,3};` + colourOrQuery + `(;\d{1,3};` + colourOrQuery + `)*`), // the palette
 	"104": lazyRegexp(`(\d{1,3}(;\d{1,3})*)?`),

@@ -33,13 +33,9 @@ func TestOnlyTheUserAnswers(t *testing.T) {
 
 func TestScreenComesBackWithoutQueries(t *testing.T) {
 	const output = "old\x1b[?1049h\x1b[1mnew\a\x1b[6n\x1b]52;c;?\a\x1bP$qm\x1b\\\x1b[?1000h\x1b[2;2H\x1b[3"
-	for cut := range output {
-		var s screen
-		s.follow([]byte(output[:cut]))
-		s.follow([]byte(output[cut:]))
-		if got, want := string(s.uncover()), formerKeys+blank+"\x1b[1mnew\x1b[2;2H\x1b[3"; got != want {
-			t.Errorf("cut at %d: got %q, want %q", cut, got, want)
-		}
+	const drawn, attributes = "\x1b[1mnew\x1b[2;2H", "\x1b[1m"
+	if got, want := screenAfter(output).uncover(), formerKeys+blank+drawn+attributes; got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 

@@ -116,7 +116,11 @@ func (r *Relay) showLater(p *Prompt) {
 	})
 }
 
-func (r *Relay) emit(s string) { _, _ = io.WriteString(r.tty, s) } // the terminal may have gone
+func (r *Relay) emit(s string) {
+	if s != "" {
+		_, _ = io.WriteString(r.tty, s) // the terminal may have gone
+	}
+}
 
 func (r *Relay) draw() {
 	rows, cols := r.Size()
