@@ -62,6 +62,8 @@ type flow struct {
 	excess  bool
 	release func()
 
+	// rejections is set once the HTTP server has the flow.
+	rejections *rejectionWatcher
 	// reason is for the status line of the next 403.
 	reason atomic.Pointer[string]
 	// capture is set while a request's header may be arriving.
@@ -91,6 +93,7 @@ const (
 // Write changes two answers in ways for which net/http has no setting. It puts a refusal into its status line,
 // which is all that Python, pip and Maven show of a 403, and it has a 431 name the limit.
 func (f *flow) Write(p []byte) (int, error) {
+	f.rejections.watch(p)
 	var changed []byte
 	switch {
 	case f.reason.Load() != nil && bytes.HasPrefix(p, []byte(forbidden+"\r\n")):
@@ -107,7 +110,7 @@ func (f *flow) Write(p []byte) (int, error) {
 }
 
 func headerTooLarge() []byte {
-	why := fmt.Sprintf("verbot: refused by %s: the request's header has over %d KiB, and the limit is %d KiB", byLimit, maxHeaderRead>>10, maxHeaderBytes>>10)
+	why := fmt.Sprintf("verbot: refused by %s: %s", byLimit, headerPastReadLimit().Reason)
 	const form = "HTTP/1.1 431 Request Header Fields Too Large - %[1]s\r\n%s: %s\r\nContent-Type: text/plain; charset=utf-8\r\n" +
 		"Content-Length: %d\r\nConnection: close\r\n\r\n%[1]s\n"
 	return fmt.Appendf(nil, form, why, ruleHeader, byLimit, len(why)+1)

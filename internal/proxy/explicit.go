@@ -35,7 +35,7 @@ func (p *Proxy) ServeExplicit(conn net.Conn, password string) {
 		p.serveFlow(f)
 	default:
 		f.password = password
-		p.arrivals.push(f)
+		p.handToServer(f)
 	}
 }
 

@@ -93,7 +93,7 @@ func (t *triage) serve(release func() bool) {
 	isHTTP, err := t.identify()
 	if isHTTP && !f.forwarded {
 		t.hangUpServer()
-		p.arrivals.push(f)
+		p.handToServer(f)
 		return
 	}
 	defer f.Close()
