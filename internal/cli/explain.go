@@ -15,6 +15,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"verbot/internal/firewall"
+	"verbot/internal/offer"
 	"verbot/internal/protocols"
 	"verbot/internal/protocols/sql/postgres"
 	"verbot/internal/proxy"
@@ -72,7 +73,9 @@ func (o *explainOptions) explainRequest(cmd *cobra.Command, args []string) error
 	if err != nil {
 		return err
 	}
-	return o.print(cmd.OutOrStdout(), req, workspace.ProxyPolicy(p).Judge(req))
+	judge := workspace.ProxyPolicy(p)
+	j := judge.Judge(req)
+	return o.print(cmd.OutOrStdout(), judge, j, offer.Refusal{To: req.To, Request: req, Actions: j.Actions})
 }
 
 func (o *explainOptions) explainSQL(cmd *cobra.Command, args []string) error {
@@ -92,12 +95,12 @@ func (o *explainOptions) explainSQL(cmd *cobra.Command, args []string) error {
 		return judge.JudgeWire(database.At, actions).Verdict == firewall.Allow
 	}
 	actions := postgres.Explain(database.Name, o.sql, allows)
-	return o.print(cmd.OutOrStdout(), &protocols.Request{To: database.At}, judge.JudgeWire(database.At, actions))
+	return o.print(cmd.OutOrStdout(), judge, judge.JudgeWire(database.At, actions), offer.Refusal{To: database.At, Actions: actions})
 }
 
 // print gives a refusal in the proxy's own words. Otherwise it gives the action that decided, and then the others.
-func (o *explainOptions) print(out io.Writer, req *protocols.Request, j proxy.Judgement) error {
-	rule, lines := j.Explain(req)
+func (o *explainOptions) print(out io.Writer, p *proxy.Policy, j proxy.Judgement, judged offer.Refusal) error {
+	rule, lines := p.Explain(j, judged)
 	if o.asJSON {
 		return printJSON(out, explanation{j.Verdict.String(), rule, j.Actions})
 	}

@@ -85,7 +85,7 @@ func (t *Table) observeAddress(nodes []*node, port uint16) Decision {
 // judgeAddress judges a request, or a flow if it has no actions, by the rules about its address.
 // consulted are the decoders that have read it.
 func (t *Table) judgeAddress(nodes []*node, port uint16, actions []protocols.Action, consulted []string, asks *[]Decision) Decision {
-	r := t.first(nodes, port, anyRule)
+	r := t.aboutFlow(nodes, port)
 	if r == nil {
 		return Decision{Verdict: Allow}
 	}
@@ -119,6 +119,12 @@ func (f *Firewall) Pool(dial Dial) string {
 			for _, action := range dial.Actions {
 				for _, a := range append([]protocols.Action{action}, action.Options...) {
 					key = append(key, byte(r.covers(&a))<<4|byte(r.judge(&a)))
+					if r.IsGrant() { // whether it holds also depends on the request's other actions, and on later rules
+						key = append(key, byte(a.Effect))
+					}
+					if r.grants(&a) != never {
+						key = append(key, a.String()...)
+					}
 				}
 			}
 		}

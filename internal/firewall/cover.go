@@ -16,11 +16,12 @@ const (
 	surely
 )
 
+// covers leaves grants out, which are looked for once the other rules have had their say.
 func (r *Rule) covers(a *protocols.Action) certainty {
 	switch {
 	case a.NoWeb && !r.inspects():
 		return surely
-	case r.view() != a.Protocol:
+	case r.view() != a.Protocol, r.IsGrant():
 		return never
 	case a.Discovery && r.Verdict == Allow:
 		return surely
@@ -29,17 +30,18 @@ func (r *Rule) covers(a *protocols.Action) certainty {
 	case r.Verdict == Allow || !r.hasList(): // an allow is final for its pattern, whatever it lists
 		return r.coversResource(a)
 	}
-	listed := never
+	listed := r.restrictsByPair(a)
 	switch {
 	case slices.Contains(r.Effects, a.Effect), r.listsVerb(a.Verb, a.Family, a.Akin):
 		listed = surely
-	// An unusual request may also have its method's usual effect: a server can ignore an upgrade.
-	case a.Verb == "", a.Effect == protocols.Unknown && len(r.Effects) > 0,
-		a.Unusual && a.Protocol == protocols.WebProtocol && slices.Contains(r.Effects, protocols.Read):
-		listed = maybe
+	case a.Verb == "", a.Effect == protocols.Unknown && len(r.Effects) > 0, mayAlsoRead(a) && slices.Contains(r.Effects, protocols.Read):
+		listed = max(listed, maybe)
 	}
 	return min(listed, r.coversResource(a))
 }
+
+// mayAlsoRead reports whether an unusual request may have its method's usual effect: a server can ignore an upgrade.
+func mayAlsoRead(a *protocols.Action) bool { return a.Unusual && a.Protocol == protocols.WebProtocol }
 
 func (r *Rule) coversResource(a *protocols.Action) certainty {
 	switch {
@@ -77,7 +79,7 @@ func (r *Rule) judge(a *protocols.Action) Verdict {
 	switch {
 	case r.Verdict != Allow:
 		return r.Verdict
-	case a.Discovery, !a.Unusual && r.listsVerb(a.Verb, a.Family):
+	case a.Discovery, !a.Unusual && r.listsVerb(a.Verb, a.Family), r.allowsByPair(a):
 		return Allow
 	case !r.hasList(), slices.Contains(r.Effects, a.Effect):
 		verdict = Allow

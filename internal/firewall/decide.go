@@ -1,6 +1,10 @@
 package firewall
 
-import "verbot/internal/protocols"
+import (
+	"cmp"
+
+	"verbot/internal/protocols"
+)
 
 // A Firewall judges by a user's policy and, if there are any, the machine's base rules.
 // The stricter verdict holds.
@@ -120,7 +124,7 @@ func (f *Firewall) Flow(to protocols.Endpoint) Flow {
 	flow := Flow{Opaque: Decision{Verdict: undecided}}
 	for _, t := range f.tables {
 		nodes := t.about(to)
-		flow.Opaque = stricter(flow.Opaque, f.waive(t, opaque(t.firstOrFallback(nodes, to.Port, anyRule))))
+		flow.Opaque = stricter(flow.Opaque, f.waive(t, opaque(cmp.Or(t.aboutFlow(nodes, to.Port), &t.fallback))))
 		final := t.firstOrFallback(nodes, to.Port, func(r *Rule) bool {
 			return r.Verdict != Deny || !r.hasList() && r.On.everything()
 		})
@@ -137,7 +141,17 @@ func (t *Table) firstOrFallback(nodes []*node, port uint16, pick func(*Rule) boo
 	return &t.fallback
 }
 
-func anyRule(*Rule) bool { return true }
+// aboutFlow returns the rule that decides on bytes that are not read, or nil. A grant does not stand in a tcp rule's way.
+func (t *Table) aboutFlow(nodes []*node, port uint16) *Rule {
+	first := t.first(nodes, port, func(*Rule) bool { return true })
+	if first == nil || !first.IsGrant() {
+		return first
+	}
+	if next := t.first(nodes, port, func(r *Rule) bool { return !r.IsGrant() }); next != nil && next.Protocol == TCP {
+		return next
+	}
+	return first
+}
 
 // opaque returns a rule's decision on bytes that cannot be read.
 func opaque(r *Rule) Decision {

@@ -28,6 +28,10 @@ func (t *Table) judge(nodes []*node, port uint16, actions []protocols.Action, fa
 	for i := range actions {
 		findings = append(findings, t.find(nodes, port, &actions[i], fallback))
 	}
+	if t.hasGrants {
+		search := grantSearch{table: t, nodes: nodes, port: port, actions: actions}
+		search.apply(findings)
+	}
 	last := horizon(actions, findings)
 	d := Decision{Verdict: undecided}
 	weigh := func(next Decision) {

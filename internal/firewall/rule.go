@@ -66,14 +66,17 @@ type Rule struct {
 	Host     Host
 	Ports    Ports
 
-	// Mode, Effects and Verbs are the rule's list. A verb may hold "*".
+	// Mode, Effects, Verbs and Pairs are the rule's list. A verb may hold "*".
 	Mode    Mode
 	Effects []protocols.Effect
 	Verbs   []Pattern
+	Pairs   []Pair
 	On      Pattern
 
 	// Source is where the rule stands, as FILE:LINE, and Text is how it reads there.
 	Source, Text string
+	// Preset says that a preset has brought the rule in, and that the user has not written it.
+	Preset bool
 	// Quiet says that what the rule refuses is expected, and no news to the user.
 	Quiet bool
 }
@@ -90,6 +93,9 @@ func (r *Rule) String() string {
 	}
 	for _, v := range r.Verbs {
 		list = append(list, v.text)
+	}
+	for _, p := range r.Pairs {
+		list = append(list, p.String())
 	}
 	if list != nil {
 		s += " " + strings.Join(list, ",")
@@ -108,7 +114,9 @@ func (r *Rule) view() string {
 	return r.Protocol
 }
 
-func (r *Rule) hasList() bool { return r.Mode != "" || len(r.Effects) > 0 || len(r.Verbs) > 0 }
+func (r *Rule) hasList() bool {
+	return r.Mode != "" || len(r.Effects) > 0 || len(r.Verbs) > 0 || len(r.Pairs) > 0
+}
 
 // inspects reports whether the rule has to read a flow, which bytes in another protocol would dodge.
 func (r *Rule) inspects() bool {

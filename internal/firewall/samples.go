@@ -34,6 +34,9 @@ func (f *Firewall) SampleVerbs(to protocols.Endpoint, protocol, filler string) [
 		for _, verb := range r.Verbs {
 			samples = append(samples, fill(verb.text, filler, filler))
 		}
+		for _, pair := range r.Pairs {
+			samples = append(samples, fill(pair.Verb.text, filler, filler))
+		}
 	})
 	slices.Sort(samples)
 	return slices.Compact(samples)

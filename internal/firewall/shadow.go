@@ -61,6 +61,8 @@ func (t *Table) containing(h Host) []*node {
 // takes reports whether r covers every action that a later rule covers, hosts and ports aside.
 func (r *Rule) takes(later *Rule) bool {
 	switch {
+	case r.IsGrant():
+		return false // what it does not list goes on to the later rules
 	case later.Protocol == TCP && later.Verdict == Deny && r.inspects():
 		return false // it only says again that other bytes are refused
 	case r.view() != later.view():
@@ -75,6 +77,11 @@ func (r *Rule) takes(later *Rule) bool {
 	}
 	for _, e := range later.Effects {
 		if !slices.Contains(r.Effects, e) {
+			return false
+		}
+	}
+	for _, pair := range later.Pairs {
+		if !r.listsAll(pair) {
 			return false
 		}
 	}

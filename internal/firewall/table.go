@@ -19,6 +19,8 @@ type Table struct {
 	prefixBits []int
 	// selective are the address rules whose verdict depends on the request.
 	selective []int
+	// hasGrants spares a policy that has none the search for them.
+	hasGrants bool
 }
 
 // A node holds rules by their place in the table, in order. A host's node has a child for each first segment
@@ -45,6 +47,7 @@ func NewTable(rules []Rule, fallback Rule) *Table {
 			t.hosts[r.Host] = &node{}
 		}
 		t.hosts[r.Host].add(i, r.On)
+		t.hasGrants = t.hasGrants || r.IsGrant()
 		if r.view() != protocols.WebProtocol {
 			t.hosts[r.Host].name(r.Protocol, r.Ports)
 		}

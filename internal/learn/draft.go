@@ -307,11 +307,12 @@ func (d *draft) firewall() *firewall.Firewall {
 		rules[i] = firewall.Rule{Verdict: r.verdict, Protocol: d.protocol, On: firewall.NewPattern(r.on), Source: strconv.Itoa(i)}
 		for _, item := range r.list {
 			var effect protocols.Effect
+			verb, name, isPair := strings.Cut(strings.TrimSuffix(item, ")"), "(")
 			switch {
 			case item == readOnly:
 				rules[i].Mode = firewall.ReadOnly
-			case effect.UnmarshalText([]byte(item)) == nil:
-				rules[i].Effects = append(rules[i].Effects, effect)
+			case isPair && effect.UnmarshalText([]byte(name)) == nil:
+				rules[i].Pairs = append(rules[i].Pairs, firewall.Pair{Verb: firewall.NewPattern(verb), Effect: effect})
 			default:
 				rules[i].Verbs = append(rules[i].Verbs, firewall.NewPattern(item), firewall.NewPattern(strings.TrimPrefix(item, "tool:")))
 			}

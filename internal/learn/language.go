@@ -6,10 +6,14 @@ import (
 	"strings"
 
 	"verbot/internal/firewall"
+	"verbot/internal/offer"
 	"verbot/internal/policy"
 	"verbot/internal/protocols"
 	"verbot/internal/protocols/aws"
+	"verbot/internal/protocols/forge"
+	"verbot/internal/protocols/git"
 	"verbot/internal/protocols/mcp"
+	"verbot/internal/protocols/sql/postgres"
 )
 
 const (
@@ -85,12 +89,27 @@ func (l *language) grant(a *protocols.Action) string {
 		return readOnly
 	case a.Verb == "":
 		return ""
-	case a.Unusual, a.Protocol == protocols.WebProtocol && !slices.Contains(protocols.WebVerbs(), verb):
-		return a.Effect.String()
+	case a.Unusual, mayHarmParts(a), a.Protocol == protocols.WebProtocol && !slices.Contains(protocols.WebVerbs(), verb):
+		return l.pair(a)
 	case a.Protocol == aws.Protocol && a.Family != "": // whether an upload comes in parts depends on its size
 		verb = a.Family
 	}
 	return l.verb(a.Protocol, verb)
+}
+
+// pair returns the item that names an action's verb with its effect, or "".
+func (l *language) pair(a *protocols.Action) string {
+	if item := offer.Item(a.Verb, a.Effect); strings.Trim(a.Verb, wordRune+"%") == "" && l.accepts(a.Protocol, item) {
+		return item
+	}
+	return ""
+}
+
+// mayHarmParts reports whether an action destroys something of a database or a repository that has no name of its own.
+// Its verb alone, on that resource, would also allow destroying each table or ref.
+func mayHarmParts(a *protocols.Action) bool {
+	hasParts := slices.Contains([]string{postgres.Protocol, git.Protocol, forge.Protocol}, a.Protocol)
+	return hasParts && a.Parent == "" && a.Effect == protocols.Destructive
 }
 
 // hostPort returns an endpoint as a person writes it.

@@ -69,7 +69,7 @@ func (l lab) record(rules string, requests []string) string {
 				r.Details = append(r.Details, trace.DetailOf(&a, strings.Clone))
 			}
 		}
-		r.Rule, _ = j.Explain(req)
+		r.Rule = j.Source()
 		if more != "" {
 			if err := json.Unmarshal([]byte(more), &r); err != nil {
 				l.Fatal(err)

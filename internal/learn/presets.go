@@ -10,7 +10,7 @@ import (
 )
 
 // subscriptions are the credentials that only the models preset brings.
-var subscriptions = []string{"claude-login", "codex-login"}
+var subscriptions = []string{"claude-login", "codex-login", "gemini-login"}
 
 // usePresets returns the presets that fit, and takes the rules that they make needless out of the drafts.
 // A package preset fits if, as the user's own tool is set up, it names a registry that was read from.

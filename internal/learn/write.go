@@ -85,7 +85,7 @@ func (l *ledger) write(lang *language) string {
 		p.line("use "+name, "")
 	}
 	p.endParagraph()
-	p.refusals(drafts)
+	p.refusals(drafts, offersOf(lang.load(p.out.String())))
 	p.endParagraph()
 	p.credentials(l.credentials)
 	p.endParagraph()
@@ -128,40 +128,6 @@ func (p *page) flows(d *draft, inspected bool) {
 		} else {
 			p.line(statement, "unknown: passed unread, "+times(n.count))
 		}
-	}
-}
-
-// refusals writes, commented out, the rules that would allow what was refused and still is.
-func (p *page) refusals(drafts []*draft) {
-	p.line("", "Refused in the recording, and not allowed here. To allow one, move its line to the top and take the # off.")
-	for _, d := range drafts {
-		f := d.firewall()
-		for _, n := range sorted(d.refused) {
-			if d.passed[n.key()] != nil || d.decide(f, n).Verdict == firewall.Allow {
-				continue
-			}
-			note := "refused " + times(n.count)
-			if n.by != "" {
-				note += " by " + text.Clip(n.by, 64)
-			}
-			if d.protocol == firewall.TCP {
-				p.line("# "+d.text(&rule{verdict: firewall.Allow}), note)
-			} else if w := d.wish(n, true); w.obstacle != "" || w.widened {
-				p.line("", fmt.Sprintf("%s at %s: %s", describe(n), hostPort(d.to), note))
-			} else {
-				r := &rule{verdict: firewall.Allow, on: w.on(), list: []string{w.grant}}
-				if slices.ContainsFunc(d.met, func(m *wish) bool { return m.grant == readOnly && m.on() == w.scope }) {
-					r.add(readOnly)
-				}
-				p.line("# "+d.text(r), n.Effect.String()+", "+note)
-			}
-		}
-		if d.unlisted > 0 {
-			p.line("", fmt.Sprintf("and %d more at %s", d.unlisted, hostPort(d.to)))
-		}
-	}
-	if len(p.lines) == 1 {
-		p.lines = nil
 	}
 }
 

@@ -20,7 +20,7 @@ func (p *Policy) Reach() *firewall.Firewall {
 	var rules, last []firewall.Rule
 	for _, r := range p.ruleSet.own {
 		whole := firewall.Rule{Verdict: r.Verdict, Protocol: firewall.Any, Host: r.Host, Ports: r.Ports, Source: r.Source, Text: r.Text}
-		switch narrow := r.Effects != nil || r.Verbs != nil || r.On.String() != ""; {
+		switch narrow := r.Effects != nil || r.Verbs != nil || r.Pairs != nil || r.On.String() != ""; {
 		case r.Verdict == firewall.Allow:
 			rules = append(rules, whole)
 		case !narrow:

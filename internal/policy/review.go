@@ -48,7 +48,7 @@ func (p *parser) crossCheck(f *firewall.Firewall) {
 	var presetModels []firewall.Rule
 	for i, r := range p.rules {
 		at := p.origins[i].at
-		if r.Verdict != firewall.Allow && slices.Equal(r.Effects, []protocols.Effect{protocols.Write}) && len(r.Verbs) == 0 {
+		if r.Verdict != firewall.Allow && slices.Equal(r.Effects, []protocols.Effect{protocols.Write}) && len(r.Verbs)+len(r.Pairs) == 0 {
 			p.warn(problem(at, "write does not cover DELETE, or anything else that is destructive; list write,destructive to cover both"))
 		}
 		if r.Protocol == firewall.TCP && r.Verdict == firewall.Allow {
@@ -133,7 +133,7 @@ func (p *parser) checkSettings() {
 
 // checkAfterModels warns of an exception that follows use models. It can be reached, on subdomains and other ports, but not where it is meant.
 func (p *parser) checkAfterModels(r *firewall.Rule, presets []firewall.Rule, at position) {
-	if r.Host.String() == "*" && (r.Verdict == firewall.Allow || r.Verbs == nil) {
+	if r.Host.String() == "*" && (r.Verdict == firewall.Allow || r.Verbs == nil && r.Pairs == nil) {
 		return // it is meant for all other hosts
 	}
 	for _, earlier := range presets {

@@ -23,41 +23,48 @@ var (
 
 const ruleForm = "allow|deny|ask [PROTOCOL] HOST[:PORTS] [LIST] [on PATTERN]"
 
-func (p *parser) rule(s statement) *Problem {
+// parseRule reads a rule, and adds it to nothing.
+func (p *parser) parseRule(s statement) (firewall.Rule, *Problem) {
 	r := firewall.Rule{Verdict: verdicts[s.words[0].keyword()], Protocol: firewall.Any, Source: s.source(), Text: join(s.words)}
 	if s.preset != "" {
 		r.Text += " (use " + s.preset + ")"
-		r.Quiet = r.Verdict == firewall.Deny && isAgentPreset(s.preset)
+		r.Preset, r.Quiet = true, r.Verdict == firewall.Deny
 	}
 	rest := s.words[1:]
 	if len(rest) > 0 {
 		switch first := rest[0]; {
 		case first.is("udp") && r.Verdict != firewall.Deny:
-			return problem(first.at, "UDP cannot be allowed: none leaves a workspace, DNS is answered inside, and QUIC clients fall back to TCP")
+			return r, problem(first.at, "UDP cannot be allowed: none leaves a workspace, DNS is answered inside, and QUIC clients fall back to TCP")
 		case slices.Contains(ruleProtocols, first.keyword()):
 			r.Protocol, rest = first.keyword(), rest[1:]
 		case len(rest) > 1 && !strings.ContainsAny(first.text, ".:*=") && strings.ContainsAny(rest[1].text, ".:") && !first.is("localhost"):
-			return problem(first.at, "%q is not a protocol%s", first.text, expected(first.text, ruleProtocols...))
+			return r, problem(first.at, "%q is not a protocol%s", first.text, expected(first.text, ruleProtocols...))
 		}
 	}
 	if len(rest) == 0 {
-		return problem(s.words[len(s.words)-1].at, "the rule names no host; write %s", ruleForm)
+		return r, problem(s.words[len(s.words)-1].at, "the rule names no host; write %s", ruleForm)
 	}
 	var err *Problem
 	if r.Host, r.Ports, err = parseHost(rest[0]); err != nil {
-		return err
+		return r, err
 	}
 	if rest = rest[1:]; len(rest) > 0 && (r.Protocol == firewall.TCP || r.Protocol == "udp") {
-		return problem(rest[0].at, "a %s rule does not read requests, so it takes nothing after the host; use web instead", r.Protocol)
+		return r, problem(rest[0].at, "a %s rule does not read requests, so it takes nothing after the host; use web instead", r.Protocol)
 	}
-	if err := p.parseScope(&r, rest); err != nil {
+	err = p.parseScope(&r, rest)
+	return r, err
+}
+
+func (p *parser) rule(s statement) *Problem {
+	r, err := p.parseRule(s)
+	if err != nil {
 		return err
 	}
 	if r.Protocol == mcp.Protocol {
 		p.mcpRule(&r, s.at())
 	}
-	// The tripwire is lenient with a model's host, which no restriction and no rule about every host should bring about.
-	if r.Protocol == model.Protocol && r.Verdict != firewall.Deny && r.Host.String() != "*" && s.preset == "" && !p.inBase {
+	// The tripwire is lenient with a model's host, which no restriction, no grant and no rule about every host should bring about.
+	if r.Protocol == model.Protocol && r.Verdict != firewall.Deny && !r.IsGrant() && r.Host.String() != "*" && s.preset == "" && !p.inBase {
 		p.policy.modelHosts = append(p.policy.modelHosts, r)
 	}
 	words := strings.SplitN(r.String(), " ", 4)

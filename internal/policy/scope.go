@@ -52,6 +52,8 @@ func (p *parser) parseItem(r *firewall.Rule, item word) *Problem {
 		r.Effects = append(r.Effects, effect)
 	case strings.HasPrefix(item.text, "/"):
 		return problem(item.at, `a pattern needs "on" before it: on %s`, item.text)
+	case isPair(item):
+		return p.parsePair(r, item)
 	default:
 		verb, err := p.parseVerb(r.Protocol, item)
 		r.Verbs = append(r.Verbs, verb)

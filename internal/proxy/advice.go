@@ -3,17 +3,16 @@ package proxy
 import (
 	"cmp"
 	"fmt"
-	"slices"
-	"strings"
 
 	"verbot/internal/firewall"
-	"verbot/internal/protocols"
+	"verbot/internal/offer"
 	"verbot/internal/text"
+	"verbot/internal/trace"
 )
 
-// lines returns what was refused and by which rule, then why and what to do about it, where that helps.
-func (r *refusal) lines(req *protocols.Request, actions []protocols.Action) []string {
-	shown := *cmp.Or(r.Action, &actions[0])
+// advice returns what was refused and by which rule, then why and what to do about it, where that helps.
+func (p *Policy) advice(r *refusal, refused offer.Refusal) []string {
+	shown := *cmp.Or(r.Action, &refused.Actions[0])
 	shown.Resource = text.Clip(shown.Resource, 512)
 	lines := []string{fmt.Sprintf("verbot: refused %s %v", shown, r)}
 	switch a := r.Action; {
@@ -23,8 +22,11 @@ func (r *refusal) lines(req *protocols.Request, actions []protocols.Action) []st
 	case a.Anywhere:
 		lines = append(lines, "verbot: servers differ in how they read this path, so it passes no rule that has a pattern; send it in its plain form")
 	}
-	if rule := suggestion(r.Decision, req.To, actions); rule != "" {
-		lines = append(lines, "verbot: if this is needed, ask the user to put this line before the other rules of the policy: "+rule)
+	switch o := p.offerFor(r.Decision, refused); {
+	case o.Line != "":
+		lines = append(lines, "verbot: if this is needed, ask the user to put this line before the other rules of the policy: "+o.Line)
+	case o.DeniedBy != nil, o.Base != nil:
+		lines = append(lines, "verbot: no rule is offered, since "+o.Reason)
 	}
 	for i := range lines {
 		lines[i] = text.Printable(lines[i])
@@ -32,49 +34,38 @@ func (r *refusal) lines(req *protocols.Request, actions []protocols.Action) []st
 	return lines
 }
 
-// suggestion returns a narrow rule that would allow the action, and what else the request does to the same resource.
-func suggestion(r firewall.Decision, to protocols.Endpoint, actions []protocols.Action) string {
-	a := r.Action
-	byCheck := r.Rule == nil || r.Reason != "" && r.Verdict == firewall.Deny // which no such rule would lift
-	if byCheck || a != nil && a.Anywhere {
-		return ""
+// offerFor returns the offer for what a decision does not allow. There is none where a check decided, which no rule lifts.
+func (p *Policy) offerFor(d firewall.Decision, refused offer.Refusal) offer.Offer {
+	if d.Rule == nil || d.Reason != "" && d.Verdict == firewall.Deny {
+		return offer.Offer{}
 	}
-	host := to.Exactly()
-	if a == nil {
-		return "allow tcp " + host
-	}
-	list, related := []string{string(firewall.ReadOnly)}, []protocols.Action{*a}
-	if a.Protocol != protocols.WebProtocol {
-		list[0] = string(cmp.Or(r.Rule.Mode, firewall.ReadOnly)) // the new rule is final, and must take nothing away
-		related = slices.DeleteFunc(slices.Clone(actions), func(b protocols.Action) bool { return b.Resource != a.Resource })
-	}
-	for _, b := range related {
-		if item := grant(b); item != "" && !slices.Contains(list, item) {
-			list = append(list, item)
-		}
-	}
-	rule := fmt.Sprintf("allow %s %s %s", a.Protocol, host, strings.Join(list, ","))
-	hostIsClosed := r.Rule.Verdict == firewall.Deny && r.Rule.Protocol == firewall.Any
-	switch {
-	// Whoever needs one read of a host will need others.
-	case a.Effect == protocols.Read && r.Rule.On.Matches("") && (a.Protocol == protocols.WebProtocol || hostIsClosed):
-		return rule
-	// The guest chose the resource, and a wildcard or a quote in it would make the rule say something else.
-	case len(a.Resource) > 200 || strings.ContainsAny(a.Resource, "*\"\\?%#,{ ") || text.ASCII(a.Resource) != a.Resource:
-		return ""
-	case a.Within == a.Resource+"/*": // a collection, whose items will be asked for next
-		return rule + " on " + a.Resource + "/**"
-	}
-	return rule + " on " + a.Resource
+	return p.Offers.For(refused)
 }
 
-// grant returns the narrowest item of a list that allows an action beside a mode, or "" if it needs none.
-func grant(a protocols.Action) string {
-	switch {
-	case a.Effect == protocols.Read:
-		return ""
-	case a.Unusual, a.Verb == "", a.Protocol == protocols.WebProtocol && !slices.Contains(protocols.WebVerbs(), a.Verb):
-		return a.Effect.String()
+// noteOffer puts the offer in a record, unless the refusal is expected or the rule would show a secret.
+func (p *Policy) noteOffer(r *trace.Record, d firewall.Decision, refused offer.Refusal) {
+	r.Suggestion, r.DeniedBy = "", ""
+	if d.Rule != nil && d.Rule.Quiet {
+		return
 	}
-	return cmp.Or(a.Family, a.Verb)
+	o := p.offerFor(d, refused)
+	if o.DeniedBy != nil {
+		r.DeniedBy = o.DeniedBy.Source
+	}
+	if p.redact(o.Line) == o.Line {
+		r.Suggestion = o.Line
+	}
+}
+
+// refused describes the request to the maker of offers.
+func (x *exchange) refused() offer.Refusal {
+	return offer.Refusal{To: x.req.To, Request: &x.req, Actions: x.judgement.Actions}
+}
+
+// Explain returns the rule that decided, and the lines with which the proxy refuses the request, if it is denied.
+func (p *Policy) Explain(j Judgement, refused offer.Refusal) (rule string, refusal []string) {
+	if j.Verdict != firewall.Deny {
+		return ruleOf(j.Decision), nil
+	}
+	return ruleOf(j.Decision), p.advice(refusalOf(j.Decision), refused)
 }

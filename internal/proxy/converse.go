@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"verbot/internal/offer"
 	"verbot/internal/protocols"
 	"verbot/internal/trace"
 )
@@ -167,7 +168,8 @@ func (c *conversation) refuse(m *exchange, err error) error {
 	if actions == nil {
 		actions = c.judgement.Actions
 	}
-	why := protocols.Refusal{Status: http.StatusForbidden, Message: strings.Join(r.lines(&m.req, actions), "; "), Actions: actions, Action: r.Action}
+	lines := m.upstream.advice(r, offer.Refusal{To: m.req.To, Request: &m.req, Actions: actions})
+	why := protocols.Refusal{Status: http.StatusForbidden, Message: strings.Join(lines, "; "), Actions: actions, Action: r.Action}
 	c.speaking.Lock()
 	defer c.speaking.Unlock()
 	_, err = c.guest.Write(appendFrame(nil, wsFinal|wsText, c.converser.RefuseMessage(&m.req, why), false))

@@ -121,11 +121,3 @@ func (p *Policy) decide(r *protocols.Request, decoded []protocols.Action) Judgem
 	}
 	return j
 }
-
-// Explain returns the rule that decided, and the lines with which the proxy refuses the request, if it is denied.
-func (j Judgement) Explain(r *protocols.Request) (rule string, refusal []string) {
-	if j.Verdict != firewall.Deny {
-		return ruleOf(j.Decision), nil
-	}
-	return ruleOf(j.Decision), refusalOf(j.Decision).lines(r, j.Actions)
-}

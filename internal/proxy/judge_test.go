@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"verbot/internal/offer"
 	"verbot/internal/protocols"
 )
 
@@ -118,8 +119,8 @@ func TestRulesMeetDecodedActions(t *testing.T) {
 				t.Errorf("%s\n\t%s %v: got %s, want %s", rules, text, j.Actions, got, want)
 			}
 			// The rule that a refusal suggests is valid, and gets the request past that action.
-			if suggested := suggestion(j.Decision, r.To, j.Actions); j.Verdict == 0 && suggested != "" {
-				after := newLab(t, suggested+"\ndefault allow", nil).proxy.current.Load().Judge(r)
+			if suggested := policy.Offers.For(offer.Refusal{To: r.To, Request: r, Actions: j.Actions}).Line; j.Verdict == 0 && suggested != "" {
+				after := newLab(t, suggested+"\n"+strings.ReplaceAll(rules, ";", "\n"), nil).proxy.current.Load().Judge(r)
 				if after.Verdict == 0 && cmp.Or(after.Action, j.Action).String() == j.Action.String() {
 					t.Errorf("%s does not allow %v", suggested, j.Action)
 				}

@@ -169,7 +169,7 @@ func (l *lab) load(rules string) *Policy {
 	p := must(policy.Loader{Path: filepath.Join(l.dir, "p.rules"), Dirs: home.Dirs{State: l.dir + "/state"}}.Load())
 	set := l.vault.Load(p.Credentials)
 	l.placeholder = l.vault.Placeholders()["api"]
-	return &Policy{Hash: p.Hash, Firewall: p.Firewall, Decoders: p.Decoders(), Credentials: set, Routes: p.Routes, UpstreamCAs: []*x509.Certificate{l.origin.Leaf}, IsModel: p.IsModel,
+	return &Policy{Hash: p.Hash, Firewall: p.Firewall, Offers: p.Offers(), Decoders: p.Decoders(), Credentials: set, Routes: p.Routes, UpstreamCAs: []*x509.Certificate{l.origin.Leaf}, IsModel: p.IsModel,
 		LegacyTLS: p.AllowsLegacyTLS}
 }
 

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"verbot/internal/firewall"
+	"verbot/internal/offer"
 	"verbot/internal/protocols"
 	"verbot/internal/swap"
 	"verbot/internal/text"
@@ -124,6 +125,7 @@ func (l *line) Login(ctx context.Context, login protocols.Login) (*protocols.Ser
 	}
 	if r := l.obstacle(); r != nil {
 		r.Action = &l.connection
+		l.upstream.noteOffer(&l.record, r.Decision, offer.Refusal{To: l.to, Actions: login.Actions[:1]})
 		return nil, r
 	}
 	d := l.upstream.Firewall.Decide(l.to, login.Actions)
@@ -240,7 +242,10 @@ func (l *line) Failure(err error) protocols.Failure {
 		if r.Action != nil {
 			actions[0] = *r.Action
 		}
-		return protocols.Failure{Code: "42501", Lines: r.lines(&protocols.Request{To: l.to}, actions)}
+		if statements, is := errors.AsType[statementsRefused](err); is {
+			actions = statements.actions
+		}
+		return protocols.Failure{Code: "42501", Lines: l.policy().advice(r, offer.Refusal{To: l.to, Actions: actions})}
 	}
 	if answer, is := errors.AsType[*swap.ServerError](err); is {
 		return protocols.Failure{Code: answer.Code, Lines: []string{text.Printable(answer.Message)}}

@@ -128,7 +128,7 @@ func (x *exchange) decide() error {
 	if x.record.Actions = x.judgement.Actions; x.judgement.Verdict == firewall.Deny {
 		return refusalOf(x.judgement.Decision)
 	}
-	x.upstream.noteDecision(&x.record, x.judgement.Decision, x.req.To, x.judgement.Actions)
+	x.upstream.noteVerdict(&x.record, x.judgement.Decision, x.refused())
 	x.stream.request, x.stream.proven = &x.req, x.judgement.proven
 	if !x.req.Message && x.req.Upgrade() != "" {
 		x.converser = x.upstream.converserOf(&x.req)

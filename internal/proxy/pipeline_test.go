@@ -30,7 +30,7 @@ func TestRefusal(t *testing.T) {
 	bothVersions(t, "allow web api.example.test read-only\nask web ask.example.test", nil, func(t *testing.T, l *lab) {
 		l.wantRefused(l.do("PUT", apiURL+"/a%1b[2J", strings.NewReader("x")), "p.rules:1",
 			`verbot: refused web PUT /a\x1b[2J (write) by p.rules:1: allow web api.example.test read-only`)
-		l.wantRefused(l.do("DELETE", apiURL+"/a", nil), "p.rules:1", "allow web =api.example.test:443 read-only,DELETE on /a")
+		l.wantRefused(l.do("DELETE", apiURL+"/a", nil), "p.rules:1", "allow web =api.example.test:443 DELETE(destructive) on /a")
 		l.wantRefused(l.do("GET", apiURL, nil, "X-HTTP-Method-Override: DELETE"), "p.rules:1", "web DELETE")
 		l.wantRefused(l.do("GET", "http://unlisted.example.test", nil), "default", "default deny")
 		l.wantRefused(l.do("GET", "https://ask.example.test", nil), "p.rules:2", "approval")

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"verbot/internal/firewall"
+	"verbot/internal/offer"
 	"verbot/internal/protocols"
 	"verbot/internal/swap"
 	"verbot/internal/trace"
@@ -36,6 +37,8 @@ type Policy struct {
 	Hash        string
 	Firewall    *firewall.Firewall
 	Credentials *swap.Set
+	// Offers makes the rules that refusals offer. It may be nil.
+	Offers *offer.Maker
 	// Decoders has a decoder for each protocol that a rule may name.
 	Decoders map[string]protocols.Decoder
 	// Routes has the address to dial for an endpoint in canonical form. Port 0 stands for every port.

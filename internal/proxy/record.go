@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"verbot/internal/firewall"
+	"verbot/internal/offer"
 	"verbot/internal/protocols"
 	"verbot/internal/swap"
 	"verbot/internal/text"
@@ -45,7 +46,7 @@ func (x *exchange) traceRequest(err error) {
 		err = errors.New(bug.Error()) // no refusal, since the request has passed
 	}
 	if refused, is := errors.AsType[*refusal](err); is {
-		r.Suggestion = x.upstream.suggest(refused.Decision, x.req.To, x.judgement.Actions)
+		x.upstream.noteOffer(r, refused.Decision, x.refused())
 	} else if err != nil && !errors.Is(err, context.Canceled) {
 		if scrubber := x.scrubber(); scrubber != nil { // a fault may quote what the server echoed
 			err = errors.New(string(scrubber.Feed([]byte(err.Error()), true)))
@@ -79,18 +80,16 @@ func (x *exchange) traceAlert(level string, trip *swap.Trip) {
 
 // noteDecision puts in a record the verdict of the rules, whether or not they are being enforced.
 func (p *Policy) noteDecision(r *trace.Record, d firewall.Decision, to protocols.Endpoint, actions []protocols.Action) {
-	r.Observed, d = d.Observed, d.Enforced()
-	if r.Verdict, r.Rule = d.Verdict.String(), ruleOf(d); d.Verdict != firewall.Allow {
-		r.Suggestion, r.Quiet = p.suggest(d, to, actions), d.Rule != nil && d.Rule.Quiet
-	}
+	p.noteVerdict(r, d, offer.Refusal{To: to, Actions: actions})
 }
 
-// suggest returns the rule that would allow what a decision does not, unless it would show a secret.
-func (p *Policy) suggest(d firewall.Decision, to protocols.Endpoint, actions []protocols.Action) string {
-	if rule := suggestion(d, to, actions); rule != "" && !d.Rule.Quiet && p.redact(rule) == rule {
-		return rule
+// noteVerdict is noteDecision for what may be an HTTP request.
+func (p *Policy) noteVerdict(r *trace.Record, d firewall.Decision, judged offer.Refusal) {
+	r.Observed, d = d.Observed, d.Enforced()
+	if r.Verdict, r.Rule = d.Verdict.String(), ruleOf(d); d.Verdict != firewall.Allow {
+		r.Quiet = d.Rule != nil && d.Rule.Quiet
+		p.noteOffer(r, d, judged)
 	}
-	return ""
 }
 
 // finish adds the outcome to a record, and writes it.

@@ -37,7 +37,9 @@ type refusal struct {
 	by string
 }
 
-func refuse(by, reason string) *refusal { return &refusal{firewall.Decision{Reason: reason}, by} }
+func refuse(by, reason string) *refusal {
+	return &refusal{Decision: firewall.Decision{Reason: reason}, by: by}
+}
 
 func isRefusal(err error) bool {
 	_, is := errors.AsType[*refusal](err)
@@ -48,7 +50,7 @@ func refusalOf(d firewall.Decision) *refusal {
 	if d.Verdict == firewall.Ask {
 		d.Reason = "this needs the user's approval, which it does not have"
 	}
-	return &refusal{d, ruleOf(d)}
+	return &refusal{Decision: d, by: ruleOf(d)}
 }
 
 func ruleOf(d firewall.Decision) string {
@@ -81,7 +83,7 @@ func (x *exchange) answer(err error) (a answer) {
 	h, why := x.w.Header(), protocols.Refusal{Status: http.StatusBadGateway, Actions: x.judgement.Actions}
 	lines, grpcStatus := []string{"verbot: " + describeFault(err, x.req.To)}, "14" // UNAVAILABLE
 	if r, refused := errors.AsType[*refusal](err); refused {
-		lines, grpcStatus = r.lines(&x.req, why.Actions), "7" // PERMISSION_DENIED
+		lines, grpcStatus = x.upstream.advice(r, x.refused()), "7" // PERMISSION_DENIED
 		why.Status, why.Action = http.StatusForbidden, r.Action
 		h.Set(ruleHeader, text.ASCII(r.by))
 		if x.in.ProtoMajor == 1 && x.in.ProtoMinor == 1 {

@@ -25,6 +25,14 @@ type ruling struct {
 	running *firewall.Dial
 }
 
+// statementsRefused is a refusal with all the actions of its statements, which decide what can be offered.
+type statementsRefused struct {
+	*refusal
+	actions []protocols.Action
+}
+
+func (e statementsRefused) Unwrap() error { return e.refusal }
+
 func (l *line) Rule(run protocols.Run) protocols.Ruling { return &ruling{line: l, run: run} }
 
 // verdict is that of the policy in force, with its rules about the server's address.
@@ -52,7 +60,7 @@ func (r *ruling) Decide(text string, whole bool) (err error) {
 	verdict := r.verdict()
 	record := r.newRecord()
 	if verdict == firewall.Deny {
-		err = refusalOf(r.decision)
+		err = statementsRefused{refusalOf(r.decision), r.run.Actions}
 	} else {
 		var c consent
 		c.require(r.by.Policy, r.decision, firewall.Dial{To: l.to, Actions: r.run.Actions})

@@ -57,10 +57,8 @@ func keyOf(r *trace.Record, line []byte) string {
 func rowOf(r *trace.Record, key string) row {
 	w := row{Record: *r, Key: key, Tags: []string{}, Unlisted: max(0, len(r.Actions)-maxListed)}
 	w.Time, w.Actions, w.Statements = r.Time.UTC(), r.Actions[:len(r.Actions)-w.Unlisted], r.Statements[:min(len(r.Statements), maxListed)]
-	w.Full, w.Details, w.Gist = nil, nil, nil       // they can be large, and the page shows none of them
-	if !strings.HasPrefix(w.Suggestion, "allow ") { // a guest can write to a trace that lies in its project
-		w.Suggestion = ""
-	}
+	w.Full, w.Details, w.Gist = nil, nil, nil // they can be large, and the page shows none of them
+	w.Suggestion, w.DeniedBy = "", ""         // the policy may have changed since, and a guest can write to a trace in its project
 	switch {
 	case !isTraffic(r):
 	case r.Observed:

@@ -126,6 +126,7 @@ func (s *Server) handler() http.Handler {
 	mux.Handle("POST /api/older", call(s.older))
 	mux.Handle("POST /api/newer", call(s.newer))
 	mux.Handle("POST /api/rules", call(s.rules))
+	mux.Handle("POST /api/offer", call(s.offer))
 	mux.Handle("POST /api/preview", call(s.preview))
 	mux.Handle("POST /api/save", call(s.save))
 	return s.guard(mux)

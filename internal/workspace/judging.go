@@ -23,7 +23,7 @@ func ProxyPolicy(p *policy.Policy) *proxy.Policy {
 	}
 	return &proxy.Policy{
 		Hash: p.Hash, Firewall: p.Firewall, Decoders: p.Decoders(), Routes: p.Routes, UpstreamCAs: p.UpstreamCAs, Trust: trust, IsModel: p.IsModel,
-		LegacyTLS: p.AllowsLegacyTLS, TraceFull: p.TraceFull,
+		LegacyTLS: p.AllowsLegacyTLS, TraceFull: p.TraceFull, Offers: p.Offers(),
 	}
 }
 

@@ -25,7 +25,7 @@ type tally struct {
 }
 
 // A refusalKind is refusals that have the same way out.
-type refusalKind struct{ at, rule, suggestion string }
+type refusalKind struct{ at, rule, suggestion, deniedBy string }
 
 type refusalCount struct {
 	refusalKind
@@ -51,7 +51,7 @@ func (t *tally) add(r *trace.Record) {
 	default:
 		t.refused++
 	}
-	kind := refusalKind{protocols.Endpoint{Host: r.Host, Port: r.Port}.String(), r.Rule, r.Suggestion}
+	kind := refusalKind{protocols.Endpoint{Host: r.Host, Port: r.Port}.String(), r.Rule, r.Suggestion, r.DeniedBy}
 	if t.refusals[kind] == nil && len(t.refusals) < maxTallied {
 		first := "a connection"
 		if i := slices.IndexFunc(r.Actions, func(a protocols.Action) bool { return a.Effect != protocols.Read }); len(r.Actions) > 0 {
@@ -82,8 +82,12 @@ func (t *tally) String() string {
 	}
 	all := slices.SortedFunc(maps.Values(t.refusals), func(a, b *refusalCount) int { return cmp.Or(b.count-a.count, a.order-b.order) })
 	for _, c := range all[:min(len(all), maxRefusals)] {
-		if lines = append(lines, fmt.Sprintf("  %d x %s at %s, by %s", c.count, c.first, c.at, c.rule)); c.suggestion != "" {
+		lines = append(lines, fmt.Sprintf("  %d x %s at %s, by %s", c.count, c.first, c.at, c.rule))
+		switch {
+		case c.suggestion != "":
 			lines = append(lines, "      to allow it, put first: "+c.suggestion)
+		case c.deniedBy != "":
+			lines = append(lines, "      your deny at "+c.deniedBy+" covers it, so no rule is offered")
 		}
 	}
 	if len(all) > maxRefusals {

@@ -20,23 +20,14 @@ export async function load(workspace, workspaces) {
   if (mine === current) draw();
 }
 
-// An exception stands right before the rule that has refused, so that it overrides no other. If the policy has
-// changed since, only the first place is sure to work.
-function placeFor(record, policy) {
-  const entries = policy.entries ?? [];
-  if (record.policy === policy.hash) {
-    if (record.rule === (policy.default_source || 'default')) return last;
-    const refuser = entries.find((e) => e.rows?.some((r) => r.source === record.rule));
-    if (refuser) return refuser.line;
-  }
-  return entries[0]?.line ?? last;
-}
-
-// offer previews the rule that a refusal suggests.
-export async function offer(workspace, record) {
+// offer previews the rule for a refused record. It is asked for again, since the policy may have changed while the record was open.
+export async function offer(record) {
   try {
+    const { workspace, version, rule, reason } = await call('offer', { key: record.key });
+    if (!rule) return toast(`No rule is offered, since ${reason}`, true);
     const policy = await call('rules', { workspace });
-    edit(workspace, policy, { title: 'Allow what was refused', line: 0, text: record.suggestion, before: placeFor(record, policy) });
+    // The rule was checked in the first place of that very version, and saving fails if the policy is another by then.
+    edit(workspace, { ...policy, version }, { title: `Allow what was refused in ${workspace}`, line: 0, text: rule, before: policy.entries?.[0]?.line ?? last });
   } catch (error) {
     toast(error.message, true);
   }

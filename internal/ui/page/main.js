@@ -94,9 +94,7 @@ if (session) {
   $('keys-close').onclick = () => $('keys').close();
   addEventListener('keydown', onKey);
   addEventListener('focus', rereadRules); // back from an editor
-  timeline.start(session.only ? session.workspace : '', (row) => {
-    guardrails.offer(workspaces.some((w) => w.name === row.workspace) ? row.workspace : session.workspace, row);
-  });
+  timeline.start(session.only ? session.workspace : '', guardrails.offer);
   addEventListener('controlled', refresh);
   poll();
 }

@@ -1,6 +1,7 @@
 // One record: as a line of the timeline, and in full.
 
-import { action, badge, bytes, clip, clock, day, facts, h, isThisYear, isToday } from './dom.js';
+import { call } from './api.js';
+import { action, badge, bytes, clip, clock, day, facts, fill, h, isThisYear, isToday } from './dom.js';
 
 function verdict(r) {
   if (r.outcome) return badge(r.outcome, r.outcome === 'allowed' && r.verdict === 'ask' ? 'approved' : r.outcome);
@@ -35,6 +36,17 @@ export function line(r, attributes) {
     h('span.num.dim', r.kind === 'intent' ? 'open' : r.status || ''));
 }
 
+// offer returns an element that shows, once verbot has made it, the rule that would allow a record under today's policy.
+function offer(r, allow) {
+  const element = h('div', { 'aria-live': 'polite' });
+  const show = ({ rule, reason }) => fill(element, rule
+    ? h('div.offer', h('h2', 'The narrowest rule that allows it'), h('code', rule),
+      h('button.primary', { id: 'offer', 'data-key': 'offer', onclick: () => allow(r) }, 'Preview this rule'))
+    : h('p.note', `No rule is offered, since ${reason}`));
+  call('offer', { key: r.key }).then(show, (error) => show({ reason: error.message }));
+  return element;
+}
+
 export function detail(r, close, allow) {
   const code = (text) => text && h('code', text);
   const pairs = (values) => Object.entries(values ?? {}).map(([name, value]) => h('div', code(`${name}: ${value?.join(', ')}`)));
@@ -44,9 +56,7 @@ export function detail(r, close, allow) {
     r.message && h('p.guest', r.message),
     r.observed && h('p.note', 'The rules would not have allowed this. It was forwarded, since the workspace only observes.'),
     r.kind === 'intent' && h('p.note', 'This was recorded before it was forwarded. It is under way, or how it ended is not recorded.'),
-    r.suggestion && h('div.offer', h('h2', 'The narrowest rule that allows it'), code(r.suggestion),
-      h('button.primary', { id: 'offer', 'data-key': 'offer', onclick: () => allow(r) }, 'Preview this rule')),
-    r.outcome === 'refused' && !r.suggestion && h('p.note', 'verbot has no narrow rule to offer for this.'),
+    (r.outcome === 'refused' || r.outcome === 'observed' || r.verdict === 'ask') && offer(r, allow),
     facts([
       ['Workspace', r.workspace], ['Rule', code(r.rule)],
       ['Actions', [...(r.actions ?? []).map(action), ...(r.unlisted ? [`and ${r.unlisted} more`] : [])]],

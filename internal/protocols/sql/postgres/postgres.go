@@ -62,3 +62,18 @@ var changes = func() (uses []sql.Use) {
 	}
 	return append(uses, sql.Use{Verb: "delete", Effect: protocols.Destructive}, sql.Use{Verb: "do", Effect: protocols.Unknown})
 }()
+
+// withPairs adds each write among an action's options again with the worse effects, as only a rule that names the verb with
+// that effect allows it. Under alter(destructive), the connection has to be able to write.
+func withPairs(a protocols.Action) protocols.Action {
+	for _, option := range slices.Clone(a.Options) {
+		if option.Effect != protocols.Write {
+			continue
+		}
+		option.Unusual, option.Explicit = true, true
+		for _, option.Effect = range []protocols.Effect{protocols.Destructive, protocols.Unknown} {
+			a.Options = append(a.Options, option)
+		}
+	}
+	return a
+}

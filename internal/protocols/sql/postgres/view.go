@@ -43,7 +43,7 @@ func newView(database string) *view {
 	scope := sql.Scope{Protocol: Protocol, Database: database, Path: []string{"public"}}
 	return &view{
 		scope: scope, prepared: map[string]*prepared{}, portals: map[string]*prepared{},
-		writes: []protocols.Action{scope.Any(statement.Unlock(), changes)},
+		writes: []protocols.Action{withPairs(scope.Any(statement.Unlock(), changes))},
 	}
 }
 

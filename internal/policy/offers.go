@@ -1,0 +1,82 @@
+package policy
+
+import (
+	"errors"
+	"slices"
+
+	"verbot/internal/firewall"
+	"verbot/internal/offer"
+	"verbot/internal/protocols"
+	"verbot/internal/signs"
+	"verbot/internal/swap"
+)
+
+// Offers returns what makes the rules that are offered for this policy's refusals.
+func (p *Policy) Offers() *offer.Maker {
+	all := p.Decoders()
+	return &offer.Maker{
+		Firewall: p.Firewall,
+		Parse:    ParseRule,
+		Decode:   func(r *protocols.Request) []protocols.Action { return p.decodeUnnamed(r, all) },
+		HasCredential: func(to protocols.Endpoint) bool {
+			return slices.ContainsFunc(p.Credentials, func(c swap.Credential) bool { return c.IsFor(to) })
+		},
+	}
+}
+
+// decodeUnnamed reads a request in the first protocol that its credential or its signs point to, and that no rule names for its host.
+func (p *Policy) decodeUnnamed(r *protocols.Request, all map[string]protocols.Decoder) (actions []protocols.Action) {
+	var likely []string
+	for _, c := range p.Credentials {
+		if protocol := decoderFor[c.Kind]; protocol != "" && c.IsFor(r.To) {
+			likely = append(likely, protocol)
+		}
+	}
+	named := p.Firewall.Decoders(r.To)
+	for _, protocol := range append(likely, signs.Protocols(r)...) {
+		if !slices.Contains(named, protocol) {
+			if actions := decodeAsHeld(protocol, all[protocol], r); actions != nil {
+				return actions
+			}
+		}
+	}
+	return nil
+}
+
+// decodeAsHeld decodes a request whose body was not kept for that decoder. It returns nil if the decoder does not claim it.
+func decodeAsHeld(protocol string, decoder protocols.Decoder, r *protocols.Request) (actions []protocols.Action) {
+	unreadable := []protocols.Action{protocols.Unclassified(protocol, "?", "")}
+	defer func() {
+		if recover() != nil { // a decoder's bug costs the offer, and nothing else
+			actions = unreadable
+		}
+	}()
+	claim := decoder.Recognise(r)
+	switch {
+	case !claim.Mine:
+		return nil
+	case r.Partial && (claim.Body == protocols.WholeBody || claim.Body == protocols.BodyStart && len(r.Body) == 0):
+		return unreadable
+	}
+	return decoder.Decode(r)
+}
+
+// ParseRule reads a line that holds one allow, deny or ask rule. It takes a warning for an error.
+func ParseRule(line string) (firewall.Rule, error) {
+	words, problem := split(line, position{file: "rule", line: 1})
+	if problem != nil {
+		return firewall.Rule{}, problem
+	}
+	if (savedLine{text: line}).kind() != "rule" {
+		return firewall.Rule{}, errors.New("write a rule, as " + ruleForm)
+	}
+	p := new(Loader).newParser(nil)
+	rule, problem := p.parseRule(statement{words: words})
+	if problem != nil {
+		return firewall.Rule{}, problem
+	}
+	if len(p.policy.Warnings) > 0 {
+		return firewall.Rule{}, p.policy.Warnings[0]
+	}
+	return rule, nil
+}

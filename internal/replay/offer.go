@@ -1,0 +1,26 @@
+package replay
+
+import (
+	"slices"
+	"strings"
+
+	"verbot/internal/firewall"
+	"verbot/internal/offer"
+	"verbot/internal/protocols"
+	"verbot/internal/proxy"
+	"verbot/internal/swap"
+)
+
+// Offer returns the rule that a policy offers for an item. It never looks at the record's own suggestion, which
+// another policy, an older verbot or a guest may have written.
+func Offer(p *proxy.Policy, i *Item) offer.Offer {
+	o := Judge(p, i)
+	isMasked := func(a protocols.Action) bool { return strings.Contains(a.Resource, swap.Masked) }
+	switch {
+	case o.Verdict == firewall.Allow.String():
+		return offer.Offer{Reason: offer.AlreadyAllowed}
+	case len(i.Record.Gaps) > 0, slices.ContainsFunc(o.Actions, isMasked):
+		return offer.Offer{Reason: "a part of the request was masked or cut short in the trace"}
+	}
+	return p.Offers.For(offer.Refusal{To: i.To(), Request: i.Request(), Actions: o.Actions})
+}
