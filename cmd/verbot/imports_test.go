@@ -15,11 +15,13 @@ func TestImportEdges(t *testing.T) {
 		"protocols/aws":          {"protocols", "sigv4"},
 		"protocols/sql/postgres": {"protocols", "protocols/sql", parser},
 		parser:                   {"protocols", "protocols/sql"},
+		"protocols/forge":        {"protocols", "protocols/git"},
 		"firewall":               {"protocols"},
+		"offer":                  {"protocols", "firewall"},
 		"sigv4":                  {},
 		"swap":                   {"protocols", "sigv4"},
-		"trace":                  {"protocols"},
-		"proxy":                  {"protocols", "firewall", "swap", "trace", "text"},
+		"trace":                  {"protocols", "text"},
+		"proxy":                  {"protocols", "firewall", "offer", "swap", "trace", "text"},
 		"vm":                     {"hostpath", "wire", "vm/internal/channel"},
 	}
 	for _, p := range packages(t) {

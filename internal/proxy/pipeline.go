@@ -63,6 +63,9 @@ func (x *exchange) run() error {
 		}
 	}
 	x.applyMask(resp)
+	if err := x.noteDelegations(resp); err != nil {
+		return err
+	}
 	if err := x.applyFilter(resp); err != nil {
 		return err
 	}
