@@ -37,9 +37,6 @@ func (x *exchange) outbound() *http.Request {
 	if x.tripwire != nil || x.converser != nil || x.upstream.Credentials.Names(x.req.To) || x.upstream.Credentials.Scrubber(x.req.To) != nil {
 		askForReadable(out.Header)
 	}
-	if strings.Contains(strings.Join(out.Header["Range"], ","), ",") && x.upstream.Credentials.Names(x.req.To) {
-		delete(out.Header, "Range") // several ranges could cut a secret into parts; any server may ignore them
-	}
 	x.upstream.viaParent(out, &x.req)
 	if x.filter != nil {
 		x.filter.Request(out.Header)

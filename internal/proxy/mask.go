@@ -43,12 +43,13 @@ func (x *exchange) planMask() (err error) {
 	return objected(err)
 }
 
-// grantsSecrets reports whether the request has been let through as one for a secret, or by a rule that lists secret.
+// grantsSecrets reports whether the request has been let through as one for a secret by a rule of its own protocol, or
+// by any rule that lists secret.
 func (x *exchange) grantsSecrets() bool {
 	j := x.judgement
 	asSecret := slices.Clone(j.views)
 	for i := range asSecret {
-		if asSecret[i].Effect == protocols.Secret {
+		if asSecret[i].Effect == protocols.Secret && j.Rule != nil && j.Rule.Protocol == asSecret[i].Protocol {
 			return true
 		}
 		asSecret[i].Effect, asSecret[i].Unusual, asSecret[i].Discovery = protocols.Secret, true, false

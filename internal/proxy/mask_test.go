@@ -60,6 +60,21 @@ func TestOnlyARuleThatListsSecretLetsAForgesTokensThrough(t *testing.T) {
 	}
 }
 
+func TestATokenThatAForgeRuleLetsBeMadeArrives(t *testing.T) {
+	for rules, shown := range map[string]bool{
+		"allow forge api.example.test":                                                  true,
+		"allow forge api.example.test actions/create-registration-token-for-repo":       true,
+		"allow forge api.example.test read-only on other/*\nallow web api.example.test": false,
+	} {
+		got := newLab(t, rules, func(w http.ResponseWriter, _ *http.Request) {
+			fmt.Fprintf(w, `{"token":%q}`, forgeToken)
+		}).do("POST", apiURL+"/repos/acme/app/actions/runners/registration-token", nil)
+		if got.status != http.StatusOK || strings.Contains(got.body, forgeToken) != shown {
+			t.Errorf("%s: got %+v", rules, got)
+		}
+	}
+}
+
 func TestMaskedResponsesStillWork(t *testing.T) {
 	bothVersions(t, "allow forge api.example.test block-destructive", forgeOrigin, func(t *testing.T, l *lab) {
 		const repository = `{"id":1,"temp_clone_token":"vbt_masked"}`

@@ -8,9 +8,11 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
+	"verbot/internal/protocols"
 	"verbot/internal/swap"
 )
 
@@ -54,6 +56,9 @@ func (x *exchange) relay(resp *http.Response) error {
 		return x.upgrade(resp, scrubber)
 	}
 	if scrubber != nil && x.hasBody(resp) {
+		if !mayEndInAPrompt(resp) {
+			scrubber.NeverSettle()
+		}
 		opened, err := x.makeReadable(resp)
 		if err != nil {
 			return err
@@ -94,6 +99,13 @@ func (x *exchange) relay(resp *http.Response) error {
 		x.w.Header()[http.TrailerPrefix+name] = values
 	}
 	return nil
+}
+
+// mayEndInAPrompt reports whether a client may be waiting for the word that a body has paused in. A file, a JSON value
+// and an event are of no use until they have ended.
+func mayEndInAPrompt(resp *http.Response) bool {
+	kind := protocols.MediaType(resp.Header)
+	return resp.ContentLength < 0 && kind != "text/event-stream" && !strings.HasSuffix(kind, "json")
 }
 
 func (x *exchange) noteScrubbed(by *swap.Scrubber) {

@@ -3,9 +3,11 @@ package proxy
 import (
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -82,5 +84,23 @@ func TestASecretCannotBeJoinedFromRanges(t *testing.T) {
 	}
 	if got := l.do("GET", apiURL, nil, "Range: bytes=+221 - 225"); got.status != http.StatusOK || strings.Contains(got.body, realToken) {
 		t.Errorf("a range that only some servers read: got %+v", got)
+	}
+}
+
+func TestAPauseInAnEventOrAFileLetsNoneOfASecretOut(t *testing.T) {
+	start, end := "data: "+realToken[:10], realToken[10:]+"\n\n"
+	for name, value := range map[string]string{"Content-Type": "text/event-stream", "Content-Length": fmt.Sprint(2 * maxHead)} {
+		synctest.Test(t, func(t *testing.T) {
+			l := startLab(t, "allow web api.example.test"+withToken, func(w http.ResponseWriter, _ *http.Request) {
+				w.Header().Set(name, value)
+				io.WriteString(w, start)
+				w.(http.Flusher).Flush()
+				time.Sleep(3 * suspectSettleAfter)
+				io.WriteString(w, end+strings.Repeat(" ", 2*maxHead-len(start+end)))
+			}, net.Pipe)
+			if got := l.do("GET", apiURL, nil); strings.TrimSpace(got.body) != "data: "+l.placeholder {
+				t.Errorf("%s: got %.80q, %v", name, got.body, got.err)
+			}
+		})
 	}
 }

@@ -38,10 +38,10 @@ func parseRange(values []string) (r byteRange, ok bool) {
 	return r, r.last < 0 || r.first <= r.last
 }
 
-// widenRange changes the Range of a request. One that cannot be read is dropped, as a server may ignore any.
+// widenRange changes the Range of a request. Several ranges, or one that cannot be read, are dropped, as a server may ignore any.
 func (p *Plan) widenRange(out *http.Request) {
 	p.byteRange = nil
-	if out.Header["Range"] == nil || out.Method != http.MethodGet || p.own == nil || p.hasForeignSignedRange(out) {
+	if out.Header["Range"] == nil || out.Method == http.MethodHead || p.own == nil || p.hasForeignSignedRange(out) {
 		return
 	}
 	r, ok := parseRange(out.Header["Range"])

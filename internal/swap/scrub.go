@@ -17,6 +17,7 @@ type Scrubber struct {
 	from       protocols.Endpoint
 	secrets    *finder
 	keepLength bool
+	patient    bool
 	replaced   []string
 
 	pending []byte // not yet scrubbed
@@ -145,8 +146,11 @@ func (s *Scrubber) replace(out, b []byte, done int, n *needle, at int) ([]byte, 
 	return out, max(end, done)
 }
 
+// NeverSettle is for a stream whose reader has no use for half a word, so that no pause lets any of a secret out.
+func (s *Scrubber) NeverSettle() { s.patient = true }
+
 // Holding reports whether the scrubber has bytes that Settle might let out.
-func (s *Scrubber) Holding() bool { return len(s.pending) > s.sent }
+func (s *Scrubber) Holding() bool { return !s.patient && len(s.pending) > s.sent }
 
 // Settle is for a stream that has gone quiet. It returns what is being held back, but for a start of a secret
 // that is too long to be a guess.

@@ -3,6 +3,7 @@ package forge
 import (
 	"bytes"
 	_ "embed"
+	"errors"
 	"io"
 	"net/http"
 	"slices"
@@ -96,33 +97,35 @@ func (Decoder) Mask(r *protocols.Request, certain bool) (protocols.Mask, error) 
 
 func (c *call) restMask(certain bool) (protocols.Mask, error) {
 	m := &mask{redirects: c.flavour == github}
-	segments := c.canonical(c.segments)
-	route, _ := c.route(c.segments)
-	isSecret := route != nil && route.has("secret")
-	if c.doubt != nil { // it may be any operation, but most of those that reach this far are other services'
+	segments := c.segments
+	// Such a request may be any operation. Gitea's root is that of many other services too, whose responses should stay whole.
+	ambiguous := c.doubt != nil && (!errors.Is(c.doubt, protocols.ErrQuery) || c.MethodInDoubt())
+	anyOperation := ambiguous && (certain || c.flavour != gitea)
+	if ambiguous {
 		lenient, _ := protocols.Segments(c.Path)
 		_, root := versionOf(lenient)
-		route, _ = c.route(lenient[len(root):min(len(lenient), maxSegments)])
-		segments = c.canonical(lenient[len(root):min(len(lenient), maxSegments)])
-		isSecret = certain || route != nil && route.has("secret")
+		segments = lenient[len(root):min(len(lenient), maxSegments)]
 	}
+	route, _ := c.route(segments)
+	segments = c.canonical(segments)
+	isSecret := route != nil && route.has("secret")
 	for _, rule := range maskRules()[c.flavour] {
 		applies := isSecret
 		if rule.pattern != nil {
 			_, applies = match(rule.pattern, segments)
 		}
 		switch {
-		case !applies:
+		case !applies && !anyOperation:
 		case rule.treatment != asFile:
 			m.rules = append(m.rules, rule)
-		case c.doubt == nil:
+		case !ambiguous:
 			return nil, nil
 		}
 	}
 	if m.rules == nil {
 		return nil, nil
 	}
-	m.mayBeFile = c.doubt == nil && c.flavour == github && route != nil && slices.Contains(fileOperations, route.verb)
+	m.mayBeFile = !ambiguous && c.flavour == github && route != nil && slices.Contains(fileOperations, route.verb)
 	if c.storesMask(m.rules) {
 		return nil, &protocols.Objection{By: "mask", Reason: "it would store " + masked + ", which stands for a secret that was taken out " +
 			"of an earlier response; leave that field out, or have the rule list secret"}
