@@ -43,7 +43,7 @@ func (s *Set) Leaks(r *protocols.Request) []Leak {
 		}
 	}
 	for name, value := range fields(r) {
-		if len(value) >= 8 && isKeyParam(name, value) {
+		if len(value) >= 8 && isKeyParam(name, value) && (name != "client_secret" || !s.isTokenEndpoint(r)) {
 			note("parameter "+shownName(name), value)
 		}
 	}
@@ -63,6 +63,14 @@ func (s *Set) Leaks(r *protocols.Request) []Leak {
 	}
 	search("body", r.Body)
 	return leaks
+}
+
+// isTokenEndpoint reports whether a request is to that of an OAuth credential. The client_secret that an installed
+// program sends there is the same in every copy.
+func (s *Set) isTokenEndpoint(r *protocols.Request) bool {
+	return slices.ContainsFunc(s.issuedFor(r.To), func(c *issued) bool {
+		return c.Kind == OAuth && c.signIn().host().matches(r.To) && r.Path == c.signIn().TokenURL.EscapedPath()
+	})
 }
 
 func describe(token string) string {
