@@ -159,3 +159,14 @@ func TestCookiesBelongToTheHostThatSetThem(t *testing.T) {
 		}
 	}
 }
+
+func TestAClientsSecretIsNoLeakAtItsTokenEndpoint(t *testing.T) {
+	set, _, _ := sharedLogin(t)
+	for path, leaks := range map[string]int{"/token": 0, "/other": 1} {
+		r := requestTo(tokenHost, asForm+"client_secret=the-same-in-every-copy")
+		r.Path = path
+		if got := set.Leaks(r); len(got) != leaks {
+			t.Errorf("%s: got %v", path, got)
+		}
+	}
+}
