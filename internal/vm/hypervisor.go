@@ -37,7 +37,7 @@ const (
 )
 
 // A hypervisor runs one virtual machine: two disks, the shared folders, one link to the host, and no network device.
-// The machine ends when the process that started it does, within lastWords.
+// The machine ends when the process that started it does, within lastWords, or twice that if it was paused.
 type hypervisor interface {
 	// check says what is missing for a start.
 	check(Spec) error

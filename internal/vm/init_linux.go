@@ -127,8 +127,11 @@ func (p *initProcess) run() {
 
 // linger gives a virtual machine whose host has been killed the time to write out its disks.
 func (p *initProcess) linger(children <-chan os.Signal, forHypervisor bool) {
-	p.pausedMachine.wake()
-	for over := time.After(lastWords); forHypervisor && len(p.commands) > 0; p.reap() {
+	limit := lastWords
+	if p.pausedMachine.wake() {
+		limit *= 2 // it has more to catch up on, and can no longer reach the host's files
+	}
+	for over := time.After(limit); forHypervisor && len(p.commands) > 0; p.reap() {
 		select {
 		case <-children:
 		case <-over:

@@ -1,11 +1,9 @@
 package vm
 
-import (
-	"golang.org/x/sys/unix"
-)
+import "golang.org/x/sys/unix"
 
-// A paused machine cannot write out its disks. If verbot is killed then, the init of QEMU's namespaces, which outlives it
-// by lastWords, lets the machine run on. The guest finds its host gone, and shuts down.
+// A paused machine cannot write out its disks. If verbot is killed then, the init of QEMU's namespaces, which outlives it,
+// lets the machine run on. The guest finds its host gone, and shuts down.
 
 // wakeOnExit gives init what it needs for that. The same request with no monitor takes it back.
 func (q *qemu) wakeOnExit() error {
@@ -39,8 +37,10 @@ func (p *initProcess) setPausedMachine(req received) error {
 }
 
 // wake stops the file server first, so that a guest that the tripwire has paused cannot reach the host's files again.
-func (m *pausedMachine) wake() {
-	if m != nil && unix.Kill(m.fileServer, unix.SIGSTOP) == nil {
-		_, _ = unix.Write(m.monitor, []byte(`{"execute":"cont"}`+"\n")) // else the disks' journals have to do
+func (m *pausedMachine) wake() bool {
+	if m == nil || unix.Kill(m.fileServer, unix.SIGSTOP) != nil {
+		return false
 	}
+	_, err := unix.Write(m.monitor, []byte(`{"execute":"cont"}`+"\n"))
+	return err == nil
 }
