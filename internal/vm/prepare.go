@@ -13,6 +13,8 @@ type Preparation struct {
 	forHypervisor bool
 	hostPorts     []PortRange
 	system        func() Spec
+	// private has been begun once system has returned.
+	private *privateSearch
 
 	ready   chan struct{}
 	guest   *namespaces
@@ -24,7 +26,14 @@ type Preparation struct {
 func Prepare(hostPorts []PortRange) *Preparation { return prepare(hostPorts, false) }
 
 func prepare(hostPorts []PortRange, forHypervisor bool) *Preparation {
-	p := &Preparation{forHypervisor: forHypervisor, hostPorts: hostPorts, system: sync.OnceValue(surveySystem), ready: make(chan struct{})}
+	p := &Preparation{forHypervisor: forHypervisor, hostPorts: hostPorts, private: searchSystem(), ready: make(chan struct{})}
+	p.system = sync.OnceValue(func() Spec {
+		private := make(chan []Guard)
+		go func() { private <- p.private.next(entriesBeforeStart) }()
+		system := surveySystem()
+		system.Guards = append(system.Guards, <-private...)
+		return system
+	})
 	go func() {
 		defer close(p.ready)
 		if p.guest, p.err = newNamespaces(forHypervisor); p.err != nil || forHypervisor { // which gets no network at all
@@ -47,8 +56,8 @@ func (p *Preparation) Start(spec Spec) (Guest, error) {
 	return g, nil
 }
 
-func (p *Preparation) finish(spec Spec) (*namespaces, error) {
-	spec = addSystem(p.system(), spec)
+func (p *Preparation) finish(asked Spec) (*namespaces, error) {
+	spec := addSystem(p.system(), asked)
 	spec.HostPorts = p.hostPorts
 	<-p.ready
 	g, err := p.guest, p.err
@@ -64,8 +73,9 @@ func (p *Preparation) finish(spec Spec) (*namespaces, error) {
 		p.Discard()
 		return nil, explain(err, os.DirFS("/"))
 	}
-	if !p.forHypervisor { // a machine's file server connects to no socket
+	if !p.forHypervisor { // a machine reaches no socket of the host's, and does not see its system
 		go g.hideNewSockets()
+		go g.finishPrivateSearch(p.private, asked)
 	}
 	p.guest = nil
 	return g, nil

@@ -75,17 +75,24 @@ func addSystem(system, s Spec) Spec {
 	}
 	system.Mounts = slices.DeleteFunc(system.Mounts, func(m Mount) bool { return replaced(m.Path) })
 	system.Links = slices.DeleteFunc(system.Links, func(l Link) bool { return replaced(l.Path) })
-	asked := make([]string, len(s.Mounts))
-	for i, m := range s.Mounts {
-		asked[i] = m.Path
-	}
-	// What the user has asked for is shown whole.
-	system.Guards = slices.DeleteFunc(system.Guards, func(g Guard) bool {
-		return hostpath.Within(g.Path, asked...) || slices.ContainsFunc(asked, func(path string) bool { return hostpath.Within(path, g.Path) })
-	})
+	system.Guards = s.withoutAsked(system.Guards)
 	s.Mounts, s.Links = append(system.Mounts, s.Mounts...), append(system.Links, s.Links...)
 	s.Guards = slices.Concat(system.Guards, s.Guards, hideSockets(s.Mounts))
 	return s
+}
+
+// withoutAsked removes the guards that would touch the home or a mount. What the user has asked for is shown whole.
+func (s Spec) withoutAsked(guards []Guard) []Guard {
+	asked := []string{s.Home}
+	if s.Home == "/" { // a hypervisor's, which has none
+		asked = nil
+	}
+	for _, m := range s.Mounts {
+		asked = append(asked, m.Path)
+	}
+	return slices.DeleteFunc(guards, func(g Guard) bool {
+		return hostpath.Within(g.Path, asked...) || slices.ContainsFunc(asked, func(path string) bool { return hostpath.Within(path, g.Path) })
+	})
 }
 
 // makeRoomFor shows each folder above a new file entry by entry, since nothing can be added to a read-only mount.

@@ -3,6 +3,7 @@ package workspace
 import (
 	"cmp"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -47,6 +48,9 @@ func (s *supervisor) guestEnv(userEnv []string, dir string) []string {
 	set(env, "HOME="+s.UserHome, "PWD="+dir, "VERBOT_WORKSPACE="+s.Name, "GIT_CONFIG_SYSTEM="+project.GitConfig, "AWS_EC2_METADATA_DISABLED=true")
 	set(env, trustEnv(guestCA, guestBundle)...)
 	set(env, "PLAYWRIGHT_FIREFOX_POLICIES_JSON="+guestFirefoxPolicy) // its build reads no other
+	if os.Getuid() == 0 && !s.layout.isMachine {
+		set(env, "MOZ_ASSUME_USER_NS=0") // root cannot map itself into a new user namespace here, and Firefox's tabs would crash trying
+	}
 	set(env, p.GuestEnv...)
 	for _, name := range p.Agents {
 		set(env, agent.Env(name)...)

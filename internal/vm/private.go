@@ -1,0 +1,113 @@
+package vm
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"verbot/internal/hostpath"
+)
+
+// A guest of root's has root's id, and so could read what only root may in the folders that every guest sees.
+
+// entriesBeforeStart is how far the search gets before the first command. The whole of /usr would take seconds.
+const entriesBeforeStart = 2000
+
+// libraryFolders hold installed packages, which a strict umask makes private though they keep no secret.
+var libraryFolders = []string{"node_modules", "site-packages", "dist-packages"}
+
+// A privateSearch finds the files and folders that not every user may read, those near the top first.
+// It leaves programs alone, and the folders that PATH leads into.
+type privateSearch struct {
+	// queues has the folders yet to be read. A queue is emptied before the next is begun.
+	queues   [][]string
+	seen     map[string]bool
+	programs func() []string
+}
+
+func newPrivateSearch(path string, queues ...[]string) *privateSearch {
+	return &privateSearch{queues: queues, seen: map[string]bool{}, programs: sync.OnceValue(func() []string { return programsOn(path) })}
+}
+
+// searchSystem starts with the folders that an administrator fills, since distributions ship no secrets.
+func searchSystem() *privateSearch {
+	if os.Getuid() != 0 {
+		return newPrivateSearch("")
+	}
+	return newPrivateSearch(os.Getenv("PATH"), []string{hostpath.Real("/opt"), hostpath.Real("/usr/local")}, []string{"/usr"})
+}
+
+func (s *privateSearch) done() bool { return len(s.queues) == 0 }
+
+// next reads folders until it has seen a number of entries, and returns guards for the private ones.
+func (s *privateSearch) next(budget int) (guards []Guard) {
+	for budget > 0 && !s.done() {
+		if len(s.queues[0]) == 0 {
+			s.queues = s.queues[1:]
+			continue
+		}
+		dir := s.queues[0][0]
+		s.queues[0] = s.queues[0][1:]
+		if s.seen[dir] {
+			continue
+		}
+		s.seen[dir] = true
+		entries, _ := os.ReadDir(dir) // what we cannot list, the guest cannot either
+		budget -= len(entries)
+		for _, e := range entries {
+			path := filepath.Join(dir, e.Name())
+			switch {
+			case e.Type() == fs.ModeSymlink, slices.Contains(libraryFolders, e.Name()):
+			case !isPublic(e):
+				if !s.isProgram(path, e) {
+					guards = append(guards, Guard{Path: path})
+				}
+			case e.IsDir():
+				s.queues[0] = append(s.queues[0], path)
+			}
+		}
+	}
+	return guards
+}
+
+func (s *privateSearch) isProgram(path string, e fs.DirEntry) bool {
+	if e.IsDir() {
+		return slices.ContainsFunc(s.programs(), func(program string) bool { return hostpath.Within(program, path) })
+	}
+	info, err := e.Info()
+	return err == nil && info.Mode().IsRegular() && info.Mode()&0o100 != 0
+}
+
+// programsOn returns where the folders of a PATH, and the links in them, lead.
+func programsOn(path string) (targets []string) {
+	for _, dir := range filepath.SplitList(path) {
+		if !filepath.IsAbs(dir) {
+			continue
+		}
+		targets = append(targets, hostpath.Real(dir))
+		entries, _ := os.ReadDir(dir) // PATH may name a folder that is missing
+		for _, e := range entries {
+			if e.Type() == fs.ModeSymlink {
+				targets = append(targets, hostpath.Real(filepath.Join(dir, e.Name())))
+			}
+		}
+	}
+	return targets
+}
+
+// finishPrivateSearch goes on with the search while the guest runs. A file that cannot be hidden ends the guest.
+func (g *namespaces) finishPrivateSearch(search *privateSearch, asked Spec) {
+	for !search.done() {
+		select {
+		case <-g.done:
+			return
+		default:
+		}
+		guards := asked.withoutAsked(search.next(entriesBeforeStart))
+		if len(guards) > 0 && g.Guard(guards) != nil {
+			g.Close()
+		}
+	}
+}

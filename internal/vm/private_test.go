@@ -1,0 +1,38 @@
+package vm
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"verbot/internal/hostpath"
+)
+
+func TestPrivateSearch(t *testing.T) {
+	top := hostpath.Real(t.TempDir())
+	for name, mode := range map[string]os.FileMode{
+		"app/.env": 0o600, "app/readme": 0o644, "app/run": 0o700, "a/b/c/key": 0o640, "vault/notes": 0o644, "project/.env": 0o600,
+		"tool/bin/tool": 0o700, "tool/settings": 0o600, "lib/node_modules/x/index.js": 0o600, "bin/other": 0o755,
+	} {
+		path := filepath.Join(top, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, nil, mode), os.Chmod(path, mode)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := errors.Join(os.Chmod(top+"/vault", 0o700), os.Chmod(top+"/tool", 0o700), os.Symlink("../tool/bin/tool", top+"/bin/tool")); err != nil {
+		t.Fatal(err)
+	}
+	asked := Spec{Mounts: []Mount{{Path: top + "/project"}}}
+	var hidden []string
+	for search := newPrivateSearch(top+"/bin", []string{top + "/app"}, []string{top}); !search.done(); {
+		for _, g := range asked.withoutAsked(search.next(1)) {
+			hidden = append(hidden, strings.TrimPrefix(g.Path, top))
+		}
+	}
+	if want := []string{"/app/.env", "/vault", "/a/b/c/key"}; !slices.Equal(hidden, want) {
+		t.Errorf("hidden are %q, want %q", hidden, want)
+	}
+}
