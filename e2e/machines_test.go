@@ -24,7 +24,7 @@ import (
 const imagesVariable = "VERBOT_TEST_IMAGES"
 
 // sharedScripts run in a virtual machine as well as in namespaces.
-var sharedScripts = []string{"mirror", "tripwire", "reload", "terminal", "kubectl", "select", "agents", "owners", "records"}
+var sharedScripts = []string{"mirror", "tripwire", "reload", "terminal", "kubectl", "select", "agents", "owners"}
 
 func TestMachines(t *testing.T) {
 	t.Parallel()
