@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"strconv"
 	"strings"
@@ -95,6 +96,9 @@ func (x *exchange) answer(err error) (a answer) {
 	h.Set("Content-Type", "text/plain; charset=utf-8")
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Cache-Control", "no-store")
+	if report, ok := x.reportUndecoded(why); ok {
+		return report
+	}
 	switch {
 	case x.judgement.decoder != nil:
 		defer rescue(new(error)) // the plain answer then stands
@@ -109,6 +113,27 @@ func (x *exchange) answer(err error) (a answer) {
 		h.Set("Content-Type", "application/json")
 	}
 	return a
+}
+
+// reportUndecoded refuses a request that no decoder has read in the protocol that it seems to speak, if the clients of that
+// protocol would hide an error's body. Its decoder then reports with the status 200, as git's does for a push.
+func (x *exchange) reportUndecoded(why protocols.Refusal) (report answer, ok bool) {
+	offers := x.upstream.Offers
+	if x.judgement.decoder != nil || why.IsFault() || offers == nil {
+		return report, false
+	}
+	why.Actions, why.Action = offers.Decode(&x.req), nil
+	if len(why.Actions) == 0 {
+		return report, false
+	}
+	defer rescue(new(error)) // the plain answer then stands
+	h := http.Header{}
+	report.status, report.body = x.upstream.Decoders[why.Actions[0].Protocol].Refuse(&x.req, why, h)
+	if report.status != http.StatusOK {
+		return report, false
+	}
+	maps.Copy(x.w.Header(), h)
+	return report, true
 }
 
 func (x *exchange) fail(a answer) {
