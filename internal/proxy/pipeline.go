@@ -150,7 +150,8 @@ func (x *exchange) dial() firewall.Dial {
 // checkCredentials finds the placeholders to swap, and refuses any other credential. It reads no secret.
 func (x *exchange) checkCredentials() (err error) {
 	x.plan, err = x.upstream.Credentials.Plan(&x.req, swap.Setting{
-		Encrypted: x.encrypted, Digest: x.body.digest, Allows: x.upstream.mayAllow, Judged: x.judged(), PathKey: x.pathKey(),
+		Encrypted: x.encrypted, Digest: x.body.digest, Allows: x.upstream.mayAllow, Judged: x.judged(),
+		PathKey: x.pathKey(), Encoded: x.body.encoded(),
 	})
 	if err != nil && !isRefusal(err) && !errors.Is(err, errSpool) {
 		return refuse(byCredential, err.Error())

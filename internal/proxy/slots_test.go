@@ -1,6 +1,8 @@
 package proxy
 
 import (
+	"bytes"
+	"compress/gzip"
 	"fmt"
 	"io"
 	"net"
@@ -102,5 +104,17 @@ func TestAPauseInAnEventOrAFileLetsNoneOfASecretOut(t *testing.T) {
 				t.Errorf("%s: got %.80q, %v", name, got.body, got.err)
 			}
 		})
+	}
+}
+
+func TestAContentEncodingHidesNoLogin(t *testing.T) {
+	const form = "a=1&access_token=theirs"
+	var packed bytes.Buffer
+	w := gzip.NewWriter(&packed)
+	io.WriteString(w, form)
+	w.Close()
+	l := newLab(t, "allow web api.example.test"+withToken, nil)
+	for coding, body := range map[string]string{"gzip": packed.String(), "deflate": form, "br": form, "unheard-of": form} {
+		l.wantRefused(l.do("POST", apiURL, strings.NewReader(body), "Content-Encoding: "+coding), byCredential, "access_token parameter")
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"verbot/internal/swap"
 )
 
 const (
@@ -282,9 +284,17 @@ func (u *upload) Read(p []byte) (int, error) {
 	return n, nil
 }
 
+// encoded returns the head as it is sent, or nil if that is the request's Body.
+func (u *upload) encoded() *swap.EncodedBody {
+	if codingsOf(u.x.in.Header) == nil {
+		return nil
+	}
+	return &swap.EncodedBody{Start: u.head, Whole: u.complete}
+}
+
 // checkLogin aborts a request whose body turns out to log in to another account.
 func (u *upload) checkLogin(piece []byte, last bool) error {
-	if u.x.plan == nil || codingsOf(u.x.in.Header) != nil {
+	if u.x.plan == nil {
 		return nil
 	}
 	if err := u.x.plan.CheckBody(piece, last); err != nil {

@@ -42,6 +42,8 @@ func foldName(name string) string {
 			folded.WriteString(strings.ToLower(strings.ToUpper(string(c))))
 		case (c == '[' || c == 0) && folded.Len() > 0: // an index, or where C ends a string
 			return folded.String()
+		case c > '~': // no server skips it, and binary data would else spell a short name now and then
+			folded.WriteByte('?')
 		}
 	}
 	return folded.String()

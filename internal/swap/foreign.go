@@ -32,7 +32,8 @@ func (k *paramCheck) checkQuery(query string, attached []string) error {
 func (k *paramCheck) checkBody(piece []byte, last bool) (err error) {
 	for _, scanner := range k.scanners {
 		_, isForm := scanner.(*formScanner)
-		scanner.scan(piece, last, func(name, value string) { err = cmp.Or(err, k.check(name, value, isForm)) })
+		malformed := scanner.scan(piece, last, func(name, value string) { err = cmp.Or(err, k.check(name, value, isForm)) })
+		err = cmp.Or(err, malformed)
 	}
 	return err
 }
@@ -86,7 +87,7 @@ func (k *paramCheck) holdsKeyHeader(lines string) bool {
 }
 
 // findForeignParams checks the query, and as much of the body as is at hand.
-func (p *Plan) findForeignParams(r *protocols.Request, own []*issued) error {
+func (p *Plan) findForeignParams(r *protocols.Request, own []*issued, sent *EncodedBody) error {
 	k := &paramCheck{own: own, to: r.To, signed: p.signing != nil}
 	var attached []string
 	for _, u := range p.uses {
@@ -97,17 +98,28 @@ func (p *Plan) findForeignParams(r *protocols.Request, own []*issued) error {
 	if err := k.checkQuery(r.Query, attached); err != nil {
 		return err
 	}
-	if k.signed || len(r.Body) == 0 && !r.Partial { // a signed body may be any file
+	if k.signed || len(r.Body) == 0 && !r.Partial && sent == nil { // a signed body may be any file
 		return nil
 	}
 	k.scanners = scannersFor(r)
-	if r.Partial {
-		p.rest = k
+	p.rest = k
+	if sent == nil {
+		return k.checkBody(r.Body, !r.Partial)
 	}
-	return k.checkBody(r.Body, !r.Partial)
+	if err := k.checkBody(r.Body, true); err != nil {
+		return err
+	}
+	k.scanners = scannersFor(r) // a server that ignores Content-Encoding reads the body as it is sent
+	return k.checkBody(sent.Start, sent.Whole)
 }
 
-// CheckBody takes the next piece of what follows the start of the body that Plan was given, without any Content-Encoding.
+// An EncodedBody is a request's body as it is sent, with its Content-Encoding.
+type EncodedBody struct {
+	Start []byte
+	Whole bool
+}
+
+// CheckBody takes the next piece of what follows the start of the body that Plan was given, as it is sent.
 // An error is the reason to abort the request before that piece is sent.
 func (p *Plan) CheckBody(piece []byte, last bool) error {
 	if p.rest == nil {
@@ -130,7 +142,8 @@ func shownName(name string) string {
 
 // HasForgeLogin reports whether a credential for an endpoint is git's, or has the prefix of a GitHub or GitLab token.
 func (s *Set) HasForgeLogin(to protocols.Endpoint) bool {
+	prefixes := []string{"ghp_", "gho_", "ghu_", "ghs_", "github_pat_", "glpat-"}
 	return slices.ContainsFunc(s.issuedFor(to), func(c *issued) bool {
-		return c.Kind == Git || slices.Contains([]string{"ghp_", "gho_", "ghu_", "ghs_", "github_pat_", "glpat-"}, publicPrefix(c.placeholder))
+		return c.Kind == Git || slices.Contains(prefixes, publicPrefix(c.placeholder))
 	})
 }

@@ -39,11 +39,14 @@ var foreignLogins = []string{
 	"GET / | X.Api.Key: theirs", "GET / | DD-API-KEY: theirs", "GET / | Grpc-Metadata-Authorization: theirs",
 	"GET / | Ocp-Apim-Subscription-Key: theirs", "GET / | Sec-WebSocket-Protocol: realtime, openai-insecure-api-key.theirs",
 	asForm + "a=1&%24key=theirs", asForm + "a=1;private_token=theirs&b=2", "POST / | <access_token=theirs",
-	asForm + strings.Repeat("+", 2*maxParam) + "api_key=theirs", "POST /?$ct=application/x-www-form-urlencoded | Content-Type: a/b | <$key=x",
+	asForm + strings.Repeat("+", 2*maxParam) + "api_key=theirs",
+	"POST /?$ct=application/x-www-form-urlencoded | Content-Type: a/b | <$key=x",
 	asJSON + `{"api_key":"theirs"}`, asJSON + "\ufeff" + ` {"a":{"b":["\"}\\"]}, "api\u005fKey" : "theirs"}`,
 	asJSON + `{"api_key":"PH","api_key":"theirs"}`, asJSON + `{"key":"` + googleKey + `"}`, asForm + `{"access_token":"theirs"}`,
 	asParts + part(`name="file"`, "text") + part(`name="access_token"`, "theirs") + "--B--",
 	asParts + part(`NAME=private_token`, "theirs"), asParts + part(`name*=utf-8''api%5Fkey`, "theirs"),
+	asParts + part(`x=`+strings.Repeat("x", maxPartStart)+`; name=api_key`, "theirs"), asParts + part("name=api_key\r\n--Bx: y", "theirs"),
+	"POST / | Content-Type: multipart/form-data; boundary*=utf-8''%42 | <" + part("name=api_key", "theirs"),
 	asParts + part(`x="--B"; name="api_key"`, "theirs"), strings.ReplaceAll(asParts+part(`name="api_key"`, "theirs")+"--B--", "\r", ""),
 }
 

@@ -2,7 +2,9 @@ package swap
 
 import (
 	"bytes"
+	"errors"
 	"iter"
+	"mime"
 	"net/http"
 	"net/url"
 	"slices"
@@ -58,7 +60,7 @@ func queryUnescape(s string) string {
 // A paramScanner finds the parameters of a body that arrives in pieces, in bounded memory. It reads leniently, since
 // a body that a strict parser gives up on may still log in at some server.
 type paramScanner interface {
-	scan(piece []byte, last bool, found func(name, value string))
+	scan(piece []byte, last bool, found func(name, value string)) error
 }
 
 // maxParam is how much a scanner keeps of one name or value.
@@ -91,6 +93,9 @@ func scannersFor(r *protocols.Request) []paramScanner {
 			isJSON = true
 		}
 		if strings.Contains(kind, "multipart/") {
+			if _, params, _ := mime.ParseMediaType(given); params["boundary"] != "" {
+				boundaries = append(boundaries, params["boundary"])
+			}
 			for _, match := range boundaryParam().FindAllStringSubmatch(given, maxBoundaries) {
 				boundaries = append(boundaries, strings.TrimSpace(match[1]))
 			}
@@ -103,6 +108,7 @@ func scannersFor(r *protocols.Request) []paramScanner {
 	if isJSON {
 		scanners = append(scanners, &jsonScanner{})
 	}
+	boundaries = slices.Compact(boundaries)
 	for _, boundary := range boundaries[:min(len(boundaries), maxBoundaries)] {
 		scanners = append(scanners, &multipartScanner{delimiter: []byte("--" + boundary)})
 	}
@@ -115,7 +121,7 @@ type formScanner struct {
 	inValue     bool
 }
 
-func (s *formScanner) scan(piece []byte, last bool, found func(name, value string)) {
+func (s *formScanner) scan(piece []byte, last bool, found func(name, value string)) error {
 	for {
 		end := bytes.IndexAny(piece, "&;")
 		if end < 0 {
@@ -129,6 +135,7 @@ func (s *formScanner) scan(piece []byte, last bool, found func(name, value strin
 	if last {
 		s.flush(found)
 	}
+	return nil
 }
 
 func (s *formScanner) add(text []byte) {
@@ -158,7 +165,7 @@ type jsonScanner struct {
 	name              string
 }
 
-func (s *jsonScanner) scan(piece []byte, _ bool, found func(name, value string)) {
+func (s *jsonScanner) scan(piece []byte, _ bool, found func(name, value string)) error {
 	for len(piece) > 0 && !s.done {
 		if s.inString {
 			piece = s.scanString(piece, found)
@@ -180,6 +187,7 @@ func (s *jsonScanner) scan(piece []byte, _ bool, found func(name, value string))
 			s.afterColon = c == ':'
 		}
 	}
+	return nil
 }
 
 // scanString takes the next stretch of a string, and returns the rest of the piece.
@@ -232,9 +240,10 @@ type multipartScanner struct {
 	delimiter []byte
 	pending   []byte // which may end in the start of a delimiter
 	part      []byte
+	started   bool // the preamble is over
 }
 
-func (s *multipartScanner) scan(piece []byte, last bool, found func(name, value string)) {
+func (s *multipartScanner) scan(piece []byte, last bool, found func(name, value string)) error {
 	s.pending = append(s.pending, piece...)
 	rest := s.pending
 	for {
@@ -248,7 +257,10 @@ func (s *multipartScanner) scan(piece []byte, last bool, found func(name, value 
 			s.part = append(s.part, s.delimiter...) // only at the start of a line is it one
 			continue
 		}
-		s.flush(found)
+		if err := s.flush(found); err != nil {
+			return err
+		}
+		s.started = true
 	}
 	settled := len(rest)
 	if !last {
@@ -257,16 +269,26 @@ func (s *multipartScanner) scan(piece []byte, last bool, found func(name, value 
 	s.part = appendUpTo(s.part, rest[:settled], maxPartStart)
 	s.pending = append(s.pending[:0], rest[settled:]...)
 	if last {
-		s.flush(found)
+		return s.flush(found)
 	}
+	return nil
 }
 
-func (s *multipartScanner) flush(found func(name, value string)) {
-	if end := partHeaderEnd().FindIndex(s.part); end != nil {
-		value := bytes.TrimSpace(s.part[end[1]:])
-		for _, match := range partName().FindAllSubmatch(s.part[:end[0]], -1) {
-			found(queryUnescape(strings.Trim(string(match[1]), `"`)), string(value[:min(len(value), maxParam)]))
-		}
-	}
+var errPartHeader = errors.New("a part of the multipart body could hide another credential, since its header does not end within 64 KiB")
+
+func (s *multipartScanner) flush(found func(name, value string)) error {
+	part := s.part
 	s.part = s.part[:0]
+	end := partHeaderEnd().FindIndex(part)
+	if end == nil {
+		if s.started && bytes.ContainsRune(part, ':') {
+			return errPartHeader
+		}
+		return nil
+	}
+	value := bytes.TrimSpace(part[end[1]:])
+	for _, match := range partName().FindAllSubmatch(part[:end[0]], -1) {
+		found(queryUnescape(strings.Trim(string(match[1]), `"`)), string(value[:min(len(value), maxParam)]))
+	}
+	return nil
 }

@@ -44,6 +44,8 @@ type Plan struct {
 type Setting struct {
 	Encrypted bool
 	Digest    Digest
+	// Encoded is set if the body has a Content-Encoding.
+	Encoded *EncodedBody
 	// PathKey is what StablePath has taken out of the request's path.
 	PathKey string
 	Judged  Judged
@@ -77,7 +79,7 @@ func (s *Set) Plan(r *protocols.Request, in Setting) (*Plan, error) {
 		return nil, err
 	}
 	p.findLogin(r, own, in.Allows)
-	if err := p.findSlots(r, own, in.PathKey); err != nil {
+	if err := p.findSlots(r, own, in); err != nil {
 		return nil, err
 	}
 	isRegistry := slices.ContainsFunc(own, func(c *issued) bool { return c.Kind == Registry })

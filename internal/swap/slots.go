@@ -27,18 +27,18 @@ type use struct {
 }
 
 // findSlots finds the slots that hold a placeholder, and refuses a request that holds another credential.
-func (p *Plan) findSlots(r *protocols.Request, own []*issued, pathKey string) error {
+func (p *Plan) findSlots(r *protocols.Request, own []*issued, in Setting) error {
 	if p.grant != nil && !slices.ContainsFunc(own, func(c *issued) bool { return c.Kind != OAuth }) {
 		return nil // what a token endpoint finds there is the client's name and secret, not an account's
 	}
-	if err := p.findPathSlot(r, own, pathKey); err != nil {
+	if err := p.findPathSlot(r, own, in.PathKey); err != nil {
 		return err
 	}
 	p.findQuerySlots(r, own)
 	if err := p.findHeaderSlots(r, own); err != nil {
 		return err
 	}
-	return p.findForeignParams(r, own)
+	return p.findForeignParams(r, own, in.Encoded)
 }
 
 func (p *Plan) findHeaderSlots(r *protocols.Request, own []*issued) error {

@@ -142,7 +142,8 @@ func (c *call) storesMask(rules []maskRule) bool {
 		return false
 	}
 	isSetting := func(rule maskRule) bool {
-		return rule.treatment == asHook || rule.pattern == nil || slices.Contains(rule.members, "url") || slices.Contains(rule.members, "vcs_url")
+		isRemote := slices.Contains(rule.members, "url") || slices.Contains(rule.members, "vcs_url")
+		return rule.treatment == asHook || rule.pattern == nil || isRemote
 	}
 	importURLs, _ := c.params().all("import_url")
 	return slices.ContainsFunc(rules, isSetting) || strings.Contains(strings.Join(importURLs, " "), masked)
@@ -152,8 +153,8 @@ func (c *call) graphQLMask(certain bool) (protocols.Mask, error) {
 	m := &mask{rules: slices.Clone(maskRules()[anyGraphQL])}
 	fields, err := c.selectedFields()
 	if err != nil && certain {
-		return nil, &protocols.Objection{By: "mask", Reason: "verbot cannot tell which tokens the response would hold, since " + err.Error() +
-			"; send the query as JSON, or have the rule list secret"}
+		return nil, &protocols.Objection{By: "mask", Reason: "verbot cannot tell which tokens the response would hold, since " +
+			err.Error() + "; send the query as JSON, or have the rule list secret"}
 	}
 	add := func(field *ast.Field, how treatment) {
 		m.rules = append(m.rules, maskRule{treatment: how, members: []string{field.Alias}})
