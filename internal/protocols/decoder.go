@@ -50,6 +50,11 @@ type Screener interface {
 	Screen(ctx context.Context, r *Request, m Means) (*Filter, error)
 }
 
+// A ResponseObserver is a Decoder that learns from the head of each response, before the guest gets it.
+type ResponseObserver interface {
+	ObserveResponse(r *Request, status int, h http.Header)
+}
+
 // Means are what the proxy lends a decoder for one live request. They hold no secret.
 type Means interface {
 	// Allows reports whether the policy would allow the request with these actions in place of the decoder's.

@@ -37,6 +37,8 @@ type registryLogin struct {
 	basic   bool
 	token   *registryToken
 	request *tokenRequest
+	// anonymous takes the guest's placeholder out, and puts nothing in its place.
+	anonymous bool
 
 	sent *reading
 	note string
@@ -62,6 +64,9 @@ func (p *Plan) findLogin(r *protocols.Request, own []*issued, allows func(*proto
 		case l.token != nil && api:
 		case api && (holds || presented == ""):
 			l.basic = holds || known.takesBasic(l.to)
+		case (holds || l.token != nil) && mayBeBlobStore(r): // clients keep their login along a redirect within a host
+			p.login = &registryLogin{issued: c, to: l.to, anonymous: true}
+			return
 		default:
 			continue
 		}
@@ -99,6 +104,9 @@ func (k *registries) vouchesFor(at protocols.Endpoint, c *issued) bool {
 func isRegistryAPI(r *protocols.Request) bool {
 	segments, plain := protocols.Segments(r.Path)
 	n := len(segments)
+	if plain && n == 7 && protocols.StartsWith(segments, "artifacts-uploads", "namespaces", "*", "repositories", "*", "uploads") {
+		return true // where Google's Artifact Registry continues an upload
+	}
 	if !plain || n == 0 || segments[0] != "v2" {
 		return false
 	}
@@ -110,9 +118,20 @@ func isRegistryAPI(r *protocols.Request) bool {
 	return n > 3 && (isCollection(segments[n-2]) || isCollection(segments[n-3]))
 }
 
+// mayBeBlobStore reports whether a request outside the API could follow a redirect to a blob. One that seems to be
+// for a token does not: without the login it would get an anonymous token, and a refusal tells the user more.
+func mayBeBlobStore(r *protocols.Request) bool {
+	segments, _ := protocols.Segments(r.Path)
+	return r.IsGetOrHead() && !protocols.StartsWith(segments, "token*")
+}
+
 func (l *registryLogin) uses() bool { return l.basic || l.token != nil || l.request != nil }
 
 func (l *registryLogin) apply(ctx context.Context, out *http.Request) (err error) {
+	if l.anonymous {
+		out.Header.Del("Authorization")
+		return nil
+	}
 	if l.token != nil {
 		out.Header.Set("Authorization", "Bearer "+l.token.secret.Reveal())
 		return nil
@@ -135,6 +154,9 @@ var challengeField = protocols.LazyRegexp(`(?i)\b(realm|service)=(?:"([^"]*)"|([
 
 // challenged takes note of a 401, and reports whether the request is worth another try.
 func (l *registryLogin) challenged(ctx context.Context, resp *http.Response, known *registries, mayUse bool) bool {
+	if l.anonymous {
+		return false
+	}
 	if l.sent != nil {
 		return l.renew(ctx, l.sent)
 	}

@@ -21,15 +21,23 @@ type Decoder struct {
 	// LeaksTokens reports whether a token service at an endpoint could be sent one of the user's credentials,
 	// and its answer reach the guest as it is. It may be nil.
 	LeaksTokens func(protocols.Endpoint) bool
+	// Locations may be nil.
+	Locations *Locations
 }
 
 // Verbs returns the verbs.
 func (Decoder) Verbs(string) []string { return verbs.Names() }
 
-// Recognise claims what is below /v2, however a server may come to read it so, and requests for a token.
-func (Decoder) Recognise(r *protocols.Request) protocols.Claim {
+// Recognise claims what is below /v2, however a server may come to read it so, requests for a token,
+// and the other places on a registry's host where it keeps blobs.
+func (d Decoder) Recognise(r *protocols.Request) protocols.Claim {
 	segments, _ := protocols.Segments(r.Path)
-	return protocols.Claim{Mine: protocols.StartsWith(segments, "v2") || protocols.AsksForRegistryToken(r)}
+	if protocols.StartsWith(segments, "v2") || protocols.AsksForRegistryToken(r) {
+		return protocols.Claim{Mine: true}
+	}
+	transfer, _ := artifactTransfer(segments)
+	_, wasSentThere := d.Locations.find(r)
+	return protocols.Claim{Mine: transfer != "" || wasSentThere}
 }
 
 // Decode returns what a request does, with an action more for each repository or tag that its query names.
@@ -51,6 +59,12 @@ func (d Decoder) decode(r *protocols.Request) ([]protocols.Action, error) {
 	query, badQuery := r.Params()
 	if err := cmp.Or(badQuery, r.CheckMethod()); err != nil {
 		return nil, err
+	}
+	if a, ok := d.Locations.find(r); ok {
+		return []protocols.Action{a}, nil
+	}
+	if verb, parent := artifactTransfer(segments); verb != "" {
+		return anyImageBelow(r, verb, parent)
 	}
 	handshake := protocols.Action{Verb: "pull", Resource: r.Path, Effect: protocols.Read, Discovery: true}
 	switch forToken := protocols.AsksForRegistryToken(r); {
