@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -67,7 +68,7 @@ func (m *means) Ask(ctx context.Context, question *protocols.Request) (*http.Res
 	out.URL, out.Header = &url.URL{Scheme: scheme, Host: q.To.String(), Opaque: q.Path, RawQuery: q.Query}, q.Header
 	out.Host = cmp.Or(q.Host, q.To.Host)
 	m.upstream.viaParent(out, &q)
-	plan, err := m.upstream.Credentials.Plan(&q, swap.Setting{Encrypted: scheme == "https", Digest: func(bool) (string, error) { return "", nil }})
+	plan, err := m.upstream.Credentials.Plan(&q, swap.Setting{Encrypted: scheme == "https", PathKey: m.pathKey(), Digest: func(bool) (string, error) { return "", nil }})
 	if plan != nil {
 		if err = m.approveUse(plan, &q); err == nil {
 			err = plan.Apply(ctx, out)
@@ -76,7 +77,11 @@ func (m *means) Ask(ctx context.Context, question *protocols.Request) (*http.Res
 	if err = cmp.Or(err, m.proxy.gate(ctx)); err != nil {
 		return nil, err
 	}
-	resp, err := m.upstream.pool(negotiated, what, nil).RoundTrip(out)
+	var certificate *tls.Certificate
+	if plan != nil {
+		certificate = plan.Certificate()
+	}
+	resp, err := m.upstream.pool(negotiated, what, certificate).RoundTrip(out)
 	if err != nil {
 		return nil, errors.New(faultOf(err)) // which a decoder may show to the guest
 	}
