@@ -1,5 +1,5 @@
-// Package agentlogin reads and renews the logins that Claude Code and Codex keep on the host, in the agents' own
-// places and formats, and writes a guest's copy of them with placeholders.
+// Package agentlogin reads and renews the logins that Claude Code, Codex and Gemini CLI keep on the host,
+// in the agents' own places and formats, and writes a guest's copy of them with placeholders.
 // It assumes that the host's own agent uses the same login at the same time.
 package agentlogin
 
@@ -20,10 +20,18 @@ type Agent struct {
 	TokenURL string
 	// Hosts take its tokens. Without the first, the login is of no use.
 	Hosts []Host
-	// SignIn and SignOut are the arguments of its own commands for that.
+	// SignIn and SignOut are the arguments of its own commands for that. They are nil if it has none.
 	SignIn, SignOut []string
 	// Folder is in the home folder, unless FolderVariable names another, and File is in that.
 	Folder, FolderVariable, File string
+	// HomeVariable is for an agent that has no FolderVariable. It names what the agent takes for the home folder.
+	HomeVariable string
+	// SelectLogin, if set, is the variable without which the agent does not use its login. It is left out where
+	// the guest has one of OtherLogins.
+	SelectLogin string
+	OtherLogins []string
+	// SharesHosts says that other programs get their tokens at the same endpoint, and use them at the same hosts.
+	SharesHosts bool
 	// Covers, if set, says for which requests its tokens may be used, and CoversText says so in words.
 	Covers     func(*protocols.Request) bool
 	CoversText string
@@ -44,17 +52,20 @@ type Host struct {
 }
 
 // Names lists the agents.
-func Names() []string { return []string{claude.Name, codex.Name} }
+func Names() []string { return []string{claude.Name, codex.Name, gemini.Name} }
 
 // Named returns an agent, or nil.
 func Named(name string) *Agent {
-	return map[string]*Agent{claude.Name: &claude, codex.Name: &codex}[name]
+	return map[string]*Agent{claude.Name: &claude, codex.Name: &codex, gemini.Name: &gemini}[name]
 }
 
 // HostFolder returns the agent's folder on the host.
 func (a *Agent) HostFolder() string {
 	// With no home or no working directory, the folder is just not found.
 	user, _ := os.UserHomeDir()
+	if home := os.Getenv(a.HomeVariable); home != "" {
+		user, _ = filepath.Abs(home)
+	}
 	dir, _ := filepath.Abs(cmp.Or(os.Getenv(a.FolderVariable), filepath.Join("/", user, a.Folder)))
 	return dir
 }

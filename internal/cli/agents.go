@@ -3,6 +3,8 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"os/exec"
 
 	"github.com/spf13/cobra"
@@ -15,6 +17,9 @@ import (
 
 // loginAgent runs an agent's own sign-in on the host, and checks that verbot can read what it has left.
 func loginAgent(cmd *cobra.Command, name string) error {
+	if agent := agentlogin.Named(name); agent != nil && agent.SignIn == nil {
+		cmd.PrintErrf("%s has no command to sign in, so it starts now. Sign in with your account there (/auth), and then /quit.\n", name)
+	}
 	store, err := runAgent(cmd, name, func(a *agentlogin.Agent) []string { return a.SignIn })
 	if err != nil {
 		return err
@@ -30,6 +35,13 @@ func loginAgent(cmd *cobra.Command, name string) error {
 
 // logoutAgent signs an agent out on the host, and so in every workspace.
 func logoutAgent(cmd *cobra.Command, name string) error {
+	if agent := agentlogin.Named(name); agent != nil && agent.SignOut == nil { // removing the file is all that the agent itself does
+		if err := os.Remove(agent.HostFile()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("%s could not be signed out: %w", name, err)
+		}
+		fmt.Fprintln(cmd.OutOrStdout(), name, "is signed out, on the host too")
+		return nil
+	}
 	store, err := runAgent(cmd, name, func(a *agentlogin.Agent) []string { return a.SignOut })
 	if err != nil {
 		return err
@@ -45,7 +57,7 @@ func logoutAgent(cmd *cobra.Command, name string) error {
 func runAgent(cmd *cobra.Command, name string, args func(*agentlogin.Agent) []string) (*agentlogin.Store, error) {
 	agent := agentlogin.Named(name)
 	if agent == nil {
-		return nil, fmt.Errorf("%q is not an agent whose login verbot can read; name claude or codex", name)
+		return nil, fmt.Errorf("%q is not an agent whose login verbot can read; name claude, codex or gemini", name)
 	}
 	ws, err := workspace.Locate("")
 	if err != nil {
@@ -59,7 +71,7 @@ func runAgent(cmd *cobra.Command, name string, args func(*agentlogin.Agent) []st
 		return nil, err
 	}
 	program.SysProcAttr, program.Cancel = nil, nil // a group of its own could not read the terminal
-	program.Stdin, program.Stdout, program.Stderr = cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()
+	program.Stdin, program.Stdout, program.Stderr = cmd.InOrStdin(), os.Stdout, os.Stderr
 	if err := program.Run(); err != nil {
 		return nil, fmt.Errorf("%s has failed: %w", name, err)
 	}

@@ -15,8 +15,10 @@ type clientSetting struct {
 	// path is in a guest's home, and suffix follows the name of a bare proxy's env file. variable names either,
 	// and folderVariable its folder.
 	path, suffix, variable, folderVariable string
-	content                                []byte
-	env                                    []string
+	// homeVariable names the folder above that.
+	homeVariable string
+	content      []byte
+	env          []string
 	// stale empties the variables of the user's own shell that would get in the way.
 	stale []string
 }
@@ -29,6 +31,9 @@ func (c clientSetting) variables(path string) []string {
 	}
 	if c.folderVariable != "" {
 		env = append(env, c.folderVariable+"="+filepath.Dir(path))
+	}
+	if c.homeVariable != "" {
+		env = append(env, c.homeVariable+"="+filepath.Dir(filepath.Dir(path)))
 	}
 	return env
 }

@@ -2,7 +2,9 @@ package workspace
 
 import (
 	"context"
+	"os"
 	"path"
+	"slices"
 	"time"
 
 	"verbot/internal/agentlogin"
@@ -43,7 +45,24 @@ func (h *host) loginSettings(bare bool) (settings []clientSetting) {
 		if bare { // the agent's own folder has the real login, which the proxy would refuse
 			setting.suffix, setting.folderVariable = setting.path, agent.FolderVariable
 		}
+		if bare && agent.HomeVariable != "" {
+			setting.suffix, setting.homeVariable = path.Join(agent.Folder, setting.path), agent.HomeVariable
+		}
+		if agent.SelectLogin != "" && !slices.ContainsFunc(agent.OtherLogins, p.givesVariable) {
+			setting.env = []string{agent.SelectLogin}
+		}
 		settings = append(settings, setting)
 	}
 	return settings
+}
+
+// givesVariable reports whether the guest gets a variable, by set env or as a credential's placeholder.
+func (p *applied) givesVariable(name string) bool {
+	if slices.Contains(p.PassEnv, name) && os.Getenv(name) != "" {
+		return true
+	}
+	return slices.ContainsFunc(p.Credentials, func(c swap.Credential) bool {
+		placeholder, _ := p.credentials.Placeholder(c.Name)
+		return c.Env == name && placeholder != ""
+	})
 }
