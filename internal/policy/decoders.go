@@ -26,14 +26,10 @@ func (p *Policy) Decoders() map[string]protocols.Decoder {
 	names := func(to protocols.Endpoint, kinds ...swap.Kind) bool {
 		return slices.ContainsFunc(p.Credentials, func(c swap.Credential) bool { return slices.Contains(kinds, c.Kind) && c.IsFor(to) })
 	}
-	registries := &packages.Decoder{Roots: p.registryRoots, MinAge: p.packageAge}
-	if p.packageCheck != nil {
-		registries.Check = p.packageCheck.Check
-	}
 	return map[string]protocols.Decoder{
 		k8s.Protocol: k8s.Decoder{Prefixes: prefixes},
-		aws.Protocol: aws.Decoder{SwapsKeys: func(to protocols.Endpoint) bool { return names(to, swap.AWS) }},
-		containerreg.Protocol: containerreg.Decoder{LeaksTokens: func(to protocols.Endpoint) bool {
+		aws.Protocol: p.awsDecoder(),
+		containerreg.Protocol: containerreg.Decoder{Locations: new(containerreg.Locations), LeaksTokens: func(to protocols.Endpoint) bool {
 			return names(to, swap.Token, swap.Git) && !names(to, swap.Registry)
 		}},
 		postgres.Protocol: postgres.Decoder{},
@@ -41,7 +37,7 @@ func (p *Policy) Decoders() map[string]protocols.Decoder {
 		forge.Protocol:    forge.Decoder{},
 		mcp.Protocol:      &p.mcp,
 		model.Protocol:    model.Decoder{},
-		packages.Protocol: registries,
+		packages.Protocol: p.packagesDecoder(),
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"verbot/internal/firewall"
@@ -17,6 +18,7 @@ import (
 	"verbot/internal/hostcmd"
 	"verbot/internal/hostpath"
 	"verbot/internal/protocols"
+	"verbot/internal/registry"
 	"verbot/internal/swap"
 	"verbot/internal/text"
 )
@@ -134,6 +136,8 @@ func (l Loader) newParser(host *hostcmd.Runner) *parser {
 			stamps:        map[string]stamp{},
 			registryRoots: map[protocols.Endpoint][]string{},
 			host:          host,
+
+			projectGoModules: sync.OnceValue(func() []string { return registry.GoModules(l.Project) }),
 		},
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"verbot/internal/agentlogin"
+	"verbot/internal/firewall"
 	"verbot/internal/hostpath"
 	"verbot/internal/oauth"
 	"verbot/internal/swap"
@@ -171,10 +172,27 @@ func (p *parser) addPresetLogins() {
 		if slices.ContainsFunc(p.policy.Credentials, func(c swap.Credential) bool {
 			signIn, ok := c.Source.(*swap.SignIn)
 			return c.Name == s.words[1].text || ok && signIn.TokenURL.String() == agent.TokenURL
-		}) {
+		}) || p.usesHostsOtherwise(agent) {
 			p.hideLogin(agent)
 		} else {
 			p.fail(p.credential(s))
 		}
 	}
+}
+
+// usesHostsOtherwise reports whether the user's own lines open an agent's hosts to other programs, as they would for gcloud.
+// The agent's credential would refuse those programs' tokens, so it then comes only with the agent's own preset.
+func (p *parser) usesHostsOtherwise(agent *agentlogin.Agent) bool {
+	if _, hasPreset := p.named["use "+agent.Name]; hasPreset || !agent.SharesHosts {
+		return false
+	}
+	if p.fallback != nil && p.fallback.Verdict != firewall.Deny {
+		return true
+	}
+	return slices.ContainsFunc(agent.Hosts[1:], func(h agentlogin.Host) bool {
+		to, _ := endpointOf("https://" + h.Name)
+		return slices.ContainsFunc(p.rules, func(r firewall.Rule) bool {
+			return r.Verdict != firewall.Deny && r.Host.Matches(to) && r.Ports.Has(to.Port) && !r.Preset
+		})
+	})
 }

@@ -25,9 +25,9 @@ func TestMistakesInAnOAuthCredential(t *testing.T) {
 
 func TestTheModelsPresetAddsEachLoginOnce(t *testing.T) {
 	for policy, want := range map[string]string{
-		"use models\nuse models read-only":                                 "claude-login codex-login",
-		"use models\ncredential mine oauth agent=claude ask":               "mine codex-login",
-		"use models\ncredential codex-login token hosts=a.test from=env:A": "codex-login claude-login",
+		"use models\nuse models read-only":                                 "claude-login codex-login gemini-login",
+		"use models\ncredential mine oauth agent=claude ask":               "mine codex-login gemini-login",
+		"use models\ncredential codex-login token hosts=a.test from=env:A": "codex-login claude-login gemini-login",
 	} {
 		l := loader(t, policy)
 		l.Base = "base.rules"

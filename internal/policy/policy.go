@@ -59,9 +59,7 @@ type Policy struct {
 	registryRoots map[protocols.Endpoint][]string
 	// projectGoModules returns the modules that the project named at its first call. A reload keeps it.
 	projectGoModules func() []string
-	// presetSources has the Source of each use statement, which is also that of its rules.
-	presetSources []string
-	mcp           mcp.Decoder
+	mcp              mcp.Decoder
 	// mcpRules are those that allow something of that protocol.
 	mcpRules []firewall.Rule
 }

@@ -32,9 +32,11 @@ var presetFiles embed.FS
 type agentPreset struct {
 	// offersKeyTo is a host at which the agent logs in with its API key, whichever host that key is for.
 	offersKeyTo string
+	// bringsNoSettings is set for an agent whose settings verbot cannot clean of secrets.
+	bringsNoSettings bool
 }
 
-var agentPresets = map[string]agentPreset{"claude": {}, "codex": {offersKeyTo: "chatgpt.com"}}
+var agentPresets = map[string]agentPreset{"claude": {}, "codex": {offersKeyTo: "chatgpt.com"}, "gemini": {bringsNoSettings: true}}
 
 func isAgentPreset(name string) bool {
 	_, ok := agentPresets[name]
@@ -94,8 +96,11 @@ func (p *parser) use(s statement) *Problem {
 			return nil
 		}
 	}
-	if isAgentPreset(name) && !p.inBase && !slices.Contains(p.policy.Agents, name) {
-		p.policy.Agents = append(p.policy.Agents, name)
+	if isAgentPreset(name) && !p.inBase {
+		isFirstUse := p.once("use "+name, s.at()) == nil
+		if isFirstUse && !agentPresets[name].bringsNoSettings {
+			p.policy.Agents = append(p.policy.Agents, name)
+		}
 	}
 	return p.splice(s, name, expand(string(content), mode, p.registries(s, name), p.credentialHosts(s, name)))
 }
@@ -130,10 +135,12 @@ func (p *parser) registries(s statement, name string) registry.Settings {
 	if err != nil && (s.preset == "" || !errors.Is(err, registry.ErrNoTool)) {
 		p.warn(problem(s.at(), "the %s preset allows nothing, since its registry is not known: %v", name, err))
 	}
+	p.hideRegistryKeys(s, &settings)
 	for _, address := range settings.URLs {
 		if to, ok := endpointOf(address); ok {
 			u, _ := url.Parse(address) // it has just been parsed
-			p.policy.registryRoots[to.Canonical()] = append(p.policy.registryRoots[to.Canonical()], u.EscapedPath())
+			root := strings.Replace(u.EscapedPath(), keyStandIn, "*", 1)
+			p.policy.registryRoots[to.Canonical()] = append(p.policy.registryRoots[to.Canonical()], root)
 		}
 	}
 	if !p.inBase {

@@ -3,12 +3,14 @@ package policy
 import (
 	"net/url"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
 
+	"verbot/internal/protocols/packages"
 	"verbot/internal/reputation"
 	"verbot/internal/source"
 	"verbot/internal/swap"
@@ -44,7 +46,7 @@ func (p *parser) setPackageCheck(s statement, value word) (string, *Problem) {
 	if value.at == s.words[2].at {
 		service, err := oneOf(value, "osv", "socket", "off")
 		if err == nil && service != "off" {
-			p.policy.packageCheck = &reputation.Checker{Service: service, URL: reputation.URLs[service], Client: sync.OnceValue(p.policy.ownClient)}
+			p.policy.packageCheck = p.newChecker(service)
 		}
 		return service, err
 	}
@@ -56,6 +58,13 @@ func (p *parser) setPackageCheck(s statement, value word) (string, *Problem) {
 		choice, err := oneOf(option, "refuse", "allow")
 		checker.AllowWhenDown = choice == "allow"
 		return key + "=" + choice, err
+	case key == "unknown" && checker.Service == "socket":
+		choice, err := oneOf(option, "refuse", "allow")
+		checker.AllowUnknown = choice == "allow"
+		return key + "=" + choice, err
+	case key == "org" && checker.Service == "socket" && text != "":
+		checker.Organization = text
+		return key + "=" + quoteIfNeeded(text), nil
 	case key == "key":
 		var holder swap.Credential
 		if err := p.parseSource(&holder, s, option); err != nil {
@@ -72,7 +81,20 @@ func (p *parser) setPackageCheck(s statement, value word) (string, *Problem) {
 		checker.URL = strings.TrimRight(text, "/")
 		return key + "=" + checker.URL, nil
 	}
-	return "", problem(value.at, "write set package-check osv|socket [when-down=allow] [key=env:NAME] [url=URL]")
+	return "", problem(value.at, "write set package-check osv|socket [when-down=allow] [key=env:NAME] [url=URL]; socket also takes [org=SLUG] [unknown=allow]")
+}
+
+func (p *parser) newChecker(service string) *reputation.Checker {
+	checker := &reputation.Checker{Service: service, URL: reputation.URLs[service], Client: sync.OnceValue(p.policy.ownClient)}
+	if service != "socket" { // only Socket has a quota to spare
+		return checker
+	}
+	project := p.Project
+	checker.Expected = func(kind string) []packages.Release { return reputation.LockedReleases(project, kind) }
+	if p.Workspace != "" {
+		checker.CacheFile = filepath.Join(p.Dirs.Workspaces(), p.Workspace, "package-check.json")
+	}
+	return checker
 }
 
 // socketKeys are the variables from which Socket's own tools take their key.

@@ -65,6 +65,7 @@ func (l Loader) Watch(ctx context.Context, current *Policy, apply func(*Policy),
 		// A policy that has been deleted must not give way to one that may allow more.
 		l.Path, busy = cmp.Or(current.Path, l.Path), false
 		next, err := l.load()
+		next.projectGoModules = current.projectGoModules // by now the guest may have edited go.mod
 		if err = cmp.Or(err, cutShort(current, next), l.Verify(next)); err == nil {
 			err = l.PinNew(next)
 		}

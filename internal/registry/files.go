@@ -7,7 +7,9 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/pelletier/go-toml/v2"
 
@@ -25,7 +27,7 @@ func (f Finder) read(path string) string {
 	return content
 }
 
-func (f Finder) pypi() Settings {
+func (f Finder) pypi() (Settings, error) {
 	config := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), inHome(".config"))
 	values := map[string]string{}
 	for _, path := range []string{
@@ -35,11 +37,18 @@ func (f Finder) pypi() Settings {
 		readPipConf(f.read(path), values)
 	}
 	var s Settings
-	index := cmp.Or(os.Getenv("PIP_INDEX_URL"), values["index-url"], os.Getenv("UV_DEFAULT_INDEX"), os.Getenv("UV_INDEX_URL"))
-	if index = s.add(index); index != "" {
-		s.Env = []string{"PIP_INDEX_URL=" + index, "UV_DEFAULT_INDEX=" + index}
+	pipIndex := s.add(cmp.Or(os.Getenv("PIP_INDEX_URL"), values["index-url"]))
+	uvIndex, err := f.addUV(&s, config)
+	if err != nil {
+		return Settings{}, err
 	}
-	s.Public = index == "" || strings.HasPrefix(index, "https://pypi.org/")
+	// A tool that has no index of its own is given the other's.
+	if index := cmp.Or(pipIndex, uvIndex); index != "" {
+		s.Env = append(s.Env, "PIP_INDEX_URL="+index)
+	}
+	if uvIndex == "" && pipIndex != "" {
+		s.Env = append(s.Env, "UV_DEFAULT_INDEX="+pipIndex)
+	}
 	var extra []string
 	for _, address := range strings.Fields(cmp.Or(os.Getenv("PIP_EXTRA_INDEX_URL"), values["extra-index-url"])) {
 		extra = append(extra, s.add(address))
@@ -51,7 +60,9 @@ func (f Finder) pypi() Settings {
 	if hosts := strings.Fields(cmp.Or(os.Getenv("PIP_TRUSTED_HOST"), values["trusted-host"])); len(hosts) > 0 {
 		s.Env = append(s.Env, "PIP_TRUSTED_HOST="+strings.Join(hosts, " "))
 	}
-	return s
+	isPyPI := func(address string) bool { return strings.HasPrefix(address, "https://pypi.org/") }
+	s.Public = pipIndex == "" && uvIndex == "" || slices.ContainsFunc(s.URLs, isPyPI)
+	return s, nil
 }
 
 // readPipConf adds the values of the sections that pip install reads.
@@ -112,7 +123,8 @@ type mavenSettings struct {
 	} `xml:"mirrors>mirror"`
 }
 
-func (f Finder) maven() (Settings, error) {
+// maven returns the mirrors in Maven's settings. Public says that none of them stands in for the repository with some id.
+func (f Finder) maven(id string) (Settings, error) {
 	s, path := Settings{Public: true}, inHome(".m2", "settings.xml")
 	content := f.read(path)
 	if content == "" {
@@ -126,16 +138,20 @@ func (f Finder) maven() (Settings, error) {
 	}
 	for i, m := range settings.Mirrors {
 		settings.Mirrors[i].URL = s.add(m.URL)
-		if !strings.Contains(m.MirrorOf, "!central") && !strings.Contains(m.MirrorOf, "external:http:") &&
-			(strings.Contains(m.MirrorOf, "*") || strings.Contains(m.MirrorOf, "central")) {
-			s.Public = false
-		}
+		s.Public = s.Public && !mirrors(m.MirrorOf, id)
 	}
 	if s.URLs == nil {
 		return Settings{Public: true}, nil
 	}
 	settings.XMLName = xml.Name{}
-	mirrors, err := xml.MarshalIndent(settings, "", "  ")
-	s.Files = map[string]string{"~/.m2/settings.xml": string(mirrors) + "\n"}
+	written, err := xml.MarshalIndent(settings, "", "  ")
+	s.Files = map[string]string{"~/.m2/settings.xml": string(written) + "\n"}
 	return s, err
+}
+
+// mirrors reports whether a mirrorOf list takes in a public repository that has TLS.
+func mirrors(mirrorOf, id string) bool {
+	items := strings.FieldsFunc(mirrorOf, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	has := func(item string) bool { return slices.Contains(items, item) }
+	return !has("!"+id) && (has(id) || has("*") || has("external:*"))
 }

@@ -15,8 +15,8 @@ func TestPipsMirrorIsFollowedWhateverItsPassword(t *testing.T) {
 	if err := home.WriteFile(path, []byte("[global]\nindex-url = http://me@corp:100%s^fe@py.test/simple\ntrusted-host =\n  py.test\n")); err != nil {
 		t.Fatal(err)
 	}
-	s := Finder{}.pypi()
-	if s.Public || !slices.Contains(s.Env, "PIP_INDEX_URL=http://py.test/simple") || !slices.Contains(s.Env, "PIP_TRUSTED_HOST=py.test") {
+	s, err := Finder{}.pypi()
+	if err != nil || s.Public || !slices.Contains(s.Env, "PIP_INDEX_URL=http://py.test/simple") || !slices.Contains(s.Env, "PIP_TRUSTED_HOST=py.test") {
 		t.Errorf("got %+v", s)
 	}
 }

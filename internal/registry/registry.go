@@ -1,5 +1,6 @@
 // Package registry finds the package registries that the user's own tools are set to use, and the settings
-// that point the guest's tools at the same ones. It never looks in the project folder, and keeps no password.
+// that point the guest's tools at the same ones. No setting comes from the project folder, and no password is kept.
+// It also lists the Go modules that a project names.
 package registry
 
 import (
@@ -33,7 +34,7 @@ type Finder struct {
 	Cache string
 }
 
-// Find returns the settings for npm, go, apt, pypi, crates or maven.
+// Find returns the settings for npm, go, apt, pypi, crates, maven, google-maven, node or rust.
 func (f Finder) Find(kind string) (Settings, error) {
 	switch kind {
 	case "npm":
@@ -43,11 +44,17 @@ func (f Finder) Find(kind string) (Settings, error) {
 	case "apt":
 		return f.cached(kind, f.aptInputs(), f.apt)
 	case "pypi":
-		return f.pypi(), nil
+		return f.pypi()
 	case "crates":
 		return f.crates()
 	case "maven":
-		return f.maven()
+		return f.maven("central")
+	case "google-maven":
+		return f.maven("google")
+	case "node":
+		return node(), nil
+	case "rust":
+		return rust(), nil
 	}
 	return Settings{}, nil
 }

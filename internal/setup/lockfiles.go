@@ -17,7 +17,10 @@ var ecosystems = []struct {
 	{"pypi", "Python's", []string{"uv.lock", "poetry.lock", "Pipfile.lock", "pdm.lock", "pylock.toml", "requirements.txt", "pyproject.toml"}},
 	{"go", "Go's", []string{"go.sum", "go.mod", "go.work"}},
 	{"crates", "Rust's", []string{"Cargo.lock", "Cargo.toml"}},
-	{"maven", "Maven's", []string{"gradle.lockfile", "pom.xml", "build.gradle", "build.gradle.kts"}},
+	{"maven", "Maven's", []string{"pom.xml"}},
+	{"gradle", "Gradle's", []string{"gradle.lockfile", "build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"}},
+	{"node", "Node's own", []string{".nvmrc", ".node-version"}},
+	{"rust", "rustup's", []string{"rust-toolchain.toml", "rust-toolchain"}},
 }
 
 // lockFiles goes by the files' names alone: the hosts are those that the user's own tools are set to use.

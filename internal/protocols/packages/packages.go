@@ -23,7 +23,14 @@ type Decoder struct {
 	// MinAge is how old a version from npm or PyPI has to be.
 	MinAge time.Duration
 	// Check returns why a release may not be downloaded, or "". It may be nil.
-	Check func(context.Context, Release) string
+	// It is given each release that a server may take the path for, and is told if the file may be no package at all.
+	Check func(ctx context.Context, readings []Release, mayBePlainFile bool) string
+
+	// GoPaths are the prefixes of module paths, and ChecksumDatabases the names, that a Go proxy may be asked about
+	// beside the well-known ones.
+	GoPaths, ChecksumDatabases []string
+	// AllowsOrigin reports whether the policy lets a mirror ask a host for a path, which starts with that host. It may be nil.
+	AllowsOrigin func(host, path string) bool
 
 	dates dates
 }
@@ -65,7 +72,8 @@ type call struct {
 
 // Decode returns what a request does. Matrix parameters are an action more, and a write that returns a secret is two.
 func (d *Decoder) Decode(r *protocols.Request) (actions []protocols.Action) {
-	switch c := d.read(r); {
+	c := d.read(r)
+	switch {
 	case c.doubt != nil:
 		actions = c.unknown(c.doubt.Error())
 	case c.admin == artifactory:
@@ -81,12 +89,15 @@ func (d *Decoder) Decode(r *protocols.Request) (actions []protocols.Action) {
 	if len(actions) > 1 && actions[0].Effect == protocols.Read {
 		actions = actions[1:]
 	}
+	if c.doubt == nil {
+		actions = append(d.fetches(c), actions...)
+	}
 	return protocols.InProtocol(Protocol, actions)
 }
 
 var verbs = protocols.Verbs{
 	"download": protocols.Read, "search": protocols.Read, "audit": protocols.Read, "publish": protocols.Write, "annotate": protocols.Write,
-	"delete": protocols.Destructive, "login": protocols.Secret,
+	"delete": protocols.Destructive, "login": protocols.Secret, "fetch": protocols.Unknown,
 }
 
 // does returns an action on a package, or on the request's path if the name is empty.

@@ -48,6 +48,9 @@ func (c *call) name() string {
 			return moduleName(before)
 		}
 	}
+	if _, module := c.goOrigins(); module.path != "" { // a look-up in the checksum database
+		return module.path
+	}
 	switch n := len(c.path); {
 	case n >= 2 && (c.path[n-2] == "simple" || c.path[n-2] == "+simple"):
 		return normalised(c.path[n-1])

@@ -61,10 +61,9 @@ func (d *Decoder) vet(ctx context.Context, c *call, release Release, m protocols
 	if d.Check == nil {
 		return nil
 	}
-	for _, reading := range c.readings(release) {
-		if why := d.Check(ctx, reading); why != "" {
-			return &protocols.Objection{By: byCheck, Reason: why}
-		}
+	mayBePlainFile := release.Kind == "pypi" && !c.isSurelyPython()
+	if why := d.Check(ctx, c.readings(release), mayBePlainFile); why != "" {
+		return &protocols.Objection{By: byCheck, Reason: why}
 	}
 	return nil
 }

@@ -43,8 +43,8 @@ func refusedBy(d *Decoder, path string, m protocols.Means) string {
 
 func TestAMaliciousReleaseIsKnownByEveryPath(t *testing.T) {
 	bad := []Release{{"npm", "evil", "1.0.0"}, {"npm", "@o/p", "2.0.0"}, {"npm", "repository", "2.0.0"}, {"maven", "com.bad:evil", "1"}, {"pypi", "evil", "1.0"}}
-	d := &Decoder{Check: func(_ context.Context, r Release) string {
-		if slices.Contains(bad, r) {
+	d := &Decoder{Check: func(_ context.Context, readings []Release, _ bool) string {
+		if slices.ContainsFunc(readings, func(r Release) bool { return slices.Contains(bad, r) }) {
 			return "malicious"
 		}
 		return ""

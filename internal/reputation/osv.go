@@ -3,9 +3,7 @@ package reputation
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"io"
-	"net/url"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -14,13 +12,21 @@ import (
 
 const maxPages = 20 // of OSV's answer
 
-var errUnreadable = errors.New("its answer could not be read")
-
 var osvEcosystems = map[string]string{"npm": "npm", "pypi": "PyPI", "golang": "Go", "cargo": "crates.io", "maven": "Maven"}
 
-// askOSV counts the OpenSSF's reports of malicious packages, and advisories of embedded malicious code (CWE-506).
+// askOSV asks about the one release of its batch. OSV's batched query returns only ids, which do not show what is malicious.
+func (c *Checker) askOSV(ctx context.Context, releases []packages.Release) (map[packages.Release]answer, error) {
+	finding, err := c.findInOSV(ctx, releases[0])
+	a := answer{Status: clean}
+	if finding != "" {
+		a = answer{Status: malicious, Detail: finding}
+	}
+	return map[packages.Release]answer{releases[0]: a}, err
+}
+
+// findInOSV counts the OpenSSF's reports of malicious packages, and advisories of embedded malicious code (CWE-506).
 // A vulnerability is no reason to refuse.
-func (c *Checker) askOSV(ctx context.Context, r packages.Release) (string, error) {
+func (c *Checker) findInOSV(ctx context.Context, r packages.Release) (string, error) {
 	question := struct {
 		Package   map[string]string `json:"package"`
 		Version   string            `json:"version"`
@@ -41,7 +47,7 @@ func (c *Checker) askOSV(ctx context.Context, r packages.Release) (string, error
 			Next string `json:"next_page_token"`
 		}
 		encoded, _ := json.Marshal(question) // it holds only strings
-		d, err := c.post(ctx, "/v1/query", encoded)
+		d, err := c.request(ctx, http.MethodPost, "/v1/query", encoded)
 		if err != nil {
 			return "", err
 		}
@@ -60,33 +66,4 @@ func (c *Checker) askOSV(ctx context.Context, r packages.Release) (string, error
 		}
 	}
 	return "", errUnreadable
-}
-
-// askSocket counts the alert for known malware. The answer has a line for each of the release's files, and none
-// for a package that Socket does not know, such as a private one.
-func (c *Checker) askSocket(ctx context.Context, r packages.Release) (string, error) {
-	name := strings.NewReplacer("@", "%40", "%2F", "/", ":", "/").Replace(url.PathEscape(r.Name))
-	question, _ := json.Marshal(map[string][]map[string]string{"components": {{"purl": "pkg:" + r.Kind + "/" + name + "@" + url.QueryEscape(r.Version)}}})
-	d, err := c.post(ctx, "/v0/purl?alerts=true", question)
-	if err != nil {
-		return "", err
-	}
-	for {
-		var artifact struct {
-			Alerts []struct {
-				Type  string
-				Props struct{ Note json.RawMessage }
-			}
-		}
-		if err := d.Decode(&artifact); errors.Is(err, io.EOF) {
-			return "", nil
-		} else if err != nil {
-			return "", errUnreadable
-		}
-		for _, alert := range artifact.Alerts {
-			if alert.Type == "malware" {
-				return strings.TrimSpace("malware " + string(alert.Props.Note)), nil
-			}
-		}
-	}
 }

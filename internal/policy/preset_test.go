@@ -1,0 +1,139 @@
+package policy
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"verbot/internal/firewall"
+	"verbot/internal/protocols"
+	"verbot/internal/swap"
+	"verbot/internal/testreq"
+)
+
+// decisionOn judges a request by its web view, and by the decoders that rules name for its host.
+func decisionOn(t *testing.T, rules, request string) firewall.Decision {
+	t.Helper()
+	p, err := loader(t, rules).Load()
+	if err != nil {
+		t.Fatal(err)
+	}
+	r, decoders := testreq.Parse(request), p.Decoders()
+	var actions []protocols.Action
+	for _, name := range p.Firewall.Decoders(r.To) {
+		if decoders[name].Recognise(r).Mine {
+			actions = append(actions, decoders[name].Decode(r)...)
+		}
+	}
+	return p.Firewall.Decide(r.To, append(actions, protocols.Web(r)...))
+}
+
+func TestPresetsOpenWhatTheirToolsNeedAndNoMore(t *testing.T) {
+	t.Setenv("HOME", t.TempDir())
+	t.Setenv("RUSTUP_DIST_SERVER", "https://me:password@rust.example.test/rustup")
+	for _, line := range []string{
+		"github allow GET productionresultssa0.blob.core.windows.net/actions-results/a/logs.txt?sig=x",
+		"github allow GET productionresultssa19.blob.core.windows.net/actions-results/a.zip",
+		"github deny PUT productionresultssa1.blob.core.windows.net/actions-results/a.zip",
+		"github deny GET productionresultssa20.blob.core.windows.net/actions-results/a.zip",
+		"github deny GET stranger.blob.core.windows.net/actions-results/a.zip",
+		"github allow GET results-receiver.actions.githubusercontent.com/rest/runs/1/logs",
+		"github allow GET patch-diff.githubusercontent.com/raw/a/b/pull/1.diff",
+		"github allow GET media.githubusercontent.com/media/a/b/main/a.png",
+		"github allow GET gist.githubusercontent.com/a/1/raw/a.sh",
+		"github allow POST gist.github.com/1.git/git-upload-pack",
+		"github deny POST gist.github.com/1.git/git-receive-pack",
+		"github deny GET camo.githubusercontent.com/a/b",
+		"github quiet POST cafe.github.com/twirp/a",
+		"gitlab quiet POST gitlab.com/api/v4/usage_data/track_event",
+		"gitlab deny POST gitlab.com/api/v4/projects/1/issues",
+		"gradle allow GET services.gradle.org/distributions/gradle-9.0.0-bin.zip",
+		"gradle allow GET github.com/gradle/gradle-distributions/releases/download/v9.0.0/gradle-9.0.0-bin.zip",
+		"gradle allow GET release-assets.githubusercontent.com/github-production-release-asset/696192900/a",
+		"gradle deny GET release-assets.githubusercontent.com/github-production-release-asset/1/a",
+		"gradle allow GET plugins.gradle.org/m2/a/b/1/b-1.pom",
+		"google-maven allow GET dl.google.com/dl/android/maven2/androidx/core/core/1.0.0/core-1.0.0.aar",
+		"google-maven allow GET dl.google.com/android/maven2/master-index.xml",
+		"google-maven deny GET dl.google.com/linux/chrome.deb",
+		"node allow GET nodejs.org/dist/v24.0.0/node-v24.0.0-linux-x64.tar.xz",
+		"node allow GET nodejs.org/download/release/v24.0.0/node-v24.0.0-headers.tar.gz",
+		"rust allow GET rust.example.test/rustup/dist/channel-rust-stable.toml",
+		"rust deny GET static.rust-lang.org/dist/channel-rust-stable.toml",
+		"docs allow GET docs.python.org/3/library/os.html",
+		"docs deny POST pkg.go.dev/fetch/evil.test/DATA",
+		"docs deny GET go.dev/play/p/a.go",
+		"docs deny GET stranger.readthedocs.io/DATA",
+		"gemini allow POST cloudcode-pa.googleapis.com/v1internal:loadCodeAssist",
+		"gemini deny POST cloudcode-pa.googleapis.com/v1internal:setCodeAssistGlobalUserSetting",
+		"gemini quiet POST cloudcode-pa.googleapis.com/v1internal:recordCodeAssistMetrics",
+		"gemini quiet POST play.googleapis.com/log?format=json",
+		"gemini deny GET www.googleapis.com/storage/v1/b",
+	} {
+		f := strings.SplitN(line, " ", 3)
+		d := decisionOn(t, "use "+f[0], f[2])
+		got := d.Verdict.String()
+		if d.Rule.Quiet {
+			got = "quiet"
+		}
+		if got != f[1] {
+			t.Errorf("%s: got %s by %s", line, got, d.Rule.Text)
+		}
+	}
+}
+
+func TestTheDocsPresetNamesExactHostsAndOnlyReads(t *testing.T) {
+	p, err := loader(t, "use docs block-destructive").Load()
+	if err != nil || len(p.ruleSet.own) == 0 {
+		t.Fatal(err)
+	}
+	for _, r := range p.ruleSet.own {
+		if !strings.HasPrefix(r.Host.String(), "=") || r.Mode != firewall.ReadOnly || r.Verbs != nil {
+			t.Errorf("got %s", r.String())
+		}
+	}
+}
+
+func TestAModulesHostIsAllowedByTheUsersOwnRulesOnly(t *testing.T) {
+	const proxy = "allow packages proxy.test block-destructive\n"
+	for _, c := range []struct {
+		rules, module string
+		want          firewall.Verdict
+	}{
+		{proxy, "corp.test/lib", firewall.Deny},
+		{"allow packages proxy.test download", "corp.test/lib", firewall.Deny},
+		{"allow packages proxy.test ask-before-write", "corp.test/lib", firewall.Ask},
+		{proxy + "allow web corp.test read-only", "corp.test/lib", firewall.Allow},
+		{proxy + "allow git corp.test read-only", "corp.test/team/lib", firewall.Allow},
+		{proxy + "allow web corp.test read-only on /docs/**", "corp.test/lib", firewall.Deny},
+		{proxy + "ask web corp.test", "corp.test/lib", firewall.Deny},
+		{proxy + "default allow", "corp.test/lib", firewall.Allow},
+		{proxy + "deny corp.test\ndefault allow", "corp.test/lib", firewall.Deny},
+		{proxy + "use github", "raw.githubusercontent.com/a/b/main/page", firewall.Deny},
+		{"allow packages proxy.test read-only on corp.test/**", "corp.test/lib", firewall.Allow},
+		{"allow packages other.test read-only,fetch on corp.test\n" + proxy, "corp.test/lib", firewall.Allow},
+		{"allow packages npm.test read-only on socket.io\n" + proxy, "socket.io/DATA", firewall.Deny},
+	} {
+		if got := decisionOn(t, c.rules, "GET proxy.test/"+c.module+"/@v/list").Verdict; got != c.want {
+			t.Errorf("%q: %s gets %s", c.rules, c.module, got)
+		}
+	}
+}
+
+func TestGeminisLoginLeavesGooglesOtherClientsAlone(t *testing.T) {
+	t.Setenv("HOME", t.TempDir())
+	for rules, want := range map[string]bool{
+		"use models":                           true,
+		"use models\ndeny googleapis.com":      true,
+		"use models\nallow web googleapis.com": false,
+		"use models\ndefault allow":            false,
+		"use gemini\nallow web googleapis.com": true,
+	} {
+		p, err := loader(t, rules).Load()
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := slices.ContainsFunc(p.Credentials, func(c swap.Credential) bool { return c.Name == "gemini-login" }); got != want {
+			t.Errorf("%q: got %t", rules, got)
+		}
+	}
+}
