@@ -51,19 +51,25 @@ func TestWhatDrawsPassesUnchanged(t *testing.T) {
 func TestWhatReachesForTheHostIsDropped(t *testing.T) {
 	for name, sequences := range map[string][]string{
 		"the clipboard": {
-			"\x1b]52;c;?\a", "\x1b]52;c;?\x1b\\", "\x1b]52;;?\a", "\x1b]52;c;cm0gLXJmIH4K\a", "\x1b]5522;type=read;dGV4dA==\x1b\\", "\x1b[?5522h",
-			"\x1b]0052;c;?\a", "\x1b]+52;c;?\a", "\x1b] 52;c;?\a", "\x1b]4294967348;c;?\a", "\x1b]5\x002;c\n;?\a", "\x1b\x00]52;c;?\a", "\x1b\x7f]52;c;?\a",
+			"\x1b]52;c;?\a", "\x1b]52;c;?\x1b\\", "\x1b]52;;?\a", "\x1b]52;c;cm0gLXJmIH4K\a",
+			"\x1b]5522;type=read;dGV4dA==\x1b\\", "\x1b[?5522h",
+			"\x1b]0052;c;?\a", "\x1b]+52;c;?\a", "\x1b] 52;c;?\a", "\x1b]4294967348;c;?\a",
+			"\x1b]5\x002;c\n;?\a", "\x1b\x00]52;c;?\a", "\x1b\x7f]52;c;?\a",
 			"\x9d52;c;?\x9c", "\u009d52;c;?\u009c", "\x9d52;c;?\a", "\x1b]52;c;?\x9c", "\u009d52;c;?\x1b\\",
 			"\x1b]52;c;" + strings.Repeat("A", 2*maxCommand) + "\a", "\x1b]" + strings.Repeat("0", 2*maxCommand) + "52;c;?\a",
 		},
 		"a sequence within another": {"\x1b]0;a\x1b]52;c;?\a", "\x1b[1\x1b]52;c;?\a", "\x1b]0;a\x18\x9d52;c;?\a", "\x1b\x1b]52;c;?\a"},
 		"passthrough":               {"\x1bPtmux;\x1b\x1b]52;c;?\a\x1b\\", "\x1bP\x1b]52;c;?\a\x1b\\", "\x1bP1000p\x1b\\"},
-		"titles and the screen":     {"\x1b[21t", "\x1b[20t", "\x1b[021t", "\x9b21t", "\x1b[18;21t", "\x1b]2;?\a", "\x1b[1;1;1;1;1;1*y", "\x1b[1;1;1;1#|", "\x05"},
-		"the window":                {"\x1b[2t", "\x1b[8;1;1t", "\x1b[?3h", "\x1b]50;?\a", "\x1b]3;a=b\a", "\x1bkname\x1b\\"},
-		"printing":                  {"\x1b[i", "\x1b[5i", "\x1b[?5i", "\x1b[10i"},
+		"titles and the screen": {
+			"\x1b[21t", "\x1b[20t", "\x1b[021t", "\x9b21t", "\x1b[18;21t", "\x1b]2;?\a", "\x1b[1;1;1;1;1;1*y", "\x1b[1;1;1;1#|", "\x05",
+		},
+		"the window": {"\x1b[2t", "\x1b[8;1;1t", "\x1b[?3h", "\x1b]50;?\a", "\x1b]3;a=b\a", "\x1bkname\x1b\\"},
+		"printing":   {"\x1b[i", "\x1b[5i", "\x1b[?5i", "\x1b[10i"},
 		"files and programs": {
-			"\x1b]1337;File=name=YQ==:YQ==\a", "\x1b]1337;ReportVariable=YQ==\a", "\x1b]5113;ac=receive\x1b\\", "\x1bP@kitty-cmd{\"cmd\":\"ls\"}\x1b\\",
-			"\x1b_Ga=T,t=f;L2V0Yy9wYXNzd2Q=\x1b\\", "\x1b]7;file:///tmp\a", "\x1b]9;7;calc\a", "\x1b]9;09;/tmp\a", "\x1b]633;E;ls\a", "\x1b]777;other;a\a",
+			"\x1b]1337;File=name=YQ==:YQ==\a", "\x1b]1337;ReportVariable=YQ==\a", "\x1b]5113;ac=receive\x1b\\",
+			"\x1bP@kitty-cmd{\"cmd\":\"ls\"}\x1b\\",
+			"\x1b_Ga=T,t=f;L2V0Yy9wYXNzd2Q=\x1b\\", "\x1b]7;file:///tmp\a", "\x1b]9;7;calc\a",
+			"\x1b]9;09;/tmp\a", "\x1b]633;E;ls\a", "\x1b]777;other;a\a",
 		},
 		"echoes":          {"\x1bP$qls\x1b\\", "\x1bP+q0a6c730a\x1b\\", "\x1bP+qls\x1b\\", "\x1b]99;i=1:p=?;\x1b\\", "\x1b]4;1;?;$(ls)\a"},
 		"keys":            {"\x1bP1;1|17/6c73\x1b\\", "\x1b[2h", "\x1b[0;59;13p"},
@@ -106,7 +112,8 @@ func TestATerminalThatIsNotUTF8GetsNoC1Control(t *testing.T) {
 // is split, and has nothing left to filter.
 func TestFilteredOutputIsStable(t *testing.T) {
 	pieces := []string{
-		"\x1b", "\x1b", "\x1b[", "\x1b]", "\x1bP", "\x1b\\", "\a", "\x18", "\n", "\x00", "\x9b", "\x9c", "\x9d", "\xc2", "\xe2\x80", "[", "]", "(", ";", ";", "?", "$q",
+		"\x1b", "\x1b", "\x1b[", "\x1b]", "\x1bP", "\x1b\\", "\a", "\x18", "\n", "\x00", "\x9b",
+		"\x9c", "\x9d", "\xc2", "\xe2\x80", "[", "]", "(", ";", ";", "?", "$q",
 		"0", "4", "6", "8", "9", "10", "21", "52", "104", "1049", "c", "h", "l", "m", "r", "s", "t", "u", ">", "=", "<", "é", "red",
 	}
 	random := rand.New(rand.NewPCG(1, 2))
