@@ -13,6 +13,7 @@ func TestImportEdges(t *testing.T) {
 	allowed := map[string][]string{
 		"protocols":              {},
 		"protocols/aws":          {"protocols", "sigv4"},
+		"protocols/forge":        {"protocols", "protocols/git"},
 		"protocols/sql/postgres": {"protocols", "protocols/sql", parser},
 		parser:                   {"protocols", "protocols/sql"},
 		"protocols/forge":        {"protocols", "protocols/git"},

@@ -84,7 +84,10 @@ func (p Pattern) contains(q Pattern) bool {
 	return p.accepts(len(q.tokens), func(i int) token { return q.tokens[i] }, exactCase)
 }
 
-// meets reports whether something matches both patterns, in any letter case.
+// Overlaps reports whether something matches both patterns, in any letter case.
+func (p Pattern) Overlaps(q Pattern) bool { return p.meets(q) || q.meets(p) }
+
+// meets is Overlaps, except that a "/**" of q stands for at least its slash.
 func (p Pattern) meets(q Pattern) bool {
 	size := len(p.tokens) + 1
 	now, next := make([]bool, size), make([]bool, size)

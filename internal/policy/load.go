@@ -74,6 +74,7 @@ type parser struct {
 	named        map[string]position // where each thing that may be said only once was said
 	credentialAt []position
 	verbs        map[spelling]firewall.Pattern // those that have been checked
+	expansions   map[spelling][]string         // the verbs that each of them stands for
 
 	// surveying says that this is the first pass, and foreseen are the credentials that the first pass has found.
 	surveying bool
@@ -126,9 +127,10 @@ func (l Loader) Host() *hostcmd.Runner {
 
 func (l Loader) newParser(host *hostcmd.Runner) *parser {
 	return &parser{
-		Loader: l,
-		named:  map[string]position{},
-		verbs:  map[spelling]firewall.Pattern{},
+		Loader:     l,
+		named:      map[string]position{},
+		verbs:      map[spelling]firewall.Pattern{},
+		expansions: map[spelling][]string{},
 		policy: &Policy{
 			Routes:        protocols.Routes{},
 			GuestFiles:    map[string]string{},

@@ -3,129 +3,213 @@ package policy
 import (
 	"cmp"
 	"net/url"
-	"path"
+	"slices"
 	"strings"
 
 	"verbot/internal/firewall"
-	"verbot/internal/protocols/aws"
-	"verbot/internal/protocols/forge"
-	"verbot/internal/protocols/git"
-	"verbot/internal/protocols/k8s"
-	"verbot/internal/protocols/mcp"
-	"verbot/internal/protocols/model"
-	"verbot/internal/protocols/sql/postgres"
+	"verbot/internal/protocols"
 )
 
+// resourceSyntax returns the syntax of a protocol's resources. A rule with no decoder sees a path.
+func resourceSyntax(protocol string) protocols.ResourceSyntax {
+	if describer, ok := decoders[protocol].(protocols.ResourceDescriber); ok {
+		return describer.Resources()
+	}
+	return protocols.PathResources
+}
+
+// parsePattern reads a glob. Whether it can match anything is for reviewPattern to say, which knows the whole rule.
 func parsePattern(r *firewall.Rule, w word) *Problem {
-	glob, decoded := w.text, decoders[r.Protocol] != nil && r.Protocol != mcp.Protocol // whose resources are paths
-	switch {
-	case !decoded && !strings.HasPrefix(glob, "/") && !strings.HasPrefix(glob, "**"):
-		return problem(w.at, "a path starts with a slash, so this pattern could never match; write /%s or /**/%[1]s", glob)
-	case !w.quoted && strings.Contains(glob, "#"):
+	glob := w.text
+	if w.quoted {
+		r.On = firewall.NewPattern(glob)
+		return nil
+	}
+	isPath := strings.HasPrefix(glob, "/")
+	hasBraces := strings.Contains(strings.ReplaceAll(glob, "{}", ""), "{") // a bare pair is the slot of a credential in a path
+	switch path, _, hasQuery := strings.Cut(glob, "?"); {
+	case strings.Contains(glob, "#"):
 		return problem(w.at, `a comment needs a space before its "#"`)
-	case !w.quoted && strings.Contains(glob, "?"):
-		return problem(w.at, `a pattern is matched against the path alone, not the query; "?" is no wildcard`)
-	case !w.quoted && (strings.Contains(glob, ",/") || decoded && strings.Contains(glob, ",") || strings.Contains(glob, "{")):
+	case hasQuery:
+		if rest, isURL := protocols.CutURL(path); isURL {
+			path = "/" + rest
+		}
+		return problem(w.at, `a pattern is matched against the path or name alone, not the query, and "?" is no wildcard; write %s or %[1]s*`, path)
+	case strings.Contains(glob, ",/"), hasBraces, strings.Contains(glob, ",") && !isPath && decoders[r.Protocol] != nil:
 		return problem(w.at, "a rule takes one pattern; write a line for each, or put a path that really has this in double quotes")
 	}
 	// Paths are matched decoded, and people paste them encoded.
-	if plain, err := url.PathUnescape(glob); err == nil && !w.quoted && strings.Count(plain, "*") == strings.Count(glob, "*") {
+	if plain, err := url.PathUnescape(glob); err == nil && strings.Count(plain, "*") == strings.Count(glob, "*") {
 		glob = plain
 	}
 	r.On = firewall.NewPattern(glob)
-	if decoded {
-		return checkResource(r.Protocol, w)
+	return nil
+}
+
+// reviewedRule reads a rule, and sees to it that it does something.
+func (p *parser) reviewedRule(s statement) *Problem {
+	count := len(p.rules)
+	if err := p.rule(s); err != nil || len(p.rules) == count {
+		return err
+	}
+	if last := len(s.words) - 1; last < 3 || !s.words[last-1].is("on") {
+		return nil
+	}
+	if err := p.reviewPattern(s, p.rules[count]); err != nil {
+		p.rules, p.origins = p.rules[:count], p.origins[:count] // so that later rules are not reported for its sake
+		return err
 	}
 	return nil
 }
 
-// checkResource refuses a pattern that no resource of a decoder's could match, since a deny would then guard nothing.
-// Quotes turn off those checks that only guess.
-func checkResource(protocol string, w word) *Problem {
-	if w.text == "/**" || w.text == "" {
-		return problem(w.at, "a resource of %s does not start with a slash; write ** for all of them", protocol)
+// reviewPattern refuses a restriction that can never match, and warns of such an allow.
+func (p *parser) reviewPattern(s statement, r firewall.Rule) *Problem {
+	w, syntax := s.words[len(s.words)-1], resourceSyntax(r.Protocol)
+	pattern := patternOf(&r, r.On.String(), w.quoted)
+	if mismatch := checkPattern(syntax, r.Protocol, pattern); mismatch != nil {
+		err := problem(w.at, "the pattern %s could never match: %s; a resource of %s is %s%s",
+			w, mismatch.Reason, r.Protocol, syntax.Form, advise(syntax, &r, mismatch))
+		if pattern.Restricts || mismatch.Malformed {
+			return err
+		}
+		p.warn(err)
+		return nil
 	}
-	switch protocol {
-	case model.Protocol:
-		return checkModelResource(w)
-	case k8s.Protocol:
-		return checkK8sResource(w)
-	case aws.Protocol:
-		return checkAWSResource(w)
+	if err := p.reviewVerbs(syntax, &r, pattern, w); err != nil {
+		return err
 	}
-	first, rest, _ := strings.Cut(w.text, "/")
-	if isURL := strings.HasSuffix(first, ":") && strings.HasPrefix(rest, "/"); isURL || first == "" {
-		return problem(w.at, "a resource of %s is a name such as acme/app, with no host or slash before it", protocol)
-	}
-	switch protocol {
-	case postgres.Protocol:
-		return checkPostgresResource(w)
-	case git.Protocol, forge.Protocol:
-		return checkRepository(w)
+	if pattern.Restricts && syntax.Implied != nil {
+		p.addImplied(s, r, syntax.Implied(pattern))
 	}
 	return nil
 }
 
-// checkModelResource takes a model, a URL or a path.
-func checkModelResource(w word) *Problem {
-	if first, _, more := strings.Cut(w.text, "/"); !w.quoted && more && strings.Contains(first, ".") && !strings.ContainsAny(first, ":*") {
-		return problem(w.at, "a connector's URL starts with its scheme; write https://%s, or put a model that is really called so in double quotes", w.text)
+func patternOf(r *firewall.Rule, glob string, quoted bool) protocols.Pattern {
+	on := firewall.NewPattern(glob)
+	return protocols.Pattern{
+		Glob: glob, Quoted: quoted, Host: strings.TrimLeft(r.Host.String(), "=*."),
+		Restricts: r.Verdict != firewall.Allow, HasList: r.Verbs != nil || r.Effects != nil,
+		Meets: func(other string) bool { return on.Overlaps(firewall.NewPattern(other)) },
+	}
+}
+
+var (
+	// foreignSyntax matches what has a meaning in regular expressions, shells and templates, and none in a pattern.
+	foreignSyntax = protocols.LazyRegexp(`^[!'^]|[|\\]|\[.*\]|<.*>|\$$|\$[A-Z]|\(\.[*+]\)|\.\+`)
+	// listWords are verbs and effects after which nobody names a resource.
+	listWords = strings.Fields(`alter connector create delete destructive drop force-push insert merge publish push truncate update
+		upload web-fetch web-search write`)
+)
+
+// checkPattern adds the mistakes that are the same in every protocol to those that its syntax knows.
+func checkPattern(syntax protocols.ResourceSyntax, protocol string, pattern protocols.Pattern) *protocols.Mismatch {
+	mismatch := syntax.Check(pattern)
+	if pattern.Quoted && mismatch != nil && mismatch.Guess {
+		return nil
+	}
+	if mismatch != nil || pattern.Quoted || !pattern.Restricts {
+		return mismatch
+	}
+	if foreignSyntax().MatchString(pattern.Glob) {
+		return protocols.Unlikely(`its only wildcards are * and **, it has no variables, and its quotes are double ones`)
+	}
+	if word := strings.ToLower(pattern.Glob); !pattern.HasList && slices.Contains(listWords, word) {
+		if slices.Contains(effects, word) || slices.Contains(verbsOf(protocol, word), word) {
+			return protocols.Unlikely(word + ` belongs in the list, after the host and with no "on"`)
+		}
 	}
 	return nil
 }
 
-func checkK8sResource(w word) *Problem {
-	namespace, rest, more := strings.Cut(w.text, "/")
-	resource := rest[:strings.IndexAny(rest+"/", "/.")]
-	switch {
-	case strings.Contains(namespace, "**"):
-	case !more:
-		return problem(w.at, "a resource is NAMESPACE/RESOURCE[/NAME], so this could never match; write %s/** for a namespace, or */%[1]s/** for a resource", namespace)
-	case w.quoted:
-	case namespace == "namespaces":
-		return problem(w.at, "a resource starts with its namespace; write %s", rest)
-	case namespace != "" && !strings.HasSuffix(resource, "s") && !strings.Contains(resource, "*"):
-		return problem(w.at, "a resource has its plural name in full, as kubectl api-resources lists it; put one that really ends so in double quotes")
+// advise returns the end of a message, which says what to write.
+func advise(syntax protocols.ResourceSyntax, r *firewall.Rule, mismatch *protocols.Mismatch) string {
+	const maxRepairs = 4 // a pattern may have several mistakes
+	var globs []string
+	for _, glob := range mismatch.Suggestions {
+		for range maxRepairs {
+			next := syntax.Check(patternOf(r, glob, false))
+			if next == nil || next.Suggestions == nil {
+				break
+			}
+			glob = next.Suggestions[0]
+		}
+		if glob = quoteIfNeeded(glob); !slices.Contains(globs, glob) {
+			globs = append(globs, glob)
+		}
+	}
+	advice := ""
+	if globs != nil {
+		advice = "; write " + strings.Join(globs, " or ")
+	}
+	if mismatch.Guess {
+		advice += "; if it is meant as it stands, put it in double quotes"
+	}
+	return advice
+}
+
+func verbsOf(protocol, glob string) []string {
+	if decoder := decoders[protocol]; decoder != nil {
+		return decoder.Verbs(glob)
+	}
+	return protocols.WebVerbs()
+}
+
+// reviewVerbs finds the listed verbs that never occur with a pattern. It is an error if a restriction lists nothing else.
+func (p *parser) reviewVerbs(syntax protocols.ResourceSyntax, r *firewall.Rule, pattern protocols.Pattern, w word) *Problem {
+	if syntax.CheckVerb == nil {
+		return nil
+	}
+	var problems []*Problem
+	for _, item := range r.Verbs {
+		if mismatch := p.checkVerb(syntax, r.Protocol, item, pattern); mismatch != nil {
+			problems = append(problems, problem(w.at, "%s could never match on %s: %s; a resource of %s is %s%s",
+				item, w, mismatch.Reason, r.Protocol, syntax.Form, advise(syntax, r, mismatch)))
+		}
+	}
+	if pattern.Restricts && len(problems) > 0 && len(problems) == len(r.Verbs) && r.Effects == nil {
+		return problems[0]
+	}
+	for _, warning := range problems {
+		p.warn(warning)
 	}
 	return nil
 }
 
-func checkAWSResource(w word) *Problem {
-	first, _, _ := strings.Cut(w.text, "/")
-	mayBeRegion := first == "auto" || strings.Contains(first, "*") || strings.Contains(first, "-") && strings.ContainsAny(first, "0123456789")
-	switch {
-	case strings.HasPrefix(first, "arn:") || first == "s3:":
-		return problem(w.at, "a resource is REGION/NAME, or REGION/BUCKET/KEY; write */NAME, or */BUCKET/**")
-	case !mayBeRegion && !w.quoted:
-		return problem(w.at, "a resource starts with its region; write */%s, or put a region that is really called so in double quotes", strings.Trim(w.text, "/"))
+// checkVerb returns nil if some verb that an item of a list stands for can occur with a pattern.
+func (p *parser) checkVerb(syntax protocols.ResourceSyntax, protocol string, item firewall.Pattern, pattern protocols.Pattern) *protocols.Mismatch {
+	key := spelling{protocol, item.String()}
+	if p.expansions[key] == nil {
+		p.expansions[key] = slices.DeleteFunc(slices.Clone(verbsOf(protocol, item.String())), func(verb string) bool { return !item.Matches(verb) })
 	}
-	return nil
+	var first *protocols.Mismatch
+	for _, verb := range p.expansions[key] {
+		mismatch := syntax.CheckVerb(pattern, verb)
+		if mismatch == nil {
+			return nil
+		}
+		first = cmp.Or(first, mismatch)
+	}
+	return first
 }
 
-func checkPostgresResource(w word) *Problem {
-	database, rest, more := strings.Cut(w.text, "/")
-	switch {
-	case w.quoted:
-	case strings.Contains(rest, "/") || more && !strings.ContainsAny(rest, ".*"):
-		return problem(w.at, "a resource is DATABASE/SCHEMA.TABLE; write %s/public.%s for a table, or %[1]s/%[2]s.* for a schema", database, path.Base(rest))
-	case !more && strings.Contains(database, ".") && !strings.Contains(database, "**"):
-		return problem(w.at, "a resource starts with its database; write */%s, or put a database that is really called so in double quotes", database)
+// addImplied repeats a restriction for each other glob that its pattern stands for.
+func (p *parser) addImplied(s statement, r firewall.Rule, globs []string) {
+	written := r.On.String()
+	for _, glob := range globs {
+		if glob == written {
+			continue
+		}
+		r.On = firewall.NewPattern(glob)
+		p.emit(s, "#   also on "+quoteIfNeeded(glob))
+		p.rules = append(p.rules, r)
+		p.origins = append(p.origins, p.origins[len(p.origins)-1])
 	}
-	return nil
 }
 
-// checkRepository takes OWNER/REPO[:REF].
-func checkRepository(w word) *Problem {
-	repository, ref, hasRef := strings.Cut(w.text, ":")
-	switch {
-	case hasRef && !strings.HasPrefix(ref, "refs/") && !strings.HasPrefix(ref, "**") && !strings.HasPrefix(ref, "*/"):
-		return problem(w.at, "a ref has its full name; write %s:refs/heads/%s", repository, cmp.Or(strings.TrimPrefix(ref, "*"), "**"))
-	case strings.HasPrefix(w.text, "refs/"):
-		return problem(w.at, "a ref follows its repository; write **:%s", w.text)
-	case strings.HasSuffix(repository, ".git"):
-		return problem(w.at, `a repository's name has no ".git" here`)
-	case hasRef && repository == "*":
-		return problem(w.at, `"*" does not cross the slash in OWNER/REPO; write **:%s`, ref)
+// isImplied reports whether addImplied has made the rule at an index.
+func (p *parser) isImplied(i int) bool {
+	if i == 0 || p.origins[i] != p.origins[i-1] {
+		return false
 	}
-	return nil
+	return p.rules[i].Text == p.rules[i-1].Text && p.rules[i].On.String() != p.rules[i-1].On.String()
 }

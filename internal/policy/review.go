@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"verbot/internal/firewall"
+	"verbot/internal/mcphost"
 	"verbot/internal/protocols"
 	"verbot/internal/protocols/aws"
 	"verbot/internal/protocols/k8s"
@@ -32,6 +33,8 @@ func (p *parser) table(fallback firewall.Rule) *firewall.Table {
 		earlier := p.rules[by]
 		unreachable := problem(p.origins[i].at, "this rule can never be reached, since %s comes first: %s; put exceptions before general rules", earlier.Source, earlier.Text)
 		switch {
+		case p.isImplied(i): // the user has not written it
+		case p.isImplied(by) && p.rules[i].Verdict == earlier.Verdict: // it spells out what the earlier rule means
 		case p.rules[i].Verdict == firewall.Ask && p.origins[i].preset: // an earlier rule has answered its question
 		case p.rules[i].Quiet: // it guards nothing, and an earlier rule is how a user lets that traffic through
 		case p.rules[i].Verdict != firewall.Allow:
@@ -47,6 +50,9 @@ func (p *parser) table(fallback firewall.Rule) *firewall.Table {
 func (p *parser) crossCheck(f *firewall.Firewall) {
 	var presetModels []firewall.Rule
 	for i, r := range p.rules {
+		if p.isImplied(i) {
+			continue
+		}
 		at := p.origins[i].at
 		if r.Verdict != firewall.Allow && slices.Equal(r.Effects, []protocols.Effect{protocols.Write}) && len(r.Verbs)+len(r.Pairs) == 0 {
 			p.warn(problem(at, "write does not cover DELETE, or anything else that is destructive; list write,destructive to cover both"))
@@ -62,12 +68,37 @@ func (p *parser) crossCheck(f *firewall.Firewall) {
 		} else if r.Protocol == model.Protocol && r.Verdict == firewall.Allow && r.On.String() == "" {
 			presetModels = append(presetModels, r)
 		}
+		p.checkEffects(&r, at)
+		p.checkHostedServer(&r, at)
 		if r.Host.IsLocalhost() {
 			p.addHostPorts(&r, at)
 		}
 	}
 	p.checkOpenedDatabases(f)
 	p.checkSettings()
+}
+
+// checkEffects warns of a restriction on secrets that sees only methods and paths.
+func (p *parser) checkEffects(r *firewall.Rule, at position) {
+	isWeb := r.Protocol == protocols.WebProtocol || r.Protocol == firewall.Any
+	if isWeb && r.Verdict != firewall.Allow && r.Verbs == nil && slices.Equal(r.Effects, []protocols.Effect{protocols.Secret}) {
+		p.warn(problem(at, "this rule stops no secret, since it sees only methods and paths; name a protocol, as in %s k8s HOST secret", r.Verdict))
+	}
+}
+
+// checkHostedServer refuses a pattern that misses the one path of an MCP server that verbot runs.
+func (p *parser) checkHostedServer(r *firewall.Rule, at position) {
+	isHosted := strings.HasSuffix("."+strings.TrimPrefix(r.Host.String(), "="), "."+mcphost.Domain)
+	if !isHosted || r.On.String() == "" || r.On.Matches(mcphost.Path) {
+		return
+	}
+	err := problem(at, `the pattern %s could never match: a server that runs on the host is at %s; a tool is a verb, and goes before any "on"`,
+		r.On, mcphost.Path)
+	if r.Verdict == firewall.Allow {
+		p.warn(err)
+	} else {
+		p.fail(err)
+	}
 }
 
 // addHostPorts takes the ports of a rule about localhost.
@@ -162,6 +193,9 @@ var decoderFor = map[swap.Kind]string{swap.Kubernetes: k8s.Protocol, swap.AWS: a
 
 // checkUndecoded warns of a rule that judges by method and path where those say little: a GET can read a Secret or open a shell.
 func (p *parser) checkUndecoded(r *firewall.Rule, at position) {
+	if r.Verbs != nil && r.Mode == "" && r.Effects == nil && strings.Trim(r.On.String(), "/*") != "" {
+		return // it names both, which is how a route that no decoder knows is let through
+	}
 	for _, c := range p.policy.Credentials {
 		protocol := decoderFor[c.Kind]
 		if protocol == "" {

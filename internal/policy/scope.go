@@ -57,9 +57,32 @@ func (p *parser) parseItem(r *firewall.Rule, item word) *Problem {
 	default:
 		verb, err := p.parseVerb(r.Protocol, item)
 		r.Verbs = append(r.Verbs, verb)
+		if err != nil && p.acceptNewVerb(r, item) {
+			return nil
+		}
 		return err
 	}
 	return nil
+}
+
+// A growingProtocol has verbs that are newer than its decoder.
+type growingProtocol interface {
+	MayBeNew(verb string) bool
+}
+
+// acceptNewVerb reports whether an unknown verb is taken for a new one, and warns of that.
+// A restriction on what looks like a typing error is not, since it would restrict nothing.
+func (p *parser) acceptNewVerb(r *firewall.Rule, item word) bool {
+	growing, ok := decoders[r.Protocol].(growingProtocol)
+	if !ok || !growing.MayBeNew(item.text) {
+		return false
+	}
+	hint := verbHint(item.text, verbsOf(r.Protocol, "*"))
+	if hint != "" && r.Verdict != firewall.Allow {
+		return false
+	}
+	p.warn(problem(item.at, "verbot's table does not have %s, so it is taken for a newer operation%s", item.text, hint))
+	return true
 }
 
 // A spelling is a verb as a rule of some protocol has written it.

@@ -63,7 +63,7 @@ func (p *parser) statement(s statement) *Problem {
 	var read func(statement) *Problem
 	switch keyword {
 	case "allow", "deny", "ask":
-		return p.rule(s)
+		return p.reviewedRule(s)
 	case "default":
 		return p.setDefault(s)
 	case "use":

@@ -1,0 +1,82 @@
+package model
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+
+	"verbot/internal/protocols"
+)
+
+// Resources returns the syntax of the resources.
+func (Decoder) Resources() protocols.ResourceSyntax {
+	return protocols.ResourceSyntax{
+		Form:  "the model for infer, web-search and web-fetch, a URL or id for connector, and else the path",
+		Check: checkPattern, CheckVerb: checkVerb, Implied: impliedPatterns,
+	}
+}
+
+// urlNoise matches what a connector's URL is stripped of: a user, the usual port, a query.
+var urlNoise = protocols.LazyRegexp(`(//)[^/]*@|^(https://[^/]*):443\b|^(http://[^/]*):80\b|\?.*`)
+
+func checkPattern(p protocols.Pattern) *protocols.Mismatch {
+	first, _, more := strings.Cut(p.Glob, "/")
+	switch _, isURL := protocols.CutURL(p.Glob); {
+	case p.Glob == "" || p.Glob == "/**":
+		return protocols.Never("not every resource starts with a slash", "**").OnAnyRule()
+	case isURL && urlNoise().MatchString(p.Glob):
+		return protocols.Never("a connector's URL is matched without its user, usual port and query", urlNoise().ReplaceAllString(p.Glob, "$1$2$3"))
+	case more && strings.Contains(first, ".") && !strings.ContainsAny(first, ":*"):
+		return protocols.Unlikely("a connector's URL starts with its scheme", "https://"+p.Glob).OnAnyRule()
+	case p.LooksLikeHost(first):
+		return protocols.Unlikely("a connector's URL starts with its scheme", "https://"+strings.TrimSuffix(p.Glob, "/**")+"/**")
+	case first == "" && !p.HasList && p.Restricts && infersAt(p.Glob):
+		return protocols.Unlikely(`a chat is matched by its model, not by its path; to cover every model, list infer, with no "on"`)
+	case first == "":
+		return protocols.PathResources.Check(p)
+	}
+	return nil
+}
+
+// infersAt reports whether a glob is the path to which a chat is sent.
+func infersAt(glob string) bool {
+	request := &protocols.Request{Method: http.MethodPost, Path: strings.TrimRight(glob, "/*"), Header: http.Header{}}
+	return locate(request).verb == verbInfer
+}
+
+func checkVerb(p protocols.Pattern, verb string) *protocols.Mismatch {
+	_, isURL := protocols.CutURL(p.Glob)
+	isPath := p.Glob[0] == '/'
+	switch verb {
+	case verbInfer, verbSearch, verbFetch:
+		if isURL || isPath {
+			return protocols.Never("its resource is the model, since the provider chooses what is fetched", "**")
+		}
+	case verbConnector:
+		if isPath {
+			return protocols.Never("its resource is the connector's whole URL", "https://*"+p.Glob)
+		}
+	default:
+		if !p.Meets("/**") {
+			return protocols.Never("its resource is the request's path", "**")
+		}
+	}
+	return nil
+}
+
+// families are the words by which people call a model whose name only contains them.
+var families = []string{"opus", "sonnet", "haiku", "claude", "gpt", "gemini", "flash"}
+
+func impliedPatterns(p protocols.Pattern) []string {
+	switch path, isURL := protocols.CutURL(p.Glob); {
+	case p.Quoted:
+		return nil
+	case isURL && path == "":
+		return []string{strings.TrimSuffix(p.Glob, "/") + "/**"}
+	case slices.Contains(families, strings.ToLower(p.Glob)):
+		return []string{"**" + p.Glob + "**"}
+	case strings.HasPrefix(p.Glob, "models/"):
+		return []string{strings.TrimPrefix(p.Glob, "models/")}
+	}
+	return nil
+}
