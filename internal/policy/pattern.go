@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"fmt"
 	"net/url"
 	"slices"
 	"strings"
@@ -38,12 +39,22 @@ func parsePattern(r *firewall.Rule, w word) *Problem {
 	case strings.Contains(glob, ",/"), hasBraces, strings.Contains(glob, ",") && !isPath && decoders[r.Protocol] != nil:
 		return problem(w.at, "a rule takes one pattern; write a line for each, or put a path that really has this in double quotes")
 	}
-	// Paths are matched decoded, and people paste them encoded.
-	if plain, err := url.PathUnescape(glob); err == nil && strings.Count(plain, "*") == strings.Count(glob, "*") {
-		glob = plain
-	}
-	r.On = firewall.NewPattern(glob)
+	r.On = firewall.NewPattern(unescapeGlob(glob, resourceSyntax(r.Protocol).Escaped))
 	return nil
+}
+
+// unescapeGlob decodes all but the escapes of some characters. Paths are matched decoded, and people paste them encoded.
+func unescapeGlob(glob, kept string) string {
+	var pairs []string
+	for _, c := range kept {
+		twice := fmt.Sprintf("%%25%X", c)
+		pairs = append(pairs, fmt.Sprintf("%%%X", c), twice, fmt.Sprintf("%%%x", c), twice)
+	}
+	plain, err := url.PathUnescape(strings.NewReplacer(pairs...).Replace(glob))
+	if err != nil || strings.Count(plain, "*") != strings.Count(glob, "*") {
+		return glob
+	}
+	return plain
 }
 
 // reviewedRule reads a rule, and sees to it that it does something.

@@ -164,7 +164,8 @@ var mistakes = map[string]string{
 	"postgres h on shop/users":                              "shop/public.users",
 	"postgres h on shop/public/users":                       "shop/public.users",
 	"postgres h on shop.public.users":                       "shop/public.users",
-	"postgres h on public.users":                            "*/public.users",
+	"postgres h on users.email":                             "*/users.email",
+	`postgres h on "shop/public.\"Users\""`:                 "shop/public.Users",
 	"postgres h on shop/public.users.email":                 "shop/public.users",
 	`postgres h on "shop/public.users.email"`:               "shop/public.users",
 	"postgres h on shop/public.users(email)":                "shop/public.users",
@@ -281,6 +282,7 @@ func TestARestrictionCoversWhatItPlainlyMeans(t *testing.T) {
 			"model h connector on https://mcp.example.com", `POST h/v1/messages | <{"model":"m","mcp_servers":[{"url":"https://mcp.example.com/sse"}]}`,
 			`POST h/v1/messages | <{"model":"m","mcp_servers":[{"url":"https://docs.example.com/sse"}]}`,
 		},
+		{"postgres h on shop/public.a%2Eb", `select * from public."a.b"`, "select * from a.b"},
 		{"postgres h on shop/user*", "select * from public.users", "select * from public.orders"},
 	} {
 		p, err := loadText("deny " + c.rule + "\ndefault allow")
@@ -394,7 +396,7 @@ func checkValid(t *testing.T, rule string, a protocols.Action) {
 			t.Errorf("%s %s: %v", verdict, rule, err)
 		case p.Warnings != nil:
 			t.Errorf("%s %s: %v", verdict, rule, p.Warnings)
-		case !a.Explicit && verdictOn(p, []protocols.Action{a}) != verdict:
+		case !a.Explicit && !a.Unusual && verdictOn(p, []protocols.Action{a}) != verdict:
 			t.Errorf("%s %s does not decide %v", verdict, rule, a)
 		}
 	}

@@ -10,6 +10,8 @@ import (
 type ResourceSyntax struct {
 	// Form says what the resources look like, as in "REGION[/NAME]".
 	Form string
+	// Escaped has the characters that stand percent-encoded in a resource, so that a pattern keeps their escapes.
+	Escaped string
 	// Check returns why a pattern matches no resource, or nil.
 	Check func(Pattern) *Mismatch
 	// CheckVerb returns why no action with a verb has a resource that a valid pattern matches, or nil. It is optional.

@@ -87,7 +87,7 @@ func TestNoDenyAllowsMore(t *testing.T) {
 	// verdicts judges each request, a statement and a flow: by name, and then at an address.
 	verdicts := func(rules []string, to protocols.Endpoint, addr netip.AddrPort) (all [][2]firewall.Verdict, reading string) {
 		loaded, err := policy.Loader{Text: strings.Join(rules, "\n"), Dirs: dirs}.Load()
-		if err != nil && !strings.Contains(err.Error(), "can never be reached") {
+		if err != nil && !strings.Contains(err.Error(), "can never be reached") && !strings.Contains(err.Error(), "could never match on") {
 			t.Fatalf("%q: %v", rules, err)
 		} else if err != nil {
 			return nil, ""

@@ -129,7 +129,7 @@ func checkVerb(p protocols.Pattern, verb string) *protocols.Mismatch {
 	switch {
 	case op == nil:
 		return nil
-	case slices.Contains(op.route.segments, greedyLabel) && !p.Meets("*/*/**") && strings.Contains(p.Glob, "/"):
+	case slices.Contains(op.route.segments, greedyLabel) && !p.Meets("*/*/*/**") && strings.Contains(p.Glob, "/"):
 		return protocols.Never("it is about an object, and the pattern stops at the bucket", p.Glob+"/**")
 	case name == "ListBuckets" && !p.Meets("*"):
 		return protocols.Never("it names no bucket", "*")

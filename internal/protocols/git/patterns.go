@@ -146,7 +146,7 @@ func ImpliedPatterns(p protocols.Pattern) []string {
 	case repository == "_" || strings.Contains(repository, "**"):
 		return nil
 	case !strings.Contains(repository, "/"):
-		return []string{repository + "/**" + ref, "**/" + repository + ref}
+		return []string{repository + "/**" + ref, "*/" + repository + ref}
 	case strings.Count(repository, "/") == 2 && strings.HasSuffix(repository, "/*") && !strings.HasSuffix(repository, "*/*"):
 		return []string{strings.TrimSuffix(repository, "/*") + ref}
 	}

@@ -56,6 +56,9 @@ func kindAbbreviated(name string) *builtinKind {
 // kindMisspelt returns the built-in kind of which a name is a wrong plural or a typing error, or nil.
 func kindMisspelt(name string) *builtinKind {
 	const shortest = 7 // below that, other words are too near: rules and roles
+	if strings.Contains(name, "*") {
+		return nil
+	}
 	name = strings.ToLower(name)
 	if k := kindAbbreviated(strings.TrimSuffix(name, "s")); k != nil {
 		return k

@@ -10,20 +10,33 @@ import (
 // Resources returns the syntax of the resources.
 func (Decoder) Resources() protocols.ResourceSyntax {
 	return protocols.ResourceSyntax{
-		Form:  "DATABASE[/SCHEMA.TABLE]",
+		Form: "DATABASE[/SCHEMA.TABLE]", Escaped: "%/*.",
 		Check: checkPattern, CheckVerb: checkVerb, Implied: impliedPatterns,
 	}
 }
 
-const noColumns = "a rule covers whole tables, not columns"
+const (
+	noColumns     = "a rule covers whole tables, not columns"
+	maxIdentifier = 63 // NAMEDATALEN, less its final zero
+)
+
+var sqlQuotes = strings.NewReplacer(`"`, "", "`", "")
 
 func checkPattern(p protocols.Pattern) *protocols.Mismatch {
 	if mismatch := protocols.CheckName(p.Glob); mismatch != nil {
 		return mismatch
 	}
+	if plain := sqlQuotes.Replace(p.Glob); plain != p.Glob {
+		return protocols.Never("a name has no quotes here, and a restriction matches it in any letter case", plain)
+	}
+	for name := range strings.FieldsFuncSeq(p.Glob, func(r rune) bool { return strings.ContainsRune("/.*%", r) }) {
+		if len(name) > maxIdentifier {
+			return protocols.Never("the server cuts a name to 63 bytes", strings.Replace(p.Glob, name, strings.ToValidUTF8(name[:maxIdentifier], ""), 1))
+		}
+	}
 	database, object, hasObject := strings.Cut(p.Glob, "/")
 	if !hasObject {
-		return checkDatabase(database)
+		return checkDatabase(p)
 	}
 	// A dot or slash within a name is escaped, so those of a resource are the ones between its parts.
 	names := strings.Split(strings.TrimSuffix(object, "/**"), ".")
@@ -46,12 +59,13 @@ func checkPattern(p protocols.Pattern) *protocols.Mismatch {
 }
 
 // checkDatabase takes a pattern that has no slash.
-func checkDatabase(glob string) *protocols.Mismatch {
+func checkDatabase(p protocols.Pattern) *protocols.Mismatch {
+	glob := p.Glob
 	names := strings.Split(glob, ".")
 	switch spans := strings.Contains(glob, "**"); {
 	case spans && len(names) > 2:
 		return protocols.Unlikely(noColumns, names[0]+"."+names[1])
-	case spans:
+	case spans, len(names) == 2 && names[0] == "public" && p.Restricts:
 		return nil
 	case len(names) > 2:
 		return protocols.Unlikely("a slash follows the database, and "+noColumns,
