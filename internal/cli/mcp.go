@@ -52,7 +52,8 @@ func mcpListCommand() *cobra.Command {
 }
 
 func mcpPinCommand() *cobra.Command {
-	return &cobra.Command{
+	var yes bool
+	cmd := &cobra.Command{
 		Use:     "pin SERVER [TOOL...]",
 		Short:   "Accept the annotations that a server has changed: those of some tools, or of all",
 		Example: "  verbot mcp pin mcp.example.com search",
@@ -71,8 +72,20 @@ func mcpPinCommand() *cobra.Command {
 					return fmt.Errorf("%s has listed no tool %q; see verbot mcp list", server, name)
 				}
 			}
+			chosen := slices.DeleteFunc(tools, func(t mcppins.Tool) bool { return t.Latest == nil || len(names) > 0 && !slices.Contains(names, t.Name) })
+			if len(names) == 0 && len(chosen) > 0 && !yes {
+				for _, t := range chosen {
+					fmt.Fprintln(cmd.OutOrStdout(), text.Printable(fmt.Sprintf("%s of %s: %s", t.Name, t.Server, changeOf(t))))
+				}
+				if err := consent(cmd, yes, "Pin these?"); err != nil {
+					return fmt.Errorf("nothing was pinned: %w", err)
+				}
+			}
+			// Only those changes count that have been seen, whatever the server has listed since.
 			accepted, err := store.Accept(func(t mcppins.Tool) bool {
-				return isServer(t.Server, server) && (len(names) == 0 || slices.Contains(names, t.Name))
+				return t.Latest != nil && slices.ContainsFunc(chosen, func(seen mcppins.Tool) bool {
+					return seen.Server == t.Server && seen.Name == t.Name && *seen.Latest == *t.Latest
+				})
 			})
 			if err != nil {
 				return err
@@ -86,6 +99,8 @@ func mcpPinCommand() *cobra.Command {
 			return nil
 		},
 	}
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "accept the changes of all tools without asking")
+	return cmd
 }
 
 // pinnedTools returns the tools of a server, or of all if it is "".

@@ -45,7 +45,7 @@ func trustCommand() *cobra.Command {
 		Use:   "trust FILE",
 		Short: "Show how a policy that a guest could write has changed, and accept it",
 		Long: "Show how a policy that a guest could write has changed, and accept it.\n" +
-			"At a terminal it asks first. With none, as in a script, it accepts what it has printed.",
+			"At a terminal it asks first. With none, as in a script, it accepts only with --yes.",
 		Example: "  verbot trust team.rules",
 		Args:    takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -69,9 +69,8 @@ func trustCommand() *cobra.Command {
 			if _, err := io.WriteString(out, diff); err != nil {
 				return fmt.Errorf("nothing was trusted, since the change cannot be shown: %w", err)
 			}
-			// Only the host can run this command, so a script that does has given its consent.
-			if !yes && term.IsTerminal(int(os.Stdin.Fd())) && !confirm(cmd, "Trust this?") {
-				return errors.New("nothing was trusted")
+			if err := consent(cmd, yes, "Trust this?"); err != nil {
+				return fmt.Errorf("nothing was trusted: %w", err)
 			}
 			if err := accept(); err != nil {
 				return err
@@ -80,8 +79,21 @@ func trustCommand() *cobra.Command {
 			return nil
 		},
 	}
-	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask, even at a terminal")
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "accept the change without asking")
 	return cmd
+}
+
+// consent returns nil if --yes or the user at a terminal accepts what has been shown. A script has seen nothing.
+func consent(cmd *cobra.Command, yes bool, question string) error {
+	switch {
+	case yes:
+		return nil
+	case !term.IsTerminal(int(os.Stdin.Fd())):
+		return errors.New("there is no terminal to ask at; read the change above, and accept it by running this again with --yes")
+	case !confirm(cmd, question):
+		return errors.New("the answer was no")
+	}
+	return nil
 }
 
 func confirm(cmd *cobra.Command, question string) bool {

@@ -31,6 +31,8 @@ type replaying struct {
 	where
 	asJSON, strict bool
 	host           string
+	// notes counts the parts of the recording that could not be read.
+	notes int
 }
 
 func replayCommand() *cobra.Command {
@@ -48,7 +50,7 @@ func replayCommand() *cobra.Command {
 			report, err := r.run(cmd, args[0])
 			if err != nil {
 				return &exitError{exitTrouble, err}
-			} else if report.Changed > 0 || r.strict && report.Undecided > 0 {
+			} else if report.Changed > 0 || r.strict && (report.Undecided > 0 || r.notes > 0) {
 				return &exitError{code: exitChanged}
 			}
 			return nil
@@ -59,7 +61,7 @@ func replayCommand() *cobra.Command {
 	})
 	r.policyFlags(cmd)
 	cmd.Flags().BoolVar(&r.asJSON, "json", false, "print a JSON object for each request")
-	cmd.Flags().BoolVar(&r.strict, "strict", false, "also exit with 1 if a verdict cannot be told")
+	cmd.Flags().BoolVar(&r.strict, "strict", false, "also exit with 1 if a verdict cannot be told, or a part of FILE cannot be read")
 	cmd.Flags().StringVar(&r.host, "host", "", "the `HOST[:PORT]` of an audit log's cluster (default: that of the policy's k8s rules)")
 	return cmd
 }
@@ -73,11 +75,11 @@ func (r *replaying) run(cmd *cobra.Command, path string) (*replay.Report, error)
 	if unplaced != nil && r.host != "" {
 		return nil, unplaced
 	}
-	judge, report, notes := workspace.ProxyPolicy(p), new(replay.Report), 0
+	judge, report := workspace.ProxyPolicy(p), new(replay.Report)
 	out := bufio.NewWriter(cmd.OutOrStdout())
 	for item, err := range replay.Read(cmd.Context(), path) {
 		if replay.IsNote(err) {
-			if notes++; notes <= maxNotes {
+			if r.notes++; r.notes <= maxNotes {
 				cmd.PrintErrln("warning:", text.Printable(err.Error()))
 			}
 			continue
@@ -95,12 +97,19 @@ func (r *replaying) run(cmd *cobra.Command, path string) (*replay.Report, error)
 			return nil, cmp.Or(out.Flush(), err)
 		}
 	}
-	if notes > maxNotes {
-		cmd.PrintErrf("warning: %d more parts are left out\n", notes-maxNotes)
+	if r.notes > maxNotes {
+		cmd.PrintErrf("warning: %d more parts are left out\n", r.notes-maxNotes)
 	}
-	if notes > 0 && report.Total == 0 {
+	switch {
+	case report.Total > 0:
+	case r.notes > 0:
 		return nil, errors.New("no request could be read from " + path)
-	} else if !r.asJSON {
+	case r.strict:
+		return nil, fmt.Errorf("%s holds no request, so nothing was checked; record some with verbot run --trace FILE", path)
+	default:
+		cmd.PrintErrln("warning:", text.Printable(path), "holds no request, so nothing was checked")
+	}
+	if !r.asJSON {
 		printReport(out, report, p.Firewall.Rules())
 	}
 	return report, out.Flush()

@@ -131,7 +131,9 @@ func traced(records iter.Seq2[*trace.Record, error]) iter.Seq2[*Item, error] {
 	return func(yield func(*Item, error) bool) {
 		for r, err := range records {
 			var item *Item
-			if err == nil {
+			if err == nil && r.Kind == trace.Lost {
+				err = note{errors.New(r.Message)}
+			} else if err == nil {
 				item = FromRecord(r)
 			}
 			if (item != nil || err != nil) && !yield(item, err) {
