@@ -28,7 +28,7 @@ func (f *Firewall) Admit(dial Dial) Decision {
 	const inRange = "the host's address is in that range"
 	addr, port := destination(dial.Addr.Addr()), dial.Addr.Port()
 	single := netip.PrefixFrom(addr, addr.BitLen())
-	consulted := f.Decoders(dial.To)
+	consulted := f.trustedDecoders(dial.To)
 
 	var asks []Decision
 	for _, t := range f.tables {

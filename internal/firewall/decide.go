@@ -106,7 +106,7 @@ func (f *Firewall) decide(to protocols.Endpoint, actions []protocols.Action, ask
 		}
 		d = stricter(d, f.waive(t, t.judge(t.about(to), to.Port, actions, fallback, noted)))
 	}
-	return d
+	return f.keepUnopened(d, to, &actions[0])
 }
 
 // A Flow says how to treat a connection, before any of its bytes is read.
