@@ -48,6 +48,7 @@ func imageBuildCommand() *cobra.Command {
 		Example: "  verbot image build\n  verbot image build --packages jq,ripgrep",
 		Args:    takes(0, 0),
 		RunE: withStore(func(cmd *cobra.Command, store image.Store, _ []string) error {
+			at.forMachine = true
 			_, p, err := at.load(cmd)
 			if err != nil {
 				return err

@@ -11,7 +11,11 @@ import (
 )
 
 // where are the flags that say which workspace is meant.
-type where struct{ workspace, policy, trace string }
+type where struct {
+	workspace, policy, trace string
+	// forMachine says that the command is about a virtual machine, whatever the policy says.
+	forMachine bool
+}
 
 func (w *where) workspaceFlag(cmd *cobra.Command) {
 	cmd.Flags().StringVarP(&w.workspace, "workspace", "w", "", "the workspace's `name` (default: after the project folder)")
@@ -51,7 +55,7 @@ func (w *where) locate(cmd *cobra.Command) (*workspace.Workspace, error) {
 	if err != nil {
 		return nil, err
 	}
-	ws.PolicyPath = w.policy
+	ws.PolicyPath, ws.VM = w.policy, w.forMachine
 	if w.trace != "" {
 		ws.TracePath, err = filepath.Abs(w.trace)
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"verbot/internal/hostpath"
+	"verbot/internal/seal"
 	"verbot/internal/text"
 )
 
@@ -21,6 +22,8 @@ import (
 type Runner struct {
 	// Avoid are the folders that a guest can write to, resolved.
 	Avoid []string
+	// Seals tell the files there that a guest may have put in the place of the user's.
+	Seals seal.Store
 }
 
 func (r Runner) path() []string {

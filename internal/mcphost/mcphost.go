@@ -24,7 +24,7 @@ import (
 )
 
 const (
-	// Domain is what the hosts of these servers end in, and the name in the certificate. Path is where each is.
+	// Domain is what the hosts of these servers end in, as do the names in the certificate. Path is where each is.
 	Domain = "verbot.internal"
 	Path   = "/mcp"
 
@@ -32,6 +32,8 @@ const (
 	maxMessage    = 32 << 20
 	sessionHeader = "Mcp-Session-Id"
 )
+
+var errPolicyChanged = errors.New("the policy has just changed; try again")
 
 // A Host listens on the loopback, where anyone can connect. TLS keeps its key from whoever gets the port after it.
 type Host struct {
@@ -44,7 +46,7 @@ type Host struct {
 	warn   func(string)
 
 	mu       sync.Mutex
-	programs map[string]*Program // by host
+	programs map[string]*Program // by ServerName
 	sessions map[string]*session // by id
 }
 
@@ -54,12 +56,12 @@ func Start(guard func(swap.Secret), warn func(string)) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	template := &x509.Certificate{DNSNames: []string{Domain}, NotBefore: time.Now().AddDate(-1, 0, 0), NotAfter: time.Now().AddDate(10, 0, 0)}
+	template := &x509.Certificate{DNSNames: []string{"*." + Domain}, NotBefore: time.Now().AddDate(-1, 0, 0), NotAfter: time.Now().AddDate(10, 0, 0)}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
 	if err != nil {
 		return nil, err
 	}
-	h := &Host{guard: guard, warn: warn, sessions: map[string]*session{}}
+	h := &Host{guard: guard, warn: warn, programs: map[string]*Program{}, sessions: map[string]*session{}}
 	if h.Certificate, err = x509.ParseCertificate(der); err != nil {
 		return nil, err
 	}
@@ -73,16 +75,27 @@ func Start(guard func(swap.Secret), warn func(string)) (*Host, error) {
 	return h, nil
 }
 
+// Add serves programs beside those that there are.
+func (h *Host) Add(programs []*Program) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.add(programs)
+}
+
+func (h *Host) add(programs []*Program) {
+	for _, p := range programs {
+		h.programs[p.ServerName()] = p
+	}
+}
+
 // Set says which programs there are, and ends the sessions of those that have gone or changed.
 func (h *Host) Set(programs []*Program) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.programs = map[string]*Program{}
-	for _, p := range programs {
-		h.programs[p.Host] = p
-	}
+	clear(h.programs)
+	h.add(programs)
 	for _, s := range h.sessions {
-		if now := h.programs[s.program.Host]; now == nil || !now.equal(s.program) {
+		if h.programs[s.program.ServerName()] == nil {
 			h.end(s)
 		}
 	}
@@ -108,12 +121,14 @@ func (h *Host) serve(w http.ResponseWriter, r *http.Request) {
 	to, _ := protocols.ParseEndpoint(r.Host, 443) // a bad one names no program
 	id := r.Header.Get(sessionHeader)
 	h.mu.Lock()
-	program, s := h.programs[to.Host], h.sessions[id]
+	program, s := h.programs[r.TLS.ServerName], h.sessions[id]
 	h.mu.Unlock()
 	switch {
-	case program == nil || r.RequestURI != Path:
+	case program == nil:
+		fail(w, http.StatusNotFound, nil, errPolicyChanged.Error())
+	case program.Host != to.Host || r.RequestURI != Path:
 		fail(w, http.StatusNotFound, nil, "the MCP server is at "+Path)
-	case id != "" && (s == nil || s.program.Host != to.Host):
+	case id != "" && (s == nil || s.program.ServerName() != r.TLS.ServerName):
 		fail(w, http.StatusNotFound, nil, "the session has ended; start a new one")
 	case r.Method == http.MethodPost:
 		h.post(w, r, program, s)
@@ -165,8 +180,8 @@ func (h *Host) open(r *http.Request, program *Program) (*session, error) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if now := h.programs[program.Host]; now == nil || !now.equal(program) {
-		return nil, errors.New("the policy has just changed; try again")
+	if h.programs[program.ServerName()] == nil {
+		return nil, errPolicyChanged
 	}
 	if err := h.makeRoom(program); err != nil {
 		return nil, err

@@ -23,10 +23,11 @@ func start(t *testing.T) (h *Host, seen string, send func(method, token, session
 	}
 	t.Cleanup(h.Close)
 	seen = t.TempDir() + "/seen"
-	h.Set([]*Program{{Host: "a." + Domain, Runner: new(hostcmd.Runner), Command: `while read -r line; do echo "$line" >>` + seen + `; echo '{"id":1,"result":{}}'; done`}})
+	program := &Program{Host: "a." + Domain, Runner: new(hostcmd.Runner), Command: `while read -r line; do echo "$line" >>` + seen + `; echo '{"id":1,"result":{}}'; done`}
+	h.Set([]*Program{program})
 	roots := x509.NewCertPool()
 	roots.AddCert(h.Certificate)
-	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: Domain}}}
+	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: program.ServerName()}}}
 	return h, seen, func(method, token, session, body string) *http.Response {
 		r, _ := http.NewRequestWithContext(t.Context(), method, "https://"+h.At.String()+Path, strings.NewReader(body))
 		r.Host, r.Header = "a."+Domain, http.Header{"Authorization": {"Bearer " + token}, sessionHeader: {session}}
@@ -49,6 +50,24 @@ func TestOnlyTheKeyStartsAProgram(t *testing.T) {
 	send("POST", key(), "", initialize)
 	if got, _ := os.ReadFile(seen); string(got) != `{"id":1,"method":"initialize"}`+"\n" {
 		t.Errorf("the program saw %q", got)
+	}
+}
+
+func TestARequestReachesOnlyTheProgramOfItsOwnPolicy(t *testing.T) {
+	h, seen, send := start(t)
+	started := t.TempDir() + "/started"
+	next := []*Program{{Host: "a." + Domain, Runner: new(hostcmd.Runner), Command: "touch " + started}}
+	h.Add(next)
+	send("POST", key(), "", initialize)
+	if got, _ := os.ReadFile(seen); len(got) == 0 {
+		t.Error("during the switch, the old policy's request did not reach its program")
+	}
+	h.Set(next)
+	if status := send("POST", key(), "", initialize).StatusCode; status != 404 {
+		t.Errorf("after the switch, the old policy's request got %d", status)
+	}
+	if _, err := os.Stat(started); err == nil {
+		t.Error("the old policy's request started the new program")
 	}
 }
 

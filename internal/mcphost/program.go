@@ -3,10 +3,10 @@ package mcphost
 import (
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"os/exec"
 	"slices"
@@ -43,9 +43,15 @@ type Program struct {
 	Runner   *hostcmd.Runner
 }
 
-func (p *Program) equal(other *Program) bool {
-	return p.Command == other.Command && slices.Equal(p.Runner.Avoid, other.Runner.Avoid) &&
-		maps.EqualFunc(p.Secrets, other.Secrets, func(a, b swap.Source) bool { return a.String() == b.String() })
+// ServerName is the name by which TLS addresses the program. It follows from all that defines it, so a request that
+// one policy has allowed never reaches the program that another policy has at the same host.
+func (p *Program) ServerName() string {
+	sources := map[string]string{}
+	for variable, source := range p.Secrets {
+		sources[variable] = source.String()
+	}
+	definition := fmt.Appendf(nil, "%q %q %q %t %q", p.Host, p.Command, sources, p.Optional, p.Runner.Avoid)
+	return fmt.Sprintf("%.16x.%s", sha256.Sum256(definition), Domain)
 }
 
 // minSecret is the length below which a secret could stand in any answer by chance.

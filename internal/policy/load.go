@@ -19,6 +19,7 @@ import (
 	"verbot/internal/hostpath"
 	"verbot/internal/protocols"
 	"verbot/internal/registry"
+	"verbot/internal/seal"
 	"verbot/internal/swap"
 	"verbot/internal/text"
 )
@@ -52,6 +53,11 @@ type Loader struct {
 	Base string
 	// NoGuest says that nothing is confined to the project, so that a file there is no more exposed than any other.
 	NoGuest bool
+	// VM and Observe are the flags of those names, which decide whether some statements have an effect.
+	VM, Observe bool
+
+	// mounted are the folders that a running guest can write to, whatever the policy now says.
+	mounted []string
 }
 
 // A parser is the state of one Load.
@@ -73,8 +79,10 @@ type parser struct {
 	fallback     *firewall.Rule
 	named        map[string]position // where each thing that may be said only once was said
 	credentialAt []position
-	verbs        map[spelling]firewall.Pattern // those that have been checked
-	expansions   map[spelling][]string         // the verbs that each of them stands for
+	// uses are the user's use statements, and statements those that are neither that nor about rules.
+	uses, statements []statement
+	verbs            map[spelling]firewall.Pattern // those that have been checked
+	expansions       map[spelling][]string         // the verbs that each of them stands for
 
 	// surveying says that this is the first pass, and foreseen are the credentials that the first pass has found.
 	surveying bool
@@ -122,7 +130,11 @@ func (l Loader) load() (*Policy, error) {
 // Host returns what runs programs on the host, out of reach of the project and of every guest's home.
 // A policy's own also knows its shares.
 func (l Loader) Host() *hostcmd.Runner {
-	return &hostcmd.Runner{Avoid: []string{l.Project, hostpath.Real(l.Dirs.Workspaces())}}
+	avoid := slices.Clone(l.mounted)
+	if avoid == nil {
+		avoid = []string{l.Project, hostpath.Real(l.Dirs.Workspaces())}
+	}
+	return &hostcmd.Runner{Avoid: avoid, Seals: seal.Store{Dir: filepath.Join(l.Dirs.State, "seals")}}
 }
 
 func (l Loader) newParser(host *hostcmd.Runner) *parser {
@@ -167,10 +179,15 @@ func (p *parser) finish() {
 	p.addPresetLogins()
 	table := p.table(firewall.Rule{Source: "default", Text: "default deny"})
 	p.crossCheck(firewall.New(table, nil))
+	p.checkCommands()
+	if len(p.problems) == 0 {
+		p.warnOfIdlePresets(table)
+	}
 	p.policy.ruleSet = ruleSet{own: p.rules, fallback: cmp.Or(p.fallback, &firewall.Rule{}).Verdict}
 	p.policy.ruleSet.base = p.readBase()
 	p.policy.Firewall = firewall.New(table, p.policy.ruleSet.base)
 	p.policy.findCheckKey()
+	p.warnOfUnused()
 	p.policy.Hash = p.policy.hash()
 }
 
@@ -261,7 +278,7 @@ func (p *parser) parse(name, dir, content string) {
 		}
 		words, err := split(strings.TrimSuffix(line, "\n"), at)
 		if len(words) > 0 {
-			err = p.statement(statement{words: words, dir: dir})
+			err = p.statement(statement{words: words, dir: dir, included: len(p.open) > 1})
 		}
 		p.fail(err)
 		empty = empty && words == nil && err == nil

@@ -99,7 +99,7 @@ func patternOf(r *firewall.Rule, glob string, quoted bool) protocols.Pattern {
 	on := firewall.NewPattern(glob)
 	return protocols.Pattern{
 		Glob: glob, Quoted: quoted, Host: strings.TrimLeft(r.Host.String(), "=*."),
-		Restricts: r.Verdict != firewall.Allow, HasList: r.Verbs != nil || r.Effects != nil,
+		Restricts: r.Verdict != firewall.Allow, HasList: r.Verbs != nil || r.Effects != nil || r.Pairs != nil,
 		Meets: func(other string) bool { return on.Overlaps(firewall.NewPattern(other)) },
 	}
 }
@@ -170,14 +170,18 @@ func (p *parser) reviewVerbs(syntax protocols.ResourceSyntax, r *firewall.Rule, 
 	if syntax.CheckVerb == nil {
 		return nil
 	}
+	items := slices.Clone(r.Verbs)
+	for _, pair := range r.Pairs {
+		items = append(items, pair.Verb)
+	}
 	var problems []*Problem
-	for _, item := range r.Verbs {
+	for _, item := range items {
 		if mismatch := p.checkVerb(syntax, r.Protocol, item, pattern); mismatch != nil {
 			problems = append(problems, problem(w.at, "%s could never match on %s: %s; a resource of %s is %s%s",
 				item, w, mismatch.Reason, r.Protocol, syntax.Form, advise(syntax, r, mismatch)))
 		}
 	}
-	if pattern.Restricts && len(problems) > 0 && len(problems) == len(r.Verbs) && r.Effects == nil {
+	if pattern.Restricts && len(problems) > 0 && len(problems) == len(items) && r.Effects == nil {
 		return problems[0]
 	}
 	for _, warning := range problems {

@@ -74,6 +74,7 @@ var mistakes = map[string]string{
 	"k8s h on /api/v1/namespaces/prod/secrets/*": "prod/secrets/*",
 	"k8s h on /api/v1/namespaces/prod/**":        "prod/**",
 	"k8s h exec on prod/deployments.apps/web":    "prod/pods/**",
+	"k8s h create(write) on prod/pods/*/exec":    "",
 	"k8s h create on prod/pods/*/exec":           "",
 	"k8s h impersonate on prod/secrets/*":        "_/users/*",
 

@@ -10,7 +10,6 @@ import (
 	"verbot/internal/protocols/aws"
 	"verbot/internal/protocols/k8s"
 	"verbot/internal/protocols/model"
-	"verbot/internal/protocols/packages"
 	"verbot/internal/protocols/sql/postgres"
 	"verbot/internal/source"
 	"verbot/internal/swap"
@@ -81,7 +80,7 @@ func (p *parser) crossCheck(f *firewall.Firewall) {
 // checkEffects warns of a restriction on secrets that sees only methods and paths.
 func (p *parser) checkEffects(r *firewall.Rule, at position) {
 	isWeb := r.Protocol == protocols.WebProtocol || r.Protocol == firewall.Any
-	if isWeb && r.Verdict != firewall.Allow && r.Verbs == nil && slices.Equal(r.Effects, []protocols.Effect{protocols.Secret}) {
+	if isWeb && r.Verdict != firewall.Allow && r.Verbs == nil && r.Pairs == nil && slices.Equal(r.Effects, []protocols.Effect{protocols.Secret}) {
 		p.warn(problem(at, "this rule stops no secret, since it sees only methods and paths; name a protocol, as in %s k8s HOST secret", r.Verdict))
 	}
 }
@@ -114,11 +113,11 @@ func (p *parser) addHostPorts(r *firewall.Rule, at position) {
 	}
 }
 
-// checkOpenedDatabases warns of a restriction that lets more through than would pass without it. Where a rule has to
-// read the traffic, PostgreSQL is refused as unreadable until some rule names it. From then on it is read, and
+// checkOpenedDatabases warns of an ask that lets more through than would pass without it. Where a rule has to
+// read the traffic, PostgreSQL is refused as unreadable until an allow or an ask names it. From then on it is read, and
 // what that rule does not cover falls to a later rule or the default.
 func (p *parser) checkOpenedDatabases(f *firewall.Firewall) {
-	restricts := func(r firewall.Rule) bool { return r.Protocol == postgres.Protocol && r.Verdict != firewall.Allow }
+	restricts := func(r firewall.Rule) bool { return r.Protocol == postgres.Protocol && r.Verdict == firewall.Ask }
 	first := slices.IndexFunc(p.rules, restricts)
 	if first < 0 {
 		return
@@ -145,13 +144,8 @@ func (p *parser) checkOpenedDatabases(f *firewall.Firewall) {
 	}
 }
 
-// checkSettings looks at how the settings fit the rules and the credentials.
+// checkSettings looks at how the settings fit the credentials.
 func (p *parser) checkSettings() {
-	for _, key := range []string{"set package-age", "set package-check"} {
-		if at, set := p.named[key]; set && !slices.ContainsFunc(p.rules, func(r firewall.Rule) bool { return r.Protocol == packages.Protocol }) {
-			p.warn(problem(at, "this checks nothing, since no rule names the packages protocol; use a preset such as npm, or write allow packages HOST read-only"))
-		}
-	}
 	for i, c := range p.policy.Credentials {
 		if signIn, ok := c.Source.(*swap.SignIn); ok {
 			c.Source = signIn.Seed

@@ -14,6 +14,8 @@ type statement struct {
 	dir string
 	// preset is the preset that the line is part of. Its words then stand at the use statement.
 	preset string
+	// included says that it is not in the main file.
+	included bool
 }
 
 func (s statement) at() position { return s.words[0].at }
@@ -67,6 +69,9 @@ func (p *parser) statement(s statement) *Problem {
 	case "default":
 		return p.setDefault(s)
 	case "use":
+		if s.preset == "" && !p.inBase {
+			p.uses = append(p.uses, s)
+		}
 		return p.use(s)
 	case "include":
 		return p.include(s)
@@ -89,6 +94,9 @@ func (p *parser) statement(s statement) *Problem {
 	}
 	if p.inBase {
 		return problem(first.at, "base rules can only restrict, so they cannot hold a %s statement", keyword)
+	}
+	if s.preset == "" {
+		p.statements = append(p.statements, s)
 	}
 	return read(s)
 }

@@ -3,9 +3,12 @@ package policy
 import (
 	"crypto/sha256"
 	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/aymanbagabas/go-udiff"
 
@@ -77,7 +80,34 @@ func (l Loader) Verify(p *Policy) error {
 				f.path, text.ShellQuote(p.Path))
 		}
 	}
+	for _, path := range p.SourceFiles() {
+		if err := p.host.Seals.CheckPath(path); err != nil {
+			p.stamps[p.host.Seals.Dir] = stampOf(p.host.Seals.Dir) // so that accepting it brings a reload
+			return fmt.Errorf("%w; remove it, or if it is yours, run: verbot trust %s", err, text.ShellQuote(p.Path))
+		}
+	}
 	return nil
+}
+
+// pinMissing pins as empty each file that a policy has looked for in vain, and that the running guest could make.
+func (l Loader) pinMissing(p *Policy) error {
+	for path, s := range p.stamps {
+		f := file{path: path}
+		if s != (stamp{}) || l.NoGuest || !l.exposed(p, f) {
+			continue
+		}
+		if err := l.pinIfNew(f); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l Loader) pinIfNew(f file) error {
+	if _, pinned, err := l.changedSince(f); err != nil || pinned {
+		return err
+	}
+	return l.pin(f)
 }
 
 // PinNew pins those of a verified policy's files that the guest could write, and that have no pin yet.
@@ -86,12 +116,7 @@ func (l Loader) PinNew(p *Policy) error {
 		if l.NoGuest || !l.exposed(p, f) {
 			continue
 		}
-		if _, pinned, err := l.changedSince(f); err != nil {
-			return err
-		} else if pinned {
-			continue
-		}
-		if err := l.pin(f); err != nil {
+		if err := l.pinIfNew(f); err != nil {
 			return err
 		}
 		for _, path := range l.pinPaths(f) {
@@ -121,7 +146,20 @@ func (l Loader) Changes(p *Policy) (diff string, accept func() error, err error)
 			out.WriteString(text.Printable(strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", " ")) + "\n")
 		}
 	}
+	replaced := map[string]fs.FileInfo{}
+	for _, path := range p.SourceFiles() {
+		if info, err := os.Stat(path); err == nil && p.host.Seals.Check(path, info) != nil {
+			replaced[path] = info
+			fmt.Fprintf(&out, "%s gives a credential, and is a new file of %s, which a guest could have written\n",
+				text.Printable(path), info.ModTime().Format(time.DateTime))
+		}
+	}
 	return out.String(), func() error {
+		for path, info := range replaced {
+			if err := p.host.Seals.Accept(path, info); err != nil {
+				return err
+			}
+		}
 		for _, f := range changed {
 			if err := l.pin(f); err != nil {
 				return err

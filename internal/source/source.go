@@ -71,6 +71,13 @@ func (f File) Read(context.Context) (swap.Value, error) {
 		return swap.Value{}, err
 	}
 	defer file.Close()
+	info, err := file.Stat() // of what has been opened, whatever has become of the path since
+	if err != nil {
+		return swap.Value{}, err
+	}
+	if err := f.Host.Seals.Check(f.Path, info); err != nil {
+		return swap.Value{}, withTrustAdvice(err)
+	}
 	data, err := io.ReadAll(io.LimitReader(file, maxFile+1))
 	if err != nil {
 		return swap.Value{}, err
@@ -80,7 +87,14 @@ func (f File) Read(context.Context) (swap.Value, error) {
 	return secret(data)
 }
 
+func withTrustAdvice(err error) error {
+	return fmt.Errorf("%w; if it is yours, run verbot trust with the policy's file", err)
+}
+
 func (f File) Advice() string {
+	if f.Host != nil && f.Host.Seals.CheckPath(f.Path) != nil {
+		return "on the host, check that " + filepath.Base(f.Path) + " is yours, and run verbot trust"
+	}
 	return "on the host, save the token in " + filepath.Base(f.Path)
 }
 
@@ -93,11 +107,34 @@ type Command struct {
 }
 
 func (c Command) Read(ctx context.Context) (swap.Value, error) {
+	for _, path := range c.Paths() {
+		if err := c.Host.Seals.CheckPath(path); err != nil {
+			return swap.Value{}, withTrustAdvice(err)
+		}
+	}
 	out, err := c.Host.Output(ctx, nil, "/bin/sh", "-c", c.Line)
 	if err != nil {
 		return swap.Value{}, fmt.Errorf("%s: %w", c.start(), err)
 	}
 	return secret(out)
+}
+
+// pathInCommand has a group for each form of a full path in a line of shell: in double quotes, in single ones, or bare.
+var pathInCommand = regexp.MustCompile(`"((?:\$HOME)?/[^"]*)"|'(/[^']*)'|(?:^|[\s=<(;|&])((?:~|\$HOME)?/[^\s;|&<>()"']*)`)
+
+// Paths returns the full paths that the command names. It runs in the root folder, so others name nothing of the project's.
+func (c Command) Paths() (paths []string) {
+	home := os.Getenv("HOME")
+	for _, m := range pathInCommand.FindAllStringSubmatch(c.Line, -1) {
+		path := m[1] + m[2] + m[3]
+		if prefix, rest, _ := strings.Cut(path, "/"); prefix != "" {
+			path = home + "/" + rest
+		}
+		if !strings.ContainsAny(path, "*?[$`") { // which the shell would expand
+			paths = append(paths, filepath.Clean(path))
+		}
+	}
+	return paths
 }
 
 // start returns the command's first plain words. The rest may hold a secret, or a detail of the host.

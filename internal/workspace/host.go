@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"reflect"
 	"sync"
 	"sync/atomic"
 
@@ -19,7 +18,6 @@ import (
 	"verbot/internal/swap"
 	"verbot/internal/text"
 	"verbot/internal/trace"
-	"verbot/internal/uiport"
 	"verbot/internal/vm"
 	"verbot/internal/wire"
 )
@@ -35,6 +33,7 @@ type host struct {
 	proxy     *proxy.Proxy
 	servers   mcpServers
 	screening screening
+	seals     seals
 	desk      *ask.Desk
 	notifier  ask.Notifier
 
@@ -115,48 +114,18 @@ func (h *host) start(p *policy.Policy) (err error) {
 	if err := h.openTrace(p); err != nil {
 		return err
 	}
-	forProxy, err := h.apply(p)
+	first, err := h.prepare(p)
 	if err != nil {
 		return err
 	}
+	h.openDesk()
+	warn := func(s string) { h.say("warning: %s", s) }
+	config := proxy.Config{CA: h.ca, Trace: h.keep, Tripped: h.tripped, Ask: h.ask, Own: h.own, Warn: warn}
+	h.commit(first, func(forProxy *proxy.Policy) { h.proxy = proxy.New(config, forProxy) })
 	if h.Observe {
 		h.say(observing)
 	}
-	h.openDesk()
-	warn := func(s string) { h.say("warning: %s", s) }
-	h.proxy = proxy.New(proxy.Config{CA: h.ca, Trace: h.keep, Tripped: h.tripped, Ask: h.ask, Own: h.own, Warn: warn}, forProxy)
 	return nil
-}
-
-// apply makes a policy the current one, and returns the proxy's part of it.
-func (h *host) apply(p *policy.Policy) (*proxy.Policy, error) {
-	forProxy := ProxyPolicy(p)
-	forProxy.Reserved = func(port uint16) bool { return port == h.monitorPort || uiport.Claimed(h.Dirs, port) }
-	if h.Observe {
-		forProxy.Firewall = p.Firewall.Observing()
-	}
-	var err error
-	if forProxy.Parent, err = parentOf(p, h.vault); err != nil {
-		return nil, err
-	}
-	forProxy.Credentials = h.vault.Load(p.Credentials)
-	if err := h.screening.apply(h, p, forProxy); err != nil {
-		return nil, err
-	}
-	if err := h.servers.apply(h, p, forProxy); err != nil {
-		return nil, err
-	}
-	if next := (state{h.Project.Root, h.vault.Placeholders(), p.Path, h.TracePath}); !reflect.DeepEqual(next, h.state) {
-		if err := home.Save(h.statePath(), next); err != nil {
-			return nil, err
-		}
-		h.state = next
-	}
-	h.current.Store(&applied{p, forProxy.Credentials})
-	for _, warning := range p.Warnings {
-		h.say("warning: %v", warning)
-	}
-	return forProxy, nil
 }
 
 // serve answers the control socket and follows the policy's files, until the context ends.
@@ -204,34 +173,6 @@ func (h *host) serveOrder(conn *serverConn) {
 	_ = conn.Send(r) // the client may have gone
 }
 
-func (h *host) reload(p *policy.Policy) {
-	old := h.current.Load()
-	err := h.openTrace(p)
-	var forProxy *proxy.Policy
-	if err == nil {
-		forProxy, err = h.apply(p)
-	}
-	if err != nil {
-		h.reject(err)
-		return
-	}
-	h.proxy.SetPolicy(forProxy)
-	h.reloads.Add(1)
-	if err := h.front.reloaded(old, h.current.Load()); err != nil {
-		h.say("warning: %v", err)
-	}
-	if p.Hash != old.Hash {
-		h.record(&trace.Record{Kind: trace.Policy, Policy: p.Hash, Message: "reloaded, in place of " + old.Hash})
-		h.say("policy reloaded")
-	}
-}
-
-func (h *host) reject(err error) {
-	h.rejections.Add(1)
-	h.event(trace.Policy, "rejected, and the old policy kept: "+err.Error())
-	h.front.tell(report{Kind: notice, Text: "verbot: keeping the old policy, since the new one cannot be used:\n" + text.Lines(err.Error(), "\n")})
-}
-
 func (h *host) sourceFailed(err *swap.SourceError) {
 	h.event(trace.Credential, err.Error()) // not the cause: what a command prints may be secret
 	h.say("warning: %v (%s)", err, h.vault.Scrub(err.Err.Error()))
@@ -259,4 +200,5 @@ func (h *host) close() {
 	}
 	h.servers.close()
 	h.screening.close()
+	h.closeTrace()
 }

@@ -21,10 +21,15 @@ import (
 // Injections returns the workspace's ledger of suspected prompt injections.
 func (w *Workspace) Injections() injection.Ledger { return injection.Ledger{Dir: w.path("injections")} }
 
-// A screening is a workspace's detector, which keeps its scores from one policy to the next while its model stays the same.
-type screening struct {
+// A screener is a detector and the setting that names its model.
+type screener struct {
 	model    string
 	detector *injection.Detector
+}
+
+// A screening is a workspace's detector, which keeps its scores from one policy to the next while its model stays the same.
+type screening struct {
+	screener
 	// life ends the classifiers and their downloads.
 	life context.Context
 	end  context.CancelFunc
@@ -32,11 +37,13 @@ type screening struct {
 
 var injectionVerdicts = map[string]firewall.Verdict{"log": firewall.Allow, "ask": firewall.Ask, "block": firewall.Deny}
 
-func (s *screening) apply(h *host, p *policy.Policy, forProxy *proxy.Policy) error {
+// prepare returns the screener of a policy, and leaves the one in force as it is. discard is for a policy that is not applied.
+func (s *screening) prepare(h *host, p *policy.Policy, forProxy *proxy.Policy) (next screener, discard func(), err error) {
+	next, discard = s.screener, func() {}
 	if p.Injection.Mode == "" {
-		return nil
+		return next, discard, nil
 	}
-	if s.detector == nil || s.model != p.Injection.Model {
+	if next.detector == nil || next.model != p.Injection.Model {
 		if s.life == nil {
 			s.life, s.end = context.WithCancel(context.Background())
 		}
@@ -44,16 +51,16 @@ func (s *screening) apply(h *host, p *policy.Policy, forProxy *proxy.Policy) err
 		classify, err := h.classifier(life, p)
 		if err != nil {
 			end()
-			return fmt.Errorf("set injection-model: %w", err)
+			return screener{}, nil, fmt.Errorf("set injection-model: %w", err)
 		}
 		ledger := h.Injections()
 		ledger.Redact = func(text string) string { return h.current.Load().credentials.Redact(text) }
-		s.model, s.detector = p.Injection.Model, injection.New(ledger, classify)
-		// Requests under an older policy may still need its classifier, and so does that policy if this one is rejected.
-		runtime.AddCleanup(s.detector, func(end context.CancelFunc) { end() }, end)
+		next, discard = screener{p.Injection.Model, injection.New(ledger, classify)}, end
+		// Requests under this policy may still need its classifier after a reload.
+		runtime.AddCleanup(next.detector, func(end context.CancelFunc) { end() }, end)
 	}
-	forProxy.Screening = &proxy.Screening{Carrier: model.Decoder{}, Screen: s.detector.Screen, Verdict: injectionVerdicts[p.Injection.Mode]}
-	return nil
+	forProxy.Screening = &proxy.Screening{Carrier: model.Decoder{}, Screen: next.detector.Screen, Verdict: injectionVerdicts[p.Injection.Mode]}
+	return next, discard, nil
 }
 
 // classifier returns nil if the heuristic is to work alone.
@@ -63,8 +70,6 @@ func (h *host) classifier(life context.Context, p *policy.Policy) (injection.Cla
 		return nil, nil
 	case dir == "":
 		return h.download(life, p), nil
-	case hostpath.Through(dir, h.loader.Project):
-		h.say("warning: the guest can change the injection model, since it is in the project folder")
 	}
 	return openClassifier(life, p.Injection.Model, p)
 }

@@ -48,6 +48,9 @@ func (h *host) layOut(isMachine bool) (*layout, error) {
 		return nil, err
 	}
 	sharedWritable := l.addFolders(h.Project, p.Shares)
+	if err := h.seals.place(h.Name, p, l.writable); err != nil {
+		return nil, err
+	}
 	guestWritten := append(slices.Clone(l.writable), hostpath.Real(h.Dirs.Workspaces()))
 
 	gitSettings := make(chan project.GitSettings, 1)
@@ -69,6 +72,7 @@ func (h *host) layOut(isMachine bool) (*layout, error) {
 		}
 	}
 
+	l.guardInputs(p, l.survey.Restrict)
 	h.restrict(l, p, slices.Concat(own, tools.Secrets))
 	git := <-gitSettings
 	if git.HooksPath != "" {

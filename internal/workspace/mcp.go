@@ -24,7 +24,8 @@ type mcpServers struct {
 	programs *mcphost.Host
 }
 
-func (m *mcpServers) apply(h *host, p *policy.Policy, forProxy *proxy.Policy) (err error) {
+// prepare has a policy's requests routed to its own servers. It starts and ends none.
+func (m *mcpServers) prepare(h *host, p *policy.Policy, forProxy *proxy.Policy) (err error) {
 	warn := func(s string) { h.say("warning: %s", h.vault.Scrub(s)) }
 	if m.pins == nil {
 		m.pins = mcppins.Open(h.Dirs, h.Name, func(s string) {
@@ -34,12 +35,7 @@ func (m *mcpServers) apply(h *host, p *policy.Policy, forProxy *proxy.Policy) (e
 	}
 	p.RememberMCP(&m.sessions, m.pins)
 
-	var programs []*mcphost.Program
-	for _, server := range p.MCPServers {
-		if server.Program != nil {
-			programs = append(programs, server.Program)
-		}
-	}
+	programs := programsOf(p)
 	if m.programs == nil && programs == nil {
 		return nil
 	} else if m.programs == nil {
@@ -47,15 +43,37 @@ func (m *mcpServers) apply(h *host, p *policy.Policy, forProxy *proxy.Policy) (e
 			return fmt.Errorf("the MCP servers of the host cannot be served: %w", err)
 		}
 	}
-	m.programs.Set(programs)
 	forProxy.Routes = maps.Clone(forProxy.Routes)
 	for _, program := range programs {
 		at := protocols.Endpoint{Host: program.Host, Port: 443}
 		forProxy.Routes[at], forProxy.Routes[protocols.Endpoint{Host: at.Host}] = m.programs.At, m.programs.At
-		forProxy.Trust[at] = proxy.Trust{CAs: []*x509.Certificate{m.programs.Certificate}, ServerName: mcphost.Domain}
-		h.guardVariables(program)
+		forProxy.Trust[at] = proxy.Trust{CAs: []*x509.Certificate{m.programs.Certificate}, ServerName: program.ServerName()}
 	}
 	return nil
+}
+
+// switchTo serves a policy's programs beside the old ones while handOver gives it to the proxy, and then ends those that have gone.
+func (m *mcpServers) switchTo(h *host, p *policy.Policy, handOver func()) {
+	if m.programs == nil {
+		handOver()
+		return
+	}
+	programs := programsOf(p)
+	for _, program := range programs {
+		h.guardVariables(program)
+	}
+	m.programs.Add(programs)
+	handOver()
+	m.programs.Set(programs)
+}
+
+func programsOf(p *policy.Policy) (programs []*mcphost.Program) {
+	for _, server := range p.MCPServers {
+		if server.Program != nil {
+			programs = append(programs, server.Program)
+		}
+	}
+	return programs
 }
 
 // guardVariables keeps the secrets that are in verbot's environment out of the guest's, before their program has started.

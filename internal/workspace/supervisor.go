@@ -204,6 +204,9 @@ func (s *supervisor) shutDown() {
 	if s.keeper != nil {
 		s.keeper.Close()
 	}
+	if err := s.seals.lift(); err != nil {
+		s.say("warning: %v", err)
+	}
 	s.close()
 	if s.Project.GitDir == "" && s.Project.Note == "" && hostpath.Exists(filepath.Join(s.Project.Root, ".git")) {
 		s.say("warning: the guest made a git repository here; read .git/config and .git/hooks before you run git on the host")
@@ -231,6 +234,10 @@ func (s *supervisor) traced(r *trace.Record) {
 }
 
 func (s *supervisor) reloaded(old, next *applied) error {
+	if err := s.seals.place(s.Name, next.Policy, s.layout.writable); err != nil {
+		s.abort(fmt.Errorf("the workspace was ended, since %w", err))
+	}
+	s.layout.guardInputs(next.Policy, s.keeper.Restrict)
 	for _, path := range append(secretFiles(next.Policy), next.LoginFolders...) {
 		if s.layout.shows(path) {
 			s.keeper.Restrict(path, vm.Hidden)

@@ -1,0 +1,167 @@
+// Package seal tells whether a guest could have supplied a file that the host reads a credential from.
+//
+// A mount hides such a file from the guest, but only the very file that was there: when the host removes or replaces it, the
+// guest can put its own in that place. So a workspace notes which file it has hidden, and any other is refused until the user accepts it.
+package seal
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"verbot/internal/home"
+)
+
+// A Store is a folder of seals, out of every guest's reach. The zero Store has none.
+type Store struct{ Dir string }
+
+// A record is a seal as it is stored.
+type record struct {
+	Path  string `json:"path"`
+	Inode uint64 `json:"inode"`
+}
+
+func inodeOf(file fs.FileInfo) uint64 { return file.Sys().(*syscall.Stat_t).Ino }
+
+func prefixOf(path string) string { return fmt.Sprintf("%.16x.", sha256.Sum256([]byte(path))) }
+
+// records returns where the seals of a path are kept: there is one for each workspace.
+func (s Store) records(path string) (found []string) {
+	entries, _ := os.ReadDir(s.Dir) // there is no such folder before the first seal
+	prefix := prefixOf(path)
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), prefix) && strings.HasSuffix(entry.Name(), ".json") {
+			found = append(found, filepath.Join(s.Dir, entry.Name()))
+		}
+	}
+	return found
+}
+
+// A BrokenError says that a file is not the one that was hidden from a guest.
+type BrokenError struct{ Path string }
+
+func (e *BrokenError) Error() string {
+	return e.Path + " was replaced while a guest could write to its folder"
+}
+
+// Check returns a *BrokenError if a path is sealed, and has led to another file.
+func (s Store) Check(path string, file fs.FileInfo) error {
+	for _, name := range s.records(path) {
+		sealed, found, err := home.Load[record](name)
+		if err != nil {
+			return err
+		}
+		if found && sealed.Inode != inodeOf(file) {
+			return &BrokenError{path}
+		}
+	}
+	return nil
+}
+
+// CheckPath is Check for whatever is at a path now. Nothing at all passes.
+func (s Store) CheckPath(path string) error {
+	file, err := os.Stat(path)
+	if err != nil {
+		return nil //nolint:nilerr // whoever reads it reports that
+	}
+	return s.Check(path, file)
+}
+
+// Accept seals a file in place of the one that was at its path.
+func (s Store) Accept(path string, file fs.FileInfo) error {
+	for _, name := range s.records(path) {
+		if err := home.Save(name, record{path, inodeOf(file)}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A Seal is one running workspace's.
+type Seal struct {
+	store        Store
+	path, record string
+	// file is held open so that its inode's number is not given to another.
+	file *os.File
+	// made are the file and folders that hold the place of a missing file, the innermost last.
+	made []string
+}
+
+// Place seals the file at a path, which leads to resolved. If there is none, it makes an empty one, which a mount can hide and
+// the user can fill. It returns nil for what is no regular file.
+func (s Store) Place(workspace, path, resolved string) (*Seal, error) {
+	seal := &Seal{store: s, path: path, record: filepath.Join(s.Dir, prefixOf(path)+workspace+".json")}
+	seal.makeEmpty(resolved)
+	info, err := os.Stat(resolved)
+	switch {
+	case err != nil: // verbot could not make it, and a seal with no inode refuses whatever appears
+		return seal, home.Save(seal.record, record{Path: path})
+	case !info.Mode().IsRegular():
+		return nil, nil
+	case slices.Contains(seal.made, resolved):
+		err = s.Accept(path, info) // a workspace that was killed may have left the seal of an earlier file
+	default:
+		err = s.Check(path, info)
+	}
+	if err != nil {
+		return nil, err
+	}
+	seal.file, _ = os.OpenFile(resolved, os.O_RDONLY|syscall.O_NONBLOCK, 0) // one that cannot be read gives no credential
+	return seal, home.Save(seal.record, record{path, inodeOf(info)})
+}
+
+// makeEmpty makes a missing file and its folders.
+func (s *Seal) makeEmpty(path string) {
+	var missing []string
+	for at := path; ; at = filepath.Dir(at) {
+		if _, err := os.Lstat(at); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		missing = append([]string{at}, missing...)
+	}
+	for _, at := range missing {
+		if create(at, at == path) != nil {
+			return
+		}
+		s.made = append(s.made, at)
+	}
+}
+
+func create(path string, isFile bool) error {
+	if !isFile {
+		return os.Mkdir(path, 0o755)
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	return file.Close()
+}
+
+// Lift removes an intact seal, and an empty file that has held the place. The guest must have ended. A broken seal stays, and is the error.
+func (s *Seal) Lift() error {
+	if s.file != nil {
+		defer s.file.Close()
+	}
+	if err := s.store.CheckPath(s.path); err != nil {
+		return err
+	}
+	if err := os.Remove(s.record); err != nil {
+		return err
+	}
+	if s.store.records(s.path) != nil {
+		return nil // another workspace still hides the file
+	}
+	for _, path := range slices.Backward(s.made) {
+		if info, err := os.Lstat(path); err == nil && (info.IsDir() || info.Size() == 0) {
+			_ = os.Remove(path) // a folder that has been filled stays
+		}
+	}
+	return nil
+}

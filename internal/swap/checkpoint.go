@@ -1,0 +1,17 @@
+package swap
+
+import "maps"
+
+// Checkpoint returns a function that undoes the Loads from now on, for a policy that is not applied after all.
+// The secrets that they have read are still scrubbed.
+func (v *Vault) Checkpoint() (undo func()) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	placeholders, inUse, cells := maps.Clone(v.placeholders), maps.Clone(v.inUse), maps.Clone(v.cells)
+	return func() {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		v.placeholders, v.inUse, v.cells = placeholders, inUse, cells
+		v.secrets.Store(nil)
+	}
+}

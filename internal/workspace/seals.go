@@ -1,0 +1,74 @@
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"verbot/internal/hostpath"
+	"verbot/internal/policy"
+	"verbot/internal/seal"
+	"verbot/internal/vm"
+)
+
+// seals are those of the files in the guest's folders that the host takes credentials from.
+type seals struct {
+	mu     sync.Mutex
+	byPath map[string]*seal.Seal
+}
+
+// place seals those files of a policy's that the guest could otherwise create or replace, and that have no seal yet.
+func (s *seals) place(workspace string, p *policy.Policy, writable []string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.byPath == nil {
+		s.byPath = map[string]*seal.Seal{}
+	}
+	for _, path := range p.SourceFiles() {
+		resolved := hostpath.Real(path)
+		// A link that leads out of those folders is refused when it is read, and verbot makes no file at its end.
+		if s.byPath[path] != nil || !hostpath.Within(resolved, writable...) {
+			continue
+		}
+		placed, err := p.Host().Seals.Place(workspace, path, resolved)
+		if placed != nil {
+			s.byPath[path] = placed
+		}
+		if err != nil {
+			return fmt.Errorf("%s cannot be protected: %w", path, err)
+		}
+	}
+	return nil
+}
+
+// lift is called once the guest has ended.
+func (s *seals) lift() (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, path := range slices.Backward(slices.Sorted(maps.Keys(s.byPath))) {
+		err = errors.Join(err, s.byPath[path].Lift())
+	}
+	s.byPath = nil
+	return err
+}
+
+// guardInputs keeps the guest from changing what the host reads or runs for a policy, and the links on the way there.
+func (l *layout) guardInputs(p *policy.Policy, restrict func(path string, access vm.Access)) {
+	inputs := p.SourceFiles()
+	if model := p.Injection.Model; p.Injection.Mode != "" && model != "" && model != policy.NoModel {
+		inputs = append(inputs, model)
+	}
+	for _, path := range inputs {
+		resolved, links := hostpath.Follow(path)
+		for _, link := range links {
+			if hostpath.Within(link.Path, l.writable...) {
+				restrict(link.Path, vm.ReadOnly)
+			}
+		}
+		if hostpath.Within(resolved, l.writable...) {
+			restrict(resolved, vm.ReadOnly)
+		}
+	}
+}
