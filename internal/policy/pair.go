@@ -35,7 +35,7 @@ func (p *parser) parsePair(r *firewall.Rule, item word) *Problem {
 	}
 	item.text = verb
 	pattern, err := p.parseVerb(r.Protocol, item)
-	if err != nil {
+	if err != nil && !p.acceptNewVerb(r, item) {
 		return err
 	}
 	r.Pairs = append(r.Pairs, firewall.Pair{Verb: pattern, Effect: effect})
