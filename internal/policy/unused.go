@@ -165,7 +165,7 @@ func (p *parser) whyCredentialUnused(name string, open openHosts) string {
 	return "no rule lets a request reach its hosts; a credential allows nothing by itself"
 }
 
-// warnOfIdlePresets warns of a use statement that has added no rule, or whose mode is only on rules that cannot be reached.
+// warnOfIdlePresets warns of a use statement that has added no rule, or whose mode earlier lines overrule.
 func (p *parser) warnOfIdlePresets(table *firewall.Table) {
 	if p.uses == nil {
 		return
@@ -174,25 +174,39 @@ func (p *parser) warnOfIdlePresets(table *firewall.Table) {
 		at   position
 		mode firewall.Mode
 	}
-	shadowed, hasRules, reached := maps.Collect(table.Shadowed()), map[position]bool{}, map[moded]bool{}
+	shadowed, hasRules, holds := maps.Collect(table.Shadowed()), map[position]bool{}, map[moded]bool{}
 	for i, r := range p.rules {
 		key := moded{p.origins[i].at, r.Mode}
-		_, isShadowed := shadowed[i]
-		hasRules[key.at], reached[key] = true, reached[key] || !isShadowed
+		by, isShadowed := shadowed[i]
+		hasRules[key.at], holds[key] = true, holds[key] || !isShadowed || p.rules[by].Mode == r.Mode
 	}
+	// Only the first use of models is read, and an agent's preset has one in it.
+	firstModels := slices.IndexFunc(p.uses, usesModels)
 	for _, s := range p.uses {
-		name, hasMode := s.words[1].keyword(), len(s.words) == 3
-		isReached, takesMode := reached[moded{s.at(), firewall.Mode(s.words[len(s.words)-1].keyword())}]
-		// Only the first use of models is read, and an agent's preset has one in it.
-		repeatsModels := !takesMode && (name == "models" || isAgentPreset(name))
+		name, mode := s.words[1].keyword(), modeOf(s)
+		modeHolds, takesMode := holds[moded{s.at(), mode}]
+		if usesModels(s) {
+			modeHolds, takesMode = mode == modeOf(p.uses[firstModels]), true
+		}
 		switch {
 		case slices.ContainsFunc(p.policy.Warnings, func(w *Problem) bool { return w.at == s.at() }):
-		case hasMode && (takesMode && !isReached || repeatsModels):
+		case mode != "" && takesMode && !modeHolds:
 			p.warn(problem(s.at(), "the mode has no effect, since earlier lines already decide what %s covers; move this line above them", name))
-		case !hasRules[s.at()] && !repeatsModels:
+		case !hasRules[s.at()] && !usesModels(s):
 			p.warn(problem(s.at(), "use %s has no effect, since the preset has found no host to allow", name))
 		}
 	}
+}
+
+func usesModels(use statement) bool {
+	return use.words[1].is("models") || isAgentPreset(use.words[1].keyword())
+}
+
+func modeOf(use statement) firewall.Mode {
+	if len(use.words) < 3 {
+		return ""
+	}
+	return firewall.Mode(use.words[2].keyword())
 }
 
 // openHosts tells the hosts at which some request could pass. Where it cannot tell, it says that one could.

@@ -76,10 +76,12 @@ func TestAStatementWithNoEffectIsAWarning(t *testing.T) {
 
 func TestAModeThatComesTooLateIsAWarning(t *testing.T) {
 	for content, warns := range map[string]bool{
-		"use claude\nuse models read-only":   true,
-		"use aws\nuse aws block-destructive": true,
-		"use claude\nuse models":             false,
-		"use claude\nuse codex":              false,
+		"use claude\nuse models read-only":          true,
+		"use aws\nuse aws block-destructive":        true,
+		"use claude read-only\nuse codex read-only": false,
+		"use aws\nuse aws read-only":                false,
+		"use claude\nuse models":                    false,
+		"use claude\nuse codex":                     false,
 	} {
 		p, err := loader(t, content).Load()
 		if err != nil {
