@@ -80,7 +80,7 @@ func (d *Decoder) fetches(c *call) (actions []protocols.Action) {
 	database, module := c.goOrigins()
 	check(database, publicChecksumDatabases, d.ChecksumDatabases)
 	check(module, wellKnownGoPaths, d.GoPaths)
-	if hosts := cachedHosts(d.Roots[c.To.Canonical()]); hosts != nil && module.host == "" {
+	if hosts := cachedHosts(d.Roots[c.To.Canonical()]); hosts != nil {
 		check(cachedOrigin(c.whole()), hosts)
 	}
 	return actions
@@ -89,7 +89,7 @@ func (d *Decoder) fetches(c *call) (actions []protocols.Action) {
 // goOrigins returns the checksum database that a path asks a proxy to relay to, and the module that it asks about.
 // Either may be zero. See https://go.dev/ref/mod#goproxy-protocol and https://go.dev/ref/mod#checksum-database.
 func (c *call) goOrigins() (database, module origin) {
-	path := c.path
+	path := c.originPath
 	start := slices.IndexFunc(path, hasDot)
 	if start > 0 && strings.EqualFold(path[start-1], "sumdb") {
 		database = origin{path[start], path[start]}

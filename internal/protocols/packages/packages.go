@@ -61,6 +61,8 @@ type call struct {
 	*protocols.Request
 	// root is that part, and path the rest.
 	root, path []string
+	// originPath is the part of the path in which a Go module's path may start.
+	originPath []string
 	query      url.Values
 	// admin is set where the path is below a repository manager's own API.
 	admin manager

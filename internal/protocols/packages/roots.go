@@ -48,8 +48,15 @@ func (d *Decoder) read(r *protocols.Request) *call {
 	default:
 		c.doubt = r.CheckMethod()
 	}
+	belowRoot := withoutRoot(whole, d.Roots[r.To.Canonical()])
+	// What seems to be a manager's mount may be a module's host, with an API's words after it.
+	mountHasDot := slices.ContainsFunc(whole[:c.mount()], hasDot)
 	if !c.cutManager() {
-		c.cutRoot(d.Roots[r.To.Canonical()])
+		c.path = belowRoot
+	}
+	c.originPath = c.path
+	if mountHasDot || len(belowRoot) < len(whole) {
+		c.originPath = belowRoot
 	}
 	c.root = whole[:len(whole)-len(c.path)]
 	return c
@@ -70,15 +77,15 @@ func (c *call) hasPlainPath() bool {
 	return !escapedTwice && !strings.ContainsFunc(decoded, func(r rune) bool { return r < ' ' || r == '\\' })
 }
 
-// cutRoot takes off the longest of some registries' roots that the path starts with.
-func (c *call) cutRoot(roots []string) {
+// withoutRoot takes off the longest of some registries' roots that a path starts with.
+func withoutRoot(path, roots []string) []string {
 	longest := 0
 	for _, root := range roots {
-		if segments, _ := protocols.Segments(root); c.is(segments...) && !slices.Contains(segments, "simple") {
+		if segments, _ := protocols.Segments(root); protocols.StartsWith(path, segments...) && !slices.Contains(segments, "simple") {
 			longest = max(longest, len(segments))
 		}
 	}
-	c.path = c.path[longest:]
+	return path[longest:]
 }
 
 // word returns a segment of the path in lower case, or "" if there is none.
