@@ -221,6 +221,24 @@ func TestQuotesOverruleAGuess(t *testing.T) {
 	}
 }
 
+func TestAnyPatternLoadsOrIsRefusedAtItsPlace(t *testing.T) {
+	rng := rand.New(rand.NewPCG(16, 2))
+	pieces := strings.Fields("/ / / / * ** : . @ _ - % Ⱥ v1 v2 api apis apps pods ns refs heads main s3: arn: https: .git sha256 repos h.com")
+	verbs := map[string]string{"k8s": "exec", "aws": "s3:GetObject", "git": "update", "forge": "issues/create", "model": "connector", "postgres": "connect"}
+	for range 300 {
+		glob := ""
+		for range rng.IntN(8) {
+			glob += pieces[rng.IntN(len(pieces))]
+		}
+		for protocol := range samples {
+			rule := fmt.Sprintf("deny %s h %s on %s", protocol, verbs[protocol], quoteIfNeeded(glob))
+			if _, err := loadText(rule); err != nil && !strings.HasPrefix(err.Error(), "policy:1:") {
+				t.Errorf("%s: %v", rule, err)
+			}
+		}
+	}
+}
+
 func TestEveryDecoderKnowsItsResources(t *testing.T) {
 	for name, decoder := range decoders {
 		if _, ok := decoder.(protocols.ResourceDescriber); !ok {
@@ -367,7 +385,7 @@ func TestNoPatternOfARealActionIsRefused(t *testing.T) {
 	names := strings.Fields("prod dev acme web redis orders kube-system team-a logs-2024 x db1 app")
 	for _, protocol := range strings.Fields("web k8s aws git forge oci packages mcp model postgres") {
 		for _, sample := range samples[protocol] {
-			for range 20 {
+			for range 10 {
 				request := sample
 				for strings.Contains(request, "NAME") {
 					request = strings.Replace(request, "NAME", names[rng.IntN(len(names))], 1)

@@ -152,6 +152,9 @@ func (p *parser) whyCredentialUnused(name string, open openHosts) string {
 	if c.Optional || c.Hosts == nil {
 		return ""
 	}
+	if c.Attach && len(p.policy.registryRoots) > 0 {
+		return "" // it may be for a registry that a preset finds on another machine
+	}
 	if checker := p.policy.packageCheck; checker != nil {
 		if to, _ := endpointOf(checker.URL); c.IsFor(to) {
 			return ""

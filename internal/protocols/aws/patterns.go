@@ -37,8 +37,8 @@ func meetsRegion(glob string) bool {
 
 func checkPattern(p protocols.Pattern) *protocols.Mismatch {
 	region, name, _ := strings.Cut(p.Glob, "/")
-	if place, isS3 := strings.CutPrefix(strings.ToLower(p.Glob), "s3://"); isS3 {
-		return protocols.Never("it is no URL", "*/"+withContents(p.Glob[len(p.Glob)-len(place):])).OnAnyRule()
+	if strings.EqualFold(region, "s3:") {
+		return protocols.Never("it is no URL", "*/"+withContents(strings.TrimPrefix(name, "/"))).OnAnyRule()
 	}
 	if rest, isURL := protocols.CutURL(p.Glob); isURL {
 		bucket, _, isVirtual := strings.Cut(name[1:], ".s3")
