@@ -33,6 +33,7 @@ var knownServices = map[string]trialRequest{
 	"api.anthropic.com": {
 		path: "/v1/models", header: http.Header{"Anthropic-Version": {"2023-06-01"}, "Anthropic-Beta": {"oauth-2025-04-20"}},
 	},
+	"www.googleapis.com":                {path: "/oauth2/v2/userinfo"},
 	"generativelanguage.googleapis.com": {path: "/v1beta/models", rejections: []int{http.StatusBadRequest}},
 }
 

@@ -25,7 +25,7 @@ var modelClients = []modelClient{
 	{"claude", "Claude Code", "claude", "api.anthropic.com", "ANTHROPIC_BASE_URL",
 		[]apiKey{{"ANTHROPIC_API_KEY", " header=X-Api-Key"}, {"ANTHROPIC_AUTH_TOKEN", ""}, {"CLAUDE_CODE_OAUTH_TOKEN", ""}}},
 	{"codex", "Codex", "codex", "api.openai.com,chatgpt.com", "OPENAI_BASE_URL", []apiKey{{"OPENAI_API_KEY", ""}, {"CODEX_API_KEY", ""}}},
-	{"gemini", "Gemini", "models", "generativelanguage.googleapis.com", "GOOGLE_GEMINI_BASE_URL", []apiKey{{"GEMINI_API_KEY", " header=X-Goog-Api-Key"}}},
+	{"gemini", "Gemini", "gemini", "generativelanguage.googleapis.com", "GOOGLE_GEMINI_BASE_URL", []apiKey{{"GEMINI_API_KEY", " header=X-Goog-Api-Key"}}},
 }
 
 func (s *survey) agents() {
@@ -43,7 +43,7 @@ func (s *survey) agents() {
 		}
 		login := agentlogin.Named(c.name)
 		found := s.host.LookPath(c.name) != "" || login != nil && hostpath.Exists(login.HostFolder())
-		if login != nil && !s.isSignedIn(login) {
+		if login != nil && login.SignIn != nil && !s.isSignedIn(login) {
 			o.Next = "sign in with verbot login " + c.name
 		}
 		for _, key := range c.keys {
