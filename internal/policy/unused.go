@@ -152,7 +152,7 @@ func (p *parser) whyCredentialUnused(name string, open openHosts) string {
 	if c.Optional || c.Hosts == nil {
 		return ""
 	}
-	if c.Attach && len(p.policy.registryRoots) > 0 {
+	if c.Attach && p.uses != nil {
 		return "" // it may be for a registry that a preset finds on another machine
 	}
 	if checker := p.policy.packageCheck; checker != nil {
