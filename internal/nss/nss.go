@@ -105,23 +105,22 @@ var ModuleLists = []string{".pki/nssdb/pkcs11.txt", ".local/share/pki/nssdb/pkcs
 
 // Register has each database in a home also load the one in dir. A home with none gets the one that every version reads.
 func Register(home Home, dir string) error {
-	var errs []error
-	found := false
-	for _, name := range ModuleLists {
-		list, err := home.ReadHome(name)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
+	older, newer := ModuleLists[0], ModuleLists[1]
+	list, err := home.ReadHome(newer)
+	hasNewer := err == nil // a link on the way, such as ~/.local, is no reason to go without
+	if hasNewer {
+		if err := addModule(home, newer, list, dir); err != nil {
+			return err
 		}
-		found = true
-		if err == nil {
-			err = addModule(home, name, list, dir)
-		}
-		errs = append(errs, err)
 	}
-	if !found {
-		return addModule(home, ModuleLists[0], nil, dir)
+	list, err = home.ReadHome(older)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && hasNewer:
+		return nil
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return err
 	}
-	return errors.Join(errs...)
+	return addModule(home, older, list, dir)
 }
 
 // The entries of a list. The first is for the database in the list's own folder, which NSS adds only where there is no list.

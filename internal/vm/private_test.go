@@ -22,7 +22,8 @@ func TestPrivateSearch(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if err := errors.Join(os.Chmod(top+"/vault", 0o700), os.Chmod(top+"/tool", 0o700), os.Symlink("../tool/bin/tool", top+"/bin/tool")); err != nil {
+	err := errors.Join(os.Chmod(top+"/vault", 0o700), os.Chmod(top+"/tool", 0o700), os.Symlink("../tool/bin/tool", top+"/bin/tool"))
+	if err != nil {
 		t.Fatal(err)
 	}
 	asked := Spec{Mounts: []Mount{{Path: top + "/project"}}}

@@ -91,7 +91,8 @@ func (s Spec) withoutAsked(guards []Guard) []Guard {
 		asked = append(asked, m.Path)
 	}
 	return slices.DeleteFunc(guards, func(g Guard) bool {
-		return hostpath.Within(g.Path, asked...) || slices.ContainsFunc(asked, func(path string) bool { return hostpath.Within(path, g.Path) })
+		isAbove := slices.ContainsFunc(asked, func(path string) bool { return hostpath.Within(path, g.Path) })
+		return isAbove || hostpath.Within(g.Path, asked...)
 	})
 }
 
