@@ -168,6 +168,9 @@ func (l *line) logIn(ctx context.Context, login protocols.Login) (*swap.Connecti
 	limit := time.AfterFunc(silenceWait+dialTimeout, func() { cancel(context.DeadlineExceeded) })
 	defer limit.Stop()
 	route := swap.Route{To: l.to, Roots: l.upstream.roots(), Encrypted: l.encrypted}
+	if l.upstream.LegacyTLS(l.to) {
+		route.AdjustTLS = allowLegacyTLS
+	}
 	route.Approve = func(credential string, guarded bool) error {
 		limit.Stop()
 		defer limit.Reset(silenceWait + dialTimeout)
@@ -250,5 +253,13 @@ func (l *line) Failure(err error) protocols.Failure {
 	if answer, is := errors.AsType[*swap.ServerError](err); is {
 		return protocols.Failure{Code: answer.Code, Lines: []string{text.Printable(answer.Message)}}
 	}
-	return protocols.Failure{Code: "08006", Lines: []string{"verbot: " + describeFault(err, l.to)}}
+	if private, is := errors.AsType[*swap.PrivateCAError](err); is {
+		return protocols.Failure{Code: "08006", Lines: []string{"verbot: " + private.Error()}}
+	}
+	lines := []string{"verbot: " + describeFault(err, l.to)}
+	if isHandshakeAlert(err) && !l.policy().LegacyTLS(l.to) {
+		lines = append(lines, "The server turned down the TLS handshake. If it has only outdated versions or ciphers, "+
+			"ask the user to add this line to the policy: set legacy-tls "+l.to.String())
+	}
+	return protocols.Failure{Code: "08006", Lines: lines}
 }

@@ -28,6 +28,8 @@ type Route struct {
 	// Roots verify the server. Encrypted says that the guest has asked for TLS.
 	Roots     *x509.CertPool
 	Encrypted bool
+	// AdjustTLS, if it is set, is given each configuration before it is used.
+	AdjustTLS func(*tls.Config)
 
 	asGuest bool // the password is the guest's own
 }
@@ -143,7 +145,11 @@ func (r Route) dial(ctx context.Context, config *pgconn.Config, l protocols.Logi
 	}
 	config.Host, config.Port, config.Database, config.Fallbacks = r.To.Host, r.To.Port, l.Database, nil
 	config.ValidateConnect, config.MaxProtocolVersion, config.MinProtocolVersion = nil, "3.0", "3.0"
+	options := strings.TrimSpace(config.RuntimeParams["options"] + " " + l.Settings["options"])
 	maps.Copy(config.RuntimeParams, l.Settings)
+	if options != "" {
+		config.RuntimeParams["options"] = options
+	}
 	config.LookupFunc = func(_ context.Context, host string) ([]string, error) { return []string{host}, nil }
 	config.DialFunc = func(ctx context.Context, _, _ string) (net.Conn, error) { return r.Dial(ctx) }
 	attempt := func(secure *tls.Config) (*pgconn.PgConn, error) {
@@ -159,8 +165,15 @@ func (r Route) dial(ctx context.Context, config *pgconn.Config, l protocols.Logi
 	if wanted == nil && (addr.IsLoopback() || r.asGuest) {
 		return attempt(nil)
 	}
-	conn, err := attempt(r.verifying(wanted))
+	secure := r.verifying(wanted)
+	if r.AdjustTLS != nil {
+		r.AdjustTLS(secure)
+	}
+	conn, err := attempt(secure)
 	_, unverified := errors.AsType[*tls.CertificateVerificationError](err)
+	if private := r.privateCA(err, secure); private != nil {
+		err = private
+	}
 	tlsFailed := unverified || errors.Is(err, ErrNoTLS)
 	if !tlsFailed || !plain || !addr.IsLoopback() {
 		return conn, err
@@ -209,8 +222,8 @@ func connect(ctx context.Context, logIn func(context.Context) (*pgconn.PgConn, e
 			return "", err
 		}
 		defer other.Close(ctx)
-		// The guest has chosen the search path, and could have put operators in it.
-		results, err := other.Exec(ctx, "SET search_path = pg_catalog, pg_temp; "+query).ReadAll()
+		// The guest has chosen the search path, and could have put operators in it. A pooler would keep a plain SET.
+		results, err := other.Exec(ctx, "SET LOCAL search_path = pg_catalog, pg_temp; "+query).ReadAll()
 		if err != nil || len(results) != 2 || len(results[1].Rows) != 1 {
 			return "", errors.Join(errors.New("the server gave no answer"), err)
 		}
