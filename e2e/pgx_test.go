@@ -154,10 +154,38 @@ func (d *driver) secondLock() {
 		d.Check(d.exec(undo))
 		d.fails(d.exec("SELECT wipe()"), "25006", "read-only transaction")
 	}
-	d.fails(d.exec("SELECT unlock(); COMMIT; SELECT wipe() /* unseen */"), "42501", "may no longer be read-only")
+	d.lockHolds()
 	d.equal(d.exchange(1, &pgproto3.Parse{Query: "PREPARE p AS SELECT set_config($1, $2, false) /* unseen */", ParameterOIDs: []uint32{25, 25}},
 		&pgproto3.Bind{Parameters: [][]byte{[]byte("work_mem"), []byte("4MB")}}, &pgproto3.Execute{}, &pgproto3.Sync{}), "E(42501)Z")
 	d.equal(d.exchange(1, &pgproto3.Parse{Query: "FETCH c; FETCH c /* unseen */"}, &pgproto3.Sync{}), "E(42501)Z")
+}
+
+// lockHolds calls a function that deletes after each way of ending, renewing or changing a transaction, in both protocols.
+func (d *driver) lockHolds() {
+	for _, before := range []string{
+		"SELECT unlock(); COMMIT", "BEGIN READ WRITE", "BEGIN; BEGIN READ WRITE", "BEGIN; COMMIT AND CHAIN", "BEGIN READ WRITE; ROLLBACK AND CHAIN",
+		"BEGIN; SELECT unlock(); ROLLBACK", "BEGIN READ WRITE; SAVEPOINT a; RELEASE a", "BEGIN READ WRITE; SAVEPOINT a; SELECT 1; ROLLBACK TO a",
+		"BEGIN; RESET ALL", "START TRANSACTION ISOLATION LEVEL SERIALIZABLE, READ WRITE",
+	} {
+		d.fails(d.exec(before+"; SELECT wipe()"), "25006", "read-only transaction")
+		d.Check(d.exec("ROLLBACK"))
+
+		var pipeline []pgproto3.FrontendMessage
+		for text := range strings.SplitSeq(before+"; SELECT wipe()", "; ") {
+			pipeline = append(pipeline, statement(text)...)
+		}
+		if got := d.exchange(1, append(pipeline, &pgproto3.Sync{})...); !strings.HasSuffix(got, "C12E(25006)Z") {
+			d.Fatalf("%s: got %s", before, got)
+		}
+		d.Check(d.exec("ROLLBACK"))
+	}
+	// EXECUTE must not be a way to commit unseen.
+	d.equal(d.exchange(1, &pgproto3.Parse{Name: "finish", Query: "COMMIT"}, &pgproto3.Sync{}), "1Z")
+	d.fails(d.exec("EXECUTE finish; SELECT wipe() /* unseen */"), "42501", "by another name")
+
+	// An error points into the text that the guest sent.
+	failure, _ := errors.AsType[*pgconn.PgError](d.exec("BEGIN; SELECT 'é'; COMMIT; SELECT absent"))
+	d.equal(fmt.Sprint(failure.Code, " ", failure.Position), "42703 35")
 }
 
 func (d *driver) cancels() {
@@ -257,7 +285,7 @@ func (d *driver) names() {
 	sync, long := &pgproto3.Sync{}, strings.Repeat("n", 63)
 	d.equal(d.exchange(1, &pgproto3.Parse{Name: long, Query: "DELETE FROM orders RETURNING id"}, sync), "1Z")
 	run := []pgproto3.FrontendMessage{&pgproto3.Bind{PreparedStatement: long}, &pgproto3.Execute{}, sync}
-	d.equal(d.exchange(2, append([]pgproto3.FrontendMessage{&pgproto3.Parse{Name: long + "x", Query: "SELECT 1"}, sync}, run...)...), "E(42P05)ZS2E(42501)Z")
+	d.equal(d.exchange(2, append([]pgproto3.FrontendMessage{&pgproto3.Parse{Name: long + "x", Query: "SELECT 1"}, sync}, run...)...), "E(42P05)Z2E(42501)Z")
 	d.fails(d.exec("SELECT 1/0; DEALLOCATE "+long+"; PREPARE "+long+" AS SELECT 1"), "22012", "")
 	d.fails(d.exec("EXECUTE "+long), "42501", "approval")
 	d.Check(d.exec("BEGIN"))

@@ -7,3 +7,4 @@ CREATE VIEW app.recent AS SELECT * FROM orders;
 CREATE FUNCTION wipe() RETURNS void LANGUAGE sql AS 'DELETE FROM orders';
 CREATE FUNCTION unlock() RETURNS text LANGUAGE sql AS $$SELECT set_config('default_transaction_read_only', 'off', false)$$;
 SELECT lo_from_bytea(77, 'large');
+CREATE FUNCTION move_path() RETURNS text LANGUAGE sql AS $$SELECT set_config('search_path', 'app, public', false)$$;

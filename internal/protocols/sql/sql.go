@@ -61,12 +61,31 @@ func (s Scope) Actions(u Use) (actions []protocols.Action) {
 	return actions
 }
 
+// resource returns the database's.
+func (s Scope) resource() string { return strings.ReplaceAll(escape(s.Database), "%2E", ".") }
+
+// shortNames returns what a rule that restricts a table may call it, besides its resource.
+func shortNames(schema, table string) []string {
+	if schema == "" {
+		return []string{escape(table), "public." + escape(table)}
+	}
+	return []string{escape(table), escape(schema), escape(schema) + "." + escape(table)}
+}
+
+// Names returns a table's resource, and the shorter names by which a rule may restrict it.
+func (s Scope) Names(schema, table string) []string {
+	return append(shortNames(schema, table), s.resource()+"/"+escape(schema)+"."+escape(table))
+}
+
+// EveryTable returns globs that match all the names of every table.
+func (s Scope) EveryTable() []string { return []string{s.resource() + "/*", "*"} }
+
 func (s Scope) action(u Use) protocols.Action {
-	database := strings.ReplaceAll(escape(s.Database), "%2E", ".")
+	database := s.resource()
 	a := protocols.Action{Protocol: s.Protocol, Verb: u.Verb, Resource: database, Effect: u.Effect, Unusual: u.Unusual, Note: u.Note, NoWeb: true}
 	if u.Name != "" {
 		a.Resource += "/" + escape(cmp.Or(u.Schema, "?")) + "." + escape(u.Name)
-		a.Parent = database
+		a.Parent, a.Aliases = database, shortNames(u.Schema, u.Name)
 	}
 	switch {
 	case u.Extent == Server:

@@ -68,6 +68,7 @@ func TestEffects(t *testing.T) {
 			BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY; SET TRANSACTION SNAPSHOT '1'; LOCK a IN ACCESS SHARE MODE; COMMIT
 			DECLARE c CURSOR FOR TABLE a; FETCH 5 c; CLOSE c; LISTEN x; SET CONSTRAINTS ALL DEFERRED
 			PREPARE p AS TABLE a; EXECUTE p; DEALLOCATE p
+			BEGIN READ WRITE; SELECT f(); COMMIT; TABLE a_view
 			EXPLAIN DELETE FROM a
 			EXPLAIN (ANALYZE off) CREATE TABLE b AS TABLE a
 			SELECT a.rolname, count(*) FROM pg_authid a JOIN pg_class c ON c.relowner = a.oid GROUP BY 1
@@ -80,10 +81,9 @@ func TestEffects(t *testing.T) {
 			SELECT * FROM a FOR UPDATE
 			SELECT pg_advisory_lock(1)
 			NOTIFY x
-			SELECT f(); COMMIT; TABLE a_view
 			SET search_path = pg_temp, public
 			LOCK a
-			BEGIN READ WRITE
+			SET TRANSACTION READ WRITE
 			SET SESSION CHARACTERISTICS AS TRANSACTION READ WRITE
 			RESET transaction_read_only
 			SET "Default_Transaction_Read_Only" TO 0

@@ -2,13 +2,12 @@ package postgres
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
@@ -20,14 +19,12 @@ import (
 const (
 	maxNames = 100_000 // of a session's prepared statements and portals
 	maxShown = 2 << 10 // bytes of a statement that the user is shown
-	// maxDoubts bounds the answers that a session remembers, since the guest chooses the functions that are asked about.
-	maxDoubts = 1024
 )
 
 var syncMessage = []byte{askSync, 0, 0, 0, 4}
 
 func (s *session) fromGuest() error {
-	if err := s.learnPath(); err != nil {
+	if err := s.learnBackend(); err != nil {
 		return err
 	}
 	for {
@@ -51,6 +48,9 @@ func (s *session) fromGuest() error {
 			err = s.in.pass(s.server.Out, kind, nil, size)
 		default:
 			err = s.command(kind, size)
+		}
+		if err == nil && s.mayRollBack && !s.open && kind != copyData && kind != askFlush {
+			err = s.rollBackFailed()
 		}
 		if err != nil {
 			return err
@@ -76,7 +76,9 @@ func (s *session) command(kind byte, size int) error {
 	case !slices.Contains(commands, kind):
 		return violation(fmt.Sprintf("a message has the unknown type %q", kind))
 	}
-	if (kind == askQuery || kind == askCall) && s.open { // whether it will be skipped decides whether ReadyForQuery is due
+	// Whether a Query will be skipped decides whether ReadyForQuery is due, and the next transaction needs the saved settings.
+	if s.open && (kind == askQuery || kind == askCall || s.saving && kind != askSync) {
+		s.saving = false
 		if err := s.settle(); err != nil {
 			return err
 		}
@@ -86,6 +88,11 @@ func (s *session) command(kind byte, size int) error {
 	}
 	switch {
 	case kind == askSync:
+		if !s.skipping() {
+			sc := s.newScript(kind, false)
+			sc.finish()
+			s.sendParts(sc, nil)
+		}
 		s.end()
 		_, _ = s.server.Out.Write(syncMessage) // a sink's error stays
 		return s.in.copy(io.Discard, size)
@@ -125,12 +132,15 @@ func (s *session) end() {
 
 // fail sends, in place of a message, one that the server fails on.
 func (s *session) fail(kind byte, err error) {
+	if s.skipping() { // a question of verbot's has failed in the guest's batch
+		return
+	}
 	marker := s.refuse(err)
 	if kind == askQuery || kind == askCall {
 		s.end()
 		s.send(s.server.Out, &pgproto3.Query{String: marker})
 	} else {
-		s.expect(parsed)
+		s.expectPlain(parsed)
 		s.send(s.server.Out, &pgproto3.Parse{Name: marker, Query: marker})
 	}
 }
@@ -142,57 +152,151 @@ func (s *session) whole(kind byte, body []byte) error {
 	if len(body) < 4 && kind == askCall || kind != askCall && (!ended || kind == askQuery && len(rest) > 0) || len(first) == 0 && (kind == askClose || kind == askDescribe) {
 		return violation("a message is malformed")
 	}
-	var what *prepared
-	switch text, _, _ := bytes.Cut(rest, []byte{0}); kind {
-	case askQuery:
-		what = s.read(string(first))
-	case askCall:
-		what = &prepared{statements: functionCall(binary.BigEndian.Uint32(body))}
-	case askParse:
-		what = s.read(string(text))
-	case askExecute:
-		what = cmp.Or(s.portals[key(string(first))], &prepared{}) // any other is a cursor, judged when it was declared
-	}
-	if err := s.suit(kind, what); err != nil || s.leave.possible && s.skipping() {
-		return err
-	}
-	var p *plan
 	var err error
 	switch kind {
 	case askQuery:
-		if p, err = s.decide(what, true); err == nil {
-			for _, renames := range p.changes {
-				s.expect(completed, renames...)
-			}
-			s.end()
-		}
+		err = s.simpleQuery(body)
 	case askCall:
-		if _, err = s.decide(what, false); err == nil {
-			s.end()
-		}
+		err = s.call(body)
 	case askParse:
-		err = s.parse(key(string(first)), what)
+		err = s.parse(key(string(first)), body, rest)
 	case askExecute:
-		if p, err = s.decide(what, false); err == nil {
-			s.expect(executed, slices.Concat(p.changes...)...)
-		}
+		err = s.execute(key(string(first)), body)
 	case askDescribe:
-		s.expect(described)
+		err = s.describe(first[0], key(string(first[1:])), body)
 	case askClose:
-		names := s.prepared
-		if first[0] == 'P' { // a portal, and no statement
-			names = s.portals
-		}
-		s.expect(closed, rename{names, key(string(first[1:])), nil})
+		err = s.close(first[0], key(string(first[1:])), body)
 	}
-	if err != nil {
-		s.fail(kind, err)
+	if refused, is := errors.AsType[rejection](err); is {
+		s.fail(kind, refused.error)
 		return nil
 	}
-	if err := s.in.pass(s.server.Out, kind, body, 0); err != nil || kind != askExecute || !p.copiesIn {
+	return err
+}
+
+// A rejection is why one message is refused. Unlike other errors, it leaves the connection usable.
+type rejection struct{ error }
+
+// judge plans the statements of a message. It returns their ruling, and an empty script for them.
+func (s *session) judge(kind byte, what *prepared) (*ruled, *script) {
+	sc := s.newScript(kind, s.mayWrite(what))
+	s.locked = !sc.mayWrite
+	r := s.rule(what, s)
+	sc.hasEffects = slices.ContainsFunc(r.actions, hasEffects)
+	return r, sc
+}
+
+func (s *session) simpleQuery(body []byte) error {
+	text := string(body[:len(body)-1])
+	what := s.read(text)
+	r, sc := s.judge(askQuery, what)
+	if s.skipping() {
+		return nil
+	}
+	if s.shared {
+		sc.err = s.keepSources(text, what.statements, r.plan)
+	}
+	for i := range what.statements {
+		sc.run(i, &what.statements[i], &r.statements[i])
+	}
+	sc.finish()
+	if err := s.decide(what, r, sc, true); err != nil {
+		return rejection{err}
+	}
+	return s.sendQuery(sc, body, what.statements)
+}
+
+// call passes on a FunctionCall. Like a Query it ends its batch, but it cannot hold a statement of verbot's.
+func (s *session) call(body []byte) error {
+	what := &prepared{statements: functionCall(binary.BigEndian.Uint32(body))}
+	r, sc := s.judge(askCall, what)
+	if !sc.txn.inBlock { // a large object is only open inside one, so the call needs no lock
+		sc.finish()
+	} else {
+		sc.prepare(&what.statements[0], &r.statements[0])
+		sc.txn.hasEffects = sc.txn.hasEffects || sc.hasEffects
+	}
+	if err := s.decide(what, r, sc, false); err != nil {
+		return rejection{err}
+	}
+	s.sendParts(sc, nil)
+	if sc.parts != nil {
+		if err := s.settle(); err != nil {
+			return err
+		}
+	}
+	s.end()
+	if s.skipping() { // the guest has the error, and waits for the end of the batch
+		_, err := s.server.Out.Write(syncMessage)
 		return err
 	}
-	return s.settle()
+	s.update(func() { s.reached = s.txn })
+	return s.in.pass(s.server.Out, askCall, body, 0)
+}
+
+func (s *session) execute(portal string, body []byte) error {
+	what := s.portals[portal]
+	if what == nil || len(what.statements) == 0 { // a cursor, which was judged when it was declared, or an empty statement
+		fetch := sql.Use{Verb: "fetch", Effect: protocols.Read, Extent: sql.Handshake}
+		what = &prepared{statements: []statement.Statement{{Uses: []sql.Use{fetch}, Fetches: portal}}}
+	}
+	r, sc := s.judge(askExecute, what)
+	if s.shared && what.statements[0].Prepares != "" && what.parse != nil {
+		text, _, _ := bytes.Cut(what.parse[1:], []byte{0})
+		sc.err = s.keepSources(string(text), what.statements, r.plan)
+	}
+	sc.run(0, &what.statements[0], &r.statements[0])
+	if err := s.decide(what, r, sc, false); err != nil {
+		return rejection{err}
+	}
+	s.sendParts(sc, body)
+	if r.copiesIn {
+		return s.settle()
+	}
+	return nil
+}
+
+// setUp sends what must precede a message that parses, describes or plans a statement, and does not run it.
+func (s *session) setUp(sc *script, what *prepared, r *ruled) error {
+	if len(what.statements) == 0 {
+		return nil
+	}
+	sc.prepare(&what.statements[0], &r.statements[0])
+	if sc.err != nil {
+		return rejection{sc.err}
+	}
+	s.sendParts(sc, nil)
+	return nil
+}
+
+func (s *session) describe(object byte, name string, body []byte) error {
+	if s.pooled && object != 'P' {
+		what := s.prepared[name]
+		if what == nil || what.parse == nil {
+			return rejection{errNotParsed}
+		}
+		if err := s.setUp(s.newScript(askDescribe, false), what, s.rule(what, noServer{lenient: true})); err != nil {
+			return err
+		}
+		s.loadUnnamed(what)
+		body = []byte{object, 0}
+	}
+	s.expectPlain(described)
+	return s.in.pass(s.server.Out, askDescribe, body, 0)
+}
+
+const errNotParsed = objection("no statement of that name has been parsed on this connection")
+
+func (s *session) close(object byte, name string, body []byte) error {
+	names := s.portals
+	if object != 'P' {
+		names = s.prepared
+	}
+	if object != 'P' && s.pooled {
+		body, s.unnamed = []byte{object, 0}, nil
+	}
+	s.expectPlain(closed, rename{names, name, nil})
+	return s.in.pass(s.server.Out, askClose, body, 0)
 }
 
 func (s *session) read(text string) *prepared {
@@ -214,47 +318,6 @@ func (s *session) read(text string) *prepared {
 	return p
 }
 
-// holds asks the server about a doubt. One that it does not settle stands.
-func (s *session) holds(d statement.Doubt) bool {
-	if time.Since(s.cleared[d.Query]) < time.Minute {
-		return false
-	}
-	if s.upheld[d.Query] {
-		return true
-	}
-	answer, err := s.server.Ask(s.ctx, d.Query)
-	if err == nil && answer == "f" {
-		if len(s.cleared) == maxDoubts {
-			clear(s.cleared)
-		}
-		s.cleared[d.Query] = time.Now()
-		return false
-	}
-	if len(s.upheld) < maxDoubts {
-		s.upheld[d.Query] = true
-	}
-	return true
-}
-
-// decide gets the verdict on statements that are about to be run. whole says that they have no parameters.
-func (s *session) decide(what *prepared, whole bool) (*plan, error) {
-	r := s.rule(what, s.holds)
-	p, ruling := r.plan, r.Ruling
-	if unguarded := s.unguarded(p); unguarded != nil {
-		run := p.run(slices.Concat(r.actions, unguarded))
-		run.WithLock = slices.Concat(run.WithLock, unguarded)
-		ruling = s.line.Rule(run)
-	}
-	if err := s.roomFor(len(slices.Concat(p.changes...))); err != nil {
-		return nil, err
-	}
-	if err := ruling.Decide(what.shown, whole && len(what.shown) < maxShown); err != nil {
-		return nil, err
-	}
-	*s.view = p.view
-	return p, nil
-}
-
 func (s *session) roomFor(names int) error {
 	if names > 0 && len(s.prepared)+len(s.portals)+names > maxNames {
 		return objection(fmt.Sprintf("the connection has %d prepared statements and portals, which is the limit", maxNames))
@@ -262,29 +325,41 @@ func (s *session) roomFor(names int) error {
 	return nil
 }
 
-// screen keeps from the server what no answer of the user's could allow. The rest is judged when it is run.
-func (s *session) screen(p *prepared, holds func(statement.Doubt) bool) error {
-	if r := s.rule(p, holds); r.Denies() {
-		return r.Decide("", false)
-	}
-	return nil
-}
-
-// parse leaves a statement that cannot be judged without its parameters to bind.
-func (s *session) parse(name string, p *prepared) error {
+// parse keeps from the server what no answer of the user's could allow. The rest is judged when it is bound, and when it is run.
+// rest is the message's body after the name.
+func (s *session) parse(name string, body, rest []byte) error {
+	text, _, _ := bytes.Cut(rest, []byte{0})
+	p := s.read(string(text))
 	if len(p.statements) > 1 {
 		p = opaque("a prepared statement cannot hold several")
 	}
-	if p.text == "" {
-		if err := s.screen(p, func(statement.Doubt) bool { return false }); err != nil {
-			return err
-		}
+	// Before the batch has begun, the server can be asked on this connection, and Bind then finds the answers.
+	var server catalog = noServer{lenient: true}
+	if !s.sent {
+		server = s
+		s.mayWrite(p)
+	}
+	s.locked = s.mode != writesAllowed
+	r := s.rule(p, server)
+	if r.Denies() && p.text == "" { // one that cannot be judged without its parameters is left to Bind
+		return rejection{r.Decide("", false)}
 	}
 	if err := s.roomFor(1); err != nil {
+		return rejection{err}
+	}
+	if s.pooled {
+		p.parse = slices.Concat([]byte{0}, rest)
+		body = p.parse
+		if err := s.roomForText(len(body)); err != nil {
+			return rejection{err}
+		}
+	}
+	if err := s.setUp(s.newScript(askParse, false), p, r); err != nil {
 		return err
 	}
-	s.expect(parsed, rename{s.prepared, name, p})
-	return nil
+	s.unnamed = p
+	s.expectPlain(parsed, rename{s.prepared, name, p})
+	return s.in.pass(s.server.Out, askParse, body, 0)
 }
 
 // bind streams the parameters, unless the statement cannot be judged without them.
@@ -293,12 +368,14 @@ func (s *session) bind(size int) error {
 	if err != nil {
 		return err
 	}
-	portalName, after, _ := bytes.Cut(start, []byte{0})
+	portal, after, _ := bytes.Cut(start, []byte{0})
 	name, _, ended := bytes.Cut(after, []byte{0})
 	if !ended {
 		return violation("a name is too long")
 	}
-	portal, p := key(string(portalName)), s.lookUp(string(name))
+	portalName, nameEnd := string(portal), len(portal)+1+len(name)
+	source := s.lookUp(string(name))
+	p := source
 	if p.text != "" && size <= maxMessage {
 		release, err := s.line.Reserve(size)
 		if err != nil {
@@ -310,30 +387,50 @@ func (s *session) bind(size int) error {
 		if err != nil {
 			return err
 		}
-		var bind pgproto3.Bind
 		start = append(start, rest...)
-		if bind.Decode(start) != nil {
-			return violation("a message is malformed")
+		if p, err = withParameters(p, start); err != nil {
+			return err
 		}
-		params := make([]string, len(bind.Parameters))
-		for i, value := range bind.Parameters {
-			params[i] = string(value) // text has the same bytes in both formats
-		}
-		p = &prepared{statements: statement.Read(p.text, params), shown: p.shown}
 	}
-	if err := s.suit(askBind, p); err != nil {
-		return err
+	unread := size - len(start)
+	if refused, is := errors.AsType[rejection](s.admitBind(p)); is {
+		s.fail(askBind, refused.error)
+		return s.in.copy(io.Discard, unread)
 	}
-	// Binding plans the statement, and planning calls functions that are not volatile.
-	if err = s.roomFor(1); err == nil {
-		err = s.screen(p, s.holds)
+	if s.pooled {
+		s.loadUnnamed(source)
+		start = slices.Concat(start[:len(portalName)+1], start[nameEnd:])
 	}
-	if err != nil {
-		s.fail(askBind, err)
-		return s.in.copy(io.Discard, size-len(start))
+	s.expectPlain(bound, rename{s.portals, key(portalName), p})
+	return s.in.pass(s.server.Out, askBind, start, unread)
+}
+
+// withParameters reads a statement again, with the values in the body of a Bind.
+func withParameters(p *prepared, body []byte) (*prepared, error) {
+	var bind pgproto3.Bind
+	if bind.Decode(body) != nil {
+		return nil, violation("a message is malformed")
 	}
-	s.expect(bound, rename{s.portals, portal, p})
-	return s.in.pass(s.server.Out, askBind, start, size-len(start))
+	params := make([]string, len(bind.Parameters))
+	for i, value := range bind.Parameters {
+		params[i] = string(value) // text has the same bytes in both formats
+	}
+	return &prepared{statements: statement.Read(p.text, params), shown: p.shown, parse: p.parse}, nil
+}
+
+// admitBind returns a rejection or nil. Binding plans the statement, and planning calls functions that are not volatile.
+func (s *session) admitBind(p *prepared) error {
+	if err := s.roomFor(1); err != nil {
+		return rejection{err}
+	}
+	r, sc := s.judge(askBind, p)
+	if r.Denies() {
+		return rejection{r.Decide("", false)}
+	}
+	if s.pooled && p.parse == nil {
+		return rejection{errNotParsed}
+	}
+	return s.setUp(sc, p, r)
 }
 
 // largeObjects has, by OID, the functions that clients call by message.

@@ -29,6 +29,7 @@ const (
 const (
 	saidReady        = 'Z'
 	saidError        = 'E'
+	saidNotice       = 'N'
 	saidRow          = 'D'
 	saidSetting      = 'S'
 	saidNotification = 'A'

@@ -1,89 +1,198 @@
 package postgres
 
 import (
-	"cmp"
+	"context"
 	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 )
 
-// own runs statements of verbot's between two batches, and returns the first value of each row, or nil if one fails.
-// The guest sees nothing of them, and keeps its unnamed statement.
+const (
+	// answerLife is how long an answer about the catalogs is used again.
+	answerLife = time.Minute
+	// maxAnswers bounds those that a session remembers, since the guest chooses what is asked about.
+	maxAnswers = 1024
+	// askTimeout bounds a question on a second connection, for which a pooler may have no backend.
+	askTimeout = 10 * time.Second
+)
+
+var errNoAnswer = errors.New("the server gave no answer")
+
+func randomName() string { return "verbot_" + rand.Text() }
+
+// own runs statements of verbot's as a batch of their own, and returns the first value of each row, or nil if one fails.
+// The guest sees nothing of them.
 func (s *session) own(statements ...string) (rows []string, err error) {
-	s.update(func() { s.running, s.muted, s.rows = true, true, []string{} })
-	s.sendOwn(statements)
+	var guestFailed bool
+	s.update(func() {
+		guestFailed = s.failed
+		s.running, s.muted, s.failed, s.rows = true, true, false, []string{}
+	})
+	for _, text := range statements {
+		s.sendOwn(text)
+	}
 	s.send(s.server.Out, &pgproto3.Sync{})
 	err = s.await(func() bool { return !s.running })
 	s.update(func() {
 		if !s.failed {
 			rows = s.rows
 		}
-		s.failed = false
+		s.failed, s.rows = guestFailed, nil
 	})
+	if rows == nil { // the server may still have the name
+		s.scratchName = randomName()
+	}
 	return rows, err
 }
 
-func (s *session) sendOwn(statements []string) {
-	name := "verbot_" + rand.Text()
-	for _, text := range statements {
-		for _, m := range []pgproto3.Message{
-			&pgproto3.Parse{Name: name, Query: text}, &pgproto3.Bind{PreparedStatement: name, DestinationPortal: name}, &pgproto3.Execute{Portal: name},
-			&pgproto3.Close{ObjectType: 'P', Name: name}, &pgproto3.Close{ObjectType: 'S', Name: name},
-		} {
-			s.send(s.server.Out, m)
-		}
-	}
-}
-
-// aside runs statements of verbot's inside a batch that has been settled. The guest sees nothing of them.
-func (s *session) aside(statements ...string) error {
-	s.update(func() { s.muted = true })
-	for range statements {
-		s.expect(closed)
-		s.expect(closed)
-	}
-	s.sendOwn(statements)
-	err := s.settle()
-	s.update(func() {
-		s.muted = false
-		if s.failed {
-			err = objection("the server would not run " + statements[0])
-		}
+// rollBackFailed rolls back a block of verbot's that an error has left open. The guest has been told that it is in none.
+func (s *session) rollBackFailed() error {
+	var txn transaction
+	var running bool
+	err := s.await(func() bool {
+		txn, running = s.reached.resume(s.status), s.running
+		return !running || s.copies > 0
 	})
-	return err
-}
-
-// learnPath asks where names without a schema are looked up.
-func (s *session) learnPath() (err error) {
-	s.scope.Path, err = s.own("SELECT pg_catalog.unnest(pg_catalog.current_schemas(false))")
-	if s.scope.Path != nil && len(s.scope.Path) == 0 {
-		s.scope.Path = []string{"pg_catalog"}
-	}
-	return err
-}
-
-// lock keeps the connection read-only for as long as the policy allows no write unasked, whatever a reload or a function has done.
-func (s *session) lock(status byte, isLocked bool) error {
-	wants := !s.writing.Allows()
-	if kept, err := s.keepLeave(status, wants && !s.writing.Denies()); kept || err != nil {
+	if err != nil || running || !txn.wrapped {
 		return err
 	}
-	s.locked, s.shaky, s.slipped = wants && isLocked, !s.bornLocked, wants && !isLocked
-	if wants && !isLocked && status != aborted || !wants && s.wantsLock && status == idle {
-		return s.setLock(wants)
+	statements := []string{"ROLLBACK"}
+	for _, loaded := range txn.loaded {
+		statements = append(statements, "DEALLOCATE "+quoteName(loaded.name))
 	}
+	rows, err := s.own(statements...)
+	if err == nil && rows == nil {
+		return objection("the server would not roll back a failed statement")
+	}
+	return err
+}
+
+// learnBackend finds out whether the connection has a backend to itself. A pooler has to make up the key for cancelling,
+// so its process id is not the backend's. Without an answer, the connection counts as pooled.
+func (s *session) learnBackend() error {
+	s.pooled = true
+	rows, err := s.own(slices.Concat([]string{"SELECT pg_catalog.pg_backend_pid()"}, pathQueries)...)
+	if err != nil || len(rows) == 0 {
+		s.scope.Path = nil
+		return err
+	}
+	pid := binary.BigEndian.Uint32([]byte(s.server.Key))
+	s.pooled = rows[0] != strconv.FormatUint(uint64(pid), 10)
+	s.notePath(rows[1:], true)
 	return nil
 }
 
-func (s *session) setLock(on bool) error {
-	value, statements := "off", []string{"SET " + lockSetting + " = off"}
-	if on {
-		value, statements = "on", []string{"SET transaction_read_only = on", "SET " + lockSetting + " = on"}
+// pathSettings decide where a name without a schema is looked up, and pathQueries return their values and then the schemas.
+var (
+	pathSettings = []string{"role", "search_path"}
+	pathQueries  = []string{
+		"SELECT " + currentSetting(pathSettings[0]),
+		"SELECT " + currentSetting(pathSettings[1]),
+		"SELECT pg_catalog.unnest(pg_catalog.current_schemas(false))",
 	}
-	if done, err := s.own(statements...); err != nil || done == nil {
-		return cmp.Or(err, error(objection("the server would not change "+lockSetting)))
+)
+
+// learnPath asks where names without a schema are looked up.
+func (s *session) learnPath() error {
+	var statements []string
+	if s.pooled && !s.txn.configured && (s.mode != writesAllowed || s.customised) {
+		saved := s.savedSettings()
+		for _, name := range slices.Sorted(maps.Keys(saved)) {
+			if slices.Contains(pathSettings, name) || name == "session_authorization" {
+				statements = append(statements, setConfig(name, saved[name]))
+			}
+		}
 	}
-	s.update(func() { s.settings[lockSetting] = value })
-	s.wantsLock, s.locked, s.slipped = on, on, false
-	return nil
+	rows, err := s.own(slices.Concat(statements, pathQueries)...)
+	s.notePath(rows[min(len(rows), len(statements)):], !s.txn.inBlock)
+	return err
+}
+
+// notePath takes the rows of pathQueries. lasting says that they were read outside a transaction.
+func (s *session) notePath(rows []string, lasting bool) {
+	if len(rows) < len(pathSettings) {
+		s.scope.Path = nil
+		return
+	}
+	if s.pooled && lasting {
+		s.update(func() { s.save(pathSettings, [][]byte{[]byte(rows[0]), []byte(rows[1])}) })
+	}
+	s.scope.Path = rows[len(pathSettings):]
+	if len(s.scope.Path) == 0 {
+		s.scope.Path = []string{"pg_catalog"}
+	}
+}
+
+type answer struct {
+	value string
+	err   error
+	at    time.Time
+	batch uint64
+}
+
+// ask returns the one value of a query about the catalogs. A failure is remembered for this batch only.
+func (s *session) ask(query string) (string, error) {
+	known, found := s.answers[query]
+	if found && (known.batch == s.batch || known.err == nil && time.Since(known.at) < answerLife) {
+		return known.value, known.err
+	}
+	if len(s.answers) == maxAnswers {
+		clear(s.answers)
+	}
+	value, err := s.query(query)
+	s.answers[query] = answer{value, err, time.Now(), s.batch}
+	return value, err
+}
+
+// query uses the guest's own connection where it can: behind a pooler, the guest may hold the last backend.
+func (s *session) query(query string) (string, error) {
+	// The guest has chosen the search path, and could have put operators in it.
+	const safePath = "pg_catalog, pg_temp"
+	inTransaction := s.txn.inBlock || s.txn.wrapped
+	if !inTransaction && !s.sent {
+		rows, err := s.own(setConfig("search_path", safePath), query)
+		return onlyRow(rows[min(len(rows), 1):], err)
+	}
+	// In a transaction a query fixes the snapshot, so a second connection is better where one is likely to be had.
+	canInterrupt := inTransaction && !s.txn.aborted
+	if !canInterrupt || !s.pooled {
+		ctx, cancel := context.WithTimeout(s.ctx, askTimeout)
+		defer cancel()
+		if value, err := s.server.Ask(ctx, query); err == nil || !canInterrupt {
+			return value, err
+		}
+	}
+	savepoint := randomName()
+	return onlyRow(s.aside("SAVEPOINT "+savepoint, setLocal("search_path", safePath), query, "ROLLBACK TO "+savepoint, "RELEASE "+savepoint))
+}
+
+func onlyRow(rows []string, err error) (string, error) {
+	if err != nil || len(rows) != 1 {
+		return "", errors.Join(errNoAnswer, err)
+	}
+	return rows[0], nil
+}
+
+// aside runs statements of verbot's in the guest's transaction, and waits for their rows. If one fails, so does the transaction.
+func (s *session) aside(statements ...string) (rows []string, err error) {
+	if !s.sent {
+		return s.own(statements...)
+	}
+	for _, text := range statements {
+		s.inject(text, step{txn: s.txn, collects: true})
+	}
+	err = s.settle()
+	s.update(func() {
+		if !s.failed {
+			rows = s.rows
+		}
+		s.rows = nil
+	})
+	return rows, err
 }

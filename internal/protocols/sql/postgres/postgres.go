@@ -46,7 +46,7 @@ func (Decoder) Opens(start []byte) bool {
 func Explain(database, text string, allows func([]protocols.Action) bool) []protocols.Action {
 	v := newView(database)
 	v.locked = !allows(v.writes)
-	actions, _ := v.plan(statement.Read(text, nil), func(d statement.Doubt) bool { return !d.Rare })
+	actions, _ := v.plan(statement.Read(text, nil), noServer{})
 	return actions
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"verbot/internal/protocols"
+	"verbot/internal/protocols/sql"
 	"verbot/internal/protocols/sql/postgres/internal/statement"
 )
 
@@ -36,15 +37,17 @@ const (
 // A bench is a line to a server that only knows the order of the protocol's messages.
 type bench struct {
 	protocols.Line
-	mode mode
+	mode    mode
+	pooled  bool
+	version string
 	// noise is what the server says after so many messages, before it hangs up.
 	noise []byte
 	after int
 
 	near, far net.Conn
 	answers   bytes.Buffer
-	// ran has the texts that the server has planned or run.
-	ran []string
+	// planned and ran have the statements that the server has planned and run.
+	planned, ran []string
 }
 
 type ruling struct{ allows, denies bool }
@@ -79,6 +82,7 @@ func (*bench) Failure(err error) protocols.Failure {
 }
 
 func (b *bench) Login(_ context.Context, login protocols.Login) (*protocols.Server, error) {
+	login.Settings["server_version"] = b.version
 	ask := func(context.Context, string) (string, error) { return "f", nil }
 	return &protocols.Server{Conn: b.near, Out: bufio.NewWriter(b.near), Settings: login.Settings, Key: "12345678", Ask: ask}, nil
 }
@@ -87,11 +91,18 @@ func (b *bench) serve() {
 	defer b.far.Close()
 	in, texts, status, skipping := newReader(b.far), map[string]string{}, "I", false
 	say := func(kind byte, body string) { _ = new(reader).pass(b.far, kind, []byte(body), 0) } // the next read fails too
+	row := func(value string) { _, _ = b.far.Write(encode(&pgproto3.DataRow{Values: [][]byte{[]byte(value)}})) }
 	run := func(text string) {
 		switch b.ran = append(b.ran, text); text {
-		case "BEGIN":
+		case "SELECT pg_catalog.pg_backend_pid()":
+			row(map[bool]string{false: "825373492", true: "1"}[b.pooled]) // the first is the key's
+		case pathQueries[0], pathQueries[1], pathQueries[2], setConfig("search_path", "pg_catalog, pg_temp"):
+			row("70")
+		case escapesLock(sql.Use{Name: "f"}).Query:
+			row("f")
+		case "BEGIN", "BEGIN READ ONLY", "BEGIN READ WRITE":
 			status = "T"
-		case "COMMIT":
+		case "COMMIT", "ROLLBACK":
 			status = "I"
 		case "COPY t FROM STDIN":
 			say('G', "\x00\x00\x00")
@@ -120,13 +131,16 @@ func (b *bench) serve() {
 			skipping = kind == 'P'
 			say('E', "M"+fields[0]+"\x00\x00")
 		case kind == 'Q':
-			run(fields[0])
+			statements := statement.Read(fields[0], nil)
+			for i := range statements {
+				run(strings.Trim(textOf(fields[0], statements, i), "; \n"))
+			}
 		case kind == 'P':
 			texts["S"+fields[0]] = fields[1]
 			say('1', "")
 		case kind == 'B':
 			texts["P"+fields[0]] = texts["S"+fields[1]]
-			b.ran = append(b.ran, texts["S"+fields[1]])
+			b.planned = append(b.planned, texts["S"+fields[1]])
 			say('2', "")
 		case kind == 'E':
 			run(texts["P"+fields[0]])
@@ -192,17 +206,14 @@ var conversations = [][]byte{
 // FuzzGuest looks for a panic, a hang, and a statement that is denied and reaches the server.
 func FuzzGuest(f *testing.F) {
 	for _, sent := range conversations {
-		for m := range modes {
+		for m := range 2 * modes {
 			f.Add(sent, uint8(m))
 		}
 	}
 	f.Fuzz(func(t *testing.T, sent []byte, m uint8) {
-		b := &bench{mode: mode(m) % modes}
+		b := &bench{mode: mode(m) % modes, pooled: mode(m)/modes%2 == 1}
 		b.converse(t, sent)
-		for _, text := range b.ran {
-			if text == "SET "+lockSetting+" = off" && b.mode == asking { // verbot's own
-				continue
-			}
+		for _, text := range slices.DeleteFunc(slices.Concat(b.planned, b.ran), isOwn) {
 			for _, s := range statement.Read(text, []string{}) { // with parameters, it is not read from the cache
 				for _, u := range s.Uses {
 					if !s.NeedsParams || u.Verb != "set" {
@@ -221,7 +232,7 @@ func FuzzServer(f *testing.F) {
 	for i, sent := range conversations {
 		for _, noise := range [][]byte{
 			encode(&pgproto3.DataRow{Values: [][]byte{nil}}, &pgproto3.ReadyForQuery{TxStatus: 'E'}, &pgproto3.ReadyForQuery{TxStatus: 'I'}),
-			encode(&pgproto3.ParameterStatus{Name: lockSetting, Value: "off"}, &pgproto3.CopyInResponse{}, &pgproto3.ErrorResponse{}, &pgproto3.ParseComplete{}),
+			encode(&pgproto3.ParameterStatus{Name: "client_encoding", Value: "off"}, &pgproto3.CopyInResponse{}, &pgproto3.ErrorResponse{}, &pgproto3.ParseComplete{}),
 			{'T', 0, 0, 0, 0},
 			{'Z', 0, 0, 0, 4, 'D', 0, 0, 0, 6, 0xff, 0xff, 'S', 0x7f, 0xff, 0xff, 0xff},
 		} {
@@ -244,22 +255,16 @@ func TestARepeatedStatementIsJudgedAsTheSessionStands(t *testing.T) {
 		}
 		b := new(bench)
 		b.converse(t, sent)
-		if got := strings.Join(slices.DeleteFunc(b.ran, isOwn), "; "); got != want {
+		if got := strings.Join(slices.DeleteFunc(b.ran, func(text string) bool { return isOwn(text) || text == lockStatement }), "; "); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
-	// In one pipeline, the second read follows the end of a transaction in which the lock may have been turned off.
-	var sent []byte
-	for _, text := range []string{"TABLE t", "SELECT f()", "COMMIT", "TABLE t"} {
-		sent = append(sent, encode(&pgproto3.Parse{Query: text}, &pgproto3.Bind{}, &pgproto3.Execute{})...)
-	}
-	b := new(bench)
-	if b.converse(t, append(sent, syncMessage...)); b.ran[len(b.ran)-1] != "COMMIT" {
-		t.Errorf("the server got %q", b.ran)
-	}
 }
 
-func isOwn(text string) bool { return strings.Contains(text, "current_schemas") }
+// isOwn reports whether a statement is verbot's, and no part of what a test is about.
+func isOwn(text string) bool {
+	return strings.Contains(text, "pg_catalog") || strings.Contains(text, "pg_proc") || strings.HasPrefix(text, `SET LOCAL "role"`)
+}
 
 // BenchmarkSize shows that ten times the statement takes about ten times as long: the MB/s stay alike.
 func BenchmarkSize(b *testing.B) {

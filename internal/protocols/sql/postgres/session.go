@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
@@ -32,25 +31,35 @@ type session struct {
 
 	// These belong to the guest's side.
 	*view
-	wantsLock, bornLocked bool
-	// writing is the ruling on any write, and ruled has those on statements that may come again.
-	writing protocols.Ruling
+	// writing is the ruling on any write, and mode is its verdict at the start of this batch.
+	writing     protocols.Ruling
+	mode        writeMode
+	tableProbes []tableProbe
+	// ruled has the rulings on statements that may come again, and answers has the server's to verbot's questions.
 	ruled   map[*statement.Statement]*ruled
-	// cleared has the time at which the server last dispelled each doubt.
-	cleared map[string]time.Time
-	// upheld has those that stand, for this batch.
-	upheld map[string]bool
-	// open says that a batch has begun that has not been ended.
-	open  bool
-	leave leave
+	answers map[string]answer
+	// batch counts them. open says that one has begun that has not been ended, and sent that the server has some of it.
+	batch      uint64
+	open, sent bool
+	// txn is the transaction once all that has been sent has run.
+	txn            transaction
+	lockCanBeReset bool
+	// mayRollBack says that an error in this batch may leave a transaction for verbot to roll back.
+	mayRollBack bool
+	// ownName is that of verbot's savepoint, and scratchName that of the statement and portal in which it runs its own.
+	ownName, scratchName string
+	poolerState
 
 	// These are shared with the server's side.
 	mu       sync.Mutex
 	changed  sync.Cond
 	status   byte
 	settings map[string]string
-	// owed has the messages of the batch that the server has not answered.
-	owed []step
+	// saved has the settings that each transaction behind a pooler is given.
+	saved map[string]string
+	// owed has the messages of the batch that the server has not answered, and reached is the transaction after those that it has.
+	owed    []step
+	reached transaction
 	// running says that ReadyForQuery is due; failed, that the server skips the rest of the batch; muted, that the
 	// batch is verbot's own.
 	running, failed, muted bool
@@ -69,8 +78,22 @@ type session struct {
 type step struct {
 	// answers has the types of the messages that say it is done.
 	answers ending
-	// undo is for when it is not.
+	// undo is for when it is not. Until the step is sent, it has what the step does to the names.
 	undo []rename
+	// txn is the transaction once it is done.
+	txn transaction
+
+	// hidden says that the guest gets none of its answers but an error, and quiet that it gets no notice.
+	hidden, quiet bool
+	// closing says that it comes before the end of the transaction. If it fails, verbot rolls that back, as a failed COMMIT would.
+	closing bool
+	// tag, if it is set, is what the guest is told has been completed.
+	tag string
+	// shift is how many characters further on an error's position is than in the text that the guest sent.
+	shift int
+	// saves has the settings whose values its row holds, and collects says that its rows are for verbot.
+	saves    []string
+	collects bool
 }
 
 // relay runs both sides until one ends. The guest's side may outlast it, until its connection is closed.
@@ -114,7 +137,7 @@ func (s *session) await(condition func() bool) error {
 
 func (s *session) fromServer() error {
 	in := newReader(s.server.Conn)
-	for inBatch := false; ; {
+	for guestRows := false; ; {
 		if in.waiting() {
 			if err := s.out.Flush(); err != nil {
 				return err
@@ -124,20 +147,20 @@ func (s *session) fromServer() error {
 		if err != nil {
 			return err
 		}
-		inBatch = inBatch && kind != saidReady
-		if !inBatch && (kind == saidRow || kind == copyData) {
-			s.update(func() { inBatch = !s.muted })
+		if kind != saidRow && kind != copyData {
+			guestRows = false
+		} else if !guestRows {
+			s.update(func() { guestRows = !s.hides() })
 		}
-		isRow := inBatch && (kind == saidRow || kind == copyData) // the guest's, which need no look
 		var body []byte
-		if !isRow && (kind == saidReady || kind == saidSetting || kind == saidError || kind == saidRow) { // an error quotes what it likes, but its message comes early
-			if body, err = in.body(min(size, 64<<10)); err != nil {
+		var w io.Writer = s.out
+		if !guestRows { // which need no look
+			if body, err = in.body(min(size, lookedAt(kind))); err != nil {
 				return err
 			}
-		}
-		var w io.Writer = s.out
-		if !isRow && !s.note(kind, body) {
-			w = io.Discard
+			if !s.note(kind, body, len(body) == size) {
+				w = io.Discard
+			}
 		}
 		s.torn = true
 		if err := in.pass(w, kind, body, size-len(body)); err != nil {
@@ -147,50 +170,129 @@ func (s *session) fromServer() error {
 	}
 }
 
-// note follows the server's state by a message of its, and reports whether the guest gets that message.
-func (s *session) note(kind byte, body []byte) (passes bool) {
-	var refusal *pgproto3.ErrorResponse
-	s.update(func() {
-		passes = !s.muted || kind == saidNotification || kind == saidSetting
-		switch {
-		case kind == saidSetting:
-			var setting pgproto3.ParameterStatus
-			if setting.Decode(body) == nil {
-				s.settings[setting.Name] = setting.Value
-			}
-		case kind == saidReady && len(body) == 1:
-			passes, s.greeting = passes || s.greeting, false
-			s.status, s.running, s.copies, s.muted = body[0], false, 0, false
-			s.line.Rest()
-		case kind == saidError:
-			s.failed, s.copies = true, 0
-			if s.refusal != nil && bytes.Contains(body, []byte(s.marker)) {
-				refusal, passes = s.refusal, false
-			}
-		case kind == saidRow:
-			var row pgproto3.DataRow
-			if row.Decode(body) == nil && len(row.Values) > 0 {
-				s.rows = append(s.rows, string(row.Values[0]))
-			}
-		case kind == saidCopyIn:
-			s.copies++
-		case len(s.owed) > 0 && strings.IndexByte(string(s.owed[0].answers), kind) >= 0:
-			s.owed = s.owed[1:]
-		}
-	})
-	if refusal != nil {
-		s.send(s.out, refusal)
+// lookedAt returns how many bytes of a server's message verbot needs.
+func lookedAt(kind byte) int {
+	switch kind {
+	case saidRow:
+		return maxMessage
+	case saidReady, saidSetting, saidError: // an error quotes what it likes, but its message comes early
+		return 64 << 10
+	default:
+		return 0
 	}
-	return passes
 }
 
-// expect notes a step that is about to be sent, and gives out its names.
-func (s *session) expect(answers ending, renames ...rename) {
-	next := step{answers: answers}
-	for _, r := range renames {
-		next.undo = append(next.undo, r.apply())
+// hides reports whether the server is answering verbot. The caller holds the lock.
+func (s *session) hides() bool { return s.muted || len(s.owed) > 0 && s.owed[0].hidden }
+
+// note follows the server's state by a message of its, and reports whether the guest gets that message.
+func (s *session) note(kind byte, body []byte, whole bool) (passes bool) {
+	var instead []pgproto3.Message
+	s.update(func() {
+		var current step
+		if len(s.owed) > 0 && !s.muted {
+			current = s.owed[0]
+		}
+		passes = !s.hides()
+		switch {
+		case kind == saidNotification:
+			passes = true
+		case kind == saidNotice:
+			passes = passes && !current.quiet
+		case kind == saidSetting:
+			passes = s.noteSetting(body)
+		case kind == saidReady && len(body) == 1:
+			passes, instead = s.noteReady(body[0])
+		case kind == saidError:
+			if current.closing {
+				s.reached.inBlock, s.reached.wrapped = false, true
+			}
+			passes, instead = s.noteError(body, whole, current.shift)
+		case kind == saidRow:
+			instead = s.noteRow(body, current)
+		case kind == saidCopyIn:
+			s.copies++
+		case strings.IndexByte(string(current.answers), kind) >= 0:
+			s.owed, s.reached = s.owed[1:], current.txn
+			if current.tag != "" {
+				instead = []pgproto3.Message{&pgproto3.CommandComplete{CommandTag: []byte(current.tag)}}
+			}
+		}
+	})
+	for _, m := range instead {
+		s.send(s.out, m)
 	}
-	s.update(func() { s.owed = append(s.owed, next) })
+	return passes && instead == nil
+}
+
+// noteSetting holds back the reports of a setting that verbot keeps for the guest, which changes with each transaction.
+func (s *session) noteSetting(body []byte) (passes bool) {
+	var setting pgproto3.ParameterStatus
+	if setting.Decode(body) != nil {
+		return true
+	}
+	s.settings[setting.Name] = setting.Value
+	_, kept := s.saved[strings.ToLower(setting.Name)]
+	return !kept
+}
+
+func (s *session) noteReady(status byte) (passes bool, instead []pgproto3.Message) {
+	passes = !s.muted || s.greeting
+	if passes && s.reached.resume(status).wrapped {
+		instead = []pgproto3.Message{&pgproto3.ReadyForQuery{TxStatus: idle}}
+	}
+	if status == idle {
+		s.reached = transaction{}
+	}
+	s.status, s.running, s.copies, s.muted, s.greeting = status, false, 0, false, false
+	s.line.Rest()
+	return passes, instead
+}
+
+func (s *session) noteError(body []byte, whole bool, shift int) (passes bool, instead []pgproto3.Message) {
+	s.failed, s.copies = true, 0
+	var report pgproto3.ErrorResponse
+	isRead := whole && report.Decode(body) == nil
+	switch {
+	case s.muted: // the guest is only told why its connection ends, as when a pooler has no backend for it
+		return isRead && (report.Severity == "FATAL" || strings.HasPrefix(report.Code, "08")), nil
+	case s.refusal != nil && bytes.Contains(body, []byte(s.marker)):
+		return false, []pgproto3.Message{s.refusal}
+	case isRead && shift != 0 && report.Position > 0:
+		report.Position = max(report.Position-int32(shift), 0)
+		return false, []pgproto3.Message{&report}
+	default:
+		return true, nil
+	}
+}
+
+func (s *session) noteRow(body []byte, current step) (reports []pgproto3.Message) {
+	var row pgproto3.DataRow
+	if row.Decode(body) != nil || len(row.Values) == 0 {
+		return nil
+	}
+	if s.muted || current.collects {
+		s.rows = append(s.rows, string(row.Values[0]))
+	}
+	return s.save(current.saves, row.Values)
+}
+
+// expect notes steps that are about to be sent, and gives out their names.
+func (s *session) expect(steps ...step) {
+	for i := range steps {
+		renames := steps[i].undo
+		steps[i].undo = nil
+		for _, r := range renames {
+			steps[i].undo = append(steps[i].undo, r.apply())
+		}
+	}
+	s.sent = true
+	s.update(func() { s.owed = append(s.owed, steps...) })
+}
+
+// expectPlain notes a message that leaves the transaction as it is.
+func (s *session) expectPlain(answers ending, renames ...rename) {
+	s.expect(step{answers: answers, undo: renames, txn: s.txn})
 }
 
 // begin opens a batch once the last has ended, unless one is open, and takes back what the server did not do of the last.
@@ -198,29 +300,51 @@ func (s *session) begin() error {
 	if s.open {
 		return nil
 	}
-	var status byte
-	var isLocked bool
+	if s.mayRollBack { // which is left to do if the guest has not ended the rows of a COPY that failed
+		if err := s.rollBackFailed(); err != nil {
+			return err
+		}
+	}
+	var failed bool
 	s.update(func() {
 		for _, missed := range slices.Backward(s.owed) {
 			for _, r := range slices.Backward(missed.undo) {
 				r.apply()
 			}
 		}
-		s.owed, s.failed, s.refusal, s.copies = nil, false, nil, 0
-		status, isLocked = s.status, s.settings[lockSetting] == "on"
+		failed, s.txn = s.failed, s.reached.resume(s.status)
+		s.owed, s.reached, s.failed, s.refusal, s.copies = nil, s.txn, false, nil, 0
 		s.scope.Recoded = !slices.Contains([]string{"UTF8", "SQL_ASCII"}, s.settings["client_encoding"])
 	})
-	if status == idle {
+	if failed { // the server may still have the name
+		s.scratchName = randomName()
+	}
+	if !s.txn.inBlock {
 		clear(s.portals)
 	}
-	if status == idle && s.scope.Path == nil { // inside a transaction, a query would fix its snapshot
-		if err := s.learnPath(); err != nil {
-			return err
+	s.mode = [...]writeMode{allowed: writesAllowed, asked: writesAsked, denied: writesDenied}[verdictOf(s.writing)]
+	s.shared, s.tableRules = s.pooled && s.mode != writesAllowed, s.hasTableRules()
+	s.mayRollBack = s.shared
+	s.batch++
+	s.open, s.sent, s.called, s.saving, s.unnamed = true, false, false, false, nil
+	return s.refreshPath()
+}
+
+// refreshPath learns the search path again if it may have changed. Inside a transaction a query fixes the snapshot,
+// so there it does so only once a function has run.
+func (s *session) refreshPath() error {
+	mayBeWrong := s.pathStale && s.tableRules
+	if s.txn.inBlock {
+		if mayBeWrong && s.txn.called && !s.txn.aborted && s.scope.Path == nil {
+			return s.learnPath()
 		}
+		return nil
 	}
-	s.open, s.called = true, false
-	clear(s.upheld)
-	return s.lock(status, isLocked)
+	if s.scope.Path != nil && !mayBeWrong {
+		return nil
+	}
+	s.pathStale = false
+	return s.learnPath()
 }
 
 // skipping reports whether the server is known to be skipping the rest of the batch, or will be.

@@ -7,11 +7,11 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
@@ -27,13 +27,14 @@ const (
 	gssRequest    = 1234<<16 | 5680
 
 	maxStartup = 10_000 // the server's own limit
-
-	lockSetting = "default_transaction_read_only"
 )
 
 // Serve runs a connection to its end.
 func (Decoder) Serve(ctx context.Context, guest io.Reader, l protocols.Line) error {
-	s := &session{ctx: ctx, line: l, out: l.Guest(), cleared: map[string]time.Time{}, upheld: map[string]bool{}, ruled: map[*statement.Statement]*ruled{}}
+	s := &session{
+		ctx: ctx, line: l, out: l.Guest(), ownName: randomName(), scratchName: randomName(),
+		answers: map[string]answer{}, ruled: map[*statement.Statement]*ruled{}, saved: map[string]string{},
+	}
 	err := s.start(guest)
 	if err == nil && s.server != nil {
 		err = s.relay()
@@ -110,20 +111,17 @@ func (s *session) login(packet []byte) error {
 	if minor > 0 || extensions != nil {
 		s.send(s.out, &pgproto3.NegotiateProtocolVersion{NewestMinorProtocol: pgproto3.ProtocolVersion30, UnrecognizedOptions: extensions})
 	}
-	var err error
-	if login.Settings, err = settingsOf(hello.Parameters); err != nil {
+	settings, err := settingsOf(hello.Parameters)
+	if err != nil {
 		return err
 	}
-	for _, name := range slices.Sorted(maps.Keys(login.Settings)) {
-		if u := statement.Set(name, login.Settings[name]); u.Effect != protocols.Read {
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		if u := statement.Set(name, settings[name]); u.Effect != protocols.Read {
 			login.Actions = append(login.Actions, s.scope.Actions(u)...)
 		}
 	}
-	s.writing = s.on(s.writes)
-	s.wantsLock = !s.writing.Allows()
-	if s.wantsLock {
-		login.Settings[lockSetting], s.bornLocked = "on", true
-	}
+	login.Settings = startupParameters(settings, hello.Parameters)
+	s.writing, s.tableProbes = s.on(s.writes), s.newTableProbes()
 	if s.server, err = s.line.Login(s.ctx, login); err != nil {
 		return err
 	}
@@ -132,12 +130,17 @@ func (s *session) login(packet []byte) error {
 	for _, name := range slices.Sorted(maps.Keys(s.settings)) {
 		s.send(s.out, &pgproto3.ParameterStatus{Name: name, Value: s.settings[name]})
 	}
-	if _, reported := s.settings[lockSetting]; !reported && s.bornLocked { // before version 14
-		s.settings[lockSetting] = "on"
-	}
+	s.lockCanBeReset = lockCanBeReset(s.settings["server_version"])
 	s.send(s.out, &pgproto3.BackendKeyData{ProcessID: binary.BigEndian.Uint32([]byte(s.server.Key)), SecretKey: []byte(s.server.Key[4:])})
 	s.greeting = true
 	return nil
+}
+
+// lockCanBeReset reports whether a server lets a function reset transaction_read_only, and can tell whether it has then written.
+func lockCanBeReset(version string) bool {
+	var major int
+	_, _ = fmt.Sscanf(version, "%d", &major) // it stays 0 if the version is no number
+	return 10 <= major && major < 16
 }
 
 func (s *session) askPassword() (string, error) {
@@ -183,6 +186,31 @@ func settingsOf(parameters map[string]string) (map[string]string, error) {
 	}
 	return settings, nil
 }
+
+// startupParameters returns the settings as the server is sent them. Those that the guest gave as options are written as options
+// again, since a pooler may be set to take these and refuse other parameters. Every pooler takes the few that it keeps for each client.
+func startupParameters(settings, given map[string]string) map[string]string {
+	plain := []string{"application_name", "client_encoding", "datestyle", "standard_conforming_strings", "timezone"}
+	for name := range given {
+		plain = append(plain, strings.ToLower(name))
+	}
+	parameters := map[string]string{}
+	var options []string
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		if slices.Contains(plain, name) {
+			parameters[name] = settings[name]
+		} else {
+			options = append(options, "-c", optionSeparator().ReplaceAllString(name+"="+settings[name], `\$0`))
+		}
+	}
+	if options != nil {
+		parameters["options"] = strings.Join(options, " ")
+	}
+	return parameters
+}
+
+// optionSeparator matches what needs a backslash in an option.
+var optionSeparator = protocols.LazyRegexp(`[\x00- \\]`)
 
 // optionWord splits at blanks that no backslash escapes.
 func optionWord(data []byte, atEOF bool) (advance int, word []byte, err error) {

@@ -19,16 +19,18 @@ type view struct {
 	writes []protocols.Action
 }
 
-// A standing is how the session's transaction stands.
+// A standing is what a statement's actions depend on, besides the names.
 type standing struct {
-	// locked says that the next statement runs in a read-only transaction. shaky says that the next transaction
-	// may not be one: the lock did not come with the login, or a function may have turned it off.
-	// slipped says that such a transaction may have begun.
-	locked, shaky, slipped bool
+	// locked says that the next statement is kept from writing.
+	locked bool
+	// shared says that the backend serves other clients too, and that the guest may not change it unasked.
+	shared bool
+	// tableRules says that the policy treats some tables differently from others.
+	tableRules bool
 	// called says that a function that is not built in has run since the server last reported its settings.
 	called bool
-	// inBlock says that a transaction block is known to be open.
-	inBlock bool
+	// pathStale says that such a function may have changed the search path since it was learnt.
+	pathStale bool
 }
 
 type prepared struct {
@@ -37,6 +39,9 @@ type prepared struct {
 	text, shown string
 	// recurs says that the same statements may be the reading of a later text.
 	recurs bool
+	// Behind a pooler, parse is the body of the Parse that makes it the unnamed statement, or source is its PREPARE.
+	parse  []byte
+	source string
 }
 
 func newView(database string) *view {
@@ -54,18 +59,38 @@ func key(name string) string { return name[:min(len(name), 63)] }
 type plan struct {
 	view  view // as it will be afterwards; its maps are still those of before
 	texts []string
-	// changes has, for each statement, what it does to the names.
-	changes  [][]rename
-	copiesIn bool
+	// statements has an entry for each statement of the message.
+	statements []planned
+	copiesIn   bool
 	// calls are those of functions that are not built in.
 	calls []sql.Use
 	// locked is as at its start. withoutLock and withLock are the actions that hang on it.
 	locked                bool
 	withoutLock, withLock []protocols.Action
-	// steers and works say that some statement is about the transaction, and that some other is not.
-	steers, works, runsAtCommit bool
 	// varies says that it hangs on what a name stands for, or on an answer of the server.
 	varies bool
+}
+
+// A planned is what one statement does to the session, also through the prepared statements that it runs.
+type planned struct {
+	renames []rename
+	// executes are the prepared statements that it names, and deallocated is the one that it gives up.
+	executes    []namedStatement
+	deallocated *prepared
+	sets        []statement.Setting
+	calls       bool
+}
+
+// newNames counts the names that the plan may give out.
+func (p *plan) newNames() (count int) {
+	for _, s := range p.statements {
+		for _, r := range s.renames {
+			if r.to != nil {
+				count++
+			}
+		}
+	}
+	return count
 }
 
 // run returns what the line is told of the plan.
@@ -91,26 +116,21 @@ func (r rename) apply() rename {
 	return undo
 }
 
-// plan returns the actions of statements that run in turn. holds settles their doubts.
-func (v *view) plan(statements []statement.Statement, holds func(statement.Doubt) bool) ([]protocols.Action, *plan) {
-	p := &planner{plan: plan{view: *v, locked: v.locked}, holds: holds}
+// plan returns the actions of statements that run in turn.
+func (v *view) plan(statements []statement.Statement, server catalog) ([]protocols.Action, *plan) {
+	p := &planner{plan: plan{view: *v, locked: v.locked, varies: v.tableRules}, server: server}
 	var undo []rename
 	for _, s := range statements {
-		p.add(s, 0)
-		var renames []rename
-		if s.Prepares != "" {
-			kept := s
-			kept.Prepares = ""
-			renames = append(renames, rename{v.prepared, key(s.Prepares), &prepared{statements: []statement.Statement{kept}}})
-		}
+		p.current = planned{renames: v.renamesOf(s)}
 		if s.Deallocates != "" {
-			renames = append(renames, rename{v.prepared, key(s.Deallocates), nil})
+			p.current.deallocated = v.prepared[key(s.Deallocates)]
 		}
-		for _, r := range renames {
+		p.add(s, 0)
+		for _, r := range p.current.renames {
 			undo = append(undo, r.apply())
 		}
-		p.varies = p.varies || renames != nil
-		p.texts, p.changes = append(p.texts, s.Text), append(p.changes, renames)
+		p.varies = p.varies || p.current.renames != nil || s.DeallocatesAll
+		p.texts, p.statements = append(p.texts, s.Text), append(p.statements, p.current)
 	}
 	for _, r := range slices.Backward(undo) {
 		r.apply()
@@ -121,15 +141,41 @@ func (v *view) plan(statements []statement.Statement, holds func(statement.Doubt
 	return p.actions, &p.plan
 }
 
+// renamesOf returns what a statement does to the names.
+func (v *view) renamesOf(s statement.Statement) (renames []rename) {
+	switch {
+	case s.Prepares != "":
+		kept := s
+		kept.Prepares = ""
+		return []rename{{v.prepared, key(s.Prepares), &prepared{statements: []statement.Statement{kept}}}}
+	case s.Deallocates != "":
+		return []rename{{v.prepared, key(s.Deallocates), nil}}
+	case s.Declares != "" && v.shared:
+		return []rename{{v.portals, key(s.Declares), &prepared{}}}
+	case s.DeallocatesAll:
+		for name := range v.prepared {
+			if name != "" {
+				renames = append(renames, rename{v.prepared, name, nil})
+			}
+		}
+	}
+	return renames
+}
+
 type planner struct {
 	plan
-	holds   func(statement.Doubt) bool
+	server  catalog
+	current planned
 	actions []protocols.Action
 }
 
 func (p *planner) use(uses ...sql.Use) {
 	for _, u := range uses {
-		p.actions = append(p.actions, p.view.scope.Actions(u)...)
+		actions := p.view.scope.Actions(u)
+		if p.view.tableRules {
+			p.server.reveal(u, p.view.scope, actions)
+		}
+		p.actions = append(p.actions, actions...)
 	}
 }
 
@@ -138,55 +184,34 @@ const maxIndirection = 8
 
 func (p *planner) add(s statement.Statement, depth int) {
 	v := &p.view
-	if s.SetsPath {
+	if depth > 0 && (s.Control != statement.NoControl || s.Prepares != "" || s.Deallocates != "" || s.DeallocatesAll) {
+		s = statement.Unknown("", "by another name, it would change the transaction or the prepared statements unseen")
+	}
+	undoesPath := s.Control.EndsTransaction() || s.Control == statement.RollbackToSavepoint
+	if s.SetsPath || undoesPath && v.pathStale && v.tableRules {
 		v.scope.Path = nil
 	}
 	p.use(s.Uses...)
-	for _, d := range s.Doubts {
-		unguarded := d.Changeable && !v.locked
-		if unguarded || p.holds(d) {
-			p.use(d.Use)
-			if !unguarded {
-				continue
-			}
-		}
-		if d.Changeable {
-			for _, a := range v.scope.Actions(d.Use) {
-				a.Assumed = true // under the lock, the server would be asked
-				p.withoutLock = append(p.withoutLock, a)
-			}
-		}
-	}
-	for _, call := range s.Calls {
-		p.withoutLock = append(p.withoutLock, v.scope.Actions(call)...)
-	}
-	if !v.locked {
-		p.use(s.Calls...)
-	}
-	if s.Calls != nil {
-		v.called, v.shaky = true, true
-	}
-	if v.slipped && slices.ContainsFunc(s.Uses, func(u sql.Use) bool { return u.Extent != sql.Handshake }) {
-		u := statement.Unlock()
-		u.Note = "the connection may no longer be read-only; send what follows the end of a transaction in a message of its own"
-		p.use(u)
-		p.withLock = append(p.withLock, v.scope.Actions(u)...)
-	}
-	if s.Renews && v.shaky && v.locked {
-		v.slipped = true
+	p.addDoubts(s.Doubts)
+	p.addCalls(s.Calls)
+	if v.shared {
+		p.addLeftovers(s)
 	}
 	v.scope.Recoded = v.scope.Recoded || s.SetsEncoding
-	v.inBlock = s.Begins || v.inBlock && !s.Ends
-	p.copiesIn, p.calls = p.copiesIn || s.CopiesIn, append(p.calls, s.Calls...)
-	p.steers, p.works, p.runsAtCommit = p.steers || s.Steers, p.works || !s.Steers, p.runsAtCommit || s.RunsAtCommit
+	p.copiesIn = p.copiesIn || s.CopiesIn
+	p.current.sets = append(p.current.sets, s.Sets...)
 
-	p.varies = p.varies || s.Doubts != nil || s.Fetches != "" || s.Executes != nil
+	p.varies = p.varies || s.Fetches != "" || s.Executes != nil || s.Explains != ""
 	var runs []*prepared
 	if portal := v.portals[key(s.Fetches)]; s.Fetches != "" && portal != nil { // any other is a cursor, judged when it was declared
 		runs = append(runs, portal)
 	}
+	if s.Explains != "" {
+		p.current.executes = append(p.current.executes, namedStatement{key(s.Explains), v.lookUp(s.Explains)})
+	}
 	for _, name := range s.Executes {
 		runs = append(runs, v.lookUp(name))
+		p.current.executes = append(p.current.executes, namedStatement{key(name), runs[len(runs)-1]})
 	}
 	for _, r := range runs {
 		if depth == maxIndirection {
@@ -195,6 +220,67 @@ func (p *planner) add(s statement.Statement, depth int) {
 		for _, inner := range r.statements {
 			p.add(inner, depth+1)
 		}
+	}
+}
+
+func (p *planner) addDoubts(doubts []statement.Doubt) {
+	for _, d := range doubts {
+		p.varies = true
+		unguarded := d.Changeable && !p.view.locked
+		if unguarded || p.server.holds(d) {
+			p.use(d.Use)
+			if !unguarded {
+				continue
+			}
+		}
+		if d.Changeable {
+			for _, a := range p.view.scope.Actions(d.Use) {
+				a.Assumed = true // under the lock, the server would be asked
+				p.withoutLock = append(p.withoutLock, a)
+			}
+		}
+	}
+}
+
+// addCalls accounts for functions that are not built in.
+func (p *planner) addCalls(calls []sql.Use) {
+	if calls == nil {
+		return
+	}
+	v := &p.view
+	for _, call := range calls {
+		p.withoutLock = append(p.withoutLock, v.scope.Actions(call)...)
+		if v.tableRules {
+			p.actions = append(p.actions, p.server.readBy(call, v.scope)...)
+		}
+		if !v.locked {
+			p.use(call)
+			continue
+		}
+		p.varies = true
+		if d := escapesLock(call); p.server.holds(d) {
+			p.use(d.Use)
+			p.withLock = append(p.withLock, v.scope.Actions(d.Use)...)
+		}
+	}
+	p.calls, p.current.calls = append(p.calls, calls...), true
+	v.called, v.pathStale = true, true
+	if v.tableRules {
+		v.scope.Path = nil
+	}
+}
+
+// addLeftovers accounts for what a statement leaves on a shared backend, or takes from what other clients have left there.
+func (p *planner) addLeftovers(s statement.Statement) {
+	const stays = "behind a connection pooler, it would stay on a backend that other clients use"
+	switch {
+	case s.Listens:
+		p.use(sql.Use{Verb: "listen", Effect: protocols.Write, Note: stays})
+	case s.RunsAtCommit:
+		p.use(sql.Use{Verb: "fetch", Effect: protocols.Write, Note: "the cursor is WITH HOLD: " + stays})
+	case s.Fetches != "" && p.view.portals[key(s.Fetches)] == nil:
+		const foreign = "behind a connection pooler, a cursor that this transaction has not declared may be another client's"
+		p.use(sql.Use{Verb: "select", Effect: protocols.Read, Extent: sql.Database, Note: foreign})
 	}
 }
 

@@ -42,7 +42,8 @@ func (c *cache) read(text string) []Statement {
 	statements, inert := parse(text, nil)
 	key := strings.Clone(text)
 	// The scanner has to agree on where the literals are, and neither the grammar nor the walker may have used one.
-	if shaped && slices.Equal(literals, inert) {
+	// Where there are several statements, their ends depend on the literals' lengths.
+	if shaped && len(statements) <= 1 && slices.Equal(literals, inert) {
 		key = string(shape)
 	}
 	c.mu.Lock()

@@ -53,7 +53,8 @@ var templates = map[string]bool{ // whether some values share a reading
 	`INSERT INTO "t""1" (a) VALUES (?), (lower(?))`:                       true,
 	"UPDATE t SET a = ? WHERE id = ?":                                     true,
 	"UPDATE t SET a = 1 WHERE ? = ?":                                      true, // which names no column, whatever its values
-	"DELETE FROM t WHERE a IN (?, $1); SELECT ?":                          true,
+	"DELETE FROM t WHERE a IN (?, $1)":                                    true,
+	"SELECT ?; SELECT ?":                                                  false, // where the first ends depends on its value
 	"SELECT nextval(?), ?::regclass":                                      true,
 	"UPDATE t SET a = 1 WHERE b LIKE ?":                                   false,
 	"SELECT set_config(?, ?, false)":                                      false,

@@ -27,12 +27,14 @@ func (w *walker) control(node proto.Message) bool {
 		w.Prepares = n.GetName()
 	case *pg.ExecuteStmt:
 		handshake("execute")
-		if !w.planned {
+		if w.planned {
+			w.Explains = n.GetName()
+		} else {
 			w.Executes = append(w.Executes, n.GetName())
 		}
 	case *pg.DeallocateStmt:
 		handshake("prepare")
-		w.Deallocates = n.GetName()
+		w.Deallocates, w.DeallocatesAll = n.GetName(), n.GetName() == ""
 	case *pg.FetchStmt:
 		handshake("fetch")
 		w.Fetches = n.GetPortalname()
@@ -40,13 +42,18 @@ func (w *walker) control(node proto.Message) bool {
 		handshake("fetch")
 	case *pg.DiscardStmt:
 		handshake("set")
-		w.Renews, w.SetsPath, w.SetsEncoding = true, true, true
+		w.SetsPath, w.SetsEncoding = true, true
+		w.ResetsAll = n.GetTarget() == pg.DiscardMode_DISCARD_ALL
+		w.DeallocatesAll = w.ResetsAll
 	case *pg.ConstraintsSetStmt:
 		handshake("set")
 		for _, constraint := range n.GetConstraints() {
 			w.targets[constraint.GetRangeVar()] = true
 		}
-	case *pg.ListenStmt, *pg.UnlistenStmt:
+	case *pg.ListenStmt:
+		w.session("listen")
+		w.Listens = true
+	case *pg.UnlistenStmt:
 		w.session("listen")
 	case *pg.NotifyStmt:
 		w.add(sql.Use{Verb: "notify", Effect: write})
@@ -58,19 +65,24 @@ func (w *walker) control(node proto.Message) bool {
 
 func (w *walker) transaction(n *pg.TransactionStmt) {
 	u := sql.Use{Verb: "begin", Effect: read, Extent: sql.Handshake}
-	kind := n.GetKind()
-	w.Steers = true
-	w.Begins = kind == pg.TransactionStmtKind_TRANS_STMT_BEGIN || kind == pg.TransactionStmtKind_TRANS_STMT_START
-	w.Ends = kind == pg.TransactionStmtKind_TRANS_STMT_COMMIT || kind == pg.TransactionStmtKind_TRANS_STMT_ROLLBACK || kind == pg.TransactionStmtKind_TRANS_STMT_PREPARE
-	switch kind {
-	case pg.TransactionStmtKind_TRANS_STMT_BEGIN, pg.TransactionStmtKind_TRANS_STMT_START, pg.TransactionStmtKind_TRANS_STMT_SAVEPOINT:
-		w.characteristics(n.GetOptions())
-	case pg.TransactionStmtKind_TRANS_STMT_COMMIT, pg.TransactionStmtKind_TRANS_STMT_RELEASE:
-		u.Verb, w.Renews = "commit", true
-	case pg.TransactionStmtKind_TRANS_STMT_ROLLBACK, pg.TransactionStmtKind_TRANS_STMT_ROLLBACK_TO:
-		u.Verb, w.Renews = "rollback", true
+	w.Chains = n.GetChain()
+	switch n.GetKind() {
+	case pg.TransactionStmtKind_TRANS_STMT_BEGIN, pg.TransactionStmtKind_TRANS_STMT_START:
+		// READ WRITE is what some drivers always send. It lifts no lock, which is set after it.
+		w.Control = Begin
+	case pg.TransactionStmtKind_TRANS_STMT_SAVEPOINT:
+		w.Control = Adjust
+	case pg.TransactionStmtKind_TRANS_STMT_RELEASE:
+		u.Verb, w.Control = "commit", Adjust
+	case pg.TransactionStmtKind_TRANS_STMT_COMMIT:
+		u.Verb, w.Control = "commit", Commit
+	case pg.TransactionStmtKind_TRANS_STMT_ROLLBACK:
+		u.Verb, w.Control = "rollback", Rollback
+	case pg.TransactionStmtKind_TRANS_STMT_ROLLBACK_TO:
+		u.Verb, w.Control = "rollback", RollbackToSavepoint
 	case pg.TransactionStmtKind_TRANS_STMT_PREPARE:
-		u, w.Renews = sql.Use{Verb: "prepare", Effect: write, Unusual: true, Note: "a prepared transaction outlasts the session"}, true
+		u = sql.Use{Verb: "prepare", Effect: write, Unusual: true, Note: "a prepared transaction outlasts the session"}
+		w.Control = PrepareTransaction
 	case pg.TransactionStmtKind_TRANS_STMT_COMMIT_PREPARED:
 		u = sql.Use{Verb: "commit", Effect: write, Unusual: true, Extent: sql.Database}
 	default:
@@ -79,38 +91,59 @@ func (w *walker) transaction(n *pg.TransactionStmt) {
 	w.add(u)
 }
 
-func (w *walker) characteristics(options []*pg.Node) {
+// characteristics accounts for those of SET TRANSACTION, or of SET SESSION CHARACTERISTICS if they last.
+func (w *walker) characteristics(options []*pg.Node, lasting bool) {
 	for _, option := range options {
-		if name := option.GetDefElem().GetDefname(); name == "transaction_read_only" {
+		name := option.GetDefElem().GetDefname()
+		if name == "transaction_read_only" {
 			value, _ := w.constant(option.GetDefElem().GetArg())
 			w.assign(name, value)
+		}
+		if lasting {
+			w.lasts("default_"+name, "?")
 		}
 	}
 }
 
 func (w *walker) set(n *pg.VariableSetStmt) {
-	w.Steers = w.root.GetVariableSetStmt() == n && strings.HasPrefix(strings.ToLower(n.GetName()), "transaction")
+	name, value := strings.ToLower(n.GetName()), ""
+	isWhole := w.root.GetVariableSetStmt() == n // and no clause of a function or a role
+	if isWhole && strings.HasPrefix(name, "transaction") && name != "transaction_timeout" {
+		w.Control = Adjust
+	}
+	lasting := isWhole && !n.GetIsLocal() && w.Control == NoControl
 	switch n.GetKind() {
 	case pg.VariableSetKind_VAR_SET_MULTI:
 		w.session("set")
-		if !strings.HasSuffix(n.GetName(), "SNAPSHOT") {
-			w.characteristics(n.GetArgs())
+		if !strings.HasSuffix(name, "snapshot") {
+			w.characteristics(n.GetArgs(), lasting)
 		}
+		return
 	case pg.VariableSetKind_VAR_SET_VALUE:
 		values := make([]string, len(n.GetArgs()))
 		for i, arg := range n.GetArgs() {
 			values[i], _ = w.constant(arg)
 		}
-		w.assign(n.GetName(), strings.Join(values, ","))
+		value = strings.Join(values, ",")
+		w.assign(name, value)
 	default:
 		// A setting goes back to what the session began with, but for this one, which some versions turn off.
 		w.session("set")
-		if strings.EqualFold(n.GetName(), "transaction_read_only") {
-			w.assign(n.GetName(), "")
+		if name == "transaction_read_only" {
+			w.assign(name, "")
 		}
-		name := strings.ToLower(n.GetName())
-		w.Renews, w.SetsPath, w.SetsEncoding = name == "" || strings.HasSuffix(name, "read_only"), leadsPath(name), name == "" || name == "client_encoding"
+		w.SetsPath, w.SetsEncoding = leadsPath(name), name == "" || name == "client_encoding"
 	}
+	if lasting && name == "" {
+		w.ResetsAll = true
+	} else if lasting {
+		w.lasts(name, value)
+	}
+}
+
+// lasts notes a setting that is changed for the session.
+func (w *walker) lasts(name, value string) {
+	w.Sets = append(w.Sets, Setting{strings.ToLower(name), value})
 }
 
 func (w *walker) assign(name, value string) {
@@ -147,10 +180,14 @@ func (w *walker) setConfig(args []*pg.Node) {
 	if !known {
 		value = "?"
 	}
-	if named {
-		w.assign(name, value)
-	} else {
+	if !named {
 		w.beyond("set", unknown, "the setting that set_config changes cannot be told")
+		return
+	}
+	w.assign(name, value)
+	isLocal, _ := w.constant(args[2])
+	if !w.literal(args[2]).GetBoolval().GetBoolval() && !isOn(isLocal) && isLocal != "\x01" { // the last is a binary parameter
+		w.lasts(name, value)
 	}
 }
 
@@ -167,4 +204,29 @@ func (w *walker) selectedSetting(s *pg.SelectStmt) string {
 		return ""
 	}
 	return w.quoted(where.GetRexpr())
+}
+
+// standsAlone reports whether a statement may refuse to run inside a transaction block, or may commit by itself.
+func standsAlone(root *pg.Node) bool {
+	switch n := root.GetNode().(type) {
+	case *pg.Node_VacuumStmt, *pg.Node_ReindexStmt, *pg.Node_ClusterStmt, *pg.Node_CallStmt, *pg.Node_DoStmt,
+		*pg.Node_CreatedbStmt, *pg.Node_DropdbStmt, *pg.Node_AlterDatabaseStmt, *pg.Node_AlterSystemStmt, *pg.Node_AlterEnumStmt,
+		*pg.Node_CreateTableSpaceStmt, *pg.Node_DropTableSpaceStmt,
+		*pg.Node_CreateSubscriptionStmt, *pg.Node_AlterSubscriptionStmt, *pg.Node_DropSubscriptionStmt:
+		return true
+	case *pg.Node_IndexStmt:
+		return n.IndexStmt.GetConcurrent()
+	case *pg.Node_DropStmt:
+		return n.DropStmt.GetConcurrent()
+	case *pg.Node_DiscardStmt:
+		return n.DiscardStmt.GetTarget() == pg.DiscardMode_DISCARD_ALL
+	case *pg.Node_AlterTableStmt:
+		return slices.ContainsFunc(n.AlterTableStmt.GetCmds(), func(cmd *pg.Node) bool {
+			return cmd.GetAlterTableCmd().GetDef().GetPartitionCmd().GetConcurrent()
+		})
+	case *pg.Node_TransactionStmt:
+		kind := n.TransactionStmt.GetKind()
+		return kind == pg.TransactionStmtKind_TRANS_STMT_COMMIT_PREPARED || kind == pg.TransactionStmtKind_TRANS_STMT_ROLLBACK_PREPARED
+	}
+	return false
 }

@@ -20,7 +20,7 @@ func (w *walker) data(node proto.Message) bool {
 	case *pg.SelectStmt, *pg.ReturnStmt, *pg.CreateTableAsStmt: // all is in their parts
 	case *pg.DeclareCursorStmt:
 		const withHold = 0x20
-		w.RunsAtCommit = n.GetOptions()&withHold != 0
+		w.Declares, w.RunsAtCommit = n.GetPortalname(), n.GetOptions()&withHold != 0
 	case *pg.InsertStmt:
 		w.change("insert", write, n.GetRelation())
 		if n.GetOnConflictClause().GetAction() == pg.OnConflictAction_ONCONFLICT_UPDATE {
@@ -55,10 +55,10 @@ func (w *walker) data(node proto.Message) bool {
 		}
 	case *pg.CallStmt:
 		w.add(sql.Use{Verb: "call", Effect: unknown, Extent: sql.Database, Note: "what a procedure does cannot be seen"})
-		w.Renews, w.SetsPath = true, true
+		w.SetsPath = true
 	case *pg.DoStmt:
 		w.add(sql.Use{Verb: "do", Effect: unknown, Extent: sql.Database, Note: "what a block of code does cannot be seen"})
-		w.Renews, w.SetsPath = true, true
+		w.SetsPath = true
 	default:
 		return false
 	}

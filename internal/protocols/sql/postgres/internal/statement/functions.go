@@ -59,6 +59,8 @@ type effect struct {
 	why string
 }
 
+const runsText = "runs SQL that is given as text"
+
 // effects has the functions that are no reads, those of well-known extensions too. A read-only transaction stops few of them.
 var effects = sync.OnceValue(func() map[string]effect {
 	all := map[string]effect{}
@@ -85,7 +87,7 @@ var effects = sync.OnceValue(func() map[string]effect {
 		{protocols.Secret, "can read any table, the password catalogs too"}: `table_to_xml table_to_xml_and_xmlschema schema_to_xml schema_to_xml_and_xmlschema
 			database_to_xml database_to_xml_and_xmlschema get_raw_page bt_page_items pg_logical_slot_peek_changes pg_logical_slot_peek_binary_changes
 			pg_get_wal_block_info`,
-		{protocols.Unknown, "runs SQL that is given as text"}: `query_to_xml query_to_xml_and_xmlschema query_to_xmlschema cursor_to_xml cursor_to_xmlschema ts_stat ts_rewrite
+		{protocols.Unknown, runsText}: `query_to_xml query_to_xml_and_xmlschema query_to_xmlschema cursor_to_xml cursor_to_xmlschema ts_stat ts_rewrite
 			crosstab crosstab2 crosstab3 crosstab4 connectby xpath_table pg_background_launch`,
 		{protocols.Unknown, "reaches another server"}: `dblink dblink_exec dblink_connect dblink_connect_u dblink_open dblink_send_query
 			http_get http_post http_put http_patch http_delete http_head query_export_to_s3 table_import_from_s3`,
@@ -116,3 +118,16 @@ func function(name string) (u sql.Use, judged bool) {
 	}
 	return u, true
 }
+
+// Escapes returns the names, of functions and of password catalogs and columns, by which a function's body would do what
+// a read-only transaction does not stop and a read may not do. Commas separate them.
+var Escapes = sync.OnceValue(func() string {
+	names := []string{"rolpassword", "pg_shadow", "umoptions", "subconninfo"}
+	for name, e := range effects() {
+		if e.Effect != protocols.Write && e.why != runsText {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return strings.Join(names, ",")
+})

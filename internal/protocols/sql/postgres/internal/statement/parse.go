@@ -52,6 +52,9 @@ func parse(text string, params []string) (statements []Statement, inert []span) 
 		w := classify(raw.GetStmt(), params)
 		statements[i], inert = w.Statement, w.inert(inert, tokens[:n])
 		statements[i].Text, tokens = normalise(text, tokens[:n]), tokens[n:]
+		if i < len(statements)-1 {
+			statements[i].End = int(raw.GetStmtLocation() + raw.GetStmtLen())
+		}
 	}
 	return statements, inert
 }

@@ -2,6 +2,7 @@
 package statement
 
 import (
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -13,6 +14,8 @@ import (
 type Statement struct {
 	// Text has no literal and no comment.
 	Text string
+	// End is the offset at which it ends in its message. It is 0 for the last one, which has the rest.
+	End  int
 	Uses []sql.Use
 	// Calls are those of functions that are not built in, which only a read-only connection keeps from writing.
 	Calls []sql.Use
@@ -21,17 +24,30 @@ type Statement struct {
 
 	// Prepares is the name that it is kept under, and Deallocates one that it gives up.
 	Prepares, Deallocates string
-	// Executes are the prepared statements that it runs, and Fetches is the portal.
+	// DeallocatesAll says that it gives up every name.
+	DeallocatesAll bool
+	// Executes are the prepared statements that it runs, and Explains is one that it only plans.
 	Executes []string
-	Fetches  string
+	Explains string
+	// Declares is the cursor that it opens, and Fetches is the cursor or portal that it reads.
+	Declares, Fetches string
+
+	// Control is what it does to the transaction. Chains says that it starts the next one at once.
+	Control Control
+	Chains  bool
+	// Standalone says that it may refuse to run inside a transaction block, or may commit by itself.
+	Standalone bool
+	// Opaque says that it could not be read, so that it may be several statements.
+	Opaque bool
 
 	CopiesIn bool
-	// Renews says that it ends the transaction or resets the settings.
-	Renews bool
-	// Steers says that it is about the transaction. Begins and Ends say that it opens or closes a block.
-	Steers, Begins, Ends bool
+	// Listens says that it is a LISTEN.
+	Listens bool
 	// RunsAtCommit says that its query may be run when the transaction ends.
 	RunsAtCommit bool
+	// Sets are the settings that it changes beyond the transaction. ResetsAll says that it resets every one.
+	Sets      []Setting
+	ResetsAll bool
 	// SetsPath says that it may change the schemas that are searched.
 	SetsPath bool
 	// SetsEncoding says that it may change what the bytes of a name mean.
@@ -39,6 +55,28 @@ type Statement struct {
 	// NeedsParams says that more can be told once its parameters are known.
 	NeedsParams bool
 }
+
+// A Control is what a statement does to the transaction.
+type Control uint8
+
+// The controls.
+const (
+	NoControl Control = iota
+	Begin
+	Commit
+	Rollback
+	PrepareTransaction
+	RollbackToSavepoint
+	Adjust // SAVEPOINT, RELEASE and SET TRANSACTION
+)
+
+// EndsTransaction reports whether the transaction is over afterwards.
+func (c Control) EndsTransaction() bool {
+	return c == Commit || c == Rollback || c == PrepareTransaction
+}
+
+// A Setting is a name in lower case, and the value that a statement gives it: "?" if that cannot be told, and "" for its default.
+type Setting struct{ Name, Value string }
 
 // A Doubt is a use that counts unless the server answers a query with false.
 type Doubt struct {
@@ -53,12 +91,24 @@ type Doubt struct {
 // The parameters are nil unless they are known. What it returns is shared, and must not be changed.
 func Read(text string, params []string) []Statement {
 	if !utf8.ValidString(text) {
-		text = widen(text)
+		return readLatin1(text, params)
 	}
 	if params == nil {
 		return readings.read(text)
 	}
 	statements, _ := parse(text, params)
+	return statements
+}
+
+// readLatin1 reads a text that is not UTF-8. The statements' ends are offsets in that text.
+func readLatin1(text string, params []string) []Statement {
+	wide := widen(text)
+	statements := slices.Clone(Read(wide, params))
+	from, end := 0, 0
+	for i := range len(statements) - 1 {
+		end += utf8.RuneCountInString(wide[from:statements[i].End])
+		from, statements[i].End = statements[i].End, end
+	}
 	return statements
 }
 
@@ -73,7 +123,8 @@ func widen(text string) string {
 
 // Unknown returns a statement of which nothing can be told.
 func Unknown(text, why string) Statement {
-	return Statement{Text: text, Uses: []sql.Use{{Effect: protocols.Unknown, Extent: sql.Server, Note: why}}, Renews: true, Ends: true, SetsPath: true}
+	uses := []sql.Use{{Effect: protocols.Unknown, Extent: sql.Server, Note: why}}
+	return Statement{Text: text, Uses: uses, Opaque: true, Standalone: true, SetsPath: true}
 }
 
 // Verbs returns the verbs of statements.

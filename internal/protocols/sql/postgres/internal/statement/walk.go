@@ -48,6 +48,7 @@ func classify(root *pg.Node, params []string) *walker {
 		w.params = nil
 	}
 	w.setting = w.selectedSetting(root.GetSelectStmt())
+	w.Standalone = standsAlone(root)
 	w.walk(root.ProtoReflect())
 	if len(w.Uses) == 0 {
 		w.session("select")
