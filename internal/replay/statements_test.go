@@ -12,6 +12,11 @@ import (
 	"verbot/internal/trace"
 )
 
+// catalogAnswers has the answer to each of verbot's own queries, by a part of its text.
+var catalogAnswers = map[string]string{
+	"pg_backend_pid": "1", "current_setting": "", "current_schemas": "public", "pg_catalog.set_config": "", "string_agg": "", "SELECT EXISTS": "f",
+}
+
 // serveSQL stands for a PostgreSQL server at which every statement succeeds, and changes nothing.
 func serveSQL(conn net.Conn) {
 	defer conn.Close()
@@ -41,12 +46,17 @@ func serveSQL(conn net.Conn) {
 		case *pgproto3.Close:
 			answers = append(answers, &pgproto3.CloseComplete{})
 		case *pgproto3.Execute:
-			if strings.Contains(parsed, "current_schemas") {
-				answers = append(answers, &pgproto3.DataRow{Values: [][]byte{[]byte("public")}})
+			for part, value := range catalogAnswers {
+				if strings.Contains(parsed, part) {
+					answers = append(answers, &pgproto3.DataRow{Values: [][]byte{[]byte(value)}})
+				}
 			}
 			answers = append(answers, done)
 		case *pgproto3.Query:
-			answers = append(answers, done, &pgproto3.ReadyForQuery{TxStatus: 'I'})
+			for range strings.SplitSeq(m.String, ";") {
+				answers = append(answers, done)
+			}
+			answers = append(answers, &pgproto3.ReadyForQuery{TxStatus: 'I'})
 		case *pgproto3.Sync:
 			answers = append(answers, &pgproto3.ReadyForQuery{TxStatus: 'I'})
 		}

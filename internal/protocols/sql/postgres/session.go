@@ -231,9 +231,10 @@ func (s *session) noteSetting(body []byte) (passes bool) {
 	if setting.Decode(body) != nil {
 		return true
 	}
+	repeated := s.settings[setting.Name] == setting.Value // as servers before 14 do
 	s.settings[setting.Name] = setting.Value
 	_, kept := s.saved[strings.ToLower(setting.Name)]
-	return !kept
+	return !kept && !repeated
 }
 
 func (s *session) noteReady(status byte) (passes bool, instead []pgproto3.Message) {
