@@ -168,7 +168,7 @@ func (l *line) logIn(ctx context.Context, login protocols.Login) (*swap.Connecti
 	limit := time.AfterFunc(silenceWait+dialTimeout, func() { cancel(context.DeadlineExceeded) })
 	defer limit.Stop()
 	route := swap.Route{To: l.to, Roots: l.upstream.roots(), Encrypted: l.encrypted}
-	if l.upstream.LegacyTLS(l.to) {
+	if l.allowsLegacyTLS() {
 		route.AdjustTLS = allowLegacyTLS
 	}
 	route.Approve = func(credential string, guarded bool) error {
@@ -198,6 +198,10 @@ func (l *line) logIn(ctx context.Context, login protocols.Login) (*swap.Connecti
 			return conn, err
 		}
 	}
+}
+
+func (l *line) allowsLegacyTLS() bool {
+	return l.upstream.LegacyTLS != nil && l.upstream.LegacyTLS(l.to)
 }
 
 // checkText passes a part of the login by the tripwire.
@@ -257,7 +261,7 @@ func (l *line) Failure(err error) protocols.Failure {
 		return protocols.Failure{Code: "08006", Lines: []string{"verbot: " + private.Error()}}
 	}
 	lines := []string{"verbot: " + describeFault(err, l.to)}
-	if isHandshakeAlert(err) && !l.policy().LegacyTLS(l.to) {
+	if isHandshakeAlert(err) && !l.allowsLegacyTLS() {
 		lines = append(lines, "The server turned down the TLS handshake. If it has only outdated versions or ciphers, "+
 			"ask the user to add this line to the policy: set legacy-tls "+l.to.String())
 	}
