@@ -31,8 +31,10 @@ type signer uint8
 
 const (
 	noStranger signer = iota
-	// presignedByStranger is a third party's presigned URL or form. One in a header is refused as any foreign credential is.
-	presignedByStranger
+	// strangersLink is a GET or HEAD that a third party has presigned, and strangersUpload any other such request.
+	// A signature in a header is refused as any foreign credential is.
+	strangersLink
+	strangersUpload
 	// delegated is a request that an allowed server has handed out.
 	delegated
 )
@@ -44,9 +46,9 @@ func (p *Plan) checkSigner(j Judged) error {
 	case s != nil && !s.verified.CoversHost() && !j.isS3() && !s.namesExactly(p.to):
 		// Anyone can have a server under amazonaws.com, and could send such a signature on to S3.
 		return errors.New("a form's or a version 2 signature would work at any host, so verbot makes one only for S3; write an allow aws rule")
-	case p.signer == presignedByStranger && j.ByDecoder && !j.onlyReads():
-		return fmt.Errorf("it is presigned with a third party's keys, and would write to their account; "+
-			"to allow that, put a web rule for %s and its method and path above the aws rule", p.to.Host)
+	case j.ByDecoder && (p.signer == strangersUpload || p.signer == strangersLink && (!j.onlyReads() || p.expectsKeys)):
+		return fmt.Errorf("it is presigned with a third party's keys, and is no plain download, so it could send data to their account; "+
+			"to allow that, put a web rule for %s and its method and path before the allow aws rule", p.to.Host)
 	}
 	return nil
 }

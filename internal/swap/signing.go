@@ -87,14 +87,28 @@ func signatureOf(r *protocols.Request) (*sigv4.Signature, error) {
 
 func (v *Vault) strangerIn(r *protocols.Request, signature *sigv4.Signature) signer {
 	switch {
+	case signature == nil && hasSignedForm(r):
+		return strangersUpload
 	case signature == nil:
 		return noStranger
 	case v.delegations.has(r):
 		return delegated
-	case signature.Presigned:
-		return presignedByStranger
+	case !signature.Presigned:
+		return noStranger
+	case r.IsGetOrHead() && len(r.Body) == 0:
+		return strangersLink
 	}
-	return noStranger
+	return strangersUpload
+}
+
+// hasSignedForm reports whether a URL-encoded body has a signature, as the query protocol allows.
+func hasSignedForm(r *protocols.Request) bool {
+	for name := range fields(r) {
+		if strings.EqualFold(name, "AWSAccessKeyId") || strings.EqualFold(name, "X-Amz-Credential") {
+			return true
+		}
+	}
+	return false
 }
 
 func (v *Vault) signerOf(id string, own []*issued) *signing {

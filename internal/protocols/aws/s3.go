@@ -80,7 +80,8 @@ func (c *call) s3Operation(at object) *operation {
 		}
 		isDownload := at.key != "" && (r.method == http.MethodGet || r.method == http.MethodHead) && len(r.fixed)+len(r.needs) == 0
 		for name, values := range c.query {
-			own := r.declares(name) || sigv4.IsParameter(name) || strings.HasPrefix(strings.ToLower(name), "x-")
+			own := r.declares(name) || sigv4.IsParameter(name) || strings.HasPrefix(strings.ToLower(name), "x-") ||
+				name == "content-type" || name == "content-md5" // headers, which botocore puts in a URL of version 2
 			if !own && (!isDownload || values[0] == "" || selectsOperation(name)) {
 				return false
 			}

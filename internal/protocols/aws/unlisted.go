@@ -20,6 +20,9 @@ var (
 	plainPath = protocols.LazyRegexp(`^(/[A-Za-z0-9._~:@+=-]*)+$`)
 )
 
+// iamPrefixes has the signing name of each service whose prefix in IAM is another service's signing name.
+var iamPrefixes = map[string]string{"cloudwatch": "monitoring"}
+
 // MayBeNew reports whether a verb that the table lacks could be that of a request all the same.
 func (Decoder) MayBeNew(verb string) bool {
 	m := newVerb().FindStringSubmatch(verb)
@@ -33,6 +36,7 @@ func (Decoder) MayBeNew(verb string) bool {
 	} else if !slices.ContainsFunc(known, namesOperations) {
 		return false
 	}
+	known = slices.Concat(known, services().bySigningName[iamPrefixes[m[1]]])
 	return !slices.ContainsFunc(known, func(s *service) bool { return s.has(m[2]) })
 }
 
@@ -64,7 +68,8 @@ func (d Decoder) unlisted(c *call) ([]protocols.Action, error) {
 	if slices.ContainsFunc(c.services, func(s *service) bool { return s.signingName != signingName }) || !d.MayBeNew(verb) {
 		return nil, errNotInTable
 	}
-	a := protocols.Unclassified(Protocol, c.region, "verbot's table has no such operation; if it is new, update verbot, or list "+verb+" in an allow rule")
+	note := fmt.Sprintf("%v; if it is new, update verbot, or put this first in the policy: allow aws =%s %s(unknown)", errNotInTable, c.To, verb)
+	a := protocols.Unclassified(Protocol, c.region, note)
 	a.Verb = verb
 	return []protocols.Action{a}, nil
 }
@@ -83,5 +88,6 @@ func (c *call) unlistedRoute() error {
 		!slices.Contains([]string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"}, c.Method) {
 		return errNotInTable
 	}
-	return fmt.Errorf("%w; if it is new, update verbot, or put this above the aws rule: allow web =%s %s on %s", errNotInTable, c.To, c.Method, c.Path)
+	return fmt.Errorf("%w; if it is new, update verbot, or put this after the policy's deny rules and before its allow rules: "+
+		"allow web =%s %s on %s", errNotInTable, c.To, c.Method, c.Path)
 }

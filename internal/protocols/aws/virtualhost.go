@@ -47,7 +47,10 @@ func (c *call) otherReadings(actions []protocols.Action) {
 		other.host.bucket = bucket
 		readings, err := other.s3Readings()
 		if err != nil {
-			continue // the server would not take it so
+			if bucket != "" { // a server may still do something there
+				actions[0].Reach = append(actions[0].Reach, c.region+"/"+bucket+"/**")
+			}
+			continue
 		}
 		for i, reading := range readings {
 			addReading(&actions[min(i, len(actions)-1)], reading)
