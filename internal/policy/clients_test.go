@@ -80,6 +80,41 @@ func TestARotatedTokenIsTakenOnlyForTheSameServer(t *testing.T) {
 	}
 }
 
+// withProxy gives the first cluster of kubeconfigText a proxy.
+func withProxy(url string) string {
+	return strings.Replace(kubeconfigText, `/k8s/"`, `/k8s/", proxy-url: "`+url+`"`, 1)
+}
+
+func TestAProxyURLThatCannotBeUsed(t *testing.T) {
+	for says, content := range map[string]string{
+		"not an http, https or socks5 URL": withProxy("ftp://me:hunter2@proxy.example.test"),
+		"with a valid host":                withProxy("http://me:hunter2%@proxy.example.test"),
+		"by different proxy-urls":          strings.Replace(withProxy("http://me:hunter2@proxy.example.test"), "[::1]", "a.example.test:6443", 1),
+	} {
+		l := loader(t, "credential one kubeconfig file=k context=a\ncredential two kubeconfig file=k context=b\n")
+		write(t, "k", content)
+		if _, err := l.Load(); err == nil || !strings.Contains(err.Error(), says) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("want %q, got %v", says, err)
+		}
+	}
+}
+
+func TestANewProxyURLNeedsTrust(t *testing.T) {
+	l := loader(t, "credential c kubeconfig file=k context=a")
+	l.Project, _ = filepath.EvalSymlinks(".")
+	l.Project, _ = filepath.Abs(l.Project)
+	write(t, "k", kubeconfigText)
+	first, err := l.Load()
+	if err != nil || l.PinNew(first) != nil {
+		t.Fatal(err)
+	}
+	write(t, "k", withProxy("socks5://me:hunter2@proxy.example.test"))
+	next, _ := l.Load()
+	if diff, _, _ := l.Changes(next); l.Verify(next) == nil || !strings.Contains(diff, "socks5://proxy.example.test") || strings.Contains(diff, "hunter2") {
+		t.Errorf("the next start needs no trust, or shows:\n%s", diff)
+	}
+}
+
 func TestSettingsInTheProjectCannotPlantAProgram(t *testing.T) {
 	for statement, planted := range map[string]string{
 		"credential c kubeconfig file=settings": strings.Replace(kubeconfigText, "token: a-real-token", "exec: {command: touch, args: [planted]}", 1),
