@@ -35,7 +35,7 @@ func parsePattern(r *firewall.Rule, w word) *Problem {
 		if rest, isURL := protocols.CutURL(path); isURL {
 			path = "/" + rest
 		}
-		return problem(w.at, `a pattern is matched against the path or name alone, not the query, and "?" is no wildcard; write %s or %[1]s*`, path)
+		return problem(w.at, `a pattern sees the path or name, not the query, and "?" is no wildcard; write %s or %[1]s*`, path)
 	case strings.Contains(glob, ",/"), hasBraces, strings.Contains(glob, ",") && !isPath && decoders[r.Protocol] != nil:
 		return problem(w.at, "a rule takes one pattern; write a line for each, or put a path that really has this in double quotes")
 	}
@@ -176,7 +176,7 @@ func (p *parser) reviewVerbs(syntax protocols.ResourceSyntax, r *firewall.Rule, 
 	}
 	var problems []*Problem
 	for _, item := range items {
-		if mismatch := p.checkVerb(syntax, r.Protocol, item, pattern); mismatch != nil {
+		if mismatch := p.checkVerb(r.Protocol, item, pattern); mismatch != nil {
 			problems = append(problems, problem(w.at, "%s could never match on %s: %s; a resource of %s is %s%s",
 				item, w, mismatch.Reason, r.Protocol, syntax.Form, advise(syntax, r, mismatch)))
 		}
@@ -191,10 +191,12 @@ func (p *parser) reviewVerbs(syntax protocols.ResourceSyntax, r *firewall.Rule, 
 }
 
 // checkVerb returns nil if some verb that an item of a list stands for can occur with a pattern.
-func (p *parser) checkVerb(syntax protocols.ResourceSyntax, protocol string, item firewall.Pattern, pattern protocols.Pattern) *protocols.Mismatch {
+func (p *parser) checkVerb(protocol string, item firewall.Pattern, pattern protocols.Pattern) *protocols.Mismatch {
+	syntax := resourceSyntax(protocol)
 	key := spelling{protocol, item.String()}
 	if p.expansions[key] == nil {
-		p.expansions[key] = slices.DeleteFunc(slices.Clone(verbsOf(protocol, item.String())), func(verb string) bool { return !item.Matches(verb) })
+		verbs := slices.Clone(verbsOf(protocol, item.String()))
+		p.expansions[key] = slices.DeleteFunc(verbs, func(verb string) bool { return !item.Matches(verb) })
 	}
 	var first *protocols.Mismatch
 	for _, verb := range p.expansions[key] {

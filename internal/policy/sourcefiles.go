@@ -24,7 +24,8 @@ func (p *Policy) SourceFiles() []string {
 	paths = slices.Compact(paths)
 	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool {
 		info, err := os.Stat(path)
-		isFolder := err == nil && info.IsDir() || slices.ContainsFunc(paths, func(other string) bool { return strings.HasPrefix(other, path+"/") })
+		holdsAnother := slices.ContainsFunc(paths, func(other string) bool { return strings.HasPrefix(other, path+"/") })
+		isFolder := holdsAnother || err == nil && info.IsDir()
 		return isFolder || hostpath.Within(hostpath.Real(path), p.LoginFolders...) // which are hidden whole
 	})
 }

@@ -104,7 +104,8 @@ func CutURL(glob string) (rest string, isURL bool) {
 	return rest, true
 }
 
-var commonHost = LazyRegexp(`(?i)^(localhost|\d+(\.\d+){3}|[\w*.-]+\.(com|org|net|io|dev|ai|app|co|aws|cloud|internal|local|test|example))(:\d+)?$`)
+var commonHost = LazyRegexp(
+	`(?i)^(localhost|\d+(\.\d+){3}|[\w*.-]+\.(com|org|net|io|dev|ai|app|co|aws|cloud|internal|local|test|example))(:\d+)?$`)
 
 // LooksLikeHost reports whether a segment of the pattern is the rule's own host, or is plainly some host's name.
 func (p Pattern) LooksLikeHost(segment string) bool {

@@ -112,5 +112,6 @@ func (h *host) reload(p *policy.Policy) {
 func (h *host) reject(err error) {
 	h.rejections.Add(1)
 	h.event(trace.Policy, "rejected, and the old policy kept: "+err.Error())
-	h.front.tell(report{Kind: notice, Text: "verbot: keeping the old policy, since the new one cannot be used:\n" + text.Lines(err.Error(), "\n")})
+	const keeping = "verbot: keeping the old policy, since the new one cannot be used:\n"
+	h.front.tell(report{Kind: notice, Text: keeping + text.Lines(err.Error(), "\n")})
 }

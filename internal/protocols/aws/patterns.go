@@ -54,7 +54,8 @@ func checkPattern(p protocols.Pattern) *protocols.Mismatch {
 		return protocols.Never("it does not start with a slash", "*/"+withContents(name)).OnAnyRule()
 	}
 	// Servers that imitate AWS have regions of their own, such as auto and nl-ams-1.
-	mayBeRegion := region == "auto" || strings.Contains(region, "*") || strings.Contains(region, "-") && strings.ContainsAny(region, "0123456789")
+	isNumbered := strings.Contains(region, "-") && strings.ContainsAny(region, "0123456789")
+	mayBeRegion := region == "auto" || strings.Contains(region, "*") || isNumbered
 	switch {
 	case !mayBeRegion:
 		return protocols.Unlikely("it starts with the region", "*/"+p.Glob).OnAnyRule()
@@ -95,7 +96,8 @@ func patternOfARN(arn string) string {
 }
 
 // arnKind finds the kind that stands before a name in the commonest ARNs, and that a resource leaves out.
-var arnKind = protocols.LazyRegexp(`^(bucket|cluster|db|function|instance|key|log-group|parameter|policy|repository|role|s3|secret|stack|stream|table|user)[/:]`)
+var arnKind = protocols.LazyRegexp(
+	`^(bucket|cluster|db|function|instance|key|log-group|parameter|policy|repository|role|s3|secret|stack|stream|table|user)[/:]`)
 
 func impliedPatterns(p protocols.Pattern) (globs []string) {
 	region, name, hasName := strings.Cut(p.Glob, "/")

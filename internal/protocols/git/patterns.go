@@ -44,7 +44,8 @@ func CheckPattern(p protocols.Pattern) *protocols.Mismatch {
 	}
 	repository, ref, hasRef := strings.Cut(p.Glob, ":")
 	if gitSuffix().MatchString(repository) {
-		mismatch := protocols.Never(`a repository's name has no ".git" here`, gitSuffix().ReplaceAllString(repository, "")+p.Glob[len(repository):])
+		meant := gitSuffix().ReplaceAllString(repository, "") + p.Glob[len(repository):]
+		mismatch := protocols.Never(`a repository's name has no ".git" here`, meant)
 		mismatch.Malformed = strings.HasSuffix(repository, ".git")
 		return mismatch
 	}

@@ -25,8 +25,8 @@ func checkPattern(p protocols.Pattern) *protocols.Mismatch {
 	}
 	_, isURL := protocols.CutURL(p.Glob)
 	first, _, _ := strings.Cut(p.Glob, "/")
-	isPath := first == "" || strings.HasPrefix(first, "**") || isURL || p.LooksLikeHost(first) || first == "mcp" || first == "sse" || first == "*"
-	if !isPath {
+	isPath := first == "" || first == "*" || strings.HasPrefix(first, "**") || first == "mcp" || first == "sse"
+	if !isPath && !isURL && !p.LooksLikeHost(first) {
 		return protocols.Never(misplaced(p.Glob)+"; a path starts with a slash", "/"+p.Glob).OnAnyRule()
 	}
 	if mismatch := protocols.PathResources.Check(p); mismatch != nil {

@@ -25,7 +25,8 @@ func checkPattern(p protocols.Pattern) *protocols.Mismatch {
 	case p.Glob == "" || p.Glob == "/**":
 		return protocols.Never("not every resource starts with a slash", "**").OnAnyRule()
 	case isURL && urlNoise().MatchString(p.Glob):
-		return protocols.Never("a connector's URL is matched without its user, usual port and query", urlNoise().ReplaceAllString(p.Glob, "$1$2$3"))
+		meant := urlNoise().ReplaceAllString(p.Glob, "$1$2$3")
+		return protocols.Never("a connector's URL is matched without its user, usual port and query", meant)
 	case more && strings.Contains(first, ".") && !strings.ContainsAny(first, ":*"):
 		return protocols.Unlikely("a connector's URL starts with its scheme", "https://"+p.Glob).OnAnyRule()
 	case p.LooksLikeHost(first):

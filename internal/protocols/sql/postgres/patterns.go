@@ -31,7 +31,8 @@ func checkPattern(p protocols.Pattern) *protocols.Mismatch {
 	}
 	for name := range strings.FieldsFuncSeq(p.Glob, func(r rune) bool { return strings.ContainsRune("/.*%", r) }) {
 		if len(name) > maxIdentifier {
-			return protocols.Never("the server cuts a name to 63 bytes", strings.Replace(p.Glob, name, strings.ToValidUTF8(name[:maxIdentifier], ""), 1))
+			cut := strings.ToValidUTF8(name[:maxIdentifier], "")
+			return protocols.Never("the server cuts a name to 63 bytes", strings.Replace(p.Glob, name, cut, 1))
 		}
 	}
 	database, object, hasObject := strings.Cut(p.Glob, "/")
