@@ -23,6 +23,13 @@ var (
 		clientsecret subscriptionkey xapikey xgoogapikey`)
 	// ambiguousParams also name objects, cache entries, sort orders, page cursors and the signatures of download links.
 	ambiguousParams = []string{"key", "token", "auth", "authorization"}
+	// gitLabLogins are those that GitLab may take from JSON in preference to a header. Its OAuth tokens have no prefix.
+	gitLabLogins = []string{"accesstoken", "bearertoken", "privatetoken", "jobtoken"}
+	// issuerFamilies are the prefixes of each service that has several kinds of token. That of a JWT stands for any issuer.
+	issuerFamilies = [][]string{
+		{"ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"}, {"glpat-", "gldt-", "glrt-"}, {"sk-ant-"}, {"sk-proj-", "sk-svcacct-"},
+		{"sk_live_", "sk_test_", "rk_live_"}, {"xoxb-", "xoxp-", "xapp-"}, {"AIza", "ya29."}, {jwtPrefix},
+	}
 	// keySubprotocols start or are part of a WebSocket subprotocol that carries a credential.
 	keySubprotocols = []string{".bearer.authorization.k8s.io.", "openai-insecure-api-key."}
 	// wordPrefixes are the issuers' prefixes with which an ordinary name may start too.
@@ -79,6 +86,20 @@ func startsLikeKey(value string) bool {
 		return hasIssuer(value)
 	}
 	return len(value) >= len(issuerPrefixes[i])+8
+}
+
+// sameIssuer reports whether two tokens start like those of one service.
+func sameIssuer(a, b string) bool {
+	familyOf := func(token string) int {
+		return slices.IndexFunc(issuerFamilies, func(prefixes []string) bool {
+			return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(token, prefix) })
+		})
+	}
+	if family := familyOf(a); family >= 0 {
+		return family == familyOf(b)
+	}
+	prefix := publicPrefix(a)
+	return prefix != "" && prefix != plainPrefix && strings.HasPrefix(b, prefix)
 }
 
 // resembles reports whether a value has the form of the credential's token, as another account's at the same service

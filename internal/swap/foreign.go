@@ -13,15 +13,26 @@ type paramCheck struct {
 	own []*issued
 	to  protocols.Endpoint
 	// signed says that the request is AWS's, whose operations have parameters called Key and AuthToken.
-	signed   bool
-	scanners []paramScanner
+	signed bool
+	// authenticated says that the request carries one of the host's own credentials.
+	authenticated bool
+	scanners      []paramScanner
 }
+
+// A place is where in a request a parameter stands.
+type place uint8
+
+const (
+	inForm place = iota // or in the query
+	inMultipart
+	inJSON
+)
 
 // checkQuery also leaves alone a parameter that verbot drops, to attach its own.
 func (k *paramCheck) checkQuery(query string, attached []string) error {
 	kept := slices.DeleteFunc(strings.Split(query, "&"), func(field string) bool { return slices.Contains(attached, paramName(field)) })
 	for name, value := range formFields(strings.Join(kept, "&")) {
-		if err := k.check(name, value, true); err != nil {
+		if err := k.check(name, value, inForm); err != nil {
 			return err
 		}
 	}
@@ -31,16 +42,15 @@ func (k *paramCheck) checkQuery(query string, attached []string) error {
 // checkBody takes the next piece of the body.
 func (k *paramCheck) checkBody(piece []byte, last bool) (err error) {
 	for _, scanner := range k.scanners {
-		_, isForm := scanner.(*formScanner)
-		malformed := scanner.scan(piece, last, func(name, value string) { err = cmp.Or(err, k.check(name, value, isForm)) })
+		malformed := scanner.scan(piece, last, func(name, value string) { err = cmp.Or(err, k.check(name, value, scanner.place())) })
 		err = cmp.Or(err, malformed)
 	}
 	return err
 }
 
-// check judges one parameter. urlEncoded says that it is in the query or a plain form.
-func (k *paramCheck) check(name, value string, urlEncoded bool) error {
-	if value == "" || !k.isLogin(queryUnescape(name), value, urlEncoded) || k.isPlaceholder(value) { // a gateway may decode a name again
+// check judges one parameter.
+func (k *paramCheck) check(name, value string, at place) error {
+	if value == "" || !k.isLogin(queryUnescape(name), value, at) || k.isPlaceholder(value) { // a gateway may decode a name again
 		return nil
 	}
 	return foreign(k.own, k.to, shownName(name)+" parameter")
@@ -50,22 +60,34 @@ func (k *paramCheck) isPlaceholder(value string) bool {
 	return slices.ContainsFunc(k.own, func(c *issued) bool { return c.placeholder == value || c.Kind == OAuth && c.roleOf(value) != "" })
 }
 
-func (k *paramCheck) isLogin(name, value string, urlEncoded bool) bool {
+func (k *paramCheck) isLogin(name, value string, at place) bool {
 	folded := foldName(name)
 	isSlot := func(c *issued) bool { return c.Query != "" && foldName(c.Query) == folded }
 	switch {
-	case slices.ContainsFunc(k.own, isSlot) && (urlEncoded || !slices.Contains(ambiguousParams, folded)):
+	case slices.ContainsFunc(k.own, isSlot) && (at == inForm || !slices.Contains(ambiguousParams, folded)):
 		return true
 	case folded == "httpheaders": // Google's way for a browser to send headers in the URL
 		return k.holdsKeyHeader(value)
+	case at == inJSON && k.authenticated && k.isData(folded, strings.TrimSpace(value)):
+		return false
 	case isKeyParam(name, value):
 		return true
 	case k.signed || !slices.Contains(ambiguousParams, folded):
 		return false
-	case folded == "key" && urlEncoded && (k.isGoogle() || isMixedCaseKey(value)):
+	case folded == "key" && at == inForm && (k.isGoogle() || isMixedCaseKey(value)):
 		return true
 	}
 	return slices.ContainsFunc(k.own, func(c *issued) bool { return c.resembles(strings.TrimSpace(value)) })
+}
+
+// isData reports whether a JSON member of an authenticated request could not log in to this service, whatever it is
+// called: Plaid's access_token names a bank link, and the api_key that Vault stores is another service's.
+func (k *paramCheck) isData(folded, value string) bool {
+	if slices.Contains(gitLabLogins, folded) && slices.ContainsFunc(k.own, (*issued).isForForge) {
+		return false
+	}
+	_, token := cutScheme(value)
+	return !slices.ContainsFunc(k.own, func(c *issued) bool { return c.resembles(token) || sameIssuer(c.placeholder, token) })
 }
 
 // isGoogle reports whether the host is one of Google's APIs, where "key" is a system parameter.
@@ -88,7 +110,7 @@ func (k *paramCheck) holdsKeyHeader(lines string) bool {
 
 // findForeignParams checks the query, and as much of the body as is at hand.
 func (p *Plan) findForeignParams(r *protocols.Request, own []*issued, sent *EncodedBody) error {
-	k := &paramCheck{own: own, to: r.To, signed: p.signing != nil}
+	k := &paramCheck{own: own, to: r.To, signed: p.signing != nil, authenticated: p.credentials() != nil}
 	var attached []string
 	for _, u := range p.uses {
 		if u.Attach && u.inQuery {
@@ -140,10 +162,12 @@ func shownName(name string) string {
 	return shown[:min(len(shown), longest)]
 }
 
-// HasForgeLogin reports whether a credential for an endpoint is git's, or has the prefix of a GitHub or GitLab token.
+// HasForgeLogin reports whether an endpoint has a forge's credential.
 func (s *Set) HasForgeLogin(to protocols.Endpoint) bool {
-	prefixes := []string{"ghp_", "gho_", "ghu_", "ghs_", "github_pat_", "glpat-"}
-	return slices.ContainsFunc(s.issuedFor(to), func(c *issued) bool {
-		return c.Kind == Git || slices.Contains(prefixes, publicPrefix(c.placeholder))
-	})
+	return slices.ContainsFunc(s.issuedFor(to), (*issued).isForForge)
+}
+
+// isForForge reports whether the credential is git's, or has the prefix of a GitHub or GitLab token.
+func (c *issued) isForForge() bool {
+	return c.Kind == Git || sameIssuer(c.placeholder, "ghp_") || sameIssuer(c.placeholder, "glpat-")
 }

@@ -106,6 +106,36 @@ func TestAKeyWithTheFormOfTheHostsOwnIsRefused(t *testing.T) {
 	}
 }
 
+func TestAnotherServicesKeyIsDataInAuthenticatedJSON(t *testing.T) {
+	random := strings.Repeat("aB3", 12)
+	for _, c := range []struct {
+		own, body string
+		refused   bool
+	}{
+		{hexKey[:30], `{"access_token":"access-sandbox-` + uuidKey + `"}`, false},
+		{"hvs." + random, `{"api_key":"` + googleKey + `","token":"ghp_` + random + `","client_secret":"x","private_token":"x"}`, false},
+		{"glpat-" + random, `{"auth_token":"ghp_` + random + `","api_key":"` + hexKey + `"}`, false},
+		{strings.Repeat("a1", 20), `{"api_key":"` + hexKey + `"}`, true},
+		{"hvs." + random, `{"access_token":"hvs.theirs"}`, true},
+		{"ghp_" + random, `{"api_key":" Bearer github_pat_` + random + `"}`, true},
+		{"sk-ant-api03-" + random, `{"api_key":"sk-ant-oat01-theirs"}`, true},
+		{"eyJhbGciOiJub25lIn0.eyJzdWIiOiJtZSJ9.c2ln", `{"access_token":"eyJhbGciOiJub25lIn0.e30.c2ln"}`, true},
+		{"glpat-" + random, `{"access_token":"` + hexKey + `"}`, true},
+	} {
+		set, placeholder := load(credential(c.own))
+		const head = "POST / | Content-Type: application/json | "
+		for _, size := range []int{7, 1 << 20} {
+			err := planInPieces(set, requestTo(own, head+"Authorization: Bearer "+placeholder+" | <"+c.body), size)
+			if (err != nil) != c.refused {
+				t.Errorf("%s beside %s: got %v, want refused: %t", c.body, c.own, err, c.refused)
+			}
+			if planInPieces(set, requestTo(own, head+"<"+c.body), size) == nil {
+				t.Errorf("%s passes with no other login", c.body)
+			}
+		}
+	}
+}
+
 func TestAKeyWithHyphensIsKeptOutOfTraces(t *testing.T) {
 	set, _ := load(credential(realToken))
 	if got := set.Redact("/v1/" + googleKey); got != "/v1/AIza"+mask {

@@ -61,7 +61,12 @@ func queryUnescape(s string) string {
 // a body that a strict parser gives up on may still log in at some server.
 type paramScanner interface {
 	scan(piece []byte, last bool, found func(name, value string)) error
+	place() place
 }
+
+func (*formScanner) place() place      { return inForm }
+func (*multipartScanner) place() place { return inMultipart }
+func (*jsonScanner) place() place      { return inJSON }
 
 // maxParam is how much a scanner keeps of one name or value.
 const maxParam = 4 << 10
