@@ -89,6 +89,29 @@ func TestASecretCannotBeJoinedFromRanges(t *testing.T) {
 	}
 }
 
+func TestARangeThatIsNoDownloadsArrivesAsItIs(t *testing.T) {
+	l := newLab(t, "allow web api.example.test"+withToken, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/lenient" {
+			r.Header.Set("Range", "bytes=0-3")
+			http.ServeContent(w, r, "log.txt", time.Time{}, strings.NewReader(realToken))
+			return
+		}
+		w.Header().Set("Content-Range", "0-9/100")
+		w.WriteHeader(http.StatusPartialContent)
+		io.WriteString(w, r.Header.Get("Range"))
+	})
+	// PostgREST's rows, Heroku's pages, and a write to a file at Azure.
+	for _, request := range []string{"GET 0-9", "POST items=0-9", "GET id ..; max=10", "PUT bytes=512-1023"} {
+		method, value, _ := strings.Cut(request, " ")
+		if got := l.do(method, apiURL, nil, "Range: "+value); got.status != http.StatusPartialContent || got.body != value {
+			t.Errorf("%s: got %+v", request, got)
+		}
+		if got := l.do(method, apiURL+"/lenient", nil, "Range: "+value); got.status != http.StatusBadGateway {
+			t.Errorf("%s, taken for a download: got %+v", request, got)
+		}
+	}
+}
+
 func TestAPauseInAnEventOrAFileLetsNoneOfASecretOut(t *testing.T) {
 	start, end := "data: "+realToken[:10], realToken[10:]+"\n\n"
 	for name, value := range map[string]string{"Content-Type": "text/event-stream", "Content-Length": fmt.Sprint(2 * maxHead)} {

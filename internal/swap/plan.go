@@ -29,6 +29,8 @@ type Plan struct {
 	link    *followedLink
 	// byteRange is set if the request's Range has been widened.
 	byteRange *byteRange
+	// keptRange says that the request has a Range that is not taken for a download's.
+	keptRange bool
 	// rest checks what is still to come of the body. It is nil if there is nothing to check.
 	rest *paramCheck
 	// private says that the connection is fit for a secret.
@@ -276,6 +278,8 @@ func (p *Plan) Catch(resp *http.Response) error {
 		p.link.sealRedirect(resp)
 	}
 	switch {
+	case p.keptRange && protocols.HasByteRange(resp):
+		return errKeptRange
 	case p.byteRange != nil && resp.StatusCode == http.StatusPartialContent && p.issuer == nil && !p.asksForRegistryToken():
 		return p.narrowRange(resp)
 	case p.issuer != nil && resp.StatusCode < http.StatusMultipleChoices:

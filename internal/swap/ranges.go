@@ -38,10 +38,16 @@ func parseRange(values []string) (r byteRange, ok bool) {
 	return r, r.last < 0 || r.first <= r.last
 }
 
-// widenRange changes the Range of a request. Several ranges, or one that cannot be read, are dropped, as a server may ignore any.
+// widenRange changes the Range of a download. Several ranges of bytes, or one that cannot be read, are dropped, as a server may
+// ignore any. A Range that selects a page of rows, or the bytes that a PUT writes, stays as it is.
 func (p *Plan) widenRange(out *http.Request) {
-	p.byteRange = nil
+	p.byteRange, p.keptRange = nil, false
 	if out.Header["Range"] == nil || out.Method == http.MethodHead || p.own == nil || p.hasForeignSignedRange(out) {
+		return
+	}
+	inBytes := strings.Contains(strings.ToLower(strings.Join(out.Header["Range"], ",")), "bytes")
+	if !inBytes || out.Method != http.MethodGet && out.Method != http.MethodPost {
+		p.keptRange = true
 		return
 	}
 	r, ok := parseRange(out.Header["Range"])
@@ -72,6 +78,7 @@ func (p *Plan) hasForeignSignedRange(out *http.Request) bool {
 var (
 	contentRange = protocols.LazyRegexp(`^bytes (\d{1,18})-(\d{1,18})/(\d{1,18}|\*)$`)
 	errRange     = errors.New("the server sent another range than it was asked for")
+	errKeptRange = errors.New("the server sent a range that could split a secret; ask with GET and Range: bytes=FIRST-LAST")
 )
 
 // narrowRange scrubs the response to a widened range, and cuts it down to what the guest has asked for.
