@@ -58,12 +58,35 @@ func (x *exchange) grantsSecrets() bool {
 	return d.Verdict == firewall.Allow && d.Rule != nil && slices.Contains(d.Rule.Effects, protocols.Secret)
 }
 
-// prepareMask asks for a response that the mask can read: all of it, since a part of JSON names no member.
+// prepareMask asks for a response that the mask can read. Only a request that can be sent again keeps its Range.
 func (x *exchange) prepareMask(h http.Header) {
-	if x.mask != nil {
-		delete(h, "Range")
-		askForReadable(h)
+	if x.mask == nil {
+		return
 	}
+	if x.wantsWhole || !x.req.IsGetOrHead() || !x.body.complete {
+		delete(h, "Range")
+	}
+	askForReadable(h)
+}
+
+// sendForMask is send, but asks again for the whole if it gets a range of what has to be masked, since a part of JSON
+// names no member. So the download of a file can still be resumed.
+func (x *exchange) sendForMask(out *http.Request) (*http.Response, error) {
+	resp, err := x.send(out)
+	if err != nil || x.mask == nil || out.Header["Range"] == nil || !protocols.HasByteRange(resp) {
+		return resp, err
+	}
+	isOnePart := protocols.MediaType(resp.Header) != "multipart/byteranges"
+	if isOnePart && x.mask.Apply(resp.Header.Clone(), swap.SealLink) == nil {
+		return resp, nil
+	}
+	resp.Body.Close()
+	x.wantsWhole = true
+	out = x.outbound()
+	if err := x.swap(out); err != nil {
+		return nil, err
+	}
+	return x.send(out)
 }
 
 func (x *exchange) applyMask(resp *http.Response) {

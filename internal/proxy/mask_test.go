@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 )
 
 const forgeToken = "FORGE-made-token-0123456789"
@@ -25,8 +26,7 @@ func forgeOrigin(w http.ResponseWriter, r *http.Request) {
 	case r.Header.Get("If-None-Match") == `"v1"`:
 		w.WriteHeader(http.StatusNotModified)
 	case r.Header.Get("Range") != "":
-		w.WriteHeader(http.StatusPartialContent)
-		io.WriteString(w, body[10:])
+		http.ServeContent(w, r, "", time.Time{}, strings.NewReader(body))
 	case r.Header.Get("Accept-Encoding") == "gzip":
 		w.Header().Set("Content-Encoding", "gzip")
 		packed := gzip.NewWriter(w)
@@ -85,6 +85,7 @@ func TestMaskedResponsesStillWork(t *testing.T) {
 		}{
 			{"GET", "/repos/acme/app", "Accept-Encoding: gzip", 200, repository},
 			{"GET", "/repos/acme/app", "Range: bytes=10-", 200, repository},
+			{"GET", "/repos/acme/app", "Range: bytes=0-1,28-", 200, repository},
 			{"GET", "/repos/acme/app", `If-None-Match: "v1"`, 304, ""},
 			{"HEAD", "/repos/acme/app", "", 200, ""},
 			{"POST", "/repos/acme/app/forks", "", 201, repository},
@@ -96,6 +97,17 @@ func TestMaskedResponsesStillWork(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAFileBesideMaskedResponsesCanBeResumed(t *testing.T) {
+	l := newLab(t, "allow web api.example.test"+withToken, func(w http.ResponseWriter, r *http.Request) {
+		http.ServeContent(w, r, "a.png", time.Time{}, strings.NewReader("0123456789"))
+	})
+	for _, path := range []string{"/repos/acme/app/contents/a.png", "/api/v4/files/7", "/api/v1/users/7/image"} {
+		if got := l.do("GET", apiURL+path, nil, "Range: bytes=6-"); got.status != http.StatusPartialContent || got.body != "6789" {
+			t.Errorf("%s: got %+v", path, got)
+		}
+	}
 }
 
 func TestADownloadLinkWorksWithoutItsToken(t *testing.T) {

@@ -26,19 +26,20 @@ type exchange struct {
 
 	requestCase, responseCase headerCase
 
-	req       protocols.Request
-	encrypted bool
-	tripwire  *swap.Tripwire // nil if the guest holds no placeholder
-	body      upload
-	judgement Judgement
-	filter    *protocols.Filter
-	mask      protocols.Mask      // nil unless secrets have to be taken out of the response
-	converser protocols.Converser // set if each message after its upgrade is judged
-	plan      *swap.Plan          // nil if no credential names the host
-	consent   consent
-	record    trace.Record
-	heard     []byte // the start of the response's body, for a full trace
-	answered  bool   // the guest has been sent a status
+	req        protocols.Request
+	encrypted  bool
+	tripwire   *swap.Tripwire // nil if the guest holds no placeholder
+	body       upload
+	judgement  Judgement
+	filter     *protocols.Filter
+	mask       protocols.Mask      // nil unless secrets have to be taken out of the response
+	converser  protocols.Converser // set if each message after its upgrade is judged
+	plan       *swap.Plan          // nil if no credential names the host
+	consent    consent
+	record     trace.Record
+	heard      []byte // the start of the response's body, for a full trace
+	wantsWhole bool   // the server is to be sent no Range
+	answered   bool   // the guest has been sent a status
 }
 
 // run is the pipeline. Its order is the security model: nothing is resolved or dialled before the verdict
@@ -52,7 +53,7 @@ func (x *exchange) run() error {
 	if err := x.swap(out); err != nil {
 		return err
 	}
-	resp, err := x.send(out)
+	resp, err := x.sendForMask(out)
 	if err != nil {
 		return err
 	}
