@@ -34,8 +34,11 @@ const (
 	asFile  treatment = "file"
 )
 
-// anyGraphQL is the section of masks.txt that is for every forge's GraphQL.
-const anyGraphQL flavour = "graphql"
+// The sections of masks.txt for GraphQL: at any host that may be a forge, and at one that is known to be.
+const (
+	anyGraphQL   flavour = "graphql"
+	forgeGraphQL flavour = "forge-graphql"
+)
 
 // A maskRule is a line of masks.txt.
 type maskRule struct {
@@ -68,6 +71,8 @@ type mask struct {
 	redirects bool
 	// mayBeFile says that the response is a stored file unless its type is plain JSON.
 	mayBeFile bool
+	// certain says that the host is a forge, whose JSON is valid. Another service's may have a NaN in it.
+	certain bool
 }
 
 // MaskNeeds asks for a GraphQL document, whose aliases name the members of the response.
@@ -88,15 +93,25 @@ func (Decoder) Mask(r *protocols.Request, certain bool) (protocols.Mask, error) 
 	if c.graphQL {
 		return c.graphQLMask(certain)
 	}
-	lenient, _ := protocols.Segments(r.Path)
-	if version, _ := versionOf(lenient); !certain && version == "" && !looksLikeGitHub(r, lenient) {
-		return nil, nil // another service's API, at a host whose name starts with "api."
+	if !certain && c.flavour == github && !c.hasGitHubsPath() {
+		return nil, nil // another service's API, below /api/v3 or at a host whose name starts with "api."
 	}
 	return c.restMask(certain)
 }
 
+// hasGitHubsPath reports whether the path, as the most lenient server reads it, is one of GitHub's API.
+func (c *call) hasGitHubsPath() bool {
+	lenient, _ := protocols.Segments(c.Path)
+	if version, root := versionOf(lenient); roots[version] == github {
+		lenient = lenient[len(root):]
+	}
+	asRead := &protocols.Request{To: c.To, Method: http.MethodGet} // which an override may make it
+	return looksLikeGitHub(c.Request, lenient) || c.MethodInDoubt() && looksLikeGitHub(asRead, lenient) ||
+		protocols.StartsWith(lenient, "admin", "hooks") || protocols.StartsWith(lenient, "organizations")
+}
+
 func (c *call) restMask(certain bool) (protocols.Mask, error) {
-	m := &mask{redirects: c.flavour == github}
+	m := &mask{redirects: c.flavour == github, certain: certain}
 	segments := c.segments
 	// Such a request may be any operation. Gitea's root is that of many other services too, whose responses should stay whole.
 	ambiguous := c.doubt != nil && (!errors.Is(c.doubt, protocols.ErrQuery) || c.MethodInDoubt())
@@ -150,7 +165,10 @@ func (c *call) storesMask(rules []maskRule) bool {
 }
 
 func (c *call) graphQLMask(certain bool) (protocols.Mask, error) {
-	m := &mask{rules: slices.Clone(maskRules()[anyGraphQL])}
+	m := &mask{rules: slices.Clone(maskRules()[anyGraphQL]), certain: certain}
+	if certain {
+		m.rules = append(m.rules, maskRules()[forgeGraphQL]...)
+	}
 	fields, err := c.selectedFields()
 	if err != nil && certain {
 		return nil, &protocols.Objection{By: "mask", Reason: "verbot cannot tell which tokens the response would hold, since " +
@@ -240,7 +258,7 @@ func (m *mask) Apply(h http.Header, seal protocols.SealLink) func(io.Reader) io.
 		return nil
 	}
 	return func(body io.Reader) io.Reader {
-		return newJSONMasker(body, isScript, isJSON || isScript, func(parent, name string) func(string) string {
+		return newJSONMasker(body, isScript, m.certain && (isJSON || isScript), func(parent, name string) func(string) string {
 			return treatmentOf(m.rules, parent, name).change(seal)
 		})
 	}

@@ -53,7 +53,11 @@ func TestMasks(t *testing.T) {
 		{gitHub + "/repos/a/b/import", "", `{"vcs_url":"https://HIDE@svn.test/KEEP"}`},
 		{gitHub + "/repos/a/b/secret-scanning/alerts", "", `[{"secret":"HIDE","secret_type":"KEEP"}]`},
 		{"GET forge.test/api/v3/user/repos", "", `[{"temp_clone_token":"HIDE"}]`},
+		{"POST forge.test/api/v3/user/starred | X-HTTP-Method-Override: GET", "", `[{"temp_clone_token":"HIDE"}]`},
 		{"GET api.other.test/v1/things", "", `{"download_url":"https://raw.test/a?token=KEEP"}`},
+		{"GET api.other.test/api/v2/things", "", `{"download_url":"/a?token=KEEP"}`},
+		{"GET other.test/api/v3/things", "", `{"download_url":"/a?token=KEEP"}`},
+		{"GET other.test/api/v1/users/7", "", `{"score":NaN}`},
 
 		{gitLab + "/groups/1", "", `{"runners_token":"HIDE","projects":[{"runners_token":"HIDE","import_url":"https://HIDE@x.test/a"}]}`},
 		{gitLab + "/projects/1.txt", "text/plain", `{"runners_token":"HIDE"}`},
@@ -81,6 +85,8 @@ func TestMasks(t *testing.T) {
 		{query + `{"query":"{p{ciVariables{nodes{key v:value}}}}"}`, "", `{"ciVariables":{"nodes":[{"key":"KEEP","v":"HIDE"}]}}`},
 		{query + `{"query":"{p{pipelineTriggers{nodes{token}}}}"}`, "", `{"nodes":[{"token":"HIDE"}]}`},
 		{query + `{"query":"mutation{login{token}}"}`, "", `{"token":"KEEP"}`},
+		{query + `{"query":"{image{sourceUrl}}"}`, "", `{"sourceUrl":"https://cdn.test/a.png?sig=KEEP"}`},
+		{`POST api.github.com/graphql | <{"query":"{m{sourceUrl}}"}`, "", `{"sourceUrl":"https://HIDE@x.test/a"}`},
 		{query + `{"id":"stored"}`, "", `{"tempCloneToken":"HIDE"}`},
 		{`POST api.github.com/graphql | <{"query":"{e{c:recoveryCodes}}"}`, "", `{"c":["HIDE","HIDE"]}`},
 	} {
