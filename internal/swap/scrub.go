@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"net/http"
 	"slices"
+	"strings"
 
 	"verbot/internal/protocols"
 )
@@ -150,7 +151,13 @@ func (s *Scrubber) replace(out, b []byte, done int, n *needle, at int) ([]byte, 
 func (s *Scrubber) NeverSettle() { s.patient = true }
 
 // Holding reports whether the scrubber has bytes that Settle might let out.
-func (s *Scrubber) Holding() bool { return !s.patient && len(s.pending) > s.sent }
+func (s *Scrubber) Holding() bool {
+	if len(s.pending) <= s.sent {
+		return false
+	}
+	// What ends a line or a JSON value is part of a word if any secret has that character, and its reader is waiting for it.
+	return !s.patient || strings.IndexByte("}]\r\n", s.pending[len(s.pending)-1]) >= 0
+}
 
 // Settle is for a stream that has gone quiet. It returns what is being held back, but for a start of a secret
 // that is too long to be a guess.

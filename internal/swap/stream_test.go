@@ -45,6 +45,21 @@ func cut(rng *rand.Rand, text string) (pieces [][]byte) {
 	return pieces
 }
 
+func TestAStreamThatNeverSettlesStillEndsItsValues(t *testing.T) {
+	set, _ := load(credential("pass}word]-0123456789"))
+	for piece, want := range map[string]bool{`{"n":1}`: true, `[1]`: true, `{"n":"pass}wo`: false} {
+		scrubber := set.Scrubber(own)
+		scrubber.NeverSettle()
+		got := string(scrubber.Feed([]byte(piece), false))
+		if scrubber.Holding() {
+			got += string(scrubber.Settle())
+		}
+		if (got == piece) != want {
+			t.Errorf("%s: got %s after a pause", piece, got)
+		}
+	}
+}
+
 func TestNoSplitHidesASecret(t *testing.T) {
 	rng := seeded(t, 5)
 	for _, token := range []string{realToken, realToken + "x", realToken + "xy", "short?>~pw", "ghp_" + strings.Repeat("aB3", 12)} {
