@@ -88,8 +88,10 @@ func (d *poolDriver) run(conn *pgx.Conn, text string) {
 
 // backends returns what a client of the pool can see of each backend's session.
 func (d *poolDriver) backends() string {
-	const session = `SELECT concat_ws(' | ', current_user, current_setting('transaction_read_only'), nullif(current_setting('app.tenant', true), ''),
-		(SELECT string_agg(name || '=' || setting, ' ' ORDER BY name) FROM pg_settings WHERE setting <> reset_val AND name <> 'client_encoding'),
+	const session = `SELECT concat_ws(' | ', current_user, current_setting('transaction_read_only'),
+		nullif(current_setting('app.tenant', true), ''),
+		(SELECT string_agg(name || '=' || setting, ' ' ORDER BY name) FROM pg_settings
+			WHERE setting <> reset_val AND name <> 'client_encoding'),
 		(SELECT string_agg(name, ' ') FROM pg_prepared_statements WHERE name NOT LIKE 'PGBOUNCER%'),
 		(SELECT string_agg(name, ' ') FROM pg_cursors), (SELECT string_agg(c, ' ') FROM pg_listening_channels() c))`
 	var sessions [2]string

@@ -54,12 +54,14 @@ func escapesLock(call sql.Use) statement.Doubt {
 	query := "WITH RECURSIVE " + sourceOf(call.Name) + " SELECT EXISTS (SELECT FROM source WHERE words && '{" + statement.Escapes() + "}')"
 	// Its verb is no change, so that a rule can allow the function and keep the lock.
 	use := sql.Use{Verb: "select", Effect: protocols.Unknown, Schema: call.Schema, Name: call.Name, Unusual: true}
-	use.Note = call.Name + "() may read passwords or files, reach another server or disturb this one, which a read-only transaction does not stop"
+	use.Note = call.Name + "() may read passwords or files, reach another server or disturb this one, " +
+		"which a read-only transaction does not stop"
 	return statement.Doubt{Use: use, Rare: true, Query: query}
 }
 
 // listTables ends a query for tables, as words of the form SCHEMA.TABLE in hexadecimal.
-const listTables = `SELECT coalesce(string_agg(DISTINCT encode(convert_to(n.nspname, 'UTF8'), 'hex') || '.' || encode(convert_to(c.relname, 'UTF8'), 'hex'), ' '), '')
+const listTables = `SELECT coalesce(string_agg(DISTINCT encode(convert_to(n.nspname, 'UTF8'), 'hex') || '.' ||
+	encode(convert_to(c.relname, 'UTF8'), 'hex'), ' '), '')
 	FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE `
 
 const allTables = listTables + `c.relkind IN ('r', 'p', 'v', 'm', 'f', 'S')`
@@ -188,7 +190,8 @@ func (s *session) newTableProbes() (probes []tableProbe) {
 		{Verb: "select", Effect: protocols.Read}, {Verb: "insert", Effect: protocols.Write}, {Verb: "copy", Effect: protocols.Write},
 		{Verb: "update", Effect: protocols.Write}, {Verb: "update", Effect: protocols.Destructive},
 		{Verb: "alter", Effect: protocols.Write}, {Verb: "alter", Effect: protocols.Destructive},
-		{Verb: "delete", Effect: protocols.Destructive}, {Verb: "truncate", Effect: protocols.Destructive}, {Verb: "drop", Effect: protocols.Destructive},
+		{Verb: "delete", Effect: protocols.Destructive}, {Verb: "truncate", Effect: protocols.Destructive},
+		{Verb: "drop", Effect: protocols.Destructive},
 	} {
 		mildest := s.scope.Any(u, []sql.Use{u})
 		u.Extent = sql.Database

@@ -173,7 +173,7 @@ func (s *session) roomForText(size int) error {
 		s.keptBytes += len(p.parse) + len(p.source)
 	}
 	if s.keptBytes > maxPreparedBytes {
-		return objection(fmt.Sprintf("behind a connection pooler, a connection's prepared statements may have %d MiB in all", maxPreparedBytes>>20))
+		return objection(fmt.Sprintf("behind a connection pooler, the prepared statements may have %d MiB in all", maxPreparedBytes>>20))
 	}
 	return nil
 }

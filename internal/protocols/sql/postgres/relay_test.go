@@ -255,7 +255,8 @@ func TestARepeatedStatementIsJudgedAsTheSessionStands(t *testing.T) {
 		}
 		b := new(bench)
 		b.converse(t, sent)
-		if got := strings.Join(slices.DeleteFunc(b.ran, func(text string) bool { return isOwn(text) || text == lockStatement }), "; "); got != want {
+		ran := slices.DeleteFunc(b.ran, func(text string) bool { return isOwn(text) || text == lockStatement })
+		if got := strings.Join(ran, "; "); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -107,7 +107,7 @@ func (s *session) inject(text string, st step) {
 	s.sendOwn(text)
 }
 
-// sendOwn sends the messages that run a statement of verbot's. A server of its own keeps the guest's unnamed statement.
+// sendOwn sends the messages that run a statement of verbot's. Without a pooler, the guest's unnamed statement has to stay.
 func (s *session) sendOwn(text string) {
 	name := s.scratchName
 	if s.pooled {

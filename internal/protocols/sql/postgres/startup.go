@@ -157,7 +157,7 @@ func (s *session) askPassword() (string, error) {
 	return string(bytes.TrimSuffix(body, []byte{0})), err
 }
 
-// settingsOf returns the settings of a first packet, with those of its options. The options themselves are not passed on,
+// settingsOf returns the settings of a first packet, with those of its options. The options' own text is not passed on,
 // so that the server cannot read more into them.
 func settingsOf(parameters map[string]string) (map[string]string, error) {
 	settings := map[string]string{}

@@ -65,7 +65,8 @@ const (
 
 	// checkUnchanged fails if the transaction has written. Before version 16, a function can make a read-only transaction
 	// writable by resetting transaction_read_only.
-	checkUnchanged = "SELECT CAST(pg_catalog.textcat('verbot: refused: a function has turned the read-only lock off and written, in transaction ', " +
+	checkUnchanged = "SELECT CAST(pg_catalog.textcat(" +
+		"'verbot: refused: a function has turned the read-only lock off and written, in transaction ', " +
 		"CAST(pg_catalog.txid_current_if_assigned() AS pg_catalog.text)) AS pg_catalog.int4)"
 )
 
