@@ -16,7 +16,6 @@ func TestImportEdges(t *testing.T) {
 		"protocols/forge":        {"protocols", "protocols/git"},
 		"protocols/sql/postgres": {"protocols", "protocols/sql", parser},
 		parser:                   {"protocols", "protocols/sql"},
-		"protocols/forge":        {"protocols", "protocols/git"},
 		"firewall":               {"protocols"},
 		"offer":                  {"protocols", "firewall"},
 		"sigv4":                  {},
