@@ -95,23 +95,25 @@ func TestMaliciousVersionsAreRefused(t *testing.T) {
 			Components []struct{ Purl string }
 		}
 		json.NewDecoder(r.Body).Decode(&q)
-		switch asked.Add(1); fmt.Sprint(r.URL.Path, " ", r.Header.Get("Authorization"), q) {
+		asked.Add(1)
+		// It lists no organizations, so a policy that names none is served at /v0/purl.
+		switch fmt.Sprint(strings.Replace(r.URL.Path, "/orgs/acme", "", 1), " ", r.Header.Get("Authorization"), q) {
 		case "/v1/query {{@acme/bad npm} 1.0.0  []}":
 			io.WriteString(w, `{"vulns":[{"id":"GHSA-1"}],"next_page_token":"more"}`)
 		case "/v1/query {{@acme/bad npm} 1.0.0 more []}":
 			io.WriteString(w, `{"vulns":[{"id":"MAL-2026-1","summary":"steals tokens"}]}`)
 		case "/v1/query {{good PyPI} 1.0  []}":
 			io.WriteString(w, `{"vulns":[{"id":"GHSA-2"},{"id":"MAL-2026-2","withdrawn":"2026-01-01T00:00:00Z"}]}`)
-		case "/v0/orgs/acme/purl Bearer " + realToken + "{{ }   [{pkg:npm/%40acme/bad@1.0.0}]}":
+		case "/v0/purl Bearer " + realToken + "{{ }   [{pkg:npm/%40acme/bad@1.0.0}]}":
 			io.WriteString(w, `{"alerts":[]}`+"\n"+`{"alerts":[{"type":"malware","props":{"note":"steals tokens, says `+realToken+`"}}]}`)
-		case "/v0/orgs/acme/purl Bearer " + realToken + "{{ }   [{pkg:pypi/good@1.0}]}":
+		case "/v0/purl Bearer " + realToken + "{{ }   [{pkg:pypi/good@1.0}]}":
 			io.WriteString(w, `{"alerts":[{"type":"criticalCVE"}]}`)
 		default:
 			w.WriteHeader(http.StatusServiceUnavailable)
 		}
 	}))
 	defer service.Close()
-	for _, setting := range []string{"osv", "socket key=file:token org=acme"} {
+	for _, setting := range []string{"osv", "socket key=file:token", "socket key=file:token org=acme"} {
 		rules := fmt.Sprintf("allow packages registry.example.test read-only\nset package-check %s url=%s", setting, service.URL)
 		l := newLab(t, rules, datedRegistry)
 		l.wantNotFetched("/@acme/bad/-/bad-1.0.0.tgz", "package-check", "steals tokens")

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -32,16 +31,12 @@ type socketLine struct {
 
 // askSocket counts the alert for known malware. It returns an answer for each release.
 func (c *Checker) askSocket(ctx context.Context, releases []packages.Release) (map[packages.Release]answer, error) {
-	organization, err := c.organization(ctx)
-	if err != nil {
-		return nil, err
-	}
 	var components []map[string]string
 	for _, r := range releases {
 		components = append(components, map[string]string{"purl": purlOf(r)})
 	}
 	body, _ := json.Marshal(map[string][]map[string]string{"components": components}) // it holds only strings
-	d, err := c.request(ctx, http.MethodPost, "/v0/orgs/"+url.PathEscape(organization)+"/purl"+socketQuery, body)
+	d, err := c.request(ctx, http.MethodPost, c.socketPath(ctx), body)
 	if err != nil {
 		return nil, err
 	}
@@ -73,30 +68,36 @@ func (c *Checker) askSocket(ctx context.Context, releases []packages.Release) (m
 	return answers, nil
 }
 
-// organization returns the slug to ask under. What is malware is the same in each of a key's organizations.
-func (c *Checker) organization(ctx context.Context) (string, error) {
-	if slug := cmp.Or(c.Organization, c.foundOrganization); slug != "" {
-		return slug, nil
+// socketPath returns where to ask. The deprecated endpoint is the only one that needs no organization, so it serves
+// a key or a gateway that does not list any.
+func (c *Checker) socketPath(ctx context.Context) string {
+	if c.Organization == "" && c.foundOrganization == "" {
+		c.foundOrganization = c.findOrganization(ctx)
 	}
+	slug := cmp.Or(c.Organization, c.foundOrganization)
+	if slug == "" {
+		return "/v0/purl?alerts=true"
+	}
+	return "/v0/orgs/" + url.PathEscape(slug) + "/purl" + socketQuery
+}
+
+// findOrganization returns the slug of one of the key's organizations, or "". What is malware is the same in each.
+func (c *Checker) findOrganization(ctx context.Context) string {
 	d, err := c.request(ctx, http.MethodGet, "/v0/organizations", nil)
-	if err != nil {
-		return "", fmt.Errorf("asked for the key's organization, %w", err)
+	if err != nil { // if the service is down, the query itself reports that
+		return ""
 	}
 	var response struct {
 		Organizations map[string]struct{ Slug string }
 	}
-	if d.Decode(&response) != nil {
-		return "", errUnreadable
+	if d.Decode(&response) != nil || len(response.Organizations) == 0 {
+		return ""
 	}
 	var slugs []string
 	for _, o := range response.Organizations {
 		slugs = append(slugs, o.Slug)
 	}
-	if len(slugs) == 0 {
-		return "", errors.New("its key belongs to no organization; name one with org=")
-	}
-	c.foundOrganization = slices.Min(slugs)
-	return c.foundOrganization, nil
+	return slices.Min(slugs)
 }
 
 func purlOf(r packages.Release) string {
