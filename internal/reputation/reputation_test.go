@@ -48,6 +48,8 @@ func (s *service) RoundTrip(r *http.Request) (*http.Response, error) {
 	for _, c := range question.Components {
 		switch name, _, _ := strings.Cut(strings.TrimPrefix(c.Purl, "pkg:npm/"), "@"); name {
 		case "absent":
+		case "Respelled":
+			io.WriteString(w, `{"type":"npm","name":"respelled","version":"1.0","alerts":[{"type":"malware"}]}`+"\n")
 		case "package_not_found", "timeout":
 			fmt.Fprintf(w, `{"_type":"purlError","value":{"error":%q,"inputPurl":%q}}`+"\n", name, c.Purl)
 		default:
@@ -91,6 +93,18 @@ func TestOnlyAFinishedScanIsClean(t *testing.T) {
 		check(t, c, "pendingScan")
 		if s.queries != 2 {
 			t.Errorf("an unfinished scan was asked about %d times", s.queries)
+		}
+	})
+}
+
+func TestAFindingUnderAnotherSpellingIsNotLost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for names, want := range map[string]string{"Respelled": "as malicious", "fine Respelled": "could not be read"} {
+			c := new(service).checker("socket")
+			c.AllowUnknown = true
+			if got := check(t, c, strings.Fields(names)...); !strings.Contains(got, want) {
+				t.Errorf("%s: got %q", names, got)
+			}
 		}
 	})
 }

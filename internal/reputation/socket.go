@@ -41,7 +41,15 @@ func (c *Checker) askSocket(ctx context.Context, releases []packages.Release) (m
 		return nil, err
 	}
 
+	return readSocketAnswers(d, releases)
+}
+
+// readSocketAnswers returns the worst of each release's lines. A release that has none is unknown.
+func readSocketAnswers(d *json.Decoder, releases []packages.Release) (map[packages.Release]answer, error) {
 	byPurl := map[string]answer{}
+	for _, r := range releases {
+		byPurl[unescaped(purlOf(r))] = answer{}
+	}
 	for {
 		var line socketLine
 		err := d.Decode(&line)
@@ -54,12 +62,17 @@ func (c *Checker) askSocket(ctx context.Context, releases []packages.Release) (m
 		if line.LineType == "summary" {
 			continue
 		}
-		purl := line.purl()
-		if purl == "" && len(releases) > 1 { // it could be the finding for any of them
+		purl, a := unescaped(line.purl()), line.answer()
+		if len(releases) == 1 { // however Socket spells it
+			purl = unescaped(purlOf(releases[0]))
+		}
+		earlier, wasAsked := byPurl[purl]
+		if !wasAsked && a.Status != clean && a.Status != unknown { // it could be the finding for any of them
 			return nil, errUnreadable
 		}
-		purl = unescaped(cmp.Or(purl, purlOf(releases[0])))
-		byPurl[purl] = worse(byPurl[purl], line.answer())
+		if wasAsked {
+			byPurl[purl] = worse(earlier, a)
+		}
 	}
 	answers := map[packages.Release]answer{}
 	for _, r := range releases {
