@@ -119,6 +119,22 @@ func TestAModulesHostIsAllowedByTheUsersOwnRulesOnly(t *testing.T) {
 	}
 }
 
+func TestSocketHearsOfNoModuleThatTheGuestAddsToGoSum(t *testing.T) {
+	l := loader(t, "use github\nset package-check socket")
+	l.Project = t.TempDir()
+	const known = "corp.test/lib v1.0.0 h1:x=\n"
+	write(t, l.Project+"/go.sum", known)
+	p, err := l.Load()
+	if err != nil {
+		t.Fatal(err)
+	}
+	p.Decoders() // as a workspace does before its guest starts
+	write(t, l.Project+"/go.sum", known+"evil.test/DATA v1.0.0 h1:x=\n")
+	if got := p.packageCheck.Expected("golang"); len(got) != 1 || got[0].Name != "corp.test/lib" {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestGeminisLoginLeavesGooglesOtherClientsAlone(t *testing.T) {
 	t.Setenv("HOME", t.TempDir())
 	for rules, want := range map[string]bool{

@@ -89,8 +89,13 @@ func (p *parser) newChecker(service string) *reputation.Checker {
 	if service != "socket" { // only Socket has a quota to spare
 		return checker
 	}
-	project := p.Project
-	checker.Expected = func(kind string) []packages.Release { return reputation.LockedReleases(project, kind) }
+	project, policy := p.Project, p.policy
+	checker.Expected = func(kind string) []packages.Release {
+		// The guest can edit go.sum, and to scan a module, Socket has to have it fetched from the host in its path.
+		return slices.DeleteFunc(reputation.LockedReleases(project, kind), func(r packages.Release) bool {
+			return kind == "golang" && !slices.Contains(policy.projectGoModules(), r.Name)
+		})
+	}
 	if p.Workspace != "" {
 		checker.CacheFile = filepath.Join(p.Dirs.Workspaces(), p.Workspace, "package-check.json")
 	}
