@@ -85,6 +85,26 @@ func TestPresetsOpenWhatTheirToolsNeedAndNoMore(t *testing.T) {
 	}
 }
 
+func TestARegistryInABucketOpensNoOtherBucket(t *testing.T) {
+	t.Setenv("HOME", t.TempDir())
+	t.Setenv("RUSTUP_DIST_SERVER", "https://storage.googleapis.com/acme/rust")
+	t.Setenv("PIP_INDEX_URL", "https://s3.eu-west-1.amazonaws.com/acme/simple/")
+	t.Setenv("NODE_MIRROR", "https://s3-acme.s3.amazonaws.com/node")
+	for target, want := range map[string]firewall.Verdict{
+		"storage.googleapis.com/acme/rust/dist/channel-rust-stable.toml": firewall.Allow,
+		"storage.googleapis.com/stranger/DATA":                           firewall.Deny,
+		"storage.googleapis.com/acme-2/DATA":                             firewall.Deny,
+		"storage.googleapis.com/acme/../stranger/DATA":                   firewall.Deny,
+		"s3.eu-west-1.amazonaws.com/acme/files/a-1.0-py3-none-any.whl":   firewall.Allow,
+		"s3.eu-west-1.amazonaws.com/stranger/simple/DATA/":               firewall.Deny,
+		"s3-acme.s3.amazonaws.com/other/index.json":                      firewall.Allow,
+	} {
+		if got := decisionOn(t, "use rust\nuse pypi\nuse node", "GET "+target).Verdict; got != want {
+			t.Errorf("%s: got %s", target, got)
+		}
+	}
+}
+
 func TestTheDocsPresetNamesExactHostsAndOnlyReads(t *testing.T) {
 	p, err := loader(t, "use docs block-destructive").Load()
 	if err != nil || len(p.ruleSet.own) == 0 {

@@ -47,8 +47,11 @@ type Release struct {
 func (*Decoder) Verbs(string) []string { return verbs.Names() }
 
 // Recognise claims every request, since a registry's paths are its packages' names. It yields to the other
-// protocols that a forge serves beside one.
+// protocols that a forge serves beside one, and leaves other people's buckets to web rules.
 func (d *Decoder) Recognise(r *protocols.Request) protocols.Claim {
+	if d.isInOtherBucket(r) {
+		return protocols.Claim{}
+	}
 	claim := protocols.Claim{Mine: true, Yields: true}
 	if c := d.read(r); slices.Contains(c.path, "-rev") && r.Method == http.MethodPut || c.admin == artifactory && c.is("search", "aql") {
 		claim.Body = protocols.WholeBody
