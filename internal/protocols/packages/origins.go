@@ -63,9 +63,6 @@ func hasPathPrefix(path, prefix string) bool {
 
 // fetches returns an action for each host that a request would have the mirror contact, unless that host is trusted.
 func (d *Decoder) fetches(c *call) (actions []protocols.Action) {
-	if !c.reads() {
-		return nil
-	}
 	// A server that decodes the path only once sees another host than Segments does.
 	isAmbiguous := strings.Contains(c.Path, "%25")
 	check := func(o origin, known ...[]string) {
@@ -79,7 +76,10 @@ func (d *Decoder) fetches(c *call) (actions []protocols.Action) {
 	}
 	database, module := c.goOrigins()
 	check(database, publicChecksumDatabases, d.ChecksumDatabases)
-	check(module, wellKnownGoPaths, d.GoPaths)
+	// A write at a module's path publishes it, but a checksum database looks a module up whatever the method.
+	if c.reads() || slices.ContainsFunc(c.whole(), isLookup) {
+		check(module, wellKnownGoPaths, d.GoPaths)
+	}
 	if hosts := cachedHosts(d.Roots[c.To.Canonical()]); hosts != nil {
 		check(cachedOrigin(c.whole()), hosts)
 	}
@@ -106,7 +106,7 @@ func (c *call) goOrigins() (database, module origin) {
 		return database, originOf(rest[:end])
 	}
 	name, _, hasVersion := strings.Cut(strings.Join(rest, "/"), "@")
-	if hasVersion && slices.ContainsFunc(root, func(s string) bool { return strings.EqualFold(s, "lookup") }) {
+	if hasVersion && slices.ContainsFunc(root, isLookup) {
 		return database, originOf(strings.Split(name, "/"))
 	}
 	return database, origin{}
@@ -117,6 +117,8 @@ func originOf(escaped []string) origin {
 	host, _, _ := strings.Cut(path, "/")
 	return origin{host, path}
 }
+
+func isLookup(segment string) bool { return strings.EqualFold(segment, "lookup") }
 
 func hasDot(segment string) bool { return strings.Contains(segment, ".") }
 

@@ -93,3 +93,15 @@ func TestAMirrorIsSentOnlyToTrustedHosts(t *testing.T) {
 		}
 	}
 }
+
+func TestALookUpIsAFetchWhateverItsMethod(t *testing.T) {
+	for request, want := range map[string]bool{
+		"POST /lookup/evil.test/DATA@v1.0.0":                        true,
+		"PUT /sumdb/sum.golang.org/lookup/evil.test/DATA@v1.0.0":    true,
+		"PUT /artifactory/api/go/local/corp.test/lib/@v/v1.0.0.zip": false,
+	} {
+		if got := new(Decoder).Decode(testreq.Parse(request)); (got[0].Verb == "fetch") != want {
+			t.Errorf("%s: got %v", request, got)
+		}
+	}
+}
