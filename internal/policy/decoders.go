@@ -29,9 +29,11 @@ func (p *Policy) Decoders() map[string]protocols.Decoder {
 	return map[string]protocols.Decoder{
 		k8s.Protocol: k8s.Decoder{Prefixes: prefixes},
 		aws.Protocol: p.awsDecoder(),
-		containerreg.Protocol: containerreg.Decoder{Locations: new(containerreg.Locations), LeaksTokens: func(to protocols.Endpoint) bool {
-			return names(to, swap.Token, swap.Git) && !names(to, swap.Registry)
-		}},
+		containerreg.Protocol: containerreg.Decoder{
+			Locations:   new(containerreg.Locations),
+			Allows:      p.allows,
+			LeaksTokens: func(to protocols.Endpoint) bool { return names(to, swap.Token, swap.Git) && !names(to, swap.Registry) },
+		},
 		postgres.Protocol: postgres.Decoder{},
 		git.Protocol:      git.Decoder{},
 		forge.Protocol:    forge.Decoder{},

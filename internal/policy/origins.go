@@ -73,3 +73,8 @@ func (p *Policy) allowsReading(host, path string) bool {
 		return d.Verdict == firewall.Allow && (d.Rule == nil || !d.Rule.Preset)
 	})
 }
+
+// allows reports whether the guest could take some actions at a host without being asked.
+func (p *Policy) allows(to protocols.Endpoint, actions []protocols.Action) bool {
+	return p.Firewall.Decide(to, actions).Verdict == firewall.Allow
+}

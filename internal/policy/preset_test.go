@@ -143,6 +143,31 @@ func TestAModulesHostIsAllowedByTheUsersOwnRulesOnly(t *testing.T) {
 	}
 }
 
+func TestAContainerMirrorIsSentOnlyToTrustedRegistries(t *testing.T) {
+	const mirror = "allow oci mirror.test block-destructive\n"
+	for _, c := range []struct {
+		rules, query string
+		want         firewall.Verdict
+	}{
+		{mirror, "ns=docker.io", firewall.Allow},
+		{mirror, "ns=mirror.test", firewall.Allow},
+		{mirror, "ns=corp.test", firewall.Deny},
+		{mirror, "n%73=corp.test", firewall.Deny},
+		{mirror, "ns=docker.io&ns=corp.test", firewall.Deny},
+		{mirror, "ns=docker.io.corp.test", firewall.Deny},
+		{mirror, "ns=corp.test/.mirror.test", firewall.Deny},
+		{mirror, "ns=corp.test%23.mirror.test", firewall.Deny},
+		{mirror + "allow oci corp.test read-only", "ns=corp.test", firewall.Allow},
+		{mirror + "allow oci corp.test read-only on other/**", "ns=corp.test", firewall.Deny},
+		{"allow oci mirror.test fetch(unknown) on corp.test\n" + mirror, "ns=corp.test", firewall.Allow},
+		{"allow oci mirror.test fetch(unknown) on corp.test:5000\n" + mirror, "ns=corp.test:5000", firewall.Allow},
+	} {
+		if got := decisionOn(t, c.rules, "GET mirror.test/v2/team/app/manifests/1?"+c.query).Verdict; got != c.want {
+			t.Errorf("%q: %s gets %s", c.rules, c.query, got)
+		}
+	}
+}
+
 func TestSocketHearsOfNoModuleThatTheGuestAddsToGoSum(t *testing.T) {
 	l := loader(t, "use github\nset package-check socket")
 	l.Project = t.TempDir()

@@ -14,13 +14,15 @@ import (
 // Protocol is the name that rules and actions use.
 const Protocol = "oci"
 
-var verbs = protocols.Verbs{"pull": protocols.Read, "push": protocols.Write, "delete": protocols.Destructive}
+var verbs = protocols.Verbs{"pull": protocols.Read, "push": protocols.Write, "delete": protocols.Destructive, "fetch": protocols.Unknown}
 
 // A Decoder is a protocols.Decoder. Its zero value is ready for use.
 type Decoder struct {
 	// LeaksTokens reports whether a token service at an endpoint could be sent one of the user's credentials,
 	// and its answer reach the guest as it is. It may be nil.
 	LeaksTokens func(protocols.Endpoint) bool
+	// Allows reports whether the policy would let the guest take some actions at a registry. It may be nil.
+	Allows func(protocols.Endpoint, []protocols.Action) bool
 	// Locations may be nil.
 	Locations *Locations
 }
@@ -40,13 +42,14 @@ func (d Decoder) Recognise(r *protocols.Request) protocols.Claim {
 	return protocols.Claim{Mine: transfer != "" || wasSentThere}
 }
 
-// Decode returns what a request does, with an action more for each repository or tag that its query names.
+// Decode returns what a request does, with an action more for each repository, tag or untrusted registry that its query names.
 func (d Decoder) Decode(r *protocols.Request) []protocols.Action {
 	actions, err := d.decode(r)
 	if err != nil {
 		return []protocols.Action{protocols.Unclassified(Protocol, r.Path, err.Error())}
 	}
-	return protocols.InProtocol(Protocol, actions)
+	actions = protocols.InProtocol(Protocol, actions)
+	return append(d.fetches(r, actions), actions...)
 }
 
 var errNotInAPI = errors.New("it is no part of the distribution API that verbot knows")
