@@ -65,6 +65,10 @@ func (p *Profile) readChain() (*shared, chain, error) {
 	if s.profiles[p.inUse] == nil && (p.Name != "" || p.inUse != "default") {
 		return s, chain{}, fmt.Errorf("the profile %s is %w", p.inUse, swap.ErrAbsent)
 	}
+	// Without its endpoints, the profile would lead to AWS itself.
+	if name := s.profiles[p.inUse].get("services"); name != "" && s.services[name] == nil {
+		return s, chain{}, fmt.Errorf("the profile %s names the section [services %s], which %s does not have", p.inUse, name, p.Files[0])
+	}
 	c, err := s.chainOf(p.inUse, p.Name != "")
 	return s, c, cmp.Or(s.profiles[p.inUse].checkSingleLines("region", "endpoint_url"), err)
 }

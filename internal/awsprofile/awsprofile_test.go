@@ -89,6 +89,7 @@ var beyondTheCLI = map[string]setup{
 	"half a pair":        {credentials: "\n[default]\naws_access_key_id = ID\n", want: "credentials:3: aws_access_key_id has no aws_secret_access_key beside it"},
 	"a swallowed line":   {config: "[default]\nregion = r\n  output = json\n", want: "config:2: the line after region is indented further"},
 	"a missing profile":  {profile: "gone", want: "the profile gone is"},
+	"missing services":   {config: "[default]\nservices = lab\n" + keys, want: "names the section [services lab]"},
 	"a loop":             {config: "[default]\nrole_arn = x\nsource_profile = default\n", want: "leads back to it"},
 	"a role and no keys": {config: "[default]\nrole_arn = x\n", want: "no source of keys"},
 }
