@@ -10,6 +10,9 @@ import (
 // ids are taken: no password, full name, home or list of members.
 func addHostAccounts(host fs.FS, passwd, group string) (string, string) {
 	for _, fields := range missingAccounts(host, "etc/passwd", passwd) {
+		if fields[0] == "_apt" { // apt would try to download as that user, and fail. Without it, apt stays root.
+			continue
+		}
 		passwd += fmt.Sprintf("%s:x:%s:%s::/nonexistent:/bin/false\n", fields[0], fields[2], fields[3])
 	}
 	for _, fields := range missingAccounts(host, "etc/group", group) {
