@@ -82,6 +82,7 @@ func addSystem(system, s Spec) Spec {
 }
 
 // withoutAsked removes the guards that would touch the home or a mount. What the user has asked for is shown whole.
+// Of a hidden folder above it, the other entries stay hidden.
 func (s Spec) withoutAsked(guards []Guard) []Guard {
 	asked := []string{s.Home}
 	if s.Home == "/" { // a hypervisor's, which has none
@@ -90,10 +91,29 @@ func (s Spec) withoutAsked(guards []Guard) []Guard {
 	for _, m := range s.Mounts {
 		asked = append(asked, m.Path)
 	}
-	return slices.DeleteFunc(guards, func(g Guard) bool {
+	var kept []Guard
+	for _, g := range guards {
 		isAbove := slices.ContainsFunc(asked, func(path string) bool { return hostpath.Within(path, g.Path) })
-		return isAbove || hostpath.Within(g.Path, asked...)
-	})
+		switch {
+		case hostpath.Within(g.Path, asked...):
+		case isAbove:
+			kept = append(kept, s.withoutAsked(hideEntries(g.Path))...)
+		default:
+			kept = append(kept, g)
+		}
+	}
+	return kept
+}
+
+// hideEntries returns a guard for each entry of a folder, except its links.
+func hideEntries(dir string) (guards []Guard) {
+	entries, _ := os.ReadDir(dir) // what we cannot list, the guest cannot either
+	for _, e := range entries {
+		if e.Type() != fs.ModeSymlink {
+			guards = append(guards, Guard{Path: filepath.Join(dir, e.Name())})
+		}
+	}
+	return guards
 }
 
 // makeRoomFor shows each folder above a new file entry by entry, since nothing can be added to a read-only mount.
