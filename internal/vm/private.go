@@ -2,6 +2,7 @@ package vm
 
 import (
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,8 +13,14 @@ import (
 
 // A guest of root's has root's id, and so could read what only root may in the folders that every guest sees.
 
-// entriesBeforeStart is how far the search gets before the first command. The whole of /usr would take seconds.
-const entriesBeforeStart = 2000
+const (
+	// entriesBeforeStart is how far the search gets before the first command.
+	entriesBeforeStart = 2000
+	// systemLevels is how deep the search goes into the distribution's part of /usr, as far as /usr/share/app/key.
+	// Distributions ship no secrets, and the whole of it would cost each workspace seconds.
+	systemLevels = 3
+	allLevels    = math.MaxInt
+)
 
 // libraryFolders hold installed packages, which a strict umask makes private though they keep no secret.
 var libraryFolders = []string{"node_modules", "site-packages", "dist-packages"}
@@ -22,21 +29,31 @@ var libraryFolders = []string{"node_modules", "site-packages", "dist-packages"}
 // It leaves programs alone, and the folders that PATH leads into.
 type privateSearch struct {
 	// queues has the folders yet to be read. A queue is emptied before the next is begun.
-	queues   [][]string
+	queues   [][]subtree
 	seen     map[string]bool
 	programs func() []string
 }
 
-func newPrivateSearch(path string, queues ...[]string) *privateSearch {
+// A subtree is a folder, and the number of levels below it that are to be searched.
+type subtree struct {
+	dir    string
+	levels int
+}
+
+func newPrivateSearch(path string, queues ...[]subtree) *privateSearch {
 	return &privateSearch{queues: queues, seen: map[string]bool{}, programs: sync.OnceValue(func() []string { return programsOn(path) })}
 }
 
-// searchSystem starts with the folders that an administrator fills, since distributions ship no secrets.
+// searchSystem starts with the folders that an administrator fills.
 func searchSystem() *privateSearch {
 	if os.Getuid() != 0 {
 		return newPrivateSearch("")
 	}
-	return newPrivateSearch(os.Getenv("PATH"), []string{hostpath.Real("/opt"), hostpath.Real("/usr/local")}, []string{"/usr"})
+	var local []subtree
+	for _, dir := range []string{"/opt", "/usr/local", "/usr/src"} {
+		local = append(local, subtree{hostpath.Real(dir), allLevels})
+	}
+	return newPrivateSearch(os.Getenv("PATH"), local, []subtree{{"/usr", systemLevels}})
 }
 
 func (s *privateSearch) done() bool { return len(s.queues) == 0 }
@@ -48,7 +65,7 @@ func (s *privateSearch) next(budget int) (guards []Guard) {
 			s.queues = s.queues[1:]
 			continue
 		}
-		dir := s.queues[0][0]
+		dir, levels := s.queues[0][0].dir, s.queues[0][0].levels
 		s.queues[0] = s.queues[0][1:]
 		if s.seen[dir] {
 			continue
@@ -64,8 +81,8 @@ func (s *privateSearch) next(budget int) (guards []Guard) {
 				if !s.isProgram(path, e) {
 					guards = append(guards, Guard{Path: path})
 				}
-			case e.IsDir():
-				s.queues[0] = append(s.queues[0], path)
+			case e.IsDir() && levels > 1:
+				s.queues[0] = append(s.queues[0], subtree{path, levels - 1})
 			}
 		}
 	}

@@ -16,6 +16,7 @@ func TestPrivateSearch(t *testing.T) {
 	for name, mode := range map[string]os.FileMode{
 		"app/.env": 0o600, "app/readme": 0o644, "app/run": 0o700, "a/b/c/key": 0o640, "vault/notes": 0o644, "project/.env": 0o600,
 		"tool/bin/tool": 0o700, "tool/settings": 0o600, "lib/node_modules/x/index.js": 0o600, "bin/other": 0o755,
+		"a/b/c/d/too-deep": 0o600,
 	} {
 		path := filepath.Join(top, name)
 		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, nil, mode), os.Chmod(path, mode)); err != nil {
@@ -28,7 +29,8 @@ func TestPrivateSearch(t *testing.T) {
 	}
 	asked := Spec{Mounts: []Mount{{Path: top + "/project"}}}
 	var hidden []string
-	for search := newPrivateSearch(top+"/bin", []string{top + "/app"}, []string{top}); !search.done(); {
+	search := newPrivateSearch(top+"/bin", []subtree{{top + "/app", allLevels}}, []subtree{{top, 4}})
+	for !search.done() {
 		for _, g := range asked.withoutAsked(search.next(1)) {
 			hidden = append(hidden, strings.TrimPrefix(g.Path, top))
 		}
