@@ -22,8 +22,8 @@ const (
 	allLevels    = math.MaxInt
 )
 
-// libraryFolders hold installed packages, which a strict umask makes private though they keep no secret.
-var libraryFolders = []string{"node_modules", "site-packages", "dist-packages"}
+// libraryFolders hold installed packages, which keep no secret. A strict umask, or the modes in their archives, make them private.
+var libraryFolders = []string{"node_modules", "site-packages", "dist-packages", "gems"}
 
 // A privateSearch finds the files and folders that not every user may read, those near the top first.
 // It leaves programs alone, and the folders that PATH leads into.

@@ -16,7 +16,7 @@ func TestPrivateSearch(t *testing.T) {
 	for name, mode := range map[string]os.FileMode{
 		"app/.env": 0o600, "app/readme": 0o644, "app/run": 0o700, "a/b/c/key": 0o640, "vault/notes": 0o644, "project/.env": 0o600,
 		"tool/bin/tool": 0o700, "tool/settings": 0o600, "lib/node_modules/x/index.js": 0o600, "bin/other": 0o755,
-		"a/b/c/d/too-deep": 0o600,
+		"a/b/c/d/too-deep": 0o600, "lib/gems/x/x.rb": 0o640,
 	} {
 		path := filepath.Join(top, name)
 		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, nil, mode), os.Chmod(path, mode)); err != nil {
