@@ -135,14 +135,13 @@ func TestFilteredOutputIsStable(t *testing.T) {
 func TestPrivateRepliesAreEmptied(t *testing.T) {
 	const others = "keys\x1b[A\x1b\x1b]11;rgb:00/00/00\a\x1bP>|tmux\x1b\\ ”52;typed ]52;typed"
 	for in, want := range map[string]string{
-		others:                          others,
-		"\x1b]52;c;c2VjcmV0\ax":         "\x1b]52;\ax",
-		"\x1b]5522;a;c2VjcmV0\x1b\\x":   "\x1b]5522;\x1b\\x",
-		"\x9d52;c;c2VjcmV0\x9cx":        "\x9d52;\x9cx",
-		"\u009d52;c;c2VjcmV0\ax":        "\u009d52;\ax",
-		"\x1b]la ✳ title\x1b\\x":        "\x1b]l\x1b\\x",
-		"\x1bP1!~0041\x1b\\x":           "\x1bP1!~\x1b\\x",
-		"\x1b]l typed by chance\rgoing": "\x1b]l\rgoing",
+		others:                        others,
+		"\x1b]52;c;c2VjcmV0\ax":       "\x1b]52;\ax",
+		"\x1b]5522;a;c2VjcmV0\x1b\\x": "\x1b]5522;\x1b\\x",
+		"\x9d52;c;c2VjcmV0\x9cx":      "\x9d52;\x9cx",
+		"\u009d52;c;c2VjcmV0\ax":      "\u009d52;\ax",
+		"\x1bP1!~0041\x1b\\x":         "\x1bP1!~\x1b\\x",
+		"\x1b]52; by chance\rgoing":   "\x1b]52;\rgoing",
 	} {
 		for _, size := range []int{1, 3, len(in)} {
 			var f replyFilter
@@ -153,6 +152,25 @@ func TestPrivateRepliesAreEmptied(t *testing.T) {
 			if string(got) != want {
 				t.Errorf("%q in pieces of %d becomes %q", in, size, got)
 			}
+		}
+	}
+}
+
+func TestATitleReplyIsToldFromKeys(t *testing.T) {
+	for want, reads := range map[string][]string{
+		"k\x1b]l\x1b\\x": {"k", "\x1b]la ✳ ", "t", "itle\x1b\\x"},
+		"\x1b]ljj:w":     {"\x1b", "]", "l", "j", "j", ":w"},
+		"\x1b]Lcwword":   {"\x1b", "]Lcw", "word"},
+		"ia\x1b]lAb":     {"ia\x1b", "]l", "Ab"},
+		"\x1b]ls":        {"\x1b]", "l", "s"},
+	} {
+		var f replyFilter
+		var got []byte
+		for _, read := range reads {
+			got = append(got, f.apply([]byte(read))...)
+		}
+		if string(got) != want {
+			t.Errorf("%q becomes %q, want %q", reads, got, want)
 		}
 	}
 }
