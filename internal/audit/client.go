@@ -60,8 +60,13 @@ func newClient(p *policy.Policy, credential swap.Credential, approved bool) (c *
 }
 
 // start reads the credential. It returns swap.ErrAbsent for an optional one that is not set.
-func (c *client) start() error {
-	c.secrets = c.vault.Load([]swap.Credential{c.credential})
+func (c *client) start() error { return c.startFrom(c.credential.Source) }
+
+// startFrom is start with a source that stands in for the credential's own.
+func (c *client) startFrom(source swap.Source) error {
+	credential := c.credential
+	credential.Source = source
+	c.secrets = c.vault.Load([]swap.Credential{credential})
 	if err := c.unread.Load(); err != nil {
 		return errors.New(err.Error()) // not its cause: what a command prints may be secret
 	} else if c.placeholder() == "" {

@@ -32,7 +32,8 @@ type Trial struct {
 }
 
 // Try asks a credential's server whether it takes the credential, by the route that a guest's request would take.
-func Try(ctx context.Context, p *policy.Policy, c swap.Credential) Trial {
+// value is what the credential's source has just given.
+func Try(ctx context.Context, p *policy.Policy, c swap.Credential, value swap.Value) Trial {
 	if c.Ask {
 		return Trial{NotTried, "it needs your approval; verbot audit " + c.Name + " gives that"}
 	}
@@ -41,7 +42,7 @@ func Try(ctx context.Context, p *policy.Policy, c swap.Credential) Trial {
 		return Trial{Unreachable, err.Error()}
 	}
 	defer client.close()
-	if err := client.start(); err != nil {
+	if err := client.startFrom(remember(c.Source, value)); err != nil {
 		return Trial{Unreachable, err.Error()}
 	}
 	s := &survey{Auditor: Auditor{Policy: p, Usage: new(Usage)}, client: client, judge: workspace.ProxyPolicy(p)}

@@ -16,7 +16,6 @@ import (
 	"verbot/internal/mcphost"
 	"verbot/internal/policy"
 	"verbot/internal/secrets"
-	"verbot/internal/source"
 	"verbot/internal/swap"
 	"verbot/internal/text"
 )
@@ -77,13 +76,9 @@ func tryCredential(ctx context.Context, p *policy.Policy, c swap.Credential, val
 	if c.Hosts == nil && c.Kind == swap.Token { // a secret of an MCP server on the host
 		return Result{check, OK, "it can be read", ""}
 	}
-	switch c.Source.(type) {
-	case source.Command, source.Keyring:
-		c.Source = alreadyRead{c.Source, value}
-	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	trial := audit.Try(ctx, p, c)
+	trial := audit.Try(ctx, p, c, value)
 	detail := text.Printable(trial.Detail)
 	switch trial.Outcome {
 	case audit.NotTried:
@@ -99,14 +94,6 @@ func tryCredential(ctx context.Context, p *policy.Policy, c swap.Credential, val
 	result.Fix = cmp.Or(result.Fix, "check the host's name, this machine's network, and any route or parent proxy in the policy")
 	return result
 }
-
-// alreadyRead keeps a source that prompts from doing so twice.
-type alreadyRead struct {
-	swap.Source
-	value swap.Value
-}
-
-func (s alreadyRead) Read(context.Context) (swap.Value, error) { return s.value, nil }
 
 // read does not wait for a source that ignores its context, such as a pipe with no writer.
 func read(ctx context.Context, from swap.Source) (swap.Value, error) {
