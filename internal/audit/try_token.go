@@ -33,6 +33,7 @@ var knownServices = map[string]trialRequest{
 	"api.anthropic.com": {
 		path: "/v1/models", header: http.Header{"Anthropic-Version": {"2023-06-01"}, "Anthropic-Beta": {"oauth-2025-04-20"}},
 	},
+	"api.telegram.org":                  {path: "/getMe"},
 	"www.googleapis.com":                {path: "/oauth2/v2/userinfo"},
 	"generativelanguage.googleapis.com": {path: "/v1beta/models", rejections: []int{http.StatusBadRequest}},
 }
@@ -51,6 +52,9 @@ func (s *survey) trySites(ctx context.Context, sites []site, login http.Header) 
 		return s.notTried()
 	}
 	known := slices.IndexFunc(sites, func(at site) bool { return knownServices[at.to.Host].path != "" })
+	if known < 0 && s.credential.Paths != nil {
+		return Trial{NotTried, "its slot is in the path, as a webhook's is, so even a GET could set something off"}
+	}
 	at := sites[max(known, 0)]
 	trial := s.trySite(ctx, at, login)
 	if addr, _ := at.to.Addr(); trial.Outcome == Unreachable && addr.IsLoopback() {
