@@ -75,10 +75,14 @@ func (s *privateSearch) next(budget int) (guards []Guard) {
 		budget -= len(entries)
 		for _, e := range entries {
 			path := filepath.Join(dir, e.Name())
+			if e.Type() == fs.ModeSymlink || slices.Contains(libraryFolders, e.Name()) {
+				continue
+			}
+			info, err := e.Info()
 			switch {
-			case e.Type() == fs.ModeSymlink, slices.Contains(libraryFolders, e.Name()):
-			case !isPublic(e):
-				if !s.isProgram(path, e) {
+			case err != nil: // such as a stale NFS mount, which can be neither read nor hidden
+			case !isPublic(fs.FileInfoToDirEntry(info)):
+				if !s.isProgram(path, info) {
 					guards = append(guards, Guard{Path: path})
 				}
 			case e.IsDir() && levels > 1:
@@ -89,12 +93,11 @@ func (s *privateSearch) next(budget int) (guards []Guard) {
 	return guards
 }
 
-func (s *privateSearch) isProgram(path string, e fs.DirEntry) bool {
-	if e.IsDir() {
+func (s *privateSearch) isProgram(path string, info fs.FileInfo) bool {
+	if info.IsDir() {
 		return slices.ContainsFunc(s.programs(), func(program string) bool { return hostpath.Within(program, path) })
 	}
-	info, err := e.Info()
-	return err == nil && info.Mode().IsRegular() && info.Mode()&0o100 != 0
+	return info.Mode().IsRegular() && info.Mode()&0o100 != 0
 }
 
 // programsOn returns where the folders of a PATH, and the links in them, lead.

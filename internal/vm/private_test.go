@@ -39,3 +39,19 @@ func TestPrivateSearch(t *testing.T) {
 		t.Errorf("hidden are %q, want %q", hidden, want)
 	}
 }
+
+// A guard on such a path would fail, and that ends the workspace.
+func TestPrivateSearchSkipsWhatItCannotExamine(t *testing.T) {
+	top, err := os.OpenRoot(t.TempDir())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer top.Close()
+	tooLong := strings.Repeat(strings.Repeat("a", 200)+"/", 25)
+	if err := top.MkdirAll(tooLong, 0o755); err != nil {
+		t.Fatal(err)
+	}
+	if guards := newPrivateSearch("", []subtree{{top.Name(), allLevels}}).next(100); len(guards) != 0 {
+		t.Errorf("%d paths are to be hidden, want none", len(guards))
+	}
+}
