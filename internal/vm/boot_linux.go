@@ -197,6 +197,10 @@ func (a *agent) shutDown() {
 		return
 	}
 	_ = unix.Kill(-1, unix.SIGKILL)
+	disks := []string{a.layout.Home, "/"}
+	for _, path := range disks {
+		syncFS(path) // now, since unmounting the last shared folder waits for the file server, which may be stopped
+	}
 	var mounted []string
 	for _, m := range a.layout.Mounts {
 		mounted = append(mounted, m.Path)
@@ -215,11 +219,16 @@ func (a *agent) shutDown() {
 	home := a.layout
 	home.HomeDir = home.Home
 	tidyHome(home)
-	for _, path := range []string{a.layout.Home, "/"} {
-		if f, err := os.Open(path); err == nil {
-			_ = unix.Syncfs(int(f.Fd()))
-			f.Close()
-		}
+	for _, path := range disks {
+		syncFS(path)
 		_ = unix.Mount("", path, "", unix.MS_REMOUNT|unix.MS_RDONLY, "") // which leaves no journal to replay
+	}
+}
+
+// syncFS writes out the file system that a path lies on. Nobody is left to hear of a failure.
+func syncFS(path string) {
+	if f, err := os.Open(path); err == nil {
+		_ = unix.Syncfs(int(f.Fd()))
+		f.Close()
 	}
 }
