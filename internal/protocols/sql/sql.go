@@ -21,6 +21,8 @@ type Use struct {
 	Unusual bool
 	Note    string
 	Extent  Extent
+	// TakesTables says that a use of the database removes tables or columns that it does not name.
+	TakesTables bool
 }
 
 // An Extent is how far a use goes beyond what it names.
@@ -94,6 +96,9 @@ func (s Scope) action(u Use) protocols.Action {
 		a.Discovery = true
 	case u.Extent == Database:
 		a.Within, a.Reach = database+"/*", []string{database + "/*"}
+		if u.TakesTables { // so that leave to drop a function, which is an action on the database, does not cover it
+			a.Resource, a.Parent = database+"/*", database
+		}
 	case u.Extent == Session:
 		a.Within, a.Reach, a.Family = database+"/*", []string{database + "/*"}, "select"
 		a.Options = []protocols.Action{a}

@@ -23,7 +23,9 @@ func (w *walker) definition(node proto.Message, name string) {
 		w.drop(n)
 	case *pg.DropdbStmt, *pg.DropRoleStmt, *pg.DropTableSpaceStmt:
 		w.add(sql.Use{Verb: "drop", Effect: destructive, Extent: sql.Server})
-	case *pg.DropOwnedStmt, *pg.DropSubscriptionStmt, *pg.DropUserMappingStmt:
+	case *pg.DropOwnedStmt:
+		w.dropTables()
+	case *pg.DropSubscriptionStmt, *pg.DropUserMappingStmt:
 		whole("drop", destructive)
 	case *pg.AlterTableStmt:
 		w.alterTable(n)
@@ -143,15 +145,23 @@ func (w *walker) alterTable(n *pg.AlterTableStmt) {
 func (w *walker) drop(n *pg.DropStmt) {
 	relations := []pg.ObjectType{pg.ObjectType_OBJECT_TABLE, pg.ObjectType_OBJECT_VIEW, pg.ObjectType_OBJECT_MATVIEW,
 		pg.ObjectType_OBJECT_FOREIGN_TABLE, pg.ObjectType_OBJECT_SEQUENCE, pg.ObjectType_OBJECT_INDEX}
-	if !slices.Contains(relations, n.GetRemoveType()) {
+	switch {
+	case slices.Contains(relations, n.GetRemoveType()):
+		for _, object := range n.GetObjects() {
+			schema, name := names(object.GetList().GetItems())
+			w.table("drop", destructive, &pg.RangeVar{Schemaname: schema, Relname: name})
+		}
+		w.cascade("drop", n.GetBehavior())
+	case n.GetBehavior() == pg.DropBehavior_DROP_CASCADE, n.GetRemoveType() == pg.ObjectType_OBJECT_EXTENSION:
+		w.dropTables() // those of a schema or an extension, or the columns of a type
+	default:
 		w.add(sql.Use{Verb: "drop", Effect: destructive, Extent: sql.Database})
-		return
 	}
-	for _, object := range n.GetObjects() {
-		schema, name := names(object.GetList().GetItems())
-		w.table("drop", destructive, &pg.RangeVar{Schemaname: schema, Relname: name})
-	}
-	w.cascade("drop", n.GetBehavior())
+}
+
+func (w *walker) dropTables() {
+	const why = "it can drop tables or columns that it does not name, so only a rule about every table allows it"
+	w.add(sql.Use{Verb: "drop", Effect: destructive, Extent: sql.Database, TakesTables: true, Note: why})
 }
 
 func (w *walker) cascade(verb string, behavior pg.DropBehavior) {
