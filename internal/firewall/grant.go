@@ -64,9 +64,10 @@ func (s *grantSearch) apply(findings []finding) {
 
 // decodersAgree reports whether a web grant with some effect may decide the request. A method and a path say little
 // of what a decoder finds: it may not be anything worse, nor anything that a rule of that protocol objects to.
+// Where the decoder knows no more than the method, only a deny or an ask objects, which isHeldBack sees to.
 func (s *grantSearch) decodersAgree(effect protocols.Effect, findings []finding) bool {
 	for i, a := range s.actions {
-		if a.Protocol == protocols.WebProtocol {
+		if a.Protocol == protocols.WebProtocol || a.IsNamedByMethod() && a.Effect == effect && effect != protocols.Read {
 			continue
 		}
 		isWorse := a.Effect != protocols.Read && a.Effect != effect || a.Explicit

@@ -42,3 +42,23 @@ func TestDroppingAnObjectOpensNoTable(t *testing.T) {
 		}
 	}
 }
+
+func TestUnnamedForgeOperationsAreOfferedByPath(t *testing.T) {
+	const gitea, gitlab = "git.example.com/api/v1/repos/acme/app", "gitlab.com/api/v4/projects/acme%2Fapp"
+	const body, readOnly = asJSON + "{}", "allow forge git.example.com read-only"
+	editIssue := "PATCH " + gitea + "/issues/1" + body
+	checkNeighbours(t, readOnly, editIssue, "PUT "+gitea+"/collaborators/eve"+body, "PATCH "+gitea+body, "DELETE "+gitea+"/issues/1")
+	checkNeighbours(t, readOnly, "POST "+gitea+"/labels"+body, "POST "+gitea+"/keys"+body)
+	checkNeighbours(t, "use gitlab block-destructive", "DELETE "+gitlab+"/labels/1", "DELETE "+gitlab+"/members/1", "DELETE "+gitlab)
+	checkNeighbours(t, "use gitlab", "POST "+gitlab+"/merge_requests/1/notes"+asJSON+`{"body":"Thanks"}`,
+		"POST "+gitlab+"/merge_requests/1/notes"+asJSON+`{"body":"/merge"}`, "POST "+gitlab+"/members"+body)
+
+	line := mustLoad(t, readOnly).offer(editIssue).Line
+	for _, deny := range []string{"deny forge git.example.com on acme/app", "deny forge git.example.com update"} {
+		for _, rules := range []string{line + "\n" + deny, deny + "\n" + line} {
+			if mustLoad(t, rules+"\n"+readOnly).verdict(editIssue) != firewall.Deny {
+				t.Errorf("the deny does not hold in\n%s", rules)
+			}
+		}
+	}
+}

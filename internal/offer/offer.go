@@ -124,10 +124,17 @@ func (m *Maker) forActions(r Refusal, refused, web []protocols.Action) Offer {
 	isAsked := decision.Verdict == firewall.Ask || slices.ContainsFunc(slices.Concat(group, web), func(a protocols.Action) bool {
 		return own.Restriction(firewall.Ask, r.To, a) != nil
 	})
+	toAllow := slices.Concat(group, web)
 
 	var candidates []candidate
 	if !isAsked && m.isFirstRead(r, refused) {
 		candidates = append(candidates, allReads(first.Protocol))
+	}
+	// On a repository, such a verb stands for editing an issue and for adding a collaborator alike.
+	if len(refused) == 1 && len(web) == 1 && first.IsNamedByMethod() && first.Effect != protocols.Read {
+		if byPath, obstacle := narrowest(web, isAsked); obstacle == "" {
+			candidates = append(candidates, byPath)
+		}
 	}
 	narrow, obstacle := narrowest(group, isAsked)
 	if obstacle == "" {
@@ -139,7 +146,7 @@ func (m *Maker) forActions(r Refusal, refused, web []protocols.Action) Offer {
 			if err != nil || !rule.IsGrant() || rule.On.String() != c.resource {
 				continue
 			}
-			if own.DecideWith(rule, r.To, slices.Concat(group, web)).Verdict == firewall.Allow {
+			if own.DecideWith(rule, r.To, toAllow).Verdict == firewall.Allow {
 				return Offer{Line: line}
 			}
 		}

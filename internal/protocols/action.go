@@ -101,6 +101,12 @@ func (a Action) String() string {
 	return fmt.Sprintf("%s %s %s (%s)", a.Protocol, verb, a.Resource, a.Effect)
 }
 
+// IsNamedByMethod reports whether a decoder has no name for the operation, and calls it after the request's method.
+// Its verb is then the one that it is akin to, and the request's path says more than the action does.
+func (a *Action) IsNamedByMethod() bool {
+	return a.Verb != "" && a.Verb == a.Akin && a.Parent == "" && !a.Anywhere
+}
+
 // Unusually returns the action with an effect that its verb does not usually have, and the reason for that.
 func (a Action) Unusually(effect Effect, why string) Action {
 	a.Effect, a.Unusual, a.Note = effect, true, why
