@@ -28,10 +28,17 @@ func (f *Firewall) BaseDenial(to protocols.Endpoint, actions []protocols.Action)
 	return d.Rule
 }
 
-// Mentions reports whether one of the policy's own rules is about an endpoint, leaving aside grants and the rules about every host.
-func (f *Firewall) Mentions(to protocols.Endpoint) bool {
+// SettlesReads reports whether the policy's own rules show what the user wants read at an endpoint.
+// A grant does so if it lists a read, and a rule about every host if it allows by a pattern.
+func (f *Firewall) SettlesReads(to protocols.Endpoint) bool {
+	settles := func(r *Rule) bool {
+		if r.IsGrant() {
+			return slices.ContainsFunc(r.Pairs, func(p Pair) bool { return p.Effect == protocols.Read })
+		}
+		return r.Host.kind != anyHost || r.Verdict == Allow && !r.On.everything()
+	}
 	t := f.tables[0]
-	return t.first(t.about(to), to.Port, func(r *Rule) bool { return r.Host.kind != anyHost && !r.IsGrant() }) != nil
+	return t.first(t.about(to), to.Port, settles) != nil
 }
 
 // Inspects reports whether any rule has to read an endpoint's traffic.

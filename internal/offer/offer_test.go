@@ -32,6 +32,10 @@ func TestOffers(t *testing.T) {
 		{"allow postgres db.example.com block-destructive", "ALTER TABLE public.users DROP COLUMN email", "alter(destructive) on shop/public.users"},
 		{"default deny", "GET web.example.com/a", "allow web =web.example.com:443 *(read)"},
 		{"allow web web.example.com on /public/**", "GET web.example.com/a", "GET(read) on /a"},
+		{"allow web web.example.com GET(read) on /public/**", "GET web.example.com/a", "GET(read) on /a"},
+		{"allow web * read-only on /public/**", "GET web.example.com/a", "GET(read) on /a"},
+		{"allow postgres db.example.com select(read) on shop/public.notes", "TABLE public.users", "select(read) on shop/public.users"},
+		{"allow web web.example.com POST(write) on /a", "GET web.example.com/a", "*(read)"},
 		{"default deny", "PUT web.example.com/a%20%23b", `PUT(write) on "/a #b"`},
 		{"use claude", "GET browser-intake-us5-datadoghq.com/x", "GET(read) on /x"},
 
