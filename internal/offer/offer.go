@@ -74,6 +74,10 @@ func (m *Maker) For(r Refusal) Offer {
 			return byDeny(rule)
 		}
 	}
+	// A grant would have the whole protocol read, and leave the rest of it to the default.
+	if d := own.Decide(r.To, slices.Concat(refused, web)); d.Reason != "" {
+		return Offer{Reason: d.Reason}
+	}
 	return m.forActions(r, refused, web)
 }
 

@@ -52,6 +52,7 @@ func TestOffers(t *testing.T) {
 		{"deny *", "GET web.example.com/a", "covers this: deny *"},
 		{"default deny", "PUT web.example.com/a*", "its resource cannot be written in a rule"},
 		{"default deny", "PUT web.example.com/a/../b", "cannot tell what it would touch"},
+		{"deny postgres db.example.com drop\nallow web db.example.com read-only\ndefault allow", "TABLE public.users", "it is not HTTP"},
 		{"default allow", "PUT web.example.com/a", offer.AlreadyAllowed},
 	} {
 		if got := said(mustLoad(t, c.rules).offer(c.request)); !strings.HasSuffix(got, c.want) {
