@@ -75,6 +75,8 @@ type need struct {
 	// culprit says that a rule refused this very action, and not another of its request. by is the check that did, if no rule.
 	culprit bool
 	by      string
+	// deniedBy is where a deny of the user's stood that covered its request.
+	deniedBy string
 }
 
 // A deed is what a need does, wherever it does it.
@@ -175,6 +177,7 @@ func (l *ledger) add(item *replay.Item) {
 			continue
 		}
 		n.culprit = fate == refused && len(needs) == 1
+		n.deniedBy = item.Record.DeniedBy
 		if fate == stopped {
 			n.by = item.Record.Rule
 		}
@@ -217,6 +220,7 @@ func (l *ledger) noteRefused(a *account, n *need) {
 	switch old := a.refused[n.key()]; {
 	case old != nil:
 		old.count, old.culprit = old.count+1, old.culprit || n.culprit
+		old.deniedBy = max(old.deniedBy, n.deniedBy)
 	case len(a.refused) >= maxRefusals, l.size >= maxNeeds:
 		a.unlisted++
 	default:
