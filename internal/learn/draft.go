@@ -158,16 +158,26 @@ func (d *draft) wish(n *need, tight bool) *wish {
 	return w
 }
 
-// widen generalises among the wishes that have one grant and one stem. A secret keeps its name.
+// widen generalises among the wishes that have one grant and one stem. A secret keeps its name. So does what may be
+// destroyed, where a wildcard would stand for its whole collection.
 func widen(wishes []*wish) {
 	kin := map[[2]string][]*shape{}
+	exact := map[*wish][]string{}
 	for _, w := range wishes {
+		if w.Effect == protocols.Destructive || w.Effect == protocols.Unknown {
+			exact[w] = slices.Clone(w.tail)
+		}
 		if key := [2]string{w.grant, w.stem}; w.obstacle == "" && !w.hostWide && w.Effect != protocols.Secret {
 			kin[key] = append(kin[key], &w.shape)
 		}
 	}
 	for _, shapes := range kin {
 		generalise(shapes)
+	}
+	for w, tail := range exact {
+		if w.sweeps() {
+			w.tail = tail
+		}
 	}
 }
 

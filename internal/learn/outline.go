@@ -30,6 +30,8 @@ type shape struct {
 	tail []string
 	// scope is the pattern on which reads are allowed together, or "" for the whole host.
 	scope string
+	// isCollection says that the stem is all of a kind, a bucket, a package or a repository's tags, and not a folder in one.
+	isCollection bool
 }
 
 func outline(n *need) shape {
@@ -37,6 +39,7 @@ func outline(n *need) shape {
 	segments := strings.Split(resource, "/")
 	first := func(count int) string { return strings.Join(segments[:min(count, len(segments))], "/") }
 	stem, scope := resource, resource
+	isCollection := n.Protocol != protocols.WebProtocol
 	switch n.Protocol {
 	case protocols.WebProtocol:
 		stem, scope = first(2), ""
@@ -61,7 +64,7 @@ func outline(n *need) shape {
 		}
 	case containerreg.Protocol:
 		if i := strings.IndexAny(resource, ":@"); i >= 0 {
-			return shape{resource[:i+1], []string{resource[i+1:]}, resource[:i]}
+			return shape{resource[:i+1], []string{resource[i+1:]}, resource[:i], true}
 		}
 	case git.Protocol, forge.Protocol:
 		repository, ref, hasRef := strings.Cut(resource, ":")
@@ -70,13 +73,19 @@ func outline(n *need) shape {
 			stem = repository + ":" + strings.Join(parts[:2], "/")
 		} else if len(parts) > 3 {
 			stem = repository + ":" + strings.Join(parts[:3], "/")
+			isCollection = false
 		}
 		scope = repository
 	}
 	if stem == resource {
 		return shape{stem: stem, scope: scope}
 	}
-	return shape{stem + "/", strings.Split(resource[len(stem)+1:], "/"), scope}
+	return shape{stem + "/", strings.Split(resource[len(stem)+1:], "/"), scope, isCollection}
+}
+
+// sweeps reports whether a wildcard stands for any name in a collection. A digest's algorithm is no part of its name.
+func (s shape) sweeps() bool {
+	return s.isCollection && len(s.tail) > 0 && strings.HasPrefix(strings.TrimPrefix(s.tail[0], "sha256:"), "*")
 }
 
 func (s shape) String() string { return s.stem + strings.Join(s.tail, "/") }

@@ -1,0 +1,38 @@
+package learn
+
+import (
+	"strings"
+	"testing"
+
+	"verbot/internal/firewall"
+	"verbot/internal/testreq"
+)
+
+func TestDeletesOpenNoWholeCollection(t *testing.T) {
+	const (
+		rules  = "allow k8s k8s.example.com\nallow aws amazonaws.com\nallow oci images.example.com"
+		dev    = "DELETE k8s.example.com/api/v1/namespaces/dev/"
+		bucket = "DELETE logs.s3.eu-west-1.amazonaws.com/"
+		image  = "DELETE images.example.com/v2/acme/app/manifests/"
+	)
+	requests := []string{image + "12345", image + "sha256:" + strings.Repeat("1a", 32)}
+	for _, name := range strings.Fields("a b c d e f g h i") {
+		requests = append(requests, dev+"services/"+name, dev+"configmaps/tmp-"+name, bucket+name, bucket+"tmp/"+name)
+	}
+	l := newLab(t)
+	result := l.learn(l.record(rules, requests))
+	learnt := l.load(result.Policy)
+	for want, tried := range map[firewall.Verdict][]string{
+		firewall.Allow: append(requests, dev+"configmaps/tmp-z"),
+		firewall.Deny: {
+			dev + "services/shop", dev + "configmaps/settings", bucket + "backup.tar", bucket + "keep/a",
+			image + "latest", image + "sha256:" + strings.Repeat("2b", 32),
+		},
+	} {
+		for _, request := range tried {
+			if got := learnt.Judge(testreq.Parse(request)).Verdict; got != want {
+				t.Errorf("%s: got %s, want %s\n%s", request, got, want, result.Policy)
+			}
+		}
+	}
+}
