@@ -125,6 +125,9 @@ func (d *draft) wish(n *need, tight bool) *wish {
 	case w.grant == "":
 		w.obstacle = cmp.Or(n.caveat, n.Note, "its verb cannot be written safely")
 		return w
+	case n.Protocol == postgres.Protocol && n.Verb == "drop" && (n.Anywhere || n.Resource == n.Parent+"/*"):
+		w.obstacle = "a rule for it would allow dropping every table"
+		return w
 	case n.Anywhere:
 		// Roles, GraphQL and connectors have no resource to name. Elsewhere, an odd path must not open a whole host.
 		w.hostWide = slices.Contains([]string{postgres.Protocol, forge.Protocol, model.Protocol}, n.Protocol) || reads && w.scope == "" && !tight

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"verbot/internal/firewall"
+	"verbot/internal/protocols"
+	"verbot/internal/protocols/sql/postgres"
 	"verbot/internal/testreq"
 )
 
@@ -32,6 +34,25 @@ func TestDeletesOpenNoWholeCollection(t *testing.T) {
 		for _, request := range tried {
 			if got := learnt.Judge(testreq.Parse(request)).Verdict; got != want {
 				t.Errorf("%s: got %s, want %s\n%s", request, got, want, result.Policy)
+			}
+		}
+	}
+}
+
+func TestDropsThatNameNoTableOpenNone(t *testing.T) {
+	explain := func(statement string) []protocols.Action {
+		return postgres.Explain("shop", statement, func([]protocols.Action) bool { return true })
+	}
+	for statement, want := range map[string]int{"DROP ROLE old": 0, "DROP SCHEMA old CASCADE": 0, "DROP FUNCTION f()": 1} {
+		n := &need{Action: explain(statement)[0], count: 1}
+		a := &account{place: place{protocol: postgres.Protocol}, passed: map[needKey]*need{n.key(): n}}
+		d := compose(a, &language{loader: newLab(t).Loader})
+		if len(d.met) != want {
+			t.Errorf("%s has %d rules, want %d", statement, len(d.met), want)
+		}
+		for _, harm := range []string{"DROP TABLE public.users", "DROP SCHEMA public CASCADE", "DROP DATABASE shop"} {
+			if d.firewall().Decide(d.to, explain(harm)).Verdict != firewall.Deny {
+				t.Errorf("what is learnt from %s allows %s", statement, harm)
 			}
 		}
 	}
