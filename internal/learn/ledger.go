@@ -77,6 +77,8 @@ type need struct {
 	by      string
 	// deniedBy is where a deny of the user's stood that covered its request.
 	deniedBy string
+	// request is the first that was refused, where its path says more than the action.
+	request *protocols.Request
 }
 
 // A deed is what a need does, wherever it does it.
@@ -178,6 +180,9 @@ func (l *ledger) add(item *replay.Item) {
 		}
 		n.culprit = fate == refused && len(needs) == 1
 		n.deniedBy = item.Record.DeniedBy
+		if n.IsNamedByMethod() {
+			n.request = item.Request()
+		}
 		if fate == stopped {
 			n.by = item.Record.Rule
 		}

@@ -69,6 +69,8 @@ func offerFor(n *need, to protocols.Endpoint, offers *offer.Maker) offer.Offer {
 		return offers.For(offer.Refusal{To: to})
 	case n.caveat != "" && !n.Assumed, strings.Contains(n.Resource, swap.Masked):
 		return offer.Offer{}
+	case n.request != nil && strings.Contains(n.request.Path, swap.Masked):
+		return offer.Offer{}
 	}
-	return offers.For(offer.Refusal{To: to, Actions: []protocols.Action{n.Action}})
+	return offers.For(offer.Refusal{To: to, Request: n.request, Actions: []protocols.Action{n.Action}})
 }

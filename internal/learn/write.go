@@ -9,6 +9,7 @@ import (
 
 	"verbot/internal/firewall"
 	"verbot/internal/protocols"
+	"verbot/internal/protocols/forge"
 	"verbot/internal/text"
 )
 
@@ -169,6 +170,9 @@ func (r *rule) comment() string {
 		}
 		counts[w.Effect][w.Verb] += w.count
 		caveats[w.caveat] = true
+		if w.Protocol == forge.Protocol && w.IsNamedByMethod() && w.Effect != protocols.Read {
+			caveats[w.Verb+" stands for other operations too, on members and keys among them"] = true
+		}
 		if w.widened {
 			caveats["a wildcard stands for what cannot be written safely"] = true
 		}
