@@ -48,7 +48,7 @@ func TestUnnamedForgeOperationsAreOfferedByPath(t *testing.T) {
 	const body, readOnly = asJSON + "{}", "allow forge git.example.com read-only"
 	editIssue := "PATCH " + gitea + "/issues/1" + body
 	checkNeighbours(t, readOnly, editIssue, "PUT "+gitea+"/collaborators/eve"+body, "PATCH "+gitea+body, "DELETE "+gitea+"/issues/1")
-	checkNeighbours(t, readOnly, "POST "+gitea+"/labels"+body, "POST "+gitea+"/keys"+body)
+	checkNeighbours(t, readOnly+"\nallow packages git.example.com read-only", "POST "+gitea+"/labels"+body, "POST "+gitea+"/keys"+body)
 	checkNeighbours(t, "use gitlab block-destructive", "DELETE "+gitlab+"/labels/1", "DELETE "+gitlab+"/members/1", "DELETE "+gitlab)
 	checkNeighbours(t, "use gitlab", "POST "+gitlab+"/merge_requests/1/notes"+asJSON+`{"body":"Thanks"}`,
 		"POST "+gitlab+"/merge_requests/1/notes"+asJSON+`{"body":"/merge"}`, "POST "+gitlab+"/members"+body)

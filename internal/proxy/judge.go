@@ -79,7 +79,9 @@ func (p *Policy) judge(r *protocols.Request, proven []protocols.Action) (j Judge
 // weigh decides on the actions of the decoders that claim a request firmly, and of those that yield.
 func (p *Policy) weigh(r *protocols.Request, firm, yielding []protocols.Action) Judgement {
 	j := p.decide(r, firm)
-	if byFirm := firm != nil && j.Rule != nil && p.Decoders[j.Rule.Protocol] != nil; yielding != nil && !byFirm {
+	// A web grant decides only where the firm decoders agree, so it speaks for them.
+	byFirm := firm != nil && j.Rule != nil && (p.Decoders[j.Rule.Protocol] != nil || j.Rule.IsGrant())
+	if yielding != nil && !byFirm {
 		j = p.decide(r, slices.Concat(firm, yielding))
 	}
 	target, routed := p.Routes.Follow(r.To)
