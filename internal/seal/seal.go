@@ -2,6 +2,7 @@
 //
 // A mount hides such a file from the guest, but only the very file that was there: when the host removes or replaces it, the
 // guest can put its own in that place. So a workspace notes which file it has hidden, and any other is refused until the user accepts it.
+// The exception is a file that the host has renamed into its place, as tools do that rotate a token.
 package seal
 
 import (
@@ -25,6 +26,8 @@ type Store struct{ Dir string }
 type record struct {
 	Path  string `json:"path"`
 	Inode uint64 `json:"inode"`
+	// Made is Seal.made, for the workspace that ends last or follows one that was killed.
+	Made []string `json:"made,omitempty"`
 }
 
 func inodeOf(file fs.FileInfo) uint64 { return file.Sys().(*syscall.Stat_t).Ino }
@@ -64,19 +67,22 @@ func (s Store) Check(path string, file fs.FileInfo) error {
 	return nil
 }
 
-// CheckPath is Check for whatever is at a path now. Nothing at all passes.
-func (s Store) CheckPath(path string) error {
+// CheckPath is Check for whatever is at a path now.
+func (s Store) CheckPath(path string) error { return atPath(path, s.Check) }
+
+// atPath passes a path at which there is nothing.
+func atPath(path string, check func(string, fs.FileInfo) error) error {
 	file, err := os.Stat(path)
 	if err != nil {
 		return nil //nolint:nilerr // whoever reads it reports that
 	}
-	return s.Check(path, file)
+	return check(path, file)
 }
 
 // Accept seals a file in place of the one that was at its path.
 func (s Store) Accept(path string, file fs.FileInfo) error {
 	for _, name := range s.records(path) {
-		if err := home.Save(name, record{path, inodeOf(file)}); err != nil {
+		if err := home.Save(name, record{Path: path, Inode: inodeOf(file)}); err != nil {
 			return err
 		}
 	}
@@ -85,18 +91,21 @@ func (s Store) Accept(path string, file fs.FileInfo) error {
 
 // A Seal is one running workspace's.
 type Seal struct {
-	store        Store
-	path, record string
+	store                  Store
+	path, resolved, record string
 	// file is held open so that its inode's number is not given to another.
 	file *os.File
 	// made are the file and folders that hold the place of a missing file, the innermost last.
 	made []string
+
+	changes *changeQueue
+	state   state
 }
 
 // Place seals the file at a path, which leads to resolved. If there is none, it makes an empty one, which a mount can hide and
 // the user can fill. It returns nil for what is no regular file.
 func (s Store) Place(workspace, path, resolved string) (*Seal, error) {
-	seal := &Seal{store: s, path: path, record: filepath.Join(s.Dir, prefixOf(path)+workspace+".json")}
+	seal := &Seal{store: s, path: path, resolved: resolved, record: filepath.Join(s.Dir, prefixOf(path)+workspace+".json")}
 	seal.makeEmpty(resolved)
 	info, err := os.Stat(resolved)
 	switch {
@@ -107,13 +116,37 @@ func (s Store) Place(workspace, path, resolved string) (*Seal, error) {
 	case slices.Contains(seal.made, resolved):
 		err = s.Accept(path, info) // a workspace that was killed may have left the seal of an earlier file
 	default:
+		seal.made = s.madeFor(path, info)
 		err = s.Check(path, info)
 	}
 	if err != nil {
 		return nil, err
 	}
-	seal.file, _ = os.OpenFile(resolved, os.O_RDONLY|syscall.O_NONBLOCK, 0) // one that cannot be read gives no credential
-	return seal, home.Save(seal.record, record{path, inodeOf(info)})
+	seal.holdOpen()
+	seal.changes = watchChanges(resolved)
+	return seal, home.Save(seal.record, record{path, inodeOf(info), seal.made})
+}
+
+// madeFor returns what another workspace has made, if a file is the empty one with which it holds the place.
+func (s Store) madeFor(path string, file fs.FileInfo) []string {
+	for _, name := range s.records(path) {
+		sealed, _, _ := home.Load[record](name) // Check reports one that is damaged
+		if sealed.Made != nil && sealed.Inode == inodeOf(file) && file.Size() == 0 {
+			return sealed.Made
+		}
+	}
+	return nil
+}
+
+// HoldsPlace reports whether the file is one that verbot has made.
+func (s *Seal) HoldsPlace() bool { return slices.Contains(s.made, s.resolved) }
+
+// Resolved returns where the sealed path led when it was sealed.
+func (s *Seal) Resolved() string { return s.resolved }
+
+func (s *Seal) holdOpen() {
+	s.file.Close()
+	s.file, _ = os.OpenFile(s.resolved, os.O_RDONLY|syscall.O_NONBLOCK, 0) // one that cannot be read gives no credential
 }
 
 // makeEmpty makes a missing file and its folders.
@@ -146,9 +179,9 @@ func create(path string, isFile bool) error {
 
 // Lift removes an intact seal, and an empty file that has held the place. The guest must have ended. A broken seal stays, and is the error.
 func (s *Seal) Lift() error {
-	if s.file != nil {
-		defer s.file.Close()
-	}
+	FollowRotations([]*Seal{s}, func() {})
+	defer s.file.Close()
+	defer s.changes.close()
 	if err := s.store.CheckPath(s.path); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"reflect"
 	"testing"
 
 	"verbot/internal/home"
@@ -56,9 +57,27 @@ func TestAnEmptyFileHoldsThePlaceOfAMissingOne(t *testing.T) {
 	}
 }
 
+func TestTheLastWorkspaceRemovesTheEmptyFile(t *testing.T) {
+	for _, firstEnds := range []bool{true, false} {
+		store, path := Store{t.TempDir()}, filepath.Join(t.TempDir(), "keys", "token")
+		first, err := store.Place("first", path, path)
+		must(t, err)
+		name := map[bool]string{true: "second", false: "first"}[firstEnds] // one that was killed is started again
+		last, err := store.Place(name, path, path)
+		must(t, err)
+		if firstEnds {
+			must(t, first.Lift())
+		}
+		must(t, last.Lift())
+		if _, err := os.Stat(filepath.Dir(path)); err == nil {
+			t.Errorf("the workspace %s leaves the file's folder behind", name)
+		}
+	}
+}
+
 func TestSealFormat1(t *testing.T) {
 	sealed, _, err := home.Load[record]("../../testdata/formats/seal-v1.json")
-	if want := (record{"/home/user/project/api.token", 1234567}); err != nil || sealed != want {
+	if want := (record{Path: "/home/user/project/api.token", Inode: 1234567}); err != nil || !reflect.DeepEqual(sealed, want) {
 		t.Errorf("got %v, %v", sealed, err)
 	}
 }

@@ -48,7 +48,7 @@ func (h *host) layOut(isMachine bool) (*layout, error) {
 		return nil, err
 	}
 	sharedWritable := l.addFolders(h.Project, p.Shares)
-	if err := h.seals.place(h.Name, p, l.writable); err != nil {
+	if err := h.seals.place(h.Name, h.Project, p, l.writable); err != nil {
 		return nil, err
 	}
 	guestWritten := append(slices.Clone(l.writable), hostpath.Real(h.Dirs.Workspaces()))

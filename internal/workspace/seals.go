@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"sync"
 
 	"verbot/internal/hostpath"
 	"verbot/internal/policy"
+	"verbot/internal/project"
 	"verbot/internal/seal"
 	"verbot/internal/vm"
 )
@@ -20,7 +22,7 @@ type seals struct {
 }
 
 // place seals those files of a policy's that the guest could otherwise create or replace, and that have no seal yet.
-func (s *seals) place(workspace string, p *policy.Policy, writable []string) error {
+func (s *seals) place(workspace string, proj project.Project, p *policy.Policy, writable []string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.byPath == nil {
@@ -35,6 +37,9 @@ func (s *seals) place(workspace string, p *policy.Policy, writable []string) err
 		placed, err := p.Host().Seals.Place(workspace, path, resolved)
 		if placed != nil {
 			s.byPath[path] = placed
+			if placed.HoldsPlace() {
+				proj.Exclude(resolved)
+			}
 		}
 		if err != nil {
 			return fmt.Errorf("%s cannot be protected: %w", path, err)
@@ -43,12 +48,23 @@ func (s *seals) place(workspace string, p *policy.Policy, writable []string) err
 	return nil
 }
 
+// followRotations calls hide, which puts the guest's guards back.
+func (s *seals) followRotations(hide func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	seal.FollowRotations(slices.Collect(maps.Values(s.byPath)), hide)
+}
+
 // lift is called once the guest has ended.
-func (s *seals) lift() (err error) {
+func (s *seals) lift(proj project.Project) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, path := range slices.Backward(slices.Sorted(maps.Keys(s.byPath))) {
-		err = errors.Join(err, s.byPath[path].Lift())
+		placed := s.byPath[path]
+		err = errors.Join(err, placed.Lift())
+		if info, err := os.Lstat(placed.Resolved()); err != nil || info.Size() > 0 { // else another workspace needs the empty file
+			proj.Unexclude(placed.Resolved())
+		}
 	}
 	s.byPath = nil
 	return err

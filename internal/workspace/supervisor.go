@@ -171,9 +171,11 @@ func (s *supervisor) handle(conn net.Conn, host string, port uint16) {
 
 // guard ends the workspace if its guards cannot be kept up.
 func (s *supervisor) guard(guards []vm.Guard) {
-	if err := s.guest.Guard(guards); err != nil {
-		s.abort(fmt.Errorf("the workspace was ended, since a file could not be protected: %w", err))
-	}
+	s.seals.followRotations(func() {
+		if err := s.guest.Guard(guards); err != nil {
+			s.abort(fmt.Errorf("the workspace was ended, since a file could not be protected: %w", err))
+		}
+	})
 }
 
 // rewritten reports a change that may have slipped in while the host had a guard off.
@@ -204,7 +206,7 @@ func (s *supervisor) shutDown() {
 	if s.keeper != nil {
 		s.keeper.Close()
 	}
-	if err := s.seals.lift(); err != nil {
+	if err := s.seals.lift(s.Project); err != nil {
 		s.say("warning: %v", err)
 	}
 	s.close()
@@ -234,7 +236,7 @@ func (s *supervisor) traced(r *trace.Record) {
 }
 
 func (s *supervisor) reloaded(old, next *applied) error {
-	if err := s.seals.place(s.Name, next.Policy, s.layout.writable); err != nil {
+	if err := s.seals.place(s.Name, s.Project, next.Policy, s.layout.writable); err != nil {
 		s.abort(fmt.Errorf("the workspace was ended, since %w", err))
 	}
 	s.layout.guardInputs(next.Policy, s.keeper.Restrict)
