@@ -108,8 +108,8 @@ var (
 	// foreignSyntax matches what has a meaning in regular expressions, shells and templates, and none in a pattern.
 	foreignSyntax = protocols.LazyRegexp(`^[!'^]|[|\\]|\[.*\]|<.*>|\$$|\$[A-Z]|\(\.[*+]\)|\.\+`)
 	// listWords are verbs and effects after which nobody names a resource.
-	listWords = strings.Fields(`alter connector create delete destructive drop force-push insert merge publish push truncate update
-		upload web-fetch web-search write`)
+	listWords = strings.Fields(`alter connector create delete destructive drop force-push infer insert merge publish push truncate
+		update upload web-fetch web-search write`)
 )
 
 // checkPattern adds the mistakes that are the same in every protocol to those that its syntax knows.

@@ -175,6 +175,26 @@ var mistakes = map[string]string{
 	"postgres h on postgres://db.example.com/shop":          "shop",
 	"postgres h on drop":                                    "",
 	"postgres h connect on shop/public.users":               "shop",
+
+	"k8s h on all/secrets/**":             "*/secrets/**",
+	"k8s h on v1/secrets":                 "*/secrets",
+	"k8s h on prod/apps.deployments/*":    "prod/deployments.apps/*",
+	"aws h on s3:*":                       "",
+	"aws h on eu-west-1:logs/**":          "",
+	"aws h on */123456789012/orders":      "*/orders",
+	"aws h on */logs.s3.amazonaws.com/**": "*/logs/**",
+	"git h on @acme/app":                  "acme/app",
+	"forge h on repos/**":                 "**",
+	"forge h on api/v3/**":                "**",
+	"oci h on acme/app/latest":            "acme/app:latest",
+	"oci ghcr.io on app*":                 "**/app*",
+	"packages h on left-pad/1.0.0":        "left-pad",
+	"packages h on left-pad-1.0.0":        "left-pad",
+	"model h on infer":                    "",
+	"model h on v1/files":                 "/v1/files",
+	"postgres h on shop/public.user%":     "shop/public.user*",
+	"postgres h on shop/public.users;":    "shop/public.users",
+	"postgres h on shop/**/users":         "shop/*.users",
 }
 
 func TestARestrictionThatCanNeverMatchIsAnError(t *testing.T) {
@@ -302,6 +322,13 @@ func TestARestrictionCoversWhatItPlainlyMeans(t *testing.T) {
 			`POST h/v1/messages | <{"model":"m","mcp_servers":[{"url":"https://docs.example.com/sse"}]}`,
 		},
 		{"postgres h on shop/public.a%2Eb", `select * from public."a.b"`, "select * from a.b"},
+		{"k8s h on **/secret", "GET h/api/v1/namespaces/prod/secrets/db", "GET h/api/v1/namespaces/prod/pods/web"},
+		{"oci h on **/app", "GET h/v2/app/manifests/1", "GET h/v2/site/manifests/1"},
+		{"packages h on **/left-pad", "GET h/left-pad/-/left-pad-1.0.0.tgz", "GET h/right-pad"},
+		{"packages h on acme/**", "GET h/@acme%2fwidget", "GET h/@other%2fwidget"},
+		{"packages h on github.com/acme", "GET h/github.com/acme/mod/@v/v1.0.0.zip", "GET h/github.com/other/mod/@v/v1.0.0.zip"},
+		{"model h on opus*", `POST h/v1/messages | <{"model":"claude-opus-4"}`, `POST h/v1/messages | <{"model":"claude-haiku-4"}`},
+		{"model h on claude-opus", `POST h/v1/messages | <{"model":"claude-opus-4"}`, `POST h/v1/messages | <{"model":"claude-haiku-4"}`},
 		{"postgres h on shop/user*", "select * from public.users", "select * from public.orders"},
 	} {
 		p, err := loadText("deny " + c.rule + "\ndefault allow")

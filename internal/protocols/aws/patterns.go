@@ -35,6 +35,11 @@ func meetsRegion(glob string) bool {
 	return false
 }
 
+var (
+	accountFolder = protocols.LazyRegexp(`^\d{12}/`)
+	bucketHost    = protocols.LazyRegexp(`^([^/]+)\.s3[\w.-]*\.amazonaws\.com(/|$)`)
+)
+
 func checkPattern(p protocols.Pattern) *protocols.Mismatch {
 	region, name, _ := strings.Cut(p.Glob, "/")
 	if strings.EqualFold(region, "s3:") {
@@ -59,6 +64,8 @@ func checkPattern(p protocols.Pattern) *protocols.Mismatch {
 	switch {
 	case !mayBeRegion:
 		return protocols.Unlikely("it starts with the region", "*/"+p.Glob).OnAnyRule()
+	case strings.Contains(region, ":") && !strings.Contains(region, "**"):
+		return protocols.Never(`it starts with the region and a slash; an operation belongs in the list, after the host and with no "on"`)
 	case p.OnHost(Domains()...) && !strings.Contains(region, "**") && !meetsRegion(region):
 		return protocols.Unlikely("it starts with the region, and AWS has none of that name", "*/"+p.Glob)
 	case strings.HasPrefix(name, "s3://"), strings.HasPrefix(name, "arn:aws:s3:::"):
@@ -66,6 +73,10 @@ func checkPattern(p protocols.Pattern) *protocols.Mismatch {
 		return protocols.Never("a bucket goes by its name alone", region+"/"+withContents(bucket))
 	case strings.HasPrefix(name, "arn:"):
 		return protocols.Unlikely("a thing goes by its name, which a request need not spell as an ARN", patternOfARN(name))
+	case accountFolder().MatchString(name) && p.Restricts:
+		return protocols.Unlikely("an account is no part of a name", region+"/"+accountFolder().ReplaceAllString(name, ""))
+	case bucketHost().MatchString(name):
+		return protocols.Unlikely("a bucket goes by its name alone", region+"/"+bucketHost().ReplaceAllString(name, "$1$2"))
 	case strings.HasPrefix(name, "/"):
 		return protocols.Never("a name loses its first slash", region+"/"+strings.TrimLeft(name, "/"))
 	case strings.HasSuffix(p.Glob, "/") && p.Restricts:

@@ -45,13 +45,15 @@ func checkPattern(p protocols.Pattern) *protocols.Mismatch {
 		return protocols.Never("a tag or digest follows its repository", "**"+part)
 	case usualTag().MatchString(p.Glob):
 		return protocols.Unlikely("a tag follows its repository", "**:"+p.Glob)
+	case strings.HasSuffix(p.Glob, "/latest"):
+		return protocols.Unlikely("a tag follows a colon", strings.TrimSuffix(p.Glob, "/latest")+":latest")
 	case name == "sha256" && part != "":
 		return protocols.Unlikely("a digest follows its repository", "**@"+p.Glob)
 	case protocols.MatchSegment(p.Glob, "_catalog"):
 		return nil
 	case !repository(strings.ReplaceAll(name, "*", "x")).valid():
 		return protocols.Never("a repository's name has only letters and digits, with dots, hyphens, underscores or slashes between them")
-	case !more && !strings.Contains(name, "*") && p.OnHost(ownedRegistries...):
+	case !more && name[0] != '*' && !strings.Contains(name, "**") && p.OnHost(ownedRegistries...):
 		return protocols.Never("at this registry, a repository's name starts with its owner", "**/"+p.Glob, name+"/**"+part)
 	}
 	return checkPart(name, part)
@@ -85,7 +87,9 @@ func checkPart(name, part string) *protocols.Mismatch {
 
 // impliedPatterns reads a name with no slash as Docker does, and a lone star as every repository.
 func impliedPatterns(p protocols.Pattern) []string {
-	switch {
+	switch name, isAnywhere := strings.CutPrefix(p.Glob, "**/"); {
+	case isAnywhere && !p.Quoted:
+		return []string{name}
 	case p.Quoted || strings.Contains(p.Glob, "/") || strings.HasPrefix(p.Glob, "**") || p.Glob == "_catalog":
 		return nil
 	case strings.HasPrefix(p.Glob, "*"):

@@ -19,7 +19,13 @@ func (Decoder) Resources() protocols.ResourceSyntax {
 // apiPath has groups for the repository and for the owner that a path of a REST API names.
 var apiPath = protocols.LazyRegexp(`^/?(?:api/v\d/)?(?:repos/([^/]+/[^/]+)|orgs/([^/*]+))`)
 
+// apiRoot matches a glob of the paths of all repositories, or of a whole API.
+var apiRoot = protocols.LazyRegexp(`^(api/v\d|(api/v\d/)?repos)/\*+$`)
+
 func checkPattern(p protocols.Pattern) *protocols.Mismatch {
+	if apiRoot().MatchString(p.Glob) {
+		return protocols.Unlikely("a request is not matched by its path", "**")
+	}
 	named := apiPath().FindStringSubmatch(p.Glob)
 	if named == nil {
 		return git.CheckPattern(p)

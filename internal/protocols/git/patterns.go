@@ -38,6 +38,9 @@ func CheckPattern(p protocols.Pattern) *protocols.Mismatch {
 	if strings.HasPrefix(p.Glob, "refs/") {
 		return protocols.Never("a ref follows its repository", "**:"+p.Glob).OnAnyRule()
 	}
+	if name, isMention := strings.CutPrefix(p.Glob, "@"); isMention && name != "" {
+		return protocols.Unlikely("an owner's name has no @", name)
+	}
 	first, rest, more := strings.Cut(p.Glob, "/")
 	if more && p.LooksLikeHost(first) && (strings.Contains(rest, "/") || rest == "**" || strings.EqualFold(first, p.Host)) {
 		return protocols.Unlikely("the host is no part of a repository's name", rest)

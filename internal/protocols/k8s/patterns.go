@@ -12,7 +12,7 @@ import (
 func (Decoder) Resources() protocols.ResourceSyntax {
 	return protocols.ResourceSyntax{
 		Form:  "NAMESPACE/RESOURCE[.GROUP][/NAME[/SUBRESOURCE]], with _ for no namespace",
-		Check: checkPattern, CheckVerb: checkVerb,
+		Check: checkPattern, CheckVerb: checkVerb, Implied: impliedPatterns,
 	}
 }
 
@@ -125,6 +125,8 @@ func (p segmented) checkNamespace() *protocols.Mismatch {
 		mismatch := protocols.Unlikely(reason, meant)
 		mismatch.Malformed = p.lacksPlural()
 		return mismatch
+	case p.Restricts && (first == "all" || first == "v1" || strings.HasPrefix(first, "-")):
+		return protocols.Unlikely(reason+", and * stands for any", p.with(atNamespace, "*"))
 	case !namespaceGlob().MatchString(p.at(atNamespace)):
 		return protocols.Unlikely(reason+", whose name has only letters, digits and hyphens", "*/"+p.Glob)
 	}
@@ -164,6 +166,8 @@ func (p segmented) checkResource() *protocols.Mismatch {
 		mismatch = protocols.Unlikely(reason, p.with(atResource, misspelt.String()))
 	case findKind(func(k *builtinKind) bool { return k.group == resource }) != nil && len(p.segments) > atName:
 		return p.checkGroupFirst()
+	case hasGroup && kindNamed(group+"."+plural) != nil:
+		mismatch = protocols.Unlikely("the group follows the resource", p.with(atResource, group+"."+plural))
 	case p.lacksPlural() && !hasGroup:
 		mismatch = protocols.Unlikely(reason, p.with(atResource, plural+"s"), p.with(atResource, "*/"+resource))
 	case p.lacksPlural():
@@ -255,6 +259,15 @@ func (p segmented) checkSubresource() *protocols.Mismatch {
 // has reports whether a glob matches one of the kind's subresources.
 func (k *builtinKind) has(glob string) bool {
 	return slices.ContainsFunc(k.subresources, func(name string) bool { return protocols.MatchSegment(glob, name) })
+}
+
+// impliedPatterns takes the word in **/secret for a kind, and not only for an object's name.
+func impliedPatterns(p protocols.Pattern) []string {
+	word, isAnywhere := strings.CutPrefix(p.Glob, "**/")
+	if k := kindAbbreviated(word); k != nil && isAnywhere && !p.Quoted {
+		return []string{"*/" + k.String() + "/**"}
+	}
+	return nil
 }
 
 func checkVerb(pattern protocols.Pattern, verb string) *protocols.Mismatch {

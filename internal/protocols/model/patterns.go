@@ -2,7 +2,6 @@ package model
 
 import (
 	"net/http"
-	"slices"
 	"strings"
 
 	"verbot/internal/protocols"
@@ -31,6 +30,8 @@ func checkPattern(p protocols.Pattern) *protocols.Mismatch {
 		return protocols.Unlikely("a connector's URL starts with its scheme", "https://"+p.Glob).OnAnyRule()
 	case p.LooksLikeHost(first):
 		return protocols.Unlikely("a connector's URL starts with its scheme", "https://"+strings.TrimSuffix(p.Glob, "/**")+"/**")
+	case more && (first == "v1" || first == "v1beta"):
+		return protocols.Unlikely("a path starts with a slash", "/"+p.Glob)
 	case first == "" && !p.HasList && p.Restricts && infersAt(p.Glob):
 		return protocols.Unlikely(`a chat is matched by its model, not by its path; to cover every model, list infer, with no "on"`)
 	case first == "":
@@ -65,8 +66,8 @@ func checkVerb(p protocols.Pattern, verb string) *protocols.Mismatch {
 	return nil
 }
 
-// families are the words by which people call a model whose name only contains them.
-var families = []string{"opus", "sonnet", "haiku", "claude", "gpt", "gemini", "flash"}
+// family matches the words by which people call a model whose name only contains them.
+var family = protocols.LazyRegexp(`(?i)^(claude|gpt|gemini|claude-(opus|sonnet|haiku)|(opus|sonnet|haiku|flash)(-?\*)?)$`)
 
 func impliedPatterns(p protocols.Pattern) []string {
 	switch path, isURL := protocols.CutURL(p.Glob); {
@@ -74,8 +75,8 @@ func impliedPatterns(p protocols.Pattern) []string {
 		return nil
 	case isURL && path == "":
 		return []string{strings.TrimSuffix(p.Glob, "/") + "/**"}
-	case slices.Contains(families, strings.ToLower(p.Glob)):
-		return []string{"**" + p.Glob + "**"}
+	case family().MatchString(p.Glob):
+		return []string{"**" + strings.TrimRight(p.Glob, "-*") + "**"}
 	case strings.HasPrefix(p.Glob, "models/"):
 		return []string{strings.TrimPrefix(p.Glob, "models/")}
 	}

@@ -20,6 +20,10 @@ var (
 	versioned   = protocols.LazyRegexp(`^(.*[^/*])@[^/]*$|^(.*\*)@v?[\d^~][^/]*$|^([\w.*-]+) *(?:[=~!]?=|[<>\[])[^/]*$`)
 	coordinates = protocols.LazyRegexp(`^([\w.*-]+):([\w.*-]+)(?::([\w.*-]+))?$`)
 	mavenGroup  = protocols.LazyRegexp(`^(com|org|io|net)[./]\w`)
+	// joinedVersion has the name before a whole version. Maven's paths, which do hold one, have more segments.
+	joinedVersion = protocols.LazyRegexp(`^((?:@[^/]+/)?[^/*]+)[/-]v?\d+\.\d+\.\d+$`)
+	// forgeOwner matches what can only be the start of a Go module's path.
+	forgeOwner = protocols.LazyRegexp(`(?i)^(github\.com|gitlab\.com|bitbucket\.org)/[^/]+$`)
 )
 
 func checkPattern(p protocols.Pattern) *protocols.Mismatch {
@@ -37,6 +41,9 @@ func checkPattern(p protocols.Pattern) *protocols.Mismatch {
 	if m := versioned().FindStringSubmatch(p.Glob); m != nil && !isService {
 		return protocols.Unlikely("a rule covers all versions of a package", m[1]+m[2]+m[3])
 	}
+	if m := joinedVersion().FindStringSubmatch(p.Glob); m != nil && p.Restricts {
+		return protocols.Unlikely("a rule covers all versions of a package", m[1])
+	}
 	if m := coordinates().FindStringSubmatch(p.Glob); m != nil {
 		folder := strings.TrimSuffix(strings.ReplaceAll(m[1], ".", "/")+"/"+m[2]+"/"+m[3], "/")
 		if m[2][0] >= '0' && m[2][0] <= '9' {
@@ -52,17 +59,26 @@ func checkPattern(p protocols.Pattern) *protocols.Mismatch {
 
 // impliedPatterns returns the spellings that clients send for a name: Maven's folders, PEP 503's form, and npm's scope.
 func impliedPatterns(p protocols.Pattern) []string {
-	first, _, hasSlash := strings.Cut(p.Glob, "/")
+	first, rest, hasSlash := strings.Cut(p.Glob, "/")
+	mayBeScope := !strings.ContainsAny(first, "@.*") && first != "-"
 	switch {
-	case p.Quoted || strings.Contains(p.Glob, "**"):
+	case p.Quoted:
 		return nil
+	case first == "**" && hasSlash:
+		return []string{rest}
+	case rest == "**" && mayBeScope:
+		return []string{"@" + p.Glob}
+	case strings.Contains(p.Glob, "**"):
+		return nil
+	case forgeOwner().MatchString(p.Glob):
+		return []string{p.Glob + "/**"}
 	case mavenGroup().MatchString(p.Glob) && hasSlash:
 		return []string{p.Glob + "/**"}
 	case mavenGroup().MatchString(p.Glob):
 		return []string{strings.ReplaceAll(p.Glob, ".", "/") + "/**"}
 	case !hasSlash && strings.ContainsAny(p.Glob, "_."):
 		return []string{normalised(p.Glob)}
-	case strings.Count(p.Glob, "/") == 1 && !strings.ContainsAny(first, "@.*") && first != "-":
+	case strings.Count(p.Glob, "/") == 1 && mayBeScope:
 		return []string{"@" + p.Glob}
 	}
 	return nil

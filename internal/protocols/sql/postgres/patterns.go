@@ -22,12 +22,21 @@ const (
 
 var sqlQuotes = strings.NewReplacer(`"`, "", "`", "")
 
+// bareWildcard finds the % of LIKE. In a resource, each % starts an escape.
+var bareWildcard = protocols.LazyRegexp(`%([^2*]|$)`)
+
 func checkPattern(p protocols.Pattern) *protocols.Mismatch {
 	if mismatch := protocols.CheckName(p.Glob); mismatch != nil {
 		return mismatch
 	}
 	if plain := sqlQuotes.Replace(p.Glob); plain != p.Glob {
 		return protocols.Never("a name has no quotes here, and a restriction matches it in any letter case", plain)
+	}
+	if bareWildcard().MatchString(p.Glob) {
+		return protocols.Never("its wildcard is *, and a % within a name is written %25", bareWildcard().ReplaceAllString(p.Glob, "*$1"))
+	}
+	if name, isStatement := strings.CutSuffix(p.Glob, ";"); isStatement {
+		return protocols.Unlikely("no semicolon follows a name", name)
 	}
 	for name := range strings.FieldsFuncSeq(p.Glob, func(r rune) bool { return strings.ContainsRune("/.*%", r) }) {
 		if len(name) > maxIdentifier {
@@ -47,6 +56,8 @@ func checkPattern(p protocols.Pattern) *protocols.Mismatch {
 		return protocols.Never("a dot stands between schema and table", database+"/"+schema+"."+last).OnAnyRule()
 	case !strings.ContainsAny(object, ".*"):
 		return protocols.Never("a table has its schema before it", database+"/public."+last, database+"/"+last+".*").OnAnyRule()
+	case strings.HasPrefix(object, "**/") && !strings.ContainsAny(last, ".*"):
+		return protocols.Never("a dot stands between schema and table", database+"/*."+last)
 	case len(names) > 2:
 		return protocols.Never(noColumns, database+"/"+names[0]+"."+names[1])
 	case names[0] == "":
