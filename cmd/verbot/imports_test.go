@@ -19,7 +19,7 @@ func TestImportEdges(t *testing.T) {
 		"firewall":               {"protocols"},
 		"offer":                  {"protocols", "firewall"},
 		"sigv4":                  {},
-		"swap":                   {"protocols", "sigv4"},
+		"swap":                   {"protocols", "sigv4", "text"},
 		"trace":                  {"protocols", "text"},
 		"proxy":                  {"protocols", "firewall", "offer", "swap", "trace", "text"},
 		"vm":                     {"hostpath", "wire", "vm/internal/channel"},
