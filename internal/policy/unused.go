@@ -129,7 +129,10 @@ func (p *parser) whyRouteUnused(s statement, open openHosts) string {
 	// verbot's own requests follow routes too, and some of them learn their host only on the way.
 	ownRequests := policy.packageCheck != nil || policy.Injection.Mode != "" ||
 		slices.ContainsFunc(policy.MCPServers, func(server MCPServer) bool { return server.Login }) ||
-		slices.ContainsFunc(policy.Credentials, func(c swap.Credential) bool { return c.Kind == swap.AWS })
+		slices.ContainsFunc(policy.Credentials, func(c swap.Credential) bool { return c.Kind == swap.AWS || refreshesAt(c, to.Host) })
+	for _, cluster := range policy.Clusters() {
+		ownRequests = ownRequests || cluster.Proxy() != ""
+	}
 	// An included file may have the routes of a whole network, for many policies.
 	if ownRequests || s.included || open.has(to) {
 		return ""
@@ -141,6 +144,11 @@ func (p *parser) whyRouteUnused(s statement, open openHosts) string {
 		return "" // a login or a refresh may go there
 	}
 	return "no rule lets a request reach that host; a route allows nothing by itself"
+}
+
+func refreshesAt(c swap.Credential, host string) bool {
+	signIn, ok := c.Source.(*swap.SignIn)
+	return ok && strings.EqualFold(signIn.TokenURL.Hostname(), host)
 }
 
 func (p *parser) whyCredentialUnused(name string, open openHosts) string {

@@ -47,6 +47,7 @@ func TestAStatementWithNoEffectIsAWarning(t *testing.T) {
 		{"route b.test 127.0.0.1:1" + rule, func(l *Loader) { l.Observe = true }, false},
 		{"route b.test 127.0.0.1:1\nallow tcp b.test:22", nil, false},
 		{"route b.test:443 127.0.0.1:1\nallow tcp b.test:22", nil, true},
+		{"route b.test 127.0.0.1:1\ncredential c oauth token-url=https://b.test/token hosts=a.test from=env:TOKEN" + rule, nil, false},
 		{token[1:] + "\nallow web b.test", nil, true},
 		{token[1:] + " optional\nallow web b.test", nil, false},
 		{token[1:] + "\ndefault ask\ndeny b.test", nil, false},
