@@ -36,8 +36,11 @@ func (t *trial) underLock(actions []protocols.Action) [][]protocols.Action {
 		plain = less(plain, loose)
 	}
 	database, _, _ := strings.Cut(actions[0].Resource, "/")
-	verdict := t.policy.JudgeWire(t.to, postgres.Writes(unescape(database))).Verdict
-	if verdict == firewall.Allow {
+	database = unescape(database)
+	verdictOn := func(actions []protocols.Action) firewall.Verdict { return t.policy.JudgeWire(t.to, actions).Verdict }
+	verdict := verdictOn(postgres.Writes(database))
+	writes := verdict == firewall.Allow && slices.ContainsFunc(plain, postgres.NeedsWriting)
+	if writes || verdictOn(postgres.AnyCall(database)) == firewall.Allow {
 		return [][]protocols.Action{slices.Concat(plain, loose)}
 	}
 	t.doubt("it hangs on what the server would say of a function")
@@ -47,7 +50,10 @@ func (t *trial) underLock(actions []protocols.Action) [][]protocols.Action {
 	} else {
 		worlds = append(worlds, slices.Concat(plain, slices.DeleteFunc(slices.Clone(loose), func(a protocols.Action) bool { return !a.Assumed })))
 	}
-	if verdict == firewall.Ask { // the lock is lifted for what the user is asked about
+	mayCall := func(a protocols.Action) bool {
+		return postgres.NeedsWriting(a) && verdictOn([]protocols.Action{a}) != firewall.Deny
+	}
+	if verdict == firewall.Ask || slices.ContainsFunc(loose, mayCall) { // the lock is lifted for a call that may write
 		worlds = append(worlds, slices.Concat(plain, loose))
 	}
 	return worlds

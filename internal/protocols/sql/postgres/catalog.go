@@ -19,6 +19,8 @@ type catalog interface {
 	reveal(u sql.Use, scope sql.Scope, actions []protocols.Action)
 	// readBy returns a read of the tables that a function's source names, if a rule restricts one of them.
 	readBy(call sql.Use, scope sql.Scope) []protocols.Action
+	// calledBy returns the calls of volatile functions that reading a table makes, if it is a view.
+	calledBy(u sql.Use, scope sql.Scope) []sql.Use
 }
 
 // noServer is the catalog where none can be asked. If it is lenient, no doubt stands.
@@ -27,6 +29,7 @@ type noServer struct{ lenient bool }
 func (n noServer) holds(d statement.Doubt) bool                { return !n.lenient && !d.Rare }
 func (noServer) reveal(sql.Use, sql.Scope, []protocols.Action) {}
 func (noServer) readBy(sql.Use, sql.Scope) []protocols.Action  { return nil }
+func (noServer) calledBy(sql.Use, sql.Scope) []sql.Use         { return nil }
 
 // holds asks the server about a doubt. One that it does not settle stands.
 func (s *session) holds(d statement.Doubt) bool {
@@ -59,10 +62,11 @@ func escapesLock(call sql.Use) statement.Doubt {
 	return statement.Doubt{Use: use, Rare: true, Query: query}
 }
 
-// listTables ends a query for tables, as words of the form SCHEMA.TABLE in hexadecimal.
-const listTables = `SELECT coalesce(string_agg(DISTINCT encode(convert_to(n.nspname, 'UTF8'), 'hex') || '.' ||
-	encode(convert_to(c.relname, 'UTF8'), 'hex'), ' '), '')
-	FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE `
+// listNames begins a query for the names of the objects c, as words of the form SCHEMA.NAME in hexadecimal.
+const listNames = `SELECT coalesce(string_agg(DISTINCT encode(convert_to(n.nspname, 'UTF8'), 'hex') || '.' ||
+	encode(convert_to(c.relname, 'UTF8'), 'hex'), ' '), '') FROM `
+
+const listTables = listNames + `pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE `
 
 const allTables = listTables + `c.relkind IN ('r', 'p', 'v', 'm', 'f', 'S')`
 
@@ -83,8 +87,8 @@ func tablesInSource(function string) string {
 	return "WITH RECURSIVE " + sourceOf(function) + ", " + named + ", " + fmt.Sprintf(reachedFrom, true)
 }
 
-// tablesBehind returns the query for the tables that a use of one may reach.
-func tablesBehind(u sql.Use, path []string) string {
+// tablesNamed begins a recursive query with "named", for the tables that a use may mean.
+func tablesNamed(u sql.Use, path []string) string {
 	if u.Schema != "" {
 		path = []string{u.Schema}
 	}
@@ -96,9 +100,37 @@ func tablesBehind(u sql.Use, path []string) string {
 		}
 		named += " AND (" + strings.Join(schemas, " OR ") + ")"
 	}
+	return "WITH RECURSIVE named AS (SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE " + named + "), "
+}
+
+// tablesBehind returns the query for the tables that a use of one may reach.
+func tablesBehind(u sql.Use, path []string) string {
 	throughViews := slices.Contains([]string{"select", "insert", "update", "delete", "copy", "lock", "refresh"}, u.Verb)
-	return "WITH RECURSIVE named AS (SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE " + named + "), " +
-		fmt.Sprintf(reachedFrom, throughViews)
+	return tablesNamed(u, path) + fmt.Sprintf(reachedFrom, throughViews)
+}
+
+// calledByViews takes a query, "named", for some tables. It gives the volatile functions that the views among and behind them call.
+const calledByViews = `used(class, id) AS (
+		SELECT 'pg_class'::regclass::oid, oid FROM named
+		UNION SELECT d.refclassid, d.refobjid FROM used JOIN pg_class v ON used.class = 'pg_class'::regclass AND v.oid = used.id
+		JOIN pg_rewrite r ON r.ev_class = v.oid AND r.ev_type = '1' AND v.relkind = 'v'
+		JOIN pg_depend d ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid)
+	` + listNames + `(SELECT oid, proname AS relname, pronamespace FROM pg_proc WHERE provolatile = 'v') c
+	JOIN pg_namespace n ON n.oid = c.pronamespace WHERE c.oid IN (SELECT id FROM used WHERE class = 'pg_proc'::regclass)`
+
+func (s *session) calledBy(u sql.Use, scope sql.Scope) (calls []sql.Use) {
+	call := sql.Use{Verb: "call", Effect: protocols.Write}
+	functions, err := s.ask(tablesNamed(u, scope.Path) + calledByViews)
+	if err != nil {
+		call.Extent, call.Note = sql.Database, "the server did not say whether "+u.Name+" is a view that calls a function"
+		return []sql.Use{call}
+	}
+	for function := range strings.FieldsSeq(functions) {
+		call.Schema, call.Name = decodeName(function)
+		call.Note = fmt.Sprintf("the view %s calls %s(), which may write", u.Name, call.Name)
+		calls = append(calls, call)
+	}
+	return calls
 }
 
 // maxRevealed bounds the tables that are added to one action. Each of them makes its verdict stricter.
@@ -135,7 +167,7 @@ func (s *session) addTables(a *protocols.Action, scope sql.Scope, query string) 
 	}
 	alone, added := *a, 0
 	for table := range strings.FieldsSeq(tables) {
-		schema, name := decodeTable(table)
+		schema, name := decodeName(table)
 		alone.Aliases = scope.Names(schema, name)
 		after := s.verdictOn(alone)
 		if after <= before || after == asked && added == maxRevealed {
@@ -151,7 +183,7 @@ func (s *session) addTables(a *protocols.Action, scope sql.Scope, query string) 
 	return added > 0
 }
 
-func decodeTable(word string) (schema, name string) {
+func decodeName(word string) (schema, name string) {
 	first, second, _ := strings.Cut(word, ".")
 	schemaBytes, _ := hex.DecodeString(first) // the server has encoded them
 	nameBytes, _ := hex.DecodeString(second)

@@ -193,6 +193,7 @@ func (s *session) simpleQuery(body []byte) error {
 	if s.skipping() {
 		return nil
 	}
+	sc.alone = len(what.statements) == 1
 	if s.shared {
 		sc.err = s.keepSources(text, what.statements, r.plan)
 	}

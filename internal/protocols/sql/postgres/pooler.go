@@ -8,7 +8,7 @@ import (
 )
 
 // Behind a pooler, each transaction may get a backend that other clients have used and will use. So the guest's session lives
-// here: its prepared statements, and, unless it may write unasked, its settings. Each transaction is given what it needs of
+// here: its prepared statements, and, unless it may write freely, its settings. Each transaction is given what it needs of
 // them, and is rolled back if it has only read, which also undoes what a function has set.
 
 // maxPreparedBytes bounds the texts of the prepared statements that a pooled session keeps.
@@ -45,9 +45,6 @@ func (sc *script) setUpBackend(st *statement.Statement, p *planned) {
 			sc.applySettings()
 		}
 		return
-	}
-	if st.Opaque && txn.wrapped { // it may be several statements, so nothing of verbot's can follow it
-		sc.finish()
 	}
 	if st.Standalone && !st.ResetsAll && !txn.inBlock && !txn.wrapped {
 		if s.movedPath { // the server's refusal to run it in a transaction is better than a change to the wrong table

@@ -45,13 +45,29 @@ func (Decoder) Opens(start []byte) bool {
 // Explain returns the actions of a message on a new connection, by a policy that allows what allows does.
 func Explain(database, text string, allows func([]protocols.Action) bool) []protocols.Action {
 	v := newView(database)
-	v.locked = !allows(v.writes)
-	actions, _ := v.plan(statement.Read(text, nil), noServer{})
+	statements := statement.Read(text, nil)
+	isAllowed := func(call sql.Use) bool { return allows(v.scope.Actions(call)) }
+	unlocks := allows(Writes(database)) && v.needsWriting(statements, noServer{}, isAllowed)
+	v.locked = !unlocks && !allows(AnyCall(database))
+	actions, _ := v.plan(statements, noServer{})
 	return actions
 }
 
-// Writes returns the actions by whose verdict a connection is kept read-only, unless that is allow.
-func Writes(database string) []protocols.Action { return newView(database).writes }
+// Writes returns the actions that get the mildest verdict of any change to a database. If that is deny, the lock is never lifted.
+func Writes(database string) []protocols.Action {
+	return []protocols.Action{withPairs(newView(database).scope.Any(statement.Unlock(), changes))}
+}
+
+// AnyCall returns the actions of a call of a function that no rule names. If they are allowed, there is no lock.
+func AnyCall(database string) []protocols.Action {
+	const unnamed = "verbot_any"
+	return newView(database).scope.Actions(sql.Use{Verb: "call", Effect: protocols.Write, Schema: unnamed, Name: unnamed})
+}
+
+// NeedsWriting reports whether an action cannot be done under the lock.
+func NeedsWriting(a protocols.Action) bool {
+	return hasEffects(a) && !slices.Contains([]string{"select", "set", "listen", "notify", "fetch"}, a.Verb)
+}
 
 // changes are the uses of which a policy must allow none for the connection to be made read-only.
 var changes = func() (uses []sql.Use) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"verbot/internal/protocols"
+	"verbot/internal/protocols/sql"
 	"verbot/internal/protocols/sql/postgres/internal/statement"
 )
 
@@ -57,39 +58,34 @@ func hasEffects(a protocols.Action) bool {
 	return a.Effect != protocols.Read && a.Effect != protocols.Secret
 }
 
-// mayWrite reports whether a message is to run without the lock: the policy allows writes, or the user will be asked about
-// one in it. A function counts as one if the server says that it may write.
+func (s *session) currentMode() writeMode {
+	switch {
+	case s.calling.Allows():
+		return writesAllowed
+	case s.writing.Denies():
+		return writesDenied
+	default:
+		return writesLimited
+	}
+}
+
+// mayWrite reports whether a message is to be judged as one that runs without the lock.
+// A call needs that if the policy does not deny it, and the server says that the function may write.
 func (s *session) mayWrite(what *prepared) bool {
-	if s.mode != writesAsked {
+	if s.mode != writesLimited {
 		return s.mode == writesAllowed
 	}
-	locked := *s.view
-	locked.locked = true
-	actions, p := locked.plan(what.statements, s)
-	writes := slices.DeleteFunc(actions, func(a protocols.Action) bool { return !hasEffects(a) })
-	for _, call := range p.calls {
-		if asks := s.scope.Actions(call); !s.on(asks).Denies() && s.holds(isVolatile(call.Name)) {
-			writes = append(writes, asks...)
-		}
-	}
-	return len(writes) > 0 && !s.on(writes).Allows()
+	return s.needsWriting(what.statements, s, func(call sql.Use) bool {
+		return !s.on(s.scope.Actions(call)).Denies() && s.holds(isVolatile(call.Name))
+	})
 }
 
 // decide gets the verdict on a script that is about to be sent. whole says that its statements have no parameters.
 func (s *session) decide(what *prepared, r *ruled, sc *script, whole bool) error {
-	ruling := r.Ruling
-	if sc.unguarded {
-		u := statement.Unlock()
-		u.Note = "this read would run where it could write, as a view can; sent alone and outside a block, it needs no approval"
-		unlock := s.scope.Actions(u)
-		run := r.run(slices.Concat(r.actions, unlock))
-		run.WithLock = slices.Concat(run.WithLock, unlock)
-		ruling = s.line.Rule(run)
-	}
-	if err := cmp.Or(sc.err, s.roomFor(r.newNames())); err != nil && !ruling.Denies() {
+	if err := cmp.Or(sc.err, s.roomFor(r.newNames())); err != nil && !r.Denies() {
 		return err
 	}
-	if err := ruling.Decide(what.shown, whole && len(what.shown) < maxShown); err != nil {
+	if err := r.Decide(what.shown, whole && len(what.shown) < maxShown); err != nil {
 		return err
 	}
 	*s.view = r.view

@@ -24,7 +24,7 @@ func textOf(text string, statements []statement.Statement, i int) string {
 func (s *session) adopt(sc *script) {
 	s.txn, s.saving = sc.txn, s.saving || sc.saves
 	for _, p := range sc.parts {
-		s.mayRollBack = s.mayRollBack || p.step.closing
+		s.mayRollBack = s.mayRollBack || p.step.closing || p.step.txn.wrapped
 		s.customised = s.customised || p.step.saves != nil
 		s.movedPath = s.movedPath || slices.Contains(p.step.saves, "search_path")
 	}

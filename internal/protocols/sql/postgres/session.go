@@ -31,10 +31,9 @@ type session struct {
 
 	// These belong to the guest's side.
 	*view
-	// writing is the ruling on any write, and mode is its verdict at the start of this batch.
-	writing     protocols.Ruling
-	mode        writeMode
-	tableProbes []tableProbe
+	// writing is the ruling on any write, and calling on a call of any function. They give each batch its mode.
+	writing, calling protocols.Ruling
+	tableProbes      []tableProbe
 	// ruled has the rulings on statements that may come again, and answers has the server's to verbot's questions.
 	ruled   map[*statement.Statement]*ruled
 	answers map[string]answer
@@ -323,7 +322,7 @@ func (s *session) begin() error {
 	if !s.txn.inBlock {
 		clear(s.portals)
 	}
-	s.mode = [...]writeMode{allowed: writesAllowed, asked: writesAsked, denied: writesDenied}[verdictOf(s.writing)]
+	s.mode = s.currentMode()
 	s.shared, s.tableRules = s.pooled && s.mode != writesAllowed, s.hasTableRules()
 	s.mayRollBack = s.shared
 	s.batch++

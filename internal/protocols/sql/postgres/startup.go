@@ -121,7 +121,8 @@ func (s *session) login(packet []byte) error {
 		}
 	}
 	login.Settings = startupParameters(settings, hello.Parameters)
-	s.writing, s.tableProbes = s.on(s.writes), s.newTableProbes()
+	s.writing, s.calling = s.on(Writes(s.scope.Database)), s.on(AnyCall(s.scope.Database))
+	s.tableProbes = s.newTableProbes()
 	if s.server, err = s.line.Login(s.ctx, login); err != nil {
 		return err
 	}

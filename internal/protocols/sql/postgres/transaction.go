@@ -11,7 +11,9 @@ type writeMode uint8
 
 const (
 	writesDenied writeMode = iota
-	writesAsked
+	// writesLimited says that some are allowed or asked about. The lock is lifted for those statements alone.
+	writesLimited
+	// writesAllowed says that any function may be called, and so may write. A lock would then stop nothing.
 	writesAllowed
 )
 
@@ -25,6 +27,8 @@ type transaction struct {
 
 	// locked says that it is known to be read-only. guarded says that it is so only inside verbot's savepoint.
 	locked, guarded bool
+	// readOnly says that the guest has declared it so, and holdsCursor that its commit runs the query of a cursor.
+	readOnly, holdsCursor bool
 	// writable says that it has run, or planned, a statement that may write.
 	writable bool
 	// hasEffects says that the policy has allowed more in it than reads, so that it has to be committed.
@@ -77,8 +81,10 @@ type script struct {
 	session *session
 	// message is the type of the guest's message.
 	message byte
-	// mayWrite says that the policy allows writes, or that the user is asked about one in this message.
+	// mayWrite says that the message has been judged as one that runs without the lock.
 	mayWrite bool
+	// alone says that the message is a Query of one statement, which ends the transaction unless a block is open.
+	alone bool
 	// hasEffects says that the message has an action that is more than a read.
 	hasEffects bool
 
@@ -86,8 +92,6 @@ type script struct {
 	txn   transaction
 	parts []part
 
-	// unguarded says that a read in it cannot be kept from writing.
-	unguarded bool
 	// saves says that it reads back settings that the guest has changed, and released has those that it leaves to the server.
 	saves    bool
 	released []string
@@ -117,6 +121,9 @@ func (sc *script) prepare(st *statement.Statement, p *planned) {
 	if sc.txn.aborted { // in which nothing runs but its end
 		return
 	}
+	if st.Opaque && sc.txn.wrapped && sc.message == askQuery { // it may be several statements, so nothing of verbot's can follow it
+		sc.finish()
+	}
 	if sc.session.pooled {
 		sc.setUpBackend(st, p)
 	}
@@ -124,9 +131,11 @@ func (sc *script) prepare(st *statement.Statement, p *planned) {
 		return
 	}
 	switch {
-	case sc.mayWrite:
+	case sc.session.mode == writesAllowed, sc.mayWrite && p.writes:
 		sc.releaseGuard()
 		sc.txn.locked, sc.txn.writable = false, true
+	case sc.message == askCall && sc.session.mode == writesLimited: // lo_open writes nothing, but may open an object for writing
+		sc.releaseGuard()
 	case st.Control == statement.NoControl:
 		sc.lockRead(st)
 	default:
@@ -139,23 +148,34 @@ func (sc *script) prepare(st *statement.Statement, p *planned) {
 	}
 }
 
-// lockRead keeps a statement that the user is not asked about from writing, as it could through a view or a function.
-// A read-only transaction cannot be made writable again. So where an approved write may follow or has gone before,
-// the read runs in a read-only savepoint.
+// lockRead keeps a statement that has been judged as a read from writing, as it could through a view or a function.
+// A read-only transaction cannot be made writable again. So where a write may follow or has gone before,
+// the read runs in a read-only savepoint, for which verbot opens a block if the guest has not.
 func (sc *script) lockRead(st *statement.Statement) {
 	txn := &sc.txn
 	switch {
 	case st.Standalone && st.ResetsAll: // DISCARD ALL has to come first in its transaction
-	case sc.session.mode == writesDenied, !txn.inBlock && !txn.writable:
+	case sc.session.mode == writesDenied, txn.readOnly, sc.alone && !txn.inBlock && !txn.writable:
 		sc.lock()
-	case st.RunsAtCommit, !txn.inBlock && !txn.wrapped:
-		sc.releaseGuard()
-		sc.unguarded = true
 	case !txn.guarded:
+		if !txn.inBlock && !txn.wrapped {
+			txn.wrapped = true
+			sc.add("BEGIN")
+		}
 		sc.add("SAVEPOINT " + sc.session.ownName)
 		txn.guarded = true
 		sc.add("SET LOCAL transaction_read_only = on")
 	}
+	txn.holdsCursor = txn.holdsCursor || st.RunsAtCommit
+}
+
+// lockHeldCursors keeps the queries that a commit runs from writing. Deferred triggers may have to, so they run first.
+func (sc *script) lockHeldCursors() {
+	sc.releaseGuard()
+	if sc.txn.writable {
+		sc.add("SET CONSTRAINTS ALL IMMEDIATE")
+	}
+	sc.lock()
 }
 
 func (sc *script) lock() {
@@ -193,6 +213,9 @@ func (sc *script) run(index int, st *statement.Statement, p *planned) {
 		txn.aborted = false
 	case st.Standalone && !txn.inBlock && !txn.wrapped: // the server may commit at once
 		txn.configured = false
+	}
+	if st.Control != statement.NoControl {
+		txn.readOnly = st.ReadOnly
 	}
 	if st.Control != statement.NoControl || st.Standalone || sc.hasEffects {
 		txn.locked = false
@@ -235,7 +258,7 @@ func (sc *script) finish() {
 	switch {
 	case !old.wrapped:
 		return
-	case old.hasEffects:
+	case old.hasEffects, !old.contained:
 		sc.add("COMMIT")
 	default:
 		sc.add("ROLLBACK")
@@ -250,6 +273,9 @@ func (sc *script) beforeEnd(commits bool) {
 		return
 	}
 	first := len(sc.parts)
+	if commits && txn.holdsCursor {
+		sc.lockHeldCursors()
+	}
 	mayHaveWritten := txn.writable && txn.hasEffects
 	if commits && txn.called && !mayHaveWritten && sc.session.lockCanBeReset {
 		sc.add(checkUnchanged)

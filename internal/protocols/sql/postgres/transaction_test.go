@@ -22,6 +22,8 @@ func TestWhatTheServerRuns(t *testing.T) {
 		{"DISCARD ALL stands alone", bench{}, []string{"DISCARD ALL"}, []string{"DISCARD ALL"}},
 		{"allowed writes are left alone", bench{mode: allowing, pooled: true}, []string{"SET a.b = 1", "TABLE t"},
 			[]string{"SET a.b = 1", "TABLE t"}},
+		{"only the write of a message is unlocked", bench{mode: asking}, []string{"TABLE t; INSERT INTO t VALUES (1)"},
+			[]string{"BEGIN", "SAVEPOINT", "SET LOCAL transaction_read_only = on", "TABLE t", "RELEASE", "INSERT INTO t VALUES (1)", "COMMIT"}},
 		{"a pooled read is rolled back", bench{pooled: true}, []string{"TABLE t", "BEGIN", "TABLE t", "COMMIT"},
 			[]string{"BEGIN READ ONLY", path, "TABLE t", "ROLLBACK", "BEGIN", path, lockStatement, "TABLE t", "ROLLBACK"}},
 		{"an approved write is committed", bench{mode: asking, pooled: true}, []string{"INSERT INTO t VALUES (1)", "VACUUM t"},
@@ -33,6 +35,9 @@ func TestWhatTheServerRuns(t *testing.T) {
 				sent = append(sent, encode(query(text))...)
 			}
 			c.bench.converse(t, sent)
+			for i, text := range c.bench.ran {
+				c.bench.ran[i], _, _ = strings.Cut(text, " verbot_") // the savepoint's name is random
+			}
 			if got := slices.DeleteFunc(c.bench.ran, isOwn); !slices.Equal(got, c.want) {
 				t.Errorf("got  %q\nwant %q", got, c.want)
 			}

@@ -15,15 +15,14 @@ type view struct {
 	// prepared and portals have the statements that names stand for.
 	prepared, portals map[string]*prepared
 	standing
-	// writes gets the mildest verdict of any change to the database.
-	writes []protocols.Action
 }
 
 // A standing is what a statement's actions depend on, besides the names.
 type standing struct {
+	mode writeMode
 	// locked says that the next statement is kept from writing.
 	locked bool
-	// shared says that the backend serves other clients too, and that the guest may not change it unasked.
+	// shared says that the backend serves other clients too, and that the guest may not change it freely.
 	shared bool
 	// tableRules says that the policy treats some tables differently from others.
 	tableRules bool
@@ -46,10 +45,7 @@ type prepared struct {
 
 func newView(database string) *view {
 	scope := sql.Scope{Protocol: Protocol, Database: database, Path: []string{"public"}}
-	return &view{
-		scope: scope, prepared: map[string]*prepared{}, portals: map[string]*prepared{},
-		writes: []protocols.Action{withPairs(scope.Any(statement.Unlock(), changes))},
-	}
+	return &view{scope: scope, prepared: map[string]*prepared{}, portals: map[string]*prepared{}}
 }
 
 // key cuts a name short as the server does.
@@ -79,6 +75,8 @@ type planned struct {
 	deallocated *prepared
 	sets        []statement.Setting
 	calls       bool
+	// writes says that it has an action that cannot be done under the lock.
+	writes bool
 }
 
 // newNames counts the names that the plan may give out.
@@ -125,7 +123,9 @@ func (v *view) plan(statements []statement.Statement, server catalog) ([]protoco
 		if s.Deallocates != "" {
 			p.current.deallocated = v.prepared[key(s.Deallocates)]
 		}
+		p.first = len(p.actions)
 		p.add(s, 0)
+		p.current.writes = p.currentWrites()
 		for _, r := range p.current.renames {
 			undo = append(undo, r.apply())
 		}
@@ -139,6 +139,14 @@ func (v *view) plan(statements []statement.Statement, server catalog) ([]protoco
 		p.use(sql.Use{Verb: "select", Effect: protocols.Read, Extent: sql.Handshake}) // an empty message, as drivers ping with
 	}
 	return p.actions, &p.plan
+}
+
+// needsWriting reports whether statements have an action that cannot be done under the lock, or a call that is to write.
+func (v *view) needsWriting(statements []statement.Statement, server catalog, isToWrite func(call sql.Use) bool) bool {
+	locked := *v
+	locked.locked = true
+	actions, p := locked.plan(statements, server)
+	return slices.ContainsFunc(actions, NeedsWriting) || slices.ContainsFunc(p.calls, isToWrite)
 }
 
 // renamesOf returns what a statement does to the names.
@@ -167,6 +175,12 @@ type planner struct {
 	server  catalog
 	current planned
 	actions []protocols.Action
+	// first is the index of the current statement's first action.
+	first int
+}
+
+func (p *planner) currentWrites() bool {
+	return slices.ContainsFunc(p.actions[p.first:], NeedsWriting)
 }
 
 func (p *planner) use(uses ...sql.Use) {
@@ -194,6 +208,9 @@ func (p *planner) add(s statement.Statement, depth int) {
 	p.use(s.Uses...)
 	p.addDoubts(s.Doubts)
 	p.addCalls(s.Calls)
+	if v.mode == writesLimited && !v.locked && p.currentWrites() {
+		p.addCallsOfViews(s.Uses)
+	}
 	if v.shared {
 		p.addLeftovers(s)
 	}
@@ -267,6 +284,16 @@ func (p *planner) addCalls(calls []sql.Use) {
 	v.called, v.pathStale = true, true
 	if v.tableRules {
 		v.scope.Path = nil
+	}
+}
+
+// addCallsOfViews accounts for the functions that a write calls by reading a view, which no lock stops.
+func (p *planner) addCallsOfViews(uses []sql.Use) {
+	for _, u := range uses {
+		if u.Verb == "select" && u.Extent == sql.Named && u.Name != "" && u.Schema != "pg_catalog" {
+			p.varies = true
+			p.use(p.server.calledBy(u, p.view.scope)...)
+		}
 	}
 }
 

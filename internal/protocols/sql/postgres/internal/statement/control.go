@@ -69,7 +69,7 @@ func (w *walker) transaction(n *pg.TransactionStmt) {
 	switch n.GetKind() {
 	case pg.TransactionStmtKind_TRANS_STMT_BEGIN, pg.TransactionStmtKind_TRANS_STMT_START:
 		// READ WRITE is what some drivers always send. It lifts no lock, which is set after it.
-		w.Control = Begin
+		w.Control, w.ReadOnly = Begin, w.saysReadOnly(n.GetOptions())
 	case pg.TransactionStmtKind_TRANS_STMT_SAVEPOINT:
 		w.Control = Adjust
 	case pg.TransactionStmtKind_TRANS_STMT_RELEASE:
@@ -91,6 +91,16 @@ func (w *walker) transaction(n *pg.TransactionStmt) {
 	w.add(u)
 }
 
+func (w *walker) saysReadOnly(options []*pg.Node) (readOnly bool) {
+	for _, option := range options {
+		if option.GetDefElem().GetDefname() == "transaction_read_only" {
+			value, _ := w.constant(option.GetDefElem().GetArg())
+			readOnly = isOn(value)
+		}
+	}
+	return readOnly
+}
+
 // characteristics accounts for those of SET TRANSACTION, or of SET SESSION CHARACTERISTICS if they last.
 func (w *walker) characteristics(options []*pg.Node, lasting bool) {
 	for _, option := range options {
@@ -109,7 +119,7 @@ func (w *walker) set(n *pg.VariableSetStmt) {
 	name, value := strings.ToLower(n.GetName()), ""
 	isWhole := w.root.GetVariableSetStmt() == n // and no clause of a function or a role
 	if isWhole && strings.HasPrefix(name, "transaction") && name != "transaction_timeout" {
-		w.Control = Adjust
+		w.Control, w.ReadOnly = Adjust, w.saysReadOnly(n.GetArgs())
 	}
 	lasting := isWhole && !n.GetIsLocal() && w.Control == NoControl
 	switch n.GetKind() {

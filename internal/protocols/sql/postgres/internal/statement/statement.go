@@ -35,6 +35,8 @@ type Statement struct {
 	// Control is what it does to the transaction. Chains says that it starts the next one at once.
 	Control Control
 	Chains  bool
+	// ReadOnly says that it makes the transaction read-only.
+	ReadOnly bool
 	// Standalone says that it may refuse to run inside a transaction block, or may commit by itself.
 	Standalone bool
 	// Opaque says that it could not be read, so that it may be several statements.
