@@ -70,7 +70,7 @@ func drivePool(ts *testscript.TestScript, _ bool, args []string) {
 	}{
 		{"read-only", d.reads}, {"read-only", d.pipeline}, {"read-only", d.secondLock}, {"read-only", d.cancels},
 		{"read-only", d.lockAmongOthers}, {"read-only", d.settings}, {"read-only", d.statements}, {"read-only", d.leftovers},
-		{"read-only", d.failures}, {"read-only", d.reloadsInBlock},
+		{"read-only", d.othersThings}, {"read-only", d.failures}, {"read-only", d.reloadsInBlock},
 		{"block-destructive", d.transactions}, {"block-destructive", d.copies}, {"block-destructive", d.namesMove},
 	} {
 		d.reload(check.mode)
@@ -210,6 +210,30 @@ func (d *poolDriver) leftovers() {
 	d.leaveOnBoth("SET search_path = app")
 	d.onBoth(func() { d.fails(d.exec("TABLE keys"), "42P01", "") })
 	d.leaveOnBoth("RESET search_path")
+}
+
+// othersThings stay as their clients have left them.
+func (d *poolDriver) othersThings() {
+	d.leaveOnBoth("DECLARE theirs CURSOR WITH HOLD FOR SELECT 'first'; SELECT pg_advisory_lock_shared(7)")
+	d.onBoth(func() {
+		for _, text := range []string{"CLOSE theirs", "MOVE theirs", "FETCH theirs"} {
+			d.fails(d.exec(text), "22P02", "another client of the pool holds the cursor theirs")
+		}
+		d.equal(d.exchange(1, &pgproto3.Execute{Portal: "theirs"}, &pgproto3.Sync{}), "E(22P02)Z")
+		d.equal(d.exchange(1, &pgproto3.Close{ObjectType: 'P', Name: "theirs"}, &pgproto3.Sync{}), "3Z")
+		for _, text := range []string{"pg_advisory_unlock_shared(7)", "(7::bigint).pg_advisory_unlock_shared", "1, pg_advisory_unlock_all()"} {
+			d.fails(d.exec("SELECT "+text), "42501", "another client's")
+		}
+
+		// asyncpg sends the first whenever a connection goes back to its own pool.
+		reset := &pgproto3.Query{String: "SELECT pg_advisory_unlock_all();\nCLOSE ALL;\nUNLISTEN *;\nRESET ALL;"}
+		d.equal(strings.ReplaceAll(d.exchange(1, reset), "S", ""), "TDCCCCZ")
+		d.equal(d.exchange(1, append(statement("SELECT pg_advisory_unlock_all()"), &pgproto3.Sync{})...), "12DCZ")
+		d.Check(d.exec("BEGIN; DECLARE c CURSOR FOR SELECT 1; CLOSE ALL; DECLARE c CURSOR FOR SELECT 1; CLOSE c; CLOSE ALL; COMMIT"))
+	})
+	d.is(d.direct, "SELECT count(*)::text FROM pg_locks WHERE locktype = 'advisory'", "2")
+	d.onBoth(func() { d.fails(d.exec("FETCH absent"), "34000", "") })
+	d.leaveOnBoth("CLOSE theirs; SELECT pg_advisory_unlock_all()") // which fails if the cursor is gone
 }
 
 // failures leave the guest in a block only if it has opened one.

@@ -296,6 +296,9 @@ func (s *session) close(object byte, name string, body []byte) error {
 	if object != 'P' && s.pooled {
 		body, s.unnamed = []byte{object, 0}, nil
 	}
+	if object == 'P' && s.shared && s.mayBeAnothers(name) { // closing what is not there is no error
+		body = slices.Concat([]byte{object}, []byte(randomName()), []byte{0})
+	}
 	s.expectPlain(closed, rename{names, name, nil})
 	return s.in.pass(s.server.Out, askClose, body, 0)
 }

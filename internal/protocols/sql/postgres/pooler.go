@@ -127,7 +127,13 @@ func (sc *script) contain(guest *part, st *statement.Statement, p *planned) {
 		return
 	}
 	sc.noteSettings(st, p)
+	sc.checkCursors(st, p)
 	switch {
+	case st.ClosesAll && !sc.session.hasHeld:
+		sc.closeOwnCursors()
+		replace(doNothing, "CLOSE CURSOR ALL")
+	case onlyUnlocksAll(st) && !sc.session.hasLocked:
+		replace(unlockNothing, "SELECT 1")
 	case st.DeallocatesAll && st.ResetsAll:
 		replace("RESET ALL", "DISCARD ALL")
 	case st.DeallocatesAll:

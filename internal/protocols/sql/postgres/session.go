@@ -208,6 +208,7 @@ func (s *session) note(kind byte, body []byte, whole bool) (passes bool) {
 			}
 			passes, instead = s.noteError(body, whole, current.shift)
 		case kind == saidRow:
+			passes = passes || current.tag != "" // it stands in for a statement of the guest's
 			instead = s.noteRow(body, current)
 		case kind == saidCopyIn:
 			s.copies++

@@ -44,6 +44,8 @@ type transaction struct {
 	changed []statement.Setting
 	// loaded has the statements that PREPARE has put on the pooled backend.
 	loaded []namedStatement
+	// cursors has the names of those that the guest is known to have open on the pooled backend.
+	cursors []string
 }
 
 type namedStatement struct {

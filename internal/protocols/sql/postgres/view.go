@@ -30,6 +30,9 @@ type standing struct {
 	called bool
 	// pathStale says that such a function may have changed the search path since it was learnt.
 	pathStale bool
+	// hasHeld and hasLocked say that the guest has been allowed a held cursor or an advisory lock on a shared backend.
+	// The pool is then taken to be in session mode, where those that the backend has are the guest's own.
+	hasHeld, hasLocked bool
 }
 
 type prepared struct {
@@ -75,6 +78,8 @@ type planned struct {
 	deallocated *prepared
 	sets        []statement.Setting
 	calls       bool
+	// undeclared are the cursors that it uses on a shared backend and that the guest has not declared.
+	undeclared []string
 	// writes says that it has an action that cannot be done under the lock.
 	writes bool
 }
@@ -212,13 +217,13 @@ func (p *planner) add(s statement.Statement, depth int) {
 		p.addCallsOfViews(s.Uses)
 	}
 	if v.shared {
-		p.addLeftovers(s)
+		p.addLeftovers(s, depth)
 	}
 	v.scope.Recoded = v.scope.Recoded || s.SetsEncoding
 	p.copiesIn = p.copiesIn || s.CopiesIn
 	p.current.sets = append(p.current.sets, s.Sets...)
 
-	p.varies = p.varies || s.Fetches != "" || s.Executes != nil || s.Explains != ""
+	p.varies = p.varies || s.Fetches != "" || s.Closes != "" || s.Executes != nil || s.Explains != ""
 	var runs []*prepared
 	if portal := v.portals[key(s.Fetches)]; s.Fetches != "" && portal != nil { // any other is a cursor, judged when it was declared
 		runs = append(runs, portal)
@@ -294,20 +299,6 @@ func (p *planner) addCallsOfViews(uses []sql.Use) {
 			p.varies = true
 			p.use(p.server.calledBy(u, p.view.scope)...)
 		}
-	}
-}
-
-// addLeftovers accounts for what a statement leaves on a shared backend, or takes from what other clients have left there.
-func (p *planner) addLeftovers(s statement.Statement) {
-	const stays = "behind a connection pooler, it would stay on a backend that other clients use"
-	switch {
-	case s.Listens:
-		p.use(sql.Use{Verb: "listen", Effect: protocols.Write, Note: stays})
-	case s.RunsAtCommit:
-		p.use(sql.Use{Verb: "fetch", Effect: protocols.Write, Note: "the cursor is WITH HOLD: " + stays})
-	case s.Fetches != "" && p.view.portals[key(s.Fetches)] == nil:
-		const foreign = "behind a connection pooler, a cursor that this transaction has not declared may be another client's"
-		p.use(sql.Use{Verb: "select", Effect: protocols.Read, Extent: sql.Database, Note: foreign})
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 
 func (w *walker) call(n *pg.FuncCall) {
 	schema, name := names(n.GetFuncname())
+	w.advisory(name)
 	switch {
 	case name == "set_config":
 		w.setConfig(n.GetArgs())
@@ -43,6 +44,16 @@ func (w *walker) call(n *pg.FuncCall) {
 	}
 }
 
+// advisory notes a function that takes or releases an advisory lock of the session.
+func (w *walker) advisory(name string) {
+	switch strings.TrimSuffix(name, "_shared") {
+	case "pg_advisory_lock", "pg_try_advisory_lock":
+		w.Locks = true
+	case "pg_advisory_unlock", "pg_advisory_unlock_all":
+		w.Unlocks = name
+	}
+}
+
 // plainName matches a table's name, as text, that can be read in one way only.
 var plainName = protocols.LazyRegexp(`^(?:([a-z_][a-z_0-9]{0,62})\.)?([a-z_][a-z_0-9]{0,62})$`)
 
@@ -52,7 +63,9 @@ const maxCalls = 256
 // fields accounts for the server's reading of x.f as f(x).
 func (w *walker) fields(fields []*pg.Node) {
 	for _, field := range fields {
-		if name := field.GetString_().GetSval(); effects()[name].why != "" {
+		name := field.GetString_().GetSval()
+		w.advisory(name)
+		if effects()[name].why != "" {
 			u, _ := function(name)
 			w.add(u)
 		} else if name == "current_setting" {

@@ -40,6 +40,7 @@ func (w *walker) control(node proto.Message) bool {
 		w.Fetches = n.GetPortalname()
 	case *pg.ClosePortalStmt:
 		handshake("fetch")
+		w.Closes, w.ClosesAll = n.GetPortalname(), n.GetPortalname() == ""
 	case *pg.DiscardStmt:
 		handshake("set")
 		w.SetsPath, w.SetsEncoding = true, true

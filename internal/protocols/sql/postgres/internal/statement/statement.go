@@ -31,6 +31,12 @@ type Statement struct {
 	Explains string
 	// Declares is the cursor that it opens, and Fetches is the cursor or portal that it reads.
 	Declares, Fetches string
+	// Closes is the cursor that it closes, and ClosesAll says that it closes every one.
+	Closes    string
+	ClosesAll bool
+	// Locks says that it takes an advisory lock for the session, and Unlocks is the function by which it releases one.
+	Locks   bool
+	Unlocks string
 
 	// Control is what it does to the transaction. Chains says that it starts the next one at once.
 	Control Control
