@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"verbot/internal/protocols/sql"
 	"verbot/internal/protocols/sql/postgres/internal/statement"
 )
 
@@ -25,7 +26,7 @@ type poolerState struct {
 	unnamed *prepared
 	// keptBytes is at least the size of the prepared statements' texts.
 	keptBytes int
-	// customised says that the guest has changed a setting that verbot keeps, and movedPath that it was the search path.
+	// customised says that the guest has changed a setting that verbot keeps, and movedPath that it was the path or the role.
 	customised, movedPath bool
 	// saving says that this batch has asked for the values of such settings.
 	saving bool
@@ -47,7 +48,9 @@ func (sc *script) setUpBackend(st *statement.Statement, p *planned) {
 		return
 	}
 	if st.Standalone && !st.ResetsAll && !txn.inBlock && !txn.wrapped {
-		if s.movedPath { // the server's refusal to run it in a transaction is better than a change to the wrong table
+		// The server's refusal to run it in a transaction is better than a change to the wrong table or rows.
+		runsCode := st.Opaque || slices.ContainsFunc(st.Uses, func(u sql.Use) bool { return u.Verb == "do" || u.Verb == "call" })
+		if s.movedPath || s.customised && runsCode {
 			sc.applySettings()
 		}
 		return
@@ -62,10 +65,16 @@ func (sc *script) setUpBackend(st *statement.Statement, p *planned) {
 	}
 }
 
-// wrap opens a block of verbot's, unless the guest is about to open one that will do.
+// wrap opens a block of verbot's, unless the guest is about to open one that will do. The guest's defaults for a transaction
+// are applied here, since the server looks at them before any other setting can be given.
 func (sc *script) wrap(guestBegins bool) {
-	isolation, chosen := sc.session.savedSetting("default_transaction_isolation")
-	if guestBegins && !chosen {
+	var characteristics []string
+	for _, name := range []string{"transaction_isolation", "transaction_deferrable", "transaction_read_only"} {
+		if value, saved := sc.session.savedSetting("default_" + name); saved && value != "off" {
+			characteristics = append(characteristics, setLocal(name, value))
+		}
+	}
+	if guestBegins && characteristics == nil {
 		return
 	}
 	sc.txn.wrapped = true
@@ -75,8 +84,8 @@ func (sc *script) wrap(guestBegins bool) {
 	} else {
 		sc.add("BEGIN")
 	}
-	if chosen {
-		sc.add(setLocal("transaction_isolation", isolation))
+	for _, text := range characteristics {
+		sc.add(text)
 	}
 }
 

@@ -26,7 +26,7 @@ func (s *session) adopt(sc *script) {
 	for _, p := range sc.parts {
 		s.mayRollBack = s.mayRollBack || p.step.closing || p.step.txn.wrapped
 		s.customised = s.customised || p.step.saves != nil
-		s.movedPath = s.movedPath || slices.Contains(p.step.saves, "search_path")
+		s.movedPath = s.movedPath || slices.ContainsFunc(p.step.saves, statement.LeadsPath)
 	}
 	if sc.released != nil {
 		s.update(func() {

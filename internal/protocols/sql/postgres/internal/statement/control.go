@@ -143,7 +143,7 @@ func (w *walker) set(n *pg.VariableSetStmt) {
 		if name == "transaction_read_only" {
 			w.assign(name, "")
 		}
-		w.SetsPath, w.SetsEncoding = leadsPath(name), name == "" || name == "client_encoding"
+		w.SetsPath, w.SetsEncoding = LeadsPath(name), name == "" || name == "client_encoding"
 	}
 	if lasting && name == "" {
 		w.ResetsAll = true
@@ -159,13 +159,8 @@ func (w *walker) lasts(name, value string) {
 
 func (w *walker) assign(name, value string) {
 	w.add(Set(name, value))
-	w.SetsPath = w.SetsPath || leadsPath(name)
+	w.SetsPath = w.SetsPath || LeadsPath(name)
 	w.SetsEncoding = w.SetsEncoding || strings.EqualFold(name, "client_encoding")
-}
-
-// leadsPath reports whether a setting has a say in the search path. No name stands for all.
-func leadsPath(name string) bool {
-	return slices.Contains([]string{"", "search_path", "role", "session_authorization"}, strings.ToLower(name))
 }
 
 func (w *walker) show(name string) {

@@ -55,6 +55,11 @@ func Unlock() sql.Use {
 	return sql.Use{Verb: "set", Effect: protocols.Write, Unusual: true, Note: "it would let the connection write"}
 }
 
+// LeadsPath reports whether a setting has a say in the search path. No name stands for all.
+func LeadsPath(name string) bool {
+	return slices.Contains([]string{"", "search_path", "role", "session_authorization"}, strings.ToLower(name))
+}
+
 func isOn(value string) bool {
 	return slices.Contains([]string{"on", "true", "yes", "1", "t", "y"}, strings.ToLower(value))
 }
