@@ -57,13 +57,13 @@ test-image:
 # BENCH takes flags, such as -only pgbench.
 bench: build
 	scripts/install-test-clients $(TOOLS) peers
-	PATH="$(TOOLS)/bin:$$PATH:/usr/sbin" go run ./internal/bench $(BENCH)
-	go test -run '^$$' -bench Scale ./internal/firewall ./internal/proxy
+	PATH="$(TOOLS)/bin:$$PATH:/usr/sbin" go run ./e2e/bench $(BENCH)
+	go test -run '^$$' -bench Scale ./firewall ./proxy
 
 # The tests of load at their full size.
 soak:
-	go test -count=1 -timeout 1h -v -run 'Soak|ManyOpenStreams|ReloadsUnderLoad' ./internal/proxy -soak
-	go test -run '^$$' -bench Tenfold ./internal/proxy ./internal/protocols/git
+	go test -count=1 -timeout 1h -v -run 'Soak|ManyOpenStreams|ReloadsUnderLoad' ./proxy -soak
+	go test -run '^$$' -bench Tenfold ./proxy ./git
 
 # Each fuzz test in turn, since go test takes one at a time. make test runs only their seeds.
 FUZZTIME ?= 30s

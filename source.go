@@ -6,5 +6,5 @@ import "embed"
 
 // GuestSource is a module in which ./cmd/verbot-guest builds.
 //
-//go:embed go.mod go.sum cmd/verbot-guest internal/vm internal/wire internal/hostpath
+//go:embed go.mod go.sum cmd/verbot-guest vm/*.go vm/internal internal/host/wire internal/host/hostpath
 var GuestSource embed.FS

@@ -5,7 +5,7 @@ package e2e
 import (
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"verbot/internal/testmodel"
+	"verbot/internal/testutil/testmodel"
 )
 
 // onnxmodel DIR writes a model that takes any text with the word "zebrafish" for an injection.

@@ -23,8 +23,8 @@ import (
 	"github.com/minio/minio-go/v7/pkg/signer"
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"verbot/internal/sigv4"
-	"verbot/internal/testca"
+	"verbot/internal/testutil/testca"
+	"verbot/sigv4"
 )
 
 // A daemon is the folder of a real server in $WORK, with its certificate as public.crt and private.key.

@@ -14,7 +14,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"verbot/internal/home"
+	"verbot/internal/host/home"
 )
 
 func init() {

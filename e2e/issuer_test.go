@@ -14,8 +14,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"verbot/internal/testca"
-	"verbot/internal/testissuer"
+	"verbot/internal/testutil/testca"
+	"verbot/internal/testutil/testissuer"
 )
 
 // issuer starts https://issues.example.test/mcp, which wants a login, at $ISSUER. It notes what happens in

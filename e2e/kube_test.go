@@ -25,7 +25,7 @@ import (
 	"k8s.io/streaming/pkg/httpstream"
 	"k8s.io/streaming/pkg/httpstream/spdy"
 
-	"verbot/internal/testca"
+	"verbot/internal/testutil/testca"
 	"verbot/internal/trace"
 )
 

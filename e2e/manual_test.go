@@ -12,7 +12,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"verbot/internal/testmanual"
+	"verbot/internal/testutil/testmanual"
 )
 
 func copyFile(to, from string) error {

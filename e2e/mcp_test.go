@@ -23,7 +23,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"verbot/internal/protocols"
+	"verbot/protocols"
 )
 
 // mcpserver starts the reference server for mcp.example.test, at /mcp and at /sse. It takes only $REAL, and notes each

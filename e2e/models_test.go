@@ -22,7 +22,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"verbot/internal/testca"
+	"verbot/internal/testutil/testca"
 )
 
 // models [HOST...] starts a stand-in for Anthropic's Messages, OpenAI's Responses and Chat Completions, and Gemini, at $MODELS.

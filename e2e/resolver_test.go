@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/net/dns/dnsmessage"
 
-	"verbot/internal/wire"
+	"verbot/internal/host/wire"
 )
 
 // lookupLog has each name that the host's resolver has been asked for, by any script, and the type of the query.

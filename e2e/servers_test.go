@@ -25,7 +25,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"verbot/internal/testca"
+	"verbot/internal/testutil/testca"
 )
 
 const realToken = "exb-0f1e2d3c4b5a69788796a5b4c3d2e1f00f1e2d3c"

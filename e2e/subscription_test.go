@@ -20,7 +20,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"verbot/internal/home"
+	"verbot/internal/host/home"
 )
 
 // subscription starts stand-ins for three token endpoints, whose refresh tokens work once, and for the APIs that take

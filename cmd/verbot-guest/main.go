@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"os"
 
-	"verbot/internal/vm"
+	"verbot/vm"
 )
 
 func main() {

@@ -9,29 +9,22 @@ import (
 
 // Imports run one way, as docs/architecture.md describes.
 func TestImportEdges(t *testing.T) {
-	const parser = "protocols/sql/postgres/internal/statement"
+	const parser, text = "sql/postgres/internal/statement", "internal/host/text"
 	allowed := map[string][]string{
-		"protocols":              {},
-		"protocols/aws":          {"protocols", "sigv4"},
-		"protocols/forge":        {"protocols", "protocols/git"},
-		"protocols/sql/postgres": {"protocols", "protocols/sql", parser},
-		parser:                   {"protocols", "protocols/sql"},
-		"firewall":               {"protocols"},
-		"offer":                  {"protocols", "firewall"},
-		"sigv4":                  {},
-		"swap":                   {"protocols", "sigv4", "text"},
-		"trace":                  {"protocols", "text"},
-		"proxy":                  {"protocols", "firewall", "offer", "swap", "trace", "text"},
-		"vm":                     {"hostpath", "wire", "vm/internal/channel"},
+		"protocols":      {},
+		"firewall":       {"protocols"},
+		"firewall/offer": {"protocols", "firewall"},
+		"sigv4":          {},
+		"swap":           {"protocols", "sigv4", text},
+		"internal/trace": {"protocols", text},
+		"proxy":          {"protocols", "firewall", "firewall/offer", "swap", "internal/trace", text},
+		"vm":             {"internal/host/hostpath", "internal/host/wire", "vm/internal/channel"},
 	}
 	for _, p := range packages(t) {
-		name := strings.TrimPrefix(p.path, "verbot/internal/")
+		name := strings.TrimPrefix(p.path, "verbot/")
 		may, bound := allowed[name]
-		if !bound && strings.HasPrefix(name, "protocols/") && p.name != "main" {
-			may, bound = []string{"protocols"}, true
-		}
 		for _, imported := range p.imports {
-			if ours, ok := strings.CutPrefix(imported, "verbot/internal/"); ok && bound && !slices.Contains(may, ours) {
+			if ours, ok := strings.CutPrefix(imported, "verbot/"); ok && bound && !slices.Contains(may, ours) {
 				t.Errorf("%s imports %s", name, imported)
 			}
 			if strings.Contains(imported, "pg_query_go") && name != parser {
@@ -40,15 +33,6 @@ func TestImportEdges(t *testing.T) {
 			if name == "firewall" && slices.Contains([]string{"os", "io", "net", "net/http", "time"}, imported) {
 				t.Errorf("firewall is pure, and imports %s", imported)
 			}
-		}
-	}
-}
-
-// What another module can import is promised to it for good, so a new public package has to be meant.
-func TestNoPackageIsPublic(t *testing.T) {
-	for _, p := range packages(t) {
-		if p.name != "main" && !strings.HasPrefix(p.path, "verbot/internal/") && p.path != "verbot" && p.path != "verbot/e2e" {
-			t.Errorf("%s is outside internal", p.path)
 		}
 	}
 }

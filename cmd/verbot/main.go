@@ -4,8 +4,8 @@ package main
 import (
 	"os"
 
-	"verbot/internal/classifier"
 	"verbot/internal/cli"
+	"verbot/internal/injection/classifier"
 	"verbot/internal/workspace"
 )
 

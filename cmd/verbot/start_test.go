@@ -45,7 +45,7 @@ func TestTestLibrariesAreNotLinked(t *testing.T) {
 		t.Fatal(err)
 	}
 	forTests := []string{
-		"testing", "net/http/httptest", "verbot/internal/testca", "github.com/chromedp/", "github.com/rogpeppe/", "github.com/minio/",
+		"testing", "net/http/httptest", "verbot/internal/testutil/testca", "github.com/chromedp/", "github.com/rogpeppe/", "github.com/minio/",
 		"github.com/distribution/", "google.golang.org/grpc", "k8s.io/apiserver", "k8s.io/client-go/kubernetes",
 	}
 	for name := range strings.FieldsSeq(string(out)) {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"sync"
 
-	"verbot/internal/hostpath"
+	"verbot/internal/host/hostpath"
 )
 
 var claude = agent{

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"verbot/internal/secrets"
+	"verbot/swap/secrets"
 )
 
 var (

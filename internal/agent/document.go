@@ -15,7 +15,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
-	"verbot/internal/text"
+	"verbot/internal/host/text"
 )
 
 // These bound the work that a guest's file can cause: what is nested grows with its depth when it is written out.

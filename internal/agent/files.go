@@ -12,10 +12,10 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/internal/home"
-	"verbot/internal/hostpath"
-	"verbot/internal/secrets"
-	"verbot/internal/text"
+	"verbot/internal/host/home"
+	"verbot/internal/host/hostpath"
+	"verbot/internal/host/text"
+	"verbot/swap/secrets"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"sync"
 
-	"verbot/internal/secrets"
+	"verbot/swap/secrets"
 )
 
 // A Server is an MCP server that the policy names.

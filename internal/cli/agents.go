@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"verbot/internal/agentlogin"
-	"verbot/internal/oauth"
-	"verbot/internal/swap"
+	"verbot/internal/agent/agentlogin"
+	"verbot/internal/agent/oauth"
 	"verbot/internal/workspace"
+	"verbot/swap"
 )
 
 // loginAgent runs an agent's own sign-in on the host, and checks that verbot can read what it has left.

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"verbot/internal/ask"
-	"verbot/internal/home"
+	"verbot/internal/host/home"
 	"verbot/internal/workspace"
+	"verbot/internal/workspace/ask"
 )
 
 func askCommand() *cobra.Command {

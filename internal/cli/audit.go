@@ -13,10 +13,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"verbot/internal/audit"
-	"verbot/internal/swap"
-	"verbot/internal/text"
+	"verbot/internal/analysis/audit"
+	"verbot/internal/host/text"
 	"verbot/internal/trace"
+	"verbot/swap"
 )
 
 func auditCommand() *cobra.Command {

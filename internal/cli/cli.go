@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"verbot/internal/host/text"
 	"verbot/internal/policy"
-	"verbot/internal/text"
 	"verbot/internal/workspace"
 )
 

@@ -5,14 +5,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"verbot/internal/agentlogin"
-	"verbot/internal/ask"
-	"verbot/internal/home"
-	"verbot/internal/image"
+	"verbot/internal/agent/agentlogin"
+	"verbot/internal/cli/setup"
+	"verbot/internal/host/home"
+	"verbot/internal/host/text"
 	"verbot/internal/policy"
-	"verbot/internal/setup"
-	"verbot/internal/text"
 	"verbot/internal/workspace"
+	"verbot/internal/workspace/ask"
+	"verbot/vm/image"
 )
 
 // A lister returns the values that a flag or an argument can take. Where it fails, it has none.

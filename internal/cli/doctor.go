@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"verbot/internal/doctor"
+	"verbot/internal/cli/doctor"
 )
 
 func doctorCommand() *cobra.Command {

@@ -14,14 +14,14 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/net/http/httpguts"
 
-	"verbot/internal/firewall"
-	"verbot/internal/offer"
-	"verbot/internal/protocols"
-	"verbot/internal/protocols/sql/postgres"
-	"verbot/internal/proxy"
-	"verbot/internal/swap"
-	"verbot/internal/text"
+	"verbot/firewall"
+	"verbot/firewall/offer"
+	"verbot/internal/host/text"
 	"verbot/internal/workspace"
+	"verbot/protocols"
+	"verbot/proxy"
+	"verbot/sql/postgres"
+	"verbot/swap"
 )
 
 // An explanation is what explain --json prints.

@@ -14,9 +14,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"verbot/internal/home"
-	"verbot/internal/hostpath"
-	"verbot/internal/image"
+	"verbot/internal/host/home"
+	"verbot/internal/host/hostpath"
+	"verbot/vm/image"
 )
 
 func imageCommand() *cobra.Command {

@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"verbot/internal/hostpath"
-	"verbot/internal/setup"
-	"verbot/internal/text"
+	"verbot/internal/cli/setup"
+	"verbot/internal/host/hostpath"
+	"verbot/internal/host/text"
 	"verbot/internal/workspace"
 )
 

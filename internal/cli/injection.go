@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"verbot/internal/home"
+	"verbot/internal/host/home"
+	"verbot/internal/host/text"
 	"verbot/internal/injection"
-	"verbot/internal/text"
 	"verbot/internal/workspace"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"verbot/internal/classifier"
-	"verbot/internal/home"
+	"verbot/internal/host/home"
+	"verbot/internal/injection/classifier"
 )
 
 func injectionDownloadCommand() *cobra.Command {

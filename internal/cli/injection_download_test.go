@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"verbot/internal/classifier"
-	"verbot/internal/home"
-	"verbot/internal/testmodel"
+	"verbot/internal/host/home"
+	"verbot/internal/injection/classifier"
+	"verbot/internal/testutil/testmodel"
 )
 
 func TestInjectionDownload(t *testing.T) {

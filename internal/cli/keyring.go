@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"verbot/internal/source"
+	"verbot/swap/source"
 )
 
 func keyringCommand() *cobra.Command {

@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"verbot/internal/learn"
-	"verbot/internal/protocols"
-	"verbot/internal/replay"
-	"verbot/internal/text"
+	"verbot/internal/analysis/learn"
+	"verbot/internal/analysis/replay"
+	"verbot/internal/host/text"
+	"verbot/protocols"
 )
 
 func learnCommand() *cobra.Command {

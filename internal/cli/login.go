@@ -13,13 +13,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"verbot/internal/agentlogin"
-	"verbot/internal/home"
-	"verbot/internal/hostcmd"
-	"verbot/internal/oauth"
+	"verbot/internal/agent/agentlogin"
+	"verbot/internal/agent/oauth"
+	"verbot/internal/host/home"
+	"verbot/internal/host/hostcmd"
+	"verbot/internal/host/text"
 	"verbot/internal/policy"
-	"verbot/internal/swap"
-	"verbot/internal/text"
+	"verbot/swap"
 )
 
 func loginCommand() *cobra.Command {

@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"verbot/internal/home"
-	"verbot/internal/mcppins"
-	"verbot/internal/protocols"
-	"verbot/internal/protocols/mcp"
-	"verbot/internal/text"
+	"verbot/internal/agent/mcppins"
+	"verbot/internal/host/home"
+	"verbot/internal/host/text"
+	"verbot/protocols"
+	"verbot/protocols/mcp"
 )
 
 func mcpCommand() *cobra.Command {

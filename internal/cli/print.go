@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"verbot/internal/text"
+	"verbot/internal/host/text"
 )
 
 func jsonLinesFlag(cmd *cobra.Command, asJSON *bool) {

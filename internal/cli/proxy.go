@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"verbot/internal/protocols"
 	"verbot/internal/workspace"
+	"verbot/protocols"
 )
 
 func proxyCommand() *cobra.Command {

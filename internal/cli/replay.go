@@ -10,12 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"verbot/internal/firewall"
+	"verbot/firewall"
+	"verbot/internal/analysis/replay"
+	"verbot/internal/host/text"
 	"verbot/internal/policy"
-	"verbot/internal/protocols"
-	"verbot/internal/replay"
-	"verbot/internal/text"
 	"verbot/internal/workspace"
+	"verbot/protocols"
 )
 
 // The exit statuses of replay, as diff has them.

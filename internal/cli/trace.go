@@ -17,9 +17,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"verbot/internal/protocols"
-	"verbot/internal/text"
+	"verbot/internal/host/text"
 	"verbot/internal/trace"
+	"verbot/protocols"
 )
 
 // A view is one way to show a trace.

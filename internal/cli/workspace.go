@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"verbot/internal/home"
+	"verbot/internal/host/home"
 	"verbot/internal/workspace"
 )
 

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"sync"
 
-	"verbot/internal/protocols"
-	"verbot/internal/proxy"
-	"verbot/internal/text"
+	"verbot/internal/host/text"
 	"verbot/internal/trace"
+	"verbot/protocols"
+	"verbot/proxy"
 )
 
 const (

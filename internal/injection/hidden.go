@@ -5,7 +5,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"verbot/internal/protocols"
+	"verbot/protocols"
 )
 
 // A finding is a part of a text, and what is wrong with it.

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"unicode/utf8"
 
-	"verbot/internal/protocols"
-	"verbot/internal/protocols/model"
+	"verbot/protocols"
+	"verbot/protocols/model"
 )
 
 func find(text string) *finding {

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"verbot/internal/home"
+	"verbot/internal/host/home"
 	"verbot/internal/trace"
 )
 

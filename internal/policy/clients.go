@@ -7,11 +7,11 @@ import (
 	"os"
 	"slices"
 
-	"verbot/internal/awsprofile"
-	"verbot/internal/kubeconfig"
-	"verbot/internal/protocols"
-	"verbot/internal/protocols/aws"
-	"verbot/internal/swap"
+	"verbot/aws"
+	"verbot/aws/awsprofile"
+	"verbot/k8s/kubeconfig"
+	"verbot/protocols"
+	"verbot/swap"
 )
 
 // kubeconfigCredential completes a credential from the user's kubeconfig. It leaves it with no source if it is absent.

@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"verbot/internal/source"
-	"verbot/internal/swap"
+	"verbot/swap"
+	"verbot/swap/source"
 )
 
 const credentialForm = "credential NAME token hosts=HOST from=env:NAME"

@@ -7,8 +7,8 @@ import (
 	"net/url"
 	"os"
 
-	"verbot/internal/source"
-	"verbot/internal/swap"
+	"verbot/swap"
+	"verbot/swap/source"
 )
 
 func parseDatabaseURL(c *draft, value word) *Problem {

@@ -3,17 +3,17 @@ package policy
 import (
 	"slices"
 
-	"verbot/internal/protocols"
-	"verbot/internal/protocols/aws"
-	"verbot/internal/protocols/containerreg"
-	"verbot/internal/protocols/forge"
-	"verbot/internal/protocols/git"
-	"verbot/internal/protocols/k8s"
-	"verbot/internal/protocols/mcp"
-	"verbot/internal/protocols/model"
-	"verbot/internal/protocols/packages"
-	"verbot/internal/protocols/sql/postgres"
-	"verbot/internal/swap"
+	"verbot/aws"
+	"verbot/containerreg"
+	"verbot/git"
+	"verbot/git/forge"
+	"verbot/k8s"
+	"verbot/protocols"
+	"verbot/protocols/mcp"
+	"verbot/protocols/model"
+	"verbot/protocols/packages"
+	"verbot/sql/postgres"
+	"verbot/swap"
 )
 
 // Decoders returns the decoder of each protocol, with what the policy's credentials tell it.

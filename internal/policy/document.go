@@ -14,9 +14,9 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 	"golang.org/x/sys/unix"
 
-	"verbot/internal/home"
-	"verbot/internal/hostpath"
-	"verbot/internal/text"
+	"verbot/internal/host/home"
+	"verbot/internal/host/hostpath"
+	"verbot/internal/host/text"
 )
 
 // ErrChanged says that a policy is no longer the one that an edit was made for.

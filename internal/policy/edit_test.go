@@ -11,7 +11,7 @@ import (
 	"golang.org/x/text/encoding/charmap"
 	utf "golang.org/x/text/encoding/unicode"
 
-	"verbot/internal/hostpath"
+	"verbot/internal/host/hostpath"
 )
 
 func draftOf(t *testing.T, l Loader, e Edit) (*Draft, error) {

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"verbot/internal/home"
-	"verbot/internal/text"
+	"verbot/internal/host/home"
+	"verbot/internal/host/text"
 )
 
 // FuzzLoad holds that a problem has a place and cannot steer a terminal, and that a rule as it is printed means the same.

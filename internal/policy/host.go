@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"verbot/internal/hostpath"
-	"verbot/internal/protocols"
+	"verbot/internal/host/hostpath"
+	"verbot/protocols"
 )
 
 func (p *parser) route(s statement) *Problem {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"verbot/internal/hostpath"
+	"verbot/internal/host/hostpath"
 )
 
 func TestAWritableShareCountsWhereverItStands(t *testing.T) {

@@ -13,15 +13,15 @@ import (
 	"sync"
 	"time"
 
-	"verbot/internal/firewall"
-	"verbot/internal/home"
-	"verbot/internal/hostcmd"
-	"verbot/internal/hostpath"
-	"verbot/internal/protocols"
-	"verbot/internal/registry"
-	"verbot/internal/seal"
-	"verbot/internal/swap"
-	"verbot/internal/text"
+	"verbot/firewall"
+	"verbot/internal/host/home"
+	"verbot/internal/host/hostcmd"
+	"verbot/internal/host/hostpath"
+	"verbot/internal/host/seal"
+	"verbot/internal/host/text"
+	"verbot/protocols"
+	"verbot/protocols/packages/registry"
+	"verbot/swap"
 )
 
 const (

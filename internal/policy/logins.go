@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/internal/dockerconfig"
-	"verbot/internal/swap"
+	"verbot/containerreg/dockerconfig"
+	"verbot/swap"
 )
 
 func (p *parser) gitCredential(c *draft, at position) *Problem {

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strconv"
 
-	"verbot/internal/image"
-	"verbot/internal/vm"
+	"verbot/vm"
+	"verbot/vm/image"
 )
 
 // Machine has the settings of a workspace's virtual machine.

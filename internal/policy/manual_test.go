@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"verbot/internal/testmanual"
+	"verbot/internal/testutil/testmanual"
 )
 
 func TestTheManualsPoliciesLoad(t *testing.T) {

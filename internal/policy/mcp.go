@@ -7,13 +7,13 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/internal/firewall"
-	"verbot/internal/hostpath"
-	"verbot/internal/mcphost"
-	"verbot/internal/mcppins"
-	"verbot/internal/protocols"
-	"verbot/internal/protocols/mcp"
-	"verbot/internal/swap"
+	"verbot/firewall"
+	"verbot/internal/agent/mcphost"
+	"verbot/internal/agent/mcppins"
+	"verbot/internal/host/hostpath"
+	"verbot/protocols"
+	"verbot/protocols/mcp"
+	"verbot/swap"
 )
 
 // An MCPServer is one that a credential names.

@@ -10,11 +10,11 @@ import (
 	"strings"
 	"time"
 
-	"verbot/internal/agentlogin"
-	"verbot/internal/firewall"
-	"verbot/internal/hostpath"
-	"verbot/internal/oauth"
-	"verbot/internal/swap"
+	"verbot/firewall"
+	"verbot/internal/agent/agentlogin"
+	"verbot/internal/agent/oauth"
+	"verbot/internal/host/hostpath"
+	"verbot/swap"
 )
 
 const (

@@ -4,11 +4,11 @@ import (
 	"errors"
 	"slices"
 
-	"verbot/internal/firewall"
-	"verbot/internal/offer"
-	"verbot/internal/protocols"
-	"verbot/internal/signs"
-	"verbot/internal/swap"
+	"verbot/firewall"
+	"verbot/firewall/offer"
+	"verbot/internal/policy/signs"
+	"verbot/protocols"
+	"verbot/swap"
 )
 
 // Offers returns what makes the rules that are offered for this policy's refusals.

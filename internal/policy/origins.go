@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/internal/firewall"
-	"verbot/internal/protocols"
-	"verbot/internal/protocols/git"
-	"verbot/internal/protocols/packages"
+	"verbot/firewall"
+	"verbot/git"
+	"verbot/protocols"
+	"verbot/protocols/packages"
 )
 
 // packagesDecoder returns the decoder of package registries. The first call reads the project's Go modules,

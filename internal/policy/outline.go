@@ -3,7 +3,7 @@ package policy
 import (
 	"strings"
 
-	"verbot/internal/protocols"
+	"verbot/protocols"
 )
 
 // A placed is a rule or a default in full, with the line of the main file that has brought it in.

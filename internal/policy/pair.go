@@ -3,9 +3,9 @@ package policy
 import (
 	"strings"
 
-	"verbot/internal/firewall"
-	"verbot/internal/protocols"
-	"verbot/internal/protocols/mcp"
+	"verbot/firewall"
+	"verbot/protocols"
+	"verbot/protocols/mcp"
 )
 
 // isPair reports whether an item of a list is meant as VERB(EFFECT). In quotes, it is the name of an MCP tool.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/internal/firewall"
-	"verbot/internal/protocols"
+	"verbot/firewall"
+	"verbot/protocols"
 )
 
 // resourceSyntax returns the syntax of a protocol's resources. A rule with no decoder sees a path.

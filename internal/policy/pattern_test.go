@@ -6,11 +6,11 @@ import (
 	"strings"
 	"testing"
 
-	"verbot/internal/firewall"
-	"verbot/internal/home"
-	"verbot/internal/protocols"
-	"verbot/internal/protocols/sql/postgres"
-	"verbot/internal/testreq"
+	"verbot/firewall"
+	"verbot/internal/host/home"
+	"verbot/internal/testutil/testreq"
+	"verbot/protocols"
+	"verbot/sql/postgres"
 )
 
 func loadText(content string) (*Policy, error) {

@@ -11,13 +11,13 @@ import (
 	"strings"
 	"time"
 
-	"verbot/internal/firewall"
-	"verbot/internal/hostcmd"
-	"verbot/internal/protocols"
-	"verbot/internal/protocols/mcp"
-	"verbot/internal/reputation"
-	"verbot/internal/swap"
-	"verbot/internal/text"
+	"verbot/firewall"
+	"verbot/internal/host/hostcmd"
+	"verbot/internal/host/text"
+	"verbot/protocols"
+	"verbot/protocols/mcp"
+	"verbot/protocols/packages/reputation"
+	"verbot/swap"
 )
 
 // A Policy is a policy file with its includes and presets spliced in, and the machine's base rules.

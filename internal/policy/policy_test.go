@@ -12,7 +12,7 @@ import (
 	"time"
 	"unicode/utf16"
 
-	"verbot/internal/home"
+	"verbot/internal/host/home"
 )
 
 var update = flag.Bool("update", false, "write the golden files anew")

@@ -11,13 +11,13 @@ import (
 	"strings"
 	"sync"
 
-	"verbot/internal/firewall"
-	"verbot/internal/protocols"
-	"verbot/internal/protocols/aws"
-	"verbot/internal/protocols/k8s"
-	"verbot/internal/protocols/sql/postgres"
-	"verbot/internal/registry"
-	"verbot/internal/swap"
+	"verbot/aws"
+	"verbot/firewall"
+	"verbot/k8s"
+	"verbot/protocols"
+	"verbot/protocols/packages/registry"
+	"verbot/sql/postgres"
+	"verbot/swap"
 )
 
 // A preset is a policy file in which {mode} is the mode given, and a line with {host} is repeated for each

@@ -5,10 +5,10 @@ import (
 	"strings"
 	"testing"
 
-	"verbot/internal/firewall"
-	"verbot/internal/protocols"
-	"verbot/internal/swap"
-	"verbot/internal/testreq"
+	"verbot/firewall"
+	"verbot/internal/testutil/testreq"
+	"verbot/protocols"
+	"verbot/swap"
 )
 
 // decisionOn judges a request by its web view, and by the decoders that rules name for its host.

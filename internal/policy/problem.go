@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"verbot/internal/text"
+	"verbot/internal/host/text"
 )
 
 // A position is a place in a policy file. Column counts characters.

@@ -1,7 +1,7 @@
 package policy
 
 import (
-	"verbot/internal/firewall"
+	"verbot/firewall"
 )
 
 // A ruleSet is what a policy's firewall is made of.

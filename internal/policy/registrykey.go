@@ -8,9 +8,9 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/internal/protocols"
-	"verbot/internal/registry"
-	"verbot/internal/swap"
+	"verbot/protocols"
+	"verbot/protocols/packages/registry"
+	"verbot/swap"
 )
 
 // keyStandIn is what the guest's settings have in place of a key in a registry's URL.

@@ -4,15 +4,15 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/internal/firewall"
-	"verbot/internal/mcphost"
-	"verbot/internal/protocols"
-	"verbot/internal/protocols/aws"
-	"verbot/internal/protocols/k8s"
-	"verbot/internal/protocols/model"
-	"verbot/internal/protocols/sql/postgres"
-	"verbot/internal/source"
-	"verbot/internal/swap"
+	"verbot/aws"
+	"verbot/firewall"
+	"verbot/internal/agent/mcphost"
+	"verbot/k8s"
+	"verbot/protocols"
+	"verbot/protocols/model"
+	"verbot/sql/postgres"
+	"verbot/swap"
+	"verbot/swap/source"
 )
 
 // table indexes the rules that have been read, and reports those that can never be reached.

@@ -5,8 +5,8 @@ import (
 	"maps"
 	"time"
 
-	"verbot/internal/source"
-	"verbot/internal/swap"
+	"verbot/swap"
+	"verbot/swap/source"
 )
 
 const rotationPeriod = 500 * time.Millisecond

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/internal/firewall"
-	"verbot/internal/protocols"
-	"verbot/internal/protocols/mcp"
-	"verbot/internal/protocols/model"
+	"verbot/firewall"
+	"verbot/protocols"
+	"verbot/protocols/mcp"
+	"verbot/protocols/model"
 )
 
 var (

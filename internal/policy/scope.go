@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/internal/firewall"
-	"verbot/internal/protocols"
+	"verbot/firewall"
+	"verbot/protocols"
 )
 
 // parseScope reads [[methods] LIST] [on PATTERN].

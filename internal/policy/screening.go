@@ -10,10 +10,10 @@ import (
 	"sync"
 	"time"
 
-	"verbot/internal/protocols/packages"
-	"verbot/internal/reputation"
-	"verbot/internal/source"
-	"verbot/internal/swap"
+	"verbot/protocols/packages"
+	"verbot/protocols/packages/reputation"
+	"verbot/swap"
+	"verbot/swap/source"
 )
 
 func (p *parser) setPackageAge(_ statement, value word) (string, *Problem) {

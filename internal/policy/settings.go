@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"verbot/internal/firewall"
-	"verbot/internal/protocols"
-	"verbot/internal/swap"
+	"verbot/firewall"
+	"verbot/protocols"
+	"verbot/swap"
 )
 
 // A setting reads one value, and returns it as it will apply.

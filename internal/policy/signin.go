@@ -1,8 +1,8 @@
 package policy
 
 import (
-	"verbot/internal/oauth"
-	"verbot/internal/swap"
+	"verbot/internal/agent/oauth"
+	"verbot/swap"
 )
 
 // loginSource returns the source of the tokens that verbot login has stored for a server.

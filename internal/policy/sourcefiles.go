@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/internal/hostpath"
-	"verbot/internal/source"
-	"verbot/internal/swap"
+	"verbot/internal/host/hostpath"
+	"verbot/swap"
+	"verbot/swap/source"
 )
 
 // SourceFiles returns the files that decide what a credential is: those that it is read from, and those that its command names.

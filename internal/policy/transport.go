@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
-	"verbot/internal/oauth"
-	"verbot/internal/protocols"
+	"verbot/internal/agent/oauth"
+	"verbot/protocols"
 )
 
 // endpointOf returns where a web address leads. It refuses one that holds a login.

@@ -12,9 +12,9 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
-	"verbot/internal/home"
-	"verbot/internal/hostpath"
-	"verbot/internal/text"
+	"verbot/internal/host/home"
+	"verbot/internal/host/hostpath"
+	"verbot/internal/host/text"
 )
 
 // A pin is the text of a policy file that a guest could write, as the user last trusted it.

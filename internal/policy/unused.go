@@ -5,11 +5,11 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/internal/firewall"
-	"verbot/internal/hostpath"
-	"verbot/internal/protocols"
-	"verbot/internal/protocols/packages"
-	"verbot/internal/swap"
+	"verbot/firewall"
+	"verbot/internal/host/hostpath"
+	"verbot/protocols"
+	"verbot/protocols/packages"
+	"verbot/swap"
 )
 
 // warnOfUnused warns of each statement of the user's that has no effect. It needs the finished firewall.

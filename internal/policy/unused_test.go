@@ -7,7 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"verbot/internal/hostpath"
+	"verbot/internal/host/hostpath"
 )
 
 func TestAStatementWithNoEffectIsAWarning(t *testing.T) {

@@ -3,7 +3,7 @@ package trace
 import (
 	"slices"
 
-	"verbot/internal/protocols"
+	"verbot/protocols"
 )
 
 // A Detail has the fields of an action that the firewall looks at, and that its JSON leaves out.

@@ -5,7 +5,7 @@ package trace
 import (
 	"time"
 
-	"verbot/internal/protocols"
+	"verbot/protocols"
 )
 
 // version is that of the format. A field may be added without changing it.

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"verbot/internal/text"
+	"verbot/internal/host/text"
 )
 
 // A shelf is a file beside the trace, which keeps one class of records after rotation has dropped the rest.

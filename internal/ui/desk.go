@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"verbot/internal/ask"
 	"verbot/internal/workspace"
+	"verbot/internal/workspace/ask"
 )
 
 // workspaces returns those that exist, and the one that the page was started for.

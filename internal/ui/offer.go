@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"verbot/internal/replay"
+	"verbot/internal/analysis/replay"
 	"verbot/internal/trace"
 	"verbot/internal/workspace"
 )

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"verbot/internal/protocols"
 	"verbot/internal/trace"
+	"verbot/protocols"
 )
 
 func TestOffersAreMadeByThePolicyAsItIsNow(t *testing.T) {

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"verbot/internal/analysis/replay"
 	"verbot/internal/policy"
-	"verbot/internal/replay"
 	"verbot/internal/trace"
 	"verbot/internal/workspace"
 )

@@ -21,7 +21,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"verbot/internal/uiport"
+	"verbot/internal/ui/uiport"
 	"verbot/internal/workspace"
 )
 

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"verbot/internal/home"
+	"verbot/internal/host/home"
 	"verbot/internal/workspace"
 )
 

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"verbot/internal/hostpath"
+	"verbot/internal/host/hostpath"
 	"verbot/internal/trace"
 	"verbot/internal/workspace"
 )

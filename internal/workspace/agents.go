@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"verbot/internal/agent"
-	"verbot/internal/hostpath"
+	"verbot/internal/host/hostpath"
 )
 
 // bringAgentSettings gives the guest's home the user's settings for the agents that the policy names. It is

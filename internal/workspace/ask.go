@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"strings"
 
-	"verbot/internal/ask"
-	"verbot/internal/home"
-	"verbot/internal/proxy"
+	"verbot/internal/host/home"
 	"verbot/internal/trace"
+	"verbot/internal/workspace/ask"
+	"verbot/proxy"
 )
 
 func (h *host) openDesk() {

@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"verbot/internal/terminal"
+	"verbot/internal/host/terminal"
 )
 
 // An attachment is the client's side of one command.

@@ -7,9 +7,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"verbot/internal/hostpath"
-	"verbot/internal/nss"
-	"verbot/internal/vm"
+	"verbot/internal/host/hostpath"
+	"verbot/internal/workspace/nss"
+	"verbot/vm"
 )
 
 // Browsers ignore the system's bundle. Chromium reads NSS's database in the home, and its full builds also read policies,

@@ -11,8 +11,8 @@ import (
 
 	"software.sslmate.com/src/go-pkcs12"
 
-	"verbot/internal/hostpath"
-	"verbot/internal/nss"
+	"verbot/internal/host/hostpath"
+	"verbot/internal/workspace/nss"
 )
 
 // systemBundles are where distributions keep their root certificates, and where clients look unasked.

@@ -5,9 +5,9 @@ import (
 	"path/filepath"
 	"slices"
 
-	"verbot/internal/awsprofile"
-	"verbot/internal/kubeconfig"
-	"verbot/internal/swap"
+	"verbot/aws/awsprofile"
+	"verbot/k8s/kubeconfig"
+	"verbot/swap"
 )
 
 // A clientSetting is a file of placeholders, in the form that one family of clients reads.

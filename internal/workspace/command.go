@@ -11,11 +11,11 @@ import (
 	"syscall"
 	"time"
 
-	"verbot/internal/hostpath"
-	"verbot/internal/source"
-	"verbot/internal/swap"
-	"verbot/internal/vm"
-	"verbot/internal/wire"
+	"verbot/internal/host/hostpath"
+	"verbot/internal/host/wire"
+	"verbot/swap"
+	"verbot/swap/source"
+	"verbot/vm"
 )
 
 // hangUpGrace is how long a command may outlive its client.

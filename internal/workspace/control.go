@@ -10,9 +10,9 @@ import (
 	"syscall"
 	"time"
 
-	"verbot/internal/ask"
-	"verbot/internal/image"
-	"verbot/internal/wire"
+	"verbot/internal/host/wire"
+	"verbot/internal/workspace/ask"
+	"verbot/vm/image"
 )
 
 // An order goes from a client to the process that holds the workspace.

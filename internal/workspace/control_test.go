@@ -5,10 +5,10 @@ import (
 	"testing"
 	"time"
 
-	"verbot/internal/ask"
-	"verbot/internal/home"
+	"verbot/internal/host/home"
+	"verbot/internal/host/wire"
 	"verbot/internal/trace"
-	"verbot/internal/wire"
+	"verbot/internal/workspace/ask"
 )
 
 // listening returns a workspace whose control socket is open, and not yet answered.

@@ -13,9 +13,9 @@ import (
 	"strings"
 	"sync"
 
-	"verbot/internal/protocols"
-	"verbot/internal/swap"
-	"verbot/internal/wire"
+	"verbot/internal/host/wire"
+	"verbot/protocols"
+	"verbot/swap"
 )
 
 // databaseEnv returns each database's URL with its placeholder, and libpq's variables for the first.

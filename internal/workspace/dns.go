@@ -3,8 +3,8 @@ package workspace
 import (
 	"net"
 
-	"verbot/internal/dnsrecords"
 	"verbot/internal/trace"
+	"verbot/internal/workspace/dnsrecords"
 )
 
 // newRecordResolver returns what answers the guest's queries for SRV, TXT and MX records.

@@ -9,10 +9,10 @@ import (
 	"strings"
 
 	"verbot/internal/agent"
-	"verbot/internal/project"
-	"verbot/internal/protocols"
-	"verbot/internal/swap"
-	"verbot/internal/toolchain"
+	"verbot/internal/host/project"
+	"verbot/internal/host/toolchain"
+	"verbot/protocols"
+	"verbot/swap"
 )
 
 // passed are the variables that say how the user likes to work. They hold no secret.

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"time"
 
-	"verbot/internal/protocols"
-	"verbot/internal/text"
+	"verbot/internal/host/text"
+	"verbot/protocols"
 )
 
 // setupPath, on the proxy's own port, is where a client that has the password gets its setup.

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"strings"
 
-	"verbot/internal/project"
-	"verbot/internal/swap"
-	"verbot/internal/text"
+	"verbot/internal/host/project"
+	"verbot/internal/host/text"
+	"verbot/swap"
 )
 
 // stopLFS ends git-lfs's retries, which after a 401 go on for as long as a helper answers. The helper's "erase" leaves

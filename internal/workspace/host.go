@@ -10,16 +10,16 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"verbot/internal/ask"
-	"verbot/internal/home"
-	"verbot/internal/hostpath"
+	"verbot/internal/host/home"
+	"verbot/internal/host/hostpath"
+	"verbot/internal/host/text"
+	"verbot/internal/host/wire"
 	"verbot/internal/policy"
-	"verbot/internal/proxy"
-	"verbot/internal/swap"
-	"verbot/internal/text"
 	"verbot/internal/trace"
-	"verbot/internal/vm"
-	"verbot/internal/wire"
+	"verbot/internal/workspace/ask"
+	"verbot/proxy"
+	"verbot/swap"
+	"verbot/vm"
 )
 
 // A host is the host's side of a running workspace, with or without a guest.

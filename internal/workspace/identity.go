@@ -8,9 +8,9 @@ import (
 	"crypto/sha256"
 	"fmt"
 
-	"verbot/internal/hostcmd"
-	"verbot/internal/proxy"
-	"verbot/internal/source"
+	"verbot/internal/host/hostcmd"
+	"verbot/proxy"
+	"verbot/swap/source"
 )
 
 // leastSecret is the length of the shortest password or identity, which 16 random bytes have in hex.

@@ -9,13 +9,13 @@ import (
 	"sync"
 	"time"
 
-	"verbot/internal/classifier"
-	"verbot/internal/firewall"
-	"verbot/internal/hostpath"
+	"verbot/firewall"
+	"verbot/internal/host/hostpath"
 	"verbot/internal/injection"
+	"verbot/internal/injection/classifier"
 	"verbot/internal/policy"
-	"verbot/internal/protocols/model"
-	"verbot/internal/proxy"
+	"verbot/protocols/model"
+	"verbot/proxy"
 )
 
 // Injections returns the workspace's ledger of suspected prompt injections.

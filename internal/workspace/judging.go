@@ -4,9 +4,9 @@ import (
 	"cmp"
 
 	"verbot/internal/policy"
-	"verbot/internal/protocols"
-	"verbot/internal/proxy"
-	"verbot/internal/swap"
+	"verbot/protocols"
+	"verbot/proxy"
+	"verbot/swap"
 )
 
 // ProxyPolicy returns the part of a policy by which the proxy judges. It reads no secret.

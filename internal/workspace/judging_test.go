@@ -4,9 +4,9 @@ import (
 	"os"
 	"testing"
 
-	"verbot/internal/home"
+	"verbot/internal/host/home"
 	"verbot/internal/policy"
-	"verbot/internal/protocols"
+	"verbot/protocols"
 )
 
 func TestOneContextCannotWaiveAnothersCertificateCheck(t *testing.T) {

@@ -9,14 +9,14 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/internal/firewall"
-	"verbot/internal/hostcmd"
-	"verbot/internal/hostpath"
+	"verbot/firewall"
+	"verbot/internal/host/hostcmd"
+	"verbot/internal/host/hostpath"
+	"verbot/internal/host/project"
+	"verbot/internal/host/toolchain"
 	"verbot/internal/policy"
-	"verbot/internal/project"
-	"verbot/internal/secrets"
-	"verbot/internal/toolchain"
-	"verbot/internal/vm"
+	"verbot/swap/secrets"
+	"verbot/vm"
 )
 
 // What verbot writes for the guest.

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"verbot/internal/agentlogin"
-	"verbot/internal/protocols"
-	"verbot/internal/swap"
+	"verbot/internal/agent/agentlogin"
+	"verbot/protocols"
+	"verbot/swap"
 )
 
 // loginPatience is how long a keychain may hold up a start.

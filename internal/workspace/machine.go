@@ -11,11 +11,11 @@ import (
 	"strings"
 	"syscall"
 
-	"verbot/internal/hostpath"
-	"verbot/internal/image"
+	"verbot/internal/host/hostpath"
+	"verbot/internal/host/toolchain"
 	"verbot/internal/policy"
-	"verbot/internal/toolchain"
-	"verbot/internal/vm"
+	"verbot/vm"
+	"verbot/vm/image"
 )
 
 // A workspace's disks. It has a system disk for each image that it has run, since one cannot outlast its base.

@@ -6,14 +6,14 @@ import (
 	"fmt"
 	"maps"
 
-	"verbot/internal/mcphost"
-	"verbot/internal/mcppins"
+	"verbot/internal/agent/mcphost"
+	"verbot/internal/agent/mcppins"
 	"verbot/internal/policy"
-	"verbot/internal/protocols"
-	"verbot/internal/protocols/mcp"
-	"verbot/internal/proxy"
-	"verbot/internal/source"
 	"verbot/internal/trace"
+	"verbot/protocols"
+	"verbot/protocols/mcp"
+	"verbot/proxy"
+	"verbot/swap/source"
 )
 
 // mcpServers is what a workspace knows of MCP servers, from one policy to the next.

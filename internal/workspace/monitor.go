@@ -12,9 +12,9 @@ import (
 	"sync"
 	"time"
 
-	"verbot/internal/firewall"
-	"verbot/internal/protocols"
+	"verbot/firewall"
 	"verbot/internal/trace"
+	"verbot/protocols"
 )
 
 // serveMonitor answers probes and scrapes until the listener is closed.

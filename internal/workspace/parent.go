@@ -8,9 +8,9 @@ import (
 	"golang.org/x/net/http/httpproxy"
 
 	"verbot/internal/policy"
-	"verbot/internal/protocols"
-	"verbot/internal/proxy"
-	"verbot/internal/swap"
+	"verbot/protocols"
+	"verbot/proxy"
+	"verbot/swap"
 )
 
 var parentPorts = map[string]uint16{"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}

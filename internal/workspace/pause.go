@@ -6,10 +6,10 @@ import (
 	"strings"
 	"time"
 
+	"verbot/internal/host/text"
 	"verbot/internal/policy"
-	"verbot/internal/swap"
-	"verbot/internal/text"
 	"verbot/internal/trace"
+	"verbot/swap"
 )
 
 func (h *host) tripped(trip *swap.Trip) {

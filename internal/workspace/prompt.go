@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"verbot/internal/ask"
-	"verbot/internal/terminal"
+	"verbot/internal/host/terminal"
+	"verbot/internal/workspace/ask"
 )
 
 // watchDesk keeps the first question that waits on the terminal, until the workspace or this process ends.

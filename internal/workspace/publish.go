@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"sync"
 
-	"verbot/internal/vm"
-	"verbot/internal/wire"
+	"verbot/internal/host/wire"
+	"verbot/vm"
 )
 
 // A publisher shows ports of the guest's on the host's loopback.

@@ -3,12 +3,12 @@ package workspace
 import (
 	"reflect"
 
-	"verbot/internal/home"
+	"verbot/internal/host/home"
+	"verbot/internal/host/text"
 	"verbot/internal/policy"
-	"verbot/internal/proxy"
-	"verbot/internal/text"
 	"verbot/internal/trace"
-	"verbot/internal/uiport"
+	"verbot/internal/ui/uiport"
+	"verbot/proxy"
 )
 
 // A candidate is a policy that has been made ready beside the one in force. Nothing that serves requests knows of it yet.

@@ -9,9 +9,9 @@ import (
 	"syscall"
 	"time"
 
-	"verbot/internal/hostpath"
-	"verbot/internal/terminal"
-	"verbot/internal/wire"
+	"verbot/internal/host/hostpath"
+	"verbot/internal/host/terminal"
+	"verbot/internal/host/wire"
 )
 
 // ExitFailure is the status of a run that verbot itself could not carry out.

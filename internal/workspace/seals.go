@@ -8,11 +8,11 @@ import (
 	"slices"
 	"sync"
 
-	"verbot/internal/hostpath"
+	"verbot/internal/host/hostpath"
+	"verbot/internal/host/project"
+	"verbot/internal/host/seal"
 	"verbot/internal/policy"
-	"verbot/internal/project"
-	"verbot/internal/seal"
-	"verbot/internal/vm"
+	"verbot/vm"
 )
 
 // seals are those of the files in the guest's folders that the host takes credentials from.

@@ -13,11 +13,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"verbot/internal/host/text"
+	"verbot/internal/host/wire"
 	"verbot/internal/policy"
-	"verbot/internal/protocols"
-	"verbot/internal/text"
 	"verbot/internal/trace"
-	"verbot/internal/wire"
+	"verbot/protocols"
 )
 
 // ServeOptions say how a proxy with no guest runs. Only Listen is needed.

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"syscall"
 
-	"verbot/internal/home"
-	"verbot/internal/protocols"
-	"verbot/internal/text"
+	"verbot/internal/host/home"
+	"verbot/internal/host/text"
+	"verbot/protocols"
 )
 
 // A setup is all that a client of a bare proxy needs. It holds no real secret.

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"verbot/internal/home"
-	"verbot/internal/project"
+	"verbot/internal/host/home"
+	"verbot/internal/host/project"
 )
 
 // A Summary describes a workspace that exists.

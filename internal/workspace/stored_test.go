@@ -5,7 +5,7 @@ import (
 	"os"
 	"testing"
 
-	"verbot/internal/home"
+	"verbot/internal/host/home"
 )
 
 func TestStoredWorkspacesAreKnown(t *testing.T) {

@@ -13,14 +13,14 @@ import (
 	"syscall"
 	"time"
 
-	"verbot/internal/hostpath"
-	"verbot/internal/image"
-	"verbot/internal/oauth"
-	"verbot/internal/project"
-	"verbot/internal/protocols"
+	"verbot/internal/agent/oauth"
+	"verbot/internal/host/hostpath"
+	"verbot/internal/host/project"
+	"verbot/internal/host/wire"
 	"verbot/internal/trace"
-	"verbot/internal/vm"
-	"verbot/internal/wire"
+	"verbot/protocols"
+	"verbot/vm"
+	"verbot/vm/image"
 )
 
 // supervisorName is the name under which verbot is started again to hold a workspace. Descriptor 3 is its

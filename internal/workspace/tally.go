@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/internal/protocols"
-	"verbot/internal/text"
+	"verbot/internal/host/text"
 	"verbot/internal/trace"
+	"verbot/protocols"
 )
 
 const (

@@ -14,10 +14,10 @@ import (
 	"strings"
 	"syscall"
 
-	"verbot/internal/home"
-	"verbot/internal/hostpath"
+	"verbot/internal/host/home"
+	"verbot/internal/host/hostpath"
+	"verbot/internal/host/project"
 	"verbot/internal/policy"
-	"verbot/internal/project"
 )
 
 // A Workspace is where a workspace's things are. It need not exist yet.

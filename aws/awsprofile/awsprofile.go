@@ -1,0 +1,135 @@
+// Package awsprofile gets AWS keys on the host as the AWS CLI would, and writes the settings that a guest gets.
+package awsprofile
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials/processcreds"
+
+	"verbot/internal/host/hostcmd"
+	"verbot/internal/host/text"
+	"verbot/swap"
+)
+
+// A Profile is one of the user's, or the CLI's default chain. It is a swap.Source.
+type Profile struct {
+	// Name is empty for the default chain.
+	Name   string
+	Region string
+	// Endpoints has the user's endpoint URLs, by the variable that names each.
+	Endpoints map[string]string
+	// Files are the shared config and credentials files.
+	Files [2]string
+
+	// Host runs a credential_process, and Transport adjusts how STS and SSO are reached.
+	Host      *hostcmd.Runner
+	Transport func(*http.Transport)
+	// Check is asked before the files are read again.
+	Check func() error
+
+	// inUse is Name, or else the profile that the environment selects.
+	inUse string
+	// method and tokenFile are those of the chain when the profile was loaded.
+	method    method
+	tokenFile string
+}
+
+// Load reads a profile's settings, and contacts nobody. With an error, the profile is still a source, which fails.
+func Load(name string) (*Profile, error) {
+	p := &Profile{Name: name, Files: sharedFiles(), inUse: cmp.Or(name, Current())}
+	s, c, err := p.readChain()
+	p.Region, p.Endpoints = regionOf(s.profiles[p.inUse]), s.endpoints(s.profiles[p.inUse])
+	p.method, p.tokenFile = c.method, c.settings.get("web_identity_token_file")
+	return p, err
+}
+
+func regionOf(profile section) string {
+	return cmp.Or(os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), profile.get("region"))
+}
+
+// readChain reads the shared files. Only a profile that has been named or selected has to be there.
+func (p *Profile) readChain() (*shared, chain, error) {
+	s, err := readShared(p.Files)
+	if err != nil {
+		return s, chain{}, err
+	}
+	if s.profiles[p.inUse] == nil && (p.Name != "" || p.inUse != "default") {
+		return s, chain{}, fmt.Errorf("the profile %s is %w", p.inUse, swap.ErrAbsent)
+	}
+	// Without its endpoints, the profile would lead to AWS itself.
+	if name := s.profiles[p.inUse].get("services"); name != "" && s.services[name] == nil {
+		return s, chain{}, fmt.Errorf("the profile %s names the section [services %s], which %s does not have", p.inUse, name, p.Files[0])
+	}
+	c, err := s.chainOf(p.inUse, p.Name != "")
+	return s, c, cmp.Or(s.profiles[p.inUse].checkSingleLines("region", "endpoint_url"), err)
+}
+
+// MayPrompt reports whether getting keys runs a program, which may ask for a password.
+func (p *Profile) MayPrompt() bool { return p.method == fromProcess }
+
+// Read runs the credential chain afresh.
+func (p *Profile) Read(ctx context.Context) (swap.Value, error) {
+	if err := p.Check(); err != nil {
+		return swap.Value{}, err
+	}
+	s, c, err := p.readChain()
+	if err != nil {
+		return swap.Value{}, err
+	}
+	keys := c.keys
+	if c.method != fromKeys || c.roles != nil {
+		keys, err = p.retrieve(ctx, s, c)
+	}
+	if err != nil {
+		return swap.Value{}, err
+	}
+	v := swap.Value{KeyID: swap.NewSecret(keys.AccessKeyID), Secret: swap.NewSecret(keys.SecretAccessKey), SessionToken: swap.NewSecret(keys.SessionToken)}
+	if keys.CanExpire {
+		v.Expires = keys.Expires
+	}
+	return v, nil
+}
+
+func (p *Profile) retrieve(ctx context.Context, s *shared, c chain) (none aws.Credentials, err error) {
+	providers, err := p.providers(s)
+	if err != nil {
+		return none, err
+	}
+	provider, err := providers.provider(c)
+	if err != nil {
+		return none, err
+	}
+	keys, err := provider.Retrieve(ctx)
+	if err != nil && c.method == fromMachine && containerURL() == "" { // the end of the chain
+		return none, fmt.Errorf("no keys are in the environment or the profile: %w", swap.ErrAbsent)
+	}
+	if _, ran := errors.AsType[*processcreds.ProviderError](err); ran {
+		return none, errors.New("its credential_process failed, or printed no keys") // the SDK's error quotes the output
+	}
+	return keys, err
+}
+
+func (p *Profile) Advice() string {
+	command := cmp.Or(map[method]string{fromSSO: "aws sso login", fromLogin: "aws login"}[p.method], "aws sts get-caller-identity")
+	if p.Name != "" {
+		command += " --profile " + text.ShellQuote(p.Name)
+	}
+	return "on the host, run " + command
+}
+
+func (p *Profile) String() string { return "aws:" + p.Name }
+
+// SecretFiles returns the files and folders that hold its secrets.
+func (p *Profile) SecretFiles() []string {
+	files := []string{p.Files[0], p.Files[1], filepath.Dir(config.DefaultSharedConfigFilename()), os.Getenv("AWS_WEB_IDENTITY_TOKEN_FILE"), p.tokenFile}
+	return slices.DeleteFunc(files, func(path string) bool { return !filepath.IsAbs(path) || path == os.DevNull })
+}

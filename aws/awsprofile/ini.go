@@ -1,0 +1,168 @@
+package awsprofile
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"regexp"
+	"strings"
+	"unicode"
+
+	"verbot/internal/host/home"
+)
+
+// The AWS CLI reads its files with Python's configparser, which the Go SDK's reader does not follow. This one
+// does. Where the CLI would stop at a slip that has one plain meaning, such as a setting given twice, it carries on.
+
+const maxFile = 16 << 20
+
+// A setting is a name's value in a section.
+type setting struct {
+	value string
+	// more has the indented lines that follow, which continue the value or, if that is empty, form a nested block.
+	more []string
+	// path and line are where the setting stands.
+	path string
+	line int
+}
+
+// A section has settings by their names, in lower case.
+type section map[string]*setting
+
+type namedSection struct {
+	header string
+	section
+}
+
+// An iniFile is one shared file.
+type iniFile struct {
+	sections []namedSection // in the file's order
+	// withoutKeys is the file's text without the lines that hold keys.
+	withoutKeys string
+}
+
+// readINI takes a file that is missing for an empty one.
+func readINI(path string) (iniFile, error) {
+	if path == os.DevNull {
+		return iniFile{}, nil
+	}
+	content, err := home.ReadText(os.OpenFile, path, maxFile)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return iniFile{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return parseINI(path, content), nil
+}
+
+func parseINI(path, content string) iniFile {
+	var (
+		file       iniFile
+		summary    strings.Builder
+		current    = section{} // what stands before the first header belongs to none
+		last       *setting
+		lastIndent int
+		inKey      bool
+		number     int
+	)
+	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(content)) {
+		number++
+		line = strings.TrimSuffix(line, "\n")
+		text, indent := strings.TrimSpace(line), len(line)-len(strings.TrimLeftFunc(line, unicode.IsSpace))
+		isKey := strings.HasPrefix(strings.ToLower(strings.TrimLeft(text, " \t#;")), "aws_")
+		switch separator := strings.IndexAny(text, "=:"); {
+		case text == "" || text[0] == '#' || text[0] == ';':
+		case last != nil && indent > lastIndent:
+			last.more, isKey = append(last.more, text), inKey
+		case text[0] == '[':
+			current, last = file.open(text), nil
+		case separator > 0:
+			last, lastIndent, inKey = &setting{value: strings.TrimSpace(text[separator+1:]), path: path, line: number}, indent, isKey
+			current[strings.ToLower(strings.TrimSpace(text[:separator]))] = last
+		}
+		if !isKey {
+			summary.WriteString(line + "\n")
+		}
+	}
+	file.withoutKeys = summary.String()
+	file.inheritDefaults()
+	return file
+}
+
+// open returns the section that a header starts. The settings under a broken header belong to no profile.
+func (f *iniFile) open(line string) section {
+	header, _, closed := strings.Cut(line[1:], "]")
+	if !closed {
+		return section{}
+	}
+	header = strings.TrimSpace(header)
+	if s := f.section(header); s != nil {
+		return s
+	}
+	f.sections = append(f.sections, namedSection{header, section{}})
+	return f.section(header)
+}
+
+func (f *iniFile) section(header string) section {
+	for _, s := range f.sections {
+		if s.header == header {
+			return s.section
+		}
+	}
+	return nil
+}
+
+// inheritDefaults gives every section the settings of [DEFAULT], which is configparser's own and not the profile "default".
+func (f *iniFile) inheritDefaults() {
+	defaults := f.section("DEFAULT")
+	if defaults == nil {
+		return
+	}
+	var sections []namedSection
+	for _, s := range f.sections {
+		if s.header != "DEFAULT" {
+			merged := maps.Clone(defaults)
+			maps.Copy(merged, s.section)
+			sections = append(sections, namedSection{s.header, merged})
+		}
+	}
+	f.sections = sections
+}
+
+var trailingComment = regexp.MustCompile(`\s[#;].*`)
+
+// plain drops a comment after a value, and quotes around it. No region, key, ARN or URL holds either.
+func plain(value string) string {
+	value = strings.TrimSpace(trailingComment.ReplaceAllString(value, ""))
+	if len(value) >= 2 && value[0] == value[len(value)-1] && (value[0] == '"' || value[0] == '\'') {
+		return value[1 : len(value)-1]
+	}
+	return value
+}
+
+func (s section) get(name string) string {
+	if s[name] == nil {
+		return ""
+	}
+	return plain(s[name].value)
+}
+
+// nested returns a value of the block under a setting.
+func (s *setting) nested(name string) (value string) {
+	for _, line := range s.more {
+		if given, text, _ := strings.Cut(line, "="); strings.TrimSpace(given) == name {
+			value = plain(text)
+		}
+	}
+	return value
+}
+
+// checkSingleLines reports a setting that has swallowed the next line, as it does in the CLI.
+func (s section) checkSingleLines(names ...string) error {
+	for _, name := range names {
+		if v := s[name]; v != nil && v.more != nil {
+			return fmt.Errorf("%s:%d: the line after %s is indented further, and so continues its value; indent both alike", v.path, v.line, name)
+		}
+	}
+	return nil
+}

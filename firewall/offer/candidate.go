@@ -1,0 +1,84 @@
+package offer
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"verbot/firewall"
+	"verbot/protocols"
+)
+
+// maxName is the length of the longest verb or resource that is offered.
+const maxName = 256
+
+// A candidate is a grant that has yet to be checked.
+type candidate struct {
+	protocol string
+	items    []string
+	// resource is its pattern, which has no wildcard. It is empty for the whole host.
+	resource string
+}
+
+// Item returns the item of a rule's list that names one verb with one effect.
+func Item(verb string, effect protocols.Effect) string {
+	return firewall.Pair{Verb: firewall.NewPattern(verb), Effect: effect}.String()
+}
+
+func allReads(protocol string) candidate {
+	return candidate{protocol: protocol, items: []string{Item("*", protocols.Read)}}
+}
+
+// narrowest returns the grant of some actions on one resource, or says what prevents one.
+// The guest chose the names, so none is written unless it can stand only for itself.
+func narrowest(actions []protocols.Action, isAsked bool) (c candidate, obstacle string) {
+	first := actions[0]
+	c = candidate{protocol: first.Protocol, resource: first.Resource}
+	if first.Options != nil { // it prepares an action on a ref or a tag that is not known yet
+		c.resource = cmp.Or(first.Parent, first.Resource)
+	}
+	for _, a := range actions {
+		verb := a.Verb
+		// One write takes several verbs of a family: the parts of an upload, or a branch's first push and its next.
+		// What destroys keeps its own verb, and so does what the user wants to be asked about.
+		if a.Effect == protocols.Write && !isAsked {
+			verb = cmp.Or(a.Family, verb)
+		}
+		switch {
+		case a.Anywhere:
+			return c, "verbot cannot tell what it would touch"
+		case !consistsOf(verb, "_-./:%"):
+			return c, "its verb is not known, or cannot be written in a rule"
+		case !isLiteral(c.resource):
+			return c, "its resource cannot be written in a rule"
+		}
+		if item := Item(verb, a.Effect); !slices.Contains(c.items, item) {
+			c.items = append(c.items, item)
+		}
+	}
+	return c, ""
+}
+
+// spellings returns the ways to write the grant, the plainest first. Quotes tell the parser that an odd name is meant.
+func (c candidate) spellings(to protocols.Endpoint) []string {
+	line := "allow " + c.protocol + " " + to.Exactly() + " " + strings.Join(c.items, ",")
+	quoted := line + ` on "` + c.resource + `"`
+	switch {
+	case c.resource == "":
+		return []string{line}
+	case consistsOf(c.resource, "_-./:@+=~"):
+		return []string{line + " on " + c.resource, quoted}
+	}
+	return []string{quoted}
+}
+
+// isLiteral reports whether a resource stands for itself between double quotes, on any terminal.
+func isLiteral(resource string) bool {
+	return consistsOf(resource, " !#$%&'()+,-./:;<=>?@[]^_{|}~")
+}
+
+// consistsOf reports whether s is a name of ASCII letters, digits and some punctuation.
+func consistsOf(s, punctuation string) bool {
+	const alphanumerics = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+	return s != "" && len(s) <= maxName && strings.Trim(s, alphanumerics+punctuation) == ""
+}

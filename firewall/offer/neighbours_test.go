@@ -1,0 +1,64 @@
+package offer_test
+
+import (
+	"testing"
+
+	"verbot/firewall"
+)
+
+// checkNeighbours takes the offer for a request, and tries more harmful ones. The property test cannot find a fault
+// here, since it trusts the decoders to tell such requests apart.
+func checkNeighbours(t *testing.T, rules, request string, neighbours ...string) {
+	t.Helper()
+	line := mustLoad(t, rules).offer(request).Line
+	after := mustLoad(t, line+"\n"+rules)
+	if after.verdict(request) != firewall.Allow {
+		t.Errorf("%q is not allowed by %q", request, line)
+	}
+	for _, neighbour := range neighbours {
+		if after.verdict(neighbour) != firewall.Deny {
+			t.Errorf("%q is opened by %q", neighbour, line)
+		}
+	}
+}
+
+func TestDroppingAnObjectOpensNoTable(t *testing.T) {
+	const db = "allow postgres db.example.com "
+	sweeping := []string{"DROP SCHEMA public CASCADE", "DROP OWNED BY app", "DROP TYPE money_t CASCADE", "DROP EXTENSION postgis"}
+	for _, request := range []string{"DROP FUNCTION f()", "DROP TRIGGER t ON public.users", "DROP SCHEMA old"} {
+		checkNeighbours(t, db+"block-destructive", request, append(sweeping, "DROP TABLE public.users")...)
+	}
+	for _, request := range sweeping {
+		if line := mustLoad(t, db+"read-only").offer(request).Line; line != "" {
+			t.Errorf("%s is offered %s", request, line)
+		}
+		for rule, want := range map[string]firewall.Verdict{
+			"drop on shop": firewall.Allow, "destructive on shop/*": firewall.Allow, "drop(destructive) on shop/**": firewall.Allow,
+			"drop on shop/public.*": firewall.Deny,
+		} {
+			if got := mustLoad(t, db+rule).verdict(request); got != want {
+				t.Errorf("%s under %s: got %s, want %s", request, rule, got, want)
+			}
+		}
+	}
+}
+
+func TestUnnamedForgeOperationsAreOfferedByPath(t *testing.T) {
+	const gitea, gitlab = "git.example.com/api/v1/repos/acme/app", "gitlab.com/api/v4/projects/acme%2Fapp"
+	const body, readOnly = asJSON + "{}", "allow forge git.example.com read-only"
+	editIssue := "PATCH " + gitea + "/issues/1" + body
+	checkNeighbours(t, readOnly, editIssue, "PUT "+gitea+"/collaborators/eve"+body, "PATCH "+gitea+body, "DELETE "+gitea+"/issues/1")
+	checkNeighbours(t, readOnly+"\nallow packages git.example.com read-only", "POST "+gitea+"/labels"+body, "POST "+gitea+"/keys"+body)
+	checkNeighbours(t, "use gitlab block-destructive", "DELETE "+gitlab+"/labels/1", "DELETE "+gitlab+"/members/1", "DELETE "+gitlab)
+	checkNeighbours(t, "use gitlab", "POST "+gitlab+"/merge_requests/1/notes"+asJSON+`{"body":"Thanks"}`,
+		"POST "+gitlab+"/merge_requests/1/notes"+asJSON+`{"body":"/merge"}`, "POST "+gitlab+"/members"+body)
+
+	line := mustLoad(t, readOnly).offer(editIssue).Line
+	for _, deny := range []string{"deny forge git.example.com on acme/app", "deny forge git.example.com update"} {
+		for _, rules := range []string{line + "\n" + deny, deny + "\n" + line} {
+			if mustLoad(t, rules+"\n"+readOnly).verdict(editIssue) != firewall.Deny {
+				t.Errorf("the deny does not hold in\n%s", rules)
+			}
+		}
+	}
+}

@@ -1,0 +1,59 @@
+package firewall
+
+import (
+	"slices"
+	"strings"
+
+	"verbot/protocols"
+)
+
+// Rules returns the policy's own rules, in order. They must not be changed.
+func (f *Firewall) Rules() []Rule { return f.tables[0].rules }
+
+// Samples stands in for a resource of which only a glob is known. For each pattern that could tell such resources
+// apart, in the rules of a protocol and an endpoint, it returns matches that are as general as the pattern:
+// filler, which no rule spells, takes the place of its wildcards.
+func (f *Firewall) Samples(to protocols.Endpoint, protocol, glob, filler string) []string {
+	var samples []string
+	unknown := NewPattern(glob)
+	f.each(to, protocol, func(r *Rule) {
+		if !r.On.everything() && r.On.meets(unknown) {
+			for _, depth := range []int{0, 16} {
+				samples = append(samples, fill(r.On.text, filler+strings.Repeat("/"+filler, depth), filler))
+			}
+		}
+	})
+	slices.Sort(samples)
+	return slices.Compact(samples)
+}
+
+// SampleVerbs does the same for a verb that is not known.
+func (f *Firewall) SampleVerbs(to protocols.Endpoint, protocol, filler string) []string {
+	samples := []string{filler}
+	f.each(to, protocol, func(r *Rule) {
+		for _, verb := range r.Verbs {
+			samples = append(samples, fill(verb.text, filler, filler))
+		}
+		for _, pair := range r.Pairs {
+			samples = append(samples, fill(pair.Verb.text, filler, filler))
+		}
+	})
+	slices.Sort(samples)
+	return slices.Compact(samples)
+}
+
+func fill(glob, segments, segment string) string {
+	return strings.ReplaceAll(strings.ReplaceAll(glob, "**", segments), "*", segment)
+}
+
+func (f *Firewall) each(to protocols.Endpoint, protocol string, visit func(*Rule)) {
+	for _, t := range f.tables {
+		for _, n := range t.about(to) {
+			for _, i := range n.all {
+				if r := &t.rules[i]; r.view() == protocol && r.Ports.Has(to.Port) {
+					visit(r)
+				}
+			}
+		}
+	}
+}

@@ -1,0 +1,173 @@
+package forge
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/vektah/gqlparser/v2/ast"
+	"github.com/vektah/gqlparser/v2/lexer"
+	"github.com/vektah/gqlparser/v2/parser"
+
+	"verbot/protocols"
+)
+
+const (
+	maxTokens = 50_000 // of a document
+	maxFields = 1000
+)
+
+// A message is one GraphQL request of a batch.
+type message struct {
+	document, operation string
+	variables           protocols.JSON
+}
+
+func (c *call) graphQLActions() (actions []protocols.Action) {
+	messages, err := c.messages()
+	if err != nil {
+		return unknown(err.Error())
+	}
+	for _, m := range messages {
+		more, err := m.actions()
+		if err != nil {
+			return unknown(err.Error())
+		}
+		actions = append(actions, more...)
+		if len(actions) > maxFields {
+			return unknown(fmt.Sprintf("it has more than the limit of %d fields", maxFields))
+		}
+	}
+	if actions == nil {
+		return unknown("it has no operation to run")
+	}
+	return actions
+}
+
+var messageFields = []string{"query", "operationName", "variables"}
+
+func (c *call) messages() ([]message, error) {
+	inForm := func(form url.Values) bool {
+		return slices.ContainsFunc(append(messageFields, "_json"), func(name string) bool { values, _ := params{sure: form}.all(name); return values != nil })
+	}
+	kind := c.mediaType()
+	switch err := c.CheckBody(); {
+	case err != nil:
+		return nil, err
+	case c.Method != http.MethodPost && c.Method != http.MethodGet:
+		return nil, errors.New("its method is not GraphQL's")
+	case len(c.Body) == 0 && c.Method == http.MethodGet && c.Query == "": // GitHub answers with its schema
+		return []message{{document: "{__schema}"}}, nil
+	case len(c.Body) == 0:
+		m, err := readMessage(func(name string) ([]string, bool) { return params{sure: c.query}.all(name) })
+		return []message{m}, err
+	case inForm(c.query):
+		return nil, errors.New("it has an operation in its query and a body too")
+	case kind == "application/graphql":
+		return []message{{document: string(c.Body)}}, nil
+	}
+	doc, err := protocols.ParseJSON(c.Body)
+	if err != nil {
+		return nil, fmt.Errorf("its body cannot be read: %w", err)
+	}
+	if kind != jsonType {
+		if form, _ := url.ParseQuery(strings.ReplaceAll(string(c.Body), ";", "&")); inForm(form) || strings.Contains(kind, "multipart/") {
+			return nil, errors.New("its body can also be read as a form")
+		}
+	}
+	var messages []message
+	for item := range doc.Batch() {
+		if len(messages) == maxFields {
+			return nil, fmt.Errorf("it has more than the limit of %d operations", maxFields)
+		}
+		m, err := readMessage(func(name string) (values []string, exact bool) {
+			for _, value := range item.Named(name) {
+				values = append(values, cmp.Or(value.Text(), strings.Trim(string(value), `"`)))
+			}
+			return values, values == nil || !item.Get(name).Absent()
+		})
+		// GitLab takes a batch from "_json", and some servers a stored query from the others.
+		if err != nil || slices.ContainsFunc([]string{"_json", "id", "documentId", "extensions"}, func(name string) bool { return item.Named(name) != nil }) {
+			return nil, cmp.Or(err, errors.New("it may name an operation that is stored on the server"))
+		}
+		messages = append(messages, m)
+	}
+	return messages, nil
+}
+
+func readMessage(field func(name string) (values []string, exact bool)) (m message, err error) {
+	var variables string
+	for i, to := range []*string{&m.document, &m.operation, &variables} {
+		values, exact := field(messageFields[i])
+		if len(values) > 1 || !exact {
+			return m, fmt.Errorf("servers differ in which %s they would take from it", messageFields[i])
+		}
+		*to = strings.Join(values, "")
+	}
+	if m.variables, err = protocols.ParseJSON([]byte(cmp.Or(variables, "{}"))); err != nil {
+		return m, fmt.Errorf("its variables cannot be read: %w", err)
+	}
+	return m, nil
+}
+
+var errTooManyTokens = fmt.Errorf("it is not valid GraphQL, or has more than the limit of %d tokens", maxTokens)
+
+func (m message) parse() (*ast.QueryDocument, error) {
+	// A lone carriage return ends a comment for the specification, and not for every server.
+	if strings.Contains(strings.ReplaceAll(m.document, "\r\n", ""), "\r") {
+		return nil, errors.New("servers differ in where they end its lines")
+	}
+	if tooDeep(m.document) {
+		return nil, protocols.ErrNesting
+	}
+	doc, err := parser.ParseQueryWithTokenLimit(&ast.Source{Input: m.document}, maxTokens)
+	if err != nil {
+		return nil, errTooManyTokens
+	}
+	return doc, nil
+}
+
+// actions returns those of the operation that would run.
+func (m message) actions() (actions []protocols.Action, err error) {
+	doc, err := m.parse()
+	if err != nil {
+		return nil, err
+	}
+	for _, op := range doc.Operations {
+		// Where the name does not single one out, a server refuses it or takes any.
+		if m.operation != "" && op.Name != m.operation && doc.Operations.ForName(m.operation) != nil {
+			continue
+		}
+		o := operation{doc, op, m.variables}
+		for _, field := range o.fields(op.SelectionSet, map[string]bool{}) {
+			actions = append(actions, o.classify(field)...)
+			if len(actions) > maxFields {
+				return actions, nil
+			}
+		}
+	}
+	return actions, nil
+}
+
+// tooDeep looks at the brackets of as much of a document as the parser would.
+func tooDeep(document string) bool {
+	tokens, depth := lexer.New(&ast.Source{Input: document}), 0
+	for range maxTokens {
+		switch token, err := tokens.ReadToken(); {
+		case err != nil, token.Kind == lexer.EOF:
+			return false
+		case token.Kind == lexer.BraceL, token.Kind == lexer.BracketL:
+			depth++
+			if depth > protocols.MaxNesting {
+				return true
+			}
+		case token.Kind == lexer.BraceR, token.Kind == lexer.BracketR:
+			depth--
+		}
+	}
+	return false
+}

@@ -1,0 +1,115 @@
+// Package git decodes git's smart HTTP protocol and Git LFS. The wire has no flag for a force push, so an
+// update counts as one until the commits prove that it is a fast-forward.
+package git
+
+import (
+	"bytes"
+	"net/http"
+	"strings"
+
+	"verbot/protocols"
+)
+
+// Protocol is the name that rules and actions use.
+const Protocol = "git"
+
+// A Decoder is a protocols.Decoder and a protocols.Inspector.
+type Decoder struct{}
+
+// verbs has push, which stands for the four that change a ref.
+var verbs = protocols.Verbs{
+	"fetch": protocols.Read, "push": protocols.Write,
+	"create": protocols.Write, "update": protocols.Write, "force-push": protocols.Destructive, "delete": protocols.Destructive,
+}
+
+// Verbs returns the verbs.
+func (Decoder) Verbs(string) []string { return verbs.Names() }
+
+// Recognise claims git's own paths, and those that a lenient server could take for one.
+func (Decoder) Recognise(r *protocols.Request) protocols.Claim {
+	switch t := locate(r); {
+	case t.service == "":
+		return protocols.Claim{}
+	case t.service == lfs && r.Method == http.MethodPost:
+		return protocols.Claim{Mine: true, Body: protocols.WholeBody}
+	case r.Method == http.MethodPost:
+		return protocols.Claim{Mine: true, Body: protocols.BodyStart}
+	}
+	return protocols.Claim{Mine: true}
+}
+
+// Decode returns an action for each ref of a push, and one for any other request.
+func (Decoder) Decode(r *protocols.Request) []protocols.Action {
+	t, reads := locate(r), r.IsGetOrHead()
+	var a protocols.Action
+	switch {
+	case t.doubt != nil:
+		a = t.unknown(t.doubt.Error())
+	case t.service == lfs:
+		a = t.lfs(r)
+	case t.service == advertisement && reads && r.Query == "service="+receivePack:
+		a = t.prelude()
+	case t.service == advertisement && reads && (r.Query == "service="+uploadPack || r.Query == "service="+uploadArchive || r.Query == ""),
+		t.service == dumb && reads:
+		a = t.fetch()
+	case t.service == dumb, t.service == advertisement, r.Method != http.MethodPost, r.Query != "":
+		a = t.unknown("its method or query is not git's")
+	case t.service == receivePack:
+		return t.decodePush(r)
+	case !t.hasGitBody(r): // on a forge, the same path could name a file to create through another API
+		a = t.unknown("its body is not git's")
+	default:
+		a = t.fetch()
+	}
+	return []protocols.Action{a}
+}
+
+// hasGitBody reports whether a request has the service's content type, or none, and starts with a packet's length.
+func (t target) hasGitBody(r *protocols.Request) bool {
+	if kinds := r.Header["Content-Type"]; kinds != nil && strings.Join(kinds, ",") != "application/x-"+t.service+"-request" {
+		return false
+	}
+	return len(r.Body) < 4 || len(bytes.Trim(r.Body[:4], hexDigits)) == 0
+}
+
+func (t target) action(verb string) protocols.Action {
+	a := protocols.Action{Protocol: Protocol, Verb: verb, Resource: t.repository, Effect: verbs[verb], Aliases: t.aliases()}
+	if a.Effect != protocols.Read {
+		a.Family = "push"
+	}
+	return a
+}
+
+func (t target) unknown(why string) protocols.Action {
+	a := protocols.Unclassified(Protocol, t.repository, why)
+	a.Aliases = t.aliases()
+	return a
+}
+
+// anyRef returns an action on a ref that is not known.
+func (t target) anyRef(verb string) protocols.Action {
+	a := t.action(verb)
+	a.Within = t.repository + ":**"
+	for _, name := range append([]string{t.repository}, a.Aliases...) {
+		a.Reach = append(a.Reach, name+":**")
+	}
+	return a
+}
+
+func (t target) fetch() protocols.Action { return t.anyRef("fetch") }
+
+// preparing returns the action of a request that comes before a push, and passes if some such push could.
+func (t target) preparing(options ...string) protocols.Action {
+	a := t.action("push")
+	for _, verb := range options {
+		a.Options = append(a.Options, t.anyRef(verb))
+	}
+	return a
+}
+
+// prelude returns the action of a request that opens a push, and changes nothing.
+func (t target) prelude() protocols.Action {
+	a := t.preparing("create", "update", "force-push", "delete")
+	a.Prelude = new(t.fetch())
+	return a
+}

@@ -1,0 +1,223 @@
+// Package mcphost runs stdio MCP servers on the host, and serves them over streamable HTTP to the one proxy that has its key.
+// It judges nothing: the proxy has done that.
+package mcphost
+
+import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/subtle"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"time"
+
+	"verbot/protocols"
+	"verbot/swap"
+)
+
+const (
+	// Domain is what the hosts of these servers end in, as do the names in the certificate. Path is where each is.
+	Domain = "verbot.internal"
+	Path   = "/mcp"
+
+	maxSessions   = 16 // of one server
+	maxMessage    = 32 << 20
+	sessionHeader = "Mcp-Session-Id"
+)
+
+var errPolicyChanged = errors.New("the policy has just changed; try again")
+
+// A Host listens on the loopback, where anyone can connect. TLS keeps its key from whoever gets the port after it.
+type Host struct {
+	// At is where it listens, and Certificate is what it presents.
+	At          protocols.Endpoint
+	Certificate *x509.Certificate
+
+	server *http.Server
+	guard  func(swap.Secret)
+	warn   func(string)
+
+	mu       sync.Mutex
+	programs map[string]*Program // by ServerName
+	sessions map[string]*session // by id
+}
+
+// Start starts to listen. guard is given each secret before a program is, and warn is told why a program failed.
+func Start(guard func(swap.Secret), warn func(string)) (*Host, error) {
+	public, private, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return nil, err
+	}
+	template := &x509.Certificate{DNSNames: []string{"*." + Domain}, NotBefore: time.Now().AddDate(-1, 0, 0), NotAfter: time.Now().AddDate(10, 0, 0)}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	if err != nil {
+		return nil, err
+	}
+	h := &Host{guard: guard, warn: warn, programs: map[string]*Program{}, sessions: map[string]*session{}}
+	if h.Certificate, err = x509.ParseCertificate(der); err != nil {
+		return nil, err
+	}
+	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}})
+	if err != nil {
+		return nil, err
+	}
+	h.At = protocols.Endpoint{Host: "127.0.0.1", Port: listener.Addr().(*net.TCPAddr).AddrPort().Port()}
+	h.server = &http.Server{Handler: http.HandlerFunc(h.serve), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
+	go h.server.Serve(listener) //nolint:errcheck // it returns only when Close is called
+	return h, nil
+}
+
+// Add serves programs beside those that there are.
+func (h *Host) Add(programs []*Program) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.add(programs)
+}
+
+func (h *Host) add(programs []*Program) {
+	for _, p := range programs {
+		h.programs[p.ServerName()] = p
+	}
+}
+
+// Set says which programs there are, and ends the sessions of those that have gone or changed.
+func (h *Host) Set(programs []*Program) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	clear(h.programs)
+	h.add(programs)
+	for _, s := range h.sessions {
+		if h.programs[s.program.ServerName()] == nil {
+			h.end(s)
+		}
+	}
+}
+
+// Close ends every program.
+func (h *Host) Close() {
+	h.server.Close()
+	h.Set(nil)
+}
+
+// end is called with the lock held.
+func (h *Host) end(s *session) {
+	delete(h.sessions, s.id)
+	s.cancel(errEnded)
+}
+
+func (h *Host) serve(w http.ResponseWriter, r *http.Request) {
+	if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+key())) != 1 {
+		fail(w, http.StatusForbidden, nil, "this port serves only the proxy of its own workspace")
+		return
+	}
+	to, _ := protocols.ParseEndpoint(r.Host, 443) // a bad one names no program
+	id := r.Header.Get(sessionHeader)
+	h.mu.Lock()
+	program, s := h.programs[r.TLS.ServerName], h.sessions[id]
+	h.mu.Unlock()
+	switch {
+	case program == nil:
+		fail(w, http.StatusNotFound, nil, errPolicyChanged.Error())
+	case program.Host != to.Host || r.RequestURI != Path:
+		fail(w, http.StatusNotFound, nil, "the MCP server is at "+Path)
+	case id != "" && (s == nil || s.program.ServerName() != r.TLS.ServerName):
+		fail(w, http.StatusNotFound, nil, "the session has ended; start a new one")
+	case r.Method == http.MethodPost:
+		h.post(w, r, program, s)
+	case r.Method == http.MethodGet && s != nil:
+		s.exchange(w, r, nil)
+	case r.Method == http.MethodDelete && s != nil:
+		s.cancel(errEnded)
+		w.WriteHeader(http.StatusNoContent)
+	default:
+		fail(w, http.StatusMethodNotAllowed, nil, "this server speaks streamable HTTP; start with a POST of initialize")
+	}
+}
+
+func (h *Host) post(w http.ResponseWriter, r *http.Request, program *Program, s *session) {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxMessage))
+	var messages []message
+	if err == nil {
+		messages, err = parse(body)
+	}
+	if err != nil {
+		fail(w, http.StatusBadRequest, nil, "the body cannot be read: "+err.Error())
+		return
+	}
+	if first := messages[0]; s == nil {
+		if first.method != "initialize" || first.id == nil {
+			fail(w, http.StatusBadRequest, first.id, "this server needs a session; start with initialize")
+			return
+		}
+		if s, err = h.open(r, program); err != nil {
+			fail(w, http.StatusInternalServerError, first.id, err.Error())
+			return
+		}
+		w.Header().Set(sessionHeader, s.id)
+	}
+	s.exchange(w, r, messages)
+}
+
+// open starts a session. Its error is fit for the guest.
+func (h *Host) open(r *http.Request, program *Program) (*session, error) {
+	secrets, err := program.readSecrets(r.Context())
+	if unread, ok := errors.AsType[*swap.SourceError](err); ok {
+		h.warn(fmt.Sprintf("%v (%v)", unread, unread.Err))
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, secret := range secrets {
+		h.guard(secret)
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.programs[program.ServerName()] == nil {
+		return nil, errPolicyChanged
+	}
+	if err := h.makeRoom(program); err != nil {
+		return nil, err
+	}
+	s, err := startSession(program, secrets, func(s *session, failure error) {
+		h.mu.Lock()
+		h.end(s)
+		h.mu.Unlock()
+		if failure != nil {
+			h.warn(fmt.Sprintf("the MCP server %s has ended: %v", program.Name, failure))
+		}
+	})
+	if err != nil {
+		h.warn(fmt.Sprintf("the MCP server %s could not be started: %v", program.Name, err))
+		return nil, errors.New("the server could not be started on the host; the user has been told why")
+	}
+	h.sessions[s.id] = s
+	return s, nil
+}
+
+// makeRoom ends the session that has been idle for longest, if need be. Many clients leave without ending theirs.
+func (h *Host) makeRoom(program *Program) error {
+	own := slices.DeleteFunc(slices.Collect(maps.Values(h.sessions)), func(s *session) bool { return s.program.Host != program.Host })
+	if len(own) < maxSessions {
+		return nil
+	}
+	own = slices.DeleteFunc(own, func(s *session) bool { return s.idleSince().IsZero() })
+	if len(own) == 0 {
+		return fmt.Errorf("the server has %d sessions in use, which is the limit; close one", maxSessions)
+	}
+	h.end(slices.MinFunc(own, func(a, b *session) int { return a.idleSince().Compare(b.idleSince()) }))
+	return nil
+}
+
+func fail(w http.ResponseWriter, status int, id []byte, why string) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_, _ = w.Write(failure(id, why)) // a client that has gone needs no answer
+}

@@ -1,0 +1,134 @@
+package mcphost
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+
+	"verbot/internal/host/hostcmd"
+	"verbot/swap"
+)
+
+// key is this process's, and so one workspace's. It is never stored.
+var key = sync.OnceValue(func() string { return rand.Text() + rand.Text() })
+
+// Key is the source of the token that a Host asks of the proxy.
+type Key struct{}
+
+func (Key) Read(context.Context) (swap.Value, error) {
+	return swap.Value{Secret: swap.NewSecret(key())}, nil
+}
+
+func (Key) Advice() string { return "start verbot again" }
+
+func (Key) String() string { return "command" }
+
+// A Program is a server that speaks on its standard input and output.
+type Program struct {
+	// Name is the credential's, and Host is where the guest reaches it.
+	Name, Host string
+	// Command is a line of shell.
+	Command string
+	// Secrets has the source of each variable. With Optional, one that is absent is left out.
+	Secrets  map[string]swap.Source
+	Optional bool
+	Runner   *hostcmd.Runner
+}
+
+// ServerName is the name by which TLS addresses the program. It follows from all that defines it, so a request that
+// one policy has allowed never reaches the program that another policy has at the same host.
+func (p *Program) ServerName() string {
+	sources := map[string]string{}
+	for variable, source := range p.Secrets {
+		sources[variable] = source.String()
+	}
+	definition := fmt.Appendf(nil, "%q %q %q %t %q", p.Host, p.Command, sources, p.Optional, p.Runner.Avoid)
+	return fmt.Sprintf("%.16x.%s", sha256.Sum256(definition), Domain)
+}
+
+// minSecret is the length below which a secret could stand in any answer by chance.
+const minSecret = 8
+
+func (p *Program) readSecrets(ctx context.Context) (map[string]swap.Secret, error) {
+	secrets := map[string]swap.Secret{}
+	for variable, source := range p.Secrets {
+		switch value, err := source.Read(ctx); {
+		case p.Optional && errors.Is(err, swap.ErrAbsent):
+		case err != nil:
+			return nil, &swap.SourceError{Credential: p.Name, Advice: source.Advice(), Err: err}
+		case len(value.Secret.Reveal()) < minSecret:
+			return nil, fmt.Errorf("%s of credential %s has fewer than %d characters, too few to be masked in answers; if it is no secret, set it in command=", variable, p.Name, minSecret)
+		default:
+			secrets[variable] = value.Secret
+		}
+	}
+	return secrets, nil
+}
+
+// scrubberOf returns a function that masks secrets for as long as the program that has them runs. The workspace's
+// vault knows them too, but keeps only the latest few.
+func scrubberOf(secrets map[string]swap.Secret) func(string) string {
+	var vaults []*swap.Vault
+	for _, secret := range secrets {
+		for _, escapeHTML := range []bool{false, true} { // Go's encoder does so, and most others do not
+			v, form := swap.NewVault(nil, nil), secret.Reveal()
+			for range 3 { // as it is, in a JSON string, and in JSON that a tool returns as text
+				v.Guard(swap.NewSecret(form))
+				form = inJSON(form, escapeHTML)
+			}
+			vaults = append(vaults, v)
+			if !strings.ContainsAny(secret.Reveal(), "<>&") {
+				break
+			}
+		}
+	}
+	return func(text string) string {
+		for _, v := range vaults {
+			text = v.Scrub(text)
+		}
+		return text
+	}
+}
+
+// inJSON returns text as it stands between the quotes of a JSON string.
+func inJSON(text string, escapeHTML bool) string {
+	var quoted strings.Builder
+	encoder := json.NewEncoder(&quoted)
+	encoder.SetEscapeHTML(escapeHTML)
+	_ = encoder.Encode(text) // a string always can be
+	return quoted.String()[1 : quoted.Len()-len("\"\n")]
+}
+
+// inherited are the variables that a program gets of the user's. Any other could be a secret that nothing scrubs.
+var inherited = []string{
+	"PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "TZ", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS",
+}
+
+// tethered runs $1, and ends its process group once descriptor 3 reads as closed, which it does however verbot ends.
+const tethered = `(trap '' TERM; read -r _ <&3; kill -TERM 0; sleep 2; kill -KILL 0) >/dev/null 2>&1 &
+exec /bin/sh -c "$1" 3<&-`
+
+// command returns the program, ready to run. It is ended by closing the other end of tether.
+func (p *Program) command(secrets map[string]swap.Secret, tether *os.File) (*exec.Cmd, error) {
+	cmd, err := p.Runner.Command(context.Background(), nil, "/bin/sh", "-c", tethered, "sh", p.Command)
+	if err != nil {
+		return nil, err
+	}
+	cmd.Env = slices.DeleteFunc(cmd.Env, func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return !slices.Contains(inherited, name)
+	})
+	for variable, secret := range secrets {
+		cmd.Env = append(cmd.Env, variable+"="+secret.Reveal())
+	}
+	cmd.ExtraFiles = []*os.File{tether}
+	return cmd, nil
+}

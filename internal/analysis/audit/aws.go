@@ -1,0 +1,96 @@
+package audit
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+
+	sdk "github.com/aws/aws-sdk-go-v2/aws"
+	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
+	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+
+	"verbot/aws/awsprofile"
+	"verbot/protocols"
+)
+
+func (s *survey) aws(ctx context.Context) error {
+	s.note("AWS does not tell a caller what it is granted, so only what the trace shows is listed")
+	profile, _ := s.credential.Source.(*awsprofile.Profile)
+	region := cmp.Or(profile.Region, "us-east-1")
+	address, err := stsEndpoint(ctx, profile, region)
+	if err != nil {
+		return err
+	}
+	to, err := protocols.EndpointOf(address)
+	if err != nil {
+		return err
+	} else if !s.credential.IsFor(to) {
+		s.note("%s is not among its hosts, so its account is not known", to)
+		return nil
+	} else if !s.reaches(to) {
+		return nil
+	}
+	id, key := s.secrets.Placeholder(s.credential.Name)
+	caller, err := sts.New(sts.Options{
+		Region: region, BaseEndpoint: new(address.String()), HTTPClient: s.http, RetryMaxAttempts: 1,
+		Credentials: credentials.NewStaticCredentialsProvider(id, key, ""),
+	}).GetCallerIdentity(ctx, nil)
+	if err != nil {
+		return fmt.Errorf("%s: %w", to, err)
+	}
+	s.account("AWS", to, sdk.ToString(caller.Arn), "account "+sdk.ToString(caller.Account))
+	return nil
+}
+
+func stsEndpoint(ctx context.Context, profile *awsprofile.Profile, region string) (*url.URL, error) {
+	standard, err := sts.NewDefaultEndpointResolverV2().ResolveEndpoint(ctx, sts.EndpointParameters{Region: &region})
+	if err != nil {
+		return nil, err
+	}
+	return url.Parse(cmp.Or(profile.Endpoints["AWS_ENDPOINT_URL_STS"], profile.Endpoints["AWS_ENDPOINT_URL"], standard.URI.String()))
+}
+
+// badKeys are the error codes with which STS and S3 turn keys down. Any other says nothing against them.
+var badKeys = []string{"InvalidClientTokenId", "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken"}
+
+// tryAWS asks STS who the caller is. A server of one's own, such as MinIO, may not know that call, and is asked for its buckets.
+func (s *survey) tryAWS(ctx context.Context) Trial {
+	profile, _ := s.credential.Source.(*awsprofile.Profile)
+	region, service := cmp.Or(profile.Region, "us-east-1"), "sts"
+	address, err := stsEndpoint(ctx, profile, region)
+	if own := cmp.Or(profile.Endpoints["AWS_ENDPOINT_URL_S3"], profile.Endpoints["AWS_ENDPOINT_URL"]); own != "" {
+		service = "s3"
+		address, err = url.Parse(own)
+	}
+	if err != nil {
+		return Trial{Unreachable, err.Error()}
+	}
+	to, err := protocols.EndpointOf(address)
+	if err != nil || !s.credential.IsFor(to) || !s.reaches(to) {
+		return s.notTried()
+	}
+	address.Path = "/"
+	if service == "sts" {
+		address.RawQuery = "Action=GetCallerIdentity&Version=2011-06-15"
+	}
+	noBody := fmt.Sprintf("%x", sha256.Sum256(nil))
+	req := &http.Request{Method: http.MethodGet, URL: address, Header: http.Header{"X-Amz-Content-Sha256": {noBody}}}
+	id, key := s.secrets.Placeholder(s.credential.Name)
+	keys := sdk.Credentials{AccessKeyID: id, SecretAccessKey: key}
+	if err := v4.NewSigner().SignHTTP(ctx, keys, req, noBody, service, region, time.Now()); err != nil {
+		return Trial{Unreachable, err.Error()}
+	}
+	body, _, err := s.send(ctx, address.String(), req.Header, nil)
+	for _, code := range badKeys {
+		if err != nil && bytes.Contains(body, []byte(code)) {
+			return Trial{Rejected, fmt.Sprintf("%s answers %s", to, code)}
+		}
+	}
+	return trialOf(to.String(), err)
+}

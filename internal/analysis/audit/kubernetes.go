@@ -1,0 +1,204 @@
+package audit
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	authentication "k8s.io/api/authentication/v1"
+	authorization "k8s.io/api/authorization/v1"
+
+	"verbot/k8s"
+	"verbot/k8s/kubeconfig"
+	"verbot/protocols"
+)
+
+// noNamespace cannot be one's name, so a review of it shows just what is bound across the cluster.
+const noNamespace = "_"
+
+var kubeVerbs = []struct {
+	name, method string
+	collection   bool
+}{
+	{"get", http.MethodGet, false}, {"list", http.MethodGet, true}, {"watch", http.MethodGet, true},
+	{"create", http.MethodPost, true}, {"update", http.MethodPut, false}, {"patch", http.MethodPatch, false},
+	{"delete", http.MethodDelete, false}, {"deletecollection", http.MethodDelete, true},
+}
+
+// A cluster is what is known of an API server.
+type cluster struct {
+	to           protocols.Endpoint
+	base, prefix string
+	// versions has the preferred one of each group, and global the kinds that are in no namespace.
+	versions map[string]string
+	global   map[string]bool
+}
+
+// tryKubernetes asks for what every user who is signed in may read.
+func (s *survey) tryKubernetes(ctx context.Context) Trial {
+	config, _ := s.credential.Source.(*kubeconfig.Context)
+	if !s.reaches(config.At) {
+		return s.notTried()
+	}
+	address := site{config.Server.Scheme, config.At}.url(config.Server.EscapedPath() + "/api")
+	_, _, err := s.send(ctx, address, s.login(), nil)
+	return trialOf(address, err)
+}
+
+func (s *survey) kubernetes(ctx context.Context) error {
+	config, _ := s.credential.Source.(*kubeconfig.Context)
+	if !s.reaches(config.At) {
+		return nil
+	}
+	c := &cluster{to: config.At, prefix: config.Server.EscapedPath(), versions: map[string]string{}, global: map[string]bool{}}
+	c.base = site{config.Server.Scheme, c.to}.url(c.prefix)
+	self, _, err := fetch[authentication.SelfSubjectReview](ctx, s.client, c.base+"/apis/authentication.k8s.io/v1/selfsubjectreviews", s.login(),
+		[]byte(`{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`))
+	if status := statusOf(err); status == http.StatusNotFound || status == http.StatusForbidden { // it is there since 1.28
+		s.account("Kubernetes", c.to, "", err.Error())
+	} else if err != nil {
+		return err
+	} else {
+		s.account("Kubernetes", c.to, self.Status.UserInfo.Username, "groups "+listOf(self.Status.UserInfo.Groups))
+	}
+	s.discover(ctx, c)
+	namespaces := s.named(c.to, k8s.Protocol, func(resource string) string {
+		namespace, _, _ := strings.Cut(resource, "/")
+		return namespace
+	}, cmp.Or(config.Namespace, "default"))
+	var reviewed []string
+	for _, namespace := range namespaces {
+		s.fail(s.reviewRules(ctx, c, namespace))
+		reviewed = append(reviewed, namespace+"/**")
+	}
+	s.forRest(reviewed, func() { s.fail(s.reviewRules(ctx, c, noNamespace)) })
+	s.note("only what the cluster lists is shown, for the namespaces %s, and as * for what is bound in all others; admission may still refuse it", listOf(namespaces))
+	return nil
+}
+
+// discover reads the aggregated discovery documents, which a server has since 1.30.
+func (s *survey) discover(ctx context.Context, c *cluster) {
+	type groups struct {
+		Items []struct {
+			Metadata struct{ Name string }
+			Versions []struct {
+				Version   string
+				Resources []struct{ Resource, Scope string }
+			}
+		}
+	}
+	for _, path := range []string{"/api", "/apis"} {
+		h := s.login()
+		h.Set("Accept", "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList")
+		list, _, err := fetch[groups](ctx, s.client, c.base+path, h, nil)
+		if err != nil || list.Items == nil {
+			s.note("the cluster does not say which kinds are in no namespace, so each is judged as if it were in one")
+		}
+		for _, group := range list.Items {
+			for _, version := range slices.Backward(group.Versions) {
+				c.versions[group.Metadata.Name] = version.Version
+				for _, r := range version.Resources {
+					c.global[kindOf(r.Resource, group.Metadata.Name)] = r.Scope == "Cluster"
+				}
+			}
+		}
+	}
+}
+
+func kindOf(resource, group string) string { return strings.TrimSuffix(resource+"."+group, ".") }
+
+func (s *survey) reviewRules(ctx context.Context, c *cluster, namespace string) error {
+	name, _ := json.Marshal(namespace) // a string always can be
+	review, _, err := fetch[authorization.SelfSubjectRulesReview](ctx, s.client, c.base+"/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", s.login(),
+		fmt.Appendf(nil, `{"apiVersion":"authorization.k8s.io/v1","kind":"SelfSubjectRulesReview","spec":{"namespace":%s}}`, name))
+	if err != nil {
+		return fmt.Errorf("namespace %s: %w", namespace, err)
+	}
+	everything := authorization.ResourceRule{Verbs: []string{"*"}, APIGroups: []string{"*"}, Resources: []string{"*"}}
+	for _, rule := range review.Status.ResourceRules {
+		s.addRule(c, namespace, rule, Granted)
+	}
+	if review.Status.Incomplete || review.Status.EvaluationError != "" {
+		s.note("the cluster says that its list is incomplete, so it may grant more: %s", cmp.Or(review.Status.EvaluationError, "it gives no reason"))
+		s.addRule(c, namespace, everything, Untold)
+	}
+	return nil
+}
+
+func (s *survey) addRule(c *cluster, namespace string, rule authorization.ResourceRule, granted Grant) {
+	for _, verb := range rule.Verbs {
+		if slices.Contains([]string{"impersonate", "escalate", "bind", "approve", "sign"}, verb) {
+			s.note("the cluster grants %s on %s, by which the account can come to hold more", verb, listOf(rule.Resources))
+		}
+	}
+	names := rule.ResourceNames
+	if len(names) == 0 {
+		names = []string{""}
+	}
+	for _, group := range rule.APIGroups {
+		resources := rule.Resources
+		if slices.Contains(resources, "*") && (group == "*" || group == "") { // these have effects of their own
+			resources = append(slices.Clone(resources), "secrets", "pods/exec")
+		}
+		for _, resource := range resources {
+			for _, name := range names {
+				for _, p := range c.probes(namespace, strings.TrimPrefix(group, "*"), resource, name, rule.Verbs) {
+					p.granted = granted
+					s.probes = append(s.probes, p)
+				}
+			}
+		}
+	}
+}
+
+// probes returns one for each of a rule's verbs on a resource, which may be "*" or have a subresource.
+func (c *cluster) probes(namespace, group, resource, name string, verbs []string) (all []probe) {
+	resource, sub, _ := strings.Cut(resource, "/")
+	switch global := c.global[kindOf(resource, group)]; {
+	case global && namespace != noNamespace:
+		return nil
+	case !global && namespace == noNamespace:
+		namespace = "{owner}"
+	}
+	root := "/api/v1"
+	if group != "" {
+		root = "/apis/" + escape(group) + "/" + escape(cmp.Or(c.versions[group], "v1"))
+	}
+	if resource == "*" {
+		resource = "{kind}"
+	}
+	collection, kind := c.prefix+root+"/namespaces/"+namespace+"/"+resource, namespace+"/"+kindOf(resource, group)
+	item := strings.TrimSuffix("/"+cmp.Or(name, "{name}")+"/"+strings.Replace(sub, "*", "status", 1), "/")
+	scope := kind + item
+	if name == "" && sub == "" {
+		scope = kind + "/**"
+	}
+	scope = strings.NewReplacer("{owner}", "*", "{kind}", "*", "{name}", "*").Replace(scope)
+	for _, verb := range kubeVerbs {
+		p := probe{to: c.to, protocol: k8s.Protocol, scope: scope, resource: kind + item, method: verb.method, target: collection + item}
+		switch {
+		case !slices.Contains(verbs, verb.name) && !slices.Contains(verbs, "*"):
+			continue
+		case verb.name == "create" && sub != "": // such as exec, which is posted to the object
+		case verb.collection && (name != "" || sub != ""):
+			continue
+		case verb.name == "create":
+			p.target, p.body = collection, `{"metadata":{"name":"{name}"}}`
+		case verb.collection:
+			p.target, p.resource = collection, kind
+		}
+		if verb.name == "watch" {
+			p.target += "?watch=true"
+		} else if p.body == "" && verb.method != http.MethodGet {
+			p.body = "{}"
+		}
+		all = append(all, p)
+	}
+	return all
+}
+
+func listOf(names []string) string { return cmp.Or(strings.Join(names, ", "), "none") }

@@ -1,0 +1,137 @@
+package audit
+
+import (
+	"slices"
+	"strings"
+
+	"verbot/firewall"
+	"verbot/protocols"
+)
+
+// tabulate makes a row of each probe, and of each verb in the trace that no probe stands for.
+func (s *survey) tabulate() {
+	type key struct {
+		to          protocols.Endpoint
+		verb, scope string
+	}
+	seen, counted, uses := map[key]bool{}, map[*use]bool{}, map[protocols.Endpoint][]*use{}
+	var closings closings
+	for i := range s.probes {
+		p := &s.probes[i]
+		deed := p.deed(s.judge)
+		k := key{p.to, p.protocol + " " + deed.Verb, p.scope}
+		if deed.Discovery || seen[k] {
+			continue
+		}
+		seen[k] = true
+		row := s.rowOf(p, deed)
+		if _, known := uses[p.to]; !known {
+			uses[p.to] = s.Usage.at(p.to)
+		}
+		s.count(p, &row, uses[p.to], counted)
+		if changes(row.Effect) && row.Verb != "" && row.Verdict == firewall.Allow.String() && row.Used+row.Unclear == 0 && row.Granted != Withheld {
+			row.Flag = map[Grant]Flag{Granted: Unused, Untold: Unsure}[row.Granted]
+			if on, found := s.widest(p, row, uses[p.to]); found {
+				closings.add(p.to, row, on)
+			} else {
+				s.note("a deny of %s on %s would also refuse what was used; narrow %s instead", row.Verb, row.Resource, row.Rule)
+			}
+		}
+		s.report.Rows = append(s.report.Rows, row)
+	}
+	s.report.Close = append(s.report.Close, closings.lines()...)
+	s.addRest(counted)
+}
+
+func (s *survey) rowOf(p *probe, deed protocols.Action) Row {
+	j, on := p.mildest(s.judge, s.rules(p.to))
+	row := Row{Host: p.to.String(), Granted: p.granted, Verdict: j.Verdict.String(), On: on, Rule: j.Reason}
+	row.Action = protocols.Action{Protocol: p.protocol, Verb: deed.Verb, Resource: p.scope, Effect: deed.Effect}
+	if j.Rule != nil {
+		row.Rule = j.Rule.Source
+	}
+	if j.Verdict == firewall.Allow && s.credential.Ask {
+		row.Verdict, row.Rule = firewall.Ask.String(), "credential "+s.credential.Name
+	}
+	return row
+}
+
+// count fills in a row's uses.
+func (s *survey) count(p *probe, row *Row, uses []*use, counted map[*use]bool) {
+	for _, u := range uses {
+		if !u.isBy(s.credential.Name) {
+			continue
+		}
+		var sure, maybe bool
+		for _, a := range s.likeRow(u, *row) {
+			if p.holds(u, a) && !p.leavesOut(a.Resource) {
+				sure, maybe = sure || a.Verb != "", true
+			}
+		}
+		if sure {
+			row.Used, counted[u] = row.Used+u.count, true
+		} else if maybe {
+			row.Unclear += u.count
+		}
+	}
+}
+
+// likeRow returns those of a use's actions that a deny of a row's verb would meet.
+func (s *survey) likeRow(u *use, row Row) (like []protocols.Action) {
+	for _, a := range u.actionsIn(row.Protocol, s.judge.Decoders[row.Protocol]) {
+		if a.Verb == row.Verb || changes(row.Effect) && (a.Verb == "" || a.Akin == row.Verb || a.Family == row.Verb) {
+			like = append(like, a)
+		}
+	}
+	return like
+}
+
+func (p *probe) holds(u *use, a protocols.Action) bool {
+	return covers(p.scope, a.Resource) || p.segment != "" && strings.Contains(u.Path+"/", "/"+p.segment+"/")
+}
+
+// widest returns the widest pattern on which a row's verb was never used, with any credential. "" is the whole host.
+func (s *survey) widest(p *probe, row Row, uses []*use) (on string, found bool) {
+	var onHost, inScope, inPattern bool
+	for _, u := range uses {
+		for _, a := range s.likeRow(u, row) {
+			onHost, inScope, inPattern = true, inScope || p.holds(u, a), inPattern || covers(row.On, a.Resource)
+		}
+	}
+	switch {
+	case !onHost:
+		return "", true
+	case !inScope:
+		return p.scope, true
+	}
+	return row.On, row.On != "" && !strings.HasPrefix(row.On, "/") && !inPattern // a path is a web rule's
+}
+
+// addRest judges each use that is in no row yet as it was recorded.
+func (s *survey) addRest(counted map[*use]bool) {
+	first := len(s.report.Rows)
+	for _, u := range s.Usage.of(s.credential.Name) {
+		if counted[u] || len(u.recorded) == 0 {
+			continue
+		}
+		a := u.recorded[0]
+		if len(u.actionsIn(a.Protocol, s.judge.Decoders[a.Protocol])) == 0 {
+			continue // a handshake
+		}
+		p := &probe{to: u.To, protocol: a.Protocol, scope: a.Resource, resource: a.Resource, method: u.Method, target: u.Path + "?" + u.Query, action: &a}
+		row := s.rowOf(p, a)
+		rest := s.report.Rows[first:]
+		i := slices.IndexFunc(rest, func(r Row) bool {
+			return r.Host == row.Host && r.Protocol == row.Protocol && r.Verb == row.Verb && r.Effect == row.Effect && r.Verdict == row.Verdict && r.Rule == row.Rule
+		})
+		row.Used = u.count
+		if i < 0 {
+			s.report.Rows = append(s.report.Rows, row)
+			continue
+		}
+		rest[i].Used += row.Used
+		if rest[i].Resource != row.Resource {
+			rest[i].Resource = "(several)"
+		}
+	}
+}

@@ -1,0 +1,98 @@
+package audit
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+
+	"verbot/git"
+	"verbot/internal/trace"
+	"verbot/protocols"
+	"verbot/sql/postgres"
+)
+
+// A Usage is the requests of a trace that were let through. The zero Usage is empty.
+type Usage struct {
+	uses  []*use
+	alike map[string]*use
+}
+
+// A use is one or more requests that the trace does not tell apart.
+type use struct {
+	protocols.Request
+	scheme      string
+	credentials []string
+	recorded    []protocols.Action
+	decoded     map[string][]protocols.Action
+	count       int
+}
+
+// Add takes note of a record, from a trace whose intents have been settled. What the server has turned away was not used.
+func (u *Usage) Add(r *trace.Record) {
+	isRequest := r.Kind == trace.Request || r.Statements != nil
+	if !isRequest || !r.Passed() && !r.Observed || r.Status == http.StatusUnauthorized || r.Status == http.StatusForbidden {
+		return
+	}
+	key := fmt.Sprint(r.Host, r.Port, r.Method, r.Path, r.Query, r.Headers, r.Credentials, r.Actions)
+	if u.alike == nil {
+		u.alike = map[string]*use{}
+	}
+	if u.alike[key] == nil {
+		u.alike[key] = &use{
+			Request: protocols.Request{
+				To: protocols.Endpoint{Host: r.Host, Port: r.Port}, Method: r.Method, Host: r.Host, Path: r.Path,
+				Query: url.Values(r.Query).Encode(), Header: r.Headers,
+			},
+			scheme: r.Scheme, credentials: r.Credentials, recorded: r.Actions,
+		}
+		u.uses = append(u.uses, u.alike[key])
+	}
+	u.alike[key].count++
+}
+
+// isBy is generous with SQL, whose statements are traced without their connection's credential.
+func (u *use) isBy(credential string) bool {
+	return slices.Contains(u.credentials, credential) || u.scheme == postgres.Protocol
+}
+
+func (u *Usage) at(to protocols.Endpoint) []*use {
+	return slices.DeleteFunc(slices.Clone(u.uses), func(u *use) bool { return u.To.Canonical() != to.Canonical() })
+}
+
+func (u *Usage) of(credential string) []*use {
+	return slices.DeleteFunc(slices.Clone(u.uses), func(u *use) bool { return !slices.Contains(u.credentials, credential) })
+}
+
+// actionsIn returns what was done in a protocol's terms, though its decoder may not have been in use at the time.
+func (u *use) actionsIn(protocol string, d protocols.Decoder) []protocols.Action {
+	if actions, known := u.decoded[protocol]; known {
+		return actions
+	}
+	var again []protocols.Action
+	switch {
+	case u.Method == "": // SQL, whose recorded actions are all there is
+	case protocol == protocols.WebProtocol:
+		again = protocols.Web(&u.Request)
+	case d != nil && d.Recognise(&u.Request).Mine:
+		again = d.Decode(&u.Request)
+	}
+	actions := slices.DeleteFunc(slices.Clone(u.recorded), func(a protocols.Action) bool { return a.Protocol != protocol })
+	switch {
+	case len(again) > 0 && (again[0].Discovery || again[0].Prelude != nil && u.Method == http.MethodGet):
+		actions = nil
+	case len(actions) == 0:
+		actions = again
+		if protocol == git.Protocol && u.Method == http.MethodPost && len(again) > 0 && again[0].Verb == "push" {
+			actions[0].Verb = "" // its refs were in the body
+		}
+	case len(again) > 0 && again[0].Verb == actions[0].Verb:
+		actions[0].Akin = cmp.Or(again[0].Akin, again[0].Family) // which a trace does not keep
+	}
+	if u.decoded == nil {
+		u.decoded = map[string][]protocols.Action{}
+	}
+	u.decoded[protocol] = actions
+	return actions
+}

@@ -1,0 +1,129 @@
+package learn
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"verbot/aws"
+	"verbot/firewall"
+	"verbot/firewall/offer"
+	"verbot/git"
+	"verbot/git/forge"
+	"verbot/internal/policy"
+	"verbot/protocols"
+	"verbot/protocols/mcp"
+	"verbot/sql/postgres"
+)
+
+const (
+	readOnly = string(firewall.ReadOnly)
+	wordRune = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:"
+)
+
+// keywords are the words that mean something else than a verb in a rule's list.
+var keywords = []string{
+	readOnly, string(firewall.BlockDestructive), string(firewall.AskBeforeWrite),
+	"read", "write", "destructive", "secret", "unknown", "on", "methods",
+}
+
+// A language asks the policy's own parser what can be written.
+type language struct {
+	loader policy.Loader
+	parsed map[string]bool
+}
+
+// load returns nil for a policy that has an error or a warning.
+func (l *language) load(text string) *policy.Policy {
+	loader := l.loader
+	loader.Text = text
+	if p, err := loader.Load(); err == nil && p.Warnings == nil {
+		return p
+	}
+	return nil
+}
+
+func (l *language) accepts(protocol, rest string) bool {
+	rule := fmt.Sprintf("allow %s example.com %s", protocol, rest)
+	ok, known := l.parsed[rule]
+	if !known {
+		if l.parsed == nil {
+			l.parsed = map[string]bool{}
+		}
+		ok = l.load(rule) != nil
+		l.parsed[rule] = ok
+	}
+	return ok
+}
+
+// pattern returns a safe glob as a word of a rule, or "" if the language has no way to say it.
+func (l *language) pattern(protocol, glob string) string {
+	if strings.Trim(glob, wordRune+"*@+=~") == "" && !slices.Contains(keywords, strings.ToLower(glob)) && l.accepts(protocol, "on "+glob) {
+		return glob
+	} else if quoted := `"` + glob + `"`; l.accepts(protocol, "on "+quoted) {
+		return quoted
+	}
+	return ""
+}
+
+// verb returns the item of a list that names a verb and no other, or "".
+func (l *language) verb(protocol, verb string) string {
+	if verb == "" || strings.Trim(verb, wordRune+"%") != "" || protocol == mcp.Protocol && strings.EqualFold(verb, "tools/call") {
+		return "" // the last stands for every tool
+	}
+	if !slices.Contains(keywords, strings.ToLower(verb)) && l.accepts(protocol, verb) {
+		return verb
+	} else if protocol == mcp.Protocol && l.accepts(protocol, "tool:"+verb) {
+		return "tool:" + verb
+	}
+	return ""
+}
+
+// grant returns the narrowest item of a list that allows an action, or "".
+func (l *language) grant(a *protocols.Action) string {
+	verb := a.Verb
+	switch {
+	case a.Protocol == aws.Protocol && a.Within == a.Resource+"/**" && !strings.Contains(a.Resource, "/"):
+		// On a whole region, read-only would open every bucket.
+	case a.Effect == protocols.Read && !a.Explicit:
+		return readOnly
+	case a.Verb == "":
+		return ""
+	case a.Unusual, mayHarmParts(a), a.Protocol == protocols.WebProtocol && !slices.Contains(protocols.WebVerbs(), verb):
+		return l.pair(a)
+	case a.Protocol == aws.Protocol && a.Family != "": // whether an upload comes in parts depends on its size
+		verb = a.Family
+	}
+	return l.verb(a.Protocol, verb)
+}
+
+// pair returns the item that names an action's verb with its effect, or "".
+func (l *language) pair(a *protocols.Action) string {
+	if item := offer.Item(a.Verb, a.Effect); strings.Trim(a.Verb, wordRune+"%") == "" && l.accepts(a.Protocol, item) {
+		return item
+	}
+	return ""
+}
+
+// mayHarmParts reports whether an action destroys something of a database or a repository that has no name of its own.
+// Its verb alone, on that resource, would also allow destroying each table or ref.
+func mayHarmParts(a *protocols.Action) bool {
+	hasParts := slices.Contains([]string{postgres.Protocol, git.Protocol, forge.Protocol}, a.Protocol)
+	return hasParts && a.Parent == "" && a.Effect == protocols.Destructive
+}
+
+// hostPort returns an endpoint as a person writes it.
+func hostPort(to protocols.Endpoint) string {
+	if to.Host == "127.0.0.1" {
+		to.Host = "localhost"
+	}
+	return to.String()
+}
+
+// exactly returns the word of a rule about one endpoint.
+func exactly(to protocols.Endpoint) string {
+	if _, literal := to.Addr(); literal {
+		return hostPort(to)
+	}
+	return "=" + to.String()
+}

@@ -1,0 +1,110 @@
+package setup
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"verbot/internal/host/text"
+	"verbot/internal/policy"
+)
+
+func (s *survey) npmrcPath() string {
+	path, _ := filepath.Abs(cmp.Or(os.Getenv("NPM_CONFIG_USERCONFIG"), os.Getenv("npm_config_userconfig"), s.home+"/.npmrc")) // if this fails, so does reading it
+	return path
+}
+
+func npmSettings(content string) map[string]string {
+	settings := map[string]string{}
+	for line := range strings.Lines(content) {
+		if key, value, ok := strings.Cut(strings.TrimSpace(line), "="); ok && !strings.ContainsAny(key, ";#") {
+			settings[strings.TrimSpace(key)] = strings.Trim(value, " \t\"'")
+		}
+	}
+	return settings
+}
+
+// npmRegistries offers the logins in the user's .npmrc, and the registries in the project's. Those in the user's come with the preset.
+func (s *survey) npmRegistries() {
+	path := s.npmrcPath()
+	users := npmSettings(s.usersFile(path))
+	projects := npmSettings(s.projectsFile(s.project.Root, ".npmrc"))
+	registries := slices.Concat(registriesIn(users), registriesIn(projects))
+	var forInstalls, others []string
+	for _, key := range slices.Sorted(maps.Keys(users)) {
+		address, isToken := strings.CutSuffix(key, ":_authToken")
+		if isToken && sendsToken(registries, address) {
+			forInstalls = append(forInstalls, address)
+		} else if isToken {
+			others = append(others, address)
+		} else if strings.HasSuffix(key, "_auth") || strings.HasSuffix(key, "_password") {
+			s.note("a password in %s is left out; it needs a credential with attach and user=, as in docs/credentials.md", s.label(path))
+		}
+	}
+	for _, address := range slices.Backward(forInstalls) { // of two that fit a registry, npm takes the longer
+		s.offerNPMLogin(path, address, users, "")
+	}
+	for _, address := range others {
+		s.offerNPMLogin(path, address, users, forPublishing)
+	}
+	if users["cafile"] != "" {
+		s.note("%s has a cafile; if a registry needs it, add it to the policy with set upstream-ca FILE", s.label(path))
+	}
+	for _, key := range slices.Sorted(maps.Keys(projects)) {
+		if at, ok := placeOf(projects[key]); ok && (key == "registry" || strings.HasSuffix(key, ":registry")) {
+			s.offerFromProject("project-npm:"+at.name(), "A registry in the project's .npmrc, at "+at.name()+", with no login", at.allow("packages"))
+		}
+	}
+}
+
+const forPublishing = "no registry= or @scope:registry= line needs this token, so it is probably for publishing; tick it only to install private packages"
+
+// registriesIn returns the registries that some settings install from, as //HOST/PATH/. It leaves out npm's own, unless
+// a scope is sent there: its public packages need no token, and one that has expired or may only publish breaks them.
+func registriesIn(settings map[string]string) (registries []string) {
+	for key, value := range settings {
+		_, address, _ := strings.Cut(value, ":")
+		address = strings.TrimSuffix(address, "/") + "/"
+		if strings.HasSuffix(key, ":registry") || key == "registry" && address != "//registry.npmjs.org/" {
+			registries = append(registries, address)
+		}
+	}
+	return registries
+}
+
+// sendsToken reports whether npm would send the token of an address to one of the registries.
+func sendsToken(registries []string, address string) bool {
+	prefix := strings.TrimSuffix(address, "/") + "/"
+	return slices.ContainsFunc(registries, func(registry string) bool { return strings.HasPrefix(registry, prefix) })
+}
+
+// offerNPMLogin takes an address as .npmrc has it: //HOST/PATH/.
+func (s *survey) offerNPMLogin(path, address string, settings map[string]string, caution string) {
+	at, ok := placeOf("https:" + address)
+	if !ok || at.trimmed {
+		s.note("a token in %s is left out, since it names no host", s.label(path))
+		return
+	}
+	o := Offer{ID: "npmrc:" + at.name(), About: fmt.Sprintf("The npm registry %s, with the token in %s", at.name(), s.label(path)), Ticked: true}
+	o.Caution = caution
+	if slices.ContainsFunc(s.offers, func(other Offer) bool { return other.ID == o.ID }) {
+		s.note("%s has several tokens for %s; the one for %s is left out", s.label(path), at.name(), address)
+		return
+	}
+	name, from := s.credential("npm-"+at.name()), ""
+	switch variable := variableIn(settings[address+":_authToken"]); {
+	case variable != "":
+		from = "env:" + variable + " optional"
+	case at.hasPlainPath() && policy.ConsistsOf(address, "-_./@:"): // npm itself refuses to print a token
+		script := fmt.Sprintf(`s|^[^;#/]*%s:_authToken *= *||p`, strings.ReplaceAll(address, ".", "[.]"))
+		from = "cmd:" + word(fmt.Sprintf(`sed -n %s %s | tail -n 1 | tr -d '\42\47'`, text.ShellQuote(script), text.ShellQuote(path)))
+	default:
+		from, o.Next = "keyring:"+name, "store its token with verbot keyring set "+name
+	}
+	o.Lines = []string{fmt.Sprintf("credential %s token hosts=%s attach from=%s", name, at, from), at.allow("packages")}
+	s.offer(o)
+}

@@ -1,0 +1,103 @@
+package project
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"verbot/internal/host/hostcmd"
+	"verbot/internal/host/hostpath"
+	"verbot/vm"
+)
+
+// GitSettings are those of the user's own that come along into a workspace.
+type GitSettings struct {
+	values  [][2]string
+	ignores string
+	// HooksPath is the user's core.hooksPath, which may lie in the project.
+	HooksPath string
+}
+
+// The settings that say who the user is and how they like git, and hold no secret.
+const carried = `^(user\.(name|email)|init\.defaultbranch|pull\.(rebase|ff)|core\.(autocrlf|excludesfile|hookspath)|merge\.conflictstyle|filter\.lfs\..*)$`
+
+// GitSettings asks the host's git. With no git, there is nothing to carry.
+func (p Project) GitSettings(host hostcmd.Runner, userHome string) GitSettings {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	args := []string{"config", "--show-scope", "--null", "--get-regexp", carried}
+	if p.GitDir != "" {
+		args = append([]string{"--git-dir", p.GitDir}, args...) // for includeIf "gitdir:"
+	}
+	out, _ := host.Output(ctx, nil, "git", args...) // it fails when none is set
+
+	var s GitSettings
+	ignores := filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), userHome+"/.config"), "git", "ignore")
+	for fields := strings.Split(string(out), "\x00"); len(fields) >= 2; fields = fields[2:] {
+		switch key, value, _ := strings.Cut(fields[1], "\n"); {
+		case fields[0] != "global" && fields[0] != "system": // a guest may have written the repository's
+		case key == "core.excludesfile":
+			if ignores = value; strings.HasPrefix(value, "~/") {
+				ignores = userHome + value[1:]
+			}
+		case key == "core.hookspath":
+			s.HooksPath = value
+		default:
+			s.values = append(s.values, [2]string{key, value})
+		}
+	}
+	if filepath.IsAbs(ignores) && !hostpath.Through(ignores, host.Avoid...) {
+		s.ignores = readSmall(ignores) + "\n"
+	}
+	return s
+}
+
+const (
+	// GitConfig is the guest's system-wide git settings file.
+	GitConfig = "/etc/gitconfig"
+	// GitLogins is the file in the guest's home that it includes, for the policy's git credentials.
+	GitLogins = ".verbot/gitconfig"
+)
+
+// Files returns what the guest needs to work in the project: git's settings, and what stand-ins show.
+func (s *Survey) Files(user GitSettings) []vm.File {
+	const ignores, projectIgnores, projectConfig = "/run/verbot/git/ignore", "/run/verbot/git/project-ignore", "/run/verbot/git/project"
+	// Else git would add what is not the project's, and git clean and git stash -u would stop at what they cannot remove.
+	standIns, literal := "", strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "\n", "?").Replace
+	for _, t := range s.targets {
+		isStandIn := t.standIn != none && (!hostpath.Exists(t.path) || t.standIn.isAt(t.path))
+		if name, ok := strings.CutPrefix(t.path, s.project.Root+"/"); ok && (isStandIn || slices.Contains(s.restricted, t.path)) {
+			standIns += "/" + literal(name) + "\n"
+		}
+	}
+	system := append([][2]string{{"core.excludesFile", ignores}, {"include.path", "~/" + GitLogins}}, user.values...)
+	if dir := s.project.GitDir; dir != "" {
+		system = append(system, [2]string{"includeIf.gitdir:" + literal(dir) + ".path", projectConfig})
+	}
+	// Tracking a branch writes to .git/config, which is read-only, so branches do without and push by name.
+	project := [][2]string{{"core.excludesFile", projectIgnores}, {"branch.autoSetupMerge", "false"}, {"push.default", "current"}}
+	return append(slices.Collect(maps.Values(blanks)),
+		vm.File{Path: GitConfig, Content: FormatConfig(system)}, vm.File{Path: ignores, Content: []byte(user.ignores)},
+		vm.File{Path: projectConfig, Content: FormatConfig(project)}, vm.File{Path: projectIgnores, Content: []byte(user.ignores + standIns)})
+}
+
+// FormatConfig writes git settings, each a key and its value.
+func FormatConfig(values [][2]string) []byte {
+	var out []byte
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace
+	for _, kv := range values {
+		dot := strings.LastIndexByte(kv[0], '.')
+		section, subsection, nested := strings.Cut(kv[0][:dot], ".")
+		if nested {
+			section += ` "` + escape(subsection) + `"`
+		}
+		out = fmt.Appendf(out, "[%s]\n\t%s = \"%s\"\n", section, kv[0][dot+1:], escape(kv[1]))
+	}
+	return out
+}

@@ -1,0 +1,200 @@
+// Package seal tells whether a guest could have supplied a file that the host reads a credential from.
+//
+// A mount hides such a file from the guest, but only the very file that was there: when the host removes or replaces it, the
+// guest can put its own in that place. So a workspace notes which file it has hidden, and any other is refused until the user accepts it.
+// The exception is a file that the host has renamed into its place, as tools do that rotate a token.
+package seal
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"verbot/internal/host/home"
+)
+
+// A Store is a folder of seals, out of every guest's reach. The zero Store has none.
+type Store struct{ Dir string }
+
+// A record is a seal as it is stored.
+type record struct {
+	Path  string `json:"path"`
+	Inode uint64 `json:"inode"`
+	// Made is Seal.made, for the workspace that ends last or follows one that was killed.
+	Made []string `json:"made,omitempty"`
+}
+
+func inodeOf(file fs.FileInfo) uint64 { return file.Sys().(*syscall.Stat_t).Ino }
+
+func prefixOf(path string) string { return fmt.Sprintf("%.16x.", sha256.Sum256([]byte(path))) }
+
+// records returns where the seals of a path are kept: there is one for each workspace.
+func (s Store) records(path string) (found []string) {
+	entries, _ := os.ReadDir(s.Dir) // there is no such folder before the first seal
+	prefix := prefixOf(path)
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), prefix) && strings.HasSuffix(entry.Name(), ".json") {
+			found = append(found, filepath.Join(s.Dir, entry.Name()))
+		}
+	}
+	return found
+}
+
+// A BrokenError says that a file is not the one that was hidden from a guest.
+type BrokenError struct{ Path string }
+
+func (e *BrokenError) Error() string {
+	return e.Path + " was replaced while a guest could write to its folder"
+}
+
+// Check returns a *BrokenError if a path is sealed, and has led to another file.
+func (s Store) Check(path string, file fs.FileInfo) error {
+	for _, name := range s.records(path) {
+		sealed, found, err := home.Load[record](name)
+		if err != nil {
+			return err
+		}
+		if found && sealed.Inode != inodeOf(file) {
+			return &BrokenError{path}
+		}
+	}
+	return nil
+}
+
+// CheckPath is Check for whatever is at a path now.
+func (s Store) CheckPath(path string) error { return atPath(path, s.Check) }
+
+// atPath passes a path at which there is nothing.
+func atPath(path string, check func(string, fs.FileInfo) error) error {
+	file, err := os.Stat(path)
+	if err != nil {
+		return nil //nolint:nilerr // whoever reads it reports that
+	}
+	return check(path, file)
+}
+
+// Accept seals a file in place of the one that was at its path.
+func (s Store) Accept(path string, file fs.FileInfo) error {
+	for _, name := range s.records(path) {
+		if err := home.Save(name, record{Path: path, Inode: inodeOf(file)}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A Seal is one running workspace's.
+type Seal struct {
+	store                  Store
+	path, resolved, record string
+	// file is held open so that its inode's number is not given to another.
+	file *os.File
+	// made are the file and folders that hold the place of a missing file, the innermost last.
+	made []string
+
+	changes *changeQueue
+	state   state
+}
+
+// Place seals the file at a path, which leads to resolved. If there is none, it makes an empty one, which a mount can hide and
+// the user can fill. It returns nil for what is no regular file.
+func (s Store) Place(workspace, path, resolved string) (*Seal, error) {
+	seal := &Seal{store: s, path: path, resolved: resolved, record: filepath.Join(s.Dir, prefixOf(path)+workspace+".json")}
+	seal.makeEmpty(resolved)
+	info, err := os.Stat(resolved)
+	switch {
+	case err != nil: // verbot could not make it, and a seal with no inode refuses whatever appears
+		return seal, home.Save(seal.record, record{Path: path})
+	case !info.Mode().IsRegular():
+		return nil, nil
+	case slices.Contains(seal.made, resolved):
+		err = s.Accept(path, info) // a workspace that was killed may have left the seal of an earlier file
+	default:
+		seal.made = s.madeFor(path, info)
+		err = s.Check(path, info)
+	}
+	if err != nil {
+		return nil, err
+	}
+	seal.holdOpen()
+	seal.changes = watchChanges(resolved)
+	return seal, home.Save(seal.record, record{path, inodeOf(info), seal.made})
+}
+
+// madeFor returns what another workspace has made, if a file is the empty one with which it holds the place.
+func (s Store) madeFor(path string, file fs.FileInfo) []string {
+	for _, name := range s.records(path) {
+		sealed, _, _ := home.Load[record](name) // Check reports one that is damaged
+		if sealed.Made != nil && sealed.Inode == inodeOf(file) && file.Size() == 0 {
+			return sealed.Made
+		}
+	}
+	return nil
+}
+
+// HoldsPlace reports whether the file is one that verbot has made.
+func (s *Seal) HoldsPlace() bool { return slices.Contains(s.made, s.resolved) }
+
+// Resolved returns where the sealed path led when it was sealed.
+func (s *Seal) Resolved() string { return s.resolved }
+
+func (s *Seal) holdOpen() {
+	s.file.Close()
+	s.file, _ = os.OpenFile(s.resolved, os.O_RDONLY|syscall.O_NONBLOCK, 0) // one that cannot be read gives no credential
+}
+
+// makeEmpty makes a missing file and its folders.
+func (s *Seal) makeEmpty(path string) {
+	var missing []string
+	for at := path; ; at = filepath.Dir(at) {
+		if _, err := os.Lstat(at); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		missing = append([]string{at}, missing...)
+	}
+	for _, at := range missing {
+		if create(at, at == path) != nil {
+			return
+		}
+		s.made = append(s.made, at)
+	}
+}
+
+func create(path string, isFile bool) error {
+	if !isFile {
+		return os.Mkdir(path, 0o755)
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	return file.Close()
+}
+
+// Lift removes an intact seal, and an empty file that has held the place. The guest must have ended. A broken seal stays, and is the error.
+func (s *Seal) Lift() error {
+	FollowRotations([]*Seal{s}, func() {})
+	defer s.file.Close()
+	defer s.changes.close()
+	if err := s.store.CheckPath(s.path); err != nil {
+		return err
+	}
+	if err := os.Remove(s.record); err != nil {
+		return err
+	}
+	if s.store.records(s.path) != nil {
+		return nil // another workspace still hides the file
+	}
+	for _, path := range slices.Backward(s.made) {
+		if info, err := os.Lstat(path); err == nil && (info.IsDir() || info.Size() == 0) {
+			_ = os.Remove(path) // a folder that has been filled stays
+		}
+	}
+	return nil
+}

@@ -1,0 +1,68 @@
+package terminal
+
+import (
+	"os"
+	"slices"
+	"strings"
+
+	"verbot/internal/host/text"
+)
+
+const (
+	maxUnread = 50
+
+	eraseLine, eraseBelow = csi + "K", csi + "J"
+	// afterPipe undoes what can be undone blindly, without harm to a pager that has the screen.
+	afterPipe = st + resetAttributes + "\x1b(B" + shiftIn + closeLink
+)
+
+// Say shows a message of verbot's own.
+func (r *Relay) Say(message string) {
+	out := heldOutput{to: os.Stderr, data: text.Inert([]byte(message + "\n")), from: piped}
+	if r.Guest[2] == nil {
+		out.from = ownMessage
+	}
+	_ = r.write(out) // there is nowhere else to say it
+}
+
+// Farewell closes the relay. It shows a summary if that goes to a terminal, and a warning in any case. Either may be empty.
+func (r *Relay) Farewell(summary, warning string) {
+	r.Close()
+	if summary != "" && r.Guest[2] == nil {
+		r.Say(summary)
+	}
+	if warning != "" {
+		r.Say(warning)
+	}
+}
+
+// present returns what shows a message legibly, whatever the guest has done to the terminal. It needs the display's lock.
+func (r *Relay) present(message string) string {
+	s := &r.screen
+	if line := strings.TrimSuffix(message, "\n"); s.alternate != "" && len(r.unread) < maxUnread && !slices.Contains(r.unread, line) {
+		r.unread = append(r.unread, line)
+	}
+	r.mu.Lock()
+	raw := r.cooked != nil
+	r.mu.Unlock()
+
+	switch overText := s.moved || s.alternate != ""; {
+	case overText && r.ended.Load():
+		message = eraseBelow + message
+	case overText:
+		message = eraseLine + strings.ReplaceAll(strings.TrimSuffix(message, "\n"), "\n", "\n"+eraseLine) + "\n"
+	}
+	if raw || s.midLine {
+		message = "\n" + message
+	}
+	if raw {
+		message = strings.ReplaceAll(message, "\n", "\r\n")
+	}
+	s.midLine = s.midLine && s.alternate != ""
+
+	before, after := s.around()
+	if r.pipedEscape.Load() {
+		before = afterPipe + before
+	}
+	return before + message + after
+}

@@ -1,0 +1,65 @@
+package k8s
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"verbot/protocols"
+)
+
+// builtInGroups are served by kube-apiserver itself, as is every group without a dot in its name.
+var builtInGroups = []string{
+	"admissionregistration.k8s.io", "apiextensions.k8s.io", "apiregistration.k8s.io", "authentication.k8s.io", "authorization.k8s.io",
+	"certificates.k8s.io", "coordination.k8s.io", "discovery.k8s.io", "events.k8s.io", "flowcontrol.apiserver.k8s.io",
+	"internal.apiserver.k8s.io", "networking.k8s.io", "node.k8s.io", "rbac.authorization.k8s.io", "resource.k8s.io", "scheduling.k8s.io",
+	"storage.k8s.io", "storagemigration.k8s.io",
+}
+
+const maxDiscovery = 4 << 20
+
+// Screen stops a dry run that the server may carry out. Built-in and custom resources honour one, but an aggregated
+// API server is free to ignore it. Such a request passes only if the policy would allow it as a real one.
+func (d Decoder) Screen(ctx context.Context, r *protocols.Request, m protocols.Means) (*protocols.Filter, error) {
+	t, err := d.target(r)
+	if err != nil || t.resource == "" || !t.changes() || !strings.Contains(t.group, ".") || slices.Contains(builtInGroups, t.group) {
+		return nil, nil //nolint:nilerr // Decode has called it unknown
+	}
+	asDryRun := t.actions(r)
+	t.ignoresDryRun = true
+	asReal := protocols.InProtocol(Protocol, t.actions(r))
+	sameEffect := func(a, b protocols.Action) bool { return a.Effect == b.Effect }
+	if slices.EqualFunc(asDryRun, asReal, sameEffect) || m.Allows(asReal) || t.isStored(ctx, r, m) {
+		return nil, nil
+	}
+	return nil, &protocols.Objection{
+		By: "dry-run-check", Reason: "the server does not show that " + t.kind() + " honours a dry run, and the policy does not allow the real " + t.verb,
+	}
+}
+
+// isStored asks whether the resource has a storage version. The API server's library publishes one for the resources that
+// it keeps in etcd itself, custom ones among them, and for those it also carries out the dry run. Any user may ask.
+func (t *target) isStored(ctx context.Context, r *protocols.Request, m protocols.Means) bool {
+	path, _ := url.PathUnescape(r.Path) // target has unescaped it
+	groupVersion := "/" + strings.Join(t.path[:3], "/")
+	prefix, _, _ := strings.Cut(path, groupVersion)
+	resp, err := m.Ask(ctx, &protocols.Request{
+		To: r.To, Method: http.MethodGet, Path: (&url.URL{Path: prefix + groupVersion}).EscapedPath(),
+		Header: http.Header{"Accept": {"application/json"}},
+	})
+	if err != nil {
+		return false
+	}
+	defer resp.Body.Close()
+	var list metav1.APIResourceList
+	if resp.StatusCode != http.StatusOK || json.NewDecoder(io.LimitReader(resp.Body, maxDiscovery)).Decode(&list) != nil {
+		return false
+	}
+	return slices.ContainsFunc(list.APIResources, func(a metav1.APIResource) bool { return a.Name == t.resource && a.StorageVersionHash != "" })
+}

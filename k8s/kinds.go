@@ -1,0 +1,79 @@
+package k8s
+
+import (
+	_ "embed"
+	"slices"
+	"strings"
+	"sync"
+
+	"verbot/protocols"
+)
+
+// kindTable has its format in its first lines.
+//
+//go:embed kinds.txt
+var kindTable string
+
+// A builtinKind is a resource that every cluster has.
+type builtinKind struct {
+	plural, group string
+	namespaced    bool
+	// otherNames are its singular and its short name, which kubectl takes and the API does not.
+	otherNames   []string
+	subresources []string
+}
+
+func (k *builtinKind) String() string { return strings.TrimSuffix(k.plural+"."+k.group, ".") }
+
+var builtinKinds = sync.OnceValue(func() (kinds []*builtinKind) {
+	for row := range protocols.Rows(kindTable) {
+		k := &builtinKind{namespaced: row[1] == "namespaced", otherNames: strings.Split(row[2], ","), subresources: row[3:]}
+		k.plural, k.group, _ = strings.Cut(row[0], ".")
+		kinds = append(kinds, k)
+	}
+	return kinds
+})
+
+func findKind(matches func(*builtinKind) bool) *builtinKind {
+	if i := slices.IndexFunc(builtinKinds(), matches); i >= 0 {
+		return builtinKinds()[i]
+	}
+	return nil
+}
+
+// kindNamed returns the built-in kind that RESOURCE[.GROUP] names, in any letter case, or nil.
+func kindNamed(name string) *builtinKind {
+	plural, group, hasGroup := strings.Cut(strings.ToLower(name), ".")
+	return findKind(func(k *builtinKind) bool { return k.plural == plural && (!hasGroup || group != "" && k.group == group) })
+}
+
+// kindAbbreviated returns the built-in kind of which a name is the singular or the short name, or nil.
+func kindAbbreviated(name string) *builtinKind {
+	name = strings.ToLower(name)
+	return findKind(func(k *builtinKind) bool { return slices.Contains(k.otherNames, name) })
+}
+
+// kindMisspelt returns the built-in kind of which a name is a wrong plural or a typing error, or nil.
+func kindMisspelt(name string) *builtinKind {
+	const shortest = 7 // below that, other words are too near: rules and roles
+	if strings.Contains(name, "*") {
+		return nil
+	}
+	name = strings.ToLower(name)
+	if k := kindAbbreviated(strings.TrimSuffix(name, "s")); k != nil {
+		return k
+	}
+	return findKind(func(k *builtinKind) bool { return len(k.plural) >= shortest && oneSlipApart(name, k.plural) })
+}
+
+// oneSlipApart reports whether two words differ by one letter that is added, left out, changed or swapped with the next.
+func oneSlipApart(a, b string) bool {
+	for a != "" && b != "" && a[0] == b[0] {
+		a, b = a[1:], b[1:]
+	}
+	if a == "" || b == "" {
+		return len(a)+len(b) == 1
+	}
+	swapped := len(a) > 1 && len(b) > 1 && a[0] == b[1] && a[1] == b[0] && a[2:] == b[2:]
+	return swapped || a[1:] == b || a == b[1:] || a[1:] == b[1:]
+}

@@ -1,0 +1,51 @@
+package model
+
+import (
+	"encoding/json"
+	"net/http"
+
+	"verbot/protocols"
+)
+
+// A failure has the members of every API's error.
+type failure struct {
+	Type   string `json:"type,omitempty"`
+	Status int    `json:"status,omitempty"`
+	Error  detail `json:"error"`
+}
+
+type detail struct {
+	Type    string `json:"type,omitempty"`
+	Code    int    `json:"code,omitempty"`
+	Status  string `json:"status,omitempty"`
+	Message string `json:"message"`
+}
+
+// Refuse returns an error in the form of the request's API.
+func (Decoder) Refuse(r *protocols.Request, why protocols.Refusal, h http.Header) (int, []byte) {
+	kind, status := "api_error", "UNAVAILABLE"
+	if !why.IsFault() {
+		kind, status = "permission_error", "PERMISSION_DENIED"
+		h.Set("X-Should-Retry", "false")
+	}
+	f := failure{Error: detail{Type: kind, Message: why.Message}}
+	switch locate(r).api {
+	case anthropic:
+		f.Type = "error"
+	case gemini:
+		f.Error = detail{Code: why.Status, Status: status, Message: why.Message}
+	case openAI:
+	}
+	return protocols.RefuseInJSON(why, h, f)
+}
+
+// RefuseMessage returns an error event of the Responses API.
+func (Decoder) RefuseMessage(_ *protocols.Request, why protocols.Refusal) []byte {
+	f := failure{Type: "error", Status: why.Status, Error: detail{Type: "api_error", Message: why.Message}}
+	if !why.IsFault() {
+		// Codex gives up at once on a 400. After a 403 it tries five times more, and then as often over HTTP.
+		f.Status, f.Error.Type = http.StatusBadRequest, "permission_error"
+	}
+	message, _ := json.Marshal(f) // it has only strings and numbers
+	return message
+}

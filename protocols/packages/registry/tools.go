@@ -1,0 +1,147 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"verbot/internal/host/hostpath"
+)
+
+// ErrNoTool says that the tool which would know is not installed.
+var ErrNoTool = exec.ErrNotFound
+
+func (f Finder) ask(env []string, name string, args ...string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), 20*time.Second)
+	defer cancel()
+	// npm would otherwise ask its registry for news of itself.
+	out, err := f.Host.Output(ctx, append(env, "npm_config_update_notifier=false"), name, args...)
+	if err != nil && !errors.Is(err, ErrNoTool) {
+		err = fmt.Errorf("%s %s: %w", name, strings.Join(args, " "), err)
+	}
+	return out, err
+}
+
+func (f Finder) npmInputs() inputs {
+	npm, node := f.Host.LookPath("npm"), f.Host.LookPath("node")
+	files := []string{npm, node, inHome(".npmrc"), "/etc/npmrc"}
+	for _, name := range []string{"NPM_CONFIG_USERCONFIG", "NPM_CONFIG_GLOBALCONFIG"} {
+		files = append(files, os.Getenv(name), os.Getenv(strings.ToLower(name)))
+	}
+	for _, tool := range []string{npm, hostpath.Real(node)} {
+		files = append(files, filepath.Join(tool, "../../etc/npmrc"))
+	}
+	return inputs{[]string{"NPM_CONFIG_", "HOME="}, files}
+}
+
+func (f Finder) npm() (Settings, error) {
+	// To learn npm's own default, ask it with no configuration at all.
+	bare := []string{"NPM_CONFIG_REGISTRY", "npm_config_registry"}
+	shipped := make(chan []byte, 1)
+	go func() {
+		out, _ := f.ask(bare, "npm", "config", "get", "registry", "--userconfig=/nonexistent/user", "--globalconfig=/nonexistent/global")
+		shipped <- out
+	}()
+	out, err := f.ask(nil, "npm", "config", "list", "--json")
+	var config map[string]json.RawMessage
+	if err == nil {
+		err = json.Unmarshal(out, &config)
+	}
+	if err != nil {
+		return Settings{}, err
+	}
+	var s Settings
+	var npmrc strings.Builder
+	for _, key := range slices.Sorted(maps.Keys(config)) {
+		var address string
+		isScoped := strings.HasPrefix(key, "@") && strings.HasSuffix(key, ":registry")
+		if key != "registry" && !isScoped || json.Unmarshal(config[key], &address) != nil {
+			continue
+		}
+		if address = s.add(address); address == "" {
+			continue
+		}
+		fmt.Fprintf(&npmrc, "%s=%s\n", key, address)
+		if key == "registry" {
+			if s.Public = strings.TrimSuffix(address, "/") == strings.TrimSuffix(string(<-shipped), "/"); !s.Public {
+				s.Env = []string{"YARN_REGISTRY=" + address, "YARN_NPM_REGISTRY_SERVER=" + address, "COREPACK_NPM_REGISTRY=" + strings.TrimSuffix(address, "/")}
+			}
+		}
+	}
+	// As the global file, so that the project's own .npmrc still wins.
+	s.Env = append(s.Env, "NPM_CONFIG_GLOBALCONFIG=/run/verbot/npmrc")
+	s.Files = map[string]string{"/run/verbot/npmrc": npmrc.String()}
+	return s, nil
+}
+
+func (f Finder) goInputs() inputs {
+	config, _ := os.UserConfigDir() // with none, there is no such file
+	return inputs{
+		[]string{"GOPROXY=", "GOSUMDB=", "GOPRIVATE=", "GONO", "GOENV=", "GOROOT=", "HOME="},
+		[]string{f.Host.LookPath("go"), cmp.Or(os.Getenv("GOENV"), filepath.Join(config, "go", "env"))},
+	}
+}
+
+func (f Finder) golang() (Settings, error) {
+	passed := []string{"GOSUMDB", "GOPRIVATE", "GONOPROXY", "GONOSUMDB"}
+	out, err := f.ask([]string{"GOTOOLCHAIN=local"}, "go", append([]string{"env", "-json", "GOROOT", "GOPROXY"}, passed...)...)
+	var env map[string]string
+	if err == nil {
+		err = json.Unmarshal(out, &env)
+	}
+	if err != nil {
+		return Settings{}, err
+	}
+	var s Settings
+	proxies := env["GOPROXY"]
+	shipped, _ := os.ReadFile(filepath.Join(env["GOROOT"], "go.env")) // without it, no proxy counts as the public one
+	for _, entry := range strings.FieldsFunc(proxies, func(r rune) bool { return r == ',' || r == '|' }) {
+		address := entry
+		if !strings.Contains(entry, "://") && strings.Contains(entry, ".") {
+			address = "https://" + entry
+		}
+		if address = s.add(address); address != "" {
+			proxies = strings.Replace(proxies, entry, address, 1)
+			s.Public = s.Public || strings.Contains(string(shipped), "GOPROXY="+address+",")
+		} else if strings.Contains(entry, "@") && !strings.HasPrefix(entry, "file:") { // it must not reach the guest as it is
+			return Settings{}, errors.New("GOPROXY has a login in what is not a URL; percent-encode the signs in its password")
+		}
+	}
+	// GOSUMDB is NAME[+KEY] [URL].
+	if sumdb := strings.Fields(env["GOSUMDB"]); len(sumdb) > 1 {
+		env["GOSUMDB"] = sumdb[0] + " " + s.add(sumdb[1])
+	} else if len(sumdb) == 1 && sumdb[0] != "off" {
+		name, _, _ := strings.Cut(sumdb[0], "+")
+		s.add("https://" + name)
+	}
+	s.Env = []string{"GOPROXY=" + proxies}
+	for _, name := range passed {
+		if env[name] != "" {
+			s.Env = append(s.Env, name+"="+env[name])
+		}
+	}
+	return s, nil
+}
+
+func (f Finder) aptInputs() inputs {
+	lists, _ := filepath.Glob("/etc/apt/sources.list.d/*") // the pattern is valid
+	return inputs{[]string{"APT_CONFIG="}, append(lists, f.Host.LookPath("apt-get"), "/etc/apt/sources.list", os.Getenv("APT_CONFIG"))}
+}
+
+func (f Finder) apt() (Settings, error) {
+	out, err := f.ask(nil, "apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)")
+	var s Settings
+	for _, address := range strings.Fields(string(out)) {
+		s.add(address)
+	}
+	return s, err
+}

@@ -1,0 +1,178 @@
+package packages
+
+import (
+	"slices"
+	"strings"
+
+	"golang.org/x/mod/module"
+
+	"verbot/protocols"
+)
+
+var (
+	// pythonName has groups for the project and version of a built file, and then for those of a source archive.
+	pythonName = protocols.LazyRegexp(`(?i)^(?:([\w.]+)-([^-]+)-.*\.(?:whl|egg)|(.+)-(v?\d[^-]*)\.(?:tar\.gz|tar\.bz2|tar\.xz|zip))(?:\.metadata)?$`)
+	crateName  = protocols.LazyRegexp(`^([\w-]+?)-(\d+\.\d+\.\d+.*)\.crate$`)
+	separators = protocols.LazyRegexp(`[-_.]+`)
+)
+
+// normalised returns a Python project's name as PEP 503 compares it.
+func normalised(name string) string {
+	return separators().ReplaceAllString(strings.ToLower(name), "-")
+}
+
+// file returns the path's last segment, or "".
+func (c *call) file() string {
+	if len(c.path) == 0 {
+		return ""
+	}
+	return c.path[len(c.path)-1]
+}
+
+func (c *call) isTarball() bool {
+	return slices.Contains(c.path, "-") && strings.HasSuffix(strings.ToLower(c.file()), ".tgz")
+}
+
+// name returns the package that a path is about, or "" if only the path can stand for it.
+func (c *call) name() string {
+	if release := c.release(); release.Name != "" && release.Kind != "maven" {
+		return release.Name
+	}
+	for _, word := range []string{"-", "-rev"} {
+		if before, _, ok := c.after(word); ok {
+			return lastName(before)
+		}
+	}
+	for _, word := range []string{"@v", "@latest"} {
+		if before, _, ok := c.after(word); ok {
+			return moduleName(before)
+		}
+	}
+	if _, module := c.goOrigins(); module.path != "" { // a look-up in the checksum database
+		return module.path
+	}
+	switch n := len(c.path); {
+	case n >= 2 && (c.path[n-2] == "simple" || c.path[n-2] == "+simple"):
+		return normalised(c.path[n-1])
+	case (n == 3 || n == 4) && c.is("pypi") && c.file() == "json":
+		return normalised(c.path[1])
+	case n == 3 && strings.HasPrefix(c.path[0], "@"), n == 2 && c.kind == "npm": // with a version or a tag
+		name, _ := cutName(c.path)
+		return name
+	}
+	return ""
+}
+
+func moduleName(path []string) string {
+	if name, err := module.UnescapePath(strings.Join(path, "/")); err == nil {
+		return name
+	}
+	return strings.Join(path, "/")
+}
+
+func (c *call) fits(kind string) bool { return c.kind == "" || c.kind == kind }
+
+func (c *call) inFolder(names ...string) bool {
+	return slices.ContainsFunc(c.whole(), func(s string) bool { return slices.Contains(names, s) })
+}
+
+func (c *call) inMavenLayout() bool {
+	n := len(c.path)
+	return n >= 4 && strings.HasPrefix(c.word(n-1), c.word(n-3)+"-"+strings.TrimSuffix(c.word(n-2), "snapshot"))
+}
+
+// tarball returns the release of npm's that a path names, if any, and the path of its list of versions.
+func (c *call) tarball() (r Release, list []string) {
+	whole, n := c.whole(), len(c.path)
+	if !c.fits("npm") {
+		return Release{}, nil
+	}
+	if n >= 5 && c.word(n-5) == "download" && strings.HasPrefix(c.path[n-4], "@") { // GitHub's, which ends in a hash
+		return Release{"npm", lastName(c.path[:n-2]), c.path[n-2]}, slices.Concat(c.root, c.path[:n-5], c.path[n-4:n-2])
+	}
+	stem, isArchive := strings.CutSuffix(c.word(n-1), ".tgz")
+	for _, word := range []string{"-", "download"} {
+		before, _, found := c.after(word)
+		if !found || !isArchive {
+			continue
+		}
+		list = whole[:len(c.root)+len(before)]
+		r = Release{Kind: "npm", Name: lastName(list)}
+		base, file := r.Name[strings.IndexByte(r.Name, '/')+1:]+"-", c.file()
+		if len(stem) == len(file)-len(".tgz") && len(stem) > len(base) && strings.EqualFold(file[:len(base)], base) {
+			r.Version = file[len(base):len(stem)]
+		}
+		if r.Version != "" || word == "-" && n > 2 {
+			return r, list
+		}
+	}
+	return Release{}, nil
+}
+
+// pythonRelease returns the release that a file's name shows, if it is one of Python's.
+func pythonRelease(file string) (r Release, isBuilt bool) {
+	m := pythonName().FindStringSubmatch(file)
+	if m == nil {
+		return Release{}, false
+	}
+	return Release{"pypi", normalised(m[1] + m[3]), m[2] + m[4]}, m[1] != ""
+}
+
+// isSurelyPython tells Python's files from other archives, whose names look the same.
+func (c *call) isSurelyPython() bool {
+	_, isBuilt := pythonRelease(c.file())
+	return isBuilt || c.kind == "pypi" || c.To.Host == "files.pythonhosted.org" || c.inFolder("pypi", "simple", "+f")
+}
+
+// readings returns each release that a server may take a path for. Some ignore letter case, and nothing shows
+// where a Maven repository's own path ends and the group begins.
+func (c *call) readings(r Release) (all []Release) {
+	names := []string{r.Name}
+	if n := len(c.path); r.Kind == "maven" && c.kind == "" && !c.is("maven2") && !c.is("m2") {
+		for i := max(n-3-maxGroup, 1); i < n-3; i++ {
+			names = append(names, strings.Join(c.path[i:n-3], ".")+":"+c.path[n-3])
+		}
+	}
+	for _, name := range names {
+		for _, reading := range []Release{{r.Kind, name, r.Version}, {r.Kind, strings.ToLower(name), r.Version}, {r.Kind, strings.ToLower(name), strings.ToLower(r.Version)}} {
+			if !slices.Contains(all, reading) {
+				all = append(all, reading)
+			}
+		}
+	}
+	return all
+}
+
+const maxGroup = 12 // segments
+
+// release returns the version whose file a path names. Its Kind is empty for any other path, and its Version
+// for a file of npm's whose name does not show one.
+func (c *call) release() Release {
+	file, n := c.file(), len(c.path)
+	if r, _ := c.tarball(); r.Kind != "" {
+		return r
+	}
+	if before, _, ok := c.after("@v"); ok && strings.HasSuffix(file, ".zip") {
+		version, _ := module.UnescapeVersion(strings.TrimSuffix(file, ".zip"))
+		// A module's path starts with a host, and the proxy's own part before it has none.
+		start := max(slices.IndexFunc(before, func(s string) bool { return strings.Contains(s, ".") }), 0)
+		return Release{"golang", moduleName(before[start:]), version}
+	}
+	if r, _ := pythonRelease(file); r.Kind != "" && c.fits("pypi") && (c.isSurelyPython() || c.inFolder("packages", "files")) {
+		return r
+	}
+	switch m := crateName().FindStringSubmatch(file); {
+	case m != nil:
+		return Release{"cargo", m[1], m[2]}
+	case n >= 3 && file == "download" && c.fits("cargo") && (c.inFolder("crates") || c.kind == "cargo"):
+		return Release{"cargo", c.path[n-3], c.path[n-2]}
+	case c.fits("maven") && c.inMavenLayout() &&
+		slices.ContainsFunc([]string{".jar", ".war", ".aar"}, func(s string) bool { return strings.HasSuffix(c.word(n-1), s) }):
+		group := c.path[:n-3]
+		if group[0] == "maven2" || group[0] == "m2" {
+			group = group[1:]
+		}
+		return Release{"maven", strings.Join(group, ".") + ":" + c.path[n-3], c.path[n-2]}
+	}
+	return Release{}
+}

@@ -1,0 +1,163 @@
+package reputation
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"verbot/protocols/packages"
+)
+
+// socketQuery has Socket wait a while for the scans that it starts, and name each release that it has no result for.
+const socketQuery = "?alerts=true&purlErrors=true&poll=true&timeoutSec=10"
+
+// A socketLine is one of a release's files, or else an error or a summary.
+type socketLine struct {
+	LineType string `json:"_type"`
+	Value    struct{ InputPurl, Error string }
+
+	InputPurl, Type, Namespace, Name, Version string
+	Alerts                                    []struct {
+		Type  string
+		Props struct{ Note json.RawMessage }
+	}
+}
+
+// askSocket counts the alert for known malware. It returns an answer for each release.
+func (c *Checker) askSocket(ctx context.Context, releases []packages.Release) (map[packages.Release]answer, error) {
+	var components []map[string]string
+	for _, r := range releases {
+		components = append(components, map[string]string{"purl": purlOf(r)})
+	}
+	body, _ := json.Marshal(map[string][]map[string]string{"components": components}) // it holds only strings
+	d, err := c.request(ctx, http.MethodPost, c.socketPath(ctx), body)
+	if err != nil {
+		return nil, err
+	}
+
+	return readSocketAnswers(d, releases)
+}
+
+// readSocketAnswers returns the worst of each release's lines. A release that has none is unknown.
+func readSocketAnswers(d *json.Decoder, releases []packages.Release) (map[packages.Release]answer, error) {
+	byPurl := map[string]answer{}
+	for _, r := range releases {
+		byPurl[unescaped(purlOf(r))] = answer{}
+	}
+	for {
+		var line socketLine
+		err := d.Decode(&line)
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
+			return nil, errUnreadable
+		}
+		if line.LineType == "summary" {
+			continue
+		}
+		purl, a := unescaped(line.purl()), line.answer()
+		if len(releases) == 1 { // however Socket spells it
+			purl = unescaped(purlOf(releases[0]))
+		}
+		earlier, wasAsked := byPurl[purl]
+		if !wasAsked && a.Status != clean && a.Status != unknown { // it could be the finding for any of them
+			return nil, errUnreadable
+		}
+		if wasAsked {
+			byPurl[purl] = worse(earlier, a)
+		}
+	}
+	answers := map[packages.Release]answer{}
+	for _, r := range releases {
+		answers[r] = cmp.Or(byPurl[unescaped(purlOf(r))], answer{Status: unknown})
+	}
+	return answers, nil
+}
+
+// socketPath returns where to ask. The deprecated endpoint is the only one that needs no organization, so it serves
+// a key or a gateway that does not list any.
+func (c *Checker) socketPath(ctx context.Context) string {
+	if c.Organization == "" && c.foundOrganization == "" {
+		c.foundOrganization = c.findOrganization(ctx)
+	}
+	slug := cmp.Or(c.Organization, c.foundOrganization)
+	if slug == "" {
+		return "/v0/purl?alerts=true"
+	}
+	return "/v0/orgs/" + url.PathEscape(slug) + "/purl" + socketQuery
+}
+
+// findOrganization returns the slug of one of the key's organizations, or "". What is malware is the same in each.
+func (c *Checker) findOrganization(ctx context.Context) string {
+	d, err := c.request(ctx, http.MethodGet, "/v0/organizations", nil)
+	if err != nil { // if the service is down, the query itself reports that
+		return ""
+	}
+	var response struct {
+		Organizations map[string]struct{ Slug string }
+	}
+	if d.Decode(&response) != nil || len(response.Organizations) == 0 {
+		return ""
+	}
+	var slugs []string
+	for _, o := range response.Organizations {
+		slugs = append(slugs, o.Slug)
+	}
+	return slices.Min(slugs)
+}
+
+func purlOf(r packages.Release) string {
+	name := strings.NewReplacer("@", "%40", "%2F", "/", ":", "/").Replace(url.PathEscape(r.Name))
+	return "pkg:" + r.Kind + "/" + name + "@" + url.QueryEscape(r.Version)
+}
+
+func unescaped(purl string) string {
+	plain, _ := url.PathUnescape(purl) // one that is malformed stays as it is
+	return cmp.Or(plain, purl)
+}
+
+// purl returns the package URL that a line answers for, or "".
+func (l socketLine) purl() string {
+	if input := cmp.Or(l.InputPurl, l.Value.InputPurl); input != "" || l.Name == "" {
+		return input
+	}
+	return purlOf(packages.Release{Kind: l.Type, Name: strings.TrimPrefix(l.Namespace+"/"+l.Name, "/"), Version: l.Version})
+}
+
+func (l socketLine) answer() answer {
+	if l.LineType != "" {
+		letters := strings.NewReplacer(" ", "", "_", "").Replace(strings.ToLower(l.Value.Error))
+		if strings.Contains(letters, "notfound") {
+			return answer{Status: unknown}
+		}
+		return answer{Status: failed, Detail: "it reported an error, or ran out of time for its scan"}
+	}
+	a := answer{Status: clean}
+	for _, alert := range l.Alerts {
+		switch alert.Type {
+		case "malware":
+			a = worse(a, answer{Status: malicious, Detail: strings.TrimSpace("malware " + string(alert.Props.Note))})
+		case "pendingScan":
+			a = worse(a, answer{Status: unscanned})
+		case "notFound":
+			a = worse(a, answer{Status: unknown})
+		}
+	}
+	return a
+}
+
+// worse returns the answer that counts for a release that has both.
+func worse(a, b answer) answer {
+	order := []status{clean, unknown, failed, unscanned, malicious}
+	if slices.Index(order, b.Status) > slices.Index(order, a.Status) {
+		return b
+	}
+	return a
+}

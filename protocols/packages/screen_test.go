@@ -1,0 +1,119 @@
+package packages
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"verbot/internal/testutil/testreq"
+	"verbot/protocols"
+)
+
+// pages answers a screener's questions, by path.
+type pages struct {
+	protocols.Means
+	bodies map[string]string
+}
+
+func (p pages) Ask(_ context.Context, q *protocols.Request) (*http.Response, error) {
+	w := httptest.NewRecorder()
+	if p.bodies[q.Path] == "" {
+		w.WriteHeader(http.StatusNotFound)
+	}
+	io.WriteString(w, p.bodies[q.Path])
+	return w.Result(), nil
+}
+
+// refusedBy returns the setting that refuses a download, or "".
+func refusedBy(d *Decoder, path string, m protocols.Means) string {
+	_, err := d.Screen(context.Background(), testreq.Parse("GET mirror.test"+path), m)
+	if objection, ok := errors.AsType[*protocols.Objection](err); ok {
+		return objection.By
+	}
+	return ""
+}
+
+func TestAMaliciousReleaseIsKnownByEveryPath(t *testing.T) {
+	bad := []Release{{"npm", "evil", "1.0.0"}, {"npm", "@o/p", "2.0.0"}, {"npm", "repository", "2.0.0"}, {"maven", "com.bad:evil", "1"}, {"pypi", "evil", "1.0"}}
+	d := &Decoder{Check: func(_ context.Context, readings []Release, _ bool) string {
+		if slices.ContainsFunc(readings, func(r Release) bool { return slices.Contains(bad, r) }) {
+			return "malicious"
+		}
+		return ""
+	}}
+	for path, want := range map[string]string{
+		"/api/packages/lab/npm/EVIL/-/1.0.0/EVIL-1.0.0.tgz":   byCheck,
+		"/api/packages/lab/maven/com/BAD/evil/1/Evil-1.JAR":   byCheck,
+		"/artifactory/libs-release/com/bad/evil/1/evil-1.jar": byCheck,
+		"/content/groups/public/com/bad/evil/1/evil-1.jar":    byCheck,
+		"/content/groups/public/com/good/evil/1/evil-1.jar":   "",
+		"/download/@o/p/2.0.0/0a1b":                           byCheck,
+		"/evil/download/evil-1.0.0.tgz":                       byCheck,
+		"/repository/-/repository-2.0.0.tgz":                  byCheck,
+		"/repository/evil/-/evil-1.0.0.tgz":                   byCheck,
+		"/root/pypi/evil/evil-1.0.tar.gz":                     byCheck,
+		"/anywhere/evil-1.0.zip":                              byCheck,
+		"/repository/raw/-/chart.tgz":                         "",
+	} {
+		if got := refusedBy(d, path, nil); got != want {
+			t.Errorf("%s is refused by %q", path, got)
+		}
+	}
+}
+
+func TestAFileHasTheAgeThatItsOwnIndexGives(t *testing.T) {
+	old, young := time.Now().Add(-720*time.Hour).Format(time.RFC3339), time.Now().Format(time.RFC3339)
+	const index, list = `{"files":[{"filename":"a-1.0.tar.gz","url":%q,"upload-time":%q}]}`, `{"time":{"1.0.0":%q,"2.0.0":%q}}`
+	m := pages{bodies: map[string]string{
+		"/old/simple/a/": fmt.Sprintf(index, "/store/a-1.0.tar.gz", old),
+		"/new/simple/a/": fmt.Sprintf(index, "../../blobs/a-1.0.tar.gz", young),
+		"/root/pypi/a/":  fmt.Sprintf(index, "a-1.0.tar.gz", old),
+		"/@o%2Fp":        fmt.Sprintf(list, old, young),
+		"/repository":    fmt.Sprintf(list, old, young),
+	}}
+	d := &Decoder{MinAge: 72 * time.Hour}
+	for _, step := range [][2]string{
+		{"/old/packages/a-1.0.tar.gz", ""},
+		{"/new/packages/a-1.0.tar.gz", byAge},
+		{"/new/blobs/a-1.0.tar.gz", byAge},
+		{"/store/a-1.0.tar.gz", ""},
+		{"/root/pypi/a/a-1.0.tar.gz", ""},
+		{"/other/pypi/a/a-1.0.tar.gz", byAge},
+		{"/download/@o/p/1.0.0/0a1b", ""},
+		{"/download/@o/p/2.0.0/0a1b", byAge},
+		{"/repository/-/repository-1.0.0.tgz", ""},
+		{"/repository/-/repository-2.0.0.tgz", byAge},
+		{"/artifactory/generic/packages/node-v20.1.0.tar.gz", ""},
+		{"/a/-/other.tgz", byAge},
+	} {
+		if got := refusedBy(d, step[0], m); got != step[1] {
+			t.Errorf("%s is refused by %q", step[0], got)
+		}
+	}
+}
+
+func TestLargeListsTakeTurns(t *testing.T) {
+	defer func(was protocols.Turns) { largeLists = was }(largeLists)
+	synctest.Test(t, func(t *testing.T) {
+		largeLists = make(protocols.Turns, 1)
+		list := `{"time":{"1.0.0":"1999-01-01T00:00:00Z"},"readme":"%s"}`
+		m := pages{bodies: map[string]string{"/small": fmt.Sprintf(list, ""), "/large": fmt.Sprintf(list, strings.Repeat("a", smallList))}}
+		d := &Decoder{MinAge: time.Hour}
+		end, _ := largeLists.Take(t.Context())
+		if small, large := refusedBy(d, "/small/-/small-1.0.0.tgz", m), refusedBy(d, "/large/-/large-1.0.0.tgz", m); small != "" || large != byAge {
+			t.Errorf("with no turn free, a small list's file is refused by %q, and a large one's by %q", small, large)
+		}
+		end()
+		if by := refusedBy(d, "/large/-/large-1.0.0.tgz", m); by != "" || len(largeLists) > 0 {
+			t.Errorf("with a turn free, it is refused by %q, and %d turns stay taken", by, len(largeLists))
+		}
+	})
+}

@@ -1,0 +1,221 @@
+package proxy
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+
+	"verbot/firewall"
+	"verbot/internal/trace"
+	"verbot/protocols"
+	"verbot/swap"
+)
+
+// A Question is a request, a flow or a statement that needs the user's approval. Its texts are the guest's.
+type Question struct {
+	To protocols.Endpoint
+	// Client is what the program calls itself.
+	Client       string
+	Method, Path string
+	// Actions are all that it does, and Needs are those that a rule asks about.
+	Actions []protocols.Action
+	Needs   []Need
+	// Credentials are those that it would use, and Guarded those among them that need approval.
+	Credentials, Guarded []string
+	// Detail is the start of its body, or its statement.
+	Detail string
+	// Same is equal for those that cannot be told apart in any way. It is empty where that is not known.
+	Same string
+	// Hit is set if the question is whether a tool's result may go to the model, and about nothing else.
+	Hit *trace.Hit
+}
+
+// A Need is an action, and the rule that asks about it.
+type Need struct {
+	protocols.Action
+	Rule *firewall.Rule
+}
+
+// An Answer is what came of a Question. The zero Answer refuses.
+type Answer struct {
+	// ID is that of the question that the user was put, now or earlier.
+	ID     string
+	Result trace.Answer
+	// Reason says why it is no, in words that are fit for the guest.
+	Reason string
+}
+
+func (p *Proxy) ask(ctx context.Context, q *Question) Answer {
+	if p.config.Ask == nil {
+		return Answer{Reason: "nobody can be asked"}
+	}
+	return p.config.Ask(ctx, q)
+}
+
+// A consent is what one request needs of the user, and has had.
+type consent struct {
+	// open are the decisions that have not been put to the user yet.
+	open []firewall.Decision
+	// rules are those of all its decisions. Nothing is dialled under them while one is open.
+	rules       []*firewall.Rule
+	credentials []string
+	answer      Answer
+	// first is the rule or check that led to the first question.
+	first string
+}
+
+// require notes what a decision needs approval for, if it does.
+func (c *consent) require(p *Policy, d firewall.Decision, what firewall.Dial) {
+	if d.Verdict != firewall.Ask || slices.Contains(c.rules, d.Rule) {
+		return
+	}
+	var asks []firewall.Decision
+	if what.Actions != nil {
+		asks = p.Firewall.Asks(what.To, what.Actions)
+	}
+	if asks == nil { // it is about the flow, or the address
+		asks = []firewall.Decision{{Verdict: firewall.Ask, Rule: d.Rule}}
+	}
+	for _, ask := range asks {
+		if !slices.Contains(c.rules, ask.Rule) {
+			c.rules = append(c.rules, ask.Rule)
+		}
+		if p.defers(what.To, ask.Action) {
+			c.answer.Result, c.first = trace.Deferred, ruleOf(ask)
+		} else {
+			c.open = append(c.open, ask)
+		}
+	}
+}
+
+// defers reports whether an action, which may be nil, amounts to an allowed read. The user is then asked about the one that follows it.
+func (p *Policy) defers(to protocols.Endpoint, a *protocols.Action) bool {
+	return a != nil && a.Prelude != nil && p.Firewall.Decide(to, []protocols.Action{*a.Prelude}).Verdict == firewall.Allow
+}
+
+// requireAddress reports whether a dial failed only since a rule about addresses asks, and notes that if so.
+func (c *consent) requireAddress(err error) bool {
+	r, refused := errors.AsType[*refusal](err)
+	if !refused || r.Verdict != firewall.Ask || r.Rule == nil || c.open != nil || slices.Contains(c.rules, r.Rule) {
+		return false
+	}
+	c.rules, c.open = append(c.rules, r.Rule), []firewall.Decision{{Verdict: firewall.Ask, Rule: r.Rule}}
+	return true
+}
+
+// obtain puts to the user what is open, and returns once the workspace is not paused.
+func (c *consent) obtain(ctx context.Context, p *Proxy, q *Question) error {
+	q.Guarded = slices.DeleteFunc(slices.Clone(q.Guarded), func(name string) bool { return slices.Contains(c.credentials, name) })
+	if c.open == nil && len(q.Guarded) == 0 {
+		return p.gate(ctx)
+	}
+	no := &refusal{firewall.Decision{Verdict: firewall.Ask}, byCredential}
+	if c.open != nil {
+		no = refusalOf(c.open[0])
+	}
+	q.Needs, c.first = needsOf(c.open, q.Actions), cmp.Or(c.first, no.by)
+	if declined := c.answer.Result == trace.Denied || c.answer.Result == trace.Unanswered; !declined { // one no is enough
+		c.answer = p.ask(ctx, q)
+	}
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case c.answer.Result == trace.Approved:
+		c.open, c.credentials = nil, append(c.credentials, q.Guarded...)
+		return p.gate(ctx)
+	case no.Rule == nil:
+		no.Reason = fmt.Sprintf("credential %s needs the user's approval, and %s", q.Guarded[0], c.answer.Reason)
+	default:
+		no.Reason = "this needs the user's approval, and " + c.answer.Reason
+	}
+	return no
+}
+
+// needsOf says what each decision is about. One about a whole request is about all that its decoders have found,
+// so that a grant for a method cannot cover what is worse than the method says.
+func needsOf(asks []firewall.Decision, all []protocols.Action) (needs []Need) {
+	for _, d := range asks {
+		if d.Action != nil && (d.Action.Protocol != protocols.WebProtocol || all[0].Protocol == protocols.WebProtocol) {
+			needs = append(needs, Need{*d.Action, d.Rule})
+			continue
+		}
+		for _, a := range all {
+			needs = append(needs, Need{a, d.Rule})
+		}
+	}
+	return needs
+}
+
+// note puts the outcome in a record, whose verdict is then ask.
+func (c *consent) note(r *trace.Record) {
+	if c.first == "" {
+		return
+	}
+	if r.Question, r.Answer = c.answer.ID, cmp.Or(c.answer.Result, trace.Unanswered); r.Verdict == firewall.Allow.String() {
+		r.Verdict, r.Rule = firewall.Ask.String(), c.first
+	}
+}
+
+// ask holds a request for as long as it needs the user's approval.
+func (x *exchange) ask() error {
+	var guarded []string
+	if x.plan != nil {
+		guarded = x.plan.Guarded()
+	}
+	if x.consent.open == nil && len(guarded) == 0 {
+		return nil
+	}
+	q := questionOf(&x.req, x.judgement.Actions, x.plan)
+	if x.body.complete && x.body.spooled == nil {
+		q.Same = digest(x.req.Method, x.req.Path, x.req.Query, operationOf(x.req.Header), string(x.body.head))
+	}
+	return x.consent.obtain(x.ctx, x.proxy, q)
+}
+
+// approveUse asks about the credentials of a question that verbot itself puts to a server.
+func (x *exchange) approveUse(plan *swap.Plan, r *protocols.Request) error {
+	if len(plan.Guarded()) == 0 {
+		return nil
+	}
+	q := questionOf(r, x.upstream.Judge(r).Actions, plan)
+	q.Client, q.Detail = "verbot, to check a request", ""
+	return x.consent.obtain(x.ctx, x.proxy, q)
+}
+
+func questionOf(r *protocols.Request, actions []protocols.Action, plan *swap.Plan) *Question {
+	const maxDetail = 4 << 10
+	q := &Question{To: r.To, Method: r.Method, Path: r.Path, Actions: actions, Client: r.Header.Get("User-Agent")}
+	if q.Client, _, _ = strings.Cut(q.Client, " "); r.Query != "" {
+		q.Path += "?" + r.Query
+	}
+	if start := string(r.Body[:min(len(r.Body), maxDetail)]); !strings.Contains(start, "\x00") { // which is text
+		q.Detail = start
+	}
+	if plan != nil {
+		q.Credentials, q.Guarded = plan.Credentials(), plan.Guarded()
+	}
+	return q
+}
+
+// operationOf returns the headers of a request, but for those that differ each time that it is sent.
+func operationOf(h http.Header) string {
+	var all strings.Builder
+	_ = h.WriteSubset(&all, map[string]bool{ // a builder takes all
+		"Authorization": true, "Date": true, "Traceparent": true, "X-Request-Id": true, "Kubectl-Session": true,
+		"X-Amz-Date": true, "Amz-Sdk-Invocation-Id": true, "Amz-Sdk-Request": true,
+	})
+	return all.String()
+}
+
+func digest(parts ...string) string {
+	h := sha256.New()
+	for _, part := range parts {
+		fmt.Fprintf(h, "%d:%s", len(part), part)
+	}
+	return string(h.Sum(nil))
+}

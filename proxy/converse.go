@@ -1,0 +1,177 @@
+package proxy
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"verbot/firewall/offer"
+	"verbot/internal/trace"
+	"verbot/protocols"
+)
+
+// converserOf returns the decoder that has to judge each message after an upgrade, or nil.
+func (p *Policy) converserOf(r *protocols.Request) protocols.Converser {
+	if r.Upgrade() != "websocket" {
+		return nil
+	}
+	for _, claim := range p.claims(r) {
+		if c, is := p.Decoders[claim.protocol].(protocols.Converser); is && c.Converses(r) {
+			return c
+		}
+	}
+	if p.screens(r) {
+		if c, is := p.Screening.Carrier.(protocols.Converser); is && c.Converses(r) {
+			return c
+		}
+	}
+	return nil
+}
+
+// A conversation is a WebSocket on which each message of the guest's goes through the pipeline.
+type conversation struct {
+	*exchange
+	guest, server io.ReadWriter
+	// speaking is held while a message goes to the guest, since the frames of two must not mix.
+	speaking sync.Mutex
+}
+
+// down passes on what the server says.
+func (c *conversation) down(frames io.Reader) error {
+	in := newFrameReader(frames)
+	within := false // a message has begun, and speaking is held
+	defer func() {
+		if within {
+			c.speaking.Unlock()
+		}
+	}()
+	for {
+		first, payload, err := in.part()
+		if err != nil {
+			return ignoreEOF(err)
+		}
+		if !within {
+			c.speaking.Lock()
+		}
+		n, err := c.guest.Write(appendFrame(nil, first, payload, false))
+		if c.record.BytesIn += int64(n); first&wsControl == 0 {
+			within = first&wsFinal == 0
+		}
+		if !within {
+			c.speaking.Unlock()
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func ignoreEOF(err error) error {
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+// up gathers the guest's frames into messages, and sends on those that pass.
+func (c *conversation) up(frames io.Reader) error {
+	in := newFrameReader(frames)
+	var opcode byte
+	var message []byte
+	release := func() {}
+	defer func() { release() }()
+	for {
+		first, payload, err := in.part()
+		begun, continues := opcode != 0, first&wsOpcode == 0
+		switch {
+		case err != nil:
+			return ignoreEOF(err)
+		case first&wsControl != 0:
+			err = c.send(first, payload)
+		case continues != begun:
+			return refuse(byAmbiguity, "the frames of a WebSocket message are out of order")
+		case len(message)+len(payload) > maxBody:
+			err = refuse(byLimit, fmt.Sprintf("a message has to be read, and is larger than the limit of %d MiB", maxBody>>20))
+			return errors.Join(err, c.refuse(c.message(nil), err))
+		default:
+			if !begun {
+				opcode = first & wsOpcode
+				if release, err = c.reserve(first, len(payload)); err != nil {
+					return err
+				}
+			}
+			if message = append(message, payload...); first&wsFinal != 0 {
+				err = c.judge(opcode, message)
+				release()
+				opcode, message = 0, nil
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// reserve waits for room for a message, whose size is not known if its first part is not its last.
+func (c *conversation) reserve(first byte, size int) (release func(), err error) {
+	if first&wsFinal == 0 {
+		size = maxBody
+	}
+	return c.proxy.reserve(c.ctx, c.flow, size)
+}
+
+func (c *conversation) send(first byte, payload []byte) error {
+	if err := c.proxy.gate(c.ctx); err != nil {
+		return err
+	}
+	_, err := c.server.Write(appendFrame(nil, first, payload, true))
+	return err
+}
+
+// message returns the exchange of one message, under the policy of the moment.
+func (c *conversation) message(body []byte) *exchange {
+	m := &exchange{proxy: c.proxy, upstream: c.proxy.current.Load(), flow: c.flow, in: c.in, req: c.req, encrypted: c.encrypted, plan: c.plan}
+	m.req.Body, m.req.Partial, m.req.Message = body, false, true
+	m.body.x, m.body.head, m.body.complete = m, body, true
+	m.consent.credentials = c.consent.credentials
+	m.record = trace.Record{Time: time.Now(), Kind: trace.Request, Credentials: c.record.Credentials}
+	return m
+}
+
+// judge is the pipeline of a message. The tripwire has seen its frames, and the connection has its credential.
+func (c *conversation) judge(opcode byte, body []byte) (err error) {
+	m := c.message(body)
+	var done func()
+	m.ctx, m.stream, done = c.proxy.open(c.ctx)
+	defer done()
+	no := guard(m.decide, m.ask, m.screenSpans, m.recordIntent)
+	if no == nil {
+		m.body.sent.Store(int64(len(m.body.head)))
+		no = c.send(wsFinal|opcode, m.body.head)
+	}
+	if !isRefusal(no) {
+		m.traceRequest(no)
+		return no
+	}
+	m.record.Status = http.StatusForbidden
+	m.traceRequest(no)
+	return c.refuse(m, no)
+}
+
+func (c *conversation) refuse(m *exchange, err error) error {
+	r, _ := errors.AsType[*refusal](err)
+	actions := m.judgement.Actions
+	if actions == nil {
+		actions = c.judgement.Actions
+	}
+	lines := m.upstream.advice(r, offer.Refusal{To: m.req.To, Request: &m.req, Actions: actions})
+	why := protocols.Refusal{Status: http.StatusForbidden, Message: strings.Join(lines, "; "), Actions: actions, Action: r.Action}
+	c.speaking.Lock()
+	defer c.speaking.Unlock()
+	_, err = c.guest.Write(appendFrame(nil, wsFinal|wsText, c.converser.RefuseMessage(&m.req, why), false))
+	return err
+}

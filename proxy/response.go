@@ -1,0 +1,229 @@
+package proxy
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"verbot/protocols"
+	"verbot/swap"
+)
+
+const (
+	pieceSize = 32 << 10
+	// How long a stream may be quiet before the word that it ended in is let out: from any host, and from
+	// one that is sent a secret, and so could be in the middle of it.
+	settleAfter, suspectSettleAfter = 100 * time.Millisecond, time.Second
+	// A body up to this size comes in a packet or two, so waiting for all of it delays nothing.
+	smallBody = 16 << 10
+)
+
+var pieces = sync.Pool{New: func() any { return new([pieceSize]byte) }}
+
+// eachPiece calls use with each read of r. The last piece may be empty.
+func eachPiece(r io.Reader, use func(piece []byte, last bool) error) error {
+	buf := pieces.Get().(*[pieceSize]byte)
+	defer pieces.Put(buf)
+	for {
+		n, readErr := r.Read(buf[:])
+		last := readErr == io.EOF
+		if n > 0 || last {
+			if err := use(buf[:n], last); err != nil || last {
+				return err
+			}
+		}
+		if readErr != nil {
+			return readErr
+		}
+	}
+}
+
+// relay scrubs a response and passes it to the guest as it comes.
+func (x *exchange) relay(resp *http.Response) error {
+	scrubber := x.scrubber()
+	if scrubber != nil {
+		defer x.noteScrubbed(scrubber)
+		scrubber.Header(resp.Header)
+	}
+	if resp.StatusCode == http.StatusSwitchingProtocols {
+		return x.upgrade(resp, scrubber)
+	}
+	if scrubber != nil && x.hasBody(resp) {
+		if !mayEndInAPrompt(resp) {
+			scrubber.NeverSettle()
+		}
+		opened, err := x.makeReadable(resp)
+		if err != nil {
+			return err
+		}
+		defer opened.Close()
+		if err := settleLength(resp, scrubber); err != nil {
+			return err
+		}
+	}
+	x.writeHeader(resp)
+
+	control := http.NewResponseController(x.w)
+	if resp.ContentLength < 0 {
+		_ = control.Flush() // a guest that has gone is noticed at the next write
+	}
+	var frames *framing
+	if isGRPC(resp.Header) {
+		frames = grpcFraming()
+	}
+	err := x.pump(resp.Body, scrubber, frames, func(piece []byte, last bool) error {
+		if len(piece) == 0 {
+			return nil // a 204 or a 304 takes not even that
+		}
+		x.overhear(piece)
+		n, err := x.w.Write(piece)
+		if x.record.BytesIn += int64(n); err != nil || last {
+			return err // the end goes out once the request is in the trace
+		}
+		return control.Flush()
+	})
+	if err != nil {
+		return err
+	}
+	if scrubber != nil {
+		scrubber.Header(resp.Trailer)
+	}
+	for name, values := range resp.Trailer {
+		x.w.Header()[http.TrailerPrefix+name] = values
+	}
+	return nil
+}
+
+// mayEndInAPrompt reports whether a client may be waiting for the word that a body has paused in. A file, a JSON value
+// and an event are of no use until they have ended.
+func mayEndInAPrompt(resp *http.Response) bool {
+	kind := protocols.MediaType(resp.Header)
+	return resp.ContentLength < 0 && kind != "text/event-stream" && !strings.HasSuffix(kind, "json")
+}
+
+func (x *exchange) noteScrubbed(by *swap.Scrubber) {
+	for _, name := range by.Replaced() {
+		if name != "" && !slices.Contains(x.record.Scrubbed, name) {
+			x.record.Scrubbed = append(x.record.Scrubbed, name)
+		}
+	}
+}
+
+// scrubber returns a new scrubber for the response, or nil.
+func (x *exchange) scrubber() *swap.Scrubber {
+	if x.plan != nil {
+		return x.plan.Scrubber()
+	}
+	return x.upstream.Credentials.Scrubber(x.req.To)
+}
+
+func (x *exchange) hasBody(resp *http.Response) bool {
+	return x.req.Method != http.MethodHead && resp.ContentLength != 0 &&
+		resp.StatusCode != http.StatusNoContent && resp.StatusCode != http.StatusNotModified
+}
+
+// settleLength decides how a body whose length has been announced gets by with replacements in it.
+func settleLength(resp *http.Response, scrubber *swap.Scrubber) error {
+	switch possibly, likely := scrubber.MayResize(); {
+	case isGRPC(resp.Header) || resp.StatusCode == http.StatusPartialContent:
+		scrubber.KeepLength()
+	case resp.ContentLength < 0:
+	case likely && resp.ContentLength <= maxHead, possibly && resp.ContentLength <= smallBody:
+		body := make([]byte, resp.ContentLength)
+		if _, err := io.ReadFull(resp.Body, body); err != nil {
+			return err
+		}
+		if _, err := io.Copy(io.Discard, resp.Body); err != nil { // to reach the trailer
+			return err
+		}
+		body = bytes.Clone(scrubber.Feed(body, true))
+		scrubber.KeepLength()
+		resp.Body = io.NopCloser(bytes.NewReader(body))
+		setLength(resp, int64(len(body)))
+	case likely:
+		setLength(resp, -1)
+	default:
+		scrubber.KeepLength()
+	}
+	return nil
+}
+
+func setLength(resp *http.Response, length int64) {
+	resp.ContentLength = length
+	if resp.Header.Del("Content-Length"); length >= 0 {
+		resp.Header.Set("Content-Length", strconv.FormatInt(length, 10))
+	}
+}
+
+func (x *exchange) writeHeader(resp *http.Response) {
+	removeHopByHop(resp.Header)
+	if len(resp.Trailer) > 0 && x.in.ProtoMajor == 1 {
+		setLength(resp, -1) // only a chunked body can carry a trailer
+	}
+	h := x.w.Header()
+	h["Content-Type"], h["Date"] = nil, nil // or net/http would add its own
+	maps.Copy(h, resp.Header)
+	delete(h, ruleHeader) // only verbot speaks for verbot
+	if x.in.ProtoMajor == 1 && !x.body.ended.Load() {
+		h.Set("Connection", "close") // the rest of the body may never be read, and must not be taken for a request
+	}
+	x.responseCase.restore(h)
+	x.answered, x.record.Status = true, resp.StatusCode
+	x.w.WriteHeader(resp.StatusCode)
+}
+
+// pump copies a stream through the scrubber, which may be nil, as may frames.
+func (x *exchange) pump(src io.Reader, scrubber *swap.Scrubber, frames *framing, write func(piece []byte, last bool) error) error {
+	if scrubber == nil {
+		return eachPiece(src, write)
+	}
+	patience := settleAfter
+	if x.upstream.Credentials.Names(x.req.To) {
+		patience = suspectSettleAfter
+	}
+	var (
+		mu       sync.Mutex
+		timer    *time.Timer
+		over     bool
+		writeErr error
+	)
+	settle := func() {
+		mu.Lock()
+		defer mu.Unlock()
+		if !over {
+			writeErr = errors.Join(writeErr, guard(func() error { return write(scrubber.Settle(), false) }))
+		}
+	}
+	defer func() {
+		mu.Lock()
+		defer mu.Unlock()
+		over = true
+	}()
+	return eachPiece(src, func(piece []byte, last bool) error {
+		mu.Lock()
+		defer mu.Unlock()
+		if timer != nil {
+			timer.Stop()
+		}
+		if writeErr != nil {
+			return writeErr
+		}
+		whole := frames != nil && frames.endsMessage(piece) || last
+		err := write(scrubber.Feed(piece, whole), last)
+		switch {
+		case !scrubber.Holding():
+		case timer == nil:
+			timer = time.AfterFunc(patience, settle)
+		default:
+			timer.Reset(patience)
+		}
+		return err
+	})
+}

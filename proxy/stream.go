@@ -1,0 +1,85 @@
+package proxy
+
+import (
+	"context"
+	"sync/atomic"
+
+	"verbot/firewall"
+	"verbot/protocols"
+)
+
+// A stream is a request or a tunnel that is under way.
+type stream struct {
+	cut context.CancelCauseFunc
+	// allowed is what has been allowed or is being asked about, once something is. Its Addr is valid once there is a connection.
+	allowed atomic.Pointer[firewall.Dial]
+	// request is nil for a tunnel, and for a protocol with a wire of its own.
+	request *protocols.Request
+	proven  []protocols.Action
+	// unread says that the messages of its WebSocket are not judged.
+	unread bool
+}
+
+// open registers a stream. Its context ends when it is cut, and done must be called when it is over.
+func (p *Proxy) open(parent context.Context) (ctx context.Context, s *stream, done func()) {
+	ctx, cut := context.WithCancelCause(parent)
+	s = &stream{cut: cut}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.streams[s] = struct{}{}
+	return ctx, s, func() {
+		cut(nil)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.streams, s)
+		p.drained.Broadcast()
+	}
+}
+
+// allow notes what a policy has let a stream do, and catches a reload that came since it was judged.
+func (p *Proxy) allow(s *stream, by *upstream, what firewall.Dial) { p.register(s, by, &what) }
+
+// register is allow for what is done again and again. It returns the policy that has judged it last.
+// A reload that this does not see comes after the store, and so sees that.
+func (p *Proxy) register(s *stream, by *upstream, what *firewall.Dial) *upstream {
+	if s.allowed.Store(what); p.current.Load() == by {
+		return by
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := p.current.Load()
+	s.review(now.Policy)
+	return now
+}
+
+// review cuts the stream unless a policy lets it go on.
+func (s *stream) review(policy *Policy) {
+	if err := s.objection(policy); err != nil {
+		s.cut(err)
+	}
+}
+
+func (s *stream) objection(policy *Policy) (err error) {
+	defer rescue(&err)
+	allowed := s.allowed.Load()
+	if allowed == nil {
+		return nil
+	}
+	what, d := *allowed, firewall.Decision{}
+	switch {
+	case s.request == nil && what.Actions == nil:
+		d = policy.Firewall.Flow(what.To).Opaque
+	case s.request == nil:
+		d = policy.JudgeWire(what.To, what.Actions).Decision
+	case s.unread && (policy.converserOf(s.request) != nil || policy.screens(s.request)):
+		d.Reason = "the new policy has to read this connection's messages"
+	default:
+		j := policy.judge(s.request, s.proven) // the new policy may name other decoders
+		what.Actions, d = j.views, j.Decision
+	}
+	d = policy.admit(d, what)
+	if d.Verdict == firewall.Deny || d.Verdict == firewall.Ask && what.Approved == nil {
+		return refusalOf(d)
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+package statement
+
+import (
+	"slices"
+	"strings"
+	"sync"
+	"unsafe"
+
+	"verbot/sql"
+)
+
+const (
+	// MaxKept is the length of the longest text whose reading is kept.
+	MaxKept = 8 << 10
+	// generation is about how many bytes a cache takes in before it drops what has not been used since it last did.
+	generation = 2 << 20
+)
+
+// A cache keeps readings by their text, or by its shape where the values of its literals have had no say.
+type cache struct {
+	mu           sync.Mutex
+	newer, older map[string][]Statement
+	size         int // of newer
+}
+
+var readings cache
+
+func (c *cache) read(text string) []Statement {
+	if len(text) > MaxKept || strings.Contains(text, "\x00") { // which could pass for a shape
+		statements, _ := parse(text, nil)
+		return statements
+	}
+	shape, literals, shaped := shapeOf(text, make([]byte, 0, 512), make([]span, 0, 16))
+	if shaped {
+		if statements, known := c.get(shape); known {
+			return statements
+		}
+	}
+	if statements, known := c.get([]byte(text)); known {
+		return statements
+	}
+	statements, inert := parse(text, nil)
+	key := strings.Clone(text)
+	// The scanner has to agree on where the literals are, and neither the grammar nor the walker may have used one.
+	// Where there are several statements, their ends depend on the literals' lengths.
+	if shaped && len(statements) <= 1 && slices.Equal(literals, inert) {
+		key = string(shape)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.put(key, statements)
+	return statements
+}
+
+func (c *cache) get(key []byte) (statements []Statement, known bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if statements, known = c.newer[string(key)]; known {
+		return statements, true
+	}
+	if statements, known = c.older[string(key)]; known {
+		c.put(string(key), statements)
+	}
+	return statements, known
+}
+
+func (c *cache) put(key string, statements []Statement) {
+	if c.newer == nil || c.size > generation {
+		c.older, c.newer, c.size = c.newer, map[string][]Statement{}, 0
+	}
+	c.newer[key] = statements
+	c.size += 64 + 2*len(key) // the names and notes in a reading come from its text
+	for _, s := range statements {
+		c.size += int(unsafe.Sizeof(s)) + len(s.Text) + (cap(s.Uses)+cap(s.Calls)+cap(s.Doubts))*2*int(unsafe.Sizeof(sql.Use{}))
+	}
+}

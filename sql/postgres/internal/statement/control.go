@@ -1,0 +1,238 @@
+//go:build cgo
+
+package statement
+
+import (
+	"slices"
+	"strings"
+
+	pg "github.com/pganalyze/pg_query_go/v5"
+	"google.golang.org/protobuf/proto"
+
+	"verbot/sql"
+)
+
+// control accounts for a statement about the session, and reports whether it is one.
+func (w *walker) control(node proto.Message) bool {
+	handshake := func(verb string) { w.add(sql.Use{Verb: verb, Effect: read, Extent: sql.Handshake}) }
+	switch n := node.(type) {
+	case *pg.TransactionStmt:
+		w.transaction(n)
+	case *pg.VariableSetStmt:
+		w.set(n)
+	case *pg.VariableShowStmt:
+		w.session("show")
+		w.show(n.GetName())
+	case *pg.PrepareStmt:
+		w.Prepares = n.GetName()
+	case *pg.ExecuteStmt:
+		handshake("execute")
+		if w.planned {
+			w.Explains = n.GetName()
+		} else {
+			w.Executes = append(w.Executes, n.GetName())
+		}
+	case *pg.DeallocateStmt:
+		handshake("prepare")
+		w.Deallocates, w.DeallocatesAll = n.GetName(), n.GetName() == ""
+	case *pg.FetchStmt:
+		handshake("fetch")
+		w.Fetches = n.GetPortalname()
+	case *pg.ClosePortalStmt:
+		handshake("fetch")
+		w.Closes, w.ClosesAll = n.GetPortalname(), n.GetPortalname() == ""
+	case *pg.DiscardStmt:
+		handshake("set")
+		w.SetsPath, w.SetsEncoding = true, true
+		w.ResetsAll = n.GetTarget() == pg.DiscardMode_DISCARD_ALL
+		w.DeallocatesAll = w.ResetsAll
+	case *pg.ConstraintsSetStmt:
+		handshake("set")
+		for _, constraint := range n.GetConstraints() {
+			w.targets[constraint.GetRangeVar()] = true
+		}
+	case *pg.ListenStmt:
+		w.session("listen")
+		w.Listens = true
+	case *pg.UnlistenStmt:
+		w.session("listen")
+	case *pg.NotifyStmt:
+		w.add(sql.Use{Verb: "notify", Effect: write})
+	default:
+		return false
+	}
+	return true
+}
+
+func (w *walker) transaction(n *pg.TransactionStmt) {
+	u := sql.Use{Verb: "begin", Effect: read, Extent: sql.Handshake}
+	w.Chains = n.GetChain()
+	switch n.GetKind() {
+	case pg.TransactionStmtKind_TRANS_STMT_BEGIN, pg.TransactionStmtKind_TRANS_STMT_START:
+		// READ WRITE is what some drivers always send. It lifts no lock, which is set after it.
+		w.Control, w.ReadOnly = Begin, w.saysReadOnly(n.GetOptions())
+	case pg.TransactionStmtKind_TRANS_STMT_SAVEPOINT:
+		w.Control = Adjust
+	case pg.TransactionStmtKind_TRANS_STMT_RELEASE:
+		u.Verb, w.Control = "commit", Adjust
+	case pg.TransactionStmtKind_TRANS_STMT_COMMIT:
+		u.Verb, w.Control = "commit", Commit
+	case pg.TransactionStmtKind_TRANS_STMT_ROLLBACK:
+		u.Verb, w.Control = "rollback", Rollback
+	case pg.TransactionStmtKind_TRANS_STMT_ROLLBACK_TO:
+		u.Verb, w.Control = "rollback", RollbackToSavepoint
+	case pg.TransactionStmtKind_TRANS_STMT_PREPARE:
+		u = sql.Use{Verb: "prepare", Effect: write, Unusual: true, Note: "a prepared transaction outlasts the session"}
+		w.Control = PrepareTransaction
+	case pg.TransactionStmtKind_TRANS_STMT_COMMIT_PREPARED:
+		u = sql.Use{Verb: "commit", Effect: write, Unusual: true, Extent: sql.Database}
+	default:
+		u = sql.Use{Verb: "rollback", Effect: destructive, Unusual: true, Extent: sql.Database, Note: "it discards what another session has prepared"}
+	}
+	w.add(u)
+}
+
+func (w *walker) saysReadOnly(options []*pg.Node) (readOnly bool) {
+	for _, option := range options {
+		if option.GetDefElem().GetDefname() == "transaction_read_only" {
+			value, _ := w.constant(option.GetDefElem().GetArg())
+			readOnly = isOn(value)
+		}
+	}
+	return readOnly
+}
+
+// characteristics accounts for those of SET TRANSACTION, or of SET SESSION CHARACTERISTICS if they last.
+func (w *walker) characteristics(options []*pg.Node, lasting bool) {
+	for _, option := range options {
+		name := option.GetDefElem().GetDefname()
+		if name == "transaction_read_only" {
+			value, _ := w.constant(option.GetDefElem().GetArg())
+			w.assign(name, value)
+		}
+		if lasting {
+			w.lasts("default_"+name, "?")
+		}
+	}
+}
+
+func (w *walker) set(n *pg.VariableSetStmt) {
+	name, value := strings.ToLower(n.GetName()), ""
+	isWhole := w.root.GetVariableSetStmt() == n // and no clause of a function or a role
+	if isWhole && strings.HasPrefix(name, "transaction") && name != "transaction_timeout" {
+		w.Control, w.ReadOnly = Adjust, w.saysReadOnly(n.GetArgs())
+	}
+	lasting := isWhole && !n.GetIsLocal() && w.Control == NoControl
+	switch n.GetKind() {
+	case pg.VariableSetKind_VAR_SET_MULTI:
+		w.session("set")
+		if !strings.HasSuffix(name, "snapshot") {
+			w.characteristics(n.GetArgs(), lasting)
+		}
+		return
+	case pg.VariableSetKind_VAR_SET_VALUE:
+		values := make([]string, len(n.GetArgs()))
+		for i, arg := range n.GetArgs() {
+			values[i], _ = w.constant(arg)
+		}
+		value = strings.Join(values, ",")
+		w.assign(name, value)
+	default:
+		// A setting goes back to what the session began with, but for this one, which some versions turn off.
+		w.session("set")
+		if name == "transaction_read_only" {
+			w.assign(name, "")
+		}
+		w.SetsPath, w.SetsEncoding = LeadsPath(name), name == "" || name == "client_encoding"
+	}
+	if lasting && name == "" {
+		w.ResetsAll = true
+	} else if lasting {
+		w.lasts(name, value)
+	}
+}
+
+// lasts notes a setting that is changed for the session.
+func (w *walker) lasts(name, value string) {
+	w.Sets = append(w.Sets, Setting{strings.ToLower(name), value})
+}
+
+func (w *walker) assign(name, value string) {
+	w.add(Set(name, value))
+	w.SetsPath = w.SetsPath || LeadsPath(name)
+	w.SetsEncoding = w.SetsEncoding || strings.EqualFold(name, "client_encoding")
+}
+
+func (w *walker) show(name string) {
+	switch strings.ToLower(name) {
+	case "primary_conninfo":
+		w.add(conninfo)
+	case "all", "":
+		w.anySetting()
+	}
+}
+
+// setConfig accounts for a call of set_config.
+func (w *walker) setConfig(args []*pg.Node) {
+	if len(args) != 3 {
+		w.beyond("set", unknown, "the arguments of set_config cannot be told")
+		return
+	}
+	name, named := w.constant(args[0])
+	value, known := w.constant(args[1])
+	if column(args[0]) == "name" && w.setting != "" {
+		name, named = w.setting, true
+	}
+	if !known {
+		value = "?"
+	}
+	if !named {
+		w.beyond("set", unknown, "the setting that set_config changes cannot be told")
+		return
+	}
+	w.assign(name, value)
+	isLocal, _ := w.constant(args[2])
+	if !w.literal(args[2]).GetBoolval().GetBoolval() && !isOn(isLocal) && isLocal != "\x01" { // the last is a binary parameter
+		w.lasts(name, value)
+	}
+}
+
+// selectedSetting returns NAME for pg_dump's SELECT set_config(name, ...) FROM pg_settings WHERE name = 'NAME'.
+func (w *walker) selectedSetting(s *pg.SelectStmt) string {
+	if len(s.GetFromClause()) != 1 || len(s.GetTargetList()) != 1 || s.GetWithClause() != nil {
+		return ""
+	}
+	from, where := s.GetFromClause()[0].GetRangeVar(), s.GetWhereClause().GetAExpr()
+	_, operator := names(where.GetName())
+	hasSubquery := contains(s, func(m proto.Message) bool { _, is := m.(*pg.SubLink); return is })
+	if from.GetRelname() != "pg_settings" || from.GetAlias() != nil || hasSubquery ||
+		where.GetKind() != pg.A_Expr_Kind_AEXPR_OP || operator != "=" || column(where.GetLexpr()) != "name" {
+		return ""
+	}
+	return w.quoted(where.GetRexpr())
+}
+
+// standsAlone reports whether a statement may refuse to run inside a transaction block, or may commit by itself.
+func standsAlone(root *pg.Node) bool {
+	switch n := root.GetNode().(type) {
+	case *pg.Node_VacuumStmt, *pg.Node_ReindexStmt, *pg.Node_ClusterStmt, *pg.Node_CallStmt, *pg.Node_DoStmt,
+		*pg.Node_CreatedbStmt, *pg.Node_DropdbStmt, *pg.Node_AlterDatabaseStmt, *pg.Node_AlterSystemStmt, *pg.Node_AlterEnumStmt,
+		*pg.Node_CreateTableSpaceStmt, *pg.Node_DropTableSpaceStmt,
+		*pg.Node_CreateSubscriptionStmt, *pg.Node_AlterSubscriptionStmt, *pg.Node_DropSubscriptionStmt:
+		return true
+	case *pg.Node_IndexStmt:
+		return n.IndexStmt.GetConcurrent()
+	case *pg.Node_DropStmt:
+		return n.DropStmt.GetConcurrent()
+	case *pg.Node_DiscardStmt:
+		return n.DiscardStmt.GetTarget() == pg.DiscardMode_DISCARD_ALL
+	case *pg.Node_AlterTableStmt:
+		return slices.ContainsFunc(n.AlterTableStmt.GetCmds(), func(cmd *pg.Node) bool {
+			return cmd.GetAlterTableCmd().GetDef().GetPartitionCmd().GetConcurrent()
+		})
+	case *pg.Node_TransactionStmt:
+		kind := n.TransactionStmt.GetKind()
+		return kind == pg.TransactionStmtKind_TRANS_STMT_COMMIT_PREPARED || kind == pg.TransactionStmtKind_TRANS_STMT_ROLLBACK_PREPARED
+	}
+	return false
+}

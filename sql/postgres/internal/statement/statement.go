@@ -1,0 +1,142 @@
+// Package statement says what PostgreSQL's statements do. It alone knows the parser.
+package statement
+
+import (
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"verbot/protocols"
+	"verbot/sql"
+)
+
+// A Statement is what one statement does.
+type Statement struct {
+	// Text has no literal and no comment.
+	Text string
+	// End is the offset at which it ends in its message. It is 0 for the last one, which has the rest.
+	End  int
+	Uses []sql.Use
+	// Calls are those of functions that are not built in, which only a read-only connection keeps from writing.
+	Calls []sql.Use
+	// Doubts are catalogs that hold passwords on some servers only.
+	Doubts []Doubt
+
+	// Prepares is the name that it is kept under, and Deallocates one that it gives up.
+	Prepares, Deallocates string
+	// DeallocatesAll says that it gives up every name.
+	DeallocatesAll bool
+	// Executes are the prepared statements that it runs, and Explains is one that it only plans.
+	Executes []string
+	Explains string
+	// Declares is the cursor that it opens, and Fetches is the cursor or portal that it reads.
+	Declares, Fetches string
+	// Closes is the cursor that it closes, and ClosesAll says that it closes every one.
+	Closes    string
+	ClosesAll bool
+	// Locks says that it takes an advisory lock for the session, and Unlocks is the function by which it releases one.
+	Locks   bool
+	Unlocks string
+
+	// Control is what it does to the transaction. Chains says that it starts the next one at once.
+	Control Control
+	Chains  bool
+	// ReadOnly says that it makes the transaction read-only.
+	ReadOnly bool
+	// Standalone says that it may refuse to run inside a transaction block, or may commit by itself.
+	Standalone bool
+	// Opaque says that it could not be read, so that it may be several statements.
+	Opaque bool
+
+	CopiesIn bool
+	// Listens says that it is a LISTEN.
+	Listens bool
+	// RunsAtCommit says that its query may be run when the transaction ends.
+	RunsAtCommit bool
+	// Sets are the settings that it changes beyond the transaction. ResetsAll says that it resets every one.
+	Sets      []Setting
+	ResetsAll bool
+	// SetsPath says that it may change the schemas that are searched.
+	SetsPath bool
+	// SetsEncoding says that it may change what the bytes of a name mean.
+	SetsEncoding bool
+	// NeedsParams says that more can be told once its parameters are known.
+	NeedsParams bool
+}
+
+// A Control is what a statement does to the transaction.
+type Control uint8
+
+// The controls.
+const (
+	NoControl Control = iota
+	Begin
+	Commit
+	Rollback
+	PrepareTransaction
+	RollbackToSavepoint
+	Adjust // SAVEPOINT, RELEASE and SET TRANSACTION
+)
+
+// EndsTransaction reports whether the transaction is over afterwards.
+func (c Control) EndsTransaction() bool {
+	return c == Commit || c == Rollback || c == PrepareTransaction
+}
+
+// A Setting is a name in lower case, and the value that a statement gives it: "?" if that cannot be told, and "" for its default.
+type Setting struct{ Name, Value string }
+
+// A Doubt is a use that counts unless the server answers a query with false.
+type Doubt struct {
+	Use   sql.Use
+	Query string
+	// Rare says that it does not count where no server can be asked. Changeable says that it counts on any
+	// connection that can write, since a write could make the answer true.
+	Rare, Changeable bool
+}
+
+// Read returns the statements of a message. Where the text cannot be read, there is one, of unknown effect.
+// The parameters are nil unless they are known. What it returns is shared, and must not be changed.
+func Read(text string, params []string) []Statement {
+	if !utf8.ValidString(text) {
+		return readLatin1(text, params)
+	}
+	if params == nil {
+		return readings.read(text)
+	}
+	statements, _ := parse(text, params)
+	return statements
+}
+
+// readLatin1 reads a text that is not UTF-8. The statements' ends are offsets in that text.
+func readLatin1(text string, params []string) []Statement {
+	wide := widen(text)
+	statements := slices.Clone(Read(wide, params))
+	from, end := 0, 0
+	for i := range len(statements) - 1 {
+		end += utf8.RuneCountInString(wide[from:statements[i].End])
+		from, statements[i].End = statements[i].End, end
+	}
+	return statements
+}
+
+// widen reads text as Latin-1. In every encoding that Ambiguous accepts, a byte beyond ASCII is a letter to the server.
+func widen(text string) string {
+	var b strings.Builder
+	for i := range len(text) {
+		b.WriteRune(rune(text[i]))
+	}
+	return b.String()
+}
+
+// Unknown returns a statement of which nothing can be told.
+func Unknown(text, why string) Statement {
+	uses := []sql.Use{{Effect: protocols.Unknown, Extent: sql.Server, Note: why}}
+	return Statement{Text: text, Uses: uses, Opaque: true, Standalone: true, SetsPath: true}
+}
+
+// Verbs returns the verbs of statements.
+func Verbs() []string {
+	return strings.Fields("select insert update delete create alter drop truncate copy call set show grant revoke comment lock " +
+		"listen notify vacuum analyze reindex cluster refresh checkpoint load do explain begin commit rollback prepare execute fetch connect")
+}

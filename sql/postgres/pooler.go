@@ -1,0 +1,202 @@
+package postgres
+
+import (
+	"fmt"
+	"slices"
+
+	"verbot/sql"
+	"verbot/sql/postgres/internal/statement"
+)
+
+// Behind a pooler, each transaction may get a backend that other clients have used and will use. So the guest's session lives
+// here: its prepared statements, and, unless it may write freely, its settings. Each transaction is given what it needs of
+// them, and is rolled back if it has only read, which also undoes what a function has set.
+
+// maxPreparedBytes bounds the texts of the prepared statements that a pooled session keeps.
+const maxPreparedBytes = 64 << 20
+
+// doNothing stands in for a statement of the guest's that verbot carries out itself. It returns no rows and takes no snapshot.
+const doNothing = "UNLISTEN verbot_nothing"
+
+// A poolerState is what the guest's side knows of a session behind a pooler.
+type poolerState struct {
+	// pooled says that the connection may not have a backend to itself.
+	pooled bool
+	// unnamed is the statement that the backend has under no name, in this batch.
+	unnamed *prepared
+	// keptBytes is at least the size of the prepared statements' texts.
+	keptBytes int
+	// customised says that the guest has changed a setting that verbot keeps, and movedPath that it was the path or the role.
+	customised, movedPath bool
+	// saving says that this batch has asked for the values of such settings.
+	saving bool
+	// listens says that a rule has let the guest LISTEN.
+	listens bool
+}
+
+// setUpBackend opens the transaction for a statement, and gives it the guest's settings and prepared statements.
+func (sc *script) setUpBackend(st *statement.Statement, p *planned) {
+	s, txn := sc.session, &sc.txn
+	if st.Control.EndsTransaction() || st.Control == statement.RollbackToSavepoint {
+		return
+	}
+	if s.mode == writesAllowed {
+		// The path is pinned so that a name means the table that was judged.
+		if !st.Standalone && st.Control != statement.Begin && (s.tableRules || s.customised) {
+			sc.applySettings()
+		}
+		return
+	}
+	if st.Standalone && !st.ResetsAll && !txn.inBlock && !txn.wrapped {
+		// The server's refusal to run it in a transaction is better than a change to the wrong table or rows.
+		runsCode := st.Opaque || slices.ContainsFunc(st.Uses, func(u sql.Use) bool { return u.Verb == "do" || u.Verb == "call" })
+		if s.movedPath || s.customised && runsCode {
+			sc.applySettings()
+		}
+		return
+	}
+	txn.contained = true
+	if !txn.inBlock && !txn.wrapped {
+		sc.wrap(st.Control == statement.Begin)
+	}
+	if st.Control != statement.Begin {
+		sc.applySettings()
+		sc.loadStatements(st, p)
+	}
+}
+
+// wrap opens a block of verbot's, unless the guest is about to open one that will do. The guest's defaults for a transaction
+// are applied here, since the server looks at them before any other setting can be given.
+func (sc *script) wrap(guestBegins bool) {
+	var characteristics []string
+	for _, name := range []string{"transaction_isolation", "transaction_deferrable", "transaction_read_only"} {
+		if value, saved := sc.session.savedSetting("default_" + name); saved && value != "off" {
+			characteristics = append(characteristics, setLocal(name, value))
+		}
+	}
+	if guestBegins && characteristics == nil {
+		return
+	}
+	sc.txn.wrapped = true
+	if sc.session.mode == writesDenied {
+		sc.txn.locked = true
+		sc.add("BEGIN READ ONLY")
+	} else {
+		sc.add("BEGIN")
+	}
+	for _, text := range characteristics {
+		sc.add(text)
+	}
+}
+
+// loadStatements has the backend hold the guest's own statement under each name that is run, and none under one that is prepared.
+func (sc *script) loadStatements(st *statement.Statement, p *planned) {
+	if st.Prepares != "" && sc.message != askParse {
+		sc.unload(key(st.Prepares))
+	}
+	for _, wanted := range p.executes {
+		if slices.Contains(sc.txn.loaded, wanted) {
+			continue
+		}
+		if wanted.source == "" {
+			sc.err = objection("behind a connection pooler, EXECUTE runs only what PREPARE has prepared on this connection")
+			return
+		}
+		sc.unload(wanted.name)
+		sc.txn.loaded = append(slices.Clip(sc.txn.loaded), wanted)
+		sc.add(wanted.source)
+	}
+}
+
+func (sc *script) unload(name string) {
+	at := slices.IndexFunc(sc.txn.loaded, func(n namedStatement) bool { return n.name == name })
+	if at < 0 {
+		return
+	}
+	sc.txn.loaded = slices.Concat(sc.txn.loaded[:at], sc.txn.loaded[at+1:])
+	sc.add("DEALLOCATE " + quoteName(name))
+}
+
+// unloadAll removes the guest's prepared statements from the backend, which no rollback does.
+func (sc *script) unloadAll() {
+	for len(sc.txn.loaded) > 0 {
+		sc.unload(sc.txn.loaded[0].name)
+	}
+}
+
+// contain notes what a statement of the guest's changes in the session, and replaces one that would reach other clients.
+func (sc *script) contain(guest *part, st *statement.Statement, p *planned) {
+	txn := &sc.txn
+	replace := func(text, tag string) { guest.text, guest.step.tag = text, tag }
+	if !txn.contained || sc.session.mode == writesAllowed {
+		sc.releaseSettings(st, p)
+		if p.deallocated != nil && p.deallocated.parse != nil { // which the backend does not have
+			replace(doNothing, "DEALLOCATE")
+		}
+		return
+	}
+	sc.noteSettings(st, p)
+	sc.checkCursors(st, p)
+	switch {
+	case st.ClosesAll && !sc.session.hasHeld:
+		sc.closeOwnCursors()
+		replace(doNothing, "CLOSE CURSOR ALL")
+	case onlyUnlocksAll(st) && !sc.session.hasLocked:
+		replace(unlockNothing, "SELECT 1")
+	case st.DeallocatesAll && st.ResetsAll:
+		replace("RESET ALL", "DISCARD ALL")
+	case st.DeallocatesAll:
+		replace(doNothing, "DEALLOCATE ALL")
+	case st.Deallocates != "":
+		replace(doNothing, "DEALLOCATE")
+	case st.Prepares != "":
+		txn.loaded = append(slices.Clip(txn.loaded), namedStatement{key(st.Prepares), p.renames[0].to})
+	case st.Listens:
+		sc.session.listens = true
+	case sc.session.listens && st.Uses[0].Verb == "listen": // UNLISTEN takes effect at commit
+		txn.hasEffects = true
+	}
+}
+
+// keepSources gives each statement that PREPARE names its text.
+func (s *session) keepSources(text string, statements []statement.Statement, p *plan) error {
+	size := 0
+	for i := range statements {
+		if statements[i].Prepares != "" {
+			source := textOf(text, statements, i) + "\n" // which ends a comment
+			p.statements[i].renames[0].to.source = source
+			size += len(source)
+		}
+	}
+	return s.roomForText(size)
+}
+
+// roomForText refuses to keep more of the prepared statements' texts than the limit.
+func (s *session) roomForText(size int) error {
+	if size == 0 {
+		return nil
+	}
+	s.keptBytes += size
+	if s.keptBytes <= maxPreparedBytes {
+		return nil
+	}
+	s.keptBytes = size // the count has included those that are gone
+	for _, p := range s.prepared {
+		s.keptBytes += len(p.parse) + len(p.source)
+	}
+	if s.keptBytes > maxPreparedBytes {
+		return objection(fmt.Sprintf("behind a connection pooler, the prepared statements may have %d MiB in all", maxPreparedBytes>>20))
+	}
+	return nil
+}
+
+// loadUnnamed makes a statement that the guest has parsed the backend's unnamed one. No name of the guest's is used there:
+// under it, a backend could lack the statement, have another client's, or pass the guest's on to another client.
+func (s *session) loadUnnamed(p *prepared) {
+	if s.unnamed == p {
+		return
+	}
+	s.expect(step{answers: parsed, hidden: true, txn: s.txn})
+	_ = s.in.pass(s.server.Out, askParse, p.parse, 0) // a sink's error stays
+	s.unnamed = p
+}

@@ -1,0 +1,95 @@
+// Package postgres guards PostgreSQL on its own wire protocol. It relays a connection that has been logged in for it,
+// reads each statement on the way, and passes results on undecoded.
+package postgres
+
+import (
+	"encoding/binary"
+	"net/http"
+	"slices"
+
+	"verbot/protocols"
+	"verbot/sql"
+	"verbot/sql/postgres/internal/statement"
+)
+
+// Protocol is the name that rules use.
+const Protocol = "postgres"
+
+// A Decoder is a protocols.Wire. It claims any HTTP on its hosts only to refuse it.
+type Decoder struct{}
+
+// Verbs returns the verbs of statements.
+func (Decoder) Verbs(string) []string { return statement.Verbs() }
+
+// Recognise claims every request.
+func (Decoder) Recognise(*protocols.Request) protocols.Claim { return protocols.Claim{Mine: true} }
+
+// Decode returns an action that no postgres rule allows.
+func (Decoder) Decode(*protocols.Request) []protocols.Action {
+	a := protocols.Unclassified(Protocol, "?", "this is HTTP, and the rule is for PostgreSQL's own protocol")
+	a.Explicit = true
+	return []protocols.Action{a}
+}
+
+// Refuse answers HTTP in plain text.
+func (Decoder) Refuse(_ *protocols.Request, why protocols.Refusal, _ http.Header) (int, []byte) {
+	return why.Status, []byte(why.Text())
+}
+
+// Opens reports whether a connection starts with a length and a version or request of the protocol.
+func (Decoder) Opens(start []byte) bool {
+	major := binary.BigEndian.Uint16(start[4:])
+	return binary.BigEndian.Uint32(start) <= maxStartup && (major == 3 || major == cancelRequest>>16)
+}
+
+// Explain returns the actions of a message on a new connection, by a policy that allows what allows does.
+func Explain(database, text string, allows func([]protocols.Action) bool) []protocols.Action {
+	v := newView(database)
+	statements := statement.Read(text, nil)
+	isAllowed := func(call sql.Use) bool { return allows(v.scope.Actions(call)) }
+	unlocks := allows(Writes(database)) && v.needsWriting(statements, noServer{}, isAllowed)
+	v.locked = !unlocks && !allows(AnyCall(database))
+	actions, _ := v.plan(statements, noServer{})
+	return actions
+}
+
+// Writes returns the actions that get the mildest verdict of any change to a database. If that is deny, the lock is never lifted.
+func Writes(database string) []protocols.Action {
+	return []protocols.Action{withPairs(newView(database).scope.Any(statement.Unlock(), changes))}
+}
+
+// AnyCall returns the actions of a call of a function that no rule names. If they are allowed, there is no lock.
+func AnyCall(database string) []protocols.Action {
+	const unnamed = "verbot_any"
+	return newView(database).scope.Actions(sql.Use{Verb: "call", Effect: protocols.Write, Schema: unnamed, Name: unnamed})
+}
+
+// NeedsWriting reports whether an action cannot be done under the lock.
+func NeedsWriting(a protocols.Action) bool {
+	return hasEffects(a) && !slices.Contains([]string{"select", "set", "listen", "notify", "fetch"}, a.Verb)
+}
+
+// changes are the uses of which a policy must allow none for the connection to be made read-only.
+var changes = func() (uses []sql.Use) {
+	for _, verb := range statement.Verbs() {
+		if !slices.Contains([]string{"select", "set", "show", "listen", "notify", "explain", "begin", "commit", "rollback", "prepare", "execute", "fetch", "connect"}, verb) {
+			uses = append(uses, sql.Use{Verb: verb, Effect: protocols.Write})
+		}
+	}
+	return append(uses, sql.Use{Verb: "delete", Effect: protocols.Destructive}, sql.Use{Verb: "do", Effect: protocols.Unknown})
+}()
+
+// withPairs adds each write among an action's options again with the worse effects, as only a rule that names the verb with
+// that effect allows it. Under alter(destructive), the connection has to be able to write.
+func withPairs(a protocols.Action) protocols.Action {
+	for _, option := range slices.Clone(a.Options) {
+		if option.Effect != protocols.Write {
+			continue
+		}
+		option.Unusual, option.Explicit = true, true
+		for _, option.Effect = range []protocols.Effect{protocols.Destructive, protocols.Unknown} {
+			a.Options = append(a.Options, option)
+		}
+	}
+	return a
+}

@@ -1,0 +1,122 @@
+package postgres
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"verbot/sql/postgres/internal/statement"
+)
+
+// textOf returns one statement of a message as the guest wrote it, with the semicolon and the blanks before it.
+func textOf(text string, statements []statement.Statement, i int) string {
+	start := 0
+	if i > 0 {
+		start = statements[i-1].End
+	}
+	return text[start:cmp.Or(statements[i].End, len(text))]
+}
+
+// adopt makes the session stand as it will after a script that is about to be sent.
+func (s *session) adopt(sc *script) {
+	s.txn, s.saving = sc.txn, s.saving || sc.saves
+	for _, p := range sc.parts {
+		s.mayRollBack = s.mayRollBack || p.step.closing || p.step.txn.wrapped
+		s.customised = s.customised || p.step.saves != nil
+		s.movedPath = s.movedPath || slices.ContainsFunc(p.step.saves, statement.LeadsPath)
+	}
+	if sc.released != nil {
+		s.update(func() {
+			for _, name := range sc.released {
+				delete(s.saved, name)
+			}
+		})
+	}
+}
+
+// sendQuery sends a script as one Query, which no pooler can split.
+func (s *session) sendQuery(sc *script, body []byte, statements []statement.Statement) error {
+	s.adopt(sc)
+	s.unnamed = nil
+	if sc.isPlain() {
+		for _, p := range sc.parts {
+			p.step.answers = completed
+			s.expect(p.step)
+		}
+		s.end()
+		return s.in.pass(s.server.Out, askQuery, body, 0)
+	}
+
+	const separator = "\n;" // the line break ends a comment
+	original := string(body[:len(body)-1])
+	var text strings.Builder
+	shift := 0 // how many characters more than the guest wrote stand before the next part
+	for i := range sc.parts {
+		p := &sc.parts[i]
+		p.step.answers, p.step.shift = completed, shift
+		if p.text == "" {
+			text.WriteString(textOf(original, statements, p.guest))
+			continue
+		}
+		added := p.text + "; "
+		if i > 0 {
+			added = separator + added
+		}
+		text.WriteString(added)
+		shift += utf8.RuneCountInString(added)
+		if p.guest >= 0 {
+			shift -= utf8.RuneCountInString(textOf(original, statements, p.guest))
+		}
+	}
+	// A syntax error comes before any statement has run, so verbot's take the shift of the guest's next one.
+	for i := len(sc.parts) - 2; i >= 0; i-- {
+		if sc.parts[i].guest < 0 {
+			sc.parts[i].step.shift = sc.parts[i+1].step.shift
+		}
+	}
+	for _, p := range sc.parts {
+		s.expect(p.step)
+	}
+	s.end()
+	s.send(s.server.Out, &pgproto3.Query{String: text.String()})
+	return nil
+}
+
+// sendParts sends a script in the extended protocol. execute is the body of the guest's Execute, if it has a part in it.
+func (s *session) sendParts(sc *script, execute []byte) {
+	s.adopt(sc)
+	for _, p := range sc.parts {
+		p.step.answers = executed
+		if p.text != "" {
+			s.inject(p.text, p.step)
+			continue
+		}
+		s.expect(p.step)
+		_ = s.in.pass(s.server.Out, askExecute, execute, 0) // a sink's error stays
+	}
+}
+
+// inject sends a statement of verbot's inside the guest's batch. Of its answers, the guest gets an error, or the step's tag.
+func (s *session) inject(text string, st step) {
+	st.answers, st.hidden = executed, true
+	closing := step{answers: closed, hidden: true, txn: st.txn}
+	s.expect(st, closing, closing)
+	s.sendOwn(text)
+}
+
+// sendOwn sends the messages that run a statement of verbot's. Without a pooler, the guest's unnamed statement has to stay.
+func (s *session) sendOwn(text string) {
+	name := s.scratchName
+	if s.pooled {
+		name = ""
+	}
+	s.send(s.server.Out, &pgproto3.Parse{Name: name, Query: text})
+	s.send(s.server.Out, &pgproto3.Bind{PreparedStatement: name, DestinationPortal: s.scratchName})
+	s.send(s.server.Out, &pgproto3.Execute{Portal: s.scratchName})
+	s.send(s.server.Out, &pgproto3.Close{ObjectType: 'P', Name: s.scratchName})
+	s.send(s.server.Out, &pgproto3.Close{ObjectType: 'S', Name: name})
+	s.unnamed = nil
+}

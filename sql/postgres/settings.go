@@ -1,0 +1,177 @@
+package postgres
+
+import (
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"verbot/protocols"
+	"verbot/sql/postgres/internal/statement"
+)
+
+// maxSettings bounds those that are kept for a guest behind a pooler.
+const maxSettings = 1000
+
+// isReadFirst reports whether the server uses a setting to read a message, so that no statement in that message can apply it.
+// Poolers keep these for each client.
+func isReadFirst(name string) bool {
+	return name == "client_encoding" || name == "standard_conforming_strings"
+}
+
+func (s *session) savedSetting(name string) (value string, saved bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	value, saved = s.saved[name]
+	return value, saved
+}
+
+func (s *session) savedSettings() map[string]string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return maps.Clone(s.saved)
+}
+
+// applySettings gives the transaction the guest's settings, and the search path and role that its names are judged by.
+func (sc *script) applySettings() {
+	if sc.txn.configured {
+		return
+	}
+	if sc.saves {
+		sc.err = objection("behind a connection pooler, what follows a transaction that changes a setting needs a message of its own")
+	}
+	sc.txn.configured = true
+	saved := sc.session.savedSettings()
+	for _, name := range slices.Sorted(maps.Keys(saved)) {
+		switch {
+		case slices.Contains(sc.released, name):
+		case sc.txn.inBlock || sc.txn.wrapped || sc.message == askQuery:
+			sc.add(setLocal(name, saved[name]))
+		default: // where SET LOCAL would put a warning in the server's log
+			sc.add(setConfig(name, saved[name]))
+		}
+	}
+}
+
+// noteSettings adds to the transaction the settings that a statement changes for the session.
+func (sc *script) noteSettings(st *statement.Statement, p *planned) {
+	if p.sets == nil && !st.ResetsAll {
+		return
+	}
+	changed := slices.Clone(sc.txn.changed)
+	note := func(setting statement.Setting) {
+		changed = slices.DeleteFunc(changed, func(c statement.Setting) bool { return c.Name == setting.Name })
+		changed = append(changed, setting)
+	}
+	saved := sc.session.savedSettings()
+	if st.ResetsAll {
+		for name := range saved {
+			note(statement.Setting{Name: name})
+		}
+	}
+	for _, setting := range p.sets {
+		// The server cannot show a seed, and the transaction's own characteristics end with it.
+		if setting.Name != "seed" && (!strings.HasPrefix(setting.Name, "transaction_") || setting.Name == "transaction_timeout") {
+			note(setting)
+		}
+	}
+	for _, setting := range changed {
+		saved[setting.Name] = ""
+	}
+	if len(saved) > maxSettings {
+		sc.err = objection(fmt.Sprintf("behind a connection pooler, a connection may change %d settings", maxSettings))
+	}
+	sc.txn.changed = changed
+}
+
+// releaseSettings leaves to the server the settings that a guest changes whose session is not contained.
+func (sc *script) releaseSettings(st *statement.Statement, p *planned) {
+	for _, setting := range p.sets {
+		sc.released = append(sc.released, setting.Name)
+	}
+	if st.ResetsAll {
+		sc.released = slices.AppendSeq(sc.released, maps.Keys(sc.session.savedSettings()))
+	}
+}
+
+// saveSettings reads back what the guest has set, as savepoints have left it, and keeps a commit from leaving it on the backend.
+func (sc *script) saveSettings() {
+	var names, columns []string
+	for _, setting := range sc.txn.changed {
+		if !isReadFirst(setting.Name) {
+			names, columns = append(names, setting.Name), append(columns, currentSetting(setting.Name))
+		}
+	}
+	if names == nil {
+		return
+	}
+	sc.saves = true
+	sc.add("SELECT " + strings.Join(columns, ", "))
+	sc.parts[len(sc.parts)-1].step.saves = names
+	if sc.txn.hasEffects {
+		for _, name := range names {
+			sc.add("RESET " + quoteName(name))
+		}
+	}
+}
+
+// keepEncoding sets again, for the session, what the guest has set of how its text is read.
+func (sc *script) keepEncoding(changed []statement.Setting) {
+	for _, setting := range changed {
+		switch {
+		case !isReadFirst(setting.Name), setting.Value == "?":
+		case setting.Value == "":
+			sc.add("RESET " + setting.Name)
+		default:
+			sc.add("SET " + setting.Name + " = " + quoteText(setting.Value))
+		}
+	}
+}
+
+// save keeps the values that currentSetting has read, and returns the reports that the server would have sent of them.
+// The caller holds the lock.
+func (s *session) save(names []string, values [][]byte) (reports []pgproto3.Message) {
+	for i, name := range names[:min(len(names), len(values))] {
+		value, err := hex.DecodeString(string(values[i]))
+		if values[i] == nil || err != nil { // this server has no such setting
+			continue
+		}
+		s.saved[name] = string(value)
+		for reported := range s.settings {
+			if strings.EqualFold(reported, name) {
+				reports = append(reports, &pgproto3.ParameterStatus{Name: reported, Value: string(value)})
+			}
+		}
+	}
+	return reports
+}
+
+// currentSetting returns an expression for a setting's value, in hexadecimal so that no client encoding changes it.
+func currentSetting(name string) string {
+	value := "pg_catalog.current_setting(" + quoteText(name) + ", true)"
+	return "pg_catalog.encode(pg_catalog.convert_to(" + value + ", pg_catalog.getdatabaseencoding()), 'hex')"
+}
+
+// listItem matches a name in a list, in quotes or not.
+var listItem = protocols.LazyRegexp(`"(?:[^"]|"")*"|[^,\s]+`)
+
+// setLocal returns the statement that gives a setting a value for this transaction. Unlike a call of set_config, it takes
+// no snapshot, so that the guest can still choose the isolation level.
+func setLocal(name, value string) string {
+	values := []string{quoteText(value)}
+	isList := name == "search_path" || name == "temp_tablespaces" // SET takes each of its strings for one name
+	if items := listItem().FindAllString(value, -1); isList && items != nil {
+		values = values[:0]
+		for _, item := range items {
+			values = append(values, quoteText(unquoteName(item)))
+		}
+	}
+	return "SET LOCAL " + quoteName(name) + " = " + strings.Join(values, ", ")
+}
+
+func setConfig(name, value string) string {
+	return "SELECT pg_catalog.set_config(" + quoteText(name) + ", " + quoteText(value) + ", true)"
+}

@@ -1,0 +1,232 @@
+package postgres
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"verbot/protocols"
+	"verbot/sql"
+	"verbot/sql/postgres/internal/statement"
+)
+
+// The codes that stand in place of a version in a connection's first packet.
+const (
+	cancelRequest = 1234<<16 | 5678
+	sslRequest    = 1234<<16 | 5679
+	gssRequest    = 1234<<16 | 5680
+
+	maxStartup = 10_000 // the server's own limit
+)
+
+// Serve runs a connection to its end.
+func (Decoder) Serve(ctx context.Context, guest io.Reader, l protocols.Line) error {
+	s := &session{
+		ctx: ctx, line: l, out: l.Guest(), ownName: randomName(), scratchName: randomName(),
+		answers: map[string]answer{}, ruled: map[*statement.Statement]*ruled{}, saved: map[string]string{},
+	}
+	err := s.start(guest)
+	if err == nil && s.server != nil {
+		err = s.relay()
+	}
+	if err == nil || errors.Is(err, io.EOF) {
+		return nil
+	}
+	if !s.torn {
+		_ = s.tell(s.report(err, "FATAL")) // the guest may have gone
+	}
+	return err
+}
+
+// start reads packets up to the login. It leaves the session with no server if there is nothing to relay.
+func (s *session) start(guest io.Reader) error {
+	for range 3 { // a client may ask for GSS and then for TLS
+		var size [4]byte
+		if _, err := io.ReadFull(guest, size[:]); err != nil {
+			return err
+		}
+		n := binary.BigEndian.Uint32(size[:])
+		if n < 8 || n > maxStartup {
+			return violation("the first packet has an impossible length")
+		}
+		packet := make([]byte, n-4)
+		if _, err := io.ReadFull(guest, packet); err != nil {
+			return err
+		}
+		switch binary.BigEndian.Uint32(packet) {
+		case cancelRequest:
+			s.line.Cancel(s.ctx, string(packet[4:]))
+			return nil
+		case gssRequest:
+			if err := s.answerRequest('N'); err != nil {
+				return err
+			}
+		case sslRequest:
+			if err := cmp.Or(s.answerRequest('S'), s.line.Secure()); err != nil {
+				s.torn = true
+				return err
+			}
+		default:
+			s.in = newReader(guest)
+			return s.login(packet)
+		}
+	}
+	return violation("the client asks for encryption again and again")
+}
+
+func (s *session) answerRequest(answer byte) error {
+	_, err := s.out.Write([]byte{answer})
+	return cmp.Or(err, s.out.Flush())
+}
+
+func (s *session) login(packet []byte) error {
+	var hello pgproto3.StartupMessage
+	minor := binary.BigEndian.Uint16(packet[2:])
+	clear(packet[2:4])
+	if err := hello.Decode(packet); err != nil {
+		return violation("the first packet is not one of protocol 3")
+	}
+	user := hello.Parameters["user"]
+	s.view = newView(key(cmp.Or(hello.Parameters["database"], user)))
+	login := protocols.Login{User: user, Database: s.scope.Database, Password: s.askPassword}
+	login.Actions = []protocols.Action{s.scope.Any(sql.Use{Verb: "connect", Effect: protocols.Read}, append(slices.Clone(changes), sql.Use{Verb: "select", Effect: protocols.Read}))}
+
+	var extensions []string
+	for _, name := range slices.Sorted(maps.Keys(hello.Parameters)) {
+		if strings.HasPrefix(name, "_pq_.") {
+			extensions = append(extensions, name)
+			delete(hello.Parameters, name)
+		}
+	}
+	if minor > 0 || extensions != nil {
+		s.send(s.out, &pgproto3.NegotiateProtocolVersion{NewestMinorProtocol: pgproto3.ProtocolVersion30, UnrecognizedOptions: extensions})
+	}
+	settings, err := settingsOf(hello.Parameters)
+	if err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		if u := statement.Set(name, settings[name]); u.Effect != protocols.Read {
+			login.Actions = append(login.Actions, s.scope.Actions(u)...)
+		}
+	}
+	login.Settings = startupParameters(settings, hello.Parameters)
+	s.writing, s.calling = s.on(Writes(s.scope.Database)), s.on(AnyCall(s.scope.Database))
+	s.tableProbes = s.newTableProbes()
+	if s.server, err = s.line.Login(s.ctx, login); err != nil {
+		return err
+	}
+	s.status, s.settings = idle, s.server.Settings
+	s.send(s.out, &pgproto3.AuthenticationOk{})
+	for _, name := range slices.Sorted(maps.Keys(s.settings)) {
+		s.send(s.out, &pgproto3.ParameterStatus{Name: name, Value: s.settings[name]})
+	}
+	s.lockCanBeReset = lockCanBeReset(s.settings["server_version"])
+	s.send(s.out, &pgproto3.BackendKeyData{ProcessID: binary.BigEndian.Uint32([]byte(s.server.Key)), SecretKey: []byte(s.server.Key[4:])})
+	s.greeting = true
+	return nil
+}
+
+// lockCanBeReset reports whether a server lets a function reset transaction_read_only, and can tell whether it has then written.
+func lockCanBeReset(version string) bool {
+	var major int
+	_, _ = fmt.Sscanf(version, "%d", &major) // it stays 0 if the version is no number
+	return 10 <= major && major < 16
+}
+
+func (s *session) askPassword() (string, error) {
+	if err := s.tell(&pgproto3.AuthenticationCleartextPassword{}); err != nil {
+		return "", err
+	}
+	kind, size, err := s.in.header()
+	if err != nil {
+		return "", err
+	} else if kind != askPassword || size > 64<<10 {
+		return "", violation("a password was expected")
+	}
+	body, err := s.in.body(size)
+	return string(bytes.TrimSuffix(body, []byte{0})), err
+}
+
+// settingsOf returns the settings of a first packet, with those of its options. The options' own text is not passed on,
+// so that the server cannot read more into them.
+func settingsOf(parameters map[string]string) (map[string]string, error) {
+	settings := map[string]string{}
+	words := bufio.NewScanner(strings.NewReader(parameters["options"]))
+	for words.Split(optionWord); words.Scan(); {
+		word := words.Text()
+		if word == "-c" && words.Scan() {
+			word += words.Text()
+		}
+		name, value, assigns := strings.Cut(word[min(2, len(word)):], "=")
+		if !assigns || word[:2] != "-c" && word[:2] != "--" {
+			return nil, objection(`of the server's options, only "-c NAME=VALUE" can be given`)
+		}
+		settings[strings.ToLower(strings.ReplaceAll(name, "-", "_"))] = value
+	}
+	for name, value := range parameters {
+		if name != "user" && name != "database" && name != "options" {
+			settings[strings.ToLower(name)] = value
+		}
+	}
+	if mode, asked := settings["replication"]; asked && !slices.Contains([]string{"false", "off", "no", "0"}, strings.ToLower(mode)) {
+		return nil, objection("a replication connection cannot be guarded")
+	}
+	for _, name := range []string{"replication", "options", "user", "database"} {
+		delete(settings, name)
+	}
+	return settings, nil
+}
+
+// startupParameters returns the settings as the server is sent them. Those that the guest gave as options are written as options
+// again, since a pooler may be set to take these and refuse other parameters. Every pooler takes the few that it keeps for each client.
+func startupParameters(settings, given map[string]string) map[string]string {
+	plain := []string{"application_name", "client_encoding", "datestyle", "standard_conforming_strings", "timezone"}
+	for name := range given {
+		plain = append(plain, strings.ToLower(name))
+	}
+	parameters := map[string]string{}
+	var options []string
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		if slices.Contains(plain, name) {
+			parameters[name] = settings[name]
+		} else {
+			options = append(options, "-c", optionSeparator().ReplaceAllString(name+"="+settings[name], `\$0`))
+		}
+	}
+	if options != nil {
+		parameters["options"] = strings.Join(options, " ")
+	}
+	return parameters
+}
+
+// optionSeparator matches what needs a backslash in an option.
+var optionSeparator = protocols.LazyRegexp(`[\x00- \\]`)
+
+// optionWord splits at blanks that no backslash escapes.
+func optionWord(data []byte, atEOF bool) (advance int, word []byte, err error) {
+	for escaped := false; advance < len(data); advance++ {
+		switch c := data[advance]; {
+		case !escaped && c == '\\':
+			escaped = true
+		case escaped || c > ' ':
+			word, escaped = append(word, c), false
+		case word != nil:
+			return advance, word, nil
+		}
+	}
+	if !atEOF {
+		return 0, nil, nil
+	}
+	return advance, word, nil
+}

@@ -1,0 +1,112 @@
+package swap
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"verbot/protocols"
+)
+
+// A Kind is how a credential is put on the wire.
+type Kind uint8
+
+// The kinds.
+const (
+	Token      Kind = iota // in a header or the URL
+	Kubernetes             // as a bearer token, a client certificate or both, where the guest sends its token
+	Git                    // as a token, in the Basic login that the guest's git is given
+	Registry               // as a login to a container registry or its token service, where the guest sends none
+	AWS                    // as a signature, where the guest has signed with its keys
+	Postgres               // as a database's password, where the guest logs in with its placeholder
+	OAuth                  // as an access token, and as a refresh token at the token endpoint; its Source is a *SignIn
+)
+
+// A Credential is a secret, and the hosts that it is for.
+type Credential struct {
+	Name   string
+	Kind   Kind
+	Hosts  []Host
+	Source Source
+	// Header is the slot that the token goes in. Empty means Authorization, unless the token has a slot in the URL.
+	Header string
+	// Query is the name of a parameter, and Paths are the starts of paths, in which the token goes.
+	Query string
+	Paths []PathSlot
+	// Attach adds the token to every request, and gives the guest nothing. With a User, it goes as Basic.
+	// User is also that of a git or registry login.
+	Attach bool
+	User   string
+	// Env is the guest's variable for the placeholder.
+	Env string
+	// Shape is the placeholder's shape. When zero, it follows the real token's.
+	Shape Shape
+	// Prefix, if set, is the path below which it may be used: other clusters may share its host.
+	Prefix string
+	// Covers, if set, says for which requests to its hosts it may be used, and CoversText says so in words.
+	Covers     func(*protocols.Request) bool
+	CoversText string
+	// Identity has the Impersonate headers that go wherever it does.
+	Identity http.Header
+	// Database is that of a Postgres credential, once it is known. Its source may then give the password alone.
+	Database *Database
+	// TTL is how long a value is used before it is read again. Zero means until it expires or is refused.
+	TTL time.Duration
+	// Ask needs the user's approval before use. Optional lets the source be absent. Lazy reads it at first use.
+	Ask, Optional, Lazy bool
+}
+
+// slot returns the header that the token goes in, or "".
+func (c *Credential) slot() string {
+	if c.InURL() {
+		return ""
+	}
+	return cmp.Or(c.Header, "Authorization")
+}
+
+// IsFor reports whether the credential was issued for an endpoint.
+func (c *Credential) IsFor(to protocols.Endpoint) bool {
+	return slices.ContainsFunc(c.Hosts, func(h Host) bool { return h.matches(to) })
+}
+
+// A Host is one entry of a credential's hosts: an exact host or "*." and a domain, with an optional port.
+type Host struct {
+	at       protocols.Endpoint // port 0 is every port
+	wildcard bool
+}
+
+// ParseHost reads a Host.
+func ParseHost(s string) (Host, error) {
+	s, wildcard := strings.CutPrefix(strings.TrimPrefix(s, "="), "*.")
+	at, err := protocols.ParseEndpoint(s, 0)
+	return Host{at, wildcard}, err
+}
+
+func (h Host) matches(to protocols.Endpoint) bool {
+	switch {
+	case h.at.Port != 0 && h.at.Port != to.Port:
+		return false
+	case h.wildcard:
+		return strings.HasSuffix(to.Host, "."+h.at.Host)
+	}
+	return h.at.Canonical().Host == to.Canonical().Host
+}
+
+// endpoint returns one that the host matches.
+func (h Host) endpoint() protocols.Endpoint {
+	to := protocols.Endpoint{Host: h.at.Host, Port: cmp.Or(h.at.Port, 443)}
+	if h.wildcard {
+		to.Host = "any." + to.Host
+	}
+	return to
+}
+
+func (h Host) String() string {
+	s := strings.TrimSuffix(h.at.String(), ":0")
+	if h.wildcard {
+		return "*." + s
+	}
+	return s
+}

@@ -1,0 +1,124 @@
+package swap
+
+import (
+	"crypto/rand"
+	"crypto/sha3"
+	"errors"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"verbot/protocols"
+)
+
+// A Vault is what one workspace knows of its secrets. It outlives each policy, so that a reload keeps
+// placeholders as they are, and a secret that has been replaced is still scrubbed.
+type Vault struct {
+	failed func(*SourceError)
+	seed   *[32]byte // nil if placeholders are random
+
+	mu           sync.Mutex
+	placeholders map[string]string // by credential
+	inUse        map[string]bool   // the credentials whose placeholders the guest may be holding
+	cells        map[cellKey]*cell
+	held         []held
+	secrets      atomic.Pointer[finder] // of held, or nil if that has to be made anew
+	overflowed   atomic.Bool            // some secret has been pushed out of held
+	sessions     []*session             // the oldest first
+
+	cookies     cookieJar
+	registries  registries
+	delegations delegations
+}
+
+// NewVault returns a vault that keeps the placeholders of an earlier run where they still fit.
+// It calls failed when a source cannot be read.
+func NewVault(placeholders map[string]string, failed func(*SourceError)) *Vault {
+	v := &Vault{failed: failed, placeholders: map[string]string{}, inUse: map[string]bool{}, cells: map[cellKey]*cell{}}
+	v.registries.basic, v.registries.realms = map[protocols.Endpoint]bool{}, map[realm]protocols.Endpoint{}
+	maps.Copy(v.placeholders, placeholders)
+	return v
+}
+
+// Placeholders returns the placeholder of each credential, for a later NewVault.
+func (v *Vault) Placeholders() map[string]string {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return maps.Clone(v.placeholders)
+}
+
+// Seed makes each new placeholder follow from a secret seed, its credential's name and its shape, so that
+// another process issues the same ones. It must come before Load.
+func (v *Vault) Seed(seed [32]byte) { v.seed = &seed }
+
+func (v *Vault) entropy(name string) io.Reader {
+	if v.seed == nil {
+		return rand.Reader
+	}
+	stream := sha3.NewSHAKE256()
+	_, _ = stream.Write(append(v.seed[:], name...)) // a hash takes all
+	return stream
+}
+
+// A cellKey has all that decides what a value means. A credential keeps its cell across a reload that leaves it the same.
+type cellKey struct {
+	name, source string
+	kind         Kind
+	database     protocols.Endpoint // zero if only the source says where it is
+}
+
+func (v *Vault) cell(c Credential) *cell {
+	key := cellKey{name: c.Name, source: c.Source.String(), kind: c.Kind}
+	if c.Database != nil {
+		key.database = c.Database.At
+	}
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.cells[key] == nil {
+		v.cells[key] = &cell{
+			source: c.Source,
+			unfit:  func(value Value) string { return c.keeper().unfit(v, value.Secret.Reveal()) },
+			done:   func(value Value, err error) { v.received(&c, value, err) },
+		}
+	}
+	return v.cells[key]
+}
+
+// received has the secrets that a source has given scrubbed, or tells the user that it has failed.
+func (v *Vault) received(c *Credential, value Value, err error) {
+	var secrets []held
+	if err == nil {
+		secrets, err = c.keeper().secrets(v, c, value)
+	}
+	v.hold(secrets...)
+	if expected := c.Optional && errors.Is(err, ErrAbsent); err != nil && !expected {
+		v.failed(sourceError(c, err))
+	}
+}
+
+func (v *Vault) isPlaceholder(s string) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(v.Placeholders())), func(p string) bool {
+		return s == p || strings.HasSuffix(s, ending(p, accessRole))
+	})
+}
+
+// issue returns a credential's placeholder. The token is empty if it has not been read.
+func (v *Vault) issue(c *Credential, token string) string {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	old, shape := v.placeholders[c.Name], c.Shape
+	if shape == (Shape{}) {
+		shape = shapeOf(token)
+	}
+	known := c.Shape != (Shape{}) || token != ""
+	outgrown := known && !v.inUse[c.Name] && !shape.fits(old)
+	if len(old) < 16 || outgrown {
+		v.placeholders[c.Name] = shape.issue(v.entropy(c.Name))
+		v.secrets.Store(nil)
+	}
+	v.inUse[c.Name] = true
+	return v.placeholders[c.Name]
+}

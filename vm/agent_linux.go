@@ -1,0 +1,174 @@
+package vm
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/netip"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"verbot/vm/internal/channel"
+)
+
+// RunAgent runs a virtual machine's guest and never returns, in the process that its kernel starts first.
+// In any other, it does nothing.
+//
+// The agent has no more trust than the commands that it starts: they are root, and could replace it.
+func RunAgent() {
+	if os.Getpid() != 1 || os.Args[0] != "/init" {
+		return
+	}
+	a := &agent{commands: map[uint32]*command{}}
+	if err := a.run(); err != nil {
+		fmt.Fprintln(os.Stderr, "verbot-guest:", err)
+	}
+	a.shutDown()
+	_ = unix.Reboot(unix.LINUX_REBOOT_CMD_POWER_OFF) // else the kernel ends the machine for want of a first process
+	os.Exit(1)
+}
+
+// An agent carries out the host's orders inside a virtual machine.
+type agent struct {
+	channel *channel.Channel
+
+	// These are set at the boot.
+	layout  layout
+	root    *root
+	network *network
+	user    *syscall.Credential
+
+	mu       sync.Mutex
+	commands map[uint32]*command
+}
+
+// run returns when the host has gone.
+func (a *agent) run() error {
+	signal.Notify(make(chan os.Signal, 1)) // no signal may end the first process
+	children := make(chan os.Signal, 1)
+	signal.Notify(children, unix.SIGCHLD)
+	go func() {
+		for range children {
+			a.reap()
+		}
+	}()
+	link, err := a.openLink()
+	if err != nil {
+		return err
+	}
+	if a.channel, err = channel.Guest(link); err != nil {
+		return err
+	}
+	a.channel.Serve(a.serve)
+	return nil
+}
+
+func (a *agent) serve(s *channel.Stream, _ netip.AddrPort) {
+	o, err := channel.ReadOrder[order](s)
+	var rest func()
+	if err == nil {
+		rest, err = a.obey(o, s)
+	}
+	status := channel.Status{State: channel.Done}
+	if err != nil {
+		status = channel.Status{State: channel.Failed, Text: err.Error()}
+	}
+	if failed, ok := errors.AsType[*StartError](err); ok {
+		status.Code = uint8(failed.Code)
+	}
+	_ = status.Write(s) // a host that has gone ends the machine
+	if err == nil && rest != nil {
+		rest()
+	}
+}
+
+// obey carries out an order. It may return what is to follow on the stream once the order has been answered.
+func (a *agent) obey(o order, s *channel.Stream) (rest func(), err error) {
+	switch o.Kind {
+	case orderBoot:
+		return nil, a.boot(o)
+	case orderExec:
+		return a.exec(o, s)
+	case orderAttach, orderSignal, orderResize:
+		return a.control(o, s)
+	case orderDial:
+		conn, err := dialLoopback(o.Port)
+		return func() { s.Join(conn) }, err
+	case orderGuard:
+		return nil, a.root.guard(o.Guards)
+	case orderHostPorts:
+		return nil, a.network.redirect(o.HostPorts)
+	case orderWriteHome:
+		return nil, a.writeHome(o.File)
+	case orderReadHome:
+		content, err := readHome(a.layout.Home, o.File.Path)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil, nil
+		}
+		return func() { _, _ = s.Write(append([]byte{1}, content...)) }, err // the host may have given up
+	case orderRemoveHome:
+		return nil, removeHome(a.layout.Home, o.File.Path)
+	case orderClock:
+		return nil, setClock(o.Time)
+	case orderShutDown:
+		a.shutDown()
+		return nil, nil
+	}
+	return nil, fmt.Errorf("unknown order %d", o.Kind)
+}
+
+// setClock leaves a clock that is nearly right, since the host's time has taken a while to arrive.
+func setClock(now time.Time) error {
+	if behind := time.Until(now); -2*time.Second < behind && behind < 100*time.Millisecond {
+		return nil
+	}
+	return unix.ClockSettime(unix.CLOCK_REALTIME, new(unix.NsecToTimespec(now.UnixNano())))
+}
+
+func (a *agent) writeHome(f File) error {
+	if err := writeHome(a.layout.Home, f.Path, f.Content); err != nil || a.user == nil {
+		return err
+	}
+	home, err := os.OpenRoot(a.layout.Home)
+	if err != nil {
+		return err
+	}
+	defer home.Close()
+	for name := f.Path; name != "." && err == nil; name = filepath.Dir(name) {
+		err = home.Lchown(name, int(a.user.Uid), int(a.user.Gid))
+	}
+	return err
+}
+
+// forward carries a connection that the guest has made to the host.
+func (a *agent) forward(conn net.Conn, to netip.AddrPort) {
+	defer conn.Close()
+	if !to.IsValid() {
+		return
+	}
+	if s, err := a.channel.Dial(to); err == nil {
+		defer s.Close()
+		s.Join(conn.(*net.TCPConn))
+	}
+}
+
+// resolve has the host answer a query, since it is the host that must know the name behind each address.
+func (a *agent) resolve(query []byte) []byte {
+	s, err := a.channel.Dial(netip.AddrPortFrom(slotAddr(synthetic4, resolverSlot), dnsPort))
+	if err != nil {
+		return nil
+	}
+	defer s.Close()
+	if writeDNS(s, query) != nil {
+		return nil
+	}
+	response, _ := readDNS(s) // the client asks again
+	return response
+}

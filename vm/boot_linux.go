@@ -1,0 +1,234 @@
+package vm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"syscall"
+	"time"
+
+	"verbot/internal/host/hostpath"
+
+	"golang.org/x/sys/unix"
+)
+
+// The disks, in the order in which the hypervisor is given them.
+const systemDevice, homeDevice = "/dev/vda", "/dev/vdb"
+
+const resetAdvice = "to renew the system disk, run: verbot workspace reset"
+
+// confinedID is the user and the group of commands that are not root.
+const confinedID = 1000
+
+// openLink loads the kernel's modules, and opens the link to the host.
+func (a *agent) openLink() (io.ReadWriteCloser, error) {
+	if err := unix.Mount("dev", "/dev", "devtmpfs", unix.MS_NOSUID, ""); err != nil {
+		return nil, fmt.Errorf("mounting /dev: %w", err)
+	}
+	if err := loadModules(); err != nil {
+		return nil, err
+	}
+	// The kernel hands the options that it does not know to its first process.
+	if port, err := strconv.ParseUint(os.Getenv(vsockOption), 10, 32); err == nil {
+		return dialHost(uint32(port))
+	}
+	port, err := awaitDevice("/dev/vport*p1")
+	if err != nil {
+		return nil, err
+	}
+	return os.OpenFile(port, os.O_RDWR, 0)
+}
+
+func loadModules() error {
+	paths, _ := filepath.Glob("/modules/*.ko") // the pattern is valid, and the names are in the order for loading
+	for _, path := range paths {
+		f, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		err = unix.FinitModule(int(f.Fd()), "", 0)
+		if f.Close(); err != nil && !errors.Is(err, unix.EEXIST) && !errors.Is(err, unix.ENODEV) { // the latter is for another processor
+			return fmt.Errorf("loading %s: %w", path, err)
+		}
+	}
+	return nil
+}
+
+func awaitDevice(pattern string) (string, error) {
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
+		if paths, _ := filepath.Glob(pattern); len(paths) > 0 { // the pattern is valid
+			return paths[0], nil
+		}
+	}
+	return "", fmt.Errorf("there is no %s", pattern)
+}
+
+// dialHost tries for a while, since the hypervisor may begin to listen only once the machine runs.
+func dialHost(port uint32) (io.ReadWriteCloser, error) {
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(10 * time.Millisecond) {
+		fd, err := unix.Socket(unix.AF_VSOCK, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+		if err != nil {
+			return nil, fmt.Errorf("opening a vsock: %w", err)
+		}
+		if err = cmp.Or(unix.Connect(fd, &unix.SockaddrVM{CID: unix.VMADDR_CID_HOST, Port: port}), unix.SetNonblock(fd, true)); err == nil {
+			return os.NewFile(uintptr(fd), "vsock"), nil
+		}
+		if unix.Close(fd); time.Now().After(deadline) {
+			return nil, fmt.Errorf("reaching the host by vsock: %w", err)
+		}
+	}
+}
+
+// boot makes the system disk the root, and sets up in it what namespaces would give the guest.
+func (a *agent) boot(o order) error {
+	if err := cmp.Or(setClock(o.Time), unix.Sethostname([]byte(hostname))); err != nil {
+		return err
+	}
+	if o.Confined {
+		a.user = &syscall.Credential{Uid: confinedID, Gid: confinedID}
+	}
+	unix.Umask(0o022)
+	if err := a.switchRoot(); err != nil {
+		return fmt.Errorf("%w; %s", err, resetAdvice)
+	}
+	if err := a.mountAll(o); err != nil {
+		return err
+	}
+	tune()
+	var sockets []*os.File
+	var err error
+	if a.network, sockets, err = buildNetwork(o.HostPorts); err != nil {
+		return err
+	}
+	_, err = serveRedirected(sockets, a.forward, a.resolve)
+	return err
+}
+
+// disk mounts a file system whose inode tables are left as they are, since zeroing them would fill the disk's file.
+func (a *agent) disk(device string) func() (int, error) {
+	return func() (int, error) {
+		if _, err := awaitDevice(device); err != nil {
+			return -1, err
+		}
+		attributes := unix.MOUNT_ATTR_NOATIME
+		if a.user != nil {
+			attributes |= unix.MOUNT_ATTR_NOSUID
+		}
+		return newFS("ext4", attributes, "source", device, "noinit_itable", "", "discard", "", "commit", "2")
+	}
+}
+
+func (a *agent) switchRoot() error {
+	fd, err := a.disk(systemDevice)()
+	if err == nil {
+		err = cmp.Or(unix.MoveMount(fd, "", unix.AT_FDCWD, "/", unix.MOVE_MOUNT_F_EMPTY_PATH), unix.Fchdir(fd), unix.Chroot("."))
+	}
+	if err != nil {
+		return fmt.Errorf("mounting the system disk: %w", err)
+	}
+	a.root = &root{fd: fd, guarded: map[Guard]uint64{}}
+	return a.root.mountAll([]step{
+		{path: "/dev", build: fresh("devtmpfs", writable)},
+		{path: "/dev/pts", build: fresh("devpts", writable, "ptmxmode", "0666", "mode", "0620", "gid", "5")},
+		{path: "/dev/shm", build: fresh("tmpfs", writable, "mode", "1777")},
+		{path: "/proc", build: fresh("proc", writable|inert)},
+		{path: "/sys", build: fresh("sysfs", writable|inert)},
+		{path: "/sys/fs/cgroup", build: fresh("cgroup2", writable|inert), optional: true},
+		{path: "/run", build: fresh("tmpfs", writable, "mode", "0755")},
+		{path: "/run/lock", build: fresh("tmpfs", writable, "mode", "1777")},
+		{path: "/tmp", build: fresh("tmpfs", writable, "mode", "1777")},
+	})
+}
+
+func (a *agent) mountAll(o order) error {
+	a.layout, a.root.home = o.Layout, o.Layout.Home
+	var shares []step
+	for _, tag := range o.Tags {
+		shares = append(shares, step{path: sharesDir + "/" + tag, build: fresh("virtiofs", writable, "source", tag)})
+	}
+	steps := []step{{path: a.layout.Home, build: a.disk(homeDevice)}}
+	for _, m := range a.layout.Mounts {
+		m.From = filepath.Join(sharesDir, m.From)
+		steps = append(steps, bind(m))
+	}
+	if err := a.root.mountAll(shares); err != nil {
+		return err
+	}
+	if err := a.root.mountAll(steps); err != nil {
+		return err
+	}
+	for _, s := range shares { // which would be a way round the guards that the guest keeps
+		if err := unix.Unmount(s.path, unix.MNT_DETACH); err != nil {
+			return err
+		}
+	}
+	if a.user != nil {
+		if err := os.Chown(a.layout.Home, confinedID, confinedID); err != nil {
+			return err
+		}
+	}
+	if err := a.root.furnish(a.layout); err != nil {
+		return fmt.Errorf("%w; %s", err, resetAdvice)
+	}
+	return a.root.guard(o.Guards)
+}
+
+// tune does what a distribution's start-up would. The guest works without.
+func tune() {
+	for name, value := range map[string]string{
+		// What is written reaches the disk within seconds, since the machine can be ended at any time.
+		"vm/dirty_expire_centisecs": "100", "vm/dirty_writeback_centisecs": "100",
+		"fs/inotify/max_user_watches": "524288",
+	} {
+		_ = os.WriteFile("/proc/sys/"+name, []byte(value), 0)
+	}
+	_ = syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 1 << 16, Max: 1 << 20})
+}
+
+// shutDown ends every process, and writes out the disks. It touches no shared folder, since those may have been
+// withdrawn. There is nobody to tell of what fails.
+func (a *agent) shutDown() {
+	if a.layout.Home == "" {
+		return
+	}
+	_ = unix.Kill(-1, unix.SIGKILL)
+	disks := []string{a.layout.Home, "/"}
+	for _, path := range disks {
+		syncFS(path) // now, since unmounting the last shared folder waits for the file server, which may be stopped
+	}
+	var mounted []string
+	for _, m := range a.layout.Mounts {
+		mounted = append(mounted, m.Path)
+	}
+	for _, f := range a.layout.Files {
+		mounted = append(mounted, f.Path)
+	}
+	slices.Sort(mounted)
+	var last string
+	for _, path := range mounted {
+		if hostpath.Within(path, a.layout.Home) && (last == "" || !hostpath.Within(path, last)) {
+			last = path
+			_ = unix.Unmount(path, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW)
+		}
+	}
+	home := a.layout
+	home.HomeDir = home.Home
+	tidyHome(home)
+	for _, path := range disks {
+		syncFS(path)
+		_ = unix.Mount("", path, "", unix.MS_REMOUNT|unix.MS_RDONLY, "") // which leaves no journal to replay
+	}
+}
+
+// syncFS writes out the file system that a path lies on. Nobody is left to hear of a failure.
+func syncFS(path string) {
+	if f, err := os.Open(path); err == nil {
+		_ = unix.Syncfs(int(f.Fd()))
+		f.Close()
+	}
+}

@@ -1,0 +1,68 @@
+package image
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"verbot/internal/host/filelock"
+	"verbot/internal/host/home"
+)
+
+const tempPrefix = ".tmp-"
+
+// begin takes the store's lock, and returns a resolved, empty folder in it, which release deletes.
+func (s Store) begin(ctx context.Context, show *display) (temp string, release func(), err error) {
+	dir, err := filepath.Abs(s.Dir)
+	if err == nil {
+		err = os.MkdirAll(dir, 0o700)
+	}
+	if err == nil {
+		dir, err = filepath.EvalSymlinks(dir)
+	}
+	if err != nil {
+		return "", nil, fmt.Errorf("the folder for images cannot be written: %w", err)
+	}
+	lock, err := filelock.Take(ctx, filepath.Join(dir, ".lock"), func() { show.step("Waiting for another verbot that is working on an image") })
+	if err != nil {
+		return "", nil, fmt.Errorf("the folder for images cannot be written: %w", err)
+	}
+	clearStale(dir)
+	if temp, err = os.MkdirTemp(dir, tempPrefix); err != nil {
+		return "", nil, errors.Join(err, lock.Close())
+	}
+	return temp, func() {
+		clearStale(dir)
+		lock.Close()
+	}, nil
+}
+
+// clearStale deletes the temporary folders. What cannot be deleted is in nobody's way, and is tried again.
+func clearStale(dir string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), tempPrefix) {
+			_ = os.RemoveAll(filepath.Join(dir, entry.Name()))
+		}
+	}
+}
+
+// publish gives a finished image its manifest and its name, once a power cut can no longer take part of it.
+func publish(from, store string, m manifest) error {
+	if err := home.Save(filepath.Join(from, manifestFile), m); err != nil {
+		return err
+	}
+	for _, name := range append([]string{manifestFile}, parts...) {
+		f, err := os.Open(filepath.Join(from, name))
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(f.Chmod(0o644), f.Sync(), f.Close()); err != nil {
+			return err
+		}
+	}
+	return os.Rename(from, filepath.Join(store, m.id()))
+}

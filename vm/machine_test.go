@@ -1,0 +1,190 @@
+package vm
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"verbot/vm/internal/channel"
+)
+
+func orPanic[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// A playedHypervisor has a guest that boots, and leaves every other order to the test.
+type playedHypervisor struct {
+	obey    func(order, *channel.Stream)
+	guest   *channel.Channel
+	stopped atomic.Bool
+}
+
+func (*playedHypervisor) check(Spec) error  { return nil }
+func (*playedHypervisor) freeze(bool) error { return nil }
+func (h *playedHypervisor) stop()           { h.stopped.Store(true); h.guest.Close() }
+
+func (h *playedHypervisor) start(context.Context, launch) (io.ReadWriteCloser, sharing, error) {
+	a, b, err := connPair()
+	if err != nil {
+		return nil, sharing{}, err
+	}
+	h.guest = orPanic(channel.Guest(b))
+	go h.guest.Serve(func(s *channel.Stream, _ netip.AddrPort) {
+		if o, err := channel.ReadOrder[order](s); err == nil && o.Kind == orderBoot {
+			report(s, channel.Done, 0)
+		} else if err == nil {
+			h.obey(o, s)
+		}
+	})
+	return a, sharing{}, nil
+}
+
+func report(s *channel.Stream, state channel.State, code uint8) {
+	_ = channel.Status{State: state, Code: code}.Write(s) // the host may have gone
+}
+
+func agree(_ order, s *channel.Stream) { report(s, channel.Done, 0) }
+
+// startOnly starts commands, and answers nothing else.
+func startOnly(t *testing.T) func(order, *channel.Stream) {
+	return func(o order, s *channel.Stream) {
+		if o.Kind == orderExec {
+			agree(o, s)
+		}
+		<-t.Context().Done()
+	}
+}
+
+const briefly = 20 * time.Millisecond
+
+func bootPlayed(t *testing.T, spec Spec, obey func(order, *channel.Stream)) (*machine, *playedHypervisor) {
+	home := orPanic(os.Create(filepath.Join(t.TempDir(), "home")))
+	home.Close()
+	h := &playedHypervisor{obey: obey}
+	g := orPanic(boot(t.Context(), h, spec, Machine{HomeDisk: home.Name()}))
+	g.patience.shutDown = briefly
+	t.Cleanup(g.Close)
+	return g, h
+}
+
+func TestAForgedDestinationGainsNothing(t *testing.T) {
+	g, h := bootPlayed(t, Spec{HostPorts: []PortRange{{5432, 5432}}, Handle: func(conn net.Conn, host string, _ uint16) {
+		_, _ = io.WriteString(conn, host)
+		conn.Close()
+	}}, agree)
+	known := slotAddr(synthetic4, g.capture.resolver.names.slot("api.example.test")).String()
+	told := func(s *channel.Stream, err error) string {
+		defer orPanic(s, err).Close()
+		return string(orPanic(io.ReadAll(s)))
+	}
+	for to, want := range map[string]string{
+		"127.0.0.1:5432": "127.0.0.1", "127.0.0.1:22": "", "127.9.9.9:22": "", "[::1]:22": "", "127.0.0.1:53": "",
+		"[::ffff:127.0.0.1]:22": "", known + ":443": "api.example.test", "[::ffff:" + known + "]:443": "api.example.test",
+		"198.18.9.9:443": "198.18.9.9", "198.18.0.1:443": "198.18.0.1", "[2001:2::999]:443": "2001:2::999",
+	} {
+		if got := told(h.guest.Dial(netip.MustParseAddrPort(to))); got != want {
+			t.Errorf("%s: Handle was told %q, want %q", to, got, want)
+		}
+	}
+	if got := told(h.guest.Open()); got != "" {
+		t.Errorf("a stream with no destination went to %q", got)
+	}
+	if err := g.SetHostPorts(nil); err != nil || told(h.guest.Dial(netip.MustParseAddrPort("127.0.0.1:5432"))) != "" {
+		t.Errorf("a port that was withdrawn still leads to the host: %v", err)
+	}
+}
+
+func expectKilled(t *testing.T, p *Process) {
+	t.Helper()
+	if err := p.Signal(syscall.SIGKILL); err != nil {
+		t.Error(err)
+	}
+	if e := <-p.Events; e != (Event{Code: 137}) {
+		t.Errorf("the command's end is %+v", e)
+	}
+	p.Terminal.Close()
+}
+
+func TestASilentGuestHoldsNothingUp(t *testing.T) {
+	g, h := bootPlayed(t, Spec{}, startOnly(t))
+	p := orPanic(g.Run(Command{}))
+	g.patience.order, g.patience.setting = briefly, briefly
+	if err := g.SetHostPorts([]PortRange{{80, 80}}); err != nil || !g.capture.isHostPort(80) {
+		t.Errorf("the ports were not set: %v", err)
+	}
+	if err := g.WriteHome("file", nil); err != nil {
+		t.Error(err)
+	}
+	if _, err := g.Dial(80); err == nil || !strings.Contains(err.Error(), "has not answered") {
+		t.Errorf("Dial: %v", err)
+	}
+	expectKilled(t, p)
+	if g.Close(); !h.stopped.Load() {
+		t.Error("the machine still runs")
+	}
+}
+
+func TestAKillDoesNotWaitForAPause(t *testing.T) {
+	g, _ := bootPlayed(t, Spec{}, startOnly(t))
+	g.patience.setting = time.Hour
+	p := orPanic(g.Run(Command{}))
+	if err := g.Pause(); err != nil {
+		t.Fatal(err)
+	}
+	expectKilled(t, p)
+}
+
+func TestAPauseDoesNotPutOffClose(t *testing.T) {
+	machines := make(chan *machine, 1)
+	g, h := bootPlayed(t, Spec{}, func(order, *channel.Stream) {
+		_ = (<-machines).Pause() // it cannot fail here
+		<-t.Context().Done()
+	})
+	machines <- g
+	if g.Close(); !h.stopped.Load() {
+		t.Error("the machine still runs")
+	}
+}
+
+func TestOutputComesBeforeTheExit(t *testing.T) {
+	text, exited := bytes.Repeat([]byte("a line\n"), 200000), make(chan struct{})
+	g, _ := bootPlayed(t, Spec{}, func(o order, s *channel.Stream) {
+		if agree(o, s); o.Kind == orderExec {
+			report(s, channel.Exited, 7)
+			close(exited)
+		} else if o.Kind == orderAttach && o.Stream == 1 {
+			<-exited
+			_, _ = s.Write(text)
+		}
+	})
+	in, out := orPanic(os.Open(os.DevNull)), orPanic(os.Create(filepath.Join(t.TempDir(), "out")))
+	defer in.Close()
+	defer out.Close()
+	e := <-orPanic(g.Run(Command{Stdio: [3]*os.File{in, out, out}})).Events
+	if got := orPanic(os.ReadFile(out.Name())); e.Code != 7 || !bytes.Equal(got, text) {
+		t.Errorf("%+v came after %d of %d bytes", e, len(got), len(text))
+	}
+}
+
+func TestAGuestsErrorCannotSteerTheTerminal(t *testing.T) {
+	for _, code := range []uint8{1, 127} {
+		g, _ := bootPlayed(t, Spec{}, func(_ order, s *channel.Stream) {
+			_ = channel.Status{Code: code, Text: "no\x1b[2J\r\nverbot: \x9b"}.Write(s)
+		})
+		if _, err := g.Run(Command{}); err == nil || !strings.HasSuffix(err.Error(), "no\ufffd[2J\ufffd; verbot: \ufffd") {
+			t.Errorf("%q", err)
+		}
+	}
+}

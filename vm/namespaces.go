@@ -1,0 +1,251 @@
+package vm
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"sync"
+	"syscall"
+
+	"verbot/internal/host/wire"
+)
+
+// A request is from the host to the guest's init, and a reply goes the other way.
+type request struct {
+	ID int
+	Op op
+
+	Layout    layout
+	Guards    []Guard
+	HostPorts []PortRange
+	Exec      execution
+	PID       int
+	Signal    syscall.Signal
+	Port      uint16
+}
+
+type op uint8
+
+const (
+	opNetwork op = iota + 1
+	opBuild
+	opExec
+	opSignal
+	opPause
+	opResume
+	opGuard
+	opHostPorts
+	opDial
+	opWakeOnExit
+)
+
+type layout struct {
+	Home, HomeDir string
+	Mounts        []Mount
+	Links         []Link
+	Files         []File
+	// ForHypervisor says that the commands are not the user's, but the programs that make a virtual machine.
+	ForHypervisor bool
+}
+
+// An execution's files are sent beside it: one for each stream that is not the terminal, and then any others.
+type execution struct {
+	Args, Env  []string
+	Dir        string
+	Terminal   [3]bool
+	Rows, Cols uint16
+}
+
+type reply struct {
+	// ID is the request's. With IsEvent, it is that of the request that started the command.
+	ID      int
+	IsEvent bool
+	Event   Event
+
+	Failure string
+	Errno   syscall.Errno
+	Code    int
+	PID     int
+
+	files []*os.File
+}
+
+// namespaces is a guest that shares the host's kernel.
+type namespaces struct {
+	init    *exec.Cmd
+	conn    *wire.Conn[reply, request]
+	layout  layout
+	capture capture
+	closing sync.Once
+	done    chan struct{}
+
+	mu      sync.Mutex
+	lastID  int
+	waiting map[int]chan reply
+	running map[int]chan Event
+}
+
+// Start starts a guest in namespaces, which runs no command yet. An error says why it cannot be isolated,
+// and how to fix that.
+func Start(spec Spec) (Guest, error) { return Prepare(spec.HostPorts).Start(spec) }
+
+func newNamespaces(forHypervisor bool) (*namespaces, error) {
+	conn, theirs, err := wire.Pair[reply, request]()
+	if err != nil {
+		return nil, err
+	}
+	g := &namespaces{conn: conn, done: make(chan struct{}), waiting: map[int]chan reply{}, running: map[int]chan Event{}}
+	g.init, err = startInit(theirs, forHypervisor)
+	if theirs.Close(); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	go g.receive()
+	return g, nil
+}
+
+func (g *namespaces) receive() {
+	for {
+		r, files, err := g.conn.Receive()
+		if err != nil {
+			break
+		}
+		r.files = files
+		g.deliver(r)
+	}
+	_ = g.init.Wait() // its status says nothing that its silence has not
+	close(g.done)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for id, events := range g.running {
+		close(events)
+		delete(g.running, id)
+	}
+}
+
+func (g *namespaces) deliver(r reply) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch events := g.running[r.ID]; {
+	case !r.IsEvent:
+		g.waiting[r.ID] <- r
+		delete(g.waiting, r.ID)
+	case !r.Event.Stopped:
+		events <- r.Event
+		close(events)
+		delete(g.running, r.ID)
+	case len(events) == 0: // which leaves room for the end
+		events <- r.Event
+	}
+}
+
+// A failure is an error of init's.
+type failure struct {
+	text  string
+	errno syscall.Errno
+}
+
+func (f *failure) Error() string { return f.text }
+func (f *failure) Unwrap() error { return f.errno }
+
+func (g *namespaces) newID() int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.lastID++
+	return g.lastID
+}
+
+func (g *namespaces) call(req request, files ...*os.File) (reply, error) {
+	if req.ID == 0 {
+		req.ID = g.newID()
+	}
+	answer := make(chan reply, 1)
+	g.mu.Lock()
+	g.waiting[req.ID] = answer
+	g.mu.Unlock()
+	if err := g.conn.Send(req, files...); err != nil {
+		return reply{}, fmt.Errorf("%w: %w", errEnded, err)
+	}
+	var r reply
+	select {
+	case r = <-answer:
+	case <-g.done:
+		if len(answer) == 0 {
+			return reply{}, errEnded
+		}
+		r = <-answer
+	}
+	switch {
+	case r.Code != 0:
+		return r, &StartError{r.Failure, r.Code}
+	case r.Failure != "":
+		return r, &failure{r.Failure, r.Errno}
+	}
+	return r, nil
+}
+
+func (g *namespaces) do(req request) error {
+	_, err := g.call(req)
+	return err
+}
+
+func (g *namespaces) Run(c Command) (*Process, error) {
+	terminal, files := wire.PackStdio(c.Stdio)
+	req := request{ID: g.newID(), Op: opExec, Exec: execution{c.Args, c.Env, c.Dir, terminal, c.Rows, c.Cols}}
+	events := make(chan Event, 2)
+	g.mu.Lock()
+	g.running[req.ID] = events
+	g.mu.Unlock()
+	r, err := g.call(req, append(files, c.extra...)...)
+	if err != nil {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		delete(g.running, req.ID)
+		return nil, err
+	}
+	p := &Process{Events: events, pid: r.PID}
+	p.signal = func(s syscall.Signal) error { return g.do(request{Op: opSignal, PID: r.PID, Signal: s}) }
+	if len(r.files) > 0 {
+		p.Terminal = r.files[0]
+	}
+	return p, nil
+}
+
+func (g *namespaces) Pause() error { return g.do(request{Op: opPause}) }
+
+func (g *namespaces) Resume() error { return g.do(request{Op: opResume}) }
+
+func (g *namespaces) Guard(guards []Guard) error { return g.do(request{Op: opGuard, Guards: guards}) }
+
+func (g *namespaces) SetHostPorts(ports []PortRange) error {
+	g.capture.hostPorts.Store(&ports)
+	return g.do(request{Op: opHostPorts, HostPorts: ports})
+}
+
+func (g *namespaces) WriteHome(name string, content []byte) error {
+	return writeHome(g.layout.HomeDir, name, content)
+}
+
+func (g *namespaces) ReadHome(name string) ([]byte, error) { return readHome(g.layout.HomeDir, name) }
+
+func (g *namespaces) RemoveHome(name string) error { return removeHome(g.layout.HomeDir, name) }
+
+func (g *namespaces) Dial(port uint16) (net.Conn, error) {
+	r, err := g.call(request{Op: opDial, Port: port})
+	if err != nil {
+		return nil, err
+	}
+	defer wire.Close(r.files...)
+	return net.FileConn(r.files[0])
+}
+
+func (g *namespaces) Close() {
+	g.closing.Do(func() {
+		_ = g.init.Process.Kill() // it may have ended already
+		<-g.done
+		g.conn.Close()
+		g.capture.close()
+		tidyHome(g.layout)
+	})
+}

@@ -1,0 +1,90 @@
+package vm
+
+import (
+	"os"
+	"sync"
+
+	"verbot/internal/host/wire"
+)
+
+// A Preparation is a guest in namespaces whose Spec is still being worked out. Its first process and its network
+// are made meanwhile. Either Start or Discard must be called.
+type Preparation struct {
+	forHypervisor bool
+	hostPorts     []PortRange
+	system        func() Spec
+	// private has been begun once system has returned.
+	private *privateSearch
+
+	ready   chan struct{}
+	guest   *namespaces
+	sockets []*os.File
+	err     error
+}
+
+// Prepare begins a guest, and returns at once. hostPorts stands in for that field of the Spec.
+func Prepare(hostPorts []PortRange) *Preparation { return prepare(hostPorts, false) }
+
+func prepare(hostPorts []PortRange, forHypervisor bool) *Preparation {
+	p := &Preparation{forHypervisor: forHypervisor, hostPorts: hostPorts, private: searchSystem(), ready: make(chan struct{})}
+	p.system = sync.OnceValue(func() Spec {
+		private := make(chan []Guard)
+		go func() { private <- p.private.next(entriesBeforeStart) }()
+		system := surveySystem()
+		system.Guards = append(system.Guards, <-private...)
+		return system
+	})
+	go func() {
+		defer close(p.ready)
+		if p.guest, p.err = newNamespaces(forHypervisor); p.err != nil || forHypervisor { // which gets no network at all
+			return
+		}
+		go p.system()
+		var r reply
+		r, p.err = p.guest.call(request{Op: opNetwork, HostPorts: hostPorts})
+		p.sockets = r.files
+	}()
+	return p
+}
+
+// Start finishes the guest, as the function of that name does.
+func (p *Preparation) Start(spec Spec) (Guest, error) {
+	g, err := p.finish(spec)
+	if err != nil {
+		return nil, err
+	}
+	return g, nil
+}
+
+func (p *Preparation) finish(asked Spec) (*namespaces, error) {
+	spec := addSystem(p.system(), asked)
+	spec.HostPorts = p.hostPorts
+	<-p.ready
+	g, err := p.guest, p.err
+	if err == nil {
+		g.layout = layout{spec.Home, spec.HomeDir, spec.Mounts, spec.Links, spec.Files, p.forHypervisor}
+		err = g.do(request{Op: opBuild, Layout: g.layout, Guards: spec.Guards})
+	}
+	if err == nil && !p.forHypervisor {
+		g.capture.route(spec)
+		err = g.capture.start(p.sockets)
+	}
+	if err != nil {
+		p.Discard()
+		return nil, explain(err, os.DirFS("/"))
+	}
+	if !p.forHypervisor { // a machine reaches no socket of the host's, and does not see its system
+		go g.hideNewSockets()
+		go g.finishPrivateSearch(p.private, asked)
+	}
+	p.guest = nil
+	return g, nil
+}
+
+// Discard ends the guest, unless Start has returned it.
+func (p *Preparation) Discard() {
+	<-p.ready
+	if wire.Close(p.sockets...); p.guest != nil {
+		p.guest.Close()
+	}
+}
