@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 )
@@ -26,8 +25,11 @@ func Program(t testing.TB, name string) string {
 // they are absent.
 func Corpus(t testing.TB, name string) string {
 	t.Helper()
-	_, self, _, _ := runtime.Caller(0)
-	path := filepath.Join(self, "../../../../../shared/corpora", name)
+	goMod, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	path := filepath.Join(filepath.Dir(string(goMod)), "../shared/corpora", name)
 	if _, err := os.Stat(path); err != nil {
 		t.Skipf("the corpus %s is absent", name)
 	}
