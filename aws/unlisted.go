@@ -70,7 +70,7 @@ func (d Decoder) unlisted(c *call) ([]protocols.Action, error) {
 	}
 	note := fmt.Sprintf("%v; if it is new, update verbot, or put this first in the policy: allow aws =%s %s(unknown)", errNotInTable, c.To, verb)
 	a := protocols.Unclassified(Protocol, c.region, note)
-	a.Verb = verb
+	a.Verb, a.Unusual = verb, true // so that Get* does not allow it: it may return a secret
 	return []protocols.Action{a}, nil
 }
 

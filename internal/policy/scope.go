@@ -58,6 +58,7 @@ func (p *parser) parseItem(r *firewall.Rule, item word) *Problem {
 		verb, err := p.parseVerb(r.Protocol, item)
 		r.Verbs = append(r.Verbs, verb)
 		if err != nil && p.acceptNewVerb(r, item) {
+			r.Pairs = append(r.Pairs, firewall.Pair{Verb: verb, Effect: protocols.Unknown}) // the verb alone does not grant that effect
 			return nil
 		}
 		return err
