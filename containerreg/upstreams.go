@@ -24,7 +24,7 @@ func (d Decoder) fetches(r *protocols.Request, actions []protocols.Action) (fetc
 			continue
 		}
 		to, err := protocols.ParseEndpoint(upstream, 443)
-		if err == nil && d.Allows != nil && d.Allows(to, actions) {
+		if err == nil && d.Allows != nil && d.Allows(to, slices.Concat(actions, protocols.Web(r))) {
 			continue
 		}
 		note := fmt.Sprintf("a mirror may send this path to %q, which is not well known and is allowed by no rule", upstream)

@@ -121,11 +121,47 @@ func (p *parser) splice(use statement, preset string, lines []string) *Problem {
 		for j := range words {
 			words[j].at = use.at()
 		}
+		count := len(p.rules)
 		if err := p.statement(statement{words: words, preset: preset}); err != nil {
 			return err
 		}
+		if len(p.rules) == count+1 && words[0].keyword() != "use" && !p.inBase {
+			p.liftAboveAWS()
+		}
 	}
 	return nil
+}
+
+// liftAboveAWS moves the rule that a preset has just added, if it is for one host, above the aws preset's rule for that
+// host's whole domain. A forge's bucket or a CodeArtifact repository then works in either order. It passes no other rule for the host.
+func (p *parser) liftAboveAWS() {
+	last := len(p.rules) - 1
+	name, isExact := strings.CutPrefix(p.rules[last].Host.String(), "=")
+	if !isExact || p.rules[last].Protocol == aws.Protocol {
+		return
+	}
+	at := lastIndexFunc(p.rules[:last], func(r firewall.Rule) bool { return r.Host.Matches(protocols.Endpoint{Host: name}) })
+	if at < 0 || !p.origins[at].preset || !slices.Contains(aws.Domains(), p.rules[at].Host.String()) {
+		return
+	}
+	moveLastTo(p.policy.lines, lastIndexFunc(p.policy.lines, func(l line) bool { return l.text == p.rules[at].String() }))
+	moveLastTo(p.rules, at)
+	moveLastTo(p.origins, at)
+}
+
+func lastIndexFunc[T any](list []T, matches func(T) bool) int {
+	for i, item := range slices.Backward(list) {
+		if matches(item) {
+			return i
+		}
+	}
+	return -1
+}
+
+func moveLastTo[T any](list []T, i int) {
+	last := list[len(list)-1]
+	copy(list[i+1:], list[i:])
+	list[i] = last
 }
 
 // registries asks where the user's tool gets its packages. With no answer, the preset allows nothing.

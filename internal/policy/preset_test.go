@@ -157,6 +157,8 @@ func TestAContainerMirrorIsSentOnlyToTrustedRegistries(t *testing.T) {
 		{mirror, "ns=docker.io.corp.test", firewall.Deny},
 		{mirror, "ns=corp.test/.mirror.test", firewall.Deny},
 		{mirror, "ns=corp.test%23.mirror.test", firewall.Deny},
+		{mirror + "deny any eu.corp.test\nallow oci corp.test read-only", "ns=eu.corp.test", firewall.Deny},
+		{mirror + "deny web corp.test\ndefault allow", "ns=corp.test", firewall.Deny},
 		{mirror + "allow oci corp.test read-only", "ns=corp.test", firewall.Allow},
 		{mirror + "allow oci corp.test read-only on other/**", "ns=corp.test", firewall.Deny},
 		{"allow oci mirror.test fetch(unknown) on corp.test\n" + mirror, "ns=corp.test", firewall.Allow},
@@ -200,5 +202,36 @@ func TestGeminisLoginLeavesGooglesOtherClientsAlone(t *testing.T) {
 		if got := slices.ContainsFunc(p.Credentials, func(c swap.Credential) bool { return c.Name == "gemini-login" }); got != want {
 			t.Errorf("%q: got %t", rules, got)
 		}
+	}
+}
+
+func TestAPresetsHostAtAWSWorksInEitherOrder(t *testing.T) {
+	const (
+		cloud, forge = "use aws read-only\n", "use github block-destructive\n"
+		upload       = "PUT github-cloud.s3.amazonaws.com/alambic/media/1"
+	)
+	for _, c := range []struct {
+		rules, request string
+		want           firewall.Verdict
+	}{
+		{forge + cloud, upload, firewall.Allow},
+		{cloud + forge, upload, firewall.Allow},
+		{cloud + forge, "PUT github-cloud.s3.amazonaws.com/other/1", firewall.Deny},
+		{cloud + forge, "PUT mine.s3.amazonaws.com/alambic/media/1", firewall.Deny},
+		{cloud + "use github", upload, firewall.Deny},
+		{cloud + "deny web amazonaws.com PUT\n" + forge, upload, firewall.Deny},
+		{"deny web amazonaws.com PUT\n" + cloud + forge, upload, firewall.Deny},
+		{"allow aws amazonaws.com read-only\n" + forge, upload, firewall.Deny},
+	} {
+		if got := decisionOn(t, c.rules, c.request).Verdict; got != c.want {
+			t.Errorf("%q: %s gets %s", c.rules, c.request, got)
+		}
+	}
+	p, err := loader(t, cloud+forge).Load()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if printed := p.lines[1].text; !strings.Contains(printed, "=github-cloud.s3.amazonaws.com") {
+		t.Errorf("the second rule is printed as %q", printed)
 	}
 }
