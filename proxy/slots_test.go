@@ -89,6 +89,26 @@ func TestASecretCannotBeJoinedFromRanges(t *testing.T) {
 	}
 }
 
+func TestASecretCannotBeJoinedFromAzuresRanges(t *testing.T) {
+	l := newLab(t, "allow web api.example.test"+withToken, func(w http.ResponseWriter, r *http.Request) {
+		if spec := r.Header.Get("X-Ms-Range"); spec != "" && r.URL.Path == "/azure" {
+			r.Header.Set("Range", spec)
+		}
+		http.ServeContent(w, r, "log.txt", time.Time{}, strings.NewReader(realToken))
+	})
+	spec, want := fmt.Sprintf("bytes=%d-", len(realToken)-8), l.placeholder[len(realToken)-8:len(realToken)]
+	for _, headers := range [][]string{{"x-ms-range: " + spec}, {"x-ms-range: " + spec, "Range: bytes=0-"}} {
+		if got := l.do("GET", apiURL+"/azure", nil, headers...); got.status != http.StatusPartialContent || got.body != want {
+			t.Errorf("%q: got %+v, want %q", headers, got, want)
+		}
+	}
+	for _, other := range []string{"bytes=0-", "bytes=x"} {
+		if got := l.do("GET", apiURL, nil, "x-ms-range: "+other, "Range: "+spec); got.body != l.placeholder {
+			t.Errorf("%s, at a server that reads only Range: got %+v", other, got)
+		}
+	}
+}
+
 func TestARangeThatIsNoDownloadsArrivesAsItIs(t *testing.T) {
 	l := newLab(t, "allow web api.example.test"+withToken, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/lenient" {

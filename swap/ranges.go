@@ -20,6 +20,9 @@ type byteRange struct {
 	margin      int64
 }
 
+// azureRange is the header that Azure Storage's clients send. The service prefers it to Range.
+const azureRange = "X-Ms-Range"
+
 // rangeSpec takes no number so large that a margin could overflow it.
 var rangeSpec = protocols.LazyRegexp(`^(?i:bytes)=\s*(\d{0,18})-(\d{0,18})\s*$`)
 
@@ -42,17 +45,27 @@ func parseRange(values []string) (r byteRange, ok bool) {
 // ignore any. A Range that selects a page of rows, or the bytes that a PUT writes, stays as it is.
 func (p *Plan) widenRange(out *http.Request) {
 	p.byteRange, p.keptRange = nil, false
-	if out.Header["Range"] == nil || out.Method == http.MethodHead || p.own == nil || p.hasForeignSignedRange(out) {
+	name := "Range"
+	if out.Header[azureRange] != nil {
+		name = azureRange
+	}
+	if out.Header[name] == nil || out.Method == http.MethodHead || p.own == nil || p.hasForeignSignedRange(out) {
 		return
 	}
-	inBytes := strings.Contains(strings.ToLower(strings.Join(out.Header["Range"], ",")), "bytes")
+	inBytes := strings.Contains(strings.ToLower(strings.Join(out.Header[name], ",")), "bytes")
 	if !inBytes || out.Method != http.MethodGet && out.Method != http.MethodPost {
 		p.keptRange = true
 		return
 	}
-	r, ok := parseRange(out.Header["Range"])
-	if !ok {
+	if name == azureRange {
 		delete(out.Header, "Range")
+	}
+	// The checksum would be that of the wider range, and Azure refuses to make one of over 4 MiB.
+	delete(out.Header, azureRange+"-Get-Content-Md5")
+	delete(out.Header, azureRange+"-Get-Content-Crc64")
+	r, ok := parseRange(out.Header[name])
+	if !ok {
+		delete(out.Header, name)
 		return
 	}
 	r.margin = int64(p.set.vault.scrubList().longest)
@@ -61,11 +74,11 @@ func (p *Plan) widenRange(out *http.Request) {
 	}
 	switch {
 	case r.first < 0:
-		out.Header.Set("Range", fmt.Sprintf("bytes=-%d", r.last+r.margin))
+		out.Header.Set(name, fmt.Sprintf("bytes=-%d", r.last+r.margin))
 	case r.last < 0:
-		out.Header.Set("Range", fmt.Sprintf("bytes=%d-", max(r.first-r.margin, 0)))
+		out.Header.Set(name, fmt.Sprintf("bytes=%d-", max(r.first-r.margin, 0)))
 	default:
-		out.Header.Set("Range", fmt.Sprintf("bytes=%d-%d", max(r.first-r.margin, 0), r.last+r.margin))
+		out.Header.Set(name, fmt.Sprintf("bytes=%d-%d", max(r.first-r.margin, 0), r.last+r.margin))
 	}
 	p.byteRange = &r
 }
