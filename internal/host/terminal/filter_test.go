@@ -159,6 +159,8 @@ func TestPrivateRepliesAreEmptied(t *testing.T) {
 func TestATitleReplyIsToldFromKeys(t *testing.T) {
 	for want, reads := range map[string][]string{
 		"k\x1b]l\x1b\\x": {"k", "\x1b]la ✳ ", "t", "itle\x1b\\x"},
+		"k\x9dl\x9cx":    {"k", "\x9dltitle\x9cx"},
+		"k\u009dL\ax":    {"k", "\u009dLtitle\ax"},
 		"\x1b]ljj:w":     {"\x1b", "]", "l", "j", "j", ":w"},
 		"\x1b]Lcwword":   {"\x1b", "]Lcw", "word"},
 		"ia\x1b]lAb":     {"ia\x1b", "]l", "Ab"},

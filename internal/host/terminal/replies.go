@@ -45,7 +45,7 @@ func (f *replyFilter) keeps(c byte, beforePause bool) bool {
 	r := f.decode(c)
 	afterEscape := f.previous == escape
 	f.previous = r
-	f.typed = beforePause || f.typed && r >= ' '
+	f.typed = beforePause || f.typed && r >= ' ' && !isC1(r)
 	switch {
 	case r < ' ' || r == stringTerminator: // which also ends what the user has only happened to type
 		f.start, f.dropping = f.start[:0], false
