@@ -1,6 +1,7 @@
 package vm
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -217,6 +218,21 @@ func (g *namespaces) Pause() error { return g.do(request{Op: opPause}) }
 func (g *namespaces) Resume() error { return g.do(request{Op: opResume}) }
 
 func (g *namespaces) Guard(guards []Guard) error { return g.do(request{Op: opGuard, Guards: guards}) }
+
+// guardOrClose ends the guest if a guard cannot be applied, and first tells failed, which may be nil.
+func (g *namespaces) guardOrClose(guards []Guard, failed func(error)) {
+	if len(guards) == 0 {
+		return
+	}
+	err := g.Guard(guards)
+	if err == nil {
+		return
+	}
+	if failed != nil && !errors.Is(err, errEnded) {
+		failed(err)
+	}
+	g.Close()
+}
 
 func (g *namespaces) SetHostPorts(ports []PortRange) error {
 	g.capture.hostPorts.Store(&ports)

@@ -74,7 +74,7 @@ func (p *Preparation) finish(asked Spec) (*namespaces, error) {
 		return nil, explain(err, os.DirFS("/"))
 	}
 	if !p.forHypervisor { // a machine reaches no socket of the host's, and does not see its system
-		go g.hideNewSockets()
+		go g.hideNewSockets(asked)
 		go g.finishPrivateSearch(p.private, asked)
 	}
 	p.guest = nil

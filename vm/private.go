@@ -125,9 +125,6 @@ func (g *namespaces) finishPrivateSearch(search *privateSearch, asked Spec) {
 			return
 		default:
 		}
-		guards := asked.withoutAsked(search.next(entriesBeforeStart))
-		if len(guards) > 0 && g.Guard(guards) != nil {
-			g.Close()
-		}
+		g.guardOrClose(asked.withoutAsked(search.next(entriesBeforeStart)), asked.GuardFailed)
 	}
 }

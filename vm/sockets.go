@@ -16,7 +16,7 @@ const socketSweepPeriod = 500 * time.Millisecond
 
 // hideNewSockets hides the sockets that the host makes while the guest runs. The guest's own are in another network
 // namespace, and so are not listed. A socket that cannot be hidden ends the guest.
-func (g *namespaces) hideNewSockets() {
+func (g *namespaces) hideNewSockets(asked Spec) {
 	sweep := time.NewTicker(socketSweepPeriod)
 	defer sweep.Stop()
 	for {
@@ -25,10 +25,7 @@ func (g *namespaces) hideNewSockets() {
 			return
 		case <-sweep.C:
 		}
-		guards := hideSockets(g.layout.Mounts)
-		if len(guards) > 0 && g.Guard(guards) != nil {
-			g.Close()
-		}
+		g.guardOrClose(hideSockets(g.layout.Mounts), asked.GuardFailed)
 	}
 }
 

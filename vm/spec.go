@@ -54,6 +54,8 @@ type Spec struct {
 	Handle func(conn net.Conn, host string, port uint16)
 	// Lookup answers the guest's queries for SRV, TXT and MX records. If it is nil, there are none.
 	Lookup LookupFunc
+	// GuardFailed is told why, before the guest is ended over a path that was found later and cannot be hidden. It may be nil.
+	GuardFailed func(error)
 }
 
 // A Mount shows a host path at the same path in the guest.

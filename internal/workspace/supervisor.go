@@ -123,7 +123,7 @@ func (s *supervisor) open(ctx, starting context.Context) (err error) {
 		return err
 	}
 	s.layout.Guards, s.layout.Handle = s.keeper.Guards(), s.handle
-	s.layout.Lookup = s.newRecordResolver().Lookup
+	s.layout.Lookup, s.layout.GuardFailed = s.newRecordResolver().Lookup, s.noteGuardFailure
 	if err := s.startGuest(starting, from, prepared); err != nil {
 		return err
 	}
@@ -173,9 +173,14 @@ func (s *supervisor) handle(conn net.Conn, host string, port uint16) {
 func (s *supervisor) guard(guards []vm.Guard) {
 	s.seals.followRotations(func() {
 		if err := s.guest.Guard(guards); err != nil {
-			s.abort(fmt.Errorf("the workspace was ended, since a file could not be protected: %w", err))
+			s.noteGuardFailure(err)
+			s.guest.Close()
 		}
 	})
+}
+
+func (s *supervisor) noteGuardFailure(err error) {
+	s.noteCause(fmt.Errorf("the workspace was ended, since a file could not be protected: %w", err))
 }
 
 // rewritten reports a change that may have slipped in while the host had a guard off.
@@ -187,12 +192,17 @@ func (s *supervisor) rewritten(path string) {
 
 // abort ends the guest under its commands, whose clients are then told why.
 func (s *supervisor) abort(cause error) {
+	s.noteCause(cause)
+	s.guest.Close()
+}
+
+// noteCause keeps the first reason for the guest's end.
+func (s *supervisor) noteCause(cause error) {
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	if s.cause == nil {
 		s.cause = cause
 	}
-	s.mu.Unlock()
-	s.guest.Close()
 }
 
 // shutDown leaves nothing behind, and lets the next run start.
