@@ -71,6 +71,27 @@ var likeTheCLI = map[string]setup{
 		credentials: "[a]\n" + keys, profile: "a",
 		env: map[string]string{"AWS_ACCESS_KEY_ID": "OTHER", "AWS_SECRET_ACCESS_KEY": "x", "AWS_PROFILE": "gone"}, want: "ID SECRET",
 	},
+	"a folder for a file": {
+		credentials: "[default]\n" + keys, env: map[string]string{"AWS_CONFIG_FILE": "~/.aws"}, want: "ID SECRET",
+	},
+	"a file for a folder": {
+		credentials: "[default]\n" + keys, env: map[string]string{"AWS_CONFIG_FILE": "~/.aws/config/x"}, want: "ID SECRET",
+	},
+	"pasted from a page": {
+		credentials: "[default] \naws_access_key_id=ID\u00a0\naws_secret_access_key=\tSECRET%/+ ", want: "ID SECRET%/+",
+	},
+	"an empty token": {credentials: "[default]\naws_session_token =\n" + keys + "region =\n", want: "ID SECRET"},
+	"a tool's own settings": {
+		credentials: "[default]\n" + keys + "x_security_token_expires = 2020-01-01T00:00:00+01:00\n", want: "ID SECRET",
+	},
+	"a header with no prefix": {
+		config: "[a]\nregion = no\n", credentials: "[profile a]\n" + otherKeys + "[a]\n" + keys, profile: "a", want: "ID SECRET",
+	},
+	"a name in two cases": {credentials: "[a]\n" + keys + "[A]\n" + otherKeys, profile: "a", want: "ID SECRET"},
+	"a name as SSO tools make it": {
+		config: "[profile 1_Admin/eu:x@y ]\n" + keys, profile: "1_Admin/eu:x@y", want: "ID SECRET",
+	},
+	"a quoted argument":    {config: "[default]\n" + process + `"a #b"` + "\n", credentials: "\n\n", want: "a #b SECRET"},
 	"a tilde":              {credentials: "[default]\n" + keys, env: map[string]string{"AWS_SHARED_CREDENTIALS_FILE": "~/.aws/credentials"}, want: "ID SECRET"},
 	"a service's endpoint": {config: services, credentials: "[default]\n" + keys, want: "ID SECRET http://s3"},
 	"a variable's endpoint": {

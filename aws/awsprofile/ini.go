@@ -8,6 +8,7 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"syscall"
 	"unicode"
 
 	"verbot/internal/host/home"
@@ -43,9 +44,11 @@ type iniFile struct {
 	withoutKeys string
 }
 
-// readINI takes a file that is missing for an empty one.
+// readINI takes a file that is missing for an empty one. So does the CLI with anything but a regular file, such as
+// /dev/null, or the folder that Docker makes when it is told to mount a missing file.
 func readINI(path string) (iniFile, error) {
-	if path == os.DevNull {
+	info, err := os.Stat(path)
+	if errors.Is(err, syscall.ENOTDIR) || err == nil && !info.Mode().IsRegular() {
 		return iniFile{}, nil
 	}
 	content, err := home.ReadText(os.OpenFile, path, maxFile)
