@@ -81,7 +81,7 @@ func (l Loader) Verify(p *Policy) error {
 		}
 	}
 	for _, path := range p.SourceFiles() {
-		if err := p.host.Seals.AwaitPath(path); err != nil {
+		if err := p.host.Seals.CheckPath(path); err != nil {
 			p.stamps[p.host.Seals.Dir] = stampOf(p.host.Seals.Dir) // so that accepting it brings a reload
 			return fmt.Errorf("%w; remove it, or if it is yours, run: verbot trust %s", err, text.ShellQuote(p.Path))
 		}

@@ -48,13 +48,6 @@ func (s *seals) place(workspace string, proj project.Project, p *policy.Policy, 
 	return nil
 }
 
-// followRotations calls hide, which puts the guest's guards back.
-func (s *seals) followRotations(hide func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	seal.FollowRotations(slices.Collect(maps.Values(s.byPath)), hide)
-}
-
 // lift is called once the guest has ended.
 func (s *seals) lift(proj project.Project) (err error) {
 	s.mu.Lock()

@@ -171,12 +171,10 @@ func (s *supervisor) handle(conn net.Conn, host string, port uint16) {
 
 // guard ends the workspace if its guards cannot be kept up.
 func (s *supervisor) guard(guards []vm.Guard) {
-	s.seals.followRotations(func() {
-		if err := s.guest.Guard(guards); err != nil {
-			s.noteGuardFailure(err)
-			s.guest.Close()
-		}
-	})
+	if err := s.guest.Guard(guards); err != nil {
+		s.noteGuardFailure(err)
+		s.guest.Close()
+	}
 }
 
 func (s *supervisor) noteGuardFailure(err error) {

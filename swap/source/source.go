@@ -75,7 +75,7 @@ func (f File) Read(context.Context) (swap.Value, error) {
 	if err != nil {
 		return swap.Value{}, err
 	}
-	if err := f.Host.Seals.Await(f.Path, info); err != nil {
+	if err := f.Host.Seals.Check(f.Path, info); err != nil {
 		return swap.Value{}, withTrustAdvice(err)
 	}
 	data, err := io.ReadAll(io.LimitReader(file, maxFile+1))
@@ -108,7 +108,7 @@ type Command struct {
 
 func (c Command) Read(ctx context.Context) (swap.Value, error) {
 	for _, path := range c.Paths() {
-		if err := c.Host.Seals.AwaitPath(path); err != nil {
+		if err := c.Host.Seals.CheckPath(path); err != nil {
 			return swap.Value{}, withTrustAdvice(err)
 		}
 	}

@@ -2,7 +2,7 @@
 //
 // A mount hides such a file from the guest, but only the very file that was there: when the host removes or replaces it, the
 // guest can put its own in that place. So a workspace notes which file it has hidden, and any other is refused until the user accepts it.
-// The exception is a file that the host has renamed into its place, as tools do that rotate a token.
+// That holds for a file that the host has renamed into place, too: the guest may have written it, or still have it open.
 package seal
 
 import (
@@ -67,16 +67,13 @@ func (s Store) Check(path string, file fs.FileInfo) error {
 	return nil
 }
 
-// CheckPath is Check for whatever is at a path now.
-func (s Store) CheckPath(path string) error { return atPath(path, s.Check) }
-
-// atPath passes a path at which there is nothing.
-func atPath(path string, check func(string, fs.FileInfo) error) error {
+// CheckPath is Check for whatever is at a path now. Nothing at all passes.
+func (s Store) CheckPath(path string) error {
 	file, err := os.Stat(path)
 	if err != nil {
 		return nil //nolint:nilerr // whoever reads it reports that
 	}
-	return check(path, file)
+	return s.Check(path, file)
 }
 
 // Accept seals a file in place of the one that was at its path.
@@ -97,9 +94,6 @@ type Seal struct {
 	file *os.File
 	// made are the file and folders that hold the place of a missing file, the innermost last.
 	made []string
-
-	changes *changeQueue
-	state   state
 }
 
 // Place seals the file at a path, which leads to resolved. If there is none, it makes an empty one, which a mount can hide and
@@ -122,8 +116,7 @@ func (s Store) Place(workspace, path, resolved string) (*Seal, error) {
 	if err != nil {
 		return nil, err
 	}
-	seal.holdOpen()
-	seal.changes = watchChanges(resolved)
+	seal.file, _ = os.OpenFile(resolved, os.O_RDONLY|syscall.O_NONBLOCK, 0) // one that cannot be read gives no credential
 	return seal, home.Save(seal.record, record{path, inodeOf(info), seal.made})
 }
 
@@ -143,11 +136,6 @@ func (s *Seal) HoldsPlace() bool { return slices.Contains(s.made, s.resolved) }
 
 // Resolved returns where the sealed path led when it was sealed.
 func (s *Seal) Resolved() string { return s.resolved }
-
-func (s *Seal) holdOpen() {
-	s.file.Close()
-	s.file, _ = os.OpenFile(s.resolved, os.O_RDONLY|syscall.O_NONBLOCK, 0) // one that cannot be read gives no credential
-}
 
 // makeEmpty makes a missing file and its folders.
 func (s *Seal) makeEmpty(path string) {
@@ -179,9 +167,7 @@ func create(path string, isFile bool) error {
 
 // Lift removes an intact seal, and an empty file that has held the place. The guest must have ended. A broken seal stays, and is the error.
 func (s *Seal) Lift() error {
-	FollowRotations([]*Seal{s}, func() {})
 	defer s.file.Close()
-	defer s.changes.close()
 	if err := s.store.CheckPath(s.path); err != nil {
 		return err
 	}
