@@ -62,3 +62,26 @@ func TestUnnamedForgeOperationsAreOfferedByPath(t *testing.T) {
 		}
 	}
 }
+
+func TestPackagesRulesHoldWithinGitLabsAPI(t *testing.T) {
+	const rules = "use gitlab\nallow packages gitlab.com read-only"
+	const download, publish = "GET gitlab.com/api/v4/packages/npm/", "PUT gitlab.com/api/v4/projects/acme%2Fapp/packages/npm/left-pad"
+	for _, first := range []string{"", "allow web gitlab.com *(read)\n"} {
+		g := mustLoad(t, first+"deny packages gitlab.com on left-pad\n"+rules)
+		if g.verdict(download+"left-pad") != firewall.Deny || g.verdict(download+"right-pad") != firewall.Allow {
+			t.Errorf("after %q, the deny does not cover just its package", first)
+		}
+		if o := g.offer(publish); o.DeniedBy == nil {
+			t.Errorf("after %q, the offer does not name the deny: %+v", first, o)
+		}
+	}
+
+	taken := rules
+	for range 2 { // one for each protocol
+		taken = mustLoad(t, taken).offer(publish).Line + "\n" + taken
+	}
+	g := mustLoad(t, taken)
+	if g.verdict(publish) != firewall.Allow || g.verdict("PUT gitlab.com/api/v4/projects/acme%2Fapp/members/1"+asJSON+"{}") != firewall.Deny {
+		t.Errorf("the offers do not allow just the upload:\n%s", taken)
+	}
+}

@@ -135,7 +135,7 @@ func (m *Maker) forActions(r Refusal, refused, web []protocols.Action) Offer {
 		candidates = append(candidates, allReads(first.Protocol))
 	}
 	// On a repository, such a verb stands for editing an issue and for adding a collaborator alike.
-	if len(refused) == 1 && len(web) == 1 && first.IsNamedByMethod() && first.Effect != protocols.Read {
+	if len(group) == 1 && len(web) == 1 && first.IsNamedByMethod() && first.Effect != protocols.Read {
 		if byPath, obstacle := narrowest(web, isAsked); obstacle == "" {
 			candidates = append(candidates, byPath)
 		}

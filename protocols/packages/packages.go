@@ -52,8 +52,10 @@ func (d *Decoder) Recognise(r *protocols.Request) protocols.Claim {
 	if d.isInOtherBucket(r) {
 		return protocols.Claim{}
 	}
-	claim := protocols.Claim{Mine: true, Yields: true}
-	if c := d.read(r); slices.Contains(c.path, "-rev") && r.Method == http.MethodPut || c.admin == artifactory && c.is("search", "aql") {
+	c := d.read(r)
+	isInForgeAPI := c.kind != "" && gitlabRoot().MatchString(r.Path) // where the forge's decoder sees no package
+	claim := protocols.Claim{Mine: true, Yields: !isInForgeAPI}
+	if slices.Contains(c.path, "-rev") && r.Method == http.MethodPut || c.admin == artifactory && c.is("search", "aql") {
 		claim.Body = protocols.WholeBody
 	}
 	return claim
