@@ -57,6 +57,8 @@ func (r *Rule) coversResource(a *protocols.Action) certainty {
 	}
 	for _, glob := range a.Reach {
 		missesPart := a.Parted && strings.Contains(r.On.text, ":") && !strings.Contains(glob, ":")
+		// A pattern with no colon names repositories, and **/app would otherwise meet a branch x/app of every one that is read.
+		missesPart = missesPart || a.Effect == protocols.Read && strings.HasSuffix(glob, ":**") && !strings.Contains(r.On.text, ":")
 		if !missesPart && r.On.meets(NewPattern(glob)) {
 			return maybe
 		}

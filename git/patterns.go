@@ -111,12 +111,14 @@ func checkMisplacedRef(p protocols.Pattern) *protocols.Mismatch {
 	if repository, ref, found := strings.Cut(p.Glob, "@"); found && strings.Contains(repository, "/") {
 		return protocols.Unlikely(reason, repository+":"+fullRef(ref))
 	}
-	if repository, ref, found := strings.Cut(p.Glob, "/refs/"); found && repository != "**" {
+	if repository, ref, found := strings.Cut(p.Glob, "/refs/"); found {
 		return protocols.Unlikely(reason, repository+":refs/"+ref)
 	}
 	segments := strings.Split(p.Glob, "/")
 	last := segments[len(segments)-1]
 	switch {
+	case len(segments) > 2 && segments[0] == "**" && usualBranch().MatchString(last):
+		return protocols.Unlikely(reason, "**:"+fullRef(strings.Join(segments[1:], "/")))
 	case len(segments) > 2 && usualBranch().MatchString(last):
 		return protocols.Unlikely(reason, segments[0]+"/"+segments[1]+":"+fullRef(last))
 	case len(segments) == 2 && strings.Trim(segments[0], "*") == "" && usualBranch().MatchString(last):
@@ -147,6 +149,8 @@ func ImpliedPatterns(p protocols.Pattern) []string {
 	switch {
 	case ref == ":refs/*", ref == ":*/*":
 		return []string{repository + ":refs/**"}
+	case strings.HasPrefix(repository, "**/") && !strings.Contains(repository[len("**/"):], "**"):
+		return []string{p.Glob[len("**/"):]}
 	case repository == "_" || strings.Contains(repository, "**"):
 		return nil
 	case !strings.Contains(repository, "/"):

@@ -146,7 +146,7 @@ func (p segmented) checkResource() *protocols.Mismatch {
 	const reason = "a resource has its plural name in full, as kubectl api-resources lists it"
 	if p.segments[0] == "**" && len(p.segments) > 2 {
 		if k := kindAbbreviated(p.segments[atResource]); k != nil {
-			return protocols.Unlikely(reason, p.with(atResource, k.String()))
+			return protocols.Unlikely(reason, "*/"+k.String()+"/"+p.from(atName)) // after **, it could be any object's name
 		}
 	}
 	resource := p.at(atResource)

@@ -55,7 +55,7 @@ var mistakes = map[string]string{
 	"k8s h on prod/ingress/*":                    "prod/ingresses.networking.k8s.io/*",
 	"k8s h on prod/sts/db":                       "prod/statefulsets.apps/db",
 	"k8s h on */pvcs/**":                         "*/persistentvolumeclaims/**",
-	"k8s h on **/secret/**":                      "**/secrets/**",
+	"k8s h on **/secret/**":                      "*/secrets/**",
 	"k8s h on prod/secerts/**":                   "prod/secrets/**",
 	"k8s h on prod/certificate.cert-manager.io":  "prod/certificates.cert-manager.io",
 	"k8s h on prod/deployments.v1.apps/*":        "prod/deployments.apps/*",
@@ -110,6 +110,10 @@ var mistakes = map[string]string{
 	"git h on acme/app@main":                                "acme/app:refs/heads/main",
 	"git h on acme/app/main":                                "acme/app:refs/heads/main",
 	"git h on acme/app/refs/heads/fix":                      "acme/app:refs/heads/fix",
+	"git h on **/refs/heads/prod":                           "**:refs/heads/prod",
+	"git h on **/refs/heads/main":                           "**:refs/heads/main",
+	"git h on **/refs/tags/*":                               "**:refs/tags/*",
+	"git h on **/heads/main":                                "**:refs/heads/main",
 	"git h on acme/app.git":                                 "acme/app",
 	"git h on acme/app.git/**":                              "acme/app",
 	"git h on acme/":                                        "acme/**",
@@ -278,6 +282,10 @@ func pushOf(repository, ref string) string {
 	return fmt.Sprintf("POST h/%s.git/git-receive-pack | <%04x%s0000", repository, len(command)+4, command)
 }
 
+func fetchOf(repository string) string {
+	return "GET h/" + repository + ".git/info/refs?service=git-upload-pack"
+}
+
 // actionsOf decodes a request, or for postgres a statement in the database shop.
 func actionsOf(protocol, request string) []protocols.Action {
 	switch protocol {
@@ -310,6 +318,11 @@ func TestARestrictionCoversWhatItPlainlyMeans(t *testing.T) {
 		{"git h on app:refs/heads/main", pushOf("acme/app", "refs/heads/main"), pushOf("acme/app", "refs/heads/x")},
 		{"git h on acme/app/*", pushOf("acme/app", "refs/heads/x"), pushOf("acme/site", "refs/heads/x")},
 		{"git h on acme/app:refs/*", pushOf("acme/app", "refs/heads/x"), pushOf("acme/site", "refs/heads/x")},
+		{"git h on **/app", fetchOf("acme/app"), fetchOf("acme/site")},
+		{"git h on **/app", fetchOf("app"), fetchOf("app/site")},
+		{"git h on **/secret-*", fetchOf("acme/tools/secret-keys"), fetchOf("acme/site")},
+		{"git h on acme/**/app", fetchOf("acme/tools/app"), fetchOf("acme/site")},
+		{"git h on acme/**:refs/heads/main", fetchOf("acme/site"), fetchOf("other/site")},
 		{"forge h on acme", "DELETE h/api/v3/repos/acme/app", "DELETE h/api/v3/repos/other/app"},
 		{"oci * on nginx", "GET h/v2/library/nginx/manifests/1", "GET h/v2/library/redis/manifests/1"},
 		{"oci h on *:latest", "PUT h/v2/acme/app/manifests/latest", "PUT h/v2/acme/app/manifests/v1"},
