@@ -12,6 +12,8 @@ import (
 // maxName is the length of the longest verb or resource that is offered.
 const maxName = 256
 
+var graphQLPath = protocols.LazyRegexp(`(?i)/(graphql(\.json|/v\d+)?|gql)/?$`)
+
 // A candidate is a grant that has yet to be checked.
 type candidate struct {
 	protocol string
@@ -47,6 +49,8 @@ func narrowest(actions []protocols.Action, isAsked bool) (c candidate, obstacle 
 		switch {
 		case a.Anywhere:
 			return c, "verbot cannot tell what it would touch"
+		case a.Protocol == protocols.WebProtocol && a.Effect != protocols.Read && graphQLPath().MatchString(a.Resource):
+			return c, "a web rule for a GraphQL endpoint would allow every mutation, and those that delete too"
 		case !consistsOf(verb, "_-./:%"):
 			return c, "its verb is not known, or cannot be written in a rule"
 		case !isLiteral(c.resource):

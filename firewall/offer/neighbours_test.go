@@ -85,3 +85,13 @@ func TestPackagesRulesHoldWithinGitLabsAPI(t *testing.T) {
 		t.Errorf("the offers do not allow just the upload:\n%s", taken)
 	}
 }
+
+func TestNoGraphQLEndpointIsOfferedByPath(t *testing.T) {
+	g := mustLoad(t, "allow web example.com read-only")
+	for _, path := range []string{"/graphql", "/api/graphql/", "/graphql/v2", "/admin/api/2025-01/graphql.json"} {
+		if o := g.offer("POST www.example.com" + path + asJSON + `{"query":"{ me { id } }"}`); o.Line != "" || o.Reason == "" {
+			t.Errorf("%s is offered %+v", path, o)
+		}
+	}
+	checkNeighbours(t, "allow web example.com read-only", "PUT www.example.com/graphql/notes.md", "POST www.example.com/graphql")
+}
