@@ -9,18 +9,18 @@ import (
 	"verbot/protocols"
 )
 
-// Protocol is the name that rules and actions use.
-const Protocol = "aws"
+// Name is the name that rules and actions use.
+const Name = "aws"
 
-// A Decoder is a protocols.Decoder. Its zero value is ready for use.
+// A Decoder is a protocols.HTTPDecoder. Its zero value is ready for use.
 type Decoder struct {
 	// SwapsKeys reports whether the keys that STS issues at an endpoint reach the guest as placeholders. It may be nil.
 	SwapsKeys func(protocols.Endpoint) bool
 	Servers   Servers
 }
 
-// Verbs returns SIGNINGNAME:Operation for the service that a glob starts with, or else for all.
-func (Decoder) Verbs(glob string) (verbs []string) {
+// verbNames returns SIGNINGNAME:Operation for the service that a glob starts with, or else for all.
+func verbNames(glob string) (verbs []string) {
 	prefix, _, _ := strings.Cut(strings.ToLower(glob), ":")
 	about := services().bySigningName[prefix]
 	if about == nil {
@@ -39,7 +39,7 @@ func (Decoder) Recognise(r *protocols.Request) protocols.Claim {
 	c := newCall(r)
 	deletes := c.query.Has("delete") && c.isS3()
 	changesRecords := c.wire == restXML && strings.HasSuffix(strings.TrimSuffix(r.Path, "/"), "/rrset") && !c.isS3()
-	claim := protocols.Claim{Mine: true, Yields: c.host.official && c.host.services == nil}
+	claim := protocols.Claim{Recognised: true, Yields: c.host.official && c.host.services == nil}
 	switch {
 	case c.err != nil:
 	case c.isFormUpload():
@@ -55,14 +55,14 @@ func (d Decoder) Decode(r *protocols.Request) []protocols.Action {
 	c := newCall(r)
 	actions, err := d.decode(c)
 	if err != nil {
-		actions = []protocols.Action{protocols.Unclassified(Protocol, c.region, err.Error())}
+		actions = []protocols.Action{protocols.Unclassified(Name, c.region, err.Error())}
 	}
 	if r.Upgrade() != "" {
 		for i, a := range actions {
-			actions[i] = a.Unusually(protocols.Unknown, protocols.ErrUpgrade.Error())
+			actions[i] = a.WithUnusualEffect(protocols.Unknown, protocols.ErrUpgrade.Error())
 		}
 	}
-	return protocols.InProtocol(Protocol, actions)
+	return protocols.InProtocol(Name, actions)
 }
 
 func (d Decoder) decode(c *call) (actions []protocols.Action, err error) {

@@ -180,7 +180,7 @@ func TestOnlyCustomersHostsAreYielded(t *testing.T) {
 		"abc.gr7.us-east-1.eks.": true, "123.dkr.ecr.us-east-1.": true, "my-lb.elb.us-east-1.": true,
 		"eks.us-east-1.": false, "123.ddb.us-east-1.": false, "b.s3.": false, "localhost": false,
 	} {
-		if got := (Decoder{}).Recognise(request("GET " + host + "/api/v1/pods")); !got.Mine || got.Yields != want {
+		if got := (Decoder{}).Recognise(request("GET " + host + "/api/v1/pods")); !got.Recognised || got.Yields != want {
 			t.Errorf("%s: %+v", host, got)
 		}
 	}

@@ -168,7 +168,7 @@ func (c *call) refine(op *operation, actions []protocols.Action) []protocols.Act
 		parts = []part{{why: "its effect depends on its body, and " + err.Error()}}
 	}
 	if op.name == "GetParametersByPath" {
-		actions[0].Reach = append(actions[0].Reach, strings.TrimSuffix(actions[0].Resource, "/")+"/**")
+		actions[0].MayTouch = append(actions[0].MayTouch, strings.TrimSuffix(actions[0].Resource, "/")+"/**")
 	}
 	var refined []protocols.Action
 	for i, p := range parts {
@@ -177,14 +177,17 @@ func (c *call) refine(op *operation, actions []protocols.Action) []protocols.Act
 		}
 		subjects := actions
 		if p.name != "" {
-			subjects = []protocols.Action{{Verb: op.verb(), Resource: c.region + "/" + shortName(p.name), Aliases: c.spellings(p.name)}}
+			subjects = []protocols.Action{{
+				Verb: op.verb(), Resource: c.region + "/" + shortName(p.name),
+				ResourceHints: protocols.ResourceHints{Aliases: c.spellings(p.name)},
+			}}
 		}
 		for _, a := range subjects {
-			a.Effect, a.Akin, a.Note = p.effect, p.akin, p.why
+			a.Effect, a.EquivalentVerb, a.Note = p.effect, p.akin, p.why
 			if p.effect == protocols.Unknown {
-				a.Anywhere = true
+				a.MayTouchAny = true
 			}
-			a.Unusual = p.effect != op.effects[0] && p.effect != protocols.Read
+			a.UnusualEffect = p.effect != op.effects[0] && p.effect != protocols.Read
 			refined = append(refined, a)
 		}
 	}

@@ -126,13 +126,13 @@ func (c *call) resources(m match, effect protocols.Effect) []protocols.Action {
 			a.Aliases = append(a.Aliases, c.spellings(value)...)
 		}
 	}
-	a.Quotes = a.Aliases != nil
+	a.AliasesFromBody = a.Aliases != nil
 	// With its subject left out, a request may be about all of them, or choose them by a filter.
 	unnamed := m.naming != "" && subjects == nil && effect != protocols.Read && effect != protocols.Write
 	hidden := !legible && (c.isRPC() || m.naming != "")
 	tooMany := len(subjects) > maxNames || len(mentioned) > maxNames && effect != protocols.Read && subjects == nil
 	if unnamed || hidden || tooMany {
-		a.Reach, subjects = []string{c.region + "/**"}, nil
+		a.MayTouch, subjects = []string{c.region + "/**"}, nil
 	}
 	actions := []protocols.Action{a}
 	for i, name := range subjects {

@@ -58,7 +58,7 @@ func TestWhichVerbsMayBeNew(t *testing.T) {
 		"dynamodb:GetNovelty": true, "novel:GetNovelty": true,
 		"dynamodb:Getitem": false, "dynamodb:Novel*": false, "s3:GetNovelty": false, "cloudwatch:PutMetricData": false,
 	} {
-		if (Decoder{}).MayBeNew(verb) != want {
+		if mayBeNew(verb) != want {
 			t.Errorf("%s: want %t", verb, want)
 		}
 	}

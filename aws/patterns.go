@@ -7,12 +7,9 @@ import (
 	"verbot/protocols"
 )
 
-// Resources returns the syntax of the resources.
-func (Decoder) Resources() protocols.ResourceSyntax {
-	return protocols.ResourceSyntax{
-		Form:  "REGION[/NAME], and in S3 REGION/BUCKET/KEY",
-		Check: checkPattern, CheckVerb: checkVerb, Implied: impliedPatterns,
-	}
+var resourceSyntax = protocols.ResourceSyntax{
+	Form:  "REGION[/NAME], and in S3 REGION/BUCKET/KEY",
+	Check: checkPattern, CheckVerb: checkVerb, Implied: impliedPatterns,
 }
 
 // The words of which AWS makes the names of its regions. New regions reuse them, so this outlasts a list of the regions.

@@ -125,18 +125,18 @@ var s3Kin = map[string]string{
 
 func (c *call) s3Actions(op *operation, at object) []protocols.Action {
 	a := c.locate(at)
-	a.Verb, a.Effect, a.Family, a.Akin = op.verb(), op.effects[0], s3Families[op.name], s3Kin[op.name]
+	a.Verb, a.Effect, a.Family, a.EquivalentVerb = op.verb(), op.effects[0], s3Families[op.name], s3Kin[op.name]
 	// MinIO unpacks such an upload to the keys that its archive names.
-	a.Anywhere = a.Anywhere || c.param("X-Amz-Meta-Snowball-Auto-Extract") != ""
+	a.MayTouchAny = a.MayTouchAny || c.param("X-Amz-Meta-Snowball-Auto-Extract") != ""
 	switch op.name {
 	case "ListObjects", "ListObjectsV2", "ListObjectVersions", "ListMultipartUploads":
-		if prefix := c.query["prefix"]; len(prefix) == 1 && !a.Anywhere {
+		if prefix := c.query["prefix"]; len(prefix) == 1 && !a.MayTouchAny {
 			a.Within = a.Resource + "/" + prefix[0] + "**"
-			a.Reach, a.Anywhere = c.inAnyRegion(a.Within), protocols.HasDotSegment(prefix[0])
-			a.Reach = append(a.Reach, a.Within)
+			a.MayTouch, a.MayTouchAny = c.inAnyRegion(a.Within), protocols.HasDotSegment(prefix[0])
+			a.MayTouch = append(a.MayTouch, a.Within)
 		}
 	case "HeadBucket", "GetBucketLocation":
-		a.Reach = nil
+		a.MayTouch = nil
 	case "CopyObject", "UploadPartCopy":
 		return []protocols.Action{a, c.source("X-Amz-Copy-Source", "", "s3:GetObject", protocols.Read)}
 	case "RenameObject":
@@ -155,14 +155,14 @@ func (c *call) locate(at object) protocols.Action {
 	}
 	a.Resource += "/" + at.bucket
 	if at.key == "" {
-		a.Reach = append(c.inAnyRegion(a.Resource+"/**"), a.Resource+"/**")
+		a.MayTouch = append(c.inAnyRegion(a.Resource+"/**"), a.Resource+"/**")
 	} else {
 		// S3 takes a key as it is, but for a plus. Its imitations may tidy one.
 		a.Aliases = []string{a.Resource + "/" + strings.ReplaceAll(at.key, "+", " "), a.Resource + path.Clean("/"+at.key)}
 		a.Resource += "/" + at.key
-		a.Reach = c.inAnyRegion(append(a.Aliases, a.Resource)...)
+		a.MayTouch = c.inAnyRegion(append(a.Aliases, a.Resource)...)
 	}
-	a.Anywhere = c.host.indirect || strings.HasSuffix(at.bucket, "-s3alias") || strings.HasPrefix(at.bucket, "arn:") ||
+	a.MayTouchAny = c.host.indirect || strings.HasSuffix(at.bucket, "-s3alias") || strings.HasPrefix(at.bucket, "arn:") ||
 		protocols.HasDotSegment(at.key)
 	return a
 }
@@ -190,10 +190,10 @@ func (c *call) source(header, bucket, verb string, effect protocols.Effect) prot
 		at.key = strings.TrimPrefix(at.key, bucket+"/")
 	}
 	a := c.locate(at)
-	a.Verb, a.Effect, a.Anywhere = verb, effect, a.Anywhere || err != nil || at.bucket == "" || protocols.HasDotSegment(at.bucket)
+	a.Verb, a.Effect, a.MayTouchAny = verb, effect, a.MayTouchAny || err != nil || at.bucket == "" || protocols.HasDotSegment(at.bucket)
 	// MinIO reads a source as a URL, whose scheme, host and fragment it drops.
-	a.Anywhere = a.Anywhere || strings.ContainsAny(at.bucket, `:\%`) || strings.Contains(c.param(header), "#")
-	a.Reach = append(a.Reach, "*/"+at.bucket+"/"+at.key) // it may be in any region
+	a.MayTouchAny = a.MayTouchAny || strings.ContainsAny(at.bucket, `:\%`) || strings.Contains(c.param(header), "#")
+	a.MayTouch = append(a.MayTouch, "*/"+at.bucket+"/"+at.key) // it may be in any region
 	return a
 }
 

@@ -138,7 +138,7 @@ func TestTableHasEveryOperation(t *testing.T) {
 }
 
 func TestCodeNamesOnlyWhatTheTableHas(t *testing.T) {
-	verbs, named := Decoder{}.Verbs("*"), slices.Clone(issuesKeys)
+	verbs, named := verbNames("*"), slices.Clone(issuesKeys)
 	for verb := range bodyRules {
 		named = append(named, verb)
 	}

@@ -23,8 +23,8 @@ var (
 // iamPrefixes has the signing name of each service whose prefix in IAM is another service's signing name.
 var iamPrefixes = map[string]string{"cloudwatch": "monitoring"}
 
-// MayBeNew reports whether a verb that the table lacks could be that of a request all the same.
-func (Decoder) MayBeNew(verb string) bool {
+// mayBeNew reports whether a verb that the table lacks could be that of a request all the same.
+func mayBeNew(verb string) bool {
 	m := newVerb().FindStringSubmatch(verb)
 	if m == nil {
 		return false
@@ -65,12 +65,12 @@ func (d Decoder) unlisted(c *call) ([]protocols.Action, error) {
 	}
 	signingName := c.services[0].signingName
 	verb := signingName + ":" + c.operationName
-	if slices.ContainsFunc(c.services, func(s *service) bool { return s.signingName != signingName }) || !d.MayBeNew(verb) {
+	if slices.ContainsFunc(c.services, func(s *service) bool { return s.signingName != signingName }) || !mayBeNew(verb) {
 		return nil, errNotInTable
 	}
 	note := fmt.Sprintf("%v; if it is new, update verbot, or put this first in the policy: allow aws =%s %s(unknown)", errNotInTable, c.To, verb)
-	a := protocols.Unclassified(Protocol, c.region, note)
-	a.Verb, a.Unusual = verb, true // so that Get* does not allow it: it may return a secret
+	a := protocols.Unclassified(Name, c.region, note)
+	a.Verb, a.UnusualEffect = verb, true // so that Get* does not allow it: it may return a secret
 	return []protocols.Action{a}, nil
 }
 

@@ -43,7 +43,7 @@ func (c *call) formUpload(at object) (protocols.Action, error) {
 	if key := strings.ReplaceAll(upload.Field("key"), sigv4.FilenameVariable, upload.Filename); key != at.key {
 		whole := c.locate(object{at.bucket, key}) // some of S3's imitations keep the folders in a file's name
 		a.Aliases = append(a.Aliases, whole.Aliases...)
-		a.Anywhere = a.Anywhere || whole.Anywhere
+		a.MayTouchAny = a.MayTouchAny || whole.MayTouchAny
 	}
 	return a, nil
 }

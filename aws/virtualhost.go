@@ -48,7 +48,7 @@ func (c *call) otherReadings(actions []protocols.Action) {
 		readings, err := other.s3Readings()
 		if err != nil {
 			if bucket != "" { // a server may still do something there
-				actions[0].Reach = append(actions[0].Reach, c.region+"/"+bucket+"/**")
+				actions[0].MayTouch = append(actions[0].MayTouch, c.region+"/"+bucket+"/**")
 			}
 			continue
 		}
@@ -60,14 +60,14 @@ func (c *call) otherReadings(actions []protocols.Action) {
 
 func addReading(a *protocols.Action, other protocols.Action) {
 	a.Aliases = slices.Concat(a.Aliases, other.Aliases, []string{other.Resource})
-	a.Reach = append(a.Reach, other.Reach...)
+	a.MayTouch = append(a.MayTouch, other.MayTouch...)
 	if other.Verb == a.Verb {
 		return
 	}
-	if strings.HasPrefix(a.Akin, "s3:ListObjects") {
-		a.Family, a.Akin = a.Akin, "" // the two listings are one to IAM, and Akin is needed for the other reading
+	if strings.HasPrefix(a.EquivalentVerb, "s3:ListObjects") {
+		a.Family, a.EquivalentVerb = a.EquivalentVerb, "" // the two listings are one to IAM, and Akin is needed for the other reading
 	}
-	if a.Akin == "" {
-		a.Akin = other.Verb
+	if a.EquivalentVerb == "" {
+		a.EquivalentVerb = other.Verb
 	}
 }

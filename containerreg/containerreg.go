@@ -11,12 +11,12 @@ import (
 	"verbot/protocols"
 )
 
-// Protocol is the name that rules and actions use.
-const Protocol = "oci"
+// Name is the name that rules and actions use.
+const Name = "oci"
 
 var verbs = protocols.Verbs{"pull": protocols.Read, "push": protocols.Write, "delete": protocols.Destructive, "fetch": protocols.Unknown}
 
-// A Decoder is a protocols.Decoder. Its zero value is ready for use.
+// A Decoder is a protocols.HTTPDecoder. Its zero value is ready for use.
 type Decoder struct {
 	// LeaksTokens reports whether a token service at an endpoint could be sent one of the user's credentials,
 	// and its answer reach the guest as it is. It may be nil.
@@ -27,28 +27,25 @@ type Decoder struct {
 	Locations *Locations
 }
 
-// Verbs returns the verbs.
-func (Decoder) Verbs(string) []string { return verbs.Names() }
-
 // Recognise claims what is below /v2, however a server may come to read it so, requests for a token,
 // and the other places on a registry's host where it keeps blobs.
 func (d Decoder) Recognise(r *protocols.Request) protocols.Claim {
 	segments, _ := protocols.Segments(r.Path)
 	if protocols.StartsWith(segments, "v2") || protocols.AsksForRegistryToken(r) {
-		return protocols.Claim{Mine: true}
+		return protocols.Claim{Recognised: true}
 	}
 	transfer, _ := artifactTransfer(segments)
 	_, wasSentThere := d.Locations.find(r)
-	return protocols.Claim{Mine: transfer != "" || wasSentThere}
+	return protocols.Claim{Recognised: transfer != "" || wasSentThere}
 }
 
 // Decode returns what a request does, with an action more for each repository, tag or untrusted registry that its query names.
 func (d Decoder) Decode(r *protocols.Request) []protocols.Action {
 	actions, err := d.decode(r)
 	if err != nil {
-		return []protocols.Action{protocols.Unclassified(Protocol, r.Path, err.Error())}
+		return []protocols.Action{protocols.Unclassified(Name, r.Path, err.Error())}
 	}
-	actions = protocols.InProtocol(Protocol, actions)
+	actions = protocols.InProtocol(Name, actions)
 	return append(d.fetches(r, actions), actions...)
 }
 
@@ -69,12 +66,15 @@ func (d Decoder) decode(r *protocols.Request) ([]protocols.Action, error) {
 	if verb, parent := artifactTransfer(segments); verb != "" {
 		return anyImageBelow(r, verb, parent)
 	}
-	handshake := protocols.Action{Verb: "pull", Resource: r.Path, Effect: protocols.Read, Discovery: true}
+	handshake := protocols.Action{
+		Verb: "pull", Resource: r.Path, Effect: protocols.Read,
+		VerbHints: protocols.VerbHints{Discovery: true},
+	}
 	switch forToken := protocols.AsksForRegistryToken(r); {
 	case forToken && d.LeaksTokens != nil && d.LeaksTokens(r.To):
 		return []protocols.Action{{
-			Verb: "pull", Resource: r.Path, Effect: protocols.Secret, Unusual: true,
-			Note: "the answer is a live token, which only a credential of the kind registry replaces with a placeholder",
+			Verb: "pull", Resource: r.Path, Effect: protocols.Secret, Note: "the answer is a live token, which only a credential of the kind registry replaces with a placeholder",
+			VerbHints: protocols.VerbHints{UnusualEffect: true},
 		}}, nil
 	case forToken:
 		return []protocols.Action{handshake}, nil
@@ -83,7 +83,10 @@ func (d Decoder) decode(r *protocols.Request) ([]protocols.Action, error) {
 	case r.IsGetOrHead() && len(segments) == 1:
 		return []protocols.Action{handshake}, nil
 	case r.IsGetOrHead() && len(segments) == 2 && segments[1] == "_catalog":
-		return []protocols.Action{{Verb: "pull", Resource: "_catalog", Effect: protocols.Read, Reach: []string{"**"}, Parted: true}}, nil
+		return []protocols.Action{{
+			Verb: "pull", Resource: "_catalog", Effect: protocols.Read,
+			ResourceHints: protocols.ResourceHints{MayTouch: []string{"**"}, HasSubresources: true},
+		}}, nil
 	}
 	repo, kind, ref := split(segments[1:])
 	if !repo.valid() {

@@ -63,7 +63,7 @@ func (d Decoder) ObserveResponse(r *protocols.Request, status int, h http.Header
 		return
 	}
 	actions, err := d.decode(r)
-	if err != nil || actions[0].Options == nil { // only content that no tag names has options
+	if err != nil || actions[0].Prepares == nil { // only content that no tag names has options
 		return
 	}
 	base := &url.URL{Scheme: "https", Host: r.To.String()}
@@ -130,7 +130,7 @@ func anyImageBelow(r *protocols.Request, verb, parent string) ([]protocols.Actio
 	}
 	a := repository(parent).part(verb, "")
 	a.Parent, a.Resource = "", parent+"/*"
-	a.Within, a.Reach = parent+"/**", []string{parent + "/**", parent + ":*"}
+	a.Within, a.MayTouch = parent+"/**", []string{parent + "/**", parent + ":*"}
 	a.Note = "the URL does not name its image; start from the image's own URL below /v2/"
 	return []protocols.Action{a}, nil
 }

@@ -6,12 +6,9 @@ import (
 	"verbot/protocols"
 )
 
-// Resources returns the syntax of the resources.
-func (Decoder) Resources() protocols.ResourceSyntax {
-	return protocols.ResourceSyntax{
-		Form:  "REPOSITORY[:TAG or @DIGEST], as in acme/app:v1",
-		Check: checkPattern, Implied: impliedPatterns,
-	}
+var resourceSyntax = protocols.ResourceSyntax{
+	Form:  "REPOSITORY[:TAG or @DIGEST], as in acme/app:v1",
+	Check: checkPattern, Implied: impliedPatterns,
 }
 
 var (

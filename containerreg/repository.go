@@ -35,12 +35,15 @@ func isTag(s string) bool { return tagForm().MatchString(s) }
 
 // part returns an action on ":TAG" or "@DIGEST".
 func (r repository) part(verb, part string) protocols.Action {
-	return protocols.Action{Protocol: Protocol, Verb: verb, Resource: string(r) + part, Effect: verbs[verb], Parent: string(r)}
+	return protocols.Action{
+		Protocol: Name, Verb: verb, Resource: string(r) + part, Effect: verbs[verb],
+		ResourceHints: protocols.ResourceHints{Parent: string(r)},
+	}
 }
 
 func (r repository) anyTag(verb string) protocols.Action {
 	a := r.part(verb, "")
-	a.Within, a.Reach = string(r)+":*", []string{string(r) + ":*"}
+	a.Within, a.MayTouch = string(r)+":*", []string{string(r) + ":*"}
 	return a
 }
 
@@ -49,7 +52,7 @@ func (r repository) anyTag(verb string) protocols.Action {
 func (r repository) preparing(verb, part string) protocols.Action {
 	a, option := r.part(verb, part), r.anyTag(verb)
 	option.Resource = a.Resource
-	a.Options = []protocols.Action{option}
+	a.Prepares = []protocols.Action{option}
 	return a
 }
 
@@ -69,7 +72,7 @@ func (r repository) actions(req *protocols.Request, kind, ref string, query url.
 		a = r.preparing("pull", "@"+ref)
 	case deletes && isDigest && (kind == "manifests" || kind == "blobs"):
 		a = r.part("delete", "@"+ref)
-		a.Reach, a.Note = []string{string(r) + ":*"}, "every tag that points to it goes with it"
+		a.MayTouch, a.Note = []string{string(r) + ":*"}, "every tag that points to it goes with it"
 	case kind != "manifests" || !isDigest && !isTag(ref):
 		return nil, errNotInAPI
 	case reads:
@@ -104,7 +107,10 @@ func (r repository) upload(req *protocols.Request, session string, query url.Val
 	for _, from := range sources {
 		source := repository(from).preparing("pull", "@"+query.Get("mount"))
 		if !repository(from).valid() { // the registry may then look in every repository
-			source = protocols.Action{Verb: "pull", Resource: source.Resource, Effect: protocols.Read, Anywhere: true, Note: "it mounts a blob from any repository"}
+			source = protocols.Action{
+				Verb: "pull", Resource: source.Resource, Effect: protocols.Read, Note: "it mounts a blob from any repository",
+				ResourceHints: protocols.ResourceHints{MayTouchAny: true},
+			}
 		}
 		actions = append(actions, source)
 	}

@@ -28,7 +28,7 @@ func (d Decoder) fetches(r *protocols.Request, actions []protocols.Action) (fetc
 			continue
 		}
 		note := fmt.Sprintf("a mirror may send this path to %q, which is not well known and is allowed by no rule", upstream)
-		fetches = append(fetches, protocols.Action{Protocol: Protocol, Verb: "fetch", Resource: upstream, Effect: verbs["fetch"], Note: note})
+		fetches = append(fetches, protocols.Action{Protocol: Name, Verb: "fetch", Resource: upstream, Effect: verbs["fetch"], Note: note})
 	}
 	return fetches
 }

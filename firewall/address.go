@@ -99,7 +99,10 @@ func (t *Table) judgeAddress(nodes []*node, port uint16, actions []protocols.Act
 	// The request was decoded by the rules about its name. What another decoder would make of it is not known.
 	for _, name := range decoders(nil, nodes, port) {
 		if !slices.Contains(consulted, name) {
-			actions = append(slices.Clip(actions), protocols.Action{Protocol: name, Resource: "?", Anywhere: true})
+			actions = append(slices.Clip(actions), protocols.Action{
+				Protocol: name, Resource: "?",
+				ResourceHints: protocols.ResourceHints{MayTouchAny: true},
+			})
 		}
 	}
 	return t.judge(nodes, port, actions, nil, asks)
@@ -117,7 +120,7 @@ func (f *Firewall) Pool(dial Dial) string {
 			r := &t.rules[i]
 			key = append(key, 0xff)
 			for _, action := range dial.Actions {
-				for _, a := range append([]protocols.Action{action}, action.Options...) {
+				for _, a := range append([]protocols.Action{action}, action.Prepares...) {
 					key = append(key, byte(r.covers(&a))<<4|byte(r.judge(&a)))
 					if r.IsGrant() { // whether it holds also depends on the request's other actions, and on later rules
 						key = append(key, byte(a.Effect))

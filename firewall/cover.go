@@ -19,7 +19,7 @@ const (
 // covers leaves grants out, which are looked for once the other rules have had their say.
 func (r *Rule) covers(a *protocols.Action) certainty {
 	switch {
-	case a.NoWeb && !r.inspects():
+	case a.InStream && !r.inspects():
 		return surely
 	case r.view() != a.Protocol, r.IsGrant():
 		return never
@@ -32,7 +32,7 @@ func (r *Rule) covers(a *protocols.Action) certainty {
 	}
 	listed := r.restrictsByPair(a)
 	switch {
-	case slices.Contains(r.Effects, a.Effect), r.listsVerb(a.Verb, a.Family, a.Akin):
+	case slices.Contains(r.Effects, a.Effect), r.listsVerb(a.Verb, a.Family, a.EquivalentVerb):
 		listed = surely
 	case a.Verb == "", a.Effect == protocols.Unknown && len(r.Effects) > 0, mayAlsoRead(a) && slices.Contains(r.Effects, protocols.Read):
 		listed = max(listed, maybe)
@@ -41,13 +41,15 @@ func (r *Rule) covers(a *protocols.Action) certainty {
 }
 
 // mayAlsoRead reports whether an unusual request may have its method's usual effect: a server can ignore an upgrade.
-func mayAlsoRead(a *protocols.Action) bool { return a.Unusual && a.Protocol == protocols.WebProtocol }
+func mayAlsoRead(a *protocols.Action) bool {
+	return a.UnusualEffect && a.Protocol == protocols.WebProtocol
+}
 
 func (r *Rule) coversResource(a *protocols.Action) certainty {
 	switch {
 	case r.On.everything():
 		return surely
-	case a.Anywhere:
+	case a.MayTouchAny:
 		return maybe
 	case r.On.match(a.Resource, exactCase), a.Parent != "" && r.On.match(a.Parent, exactCase), a.Within != "" && r.On.contains(NewPattern(a.Within)):
 		return surely
@@ -55,8 +57,8 @@ func (r *Rule) coversResource(a *protocols.Action) certainty {
 		slices.ContainsFunc(a.Aliases, r.On.Matches):
 		return maybe
 	}
-	for _, glob := range a.Reach {
-		missesPart := a.Parted && strings.Contains(r.On.text, ":") && !strings.Contains(glob, ":")
+	for _, glob := range a.MayTouch {
+		missesPart := a.HasSubresources && strings.Contains(r.On.text, ":") && !strings.Contains(glob, ":")
 		// A pattern with no colon names repositories, and **/app would otherwise meet a branch x/app of every one that is read.
 		missesPart = missesPart || a.Effect == protocols.Read && strings.HasSuffix(glob, ":**") && !strings.Contains(r.On.text, ":")
 		if !missesPart && r.On.meets(NewPattern(glob)) {
@@ -81,12 +83,12 @@ func (r *Rule) judge(a *protocols.Action) Verdict {
 	switch {
 	case r.Verdict != Allow:
 		return r.Verdict
-	case a.Discovery, !a.Unusual && r.listsVerb(a.Verb, a.Family), r.allowsByPair(a):
+	case a.Discovery, !a.UnusualEffect && r.listsVerb(a.Verb, a.Family), r.allowsByPair(a):
 		return Allow
 	case !r.hasList(), slices.Contains(r.Effects, a.Effect):
 		verdict = Allow
 	}
-	if verdict == Allow && a.Explicit {
+	if verdict == Allow && a.MustBeListed {
 		return Deny
 	}
 	return verdict

@@ -70,7 +70,7 @@ func (s *grantSearch) decodersAgree(effect protocols.Effect, findings []finding)
 		if a.Protocol == protocols.WebProtocol || a.IsNamedByMethod() && a.Effect == effect && effect != protocols.Read {
 			continue
 		}
-		isWorse := a.Effect != protocols.Read && a.Effect != effect || a.Explicit
+		isWorse := a.Effect != protocols.Read && a.Effect != effect || a.MustBeListed
 		isRefused := findings[i].sure < len(s.table.rules) && findings[i].verdict != Allow
 		if isWorse || isRefused || len(findings[i].doubts) > 0 {
 			return false
@@ -81,17 +81,17 @@ func (s *grantSearch) decodersAgree(effect protocols.Effect, findings []finding)
 
 // first returns the place of the first grant that allows an action before another rule decides it, or the number of rules.
 func (s *grantSearch) first(a *protocols.Action, decided int) int {
-	if a.Options == nil {
+	if a.Prepares == nil {
 		return s.firstOf(a, decided, false)
 	}
 	first := len(s.table.rules)
 	if a.Effect == protocols.Read { // a login, say, can also be granted by its own name
 		itself := *a
-		itself.Options = nil
+		itself.Prepares = nil
 		first = s.firstOf(&itself, s.table.find(s.nodes, s.port, &itself, nil).sure, false)
 	}
-	for i := range a.Options {
-		option := &a.Options[i]
+	for i := range a.Prepares {
+		option := &a.Prepares[i]
 		first = min(first, s.firstOf(option, s.table.find(s.nodes, s.port, option, nil).sure, true))
 	}
 	return first
@@ -151,8 +151,8 @@ func (t *Table) restrictions(nodes []*node, port uint16, a *protocols.Action, le
 // nearby returns the places, in order, of the rules whose pattern could cover an action or one of its options.
 func nearby(nodes []*node, a *protocols.Action) []int {
 	places := slices.Concat(candidates(nil, nodes, a)...)
-	for i := range a.Options {
-		places = append(places, nearby(nodes, &a.Options[i])...)
+	for i := range a.Prepares {
+		places = append(places, nearby(nodes, &a.Prepares[i])...)
 	}
 	slices.Sort(places)
 	return slices.Compact(places)
@@ -185,5 +185,5 @@ func (r *Rule) holdsParts(parts Pattern, parent string) bool {
 // What an action is akin to can differ between requests with one verb, so a deny of that is never taken to cover them all.
 func (r *Rule) listsKinOf(p Pair, a *protocols.Action) bool {
 	lists := func(verb string) bool { return verb != "" && r.listsAll(Pair{NewPattern(verb), p.Effect}) }
-	return strings.EqualFold(p.Verb.text, a.Verb) && (lists(a.Family) || r.Verdict == Ask && lists(a.Akin))
+	return strings.EqualFold(p.Verb.text, a.Verb) && (lists(a.Family) || r.Verdict == Ask && lists(a.EquivalentVerb))
 }

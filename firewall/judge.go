@@ -47,7 +47,7 @@ func (t *Table) judge(nodes []*node, port uint16, actions []protocols.Action, fa
 		for _, doubt := range f.doubts {
 			// A grant of exec in one namespace is no reason to refuse a list of all.
 			r := &t.rules[doubt]
-			harmless := r.Verdict == Allow && a.Effect == protocols.Read && a.Protocol != protocols.WebProtocol && !a.Anywhere
+			harmless := r.Verdict == Allow && a.Effect == protocols.Read && a.Protocol != protocols.WebProtocol && !a.MayTouchAny
 			if v := r.judge(a); v != Allow && doubt < last && !harmless {
 				weigh(Decision{Verdict: v, Rule: r, Action: a})
 			}
@@ -78,8 +78,8 @@ func horizon(actions []protocols.Action, findings []finding) int {
 }
 
 func (t *Table) find(nodes []*node, port uint16, a *protocols.Action, fallback *Rule) finding {
-	if a.Options != nil {
-		return t.mildest(nodes, port, a.Options, fallback)
+	if a.Prepares != nil {
+		return t.mildest(nodes, port, a.Prepares, fallback)
 	}
 	f := finding{sure: len(t.rules), verdict: Allow}
 	for _, list := range candidates(make([][]int, 0, 16), nodes, a) {
@@ -131,7 +131,7 @@ func (t *Table) mildest(nodes []*node, port uint16, options []protocols.Action, 
 // candidates appends the lists of rules whose pattern could cover an action.
 func candidates(lists [][]int, nodes []*node, a *protocols.Action) [][]int {
 	for _, n := range nodes {
-		if a.Anywhere || a.Discovery || n.flat() {
+		if a.MayTouchAny || a.Discovery || n.flat() {
 			lists = append(lists, n.all)
 			continue
 		}
@@ -142,7 +142,7 @@ func candidates(lists [][]int, nodes []*node, a *protocols.Action) [][]int {
 		for _, alias := range a.Aliases {
 			lists = n.along(lists, alias)
 		}
-		for _, glob := range a.Reach {
+		for _, glob := range a.MayTouch {
 			lists = n.around(lists, stemOf(glob))
 		}
 		if a.Within != "" {

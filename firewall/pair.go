@@ -43,7 +43,7 @@ func (r *Rule) restrictsByPair(a *protocols.Action) certainty {
 	listed := never
 	for _, p := range r.Pairs {
 		switch {
-		case !p.matchesVerb(a.Verb, a.Family, a.Akin):
+		case !p.matchesVerb(a.Verb, a.Family, a.EquivalentVerb):
 		case p.Effect == a.Effect:
 			return surely
 		case a.Effect == protocols.Unknown, p.Effect == protocols.Read && mayAlsoRead(a):

@@ -58,11 +58,11 @@ func (f *Firewall) Restriction(verdict Verdict, to protocols.Endpoint, a protoco
 		}
 		return nil
 	}
-	if a.Options == nil {
+	if a.Prepares == nil {
 		return first(&a, maybe)
 	}
 	var rule *Rule
-	for _, option := range a.Options {
+	for _, option := range a.Prepares {
 		if option.Effect != a.Effect {
 			continue
 		}

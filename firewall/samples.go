@@ -10,6 +10,11 @@ import (
 // Rules returns the policy's own rules, in order. They must not be changed.
 func (f *Firewall) Rules() []Rule { return f.tables[0].rules }
 
+// HasRule reports whether a rule of the policy, or a base rule, passes a test.
+func (f *Firewall) HasRule(test func(Rule) bool) bool {
+	return slices.ContainsFunc(f.tables, func(t *Table) bool { return slices.ContainsFunc(t.rules, test) })
+}
+
 // Samples stands in for a resource of which only a glob is known. For each pattern that could tell such resources
 // apart, in the rules of a protocol and an endpoint, it returns matches that are as general as the pattern:
 // filler, which no rule spells, takes the place of its wildcards.

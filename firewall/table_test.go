@@ -27,7 +27,13 @@ func TestTheIndexHidesNoRuleThatCoversAnAction(t *testing.T) {
 			rules[i] = Rule{Protocol: Any, On: NewPattern(glob())}
 		}
 		nodes := NewTable(rules, Rule{}).about(protocols.Endpoint{Host: "h"})
-		for _, a := range []protocols.Action{{}, {Parent: resource()}, {Aliases: []string{resource()}}, {Within: glob()}, {Reach: []string{glob()}}} {
+		for _, a := range []protocols.Action{{}, {ResourceHints: protocols.ResourceHints{Parent: resource()}}, {
+			ResourceHints: protocols.ResourceHints{Aliases: []string{resource()}},
+		}, {
+			ResourceHints: protocols.ResourceHints{Within: glob()},
+		}, {
+			ResourceHints: protocols.ResourceHints{MayTouch: []string{glob()}},
+		}} {
 			a.Protocol, a.Resource = protocols.WebProtocol, resource()
 			found := slices.Concat(candidates(nil, nodes, &a)...)
 			for i, r := range rules {

@@ -18,7 +18,7 @@ func (f *Firewall) opens(to protocols.Endpoint, protocol string) bool {
 // keepUnopened returns a decision on actions that come in no HTTP request, but at best the one that their flow would get
 // if no deny named their protocol.
 func (f *Firewall) keepUnopened(d Decision, to protocols.Endpoint, action *protocols.Action) Decision {
-	if !action.NoWeb || d.Verdict == Deny || f.opens(to, action.Protocol) {
+	if !action.InStream || d.Verdict == Deny || f.opens(to, action.Protocol) {
 		return d
 	}
 	for _, t := range f.tables {

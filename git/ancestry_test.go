@@ -50,7 +50,7 @@ func (r *repository) Body() (*io.SectionReader, error) {
 	return io.NewSectionReader(bytes.NewReader(r.body), 0, int64(len(r.body))), nil
 }
 
-func (r *repository) Ask(_ context.Context, q *protocols.Request) (*http.Response, error) {
+func (r *repository) Query(_ context.Context, q *protocols.Request) (*http.Response, error) {
 	args, version := []string{"upload-pack", "--stateless-rpc", "."}, ""
 	if r.asked++; q.Method == http.MethodGet {
 		args = append(args, "--advertise-refs")

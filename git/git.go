@@ -10,10 +10,10 @@ import (
 	"verbot/protocols"
 )
 
-// Protocol is the name that rules and actions use.
-const Protocol = "git"
+// Name is the name that rules and actions use.
+const Name = "git"
 
-// A Decoder is a protocols.Decoder and a protocols.Inspector.
+// A Decoder is a protocols.HTTPDecoder and a protocols.Inspector.
 type Decoder struct{}
 
 // verbs has push, which stands for the four that change a ref.
@@ -22,20 +22,17 @@ var verbs = protocols.Verbs{
 	"create": protocols.Write, "update": protocols.Write, "force-push": protocols.Destructive, "delete": protocols.Destructive,
 }
 
-// Verbs returns the verbs.
-func (Decoder) Verbs(string) []string { return verbs.Names() }
-
 // Recognise claims git's own paths, and those that a lenient server could take for one.
 func (Decoder) Recognise(r *protocols.Request) protocols.Claim {
 	switch t := locate(r); {
 	case t.service == "":
 		return protocols.Claim{}
 	case t.service == lfs && r.Method == http.MethodPost:
-		return protocols.Claim{Mine: true, Body: protocols.WholeBody}
+		return protocols.Claim{Recognised: true, Body: protocols.WholeBody}
 	case r.Method == http.MethodPost:
-		return protocols.Claim{Mine: true, Body: protocols.BodyStart}
+		return protocols.Claim{Recognised: true, Body: protocols.BodyStart}
 	}
-	return protocols.Claim{Mine: true}
+	return protocols.Claim{Recognised: true}
 }
 
 // Decode returns an action for each ref of a push, and one for any other request.
@@ -73,7 +70,10 @@ func (t target) hasGitBody(r *protocols.Request) bool {
 }
 
 func (t target) action(verb string) protocols.Action {
-	a := protocols.Action{Protocol: Protocol, Verb: verb, Resource: t.repository, Effect: verbs[verb], Aliases: t.aliases()}
+	a := protocols.Action{
+		Protocol: Name, Verb: verb, Resource: t.repository, Effect: verbs[verb],
+		ResourceHints: protocols.ResourceHints{Aliases: t.aliases()},
+	}
 	if a.Effect != protocols.Read {
 		a.Family = "push"
 	}
@@ -81,7 +81,7 @@ func (t target) action(verb string) protocols.Action {
 }
 
 func (t target) unknown(why string) protocols.Action {
-	a := protocols.Unclassified(Protocol, t.repository, why)
+	a := protocols.Unclassified(Name, t.repository, why)
 	a.Aliases = t.aliases()
 	return a
 }
@@ -91,7 +91,7 @@ func (t target) anyRef(verb string) protocols.Action {
 	a := t.action(verb)
 	a.Within = t.repository + ":**"
 	for _, name := range append([]string{t.repository}, a.Aliases...) {
-		a.Reach = append(a.Reach, name+":**")
+		a.MayTouch = append(a.MayTouch, name+":**")
 	}
 	return a
 }
@@ -102,7 +102,7 @@ func (t target) fetch() protocols.Action { return t.anyRef("fetch") }
 func (t target) preparing(options ...string) protocols.Action {
 	a := t.action("push")
 	for _, verb := range options {
-		a.Options = append(a.Options, t.anyRef(verb))
+		a.Prepares = append(a.Prepares, t.anyRef(verb))
 	}
 	return a
 }
@@ -110,6 +110,6 @@ func (t target) preparing(options ...string) protocols.Action {
 // prelude returns the action of a request that opens a push, and changes nothing.
 func (t target) prelude() protocols.Action {
 	a := t.preparing("create", "update", "force-push", "delete")
-	a.Prelude = new(t.fetch())
+	a.AsRead = new(t.fetch())
 	return a
 }

@@ -23,7 +23,7 @@ func allForward(refUpdate) bool  { return true }
 func noneForward(refUpdate) bool { return false }
 
 // Inspect proves a push's fast-forwards from its whole pack, and from the server where that does not reach far enough.
-func (Decoder) Inspect(ctx context.Context, r *protocols.Request, m protocols.Means) ([]protocols.Action, error) {
+func (Decoder) Inspect(ctx context.Context, r *protocols.Request, m protocols.Upstream) ([]protocols.Action, error) {
 	t := locate(r)
 	// Nothing is stored where no proof could help.
 	p, err := readPush(bufio.NewReader(bytes.NewReader(r.Body)))

@@ -8,12 +8,9 @@ import (
 	"verbot/protocols"
 )
 
-// Resources returns the syntax of the resources.
-func (Decoder) Resources() protocols.ResourceSyntax {
-	return protocols.ResourceSyntax{
-		Form:  "OWNER/REPO[:REF], as in acme/app:refs/heads/main",
-		Check: CheckPattern, CheckVerb: checkVerb, Implied: ImpliedPatterns,
-	}
+var resourceSyntax = protocols.ResourceSyntax{
+	Form:  "OWNER/REPO[:REF], as in acme/app:refs/heads/main",
+	Check: CheckPattern, CheckVerb: checkVerb, Implied: ImpliedPatterns,
 }
 
 var (

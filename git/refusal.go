@@ -30,7 +30,7 @@ func (Decoder) Refuse(r *protocols.Request, why protocols.Refusal, h http.Header
 	status, reason := packp.ReportStatus{UnpackStatus: "ok"}, text[:min(strings.IndexByte(text, '\n'), 1000)]
 	oneRef := why.Action != nil && why.Action.Parent != ""
 	for _, a := range why.Actions {
-		if a.Protocol != Protocol || a.Parent == "" {
+		if a.Protocol != Name || a.Parent == "" {
 			continue
 		}
 		line := &packp.CommandStatus{ReferenceName: referenceName(a), Status: reason}

@@ -28,7 +28,7 @@ const (
 // version 2 nor SHA-256, and only version 2 gives a commit that no ref points to.
 type server struct {
 	request *protocols.Request
-	means   protocols.Means
+	means   protocols.Upstream
 	history *history
 
 	version2     bool
@@ -116,7 +116,7 @@ func (s *server) ask(ctx context.Context, method, path, query string, body []byt
 		}
 	}
 	path = strings.TrimSuffix(s.request.Path, receivePack) + path
-	resp, err := s.means.Ask(ctx, &protocols.Request{To: s.request.To, Method: method, Path: path, Query: query, Header: header, Body: body})
+	resp, err := s.means.Query(ctx, &protocols.Request{To: s.request.To, Method: method, Path: path, Query: query, Header: header, Body: body})
 	if err != nil {
 		return nil, fmt.Errorf("the server could not be asked for its commits: %w", err)
 	} else if resp.StatusCode != http.StatusOK {

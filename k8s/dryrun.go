@@ -26,30 +26,30 @@ const maxDiscovery = 4 << 20
 
 // Screen stops a dry run that the server may carry out. Built-in and custom resources honour one, but an aggregated
 // API server is free to ignore it. Such a request passes only if the policy would allow it as a real one.
-func (d Decoder) Screen(ctx context.Context, r *protocols.Request, m protocols.Means) (*protocols.Filter, error) {
+func (d Decoder) Screen(ctx context.Context, r *protocols.Request, m protocols.Upstream) (*protocols.Filter, error) {
 	t, err := d.target(r)
 	if err != nil || t.resource == "" || !t.changes() || !strings.Contains(t.group, ".") || slices.Contains(builtInGroups, t.group) {
 		return nil, nil //nolint:nilerr // Decode has called it unknown
 	}
 	asDryRun := t.actions(r)
 	t.ignoresDryRun = true
-	asReal := protocols.InProtocol(Protocol, t.actions(r))
+	asReal := protocols.InProtocol(Name, t.actions(r))
 	sameEffect := func(a, b protocols.Action) bool { return a.Effect == b.Effect }
 	if slices.EqualFunc(asDryRun, asReal, sameEffect) || m.Allows(asReal) || t.isStored(ctx, r, m) {
 		return nil, nil
 	}
-	return nil, &protocols.Objection{
+	return nil, &protocols.RefusalError{
 		By: "dry-run-check", Reason: "the server does not show that " + t.kind() + " honours a dry run, and the policy does not allow the real " + t.verb,
 	}
 }
 
 // isStored asks whether the resource has a storage version. The API server's library publishes one for the resources that
 // it keeps in etcd itself, custom ones among them, and for those it also carries out the dry run. Any user may ask.
-func (t *target) isStored(ctx context.Context, r *protocols.Request, m protocols.Means) bool {
+func (t *target) isStored(ctx context.Context, r *protocols.Request, m protocols.Upstream) bool {
 	path, _ := url.PathUnescape(r.Path) // target has unescaped it
 	groupVersion := "/" + strings.Join(t.path[:3], "/")
 	prefix, _, _ := strings.Cut(path, groupVersion)
-	resp, err := m.Ask(ctx, &protocols.Request{
+	resp, err := m.Query(ctx, &protocols.Request{
 		To: r.To, Method: http.MethodGet, Path: (&url.URL{Path: prefix + groupVersion}).EscapedPath(),
 		Header: http.Header{"Accept": {"application/json"}},
 	})

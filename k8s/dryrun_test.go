@@ -13,14 +13,14 @@ import (
 
 // discovery answers for a group with one resource in etcd, and one that its server handles in some other way.
 type discovery struct {
-	protocols.Means
+	protocols.Upstream
 	allowsWrites bool
 	asked        string
 }
 
 func (d *discovery) Allows([]protocols.Action) bool { return d.allowsWrites }
 
-func (d *discovery) Ask(_ context.Context, question *protocols.Request) (*http.Response, error) {
+func (d *discovery) Query(_ context.Context, question *protocols.Request) (*http.Response, error) {
 	d.asked = question.Path
 	const list = `{"resources":[{"name":"widgets","storageVersionHash":"x"},{"name":"projects"}]}`
 	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(list))}, nil

@@ -17,7 +17,7 @@ func (t *target) nonResource(r *protocols.Request) protocols.Action {
 	case reads && slices.Contains(statusPaths, t.path[0]):
 		a.Effect = protocols.Read
 	default:
-		a.Unusual, a.Anywhere, a.Note = true, true, "it is no part of the Kubernetes API that verbot knows"
+		a.UnusualEffect, a.MayTouchAny, a.Note = true, true, "it is no part of the Kubernetes API that verbot knows"
 	}
 	return a
 }
@@ -34,15 +34,15 @@ func (t *target) actions(r *protocols.Request) []protocols.Action {
 	}
 	a := t.locate()
 	if t.verb == "list" || t.verb == "watch" {
-		a.Akin = "get"
+		a.EquivalentVerb = "get"
 	} else if strings.HasPrefix(b.mediaType, "application/apply-patch") && t.subresource == "" {
-		a.Akin = "create" // which it does if the object is missing
+		a.EquivalentVerb = "create" // which it does if the object is missing
 	}
 	a = t.classify(a, r, b)
 	if t.subresource != "token" && !slices.Contains(secretKinds, t.kind()) {
 		return []protocols.Action{a}
 	}
-	secret := a.Unusually(protocols.Secret, t.whySecret())
+	secret := a.WithUnusualEffect(protocols.Secret, t.whySecret())
 	switch a.Effect {
 	case protocols.Read:
 		return []protocols.Action{secret}
@@ -74,9 +74,9 @@ func (t *target) classify(a protocols.Action, r *protocols.Request, b body) prot
 	case t.verb == "":
 		a.Note = "the API has no such method"
 	case upgrade != "" && (upgrade != "websocket" || t.verb != "watch" && t.subresource != "log"):
-		return a.Unusually(protocols.Unknown, protocols.ErrUpgrade.Error())
+		return a.WithUnusualEffect(protocols.Unknown, protocols.ErrUpgrade.Error())
 	case !slices.Contains(subresources, t.subresource) && (t.changes() || !strings.HasSuffix(t.group, "metrics.k8s.io")):
-		return a.Unusually(protocols.Unknown, "verbot does not know what this subresource does")
+		return a.WithUnusualEffect(protocols.Unknown, "verbot does not know what this subresource does")
 	case !t.changes():
 		a.Effect = protocols.Read
 	case t.verb == "create" && t.subresource == "" && slices.Contains(selfReviews, t.kind()):
@@ -86,18 +86,18 @@ func (t *target) classify(a protocols.Action, r *protocols.Request, b body) prot
 	case t.verb == "delete":
 		a.Effect = protocols.Destructive
 	case t.verb == "deletecollection":
-		a.Effect, a.Akin = protocols.Destructive, "delete"
+		a.Effect, a.EquivalentVerb = protocols.Destructive, "delete"
 	case t.subresource == "eviction", t.subresource == "" && slices.Contains(evictionKinds, t.kind()):
-		a.Akin = "delete"
-		return a.Unusually(protocols.Destructive, "an eviction deletes the pod")
+		a.EquivalentVerb = "delete"
+		return a.WithUnusualEffect(protocols.Destructive, "an eviction deletes the pod")
 	case t.subresource == "finalize":
-		return a.Unusually(protocols.Destructive, "finalizing a namespace lets it be removed")
+		return a.WithUnusualEffect(protocols.Destructive, "finalizing a namespace lets it be removed")
 	case t.verb == "create" || t.subresource != "" && t.subresource != "scale":
 		a.Effect = protocols.Write
 	case b.err != nil:
-		return a.Unusually(protocols.Unknown, b.err.Error())
+		return a.WithUnusualEffect(protocols.Unknown, b.err.Error())
 	case b.mayScaleToZero(t):
-		return a.Unusually(protocols.Destructive, "it may scale to zero replicas")
+		return a.WithUnusualEffect(protocols.Destructive, "it may scale to zero replicas")
 	default:
 		a.Effect = protocols.Write
 	}
@@ -135,9 +135,9 @@ func (t *target) locate() protocols.Action {
 	}
 	// A rule that restricts also covers what is below the collection or object that it names, and may leave out the group.
 	for _, kind := range slices.Compact([]string{t.kind(), t.resource}) {
-		a.Reach = append(a.Reach, join(namespace, kind), join(namespace, kind, cmp.Or(t.name, "*")))
+		a.MayTouch = append(a.MayTouch, join(namespace, kind), join(namespace, kind, cmp.Or(t.name, "*")))
 		if t.subresource != "" {
-			a.Reach = append(a.Reach, join(namespace, kind, t.name, t.subresource))
+			a.MayTouch = append(a.MayTouch, join(namespace, kind, t.name, t.subresource))
 		}
 	}
 	if t.changes() {
@@ -152,17 +152,17 @@ func (t *target) addContents(a *protocols.Action) {
 	switch t.kind() {
 	case "namespaces":
 		onceItExists := name + "/namespaces/" + name
-		a.Reach = append(a.Reach, onceItExists, "_/namespaces/"+name)
+		a.MayTouch = append(a.MayTouch, onceItExists, "_/namespaces/"+name)
 		if t.verb == "create" {
 			a.Within = onceItExists
 		}
 		if t.verb == "delete" || t.subresource == "finalize" {
-			a.Reach = append(a.Reach, name+"/**")
+			a.MayTouch = append(a.MayTouch, name+"/**")
 		}
 	case "customresourcedefinitions.apiextensions.k8s.io":
 		if strings.HasPrefix(t.verb, "delete") {
 			plural, _, _ := strings.Cut(name, ".")
-			a.Reach = append(a.Reach, "*/"+name+"/**", "*/"+plural+"/**") // its objects go with it
+			a.MayTouch = append(a.MayTouch, "*/"+name+"/**", "*/"+plural+"/**") // its objects go with it
 		}
 	}
 }

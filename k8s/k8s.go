@@ -14,18 +14,18 @@ import (
 	"verbot/protocols"
 )
 
-// Protocol is the name that rules and actions use.
-const Protocol = "k8s"
+// Name is the name that rules and actions use.
+const Name = "k8s"
 
-// A Decoder is a protocols.Decoder and a protocols.Screener. Its zero value is ready for use.
+// A Decoder is a protocols.HTTPDecoder and a protocols.Screener. Its zero value is ready for use.
 type Decoder struct {
 	// Prefixes has the paths at which the clusters of an endpoint, in canonical form, are known to be served.
 	// At other endpoints, the API starts at the first segment that looks like its root.
 	Prefixes map[protocols.Endpoint][]string
 }
 
-// Verbs returns the API's verbs, with one of their own for the subresources that open a stream.
-func (Decoder) Verbs(string) []string {
+// verbNames returns the API's verbs, with one of their own for the subresources that open a stream.
+func verbNames(string) []string {
 	return []string{
 		"get", "list", "watch", "create", "update", "patch", "delete", "deletecollection",
 		"exec", "attach", "portforward", "proxy", "impersonate",
@@ -35,9 +35,9 @@ func (Decoder) Verbs(string) []string {
 // Recognise claims every request.
 func (d Decoder) Recognise(r *protocols.Request) protocols.Claim {
 	if t, err := d.target(r); err == nil && t.resource != "" && t.changes() {
-		return protocols.Claim{Mine: true, Body: protocols.WholeBody}
+		return protocols.Claim{Recognised: true, Body: protocols.WholeBody}
 	}
-	return protocols.Claim{Mine: true}
+	return protocols.Claim{Recognised: true}
 }
 
 // Decode returns what a request does, and an action more for each identity that it assumes.
@@ -46,13 +46,13 @@ func (d Decoder) Decode(r *protocols.Request) []protocols.Action {
 	var actions []protocols.Action
 	switch {
 	case err != nil:
-		actions = []protocols.Action{protocols.Unclassified(Protocol, r.Path, err.Error())}
+		actions = []protocols.Action{protocols.Unclassified(Name, r.Path, err.Error())}
 	case t.resource == "":
 		actions = []protocols.Action{t.nonResource(r)}
 	default:
 		actions = t.actions(r)
 	}
-	return protocols.InProtocol(Protocol, append(actions, impersonations(r.Header)...))
+	return protocols.InProtocol(Name, append(actions, impersonations(r.Header)...))
 }
 
 func (d Decoder) target(r *protocols.Request) (*target, error) {
@@ -88,7 +88,8 @@ func impersonations(h http.Header) []protocols.Action {
 	var actions []protocols.Action
 	for _, resource := range slices.Compact(resources) {
 		actions = append(actions, protocols.Action{
-			Verb: "impersonate", Resource: resource, Explicit: true, Note: "acting as someone else needs a rule that lists impersonate",
+			Verb: "impersonate", Resource: resource, Note: "acting as someone else needs a rule that lists impersonate",
+			VerbHints: protocols.VerbHints{MustBeListed: true},
 		})
 	}
 	return actions

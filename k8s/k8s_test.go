@@ -160,7 +160,7 @@ func TestScalingToZero(t *testing.T) {
 		},
 	} {
 		for _, text := range texts {
-			if got := (Decoder{}).Decode(request(text))[0]; got.Effect != want || got.Unusual != (want != protocols.Write) {
+			if got := (Decoder{}).Decode(request(text))[0]; got.Effect != want || got.UnusualEffect != (want != protocols.Write) {
 				t.Errorf("%.200q is %v, want %v", text, got, want)
 			}
 		}

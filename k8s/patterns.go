@@ -8,12 +8,9 @@ import (
 	"verbot/protocols"
 )
 
-// Resources returns the syntax of the resources.
-func (Decoder) Resources() protocols.ResourceSyntax {
-	return protocols.ResourceSyntax{
-		Form:  "NAMESPACE/RESOURCE[.GROUP][/NAME[/SUBRESOURCE]], with _ for no namespace",
-		Check: checkPattern, CheckVerb: checkVerb, Implied: impliedPatterns,
-	}
+var resourceSyntax = protocols.ResourceSyntax{
+	Form:  "NAMESPACE/RESOURCE[.GROUP][/NAME[/SUBRESOURCE]], with _ for no namespace",
+	Check: checkPattern, CheckVerb: checkVerb, Implied: impliedPatterns,
 }
 
 // The places of a resource's segments.

@@ -51,46 +51,56 @@ type Action struct {
 	Verb     string `json:"verb"`
 	Resource string `json:"resource"`
 	Effect   Effect `json:"effect"`
-	// Assumed says that this is the worst that the request could be, and that nothing milder has been proven.
+	// Assumed marks the worst that the request could be, where nothing milder has been proven.
 	Assumed bool `json:"assumed,omitempty"`
-
-	// Aliases are other resources that some servers take Resource for. A rule that restricts one of them
-	// restricts the action; a rule that allows one does not allow it.
-	Aliases []string `json:"-"`
-	// Quotes says that Aliases are taken from the request's content, which no trace may keep.
-	Quotes bool `json:"-"`
-	// Reach has globs of what else the action may touch, as a list touches its items. They count as Aliases do.
-	Reach []string `json:"-"`
-	// Anywhere says that the action may touch any resource, whatever Resource says.
-	Anywhere bool `json:"-"`
-	// Within is a glob of all that the action touches, if that is known. A pattern that holds it covers the action.
-	Within string `json:"-"`
-	// Parent is the resource of which Resource is a part, as a repository is to a ref. A pattern that matches it covers the action.
-	Parent string `json:"-"`
-	// Parted says that a colon starts such a part, so that a glob of Reach that has none reaches into no part.
-	Parted bool `json:"-"`
-	// Options are set where a request only prepares an action that is not known yet, as an upload prepares a push.
-	// It gets the mildest verdict that any of them could get.
-	Options []Action `json:"-"`
-	// Prelude is the read that such a request amounts to, if it changes nothing itself. Where that read is allowed,
-	// the user is not asked about this action, but about the one that follows it.
-	Prelude *Action `json:"-"`
-
-	// Family is a verb that stands for this one too, as an upload does for its parts.
-	Family string `json:"-"`
-	// Akin is a verb that does the same by other means. Restricting it restricts the action; listing it grants nothing.
-	Akin string `json:"-"`
-	// Unusual says that Effect is not the one that Verb usually has, so listing the verb does not grant it.
-	Unusual bool `json:"-"`
-	// Explicit says that only a rule that lists the verb allows the action.
-	Explicit bool `json:"-"`
-	// Discovery marks what a client asks before it can do anything. Any allow of the protocol and host passes it.
-	Discovery bool `json:"-"`
-	// NoWeb says that the action comes in no HTTP request. A rule about whole flows covers it, for want of a web view.
-	NoWeb bool `json:"-"`
-
 	// Note says why the action has its effect, where a user who is refused would wonder.
 	Note string `json:"-"`
+
+	// Most actions need no hints.
+	ResourceHints `json:"-"`
+	VerbHints     `json:"-"`
+}
+
+// ResourceHints tell the firewall how a rule's pattern applies to an action, where matching its Resource is not enough.
+type ResourceHints struct {
+	// Aliases are other names that some servers take the resource for. A deny or an ask on one of them
+	// applies to the action; an allow does not.
+	Aliases []string
+	// AliasesFromBody marks aliases that come from the request's content, which no trace may keep.
+	AliasesFromBody bool
+	// MayTouch has globs of other resources that the action may touch, as a list touches its items. They count as aliases do.
+	MayTouch []string
+	// MayTouchAny marks an action that may touch any resource at all.
+	MayTouchAny bool
+	// Within is a glob of all that the action touches, if that is known. A pattern that contains it covers the action.
+	Within string
+	// Parent is the resource that this one is part of, as a ref is of a repository. A pattern that matches it covers the action.
+	Parent string
+	// HasSubresources marks resources such as repo:ref. A glob in MayTouch without a colon then matches the repository only.
+	HasSubresources bool
+}
+
+// VerbHints tell the firewall how a rule's list applies to an action, where matching its Verb and Effect is not enough.
+type VerbHints struct {
+	// Family is a verb that stands for this one too, as an upload does for its parts.
+	Family string
+	// EquivalentVerb does the same by other means. A deny or an ask that lists it applies to the action; an allow does not.
+	EquivalentVerb string
+	// UnusualEffect marks an effect that the verb does not usually have, so that listing the verb does not allow the action.
+	UnusualEffect bool
+	// MustBeListed marks an action that only a rule which lists its verb allows.
+	MustBeListed bool
+	// Discovery marks what a client must ask before it can do anything. Any allow of the protocol and host passes it.
+	Discovery bool
+	// InStream marks an action that comes in no HTTP request. It has no web view, so a rule about whole connections covers it.
+	InStream bool
+
+	// Prepares lists the actions that may follow, where a request only prepares one, as an upload prepares a push.
+	// The request gets the mildest verdict that any of them could get.
+	Prepares []Action
+	// AsRead is the read that such a request amounts to, if it changes nothing itself. Where that read is allowed,
+	// the user is asked about the action that follows, and not about this one.
+	AsRead *Action
 }
 
 func (a Action) String() string {
@@ -102,20 +112,20 @@ func (a Action) String() string {
 }
 
 // IsNamedByMethod reports whether a decoder has no name for the operation, and calls it after the request's method.
-// Its verb is then the one that it is akin to, and the request's path says more than the action does.
+// Its verb is then its own EquivalentVerb, and the request's path says more than the action does.
 func (a *Action) IsNamedByMethod() bool {
-	return a.Verb != "" && a.Verb == a.Akin && a.Parent == "" && !a.Anywhere
+	return a.Verb != "" && a.Verb == a.EquivalentVerb && a.Parent == "" && !a.MayTouchAny
 }
 
-// Unusually returns the action with an effect that its verb does not usually have, and the reason for that.
-func (a Action) Unusually(effect Effect, why string) Action {
-	a.Effect, a.Unusual, a.Note = effect, true, why
+// WithUnusualEffect returns the action with an effect that its verb does not usually have, and the reason for that.
+func (a Action) WithUnusualEffect(effect Effect, why string) Action {
+	a.Effect, a.UnusualEffect, a.Note = effect, true, why
 	return a
 }
 
 // Unclassified returns the action of a request that may do anything to any resource.
 func Unclassified(protocol, resource, why string) Action {
-	return Action{Protocol: protocol, Resource: resource, Anywhere: true, Note: why}
+	return Action{Protocol: protocol, Resource: resource, Note: why, ResourceHints: ResourceHints{MayTouchAny: true}}
 }
 
 // InProtocol sets the protocol of each action, and returns them.

@@ -6,11 +6,9 @@ import (
 	"net/http"
 )
 
-// A Decoder reads the requests of one protocol that runs over HTTP. It is given only requests to hosts for
+// A HTTPDecoder reads the requests of one protocol that runs over HTTP. It is given only requests to hosts for
 // which a rule names it, and is safe for concurrent use.
-type Decoder interface {
-	// Verbs returns the verbs that a rule may list. It may leave out those that a glob is far from matching.
-	Verbs(glob string) []string
+type HTTPDecoder interface {
 	// Recognise looks at a request's head, and says whether it is the decoder's.
 	Recognise(*Request) Claim
 	// Decode returns at least one action for a request that it has recognised.
@@ -19,21 +17,27 @@ type Decoder interface {
 	Refuse(r *Request, why Refusal, h http.Header) (status int, body []byte)
 }
 
+// Decoders has a policy's decoders by their protocols' names. A stream protocol is in both maps: see NotHTTP.
+type Decoders struct {
+	HTTP   map[string]HTTPDecoder
+	Stream map[string]StreamDecoder
+}
+
 // A Claim is a decoder's answer to a request's head. The zero Claim leaves the request alone.
 type Claim struct {
-	Mine bool
+	Recognised bool
 	// Body is how much of the body Decode needs.
-	Body Need
+	Body BodyNeed
 	// Yields leaves the request to another decoder that claims it, if a rule of that protocol decides it.
 	Yields bool
 }
 
-// A Need is an amount of a request's body.
-type Need uint8
+// A BodyNeed is an amount of a request's body.
+type BodyNeed uint8
 
 // The needs.
 const (
-	NoBody Need = iota
+	NoBody BodyNeed = iota
 	BodyStart
 	WholeBody
 )
@@ -41,13 +45,13 @@ const (
 // An Inspector is a Decoder that can replace assumed actions with proven ones. It is called only where the
 // assumed ones would be refused. It returns nil to let them stand.
 type Inspector interface {
-	Inspect(ctx context.Context, r *Request, m Means) ([]Action, error)
+	Inspect(ctx context.Context, r *Request, m Upstream) ([]Action, error)
 }
 
 // A Screener is a Decoder that checks what an allowed request would fetch. It refuses with an *Objection.
 // The filter may be nil.
 type Screener interface {
-	Screen(ctx context.Context, r *Request, m Means) (*Filter, error)
+	Screen(ctx context.Context, r *Request, m Upstream) (*Filter, error)
 }
 
 // A ResponseObserver is a Decoder that learns from the head of each response, before the guest gets it.
@@ -55,26 +59,26 @@ type ResponseObserver interface {
 	ObserveResponse(r *Request, status int, h http.Header)
 }
 
-// Means are what the proxy lends a decoder for one live request. They hold no secret.
-type Means interface {
+// Upstream are what the proxy lends a decoder for one live request. They hold no secret.
+type Upstream interface {
 	// Allows reports whether the policy would allow the request with these actions in place of the decoder's.
 	Allows([]Action) bool
 	// Denies reports whether the policy would refuse them without asking the user.
 	Denies([]Action) bool
 	// Body stores the whole body, and returns it with its Content-Encoding undone.
 	Body() (*io.SectionReader, error)
-	// Ask sends a request that changes nothing. To the request's own host it goes with the request's login,
+	// Query sends a request that changes nothing. To the request's own host it goes with the request's login,
 	// once Allows or the verdict has said yes; to another, only if the policy allows it.
-	Ask(ctx context.Context, question *Request) (*http.Response, error)
+	Query(ctx context.Context, question *Request) (*http.Response, error)
 }
 
-// An Objection is a screener's refusal.
-type Objection struct {
+// A RefusalError is a screener's refusal.
+type RefusalError struct {
 	// By is the setting that it follows from.
 	By, Reason string
 }
 
-func (o *Objection) Error() string { return o.Reason }
+func (o *RefusalError) Error() string { return o.Reason }
 
 // A Filter changes an exchange.
 type Filter struct {

@@ -1,6 +1,7 @@
 package protocols
 
 import (
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -40,6 +41,16 @@ func ParseEndpoint(s string, defaultPort uint16) (Endpoint, error) {
 // EndpointOf returns where an http or https URL leads.
 func EndpointOf(u *url.URL) (Endpoint, error) {
 	return ParseEndpoint(u.Host, map[string]uint16{"http": 80, "https": 443}[u.Scheme])
+}
+
+// EndpointOfURL returns where a web address leads. It refuses one that holds a login.
+func EndpointOfURL(address string) (Endpoint, bool) {
+	u, err := url.Parse(address)
+	if err != nil || u.User != nil {
+		return Endpoint{}, false
+	}
+	to, err := EndpointOf(u)
+	return to, err == nil
 }
 
 // ParseHost returns the one spelling of a host name or address: lower-case ASCII, with no final dot and no brackets.
@@ -118,8 +129,8 @@ func (e Endpoint) Canonical() Endpoint {
 
 func (e Endpoint) String() string { return net.JoinHostPort(e.Host, strconv.Itoa(int(e.Port))) }
 
-// Exactly returns the HOST:PORT of a rule about this endpoint alone.
-func (e Endpoint) Exactly() string {
+// RuleHost returns the HOST:PORT of a rule about this endpoint alone.
+func (e Endpoint) RuleHost() string {
 	if _, literal := e.Addr(); literal {
 		return e.String()
 	}
@@ -138,4 +149,13 @@ func (r Routes) Follow(to Endpoint) (Endpoint, bool) {
 		}
 	}
 	return to, false
+}
+
+// A ServerTrust is how one server's certificate is verified.
+type ServerTrust struct {
+	// CAs stand in place of the system's, if there are any.
+	CAs []*x509.Certificate
+	// ServerName stands in place of the host's name.
+	ServerName string
+	Insecure   bool
 }

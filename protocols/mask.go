@@ -9,7 +9,7 @@ import (
 // that has a credential, though no rule names its protocol there.
 type Masker interface {
 	// MaskNeeds returns how much of a request's body Mask needs.
-	MaskNeeds(*Request) Need
+	MaskNeeds(*Request) BodyNeed
 	// Mask returns nil if the response can hold no secret that the decoder knows. It refuses with an *Objection.
 	// certain says that a rule or the credential shows the host to be one of the decoder's servers.
 	Mask(r *Request, certain bool) (Mask, error)

@@ -19,7 +19,7 @@ func readPath(raw string) []Action {
 	for _, r := range readings {
 		t := tidy(r)
 		// Which segment ".." removes depends on the order in which the server decodes and resolves.
-		a.Anywhere = a.Anywhere || HasDotSegment(t) || strings.ContainsFunc(r, isControl)
+		a.MayTouchAny = a.MayTouchAny || HasDotSegment(t) || strings.ContainsFunc(r, isControl)
 		for _, alias := range []string{r, t, toggleSlash(t)} {
 			if alias != plain && !slices.Contains(a.Aliases, alias) {
 				a.Aliases = append(a.Aliases, alias)
@@ -27,10 +27,10 @@ func readPath(raw string) []Action {
 		}
 	}
 	// Lenient decoders read overlong UTF-8 as "." and "/", and some servers cut a path at "#".
-	a.Anywhere = a.Anywhere || strings.Contains(raw, "#") || !utf8.ValidString(plain)
+	a.MayTouchAny = a.MayTouchAny || strings.Contains(raw, "#") || !utf8.ValidString(plain)
 
 	actions := []Action{a}
-	if tidied := unescape(tidy(raw)); tidied != plain && !a.Anywhere {
+	if tidied := unescape(tidy(raw)); tidied != plain && !a.MayTouchAny {
 		actions = append(actions, Action{Resource: tidied})
 	}
 	return actions

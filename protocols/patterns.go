@@ -20,11 +20,6 @@ type ResourceSyntax struct {
 	Implied func(Pattern) []string
 }
 
-// A ResourceDescriber is a Decoder that knows the syntax of its resources.
-type ResourceDescriber interface {
-	Resources() ResourceSyntax
-}
-
 // A Pattern is the glob of a rule, with what the rest of the rule says about its meaning.
 type Pattern struct {
 	Glob string

@@ -19,8 +19,8 @@ var (
 	ErrUpgrade = errors.New("it asks to switch protocols")
 	ErrPartial = errors.New("only the start of its body is at hand")
 
-	errPacked  = errors.New("its body is compressed, which the server may not expect")
-	errCharset = errors.New("its Content-Type is malformed, or names a charset other than UTF-8")
+	errCompressed = errors.New("its body is compressed, which the server may not expect")
+	errCharset    = errors.New("its Content-Type is malformed, or names a charset other than UTF-8")
 )
 
 // A Request is an HTTP request as the guest sent it. It never holds a real secret.
@@ -91,7 +91,7 @@ func (r *Request) CheckBody() error {
 		return ErrPartial
 	}
 	if r.Header["Content-Encoding"] != nil {
-		return errPacked
+		return errCompressed
 	}
 	return nil
 }
@@ -124,3 +124,13 @@ func MediaType(h http.Header) string {
 
 // HeaderName returns a header's name in lower case, with hyphens for underscores, which CGI cannot tell apart.
 func HeaderName(given string) string { return strings.ToLower(strings.ReplaceAll(given, "_", "-")) }
+
+// SplitTarget returns the path and the query of a request target or a URL, byte for byte.
+func SplitTarget(target string) (path, query string) {
+	path, query, _ = strings.Cut(target, "?")
+	if _, rest, absolute := strings.Cut(path, "://"); absolute && !strings.HasPrefix(path, "/") {
+		_, path, _ = strings.Cut(rest, "/")
+		path = "/" + path
+	}
+	return path, query
+}

@@ -24,12 +24,12 @@ func Web(r *Request) []Action {
 	var actions []Action
 	for _, a := range readPath(r.Path) {
 		for _, verb := range verbs {
-			a.Protocol, a.Verb, a.Effect, a.Unusual = WebProtocol, verb, methods[verb], false
+			a.Protocol, a.Verb, a.Effect, a.UnusualEffect = WebProtocol, verb, methods[verb], false
 			switch upgrade := r.Upgrade(); {
 			case upgrade == "websocket" && verb == "GET":
-				a.Effect, a.Unusual = Write, true
+				a.Effect, a.UnusualEffect = Write, true
 			case upgrade != "":
-				a.Effect, a.Unusual = Unknown, true
+				a.Effect, a.UnusualEffect = Unknown, true
 			}
 			actions = append(actions, a)
 		}

@@ -51,7 +51,7 @@ func TestPathsThatMayLeadAnywhere(t *testing.T) {
 		"/a/..%5cb": true, "/a/./b": true, "/a/..": true, "/a%00.txt": true, "/a#b": true, "/a/%c0%ae%c0%ae/b": true,
 		"/a/..b": false, "/v1...v2": false, "/.well-known/x": false, "/caf%C3%A9": false, "/a%20b": false,
 	} {
-		if got := Web(&Request{Method: "GET", Path: path})[0].Anywhere; got != want {
+		if got := Web(&Request{Method: "GET", Path: path})[0].MayTouchAny; got != want {
 			t.Errorf("%s: Anywhere = %v, want %v", path, got, want)
 		}
 	}

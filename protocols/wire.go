@@ -6,16 +6,16 @@ import (
 	"net"
 )
 
-// A Wire is a Decoder of a protocol that has a wire of its own, in place of HTTP.
-type Wire interface {
+// A StreamDecoder is a Decoder of a protocol that has a wire of its own, in place of HTTP.
+type StreamDecoder interface {
 	// Opens reports whether a connection that starts with these 8 bytes is in its protocol.
 	Opens(start []byte) bool
 	// Serve runs a connection to its end. It has told the guest of the error that it returns.
-	Serve(ctx context.Context, guest io.Reader, l Line) error
+	Serve(ctx context.Context, guest io.Reader, l Session) error
 }
 
-// A Line is what the proxy lends a Wire for one connection. It holds no secret. Its errors are for Failure.
-type Line interface {
+// A Session is what the proxy lends a Wire for one connection. It holds no secret. Its errors are for Failure.
+type Session interface {
 	// Secure takes TLS off the guest's side, from its next byte on.
 	Secure() error
 	// Login decides on a connection, and makes it.

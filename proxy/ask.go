@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"verbot/firewall"
+	"verbot/firewall/judge"
 	"verbot/internal/trace"
 	"verbot/protocols"
 	"verbot/swap"
@@ -86,7 +87,7 @@ func (c *consent) require(p *Policy, d firewall.Decision, what firewall.Dial) {
 			c.rules = append(c.rules, ask.Rule)
 		}
 		if p.defers(what.To, ask.Action) {
-			c.answer.Result, c.first = trace.Deferred, ruleOf(ask)
+			c.answer.Result, c.first = trace.Deferred, judge.SourceOf(ask)
 		} else {
 			c.open = append(c.open, ask)
 		}
@@ -95,12 +96,12 @@ func (c *consent) require(p *Policy, d firewall.Decision, what firewall.Dial) {
 
 // defers reports whether an action, which may be nil, amounts to an allowed read. The user is then asked about the one that follows it.
 func (p *Policy) defers(to protocols.Endpoint, a *protocols.Action) bool {
-	return a != nil && a.Prelude != nil && p.Firewall.Decide(to, []protocols.Action{*a.Prelude}).Verdict == firewall.Allow
+	return a != nil && a.AsRead != nil && p.Firewall.Decide(to, []protocols.Action{*a.AsRead}).Verdict == firewall.Allow
 }
 
 // requireAddress reports whether a dial failed only since a rule about addresses asks, and notes that if so.
 func (c *consent) requireAddress(err error) bool {
-	r, refused := errors.AsType[*refusal](err)
+	r, refused := errors.AsType[*judge.Refusal](err)
 	if !refused || r.Verdict != firewall.Ask || r.Rule == nil || c.open != nil || slices.Contains(c.rules, r.Rule) {
 		return false
 	}
@@ -114,11 +115,11 @@ func (c *consent) obtain(ctx context.Context, p *Proxy, q *Question) error {
 	if c.open == nil && len(q.Guarded) == 0 {
 		return p.gate(ctx)
 	}
-	no := &refusal{firewall.Decision{Verdict: firewall.Ask}, byCredential}
+	no := &judge.Refusal{firewall.Decision{Verdict: firewall.Ask}, byCredential}
 	if c.open != nil {
-		no = refusalOf(c.open[0])
+		no = judge.RefusalOf(c.open[0])
 	}
-	q.Needs, c.first = needsOf(c.open, q.Actions), cmp.Or(c.first, no.by)
+	q.Needs, c.first = needsOf(c.open, q.Actions), cmp.Or(c.first, no.By)
 	if declined := c.answer.Result == trace.Denied || c.answer.Result == trace.Unanswered; !declined { // one no is enough
 		c.answer = p.ask(ctx, q)
 	}
@@ -182,7 +183,7 @@ func (x *exchange) approveUse(plan *swap.Plan, r *protocols.Request) error {
 	if len(plan.Guarded()) == 0 {
 		return nil
 	}
-	q := questionOf(r, x.upstream.Judge(r).Actions, plan)
+	q := questionOf(r, x.upstream.Decide(r).Actions, plan)
 	q.Client, q.Detail = "verbot, to check a request", ""
 	return x.consent.obtain(x.ctx, x.proxy, q)
 }

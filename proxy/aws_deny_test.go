@@ -52,7 +52,7 @@ func TestADenyFindsWhatAnAWSRequestNames(t *testing.T) {
 	} {
 		policy := newLab(t, rules, nil).proxy.current.Load()
 		for text, want := range requests {
-			if j := policy.Judge(testreq.Parse(text)); j.Verdict != want {
+			if j := policy.Decide(testreq.Parse(text)); j.Verdict != want {
 				t.Errorf("%s%s: got %v for %v", rules, text, j.Verdict, j.Actions)
 			}
 		}

@@ -9,23 +9,24 @@ import (
 	"sync"
 	"time"
 
+	"verbot/firewall/judge"
 	"verbot/firewall/offer"
 	"verbot/internal/trace"
 	"verbot/protocols"
 )
 
 // converserOf returns the decoder that has to judge each message after an upgrade, or nil.
-func (p *Policy) converserOf(r *protocols.Request) protocols.Converser {
+func (p *Policy) converserOf(r *protocols.Request) protocols.WebSocketDecoder {
 	if r.Upgrade() != "websocket" {
 		return nil
 	}
-	for _, claim := range p.claims(r) {
-		if c, is := p.Decoders[claim.protocol].(protocols.Converser); is && c.Converses(r) {
+	for _, claim := range p.Claims(r) {
+		if c, is := p.Decoders.HTTP[claim.Protocol].(protocols.WebSocketDecoder); is && c.JudgesMessages(r) {
 			return c
 		}
 	}
 	if p.screens(r) {
-		if c, is := p.Screening.Carrier.(protocols.Converser); is && c.Converses(r) {
+		if c, is := p.Screening.Finder.(protocols.WebSocketDecoder); is && c.JudgesMessages(r) {
 			return c
 		}
 	}
@@ -163,12 +164,12 @@ func (c *conversation) judge(opcode byte, body []byte) (err error) {
 }
 
 func (c *conversation) refuse(m *exchange, err error) error {
-	r, _ := errors.AsType[*refusal](err)
+	r, _ := errors.AsType[*judge.Refusal](err)
 	actions := m.judgement.Actions
 	if actions == nil {
 		actions = c.judgement.Actions
 	}
-	lines := m.upstream.advice(r, offer.Refusal{To: m.req.To, Request: &m.req, Actions: actions})
+	lines := m.upstream.Advice(r, offer.Refusal{To: m.req.To, Request: &m.req, Actions: actions})
 	why := protocols.Refusal{Status: http.StatusForbidden, Message: strings.Join(lines, "; "), Actions: actions, Action: r.Action}
 	c.speaking.Lock()
 	defer c.speaking.Unlock()

@@ -48,10 +48,10 @@ func converse(t *testing.T, rules string) (l *lab, heard *[]string, say func(str
 }
 
 func screening(p *Policy) *Policy {
-	p.Screening = &Screening{Carrier: model.Decoder{}, Verdict: firewall.Deny, Screen: func(_ context.Context, spans []protocols.Span) (found []Suspect, _ error) {
+	p.Screening = &Screening{Finder: model.Decoder{}, Verdict: firewall.Deny, Screen: func(_ context.Context, spans []protocols.ToolResult) (found []Suspect, _ error) {
 		for i, s := range spans {
 			if s.Text == "planted" {
-				found = append(found, Suspect{Span: i, Withhold: s.Later > 0, Settle: func(bool) error { return nil }})
+				found = append(found, Suspect{Span: i, Withhold: s.UserMessagesAfter > 0, Settle: func(bool) error { return nil }})
 			}
 		}
 		return found, nil

@@ -9,7 +9,7 @@ import (
 
 // noteDelegations remembers the requests that a server has signed for the guest, so that they are not taken for a stranger's.
 func (x *exchange) noteDelegations(resp *http.Response) error {
-	delegator, ok := x.judgement.decoder.(protocols.Delegator)
+	delegator, ok := x.judgement.Decoder.(protocols.Delegator)
 	if !ok || resp.StatusCode != http.StatusOK || !x.upstream.Credentials.Signs() {
 		return nil
 	}
@@ -26,5 +26,5 @@ func (x *exchange) noteDelegations(resp *http.Response) error {
 // judged returns what the check of the request's signature needs to know of its judgement.
 func (x *exchange) judged() swap.Judged {
 	rule := x.judgement.Rule
-	return swap.Judged{Actions: x.judgement.Actions, ByDecoder: rule != nil && x.upstream.Decoders[rule.Protocol] != nil}
+	return swap.Judged{Actions: x.judgement.Actions, ByDecoder: rule != nil && x.upstream.Decoders.HTTP[rule.Protocol] != nil}
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"verbot/firewall"
+	"verbot/firewall/judge"
 	"verbot/protocols"
 )
 
@@ -167,16 +168,16 @@ func (u *upstream) connect(ctx context.Context, what firewall.Dial, tunnel bool)
 // admitAll returns the addresses that may be dialled. Behind a parent, which could pick any of them, all have to pass.
 func (u *upstream) admitAll(what firewall.Dial, addrs []netip.AddrPort, behindParent bool) ([]netip.AddrPort, error) {
 	var admitted []netip.AddrPort
-	var refused *refusal
+	var refused *judge.Refusal
 	for _, addr := range addrs {
 		if u.reserved(addr) {
-			return nil, refuse(byAddress, "it leads to verbot's own page, which no rule opens")
+			return nil, refuse(judge.AddressCheck, "it leads to verbot's own page, which no rule opens")
 		}
 		what.Addr, what.Own = addr, u.network.isOwn(addr.Addr())
 		if d := u.Firewall.Admit(what); d.Verdict == firewall.Allow {
 			admitted = append(admitted, addr)
 		} else if refused == nil || refused.Verdict != firewall.Ask { // the user may yet open that one
-			refused = refusalOf(d)
+			refused = judge.RefusalOf(d)
 		}
 	}
 	if refused != nil && (admitted == nil || behindParent) {

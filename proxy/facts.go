@@ -217,19 +217,19 @@ func (x *exchange) noteRequest(r *trace.Record) {
 	n, j := notary{policy: x.upstream.Policy, record: r}, x.judgement
 	decided := r.Actions != nil
 	if j.Actions == nil {
-		j = x.upstream.Judge(&x.req)
+		j = x.upstream.Decide(&x.req)
 	}
-	if j.views == nil { // a decoder has failed
-		j.views, decided = j.Actions, false
+	if j.Views == nil { // a decoder has failed
+		j.Views, decided = j.Actions, false
 	}
-	n.request(&x.req, j.views)
+	n.request(&x.req, j.Views)
 	// A request that is refused by its head alone may have been decoded without its body.
 	hadAll := decided && r.Body != trace.Unseen && (!x.req.Partial || x.upstream.need(&x.req) != protocols.WholeBody)
 	if whole := n.actions(j.Actions); whole && hadAll {
 		r.Decoders = x.upstream.Firewall.Decoders(x.req.To)
 	}
-	if j.proven != nil && j.Enforced().Verdict == firewall.Deny {
-		shown := x.upstream.Judge(&x.req).Actions
+	if j.Proven != nil && j.Enforced().Verdict == firewall.Deny {
+		shown := x.upstream.Decide(&x.req).Actions
 		for i := range r.Details {
 			r.Details[i].Unproven = len(shown) != len(j.Actions) || shown[i].Effect != j.Actions[i].Effect
 		}

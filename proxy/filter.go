@@ -16,7 +16,7 @@ const maxFiltered = 128 << 20
 
 // applyFilter gives a response to the decoder's filter, unpacked and scrubbed. What that returns is scrubbed again as it is relayed.
 func (x *exchange) applyFilter(resp *http.Response) error {
-	if observer, ok := x.judgement.decoder.(protocols.ResponseObserver); ok {
+	if observer, ok := x.judgement.Decoder.(protocols.ResponseObserver); ok {
 		observer.ObserveResponse(&x.req, resp.StatusCode, resp.Header)
 	}
 	if x.filter == nil || resp.StatusCode != http.StatusOK {

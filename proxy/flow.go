@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"verbot/firewall"
+	"verbot/firewall/judge"
 	"verbot/internal/trace"
 	"verbot/protocols"
 )
@@ -63,7 +64,7 @@ type triage struct {
 	stream   *stream
 	check    firewall.Flow
 	// refusal is why bytes other than HTTP may not pass, or nil if they may.
-	refusal *refusal
+	refusal *judge.Refusal
 	consent consent
 	server  *peekConn // dialled early, in case it speaks first
 	record  trace.Record
@@ -134,7 +135,7 @@ func (t *triage) judge() {
 	case t.excess:
 		t.refusal, t.check.Uninspected = tooManyFlows(), false
 	case t.check.Opaque.Verdict == firewall.Deny:
-		t.refusal = refusalOf(t.check.Opaque)
+		t.refusal = judge.RefusalOf(t.check.Opaque)
 	case misnamed != nil:
 		t.refusal = misnamed
 	case t.forwarded:
@@ -144,7 +145,7 @@ func (t *triage) judge() {
 	}
 }
 
-func tooManyFlows() *refusal {
+func tooManyFlows() *judge.Refusal {
 	return refuse(byLimit, fmt.Sprintf("the workspace has %d open connections, which is the limit", maxFlows))
 }
 

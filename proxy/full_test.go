@@ -49,7 +49,7 @@ func BenchmarkRecording(b *testing.B) {
 	l := newLab(b, "allow web api.example.test\ncredential api token hosts=api.example.test from=file:token", nil)
 	for name, body := range map[string]string{"activity": `{"a":1}`, "full, 64 KiB": strings.Repeat(`{"role":"user","text":"a token word"},`, 1700)} {
 		x := &exchange{upstream: l.proxy.current.Load(), req: *testreq.Parse("POST api.example.test/v1/items?page=2 | Content-Type: application/json | Accept: */* | <" + body)}
-		x.upstream.TraceFull, x.judgement = name != "activity", x.upstream.Judge(&x.req)
+		x.upstream.TraceFull, x.judgement = name != "activity", x.upstream.Decide(&x.req)
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				x.noteRequest(&trace.Record{Kind: trace.Request, Method: x.req.Method, Path: x.req.Path, Actions: x.judgement.Actions})

@@ -12,6 +12,8 @@ import (
 	"testing/iotest"
 
 	"verbot/firewall"
+	"verbot/firewall/judge"
+	"verbot/internal/builtin"
 	"verbot/internal/host/home"
 	"verbot/internal/policy"
 	"verbot/internal/testutil/testreq"
@@ -86,15 +88,15 @@ func TestNoDenyAllowsMore(t *testing.T) {
 	}
 	// verdicts judges each request, a statement and a flow: by name, and then at an address.
 	verdicts := func(rules []string, to protocols.Endpoint, addr netip.AddrPort) (all [][2]firewall.Verdict, unread bool) {
-		loaded, err := policy.Loader{Text: strings.Join(rules, "\n"), Dirs: dirs}.Load()
+		loaded, err := policy.Loader{Protocols: builtin.Protocols, Text: strings.Join(rules, "\n"), Dirs: dirs}.Load()
 		if err != nil && !strings.Contains(err.Error(), "can never be reached") && !strings.Contains(err.Error(), "could never match on") {
 			t.Fatalf("%q: %v", rules, err)
 		} else if err != nil {
 			return nil, false
 		}
-		p := &Policy{Firewall: loaded.Firewall, Decoders: loaded.Decoders()}
+		p := &judge.Judge{Firewall: loaded.Firewall, Decoders: loaded.Decoders()}
 		add := func(d firewall.Decision, actions []protocols.Action) {
-			all = append(all, [2]firewall.Verdict{d.Verdict, p.admit(d, firewall.Dial{To: to, Addr: addr, Actions: actions}).Verdict})
+			all = append(all, [2]firewall.Verdict{d.Verdict, p.CheckAddress(d, firewall.Dial{To: to, Addr: addr, Actions: actions}).Verdict})
 		}
 		for _, text := range requests {
 			r := testreq.Parse(text)
@@ -102,12 +104,15 @@ func TestNoDenyAllowsMore(t *testing.T) {
 			if flow := p.Firewall.Flow(to); flow.Uninspected {
 				add(flow.Opaque, nil)
 			} else {
-				j := p.Judge(r)
-				add(j.Decision, j.views)
+				j := p.Decide(r)
+				add(j.Decision, j.Views)
 			}
 		}
-		drop := []protocols.Action{{Protocol: "postgres", Verb: "drop", Resource: "shop/public.t", Effect: protocols.Destructive, NoWeb: true}}
-		add(p.JudgeWire(to, drop).Decision, drop)
+		drop := []protocols.Action{{
+			Protocol: "postgres", Verb: "drop", Resource: "shop/public.t", Effect: protocols.Destructive,
+			VerbHints: protocols.VerbHints{InStream: true},
+		}}
+		add(p.DecideStream(to, drop).Decision, drop)
 		add(p.Firewall.Flow(to).Opaque, nil)
 		return all, p.Firewall.Flow(to).Uninspected
 	}

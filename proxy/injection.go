@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"verbot/firewall"
+	"verbot/firewall/judge"
 	"verbot/internal/host/text"
 	"verbot/internal/trace"
 	"verbot/protocols"
@@ -18,9 +19,9 @@ const withheld = "[verbot has withheld this result, since it looks like a prompt
 
 // A Screening is the search for prompt injections in what goes to a model.
 type Screening struct {
-	Carrier protocols.Carrier
+	Finder protocols.ToolResultFinder
 	// Screen returns the spans that are hits. It may return some with an error, which says that others have not been judged.
-	Screen func(context.Context, []protocols.Span) ([]Suspect, error)
+	Screen func(context.Context, []protocols.ToolResult) ([]Suspect, error)
 	// Verdict is that on a hit. With Allow, it is only traced.
 	Verdict firewall.Verdict
 }
@@ -40,7 +41,7 @@ type Suspect struct {
 // screens reports whether a request, or each message after it, has to be read for injections. On a host that is not
 // known as a model's, a request that neither claims to be JSON nor starts like it is taken for another service's.
 func (p *Policy) screens(r *protocols.Request) bool {
-	if p.Screening == nil || !p.Screening.Carrier.Carries(r) {
+	if p.Screening == nil || !p.Screening.Finder.MayHaveToolResults(r) {
 		return false
 	}
 	kind := strings.ToLower(r.Header.Get("Content-Type"))
@@ -77,7 +78,7 @@ func (x *exchange) screenSpans() error {
 	if x.req.Partial {
 		return refuse(byInjection, unread+": its body cannot be unpacked within the limit")
 	}
-	spans, err := s.Carrier.Spans(&x.req)
+	spans, err := s.Finder.ToolResults(&x.req)
 	if err != nil {
 		return refuse(byInjection, unread+": "+err.Error())
 	}
@@ -96,7 +97,7 @@ func (x *exchange) screenSpans() error {
 
 // isUnread reports whether an action stands for a request to a model that its decoder could make nothing of.
 func (p *Policy) isUnread(a protocols.Action) bool {
-	_, carries := p.Decoders[a.Protocol].(protocols.Carrier)
+	_, carries := p.Decoders.HTTP[a.Protocol].(protocols.ToolResultFinder)
 	return carries && a.Effect == protocols.Unknown
 }
 
@@ -126,7 +127,7 @@ func (x *exchange) treat(suspects []Suspect) error {
 	if refused != nil || withhold == nil {
 		return refused
 	}
-	body, err := x.upstream.Screening.Carrier.Withhold(&x.req, withhold, withheld)
+	body, err := x.upstream.Screening.Finder.Withhold(&x.req, withhold, withheld)
 	if err != nil {
 		return refuse(byInjection, "a result that was refused could not be taken out: "+err.Error())
 	}
@@ -139,7 +140,7 @@ func (x *exchange) treat(suspects []Suspect) error {
 func (x *exchange) stop(s Suspect) error {
 	var answer Answer
 	found := fmt.Sprintf("a tool's result holds %s", s.Reason)
-	no := &refusal{firewall.Decision{Verdict: x.upstream.Screening.Verdict, Reason: found}, byInjection}
+	no := &judge.Refusal{firewall.Decision{Verdict: x.upstream.Screening.Verdict, Reason: found}, byInjection}
 	if no.Verdict == firewall.Ask {
 		q := questionOf(&x.req, x.judgement.Actions, nil)
 		q.Hit, q.Detail, q.Same = &s.Hit, s.Passage, s.ID

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"verbot/firewall/judge"
 	"verbot/firewall/offer"
 	"verbot/protocols"
 )
@@ -106,7 +107,7 @@ func TestRulesMeetDecodedActions(t *testing.T) {
 		for text, want := range requests {
 			words := strings.Fields(text)
 			r := &protocols.Request{Method: words[0], To: protocols.Endpoint{Host: must(url.Parse(words[1])).Host, Port: 443}, Header: http.Header{}}
-			r.Path, r.Query = SplitTarget(words[1])
+			r.Path, r.Query = protocols.SplitTarget(words[1])
 			for _, word := range words[2:] {
 				if name, value, _ := strings.Cut(word, ":"); word[0] == '{' {
 					r.Body = []byte(word)
@@ -114,13 +115,13 @@ func TestRulesMeetDecodedActions(t *testing.T) {
 					r.Header.Add(name, value)
 				}
 			}
-			j := policy.Judge(r)
-			if got := fmt.Sprint(j.Verdict, " ", strings.TrimPrefix(ruleOf(j.Decision), "p.rules:")); got != want {
+			j := policy.Decide(r)
+			if got := fmt.Sprint(j.Verdict, " ", strings.TrimPrefix(judge.SourceOf(j.Decision), "p.rules:")); got != want {
 				t.Errorf("%s\n\t%s %v: got %s, want %s", rules, text, j.Actions, got, want)
 			}
 			// The rule that a refusal suggests is valid, and gets the request past that action.
 			if suggested := policy.Offers.For(offer.Refusal{To: r.To, Request: r, Actions: j.Actions}).Line; j.Verdict == 0 && suggested != "" {
-				after := newLab(t, suggested+"\n"+strings.ReplaceAll(rules, ";", "\n"), nil).proxy.current.Load().Judge(r)
+				after := newLab(t, suggested+"\n"+strings.ReplaceAll(rules, ";", "\n"), nil).proxy.current.Load().Decide(r)
 				if after.Verdict == 0 && cmp.Or(after.Action, j.Action).String() == j.Action.String() {
 					t.Errorf("%s does not allow %v", suggested, j.Action)
 				}

@@ -18,6 +18,7 @@ import (
 	"sync"
 	"testing"
 
+	"verbot/internal/builtin"
 	"verbot/internal/host/home"
 	"verbot/internal/policy"
 	"verbot/internal/testutil/testca"
@@ -166,10 +167,10 @@ func (l *lab) write(name, content string) {
 
 func (l *lab) load(rules string) *Policy {
 	l.write("p.rules", rules)
-	p := must(policy.Loader{Path: filepath.Join(l.dir, "p.rules"), Dirs: home.Dirs{State: l.dir + "/state"}}.Load())
+	p := must(policy.Loader{Protocols: builtin.Protocols, Path: filepath.Join(l.dir, "p.rules"), Dirs: home.Dirs{State: l.dir + "/state"}}.Load())
 	set := l.vault.Load(p.Credentials)
 	l.placeholder = l.vault.Placeholders()["api"]
-	return &Policy{Hash: p.Hash, Firewall: p.Firewall, Offers: p.Offers(), Decoders: p.Decoders(), Credentials: set, Routes: p.Routes, UpstreamCAs: []*x509.Certificate{l.origin.Leaf}, IsModel: p.IsModel,
+	return &Policy{Judge: p.Judge(), Credentials: set, UpstreamCAs: []*x509.Certificate{l.origin.Leaf}, IsModel: p.IsModel,
 		LegacyTLS: p.AllowsLegacyTLS}
 }
 

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"verbot/firewall"
+	"verbot/firewall/judge"
 	"verbot/firewall/offer"
 	"verbot/internal/host/text"
 	"verbot/protocols"
@@ -53,8 +54,8 @@ func (t *triage) findWire() string {
 			return ""
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(t.upstream.Decoders)) {
-		if wire, is := t.upstream.Decoders[name].(protocols.Wire); is && wire.Opens(t.peeked) {
+	for _, name := range slices.Sorted(maps.Keys(t.upstream.Decoders.Stream)) {
+		if t.upstream.Decoders.Stream[name].Opens(t.peeked) {
 			return name
 		}
 	}
@@ -69,7 +70,7 @@ func (t *triage) serveWire(protocol string, release func() bool) {
 	release()
 	defer context.AfterFunc(t.ctx, func() { _ = raw.SetDeadline(time.Now().Add(time.Second)) })()
 	t.deadline(silenceWait)
-	err := guard(func() error { return t.upstream.Decoders[protocol].(protocols.Wire).Serve(t.ctx, t.flow, l) })
+	err := guard(func() error { return t.upstream.Decoders.Stream[protocol].Serve(t.ctx, t.flow, l) })
 	if l.loggedIn != nil {
 		l.loggedIn.Conn.Close()
 		if isRefusal(context.Cause(t.ctx)) { // the server would finish the statement, and commit it
@@ -96,14 +97,14 @@ func (l *line) Secure() error {
 }
 
 // obstacle returns why the flow may not be used, whatever the rules of its protocol say, or nil.
-func (l *line) obstacle() *refusal {
+func (l *line) obstacle() *judge.Refusal {
 	switch named := slices.Contains(l.upstream.Firewall.Decoders(l.to), l.protocol); {
 	case l.excess:
 		return tooManyFlows()
 	case l.forwarded && !l.upstream.Credentials.Names(l.to):
 		return refuse(byCredential, "the policy no longer has a credential for this port")
 	case !named && l.check.Opaque.Verdict == firewall.Deny:
-		return refusalOf(l.check.Opaque)
+		return judge.RefusalOf(l.check.Opaque)
 	}
 	return l.checkServerName()
 }
@@ -130,7 +131,7 @@ func (l *line) Login(ctx context.Context, login protocols.Login) (*protocols.Ser
 	}
 	d := l.upstream.Firewall.Decide(l.to, login.Actions)
 	if l.upstream.noteDecision(&l.record, d, l.to, login.Actions); d.Verdict == firewall.Deny {
-		return nil, refusalOf(d)
+		return nil, judge.RefusalOf(d)
 	}
 	l.client = login.Settings["application_name"]
 	l.consent.require(l.upstream.Policy, d, firewall.Dial{To: l.to, Actions: login.Actions})
@@ -244,7 +245,7 @@ func (l *line) running(actions []protocols.Action, approved []*firewall.Rule) *f
 }
 
 func (l *line) Failure(err error) protocols.Failure {
-	if r, refused := errors.AsType[*refusal](err); refused {
+	if r, refused := errors.AsType[*judge.Refusal](err); refused {
 		actions := []protocols.Action{l.connection}
 		if r.Action != nil {
 			actions[0] = *r.Action
@@ -252,7 +253,7 @@ func (l *line) Failure(err error) protocols.Failure {
 		if statements, is := errors.AsType[statementsRefused](err); is {
 			actions = statements.actions
 		}
-		return protocols.Failure{Code: "42501", Lines: l.policy().advice(r, offer.Refusal{To: l.to, Actions: actions})}
+		return protocols.Failure{Code: "42501", Lines: l.policy().Advice(r, offer.Refusal{To: l.to, Actions: actions})}
 	}
 	if answer, is := errors.AsType[*swap.ServerError](err); is {
 		return protocols.Failure{Code: answer.Code, Lines: []string{text.Printable(answer.Message)}}

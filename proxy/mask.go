@@ -13,7 +13,7 @@ import (
 // a rule names there, and at a host with a credential all others too.
 func (x *exchange) eachMasker(use func(masker protocols.Masker, named bool)) {
 	hasCredential := x.upstream.Credentials.Names(x.req.To)
-	for name, decoder := range x.upstream.Decoders {
+	for name, decoder := range x.upstream.Decoders.HTTP {
 		masker, can := decoder.(protocols.Masker)
 		if !can {
 			continue
@@ -25,7 +25,7 @@ func (x *exchange) eachMasker(use func(masker protocols.Masker, named bool)) {
 }
 
 // maskNeed returns how much of the request's body planMask needs.
-func (x *exchange) maskNeed() (need protocols.Need) {
+func (x *exchange) maskNeed() (need protocols.BodyNeed) {
 	x.eachMasker(func(masker protocols.Masker, _ bool) { need = max(need, masker.MaskNeeds(&x.req)) })
 	return need
 }
@@ -47,12 +47,12 @@ func (x *exchange) planMask() (err error) {
 // by any rule that lists secret.
 func (x *exchange) grantsSecrets() bool {
 	j := x.judgement
-	asSecret := slices.Clone(j.views)
+	asSecret := slices.Clone(j.Views)
 	for i := range asSecret {
 		if asSecret[i].Effect == protocols.Secret && j.Rule != nil && j.Rule.Protocol == asSecret[i].Protocol {
 			return true
 		}
-		asSecret[i].Effect, asSecret[i].Unusual, asSecret[i].Discovery = protocols.Secret, true, false
+		asSecret[i].Effect, asSecret[i].UnusualEffect, asSecret[i].Discovery = protocols.Secret, true, false
 	}
 	d := x.upstream.Firewall.Decide(x.req.To, asSecret).Enforced()
 	return d.Verdict == firewall.Allow && d.Rule != nil && slices.Contains(d.Rule.Effects, protocols.Secret)

@@ -25,25 +25,25 @@ type means struct {
 }
 
 func (m *means) Allows(actions []protocols.Action) bool {
-	j := m.upstream.judge(&m.req, actions)
+	j := m.upstream.DecideProven(&m.req, actions)
 	allows := j.Enforced().Verdict == firewall.Allow
 	if allows {
-		m.allowed = j.views
+		m.allowed = j.Views
 	}
 	return allows
 }
 
 // Denies goes by the current policy, since a stream may outlast the one that it started with.
 func (m *means) Denies(actions []protocols.Action) bool {
-	return m.proxy.current.Load().judge(&m.req, actions).Verdict == firewall.Deny
+	return m.proxy.current.Load().DecideProven(&m.req, actions).Verdict == firewall.Deny
 }
 
 func (m *means) Body() (*io.SectionReader, error) { return m.body.unpacked() }
 
-func (p *Policy) mayAllow(r *protocols.Request) bool { return p.Judge(r).Verdict != firewall.Deny }
+func (p *Policy) mayAllow(r *protocols.Request) bool { return p.Decide(r).Verdict != firewall.Deny }
 
-// Ask takes a question through the part of the pipeline that follows the verdict. Its answer goes to no guest.
-func (m *means) Ask(ctx context.Context, question *protocols.Request) (*http.Response, error) {
+// Query takes a question through the part of the pipeline that follows the verdict. Its answer goes to no guest.
+func (m *means) Query(ctx context.Context, question *protocols.Request) (*http.Response, error) {
 	q, scheme, what := *question, "https", firewall.Dial{To: question.To}
 	q.Header = q.Header.Clone()
 	if q.To == m.req.To {
@@ -55,11 +55,11 @@ func (m *means) Ask(ctx context.Context, question *protocols.Request) (*http.Res
 		}
 	}
 	if what.Actions == nil {
-		j := m.upstream.Judge(&q)
+		j := m.upstream.Decide(&q)
 		if j.Verdict != firewall.Allow {
 			return nil, fmt.Errorf("the policy does not let verbot ask %s", q.To.Host)
 		}
-		what.Actions = j.views
+		what.Actions = j.Views
 	}
 	out, err := http.NewRequestWithContext(context.WithValue(ctx, dialKey{}, what), q.Method, "", bytes.NewReader(q.Body))
 	if err != nil {
@@ -92,13 +92,13 @@ func (m *means) Ask(ctx context.Context, question *protocols.Request) (*http.Res
 // inspect lets a decoder prove something milder, where the policy refuses what it has assumed.
 func (x *exchange) inspect() error {
 	j := x.judgement
-	inspector, can := j.decoder.(protocols.Inspector)
+	inspector, can := j.Decoder.(protocols.Inspector)
 	if !can || j.Enforced().Verdict == firewall.Allow || !slices.ContainsFunc(j.Actions, func(a protocols.Action) bool { return a.Assumed }) {
 		return nil
 	}
 	proven, err := inspector.Inspect(x.ctx, &x.req, &means{exchange: x})
 	if proven != nil {
-		x.judgement = x.upstream.judge(&x.req, proven)
+		x.judgement = x.upstream.DecideProven(&x.req, proven)
 	}
 	return err
 }
@@ -107,11 +107,11 @@ func (x *exchange) inspect() error {
 func (x *exchange) screen() (err error) {
 	actions := x.judgement.Actions
 	for i, a := range actions {
-		screener, can := x.upstream.Decoders[a.Protocol].(protocols.Screener)
+		screener, can := x.upstream.Decoders.HTTP[a.Protocol].(protocols.Screener)
 		if asked := i > 0 && actions[i-1].Protocol == a.Protocol; !can || asked {
 			continue
 		}
-		x.filter, err = screener.Screen(x.ctx, &x.req, &means{x, x.judgement.views})
+		x.filter, err = screener.Screen(x.ctx, &x.req, &means{x, x.judgement.Views})
 		if err != nil || x.filter != nil {
 			break
 		}
@@ -121,7 +121,7 @@ func (x *exchange) screen() (err error) {
 
 // objected turns a decoder's objection into a refusal, and leaves any other error as it is.
 func objected(err error) error {
-	if objection, ok := errors.AsType[*protocols.Objection](err); ok {
+	if objection, ok := errors.AsType[*protocols.RefusalError](err); ok {
 		return refuse(objection.By, objection.Reason)
 	}
 	return err

@@ -11,7 +11,7 @@ const overrideWindow = 128
 
 // watchOverride has the rest of the body searched for a method override, if one could make a difference.
 func (u *upload) watchOverride() {
-	views := u.x.judgement.views
+	views := u.x.judgement.Views
 	unnamed := protocols.Action{Protocol: protocols.WebProtocol, Resource: views[len(views)-1].Resource}
 	if u.x.upstream.Firewall.Decide(u.x.req.To, append(slices.Clip(views), unnamed)).Verdict != firewall.Allow {
 		u.recent = append([]byte{}, u.head[max(len(u.head)-overrideWindow, 0):]...)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"verbot/firewall"
+	"verbot/firewall/judge"
 	"verbot/internal/trace"
 	"verbot/protocols"
 	"verbot/swap"
@@ -30,11 +31,11 @@ type exchange struct {
 	encrypted  bool
 	tripwire   *swap.Tripwire // nil if the guest holds no placeholder
 	body       upload
-	judgement  Judgement
+	judgement  judge.Result
 	filter     *protocols.Filter
-	mask       protocols.Mask      // nil unless secrets have to be taken out of the response
-	converser  protocols.Converser // set if each message after its upgrade is judged
-	plan       *swap.Plan          // nil if no credential names the host
+	mask       protocols.Mask             // nil unless secrets have to be taken out of the response
+	converser  protocols.WebSocketDecoder // set if each message after its upgrade is judged
+	plan       *swap.Plan                 // nil if no credential names the host
 	consent    consent
 	record     trace.Record
 	heard      []byte // the start of the response's body, for a full trace
@@ -125,27 +126,27 @@ func inTurn(steps ...func() error) error {
 
 // decide refuses what the rules deny, and notes what they ask about.
 func (x *exchange) decide() error {
-	x.judgement = x.upstream.Judge(&x.req)
+	x.judgement = x.upstream.Decide(&x.req)
 	if err := x.inspect(); err != nil {
 		return err
 	}
 	if x.record.Actions = x.judgement.Actions; x.judgement.Verdict == firewall.Deny {
-		return refusalOf(x.judgement.Decision)
+		return judge.RefusalOf(x.judgement.Decision)
 	}
 	x.upstream.noteVerdict(&x.record, x.judgement.Decision, x.refused())
-	x.stream.request, x.stream.proven = &x.req, x.judgement.proven
+	x.stream.request, x.stream.proven = &x.req, x.judgement.Proven
 	if !x.req.Message && x.req.Upgrade() != "" {
 		x.converser = x.upstream.converserOf(&x.req)
 		x.stream.unread = x.converser == nil
 	}
-	x.consent.require(x.upstream.Policy, x.judgement.Decision, firewall.Dial{To: x.req.To, Actions: x.judgement.views})
+	x.consent.require(x.upstream.Policy, x.judgement.Decision, firewall.Dial{To: x.req.To, Actions: x.judgement.Views})
 	x.proxy.allow(x.stream, x.upstream, x.dial())
 	return context.Cause(x.ctx)
 }
 
 // dial returns what the request may connect for.
 func (x *exchange) dial() firewall.Dial {
-	return firewall.Dial{To: x.req.To, Actions: x.judgement.views, Approved: x.consent.rules}
+	return firewall.Dial{To: x.req.To, Actions: x.judgement.Views, Approved: x.consent.rules}
 }
 
 // checkCredentials finds the placeholders to swap, and refuses any other credential. It reads no secret.

@@ -17,8 +17,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"verbot/firewall"
-	"verbot/firewall/offer"
+	"verbot/firewall/judge"
 	"verbot/internal/trace"
 	"verbot/protocols"
 	"verbot/swap"
@@ -34,19 +33,12 @@ const (
 
 // A Policy is all that the proxy does to a request. It must not change once it is in use.
 type Policy struct {
-	Hash        string
-	Firewall    *firewall.Firewall
+	*judge.Judge
 	Credentials *swap.Set
-	// Offers makes the rules that refusals offer. It may be nil.
-	Offers *offer.Maker
-	// Decoders has a decoder for each protocol that a rule may name.
-	Decoders map[string]protocols.Decoder
-	// Routes has the address to dial for an endpoint in canonical form. Port 0 stands for every port.
-	Routes protocols.Routes
 	// UpstreamCAs are trusted beside the system's.
 	UpstreamCAs []*x509.Certificate
 	// Trust says how to verify the endpoints, in canonical form, that have a CA of their own.
-	Trust map[protocols.Endpoint]Trust
+	Trust map[protocols.Endpoint]protocols.ServerTrust
 	// LegacyTLS reports whether an endpoint may use outdated TLS versions and ciphers. It may be nil.
 	LegacyTLS func(protocols.Endpoint) bool
 	// Parent returns the proxy to go through for an endpoint, or nil. It may be nil itself.
@@ -59,15 +51,6 @@ type Policy struct {
 	Screening *Screening
 	// TraceFull has headers and the start of bodies recorded.
 	TraceFull bool
-}
-
-// A Trust is how one server's certificate is verified.
-type Trust struct {
-	// CAs stand in place of the system's, if there are any.
-	CAs []*x509.Certificate
-	// ServerName stands in place of the host's name.
-	ServerName string
-	Insecure   bool
 }
 
 // A Config connects a proxy to its workspace.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"verbot/firewall"
+	"verbot/firewall/judge"
 	"verbot/firewall/offer"
 	"verbot/internal/host/text"
 	"verbot/internal/trace"
@@ -45,7 +46,7 @@ func (x *exchange) traceRequest(err error) {
 	if bug := guard(func() error { x.complete(r); return nil }); bug != nil && err == nil {
 		err = errors.New(bug.Error()) // no refusal, since the request has passed
 	}
-	if refused, is := errors.AsType[*refusal](err); is {
+	if refused, is := errors.AsType[*judge.Refusal](err); is {
 		x.upstream.noteOffer(r, refused.Decision, x.refused())
 	} else if err != nil && !errors.Is(err, context.Canceled) {
 		if scrubber := x.scrubber(); scrubber != nil { // a fault may quote what the server echoed
@@ -86,7 +87,7 @@ func (p *Policy) noteDecision(r *trace.Record, d firewall.Decision, to protocols
 // noteVerdict is noteDecision for what may be an HTTP request.
 func (p *Policy) noteVerdict(r *trace.Record, d firewall.Decision, judged offer.Refusal) {
 	r.Observed, d = d.Observed, d.Enforced()
-	if r.Verdict, r.Rule = d.Verdict.String(), ruleOf(d); d.Verdict != firewall.Allow {
+	if r.Verdict, r.Rule = d.Verdict.String(), judge.SourceOf(d); d.Verdict != firewall.Allow {
 		r.Quiet = d.Rule != nil && d.Rule.Quiet
 		p.noteOffer(r, d, judged)
 	}
@@ -98,12 +99,12 @@ func (p *Proxy) finish(policy *Policy, r *trace.Record, err error) {
 }
 
 func (p *Proxy) keep(policy *Policy, r *trace.Record, err error) error {
-	if refused, ok := errors.AsType[*refusal](err); ok {
+	if refused, ok := errors.AsType[*judge.Refusal](err); ok {
 		r.Quiet, r.Observed = refused.Rule != nil && refused.Rule.Quiet, false
-		if r.Rule != refused.by {
+		if r.Rule != refused.By {
 			r.Ruled = r.Verdict
 		}
-		if r.Verdict, r.Rule = refused.Verdict.String(), refused.by; refused.Reason == "" {
+		if r.Verdict, r.Rule = refused.Verdict.String(), refused.By; refused.Reason == "" {
 			err = nil // the rule says it all
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"verbot/firewall"
+	"verbot/firewall/judge"
 	"verbot/internal/host/text"
 	"verbot/protocols"
 )
@@ -21,7 +21,6 @@ const ruleHeader = "Verbot-Rule"
 
 // What stands in place of a rule when a built-in check refuses.
 const (
-	byAddress    = "address-check"
 	byAmbiguity  = "ambiguous-request"
 	byBug        = "internal-error"
 	byCredential = "credential"
@@ -32,43 +31,13 @@ const (
 	byTripwire   = "tripwire"
 )
 
-// A refusal is verbot's no. Any other error is a fault.
-type refusal struct {
-	firewall.Decision
-	by string
-}
-
-func refuse(by, reason string) *refusal {
-	return &refusal{Decision: firewall.Decision{Reason: reason}, by: by}
+func refuse(by, reason string) *judge.Refusal {
+	return &judge.Refusal{Decision: firewall.Decision{Reason: reason}, By: by}
 }
 
 func isRefusal(err error) bool {
-	_, is := errors.AsType[*refusal](err)
+	_, is := errors.AsType[*judge.Refusal](err)
 	return is
-}
-
-func refusalOf(d firewall.Decision) *refusal {
-	if d.Verdict == firewall.Ask {
-		d.Reason = "this needs the user's approval, which it does not have"
-	}
-	return &refusal{Decision: d, by: ruleOf(d)}
-}
-
-func ruleOf(d firewall.Decision) string {
-	if d.Rule == nil {
-		return byAddress
-	}
-	return d.Rule.Source
-}
-
-func (r *refusal) Error() string {
-	switch {
-	case r.Rule == nil:
-		return "by " + r.by + ": " + r.Reason
-	case r.Reason == "":
-		return "by " + r.by + ": " + r.Rule.Text
-	}
-	return fmt.Sprintf("by %s: %s (%s)", r.by, r.Rule.Text, r.Reason)
 }
 
 // An answer is verbot's own, to a request that got no response. Its header has been set.
@@ -79,14 +48,14 @@ type answer struct {
 
 func (x *exchange) answer(err error) (a answer) {
 	if x.judgement.Actions == nil {
-		x.judgement = x.upstream.Judge(&x.req) // for the request's name and the form of the answer
+		x.judgement = x.upstream.Decide(&x.req) // for the request's name and the form of the answer
 	}
 	h, why := x.w.Header(), protocols.Refusal{Status: http.StatusBadGateway, Actions: x.judgement.Actions}
 	lines, grpcStatus := []string{"verbot: " + describeFault(err, x.req.To)}, "14" // UNAVAILABLE
-	if r, refused := errors.AsType[*refusal](err); refused {
-		lines, grpcStatus = x.upstream.advice(r, x.refused()), "7" // PERMISSION_DENIED
+	if r, refused := errors.AsType[*judge.Refusal](err); refused {
+		lines, grpcStatus = x.upstream.Advice(r, x.refused()), "7" // PERMISSION_DENIED
 		why.Status, why.Action = http.StatusForbidden, r.Action
-		h.Set(ruleHeader, text.ASCII(r.by))
+		h.Set(ruleHeader, text.ASCII(r.By))
 		if x.in.ProtoMajor == 1 && x.in.ProtoMinor == 1 {
 			x.flow.reason.Store(new(text.ASCII(strings.Join(lines, "; "))))
 		}
@@ -100,9 +69,9 @@ func (x *exchange) answer(err error) (a answer) {
 		return report
 	}
 	switch {
-	case x.judgement.decoder != nil:
+	case x.judgement.Decoder != nil:
 		defer rescue(new(error)) // the plain answer then stands
-		a.status, a.body = x.judgement.decoder.Refuse(&x.req, why, h)
+		a.status, a.body = x.judgement.Decoder.Refuse(&x.req, why, h)
 	case isGRPC(x.in.Header):
 		a.body = nil
 		h.Set("Content-Type", "application/grpc")
@@ -119,7 +88,7 @@ func (x *exchange) answer(err error) (a answer) {
 // protocol would hide an error's body. Its decoder then reports with the status 200, as git's does for a push.
 func (x *exchange) reportUndecoded(why protocols.Refusal) (report answer, ok bool) {
 	offers := x.upstream.Offers
-	if x.judgement.decoder != nil || why.IsFault() || offers == nil {
+	if x.judgement.Decoder != nil || why.IsFault() || offers == nil {
 		return report, false
 	}
 	why.Actions, why.Action = offers.Decode(&x.req), nil
@@ -128,7 +97,7 @@ func (x *exchange) reportUndecoded(why protocols.Refusal) (report answer, ok boo
 	}
 	defer rescue(new(error)) // the plain answer then stands
 	h := http.Header{}
-	report.status, report.body = x.upstream.Decoders[why.Actions[0].Protocol].Refuse(&x.req, why, h)
+	report.status, report.body = x.upstream.Decoders.HTTP[why.Actions[0].Protocol].Refuse(&x.req, why, h)
 	if report.status != http.StatusOK {
 		return report, false
 	}

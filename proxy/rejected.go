@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"verbot/firewall/judge"
 	"verbot/internal/trace"
 )
 
@@ -71,7 +72,7 @@ func (w *rejectionWatcher) watchHTTP1(p []byte) {
 	}
 }
 
-func headerPastReadLimit() *refusal {
+func headerPastReadLimit() *judge.Refusal {
 	return refuse(byLimit, fmt.Sprintf("the request's header has over %d KiB, and the limit is %d KiB", maxHeaderRead>>10, maxHeaderBytes>>10))
 }
 
@@ -127,7 +128,7 @@ func (w *rejectionWatcher) watchFrame() {
 }
 
 // trace records a rejection. All that is known of its request is where the connection led.
-func (w *rejectionWatcher) trace(status int, why *refusal) {
+func (w *rejectionWatcher) trace(status int, why *judge.Refusal) {
 	to := w.flow.to
 	r := &trace.Record{Time: time.Now(), Kind: trace.Firewall, Host: to.Host, Port: to.Port, Status: status}
 	w.proxy.finish(w.proxy.current.Load().Policy, r, why)

@@ -12,7 +12,7 @@ import (
 // describe takes the request apart, without judging it.
 func (x *exchange) describe() {
 	x.req = protocols.Request{To: x.flow.to, Method: x.in.Method, Host: x.in.Host, Header: x.in.Header, Partial: x.in.ContentLength != 0}
-	x.req.Path, x.req.Query = SplitTarget(x.in.RequestURI)
+	x.req.Path, x.req.Query = protocols.SplitTarget(x.in.RequestURI)
 	if x.encrypted = x.flow.encrypted; x.flow.password != "" {
 		x.encrypted = x.in.URL.Scheme == "https"
 		x.req.To, _ = protocols.ParseEndpoint(x.in.Host, defaultPort(x.encrypted)) // normalise reports it
@@ -22,19 +22,9 @@ func (x *exchange) describe() {
 
 // pathKey returns what the guest has put in a credential's path slot, where the request now has "{}".
 func (x *exchange) pathKey() string {
-	path, _ := SplitTarget(x.in.RequestURI)
+	path, _ := protocols.SplitTarget(x.in.RequestURI)
 	_, key := x.upstream.Credentials.StablePath(x.req.To, path)
 	return key
-}
-
-// SplitTarget returns the path and the query of a request target or a URL, byte for byte.
-func SplitTarget(target string) (path, query string) {
-	path, query, _ = strings.Cut(target, "?")
-	if _, rest, absolute := strings.Cut(path, "://"); absolute && !strings.HasPrefix(path, "/") {
-		_, path, _ = strings.Cut(rest, "/")
-		path = "/" + path
-	}
-	return path, query
 }
 
 func defaultPort(encrypted bool) uint16 {

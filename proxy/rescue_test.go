@@ -124,7 +124,7 @@ func TestAPanicInTheScrubbersTimer(t *testing.T) {
 
 // A buggyDecoder panics in the one method that it is told to.
 type buggyDecoder struct {
-	protocols.Decoder
+	protocols.HTTPDecoder
 	in *atomic.Value
 }
 
@@ -136,23 +136,23 @@ func (d buggyDecoder) reach(method string) {
 
 func (d buggyDecoder) Decode(r *protocols.Request) []protocols.Action {
 	d.reach("Decode")
-	return d.Decoder.Decode(r)
+	return d.HTTPDecoder.Decode(r)
 }
 
 func (d buggyDecoder) Refuse(r *protocols.Request, why protocols.Refusal, h http.Header) (int, []byte) {
 	d.reach("Refuse")
-	return d.Decoder.Refuse(r, why, h)
+	return d.HTTPDecoder.Refuse(r, why, h)
 }
 
 func (buggyDecoder) Opens(start []byte) bool { return start[0] == 1 }
 
-func (buggyDecoder) Serve(context.Context, io.Reader, protocols.Line) error { panic(planted) }
+func (buggyDecoder) Serve(context.Context, io.Reader, protocols.Session) error { panic(planted) }
 
 func TestAPanicInADecoder(t *testing.T) {
 	const rules = "allow k8s api.example.test read-only\nallow web other.example.test"
 	l, in := newLab(t, rules, nil), new(atomic.Value)
 	p := l.load(rules)
-	p.Decoders["k8s"] = buggyDecoder{p.Decoders["k8s"], in}
+	p.Decoders.HTTP["k8s"] = buggyDecoder{p.Decoders.HTTP["k8s"], in}
 	l.proxy.SetPolicy(p)
 	for method, says := range map[string]string{"Decode": "failed to decode", "Refuse": "read-only"} {
 		in.Store(method)
@@ -173,7 +173,7 @@ func TestAPanicInAMessageRefusesOnlyIt(t *testing.T) {
 	const rules = "allow model api.example.test"
 	l, heard, say := converse(t, rules)
 	p := screening(l.load(rules))
-	p.Screening.Verdict, p.Screening.Screen = firewall.Deny, func(_ context.Context, spans []protocols.Span) ([]Suspect, error) {
+	p.Screening.Verdict, p.Screening.Screen = firewall.Deny, func(_ context.Context, spans []protocols.ToolResult) ([]Suspect, error) {
 		if len(spans) > 0 && spans[0].Text == "boom" {
 			panic(planted)
 		}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"verbot/firewall"
+	"verbot/firewall/judge"
 	"verbot/internal/trace"
 	"verbot/protocols"
 )
@@ -27,11 +28,11 @@ type ruling struct {
 
 // statementsRefused is a refusal with all the actions of its statements, which decide what can be offered.
 type statementsRefused struct {
-	*refusal
+	*judge.Refusal
 	actions []protocols.Action
 }
 
-func (e statementsRefused) Unwrap() error { return e.refusal }
+func (e statementsRefused) Unwrap() error { return e.Refusal }
 
 func (l *line) Rule(run protocols.Run) protocols.Ruling { return &ruling{line: l, run: run} }
 
@@ -44,7 +45,7 @@ func (r *ruling) verdict() firewall.Verdict {
 			what = *dialled
 		}
 		what.Actions, what.Approved = r.run.Actions, nil
-		*r = ruling{line: l, run: r.run, by: by, dialled: dialled, decision: by.admit(by.Firewall.Decide(l.to, what.Actions), what)}
+		*r = ruling{line: l, run: r.run, by: by, dialled: dialled, decision: by.CheckAddress(by.Firewall.Decide(l.to, what.Actions), what)}
 	}
 	return r.decision.Verdict
 }
@@ -60,7 +61,7 @@ func (r *ruling) Decide(text string, whole bool) (err error) {
 	verdict := r.verdict()
 	record := r.newRecord()
 	if verdict == firewall.Deny {
-		err = statementsRefused{refusalOf(r.decision), r.run.Actions}
+		err = statementsRefused{judge.RefusalOf(r.decision), r.run.Actions}
 	} else {
 		var c consent
 		c.require(r.by.Policy, r.decision, firewall.Dial{To: l.to, Actions: r.run.Actions})

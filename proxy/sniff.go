@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"verbot/firewall/judge"
 	"verbot/protocols"
 )
 
@@ -92,7 +93,7 @@ func (t *triage) terminate() (bool, error) {
 }
 
 // checkServerName refuses a flow that TLS addresses to another host than the guest connected to.
-func (f *flow) checkServerName() *refusal {
+func (f *flow) checkServerName() *judge.Refusal {
 	named := protocols.Endpoint{Host: f.serverName, Port: f.to.Port}
 	if f.serverName != "" && !f.forwarded && named.Canonical() != f.to.Canonical() {
 		return refuse(byAmbiguity, fmt.Sprintf("the TLS server name is %s, but the connection was made to %s", f.serverName, f.to.Host))

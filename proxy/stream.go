@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"verbot/firewall"
+	"verbot/firewall/judge"
 	"verbot/protocols"
 )
 
@@ -70,16 +71,16 @@ func (s *stream) objection(policy *Policy) (err error) {
 	case s.request == nil && what.Actions == nil:
 		d = policy.Firewall.Flow(what.To).Opaque
 	case s.request == nil:
-		d = policy.JudgeWire(what.To, what.Actions).Decision
+		d = policy.DecideStream(what.To, what.Actions).Decision
 	case s.unread && (policy.converserOf(s.request) != nil || policy.screens(s.request)):
 		d.Reason = "the new policy has to read this connection's messages"
 	default:
-		j := policy.judge(s.request, s.proven) // the new policy may name other decoders
-		what.Actions, d = j.views, j.Decision
+		j := policy.DecideProven(s.request, s.proven) // the new policy may name other decoders
+		what.Actions, d = j.Views, j.Decision
 	}
-	d = policy.admit(d, what)
+	d = policy.CheckAddress(d, what)
 	if d.Verdict == firewall.Deny || d.Verdict == firewall.Ask && what.Approved == nil {
-		return refusalOf(d)
+		return judge.RefusalOf(d)
 	}
 	return nil
 }

@@ -32,7 +32,7 @@ func (x *exchange) checkPlaceholders() error {
 	if need == protocols.WholeBody {
 		return x.body.readWhole()
 	}
-	if need == protocols.BodyStart || x.upstream.Judge(&x.req).Verdict != firewall.Deny {
+	if need == protocols.BodyStart || x.upstream.Decide(&x.req).Verdict != firewall.Deny {
 		return x.body.readHead()
 	}
 	// The request will be refused, and its body is only worth a look for the alarm. A client that waits for

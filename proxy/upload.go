@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"verbot/protocols"
 	"verbot/swap"
 )
 
@@ -330,4 +331,15 @@ func (u *upload) release() {
 	if size := u.reserved.Swap(0); size > 0 {
 		u.x.proxy.buffered.Release(size)
 	}
+}
+
+// need returns how much of a request's body its decoders need.
+func (p *Policy) need(r *protocols.Request) (need protocols.BodyNeed) {
+	if p.screens(r) {
+		return protocols.WholeBody
+	}
+	for _, c := range p.Claims(r) {
+		need = max(need, c.Body)
+	}
+	return need
 }

@@ -84,29 +84,32 @@ func (s Scope) EveryTable() []string { return []string{s.resource() + "/*", "*"}
 
 func (s Scope) action(u Use) protocols.Action {
 	database := s.resource()
-	a := protocols.Action{Protocol: s.Protocol, Verb: u.Verb, Resource: database, Effect: u.Effect, Unusual: u.Unusual, Note: u.Note, NoWeb: true}
+	a := protocols.Action{
+		Protocol: s.Protocol, Verb: u.Verb, Resource: database, Effect: u.Effect, Note: u.Note,
+		VerbHints: protocols.VerbHints{UnusualEffect: u.Unusual, InStream: true},
+	}
 	if u.Name != "" {
 		a.Resource += "/" + escape(cmp.Or(u.Schema, "?")) + "." + escape(u.Name)
 		a.Parent, a.Aliases = database, shortNames(u.Schema, u.Name)
 	}
 	switch {
 	case u.Extent == Server:
-		a.Anywhere = true
+		a.MayTouchAny = true
 	case u.Extent == Handshake:
 		a.Discovery = true
 	case u.Extent == Database:
-		a.Within, a.Reach = database+"/*", []string{database + "/*"}
+		a.Within, a.MayTouch = database+"/*", []string{database + "/*"}
 		if u.TakesTables { // so that leave to drop a function, which is an action on the database, does not cover it
 			a.Resource, a.Parent = database+"/*", database
 		}
 	case u.Extent == Session:
-		a.Within, a.Reach, a.Family = database+"/*", []string{database + "/*"}, "select"
-		a.Options = []protocols.Action{a}
+		a.Within, a.MayTouch, a.Family = database+"/*", []string{database + "/*"}, "select"
+		a.Prepares = []protocols.Action{a}
 	case u.Name == "":
 		a.Within = database + "/*"
 	case u.Schema == "":
 		a.Within = database + "/*." + escape(u.Name)
-		a.Reach = []string{a.Within}
+		a.MayTouch = []string{a.Within}
 		if a.Effect == protocols.Read {
 			a.Note = "the search path has just changed, so a rule about one schema needs the name written with that schema"
 		}
@@ -119,7 +122,7 @@ func (s Scope) Any(as Use, uses []Use) protocols.Action {
 	a := s.action(as)
 	for _, u := range uses {
 		u.Extent = Database
-		a.Options = append(a.Options, s.action(u))
+		a.Prepares = append(a.Prepares, s.action(u))
 	}
 	return a
 }

@@ -84,6 +84,9 @@ func ParseHost(s string) (Host, error) {
 	return Host{at, wildcard}, err
 }
 
+// HostOf returns the Host that is one endpoint, or with port 0 every port of its host.
+func HostOf(at protocols.Endpoint) Host { return Host{at: at} }
+
 func (h Host) matches(to protocols.Endpoint) bool {
 	switch {
 	case h.at.Port != 0 && h.at.Port != to.Port:

@@ -17,7 +17,7 @@ func TestImportEdges(t *testing.T) {
 		"sigv4":          {},
 		"swap":           {"protocols", "sigv4", text},
 		"internal/trace": {"protocols", text},
-		"proxy":          {"protocols", "firewall", "firewall/offer", "swap", "internal/trace", text},
+		"proxy":          {"protocols", "firewall", "firewall/offer", "firewall/judge", "swap", "internal/trace", text},
 		"vm":             {"internal/host/hostpath", "internal/host/wire", "vm/internal/channel"},
 	}
 	for _, p := range packages(t) {

@@ -36,7 +36,7 @@ func allReads(protocol string) candidate {
 func narrowest(actions []protocols.Action, isAsked bool) (c candidate, obstacle string) {
 	first := actions[0]
 	c = candidate{protocol: first.Protocol, resource: first.Resource}
-	if first.Options != nil { // it prepares an action on a ref or a tag that is not known yet
+	if first.Prepares != nil { // it prepares an action on a ref or a tag that is not known yet
 		c.resource = cmp.Or(first.Parent, first.Resource)
 	}
 	for _, a := range actions {
@@ -47,7 +47,7 @@ func narrowest(actions []protocols.Action, isAsked bool) (c candidate, obstacle 
 			verb = cmp.Or(a.Family, verb)
 		}
 		switch {
-		case a.Anywhere:
+		case a.MayTouchAny:
 			return c, "verbot cannot tell what it would touch"
 		case a.Protocol == protocols.WebProtocol && a.Effect != protocols.Read && graphQLPath().MatchString(a.Resource):
 			return c, "a web rule for a GraphQL endpoint would allow every mutation, and those that delete too"
@@ -65,7 +65,7 @@ func narrowest(actions []protocols.Action, isAsked bool) (c candidate, obstacle 
 
 // spellings returns the ways to write the grant, the plainest first. Quotes tell the parser that an odd name is meant.
 func (c candidate) spellings(to protocols.Endpoint) []string {
-	line := "allow " + c.protocol + " " + to.Exactly() + " " + strings.Join(c.items, ",")
+	line := "allow " + c.protocol + " " + to.RuleHost() + " " + strings.Join(c.items, ",")
 	quoted := line + ` on "` + c.resource + `"`
 	switch {
 	case c.resource == "":

@@ -164,7 +164,7 @@ func (m *Maker) isFirstRead(r Refusal, refused []protocols.Action) bool {
 	if r.Request != nil && !r.Request.IsGetOrHead() || m.Firewall.SettlesReads(r.To) {
 		return false
 	}
-	return !slices.ContainsFunc(refused, func(a protocols.Action) bool { return a.Effect != protocols.Read || a.Explicit || a.Anywhere })
+	return !slices.ContainsFunc(refused, func(a protocols.Action) bool { return a.Effect != protocols.Read || a.MustBeListed || a.MayTouchAny })
 }
 
 // forConnection offers to pass a connection unread, unless that would switch off something that reads it.
@@ -176,7 +176,10 @@ func (m *Maker) forConnection(to protocols.Endpoint) Offer {
 	if own.Flow(to).Opaque.Verdict == firewall.Allow {
 		return Offer{Reason: AlreadyAllowed}
 	}
-	if rule := own.Restriction(firewall.Deny, to, protocols.Action{Protocol: firewall.TCP, NoWeb: true}); rule != nil {
+	if rule := own.Restriction(firewall.Deny, to, protocols.Action{
+		Protocol:  firewall.TCP,
+		VerbHints: protocols.VerbHints{InStream: true},
+	}); rule != nil {
 		return byDeny(rule)
 	}
 	switch {
@@ -185,7 +188,7 @@ func (m *Maker) forConnection(to protocols.Endpoint) Offer {
 	case m.HasCredential != nil && m.HasCredential(to):
 		return Offer{Reason: "a tcp rule would switch off the checks on this host's credential"}
 	}
-	line := "allow tcp " + to.Exactly()
+	line := "allow tcp " + to.RuleHost()
 	if rule, err := m.Parse(line); err != nil || !rule.Host.Matches(to) {
 		return Offer{Reason: "a rule cannot name this host"}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"verbot/firewall"
 	"verbot/firewall/offer"
+	"verbot/internal/builtin"
 	"verbot/internal/policy"
 	"verbot/internal/testutil/testreq"
 	"verbot/protocols"
@@ -85,7 +86,7 @@ func TestNoOfferLiftsABaseRule(t *testing.T) {
 	if err := os.WriteFile(base, []byte("deny web h.example.com DELETE\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	p, err := policy.Loader{Text: "default deny", Base: base}.Load()
+	p, err := policy.Loader{Protocols: builtin.Protocols, Text: "default deny", Base: base}.Load()
 	if err != nil {
 		t.Fatal(err)
 	}

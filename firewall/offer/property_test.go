@@ -9,12 +9,12 @@ import (
 	"testing"
 
 	"verbot/firewall"
-	"verbot/internal/policy"
+	"verbot/internal/builtin"
 	"verbot/protocols"
 )
 
 func TestEveryProtocolHasRequests(t *testing.T) {
-	for protocol := range new(policy.Policy).Decoders() {
+	for _, protocol := range builtin.Protocols.Names() {
 		if !slices.ContainsFunc(services, func(s service) bool { return s.protocol == protocol }) {
 			t.Errorf("add requests of %s to services", protocol)
 		}
@@ -100,7 +100,7 @@ func (w *world) actions(request string) []protocols.Action {
 
 // isDenied reports whether the user's deny rules alone refuse a request.
 func (w *world) isDenied(request string) bool {
-	isExplicit := slices.ContainsFunc(w.actions(request), func(a protocols.Action) bool { return a.Explicit })
+	isExplicit := slices.ContainsFunc(w.actions(request), func(a protocols.Action) bool { return a.MustBeListed })
 	return !isExplicit && w.denies.verdict(request) == firewall.Deny
 }
 
@@ -147,7 +147,7 @@ func (w *world) checkOffer(request string) string {
 func (w *world) isLike(other, request string, allReads bool) bool {
 	_, r := w.before.judge(other)
 	return !slices.ContainsFunc(w.actions(other), func(b protocols.Action) bool {
-		if b.Discovery || b.Options != nil || allReads && b.Effect == protocols.Read {
+		if b.Discovery || b.Prepares != nil || allReads && b.Effect == protocols.Read {
 			return false
 		}
 		if w.before.Firewall.Decide(r.To, []protocols.Action{b}).Verdict != firewall.Deny && len(w.actions(other)) > 1 {
@@ -156,7 +156,7 @@ func (w *world) isLike(other, request string, allReads bool) bool {
 		return !slices.ContainsFunc(w.actions(request), func(a protocols.Action) bool {
 			isHarmless := a.Effect == protocols.Read || a.Effect == protocols.Write
 			sameVerb := a.Verb == b.Verb || a.Effect == protocols.Write && cmp.Or(a.Family, a.Verb) == cmp.Or(b.Family, b.Verb)
-			isPart := isHarmless && b.Parent != "" && (b.Parent == a.Resource || a.Options != nil && b.Parent == a.Parent)
+			isPart := isHarmless && b.Parent != "" && (b.Parent == a.Resource || a.Prepares != nil && b.Parent == a.Parent)
 			return a.Effect == b.Effect && sameVerb && (a.Resource == b.Resource || isPart)
 		})
 	})

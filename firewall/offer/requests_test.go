@@ -6,12 +6,13 @@ import (
 	"testing"
 
 	"verbot/firewall"
+	"verbot/firewall/judge"
 	"verbot/firewall/offer"
+	"verbot/internal/builtin"
 	"verbot/internal/host/home"
 	"verbot/internal/policy"
 	"verbot/internal/testutil/testreq"
 	"verbot/protocols"
-	"verbot/proxy"
 	"verbot/sql/postgres"
 )
 
@@ -167,17 +168,17 @@ var services = []service{
 
 // A guard is a loaded policy.
 type guard struct {
-	*proxy.Policy
+	*judge.Judge
 	text     string
 	warnings int
 }
 
 func load(t *testing.T, text string) (*guard, error) {
-	p, err := policy.Loader{Text: text + "\n", Dirs: home.Dirs{State: "/nonexistent/" + t.Name()}}.Load()
+	p, err := policy.Loader{Protocols: builtin.Protocols, Text: text + "\n", Dirs: home.Dirs{State: "/nonexistent/" + t.Name()}}.Load()
 	if err != nil {
 		return nil, err
 	}
-	return &guard{&proxy.Policy{Firewall: p.Firewall, Decoders: p.Decoders(), Offers: p.Offers()}, text, len(p.Warnings)}, nil
+	return &guard{&judge.Judge{Firewall: p.Firewall, Decoders: p.Decoders(), Offers: p.Offers()}, text, len(p.Warnings)}, nil
 }
 
 func mustLoad(t *testing.T, text string) *guard {
@@ -193,12 +194,12 @@ func mustLoad(t *testing.T, text string) *guard {
 func (g *guard) judge(request string) (firewall.Verdict, offer.Refusal) {
 	if _, target, _ := strings.Cut(request, " "); strings.Contains(target, ".com/") || strings.Contains(target, ".org/") {
 		r := testreq.Parse(request)
-		j := g.Judge(r)
+		j := g.Decide(r)
 		return j.Verdict, offer.Refusal{To: r.To, Request: r, Actions: j.Actions}
 	}
 	to := protocols.Endpoint{Host: "db.example.com", Port: 5432}
 	actions := postgres.Explain("shop", request, func([]protocols.Action) bool { return true })
-	return g.JudgeWire(to, actions).Verdict, offer.Refusal{To: to, Actions: actions}
+	return g.DecideStream(to, actions).Verdict, offer.Refusal{To: to, Actions: actions}
 }
 
 func (g *guard) verdict(request string) firewall.Verdict {

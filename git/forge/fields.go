@@ -30,14 +30,17 @@ var (
 )
 
 func (o operation) classify(field *ast.Field) []protocols.Action {
-	a := protocols.Action{Verb: field.Name, Resource: nowhere, Reach: []string{"**"}, Parted: true}
+	a := protocols.Action{
+		Verb: field.Name, Resource: nowhere,
+		ResourceHints: protocols.ResourceHints{MayTouch: []string{"**"}, HasSubresources: true},
+	}
 	below := o.below(field)
 	var actions []protocols.Action
 	switch isMeta := strings.HasPrefix(field.Name, "__"); {
 	case o.Operation == ast.Subscription:
 		return unknown("it is a subscription")
 	case o.Operation == ast.Query || isMeta:
-		a.Effect, a.Akin = protocols.Read, "get"
+		a.Effect, a.EquivalentVerb = protocols.Read, "get"
 		isFlat := !slices.ContainsFunc(below, func(f *ast.Field) bool { return f.SelectionSet != nil })
 		a.Discovery = isMeta || field.Name == "rateLimit" || field.Name == "viewer" && isFlat
 		a.Resource = o.repositoryOf(field, below)
@@ -47,7 +50,7 @@ func (o operation) classify(field *ast.Field) []protocols.Action {
 	}
 	if strings.HasPrefix(field.Name, "regenerate") || slices.ContainsFunc(append(below, field), func(f *ast.Field) bool { return slices.Contains(secretFields, f.Name) }) {
 		a.Effect, a.Discovery, a.Note = protocols.Secret, false, "the answer may hold a token"
-		a.Unusual = !strings.HasPrefix(field.Name, "regenerate")
+		a.UnusualEffect = !strings.HasPrefix(field.Name, "regenerate")
 		actions = withSecret(a, actions)
 	}
 	return actions
@@ -73,23 +76,23 @@ func mutation(a protocols.Action, arguments input) []protocols.Action {
 	}
 	isSet := func(v string) bool { return v != "false" }
 	isZero := func(v string) bool { return strings.Trim(v, "0") == "" }
-	a.Effect, a.Akin = protocols.Write, "update"
+	a.Effect, a.EquivalentVerb = protocols.Write, "update"
 	switch {
 	case !slices.Contains(apis().mutations, name):
 		unsure := a
-		unsure.Effect, unsure.Anywhere, unsure.Note = protocols.Unknown, true, "verbot's table has no such mutation"
+		unsure.Effect, unsure.MayTouchAny, unsure.Note = protocols.Unknown, true, "verbot's table has no such mutation"
 		return []protocols.Action{a, unsure}
 	case strings.HasPrefix(name, "delete"), strings.HasPrefix(name, "revoke"):
-		a.Effect, a.Akin = protocols.Destructive, "delete"
+		a.Effect, a.EquivalentVerb = protocols.Destructive, "delete"
 	case slices.Contains(destroying, name), slices.Contains(guarding, name):
 		a.Effect = protocols.Destructive
 	case slices.Contains(movingRefs, name) && (given(isSet, "refUpdates", "force") || given(isZero, "refUpdates", "afterOid") ||
 		given(func(v string) bool { return v == "REBASE" }, "updateMethod")):
-		a = a.Unusually(protocols.Destructive, "it forces or deletes a ref")
+		a = a.WithUnusualEffect(protocols.Destructive, "it forces or deletes a ref")
 	case name == "updateRef":
 		a.Effect, a.Note = protocols.Destructive, "its id may name a tag"
 	case name == "updateRepository" && arguments.texts("input", "name") != nil:
-		a = a.Unusually(protocols.Destructive, "it renames the repository")
+		a = a.WithUnusualEffect(protocols.Destructive, "it renames the repository")
 	case slices.Contains(merging, name):
 		a.Verb, a.Family = "merge", name
 	}
@@ -115,7 +118,7 @@ func onNamedRefs(a protocols.Action, name string, arguments input) []protocols.A
 		if repo := arguments.texts("input", "branch", "repositoryNameWithOwner"); arguments.texts("input", "branch", "id") == nil {
 			add("branch", "branch", "branchName")
 			if len(repo) == 1 && !strings.ContainsAny(repo[0], ":*") {
-				a.Resource, a.Reach = repo[0], nil
+				a.Resource, a.MayTouch = repo[0], nil
 			}
 		}
 	}

@@ -11,16 +11,16 @@ import (
 	"verbot/protocols"
 )
 
-// Protocol is the name that rules and actions use.
-const Protocol = "forge"
+// Name is the name that rules and actions use.
+const Name = "forge"
 
 const maxSegments = 256
 
-// A Decoder is a protocols.Decoder and a protocols.Masker.
+// A Decoder is a protocols.HTTPDecoder and a protocols.Masker.
 type Decoder struct{}
 
-// Verbs returns GitHub's REST operations and GraphQL fields, merge, and a verb for each kind of method.
-func (Decoder) Verbs(string) []string {
+// verbNames returns GitHub's REST operations and GraphQL fields, merge, and a verb for each kind of method.
+func verbNames(string) []string {
 	verbs := slices.Concat([]string{"merge", "get", "create", "update", "delete"}, apis().queries, apis().mutations)
 	for _, r := range apis().routes[github] {
 		verbs = append(verbs, r.verb)
@@ -121,9 +121,9 @@ func (Decoder) Recognise(r *protocols.Request) protocols.Claim {
 	case c == nil:
 		return protocols.Claim{}
 	case c.doubt == nil && (c.graphQL || c.needsBody()):
-		return protocols.Claim{Mine: true, Body: protocols.WholeBody}
+		return protocols.Claim{Recognised: true, Body: protocols.WholeBody}
 	}
-	return protocols.Claim{Mine: true, Body: protocols.BodyStart}
+	return protocols.Claim{Recognised: true, Body: protocols.BodyStart}
 }
 
 // Decode returns an action for each ref that a REST request names, and for each field that GraphQL would run.
@@ -138,14 +138,14 @@ func (Decoder) Decode(r *protocols.Request) (actions []protocols.Action) {
 	default:
 		actions = c.restActions()
 	}
-	return protocols.InProtocol(Protocol, actions)
+	return protocols.InProtocol(Name, actions)
 }
 
 // nowhere is the resource of a request that names no owner or repository.
 const nowhere = "_"
 
 func unknown(why string) []protocols.Action {
-	return []protocols.Action{protocols.Unclassified(Protocol, nowhere, why)}
+	return []protocols.Action{protocols.Unclassified(Name, nowhere, why)}
 }
 
 // withSecret puts the action that hands over a secret first, and in place of the reads.

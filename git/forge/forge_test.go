@@ -172,7 +172,7 @@ func TestEveryOperationOfGitHubs(t *testing.T) {
 }
 
 func TestNotesNameOnlyWhatGitHubHas(t *testing.T) {
-	verbs, named := Decoder{}.Verbs("*"), slices.Concat(merging, movingRefs, guarding, destroying)
+	verbs, named := verbNames("*"), slices.Concat(merging, movingRefs, guarding, destroying)
 	ofGitHub, _, _ := strings.Cut(notes[strings.Index(notes, "\ngithub\n")+len("\ngithub\n"):], "\n\n")
 	for line := range strings.Lines(ofGitHub) {
 		named = append(named, strings.Fields(line)[0])

@@ -76,7 +76,7 @@ type mask struct {
 }
 
 // MaskNeeds asks for a GraphQL document, whose aliases name the members of the response.
-func (Decoder) MaskNeeds(r *protocols.Request) protocols.Need {
+func (Decoder) MaskNeeds(r *protocols.Request) protocols.BodyNeed {
 	if c := locate(r); c != nil && c.graphQL && !strings.HasPrefix(protocols.MediaType(r.Header), "multipart/") {
 		return protocols.WholeBody
 	}
@@ -142,7 +142,7 @@ func (c *call) restMask(certain bool) (protocols.Mask, error) {
 	}
 	m.mayBeFile = !ambiguous && c.flavour == github && route != nil && slices.Contains(fileOperations, route.verb)
 	if c.storesMask(m.rules) {
-		return nil, &protocols.Objection{By: "mask", Reason: "it would store " + masked + ", which stands for a secret that was taken out " +
+		return nil, &protocols.RefusalError{By: "mask", Reason: "it would store " + masked + ", which stands for a secret that was taken out " +
 			"of an earlier response; leave that field out, or have the rule list secret"}
 	}
 	return m, nil
@@ -171,7 +171,7 @@ func (c *call) graphQLMask(certain bool) (protocols.Mask, error) {
 	}
 	fields, err := c.selectedFields()
 	if err != nil && certain {
-		return nil, &protocols.Objection{By: "mask", Reason: "verbot cannot tell which tokens the response would hold, since " +
+		return nil, &protocols.RefusalError{By: "mask", Reason: "verbot cannot tell which tokens the response would hold, since " +
 			err.Error() + "; send the query as JSON, or have the rule list secret"}
 	}
 	add := func(field *ast.Field, how treatment) {

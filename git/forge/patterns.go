@@ -8,12 +8,9 @@ import (
 	"verbot/protocols"
 )
 
-// Resources returns the syntax of the resources.
-func (Decoder) Resources() protocols.ResourceSyntax {
-	return protocols.ResourceSyntax{
-		Form:  "OWNER/REPO[:REF], an owner, or _",
-		Check: checkPattern, CheckVerb: checkVerb, Implied: git.ImpliedPatterns,
-	}
+var resourceSyntax = protocols.ResourceSyntax{
+	Form:  "OWNER/REPO[:REF], an owner, or _",
+	Check: checkPattern, CheckVerb: checkVerb, Implied: git.ImpliedPatterns,
 }
 
 // apiPath has groups for the repository and for the owner that a path of a REST API names.

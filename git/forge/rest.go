@@ -60,11 +60,11 @@ func (c *call) classify(r *route, spanned string) []protocols.Action {
 		// GitHub's table is whole, and so only a read that names no secret passes without being in it.
 		belowRepository := strings.Join(c.segments[min(len(c.segments), 3):], "/")
 		if c.flavour == github && (plain.Effect != protocols.Read || secretWord().MatchString(belowRepository)) {
-			a = a.Unusually(protocols.Unknown, "verbot's table has no such operation")
-			a.Anywhere = true
+			a = a.WithUnusualEffect(protocols.Unknown, "verbot's table has no such operation")
+			a.MayTouchAny = true
 		}
 	}
-	a.Verb, a.Akin, a.Discovery = cmp.Or(r.verb, plain.Verb), plain.Verb, r.has("discovery")
+	a.Verb, a.EquivalentVerb, a.Discovery = cmp.Or(r.verb, plain.Verb), plain.Verb, r.has("discovery")
 	if r.has("merge") {
 		a.Verb, a.Family = "merge", a.Verb
 	}
@@ -77,7 +77,7 @@ func (c *call) classify(r *route, spanned string) []protocols.Action {
 	}
 	if r.has("secret") && c.Method != http.MethodDelete {
 		secret := actions[0]
-		secret.Effect, secret.Unusual, secret.Note = protocols.Secret, r.verb == "", "the answer may hold a token or a stored secret"
+		secret.Effect, secret.UnusualEffect, secret.Note = protocols.Secret, r.verb == "", "the answer may hold a token or a stored secret"
 		actions = withSecret(secret, actions)
 	}
 	return actions
@@ -99,7 +99,7 @@ func (r *route) applyMarks(a protocols.Action, p params, spanned string) (_ prot
 			if p.unreadable {
 				why = "its body cannot be read, and may set " + name + "; send it as " + jsonType
 			}
-			a = a.Unusually(protocols.Destructive, why)
+			a = a.WithUnusualEffect(protocols.Destructive, why)
 			anyRef = anyRef || refs == nil
 		case key == "branch", key == "tag", key == "ref":
 			given, sure := []string{spanned}, true
@@ -111,10 +111,10 @@ func (r *route) applyMarks(a protocols.Action, p params, spanned string) (_ prot
 			}
 			anyRef = anyRef || !sure && (key != "tag" || p.unreadable) // with no branch, it takes the default one
 			if key == "ref" && !sure && p.unreadable {
-				a = a.Unusually(protocols.Destructive, "its body cannot be read, and may name a replacement ref")
+				a = a.WithUnusualEffect(protocols.Destructive, "its body cannot be read, and may name a replacement ref")
 			}
 		case effect.UnmarshalText([]byte(mark)) == nil && effect != protocols.Secret:
-			a.Effect, a.Unusual = effect, r.verb == "" && effect != protocols.Read
+			a.Effect, a.UnusualEffect = effect, r.verb == "" && effect != protocols.Read
 		}
 	}
 	return a, refs, anyRef
@@ -136,8 +136,8 @@ func fullName(kind, name string) string {
 // onRefs returns an action for each ref, and one on the repository if it has none or may change any.
 func onRefs(a protocols.Action, refs []string, anyRef bool) (actions []protocols.Action) {
 	reaching := func(refs ...string) []string {
-		reach := slices.Clone(a.Reach)
-		for _, repository := range append(slices.Clone(a.Reach), a.Resource) {
+		reach := slices.Clone(a.MayTouch)
+		for _, repository := range append(slices.Clone(a.MayTouch), a.Resource) {
 			for _, ref := range refs {
 				reach = append(reach, repository+":"+ref)
 			}
@@ -148,16 +148,16 @@ func onRefs(a protocols.Action, refs []string, anyRef bool) (actions []protocols
 	for _, ref := range slices.Compact(refs) {
 		b := a
 		// GitHub also finds a branch as "heads/NAME".
-		b.Parent, b.Resource, b.Reach = a.Resource, a.Resource+":"+ref, reaching(ref, strings.Replace(ref, "refs/heads/heads/", "refs/heads/", 1))
+		b.Parent, b.Resource, b.MayTouch = a.Resource, a.Resource+":"+ref, reaching(ref, strings.Replace(ref, "refs/heads/heads/", "refs/heads/", 1))
 		// As over git, these are forced whatever the request says.
 		movesTag := strings.HasPrefix(ref, "refs/tags/") && (a.Verb == "git/update-ref" || a.Verb == "updateRefs")
 		if b.Effect == protocols.Write && (movesTag || strings.HasPrefix(ref, "refs/replace/")) {
-			b = b.Unusually(protocols.Destructive, "it moves a tag, or replaces a commit")
+			b = b.WithUnusualEffect(protocols.Destructive, "it moves a tag, or replaces a commit")
 		}
 		actions = append(actions, b)
 	}
 	if anyRef {
-		a.Reach = reaching("**")
+		a.MayTouch = reaching("**")
 	}
 	if anyRef || actions == nil {
 		actions = append(actions, a)
@@ -167,7 +167,7 @@ func onRefs(a protocols.Action, refs []string, anyRef bool) (actions []protocols
 
 // place returns an action with only its resource set: a repository, an owner, or nowhere.
 func (c *call) place() protocols.Action {
-	a := protocols.Action{Resource: nowhere, Parted: true}
+	a := protocols.Action{Resource: nowhere, ResourceHints: protocols.ResourceHints{HasSubresources: true}}
 	s := append(slices.Clone(c.segments), "", "", "") // so that the first three are there
 	isNumber := strings.Trim(s[1], "0123456789") == ""
 	switch root := strings.ToLower(s[0]); {
@@ -176,14 +176,14 @@ func (c *call) place() protocols.Action {
 	case root == "projects" && c.flavour == gitlab && !isNumber:
 		a.Resource = strings.TrimSuffix(s[1], ".json")
 	case slices.Contains([]string{"orgs", "groups", "users", "packages"}, root) && s[1] != "" && (!isNumber || c.flavour != gitlab):
-		a.Resource, a.Reach = s[1], []string{s[1] + "/**"}
+		a.Resource, a.MayTouch = s[1], []string{s[1] + "/**"}
 	case !slices.Contains([]string{"", "meta", "rate_limit", "version", "gists", "licenses", "gitignore", "emojis"}, root):
-		a.Reach = []string{"**"} // it may list them all, or name one by its number
+		a.MayTouch = []string{"**"} // it may list them all, or name one by its number
 	}
 	// A team's or a user's own routes can name a repository further on.
-	if i := slices.Index(s[1:], "repos") + 1; i > 0 && i+2 < len(s) && s[i+2] != "" && a.Reach != nil {
-		a.Reach = append(a.Reach, s[i+1]+"/"+s[i+2])
+	if i := slices.Index(s[1:], "repos") + 1; i > 0 && i+2 < len(s) && s[i+2] != "" && a.MayTouch != nil {
+		a.MayTouch = append(a.MayTouch, s[i+1]+"/"+s[i+2])
 	}
-	a.Anywhere = strings.ContainsAny(a.Resource, ":*")
+	a.MayTouchAny = strings.ContainsAny(a.Resource, ":*")
 	return a
 }

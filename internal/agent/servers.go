@@ -10,6 +10,9 @@ import (
 	"strings"
 	"sync"
 
+	"verbot/protocols/mcp"
+	"verbot/protocols/spec"
+	"verbot/swap"
 	"verbot/swap/secrets"
 )
 
@@ -101,4 +104,20 @@ func credentialFor(server, address, key string) string {
 		address = ""
 	}
 	return fmt.Sprintf("credential %s mcp url=%s%s from=keyring:%[1]s", name, cmp.Or(address, "URL"), slot)
+}
+
+// ServersOf returns a policy's MCP servers, each with what an agent is to send it.
+func ServersOf(cfg *spec.Config, placeholders *swap.Set) (servers []Server) {
+	for _, named := range mcp.ConfiguredServers(cfg) {
+		server := Server{Name: named.Name, URL: named.URL}
+		switch placeholder, _ := placeholders.Placeholder(named.Name); {
+		case named.Env == "" || placeholder == "":
+		case named.Header == "" || strings.EqualFold(named.Header, "Authorization"):
+			server.Header, server.Value = "Authorization", "Bearer "+placeholder
+		default:
+			server.Header, server.Value = named.Header, placeholder
+		}
+		servers = append(servers, server)
+	}
+	return servers
 }

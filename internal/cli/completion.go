@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"verbot/internal/agent/agentlogin"
+	"verbot/internal/builtin"
 	"verbot/internal/cli/setup"
 	"verbot/internal/host/home"
 	"verbot/internal/host/text"
@@ -95,7 +96,7 @@ func namesOf[T any](items []T, name func(T) string) []string {
 }
 
 func presetNames(*cobra.Command) []string {
-	return namesOf(policy.Presets(), func(p policy.Preset) string { return p.Name })
+	return namesOf(policy.Presets(builtin.Protocols), func(p policy.Preset) string { return p.Name })
 }
 
 func workspaceNames(*cobra.Command) []string {

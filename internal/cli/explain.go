@@ -15,11 +15,10 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"verbot/firewall"
+	"verbot/firewall/judge"
 	"verbot/firewall/offer"
 	"verbot/internal/host/text"
-	"verbot/internal/workspace"
 	"verbot/protocols"
-	"verbot/proxy"
 	"verbot/sql/postgres"
 	"verbot/swap"
 )
@@ -73,8 +72,8 @@ func (o *explainOptions) explainRequest(cmd *cobra.Command, args []string) error
 	if err != nil {
 		return err
 	}
-	judge := workspace.ProxyPolicy(p)
-	j := judge.Judge(req)
+	judge := p.Judge()
+	j := judge.Decide(req)
 	return o.print(cmd.OutOrStdout(), judge, j, offer.Refusal{To: req.To, Request: req, Actions: j.Actions})
 }
 
@@ -90,21 +89,24 @@ func (o *explainOptions) explainSQL(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	judge := workspace.ProxyPolicy(p)
+	judge := p.Judge()
 	allows := func(actions []protocols.Action) bool {
-		return judge.JudgeWire(database.At, actions).Verdict == firewall.Allow
+		return judge.DecideStream(database.At, actions).Verdict == firewall.Allow
 	}
 	actions := postgres.Explain(database.Name, o.sql, allows)
-	return o.print(cmd.OutOrStdout(), judge, judge.JudgeWire(database.At, actions), offer.Refusal{To: database.At, Actions: actions})
+	return o.print(cmd.OutOrStdout(), judge, judge.DecideStream(database.At, actions), offer.Refusal{To: database.At, Actions: actions})
 }
 
 // print gives a refusal in the proxy's own words. Otherwise it gives the action that decided, and then the others.
-func (o *explainOptions) print(out io.Writer, p *proxy.Policy, j proxy.Judgement, judged offer.Refusal) error {
-	rule, lines := p.Explain(j, judged)
+func (o *explainOptions) print(out io.Writer, p *judge.Judge, j judge.Result, judged offer.Refusal) error {
+	rule := j.Source()
 	if o.asJSON {
 		return printJSON(out, explanation{j.Verdict.String(), rule, j.Actions})
 	}
-	if lines == nil {
+	var lines []string
+	if j.Verdict == firewall.Deny {
+		lines = p.Advice(judge.RefusalOf(j.Decision), judged)
+	} else {
 		deciding := cmp.Or(j.Action, &j.Actions[0]).String()
 		lines = []string{text.Printable(fmt.Sprintf("%s by %s: %s", deciding, rule, j.Rule.Text))}
 		for _, a := range j.Actions {
@@ -137,7 +139,7 @@ func buildRequest(method, address string, headers []string, body string) (*proto
 	if req.To, err = protocols.ParseEndpoint(u.Host, port); err != nil {
 		return nil, err
 	}
-	req.Path, req.Query = proxy.SplitTarget(address)
+	req.Path, req.Query = protocols.SplitTarget(address)
 	if strings.HasPrefix(u.Scheme, "ws") {
 		headers = append(headers, "Upgrade: websocket")
 	}

@@ -18,7 +18,7 @@ import (
 	"verbot/internal/host/home"
 	"verbot/internal/host/hostcmd"
 	"verbot/internal/host/text"
-	"verbot/internal/policy"
+	"verbot/protocols/mcp"
 	"verbot/swap"
 )
 
@@ -83,28 +83,28 @@ func (w *where) namesServer(cmd *cobra.Command, name string) bool {
 		return false
 	}
 	p, err := ws.Loader().Load() // its warnings are for the step that uses it
-	return err == nil && slices.ContainsFunc(p.MCPServers, func(s policy.MCPServer) bool { return s.Name == name })
+	return err == nil && slices.ContainsFunc(mcp.ConfiguredServers(p.Config), func(s mcp.ConfiguredServer) bool { return s.Name == name })
 }
 
 func loginServer(cmd *cobra.Command, at *where, name string, port uint16) error {
-	loader, p, err := at.loadTrusted(cmd)
+	_, p, err := at.loadTrusted(cmd)
 	if err != nil {
 		return err
 	}
-	i := slices.IndexFunc(p.MCPServers, func(s policy.MCPServer) bool { return s.Name == name })
+	i := slices.IndexFunc(mcp.ConfiguredServers(p.Config), func(s mcp.ConfiguredServer) bool { return s.Name == name })
 	if i < 0 {
 		return fmt.Errorf("the policy has no mcp credential %q; name the policy with --policy, or add: credential %s mcp url=URL", name, text.Printable(name))
 	}
-	server := p.MCPServers[i]
+	server := mcp.ConfiguredServers(p.Config)[i]
 	if !server.Login {
 		return fmt.Errorf("credential %s has from= or command=, so it takes no login; give it url= alone to sign in", name)
 	}
-	err = p.LoginTo(server, oauth.NewStore(loader.Dirs.State)).SignIn(cmd.Context(), oauth.User{
+	err = server.OAuth(p.Config).SignIn(cmd.Context(), oauth.User{
 		Port: port, Pasted: cmd.InOrStdin(),
 		Visit: func(address string) {
 			cmd.PrintErrf("To sign in to %s, open:\n\n  %s\n\n", text.Printable(server.URL), text.Printable(address))
 			cmd.PrintErrln("A browser on another machine ends at a page that does not load. Paste that page's address here.")
-			openBrowser(p.Host(), address)
+			openBrowser(p.Host, address)
 		},
 		Mistaken: func() {
 			cmd.PrintErrln("That is not the answer to this login. Paste the whole address, which starts with http://127.0.0.1.")
@@ -190,14 +190,14 @@ func listLogins(cmd *cobra.Command, at *where) error {
 		url, state := login.Describe(cmd.Context())
 		row(login.Name, url, state)
 	}
-	for _, server := range p.MCPServers {
-		if server.Login && !slices.ContainsFunc(saved, func(s oauth.Saved) bool { return s.IsFor(p.LoginTo(server, store)) }) {
+	for _, server := range mcp.ConfiguredServers(p.Config) {
+		if server.Login && !slices.ContainsFunc(saved, func(s oauth.Saved) bool { return s.IsFor(server.OAuth(p.Config)) }) {
 			row(server.Name, server.URL, "not signed in; run verbot login "+server.Name)
 		}
 	}
 	for _, name := range agentlogin.Names() {
 		agent := agentlogin.Named(name)
-		switch _, err := agent.Store(store, p.Host()).Load(cmd.Context()); {
+		switch _, err := agent.Store(store, p.Host).Load(cmd.Context()); {
 		case err == nil:
 			row(name, "its subscription", "signed in")
 		case !errors.Is(err, swap.ErrAbsent):

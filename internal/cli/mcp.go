@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"verbot/internal/agent/mcppins"
 	"verbot/internal/host/home"
 	"verbot/internal/host/text"
 	"verbot/protocols"
@@ -20,7 +19,7 @@ func mcpCommand() *cobra.Command {
 
 // A toolRow is what mcp list --json prints.
 type toolRow struct {
-	mcppins.Tool
+	mcp.PinnedTool
 	Effect protocols.Effect `json:"effect"`
 }
 
@@ -38,12 +37,12 @@ func mcpListCommand() *cobra.Command {
 			}
 			rows := make([]toolRow, len(tools))
 			for i, t := range tools {
-				if rows[i].Tool = t; t.Latest == nil {
+				if rows[i].PinnedTool = t; t.Latest == nil {
 					rows[i].Effect = t.Pinned.Effect()
 				}
 			}
 			return printRows(cmd.OutOrStdout(), asJSON, rows, "SERVER\tTOOL\tEFFECT\tCHANGE", func(r toolRow) []string {
-				return []string{r.Server, r.Name, r.Effect.String(), changeOf(r.Tool)}
+				return []string{r.Server, r.Name, r.Effect.String(), changeOf(r.PinnedTool)}
 			})
 		},
 	}
@@ -68,11 +67,13 @@ func mcpPinCommand() *cobra.Command {
 				return err
 			}
 			for _, name := range names {
-				if !slices.ContainsFunc(tools, func(t mcppins.Tool) bool { return t.Name == name }) {
+				if !slices.ContainsFunc(tools, func(t mcp.PinnedTool) bool { return t.Name == name }) {
 					return fmt.Errorf("%s has listed no tool %q; see verbot mcp list", server, name)
 				}
 			}
-			chosen := slices.DeleteFunc(tools, func(t mcppins.Tool) bool { return t.Latest == nil || len(names) > 0 && !slices.Contains(names, t.Name) })
+			chosen := slices.DeleteFunc(tools, func(t mcp.PinnedTool) bool {
+				return t.Latest == nil || len(names) > 0 && !slices.Contains(names, t.Name)
+			})
 			if len(names) == 0 && len(chosen) > 0 && !yes {
 				for _, t := range chosen {
 					fmt.Fprintln(cmd.OutOrStdout(), text.Printable(fmt.Sprintf("%s of %s: %s", t.Name, t.Server, changeOf(t))))
@@ -82,8 +83,8 @@ func mcpPinCommand() *cobra.Command {
 				}
 			}
 			// Only those changes count that have been seen, whatever the server has listed since.
-			accepted, err := store.Accept(func(t mcppins.Tool) bool {
-				return t.Latest != nil && slices.ContainsFunc(chosen, func(seen mcppins.Tool) bool {
+			accepted, err := store.Accept(func(t mcp.PinnedTool) bool {
+				return t.Latest != nil && slices.ContainsFunc(chosen, func(seen mcp.PinnedTool) bool {
 					return seen.Server == t.Server && seen.Name == t.Name && *seen.Latest == *t.Latest
 				})
 			})
@@ -104,17 +105,17 @@ func mcpPinCommand() *cobra.Command {
 }
 
 // pinnedTools returns the tools of a server, or of all if it is "".
-func pinnedTools(server string) (*mcppins.Store, []mcppins.Tool, error) {
+func pinnedTools(server string) (*mcp.PinStore, []mcp.PinnedTool, error) {
 	dirs, err := home.Find()
 	if err != nil {
 		return nil, nil, err
 	}
-	store := mcppins.Open(dirs, "", nil)
+	store := mcp.OpenPinStore(dirs, "", nil)
 	tools, err := store.All()
 	if err != nil || server == "" {
 		return store, tools, err
 	}
-	if tools = slices.DeleteFunc(tools, func(t mcppins.Tool) bool { return !isServer(t.Server, server) }); len(tools) == 0 {
+	if tools = slices.DeleteFunc(tools, func(t mcp.PinnedTool) bool { return !isServer(t.Server, server) }); len(tools) == 0 {
 		return nil, nil, fmt.Errorf("no server %q has listed its tools; verbot mcp list shows those that have", server)
 	}
 	return store, tools, nil
@@ -132,7 +133,7 @@ func isServer(name, given string) bool {
 	return err == nil && meant.Canonical() == at && (givenPath == "" || path == givenPath || strings.HasPrefix(path, givenPath+"?"))
 }
 
-func changeOf(t mcppins.Tool) string {
+func changeOf(t mcp.PinnedTool) string {
 	switch {
 	case t.Latest == nil:
 		return ""

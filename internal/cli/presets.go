@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"verbot/internal/builtin"
 	"verbot/internal/host/text"
 	"verbot/internal/policy"
 	"verbot/internal/workspace"
@@ -22,7 +23,7 @@ func presetsCommand() *cobra.Command {
 			if len(args) > 0 {
 				return printPreset(cmd, args)
 			}
-			return printRows(cmd.OutOrStdout(), false, policy.Presets(), "NAME\tCOVERS", func(p policy.Preset) []string {
+			return printRows(cmd.OutOrStdout(), false, policy.Presets(builtin.Protocols), "NAME\tCOVERS", func(p policy.Preset) []string {
 				first, _, _ := strings.Cut(p.About, ". ")
 				return []string{p.Name, strings.TrimSuffix(first, ".")}
 			})
@@ -32,7 +33,7 @@ func presetsCommand() *cobra.Command {
 
 // printPreset prints the rules as they are on this machine, with the user's own registries.
 func printPreset(cmd *cobra.Command, args []string) error {
-	presets := policy.Presets()
+	presets := policy.Presets(builtin.Protocols)
 	i := slices.IndexFunc(presets, func(p policy.Preset) bool { return strings.EqualFold(p.Name, args[0]) })
 	if i < 0 {
 		return fmt.Errorf("%q is not a preset; verbot presets lists them", args[0])
@@ -53,7 +54,7 @@ func printPreset(cmd *cobra.Command, args []string) error {
 	for _, warning := range p.Warnings {
 		lines = append(lines, "# By itself, "+warning.Message())
 	}
-	for _, rule := range p.OwnRules() {
+	for _, rule := range p.Firewall.Rules() {
 		statement, _, _ := strings.Cut(rule.Text, " (use ")
 		lines = append(lines, text.Printable(statement))
 	}

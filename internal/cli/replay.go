@@ -14,7 +14,7 @@ import (
 	"verbot/internal/analysis/replay"
 	"verbot/internal/host/text"
 	"verbot/internal/policy"
-	"verbot/internal/workspace"
+	"verbot/k8s/kubeconfig"
 	"verbot/protocols"
 )
 
@@ -75,7 +75,7 @@ func (r *replaying) run(cmd *cobra.Command, path string) (*replay.Report, error)
 	if unplaced != nil && r.host != "" {
 		return nil, unplaced
 	}
-	judge, report := workspace.ProxyPolicy(p), new(replay.Report)
+	judge, report := p.Judge(), new(replay.Report)
 	out := bufio.NewWriter(cmd.OutOrStdout())
 	for item, err := range replay.Read(cmd.Context(), path) {
 		if replay.IsNote(err) {
@@ -122,7 +122,7 @@ func (r *replaying) cluster(p *policy.Policy) (at protocols.Endpoint, prefix str
 	} else if at, err = protocols.ParseEndpoint(r.host, 443); err != nil {
 		err = fmt.Errorf("--host takes HOST[:PORT]: %w", err)
 	}
-	for _, c := range p.Clusters() {
+	for _, c := range kubeconfig.Contexts(p.Config) {
 		if c.At.Canonical() == at.Canonical() {
 			return at, c.Server.Path, err
 		}

@@ -53,7 +53,7 @@ func New(ledger Ledger, classify Classify) *Detector {
 
 // Screen scores the spans that it has not seen, and returns all those that are hits, bar what the user has released.
 // If the classifier fails, it also returns an error, and the spans that it has not judged stay unseen.
-func (d *Detector) Screen(ctx context.Context, spans []protocols.Span) (suspects []proxy.Suspect, failure error) {
+func (d *Detector) Screen(ctx context.Context, spans []protocols.ToolResult) (suspects []proxy.Suspect, failure error) {
 	for i, span := range spans {
 		key := digest(sha256.Sum256([]byte(span.Text)))
 		r := d.resultFor(key)
@@ -70,8 +70,8 @@ func (d *Detector) Screen(ctx context.Context, spans []protocols.Span) (suspects
 		// A client sends a refused request again as it was. Once the user has written more, the conversation goes on without the span.
 		entry, known := d.ledger.load(key.String())
 		if !entry.Released {
-			suspects = append(suspects, proxy.Suspect{Hit: *hit, Span: i, New: isNew, Withhold: known && span.Later > entry.Later, Settle: func(released bool) error {
-				return d.ledger.settle(key.String(), *hit, span.Later, released)
+			suspects = append(suspects, proxy.Suspect{Hit: *hit, Span: i, New: isNew, Withhold: known && span.UserMessagesAfter > entry.Later, Settle: func(released bool) error {
+				return d.ledger.settle(key.String(), *hit, span.UserMessagesAfter, released)
 			}})
 		}
 	}
@@ -96,7 +96,7 @@ func (d *Detector) resultFor(key digest) *result {
 }
 
 // score does not try a classifier that has just failed.
-func (d *Detector) score(ctx context.Context, r *result, span protocols.Span, key digest, failure error) error {
+func (d *Detector) score(ctx context.Context, r *result, span protocols.ToolResult, key digest, failure error) error {
 	f := findHidden(span.Text)
 	if f == nil {
 		f = findOverride(span.Text)

@@ -3,6 +3,8 @@ package policy
 import (
 	"slices"
 	"strings"
+
+	"verbot/protocols/spec"
 )
 
 // A Preset is what a use statement can name.
@@ -12,10 +14,10 @@ type Preset struct {
 }
 
 // Presets lists them, each with the comment that its file starts with.
-func Presets() (presets []Preset) {
-	for _, name := range presetNames() {
-		content, _ := presetFiles.ReadFile("presets/" + name + ".rules") // it is embedded
-		first, _, _ := strings.Cut(string(content), "\n")
+func Presets(list spec.List) (presets []Preset) {
+	for _, name := range presetNames(list) {
+		content, _, _ := readPreset(list, name)
+		first, _, _ := strings.Cut(content, "\n")
 		presets = append(presets, Preset{name, strings.TrimPrefix(first, "# ")})
 	}
 	return presets

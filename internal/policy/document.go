@@ -47,7 +47,7 @@ func (l Loader) Open() (*Document, error) {
 	}
 	d := &Document{Policy: p, Path: p.Path, Untrusted: l.Verify(p), loader: l}
 	if p.Path == "" {
-		_, statements, _ := strings.Cut(builtin, "\n")
+		_, statements, _ := strings.Cut(builtinRules, "\n")
 		d.Path = filepath.Join(l.Dirs.Config, l.Workspace+".rules")
 		d.saved = []byte("# The policy of workspace " + l.Workspace + ", which began as the built-in one.\n" + statements)
 	} else if d.saved, err = home.ReadRegular(os.OpenFile, p.Path, maxFileSize); err != nil {

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"verbot/internal/builtin"
 	"verbot/internal/host/home"
 	"verbot/internal/host/text"
 )
@@ -29,7 +30,7 @@ func FuzzLoad(f *testing.F) {
 				return
 			}
 		}
-		p, err := Loader{Text: content + "\n", Dirs: dirs}.Load()
+		p, err := Loader{Protocols: builtin.Protocols, Text: content + "\n", Dirs: dirs}.Load()
 		if err != nil {
 			for _, line := range strings.Split(err.Error(), "\n") {
 				if !place.MatchString(line) || strings.ContainsAny(line, "\x1b\r\a") {
@@ -45,7 +46,7 @@ func FuzzLoad(f *testing.F) {
 			}
 			again.WriteString(l.text + "\n")
 		}
-		if next, err := (Loader{Text: again.String(), Dirs: dirs}).Load(); err != nil || next.Hash != p.Hash {
+		if next, err := (Loader{Protocols: builtin.Protocols, Text: again.String(), Dirs: dirs}).Load(); err != nil || next.Hash != p.Hash {
 			t.Errorf("it is printed as another policy (%v):\n%s", err, &again)
 		}
 	})

@@ -74,7 +74,7 @@ func (p *parser) share(s statement) *Problem {
 	if share.Writable {
 		text += " rw"
 	}
-	if host := p.policy.host; share.Writable && !slices.Contains(host.Avoid, resolved) {
+	if host := p.policy.Host; share.Writable && !slices.Contains(host.Avoid, resolved) {
 		host.Avoid = append(host.Avoid, resolved)
 	}
 	p.emit(s, text)
@@ -107,7 +107,7 @@ func (p *parser) unshareable(path string) (why string) {
 		}
 	}
 	// The first pass has taken a writable share's own target for a guest's folder, which must not excuse the way there.
-	others := slices.DeleteFunc(slices.Clone(p.policy.host.Avoid), func(dir string) bool { return dir == resolved && dir != p.Project })
+	others := slices.DeleteFunc(slices.Clone(p.policy.Host.Avoid), func(dir string) bool { return dir == resolved && dir != p.Project })
 	switch {
 	case slices.ContainsFunc(sockets, func(socket string) bool { return hostpath.Within(hostpath.Real(socket), resolved) }):
 		return engine

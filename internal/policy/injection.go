@@ -11,7 +11,7 @@ type Injection struct {
 // NoModel leaves the screening to the heuristic.
 const NoModel = "off"
 
-func (p *parser) setInjection(_ statement, value word) (string, *Problem) {
+func setInjection(p *parser, _ statement, value word) (string, *Problem) {
 	mode, err := oneOf(value, "off", "log", "ask", "block")
 	if mode != "off" {
 		p.policy.Injection.Mode = mode
@@ -19,7 +19,7 @@ func (p *parser) setInjection(_ statement, value word) (string, *Problem) {
 	return mode, err
 }
 
-func (p *parser) setInjectionModel(s statement, value word) (string, *Problem) {
+func setInjectionModel(p *parser, s statement, value word) (string, *Problem) {
 	if p.policy.Injection.Model = s.absolute(value.text); value.is(NoModel) {
 		p.policy.Injection.Model = NoModel
 	}

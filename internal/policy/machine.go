@@ -29,13 +29,13 @@ func (m Machine) Equal(other Machine) bool {
 	return m.Wanted == other.Wanted && m.CPUs == other.CPUs && m.Memory == other.Memory && m.Accel == other.Accel && slices.Equal(m.Packages, other.Packages)
 }
 
-func (p *parser) setIsolation(_ statement, value word) (string, *Problem) {
+func setIsolation(p *parser, _ statement, value word) (string, *Problem) {
 	kind, err := oneOf(value, "namespaces", "vm")
 	p.policy.Machine.Wanted = kind == "vm"
 	return kind, err
 }
 
-func (p *parser) setCPUs(_ statement, value word) (string, *Problem) {
+func setCPUs(p *parser, _ statement, value word) (string, *Problem) {
 	n, err := strconv.Atoi(value.text)
 	if p.policy.Machine.CPUs = n; err != nil || n < 1 || n > 255 {
 		return "", problem(value.at, "%q is not a number of processors from 1 to 255", value.text)
@@ -43,7 +43,7 @@ func (p *parser) setCPUs(_ statement, value word) (string, *Problem) {
 	return strconv.Itoa(n), nil
 }
 
-func (p *parser) setMemory(_ statement, value word) (string, *Problem) {
+func setMemory(p *parser, _ statement, value word) (string, *Problem) {
 	size := parseSize(value.text)
 	if p.policy.Machine.Memory = size; size < 256<<20 || size > 1<<40 {
 		return "", problem(value.at, "%q is not a size from 256MiB to 1024GiB, such as 4GiB", value.text)
@@ -51,13 +51,13 @@ func (p *parser) setMemory(_ statement, value word) (string, *Problem) {
 	return value.text, nil
 }
 
-func (p *parser) setAccel(_ statement, value word) (string, *Problem) {
+func setAccel(p *parser, _ statement, value word) (string, *Problem) {
 	name, err := oneOf(value, "auto", "kvm", "tcg")
 	p.policy.Machine.Accel = cmp.Or(map[string]vm.Accel{"kvm": vm.Hardware, "tcg": vm.Emulated}[name], vm.BestAccel)
 	return name, err
 }
 
-func (p *parser) setImagePackage(_ statement, value word) (string, *Problem) {
+func setImagePackage(p *parser, _ statement, value word) (string, *Problem) {
 	if !image.ValidPackage(value.text) {
 		return "", problem(value.at, "%q is not the name of a Debian package, such as postgresql-client", value.text)
 	}

@@ -7,7 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	"verbot/internal/builtin"
 	"verbot/internal/testutil/testmanual"
+	"verbot/protocols/spec"
 )
 
 func TestTheManualsPoliciesLoad(t *testing.T) {
@@ -45,11 +47,11 @@ func TestTheManualHasEveryWord(t *testing.T) {
 	firstWords, everywhere := map[string][]string{}, []string{}
 	for _, page := range testmanual.Pages(t, "../..") {
 		rows := slices.DeleteFunc(slices.Clone(page.Prose), func(line testmanual.Part) bool { return !strings.HasPrefix(line.Text, "|") })
-		for _, code := range (testmanual.Page{Prose: rows}).Spans() {
+		for _, code := range (testmanual.Page{Prose: rows}).ToolResults() {
 			word, _, _ := strings.Cut(code.Text, " ")
 			firstWords[page.Name] = append(firstWords[page.Name], word)
 		}
-		for _, code := range page.Spans() {
+		for _, code := range page.ToolResults() {
 			everywhere = append(everywhere, strings.FieldsFunc(code.Text, func(r rune) bool { return strings.ContainsRune(" =[]", r) })...)
 		}
 	}
@@ -61,10 +63,16 @@ func TestTheManualHasEveryWord(t *testing.T) {
 			}
 		}
 	}
-	want("the tables of docs/policy.md", firstWords["docs/policy.md"],
-		slices.Concat(presetNames(), slices.Collect(maps.Keys(settings)), slices.Collect(maps.Keys(decoders))))
-	want("the tables of docs/credentials.md", firstWords["docs/credentials.md"], slices.Collect(maps.Keys(credentialKinds)))
-	for name, kind := range credentialKinds {
-		want("the manual, as an option of "+name, everywhere, kind.options)
+	words, kinds := slices.Collect(maps.Keys(settings)), []spec.CredentialKind{tokenKind, new(loginParser).kind()}
+	for _, protocol := range builtin.Protocols {
+		words, kinds = append(words, protocol.Name), append(kinds, protocol.Credentials...)
+		for _, setting := range protocol.Settings {
+			words = append(words, setting.Key)
+		}
+	}
+	want("the tables of docs/policy.md", firstWords["docs/policy.md"], append(words, presetNames(builtin.Protocols)...))
+	for _, kind := range kinds {
+		want("the tables of docs/credentials.md", firstWords["docs/credentials.md"], []string{kind.Name})
+		want("the manual, as an option of "+kind.Name, everywhere, kind.Options)
 	}
 }

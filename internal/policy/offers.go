@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -8,15 +9,16 @@ import (
 	"verbot/firewall/offer"
 	"verbot/internal/policy/signs"
 	"verbot/protocols"
+	"verbot/protocols/spec"
 	"verbot/swap"
 )
 
 // Offers returns what makes the rules that are offered for this policy's refusals.
 func (p *Policy) Offers() *offer.Maker {
-	all := p.Decoders()
+	all := p.Decoders().HTTP
 	return &offer.Maker{
 		Firewall: p.Firewall,
-		Parse:    ParseRule,
+		Parse:    func(line string) (firewall.Rule, error) { return ParseRule(p.Protocols, line) },
 		Decode:   func(r *protocols.Request) []protocols.Action { return p.decodeUnnamed(r, all) },
 		HasCredential: func(to protocols.Endpoint) bool {
 			return slices.ContainsFunc(p.Credentials, func(c swap.Credential) bool { return c.IsFor(to) })
@@ -25,10 +27,10 @@ func (p *Policy) Offers() *offer.Maker {
 }
 
 // decodeUnnamed reads a request in the first protocol that its credential or its signs point to, and that no rule names for its host.
-func (p *Policy) decodeUnnamed(r *protocols.Request, all map[string]protocols.Decoder) (actions []protocols.Action) {
+func (p *Policy) decodeUnnamed(r *protocols.Request, all map[string]protocols.HTTPDecoder) (actions []protocols.Action) {
 	var likely []string
 	for _, c := range p.Credentials {
-		if protocol := decoderFor[c.Kind]; protocol != "" && c.IsFor(r.To) {
+		if protocol := p.decodedBy[c.Name]; protocol != "" && c.IsFor(r.To) {
 			likely = append(likely, protocol)
 		}
 	}
@@ -44,7 +46,7 @@ func (p *Policy) decodeUnnamed(r *protocols.Request, all map[string]protocols.De
 }
 
 // decodeAsHeld decodes a request whose body was not kept for that decoder. It returns nil if the decoder does not claim it.
-func decodeAsHeld(protocol string, decoder protocols.Decoder, r *protocols.Request) (actions []protocols.Action) {
+func decodeAsHeld(protocol string, decoder protocols.HTTPDecoder, r *protocols.Request) (actions []protocols.Action) {
 	unreadable := []protocols.Action{protocols.Unclassified(protocol, "?", "")}
 	defer func() {
 		if recover() != nil { // a decoder's bug costs the offer, and nothing else
@@ -53,7 +55,7 @@ func decodeAsHeld(protocol string, decoder protocols.Decoder, r *protocols.Reque
 	}()
 	claim := decoder.Recognise(r)
 	switch {
-	case !claim.Mine:
+	case !claim.Recognised:
 		return nil
 	case r.Partial && (claim.Body == protocols.WholeBody || claim.Body == protocols.BodyStart && len(r.Body) == 0):
 		return unreadable
@@ -62,7 +64,7 @@ func decodeAsHeld(protocol string, decoder protocols.Decoder, r *protocols.Reque
 }
 
 // ParseRule reads a line that holds one allow, deny or ask rule. It takes a warning for an error.
-func ParseRule(line string) (firewall.Rule, error) {
+func ParseRule(list spec.List, line string) (firewall.Rule, error) {
 	words, problem := split(line, position{file: "rule", line: 1})
 	if problem != nil {
 		return firewall.Rule{}, problem
@@ -70,13 +72,11 @@ func ParseRule(line string) (firewall.Rule, error) {
 	if (savedLine{text: line}).kind() != "rule" {
 		return firewall.Rule{}, errors.New("write a rule, as " + ruleForm)
 	}
-	p := new(Loader).newParser(nil)
+	var warning *Problem
+	p := newRuleParser(list, func(w *Problem) { warning = cmp.Or(warning, w) })
 	rule, problem := p.parseRule(statement{words: words})
-	if problem != nil {
+	if problem = cmp.Or(problem, warning); problem != nil {
 		return firewall.Rule{}, problem
-	}
-	if len(p.policy.Warnings) > 0 {
-		return firewall.Rule{}, p.policy.Warnings[0]
 	}
 	return rule, nil
 }

@@ -14,7 +14,7 @@ type placed struct {
 }
 
 func (p *parser) place(s statement, text string) {
-	p.policy.placed = append(p.policy.placed, placed{text, s.source(), p.top, p.inBase})
+	p.policy.placed = append(p.policy.placed, placed{text, s.source(), p.top, p.files.inBase})
 }
 
 // An Outline is a policy's rules by the statements of its main file.
@@ -63,7 +63,7 @@ func (r placed) row() Row {
 
 // Outline returns the document's rules.
 func (d *Document) Outline() Outline {
-	o := Outline{Default: "deny", Text: withoutPasswords(d.content), Protocols: ruleProtocols, Presets: presetNames()}
+	o := Outline{Default: "deny", Text: withoutPasswords(d.content), Protocols: protocolWords(d.loader.Protocols), Presets: presetNames(d.loader.Protocols)}
 	rows, defaultTop := map[int][]Row{}, 0
 	for _, r := range d.Policy.placed {
 		switch row := r.row(); {

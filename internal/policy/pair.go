@@ -4,15 +4,15 @@ import (
 	"strings"
 
 	"verbot/firewall"
+	"verbot/internal/host/text"
 	"verbot/protocols"
-	"verbot/protocols/mcp"
 )
 
-// isPair reports whether an item of a list is meant as VERB(EFFECT). In quotes, it is the name of an MCP tool.
+// isPair reports whether an item of a list is meant as VERB(EFFECT). In quotes, it is a verb.
 func isPair(item word) bool { return !item.quoted && strings.ContainsAny(item.text, "()") }
 
 // parsePair reads VERB(EFFECT).
-func (p *parser) parsePair(r *firewall.Rule, item word) *Problem {
+func (p *ruleParser) parsePair(r *firewall.Rule, item word) *Problem {
 	const example = "as in delete(destructive)"
 	verb, rest, opened := strings.Cut(item.text, "(")
 	name, closed := strings.CutSuffix(rest, ")")
@@ -26,10 +26,10 @@ func (p *parser) parsePair(r *firewall.Rule, item word) *Problem {
 	if effect.UnmarshalText([]byte(name)) != nil {
 		at := item.at
 		at.column += len([]rune(verb)) + 1
-		return problem(at, "%q is not an effect%s", name, expected(name, effects...))
+		return problem(at, "%q is not an effect%s", name, text.Expected(name, effects...))
 	}
 	// Only the usual methods can be listed alone, so that a slip is noticed. Any other has an unknown effect.
-	if decoders[r.Protocol] == nil && effect == protocols.Unknown && ConsistsOf(verb, "-_") {
+	if p.protocols.Named(r.Protocol) == nil && effect == protocols.Unknown && ConsistsOf(verb, "-_") {
 		r.Pairs = append(r.Pairs, firewall.Pair{Verb: firewall.NewPattern(strings.ToUpper(verb)), Effect: effect})
 		return nil
 	}
@@ -39,11 +39,8 @@ func (p *parser) parsePair(r *firewall.Rule, item word) *Problem {
 		return err
 	}
 	r.Pairs = append(r.Pairs, firewall.Pair{Verb: pattern, Effect: effect})
-	if r.Protocol != mcp.Protocol {
-		return nil
-	}
-	if glob := mcp.Synonym(pattern.String(), r.Verdict == firewall.Allow); glob != "" {
-		r.Pairs = append(r.Pairs, firewall.Pair{Verb: firewall.NewPattern(glob), Effect: effect})
+	if other, found := p.synonym(r, pattern); found {
+		r.Pairs = append(r.Pairs, firewall.Pair{Verb: other, Effect: effect})
 	}
 	return nil
 }

@@ -12,15 +12,15 @@ import (
 )
 
 // resourceSyntax returns the syntax of a protocol's resources. A rule with no decoder sees a path.
-func resourceSyntax(protocol string) protocols.ResourceSyntax {
-	if describer, ok := decoders[protocol].(protocols.ResourceDescriber); ok {
-		return describer.Resources()
+func (p *ruleParser) resourceSyntax(name string) protocols.ResourceSyntax {
+	if protocol := p.protocols.Named(name); protocol != nil {
+		return protocol.Resources
 	}
 	return protocols.PathResources
 }
 
 // parsePattern reads a glob. Whether it can match anything is for reviewPattern to say, which knows the whole rule.
-func parsePattern(r *firewall.Rule, w word) *Problem {
+func (p *ruleParser) parsePattern(r *firewall.Rule, w word) *Problem {
 	glob := w.text
 	if w.quoted {
 		r.On = firewall.NewPattern(glob)
@@ -36,10 +36,10 @@ func parsePattern(r *firewall.Rule, w word) *Problem {
 			path = "/" + rest
 		}
 		return problem(w.at, `a pattern sees the path or name, not the query, and "?" is no wildcard; write %s or %[1]s*`, path)
-	case strings.Contains(glob, ",/"), hasBraces, strings.Contains(glob, ",") && !isPath && decoders[r.Protocol] != nil:
+	case strings.Contains(glob, ",/"), hasBraces, strings.Contains(glob, ",") && !isPath && p.protocols.Named(r.Protocol) != nil:
 		return problem(w.at, "a rule takes one pattern; write a line for each, or put a path that really has this in double quotes")
 	}
-	r.On = firewall.NewPattern(unescapeGlob(glob, resourceSyntax(r.Protocol).Escaped))
+	r.On = firewall.NewPattern(unescapeGlob(glob, p.resourceSyntax(r.Protocol).Escaped))
 	return nil
 }
 
@@ -57,42 +57,27 @@ func unescapeGlob(glob, kept string) string {
 	return plain
 }
 
-// reviewedRule reads a rule, and sees to it that it does something.
-func (p *parser) reviewedRule(s statement) *Problem {
-	count := len(p.rules)
-	if err := p.rule(s); err != nil || len(p.rules) == count {
-		return err
-	}
-	if last := len(s.words) - 1; last < 3 || !s.words[last-1].is("on") {
-		return nil
-	}
-	if err := p.reviewPattern(s, p.rules[count]); err != nil {
-		p.rules, p.origins = p.rules[:count], p.origins[:count] // so that later rules are not reported for its sake
-		return err
-	}
-	return nil
-}
-
 // reviewPattern refuses a restriction that can never match, and warns of such an allow.
-func (p *parser) reviewPattern(s statement, r firewall.Rule) *Problem {
-	w, syntax := s.words[len(s.words)-1], resourceSyntax(r.Protocol)
-	pattern := patternOf(&r, r.On.String(), w.quoted)
-	if mismatch := checkPattern(syntax, r.Protocol, pattern); mismatch != nil {
+// It returns the other globs that a restriction's pattern plainly means too.
+func (p *ruleParser) reviewPattern(r *firewall.Rule, w word) (implied []string, _ *Problem) {
+	syntax := p.resourceSyntax(r.Protocol)
+	pattern := patternOf(r, r.On.String(), w.quoted)
+	if mismatch := p.checkPattern(syntax, r.Protocol, pattern); mismatch != nil {
 		err := problem(w.at, "the pattern %s could never match: %s; a resource of %s is %s%s",
-			w, mismatch.Reason, r.Protocol, syntax.Form, advise(syntax, &r, mismatch))
+			w, mismatch.Reason, r.Protocol, syntax.Form, advise(syntax, r, mismatch))
 		if pattern.Restricts || mismatch.Malformed {
-			return err
+			return nil, err
 		}
 		p.warn(err)
-		return nil
+		return nil, nil
 	}
-	if err := p.reviewVerbs(syntax, &r, pattern, w); err != nil {
-		return err
+	if err := p.reviewVerbs(syntax, r, pattern, w); err != nil {
+		return nil, err
 	}
-	if pattern.Restricts && syntax.Implied != nil {
-		p.addImplied(s, r, syntax.Implied(pattern))
+	if !pattern.Restricts || syntax.Implied == nil {
+		return nil, nil
 	}
-	return nil
+	return slices.DeleteFunc(syntax.Implied(pattern), func(glob string) bool { return glob == pattern.Glob }), nil
 }
 
 func patternOf(r *firewall.Rule, glob string, quoted bool) protocols.Pattern {
@@ -113,7 +98,7 @@ var (
 )
 
 // checkPattern adds the mistakes that are the same in every protocol to those that its syntax knows.
-func checkPattern(syntax protocols.ResourceSyntax, protocol string, pattern protocols.Pattern) *protocols.Mismatch {
+func (p *ruleParser) checkPattern(syntax protocols.ResourceSyntax, protocol string, pattern protocols.Pattern) *protocols.Mismatch {
 	mismatch := syntax.Check(pattern)
 	if pattern.Quoted && mismatch != nil && mismatch.Guess {
 		return nil
@@ -125,7 +110,7 @@ func checkPattern(syntax protocols.ResourceSyntax, protocol string, pattern prot
 		return protocols.Unlikely(`its only wildcards are * and **, it has no variables, and its quotes are double ones`)
 	}
 	if word := strings.ToLower(pattern.Glob); !pattern.HasList && slices.Contains(listWords, word) {
-		if slices.Contains(effects, word) || slices.Contains(verbsOf(protocol, word), word) {
+		if slices.Contains(effects, word) || slices.Contains(p.verbsOf(protocol, word), word) {
 			return protocols.Unlikely(word + ` belongs in the list, after the host and with no "on"`)
 		}
 	}
@@ -158,15 +143,8 @@ func advise(syntax protocols.ResourceSyntax, r *firewall.Rule, mismatch *protoco
 	return advice
 }
 
-func verbsOf(protocol, glob string) []string {
-	if decoder := decoders[protocol]; decoder != nil {
-		return decoder.Verbs(glob)
-	}
-	return protocols.WebVerbs()
-}
-
 // reviewVerbs finds the listed verbs that never occur with a pattern. It is an error if a restriction lists nothing else.
-func (p *parser) reviewVerbs(syntax protocols.ResourceSyntax, r *firewall.Rule, pattern protocols.Pattern, w word) *Problem {
+func (p *ruleParser) reviewVerbs(syntax protocols.ResourceSyntax, r *firewall.Rule, pattern protocols.Pattern, w word) *Problem {
 	if syntax.CheckVerb == nil {
 		return nil
 	}
@@ -191,11 +169,11 @@ func (p *parser) reviewVerbs(syntax protocols.ResourceSyntax, r *firewall.Rule, 
 }
 
 // checkVerb returns nil if some verb that an item of a list stands for can occur with a pattern.
-func (p *parser) checkVerb(protocol string, item firewall.Pattern, pattern protocols.Pattern) *protocols.Mismatch {
-	syntax := resourceSyntax(protocol)
+func (p *ruleParser) checkVerb(protocol string, item firewall.Pattern, pattern protocols.Pattern) *protocols.Mismatch {
+	syntax := p.resourceSyntax(protocol)
 	key := spelling{protocol, item.String()}
 	if p.expansions[key] == nil {
-		verbs := slices.Clone(verbsOf(protocol, item.String()))
+		verbs := slices.Clone(p.verbsOf(protocol, item.String()))
 		p.expansions[key] = slices.DeleteFunc(verbs, func(verb string) bool { return !item.Matches(verb) })
 	}
 	var first *protocols.Mismatch
@@ -207,26 +185,4 @@ func (p *parser) checkVerb(protocol string, item firewall.Pattern, pattern proto
 		first = cmp.Or(first, mismatch)
 	}
 	return first
-}
-
-// addImplied repeats a restriction for each other glob that its pattern stands for.
-func (p *parser) addImplied(s statement, r firewall.Rule, globs []string) {
-	written := r.On.String()
-	for _, glob := range globs {
-		if glob == written {
-			continue
-		}
-		r.On = firewall.NewPattern(glob)
-		p.emit(s, "#   also on "+quoteIfNeeded(glob))
-		p.rules = append(p.rules, r)
-		p.origins = append(p.origins, p.origins[len(p.origins)-1])
-	}
-}
-
-// isImplied reports whether addImplied has made the rule at an index.
-func (p *parser) isImplied(i int) bool {
-	if i == 0 || p.origins[i] != p.origins[i-1] {
-		return false
-	}
-	return p.rules[i].Text == p.rules[i-1].Text && p.rules[i].On.String() != p.rules[i-1].On.String()
 }

@@ -7,14 +7,16 @@ import (
 	"testing"
 
 	"verbot/firewall"
+	"verbot/internal/builtin"
 	"verbot/internal/host/home"
 	"verbot/internal/testutil/testreq"
 	"verbot/protocols"
+	"verbot/protocols/spec"
 	"verbot/sql/postgres"
 )
 
 func loadText(content string) (*Policy, error) {
-	return Loader{Text: content, Dirs: home.Dirs{Config: "/absent", State: "/absent"}}.Load()
+	return Loader{Protocols: builtin.Protocols, Text: content, Dirs: home.Dirs{Config: "/absent", State: "/absent"}}.Load()
 }
 
 // mistakes has rules that could never match, less their verdict, each with the pattern that was meant, if one was.
@@ -239,7 +241,7 @@ func TestAnAllowThatCanNeverMatchIsAWarning(t *testing.T) {
 
 func TestQuotesOverruleAGuess(t *testing.T) {
 	for _, rule := range []string{`git h on "main"`, `k8s h on "services/**"`, `oci h on "docker.io/library/nginx"`, `web h on "/a[0]"`} {
-		if p, err := loadText("deny " + rule); err != nil || len(p.OwnRules()) != 1 {
+		if p, err := loadText("deny " + rule); err != nil || len(p.Firewall.Rules()) != 1 {
 			t.Errorf("%s: %v", rule, err)
 		}
 	}
@@ -259,14 +261,6 @@ func TestAnyPatternLoadsOrIsRefusedAtItsPlace(t *testing.T) {
 			if _, err := loadText(rule); err != nil && !strings.HasPrefix(err.Error(), "policy:1:") {
 				t.Errorf("%s: %v", rule, err)
 			}
-		}
-	}
-}
-
-func TestEveryDecoderKnowsItsResources(t *testing.T) {
-	for name, decoder := range decoders {
-		if _, ok := decoder.(protocols.ResourceDescriber); !ok {
-			t.Errorf("the patterns of %s are not checked", name)
 		}
 	}
 }
@@ -291,10 +285,10 @@ func actionsOf(protocol, request string) []protocols.Action {
 	switch protocol {
 	case protocols.WebProtocol:
 		return protocols.Web(testreq.Parse(request))
-	case postgres.Protocol:
+	case postgres.Name:
 		return postgres.Explain("shop", request, func([]protocols.Action) bool { return true })
 	}
-	return decoders[protocol].Decode(testreq.Parse(request))
+	return builtin.Protocols.Named(protocol).HTTP(new(spec.Config)).Decode(testreq.Parse(request))
 }
 
 func verdictOn(p *Policy, actions []protocols.Action) firewall.Verdict {
@@ -432,7 +426,7 @@ func TestNoPatternOfARealActionIsRefused(t *testing.T) {
 				}
 				actions := actionsOf(protocol, request)
 				a := actions[len(actions)-1]
-				if a.Anywhere {
+				if a.MayTouchAny {
 					t.Fatalf("%q is not decoded: %s", request, a.Note)
 				}
 				glob := generalise(rng, a.Resource)
@@ -455,7 +449,7 @@ func checkValid(t *testing.T, rule string, a protocols.Action) {
 			t.Errorf("%s %s: %v", verdict, rule, err)
 		case p.Warnings != nil:
 			t.Errorf("%s %s: %v", verdict, rule, p.Warnings)
-		case !a.Explicit && !a.Unusual && verdictOn(p, []protocols.Action{a}) != verdict:
+		case !a.MustBeListed && !a.UnusualEffect && verdictOn(p, []protocols.Action{a}) != verdict:
 			t.Errorf("%s %s does not decide %v", verdict, rule, a)
 		}
 	}

@@ -4,7 +4,6 @@ package policy
 
 import (
 	"crypto/sha256"
-	"crypto/x509"
 	"fmt"
 	"io"
 	"slices"
@@ -12,56 +11,43 @@ import (
 	"time"
 
 	"verbot/firewall"
-	"verbot/internal/host/hostcmd"
 	"verbot/internal/host/text"
 	"verbot/protocols"
-	"verbot/protocols/mcp"
-	"verbot/protocols/packages/reputation"
+	"verbot/protocols/spec"
 	"verbot/swap"
 )
 
 // A Policy is a policy file with its includes and presets spliced in, and the machine's base rules.
 type Policy struct {
+	// Config has the rules, the credentials and the routes.
+	*spec.Config
+	Settings
+	// Protocols are those that its statements could name.
+	Protocols spec.List
 	// Path is empty for the built-in policy.
-	Path string
-	// Hash identifies what the policy says, not where or how it says it.
-	Hash     string
+	Path     string
 	Warnings []*Problem
 
-	Firewall    *firewall.Firewall
-	Credentials []swap.Credential
-	Routes      protocols.Routes
 	// HostPorts are the ports of the host's loopback that rules name.
-	HostPorts  []firewall.PortRange
-	Shares     []Share
-	Publish    []uint16
-	MCPServers []MCPServer
+	HostPorts []firewall.PortRange
+	Shares    []Share
+	Publish   []uint16
 	// Agents are those that presets have named.
 	Agents []string
-	Settings
-
-	// GuestEnv and GuestFiles point the guest's tools at the registries that presets have found.
-	GuestEnv   []string
-	GuestFiles map[string]string
-	// SecretFiles are the files that credentials are read from.
-	SecretFiles []string
-	// LoginFolders, resolved, hold one of those that is replaced often. No guest sees them, but their other files are no secret.
+	// LoginFolders, resolved, each hold a secret file that is replaced often. No guest sees them, but their other files are no secret.
 	LoginFolders []string
 
 	files  []file // the user's files, the main one first
 	stamps map[string]stamp
-	host   *hostcmd.Runner
 	lines  []line
-	// ruleSet is what Firewall is made of.
-	ruleSet ruleSet
-	placed  []placed
-	// registryRoots are the paths of the registries that presets have found.
-	registryRoots map[protocols.Endpoint][]string
-	// projectGoModules returns the modules that the project named at its first call. A reload keeps it.
-	projectGoModules func() []string
-	mcp              mcp.Decoder
-	// mcpRules are those that allow something of that protocol.
-	mcpRules []firewall.Rule
+	placed []placed
+	// fallback and base are what Firewall is made of, beside its rules.
+	fallback firewall.Verdict
+	base     *firewall.Table
+	// sources are all the places from which a statement has a secret read.
+	sources []swap.Source
+	// decodedBy has, by a credential's name, the protocol that alone can tell what a request with that credential does.
+	decodedBy map[string]string
 }
 
 // A Share is a host path that the guest sees.
@@ -72,13 +58,10 @@ type Share struct {
 
 // Settings are the values of the set statements.
 type Settings struct {
-	UpstreamCAs []*x509.Certificate
-	// ParentProxy is a URL, "off", or empty to follow the environment.
-	ParentProxy swap.Secret
-	PassEnv     []string
-	TraceOff    bool
-	TraceFull   bool
-	TraceSize   int64
+	PassEnv   []string
+	TraceOff  bool
+	TraceFull bool
+	TraceSize int64
 	// TripwireRefuses says that a trip refuses the request, and pauses nothing.
 	TripwireRefuses bool
 	AskTimeout      time.Duration
@@ -86,8 +69,6 @@ type Settings struct {
 	Injection       Injection
 	modelHosts      []firewall.Rule
 	legacyTLS       []protocols.Endpoint // port 0 stands for every port
-	packageAge      time.Duration
-	packageCheck    *reputation.Checker
 }
 
 // IsModel reports whether an endpoint is a host of the models preset, of a model rule or of set model-host.
@@ -120,14 +101,6 @@ func (p *Policy) Files() []string {
 	}
 	return paths
 }
-
-// RegistryRoots returns the paths at which the user's tools read packages from an endpoint.
-func (p *Policy) RegistryRoots(to protocols.Endpoint) []string {
-	return p.registryRoots[to.Canonical()]
-}
-
-// Host returns what runs programs on the host, out of reach of the folders that this policy's guest can write to.
-func (p *Policy) Host() *hostcmd.Runner { return p.host }
 
 // Print writes the statements in full and in order, each with where it comes from.
 func (p *Policy) Print(w io.Writer) error {

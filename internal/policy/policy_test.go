@@ -12,6 +12,7 @@ import (
 	"time"
 	"unicode/utf16"
 
+	"verbot/internal/builtin"
 	"verbot/internal/host/home"
 )
 
@@ -31,7 +32,7 @@ func loader(t *testing.T, content string) Loader {
 	t.Helper()
 	t.Chdir(t.TempDir())
 	write(t, "p.rules", content)
-	return Loader{Path: "p.rules", Dirs: home.Dirs{Config: t.TempDir(), State: t.TempDir()}}
+	return Loader{Protocols: builtin.Protocols, Path: "p.rules", Dirs: home.Dirs{Config: t.TempDir(), State: t.TempDir()}}
 }
 
 func printed(t *testing.T, l Loader) string {
@@ -49,7 +50,7 @@ func printed(t *testing.T, l Loader) string {
 
 func TestEveryStatement(t *testing.T) {
 	const golden = formats + "policy-v1.golden"
-	got := printed(t, Loader{Path: formats + "policy-v1.rules", Dirs: home.Dirs{Config: t.TempDir(), State: t.TempDir()}})
+	got := printed(t, Loader{Protocols: builtin.Protocols, Path: formats + "policy-v1.rules", Dirs: home.Dirs{Config: t.TempDir(), State: t.TempDir()}})
 	if *update {
 		write(t, golden, got)
 	}

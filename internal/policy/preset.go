@@ -3,27 +3,21 @@ package policy
 import (
 	"cmp"
 	"embed"
-	"errors"
 	"io/fs"
 	"maps"
-	"net/url"
 	"slices"
 	"strings"
-	"sync"
 
-	"verbot/aws"
 	"verbot/firewall"
-	"verbot/k8s"
+	"verbot/internal/host/text"
 	"verbot/protocols"
-	"verbot/protocols/packages/registry"
-	"verbot/sql/postgres"
-	"verbot/swap"
+	"verbot/protocols/spec"
 )
 
-// A preset is a policy file in which {mode} is the mode given, and a line with {host} is repeated for each
-// of the user's registries. A line that starts with [public] applies if the user's tool
-// reads the registry that it ships with, and one that starts with a [MODE] under that mode. A line with
-// {credential} is repeated for each host of the policy's credentials for the preset's protocol.
+// presetFiles has the presets that belong to no protocol.
+//
+// A preset is a policy file in which {mode} is the mode given, and a line with {host} is repeated for each host that its
+// protocol finds. A line that starts with [MODE] applies under that mode, and one that starts with [public] as spec.PresetHosts says.
 //
 //go:embed presets/*.rules
 var presetFiles embed.FS
@@ -49,60 +43,82 @@ func AgentsOfferKeysTo(host string) bool {
 	return host != "" && slices.Contains(slices.Collect(maps.Values(agentPresets)), agentPreset{offersKeyTo: host})
 }
 
-func presetNames() []string {
-	entries, _ := fs.ReadDir(presetFiles, "presets") // it is embedded
-	names := make([]string, len(entries))
-	for i, e := range entries {
-		names[i] = strings.TrimSuffix(e.Name(), ".rules")
+// presetOwners returns the protocols that have presets, and one with no name for the others.
+func presetOwners(list spec.List) spec.List {
+	return slices.DeleteFunc(slices.Concat(list, spec.List{{Presets: presetFiles}}), func(p *spec.Protocol) bool { return p.Presets == nil })
+}
+
+func presetNames(list spec.List) (names []string) {
+	for _, owner := range presetOwners(list) {
+		entries, _ := fs.ReadDir(owner.Presets, "presets") // it is embedded
+		for _, e := range entries {
+			names = append(names, strings.TrimSuffix(e.Name(), ".rules"))
+		}
 	}
+	slices.Sort(names)
 	return names
+}
+
+func readPreset(list spec.List, name string) (content string, owner *spec.Protocol, found bool) {
+	for _, owner := range presetOwners(list) {
+		if data, err := fs.ReadFile(owner.Presets, "presets/"+name+".rules"); err == nil {
+			return string(data), owner, true
+		}
+	}
+	return "", nil, false
 }
 
 // modeOrReadOnly is for the models preset, whose mode may be empty. Its lines that start with [] apply then.
 const modeOrReadOnly = "{mode=read-only}"
 
 // presetModelHosts returns the hosts to which the models preset lets a chat be sent.
-var presetModelHosts = sync.OnceValue(func() []firewall.Rule {
-	content, _ := presetFiles.ReadFile("presets/models.rules")
+func presetModelHosts(list spec.List) []firewall.Rule {
+	content, _, _ := readPreset(list, "models")
 	var hosts []firewall.Rule
-	for line := range strings.Lines(string(content)) {
+	for line := range strings.Lines(content) {
 		if f := strings.Fields(line); len(f) >= 4 && f[3] == modeOrReadOnly {
 			host, ports, _ := firewall.ParseHost(f[2]) // loading the preset is tested
 			hosts = append(hosts, firewall.Rule{Host: host, Ports: ports})
 		}
 	}
-	return slices.Clip(hosts)
-})
+	return hosts
+}
 
 func (p *parser) use(s statement) *Problem {
 	if err := s.needs(1, 2, "use PRESET [MODE]"); err != nil {
 		return err
 	}
 	name, mode := strings.ToLower(s.words[1].text), string(firewall.ReadOnly)
-	content, err := presetFiles.ReadFile("presets/" + name + ".rules")
+	content, owner, found := readPreset(p.Protocols, name)
 	switch {
-	case err != nil:
-		return problem(s.words[1].at, "%q is not a preset%s", name, expected(name, presetNames()...))
+	case !found:
+		return problem(s.words[1].at, "%q is not a preset%s", name, text.Expected(name, presetNames(p.Protocols)...))
 	case len(s.words) == 3:
 		if mode = s.words[2].keyword(); !slices.Contains(modes, mode) {
-			return problem(s.words[2].at, "%q is not a mode%s", s.words[2].text, expected(s.words[2].text, modes...))
+			return problem(s.words[2].at, "%q is not a mode%s", s.words[2].text, text.Expected(s.words[2].text, modes...))
 		}
 	case name == "models", isAgentPreset(name):
 		mode = "" // it asks about what read-only would refuse
 	}
-	if name == "models" && !p.inBase {
+	if name == "models" && !p.files.inBase {
 		// Each agent's preset includes it, and the first use has decided all that a later one could.
 		if p.once("use models", s.at()) != nil {
 			return nil
 		}
 	}
-	if isAgentPreset(name) && !p.inBase {
+	if isAgentPreset(name) && !p.files.inBase {
 		isFirstUse := p.once("use "+name, s.at()) == nil
 		if isFirstUse && !agentPresets[name].bringsNoSettings {
 			p.policy.Agents = append(p.policy.Agents, name)
 		}
 	}
-	return p.splice(s, name, expand(string(content), mode, p.registries(s, name), p.credentialHosts(s, name)))
+	var hosts spec.PresetHosts
+	if owner.PresetHosts != nil {
+		view := &protocolStatement{parser: p, statement: s}
+		hosts = owner.PresetHosts(p.policy.Config, view, name)
+		view.emitDescriptions()
+	}
+	return p.splice(s, name, expand(content, mode, hosts))
 }
 
 // splice reads a preset's lines, each once, as if they stood at its use statement.
@@ -115,38 +131,39 @@ func (p *parser) splice(use statement, preset string, lines []string) *Problem {
 		if len(words) == 0 || slices.Contains(lines[:i], line) {
 			continue
 		}
-		if err := p.count(line, use.at()); err != nil {
+		if err := p.files.count(line, use.at()); err != nil {
 			return err
 		}
 		for j := range words {
 			words[j].at = use.at()
 		}
-		count := len(p.rules)
+		count := len(p.rules.rules)
 		if err := p.statement(statement{words: words, preset: preset}); err != nil {
 			return err
 		}
-		if len(p.rules) == count+1 && words[0].keyword() != "use" && !p.inBase {
-			p.liftAboveAWS()
+		if len(p.rules.rules) == count+1 && words[0].keyword() != "use" && !p.files.inBase {
+			p.liftAboveDomainRule()
 		}
 	}
 	return nil
 }
 
-// liftAboveAWS moves the rule that a preset has just added, if it is for one host, above the aws preset's rule for that
-// host's whole domain. A forge's bucket or a CodeArtifact repository then works in either order. It passes no other rule for the host.
-func (p *parser) liftAboveAWS() {
-	last := len(p.rules) - 1
-	name, isExact := strings.CutPrefix(p.rules[last].Host.String(), "=")
-	if !isExact || p.rules[last].Protocol == aws.Protocol {
+// liftAboveDomainRule moves the rule that a preset has just added, if it is for one host, above another preset's rule for that
+// host's whole domain. A forge's bucket in a cloud then works whichever preset comes first. It passes no other rule for the host.
+func (p *parser) liftAboveDomainRule() {
+	rules := p.rules.rules
+	last := len(rules) - 1
+	name, isExact := strings.CutPrefix(rules[last].Host.String(), "=")
+	if !isExact {
 		return
 	}
-	at := lastIndexFunc(p.rules[:last], func(r firewall.Rule) bool { return r.Host.Matches(protocols.Endpoint{Host: name}) })
-	if at < 0 || !p.origins[at].preset || !slices.Contains(aws.Domains(), p.rules[at].Host.String()) {
+	at := lastIndexFunc(rules[:last], func(r firewall.Rule) bool { return r.Host.Matches(protocols.Endpoint{Host: name}) })
+	if at < 0 || !rules[at].Preset || rules[at].Protocol == rules[last].Protocol || strings.ContainsAny(rules[at].Host.String(), "=*") {
 		return
 	}
-	moveLastTo(p.policy.lines, lastIndexFunc(p.policy.lines, func(l line) bool { return l.text == p.rules[at].String() }))
-	moveLastTo(p.rules, at)
-	moveLastTo(p.origins, at)
+	moveLastTo(p.policy.lines, lastIndexFunc(p.policy.lines, func(l line) bool { return l.text == rules[at].String() }))
+	moveLastTo(rules, at)
+	moveLastTo(p.rules.origins, at)
 }
 
 func lastIndexFunc[T any](list []T, matches func(T) bool) int {
@@ -164,87 +181,24 @@ func moveLastTo[T any](list []T, i int) {
 	list[i] = last
 }
 
-// registries asks where the user's tool gets its packages. With no answer, the preset allows nothing.
-func (p *parser) registries(s statement, name string) registry.Settings {
-	settings, err := registry.Finder{Host: *p.policy.host, Cache: p.Dirs.State + "/registries"}.Find(name)
-	// Few users have every tool, so a missing one is news only to someone who named its preset.
-	if err != nil && (s.preset == "" || !errors.Is(err, registry.ErrNoTool)) {
-		p.warn(problem(s.at(), "the %s preset allows nothing, since its registry is not known: %v", name, err))
-	}
-	p.hideRegistryKeys(s, &settings)
-	for _, address := range settings.URLs {
-		if to, ok := endpointOf(address); ok {
-			u, _ := url.Parse(address) // it has just been parsed
-			root := strings.Replace(u.EscapedPath(), keyStandIn, "*", 1)
-			p.policy.registryRoots[to.Canonical()] = append(p.policy.registryRoots[to.Canonical()], root)
-		}
-	}
-	if !p.inBase {
-		p.policy.GuestEnv = append(p.policy.GuestEnv, settings.Env...)
-		maps.Copy(p.policy.GuestFiles, settings.Files)
-	}
-	return settings
-}
-
-// credentialHosts returns, as rules write them, the hosts of the credentials that go with a preset.
-func (p *parser) credentialHosts(s statement, preset string) (hosts []string) {
-	kind, ok := map[string]swap.Kind{k8s.Protocol: swap.Kubernetes, aws.Protocol: swap.AWS, postgres.Protocol: swap.Postgres}[preset]
-	if !ok {
-		return nil
-	}
-	for _, c := range p.foreseen {
-		for _, h := range c.Hosts {
-			domain, wildcard := strings.CutPrefix(h.String(), "*.")
-			switch to, _ := protocols.ParseEndpoint(domain, 0); {
-			case c.Kind != kind, wildcard && slices.Contains(aws.Domains(), domain):
-			case wildcard:
-				hosts = append(hosts, h.String())
-			default:
-				hosts = append(hosts, exactly(to))
-			}
-		}
-	}
-	if hosts == nil && kind == swap.Kubernetes {
-		p.warn(problem(s.at(), "the k8s preset allows nothing, since the policy has no cluster; add: credential cluster kubeconfig"))
-	}
-	if hosts == nil && kind == swap.Postgres {
-		p.warn(problem(s.at(), "the postgres preset allows nothing, since no credential names a database; add: credential db postgres from=env:DATABASE_URL (a command or a keyring needs url= too)"))
-	}
-	return hosts
-}
-
-// exactly is Exactly for an endpoint that may have no port.
-func exactly(to protocols.Endpoint) string { return strings.TrimSuffix(to.Exactly(), ":0") }
-
 // expand fills in a preset's file, as the comment on presetFiles says.
-func expand(content, mode string, settings registry.Settings, credentialHosts []string) (lines []string) {
-	var registries []string
-	for _, address := range settings.URLs {
-		if to, ok := endpointOf(address); ok {
-			registries = append(registries, exactly(to))
-		}
-	}
-	repeat := func(line, slot string, hosts []string) {
-		for _, host := range hosts {
-			lines = append(lines, strings.ReplaceAll(line, slot, host))
-		}
-	}
+func expand(content, mode string, found spec.PresetHosts) (lines []string) {
 	content = strings.NewReplacer("{mode}", mode, modeOrReadOnly, cmp.Or(mode, string(firewall.ReadOnly))).Replace(content)
 	for line := range strings.SplitSeq(content, "\n") {
 		if rest, conditional := strings.CutPrefix(line, "["); conditional {
 			var condition string
 			condition, line, _ = strings.Cut(rest, "] ")
-			if holds := condition == mode || condition == "public" && settings.Public; !holds {
+			holds := condition == mode || condition == "public" && found.Public
+			if !holds {
 				continue
 			}
 		}
-		switch {
-		case strings.Contains(line, "{credential}"):
-			repeat(line, "{credential}", credentialHosts)
-		case strings.Contains(line, "{host}"):
-			repeat(line, "{host}", registries)
-		default:
+		if !strings.Contains(line, "{host}") {
 			lines = append(lines, line)
+			continue
+		}
+		for _, host := range found.Hosts {
+			lines = append(lines, strings.ReplaceAll(line, "{host}", host))
 		}
 	}
 	return lines

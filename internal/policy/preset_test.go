@@ -18,10 +18,10 @@ func decisionOn(t *testing.T, rules, request string) firewall.Decision {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r, decoders := testreq.Parse(request), p.Decoders()
+	r, decoders := testreq.Parse(request), p.Decoders().HTTP
 	var actions []protocols.Action
 	for _, name := range p.Firewall.Decoders(r.To) {
-		if decoders[name].Recognise(r).Mine {
+		if decoders[name].Recognise(r).Recognised {
 			actions = append(actions, decoders[name].Decode(r)...)
 		}
 	}
@@ -107,10 +107,10 @@ func TestARegistryInABucketOpensNoOtherBucket(t *testing.T) {
 
 func TestTheDocsPresetNamesExactHostsAndOnlyReads(t *testing.T) {
 	p, err := loader(t, "use docs block-destructive").Load()
-	if err != nil || len(p.ruleSet.own) == 0 {
+	if err != nil || len(p.Firewall.Rules()) == 0 {
 		t.Fatal(err)
 	}
-	for _, r := range p.ruleSet.own {
+	for _, r := range p.Firewall.Rules() {
 		if !strings.HasPrefix(r.Host.String(), "=") || r.Mode != firewall.ReadOnly || r.Verbs != nil {
 			t.Errorf("got %s", r.String())
 		}
@@ -167,22 +167,6 @@ func TestAContainerMirrorIsSentOnlyToTrustedRegistries(t *testing.T) {
 		if got := decisionOn(t, c.rules, "GET mirror.test/v2/team/app/manifests/1?"+c.query).Verdict; got != c.want {
 			t.Errorf("%q: %s gets %s", c.rules, c.query, got)
 		}
-	}
-}
-
-func TestSocketHearsOfNoModuleThatTheGuestAddsToGoSum(t *testing.T) {
-	l := loader(t, "use github\nset package-check socket")
-	l.Project = t.TempDir()
-	const known = "corp.test/lib v1.0.0 h1:x=\n"
-	write(t, l.Project+"/go.sum", known)
-	p, err := l.Load()
-	if err != nil {
-		t.Fatal(err)
-	}
-	p.Decoders() // as a workspace does before its guest starts
-	write(t, l.Project+"/go.sum", known+"evil.test/DATA v1.0.0 h1:x=\n")
-	if got := p.packageCheck.Expected("golang"); len(got) != 1 || got[0].Name != "corp.test/lib" {
-		t.Errorf("got %v", got)
 	}
 }
 

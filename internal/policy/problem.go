@@ -1,8 +1,8 @@
 package policy
 
 import (
+	"errors"
 	"fmt"
-	"strings"
 
 	"verbot/internal/host/text"
 )
@@ -33,48 +33,38 @@ func problem(at position, format string, args ...any) *Problem {
 	return &Problem{at, text.Clip(fmt.Sprintf(format, args...), 1000)}
 }
 
-// didYouMean returns a hint that names the choice closest to a word, or "" if none is close.
-func didYouMean(word string, choices ...string) string {
-	const longestTypo = 40
-	if len(word) > longestTypo {
-		return ""
-	}
-	// A choice is close with one edit for every three letters, and three at the most.
-	best, least := "", min(len(word)/3+1, 3)+1
-	for _, choice := range choices {
-		if d := distance(strings.ToLower(word), strings.ToLower(choice)); d < least {
-			best, least = choice, d
-		}
-	}
-	if best == "" {
-		return ""
-	}
-	return fmt.Sprintf("; did you mean %q?", best)
+// A report collects the problems of one Load.
+type report struct {
+	errors, warnings []*Problem
+	// said has the place of each thing that may be said only once.
+	said map[string]position
 }
 
-// expected returns didYouMean's hint, or else lists the choices.
-func expected(word string, choices ...string) string {
-	if hint := didYouMean(word, choices...); hint != "" {
-		return hint
+func (r *report) fail(err *Problem) {
+	if err != nil && len(r.errors) < maxProblems {
+		r.errors = append(r.errors, err)
 	}
-	return "; there are: " + strings.Join(choices, ", ")
 }
 
-// distance is Levenshtein's.
-func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
+func (r *report) warn(warning *Problem) {
+	if len(r.warnings) < maxProblems {
+		r.warnings = append(r.warnings, warning)
 	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
+}
+
+// once refuses a second statement about the same thing.
+func (r *report) once(what string, at position) *Problem {
+	if first, again := r.said[what]; again {
+		return problem(at, "%s is already given at %s:%d", what, first.file, first.line)
 	}
-	return row[len(b)]
+	r.said[what] = at
+	return nil
+}
+
+func (r *report) err() error {
+	errs := make([]error, len(r.errors))
+	for i, problem := range r.errors {
+		errs[i] = problem
+	}
+	return errors.Join(errs...)
 }

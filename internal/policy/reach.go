@@ -4,31 +4,21 @@ import (
 	"verbot/firewall"
 )
 
-// A ruleSet is what a policy's firewall is made of.
-type ruleSet struct {
-	own      []firewall.Rule
-	fallback firewall.Verdict
-	base     *firewall.Table
-}
-
-// OwnRules returns the rules in order, base rules aside. They must not be changed.
-func (p *Policy) OwnRules() []firewall.Rule { return p.ruleSet.own }
-
 // Reach returns a firewall that keeps what the policy says of hosts and addresses, and drops what it says of
 // requests. Base rules hold in full.
 func (p *Policy) Reach() *firewall.Firewall {
 	var rules, last []firewall.Rule
-	for _, r := range p.ruleSet.own {
+	for _, r := range p.Firewall.Rules() {
 		whole := firewall.Rule{Verdict: r.Verdict, Protocol: firewall.Any, Host: r.Host, Ports: r.Ports, Source: r.Source, Text: r.Text}
 		switch narrow := r.Effects != nil || r.Verbs != nil || r.Pairs != nil || r.On.String() != ""; {
 		case r.Verdict == firewall.Allow:
 			rules = append(rules, whole)
 		case !narrow:
 			rules = append(rules, r)
-		case r.Verdict == firewall.Ask && p.ruleSet.fallback == firewall.Deny:
+		case r.Verdict == firewall.Ask && p.fallback == firewall.Deny:
 			last = append(last, whole)
 		}
 	}
-	fallback := firewall.Rule{Verdict: p.ruleSet.fallback, Source: "default", Text: "default " + p.ruleSet.fallback.String()}
-	return firewall.New(firewall.NewTable(append(rules, last...), fallback), p.ruleSet.base)
+	fallback := firewall.Rule{Verdict: p.fallback, Source: "default", Text: "default " + p.fallback.String()}
+	return firewall.New(firewall.NewTable(append(rules, last...), fallback), p.base)
 }

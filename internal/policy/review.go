@@ -4,104 +4,92 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/aws"
 	"verbot/firewall"
-	"verbot/internal/agent/mcphost"
-	"verbot/k8s"
 	"verbot/protocols"
-	"verbot/protocols/model"
-	"verbot/sql/postgres"
+	"verbot/protocols/spec"
 	"verbot/swap"
-	"verbot/swap/source"
 )
 
-// table indexes the rules that have been read, and reports those that can never be reached.
-func (p *parser) table(fallback firewall.Rule) *firewall.Table {
-	note := "when no default is given"
-	if p.fallback != nil {
-		fallback, note = *p.fallback, p.fallback.Source
-	}
-	last := line{fallback.Text, note}
-	if p.inBase {
-		last.text = "# base: " + last.text
-	}
-	p.policy.lines = append(p.policy.lines, last)
-
-	table := firewall.NewTable(p.rules, fallback)
-	for i, by := range table.Shadowed() {
-		earlier := p.rules[by]
-		unreachable := problem(p.origins[i].at, "this rule can never be reached, since %s comes first: %s; put exceptions before general rules", earlier.Source, earlier.Text)
-		switch {
-		case p.isImplied(i): // the user has not written it
-		case p.isImplied(by) && p.rules[i].Verdict == earlier.Verdict: // it spells out what the earlier rule means
-		case p.rules[i].Verdict == firewall.Ask && p.origins[i].preset: // an earlier rule has answered its question
-		case p.rules[i].Quiet: // it guards nothing, and an earlier rule is how a user lets that traffic through
-		case p.rules[i].Verdict != firewall.Allow:
-			p.fail(unreachable)
-		case !p.origins[i].preset: // presets may overlap, and their user can do nothing about it
-			p.warn(unreachable)
-		}
-	}
-	return table
+// A reviewer looks at how the statements of the user's policy fit together, once all have been read.
+type reviewer struct {
+	Loader
+	*report
+	*ruleList
+	policy *Policy
 }
 
-// crossCheck looks at how the statements of the user's policy fit together.
-func (p *parser) crossCheck(f *firewall.Firewall) {
+func (p *reviewer) checkRules(table *firewall.Table) {
+	f := firewall.New(table, nil)
 	var presetModels []firewall.Rule
 	for i, r := range p.rules {
-		if p.isImplied(i) {
+		if p.origins[i].implied {
 			continue
 		}
-		at := p.origins[i].at
-		if r.Verdict != firewall.Allow && slices.Equal(r.Effects, []protocols.Effect{protocols.Write}) && len(r.Verbs)+len(r.Pairs) == 0 {
-			p.warn(problem(at, "write does not cover DELETE, or anything else that is destructive; list write,destructive to cover both"))
-		}
-		if r.Protocol == firewall.TCP && r.Verdict == firewall.Allow {
+		at, allows := p.origins[i].at, r.Verdict == firewall.Allow
+		switch {
+		case allows && r.Protocol == firewall.TCP:
 			p.checkUninspected(f, &r, at)
-		}
-		if (r.Protocol == protocols.WebProtocol || r.Protocol == firewall.Any) && r.Verdict == firewall.Allow && !p.origins[i].preset {
+		case allows && seesOnlyWeb(&r) && !r.Preset:
 			p.checkUndecoded(&r, at)
+		case !allows:
+			p.checkEffects(&r, at)
 		}
-		if r.Protocol == model.Protocol && !p.origins[i].preset {
+		if servesModels(p.Protocols, &r) && !r.Preset {
 			p.checkAfterModels(&r, presetModels, at)
-		} else if r.Protocol == model.Protocol && r.Verdict == firewall.Allow && r.On.String() == "" {
+		} else if servesModels(p.Protocols, &r) && allows && r.On.String() == "" {
 			presetModels = append(presetModels, r)
 		}
-		p.checkEffects(&r, at)
-		p.checkHostedServer(&r, at)
+		p.askProtocols(&r, at)
 		if r.Host.IsLocalhost() {
 			p.addHostPorts(&r, at)
 		}
 	}
-	p.checkOpenedDatabases(f)
-	p.checkSettings()
-}
-
-// checkEffects warns of a restriction on secrets that sees only methods and paths.
-func (p *parser) checkEffects(r *firewall.Rule, at position) {
-	isWeb := r.Protocol == protocols.WebProtocol || r.Protocol == firewall.Any
-	if isWeb && r.Verdict != firewall.Allow && r.Verbs == nil && r.Pairs == nil && slices.Equal(r.Effects, []protocols.Effect{protocols.Secret}) {
-		p.warn(problem(at, "this rule stops no secret, since it sees only methods and paths; name a protocol, as in %s k8s HOST secret", r.Verdict))
+	for _, protocol := range p.Protocols {
+		if protocol.Stream != nil {
+			p.checkOpenedStreams(f, protocol.Name)
+		}
 	}
 }
 
-// checkHostedServer refuses a pattern that misses the one path of an MCP server that verbot runs.
-func (p *parser) checkHostedServer(r *firewall.Rule, at position) {
-	isHosted := strings.HasSuffix("."+strings.TrimPrefix(r.Host.String(), "="), "."+mcphost.Domain)
-	if !isHosted || r.On.String() == "" || r.On.Matches(mcphost.Path) {
-		return
+func seesOnlyWeb(r *firewall.Rule) bool {
+	return r.Protocol == protocols.WebProtocol || r.Protocol == firewall.Any
+}
+
+func servesModels(list spec.List, r *firewall.Rule) bool {
+	protocol := list.Named(r.Protocol)
+	return protocol != nil && protocol.ServesModels
+}
+
+// askProtocols refuses a restriction that some protocol knows can never match, and warns of such an allow.
+func (p *reviewer) askProtocols(r *firewall.Rule, at position) {
+	for _, protocol := range p.Protocols {
+		if protocol.CheckRule == nil {
+			continue
+		}
+		switch err := protocol.CheckRule(r); {
+		case err == nil:
+		case r.Verdict == firewall.Allow:
+			p.warn(problem(at, "%v", err))
+		default:
+			p.fail(problem(at, "%v", err))
+		}
 	}
-	err := problem(at, `the pattern %s could never match: a server that runs on the host is at %s; a tool is a verb, and goes before any "on"`,
-		r.On, mcphost.Path)
-	if r.Verdict == firewall.Allow {
-		p.warn(err)
-	} else {
-		p.fail(err)
+}
+
+// checkEffects warns of a restriction that lists one effect, and covers less than it seems to.
+func (p *reviewer) checkEffects(r *firewall.Rule, at position) {
+	switch {
+	case len(r.Effects) != 1 || r.Verbs != nil || r.Pairs != nil:
+	case r.Effects[0] == protocols.Write:
+		p.warn(problem(at, "write does not cover DELETE, or anything else that is destructive; list write,destructive to cover both"))
+	case r.Effects[0] == protocols.Secret && seesOnlyWeb(r):
+		p.warn(problem(at, "this rule stops no secret, since it sees only methods and paths; name a protocol, as in %s PROTOCOL HOST secret",
+			r.Verdict))
 	}
 }
 
 // addHostPorts takes the ports of a rule about localhost.
-func (p *parser) addHostPorts(r *firewall.Rule, at position) {
+func (p *reviewer) addHostPorts(r *firewall.Rule, at position) {
 	if r.Ports == nil && r.Verdict != firewall.Deny {
 		p.warn(problem(at, "with no port, this rule brings no port of the host's into a workspace; write localhost:PORT"))
 	}
@@ -113,51 +101,41 @@ func (p *parser) addHostPorts(r *firewall.Rule, at position) {
 	}
 }
 
-// checkOpenedDatabases warns of an ask that lets more through than would pass without it. Where a rule has to
-// read the traffic, PostgreSQL is refused as unreadable until an allow or an ask names it. From then on it is read, and
+// checkOpenedStreams warns of an ask that lets more through than would pass without it. Where a rule has to
+// read the traffic, a stream protocol is refused as unreadable until an allow or an ask names it. From then on it is read, and
 // what that rule does not cover falls to a later rule or the default.
-func (p *parser) checkOpenedDatabases(f *firewall.Firewall) {
-	restricts := func(r firewall.Rule) bool { return r.Protocol == postgres.Protocol && r.Verdict == firewall.Ask }
-	first := slices.IndexFunc(p.rules, restricts)
+func (p *reviewer) checkOpenedStreams(f *firewall.Firewall, protocol string) {
+	asks := func(r firewall.Rule) bool { return r.Protocol == protocol && r.Verdict == firewall.Ask }
+	first := slices.IndexFunc(p.rules, asks)
 	if first < 0 {
 		return
 	}
-	without := firewall.New(firewall.NewTable(slices.DeleteFunc(slices.Clone(p.rules), restricts), firewall.Rule{}), nil)
-	probes := []protocols.Action{
-		{Protocol: postgres.Protocol, Verb: "insert", Resource: "any/public.any", Effect: protocols.Write, NoWeb: true},
-		{Protocol: postgres.Protocol, Verb: "select", Resource: "any/public.any", Effect: protocols.Read, NoWeb: true},
-	}
+	const anyPort = 1
+	without := firewall.New(firewall.NewTable(slices.DeleteFunc(slices.Clone(p.rules), asks), firewall.Rule{}), nil)
 	for _, r := range p.rules {
-		to, ok := sampleOf(r.Host.String(), firstPort(r.Ports, firstPort(p.rules[first].Ports, 5432)))
-		if !ok || !slices.Contains(f.Decoders(to), postgres.Protocol) || slices.Contains(without.Decoders(to), postgres.Protocol) {
+		to, ok := sampleOf(r.Host.String(), firstPort(r.Ports, firstPort(p.rules[first].Ports, anyPort)))
+		if !ok || !slices.Contains(f.Decoders(to), protocol) || slices.Contains(without.Decoders(to), protocol) {
 			continue
 		}
 		before := without.Flow(to).Opaque
-		for _, probe := range probes {
-			if now := f.Decide(to, []protocols.Action{probe}); before.Reason != "" && now.Verdict == firewall.Allow {
-				i := slices.IndexFunc(p.rules, func(r firewall.Rule) bool { return restricts(r) && r.Host.Matches(to) && r.Ports.Has(to.Port) })
-				p.warn(problem(p.origins[max(i, first)].at, "this rule opens more than it closes: without it, %s refuses PostgreSQL as unreadable, and with it, %q passes what it does not cover; say what may pass below it, as in allow postgres HOST read-only",
-					before.Rule.Source, now.Rule.Text))
-				return
+		for _, effect := range []protocols.Effect{protocols.Write, protocols.Read} {
+			probe := protocols.Action{Protocol: protocol, Verb: "any", Resource: "any/any", Effect: effect}
+			probe.InStream = true
+			now := f.Decide(to, []protocols.Action{probe})
+			if before.Reason == "" || now.Verdict != firewall.Allow {
+				continue
 			}
-		}
-	}
-}
-
-// checkSettings looks at how the settings fit the credentials.
-func (p *parser) checkSettings() {
-	for i, c := range p.policy.Credentials {
-		if signIn, ok := c.Source.(*swap.SignIn); ok {
-			c.Source = signIn.Seed
-		}
-		if variable, ok := c.Source.(source.Env); ok && slices.Contains(p.policy.PassEnv, string(variable)) {
-			p.fail(problem(p.credentialAt[i], "set env would give the guest %s, which is the secret of credential %s", string(variable), c.Name))
+			i := slices.IndexFunc(p.rules, func(r firewall.Rule) bool { return asks(r) && r.Host.Matches(to) && r.Ports.Has(to.Port) })
+			p.warn(problem(p.origins[max(i, first)].at, "this rule opens more than it closes: without it, %s refuses %s as unreadable, "+
+				"and with it, %q passes what it does not cover; say what may pass below it, as in allow %[2]s HOST read-only",
+				before.Rule.Source, protocol, now.Rule.Text))
+			return
 		}
 	}
 }
 
 // checkAfterModels warns of an exception that follows use models. It can be reached, on subdomains and other ports, but not where it is meant.
-func (p *parser) checkAfterModels(r *firewall.Rule, presets []firewall.Rule, at position) {
+func (p *reviewer) checkAfterModels(r *firewall.Rule, presets []firewall.Rule, at position) {
 	if r.Host.String() == "*" && (r.Verdict == firewall.Allow || r.Verbs == nil && r.Pairs == nil) {
 		return // it is meant for all other hosts
 	}
@@ -170,7 +148,7 @@ func (p *parser) checkAfterModels(r *firewall.Rule, presets []firewall.Rule, at 
 	}
 }
 
-func (p *parser) checkUninspected(f *firewall.Firewall, r *firewall.Rule, at position) {
+func (p *reviewer) checkUninspected(f *firewall.Firewall, r *firewall.Rule, at position) {
 	if to, ok := sampleOf(r.Host.String(), firstPort(r.Ports, 0)); ok && r.Ports != nil {
 		if d := f.Flow(to).Opaque; d.Reason != "" {
 			p.warn(problem(at, "only HTTP passes here, since %s comes first and has to read the traffic; move this rule above it", d.Rule.Source))
@@ -183,15 +161,13 @@ func (p *parser) checkUninspected(f *firewall.Firewall, r *firewall.Rule, at pos
 	}
 }
 
-var decoderFor = map[swap.Kind]string{swap.Kubernetes: k8s.Protocol, swap.AWS: aws.Protocol}
-
 // checkUndecoded warns of a rule that judges by method and path where those say little: a GET can read a Secret or open a shell.
-func (p *parser) checkUndecoded(r *firewall.Rule, at position) {
+func (p *reviewer) checkUndecoded(r *firewall.Rule, at position) {
 	if r.Verbs != nil && r.Mode == "" && r.Effects == nil && strings.Trim(r.On.String(), "/*") != "" {
 		return // it names both, which is how a route that no decoder knows is let through
 	}
 	for _, c := range p.policy.Credentials {
-		protocol := decoderFor[c.Kind]
+		protocol := p.policy.decodedBy[c.Name]
 		if protocol == "" {
 			continue
 		}

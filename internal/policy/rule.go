@@ -1,30 +1,50 @@
 package policy
 
 import (
-	"maps"
 	"net/url"
 	"slices"
 	"strings"
 
 	"verbot/firewall"
+	"verbot/internal/host/text"
 	"verbot/protocols"
-	"verbot/protocols/mcp"
-	"verbot/protocols/model"
+	"verbot/protocols/spec"
 )
 
 var (
 	verdicts = map[string]firewall.Verdict{"allow": firewall.Allow, "deny": firewall.Deny, "ask": firewall.Ask}
 	modes    = []string{string(firewall.ReadOnly), string(firewall.BlockDestructive), string(firewall.AskBeforeWrite)}
 	effects  = []string{"read", "write", "destructive", "secret", "unknown"}
-
-	ruleProtocols = append([]string{firewall.Any, firewall.TCP, "udp", protocols.WebProtocol}, slices.Sorted(maps.Keys(decoders))...)
-	reserved      = slices.Concat(ruleProtocols, modes, effects, []string{"allow", "deny", "ask", "default", "methods", "on"})
 )
 
 const ruleForm = "allow|deny|ask [PROTOCOL] HOST[:PORTS] [LIST] [on PATTERN]"
 
+// A ruleParser reads single rules. It knows the protocols, and nothing of the rest of the policy.
+type ruleParser struct {
+	protocols spec.List
+	warn      func(*Problem)
+	// protocolWords may follow a verdict. reserved has them and all other keywords, which a host cannot be without quotes.
+	protocolWords, reserved []string
+
+	verbs      map[spelling]firewall.Pattern // those that have been checked
+	expansions map[spelling][]string         // the verbs that each of them stands for
+}
+
+func newRuleParser(list spec.List, warn func(*Problem)) ruleParser {
+	words := protocolWords(list)
+	return ruleParser{
+		protocols: list, warn: warn, protocolWords: words,
+		reserved: slices.Concat(words, modes, effects, []string{"allow", "deny", "ask", "default", "methods", "on"}),
+		verbs:    map[spelling]firewall.Pattern{}, expansions: map[spelling][]string{},
+	}
+}
+
+func protocolWords(list spec.List) []string {
+	return append([]string{firewall.Any, firewall.TCP, "udp", protocols.WebProtocol}, list.Names()...)
+}
+
 // parseRule reads a rule, and adds it to nothing.
-func (p *parser) parseRule(s statement) (firewall.Rule, *Problem) {
+func (p *ruleParser) parseRule(s statement) (firewall.Rule, *Problem) {
 	r := firewall.Rule{Verdict: verdicts[s.words[0].keyword()], Protocol: firewall.Any, Source: s.source(), Text: join(s.words)}
 	if s.preset != "" {
 		r.Text += " (use " + s.preset + ")"
@@ -35,53 +55,32 @@ func (p *parser) parseRule(s statement) (firewall.Rule, *Problem) {
 		switch first := rest[0]; {
 		case first.is("udp") && r.Verdict != firewall.Deny:
 			return r, problem(first.at, "UDP cannot be allowed: none leaves a workspace, DNS is answered inside, and QUIC clients fall back to TCP")
-		case slices.Contains(ruleProtocols, first.keyword()):
+		case slices.Contains(p.protocolWords, first.keyword()):
 			r.Protocol, rest = first.keyword(), rest[1:]
 		case len(rest) > 1 && !strings.ContainsAny(first.text, ".:*=") && strings.ContainsAny(rest[1].text, ".:") && !first.is("localhost"):
-			return r, problem(first.at, "%q is not a protocol%s", first.text, expected(first.text, ruleProtocols...))
+			return r, problem(first.at, "%q is not a protocol%s", first.text, text.Expected(first.text, p.protocolWords...))
 		}
 	}
 	if len(rest) == 0 {
 		return r, problem(s.words[len(s.words)-1].at, "the rule names no host; write %s", ruleForm)
 	}
 	var err *Problem
-	if r.Host, r.Ports, err = parseHost(rest[0]); err != nil {
+	if r.Host, r.Ports, err = p.parseHost(rest[0]); err != nil {
 		return r, err
 	}
 	if rest = rest[1:]; len(rest) > 0 && (r.Protocol == firewall.TCP || r.Protocol == "udp") {
 		return r, problem(rest[0].at, "a %s rule does not read requests, so it takes nothing after the host; use web instead", r.Protocol)
 	}
-	err = p.parseScope(&r, rest)
-	return r, err
+	if err := p.parseScope(&r, rest); err != nil {
+		return r, err
+	}
+	p.addSynonyms(&r, s.at())
+	return r, nil
 }
 
-func (p *parser) rule(s statement) *Problem {
-	r, err := p.parseRule(s)
-	if err != nil {
-		return err
-	}
-	if r.Protocol == mcp.Protocol {
-		p.mcpRule(&r, s.at())
-	}
-	// The tripwire is lenient with a model's host, which no restriction, no grant and no rule about every host should bring about.
-	if r.Protocol == model.Protocol && r.Verdict != firewall.Deny && !r.IsGrant() && r.Host.String() != "*" && s.preset == "" && !p.inBase {
-		p.policy.modelHosts = append(p.policy.modelHosts, r)
-	}
-	words := strings.SplitN(r.String(), " ", 4)
-	if slices.Contains(reserved, words[2]) { // a host that has a keyword's name
-		words[2] = `"` + words[2] + `"`
-	}
-	p.emit(s, strings.Join(words, " "))
-	p.place(s, r.String())
-	if r.Protocol != "udp" { // which is never let out anyway
-		p.rules, p.origins = append(p.rules, r), append(p.origins, origin{s.at(), s.preset != ""})
-	}
-	return nil
-}
-
-func parseHost(w word) (firewall.Host, firewall.Ports, *Problem) {
+func (p *ruleParser) parseHost(w word) (firewall.Host, firewall.Ports, *Problem) {
 	var none firewall.Host
-	if slices.Contains(reserved, w.keyword()) {
+	if slices.Contains(p.reserved, w.keyword()) {
 		return none, nil, problem(w.at, "a host is missing before %q; write %s", w.text, ruleForm)
 	}
 	host, ports, err := firewall.ParseHost(w.text)
@@ -114,21 +113,4 @@ func urlHint(s string) string {
 		return u.Host + ", and end the rule with: on " + path + "/**"
 	}
 	return u.Host
-}
-
-func (p *parser) setDefault(s statement) *Problem {
-	if err := s.needs(1, 1, "default allow, default deny or default ask"); err != nil {
-		return err
-	}
-	verdict, ok := verdicts[s.words[1].keyword()]
-	switch {
-	case !ok:
-		return problem(s.words[1].at, "%q is not a verdict%s", s.words[1].text, expected(s.words[1].text, "allow", "deny", "ask"))
-	case p.fallback == nil:
-		p.fallback = &firewall.Rule{Verdict: verdict, Source: s.source(), Text: "default " + verdict.String()}
-		p.place(s, p.fallback.Text)
-	case p.fallback.Verdict != verdict:
-		return problem(s.at(), "the default is already %s, at %s", p.fallback.Verdict, p.fallback.Source)
-	}
-	return nil
 }

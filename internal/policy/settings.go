@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"crypto/x509"
 	"encoding/pem"
 	"maps"
@@ -11,8 +12,11 @@ import (
 	"time"
 
 	"verbot/firewall"
+	"verbot/internal/host/text"
 	"verbot/protocols"
+	"verbot/protocols/spec"
 	"verbot/swap"
+	"verbot/swap/source"
 )
 
 // A setting reads one value, and returns it as it will apply.
@@ -26,30 +30,27 @@ type setting struct {
 type count uint8
 
 const (
-	one         count = iota
-	many              // and it may be repeated
-	withOptions       // one, and then KEY=VALUE words
+	one  count = iota
+	many       // and it may be repeated
 )
 
 var settings = map[string]setting{
-	"upstream-ca":     {"FILE", many, (*parser).setUpstreamCA},
-	"env":             {"NAME...", many, (*parser).setEnv},
-	"model-host":      {"HOST...", many, (*parser).setModelHost},
-	"legacy-tls":      {"HOST[:PORT]...", many, (*parser).setLegacyTLS},
-	"parent-proxy":    {"URL", one, (*parser).setParentProxy},
-	"trace":           {"off|activity|full", one, (*parser).setTrace},
-	"trace-size":      {"128MiB", one, (*parser).setTraceSize},
-	"tripwire":        {"pause|refuse", one, (*parser).setTripwire},
-	"ask-timeout":     {"2m", one, (*parser).setAskTimeout},
-	"package-age":     {"3d", one, (*parser).setPackageAge},
-	"package-check":   {"osv|socket", withOptions, (*parser).setPackageCheck},
-	"injection":       {"off|log|ask|block", one, (*parser).setInjection},
-	"injection-model": {"DIR", one, (*parser).setInjectionModel},
-	"isolation":       {"namespaces|vm", one, (*parser).setIsolation},
-	"cpus":            {"4", one, (*parser).setCPUs},
-	"memory":          {"4GiB", one, (*parser).setMemory},
-	"accel":           {"auto|kvm|tcg", one, (*parser).setAccel},
-	"image-packages":  {"PACKAGE...", many, (*parser).setImagePackage},
+	"upstream-ca":     {"FILE", many, setUpstreamCA},
+	"env":             {"NAME...", many, setEnv},
+	"model-host":      {"HOST...", many, setModelHost},
+	"legacy-tls":      {"HOST[:PORT]...", many, setLegacyTLS},
+	"parent-proxy":    {"URL", one, setParentProxy},
+	"trace":           {"off|activity|full", one, setTrace},
+	"trace-size":      {"128MiB", one, setTraceSize},
+	"tripwire":        {"pause|refuse", one, setTripwire},
+	"ask-timeout":     {"2m", one, setAskTimeout},
+	"injection":       {"off|log|ask|block", one, setInjection},
+	"injection-model": {"DIR", one, setInjectionModel},
+	"isolation":       {"namespaces|vm", one, setIsolation},
+	"cpus":            {"4", one, setCPUs},
+	"memory":          {"4GiB", one, setMemory},
+	"accel":           {"auto|kvm|tcg", one, setAccel},
+	"image-packages":  {"PACKAGE...", many, setImagePackage},
 }
 
 func (p *parser) set(s statement) *Problem {
@@ -59,8 +60,7 @@ func (p *parser) set(s statement) *Problem {
 	key := strings.ToLower(s.words[1].text)
 	def, known := settings[key]
 	if !known {
-		key, _, _ = strings.Cut(key, "=")
-		return problem(s.words[1].at, "write set KEY VALUE, with a known key%s", expected(key, slices.Sorted(maps.Keys(settings))...))
+		return p.setForProtocol(s, key)
 	}
 	most := len(s.words)
 	if def.count == one {
@@ -92,16 +92,65 @@ func (p *parser) set(s statement) *Problem {
 	return nil
 }
 
-func oneOf(value word, choices ...string) (string, *Problem) {
-	if choice := strings.ToLower(value.text); slices.Contains(choices, choice) {
-		return choice, nil
+// protocolSetting returns the setting of a key and its protocol, or nil.
+func protocolSetting(list spec.List, key string) (*spec.Setting, *spec.Protocol) {
+	for _, protocol := range list {
+		for _, setting := range protocol.Settings {
+			if setting.Key == key {
+				return &setting, protocol
+			}
+		}
 	}
-	return "", problem(value.at, "%q is not a value of this setting%s", value.text, expected(value.text, choices...))
+	return nil, nil
 }
 
-func (p *parser) setUpstreamCA(s statement, value word) (string, *Problem) {
+func (p *parser) setForProtocol(s statement, key string) *Problem {
+	setting, _ := protocolSetting(p.Protocols, key)
+	if setting == nil {
+		keys := slices.Collect(maps.Keys(settings))
+		for _, protocol := range p.Protocols {
+			for _, setting := range protocol.Settings {
+				keys = append(keys, setting.Key)
+			}
+		}
+		slices.Sort(keys)
+		key, _, _ = strings.Cut(key, "=")
+		return problem(s.words[1].at, "write set KEY VALUE, with a known key%s", text.Expected(key, keys...))
+	}
+	most := 2
+	if setting.TakesOptions {
+		most = len(s.words)
+	}
+	if err := cmp.Or(p.once("set "+key, s.at()), s.needs(2, most, "set "+key+" "+setting.Form)); err != nil {
+		return err
+	}
+	var words []string
+	for _, w := range s.words[2:] {
+		words = append(words, w.text)
+	}
+	view := &protocolStatement{parser: p, statement: s}
+	shown, err := setting.Parse(p.policy.Config, view, words)
+	if err != nil {
+		return view.locate(err)
+	}
+	for i := range shown {
+		shown[i] = quoteIfNeeded(shown[i])
+	}
+	p.emit(s, "set "+key+" "+strings.Join(shown, " "))
+	return nil
+}
+
+func oneOf(value word, choices ...string) (string, *Problem) {
+	choice, err := spec.OneOf(value.text, choices...)
+	if err != nil {
+		return "", problem(value.at, "%v", err)
+	}
+	return choice, nil
+}
+
+func setUpstreamCA(p *parser, s statement, value word) (string, *Problem) {
 	path := s.absolute(value.text)
-	content, err := p.read(path)
+	content, err := p.files.read(path)
 	if err != nil {
 		return "", problem(value.at, "%s cannot be read as PEM: %v", path, err)
 	}
@@ -117,21 +166,21 @@ func (p *parser) setUpstreamCA(s statement, value word) (string, *Problem) {
 	return path, nil
 }
 
-func (p *parser) setEnv(_ statement, value word) (string, *Problem) {
-	if !isVariable(value.text) {
+func setEnv(p *parser, _ statement, value word) (string, *Problem) {
+	if !source.IsVariable(value.text) {
 		return "", problem(value.at, "set env takes the names of variables, whose values come from verbot's own environment")
 	}
 	p.policy.PassEnv = append(p.policy.PassEnv, value.text)
 	return value.text, nil
 }
 
-func (p *parser) setModelHost(_ statement, value word) (string, *Problem) {
-	host, ports, err := parseHost(value)
+func setModelHost(p *parser, _ statement, value word) (string, *Problem) {
+	host, ports, err := p.syntax.parseHost(value)
 	p.policy.modelHosts = append(p.policy.modelHosts, firewall.Rule{Host: host, Ports: ports})
 	return strings.ToLower(value.text), err
 }
 
-func (p *parser) setLegacyTLS(_ statement, value word) (string, *Problem) {
+func setLegacyTLS(p *parser, _ statement, value word) (string, *Problem) {
 	to, err := protocols.ParseEndpoint(strings.TrimPrefix(value.text, "="), 0)
 	if err != nil {
 		return "", problem(value.at, "set legacy-tls takes exact hosts, each with an optional port: %v", err)
@@ -140,7 +189,7 @@ func (p *parser) setLegacyTLS(_ statement, value word) (string, *Problem) {
 	return strings.TrimSuffix(to.String(), ":0"), nil
 }
 
-func (p *parser) setParentProxy(_ statement, value word) (string, *Problem) {
+func setParentProxy(p *parser, _ statement, value word) (string, *Problem) {
 	if value.is("off") {
 		p.policy.ParentProxy = swap.NewSecret("off")
 		return "off", nil
@@ -156,7 +205,7 @@ func (p *parser) setParentProxy(_ statement, value word) (string, *Problem) {
 	return u.String(), nil
 }
 
-func (p *parser) setTrace(_ statement, value word) (string, *Problem) {
+func setTrace(p *parser, _ statement, value word) (string, *Problem) {
 	level, err := oneOf(value, "off", "activity", "full")
 	p.policy.TraceOff, p.policy.TraceFull = level == "off", level == "full"
 	return level, err
@@ -172,20 +221,20 @@ func parseSize(text string) int64 {
 	return n * map[string]int64{"k": 1 << 10, "m": 1 << 20, "g": 1 << 30}[strings.TrimRight(strings.ToLower(text[len(number):]), "ib")]
 }
 
-func (p *parser) setTraceSize(_ statement, value word) (string, *Problem) {
+func setTraceSize(p *parser, _ statement, value word) (string, *Problem) {
 	if p.policy.TraceSize = parseSize(value.text); p.policy.TraceSize < 64<<10 {
 		return "", problem(value.at, "%q is not a size of at least 64KiB, such as 128MiB", value.text)
 	}
 	return value.text, nil
 }
 
-func (p *parser) setTripwire(_ statement, value word) (string, *Problem) {
+func setTripwire(p *parser, _ statement, value word) (string, *Problem) {
 	action, err := oneOf(value, "pause", "refuse")
 	p.policy.TripwireRefuses = action == "refuse"
 	return action, err
 }
 
-func (p *parser) setAskTimeout(_ statement, value word) (string, *Problem) {
+func setAskTimeout(p *parser, _ statement, value word) (string, *Problem) {
 	var err error
 	if p.policy.AskTimeout, err = time.ParseDuration(strings.ToLower(value.text)); err != nil || p.policy.AskTimeout <= 0 {
 		return "", problem(value.at, "%q is not a duration such as 30s or 2m", value.text)

@@ -15,7 +15,7 @@ import (
 // They need not exist.
 func (p *Policy) SourceFiles() []string {
 	paths := slices.Clone(p.SecretFiles)
-	for _, from := range p.sources() {
+	for _, from := range p.sources {
 		if command, ok := from.(source.Command); ok {
 			paths = append(paths, command.Paths()...)
 		}
@@ -30,37 +30,30 @@ func (p *Policy) SourceFiles() []string {
 	})
 }
 
-// sources returns every place from which the policy has a secret read.
-func (p *Policy) sources() (all []swap.Source) {
-	for _, c := range p.Credentials {
-		if signIn, ok := c.Source.(*swap.SignIn); ok {
-			c.Source = signIn.Seed
+// checkSources looks at what the guest could learn or change of each credential's source.
+func (p *reviewer) checkSources() {
+	for _, c := range p.policy.Credentials {
+		at, from := p.said["credential "+c.Name], c.Source
+		if signIn, ok := from.(*swap.SignIn); ok {
+			from = signIn.Seed
 		}
-		all = append(all, c.Source)
-	}
-	for _, server := range p.MCPServers {
-		if server.Program == nil {
-			continue
+		switch from := from.(type) {
+		case source.Env:
+			if slices.Contains(p.policy.PassEnv, string(from)) {
+				p.fail(problem(at, "set env would give the guest %s, which is the secret of credential %s", string(from), c.Name))
+			}
+		case source.Command:
+			p.checkCommand(from, at)
 		}
-		for _, from := range server.Program.Secrets {
-			all = append(all, from)
-		}
 	}
-	if p.packageCheck != nil {
-		all = append(all, p.packageCheck.Key)
-	}
-	return all
 }
 
-// checkCommands warns of a command that names a folder in which the guest can write, since only files can be kept from it.
-func (p *parser) checkCommands() {
-	for i, c := range p.policy.Credentials {
-		command, _ := c.Source.(source.Command)
-		for _, path := range command.Paths() {
-			info, err := os.Stat(path)
-			if !p.NoGuest && err == nil && info.IsDir() && hostpath.Through(filepath.Clean(path), p.policy.host.Avoid...) {
-				p.warn(problem(p.credentialAt[i], "a guest can write to %s; if the command reads or runs a file there, name it by its full path", path))
-			}
+// checkCommand warns of a command that names a folder in which the guest can write, since only files can be kept from it.
+func (p *reviewer) checkCommand(command source.Command, at position) {
+	for _, path := range command.Paths() {
+		info, err := os.Stat(path)
+		if !p.NoGuest && err == nil && info.IsDir() && hostpath.Through(filepath.Clean(path), p.policy.Host.Avoid...) {
+			p.warn(problem(at, "a guest can write to %s; if the command reads or runs a file there, name it by its full path", path))
 		}
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"verbot/internal/host/text"
 )
 
 // A statement is a line's words, and where they come from.
@@ -36,6 +38,17 @@ func (s statement) needs(least, most int, form string) *Problem {
 	return nil
 }
 
+// option returns the value of a KEY=VALUE word, at the place of the whole word.
+func (s statement) option(key string) (value word, given bool) {
+	for _, w := range s.words {
+		name, text, isOption := strings.Cut(w.text, "=")
+		if isOption && strings.EqualFold(name, key) {
+			return word{text, w.quoted, w.at}, true
+		}
+	}
+	return word{}, false
+}
+
 // relative returns a path of the statement's as seen from the working directory.
 func (s statement) relative(path string) string {
 	if user, err := os.UserHomeDir(); err == nil && (path == "~" || strings.HasPrefix(path, "~/")) {
@@ -56,27 +69,27 @@ func (s statement) absolute(path string) string {
 func (p *parser) statement(s statement) *Problem {
 	first := s.words[0]
 	keyword := first.keyword()
-	if p.surveying && keyword != "include" && keyword != "share" && keyword != "credential" {
+	if p.firstPass && keyword != "include" && keyword != "share" && keyword != "credential" {
 		return nil
 	}
-	if len(p.open) <= 1 {
+	if len(p.files.open) <= 1 {
 		p.top = first.at.line
 	}
 	var read func(statement) *Problem
 	switch keyword {
 	case "allow", "deny", "ask":
-		return p.reviewedRule(s)
+		return p.rule(s)
 	case "default":
 		return p.setDefault(s)
 	case "use":
-		if s.preset == "" && !p.inBase {
+		if s.preset == "" && !p.files.inBase {
 			p.uses = append(p.uses, s)
 		}
 		return p.use(s)
 	case "include":
-		return p.include(s)
+		return p.files.include(s)
 	case "credential":
-		if p.postponeLogin(s) {
+		if p.logins.postpone(s) {
 			return nil
 		}
 		read = p.credential
@@ -90,9 +103,9 @@ func (p *parser) statement(s statement) *Problem {
 		read = p.set
 	default:
 		return problem(first.at, "%q is not a statement%s", first.text,
-			expected(first.text, "allow", "deny", "ask", "default", "use", "include", "credential", "route", "share", "publish", "set"))
+			text.Expected(first.text, "allow", "deny", "ask", "default", "use", "include", "credential", "route", "share", "publish", "set"))
 	}
-	if p.inBase {
+	if p.files.inBase {
 		return problem(first.at, "base rules can only restrict, so they cannot hold a %s statement", keyword)
 	}
 	if s.preset == "" {

@@ -1,24 +1,28 @@
 package policy
 
 import (
+	"net/http"
 	"net/url"
 	"testing"
+
+	"verbot/protocols/mcp"
 )
 
 func TestALoginIsLocalOnlyWhereItsRouteEnds(t *testing.T) {
-	p, err := loader(t, `route a.test:443 192.0.2.1:443
+	const routes = `route a.test:443 192.0.2.1:443
 route a.test 127.0.0.1:8443
 route b.test:80 localhost:8080
 route localhost:9000 192.0.2.1:443
-`).Load()
-	if err != nil {
-		t.Fatal(err)
-	}
+`
 	for address, want := range map[string]bool{
-		"https://a.test/mcp": false, "https://a.test:8443/mcp": true, "http://b.test/mcp": true, "https://b.test/mcp": false,
+		"https://a.test/mcp": false, "https://a.test:8443/mcp": true, "https://b.test:80/mcp": true, "https://b.test/mcp": false,
 		"http://localhost:9001/mcp": true, "https://localhost:9000/mcp": false,
 	} {
-		if got := p.leadsToLoopback(address); got != want {
+		p, err := loader(t, "credential server mcp url="+address+"\n"+routes).Load()
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := mcp.ConfiguredServers(p.Config)[0].OAuth(p.Config).Local; got != want {
 			t.Errorf("%s: got %t", address, got)
 		}
 	}
@@ -30,8 +34,11 @@ func TestOwnRequestsChooseTheParentAsAGuestsDo(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	transport := new(http.Transport)
+	p.AdjustTransport(transport)
 	for host, want := range map[string]bool{"outside.test": true, "sso.inside.test": false, "routed.test": false, "localhost:8443": false} {
-		if parent, err := p.parentFor(&url.URL{Scheme: "https", Host: host}); err != nil || (parent != nil) != want {
+		parent, err := transport.Proxy(&http.Request{URL: &url.URL{Scheme: "https", Host: host}})
+		if err != nil || (parent != nil) != want {
 			t.Errorf("%s: got %v, %v", host, parent, err)
 		}
 	}

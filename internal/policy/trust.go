@@ -41,7 +41,7 @@ func (l Loader) pinPaths(f file) []string {
 func (l Loader) exposed(p *Policy, f file) bool {
 	resolved, links := hostpath.Follow(f.path)
 	config := hostpath.Real(l.Dirs.Config)
-	return hostpath.Through(f.path, p.host.Avoid...) && (links != nil || filepath.Dir(resolved) != config || config == l.Project)
+	return hostpath.Through(f.path, p.Host.Avoid...) && (links != nil || filepath.Dir(resolved) != config || config == l.Project)
 }
 
 // changedSince returns the pin that a file no longer matches, and whether it has any.
@@ -81,8 +81,8 @@ func (l Loader) Verify(p *Policy) error {
 		}
 	}
 	for _, path := range p.SourceFiles() {
-		if err := p.host.Seals.CheckPath(path); err != nil {
-			p.stamps[p.host.Seals.Dir] = stampOf(p.host.Seals.Dir) // so that accepting it brings a reload
+		if err := p.Host.Seals.CheckPath(path); err != nil {
+			p.stamps[p.Host.Seals.Dir] = stampOf(p.Host.Seals.Dir) // so that accepting it brings a reload
 			return fmt.Errorf("%w; remove it, or if it is yours, run: verbot trust %s", err, text.ShellQuote(p.Path))
 		}
 	}
@@ -148,7 +148,7 @@ func (l Loader) Changes(p *Policy) (diff string, accept func() error, err error)
 	}
 	replaced := map[string]fs.FileInfo{}
 	for _, path := range p.SourceFiles() {
-		if info, err := os.Stat(path); err == nil && p.host.Seals.Check(path, info) != nil {
+		if info, err := os.Stat(path); err == nil && p.Host.Seals.Check(path, info) != nil {
 			replaced[path] = info
 			fmt.Fprintf(&out, "%s gives a credential, and is a new file of %s, which a guest could have written\n",
 				text.Printable(path), info.ModTime().Format(time.DateTime))
@@ -156,7 +156,7 @@ func (l Loader) Changes(p *Policy) (diff string, accept func() error, err error)
 	}
 	return out.String(), func() error {
 		for path, info := range replaced {
-			if err := p.host.Seals.Accept(path, info); err != nil {
+			if err := p.Host.Seals.Accept(path, info); err != nil {
 				return err
 			}
 		}

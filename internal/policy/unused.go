@@ -1,36 +1,43 @@
 package policy
 
 import (
-	"maps"
+	"fmt"
 	"slices"
 	"strings"
 
 	"verbot/firewall"
 	"verbot/internal/host/hostpath"
 	"verbot/protocols"
-	"verbot/protocols/packages"
 	"verbot/swap"
 )
 
-// warnOfUnused warns of each statement of the user's that has no effect. It needs the finished firewall.
-func (p *parser) warnOfUnused() {
-	if len(p.problems) > 0 {
+// An unusedFinder finds the statements that have no effect. It needs the finished firewall.
+type unusedFinder struct {
+	Loader
+	policy      *Policy
+	usesPresets bool
+	// lastDefault is that of the base rules if there are any, and else the policy's. It may be nil.
+	lastDefault *firewall.Rule
+}
+
+func (p *unusedFinder) warn(to *report, statements []statement) {
+	if len(to.errors) > 0 {
 		return // a statement that is missing could be the reason
 	}
 	open := p.openHosts()
-	for _, s := range p.statements {
-		if len(p.policy.Warnings) >= maxProblems {
+	for _, s := range statements {
+		if len(to.warnings) >= maxProblems {
 			return
 		}
 		if why := p.whyUnused(s, open); why != "" {
-			p.warn(problem(s.at(), "%s %s has no effect, since %s", s.words[0].keyword(), s.words[1].text, why))
+			to.warn(problem(s.at(), "%s %s has no effect, since %s", s.words[0].keyword(), s.words[1].text, why))
 		}
 	}
 }
 
 const noGuest = "verbot proxy has no guest"
 
-func (p *parser) whyUnused(s statement, open openHosts) string {
+func (p *unusedFinder) whyUnused(s statement, open openHosts) string {
 	switch keyword := s.words[0].keyword(); {
 	case keyword == "set":
 		return p.whySettingUnused(s, open)
@@ -49,7 +56,7 @@ func (p *parser) whyUnused(s statement, open openHosts) string {
 	return ""
 }
 
-func (p *parser) whySettingUnused(s statement, open openHosts) string {
+func (p *unusedFinder) whySettingUnused(s statement, open openHosts) string {
 	policy, key, value := p.policy, strings.ToLower(s.words[1].text), strings.ToLower(s.words[2].text)
 	switch key {
 	case "isolation", "cpus", "memory", "accel", "image-packages":
@@ -64,10 +71,6 @@ func (p *parser) whySettingUnused(s statement, open openHosts) string {
 		if policy.TraceOff {
 			return "the trace is off"
 		}
-	case "package-age", "package-check":
-		if value != "off" && !p.hasRule(func(r firewall.Rule) bool { return r.Protocol == packages.Protocol }) {
-			return "no rule names the packages protocol, so this checks nothing; use a preset such as npm, or write allow packages HOST read-only"
-		}
 	case "ask-timeout":
 		if !p.canWait() {
 			return "nothing can wait for an answer: no rule, credential or screen asks, and no tripwire pauses"
@@ -79,11 +82,16 @@ func (p *parser) whySettingUnused(s statement, open openHosts) string {
 		if key != "tripwire" && !slices.ContainsFunc(s.words[2:], open.anyIn) {
 			return "no rule lets a request reach that host"
 		}
+	default:
+		_, owner := protocolSetting(p.Protocols, key)
+		if owner != nil && value != "off" && !policy.Firewall.HasRule(func(r firewall.Rule) bool { return r.Protocol == owner.Name }) {
+			return fmt.Sprintf("no rule names the %s protocol, so this checks nothing; use a preset, or write allow %[1]s HOST read-only", owner.Name)
+		}
 	}
 	return ""
 }
 
-func (p *parser) whyMachineUnused(key, value string) string {
+func (p *unusedFinder) whyMachineUnused(key, value string) string {
 	switch {
 	case p.NoGuest:
 		return noGuest
@@ -95,7 +103,7 @@ func (p *parser) whyMachineUnused(key, value string) string {
 	return ""
 }
 
-func (p *parser) whyEnvUnused(s statement) string {
+func (p *unusedFinder) whyEnvUnused(s statement) string {
 	if p.NoGuest {
 		return noGuest
 	}
@@ -109,30 +117,21 @@ func (p *parser) whyEnvUnused(s statement) string {
 	return ""
 }
 
-// hasRule also looks at the base rules.
-func (p *parser) hasRule(matches func(firewall.Rule) bool) bool {
-	return slices.ContainsFunc(p.policy.ruleSet.own, matches) || p.inBase && slices.ContainsFunc(p.rules, matches)
-}
-
 // canWait reports whether a request or the workspace could ever wait for the user.
-func (p *parser) canWait() bool {
+func (p *unusedFinder) canWait() bool {
 	policy := p.policy
-	return p.hasRule(func(r firewall.Rule) bool { return r.Verdict == firewall.Ask || r.Mode == firewall.AskBeforeWrite }) ||
-		policy.ruleSet.fallback == firewall.Ask || p.fallback != nil && p.fallback.Verdict == firewall.Ask ||
+	return p.policy.Firewall.HasRule(func(r firewall.Rule) bool { return r.Verdict == firewall.Ask || r.Mode == firewall.AskBeforeWrite }) ||
+		policy.fallback == firewall.Ask || p.lastDefault != nil && p.lastDefault.Verdict == firewall.Ask ||
 		policy.Injection.Mode == "ask" ||
 		slices.ContainsFunc(policy.Credentials, func(c swap.Credential) bool { return c.Ask || !policy.TripwireRefuses })
 }
 
-func (p *parser) whyRouteUnused(s statement, open openHosts) string {
+func (p *unusedFinder) whyRouteUnused(s statement, open openHosts) string {
 	policy := p.policy
 	to, _ := protocols.ParseEndpoint(strings.TrimPrefix(s.words[1].text, "="), 0) // it has been parsed before
 	// verbot's own requests follow routes too, and some of them learn their host only on the way.
-	ownRequests := policy.packageCheck != nil || policy.Injection.Mode != "" ||
-		slices.ContainsFunc(policy.MCPServers, func(server MCPServer) bool { return server.Login }) ||
-		slices.ContainsFunc(policy.Credentials, func(c swap.Credential) bool { return c.Kind == swap.AWS || refreshesAt(c, to.Host) })
-	for _, cluster := range policy.Clusters() {
-		ownRequests = ownRequests || cluster.Proxy() != ""
-	}
+	ownRequests := policy.OwnRequests || policy.Injection.Mode != "" ||
+		slices.ContainsFunc(policy.Credentials, func(c swap.Credential) bool { return refreshesAt(c, to.Host) })
 	// An included file may have the routes of a whole network, for many policies.
 	if ownRequests || s.included || open.has(to) {
 		return ""
@@ -151,22 +150,20 @@ func refreshesAt(c swap.Credential, host string) bool {
 	return ok && strings.EqualFold(signIn.TokenURL.Hostname(), host)
 }
 
-func (p *parser) whyCredentialUnused(name string, open openHosts) string {
+func (p *unusedFinder) whyCredentialUnused(name string, open openHosts) string {
 	i := slices.IndexFunc(p.policy.Credentials, func(c swap.Credential) bool { return c.Name == name })
-	if i < 0 || len(p.policy.ruleSet.own) == 0 { // with no rule, it is a part of a policy or is only being tried
+	if i < 0 || len(p.policy.Firewall.Rules()) == 0 { // with no rule, it is a part of a policy or is only being tried
 		return ""
 	}
 	c := p.policy.Credentials[i]
 	if c.Optional || c.Hosts == nil {
 		return ""
 	}
-	if c.Attach && p.uses != nil {
+	if c.Attach && p.usesPresets {
 		return "" // it may be for a registry that a preset finds on another machine
 	}
-	if checker := p.policy.packageCheck; checker != nil {
-		if to, _ := endpointOf(checker.URL); c.IsFor(to) {
-			return ""
-		}
+	if slices.ContainsFunc(p.policy.OwnEndpoints, c.IsFor) {
+		return ""
 	}
 	for _, host := range c.Hosts {
 		if open.anyOf(host.String()) {
@@ -174,50 +171,6 @@ func (p *parser) whyCredentialUnused(name string, open openHosts) string {
 		}
 	}
 	return "no rule lets a request reach its hosts; a credential allows nothing by itself"
-}
-
-// warnOfIdlePresets warns of a use statement that has added no rule, or whose mode earlier lines overrule.
-func (p *parser) warnOfIdlePresets(table *firewall.Table) {
-	if p.uses == nil {
-		return
-	}
-	type moded struct {
-		at   position
-		mode firewall.Mode
-	}
-	shadowed, hasRules, holds := maps.Collect(table.Shadowed()), map[position]bool{}, map[moded]bool{}
-	for i, r := range p.rules {
-		key := moded{p.origins[i].at, r.Mode}
-		by, isShadowed := shadowed[i]
-		hasRules[key.at], holds[key] = true, holds[key] || !isShadowed || p.rules[by].Mode == r.Mode
-	}
-	// Only the first use of models is read, and an agent's preset has one in it.
-	firstModels := slices.IndexFunc(p.uses, usesModels)
-	for _, s := range p.uses {
-		name, mode := s.words[1].keyword(), modeOf(s)
-		modeHolds, takesMode := holds[moded{s.at(), mode}]
-		if usesModels(s) {
-			modeHolds, takesMode = mode == modeOf(p.uses[firstModels]), true
-		}
-		switch {
-		case slices.ContainsFunc(p.policy.Warnings, func(w *Problem) bool { return w.at == s.at() }):
-		case mode != "" && takesMode && !modeHolds:
-			p.warn(problem(s.at(), "the mode has no effect, since earlier lines already decide what %s covers; move this line above them", name))
-		case !hasRules[s.at()] && !usesModels(s):
-			p.warn(problem(s.at(), "use %s has no effect, since the preset has found no host to allow", name))
-		}
-	}
-}
-
-func usesModels(use statement) bool {
-	return use.words[1].is("models") || isAgentPreset(use.words[1].keyword())
-}
-
-func modeOf(use statement) firewall.Mode {
-	if len(use.words) < 3 {
-		return ""
-	}
-	return firewall.Mode(use.words[2].keyword())
 }
 
 // openHosts tells the hosts at which some request could pass. Where it cannot tell, it says that one could.
@@ -228,9 +181,9 @@ type openHosts struct {
 	ports []uint16
 }
 
-func (p *parser) openHosts() openHosts {
+func (p *unusedFinder) openHosts() openHosts {
 	const maxPorts = 64 // which keeps a policy of any size quick to load
-	open := openHosts{firewall: p.policy.Firewall, rules: p.policy.ruleSet.own, ports: []uint16{443, 80}}
+	open := openHosts{firewall: p.policy.Firewall, rules: p.policy.Firewall.Rules(), ports: []uint16{443, 80}}
 	for _, r := range open.rules {
 		for _, ports := range r.Ports {
 			if len(open.ports) <= maxPorts && !slices.Contains(open.ports, ports.From) {

@@ -41,7 +41,8 @@ func restamp(old map[string]stamp) map[string]stamp {
 // It hands each new policy to apply, and the reason why one is not usable to reject.
 func (l Loader) Watch(ctx context.Context, current *Policy, apply func(*Policy), reject func(error)) {
 	loaded, previous := current.stamps, current.stamps
-	l.mounted = current.host.Avoid // a share that is taken out of the policy stays until the next start
+	l.mounted = current.Host.Avoid // a share that is taken out of the policy stays until the next start
+	l.running = current.WorkspaceState
 	busy := false
 	ticker := time.NewTicker(pollPeriod)
 	defer ticker.Stop()
@@ -66,7 +67,6 @@ func (l Loader) Watch(ctx context.Context, current *Policy, apply func(*Policy),
 		// A policy that has been deleted must not give way to one that may allow more.
 		l.Path, busy = cmp.Or(current.Path, l.Path), false
 		next, err := l.load()
-		next.projectGoModules = current.projectGoModules // by now the guest may have edited go.mod
 		if err = cmp.Or(l.pinMissing(next), err, cutShort(current, next), l.Verify(next)); err == nil {
 			err = l.PinNew(next)
 		}

@@ -131,5 +131,3 @@ func (w word) items() []word {
 func ConsistsOf(s, punctuation string) bool {
 	return s != "" && strings.Trim(s, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"+punctuation) == ""
 }
-
-func isVariable(s string) bool { return ConsistsOf(s, "_") && !unicode.IsDigit(rune(s[0])) }

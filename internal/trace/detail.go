@@ -41,11 +41,11 @@ func DetailOf(a *protocols.Action, clean func(string) string) Detail {
 		return texts
 	}
 	d := Detail{
-		Reach: each(a.Reach), Within: clean(a.Within), Parent: clean(a.Parent), Family: clean(a.Family), Akin: clean(a.Akin),
-		Options:  Standalone(a.Options, clean),
-		Anywhere: a.Anywhere, Parted: a.Parted, Unusual: a.Unusual, Explicit: a.Explicit, Discovery: a.Discovery, NoWeb: a.NoWeb, Quotes: a.Quotes,
+		Reach: each(a.MayTouch), Within: clean(a.Within), Parent: clean(a.Parent), Family: clean(a.Family), Akin: clean(a.EquivalentVerb),
+		Options:  Standalone(a.Prepares, clean),
+		Anywhere: a.MayTouchAny, Parted: a.HasSubresources, Unusual: a.UnusualEffect, Explicit: a.MustBeListed, Discovery: a.Discovery, NoWeb: a.InStream, Quotes: a.AliasesFromBody,
 	}
-	if !a.Quotes {
+	if !a.AliasesFromBody {
 		d.Aliases = slices.DeleteFunc(each(a.Aliases), func(alias string) bool { return alias == a.Resource })
 	}
 	return d
@@ -72,8 +72,8 @@ func Restore(details []Detail) (actions []protocols.Action) {
 }
 
 func (d *Detail) onto(a protocols.Action) protocols.Action {
-	a.Aliases, a.Reach, a.Within, a.Parent, a.Family, a.Akin, a.Options = d.Aliases, d.Reach, d.Within, d.Parent, d.Family, d.Akin, Restore(d.Options)
-	a.Anywhere, a.Parted, a.Unusual, a.Explicit, a.Discovery, a.NoWeb, a.Quotes = d.Anywhere, d.Parted, d.Unusual, d.Explicit, d.Discovery, d.NoWeb, d.Quotes
+	a.Aliases, a.MayTouch, a.Within, a.Parent, a.Family, a.EquivalentVerb, a.Prepares = d.Aliases, d.Reach, d.Within, d.Parent, d.Family, d.Akin, Restore(d.Options)
+	a.MayTouchAny, a.HasSubresources, a.UnusualEffect, a.MustBeListed, a.Discovery, a.InStream, a.AliasesFromBody = d.Anywhere, d.Parted, d.Unusual, d.Explicit, d.Discovery, d.NoWeb, d.Quotes
 	return a
 }
 

@@ -7,7 +7,6 @@ import (
 
 	"verbot/internal/analysis/replay"
 	"verbot/internal/trace"
-	"verbot/internal/workspace"
 )
 
 // maxSearched is how many bytes of the traces are read in search of one record.
@@ -47,7 +46,7 @@ func (s *Server) offer(ctx context.Context, row rowKey) (offered, error) {
 	if err != nil {
 		return offered{}, err
 	}
-	o := replay.Offer(workspace.ProxyPolicy(d.Policy), item)
+	o := replay.Offer(d.Policy.Judge(), item)
 	if rule := o.DeniedBy; rule != nil {
 		o.Reason = fmt.Sprintf("your deny at %s covers this: %s", rule.Source, rule.Text)
 	}

@@ -121,7 +121,7 @@ func (s *Server) preview(ctx context.Context, c change) (preview, error) {
 	defer h.close()
 
 	p := preview{Diff: draft.Diff(), Warnings: warnings(draft.Policy)}
-	now, next := workspace.ProxyPolicy(d.Policy), workspace.ProxyPolicy(draft.Policy)
+	now, next := d.Policy.Judge(), draft.Policy.Judge()
 	var report replay.Report
 	for r := range h.records() {
 		if r.Kind == trace.Intent {

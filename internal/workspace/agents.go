@@ -20,7 +20,7 @@ func (s *supervisor) bringAgentSettings() {
 		Home: s.UserHome, Project: s.Project.Root, Getenv: os.Getenv, Shows: s.layout.shows, Scrub: s.vault.Scrub,
 		GuestWritten: s.layout.writable,
 		Private:      append(secretFiles(p.Policy), hostpath.Real(s.Dirs.Config), hostpath.Real(s.Dirs.State)),
-		Servers:      p.agentServers(), Env: map[string]string{},
+		Servers:      agent.ServersOf(p.Config, p.credentials), Env: map[string]string{},
 	}
 	for _, entry := range slices.Concat(trustEnv(guestCA, guestBundle), p.credentials.Env()) {
 		name, value, _ := strings.Cut(entry, "=")
@@ -36,20 +36,4 @@ func (s *supervisor) bringAgentSettings() {
 			s.say("warning: %s", s.vault.Scrub(warning))
 		}
 	}
-}
-
-// agentServers returns the policy's MCP servers, each with what an agent is to send it.
-func (p *applied) agentServers() (servers []agent.Server) {
-	for _, named := range p.MCPServers {
-		server := agent.Server{Name: named.Name, URL: named.URL}
-		switch placeholder, _ := p.credentials.Placeholder(named.Name); {
-		case named.Env == "" || placeholder == "":
-		case named.Header == "" || strings.EqualFold(named.Header, "Authorization"):
-			server.Header, server.Value = "Authorization", "Bearer "+placeholder
-		default:
-			server.Header, server.Value = named.Header, placeholder
-		}
-		servers = append(servers, server)
-	}
-	return servers
 }

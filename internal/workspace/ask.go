@@ -21,7 +21,7 @@ func (h *host) openDesk() {
 			h.record(r)
 		},
 		Raised: func(q ask.Question) {
-			h.notifier.Notify(*h.current.Load().Host(), q)
+			h.notifier.Notify(*h.current.Load().Host, q)
 			if q.Kind != ask.Tripwire { // of which the pause tells
 				h.questions.Add(1)
 				h.front.tell(report{Kind: asked, Text: fmt.Sprintf("verbot: waiting for approval of %s; to answer, run: verbot ask allow %s, or: verbot ask deny %[2]s", q.Summary, q.ID)})

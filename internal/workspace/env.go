@@ -59,7 +59,7 @@ func (s *supervisor) guestEnv(userEnv []string, dir string) []string {
 	set(env, p.credentials.Env()...)
 	set(env, databaseEnv(p.credentials.Databases(), guestBundle, func(d swap.GuestDatabase) protocols.Endpoint { return d.At })...)
 	for _, c := range s.clientSettings("") {
-		set(env, c.variables(filepath.Join(s.UserHome, c.path))...)
+		set(env, c.Variables(filepath.Join(s.UserHome, c.Path))...)
 	}
 
 	var entries []string

@@ -17,6 +17,7 @@ import (
 	"verbot/internal/policy"
 	"verbot/internal/trace"
 	"verbot/internal/workspace/ask"
+	"verbot/protocols/spec"
 	"verbot/proxy"
 	"verbot/swap"
 	"verbot/vm"
@@ -31,7 +32,7 @@ type host struct {
 	vault     *swap.Vault
 	ca        *proxy.CA
 	proxy     *proxy.Proxy
-	servers   mcpServers
+	services  services
 	screening screening
 	seals     seals
 	desk      *ask.Desk
@@ -114,6 +115,11 @@ func (h *host) start(p *policy.Policy) (err error) {
 	if err := h.openTrace(p); err != nil {
 		return err
 	}
+	h.services = startServices(p.Protocols, spec.Workspace{
+		Guard: h.vault.Guard,
+		Warn:  func(message string) { h.say("warning: %s", h.vault.Scrub(message)) },
+		Trace: func(message string) { h.event(trace.Policy, h.vault.Scrub(message)) },
+	})
 	first, err := h.prepare(p)
 	if err != nil {
 		return err
@@ -198,7 +204,7 @@ func (h *host) close() {
 	if h.proxy != nil {
 		h.proxy.Close()
 	}
-	h.servers.close()
+	h.services.close()
 	h.screening.close()
 	h.closeTrace()
 }

@@ -14,7 +14,7 @@ import (
 	"verbot/internal/injection"
 	"verbot/internal/injection/classifier"
 	"verbot/internal/policy"
-	"verbot/protocols/model"
+	"verbot/protocols"
 	"verbot/proxy"
 )
 
@@ -59,7 +59,12 @@ func (s *screening) prepare(h *host, p *policy.Policy, forProxy *proxy.Policy) (
 		// Requests under this policy may still need its classifier after a reload.
 		runtime.AddCleanup(next.detector, func(end context.CancelFunc) { end() }, end)
 	}
-	forProxy.Screening = &proxy.Screening{Carrier: model.Decoder{}, Screen: next.detector.Screen, Verdict: injectionVerdicts[p.Injection.Mode]}
+	forProxy.Screening = &proxy.Screening{Screen: next.detector.Screen, Verdict: injectionVerdicts[p.Injection.Mode]}
+	for _, decoder := range forProxy.Decoders.HTTP {
+		if finder, ok := decoder.(protocols.ToolResultFinder); ok {
+			forProxy.Screening.Finder = finder
+		}
+	}
 	return next, discard, nil
 }
 
@@ -76,7 +81,7 @@ func (h *host) classifier(life context.Context, p *policy.Policy) (injection.Cla
 
 // openClassifier returns the model in a folder, which is closed when life ends.
 func openClassifier(life context.Context, dir string, p *policy.Policy) (injection.Classify, error) {
-	c, err := classifier.Open(dir, p.Host())
+	c, err := classifier.Open(dir, p.Host)
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +97,7 @@ func openClassifier(life context.Context, dir string, p *policy.Policy) (injecti
 func (h *host) download(life context.Context, p *policy.Policy) injection.Classify {
 	const alone = "warning: set injection has only its heuristic, and no classifier: %v; set injection-model off says that this is meant"
 	dir, ready := classifier.DefaultDir(h.Dirs), make(chan struct{})
-	if err := classifier.CheckRuntime(dir, p.Host()); err != nil && !hostpath.Exists(dir) {
+	if err := classifier.CheckRuntime(dir, p.Host); err != nil && !hostpath.Exists(dir) {
 		h.say(alone, err)
 		return nil
 	}

@@ -4,6 +4,7 @@ import (
 	"os"
 	"testing"
 
+	"verbot/internal/builtin"
 	"verbot/internal/host/home"
 	"verbot/internal/policy"
 	"verbot/protocols"
@@ -23,11 +24,11 @@ contexts:
 	t.Setenv("KUBECONFIG", dir+"/kubeconfig")
 	const strict, lax = "credential a kubeconfig context=strict\n", "credential b kubeconfig context=lax\n"
 	for text, want := range map[string]bool{lax: true, strict + lax: false, lax + strict: false} {
-		p, err := policy.Loader{Text: text, Dirs: home.Dirs{Config: dir, State: dir}}.Load()
+		p, err := policy.Loader{Protocols: builtin.Protocols, Text: text, Dirs: home.Dirs{Config: dir, State: dir}}.Load()
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := ProxyPolicy(p).Trust[protocols.Endpoint{Host: "k8s.test", Port: 443}].Insecure; got != want {
+		if got := proxyPolicy(p).Trust[protocols.Endpoint{Host: "k8s.test", Port: 443}].Insecure; got != want {
 			t.Errorf("%q: unverified is %t", text, got)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"verbot/internal/agent/agentlogin"
 	"verbot/protocols"
+	"verbot/protocols/spec"
 	"verbot/swap"
 )
 
@@ -17,7 +18,7 @@ const loginPatience = 5 * time.Second
 
 // loginSettings returns the files in which agents keep their logins, with placeholders in them. There is none for
 // an agent that has no login on the host: it may have made one in the guest.
-func (h *host) loginSettings(bare bool) (settings []clientSetting) {
+func (h *host) loginSettings(bare bool) (settings []spec.ClientSetting) {
 	ctx, cancel := context.WithTimeout(context.Background(), loginPatience)
 	defer cancel()
 	p := h.current.Load()
@@ -41,15 +42,15 @@ func (h *host) loginSettings(bare bool) (settings []clientSetting) {
 		if placeholders.Access.Reveal() == "" && placeholders.Key.Reveal() == "" {
 			continue
 		}
-		setting := clientSetting{path: path.Join(agent.Folder, agent.File), content: agent.GuestFile(placeholders)}
+		setting := spec.ClientSetting{Path: path.Join(agent.Folder, agent.File), Content: agent.GuestFile(placeholders)}
 		if bare { // the agent's own folder has the real login, which the proxy would refuse
-			setting.suffix, setting.folderVariable = setting.path, agent.FolderVariable
+			setting.Suffix, setting.FolderVariable = setting.Path, agent.FolderVariable
 		}
 		if bare && agent.HomeVariable != "" {
-			setting.suffix, setting.homeVariable = path.Join(agent.Folder, setting.path), agent.HomeVariable
+			setting.Suffix, setting.HomeVariable = path.Join(agent.Folder, setting.Path), agent.HomeVariable
 		}
 		if agent.SelectLogin != "" && !slices.ContainsFunc(agent.OtherLogins, p.givesVariable) {
-			setting.env = []string{agent.SelectLogin}
+			setting.Env = []string{agent.SelectLogin}
 		}
 		settings = append(settings, setting)
 	}

@@ -18,24 +18,21 @@ var parentPorts = map[string]uint16{"http": 80, "https": 443, "socks5": 1080, "s
 // A parentChoice returns the proxy through which an endpoint is reached, with TLS or without, or nil.
 type parentChoice = func(to protocols.Endpoint, encrypted bool) *proxy.Parent
 
-// parentOf returns the choice of parent proxy, and has the vault guard the passwords. As in kubectl, a cluster's
-// own proxy-url comes before all else. The choice is nil if there is no proxy at all.
+// parentOf returns the choice of parent proxy, and has the vault guard the passwords. A server's
+// own proxy comes before all else. The choice is nil if there is no proxy at all.
 func parentOf(p *policy.Policy, vault *swap.Vault) (parentChoice, error) {
 	general, err := generalParent(p, vault)
 	if err != nil {
 		return nil, err
 	}
 	dedicated := map[protocols.Endpoint]*proxy.Parent{}
-	for _, cluster := range p.Clusters() {
-		if cluster.Cluster.ProxyURL == "" {
-			continue
-		}
-		parent, err := guardedParent(cluster.Cluster.ProxyURL, vault)
+	for at, address := range p.DedicatedProxies {
+		parent, err := guardedParent(address.Reveal(), vault)
 		if err != nil {
 			return nil, err
 		}
 		parent.Dedicated = true
-		dedicated[cluster.At.Canonical()] = parent
+		dedicated[at] = parent
 	}
 	if len(dedicated) == 0 {
 		return general, nil

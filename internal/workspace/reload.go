@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"maps"
 	"reflect"
 
 	"verbot/internal/host/home"
@@ -29,7 +30,14 @@ func (h *host) prepare(p *policy.Policy) (_ *candidate, err error) {
 			}
 		}
 	}()
-	next := &candidate{policy: p, forProxy: ProxyPolicy(p)}
+	routes, trust := maps.Clone(p.Routes), maps.Clone(p.Trust)
+	for _, service := range h.services {
+		if err := service.Prepare(p.Config, routes, trust); err != nil {
+			return nil, err
+		}
+	}
+	next := &candidate{policy: p, forProxy: proxyPolicy(p)}
+	next.forProxy.Routes, next.forProxy.Trust = routes, trust
 	next.forProxy.Reserved = func(port uint16) bool { return port == h.monitorPort || uiport.Claimed(h.Dirs, port) }
 	if h.Observe {
 		next.forProxy.Firewall = p.Firewall.Observing()
@@ -39,9 +47,6 @@ func (h *host) prepare(p *policy.Policy) (_ *candidate, err error) {
 		return nil, err
 	}
 	undo = append(undo, discard)
-	if err := h.servers.prepare(h, p, next.forProxy); err != nil {
-		return nil, err
-	}
 	if next.forProxy.Parent, err = parentOf(p, h.vault); err != nil {
 		return nil, err
 	}
@@ -63,13 +68,13 @@ func (h *host) prepare(p *policy.Policy) (_ *candidate, err error) {
 }
 
 // commit puts a candidate in force, and cannot fail. handOver gives it to the proxy, which is the one step that requests see:
-// each is judged, screened, given credentials and sent to its MCP server by one policy, the old or the new.
+// each is judged, screened, given credentials and sent to its server by one policy, the old or the new.
 func (h *host) commit(next *candidate, handOver func(*proxy.Policy)) {
 	p := next.policy
 	h.state, h.screening.screener = next.state, next.screener
 	_ = h.openTrace(p) // it is open by now, and only takes its new size
 	h.current.Store(&applied{p, next.forProxy.Credentials})
-	h.servers.switchTo(h, p, func() { handOver(next.forProxy) })
+	h.services.switchTo(p.Config, func() { handOver(next.forProxy) })
 	for _, warning := range p.Warnings {
 		h.say("warning: %v", warning)
 	}

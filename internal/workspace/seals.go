@@ -34,7 +34,7 @@ func (s *seals) place(workspace string, proj project.Project, p *policy.Policy, 
 		if s.byPath[path] != nil || !hostpath.Within(resolved, writable...) {
 			continue
 		}
-		placed, err := p.Host().Seals.Place(workspace, path, resolved)
+		placed, err := p.Host.Seals.Place(workspace, path, resolved)
 		if placed != nil {
 			s.byPath[path] = placed
 			if placed.HoldsPlace() {

@@ -44,8 +44,11 @@ func (b *bareProxy) setupFor(at protocols.Endpoint, prefix string) (*setup, erro
 	}
 	env = append(env, "NO_PROXY=", "no_proxy=", "NODE_USE_ENV_PROXY=1", "JAVA_TOOL_OPTIONS=-Djavax.net.ssl.trustStore="+strconv.Quote(prefix+".p12"))
 	for _, c := range b.clientSettings(address) {
-		files[c.suffix] = c.content
-		env = slices.Concat(env, c.stale, c.variables(prefix+c.suffix))
+		files[c.Suffix] = c.Content
+		for _, name := range c.Unset {
+			env = append(env, name+"=")
+		}
+		env = append(env, c.Variables(prefix+c.Suffix)...)
 	}
 	databases, err := b.forwardDatabases(at.Host, prefix+".bundle.pem")
 	if err != nil {

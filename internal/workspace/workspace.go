@@ -14,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 
+	"verbot/internal/builtin"
 	"verbot/internal/host/home"
 	"verbot/internal/host/hostpath"
 	"verbot/internal/host/project"
@@ -79,7 +80,7 @@ func (w *Workspace) Trace() string { return cmp.Or(w.TracePath, w.path("trace.js
 
 // Loader returns the loader of the workspace's policy.
 func (w *Workspace) Loader() policy.Loader {
-	l := policy.Loader{Path: w.PolicyPath, Workspace: w.Name, Dirs: w.Dirs, Project: w.Project.Root, Base: policy.BaseRules}
+	l := policy.Loader{Protocols: builtin.Protocols, Path: w.PolicyPath, Workspace: w.Name, Dirs: w.Dirs, Project: w.Project.Root, Base: policy.BaseRules}
 	l.VM, l.Observe = w.VM, w.Observe
 	if w.checkProject() != nil {
 		l.Project = "" // no guest runs there

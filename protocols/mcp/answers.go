@@ -17,13 +17,13 @@ type answers struct {
 	ctx   context.Context
 	r     *protocols.Request
 	at    place
-	means protocols.Means
+	means protocols.Upstream
 	// isList reports whether an id is that of a request for tools. No other answer is pinned, since a guest may have chosen its content.
 	isList func(id string) bool
 }
 
 // Screen watches the answers in which a list of tools may come. It pins the tools, and hides those that the policy denies.
-func (d *Decoder) Screen(ctx context.Context, r *protocols.Request, m protocols.Means) (*protocols.Filter, error) {
+func (d *Decoder) Screen(ctx context.Context, r *protocols.Request, m protocols.Upstream) (*protocols.Filter, error) {
 	a := &answers{Decoder: d, ctx: ctx, r: r, means: m}
 	a.at, _ = d.locate(r)
 	opens := false

@@ -20,7 +20,7 @@ func FuzzDecode(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, body string) {
-		r, d := testreq.Parse("POST h/mcp | <"+body), newDecoder()
+		r, d := testreq.Parse("POST h/mcp | <"+body), testDecoder()
 		actions := d.Decode(r)
 		var theirs []struct{ Method string }
 		if json.Unmarshal([]byte(body), &theirs) != nil {

@@ -11,8 +11,8 @@ import (
 	"verbot/protocols"
 )
 
-// Protocol is the name of the protocol in rules and actions.
-const Protocol = "mcp"
+// Name is the name of the protocol in rules and actions.
+const Name = "mcp"
 
 const eventStream = "text/event-stream"
 
@@ -27,8 +27,8 @@ type Decoder struct {
 	Sessions *Sessions
 }
 
-// Verbs returns the methods, and the glob itself, since a tool may have any name.
-func (*Decoder) Verbs(glob string) []string { return append(methodNames(), glob) }
+// verbNames returns the methods, and the glob itself, since a tool may have any name.
+func verbNames(glob string) []string { return append(methodNames(), glob) }
 
 // Recognise claims what has the protocol's headers, goes to a known server, or has a body that a server could take for a message.
 func (d *Decoder) Recognise(r *protocols.Request) protocols.Claim {
@@ -36,11 +36,11 @@ func (d *Decoder) Recognise(r *protocols.Request) protocols.Claim {
 	mine := known || header(r, "Mcp-Session-Id") != nil || header(r, "Mcp-Protocol-Version") != nil || header(r, "Mcp-Method") != nil
 	switch strings.ToUpper(r.Method) {
 	case http.MethodPost:
-		return protocols.Claim{Mine: mine || r.Partial || resemblesMessage(r.Body), Body: protocols.WholeBody}
+		return protocols.Claim{Recognised: mine || r.Partial || resemblesMessage(r.Body), Body: protocols.WholeBody}
 	case http.MethodGet:
 		mine = mine || mentions(r, "Accept", eventStream) || mentions(r, "Sec-Websocket-Protocol", "mcp")
 	}
-	return protocols.Claim{Mine: mine}
+	return protocols.Claim{Recognised: mine}
 }
 
 // Decode returns an action for each message, or one for a request that opens a stream or ends a session.
@@ -84,7 +84,7 @@ func (d *Decoder) action(at place, m message) protocols.Action {
 		return at.method(m.method)
 	}
 	a := at.Action
-	a.Verb, a.Akin, a.Note = otherVerb(m.method), toolVerb(m.method), "verbot does not know this method"
+	a.Verb, a.EquivalentVerb, a.Note = otherVerb(m.method), toolVerb(m.method), "verbot does not know this method"
 	return a
 }
 
@@ -95,7 +95,7 @@ func (d *Decoder) call(at place, tool string) protocols.Action {
 		a.Note = "servers differ in which tool they take this name for"
 		return a
 	}
-	a.Verb, a.Akin = toolVerb(tool), callTool
+	a.Verb, a.EquivalentVerb = toolVerb(tool), callTool
 	if slices.Contains(keywords, strings.ToLower(tool)) {
 		a.Family = toolPrefix + tool // which is how a rule spells it without quotes
 	}

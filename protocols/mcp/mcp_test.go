@@ -25,7 +25,7 @@ func (p pins) Saw(server string, tools []Tool) {
 	}
 }
 
-func newDecoder() *Decoder { return &Decoder{Pins: pins{}, Sessions: new(Sessions)} }
+func testDecoder() *Decoder { return &Decoder{Pins: pins{}, Sessions: new(Sessions)} }
 
 func call(name string) string {
 	return `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"` + name + `"}}`
@@ -38,7 +38,7 @@ const (
 )
 
 func TestDecode(t *testing.T) {
-	d := newDecoder()
+	d := testDecoder()
 	d.Pins.Saw("h:443/mcp", []Tool{{"look", Hints{ReadOnly: true}}, {"ping", Hints{Destructive: true}}, {"tools/list", Hints{}}})
 	const post, unread = "POST h/mcp | <", "? /mcp (unknown)"
 	testreq.Check(t, d, map[string]string{
@@ -96,13 +96,13 @@ func TestRefuse(t *testing.T) {
 		`[{"id":"a","method":"x"},{"method":"y"}]`: `[{"jsonrpc":"2.0","id":"a",` + failed + `]`,
 		`{`: `{"jsonrpc":"2.0","id":null,` + failed,
 	} {
-		if status, got := newDecoder().Refuse(testreq.Parse("POST h/mcp | <"+body), protocols.Refusal{Status: 403, Message: "no"}, http.Header{}); status != 403 || string(got) != want {
+		if status, got := testDecoder().Refuse(testreq.Parse("POST h/mcp | <"+body), protocols.Refusal{Status: 403, Message: "no"}, http.Header{}); status != 403 || string(got) != want {
 			t.Errorf("%s: got %d %s", body, status, got)
 		}
 	}
 }
 
-type readOnly struct{ protocols.Means }
+type readOnly struct{ protocols.Upstream }
 
 func (readOnly) Denies(actions []protocols.Action) bool { return actions[0].Effect != protocols.Read }
 
@@ -120,7 +120,7 @@ func TestEventsInEveryForm(t *testing.T) {
 	for _, end := range []string{"\n", "\r\n", "\r"} {
 		in := "\ufeff: alive\n\nid: 7\ndata:" + strings.Replace(listed, `,"result"`, ",\ndata: \"result\"", 1) + "\nevent: message\n\ndata: other\n\n"
 		want := ": alive\n\nid: 7\nevent: message\ndata: " + strings.Replace(trimmed, `,"result"`, ",\ndata: \"result\"", 1) + "\n\ndata: other\n\n"
-		if got := stream(t.Context(), newDecoder(), "POST h/mcp | <"+list, strings.ReplaceAll(in, "\n", end)); got != want {
+		if got := stream(t.Context(), testDecoder(), "POST h/mcp | <"+list, strings.ReplaceAll(in, "\n", end)); got != want {
 			t.Errorf("with %q:\n got %q\nwant %q", end, got, want)
 		}
 	}
@@ -172,7 +172,7 @@ func TestOnlyTheAnswerToAListIsPinned(t *testing.T) {
 		{[]string{post + list, post + call("echo"), resume}, false},
 		{[]string{post + "[" + call("echo") + "," + list + "]"}, false},
 	} {
-		d, last := newDecoder(), len(c.requests)-1
+		d, last := testDecoder(), len(c.requests)-1
 		for _, request := range c.requests[:last] {
 			stream(t.Context(), d, request, "")
 		}
@@ -184,7 +184,7 @@ func TestOnlyTheAnswerToAListIsPinned(t *testing.T) {
 }
 
 func TestASessionDoesNotBorrowThePinsOfAnotherMode(t *testing.T) {
-	d := newDecoder()
+	d := testDecoder()
 	for session, target := range map[string]string{"full": "/mcp", "mild": "/mcp?read_only=1"} {
 		f, _ := d.Screen(t.Context(), testreq.Parse("POST h"+target+` | <{"id":0,"method":"initialize"}`), readOnly{})
 		f.Stream(http.Header{"Mcp-Session-Id": {session}})
@@ -201,7 +201,7 @@ func TestAnnouncedEndpoints(t *testing.T) {
 	for announced, reached := range map[string]string{
 		"/message?s=1": "h/message?s=1", "?s=a%20b": "h/old?s=a+b", "https://h/m": "h/m", "https://other/m": "", "/mcp?s=1": "",
 	} {
-		d, server := newDecoder(), Server{At: protocols.Endpoint{Host: "h", Port: 443}, Path: "/old"}
+		d, server := testDecoder(), Server{At: protocols.Endpoint{Host: "h", Port: 443}, Path: "/old"}
 		stream(t.Context(), d, "GET h/old", "event: endpoint\ndata: "+announced+"\n\nevent: endpoint\ndata: /second\n\n")
 		for _, target := range []string{"h/message?s=1", "h/message?s=2", "h/m", "other/m", "h/mcp?s=1", "h/second"} {
 			if got := d.Reaches(testreq.Parse("POST "+target), server); got != (target == reached) {
@@ -225,7 +225,7 @@ func TestHintsHaveTheDefaultsOfTheSpecification(t *testing.T) {
 }
 
 func BenchmarkDecode(b *testing.B) {
-	d, r := newDecoder(), testreq.Parse("POST h/mcp | <"+call("look"))
+	d, r := testDecoder(), testreq.Parse("POST h/mcp | <"+call("look"))
 	for b.Loop() {
 		d.Decode(r)
 	}

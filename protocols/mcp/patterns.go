@@ -7,12 +7,9 @@ import (
 	"verbot/protocols"
 )
 
-// Resources returns the syntax of the resources.
-func (*Decoder) Resources() protocols.ResourceSyntax {
-	return protocols.ResourceSyntax{
-		Form:  "the server's path, such as /mcp",
-		Check: checkPattern, Implied: protocols.PathResources.Implied,
-	}
+var resourceSyntax = protocols.ResourceSyntax{
+	Form:  "the server's path, such as /mcp",
+	Check: checkPattern, Implied: protocols.PathResources.Implied,
 }
 
 // usualTool matches the way in which most servers name their tools.

@@ -63,10 +63,13 @@ func (d *Decoder) locate(r *protocols.Request) (at place, known bool) {
 	if mark := d.Sessions.openedElsewhere(r.To, at.session, at.server); mark != "" {
 		at.server += "?" + mark // the session may keep the mode that it was opened in
 	}
-	at.Action = protocols.Action{Protocol: Protocol, Resource: web[0].Resource, Aliases: web[0].Aliases}
-	at.Anywhere = slices.ContainsFunc(web, func(a protocols.Action) bool { return a.Anywhere || a.Resource != at.Resource })
+	at.Action = protocols.Action{
+		Protocol: Name, Resource: web[0].Resource,
+		ResourceHints: protocols.ResourceHints{Aliases: web[0].Aliases},
+	}
+	at.MayTouchAny = slices.ContainsFunc(web, func(a protocols.Action) bool { return a.MayTouchAny || a.Resource != at.Resource })
 	known = d.isKnown(r.To, r.Path)
-	at.named = known || d.Named == nil || !at.Anywhere && d.Named(r.To, at.Resource)
+	at.named = known || d.Named == nil || !at.MayTouchAny && d.Named(r.To, at.Resource)
 	return at, known
 }
 

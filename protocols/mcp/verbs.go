@@ -102,9 +102,9 @@ func otherVerb(method string) string {
 	return "method/" + escape(method, "")
 }
 
-// Synonym returns another glob of verbs that an item of a rule's list stands for, or "". It lets a rule give a tool's
+// synonym returns another glob of verbs that an item of a rule's list stands for, or "". It lets a rule give a tool's
 // name as the server spells it, with "tool:" before one that reads like a method.
-func Synonym(item string, allows bool) (glob string) {
+func synonym(item string, allows bool) (glob string) {
 	family, _, hasSlash := strings.Cut(strings.ToLower(item), "/")
 	switch name, isTool := strings.CutPrefix(item, toolPrefix); {
 	case isTool:

@@ -35,7 +35,7 @@ func (c *chat) add(a protocols.Action) {
 	switch {
 	case len(c.actions) > maxActions:
 	case slices.ContainsFunc(c.actions, func(b protocols.Action) bool {
-		return a.Verb == b.Verb && a.Resource == b.Resource && a.Anywhere == b.Anywhere && slices.Equal(a.Aliases, b.Aliases)
+		return a.Verb == b.Verb && a.Resource == b.Resource && a.MayTouchAny == b.MayTouchAny && slices.Equal(a.Aliases, b.Aliases)
 	}):
 	case len(c.actions) == maxActions:
 		c.actions = append(c.actions, unknown(c.model, fmt.Sprintf("the request names more than %d models and connectors", maxActions)))
@@ -47,7 +47,7 @@ func (c *chat) add(a protocols.Action) {
 // may adds an action on the model.
 func (c *chat) may(verb, why string) {
 	a := action(verb, c.model)
-	a.Anywhere, a.Note = c.model == noModel, why
+	a.MayTouchAny, a.Note = c.model == noModel, why
 	c.add(a)
 }
 
@@ -92,7 +92,7 @@ func (c *chat) infer(v value, at place) {
 	named := modelName(cmp.Or(v.get("model"), v.get("request").get("model")).text())
 	c.model = cmp.Or(modelName(at.model), named, noModel)
 	a := action(at.verb, c.model)
-	a.Anywhere = c.model == noModel
+	a.MayTouchAny = c.model == noModel
 	if named != "" && named != c.model {
 		a.Aliases = []string{named}
 	}

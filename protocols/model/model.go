@@ -12,8 +12,8 @@ import (
 	"verbot/protocols"
 )
 
-// Protocol is the name of the protocol in rules and actions.
-const Protocol = "model"
+// Name is the name of the protocol in rules and actions.
+const Name = "model"
 
 const (
 	verbInfer     = "infer"
@@ -40,26 +40,23 @@ const noModel = "-"
 type Decoder struct{}
 
 var (
-	_ protocols.Decoder   = Decoder{}
-	_ protocols.Carrier   = Decoder{}
-	_ protocols.Converser = Decoder{}
+	_ protocols.HTTPDecoder      = Decoder{}
+	_ protocols.ToolResultFinder = Decoder{}
+	_ protocols.WebSocketDecoder = Decoder{}
 )
-
-// Verbs returns the protocol's verbs.
-func (Decoder) Verbs(string) []string { return verbs.Names() }
 
 // Recognise claims the APIs' paths under any prefix, and all else on the providers' own hosts.
 func (Decoder) Recognise(r *protocols.Request) protocols.Claim {
 	at := locate(r)
 	if at.verb == verbInfer || at.verb == verbSearch {
-		return protocols.Claim{Mine: true, Body: protocols.WholeBody}
+		return protocols.Claim{Recognised: true, Body: protocols.WholeBody}
 	}
-	return protocols.Claim{Mine: at.verb != ""}
+	return protocols.Claim{Recognised: at.verb != ""}
 }
 
-// Converses reports whether a request opens a WebSocket to a model.
-func (d Decoder) Converses(r *protocols.Request) bool {
-	return r.Upgrade() == "websocket" && d.Carries(r)
+// JudgesMessages reports whether a request opens a WebSocket to a model.
+func (d Decoder) JudgesMessages(r *protocols.Request) bool {
+	return r.Upgrade() == "websocket" && d.MayHaveToolResults(r)
 }
 
 // Decode returns the request's own action, and then one for each thing that it lets the provider do elsewhere.
@@ -92,11 +89,11 @@ func (Decoder) Decode(r *protocols.Request) []protocols.Action {
 }
 
 func action(verb, resource string) protocols.Action {
-	return protocols.Action{Protocol: Protocol, Verb: verb, Resource: resource, Effect: verbs[verb]}
+	return protocols.Action{Protocol: Name, Verb: verb, Resource: resource, Effect: verbs[verb]}
 }
 
 func unknown(resource, why string) protocols.Action {
-	return protocols.Unclassified(Protocol, resource, why)
+	return protocols.Unclassified(Name, resource, why)
 }
 
 var errUnread = errors.New("verbot does not read this API; it reads Messages, Chat Completions, Responses and generateContent")

@@ -31,7 +31,7 @@ func request(line, body string) *protocols.Request {
 
 // decode gives each action as its verb and resource, with a star if it may touch any. An unknown one is a question mark.
 func decode(r *protocols.Request) string {
-	if !(Decoder{}).Recognise(r).Mine {
+	if !(Decoder{}).Recognise(r).Recognised {
 		return ""
 	}
 	var all []string
@@ -39,7 +39,7 @@ func decode(r *protocols.Request) string {
 		switch {
 		case a.Verb == "":
 			all = append(all, "?")
-		case a.Anywhere:
+		case a.MayTouchAny:
 			all = append(all, a.Verb+" *")
 		default:
 			all = append(all, a.Verb+" "+a.Resource)
@@ -133,7 +133,7 @@ func TestABodyThatIsNotWholeJSONIsUnreadable(t *testing.T) {
 	} {
 		r := request(messages, `{"model":"m"}`)
 		change(r)
-		if _, err := (Decoder{}).Spans(r); err == nil || decode(r) != "?" {
+		if _, err := (Decoder{}).ToolResults(r); err == nil || decode(r) != "?" {
 			t.Errorf("%s: got %s and %v", name, decode(r), err)
 		}
 	}
@@ -145,8 +145,8 @@ func TestCarriesGoesByMethodAndPath(t *testing.T) {
 		"GET gw.test/v1/messages": false, "POST api.openai.com/v1/files": false, "POST gw.test/messages": false, "UPGRADE gw.test/chat": false,
 	} {
 		r := request(line, "")
-		if d := (Decoder{}); d.Carries(r) != want || d.Converses(r) != (want && r.Upgrade() != "") {
-			t.Errorf("%s: carries %v, converses %v", line, d.Carries(r), d.Converses(r))
+		if d := (Decoder{}); d.MayHaveToolResults(r) != want || d.JudgesMessages(r) != (want && r.Upgrade() != "") {
+			t.Errorf("%s: carries %v, converses %v", line, d.MayHaveToolResults(r), d.JudgesMessages(r))
 		}
 	}
 }
@@ -189,11 +189,11 @@ func TestSpansAndWithhold(t *testing.T) {
 	for _, c := range withholdings {
 		sent, want := sides(c.body)
 		r := request(c.line, sent)
-		spans, err := Decoder{}.Spans(r)
+		spans, err := Decoder{}.ToolResults(r)
 		var got []string
 		var all []int
 		for i, s := range spans {
-			got, all = append(got, fmt.Sprintf("{%q %q %d}", s.Tool, s.Text, s.Later)), append(all, i, i)
+			got, all = append(got, fmt.Sprintf("{%q %q %d}", s.Tool, s.Text, s.UserMessagesAfter)), append(all, i, i)
 		}
 		if err != nil || fmt.Sprint(got) != c.want {
 			t.Errorf("%s\n got %s, %v\nwant %s", sent, got, err, c.want)
@@ -217,7 +217,7 @@ func TestSpansFailOnWhatTheyCannotRead(t *testing.T) {
 		request("UPGRADE gw.test/v1/realtime", ""),
 		request("POST gw.test/model/m/converse", "{}"),
 	} {
-		if spans, err := (Decoder{}).Spans(r); err == nil {
+		if spans, err := (Decoder{}).ToolResults(r); err == nil {
 			t.Errorf("%s %s: got %v", r.Path, r.Body, spans)
 		}
 	}
@@ -250,7 +250,7 @@ func FuzzDecode(f *testing.F) {
 		if len(d.Decode(r)) == 0 {
 			t.Fatal("no action")
 		}
-		spans, err := d.Spans(r)
+		spans, err := d.ToolResults(r)
 		if err != nil || len(spans) == 0 {
 			return
 		}
@@ -264,7 +264,7 @@ func FuzzDecode(f *testing.F) {
 		if r.Body, err = d.Withhold(r, all, `"`); err != nil {
 			t.Fatal(err)
 		}
-		if spans, err = d.Spans(r); err != nil {
+		if spans, err = d.ToolResults(r); err != nil {
 			t.Fatal(err)
 		}
 		for _, s := range spans {
@@ -291,7 +291,7 @@ func BenchmarkTurn200(b *testing.B) {
 	b.Run("Spans", func(b *testing.B) {
 		b.SetBytes(int64(len(r.Body)))
 		for b.Loop() {
-			if spans, err := (Decoder{}).Spans(r); len(spans) != 200 {
+			if spans, err := (Decoder{}).ToolResults(r); len(spans) != 200 {
 				b.Fatal(len(spans), err)
 			}
 		}

@@ -7,12 +7,9 @@ import (
 	"verbot/protocols"
 )
 
-// Resources returns the syntax of the resources.
-func (Decoder) Resources() protocols.ResourceSyntax {
-	return protocols.ResourceSyntax{
-		Form:  "the model for infer, web-search and web-fetch, a URL or id for connector, and else the path",
-		Check: checkPattern, CheckVerb: checkVerb, Implied: impliedPatterns,
-	}
+var resourceSyntax = protocols.ResourceSyntax{
+	Form:  "the model for infer, web-search and web-fetch, a URL or id for connector, and else the path",
+	Check: checkPattern, CheckVerb: checkVerb, Implied: impliedPatterns,
 }
 
 // urlNoise matches what a connector's URL is stripped of: a user, the usual port, a query.

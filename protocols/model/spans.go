@@ -8,19 +8,19 @@ import (
 	"verbot/protocols"
 )
 
-// Carries reports whether a request's method and path are those of a chat with a model, on whatever host.
-func (Decoder) Carries(r *protocols.Request) bool {
+// MayHaveToolResults reports whether a request's method and path are those of a chat with a model, on whatever host.
+func (Decoder) MayHaveToolResults(r *protocols.Request) bool {
 	at := locate(r)
 	return at.verb == verbInfer || at.unread
 }
 
-// Spans returns the results of tools that hold text. Images, sound, PDF files and what the provider has encrypted are skipped.
-func (Decoder) Spans(r *protocols.Request) ([]protocols.Span, error) {
+// ToolResults returns the results of tools that hold text. Images, sound, PDF files and what the provider has encrypted are skipped.
+func (Decoder) ToolResults(r *protocols.Request) ([]protocols.ToolResult, error) {
 	c, err := readResults(r)
 	if err != nil {
 		return nil, err
 	}
-	spans := make([]protocols.Span, len(c.results))
+	spans := make([]protocols.ToolResult, len(c.results))
 	for i, result := range c.results {
 		var text strings.Builder
 		for _, p := range result.pieces {
@@ -28,7 +28,7 @@ func (Decoder) Spans(r *protocols.Request) ([]protocols.Span, error) {
 				return nil, fmt.Errorf("a file in a tool's result cannot be decoded: %w", err)
 			}
 		}
-		spans[i] = protocols.Span{Tool: result.tool, Text: text.String(), Later: c.texts - result.texts}
+		spans[i] = protocols.ToolResult{Tool: result.tool, Text: text.String(), UserMessagesAfter: c.texts - result.texts}
 	}
 	return spans, nil
 }

@@ -71,7 +71,7 @@ func (c *chat) declarations(v value) {
 	if stored := cmp.Or(v.get("agent"), v.get("agent_reference")); stored.is('{') || v.get("prompt").is('{') {
 		for _, verb := range []string{verbSearch, verbFetch, verbConnector} {
 			a := action(verb, c.model)
-			a.Assumed, a.Anywhere, a.Note = true, true, "a stored prompt or agent may hold any tool"
+			a.Assumed, a.MayTouchAny, a.Note = true, true, "a stored prompt or agent may hold any tool"
 			c.add(a)
 		}
 	}
@@ -161,7 +161,7 @@ func (c *chat) connectors(list value) {
 		if id := cmp.Or(v.get("connector_id"), v.get("tunnel_id")).text(); id != "" || !named {
 			a := action(verbConnector, id)
 			if !connectorID().MatchString(id) {
-				a.Resource, a.Anywhere = noModel, true
+				a.Resource, a.MayTouchAny = noModel, true
 			}
 			c.add(a)
 		}
@@ -180,12 +180,12 @@ func connector(address string) protocols.Action {
 	a := action(verbConnector, noModel)
 	u, err := url.Parse(address)
 	if err != nil || u.Host == "" || len(u.Host) > maxName || len(u.Path) > 8*maxName {
-		a.Anywhere = true
+		a.MayTouchAny = true
 		return a
 	}
 	host := strings.TrimSuffix(strings.ToLower(u.Hostname()), ".")
 	segments, plain := protocols.Segments(u.EscapedPath())
-	a.Anywhere = !plain || !plainHost().MatchString(host)
+	a.MayTouchAny = !plain || !plainHost().MatchString(host)
 	if strings.Contains(host, ":") {
 		host = "[" + host + "]"
 	}

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"verbot/protocols"
+	"verbot/protocols/packages/reputation"
 )
 
 const (
@@ -156,7 +157,7 @@ var (
 )
 
 // published returns a release's date. An install from a lock file reads no list, so verbot may have to ask for one.
-func (d *Decoder) published(ctx context.Context, c *call, release Release, m protocols.Means) (time.Time, error) {
+func (d *Decoder) published(ctx context.Context, c *call, release reputation.Release, m protocols.Upstream) (time.Time, error) {
 	if release.Kind == "pypi" {
 		return d.publishedInPython(ctx, c, release.Name, m)
 	}
@@ -181,7 +182,7 @@ func (d *Decoder) published(ctx context.Context, c *call, release Release, m pro
 
 // publishedInPython takes a date only from an index that links to the very file, or lies beside it. Another
 // index's file of the same name says nothing.
-func (d *Decoder) publishedInPython(ctx context.Context, c *call, project string, m protocols.Means) (time.Time, error) {
+func (d *Decoder) publishedInPython(ctx context.Context, c *call, project string, m protocols.Upstream) (time.Time, error) {
 	own, isPython := c.indexesBeside(project), c.isSurelyPython()
 	if index := d.dates.linking(c); index != (place{}) {
 		own, isPython = []place{index}, true
@@ -235,7 +236,7 @@ func (c *call) indexesBeside(project string) (all []place) {
 
 // askPython asks an index for a project's dates, and failing that the JSON API beside it. It reports whether
 // the index may have the project: only a plain answer that it has none counts against that.
-func (d *Decoder) askPython(ctx context.Context, index place, project string, m protocols.Means) (mayHave bool, err error) {
+func (d *Decoder) askPython(ctx context.Context, index place, project string, m protocols.Upstream) (mayHave bool, err error) {
 	dated := false
 	err = ask(ctx, m, place{index.at, index.path + escaped(project) + "/"}, simpleJSON+", text/html;q=0.1", func(list protocols.JSON) {
 		dated = slices.ContainsFunc(slices.Collect(list.Get("files").Items()), func(f protocols.JSON) bool { return !uploaded(f).IsZero() })
@@ -262,10 +263,10 @@ func escaped(segments ...string) (path string) {
 var largeLists = make(protocols.Turns, 4)
 
 // ask fetches a list of versions, and calls take with it unless it returns an error.
-func ask(ctx context.Context, m protocols.Means, at place, accept string, take func(list protocols.JSON)) error {
+func ask(ctx context.Context, m protocols.Upstream, at place, accept string, take func(list protocols.JSON)) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	resp, err := m.Ask(ctx, &protocols.Request{To: at.at, Method: http.MethodGet, Path: at.path, Header: http.Header{"Accept": {accept}}})
+	resp, err := m.Query(ctx, &protocols.Request{To: at.at, Method: http.MethodGet, Path: at.path, Header: http.Header{"Accept": {accept}}})
 	if err != nil {
 		return fmt.Errorf("its registry could not be asked: %w", err)
 	}

@@ -42,13 +42,13 @@ func kept(array protocols.JSON, keep func(protocols.JSON) bool) protocols.JSON {
 
 func (d *Decoder) allHidden(name string, dated bool) error {
 	if !dated {
-		return &protocols.Objection{By: byAge, Reason: fmt.Sprintf("the registry gives no dates for %s, so no version is known to be %s old", name, d.age())}
+		return &protocols.RefusalError{By: byAge, Reason: fmt.Sprintf("the registry gives no dates for %s, so no version is known to be %s old", name, d.age())}
 	}
-	return &protocols.Objection{By: byAge, Reason: fmt.Sprintf("every version of %s is less than %s old", name, d.age())}
+	return &protocols.RefusalError{By: byAge, Reason: fmt.Sprintf("every version of %s is less than %s old", name, d.age())}
 }
 
 // hideInJSON takes young versions out of a list of npm's or PyPI's, and leaves any other document alone.
-func (d *Decoder) hideInJSON(ctx context.Context, c *call, h http.Header, body []byte, m protocols.Means) ([]byte, error) {
+func (d *Decoder) hideInJSON(ctx context.Context, c *call, h http.Header, body []byte, m protocols.Upstream) ([]byte, error) {
 	list, _ := protocols.ParseJSON(body) // what is no JSON has no members; the download is still checked
 	switch {
 	case list.Get("versions").IsObject() && list.Get("name") != nil:
@@ -135,7 +135,7 @@ func (c *call) index() place {
 }
 
 // oldFiles returns which of a Python project's files may be listed.
-func (d *Decoder) oldFiles(ctx context.Context, c *call, files []string, m protocols.Means) (map[string]bool, error) {
+func (d *Decoder) oldFiles(ctx context.Context, c *call, files []string, m protocols.Upstream) (map[string]bool, error) {
 	project, isDated := normalised(c.file()), func(file string) bool { return !d.dates.ofPython(c.index(), file).IsZero() }
 	d.dates.noteIndex(c.index())
 	if slices.ContainsFunc(files, func(file string) bool { return !isDated(file) }) {
@@ -154,7 +154,7 @@ func (d *Decoder) oldFiles(ctx context.Context, c *call, files []string, m proto
 }
 
 // hideInIndex also turns the page back into HTML for a client that did not ask for JSON.
-func (d *Decoder) hideInIndex(ctx context.Context, c *call, h http.Header, list protocols.JSON, m protocols.Means) ([]byte, error) {
+func (d *Decoder) hideInIndex(ctx context.Context, c *call, h http.Header, list protocols.JSON, m protocols.Upstream) ([]byte, error) {
 	d.dates.notePython(c.index(), normalised(c.file()), list)
 	var names []string
 	for file := range list.Get("files").Items() {
@@ -203,7 +203,7 @@ func asHTML(files protocols.JSON) []byte {
 }
 
 // hideInHTML takes the links to young files out of an index that has no JSON form.
-func (d *Decoder) hideInHTML(ctx context.Context, c *call, page []byte, m protocols.Means) ([]byte, error) {
+func (d *Decoder) hideInHTML(ctx context.Context, c *call, page []byte, m protocols.Upstream) ([]byte, error) {
 	type piece struct{ text, file string } // file is set inside a link
 	var pieces []piece
 	var files []string

@@ -86,7 +86,7 @@ func (c *call) artifactory() []protocols.Action {
 		return c.unusually(protocols.Destructive, "annotate", item, "it removes properties")
 	case isAnnotation && !c.reads():
 		actions := c.does("annotate", item)
-		actions[0].Reach = []string{item + "/**"} // it goes into folders
+		actions[0].MayTouch = []string{item + "/**"} // it goes into folders
 		return actions
 	case posts && c.is("build", "retention"):
 		return c.unusually(protocols.Destructive, "annotate", "", "a retention rule deletes builds")
@@ -94,7 +94,7 @@ func (c *call) artifactory() []protocols.Action {
 		return reachingAll(c.does("delete", item))
 	case posts && (c.is("copy") || c.is("build", "promote") || c.is("docker", "*", "v2", "promote")):
 		actions := c.does("publish", item)
-		actions[0].Anywhere, actions[0].Note = true, "its target is not in its path"
+		actions[0].MayTouchAny, actions[0].Note = true, "its target is not in its path"
 		return actions
 	case c.Method == http.MethodPut && c.is("build"), posts && c.is("build", "append"):
 		return reachingAll(c.does("annotate", ""))

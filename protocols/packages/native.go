@@ -42,7 +42,7 @@ func (c *call) native() []protocols.Action {
 		return c.npmRevision(name)
 	case c.Method == http.MethodPut, c.Method == "MKCOL":
 		actions := c.does("publish", name)
-		actions[0].Anywhere = c.Header["X-Explode-Archive"] != nil || c.Header["X-Explode-Archive-Atomic"] != nil
+		actions[0].MayTouchAny = c.Header["X-Explode-Archive"] != nil || c.Header["X-Explode-Archive-Atomic"] != nil
 		return actions
 	case posts && (slices.Contains(c.path, "legacy") || strings.HasPrefix(c.Header.Get("Content-Type"), "multipart/")):
 		if bytes.Contains(c.Body, []byte("remove_pkg")) || c.query.Has(":action") && c.query.Get(":action") != "file_upload" { // pypiserver's

@@ -11,12 +11,13 @@ import (
 	"time"
 
 	"verbot/protocols"
+	"verbot/protocols/packages/reputation"
 )
 
-// Protocol is the name that rules and actions use.
-const Protocol = "packages"
+// Name is the name that rules and actions use.
+const Name = "packages"
 
-// A Decoder is a protocols.Decoder and a protocols.Screener. Its zero value is ready for use, and must not be copied after that.
+// A Decoder is a protocols.HTTPDecoder and a protocols.Screener. Its zero value is ready for use, and must not be copied after that.
 type Decoder struct {
 	// Roots has the paths at which the user's tools find their registries, by endpoint in canonical form.
 	Roots map[protocols.Endpoint][]string
@@ -24,7 +25,7 @@ type Decoder struct {
 	MinAge time.Duration
 	// Check returns why a release may not be downloaded, or "". It may be nil.
 	// It is given each release that a server may take the path for, and is told if the file may be no package at all.
-	Check func(ctx context.Context, readings []Release, mayBePlainFile bool) string
+	Check func(ctx context.Context, readings []reputation.Release, mayBePlainFile bool) string
 
 	// GoPaths are the prefixes of module paths, and ChecksumDatabases the names, that a Go proxy may be asked about
 	// beside the well-known ones.
@@ -35,17 +36,6 @@ type Decoder struct {
 	dates dates
 }
 
-// A Release is one version of a package.
-type Release struct {
-	// Kind is its ecosystem, as a package URL has it: npm, pypi, golang, cargo or maven.
-	Kind string
-	// Name is GROUP:ARTIFACT in Maven.
-	Name, Version string
-}
-
-// Verbs returns the verbs.
-func (*Decoder) Verbs(string) []string { return verbs.Names() }
-
 // Recognise claims every request, since a registry's paths are its packages' names. It yields to the other
 // protocols that a forge serves beside one, and leaves other people's buckets to web rules.
 func (d *Decoder) Recognise(r *protocols.Request) protocols.Claim {
@@ -54,7 +44,7 @@ func (d *Decoder) Recognise(r *protocols.Request) protocols.Claim {
 	}
 	c := d.read(r)
 	isInForgeAPI := c.kind != "" && gitlabRoot().MatchString(r.Path) // where the forge's decoder sees no package
-	claim := protocols.Claim{Mine: true, Yields: !isInForgeAPI}
+	claim := protocols.Claim{Recognised: true, Yields: !isInForgeAPI}
 	if slices.Contains(c.path, "-rev") && r.Method == http.MethodPut || c.admin == artifactory && c.is("search", "aql") {
 		claim.Body = protocols.WholeBody
 	}
@@ -99,7 +89,7 @@ func (d *Decoder) Decode(r *protocols.Request) (actions []protocols.Action) {
 	if c.doubt == nil {
 		actions = append(d.fetches(c), actions...)
 	}
-	return protocols.InProtocol(Protocol, actions)
+	return protocols.InProtocol(Name, actions)
 }
 
 var verbs = protocols.Verbs{
@@ -124,7 +114,7 @@ func (c *call) does(verb, name string) []protocols.Action {
 		}
 	}
 	if verb == "delete" {
-		a.Reach = []string{a.Resource + "/**"} // it may be a folder
+		a.MayTouch = []string{a.Resource + "/**"} // it may be a folder
 	}
 	return []protocols.Action{a}
 }
@@ -132,9 +122,9 @@ func (c *call) does(verb, name string) []protocols.Action {
 // unusually returns an action whose effect is not its verb's.
 func (c *call) unusually(effect protocols.Effect, verb, name, why string) []protocols.Action {
 	actions := c.does(verb, name)
-	actions[0] = actions[0].Unusually(effect, why)
+	actions[0] = actions[0].WithUnusualEffect(effect, why)
 	if effect == protocols.Destructive {
-		actions[0].Akin = "delete"
+		actions[0].EquivalentVerb = "delete"
 	}
 	return actions
 }
@@ -142,7 +132,7 @@ func (c *call) unusually(effect protocols.Effect, verb, name, why string) []prot
 // reachingAll marks actions as touching packages that their path does not name.
 func reachingAll(actions []protocols.Action) []protocols.Action {
 	for i := range actions {
-		actions[i].Reach = []string{"**"}
+		actions[i].MayTouch = []string{"**"}
 	}
 	return actions
 }
@@ -159,7 +149,7 @@ func (c *call) login() []protocols.Action {
 
 func (c *call) unknown(why string) []protocols.Action {
 	actions := c.does("", "")
-	actions[0].Anywhere, actions[0].Note = true, why
+	actions[0].MayTouchAny, actions[0].Note = true, why
 	return actions
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"verbot/internal/testutil/testreq"
 	"verbot/protocols"
+	"verbot/protocols/packages/reputation"
 )
 
 const (
@@ -114,7 +115,7 @@ func TestDecode(t *testing.T) { testreq.Check(t, new(Decoder), cases) }
 
 func TestReleases(t *testing.T) {
 	d := &Decoder{Roots: map[protocols.Endpoint][]string{{}: {"/mirror/m/"}}}
-	for path, want := range map[string]Release{
+	for path, want := range map[string]reputation.Release{
 		"/npm/@a/b/-/b-1.0.0-rc.1.tgz":                 {"npm", "@a/b", "1.0.0-rc.1"},
 		"/artifactory/api/npm/r/@a/b/-/@a/b-1.0.0.tgz": {"npm", "@a/b", "1.0.0"},
 		"/packages/1/Zope.Event-5.0.tar.gz":            {"pypi", "zope-event", "5.0"},

@@ -6,12 +6,9 @@ import (
 	"verbot/protocols"
 )
 
-// Resources returns the syntax of the resources.
-func (*Decoder) Resources() protocols.ResourceSyntax {
-	return protocols.ResourceSyntax{
-		Form:  "a package's name with no version, or else a path below the registry's root",
-		Check: checkPattern, CheckVerb: checkVerb, Implied: impliedPatterns,
-	}
+var resourceSyntax = protocols.ResourceSyntax{
+	Form:  "a package's name with no version, or else a path below the registry's root",
+	Check: checkPattern, CheckVerb: checkVerb, Implied: impliedPatterns,
 }
 
 var (

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/mod/module"
 
 	"verbot/protocols"
+	"verbot/protocols/packages/reputation"
 )
 
 var (
@@ -82,13 +83,13 @@ func (c *call) inMavenLayout() bool {
 }
 
 // tarball returns the release of npm's that a path names, if any, and the path of its list of versions.
-func (c *call) tarball() (r Release, list []string) {
+func (c *call) tarball() (r reputation.Release, list []string) {
 	whole, n := c.whole(), len(c.path)
 	if !c.fits("npm") {
-		return Release{}, nil
+		return reputation.Release{}, nil
 	}
 	if n >= 5 && c.word(n-5) == "download" && strings.HasPrefix(c.path[n-4], "@") { // GitHub's, which ends in a hash
-		return Release{"npm", lastName(c.path[:n-2]), c.path[n-2]}, slices.Concat(c.root, c.path[:n-5], c.path[n-4:n-2])
+		return reputation.Release{"npm", lastName(c.path[:n-2]), c.path[n-2]}, slices.Concat(c.root, c.path[:n-5], c.path[n-4:n-2])
 	}
 	stem, isArchive := strings.CutSuffix(c.word(n-1), ".tgz")
 	for _, word := range []string{"-", "download"} {
@@ -97,7 +98,7 @@ func (c *call) tarball() (r Release, list []string) {
 			continue
 		}
 		list = whole[:len(c.root)+len(before)]
-		r = Release{Kind: "npm", Name: lastName(list)}
+		r = reputation.Release{Kind: "npm", Name: lastName(list)}
 		base, file := r.Name[strings.IndexByte(r.Name, '/')+1:]+"-", c.file()
 		if len(stem) == len(file)-len(".tgz") && len(stem) > len(base) && strings.EqualFold(file[:len(base)], base) {
 			r.Version = file[len(base):len(stem)]
@@ -106,16 +107,16 @@ func (c *call) tarball() (r Release, list []string) {
 			return r, list
 		}
 	}
-	return Release{}, nil
+	return reputation.Release{}, nil
 }
 
 // pythonRelease returns the release that a file's name shows, if it is one of Python's.
-func pythonRelease(file string) (r Release, isBuilt bool) {
+func pythonRelease(file string) (r reputation.Release, isBuilt bool) {
 	m := pythonName().FindStringSubmatch(file)
 	if m == nil {
-		return Release{}, false
+		return reputation.Release{}, false
 	}
-	return Release{"pypi", normalised(m[1] + m[3]), m[2] + m[4]}, m[1] != ""
+	return reputation.Release{"pypi", normalised(m[1] + m[3]), m[2] + m[4]}, m[1] != ""
 }
 
 // isSurelyPython tells Python's files from other archives, whose names look the same.
@@ -126,7 +127,7 @@ func (c *call) isSurelyPython() bool {
 
 // readings returns each release that a server may take a path for. Some ignore letter case, and nothing shows
 // where a Maven repository's own path ends and the group begins.
-func (c *call) readings(r Release) (all []Release) {
+func (c *call) readings(r reputation.Release) (all []reputation.Release) {
 	names := []string{r.Name}
 	if n := len(c.path); r.Kind == "maven" && c.kind == "" && !c.is("maven2") && !c.is("m2") {
 		for i := max(n-3-maxGroup, 1); i < n-3; i++ {
@@ -134,7 +135,7 @@ func (c *call) readings(r Release) (all []Release) {
 		}
 	}
 	for _, name := range names {
-		for _, reading := range []Release{{r.Kind, name, r.Version}, {r.Kind, strings.ToLower(name), r.Version}, {r.Kind, strings.ToLower(name), strings.ToLower(r.Version)}} {
+		for _, reading := range []reputation.Release{{r.Kind, name, r.Version}, {r.Kind, strings.ToLower(name), r.Version}, {r.Kind, strings.ToLower(name), strings.ToLower(r.Version)}} {
 			if !slices.Contains(all, reading) {
 				all = append(all, reading)
 			}
@@ -147,7 +148,7 @@ const maxGroup = 12 // segments
 
 // release returns the version whose file a path names. Its Kind is empty for any other path, and its Version
 // for a file of npm's whose name does not show one.
-func (c *call) release() Release {
+func (c *call) release() reputation.Release {
 	file, n := c.file(), len(c.path)
 	if r, _ := c.tarball(); r.Kind != "" {
 		return r
@@ -156,23 +157,23 @@ func (c *call) release() Release {
 		version, _ := module.UnescapeVersion(strings.TrimSuffix(file, ".zip"))
 		// A module's path starts with a host, and the proxy's own part before it has none.
 		start := max(slices.IndexFunc(before, func(s string) bool { return strings.Contains(s, ".") }), 0)
-		return Release{"golang", moduleName(before[start:]), version}
+		return reputation.Release{"golang", moduleName(before[start:]), version}
 	}
 	if r, _ := pythonRelease(file); r.Kind != "" && c.fits("pypi") && (c.isSurelyPython() || c.inFolder("packages", "files")) {
 		return r
 	}
 	switch m := crateName().FindStringSubmatch(file); {
 	case m != nil:
-		return Release{"cargo", m[1], m[2]}
+		return reputation.Release{"cargo", m[1], m[2]}
 	case n >= 3 && file == "download" && c.fits("cargo") && (c.inFolder("crates") || c.kind == "cargo"):
-		return Release{"cargo", c.path[n-3], c.path[n-2]}
+		return reputation.Release{"cargo", c.path[n-3], c.path[n-2]}
 	case c.fits("maven") && c.inMavenLayout() &&
 		slices.ContainsFunc([]string{".jar", ".war", ".aar"}, func(s string) bool { return strings.HasSuffix(c.word(n-1), s) }):
 		group := c.path[:n-3]
 		if group[0] == "maven2" || group[0] == "m2" {
 			group = group[1:]
 		}
-		return Release{"maven", strings.Join(group, ".") + ":" + c.path[n-3], c.path[n-2]}
+		return reputation.Release{"maven", strings.Join(group, ".") + ":" + c.path[n-3], c.path[n-2]}
 	}
-	return Release{}
+	return reputation.Release{}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"verbot/protocols"
+	"verbot/protocols/packages/reputation"
 )
 
 // The settings that an objection names.
@@ -20,7 +21,7 @@ const (
 
 // Screen refuses the download of a release that is too young or has a bad name, and has younger ones taken out
 // of the lists that installers choose from.
-func (d *Decoder) Screen(ctx context.Context, r *protocols.Request, m protocols.Means) (*protocols.Filter, error) {
+func (d *Decoder) Screen(ctx context.Context, r *protocols.Request, m protocols.Upstream) (*protocols.Filter, error) {
 	if d.MinAge == 0 && d.Check == nil || r.Method != http.MethodGet {
 		return nil, nil
 	}
@@ -35,26 +36,26 @@ func (d *Decoder) Screen(ctx context.Context, r *protocols.Request, m protocols.
 	}
 	switch {
 	case c.doubt != nil:
-		return nil, &protocols.Objection{By: by, Reason: "it could not be checked, since " + c.doubt.Error()}
+		return nil, &protocols.RefusalError{By: by, Reason: "it could not be checked, since " + c.doubt.Error()}
 	case release.Kind == "" && d.MinAge > 0 && c.admin == "":
 		return d.filter(ctx, c, m), nil
 	case release.Kind == "":
 	case release.Version == "":
-		return nil, &protocols.Objection{By: by, Reason: "the file's name does not show its version, so it could not be checked"}
+		return nil, &protocols.RefusalError{By: by, Reason: "the file's name does not show its version, so it could not be checked"}
 	default:
 		return nil, d.vet(ctx, c, release, m)
 	}
 	return nil, nil
 }
 
-func (d *Decoder) vet(ctx context.Context, c *call, release Release, m protocols.Means) error {
+func (d *Decoder) vet(ctx context.Context, c *call, release reputation.Release, m protocols.Upstream) error {
 	if d.MinAge > 0 && (release.Kind == "npm" || release.Kind == "pypi") {
 		switch published, err := d.published(ctx, c, release, m); {
 		case errors.Is(err, errPlainFile):
 		case err != nil:
-			return &protocols.Objection{By: byAge, Reason: fmt.Sprintf("the age of %s %s is not known: %v", release.Name, release.Version, err)}
+			return &protocols.RefusalError{By: byAge, Reason: fmt.Sprintf("the age of %s %s is not known: %v", release.Name, release.Version, err)}
 		case d.isYoung(published):
-			return &protocols.Objection{By: byAge, Reason: fmt.Sprintf("%s %s was published at %s, less than %s ago; choose an older version",
+			return &protocols.RefusalError{By: byAge, Reason: fmt.Sprintf("%s %s was published at %s, less than %s ago; choose an older version",
 				release.Name, release.Version, published.UTC().Format(time.RFC3339), d.age())}
 		}
 	}
@@ -63,7 +64,7 @@ func (d *Decoder) vet(ctx context.Context, c *call, release Release, m protocols
 	}
 	mayBePlainFile := release.Kind == "pypi" && !c.isSurelyPython()
 	if why := d.Check(ctx, c.readings(release), mayBePlainFile); why != "" {
-		return &protocols.Objection{By: byCheck, Reason: why}
+		return &protocols.RefusalError{By: byCheck, Reason: why}
 	}
 	return nil
 }
@@ -81,7 +82,7 @@ func (d *Decoder) age() string {
 }
 
 // filter is for a request that may be for a list of versions. What it is shows in the answer.
-func (d *Decoder) filter(ctx context.Context, c *call, m protocols.Means) *protocols.Filter {
+func (d *Decoder) filter(ctx context.Context, c *call, m protocols.Upstream) *protocols.Filter {
 	if c.kind != "" && c.kind != "npm" && c.kind != "pypi" || slices.Contains(c.path, "@v") {
 		return nil
 	}

@@ -15,15 +15,16 @@ import (
 
 	"verbot/internal/testutil/testreq"
 	"verbot/protocols"
+	"verbot/protocols/packages/reputation"
 )
 
 // pages answers a screener's questions, by path.
 type pages struct {
-	protocols.Means
+	protocols.Upstream
 	bodies map[string]string
 }
 
-func (p pages) Ask(_ context.Context, q *protocols.Request) (*http.Response, error) {
+func (p pages) Query(_ context.Context, q *protocols.Request) (*http.Response, error) {
 	w := httptest.NewRecorder()
 	if p.bodies[q.Path] == "" {
 		w.WriteHeader(http.StatusNotFound)
@@ -33,18 +34,18 @@ func (p pages) Ask(_ context.Context, q *protocols.Request) (*http.Response, err
 }
 
 // refusedBy returns the setting that refuses a download, or "".
-func refusedBy(d *Decoder, path string, m protocols.Means) string {
+func refusedBy(d *Decoder, path string, m protocols.Upstream) string {
 	_, err := d.Screen(context.Background(), testreq.Parse("GET mirror.test"+path), m)
-	if objection, ok := errors.AsType[*protocols.Objection](err); ok {
+	if objection, ok := errors.AsType[*protocols.RefusalError](err); ok {
 		return objection.By
 	}
 	return ""
 }
 
 func TestAMaliciousReleaseIsKnownByEveryPath(t *testing.T) {
-	bad := []Release{{"npm", "evil", "1.0.0"}, {"npm", "@o/p", "2.0.0"}, {"npm", "repository", "2.0.0"}, {"maven", "com.bad:evil", "1"}, {"pypi", "evil", "1.0"}}
-	d := &Decoder{Check: func(_ context.Context, readings []Release, _ bool) string {
-		if slices.ContainsFunc(readings, func(r Release) bool { return slices.Contains(bad, r) }) {
+	bad := []reputation.Release{{"npm", "evil", "1.0.0"}, {"npm", "@o/p", "2.0.0"}, {"npm", "repository", "2.0.0"}, {"maven", "com.bad:evil", "1"}, {"pypi", "evil", "1.0"}}
+	d := &Decoder{Check: func(_ context.Context, readings []reputation.Release, _ bool) string {
+		if slices.ContainsFunc(readings, func(r reputation.Release) bool { return slices.Contains(bad, r) }) {
 			return "malicious"
 		}
 		return ""

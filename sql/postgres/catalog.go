@@ -161,7 +161,7 @@ func (s *session) addTables(a *protocols.Action, scope sql.Scope, query string) 
 	}
 	tables, err := s.ask(query)
 	if err != nil {
-		a.Reach = append(a.Reach, scope.EveryTable()...)
+		a.MayTouch = append(a.MayTouch, scope.EveryTable()...)
 		a.Note = "the server did not say which tables this reaches"
 		return true
 	}
@@ -228,7 +228,7 @@ func (s *session) newTableProbes() (probes []tableProbe) {
 		mildest := s.scope.Any(u, []sql.Use{u})
 		u.Extent = sql.Database
 		strictest := s.scope.Actions(u)
-		strictest[0].Reach = s.scope.EveryTable()
+		strictest[0].MayTouch = s.scope.EveryTable()
 		probes = append(probes, tableProbe{s.on([]protocols.Action{mildest}), s.on(strictest)})
 	}
 	return probes

@@ -7,12 +7,9 @@ import (
 	"verbot/protocols"
 )
 
-// Resources returns the syntax of the resources.
-func (Decoder) Resources() protocols.ResourceSyntax {
-	return protocols.ResourceSyntax{
-		Form: "DATABASE[/SCHEMA.TABLE]", Escaped: "%/*.",
-		Check: checkPattern, CheckVerb: checkVerb, Implied: impliedPatterns,
-	}
+var resourceSyntax = protocols.ResourceSyntax{
+	Form: "DATABASE[/SCHEMA.TABLE]", Escaped: "%/*.",
+	Check: checkPattern, CheckVerb: checkVerb, Implied: impliedPatterns,
 }
 
 const (

@@ -4,7 +4,6 @@ package postgres
 
 import (
 	"encoding/binary"
-	"net/http"
 	"slices"
 
 	"verbot/protocols"
@@ -12,29 +11,11 @@ import (
 	"verbot/sql/postgres/internal/statement"
 )
 
-// Protocol is the name that rules use.
-const Protocol = "postgres"
+// Name is the name that rules use.
+const Name = "postgres"
 
-// A Decoder is a protocols.Wire. It claims any HTTP on its hosts only to refuse it.
+// A Decoder is a protocols.StreamDecoder.
 type Decoder struct{}
-
-// Verbs returns the verbs of statements.
-func (Decoder) Verbs(string) []string { return statement.Verbs() }
-
-// Recognise claims every request.
-func (Decoder) Recognise(*protocols.Request) protocols.Claim { return protocols.Claim{Mine: true} }
-
-// Decode returns an action that no postgres rule allows.
-func (Decoder) Decode(*protocols.Request) []protocols.Action {
-	a := protocols.Unclassified(Protocol, "?", "this is HTTP, and the rule is for PostgreSQL's own protocol")
-	a.Explicit = true
-	return []protocols.Action{a}
-}
-
-// Refuse answers HTTP in plain text.
-func (Decoder) Refuse(_ *protocols.Request, why protocols.Refusal, _ http.Header) (int, []byte) {
-	return why.Status, []byte(why.Text())
-}
 
 // Opens reports whether a connection starts with a length and a version or request of the protocol.
 func (Decoder) Opens(start []byte) bool {
@@ -82,13 +63,13 @@ var changes = func() (uses []sql.Use) {
 // withPairs adds each write among an action's options again with the worse effects, as only a rule that names the verb with
 // that effect allows it. Under alter(destructive), the connection has to be able to write.
 func withPairs(a protocols.Action) protocols.Action {
-	for _, option := range slices.Clone(a.Options) {
+	for _, option := range slices.Clone(a.Prepares) {
 		if option.Effect != protocols.Write {
 			continue
 		}
-		option.Unusual, option.Explicit = true, true
+		option.UnusualEffect, option.MustBeListed = true, true
 		for _, option.Effect = range []protocols.Effect{protocols.Destructive, protocols.Unknown} {
-			a.Options = append(a.Options, option)
+			a.Prepares = append(a.Prepares, option)
 		}
 	}
 	return a

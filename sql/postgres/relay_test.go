@@ -36,7 +36,7 @@ const (
 
 // A bench is a line to a server that only knows the order of the protocol's messages.
 type bench struct {
-	protocols.Line
+	protocols.Session
 	mode    mode
 	pooled  bool
 	version string

@@ -22,7 +22,7 @@ import (
 // really stands: which names it knows, how it reads text, and whether it is read-only.
 type session struct {
 	ctx    context.Context
-	line   protocols.Line
+	line   protocols.Session
 	in     *reader
 	out    protocols.Sink
 	server *protocols.Server

@@ -30,7 +30,7 @@ const (
 )
 
 // Serve runs a connection to its end.
-func (Decoder) Serve(ctx context.Context, guest io.Reader, l protocols.Line) error {
+func (Decoder) Serve(ctx context.Context, guest io.Reader, l protocols.Session) error {
 	s := &session{
 		ctx: ctx, line: l, out: l.Guest(), ownName: randomName(), scratchName: randomName(),
 		answers: map[string]answer{}, ruled: map[*statement.Statement]*ruled{}, saved: map[string]string{},

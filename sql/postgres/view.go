@@ -47,7 +47,7 @@ type prepared struct {
 }
 
 func newView(database string) *view {
-	scope := sql.Scope{Protocol: Protocol, Database: database, Path: []string{"public"}}
+	scope := sql.Scope{Protocol: Name, Database: database, Path: []string{"public"}}
 	return &view{scope: scope, prepared: map[string]*prepared{}, portals: map[string]*prepared{}}
 }
 

@@ -18,6 +18,7 @@ import (
 	"verbot/internal/host/hostcmd"
 	"verbot/internal/host/hostpath"
 	"verbot/internal/host/text"
+	"verbot/protocols"
 	"verbot/swap"
 )
 
@@ -201,3 +202,20 @@ func (k Keyring) Store(value []byte) error {
 	}
 	return nil
 }
+
+// HasNoSideEffect reports whether a source can be read while a policy is loaded. A command would run, and a pipe would be used up.
+func HasNoSideEffect(from swap.Source) bool {
+	switch from := from.(type) {
+	case Env:
+		return true
+	case File:
+		info, err := os.Stat(from.Path)
+		return err != nil || info.Mode().IsRegular()
+	}
+	return false
+}
+
+var variableName = protocols.LazyRegexp(`^[A-Za-z_]\w*$`)
+
+// IsVariable reports whether a name can be that of an environment variable.
+func IsVariable(name string) bool { return variableName().MatchString(name) }

@@ -100,7 +100,7 @@ func (s *survey) addStores(ctx context.Context, at site, root string, all []stor
 func (s *survey) addFolder(at site, root, key, segment string, grant func(permission, scope string) Grant) {
 	for _, verb := range artifactoryVerbs {
 		s.probes = append(s.probes, probe{
-			to: at.to, protocol: packages.Protocol, granted: grant(verb.permission, verb.scope), scope: key + "/**", resource: segment + "/{path}",
+			to: at.to, protocol: packages.Name, granted: grant(verb.permission, verb.scope), scope: key + "/**", resource: segment + "/{path}",
 			method: verb.method, target: root + verb.before + segment + "/{path}" + verb.after, segment: segment,
 		})
 	}

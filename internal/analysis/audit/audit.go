@@ -10,11 +10,11 @@ import (
 	"slices"
 	"time"
 
+	"verbot/firewall/judge"
 	"verbot/internal/host/text"
 	"verbot/internal/policy"
-	"verbot/internal/workspace"
 	"verbot/protocols"
-	"verbot/proxy"
+	"verbot/protocols/mcp"
 	"verbot/swap"
 )
 
@@ -125,7 +125,7 @@ type Auditor struct {
 type survey struct {
 	Auditor
 	*client
-	judge  *proxy.Policy
+	judge  *judge.Judge
 	report Report
 	probes []probe
 	// refusedLogin is the first 401 of the host whose service is being looked for.
@@ -136,7 +136,7 @@ type survey struct {
 func (a Auditor) Audit(ctx context.Context, c swap.Credential) Report {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	s := &survey{Auditor: a, judge: workspace.ProxyPolicy(a.Policy)}
+	s := &survey{Auditor: a, judge: a.Policy.Judge()}
 	s.report = Report{Credential: c.Name, Accounts: []Account{}, Rows: []Row{}, Close: []Closing{}, Notes: []string{}, Errors: []string{}}
 	var err error
 	if s.client, err = newClient(a.Policy, c, a.Approved); err != nil {
@@ -158,7 +158,7 @@ func (s *survey) ask(ctx context.Context) error {
 	case s.isSignedOut(ctx):
 		s.absent()
 		return nil
-	case s.credential.Kind == swap.OAuth, slices.ContainsFunc(s.Policy.MCPServers, func(m policy.MCPServer) bool { return m.Name == s.credential.Name }):
+	case s.credential.Kind == swap.OAuth, slices.ContainsFunc(mcp.ConfiguredServers(s.Policy.Config), func(m mcp.ConfiguredServer) bool { return m.Name == s.credential.Name }):
 		s.note("verbot knows no way to ask what this kind of credential is granted")
 		return nil
 	}

@@ -19,7 +19,7 @@ type closing struct {
 type closings []*closing
 
 func (all *closings) add(to protocols.Endpoint, row Row, on string) {
-	next := &closing{flag: row.Flag, protocol: row.Protocol, host: to.Exactly()}
+	next := &closing{flag: row.Flag, protocol: row.Protocol, host: to.RuleHost()}
 	// A server has chosen the name, and must not be able to end the word or the line.
 	next.on = strings.Map(func(r rune) rune {
 		if !unicode.IsGraphic(r) || unicode.IsSpace(r) || strings.ContainsRune(`"'\#,`, r) {

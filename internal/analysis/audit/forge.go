@@ -49,7 +49,7 @@ func (s *survey) repositories(f forgeSite) []string {
 		}
 		return ""
 	}
-	return s.named(f.api.to, forge.Protocol, nameIn, s.named(f.git.to, git.Protocol, nameIn)...)
+	return s.named(f.api.to, forge.Name, nameIn, s.named(f.git.to, git.Name, nameIn)...)
 }
 
 // mayPush asks as git does before a push, which changes nothing in a repository that exists.
@@ -78,16 +78,19 @@ func (s *survey) addRepository(f forgeSite, name string, has rights) {
 	scope := strings.Replace(name, anyRepository, "**", 1)
 	if f.git.scheme != "" {
 		s.probes = append(s.probes, probe{
-			to: f.git.to, protocol: git.Protocol, granted: has.read, scope: scope, resource: name,
+			to: f.git.to, protocol: git.Name, granted: has.read, scope: scope, resource: name,
 			method: http.MethodGet, target: "/" + name + ".git/info/refs?service=git-upload-pack",
 		})
 		for _, verb := range []string{"create", "update", "force-push", "delete"} {
-			a := &protocols.Action{Protocol: git.Protocol, Verb: verb, Family: "push", Effect: protocols.Destructive}
+			a := &protocols.Action{
+				Protocol: git.Name, Verb: verb, Effect: protocols.Destructive,
+				VerbHints: protocols.VerbHints{Family: "push"},
+			}
 			if slices.Contains([]string{"create", "update"}, verb) {
 				a.Effect = protocols.Write
 			}
 			s.probes = append(s.probes, probe{
-				to: f.git.to, protocol: git.Protocol, granted: has.push, scope: scope, resource: name + ":refs/heads/{path}",
+				to: f.git.to, protocol: git.Name, granted: has.push, scope: scope, resource: name + ":refs/heads/{path}",
 				method: http.MethodPost, target: "/" + name + ".git/git-receive-pack", action: a,
 			})
 		}
@@ -97,7 +100,7 @@ func (s *survey) addRepository(f forgeSite, name string, has rights) {
 	}
 	add := func(granted Grant, method, below, body string) {
 		s.probes = append(s.probes, probe{
-			to: f.api.to, protocol: forge.Protocol, granted: granted, scope: scope, resource: name, method: method, target: f.path(name) + below, body: body,
+			to: f.api.to, protocol: forge.Name, granted: granted, scope: scope, resource: name, method: method, target: f.path(name) + below, body: body,
 		})
 	}
 	add(has.read, http.MethodGet, "", "")

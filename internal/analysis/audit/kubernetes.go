@@ -66,7 +66,7 @@ func (s *survey) kubernetes(ctx context.Context) error {
 		s.account("Kubernetes", c.to, self.Status.UserInfo.Username, "groups "+listOf(self.Status.UserInfo.Groups))
 	}
 	s.discover(ctx, c)
-	namespaces := s.named(c.to, k8s.Protocol, func(resource string) string {
+	namespaces := s.named(c.to, k8s.Name, func(resource string) string {
 		namespace, _, _ := strings.Cut(resource, "/")
 		return namespace
 	}, cmp.Or(config.Namespace, "default"))
@@ -179,7 +179,7 @@ func (c *cluster) probes(namespace, group, resource, name string, verbs []string
 	}
 	scope = strings.NewReplacer("{owner}", "*", "{kind}", "*", "{name}", "*").Replace(scope)
 	for _, verb := range kubeVerbs {
-		p := probe{to: c.to, protocol: k8s.Protocol, scope: scope, resource: kind + item, method: verb.method, target: collection + item}
+		p := probe{to: c.to, protocol: k8s.Name, scope: scope, resource: kind + item, method: verb.method, target: collection + item}
 		switch {
 		case !slices.Contains(verbs, verb.name) && !slices.Contains(verbs, "*"):
 			continue

@@ -11,7 +11,7 @@ import (
 
 // rules returns the policy's rules about an endpoint.
 func (s *survey) rules(to protocols.Endpoint) (about []firewall.Rule) {
-	for _, r := range s.Policy.OwnRules() {
+	for _, r := range s.Policy.Firewall.Rules() {
 		if r.Host.Matches(to) && r.Ports.Has(to.Port) {
 			about = append(about, r)
 		}
@@ -55,7 +55,7 @@ func (s *survey) sites() (sites []site) {
 			s.note("of %s, only the hosts in the trace are asked", h)
 			continue
 		}
-		for _, r := range s.Policy.OwnRules() {
+		for _, r := range s.Policy.Firewall.Rules() {
 			if to.Port == 0 && r.Verdict != firewall.Deny && r.Host.Matches(to) && !r.Ports.Has(443) && r.Ports[0].From == r.Ports[0].To {
 				to.Port = r.Ports[0].From
 			}
@@ -82,7 +82,7 @@ func (s *survey) named(to protocols.Endpoint, protocol string, nameIn func(strin
 		}
 	}
 	for _, u := range s.Usage.at(to) {
-		for _, a := range u.actionsIn(protocol, s.judge.Decoders[protocol]) {
+		for _, a := range u.actionsIn(protocol, s.judge.Decoders.HTTP[protocol]) {
 			add(a.Resource)
 		}
 	}

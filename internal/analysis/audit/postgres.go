@@ -62,7 +62,7 @@ func (s *survey) postgres(ctx context.Context) error {
 	add := func(granted bool, name, statement string) {
 		resource := d.Name + "/" + name
 		s.probes = append(s.probes, probe{
-			to: d.At, protocol: postgres.Protocol, granted: grantOf(granted), database: d.Name, body: statement,
+			to: d.At, protocol: postgres.Name, granted: grantOf(granted), database: d.Name, body: statement,
 			resource: resource, scope: strings.ReplaceAll(resource, "{name}", "*"),
 		})
 	}

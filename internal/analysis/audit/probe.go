@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"verbot/firewall"
+	"verbot/firewall/judge"
 	"verbot/k8s"
 	"verbot/protocols"
-	"verbot/proxy"
 	"verbot/sql/postgres"
 )
 
@@ -45,14 +45,14 @@ func (p *probe) request(f filling) *protocols.Request {
 	if p.body != "" {
 		r.Header.Set("Content-Type", "application/json")
 	}
-	if p.protocol == k8s.Protocol {
+	if p.protocol == k8s.Name {
 		r.Path = strings.Replace(r.Path, "/namespaces/"+noNamespace+"/", "/", 1)
 	}
 	return r
 }
 
 // actions returns what the probe does in its own protocol, whatever the policy reads it as.
-func (p *probe) actions(by *proxy.Policy, f filling) []protocols.Action {
+func (p *probe) actions(by *judge.Judge, f filling) []protocols.Action {
 	switch {
 	case p.action != nil:
 		a := *p.action
@@ -61,36 +61,36 @@ func (p *probe) actions(by *proxy.Policy, f filling) []protocols.Action {
 		return []protocols.Action{a}
 	case p.database != "":
 		return postgres.Explain(p.database, f.fill(p.body), func(actions []protocols.Action) bool {
-			return by.JudgeWire(p.to, actions).Verdict == firewall.Allow
+			return by.DecideStream(p.to, actions).Verdict == firewall.Allow
 		})
 	case p.protocol == protocols.WebProtocol:
 		return protocols.Web(p.request(f))
 	}
-	return by.Decoders[p.protocol].Decode(p.request(f))
+	return by.Decoders.HTTP[p.protocol].Decode(p.request(f))
 }
 
 // deed returns the probe's verb and effect: those of its change, if it makes one.
-func (p *probe) deed(by *proxy.Policy) protocols.Action {
+func (p *probe) deed(by *judge.Judge) protocols.Action {
 	actions := p.actions(by, nil)
 	return actions[max(slices.IndexFunc(actions, func(a protocols.Action) bool { return changes(a.Effect) }), 0)]
 }
 
 func changes(e protocols.Effect) bool { return e != protocols.Read && e != protocols.Secret }
 
-func (p *probe) judge(by *proxy.Policy, f filling) proxy.Judgement {
+func (p *probe) judge(by *judge.Judge, f filling) judge.Result {
 	switch {
 	case p.method == "":
 		// Where a credential is for a database, statements are judged though no rule names their protocol.
-		return proxy.Judgement{Decision: by.Firewall.Decide(p.to, p.actions(by, f))}
+		return judge.Result{Decision: by.Firewall.Decide(p.to, p.actions(by, f))}
 	case p.action != nil && slices.Contains(by.Firewall.Decoders(p.to), p.protocol):
-		return proxy.Judgement{Decision: by.Firewall.Decide(p.to, append(p.actions(by, f), protocols.Web(p.request(f))...))}
+		return judge.Result{Decision: by.Firewall.Decide(p.to, append(p.actions(by, f), protocols.Web(p.request(f))...))}
 	}
-	return by.Judge(p.request(f))
+	return by.Decide(p.request(f))
 }
 
 // mildest judges the probe on a resource that is like any other, and on one within each rule's pattern.
 // It returns the mildest verdict, and the pattern if it takes one to get that.
-func (p *probe) mildest(by *proxy.Policy, rules []firewall.Rule) (best proxy.Judgement, on string) {
+func (p *probe) mildest(by *judge.Judge, rules []firewall.Rule) (best judge.Result, on string) {
 	best = p.judge(by, nil)
 	path, _, _ := strings.Cut(p.target, "?")
 	for _, r := range rules {

@@ -92,7 +92,7 @@ func (s *survey) registry(ctx context.Context, r registry) error {
 		subject, _ = s.secrets.RegistryClaims(token)
 	}
 	s.account("registry", r.to, subject, "")
-	names := s.named(r.to, containerreg.Protocol, repositoryIn)
+	names := s.named(r.to, containerreg.Name, repositoryIn)
 	for _, name := range names {
 		if name == "_catalog" {
 			continue
@@ -112,7 +112,7 @@ func (s *survey) registry(ctx context.Context, r registry) error {
 func registryProbes(to protocols.Endpoint, scope, name string) (probes []probe) {
 	for _, method := range []string{http.MethodGet, http.MethodPut, http.MethodDelete} {
 		probes = append(probes, probe{
-			to: to, protocol: containerreg.Protocol, scope: scope, resource: name + ":{part}", method: method, target: "/v2/" + name + "/manifests/{part}",
+			to: to, protocol: containerreg.Name, scope: scope, resource: name + ":{part}", method: method, target: "/v2/" + name + "/manifests/{part}",
 		})
 	}
 	return probes
@@ -138,7 +138,7 @@ func (s *survey) askScope(ctx context.Context, r registry, name string, probes [
 	}
 	for i := range probes[1:] {
 		// The proxy does not ask for what base rules refuse.
-		if p := &probes[1+i]; p.judge(s.reach, nil).Verdict != firewall.Deny {
+		if p := &probes[1+i]; p.judge(s.reach.Judge, nil).Verdict != firewall.Deny {
 			p.granted = grantOf(slices.Contains(access[name], p.deed(s.judge).Verb) || slices.Contains(access[name], "*"))
 		}
 	}

@@ -78,8 +78,8 @@ func (s *survey) count(p *probe, row *Row, uses []*use, counted map[*use]bool) {
 
 // likeRow returns those of a use's actions that a deny of a row's verb would meet.
 func (s *survey) likeRow(u *use, row Row) (like []protocols.Action) {
-	for _, a := range u.actionsIn(row.Protocol, s.judge.Decoders[row.Protocol]) {
-		if a.Verb == row.Verb || changes(row.Effect) && (a.Verb == "" || a.Akin == row.Verb || a.Family == row.Verb) {
+	for _, a := range u.actionsIn(row.Protocol, s.judge.Decoders.HTTP[row.Protocol]) {
+		if a.Verb == row.Verb || changes(row.Effect) && (a.Verb == "" || a.EquivalentVerb == row.Verb || a.Family == row.Verb) {
 			like = append(like, a)
 		}
 	}
@@ -115,7 +115,7 @@ func (s *survey) addRest(counted map[*use]bool) {
 			continue
 		}
 		a := u.recorded[0]
-		if len(u.actionsIn(a.Protocol, s.judge.Decoders[a.Protocol])) == 0 {
+		if len(u.actionsIn(a.Protocol, s.judge.Decoders.HTTP[a.Protocol])) == 0 {
 			continue // a handshake
 		}
 		p := &probe{to: u.To, protocol: a.Protocol, scope: a.Resource, resource: a.Resource, method: u.Method, target: u.Path + "?" + u.Query, action: &a}

@@ -37,7 +37,7 @@ func (s *survey) token(ctx context.Context, at site) error {
 			return err
 		}
 	}
-	if slices.Contains(s.judge.Firewall.Decoders(at.to), git.Protocol) {
+	if slices.Contains(s.judge.Firewall.Decoders(at.to), git.Name) {
 		s.addGit(at)
 	}
 	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {

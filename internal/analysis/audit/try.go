@@ -9,7 +9,6 @@ import (
 
 	"verbot/internal/host/text"
 	"verbot/internal/policy"
-	"verbot/internal/workspace"
 	"verbot/swap"
 )
 
@@ -45,7 +44,7 @@ func Try(ctx context.Context, p *policy.Policy, c swap.Credential, value swap.Va
 	if err := client.startFrom(remember(c.Source, value)); err != nil {
 		return Trial{Unreachable, err.Error()}
 	}
-	s := &survey{Auditor: Auditor{Policy: p, Usage: new(Usage)}, client: client, judge: workspace.ProxyPolicy(p)}
+	s := &survey{Auditor: Auditor{Policy: p, Usage: new(Usage)}, client: client, judge: p.Judge()}
 	trial := s.try(ctx)
 	trial.Detail = text.Clip(s.secrets.Redact(trial.Detail), maxText)
 	return trial

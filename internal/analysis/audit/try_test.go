@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"verbot/internal/builtin"
 	"verbot/internal/policy"
 	"verbot/swap"
 )
@@ -75,7 +76,7 @@ func policyFor(t *testing.T, handler http.Handler, rules string) *policy.Policy 
 		t.Fatal(err)
 	}
 	rules += fmt.Sprintf("route example.com %s\nset upstream-ca %s\nset parent-proxy off\n", server.Listener.Addr(), policy.Quote(ca))
-	p, err := policy.Loader{Text: rules}.Load()
+	p, err := policy.Loader{Protocols: builtin.Protocols, Text: rules}.Load()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -11,8 +11,8 @@ import (
 
 	"verbot/git"
 	"verbot/git/forge"
-	"verbot/internal/policy"
 	"verbot/protocols"
+	"verbot/protocols/mcp"
 	"verbot/protocols/packages"
 	"verbot/swap"
 )
@@ -38,9 +38,9 @@ var knownServices = map[string]trialRequest{
 }
 
 func (s *survey) tryToken(ctx context.Context) Trial {
-	isServer := func(server policy.MCPServer) bool { return server.Name == s.credential.Name }
-	if i := slices.IndexFunc(s.Policy.MCPServers, isServer); i >= 0 {
-		return s.tryMCP(ctx, s.Policy.MCPServers[i].URL)
+	isServer := func(server mcp.ConfiguredServer) bool { return server.Name == s.credential.Name }
+	if i := slices.IndexFunc(mcp.ConfiguredServers(s.Policy.Config), isServer); i >= 0 {
+		return s.tryMCP(ctx, mcp.ConfiguredServers(s.Policy.Config)[i].URL)
 	}
 	if !slices.ContainsFunc(s.credential.Hosts, func(h swap.Host) bool { return !strings.HasPrefix(h.String(), "*") }) {
 		return Trial{NotTried, "hosts= has only wildcards, so there is no host to ask"}
@@ -110,16 +110,16 @@ func (s *survey) trialRequestsFor(to protocols.Endpoint) []trialRequest {
 	}
 	decoders := s.judge.Firewall.Decoders(to)
 	switch {
-	case slices.Contains(decoders, packages.Protocol):
+	case slices.Contains(decoders, packages.Name):
 		// This is what an installer does. A token that may only publish is good, but gets a 403 here.
 		root := "/"
-		if roots := s.Policy.RegistryRoots(to); roots != nil {
+		if roots := packages.Roots(s.Policy.Config, to); roots != nil {
 			root = strings.TrimSuffix(roots[0], "/") + "/"
 		}
 		return []trialRequest{{path: root + "verbot-doctor", rejections: []int{http.StatusForbidden}}}
 	case s.Policy.IsModel(to):
 		return []trialRequest{{path: "/v1/models"}}
-	case slices.Contains(decoders, git.Protocol), slices.Contains(decoders, forge.Protocol):
+	case slices.Contains(decoders, git.Name), slices.Contains(decoders, forge.Name):
 		return s.forgeRequests()
 	}
 	return []trialRequest{{path: "/"}}

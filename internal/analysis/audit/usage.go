@@ -54,7 +54,7 @@ func (u *Usage) Add(r *trace.Record) {
 
 // isBy is generous with SQL, whose statements are traced without their connection's credential.
 func (u *use) isBy(credential string) bool {
-	return slices.Contains(u.credentials, credential) || u.scheme == postgres.Protocol
+	return slices.Contains(u.credentials, credential) || u.scheme == postgres.Name
 }
 
 func (u *Usage) at(to protocols.Endpoint) []*use {
@@ -66,7 +66,7 @@ func (u *Usage) of(credential string) []*use {
 }
 
 // actionsIn returns what was done in a protocol's terms, though its decoder may not have been in use at the time.
-func (u *use) actionsIn(protocol string, d protocols.Decoder) []protocols.Action {
+func (u *use) actionsIn(protocol string, d protocols.HTTPDecoder) []protocols.Action {
 	if actions, known := u.decoded[protocol]; known {
 		return actions
 	}
@@ -75,20 +75,20 @@ func (u *use) actionsIn(protocol string, d protocols.Decoder) []protocols.Action
 	case u.Method == "": // SQL, whose recorded actions are all there is
 	case protocol == protocols.WebProtocol:
 		again = protocols.Web(&u.Request)
-	case d != nil && d.Recognise(&u.Request).Mine:
+	case d != nil && d.Recognise(&u.Request).Recognised:
 		again = d.Decode(&u.Request)
 	}
 	actions := slices.DeleteFunc(slices.Clone(u.recorded), func(a protocols.Action) bool { return a.Protocol != protocol })
 	switch {
-	case len(again) > 0 && (again[0].Discovery || again[0].Prelude != nil && u.Method == http.MethodGet):
+	case len(again) > 0 && (again[0].Discovery || again[0].AsRead != nil && u.Method == http.MethodGet):
 		actions = nil
 	case len(actions) == 0:
 		actions = again
-		if protocol == git.Protocol && u.Method == http.MethodPost && len(again) > 0 && again[0].Verb == "push" {
+		if protocol == git.Name && u.Method == http.MethodPost && len(again) > 0 && again[0].Verb == "push" {
 			actions[0].Verb = "" // its refs were in the body
 		}
 	case len(again) > 0 && again[0].Verb == actions[0].Verb:
-		actions[0].Akin = cmp.Or(again[0].Akin, again[0].Family) // which a trace does not keep
+		actions[0].EquivalentVerb = cmp.Or(again[0].EquivalentVerb, again[0].Family) // which a trace does not keep
 	}
 	if u.decoded == nil {
 		u.decoded = map[string][]protocols.Action{}

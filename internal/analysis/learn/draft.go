@@ -59,7 +59,7 @@ type draft struct {
 func compose(a *account, lang *language) *draft {
 	d := &draft{account: a, lang: lang}
 	d.fill(false)
-	if a.protocol != packages.Protocol && a.protocol != model.Protocol &&
+	if a.protocol != packages.Name && a.protocol != model.Name &&
 		slices.ContainsFunc(d.reopened(), func(n *need) bool { return n.Effect == protocols.Read }) {
 		d = &draft{account: a, lang: lang}
 		d.fill(true)
@@ -116,7 +116,7 @@ func (w *wish) rank() int {
 func (d *draft) wish(n *need, tight bool) *wish {
 	w := &wish{need: n, shape: outline(n), grant: d.lang.grant(&n.Action)}
 	reads := w.grant == readOnly
-	if n.Protocol == git.Protocol && n.Options != nil && !reads {
+	if n.Protocol == git.Name && n.Prepares != nil && !reads {
 		w.grant = "update" // push would stand for deleting too
 	}
 	tight = tight && n.folded == ""
@@ -125,12 +125,12 @@ func (d *draft) wish(n *need, tight bool) *wish {
 	case w.grant == "":
 		w.obstacle = cmp.Or(n.caveat, n.Note, "its verb cannot be written safely")
 		return w
-	case n.Protocol == postgres.Protocol && n.Verb == "drop" && (n.Anywhere || n.Resource == n.Parent+"/*"):
+	case n.Protocol == postgres.Name && n.Verb == "drop" && (n.MayTouchAny || n.Resource == n.Parent+"/*"):
 		w.obstacle = "a rule for it would allow dropping every table"
 		return w
-	case n.Anywhere:
+	case n.MayTouchAny:
 		// Roles, GraphQL and connectors have no resource to name. Elsewhere, an odd path must not open a whole host.
-		w.hostWide = slices.Contains([]string{postgres.Protocol, forge.Protocol, model.Protocol}, n.Protocol) || reads && w.scope == "" && !tight
+		w.hostWide = slices.Contains([]string{postgres.Name, forge.Name, model.Name}, n.Protocol) || reads && w.scope == "" && !tight
 		if !w.hostWide {
 			w.obstacle = "it could touch anything at this host"
 		}
@@ -148,7 +148,7 @@ func (d *draft) wish(n *need, tight bool) *wish {
 		w.shape, w.widened, ok = w.safe()
 		ok = ok && (!w.widened || n.Effect != protocols.Secret)
 		// The name is not known: the server chose it, or it was in a body that is not recorded.
-		if n.Protocol == k8s.Protocol && n.Verb == "create" && n.Within == n.Resource+"/*" || n.Protocol == aws.Protocol && n.Within == n.Resource+"/**" {
+		if n.Protocol == k8s.Name && n.Verb == "create" && n.Within == n.Resource+"/*" || n.Protocol == aws.Name && n.Within == n.Resource+"/**" {
 			w.stem, w.tail = n.Resource+"/", []string{"**"}
 		}
 	}

@@ -32,7 +32,7 @@ func TestDeletesOpenNoWholeCollection(t *testing.T) {
 		},
 	} {
 		for _, request := range tried {
-			if got := learnt.Judge(testreq.Parse(request)).Verdict; got != want {
+			if got := learnt.Decide(testreq.Parse(request)).Verdict; got != want {
 				t.Errorf("%s: got %s, want %s\n%s", request, got, want, result.Policy)
 			}
 		}
@@ -45,7 +45,7 @@ func TestDropsThatNameNoTableOpenNone(t *testing.T) {
 	}
 	for statement, want := range map[string]int{"DROP ROLE old": 0, "DROP SCHEMA old CASCADE": 0, "DROP FUNCTION f()": 1} {
 		n := &need{Action: explain(statement)[0], count: 1}
-		a := &account{place: place{protocol: postgres.Protocol}, passed: map[needKey]*need{n.key(): n}}
+		a := &account{place: place{protocol: postgres.Name}, passed: map[needKey]*need{n.key(): n}}
 		d := compose(a, &language{loader: newLab(t).Loader})
 		if len(d.met) != want {
 			t.Errorf("%s has %d rules, want %d", statement, len(d.met), want)

@@ -68,12 +68,12 @@ func (l *language) pattern(protocol, glob string) string {
 
 // verb returns the item of a list that names a verb and no other, or "".
 func (l *language) verb(protocol, verb string) string {
-	if verb == "" || strings.Trim(verb, wordRune+"%") != "" || protocol == mcp.Protocol && strings.EqualFold(verb, "tools/call") {
+	if verb == "" || strings.Trim(verb, wordRune+"%") != "" || protocol == mcp.Name && strings.EqualFold(verb, "tools/call") {
 		return "" // the last stands for every tool
 	}
 	if !slices.Contains(keywords, strings.ToLower(verb)) && l.accepts(protocol, verb) {
 		return verb
-	} else if protocol == mcp.Protocol && l.accepts(protocol, "tool:"+verb) {
+	} else if protocol == mcp.Name && l.accepts(protocol, "tool:"+verb) {
 		return "tool:" + verb
 	}
 	return ""
@@ -83,15 +83,15 @@ func (l *language) verb(protocol, verb string) string {
 func (l *language) grant(a *protocols.Action) string {
 	verb := a.Verb
 	switch {
-	case a.Protocol == aws.Protocol && a.Within == a.Resource+"/**" && !strings.Contains(a.Resource, "/"):
+	case a.Protocol == aws.Name && a.Within == a.Resource+"/**" && !strings.Contains(a.Resource, "/"):
 		// On a whole region, read-only would open every bucket.
-	case a.Effect == protocols.Read && !a.Explicit:
+	case a.Effect == protocols.Read && !a.MustBeListed:
 		return readOnly
 	case a.Verb == "":
 		return ""
-	case a.Unusual, mayHarmParts(a), a.Protocol == protocols.WebProtocol && !slices.Contains(protocols.WebVerbs(), verb):
+	case a.UnusualEffect, mayHarmParts(a), a.Protocol == protocols.WebProtocol && !slices.Contains(protocols.WebVerbs(), verb):
 		return l.pair(a)
-	case a.Protocol == aws.Protocol && a.Family != "": // whether an upload comes in parts depends on its size
+	case a.Protocol == aws.Name && a.Family != "": // whether an upload comes in parts depends on its size
 		verb = a.Family
 	}
 	return l.verb(a.Protocol, verb)
@@ -108,7 +108,7 @@ func (l *language) pair(a *protocols.Action) string {
 // mayHarmParts reports whether an action destroys something of a database or a repository that has no name of its own.
 // Its verb alone, on that resource, would also allow destroying each table or ref.
 func mayHarmParts(a *protocols.Action) bool {
-	hasParts := slices.Contains([]string{postgres.Protocol, git.Protocol, forge.Protocol}, a.Protocol)
+	hasParts := slices.Contains([]string{postgres.Name, git.Name, forge.Name}, a.Protocol)
 	return hasParts && a.Parent == "" && a.Effect == protocols.Destructive
 }
 

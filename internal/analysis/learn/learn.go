@@ -8,10 +8,10 @@ import (
 	"fmt"
 	"iter"
 
+	"verbot/firewall/judge"
 	"verbot/internal/analysis/replay"
 	"verbot/internal/policy"
 	"verbot/protocols"
-	"verbot/proxy"
 )
 
 // someCluster stands for the API server of an audit log, which names none.
@@ -72,8 +72,8 @@ func (l Learner) Learn(ctx context.Context, path string) (*Result, error) {
 	return result, rec.err
 }
 
-func judgeOf(p *policy.Policy) *proxy.Policy {
-	return &proxy.Policy{Firewall: p.Firewall, Decoders: p.Decoders(), IsModel: p.IsModel}
+func judgeOf(p *policy.Policy) *judge.Judge {
+	return &judge.Judge{Firewall: p.Firewall, Decoders: p.Decoders()}
 }
 
 // A recording can be read more than once. What is added to its file after the first time is left out.

@@ -15,13 +15,14 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 
 	"verbot/firewall"
+	"verbot/firewall/judge"
+	"verbot/internal/builtin"
 	"verbot/internal/host/home"
 	"verbot/internal/host/text"
 	"verbot/internal/policy"
 	"verbot/internal/testutil/testreq"
 	"verbot/internal/trace"
 	"verbot/protocols"
-	"verbot/proxy"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -38,10 +39,10 @@ func newLab(t testing.TB) lab {
 	t.Setenv("PATH", dir) // so that no tool names a registry
 	t.Setenv("PIP_CONFIG_FILE", os.DevNull)
 	t.Setenv("PIP_INDEX_URL", "https://pypi.example.com/simple")
-	return lab{t, Learner{Loader: policy.Loader{Dirs: home.Dirs{Config: dir, State: dir}}}}
+	return lab{t, Learner{Loader: policy.Loader{Protocols: builtin.Protocols, Dirs: home.Dirs{Config: dir, State: dir}}}}
 }
 
-func (l lab) load(rules string) *proxy.Policy {
+func (l lab) load(rules string) *judge.Judge {
 	l.Helper()
 	l.Loader.Text = rules
 	p, err := l.Loader.Load()
@@ -58,7 +59,7 @@ func (l lab) record(rules string, requests []string) string {
 	for _, line := range requests {
 		line, more, _ := strings.Cut(line, " => ")
 		req := testreq.Parse(line)
-		j := judge.Judge(req)
+		j := judge.Decide(req)
 		query, _ := url.ParseQuery(req.Query)
 		r := trace.Record{
 			V: 1, Time: time.Unix(0, 0), Kind: trace.Request, Scheme: "https", Host: req.To.Host, Port: req.To.Port, Method: req.Method, Path: req.Path,
@@ -162,7 +163,7 @@ func TestAllowsTheRecordingAndNoMore(t *testing.T) {
 		learnt := l.load(result.Policy)
 		expect := func(want firewall.Verdict, requests ...string) {
 			for _, request := range requests {
-				if j := learnt.Judge(testreq.Parse(request)); j.Verdict != want {
+				if j := learnt.Decide(testreq.Parse(request)); j.Verdict != want {
 					t.Fatalf("seed %d: %s: %s, want %s\n%s", seed, request, j.Verdict, want, result.Policy)
 				}
 			}

@@ -9,24 +9,25 @@ import (
 	"verbot/aws"
 	"verbot/containerreg"
 	"verbot/firewall"
+	"verbot/firewall/judge"
 	"verbot/git"
 	"verbot/git/forge"
 	"verbot/internal/analysis/replay"
-	"verbot/internal/policy"
+	"verbot/internal/builtin"
 	"verbot/internal/trace"
 	"verbot/k8s"
 	"verbot/protocols"
 	"verbot/protocols/mcp"
 	"verbot/protocols/model"
 	"verbot/protocols/packages"
-	"verbot/proxy"
+	"verbot/protocols/spec"
 	"verbot/sql/postgres"
 )
 
 // protocolOrder is that of a host's rules. A web rule would decide a request before a later decoder could.
 var protocolOrder = []string{
-	firewall.TCP, postgres.Protocol, k8s.Protocol, git.Protocol, containerreg.Protocol, forge.Protocol, mcp.Protocol,
-	model.Protocol, aws.Protocol, packages.Protocol, protocols.WebProtocol,
+	firewall.TCP, postgres.Name, k8s.Name, git.Name, containerreg.Name, forge.Name, mcp.Name,
+	model.Name, aws.Name, packages.Name, protocols.WebProtocol,
 }
 
 // The limits of a ledger.
@@ -95,15 +96,15 @@ type needKey struct {
 }
 
 func (n *need) key() needKey {
-	return needKey{deed{n.Verb, n.Effect, n.Unusual, n.Anywhere, n.prepares()}, cmp.Or(n.folded, n.Resource)}
+	return needKey{deed{n.Verb, n.Effect, n.UnusualEffect, n.MayTouchAny, n.prepares()}, cmp.Or(n.folded, n.Resource)}
 }
 
 // prepares reports whether the action passes under the rules for others, as a handshake or an upload does.
-func (n *need) prepares() bool { return n.Discovery || n.Options != nil }
+func (n *need) prepares() bool { return n.Discovery || n.Prepares != nil }
 
 func sorted(needs map[needKey]*need) []*need {
 	rank := func(n *need) (bits int) {
-		for _, set := range []bool{n.Unusual, n.Anywhere, n.prepares()} {
+		for _, set := range []bool{n.UnusualEffect, n.MayTouchAny, n.prepares()} {
 			bits *= 2
 			if set {
 				bits++
@@ -140,14 +141,14 @@ type ledger struct {
 	// size counts the needs, and lost what there was no room or no valid host for.
 	size, lost int
 
-	decoders map[string]protocols.Decoder
-	readers  map[protocols.Endpoint]*proxy.Policy
+	decoders protocols.Decoders
+	readers  map[protocols.Endpoint]*judge.Judge
 }
 
 func newLedger(hosts survey) *ledger {
 	return &ledger{
 		hosts: hosts, accounts: map[place]*account{}, credentials: map[string][]string{},
-		decoders: new(policy.Policy).Decoders(), readers: map[protocols.Endpoint]*proxy.Policy{},
+		decoders: builtin.Protocols.Decoders(new(spec.Config)), readers: map[protocols.Endpoint]*judge.Judge{},
 	}
 }
 
@@ -200,7 +201,7 @@ func (l *ledger) notePassed(a *account, n *need) {
 	if a.passed[n.key()] == nil {
 		switch kept := a.resources[n.key().deed]; {
 		case kept < maxExact && l.size < maxNeeds/2: // there is room for its name
-		case n.Effect == protocols.Read && !n.Explicit:
+		case n.Effect == protocols.Read && !n.MustBeListed:
 			n.folded = cmp.Or(outline(n).scope, "**")
 		case kept >= 2*maxExact, l.size >= maxNeeds/2:
 			n.folded = outline(n).whole()

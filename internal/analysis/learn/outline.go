@@ -43,30 +43,30 @@ func outline(n *need) shape {
 	switch n.Protocol {
 	case protocols.WebProtocol:
 		stem, scope = first(2), ""
-	case packages.Protocol:
+	case packages.Name:
 		stem, scope = first(3), ""
-	case model.Protocol:
+	case model.Name:
 		scope = ""
-	case mcp.Protocol: // a server's path is never generalised
-	case postgres.Protocol:
+	case mcp.Name: // a server's path is never generalised
+	case postgres.Name:
 		scope = first(1) + "/**"
-	case k8s.Protocol:
+	case k8s.Name:
 		stem = first(2)
 		if segments[0] == "_" {
 			scope = stem + "/**" // all of "_" would hold each list across namespaces
 		} else if segments[0] != "" {
 			scope = first(1) + "/**"
 		}
-	case aws.Protocol:
+	case aws.Name:
 		stem = first(2)
 		if len(segments) > 1 || n.Within == stem+"/**" {
 			scope = stem + "/**"
 		}
-	case containerreg.Protocol:
+	case containerreg.Name:
 		if i := strings.IndexAny(resource, ":@"); i >= 0 {
 			return shape{resource[:i+1], []string{resource[i+1:]}, resource[:i], true}
 		}
-	case git.Protocol, forge.Protocol:
+	case git.Name, forge.Name:
 		repository, ref, hasRef := strings.Cut(resource, ":")
 		// A glob of all branches would hold the main one, so only those in a folder are generalised.
 		if parts := strings.Split(ref, "/"); hasRef && len(parts) > 2 && parts[1] == "tags" {

@@ -27,7 +27,7 @@ func (l *ledger) usePresets(drafts []*draft, lang *language) []string {
 	}
 	for _, d := range drafts {
 		for _, name := range l.hosts.presets(d.to) {
-			if d.protocol == packages.Protocol && d.endsInReadsOf(load(name)) {
+			if d.protocol == packages.Name && d.endsInReadsOf(load(name)) {
 				fit[name] = true
 			}
 		}

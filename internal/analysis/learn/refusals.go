@@ -19,7 +19,7 @@ func offersOf(learnt *policy.Policy) *offer.Maker {
 	if learnt == nil {
 		return nil
 	}
-	rules := slices.Clone(learnt.OwnRules())
+	rules := slices.Clone(learnt.Firewall.Rules())
 	for i, r := range rules {
 		rules[i].Preset = r.Preset || r.Verdict == firewall.Deny && r.Verbs == nil
 	}

@@ -47,10 +47,10 @@ func (s survey) add(item *replay.Item) {
 	case req == nil:
 		return
 	case r.Scheme == audited:
-		shown[proofs[k8s.Protocol]] = true
+		shown[proofs[k8s.Name]] = true
 		return
 	case signs.IsAWS(req):
-		shown[proofs[aws.Protocol]] = true
+		shown[proofs[aws.Name]] = true
 	}
 	// A guest can send any path to any host, so a sign counts only if the server made sense of it.
 	answered := fateOf(r) != passed || r.Status < http.StatusBadRequest || r.Status == http.StatusUnauthorized
@@ -73,7 +73,7 @@ func (s survey) speaks(to protocols.Endpoint) []string {
 		}
 	}
 	// These claim every request, so that a guess at another protocol could only loosen them.
-	for _, whole := range []string{k8s.Protocol, aws.Protocol} {
+	for _, whole := range []string{k8s.Name, aws.Name} {
 		if weight[whole] >= sure {
 			return slices.DeleteFunc(slices.Clone(protocolOrder), func(p string) bool { return p != whole && !s[to][proofs[p]] })
 		}

@@ -170,7 +170,7 @@ func (r *rule) comment() string {
 		}
 		counts[w.Effect][w.Verb] += w.count
 		caveats[w.caveat] = true
-		if w.Protocol == forge.Protocol && w.IsNamedByMethod() && w.Effect != protocols.Read {
+		if w.Protocol == forge.Name && w.IsNamedByMethod() && w.Effect != protocols.Read {
 			caveats[w.Verb+" stands for other operations too, on members and keys among them"] = true
 		}
 		if w.widened {

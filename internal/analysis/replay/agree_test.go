@@ -15,7 +15,9 @@ import (
 	"strings"
 	"testing"
 
+	"verbot/firewall/judge"
 	"verbot/internal/analysis/replay"
+	"verbot/internal/builtin"
 	"verbot/internal/host/home"
 	"verbot/internal/policy"
 	"verbot/internal/testutil/testreq"
@@ -46,14 +48,14 @@ func load(t testing.TB, rules string, live bool) (*proxy.Policy, error) {
 	if err := os.WriteFile(filepath.Join(dir, "p.rules"), []byte(rules), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	p, err := policy.Loader{Path: filepath.Join(dir, "p.rules"), Dirs: home.Dirs{State: dir + "/state"}}.Load()
+	p, err := policy.Loader{Protocols: builtin.Protocols, Path: filepath.Join(dir, "p.rules"), Dirs: home.Dirs{State: dir + "/state"}}.Load()
 	if err != nil {
 		return nil, err
 	}
 	// It has no hash, by which replay could take a recorded verdict for granted.
-	loaded := &proxy.Policy{Firewall: p.Firewall, Decoders: p.Decoders(), Routes: p.Routes, TraceFull: p.TraceFull}
+	loaded := &proxy.Policy{Judge: &judge.Judge{Firewall: p.Firewall, Decoders: p.Decoders(), Routes: p.Routes}, TraceFull: p.TraceFull}
 	if live {
-		p.RememberMCP(nil, pins{})
+		loaded.Decoders.HTTP[mcp.Name].(*mcp.Decoder).Pins = pins{}
 		loaded.Credentials = swap.NewVault(nil, func(*swap.SourceError) {}).Load(p.Credentials)
 	}
 	return loaded, nil
@@ -255,7 +257,7 @@ type score struct{ decided, all int }
 // check fails for a wrong verdict.
 func (s *score) check(t *testing.T, rules string, recorded, live *trace.Record, p *proxy.Policy) {
 	t.Helper()
-	o := replay.Judge(p, replay.FromRecord(recorded))
+	o := replay.Judge(p.Judge, replay.FromRecord(recorded))
 	if s.all++; o.Verdict == replay.Undecided {
 		return
 	}

@@ -16,7 +16,6 @@ import (
 
 	"verbot/internal/trace"
 	"verbot/protocols"
-	"verbot/proxy"
 )
 
 // An event is one of audit.k8s.io/v1.
@@ -145,7 +144,7 @@ var methods = map[string]string{
 
 func (e *event) item() *Item {
 	req := &protocols.Request{Method: cmp.Or(methods[e.Verb], strings.ToUpper(e.Verb)), Header: http.Header{}}
-	req.Path, req.Query = proxy.SplitTarget(e.RequestURI)
+	req.Path, req.Query = protocols.SplitTarget(e.RequestURI)
 	if len(e.RequestObject) > 0 && string(e.RequestObject) != "null" {
 		req.Body = e.RequestObject
 	} else {

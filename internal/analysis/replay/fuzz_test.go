@@ -26,7 +26,7 @@ func FuzzRead(f *testing.F) {
 				continue
 			}
 			item.Place(protocols.Endpoint{Host: host, Port: 443}, "")
-			if o := replay.Judge(p, item); o.Verdict == "allow" {
+			if o := replay.Judge(p.Judge, item); o.Verdict == "allow" {
 				t.Errorf("%+v is allowed", o)
 			}
 		}

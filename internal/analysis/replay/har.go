@@ -20,7 +20,6 @@ import (
 
 	"verbot/internal/trace"
 	"verbot/protocols"
-	"verbot/proxy"
 )
 
 // maxBody is the proxy's limit on a body that has to be read.
@@ -101,7 +100,7 @@ func (e *entry) item() (*Item, error) {
 	rest = strings.TrimPrefix(rest, "//")
 	authority := rest[:strings.IndexAny(rest+"/", "/?")]
 	req := &protocols.Request{Method: e.Request.Method, Host: authority[strings.LastIndexByte(authority, '@')+1:], Header: http.Header{}}
-	req.Path, req.Query = proxy.SplitTarget("/" + strings.TrimPrefix(rest[len(authority):], "/"))
+	req.Path, req.Query = protocols.SplitTarget("/" + strings.TrimPrefix(rest[len(authority):], "/"))
 	var err error
 	if req.To, err = protocols.ParseEndpoint(req.Host, ports[scheme]); err != nil {
 		return nil, err

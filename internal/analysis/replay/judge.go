@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"verbot/firewall"
+	"verbot/firewall/judge"
 	"verbot/internal/trace"
 	"verbot/protocols"
-	"verbot/proxy"
 	"verbot/sql/postgres"
 )
 
@@ -42,10 +42,10 @@ type Outcome struct {
 // The verdict is known if all worlds get the same.
 type trial struct {
 	*Item
-	policy *proxy.Policy
+	policy *judge.Judge
 	to     protocols.Endpoint
 	// worlds has the first that was found for each verdict.
-	worlds []proxy.Judgement
+	worlds []judge.Result
 	used   []*firewall.Rule
 	// why is what the worlds differ in. endless says that they could not all be tried.
 	why     string
@@ -53,7 +53,7 @@ type trial struct {
 }
 
 // Judge decides on an item as the proxy would, but for the checks that need a server, a secret or a look-up.
-func Judge(p *proxy.Policy, i *Item) Outcome {
+func Judge(p *judge.Judge, i *Item) Outcome {
 	t := &trial{Item: i, policy: p, to: i.To()}
 	req := i.Request()
 	switch {
@@ -73,9 +73,9 @@ func Judge(p *proxy.Policy, i *Item) Outcome {
 
 func (t *trial) doubt(why string) { t.why = cmp.Or(t.why, why) }
 
-func (t *trial) consider(j proxy.Judgement) {
+func (t *trial) consider(j judge.Result) {
 	t.use(j.Rule)
-	if !slices.ContainsFunc(t.worlds, func(w proxy.Judgement) bool { return w.Verdict == j.Verdict }) {
+	if !slices.ContainsFunc(t.worlds, func(w judge.Result) bool { return w.Verdict == j.Verdict }) {
 		t.worlds = append(t.worlds, j)
 	}
 }
@@ -90,7 +90,7 @@ func (t *trial) outcome() Outcome {
 	j, known := t.worlds[0], len(t.worlds) == 1 && !t.endless
 	o := Outcome{Verdict: Undecided, Actions: []protocols.Action{}, Was: t.was(), RefusedBy: t.refusedBy()}
 	if !known && t.policy.Hash != "" && t.policy.Hash == t.Record.Policy { // the same rules have seen all of it
-		if at := slices.IndexFunc(t.worlds, func(w proxy.Judgement) bool { return w.Verdict.String() == o.Was }); at >= 0 {
+		if at := slices.IndexFunc(t.worlds, func(w judge.Result) bool { return w.Verdict.String() == o.Was }); at >= 0 {
 			j, known = t.worlds[at], true
 		}
 	}
@@ -125,8 +125,8 @@ func legible(a protocols.Action) protocols.Action {
 // judgeFlow judges a connection that was not read. It may have been in a protocol that the policy would read.
 func (t *trial) judgeFlow() {
 	flow := t.policy.Firewall.Flow(t.to)
-	t.consider(proxy.Judgement{Decision: flow.Opaque})
-	readable := t.Record.Body == trace.Unseen || slices.Contains(t.policy.Firewall.Decoders(t.to), postgres.Protocol) && t.Record.Passed()
+	t.consider(judge.Result{Decision: flow.Opaque})
+	readable := t.Record.Body == trace.Unseen || slices.Contains(t.policy.Firewall.Decoders(t.to), postgres.Name) && t.Record.Passed()
 	if readable && flow.Opaque.Verdict == firewall.Deny && !flow.Closed {
 		t.why, t.endless = "the connection was passed without being read", true
 	}
@@ -134,8 +134,8 @@ func (t *trial) judgeFlow() {
 
 func (t *trial) converses(req *protocols.Request) bool {
 	return slices.ContainsFunc(t.policy.Firewall.Decoders(t.to), func(name string) bool {
-		c, is := t.policy.Decoders[name].(protocols.Converser)
-		return is && c.Converses(req)
+		c, is := t.policy.Decoders.HTTP[name].(protocols.WebSocketDecoder)
+		return is && c.JudgesMessages(req)
 	})
 }
 

@@ -5,15 +5,15 @@ import (
 	"strings"
 
 	"verbot/firewall"
+	"verbot/firewall/judge"
 	"verbot/firewall/offer"
 	"verbot/protocols"
-	"verbot/proxy"
 	"verbot/swap"
 )
 
 // Offer returns the rule that a policy offers for an item. It never looks at the record's own suggestion, which
 // another policy, an older verbot or a guest may have written.
-func Offer(p *proxy.Policy, i *Item) offer.Offer {
+func Offer(p *judge.Judge, i *Item) offer.Offer {
 	o := Judge(p, i)
 	isMasked := func(a protocols.Action) bool { return strings.Contains(a.Resource, swap.Masked) }
 	switch {

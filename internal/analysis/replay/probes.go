@@ -20,16 +20,16 @@ import (
 // probes returns the request with a body of each kind that a decoder tells apart, the likeliest first, in place of
 // the one that was not recorded. The request itself, which is Partial, stands for one that cannot be read.
 // open says that no few bodies stand for all.
-func (t *trial) probes(name string, req *protocols.Request, need protocols.Need) (probes []*protocols.Request, open bool) {
+func (t *trial) probes(name string, req *protocols.Request, need protocols.BodyNeed) (probes []*protocols.Request, open bool) {
 	asIs := []*protocols.Request{req}
 	switch name {
-	case k8s.Protocol:
+	case k8s.Name:
 		return t.kubeProbes(req, need), false
-	case git.Protocol:
+	case git.Name:
 		return t.gitProbes(req, need), false
-	case aws.Protocol:
+	case aws.Name:
 		return t.awsProbes(req, need)
-	case forge.Protocol:
+	case forge.Name:
 		probes = asIs
 		if need == protocols.WholeBody {
 			probes = append(bodies(req, "application/json", "{}"), req)
@@ -39,7 +39,7 @@ func (t *trial) probes(name string, req *protocols.Request, need protocols.Need)
 			probes = append(probes, with(req, func(r *protocols.Request) { override(r, "") }))
 		}
 		return probes, open
-	case packages.Protocol:
+	case packages.Name:
 		crate := `{"name":"` + hole + `"}`
 		crate = string(binary.LittleEndian.AppendUint32(nil, uint32(len(crate)))) + crate
 		return append(bodies(req, "", "{}", `{"maintainers":[]}`, "remove_pkg", crate), req), need == protocols.WholeBody && req.Method == http.MethodPost
@@ -63,7 +63,7 @@ func bodies(req *protocols.Request, mediaType string, texts ...string) (probes [
 	return probes
 }
 
-func (t *trial) kubeProbes(req *protocols.Request, need protocols.Need) []*protocols.Request {
+func (t *trial) kubeProbes(req *protocols.Request, need protocols.BodyNeed) []*protocols.Request {
 	const (
 		dry     = `{"dryRun":["All"],"deleteOptions":{"dryRun":["All"]}}`
 		running = `{"spec":{"replicas":1}}`
@@ -94,7 +94,7 @@ func (t *trial) kubeProbes(req *protocols.Request, need protocols.Need) []*proto
 	return append(bodies(req, mediaType, running, stopped), req)
 }
 
-func (t *trial) gitProbes(req *protocols.Request, need protocols.Need) []*protocols.Request {
+func (t *trial) gitProbes(req *protocols.Request, need protocols.BodyNeed) []*protocols.Request {
 	gist := t.Record.Gist
 	switch {
 	case need == protocols.NoBody:
@@ -125,7 +125,7 @@ func commands(gist ...string) string {
 	return body.String() + "0000"
 }
 
-func (t *trial) awsProbes(req *protocols.Request, need protocols.Need) (probes []*protocols.Request, open bool) {
+func (t *trial) awsProbes(req *protocols.Request, need protocols.BodyNeed) (probes []*protocols.Request, open bool) {
 	if need == protocols.NoBody {
 		return []*protocols.Request{req}, false
 	}
@@ -134,6 +134,6 @@ func (t *trial) awsProbes(req *protocols.Request, need protocols.Need) (probes [
 	}
 	probes = append(bodies(req, "", ""), req)
 	// The body names the operation, or decides its effect.
-	empty, unread := t.policy.Decode(aws.Protocol, probes[0])[0], t.policy.Decode(aws.Protocol, req)[0]
-	return probes, empty.Verb == "" || unread.Verb == "" || empty.Effect != unread.Effect || unread.Anywhere && !empty.Anywhere
+	empty, unread := t.policy.Decode(aws.Name, probes[0])[0], t.policy.Decode(aws.Name, req)[0]
+	return probes, empty.Verb == "" || unread.Verb == "" || empty.Effect != unread.Effect || unread.MayTouchAny && !empty.MayTouchAny
 }

@@ -36,7 +36,7 @@ func replayed(t *testing.T, rules, content string) string {
 			out.WriteString("error\n")
 		default:
 			item.Place(protocols.Endpoint{Host: host, Port: 443}, "")
-			o := replay.Judge(p, item)
+			o := replay.Judge(p.Judge, item)
 			fmt.Fprintln(&out, o.Verdict, o.Actions)
 		}
 	}
@@ -157,7 +157,7 @@ func BenchmarkMemory(b *testing.B) {
 					var report replay.Report
 					for item, err := range replay.Read(b.Context(), path) {
 						must(item, err).Place(protocols.Endpoint{Host: host, Port: 443}, "")
-						if report.Add(item, replay.Judge(p, item)); report.Total%(n/5) == 0 {
+						if report.Add(item, replay.Judge(p.Judge, item)); report.Total%(n/5) == 0 {
 							var stats runtime.MemStats
 							runtime.GC()
 							runtime.ReadMemStats(&stats)

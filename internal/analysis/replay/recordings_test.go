@@ -41,7 +41,7 @@ func TestRecordings(t *testing.T) {
 					if must(item, err); c.host != "" {
 						item.Record.Host = c.host
 					}
-					o := replay.Judge(p, item)
+					o := replay.Judge(p.Judge, item)
 					fmt.Fprintln(got, strings.TrimSpace(fmt.Sprintf("%-9s %v %s", o.Verdict, o.Actions, o.Why)))
 				}
 			}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"verbot/aws"
+	"verbot/firewall/judge"
 	"verbot/git"
 	"verbot/git/forge"
 	"verbot/internal/trace"
@@ -14,7 +15,6 @@ import (
 	"verbot/protocols"
 	"verbot/protocols/mcp"
 	"verbot/protocols/packages"
-	"verbot/proxy"
 	"verbot/swap"
 )
 
@@ -22,14 +22,14 @@ const whyBody = "its body was not recorded"
 
 // judgeRequest tries each reading by each decoder with each web view.
 func (t *trial) judgeRequest(req *protocols.Request) {
-	worlds := [][]proxy.Reading{nil}
+	worlds := [][]judge.Decoded{nil}
 	for _, name := range t.policy.Firewall.Decoders(t.to) {
-		decoder := t.policy.Decoders[name]
+		decoder := t.policy.Decoders.HTTP[name]
 		claim := decoder.Recognise(req)
-		var next [][]proxy.Reading
+		var next [][]judge.Decoded
 		for _, actions := range t.readings(name, req, claim) {
 			for _, world := range worlds {
-				next = append(next, append(slices.Clip(world), proxy.Reading{Actions: actions, Yields: claim.Yields}))
+				next = append(next, append(slices.Clip(world), judge.Decoded{Actions: actions, Yields: claim.Yields}))
 			}
 		}
 		worlds = next
@@ -39,7 +39,7 @@ func (t *trial) judgeRequest(req *protocols.Request) {
 	}
 	for _, view := range t.views(req) {
 		for _, world := range worlds {
-			t.consider(t.policy.JudgeReadings(view, world))
+			t.consider(t.policy.DecideDecoded(view, world))
 		}
 	}
 }
@@ -84,7 +84,7 @@ func (t *trial) readings(name string, req *protocols.Request, claim protocols.Cl
 	masked := r.Full != nil && (bytes.Contains(req.Body, []byte(swap.Masked)) || strings.Contains(req.Query, swap.Masked))
 	whole := !blurred && !masked && !req.Partial && (r.Full != nil || r.Params == nil)
 	// These two have learned from the server what no request shows.
-	if learned := name == git.Protocol || name == mcp.Protocol; slices.Contains(r.Decoders, name) && (learned || !whole) {
+	if learned := name == git.Name || name == mcp.Name; slices.Contains(r.Decoders, name) && (learned || !whole) {
 		if actions := t.recorded(name); actions != nil {
 			return t.vary(actions, func(a protocols.Action) []protocols.Action { return t.refit(a, req) })
 		} else if !claim.Yields {
@@ -93,7 +93,7 @@ func (t *trial) readings(name string, req *protocols.Request, claim protocols.Cl
 	}
 	if blurred {
 		t.doubt("a part of its path, query or header was masked or clipped")
-		if claimsAll := name == k8s.Protocol || name == aws.Protocol || name == packages.Protocol; claimsAll {
+		if claimsAll := name == k8s.Name || name == aws.Name || name == packages.Name; claimsAll {
 			return t.anything(name)
 		}
 		return append(t.anything(name), nil)
@@ -120,9 +120,9 @@ func (t *trial) heads(name string, req *protocols.Request) (heads []*protocols.R
 	}
 	values := []string{hole}
 	switch {
-	case name == k8s.Protocol && slices.Contains(params, "fieldSelector"):
+	case name == k8s.Name && slices.Contains(params, "fieldSelector"):
 		values = append(values, "metadata.name="+hole)
-	case name == forge.Protocol:
+	case name == forge.Name:
 		values = append(values, "false", "/merge", "refs/"+hole, "refs/tags/"+hole, "refs/replace/"+hole)
 	}
 	for _, value := range values {
@@ -137,9 +137,9 @@ func (t *trial) heads(name string, req *protocols.Request) (heads []*protocols.R
 
 // decode returns the readings of a request whose head is known.
 func (t *trial) decode(name string, req *protocols.Request) (worlds [][]protocols.Action) {
-	decoder := t.policy.Decoders[name]
+	decoder := t.policy.Decoders.HTTP[name]
 	probes, open := []*protocols.Request{req}, false
-	if claim := decoder.Recognise(req); req.Partial && claim.Mine {
+	if claim := decoder.Recognise(req); req.Partial && claim.Recognised {
 		probes, open = t.probes(name, req, claim.Body)
 		if open || len(probes) > 1 {
 			t.doubt(whyBody)
@@ -152,7 +152,7 @@ func (t *trial) decode(name string, req *protocols.Request) (worlds [][]protocol
 				actions[i] = rewrite(a, strings.NewReplacer(swap.Masked, hole).Replace)
 			}
 			// The values may have held the operation, as they do in GraphQL, or have chosen between two.
-			if a.Verb == "" && t.Record.Full == nil && strings.Contains(probe.Query, hole) && (name == forge.Protocol || name == aws.Protocol) {
+			if a.Verb == "" && t.Record.Full == nil && strings.Contains(probe.Query, hole) && (name == forge.Name || name == aws.Name) {
 				t.doubt("the values of its query were not recorded")
 				open = true
 			}
@@ -162,7 +162,7 @@ func (t *trial) decode(name string, req *protocols.Request) (worlds [][]protocol
 	if open {
 		worlds = append(worlds, t.anything(name)...)
 	}
-	if name == mcp.Protocol && req.Partial && !decoder.Recognise(bodied(req, "")).Mine {
+	if name == mcp.Name && req.Partial && !decoder.Recognise(bodied(req, "")).Recognised {
 		worlds = append(worlds, nil) // only its body could have made it a message
 	}
 	return worlds

@@ -18,7 +18,7 @@ func (t *trial) judgeStatements() {
 	}
 	for _, locked := range t.underLock(actions) {
 		for _, world := range t.vary(locked, nil) {
-			t.consider(t.policy.JudgeWire(t.to, world))
+			t.consider(t.policy.DecideStream(t.to, world))
 		}
 	}
 }
@@ -37,7 +37,7 @@ func (t *trial) underLock(actions []protocols.Action) [][]protocols.Action {
 	}
 	database, _, _ := strings.Cut(actions[0].Resource, "/")
 	database = unescape(database)
-	verdictOn := func(actions []protocols.Action) firewall.Verdict { return t.policy.JudgeWire(t.to, actions).Verdict }
+	verdictOn := func(actions []protocols.Action) firewall.Verdict { return t.policy.DecideStream(t.to, actions).Verdict }
 	verdict := verdictOn(postgres.Writes(database))
 	writes := verdict == firewall.Allow && slices.ContainsFunc(plain, postgres.NeedsWriting)
 	if writes || verdictOn(postgres.AnyCall(database)) == firewall.Allow {
@@ -69,7 +69,8 @@ func less(actions, others []protocols.Action) []protocols.Action {
 	}
 	if len(left) == 0 {
 		left = append(left, protocols.Action{
-			Protocol: postgres.Protocol, Verb: "select", Resource: actions[0].Resource, Effect: protocols.Read, Discovery: true, NoWeb: true,
+			Protocol: postgres.Name, Verb: "select", Resource: actions[0].Resource, Effect: protocols.Read,
+			VerbHints: protocols.VerbHints{Discovery: true, InStream: true},
 		})
 	}
 	return left

@@ -26,14 +26,14 @@ func globOf(s string) string { return strings.ReplaceAll(s, hole, "**") }
 
 // rewrite returns an action with each of its texts changed.
 func rewrite(a protocols.Action, change func(string) string) protocols.Action {
-	a.Aliases, a.Reach, a.Options = slices.Clone(a.Aliases), slices.Clone(a.Reach), slices.Clone(a.Options)
-	for _, texts := range [][]string{a.Aliases, a.Reach} {
+	a.Aliases, a.MayTouch, a.Prepares = slices.Clone(a.Aliases), slices.Clone(a.MayTouch), slices.Clone(a.Prepares)
+	for _, texts := range [][]string{a.Aliases, a.MayTouch} {
 		for i := range texts {
 			texts[i] = change(texts[i])
 		}
 	}
-	for i := range a.Options {
-		a.Options[i] = rewrite(a.Options[i], change)
+	for i := range a.Prepares {
+		a.Prepares[i] = rewrite(a.Prepares[i], change)
 	}
 	a.Verb, a.Resource, a.Within, a.Parent = change(a.Verb), change(a.Resource), change(a.Within), change(a.Parent)
 	return a
@@ -91,13 +91,13 @@ func (t *trial) fillings(a protocols.Action) []protocols.Action {
 			all = append(all, a)
 		}
 	}
-	if !hasHole(a.Resource) && !hasHole(a.Within) && !slices.ContainsFunc(a.Aliases, hasHole) && !slices.ContainsFunc(a.Reach, hasHole) {
+	if !hasHole(a.Resource) && !hasHole(a.Within) && !slices.ContainsFunc(a.Aliases, hasHole) && !slices.ContainsFunc(a.MayTouch, hasHole) {
 		return all
 	}
 	t.doubt("a name in it was not recorded")
 	for _, a := range all {
 		widest := rewrite(a, globOf) // which meets each rule that may cover it
-		widest.Resource, widest.Reach = a.Resource, slices.Concat(widest.Reach, widest.Aliases)
+		widest.Resource, widest.MayTouch = a.Resource, slices.Concat(widest.MayTouch, widest.Aliases)
 		all = append(all, widest)
 		if unknown := cmp.Or(a.Within, a.Resource); hasHole(unknown) {
 			for _, sample := range t.policy.Firewall.Samples(t.to, a.Protocol, globOf(unknown), hole) {
@@ -110,9 +110,9 @@ func (t *trial) fillings(a protocols.Action) []protocols.Action {
 
 // placed returns an action as it is on a sample of the resources that a glob matches.
 func placed(a protocols.Action, sample, glob string) protocols.Action {
-	a.Resource, a.Within, a.Options = sample, glob, slices.Clone(a.Options)
-	for i := range a.Options {
-		a.Options[i] = placed(a.Options[i], sample, glob)
+	a.Resource, a.Within, a.Prepares = sample, glob, slices.Clone(a.Prepares)
+	for i := range a.Prepares {
+		a.Prepares[i] = placed(a.Prepares[i], sample, glob)
 	}
 	return a
 }
@@ -145,8 +145,14 @@ var effects = []protocols.Effect{protocols.Unknown, protocols.Read, protocols.Wr
 
 // anything returns the worlds of a request of which a decoder could make any action.
 func (t *trial) anything(protocol string) [][]protocols.Action {
-	return t.vary([]protocols.Action{{Protocol: protocol, Resource: hole, Anywhere: true}}, func(unknown protocols.Action) []protocols.Action {
-		all := []protocols.Action{unknown, {Protocol: protocol, Verb: hole, Resource: hole, Effect: protocols.Read, Discovery: true}}
+	return t.vary([]protocols.Action{{
+		Protocol: protocol, Resource: hole,
+		ResourceHints: protocols.ResourceHints{MayTouchAny: true},
+	}}, func(unknown protocols.Action) []protocols.Action {
+		all := []protocols.Action{unknown, {
+			Protocol: protocol, Verb: hole, Resource: hole, Effect: protocols.Read,
+			VerbHints: protocols.VerbHints{Discovery: true},
+		}}
 		for _, effect := range effects {
 			all = append(all, protocols.Action{Protocol: protocol, Verb: hole, Resource: hole, Effect: effect})
 		}

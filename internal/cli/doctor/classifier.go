@@ -18,7 +18,7 @@ func checkClassifier(ctx context.Context, p *policy.Policy, dirs home.Dirs) []Re
 	}
 	dir, status := p.Injection.Model, Failed
 	if dir == "" {
-		if dir, status = classifier.DefaultDir(dirs), Warning; !hostpath.Exists(dir) && classifier.CheckRuntime(dir, p.Host()) == nil {
+		if dir, status = classifier.DefaultDir(dirs), Warning; !hostpath.Exists(dir) && classifier.CheckRuntime(dir, p.Host) == nil {
 			return []Result{{"classifier", Warning, "its model has not been downloaded yet", fix}}
 		}
 	}
@@ -31,7 +31,7 @@ func checkClassifier(ctx context.Context, p *policy.Policy, dirs home.Dirs) []Re
 }
 
 func tryClassifier(ctx context.Context, dir string, p *policy.Policy) error {
-	c, err := classifier.Open(dir, p.Host())
+	c, err := classifier.Open(dir, p.Host)
 	if err != nil {
 		return err
 	}

@@ -12,10 +12,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"verbot/internal/agent/mcphost"
 	"verbot/internal/analysis/audit"
 	"verbot/internal/host/text"
 	"verbot/internal/policy"
+	"verbot/protocols/mcp"
+	"verbot/protocols/mcp/mcphost"
 	"verbot/swap"
 	"verbot/swap/secrets"
 )
@@ -28,7 +29,7 @@ func checkCredentials(ctx context.Context, p *policy.Policy) []Result {
 		_, isOwn := c.Source.(mcphost.Key)
 		return isOwn
 	})
-	for _, server := range p.MCPServers {
+	for _, server := range mcp.ConfiguredServers(p.Config) {
 		if program := server.Program; program != nil {
 			for _, variable := range slices.Sorted(maps.Keys(program.Secrets)) {
 				all = append(all, swap.Credential{Name: server.Name + " " + variable, Source: program.Secrets[variable], Optional: program.Optional})

@@ -9,11 +9,13 @@ import (
 	"syscall"
 	"testing"
 
+	"verbot/internal/builtin"
 	"verbot/internal/host/home"
 	"verbot/internal/host/hostpath"
 	"verbot/internal/host/project"
 	"verbot/internal/host/text"
 	"verbot/internal/policy"
+	"verbot/k8s/kubeconfig"
 )
 
 // newHost makes a home and a project with these files, and an environment with nothing else in it.
@@ -37,7 +39,7 @@ func newHost(t *testing.T, files map[string]string) (dir string, look func() ([]
 	}
 	// look also loads the policy that has every offer.
 	return dir, func() ([]Offer, []string, *policy.Policy) {
-		loader := policy.Loader{Workspace: "w", Dirs: home.Dirs{Config: dir + "/verbot", State: dir + "/verbot"}, Project: dir + "/project"}
+		loader := policy.Loader{Protocols: builtin.Protocols, Workspace: "w", Dirs: home.Dirs{Config: dir + "/verbot", State: dir + "/verbot"}, Project: dir + "/project"}
 		offers, notes := Look(loader, project.Find(dir+"/project", dir+"/home"), dir+"/home")
 		all := slices.Clone(offers)
 		for i := range all {
@@ -78,7 +80,7 @@ func TestAProjectYieldsOnlyUntickedRulesAboutOneHost(t *testing.T) {
 			"project/.env":        "DATABASE_URL=postgres://" + s + "\n",
 		})
 		offers, _, p := look()
-		if s == "a.example.com" && len(offers) != 3 || len(p.Credentials) > 0 || len(p.OwnRules()) != len(offers) {
+		if s == "a.example.com" && len(offers) != 3 || len(p.Credentials) > 0 || len(p.Firewall.Rules()) != len(offers) {
 			t.Errorf("%q: %+v", s, offers)
 		}
 		for _, o := range offers {
@@ -94,8 +96,8 @@ func TestAContextsNameStaysOneWord(t *testing.T) {
 		_, look := newHost(t, map[string]string{"home/.kube/config": `{"apiVersion":"v1","kind":"Config",
 			"clusters":[{"name":"c","cluster":{"server":"https://k8s.example.com"}}],"users":[{"name":"u","user":{"token":"hunter2"}}],
 			"contexts":[{"name":` + quoted(name) + `,"context":{"cluster":"c","user":"u"}},{"name":"x\nallow *","context":{"cluster":"c","user":"u"}}]}`})
-		if _, notes, p := look(); len(p.Clusters()) != 1 || p.Clusters()[0].Name != name || len(notes) != 1 {
-			t.Errorf("%q: %v, %q", name, p.Clusters(), notes)
+		if _, notes, p := look(); len(kubeconfig.Contexts(p.Config)) != 1 || kubeconfig.Contexts(p.Config)[0].Name != name || len(notes) != 1 {
+			t.Errorf("%q: %v, %q", name, kubeconfig.Contexts(p.Config), notes)
 		}
 	}
 }

@@ -61,7 +61,7 @@ func (p place) name() string { return strings.TrimSuffix(p.String(), ":443") }
 
 // allow returns a read-only rule about this host and port alone.
 func (p place) allow(protocol string) string {
-	return fmt.Sprintf("allow %s %s read-only", protocol, p.Exactly())
+	return fmt.Sprintf("allow %s %s read-only", protocol, p.RuleHost())
 }
 
 // hasPlainPath reports whether the path can be copied: it is no pattern, and does not look like a key.

@@ -3,7 +3,6 @@ package project
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -11,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"verbot/internal/host/gitconfig"
 	"verbot/internal/host/hostcmd"
 	"verbot/internal/host/hostpath"
 	"verbot/vm"
@@ -61,8 +61,6 @@ func (p Project) GitSettings(host hostcmd.Runner, userHome string) GitSettings {
 const (
 	// GitConfig is the guest's system-wide git settings file.
 	GitConfig = "/etc/gitconfig"
-	// GitLogins is the file in the guest's home that it includes, for the policy's git credentials.
-	GitLogins = ".verbot/gitconfig"
 )
 
 // Files returns what the guest needs to work in the project: git's settings, and what stand-ins show.
@@ -76,28 +74,13 @@ func (s *Survey) Files(user GitSettings) []vm.File {
 			standIns += "/" + literal(name) + "\n"
 		}
 	}
-	system := append([][2]string{{"core.excludesFile", ignores}, {"include.path", "~/" + GitLogins}}, user.values...)
+	system := append([][2]string{{"core.excludesFile", ignores}, {"include.path", "~/" + gitconfig.Logins}}, user.values...)
 	if dir := s.project.GitDir; dir != "" {
 		system = append(system, [2]string{"includeIf.gitdir:" + literal(dir) + ".path", projectConfig})
 	}
 	// Tracking a branch writes to .git/config, which is read-only, so branches do without and push by name.
 	project := [][2]string{{"core.excludesFile", projectIgnores}, {"branch.autoSetupMerge", "false"}, {"push.default", "current"}}
 	return append(slices.Collect(maps.Values(blanks)),
-		vm.File{Path: GitConfig, Content: FormatConfig(system)}, vm.File{Path: ignores, Content: []byte(user.ignores)},
-		vm.File{Path: projectConfig, Content: FormatConfig(project)}, vm.File{Path: projectIgnores, Content: []byte(user.ignores + standIns)})
-}
-
-// FormatConfig writes git settings, each a key and its value.
-func FormatConfig(values [][2]string) []byte {
-	var out []byte
-	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace
-	for _, kv := range values {
-		dot := strings.LastIndexByte(kv[0], '.')
-		section, subsection, nested := strings.Cut(kv[0][:dot], ".")
-		if nested {
-			section += ` "` + escape(subsection) + `"`
-		}
-		out = fmt.Appendf(out, "[%s]\n\t%s = \"%s\"\n", section, kv[0][dot+1:], escape(kv[1]))
-	}
-	return out
+		vm.File{Path: GitConfig, Content: gitconfig.Format(system)}, vm.File{Path: ignores, Content: []byte(user.ignores)},
+		vm.File{Path: projectConfig, Content: gitconfig.Format(project)}, vm.File{Path: projectIgnores, Content: []byte(user.ignores + standIns)})
 }

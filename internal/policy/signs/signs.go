@@ -41,57 +41,57 @@ var All = sync.OnceValue(func() []*Sign {
 		coreKinds = `(pods|configmaps|secrets|serviceaccounts|persistentvolumeclaims|replicationcontrollers)`
 	)
 	return []*Sign{
-		{Protocol: k8s.Protocol, target: re(`/apis/(apps|batch|autoscaling|policy|[a-z.]+\.k8s\.io)/v\d\w*` + end)},
-		{Protocol: k8s.Protocol, target: re(`/api/v1/namespaces/[^/]+/` + coreKinds + end)},
-		{Protocol: k8s.Protocol, target: re(`/(apis?|version)` + end), header: re(`^User-Agent: (kubectl|[Hh]elm)/|^Kubectl-Command: `)},
-		{Protocol: k8s.Protocol, Weak: true, target: re(`^/api/v1/(namespaces|nodes|pods|configmaps|persistentvolumes)` + end)},
-		{Protocol: k8s.Protocol, Weak: true, target: re(`^/apis(\?|$)`)},
+		{Protocol: k8s.Name, target: re(`/apis/(apps|batch|autoscaling|policy|[a-z.]+\.k8s\.io)/v\d\w*` + end)},
+		{Protocol: k8s.Name, target: re(`/api/v1/namespaces/[^/]+/` + coreKinds + end)},
+		{Protocol: k8s.Name, target: re(`/(apis?|version)` + end), header: re(`^User-Agent: (kubectl|[Hh]elm)/|^Kubectl-Command: `)},
+		{Protocol: k8s.Name, Weak: true, target: re(`^/api/v1/(namespaces|nodes|pods|configmaps|persistentvolumes)` + end)},
+		{Protocol: k8s.Name, Weak: true, target: re(`^/apis(\?|$)`)},
 
-		{Protocol: aws.Protocol, header: re(`^X-Amz-Target: |^Authorization: AWS4-`)},
-		{Protocol: aws.Protocol, target: re(`[?&](X-Amz-Credential=|x-id=[A-Z][a-z]+[A-Z])`)},
+		{Protocol: aws.Name, header: re(`^X-Amz-Target: |^Authorization: AWS4-`)},
+		{Protocol: aws.Name, target: re(`[?&](X-Amz-Credential=|x-id=[A-Z][a-z]+[A-Z])`)},
 
-		{Protocol: git.Protocol, target: re(`/info/refs\?service=git-(upload|receive)-pack$|./git-(upload|receive)-pack$`)},
-		{Protocol: git.Protocol, target: re(`./info/lfs/(objects|locks|verify)` + end)},
+		{Protocol: git.Name, target: re(`/info/refs\?service=git-(upload|receive)-pack$|./git-(upload|receive)-pack$`)},
+		{Protocol: git.Name, target: re(`./info/lfs/(objects|locks|verify)` + end)},
 
-		{Protocol: forge.Protocol, host: re(`^(api|uploads)\.github\.com$`)},
-		{Protocol: forge.Protocol, host: re(`^(gitlab\.com|codeberg\.org)$`), target: re(`^/api/(v\d|graphql)` + end)},
-		{Protocol: forge.Protocol, target: re(`^/api/v[13]/repos/[^/]+/[^/]+/(pulls|issues|branches|git|contents|commits|releases)` + end)},
-		{Protocol: forge.Protocol, target: re(`^/api/v4/projects/[^/]+/(merge_requests|repository|pipelines)` + end)},
+		{Protocol: forge.Name, host: re(`^(api|uploads)\.github\.com$`)},
+		{Protocol: forge.Name, host: re(`^(gitlab\.com|codeberg\.org)$`), target: re(`^/api/(v\d|graphql)` + end)},
+		{Protocol: forge.Name, target: re(`^/api/v[13]/repos/[^/]+/[^/]+/(pulls|issues|branches|git|contents|commits|releases)` + end)},
+		{Protocol: forge.Name, target: re(`^/api/v4/projects/[^/]+/(merge_requests|repository|pipelines)` + end)},
 
-		{Protocol: containerreg.Protocol, target: re(`^/v2/.+/((blobs|manifests)/sha256(:|%3A)[0-9a-f]{64}|blobs/uploads/)`)},
-		{Protocol: containerreg.Protocol, target: re(`(token|auth)\?(.*&)?scope=repository(:|%3A)`)},
-		{Protocol: containerreg.Protocol, host: re(`^(ghcr\.io|quay\.io|(auth|index|registry-1)\.docker\.io)$`), target: re(`^/(v2|token)` + end)},
-		{Protocol: containerreg.Protocol, Weak: true, target: re(`^/v2/$`)},
-		{Protocol: containerreg.Protocol, Weak: true, target: re(`^/v2/.+/(manifests/[^/]+$|tags/list` + end + `)`)},
+		{Protocol: containerreg.Name, target: re(`^/v2/.+/((blobs|manifests)/sha256(:|%3A)[0-9a-f]{64}|blobs/uploads/)`)},
+		{Protocol: containerreg.Name, target: re(`(token|auth)\?(.*&)?scope=repository(:|%3A)`)},
+		{Protocol: containerreg.Name, host: re(`^(ghcr\.io|quay\.io|(auth|index|registry-1)\.docker\.io)$`), target: re(`^/(v2|token)` + end)},
+		{Protocol: containerreg.Name, Weak: true, target: re(`^/v2/$`)},
+		{Protocol: containerreg.Name, Weak: true, target: re(`^/v2/.+/(manifests/[^/]+$|tags/list` + end + `)`)},
 
-		{Protocol: packages.Protocol, Preset: "npm", host: re(`^registry\.(npmjs\.org|yarnpkg\.com)$`)},
-		{Protocol: packages.Protocol, Preset: "npm", target: re(`/-/([^/]+-\d[^/]*\.tgz$|npm/v1/)`)},
-		{Protocol: packages.Protocol, Preset: "npm", header: re(`^Npm-Command: |^Accept: application/vnd\.npm\.`)},
-		{Protocol: packages.Protocol, Preset: "pypi", host: re(`^((upload\.)?pypi\.org|files\.pythonhosted\.org)$`)},
-		{Protocol: packages.Protocol, Preset: "pypi", header: re(`^Accept: application/vnd\.pypi\.`)},
-		{Protocol: packages.Protocol, Preset: "pypi", Weak: true, target: re(`/simple/[^/]+/$`)},
-		{Protocol: packages.Protocol, Preset: "pypi", Weak: true, target: re(`\.whl(\.metadata)?$`)},
-		{Protocol: packages.Protocol, Preset: "go", host: re(`^(proxy|sum)\.golang\.org$`)},
-		{Protocol: packages.Protocol, Preset: "go", target: re(`/(@|%40)v/(list|v[^/]+\.(info|mod|zip))$`)},
-		{Protocol: packages.Protocol, Preset: "crates", host: re(`^((index|static)\.)?crates\.io$`)},
-		{Protocol: packages.Protocol, Preset: "crates", target: re(`/crates/[^/]+/\d[^/]*/download$|-\d[^/]*\.crate$`)},
-		{Protocol: packages.Protocol, Preset: "maven", host: re(`^(repo\.maven\.apache|repo1\.maven|plugins\.gradle)\.org$`)},
-		{Protocol: packages.Protocol, Preset: "maven", target: re(`/maven-metadata\.xml$|/\d[^/]*/[^/]+\.pom$`)},
-		{Protocol: packages.Protocol, Preset: "apt", target: re(`/dists/.+/(InRelease|Release)$|/pool/.+\.deb$`)},
+		{Protocol: packages.Name, Preset: "npm", host: re(`^registry\.(npmjs\.org|yarnpkg\.com)$`)},
+		{Protocol: packages.Name, Preset: "npm", target: re(`/-/([^/]+-\d[^/]*\.tgz$|npm/v1/)`)},
+		{Protocol: packages.Name, Preset: "npm", header: re(`^Npm-Command: |^Accept: application/vnd\.npm\.`)},
+		{Protocol: packages.Name, Preset: "pypi", host: re(`^((upload\.)?pypi\.org|files\.pythonhosted\.org)$`)},
+		{Protocol: packages.Name, Preset: "pypi", header: re(`^Accept: application/vnd\.pypi\.`)},
+		{Protocol: packages.Name, Preset: "pypi", Weak: true, target: re(`/simple/[^/]+/$`)},
+		{Protocol: packages.Name, Preset: "pypi", Weak: true, target: re(`\.whl(\.metadata)?$`)},
+		{Protocol: packages.Name, Preset: "go", host: re(`^(proxy|sum)\.golang\.org$`)},
+		{Protocol: packages.Name, Preset: "go", target: re(`/(@|%40)v/(list|v[^/]+\.(info|mod|zip))$`)},
+		{Protocol: packages.Name, Preset: "crates", host: re(`^((index|static)\.)?crates\.io$`)},
+		{Protocol: packages.Name, Preset: "crates", target: re(`/crates/[^/]+/\d[^/]*/download$|-\d[^/]*\.crate$`)},
+		{Protocol: packages.Name, Preset: "maven", host: re(`^(repo\.maven\.apache|repo1\.maven|plugins\.gradle)\.org$`)},
+		{Protocol: packages.Name, Preset: "maven", target: re(`/maven-metadata\.xml$|/\d[^/]*/[^/]+\.pom$`)},
+		{Protocol: packages.Name, Preset: "apt", target: re(`/dists/.+/(InRelease|Release)$|/pool/.+\.deb$`)},
 
-		{Protocol: mcp.Protocol, header: re(`^Mcp-(Session-Id|Protocol-Version|Method): `)},
-		{Protocol: mcp.Protocol, body: re(`"method"\s*:\s*"(tools/(call|list)"|initialize"(?s:.*)"protocolVersion")`)},
+		{Protocol: mcp.Name, header: re(`^Mcp-(Session-Id|Protocol-Version|Method): `)},
+		{Protocol: mcp.Name, body: re(`"method"\s*:\s*"(tools/(call|list)"|initialize"(?s:.*)"protocolVersion")`)},
 
-		{Protocol: model.Protocol, host: re(`^(api\.(anthropic|openai)\.com|(generativelanguage|cloudcode-pa)\.googleapis\.com)$`)},
-		{Protocol: model.Protocol, target: re(`/chat/completions$|^/backend-api/codex/|/models/[^/]+:(streamG|g)enerateContent` + end)},
-		{Protocol: model.Protocol, header: re(`^Anthropic-Version: `)},
+		{Protocol: model.Name, host: re(`^(api\.(anthropic|openai)\.com|(generativelanguage|cloudcode-pa)\.googleapis\.com)$`)},
+		{Protocol: model.Name, target: re(`/chat/completions$|^/backend-api/codex/|/models/[^/]+:(streamG|g)enerateContent` + end)},
+		{Protocol: model.Name, header: re(`^Anthropic-Version: `)},
 	}
 })
 
 // Protocols returns those of which one request shows a sure sign.
 func Protocols(r *protocols.Request) (names []string) {
 	if IsAWS(r) {
-		names = append(names, aws.Protocol)
+		names = append(names, aws.Name)
 	}
 	for _, sign := range All() {
 		if !sign.Weak && !slices.Contains(names, sign.Protocol) && sign.Matches(r) {

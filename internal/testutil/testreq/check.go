@@ -10,7 +10,7 @@ import (
 )
 
 // Check compares what Decoded makes of each request with what is wanted.
-func Check(t *testing.T, d protocols.Decoder, cases map[string]string) {
+func Check(t *testing.T, d protocols.HTTPDecoder, cases map[string]string) {
 	t.Helper()
 	for text, want := range cases {
 		if got := Decoded(d, Parse(text)); got != want {
@@ -21,13 +21,13 @@ func Check(t *testing.T, d protocols.Decoder, cases map[string]string) {
 
 // Fuzz starts from the requests of some cases. It holds what every decoder owes a request that it claims: at least one
 // action, each with its protocol, and a refusal that has the message. check holds the rest.
-func Fuzz(f *testing.F, d protocols.Decoder, cases map[string]string, check func(*testing.T, *protocols.Request, []protocols.Action)) {
+func Fuzz(f *testing.F, d protocols.HTTPDecoder, cases map[string]string, check func(*testing.T, *protocols.Request, []protocols.Action)) {
 	for text := range cases {
 		f.Add(text[:min(len(text), 1000)])
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		r := Parse(text)
-		if !d.Recognise(r).Mine {
+		if !d.Recognise(r).Recognised {
 			return
 		}
 		actions := d.Decode(r)

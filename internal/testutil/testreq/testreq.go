@@ -27,8 +27,8 @@ func Parse(s string) *protocols.Request {
 }
 
 // Decoded returns a decoder's actions without their protocol, or "" if it does not claim the request.
-func Decoded(d protocols.Decoder, r *protocols.Request) string {
-	if !d.Recognise(r).Mine {
+func Decoded(d protocols.HTTPDecoder, r *protocols.Request) string {
+	if !d.Recognise(r).Recognised {
 		return ""
 	}
 	var texts []string

@@ -64,11 +64,11 @@ func verbOf(a protocols.Action) string {
 
 // needKey holds the effect, so that no grant for a write covers a destructive action with the same verb.
 func needKey(q *proxy.Question, n proxy.Need, scope Scope) key {
-	reach := fmt.Sprintf("%q %v %q", n.Resource, n.Anywhere, n.Reach)
+	reach := fmt.Sprintf("%q %v %q", n.Resource, n.MayTouchAny, n.MayTouch)
 	if scope == Rule {
 		reach = n.Rule.String()
 	}
-	return keyOf(string(scope), q.To.Canonical().String(), strings.Join(q.Credentials, " "), n.Protocol, verbOf(n.Action), n.Effect.String(), fmt.Sprint(n.Unusual), reach)
+	return keyOf(string(scope), q.To.Canonical().String(), strings.Join(q.Credentials, " "), n.Protocol, verbOf(n.Action), n.Effect.String(), fmt.Sprint(n.UnusualEffect), reach)
 }
 
 func destroys(q *proxy.Question) bool {

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"verbot/internal/host/home"
-	"verbot/protocols/packages"
 )
 
 const (
@@ -35,7 +34,7 @@ type cacheEntry struct {
 
 // load starts from the cache file. One that cannot be read only costs a question.
 func (c *Checker) load() {
-	c.answers, c.awaited = map[packages.Release]answer{}, map[packages.Release]*batch{}
+	c.answers, c.awaited = map[Release]answer{}, map[Release]*batch{}
 	if c.CacheFile == "" {
 		return
 	}
@@ -44,12 +43,12 @@ func (c *Checker) load() {
 		return
 	}
 	for _, e := range file.Entries {
-		c.answers[packages.Release{Kind: e.Kind, Name: e.Name, Version: e.Version}] = e.Answer
+		c.answers[Release{Kind: e.Kind, Name: e.Name, Version: e.Version}] = e.Answer
 	}
 }
 
 // remember ends the wait for some releases, and keeps the verdicts among their answers. It masks the key in each.
-func (c *Checker) remember(answers map[packages.Release]answer) {
+func (c *Checker) remember(answers map[Release]answer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.answers) >= maxAnswers {

@@ -10,14 +10,13 @@ import (
 
 	"verbot/internal/host/home"
 	"verbot/protocols"
-	"verbot/protocols/packages"
 )
 
 const maxLockFile = 32 << 20
 
 // LockedReleases returns the releases of an ecosystem that the lock files at a project's root name. They are only
 // a guess at what will be downloaded, so a file that cannot be read is skipped.
-func LockedReleases(project, kind string) []packages.Release {
+func LockedReleases(project, kind string) []Release {
 	root, err := os.OpenRoot(project)
 	if err != nil {
 		return nil
@@ -40,7 +39,7 @@ func LockedReleases(project, kind string) []packages.Release {
 	return nil
 }
 
-func inPackageLock(content string) (releases []packages.Release) {
+func inPackageLock(content string) (releases []Release) {
 	var lock struct {
 		Packages map[string]struct{ Name, Version string }
 	}
@@ -50,7 +49,7 @@ func inPackageLock(content string) (releases []packages.Release) {
 	const folder = "node_modules/"
 	for path, p := range lock.Packages {
 		if i := strings.LastIndex(path, folder); i >= 0 && p.Version != "" {
-			releases = append(releases, packages.Release{Kind: "npm", Name: cmp.Or(p.Name, path[i+len(folder):]), Version: p.Version})
+			releases = append(releases, Release{Kind: "npm", Name: cmp.Or(p.Name, path[i+len(folder):]), Version: p.Version})
 		}
 	}
 	return releases
@@ -59,23 +58,23 @@ func inPackageLock(content string) (releases []packages.Release) {
 // npmEntry matches pnpm's "  name@1.0.0:", and Yarn's "name@^1:" with the version on the next line.
 var npmEntry = protocols.LazyRegexp(`(?m)^(?:  )?['"/]?((?:@[\w.-]+/)?[\w.-]+)@(?:.*:\n  version:? "?(\d[\w.+-]*)|(\d[\w.+-]*))`)
 
-func inYarnOrPnpmLock(content string) (releases []packages.Release) {
+func inYarnOrPnpmLock(content string) (releases []Release) {
 	for _, m := range npmEntry().FindAllStringSubmatch(content, -1) {
-		releases = append(releases, packages.Release{Kind: "npm", Name: m[1], Version: m[2] + m[3]})
+		releases = append(releases, Release{Kind: "npm", Name: m[1], Version: m[2] + m[3]})
 	}
 	return releases
 }
 
-func inGoSum(content string) (releases []packages.Release) {
+func inGoSum(content string) (releases []Release) {
 	for line := range strings.Lines(content) {
 		if fields := strings.Fields(line); len(fields) == 3 && !strings.HasSuffix(fields[1], "/go.mod") {
-			releases = append(releases, packages.Release{Kind: "golang", Name: fields[0], Version: fields[1]})
+			releases = append(releases, Release{Kind: "golang", Name: fields[0], Version: fields[1]})
 		}
 	}
 	return releases
 }
 
-func inTOMLLock(kind, content string) (releases []packages.Release) {
+func inTOMLLock(kind, content string) (releases []Release) {
 	var lock struct {
 		Package []struct{ Name, Version string }
 	}
@@ -84,7 +83,7 @@ func inTOMLLock(kind, content string) (releases []packages.Release) {
 	}
 	for _, p := range lock.Package {
 		if p.Version != "" {
-			releases = append(releases, packages.Release{Kind: kind, Name: p.Name, Version: p.Version})
+			releases = append(releases, Release{Kind: kind, Name: p.Name, Version: p.Version})
 		}
 	}
 	return releases

@@ -6,8 +6,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-
-	"verbot/protocols/packages"
 )
 
 const maxPages = 20 // of OSV's answer
@@ -15,18 +13,18 @@ const maxPages = 20 // of OSV's answer
 var osvEcosystems = map[string]string{"npm": "npm", "pypi": "PyPI", "golang": "Go", "cargo": "crates.io", "maven": "Maven"}
 
 // askOSV asks about the one release of its batch. OSV's batched query returns only ids, which do not show what is malicious.
-func (c *Checker) askOSV(ctx context.Context, releases []packages.Release) (map[packages.Release]answer, error) {
+func (c *Checker) askOSV(ctx context.Context, releases []Release) (map[Release]answer, error) {
 	finding, err := c.findInOSV(ctx, releases[0])
 	a := answer{Status: clean}
 	if finding != "" {
 		a = answer{Status: malicious, Detail: finding}
 	}
-	return map[packages.Release]answer{releases[0]: a}, err
+	return map[Release]answer{releases[0]: a}, err
 }
 
 // findInOSV counts the OpenSSF's reports of malicious packages, and advisories of embedded malicious code (CWE-506).
 // A vulnerability is no reason to refuse.
-func (c *Checker) findInOSV(ctx context.Context, r packages.Release) (string, error) {
+func (c *Checker) findInOSV(ctx context.Context, r Release) (string, error) {
 	question := struct {
 		Package   map[string]string `json:"package"`
 		Version   string            `json:"version"`

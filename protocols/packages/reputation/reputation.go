@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"verbot/internal/host/text"
-	"verbot/protocols/packages"
 	"verbot/swap"
 )
 
@@ -23,6 +22,14 @@ const (
 	batchWindow = 200 * time.Millisecond
 	maxBatch    = 1024 // Socket's limit
 )
+
+// A Release is one version of a package.
+type Release struct {
+	// Kind is its ecosystem, as a package URL has it: npm, pypi, golang, cargo or maven.
+	Kind string
+	// Name is GROUP:ARTIFACT in Maven.
+	Name, Version string
+}
 
 // A Checker asks one service, and remembers its answers.
 type Checker struct {
@@ -38,7 +45,7 @@ type Checker struct {
 	AllowUnknown bool
 	// Expected, if set, returns the releases of an ecosystem that are likely to be downloaded. They fill a batch up,
 	// since Socket charges the same for one release as for a thousand.
-	Expected func(kind string) []packages.Release
+	Expected func(kind string) []Release
 	// CacheFile, if set, keeps the answers from run to run.
 	CacheFile string
 	Client    func() *http.Client
@@ -50,9 +57,9 @@ type Checker struct {
 	foundOrganization string
 
 	mu      sync.Mutex
-	answers map[packages.Release]answer
+	answers map[Release]answer
 	// awaited has the batch of each release that is being asked about, and open is the batch that still takes more.
-	awaited map[packages.Release]*batch
+	awaited map[Release]*batch
 	open    *batch
 	key     swap.Secret
 	retryAt time.Time
@@ -79,15 +86,15 @@ type answer struct {
 
 // A batch is some releases that are asked about together.
 type batch struct {
-	releases []packages.Release
+	releases []Release
 	// answers is set before done is closed.
-	answers map[packages.Release]answer
+	answers map[Release]answer
 	done    chan struct{}
 }
 
 // Check returns why a file may not be downloaded, or "". The text is fit for the guest.
 // The readings are the releases that the file may be. It is enough that the service knows one of them.
-func (c *Checker) Check(ctx context.Context, readings []packages.Release, mayBePlainFile bool) string {
+func (c *Checker) Check(ctx context.Context, readings []Release, mayBePlainFile bool) string {
 	answers := c.answersFor(ctx, readings)
 	for i, a := range answers {
 		if r := readings[i]; a.Status == malicious {
@@ -116,7 +123,7 @@ func (c *Checker) Check(ctx context.Context, readings []packages.Release, mayBeP
 }
 
 // answersFor returns an answer for each release, and asks the service about those that have no fresh one.
-func (c *Checker) answersFor(ctx context.Context, releases []packages.Release) []answer {
+func (c *Checker) answersFor(ctx context.Context, releases []Release) []answer {
 	c.loadCache.Do(c.load)
 	answers, batches := make([]answer, len(releases)), make([]*batch, len(releases))
 	c.mu.Lock()
@@ -147,7 +154,7 @@ func (c *Checker) answersFor(ctx context.Context, releases []packages.Release) [
 }
 
 // enqueue returns the batch that will answer for a release. The caller holds mu.
-func (c *Checker) enqueue(r packages.Release) *batch {
+func (c *Checker) enqueue(r Release) *batch {
 	if b := c.awaited[r]; b != nil {
 		return b
 	}
@@ -175,7 +182,7 @@ func (c *Checker) send(b *batch) {
 	defer cancel()
 	answers, err := ask(ctx, b.releases)
 	if err != nil {
-		answers = map[packages.Release]answer{}
+		answers = map[Release]answer{}
 		for _, r := range b.releases {
 			answers[r] = answer{Status: failed, Detail: err.Error()}
 		}
@@ -190,7 +197,7 @@ func (c *Checker) seal(b *batch) {
 	c.mu.Lock()
 	kind := b.releases[0].Kind
 	c.mu.Unlock()
-	var expected []packages.Release
+	var expected []Release
 	if c.Expected != nil {
 		expected = c.Expected(kind)
 	}

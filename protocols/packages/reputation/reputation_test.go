@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"verbot/internal/host/home"
-	"verbot/protocols/packages"
 )
 
 // A service stands in for Socket and OSV. What Socket says of a release is in the release's name.
@@ -64,9 +63,9 @@ func (s *service) checker(name string) *Checker {
 }
 
 func check(t *testing.T, c *Checker, names ...string) string {
-	var readings []packages.Release
+	var readings []Release
 	for _, name := range names {
-		readings = append(readings, packages.Release{Kind: "npm", Name: name, Version: "1.0.0"})
+		readings = append(readings, Release{Kind: "npm", Name: name, Version: "1.0.0"})
 	}
 	return c.Check(t.Context(), readings, false)
 }
@@ -130,7 +129,7 @@ func TestAnInstallCostsFewQueries(t *testing.T) {
 		// Each of these downloads is in a run of its own, and the lock file names them all.
 		for name, want := range map[string]bool{"a": true, "b": true, "malware": false} {
 			c = s.checker("socket")
-			c.CacheFile, c.Expected = cache, func(string) []packages.Release {
+			c.CacheFile, c.Expected = cache, func(string) []Release {
 				return inYarnOrPnpmLock("  a@1.0.0:\n  b@1.0.0:\n  malware@1.0.0:\n")
 			}
 			if got := check(t, c, name); (got == "") != want || s.queries != 3 {
@@ -170,7 +169,7 @@ func TestRetryAfterIsObeyed(t *testing.T) {
 func TestTheStoredCacheStillOpens(t *testing.T) {
 	c := &Checker{URL: URLs["socket"], CacheFile: "../../../testdata/formats/package-check-v1.json"}
 	c.load()
-	if got := c.answers[packages.Release{Kind: "npm", Name: "evil", Version: "1.0.0"}]; got.Status != malicious || got.At.IsZero() {
+	if got := c.answers[Release{Kind: "npm", Name: "evil", Version: "1.0.0"}]; got.Status != malicious || got.At.IsZero() {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -188,7 +187,7 @@ func TestLockFilesAreRead(t *testing.T) {
 		if err := home.WriteFile(project+"/"+c.file, []byte(c.content)); err != nil {
 			t.Fatal(err)
 		}
-		want := []packages.Release{{Kind: c.kind, Name: c.name, Version: c.version}}
+		want := []Release{{Kind: c.kind, Name: c.name, Version: c.version}}
 		if got := LockedReleases(project, c.kind); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %v", c.file, got)
 		}

@@ -10,8 +10,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-
-	"verbot/protocols/packages"
 )
 
 // socketQuery has Socket wait a while for the scans that it starts, and name each release that it has no result for.
@@ -30,7 +28,7 @@ type socketLine struct {
 }
 
 // askSocket counts the alert for known malware. It returns an answer for each release.
-func (c *Checker) askSocket(ctx context.Context, releases []packages.Release) (map[packages.Release]answer, error) {
+func (c *Checker) askSocket(ctx context.Context, releases []Release) (map[Release]answer, error) {
 	var components []map[string]string
 	for _, r := range releases {
 		components = append(components, map[string]string{"purl": purlOf(r)})
@@ -45,7 +43,7 @@ func (c *Checker) askSocket(ctx context.Context, releases []packages.Release) (m
 }
 
 // readSocketAnswers returns the worst of each release's lines. A release that has none is unknown.
-func readSocketAnswers(d *json.Decoder, releases []packages.Release) (map[packages.Release]answer, error) {
+func readSocketAnswers(d *json.Decoder, releases []Release) (map[Release]answer, error) {
 	byPurl := map[string]answer{}
 	for _, r := range releases {
 		byPurl[unescaped(purlOf(r))] = answer{}
@@ -74,7 +72,7 @@ func readSocketAnswers(d *json.Decoder, releases []packages.Release) (map[packag
 			byPurl[purl] = worse(earlier, a)
 		}
 	}
-	answers := map[packages.Release]answer{}
+	answers := map[Release]answer{}
 	for _, r := range releases {
 		answers[r] = cmp.Or(byPurl[unescaped(purlOf(r))], answer{Status: unknown})
 	}
@@ -113,7 +111,7 @@ func (c *Checker) findOrganization(ctx context.Context) string {
 	return slices.Min(slugs)
 }
 
-func purlOf(r packages.Release) string {
+func purlOf(r Release) string {
 	name := strings.NewReplacer("@", "%40", "%2F", "/", ":", "/").Replace(url.PathEscape(r.Name))
 	return "pkg:" + r.Kind + "/" + name + "@" + url.QueryEscape(r.Version)
 }
@@ -128,7 +126,7 @@ func (l socketLine) purl() string {
 	if input := cmp.Or(l.InputPurl, l.Value.InputPurl); input != "" || l.Name == "" {
 		return input
 	}
-	return purlOf(packages.Release{Kind: l.Type, Name: strings.TrimPrefix(l.Namespace+"/"+l.Name, "/"), Version: l.Version})
+	return purlOf(Release{Kind: l.Type, Name: strings.TrimPrefix(l.Namespace+"/"+l.Name, "/"), Version: l.Version})
 }
 
 func (l socketLine) answer() answer {

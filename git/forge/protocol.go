@@ -1,0 +1,20 @@
+package forge
+
+import (
+	"embed"
+
+	"verbot/protocols"
+	"verbot/protocols/spec"
+)
+
+//go:embed presets
+var presets embed.FS
+
+// Protocol describes the APIs of GitHub, GitLab and Gitea. They take a token or a git credential.
+var Protocol = &spec.Protocol{
+	Name:      Name,
+	Verbs:     spec.Verbs{List: verbNames},
+	Resources: resourceSyntax,
+	HTTP:      func(*spec.Config) protocols.HTTPDecoder { return Decoder{} },
+	Presets:   presets,
+}

@@ -1,0 +1,16 @@
+package git
+
+import (
+	"verbot/protocols"
+	"verbot/protocols/spec"
+)
+
+// Protocol describes git's smart HTTP protocol, with Git LFS.
+var Protocol = &spec.Protocol{
+	Name:           Name,
+	Verbs:          spec.VerbsOf(verbs),
+	Resources:      resourceSyntax,
+	HTTP:           func(*spec.Config) protocols.HTTPDecoder { return Decoder{} },
+	Credentials:    []spec.CredentialKind{credential},
+	ClientSettings: clientSettings,
+}

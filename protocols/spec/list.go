@@ -1,0 +1,43 @@
+package spec
+
+import (
+	"slices"
+
+	"verbot/protocols"
+)
+
+// A List is the protocols that a policy may name.
+type List []*Protocol
+
+// Named returns the protocol of a name, or nil.
+func (l List) Named(name string) *Protocol {
+	for _, p := range l {
+		if p.Name == name {
+			return p
+		}
+	}
+	return nil
+}
+
+// Names returns the protocols' names, sorted.
+func (l List) Names() []string {
+	names := make([]string, len(l))
+	for i, p := range l {
+		names[i] = p.Name
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Decoders returns a new set of decoders for a policy.
+func (l List) Decoders(cfg *Config) protocols.Decoders {
+	d := protocols.Decoders{HTTP: map[string]protocols.HTTPDecoder{}, Stream: map[string]protocols.StreamDecoder{}}
+	for _, p := range l {
+		if p.Stream != nil {
+			d.HTTP[p.Name], d.Stream[p.Name] = protocols.NotHTTP(p.Name), p.Stream
+		} else {
+			d.HTTP[p.Name] = p.HTTP(cfg)
+		}
+	}
+	return d
+}

@@ -1,0 +1,32 @@
+package postgres
+
+import (
+	"embed"
+	"errors"
+
+	"verbot/protocols/spec"
+	"verbot/sql/postgres/internal/statement"
+)
+
+//go:embed presets
+var presets embed.FS
+
+// Protocol describes PostgreSQL's wire protocol.
+var Protocol = &spec.Protocol{
+	Name:        Name,
+	Verbs:       spec.Verbs{List: func(string) []string { return statement.Verbs() }},
+	Resources:   resourceSyntax,
+	Stream:      Decoder{},
+	Credentials: []spec.CredentialKind{credential},
+	Presets:     presets,
+	PresetHosts: presetHosts,
+}
+
+func presetHosts(_ *spec.Config, use spec.Statement, _ string) spec.PresetHosts {
+	hosts := spec.CredentialHosts(use, credential.Kind)
+	if hosts == nil {
+		use.Warn(errors.New("the postgres preset allows nothing, since no credential names a database; " +
+			"add: credential db postgres from=env:DATABASE_URL (a command or a keyring needs url= too)"))
+	}
+	return spec.PresetHosts{Hosts: hosts}
+}
