@@ -203,6 +203,9 @@ func (d *poolDriver) namesMove() {
 func (d *poolDriver) leftovers() {
 	d.fails(d.exec("LISTEN unseen"), "42501", "would stay on a backend")
 	d.fails(d.exec("DECLARE unseen CURSOR WITH HOLD FOR SELECT 1"), "42501", "would stay on a backend")
+	for _, text := range []string{"SELECT setseed(0.5)", "SET LOCAL seed = 0.5", "SELECT set_config('seed', '0.5', true)"} {
+		d.fails(d.exec(text+" /* unseen */"), "42501", "would stay on a backend")
+	}
 	d.Check(d.exec("BEGIN; DECLARE c CURSOR FOR TABLE orders; FETCH c; COMMIT"))
 	d.Check(d.exec("SELECT move_path()"))
 
@@ -219,6 +222,7 @@ func (d *poolDriver) othersThings() {
 		for _, text := range []string{"CLOSE theirs", "MOVE theirs", "FETCH theirs"} {
 			d.fails(d.exec(text), "22P02", "another client of the pool holds the cursor theirs")
 		}
+		d.fails(d.exec("EXPLAIN DECLARE theirs CURSOR FOR SELECT 1; CLOSE theirs"), "22P02", "another client of the pool")
 		d.equal(d.exchange(1, &pgproto3.Execute{Portal: "theirs"}, &pgproto3.Sync{}), "E(22P02)Z")
 		d.equal(d.exchange(1, &pgproto3.Close{ObjectType: 'P', Name: "theirs"}, &pgproto3.Sync{}), "3Z")
 		for _, text := range []string{"pg_advisory_unlock_shared(7)", "(7::bigint).pg_advisory_unlock_shared", "1, pg_advisory_unlock_all()"} {

@@ -95,6 +95,7 @@ func (s Scope) action(u Use) protocols.Action {
 	switch {
 	case u.Extent == Server:
 		a.MayTouchAny = true
+		a.Note = cmp.Or(a.Note, "it reaches beyond this database, so it passes no rule that has a pattern")
 	case u.Extent == Handshake:
 		a.Discovery = true
 	case u.Extent == Database:

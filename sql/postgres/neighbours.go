@@ -22,6 +22,9 @@ func (p *planner) addLeftovers(s statement.Statement, depth int) {
 	if s.RunsAtCommit {
 		p.use(sql.Use{Verb: "fetch", Effect: protocols.Write, Note: "the cursor is WITH HOLD: " + stays})
 	}
+	if s.Seeds {
+		p.use(sql.Use{Verb: "call", Effect: protocols.Write, Schema: "pg_catalog", Name: "setseed", Note: "it seeds random(): " + stays})
+	}
 	v.hasHeld, v.hasLocked = v.hasHeld || s.RunsAtCommit, v.hasLocked || s.Locks
 
 	for _, cursor := range []string{s.Fetches, s.Closes} {
@@ -80,5 +83,23 @@ func (sc *script) closeOwnCursors() {
 		name := sc.txn.cursors[0]
 		sc.txn.cursors = sc.txn.cursors[1:]
 		sc.add("CLOSE " + quoteName(name))
+	}
+}
+
+// discardLeftovers does what DISCARD ALL does beyond RESET ALL, as far as the guest has been allowed to make it necessary.
+func (sc *script) discardLeftovers() {
+	if sc.session.hasMovedPath() {
+		sc.add("RESET SESSION AUTHORIZATION")
+		sc.add("RESET ROLE")
+	}
+	if sc.session.hasHeld {
+		sc.add("CLOSE ALL")
+	}
+	if sc.session.hasLocked {
+		sc.add("SELECT pg_catalog.pg_advisory_unlock_all()")
+	}
+	if sc.session.listens {
+		sc.txn.hasEffects = true // UNLISTEN takes effect at commit
+		sc.add("UNLISTEN *")
 	}
 }

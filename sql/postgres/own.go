@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
-	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -85,6 +84,8 @@ func (s *session) learnBackend() error {
 	pid := binary.BigEndian.Uint32([]byte(s.server.Key))
 	s.pooled = rows[0] != strconv.FormatUint(uint64(pid), 10)
 	s.notePath(rows[1:], true)
+	s.atLogin = s.savedSettings()
+	s.update(func() { s.atLogin["session_authorization"] = s.settings["session_authorization"] })
 	return nil
 }
 
@@ -103,7 +104,7 @@ func (s *session) learnPath() error {
 	var statements []string
 	if s.pooled && !s.txn.configured && (s.mode != writesAllowed || s.customised) {
 		saved := s.savedSettings()
-		for _, name := range slices.Sorted(maps.Keys(saved)) {
+		for _, name := range inOrder(saved) {
 			if slices.Contains(pathSettings, name) || name == "session_authorization" {
 				statements = append(statements, setConfig(name, saved[name]))
 			}

@@ -26,8 +26,10 @@ type poolerState struct {
 	unnamed *prepared
 	// keptBytes is at least the size of the prepared statements' texts.
 	keptBytes int
-	// customised says that the guest has changed a setting that verbot keeps, and movedPath that it was the path or the role.
-	customised, movedPath bool
+	// customised says that the guest has changed a setting that verbot keeps.
+	customised bool
+	// atLogin has the values that the search path and the role had then.
+	atLogin map[string]string
 	// saving says that this batch has asked for the values of such settings.
 	saving bool
 	// listens says that a rule has let the guest LISTEN.
@@ -50,7 +52,7 @@ func (sc *script) setUpBackend(st *statement.Statement, p *planned) {
 	if st.Standalone && !st.ResetsAll && !txn.inBlock && !txn.wrapped {
 		// The server's refusal to run it in a transaction is better than a change to the wrong table or rows.
 		runsCode := st.Opaque || slices.ContainsFunc(st.Uses, func(u sql.Use) bool { return u.Verb == "do" || u.Verb == "call" })
-		if s.movedPath || s.customised && runsCode {
+		if s.hasMovedPath() || s.customised && runsCode {
 			sc.applySettings()
 		}
 		return
@@ -144,6 +146,7 @@ func (sc *script) contain(guest *part, st *statement.Statement, p *planned) {
 	case onlyUnlocksAll(st) && !sc.session.hasLocked:
 		replace(unlockNothing, "SELECT 1")
 	case st.DeallocatesAll && st.ResetsAll:
+		sc.discardLeftovers()
 		replace("RESET ALL", "DISCARD ALL")
 	case st.DeallocatesAll:
 		replace(doNothing, "DEALLOCATE ALL")

@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -26,7 +25,6 @@ func (s *session) adopt(sc *script) {
 	for _, p := range sc.parts {
 		s.mayRollBack = s.mayRollBack || p.step.closing || p.step.txn.wrapped
 		s.customised = s.customised || p.step.saves != nil
-		s.movedPath = s.movedPath || slices.ContainsFunc(p.step.saves, statement.LeadsPath)
 	}
 	if sc.released != nil {
 		s.update(func() {

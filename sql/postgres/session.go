@@ -197,7 +197,7 @@ func (s *session) note(kind byte, body []byte, whole bool) (passes bool) {
 		case kind == saidNotification:
 			passes = true
 		case kind == saidNotice:
-			passes = passes && !current.quiet
+			passes = passes && !current.quiet || current.closing // which may run the guest's deferred triggers
 		case kind == saidSetting:
 			passes = s.noteSetting(body)
 		case kind == saidReady && len(body) == 1:

@@ -35,6 +35,25 @@ func (s *session) savedSettings() map[string]string {
 	return maps.Clone(s.saved)
 }
 
+// hasMovedPath reports whether the guest's search path or role differs from the one that it had at login.
+func (s *session) hasMovedPath() bool {
+	for name, value := range s.savedSettings() {
+		if statement.LeadsPath(name) && value != s.atLogin[name] {
+			return true
+		}
+	}
+	return false
+}
+
+// inOrder returns the names of settings in the order in which they are applied. Setting session_authorization resets the role.
+func inOrder(settings map[string]string) []string {
+	names := slices.Sorted(maps.Keys(settings))
+	if at := slices.Index(names, "session_authorization"); at >= 0 {
+		return slices.Concat(names[at:at+1], names[:at], names[at+1:])
+	}
+	return names
+}
+
 // applySettings gives the transaction the guest's settings, and the search path and role that its names are judged by.
 func (sc *script) applySettings() {
 	if sc.txn.configured {
@@ -45,7 +64,7 @@ func (sc *script) applySettings() {
 	}
 	sc.txn.configured = true
 	saved := sc.session.savedSettings()
-	for _, name := range slices.Sorted(maps.Keys(saved)) {
+	for _, name := range inOrder(saved) {
 		switch {
 		case slices.Contains(sc.released, name):
 		case sc.txn.inBlock || sc.txn.wrapped || sc.message == askQuery:
@@ -107,6 +126,9 @@ func (sc *script) saveSettings() {
 	}
 	if names == nil {
 		return
+	}
+	if sc.txn.hasEffects {
+		sc.runDeferredTriggers() // while they still see the settings
 	}
 	sc.saves = true
 	sc.add("SELECT " + strings.Join(columns, ", "))

@@ -173,11 +173,15 @@ func (sc *script) lockRead(st *statement.Statement) {
 
 // lockHeldCursors keeps the queries that a commit runs from writing. Deferred triggers may have to, so they run first.
 func (sc *script) lockHeldCursors() {
+	sc.runDeferredTriggers()
+	sc.lock()
+}
+
+func (sc *script) runDeferredTriggers() {
 	sc.releaseGuard()
 	if sc.txn.writable {
 		sc.add("SET CONSTRAINTS ALL IMMEDIATE")
 	}
-	sc.lock()
 }
 
 func (sc *script) lock() {

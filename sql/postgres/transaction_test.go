@@ -83,3 +83,11 @@ func TestATableHasShortNames(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestAStatementAboutTheServerSaysSo(t *testing.T) {
+	for _, text := range []string{"DROP DATABASE other", "CREATE ROLE r", "GRANT a TO b"} {
+		if note := Explain("db", text, readOnly)[0].Note; !strings.Contains(note, "beyond this database") {
+			t.Errorf("%s has the note %q", text, note)
+		}
+	}
+}

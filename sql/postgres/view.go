@@ -165,6 +165,8 @@ func (v *view) renamesOf(s statement.Statement) (renames []rename) {
 		return []rename{{v.prepared, key(s.Deallocates), nil}}
 	case s.Declares != "" && v.shared:
 		return []rename{{v.portals, key(s.Declares), &prepared{}}}
+	case s.Declares != "": // a portal that had the name is gone, and the cursor must not run with its verdict
+		return []rename{{v.portals, key(s.Declares), nil}}
 	case s.DeallocatesAll:
 		for name := range v.prepared {
 			if name != "" {
@@ -203,8 +205,9 @@ const maxIndirection = 8
 
 func (p *planner) add(s statement.Statement, depth int) {
 	v := &p.view
-	if depth > 0 && (s.Control != statement.NoControl || s.Prepares != "" || s.Deallocates != "" || s.DeallocatesAll) {
-		s = statement.Unknown("", "by another name, it would change the transaction or the prepared statements unseen")
+	changesNames := s.Prepares != "" || s.Deallocates != "" || s.DeallocatesAll || s.Declares != ""
+	if depth > 0 && (s.Control != statement.NoControl || changesNames) {
+		s = statement.Unknown("", "by another name, it would change the transaction, the prepared statements or the cursors unseen")
 	}
 	undoesPath := s.Control.EndsTransaction() || s.Control == statement.RollbackToSavepoint
 	if s.SetsPath || undoesPath && v.pathStale && v.tableRules {

@@ -14,7 +14,7 @@ import (
 
 func (w *walker) call(n *pg.FuncCall) {
 	schema, name := names(n.GetFuncname())
-	w.advisory(name)
+	w.outlasting(name)
 	switch {
 	case name == "set_config":
 		w.setConfig(n.GetArgs())
@@ -44,9 +44,11 @@ func (w *walker) call(n *pg.FuncCall) {
 	}
 }
 
-// advisory notes a function that takes or releases an advisory lock of the session.
-func (w *walker) advisory(name string) {
+// outlasting notes a function whose effect on the session no rollback undoes.
+func (w *walker) outlasting(name string) {
 	switch strings.TrimSuffix(name, "_shared") {
+	case "setseed":
+		w.Seeds = true
 	case "pg_advisory_lock", "pg_try_advisory_lock":
 		w.Locks = true
 	case "pg_advisory_unlock", "pg_advisory_unlock_all":
@@ -64,7 +66,7 @@ const maxCalls = 256
 func (w *walker) fields(fields []*pg.Node) {
 	for _, field := range fields {
 		name := field.GetString_().GetSval()
-		w.advisory(name)
+		w.outlasting(name)
 		if effects()[name].why != "" {
 			u, _ := function(name)
 			w.add(u)

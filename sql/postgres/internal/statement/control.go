@@ -160,6 +160,7 @@ func (w *walker) lasts(name, value string) {
 func (w *walker) assign(name, value string) {
 	w.add(Set(name, value))
 	w.SetsPath = w.SetsPath || LeadsPath(name)
+	w.Seeds = w.Seeds || strings.EqualFold(name, "seed")
 	w.SetsEncoding = w.SetsEncoding || strings.EqualFold(name, "client_encoding")
 }
 

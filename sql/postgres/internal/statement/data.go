@@ -20,7 +20,9 @@ func (w *walker) data(node proto.Message) bool {
 	case *pg.SelectStmt, *pg.ReturnStmt, *pg.CreateTableAsStmt: // all is in their parts
 	case *pg.DeclareCursorStmt:
 		const withHold = 0x20
-		w.Declares, w.RunsAtCommit = n.GetPortalname(), n.GetOptions()&withHold != 0
+		if w.root.GetDeclareCursorStmt() == n { // EXPLAIN opens no cursor, even with ANALYZE
+			w.Declares, w.RunsAtCommit = n.GetPortalname(), n.GetOptions()&withHold != 0
+		}
 	case *pg.InsertStmt:
 		w.change("insert", write, n.GetRelation())
 		if n.GetOnConflictClause().GetAction() == pg.OnConflictAction_ONCONFLICT_UPDATE {

@@ -37,6 +37,8 @@ type Statement struct {
 	// Locks says that it takes an advisory lock for the session, and Unlocks is the function by which it releases one.
 	Locks   bool
 	Unlocks string
+	// Seeds says that it seeds random(), which no rollback undoes.
+	Seeds bool
 
 	// Control is what it does to the transaction. Chains says that it starts the next one at once.
 	Control Control
