@@ -115,7 +115,7 @@ func (c *consent) obtain(ctx context.Context, p *Proxy, q *Question) error {
 	if c.open == nil && len(q.Guarded) == 0 {
 		return p.gate(ctx)
 	}
-	no := &judge.Refusal{firewall.Decision{Verdict: firewall.Ask}, byCredential}
+	no := &judge.Refusal{Decision: firewall.Decision{Verdict: firewall.Ask}, By: byCredential}
 	if c.open != nil {
 		no = judge.RefusalOf(c.open[0])
 	}

@@ -140,7 +140,7 @@ func (x *exchange) treat(suspects []Suspect) error {
 func (x *exchange) stop(s Suspect) error {
 	var answer Answer
 	found := fmt.Sprintf("a tool's result holds %s", s.Reason)
-	no := &judge.Refusal{firewall.Decision{Verdict: x.upstream.Screening.Verdict, Reason: found}, byInjection}
+	no := &judge.Refusal{Decision: firewall.Decision{Verdict: x.upstream.Screening.Verdict, Reason: found}, By: byInjection}
 	if no.Verdict == firewall.Ask {
 		q := questionOf(&x.req, x.judgement.Actions, nil)
 		q.Hit, q.Detail, q.Same = &s.Hit, s.Passage, s.ID

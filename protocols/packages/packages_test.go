@@ -116,13 +116,13 @@ func TestDecode(t *testing.T) { testreq.Check(t, new(Decoder), cases) }
 func TestReleases(t *testing.T) {
 	d := &Decoder{Roots: map[protocols.Endpoint][]string{{}: {"/mirror/m/"}}}
 	for path, want := range map[string]reputation.Release{
-		"/npm/@a/b/-/b-1.0.0-rc.1.tgz":                 {"npm", "@a/b", "1.0.0-rc.1"},
-		"/artifactory/api/npm/r/@a/b/-/@a/b-1.0.0.tgz": {"npm", "@a/b", "1.0.0"},
-		"/packages/1/Zope.Event-5.0.tar.gz":            {"pypi", "zope-event", "5.0"},
-		"/x/a_b-1.0-1-py3-none-any.whl.metadata":       {"pypi", "a-b", "1.0"},
-		"/go/example.com/!a/@v/v1.0.0.zip":             {"golang", "example.com/A", "v1.0.0"},
-		"/crates/md-5/md-5-0.1.0.crate":                {"cargo", "md-5", "0.1.0"},
-		"/mirror/m/org/x/lib/1.2/lib-1.2-sources.jar":  {"maven", "org.x:lib", "1.2"},
+		"/npm/@a/b/-/b-1.0.0-rc.1.tgz":                 {Kind: "npm", Name: "@a/b", Version: "1.0.0-rc.1"},
+		"/artifactory/api/npm/r/@a/b/-/@a/b-1.0.0.tgz": {Kind: "npm", Name: "@a/b", Version: "1.0.0"},
+		"/packages/1/Zope.Event-5.0.tar.gz":            {Kind: "pypi", Name: "zope-event", Version: "5.0"},
+		"/x/a_b-1.0-1-py3-none-any.whl.metadata":       {Kind: "pypi", Name: "a-b", Version: "1.0"},
+		"/go/example.com/!a/@v/v1.0.0.zip":             {Kind: "golang", Name: "example.com/A", Version: "v1.0.0"},
+		"/crates/md-5/md-5-0.1.0.crate":                {Kind: "cargo", Name: "md-5", Version: "0.1.0"},
+		"/mirror/m/org/x/lib/1.2/lib-1.2-sources.jar":  {Kind: "maven", Name: "org.x:lib", Version: "1.2"},
 		"/debian/pool/a-1.0.tar.gz":                    {},
 	} {
 		if got := d.read(testreq.Parse("GET " + path)).release(); got != want {

@@ -89,7 +89,7 @@ func (c *call) tarball() (r reputation.Release, list []string) {
 		return reputation.Release{}, nil
 	}
 	if n >= 5 && c.word(n-5) == "download" && strings.HasPrefix(c.path[n-4], "@") { // GitHub's, which ends in a hash
-		return reputation.Release{"npm", lastName(c.path[:n-2]), c.path[n-2]}, slices.Concat(c.root, c.path[:n-5], c.path[n-4:n-2])
+		return reputation.Release{Kind: "npm", Name: lastName(c.path[:n-2]), Version: c.path[n-2]}, slices.Concat(c.root, c.path[:n-5], c.path[n-4:n-2])
 	}
 	stem, isArchive := strings.CutSuffix(c.word(n-1), ".tgz")
 	for _, word := range []string{"-", "download"} {
@@ -116,7 +116,7 @@ func pythonRelease(file string) (r reputation.Release, isBuilt bool) {
 	if m == nil {
 		return reputation.Release{}, false
 	}
-	return reputation.Release{"pypi", normalised(m[1] + m[3]), m[2] + m[4]}, m[1] != ""
+	return reputation.Release{Kind: "pypi", Name: normalised(m[1] + m[3]), Version: m[2] + m[4]}, m[1] != ""
 }
 
 // isSurelyPython tells Python's files from other archives, whose names look the same.
@@ -135,7 +135,7 @@ func (c *call) readings(r reputation.Release) (all []reputation.Release) {
 		}
 	}
 	for _, name := range names {
-		for _, reading := range []reputation.Release{{r.Kind, name, r.Version}, {r.Kind, strings.ToLower(name), r.Version}, {r.Kind, strings.ToLower(name), strings.ToLower(r.Version)}} {
+		for _, reading := range []reputation.Release{{Kind: r.Kind, Name: name, Version: r.Version}, {Kind: r.Kind, Name: strings.ToLower(name), Version: r.Version}, {Kind: r.Kind, Name: strings.ToLower(name), Version: strings.ToLower(r.Version)}} {
 			if !slices.Contains(all, reading) {
 				all = append(all, reading)
 			}
@@ -157,23 +157,23 @@ func (c *call) release() reputation.Release {
 		version, _ := module.UnescapeVersion(strings.TrimSuffix(file, ".zip"))
 		// A module's path starts with a host, and the proxy's own part before it has none.
 		start := max(slices.IndexFunc(before, func(s string) bool { return strings.Contains(s, ".") }), 0)
-		return reputation.Release{"golang", moduleName(before[start:]), version}
+		return reputation.Release{Kind: "golang", Name: moduleName(before[start:]), Version: version}
 	}
 	if r, _ := pythonRelease(file); r.Kind != "" && c.fits("pypi") && (c.isSurelyPython() || c.inFolder("packages", "files")) {
 		return r
 	}
 	switch m := crateName().FindStringSubmatch(file); {
 	case m != nil:
-		return reputation.Release{"cargo", m[1], m[2]}
+		return reputation.Release{Kind: "cargo", Name: m[1], Version: m[2]}
 	case n >= 3 && file == "download" && c.fits("cargo") && (c.inFolder("crates") || c.kind == "cargo"):
-		return reputation.Release{"cargo", c.path[n-3], c.path[n-2]}
+		return reputation.Release{Kind: "cargo", Name: c.path[n-3], Version: c.path[n-2]}
 	case c.fits("maven") && c.inMavenLayout() &&
 		slices.ContainsFunc([]string{".jar", ".war", ".aar"}, func(s string) bool { return strings.HasSuffix(c.word(n-1), s) }):
 		group := c.path[:n-3]
 		if group[0] == "maven2" || group[0] == "m2" {
 			group = group[1:]
 		}
-		return reputation.Release{"maven", strings.Join(group, ".") + ":" + c.path[n-3], c.path[n-2]}
+		return reputation.Release{Kind: "maven", Name: strings.Join(group, ".") + ":" + c.path[n-3], Version: c.path[n-2]}
 	}
 	return reputation.Release{}
 }

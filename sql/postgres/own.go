@@ -33,6 +33,9 @@ func (s *session) own(statements ...string) (rows []string, err error) {
 		guestFailed = s.failed
 		s.running, s.muted, s.failed, s.rows = true, true, false, []string{}
 	})
+	if guestFailed { // perhaps in a statement of verbot's, whose portal is then still open
+		s.scratchName = randomName()
+	}
 	for _, text := range statements {
 		s.sendOwn(text)
 	}
