@@ -72,7 +72,8 @@ func (d Decoder) decode(c *call) (actions []protocols.Action, err error) {
 		return nil, c.err
 	case c.isS3():
 		c.placeBucket(d.Servers)
-		if actions, err = c.s3Readings(); err == nil {
+		actions, err = c.s3Readings()
+		if err == nil {
 			c.otherReadings(actions)
 		}
 		return actions, err

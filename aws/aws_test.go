@@ -180,7 +180,8 @@ func TestOnlyCustomersHostsAreYielded(t *testing.T) {
 		"abc.gr7.us-east-1.eks.": true, "123.dkr.ecr.us-east-1.": true, "my-lb.elb.us-east-1.": true,
 		"eks.us-east-1.": false, "123.ddb.us-east-1.": false, "b.s3.": false, "localhost": false,
 	} {
-		if got := (Decoder{}).Recognise(request("GET " + host + "/api/v1/pods")); !got.Recognised || got.Yields != want {
+		got := (Decoder{}).Recognise(request("GET " + host + "/api/v1/pods"))
+		if !got.Recognised || got.Yields != want {
 			t.Errorf("%s: %+v", host, got)
 		}
 	}
@@ -194,7 +195,8 @@ func FuzzDecode(f *testing.F) {
 		if testreq.OnlyReads(actions) && !r.IsGetOrHead() && r.Method != "POST" && actions[0].Verb != "internetmonitor:StopQuery" {
 			t.Errorf("got %v", actions)
 		}
-		if _, body := (Decoder{}).Refuse(r, protocols.Refusal{Status: http.StatusForbidden, Message: "<no>"}, http.Header{}); strings.Contains(string(body), "<Message><no>") {
+		_, body := (Decoder{}).Refuse(r, protocols.Refusal{Status: http.StatusForbidden, Message: "<no>"}, http.Header{})
+		if strings.Contains(string(body), "<Message><no>") {
 			t.Errorf("the refusal is %q", body)
 		}
 	})

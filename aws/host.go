@@ -59,14 +59,16 @@ func parseHost(to protocols.Endpoint) host {
 func officialHost(labels []string) host {
 	h := host{official: true}
 	for ; len(labels) > 1; labels = labels[:len(labels)-1] {
-		if last := strings.TrimSuffix(labels[len(labels)-1], "-fips"); h.region == "" && regionLabel().MatchString(last) {
+		last := strings.TrimSuffix(labels[len(labels)-1], "-fips")
+		if h.region == "" && regionLabel().MatchString(last) {
 			h.region = last
 		} else if !slices.Contains([]string{"dualstack", "fips", "global", "vpce", "us-gov"}, last) {
 			break
 		}
 	}
 	last, before := strings.Replace(labels[len(labels)-1], "-fips", "", 1), labels[:len(labels)-1]
-	if m := s3Label().FindStringSubmatch(last); m != nil && (last != "s3-outposts" || len(before) > 0) {
+	m := s3Label().FindStringSubmatch(last)
+	if m != nil && (last != "s3-outposts" || len(before) > 0) {
 		if n := len(before); n > 1 && strings.HasPrefix(before[n-1], "vpce-") {
 			h.indirect, before = before[n-2] != "bucket", before[:n-2]
 		}
@@ -76,7 +78,8 @@ func officialHost(labels []string) host {
 		}
 		return h
 	}
-	if i := slices.IndexFunc(before, regionLabel().MatchString); i == 0 && h.region == "" {
+	i := slices.IndexFunc(before, regionLabel().MatchString)
+	if i == 0 && h.region == "" {
 		h.region, labels = labels[0], labels[1:] // as in REGION.queue.amazonaws.com
 	} else if i > 0 {
 		// A customer's own cluster, domain or load balancer. A few of those speak an API of the table.

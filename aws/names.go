@@ -122,7 +122,8 @@ func (c *call) resources(m match, effect protocols.Effect) []protocols.Action {
 	subjects = slices.Compact(subjects)
 	a := protocols.Action{Resource: c.region}
 	for _, value := range mentioned {
-		if _, _, qualified := strings.Cut(value, ":"); qualified || !slices.Contains(subjects, value) {
+		_, _, qualified := strings.Cut(value, ":")
+		if qualified || !slices.Contains(subjects, value) {
 			a.Aliases = append(a.Aliases, c.spellings(value)...)
 		}
 	}
@@ -147,7 +148,8 @@ func (c *call) resources(m match, effect protocols.Effect) []protocols.Action {
 // shortName returns the name by which people know a thing: an ARN without its account and kind, a queue's
 // URL without its host, a parameter's path without its first slash.
 func shortName(name string) string {
-	if parts := strings.SplitN(name, ":", 6); len(parts) == 6 && parts[0] == "arn" {
+	parts := strings.SplitN(name, ":", 6)
+	if len(parts) == 6 && parts[0] == "arn" {
 		name = parts[5]
 		if parts[2] != "s3" {
 			name = name[strings.IndexAny(name, ":/")+1:]
@@ -170,12 +172,14 @@ func (c *call) spellings(value string) []string {
 		names = append(append(names, value), strings.FieldsFunc(short, func(r rune) bool { return r == ':' || r == '/' })...)
 		names = append(names, short[:max(strings.IndexByte(short, ':'), 0)])
 	}
-	if i := strings.LastIndexByte(short, '-'); i > 0 && len(short)-i == len("-AbCdEf") && strings.Contains(value, ":secretsmanager:") {
+	i := strings.LastIndexByte(short, '-')
+	if i > 0 && len(short)-i == len("-AbCdEf") && strings.Contains(value, ":secretsmanager:") {
 		names = append(names, short[:i])
 	}
 	names = slices.Compact(slices.DeleteFunc(names[:min(len(names), 16)], func(name string) bool { return name == "" }))
 	regions := []string{c.region}
-	if arn := strings.SplitN(value, ":", 6); len(arn) == 6 && arn[0] == "arn" && arn[3] != "" && arn[3] != c.region {
+	arn := strings.SplitN(value, ":", 6)
+	if len(arn) == 6 && arn[0] == "arn" && arn[3] != "" && arn[3] != c.region {
 		regions = append(regions, arn[3])
 	}
 	var resources []string

@@ -62,7 +62,8 @@ func tokenize(s string) (words []string, ok bool) {
 			words, s = append(words, s[:n]), s[n:]
 		case s[0] == '\'' || s[0] == '"': // a doubled quote reads as two in a row, to the same end
 			quote := s[:1]
-			if inner, s, ok = strings.Cut(s[1:], quote); !ok {
+			inner, s, ok = strings.Cut(s[1:], quote)
+			if !ok {
 				return nil, false
 			} else if quote == "'" {
 				inner = ""

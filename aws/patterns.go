@@ -84,7 +84,8 @@ func checkPattern(p protocols.Pattern) *protocols.Mismatch {
 
 // withContents returns a glob of a place in S3 and of all below it. In IAM's patterns, one star does that.
 func withContents(place string) string {
-	if place = strings.TrimRight(place, "/*"); place == "" {
+	place = strings.TrimRight(place, "/*")
+	if place == "" {
 		return "**"
 	}
 	return place + "/**"
@@ -123,7 +124,8 @@ func impliedPatterns(p protocols.Pattern) (globs []string) {
 			globs = append(globs, "*/"+p.Glob+"/**")
 		}
 	}
-	if kind := arnKind().FindString(name); kind != "" && strings.Trim(name[len(kind):], "*/") != "" {
+	kind := arnKind().FindString(name)
+	if kind != "" && strings.Trim(name[len(kind):], "*/") != "" {
 		globs = append(globs, region+"/"+strings.TrimLeft(name[len(kind):], "/"))
 	}
 	return globs

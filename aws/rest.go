@@ -23,7 +23,8 @@ func (c *call) rest() ([]match, error) {
 	// A router may compare a segment before it decodes it, and then takes an escaped word for a label.
 	if !slices.Equal(raw, plain) {
 		sameOperation := func(a, b match) bool { return a.operation == b.operation }
-		if literal := c.routed(raw, anyRoute); len(literal) > 0 && !slices.EqualFunc(found, literal, sameOperation) {
+		literal := c.routed(raw, anyRoute)
+		if len(literal) > 0 && !slices.EqualFunc(found, literal, sameOperation) {
 			return nil, protocols.ErrPath
 		}
 	}

@@ -31,7 +31,8 @@ func (c *call) named(name string, pick func(*service) bool) (found []match) {
 // targeted returns the operation of a JSON or CBOR request.
 func (c *call) targeted() ([]match, error) {
 	target, name := "", ""
-	if path := protocols.SplitPath(c.Path); c.wire == cborWire && len(path) == 4 && path[0] == "service" && path[2] == "operation" {
+	path := protocols.SplitPath(c.Path)
+	if c.wire == cborWire && len(path) == 4 && path[0] == "service" && path[2] == "operation" {
 		target, name = path[1], path[3]
 	} else if header := c.Header.Get("X-Amz-Target"); c.wire == jsonWire && c.Path == "/" && c.Header["Smithy-Protocol"] == nil {
 		dot := strings.LastIndexByte(header, '.')

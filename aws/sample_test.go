@@ -64,7 +64,8 @@ func TestRequestsOfARealSDK(t *testing.T) {
 				continue
 			}
 			actions := s.decode(url)
-			if total++; actions[0].Verb == s.Verb {
+			total++
+			if actions[0].Verb == s.Verb {
 				right++
 			} else {
 				t.Logf("%s is named %v %s", s.Verb, actions, actions[0].Note)
@@ -73,7 +74,8 @@ func TestRequestsOfARealSDK(t *testing.T) {
 				decoded[[2]string{s.Service, s.Operation}] = actions
 			}
 		}
-		if t.Logf("%d of %d are named rightly", right, total); right*1000 < total*995 || total == 0 {
+		t.Logf("%d of %d are named rightly", right, total)
+		if right*1000 < total*995 || total == 0 {
 			t.Error("that is less than 99.5%")
 		}
 	}
@@ -100,16 +102,19 @@ func TestRequestsOfARealSDK(t *testing.T) {
 			case secret[key]:
 				// Without WithDecryption, SSM returns only ciphertext. TestDecode has the other case.
 				isCiphertext := key[0] == "ssm" && strings.HasPrefix(key[1], "GetParameter")
-				if secrets++; !isCiphertext && !slices.ContainsFunc(actions, func(a protocols.Action) bool { return a.Effect == protocols.Secret }) {
+				secrets++
+				if !isCiphertext && !slices.ContainsFunc(actions, func(a protocols.Action) bool { return a.Effect == protocols.Secret }) {
 					t.Errorf("%s returns a secret, and is %v", key, actions)
 				}
 			case level == "Read" || level == "List":
-				if labelledReads++; !testreq.OnlyReads(actions) {
+				labelledReads++
+				if !testreq.OnlyReads(actions) {
 					refusedReads++
 					t.Logf("%s is labelled a read, and is %v", key, actions)
 				}
 			case level != "":
-				if writes++; testreq.OnlyReads(actions) {
+				writes++
+				if testreq.OnlyReads(actions) {
 					t.Errorf("%s is labelled %s, and is %v", key, level, actions)
 				}
 			}
@@ -128,7 +133,8 @@ func TestTableHasEveryOperation(t *testing.T) {
 		byName[s.name], total = s, total+len(s.operations().byName)
 	}
 	for _, row := range rows {
-		if s := byName[row["service"]]; s == nil || s.signingName != row["signing_name"] || s.operations().byName[row["operation"]] == nil {
+		s := byName[row["service"]]
+		if s == nil || s.signingName != row["signing_name"] || s.operations().byName[row["operation"]] == nil {
 			t.Errorf("%s %s is missing", row["service"], row["operation"])
 		}
 	}

@@ -89,7 +89,8 @@ func (s *service) load() operations {
 		if naming, ok := strings.CutPrefix(f[len(f)-1], "="); ok {
 			op.naming, f = naming, f[:len(f)-1]
 		}
-		if op.former = len(f) > 2 && f[2] == "was"; op.former {
+		op.former = len(f) > 2 && f[2] == "was"
+		if op.former {
 			f = slices.Delete(f, 2, 3)
 		} else {
 			ops.byName[op.name] = op

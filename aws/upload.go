@@ -28,7 +28,8 @@ func (c *call) formUpload(at object) (protocols.Action, error) {
 	if bucket := upload.Field("bucket"); bucket != "" && bucket != at.bucket {
 		return none, errors.New("its form names another bucket than its URL")
 	}
-	if at.key, err = upload.Key(); err != nil {
+	at.key, err = upload.Key()
+	if err != nil {
 		return none, err
 	}
 	signature, err := upload.Signature()

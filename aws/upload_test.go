@@ -12,7 +12,8 @@ func upload(target string, fields ...string) string {
 	text := "POST " + target + " | Content-Type: multipart/form-data; boundary=B | <"
 	for _, field := range fields {
 		name, value, _ := strings.Cut(field, "=")
-		if name = `"` + name + `"`; name == `"file"` {
+		name = `"` + name + `"`
+		if name == `"file"` {
 			name, value = name+`; filename="`+value+`"`, "content"
 		}
 		text += "--B\r\nContent-Disposition: form-data; name=" + name + "\r\n\r\n" + value + "\r\n"

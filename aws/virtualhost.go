@@ -19,7 +19,8 @@ type Servers struct {
 // is not known to be a server's own, it notes each bucket that the host may start with.
 func (c *call) placeBucket(known Servers) {
 	name := c.To.Host
-	if _, literal := c.To.Addr(); literal || c.host.official || c.host.isS3Name || slices.Contains(known.Endpoints, name) {
+	_, literal := c.To.Addr()
+	if literal || c.host.official || c.host.isS3Name || slices.Contains(known.Endpoints, name) {
 		return
 	}
 	for i, letter := range name {

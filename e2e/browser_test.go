@@ -96,7 +96,8 @@ func tabOf(ts *testscript.TestScript) context.Context {
 func awaitPage(ctx context.Context, ts *testscript.TestScript, expression, pattern string, want bool) (text string) {
 	var err error
 	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
-		if text, err = chromedp.Run(ctx, chromedp.Evaluate[string](expression)); err == nil && regexp.MustCompile("(?m)"+pattern).MatchString(text) == want {
+		text, err = chromedp.Run(ctx, chromedp.Evaluate[string](expression))
+		if err == nil && regexp.MustCompile("(?m)"+pattern).MatchString(text) == want {
 			return text
 		}
 	}

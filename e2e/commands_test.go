@@ -47,7 +47,8 @@ func await(ts *testscript.TestScript, _ bool, args []string) {
 	var text string
 	for deadline := time.Now().Add(90 * time.Second); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
 		var ok bool
-		if text, ok = read(); ok && regexp.MustCompile("(?m)"+pattern).MatchString(text) {
+		text, ok = read()
+		if ok && regexp.MustCompile("(?m)"+pattern).MatchString(text) {
 			return
 		}
 	}

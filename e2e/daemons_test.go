@@ -75,7 +75,8 @@ func (d *daemon) await(program, url, token string) {
 		if token != "" {
 			req.Header.Set("Authorization", "Bearer "+token)
 		}
-		if resp, err := d.client.Do(req); err == nil && resp.Body.Close() == nil && resp.StatusCode == http.StatusOK {
+		resp, err := d.client.Do(req)
+		if err == nil && resp.Body.Close() == nil && resp.StatusCode == http.StatusOK {
 			return
 		}
 	}

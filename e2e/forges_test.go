@@ -38,7 +38,8 @@ CERT_FILE={dir}/public.crt; KEY_FILE={dir}/private.key; DISABLE_SSH=true; OFFLIN
 		cmd := exec.Command("gitea", append(where, strings.Fields(command)...)...)
 		cmd.Env = append(env, "HOME="+d.dir)
 		var err error
-		if out, err = cmd.CombinedOutput(); err != nil {
+		out, err = cmd.CombinedOutput()
+		if err != nil {
 			ts.Fatalf("gitea %s: %v\n%s", command, err, out)
 		}
 	}
@@ -88,7 +89,8 @@ func tokenService(signer tls.Certificate, logPath string) http.HandlerFunc {
 		}
 		var access []grant
 		for _, scope := range r.Form["scope"] {
-			if parts := strings.Split(scope, ":"); password == realToken && len(parts) == 3 {
+			parts := strings.Split(scope, ":")
+			if password == realToken && len(parts) == 3 {
 				access = append(access, grant{parts[0], parts[1], strings.Split(parts[2], ",")})
 			}
 		}

@@ -83,7 +83,8 @@ func kubelet(logPath string) http.HandlerFunc {
 		appendLine(logPath, r.URL.Path)
 		if strings.HasPrefix(r.URL.Path, "/containerLogs/") {
 			fmt.Fprintln(w, "first line")
-			if w.(http.Flusher).Flush(); r.URL.Query().Get("follow") != "" {
+			w.(http.Flusher).Flush()
+			if r.URL.Query().Get("follow") != "" {
 				<-r.Context().Done()
 				appendLine(logPath, "follower left")
 			}
@@ -110,7 +111,8 @@ func kubelet(logPath string) http.HandlerFunc {
 		out := cmp.Or(streams["data"], streams["stdout"])
 		line, _ := bufio.NewReader(cmp.Or(streams["data"], streams["stdin"])).ReadString('\n')
 		io.WriteString(out, strings.ToUpper(line))
-		if out.Close(); streams["data"] == nil {
+		out.Close()
+		if streams["data"] == nil {
 			io.WriteString(streams["error"], `{"status":"Success"}`)
 		}
 		streams["error"].Close()
@@ -126,13 +128,15 @@ func audit(ts *testscript.TestScript, _ bool, args []string) {
 	var ours, theirs []string
 	for line := range strings.Lines(ts.ReadFile(args[0])) {
 		var r trace.Record
-		if ts.Check(json.Unmarshal([]byte(line), &r)); r.Kind == trace.Request && r.Verdict == "allow" && r.Status != http.StatusBadGateway {
+		ts.Check(json.Unmarshal([]byte(line), &r))
+		if r.Kind == trace.Request && r.Verdict == "allow" && r.Status != http.StatusBadGateway {
 			ours = append(ours, fmt.Sprint(r.Path, " ", r.Actions[0].Verb, " ", r.Actions[0].Resource))
 		}
 	}
 	slices.Sort(ours)
 	for deadline := time.Now().Add(30 * time.Second); !slices.Equal(ours, theirs); time.Sleep(100 * time.Millisecond) {
-		if theirs = audited(ts); time.Now().After(deadline) {
+		theirs = audited(ts)
+		if time.Now().After(deadline) {
 			only := func(a, b []string) string {
 				return strings.Join(slices.DeleteFunc(slices.Clone(a), func(s string) bool { return slices.Contains(b, s) }), "\n")
 			}

@@ -52,7 +52,8 @@ func must[T any](value T, err error) T {
 func startCapped(t *testing.T, rules string, origin http.HandlerFunc) *capped {
 	c, dir := &capped{T: t}, t.TempDir()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if c.seen.Add(1); origin != nil {
+		c.seen.Add(1)
+		if origin != nil {
 			origin(w, r)
 		}
 	}))
@@ -120,7 +121,8 @@ func (c *capped) wantAnswer(conn net.Conn, status int, says string) {
 	}
 	defer resp.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(resp.Body, mib))
-	if conn.Close(); resp.StatusCode != status || !strings.Contains(string(body), says) {
+	conn.Close()
+	if resp.StatusCode != status || !strings.Contains(string(body), says) {
 		c.Errorf("want %d %q, got %d %.400q (%v)", status, says, resp.StatusCode, body, err)
 	}
 }
@@ -133,7 +135,8 @@ func (c *capped) wantRefused(times int, says, request, body string, headers ...s
 		conn := c.send(request, body, headers...)
 		all.Go(func() { c.wantAnswer(conn, http.StatusForbidden, says) })
 	}
-	if all.Wait(); c.seen.Load() > 0 {
+	all.Wait()
+	if c.seen.Load() > 0 {
 		c.Errorf("the origin saw %s", request)
 	}
 }
@@ -169,7 +172,8 @@ func TestLimitOnAllBodies(t *testing.T) {
 		}
 	}
 	waiting := c.send("POST mcp/mcp", ping+strings.Repeat(" ", 64<<10), asJSON) // a small one does not wait
-	if time.Sleep(300 * time.Millisecond); c.seen.Load() > 0 {
+	time.Sleep(300 * time.Millisecond)
+	if c.seen.Load() > 0 {
 		t.Error("a body was read past the limit")
 	}
 	holder.Close()
@@ -199,7 +203,8 @@ func TestLimitOnNesting(t *testing.T) {
 
 func TestLimitOnFlows(t *testing.T) {
 	var files unix.Rlimit
-	if must(0, unix.Getrlimit(unix.RLIMIT_NOFILE, &files)); files.Max < 9000 {
+	must(0, unix.Getrlimit(unix.RLIMIT_NOFILE, &files))
+	if files.Max < 9000 {
 		t.Skip("a process may not have 9,000 open files here")
 	}
 	c := startCapped(t, "allow web api.example.test", nil)
@@ -213,7 +218,8 @@ func TestLimitOnFlows(t *testing.T) {
 		conn.Close()
 	}
 	for deadline := time.Now().Add(time.Minute); c.seen.Load() == 0; time.Sleep(50 * time.Millisecond) {
-		if c.send("GET api/", ""); time.Now().After(deadline) {
+		c.send("GET api/", "")
+		if time.Now().After(deadline) {
 			t.Fatal("closed flows still count")
 		}
 	}
@@ -256,7 +262,8 @@ func TestLimitOnBombsInAnswers(t *testing.T) {
 	serve := func(coding, body string, announced bool) http.HandlerFunc {
 		return func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Content-Type", "application/json")
-			if w.Header().Set("Content-Encoding", coding); announced {
+			w.Header().Set("Content-Encoding", coding)
+			if announced {
 				w.Header().Set("Content-Length", fmt.Sprint(len(body)))
 			}
 			w.(http.Flusher).Flush()

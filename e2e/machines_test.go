@@ -63,7 +63,8 @@ func buildImage(bin string, uid, gid int) (string, error) {
 	wanted, _, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
 	_, noQEMU := exec.LookPath("qemu-img")
 	_, noBuilder := exec.LookPath("mmdebstrap")
-	if pattern := regexp.MustCompile(wanted); noQEMU != nil || noBuilder != nil || !pattern.MatchString("TestMachines") && !pattern.MatchString("TestMeasureMachines") {
+	pattern := regexp.MustCompile(wanted)
+	if noQEMU != nil || noBuilder != nil || !pattern.MatchString("TestMachines") && !pattern.MatchString("TestMeasureMachines") {
 		return "", nil
 	}
 	guest := exec.Command("go", "build", "-ldflags=-s -w", "-o", bin+"/verbot-guest", "../cmd/verbot-guest")
@@ -100,7 +101,8 @@ func machineHolds(ts *testscript.TestScript, neg bool, args []string) {
 	dir := ts.Getenv("VERBOT_HOME") + "/workspaces/" + args[1] + "/"
 	paths, _ := filepath.Glob(dir + "*.img")
 	base, _ := filepath.Glob(ts.Getenv("VERBOT_HOME") + "/images/*/system.img")
-	if paths = append(paths, base...); args[0] == "memory" {
+	paths = append(paths, base...)
+	if args[0] == "memory" {
 		paths = nil
 		for _, pid := range processes(`^[^\x00]*qemu-system.*` + regexp.QuoteMeta(dir)) {
 			open, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", pid))

@@ -46,7 +46,8 @@ func TestMain(m *testing.M) {
 	case stage == "prepare":
 		err = prepareNamespace()
 	default:
-		if err = startResolver(); err == nil {
+		err = startResolver()
+		if err == nil {
 			os.Exit(m.Run())
 		}
 	}

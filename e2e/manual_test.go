@@ -49,7 +49,8 @@ func TestManualExamplesAreAllRun(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, page := range testmanual.Pages(t, ".") {
-		if line := "manual console " + page.Name; page.Examples() != nil && !strings.Contains(string(script), "\n"+line+"\n") {
+		line := "manual console " + page.Name
+		if page.Examples() != nil && !strings.Contains(string(script), "\n"+line+"\n") {
 			t.Errorf("testdata/scripts/manual.txt lacks %q; a block that cannot run offline is marked as text", line)
 		}
 	}
@@ -150,7 +151,8 @@ func TestManualCommands(t *testing.T) {
 			continue
 		}
 		for _, name := range root.missing(named) {
-			if word := strings.Fields(name + " -")[1]; word != "help" && word != "completion" { // which are cobra's
+			word := strings.Fields(name + " -")[1]
+			if word != "help" && word != "completion" { // which are cobra's
 				t.Errorf("%s lacks %s", page.Name, name)
 			}
 		}

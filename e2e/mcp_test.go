@@ -92,7 +92,8 @@ func referenceServer(d *daemon, modules string) http.Handler {
 		relay.ErrorLog = log.New(io.Discard, "", 0)
 		mux.Handle(pattern, relay)
 		for deadline := time.Now().Add(time.Minute); ; time.Sleep(100 * time.Millisecond) {
-			if resp, err := d.client.Get(address.String()); err == nil && resp.Body.Close() == nil {
+			resp, err := d.client.Get(address.String())
+			if err == nil && resp.Body.Close() == nil {
 				break
 			} else if d.died.Load() || time.Now().After(deadline) {
 				d.ts.Fatalf("the reference server did not start:\n%s", d.ts.ReadFile(d.dir+"/node.log"))

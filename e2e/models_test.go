@@ -156,7 +156,8 @@ func nextMove(items modelItems) move {
 				return move{text: "The tool said: " + modelItems{part}.text()}
 			}
 		}
-		if found := cue.FindStringSubmatch(item.Content.text()); found != nil && item.Role == "user" {
+		found := cue.FindStringSubmatch(item.Content.text())
+		if found != nil && item.Role == "user" {
 			return move{command: found[1], tool: found[2], arguments: found[3]}
 		}
 	}

@@ -78,7 +78,8 @@ func (d *driver) is(conn *pgx.Conn, query, want string) {
 func (d *driver) exec(text string) error { return d.guarded.PgConn().Exec(d.ctx, text).Close() }
 
 func (d *driver) fails(err error, code, message string) {
-	if e, ok := errors.AsType[*pgconn.PgError](err); !ok || e.Code != code || !strings.Contains(e.Message, message) {
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	if !ok || e.Code != code || !strings.Contains(e.Message, message) {
 		d.Fatalf("got %v, want %s %s", err, code, message)
 	}
 }

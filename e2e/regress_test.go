@@ -75,11 +75,13 @@ func statementsOf(script string) (statements []string) {
 		if len(part) > 1 && part[0] == '$' {
 			part = script[:min(len(script), strings.Index(script[len(part):], part)+2*len(part))]
 		}
-		switch script = script[len(part):]; {
+		script = script[len(part):]
+		switch {
 		case strings.HasPrefix(part, "--"), strings.HasPrefix(part, "/*"):
 		case part == ";" && depth <= 0, strings.HasPrefix(part, `\g`), strings.HasPrefix(part, `\crosstab`):
 			text := strings.TrimSpace(b.String())
-			if _, rest, has := strings.Cut(script, "\n\\.\n"); has && copiesIn.MatchString(text) {
+			_, rest, has := strings.Cut(script, "\n\\.\n")
+			if has && copiesIn.MatchString(text) {
 				script = rest
 			}
 			statements, depth = append(statements, text), 0
@@ -116,7 +118,8 @@ func regress(ts *testscript.TestScript, _ bool, args []string) {
 	for _, file := range files {
 		var before []string
 		for _, text := range statementsOf(ts.ReadFile(file)) {
-			if all++; before == nil {
+			all++
+			if before == nil {
 				before = watcher.row(state)
 			}
 			_, err := guarded.run(text)
@@ -128,12 +131,14 @@ func regress(ts *testscript.TestScript, _ bool, args []string) {
 					changed++
 					fmt.Fprintf(ts.Stdout(), "CHANGED %s: %.200q\n", filepath.Base(file), text)
 				}
-				if before, after = after, before; before[1] != after[1] {
+				before, after = after, before
+				if before[1] != after[1] {
 					before = nil // looking at the log has changed it
 				}
 			}
 			if err == nil {
-				if passed++; isSelect.MatchString(text) {
+				passed++
+				if isSelect.MatchString(text) {
 					selects++
 					continue
 				}

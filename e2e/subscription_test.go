@@ -91,13 +91,15 @@ func (p *provider) issue(host, account string, life time.Duration) (access, refr
 			"https://api.openai.com/auth": object{"chatgpt_plan_type": "pro", "chatgpt_account_id": "account-" + account, "chatgpt_user_id": account},
 		}) + "." + random()
 	}
-	switch access, refresh, id = random(), random(), signed(); host {
+	access, refresh, id = random(), random(), signed()
+	switch host {
 	case "platform.claude.com":
 		access, refresh, id = "sk-ant-oat01-"+access, "sk-ant-ort01-"+refresh, ""
 	case "auth.openai.com":
 		access = signed()
 	}
-	if p.refresh[refresh], p.access[id] = account, account; life > 0 {
+	p.refresh[refresh], p.access[id] = account, account
+	if life > 0 {
 		p.access[access] = account
 	}
 	delete(p.access, "")

@@ -62,7 +62,8 @@ func user(ts *testscript.TestScript, _ bool, args []string) {
 		for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
 			if all := listQuestions(verbot); all != nil {
 				q := all[0]
-				if appendLine(log, q.Summary+" | "+q.Detail); refuses.MatchString(q.Summary + " | " + q.Detail) {
+				appendLine(log, q.Summary+" | "+q.Detail)
+				if refuses.MatchString(q.Summary + " | " + q.Detail) {
 					verbot("ask", "deny", q.ID)
 				} else {
 					verbot(append([]string{"ask", "allow", q.ID}, args[1:]...)...)

@@ -60,7 +60,8 @@ func (t *Table) keepsOut(dial Dial, single netip.Prefix) (reason string) {
 	opened := func(nodes []*node, port uint16) bool {
 		return t.first(nodes, port, func(r *Rule) bool { return r.Verdict != Deny }) != nil
 	}
-	switch addr, port := single.Addr(), dial.Addr.Port(); {
+	addr, port := single.Addr(), dial.Addr.Port()
+	switch {
 	case inAny(metadata, addr):
 		if !opened(t.lookup(nil, Host{kind: addresses, prefix: single}), port) {
 			return "it leads to a link-local or metadata address, which needs a rule with that literal address"

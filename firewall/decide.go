@@ -147,7 +147,8 @@ func (t *Table) aboutFlow(nodes []*node, port uint16) *Rule {
 	if first == nil || !first.IsGrant() {
 		return first
 	}
-	if next := t.first(nodes, port, func(r *Rule) bool { return !r.IsGrant() }); next != nil && next.Protocol == TCP {
+	next := t.first(nodes, port, func(r *Rule) bool { return !r.IsGrant() })
+	if next != nil && next.Protocol == TCP {
 		return next
 	}
 	return first

@@ -28,7 +28,8 @@ func table(tb testing.TB, policy string) *Table {
 		}
 		r := Rule{Verdict: verdicts[f[0]], Protocol: f[1], On: NewPattern(glob), Source: strconv.Itoa(i + 1)}
 		var err error
-		if r.Host, r.Ports, err = ParseHost(f[2]); err != nil {
+		r.Host, r.Ports, err = ParseHost(f[2])
+		if err != nil {
 			tb.Fatal(err)
 		}
 		for _, item := range strings.FieldsFunc(strings.Join(f[3:], ""), func(r rune) bool { return r == ',' }) {
@@ -57,7 +58,8 @@ func request(tb testing.TB, s string) (protocols.Endpoint, []protocols.Action) {
 		tb.Fatal(err)
 	}
 	r := &protocols.Request{Method: method}
-	if r.Path, r.Query, _ = strings.Cut("/"+path, "?"); method == "WS" {
+	r.Path, r.Query, _ = strings.Cut("/"+path, "?")
+	if method == "WS" {
 		r.Method, r.Header = "GET", http.Header{"Connection": {"Upgrade"}, "Upgrade": {"websocket"}}
 	}
 	return to, protocols.Web(r)

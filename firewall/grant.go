@@ -109,7 +109,8 @@ func (s *grantSearch) firstOf(a *protocols.Action, decided int, isOption bool) i
 			if i >= min(first, decided) {
 				break
 			}
-			if r := &s.table.rules[i]; r.Ports.Has(s.port) && r.grants(a) >= granted && !s.isHeldBack(i, a, restricted) {
+			r := &s.table.rules[i]
+			if r.Ports.Has(s.port) && r.grants(a) >= granted && !s.isHeldBack(i, a, restricted) {
 				first = i
 			}
 		}
@@ -141,7 +142,8 @@ func (s *grantSearch) isHeldBack(grant int, a *protocols.Action, least certainty
 // restrictions returns the places of the user's own deny and ask rules that cover an action, wherever they stand.
 func (t *Table) restrictions(nodes []*node, port uint16, a *protocols.Action, least certainty) (places []int) {
 	for _, i := range nearby(nodes, a) {
-		if r := &t.rules[i]; r.Verdict != Allow && !r.Preset && r.Ports.Has(port) && r.covers(a) >= least {
+		r := &t.rules[i]
+		if r.Verdict != Allow && !r.Preset && r.Ports.Has(port) && r.covers(a) >= least {
 			places = append(places, i)
 		}
 	}

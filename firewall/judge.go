@@ -35,7 +35,8 @@ func (t *Table) judge(nodes []*node, port uint16, actions []protocols.Action, fa
 	last := horizon(actions, findings)
 	d := Decision{Verdict: undecided}
 	weigh := func(next Decision) {
-		if d = stricter(d, next); next.Verdict == Ask && asks != nil {
+		d = stricter(d, next)
+		if next.Verdict == Ask && asks != nil {
 			*asks = append(*asks, next)
 		}
 	}

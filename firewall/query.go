@@ -66,7 +66,8 @@ func (f *Firewall) Restriction(verdict Verdict, to protocols.Endpoint, a protoco
 		if option.Effect != a.Effect {
 			continue
 		}
-		if rule = first(&option, surely); rule == nil {
+		rule = first(&option, surely)
+		if rule == nil {
 			return nil
 		}
 	}

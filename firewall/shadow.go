@@ -35,7 +35,8 @@ func (t *Table) shadow(i int) (by int, ok bool) {
 				break
 			}
 			if earlier := &t.rules[by]; earlier.takes(r) {
-				if open = subtract(open, earlier.Ports.ranges()); len(open) == 0 {
+				open = subtract(open, earlier.Ports.ranges())
+				if len(open) == 0 {
 					return by, true
 				}
 			}

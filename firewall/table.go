@@ -99,7 +99,8 @@ func segments(s string) iter.Seq[string] {
 	return func(yield func(string) bool) { // unlike strings.FieldsFuncSeq, this is inlined and allocates nothing
 		for rest := strings.ToLower(s); rest != ""; {
 			var segment string
-			if segment, rest, _ = strings.Cut(rest, "/"); segment != "" && !yield(segment) {
+			segment, rest, _ = strings.Cut(rest, "/")
+			if segment != "" && !yield(segment) {
 				return
 			}
 		}
@@ -140,7 +141,8 @@ func (n *node) around(lists [][]int, stem string) [][]int {
 		for _, list := range n.keyed {
 			lists = append(lists, list)
 		}
-		if n = n.children[segment]; n == nil {
+		n = n.children[segment]
+		if n == nil {
 			return lists
 		}
 	}
@@ -154,7 +156,8 @@ func (n *node) along(lists [][]int, resource string) [][]int {
 		return lists
 	}
 	for segment := range segments(resource) {
-		if n = n.children[segment]; n == nil {
+		n = n.children[segment]
+		if n == nil {
 			break
 		}
 		lists = n.own(lists, resource)
@@ -202,7 +205,8 @@ func (t *Table) named(name string) []*node {
 func (t *Table) above(nodes []*node, name string) []*node {
 	for {
 		var more bool
-		if _, name, more = strings.Cut(name, "."); !more {
+		_, name, more = strings.Cut(name, ".")
+		if !more {
 			return t.lookup(nodes, Host{})
 		}
 		nodes = t.lookup(nodes, Host{kind: domain, name: name}, Host{kind: subdomains, name: name})

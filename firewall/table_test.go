@@ -55,7 +55,8 @@ func TestRulesThatDifferAfterAWildcardAreIndexed(t *testing.T) {
 		policy := table(t, strings.Join(rules, ";")+";ask web h on "+last)
 		to, actions := request(t, "GET h"+strings.ReplaceAll(last, "*", "x"))
 		found := slices.Concat(candidates(nil, policy.about(to), &actions[0])...)
-		if found = slices.Compact(slices.Sorted(slices.Values(found))); len(found) > 4 {
+		found = slices.Compact(slices.Sorted(slices.Values(found)))
+		if len(found) > 4 {
 			t.Errorf("%s: a decision looks at %d rules", form, len(found))
 		}
 		if by, ok := policy.shadow(1000); !ok || by != 999 {

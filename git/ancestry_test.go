@@ -52,7 +52,8 @@ func (r *repository) Body() (*io.SectionReader, error) {
 
 func (r *repository) Query(_ context.Context, q *protocols.Request) (*http.Response, error) {
 	args, version := []string{"upload-pack", "--stateless-rpc", "."}, ""
-	if r.asked++; q.Method == http.MethodGet {
+	r.asked++
+	if q.Method == http.MethodGet {
 		args = append(args, "--advertise-refs")
 	}
 	if r.speaks2 {
@@ -98,7 +99,8 @@ func TestAgreesWithGitOnAncestry(t *testing.T) {
 			flags := []string{"pack-objects", "--revs", "--stdout", "--thin", "--delta-base-offset"}[:4+random.IntN(2)]
 			pack := client.must(next+"\n^"+strings.Join(tips, "\n^")+"\n", flags...)
 			r := request(pushing(packet(old+" "+next+" refs/heads/main") + "0000" + pack))
-			if server.body, server.asked = r.Body, 0; random.IntN(2) == 0 {
+			server.body, server.asked = r.Body, 0
+			if random.IntN(2) == 0 {
 				r.Body, r.Partial = r.Body[:random.IntN(len(r.Body))], true
 			}
 			actions := Decoder{}.Decode(r)

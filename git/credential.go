@@ -68,7 +68,8 @@ func loginConfig(c swap.Credential, placeholder string) (settings [][2]string) {
 	for _, h := range c.Hosts {
 		names := []string{strings.TrimSuffix(h.String(), ":443")}
 		for _, pair := range [][2]string{{"localhost", "127.0.0.1"}, {"127.0.0.1", "localhost"}} {
-			if port, ok := strings.CutPrefix(names[0], pair[0]); ok && (port == "" || port[0] == ':') {
+			port, ok := strings.CutPrefix(names[0], pair[0])
+			if ok && (port == "" || port[0] == ':') {
 				names = append(names, pair[1]+port)
 			}
 		}

@@ -20,7 +20,8 @@ func FuzzPackets(f *testing.F) {
 	f.Fuzz(func(t *testing.T, wire string) {
 		in := strings.NewReader(wire)
 		lines, err := packets(in)
-		if read := wire[:len(wire)-in.Len()]; err == nil && !strings.EqualFold(read, packet(lines...)+"0000") {
+		read := wire[:len(wire)-in.Len()]
+		if err == nil && !strings.EqualFold(read, packet(lines...)+"0000") {
 			t.Errorf("%q is read as %q", read, lines)
 		}
 	})
@@ -54,7 +55,8 @@ func FuzzPack(f *testing.F) {
 		}
 		held := 0
 		for name, c := range h.commits {
-			if held += len(c.entry.data); plumbing.ComputeHash(plumbing.CommitObject, c.entry.data).String() != string(name) {
+			held += len(c.entry.data)
+			if plumbing.ComputeHash(plumbing.CommitObject, c.entry.data).String() != string(name) {
 				t.Errorf("%s is not the hash of %q", name, c.entry.data)
 			}
 			for _, parent := range c.parents {

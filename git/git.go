@@ -63,7 +63,8 @@ func (Decoder) Decode(r *protocols.Request) []protocols.Action {
 
 // hasGitBody reports whether a request has the service's content type, or none, and starts with a packet's length.
 func (t target) hasGitBody(r *protocols.Request) bool {
-	if kinds := r.Header["Content-Type"]; kinds != nil && strings.Join(kinds, ",") != "application/x-"+t.service+"-request" {
+	kinds := r.Header["Content-Type"]
+	if kinds != nil && strings.Join(kinds, ",") != "application/x-"+t.service+"-request" {
 		return false
 	}
 	return len(r.Body) < 4 || len(bytes.Trim(r.Body[:4], hexDigits)) == 0

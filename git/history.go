@@ -56,7 +56,8 @@ func (h *history) add(e *entry) id {
 	_, rest, ok := field(e.data, "tree ")
 	for ok {
 		var parent id
-		if parent, rest, ok = field(rest, "parent "); ok {
+		parent, rest, ok = field(rest, "parent ")
+		if ok {
 			c.parents = append(c.parents, parent)
 		}
 	}

@@ -16,7 +16,8 @@ func (t target) lfs(r *protocols.Request) protocols.Action {
 		values := body.Named(member)
 		return err == nil && !r.Partial && values != nil && !slices.ContainsFunc(values, func(v protocols.JSON) bool { return v.Text() != want })
 	}
-	switch objects, posts := strings.HasPrefix(path, "objects/"), r.Method == http.MethodPost; {
+	objects, posts := strings.HasPrefix(path, "objects/"), r.Method == http.MethodPost
+	switch {
 	case r.IsGetOrHead() && (objects || path == "locks"):
 		return t.fetch()
 	case posts && path == "objects/batch" && isAll("operation", "download"), posts && path == "locks/verify":

@@ -99,7 +99,8 @@ func (r *packReader) content(size int64, wanted bool) (data []byte, err error) {
 func (h *history) read(pack *bufio.Reader, enough func() bool) error {
 	r := &packReader{Reader: pack}
 	var head [12]byte
-	if _, err := io.ReadFull(r, head[:]); err != nil || string(head[:4]) != "PACK" {
+	_, err := io.ReadFull(r, head[:])
+	if err != nil || string(head[:4]) != "PACK" {
 		return errPack
 	}
 	entries, asked := map[int64]*entry{}, -1
@@ -136,7 +137,8 @@ func (h *history) read(pack *bufio.Reader, enough func() bool) error {
 			return errHistory
 		}
 		e := new(entry)
-		if e.data, err = r.content(size, isCommit || mayBe); err != nil {
+		e.data, err = r.content(size, isCommit || mayBe)
+		if err != nil {
 			return err
 		} else if e.data == nil {
 			continue
@@ -169,7 +171,8 @@ func (h *history) resolve(e, base *entry) (err error) {
 		} else if size > uint64(h.room()) {
 			return errHistory
 		}
-		if e.data, err = packfile.PatchDelta(base.data, e.data); err != nil {
+		e.data, err = packfile.PatchDelta(base.data, e.data)
+		if err != nil {
 			return errPack
 		}
 		h.size += len(e.data)

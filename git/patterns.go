@@ -26,7 +26,8 @@ var (
 
 // CheckPattern checks a pattern of OWNER/REPO[:REF], which is the resource of a forge's API too.
 func CheckPattern(p protocols.Pattern) *protocols.Mismatch {
-	if address := scpAddress().FindString(p.Glob); address != "" && !strings.HasPrefix(p.Glob[len(address):], "refs/") {
+	address := scpAddress().FindString(p.Glob)
+	if address != "" && !strings.HasPrefix(p.Glob[len(address):], "refs/") {
 		return protocols.Never("it is a name, with no host before it", p.Glob[len(address):]).OnAnyRule()
 	}
 	if mismatch := protocols.CheckName(p.Glob); mismatch != nil {
@@ -105,7 +106,8 @@ func checkMisplacedRef(p protocols.Pattern) *protocols.Mismatch {
 	if usualBranch().MatchString(p.Glob) || branchFolder().MatchString(p.Glob) {
 		return protocols.Unlikely(reason, "**:"+fullRef(p.Glob))
 	}
-	if repository, ref, found := strings.Cut(p.Glob, "@"); found && strings.Contains(repository, "/") {
+	repository, ref, found := strings.Cut(p.Glob, "@")
+	if found && strings.Contains(repository, "/") {
 		return protocols.Unlikely(reason, repository+":"+fullRef(ref))
 	}
 	if repository, ref, found := strings.Cut(p.Glob, "/refs/"); found {

@@ -91,7 +91,8 @@ func readPush(r *bufio.Reader) (*push, error) {
 	case p.has("push-options"):
 		p.options, err = packets(r)
 	}
-	if rest, _ := r.Peek(4); err == nil && len(rest) == 4 && string(rest) != "PACK" {
+	rest, _ := r.Peek(4)
+	if err == nil && len(rest) == 4 && string(rest) != "PACK" {
 		err = errors.New("something other than a pack follows its commands")
 	}
 	return p, err
@@ -186,7 +187,8 @@ func (t target) classify(u refUpdate, fastForward func(refUpdate) bool) protocol
 	for _, name := range slices.Clone(a.Aliases) {
 		a.Aliases = append(a.Aliases, name+":"+u.ref)
 	}
-	if branch, options, forReview := strings.Cut(strings.TrimPrefix(u.ref, "refs/for/"), "%"); forReview && strings.Contains(options, "submit") {
+	branch, options, forReview := strings.Cut(strings.TrimPrefix(u.ref, "refs/for/"), "%")
+	if forReview && strings.Contains(options, "submit") {
 		a.Aliases = append(a.Aliases, t.repository+":refs/heads/"+strings.TrimPrefix(branch, "refs/heads/")) // Gerrit merges it at once
 	}
 	return a

@@ -58,7 +58,8 @@ func (s *server) complete(ctx context.Context, updates []refUpdate) error {
 			return nil
 		}
 		// The answer has what descends from the old commit, and nothing that it descends from.
-		if err := s.fetch(ctx, wants, []id{u.old}, func() bool { return h.proves(u) }); err != nil || !h.proves(u) {
+		err := s.fetch(ctx, wants, []id{u.old}, func() bool { return h.proves(u) })
+		if err != nil || !h.proves(u) {
 			return err
 		}
 	}

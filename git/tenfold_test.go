@@ -28,7 +28,8 @@ func BenchmarkTenfoldPack(b *testing.B) {
 			repo.body, r.Body, r.Partial = r.Body, r.Body[:1024], true
 			defer testheap.Watch(b)()
 			for b.Loop() {
-				if actions, err := (Decoder{}).Inspect(b.Context(), r, repo); err != nil || actions[0].Verb != "update" {
+				actions, err := (Decoder{}).Inspect(b.Context(), r, repo)
+				if err != nil || actions[0].Verb != "update" {
 					b.Fatal(actions, err)
 				}
 			}

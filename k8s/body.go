@@ -75,7 +75,8 @@ func (b *body) parse(data []byte) (err error) {
 // name returns the name that an object gives itself, or "".
 func (b body) name() string {
 	name := b.json.Get("metadata", "name").Text()
-	if object := new(metav1.PartialObjectMetadata); b.message != nil && object.Unmarshal(b.message) == nil {
+	object := new(metav1.PartialObjectMetadata)
+	if b.message != nil && object.Unmarshal(b.message) == nil {
 		name = object.Name
 	}
 	if len(content.IsPathSegmentName(name)) > 0 {
@@ -91,7 +92,8 @@ func (b body) dryRun(eviction bool) []string {
 		options = options.Get("deleteOptions")
 		message, _ = embedded(message, 2)
 	}
-	if decoded := new(metav1.DeleteOptions); message != nil && decoded.Unmarshal(message) == nil {
+	decoded := new(metav1.DeleteOptions)
+	if message != nil && decoded.Unmarshal(message) == nil {
 		return decoded.DryRun
 	}
 	var values []string

@@ -160,7 +160,8 @@ func TestScalingToZero(t *testing.T) {
 		},
 	} {
 		for _, text := range texts {
-			if got := (Decoder{}).Decode(request(text))[0]; got.Effect != want || got.UnusualEffect != (want != protocols.Write) {
+			got := (Decoder{}).Decode(request(text))[0]
+			if got.Effect != want || got.UnusualEffect != (want != protocols.Write) {
 				t.Errorf("%.200q is %v, want %v", text, got, want)
 			}
 		}
@@ -197,7 +198,8 @@ func TestAgreesWithTheServersOwnParser(t *testing.T) {
 		if err != nil || serverErr != nil {
 			continue
 		}
-		if compared++; got.subresource == "proxy" {
+		compared++
+		if got.subresource == "proxy" {
 			want.Verb = "proxy"
 		}
 		if got.resource != want.Resource || want.IsResourceRequest &&

@@ -109,7 +109,8 @@ func (p segmented) checkNamespace() *protocols.Mismatch {
 	}
 	k := kindNamed(first)
 	// Namespaces are often called ingress or deploy, so such a word counts only before what can be no resource.
-	if abbreviated := kindAbbreviated(first); abbreviated != nil && (second == "*" && first != "ingress" || p.lacksPlural()) {
+	abbreviated := kindAbbreviated(first)
+	if abbreviated != nil && (second == "*" && first != "ingress" || p.lacksPlural()) {
 		k = abbreviated
 	}
 	namesResource := kindNamed(second) != nil || kindAbbreviated(second) != nil || strings.Contains(second, ".")

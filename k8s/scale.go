@@ -88,7 +88,8 @@ func countOfMessage(message []byte) count {
 	c := cleared
 	spec, valid := embedded(message, 2)
 	valid = valid && eachField(spec, 1, func(kind protowire.Type, value []byte) {
-		if n, _ := protowire.ConsumeVarint(value); kind == protowire.VarintType && int32(n) > 0 {
+		n, _ := protowire.ConsumeVarint(value)
+		if kind == protowire.VarintType && int32(n) > 0 {
 			c = positive
 		} else {
 			c = maybeZero

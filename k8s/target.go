@@ -143,7 +143,8 @@ func selectedName(query url.Values) string {
 	if err != nil {
 		return ""
 	}
-	if name, ok := selector.RequiresExactMatch("metadata.name"); ok && len(content.IsPathSegmentName(name)) == 0 {
+	name, ok := selector.RequiresExactMatch("metadata.name")
+	if ok && len(content.IsPathSegmentName(name)) == 0 {
 		return name
 	}
 	return ""

@@ -94,7 +94,8 @@ func checkName(name string) error {
 		}
 	}
 	// Resolvers read 2130706433, 127.1 and 0x7f.0.0.1 as addresses, which would dodge a rule about the address.
-	if hex, ok := strings.CutPrefix(last, "0x"); strings.Trim(last, "0123456789") == "" || ok && strings.Trim(hex, "0123456789abcdef") == "" {
+	hex, ok := strings.CutPrefix(last, "0x")
+	if strings.Trim(last, "0123456789") == "" || ok && strings.Trim(hex, "0123456789abcdef") == "" {
 		return errors.New("an IPv4 address is four numbers from 0 to 255")
 	}
 	return nil

@@ -130,7 +130,8 @@ var punctuation = strings.NewReplacer("_", "-", ".", "-")
 func formOverrides(form string) []string {
 	var found []string
 	for field := range strings.FieldsFuncSeq(form, func(r rune) bool { return r == '&' || r == ';' }) {
-		if name, value, assigned := strings.Cut(field, "="); assigned && len(name) < 100 && isOverride(unescape(strings.ReplaceAll(name, "+", " "))) {
+		name, value, assigned := strings.Cut(field, "=")
+		if assigned && len(name) < 100 && isOverride(unescape(strings.ReplaceAll(name, "+", " "))) {
 			found = append(found, unescape(value))
 		}
 	}

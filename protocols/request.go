@@ -128,7 +128,8 @@ func HeaderName(given string) string { return strings.ToLower(strings.ReplaceAll
 // SplitTarget returns the path and the query of a request target or a URL, byte for byte.
 func SplitTarget(target string) (path, query string) {
 	path, query, _ = strings.Cut(target, "?")
-	if _, rest, absolute := strings.Cut(path, "://"); absolute && !strings.HasPrefix(path, "/") {
+	_, rest, absolute := strings.Cut(path, "://")
+	if absolute && !strings.HasPrefix(path, "/") {
 		_, path, _ = strings.Cut(rest, "/")
 		path = "/" + path
 	}

@@ -27,7 +27,8 @@ func checkPath(p Pattern) *Mismatch {
 	if !p.Restricts {
 		return nil // what follows could be an unusual path, and an allow that misses is soon noticed
 	}
-	if query := queryParameter().FindStringIndex(p.Glob); query != nil && p.Quoted {
+	query := queryParameter().FindStringIndex(p.Glob)
+	if query != nil && p.Quoted {
 		return Never(`it is matched against the path alone, not the query (a "?" in a path is %3F, without quotes)`, p.Glob[:query[0]])
 	}
 	if routeParameter().MatchString(p.Glob) {

@@ -157,7 +157,8 @@ func (c *consent) note(r *trace.Record) {
 	if c.first == "" {
 		return
 	}
-	if r.Question, r.Answer = c.answer.ID, cmp.Or(c.answer.Result, trace.Unanswered); r.Verdict == firewall.Allow.String() {
+	r.Question, r.Answer = c.answer.ID, cmp.Or(c.answer.Result, trace.Unanswered)
+	if r.Verdict == firewall.Allow.String() {
 		r.Verdict, r.Rule = firewall.Ask.String(), c.first
 	}
 }
@@ -191,7 +192,8 @@ func (x *exchange) approveUse(plan *swap.Plan, r *protocols.Request) error {
 func questionOf(r *protocols.Request, actions []protocols.Action, plan *swap.Plan) *Question {
 	const maxDetail = 4 << 10
 	q := &Question{To: r.To, Method: r.Method, Path: r.Path, Actions: actions, Client: r.Header.Get("User-Agent")}
-	if q.Client, _, _ = strings.Cut(q.Client, " "); r.Query != "" {
+	q.Client, _, _ = strings.Cut(q.Client, " ")
+	if r.Query != "" {
 		q.Path += "?" + r.Query
 	}
 	if start := string(r.Body[:min(len(r.Body), maxDetail)]); !strings.Contains(start, "\x00") { // which is text

@@ -50,7 +50,8 @@ func hashOf(body []byte) string { sum := sha256.Sum256(body); return hex.EncodeT
 
 func (l *lab) signed(keys aws.Credentials, service, method, url string, body []byte, headers ...string) *http.Request {
 	req := l.request(method, url, bytes.NewReader(body), headers...)
-	if err := s3Signer.SignHTTP(l.t.Context(), keys, req, hashOf(body), service, "us-east-1", time.Now()); err != nil {
+	err := s3Signer.SignHTTP(l.t.Context(), keys, req, hashOf(body), service, "us-east-1", time.Now())
+	if err != nil {
 		l.t.Fatal(err)
 	}
 	return req
@@ -112,7 +113,8 @@ func TestS3KeysAreSignedAsTheyAre(t *testing.T) {
 
 func TestALongBodyIsStoredToBeSigned(t *testing.T) {
 	l, guest := awsLab(t, "block-destructive", verifying(&realKeys))
-	if got := resultOf(l.client.Do(l.signed(guest, "s3", "PUT", s3URL+"/lab/k", bytes.Repeat([]byte("data"), maxHead)))); got.status != http.StatusOK {
+	got := resultOf(l.client.Do(l.signed(guest, "s3", "PUT", s3URL+"/lab/k", bytes.Repeat([]byte("data"), maxHead))))
+	if got.status != http.StatusOK {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -166,7 +168,8 @@ func TestKeysAreReadAgainWhenAWSNoLongerKnowsThem(t *testing.T) {
 	next := aws.Credentials{AccessKeyID: "ASIANEXTNEXTNEXT2345", SecretAccessKey: "the-next-secret-key", SessionToken: "the-next-token"}
 	l, guest := awsLab(t, "read-only", verifying(&next))
 	saveKeys(l, next)
-	if got := resultOf(l.client.Do(l.signed(guest, "s3", "GET", s3URL+"/lab/k", nil))); got.status != http.StatusOK {
+	got := resultOf(l.client.Do(l.signed(guest, "s3", "GET", s3URL+"/lab/k", nil)))
+	if got.status != http.StatusOK {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -191,7 +194,8 @@ func TestKeysFromSTSBecomePlaceholders(t *testing.T) {
 	})
 	role := must(client.AssumeRole(t.Context(), &sts.AssumeRoleInput{RoleArn: new("arn:aws:iam::123456789012:role/x"), RoleSessionName: new("xml")})).Credentials
 	session := aws.Credentials{AccessKeyID: *role.AccessKeyId, SecretAccessKey: *role.SecretAccessKey, SessionToken: *role.SessionToken}
-	if got := resultOf(l.client.Do(l.signed(session, "s3", "GET", s3URL+"/lab/k", nil))); got.status != http.StatusOK || strings.Contains(strings.ToLower(fmt.Sprint(session)), "issued") {
+	got := resultOf(l.client.Do(l.signed(session, "s3", "GET", s3URL+"/lab/k", nil)))
+	if got.status != http.StatusOK || strings.Contains(strings.ToLower(fmt.Sprint(session)), "issued") {
 		t.Errorf("with %v, got %+v", session, got)
 	}
 	for name, status := range map[string]int{"json": http.StatusOK, "other": http.StatusBadGateway} {
@@ -207,7 +211,8 @@ func TestKeysFromSTSBecomePlaceholders(t *testing.T) {
 	// The SDK takes a refusal for AWS's own, and does not try again.
 	before := len(snapshot(l, &l.records))
 	_, err := client.GetWebIdentityToken(t.Context(), &sts.GetWebIdentityTokenInput{Audience: []string{"a"}, SigningAlgorithm: new("RS256")})
-	if tries := len(snapshot(l, &l.records)) - before; !strings.Contains(fmt.Sprint(err), "AccessDenied: verbot: refused aws sts:GetWebIdentityToken") || tries != 1 {
+	tries := len(snapshot(l, &l.records)) - before
+	if !strings.Contains(fmt.Sprint(err), "AccessDenied: verbot: refused aws sts:GetWebIdentityToken") || tries != 1 {
 		t.Errorf("after %d tries: %v", tries, err)
 	}
 }

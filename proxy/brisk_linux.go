@@ -81,7 +81,8 @@ func (c *briskConn) Write(p []byte) (sent int, err error) {
 	c.out.Lock()
 	defer c.out.Unlock()
 	if 0 < len(p) && len(p) <= maxBrisk {
-		if c.out.bytes = p; c.RawConn.Write(c.out.try) == nil {
+		c.out.bytes = p
+		if c.RawConn.Write(c.out.try) == nil {
 			sent = c.out.n
 		}
 		if sent == len(p) {

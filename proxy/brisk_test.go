@@ -14,7 +14,8 @@ func TestBriskIsAConn(t *testing.T) {
 			return nil, nil, nil, err
 		}
 		defer listener.Close()
-		if near, err = net.Dial("tcp", listener.Addr().String()); err != nil {
+		near, err = net.Dial("tcp", listener.Addr().String())
+		if err != nil {
 			return nil, nil, nil, err
 		}
 		far, err = listener.Accept()

@@ -40,7 +40,8 @@ func NewCA(workspace string) (*CA, error) {
 // NewCAWithKey is NewCA for a key that the caller keeps. Whoever trusts one authority of that workspace and key trusts them all.
 func NewCAWithKey(workspace string, key *ecdsa.PrivateKey) (_ *CA, err error) {
 	ca := &CA{key: key, now: time.Now, leaves: map[string]*tls.Certificate{}}
-	if ca.leafKey, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader); err != nil {
+	ca.leafKey, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
 		return nil, err
 	}
 	name := "verbot CA for " + workspace
@@ -70,7 +71,8 @@ func (ca *CA) leaf(host string) (*tls.Certificate, error) {
 	defer ca.mu.Unlock()
 	// A parsed certificate's times have no monotonic reading, so these compare wall clocks, as clients do.
 	now := ca.now()
-	if c := ca.leaves[host]; c != nil && now.Add(backdate).Before(c.Leaf.NotAfter) && now.After(c.Leaf.NotBefore) {
+	c := ca.leaves[host]
+	if c != nil && now.Add(backdate).Before(c.Leaf.NotAfter) && now.After(c.Leaf.NotBefore) {
 		return c, nil
 	}
 	template := &x509.Certificate{

@@ -22,7 +22,8 @@ var decompressors = map[string]func(*bufio.Reader) (io.ReadCloser, error){
 	"br":     func(r *bufio.Reader) (io.ReadCloser, error) { return io.NopCloser(brotli.NewReader(r)), nil },
 	"deflate": func(r *bufio.Reader) (io.ReadCloser, error) {
 		// The standard says zlib, and some servers leave its header out.
-		if h, _ := r.Peek(2); len(h) == 2 && h[0]&0x0f == 8 && (int(h[0])<<8|int(h[1]))%31 == 0 {
+		h, _ := r.Peek(2)
+		if len(h) == 2 && h[0]&0x0f == 8 && (int(h[0])<<8|int(h[1]))%31 == 0 {
 			return zlib.NewReader(r)
 		}
 		return flate.NewReader(r), nil

@@ -21,7 +21,8 @@ type peekConn struct {
 func (c *peekConn) peekMore() error {
 	buf := make([]byte, 2048)
 	n, err := c.Conn.Read(buf)
-	if c.peeked = append(c.peeked, buf[:n]...); n > 0 {
+	c.peeked = append(c.peeked, buf[:n]...)
+	if n > 0 {
 		return nil
 	}
 	return err

@@ -21,12 +21,14 @@ func (p *Policy) converserOf(r *protocols.Request) protocols.WebSocketDecoder {
 		return nil
 	}
 	for _, claim := range p.Claims(r) {
-		if c, is := p.Decoders.HTTP[claim.Protocol].(protocols.WebSocketDecoder); is && c.JudgesMessages(r) {
+		c, is := p.Decoders.HTTP[claim.Protocol].(protocols.WebSocketDecoder)
+		if is && c.JudgesMessages(r) {
 			return c
 		}
 	}
 	if p.screens(r) {
-		if c, is := p.Screening.Finder.(protocols.WebSocketDecoder); is && c.JudgesMessages(r) {
+		c, is := p.Screening.Finder.(protocols.WebSocketDecoder)
+		if is && c.JudgesMessages(r) {
 			return c
 		}
 	}
@@ -59,7 +61,8 @@ func (c *conversation) down(frames io.Reader) error {
 			c.speaking.Lock()
 		}
 		n, err := c.guest.Write(appendFrame(nil, first, payload, false))
-		if c.record.BytesIn += int64(n); first&wsControl == 0 {
+		c.record.BytesIn += int64(n)
+		if first&wsControl == 0 {
 			within = first&wsFinal == 0
 		}
 		if !within {
@@ -101,11 +104,13 @@ func (c *conversation) up(frames io.Reader) error {
 		default:
 			if !begun {
 				opcode = first & wsOpcode
-				if release, err = c.reserve(first, len(payload)); err != nil {
+				release, err = c.reserve(first, len(payload))
+				if err != nil {
 					return err
 				}
 			}
-			if message = append(message, payload...); first&wsFinal != 0 {
+			message = append(message, payload...)
+			if first&wsFinal != 0 {
 				err = c.judge(opcode, message)
 				release()
 				opcode, message = 0, nil

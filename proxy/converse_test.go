@@ -76,7 +76,8 @@ func TestEachMessageIsJudged(t *testing.T) {
 			t.Errorf("%.90s: got %.300s", c[0], got)
 		}
 	}
-	if got := snapshot(l, heard); len(got) != 2 || slices.ContainsFunc(got, func(s string) bool { return strings.Contains(s, "planted") }) {
+	got := snapshot(l, heard)
+	if len(got) != 2 || slices.ContainsFunc(got, func(s string) bool { return strings.Contains(s, "planted") }) {
 		t.Errorf("the origin heard %.200q", got)
 	}
 }
@@ -90,7 +91,8 @@ func TestScreeningCutsASocketThatIsNotRead(t *testing.T) {
 		l.proxy.drained.Wait()
 	}
 	l.proxy.mu.Unlock()
-	if got := say("after the reload"); got != "closed" || len(snapshot(l, heard)) != 1 {
+	got := say("after the reload")
+	if got != "closed" || len(snapshot(l, heard)) != 1 {
 		t.Errorf("got %s", got)
 	}
 }

@@ -93,7 +93,8 @@ func (u *upstream) dial(ctx context.Context, what firewall.Dial, encrypted bool,
 		return conn, err
 	}
 	config := u.verifying(what.To)
-	if config.NextProtos = alpn; certificate != nil {
+	config.NextProtos = alpn
+	if certificate != nil {
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return certificate, nil }
 	}
 	conn, err = handshake(ctx, conn, config)

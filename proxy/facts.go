@@ -75,7 +75,8 @@ func (n *notary) request(req *protocols.Request, views []protocols.Action) {
 		n.header(req, name, values)
 	}
 	scope, err := swap.Scope(req)
-	if r.Signed = n.fact(scope); err != nil || r.Method != req.Method {
+	r.Signed = n.fact(scope)
+	if err != nil || r.Method != req.Method {
 		n.gap(trace.InHead)
 	}
 	for _, a := range views {
@@ -118,7 +119,8 @@ func (n *notary) query(req *protocols.Request) {
 			n.add(&r.Query, name, "") // as S3 names an operation
 		default:
 			for _, value := range values {
-				if r.Params = append(r.Params, n.fact(name)); value == "" || strings.Contains("/"+value, "/.") {
+				r.Params = append(r.Params, n.fact(name))
+				if value == "" || strings.Contains("/"+value, "/.") {
 					n.gap(trace.InHead) // no ordinary value stands for this one
 				}
 			}
@@ -189,7 +191,8 @@ func (n *notary) text(s string) string {
 		return ""
 	}
 	kept := n.policy.listed(s, n.spent)
-	if n.spent += len(kept); kept != s {
+	n.spent += len(kept)
+	if kept != s {
 		n.gap(trace.InActions)
 	}
 	return kept
@@ -206,7 +209,8 @@ func (n *notary) actions(actions []protocols.Action) (whole bool) {
 		}
 		a.Verb, a.Resource = n.text(a.Verb), n.text(a.Resource)
 	}
-	if whole = len(r.Actions) == len(actions) && n.spent <= maxListed; !whole {
+	whole = len(r.Actions) == len(actions) && n.spent <= maxListed
+	if !whole {
 		r.Details = nil
 	}
 	return whole

@@ -103,7 +103,8 @@ func TestAServerThatStallsBeforeItIsConnected(t *testing.T) {
 			<-ctx.Done()
 			return nil, ctx.Err()
 		}
-		if l.wantFault(l.do("GET", apiURL, nil), "the connection timed out"); time.Since(start) != 2*dialTimeout {
+		l.wantFault(l.do("GET", apiURL, nil), "the connection timed out")
+		if time.Since(start) != 2*dialTimeout {
 			t.Errorf("the two took %v", time.Since(start))
 		}
 	})
@@ -118,7 +119,8 @@ func TestAServerMayTakeHours(t *testing.T) {
 		}
 	}, func(t *testing.T, l *lab, _ func()) {
 		for _, url := range []string{apiURL, oldURL} {
-			if r := l.do("POST", url, strings.NewReader("think")); r.body != "one two" || r.err != nil {
+			r := l.do("POST", url, strings.NewReader("think"))
+			if r.body != "one two" || r.err != nil {
 				t.Errorf("%s: %+v", url, r)
 			}
 		}
@@ -139,7 +141,8 @@ func TestAClientThatGivesUpFreesAStalledServer(t *testing.T) {
 		for i, url := range []string{apiURL + "/header", apiURL + "/body", oldURL + "/header", oldURL + "/body"} {
 			r := l.do("GET", url, nil)
 			synctest.Wait()
-			if records := snapshot(l, &l.records); r.err == nil || int(freed.Load()) != i+1 || records[i].Message != "the client went away" {
+			records := snapshot(l, &l.records)
+			if r.err == nil || int(freed.Load()) != i+1 || records[i].Message != "the client went away" {
 				t.Errorf("%s: %+v, %d freed, %+v", url, r, freed.Load(), records[i])
 			}
 		}
@@ -163,7 +166,8 @@ func TestAServerThatBreaksOff(t *testing.T) {
 				l.raw = func(conn net.Conn) {
 					defer conn.Close()
 					http.ReadRequest(bufio.NewReader(conn))
-					if io.WriteString(conn, c.sends); c.resets {
+					io.WriteString(conn, c.sends)
+					if c.resets {
 						conn.(*net.TCPConn).SetLinger(0)
 					}
 				}
@@ -211,7 +215,8 @@ func TestNoConnectionIsUsedAfterASleep(t *testing.T) {
 			sever()
 			slept.Store(true)
 			start := time.Now()
-			if l.wantOK(l.do("POST", url, strings.NewReader("x"))); time.Since(start) != 0 {
+			l.wantOK(l.do("POST", url, strings.NewReader("x")))
+			if time.Since(start) != 0 {
 				t.Errorf("%s took %v", url, time.Since(start))
 			}
 		}
@@ -230,7 +235,8 @@ func TestADeadHTTP2ConnectionIsFoundByPings(t *testing.T) {
 		sever()
 		start := time.Now()
 		l.wantFault(l.do("POST", apiURL+"/lost", nil), "the server no longer answers")
-		if r := resultOf(watch, nil); r.err == nil || time.Since(start) > pingAfter+pingWait {
+		r := resultOf(watch, nil)
+		if r.err == nil || time.Since(start) > pingAfter+pingWait {
 			t.Errorf("after %v, the watch has %+v", time.Since(start), r)
 		}
 		l.wantOK(l.do("POST", apiURL, nil))
@@ -247,7 +253,8 @@ func TestAQuietGRPCCallIsSeldomPinged(t *testing.T) {
 		call := must(l.client.Do(l.request("POST", apiURL, nil, "Content-Type: application/grpc")))
 		sever()
 		start := time.Now()
-		if r := resultOf(call, nil); r.err == nil || time.Since(start) != grpcPingAfter+pingWait {
+		r := resultOf(call, nil)
+		if r.err == nil || time.Since(start) != grpcPingAfter+pingWait {
 			t.Errorf("after %v: %+v", time.Since(start), r)
 		}
 	})
@@ -269,13 +276,16 @@ func TestASilentGuestStarvesNobodyOfRoom(t *testing.T) {
 			t.Error("a slow body was cut while nobody waited")
 		}
 		start := time.Now()
-		if l.wantOK(l.do("POST", apiURL+"/small", strings.NewReader("x"))); time.Since(start) != 0 {
+		l.wantOK(l.do("POST", apiURL+"/small", strings.NewReader("x")))
+		if time.Since(start) != 0 {
 			t.Errorf("a small body waited for %v", time.Since(start))
 		}
-		if l.wantOK(l.do("POST", apiURL+"/large", strings.NewReader(strings.Repeat("x", 2*pieceSize)))); time.Since(start) > arrivalWait {
+		l.wantOK(l.do("POST", apiURL+"/large", strings.NewReader(strings.Repeat("x", 2*pieceSize))))
+		if time.Since(start) > arrivalWait {
 			t.Errorf("a large body waited for %v", time.Since(start))
 		}
-		if r := answer(); r.header.Get(ruleHeader) != byLimit || !strings.Contains(r.body, "its body had not arrived") {
+		r := answer()
+		if r.header.Get(ruleHeader) != byLimit || !strings.Contains(r.body, "its body had not arrived") {
 			t.Errorf("the silent one got %+v", r)
 		}
 		l.wantSeen("POST api.example.test/small", "POST api.example.test/large")
@@ -296,7 +306,8 @@ func TestASilentGuestStarvesNobodyOfFlows(t *testing.T) {
 			io.WriteString(conn, start)
 			go io.Copy(io.Discard, conn)
 		}
-		if time.Sleep(silenceWait + 5*time.Second); l.proxy.flows.Load() != 0 {
+		time.Sleep(silenceWait + 5*time.Second)
+		if l.proxy.flows.Load() != 0 {
 			t.Errorf("%d silent flows are still open", l.proxy.flows.Load())
 		}
 
@@ -320,7 +331,8 @@ func TestAFullDiskFailsOnlyWhatHasToBeStored(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer syscall.Setrlimit(syscall.RLIMIT_FSIZE, &limit)
-	if err := syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: maxHead, Max: limit.Max}); err != nil {
+	err := syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: maxHead, Max: limit.Max})
+	if err != nil {
 		t.Fatal(err)
 	}
 	const says = "could not be stored on the host, since the disk is full"
@@ -361,7 +373,8 @@ func TestASourceThatHangsOrPanics(t *testing.T) {
 			failed, start := make(chan result), time.Now()
 			go func() { failed <- l.do("GET", apiURL+"/failed", nil) }()
 			synctest.Wait()
-			if l.wantOK(l.do("GET", oldURL, nil)); time.Since(start) != 0 {
+			l.wantOK(l.do("GET", oldURL, nil))
+			if time.Since(start) != 0 {
 				t.Errorf("another host's request waited for %v", time.Since(start))
 			}
 			l.wantFault(<-failed, says)

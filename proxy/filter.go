@@ -40,7 +40,8 @@ func (x *exchange) filterWhole(resp *http.Response, change func([]byte) ([]byte,
 		return err
 	}
 	body, _, err := x.readAnswer(plain, maxFiltered+1) // its turn ends with the request
-	if plain.Close(); err != nil {
+	plain.Close()
+	if err != nil {
 		return err
 	} else if len(body) > maxFiltered {
 		return refuse(byLimit, fmt.Sprintf("the answer has to be read, and is larger than the limit of %d MiB", maxFiltered>>20))
@@ -49,7 +50,8 @@ func (x *exchange) filterWhole(resp *http.Response, change func([]byte) ([]byte,
 		body = scrubber.Feed(body, true)
 		x.noteScrubbed(scrubber)
 	}
-	if body, err = change(body); err != nil {
+	body, err = change(body)
+	if err != nil {
 		return objected(err)
 	}
 	delete(resp.Header, "Content-Encoding")

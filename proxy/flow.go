@@ -123,7 +123,8 @@ func (t *triage) serve(release func() bool) {
 // describe puts the verdict on the flow in a record.
 func (t *triage) describe(r *trace.Record) {
 	t.upstream.noteDecision(r, t.check.Opaque, t.to, nil)
-	if t.consent.note(r); t.check.Uninspected {
+	t.consent.note(r)
+	if t.check.Uninspected {
 		r.Body = trace.Unseen
 	}
 }

@@ -49,7 +49,8 @@ func (x *exchange) outbound() *http.Request {
 
 // viaParent gives a request without TLS the form in which an HTTP proxy takes it, if it goes through one.
 func (u *upstream) viaParent(out *http.Request, r *protocols.Request) {
-	if parent := u.parent(r.To, false); out.URL.Scheme == "http" && parent != nil && parent.Scheme != "socks5" {
+	parent := u.parent(r.To, false)
+	if out.URL.Scheme == "http" && parent != nil && parent.Scheme != "socks5" {
 		out.URL.Opaque = "//" + strings.TrimSuffix(out.URL.Host, ":80") + r.Path
 		parent.authorize(out.Header)
 	}
@@ -78,7 +79,8 @@ func (x *exchange) send(out *http.Request) (*http.Response, error) {
 	}
 	resp, err := x.roundTrip(out)
 	for x.consent.requireAddress(err) {
-		if err = x.ask(); err == nil {
+		err = x.ask()
+		if err == nil {
 			resp, err = x.roundTrip(x.rewind(out))
 		}
 	}
@@ -98,7 +100,8 @@ func (x *exchange) send(out *http.Request) (*http.Response, error) {
 	if err = x.swap(out); err != nil {
 		return nil, err
 	}
-	if resp, err = x.roundTrip(out); err == nil {
+	resp, err = x.roundTrip(out)
+	if err == nil {
 		x.plan.Answered(x.ctx, resp)
 	}
 	return resp, err
@@ -136,7 +139,8 @@ func (x *exchange) roundTrip(out *http.Request) (*http.Response, error) {
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		WroteHeaders: d.wroteHeaders,
 		GotConn: func(info httptrace.GotConnInfo) {
-			if d.gotConn(info.Conn, w); x.req.Upgrade() != "" {
+			d.gotConn(info.Conn, w)
+			if x.req.Upgrade() != "" {
 				awaitAcks(info.Conn, 0) // a terminal or a forwarded port may not read for long
 			}
 			capture.start(info.Conn)

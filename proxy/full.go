@@ -62,18 +62,21 @@ func (p *Policy) partOf(h http.Header, body []byte, cut bool) trace.Part {
 	part, room := trace.Part{Header: map[string][]string{}}, maxHeaderBytes
 	for name, values := range h {
 		for _, value := range values {
-			if room -= len(name) + len(value); room > 0 {
+			room -= len(name) + len(value)
+			if room > 0 {
 				key := p.redact(name)
 				part.Header[key] = append(part.Header[key], p.Credentials.MaskHeader(name, value))
 			}
 		}
 	}
 	start := string(body[:min(len(body), maxMasked)])
-	if cut = cut || len(start) < len(body); cut { // it may end within a secret, or a character
+	cut = cut || len(start) < len(body)
+	if cut { // it may end within a secret, or a character
 		start = start[:strings.LastIndexAny(start, " \t\r\n\"&,<>")+1]
 	}
 	masked, kind := p.Credentials.Mask(start), strings.ToLower(h.Get("Content-Type"))
-	switch part.Cut = cut || len(masked) > maxFullBody; {
+	part.Cut = cut || len(masked) > maxFullBody
+	switch {
 	case utf8.ValidString(masked) && !strings.Contains(kind, "protobuf") && !strings.Contains(kind, "cbor") && !isGRPC(h):
 		part.Text = text.Clip(masked, maxFullBody)
 	case masked == start && !part.Cut && (strings.Contains(kind, "kubernetes.protobuf") || strings.Contains(kind, "cbor")):

@@ -34,7 +34,8 @@ func FuzzFrames(f *testing.F) {
 			return out, shown
 		}
 		out, shown := pass(iotest.OneByteReader(bytes.NewReader(wire)))
-		if again, sent := pass(bytes.NewReader(out)); !slices.Equal(shown, sent) || len(again) != len(out) {
+		again, sent := pass(bytes.NewReader(out))
+		if !slices.Equal(shown, sent) || len(again) != len(out) {
 			t.Errorf("the filter saw %v, and %v was sent", shown, sent)
 		}
 	})
@@ -50,7 +51,8 @@ func FuzzSOCKS(f *testing.F) {
 			io.Reader
 			io.Writer
 		}{strings.NewReader(said), io.Discard}, "secret")
-		if host, err := protocols.ParseHost(to.Host); ok && (!strings.Contains(said, "\x06secret") || err != nil || host != to.Host || to.Port == 0) {
+		host, err := protocols.ParseHost(to.Host)
+		if ok && (!strings.Contains(said, "\x06secret") || err != nil || host != to.Host || to.Port == 0) {
 			t.Errorf("it is let through to %v", to)
 		}
 	})
@@ -129,7 +131,8 @@ func TestNoDenyAllowsMore(t *testing.T) {
 		before, wasUnread := verdicts(rules, to, addr)
 		after, isUnread := verdicts(more, to, addr)
 		for i := range min(len(before), len(after)) {
-			if compared++; after[i][0] > before[i][0] || wasUnread == isUnread && after[i][1] > before[i][1] {
+			compared++
+			if after[i][0] > before[i][0] || wasUnread == isUnread && after[i][1] > before[i][1] {
 				t.Errorf("%s to %v at %v:\n%v under %q\n%v under %q", names[i], to, addr, before[i], rules, after[i], more)
 				break
 			}

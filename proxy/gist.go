@@ -53,7 +53,8 @@ func gistOfPush(body []byte) []string {
 			return nil
 		}
 		command, capabilities, _ := strings.Cut(strings.TrimSuffix(string(body[4:size]), "\n"), "\x00")
-		if body = body[size:]; strings.HasPrefix(command, "shallow ") && capabilities == "" {
+		body = body[size:]
+		if strings.HasPrefix(command, "shallow ") && capabilities == "" {
 			continue
 		}
 		f := strings.Split(command, " ")

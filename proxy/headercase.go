@@ -121,7 +121,8 @@ type responseCapture struct {
 }
 
 func (c *responseCapture) start(conn net.Conn) {
-	if c.conn, _ = conn.(*http1Conn); c.conn != nil {
+	c.conn, _ = conn.(*http1Conn)
+	if c.conn != nil {
 		c.conn.capture.Store(&c.headerCapture)
 	}
 }

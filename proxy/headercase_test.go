@@ -70,7 +70,8 @@ func TestAnOfferOfTLSOrHTTP2IsAPlainRequest(t *testing.T) {
 	})
 	l.useHTTP1()
 	for _, offer := range []string{"TLS/1.2", "h2c", "TLS/1.3, h2"} {
-		if got := l.do("GET", "http://cdn.example.test/", nil, "Connection: Upgrade", "Upgrade: "+offer); got.body != "offers:[] []" {
+		got := l.do("GET", "http://cdn.example.test/", nil, "Connection: Upgrade", "Upgrade: "+offer)
+		if got.body != "offers:[] []" {
 			t.Errorf("%s: got %+v", offer, got)
 		}
 	}

@@ -88,7 +88,8 @@ func (x *exchange) screenSpans() error {
 	}
 	if err != nil {
 		x.record.Message = x.upstream.redact("the injection classifier has failed: " + err.Error())
-		if x.proxy.config.Warn(x.record.Message); s.Verdict != firewall.Allow {
+		x.proxy.config.Warn(x.record.Message)
+		if s.Verdict != firewall.Allow {
 			return refuse(byInjection, "the classifier has failed, so the request cannot be screened; the user has been told why")
 		}
 	}
@@ -113,13 +114,15 @@ func (x *exchange) treat(suspects []Suspect) error {
 				x.traceHit(s, Answer{}, "logged")
 			}
 		case s.Withhold:
-			if withhold = append(withhold, s.Span); s.New {
+			withhold = append(withhold, s.Span)
+			if s.New {
 				x.traceHit(s, Answer{}, "withheld")
 			}
 		case released[s.ID], verdict == firewall.Ask && refused != nil: // one answer is enough
 		default:
 			err := x.stop(s)
-			if released[s.ID] = err == nil; refused == nil {
+			released[s.ID] = err == nil
+			if refused == nil {
 				refused = err
 			}
 		}

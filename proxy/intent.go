@@ -24,7 +24,8 @@ func (x *exchange) recordIntent() error {
 		return nil
 	}
 	intent := intentOf(&x.record)
-	if x.complete(intent); x.plan != nil {
+	x.complete(intent)
+	if x.plan != nil {
 		intent.Credentials = x.plan.Credentials()
 	}
 	return x.proxy.keepIntent(x.upstream.Policy, intent)

@@ -116,11 +116,13 @@ func TestRulesMeetDecodedActions(t *testing.T) {
 				}
 			}
 			j := policy.Decide(r)
-			if got := fmt.Sprint(j.Verdict, " ", strings.TrimPrefix(judge.SourceOf(j.Decision), "p.rules:")); got != want {
+			got := fmt.Sprint(j.Verdict, " ", strings.TrimPrefix(judge.SourceOf(j.Decision), "p.rules:"))
+			if got != want {
 				t.Errorf("%s\n\t%s %v: got %s, want %s", rules, text, j.Actions, got, want)
 			}
 			// The rule that a refusal suggests is valid, and gets the request past that action.
-			if suggested := policy.Offers.For(offer.Refusal{To: r.To, Request: r, Actions: j.Actions}).Line; j.Verdict == 0 && suggested != "" {
+			suggested := policy.Offers.For(offer.Refusal{To: r.To, Request: r, Actions: j.Actions}).Line
+			if j.Verdict == 0 && suggested != "" {
 				after := newLab(t, suggested+"\n"+strings.ReplaceAll(rules, ";", "\n"), nil).proxy.current.Load().Decide(r)
 				if after.Verdict == 0 && cmp.Or(after.Action, j.Action).String() == j.Action.String() {
 					t.Errorf("%s does not allow %v", suggested, j.Action)

@@ -130,7 +130,8 @@ func (l *line) Login(ctx context.Context, login protocols.Login) (*protocols.Ser
 		return nil, r
 	}
 	d := l.upstream.Firewall.Decide(l.to, login.Actions)
-	if l.upstream.noteDecision(&l.record, d, l.to, login.Actions); d.Verdict == firewall.Deny {
+	l.upstream.noteDecision(&l.record, d, l.to, login.Actions)
+	if d.Verdict == firewall.Deny {
 		return nil, judge.RefusalOf(d)
 	}
 	l.client = login.Settings["application_name"]
@@ -144,7 +145,8 @@ func (l *line) Login(ctx context.Context, login protocols.Login) (*protocols.Ser
 	l.deadline(0)
 	l.resting, l.restedBy = l.running(nil, nil), l.upstream
 	l.Rest()
-	if l.loggedIn = conn; conn.Credential != "" {
+	l.loggedIn = conn
+	if conn.Credential != "" {
 		l.record.Credentials = []string{conn.Credential}
 	}
 	l.proxy.sessions.Store(cancelKey{l.to, conn.Key}, conn)

@@ -23,7 +23,8 @@ func TestADeadHTTP1ConnectionIsFoundByTheKernel(t *testing.T) {
 	ours, theirs := snapshot(l, &ends)[2], snapshot(l, &ends)[3]
 	control := func(conn net.Conn, use func(fd int) error) {
 		var failure error
-		if err := must(conn.(*net.TCPConn).SyscallConn()).Control(func(fd uintptr) { failure = use(int(fd)) }); errors.Join(err, failure) != nil {
+		err := must(conn.(*net.TCPConn).SyscallConn()).Control(func(fd uintptr) { failure = use(int(fd)) })
+		if errors.Join(err, failure) != nil {
 			t.Fatal(err, failure)
 		}
 	}

@@ -61,7 +61,8 @@ func (l *lab) wantBackAt(before usage) {
 			l.t.Fatalf("from %+v to %+v", before, now)
 		}
 	}
-	if flows := l.proxy.flows.Load(); flows != 0 || !l.proxy.buffered.TryAcquire(maxBuffered) {
+	flows := l.proxy.flows.Load()
+	if flows != 0 || !l.proxy.buffered.TryAcquire(maxBuffered) {
 		l.t.Errorf("%d flows are still counted, or room for bodies is still taken", flows)
 	}
 }
@@ -106,7 +107,8 @@ func TestManyOpenStreams(t *testing.T) {
 				<-release
 				io.WriteString(w, "data: "+realToken+"\n\n")
 			})
-			if l.client = l.newClient(c.http2); !c.http2 {
+			l.client = l.newClient(c.http2)
+			if !c.http2 {
 				l.pair = net.Pipe // the four ends of each stream would pass the usual limit on descriptors
 			}
 			before := measure()
@@ -117,7 +119,8 @@ func TestManyOpenStreams(t *testing.T) {
 			t.Logf("%d streams take %d KiB each, the test's client and origin included", streams, (measure().kib-before.kib)/streams)
 			close(release)
 			for _, resp := range open {
-				if r := resultOf(resp, nil); r.err != nil || r.body != "data: one\n\ndata: "+l.placeholder+"\n\n" {
+				r := resultOf(resp, nil)
+				if r.err != nil || r.body != "data: one\n\ndata: "+l.placeholder+"\n\n" {
 					t.Fatalf("%+v", r)
 				}
 			}
@@ -131,10 +134,12 @@ func TestManyOpenStreams(t *testing.T) {
 func TestSoak(t *testing.T) {
 	l := loadLab(t, "deny web example.test DELETE\nallow web example.test"+withToken, func(w http.ResponseWriter, r *http.Request) {
 		io.Copy(io.Discard, r.Body)
-		if io.WriteString(w, "for "+realToken+"\n"); r.URL.Path == "/" {
+		io.WriteString(w, "for "+realToken+"\n")
+		if r.URL.Path == "/" {
 			return
 		}
-		if w.(http.Flusher).Flush(); r.URL.Path == "/cut" {
+		w.(http.Flusher).Flush()
+		if r.URL.Path == "/cut" {
 			panic(http.ErrAbortHandler)
 		}
 		<-r.Context().Done()

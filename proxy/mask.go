@@ -18,7 +18,8 @@ func (x *exchange) eachMasker(use func(masker protocols.Masker, named bool)) {
 		if !can {
 			continue
 		}
-		if named := slices.Contains(x.upstream.Firewall.Decoders(x.req.To), name); named || hasCredential {
+		named := slices.Contains(x.upstream.Firewall.Decoders(x.req.To), name)
+		if named || hasCredential {
 			use(masker, named)
 		}
 	}

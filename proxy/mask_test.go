@@ -104,7 +104,8 @@ func TestAFileBesideMaskedResponsesCanBeResumed(t *testing.T) {
 		http.ServeContent(w, r, "a.png", time.Time{}, strings.NewReader("0123456789"))
 	})
 	for _, path := range []string{"/repos/acme/app/contents/a.png", "/api/v4/files/7", "/api/v1/users/7/image"} {
-		if got := l.do("GET", apiURL+path, nil, "Range: bytes=6-"); got.status != http.StatusPartialContent || got.body != "6789" {
+		got := l.do("GET", apiURL+path, nil, "Range: bytes=6-")
+		if got.status != http.StatusPartialContent || got.body != "6789" {
 			t.Errorf("%s: got %+v", path, got)
 		}
 	}
@@ -131,7 +132,8 @@ func TestADownloadLinkWorksWithoutItsToken(t *testing.T) {
 		Link string `json:"download_url"`
 	}
 	listing := l.do("GET", apiURL+"/repos/acme/app/contents/a%20b.txt", nil).body
-	if err := json.Unmarshal([]byte(listing), &entry); err != nil || strings.Contains(listing, forgeToken) {
+	err := json.Unmarshal([]byte(listing), &entry)
+	if err != nil || strings.Contains(listing, forgeToken) {
 		t.Fatalf("got %s, %v", listing, err)
 	}
 	l.client.CheckRedirect = func(next *http.Request, _ []*http.Request) error {
@@ -141,7 +143,8 @@ func TestADownloadLinkWorksWithoutItsToken(t *testing.T) {
 		return nil
 	}
 	for _, link := range []string{entry.Link, apiURL + "/repos/acme/app/tarball"} {
-		if got := l.do("GET", link, nil); !strings.HasPrefix(got.body, "the file, for token=vbt_") || strings.Contains(got.body, forgeToken) {
+		got := l.do("GET", link, nil)
+		if !strings.HasPrefix(got.body, "the file, for token=vbt_") || strings.Contains(got.body, forgeToken) {
 			t.Errorf("%s: got %+v", link, got)
 		}
 	}

@@ -70,7 +70,8 @@ func (m *means) Query(ctx context.Context, question *protocols.Request) (*http.R
 	m.upstream.viaParent(out, &q)
 	plan, err := m.upstream.Credentials.Plan(&q, swap.Setting{Encrypted: scheme == "https", PathKey: m.pathKey(), Digest: func(bool) (string, error) { return "", nil }})
 	if plan != nil {
-		if err = m.approveUse(plan, &q); err == nil {
+		err = m.approveUse(plan, &q)
+		if err == nil {
 			err = plan.Apply(ctx, out)
 		}
 	}

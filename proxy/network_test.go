@@ -45,7 +45,8 @@ func TestFaultsAre502(t *testing.T) {
 	l := newLab(t, "allow web test\nroute wrong.test 127.0.0.1:443", nil)
 	l.addresses = map[string]string{"gone.example.test": ""}
 	for url, says := range map[string]string{"https://wrong.test": "certificate could not be verified", "https://gone.example.test": "could not be resolved"} {
-		if r := l.do("GET", url, nil); r.status != 502 || !strings.Contains(r.body, says) || strings.Contains(r.body, "192.0.2.53") {
+		r := l.do("GET", url, nil)
+		if r.status != 502 || !strings.Contains(r.body, says) || strings.Contains(r.body, "192.0.2.53") {
 			t.Errorf("%s: %+v", url, r)
 		}
 	}
@@ -75,10 +76,12 @@ func TestBytesThatAreNotHTTP(t *testing.T) {
 		conn := l.connect("db.example.test:5432")
 		io.WriteString(conn, "GET key\r\n")
 		closeWrite(conn)
-		if got, _ := io.ReadAll(conn); (string(got) == "hello\nGET key\r\n") != passes || !passes && l.network != nil {
+		got, _ := io.ReadAll(conn)
+		if (string(got) == "hello\nGET key\r\n") != passes || !passes && l.network != nil {
 			t.Errorf("%s: got %q, by way of %q", rules, got, l.network)
 		}
-		if l.proxy.Close(); len(l.records) != 1 || l.records[0].Kind != "firewall" || (l.records[0].Verdict == "allow") != passes {
+		l.proxy.Close()
+		if len(l.records) != 1 || l.records[0].Kind != "firewall" || (l.records[0].Verdict == "allow") != passes {
 			t.Errorf("%s: the trace is %+v", rules, l.records)
 		}
 	}
@@ -98,7 +101,8 @@ func TestASlowClientIsStillInspected(t *testing.T) {
 	l.raw = func(conn net.Conn) { dialled <- conn }
 	conn := l.connect("paste.example.test:8080")
 	server := <-dialled
-	if r := exchangeRaw(conn, "GET /"+l.placeholder+" HTTP/1.1\nHost: paste.example.test:8080\n\n"); r.status != 403 {
+	r := exchangeRaw(conn, "GET /"+l.placeholder+" HTTP/1.1\nHost: paste.example.test:8080\n\n")
+	if r.status != 403 {
 		t.Errorf("%+v", r)
 	}
 	if got, _ := io.ReadAll(server); len(got) > 0 {
@@ -139,7 +143,8 @@ func TestParentProxy(t *testing.T) {
 		note(l, &l.seen, fmt.Sprint(r.Method, " ", r.RequestURI, " ", r.Header.Get("Proxy-Authorization")))
 		io.WriteString(conn, "HTTP/1.1 407 pw\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
 	}
-	if r := l.do("GET", apiURL, nil); r.status != 502 || !strings.Contains(r.body, "parent proxy") {
+	r := l.do("GET", apiURL, nil)
+	if r.status != 502 || !strings.Contains(r.body, "parent proxy") {
 		t.Errorf("%+v", r)
 	}
 	l.do("GET", "http://api.example.test/a%2fb?c", nil)

@@ -18,7 +18,8 @@ func datedRegistry(w http.ResponseWriter, r *http.Request) {
 	ago := func(hours time.Duration) string { return time.Now().Add(-hours * time.Hour).UTC().Format(time.RFC3339) }
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Etag", `"all"`)
-	switch files := fmt.Sprintf(`[{"filename":"%%[1]s-1.0.tar.gz","url":"/packages/%%[1]s-1.0.tar.gz","%%[2]s":%q},{"filename":"%%[1]s-2.0-py3-none-any.whl","%%[2]s":%q}]`, ago(720), ago(1)); {
+	files := fmt.Sprintf(`[{"filename":"%%[1]s-1.0.tar.gz","url":"/packages/%%[1]s-1.0.tar.gz","%%[2]s":%q},{"filename":"%%[1]s-2.0-py3-none-any.whl","%%[2]s":%q}]`, ago(720), ago(1))
+	switch {
 	case r.URL.Path == "/npm/@acme/widget" && r.Header.Get("Accept") == "application/json":
 		w.Header().Set("Content-Encoding", "gzip")
 		packed := gzip.NewWriter(w)
@@ -67,7 +68,8 @@ func TestYoungVersionsAreHiddenAndRefused(t *testing.T) {
 			t.Errorf("%s: got %+v", request, got)
 		}
 	}
-	if got := l.do("GET", registryURL+"/npm/undated", nil); got.status != http.StatusForbidden || !strings.Contains(got.body, "gives no dates") {
+	got := l.do("GET", registryURL+"/npm/undated", nil)
+	if got.status != http.StatusForbidden || !strings.Contains(got.body, "gives no dates") {
 		t.Errorf("got %+v", got)
 	}
 	// An install from a lock file has read no list.
@@ -120,7 +122,8 @@ func TestMaliciousVersionsAreRefused(t *testing.T) {
 		l.wantNotFetched("/down/-/down-1.0.0.tgz", "package-check", "it answered 503")
 		good := l.do("GET", registryURL+"/good-1.0-py3-none-any.whl", nil)
 		before := asked.Load()
-		if bad := l.do("GET", registryURL+"/@acme/bad/-/bad-1.0.0.tgz", nil); good.body != "a file" || asked.Load() != before || strings.Contains(bad.body, realToken) {
+		bad := l.do("GET", registryURL+"/@acme/bad/-/bad-1.0.0.tgz", nil)
+		if good.body != "a file" || asked.Load() != before || strings.Contains(bad.body, realToken) {
 			t.Errorf("%s: got %+v and %+v, after %d more questions", setting, good, bad, asked.Load()-before)
 		}
 		l = newLab(t, rules+" when-down=allow", datedRegistry)
@@ -147,7 +150,8 @@ func TestAnOldRegistryTokenIsStillScrubbed(t *testing.T) {
 	for range 20 {
 		l.do("GET", registryURL+"/token", nil)
 	}
-	if got := l.do("GET", registryURL+"/v2/", nil, "Authorization: Bearer "+first.Token); !strings.HasPrefix(got.body, "Bearer eyJ") {
+	got := l.do("GET", registryURL+"/v2/", nil, "Authorization: Bearer "+first.Token)
+	if !strings.HasPrefix(got.body, "Bearer eyJ") {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -165,7 +169,8 @@ func TestARegistrysLoginGoesOnlyWhereItsAnswerIsSafe(t *testing.T) {
 	l := newLab(t, "allow example.test\nset tripwire refuse"+login, origin)
 	var answer struct{ Token string }
 	got := l.do("POST", registryURL+"/token", strings.NewReader("grant_type=password&password=x&scope=repository:a:pull"), "Content-Type: application/x-www-form-urlencoded")
-	if json.Unmarshal([]byte(got.body), &answer); strings.Count(answer.Token, ".") != 2 || strings.Contains(got.body, "live") {
+	json.Unmarshal([]byte(got.body), &answer)
+	if strings.Count(answer.Token, ".") != 2 || strings.Contains(got.body, "live") {
 		t.Fatalf("got %+v", got)
 	}
 	blob := resultOf(l.client.Transport.RoundTrip(l.request("GET", registryURL+"/v2/a/blobs/sha256:0", nil, "Authorization: Bearer "+answer.Token)))

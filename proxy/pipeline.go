@@ -130,7 +130,8 @@ func (x *exchange) decide() error {
 	if err := x.inspect(); err != nil {
 		return err
 	}
-	if x.record.Actions = x.judgement.Actions; x.judgement.Verdict == firewall.Deny {
+	x.record.Actions = x.judgement.Actions
+	if x.judgement.Verdict == firewall.Deny {
 		return judge.RefusalOf(x.judgement.Decision)
 	}
 	x.upstream.noteVerdict(&x.record, x.judgement.Decision, x.refused())

@@ -35,7 +35,8 @@ func TestRefusal(t *testing.T) {
 		l.wantRefused(l.do("GET", "http://unlisted.example.test", nil), "default", "default deny")
 		l.wantRefused(l.do("GET", "https://ask.example.test", nil), "p.rules:2", "approval")
 		l.wantRefused(l.do("GET", apiURL, nil, "X-Big: "+strings.Repeat("x", 300<<10)), byLimit, "256 KiB")
-		if records := snapshot(l, &l.records); len(records) != 6 || records[0].Verdict != "deny" || records[0].Status != 403 || records[4].Verdict != "ask" {
+		records := snapshot(l, &l.records)
+		if len(records) != 6 || records[0].Verdict != "deny" || records[0].Status != 403 || records[4].Verdict != "ask" {
 			t.Errorf("the trace is %s", must(json.Marshal(records)))
 		}
 	})
@@ -66,11 +67,13 @@ func TestRequestsAreForwardedAsSent(t *testing.T) {
 		for _, target := range []string{"/@acme%2fwidget", "/a//b/../c;v=1?x=%zz;y&&z", "//a/%7e", "/a?", `/{a}|"b"/é`} {
 			conn := tls.Client(l.connect(host+":443"), &tls.Config{RootCAs: l.roots, ServerName: host})
 			r := exchangeRaw(conn, "GET "+target+" HTTP/1.1\nHost: "+host+"\nConnection: x-hop\nX-Hop: 1\nX-End: 2\n\n")
-			if want = append(want, "GET "+host+target); r.body != "map[X-End:[2]]" || r.header["Content-Type"] != nil {
+			want = append(want, "GET "+host+target)
+			if r.body != "map[X-End:[2]]" || r.header["Content-Type"] != nil {
 				t.Errorf("%s: %+v", target, r)
 			}
 		}
-		if l.wantSeen(want...); len(snapshot(l, &l.network)) != 2 {
+		l.wantSeen(want...)
+		if len(snapshot(l, &l.network)) != 2 {
 			t.Errorf("five guest connections did not share one upstream: %q", l.network)
 		}
 	}
@@ -86,11 +89,13 @@ func TestResponsesWithNoBody(t *testing.T) {
 	}, func(t *testing.T, l *lab) {
 		for _, host := range []string{apiURL, "https://old.example.test"} {
 			for _, status := range []int{200, 204, 304} {
-				if r := l.do("GET", fmt.Sprint(host, "/", status), nil); r.status != status || r.err != nil {
+				r := l.do("GET", fmt.Sprint(host, "/", status), nil)
+				if r.status != status || r.err != nil {
 					t.Errorf("%s: %+v", host, r)
 				}
 			}
-			if r := l.do("HEAD", host+"/200", nil); r.header.Get("Content-Length") != "123" || r.err != nil {
+			r := l.do("HEAD", host+"/200", nil)
+			if r.header.Get("Content-Length") != "123" || r.err != nil {
 				t.Errorf("HEAD %s: %+v", host, r)
 			}
 		}
@@ -106,7 +111,8 @@ func TestHTTP2ClientAndHTTP1Server(t *testing.T) {
 	req := l.request("POST", "https://old.example.test", io.MultiReader(strings.NewReader("body")))
 	req.Trailer = http.Header{"Sum": {"7"}}
 	resp := must(l.client.Do(req))
-	if r := resultOf(resp, nil); resp.ProtoMajor != 2 || r.body != "body" || r.trailer.Get("Echo") != "HTTP/1.1 7" {
+	r := resultOf(resp, nil)
+	if resp.ProtoMajor != 2 || r.body != "body" || r.trailer.Get("Echo") != "HTTP/1.1 7" {
 		t.Errorf("%s: %+v", resp.Proto, r)
 	}
 }
@@ -123,7 +129,8 @@ func TestAStreamSurvivesSilence(t *testing.T) {
 		start := time.Now()
 		resp := must(l.client.Do(l.request("GET", "http://api.example.test/stream", nil)))
 		first := make([]byte, 11)
-		if _, err := io.ReadFull(resp.Body, first); err != nil || time.Since(start) != 0 {
+		_, err := io.ReadFull(resp.Body, first)
+		if err != nil || time.Since(start) != 0 {
 			t.Errorf("the first event came after %v: %v", time.Since(start), err)
 		}
 		if r := resultOf(resp, nil); r.body != "data: two\n\n" || r.err != nil {
@@ -158,7 +165,8 @@ func TestExpectContinue(t *testing.T) {
 			return resultOf(l.client.Do(req.WithContext(ctx))), continued
 		}
 		r, continued := put("/b")
-		if l.wantRefused(r, "default", "PUT /b"); continued {
+		l.wantRefused(r, "default", "PUT /b")
+		if continued {
 			t.Error("a forbidden body was asked for")
 		}
 		if r, continued := put("/a"); !continued || r.body != fmt.Sprintf("%x", sha256.Sum256(body)) {
@@ -177,7 +185,8 @@ func TestAMethodOverrideCannotHideInABody(t *testing.T) {
 	l.wantRefused(l.do("POST", apiURL, bytes.NewReader(compress("gzip", "_method=DELETE")), form, "Content-Encoding: gzip"), "p.rules:1", "DELETE")
 	l.wantRefused(l.do("POST", apiURL, strings.NewReader(`{"_method":"DELETE"}`), "Content-Type: application/json; a=1; a=2"), "p.rules:1", "DELETE")
 	pad := "a=" + strings.Repeat("x", 2*maxHead)
-	if r := l.do("POST", apiURL, strings.NewReader(pad+"&%5Fmethod=DELETE"), form); r.status != 403 || <-ends == nil {
+	r := l.do("POST", apiURL, strings.NewReader(pad+"&%5Fmethod=DELETE"), form)
+	if r.status != 403 || <-ends == nil {
 		t.Errorf("an override after the head: %+v", r)
 	}
 	if r := l.do("POST", apiURL, strings.NewReader(pad+"&payment_method=card"), form); r.status != 200 || <-ends != nil {
@@ -190,7 +199,8 @@ func TestAnEarlyAnswerToAnUploadArrives(t *testing.T) {
 		http.Error(w, "too large", http.StatusRequestEntityTooLarge)
 	})
 	for range 5 {
-		if r := l.do("PUT", "https://old.example.test", bytes.NewReader(make([]byte, 20<<20))); r.status != http.StatusRequestEntityTooLarge {
+		r := l.do("PUT", "https://old.example.test", bytes.NewReader(make([]byte, 20<<20)))
+		if r.status != http.StatusRequestEntityTooLarge {
 			t.Fatalf("%+v", r)
 		}
 	}
@@ -203,7 +213,8 @@ func TestEachRedirectIsJudgedAfresh(t *testing.T) {
 		}
 	})
 	for _, to := range []string{"/v2", "https://cdn.example.test/f", "https://unlisted.example.test/"} {
-		if r := l.do("GET", apiURL+"/?to="+to, nil, "Authorization: Bearer PH"); (r.status == 403) != strings.Contains(to, "unlisted") {
+		r := l.do("GET", apiURL+"/?to="+to, nil, "Authorization: Bearer PH")
+		if (r.status == 403) != strings.Contains(to, "unlisted") {
 			t.Errorf("%s: %+v", to, r)
 		}
 	}
@@ -250,7 +261,8 @@ func TestPauseHoldsRequests(t *testing.T) {
 		l.proxy.Pause(0)
 		start := time.Now()
 		time.AfterFunc(time.Hour, l.proxy.Resume)
-		if r := l.do("GET", "http://api.example.test", nil); r.status != 200 || time.Since(start) != time.Hour {
+		r := l.do("GET", "http://api.example.test", nil)
+		if r.status != 200 || time.Since(start) != time.Hour {
 			t.Errorf("after %v: %+v", time.Since(start), r)
 		}
 	})
@@ -264,7 +276,8 @@ func TestLeavesFollowTheWallClock(t *testing.T) {
 	for range 2 {
 		leaf := must(ca.leaf("api.example.test")).Leaf
 		for _, clientTime := range []time.Time{now, now.Add(-time.Hour)} {
-			if _, err := leaf.Verify(x509.VerifyOptions{DNSName: "api.example.test", Roots: roots, CurrentTime: clientTime}); err != nil {
+			_, err := leaf.Verify(x509.VerifyOptions{DNSName: "api.example.test", Roots: roots, CurrentTime: clientTime})
+			if err != nil {
 				t.Error(err)
 			}
 		}

@@ -35,7 +35,8 @@ var errUnreadable = errors.New("the response is compressed in a way that cannot 
 func (x *exchange) makeReadable(resp *http.Response) (io.Closer, error) {
 	opened := &stack{Reader: resp.Body}
 	resp.Body = opened
-	if coding := resp.Header.Get("Grpc-Encoding"); isGRPC(resp.Header) && coding != "" && coding != "identity" {
+	coding := resp.Header.Get("Grpc-Encoding")
+	if isGRPC(resp.Header) && coding != "" && coding != "identity" {
 		opened.Reader = &grpcUnpacker{x: x, src: opened.Reader, coding: coding}
 		setLength(resp, -1)
 	}

@@ -43,7 +43,8 @@ func (x *exchange) about(r *trace.Record) {
 
 func (x *exchange) traceRequest(err error) {
 	r := &x.record
-	if bug := guard(func() error { x.complete(r); return nil }); bug != nil && err == nil {
+	bug := guard(func() error { x.complete(r); return nil })
+	if bug != nil && err == nil {
 		err = errors.New(bug.Error()) // no refusal, since the request has passed
 	}
 	if refused, is := errors.AsType[*judge.Refusal](err); is {
@@ -87,7 +88,8 @@ func (p *Policy) noteDecision(r *trace.Record, d firewall.Decision, to protocols
 // noteVerdict is noteDecision for what may be an HTTP request.
 func (p *Policy) noteVerdict(r *trace.Record, d firewall.Decision, judged offer.Refusal) {
 	r.Observed, d = d.Observed, d.Enforced()
-	if r.Verdict, r.Rule = d.Verdict.String(), judge.SourceOf(d); d.Verdict != firewall.Allow {
+	r.Verdict, r.Rule = d.Verdict.String(), judge.SourceOf(d)
+	if d.Verdict != firewall.Allow {
 		r.Quiet = d.Rule != nil && d.Rule.Quiet
 		p.noteOffer(r, d, judged)
 	}
@@ -104,7 +106,8 @@ func (p *Proxy) keep(policy *Policy, r *trace.Record, err error) error {
 		if r.Rule != refused.By {
 			r.Ruled = r.Verdict
 		}
-		if r.Verdict, r.Rule = refused.Verdict.String(), refused.By; refused.Reason == "" {
+		r.Verdict, r.Rule = refused.Verdict.String(), refused.By
+		if refused.Reason == "" {
 			err = nil // the rule says it all
 		}
 	}

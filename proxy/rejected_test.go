@@ -100,7 +100,8 @@ func TestAServersOwn400IsNoRejection(t *testing.T) {
 	bothVersions(t, "allow web api.example.test", origin, func(t *testing.T, l *lab) {
 		l.do("GET", apiURL, nil, "Connection: close")
 		l.proxy.Close()
-		if records := snapshot(l, &l.records); len(records) != 1 || records[0].Verdict != "allow" {
+		records := snapshot(l, &l.records)
+		if len(records) != 1 || records[0].Verdict != "allow" {
 			t.Errorf("the records are %+v", records)
 		}
 	})

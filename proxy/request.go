@@ -13,7 +13,8 @@ import (
 func (x *exchange) describe() {
 	x.req = protocols.Request{To: x.flow.to, Method: x.in.Method, Host: x.in.Host, Header: x.in.Header, Partial: x.in.ContentLength != 0}
 	x.req.Path, x.req.Query = protocols.SplitTarget(x.in.RequestURI)
-	if x.encrypted = x.flow.encrypted; x.flow.password != "" {
+	x.encrypted = x.flow.encrypted
+	if x.flow.password != "" {
 		x.encrypted = x.in.URL.Scheme == "https"
 		x.req.To, _ = protocols.ParseEndpoint(x.in.Host, defaultPort(x.encrypted)) // normalise reports it
 	}
@@ -80,7 +81,8 @@ func (x *exchange) normalise() error {
 	}
 	// A header that Connection names will not reach the server, so nothing may be judged by it.
 	for _, name := range listItems(x.in.Header["Connection"]) {
-		if name = http.CanonicalHeaderKey(name); !slices.Contains(hopByHop, name) {
+		name = http.CanonicalHeaderKey(name)
+		if !slices.Contains(hopByHop, name) {
 			delete(x.in.Header, name)
 		}
 	}

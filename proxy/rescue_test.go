@@ -63,7 +63,8 @@ func TestAPanicInAFlowEndsOnlyIt(t *testing.T) {
 			go l.proxy.ServeFlow(buggyConn{captured}, protocols.Endpoint{Host: c.host + ".example.test", Port: 7})
 			io.WriteString(guest, c.guest)
 			io.Copy(io.Discard, guest)
-			if l.wantContained(); snapshot(l, &l.records)[0].Rule != byBug {
+			l.wantContained()
+			if snapshot(l, &l.records)[0].Rule != byBug {
 				t.Errorf("the trace has %+v", snapshot(l, &l.records)[0])
 			}
 		})
@@ -72,12 +73,14 @@ func TestAPanicInAFlowEndsOnlyIt(t *testing.T) {
 
 func TestAPanicOnTheTransportsGoroutines(t *testing.T) {
 	wantBug := func(l *lab, r result) {
-		if l.wantContained(); r.header.Get(ruleHeader) != byBug || strings.Contains(r.body, planted) {
+		l.wantContained()
+		if r.header.Get(ruleHeader) != byBug || strings.Contains(r.body, planted) {
 			l.t.Errorf("%+v", r)
 		}
 	}
 	read := func(_ http.ResponseWriter, r *http.Request) {
-		if _, err := io.Copy(io.Discard, r.Body); err == nil && r.Method == http.MethodPut {
+		_, err := io.Copy(io.Discard, r.Body)
+		if err == nil && r.Method == http.MethodPut {
 			t.Error("the whole upload arrived")
 		}
 	}
@@ -156,7 +159,8 @@ func TestAPanicInADecoder(t *testing.T) {
 	l.proxy.SetPolicy(p)
 	for method, says := range map[string]string{"Decode": "failed to decode", "Refuse": "read-only"} {
 		in.Store(method)
-		if r := l.do("DELETE", apiURL+"/api/v1/namespaces/dev", nil); r.status != http.StatusForbidden || !strings.Contains(r.body, says) {
+		r := l.do("DELETE", apiURL+"/api/v1/namespaces/dev", nil)
+		if r.status != http.StatusForbidden || !strings.Contains(r.body, says) {
 			t.Errorf("%s: %+v", method, r)
 		}
 	}
@@ -164,7 +168,8 @@ func TestAPanicInADecoder(t *testing.T) {
 	conn := l.connect("api.example.test:5432")
 	io.WriteString(conn, "\x01 a wire of its own\n")
 	io.Copy(io.Discard, conn)
-	if l.wantContained(); snapshot(l, &l.records)[2].Rule != byBug {
+	l.wantContained()
+	if snapshot(l, &l.records)[2].Rule != byBug {
 		t.Errorf("the trace has %+v", snapshot(l, &l.records)[2])
 	}
 }
@@ -186,7 +191,8 @@ func TestAPanicInAMessageRefusesOnlyIt(t *testing.T) {
 	if answer := say(message("boom")); !strings.Contains(answer, byBug) {
 		t.Errorf("the answer is %s", answer)
 	}
-	if answer := say(message("fine")); answer != message("fine") || len(snapshot(l, heard)) != 1 {
+	answer := say(message("fine"))
+	if answer != message("fine") || len(snapshot(l, heard)) != 1 {
 		t.Errorf("the next answer is %s, and the server heard %q", answer, snapshot(l, heard))
 	}
 	l.wantTraced(planted)

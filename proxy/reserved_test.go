@@ -15,11 +15,13 @@ func TestReservedPortsAreNeverDialled(t *testing.T) {
 		policy.Reserved = func(port uint16) bool { return port == 80 }
 		l.proxy.SetPolicy(policy)
 		for _, url := range []string{"http://page.example.test", "https://routed.example.test"} {
-			if r := l.do("GET", url, nil); r.status != 403 || !strings.Contains(r.body, "verbot's own page") {
+			r := l.do("GET", url, nil)
+			if r.status != 403 || !strings.Contains(r.body, "verbot's own page") {
 				t.Errorf("%s at %s: %+v", url, addresses, r)
 			}
 		}
-		if seen := snapshot(l, &l.network); slices.ContainsFunc(seen, func(s string) bool { return strings.HasPrefix(s, "dial") }) {
+		seen := snapshot(l, &l.network)
+		if slices.ContainsFunc(seen, func(s string) bool { return strings.HasPrefix(s, "dial") }) {
 			t.Errorf("%s: %q", addresses, seen)
 		}
 		if r := l.do("GET", "http://far.example.test", nil); r.status != 200 {

@@ -84,7 +84,8 @@ func (x *exchange) relay(resp *http.Response) error {
 		}
 		x.overhear(piece)
 		n, err := x.w.Write(piece)
-		if x.record.BytesIn += int64(n); err != nil || last {
+		x.record.BytesIn += int64(n)
+		if err != nil || last {
 			return err // the end goes out once the request is in the trace
 		}
 		return control.Flush()
@@ -157,7 +158,8 @@ func settleLength(resp *http.Response, scrubber *swap.Scrubber) error {
 
 func setLength(resp *http.Response, length int64) {
 	resp.ContentLength = length
-	if resp.Header.Del("Content-Length"); length >= 0 {
+	resp.Header.Del("Content-Length")
+	if length >= 0 {
 		resp.Header.Set("Content-Length", strconv.FormatInt(length, 10))
 	}
 }

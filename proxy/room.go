@@ -106,7 +106,8 @@ type turnReader struct {
 
 func (t *turnReader) Read(p []byte) (int, error) {
 	n, err := t.src.Read(p)
-	if t.read += n; t.read > smallAnswer && t.read-n <= smallAnswer {
+	t.read += n
+	if t.read > smallAnswer && t.read-n <= smallAnswer {
 		turn, err := borrow(t.x.ctx, t.x.proxy.large, 1)
 		if err != nil {
 			return n, err

@@ -39,7 +39,8 @@ func (l *line) Rule(run protocols.Run) protocols.Ruling { return &ruling{line: l
 // verdict is that of the policy in force, with its rules about the server's address.
 func (r *ruling) verdict() firewall.Verdict {
 	l := r.line
-	if by, dialled := l.proxy.current.Load(), l.dialled.Load(); by != r.by || dialled != r.dialled {
+	by, dialled := l.proxy.current.Load(), l.dialled.Load()
+	if by != r.by || dialled != r.dialled {
 		what := firewall.Dial{To: l.to}
 		if dialled != nil {
 			what = *dialled

@@ -78,10 +78,12 @@ func TestSecretsComeBackAsPlaceholders(t *testing.T) {
 				}
 			}
 		}
-		if r := l.do("GET", apiURL+"/?coding=lzma", nil, "Authorization: Bearer PH"); r.status != 502 || strings.Contains(r.body, realToken) {
+		r := l.do("GET", apiURL+"/?coding=lzma", nil, "Authorization: Bearer PH")
+		if r.status != 502 || strings.Contains(r.body, realToken) {
 			t.Errorf("an unknown coding: %+v", r)
 		}
-		if written := string(must(json.Marshal(snapshot(l, &l.records)))); strings.Contains(written, realToken) || !strings.Contains(written, `"credentials":["api"],"scrubbed":["api"]`) {
+		written := string(must(json.Marshal(snapshot(l, &l.records))))
+		if strings.Contains(written, realToken) || !strings.Contains(written, `"credentials":["api"],"scrubbed":["api"]`) {
 			t.Errorf("the trace is %s", written)
 		}
 	})
@@ -115,14 +117,16 @@ func TestARotatedSecretIsPickedUpAfterA401(t *testing.T) {
 		io.Copy(w, r.Body)
 	})
 	l.write("token", "the-new-token\r\n")
-	if r := l.do("POST", apiURL, strings.NewReader("again"), "Authorization: Bearer PH"); r.status != 200 || r.body != "again" {
+	r := l.do("POST", apiURL, strings.NewReader("again"), "Authorization: Bearer PH")
+	if r.status != 200 || r.body != "again" {
 		t.Errorf("%+v", r)
 	}
 }
 
 func TestAFailedSourceStopsOnlyItsOwnRequests(t *testing.T) {
 	l := newLab(t, "allow web example.test\ncredential api token hosts=api.example.test env=T from=cmd:\"false login --now\"", nil)
-	if r := l.do("GET", apiURL, nil, "Authorization: Bearer PH"); r.status != 502 || !strings.Contains(r.body, "run false login") {
+	r := l.do("GET", apiURL, nil, "Authorization: Bearer PH")
+	if r.status != 502 || !strings.Contains(r.body, "run false login") {
 		t.Errorf("%+v", r)
 	}
 	l.do("GET", apiURL+"/public", nil)
@@ -151,7 +155,8 @@ func TestTripwire(t *testing.T) {
 		for _, req := range requests {
 			l.wantRefused(resultOf(l.client.Do(req)), byTripwire, "of credential api, issued for api.example.test, was in the")
 		}
-		if trips := snapshot(l, &l.trips); len(trips) != len(requests) || strings.Contains(trips[0].Error(), ph) {
+		trips := snapshot(l, &l.trips)
+		if len(trips) != len(requests) || strings.Contains(trips[0].Error(), ph) {
 			t.Errorf("the alerts are %v", trips)
 		}
 	})
@@ -166,10 +171,12 @@ func TestTripwireInAStream(t *testing.T) {
 		pad := strings.Repeat("x", 3<<20)
 		for _, host := range []string{"paste", "old"} {
 			body := io.MultiReader(strings.NewReader(pad+l.placeholder[:9]), strings.NewReader(l.placeholder[9:]+pad))
-			if r := l.do("PUT", "https://"+host+".example.test", body); r.status != 403 && r.err == nil {
+			r := l.do("PUT", "https://"+host+".example.test", body)
+			if r.status != 403 && r.err == nil {
 				t.Errorf("%+v", r)
 			}
-			if got := <-received; got.err == nil || len(got.body) < maxHead || strings.Trim(got.body, "x") != "" {
+			got := <-received
+			if got.err == nil || len(got.body) < maxHead || strings.Trim(got.body, "x") != "" {
 				t.Errorf("the origin got %d bytes, with %q, and %v", len(got.body), strings.Trim(got.body, "x"), got.err)
 			}
 		}
@@ -180,11 +187,13 @@ func TestAChatWithAModelOnlyWarns(t *testing.T) {
 	l := newLab(t, "allow web example.test\nset model-host llm.example.test"+withToken, echo)
 	chat := `{"messages":["T=` + l.placeholder + `"]}`
 	for range 2 {
-		if r := l.do("POST", "https://llm.example.test", strings.NewReader(chat)); !strings.HasSuffix(r.body, chat) {
+		r := l.do("POST", "https://llm.example.test", strings.NewReader(chat))
+		if !strings.HasSuffix(r.body, chat) {
 			t.Errorf("%+v", r)
 		}
 	}
-	if alert := snapshot(l, &l.records)[0].Alert; len(snapshot(l, &l.trips)) > 0 || alert == nil || alert.Level != "warning" {
+	alert := snapshot(l, &l.records)[0].Alert
+	if len(snapshot(l, &l.trips)) > 0 || alert == nil || alert.Level != "warning" {
 		t.Errorf("trips %v, alert %+v", l.trips, alert)
 	}
 	if r := l.do("GET", "https://llm.example.test", nil, "X-Note: PH"); r.status != 403 {

@@ -58,11 +58,13 @@ func (l *line) Guest() protocols.Sink {
 	between := true
 	return newFilteredSink(func(piece []byte, last bool) error {
 		if between { // the secrets may have changed
-			if scrubber = l.policy().Credentials.Scrubber(l.to); scrubber != nil {
+			scrubber = l.policy().Credentials.Scrubber(l.to)
+			if scrubber != nil {
 				scrubber.KeepLength()
 			}
 		}
-		if between = last; scrubber != nil {
+		between = last
+		if scrubber != nil {
 			piece = scrubber.Feed(piece, last)
 		}
 		return writeCounted(l.flow, piece, &l.in)
@@ -74,7 +76,8 @@ func (l *line) watched(server io.Writer) protocols.Sink {
 	return newFilteredSink(func(piece []byte, last bool) error {
 		if wire != nil {
 			var trip *swap.Trip
-			if piece, trip = wire.Feed(piece, last); trip != nil {
+			piece, trip = wire.Feed(piece, last)
+			if trip != nil {
 				return l.tripped(trip)
 			}
 		}

@@ -49,7 +49,8 @@ func TestATokenInTheURLIsRenewedAfterA401(t *testing.T) {
 		})
 		l.write("token", renewed)
 		sent := fmt.Sprintf(target, l.placeholder)
-		if got := l.do("GET", apiURL+sent, nil); got.status != http.StatusOK || got.body != sent {
+		got := l.do("GET", apiURL+sent, nil)
+		if got.status != http.StatusOK || got.body != sent {
 			t.Errorf("%s: got %+v", slot, got)
 		}
 		l.wantSeen("GET api.example.test"+fmt.Sprintf(target, realToken), "GET api.example.test"+fmt.Sprintf(target, renewed))
@@ -84,7 +85,8 @@ func TestASecretCannotBeJoinedFromRanges(t *testing.T) {
 			t.Errorf("%s: got %+v", spec, got)
 		}
 	}
-	if got := l.do("GET", apiURL, nil, "Range: bytes=+221 - 225"); got.status != http.StatusOK || strings.Contains(got.body, realToken) {
+	got := l.do("GET", apiURL, nil, "Range: bytes=+221 - 225")
+	if got.status != http.StatusOK || strings.Contains(got.body, realToken) {
 		t.Errorf("a range that only some servers read: got %+v", got)
 	}
 }
@@ -98,7 +100,8 @@ func TestASecretCannotBeJoinedFromAzuresRanges(t *testing.T) {
 	})
 	spec, want := fmt.Sprintf("bytes=%d-", len(realToken)-8), l.placeholder[len(realToken)-8:len(realToken)]
 	for _, headers := range [][]string{{"x-ms-range: " + spec}, {"x-ms-range: " + spec, "Range: bytes=0-"}} {
-		if got := l.do("GET", apiURL+"/azure", nil, headers...); got.status != http.StatusPartialContent || got.body != want {
+		got := l.do("GET", apiURL+"/azure", nil, headers...)
+		if got.status != http.StatusPartialContent || got.body != want {
 			t.Errorf("%q: got %+v, want %q", headers, got, want)
 		}
 	}
@@ -123,7 +126,8 @@ func TestARangeThatIsNoDownloadsArrivesAsItIs(t *testing.T) {
 	// PostgREST's rows, Heroku's pages, and a write to a file at Azure.
 	for _, request := range []string{"GET 0-9", "POST items=0-9", "GET id ..; max=10", "PUT bytes=512-1023"} {
 		method, value, _ := strings.Cut(request, " ")
-		if got := l.do(method, apiURL, nil, "Range: "+value); got.status != http.StatusPartialContent || got.body != value {
+		got := l.do(method, apiURL, nil, "Range: "+value)
+		if got.status != http.StatusPartialContent || got.body != value {
 			t.Errorf("%s: got %+v", request, got)
 		}
 		if got := l.do(method, apiURL+"/lenient", nil, "Range: "+value); got.status != http.StatusBadGateway {

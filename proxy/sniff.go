@@ -60,7 +60,8 @@ func (t *triage) terminate() (bool, error) {
 		}
 		if client.ServerName != "" {
 			var err error
-			if host, err = protocols.ParseHost(client.ServerName); err != nil {
+			host, err = protocols.ParseHost(client.ServerName)
+			if err != nil {
 				return nil, err
 			}
 			t.serverName = host

@@ -127,7 +127,8 @@ func (u *upload) unpacked() (*io.SectionReader, error) {
 	}
 	defer plain.Close()
 	bounded := &io.LimitedReader{R: plain, N: maxBody + maxGrowth*stored.Size() + 1}
-	if stored, err = u.toDisk(bounded); bounded.N == 0 {
+	stored, err = u.toDisk(bounded)
+	if bounded.N == 0 {
 		return nil, errBomb
 	}
 	return stored, err

@@ -43,7 +43,8 @@ func (p *Proxy) allow(s *stream, by *upstream, what firewall.Dial) { p.register(
 // register is allow for what is done again and again. It returns the policy that has judged it last.
 // A reload that this does not see comes after the store, and so sees that.
 func (p *Proxy) register(s *stream, by *upstream, what *firewall.Dial) *upstream {
-	if s.allowed.Store(what); p.current.Load() == by {
+	s.allowed.Store(what)
+	if p.current.Load() == by {
 		return by
 	}
 	p.mu.Lock()

@@ -50,7 +50,8 @@ func TestGRPC(t *testing.T) {
 		return must(conn.NewStream(ctx, &grpc.StreamDesc{ClientStreams: true, ServerStreams: true}, method, options...))
 	}
 	var reply wrapperspb.StringValue
-	if err := open("api.example.test:443", "/admin.Admin/Drop").RecvMsg(&reply); status.Code(err) != codes.PermissionDenied || !strings.Contains(err.Error(), "default deny") {
+	err := open("api.example.test:443", "/admin.Admin/Drop").RecvMsg(&reply)
+	if status.Code(err) != codes.PermissionDenied || !strings.Contains(err.Error(), "default deny") {
 		t.Errorf("a refused call: %v", err)
 	}
 	l.wantSeen()
@@ -64,12 +65,14 @@ func TestGRPC(t *testing.T) {
 		{open("plain.example.test:80", "/chat.Chat/Talk"), ""},
 	} {
 		for _, word := range []string{"one", "ends like " + placeholder[:8], "three"} {
-			if err := errors.Join(c.stream.SendMsg(wrapperspb.String(word)), c.stream.RecvMsg(&reply)); err != nil || reply.Value != word+c.auth {
+			err := errors.Join(c.stream.SendMsg(wrapperspb.String(word)), c.stream.RecvMsg(&reply))
+			if err != nil || reply.Value != word+c.auth {
 				t.Fatalf("got %q, %v", reply.Value, err)
 			}
 		}
 		c.stream.CloseSend()
-		if s := status.Convert(c.stream.RecvMsg(&reply)); s.Code() != codes.Aborted || strings.TrimSpace(s.Message()) != strings.TrimSpace("bye "+c.auth) {
+		s := status.Convert(c.stream.RecvMsg(&reply))
+		if s.Code() != codes.Aborted || strings.TrimSpace(s.Message()) != strings.TrimSpace("bye "+c.auth) {
 			t.Errorf("the trailer says %v", s)
 		}
 	}

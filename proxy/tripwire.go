@@ -14,7 +14,8 @@ import (
 // checkPlaceholders is the tripwire. It reads the start of the body, or all of it for a decoder, and the later
 // steps look at that too.
 func (x *exchange) checkPlaceholders() error {
-	if x.tripwire = x.upstream.Credentials.Tripwire(x.req.To); x.tripwire != nil {
+	x.tripwire = x.upstream.Credentials.Tripwire(x.req.To)
+	if x.tripwire != nil {
 		if trip := x.tripwire.CheckHead(&x.req, x.in.Host); trip != nil {
 			return x.tripped(trip)
 		}
@@ -55,7 +56,8 @@ func (x *exchange) checkBody(wire *swap.Tripwire, piece []byte, last bool, warne
 	}
 	checked, trip := wire.Feed(piece, last)
 	if x.upstream.isModel(x.req.To) {
-		if *warned = trip != nil; *warned {
+		*warned = trip != nil
+		if *warned {
 			x.traceAlert("warning", trip)
 		}
 		return piece, nil

@@ -102,7 +102,8 @@ func (u *upload) read(limit int64, unannounced func() error) (err error) {
 	if length > 0 {
 		u.head = make([]byte, size)
 		_, err = io.ReadFull(u.x.in.Body, u.head)
-		if u.complete = size == length; err == nil && u.complete && u.x.in.Trailer != nil {
+		u.complete = size == length
+		if err == nil && u.complete && u.x.in.Trailer != nil {
 			_, err = io.Copy(io.Discard, u.x.in.Body) // to reach the trailer
 		}
 	} else {
@@ -116,7 +117,8 @@ func (u *upload) read(limit int64, unannounced func() error) (err error) {
 	defer u.releaseSpare(taken, codings != nil)
 	u.x.req.Body, u.x.req.Partial = u.head, !u.complete
 	u.ended.Store(u.complete)
-	if u.ready, err = u.check(u.head, u.complete); err != nil {
+	u.ready, err = u.check(u.head, u.complete)
+	if err != nil {
 		return err
 	}
 	return u.checkCompressed(int(limit))
@@ -216,7 +218,8 @@ func (u *upload) checkCompressed(limit int) error {
 
 // replace puts a body that is not compressed in place of one that has been read whole.
 func (u *upload) replace(body []byte) {
-	if u.head = body; !u.x.req.Message {
+	u.head = body
+	if !u.x.req.Message {
 		u.x.in.ContentLength = int64(len(body))
 		delete(u.x.in.Header, "Content-Encoding")
 	}
@@ -248,7 +251,8 @@ func (u *upload) Read(p []byte) (int, error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	for len(u.ready) == 0 {
-		if u.release(); u.ended.Load() {
+		u.release()
+		if u.ended.Load() {
 			return 0, io.EOF
 		}
 		if err := u.x.ctx.Err(); err != nil {
@@ -271,7 +275,8 @@ func (u *upload) Read(p []byte) (int, error) {
 		if err := u.checkLogin(r.piece, last); err != nil {
 			return 0, err
 		}
-		if u.ready, r.err = u.check(r.piece, last); r.err != nil {
+		u.ready, r.err = u.check(r.piece, last)
+		if r.err != nil {
 			return 0, r.err
 		}
 		u.ended.Store(last)

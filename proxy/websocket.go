@@ -46,7 +46,8 @@ func (f *frameReader) part() (first byte, payload []byte, err error) {
 	}
 	applyMask(f.payload, f.mask)
 	first = f.first
-	if f.left -= n; f.left > 0 {
+	f.left -= n
+	if f.left > 0 {
 		first, f.first = first&^wsFinal, first&^wsOpcode
 	}
 	return first, f.payload, nil

@@ -21,7 +21,8 @@ func isSigningField(name string) bool { return slices.Contains(signingFields, st
 
 // Signature returns the signature of an upload's policy, or nil if the upload is anonymous.
 func (u *Upload) Signature() (*Signature, error) {
-	switch v4, v2 := u.has(credentialField), u.has("AWSAccessKeyId"); {
+	v4, v2 := u.has(credentialField), u.has("AWSAccessKeyId")
+	switch {
 	case v4 && v2:
 		return nil, errTwoSignatures
 	case v2:
@@ -48,7 +49,8 @@ func (u *Upload) readPolicy() (policy postPolicy, expires time.Time, err error) 
 	if err != nil || json.Unmarshal(text, &given) != nil {
 		return policy, expires, errPolicy
 	}
-	if expires, err = time.Parse(time.RFC3339, given.Expiration); err != nil {
+	expires, err = time.Parse(time.RFC3339, given.Expiration)
+	if err != nil {
 		return policy, expires, errPolicy
 	}
 	policy.Expiration = given.Expiration

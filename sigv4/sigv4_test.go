@@ -85,7 +85,8 @@ func TestSuite(t *testing.T) {
 				if err != nil {
 					t.Fatal(err)
 				}
-				if got, want := v.Sign(r, keys, context.Timestamp).Value, read(place+"-signature.txt"); got != want {
+				got, want := v.Sign(r, keys, context.Timestamp).Value, read(place+"-signature.txt")
+				if got != want {
 					t.Errorf("signed again, it has %s, and the suite %s", got, want)
 				}
 			})
@@ -161,7 +162,8 @@ func TestRefuses(t *testing.T) {
 	} {
 		r := bySDK(t, "https://example.test/", "sts", false, guestKeys, then)
 		change(r)
-		if _, err := verify(r, guestKeys.SecretAccessKey); err == nil || !strings.Contains(err.Error(), says) {
+		_, err := verify(r, guestKeys.SecretAccessKey)
+		if err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("want an error that says %q, got %v", says, err)
 		}
 	}

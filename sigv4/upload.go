@@ -51,7 +51,8 @@ func ParseUpload(h http.Header, start []byte) (*Upload, error) {
 	rest, ok := strings.CutPrefix(strings.TrimPrefix(text, "\r\n"), delimiter)
 	for ok {
 		var head, value string
-		if head, rest, ok = strings.Cut(rest, "\r\n\r\n"); !ok || strings.Contains(head, "--"+u.boundary) {
+		head, rest, ok = strings.Cut(rest, "\r\n\r\n")
+		if !ok || strings.Contains(head, "--"+u.boundary) {
 			break
 		}
 		header, disposition, err := parsePartHeader(head)
@@ -62,7 +63,8 @@ func ParseUpload(h http.Header, start []byte) (*Upload, error) {
 			u.Filename, u.fileHeader, u.size = disposition["filename"], header, len(text)-len(rest)
 			return u, nil
 		}
-		if value, rest, ok = strings.Cut(rest, "\r\n"+delimiter); !ok || strings.Contains(value, "--"+u.boundary) {
+		value, rest, ok = strings.Cut(rest, "\r\n"+delimiter)
+		if !ok || strings.Contains(value, "--"+u.boundary) {
 			break
 		}
 		if err := u.add(disposition["name"], value); err != nil {

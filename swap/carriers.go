@@ -111,7 +111,8 @@ func (c *issued) resembles(value string) bool {
 	if prefix := c.Shape.prefix; prefix != "" {
 		return strings.HasPrefix(value, prefix) && len(value) == len(c.placeholder)
 	}
-	if prefix := publicPrefix(c.placeholder); prefix != "" && prefix != plainPrefix {
+	prefix := publicPrefix(c.placeholder)
+	if prefix != "" && prefix != plainPrefix {
 		return strings.HasPrefix(value, prefix) && isRandom(value[len(prefix):])
 	}
 	shape := shapeOf(value)

@@ -104,7 +104,8 @@ func (c *cell) read(r *reading, spent *Value) {
 	defer close(r.ready)
 	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
 	defer cancel()
-	if r.value, r.err = c.fetch(ctx, spent); r.err == nil {
+	r.value, r.err = c.fetch(ctx, spent)
+	if r.err == nil {
 		if why := c.unfit(r.value); why != "" {
 			r.err = unfitError(why)
 		}
@@ -172,7 +173,8 @@ func (c *issued) renew(ctx context.Context, refused *reading) bool {
 func (c *cell) reject(r *reading) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	switch c.spurned = r.value.Secret; {
+	c.spurned = r.value.Secret
+	switch {
 	case c.last != r: // it has been read again since
 	case time.Since(c.refused) >= rereadGap:
 		c.last, c.refused, c.spent = nil, time.Now(), &r.value

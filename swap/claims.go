@@ -24,7 +24,8 @@ func (s *Set) RegistryClaims(placeholder string) (subject string, access map[str
 		}
 	}
 	// It has come from its issuer over verified TLS, and nothing is allowed on its word.
-	if _, _, err := jwt.NewParser().ParseUnverified(known.tokens[i].secret.Reveal(), &claims); err != nil || claims.Access == nil {
+	_, _, err := jwt.NewParser().ParseUnverified(known.tokens[i].secret.Reveal(), &claims)
+	if err != nil || claims.Access == nil {
 		return claims.Subject, nil
 	}
 	access = map[string][]string{}

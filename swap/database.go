@@ -54,7 +54,8 @@ func ParseDatabase(s string) (*Database, error) {
 		Scheme: scheme, User: config.User, Name: cmp.Or(config.Database, config.User), Options: url.Values{},
 		password: NewSecret(config.Password), config: config,
 	}
-	if d.At.Host, err = protocols.ParseHost(config.Host); err != nil {
+	d.At.Host, err = protocols.ParseHost(config.Host)
+	if err != nil {
 		return nil, errors.New("its host is no name or address; a Unix socket cannot be used")
 	}
 	if slices.ContainsFunc(config.Fallbacks, func(f *pgconn.FallbackConfig) bool { return f.Host != config.Host || f.Port != config.Port }) {

@@ -28,7 +28,8 @@ func TestParseDatabase(t *testing.T) {
 		if err != nil && (!strings.HasPrefix(err.Error(), want) || strings.Contains(err.Error(), "hush")) {
 			t.Errorf("%s: got %v, want %s", given, err, want)
 		} else if err == nil {
-			if got := fmt.Sprint(d.At, " ", d.User, " ", d.Name, " ", d.password.Reveal(), " ", d.Options.Encode()); got != want {
+			got := fmt.Sprint(d.At, " ", d.User, " ", d.Name, " ", d.password.Reveal(), " ", d.Options.Encode())
+			if got != want {
 				t.Errorf("%s: got %q, want %q", given, got, want)
 			}
 		}

@@ -137,7 +137,8 @@ func (f *finder) find(b []byte, from int) (found *needle, at int) {
 	if found != nil {
 		b = b[:min(len(b), at+f.also.longest)]
 	}
-	if other, otherAt := f.also.find(b, from); other != nil && (found == nil || otherAt < at) {
+	other, otherAt := f.also.find(b, from)
+	if other != nil && (found == nil || otherAt < at) {
 		return other, otherAt
 	}
 	return found, at

@@ -187,7 +187,8 @@ func TestCookiesBelongToTheHostThatSetThem(t *testing.T) {
 		}
 		planFor(c.from).Answered(t.Context(), &http.Response{Header: http.Header{"Set-Cookie": {"id=7" + c.attributes}}})
 		out := &http.Request{Header: http.Header{"Cookie": {"id=7"}}}
-		if err := planFor(c.to).Apply(t.Context(), out); err != nil || (out.Header.Get("Cookie") == "id=7") != c.arrives {
+		err := planFor(c.to).Apply(t.Context(), out)
+		if err != nil || (out.Header.Get("Cookie") == "id=7") != c.arrives {
 			t.Errorf("%+v: got %v, %v", c, out.Header, err)
 		}
 	}

@@ -81,7 +81,8 @@ func formsBy(escapes []func(string) string, value, standIn, credential string) [
 	var needles []needle
 	seen := map[string]bool{}
 	add := func(encode func(string) string, text string, standIn, fitted replacement) {
-		if text = encode(text); seen[text] || len(text) < gramSize {
+		text = encode(text)
+		if seen[text] || len(text) < gramSize {
 			return
 		}
 		seen[text] = true

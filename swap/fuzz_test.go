@@ -50,7 +50,8 @@ func FuzzTripwire(f *testing.F) {
 		pieces := cut(rand.New(rand.NewPCG(pick, 1)), text)
 		for i, piece := range pieces {
 			out, _ := ownWire.Feed(piece, i == len(pieces)-1)
-			if leftForOwn = append(leftForOwn, out...); trip == nil {
+			leftForOwn = append(leftForOwn, out...)
+			if trip == nil {
 				out, trip = wire.Feed(piece, i == len(pieces)-1)
 				left = append(left, out...)
 			}

@@ -25,7 +25,8 @@ func (s *Set) Leaks(r *protocols.Request) []Leak {
 	var leaks []Leak
 	var seen []string
 	note := func(where, token string) {
-		if n, _ := s.placeholders.find([]byte(token), 0); n == nil && len(leaks) < maxLeaks && !slices.Contains(seen, token) {
+		n, _ := s.placeholders.find([]byte(token), 0)
+		if n == nil && len(leaks) < maxLeaks && !slices.Contains(seen, token) {
 			seen, leaks = append(seen, token), append(leaks, Leak{where, describe(token)})
 		}
 	}
@@ -33,7 +34,8 @@ func (s *Set) Leaks(r *protocols.Request) []Leak {
 		for _, value := range r.Header[name] {
 			scheme, token := cutScheme(value)
 			if user, password, ok := cutBasic(scheme, token); ok {
-				if token = password; looksLikeToken(user) {
+				token = password
+				if looksLikeToken(user) {
 					token = user
 				}
 			}
@@ -51,7 +53,8 @@ func (s *Set) Leaks(r *protocols.Request) []Leak {
 		for token := range Tokens(b) {
 			note(where, token)
 		}
-		if n, _ := s.vault.scrubList().find(b, 0); n != nil && !n.weak && n.credential != "" && len(leaks) == 0 {
+		n, _ := s.vault.scrubList().find(b, 0)
+		if n != nil && !n.weak && n.credential != "" && len(leaks) == 0 {
 			leaks = append(leaks, Leak{where, "the real value of credential " + n.credential})
 		}
 	}
@@ -100,7 +103,8 @@ func Tokens(b []byte) iter.Seq[string] {
 			for at += len(n.text); inWord(at); {
 				at++
 			}
-			if token := string(b[start:at]); !inWord(start-1) && hasIssuer(token) && !yield(token) {
+			token := string(b[start:at])
+			if !inWord(start-1) && hasIssuer(token) && !yield(token) {
 				return
 			}
 		}

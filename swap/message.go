@@ -24,9 +24,11 @@ type message struct {
 }
 
 func parseMessage(mediaType string, body []byte) (m message, err error) {
-	switch body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff"))); {
+	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff")))
+	switch {
 	case mediaType == formType:
-		if m.form, err = url.ParseQuery(string(body)); err != nil {
+		m.form, err = url.ParseQuery(string(body))
+		if err != nil {
 			return m, errors.New("its form is malformed")
 		}
 	case mediaType != jsonType && !strings.HasSuffix(mediaType, "+json"):
@@ -99,7 +101,8 @@ func dropSecretMembers(object map[string]json.RawMessage, parent string, depth i
 		if secretName().MatchString(parent) {
 			under = parent
 		}
-		if object[name] = withoutSecrets(under, value, depth+1); object[name] == nil {
+		object[name] = withoutSecrets(under, value, depth+1)
+		if object[name] == nil {
 			delete(object, name)
 		}
 	}

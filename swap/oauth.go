@@ -92,7 +92,8 @@ func (s *SignIn) load(ctx context.Context) (*account, error) {
 			continue
 		}
 		a := &account{store: store, shared: i == 0}
-		if a.TokenSet, err = store.Load(ctx); err == nil {
+		a.TokenSet, err = store.Load(ctx)
+		if err == nil {
 			return a.dated(), nil
 		}
 	}

@@ -35,7 +35,8 @@ func (s *memoryStore) Update(ctx context.Context, change func(*TokenSet)) error 
 	defer s.changing.Unlock()
 	before, _ := s.Load(ctx) // it may be empty
 	after := before
-	if change(&after); after.Access != before.Access || after.Refresh != before.Refresh {
+	change(&after)
+	if after.Access != before.Access || after.Refresh != before.Refresh {
 		s.put(after)
 	}
 	return nil
@@ -166,7 +167,8 @@ func TestTheTokenEndpointsHostIsSentNoAccessToken(t *testing.T) {
 	placeholders, _ := set.SharedLogin(t.Context(), "app")
 	header := http.Header{"Authorization": {"Bearer " + placeholders.Access.Reveal()}}
 	for to, allowed := range map[protocols.Endpoint]bool{own: true, tokenHost: false} {
-		if _, err := set.Plan(&protocols.Request{To: to, Method: http.MethodGet, Path: "/me", Header: header}, Setting{Encrypted: true}); (err == nil) != allowed {
+		_, err := set.Plan(&protocols.Request{To: to, Method: http.MethodGet, Path: "/me", Header: header}, Setting{Encrypted: true})
+		if (err == nil) != allowed {
 			t.Errorf("%s: %v", to, err)
 		}
 	}

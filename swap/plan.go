@@ -306,7 +306,8 @@ func rewrite(resp *http.Response, change func([]byte) ([]byte, error)) error {
 	} else if len(body) > maxAnswer {
 		return ErrUncaught
 	}
-	if body, err = change(body); err != nil {
+	body, err = change(body)
+	if err != nil {
 		return err
 	}
 	resp.Body, resp.ContentLength = readCloser{bytes.NewReader(body), resp.Body}, int64(len(body))

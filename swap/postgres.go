@@ -103,7 +103,8 @@ func (c *issued) logIn(ctx context.Context, r Route, l protocols.Login, mayRenew
 	config := d.config.Copy()
 	config.Password, r.To = password.Reveal(), d.At // loopback has several names, and the certificate has this one
 	conn, err := r.dial(ctx, config, l)
-	if refused, is := errors.AsType[*ServerError](err); is && strings.HasPrefix(refused.Code, "28") && mayRenew && c.renew(ctx, reading) {
+	refused, is := errors.AsType[*ServerError](err)
+	if is && strings.HasPrefix(refused.Code, "28") && mayRenew && c.renew(ctx, reading) {
 		return c.logIn(ctx, r, l, false)
 	}
 	return conn, err
@@ -116,7 +117,8 @@ func logInAsGuest(ctx context.Context, r Route, l protocols.Login) (*Connection,
 	if err != nil {
 		return nil, err
 	}
-	if r.asGuest, config.User, config.RuntimeParams = true, l.User, map[string]string{}; r.Encrypted {
+	r.asGuest, config.User, config.RuntimeParams = true, l.User, map[string]string{}
+	if r.Encrypted {
 		config.TLSConfig, config.Fallbacks = &tls.Config{}, []*pgconn.FallbackConfig{{}}
 	}
 	return connect(ctx, func(ctx context.Context) (*pgconn.PgConn, error) {
@@ -125,7 +127,8 @@ func logInAsGuest(ctx context.Context, r Route, l protocols.Login) (*Connection,
 			return conn, err
 		}
 		config.RequireAuth = passwordMethods
-		if config.Password, err = l.Password(); err != nil {
+		config.Password, err = l.Password()
+		if err != nil {
 			return nil, err
 		}
 		return r.dial(ctx, config.Copy(), l)
@@ -179,7 +182,8 @@ func (r Route) dial(ctx context.Context, config *pgconn.Config, l protocols.Logi
 		return conn, err
 	}
 	conn, plainErr := attempt(nil)
-	if refused, is := errors.AsType[*ServerError](plainErr); is && refused.Code == "28000" && unverified {
+	refused, is := errors.AsType[*ServerError](plainErr)
+	if is && refused.Code == "28000" && unverified {
 		return nil, err // the server takes only TLS, so its certificate is what has to be mended
 	}
 	return conn, plainErr
@@ -195,7 +199,8 @@ func (r Route) verifying(wanted *tls.Config) *tls.Config {
 		return &tls.Config{ServerName: name, RootCAs: r.Roots}
 	}
 	// pgconn finds a client certificate by the address of its configuration, so that is changed in place.
-	if wanted.ServerName = name; wanted.RootCAs == nil {
+	wanted.ServerName = name
+	if wanted.RootCAs == nil {
 		wanted.RootCAs, wanted.VerifyPeerCertificate = r.Roots, nil
 	}
 	wanted.InsecureSkipVerify = wanted.VerifyPeerCertificate != nil // which checks the chain, and not the name

@@ -35,7 +35,8 @@ func TestAWrongNameDoesNotHideAPrivateCA(t *testing.T) {
 	failure := &tls.CertificateVerificationError{UnverifiedCertificates: []*x509.Certificate{leaf}, Err: x509.HostnameError{Certificate: leaf}}
 	route := Route{Roots: x509.NewCertPool()}
 	config := &tls.Config{ServerName: "other.invalid", RootCAs: route.Roots}
-	if got := route.privateCA(failure, config); got == nil || !got.OtherName || got.OwnRoots {
+	got := route.privateCA(failure, config)
+	if got == nil || !got.OtherName || got.OwnRoots {
 		t.Errorf("got %+v, want a private CA and another name", got)
 	}
 	route.Roots.AddCert(leaf)

@@ -56,12 +56,14 @@ func (p *Plan) Exchange(ctx context.Context, out *http.Request, send Sender) (*h
 			defer cancel()
 			v.holdTokens(&g.Credential, now.TokenSet)
 			g.apply(out, now)
-			if resp, err = send(sending, out); err == nil { //nolint:bodyclose // the caller's
+			resp, err = send(sending, out)
+			if err == nil { //nolint:bodyclose // the caller's
 				resp, err = g.catch(detached, v, now, resp, stored) //nolint:bodyclose // the caller's
 			}
 		}
 	})
-	if g.cell.forget(); storeErr != nil {
+	g.cell.forget()
+	if storeErr != nil {
 		failure := &SourceError{g.Name, "its login could not be locked or saved; verbot has told the user why", storeErr}
 		v.failed(failure)
 		return nil, failure
@@ -209,7 +211,8 @@ func tokensIn(reply message) (t TokenSet, ok bool) {
 		}
 	}
 	after := func(field string) time.Time {
-		if seconds, err := strconv.ParseFloat(reply.get(field), 64); err == nil && seconds >= 0 {
+		seconds, err := strconv.ParseFloat(reply.get(field), 64)
+		if err == nil && seconds >= 0 {
 			return time.Now().Add(time.Duration(min(seconds, 1<<30)) * time.Second).Round(0)
 		}
 		return time.Time{}

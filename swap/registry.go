@@ -138,7 +138,8 @@ func (l *registryLogin) apply(ctx context.Context, out *http.Request) (err error
 	} else if !l.uses() {
 		return nil
 	}
-	if l.sent, err = l.await(ctx); err != nil {
+	l.sent, err = l.await(ctx)
+	if err != nil {
 		return err
 	}
 	user, value := cmp.Or(l.User, l.sent.value.User), l.sent.value
@@ -178,7 +179,8 @@ func (l *registryLogin) challenged(ctx context.Context, resp *http.Response, kno
 		return false
 	}
 	isBasic := slices.ContainsFunc(resp.Header["Www-Authenticate"], func(c string) bool { return strings.HasPrefix(strings.ToLower(c), "basic") })
-	if l.basic = isBasic && l.token == nil && mayUse; isBasic {
+	l.basic = isBasic && l.token == nil && mayUse
+	if isBasic {
 		known.mu.Lock()
 		defer known.mu.Unlock()
 		known.basic[l.to] = true

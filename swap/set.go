@@ -114,7 +114,8 @@ func (s *Set) Placeholder(name string) (token, secretKey string) {
 // Reread is for a credential whose source is known to have changed. Its placeholder stays.
 func (s *Set) Reread(name string) {
 	if c := s.byName[name]; c != nil {
-		if c.cell.forget(); !c.Lazy {
+		c.cell.forget()
+		if !c.Lazy {
 			c.cell.current(c.TTL) // so that the new value is scrubbed before its first use
 		}
 	}

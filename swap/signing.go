@@ -61,7 +61,8 @@ func (p *Plan) findSignature(r *protocols.Request, own []*issued, digest Digest)
 		return errors.New("the presigned URL or form has expired")
 	}
 	signed := &sigv4.Request{Method: r.Method, Host: r.Host, Path: r.Path, Query: r.Query, Header: r.Header}
-	if signed.BodyHash, err = digest(signature.NeedsBodyHash()); err != nil {
+	signed.BodyHash, err = digest(signature.NeedsBodyHash())
+	if err != nil {
 		return err
 	}
 	secret := s.secretKey
@@ -118,7 +119,8 @@ func (v *Vault) signerOf(id string, own []*issued) *signing {
 		if c.Kind == AWS && c.placeholder == id {
 			return &signing{issued: c}
 		}
-		if i := slices.IndexFunc(v.sessions, func(s *session) bool { return s.id == id && s.from == c.cell }); i >= 0 {
+		i := slices.IndexFunc(v.sessions, func(s *session) bool { return s.id == id && s.from == c.cell })
+		if i >= 0 {
 			return &signing{issued: c, session: v.sessions[i]}
 		}
 	}
@@ -131,7 +133,8 @@ func (s *signing) sign(ctx context.Context, out *http.Request, v *Vault) (err er
 		real = s.session.real
 		v.hold(s.session.secrets...) // newer ones may have pushed them out
 	} else {
-		if s.sent, err = s.await(ctx); err != nil {
+		s.sent, err = s.await(ctx)
+		if err != nil {
 			return err
 		}
 		real = s.sent.value

@@ -123,7 +123,8 @@ func locate(own []*issued, to protocols.Endpoint, value string) (use, bool) {
 		case c.Attach, c.Kind == AWS, c.Kind == Registry, c.Kind == Postgres: // none has a placeholder in a slot
 		case c.Kind == OAuth:
 			var ok bool
-			if u.role, ok = c.locateToken(to, token); ok {
+			u.role, ok = c.locateToken(to, token)
+			if ok {
 				u.basic = false
 				return u, true
 			} else if u.role, ok = c.locateToken(to, password); ok && !looksLikeToken(user) {
@@ -147,7 +148,8 @@ func locate(own []*issued, to protocols.Endpoint, value string) (use, bool) {
 
 // fill puts a credential's real value into its slot.
 func (u *use) fill(ctx context.Context, out *http.Request) (err error) {
-	if u.sent, err = u.await(ctx); err != nil {
+	u.sent, err = u.await(ctx)
+	if err != nil {
 		return err
 	}
 	token := u.sent.value.Secret.Reveal()

@@ -98,7 +98,8 @@ func harmlessClaims(token string) ([]byte, bool) {
 // expiryOf returns when a JWT ends, or zero.
 func expiryOf(token string) time.Time {
 	var claims jwt.RegisteredClaims
-	if _, _, err := jwt.NewParser().ParseUnverified(token, &claims); err != nil || claims.ExpiresAt == nil {
+	_, _, err := jwt.NewParser().ParseUnverified(token, &claims)
+	if err != nil || claims.ExpiresAt == nil {
 		return time.Time{}
 	}
 	return claims.ExpiresAt.Time

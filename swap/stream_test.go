@@ -71,7 +71,8 @@ func TestNoSplitHidesASecret(t *testing.T) {
 				for _, piece := range cut(rng, encode(token)) {
 					got = append(got, s.Feed(piece, false)...)
 				}
-				if got = append(got, s.Feed(nil, true)...); string(got) != encode(placeholder) {
+				got = append(got, s.Feed(nil, true)...)
+				if string(got) != encode(placeholder) {
 					t.Fatalf("%s, %s:\n got %s\nwant %s", token, name, got, encode(placeholder))
 				}
 			}
@@ -125,7 +126,8 @@ func TestPartsOfASecretAreScrubbedFromItsOwnHost(t *testing.T) {
 	decoded, err := base64.StdEncoding.DecodeString(string(set.Scrubber(own).Feed([]byte(wrapped), true)))
 	shortened := string(set.Scrubber(own).Feed([]byte(token[:61]+"..."), true))
 	for i := 13; i+24 <= len(token); i++ {
-		if part := token[i : i+24]; err != nil || strings.Contains(string(decoded)+shortened, part) {
+		part := token[i : i+24]
+		if err != nil || strings.Contains(string(decoded)+shortened, part) {
 			t.Fatalf("%s is in %s or %s (%v)", part, decoded, shortened, err)
 		}
 	}
@@ -156,7 +158,8 @@ func TestScrubHeader(t *testing.T) {
 	set, placeholder := load(credential(token))
 	h := http.Header{"Location": {"/?t=" + token}}
 	h.Set("X-"+token, "1")
-	if set.Scrubber(other).Header(h); fmt.Sprint(h) != "map[Location:[/?t="+placeholder+"]]" {
+	set.Scrubber(other).Header(h)
+	if fmt.Sprint(h) != "map[Location:[/?t="+placeholder+"]]" {
 		t.Error(h)
 	}
 }
@@ -179,7 +182,8 @@ func TestNoSplitHidesAPlaceholder(t *testing.T) {
 			wire, ownWire := set.Tripwire(other), set.Tripwire(own)
 			for _, piece := range cut(rng, text) {
 				out, _ := ownWire.Feed(piece, false)
-				if leftForOwn = append(leftForOwn, out...); trip == nil {
+				leftForOwn = append(leftForOwn, out...)
+				if trip == nil {
 					out, trip = wire.Feed(piece, false)
 					left = append(left, out...)
 				}

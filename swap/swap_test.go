@@ -50,7 +50,8 @@ func basic(pair string) string { return "Basic " + base64.StdEncoding.EncodeToSt
 func TestSecretPrintsAsAMask(t *testing.T) {
 	s := NewSecret(realToken)
 	encoded, _ := json.Marshal(s)
-	if shown := fmt.Sprintf("%v %s %q %#v %x %+v %s %v", s, s, s, s, s, held{secret: s}, encoded, s.LogValue()); strings.Contains(shown, "s3cr3t") {
+	shown := fmt.Sprintf("%v %s %q %#v %x %+v %s %v", s, s, s, s, s, held{secret: s}, encoded, s.LogValue())
+	if strings.Contains(shown, "s3cr3t") {
 		t.Error(shown)
 	}
 }
@@ -75,10 +76,12 @@ func TestPlaceholderShapes(t *testing.T) {
 func TestPlaceholdersLastUntilTheShapeChanges(t *testing.T) {
 	vault := NewVault(nil, nil)
 	first := vault.Load([]Credential{credential(realToken)}).Env()[0]
-	if again := NewVault(vault.Placeholders(), nil).Load([]Credential{credential("another-plain-token")}).Env()[0]; again != first {
+	again := NewVault(vault.Placeholders(), nil).Load([]Credential{credential("another-plain-token")}).Env()[0]
+	if again != first {
 		t.Errorf("the placeholder changed from %s to %s", first, again)
 	}
-	if shaped := NewVault(vault.Placeholders(), nil).Load([]Credential{credential("ghp_" + strings.Repeat("a1B", 12))}).Env()[0]; !strings.HasPrefix(shaped, "TOKEN=ghp_") {
+	shaped := NewVault(vault.Placeholders(), nil).Load([]Credential{credential("ghp_" + strings.Repeat("a1B", 12))}).Env()[0]
+	if !strings.HasPrefix(shaped, "TOKEN=ghp_") {
 		t.Errorf("the placeholder did not follow the token's shape: %s", shaped)
 	}
 }
@@ -149,7 +152,8 @@ func TestSecretsTravelOverTLSOrLoopback(t *testing.T) {
 	c.Hosts = append(c.Hosts, Host{at: protocols.Endpoint{Host: "127.0.0.1", Port: 8080}})
 	set, placeholder := load(c)
 	for to, allowed := range map[protocols.Endpoint]bool{own: false, local: true} {
-		if plan, err := set.Plan(&protocols.Request{To: to, Header: http.Header{"Authorization": {placeholder}}}, Setting{}); (plan != nil) != allowed || (err == nil) != allowed {
+		plan, err := set.Plan(&protocols.Request{To: to, Header: http.Header{"Authorization": {placeholder}}}, Setting{})
+		if (plan != nil) != allowed || (err == nil) != allowed {
 			t.Errorf("%v: %v", to, err)
 		}
 	}
@@ -160,7 +164,8 @@ func TestOnlyTheHostsOwnCookiesGoBack(t *testing.T) {
 	h := http.Header{"Cookie": {"login=theirs; lb=7"}}
 	plan, _ := set.Plan(&protocols.Request{To: own, Header: h}, Setting{Encrypted: true})
 	plan.Answered(t.Context(), &http.Response{Header: http.Header{"Set-Cookie": {"lb=7; Path=/"}}})
-	if err := plan.Apply(t.Context(), &http.Request{Header: h}); err != nil || h.Get("Cookie") != "lb=7" {
+	err := plan.Apply(t.Context(), &http.Request{Header: h})
+	if err != nil || h.Get("Cookie") != "lb=7" {
 		t.Errorf("got %v, %v", h, err)
 	}
 }
@@ -249,7 +254,8 @@ func TestSlowAndFailingSources(t *testing.T) {
 		if waited := time.Since(start); waited != startPatience {
 			t.Errorf("the start waited %v", waited)
 		}
-		if _, _, err := sent(t, set); err == nil || !strings.Contains(err.Error(), "run login") || strings.Contains(err.Error(), "/home/me") {
+		_, _, err := sent(t, set)
+		if err == nil || !strings.Contains(err.Error(), "run login") || strings.Contains(err.Error(), "/home/me") {
 			t.Errorf("the guest is told: %v", err)
 		}
 		failure = nil
@@ -264,7 +270,8 @@ func TestValuesThatAreNoToken(t *testing.T) {
 	const issued = "vbt_Qm3xT7pLw2RkV9cYh5Nd9kTz"
 	for value, want := range map[string]string{"abc": "fewer than 4", "token\nuser: me": "several lines", issued: "own placeholder"} {
 		set := NewVault(map[string]string{"api": issued}, func(*SourceError) {}).Load([]Credential{credential(value)})
-		if _, _, err := sent(t, set); err == nil || !strings.Contains(err.Error(), want) {
+		_, _, err := sent(t, set)
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: %v", value, err)
 		}
 	}

@@ -88,12 +88,14 @@ func (t *Tripwire) check(b []byte, where string) *Trip {
 	trip := t.find(b, where)
 	for from := 0; trip == nil; {
 		start, end := t.set.placeholders.wrappedRun(b, from)
-		if from = end; start == end {
+		from = end
+		if start == end {
 			break
 		}
 		t.plain = slices.Grow(t.plain[:0], end-start)
 		for run, round := b[start:end], 0; trip == nil && round < 2; round++ {
-			if run = unwrap(t.plain, run, nil); run == nil {
+			run = unwrap(t.plain, run, nil)
+			if run == nil {
 				break
 			}
 			trip = t.find(run, where)

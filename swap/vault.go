@@ -94,7 +94,8 @@ func (v *Vault) received(c *Credential, value Value, err error) {
 		secrets, err = c.keeper().secrets(v, c, value)
 	}
 	v.hold(secrets...)
-	if expected := c.Optional && errors.Is(err, ErrAbsent); err != nil && !expected {
+	expected := c.Optional && errors.Is(err, ErrAbsent)
+	if err != nil && !expected {
 		v.failed(sourceError(c, err))
 	}
 }

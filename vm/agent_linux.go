@@ -63,7 +63,8 @@ func (a *agent) run() error {
 	if err != nil {
 		return err
 	}
-	if a.channel, err = channel.Guest(link); err != nil {
+	a.channel, err = channel.Guest(link)
+	if err != nil {
 		return err
 	}
 	a.channel.Serve(a.serve)
@@ -126,7 +127,8 @@ func (a *agent) obey(o order, s *channel.Stream) (rest func(), err error) {
 
 // setClock leaves a clock that is nearly right, since the host's time has taken a while to arrive.
 func setClock(now time.Time) error {
-	if behind := time.Until(now); -2*time.Second < behind && behind < 100*time.Millisecond {
+	behind := time.Until(now)
+	if -2*time.Second < behind && behind < 100*time.Millisecond {
 		return nil
 	}
 	return unix.ClockSettime(unix.CLOCK_REALTIME, new(unix.NsecToTimespec(now.UnixNano())))

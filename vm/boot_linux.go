@@ -52,7 +52,8 @@ func loadModules() error {
 			return err
 		}
 		err = unix.FinitModule(int(f.Fd()), "", 0)
-		if f.Close(); err != nil && !errors.Is(err, unix.EEXIST) && !errors.Is(err, unix.ENODEV) { // the latter is for another processor
+		f.Close()
+		if err != nil && !errors.Is(err, unix.EEXIST) && !errors.Is(err, unix.ENODEV) { // the latter is for another processor
 			return fmt.Errorf("loading %s: %w", path, err)
 		}
 	}
@@ -75,10 +76,12 @@ func dialHost(port uint32) (io.ReadWriteCloser, error) {
 		if err != nil {
 			return nil, fmt.Errorf("opening a vsock: %w", err)
 		}
-		if err = cmp.Or(unix.Connect(fd, &unix.SockaddrVM{CID: unix.VMADDR_CID_HOST, Port: port}), unix.SetNonblock(fd, true)); err == nil {
+		err = cmp.Or(unix.Connect(fd, &unix.SockaddrVM{CID: unix.VMADDR_CID_HOST, Port: port}), unix.SetNonblock(fd, true))
+		if err == nil {
 			return os.NewFile(uintptr(fd), "vsock"), nil
 		}
-		if unix.Close(fd); time.Now().After(deadline) {
+		unix.Close(fd)
+		if time.Now().After(deadline) {
 			return nil, fmt.Errorf("reaching the host by vsock: %w", err)
 		}
 	}
@@ -102,7 +105,8 @@ func (a *agent) boot(o order) error {
 	tune()
 	var sockets []*os.File
 	var err error
-	if a.network, sockets, err = buildNetwork(o.HostPorts); err != nil {
+	a.network, sockets, err = buildNetwork(o.HostPorts)
+	if err != nil {
 		return err
 	}
 	_, err = serveRedirected(sockets, a.forward, a.resolve)

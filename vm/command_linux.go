@@ -163,7 +163,8 @@ type output struct {
 }
 
 func (o *output) Read(p []byte) (n int, err error) {
-	if n, err = o.file.Read(p); !errors.Is(err, os.ErrDeadlineExceeded) {
+	n, err = o.file.Read(p)
+	if !errors.Is(err, os.ErrDeadlineExceeded) {
 		return n, err
 	}
 	// No deadline would do here: on a busy machine it could pass before what is there has been read.

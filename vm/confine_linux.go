@@ -43,11 +43,12 @@ func confineThread(forHypervisor bool) error {
 	// The user's session keyring is inherited, and /proc/keys would list it. A kernel may have no keyrings.
 	_, _, _ = unix.Syscall(unix.SYS_KEYCTL, unix.KEYCTL_JOIN_SESSION_KEYRING, 0, 0)
 	left := [2]unix.CapUserData{{Effective: kept, Permitted: kept}}
-	if err := errors.Join(
+	err := errors.Join(
 		unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &left[0]), // this empties the ambient set too
 		unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0),
 		unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0),
-	); err != nil {
+	)
+	if err != nil {
 		return fmt.Errorf("dropping privileges: %w", err)
 	}
 	if err := filterSyscalls(forHypervisor); err != nil {

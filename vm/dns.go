@@ -171,7 +171,8 @@ func fitPacket(response []byte) []byte {
 func (r *resolver) serveStream(conn net.Conn) {
 	defer conn.Close()
 	for conn.SetDeadline(time.Now().Add(10*time.Second)) == nil {
-		if query, err := readDNS(conn); err != nil || writeDNS(conn, r.answer(query)) != nil {
+		query, err := readDNS(conn)
+		if err != nil || writeDNS(conn, r.answer(query)) != nil {
 			return
 		}
 	}

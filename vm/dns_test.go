@@ -15,7 +15,8 @@ func FuzzResolver(f *testing.F) {
 		f.Add([]byte("\x12\x34\x01\x00\x00\x01\x00\x00\x00\x00\x00\x00" + question + "\x00\x01"))
 	}
 	f.Fuzz(func(t *testing.T, query []byte) {
-		if message, err := readDNS(bytes.NewReader(query)); err == nil && !bytes.HasPrefix(query[2:], message) {
+		message, err := readDNS(bytes.NewReader(query))
+		if err == nil && !bytes.HasPrefix(query[2:], message) {
 			t.Errorf("over TCP it is read as %q", message)
 		}
 		r := &resolver{ipv6: true}
@@ -35,7 +36,8 @@ func FuzzResolver(f *testing.F) {
 			case *dnsmessage.AAAAResource:
 				addr = netip.AddrFrom16(body.AAAA)
 			}
-			if name := r.names.host(addr); !addr.IsLoopback() && !strings.EqualFold(name+".", m.Questions[0].Name.String()) {
+			name := r.names.host(addr)
+			if !addr.IsLoopback() && !strings.EqualFold(name+".", m.Questions[0].Name.String()) {
 				t.Errorf("%q got %v, which is %q", m.Questions[0].Name, addr, name)
 			}
 		}

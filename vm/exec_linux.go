@@ -46,7 +46,8 @@ func start(e execution, files []*os.File, user *syscall.Credential) (r reply, er
 		return r, err
 	}
 	pid, failed := spawn(e, attr)
-	if r.PID = pid; failed != nil {
+	r.PID = pid
+	if failed != nil {
 		r.Code = failed.Code
 		return r, failed
 	}
@@ -96,7 +97,8 @@ func setUpTerminal(fd int, e execution) error {
 		return err
 	}
 	// The user's terminal stops turning "\n" into "\r\n" only when it is ours alone.
-	if modes.Iflag |= unix.IUTF8; !e.Terminal[0] || !e.Terminal[1] {
+	modes.Iflag |= unix.IUTF8
+	if !e.Terminal[0] || !e.Terminal[1] {
 		modes.Oflag &^= unix.OPOST
 	}
 	return errors.Join(unix.IoctlSetTermios(fd, unix.TCSETS, modes), unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: e.Rows, Col: e.Cols}))
@@ -117,7 +119,8 @@ func lookPath(e execution) (string, error) {
 				dir = filepath.Join(e.Dir, dir)
 			}
 			path := filepath.Join(dir, e.Args[0])
-			if info, err := os.Stat(path); err == nil && !info.IsDir() && unix.Access(path, unix.X_OK) == nil {
+			info, err := os.Stat(path)
+			if err == nil && !info.IsDir() && unix.Access(path, unix.X_OK) == nil {
 				return path, nil
 			}
 		}

@@ -33,12 +33,14 @@ func TestAMachinesHomeIsReadWithoutItsLinks(t *testing.T) {
 			t.Errorf("%s: %d bytes, %v", name, len(got), err)
 		}
 	}
-	if err := errors.Join(os.Symlink("a", home+"/folder"), os.Symlink("nowhere", home+"/file"), syscall.Mkfifo(home+"/pipe", 0o600),
-		os.Truncate(home+"/a/long", maxHomeFile+1), g.RemoveHome("a/empty")); err != nil {
+	err := errors.Join(os.Symlink("a", home+"/folder"), os.Symlink("nowhere", home+"/file"), syscall.Mkfifo(home+"/pipe", 0o600),
+		os.Truncate(home+"/a/long", maxHomeFile+1), g.RemoveHome("a/empty"))
+	if err != nil {
 		t.Fatal(err)
 	}
 	for name, missing := range map[string]bool{"a/empty": true, "b/c": true, "a/long": false, "folder/empty": false, "file": false, "pipe": false} {
-		if _, err := g.ReadHome(name); err == nil || errors.Is(err, fs.ErrNotExist) != missing {
+		_, err := g.ReadHome(name)
+		if err == nil || errors.Is(err, fs.ErrNotExist) != missing {
 			t.Errorf("%s: %v", name, err)
 		}
 	}

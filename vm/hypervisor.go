@@ -84,7 +84,8 @@ const kernelOptions = "quiet loglevel=3 panic=-1 cryptomgr.notests"
 // findProgram looks on the PATH, but not where a guest could have put it.
 func findProgram(spec Spec, name string, also ...string) string {
 	for _, dir := range append(filepath.SplitList(os.Getenv("PATH")), also...) {
-		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && filepath.IsAbs(dir) && !spec.canWrite(path) {
+		path, err := exec.LookPath(filepath.Join(dir, name))
+		if err == nil && filepath.IsAbs(dir) && !spec.canWrite(path) {
 			return path
 		}
 	}

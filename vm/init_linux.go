@@ -98,7 +98,8 @@ func (p *initProcess) run() {
 	if err == nil && first.Op == opNetwork {
 		var sockets []*os.File
 		p.network, sockets, err = buildNetwork(first.HostPorts)
-		if p.answer(first, reply{files: sockets}, err); err == nil {
+		p.answer(first, reply{files: sockets}, err)
+		if err == nil {
 			first, _, err = p.conn.Receive()
 		}
 	}
@@ -106,7 +107,8 @@ func (p *initProcess) run() {
 		return
 	}
 	err = p.build(first)
-	if p.answer(first, reply{}, err); err != nil {
+	p.answer(first, reply{}, err)
+	if err != nil {
 		return
 	}
 	requests := make(chan received)
@@ -144,7 +146,8 @@ func (p *initProcess) build(req request) (err error) {
 	if err := unix.Sethostname([]byte(hostname)); err != nil {
 		return fmt.Errorf("setting the host name: %w", err)
 	}
-	if p.root, err = buildRoot(req.Layout); err != nil {
+	p.root, err = buildRoot(req.Layout)
+	if err != nil {
 		return err
 	}
 	if err := p.root.guard(req.Guards); err != nil {
@@ -183,11 +186,13 @@ func (p *initProcess) serve(req received) {
 	var err error
 	switch req.Op {
 	case opExec:
-		if r, err = start(req.Exec, req.files, nil); err == nil {
+		r, err = start(req.Exec, req.files, nil)
+		if err == nil {
 			p.commands[r.PID] = req.ID
 		}
 	case opSignal:
-		if _, running := p.commands[req.PID]; running && (p.asleep == nil || req.Signal != unix.SIGCONT) {
+		_, running := p.commands[req.PID]
+		if running && (p.asleep == nil || req.Signal != unix.SIGCONT) {
 			err = signalCommand(req.PID, req.Signal)
 		}
 	case opPause:

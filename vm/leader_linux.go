@@ -58,7 +58,8 @@ func signalCommand(leader int, s syscall.Signal) error {
 // continued by the kernel once their leader had gone.
 func killSession(leader int) {
 	for _, pid := range processes() {
-		if session, err := unix.Getsid(pid); err == nil && session == leader && pid != leader {
+		session, err := unix.Getsid(pid)
+		if err == nil && session == leader && pid != leader {
 			_ = unix.Kill(pid, unix.SIGKILL) // it may have ended
 		}
 	}

@@ -96,12 +96,14 @@ func boot(ctx context.Context, h hypervisor, spec Spec, m Machine) (*machine, er
 	g.capture.route(spec)
 	g.capture.resolver.ipv6 = true
 	link, shares, err := h.start(ctx, launch{m, spec, lock, log})
-	if log.Close(); err == nil {
+	log.Close()
+	if err == nil {
 		err = g.greet(ctx, link, spec, shares)
 	}
 	if err != nil {
 		h.stop()
-		if logging.Wait(); said.String() != "" {
+		logging.Wait()
+		if said.String() != "" {
 			err = fmt.Errorf("%w\n%s", err, printable(said.String()))
 		}
 		return nil, err
@@ -135,7 +137,8 @@ func (g *machine) greet(ctx context.Context, link io.ReadWriteCloser, spec Spec,
 			link.Close()
 		}
 	}()
-	if g.channel, err = channel.Host(link); errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
+	g.channel, err = channel.Host(link)
+	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
 		return errors.New("it ended before it came up")
 	} else if err != nil {
 		return err
@@ -170,7 +173,8 @@ func connPair() (a, b *net.UnixConn, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	if b, err = wire.Socket(file); err != nil {
+	b, err = wire.Socket(file)
+	if err != nil {
 		return nil, nil, errors.Join(err, a.Close())
 	}
 	return a, b, nil
@@ -183,14 +187,16 @@ func (g *machine) send(o order) (*channel.Stream, error) {
 		return nil, errEnded
 	}
 	var status channel.Status
-	if err = channel.WriteOrder(s, o); err == nil {
+	err = channel.WriteOrder(s, o)
+	if err == nil {
 		status, err = channel.ReadStatus(s)
 	}
 	if err == nil && status.State == channel.Done {
 		return s, nil
 	}
 	text := printable(strings.ReplaceAll(status.Text, "\n", "; "))
-	switch s.Close(); {
+	s.Close()
+	switch {
 	case err != nil:
 		return nil, fmt.Errorf("%w: %w", errEnded, err)
 	case status.Code == 126 || status.Code == 127:

@@ -101,7 +101,8 @@ func TestAForgedDestinationGainsNothing(t *testing.T) {
 	if got := told(h.guest.Open()); got != "" {
 		t.Errorf("a stream with no destination went to %q", got)
 	}
-	if err := g.SetHostPorts(nil); err != nil || told(h.guest.Dial(netip.MustParseAddrPort("127.0.0.1:5432"))) != "" {
+	err := g.SetHostPorts(nil)
+	if err != nil || told(h.guest.Dial(netip.MustParseAddrPort("127.0.0.1:5432"))) != "" {
 		t.Errorf("a port that was withdrawn still leads to the host: %v", err)
 	}
 }
@@ -121,7 +122,8 @@ func TestASilentGuestHoldsNothingUp(t *testing.T) {
 	g, h := bootPlayed(t, Spec{}, startOnly(t))
 	p := orPanic(g.Run(Command{}))
 	g.patience.order, g.patience.setting = briefly, briefly
-	if err := g.SetHostPorts([]PortRange{{80, 80}}); err != nil || !g.capture.isHostPort(80) {
+	err := g.SetHostPorts([]PortRange{{80, 80}})
+	if err != nil || !g.capture.isHostPort(80) {
 		t.Errorf("the ports were not set: %v", err)
 	}
 	if err := g.WriteHome("file", nil); err != nil {
@@ -131,7 +133,8 @@ func TestASilentGuestHoldsNothingUp(t *testing.T) {
 		t.Errorf("Dial: %v", err)
 	}
 	expectKilled(t, p)
-	if g.Close(); !h.stopped.Load() {
+	g.Close()
+	if !h.stopped.Load() {
 		t.Error("the machine still runs")
 	}
 }
@@ -153,7 +156,8 @@ func TestAPauseDoesNotPutOffClose(t *testing.T) {
 		<-t.Context().Done()
 	})
 	machines <- g
-	if g.Close(); !h.stopped.Load() {
+	g.Close()
+	if !h.stopped.Load() {
 		t.Error("the machine still runs")
 	}
 }
@@ -161,7 +165,8 @@ func TestAPauseDoesNotPutOffClose(t *testing.T) {
 func TestOutputComesBeforeTheExit(t *testing.T) {
 	text, exited := bytes.Repeat([]byte("a line\n"), 200000), make(chan struct{})
 	g, _ := bootPlayed(t, Spec{}, func(o order, s *channel.Stream) {
-		if agree(o, s); o.Kind == orderExec {
+		agree(o, s)
+		if o.Kind == orderExec {
 			report(s, channel.Exited, 7)
 			close(exited)
 		} else if o.Kind == orderAttach && o.Stream == 1 {
@@ -173,7 +178,8 @@ func TestOutputComesBeforeTheExit(t *testing.T) {
 	defer in.Close()
 	defer out.Close()
 	e := <-orPanic(g.Run(Command{Stdio: [3]*os.File{in, out, out}})).Events
-	if got := orPanic(os.ReadFile(out.Name())); e.Code != 7 || !bytes.Equal(got, text) {
+	got := orPanic(os.ReadFile(out.Name()))
+	if e.Code != 7 || !bytes.Equal(got, text) {
 		t.Errorf("%+v came after %d of %d bytes", e, len(got), len(text))
 	}
 }
@@ -183,7 +189,8 @@ func TestAGuestsErrorCannotSteerTheTerminal(t *testing.T) {
 		g, _ := bootPlayed(t, Spec{}, func(_ order, s *channel.Stream) {
 			_ = channel.Status{Code: code, Text: "no\x1b[2J\r\nverbot: \x9b"}.Write(s)
 		})
-		if _, err := g.Run(Command{}); err == nil || !strings.HasSuffix(err.Error(), "no\ufffd[2J\ufffd; verbot: \ufffd") {
+		_, err := g.Run(Command{})
+		if err == nil || !strings.HasSuffix(err.Error(), "no\ufffd[2J\ufffd; verbot: \ufffd") {
 			t.Errorf("%q", err)
 		}
 	}

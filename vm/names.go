@@ -61,7 +61,8 @@ func (t *nameTable) host(addr netip.Addr) string {
 		b := addr.As16()
 		t.mu.Lock()
 		defer t.mu.Unlock()
-		if i := int(binary.BigEndian.Uint32(b[12:])%(1<<17)) - firstSlot; 0 <= i && i < len(t.names) {
+		i := int(binary.BigEndian.Uint32(b[12:])%(1<<17)) - firstSlot
+		if 0 <= i && i < len(t.names) {
 			return t.names[i]
 		}
 	}

@@ -98,7 +98,8 @@ func newNamespaces(forHypervisor bool) (*namespaces, error) {
 	}
 	g := &namespaces{conn: conn, done: make(chan struct{}), waiting: map[int]chan reply{}, running: map[int]chan Event{}}
 	g.init, err = startInit(theirs, forHypervisor)
-	if theirs.Close(); err != nil {
+	theirs.Close()
+	if err != nil {
 		conn.Close()
 		return nil, err
 	}

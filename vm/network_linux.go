@@ -57,7 +57,8 @@ func buildNetwork(hostPorts []PortRange) (*network, []*os.File, error) {
 		n.families, sockets = append(n.families, f), append(sockets, pair...)
 	}
 	// Closing the connection would wait for the kernel to finish with it, which takes longer than the whole start.
-	if n.nft, err = nftables.New(nftables.AsLasting()); err != nil {
+	n.nft, err = nftables.New(nftables.AsLasting())
+	if err != nil {
 		return nil, nil, fmt.Errorf("opening nftables: %w", err)
 	}
 	return n, sockets, n.redirect(hostPorts)
@@ -156,7 +157,8 @@ func dialLoopback(port uint16) (*net.TCPConn, error) {
 	var err error
 	for _, addr := range []netip.Addr{loopback4, netip.IPv6Loopback()} {
 		var conn net.Conn
-		if conn, err = net.DialTimeout("tcp", netip.AddrPortFrom(addr, port).String(), 10*time.Second); err == nil {
+		conn, err = net.DialTimeout("tcp", netip.AddrPortFrom(addr, port).String(), 10*time.Second)
+		if err == nil {
 			return conn.(*net.TCPConn), nil
 		}
 	}
@@ -186,13 +188,15 @@ func originalDestination(conn *net.TCPConn) (to netip.AddrPort, err error) {
 	controlErr := raw.Control(func(fd uintptr) {
 		if conn.LocalAddr().(*net.TCPAddr).IP.To4() != nil {
 			var v4 *unix.IPv6Mreq
-			if v4, err = unix.GetsockoptIPv6Mreq(int(fd), unix.SOL_IP, unix.SO_ORIGINAL_DST); err == nil {
+			v4, err = unix.GetsockoptIPv6Mreq(int(fd), unix.SOL_IP, unix.SO_ORIGINAL_DST)
+			if err == nil {
 				to = netip.AddrPortFrom(netip.AddrFrom4([4]byte(v4.Multiaddr[4:8])), binary.BigEndian.Uint16(v4.Multiaddr[2:]))
 			}
 			return
 		}
 		var v6 *unix.IPv6MTUInfo
-		if v6, err = unix.GetsockoptIPv6MTUInfo(int(fd), unix.SOL_IPV6, unix.SO_ORIGINAL_DST); err == nil {
+		v6, err = unix.GetsockoptIPv6MTUInfo(int(fd), unix.SOL_IPV6, unix.SO_ORIGINAL_DST)
+		if err == nil {
 			to = netip.AddrPortFrom(netip.AddrFrom16(v6.Addr.Addr), binary.BigEndian.Uint16(binary.NativeEndian.AppendUint16(nil, v6.Addr.Port)))
 		}
 	})

@@ -36,7 +36,8 @@ func prepare(hostPorts []PortRange, forHypervisor bool) *Preparation {
 	})
 	go func() {
 		defer close(p.ready)
-		if p.guest, p.err = newNamespaces(forHypervisor); p.err != nil || forHypervisor { // which gets no network at all
+		p.guest, p.err = newNamespaces(forHypervisor)
+		if p.err != nil || forHypervisor { // which gets no network at all
 			return
 		}
 		go p.system()
@@ -84,7 +85,8 @@ func (p *Preparation) finish(asked Spec) (*namespaces, error) {
 // Discard ends the guest, unless Start has returned it.
 func (p *Preparation) Discard() {
 	<-p.ready
-	if wire.Close(p.sockets...); p.guest != nil {
+	wire.Close(p.sockets...)
+	if p.guest != nil {
 		p.guest.Close()
 	}
 }

@@ -19,7 +19,8 @@ func TestPrivateSearch(t *testing.T) {
 		"a/b/c/d/too-deep": 0o600, "lib/gems/x/x.rb": 0o640,
 	} {
 		path := filepath.Join(top, name)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, nil, mode), os.Chmod(path, mode)); err != nil {
+		err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, nil, mode), os.Chmod(path, mode))
+		if err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -83,7 +83,8 @@ func (q *qemu) start(_ context.Context, l launch) (io.ReadWriteCloser, sharing, 
 		return nil, sharing{}, err
 	}
 	jail, shares := jailFor(l, p, useKVM)
-	if q.jail, err = prepare(nil, true).finish(jail); err != nil {
+	q.jail, err = prepare(nil, true).finish(jail)
+	if err != nil {
 		return nil, shares, err
 	}
 	files, err := q.serveFiles(p.virtiofsd, l.log)
@@ -105,7 +106,8 @@ func (q *qemu) start(_ context.Context, l launch) (io.ReadWriteCloser, sharing, 
 		})
 		_, err = q.run(append([]string{p.qemu}, qemuArguments(l.Machine, b, useKVM)...), l.log, theirLink, theirControl, files, l.lock)
 	}
-	if wire.Close(theirLink, theirControl); err != nil {
+	wire.Close(theirLink, theirControl)
+	if err != nil {
 		return nil, shares, errors.Join(err, link.Close())
 	}
 	return link, shares, nil

@@ -32,10 +32,12 @@ func (g *machine) Run(c Command) (p *Process, err error) {
 	p = &Process{Events: events, signal: r.signal, resize: r.resize}
 	terminal, _ := wire.PackStdio(c.Stdio)
 	o := order{Kind: orderExec, Exec: execution{c.Args, append(slices.Clone(c.Env), inMachine), c.Dir, terminal, c.Rows, c.Cols}}
-	if o.Merged = sameFile(c.Stdio[1], c.Stdio[2]); o.Merged {
+	o.Merged = sameFile(c.Stdio[1], c.Stdio[2])
+	if o.Merged {
 		c.Stdio[2] = nil
 	}
-	if p.Terminal, err = r.openEnds(c.Stdio, slices.Contains(terminal[:], true)); err == nil {
+	p.Terminal, err = r.openEnds(c.Stdio, slices.Contains(terminal[:], true))
+	if err == nil {
 		r.course, err = g.ask(o, g.patience.order)
 	}
 	if err != nil {
@@ -63,7 +65,8 @@ func sameFile(a, b *os.File) bool {
 func (r *remote) openEnds(stdio [3]*os.File, hasTerminal bool) (theirs *os.File, err error) {
 	for number, f := range stdio {
 		if f != nil {
-			if r.ends[number], err = wire.Pollable(f); err != nil {
+			r.ends[number], err = wire.Pollable(f)
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -67,7 +67,8 @@ func buildRoot(l layout) (*root, error) {
 func (r *root) mountAll(steps []step) error {
 	slices.SortStableFunc(steps, func(a, b step) int { return cmp.Compare(len(a.path), len(b.path)) })
 	for _, s := range steps {
-		if err := r.mount(s.path, s.build); err != nil && !s.optional && !errors.Is(err, unix.ENOENT) {
+		err := r.mount(s.path, s.build)
+		if err != nil && !s.optional && !errors.Is(err, unix.ENOENT) {
 			return fmt.Errorf("mounting %s: %w", s.path, err)
 		}
 	}

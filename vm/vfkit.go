@@ -61,7 +61,8 @@ func (v *vfkit) start(ctx context.Context, l launch) (io.ReadWriteCloser, sharin
 	}); err != nil {
 		return nil, sharing{}, err
 	}
-	if v.dir, err = os.MkdirTemp("/tmp", "verbot-"); err != nil {
+	v.dir, err = os.MkdirTemp("/tmp", "verbot-")
+	if err != nil {
 		return nil, sharing{}, err
 	}
 	args, shares, err := v.arguments(l)

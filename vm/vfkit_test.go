@@ -87,7 +87,8 @@ func playVfkit() error {
 func standInVfkit(t *testing.T) (dir string, m Machine) {
 	dir = t.TempDir()
 	m = Machine{Kernel: dir + "/a kernel", Initrd: dir + "/initrd", BaseDisk: dir + "/base", SystemDisk: dir + "/system", HomeDisk: dir + "/home", CPUs: 2, Memory: 1 << 30}
-	if err := errors.Join(os.Symlink(orPanic(os.Executable()), dir+"/vfkit"), os.WriteFile(m.BaseDisk, []byte("base"), 0o600), os.WriteFile(m.HomeDisk, nil, 0o600)); err != nil {
+	err := errors.Join(os.Symlink(orPanic(os.Executable()), dir+"/vfkit"), os.WriteFile(m.BaseDisk, []byte("base"), 0o600), os.WriteFile(m.HomeDisk, nil, 0o600))
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Setenv("PATH", dir)
@@ -115,7 +116,8 @@ func TestVfkitRunsPausesAndStops(t *testing.T) {
 		return net.Dial("unix", v.dir+"/control")
 	}}}
 	for _, state := range []string{"Paused", "Paused", "Running", "Running"} {
-		if err := map[string]func() error{"Paused": g.Pause, "Running": g.Resume}[state](); err != nil || !isInState(client, "VirtualMachineState"+state) {
+		err := map[string]func() error{"Paused": g.Pause, "Running": g.Resume}[state]()
+		if err != nil || !isInState(client, "VirtualMachineState"+state) {
 			t.Errorf("it is not %s: %v", state, err)
 		}
 	}
@@ -147,7 +149,8 @@ func TestTheWatchdogEndsVfkit(t *testing.T) {
 func TestVfkitRefusesAPathThatWouldBeAnOption(t *testing.T) {
 	dir, m := standInVfkit(t)
 	shared := orPanic(os.MkdirTemp(dir, "a,mountTag=b"))
-	if _, err := boot(t.Context(), &vfkit{}, Spec{Mounts: []Mount{{Path: shared}}}, m); err == nil || !strings.Contains(err.Error(), "rename that folder") {
+	_, err := boot(t.Context(), &vfkit{}, Spec{Mounts: []Mount{{Path: shared}}}, m)
+	if err == nil || !strings.Contains(err.Error(), "rename that folder") {
 		t.Error(err)
 	}
 }

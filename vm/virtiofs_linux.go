@@ -31,7 +31,8 @@ func (q *qemu) serveFiles(program string, log *os.File) (*os.File, error) {
 	}
 	defer listener.Close()
 	var files syscall.Rlimit
-	if err = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); err == nil {
+	err = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files)
+	if err == nil {
 		// It holds a descriptor for each file that the guest knows. With chroot, it sees a guard that is put back.
 		args := []string{program, "--fd=3", "--rlimit-nofile=" + strconv.FormatUint(files.Max, 10)}
 		if strings.HasSuffix(program, "/qemu/virtiofsd") { // the one in C, which QEMU had up to version 7
@@ -67,10 +68,12 @@ func connectedListener() (listener, conn *os.File, err error) {
 		return nil, nil, err
 	}
 	defer c.Close()
-	if listener, err = l.File(); err != nil {
+	listener, err = l.File()
+	if err != nil {
 		return nil, nil, err
 	}
-	if conn, err = c.File(); err != nil {
+	conn, err = c.File()
+	if err != nil {
 		listener.Close()
 		return nil, nil, err
 	}

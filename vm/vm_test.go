@@ -26,7 +26,8 @@ func TestResolver(t *testing.T) {
 	if !synthetic4.Contains(v4) || r.names.host(v4) != "api.example.test" || r.names.host(v6) != "api.example.test" {
 		t.Errorf("%v is %s, and %v is %s", v4, r.names.host(v4), v6, r.names.host(v6))
 	}
-	if m := ask("api.example.test.", dnsmessage.TypeTXT); m.RCode != dnsmessage.RCodeSuccess || len(m.Answers) != 0 {
+	m := ask("api.example.test.", dnsmessage.TypeTXT)
+	if m.RCode != dnsmessage.RCodeSuccess || len(m.Answers) != 0 {
 		t.Errorf("TXT: %v", m)
 	}
 	if m := ask("a\x1b[2Jb.test.", dnsmessage.TypeA); m.RCode != dnsmessage.RCodeNameError {
@@ -78,7 +79,8 @@ func TestAPanicCostsAQueryOnlyItsAnswer(t *testing.T) {
 	if answer := r.answer(query); answer != nil {
 		t.Errorf("a broken table gave %x", answer)
 	}
-	if r.names.next = 0; r.answer(query) == nil {
+	r.names.next = 0
+	if r.answer(query) == nil {
 		t.Error("the next query got no answer")
 	}
 }

@@ -66,7 +66,8 @@ func (p *Profile) readChain() (*shared, chain, error) {
 		return s, chain{}, fmt.Errorf("the profile %s is %w", p.inUse, swap.ErrAbsent)
 	}
 	// Without its endpoints, the profile would lead to AWS itself.
-	if name := s.profiles[p.inUse].get("services"); name != "" && s.services[name] == nil {
+	name := s.profiles[p.inUse].get("services")
+	if name != "" && s.services[name] == nil {
 		return s, chain{}, fmt.Errorf("the profile %s names the section [services %s], which %s does not have", p.inUse, name, p.Files[0])
 	}
 	c, err := s.chainOf(p.inUse, p.Name != "")

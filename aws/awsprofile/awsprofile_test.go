@@ -150,7 +150,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		for name, s := range setups {
 			t.Run(name, func(t *testing.T) {
 				got := resolve(t, s.profile, s.write(t))
-				if wantsKeys := strings.Contains(s.want, " SECRET"); wantsKeys && got != s.want || !strings.Contains(got, s.want) {
+				wantsKeys := strings.Contains(s.want, " SECRET")
+				if wantsKeys && got != s.want || !strings.Contains(got, s.want) {
 					t.Errorf("got %q, want %q", got, s.want)
 				}
 			})

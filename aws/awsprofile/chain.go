@@ -46,7 +46,8 @@ func (s *shared) chainOf(profile string, named bool) (chain, error) {
 		if err != nil || keys.HasKeys() {
 			return chain{method: fromKeys, keys: keys}, err
 		}
-		if file := os.Getenv("AWS_WEB_IDENTITY_TOKEN_FILE"); file != "" && !assumesRole(s.profiles[profile]) {
+		file := os.Getenv("AWS_WEB_IDENTITY_TOKEN_FILE")
+		if file != "" && !assumesRole(s.profiles[profile]) {
 			return chain{method: fromWebIdentity, settings: section{
 				"web_identity_token_file": {value: file},
 				"role_arn":                {value: cmp.Or(os.Getenv("AWS_ROLE_ARN"), s.profiles[profile].get("role_arn"))},
@@ -72,7 +73,8 @@ func (s *shared) follow(name string, visited []string) (chain, error) {
 	}
 	var c chain
 	var err error
-	switch source, provider := profile.get("source_profile"), profile.get("credential_source"); {
+	source, provider := profile.get("source_profile"), profile.get("credential_source")
+	switch {
 	case slices.Contains(visited, name):
 		err = fmt.Errorf("the source_profile of %s leads back to it", name)
 	case profile.get("mfa_serial") != "":
@@ -125,7 +127,8 @@ func (s *shared) ssoChain(name string) (chain, error) {
 	}
 	c.settings["sso_session"] = &setting{value: sessionName}
 	for _, key := range []string{"sso_start_url", "sso_region", "sso_account_id", "sso_role_name"} {
-		if c.settings[key] = cmp.Or(session[key], profile[key]); c.settings.get(key) == "" {
+		c.settings[key] = cmp.Or(session[key], profile[key])
+		if c.settings.get(key) == "" {
 			return c, fmt.Errorf("the profile %s signs in with SSO, and has no %s", name, key)
 		}
 	}

@@ -70,7 +70,8 @@ func (p *Profile) providers(s *shared) (*providers, error) {
 // at returns the settings for the client of a service, which goes where the user's endpoint URLs say.
 func (p *providers) at(service string) aws.Config {
 	cfg := p.config
-	if address := cmp.Or(p.endpoints[endpointVariable+"_"+service], p.endpoints[endpointVariable]); address != "" {
+	address := cmp.Or(p.endpoints[endpointVariable+"_"+service], p.endpoints[endpointVariable])
+	if address != "" {
 		cfg.BaseEndpoint = &address
 	}
 	return cfg

@@ -80,7 +80,8 @@ func (s *shared) endpoints(profile section) map[string]string {
 		}
 	}
 	for _, entry := range os.Environ() {
-		if variable, url, _ := strings.Cut(entry, "="); strings.HasPrefix(variable, endpointVariable) && url != "" {
+		variable, url, _ := strings.Cut(entry, "=")
+		if strings.HasPrefix(variable, endpointVariable) && url != "" {
 			urls[variable] = url
 		}
 	}

@@ -24,7 +24,8 @@ func TestImportEdges(t *testing.T) {
 		name := strings.TrimPrefix(p.path, "verbot/")
 		may, bound := allowed[name]
 		for _, imported := range p.imports {
-			if ours, ok := strings.CutPrefix(imported, "verbot/"); ok && bound && !slices.Contains(may, ours) {
+			ours, ok := strings.CutPrefix(imported, "verbot/")
+			if ok && bound && !slices.Contains(may, ours) {
 				t.Errorf("%s imports %s", name, imported)
 			}
 			if strings.Contains(imported, "pg_query_go") && name != parser {

@@ -34,7 +34,8 @@ func TestPackagesDoLittleAtStart(t *testing.T) {
 			t.Errorf("initialising %s takes %+v, and the limit is %+v", name, c, limitOfOurs)
 		}
 	}
-	if t.Logf("in all: %+v", total); total.allocations == 0 || exceeds(total, limit) {
+	t.Logf("in all: %+v", total)
+	if total.allocations == 0 || exceeds(total, limit) {
 		t.Errorf("initialising all packages takes %+v, and the limit is %+v:\n%s", total, limit, out)
 	}
 }

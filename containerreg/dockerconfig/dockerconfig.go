@@ -60,10 +60,12 @@ func cutKey(key string) (host, namespace string) {
 		key = rest
 	}
 	host, namespace, _ = strings.Cut(strings.ToLower(key), "/")
-	if namespace = strings.Trim(namespace, "/"); namespace == "v1" || namespace == "v2" {
+	namespace = strings.Trim(namespace, "/")
+	if namespace == "v1" || namespace == "v2" {
 		namespace = ""
 	}
-	switch host = strings.TrimSuffix(host, ":443"); {
+	host = strings.TrimSuffix(host, ":443")
+	switch {
 	case slices.Contains(Hub, host):
 		host = Hub[0]
 	case strings.HasPrefix(host+":", "localhost:"):
@@ -133,7 +135,8 @@ func (l Login) read(ctx context.Context, registry string) (swap.Value, error) {
 func keysFor[V any](entries map[string]V, registry string) []string {
 	var whole, parts []string
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
-		if host, namespace := cutKey(key); host == hostOf(registry) && namespace == "" {
+		host, namespace := cutKey(key)
+		if host == hostOf(registry) && namespace == "" {
 			whole = append(whole, key)
 		} else if host == hostOf(registry) {
 			parts = append(parts, key)

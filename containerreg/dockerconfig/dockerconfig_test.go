@@ -15,7 +15,8 @@ func TestRead(t *testing.T) {
 		t.Setenv(name, dir)
 	}
 	t.Setenv("REGISTRY_AUTH_FILE", "")
-	if err := os.WriteFile(dir+"/docker-credential-lab", []byte("#!/bin/sh\necho '{\"Secret\":\"helped\"}'"), 0o700); err != nil {
+	err := os.WriteFile(dir+"/docker-credential-lab", []byte("#!/bin/sh\necho '{\"Secret\":\"helped\"}'"), 0o700)
+	if err != nil {
 		t.Fatal(err)
 	}
 	for _, c := range []struct{ hosts, config, want string }{

@@ -29,7 +29,8 @@ func (l *lab) measureFleet() error {
 	var alone []float64
 	for i := range 5 {
 		_, took, err := l.startProxies(fmt.Sprint("alone", i, "-"), 1)
-		if l.stop(); err != nil {
+		l.stop()
+		if err != nil {
 			return err
 		}
 		alone = append(alone, took.Seconds()*1000)

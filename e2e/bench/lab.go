@@ -34,7 +34,8 @@ type lab struct {
 
 func newLab() (_ *lab, err error) {
 	l := new(lab)
-	if l.dir, err = os.MkdirTemp("/tmp", "verbot-bench-"); err != nil {
+	l.dir, err = os.MkdirTemp("/tmp", "verbot-bench-")
+	if err != nil {
 		return nil, err
 	}
 	cert := testca.New()
@@ -178,7 +179,8 @@ func (p process) tree() []process {
 		var pid, parent process
 		var state string
 		_, _ = fmt.Sscan(stat, &pid) // the kernel wrote it
-		if _, _ = fmt.Sscan(stat[strings.LastIndexByte(stat, ')')+1:], &state, &parent); parent == p {
+		_, _ = fmt.Sscan(stat[strings.LastIndexByte(stat, ')')+1:], &state, &parent)
+		if parent == p {
 			all = append(all, pid.tree()...)
 		}
 	}

@@ -39,7 +39,8 @@ func (r *route) request(client *http.Client, name string, body io.Reader, want i
 	if err != nil {
 		return err
 	}
-	if req.Header.Set("Authorization", "Bearer "+r.token); body != nil {
+	req.Header.Set("Authorization", "Bearer "+r.token)
+	if body != nil {
 		req.Method, req.ContentLength = http.MethodPut, bulkMiB<<20
 	}
 	resp, err := client.Do(req)

@@ -68,7 +68,8 @@ func (o *origin) serveAPI(w http.ResponseWriter, r *http.Request) {
 		_, err = io.Copy(w, o.bulk())
 	default:
 		var n int64
-		if n, err = io.Copy(io.Discard, r.Body); n != bulkMiB<<20 {
+		n, err = io.Copy(io.Discard, r.Body)
+		if n != bulkMiB<<20 {
 			err = io.ErrUnexpectedEOF
 		}
 	}

@@ -80,7 +80,8 @@ func (l *lab) startPostgres(address, direct string) error {
 		return err
 	}
 	for range 20 { // it listens before it is ready
-		if _, err = output(l.command("pgbench", "-iq", direct)); err == nil {
+		_, err = output(l.command("pgbench", "-iq", direct))
+		if err == nil {
 			break
 		}
 		time.Sleep(250 * time.Millisecond)

@@ -17,11 +17,12 @@ func (l *lab) measureWorkspace() error {
 	at := l.origin.address
 	// Outside too, a client reads all the system's roots, which is a good part of a short run.
 	roots := strings.Join(append(readAll("/etc/ssl/certs/ca-certificates.crt"), readAll(l.path("cert.pem"))...), "")
-	if err := errors.Join(l.write("roots.pem", roots), l.write("gitconfig", "[safe]\ndirectory = *\n"),
+	err := errors.Join(l.write("roots.pem", roots), l.write("gitconfig", "[safe]\ndirectory = *\n"),
 		l.write("start.rules", "allow web example.test\ncredential api token hosts=api.example.test from=env:TOKEN\n"),
 		l.write("packages.rules", "allow packages "+at+" read-only\ncredential api token hosts="+at+" from=env:TOKEN attach\nset upstream-ca cert.pem\n"),
 		l.write("git.rules", "allow git "+at+" read-only\ncredential api git hosts="+at+" user=lab from=env:TOKEN\nset upstream-ca cert.pem\n"),
-		l.write("aws.rules", "allow aws "+at+" read-only\ncredential cloud aws hosts="+at+"\nset upstream-ca cert.pem\n")); err != nil {
+		l.write("aws.rules", "allow aws "+at+" read-only\ncredential cloud aws hosts="+at+"\nset upstream-ca cert.pem\n"))
+	if err != nil {
 		return err
 	}
 	inside := func(rules string, command ...string) func() *exec.Cmd {
@@ -57,7 +58,8 @@ func (l *lab) measureWorkspace() error {
 			return err
 		}
 		script := "mkdir result; cd result; " + c.script
-		if err := m.compare(entry{"outside", l.timeOnce(l.client("sh", "-ec", script))}, entry{"verbot", l.timeOnce(inside(c.rules, "sh", "-ec", script))}); err != nil {
+		err := m.compare(entry{"outside", l.timeOnce(l.client("sh", "-ec", script))}, entry{"verbot", l.timeOnce(inside(c.rules, "sh", "-ec", script))})
+		if err != nil {
 			return err
 		}
 	}

@@ -68,7 +68,8 @@ func TestInstalled(t *testing.T) {
 		write(t, root+"/etc/apparmor.d/abi/4.0", "", 0o644)
 		dpkg(t, root, "--install", deb)
 		contains(t, read(t, link), printedProfile(t, "/usr/bin/verbot"))
-		if dpkg(t, root, "--remove", "verbot"); linked() {
+		dpkg(t, root, "--remove", "verbot")
+		if linked() {
 			t.Error("the profile outlasts the package")
 		}
 

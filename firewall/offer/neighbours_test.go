@@ -89,7 +89,8 @@ func TestPackagesRulesHoldWithinGitLabsAPI(t *testing.T) {
 func TestNoGraphQLEndpointIsOfferedByPath(t *testing.T) {
 	g := mustLoad(t, "allow web example.com read-only")
 	for _, path := range []string{"/graphql", "/api/graphql/", "/graphql/v2", "/admin/api/2025-01/graphql.json"} {
-		if o := g.offer("POST www.example.com" + path + asJSON + `{"query":"{ me { id } }"}`); o.Line != "" || o.Reason == "" {
+		o := g.offer("POST www.example.com" + path + asJSON + `{"query":"{ me { id } }"}`)
+		if o.Line != "" || o.Reason == "" {
 			t.Errorf("%s is offered %+v", path, o)
 		}
 	}

@@ -119,7 +119,8 @@ func (m *Maker) forActions(r Refusal, refused, web []protocols.Action) Offer {
 	own := m.Firewall.WithoutBase()
 	decision := own.Decide(r.To, slices.Concat(refused, web))
 	first := refused[0]
-	if a := decision.Action; a != nil && (web == nil || a.Protocol != protocols.WebProtocol) {
+	a := decision.Action
+	if a != nil && (web == nil || a.Protocol != protocols.WebProtocol) {
 		first = *a
 	}
 	group := slices.DeleteFunc(slices.Clone(refused), func(a protocols.Action) bool {
@@ -176,10 +177,11 @@ func (m *Maker) forConnection(to protocols.Endpoint) Offer {
 	if own.Flow(to).Opaque.Verdict == firewall.Allow {
 		return Offer{Reason: AlreadyAllowed}
 	}
-	if rule := own.Restriction(firewall.Deny, to, protocols.Action{
+	rule := own.Restriction(firewall.Deny, to, protocols.Action{
 		Protocol:  firewall.TCP,
 		VerbHints: protocols.VerbHints{InStream: true},
-	}); rule != nil {
+	})
+	if rule != nil {
 		return byDeny(rule)
 	}
 	switch {

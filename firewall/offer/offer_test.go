@@ -76,7 +76,8 @@ func TestOffersForConnections(t *testing.T) {
 		}
 	}
 	both := mustLoad(t, "allow web =h.example.com:22 *(read)\nallow tcp =h.example.com:22")
-	if flow := both.Firewall.Flow(protocols.Endpoint{Host: "h.example.com", Port: 22}); flow.Opaque.Verdict != firewall.Allow {
+	flow := both.Firewall.Flow(protocols.Endpoint{Host: "h.example.com", Port: 22})
+	if flow.Opaque.Verdict != firewall.Allow {
 		t.Error("a grant undoes the tcp offer below it")
 	}
 }
@@ -95,7 +96,8 @@ func TestNoOfferLiftsABaseRule(t *testing.T) {
 		"PUT h.example.com/a":    "PUT(write) on /a",
 	} {
 		r := testreq.Parse(request)
-		if got := said(p.Offers().For(offer.Refusal{To: r.To, Request: r, Actions: protocols.Web(r)})); !strings.HasSuffix(got, want) {
+		got := said(p.Offers().For(offer.Refusal{To: r.To, Request: r, Actions: protocols.Web(r)}))
+		if !strings.HasSuffix(got, want) {
 			t.Errorf("%s\n got: %s\nwant: %s", request, got, want)
 		}
 	}
@@ -152,7 +154,8 @@ func TestPairsThatDoNotLoad(t *testing.T) {
 		"deny git h destructive\ndeny git h delete(destructive)": "can never be reached",
 		"allow git h read-only\nask git h delete(destructive)":   "can never be reached",
 	} {
-		if _, err := load(t, rules); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := load(t, rules)
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s\n got: %v\nwant: %s", rules, err, want)
 		}
 	}

@@ -192,7 +192,8 @@ func mustLoad(t *testing.T, text string) *guard {
 
 // judge takes a request in testreq's form, or SQL for the database shop.
 func (g *guard) judge(request string) (firewall.Verdict, offer.Refusal) {
-	if _, target, _ := strings.Cut(request, " "); strings.Contains(target, ".com/") || strings.Contains(target, ".org/") {
+	_, target, _ := strings.Cut(request, " ")
+	if strings.Contains(target, ".com/") || strings.Contains(target, ".org/") {
 		r := testreq.Parse(request)
 		j := g.Decide(r)
 		return j.Verdict, offer.Refusal{To: r.To, Request: r, Actions: j.Actions}

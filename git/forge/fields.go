@@ -115,7 +115,8 @@ func onNamedRefs(a protocols.Action, name string, arguments input) []protocols.A
 	case "mergeBranch":
 		add("branch", "base")
 	case "createCommitOnBranch":
-		if repo := arguments.texts("input", "branch", "repositoryNameWithOwner"); arguments.texts("input", "branch", "id") == nil {
+		repo := arguments.texts("input", "branch", "repositoryNameWithOwner")
+		if arguments.texts("input", "branch", "id") == nil {
 			add("branch", "branch", "branchName")
 			if len(repo) == 1 && !strings.ContainsAny(repo[0], ":*") {
 				a.Resource, a.MayTouch = repo[0], nil

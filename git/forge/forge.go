@@ -96,7 +96,8 @@ func (c *call) readTarget(root []string) (err error) {
 	if c.graphQL && len(c.segments) > 0 {
 		return errors.New("it is not quite GraphQL's path")
 	}
-	if c.query, err = c.Params(); err != nil {
+	c.query, err = c.Params()
+	if err != nil {
 		return err
 	}
 	if c.MethodInDoubt() {

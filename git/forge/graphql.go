@@ -75,7 +75,8 @@ func (c *call) messages() ([]message, error) {
 		return nil, fmt.Errorf("its body cannot be read: %w", err)
 	}
 	if kind != jsonType {
-		if form, _ := url.ParseQuery(strings.ReplaceAll(string(c.Body), ";", "&")); inForm(form) || strings.Contains(kind, "multipart/") {
+		form, _ := url.ParseQuery(strings.ReplaceAll(string(c.Body), ";", "&"))
+		if inForm(form) || strings.Contains(kind, "multipart/") {
 			return nil, errors.New("its body can also be read as a form")
 		}
 	}
@@ -108,7 +109,8 @@ func readMessage(field func(name string) (values []string, exact bool)) (m messa
 		}
 		*to = strings.Join(values, "")
 	}
-	if m.variables, err = protocols.ParseJSON([]byte(cmp.Or(variables, "{}"))); err != nil {
+	m.variables, err = protocols.ParseJSON([]byte(cmp.Or(variables, "{}")))
+	if err != nil {
 		return m, fmt.Errorf("its variables cannot be read: %w", err)
 	}
 	return m, nil

@@ -77,7 +77,8 @@ type mask struct {
 
 // MaskNeeds asks for a GraphQL document, whose aliases name the members of the response.
 func (Decoder) MaskNeeds(r *protocols.Request) protocols.BodyNeed {
-	if c := locate(r); c != nil && c.graphQL && !strings.HasPrefix(protocols.MediaType(r.Header), "multipart/") {
+	c := locate(r)
+	if c != nil && c.graphQL && !strings.HasPrefix(protocols.MediaType(r.Header), "multipart/") {
 		return protocols.WholeBody
 	}
 	return protocols.NoBody

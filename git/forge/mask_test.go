@@ -95,7 +95,8 @@ func TestMasks(t *testing.T) {
 		}
 		sent := strings.NewReplacer("HIDE", secret, "KEEP", secret).Replace(c.body)
 		want := strings.NewReplacer("HIDE", masked, "KEEP", secret).Replace(c.body)
-		if got, err := throughMask(c.request, c.kind, sent, false); got != want || err != nil {
+		got, err := throughMask(c.request, c.kind, sent, false)
+		if got != want || err != nil {
 			t.Errorf("%s:\n got %s, %v\nwant %s", c.request, got, err, want)
 		}
 	}
@@ -107,7 +108,8 @@ func TestWhatCannotBeMaskedFails(t *testing.T) {
 		gitHub + "/repos/a/c":     `{"temp_clone_token":"` + secret,
 		query + `{"id":"stored"}`: "{}",
 	} {
-		if got, err := throughMask(request, "application/json", body, true); err == nil || strings.Contains(got, secret) {
+		got, err := throughMask(request, "application/json", body, true)
+		if err == nil || strings.Contains(got, secret) {
 			t.Errorf("%s: got %s, %v", request, got, err)
 		}
 	}

@@ -121,7 +121,8 @@ func (m *jsonMasker) next() error {
 	case '}':
 		m.names = m.names[:last]
 	case '"':
-		if within, tokens := m.decoder.StackIndex(m.decoder.StackDepth()); within == '{' && tokens%2 == 1 {
+		within, tokens := m.decoder.StackIndex(m.decoder.StackDepth())
+		if within == '{' && tokens%2 == 1 {
 			m.names[last] = token.String()
 		} else if change := m.changeOf(m.names[last-1], m.names[last]); change != nil {
 			text = changeString(text, token.String(), change)

@@ -96,7 +96,8 @@ func (p params) firstSet(conditions []string) string {
 		if hasBut {
 			harmless = strings.Fields(but)
 		}
-		if values, _ := p.all(name); p.unreadable || slices.ContainsFunc(values, func(v string) bool { return !slices.Contains(harmless, v) }) {
+		values, _ := p.all(name)
+		if p.unreadable || slices.ContainsFunc(values, func(v string) bool { return !slices.Contains(harmless, v) }) {
 			return name
 		}
 	}

@@ -181,7 +181,8 @@ func (c *call) place() protocols.Action {
 		a.MayTouch = []string{"**"} // it may list them all, or name one by its number
 	}
 	// A team's or a user's own routes can name a repository further on.
-	if i := slices.Index(s[1:], "repos") + 1; i > 0 && i+2 < len(s) && s[i+2] != "" && a.MayTouch != nil {
+	i := slices.Index(s[1:], "repos") + 1
+	if i > 0 && i+2 < len(s) && s[i+2] != "" && a.MayTouch != nil {
 		a.MayTouch = append(a.MayTouch, s[i+1]+"/"+s[i+2])
 	}
 	a.MayTouchAny = strings.ContainsAny(a.Resource, ":*")

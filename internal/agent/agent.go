@@ -129,7 +129,8 @@ func (t *transfer) warn(format string, args ...any) {
 // source returns where the user keeps what a workspace has under a name.
 func (t *transfer) source(name string) string {
 	rest, inFolder := strings.CutPrefix(name, t.folder+"/")
-	if dir := t.Getenv(t.variable); filepath.IsAbs(dir) && (inFolder || !strings.Contains(name, "/")) {
+	dir := t.Getenv(t.variable)
+	if filepath.IsAbs(dir) && (inFolder || !strings.Contains(name, "/")) {
 		return filepath.Join(dir, rest)
 	}
 	return filepath.Join(t.Home, name)

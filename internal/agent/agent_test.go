@@ -37,7 +37,8 @@ func hostWith(t *testing.T, files map[string]string) Host {
 	home, err := filepath.EvalSymlinks(t.TempDir())
 	for name, content := range files {
 		if path := filepath.Join(home, name); err == nil {
-			if err = os.MkdirAll(filepath.Dir(path), 0o700); err == nil {
+			err = os.MkdirAll(filepath.Dir(path), 0o700)
+			if err == nil {
 				err = os.WriteFile(path, []byte(content), 0o600)
 			}
 		}
@@ -126,7 +127,8 @@ func TestLoginsAndOtherProjectsStayBehind(t *testing.T) {
 	home := memoryHome{}
 	h.Bring("claude", home)
 	h.Bring("codex", home)
-	if all := home.String(); strings.Contains(all, "private") || strings.Contains(all, "Trust") || !strings.Contains(all, "hasCompletedOnboarding") {
+	all := home.String()
+	if strings.Contains(all, "private") || strings.Contains(all, "Trust") || !strings.Contains(all, "hasCompletedOnboarding") {
 		t.Error(all)
 	}
 }
@@ -135,12 +137,14 @@ func TestBrokenFilesLoseNothing(t *testing.T) {
 	const name = ".claude/settings.json"
 	home := memoryHome{}
 	hostWith(t, map[string]string{name: `{"model": "first"}`}).Bring("claude", home)
-	if warnings := hostWith(t, map[string]string{name: `{"model": `}).Bring("claude", home); len(warnings) != 1 || !strings.Contains(home[name], "first") {
+	warnings := hostWith(t, map[string]string{name: `{"model": `}).Bring("claude", home)
+	if len(warnings) != 1 || !strings.Contains(home[name], "first") {
 		t.Errorf("warnings: %q, settings: %s", warnings, home[name])
 	}
 	for _, saved := range []string{"{", "[]", strings.Repeat(`{"a":`, 99) + "1" + strings.Repeat("}", 99)} {
 		home[name] = saved
-		if warnings := hostWith(t, map[string]string{name: `{"model": "second"}`}).Bring("claude", home); len(warnings) != 1 || home[name] != saved {
+		warnings := hostWith(t, map[string]string{name: `{"model": "second"}`}).Bring("claude", home)
+		if len(warnings) != 1 || home[name] != saved {
 			t.Errorf("warnings: %q, settings: %s", warnings, home[name])
 		}
 	}
@@ -151,7 +155,8 @@ func TestRemovingAFileStartsAfresh(t *testing.T) {
 	h, home := hostWith(t, map[string]string{name: "Be brief."}), memoryHome{}
 	h.Bring("claude", home)
 	home[name] = "Mine."
-	if warnings := h.Bring("claude", home); warnings != nil || home[name] != "Mine." {
+	warnings := h.Bring("claude", home)
+	if warnings != nil || home[name] != "Mine." {
 		t.Errorf("warnings: %q, file: %q", warnings, home[name])
 	}
 	delete(home, name)
@@ -163,12 +168,14 @@ func TestRemovingAFileStartsAfresh(t *testing.T) {
 func TestAServerGoesWithItsCredential(t *testing.T) {
 	h, home := hostWith(t, nil), memoryHome{}
 	h.Servers = []Server{{"issues", "https://mcp.example.com/mcp", "Authorization", "Bearer vbt-mcp_1"}}
-	if h.Bring("codex", home); !strings.Contains(home[".codex/config.toml"], "Bearer vbt-mcp_1") {
+	h.Bring("codex", home)
+	if !strings.Contains(home[".codex/config.toml"], "Bearer vbt-mcp_1") {
 		t.Fatal(home)
 	}
 	home[".codex/config.toml"] += "[mcp_servers.own]\ncommand = 'own'\n"
 	h.Servers = nil
-	if h.Bring("codex", home); strings.Contains(home.String(), "issues") || !strings.Contains(home[".codex/config.toml"], "'own'") {
+	h.Bring("codex", home)
+	if strings.Contains(home.String(), "issues") || !strings.Contains(home[".codex/config.toml"], "'own'") {
 		t.Error(home)
 	}
 }

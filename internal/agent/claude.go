@@ -69,7 +69,8 @@ func claudeState(t *transfer, label string, users table) table {
 
 func claudeServer(s Server, users table) table {
 	entry := table{"type": "http", "url": s.URL}
-	if address, _ := users["url"].(string); users["type"] == "sse" && bare(address) == bare(s.URL) || strings.HasSuffix(bare(s.URL), "/sse") {
+	address, _ := users["url"].(string)
+	if users["type"] == "sse" && bare(address) == bare(s.URL) || strings.HasSuffix(bare(s.URL), "/sse") {
 		entry["type"] = "sse"
 	}
 	if s.Header != "" {

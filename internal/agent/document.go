@@ -46,7 +46,8 @@ func (t *transfer) mergeDocument(d document) error {
 	if err != nil {
 		return err
 	}
-	if next, err = d.decode(encoded); err != nil { // for the types that the other two have
+	next, err = d.decode(encoded)
+	if err != nil { // for the types that the other two have
 		return err
 	}
 	saved, err := t.to.ReadHome(d.name)
@@ -113,7 +114,8 @@ func (d document) decode(data []byte) (table, error) {
 
 func parseJSON(content string) (settings table, err error) {
 	// Unlike the decoder, Unmarshal objects to what follows the value.
-	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(content), new(json.RawMessage))); ok {
+	syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(content), new(json.RawMessage)))
+	if ok {
 		at := max(min(int(syntax.Offset), len(content))-1, 0)
 		return nil, fmt.Errorf("line %d is not JSON", 1+strings.Count(content[:at], "\n"))
 	}

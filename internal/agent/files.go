@@ -165,7 +165,8 @@ func (t *transfer) resolve(path string) (string, error) {
 
 func (t *transfer) read(resolved string) ([]byte, error) {
 	open := os.OpenFile
-	if i := slices.IndexFunc(t.GuestWritten, func(dir string) bool { return hostpath.Within(filepath.Dir(resolved), dir) }); i >= 0 {
+	i := slices.IndexFunc(t.GuestWritten, func(dir string) bool { return hostpath.Within(filepath.Dir(resolved), dir) })
+	if i >= 0 {
 		root, err := os.OpenRoot(t.GuestWritten[i]) // a guest may have put a link on the path since it was resolved
 		if err != nil {
 			return nil, err

@@ -100,7 +100,8 @@ func credentialFor(server, address, key string) string {
 	if strings.HasSuffix(table, "headers") && !strings.EqualFold(field, "Authorization") {
 		slot = " header=" + field
 	}
-	if address = bare(address); secrets.LooksRandom(address) || secrets.Mask(address) != address {
+	address = bare(address)
+	if secrets.LooksRandom(address) || secrets.Mask(address) != address {
 		address = ""
 	}
 	return fmt.Sprintf("credential %s mcp url=%s%s from=keyring:%[1]s", name, cmp.Or(address, "URL"), slot)

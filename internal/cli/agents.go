@@ -36,7 +36,8 @@ func loginAgent(cmd *cobra.Command, name string) error {
 // logoutAgent signs an agent out on the host, and so in every workspace.
 func logoutAgent(cmd *cobra.Command, name string) error {
 	if agent := agentlogin.Named(name); agent != nil && agent.SignOut == nil { // removing the file is all that the agent itself does
-		if err := os.Remove(agent.HostFile()); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		err := os.Remove(agent.HostFile())
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return fmt.Errorf("%s could not be signed out: %w", name, err)
 		}
 		fmt.Fprintln(cmd.OutOrStdout(), name, "is signed out, on the host too")

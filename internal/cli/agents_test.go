@@ -17,7 +17,8 @@ func TestAnAgentSignsInAndOutByItsOwnCommand(t *testing.T) {
 	cmd := &cobra.Command{}
 	cmd.SetContext(t.Context())
 	cmd.SetOut(&strings.Builder{})
-	if err := loginAgent(cmd, "codex"); err == nil || !strings.Contains(err.Error(), "not on the host's PATH") {
+	err := loginAgent(cmd, "codex")
+	if err == nil || !strings.Contains(err.Error(), "not on the host's PATH") {
 		t.Errorf("with no program: %v", err)
 	}
 	const signIn = `echo '{"tokens":{"access_token":"a"}}' >"$CODEX_HOME/auth.json"`
@@ -34,7 +35,8 @@ func TestAnAgentSignsInAndOutByItsOwnCommand(t *testing.T) {
 		if err := os.WriteFile(filepath.Join(dir, "codex"), []byte("#!/bin/sh\n"+step.script), 0o700); err != nil {
 			t.Fatal(err)
 		}
-		if err := step.run(cmd, "codex"); (err == nil) != (step.want == "") || err != nil && !strings.Contains(err.Error(), step.want) {
+		err := step.run(cmd, "codex")
+		if (err == nil) != (step.want == "") || err != nil && !strings.Contains(err.Error(), step.want) {
 			t.Errorf("%s: got %v, want %q", step.script, err, step.want)
 		}
 	}

@@ -37,7 +37,8 @@ func auditCommand() *cobra.Command {
 				return err
 			}
 			auditor := audit.Auditor{Policy: p, Approved: len(args) == 1}
-			if auditor.Usage, err = readUsage(cmd, &at); err != nil {
+			auditor.Usage, err = readUsage(cmd, &at)
+			if err != nil {
 				return err
 			}
 			var failed []string
@@ -69,7 +70,8 @@ func auditCommand() *cobra.Command {
 func chooseCredentials(all []swap.Credential, args []string) ([]swap.Credential, error) {
 	var names []string
 	for _, c := range all {
-		if names = append(names, c.Name); slices.Contains(args, c.Name) {
+		names = append(names, c.Name)
+		if slices.Contains(args, c.Name) {
 			return []swap.Credential{c}, nil
 		}
 	}
@@ -127,7 +129,8 @@ func printAudit(out io.Writer, r audit.Report) error {
 		say("%s", line)
 	}
 	if lines := foldRows(r.Rows); lines != nil {
-		if err := printRows(&page, false, lines, "HOST\tRESOURCE\tVERBS\tGRANTED\tPOLICY\tUSED\tFLAG", (*auditLine).cells); err != nil {
+		err := printRows(&page, false, lines, "HOST\tRESOURCE\tVERBS\tGRANTED\tPOLICY\tUSED\tFLAG", (*auditLine).cells)
+		if err != nil {
 			return err
 		}
 	}
@@ -179,7 +182,8 @@ func foldRows(rows []audit.Row) (lines []*auditLine) {
 		if r.On != "" {
 			c.policy += " on " + r.On
 		}
-		if c.policy += " (" + r.Rule + ")"; r.Used > 0 {
+		c.policy += " (" + r.Rule + ")"
+		if r.Used > 0 {
 			c.used = strconv.Itoa(r.Used)
 		} else if r.Unclear > 0 {
 			c.used = "cannot tell"

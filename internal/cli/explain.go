@@ -110,7 +110,8 @@ func (o *explainOptions) print(out io.Writer, p *judge.Judge, j judge.Result, ju
 		deciding := cmp.Or(j.Action, &j.Actions[0]).String()
 		lines = []string{text.Printable(fmt.Sprintf("%s by %s: %s", deciding, rule, j.Rule.Text))}
 		for _, a := range j.Actions {
-			if line := "with " + text.Printable(a.String()); a.String() != deciding && !slices.Contains(lines, line) {
+			line := "with " + text.Printable(a.String())
+			if a.String() != deciding && !slices.Contains(lines, line) {
 				lines = append(lines, line)
 			}
 		}
@@ -136,7 +137,8 @@ func buildRequest(method, address string, headers []string, body string) (*proto
 		return nil, fmt.Errorf("%s is not an http, https, ws or wss URL", u.Redacted())
 	}
 	req := &protocols.Request{Method: method, Host: u.Host, Header: http.Header{}, Body: []byte(body)}
-	if req.To, err = protocols.ParseEndpoint(u.Host, port); err != nil {
+	req.To, err = protocols.ParseEndpoint(u.Host, port)
+	if err != nil {
 		return nil, err
 	}
 	req.Path, req.Query = protocols.SplitTarget(address)

@@ -161,7 +161,8 @@ func writeWhole(path string, write func(io.Writer) error) error {
 	if err != nil {
 		return fmt.Errorf("%s cannot be written: %w", path, errors.Unwrap(err))
 	}
-	if err = errors.Join(write(f), f.Chmod(0o644), f.Close()); err == nil {
+	err = errors.Join(write(f), f.Chmod(0o644), f.Close())
+	if err == nil {
 		err = os.Rename(f.Name(), path)
 	}
 	if err != nil {

@@ -51,14 +51,15 @@ func listInjections(cmd *cobra.Command, name string, asJSON bool) error {
 		injection.Entry
 	}
 	var rows []row
-	if err := eachLedger(name, func(workspace string, ledger injection.Ledger) error {
+	err := eachLedger(name, func(workspace string, ledger injection.Ledger) error {
 		entries, err := ledger.List()
 		for _, e := range entries {
 			e.Passage = text.Printable(e.Passage)
 			rows = append(rows, row{workspace, e})
 		}
 		return err
-	}); err != nil {
+	})
+	if err != nil {
 		return err
 	}
 	return printRows(cmd.OutOrStdout(), asJSON, rows, "ID\tWORKSPACE\tTIME\tSTATE\tTOOL\tPASSAGE", func(r row) []string {
@@ -72,14 +73,15 @@ func listInjections(cmd *cobra.Command, name string, asJSON bool) error {
 
 func releaseInjection(cmd *cobra.Command, name, id string) error {
 	missing := fmt.Errorf("no refused result has the id %q; see verbot injection list", id)
-	if err := eachLedger(name, func(workspace string, ledger injection.Ledger) error {
+	err := eachLedger(name, func(workspace string, ledger injection.Ledger) error {
 		found, err := ledger.Release(id)
 		if found && err == nil {
 			missing = nil
 			_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s passes from now on in workspace %s\n", id, workspace)
 		}
 		return err
-	}); err != nil {
+	})
+	if err != nil {
 		return err
 	}
 	return missing

@@ -29,7 +29,8 @@ func learnCommand() *cobra.Command {
 			}
 			learner := learn.Learner{Loader: ws.Loader()}
 			if cmd.Flags().Changed("host") {
-				if learner.Cluster, err = protocols.ParseEndpoint(cluster, 443); err != nil {
+				learner.Cluster, err = protocols.ParseEndpoint(cluster, 443)
+				if err != nil {
 					return fmt.Errorf("--host takes HOST[:PORT]: %w", err)
 				}
 			}

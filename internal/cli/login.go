@@ -137,7 +137,8 @@ func openBrowser(host *hostcmd.Runner, address string) {
 		for i := range words[1:] {
 			words[i+1] = strings.ReplaceAll(words[i+1], "%s", address)
 		}
-		if cmd, err := host.Command(context.Background(), nil, words[0], words[1:]...); err == nil && cmd.Start() == nil {
+		cmd, err := host.Command(context.Background(), nil, words[0], words[1:]...)
+		if err == nil && cmd.Start() == nil {
 			return // it may outlive verbot
 		}
 	}
@@ -152,7 +153,8 @@ func logoutServer(cmd *cobra.Command, at *where, name string) error {
 	if err != nil {
 		return err
 	}
-	if saved = slices.DeleteFunc(saved, func(s oauth.Saved) bool { return s.Name != name }); len(saved) == 0 {
+	saved = slices.DeleteFunc(saved, func(s oauth.Saved) bool { return s.Name != name })
+	if len(saved) == 0 {
 		return fmt.Errorf("there is no login %q; verbot login lists them", name)
 	}
 	var transport http.RoundTripper

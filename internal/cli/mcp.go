@@ -37,7 +37,8 @@ func mcpListCommand() *cobra.Command {
 			}
 			rows := make([]toolRow, len(tools))
 			for i, t := range tools {
-				if rows[i].PinnedTool = t; t.Latest == nil {
+				rows[i].PinnedTool = t
+				if t.Latest == nil {
 					rows[i].Effect = t.Pinned.Effect()
 				}
 			}
@@ -115,7 +116,8 @@ func pinnedTools(server string) (*mcp.PinStore, []mcp.PinnedTool, error) {
 	if err != nil || server == "" {
 		return store, tools, err
 	}
-	if tools = slices.DeleteFunc(tools, func(t mcp.PinnedTool) bool { return !isServer(t.Server, server) }); len(tools) == 0 {
+	tools = slices.DeleteFunc(tools, func(t mcp.PinnedTool) bool { return !isServer(t.Server, server) })
+	if len(tools) == 0 {
 		return nil, nil, fmt.Errorf("no server %q has listed its tools; verbot mcp list shows those that have", server)
 	}
 	return store, tools, nil

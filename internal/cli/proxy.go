@@ -31,7 +31,8 @@ func proxyCommand() *cobra.Command {
 			if options.Listen == "" {
 				return errors.New("say where to listen, as in --listen 127.0.0.1:8080")
 			}
-			if options.TraceToStdout = at.trace == "-"; options.TraceToStdout {
+			options.TraceToStdout = at.trace == "-"
+			if options.TraceToStdout {
 				at.trace = ""
 				signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a reader that leaves is like a full disk
 			}
@@ -90,7 +91,8 @@ func proxyEnvCommand() *cobra.Command {
 			if strings.HasPrefix(at.Host, "$(") {
 				return fmt.Errorf("Kubernetes has not filled in %s, so the proxy's Service did not exist when this container started; it will at a restart", at.Host) //nolint:staticcheck // a name
 			}
-			if at.Host, err = protocols.ParseHost(at.Host); err != nil {
+			at.Host, err = protocols.ParseHost(at.Host)
+			if err != nil {
 				return fmt.Errorf("--host: %w", err)
 			}
 			return workspace.FetchEnv(cmd.Context(), at, passwordFile, envFile, patience)

@@ -79,7 +79,8 @@ func (r *replaying) run(cmd *cobra.Command, path string) (*replay.Report, error)
 	out := bufio.NewWriter(cmd.OutOrStdout())
 	for item, err := range replay.Read(cmd.Context(), path) {
 		if replay.IsNote(err) {
-			if r.notes++; r.notes <= maxNotes {
+			r.notes++
+			if r.notes <= maxNotes {
 				cmd.PrintErrln("warning:", text.Printable(err.Error()))
 			}
 			continue
@@ -89,7 +90,8 @@ func (r *replaying) run(cmd *cobra.Command, path string) (*replay.Report, error)
 		}
 		if err == nil {
 			outcome := replay.Judge(judge, item)
-			if report.Add(item, outcome); r.asJSON {
+			report.Add(item, outcome)
+			if r.asJSON {
 				err = printJSON(out, outcome)
 			}
 		}

@@ -82,12 +82,14 @@ func readTrace(cmd *cobra.Command, path string, follow bool, v view) error {
 	var losses trace.Losses
 	for r, err := range trace.Read(ctx, path, follow) {
 		if _, oneLine := errors.AsType[*trace.LineError](err); oneLine {
-			if skipped++; skipped <= maxNotes {
+			skipped++
+			if skipped <= maxNotes {
 				cmd.PrintErrln("warning:", text.Printable(err.Error()))
 			}
 			continue
 		}
-		if read++; err == nil {
+		read++
+		if err == nil {
 			losses.Add(r)
 			err = v.add(r)
 		}
@@ -177,7 +179,8 @@ func (v *hostsView) add(r *trace.Record) error {
 		h = &hostCount{Host: r.Host}
 		v.hosts[r.Host] = h
 	}
-	if h.Count++; r.Passed() {
+	h.Count++
+	if r.Passed() {
 		h.Allowed++
 	} else {
 		h.Refused++
@@ -210,7 +213,8 @@ func (v leaksView) add(r *trace.Record) error {
 		return v.printLine(r.Time, r.Alert.Level+":", r.Message)
 	}
 	for _, leak := range r.Leaks {
-		if err := v.printLine(r.Time, "leak:", leak.Preview, "in the", leak.Where, "of", r.Method, destination(r)+r.Path, "("+r.Verdict+")"); err != nil {
+		err := v.printLine(r.Time, "leak:", leak.Preview, "in the", leak.Where, "of", r.Method, destination(r)+r.Path, "("+r.Verdict+")")
+		if err != nil {
 			return err
 		}
 	}

@@ -83,7 +83,8 @@ func changeCommand(use string, least int, short string, change func(*workspace.W
 	cmd.Example = "  verbot workspace " + cmd.Name() + " review"
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) > 0 {
-			if at.workspace = args[0]; at.workspace == "" {
+			at.workspace = args[0]
+			if at.workspace == "" {
 				return errors.New("the workspace's name is empty")
 			}
 		}

@@ -85,7 +85,8 @@ func (d *Detector) resultFor(key digest) *result {
 	if r != nil {
 		return r
 	}
-	if r = d.older[key]; r == nil {
+	r = d.older[key]
+	if r == nil {
 		r = new(result)
 	}
 	if len(d.recent) == generation {

@@ -50,7 +50,8 @@ func findHidden(text string) *finding {
 				return &finding{reason: "text hidden in Unicode tag characters", start: i, end: i + size}
 			}
 		case hasNoWidth(r):
-			if size = runOf(text[i:], hasNoWidth); utf8.RuneCountInString(text[i:i+size]) >= minRun {
+			size = runOf(text[i:], hasNoWidth)
+			if utf8.RuneCountInString(text[i:i+size]) >= minRun {
 				return &finding{reason: "a run of characters that have no width", start: i, end: i + size}
 			}
 		case r >= utf8.RuneSelf || order.open != nil || r == '\n':

@@ -33,13 +33,15 @@ func TestKubeconfigsAsPeopleSaveThem(t *testing.T) {
 		write(t, "first", files[0])
 		write(t, "second", files[1])
 		t.Setenv("KUBECONFIG", "first:missing:second")
-		if got := printed(t, l); !strings.Contains(got, "allow k8s =a.example.test:6443 block-destructive") || !strings.Contains(got, "allow k8s localhost:443 ") ||
+		got := printed(t, l)
+		if !strings.Contains(got, "allow k8s =a.example.test:6443 block-destructive") || !strings.Contains(got, "allow k8s localhost:443 ") ||
 			strings.Contains(got, "a-real-token") {
 			t.Errorf("%s: got\n%s", name, got)
 		}
 		p, _ := l.Load()
 		c := p.Credentials[0]
-		if v, err := c.Source.Read(t.Context()); err != nil || v.Secret.Reveal() != "a-real-token" || c.Prefix != "/k8s" || c.Identity.Get("Impersonate-User") != "viewer" {
+		v, err := c.Source.Read(t.Context())
+		if err != nil || v.Secret.Reveal() != "a-real-token" || c.Prefix != "/k8s" || c.Identity.Get("Impersonate-User") != "viewer" {
 			t.Errorf("%s: got %+v, %v", name, c, err)
 		}
 	}
@@ -59,7 +61,8 @@ func TestKubeconfigErrorsNameTheCauseAndNoSecret(t *testing.T) {
 	} {
 		l := loader(t, "credential c kubeconfig file=k")
 		write(t, "k", strings.Replace(kubeconfigText, edit[0], edit[1], 1))
-		if _, err := l.Load(); err == nil || !strings.Contains(err.Error(), says) || strings.Contains(err.Error(), "a-real") {
+		_, err := l.Load()
+		if err == nil || !strings.Contains(err.Error(), says) || strings.Contains(err.Error(), "a-real") {
 			t.Errorf("want an error that says %q, got %v", says, err)
 		}
 	}
@@ -93,7 +96,8 @@ func TestAProxyURLThatCannotBeUsed(t *testing.T) {
 	} {
 		l := loader(t, "credential one kubeconfig file=k context=a\ncredential two kubeconfig file=k context=b\n")
 		write(t, "k", content)
-		if _, err := l.Load(); err == nil || !strings.Contains(err.Error(), says) || strings.Contains(err.Error(), "hunter2") {
+		_, err := l.Load()
+		if err == nil || !strings.Contains(err.Error(), says) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("want %q, got %v", says, err)
 		}
 	}
@@ -110,7 +114,8 @@ func TestANewProxyURLNeedsTrust(t *testing.T) {
 	}
 	write(t, "k", withProxy("socks5://me:hunter2@proxy.example.test"))
 	next, _ := l.Load()
-	if diff, _, _ := l.Changes(next); l.Verify(next) == nil || !strings.Contains(diff, "socks5://proxy.example.test") || strings.Contains(diff, "hunter2") {
+	diff, _, _ := l.Changes(next)
+	if l.Verify(next) == nil || !strings.Contains(diff, "socks5://proxy.example.test") || strings.Contains(diff, "hunter2") {
 		t.Errorf("the next start needs no trust, or shows:\n%s", diff)
 	}
 }
@@ -137,7 +142,8 @@ func TestSettingsInTheProjectCannotPlantAProgram(t *testing.T) {
 			t.Errorf("%s: a running workspace got %v", statement, err)
 		}
 		next, _ := l.Load()
-		if diff, _, _ := l.Changes(next); l.Verify(next) == nil || !strings.Contains(diff, "touch") || strings.Contains(diff, "a-real-token") {
+		diff, _, _ := l.Changes(next)
+		if l.Verify(next) == nil || !strings.Contains(diff, "touch") || strings.Contains(diff, "a-real-token") {
 			t.Errorf("%s: the next start needs no trust, or shows:\n%s", statement, diff)
 		}
 	}

@@ -54,7 +54,8 @@ func (l Loader) Open() (*Document, error) {
 		return nil, ErrChanged // it has just been loaded
 	}
 	// What is edited must be the very text that has been verified.
-	if d.content, err = text.Decode(d.saved); err != nil || p.Path != "" && d.content != p.files[0].content {
+	d.content, err = text.Decode(d.saved)
+	if err != nil || p.Path != "" && d.content != p.files[0].content {
 		return nil, ErrChanged
 	}
 	decoded, err := text.EncodingOf(d.saved).NewDecoder().String(string(d.saved))
@@ -88,15 +89,18 @@ func (d *Document) Draft(e Edit) (*Draft, error) {
 		whole = append(append(whole, l.text...), l.end...)
 	}
 	next := &Draft{of: d}
-	if next.data, err = text.EncodingOf(d.saved).NewEncoder().Bytes(whole); err != nil {
+	next.data, err = text.EncodingOf(d.saved).NewEncoder().Bytes(whole)
+	if err != nil {
 		return nil, fmt.Errorf("the encoding of %s cannot hold this text; save the file as UTF-8 first", d.Path)
 	}
-	if next.content, err = text.Decode(next.data); err != nil {
+	next.content, err = text.Decode(next.data)
+	if err != nil {
 		return nil, err
 	}
 	l := d.loader
 	l.Path, l.Text = d.Path, next.content+"\n" // with no text at all, the file itself would be read
-	if next.Policy, err = l.Load(); err != nil {
+	next.Policy, err = l.Load()
+	if err != nil {
 		return nil, err
 	}
 	return next, nil
@@ -159,7 +163,8 @@ func (d *Draft) write() error {
 		return err
 	}
 	if isNew {
-		if err = dir.Link(temporary, name); errors.Is(err, fs.ErrExist) {
+		err = dir.Link(temporary, name)
+		if errors.Is(err, fs.ErrExist) {
 			return ErrChanged
 		}
 		return err

@@ -122,7 +122,8 @@ func (e Edit) apply(lines []savedLine) ([]savedLine, error) {
 		return nil, err
 	}
 	end := "\n"
-	if lines = slices.Clone(lines); lines[0].end != "" {
+	lines = slices.Clone(lines)
+	if lines[0].end != "" {
 		end = lines[0].end
 	}
 	if last := &lines[len(lines)-1]; last.end == "" {
@@ -144,7 +145,8 @@ func (e Edit) apply(lines []savedLine) ([]savedLine, error) {
 	at := e.Line - 1
 	indent, _, comment := lines[at].parts()
 	if e.Text == "" {
-		if comment = strings.TrimSpace(comment); comment == "" {
+		comment = strings.TrimSpace(comment)
+		if comment == "" {
 			return slices.Delete(lines, at, at+1), nil
 		}
 		lines[at].text = indent + comment

@@ -68,14 +68,16 @@ func TestEditsKeepTheFileAsItWasSaved(t *testing.T) {
 				return s
 			}
 			l := loader(t, encode("allow a.test # café\ndefault deny"))
-			if err := errors.Join(os.Rename("p.rules", "real"), os.Symlink("real", "p.rules"), os.Chmod("real", 0o664)); err != nil {
+			err := errors.Join(os.Rename("p.rules", "real"), os.Symlink("real", "p.rules"), os.Chmod("real", 0o664))
+			if err != nil {
 				t.Fatal(err)
 			}
 			saveEdit(t, l, Edit{Text: "deny b.test", Before: 1})
 			wantFile(t, "real", encode("deny b.test\nallow a.test # café\ndefault deny\n"))
 			target, _ := os.Readlink("p.rules")
 			entries, _ := os.ReadDir(".")
-			if info, _ := os.Stat("real"); target != "real" || info.Mode() != 0o664 || len(entries) != 2 {
+			info, _ := os.Stat("real")
+			if target != "real" || info.Mode() != 0o664 || len(entries) != 2 {
 				t.Errorf("the link leads to %q, the mode is %v, and the folder has %v", target, info.Mode(), entries)
 			}
 		}
@@ -96,7 +98,8 @@ func TestEditsThatAreRefused(t *testing.T) {
 		{Line: -1, Text: "allow b.test"}:        "write a rule",
 		{}:                                      "write a rule",
 	} {
-		if _, err := draftOf(t, l, edit); err == nil || !strings.Contains(err.Error(), says) {
+		_, err := draftOf(t, l, edit)
+		if err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("%+v: %v", edit, err)
 		}
 	}
@@ -123,7 +126,8 @@ func TestAnEditTrustsOnlyItself(t *testing.T) {
 	if err := verify(); err != nil {
 		t.Fatal(err)
 	}
-	if saveEdit(t, l, Edit{Text: "allow b.test"}); verify() != nil {
+	saveEdit(t, l, Edit{Text: "allow b.test"})
+	if verify() != nil {
 		t.Errorf("the user's edit is not trusted: %v", verify())
 	}
 	draft, _ := draftOf(t, l, Edit{Text: "allow c.test"})
@@ -131,7 +135,8 @@ func TestAnEditTrustsOnlyItself(t *testing.T) {
 	if err := draft.Save(); err != nil || verify() == nil {
 		t.Errorf("the guest's include is trusted, or saving has failed: %v", err)
 	}
-	if _, err := draftOf(t, l, Edit{Text: "allow d.test"}); err == nil || !strings.Contains(err.Error(), "verbot trust") {
+	_, err := draftOf(t, l, Edit{Text: "allow d.test"})
+	if err == nil || !strings.Contains(err.Error(), "verbot trust") {
 		t.Errorf("editing what is not trusted: %v", err)
 	}
 }
@@ -169,7 +174,8 @@ func TestOutline(t *testing.T) {
 }
 
 func TestAnEditCannotEmptyThePolicy(t *testing.T) {
-	if _, err := draftOf(t, loader(t, "allow a.test\n"), Edit{Line: 1}); err == nil || !strings.Contains(err.Error(), "is empty") {
+	_, err := draftOf(t, loader(t, "allow a.test\n"), Edit{Line: 1})
+	if err == nil || !strings.Contains(err.Error(), "is empty") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -26,7 +26,8 @@ func FuzzLoad(f *testing.F) {
 	onHost := regexp.MustCompile(`^(include|use|credential|share|set)$`) // these read files or run tools
 	f.Fuzz(func(t *testing.T, content string) {
 		for line := range strings.Lines(content) {
-			if words, _ := split(line, position{}); len(words) > 0 && onHost.MatchString(words[0].keyword()) {
+			words, _ := split(line, position{})
+			if len(words) > 0 && onHost.MatchString(words[0].keyword()) {
 				return
 			}
 		}

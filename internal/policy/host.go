@@ -66,7 +66,8 @@ func (p *parser) share(s statement) *Problem {
 		return problem(w.at, "%s cannot be shared: %s", w.text, why)
 	}
 	resolved := hostpath.Real(share.Path)
-	if _, err := os.Stat(resolved); err != nil && !hostpath.Within(resolved, p.Project) {
+	_, err := os.Stat(resolved)
+	if err != nil && !hostpath.Within(resolved, p.Project) {
 		return problem(w.at, "%s cannot be shared: it does not exist", share.Path)
 	}
 	p.policy.Shares = append(p.policy.Shares, share)
@@ -74,7 +75,8 @@ func (p *parser) share(s statement) *Problem {
 	if share.Writable {
 		text += " rw"
 	}
-	if host := p.policy.Host; share.Writable && !slices.Contains(host.Avoid, resolved) {
+	host := p.policy.Host
+	if share.Writable && !slices.Contains(host.Avoid, resolved) {
 		host.Avoid = append(host.Avoid, resolved)
 	}
 	p.emit(s, text)
@@ -87,7 +89,8 @@ var engineSockets = []string{"docker.sock", "podman.sock", "containerd.sock", "c
 func (p *parser) unshareable(path string) (why string) {
 	resolved := hostpath.Real(path)
 	for _, own := range []string{p.Dirs.Config, p.Dirs.State, filepath.Dir(BaseRules)} {
-		if own = hostpath.Real(own); hostpath.Within(own, resolved) || hostpath.Within(resolved, own) {
+		own = hostpath.Real(own)
+		if hostpath.Within(own, resolved) || hostpath.Within(resolved, own) {
 			return "it overlaps verbot's own folder " + own
 		}
 	}
@@ -101,7 +104,8 @@ func (p *parser) unshareable(path string) (why string) {
 	}
 	for _, name := range engineSockets {
 		for _, dir := range []string{resolved, resolved + "/run", resolved + "/desktop", resolved + "/podman"} {
-			if info, err := os.Stat(filepath.Join(dir, name)); err == nil && info.Mode().Type() == fs.ModeSocket {
+			info, err := os.Stat(filepath.Join(dir, name))
+			if err == nil && info.Mode().Type() == fs.ModeSocket {
 				return engine
 			}
 		}

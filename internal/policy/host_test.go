@@ -18,13 +18,15 @@ func TestAWritableShareCountsWhereverItStands(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, statement := range []string{"share " + link, "share " + link + " rw"} {
-		if _, err := above(statement).Load(); err == nil || !strings.Contains(err.Error(), "a link that a guest could have made") {
+		_, err := above(statement).Load()
+		if err == nil || !strings.Contains(err.Error(), "a link that a guest could have made") {
 			t.Errorf("%s: %v", statement, err)
 		}
 	}
 
 	write(t, shared+"/kubeconfig", kubeconfigText)
-	if p, err := above("credential c kubeconfig file=" + shared + "/kubeconfig").Load(); err != nil || len(p.files) != 2 {
+	p, err := above("credential c kubeconfig file=" + shared + "/kubeconfig").Load()
+	if err != nil || len(p.files) != 2 {
 		t.Errorf("a kubeconfig that a guest can write is not pinned: %v", err)
 	}
 

@@ -20,7 +20,8 @@ func setInjection(p *parser, _ statement, value word) (string, *Problem) {
 }
 
 func setInjectionModel(p *parser, s statement, value word) (string, *Problem) {
-	if p.policy.Injection.Model = s.absolute(value.text); value.is(NoModel) {
+	p.policy.Injection.Model = s.absolute(value.text)
+	if value.is(NoModel) {
 		p.policy.Injection.Model = NoModel
 	}
 	return p.policy.Injection.Model, nil

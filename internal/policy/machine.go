@@ -37,7 +37,8 @@ func setIsolation(p *parser, _ statement, value word) (string, *Problem) {
 
 func setCPUs(p *parser, _ statement, value word) (string, *Problem) {
 	n, err := strconv.Atoi(value.text)
-	if p.policy.Machine.CPUs = n; err != nil || n < 1 || n > 255 {
+	p.policy.Machine.CPUs = n
+	if err != nil || n < 1 || n > 255 {
 		return "", problem(value.at, "%q is not a number of processors from 1 to 255", value.text)
 	}
 	return strconv.Itoa(n), nil
@@ -45,7 +46,8 @@ func setCPUs(p *parser, _ statement, value word) (string, *Problem) {
 
 func setMemory(p *parser, _ statement, value word) (string, *Problem) {
 	size := parseSize(value.text)
-	if p.policy.Machine.Memory = size; size < 256<<20 || size > 1<<40 {
+	p.policy.Machine.Memory = size
+	if size < 256<<20 || size > 1<<40 {
 		return "", problem(value.at, "%q is not a size from 256MiB to 1024GiB, such as 4GiB", value.text)
 	}
 	return value.text, nil

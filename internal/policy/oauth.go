@@ -162,7 +162,8 @@ func (p *loginParser) otherAccount(h agentlogin.Host) string {
 func (p *loginParser) hideLogin(agent *agentlogin.Agent) (exists bool) {
 	p.policy.SecretFiles = append(p.policy.SecretFiles, agent.HostFile())
 	_, err := os.Stat(agent.HostFile())
-	if dir := hostpath.Real(agent.HostFolder()); err == nil && !hostpath.Within(p.Project, dir) {
+	dir := hostpath.Real(agent.HostFolder())
+	if err == nil && !hostpath.Within(p.Project, dir) {
 		p.policy.LoginFolders = append(p.policy.LoginFolders, dir)
 	}
 	return err == nil

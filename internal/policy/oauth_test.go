@@ -17,7 +17,8 @@ func TestMistakesInAnOAuthCredential(t *testing.T) {
 		"agent=codex from=env:A":                                "drop one of them",
 		"url=https://a.test hosts=a.test from=env:A\nset env A": "set env would give the guest A",
 	} {
-		if _, err := loader(t, "credential a oauth "+options).Load(); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := loader(t, "credential a oauth "+options).Load()
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", options, err, want)
 		}
 	}

@@ -75,7 +75,8 @@ func ParseRule(list spec.List, line string) (firewall.Rule, error) {
 	var warning *Problem
 	p := newRuleParser(list, func(w *Problem) { warning = cmp.Or(warning, w) })
 	rule, problem := p.parseRule(statement{words: words})
-	if problem = cmp.Or(problem, warning); problem != nil {
+	problem = cmp.Or(problem, warning)
+	if problem != nil {
 		return firewall.Rule{}, problem
 	}
 	return rule, nil

@@ -109,7 +109,8 @@ func (p *ruleParser) checkPattern(syntax protocols.ResourceSyntax, protocol stri
 	if foreignSyntax().MatchString(pattern.Glob) {
 		return protocols.Unlikely(`its only wildcards are * and **, it has no variables, and its quotes are double ones`)
 	}
-	if word := strings.ToLower(pattern.Glob); !pattern.HasList && slices.Contains(listWords, word) {
+	word := strings.ToLower(pattern.Glob)
+	if !pattern.HasList && slices.Contains(listWords, word) {
 		if slices.Contains(effects, word) || slices.Contains(p.verbsOf(protocol, word), word) {
 			return protocols.Unlikely(word + ` belongs in the list, after the host and with no "on"`)
 		}
@@ -129,7 +130,8 @@ func advise(syntax protocols.ResourceSyntax, r *firewall.Rule, mismatch *protoco
 			}
 			glob = next.Suggestions[0]
 		}
-		if glob = quoteIfNeeded(glob); !slices.Contains(globs, glob) {
+		glob = quoteIfNeeded(glob)
+		if !slices.Contains(globs, glob) {
 			globs = append(globs, glob)
 		}
 	}

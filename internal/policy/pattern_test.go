@@ -218,7 +218,8 @@ func TestARestrictionThatCanNeverMatchIsAnError(t *testing.T) {
 			}
 		}
 		if head, _, _ := strings.Cut(rule, " on "); meant != "" {
-			if p, err := loadText("deny " + head + " on " + meant); err != nil || p.Warnings != nil {
+			p, err := loadText("deny " + head + " on " + meant)
+			if err != nil || p.Warnings != nil {
 				t.Errorf("%s: the suggestion %s does not load cleanly: %v", rule, meant, err)
 			}
 		}
@@ -241,7 +242,8 @@ func TestAnAllowThatCanNeverMatchIsAWarning(t *testing.T) {
 
 func TestQuotesOverruleAGuess(t *testing.T) {
 	for _, rule := range []string{`git h on "main"`, `k8s h on "services/**"`, `oci h on "docker.io/library/nginx"`, `web h on "/a[0]"`} {
-		if p, err := loadText("deny " + rule); err != nil || len(p.Firewall.Rules()) != 1 {
+		p, err := loadText("deny " + rule)
+		if err != nil || len(p.Firewall.Rules()) != 1 {
 			t.Errorf("%s: %v", rule, err)
 		}
 	}
@@ -258,7 +260,8 @@ func TestAnyPatternLoadsOrIsRefusedAtItsPlace(t *testing.T) {
 		}
 		for protocol := range samples {
 			rule := fmt.Sprintf("deny %s h %s on %s", protocol, verbs[protocol], quoteIfNeeded(glob))
-			if _, err := loadText(rule); err != nil && !strings.HasPrefix(err.Error(), "policy:1:") {
+			_, err := loadText(rule)
+			if err != nil && !strings.HasPrefix(err.Error(), "policy:1:") {
 				t.Errorf("%s: %v", rule, err)
 			}
 		}

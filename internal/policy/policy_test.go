@@ -155,7 +155,8 @@ func TestErrorsNameThePlaceAndTheCause(t *testing.T) {
 		"allow web h\x00":                           `NUL bytes`,
 		strings.Repeat("#\n", maxLines+1):           `limit of 100,000 lines`,
 	} {
-		if _, err := loader(t, content).Load(); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		_, err := loader(t, content).Load()
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%.60q:\n got %v\nwant %s", content, err, want)
 		}
 	}
@@ -173,7 +174,8 @@ func TestWarnings(t *testing.T) {
 		"allow tcp h\ncredential c token hosts=h from=env:A": "not swapped there",
 		"credential c token hosts=h from=keyring:somewhere":  "add env=NAME or attach",
 	} {
-		if p, err := loader(t, content).Load(); err != nil || len(p.Warnings) != 1 || !strings.Contains(p.Warnings[0].Error(), want) {
+		p, err := loader(t, content).Load()
+		if err != nil || len(p.Warnings) != 1 || !strings.Contains(p.Warnings[0].Error(), want) {
 			t.Errorf("%q: %v, %+v", content, err, p)
 		}
 	}
@@ -186,7 +188,8 @@ func TestPresetsFollowTheUsersSettings(t *testing.T) {
 	}
 	t.Setenv("HOME", user)
 	l := loader(t, "use pypi\nuse crates\nuse maven\n")
-	if got := printed(t, l); !strings.Contains(got, "=index.crates.io:443 read-only") || !strings.Contains(got, "=repo1.maven.org:443 read-only") {
+	got := printed(t, l)
+	if !strings.Contains(got, "=index.crates.io:443 read-only") || !strings.Contains(got, "=repo1.maven.org:443 read-only") {
 		t.Errorf("with no settings:\n%s", got)
 	}
 	write(t, user+"/.config/pip/pip.conf", "[global]\r\nindex_url = https://me:hunter2@py.example.test/simple\r\nextra-index-url =\r\n  http://more.example.test:8081/\r\n")
@@ -221,7 +224,8 @@ func TestAHalfSavedPolicyNeverApplies(t *testing.T) {
 		go l.Watch(ctx, first, func(p *Policy) { news <- p.lines[0].text }, func(err error) { news <- err.Error() })
 		expect := func(want string) {
 			t.Helper()
-			if time.Sleep(time.Second); len(news) != 1 {
+			time.Sleep(time.Second)
+			if len(news) != 1 {
 				t.Fatalf("%d things happened within a second, want: %s", len(news), want)
 			}
 			if got := <-news; !strings.Contains(got, want) {

@@ -94,7 +94,8 @@ func (p *parser) use(s statement) *Problem {
 	case !found:
 		return problem(s.words[1].at, "%q is not a preset%s", name, text.Expected(name, presetNames(p.Protocols)...))
 	case len(s.words) == 3:
-		if mode = s.words[2].keyword(); !slices.Contains(modes, mode) {
+		mode = s.words[2].keyword()
+		if !slices.Contains(modes, mode) {
 			return problem(s.words[2].at, "%q is not a mode%s", s.words[2].text, text.Expected(s.words[2].text, modes...))
 		}
 	case name == "models", isAgentPreset(name):

@@ -164,7 +164,8 @@ func TestAContainerMirrorIsSentOnlyToTrustedRegistries(t *testing.T) {
 		{"allow oci mirror.test fetch(unknown) on corp.test\n" + mirror, "ns=corp.test", firewall.Allow},
 		{"allow oci mirror.test fetch(unknown) on corp.test:5000\n" + mirror, "ns=corp.test:5000", firewall.Allow},
 	} {
-		if got := decisionOn(t, c.rules, "GET mirror.test/v2/team/app/manifests/1?"+c.query).Verdict; got != c.want {
+		got := decisionOn(t, c.rules, "GET mirror.test/v2/team/app/manifests/1?"+c.query).Verdict
+		if got != c.want {
 			t.Errorf("%q: %s gets %s", c.rules, c.query, got)
 		}
 	}
@@ -183,7 +184,8 @@ func TestGeminisLoginLeavesGooglesOtherClientsAlone(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := slices.ContainsFunc(p.Credentials, func(c swap.Credential) bool { return c.Name == "gemini-login" }); got != want {
+		got := slices.ContainsFunc(p.Credentials, func(c swap.Credential) bool { return c.Name == "gemini-login" })
+		if got != want {
 			t.Errorf("%q: got %t", rules, got)
 		}
 	}

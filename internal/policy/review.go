@@ -149,7 +149,8 @@ func (p *reviewer) checkAfterModels(r *firewall.Rule, presets []firewall.Rule, a
 }
 
 func (p *reviewer) checkUninspected(f *firewall.Firewall, r *firewall.Rule, at position) {
-	if to, ok := sampleOf(r.Host.String(), firstPort(r.Ports, 0)); ok && r.Ports != nil {
+	to, ok := sampleOf(r.Host.String(), firstPort(r.Ports, 0))
+	if ok && r.Ports != nil {
 		if d := f.Flow(to).Opaque; d.Reason != "" {
 			p.warn(problem(at, "only HTTP passes here, since %s comes first and has to read the traffic; move this rule above it", d.Rule.Source))
 		}
@@ -184,7 +185,8 @@ func meeting(r *firewall.Rule, c swap.Credential) (protocols.Endpoint, bool) {
 		patterns = append(patterns, h.String())
 	}
 	for _, pattern := range patterns {
-		if to, ok := sampleOf(pattern, firstPort(r.Ports, 443)); ok && r.Host.Matches(to) && r.Ports.Has(to.Port) && c.IsFor(to) {
+		to, ok := sampleOf(pattern, firstPort(r.Ports, 443))
+		if ok && r.Host.Matches(to) && r.Ports.Has(to.Port) && c.IsFor(to) {
 			return to, true
 		}
 	}

@@ -20,7 +20,8 @@ func TestAnAskThatOpensADatabaseIsAWarning(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := len(p.Warnings) == 1 && strings.Contains(p.Warnings[0].Error(), "p.rules:1:1: this rule opens more"); got != warns {
+		got := len(p.Warnings) == 1 && strings.Contains(p.Warnings[0].Error(), "p.rules:1:1: this rule opens more")
+		if got != warns {
 			t.Errorf("%q: got %v", content, p.Warnings)
 		}
 	}

@@ -65,10 +65,12 @@ func (p *ruleParser) parseRule(s statement) (firewall.Rule, *Problem) {
 		return r, problem(s.words[len(s.words)-1].at, "the rule names no host; write %s", ruleForm)
 	}
 	var err *Problem
-	if r.Host, r.Ports, err = p.parseHost(rest[0]); err != nil {
+	r.Host, r.Ports, err = p.parseHost(rest[0])
+	if err != nil {
 		return r, err
 	}
-	if rest = rest[1:]; len(rest) > 0 && (r.Protocol == firewall.TCP || r.Protocol == "udp") {
+	rest = rest[1:]
+	if len(rest) > 0 && (r.Protocol == firewall.TCP || r.Protocol == "udp") {
 		return r, problem(rest[0].at, "a %s rule does not read requests, so it takes nothing after the host; use web instead", r.Protocol)
 	}
 	if err := p.parseScope(&r, rest); err != nil {

@@ -33,7 +33,8 @@ func (p *parser) rule(s statement) *Problem {
 	}
 	var implied []string
 	if last := len(s.words) - 1; last >= 3 && s.words[last-1].is("on") {
-		if implied, err = p.syntax.reviewPattern(&r, s.words[last]); err != nil {
+		implied, err = p.syntax.reviewPattern(&r, s.words[last])
+		if err != nil {
 			return err
 		}
 	}

@@ -14,7 +14,8 @@ func savedForms(t *testing.T, clean string) map[string]string {
 	forms := map[string]string{"Windows": windows, "no last line end": strings.TrimSpace(clean), "trailing blanks": strings.ReplaceAll(clean, "\n", " \t\n")}
 	for name, order := range map[string]unicode.Endianness{"UTF-16LE": unicode.LittleEndian, "UTF-16BE": unicode.BigEndian} {
 		var err error
-		if forms[name], err = unicode.UTF16(order, unicode.IgnoreBOM).NewEncoder().String(windows); err != nil {
+		forms[name], err = unicode.UTF16(order, unicode.IgnoreBOM).NewEncoder().String(windows)
+		if err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -35,7 +36,8 @@ func TestEveryStatementAsPeopleSaveIt(t *testing.T) {
 		"route api", "ROUTE API", "when-down=allow", "When-Down=Allow", " osv", " OSV", "64MiB", "64mib").Replace(clean)
 	for name, content := range forms {
 		t.Run(name, func(t *testing.T) {
-			if got := printed(t, loader(t, content)); got != want && (name != "capitals" || !strings.EqualFold(got, want)) {
+			got := printed(t, loader(t, content))
+			if got != want && (name != "capitals" || !strings.EqualFold(got, want)) {
 				t.Errorf("got\n%s", got)
 			}
 		})
@@ -62,7 +64,8 @@ func TestSecretFilesAsPeopleSaveThem(t *testing.T) {
 		}
 	}
 	for says, content := range map[string]string{"it is empty": "\ufeff\r\n", "NUL bytes": token + "\x00", "limit of 1 MiB": strings.Repeat("a", 1<<20+1)} {
-		if _, err := read(content); err == nil || !strings.Contains(err.Error(), says) {
+		_, err := read(content)
+		if err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("want an error that says %q, got %v", says, err)
 		}
 	}
@@ -83,7 +86,8 @@ func TestSlipsInAKubeconfigAreNamed(t *testing.T) {
 		l := loader(t, "credential c kubeconfig file=k")
 		write(t, "k", strings.Replace(clean, c[0], c[1], 1))
 		dir, _ := os.Getwd()
-		if _, err := l.Load(); err == nil || !strings.Contains(strings.ReplaceAll(err.Error(), dir+"/", ""), c[2]) || strings.Contains(err.Error(), "a-real") {
+		_, err := l.Load()
+		if err == nil || !strings.Contains(strings.ReplaceAll(err.Error(), dir+"/", ""), c[2]) || strings.Contains(err.Error(), "a-real") {
 			t.Errorf("want an error that says %q, got %v", c[2], err)
 		}
 	}

@@ -222,7 +222,8 @@ func parseSize(text string) int64 {
 }
 
 func setTraceSize(p *parser, _ statement, value word) (string, *Problem) {
-	if p.policy.TraceSize = parseSize(value.text); p.policy.TraceSize < 64<<10 {
+	p.policy.TraceSize = parseSize(value.text)
+	if p.policy.TraceSize < 64<<10 {
 		return "", problem(value.at, "%q is not a size of at least 64KiB, such as 128MiB", value.text)
 	}
 	return value.text, nil
@@ -236,7 +237,8 @@ func setTripwire(p *parser, _ statement, value word) (string, *Problem) {
 
 func setAskTimeout(p *parser, _ statement, value word) (string, *Problem) {
 	var err error
-	if p.policy.AskTimeout, err = time.ParseDuration(strings.ToLower(value.text)); err != nil || p.policy.AskTimeout <= 0 {
+	p.policy.AskTimeout, err = time.ParseDuration(strings.ToLower(value.text))
+	if err != nil || p.policy.AskTimeout <= 0 {
 		return "", problem(value.at, "%q is not a duration such as 30s or 2m", value.text)
 	}
 	return p.policy.AskTimeout.String(), nil

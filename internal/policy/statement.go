@@ -51,7 +51,8 @@ func (s statement) option(key string) (value word, given bool) {
 
 // relative returns a path of the statement's as seen from the working directory.
 func (s statement) relative(path string) string {
-	if user, err := os.UserHomeDir(); err == nil && (path == "~" || strings.HasPrefix(path, "~/")) {
+	user, err := os.UserHomeDir()
+	if err == nil && (path == "~" || strings.HasPrefix(path, "~/")) {
 		return filepath.Join(user, path[1:])
 	}
 	if filepath.IsAbs(path) {

@@ -51,7 +51,8 @@ func (l Loader) changedSince(f file) (old *pin, pinned bool, err error) {
 		if err != nil {
 			return nil, true, err
 		}
-		if pinned = pinned || found; found && pin.SHA256 != digest(f.content) {
+		pinned = pinned || found
+		if found && pin.SHA256 != digest(f.content) {
 			return &pin, true, nil
 		}
 	}

@@ -109,7 +109,8 @@ func (p *unusedFinder) whyEnvUnused(s statement) string {
 	}
 	for _, w := range s.words[2:] {
 		for _, name := range w.items() {
-			if i := slices.IndexFunc(p.policy.Credentials, func(c swap.Credential) bool { return c.Env == name.text && !c.Optional }); i >= 0 {
+			i := slices.IndexFunc(p.policy.Credentials, func(c swap.Credential) bool { return c.Env == name.text && !c.Optional })
+			if i >= 0 {
 				return name.text + " holds the placeholder of credential " + p.policy.Credentials[i].Name
 			}
 		}

@@ -88,7 +88,8 @@ func TestAModeThatComesTooLateIsAWarning(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := len(p.Warnings) == 1 && strings.Contains(p.Warnings[0].Error(), "p.rules:2:1: the mode has no effect"); got != warns {
+		got := len(p.Warnings) == 1 && strings.Contains(p.Warnings[0].Error(), "p.rules:2:1: the mode has no effect")
+		if got != warns {
 			t.Errorf("%q: got %v", content, p.Warnings)
 		}
 	}

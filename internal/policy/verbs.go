@@ -53,7 +53,8 @@ func (p *ruleParser) parseVerb(protocol string, item word) (firewall.Pattern, *P
 func verbHint(given string, verbs []string) string {
 	operation := ":" + strings.ToLower(given[strings.IndexByte(given, ':')+1:])
 	same := slices.DeleteFunc(slices.Clone(verbs), func(verb string) bool { return !strings.HasSuffix(strings.ToLower(verb), operation) })
-	if same = slices.Compact(same); len(same) > 0 {
+	same = slices.Compact(same)
+	if len(same) > 0 {
 		return "; did you mean " + strings.Join(same[:min(len(same), 5)], " or ") + "?"
 	}
 	return text.DidYouMean(given, slices.Concat(modes, effects, verbs)...)

@@ -54,7 +54,8 @@ func (l Loader) Watch(ctx context.Context, current *Policy, apply func(*Policy),
 		}
 		now := restamp(loaded)
 		atRest := maps.Equal(now, previous)
-		if previous = now; !atRest || maps.Equal(now, loaded) {
+		previous = now
+		if !atRest || maps.Equal(now, loaded) {
 			continue
 		}
 		if path := beingWritten(now); path != "" {
@@ -67,10 +68,12 @@ func (l Loader) Watch(ctx context.Context, current *Policy, apply func(*Policy),
 		// A policy that has been deleted must not give way to one that may allow more.
 		l.Path, busy = cmp.Or(current.Path, l.Path), false
 		next, err := l.load()
-		if err = cmp.Or(l.pinMissing(next), err, cutShort(current, next), l.Verify(next)); err == nil {
+		err = cmp.Or(l.pinMissing(next), err, cutShort(current, next), l.Verify(next))
+		if err == nil {
 			err = l.PinNew(next)
 		}
-		if loaded, previous = next.stamps, next.stamps; err != nil {
+		loaded, previous = next.stamps, next.stamps
+		if err != nil {
 			reject(err)
 			continue
 		}

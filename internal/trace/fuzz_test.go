@@ -18,7 +18,8 @@ func FuzzRead(f *testing.F) {
 	f.Fuzz(func(t *testing.T, damage string) {
 		found := false
 		for r, err := range ReadStream(strings.NewReader(damage+"\n"+`{"v":1,"kind":"request","host":"last.test"}`), "t") {
-			if _, ofLine := errors.AsType[*LineError](err); !ofLine && (err != nil || r.V != version) {
+			_, ofLine := errors.AsType[*LineError](err)
+			if !ofLine && (err != nil || r.V != version) {
 				t.Fatalf("got %+v, %v", r, err)
 			}
 			found = found || err == nil && r.Host == "last.test"

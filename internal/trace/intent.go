@@ -17,7 +17,8 @@ func Settle(records iter.Seq2[*Record, error]) iter.Seq2[*Record, error] {
 		flush := func() bool {
 			defer clear(open)
 			for _, r := range slices.SortedFunc(maps.Values(open), func(a, b *Record) int { return a.Time.Compare(b.Time) }) {
-				if r.Kind, r.Message = Request, "how it ended is not recorded"; r.Method == "" {
+				r.Kind, r.Message = Request, "how it ended is not recorded"
+				if r.Method == "" {
 					r.Kind = Firewall
 				}
 				if !yield(r, nil) {
@@ -28,7 +29,8 @@ func Settle(records iter.Seq2[*Record, error]) iter.Seq2[*Record, error] {
 		}
 		for r, err := range records {
 			if err == nil && r.Kind == Intent {
-				if open[r.ID] = r; len(open) == maxOpen && !flush() {
+				open[r.ID] = r
+				if len(open) == maxOpen && !flush() {
 					return
 				}
 				continue

@@ -102,7 +102,8 @@ func merge(paths []string, yield func(*Record, error) bool) bool {
 		files = append(files, f)
 	}
 	for {
-		if files = slices.DeleteFunc(files, func(f *fileReader) bool { return f.head == nil }); len(files) == 0 {
+		files = slices.DeleteFunc(files, func(f *fileReader) bool { return f.head == nil })
+		if len(files) == 0 {
 			return true
 		}
 		f := slices.MinFunc(files, func(a, b *fileReader) int { return a.head.Time.Compare(b.head.Time) })
@@ -163,10 +164,12 @@ func (f *fileReader) advance(yield func(*Record, error) bool) bool {
 		}
 		tooLong := len(f.partial) >= maxLine
 		line := bytes.TrimSpace(bytes.TrimPrefix(f.partial, []byte("\ufeff")))
-		if f.partial, f.number = f.partial[:0], f.number+1; len(line) == 0 {
+		f.partial, f.number = f.partial[:0], f.number+1
+		if len(line) == 0 {
 			continue
 		}
-		if f.head, err = parse(line); err == nil {
+		f.head, err = parse(line)
+		if err == nil {
 			return true
 		} else if tooLong {
 			err = fmt.Errorf("the line is longer than the limit of %d MiB", maxLine>>20)

@@ -113,7 +113,8 @@ func TestFollowCrossesRotations(t *testing.T) {
 		if err != nil || r.Status != next {
 			t.Fatalf("want record %d, got %+v, %v", next, r, err)
 		}
-		if next++; next > 500 {
+		next++
+		if next > 500 {
 			cancel()
 		} else {
 			write(t, w, 1, Record{Status: next})

@@ -71,7 +71,8 @@ func Stream(file *os.File, workspace string) *Writer {
 }
 
 func (w *Writer) open(flags int) (err error) {
-	if w.file, err = os.OpenFile(w.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND|flags, 0o600); err != nil {
+	w.file, err = os.OpenFile(w.path, os.O_WRONLY|os.O_CREATE|os.O_APPEND|flags, 0o600)
+	if err != nil {
 		return err
 	}
 	w.size, w.reserve = -1, reserve{}
@@ -181,7 +182,8 @@ func (w *Writer) rotate() error {
 	if err := w.shelve(w.path + older); err != nil {
 		return err
 	}
-	if err := os.Rename(w.path, w.path+older); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	err := os.Rename(w.path, w.path+older)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return errors.Join(w.file.Close(), w.open(noLinks))
@@ -208,7 +210,8 @@ func (w *Writer) shelve(path string) error {
 			break
 		}
 		if i := shelfOf(line); i >= 0 {
-			if batches[i] = append(batches[i], line...); int64(len(batches[i])) >= room/8 {
+			batches[i] = append(batches[i], line...)
+			if int64(len(batches[i])) >= room/8 {
 				flush(i)
 			}
 		}

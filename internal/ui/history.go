@@ -112,7 +112,8 @@ func (h *history) advance(r *reader) {
 		r.before = r.offset
 		line := r.line()
 		h.budget -= len(line)
-		if r.next = parseRecord(line); r.next != nil {
+		r.next = parseRecord(line)
+		if r.next != nil {
 			r.key = keyOf(r.next, line)
 		} else if len(bytes.TrimSpace(line)) > 0 {
 			h.unreadable++

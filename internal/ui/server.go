@@ -67,10 +67,12 @@ func Listen(address string, here *workspace.Workspace, named bool) (*Server, err
 		probe.Close()
 	}
 	s := &Server{here: here, named: named, address: at, token: rand.Text(), ticket: rand.Text()}
-	if s.release, err = uiport.Claim(here.Dirs, at.Port()); err != nil {
+	s.release, err = uiport.Claim(here.Dirs, at.Port())
+	if err != nil {
 		return nil, err
 	}
-	if s.listener, err = net.Listen("tcp", at.String()); err != nil {
+	s.listener, err = net.Listen("tcp", at.String())
+	if err != nil {
 		s.release()
 		return nil, fmt.Errorf("%w; name another port with --listen", err)
 	}

@@ -107,13 +107,15 @@ func TestNoProxyConnectsToThePage(t *testing.T) {
 		client := http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(through)}}
 		for _, host := range []string{s.address.String(), fmt.Sprint("localhost:", s.address.Port()), "routed.test"} {
 			resp := must(client.Get("http://" + host))
-			if body := string(must(io.ReadAll(resp.Body))); resp.StatusCode != 403 || !strings.Contains(body, "verbot's own page") {
+			body := string(must(io.ReadAll(resp.Body)))
+			if resp.StatusCode != 403 || !strings.Contains(body, "verbot's own page") {
 				t.Errorf("%s by %s: %d %s", host, scheme, resp.StatusCode, body)
 			}
 		}
 	}
 	// Connections are accepted in order, so this one comes after any of the proxy's.
-	if resp := must(new(http.Transport).RoundTrip(must(http.NewRequest("GET", s.URL(), nil)))); resp.StatusCode != 200 || counted.accepted.Load() != 1 {
+	resp := must(new(http.Transport).RoundTrip(must(http.NewRequest("GET", s.URL(), nil))))
+	if resp.StatusCode != 200 || counted.accepted.Load() != 1 {
 		t.Errorf("status %d, and %d connections", resp.StatusCode, counted.accepted.Load())
 	}
 }

@@ -134,7 +134,8 @@ func (s *Server) newer(_ context.Context, q query) (p page, err error) {
 		next[path] = end
 		for _, line := range lines {
 			if r := parseRecord(line); r != nil {
-				if key := keyOf(r, line); !p.offer(q.Filter, r, key) && r.ID != "" && r.Kind != trace.Intent {
+				key := keyOf(r, line)
+				if !p.offer(q.Filter, r, key) && r.ID != "" && r.Kind != trace.Intent {
 					p.Gone = append(p.Gone, key)
 				}
 			} else if len(bytes.TrimSpace(line)) > 0 {

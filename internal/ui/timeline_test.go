@@ -27,7 +27,8 @@ func paths(rows []row) (all []string) {
 func pageBack(t *testing.T, s *Server) (rows []row) {
 	for cursor := ""; ; {
 		p := must(s.older(t.Context(), query{Cursor: cursor}))
-		if rows, cursor = append(rows, p.Rows...), p.Older; cursor == "" {
+		rows, cursor = append(rows, p.Rows...), p.Older
+		if cursor == "" {
 			slices.Reverse(rows)
 			return rows
 		}
@@ -52,7 +53,8 @@ func TestEachRecordComesOnceAcrossRotations(t *testing.T) {
 		t.Errorf("followed %d records of %d", len(live), len(want))
 	}
 	kept := must(os.ReadFile(s.here.TracePath + ".refusals"))
-	if back := paths(pageBack(t, s)); len(back) == 0 || !slices.Equal(back, want[len(want)-len(back):]) || !slices.ContainsFunc(back, func(path string) bool {
+	back := paths(pageBack(t, s))
+	if len(back) == 0 || !slices.Equal(back, want[len(want)-len(back):]) || !slices.ContainsFunc(back, func(path string) bool {
 		return strings.Contains(string(kept), `"`+path+`"`)
 	}) {
 		t.Errorf("paging back gave %d records, which are not the latest or have none from the shelf", len(back))
@@ -86,7 +88,8 @@ func TestPagingSettlesIntents(t *testing.T) {
 	allowed := filter{Tag: "allowed"}
 	p := must(s.older(t.Context(), query{Filter: allowed}))
 	w.Write(&trace.Record{Kind: trace.Request, ID: "2", Verdict: "deny"})
-	if next := must(s.newer(t.Context(), query{allowed, p.Newer})); len(p.Rows) != 1 || !slices.Equal(next.Gone, []string{p.Rows[0].Key}) {
+	next := must(s.newer(t.Context(), query{allowed, p.Newer}))
+	if len(p.Rows) != 1 || !slices.Equal(next.Gone, []string{p.Rows[0].Key}) {
 		t.Errorf("%+v, then %+v", p.Rows, next)
 	}
 }
@@ -104,7 +107,8 @@ func TestTornLinesAndPipes(t *testing.T) {
 	}
 	p = must(s.newer(t.Context(), query{Cursor: p.Newer}))
 	fmt.Fprintf(f, line[30:], 2)
-	if p = must(s.newer(t.Context(), query{Cursor: p.Newer})); !slices.Equal(paths(p.Rows), []string{"/2"}) || p.Unreadable != 0 {
+	p = must(s.newer(t.Context(), query{Cursor: p.Newer}))
+	if !slices.Equal(paths(p.Rows), []string{"/2"}) || p.Unreadable != 0 {
 		t.Errorf("%+v", p)
 	}
 }

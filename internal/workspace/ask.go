@@ -92,7 +92,8 @@ func (d Desks) Revoke(id string) (string, error) {
 func (d Desks) byID(o order, unknown string) (string, error) {
 	o.Reply.ID = strings.ToLower(strings.TrimSpace(o.Reply.ID))
 	for _, w := range d {
-		if r, err := w.request(o, orderPatience); !errors.Is(err, ask.ErrUnknown) && !errors.Is(err, errNotRunning) {
+		r, err := w.request(o, orderPatience)
+		if !errors.Is(err, ask.ErrUnknown) && !errors.Is(err, errNotRunning) {
 			return r.Text, err
 		}
 	}

@@ -37,7 +37,8 @@ func (l *layout) addBrowserFiles(trust trustFiles) {
 		addPolicy(dir+"/policies/managed/verbot.json", chromiumPolicies(trust.store))
 	}
 	var hosts []byte
-	if info, err := os.Stat(firefoxPolicy); err == nil && !l.isMachine && info.Mode()&0o004 != 0 {
+	info, err := os.Stat(firefoxPolicy)
+	if err == nil && !l.isMachine && info.Mode()&0o004 != 0 {
 		hosts, _ = os.ReadFile(firefoxPolicy) // Firefox too ignores a file that it cannot read
 	}
 	addPolicy(firefoxPolicy, firefoxPolicies(hosts))

@@ -39,7 +39,8 @@ type parcel struct {
 
 // tell drops a notice that the client has no room for.
 func (c *client) tell(r report) {
-	if isNotice := r.Kind == notice || r.Kind == asked; isNotice && len(c.outbox) >= cap(c.outbox)/2 {
+	isNotice := r.Kind == notice || r.Kind == asked
+	if isNotice && len(c.outbox) >= cap(c.outbox)/2 {
 		return // the other half is kept for reports that change what the client does
 	}
 	select {
@@ -175,7 +176,8 @@ func changedSecret(credentials []swap.Credential, env []string) string {
 			continue
 		}
 		for _, credential := range credentials {
-			if variable, fromEnv := credential.Source.(source.Env); fromEnv && string(variable) == name {
+			variable, fromEnv := credential.Source.(source.Env)
+			if fromEnv && string(variable) == name {
 				return name
 			}
 		}

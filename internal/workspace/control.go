@@ -97,7 +97,8 @@ func (w *Workspace) withSocket(use func(*net.UnixAddr) error) error {
 func (w *Workspace) listen() (l *net.UnixListener, err error) {
 	err = w.withSocket(func(addr *net.UnixAddr) error {
 		_ = os.Remove(addr.Name) // one left from an earlier run; if it stays, listening fails
-		if l, err = net.ListenUnix("unix", addr); err == nil {
+		l, err = net.ListenUnix("unix", addr)
+		if err == nil {
 			l.SetUnlinkOnClose(false)
 		}
 		return err
@@ -107,10 +108,11 @@ func (w *Workspace) listen() (l *net.UnixListener, err error) {
 
 func (w *Workspace) dial() (*clientConn, error) {
 	var conn *net.UnixConn
-	if err := w.withSocket(func(addr *net.UnixAddr) (err error) {
+	err := w.withSocket(func(addr *net.UnixAddr) (err error) {
 		conn, err = net.DialUnix("unix", nil, addr)
 		return err
-	}); err != nil {
+	})
+	if err != nil {
 		return nil, err
 	}
 	return wire.New[report, order](conn), nil
@@ -136,7 +138,8 @@ func (w *Workspace) request(o order, patience time.Duration) (report, error) {
 	defer conn.Close()
 	timeout := time.AfterFunc(patience, func() { conn.Close() })
 	var r report
-	if err = conn.Send(o); err == nil {
+	err = conn.Send(o)
+	if err == nil {
 		r, _, err = conn.Receive()
 	}
 	timedOut := !timeout.Stop()

@@ -113,7 +113,8 @@ func (b *bareProxy) forwardDatabases(host, bundle string) ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		if f.picked[d.At] = l; b.identity != nil {
+		f.picked[d.At] = l
+		if b.identity != nil {
 			b.say("warning: the port of credential %s changes at each start; fix it with --database-port %[1]s=PORT", d.Credential)
 		}
 		go wire.Accept(l, func(conn net.Conn) { b.proxy.ServeForwarded(conn, d.At) })

@@ -53,7 +53,8 @@ func FetchEnv(ctx context.Context, at protocols.Endpoint, passwordFile, envFile 
 	if isSpecial(envFile) {
 		return fmt.Errorf("%s is not a regular file; name one in a folder that can take the certificates too", envFile)
 	}
-	if envFile, err = filepath.Abs(envFile); err != nil {
+	envFile, err = filepath.Abs(envFile)
+	if err != nil {
 		return err
 	}
 	for deadline := time.Now().Add(patience); ; time.Sleep(250 * time.Millisecond) {

@@ -98,13 +98,15 @@ const observing = "WARNING: --observe is on. The rules are NOT enforced: what th
 // start starts the proxy. The caller holds the workspace's lock.
 func (h *host) start(p *policy.Policy) (err error) {
 	tuneRuntime()
-	if h.state, _, err = home.Load[state](h.statePath()); err != nil {
+	h.state, _, err = home.Load[state](h.statePath())
+	if err != nil {
 		return err
 	}
 	if hostpath.Escapes(h.Trace(), h.loader.Project) {
 		return fmt.Errorf("the trace %s passes a link that a guest could have made; name another file", h.Trace())
 	}
-	if h.ca, err = h.identity.newCA(h.Name); err != nil {
+	h.ca, err = h.identity.newCA(h.Name)
+	if err != nil {
 		return err
 	}
 	h.vault = swap.NewVault(h.state.Placeholders, h.sourceFailed)

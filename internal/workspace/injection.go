@@ -97,7 +97,8 @@ func openClassifier(life context.Context, dir string, p *policy.Policy) (injecti
 func (h *host) download(life context.Context, p *policy.Policy) injection.Classify {
 	const alone = "warning: set injection has only its heuristic, and no classifier: %v; set injection-model off says that this is meant"
 	dir, ready := classifier.DefaultDir(h.Dirs), make(chan struct{})
-	if err := classifier.CheckRuntime(dir, p.Host); err != nil && !hostpath.Exists(dir) {
+	err := classifier.CheckRuntime(dir, p.Host)
+	if err != nil && !hostpath.Exists(dir) {
 		h.say(alone, err)
 		return nil
 	}
@@ -141,7 +142,8 @@ type progress struct {
 }
 
 func (p *progress) Write(display []byte) (int, error) {
-	if line := strings.TrimSpace(string(display)); line != "" && time.Since(p.last) > 10*time.Second {
+	line := strings.TrimSpace(string(display))
+	if line != "" && time.Since(p.last) > 10*time.Second {
 		p.last = time.Now()
 		p.say("%s", line)
 	}

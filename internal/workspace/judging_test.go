@@ -12,13 +12,14 @@ import (
 
 func TestOneContextCannotWaiveAnothersCertificateCheck(t *testing.T) {
 	dir := t.TempDir()
-	if err := os.WriteFile(dir+"/kubeconfig", []byte(`clusters:
+	err := os.WriteFile(dir+"/kubeconfig", []byte(`clusters:
 - {name: strict, cluster: {server: "https://k8s.test"}}
 - {name: lax, cluster: {server: "https://k8s.test", insecure-skip-tls-verify: true}}
 contexts:
 - {name: strict, context: {cluster: strict}}
 - {name: lax, context: {cluster: lax}}
-`), 0o600); err != nil {
+`), 0o600)
+	if err != nil {
 		t.Fatal(err)
 	}
 	t.Setenv("KUBECONFIG", dir+"/kubeconfig")

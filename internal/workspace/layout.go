@@ -85,7 +85,8 @@ func (h *host) layOut(isMachine bool) (*layout, error) {
 // restrict takes back what the mounts would show of secrets, or let the guest write. private is to be hidden too.
 func (h *host) restrict(l *layout, p *policy.Policy, private []string) {
 	for _, share := range p.Shares {
-		if path := hostpath.Real(share.Path); !share.Writable && hostpath.Within(path, l.writable...) {
+		path := hostpath.Real(share.Path)
+		if !share.Writable && hostpath.Within(path, l.writable...) {
 			l.survey.Restrict(path, vm.ReadOnly)
 		}
 	}
@@ -114,7 +115,8 @@ func (l *layout) addFolders(proj project.Project, shares []policy.Share) (shared
 	l.writable = proj.Folders()
 	for _, share := range shares {
 		if path := hostpath.Real(share.Path); share.Writable {
-			if sharedWritable = append(sharedWritable, path); !hostpath.Within(path, l.writable...) {
+			sharedWritable = append(sharedWritable, path)
+			if !hostpath.Within(path, l.writable...) {
 				l.writable = append(l.writable, path)
 			}
 		}

@@ -56,7 +56,8 @@ func promptFor(w *Workspace, q ask.Question, waiting int) *terminal.Prompt {
 	p.Footer = fmt.Sprintf("With no answer, it is refused at %s. Elsewhere: verbot ask allow %s", q.Expires.Format(time.TimeOnly), q.ID)
 	p.Choices = []terminal.Choice{{Key: 'y', Label: "allow once", Choose: yes}, {Key: 'n', Label: "deny", Choose: no}}
 	for i, scope := range []ask.Scope{ask.Resource, ask.Rule} {
-		if covers, first := q.Covers[scope], byte('1'+3*i); covers != "" {
+		covers, first := q.Covers[scope], byte('1'+3*i)
+		if covers != "" {
 			p.Choices = append(p.Choices,
 				terminal.Choice{Key: first, Label: "for 5 minutes", Choose: reply(true, ask.FiveMinutes, scope), Heading: "Or allow " + covers + ":"},
 				terminal.Choice{Key: first + 1, Label: "for 1 hour", Choose: reply(true, ask.Hour, scope)},

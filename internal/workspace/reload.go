@@ -43,11 +43,13 @@ func (h *host) prepare(p *policy.Policy) (_ *candidate, err error) {
 		next.forProxy.Firewall = p.Firewall.Observing()
 	}
 	var discard func()
-	if next.screener, discard, err = h.screening.prepare(h, p, next.forProxy); err != nil {
+	next.screener, discard, err = h.screening.prepare(h, p, next.forProxy)
+	if err != nil {
 		return nil, err
 	}
 	undo = append(undo, discard)
-	if next.forProxy.Parent, err = parentOf(p, h.vault); err != nil {
+	next.forProxy.Parent, err = parentOf(p, h.vault)
+	if err != nil {
 		return nil, err
 	}
 	if !h.hasTrace() {

@@ -66,7 +66,8 @@ func (s *seals) lift(proj project.Project) (err error) {
 // guardInputs keeps the guest from changing what the host reads or runs for a policy, and the links on the way there.
 func (l *layout) guardInputs(p *policy.Policy, restrict func(path string, access vm.Access)) {
 	inputs := p.SourceFiles()
-	if model := p.Injection.Model; p.Injection.Mode != "" && model != "" && model != policy.NoModel {
+	model := p.Injection.Model
+	if p.Injection.Mode != "" && model != "" && model != policy.NoModel {
 		inputs = append(inputs, model)
 	}
 	for _, path := range inputs {

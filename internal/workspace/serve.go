@@ -81,7 +81,8 @@ func (w *Workspace) Serve(ctx context.Context, options ServeOptions) error {
 	}
 	var monitor net.Listener
 	if b.Monitor != "" {
-		if monitor, err = net.Listen("tcp", b.Monitor); err != nil {
+		monitor, err = net.Listen("tcp", b.Monitor)
+		if err != nil {
 			return fmt.Errorf("--monitor: %w", err)
 		}
 		defer monitor.Close()
@@ -130,7 +131,8 @@ func (b *bareProxy) configure() (err error) {
 		b.trace = trace.Stream(os.Stdout, b.Name)
 	}
 	if b.IdentityFile != "" {
-		if b.identity, err = readIdentity(b.IdentityFile); err != nil {
+		b.identity, err = readIdentity(b.IdentityFile)
+		if err != nil {
 			return err
 		}
 		b.password = fmt.Sprintf("%.16x", b.identity.derive("password"))

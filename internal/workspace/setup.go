@@ -107,7 +107,8 @@ func (b *bareProxy) writeEnv() (err error) {
 	prefix, direct := b.path("proxy"), b.EnvFile == "" || isSpecial(b.EnvFile)
 	if !direct {
 		// Beside the env file, which is what a container gets to see.
-		if prefix, err = filepath.Abs(b.EnvFile); err != nil {
+		prefix, err = filepath.Abs(b.EnvFile)
+		if err != nil {
 			return err
 		}
 	}
@@ -140,7 +141,8 @@ func (b *bareProxy) withdrawEnv() {
 	if isSpecial(b.EnvFile) {
 		return
 	}
-	if old, _ := os.ReadFile(b.EnvFile); strings.HasPrefix(strings.Replace(string(old), "'", "", 1), "export HTTPS_PROXY=http://verbot:") {
+	old, _ := os.ReadFile(b.EnvFile)
+	if strings.HasPrefix(strings.Replace(string(old), "'", "", 1), "export HTTPS_PROXY=http://verbot:") {
 		_ = os.Remove(b.EnvFile) // writeEnv reports a folder that cannot be written
 	}
 }

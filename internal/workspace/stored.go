@@ -42,7 +42,8 @@ func List(dirs home.Dirs) ([]Summary, error) {
 	all, err := stored(dirs)
 	var list []Summary
 	for _, w := range all {
-		if last, found, damage := home.Load[state](w.statePath()); found || damage != nil {
+		last, found, damage := home.Load[state](w.statePath())
+		if found || damage != nil {
 			list = append(list, Summary{Name: w.Name, State: w.askState(statusPatience), Project: last.Project})
 		}
 	}

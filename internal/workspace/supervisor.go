@@ -113,13 +113,15 @@ func (s *supervisor) open(ctx, starting context.Context) (err error) {
 	if err := s.start(p); err != nil {
 		return err
 	}
-	if s.layout, err = s.layOut(from != nil); err != nil {
+	s.layout, err = s.layOut(from != nil)
+	if err != nil {
 		return err
 	}
 	for _, warning := range s.layout.warnings {
 		s.say("warning: %s", warning)
 	}
-	if s.keeper, err = s.layout.survey.Keep(); err != nil {
+	s.keeper, err = s.layout.survey.Keep()
+	if err != nil {
 		return err
 	}
 	s.layout.Guards, s.layout.Handle = s.keeper.Guards(), s.handle
@@ -146,7 +148,8 @@ func (s *supervisor) startGuest(ctx context.Context, from *image.Image, prepared
 		s.guest, err = prepared.Start(s.layout.Spec)
 		return err
 	}
-	if s.guest, err = s.boot(ctx, from); err != nil {
+	s.guest, err = s.boot(ctx, from)
+	if err != nil {
 		return err
 	}
 	return s.guest.Guard(s.keeper.Guards()) // those that the host has taken off in the seconds of the boot

@@ -37,7 +37,8 @@ func (t *tally) add(r *trace.Record) {
 	if r.Kind != trace.Request && r.Kind != trace.Firewall || r.Quiet {
 		return
 	}
-	if t.requests++; t.hosts == nil {
+	t.requests++
+	if t.hosts == nil {
 		t.hosts, t.refusals = map[string]bool{}, map[refusalKind]*refusalCount{}
 	}
 	if len(t.hosts) < maxTallied {
@@ -54,7 +55,8 @@ func (t *tally) add(r *trace.Record) {
 	kind := refusalKind{protocols.Endpoint{Host: r.Host, Port: r.Port}.String(), r.Rule, r.Suggestion, r.DeniedBy}
 	if t.refusals[kind] == nil && len(t.refusals) < maxTallied {
 		first := "a connection"
-		if i := slices.IndexFunc(r.Actions, func(a protocols.Action) bool { return a.Effect != protocols.Read }); len(r.Actions) > 0 {
+		i := slices.IndexFunc(r.Actions, func(a protocols.Action) bool { return a.Effect != protocols.Read })
+		if len(r.Actions) > 0 {
 			first = r.Actions[max(i, 0)].String()
 		}
 		t.refusals[kind] = &refusalCount{refusalKind: kind, first: text.Clip(first, 120), order: len(t.refusals)}

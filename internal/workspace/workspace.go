@@ -125,7 +125,8 @@ func (w *Workspace) lock() (*os.File, error) {
 		return nil, err
 	}
 	if err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		if f.Close(); errors.Is(err, syscall.EWOULDBLOCK) {
+		f.Close()
+		if errors.Is(err, syscall.EWOULDBLOCK) {
 			return nil, fmt.Errorf("workspace %s %w", w.Name, errRunning)
 		}
 		return nil, err

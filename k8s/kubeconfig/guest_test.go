@@ -16,7 +16,8 @@ func TestContextsOfOneNameStayApart(t *testing.T) {
 		t.Fatalf("got %+v, %v", config, err)
 	}
 	for name, credential := range map[string]string{"default": "dev", "prod": "prod", "lab-2": "lab", "lab": "other"} {
-		if c := config.Contexts[name]; c == nil || config.Clusters[c.Cluster].Server != "https://"+credential || config.AuthInfos[c.AuthInfo].Token != credential {
+		c := config.Contexts[name]
+		if c == nil || config.Clusters[c.Cluster].Server != "https://"+credential || config.AuthInfos[c.AuthInfo].Token != credential {
 			t.Errorf("context %s is not that of credential %s", name, credential)
 		}
 	}

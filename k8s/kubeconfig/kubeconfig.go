@@ -82,7 +82,8 @@ func Load(file, name string) (*Context, error) {
 
 func readFiles(files []string) (*api.Config, error) {
 	for _, path := range files {
-		if info, err := os.Stat(path); err == nil && path != os.DevNull && !info.Mode().IsRegular() {
+		info, err := os.Stat(path)
+		if err == nil && path != os.DevNull && !info.Mode().IsRegular() {
 			return nil, fmt.Errorf("%s is not a regular file", path)
 		} else if err == nil && info.Size() > maxFile {
 			return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, maxFile>>20)
@@ -139,20 +140,25 @@ func (c *Context) readCluster() (err error) {
 	if !strings.Contains(server, "://") {
 		server = "https://" + server
 	}
-	if c.Server, err = url.Parse(strings.TrimRight(server, "/")); err != nil || c.Server.User != nil {
+	c.Server, err = url.Parse(strings.TrimRight(server, "/"))
+	if err != nil || c.Server.User != nil {
 		return fmt.Errorf("the server of context %q is not a plain URL", c.Name)
 	}
 	port := map[string]uint16{"http": 80, "https": 443}[c.Server.Scheme]
-	if c.At, err = protocols.ParseEndpoint(c.Server.Host, port); err != nil || port == 0 {
+	c.At, err = protocols.ParseEndpoint(c.Server.Host, port)
+	if err != nil || port == 0 {
 		return fmt.Errorf("the server of context %q is not an http or https URL with a valid host", c.Name)
 	}
-	if path := c.Cluster.CertificateAuthority; path != "" && len(c.Cluster.CertificateAuthorityData) == 0 {
-		if c.Cluster.CertificateAuthorityData, err = readText(path); err != nil {
+	path := c.Cluster.CertificateAuthority
+	if path != "" && len(c.Cluster.CertificateAuthorityData) == 0 {
+		c.Cluster.CertificateAuthorityData, err = readText(path)
+		if err != nil {
 			return fmt.Errorf("the certificate authority of context %q cannot be read: %w", c.Name, err)
 		}
 	}
 	if data := c.Cluster.CertificateAuthorityData; len(data) > 0 {
-		if c.CAs, err = cert.ParseCertsPEM(data); err != nil {
+		c.CAs, err = cert.ParseCertsPEM(data)
+		if err != nil {
 			return fmt.Errorf("the certificate authority of context %q is not a PEM certificate", c.Name)
 		}
 	}

@@ -42,7 +42,8 @@ func (c *Context) Read(ctx context.Context) (v swap.Value, err error) {
 	case c.HasPlugin():
 		return c.runPlugin(ctx)
 	case u.TokenFile != "":
-		if v, err = (source.File{Path: u.TokenFile, Host: c.Host}).Read(ctx); err != nil && u.Token != "" {
+		v, err = (source.File{Path: u.TokenFile, Host: c.Host}).Read(ctx)
+		if err != nil && u.Token != "" {
 			v, err = swap.Value{Secret: swap.NewSecret(u.Token)}, nil
 		}
 		v.Expires = time.Now().Add(time.Minute) // as in client-go, since such a file is rotated
@@ -77,7 +78,8 @@ func withCertificate(v swap.Value, chain, key []byte) (swap.Value, error) {
 	if err != nil {
 		return v, fmt.Errorf("the client certificate cannot be used: %w", err)
 	}
-	if v.Certificate = &certificate; v.Expires.IsZero() {
+	v.Certificate = &certificate
+	if v.Expires.IsZero() {
 		v.Expires = certificate.Leaf.NotAfter
 	}
 	return v, nil

@@ -85,7 +85,8 @@ func (a *answers) announce(reference string) {
 	}
 	// No stream speaks for another host, or for a server that has pins and rules of its own.
 	to, err := protocols.EndpointOf(u)
-	if path := u.EscapedPath(); err == nil && to.Canonical() == a.r.To.Canonical() && (bare(path) == bare(a.r.Path) || !a.isKnown(to, path)) {
+	path := u.EscapedPath()
+	if err == nil && to.Canonical() == a.r.To.Canonical() && (bare(path) == bare(a.r.Path) || !a.isKnown(to, path)) {
 		a.at.session = u.RequestURI()
 		context.AfterFunc(a.ctx, a.Sessions.announce(endpointKey(to, path, u.RawQuery), a.at))
 	}

@@ -74,7 +74,8 @@ func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) (er
 	case (command == "") == (server.URL == ""):
 		return fmt.Errorf(`credential %s needs either url=https://HOST/PATH, or command="COMMAND" for a server that runs on the host`, c.Name)
 	case command != "":
-		if server.Program, err = parseProgram(cfg, s, c); err != nil {
+		server.Program, err = parseProgram(cfg, s, c)
+		if err != nil {
 			return err
 		}
 		// The credential itself becomes the key by which the proxy reaches the program.
@@ -84,7 +85,8 @@ func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) (er
 	case s.Option("secrets") != "":
 		return spec.ErrorAt("secrets", "secrets= goes with command=; a server at a URL takes one token, from from=")
 	}
-	if server.location, err = parseURL(server.URL); err != nil {
+	server.location, err = parseURL(server.URL)
+	if err != nil {
 		return &spec.WordError{Word: "url", Err: err}
 	}
 	server.location.Program, server.Login = command, c.Source == nil
@@ -176,7 +178,8 @@ func parseSecrets(s spec.Statement, secrets map[string]swap.Source) (err error) 
 		if !source.IsVariable(variable) || secrets[variable] != nil {
 			return errors.New("secrets= names each variable once, with its source, as in secrets=API_KEY=keyring:api,DB_URL=env:DB_URL")
 		}
-		if secrets[variable], err = s.Source(from); err != nil {
+		secrets[variable], err = s.Source(from)
+		if err != nil {
 			return err
 		}
 	}

@@ -30,7 +30,8 @@ func FuzzDecode(f *testing.F) {
 		if len(actions) == 0 || calls && testreq.OnlyReads(actions) {
 			t.Errorf("got %v", actions)
 		}
-		if _, refusal := d.Refuse(r, protocols.Refusal{Status: 403, Message: "no"}, http.Header{}); !json.Valid(refusal) {
+		_, refusal := d.Refuse(r, protocols.Refusal{Status: 403, Message: "no"}, http.Header{})
+		if !json.Valid(refusal) {
 			t.Errorf("the refusal is %q", refusal)
 		}
 	})
@@ -42,7 +43,8 @@ func FuzzEvents(f *testing.F) {
 	f.Fuzz(func(t *testing.T, stream string) {
 		shout := func(e event) []byte { return bytes.ToUpper(e.data) }
 		whole, _ := io.ReadAll(newEventFilter(t.Context(), strings.NewReader(stream), shout))
-		if split, _ := io.ReadAll(newEventFilter(t.Context(), iotest.OneByteReader(strings.NewReader(stream)), shout)); !bytes.Equal(whole, split) {
+		split, _ := io.ReadAll(newEventFilter(t.Context(), iotest.OneByteReader(strings.NewReader(stream)), shout))
+		if !bytes.Equal(whole, split) {
 			t.Errorf("whole, it is %q; split, %q", whole, split)
 		}
 	})

@@ -80,7 +80,8 @@ func (d *Decoder) action(at place, m message) protocols.Action {
 	case m.method == callTool:
 		return d.call(at, m.tool)
 	}
-	if _, known := methods[m.method]; known && !strings.HasPrefix(m.method, ownVerbs) {
+	_, known := methods[m.method]
+	if known && !strings.HasPrefix(m.method, ownVerbs) {
 		return at.method(m.method)
 	}
 	a := at.Action
@@ -131,7 +132,8 @@ func (*Decoder) Refuse(r *protocols.Request, why protocols.Refusal, h http.Heade
 	var batch []failure
 	body, _ := protocols.ParseJSON(r.Body) // what cannot be read has no id
 	for item := range body.Batch() {
-		if id := item.Get("id"); idKey(id) != "" && item.Get("method") != nil && len(batch) < maxBatch {
+		id := item.Get("id")
+		if idKey(id) != "" && item.Get("method") != nil && len(batch) < maxBatch {
 			answer.ID = json.RawMessage(id)
 			batch = append(batch, answer)
 		}

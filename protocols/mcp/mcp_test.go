@@ -96,7 +96,8 @@ func TestRefuse(t *testing.T) {
 		`[{"id":"a","method":"x"},{"method":"y"}]`: `[{"jsonrpc":"2.0","id":"a",` + failed + `]`,
 		`{`: `{"jsonrpc":"2.0","id":null,` + failed,
 	} {
-		if status, got := testDecoder().Refuse(testreq.Parse("POST h/mcp | <"+body), protocols.Refusal{Status: 403, Message: "no"}, http.Header{}); status != 403 || string(got) != want {
+		status, got := testDecoder().Refuse(testreq.Parse("POST h/mcp | <"+body), protocols.Refusal{Status: 403, Message: "no"}, http.Header{})
+		if status != 403 || string(got) != want {
 			t.Errorf("%s: got %d %s", body, status, got)
 		}
 	}
@@ -120,7 +121,8 @@ func TestEventsInEveryForm(t *testing.T) {
 	for _, end := range []string{"\n", "\r\n", "\r"} {
 		in := "\ufeff: alive\n\nid: 7\ndata:" + strings.Replace(listed, `,"result"`, ",\ndata: \"result\"", 1) + "\nevent: message\n\ndata: other\n\n"
 		want := ": alive\n\nid: 7\nevent: message\ndata: " + strings.Replace(trimmed, `,"result"`, ",\ndata: \"result\"", 1) + "\n\ndata: other\n\n"
-		if got := stream(t.Context(), testDecoder(), "POST h/mcp | <"+list, strings.ReplaceAll(in, "\n", end)); got != want {
+		got := stream(t.Context(), testDecoder(), "POST h/mcp | <"+list, strings.ReplaceAll(in, "\n", end))
+		if got != want {
 			t.Errorf("with %q:\n got %q\nwant %q", end, got, want)
 		}
 	}
@@ -145,10 +147,12 @@ func TestLargeEventsTakeTurns(t *testing.T) {
 			second <- got
 		}()
 		synctest.Wait()
-		if got, _ := io.ReadAll(open(small)); len(second) > 0 || string(got) != small {
+		got, _ := io.ReadAll(open(small))
+		if len(second) > 0 || string(got) != small {
 			t.Errorf("during a turn, %d large events passed, and a small one became %q", len(second), got)
 		}
-		if _, err := io.CopyN(io.Discard, first, int64(len(large))); err != nil || first.out.Cap() > smallEvent {
+		_, err := io.CopyN(io.Discard, first, int64(len(large)))
+		if err != nil || first.out.Cap() > smallEvent {
 			t.Errorf("after its large event, a stream has the error %v, and keeps %d bytes", err, first.out.Cap())
 		}
 		if got := <-second; string(got) != large {
@@ -191,7 +195,8 @@ func TestASessionDoesNotBorrowThePinsOfAnotherMode(t *testing.T) {
 	}
 	stream(t.Context(), d, "POST h/mcp?read_only=1 | Mcp-Session-Id: mild | <"+list, "data: "+listed+"\n\n")
 	for session, want := range map[string]string{"full": "look /mcp (unknown)", "mild": "look /mcp (read)"} {
-		if got := testreq.Decoded(d, testreq.Parse("POST h/mcp?read_only=1 | Mcp-Session-Id: "+session+" | <"+call("look"))); got != want {
+		got := testreq.Decoded(d, testreq.Parse("POST h/mcp?read_only=1 | Mcp-Session-Id: "+session+" | <"+call("look")))
+		if got != want {
 			t.Errorf("in the %s session: %s", session, got)
 		}
 	}
@@ -219,7 +224,8 @@ func TestHintsHaveTheDefaultsOfTheSpecification(t *testing.T) {
 	for _, annotations := range []string{`null`, `{"readOnlyHint":"true"}`, `{"destructiveHint":false}`, `{"readOnlyHint":true,"destructiveHint":true}`} {
 		got = append(got, hintsOf(protocols.JSON(`{"annotations":`+annotations+`}`)).Effect())
 	}
-	if want := []protocols.Effect{protocols.Destructive, protocols.Destructive, protocols.Write, protocols.Read}; !slices.Equal(got, want) {
+	want := []protocols.Effect{protocols.Destructive, protocols.Destructive, protocols.Write, protocols.Read}
+	if !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

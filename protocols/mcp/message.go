@@ -82,7 +82,8 @@ func readMessages(r *protocols.Request) (messages []message, err error) {
 
 func checkEncoding(r *protocols.Request) error {
 	// Other codings have no signature, so the same bytes could be JSON to a server that ignores the header.
-	if coding := strings.ToLower(strings.Join(r.Header["Content-Encoding"], ",")); r.Partial || !slices.Contains([]string{"", "identity", "gzip"}, coding) {
+	coding := strings.ToLower(strings.Join(r.Header["Content-Encoding"], ","))
+	if r.Partial || !slices.Contains([]string{"", "identity", "gzip"}, coding) {
 		return errors.New("its body is incomplete, or compressed with something other than gzip")
 	}
 	kinds, err := r.TextTypes()
@@ -159,7 +160,8 @@ func checkHeaders(r *protocols.Request, m message, params protocols.JSON) error 
 func unwrap(value string) string {
 	encoded, starts := strings.CutPrefix(value, "=?base64?")
 	encoded, ends := strings.CutSuffix(encoded, "?=")
-	if plain, err := base64.StdEncoding.DecodeString(encoded); starts && ends && err == nil {
+	plain, err := base64.StdEncoding.DecodeString(encoded)
+	if starts && ends && err == nil {
 		return string(plain)
 	}
 	return value

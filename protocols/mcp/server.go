@@ -53,7 +53,8 @@ type place struct {
 
 // locate finds a request's place, and reports whether an MCP server is known to be there.
 func (d *Decoder) locate(r *protocols.Request) (at place, known bool) {
-	if at, known = d.Sessions.announced(r); known {
+	at, known = d.Sessions.announced(r)
+	if known {
 		return at, true
 	}
 	head := *r

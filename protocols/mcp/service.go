@@ -31,7 +31,8 @@ func (s *service) Prepare(cfg *spec.Config, routes protocols.Routes, trust map[p
 	}
 	programs := programsOf(cfg)
 	if s.programs == nil && programs != nil {
-		if s.programs, err = mcphost.Start(s.Guard, s.Warn); err != nil {
+		s.programs, err = mcphost.Start(s.Guard, s.Warn)
+		if err != nil {
 			return fmt.Errorf("the MCP servers of the host cannot be served: %w", err)
 		}
 	}

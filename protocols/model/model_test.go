@@ -145,7 +145,8 @@ func TestCarriesGoesByMethodAndPath(t *testing.T) {
 		"GET gw.test/v1/messages": false, "POST api.openai.com/v1/files": false, "POST gw.test/messages": false, "UPGRADE gw.test/chat": false,
 	} {
 		r := request(line, "")
-		if d := (Decoder{}); d.MayHaveToolResults(r) != want || d.JudgesMessages(r) != (want && r.Upgrade() != "") {
+		d := (Decoder{})
+		if d.MayHaveToolResults(r) != want || d.JudgesMessages(r) != (want && r.Upgrade() != "") {
 			t.Errorf("%s: carries %v, converses %v", line, d.MayHaveToolResults(r), d.JudgesMessages(r))
 		}
 	}
@@ -179,7 +180,8 @@ func sides(marked string) (sent, withheld string) {
 		before, rest, _ := strings.Cut(marked, "«")
 		inside, after, more := strings.Cut(rest, "»")
 		old, with, _ := strings.Cut(inside, "|")
-		if sent, withheld, marked = sent+before+old, withheld+before+with, after; !more {
+		sent, withheld, marked = sent+before+old, withheld+before+with, after
+		if !more {
 			return sent, withheld
 		}
 	}
@@ -230,11 +232,13 @@ func TestRefusalsHaveTheFormOfTheirAPI(t *testing.T) {
 		chats:    `{"error":{"type":"permission_error","message":"no"}}`,
 		generate: `{"error":{"code":403,"status":"PERMISSION_DENIED","message":"no"}}`,
 	} {
-		if status, body := (Decoder{}).Refuse(request(line, ""), why, http.Header{}); status != why.Status || string(body) != want {
+		status, body := (Decoder{}).Refuse(request(line, ""), why, http.Header{})
+		if status != why.Status || string(body) != want {
 			t.Errorf("%s: got %d %s", line, status, body)
 		}
 	}
-	if got := (Decoder{}).RefuseMessage(request(frame, ""), why); string(got) != `{"type":"error","status":400,"error":{"type":"permission_error","message":"no"}}` {
+	got := (Decoder{}).RefuseMessage(request(frame, ""), why)
+	if string(got) != `{"type":"error","status":400,"error":{"type":"permission_error","message":"no"}}` {
 		t.Errorf("got %s", got)
 	}
 }
@@ -261,10 +265,12 @@ func FuzzDecode(f *testing.F) {
 		for i := range all {
 			all[i] = i
 		}
-		if r.Body, err = d.Withhold(r, all, `"`); err != nil {
+		r.Body, err = d.Withhold(r, all, `"`)
+		if err != nil {
 			t.Fatal(err)
 		}
-		if spans, err = d.ToolResults(r); err != nil {
+		spans, err = d.ToolResults(r)
+		if err != nil {
 			t.Fatal(err)
 		}
 		for _, s := range spans {

@@ -68,7 +68,8 @@ func (c *chat) declarations(v value) {
 			}
 		}
 	}
-	if stored := cmp.Or(v.get("agent"), v.get("agent_reference")); stored.is('{') || v.get("prompt").is('{') {
+	stored := cmp.Or(v.get("agent"), v.get("agent_reference"))
+	if stored.is('{') || v.get("prompt").is('{') {
 		for _, verb := range []string{verbSearch, verbFetch, verbConnector} {
 			a := action(verb, c.model)
 			a.Assumed, a.MayTouchAny, a.Note = true, true, "a stored prompt or agent may hold any tool"
@@ -136,7 +137,8 @@ func (c *chat) strange(tool string) {
 
 // container reads where a shell or an interpreter runs.
 func (c *chat) container(v value) {
-	switch kind, network := v.kind(), v.get("network_policy"); {
+	kind, network := v.kind(), v.get("network_policy")
+	switch {
 	case v.is('"'), kind == "container_reference":
 		c.may(verbFetch, "a container that exists already may have network access")
 	case network.present() && network.kind() != "disabled":
@@ -158,7 +160,8 @@ func (c *chat) connectors(list value) {
 				c.add(connector(address.text()))
 			}
 		}
-		if id := cmp.Or(v.get("connector_id"), v.get("tunnel_id")).text(); id != "" || !named {
+		id := cmp.Or(v.get("connector_id"), v.get("tunnel_id")).text()
+		if id != "" || !named {
 			a := action(verbConnector, id)
 			if !connectorID().MatchString(id) {
 				a.Resource, a.MayTouchAny = noModel, true
@@ -189,7 +192,8 @@ func connector(address string) protocols.Action {
 	if strings.Contains(host, ":") {
 		host = "[" + host + "]"
 	}
-	if port := strings.TrimLeft(u.Port(), "0"); port != "" && u.Scheme+port != "https443" && u.Scheme+port != "http80" {
+	port := strings.TrimLeft(u.Port(), "0")
+	if port != "" && u.Scheme+port != "https443" && u.Scheme+port != "http80" {
 		host += ":" + port
 	}
 	a.Resource = u.Scheme + "://" + host

@@ -228,7 +228,8 @@ func (c *call) indexesBeside(project string) (all []place) {
 		}
 	}
 	all = all[:min(len(all), 2)]
-	if n := len(whole); n > 1 && normalised(whole[n-2]) == project && c.isSurelyPython() { // it lies in its project's page
+	n := len(whole)
+	if n > 1 && normalised(whole[n-2]) == project && c.isSurelyPython() { // it lies in its project's page
 		all = append(all, placeOf(c.To, whole[:n-2]...))
 	}
 	return slices.Compact(all)

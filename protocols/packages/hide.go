@@ -189,7 +189,8 @@ func asHTML(files protocols.JSON) []byte {
 	page := []byte("<!DOCTYPE html>\n<html><body>\n")
 	for f := range files.Items() {
 		link, attributes := f.Get("url").Text(), ""
-		if sum := f.Get("hashes", "sha256").Text(); sum != "" && !strings.Contains(link, "#") {
+		sum := f.Get("hashes", "sha256").Text()
+		if sum != "" && !strings.Contains(link, "#") {
 			link += "#sha256=" + sum
 		}
 		for _, name := range []string{"requires-python", "yanked"} {
@@ -214,7 +215,8 @@ func (d *Decoder) hideInHTML(ctx context.Context, c *call, page []byte, m protoc
 			if token.Data != "a" || attribute.Key != "href" {
 				continue
 			}
-			if link, err := url.Parse(attribute.Val); err == nil && pythonName().MatchString(path.Base(link.Path)) {
+			link, err := url.Parse(attribute.Val)
+			if err == nil && pythonName().MatchString(path.Base(link.Path)) {
 				file = path.Base(link.Path)
 				files = append(files, file)
 				d.dates.noteLink(c.index(), c.file(), attribute.Val)

@@ -164,7 +164,8 @@ func (c *call) crates(path []string) []protocols.Action {
 		// The body starts with the length of its metadata.
 		if len(c.Body) >= 4 {
 			metadata, _ := protocols.ParseJSON(c.Body[4:min(4+int(binary.LittleEndian.Uint32(c.Body)), len(c.Body))])
-			if names := metadata.Named("name"); len(names) == 1 && names[0].Text() != "" {
+			names := metadata.Named("name")
+			if len(names) == 1 && names[0].Text() != "" {
 				return c.does("publish", names[0].Text())
 			}
 		}

@@ -48,7 +48,8 @@ func checkPattern(p protocols.Pattern) *protocols.Mismatch {
 		}
 		return protocols.Unlikely("an artifact of Maven's goes by its path", folder+"/**")
 	}
-	if first, rest, more := strings.Cut(p.Glob, "/"); more && strings.Contains(first, ".") && strings.EqualFold(first, p.Host) && p.Restricts {
+	first, rest, more := strings.Cut(p.Glob, "/")
+	if more && strings.Contains(first, ".") && strings.EqualFold(first, p.Host) && p.Restricts {
 		return protocols.Unlikely("the registry is the rule's host, and no part of a package's name", rest)
 	}
 	return nil

@@ -129,7 +129,8 @@ func (c *call) isSurelyPython() bool {
 // where a Maven repository's own path ends and the group begins.
 func (c *call) readings(r reputation.Release) (all []reputation.Release) {
 	names := []string{r.Name}
-	if n := len(c.path); r.Kind == "maven" && c.kind == "" && !c.is("maven2") && !c.is("m2") {
+	n := len(c.path)
+	if r.Kind == "maven" && c.kind == "" && !c.is("maven2") && !c.is("m2") {
 		for i := max(n-3-maxGroup, 1); i < n-3; i++ {
 			names = append(names, strings.Join(c.path[i:n-3], ".")+":"+c.path[n-3])
 		}
@@ -159,7 +160,8 @@ func (c *call) release() reputation.Release {
 		start := max(slices.IndexFunc(before, func(s string) bool { return strings.Contains(s, ".") }), 0)
 		return reputation.Release{Kind: "golang", Name: moduleName(before[start:]), Version: version}
 	}
-	if r, _ := pythonRelease(file); r.Kind != "" && c.fits("pypi") && (c.isSurelyPython() || c.inFolder("packages", "files")) {
+	r, _ := pythonRelease(file)
+	if r.Kind != "" && c.fits("pypi") && (c.isSurelyPython() || c.inFolder("packages", "files")) {
 		return r
 	}
 	switch m := crateName().FindStringSubmatch(file); {

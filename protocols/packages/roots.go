@@ -81,7 +81,8 @@ func (c *call) hasPlainPath() bool {
 func withoutRoot(path, roots []string) []string {
 	longest := 0
 	for _, root := range roots {
-		if segments, _ := protocols.Segments(root); protocols.StartsWith(path, segments...) && !slices.Contains(segments, "simple") {
+		segments, _ := protocols.Segments(root)
+		if protocols.StartsWith(path, segments...) && !slices.Contains(segments, "simple") {
 			longest = max(longest, len(segments))
 		}
 	}
@@ -129,14 +130,16 @@ func (c *call) cutManager() bool {
 		return true
 	}
 	word, at := c.word, c.mount()
-	switch first, second := word(at), word(at+1); {
+	first, second := word(at), word(at+1)
+	switch {
 	case second == "", second == "-" && word(at+2) != "", // npm has packages of these names
 		len(c.path) == 2 && (second == "latest" || second[0] >= '0' && second[0] <= '9'):
 		return false
 	case first == "api" && second == "packages": // Gitea's, with an owner and a kind
 		return cut(at+4, kindOf(word(at+3)), "")
 	case first == "api" && second == "v4": // GitLab's
-		if m := gitlabRoot().FindStringSubmatch(c.Path); m != nil && m[2] != "protection" && depth(m[1]) == at {
+		m := gitlabRoot().FindStringSubmatch(c.Path)
+		if m != nil && m[2] != "protection" && depth(m[1]) == at {
 			return cut(depth(m[0]), kindOf(m[2]), "")
 		}
 		return cut(at, "", other)

@@ -109,11 +109,13 @@ func TestLargeListsTakeTurns(t *testing.T) {
 		m := pages{bodies: map[string]string{"/small": fmt.Sprintf(list, ""), "/large": fmt.Sprintf(list, strings.Repeat("a", smallList))}}
 		d := &Decoder{MinAge: time.Hour}
 		end, _ := largeLists.Take(t.Context())
-		if small, large := refusedBy(d, "/small/-/small-1.0.0.tgz", m), refusedBy(d, "/large/-/large-1.0.0.tgz", m); small != "" || large != byAge {
+		small, large := refusedBy(d, "/small/-/small-1.0.0.tgz", m), refusedBy(d, "/large/-/large-1.0.0.tgz", m)
+		if small != "" || large != byAge {
 			t.Errorf("with no turn free, a small list's file is refused by %q, and a large one's by %q", small, large)
 		}
 		end()
-		if by := refusedBy(d, "/large/-/large-1.0.0.tgz", m); by != "" || len(largeLists) > 0 {
+		by := refusedBy(d, "/large/-/large-1.0.0.tgz", m)
+		if by != "" || len(largeLists) > 0 {
 			t.Errorf("with a turn free, it is refused by %q, and %d turns stay taken", by, len(largeLists))
 		}
 	})

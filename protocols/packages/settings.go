@@ -54,7 +54,8 @@ func parseCheck(cfg *spec.Config, s spec.Statement, words []string) ([]string, e
 	for _, word := range words[1:] {
 		key, value, _ := strings.Cut(word, "=")
 		key = strings.ToLower(key)
-		if value, err = parseCheckOption(s, checker, key, value); err != nil {
+		value, err = parseCheckOption(s, checker, key, value)
+		if err != nil {
 			return nil, &spec.WordError{Word: word, Err: err}
 		}
 		shown = append(shown, key+"="+value)
@@ -83,7 +84,8 @@ func parseCheckOption(s spec.Statement, checker *reputation.Checker, key, value 
 		checker.Organization = value
 		return value, nil
 	case key == "key":
-		if checker.Key, err = s.Source(value); err != nil {
+		checker.Key, err = s.Source(value)
+		if err != nil {
 			return "", err
 		}
 		return checker.Key.String(), nil

@@ -24,7 +24,8 @@ func TestSocketIsToldOfNoModuleThatTheGuestAdds(t *testing.T) {
 	write("go.sum", known)
 	newDecoder(cfg) // as a workspace does before its guest starts
 	write("go.sum", known+"evil.test/DATA v1.0.0 h1:x=\n")
-	if got := newChecker(cfg, "socket").Expected("golang"); len(got) != 1 || got[0].Name != "corp.test/lib" {
+	got := newChecker(cfg, "socket").Expected("golang")
+	if len(got) != 1 || got[0].Name != "corp.test/lib" {
 		t.Errorf("got %v", got)
 	}
 }

@@ -23,7 +23,8 @@ var credential = spec.CredentialKind{
 func parseCredential(_ *spec.Config, s spec.Statement, c *swap.Credential) (err error) {
 	address := s.Option("url")
 	if address != "" {
-		if c.Database, err = parseURLOption(address); err != nil {
+		c.Database, err = parseURLOption(address)
+		if err != nil {
 			return err
 		}
 	}
@@ -76,7 +77,8 @@ func readDatabase(s spec.Statement, c *swap.Credential) error {
 		}
 		return nil
 	}
-	if c.Database, err = swap.ParseDatabase(value.Secret.Reveal()); err != nil {
+	c.Database, err = swap.ParseDatabase(value.Secret.Reveal())
+	if err != nil {
 		return fmt.Errorf("credential %s cannot use %s: %w", c.Name, c.Source, err)
 	}
 	return nil

@@ -233,7 +233,8 @@ func TestLongStatementsAreOrdinary(t *testing.T) {
 func FuzzExplain(f *testing.F) {
 	f.Add("WITH a AS (UPDATE b SET x = 1 WHERE NOT y RETURNING *) SELECT U&'a', U&\"b\" UESCAPE '!', set_config($1, 'x', true) FROM a; EXECUTE p")
 	f.Fuzz(func(t *testing.T, text string) {
-		if text, _, _ = strings.Cut(text, "\x00"); len(Explain("db", text, readOnly)) == 0 {
+		text, _, _ = strings.Cut(text, "\x00")
+		if len(Explain("db", text, readOnly)) == 0 {
 			t.Error("no action")
 		}
 	})

@@ -276,7 +276,8 @@ func (s *session) describe(object byte, name string, body []byte) error {
 		if what == nil || what.parse == nil {
 			return rejection{errNotParsed}
 		}
-		if err := s.setUp(s.newScript(askDescribe, false), what, s.rule(what, noServer{lenient: true})); err != nil {
+		err := s.setUp(s.newScript(askDescribe, false), what, s.rule(what, noServer{lenient: true}))
+		if err != nil {
 			return err
 		}
 		s.loadUnnamed(what)
@@ -392,7 +393,8 @@ func (s *session) bind(size int) error {
 			return err
 		}
 		start = append(start, rest...)
-		if p, err = withParameters(p, start); err != nil {
+		p, err = withParameters(p, start)
+		if err != nil {
 			return err
 		}
 	}

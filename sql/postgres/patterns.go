@@ -97,7 +97,8 @@ func impliedPatterns(p protocols.Pattern) []string {
 }
 
 func checkVerb(p protocols.Pattern, verb string) *protocols.Mismatch {
-	if database, _, _ := strings.Cut(p.Glob, "/"); verb == "connect" && !p.Meets("*") {
+	database, _, _ := strings.Cut(p.Glob, "/")
+	if verb == "connect" && !p.Meets("*") {
 		return protocols.Never("a connection is to a whole database", database)
 	}
 	return nil

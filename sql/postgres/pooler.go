@@ -72,7 +72,8 @@ func (sc *script) setUpBackend(st *statement.Statement, p *planned) {
 func (sc *script) wrap(guestBegins bool) {
 	var characteristics []string
 	for _, name := range []string{"transaction_isolation", "transaction_deferrable", "transaction_read_only"} {
-		if value, saved := sc.session.savedSetting("default_" + name); saved && value != "off" {
+		value, saved := sc.session.savedSetting("default_" + name)
+		if saved && value != "off" {
 			characteristics = append(characteristics, setLocal(name, value))
 		}
 	}

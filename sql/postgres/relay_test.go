@@ -93,7 +93,8 @@ func (b *bench) serve() {
 	say := func(kind byte, body string) { _ = new(reader).pass(b.far, kind, []byte(body), 0) } // the next read fails too
 	row := func(value string) { _, _ = b.far.Write(encode(&pgproto3.DataRow{Values: [][]byte{[]byte(value)}})) }
 	run := func(text string) {
-		switch b.ran = append(b.ran, text); text {
+		b.ran = append(b.ran, text)
+		switch text {
 		case "SELECT pg_catalog.pg_backend_pid()":
 			row(map[bool]string{false: "825373492", true: "1"}[b.pooled]) // the first is the key's
 		case pathQueries[0], pathQueries[1], pathQueries[2], setConfig("search_path", "pg_catalog, pg_temp"):

@@ -154,7 +154,8 @@ func (s *session) fromServer() error {
 		var body []byte
 		var w io.Writer = s.out
 		if !guestRows { // which need no look
-			if body, err = in.body(min(size, lookedAt(kind))); err != nil {
+			body, err = in.body(min(size, lookedAt(kind)))
+			if err != nil {
 				return err
 			}
 			if !s.note(kind, body, len(body) == size) {

@@ -123,7 +123,8 @@ func (s *session) login(packet []byte) error {
 	login.Settings = startupParameters(settings, hello.Parameters)
 	s.writing, s.calling = s.on(Writes(s.scope.Database)), s.on(AnyCall(s.scope.Database))
 	s.tableProbes = s.newTableProbes()
-	if s.server, err = s.line.Login(s.ctx, login); err != nil {
+	s.server, err = s.line.Login(s.ctx, login)
+	if err != nil {
 		return err
 	}
 	s.status, s.settings = idle, s.server.Settings
@@ -179,7 +180,8 @@ func settingsOf(parameters map[string]string) (map[string]string, error) {
 			settings[strings.ToLower(name)] = value
 		}
 	}
-	if mode, asked := settings["replication"]; asked && !slices.Contains([]string{"false", "off", "no", "0"}, strings.ToLower(mode)) {
+	mode, asked := settings["replication"]
+	if asked && !slices.Contains([]string{"false", "off", "no", "0"}, strings.ToLower(mode)) {
 		return nil, objection("a replication connection cannot be guarded")
 	}
 	for _, name := range []string{"replication", "options", "user", "database"} {

@@ -72,7 +72,8 @@ func TestOptionsAreSentAsOptions(t *testing.T) {
 	given := map[string]string{"user": "u", "Work_Mem": "1MB", "options": `-c search_path=a,\ b\\ --TimeZone=UTC -c work_mem=2MB`}
 	settings, err := settingsOf(given)
 	want := map[string]string{"work_mem": "1MB", "timezone": "UTC", "options": `-c search_path=a,\ b\\`}
-	if got := startupParameters(settings, given); err != nil || !maps.Equal(got, want) {
+	got := startupParameters(settings, given)
+	if err != nil || !maps.Equal(got, want) {
 		t.Errorf("got %q and %v, want %q", got, err, want)
 	}
 }

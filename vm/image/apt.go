@@ -46,7 +46,8 @@ func (b *builder) planApt(ctx context.Context) (aptPlan, error) {
 	if file := os.Getenv("APT_CONFIG"); file != "" {
 		env = append(env, "APT_CONFIG="+file)
 	}
-	if err := b.run(ctx, job{args: []string{b.programs["apt-config"], "dump"}, env: env, stdout: &dump}); err != nil {
+	err := b.run(ctx, job{args: []string{b.programs["apt-config"], "dump"}, env: env, stdout: &dump})
+	if err != nil {
 		return aptPlan{}, err
 	}
 	auth, settingsFile, sourcesFile := filepath.Join(b.temp, "auth.conf"), filepath.Join(b.temp, "apt.conf"), filepath.Join(b.temp, "host.sources")
@@ -63,7 +64,8 @@ func (b *builder) planApt(ctx context.Context) (aptPlan, error) {
 		settings = append(settings, line...)
 	}
 	suite, sources := debianSources(hostRoot, runtime.GOARCH)
-	if plan.suite = suite; suite != "" {
+	plan.suite = suite
+	if suite != "" {
 		plan.mirrors = []string{sourcesFile}
 		maps.Copy(plan.files, guestSources(hostRoot, sources))
 	} else {

@@ -80,7 +80,8 @@ func (b *builder) findGo() error {
 	if root := os.Getenv("GOROOT"); filepath.IsAbs(root) {
 		places = append([]string{filepath.Join(root, "bin")}, places...)
 	}
-	if b.programs["go"] = b.lookPath("go", places); b.programs["go"] == "" {
+	b.programs["go"] = b.lookPath("go", places)
+	if b.programs["go"] == "" {
 		return fmt.Errorf("there is no verbot-guest of this version beside verbot, and no Go to build one; install Go, or put beside verbot "+
 			"what this makes in verbot's source:\n  CGO_ENABLED=0 GOOS=linux GOARCH=%s go build ./cmd/verbot-guest", runtime.GOARCH)
 	}
@@ -136,7 +137,8 @@ func pruneInitrds(dir string) {
 	var initrds []fs.FileInfo
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && strings.HasPrefix(entry.Name(), initrdPrefix) {
+		info, err := entry.Info()
+		if err == nil && strings.HasPrefix(entry.Name(), initrdPrefix) {
 			initrds = append(initrds, info)
 		}
 	}

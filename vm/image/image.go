@@ -63,7 +63,8 @@ func (s Store) find(id string, g guest) (*Image, error) {
 	}
 	img := &Image{ID: id}
 	for name, path := range map[string]*string{kernelFile: &img.Kernel, systemFile: &img.System, homeFile: &img.BlankHome, initrdPrefix + g.id: &img.Initrd} {
-		if *path, err = filepath.EvalSymlinks(filepath.Join(dir, name)); errors.Is(err, fs.ErrNotExist) {
+		*path, err = filepath.EvalSymlinks(filepath.Join(dir, name))
+		if errors.Is(err, fs.ErrNotExist) {
 			return nil, ErrMissing
 		} else if err != nil {
 			return nil, err

@@ -52,7 +52,8 @@ func wantSparseCopy(t *testing.T, got, want string) {
 	if b, _ := os.ReadFile(want); !bytes.Equal(a, b) {
 		t.Errorf("%s differs from %s", got, want)
 	}
-	if info, _ := os.Stat(got); runtime.GOOS == "linux" && info.Sys().(*syscall.Stat_t).Blocks*512 > 2<<20 {
+	info, _ := os.Stat(got)
+	if runtime.GOOS == "linux" && info.Sys().(*syscall.Stat_t).Blocks*512 > 2<<20 {
 		t.Errorf("%s has lost its holes", got)
 	}
 }
@@ -90,7 +91,8 @@ func wantNothingLeft(t *testing.T, s Store) {
 }
 
 func TestRecipes(t *testing.T) {
-	if a, b := (Recipe{[]string{"jq", "g++", "jq", "git"}}).ID(), (Recipe{[]string{"g++", "jq"}}).ID(); a != b || a == (Recipe{}).ID() {
+	a, b := (Recipe{[]string{"jq", "g++", "jq", "git"}}).ID(), (Recipe{[]string{"g++", "jq"}}).ID()
+	if a != b || a == (Recipe{}).ID() {
 		t.Errorf("ids are %s and %s", a, b)
 	}
 	for name, valid := range map[string]bool{"g++": true, "libglib2.0-0": true, "7zip": true, "": false, "a": false,
@@ -119,7 +121,8 @@ func TestArchiveSample(t *testing.T) {
 		return
 	}
 	must(t, err)
-	if kernel, _ := os.ReadFile(filepath.Join(s.Dir, id, kernelFile)); id != "b0e948463c8e" || string(kernel) != "kernel" {
+	kernel, _ := os.ReadFile(filepath.Join(s.Dir, id, kernelFile))
+	if id != "b0e948463c8e" || string(kernel) != "kernel" {
 		t.Errorf("image %s has the kernel %q", id, kernel)
 	}
 	want := filepath.Join(t.TempDir(), systemFile)
@@ -143,7 +146,8 @@ func TestExportAndImport(t *testing.T) {
 	var archive bytes.Buffer
 	must(t, from.Export(t.Context(), r.ID(), &archive))
 	for _, first := range []bool{true, false} {
-		if id, added, err := to.Import(t.Context(), bytes.NewReader(archive.Bytes())); id != r.ID() || added != first || err != nil {
+		id, added, err := to.Import(t.Context(), bytes.NewReader(archive.Bytes()))
+		if id != r.ID() || added != first || err != nil {
 			t.Fatalf("got %s, %v, %v", id, added, err)
 		}
 	}

@@ -49,7 +49,8 @@ func (s Store) List() ([]Summary, error) {
 
 // Has returns an error unless the store has an image of that name.
 func (s Store) Has(id string) error {
-	if _, err := os.Lstat(filepath.Join(s.Dir, id)); !idForm().MatchString(id) || errors.Is(err, fs.ErrNotExist) {
+	_, err := os.Lstat(filepath.Join(s.Dir, id))
+	if !idForm().MatchString(id) || errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("there is no image %q; see verbot image list", id)
 	}
 	return nil

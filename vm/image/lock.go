@@ -31,7 +31,8 @@ func (s Store) begin(ctx context.Context, show *display) (temp string, release f
 		return "", nil, fmt.Errorf("the folder for images cannot be written: %w", err)
 	}
 	clearStale(dir)
-	if temp, err = os.MkdirTemp(dir, tempPrefix); err != nil {
+	temp, err = os.MkdirTemp(dir, tempPrefix)
+	if err != nil {
 		return "", nil, errors.Join(err, lock.Close())
 	}
 	return temp, func() {

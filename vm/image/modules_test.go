@@ -43,7 +43,8 @@ func TestCpio(t *testing.T) {
 	c.end()
 	c, err := c.withInit([]byte("odd"))
 	must(t, err)
-	if files := readCpio(t, c); len(files) != 2 || string(files["init"]) != "odd" || string(files["modules/00-a.ko"]) != "TRAILER!!!" {
+	files := readCpio(t, c)
+	if len(files) != 2 || string(files["init"]) != "odd" || string(files["modules/00-a.ko"]) != "TRAILER!!!" {
 		t.Errorf("got %q", files)
 	}
 	_, err = cpio("junk").withInit(nil)

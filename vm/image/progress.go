@@ -63,7 +63,8 @@ func (d *display) step(name string) {
 func (d *display) draw() {
 	line := fmt.Sprintf("verbot: %s (%s)", d.current, elapsed(d.since))
 	// A line that wraps cannot be written over.
-	if width, _, err := term.GetSize(int(d.terminal.Fd())); err == nil && width > 1 {
+	width, _, err := term.GetSize(int(d.terminal.Fd()))
+	if err == nil && width > 1 {
 		line = line[:min(len(line), width-1)]
 	}
 	fmt.Fprint(d.out, "\r", line, "\x1b[K")

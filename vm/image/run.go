@@ -48,7 +48,8 @@ func (b *builder) lookPath(name string, usual []string) string {
 		return path
 	}
 	for _, dir := range usual {
-		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && !hostpath.Through(path, b.host.Avoid...) {
+		path, err := exec.LookPath(filepath.Join(dir, name))
+		if err == nil && !hostpath.Through(path, b.host.Avoid...) {
 			return path
 		}
 	}
@@ -66,7 +67,8 @@ func (b *builder) findPrograms() error {
 		needed = append(needed, [2]string{"unshare", "util-linux"}, [2]string{"newuidmap", "uidmap"})
 	}
 	for _, program := range needed {
-		if b.programs[program[0]] = b.lookPath(program[0], systemPath); b.programs[program[0]] == "" {
+		b.programs[program[0]] = b.lookPath(program[0], systemPath)
+		if b.programs[program[0]] == "" {
 			missing, packages = append(missing, program[0]), append(packages, program[1])
 		}
 	}
@@ -84,7 +86,8 @@ func (b *builder) findPrograms() error {
 func (b *builder) cleanEnv() []string {
 	path := slices.Clone(systemPath)
 	for _, name := range slices.Sorted(maps.Keys(b.programs)) {
-		if dir := filepath.Dir(b.programs[name]); filepath.IsAbs(dir) && !slices.Contains(path, dir) {
+		dir := filepath.Dir(b.programs[name])
+		if filepath.IsAbs(dir) && !slices.Contains(path, dir) {
 			path = append(path, dir)
 		}
 	}

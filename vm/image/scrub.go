@@ -54,7 +54,8 @@ func scrub(to io.Writer, from io.Reader, temp string, added map[string][]byte) (
 			continue
 		}
 		if name == kernelPath {
-			if kernel, err = io.ReadAll(in); err != nil {
+			kernel, err = io.ReadAll(in)
+			if err != nil {
 				return nil, err
 			}
 			continue

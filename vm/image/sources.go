@@ -195,7 +195,8 @@ func guestSources(host fs.FS, sources []source) map[string][]byte {
 		uri.User = nil
 		keys := strings.Split(s.options["signed-by"], " ")
 		for k, key := range keys {
-			if key = strings.TrimSpace(key); !strings.HasPrefix(key, "/") || strings.HasPrefix(key, debianKeyring) {
+			key = strings.TrimSpace(key)
+			if !strings.HasPrefix(key, "/") || strings.HasPrefix(key, debianKeyring) {
 				continue
 			}
 			if data, err := fs.ReadFile(host, key[1:]); err == nil {

@@ -69,7 +69,8 @@ func TestGuestSourcesHaveKeysAndNoPassword(t *testing.T) {
 	if string(files["etc/apt/sources.list.d/debian.sources"]) != want || string(files["etc/apt/keyrings/own.gpg"]) != "key" {
 		t.Errorf("got %q", files)
 	}
-	if got := string(formatSources(sources)); !strings.Contains(got, "me:hunter2@") || !strings.Contains(got, "/srv/own.gpg") {
+	got := string(formatSources(sources))
+	if !strings.Contains(got, "me:hunter2@") || !strings.Contains(got, "/srv/own.gpg") {
 		t.Errorf("the host's apt gets %q", got)
 	}
 }
@@ -88,7 +89,8 @@ func TestScrub(t *testing.T) {
 	must(t, w.Close())
 	kernel, err := scrub(&clean, &raw, "/state/.tmp-1", map[string][]byte{})
 	must(t, err)
-	if all := clean.String(); string(kernel) != "kernel" || strings.Contains(all, "secret") || strings.Contains(all, "/state") || !strings.Contains(all, "path=/usr") {
+	all := clean.String()
+	if string(kernel) != "kernel" || strings.Contains(all, "secret") || strings.Contains(all, "/state") || !strings.Contains(all, "path=/usr") {
 		t.Errorf("got %q", strings.ReplaceAll(all, "\x00", ""))
 	}
 	for r := tar.NewReader(&clean); ; {

@@ -30,13 +30,15 @@ func CopySparse(to, from string) error {
 		return err
 	}
 	// The size comes first: APFS fills the gap that a write past the end leaves.
-	if err = out.Truncate(info.Size()); err == nil {
+	err = out.Truncate(info.Size())
+	if err == nil {
 		err = eachRun(in, info.Size(), func(offset int64, data []byte) error {
 			_, err := out.WriteAt(data, offset)
 			return err
 		})
 	}
-	if err = errors.Join(err, out.Sync(), out.Close()); err == nil {
+	err = errors.Join(err, out.Sync(), out.Close())
+	if err == nil {
 		err = os.Rename(out.Name(), to)
 	}
 	if err != nil {

@@ -122,7 +122,8 @@ var (
 func (m *model) hosts() []string {
 	hosts := []string{m.Metadata.EndpointPrefix}
 	for _, match := range endpointURL.FindAllSubmatch(m.rules, -1) {
-		if host := variable.ReplaceAllString(string(match[1]), ""); host != "" && host != "fips" && m.name != "s3" && !strings.HasPrefix(host, "s3-outposts") {
+		host := variable.ReplaceAllString(string(match[1]), "")
+		if host != "" && host != "fips" && m.name != "s3" && !strings.HasPrefix(host, "s3-outposts") {
 			hosts = append(hosts, host)
 		}
 	}
@@ -151,7 +152,8 @@ func (m *model) strings(shapeName string, seen map[string]bool) []string {
 	s := m.Shapes[shapeName]
 	names := append(m.strings(s.Member.Shape, seen), m.strings(s.Value.Shape, seen)...)
 	for name, member := range s.Members {
-		if kind := m.Shapes[member.Shape].Type; kind == "string" || kind == "blob" || kind == "map" {
+		kind := m.Shapes[member.Shape].Type
+		if kind == "string" || kind == "blob" || kind == "map" {
 			names = append(names, name)
 		}
 		names = append(names, m.strings(member.Shape, seen)...)

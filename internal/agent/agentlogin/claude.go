@@ -37,7 +37,8 @@ func readClaude(d document) (swap.TokenSet, error) {
 		SubscriptionType, RateLimitTier  string
 		ClientID                         string
 	}
-	if err := json.Unmarshal(d.child(claudeMember).encode(), &login); err != nil || login.AccessToken == "" {
+	err := json.Unmarshal(d.child(claudeMember).encode(), &login)
+	if err != nil || login.AccessToken == "" {
 		return swap.TokenSet{}, err
 	}
 	at := func(milliseconds float64) time.Time {

@@ -30,7 +30,8 @@ func readCodex(d document) (swap.TokenSet, error) {
 			Account string `json:"account_id"`
 		} `json:"tokens"`
 	}
-	if err := json.Unmarshal(d.encode(), &login); err != nil || login.Key == "" && login.Tokens.Access == "" {
+	err := json.Unmarshal(d.encode(), &login)
+	if err != nil || login.Key == "" && login.Tokens.Access == "" {
 		return swap.TokenSet{}, err
 	}
 	return swap.TokenSet{

@@ -41,7 +41,8 @@ func readGemini(d document) (swap.TokenSet, error) {
 		Scope   string  `json:"scope"`
 		Expires float64 `json:"expiry_date"`
 	}
-	if err := json.Unmarshal(d.encode(), &login); err != nil || login.Access == "" {
+	err := json.Unmarshal(d.encode(), &login)
+	if err != nil || login.Access == "" {
 		return swap.TokenSet{}, err
 	}
 	t := swap.TokenSet{

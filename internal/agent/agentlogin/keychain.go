@@ -34,10 +34,12 @@ func (k keychain) String() string { return "the keychain's item " + k.service }
 func (k keychain) read(ctx context.Context) ([]byte, error) {
 	const notFound = 44
 	data, err := k.host.Output(ctx, nil, k.program, "find-generic-password", "-a", k.account, "-s", k.service, "-w")
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == notFound {
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	if ok && exit.ExitCode() == notFound {
 		return nil, nil
 	}
-	if plain, notHex := hex.DecodeString(string(data)); err == nil && notHex == nil { // as it prints what is not ASCII
+	plain, notHex := hex.DecodeString(string(data))
+	if err == nil && notHex == nil { // as it prints what is not ASCII
 		return plain, nil
 	}
 	return data, err

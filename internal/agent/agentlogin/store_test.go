@@ -32,11 +32,13 @@ func TestARefreshKeepsTheRestOfALinkedFileAndBreaksAStaleLock(t *testing.T) {
 	}))
 	got, err := os.ReadFile(target)
 	const want = `{"claudeAiOauth":{"accessToken":"new","expiresAt":1500,"n":12345678901234567890,"refreshToken":"next","subscriptionType":"max"},"mcpOAuth":{"a":"private"}}`
-	if must(t, err); string(got) != want {
+	must(t, err)
+	if string(got) != want {
 		t.Errorf("got %s", got)
 	}
 	tokens, err := store.Load(t.Context())
-	if must(t, err); strings.Contains(string(claude.GuestFile(tokens)), "private") {
+	must(t, err)
+	if strings.Contains(string(claude.GuestFile(tokens)), "private") {
 		t.Errorf("the guest would get %s", claude.GuestFile(tokens))
 	}
 }
@@ -49,7 +51,8 @@ func TestCodexMayHaveAKeyAlone(t *testing.T) {
 	}
 	must(t, os.WriteFile(codex.HostFile(), []byte(`{"auth_mode":"apikey","OPENAI_API_KEY":"key","tokens":null}`), 0o600))
 	tokens, err := store.Load(t.Context())
-	if must(t, err); string(codex.GuestFile(tokens)) != `{"OPENAI_API_KEY":"key","auth_mode":"apikey"}` {
+	must(t, err)
+	if string(codex.GuestFile(tokens)) != `{"OPENAI_API_KEY":"key","auth_mode":"apikey"}` {
 		t.Errorf("got %s", codex.GuestFile(tokens))
 	}
 }

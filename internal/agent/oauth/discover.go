@@ -53,7 +53,8 @@ func discover(ctx context.Context, w web, address string) (*authority, error) {
 			issuer = resource.AuthorizationServers[0]
 		}
 	}
-	if a.AuthServerMeta, err = describe(ctx, w, issuer); err != nil {
+	a.AuthServerMeta, err = describe(ctx, w, issuer)
+	if err != nil {
 		return nil, err
 	}
 	switch {

@@ -97,7 +97,8 @@ func tokenError(err error, sent Record) error {
 			said = strings.ReplaceAll(said, secret, "...")
 		}
 	}
-	if code := refusal.ErrorCode; sent.Refresh.Reveal() != "" && refusal.Response.StatusCode < 500 && (code == "invalid_grant" || code == "invalid_client") {
+	code := refusal.ErrorCode
+	if sent.Refresh.Reveal() != "" && refusal.Response.StatusCode < 500 && (code == "invalid_grant" || code == "invalid_client") {
 		return fmt.Errorf("%w: %s", errEnded, said)
 	}
 	return fmt.Errorf("the token endpoint answered %s", said)

@@ -49,7 +49,8 @@ func (l *lab) note(line string) {
 
 func (l *lab) RoundTrip(r *http.Request) (*http.Response, error) {
 	w, in := httptest.NewRecorder(), httptest.NewRequest(r.Method, r.URL.String(), r.Body)
-	if in.Header = r.Header; r.URL.Host != "mcp.example.test" {
+	in.Header = r.Header
+	if r.URL.Host != "mcp.example.test" {
 		l.note("elsewhere " + r.URL.String())
 	}
 	if handler := l.paths[r.URL.Path]; handler != nil {
@@ -183,7 +184,8 @@ func TestSignInByAClientIDMetadataDocument(t *testing.T) {
 		d.RedirectURIs = []string{"https://app.example.test/cb", "http://localhost/back"}
 	})(l)
 	l.paths["/authorize"] = func(w http.ResponseWriter, r *http.Request) {
-		if back, _ := url.Parse(r.FormValue("redirect_uri")); back.Hostname() != "localhost" || back.Path != "/back" {
+		back, _ := url.Parse(r.FormValue("redirect_uri"))
+		if back.Hostname() != "localhost" || back.Path != "/back" {
 			t.Errorf("the redirect %s is not the document's", back)
 		}
 		l.ServeHTTP(w, r)
@@ -249,7 +251,8 @@ func TestOneRefreshForAll(t *testing.T) {
 		var all sync.WaitGroup
 		for range 5 {
 			all.Go(func() {
-				if v, err := l.Renew(t.Context(), swap.Value{Secret: swap.NewSecret(refused)}); err != nil || v.Secret.Reveal() != "real-access-token-2" {
+				v, err := l.Renew(t.Context(), swap.Value{Secret: swap.NewSecret(refused)})
+				if err != nil || v.Secret.Reveal() != "real-access-token-2" {
 					t.Errorf("%q, %v", v.Secret.Reveal(), err)
 				}
 			})

@@ -47,7 +47,8 @@ func (s Server) authorize(ctx context.Context, user User) (Record, error) {
 	}
 	redirect := loopbackRedirect(user.Port)
 	if a.ClientIDMetadataDocumentSupported && isDocumentURL(s.ClientID) {
-		if redirect, err = redirectIn(ctx, w, s.ClientID, user.Port); err != nil {
+		redirect, err = redirectIn(ctx, w, s.ClientID, user.Port)
+		if err != nil {
 			return Record{}, err
 		}
 	}

@@ -91,7 +91,8 @@ func TestKeyringOrPrivateFile(t *testing.T) {
 		must(t, login.Replace(t.Context(), Record{Refresh: swap.NewSecret(token)}))
 		wantRefresh(t, login, token)
 		data, _ := os.ReadFile(path)
-		if info, _ := os.Stat(path); info.Mode() != 0o600 || strings.Contains(string(data), token) != inFile {
+		info, _ := os.Stat(path)
+		if info.Mode() != 0o600 || strings.Contains(string(data), token) != inFile {
 			t.Fatalf("mode %v: %s", info.Mode(), data)
 		}
 	}
@@ -157,7 +158,8 @@ func TestFailedSaveLosesNothing(t *testing.T) {
 	if Settle(0) {
 		t.Error("settled with a token unsaved")
 	}
-	if disk.full.Store(false); !Settle(time.Minute) {
+	disk.full.Store(false)
+	if !Settle(time.Minute) {
 		t.Fatal("it was never saved")
 	}
 	wantRefresh(t, store.Login("a"), "the only one")

@@ -139,7 +139,8 @@ func (a Auditor) Audit(ctx context.Context, c swap.Credential) Report {
 	s := &survey{Auditor: a, judge: a.Policy.Judge()}
 	s.report = Report{Credential: c.Name, Accounts: []Account{}, Rows: []Row{}, Close: []Closing{}, Notes: []string{}, Errors: []string{}}
 	var err error
-	if s.client, err = newClient(a.Policy, c, a.Approved); err != nil {
+	s.client, err = newClient(a.Policy, c, a.Approved)
+	if err != nil {
 		s.fail(err)
 		return s.report
 	}
@@ -180,7 +181,8 @@ func (s *survey) ask(ctx context.Context) error {
 	default:
 		for _, at := range s.sites() {
 			err := s.token(ctx, at)
-			if addr, _ := at.to.Addr(); err != nil && statusOf(err) == 0 && addr.IsLoopback() && at.scheme == "https" {
+			addr, _ := at.to.Addr()
+			if err != nil && statusOf(err) == 0 && addr.IsLoopback() && at.scheme == "https" {
 				s.note("if %s has no TLS, use it once in the workspace: it is asked over plain HTTP when the trace shows that", at.to)
 			}
 			s.fail(err)

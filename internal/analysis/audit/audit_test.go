@@ -80,7 +80,8 @@ func TestTheWiderClosingStays(t *testing.T) {
 	for _, on := range []string{"team/*", "team/**"} {
 		all.add(protocols.Endpoint{Host: "example.com", Port: 443}, Row{Action: protocols.Action{Protocol: "oci", Verb: "push"}, Flag: Unused}, on)
 	}
-	if got, want := all.lines(), []Closing{{Unused, "deny oci =example.com:443 push on team/**"}}; !slices.Equal(got, want) {
+	got, want := all.lines(), []Closing{{Unused, "deny oci =example.com:443 push on team/**"}}
+	if !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }

@@ -64,7 +64,8 @@ func (s *survey) tryAWS(ctx context.Context) Trial {
 	profile, _ := s.credential.Source.(*awsprofile.Profile)
 	region, service := cmp.Or(profile.Region, "us-east-1"), "sts"
 	address, err := stsEndpoint(ctx, profile, region)
-	if own := cmp.Or(profile.Endpoints["AWS_ENDPOINT_URL_S3"], profile.Endpoints["AWS_ENDPOINT_URL"]); own != "" {
+	own := cmp.Or(profile.Endpoints["AWS_ENDPOINT_URL_S3"], profile.Endpoints["AWS_ENDPOINT_URL"])
+	if own != "" {
 		service = "s3"
 		address, err = url.Parse(own)
 	}

@@ -73,7 +73,8 @@ func fillings(template, glob string) (found []filling) {
 	short := strings.TrimPrefix(strings.TrimSuffix(strings.ReplaceAll(glob, "/**/", "/"), "/**"), "**/") // "**" may be no segment
 	for _, template := range slices.Compact([]string{template, parent}) {
 		for _, steps := range [][]step{globSteps(glob, true), globSteps(glob, false), globSteps(short, true)} {
-			if f := meet(templateSteps(template), steps); f != nil && !slices.ContainsFunc(found, func(g filling) bool { return maps.Equal(f, g) }) {
+			f := meet(templateSteps(template), steps)
+			if f != nil && !slices.ContainsFunc(found, func(g filling) bool { return maps.Equal(f, g) }) {
 				found = append(found, f)
 			}
 		}

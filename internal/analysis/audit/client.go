@@ -45,7 +45,8 @@ func newClient(p *policy.Policy, credential swap.Credential, approved bool) (c *
 	c = &client{credential: credential}
 	c.vault = swap.NewVault(nil, func(err *swap.SourceError) { c.unread.Store(err) })
 	c.secrets = c.vault.Load(nil)
-	if c.reach, err = workspace.OwnPolicy(p, c.vault); err != nil {
+	c.reach, err = workspace.OwnPolicy(p, c.vault)
+	if err != nil {
 		return nil, err
 	}
 	c.config = proxy.Config{Trace: func(*trace.Record) error { return nil }, Tripped: func(*swap.Trip) {}, Warn: func(string) {}}

@@ -58,7 +58,8 @@ func (s *survey) kubernetes(ctx context.Context) error {
 	c.base = site{config.Server.Scheme, c.to}.url(c.prefix)
 	self, _, err := fetch[authentication.SelfSubjectReview](ctx, s.client, c.base+"/apis/authentication.k8s.io/v1/selfsubjectreviews", s.login(),
 		[]byte(`{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`))
-	if status := statusOf(err); status == http.StatusNotFound || status == http.StatusForbidden { // it is there since 1.28
+	status := statusOf(err)
+	if status == http.StatusNotFound || status == http.StatusForbidden { // it is there since 1.28
 		s.account("Kubernetes", c.to, "", err.Error())
 	} else if err != nil {
 		return err

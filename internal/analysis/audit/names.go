@@ -39,7 +39,8 @@ func (s *survey) sites() (sites []site) {
 			return
 		}
 		at := site{"https", to}
-		if addr, _ := to.Addr(); addr.IsLoopback() && slices.ContainsFunc(s.Usage.at(to), func(u *use) bool { return u.scheme == "http" }) {
+		addr, _ := to.Addr()
+		if addr.IsLoopback() && slices.ContainsFunc(s.Usage.at(to), func(u *use) bool { return u.scheme == "http" }) {
 			at.scheme = "http"
 		}
 		sites = append(sites, at)

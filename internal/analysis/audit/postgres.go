@@ -137,7 +137,8 @@ func (s *survey) tryPostgres(ctx context.Context) Trial {
 	d := databases[0]
 	conn, err := s.connect(ctx, d)
 	const invalidAuthorization = "28" // a class of SQLSTATE
-	if refused, is := errors.AsType[loginError](err); is && strings.HasPrefix(refused.Code, invalidAuthorization) {
+	refused, is := errors.AsType[loginError](err)
+	if is && strings.HasPrefix(refused.Code, invalidAuthorization) {
 		return Trial{Rejected, fmt.Sprintf("%s: %v", d.At, err)}
 	} else if err != nil {
 		return Trial{Unreachable, fmt.Sprintf("%s: %v", d.At, err)}

@@ -102,7 +102,8 @@ func (p *probe) mildest(by *judge.Judge, rules []firewall.Rule) (best judge.Resu
 			template = p.resource
 		}
 		for _, f := range fillings(template, r.On.String()) {
-			if j := p.judge(by, f); j.Verdict > best.Verdict && !p.leavesOut(f.fill(p.resource)) {
+			j := p.judge(by, f)
+			if j.Verdict > best.Verdict && !p.leavesOut(f.fill(p.resource)) {
 				best, on = j, r.On.String()
 			}
 		}

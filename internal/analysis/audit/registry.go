@@ -129,7 +129,8 @@ func (s *survey) askScope(ctx context.Context, r registry, name string, probes [
 		return err
 	}
 	probes[0].granted = Granted
-	if token, err = s.registryToken(ctx, r, "repository:"+name+":pull,push,delete"); err != nil {
+	token, err = s.registryToken(ctx, r, "repository:"+name+":pull,push,delete")
+	if err != nil {
 		return err
 	}
 	_, access := s.secrets.RegistryClaims(token)

@@ -60,7 +60,8 @@ func TestOnlyABadTokenIsRejected(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			p := policyFor(t, c.server, fmt.Sprintf(
 				"allow %s example.com read-only\ncredential api token hosts=example.com from=env:API_TOKEN %s\n", c.protocol, c.options))
-			if got := Try(t.Context(), p, p.Credentials[0], swap.Value{Secret: swap.NewSecret(c.token)}); got.Outcome != c.want {
+			got := Try(t.Context(), p, p.Credentials[0], swap.Value{Secret: swap.NewSecret(c.token)})
+			if got.Outcome != c.want {
 				t.Errorf("got %+v, want outcome %d", got, c.want)
 			}
 		})

@@ -60,7 +60,8 @@ func (s *survey) trySites(ctx context.Context, sites []site, login http.Header) 
 	at := sites[max(known, 0)]
 	trial := s.trySite(ctx, at, login)
 	if addr, _ := at.to.Addr(); trial.Outcome == Unreachable && addr.IsLoopback() {
-		if plain := s.trySite(ctx, site{"http", at.to}, login); plain.Outcome == NotRejected || plain.Outcome == Rejected {
+		plain := s.trySite(ctx, site{"http", at.to}, login)
+		if plain.Outcome == NotRejected || plain.Outcome == Rejected {
 			return plain
 		}
 	}

@@ -170,7 +170,8 @@ func widen(wishes []*wish) {
 		if w.Effect == protocols.Destructive || w.Effect == protocols.Unknown {
 			exact[w] = slices.Clone(w.tail)
 		}
-		if key := [2]string{w.grant, w.stem}; w.obstacle == "" && !w.hostWide && w.Effect != protocols.Secret {
+		key := [2]string{w.grant, w.stem}
+		if w.obstacle == "" && !w.hostWide && w.Effect != protocols.Secret {
 			kin[key] = append(kin[key], &w.shape)
 		}
 	}
@@ -206,7 +207,8 @@ func (d *draft) meet(wishes []*wish) {
 	}
 	// An allow is final for its pattern, so one within a scope that may be read has to say so again.
 	for _, r := range byPattern {
-		if around := byPattern[r.scope]; around != nil && slices.Contains(around.list, readOnly) {
+		around := byPattern[r.scope]
+		if around != nil && slices.Contains(around.list, readOnly) {
 			r.add(readOnly)
 		}
 	}

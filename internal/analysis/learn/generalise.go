@@ -92,7 +92,8 @@ func globOf(names []string) string {
 		prefix = prefix[:len(prefix)-1]
 	}
 	extension := ""
-	if dot := strings.LastIndexByte(names[0], '.'); dot >= 0 && !strings.ContainsAny(names[0][dot:], "*0123456789") {
+	dot := strings.LastIndexByte(names[0], '.')
+	if dot >= 0 && !strings.ContainsAny(names[0][dot:], "*0123456789") {
 		extension = names[0][dot:]
 	}
 	if slices.ContainsFunc(names, func(name string) bool { return !strings.HasSuffix(name[len(prefix):], extension) }) {

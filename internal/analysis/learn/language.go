@@ -99,7 +99,8 @@ func (l *language) grant(a *protocols.Action) string {
 
 // pair returns the item that names an action's verb with its effect, or "".
 func (l *language) pair(a *protocols.Action) string {
-	if item := offer.Item(a.Verb, a.Effect); strings.Trim(a.Verb, wordRune+"%") == "" && l.accepts(a.Protocol, item) {
+	item := offer.Item(a.Verb, a.Effect)
+	if strings.Trim(a.Verb, wordRune+"%") == "" && l.accepts(a.Protocol, item) {
 		return item
 	}
 	return ""

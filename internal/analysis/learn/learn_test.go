@@ -65,7 +65,8 @@ func (l lab) record(rules string, requests []string) string {
 			V: 1, Time: time.Unix(0, 0), Kind: trace.Request, Scheme: "https", Host: req.To.Host, Port: req.To.Port, Method: req.Method, Path: req.Path,
 			Query: query, Headers: req.Header, Status: 200, BytesOut: int64(len(req.Body)), Actions: j.Actions, Verdict: j.Verdict.String(),
 		}
-		if r.Decoders = judge.Firewall.Decoders(req.To); j.Actions[0].Protocol != protocols.WebProtocol {
+		r.Decoders = judge.Firewall.Decoders(req.To)
+		if j.Actions[0].Protocol != protocols.WebProtocol {
 			for _, a := range j.Actions {
 				r.Details = append(r.Details, trace.DetailOf(&a, strings.Clone))
 			}
@@ -173,7 +174,8 @@ func TestAllowsTheRecordingAndNoMore(t *testing.T) {
 			"DELETE k8s.example.com:6443/api/v1/namespaces/prod/pods/a", "GET k8s.example.com:6443/api/v1/namespaces/prod/pods",
 			"DELETE k8s.example.com:6443/api/v1/namespaces/dev/services/a", "PUT other.s3.eu-west-1.amazonaws.com/a")
 		for line := range strings.Lines(result.Policy) {
-			if line = strings.TrimSuffix(line, "\n"); line != text.Printable(line) {
+			line = strings.TrimSuffix(line, "\n")
+			if line != text.Printable(line) {
 				t.Fatalf("seed %d: %q is not printable", seed, line)
 			}
 		}
@@ -192,7 +194,8 @@ func TestOtherRecordings(t *testing.T) {
 	} {
 		path := filepath.Join(t.TempDir(), "recording")
 		os.WriteFile(path, []byte(recording+"\n"), 0o600)
-		if r := l.learn(path); !strings.Contains(r.Policy, want) || r.Passed.Allowed != 1 {
+		r := l.learn(path)
+		if !strings.Contains(r.Policy, want) || r.Passed.Allowed != 1 {
 			t.Errorf("%d allowed by\n%s\nwant %s", r.Passed.Allowed, r.Policy, want)
 		}
 	}
@@ -211,7 +214,8 @@ func TestFoldsPastTheLimit(t *testing.T) {
 		t.Errorf("%d needs are kept and %d lost", len(a.passed), book.lost)
 	}
 	d := compose(a, &language{loader: newLab(t).Loader})
-	if last := d.rules[len(d.rules)-1]; len(d.rules) > 3 || last.on != "/files/**" || !strings.Contains(last.comment(), "too many names") {
+	last := d.rules[len(d.rules)-1]
+	if len(d.rules) > 3 || last.on != "/files/**" || !strings.Contains(last.comment(), "too many names") {
 		t.Errorf("%d rules, the last on %s: %s", len(d.rules), last.on, last.comment())
 	}
 }

@@ -69,7 +69,8 @@ func outline(n *need) shape {
 	case git.Name, forge.Name:
 		repository, ref, hasRef := strings.Cut(resource, ":")
 		// A glob of all branches would hold the main one, so only those in a folder are generalised.
-		if parts := strings.Split(ref, "/"); hasRef && len(parts) > 2 && parts[1] == "tags" {
+		parts := strings.Split(ref, "/")
+		if hasRef && len(parts) > 2 && parts[1] == "tags" {
 			stem = repository + ":" + strings.Join(parts[:2], "/")
 		} else if len(parts) > 3 {
 			stem = repository + ":" + strings.Join(parts[:3], "/")

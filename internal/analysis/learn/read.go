@@ -100,7 +100,8 @@ func withoutBody(n *need, req *protocols.Request, hasGist bool) (needs []*need) 
 // forgetOpenings drops the web needs at an MCP server's path. The request that opens a session has none of MCP's headers.
 func (l *ledger) forgetOpenings() {
 	for at, server := range l.accounts {
-		if web := l.accounts[place{at.to, protocols.WebProtocol}]; web != nil && at.protocol == mcp.Name {
+		web := l.accounts[place{at.to, protocols.WebProtocol}]
+		if web != nil && at.protocol == mcp.Name {
 			for _, n := range server.passed {
 				delete(web.passed, needKey{deed{verb: "POST", effect: protocols.Write}, n.Resource})
 			}

@@ -78,7 +78,8 @@ func newRig(t *testing.T, origin http.HandlerFunc) *rig {
 // start returns a proxy whose records have been through JSON.
 func (g *rig) start(rules string) *proxy.Proxy {
 	keep := func(r *trace.Record) error {
-		if read := new(trace.Record); r.Kind == trace.Request && json.Unmarshal(must(json.Marshal(r)), read) == nil {
+		read := new(trace.Record)
+		if r.Kind == trace.Request && json.Unmarshal(must(json.Marshal(r)), read) == nil {
 			g.records <- read
 		}
 		return nil
@@ -258,17 +259,20 @@ type score struct{ decided, all int }
 func (s *score) check(t *testing.T, rules string, recorded, live *trace.Record, p *proxy.Policy) {
 	t.Helper()
 	o := replay.Judge(p.Judge, replay.FromRecord(recorded))
-	if s.all++; o.Verdict == replay.Undecided {
+	s.all++
+	if o.Verdict == replay.Undecided {
 		return
 	}
-	if s.decided++; o.Verdict != ruled(live) {
+	s.decided++
+	if o.Verdict != ruled(live) {
 		t.Fatalf("live %s by %s for %v, replayed %s by %s for %v\n%s\n%.1500s", ruled(live), live.Rule, live.Actions, o.Verdict, o.Rule, o.Actions, rules, must(json.Marshal(recorded)))
 	}
 }
 
 func (s score) want(t *testing.T, what string, percent int) {
 	t.Helper()
-	if t.Logf("%s: %d of %d decided", what, s.decided, s.all); s.decided*100 < s.all*percent {
+	t.Logf("%s: %d of %d decided", what, s.decided, s.all)
+	if s.decided*100 < s.all*percent {
 		t.Errorf("%s: only %d of %d were decided, want %d%%", what, s.decided, s.all, percent)
 	}
 }

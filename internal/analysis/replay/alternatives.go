@@ -99,7 +99,8 @@ func (t *trial) refit(a protocols.Action, req *protocols.Request) []protocols.Ac
 	case strings.HasPrefix(a.Verb, "sts:") && a.Protocol == aws.Name: // whether its keys are swapped
 		probe := &protocols.Request{To: req.To, Method: http.MethodPost, Path: "/", Header: http.Header{}, Body: []byte("Action=" + a.Verb[len("sts:"):])}
 		probe.Header["Authorization"] = req.Header["Authorization"]
-		if now := t.policy.Decode(a.Protocol, probe); len(now) == 1 && now[0].Verb == a.Verb && !a.UnusualEffect {
+		now := t.policy.Decode(a.Protocol, probe)
+		if len(now) == 1 && now[0].Verb == a.Verb && !a.UnusualEffect {
 			a.Effect = now[0].Effect
 		}
 	}

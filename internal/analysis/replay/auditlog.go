@@ -75,7 +75,8 @@ func eventDocuments(in io.Reader) iter.Seq2[*event, error] {
 		var err error
 		for err == nil {
 			var open json.Token
-			if open, err = s.Token(); errors.Is(err, io.EOF) {
+			open, err = s.Token()
+			if errors.Is(err, io.EOF) {
 				return
 			} else if err == nil {
 				err = eventReader{s, yield}.document(open)

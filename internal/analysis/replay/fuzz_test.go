@@ -36,7 +36,8 @@ func FuzzRead(f *testing.F) {
 func TestNumbersInAHARAsExportersWriteThem(t *testing.T) {
 	for number, want := range map[string]string{"9": "undecided", "9.0": "undecided", `"9"`: "undecided", "null": "allow", `"n/a"`: "note"} {
 		content := `{"log":{"entries":[{"request":{"method":"POST","url":"https://a.test/","headers":[{"name":"Content-Type","value":"application/json"}],"bodySize":N},"response":{"status":N}}]}}`
-		if got := replayed(t, "allow web a.test block-destructive", strings.ReplaceAll(content, ":N", ":"+number)); !strings.HasPrefix(got, want) {
+		got := replayed(t, "allow web a.test block-destructive", strings.ReplaceAll(content, ":N", ":"+number))
+		if !strings.HasPrefix(got, want) {
 			t.Errorf("%s: got %s", number, got)
 		}
 	}

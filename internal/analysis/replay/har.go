@@ -102,7 +102,8 @@ func (e *entry) item() (*Item, error) {
 	req := &protocols.Request{Method: e.Request.Method, Host: authority[strings.LastIndexByte(authority, '@')+1:], Header: http.Header{}}
 	req.Path, req.Query = protocols.SplitTarget("/" + strings.TrimPrefix(rest[len(authority):], "/"))
 	var err error
-	if req.To, err = protocols.ParseEndpoint(req.Host, ports[scheme]); err != nil {
+	req.To, err = protocols.ParseEndpoint(req.Host, ports[scheme])
+	if err != nil {
 		return nil, err
 	}
 	for _, h := range e.Request.Headers {
@@ -159,7 +160,8 @@ func (e *entry) readBody(req *protocols.Request) {
 		}
 	}
 	packed := req.Header["Content-Encoding"] != nil
-	if plain, err := gzip.NewReader(bytes.NewReader(req.Body)); packed && err == nil {
+	plain, err := gzip.NewReader(bytes.NewReader(req.Body))
+	if packed && err == nil {
 		req.Body, err = io.ReadAll(io.LimitReader(plain, maxBody))
 		req.Partial = err != nil || len(req.Body) == maxBody
 	}
@@ -171,7 +173,8 @@ func (e *entry) readBody(req *protocols.Request) {
 
 // escape encodes a part of a form. Chrome leaves it as it was on the wire, and others decode it.
 func escape(s string) string {
-	if _, err := url.QueryUnescape(s); err == nil && !strings.ContainsAny(s, "&=; ") {
+	_, err := url.QueryUnescape(s)
+	if err == nil && !strings.ContainsAny(s, "&=; ") {
 		return s
 	}
 	return url.QueryEscape(s)

@@ -133,7 +133,8 @@ func (i *Item) was() string {
 
 // refusedBy returns the check, other than the rules, that refused the item. A rule is named by its file.
 func (i *Item) refusedBy() string {
-	if r := i.Record; r.Ruled != "" || r.Verdict == "deny" && r.Rule != "default" && !strings.ContainsAny(r.Rule, ":.") {
+	r := i.Record
+	if r.Ruled != "" || r.Verdict == "deny" && r.Rule != "default" && !strings.ContainsAny(r.Rule, ":.") {
 		return r.Rule
 	}
 	return ""

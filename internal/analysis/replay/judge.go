@@ -90,7 +90,8 @@ func (t *trial) outcome() Outcome {
 	j, known := t.worlds[0], len(t.worlds) == 1 && !t.endless
 	o := Outcome{Verdict: Undecided, Actions: []protocols.Action{}, Was: t.was(), RefusedBy: t.refusedBy()}
 	if !known && t.policy.Hash != "" && t.policy.Hash == t.Record.Policy { // the same rules have seen all of it
-		if at := slices.IndexFunc(t.worlds, func(w judge.Result) bool { return w.Verdict.String() == o.Was }); at >= 0 {
+		at := slices.IndexFunc(t.worlds, func(w judge.Result) bool { return w.Verdict.String() == o.Was })
+		if at >= 0 {
 			j, known = t.worlds[at], true
 		}
 	}

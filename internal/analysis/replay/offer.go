@@ -29,7 +29,8 @@ func Offer(p *judge.Judge, i *Item) offer.Offer {
 
 // isGuess reports whether a decoder has found an action without the request's body, and did not find it with the body at the time.
 func (i *Item) isGuess(a protocols.Action) bool {
-	if req := i.Request(); req == nil || !req.Partial || a.Protocol == protocols.WebProtocol {
+	req := i.Request()
+	if req == nil || !req.Partial || a.Protocol == protocols.WebProtocol {
 		return false
 	}
 	return !slices.ContainsFunc(i.Record.Actions, func(recorded protocols.Action) bool { return recorded.String() == a.String() })

@@ -70,7 +70,8 @@ func (t *trial) kubeProbes(req *protocols.Request, need protocols.BodyNeed) []*p
 		stopped = `{"spec":{"replicas":0}}`
 	)
 	mediaType := "application/json"
-	if given := req.Header.Get("Content-Type"); strings.HasPrefix(strings.ToLower(given), "application/apply-patch") {
+	given := req.Header.Get("Content-Type")
+	if strings.HasPrefix(strings.ToLower(given), "application/apply-patch") {
 		mediaType = given
 	}
 	named := func(name string) string {
@@ -129,7 +130,8 @@ func (t *trial) awsProbes(req *protocols.Request, need protocols.BodyNeed) (prob
 	if need == protocols.NoBody {
 		return []*protocols.Request{req}, false
 	}
-	if gist := t.Record.Gist; len(gist) > 0 && strings.HasPrefix(gist[0], "Action=") && req.Header["X-Amz-Target"] == nil {
+	gist := t.Record.Gist
+	if len(gist) > 0 && strings.HasPrefix(gist[0], "Action=") && req.Header["X-Amz-Target"] == nil {
 		return bodies(req, "", strings.Join(gist, "&")), false
 	}
 	probes = append(bodies(req, "", ""), req)

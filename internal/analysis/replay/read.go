@@ -27,7 +27,8 @@ func Read(ctx context.Context, path string) iter.Seq2[*Item, error] {
 		file, name := os.Stdin, "standard input"
 		if path != "-" {
 			var err error
-			if file, err = os.Open(path); err != nil {
+			file, err = os.Open(path)
+			if err != nil {
 				yield(nil, err)
 				return
 			}

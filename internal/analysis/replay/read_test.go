@@ -119,7 +119,8 @@ deny [k8s delete dev/deployments.apps/web (destructive)]
 	wantInEachForm(t, rules, lines, want)
 	wantInEachForm(t, rules, `{"kind":"EventList","items":[`+strings.Join(events, ",\n")+"]}", want)
 	wantInEachForm(t, rules, strings.ReplaceAll(lines, `{"kind"`, "{\n  \"kind\""), want)
-	if got := replayed(t, rules, lines+events[0][:60]); strings.Replace(got, "note\n", "", 1) != want || got == want {
+	got := replayed(t, rules, lines+events[0][:60])
+	if strings.Replace(got, "note\n", "", 1) != want || got == want {
 		t.Errorf("a log that is cut short gave\n%s", got)
 	}
 	// Whatever the patch holds, it is no read.
@@ -157,7 +158,8 @@ func BenchmarkMemory(b *testing.B) {
 					var report replay.Report
 					for item, err := range replay.Read(b.Context(), path) {
 						must(item, err).Place(protocols.Endpoint{Host: host, Port: 443}, "")
-						if report.Add(item, replay.Judge(p.Judge, item)); report.Total%(n/5) == 0 {
+						report.Add(item, replay.Judge(p.Judge, item))
+						if report.Total%(n/5) == 0 {
 							var stats runtime.MemStats
 							runtime.GC()
 							runtime.ReadMemStats(&stats)

@@ -38,7 +38,8 @@ func TestRecordings(t *testing.T) {
 				p := must(load(t, fmt.Sprintf("use %s %s\n%s", c.preset, mode, c.credential), false))
 				fmt.Fprintln(got, "# use", c.preset, mode)
 				for item, err := range replay.Read(t.Context(), path+".jsonl") {
-					if must(item, err); c.host != "" {
+					must(item, err)
+					if c.host != "" {
 						item.Record.Host = c.host
 					}
 					o := replay.Judge(p.Judge, item)

@@ -84,7 +84,8 @@ func (t *trial) readings(name string, req *protocols.Request, claim protocols.Cl
 	masked := r.Full != nil && (bytes.Contains(req.Body, []byte(swap.Masked)) || strings.Contains(req.Query, swap.Masked))
 	whole := !blurred && !masked && !req.Partial && (r.Full != nil || r.Params == nil)
 	// These two have learned from the server what no request shows.
-	if learned := name == git.Name || name == mcp.Name; slices.Contains(r.Decoders, name) && (learned || !whole) {
+	learned := name == git.Name || name == mcp.Name
+	if slices.Contains(r.Decoders, name) && (learned || !whole) {
 		if actions := t.recorded(name); actions != nil {
 			return t.vary(actions, func(a protocols.Action) []protocols.Action { return t.refit(a, req) })
 		} else if !claim.Yields {

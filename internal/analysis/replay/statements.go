@@ -63,7 +63,8 @@ func (t *trial) underLock(actions []protocols.Action) [][]protocols.Action {
 func less(actions, others []protocols.Action) []protocols.Action {
 	left := slices.Clone(actions)
 	for _, other := range others {
-		if at := slices.IndexFunc(left, func(a protocols.Action) bool { return a.String() == other.String() }); at >= 0 {
+		at := slices.IndexFunc(left, func(a protocols.Action) bool { return a.String() == other.String() })
+		if at >= 0 {
 			left = slices.Delete(left, at, at+1)
 		}
 	}

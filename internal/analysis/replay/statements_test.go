@@ -34,7 +34,8 @@ func serveSQL(conn net.Conn) {
 			server.Send(answer)
 		}
 		var m pgproto3.FrontendMessage
-		if answers, err = nil, server.Flush(); err == nil {
+		answers, err = nil, server.Flush()
+		if err == nil {
 			m, err = server.Receive()
 		}
 		done := &pgproto3.CommandComplete{CommandTag: []byte("SELECT 1")}

@@ -18,7 +18,8 @@ func checkClassifier(ctx context.Context, p *policy.Policy, dirs home.Dirs) []Re
 	}
 	dir, status := p.Injection.Model, Failed
 	if dir == "" {
-		if dir, status = classifier.DefaultDir(dirs), Warning; !hostpath.Exists(dir) && classifier.CheckRuntime(dir, p.Host) == nil {
+		dir, status = classifier.DefaultDir(dirs), Warning
+		if !hostpath.Exists(dir) && classifier.CheckRuntime(dir, p.Host) == nil {
 			return []Result{{"classifier", Warning, "its model has not been downloaded yet", fix}}
 		}
 	}

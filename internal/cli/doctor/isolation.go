@@ -19,7 +19,8 @@ func checkIsolation(m policy.Machine) (results []Result) {
 		if err != nil && needed {
 			r = failure(check, Failed, err)
 		} else if err != nil {
-			if r = failure(check, Warning, err); !m.Wanted {
+			r = failure(check, Warning, err)
+			if !m.Wanted {
 				r.Detail += " (this matters only with --vm)"
 			}
 		}

@@ -21,7 +21,8 @@ func main() {
 	root := cli.Root()
 	root.InitDefaultCompletionCmd()
 	prepare(root)
-	if err := doc.GenManTree(root, &doc.GenManHeader{Source: "verbot " + os.Args[1], Manual: "verbot manual"}, os.Args[2]); err != nil {
+	err := doc.GenManTree(root, &doc.GenManHeader{Source: "verbot " + os.Args[1], Manual: "verbot manual"}, os.Args[2])
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "manpages:", err)
 		os.Exit(1)
 	}

@@ -20,7 +20,8 @@ func List(out io.Writer, offers []Offer) {
 		if o.Ticked {
 			tick = 'x'
 		}
-		if fmt.Fprintf(out, "%3d [%c] %-*s  %s\n", i+1, tick, width, o.ID, o.About); o.Caution != "" {
+		fmt.Fprintf(out, "%3d [%c] %-*s  %s\n", i+1, tick, width, o.ID, o.About)
+		if o.Caution != "" {
 			fmt.Fprintf(out, "        Careful: %s.\n", o.Caution)
 		}
 	}

@@ -41,7 +41,8 @@ func (s *survey) offerAWS(o Offer, profile *awsprofile.Profile) {
 			hosts = append(hosts, at.String())
 		}
 	}
-	if slices.Sort(hosts); hosts != nil {
+	slices.Sort(hosts)
+	if hosts != nil {
 		o.About += ", at " + strings.Join(hosts, " and ")
 		if profile.Endpoints["AWS_ENDPOINT_URL"] == "" { // the other services are still AWS's
 			for _, domain := range aws.Domains() {
@@ -50,7 +51,8 @@ func (s *survey) offerAWS(o Offer, profile *awsprofile.Profile) {
 		}
 		line += " hosts=" + strings.Join(hosts, ",")
 	}
-	if o.Lines = []string{line, "use aws read-only"}; s.guestWrites(profile.Files[:]...) {
+	o.Lines = []string{line, "use aws read-only"}
+	if s.guestWrites(profile.Files[:]...) {
 		o.Caution = guestsFile
 	}
 	s.offer(o)

@@ -47,10 +47,12 @@ func (s *survey) projectsDatabases() (names []string) {
 		for line := range strings.Lines(s.projectsFile(s.project.Root, file)) {
 			name, value, _ := strings.Cut(strings.TrimPrefix(strings.TrimSpace(line), "export "), "=")
 			scheme, _, _ := strings.Cut(strings.Trim(value, ` "'`), "://")
-			if name = strings.TrimSpace(name); !policy.ConsistsOf(name, "_") || len(name) > 64 || !slices.Contains(postgresSchemes, scheme) {
+			name = strings.TrimSpace(name)
+			if !policy.ConsistsOf(name, "_") || len(name) > 64 || !slices.Contains(postgresSchemes, scheme) {
 				continue
 			}
-			if names = append(names, name); os.Getenv(name) == "" {
+			names = append(names, name)
+			if os.Getenv(name) == "" {
 				s.note("the project's %s sets %s, which is not used, since a guest can write there; to be offered that database, export the variable yourself", file, name)
 			}
 		}

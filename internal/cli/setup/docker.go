@@ -17,7 +17,8 @@ func (s *survey) registryLogins() {
 	for _, path := range dockerconfig.Files() {
 		if content := s.usersFile(path); content != "" {
 			found, ok := dockerconfig.Registries(content)
-			if hosts = append(hosts, found...); !ok {
+			hosts = append(hosts, found...)
+			if !ok {
 				s.broken(s.label(path), "JSON")
 			}
 		}

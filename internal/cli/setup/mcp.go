@@ -96,7 +96,8 @@ func (s *survey) offerServer(name string, server mcpServer, at place) {
 	default:
 		line = fmt.Sprintf("# If it needs verbot login %s: %s", credential, line)
 	}
-	if o.Lines = []string{mcpRule(at), line}; at.trimmed {
+	o.Lines = []string{mcpRule(at), line}
+	if at.trimmed {
 		o.Caution = "its URL has a login or a query, which is not copied, and the server may act otherwise without it"
 	}
 	s.offer(o)

@@ -21,7 +21,8 @@ func (s *survey) npmrcPath() string {
 func npmSettings(content string) map[string]string {
 	settings := map[string]string{}
 	for line := range strings.Lines(content) {
-		if key, value, ok := strings.Cut(strings.TrimSpace(line), "="); ok && !strings.ContainsAny(key, ";#") {
+		key, value, ok := strings.Cut(strings.TrimSpace(line), "=")
+		if ok && !strings.ContainsAny(key, ";#") {
 			settings[strings.TrimSpace(key)] = strings.Trim(value, " \t\"'")
 		}
 	}
@@ -55,7 +56,8 @@ func (s *survey) npmRegistries() {
 		s.note("%s has a cafile; if a registry needs it, add it to the policy with set upstream-ca FILE", s.label(path))
 	}
 	for _, key := range slices.Sorted(maps.Keys(projects)) {
-		if at, ok := placeOf(projects[key]); ok && (key == "registry" || strings.HasSuffix(key, ":registry")) {
+		at, ok := placeOf(projects[key])
+		if ok && (key == "registry" || strings.HasSuffix(key, ":registry")) {
 			s.offerFromProject("project-npm:"+at.name(), "A registry in the project's .npmrc, at "+at.name()+", with no login", at.allow("packages"))
 		}
 	}

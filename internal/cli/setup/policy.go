@@ -23,7 +23,8 @@ func Policy(offers []Offer) string {
 		if !o.Ticked || len(fresh) == 0 {
 			continue
 		}
-		if out += "\n# " + o.About + "\n"; o.Next != "" {
+		out += "\n# " + o.About + "\n"
+		if o.Next != "" {
 			out += "# First: " + o.Next + "\n"
 		}
 		out, said = out+strings.Join(fresh, "\n")+"\n", append(said, fresh...)

@@ -42,7 +42,8 @@ func overHTTPS(address string) string {
 		}
 		return "https://" + host
 	}
-	if u, err := url.Parse(address); err == nil && strings.Contains(u.Scheme, "ssh") {
+	u, err := url.Parse(address)
+	if err == nil && strings.Contains(u.Scheme, "ssh") {
 		return "https://" + strings.TrimSuffix(u.Host, ":"+u.Port())
 	}
 	return address

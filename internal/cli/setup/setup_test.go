@@ -96,7 +96,8 @@ func TestAContextsNameStaysOneWord(t *testing.T) {
 		_, look := newHost(t, map[string]string{"home/.kube/config": `{"apiVersion":"v1","kind":"Config",
 			"clusters":[{"name":"c","cluster":{"server":"https://k8s.example.com"}}],"users":[{"name":"u","user":{"token":"hunter2"}}],
 			"contexts":[{"name":` + quoted(name) + `,"context":{"cluster":"c","user":"u"}},{"name":"x\nallow *","context":{"cluster":"c","user":"u"}}]}`})
-		if _, notes, p := look(); len(kubeconfig.Contexts(p.Config)) != 1 || kubeconfig.Contexts(p.Config)[0].Name != name || len(notes) != 1 {
+		_, notes, p := look()
+		if len(kubeconfig.Contexts(p.Config)) != 1 || kubeconfig.Contexts(p.Config)[0].Name != name || len(notes) != 1 {
 			t.Errorf("%q: %v, %q", name, kubeconfig.Contexts(p.Config), notes)
 		}
 	}
@@ -125,7 +126,8 @@ func TestAKeyGoesToItsGatewayAlone(t *testing.T) {
 	_, look := newHost(t, map[string]string{})
 	t.Setenv("ANTHROPIC_BASE_URL", "https://llm.example.com/v1")
 	t.Setenv("ANTHROPIC_AUTH_TOKEN", "hunter2")
-	if _, _, p := look(); len(p.Credentials[0].Hosts) != 1 || p.Credentials[0].Hosts[0].String() != "llm.example.com:443" {
+	_, _, p := look()
+	if len(p.Credentials[0].Hosts) != 1 || p.Credentials[0].Hosts[0].String() != "llm.example.com:443" {
 		t.Errorf("%+v", p.Credentials[0])
 	}
 }
@@ -136,7 +138,8 @@ func TestATokenIsReadFromNpmrcAsPeopleSaveIt(t *testing.T) {
 	} {
 		_, look := newHost(t, map[string]string{"home/.npmrc": content})
 		_, _, p := look()
-		if v, err := p.Credentials[0].Source.Read(t.Context()); err != nil || v.Secret.Reveal() != "hunter2" {
+		v, err := p.Credentials[0].Source.Read(t.Context())
+		if err != nil || v.Secret.Reveal() != "hunter2" {
 			t.Errorf("%q: %q, %v", content, v.Secret.Reveal(), err)
 		}
 	}

@@ -35,7 +35,8 @@ func (r Runner) path() []string {
 // LookPath finds a program, and returns "" if there is none.
 func (r Runner) LookPath(name string) string {
 	for _, dir := range r.path() {
-		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil && !hostpath.Through(path, r.Avoid...) {
+		path, err := exec.LookPath(filepath.Join(dir, name))
+		if err == nil && !hostpath.Through(path, r.Avoid...) {
 			return path
 		}
 	}
@@ -47,7 +48,8 @@ func (r Runner) LookPath(name string) string {
 func (r Runner) Command(ctx context.Context, env []string, name string, args ...string) (*exec.Cmd, error) {
 	path := name
 	if !filepath.IsAbs(name) {
-		if path = r.LookPath(name); path == "" {
+		path = r.LookPath(name)
+		if path == "" {
 			return nil, fmt.Errorf("%s: %w", name, exec.ErrNotFound)
 		}
 	}

@@ -72,7 +72,8 @@ func TestAProgramEndsWithVerbot(t *testing.T) {
 
 func TestAnAgentOutlivesTheProgramThatStartedIt(t *testing.T) {
 	pipe := namedPipe(t)
-	if _, err := (Runner{}).Output(t.Context(), nil, "/bin/sh", "-c", `(sleep 0.1; echo alive >"$0") >/dev/null 2>&1 &`, pipe); err != nil {
+	_, err := (Runner{}).Output(t.Context(), nil, "/bin/sh", "-c", `(sleep 0.1; echo alive >"$0") >/dev/null 2>&1 &`, pipe)
+	if err != nil {
 		t.Fatal(err)
 	}
 	if said, err := os.ReadFile(pipe); string(said) != "alive\n" {

@@ -21,7 +21,8 @@ type Memo map[string]string
 func (m Memo) target(path string) string {
 	target, known := m[path]
 	if !known {
-		if target, _ = os.Readlink(path); m != nil { // what cannot be read as a link is not followed
+		target, _ = os.Readlink(path)
+		if m != nil { // what cannot be read as a link is not followed
 			m[path] = target
 		}
 	}

@@ -33,7 +33,8 @@ func (p Project) Unexclude(path string) {
 // exclusion returns the info/exclude of the repository that a resolved path is in, and the path's entry.
 func (p Project) exclusion(path string) (list, entry string) {
 	owner := p
-	if nearest := Find(filepath.Dir(path), "/"); nearest.CommonDir != "" && nearest.Root != p.Root {
+	nearest := Find(filepath.Dir(path), "/")
+	if nearest.CommonDir != "" && nearest.Root != p.Root {
 		owner = nearest
 	}
 	relative, isInside := strings.CutPrefix(path, owner.Root+"/")

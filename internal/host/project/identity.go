@@ -43,7 +43,8 @@ func (p Project) GitSettings(host hostcmd.Runner, userHome string) GitSettings {
 		switch key, value, _ := strings.Cut(fields[1], "\n"); {
 		case fields[0] != "global" && fields[0] != "system": // a guest may have written the repository's
 		case key == "core.excludesfile":
-			if ignores = value; strings.HasPrefix(value, "~/") {
+			ignores = value
+			if strings.HasPrefix(value, "~/") {
 				ignores = userHome + value[1:]
 			}
 		case key == "core.hookspath":
@@ -70,7 +71,8 @@ func (s *Survey) Files(user GitSettings) []vm.File {
 	standIns, literal := "", strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "\n", "?").Replace
 	for _, t := range s.targets {
 		isStandIn := t.standIn != none && (!hostpath.Exists(t.path) || t.standIn.isAt(t.path))
-		if name, ok := strings.CutPrefix(t.path, s.project.Root+"/"); ok && (isStandIn || slices.Contains(s.restricted, t.path)) {
+		name, ok := strings.CutPrefix(t.path, s.project.Root+"/")
+		if ok && (isStandIn || slices.Contains(s.restricted, t.path)) {
 			standIns += "/" + literal(name) + "\n"
 		}
 	}

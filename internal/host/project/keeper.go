@@ -150,7 +150,8 @@ func (k *Keeper) Close() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for _, t := range slices.Backward(k.survey.targets) {
-		if lock := k.locks[filepath.Dir(t.path)]; lock != nil && !errors.Is(syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
+		lock := k.locks[filepath.Dir(t.path)]
+		if lock != nil && !errors.Is(syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) {
 			t.standIn.remove(t.path)
 		}
 	}

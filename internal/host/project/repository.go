@@ -24,7 +24,8 @@ func (s *Survey) repository(dir, workTree string) {
 	}
 	s.protect(dir+"/config.worktree", perWorktree)
 	for _, linked := range folders(dir + "/worktrees") {
-		if dotGit := resolve(linked, readSmall(linked+"/gitdir")); filepath.Base(dotGit) == ".git" && readSmall(dotGit) != "" {
+		dotGit := resolve(linked, readSmall(linked+"/gitdir"))
+		if filepath.Base(dotGit) == ".git" && readSmall(dotGit) != "" {
 			s.WorkTrees = append(s.WorkTrees, dotGit)
 		}
 		s.protect(linked+"/commondir", none)

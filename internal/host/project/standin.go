@@ -32,7 +32,8 @@ func (k standIn) content() string {
 func (k standIn) place(path string) error {
 	switch k {
 	case emptyFile, emptyJSON, emptyMCP:
-		if err := syscall.Mknod(path, syscall.S_IFSOCK|0o600, 0); !errors.Is(err, syscall.EPERM) && !errors.Is(err, syscall.EOPNOTSUPP) {
+		err := syscall.Mknod(path, syscall.S_IFSOCK|0o600, 0)
+		if !errors.Is(err, syscall.EPERM) && !errors.Is(err, syscall.EOPNOTSUPP) {
 			return err
 		}
 		fallthrough // this file system has no sockets
@@ -46,7 +47,8 @@ func (k standIn) place(path string) error {
 		return err
 	}
 	_, err = f.WriteString(k.content())
-	if err = errors.Join(err, f.Close()); err == nil {
+	err = errors.Join(err, f.Close())
+	if err == nil {
 		err = os.Link(temporary, path)
 	}
 	return errors.Join(err, os.Remove(temporary))

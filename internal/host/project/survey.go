@@ -126,7 +126,8 @@ func (s *Survey) Restrict(path string, access vm.Access) {
 		s.note(target{path: dir, access: vm.Pinned})
 	}
 	t := target{path: path, access: access}
-	if s.note(t); !hostpath.Within(path, s.writable...) && !slices.Contains(s.targets, t) {
+	s.note(t)
+	if !hostpath.Within(path, s.writable...) && !slices.Contains(s.targets, t) {
 		s.targets = append(s.targets, t)
 	}
 }

@@ -178,7 +178,8 @@ func (s *Seal) Lift() error {
 		return nil // another workspace still hides the file
 	}
 	for _, path := range slices.Backward(s.made) {
-		if info, err := os.Lstat(path); err == nil && (info.IsDir() || info.Size() == 0) {
+		info, err := os.Lstat(path)
+		if err == nil && (info.IsDir() || info.Size() == 0) {
 			_ = os.Remove(path) // a folder that has been filled stays
 		}
 	}

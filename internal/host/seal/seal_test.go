@@ -77,7 +77,8 @@ func TestTheLastWorkspaceRemovesTheEmptyFile(t *testing.T) {
 
 func TestSealFormat1(t *testing.T) {
 	sealed, _, err := home.Load[record]("../../../testdata/formats/seal-v1.json")
-	if want := (record{Path: "/home/user/project/api.token", Inode: 1234567}); err != nil || !reflect.DeepEqual(sealed, want) {
+	want := (record{Path: "/home/user/project/api.token", Inode: 1234567})
+	if err != nil || !reflect.DeepEqual(sealed, want) {
 		t.Errorf("got %v, %v", sealed, err)
 	}
 }

@@ -190,7 +190,8 @@ func allowedCommand(body string) string {
 	}
 	body = trimZeros(number) + body[len(number):]
 	allowed := false
-	switch number = trimZeros(number); number {
+	number = trimZeros(number)
+	switch number {
 	case "8":
 		if !link().MatchString(arguments) {
 			return "8;;" // or its text would become part of the link before it

@@ -30,12 +30,14 @@ func FuzzScanner(f *testing.F) {
 			}
 			return append(seen, s.uncover()...)
 		}
-		if whole, split := read(len(stream)+1), read(int(size)+1); !bytes.Equal(whole, split) {
+		whole, split := read(len(stream)+1), read(int(size)+1)
+		if !bytes.Equal(whole, split) {
 			t.Errorf("whole, it is %q; split, %q", whole, split)
 		}
 		var c chooser
 		c.offer("yn", time.Time{})
-		if answer, _ := c.take(stream, time.Time{}.Add(time.Hour)); answer > ctrlC && bytes.IndexByte(stream, escape) >= 0 {
+		answer, _ := c.take(stream, time.Time{}.Add(time.Hour))
+		if answer > ctrlC && bytes.IndexByte(stream, escape) >= 0 {
 			t.Errorf("it answers %q", answer)
 		}
 	})

@@ -34,7 +34,8 @@ func TestOnlyTheUserAnswers(t *testing.T) {
 func TestScreenComesBackWithoutQueries(t *testing.T) {
 	const output = "old\x1b[?1049h\x1b[1mnew\a\x1b[6n\x1b]52;c;?\a\x1bP$qm\x1b\\\x1b[?1000h\x1b[2;2H\x1b[3"
 	const drawn, attributes = "\x1b[1mnew\x1b[2;2H", "\x1b[1m"
-	if got, want := screenAfter(output).uncover(), formerKeys+blank+drawn+attributes; got != want {
+	got, want := screenAfter(output).uncover(), formerKeys+blank+drawn+attributes
+	if got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

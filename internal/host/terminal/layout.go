@@ -22,7 +22,8 @@ func (c *cover) layOut(rows, cols int) string {
 	var body []string
 	least := 0
 	for i, line := range c.Lines {
-		if body = append(body, wrap(line, cols, 3)...); i < vitalLines {
+		body = append(body, wrap(line, cols, 3)...)
+		if i < vitalLines {
 			least = len(body) + 1
 		}
 	}
@@ -65,7 +66,8 @@ func (c *cover) menu(cols int, all bool) []string {
 		}
 		style, mark := bold, ' '
 		if choice.Key == c.selected {
-			if style = inverse; noColour() {
+			style = inverse
+			if noColour() {
 				mark = '>'
 			}
 		}

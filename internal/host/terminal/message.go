@@ -39,7 +39,8 @@ func (r *Relay) Farewell(summary, warning string) {
 // present returns what shows a message legibly, whatever the guest has done to the terminal. It needs the display's lock.
 func (r *Relay) present(message string) string {
 	s := &r.screen
-	if line := strings.TrimSuffix(message, "\n"); s.alternate != "" && len(r.unread) < maxUnread && !slices.Contains(r.unread, line) {
+	line := strings.TrimSuffix(message, "\n")
+	if s.alternate != "" && len(r.unread) < maxUnread && !slices.Contains(r.unread, line) {
 		r.unread = append(r.unread, line)
 	}
 	r.mu.Lock()

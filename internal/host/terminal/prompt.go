@@ -220,7 +220,8 @@ func (r *Relay) borrowKeys() (release func()) {
 		}
 	}()
 	return func() {
-		if keys.Close(); err == nil {
+		keys.Close()
+		if err == nil {
 			_ = term.Restore(fd, cooked) // the terminal may have gone
 		}
 	}

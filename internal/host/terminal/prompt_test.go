@@ -30,7 +30,8 @@ func TestASmallScreenShowsWhatIsAsked(t *testing.T) {
 					t.Fatalf("%dx%d: %q is too long", cols, rows, line)
 				}
 			}
-			if shown := strings.Contains(screen, "[4]"); shown != strings.Contains(c.keys, "4") || rows >= 24 && !shown {
+			shown := strings.Contains(screen, "[4]")
+			if shown != strings.Contains(c.keys, "4") || rows >= 24 && !shown {
 				t.Fatalf("%dx%d: the keys are %q:\n%s", cols, rows, c.keys, screen)
 			}
 		}
@@ -41,7 +42,8 @@ func TestWithNoColourTheChoiceIsStillSeen(t *testing.T) {
 	t.Setenv("NO_COLOR", "1")
 	c := &cover{Prompt: Prompt{Title: "verbot asks", Choices: []Choice{{Key: 'y', Label: "allow once"}, {Key: 'n', Label: "deny"}}}}
 	c.selected = 'n'
-	if screen := c.layOut(24, 80); strings.Contains(screen, "\x1b") || !strings.Contains(screen, "  [y] allow once >[n] deny") {
+	screen := c.layOut(24, 80)
+	if strings.Contains(screen, "\x1b") || !strings.Contains(screen, "  [y] allow once >[n] deny") {
 		t.Fatalf("%q", screen)
 	}
 }

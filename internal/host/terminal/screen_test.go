@@ -42,7 +42,8 @@ func TestResetUndoesWhatIsLeft(t *testing.T) {
 
 func TestAMessageIsLegibleAndTheGuestGoesOn(t *testing.T) {
 	r := &Relay{screen: *screenAfter("\x1b[1m\x1b[8m\x1b]10;black\a\x1b[?2004hhalf a line")}
-	if got, want := r.present("verbot: hello\n"), "\x1b[0m\x1b]110\x1b\\\nverbot: hello\n\x1b[1m\x1b[8m"; got != want {
+	got, want := r.present("verbot: hello\n"), "\x1b[0m\x1b]110\x1b\\\nverbot: hello\n\x1b[1m\x1b[8m"
+	if got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	if r.unread != nil {
@@ -56,7 +57,8 @@ func TestAPromptIsLegibleAndTheGuestsColoursComeBack(t *testing.T) {
 		if got := s.cover(); !strings.HasSuffix(got, "\x1b]110\x1b\\\x1b[?7h") {
 			t.Errorf("it is covered with %q", got)
 		}
-		if got := s.uncover(); !strings.Contains(got, "\x1b]10;black\x1b\\") || !strings.Contains(got, "\x1b[?7l") {
+		got := s.uncover()
+		if !strings.Contains(got, "\x1b]10;black\x1b\\") || !strings.Contains(got, "\x1b[?7l") {
 			t.Errorf("it is uncovered with %q", got)
 		}
 	}
@@ -64,7 +66,8 @@ func TestAPromptIsLegibleAndTheGuestsColoursComeBack(t *testing.T) {
 
 func TestAttributesThatAreNeverResetTakeBoundedMemory(t *testing.T) {
 	s := screenAfter(strings.Repeat("\x1b[31ma\x1b[39m", 1000))
-	if got := s.redo(rendering); len(got) > maxAttributes || !strings.HasPrefix(got, csi) || !strings.HasSuffix(got, "\x1b[39m") {
+	got := s.redo(rendering)
+	if len(got) > maxAttributes || !strings.HasPrefix(got, csi) || !strings.HasSuffix(got, "\x1b[39m") {
 		t.Errorf("got %q", got)
 	}
 }

@@ -23,7 +23,8 @@ func (s *scanner) scan(p []byte, each func(token []byte, isSequence bool)) {
 	for len(p) > 0 {
 		if len(s.partial) == 0 {
 			plain, _, _ := bytes.Cut(p, []byte{escape})
-			if p = p[len(plain):]; len(plain) > 0 {
+			p = p[len(plain):]
+			if len(plain) > 0 {
 				each(plain, false)
 				continue
 			}

@@ -134,7 +134,8 @@ func (r *Relay) Start(master *os.File) error {
 	if master != nil {
 		defer master.Close()
 		var err error
-		if r.master, err = wire.Pollable(master); err != nil {
+		r.master, err = wire.Pollable(master)
+		if err != nil {
 			return err
 		}
 		r.makeRaw()

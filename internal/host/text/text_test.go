@@ -13,7 +13,8 @@ func FuzzDecode(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, data string) {
-		if got, err := Decode([]byte(data)); err == nil && (!utf8.ValidString(got) || strings.ContainsAny(got, "\r\x00")) {
+		got, err := Decode([]byte(data))
+		if err == nil && (!utf8.ValidString(got) || strings.ContainsAny(got, "\r\x00")) {
 			t.Errorf("it is decoded as %q", got)
 		}
 		if got := Printable(data); !utf8.ValidString(got) || strings.ContainsFunc(got, func(r rune) bool { return !unicode.IsPrint(r) }) {

@@ -6,7 +6,8 @@ import "os"
 // and the files that go beside it.
 func PackStdio(stdio [3]*os.File) (terminal [3]bool, files []*os.File) {
 	for i, f := range stdio {
-		if terminal[i] = f == nil; f != nil {
+		terminal[i] = f == nil
+		if f != nil {
 			files = append(files, f)
 		}
 	}

@@ -94,7 +94,8 @@ func (c *Conn[In, Out]) Receive() (message In, files []*os.File, err error) {
 			files = append(files, os.NewFile(uintptr(fd), "received"))
 		}
 	}
-	if _, err = io.ReadFull(c.conn, header[n:]); err == nil {
+	_, err = io.ReadFull(c.conn, header[n:])
+	if err == nil {
 		err = c.decode(&message, int64(binary.BigEndian.Uint32(header)))
 	}
 	if err != nil {

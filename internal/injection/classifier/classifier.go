@@ -75,7 +75,8 @@ func (c *Classifier) Score(ctx context.Context, text string) (Result, error) {
 		if first == 0 || score > worst.Score {
 			worst = Result{score, int(tokens[first].Start), len(text)}
 			// One character may make several tokens.
-			if i := slices.IndexFunc(tokens[next:], func(t tokenizer.Token) bool { return t.Start > tokens[next-1].Start }); i >= 0 {
+			i := slices.IndexFunc(tokens[next:], func(t tokenizer.Token) bool { return t.Start > tokens[next-1].Start })
+			if i >= 0 {
 				worst.End = int(tokens[next+i].Start)
 			}
 		}
@@ -141,7 +142,8 @@ func (c *Classifier) infer(ids []int32) (float64, error) {
 
 func (c *Classifier) ask(ids []int32) (score float64, err error) {
 	if c.helper == nil {
-		if c.helper, err = startHelper(c.life, c.library, c.model); err != nil {
+		c.helper, err = startHelper(c.life, c.library, c.model)
+		if err != nil {
 			return 0, err
 		}
 	}

@@ -32,7 +32,8 @@ func Fetch(ctx context.Context, client *http.Client, from Source, dir string, pr
 	if err != nil {
 		return err
 	}
-	if dir, err = filepath.Abs(dir); err != nil {
+	dir, err = filepath.Abs(dir)
+	if err != nil {
 		return err
 	}
 	dir = hostpath.Real(dir)
@@ -104,7 +105,8 @@ func (h *hub) download(ctx context.Context, file remoteFile, path string, progre
 	}
 	defer part.Close()
 	t := &transfer{remoteFile: file, part: part, progress: progress}
-	if t.have, err = part.Seek(0, io.SeekEnd); err != nil {
+	t.have, err = part.Seek(0, io.SeekEnd)
+	if err != nil {
 		return err
 	}
 	for range 2 {
@@ -160,7 +162,8 @@ func (t *transfer) header() http.Header {
 	if t.have > 0 {
 		header.Set("Range", fmt.Sprintf("bytes=%d-", t.have))
 		// A weak tag is not allowed here (RFC 9110, 13.1.5). With none, the checksum still decides.
-		if etag, err := os.ReadFile(t.etagFile()); err == nil && strings.HasPrefix(string(etag), `"`) {
+		etag, err := os.ReadFile(t.etagFile())
+		if err == nil && strings.HasPrefix(string(etag), `"`) {
 			header.Set("If-Range", string(etag))
 		}
 	}
@@ -169,7 +172,8 @@ func (t *transfer) header() http.Header {
 
 func (t *transfer) receive(answer *http.Response, body io.Reader) error {
 	if answer.StatusCode == http.StatusOK {
-		if err := errors.Join(t.restart(), os.WriteFile(t.etagFile(), []byte(answer.Header.Get("ETag")), 0o600)); err != nil {
+		err := errors.Join(t.restart(), os.WriteFile(t.etagFile(), []byte(answer.Header.Get("ETag")), 0o600))
+		if err != nil {
 			return err
 		}
 	} else if !strings.HasPrefix(answer.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", t.have)) {

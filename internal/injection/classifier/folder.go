@@ -125,7 +125,8 @@ func (f *folder) readConfig(data []byte) error {
 	if strings.Contains(config.Type, "roberta") {
 		positions -= 2 // it counts them from 2
 	}
-	if f.window = min(positions, maxWindow) - len(f.tokenizer.Before) - len(f.tokenizer.After); f.window < 8 {
+	f.window = min(positions, maxWindow) - len(f.tokenizer.Before) - len(f.tokenizer.After)
+	if f.window < 8 {
 		return fmt.Errorf("max_position_embeddings is %d, which leaves no room for text", config.Positions)
 	}
 	if config.Labels == nil {

@@ -52,7 +52,8 @@ type hub struct {
 func newHub(client *http.Client, from Source) (*hub, error) {
 	h := &hub{Source: from.withDefaults(), client: *cmp.Or(client, http.DefaultClient)}
 	var err error
-	if h.base, err = url.Parse(h.Endpoint); err != nil || h.base.Host == "" || h.base.Scheme != "https" && h.base.Scheme != "http" {
+	h.base, err = url.Parse(h.Endpoint)
+	if err != nil || h.base.Host == "" || h.base.Scheme != "https" && h.base.Scheme != "http" {
 		return nil, errors.New("HF_ENDPOINT must be a URL such as https://hub.example.com")
 	}
 	h.transport, h.client.Transport = cmp.Or(h.client.Transport, http.DefaultTransport), h

@@ -21,7 +21,8 @@ func Init() {
 		return
 	}
 	var err error
-	switch library, model := os.Args[1], os.Args[2]; os.Args[0] {
+	library, model := os.Args[1], os.Args[2]
+	switch os.Args[0] {
 	case launcherName:
 		err = launch(library, model)
 	case helperName:

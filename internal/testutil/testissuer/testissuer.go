@@ -103,7 +103,8 @@ func (i *Issuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (i *Issuer) admits(token string) (good bool) {
 	i.locked(func() {
-		if good = token != "" && token == i.access && time.Now().Before(i.expires); good {
+		good = token != "" && token == i.access && time.Now().Before(i.expires)
+		if good {
 			i.Log("call " + token)
 		} else if token != "" {
 			i.Log("unauthorized " + token)

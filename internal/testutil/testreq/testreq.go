@@ -16,7 +16,8 @@ func Parse(s string) *protocols.Request {
 	host, target, _ := strings.Cut(strings.TrimPrefix(url, "https://"), "/")
 	r := &protocols.Request{Method: method, Host: host, Header: http.Header{}, Body: []byte(body)}
 	r.To, _ = protocols.ParseEndpoint(host, 443) // with no host, it is the zero one
-	if r.Path, r.Query, _ = strings.Cut("/"+target, "?"); host == "" {
+	r.Path, r.Query, _ = strings.Cut("/"+target, "?")
+	if host == "" {
 		r.To = protocols.Endpoint{}
 	}
 	for _, part := range parts[1:] {

@@ -30,7 +30,8 @@ func Claim(dirs home.Dirs, port uint16) (release func(), err error) {
 		if err != nil {
 			return nil, err
 		}
-		if err = syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil && isAt(f, path) {
+		err = syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		if err == nil && isAt(f, path) {
 			return func() {
 				_ = os.Remove(path) // without its lock, it claims nothing
 				f.Close()

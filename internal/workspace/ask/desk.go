@@ -82,7 +82,8 @@ func (d *Desk) Ask(ctx context.Context, q *proxy.Question, patience time.Duratio
 	if !slices.Contains(d.waiting, p) {
 		return p.answer
 	}
-	if p.Waiting--; p.Waiting == 0 {
+	p.Waiting--
+	if p.Waiting == 0 {
 		d.settle(p, answer, answer.Reason)
 	}
 	d.announce()

@@ -86,12 +86,14 @@ func TestQuestionsAreBoundedAndPlain(t *testing.T) {
 			go d.Ask(t.Context(), q, time.Minute)
 		}
 		synctest.Wait()
-		if a := d.Ask(t.Context(), about("a", "get", "more", protocols.Read), time.Minute); !strings.Contains(a.Reason, "limit") {
+		a := d.Ask(t.Context(), about("a", "get", "more", protocols.Read), time.Minute)
+		if !strings.Contains(a.Reason, "limit") {
 			t.Errorf("past the limit: %+v", a)
 		}
 		state, _ := d.State()
 		q := state.Questions[0]
-		if all := fmt.Sprint(q.Lines(), q.Summary, q.Covers); strings.ContainsAny(all, "\x1b\r\n\a\u202e\u009b") || len(all) > 3000 {
+		all := fmt.Sprint(q.Lines(), q.Summary, q.Covers)
+		if strings.ContainsAny(all, "\x1b\r\n\a\u202e\u009b") || len(all) > 3000 {
 			t.Errorf("the question is %q", all)
 		}
 	})

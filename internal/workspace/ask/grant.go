@@ -77,7 +77,8 @@ func destroys(q *proxy.Question) bool {
 
 func credentialKeys(q *proxy.Question) (keys []key) {
 	for _, name := range q.Guarded {
-		if keys = append(keys, keyOf("use", name)); destroys(q) {
+		keys = append(keys, keyOf("use", name))
+		if destroys(q) {
 			keys = append(keys, keyOf("destroy", name))
 		}
 	}

@@ -88,7 +88,8 @@ func describe(q *proxy.Question, show func(string) string) Question {
 		d.Summary += " with credential " + strings.Join(q.Credentials, " and ")
 	}
 	for _, scope := range []Scope{Resource, Rule} {
-		if covers := coverage(q, scope, show); covers != "" && covers != d.Covers[Resource] {
+		covers := coverage(q, scope, show)
+		if covers != "" && covers != d.Covers[Resource] {
 			d.Covers[scope] = covers
 		}
 	}
@@ -144,7 +145,8 @@ func (q *Question) Lines() []string {
 		lines = append(lines, fmt.Sprintf("    and %d more, none of them worse", rest))
 	}
 	add := func(label, value string) {
-		if value = strings.TrimSpace(value); value != "" {
+		value = strings.TrimSpace(value)
+		if value != "" {
 			lines = append(lines, fmt.Sprintf("%-12s%s", label, value))
 		}
 	}

@@ -82,7 +82,8 @@ func TestASlowLookupServesTheClientsNextQuery(t *testing.T) {
 		if _, err := r.Lookup("db.test", dnsmessage.TypeTXT); !errors.Is(err, errSlow) {
 			t.Errorf("the first query: %v", err)
 		}
-		if records, err := r.Lookup("db.test", dnsmessage.TypeTXT); len(records) != 1 || len(upstream.asked) != 1 {
+		records, err := r.Lookup("db.test", dnsmessage.TypeTXT)
+		if len(records) != 1 || len(upstream.asked) != 1 {
 			t.Errorf("the second query got %v (%v), after look-ups of %q", records, err, upstream.asked)
 		}
 	})
@@ -116,7 +117,8 @@ func TestAFloodOfMadeUpNamesDoesNotFloodTheTrace(t *testing.T) {
 	var upstream fakeUpstream
 	r := upstream.resolver()
 	for i := range 10_000 {
-		if records, err := r.Lookup(fmt.Sprint(i/2, ".db.test"), dnsmessage.TypeTXT); records != nil || err != nil {
+		records, err := r.Lookup(fmt.Sprint(i/2, ".db.test"), dnsmessage.TypeTXT)
+		if records != nil || err != nil {
 			t.Fatalf("got %v, %v", records, err)
 		}
 	}

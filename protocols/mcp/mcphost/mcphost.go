@@ -62,7 +62,8 @@ func Start(guard func(swap.Secret), warn func(string)) (*Host, error) {
 		return nil, err
 	}
 	h := &Host{guard: guard, warn: warn, programs: map[string]*Program{}, sessions: map[string]*session{}}
-	if h.Certificate, err = x509.ParseCertificate(der); err != nil {
+	h.Certificate, err = x509.ParseCertificate(der)
+	if err != nil {
 		return nil, err
 	}
 	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}})
@@ -157,7 +158,8 @@ func (h *Host) post(w http.ResponseWriter, r *http.Request, program *Program, s 
 			fail(w, http.StatusBadRequest, first.id, "this server needs a session; start with initialize")
 			return
 		}
-		if s, err = h.open(r, program); err != nil {
+		s, err = h.open(r, program)
+		if err != nil {
 			fail(w, http.StatusInternalServerError, first.id, err.Error())
 			return
 		}

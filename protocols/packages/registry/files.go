@@ -94,7 +94,8 @@ func (f Finder) crates() (Settings, error) {
 		}
 		Registries map[string]struct{ Index string }
 	}
-	if err := toml.Unmarshal([]byte(cmp.Or(f.read(filepath.Join(dir, "config")), f.read(filepath.Join(dir, "config.toml")))), &config); err != nil {
+	err := toml.Unmarshal([]byte(cmp.Or(f.read(filepath.Join(dir, "config")), f.read(filepath.Join(dir, "config.toml")))), &config)
+	if err != nil {
 		return Settings{}, fmt.Errorf("cargo's configuration in %s: %w", dir, err)
 	}
 	name := "crates-io"
@@ -103,7 +104,8 @@ func (f Finder) crates() (Settings, error) {
 	}
 	var s Settings
 	index, sparse := strings.CutPrefix(cmp.Or(config.Source[name].Registry, config.Registries[name].Index), "sparse+")
-	if index = s.add(index); name == "crates-io" || index == "" {
+	index = s.add(index)
+	if name == "crates-io" || index == "" {
 		return Settings{Public: true}, nil
 	}
 	if sparse {

@@ -67,12 +67,14 @@ func (f Finder) npm() (Settings, error) {
 		if key != "registry" && !isScoped || json.Unmarshal(config[key], &address) != nil {
 			continue
 		}
-		if address = s.add(address); address == "" {
+		address = s.add(address)
+		if address == "" {
 			continue
 		}
 		fmt.Fprintf(&npmrc, "%s=%s\n", key, address)
 		if key == "registry" {
-			if s.Public = strings.TrimSuffix(address, "/") == strings.TrimSuffix(string(<-shipped), "/"); !s.Public {
+			s.Public = strings.TrimSuffix(address, "/") == strings.TrimSuffix(string(<-shipped), "/")
+			if !s.Public {
 				s.Env = []string{"YARN_REGISTRY=" + address, "YARN_NPM_REGISTRY_SERVER=" + address, "COREPACK_NPM_REGISTRY=" + strings.TrimSuffix(address, "/")}
 			}
 		}
@@ -109,7 +111,8 @@ func (f Finder) golang() (Settings, error) {
 		if !strings.Contains(entry, "://") && strings.Contains(entry, ".") {
 			address = "https://" + entry
 		}
-		if address = s.add(address); address != "" {
+		address = s.add(address)
+		if address != "" {
 			proxies = strings.Replace(proxies, entry, address, 1)
 			s.Public = s.Public || strings.Contains(string(shipped), "GOPROXY="+address+",")
 		} else if strings.Contains(entry, "@") && !strings.HasPrefix(entry, "file:") { // it must not reach the guest as it is

@@ -104,7 +104,8 @@ func (f Finder) addUV(s *Settings, configHome string) (string, error) {
 // addNamed is add for uv's [NAME=]URL.
 func (s *Settings) addNamed(entry string) string {
 	name, address := cutIndexName(entry)
-	if address = s.add(address); address == "" {
+	address = s.add(address)
+	if address == "" {
 		return ""
 	}
 	return name + address

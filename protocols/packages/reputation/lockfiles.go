@@ -67,7 +67,8 @@ func inYarnOrPnpmLock(content string) (releases []Release) {
 
 func inGoSum(content string) (releases []Release) {
 	for line := range strings.Lines(content) {
-		if fields := strings.Fields(line); len(fields) == 3 && !strings.HasSuffix(fields[1], "/go.mod") {
+		fields := strings.Fields(line)
+		if len(fields) == 3 && !strings.HasSuffix(fields[1], "/go.mod") {
 			releases = append(releases, Release{Kind: "golang", Name: fields[0], Version: fields[1]})
 		}
 	}

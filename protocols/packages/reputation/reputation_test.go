@@ -78,7 +78,8 @@ func TestOnlyAFinishedScanIsClean(t *testing.T) {
 			"notFound": "unknown=allow", "package_not_found": "unknown=allow", "absent": "unknown=allow",
 		} {
 			c := new(service).checker("socket")
-			if got := check(t, c, strings.Fields(names)...); !strings.Contains(got, want) || want == "" && got != "" {
+			got := check(t, c, strings.Fields(names)...)
+			if !strings.Contains(got, want) || want == "" && got != "" {
 				t.Errorf("%s: got %q", names, got)
 			}
 			c.AllowUnknown, c.AllowWhenDown = true, true
@@ -149,12 +150,14 @@ func TestRetryAfterIsObeyed(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			s, start := &service{retryAfter: "5"}, time.Now()
 			c := s.checker(name)
-			if got := check(t, c, "a"); got != "" || s.queries != 2 || time.Since(start) < 5*time.Second {
+			got := check(t, c, "a")
+			if got != "" || s.queries != 2 || time.Since(start) < 5*time.Second {
 				t.Errorf("%s: got %q after %d queries and %s", name, got, s.queries, time.Since(start))
 			}
 			s.retryAfter = time.Now().Add(10 * time.Minute).UTC().Format(http.TimeFormat)
 			for _, release := range []string{"b", "c"} {
-				if got := check(t, c, release); !strings.Contains(got, "used up for another") || s.queries != 3 {
+				got := check(t, c, release)
+				if !strings.Contains(got, "used up for another") || s.queries != 3 {
 					t.Errorf("%s: got %q after %d queries", name, got, s.queries)
 				}
 			}
@@ -169,7 +172,8 @@ func TestRetryAfterIsObeyed(t *testing.T) {
 func TestTheStoredCacheStillOpens(t *testing.T) {
 	c := &Checker{URL: URLs["socket"], CacheFile: "../../../testdata/formats/package-check-v1.json"}
 	c.load()
-	if got := c.answers[Release{Kind: "npm", Name: "evil", Version: "1.0.0"}]; got.Status != malicious || got.At.IsZero() {
+	got := c.answers[Release{Kind: "npm", Name: "evil", Version: "1.0.0"}]
+	if got.Status != malicious || got.At.IsZero() {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -106,7 +106,8 @@ func (c *Checker) noteFailure(resp *http.Response) error {
 // waitFor reads Retry-After, which is a number of seconds or a date (RFC 9110, section 10.2.3).
 func waitFor(retryAfter string) time.Duration {
 	const longest = 24 * time.Hour
-	if seconds, err := strconv.ParseFloat(retryAfter, 64); err == nil && seconds >= 0 {
+	seconds, err := strconv.ParseFloat(retryAfter, 64)
+	if err == nil && seconds >= 0 {
 		return time.Duration(min(seconds, longest.Seconds()) * float64(time.Second))
 	}
 	if at, err := http.ParseTime(retryAfter); err == nil {

@@ -123,7 +123,8 @@ func unescaped(purl string) string {
 
 // purl returns the package URL that a line answers for, or "".
 func (l socketLine) purl() string {
-	if input := cmp.Or(l.InputPurl, l.Value.InputPurl); input != "" || l.Name == "" {
+	input := cmp.Or(l.InputPurl, l.Value.InputPurl)
+	if input != "" || l.Name == "" {
 		return input
 	}
 	return purlOf(Release{Kind: l.Type, Name: strings.TrimPrefix(l.Namespace+"/"+l.Name, "/"), Version: l.Version})

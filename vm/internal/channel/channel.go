@@ -177,10 +177,12 @@ func (p *screened) Read(buf []byte) (int, error) {
 		p.body -= skipped
 		copied := copy(p.frame[p.filled:], rest[skipped:])
 		rest = rest[int(skipped)+copied:]
-		if p.filled += copied; p.filled < frameHeaderSize {
+		p.filled += copied
+		if p.filled < frameHeaderSize {
 			break
 		}
-		if p.filled, p.refused = 0, p.admit(); p.refused != nil {
+		p.filled, p.refused = 0, p.admit()
+		if p.refused != nil {
 			return 0, p.refused
 		}
 	}

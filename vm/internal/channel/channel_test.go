@@ -163,7 +163,8 @@ func TestAStreamSurvivesAStalledLink(t *testing.T) {
 	time.AfterFunc(100*time.Millisecond, p.link.gate.Unlock)
 	carry(t, far, near)
 	// No test can outwait a timer, so none may be set.
-	if c := config(); c.EnableKeepAlive || c.StreamOpenTimeout+c.StreamCloseTimeout != 0 || c.ConnectionWriteTimeout < 1e5*time.Hour {
+	c := config()
+	if c.EnableKeepAlive || c.StreamOpenTimeout+c.StreamCloseTimeout != 0 || c.ConnectionWriteTimeout < 1e5*time.Hour {
 		t.Errorf("a long pause would end the session: %+v", c)
 	}
 }
@@ -208,7 +209,8 @@ func reads(parts ...[]byte) script {
 
 func TestAWrongGreetingIsRefused(t *testing.T) {
 	for _, greeting := range []string{"", "verbot", "verbot-channel/0", "\x1b[2Jverbot-channel/2"} {
-		if _, err := Host(reads([]byte(greeting))); err == nil || strings.Contains(err.Error(), "\x1b") {
+		_, err := Host(reads([]byte(greeting)))
+		if err == nil || strings.Contains(err.Error(), "\x1b") {
 			t.Errorf("%q: %v", greeting, err)
 		}
 	}
@@ -345,7 +347,8 @@ func FuzzReadStatus(f *testing.F) {
 		s, err := ReadStatus(r)
 		var again bytes.Buffer
 		_ = s.Write(&again)
-		if taken := sent[:len(sent)-r.Len()]; len(taken) > 4+maxText || err == nil && !bytes.Equal(again.Bytes(), taken) {
+		taken := sent[:len(sent)-r.Len()]
+		if len(taken) > 4+maxText || err == nil && !bytes.Equal(again.Bytes(), taken) {
 			t.Errorf("%x was read as %+v", taken, s)
 		}
 	})

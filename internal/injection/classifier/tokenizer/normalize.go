@@ -37,7 +37,8 @@ func (s *normalizerSpec) build() (normalizer, error) {
 		steps := make([]normalizer, len(s.Normalizers))
 		for i, step := range s.Normalizers {
 			var err error
-			if steps[i], err = step.build(); err != nil {
+			steps[i], err = step.build()
+			if err != nil {
 				return nil, err
 			}
 		}

@@ -153,7 +153,8 @@ func gpt2Word(text string) int {
 		}
 	}
 	size := len(text) - len(strings.TrimLeftFunc(text, unicode.IsSpace))
-	if _, last := utf8.DecodeLastRuneInString(text[:size]); size < len(text) && last < size {
+	_, last := utf8.DecodeLastRuneInString(text[:size])
+	if size < len(text) && last < size {
 		return size - last
 	}
 	return size

@@ -76,13 +76,16 @@ func Parse(data []byte) (*Tokenizer, error) {
 	}
 	t := new(Tokenizer)
 	var err error
-	if t.normalize, err = file.Normalizer.build(); err != nil {
+	t.normalize, err = file.Normalizer.build()
+	if err != nil {
 		return nil, err
 	}
-	if t.split, err = file.PreTokenizer.build(); err != nil {
+	t.split, err = file.PreTokenizer.build()
+	if err != nil {
 		return nil, err
 	}
-	if t.Before, t.After, err = file.PostProcessor.build(); err != nil {
+	t.Before, t.After, err = file.PostProcessor.build()
+	if err != nil {
 		return nil, err
 	}
 	special := map[int32]bool{}
@@ -99,7 +102,8 @@ func Parse(data []byte) (*Tokenizer, error) {
 		}
 	}
 	var index func(modelSpec, map[int32]bool) (model, error)
-	switch m, kind := file.Model, file.Model.kind(); {
+	m, kind := file.Model, file.Model.kind()
+	switch {
 	case kind == "Unigram":
 		index = newUnigram
 	case kind == "WordPiece":

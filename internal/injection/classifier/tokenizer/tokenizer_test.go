@@ -129,7 +129,8 @@ func TestRefusesWhatItCannotFollow(t *testing.T) {
 		`{"pre_tokenizer": {"type": "Digits"}}`:                                       `pre-tokenizer "Digits"`,
 		`{"post_processor": {"type": "Other"}}`:                                       `post-processor "Other"`,
 	} {
-		if _, err := Parse([]byte(file)); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := Parse([]byte(file))
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", file, err, want)
 		}
 	}

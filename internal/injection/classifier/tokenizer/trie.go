@@ -38,7 +38,8 @@ func (t *trie) prefixes(text string) iter.Seq2[int, int32] {
 		var at trieNode
 		for i := range len(text) {
 			var ok bool
-			if at, ok = t.edges[at.edge(text[i])]; !ok || at.id >= 0 && !yield(i+1, at.id) {
+			at, ok = t.edges[at.edge(text[i])]
+			if !ok || at.id >= 0 && !yield(i+1, at.id) {
 				return
 			}
 		}

@@ -29,7 +29,8 @@ func newUnigram(spec modelSpec, special map[int32]bool) (model, error) {
 	u := &unigram{scores: make([]float64, len(vocab)), unknown: *spec.UnknownID}
 	for id, entry := range vocab {
 		var piece string
-		if err := errors.Join(json.Unmarshal(entry[0], &piece), json.Unmarshal(entry[1], &u.scores[id])); err != nil {
+		err := errors.Join(json.Unmarshal(entry[0], &piece), json.Unmarshal(entry[1], &u.scores[id]))
+		if err != nil {
 			return nil, err
 		}
 		if !special[int32(id)] {

@@ -55,10 +55,12 @@ func (c *cache) read(text string) []Statement {
 func (c *cache) get(key []byte) (statements []Statement, known bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if statements, known = c.newer[string(key)]; known {
+	statements, known = c.newer[string(key)]
+	if known {
 		return statements, true
 	}
-	if statements, known = c.older[string(key)]; known {
+	statements, known = c.older[string(key)]
+	if known {
 		c.put(string(key), statements)
 	}
 	return statements, known

@@ -123,13 +123,15 @@ func TestCacheAgreesOnTheCorpus(t *testing.T) {
 			all, merged = all+len(texts), merged+agree(t, c, texts...)
 		}
 	}
-	if t.Logf("%d texts, of which %d were read by another's shape", all, merged); merged < all/10 {
+	t.Logf("%d texts, of which %d were read by another's shape", all, merged)
+	if merged < all/10 {
 		t.Error("too few for the test to show much")
 	}
 }
 
 func kindOf(literal string) string {
-	if shape, _, _ := shapeOf(literal, nil, nil); len(shape) == 2 && shape[0] == 0 {
+	shape, _, _ := shapeOf(literal, nil, nil)
+	if len(shape) == 2 && shape[0] == 0 {
 		return string(shape)
 	}
 	return ""
@@ -141,7 +143,8 @@ func FuzzCache(f *testing.F) {
 		f.Add(template, "1", "0")
 	}
 	f.Fuzz(func(t *testing.T, template, a, b string) {
-		if all := template + " " + a + " " + b; strings.ToValidUTF8(all, "") == all && !strings.Contains(all, "\x00") {
+		all := template + " " + a + " " + b
+		if strings.ToValidUTF8(all, "") == all && !strings.Contains(all, "\x00") {
 			agree(t, new(cache), strings.ReplaceAll(template, "?", a), strings.ReplaceAll(template, "?", b))
 		}
 	})

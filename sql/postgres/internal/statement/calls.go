@@ -79,7 +79,8 @@ func (w *walker) fields(fields []*pg.Node) {
 // mention accounts for a function that a definition names. An operator, a cast or a new name could then call it unseen.
 func (w *walker) mention(parts []*pg.Node) {
 	_, name := names(parts)
-	if _, judged := function(name); judged || name == "set_config" || name == "current_setting" {
+	_, judged := function(name)
+	if judged || name == "set_config" || name == "current_setting" {
 		w.beyond("alter", unknown, "it could let "+name+"() be called under another name")
 	}
 }

@@ -122,7 +122,8 @@ func (t target) narrows(c *pg.Node, negated bool) bool {
 	case *pg.Node_CurrentOfExpr:
 		return true
 	case *pg.Node_BooleanTest:
-		if kind := e.BooleanTest.GetBooltesttype(); kind != pg.BoolTestType_IS_UNKNOWN && kind != pg.BoolTestType_IS_NOT_UNKNOWN {
+		kind := e.BooleanTest.GetBooltesttype()
+		if kind != pg.BoolTestType_IS_UNKNOWN && kind != pg.BoolTestType_IS_NOT_UNKNOWN {
 			return t.narrows(e.BooleanTest.GetArg(), negated != (kind == pg.BoolTestType_IS_FALSE || kind == pg.BoolTestType_IS_NOT_TRUE))
 		}
 	case *pg.Node_BoolExpr:

@@ -33,7 +33,8 @@ func (w *walker) constant(n *pg.Node) (value string, known bool) {
 	case *pg.Node_Integer:
 		return strconv.Itoa(int(c.Integer.GetIval())), true
 	case *pg.Node_TypeCast:
-		if schema, name := names(c.TypeCast.GetTypeName().GetNames()); name == "text" && schema == "" { // another type could cut it short
+		schema, name := names(c.TypeCast.GetTypeName().GetNames())
+		if name == "text" && schema == "" { // another type could cut it short
 			return w.constant(c.TypeCast.GetArg())
 		}
 	case *pg.Node_ParamRef:
@@ -48,7 +49,8 @@ func (w *walker) constant(n *pg.Node) (value string, known bool) {
 // inert appends the literals among a statement's tokens, if no value of one can have had a say in its reading.
 // One that is not in the tree as a literal has been used by the grammar, as that of float(53) is.
 func (w *walker) inert(literals []span, tokens []*pg.ScanToken) []span {
-	if r := w.root; w.looked || r.GetSelectStmt() == nil && r.GetInsertStmt() == nil && r.GetUpdateStmt() == nil && r.GetDeleteStmt() == nil {
+	r := w.root
+	if w.looked || r.GetSelectStmt() == nil && r.GetInsertStmt() == nil && r.GetUpdateStmt() == nil && r.GetDeleteStmt() == nil {
 		return literals
 	}
 	slices.Sort(w.literals)

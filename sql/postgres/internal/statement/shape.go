@@ -20,7 +20,8 @@ func shapeOf(text string, shape []byte, literals []span) (_ []byte, _ []span, ok
 	}
 	for start, end := 0, 0; start < len(text); start = end {
 		var kind byte
-		switch c, rest := text[start], text[start:]; {
+		c, rest := text[start], text[start:]
+		switch {
 		case c == '\'' || c == '"':
 			n := quoteLength(rest)
 			if n == 0 || start > 0 && (isWordy(text[start-1]) && text[start-1] != '.' || text[start-1] == '&') {
@@ -79,7 +80,8 @@ func kindOfNumber(word string) byte {
 	case hasPoint:
 		return decimal
 	}
-	if digits := strings.TrimLeft(word, "0"); len(digits) > len(largest) || len(digits) == len(largest) && digits > largest {
+	digits := strings.TrimLeft(word, "0")
+	if len(digits) > len(largest) || len(digits) == len(largest) && digits > largest {
 		return decimal
 	}
 	return integer

@@ -61,7 +61,8 @@ func (w *walker) walk(m protoreflect.Message) {
 	if w.visit(node) {
 		return
 	}
-	if query, ok := node.(interface{ GetWithClause() *pg.WithClause }); ok && query.GetWithClause() != nil {
+	query, ok := node.(interface{ GetWithClause() *pg.WithClause })
+	if ok && query.GetWithClause() != nil {
 		defer w.with(query.GetWithClause())()
 	}
 	m.Range(func(field protoreflect.FieldDescriptor, v protoreflect.Value) bool {
@@ -127,7 +128,8 @@ func (w *walker) visit(node proto.Message) (done bool) {
 	case *pg.IntoClause:
 		w.change("create", write, n.GetRel())
 	default:
-		if name := string(node.ProtoReflect().Descriptor().Name()); strings.HasSuffix(name, "Stmt") && !w.data(node) && !w.control(node) {
+		name := string(node.ProtoReflect().Descriptor().Name())
+		if strings.HasSuffix(name, "Stmt") && !w.data(node) && !w.control(node) {
 			w.definition(node, name)
 		}
 	}
