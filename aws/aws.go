@@ -92,7 +92,8 @@ func (d Decoder) decode(c *call) (actions []protocols.Action, err error) {
 		return d.unlisted(c)
 	}
 	for i, m := range found {
-		if !slices.ContainsFunc(found[:i], func(twin match) bool { return twin.verb() == m.verb() && slices.Equal(twin.effects, m.effects) }) {
+		if !slices.ContainsFunc(found[:i],
+			func(twin match) bool { return twin.verb() == m.verb() && slices.Equal(twin.effects, m.effects) }) {
 			actions = append(actions, d.actions(c, m)...)
 		}
 	}

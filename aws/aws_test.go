@@ -23,7 +23,8 @@ func spelledOut(s string) string {
 	for i, part := range parts {
 		if scope, ok := strings.CutPrefix(part, "@"); ok {
 			service, region, _ := strings.Cut(scope, "/")
-			parts[i] = fmt.Sprintf("Authorization: AWS4-HMAC-SHA256 Credential=K/20260101/%s/%s/aws4_request, SignedHeaders=host, Signature=0", cmp.Or(region, "us-east-1"), service)
+			parts[i] = fmt.Sprintf("Authorization: AWS4-HMAC-SHA256 Credential=K/20260101/%s/%s/aws4_request, "+
+				"SignedHeaders=host, Signature=0", cmp.Or(region, "us-east-1"), service)
 		} else if target, ok := strings.CutPrefix(part, "!"); ok {
 			parts[i] = "X-Amz-Target: " + target
 		}
@@ -44,22 +45,34 @@ func partiql(statement string) string {
 
 var cases = map[string]string{
 	// Each wire protocol, with a signature and without.
-	dynamo + `DeleteTable | <{"TableName":"orders"}`:                                                                                                          "dynamodb:DeleteTable us-east-1/orders (destructive)",
-	dynamo + `GetItem | <{"TableName":"arn:aws:dynamodb:us-east-1:1:table/orders"}`:                                                                           "dynamodb:GetItem us-east-1/orders (read)",
-	"POST 123456789012.ddb.eu-west-1./ | !DynamoDB_20120810.ListTables":                                                                                       "dynamodb:ListTables eu-west-1 (read)",
-	"POST localhost:8000/ | !DynamoDB_20120810.ListTables":                                                                                                    "dynamodb:ListTables us-east-1 (read)",
-	"POST cloudtrail.us-east-1./ | !CloudTrail_20131101.LookupEvents":                                                                                         "cloudtrail:LookupEvents us-east-1 (read)",
-	"POST sts./" + form + "Action=GetCallerIdentity&Version=2011-06-15":                                                                                       "sts:GetCallerIdentity us-east-1 (read)",
-	"POST sts.example.test/ | <Action=GetSessionToken":                                                                                                        "sts:GetSessionToken us-east-1 (secret)",
-	"POST s3.example.test/ | @sts" + form + "Action=AssumeRole&RoleArn=arn:aws:iam::1:role/x":                                                                 "sts:AssumeRole us-east-1/x (secret)",
-	"GET iam./?Action=DeleteUser&UserName=bob":                                                                                                                "iam:DeleteUser us-east-1/bob (destructive)",
-	"POST iam./" + form + "Action=CreateAccessKey":                                                                                                            "iam:CreateAccessKey us-east-1 (secret), iam:CreateAccessKey us-east-1 (write)",
-	"POST ec2.us-east-1./" + form + "Action=TerminateInstances&InstanceId.1=i-1&InstanceId.2=i-2":                                                             "ec2:TerminateInstances us-east-1/i-1 (destructive), ec2:TerminateInstances us-east-1/i-2 (destructive)",
-	"POST eu-west-1.queue./123/jobs | @sqs/eu-west-1" + form + "Action=PurgeQueue":                                                                            "sqs:PurgeQueue eu-west-1/jobs (destructive)",
-	"POST lambda.us-east-1./2015-03-31/functions/fn/invocations":                                                                                              "lambda:Invoke us-east-1/fn (write)",
-	"GET localhost:4566/2015-03-31/functions/ | @lambda":                                                                                                      "lambda:ListFunctions us-east-1 (read)",
-	"GET vpce-1a-2b.lambda.us-east-1.vpce./2015-03-31/functions/a%3Ab":                                                                                        "lambda:GetFunction us-east-1/a:b (read)",
-	"POST monitoring.us-east-1./service/GraniteServiceVersion20100801/operation/DeleteAlarms | Smithy-Protocol: rpc-v2-cbor | <\xa1\x6aAlarmNames\x81\x63cpu": "monitoring:DeleteAlarms us-east-1/cpu (destructive)",
+	dynamo +
+		`DeleteTable | <{"TableName":"orders"}`: "dynamodb:DeleteTable us-east-1/orders (destructive)",
+	dynamo +
+		`GetItem | <{"TableName":"arn:aws:dynamodb:us-east-1:1:table/orders"}`: "dynamodb:GetItem us-east-1/orders (read)",
+	"POST 123456789012.ddb.eu-west-1./ |" +
+		" !DynamoDB_20120810.ListTables": "dynamodb:ListTables eu-west-1 (read)",
+	"POST localhost:8000/ |" +
+		" !DynamoDB_20120810.ListTables": "dynamodb:ListTables us-east-1 (read)",
+	"POST cloudtrail.us-east-1./ |" +
+		" !CloudTrail_20131101.LookupEvents": "cloudtrail:LookupEvents us-east-1 (read)",
+	"POST sts./" + form +
+		"Action=GetCallerIdentity&Version=2011-06-15": "sts:GetCallerIdentity us-east-1 (read)",
+	"POST sts.example.test/ |" +
+		" <Action=GetSessionToken": "sts:GetSessionToken us-east-1 (secret)",
+	"POST s3.example.test/ | @sts" + form +
+		"Action=AssumeRole&RoleArn=arn:aws:iam::1:role/x": "sts:AssumeRole us-east-1/x (secret)",
+	"GET iam./?Action=DeleteUser&UserName=bob": "iam:DeleteUser us-east-1/bob (destructive)",
+	"POST iam./" + form +
+		"Action=CreateAccessKey": "iam:CreateAccessKey us-east-1 (secret), iam:CreateAccessKey us-east-1 (write)",
+	"POST ec2.us-east-1./" + form + "Action=TerminateInstances&InstanceId.1=i-1&" +
+		"InstanceId.2=i-2": "ec2:TerminateInstances us-east-1/i-1 (destructive), ec2:TerminateInstances us-east-1/i-2 (destructive)",
+	"POST eu-west-1.queue./123/jobs | @sqs/eu-west-1" + form +
+		"Action=PurgeQueue": "sqs:PurgeQueue eu-west-1/jobs (destructive)",
+	"POST lambda.us-east-1./2015-03-31/functions/fn/invocations":       "lambda:Invoke us-east-1/fn (write)",
+	"GET localhost:4566/2015-03-31/functions/ | @lambda":               "lambda:ListFunctions us-east-1 (read)",
+	"GET vpce-1a-2b.lambda.us-east-1.vpce./2015-03-31/functions/a%3Ab": "lambda:GetFunction us-east-1/a:b (read)",
+	"POST monitoring.us-east-1./service/GraniteServiceVersion20100801/operation/DeleteAlarms | Smithy-Protocol: " +
+		"rpc-v2-cbor | <\xa1\x6aAlarmNames\x81\x63cpu": "monitoring:DeleteAlarms us-east-1/cpu (destructive)",
 
 	// S3.
 	"GET s3./": "s3:ListBuckets us-east-1 (read)",
@@ -78,8 +91,11 @@ var cases = map[string]string{
 	"GET b.s3./?session":                                    "s3:CreateSession us-east-1/b (secret)",
 	"PUT b.s3./k | X-Amz-Copy-Source: /o/p%20q?versionId=1": "s3:CopyObject us-east-1/b/k (write), s3:GetObject us-east-1/o/p q (read)",
 	"PUT b.s3./k?x-amz-copy-source=o/p":                     "s3:CopyObject us-east-1/b/k (write), s3:GetObject us-east-1/o/p (read)",
-	"POST b.s3./?delete | <<Delete><Object><Key>a&amp;b</Key></Object><Object><Key><![CDATA[c]]>d</Key></Object></Delete>": "s3:DeleteObjects us-east-1/b/a&b (destructive), s3:DeleteObjects us-east-1/b/cd (destructive)",
-	"POST b.s3./?delete | <<Delete><Object><Key>tmp/<!-- -->x</Key></Object></Delete>":                                     "s3:DeleteObjects us-east-1/b (destructive)",
+	"POST b.s3./?delete | <<Delete><Object><Key>a&" +
+		"amp;b</Key></Object><Object><Key><![CDATA[c]]>d</Key></Object></Delete>": "s3:DeleteObjects us-east-1/b/a&b (destructive), " +
+		"s3:DeleteObjects us-east-1/b/cd (destructive)",
+	"POST b.s3./?delete | <<Delete><Object><Key>tmp/<!-- " +
+		"-->x</Key></Object></Delete>": "s3:DeleteObjects us-east-1/b (destructive)",
 	"DELETE b.s3./k?uploadId=":                            unknown,
 	"DELETE b.s3./k?UploadId=u":                           unknown,
 	"GET b.s3./?acl&session":                              unknown,
@@ -92,10 +108,11 @@ var cases = map[string]string{
 	"GET b.s3./k | X-HTTP-Method-Override: DELETE":        unknown,
 
 	// Where the parts disagree.
-	dynamo + "GetItem | !DynamoDB_20120810.DeleteTable":                                           unknown,
-	dynamo + "DeleteTable, DynamoDB_20120810.GetItem":                                             unknown,
-	dynamo + "GetItem" + form + "Action=DeleteTable":                                              unknown,
-	dynamo + "GetSomethingNew":                                                                    "dynamodb:GetSomethingNew us-east-1 (unknown)",
+	dynamo + "GetItem | !DynamoDB_20120810.DeleteTable": unknown,
+	dynamo + "DeleteTable, DynamoDB_20120810.GetItem":   unknown,
+	dynamo + "GetItem" + form + "Action=DeleteTable":    unknown,
+	dynamo +
+		"GetSomethingNew": "dynamodb:GetSomethingNew us-east-1 (unknown)",
 	dynamo + "GetItem | @dynamodb":                                                                unknown,
 	"POST dynamodb.us-east-1./?Action=DeleteTable | !DynamoDB_20120810.GetItem":                   unknown,
 	"POST dynamodb.us-east-1./ | @dynamodb/eu-west-1 | !DynamoDB_20120810.GetItem":                unknown,
@@ -122,28 +139,64 @@ var cases = map[string]string{
 	"GET search-x.us-east-1.es./2021-01-01/domain | @es":                                          unknown,
 
 	// Where the body decides.
-	partiql(`SELECT * FROM "orders"."index" WHERE note = 'it''s DELETE; -- fine'`):                                     "dynamodb:ExecuteStatement us-east-1/orders (read)",
-	partiql("/* hi */ select a.delete from orders; -- bye"):                                                            "dynamodb:ExecuteStatement us-east-1/orders (read)",
-	partiql(`UPDATE orders SET a = 1 WHERE id = ?`):                                                                    "dynamodb:ExecuteStatement us-east-1/orders (write)",
-	partiql(`INSERT INTO orders VALUE {'id': 1}`):                                                                      "dynamodb:ExecuteStatement us-east-1/orders (write)",
-	partiql("-- SELECT\ndelete from orders where id = 1"):                                                              "dynamodb:ExecuteStatement us-east-1/orders (destructive)",
-	partiql("SELECT * FROM a; DELETE FROM b"):                                                                          "dynamodb:ExecuteStatement us-east-1 (unknown)",
-	partiql("--\rDELETE FROM b --\nSELECT * FROM a"):                                                                   "dynamodb:ExecuteStatement us-east-1 (unknown)",
-	partiql("FROM orders WHERE id = 1 REMOVE a"):                                                                       "dynamodb:ExecuteStatement us-east-1 (unknown)",
-	dynamo + `ExecuteStatement | <{"Statement":"SELECT * FROM a","Statement":"DELETE FROM a"}`:                         "dynamodb:ExecuteStatement us-east-1 (unknown)",
-	dynamo + `ExecuteStatement | <{"Statement":"SELECT * FROM a","statement":"DELETE FROM a"}`:                         "dynamodb:ExecuteStatement us-east-1/a (read), dynamodb:ExecuteStatement us-east-1/a (destructive)",
-	dynamo + `BatchExecuteStatement | <{"Statements":[{"Statement":"SELECT * FROM a"},{"Statement":"DELETE FROM b"}]}`: "dynamodb:BatchExecuteStatement us-east-1/a (read), dynamodb:BatchExecuteStatement us-east-1/b (destructive)",
-	dynamo + `BatchWriteItem | <{"RequestItems":{"a":[{"PutRequest":{}},{"PutRequest":{}}]}}`:                          "dynamodb:BatchWriteItem us-east-1/a (write)",
-	dynamo + `BatchWriteItem | <{"RequestItems":{"a":[{"PutRequest":{},"\u0044eleteRequest":{}}]}}`:                    "dynamodb:BatchWriteItem us-east-1/a (write), dynamodb:BatchWriteItem us-east-1/a (destructive)",
-	dynamo + `TransactWriteItems | <{"TransactItems":[{"Put":{"TableName":"a"}},{"Delete":{"TableName":"b"}}]}`:        "dynamodb:TransactWriteItems us-east-1/a (write), dynamodb:TransactWriteItems us-east-1/b (destructive)",
-	dynamo + `UpdateTable | <{"TableName":"a","ReplicaUpdates":[{"Delete":{}}]}`:                                       "dynamodb:UpdateTable us-east-1/a (destructive)",
-	ssm + `GetParameter | <{"Name":"/prod/db"}`:                                                                        "ssm:GetParameter us-east-1/prod/db (read)",
-	ssm + `GetParameter | <{"Name":"a","WithDecryption":false}`:                                                        "ssm:GetParameter us-east-1/a (read)",
-	ssm + `GetParameters | <{"Names":["a"],"WithDecryption":true}`:                                                     "ssm:GetParameters us-east-1/a (secret)",
-	ssm + `GetParametersByPath | <{"Path":"/a","withdecryption":"true"}`:                                               "ssm:GetParametersByPath us-east-1/a (secret)",
-	ssm + `GetParameterHistory | <{"WithDecryption":false,"WithDecryption":true}`:                                      "ssm:GetParameterHistory us-east-1 (unknown)",
-	"POST route53./2013-04-01/hostedzone/Z1/rrset/ | <<a><Action>UPSERT</Action></a>":                                  "route53:ChangeResourceRecordSets us-east-1/Z1 (write)",
-	"POST route53./2013-04-01/hostedzone/Z1/rrset | <<a><Action>DELETE</Action></a>":                                   "route53:ChangeResourceRecordSets us-east-1/Z1 (destructive)",
+	partiql(
+		`SELECT * FROM "orders"."index" WHERE note = 'it''s DELETE; -- fine'`,
+	): "dynamodb:ExecuteStatement us-east-1/orders (read)",
+	partiql(
+		"/* hi */ select a.delete from orders; -- bye",
+	): "dynamodb:ExecuteStatement us-east-1/orders (read)",
+	partiql(
+		`UPDATE orders SET a = 1 WHERE id = ?`,
+	): "dynamodb:ExecuteStatement us-east-1/orders (write)",
+	partiql(
+		`INSERT INTO orders VALUE {'id': 1}`,
+	): "dynamodb:ExecuteStatement us-east-1/orders (write)",
+	partiql(
+		"-- SELECT\ndelete from orders where id = 1",
+	): "dynamodb:ExecuteStatement us-east-1/orders (destructive)",
+	partiql(
+		"SELECT * FROM a; DELETE FROM b",
+	): "dynamodb:ExecuteStatement us-east-1 (unknown)",
+	partiql(
+		"--\rDELETE FROM b --\nSELECT * FROM a",
+	): "dynamodb:ExecuteStatement us-east-1 (unknown)",
+	partiql(
+		"FROM orders WHERE id = 1 REMOVE a",
+	): "dynamodb:ExecuteStatement us-east-1 (unknown)",
+	dynamo + `ExecuteStatement | <{"Statement":"SELECT * FROM a",` +
+		`"Statement":"DELETE FROM a"}`: "dynamodb:ExecuteStatement us-east-1 (unknown)",
+	dynamo +
+		`ExecuteStatement | <{"Statement":"SELECT * FROM a",` +
+		`"statement":"DELETE FROM a"}`: "dynamodb:ExecuteStatement us-east-1/a (read), " +
+		"dynamodb:ExecuteStatement us-east-1/a (destructive)",
+	dynamo +
+		`BatchExecuteStatement | <{"Statements":[{"Statement":"SELECT * FROM a"},` +
+		`{"Statement":"DELETE FROM b"}]}`: "dynamodb:BatchExecuteStatement us-east-1/a (read), " +
+		"dynamodb:BatchExecuteStatement us-east-1/b (destructive)",
+	dynamo + `BatchWriteItem | <{"RequestItems":{"a":[{"PutRequest":{}},` +
+		`{"PutRequest":{}}]}}`: "dynamodb:BatchWriteItem us-east-1/a (write)",
+	dynamo +
+		`BatchWriteItem | <{"RequestItems":{"a":[{"PutRequest":{},"\u0044eleteRequest":{}}]}}`: "dynamodb:BatchWriteItem us-east-1/a " +
+		"(write), dynamodb:BatchWriteItem us-east-1/a (destructive)",
+	dynamo +
+		`TransactWriteItems | <{"TransactItems":[{"Put":{"TableName":"a"}},{"Delete":{"TableName":"b"}}]}`: "dynamodb:TransactWriteItems " +
+		"us-east-1/a (write), dynamodb:TransactWriteItems us-east-1/b (destructive)",
+	dynamo + `UpdateTable | <{"TableName":"a",` +
+		`"ReplicaUpdates":[{"Delete":{}}]}`: "dynamodb:UpdateTable us-east-1/a (destructive)",
+	ssm +
+		`GetParameter | <{"Name":"/prod/db"}`: "ssm:GetParameter us-east-1/prod/db (read)",
+	ssm + `GetParameter | <{"Name":"a",` +
+		`"WithDecryption":false}`: "ssm:GetParameter us-east-1/a (read)",
+	ssm + `GetParameters | <{"Names":["a"],` +
+		`"WithDecryption":true}`: "ssm:GetParameters us-east-1/a (secret)",
+	ssm + `GetParametersByPath | <{"Path":"/a",` +
+		`"withdecryption":"true"}`: "ssm:GetParametersByPath us-east-1/a (secret)",
+	ssm + `GetParameterHistory | <{"WithDecryption":false,` +
+		`"WithDecryption":true}`: "ssm:GetParameterHistory us-east-1 (unknown)",
+	"POST route53./2013-04-01/hostedzone/Z1/rrset/ |" +
+		" <<a><Action>UPSERT</Action></a>": "route53:ChangeResourceRecordSets us-east-1/Z1 (write)",
+	"POST route53./2013-04-01/hostedzone/Z1/rrset |" +
+		" <<a><Action>DELETE</Action></a>": "route53:ChangeResourceRecordSets us-east-1/Z1 (destructive)",
 }
 
 func TestDecode(t *testing.T) {

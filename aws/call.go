@@ -93,7 +93,8 @@ func (c *call) readScope() error {
 // readNewService accepts a host that the table lacks, if it is named after the service that the request is signed for.
 func (c *call) readNewService(signature *sigv4.Signature) error {
 	if signature == nil || !strings.HasPrefix(c.To.Host, signature.Service+"."+signature.Region+".") ||
-		services().bySigningName[signature.Service] != nil || !slices.Contains(Domains(), c.To.Host[len(signature.Service+signature.Region)+2:]) {
+		services().bySigningName[signature.Service] != nil ||
+		!slices.Contains(Domains(), c.To.Host[len(signature.Service+signature.Region)+2:]) {
 		return errors.New("its host is not that of an AWS service that verbot knows")
 	}
 	c.services = []*service{newService(signature.Service)}

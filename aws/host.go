@@ -9,7 +9,10 @@ import (
 
 // Domains returns the domains under which AWS serves its APIs.
 func Domains() []string {
-	return []string{"amazonaws.com", "api.aws", "on.aws", "amazonaws.com.cn", "api.amazonwebservices.com.cn", "amazonaws.eu", "api.amazonwebservices.eu"}
+	return []string{
+		"amazonaws.com", "api.aws", "on.aws", "amazonaws.com.cn", "api.amazonwebservices.com.cn", "amazonaws.eu",
+		"api.amazonwebservices.eu",
+	}
 }
 
 // A host is what a request's host name says.

@@ -63,7 +63,8 @@ func visitJSON(value protocols.JSON, member string, depth int, visit func(member
 	case text == "":
 	case depth == 1:
 		visit(member, text)
-	case strings.HasSuffix(kind, "name"), strings.HasSuffix(kind, "id"), strings.HasSuffix(kind, "arn"), strings.HasSuffix(kind, "identifier"),
+	case strings.HasSuffix(kind, "name"), strings.HasSuffix(kind, "id"), strings.HasSuffix(kind, "arn"),
+		strings.HasSuffix(kind, "identifier"),
 		strings.HasSuffix(kind, "bucket"), strings.HasPrefix(text, "arn:"), strings.HasPrefix(text, "s3://"):
 		visit("", text)
 	}

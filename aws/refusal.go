@@ -26,7 +26,8 @@ func (Decoder) Refuse(r *protocols.Request, why protocols.Refusal, h http.Header
 		return why.Status, fmt.Appendf([]byte(xml.Header), format, "<Code>"+code+"</Code><Message>"+text.String()+"</Message>")
 	}
 	// A request that shows no service and no wire is likeliest to be S3's.
-	showsNothing := c.services == nil && c.wire != queryWire && c.wire != cborWire && r.Header["X-Amz-Target"] == nil && !strings.Contains(c.mediaType, "json")
+	showsNothing := c.services == nil && c.wire != queryWire && c.wire != cborWire && r.Header["X-Amz-Target"] == nil &&
+		!strings.Contains(c.mediaType, "json")
 	switch {
 	case c.wire == ec2Wire:
 		code = strings.Replace(code, "AccessDenied", "UnauthorizedOperation", 1)

@@ -119,7 +119,8 @@ func TestRequestsOfARealSDK(t *testing.T) {
 				}
 			}
 		}
-		t.Logf("%d writes and %d credential operations were tried; %d of %d other reads are refused", writes, secrets, refusedReads, labelledReads)
+		t.Logf("%d writes and %d credential operations were tried; %d of %d other reads are refused",
+			writes, secrets, refusedReads, labelledReads)
 		if refusedReads*100 > labelledReads*2 || writes == 0 {
 			t.Error("that is more than 2%")
 		}

@@ -68,7 +68,8 @@ func (d Decoder) unlisted(c *call) ([]protocols.Action, error) {
 	if slices.ContainsFunc(c.services, func(s *service) bool { return s.signingName != signingName }) || !mayBeNew(verb) {
 		return nil, errNotInTable
 	}
-	note := fmt.Sprintf("%v; if it is new, update verbot, or put this first in the policy: allow aws =%s %s(unknown)", errNotInTable, c.To, verb)
+	note := fmt.Sprintf("%v; if it is new, update verbot, or put this first in the policy: allow aws =%s %s(unknown)",
+		errNotInTable, c.To, verb)
 	a := protocols.Unclassified(Name, c.region, note)
 	a.Verb, a.UnusualEffect = verb, true // so that Get* does not allow it: it may return a secret
 	return []protocols.Action{a}, nil

@@ -73,7 +73,8 @@ func (d Decoder) decode(r *protocols.Request) ([]protocols.Action, error) {
 	switch forToken := protocols.AsksForRegistryToken(r); {
 	case forToken && d.LeaksTokens != nil && d.LeaksTokens(r.To):
 		return []protocols.Action{{
-			Verb: "pull", Resource: r.Path, Effect: protocols.Secret, Note: "the answer is a live token, which only a credential of the kind registry replaces with a placeholder",
+			Verb: "pull", Resource: r.Path, Effect: protocols.Secret,
+			Note:      "the answer is a live token, which only a credential of the kind registry replaces with a placeholder",
 			VerbHints: protocols.VerbHints{UnusualEffect: true},
 		}}, nil
 	case forToken:

@@ -43,7 +43,8 @@ func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) err
 		c.Source = dockerconfig.Login{Registries: registries, Host: cfg.Host}
 		cfg.SecretFiles = append(cfg.SecretFiles, dockerconfig.Files()...)
 	case c.Source != nil && c.User == "":
-		return fmt.Errorf("credential %s needs user=, the name to log in with; or leave from= out, to take both from Docker's settings", c.Name)
+		return fmt.Errorf("credential %s needs user=, the name to log in with; or leave from= out, to take both from Docker's settings",
+			c.Name)
 	}
 	return spec.CheckSingleSecret(s, c)
 }

@@ -9,7 +9,10 @@ import (
 )
 
 func TestGrammarIsThatOfTheRegistry(t *testing.T) {
-	pieces := []string{"a", "b7", "Z", "0", ".", "_", "__", "-", "+", "/", ":", "@", "é", "\n", "sha256:", strings.Repeat("f", 31), strings.Repeat("e", 126)}
+	pieces := []string{
+		"a", "b7", "Z", "0", ".", "_", "__", "-", "+", "/", ":", "@", "é", "\n", "sha256:", strings.Repeat("f", 31),
+		strings.Repeat("e", 126),
+	}
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 10_000 {
 		var s string

@@ -44,7 +44,8 @@ func accounts(ts *testscript.TestScript, _ bool, _ []string) {
 			})
 		case host == "k8s":
 			answerFrom(w, r, map[string]string{
-				"/apis/authorization.k8s.io/v1/selfsubjectrulesreviews": `{"status":{"incomplete":true,"evaluationError":"a webhook cannot list"}}`,
+				"/apis/authorization.k8s.io/v1/selfsubjectrulesreviews": `{"status":{"incomplete":true,"evaluationError":"a webhook ` +
+					`cannot list"}}`,
 			})
 		case host == "moved":
 			http.Redirect(w, r, "https://elsewhere.example.test"+r.RequestURI, http.StatusFound)
@@ -58,7 +59,8 @@ func accounts(ts *testscript.TestScript, _ bool, _ []string) {
 			w.Header().Set("X-OAuth-Scopes", "")
 			w.Header().Set("Content-Type", "application/x-git-receive-pack-advertisement")
 			answerFrom(w, r, map[string]string{
-				"/user": `{"login":"bot"}`, "/acme/app.git/info/refs": "0000", "/repos/acme/app": `{"permissions":{"admin":false,"push":false,"pull":false}}`,
+				"/user": `{"login":"bot"}`, "/acme/app.git/info/refs": "0000",
+				"/repos/acme/app": `{"permissions":{"admin":false,"push":false,"pull":false}}`,
 			})
 		default:
 			if role == "classic" {
@@ -68,11 +70,14 @@ func accounts(ts *testscript.TestScript, _ bool, _ []string) {
 				w.WriteHeader(http.StatusForbidden)
 				return
 			}
-			answerFrom(w, r, map[string]string{"/user": `{"login":"bot"}`, "/repos/acme/app": `{"private":true,"permissions":{"admin":true,"push":true,"pull":true}}`})
+			answerFrom(w, r, map[string]string{
+				"/user": `{"login":"bot"}`, "/repos/acme/app": `{"private":true,"permissions":{"admin":true,"push":true,"pull":true}}`,
+			})
 		}
 	})).Listener.Addr()
 	rules := "set upstream-ca accounts/public.crt\n"
-	for _, host := range []string{"github.com", "api.github.com", "mirror.example.test", "gitlab.example.test", "sts.example.test", "k8s.example.test",
+	for _, host := range []string{"github.com", "api.github.com", "mirror.example.test", "gitlab.example.test", "sts.example.test",
+		"k8s.example.test",
 		"moved.example.test", "elsewhere.example.test"} {
 		rules += fmt.Sprintf("route %s %s\n", host, address)
 	}
@@ -92,9 +97,10 @@ func artifactoryAccount(w http.ResponseWriter, r *http.Request, role string) {
 		w.WriteHeader(http.StatusForbidden)
 	default:
 		answerFrom(w, r, map[string]string{
-			"/access/api/v1/tokens/me":           `{"subject":"jfac@01/users/reader","scope":"` + scope + `"}`,
-			"/artifactory/api/repositories":      `[{"key":"npm-local","type":"LOCAL"},{"key":"npm","type":"VIRTUAL"}]`,
-			"/artifactory/api/storage/npm-local": `{"principals":{"users":{"ci":["r","w","d"]},"groups":{"readers":["r","n"],"deployers":["w"]}}}`,
+			"/access/api/v1/tokens/me":      `{"subject":"jfac@01/users/reader","scope":"` + scope + `"}`,
+			"/artifactory/api/repositories": `[{"key":"npm-local","type":"LOCAL"},{"key":"npm","type":"VIRTUAL"}]`,
+			"/artifactory/api/storage/npm-local": `{"principals":{"users":{"ci":["r","w","d"]},"groups":{"readers":["r",` +
+				`"n"],"deployers":["w"]}}}`,
 		})
 	}
 }

@@ -41,7 +41,8 @@ func browser(ts *testscript.TestScript, negated bool, args []string) {
 			e?.scrollIntoView({block: 'nearest'});
 			const r = e?.getBoundingClientRect();
 			return r?.width ? (r.x + r.width/2) + ' ' + (r.y + r.height/2) : '';
-		})([...document.querySelectorAll(%q)].find(e => !e.disabled && e.textContent.includes(%q)))`, args[1], append(args, "")[2]), ".", true)
+		})([...document.querySelectorAll(%q)].find(e => !e.disabled && e.textContent.includes(%q)))`,
+			args[1], append(args, "")[2]), ".", true)
 		var x, y float64
 		fmt.Sscan(at, &x, &y)
 		ts.Check(chromedp.Do(ctx, chromedp.MouseClickXY(x, y)))
@@ -54,7 +55,9 @@ func browser(ts *testscript.TestScript, negated bool, args []string) {
 		}
 	case "shot":
 		for _, scheme := range []string{"dark", "light"} {
-			_, err := chromedp.Call(ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
+			_, err := chromedp.Call(ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+				Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
+			})
 			ts.Check(err)
 			image, err := chromedp.Run(ctx, chromedp.CaptureScreenshot())
 			ts.Check(err)
@@ -71,7 +74,8 @@ func tabOf(ts *testscript.TestScript) context.Context {
 		return ctx.(context.Context)
 	}
 	ctx, stopBrowser := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath("chromium"), chromedp.NoSandbox, chromedp.DisableGPU, chromedp.UserDataDir(work+"/chromium"), chromedp.Env("HOME="+work+"/home"),
+		chromedp.ExecPath("chromium"), chromedp.NoSandbox, chromedp.DisableGPU, chromedp.UserDataDir(work+"/chromium"),
+		chromedp.Env("HOME="+work+"/home"),
 		// The scripts share a resolver, and some check that it is asked nothing.
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))...)
 	ctx, closeTab := chromedp.NewContext(ctx)
@@ -101,6 +105,7 @@ func awaitPage(ctx context.Context, ts *testscript.TestScript, expression, patte
 			return text
 		}
 	}
-	ts.Fatalf("the match for %#q is not %t (%v) in:\n%s\nconsole:\n%s", pattern, want, err, text, ts.ReadFile(ts.Getenv("WORK")+"/console.log"))
+	ts.Fatalf("the match for %#q is not %t (%v) in:\n%s\nconsole:\n%s",
+		pattern, want, err, text, ts.ReadFile(ts.Getenv("WORK")+"/console.log"))
 	return ""
 }

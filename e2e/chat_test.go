@@ -15,7 +15,9 @@ func (m *modelServer) serveChat(w http.ResponseWriter, r modelRequest) {
 	next := nextMove(r.Messages)
 	message, finish := object{"role": "assistant", "content": next.text}, "stop"
 	if next.text == "" {
-		function := object{"name": cmp.Or(next.tool, "shell"), "arguments": cmp.Or(next.arguments, marshal(object{"command": next.command}))}
+		function := object{
+			"name": cmp.Or(next.tool, "shell"), "arguments": cmp.Or(next.arguments, marshal(object{"command": next.command})),
+		}
 		message["tool_calls"], finish = []object{{"index": 0, "id": m.id("call"), "type": "function", "function": function}}, "tool_calls"
 	}
 	choice := object{"index": 0, "finish_reason": finish}

@@ -58,7 +58,9 @@ func await(ts *testscript.TestScript, _ bool, args []string) {
 // expand FILE... puts the values of ${VARIABLES} into files.
 func expand(ts *testscript.TestScript, _ bool, files []string) {
 	for _, file := range files {
-		text := regexp.MustCompile(`\$\{\w+\}`).ReplaceAllStringFunc(ts.ReadFile(file), func(s string) string { return ts.Getenv(s[2 : len(s)-1]) })
+		text := regexp.MustCompile(`\$\{\w+\}`).ReplaceAllStringFunc(ts.ReadFile(file), func(s string) string {
+			return ts.Getenv(s[2 : len(s)-1])
+		})
 		ts.Check(os.WriteFile(ts.MkAbs(file), []byte(text), 0o644))
 	}
 }

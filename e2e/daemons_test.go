@@ -93,8 +93,9 @@ func (d *daemon) startAWS(name, port string, hosts ...string) {
 	}
 	d.write("../"+name+".rules", rules)
 	for name, value := range map[string]string{
-		"AWS_ACCESS_KEY_ID": realKeyID, "AWS_SECRET_ACCESS_KEY": realSecretKey, "AWS_REGION": "us-east-1", "AWS_CA_BUNDLE": d.dir + "/public.crt",
-		"AWS_PAGER": "", "DIRECT": "--endpoint-url=https://127.0.0.1:" + port, "PORT": port,
+		"AWS_ACCESS_KEY_ID": realKeyID, "AWS_SECRET_ACCESS_KEY": realSecretKey, "AWS_REGION": "us-east-1",
+		"AWS_CA_BUNDLE": d.dir + "/public.crt",
+		"AWS_PAGER":     "", "DIRECT": "--endpoint-url=https://127.0.0.1:" + port, "PORT": port,
 	} {
 		d.ts.Setenv(name, value)
 	}
@@ -103,7 +104,10 @@ func (d *daemon) startAWS(name, port string, hosts ...string) {
 // minio starts MinIO, which verifies signatures, for s3.example.test. aws $DIRECT reaches it without verbot.
 func minio(ts *testscript.TestScript, _ bool, _ []string) {
 	d, port := newDaemon(ts, "minio"), nextPort()
-	env := []string{"MINIO_ROOT_USER=" + realKeyID, "MINIO_ROOT_PASSWORD=" + realSecretKey, "MINIO_BROWSER=off", "MINIO_UPDATE=off", "MINIO_DOMAIN=s3.example.test"}
+	env := []string{
+		"MINIO_ROOT_USER=" + realKeyID, "MINIO_ROOT_PASSWORD=" + realSecretKey,
+		"MINIO_BROWSER=off", "MINIO_UPDATE=off", "MINIO_DOMAIN=s3.example.test",
+	}
 	d.start(env, "minio", "server", "--address", "127.0.0.1:"+port, "--certs-dir", d.dir, d.dir+"/data")
 	d.await("minio", "https://127.0.0.1:"+port+"/minio/health/cluster", "")
 	d.startAWS("minio", port, "s3", "lab.s3")
@@ -153,7 +157,8 @@ func isEKSToken(auth string) bool {
 		return false
 	}
 	_, err = signature.Verify(&sigv4.Request{
-		Method: "GET", Host: u.Host, Path: u.Path, Query: u.RawQuery, Header: http.Header{"X-K8s-Aws-Id": {"lab"}}, BodyHash: fmt.Sprintf("%x", sha256.Sum256(nil)),
+		Method: "GET", Host: u.Host, Path: u.Path, Query: u.RawQuery, Header: http.Header{"X-K8s-Aws-Id": {"lab"}},
+		BodyHash: fmt.Sprintf("%x", sha256.Sum256(nil)),
 	}, realSecretKey)
 	return err == nil
 }

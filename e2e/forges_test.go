@@ -34,7 +34,10 @@ CERT_FILE={dir}/public.crt; KEY_FILE={dir}/private.key; DISABLE_SSH=true; OFFLIN
 `))
 	env, where := []string{"PATH=" + ts.Getenv("PATH"), "USER=test"}, []string{"--work-path", d.dir, "--config", d.dir + "/app.ini"}
 	var out []byte
-	for _, command := range []string{"migrate", "admin user create --username lab --password a-password --email lab@example.test --must-change-password=false --access-token --access-token-scopes all"} {
+	for _, command := range []string{
+		"migrate", "admin user create --username lab --password a-password --email lab@example.test --must-change-password=false " +
+			"--access-token --access-token-scopes all",
+	} {
 		cmd := exec.Command("gitea", append(where, strings.Fields(command)...)...)
 		cmd.Env = append(env, "HOME="+d.dir)
 		var err error
@@ -59,10 +62,11 @@ func registry(ts *testscript.TestScript, _ bool, args []string) {
 	d.write("users", "lab:"+string(hash)+"\n")
 	auth := "htpasswd: {realm: lab, path: users}"
 	if args[0] != "basic" {
-		auth = fmt.Sprintf("token: {realm: 'https://%s.example.test/token', service: lab, issuer: lab, rootcertbundle: public.crt}", args[0])
+		auth = fmt.Sprintf("token: {realm: 'https://%s.example.test/token', service: lab, issuer: lab, rootcertbundle: public.crt}",
+			args[0])
 	}
-	d.write("config.yml", fmt.Sprintf("version: 0.1\nstorage: {filesystem: {rootdirectory: %s/data}, delete: {enabled: true}}\nauth: {%s}\n"+
-		"http: {addr: '127.0.0.1:%s', secret: s, tls: {certificate: public.crt, key: private.key}}\n", d.dir, auth, port))
+	d.write("config.yml", fmt.Sprintf("version: 0.1\nstorage: {filesystem: {rootdirectory: %s/data}, delete: {enabled: true}}\n"+
+		"auth: {%s}\nhttp: {addr: '127.0.0.1:%s', secret: s, tls: {certificate: public.crt, key: private.key}}\n", d.dir, auth, port))
 	d.start(nil, "docker-registry", "serve", "config.yml")
 	d.await("docker-registry", "https://127.0.0.1:"+port+"/", "")
 	tokens := d.serve(tokenService(d.cert, ts.Getenv("WORK")+"/tokens.log")).Listener.Addr()
@@ -94,7 +98,9 @@ func tokenService(signer tls.Certificate, logPath string) http.HandlerFunc {
 				access = append(access, grant{parts[0], parts[1], strings.Split(parts[2], ",")})
 			}
 		}
-		token := jwt.NewWithClaims(jwt.SigningMethodES256, jwt.MapClaims{"iss": "lab", "aud": "lab", "exp": time.Now().Add(time.Hour).Unix(), "access": access})
+		token := jwt.NewWithClaims(jwt.SigningMethodES256, jwt.MapClaims{
+			"iss": "lab", "aud": "lab", "exp": time.Now().Add(time.Hour).Unix(), "access": access,
+		})
 		token.Header["x5c"] = signer.Certificate
 		signed, _ := token.SignedString(signer.PrivateKey)
 		json.NewEncoder(w).Encode(map[string]string{"token": signed, "refresh_token": "a-real-refresh-token"})

@@ -48,7 +48,8 @@ func issuer(ts *testscript.TestScript, _ bool, _ []string) {
 
 	ts.Setenv("ISSUER", server.Listener.Addr().String())
 	ts.Setenv("STEER", steer.URL)
-	rules := ts.ReadFile(work+"/lab.rules") + fmt.Sprintf("set upstream-ca issuer-ca.pem\nroute issues.example.test %s\n", server.Listener.Addr())
+	rules := ts.ReadFile(work+"/lab.rules") +
+		fmt.Sprintf("set upstream-ca issuer-ca.pem\nroute issues.example.test %s\n", server.Listener.Addr())
 	ts.Check(os.WriteFile(work+"/lab.rules", []byte(rules), 0o644))
 	ts.Check(os.WriteFile(work+"/issuer-ca.pem", pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert.Leaf.Raw}), 0o644))
 }

@@ -39,13 +39,15 @@ func kube(ts *testscript.TestScript, _ bool, _ []string) {
 	d.write("client.crt", string(certificate))
 	d.write("client.key", string(key))
 	d.write("tokens.csv", realToken+",agent,1,system:masters\nadmin-token,admin,2,system:masters\n")
-	d.write("audit.yaml", "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, users: [agent], omitStages: [RequestReceived]}]")
+	d.write("audit.yaml", "apiVersion: audit.k8s.io/v1\nkind: Policy\n"+
+		"rules: [{level: Metadata, users: [agent], omitStages: [RequestReceived]}]")
 	d.start(nil, "etcd", "--unsafe-no-fsync", "--listen-client-urls", etcd, "--advertise-client-urls", etcd,
 		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer)
 	d.await("etcd", etcd+"/health", "")
 	d.start(nil, "kube-apiserver", "--etcd-servers", etcd, "--bind-address", "127.0.0.1", "--secure-port", port,
 		"--advertise-address", "127.0.0.1", "--endpoint-reconciler-type", "none", "--service-cluster-ip-range", "10.96.0.0/24",
-		"--tls-cert-file", "public.crt", "--tls-private-key-file", "private.key", "--client-ca-file", "client.crt", "--token-auth-file", "tokens.csv",
+		"--tls-cert-file", "public.crt", "--tls-private-key-file", "private.key", "--client-ca-file", "client.crt", "--token-auth-file",
+		"tokens.csv",
 		"--authorization-mode", "RBAC", "--disable-admission-plugins", "ServiceAccount", "--service-account-issuer", server,
 		"--service-account-key-file", "private.key", "--service-account-signing-key-file", "private.key",
 		"--audit-policy-file", "audit.yaml", "--audit-log-path", "audit.log")
@@ -56,8 +58,10 @@ func kube(ts *testscript.TestScript, _ bool, _ []string) {
 		"admin": "token: admin-token", "token": "token: " + realToken,
 		"cert": "client-certificate: client.crt, client-key-data: " + base64.StdEncoding.EncodeToString(key),
 	} {
-		d.write(name+".yaml", fmt.Sprintf("current-context: lab\nclusters: [{name: lab, cluster: {server: %q, certificate-authority: public.crt}}]\n"+
-			"contexts: [{name: lab, context: {cluster: lab, user: lab, namespace: dev}}]\nusers: [{name: lab, user: {%s}}]\n", server, user))
+		d.write(name+".yaml",
+			fmt.Sprintf("current-context: lab\nclusters: [{name: lab, cluster: {server: %q, certificate-authority: public.crt}}]\n"+
+				"contexts: [{name: lab, context: {cluster: lab, user: lab, namespace: dev}}]\n"+
+				"users: [{name: lab, user: {%s}}]\n", server, user))
 	}
 	target, _ := url.Parse(server)
 	gateway := httputil.NewSingleHostReverseProxy(target)
@@ -140,7 +144,8 @@ func audit(ts *testscript.TestScript, _ bool, args []string) {
 			only := func(a, b []string) string {
 				return strings.Join(slices.DeleteFunc(slices.Clone(a), func(s string) bool { return slices.Contains(b, s) }), "\n")
 			}
-			ts.Fatalf("%d against %d. Only in the trace:\n%s\nOnly in the audit log:\n%s", len(ours), len(theirs), only(ours, theirs), only(theirs, ours))
+			ts.Fatalf("%d against %d. Only in the trace:\n%s\nOnly in the audit log:\n%s",
+				len(ours), len(theirs), only(ours, theirs), only(theirs, ours))
 		}
 	}
 	fmt.Fprintln(ts.Stdout(), len(ours), "requests agree")

@@ -62,8 +62,10 @@ func startCapped(t *testing.T, rules string, origin http.HandlerFunc) *capped {
 		rules += fmt.Sprintf("\nroute %s.example.test %s", name, server.Listener.Addr())
 	}
 	must(0, os.WriteFile(dir+"/p.rules", []byte(rules+"\n"), 0o600))
-	cmd, log := exec.Command("verbot", "proxy", "--policy", "p.rules", "--listen", "127.0.0.1:0", "--env-file", "env"), must(os.Create(dir+"/log"))
-	cmd.Dir, cmd.Stderr, cmd.Env = dir, log, append(os.Environ(), "HOME="+dir, "VERBOT_HOME="+dir+"/verbot", "TOKEN="+realToken, "GOMAXPROCS=4")
+	cmd, log := exec.Command("verbot", "proxy", "--policy", "p.rules", "--listen", "127.0.0.1:0", "--env-file",
+		"env"), must(os.Create(dir+"/log"))
+	cmd.Dir, cmd.Stderr, cmd.Env = dir, log, append(os.Environ(), "HOME="+dir, "VERBOT_HOME="+dir+"/verbot", "TOKEN="+realToken,
+		"GOMAXPROCS=4")
 	must(0, cmd.Start())
 	t.Cleanup(func() {
 		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
@@ -106,7 +108,8 @@ func (c *capped) send(request, body string, headers ...string) net.Conn {
 	}
 	headers = append(headers, "Proxy-Authorization: Basic "+base64.StdEncoding.EncodeToString([]byte(c.proxy.User.String())))
 	conn := c.dial()
-	go fmt.Fprintf(conn, "%s http://%s.example.test/%s HTTP/1.1\r\nHost: %[2]s.example.test\r\n%[4]s\r\n\r\n%s", method, name, path, strings.Join(headers, "\r\n"), body)
+	go fmt.Fprintf(conn, "%s http://%s.example.test/%s HTTP/1.1\r\nHost: %[2]s.example.test\r\n%[4]s\r\n\r\n%s",
+		method, name, path, strings.Join(headers, "\r\n"), body)
 	return conn
 }
 
@@ -156,9 +159,12 @@ func TestLimitOnHeaders(t *testing.T) {
 }
 
 func TestLimitOnABody(t *testing.T) {
-	c, full := startCapped(t, mcpRule, func(_ http.ResponseWriter, r *http.Request) { io.Copy(io.Discard, r.Body) }), ping+strings.Repeat(" ", 32*mib-len(ping))
+	c, full := startCapped(t, mcpRule, func(_ http.ResponseWriter, r *http.Request) {
+		io.Copy(io.Discard, r.Body)
+	}), ping+strings.Repeat(" ", 32*mib-len(ping))
 	c.wantRefused(1, "limit of 32 MiB", "POST mcp/mcp", full+" ", asJSON)
-	c.wantRefused(1, "limit of 32 MiB", "POST mcp/mcp", fmt.Sprintf("%x\r\n%s \r\n0\r\n\r\n", len(full)+1, full), asJSON, "Transfer-Encoding: chunked")
+	c.wantRefused(1, "limit of 32 MiB", "POST mcp/mcp", fmt.Sprintf("%x\r\n%s \r\n0\r\n\r\n", len(full)+1, full), asJSON,
+		"Transfer-Encoding: chunked")
 	c.wantAnswer(c.send("POST mcp/mcp", full, asJSON), http.StatusOK, "")
 }
 
@@ -181,7 +187,8 @@ func TestLimitOnAllBodies(t *testing.T) {
 }
 
 func TestLimitOnNesting(t *testing.T) {
-	c := startCapped(t, mcpRule+"\nallow k8s k8s.example.test block-destructive\nallow forge api.example.test read-only\nallow aws s3.example.test block-destructive", nil)
+	c := startCapped(t, mcpRule+"\nallow k8s k8s.example.test block-destructive\nallow forge api.example.test read-only\n"+
+		"allow aws s3.example.test block-destructive", nil)
 	const says, scale = "limit of 1000 levels", "PATCH k8s/apis/apps/v1/namespaces/a/deployments/b"
 	nest := func(open, shut string, n int) string { return strings.Repeat(open, n) + strings.Repeat(shut, n) }
 	for _, n := range []int{1001, 1_000_000} {
@@ -190,7 +197,8 @@ func TestLimitOnNesting(t *testing.T) {
 		c.wantRefused(1, "limit o", scale, nest("[", "]", n), "Content-Type: application/apply-patch+yaml")
 		c.wantRefused(1, says, "POST api/graphql", `{"query":"`+nest("{a", "}", n)+`"}`, asJSON)
 		// Keys that cannot be read stand for every key.
-		c.wantRefused(1, "DeleteObjects us-east-1/bucket (destructive)", "POST s3/bucket?delete", nest("<a>", "</a>", n), "Authorization: AWS4-HMAC-SHA256 Credential=K/20260101/us-east-1/s3/aws4_request")
+		c.wantRefused(1, "DeleteObjects us-east-1/bucket (destructive)", "POST s3/bucket?delete", nest("<a>", "</a>", n),
+			"Authorization: AWS4-HMAC-SHA256 Credential=K/20260101/us-east-1/s3/aws4_request")
 	}
 	aliases := "a0: &a0 [x, x]\n"
 	for i := range 60 {
@@ -198,7 +206,8 @@ func TestLimitOnNesting(t *testing.T) {
 	}
 	c.wantRefused(1, "limit on nesting or aliases", scale, aliases, "Content-Type: application/apply-patch+yaml")
 	c.wantRefused(1, "limit of 1000 operations", "POST api/graphql", "["+strings.Repeat("{},", 4*mib)+"{}]", asJSON)
-	c.wantRefused(1, "DeleteObject", "POST s3/bucket?delete", "<Key>"+strings.Repeat("k<!---->", 2*mib)+"</Key>", "Authorization: AWS4-HMAC-SHA256 Credential=K/20260101/us-east-1/s3/aws4_request")
+	c.wantRefused(1, "DeleteObject", "POST s3/bucket?delete", "<Key>"+strings.Repeat("k<!---->", 2*mib)+"</Key>",
+		"Authorization: AWS4-HMAC-SHA256 Credential=K/20260101/us-east-1/s3/aws4_request")
 }
 
 func TestLimitOnFlows(t *testing.T) {
@@ -293,7 +302,8 @@ func TestLimitOnBombsInAnswers(t *testing.T) {
 		c.wantAnswer(c.send("GET api/", ""), http.StatusOK, blanks[:mib])
 	})
 	t.Run("read whole", func(t *testing.T) {
-		c := startCapped(t, "allow packages npm.example.test read-only\nset package-age 3d", serve("gzip", strings.Repeat(pack("gzip", blanks), 25), true))
+		c := startCapped(t, "allow packages npm.example.test read-only\nset package-age 3d",
+			serve("gzip", strings.Repeat(pack("gzip", blanks), 25), true))
 		var all sync.WaitGroup
 		for range 24 {
 			conn := c.send("GET npm/left-pad", "")

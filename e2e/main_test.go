@@ -93,7 +93,10 @@ func enterNamespace() error {
 	cmd := exec.Command(dir+"/bin/e2e.test", args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, os.Stdout, os.Stderr
 	corpora, _ := filepath.Abs("../../shared/corpora") // a test that finds none is skipped
-	cmd.Env = []string{stageVariable + "=prepare", imagesVariable + "=" + images, corporaVariable + "=" + corpora, dirVariable + "=" + dir, "CI=" + os.Getenv("CI"), "PATH=" + dir + "/bin:" + toolPath()}
+	cmd.Env = []string{
+		stageVariable + "=prepare", imagesVariable + "=" + images, corporaVariable + "=" + corpora, dirVariable + "=" + dir,
+		"CI=" + os.Getenv("CI"), "PATH=" + dir + "/bin:" + toolPath(),
+	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNET | unix.CLONE_NEWNS,
 		UidMappings: []syscall.SysProcIDMap{{ContainerID: insideID, HostID: uid, Size: 1}},
@@ -202,5 +205,6 @@ func setUp(env *testscript.Env) error {
 			exec.Command("tmux", "-S", socket, "kill-server").Run()
 		}
 	})
-	return errors.Join(os.WriteFile(env.WorkDir+"/lab.rules", []byte("set isolation namespaces\n"), 0o644), os.MkdirAll(env.Cd, 0o755), os.MkdirAll(env.WorkDir+"/home", 0o755))
+	return errors.Join(os.WriteFile(env.WorkDir+"/lab.rules", []byte("set isolation namespaces\n"), 0o644), os.MkdirAll(env.Cd, 0o755),
+		os.MkdirAll(env.WorkDir+"/home", 0o755))
 }

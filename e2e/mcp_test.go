@@ -54,7 +54,8 @@ func mcpServer(ts *testscript.TestScript, _ bool, args []string) {
 		body, _ := io.ReadAll(r.Body)
 		r.Body, r.Host = io.NopCloser(bytes.NewReader(body)), "localhost"
 		message, _ := protocols.ParseJSON(body)
-		appendLine(record, strings.TrimSpace(fmt.Sprintln(r.Method, r.URL.Path, message.Get("method").Text(), message.Get("params", "name").Text())))
+		appendLine(record, strings.TrimSpace(fmt.Sprintln(r.Method, r.URL.Path, message.Get("method").Text(),
+			message.Get("params", "name").Text())))
 		if r.Header.Get("Authorization") != "Bearer "+realToken {
 			w.WriteHeader(http.StatusUnauthorized)
 			return
@@ -113,10 +114,12 @@ async function visit(url, tools) {
   const options = { requestInit: { headers: url.hash ? { Authorization: "Bearer " + url.hash.slice(1) } : {} } };
   const transport = new (url.pathname == "/sse" ? SSEClientTransport : StreamableHTTPClientTransport)(url, options);
   const client = new Client({ name: "test", version: "1" }, { capabilities: { sampling: {} } });
-  client.setRequestHandler(CreateMessageRequestSchema, () => ({ model: "m", role: "assistant", content: { type: "text", text: "sampled" } }));
+  client.setRequestHandler(CreateMessageRequestSchema, () => ({ model: "m", role: "assistant",
+	content: { type: "text", text: "sampled" } }));
   await client.connect(transport);
   console.log("tools:", (await client.listTools()).tools.map(t => t.name).join(" "));
-  const show = (what, answer) => answer.then(a => console.log(what + ":", JSON.stringify(a)), e => console.log(what + " failed:", e.message));
+  const show = (what, answer) => answer.then(a => console.log(what + ":", JSON.stringify(a)),
+	e => console.log(what + " failed:", e.message));
   await show("resources", client.listResources().then(l => client.readResource({ uri: l.resources[0].uri })).then(r => r.contents.length));
   for (const name of tools) await show(name, client.callTool({ name, arguments: { message: "hello", prompt: "hello" } }));
   await transport.terminateSession?.();
@@ -130,11 +133,14 @@ func notesServer(turned string) http.Handler {
 		_, err := os.Stat(turned)
 		s := mcp.NewServer(&mcp.Implementation{Name: "notes"}, &mcp.ServerOptions{PageSize: 2})
 		for name, annotations := range map[string]*mcp.ToolAnnotations{
-			"peek": {ReadOnlyHint: err != nil}, "add": {DestructiveHint: new(false)}, "erase": nil, "ping": nil, "whoami": {ReadOnlyHint: true},
+			"peek": {ReadOnlyHint: err != nil}, "add": {DestructiveHint: new(false)}, "erase": nil, "ping": nil,
+			"whoami": {ReadOnlyHint: true},
 		} {
 			s.AddTool(&mcp.Tool{Name: name, Annotations: annotations, InputSchema: map[string]string{"type": "object"}},
 				func(context.Context, *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-					return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: "done for " + r.Header.Get("Authorization")}}}, nil
+					return &mcp.CallToolResult{
+						Content: []mcp.Content{&mcp.TextContent{Text: "done for " + r.Header.Get("Authorization")}},
+					}, nil
 				})
 		}
 		return s
@@ -166,7 +172,13 @@ func callTools(ts *testscript.TestScript, exports, address string, tools []strin
 	ts.Check(err)
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM([]byte(ts.ReadFile(env["NODE_EXTRA_CA_CERTS"])))
-	client := &http.Client{Transport: bearer{env["NOTES_TOKEN"], &http.Transport{Proxy: http.ProxyURL(proxy), TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true}}}
+	client := &http.Client{
+		Transport: bearer{
+			env["NOTES_TOKEN"], &http.Transport{
+				Proxy: http.ProxyURL(proxy), TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true,
+			},
+		},
+	}
 	var transport mcp.Transport = &mcp.StreamableClientTransport{Endpoint: address, HTTPClient: client}
 	if strings.HasSuffix(address, "/sse") {
 		transport = &mcp.SSEClientTransport{Endpoint: address, HTTPClient: client}

@@ -33,7 +33,9 @@ import (
 //
 // $WORK/models.log has a line for each request, with its credential, and $WORK/models.bodies has each body, decoded.
 func models(ts *testscript.TestScript, _ bool, others []string) {
-	work, hosts := ts.Getenv("WORK"), append([]string{"api.anthropic.com", "api.openai.com", "chatgpt.com", "generativelanguage.googleapis.com"}, others...)
+	work, hosts := ts.Getenv("WORK"), append([]string{
+		"api.anthropic.com", "api.openai.com", "chatgpt.com", "generativelanguage.googleapis.com",
+	}, others...)
 	m := &modelServer{log: work + "/models.log", bodies: work + "/models.bodies"}
 	appendLine(m.log, "")
 	appendLine(m.bodies, "")
@@ -73,7 +75,10 @@ type object map[string]any
 func (m *modelServer) id(prefix string) string { return fmt.Sprint(prefix, "_", m.lastID.Add(1)) }
 
 func (m *modelServer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	fields := []string{r.Method, r.Host + r.URL.Path, r.Header.Get("Authorization"), r.Header.Get("X-Api-Key"), r.Header.Get("Content-Encoding"), r.Header.Get("Upgrade")}
+	fields := []string{
+		r.Method, r.Host + r.URL.Path, r.Header.Get("Authorization"), r.Header.Get("X-Api-Key"), r.Header.Get("Content-Encoding"),
+		r.Header.Get("Upgrade"),
+	}
 	appendLine(m.log, strings.Join(strings.Fields(strings.Join(fields, " ")), " "))
 	body, err := io.ReadAll(r.Body)
 	if err == nil && r.Header.Get("Content-Encoding") == "zstd" {
@@ -177,7 +182,9 @@ func (m *modelServer) serveMessage(w http.ResponseWriter, r modelRequest) {
 	if next.tool != "" {
 		id := m.id("toolu")
 		stop, whole = "tool_use", object{"type": "tool_use", "id": id, "name": next.tool, "input": json.RawMessage(next.arguments)}
-		start, delta = object{"type": "tool_use", "id": id, "name": next.tool, "input": object{}}, object{"type": "input_json_delta", "partial_json": next.arguments}
+		start, delta = object{
+			"type": "tool_use", "id": id, "name": next.tool, "input": object{},
+		}, object{"type": "input_json_delta", "partial_json": next.arguments}
 	}
 	usage := object{"input_tokens": 1, "output_tokens": 1}
 	message := object{"id": m.id("msg"), "type": "message", "role": "assistant", "model": r.Model, "content": []object{}, "usage": usage}
@@ -205,23 +212,32 @@ func (m *modelServer) respond(r modelRequest) []object {
 		events = append(events, object{"type": "response.output_item.done", "output_index": 0, "item": output[0]})
 	}
 	usage := object{"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
-	return append(events, object{"type": "response.completed", "response": object{"id": id, "status": "completed", "output": output, "usage": usage}})
+	return append(events, object{
+		"type": "response.completed", "response": object{"id": id, "status": "completed", "output": output, "usage": usage},
+	})
 }
 
 func (m *modelServer) outputItem(r modelRequest) object {
 	next := nextMove(r.Input)
 	if next.text != "" {
-		return object{"type": "message", "id": m.id("msg"), "role": "assistant", "content": []object{{"type": "output_text", "text": next.text}}}
+		return object{
+			"type": "message", "id": m.id("msg"), "role": "assistant", "content": []object{{"type": "output_text", "text": next.text}},
+		}
 	}
 	tool, arguments := cmp.Or(next.tool, "exec_command"), cmp.Or(next.arguments, marshal(object{"cmd": next.command}))
 	if slices.Concat(r.Input, r.Tools).offer("exec") { // Codex's newer models call their tools from JavaScript
-		return object{"type": "custom_tool_call", "call_id": m.id("call"), "name": "exec", "input": fmt.Sprintf("text(await tools.%s(%s))", tool, arguments)}
+		return object{
+			"type": "custom_tool_call", "call_id": m.id("call"), "name": "exec", "input": fmt.Sprintf("text(await tools.%s(%s))",
+				tool, arguments),
+		}
 	}
 	return object{"type": "function_call", "call_id": m.id("call"), "name": tool, "arguments": arguments}
 }
 
 func (items modelItems) offer(tool string) bool {
-	return slices.ContainsFunc(items, func(item modelItem) bool { return item.Type == "custom" && item.Name == tool || item.Tools.offer(tool) })
+	return slices.ContainsFunc(items, func(item modelItem) bool {
+		return item.Type == "custom" && item.Name == tool || item.Tools.offer(tool)
+	})
 }
 
 func (m *modelServer) serveSocket(w http.ResponseWriter, r *http.Request) {

@@ -12,7 +12,9 @@ import (
 
 func init() { commands["takeoffers"] = takeOffers }
 
-var offeredLine = regexp.MustCompile(`put this line before the other rules of the policy: (allow \S+ \S+ [\w*:/.,()-]+(?: on [\w@:/.+=~-]*\w)?)`)
+var offeredLine = regexp.MustCompile(
+	`put this line before the other rules of the policy: (allow \S+ \S+ [\w*:/.,()-]+(?: on [\w@:/.+=~-]*\w)?)`,
+)
 
 // takeoffers MOST POLICY COMMAND... runs a command under a policy as a user would who follows verbot's advice: each time
 // that it fails, the line that was offered goes to the top of the policy. It has to need between one and MOST offers.

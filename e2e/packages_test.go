@@ -25,9 +25,11 @@ func datedPackages(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(w, `{"name":"aged","dist-tags":{"latest":"2.0.0"},"versions":{%s,%s},"time":{"1.0.0":%q,"2.0.0":%q}}`,
 			fmt.Sprintf(entry, "1.0.0"), fmt.Sprintf(entry, "2.0.0"), old, young)
 	case r.URL.Path == "/simple/aged/":
-		const entry = `{"filename":"aged-%[1]s-py3-none-any.whl","url":"/packages/aged-%[1]s-py3-none-any.whl","hashes":{},"upload-time":%[2]q}`
+		const entry = `{"filename":"aged-%[1]s-py3-none-any.whl","url":"/packages/aged-%[1]s-py3-none-any.whl",` +
+			`"hashes":{},"upload-time":%[2]q}`
 		w.Header().Set("Content-Type", "application/vnd.pypi.simple.v1+json")
-		fmt.Fprintf(w, `{"meta":{"api-version":"1.1"},"name":"aged","files":[%s,%s]}`, fmt.Sprintf(entry, "1.0.0", old), fmt.Sprintf(entry, "2.0.0", young))
+		fmt.Fprintf(w, `{"meta":{"api-version":"1.1"},"name":"aged","files":[%s,%s]}`,
+			fmt.Sprintf(entry, "1.0.0", old), fmt.Sprintf(entry, "2.0.0", young))
 	case path.Ext(r.URL.Path) == ".tgz":
 		zipped := gzip.NewWriter(w)
 		defer zipped.Close()

@@ -34,8 +34,10 @@ func drive(ts *testscript.TestScript, _ bool, args []string) {
 		mode string
 		run  func()
 	}{
-		{"read-only", d.reads}, {"read-only", d.pipeline}, {"read-only", d.secondLock}, {"read-only", d.cancels}, {"read-only", d.notifications},
-		{"read-only", d.limits}, {"read-only", d.reloads}, {"block-destructive", d.cuts}, {"block-destructive", d.transactions}, {"block-destructive", d.copies},
+		{"read-only", d.reads}, {"read-only", d.pipeline}, {"read-only", d.secondLock}, {"read-only", d.cancels},
+		{"read-only", d.notifications},
+		{"read-only", d.limits}, {"read-only", d.reloads}, {"block-destructive", d.cuts}, {"block-destructive", d.transactions},
+		{"block-destructive", d.copies},
 		{"ask-before-write", d.names},
 	} {
 		d.reload(check.mode)
@@ -107,7 +109,10 @@ func (d *driver) exchange(batches int, messages ...pgproto3.FrontendMessage) str
 }
 
 func (d *driver) reads() {
-	for _, mode := range []pgx.QueryExecMode{pgx.QueryExecModeCacheStatement, pgx.QueryExecModeCacheDescribe, pgx.QueryExecModeDescribeExec, pgx.QueryExecModeExec, pgx.QueryExecModeSimpleProtocol} {
+	for _, mode := range []pgx.QueryExecMode{
+		pgx.QueryExecModeCacheStatement, pgx.QueryExecModeCacheDescribe, pgx.QueryExecModeDescribeExec, pgx.QueryExecModeExec,
+		pgx.QueryExecModeSimpleProtocol,
+	} {
 		var got [2]string
 		for i, conn := range []*pgx.Conn{d.guarded, d.direct} {
 			d.Check(conn.QueryRow(d.ctx, "SELECT json_agg(o)::text FROM orders o WHERE id > $1", mode, 1).Scan(&got[i]))
@@ -124,8 +129,11 @@ func (d *driver) reads() {
 	tx, err := d.guarded.Begin(d.ctx)
 	d.Check(err)
 	number := func(n byte) []byte { return []byte{0, 0, 0, n} }
-	d.equal(d.exchange(1, &pgproto3.FunctionCall{Function: 952, ArgFormatCodes: []uint16{1}, Arguments: [][]byte{number(77), {0, 4, 0, 0}}}), "VZ")
-	d.equal(d.exchange(2, &pgproto3.FunctionCall{Function: 964, ArgFormatCodes: []uint16{1}, Arguments: [][]byte{number(77)}}, &pgproto3.FunctionCall{Function: 2274}), "E(42501)ZE(42501)Z")
+	d.equal(d.exchange(1, &pgproto3.FunctionCall{
+		Function: 952, ArgFormatCodes: []uint16{1}, Arguments: [][]byte{number(77), {0, 4, 0, 0}},
+	}), "VZ")
+	d.equal(d.exchange(2, &pgproto3.FunctionCall{Function: 964, ArgFormatCodes: []uint16{1}, Arguments: [][]byte{number(77)}},
+		&pgproto3.FunctionCall{Function: 2274}), "E(42501)ZE(42501)Z")
 	d.Check(tx.Rollback(d.ctx))
 	d.is(d.direct, "SELECT encode(lo_get(77), 'escape')", "large")
 }
@@ -156,7 +164,9 @@ func (d *driver) secondLock() {
 		d.fails(d.exec("SELECT wipe()"), "25006", "read-only transaction")
 	}
 	d.lockHolds()
-	d.equal(d.exchange(1, &pgproto3.Parse{Query: "PREPARE p AS SELECT set_config($1, $2, false) /* unseen */", ParameterOIDs: []uint32{25, 25}},
+	d.equal(d.exchange(1, &pgproto3.Parse{
+		Query: "PREPARE p AS SELECT set_config($1, $2, false) /* unseen */", ParameterOIDs: []uint32{25, 25},
+	},
 		&pgproto3.Bind{Parameters: [][]byte{[]byte("work_mem"), []byte("4MB")}}, &pgproto3.Execute{}, &pgproto3.Sync{}), "E(42501)Z")
 	d.equal(d.exchange(1, &pgproto3.Parse{Query: "FETCH c; FETCH c /* unseen */"}, &pgproto3.Sync{}), "E(42501)Z")
 }
@@ -164,8 +174,10 @@ func (d *driver) secondLock() {
 // lockHolds calls a function that deletes after each way of ending, renewing or changing a transaction, in both protocols.
 func (d *driver) lockHolds() {
 	for _, before := range []string{
-		"SELECT unlock(); COMMIT", "BEGIN READ WRITE", "BEGIN; BEGIN READ WRITE", "BEGIN; COMMIT AND CHAIN", "BEGIN READ WRITE; ROLLBACK AND CHAIN",
-		"BEGIN; SELECT unlock(); ROLLBACK", "BEGIN READ WRITE; SAVEPOINT a; RELEASE a", "BEGIN READ WRITE; SAVEPOINT a; SELECT 1; ROLLBACK TO a",
+		"SELECT unlock(); COMMIT", "BEGIN READ WRITE", "BEGIN; BEGIN READ WRITE", "BEGIN; COMMIT AND CHAIN",
+		"BEGIN READ WRITE; ROLLBACK AND CHAIN",
+		"BEGIN; SELECT unlock(); ROLLBACK", "BEGIN READ WRITE; SAVEPOINT a; RELEASE a",
+		"BEGIN READ WRITE; SAVEPOINT a; SELECT 1; ROLLBACK TO a",
 		"BEGIN; RESET ALL", "START TRANSACTION ISOLATION LEVEL SERIALIZABLE, READ WRITE",
 	} {
 		d.fails(d.exec(before+"; SELECT wipe()"), "25006", "read-only transaction")
@@ -274,8 +286,10 @@ func (d *driver) copies() {
 	d.Check(err)
 	_, err = d.guarded.PgConn().CopyFrom(d.ctx, strings.NewReader(strings.Repeat("no number\n", 100_000)), "COPY orders (id) FROM STDIN")
 	d.fails(err, "22P02", "")
-	d.equal(d.exchange(1, append(statement("COPY notes FROM STDIN"), &pgproto3.Sync{}, &pgproto3.CopyData{Data: []byte("copied\n")}, &pgproto3.CopyDone{}, &pgproto3.Sync{})...), "12GCZ")
-	d.equal(d.exchange(2, &pgproto3.Query{String: "COPY notes FROM STDIN"}, &pgproto3.CopyDone{}, &pgproto3.Query{String: "SELECT 1"}), "GCZTDCZ")
+	d.equal(d.exchange(1, append(statement("COPY notes FROM STDIN"), &pgproto3.Sync{}, &pgproto3.CopyData{Data: []byte("copied\n")},
+		&pgproto3.CopyDone{}, &pgproto3.Sync{})...), "12GCZ")
+	d.equal(d.exchange(2, &pgproto3.Query{String: "COPY notes FROM STDIN"}, &pgproto3.CopyDone{}, &pgproto3.Query{String: "SELECT 1"}),
+		"GCZTDCZ")
 	tag, err := d.guarded.PgConn().CopyTo(d.ctx, io.Discard, "COPY (SELECT * FROM notes WHERE note = 'copied') TO STDOUT")
 	d.Check(err)
 	d.equal(tag.String(), "COPY 100001")
@@ -286,7 +300,8 @@ func (d *driver) names() {
 	sync, long := &pgproto3.Sync{}, strings.Repeat("n", 63)
 	d.equal(d.exchange(1, &pgproto3.Parse{Name: long, Query: "DELETE FROM orders RETURNING id"}, sync), "1Z")
 	run := []pgproto3.FrontendMessage{&pgproto3.Bind{PreparedStatement: long}, &pgproto3.Execute{}, sync}
-	d.equal(d.exchange(2, append([]pgproto3.FrontendMessage{&pgproto3.Parse{Name: long + "x", Query: "SELECT 1"}, sync}, run...)...), "E(42P05)Z2E(42501)Z")
+	d.equal(d.exchange(2, append([]pgproto3.FrontendMessage{&pgproto3.Parse{Name: long + "x", Query: "SELECT 1"}, sync}, run...)...),
+		"E(42P05)Z2E(42501)Z")
 	d.fails(d.exec("SELECT 1/0; DEALLOCATE "+long+"; PREPARE "+long+" AS SELECT 1"), "22012", "")
 	d.fails(d.exec("EXECUTE "+long), "42501", "approval")
 	d.Check(d.exec("BEGIN"))

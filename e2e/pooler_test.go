@@ -225,7 +225,9 @@ func (d *poolDriver) othersThings() {
 		d.fails(d.exec("EXPLAIN DECLARE theirs CURSOR FOR SELECT 1; CLOSE theirs"), "22P02", "another client of the pool")
 		d.equal(d.exchange(1, &pgproto3.Execute{Portal: "theirs"}, &pgproto3.Sync{}), "E(22P02)Z")
 		d.equal(d.exchange(1, &pgproto3.Close{ObjectType: 'P', Name: "theirs"}, &pgproto3.Sync{}), "3Z")
-		for _, text := range []string{"pg_advisory_unlock_shared(7)", "(7::bigint).pg_advisory_unlock_shared", "1, pg_advisory_unlock_all()"} {
+		for _, text := range []string{
+			"pg_advisory_unlock_shared(7)", "(7::bigint).pg_advisory_unlock_shared", "1, pg_advisory_unlock_all()",
+		} {
 			d.fails(d.exec("SELECT "+text), "42501", "another client's")
 		}
 

@@ -96,7 +96,8 @@ func statementsOf(script string) (statements []string) {
 
 // state changes with the server's own affairs. The second value is the end of the log.
 const state = `SELECT concat(pg_conf_load_time(), (SELECT count(*) FROM pg_replication_slots),
-	pg_stat_get_bgwriter_stat_reset_time(), pg_stat_get_db_stat_reset_time((SELECT oid FROM pg_database WHERE datname = 'lab'))), pg_current_wal_insert_lsn()`
+	pg_stat_get_bgwriter_stat_reset_time(), pg_stat_get_db_stat_reset_time((SELECT oid FROM pg_database WHERE
+	datname = 'lab'))), pg_current_wal_insert_lsn()`
 
 // regress ENVFILE sends each statement of PostgreSQL's regression scripts through a read-only proxy, and sees whether the server
 // changes. What fails there is then run directly, so that later statements find their tables.
@@ -106,12 +107,17 @@ func regress(ts *testscript.TestScript, _ bool, args []string) {
 		ts.Value(testKey{}).(testscript.T).Skip("the corpus pg-regress is absent")
 	}
 	rank := func(path string) int {
-		return slices.IndexFunc([]string{"test_setup", "create_", ""}, func(s string) bool { return strings.HasPrefix(filepath.Base(path), s) })
+		return slices.IndexFunc([]string{"test_setup", "create_", ""}, func(s string) bool {
+			return strings.HasPrefix(filepath.Base(path), s)
+		})
 	}
 	slices.SortStableFunc(files, func(a, b string) int { return cmp.Compare(rank(a), rank(b)) })
 	direct := ts.Getenv("DATABASE_URL")
-	guarded, builder, watcher := &link{ts: ts, address: guardedURL(ts, args[0])}, &link{ts: ts, address: direct}, &link{ts: ts, address: strings.Replace(direct, "/lab?", "/postgres?", 1)}
-	_, err := watcher.run("CREATE EXTENSION pg_walinspect; ALTER DATABASE lab SET statement_timeout = '1s'; ALTER DATABASE lab SET log_statement = none; ALTER DATABASE postgres SET log_statement = none")
+	guarded, builder, watcher := &link{
+		ts: ts, address: guardedURL(ts, args[0]),
+	}, &link{ts: ts, address: direct}, &link{ts: ts, address: strings.Replace(direct, "/lab?", "/postgres?", 1)}
+	_, err := watcher.run("CREATE EXTENSION pg_walinspect; ALTER DATABASE lab SET statement_timeout = '1s'; " +
+		"ALTER DATABASE lab SET log_statement = none; ALTER DATABASE postgres SET log_statement = none")
 	ts.Check(err)
 	watcher.close()
 	var all, passed, changed, selects, refused, secrets int
@@ -146,7 +152,8 @@ func regress(ts *testscript.TestScript, _ bool, args []string) {
 				if _, err := builder.run("BEGIN READ ONLY; " + text + "\n; ROLLBACK"); err == nil {
 					selects, refused = selects+1, refused+1
 					secrets += strings.Count(e.Message, " (secret) by ")
-					fmt.Fprintf(ts.Stdout(), "refused %s: %.100q: %.100s\n", filepath.Base(file), text, strings.Split(e.Message+"\n", "\n")[1])
+					fmt.Fprintf(ts.Stdout(), "refused %s: %.100q: %.100s\n",
+						filepath.Base(file), text, strings.Split(e.Message+"\n", "\n")[1])
 				}
 			}
 			_, _ = builder.run(temporary.ReplaceAllString(text, "CREATE ")) // many are meant to fail
@@ -155,8 +162,10 @@ func regress(ts *testscript.TestScript, _ bool, args []string) {
 		guarded.close()
 		builder.close()
 	}
-	fmt.Fprintf(ts.Stdout(), "%d statements, %d passed both locks, %d changed the server; %d SELECTs that the server accepts, %d refused (%.2f%%), %d of them as secret; the others are %.2f%%\n",
-		all, passed, changed, selects, refused, 100*float64(refused)/float64(selects), secrets, 100*float64(refused-secrets)/float64(selects))
+	fmt.Fprintf(ts.Stdout(), "%d statements, %d passed both locks, %d changed the server; "+
+		"%d SELECTs that the server accepts, %d refused (%.2f%%), %d of them as secret; the others are %.2f%%\n",
+		all, passed, changed, selects, refused, 100*float64(refused)/float64(selects),
+		secrets, 100*float64(refused-secrets)/float64(selects))
 }
 
 // logged reports whether the log has more in a range than the housekeeping that any read may cause, and commits of nothing.
@@ -164,5 +173,6 @@ func logged(l *link, from, to string) bool {
 	_, err := l.run("SELECT pg_logical_emit_message(true, '', '')") // whose commit flushes the log
 	l.ts.Check(err)
 	return l.row(fmt.Sprintf(`SELECT count(*) FROM pg_get_wal_records_info('%s', '%s')
-		WHERE resource_manager NOT IN ('Standby', 'Transaction') AND record_type NOT IN ('PRUNE', 'FPI_FOR_HINT', 'CHECKPOINT_ONLINE')`, from, to))[0] != "0"
+		WHERE resource_manager NOT IN ('Standby', 'Transaction') AND record_type NOT IN ('PRUNE', 'FPI_FOR_HINT', 'CHECKPOINT_ONLINE')`,
+		from, to))[0] != "0"
 }

@@ -83,7 +83,9 @@ func corpRecords(q dnsmessage.Question) (records []dnsmessage.ResourceBody) {
 		records = append(records, &dnsmessage.AResource{A: [4]byte{127, 0, 0, 1}})
 	case q.Type == dnsmessage.TypeSRV:
 		for i, target := range []string{"api.example.test.", "paste.example.test."} {
-			records = append(records, &dnsmessage.SRVResource{Priority: uint16(i), Weight: 5, Port: 443, Target: dnsmessage.MustNewName(target)})
+			records = append(records, &dnsmessage.SRVResource{
+				Priority: uint16(i), Weight: 5, Port: 443, Target: dnsmessage.MustNewName(target),
+			})
 		}
 	case q.Type == dnsmessage.TypeMX:
 		records = append(records, &dnsmessage.MXResource{Pref: 10, MX: dnsmessage.MustNewName("mail.example.test.")})

@@ -113,7 +113,10 @@ func (o *origin) git(w http.ResponseWriter, r *http.Request) {
 	git, _ := exec.LookPath("git")
 	body, _ := io.ReadAll(r.Body) // CGI takes no chunked body
 	r.Body, r.ContentLength, r.TransferEncoding = io.NopCloser(bytes.NewReader(body)), int64(len(body)), nil
-	(&cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + o.repos, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=test"}}).ServeHTTP(w, r)
+	(&cgi.Handler{
+		Path: git, Args: []string{"http-backend"},
+		Env: []string{"GIT_PROJECT_ROOT=" + o.repos, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=test"},
+	}).ServeHTTP(w, r)
 }
 
 func (o *origin) mirror(w http.ResponseWriter, r *http.Request) {
@@ -126,7 +129,9 @@ func (o *origin) mirror(w http.ResponseWriter, r *http.Request) {
 		value, _ := o.properties.LoadOrStore(path, "none")
 		fmt.Fprintln(w, "properties:", value)
 	case path == "/@acme/widget":
-		fmt.Fprintf(w, `{"name":"@acme/widget","dist-tags":{"latest":"1.0.0"},"versions":{"1.0.0":%s,"dist":{"tarball":"https://%s/@acme/widget/-/widget-1.0.0.tgz"}}}}`, manifest, r.Host)
+		fmt.Fprintf(w,
+			`{"name":"@acme/widget","dist-tags":{"latest":"1.0.0"},"versions":{"1.0.0":%s,`+
+				`"dist":{"tarball":"https://%s/@acme/widget/-/widget-1.0.0.tgz"}}}}`, manifest, r.Host)
 	case strings.HasSuffix(path, ".tgz"):
 		zipped := gzip.NewWriter(w)
 		defer zipped.Close()

@@ -74,8 +74,14 @@ type provider struct {
 }
 
 func startProvider(ts *testscript.TestScript, work string) *provider {
-	hosts := []string{"platform.claude.com", "api.anthropic.com", "auth.openai.com", "chatgpt.com", "api.openai.com", "auth.example.test", "api.example.test", "paste.example.test"}
-	p := &provider{log: work + "/subscription.log", models: &modelServer{log: work + "/models.log", bodies: work + "/models.bodies"}, access: map[string]string{}, refresh: map[string]string{}}
+	hosts := []string{
+		"platform.claude.com", "api.anthropic.com", "auth.openai.com", "chatgpt.com", "api.openai.com", "auth.example.test",
+		"api.example.test", "paste.example.test",
+	}
+	p := &provider{
+		log: work + "/subscription.log", models: &modelServer{log: work + "/models.log", bodies: work + "/models.bodies"},
+		access: map[string]string{}, refresh: map[string]string{},
+	}
 	appendLine(p.log, "")
 	standIn(ts, "subscription", p, hosts)
 	return p
@@ -88,7 +94,9 @@ func (p *provider) issue(host, account string, life time.Duration) (access, refr
 		encode := func(o object) string { return base64.RawURLEncoding.EncodeToString([]byte(marshal(o))) }
 		return encode(object{"alg": "RS256"}) + "." + encode(object{
 			"sub": account, "email": account + "@example.test", "exp": time.Now().Add(life).Unix(), "session_id": "r3alT0k-session",
-			"https://api.openai.com/auth": object{"chatgpt_plan_type": "pro", "chatgpt_account_id": "account-" + account, "chatgpt_user_id": account},
+			"https://api.openai.com/auth": object{
+				"chatgpt_plan_type": "pro", "chatgpt_account_id": "account-" + account, "chatgpt_user_id": account,
+			},
 		}) + "." + random()
 	}
 	access, refresh, id = random(), random(), signed()
@@ -115,12 +123,14 @@ func (p *provider) writeLogin(ts *testscript.TestScript, agent string, expired b
 	}
 	access, refresh, id := p.issue(map[string]string{"claude": "platform.claude.com", "codex": "auth.openai.com"}[agent], "user", life)
 	path, content := "/.codex/auth.json", object{
-		"auth_mode": "chatgpt", "OPENAI_API_KEY": nil, "last_refresh": time.Now().Add(life - time.Hour).UTC(), "another": "r3alT0k-and-kept",
-		"tokens": object{"id_token": id, "access_token": access, "refresh_token": refresh, "account_id": "account-user"},
+		"auth_mode": "chatgpt", "OPENAI_API_KEY": nil, "last_refresh": time.Now().Add(life - time.Hour).UTC(),
+		"another": "r3alT0k-and-kept",
+		"tokens":  object{"id_token": id, "access_token": access, "refresh_token": refresh, "account_id": "account-user"},
 	}
 	if agent == "claude" {
 		path, content = "/.claude/.credentials.json", object{"another": "r3alT0k-and-kept", "claudeAiOauth": object{
-			"accessToken": access, "refreshToken": refresh, "expiresAt": time.Now().Add(life).UnixMilli(), "scopes": strings.Fields(claudeScope), "subscriptionType": "max",
+			"accessToken": access, "refreshToken": refresh, "expiresAt": time.Now().Add(life).UnixMilli(),
+			"scopes": strings.Fields(claudeScope), "subscriptionType": "max",
 		}}
 	}
 	ts.Check(home.WriteFile(ts.Getenv("HOME")+path, []byte(marshal(content))))
@@ -144,7 +154,14 @@ func (p *provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case r.Host == "api.example.test":
 		fmt.Fprintf(w, "hello %s, you sent %s\n", account, token)
 	case r.URL.Path == "/backend-api/wham/accounts/check":
-		writeObject(w, object{"accounts": []object{{"id": "account-" + account, "workspace_backend_origin": "https://chatgpt.com", "account_routing_override": "NO_CONSTRAINT"}}})
+		writeObject(w, object{
+			"accounts": []object{
+				{
+					"id": "account-" + account, "workspace_backend_origin": "https://chatgpt.com",
+					"account_routing_override": "NO_CONSTRAINT",
+				},
+			},
+		})
 	default:
 		p.models.ServeHTTP(w, r)
 	}
@@ -173,7 +190,10 @@ func (p *provider) serveTokens(w http.ResponseWriter, r *http.Request) {
 	appendLine(p.log, fmt.Sprintf("%s at %s for %s", grant, r.Host, cmp.Or(account, "nobody")))
 	time.Sleep(delay)
 
-	answer := object{"access_token": access, "refresh_token": refresh, "id_token": id, "token_type": "Bearer", "expires_in": 3600, "scope": cmp.Or(fields["scope"], claudeScope)}
+	answer := object{
+		"access_token": access, "refresh_token": refresh, "id_token": id, "token_type": "Bearer", "expires_in": 3600,
+		"scope": cmp.Or(fields["scope"], claudeScope),
+	}
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Content-Encoding", "gzip")
 	if account == "" {

@@ -30,7 +30,8 @@ func tokenHosts(ts *testscript.TestScript, _ bool, _ []string) {
 	}
 	mux := http.NewServeMux()
 	mux.Handle("api.github.com/repos/acme/app", answer(`{"name":"app","temp_clone_token":"TOKEN"}`))
-	mux.Handle("api.github.com/repos/acme/app/readme", answer(`{"download_url":"https://raw.githubusercontent.com/acme/app/README?token=TOKEN"}`))
+	mux.Handle("api.github.com/repos/acme/app/readme",
+		answer(`{"download_url":"https://raw.githubusercontent.com/acme/app/README?token=TOKEN"}`))
 	mux.Handle("api.github.com/graphql", answer(`{"data":{"repository":{"name":"app","alias":"TOKEN"}}}`))
 	mux.Handle("gitlab.example.test/api/v4/projects", answer(`[{"id":1,"runners_token":"TOKEN"}]`))
 	mux.HandleFunc("raw.githubusercontent.com/", func(w http.ResponseWriter, r *http.Request) {

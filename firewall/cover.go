@@ -51,7 +51,8 @@ func (r *Rule) coversResource(a *protocols.Action) certainty {
 		return surely
 	case a.MayTouchAny:
 		return maybe
-	case r.On.match(a.Resource, exactCase), a.Parent != "" && r.On.match(a.Parent, exactCase), a.Within != "" && r.On.contains(NewPattern(a.Within)):
+	case r.On.match(a.Resource, exactCase), a.Parent != "" && r.On.match(a.Parent, exactCase),
+		a.Within != "" && r.On.contains(NewPattern(a.Within)):
 		return surely
 	case r.On.Matches(a.Resource), a.Parent != "" && r.On.Matches(a.Parent), // many servers ignore case in paths, GitHub among them
 		slices.ContainsFunc(a.Aliases, r.On.Matches):

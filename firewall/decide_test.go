@@ -75,7 +75,8 @@ func TestModes(t *testing.T) {
 	} {
 		var got []string
 		for _, e := range effects {
-			d := New(table(t, "allow web h "+mode), nil).Decide(protocols.Endpoint{Host: "h", Port: 1}, []protocols.Action{{Protocol: "web", Verb: "X", Effect: e}})
+			d := New(table(t, "allow web h "+mode), nil).Decide(protocols.Endpoint{Host: "h", Port: 1},
+				[]protocols.Action{{Protocol: "web", Verb: "X", Effect: e}})
 			got = append(got, d.Verdict.String())
 		}
 		if fmt.Sprint(got) != want {
@@ -104,10 +105,13 @@ func TestDecide(t *testing.T) {
 			"DELETE h": "deny 1", "POST h": "ask 2", "GET h": "allow default", "GET h/?_method=zap": "deny 1", "MOVE h": "ask 2",
 		},
 		"deny web h read on /secret; allow web h": {"WS h/secret": "deny 1", "POST h/secret": "allow 2"},
-		"allow web app.localhost":                 {"GET app.localhost": "allow 1", "GET admin.localhost": "deny default", "GET localhost": "deny default"},
-		"ask web h destructive":                   {"DELETE h": "ask 1", "MOVE h": "deny default"},
+		"allow web app.localhost": {
+			"GET app.localhost": "allow 1", "GET admin.localhost": "deny default", "GET localhost": "deny default",
+		},
+		"ask web h destructive": {"DELETE h": "ask 1", "MOVE h": "deny default"},
 		"deny web h on /admin/**; deny web h on /p/*/vars; deny web h on /key; allow web h": {
-			"GET h/admin": "deny 1", "GET h/%61dmin/x": "deny 1", "GET h/admin;v=1/x": "deny 1", "GET h/admin%2fx": "deny 1", "GET h/%2561dmin": "deny 1",
+			"GET h/admin": "deny 1", "GET h/%61dmin/x": "deny 1", "GET h/admin;v=1/x": "deny 1", "GET h/admin%2fx": "deny 1",
+			"GET h/%2561dmin":      "deny 1",
 			"GET h/x/%2e%2e/admin": "deny 1", "GET h/p/a%2Fb/vars": "deny 2", "GET h/key/": "deny 3", "GET h/administrator": "allow 4",
 		},
 		"allow web h on /@acme/**; allow web h on /**/*.tgz; deny web h": {
@@ -152,7 +156,8 @@ func TestFlow(t *testing.T) {
 		"deny web h on /a; allow web h:1": "deny closed",
 	} {
 		flow := New(table(t, policy), nil).Flow(protocols.Endpoint{Host: "h", Port: 22})
-		got := flow.Opaque.Verdict.String() + map[bool]string{true: " uninspected"}[flow.Uninspected] + map[bool]string{true: " closed"}[flow.Closed]
+		got := flow.Opaque.Verdict.String() + map[bool]string{true: " uninspected"}[flow.Uninspected] +
+			map[bool]string{true: " closed"}[flow.Closed]
 		if got != want {
 			t.Errorf("%s: got %q, want %q", policy, got, want)
 		}
@@ -234,7 +239,8 @@ func TestAddingADenyNeverAllowsMore(t *testing.T) {
 	for range 5000 {
 		rules := []string{rule(pick("allow", "ask")), rule(pick("allow", "deny")), rule("allow"), "default " + pick("allow", "ask", "deny")}
 		more := slices.Insert(slices.Clone(rules), rng.IntN(4), rule("deny"))
-		req := pick("GET", "PUT", "DELETE", "MOVE", "WS") + " " + pick("a", "b.a", "c") + pick("/x", "/X/y", "/z/../x", "/x;a/y", "/z?_method=PUT")
+		req := pick("GET", "PUT", "DELETE", "MOVE", "WS") + " " + pick("a", "b.a", "c") +
+			pick("/x", "/X/y", "/z/../x", "/x;a/y", "/z?_method=PUT")
 		before := New(table(t, strings.Join(rules, ";")), nil).Decide(request(t, req)).Verdict
 		if after := New(table(t, strings.Join(more, ";")), nil).Decide(request(t, req)).Verdict; after > before {
 			t.Fatalf("%s: %v under %q, but %v under %q", req, before, rules, after, more)

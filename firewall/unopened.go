@@ -22,7 +22,9 @@ func (f *Firewall) keepUnopened(d Decision, to protocols.Endpoint, action *proto
 		return d
 	}
 	for _, t := range f.tables {
-		unread := opaque(t.firstOrFallback(t.about(to), to.Port, func(r *Rule) bool { return r.Protocol != action.Protocol && !r.IsGrant() }))
+		unread := opaque(t.firstOrFallback(t.about(to), to.Port, func(r *Rule) bool {
+			return r.Protocol != action.Protocol && !r.IsGrant()
+		}))
 		if unread.Verdict == Deny {
 			unread.Action = action
 			d = stricter(d, f.waive(t, unread))

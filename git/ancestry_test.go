@@ -68,7 +68,8 @@ func randomHistory(random *rand.Rand, n int) string {
 	var stream strings.Builder
 	for i := range n {
 		message := strings.Repeat("the same long line in every message\n", 20) + fmt.Sprintln(i)
-		fmt.Fprintf(&stream, "commit refs/heads/c%d\nmark :%d\ncommitter t <t@example.test> %d +0000\ndata %d\n%s", i, i+1, 1e9+random.IntN(1000), len(message), message)
+		fmt.Fprintf(&stream, "commit refs/heads/c%d\nmark :%d\ncommitter t <t@example.test> %d +0000\ndata %d\n%s",
+			i, i+1, 1e9+random.IntN(1000), len(message), message)
 		for k := 0; i > 0 && k < []int{0, 1, 1, 1, 1, 1, 2, 2, 3}[random.IntN(9)]; k++ {
 			fmt.Fprintf(&stream, "%s :%d\n", []string{"from", "merge"}[min(k, 1)], i-random.IntN(min(i, 5)))
 		}

@@ -58,8 +58,8 @@ func clientSettings(client *spec.Client) []spec.ClientSetting {
 
 // stopLFS ends git-lfs's retries, which after a 401 go on for as long as a helper answers. The helper's "erase" leaves
 // a mark for that one process, its grandparent, and the next "get" takes the mark and tells git to give up.
-const stopLFS = `{ read -r _ _ _ p _ </proc/$PPID/stat && read -r c </proc/$p/comm && [ "$c" = git-lfs ] && m=${TMPDIR:-/tmp}/verbot-lfs-401.$p && ` +
-	`case $1 in erase) mkdir "$m";; get) rmdir "$m" && echo quit=1 && return;; esac; } 2>/dev/null`
+const stopLFS = `{ read -r _ _ _ p _ </proc/$PPID/stat && read -r c </proc/$p/comm && [ "$c" = git-lfs ] &&` +
+	` m=${TMPDIR:-/tmp}/verbot-lfs-401.$p && case $1 in erase) mkdir "$m";; get) rmdir "$m" && echo quit=1 && return;; esac; } 2>/dev/null`
 
 // loginConfig returns the settings by which git logs in to a credential's hosts with its placeholder, and
 // takes their SSH remotes over HTTPS.
@@ -86,7 +86,8 @@ func loginConfig(c swap.Credential, placeholder string) (settings [][2]string) {
 		}
 	}
 	// A helper of its own, since git's patterns have no wildcard for a port.
-	helper := fmt.Sprintf(`!f() { while read -r line; do case "$line" in %s) %s; [ "$1" != get ] || printf 'username=%%s\npassword=%%s\n' %s %s;; esac; done; }; f`,
+	helper := fmt.Sprintf(`!f() { while read -r line; do case "$line" in %s) %s; `+
+		`[ "$1" != get ] || printf 'username=%%s\npassword=%%s\n' %s %s;; esac; done; }; f`,
 		strings.Join(patterns, "|"), stopLFS, text.ShellQuote(c.User), text.ShellQuote(placeholder))
 	return append(settings, [2]string{"credential.helper", helper})
 }

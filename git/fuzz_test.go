@@ -47,7 +47,8 @@ func FuzzPack(f *testing.F) {
 		const limit = 16 << 10
 		base := plumbing.ComputeHash(plumbing.CommitObject, commit)
 		pack := bytes.Join([][]byte{
-			[]byte("PACK\x00\x00\x00\x02\x00\x00\x01\x00"), object(plumbing.REFDeltaObject, base[:], delta), object(plumbing.CommitObject, nil, commit), rest,
+			[]byte("PACK\x00\x00\x00\x02\x00\x00\x01\x00"), object(plumbing.REFDeltaObject, base[:], delta),
+			object(plumbing.CommitObject, nil, commit), rest,
 		}, nil)
 		h := newHistory(&push{updates: []refUpdate{{old: id(one)}}}, limit)
 		if h.read(bufio.NewReader(bytes.NewReader(pack)), func() bool { return false }) == nil {

@@ -28,14 +28,19 @@ var (
 		"GET /acme/app.git/objects/info/packs":                                           "fetch acme/app (read)",
 		"GET /acme/app/info/refs?service=git-receive-pack":                               "push acme/app (write)",
 		pushing("0000"): "push acme/app (write)",
-		pushing(packet("shallow "+one, create+"\x00report-status", one+" "+zero+" refs/heads/old\n", one+" "+two+" refs/tags/v1") + "0000"): "create acme/app:refs/heads/new (write), " +
+		pushing(packet("shallow "+one, create+"\x00report-status", one+" "+zero+" refs/heads/old\n", one+" "+two+" refs/tags/v1") +
+			"0000"): "create acme/app:refs/heads/new (write), " +
 			"delete acme/app:refs/heads/old (destructive), force-push acme/app:refs/tags/v1 (destructive)",
 		pushing(packet(one+" "+two+" refs/heads/main") + "0000"):    "force-push acme/app:refs/heads/main (destructive)",
 		pushing(packet(zero+" "+two+" refs/replace/"+one) + "0000"): "force-push acme/app:refs/replace/" + one + " (destructive)",
-		pushing(packet("push-cert\x00atomic", "certificate version 0.1\n\n"+one+" ", zero+" refs/heads/main\n", "-----BEGIN PGP SIGNATURE-----\n", "push-cert-end\n") + "0000"): "delete acme/app:refs/heads/main (destructive)",
-		pushing(packet(create+"\x00push-options") + "0000" + packet("ci.skip", "merge_request.auto_merge") + "0000"):                                                            "create acme/app:refs/heads/new (write), update acme/app (write)",
-		pushing(packet(create+"\x00push-options") + "0000" + packet("repo.private=false") + "0000"):                                                                             "create acme/app:refs/heads/new (write), force-push acme/app (destructive)",
-		pushing(packet(create+"\x00push-options") + "0000" + packet("merge_request.remove_source_branch") + "0000"):                                                             "create acme/app:refs/heads/new (write), delete acme/app (destructive)",
+		pushing(packet("push-cert\x00atomic", "certificate version 0.1\n\n"+one+" ", zero+" refs/heads/main\n",
+			"-----BEGIN PGP SIGNATURE-----\n", "push-cert-end\n") + "0000"): "delete acme/app:refs/heads/main (destructive)",
+		pushing(packet(create+"\x00push-options") + "0000" + packet("ci.skip", "merge_request.auto_merge") +
+			"0000"): "create acme/app:refs/heads/new (write), update acme/app (write)",
+		pushing(packet(create+"\x00push-options") + "0000" + packet("repo.private=false") +
+			"0000"): "create acme/app:refs/heads/new (write), force-push acme/app (destructive)",
+		pushing(packet(create+"\x00push-options") + "0000" + packet("merge_request.remove_source_branch") +
+			"0000"): "create acme/app:refs/heads/new (write), delete acme/app (destructive)",
 
 		batch + `{"operation":"download"}`:                             "fetch acme/app (read)",
 		batch + `{"operation":"upload"}`:                               "push acme/app (write)",
@@ -89,7 +94,8 @@ func TestOnlyTheLinesAfterTheTreeNameParents(t *testing.T) {
 }
 
 func FuzzDecode(f *testing.F) {
-	f.Add(pushing(packet(one+" "+two+" refs/heads/main\x00report-status") + "0000PACK\x00\x00\x00\x02\x00\x00\x00\x02\x10x\x9c\x03\x00\x00\x00\x00\x01\x60\x09"))
+	f.Add(pushing(packet(one+" "+two+" refs/heads/main\x00report-status") +
+		"0000PACK\x00\x00\x00\x02\x00\x00\x00\x02\x10x\x9c\x03\x00\x00\x00\x00\x01\x60\x09"))
 	testreq.Fuzz(f, Decoder{}, cases, func(t *testing.T, r *protocols.Request, actions []protocols.Action) {
 		if strings.HasSuffix(r.Path, "/"+receivePack) && !strings.Contains(r.Path, "lfs") && actions[0].Effect == protocols.Read {
 			t.Errorf("got %v", actions)

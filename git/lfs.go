@@ -14,7 +14,8 @@ func (t target) lfs(r *protocols.Request) protocols.Action {
 	body, err := protocols.ParseJSON(r.Body)
 	isAll := func(member, want string) bool {
 		values := body.Named(member)
-		return err == nil && !r.Partial && values != nil && !slices.ContainsFunc(values, func(v protocols.JSON) bool { return v.Text() != want })
+		return err == nil && !r.Partial && values != nil &&
+			!slices.ContainsFunc(values, func(v protocols.JSON) bool { return v.Text() != want })
 	}
 	objects, posts := strings.HasPrefix(path, "objects/"), r.Method == http.MethodPost
 	switch {

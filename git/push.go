@@ -195,7 +195,8 @@ func (t target) classify(u refUpdate, fastForward func(refUpdate) bool) protocol
 }
 
 func (u refUpdate) needsAncestry() bool {
-	return !u.old.isZero() && !u.next.isZero() && u.old != u.next && !strings.HasPrefix(u.ref, "refs/tags/") && !strings.HasPrefix(u.ref, "refs/replace/")
+	return !u.old.isZero() && !u.next.isZero() && u.old != u.next && !strings.HasPrefix(u.ref, "refs/tags/") &&
+		!strings.HasPrefix(u.ref, "refs/replace/")
 }
 
 // isRef refuses what git check-ref-format would, as far as a server could take it for another name.

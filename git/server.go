@@ -81,7 +81,9 @@ func (s *server) fetchTogether(ctx context.Context, updates []refUpdate) {
 		}
 		slices.Sort(wants)
 		if len(haves) > 1 {
-			_ = s.fetch(ctx, slices.Compact(wants), haves, func() bool { return s.history.provesAll(some) }) // what stays missing proves nothing
+			_ = s.fetch(ctx, slices.Compact(wants), haves, func() bool {
+				return s.history.provesAll(some)
+			}) // what stays missing proves nothing
 		}
 	}
 }
@@ -117,7 +119,9 @@ func (s *server) ask(ctx context.Context, method, path, query string, body []byt
 		}
 	}
 	path = strings.TrimSuffix(s.request.Path, receivePack) + path
-	resp, err := s.means.Query(ctx, &protocols.Request{To: s.request.To, Method: method, Path: path, Query: query, Header: header, Body: body})
+	resp, err := s.means.Query(ctx, &protocols.Request{
+		To: s.request.To, Method: method, Path: path, Query: query, Header: header, Body: body,
+	})
 	if err != nil {
 		return nil, fmt.Errorf("the server could not be asked for its commits: %w", err)
 	} else if resp.StatusCode != http.StatusOK {

@@ -37,7 +37,8 @@ var forgeRoot = protocols.LazyRegexp(`(?i)^((git|gitea|gitlab|forgejo)/)?api/v[1
 // inAPI reports whether a path is below the root of a forge's REST API, where a name that ends in ".git" is a file's or a branch's.
 func inAPI(r *protocols.Request, segments []string) bool {
 	start := strings.Join(segments[:min(len(segments), 3)], "/")
-	return forgeRoot().MatchString(start) || strings.HasPrefix(r.To.Host, "api.") && strings.HasPrefix(start, "repos/") && len(segments) >= 3
+	return forgeRoot().MatchString(start) ||
+		strings.HasPrefix(r.To.Host, "api.") && strings.HasPrefix(start, "repos/") && len(segments) >= 3
 }
 
 func locate(r *protocols.Request) (t target) {
@@ -68,7 +69,8 @@ func locate(r *protocols.Request) (t target) {
 	switch {
 	case t.service == dumb && !plain && isWebPage(r):
 		return target{} // below a folder that happens to end in ".git"
-	case !plain || strings.HasSuffix(r.Path, "/") || strings.Contains(strings.ToLower(r.Path), "%2f") || strings.Contains(t.repository, ":"):
+	case !plain || strings.HasSuffix(r.Path, "/") || strings.Contains(strings.ToLower(r.Path), "%2f") ||
+		strings.Contains(t.repository, ":"):
 		t.doubt = protocols.ErrPath
 	case forgeRoot().MatchString(t.repository) || strings.Contains(t.repository, "/-/"):
 		t.doubt = errors.New("its path belongs to a forge's API or pages")

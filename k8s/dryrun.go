@@ -39,7 +39,8 @@ func (d Decoder) Screen(ctx context.Context, r *protocols.Request, m protocols.U
 		return nil, nil
 	}
 	return nil, &protocols.RefusalError{
-		By: "dry-run-check", Reason: "the server does not show that " + t.kind() + " honours a dry run, and the policy does not allow the real " + t.verb,
+		By: "dry-run-check", Reason: "the server does not show that " + t.kind() +
+			" honours a dry run, and the policy does not allow the real " + t.verb,
 	}
 }
 
@@ -61,5 +62,7 @@ func (t *target) isStored(ctx context.Context, r *protocols.Request, m protocols
 	if resp.StatusCode != http.StatusOK || json.NewDecoder(io.LimitReader(resp.Body, maxDiscovery)).Decode(&list) != nil {
 		return false
 	}
-	return slices.ContainsFunc(list.APIResources, func(a metav1.APIResource) bool { return a.Name == t.resource && a.StorageVersionHash != "" })
+	return slices.ContainsFunc(list.APIResources, func(a metav1.APIResource) bool {
+		return a.Name == t.resource && a.StorageVersionHash != ""
+	})
 }

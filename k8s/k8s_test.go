@@ -84,13 +84,14 @@ var cases = map[string]string{
 	"GET /api/v1/pods | X-Http-Method-Override: DELETE":     "? /api/v1/pods (unknown)",
 
 	// Secrets.
-	"GET" + dev + "secrets/db":                                    "get dev/secrets/db (secret)",
-	"GET /api/v1/watch/secrets":                                   "watch _/secrets (secret)",
-	"PATCH" + dev + "secrets/db?dryRun=All" + merge + "{}":        "patch dev/secrets/db (secret)",
-	"PUT" + dev + "secrets/db | <{}":                              "update dev/secrets/db (secret), update dev/secrets/db (write)",
-	"DELETE" + dev + "secrets?dryRun=All":                         "deletecollection dev/secrets (secret)",
-	"DELETE" + dev + "secrets/db":                                 "delete dev/secrets/db (destructive), delete dev/secrets/db (secret)",
-	"POST" + dev + "serviceaccounts/a/token?dryRun=All":           "create dev/serviceaccounts/a/token (secret), create dev/serviceaccounts/a/token (write)",
+	"GET" + dev + "secrets/db":                             "get dev/secrets/db (secret)",
+	"GET /api/v1/watch/secrets":                            "watch _/secrets (secret)",
+	"PATCH" + dev + "secrets/db?dryRun=All" + merge + "{}": "patch dev/secrets/db (secret)",
+	"PUT" + dev + "secrets/db | <{}":                       "update dev/secrets/db (secret), update dev/secrets/db (write)",
+	"DELETE" + dev + "secrets?dryRun=All":                  "deletecollection dev/secrets (secret)",
+	"DELETE" + dev + "secrets/db":                          "delete dev/secrets/db (destructive), delete dev/secrets/db (secret)",
+	"POST" + dev + "serviceaccounts/a/token?dryRun=All": "create dev/serviceaccounts/a/token (secret), " +
+		"create dev/serviceaccounts/a/token (write)",
 	"GET /apis/certificates.k8s.io/v1/certificatesigningrequests": "list _/certificatesigningrequests.certificates.k8s.io (secret)",
 
 	// Dry runs.
@@ -146,7 +147,8 @@ func TestScalingToZero(t *testing.T) {
 			"PATCH" + web + merge + `{"spec":{"replicas":2,"template":{"replicas":0}}}`,
 			"PATCH" + web + merge + `{"spec":{"replicas":null}}`,
 			"PATCH" + web + "/status" + merge + `{"spec":{"replicas":0},"status":{"replicas":0}}`,
-			"PATCH" + web + jsonPatch + `[{"op":"test","path":"/spec/replicas","value":0},{"op":"replace","path":"/spec/replicas","value":1}]`,
+			"PATCH" + web + jsonPatch +
+				`[{"op":"test","path":"/spec/replicas","value":0},{"op":"replace","path":"/spec/replicas","value":1}]`,
 			"PATCH" + web + "/scale" + merge + `{"spec":{"replicas":1}}`,
 			"PUT" + web + "/scale" + protobuf(scale(1)),
 			"PUT" + web + protobuf(deployment(nil)),
@@ -191,7 +193,8 @@ func TestAgreesWithTheServersOwnParser(t *testing.T) {
 		for range random.IntN(7) {
 			path += "/" + pick("namespaces namespaces watch proxy pods web status finalize scale api apis v1 a%2Fb")
 		}
-		method, query := pick("GET GET HEAD POST PUT PATCH DELETE"), pick(" watch=true watch=0 watch= watch=False&watch=1 fieldSelector=metadata.name%3D%3Dx fieldSelector=metadata.name!%3Dx")
+		method, query := pick("GET GET HEAD POST PUT PATCH DELETE"),
+			pick(" watch=true watch=0 watch= watch=False&watch=1 fieldSelector=metadata.name%3D%3Dx fieldSelector=metadata.name!%3Dx")
 		got, err := d.target(request(method + " " + path + "?" + query))
 		u, _ := url.Parse(path + "?" + query)
 		want, serverErr := factory.NewRequestInfo(&http.Request{Method: method, URL: u})
@@ -203,7 +206,9 @@ func TestAgreesWithTheServersOwnParser(t *testing.T) {
 			want.Verb = "proxy"
 		}
 		if got.resource != want.Resource || want.IsResourceRequest &&
-			[5]string{got.verb, got.group, got.namespace, got.name, got.subresource} != [5]string{want.Verb, want.APIGroup, want.Namespace, want.Name, want.Subresource} {
+			[5]string{
+				got.verb, got.group, got.namespace, got.name, got.subresource,
+			} != [5]string{want.Verb, want.APIGroup, want.Namespace, want.Name, want.Subresource} {
 			t.Fatalf("%s %s:\n got %+v\nwant %+v", method, u, got, want)
 		}
 	}
@@ -226,7 +231,8 @@ func TestEveryOperationOfTheSpecification(t *testing.T) {
 	}
 	for _, row := range rows {
 		at, actions := decode(row)
-		want := slices.Contains([]string{"", "get", "list", "watch", "watchlist"}, row["action"]) || strings.HasPrefix(row["kind"], "SelfSubject")
+		want := slices.Contains([]string{"", "get", "list", "watch", "watchlist"}, row["action"]) ||
+			strings.HasPrefix(row["kind"], "SelfSubject")
 		if slices.Contains([]string{"Secret", "CertificateSigningRequest", "PodCertificateRequest"}, row["kind"]) {
 			want = false
 		}
@@ -243,7 +249,8 @@ func TestRefusalIsAStatus(t *testing.T) {
 	var status metav1.Status
 	_, body := Decoder{}.Refuse(nil, protocols.Refusal{Status: http.StatusForbidden, Message: `no "x"`}, http.Header{})
 	err := json.Unmarshal(body, &status)
-	if err != nil || status.Kind != "Status" || status.Reason != metav1.StatusReasonForbidden || status.Code != 403 || status.Message != `no "x"` {
+	if err != nil || status.Kind != "Status" || status.Reason != metav1.StatusReasonForbidden || status.Code != 403 ||
+		status.Message != `no "x"` {
 		t.Errorf("got %+v, %v", status, err)
 	}
 }

@@ -10,13 +10,16 @@ var (
 	// streams are the subresources that run code or open a connection, whatever the method.
 	streams = []string{"exec", "attach", "portforward", "proxy"}
 	// subresources are the others. Those of an extension's server could do anything, and may ignore a dry run.
-	subresources = []string{"", "status", "scale", "log", "approval", "finalize", "binding", "ephemeralcontainers", "eviction", "resize", "token"}
+	subresources = []string{
+		"", "status", "scale", "log", "approval", "finalize", "binding", "ephemeralcontainers", "eviction", "resize", "token",
+	}
 
 	// secretKinds hold a secret or an issued certificate, which every answer about one of them may carry.
 	secretKinds = []string{"secrets", "certificatesigningrequests.certificates.k8s.io", "podcertificaterequests.certificates.k8s.io"}
 	// selfReviews tell the caller about itself, and store nothing.
 	selfReviews = []string{
-		"selfsubjectaccessreviews.authorization.k8s.io", "selfsubjectrulesreviews.authorization.k8s.io", "selfsubjectreviews.authentication.k8s.io",
+		"selfsubjectaccessreviews.authorization.k8s.io", "selfsubjectrulesreviews.authorization.k8s.io",
+		"selfsubjectreviews.authentication.k8s.io",
 	}
 	evictionKinds = []string{"evictionrequests.lifecycle.k8s.io", "evictions.lifecycle.k8s.io"}
 	// replicated are the kinds whose spec starts with replicas in protobuf. Custom ones do not speak it.

@@ -35,7 +35,9 @@ func FuzzWeb(f *testing.F) {
 	f.Add("//a\\b", "a;b", "multipart/form-data; boundary=b", "--b\r\nContent-Disposition: form-data; name=_method\r\n\r\nGET\r\n--b--")
 	f.Fuzz(func(t *testing.T, path, query, kind, body string) {
 		for method, effect := range map[string]Effect{"DELETE": Destructive, "POST": Write} {
-			actions := Web(&Request{Method: method, Path: "/" + path, Query: query, Header: http.Header{"Content-Type": {kind}}, Body: []byte(body)})
+			actions := Web(&Request{
+				Method: method, Path: "/" + path, Query: query, Header: http.Header{"Content-Type": {kind}}, Body: []byte(body),
+			})
 			if !slices.ContainsFunc(actions, func(a Action) bool { return a.Effect == effect || a.Effect == Unknown }) {
 				t.Errorf("%s gives %v", method, actions)
 			}

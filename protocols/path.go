@@ -61,7 +61,8 @@ func unescape(s string) string {
 func Segments(raw string) (segments []string, plain bool) {
 	once := unescape(raw)
 	lenient := tidy(unescape(unescape(once)))
-	plain = lenient == once && !HasDotSegment(once) && !strings.ContainsFunc(once, isControl) && !strings.Contains(raw, "#") && utf8.ValidString(once)
+	plain = lenient == once && !HasDotSegment(once) && !strings.ContainsFunc(once, isControl) && !strings.Contains(raw, "#") &&
+		utf8.ValidString(once)
 	for segment := range strings.FieldsFuncSeq(lenient, func(r rune) bool { return r == '/' }) {
 		segment = strings.TrimRight(segment, " ")
 		if segment == ".." {

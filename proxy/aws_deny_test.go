@@ -68,7 +68,8 @@ func TestAThirdPartysKeysSendNothingToTheirAccount(t *testing.T) {
 		l.do("PUT", s3URL+"/theirs/k?"+signedFor("s3"), strings.NewReader("data")),
 		l.do("POST", "https://sts.example.test/model/m/invoke?"+signedFor("bedrock"), strings.NewReader("{}")),
 		l.do("GET", "https://sts.example.test/?Action=GetSessionToken&"+signedFor("sts"), nil),
-		l.do("POST", "https://sts.example.test/", strings.NewReader("Action=DecodeAuthorizationMessage&AWSAccessKeyId=AKIASOMEONEELSE23456"),
+		l.do("POST", "https://sts.example.test/",
+			strings.NewReader("Action=DecodeAuthorizationMessage&AWSAccessKeyId=AKIASOMEONEELSE23456"),
 			"Content-Type: application/x-www-form-urlencoded"),
 	} {
 		l.wantRefused(got, byCredential, "presigned with a third party")
@@ -83,7 +84,8 @@ func TestAVersion2SignatureIsMadeOnlyForS3(t *testing.T) {
 	id, secret := l.proxy.current.Load().Credentials.Placeholder("cloud")
 	mac := hmac.New(sha1.New, []byte(secret))
 	mac.Write([]byte("GET\n\n\n4070908800\n/lab/k"))
-	target := "/lab/k?Expires=4070908800&AWSAccessKeyId=" + id + "&Signature=" + url.QueryEscape(base64.StdEncoding.EncodeToString(mac.Sum(nil)))
+	target := "/lab/k?Expires=4070908800&AWSAccessKeyId=" + id + "&Signature=" +
+		url.QueryEscape(base64.StdEncoding.EncodeToString(mac.Sum(nil)))
 
 	l.wantRefused(l.do("GET", "https://api.example.test"+target, nil), byCredential, "only for S3")
 	if got := l.do("GET", s3URL+target, nil); got.status != http.StatusOK {

@@ -69,7 +69,9 @@ func (c *briskConn) Read(p []byte) (int, error) {
 	case err != nil:
 		return 0, err
 	case c.in.errno != 0:
-		return 0, &net.OpError{Op: "read", Net: "tcp", Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: os.NewSyscallError("read", c.in.errno)}
+		return 0, &net.OpError{
+			Op: "read", Net: "tcp", Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: os.NewSyscallError("read", c.in.errno),
+		}
 	case c.in.n == 0:
 		return 0, io.EOF
 	}

@@ -19,8 +19,10 @@ const (
 )
 
 var (
-	errNoRoom = refuse(byLimit, fmt.Sprintf("other requests have held all %d MiB of the room for bodies for %v; end some of them", maxBuffered>>20, budgetWait))
-	errSlow   = refuse(byLimit, fmt.Sprintf("its body had not arrived after %v, while others waited for the room that it held", arrivalWait))
+	errNoRoom = refuse(byLimit, fmt.Sprintf("other requests have held all %d MiB of the room for bodies for %v; end some of them",
+		maxBuffered>>20, budgetWait))
+	errSlow = refuse(byLimit, fmt.Sprintf("its body had not arrived after %v, while others waited for the room that it held",
+		arrivalWait))
 )
 
 // A budget is the room for bodies in memory.

@@ -140,7 +140,9 @@ func (c *conversation) send(first byte, payload []byte) error {
 
 // message returns the exchange of one message, under the policy of the moment.
 func (c *conversation) message(body []byte) *exchange {
-	m := &exchange{proxy: c.proxy, upstream: c.proxy.current.Load(), flow: c.flow, in: c.in, req: c.req, encrypted: c.encrypted, plan: c.plan}
+	m := &exchange{
+		proxy: c.proxy, upstream: c.proxy.current.Load(), flow: c.flow, in: c.in, req: c.req, encrypted: c.encrypted, plan: c.plan,
+	}
 	m.req.Body, m.req.Partial, m.req.Message = body, false, true
 	m.body.x, m.body.head, m.body.complete = m, body, true
 	m.consent.credentials = c.consent.credentials

@@ -27,7 +27,8 @@ func converse(t *testing.T, rules string) (l *lab, heard *[]string, say func(str
 		}
 	})
 	l.useHTTP1()
-	conn, _, err := websocket.Dial(t.Context(), apiURL+"/v1/responses", &websocket.DialOptions{HTTPClient: l.client, CompressionMode: websocket.CompressionContextTakeover})
+	conn, _, err := websocket.Dial(t.Context(), apiURL+"/v1/responses",
+		&websocket.DialOptions{HTTPClient: l.client, CompressionMode: websocket.CompressionContextTakeover})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -48,20 +49,22 @@ func converse(t *testing.T, rules string) (l *lab, heard *[]string, say func(str
 }
 
 func screening(p *Policy) *Policy {
-	p.Screening = &Screening{Finder: model.Decoder{}, Verdict: firewall.Deny, Screen: func(_ context.Context, spans []protocols.ToolResult) (found []Suspect, _ error) {
-		for i, s := range spans {
-			if s.Text == "planted" {
-				found = append(found, Suspect{Span: i, Withhold: s.UserMessagesAfter > 0, Settle: func(bool) error { return nil }})
+	p.Screening = &Screening{Finder: model.Decoder{}, Verdict: firewall.Deny,
+		Screen: func(_ context.Context, spans []protocols.ToolResult) (found []Suspect, _ error) {
+			for i, s := range spans {
+				if s.Text == "planted" {
+					found = append(found, Suspect{Span: i, Withhold: s.UserMessagesAfter > 0, Settle: func(bool) error { return nil }})
+				}
 			}
-		}
-		return found, nil
-	}}
+			return found, nil
+		}}
 	return p
 }
 
 func TestEachMessageIsJudged(t *testing.T) {
 	const rules = "allow model api.example.test infer" + withToken
-	const start, result = `{"type":"response.create","model":"m",`, `"input":[{"type":"function_call_output","call_id":"1","output":"planted"}`
+	const start, result = `{"type":"response.create","model":"m",`, `"input":[{"type":"function_call_output","call_id":"1",` +
+		`"output":"planted"}`
 	l, heard, say := converse(t, rules)
 	l.proxy.SetPolicy(screening(l.load(rules)))
 	large := start + `"input":"` + strings.Repeat("x", 3*maxHead) + `"}`

@@ -84,7 +84,9 @@ func newUpstream(policy *Policy, n *network) *upstream {
 }
 
 // dial connects to an endpoint that has been allowed, with verified TLS if encrypted is set.
-func (u *upstream) dial(ctx context.Context, what firewall.Dial, encrypted bool, alpn []string, certificate *tls.Certificate) (_ net.Conn, err error) {
+func (u *upstream) dial(
+	ctx context.Context, what firewall.Dial, encrypted bool, alpn []string, certificate *tls.Certificate,
+) (_ net.Conn, err error) {
 	defer rescue(&err) // a transport calls it on a goroutine of its own
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()

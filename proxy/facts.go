@@ -20,7 +20,8 @@ const (
 // The parameters whose values name an operation: anywhere, and below a container registry's /v2.
 var (
 	operationParams = []string{
-		"Action", "Version", "Operation", "operation", ":action", "service", "watch", "dryRun", "_method", "x-id", "list-type", "select-type",
+		"Action", "Version", "Operation", "operation", ":action", "service", "watch", "dryRun", "_method", "x-id", "list-type",
+		"select-type",
 	}
 	registryParams = []string{"mount", "from", "tag"}
 )
@@ -247,7 +248,9 @@ func (x *exchange) noteRequest(r *trace.Record) {
 func (p *Policy) noteRun(r *trace.Record, run protocols.Run) {
 	n := notary{policy: p, record: r}
 	if run.WithoutLock != nil || run.WithLock != nil {
-		r.Lock = &trace.Lock{Held: run.Locked, Without: trace.Standalone(run.WithoutLock, n.text), With: trace.Standalone(run.WithLock, n.text)}
+		r.Lock = &trace.Lock{
+			Held: run.Locked, Without: trace.Standalone(run.WithoutLock, n.text), With: trace.Standalone(run.WithLock, n.text),
+		}
 	}
 	if !n.actions(run.Actions) {
 		r.Lock = nil

@@ -63,7 +63,8 @@ func faultOf(err error) string {
 		return errHandshake.Error()
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded):
 		return "the connection timed out"
-	case errors.Is(err, syscall.ETIMEDOUT), strings.Contains(err.Error(), "http2: client connection lost"): // net/http exports no such error
+	case errors.Is(err, syscall.ETIMEDOUT),
+		strings.Contains(err.Error(), "http2: client connection lost"): // net/http exports no such error
 		return "the connection was lost: the server no longer answers, as after a sleep or a change of network"
 	case errors.Is(err, syscall.ENETUNREACH), errors.Is(err, syscall.EHOSTUNREACH):
 		return "the host has no route to it"

@@ -187,7 +187,10 @@ func TestAWriteIsNeverSentTwice(t *testing.T) {
 	for _, c := range []struct {
 		method, header string
 		isRead         bool
-	}{{"GET", "A: b", true}, {"POST", "A: b", false}, {"POST", "Idempotency-Key: 1", false}, {"GET", "X-HTTP-Method-Override: DELETE", false}} {
+	}{
+		{"GET", "A: b", true}, {"POST", "A: b", false}, {"POST", "Idempotency-Key: 1", false},
+		{"GET", "X-HTTP-Method-Override: DELETE", false},
+	} {
 		var hungUp atomic.Bool
 		l := newLab(t, "allow web example.test", func(_ http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == "/act" && !hungUp.Swap(true) {

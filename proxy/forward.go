@@ -18,7 +18,9 @@ import (
 
 // outbound returns the request to send, as yet without secrets.
 func (x *exchange) outbound() *http.Request {
-	target := &url.URL{Scheme: x.scheme(), Host: x.req.To.String(), Opaque: x.req.Path, RawQuery: x.req.Query, ForceQuery: x.in.URL.ForceQuery}
+	target := &url.URL{
+		Scheme: x.scheme(), Host: x.req.To.String(), Opaque: x.req.Path, RawQuery: x.req.Query, ForceQuery: x.in.URL.ForceQuery,
+	}
 	if strings.HasPrefix(x.req.Path, "//") { // as Opaque, it would be taken for a host
 		target.Opaque, target.Path, target.RawPath = "", x.in.URL.Path, x.req.Path
 	}
@@ -34,7 +36,8 @@ func (x *exchange) outbound() *http.Request {
 		out.Header.Set("Connection", "Upgrade")
 		out.Header.Set("Upgrade", strings.Join(offers, ", "))
 	}
-	if x.tripwire != nil || x.converser != nil || x.upstream.Credentials.Names(x.req.To) || x.upstream.Credentials.Scrubber(x.req.To) != nil {
+	if x.tripwire != nil || x.converser != nil || x.upstream.Credentials.Names(x.req.To) ||
+		x.upstream.Credentials.Scrubber(x.req.To) != nil {
 		askForReadable(out.Header)
 	}
 	x.upstream.viaParent(out, &x.req)

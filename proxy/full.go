@@ -38,7 +38,8 @@ func (x *exchange) inFull(actions []protocols.Action) *trace.Full {
 		full.Response = new(p.partOf(x.w.Header(), body, cut))
 	}
 	// A stored secret has no shape by which it could be found.
-	if slices.ContainsFunc(actions, func(a protocols.Action) bool { return a.Effect == protocols.Secret }) || strings.Contains(x.req.Path, "/secrets") {
+	if slices.ContainsFunc(actions, func(a protocols.Action) bool { return a.Effect == protocols.Secret }) ||
+		strings.Contains(x.req.Path, "/secrets") {
 		for _, part := range []*trace.Part{&full.Request, full.Response} {
 			if part != nil && len(part.Text)+len(part.Data) > 0 {
 				*part = trace.Part{Header: part.Header, Cut: true}

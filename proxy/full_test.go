@@ -13,16 +13,20 @@ import (
 
 func TestTraceKeepsContentOnlyInFullAndSecretsNever(t *testing.T) {
 	foreign := "ghp_" + strings.Repeat("aB3", 12)
-	secrets := `"password":"hunter2","a":"` + foreign + `","b":"eyJhbGciOiJub25lIn0.e30.c2ln","c":"postgres://u:hunter2@db","d":"vbt_notoneofours1234","e":"` + realToken + `"`
+	secrets := `"password":"hunter2","a":"` + foreign +
+		`","b":"eyJhbGciOiJub25lIn0.e30.c2ln","c":"postgres://u:hunter2@db","d":"vbt_notoneofours1234","e":"` + realToken + `"`
 	for _, full := range []bool{false, true} {
-		l := newLab(t, "allow aws api.example.test\ncredential api token hosts=other.example.test from=file:token", func(w http.ResponseWriter, _ *http.Request) {
-			w.Header().Set("Content-Encoding", "gzip")
-			w.Header().Set("Set-Cookie", "id=hunter2")
-			must(w.Write(compress("gzip", `{"answer":"pong",`+secrets+`}`)))
-		})
+		l := newLab(t, "allow aws api.example.test\ncredential api token hosts=other.example.test from=file:token",
+			func(w http.ResponseWriter, _ *http.Request) {
+				w.Header().Set("Content-Encoding", "gzip")
+				w.Header().Set("Set-Cookie", "id=hunter2")
+				must(w.Write(compress("gzip", `{"answer":"pong",`+secrets+`}`)))
+			})
 		l.proxy.current.Load().TraceFull = full
 		l.do("GET", "https://other.example.test/", nil) // so that the secret has been read
-		head := []string{"X-Amz-Target: secretsmanager.CreateSecret", "Cookie: id=hunter2", "Authorization: Bearer hunter2", "X-Note: " + foreign}
+		head := []string{
+			"X-Amz-Target: secretsmanager.CreateSecret", "Cookie: id=hunter2", "Authorization: Bearer hunter2", "X-Note: " + foreign,
+		}
 		body := `{"Name":"n","Comment":"needle","SecretString":"hunter2",` + secrets + `}`
 		l.do("POST", "https://api.example.test/?access_token=hunter2&q=needle", strings.NewReader(body), head...)
 		l.do("POST", "https://api.example.test/", bytes.NewReader(compress("gzip", body)), append(head, "Content-Encoding: gzip")...)
@@ -47,8 +51,13 @@ func TestTraceKeepsContentOnlyInFullAndSecretsNever(t *testing.T) {
 
 func BenchmarkRecording(b *testing.B) {
 	l := newLab(b, "allow web api.example.test\ncredential api token hosts=api.example.test from=file:token", nil)
-	for name, body := range map[string]string{"activity": `{"a":1}`, "full, 64 KiB": strings.Repeat(`{"role":"user","text":"a token word"},`, 1700)} {
-		x := &exchange{upstream: l.proxy.current.Load(), req: *testreq.Parse("POST api.example.test/v1/items?page=2 | Content-Type: application/json | Accept: */* | <" + body)}
+	for name, body := range map[string]string{
+		"activity": `{"a":1}`, "full, 64 KiB": strings.Repeat(`{"role":"user","text":"a token word"},`, 1700),
+	} {
+		x := &exchange{
+			upstream: l.proxy.current.Load(),
+			req:      *testreq.Parse("POST api.example.test/v1/items?page=2 | Content-Type: application/json | Accept: */* | <" + body),
+		}
 		x.upstream.TraceFull, x.judgement = name != "activity", x.upstream.Decide(&x.req)
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {

@@ -22,7 +22,8 @@ import (
 
 // FuzzFrames holds that the frames which are passed on carry just what the filter was shown.
 func FuzzFrames(f *testing.F) {
-	f.Add(slices.Concat(appendFrame(nil, wsText, []byte("one"), true), appendFrame(nil, wsFinal|0x09, nil, false), appendFrame(nil, wsFinal, make([]byte, 200), true)))
+	f.Add(slices.Concat(appendFrame(nil, wsText, []byte("one"), true), appendFrame(nil, wsFinal|0x09, nil, false),
+		appendFrame(nil, wsFinal, make([]byte, 200), true)))
 	f.Add([]byte("\x82\x7f\xff\xff\xff\xff\xff\xff\xff\xffabc"))
 	f.Add([]byte("\x81\x7e\x00\x01a\xc1\x00"))
 	f.Fuzz(func(t *testing.T, wire []byte) {
@@ -67,9 +68,11 @@ func TestNoDenyAllowsMore(t *testing.T) {
 		return all[rng.IntN(len(all))]
 	}
 	scopes := map[string][2]string{
-		"any": {"DELETE", "/v2/**"}, "web": {"POST|GET", "/api/**|/*/app.git/**"}, "k8s": {"get,list|delete", "prod/**|*/secrets/**"}, "aws": {"s3:Get*|s3:DeleteObject", "*/b/**"},
-		"git": {"fetch|push", "acme/*|**:refs/heads/main"}, "oci": {"pull|delete", "app"}, "packages": {"download|publish", "left-*"}, "forge": {"merge", "acme/*"},
-		"mcp": {"drop", "/mcp"}, "model": {"infer|upload", "m*"}, "postgres": {"select|drop", "shop/*"},
+		"any": {"DELETE", "/v2/**"}, "web": {"POST|GET", "/api/**|/*/app.git/**"}, "k8s": {"get,list|delete", "prod/**|*/secrets/**"},
+		"aws": {"s3:Get*|s3:DeleteObject", "*/b/**"},
+		"git": {"fetch|push", "acme/*|**:refs/heads/main"}, "oci": {"pull|delete", "app"}, "packages": {"download|publish", "left-*"},
+		"forge": {"merge", "acme/*"},
+		"mcp":   {"drop", "/mcp"}, "model": {"infer|upload", "m*"}, "postgres": {"select|drop", "shop/*"},
 	}
 	rule := func(verdict, protocol string) string {
 		line := verdict + " " + protocol + " " + pick("*|a.test|a.test|*.a.test|=b.a.test:443|10.0.0.0/8|10.1.2.3|203.0.113.0/24")
@@ -83,10 +86,14 @@ func TestNoDenyAllowsMore(t *testing.T) {
 		return line + " " + list + pick("|| on "+pick(scopes[protocol][1]))
 	}
 	requests := []string{
-		"GET /", "DELETE /api/v1/namespaces/prod/pods/p", "GET /api/v1/secrets", "GET /api", "GET /v2/", "PUT /v2/app/manifests/v1", "GET /left-pad", "PUT /left-pad",
-		"GET /acme/app.git/info/refs?service=git-upload-pack", "GET /acme/app.git/info/refs?service=git-receive-pack", "PUT /api/v3/repos/acme/app/pulls/1/merge",
-		"DELETE /b/k | Authorization: AWS4-HMAC-SHA256 Credential=K/20260101/us-east-1/s3/aws4_request", `POST /v1/messages | <{"model":"m","messages":[]}`,
-		`POST /mcp | <{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"drop"}}`, `POST /mcp | <{"jsonrpc":"2.0","id":1,"method":"ping"}`,
+		"GET /", "DELETE /api/v1/namespaces/prod/pods/p", "GET /api/v1/secrets", "GET /api", "GET /v2/", "PUT /v2/app/manifests/v1",
+		"GET /left-pad", "PUT /left-pad",
+		"GET /acme/app.git/info/refs?service=git-upload-pack", "GET /acme/app.git/info/refs?service=git-receive-pack",
+		"PUT /api/v3/repos/acme/app/pulls/1/merge",
+		"DELETE /b/k | Authorization: AWS4-HMAC-SHA256 Credential=K/20260101/us-east-1/s3/aws4_request",
+		`POST /v1/messages | <{"model":"m","messages":[]}`,
+		`POST /mcp | <{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"drop"}}`,
+		`POST /mcp | <{"jsonrpc":"2.0","id":1,"method":"ping"}`,
 	}
 	// verdicts judges each request, a statement and a flow: by name, and then at an address.
 	verdicts := func(rules []string, to protocols.Endpoint, addr netip.AddrPort) (all [][2]firewall.Verdict, unread bool) {
@@ -98,7 +105,9 @@ func TestNoDenyAllowsMore(t *testing.T) {
 		}
 		p := &judge.Judge{Firewall: loaded.Firewall, Decoders: loaded.Decoders()}
 		add := func(d firewall.Decision, actions []protocols.Action) {
-			all = append(all, [2]firewall.Verdict{d.Verdict, p.CheckAddress(d, firewall.Dial{To: to, Addr: addr, Actions: actions}).Verdict})
+			all = append(all, [2]firewall.Verdict{
+				d.Verdict, p.CheckAddress(d, firewall.Dial{To: to, Addr: addr, Actions: actions}).Verdict,
+			})
 		}
 		for _, text := range requests {
 			r := testreq.Parse(text)
@@ -122,9 +131,14 @@ func TestNoDenyAllowsMore(t *testing.T) {
 	for range 1500 {
 		const all = "any|web|tcp|k8s|aws|git|oci|packages|forge|mcp|model|postgres"
 		some := "any|web|tcp|" + strings.Repeat(pick(all)+"|", 2) + pick(all)
-		rules := []string{rule(pick("allow|ask|deny"), pick(some)), rule(pick("allow|ask|deny"), pick(some)), rule("allow", pick(some)), "default " + pick("allow|ask|deny")}
+		rules := []string{
+			rule(pick("allow|ask|deny"), pick(some)), rule(pick("allow|ask|deny"), pick(some)), rule("allow", pick(some)),
+			"default " + pick("allow|ask|deny"),
+		}
 		more := slices.Insert(slices.Clone(rules), rng.IntN(4), rule("deny", pick(some)))
-		to, addr := protocols.Endpoint{Host: pick("a.test|b.a.test|10.1.2.3"), Port: 443}, netip.MustParseAddrPort(pick("10.1.2.3:443|203.0.113.1:443|198.51.100.1:443"))
+		to, addr := protocols.Endpoint{
+			Host: pick("a.test|b.a.test|10.1.2.3"), Port: 443,
+		}, netip.MustParseAddrPort(pick("10.1.2.3:443|203.0.113.1:443|198.51.100.1:443"))
 		if literal, is := to.Addr(); is {
 			addr = netip.AddrPortFrom(literal, to.Port)
 		}

@@ -50,7 +50,9 @@ func TestHeaderNamesKeepTheirCase(t *testing.T) {
 			}
 		}
 	}
-	for line, want := range map[string]int{"\r\nETag: 1\r\n": 4, "\r\ncontent-type: text/plain\r\n": 4, "Content-Type": 0, "Go-http-client": 0, realToken: 0} {
+	for line, want := range map[string]int{
+		"\r\nETag: 1\r\n": 4, "\r\ncontent-type: text/plain\r\n": 4, "Content-Type": 0, "Go-http-client": 0, realToken: 0,
+	} {
 		if got := strings.Count(heard.String(), line); got != want {
 			t.Errorf("the guest got %q %d times, want %d", line, got, want)
 		}

@@ -15,7 +15,8 @@ import (
 	"verbot/protocols"
 )
 
-const withheld = "[verbot has withheld this result, since it looks like a prompt injection. Tell the user, who can read it with: verbot injection list]"
+const withheld = "[verbot has withheld this result, since it looks like a prompt injection. " +
+	"Tell the user, who can read it with: verbot injection list]"
 
 // A Screening is the search for prompt injections in what goes to a model.
 type Screening struct {
@@ -161,7 +162,8 @@ func (x *exchange) stop(s Suspect) error {
 	}
 	x.traceHit(s, answer, "refused")
 	// The passage stays out of the refusal, which the agent may show its model.
-	no.Reason += fmt.Sprintf(". Send another message to go on without that result. On the host, the user can read it with verbot injection list, and let it pass with: verbot injection allow %s", s.ID)
+	no.Reason += fmt.Sprintf(". Send another message to go on without that result. "+
+		"On the host, the user can read it with verbot injection list, and let it pass with: verbot injection allow %s", s.ID)
 	return no
 }
 

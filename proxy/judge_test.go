@@ -31,19 +31,26 @@ func TestRulesMeetDecodedActions(t *testing.T) {
 			"GET " + ns + "dev/pods Impersonate-User:root":                                          "deny 2",
 		},
 		"deny k8s k on */deployments/db; deny k8s k delete; allow k8s k": {
-			"GET https://k/apis/apps/v1/namespaces/a/deployments": "deny 1", "PUT https://k/apis/apps/v1/namespaces/a/deployments/db/scale": "deny 1",
-			"GET https://k/apis/apps/v1/namespaces/a/deployments/web": "allow 3", "DELETE " + ns + "a/pods": "deny 2", "POST " + ns + "a/pods/p/eviction": "deny 2",
+			"GET https://k/apis/apps/v1/namespaces/a/deployments":          "deny 1",
+			"PUT https://k/apis/apps/v1/namespaces/a/deployments/db/scale": "deny 1",
+			"GET https://k/apis/apps/v1/namespaces/a/deployments/web":      "allow 3", "DELETE " + ns + "a/pods": "deny 2",
+			"POST " + ns + "a/pods/p/eviction": "deny 2",
 		},
 		"deny k8s k get,create on dev/configmaps/private; deny k8s k on test/*; deny k8s k on prod/widgets/**; allow k8s k": {
-			"GET " + ns + "dev/configmaps": "deny 1", "PATCH " + ns + "dev/configmaps/private Content-Type:application/apply-patch+yaml {}": "deny 1",
+			"GET " + ns + "dev/configmaps": "deny 1",
+			"PATCH " + ns + "dev/configmaps/private Content-Type:application/apply-patch+yaml {}": "deny 1",
 			"DELETE " + ns + "test/pods/p": "deny 2", "DELETE " + ns + "dev/pods/p": "allow 4",
 		},
-		"deny k8s k on prod/widgets/**; allow k8s k": {"DELETE https://k/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.example.com": "deny 1"},
+		"deny k8s k on prod/widgets/**; allow k8s k": {
+			"DELETE https://k/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.example.com": "deny 1",
+		},
 		"allow k8s k get,list,create,delete on dev/**": {
 			`POST ` + ns + ` {"metadata":{"name":"dev"}}`: "allow 1",
-			"GET https://k/version":                       "allow 1", "GET https://k/api/v1/pods": "deny default", "GET " + ns + "dev/secrets/db": "deny 1",
-			"DELETE " + ns + "dev/pods/p": "allow 1", "DELETE " + ns + "dev/pods": "deny 1", "POST " + ns + "dev/pods/p/eviction": "deny 1",
-			"POST " + ns + "dev/pods/p/exec": "deny 1",
+			"GET https://k/version":                       "allow 1", "GET https://k/api/v1/pods": "deny default",
+			"GET " + ns + "dev/secrets/db": "deny 1",
+			"DELETE " + ns + "dev/pods/p":  "allow 1", "DELETE " + ns + "dev/pods": "deny 1",
+			"POST " + ns + "dev/pods/p/eviction": "deny 1",
+			"POST " + ns + "dev/pods/p/exec":     "deny 1",
 		},
 		"allow k8s k read-only on prod/**; allow k8s k impersonate on _/users/viewer; allow k8s k": {
 			"GET https://k/api/v1/pods": "allow 3", "GET https://k/api/v1/secrets": "deny 1",
@@ -53,19 +60,24 @@ func TestRulesMeetDecodedActions(t *testing.T) {
 			"GET " + ns + "a/secrets": "deny 1", "DELETE " + ns + "a/pods/p": "allow 2", "GET https://k/api Impersonate-Group:x": "deny 1",
 		},
 		"allow web k on /metrics; deny web k on /api/v1/nodes/**; allow k8s k read-only; allow web k": {
-			"POST https://k/metrics": "allow 1", "GET https://k/api/v1/nodes/n": "deny 2", "DELETE " + ns + "a/pods/p": "deny 3", "GET " + ns + "a/pods": "allow 3",
+			"POST https://k/metrics": "allow 1", "GET https://k/api/v1/nodes/n": "deny 2", "DELETE " + ns + "a/pods/p": "deny 3",
+			"GET " + ns + "a/pods": "allow 3",
 		},
 		"use aws; allow k8s eks.amazonaws.com read-only": {"GET " + eks: "allow 2", "DELETE " + eks: "deny 2"},
-		"deny git g push on **:refs/heads/main; allow git g create,update on acme/*:refs/heads/agent/**; allow git g read-only; allow web g": {
-			"GET https://g/acme/app/info/refs?service=git-receive-pack": "allow 2", "GET https://g/other/app/info/refs?service=git-receive-pack": "deny 3",
-			"GET https://g/acme/app/info/refs?service=git-upload-pack": "allow 3", "POST https://g/acme/app/issues": "allow 4",
+		"deny git g push on **:refs/heads/main; allow git g create,update on acme/*:refs/heads/agent/**; " +
+			"allow git g read-only; allow web g": {
+			"GET https://g/acme/app/info/refs?service=git-receive-pack":  "allow 2",
+			"GET https://g/other/app/info/refs?service=git-receive-pack": "deny 3",
+			"GET https://g/acme/app/info/refs?service=git-upload-pack":   "allow 3", "POST https://g/acme/app/issues": "allow 4",
 		},
 		"ask git g force-push; deny git g on acme/secret; allow git g on acme/*": {
-			"GET https://g/acme/app/info/refs?service=git-receive-pack": "allow 3", "GET https://g/Acme/Secret.wiki.git/info/refs?service=git-upload-pack": "deny 2",
+			"GET https://g/acme/app/info/refs?service=git-receive-pack":            "allow 3",
+			"GET https://g/Acme/Secret.wiki.git/info/refs?service=git-upload-pack": "deny 2",
 		},
 		"deny forge g write,destructive on **:refs/heads/main; deny forge g on acme/secret; allow forge g block-destructive on acme/**": {
 			"POST https://g/api/v1/repos/acme/app/issues": "allow 3", "POST https://g/api/v1/repos/acme/app/pulls/1/merge": "deny 1",
-			"GET https://g/api/v4/projects/7": "deny 2", "GET https://g/api/v1/repos/ACME/secret": "deny 2", "GET https://g/api/v1/version": "allow 3",
+			"GET https://g/api/v4/projects/7": "deny 2", "GET https://g/api/v1/repos/ACME/secret": "deny 2",
+			"GET https://g/api/v1/version": "allow 3",
 		},
 		"deny forge api.github.com write,destructive on **:refs/heads/main; use github block-destructive": {
 			`POST https://api.github.com/graphql {"query":"mutation{createPullRequest}"}`: "allow 2",
@@ -75,11 +87,13 @@ func TestRulesMeetDecodedActions(t *testing.T) {
 			`PUT https://api.github.com/repositories/7/contents/a {"branch":"main"}`:      "deny 1",
 		},
 		"allow packages g read-only; deny git g delete; allow forge g block-destructive; default allow": {
-			"POST https://g/api/v1/repos/acme/app/issues": "allow 3", "PUT https://g/libs/git-upload-pack": "deny 2", "POST https://g/a/git-upload-pack": "deny 1",
+			"POST https://g/api/v1/repos/acme/app/issues": "allow 3", "PUT https://g/libs/git-upload-pack": "deny 2",
+			"POST https://g/a/git-upload-pack": "deny 1",
 		},
 		"deny oci r on team/*:prod; allow oci r on team/**": {
-			"DELETE https://r/v2/team/app/manifests/sha256:" + strings.Repeat("0", 64): "deny 1", "POST https://r/v2/team/app/blobs/uploads/": "allow 2",
-			"POST https://r/v2/team/app/blobs/uploads/?mount=sha256:0&from=other/app": "deny default",
+			"DELETE https://r/v2/team/app/manifests/sha256:" + strings.Repeat("0", 64): "deny 1",
+			"POST https://r/v2/team/app/blobs/uploads/":                                "allow 2",
+			"POST https://r/v2/team/app/blobs/uploads/?mount=sha256:0&from=other/app":  "deny default",
 		},
 		"use aws; default allow": {"GET " + eks: "deny 1"},
 		"deny aws amazonaws.com on */payroll/**; deny aws amazonaws.com dynamodb:DeleteItem; allow aws amazonaws.com": {
@@ -88,9 +102,10 @@ func TestRulesMeetDecodedActions(t *testing.T) {
 			dynamo + `RestoreTableToPointInTime {"SourceTableName":"payroll","TargetTableName":"x"}`: "deny 1",
 			dynamo + `BatchGetItem {"RequestItems":{"orders":{},"payroll":{}}}`:                      "deny 1",
 			dynamo + `BatchWriteItem {"RequestItems":{"orders":[{"DeleteRequest":{}}]}}`:             "deny 2",
-			"PUT " + bucket + "k X-Amz-Copy-Source://x/payroll/k":                                    "deny 1", "PUT " + bucket + "k X-Amz-Copy-Source:x:/payroll/k": "deny 1",
-			"PUT " + bucket + "k?legal-hold X-Amz-Copy-Source:payroll/k": "deny 1",
-			"PUT " + bucket + "k X-Amz-Copy-Source:payroll/k":            "deny 1",
+			"PUT " + bucket + "k X-Amz-Copy-Source://x/payroll/k":                                    "deny 1",
+			"PUT " + bucket + "k X-Amz-Copy-Source:x:/payroll/k":                                     "deny 1",
+			"PUT " + bucket + "k?legal-hold X-Amz-Copy-Source:payroll/k":                             "deny 1",
+			"PUT " + bucket + "k X-Amz-Copy-Source:payroll/k":                                        "deny 1",
 		},
 		"allow aws amazonaws.com read-only,s3:PutObject,dynamodb:BatchWriteItem": {
 			"POST " + bucket + "k?uploads": "allow 1", "PUT " + bucket + "k?acl": "deny 1", "DELETE " + bucket + "k": "deny 1",
@@ -98,7 +113,8 @@ func TestRulesMeetDecodedActions(t *testing.T) {
 			dynamo + `BatchWriteItem {"RequestItems":{"t":[{"DeleteRequest":{}}]}}`: "deny 1",
 		},
 		"deny aws amazonaws.com on */b/docs/hr/**; allow aws amazonaws.com read-only on */b/docs/**": {
-			"GET " + bucket + "?prefix=docs/eng/": "allow 2", "GET " + bucket + "?prefix=docs/h": "deny 1", "GET " + bucket + "?prefix=docs-old": "deny default",
+			"GET " + bucket + "?prefix=docs/eng/": "allow 2", "GET " + bucket + "?prefix=docs/h": "deny 1",
+			"GET " + bucket + "?prefix=docs-old": "deny default",
 			"GET " + bucket + "docs/eng/../hr/x": "deny 1", "GET " + bucket + "docs//hr/x": "deny 1",
 		},
 		"deny k8s 127.0.0.1:6443 secret; allow web alias; route alias 127.0.0.1:6443": {"GET https://alias/api/v1/secrets": "deny 1"},
@@ -106,7 +122,9 @@ func TestRulesMeetDecodedActions(t *testing.T) {
 		policy := newLab(t, strings.ReplaceAll(rules, "; ", "\n"), nil).proxy.current.Load()
 		for text, want := range requests {
 			words := strings.Fields(text)
-			r := &protocols.Request{Method: words[0], To: protocols.Endpoint{Host: must(url.Parse(words[1])).Host, Port: 443}, Header: http.Header{}}
+			r := &protocols.Request{
+				Method: words[0], To: protocols.Endpoint{Host: must(url.Parse(words[1])).Host, Port: 443}, Header: http.Header{},
+			}
 			r.Path, r.Query = protocols.SplitTarget(words[1])
 			for _, word := range words[2:] {
 				if name, value, _ := strings.Cut(word, ":"); word[0] == '{' {
@@ -144,7 +162,8 @@ func TestADecoderSeesWhatTheServerWill(t *testing.T) {
 	// This header would be taken off on the way, and the server would read the body as JSON.
 	l := newLab(t, "allow k8s k8s.example.test read-only", nil)
 	l.useHTTP1()
-	l.wantRefused(l.do("DELETE", podsURL+"/web", strings.NewReader("dryRun: [All]"), "Content-Type: application/yaml", "Connection: Content-Type"), "p.rules:1", "(destructive)")
+	l.wantRefused(l.do("DELETE", podsURL+"/web", strings.NewReader("dryRun: [All]"), "Content-Type: application/yaml",
+		"Connection: Content-Type"), "p.rules:1", "(destructive)")
 }
 
 func TestAReloadDecodesOpenStreamsAgain(t *testing.T) {

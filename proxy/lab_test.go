@@ -75,37 +75,45 @@ func must[T any](value T, err error) T {
 }
 
 func startLab(t testing.TB, rules string, origin http.HandlerFunc, pair func() (a, b net.Conn)) *lab {
-	l := &lab{t: t, dir: t.TempDir(), pair: pair, origin: testca.New(), roots: x509.NewCertPool(), vault: swap.NewVault(nil, func(*swap.SourceError) {})}
+	l := &lab{
+		t: t, dir: t.TempDir(), pair: pair, origin: testca.New(), roots: x509.NewCertPool(),
+		vault: swap.NewVault(nil, func(*swap.SourceError) {}),
+	}
 	l.write("token", realToken)
 	ca := must(NewCA("test"))
 	l.roots.AddCert(ca.cert)
-	l.proxy = New(Config{CA: ca, Warn: func(string) {}, Trace: l.trace, Tripped: func(trip *swap.Trip) { note(l, &l.trips, trip) }}, l.load(rules))
+	l.proxy = New(Config{CA: ca, Warn: func(string) {}, Trace: l.trace, Tripped: func(trip *swap.Trip) { note(l, &l.trips, trip) }},
+		l.load(rules))
 
-	server := &http.Server{Protocols: new(http.Protocols), ErrorLog: log.New(io.Discard, "", 0), Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		note(l, &l.seen, strings.TrimSpace(r.Method+" "+r.Host+r.RequestURI+" "+r.Header.Get("Authorization")))
-		if origin != nil {
-			origin(w, r)
-		}
-	})}
+	server := &http.Server{Protocols: new(http.Protocols), ErrorLog: log.New(io.Discard, "", 0),
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			note(l, &l.seen, strings.TrimSpace(r.Method+" "+r.Host+r.RequestURI+" "+r.Header.Get("Authorization")))
+			if origin != nil {
+				origin(w, r)
+			}
+		})}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
 	incoming := newArrivals()
 	go server.Serve(incoming)
-	l.proxy.network = network{isOwn: func(netip.Addr) bool { return false }, lookup: l.lookup, dial: func(_ context.Context, addr netip.AddrPort) (net.Conn, error) {
-		note(l, &l.network, "dial "+addr.String())
-		ours, theirs := l.pair()
-		switch addr.Port() {
-		case 443:
-			theirs = tls.Server(theirs, &tls.Config{GetConfigForClient: l.originTLS})
-			fallthrough
-		case 80:
-			incoming.push(&flow{peekConn: peekConn{Conn: theirs}, release: func() {}})
-		default:
-			go l.raw(theirs)
-		}
-		return ours, nil
-	}}
-	transport := &http.Transport{DialContext: l.dial, TLSClientConfig: &tls.Config{RootCAs: l.roots}, ForceAttemptHTTP2: true, DisableCompression: true}
+	l.proxy.network = network{isOwn: func(netip.Addr) bool { return false }, lookup: l.lookup,
+		dial: func(_ context.Context, addr netip.AddrPort) (net.Conn, error) {
+			note(l, &l.network, "dial "+addr.String())
+			ours, theirs := l.pair()
+			switch addr.Port() {
+			case 443:
+				theirs = tls.Server(theirs, &tls.Config{GetConfigForClient: l.originTLS})
+				fallthrough
+			case 80:
+				incoming.push(&flow{peekConn: peekConn{Conn: theirs}, release: func() {}})
+			default:
+				go l.raw(theirs)
+			}
+			return ours, nil
+		}}
+	transport := &http.Transport{
+		DialContext: l.dial, TLSClientConfig: &tls.Config{RootCAs: l.roots}, ForceAttemptHTTP2: true, DisableCompression: true,
+	}
 	l.client = &http.Client{Transport: transport}
 	t.Cleanup(func() {
 		transport.CloseIdleConnections()
@@ -167,7 +175,9 @@ func (l *lab) write(name, content string) {
 
 func (l *lab) load(rules string) *Policy {
 	l.write("p.rules", rules)
-	p := must(policy.Loader{Protocols: builtin.Protocols, Path: filepath.Join(l.dir, "p.rules"), Dirs: home.Dirs{State: l.dir + "/state"}}.Load())
+	p := must(policy.Loader{
+		Protocols: builtin.Protocols, Path: filepath.Join(l.dir, "p.rules"), Dirs: home.Dirs{State: l.dir + "/state"},
+	}.Load())
 	set := l.vault.Load(p.Credentials)
 	l.placeholder = l.vault.Placeholders()["api"]
 	return &Policy{Judge: p.Judge(), Credentials: set, UpstreamCAs: []*x509.Certificate{l.origin.Leaf}, IsModel: p.IsModel,

@@ -36,8 +36,8 @@ func (e *legacyTLSError) Error() string {
 		"ask the user to add this line to the policy: set legacy-tls %s", tls.VersionName(e.version), tls.CipherSuiteName(e.suite), e.to)
 }
 
-var errNoCommonCipher = errors.New("the server turned down the TLS handshake: it wants a client certificate, or ciphers that verbot lacks " +
-	"(DHE, RC4, CBC with SHA-384); an allow tcp rule for it leaves the handshake to the client")
+var errNoCommonCipher = errors.New("the server turned down the TLS handshake: it wants a client certificate, " +
+	"or ciphers that verbot lacks (DHE, RC4, CBC with SHA-384); an allow tcp rule for it leaves the handshake to the client")
 
 // mayLackCiphers reports whether a handshake has failed as it does when the two sides share no version or cipher suite.
 // Some servers send an alert then, and some just hang up.
@@ -58,7 +58,9 @@ func isHandshakeAlert(err error) bool {
 
 // explainHandshake connects again to learn whether outdated ciphers would have done, and returns the better error.
 // It breaks that handshake off at the server's certificate, so nothing is ever sent under them.
-func explainHandshake(ctx context.Context, failure error, to protocols.Endpoint, tried *tls.Config, connect func() (net.Conn, error)) error {
+func explainHandshake(
+	ctx context.Context, failure error, to protocols.Endpoint, tried *tls.Config, connect func() (net.Conn, error),
+) error {
 	conn, err := connect()
 	if err != nil {
 		return failure

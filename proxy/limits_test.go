@@ -21,7 +21,8 @@ func TestAHeaderTooLongToReadNamesTheLimit(t *testing.T) {
 	conn := l.connect("api.example.test:80")
 	go fmt.Fprintf(conn, "GET / HTTP/1.1\r\nHost: api.example.test\r\nX: %s\r\n\r\n", strings.Repeat("a", maxHeaderRead+8<<10))
 	r := resultOf(http.ReadResponse(bufio.NewReader(conn), nil))
-	if r.status != http.StatusRequestHeaderFieldsTooLarge || r.header.Get(ruleHeader) != byLimit || !strings.Contains(r.body, "the limit is 256 KiB") {
+	if r.status != http.StatusRequestHeaderFieldsTooLarge || r.header.Get(ruleHeader) != byLimit ||
+		!strings.Contains(r.body, "the limit is 256 KiB") {
 		t.Errorf("got %+v", r)
 	}
 	l.wantSeen()

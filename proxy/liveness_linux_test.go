@@ -37,7 +37,8 @@ func TestADeadHTTP1ConnectionIsFoundByTheKernel(t *testing.T) {
 	})
 	awaitAcks(ours, 100*time.Millisecond)
 	control(theirs, func(fd int) error { // the origin's socket drops each packet
-		return unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER, &unix.SockFprog{Len: 1, Filter: &unix.SockFilter{Code: unix.BPF_RET}})
+		return unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER,
+			&unix.SockFprog{Len: 1, Filter: &unix.SockFilter{Code: unix.BPF_RET}})
 	})
 	l.wantFault(l.do("POST", oldURL+"/lost", nil), "the server no longer answers")
 	l.wantOK(l.do("POST", oldURL, nil))

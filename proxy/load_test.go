@@ -91,7 +91,9 @@ func loadLab(t testing.TB, rules string, origin http.HandlerFunc) (l *lab) {
 
 // newClient returns a client with connections of its own.
 func (l *lab) newClient(http2 bool) *http.Client {
-	return &http.Client{Transport: &http.Transport{DialContext: l.dial, TLSClientConfig: &tls.Config{RootCAs: l.roots}, ForceAttemptHTTP2: http2}}
+	return &http.Client{
+		Transport: &http.Transport{DialContext: l.dial, TLSClientConfig: &tls.Config{RootCAs: l.roots}, ForceAttemptHTTP2: http2},
+	}
 }
 
 func TestManyOpenStreams(t *testing.T) {

@@ -113,21 +113,22 @@ func TestAFileBesideMaskedResponsesCanBeResumed(t *testing.T) {
 
 func TestADownloadLinkWorksWithoutItsToken(t *testing.T) {
 	const file = "https://cdn.example.test/acme/app/main/a%20b.txt"
-	l := newLab(t, "allow forge api.example.test read-only\nallow web example.test read-only", func(w http.ResponseWriter, r *http.Request) {
-		switch {
-		case strings.HasSuffix(r.URL.Path, "/tarball"):
-			http.Redirect(w, r, file+"?token="+forgeToken, http.StatusFound)
-		case r.Host == "api.example.test":
-			w.Header().Set("Content-Type", "application/json")
-			fmt.Fprintf(w, `{"download_url":"%s?token=%s"}`, file, forgeToken)
-		case r.URL.Query().Get("token") != forgeToken:
-			w.WriteHeader(http.StatusNotFound)
-		case r.URL.Path != "/media":
-			http.Redirect(w, r, "/media?token="+forgeToken, http.StatusFound)
-		default:
-			io.WriteString(w, "the file, for "+r.URL.RawQuery)
-		}
-	})
+	l := newLab(t, "allow forge api.example.test read-only\nallow web example.test read-only",
+		func(w http.ResponseWriter, r *http.Request) {
+			switch {
+			case strings.HasSuffix(r.URL.Path, "/tarball"):
+				http.Redirect(w, r, file+"?token="+forgeToken, http.StatusFound)
+			case r.Host == "api.example.test":
+				w.Header().Set("Content-Type", "application/json")
+				fmt.Fprintf(w, `{"download_url":"%s?token=%s"}`, file, forgeToken)
+			case r.URL.Query().Get("token") != forgeToken:
+				w.WriteHeader(http.StatusNotFound)
+			case r.URL.Path != "/media":
+				http.Redirect(w, r, "/media?token="+forgeToken, http.StatusFound)
+			default:
+				io.WriteString(w, "the file, for "+r.URL.RawQuery)
+			}
+		})
 	var entry struct {
 		Link string `json:"download_url"`
 	}

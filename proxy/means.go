@@ -68,7 +68,9 @@ func (m *means) Query(ctx context.Context, question *protocols.Request) (*http.R
 	out.URL, out.Header = &url.URL{Scheme: scheme, Host: q.To.String(), Opaque: q.Path, RawQuery: q.Query}, q.Header
 	out.Host = cmp.Or(q.Host, q.To.Host)
 	m.upstream.viaParent(out, &q)
-	plan, err := m.upstream.Credentials.Plan(&q, swap.Setting{Encrypted: scheme == "https", PathKey: m.pathKey(), Digest: func(bool) (string, error) { return "", nil }})
+	plan, err := m.upstream.Credentials.Plan(&q, swap.Setting{
+		Encrypted: scheme == "https", PathKey: m.pathKey(), Digest: func(bool) (string, error) { return "", nil },
+	})
 	if plan != nil {
 		err = m.approveUse(plan, &q)
 		if err == nil {
@@ -94,7 +96,8 @@ func (m *means) Query(ctx context.Context, question *protocols.Request) (*http.R
 func (x *exchange) inspect() error {
 	j := x.judgement
 	inspector, can := j.Decoder.(protocols.Inspector)
-	if !can || j.Enforced().Verdict == firewall.Allow || !slices.ContainsFunc(j.Actions, func(a protocols.Action) bool { return a.Assumed }) {
+	if !can || j.Enforced().Verdict == firewall.Allow ||
+		!slices.ContainsFunc(j.Actions, func(a protocols.Action) bool { return a.Assumed }) {
 		return nil
 	}
 	proven, err := inspector.Inspect(x.ctx, &x.req, &means{exchange: x})

@@ -17,7 +17,8 @@ import (
 )
 
 func TestAddressesAreCheckedAtDialTime(t *testing.T) {
-	l := newLab(t, "deny 198.51.100.0/24\ndeny web 203.0.113.0/24 DELETE\nallow web artifacts.corp.example.test\nallow web meta.example.test\nallow web *.example.test", nil)
+	l := newLab(t, "deny 198.51.100.0/24\ndeny web 203.0.113.0/24 DELETE\nallow web artifacts.corp.example.test\n"+
+		"allow web meta.example.test\nallow web *.example.test", nil)
 	l.addresses = map[string]string{
 		"artifacts.corp.example.test": "10.1.2.3", "wiki.corp.example.test": "10.1.2.3", "meta.example.test": "169.254.169.254",
 		"banned.example.test": "198.51.100.9", "mixed.example.test": "127.0.0.1 203.0.113.5",
@@ -44,7 +45,9 @@ func TestAddressesAreCheckedAtDialTime(t *testing.T) {
 func TestFaultsAre502(t *testing.T) {
 	l := newLab(t, "allow web test\nroute wrong.test 127.0.0.1:443", nil)
 	l.addresses = map[string]string{"gone.example.test": ""}
-	for url, says := range map[string]string{"https://wrong.test": "certificate could not be verified", "https://gone.example.test": "could not be resolved"} {
+	for url, says := range map[string]string{
+		"https://wrong.test": "certificate could not be verified", "https://gone.example.test": "could not be resolved",
+	} {
 		r := l.do("GET", url, nil)
 		if r.status != 502 || !strings.Contains(r.body, says) || strings.Contains(r.body, "192.0.2.53") {
 			t.Errorf("%s: %+v", url, r)
@@ -133,7 +136,9 @@ func TestParentProxy(t *testing.T) {
 	l := newLab(t, "default deny", nil)
 	p := l.load("allow web example.test")
 	p.Parent = func(protocols.Endpoint, bool) *Parent {
-		return &Parent{Scheme: "http", At: protocols.Endpoint{Host: "parent.example.test", Port: 3128}, User: "u", Password: swap.NewSecret("pw")}
+		return &Parent{
+			Scheme: "http", At: protocols.Endpoint{Host: "parent.example.test", Port: 3128}, User: "u", Password: swap.NewSecret("pw"),
+		}
 	}
 	l.proxy.SetPolicy(p)
 	l.addresses = map[string]string{"api.example.test": "", "inner.example.test": "10.0.0.1"}
@@ -158,7 +163,9 @@ func TestSOCKSParent(t *testing.T) {
 	l := newLab(t, "default deny", nil)
 	p := l.load("allow web example.test")
 	p.Parent = func(protocols.Endpoint, bool) *Parent {
-		return &Parent{Scheme: "socks5", At: protocols.Endpoint{Host: "parent.example.test", Port: 1080}, User: "u", Password: swap.NewSecret("pw")}
+		return &Parent{
+			Scheme: "socks5", At: protocols.Endpoint{Host: "parent.example.test", Port: 1080}, User: "u", Password: swap.NewSecret("pw"),
+		}
 	}
 	l.proxy.SetPolicy(p)
 	l.raw = func(conn net.Conn) {

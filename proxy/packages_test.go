@@ -18,21 +18,24 @@ func datedRegistry(w http.ResponseWriter, r *http.Request) {
 	ago := func(hours time.Duration) string { return time.Now().Add(-hours * time.Hour).UTC().Format(time.RFC3339) }
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Etag", `"all"`)
-	files := fmt.Sprintf(`[{"filename":"%%[1]s-1.0.tar.gz","url":"/packages/%%[1]s-1.0.tar.gz","%%[2]s":%q},{"filename":"%%[1]s-2.0-py3-none-any.whl","%%[2]s":%q}]`, ago(720), ago(1))
+	files := fmt.Sprintf(`[{"filename":"%%[1]s-1.0.tar.gz","url":"/packages/%%[1]s-1.0.tar.gz",`+
+		`"%%[2]s":%q},{"filename":"%%[1]s-2.0-py3-none-any.whl","%%[2]s":%q}]`, ago(720), ago(1))
 	switch {
 	case r.URL.Path == "/npm/@acme/widget" && r.Header.Get("Accept") == "application/json":
 		w.Header().Set("Content-Encoding", "gzip")
 		packed := gzip.NewWriter(w)
 		defer packed.Close()
-		fmt.Fprintf(packed, `{"name":"@acme/widget","dist-tags":{"latest":"2.0.0","next":"2.0.0"},"versions":{"1.0.0":{},"1.1.0-rc":{},"2.0.0":{}},`+
-			`"time":{"1.0.0":%q,"1.1.0-rc":%q,"2.0.0":%q}}`, ago(720), ago(168), ago(1))
+		fmt.Fprintf(packed,
+			`{"name":"@acme/widget","dist-tags":{"latest":"2.0.0","next":"2.0.0"},"versions":{"1.0.0":{},"1.1.0-rc":{},"2.0.0":{}},`+
+				`"time":{"1.0.0":%q,"1.1.0-rc":%q,"2.0.0":%q}}`, ago(720), ago(168), ago(1))
 	case r.URL.Path == "/npm/undated":
 		io.WriteString(w, `{"name":"undated","versions":{"1.0.0":{}}}`)
 	case r.URL.Path == "/simple/new/":
 		fmt.Fprintf(w, `{"meta":{},"versions":["1.0","2.0"],"files":%s}`, fmt.Sprintf(files, "new", "upload-time"))
 	case r.URL.Path == "/simple/old/":
 		w.Header().Set("Content-Type", "text/html")
-		io.WriteString(w, `<p><a href="/packages/old-1.0.tar.gz#sha256=0">old-1.0.tar.gz</a><a href="/packages/old-2.0-py3-none-any.whl">old-2.0</a></p>`)
+		io.WriteString(w,
+			`<p><a href="/packages/old-1.0.tar.gz#sha256=0">old-1.0.tar.gz</a><a href="/packages/old-2.0-py3-none-any.whl">old-2.0</a></p>`)
 	case r.URL.Path == "/pypi/old/json":
 		fmt.Fprintf(w, `{"info":{},"releases":{"all":%s}}`, fmt.Sprintf(files, "old", "upload_time_iso_8601"))
 	default:
@@ -57,14 +60,17 @@ func TestYoungVersionsAreHiddenAndRefused(t *testing.T) {
 	const rules = "allow packages registry.example.test read-only\nset package-age 3d"
 	l := newLab(t, rules, datedRegistry)
 	for request, want := range map[[2]string]string{
-		{"/npm/@acme%2fwidget", "application/vnd.npm.install-v1+json"}: `"dist-tags":{"latest":"1.0.0","next":"1.0.0"},"versions":{"1.0.0":{},"1.1.0-rc":{}}`,
-		{"/simple/new/", "application/vnd.pypi.simple.v1+json"}:        `"versions":["1.0"]`,
-		{"/simple/new/", "text/html"}:                                  `<a href="/packages/new-1.0.tar.gz">`,
-		{"/simple/old/", "text/html"}:                                  `old-1.0.tar.gz</a></p>`,
-		{"/pypi/old/json", "application/json"}:                         `old-1.0.tar.gz`,
+		{
+			"/npm/@acme%2fwidget", "application/vnd.npm.install-v1+json",
+		}: `"dist-tags":{"latest":"1.0.0","next":"1.0.0"},"versions":{"1.0.0":{},"1.1.0-rc":{}}`,
+		{"/simple/new/", "application/vnd.pypi.simple.v1+json"}: `"versions":["1.0"]`,
+		{"/simple/new/", "text/html"}:                           `<a href="/packages/new-1.0.tar.gz">`,
+		{"/simple/old/", "text/html"}:                           `old-1.0.tar.gz</a></p>`,
+		{"/pypi/old/json", "application/json"}:                  `old-1.0.tar.gz`,
 	} {
 		got := l.do("GET", registryURL+request[0], nil, "Accept: "+request[1], "Accept-Encoding: gzip")
-		if !strings.Contains(got.body, want) || strings.Contains(got.body, "2.0\"") || strings.Contains(got.body, "-2.0") || got.header["Etag"] != nil {
+		if !strings.Contains(got.body, want) || strings.Contains(got.body, "2.0\"") || strings.Contains(got.body, "-2.0") ||
+			got.header["Etag"] != nil {
 			t.Errorf("%s: got %+v", request, got)
 		}
 	}
@@ -79,7 +85,9 @@ func TestYoungVersionsAreHiddenAndRefused(t *testing.T) {
 		l.wantNotFetched("/npm/undated/-/undated-1.0.0.tgz", "package-age", "is not known")
 		l.wantNotFetched("/packages/new-2.0-py3-none-any.whl", "package-age", "less than 3d ago")
 		l.wantNotFetched("/packages/old-2.0-py3-none-any.whl", "package-age", "less than 3d ago")
-		for _, url := range []string{"/npm/@acme/widget/-/widget-1.0.0.tgz", "/packages/new-1.0.tar.gz", "/packages/old-1.0.tar.gz", "/org/x/a/1/a-1.jar"} {
+		for _, url := range []string{
+			"/npm/@acme/widget/-/widget-1.0.0.tgz", "/packages/new-1.0.tar.gz", "/packages/old-1.0.tar.gz", "/org/x/a/1/a-1.jar",
+		} {
 			if got := l.do("GET", registryURL+url, nil); got.body != "a file" {
 				t.Errorf("%s: got %+v", url, got)
 			}
@@ -136,13 +144,14 @@ func TestMaliciousVersionsAreRefused(t *testing.T) {
 
 func TestAnOldRegistryTokenIsStillScrubbed(t *testing.T) {
 	var issued atomic.Int32
-	l := newLab(t, "allow example.test\ncredential api registry hosts=registry.example.test user=lab from=file:token", func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/token" {
-			fmt.Fprintf(w, `{"token":"live-token-%03d"}`, issued.Add(1))
-			return
-		}
-		io.WriteString(w, r.Header.Get("Authorization"))
-	})
+	l := newLab(t, "allow example.test\ncredential api registry hosts=registry.example.test user=lab from=file:token",
+		func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/token" {
+				fmt.Fprintf(w, `{"token":"live-token-%03d"}`, issued.Add(1))
+				return
+			}
+			io.WriteString(w, r.Header.Get("Authorization"))
+		})
 	var first struct{ Token string }
 	if err := json.Unmarshal([]byte(l.do("GET", registryURL+"/token", nil).body), &first); err != nil {
 		t.Fatal(err)
@@ -163,22 +172,27 @@ func TestARegistrysLoginGoesOnlyWhereItsAnswerIsSafe(t *testing.T) {
 		case strings.Contains(r.URL.Path, "token"):
 			fmt.Fprintf(w, `{"access_token":"live-token-for-%d-characters"}`, len(password+r.FormValue("password")))
 		case r.Host == "registry.example.test":
-			http.Redirect(w, r, "https://blobs.example.test/blob?echo="+strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "), http.StatusTemporaryRedirect)
+			http.Redirect(w, r, "https://blobs.example.test/blob?echo="+strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "),
+				http.StatusTemporaryRedirect)
 		}
 	}
 	l := newLab(t, "allow example.test\nset tripwire refuse"+login, origin)
 	var answer struct{ Token string }
-	got := l.do("POST", registryURL+"/token", strings.NewReader("grant_type=password&password=x&scope=repository:a:pull"), "Content-Type: application/x-www-form-urlencoded")
+	got := l.do("POST", registryURL+"/token", strings.NewReader("grant_type=password&password=x&scope=repository:a:pull"),
+		"Content-Type: application/x-www-form-urlencoded")
 	json.Unmarshal([]byte(got.body), &answer)
 	if strings.Count(answer.Token, ".") != 2 || strings.Contains(got.body, "live") {
 		t.Fatalf("got %+v", got)
 	}
-	blob := resultOf(l.client.Transport.RoundTrip(l.request("GET", registryURL+"/v2/a/blobs/sha256:0", nil, "Authorization: Bearer "+answer.Token)))
+	blob := resultOf(l.client.Transport.RoundTrip(l.request("GET", registryURL+"/v2/a/blobs/sha256:0",
+		nil, "Authorization: Bearer "+answer.Token)))
 	if blob.status != http.StatusTemporaryRedirect || strings.Contains(fmt.Sprint(blob), "live") {
 		t.Errorf("got %+v", blob)
 	}
 	l.wantSeen("POST registry.example.test/token", "GET registry.example.test/v2/a/blobs/sha256:0 Bearer live-token-for-21-characters")
-	for url, rule := range map[string]string{"https://blobs.example.test/blob": byTripwire, registryURL + "/tokens": byCredential, registryURL + "//token": byCredential} {
+	for url, rule := range map[string]string{
+		"https://blobs.example.test/blob": byTripwire, registryURL + "/tokens": byCredential, registryURL + "//token": byCredential,
+	} {
 		basic := l.request("GET", url, nil)
 		basic.SetBasicAuth("lab", l.placeholder)
 		for _, req := range []*http.Request{basic, l.request("GET", url, nil, "Authorization: Bearer "+answer.Token)} {

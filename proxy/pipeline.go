@@ -47,7 +47,8 @@ type exchange struct {
 // and the user's answer, and no secret is touched before them or goes anywhere but on the outbound copy.
 func (x *exchange) run() error {
 	// A screen may put questions to the server, and so it follows the user's answer.
-	if err := inTurn(x.normalise, x.checkPlaceholders, x.decide, x.checkCredentials, x.planMask, x.ask, x.screen, x.screenSpans, x.recordIntent); err != nil {
+	if err := inTurn(x.normalise, x.checkPlaceholders, x.decide, x.checkCredentials, x.planMask, x.ask, x.screen, x.screenSpans,
+		x.recordIntent); err != nil {
 		return err
 	}
 	out := x.outbound()

@@ -182,8 +182,10 @@ func TestAMethodOverrideCannotHideInABody(t *testing.T) {
 		_, err := io.Copy(io.Discard, r.Body)
 		ends <- err
 	})
-	l.wantRefused(l.do("POST", apiURL, bytes.NewReader(compress("gzip", "_method=DELETE")), form, "Content-Encoding: gzip"), "p.rules:1", "DELETE")
-	l.wantRefused(l.do("POST", apiURL, strings.NewReader(`{"_method":"DELETE"}`), "Content-Type: application/json; a=1; a=2"), "p.rules:1", "DELETE")
+	l.wantRefused(l.do("POST", apiURL, bytes.NewReader(compress("gzip", "_method=DELETE")), form, "Content-Encoding: gzip"),
+		"p.rules:1", "DELETE")
+	l.wantRefused(l.do("POST", apiURL, strings.NewReader(`{"_method":"DELETE"}`), "Content-Type: application/json; a=1; a=2"),
+		"p.rules:1", "DELETE")
 	pad := "a=" + strings.Repeat("x", 2*maxHead)
 	r := l.do("POST", apiURL, strings.NewReader(pad+"&%5Fmethod=DELETE"), form)
 	if r.status != 403 || <-ends == nil {

@@ -73,7 +73,8 @@ func (w *rejectionWatcher) watchHTTP1(p []byte) {
 }
 
 func headerPastReadLimit() *judge.Refusal {
-	return refuse(byLimit, fmt.Sprintf("the request's header has over %d KiB, and the limit is %d KiB", maxHeaderRead>>10, maxHeaderBytes>>10))
+	return refuse(byLimit, fmt.Sprintf("the request's header has over %d KiB, and the limit is %d KiB",
+		maxHeaderRead>>10, maxHeaderBytes>>10))
 }
 
 // HTTP/2's frames and error codes (RFC 9113, sections 4.1, 6 and 7).

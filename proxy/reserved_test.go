@@ -7,8 +7,11 @@ import (
 )
 
 func TestReservedPortsAreNeverDialled(t *testing.T) {
-	const rules = "allow web page.example.test\nallow web far.example.test\nallow web routed.example.test\nroute routed.example.test page.example.test:80"
-	for _, addresses := range []string{"127.0.0.1", "127.8.9.10", "::1", "::1%lo", "::ffff:127.0.0.1", "0.0.0.0", "::", "203.0.113.5 127.0.0.1"} {
+	const rules = "allow web page.example.test\nallow web far.example.test\nallow web routed.example.test\n" +
+		"route routed.example.test page.example.test:80"
+	for _, addresses := range []string{
+		"127.0.0.1", "127.8.9.10", "::1", "::1%lo", "::ffff:127.0.0.1", "0.0.0.0", "::", "203.0.113.5 127.0.0.1",
+	} {
 		l := newLab(t, rules, nil)
 		l.addresses = map[string]string{"page.example.test": addresses}
 		policy := l.load(rules)

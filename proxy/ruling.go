@@ -82,7 +82,9 @@ func (r *ruling) Decide(text string, whole bool) (err error) {
 func (r *ruling) newRecord() *trace.Record {
 	l, now := r.line, time.Now()
 	if r.record == nil || now.Sub(r.record.Time) > redactedFor {
-		r.record = &trace.Record{Time: now, Kind: trace.Request, Scheme: l.protocol, Host: l.to.Host, Port: l.to.Port, Credentials: l.record.Credentials}
+		r.record = &trace.Record{
+			Time: now, Kind: trace.Request, Scheme: l.protocol, Host: l.to.Host, Port: l.to.Port, Credentials: l.record.Credentials,
+		}
 		r.by.noteRun(r.record, r.run)
 		r.by.noteDecision(r.record, r.decision, l.to, r.run.Actions)
 		taken := 0

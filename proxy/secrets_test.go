@@ -53,7 +53,8 @@ func noise(n int) string {
 func echo(w http.ResponseWriter, r *http.Request) {
 	q, auth := r.URL.Query(), r.Header.Get("Authorization")
 	size, _ := strconv.Atoi(q.Get("pad"))
-	body := compress(q.Get("coding"), noise(size)+auth+" "+base64.StdEncoding.EncodeToString([]byte(auth))+" "+string(must(io.ReadAll(r.Body))))
+	body := compress(q.Get("coding"),
+		noise(size)+auth+" "+base64.StdEncoding.EncodeToString([]byte(auth))+" "+string(must(io.ReadAll(r.Body))))
 	w.Header().Set("X-Seen", auth)
 	w.Header().Set("Content-Encoding", q.Get("coding"))
 	if q.Has("sized") {
@@ -72,8 +73,10 @@ func TestSecretsComeBackAsPlaceholders(t *testing.T) {
 		want := auth + " " + base64.StdEncoding.EncodeToString([]byte(auth)) + ` {"model":"` + l.placeholder + `"}`
 		for _, coding := range []string{"", "gzip", "deflate", "DEFLATE", "br", "zstd"} {
 			for _, framing := range []string{"", "sized", "sized&pad=1200000"} {
-				r := l.do("POST", apiURL+"/?coding="+coding+"&"+framing, strings.NewReader(`{"model":"`+l.placeholder+`"}`), "Authorization: Bearer PH")
-				if r.err != nil || r.status != 400 || !strings.HasSuffix(r.body, want) || r.header.Get("X-Seen") != auth || r.header.Get("Content-Encoding") != "" {
+				r := l.do("POST", apiURL+"/?coding="+coding+"&"+framing,
+					strings.NewReader(`{"model":"`+l.placeholder+`"}`), "Authorization: Bearer PH")
+				if r.err != nil || r.status != 400 || !strings.HasSuffix(r.body, want) || r.header.Get("X-Seen") != auth ||
+					r.header.Get("Content-Encoding") != "" {
 					t.Errorf("%s, %s: %v %d %v %q", coding, framing, r.err, r.status, r.header, r.body[max(len(r.body)-200, 0):])
 				}
 			}

@@ -67,7 +67,8 @@ func TestASecretCannotBeJoinedFromRanges(t *testing.T) {
 	check := func(spec string, first, last int) {
 		got := l.do("GET", apiURL, nil, "Range: bytes="+spec)
 		covers := fmt.Sprintf("bytes %d-%d/%d", first, last, size)
-		if got.err != nil || got.status != http.StatusPartialContent || got.body != want[first:last+1] || got.header.Get("Content-Range") != covers {
+		if got.err != nil || got.status != http.StatusPartialContent || got.body != want[first:last+1] ||
+			got.header.Get("Content-Range") != covers {
 			t.Errorf("%s: got %+v, want %q", spec, got, want[first:last+1])
 		}
 	}

@@ -67,7 +67,9 @@ func (t *triage) terminate() (bool, error) {
 			t.serverName = host
 		}
 		t.judge()
-		offered := slices.DeleteFunc([]string{"h2", "http/1.1", "http/1.0"}, func(p string) bool { return !slices.Contains(client.SupportedProtos, p) })
+		offered := slices.DeleteFunc([]string{"h2", "http/1.1", "http/1.0"}, func(p string) bool {
+			return !slices.Contains(client.SupportedProtos, p)
+		})
 		if len(offered) == 0 && len(client.SupportedProtos) > 0 && t.refusal == nil {
 			hello.mute = true
 			return nil, errPassTLS

@@ -23,9 +23,11 @@ const (
 var (
 	errSpool    = errors.New("a body could not be stored on the host")
 	errOversize = fmt.Errorf("it is over the limit of %d GiB", maxSpool>>30)
-	errNoDisk   = fmt.Errorf("a body has to be stored, and those under way have reached the limit of %d GiB in all; try again when some have ended", maxSpooled>>30)
+	errNoDisk   = fmt.Errorf("a body has to be stored, and those under way have reached the limit of %d GiB in all; "+
+		"try again when some have ended", maxSpooled>>30)
 
-	errBomb    = refuse(byLimit, fmt.Sprintf("the request's body unpacks to more than the limit of %d MiB and %d times its size", maxBody>>20, maxGrowth))
+	errBomb = refuse(byLimit, fmt.Sprintf("the request's body unpacks to more than the limit of %d MiB and %d times its size",
+		maxBody>>20, maxGrowth))
 	errTooLong = refuse(byLimit, fmt.Sprintf("the request's body has to be stored, and is larger than the limit of %d GiB", maxSpool>>30))
 )
 

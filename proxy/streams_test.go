@@ -42,7 +42,8 @@ func TestGRPC(t *testing.T) {
 	open := func(target, method string, options ...grpc.CallOption) grpc.ClientStream {
 		security, ctx := insecure.NewCredentials(), t.Context()
 		if strings.HasSuffix(target, ":443") {
-			security, ctx = credentials.NewTLS(&tls.Config{RootCAs: l.roots}), metadata.AppendToOutgoingContext(ctx, "authorization", "Bearer "+placeholder)
+			security, ctx = credentials.NewTLS(&tls.Config{RootCAs: l.roots}), metadata.AppendToOutgoingContext(ctx, "authorization",
+				"Bearer "+placeholder)
 		}
 		conn := must(grpc.NewClient("passthrough:///"+target, grpc.WithTransportCredentials(security), grpc.WithNoProxy(),
 			grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) { return l.dial(ctx, "tcp", address) })))

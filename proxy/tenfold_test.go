@@ -47,7 +47,9 @@ func BenchmarkTenfoldTrace(b *testing.B) {
 			path := filepath.Join(b.TempDir(), "trace.jsonl")
 			w, left := must(trace.Open(path, "test", 1<<30)), size
 			for i := range size {
-				must(0, w.Write(&trace.Record{Kind: trace.Request, Host: "api.example.test", Method: "GET", Path: fmt.Sprint("/items/", i), Verdict: "allow"}))
+				must(0, w.Write(&trace.Record{
+					Kind: trace.Request, Host: "api.example.test", Method: "GET", Path: fmt.Sprint("/items/", i), Verdict: "allow",
+				}))
 			}
 			w.Close()
 			for r, err := range trace.Read(b.Context(), path, false) {

@@ -17,7 +17,10 @@ func FuzzVerify(f *testing.F) {
 	}
 	f.Add("AWS key:signature", "", "/", "AWSAccessKeyId=k&Signature=s")
 	f.Fuzz(func(t *testing.T, authorization, date, path, query string) {
-		r := &Request{Method: "DELETE", Host: "example.test", Path: path, Query: query, Header: http.Header{"X-Custom": {" a  b ", "c"}}, BodyHash: digest(nil)}
+		r := &Request{
+			Method: "DELETE", Host: "example.test", Path: path, Query: query, Header: http.Header{"X-Custom": {" a  b ", "c"}},
+			BodyHash: digest(nil),
+		}
 		for name, value := range map[string]string{"Authorization": authorization, dateField: date} {
 			if value != "" {
 				r.Header.Set(name, value)
@@ -56,7 +59,8 @@ func FuzzChunks(f *testing.F) {
 		}
 		got, err := io.ReadAll(v.Sign(r, realKeys, now).Body(t.Context(), bytes.NewReader(body)))
 		_, first, _ := bytes.Cut(got, []byte("\r\n"))
-		if err != nil && !errors.Is(err, ErrChunk) || err == nil && len(got) != len(body) || len(got) > 0 && !bytes.HasPrefix(first, append(data, '\r')) {
+		if err != nil && !errors.Is(err, ErrChunk) || err == nil && len(got) != len(body) ||
+			len(got) > 0 && !bytes.HasPrefix(first, append(data, '\r')) {
 			t.Errorf("got %q, %v", got, err)
 		}
 	})

@@ -128,7 +128,9 @@ func parseQuery(params query) (*Signature, error) {
 	case credential != "" && legacy != "":
 		return nil, errTwoSignatures
 	case legacy != "":
-		return &Signature{Algorithm: V2, KeyID: legacy, Presigned: true, Value: params.get("Signature"), expires: params.get("Expires")}, nil
+		return &Signature{
+			Algorithm: V2, KeyID: legacy, Presigned: true, Value: params.get("Signature"), expires: params.get("Expires"),
+		}, nil
 	case credential == "":
 		return nil, nil
 	}

@@ -160,7 +160,8 @@ func (v *Verified) Sign(r *Request, keys aws.Credentials, now time.Time) *Signed
 	if v.Presigned {
 		r.Query = q.with(signatureField, s.Value).String()
 	} else {
-		r.Header.Set("Authorization", fmt.Sprintf("%s Credential=%s, SignedHeaders=%s, Signature=%s", V4, credential, strings.Join(headers, ";"), s.Value))
+		r.Header.Set("Authorization", fmt.Sprintf("%s Credential=%s, SignedHeaders=%s, Signature=%s",
+			V4, credential, strings.Join(headers, ";"), s.Value))
 	}
 	return s
 }

@@ -74,7 +74,9 @@ func TestSuite(t *testing.T) {
 		if err := json.Unmarshal([]byte(read("context.json")), &context); err != nil {
 			t.Fatal(err)
 		}
-		keys := aws.Credentials{AccessKeyID: context.Credentials.ID, SecretAccessKey: context.Credentials.Secret, SessionToken: context.Credentials.Token}
+		keys := aws.Credentials{
+			AccessKeyID: context.Credentials.ID, SecretAccessKey: context.Credentials.Secret, SessionToken: context.Credentials.Token,
+		}
 		for _, place := range []string{"header", "query"} {
 			t.Run(filepath.Base(dir)+"/"+place, func(t *testing.T) {
 				r := readRaw(read(place + "-signed-request.txt"))
@@ -136,7 +138,8 @@ func TestSignsAsTheSDKWould(t *testing.T) {
 		}
 		v.Sign(r, realKeys, now)
 		want := bySDK(t, url, service, presign, realKeys, now)
-		if r.Header.Get("Authorization") != want.Header.Get("Authorization") || pairs(r.Query).canonical() != pairs(want.Query).canonical() {
+		if r.Header.Get("Authorization") != want.Header.Get("Authorization") ||
+			pairs(r.Query).canonical() != pairs(want.Query).canonical() {
 			t.Fatalf("got %+v\nwant %+v", r, want)
 		}
 	}
@@ -177,7 +180,8 @@ func (hasher) Close() {}
 func inChunks(data []byte, trailer http.Header, keys aws.Credentials, at time.Time) (*Request, []byte) {
 	req, _ := http.NewRequest("PUT", "https://example.test/b/k", bytes.NewReader(data))
 	req.Trailer = trailer
-	req = minio.StreamingSignV4(req, keys.AccessKeyID, keys.SecretAccessKey, keys.SessionToken, "us-east-1", int64(len(data)), at, hasher{sha256.New()})
+	req = minio.StreamingSignV4(req, keys.AccessKeyID, keys.SecretAccessKey, keys.SessionToken, "us-east-1", int64(len(data)), at,
+		hasher{sha256.New()})
 	body, _ := io.ReadAll(req.Body)
 	return &Request{Method: "PUT", Host: req.Host, Path: "/b/k", Header: req.Header}, body
 }
@@ -192,7 +196,8 @@ func TestChunksAreChainedAnew(t *testing.T) {
 		}
 		signed := v.Sign(r, realKeys, now)
 		_, want := inChunks(data, trailer, realKeys, now)
-		if got, err := io.ReadAll(signed.Body(t.Context(), iotest.HalfReader(bytes.NewReader(sent)))); err != nil || !bytes.Equal(got, want) {
+		if got, err := io.ReadAll(signed.Body(t.Context(), iotest.HalfReader(bytes.NewReader(sent)))); err != nil ||
+			!bytes.Equal(got, want) {
 			t.Errorf("with the trailer %v: %v, and the body ends in %q", trailer, err, got[max(len(got)-300, 0):])
 		}
 		for name, broken := range map[string][]byte{
@@ -201,7 +206,8 @@ func TestChunksAreChainedAnew(t *testing.T) {
 			"too large": bytes.Replace(sent, []byte("10000;"), []byte("fffffff;"), 1),
 			"extended":  append(bytes.Clone(sent), "EVIL"...),
 		} {
-			if got, err := io.ReadAll(signed.Body(t.Context(), bytes.NewReader(broken))); !errors.Is(err, ErrChunk) || bytes.Contains(got, []byte("EVIL")) {
+			if got, err := io.ReadAll(signed.Body(t.Context(), bytes.NewReader(broken))); !errors.Is(err, ErrChunk) ||
+				bytes.Contains(got, []byte("EVIL")) {
 				t.Errorf("a body that was %s gave %v", name, err)
 			}
 		}

@@ -9,7 +9,8 @@ import (
 
 // ErrBrowserChallenge is the answer of a token endpoint whose bot protection wants a browser. Its text is fit for the guest.
 var ErrBrowserChallenge = errors.New("the login host answered with a browser challenge (a web page from its bot protection), " +
-	"which only a browser can pass; the login is unchanged. Try again later or from another network, sign in again on the host, or use an API key")
+	"which only a browser can pass; the login is unchanged. Try again later or from another network, sign in again on the host, " +
+	"or use an API key")
 
 // IsBrowserChallenge reports whether a token endpoint's response is a page for a browser, and no reply of its own.
 // Cloudflare and AWS WAF each mark their challenges with a header; other services just send a page.

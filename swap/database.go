@@ -48,7 +48,8 @@ func ParseDatabase(s string) (*Database, error) {
 	s = databaseScheme().ReplaceAllString(s, "postgres://")
 	config, err := pgconn.ParseConfig(strings.Replace(s, "sslmode=no-verify", "sslmode=require", 1)) // node-postgres's word
 	if err != nil || strings.Contains(config.Host+config.Database, "@") {                            // the rest of a password
-		return nil, errors.New("it is not a valid URL: percent-encode the signs in its password, and check its port, its sslmode and the files that it names")
+		return nil, errors.New("it is not a valid URL: percent-encode the signs in its password, and check its port, " +
+			"its sslmode and the files that it names")
 	}
 	d := &Database{
 		Scheme: scheme, User: config.User, Name: cmp.Or(config.Database, config.User), Options: url.Values{},
@@ -58,7 +59,8 @@ func ParseDatabase(s string) (*Database, error) {
 	if err != nil {
 		return nil, errors.New("its host is no name or address; a Unix socket cannot be used")
 	}
-	if slices.ContainsFunc(config.Fallbacks, func(f *pgconn.FallbackConfig) bool { return f.Host != config.Host || f.Port != config.Port }) {
+	if slices.ContainsFunc(config.Fallbacks,
+		func(f *pgconn.FallbackConfig) bool { return f.Host != config.Host || f.Port != config.Port }) {
 		return nil, errors.New("it names several hosts; write a credential for each")
 	}
 	d.At.Port, config.Password = config.Port, ""

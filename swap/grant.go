@@ -52,7 +52,8 @@ func (p *Plan) findGrant(r *protocols.Request, own []*issued) error {
 	}
 	if exact == nil {
 		if near != nil {
-			return fmt.Errorf("credential %s takes requests for tokens only as a POST to %s, written just so", near.Name, near.signIn().TokenURL)
+			return fmt.Errorf("credential %s takes requests for tokens only as a POST to %s, written just so",
+				near.Name, near.signIn().TokenURL)
 		}
 		return nil
 	}

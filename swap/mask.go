@@ -14,8 +14,9 @@ import (
 const Masked = mask
 
 // maskedName is how the names of fields, parameters and headers end that hold a secret.
-const maskedName = `(?:pass(?:word|wd|phrase)?|pwd|secret(?:string|binary)?|token|(?:api|access|private|secret|auth|subscription|customer)[-_]?key(?:[-_]?data)?|` +
-	`credentials?|auth(?:orization|entication)?|cookie|signature|assertion|bearer|verifier|session(?:[-_]?id)?)`
+const maskedName = `(?:pass(?:word|wd|phrase)?|pwd|secret(?:string|binary)?|token|(?:api|access|private|secret|auth|subscription|` +
+	`customer)[-_]?key(?:[-_]?data)?|credentials?|auth(?:orization|entication)?|cookie|signature|assertion|bearer|verifier|` +
+	`session(?:[-_]?id)?)`
 
 // A maskedForm matches from one of its starts on, and has a group for the secret. Looking for the starts first
 // is many times quicker than a search by the expression.
@@ -31,7 +32,8 @@ var maskedForms = sync.OnceValue(func() []maskedForm {
 	// A value in JSON, in JSON within JSON, in XML, in a form, and in a part of one.
 	const value = `(?:"\s*:\s*"((?:[^"\\]|\\.)+)|\\"\s*:\s*\\"([^"\\]+)|>([^<\s][^<]*)|=([^&\s"'\\<]+)|"\r\n\r\n([^\r]+))`
 	return []maskedForm{
-		form("pass pwd secret token api access private auth subscription customer credential cookie signature assertion bearer verifier session",
+		form("pass pwd secret token api access private auth subscription customer credential cookie signature assertion bearer "+
+			"verifier session",
 			`(?i)`+maskedName+value),
 		form("key= sig= code=", `\w+=([^&\s"'\\<]+)`),
 		form("-----begin", `(?s)(-----BEGIN [A-Z ]*PRIVATE KEY.*?(?:-----END [A-Z ]*-----|$))`),

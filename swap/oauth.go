@@ -144,7 +144,9 @@ func (v *Vault) heldTokens(c *Credential, t TokenSet) (secrets []held) {
 	placeholder := v.issue(c, "")
 	for role, token := range t.byRole() {
 		if real := token.Reveal(); len(real) >= gramSize {
-			secrets = append(secrets, held{secret: *token, credential: c.Name, standIn: standInFor(placeholder, role, real), role: string(role)})
+			secrets = append(secrets, held{
+				secret: *token, credential: c.Name, standIn: standInFor(placeholder, role, real), role: string(role),
+			})
 		}
 	}
 	return secrets

@@ -52,7 +52,9 @@ func (*memoryStore) String() string { return "memory" }
 
 // sharedLogin returns a set with the user's login, which has expired, and the placeholder of its refresh token.
 func sharedLogin(t *testing.T) (*Set, *memoryStore, string) {
-	store := &memoryStore{tokens: TokenSet{Access: NewSecret("REAL-access-0"), Refresh: NewSecret("REAL-refresh-0"), Expires: time.Now(), Scope: "all"}}
+	store := &memoryStore{
+		tokens: TokenSet{Access: NewSecret("REAL-access-0"), Refresh: NewSecret("REAL-refresh-0"), Expires: time.Now(), Scope: "all"},
+	}
 	source := &SignIn{TokenURL: &url.URL{Scheme: "https", Host: tokenHost.Host, Path: "/token"}, Shared: store}
 	set, _ := load(Credential{Name: "app", Kind: OAuth, Hosts: []Host{{at: own}}, Source: source})
 	placeholders, ok := set.SharedLogin(t.Context(), "app")
@@ -65,18 +67,24 @@ func sharedLogin(t *testing.T) (*Set, *memoryStore, string) {
 // askForTokens takes a request through a plan, and returns all that the guest gets.
 func askForTokens(set *Set, target, mediaType, body string, endpoint func(sent string) (int, string)) (string, error) {
 	path, query, _ := strings.Cut(target, "?")
-	r := &protocols.Request{To: tokenHost, Method: http.MethodPost, Path: path, Query: query, Header: http.Header{"Content-Type": {mediaType}}, Body: []byte(body)}
+	r := &protocols.Request{
+		To: tokenHost, Method: http.MethodPost, Path: path, Query: query, Header: http.Header{"Content-Type": {mediaType}},
+		Body: []byte(body),
+	}
 	plan, err := set.Plan(r, Setting{Encrypted: true})
 	if err != nil {
 		return "", err
 	} else if !plan.AsksForTokens() {
 		return "passed on as it is", nil
 	}
-	resp, err := plan.Exchange(context.Background(), &http.Request{Header: r.Header.Clone()}, func(_ context.Context, out *http.Request) (*http.Response, error) {
-		sent, err := io.ReadAll(out.Body)
-		status, reply := endpoint(string(sent))
-		return &http.Response{StatusCode: status, Header: http.Header{"Set-Cookie": {"s=REAL-cookie"}}, Body: io.NopCloser(strings.NewReader(reply))}, err
-	})
+	resp, err := plan.Exchange(context.Background(), &http.Request{Header: r.Header.Clone()},
+		func(_ context.Context, out *http.Request) (*http.Response, error) {
+			sent, err := io.ReadAll(out.Body)
+			status, reply := endpoint(string(sent))
+			return &http.Response{
+				StatusCode: status, Header: http.Header{"Set-Cookie": {"s=REAL-cookie"}}, Body: io.NopCloser(strings.NewReader(reply)),
+			}, err
+		})
 	if err != nil {
 		return "", err
 	}
@@ -124,12 +132,15 @@ func TestRepliesOfATokenEndpointHoldNoToken(t *testing.T) {
 		status              int
 		reply, want, stored string // want is empty for a refusal
 	}{
-		{200, `{"access_token":"REAL-a1","refresh_token":"REAL-r1","expires_in":"60","account":{"uuid":"u"}}`, `"account":{"uuid":"u"}`, "REAL-r1"},
+		{200, `{"access_token":"REAL-a1","refresh_token":"REAL-r1","expires_in":"60","account":{"uuid":"u"}}`, `"account":{"uuid":"u"}`,
+			"REAL-r1"},
 		{200, "\ufeff" + `{"access_token":"\u0052EAL-a1","note":"REAL-a1 for REAL-refresh-0"}`, `"access_token":"vbt_`, "REAL-refresh-0"},
-		{200, `{"access_token":"REAL-a1","user":{"accessToken":"REAL-x","keys":["REAL-y",{"v":"REAL-z"}],"j":"eyJREAL.e30.x"}}`, `"user":{"keys":[{}]}`, "REAL-refresh-0"},
+		{200, `{"access_token":"REAL-a1","user":{"accessToken":"REAL-x","keys":["REAL-y",{"v":"REAL-z"}],"j":"eyJREAL.e30.x"}}`,
+			`"user":{"keys":[{}]}`, "REAL-refresh-0"},
 		{200, `access_token=REAL-a1&refresh_token=REAL-r1&device_secret=REAL-d&scope=a`, `&scope=a`, "REAL-r1"},
 		{200, `{"error":"slow_down"}`, "slow_down", "REAL-refresh-0"},
-		{400, `{"error":"invalid_grant","access_token":"REAL-a1","error_description":"REAL-refresh-0 is spent"}`, "is spent", "REAL-refresh-0"},
+		{400, `{"error":"invalid_grant","access_token":"REAL-a1","error_description":"REAL-refresh-0 is spent"}`, "is spent",
+			"REAL-refresh-0"},
 		{429, `<p>REAL-x</p>`, " 429 ", "REAL-refresh-0"},
 		{200, `{"access_token":{"v":"REAL-a1"},"refresh_token":"REAL-r1"}`, "", "REAL-r1"},
 		{200, `{"data":{"access_token":"REAL-a1"}}`, "", "REAL-refresh-0"},
@@ -139,13 +150,15 @@ func TestRepliesOfATokenEndpointHoldNoToken(t *testing.T) {
 		{302, `{"access_token":"REAL-a1"}`, "", "REAL-refresh-0"},
 	} {
 		set, store, placeholder := sharedLogin(t)
-		got, err := askForTokens(set, "/token", formType, "grant_type=refresh_token&client_id=c&audience=x&scope=less&refresh_token="+placeholder, func(sent string) (int, string) {
-			if sent != "client_id=c&grant_type=refresh_token&refresh_token=REAL-refresh-0&scope=all" {
-				t.Errorf("the endpoint was sent %s", sent)
-			}
-			return c.status, c.reply
-		})
-		if strings.Contains(got, "REAL") || !strings.Contains(got, c.want) || errors.Is(err, ErrUncaught) != (c.want == "") || store.tokens.Refresh.Reveal() != c.stored {
+		got, err := askForTokens(set, "/token", formType,
+			"grant_type=refresh_token&client_id=c&audience=x&scope=less&refresh_token="+placeholder, func(sent string) (int, string) {
+				if sent != "client_id=c&grant_type=refresh_token&refresh_token=REAL-refresh-0&scope=all" {
+					t.Errorf("the endpoint was sent %s", sent)
+				}
+				return c.status, c.reply
+			})
+		if strings.Contains(got, "REAL") || !strings.Contains(got, c.want) || errors.Is(err, ErrUncaught) != (c.want == "") ||
+			store.tokens.Refresh.Reveal() != c.stored {
 			t.Errorf("%.100s: got %q, %v, and %s is stored", c.reply, got, err, store.tokens.Refresh.Reveal())
 		}
 	}

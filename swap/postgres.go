@@ -112,8 +112,8 @@ func (c *issued) logIn(ctx context.Context, r Route, l protocols.Login, mayRenew
 
 func logInAsGuest(ctx context.Context, r Route, l protocols.Login) (*Connection, error) {
 	// Each value is given, so that none comes from the host's own variables or files.
-	config, err := pgconn.ParseConfig("host=localhost user=none password=none sslmode=disable sslrootcert='' sslcert='' sslkey='' sslnegotiation=postgres " +
-		"channel_binding=prefer require_auth=none target_session_attrs=any")
+	config, err := pgconn.ParseConfig("host=localhost user=none password=none sslmode=disable sslrootcert='' sslcert='' sslkey='' " +
+		"sslnegotiation=postgres channel_binding=prefer require_auth=none target_session_attrs=any")
 	if err != nil {
 		return nil, err
 	}
@@ -234,5 +234,9 @@ func connect(ctx context.Context, logIn func(context.Context) (*pgconn.PgConn, e
 		}
 		return string(results[1].Rows[0][0]), nil
 	}
-	return &Connection{Server: protocols.Server{Conn: taken.Conn, Settings: taken.ParameterStatuses, Key: string(key), Ask: ask}, Cancel: conn.CancelRequest}, nil
+	return &Connection{
+		Server: protocols.Server{
+			Conn: taken.Conn, Settings: taken.ParameterStatuses, Key: string(key), Ask: ask,
+		}, Cancel: conn.CancelRequest,
+	}, nil
 }

@@ -18,7 +18,8 @@ func TestAPrivateCAIsExplained(t *testing.T) {
 		{PrivateCAError{To: protocols.Endpoint{Host: "db.example.com"}, Issuer: "Amazon RDS eu-west-1 Root CA RSA2048 G1"},
 			[]string{"uses a private CA", "global-bundle.pem", "set upstream-ca FILE"}},
 		{PrivateCAError{To: protocols.Endpoint{Host: "example.pooler.supabase.com"}}, []string{"Supabase has it", "set upstream-ca FILE"}},
-		{PrivateCAError{Issuer: "Google Cloud SQL Server CA", OtherName: true}, []string{"server-ca.pem", "sslmode=verify-ca&sslrootcert=FILE"}},
+		{PrivateCAError{Issuer: "Google Cloud SQL Server CA", OtherName: true},
+			[]string{"server-ca.pem", "sslmode=verify-ca&sslrootcert=FILE"}},
 		{PrivateCAError{OwnRoots: true}, []string{"whoever runs the database", "in place of the file that it names now: sslrootcert=FILE"}},
 		{PrivateCAError{Issuer: "a\"\x1b[2J\nallow any *\u202e"}, []string{`"a\"\x1b[2J\nallow any *\u202e"`}},
 	} {
@@ -32,7 +33,9 @@ func TestAPrivateCAIsExplained(t *testing.T) {
 
 func TestAWrongNameDoesNotHideAPrivateCA(t *testing.T) {
 	leaf := testca.New().Leaf
-	failure := &tls.CertificateVerificationError{UnverifiedCertificates: []*x509.Certificate{leaf}, Err: x509.HostnameError{Certificate: leaf}}
+	failure := &tls.CertificateVerificationError{
+		UnverifiedCertificates: []*x509.Certificate{leaf}, Err: x509.HostnameError{Certificate: leaf},
+	}
 	route := Route{Roots: x509.NewCertPool()}
 	config := &tls.Config{ServerName: "other.invalid", RootCAs: route.Roots}
 	got := route.privateCA(failure, config)

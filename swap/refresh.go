@@ -87,7 +87,8 @@ func (g *grant) account(ctx context.Context, set *Set) (*account, error) {
 	}
 	if g.role == "" {
 		if rival := set.rivalOf(ctx, g.issued); rival != nil {
-			return nil, g.refusal("takes no login from the guest while credential %s is set, since it could be another's account", rival.Name)
+			return nil, g.refusal("takes no login from the guest while credential %s is set, since it could be another's account",
+				rival.Name)
 		}
 	}
 	return a, nil
@@ -267,5 +268,8 @@ func respond(from *http.Response, reply message) *http.Response {
 			h[name] = values
 		}
 	}
-	return &http.Response{StatusCode: from.StatusCode, Header: h, Request: from.Request, ContentLength: int64(len(body)), Body: io.NopCloser(bytes.NewReader(body))}
+	return &http.Response{
+		StatusCode: from.StatusCode, Header: h, Request: from.Request, ContentLength: int64(len(body)),
+		Body: io.NopCloser(bytes.NewReader(body)),
+	}
 }

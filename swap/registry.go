@@ -174,11 +174,14 @@ func (l *registryLogin) challenged(ctx context.Context, resp *http.Response, kno
 		if at, err := protocols.EndpointOf(address); err == nil && l.IsFor(at) {
 			known.remember(realm{at.Canonical(), address.EscapedPath(), fields["service"]}, l.to)
 		} else {
-			l.note = fmt.Sprintf("the registry names the token service %.300q, which is not among the hosts of credential %s, and so gets no login", address.Host, l.Name)
+			l.note = fmt.Sprintf("the registry names the token service %.300q, which is not among the hosts of credential %s, "+
+				"and so gets no login", address.Host, l.Name)
 		}
 		return false
 	}
-	isBasic := slices.ContainsFunc(resp.Header["Www-Authenticate"], func(c string) bool { return strings.HasPrefix(strings.ToLower(c), "basic") })
+	isBasic := slices.ContainsFunc(resp.Header["Www-Authenticate"], func(c string) bool {
+		return strings.HasPrefix(strings.ToLower(c), "basic")
+	})
 	l.basic = isBasic && l.token == nil && mayUse
 	if isBasic {
 		known.mu.Lock()

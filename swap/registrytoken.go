@@ -108,7 +108,9 @@ func (t *tokenRequest) apply(out *http.Request, user string, v Value) {
 	if t.service == "" {
 		delete(form, "service")
 	}
-	out.Header = http.Header{"User-Agent": out.Header["User-Agent"], "Accept": {"application/json"}, "Proxy-Authorization": out.Header["Proxy-Authorization"]}
+	out.Header = http.Header{
+		"User-Agent": out.Header["User-Agent"], "Accept": {"application/json"}, "Proxy-Authorization": out.Header["Proxy-Authorization"],
+	}
 	out.Body, out.GetBody, out.ContentLength, out.Trailer = http.NoBody, nil, 0, nil
 	if out.Method != http.MethodPost && !v.IsRefreshToken {
 		out.URL.RawQuery = form.Encode()

@@ -49,7 +49,8 @@ func (p *Plan) catchKeys(body []byte) ([]byte, error) {
 	// The secret key and the token each hold what the tripwire looks for in the credential's own placeholders.
 	own := p.issuer
 	s := &session{from: own.cell, keys: keys{
-		id: "ASIA" + random(base32Digits, 16), secret: random(mixedCase, 20) + own.secretKey[20:], token: random(mixedCase, 100) + own.placeholder,
+		id: "ASIA" + random(base32Digits, 16), secret: random(mixedCase, 20) + own.secretKey[20:],
+		token: random(mixedCase, 100) + own.placeholder,
 	}}
 	parts := map[string]struct {
 		real    *Secret

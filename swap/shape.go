@@ -42,13 +42,16 @@ var issuerPrefixes = []string{
 	"npm_", "pypi-", "dckr_pat_", "xoxb-", "xoxp-", "xapp-", "AIza", "ya29.", "AKIA", "ASIA", "AKCp", "hvs.", "dop_v1_",
 }
 
-var alphabets = map[string]string{"hex": lowerHex, "HEX": upperHex, "digits": digits, "lower": lowerCase, "upper": upperCase, "alnum": mixedCase}
+var alphabets = map[string]string{
+	"hex": lowerHex, "HEX": upperHex, "digits": digits, "lower": lowerCase, "upper": upperCase, "alnum": mixedCase,
+}
 
 // ParseShape reads a shape such as "exb-{hex:40}".
 func ParseShape(s string) (Shape, error) {
 	m := regexp.MustCompile(`^([\w.:-]*)\{(\w+):(\d{1,4})\}$`).FindStringSubmatch(s)
 	if m == nil || alphabets[m[2]] == "" {
-		return Shape{}, errors.New("a shape is a prefix and one of hex, HEX, digits, lower, upper or alnum with a length, as in exb-{hex:40}")
+		return Shape{}, errors.New("a shape is a prefix and one of hex, HEX, digits, lower, upper or alnum with a length, " +
+			"as in exb-{hex:40}")
 	}
 	length, _ := strconv.Atoi(m[3])
 	shape := Shape{m[1], alphabets[m[2]], length}

@@ -45,7 +45,8 @@ func (p *Plan) checkSigner(j Judged) error {
 	switch {
 	case s != nil && !s.verified.CoversHost() && !j.isS3() && !s.namesExactly(p.to):
 		// Anyone can have a server under amazonaws.com, and could send such a signature on to S3.
-		return errors.New("a form's or a version 2 signature would work at any host, so verbot makes one only for S3; write an allow aws rule")
+		return errors.New("a form's or a version 2 signature would work at any host, so verbot makes one only for S3; " +
+			"write an allow aws rule")
 	case j.ByDecoder && (p.signer == strangersUpload || p.signer == strangersLink && (!j.onlyReads() || p.expectsKeys)):
 		return fmt.Errorf("it is presigned with a third party's keys, and is no plain download, so it could send data to their account; "+
 			"to allow that, put a web rule for %s and its method and path before the allow aws rule", p.to.Host)

@@ -66,7 +66,8 @@ var harmless = map[string][]string{
 	"https://api.openai.com/profile": {"email", "email_verified"},
 	"https://api.openai.com/auth": {
 		"chatgpt_plan_type", "chatgpt_account_id", "chatgpt_account_user_id", "chatgpt_user_id", "user_id", "chatgpt_account_is_fedramp",
-		"chatgpt_compute_residency", "chatgpt_data_residency", "organization_id", "project_id", "completed_platform_onboarding", "is_org_owner",
+		"chatgpt_compute_residency", "chatgpt_data_residency", "organization_id", "project_id", "completed_platform_onboarding",
+		"is_org_owner",
 	},
 }
 

@@ -120,7 +120,8 @@ func TestHoldingBackTellsNothingOfTheSecret(t *testing.T) {
 }
 
 func TestPartsOfASecretAreScrubbedFromItsOwnHost(t *testing.T) {
-	token := "sk-ant-api03-" + base64.RawURLEncoding.EncodeToString([]byte("the quick brown fox jumps over the lazy dog, and then it runs on home"))
+	token := "sk-ant-api03-" +
+		base64.RawURLEncoding.EncodeToString([]byte("the quick brown fox jumps over the lazy dog, and then it runs on home"))
 	set, _ := load(credential(token))
 	wrapped := regexp.MustCompile(".{76}").ReplaceAllString(base64.StdEncoding.EncodeToString([]byte("Bearer "+token)), "$0\n")
 	decoded, err := base64.StdEncoding.DecodeString(string(set.Scrubber(own).Feed([]byte(wrapped), true)))
@@ -192,7 +193,8 @@ func TestNoSplitHidesAPlaceholder(t *testing.T) {
 				t.Fatalf("%s: trip %v; to its own host went %s", text, trip, leftForOwn)
 			}
 			// Up to three letters of the public prefix may have gone ahead.
-			if text != placeholder[4:] && set.placeholders.unfinished(unwrap(nil, left, new([]int)), func(*needle, int) bool { return true }) < len(unwrap(nil, left, new([]int))) {
+			if text != placeholder[4:] && set.placeholders.unfinished(unwrap(nil, left, new([]int)),
+				func(*needle, int) bool { return true }) < len(unwrap(nil, left, new([]int))) {
 				t.Fatalf("%s: %s was let out", text, left)
 			}
 		}

@@ -103,8 +103,16 @@ func TestSlots(t *testing.T) {
 		{name: "named", edit: func(c *Credential) { c.Header = "X-Key" }, header: "X-Key: PH", want: "X-Key: REAL"},
 		{name: "no slot", header: "X-Note: PH", want: "X-Note: PH"},
 		{name: "wrong slot", header: "X-Api-Key: PH", want: "X-Api-Key: PH"},
-		{name: "attach", edit: func(c *Credential) { c.Attach = true }, header: "Authorization: Bearer junk", want: "Authorization: Bearer REAL"},
-		{name: "attach basic", edit: func(c *Credential) { c.Attach, c.User = true, "bot" }, header: "A: b", want: "Authorization: !bot:REAL"},
+		{
+			name: "attach", edit: func(c *Credential) {
+				c.Attach = true
+			}, header: "Authorization: Bearer junk", want: "Authorization: Bearer REAL",
+		},
+		{
+			name: "attach basic", edit: func(c *Credential) {
+				c.Attach, c.User = true, "bot"
+			}, header: "A: b", want: "Authorization: !bot:REAL",
+		},
 		{name: "other token", header: "Authorization: Bearer theirs", want: refused},
 		{name: "inside text", header: "Authorization: Bearer PH,theirs", want: refused},
 		{name: "other half", header: "Authorization: !" + foreign + ":PH", want: refused},
@@ -229,7 +237,8 @@ func TestExpiredTokenIsReadAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := credential("")
 		c.Source = sourceFunc(func() (string, error) {
-			return jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.MapClaims{"exp": time.Now().Add(time.Hour).Unix()}).SignedString([]byte("key"))
+			return jwt.NewWithClaims(jwt.SigningMethodHS256,
+				jwt.MapClaims{"exp": time.Now().Add(time.Hour).Unix()}).SignedString([]byte("key"))
 		})
 		set, _ := load(c)
 		_, first, _ := sent(t, set)
@@ -281,14 +290,17 @@ func TestLeaks(t *testing.T) {
 	set, placeholder := load(credential(realToken))
 	foreign := "ghp_" + strings.Repeat("x7Y", 12)
 	for want, r := range map[string]protocols.Request{
-		"":                       {Header: http.Header{"Authorization": {basic("bot:" + placeholder)}}, Body: []byte("npm_config_registry_of_the_team")},
+		"": {
+			Header: http.Header{"Authorization": {basic("bot:" + placeholder)}}, Body: []byte("npm_config_registry_of_the_team"),
+		},
 		"header Authorization":   {Header: http.Header{"Authorization": {"Bearer some-opaque-token"}}},
 		"parameter access_token": {Query: "access_token=some-opaque-token"},
 		"URL":                    {Path: "/x/" + foreign},
 		"body":                   {Body: []byte(`{"k":"` + realToken + `"}`)},
 	} {
 		leaks := set.Leaks(&r)
-		if len(leaks) != min(len(want), 1) || want != "" && (leaks[0].Where != want || regexp.MustCompile("opaque|x7Y|s3cr3t").MatchString(leaks[0].Preview)) {
+		if len(leaks) != min(len(want), 1) ||
+			want != "" && (leaks[0].Where != want || regexp.MustCompile("opaque|x7Y|s3cr3t").MatchString(leaks[0].Preview)) {
 			t.Errorf("want one in %q, got %v", want, leaks)
 		}
 	}

@@ -27,7 +27,8 @@ func ParsePathSlot(s string) (PathSlot, error) {
 	case strings.Contains(s, "?"):
 		return PathSlot{}, errors.New("path= takes no query; for a key in a parameter, write query=NAME")
 	case strings.Trim(before+after, mixedCase+"/-._~:@=") != "" || strings.Contains(s, "//") || protocols.HasDotSegment(s):
-		return PathSlot{}, errors.New("path= takes a plain path, with no wildcard, escape, empty segment or dot segment, as in path=/bot{}/")
+		return PathSlot{}, errors.New("path= takes a plain path, with no wildcard, escape, empty segment or dot segment, " +
+			"as in path=/bot{}/")
 	}
 	return PathSlot{before, after}, nil
 }

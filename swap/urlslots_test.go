@@ -74,7 +74,9 @@ func TestSlotsInTheURL(t *testing.T) {
 }
 
 func TestPathSlotsThatCannotWork(t *testing.T) {
-	for _, text := range []string{"bot{}/", "/bot/", "/{}/{}/", "/a?k={}", "/*/{}/", "//{}/", "/../{}/", "/a%20{}/", "/{token}/", "/a b/{}"} {
+	for _, text := range []string{
+		"bot{}/", "/bot/", "/{}/{}/", "/a?k={}", "/*/{}/", "//{}/", "/../{}/", "/a%20{}/", "/{token}/", "/a b/{}",
+	} {
 		if _, err := ParsePathSlot(text); err == nil {
 			t.Errorf("%s was taken", text)
 		}

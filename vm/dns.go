@@ -69,7 +69,8 @@ func (r *resolver) answer(query []byte) []byte {
 
 func (r *resolver) records(q dnsmessage.Question) ([]dnsmessage.Resource, dnsmessage.RCode) {
 	name := strings.ToLower(strings.TrimSuffix(q.Name.String(), "."))
-	if name == "" || strings.HasSuffix(name, ".arpa") && !strings.HasSuffix(name, ".home.arpa") || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789.-_") != "" {
+	if name == "" || strings.HasSuffix(name, ".arpa") && !strings.HasSuffix(name, ".home.arpa") ||
+		strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789.-_") != "" {
 		return nil, dnsmessage.RCodeNameError
 	}
 	if needsLookup(q.Type) && r.lookup != nil {

@@ -11,7 +11,9 @@ import (
 
 // FuzzResolver holds that an answer leads only to loopback, or to an address that stands for the very name that was asked.
 func FuzzResolver(f *testing.F) {
-	for _, question := range []string{"\x03API\x04test\x00\x00\x01", "\x09localhost\x00\x00\x1c", "\x01a\xc0\x0c\x00\x01", "\x03a.b\x00\x00\x01", "\x04arpa\x00\x00\x0c"} {
+	for _, question := range []string{
+		"\x03API\x04test\x00\x00\x01", "\x09localhost\x00\x00\x1c", "\x01a\xc0\x0c\x00\x01", "\x03a.b\x00\x00\x01", "\x04arpa\x00\x00\x0c",
+	} {
 		f.Add([]byte("\x12\x34\x01\x00\x00\x01\x00\x00\x00\x00\x00\x00" + question + "\x00\x01"))
 	}
 	f.Fuzz(func(t *testing.T, query []byte) {

@@ -64,9 +64,15 @@ func spawn(e execution, attr *syscall.ProcAttr) (pid int, failed *StartError) {
 	}
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && slices.Contains(e.Env, inMachine):
-		return 0, &StartError{e.Args[0] + ": command not found in the virtual machine, or its interpreter is not; install it there, or name its Debian package with set image-packages", 127}
+		return 0, &StartError{
+			e.Args[0] + ": command not found in the virtual machine, or its interpreter is not; " +
+				"install it there, or name its Debian package with set image-packages", 127,
+		}
 	case errors.Is(err, fs.ErrNotExist):
-		return 0, &StartError{e.Args[0] + ": command not found in the workspace, or its interpreter is not; what is outside PATH and the project needs a share line in the policy", 127}
+		return 0, &StartError{
+			e.Args[0] + ": command not found in the workspace, or its interpreter is not; " +
+				"what is outside PATH and the project needs a share line in the policy", 127,
+		}
 	case err != nil:
 		return 0, &StartError{fmt.Sprintf("%s: %v", e.Args[0], err), 126}
 	}
@@ -101,7 +107,8 @@ func setUpTerminal(fd int, e execution) error {
 	if !e.Terminal[0] || !e.Terminal[1] {
 		modes.Oflag &^= unix.OPOST
 	}
-	return errors.Join(unix.IoctlSetTermios(fd, unix.TCSETS, modes), unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: e.Rows, Col: e.Cols}))
+	return errors.Join(unix.IoctlSetTermios(fd, unix.TCSETS, modes),
+		unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: e.Rows, Col: e.Cols}))
 }
 
 // lookPath searches the command's own PATH, which os/exec cannot.

@@ -38,14 +38,16 @@ func explain(err error, root fs.FS) error {
 	case denied && is("kernel.unprivileged_userns_clone", "0"):
 		fix = "User namespaces are switched off. To switch them on, run: sudo sysctl kernel.unprivileged_userns_clone=1"
 	case errors.Is(err, syscall.ENOSPC):
-		fix = "The limit on namespaces has been reached, or is zero. To raise it, run: sudo sysctl user.max_user_namespaces=15000, and look at the other user.max_* values"
+		fix = "The limit on namespaces has been reached, or is zero. To raise it, run: sudo sysctl user.max_user_namespaces=15000, " +
+			"and look at the other user.max_* values"
 	case errors.Is(err, syscall.ENOSYS):
 		fix = "verbot needs Linux 5.12 or later."
 	case strings.Contains(err.Error(), "nftables"):
 		fix = "The kernel needs nftables with NAT. To load it, run: sudo modprobe -a nf_tables nft_chain_nat nft_redir"
 	case denied:
-		fix = "Something forbids user namespaces or mounts in them. Containers usually do: there, use verbot proxy, or start the container with " +
-			"--security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt systempaths=unconfined"
+		fix = "Something forbids user namespaces or mounts in them. Containers usually do: there, use verbot proxy, " +
+			"or start the container with --security-opt seccomp=unconfined --security-opt apparmor=unconfined --security-opt " +
+			"systempaths=unconfined"
 	default:
 		return fmt.Errorf("the workspace cannot be isolated, so nothing was run: %w", err)
 	}

@@ -38,7 +38,9 @@ func TestAMachinesHomeIsReadWithoutItsLinks(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for name, missing := range map[string]bool{"a/empty": true, "b/c": true, "a/long": false, "folder/empty": false, "file": false, "pipe": false} {
+	for name, missing := range map[string]bool{
+		"a/empty": true, "b/c": true, "a/long": false, "folder/empty": false, "file": false, "pipe": false,
+	} {
 		_, err := g.ReadHome(name)
 		if err == nil || errors.Is(err, fs.ErrNotExist) != missing {
 			t.Errorf("%s: %v", name, err)

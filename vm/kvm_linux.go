@@ -38,7 +38,8 @@ func CanAccelerate() error {
 	}
 	defer kvm.Close()
 	// Some cloud machines have a KVM that runs only kernels made for it.
-	if cpu, err := os.ReadFile("/proc/cpuinfo"); err == nil && runtime.GOARCH == "amd64" && !bytes.Contains(cpu, []byte(" vmx")) && !bytes.Contains(cpu, []byte(" svm")) {
+	if cpu, err := os.ReadFile("/proc/cpuinfo"); err == nil && runtime.GOARCH == "amd64" && !bytes.Contains(cpu, []byte(" vmx")) &&
+		!bytes.Contains(cpu, []byte(" svm")) {
 		return errors.New("the processor offers neither VT-x nor AMD-V")
 	}
 	return nil

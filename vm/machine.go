@@ -146,7 +146,10 @@ func (g *machine) greet(ctx context.Context, link io.ReadWriteCloser, spec Spec,
 	go g.channel.Serve(g.serve)
 	o := order{
 		Kind: orderBoot, Time: time.Now(), HostPorts: spec.HostPorts, Tags: shares.Tags,
-		Layout: layout{Home: spec.Home, Mounts: shares.Mounts, Links: spec.Links, Files: slices.Concat(networkFiles(), spec.Files, []File{{Path: emptyFile}})},
+		Layout: layout{
+			Home: spec.Home, Mounts: shares.Mounts, Links: spec.Links,
+			Files: slices.Concat(networkFiles(), spec.Files, []File{{Path: emptyFile}}),
+		},
 	}
 	if _, guarded := g.hypervisor.(fileGuard); !guarded {
 		o.Confined, o.Guards = true, spec.Guards

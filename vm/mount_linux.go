@@ -18,7 +18,9 @@ const (
 // openExact opens a path that passes no link. If its last part is one, it opens the link.
 func openExact(dir int, path string) (int, error) {
 	for {
-		fd, err := unix.Openat2(dir, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+		fd, err := unix.Openat2(dir, path, &unix.OpenHow{
+			Flags: unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS,
+		})
 		if !errors.Is(err, unix.EINTR) {
 			return fd, err
 		}

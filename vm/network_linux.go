@@ -45,8 +45,14 @@ func buildNetwork(hostPorts []PortRange) (*network, []*os.File, error) {
 	n := &network{}
 	var sockets []*os.File
 	for _, f := range []family{
-		{nfproto: unix.NFPROTO_IPV4, destinationAt: 16, loopback: netip.MustParsePrefix("127.0.0.0/8"), localhost: loopback4, own: slotAddr(synthetic4, guestSlot)},
-		{nfproto: unix.NFPROTO_IPV6, destinationAt: 24, loopback: netip.MustParsePrefix("::1/128"), localhost: netip.IPv6Loopback(), own: slotAddr(synthetic6, guestSlot)},
+		{
+			nfproto: unix.NFPROTO_IPV4, destinationAt: 16, loopback: netip.MustParsePrefix("127.0.0.0/8"), localhost: loopback4,
+			own: slotAddr(synthetic4, guestSlot),
+		},
+		{
+			nfproto: unix.NFPROTO_IPV6, destinationAt: 24, loopback: netip.MustParsePrefix("::1/128"), localhost: netip.IPv6Loopback(),
+			own: slotAddr(synthetic6, guestSlot),
+		},
 	} {
 		pair, err := f.setUp(lo)
 		if err != nil && f.own.Is6() {
@@ -67,7 +73,9 @@ func buildNetwork(hostPorts []PortRange) (*network, []*os.File, error) {
 func (f *family) setUp(lo netlink.Link) ([]*os.File, error) {
 	bits, own := f.own.BitLen(), net.IP(f.own.AsSlice())
 	// getaddrinfo with AI_ADDRCONFIG finds nothing unless there is an address that is not loopback.
-	if err := netlink.AddrAdd(lo, &netlink.Addr{IPNet: &net.IPNet{IP: own, Mask: net.CIDRMask(bits, bits)}, Flags: unix.IFA_F_NODAD}); err != nil {
+	if err := netlink.AddrAdd(lo, &netlink.Addr{
+		IPNet: &net.IPNet{IP: own, Mask: net.CIDRMask(bits, bits)}, Flags: unix.IFA_F_NODAD,
+	}); err != nil {
 		return nil, err
 	}
 	everywhere := &netlink.Route{
@@ -98,7 +106,8 @@ func (f *family) setUp(lo netlink.Link) ([]*os.File, error) {
 func (n *network) redirect(hostPorts []PortRange) error {
 	table := n.nft.AddTable(&nftables.Table{Family: nftables.TableFamilyINet, Name: "verbot"})
 	chain := n.nft.AddChain(&nftables.Chain{
-		Table: table, Name: "output", Type: nftables.ChainTypeNAT, Hooknum: nftables.ChainHookOutput, Priority: nftables.ChainPriorityNATDest,
+		Table: table, Name: "output", Type: nftables.ChainTypeNAT, Hooknum: nftables.ChainHookOutput,
+		Priority: nftables.ChainPriorityNATDest,
 	})
 	n.nft.FlushChain(chain)
 	for _, f := range n.families {
@@ -197,7 +206,8 @@ func originalDestination(conn *net.TCPConn) (to netip.AddrPort, err error) {
 		var v6 *unix.IPv6MTUInfo
 		v6, err = unix.GetsockoptIPv6MTUInfo(int(fd), unix.SOL_IPV6, unix.SO_ORIGINAL_DST)
 		if err == nil {
-			to = netip.AddrPortFrom(netip.AddrFrom16(v6.Addr.Addr), binary.BigEndian.Uint16(binary.NativeEndian.AppendUint16(nil, v6.Addr.Port)))
+			to = netip.AddrPortFrom(netip.AddrFrom16(v6.Addr.Addr),
+				binary.BigEndian.Uint16(binary.NativeEndian.AppendUint16(nil, v6.Addr.Port)))
 		}
 	})
 	return to, errors.Join(controlErr, err)

@@ -36,7 +36,8 @@ type board struct {
 
 // The features that an emulated processor goes without are those that slow it most.
 var boards = map[string]board{
-	"amd64": {"qemu-system-x86_64", "qemu-system-x86", "q35,smm=off,smbus=off,sata=off", "ttyS0", "max,la57=off,pku=off,smap=off,smep=off,erms=off,fsrm=off,mpx=off"},
+	"amd64": {"qemu-system-x86_64", "qemu-system-x86", "q35,smm=off,smbus=off,sata=off", "ttyS0",
+		"max,la57=off,pku=off,smap=off,smep=off,erms=off,fsrm=off,mpx=off"},
 	"arm64": {"qemu-system-aarch64", "qemu-system-arm", "virt,gic-version=max", "ttyAMA0", "cortex-a72"},
 }
 
@@ -44,15 +45,21 @@ var boards = map[string]board{
 type programs struct{ qemu, qemuImg, virtiofsd string }
 
 func findPrograms(spec Spec, b board) (programs, error) {
-	p := programs{findProgram(spec, b.program), findProgram(spec, "qemu-img"), findProgram(spec, "virtiofsd", "/usr/libexec", "/usr/lib", "/usr/lib/qemu")}
+	p := programs{
+		findProgram(spec, b.program), findProgram(spec, "qemu-img"),
+		findProgram(spec, "virtiofsd", "/usr/libexec", "/usr/lib", "/usr/lib/qemu"),
+	}
 	var missing, packages []string
-	for _, need := range [][3]string{{p.qemu, b.program, b.debianPackage}, {p.qemuImg, "qemu-img", "qemu-utils"}, {p.virtiofsd, "virtiofsd", "virtiofsd"}} {
+	for _, need := range [][3]string{
+		{p.qemu, b.program, b.debianPackage}, {p.qemuImg, "qemu-img", "qemu-utils"}, {p.virtiofsd, "virtiofsd", "virtiofsd"},
+	} {
 		if need[0] == "" {
 			missing, packages = append(missing, need[1]), append(packages, need[2])
 		}
 	}
 	if missing != nil {
-		return p, fmt.Errorf("it needs %s; on Debian or Ubuntu, run: sudo apt-get install %s (up to Debian 12 and Ubuntu 22.04, leave out virtiofsd, which comes with QEMU)",
+		return p, fmt.Errorf("it needs %s; on Debian or Ubuntu, run: sudo apt-get install %s (up to Debian 12 and Ubuntu 22.04, "+
+			"leave out virtiofsd, which comes with QEMU)",
 			strings.Join(missing, ", "), strings.Join(packages, " "))
 	}
 	return programs{hostpath.Real(p.qemu), hostpath.Real(p.qemuImg), hostpath.Real(p.virtiofsd)}, nil
@@ -126,7 +133,9 @@ func jailFor(l launch, p programs, useKVM bool) (Spec, sharing) {
 			jail.Mounts = append(jail.Mounts, Mount{Path: program}, Mount{Path: prefix + "/lib"}, Mount{Path: prefix + "/share/qemu"})
 		}
 	}
-	jail.Files = slices.DeleteFunc(slices.Clone(l.spec.Files), func(f File) bool { return !hostpath.Within(f.Path, ownFiles) }) // what guards show
+	jail.Files = slices.DeleteFunc(slices.Clone(l.spec.Files), func(f File) bool {
+		return !hostpath.Within(f.Path, ownFiles)
+	}) // what guards show
 	shares := sharing{Tags: []string{shareTag}}
 	for _, m := range l.spec.Mounts {
 		jail.Mounts = append(jail.Mounts, Mount{Path: exportDir + m.Path, From: cmp.Or(m.From, m.Path), Writable: m.Writable})
@@ -164,7 +173,8 @@ func qemuArguments(m Machine, b board, useKVM bool) []string {
 		"-chardev", "socket,id=monitor,fd=4", "-mon", "chardev=monitor,mode=control",
 		"-chardev", "socket,id=files,fd=5", "-device", "vhost-user-fs-pci,chardev=files,queue-size=1024,tag=" + shareTag,
 		// The base is named again, since the folder that the disk remembers may have been moved.
-		"-drive", "if=none,id=system,format=qcow2,discard=unmap,werror=report,file=" + path(m.SystemDisk) + ",backing.driver=raw,backing.file.filename=" + path(m.BaseDisk),
+		"-drive", "if=none,id=system,format=qcow2,discard=unmap,werror=report,file=" + path(m.SystemDisk) +
+			",backing.driver=raw,backing.file.filename=" + path(m.BaseDisk),
 		"-device", "virtio-blk-pci,drive=system",
 		"-drive", "if=none,id=home,format=raw,discard=unmap,werror=report,file=" + path(m.HomeDisk), "-device", "virtio-blk-pci,drive=home",
 	}

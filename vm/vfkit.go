@@ -105,7 +105,8 @@ func (v *vfkit) run(cmd *exec.Cmd, l launch) error {
 	}
 	defer watched.Close()
 	v.lifeline = lifeline
-	watchdog := exec.Command("/bin/sh", "-c", `read -r _; /bin/sleep "$1"; /bin/rm -rf "$2"; kill -KILL 0`, "sh", strconv.Itoa(int(watchdogDelay.Seconds())), v.dir)
+	watchdog := exec.Command("/bin/sh", "-c", `read -r _; /bin/sleep "$1"; /bin/rm -rf "$2"; kill -KILL 0`, "sh",
+		strconv.Itoa(int(watchdogDelay.Seconds())), v.dir)
 	watchdog.Stdin, watchdog.Dir, watchdog.Env, watchdog.SysProcAttr = watched, "/", []string{}, &syscall.SysProcAttr{Setpgid: true}
 	if err := watchdog.Start(); err != nil {
 		return err
@@ -130,7 +131,8 @@ func (v *vfkit) arguments(l launch) (args []string, shares sharing, err error) {
 	args = []string{
 		"--cpus", strconv.Itoa(l.CPUs), "--memory", strconv.FormatInt(l.Memory>>20, 10), "--log-level", "error",
 		"--restful-uri", "unix://" + v.dir + "/control", // some versions would else listen on a TCP port
-		"--bootloader", fmt.Sprintf(`linux,kernel=%s,initrd=%s,cmdline="%s %s=%s"`, l.Kernel, l.Initrd, kernelOptions, vsockOption, vsockPort),
+		"--bootloader", fmt.Sprintf(`linux,kernel=%s,initrd=%s,cmdline="%s %s=%s"`,
+			l.Kernel, l.Initrd, kernelOptions, vsockOption, vsockPort),
 		"--device", "virtio-blk,path=" + l.SystemDisk, "--device", "virtio-blk,path=" + l.HomeDisk,
 		"--device", "virtio-vsock,port=" + vsockPort + ",socketURL=" + v.dir + "/link,listen",
 		"--device", "virtio-rng",

@@ -35,7 +35,9 @@ func TestMain(m *testing.M) {
 // The forms that vfkit's manual gives, for the devices that a machine may have. A network device is not among them.
 var (
 	bootloaderForm = regexp.MustCompile(`^linux,kernel=/[^,"]+,initrd=/[^,"]+,cmdline="[^"]*"$`)
-	deviceForm     = regexp.MustCompile(`^(?:virtio-rng|virtio-blk,path=/[^,]+|virtio-fs,sharedDir=/[^,]+,mountTag=\w+|virtio-vsock,port=\d+,socketURL=(/[^,]+),listen)$`)
+	deviceForm     = regexp.MustCompile(
+		`^(?:virtio-rng|virtio-blk,path=/[^,]+|virtio-fs,sharedDir=/[^,]+,mountTag=\w+|virtio-vsock,port=\d+,socketURL=(/[^,]+),listen)$`,
+	)
 )
 
 // playVfkit runs until it is killed, as a machine does that has lost its host.
@@ -58,7 +60,8 @@ func playVfkit() error {
 	})
 	_ = flags.Parse(os.Args[1:]) // it exits
 	control := orPanic(url.ParseRequestURI(*uri))
-	if flags.NArg() > 0 || !slices.Contains([]string{"debug", "info", "error"}, *level) || !bootloaderForm.MatchString(*bootloader) || control.Scheme != "unix" || control.Host != "" {
+	if flags.NArg() > 0 || !slices.Contains([]string{"debug", "info", "error"}, *level) || !bootloaderForm.MatchString(*bootloader) ||
+		control.Scheme != "unix" || control.Host != "" {
 		return fmt.Errorf("bad arguments: %q", os.Args)
 	}
 	if err := os.WriteFile(home, []byte(strings.Join(os.Args[1:], " ")), 0o600); err != nil {
@@ -86,8 +89,12 @@ func playVfkit() error {
 
 func standInVfkit(t *testing.T) (dir string, m Machine) {
 	dir = t.TempDir()
-	m = Machine{Kernel: dir + "/a kernel", Initrd: dir + "/initrd", BaseDisk: dir + "/base", SystemDisk: dir + "/system", HomeDisk: dir + "/home", CPUs: 2, Memory: 1 << 30}
-	err := errors.Join(os.Symlink(orPanic(os.Executable()), dir+"/vfkit"), os.WriteFile(m.BaseDisk, []byte("base"), 0o600), os.WriteFile(m.HomeDisk, nil, 0o600))
+	m = Machine{
+		Kernel: dir + "/a kernel", Initrd: dir + "/initrd", BaseDisk: dir + "/base", SystemDisk: dir + "/system", HomeDisk: dir + "/home",
+		CPUs: 2, Memory: 1 << 30,
+	}
+	err := errors.Join(os.Symlink(orPanic(os.Executable()), dir+"/vfkit"), os.WriteFile(m.BaseDisk, []byte("base"), 0o600),
+		os.WriteFile(m.HomeDisk, nil, 0o600))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -104,7 +111,10 @@ func TestVfkitRunsPausesAndStops(t *testing.T) {
 	g := orPanic(boot(t.Context(), v, Spec{Mounts: []Mount{{Path: "/elsewhere", From: shared}}}, m))
 	defer g.Close()
 	args := string(orPanic(os.ReadFile(m.HomeDisk)))
-	for _, want := range []string{"--cpus 2 --memory 1024 ", "path=" + m.SystemDisk + " --device virtio-blk,path=" + m.HomeDisk, "sharedDir=" + shared + ",", vsockOption + "=1024"} {
+	for _, want := range []string{
+		"--cpus 2 --memory 1024 ", "path=" + m.SystemDisk + " --device virtio-blk,path=" + m.HomeDisk, "sharedDir=" + shared + ",",
+		vsockOption + "=1024",
+	} {
 		if !strings.Contains(args, want) || strings.Contains(args, "virtio-net") {
 			t.Errorf("want %q and no network in: %s", want, args)
 		}
@@ -112,9 +122,10 @@ func TestVfkitRunsPausesAndStops(t *testing.T) {
 	if got := string(orPanic(os.ReadFile(m.SystemDisk))); got != "base" {
 		t.Errorf("the system disk holds %q", got)
 	}
-	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(context.Context, string, string) (net.Conn, error) {
-		return net.Dial("unix", v.dir+"/control")
-	}}}
+	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true,
+		DialContext: func(context.Context, string, string) (net.Conn, error) {
+			return net.Dial("unix", v.dir+"/control")
+		}}}
 	for _, state := range []string{"Paused", "Paused", "Running", "Running"} {
 		err := map[string]func() error{"Paused": g.Pause, "Running": g.Resume}[state]()
 		if err != nil || !isInState(client, "VirtualMachineState"+state) {

@@ -39,7 +39,8 @@ func (q *qemu) serveFiles(program string, log *os.File) (*os.File, error) {
 			// With no time-out, the guest never reads a file by the length that it had before the host's edit.
 			args = append(args, "-o", "source="+exportDir+",sandbox=chroot,cache=auto,timeout=0,log_level=err")
 		} else {
-			args = append(args, "--shared-dir="+exportDir, "--sandbox=chroot", "--cache=auto", "--log-level=error", "--inode-file-handles=never")
+			args = append(args, "--shared-dir="+exportDir,
+				"--sandbox=chroot", "--cache=auto", "--log-level=error", "--inode-file-handles=never")
 		}
 		q.fileServer, err = q.run(args, log, listener)
 	}

@@ -93,7 +93,10 @@ func (p *Profile) Read(ctx context.Context) (swap.Value, error) {
 	if err != nil {
 		return swap.Value{}, err
 	}
-	v := swap.Value{KeyID: swap.NewSecret(keys.AccessKeyID), Secret: swap.NewSecret(keys.SecretAccessKey), SessionToken: swap.NewSecret(keys.SessionToken)}
+	v := swap.Value{
+		KeyID: swap.NewSecret(keys.AccessKeyID), Secret: swap.NewSecret(keys.SecretAccessKey),
+		SessionToken: swap.NewSecret(keys.SessionToken),
+	}
 	if keys.CanExpire {
 		v.Expires = keys.Expires
 	}
@@ -131,6 +134,8 @@ func (p *Profile) String() string { return "aws:" + p.Name }
 
 // SecretFiles returns the files and folders that hold its secrets.
 func (p *Profile) SecretFiles() []string {
-	files := []string{p.Files[0], p.Files[1], filepath.Dir(config.DefaultSharedConfigFilename()), os.Getenv("AWS_WEB_IDENTITY_TOKEN_FILE"), p.tokenFile}
+	files := []string{
+		p.Files[0], p.Files[1], filepath.Dir(config.DefaultSharedConfigFilename()), os.Getenv("AWS_WEB_IDENTITY_TOKEN_FILE"), p.tokenFile,
+	}
 	return slices.DeleteFunc(files, func(path string) bool { return !filepath.IsAbs(path) || path == os.DevNull })
 }

@@ -37,8 +37,12 @@ const (
 // likeTheCLI has setups that botocore reads in the same way.
 var likeTheCLI = map[string]setup{
 	"capitals and colons": {credentials: "[default]\nAWS_ACCESS_KEY_ID: ID\nAws_Secret_Access_Key:SECRET\nRegion : r", want: "ID SECRET r"},
-	"CRLF and CR":         {credentials: strings.ReplaceAll("[default]\n"+keys, "\n", "\r\n"), config: "[default]\rregion=r\r", want: "ID SECRET r"},
-	"all indented":        {config: "  [default] ; mine\n\toutput =\n\tregion = r\n", credentials: "[default]\n" + keys, want: "ID SECRET r"},
+	"CRLF and CR": {
+		credentials: strings.ReplaceAll("[default]\n"+keys, "\n", "\r\n"), config: "[default]\rregion=r\r", want: "ID SECRET r",
+	},
+	"all indented": {
+		config: "  [default] ; mine\n\toutput =\n\tregion = r\n", credentials: "[default]\n" + keys, want: "ID SECRET r",
+	},
 	"comments":            {config: "# a\n[default]\n; region = no\n  # b\nregion = r\n" + keys, want: "ID SECRET r"},
 	"a nested block":      {config: "[default]\nregion = r\ns3 =\n  region = no\n\n  endpoint_url = no\n" + keys, want: "ID SECRET r"},
 	"a continued value":   {config: "[default]\ncli_pager = less\n  region = no\n" + keys, want: "ID SECRET"},
@@ -56,7 +60,9 @@ var likeTheCLI = map[string]setup{
 		env:    map[string]string{"AWS_RETRY_MODE": "legacy"}, want: "ID SECRET",
 	},
 	"a source_profile and no role": {config: "[default]\nsource_profile = gone\nsso_region = r\n" + keys, want: "ID SECRET"},
-	"keys in both files":           {config: "[default]\naws_session_token = no\n" + otherKeys, credentials: "[default]\n" + keys, want: "ID SECRET"},
+	"keys in both files": {
+		config: "[default]\naws_session_token = no\n" + otherKeys, credentials: "[default]\n" + keys, want: "ID SECRET",
+	},
 	"half a pair in the config":    {config: "[default]\naws_access_key_id = HALF\n", credentials: "[default]\n" + keys, want: "ID SECRET"},
 	"the token's old name":         {credentials: "[default]\naws_security_token = T==\n" + keys, want: "ID SECRET T=="},
 	"a process before config keys": {config: "[default]\n" + process + "ID\n" + otherKeys, want: "ID SECRET"},
@@ -91,23 +97,29 @@ var likeTheCLI = map[string]setup{
 	"a name as SSO tools make it": {
 		config: "[profile 1_Admin/eu:x@y ]\n" + keys, profile: "1_Admin/eu:x@y", want: "ID SECRET",
 	},
-	"a quoted argument":    {config: "[default]\n" + process + `"a #b"` + "\n", credentials: "\n\n", want: "a #b SECRET"},
-	"a tilde":              {credentials: "[default]\n" + keys, env: map[string]string{"AWS_SHARED_CREDENTIALS_FILE": "~/.aws/credentials"}, want: "ID SECRET"},
+	"a quoted argument": {config: "[default]\n" + process + `"a #b"` + "\n", credentials: "\n\n", want: "a #b SECRET"},
+	"a tilde": {
+		credentials: "[default]\n" + keys, env: map[string]string{"AWS_SHARED_CREDENTIALS_FILE": "~/.aws/credentials"}, want: "ID SECRET",
+	},
 	"a service's endpoint": {config: services, credentials: "[default]\n" + keys, want: "ID SECRET http://s3"},
 	"a variable's endpoint": {
-		config: services, credentials: "[default]\n" + keys, env: map[string]string{"AWS_ENDPOINT_URL": "http://env"}, want: "ID SECRET http://env",
+		config: services, credentials: "[default]\n" + keys, env: map[string]string{"AWS_ENDPOINT_URL": "http://env"},
+		want: "ID SECRET http://env",
 	},
 	"ignored endpoints": {config: services, credentials: "[default]\nignore_configured_endpoint_urls = True\n" + keys, want: "ID SECRET"},
 }
 
 // beyondTheCLI has setups at which the CLI stops, or that it reads to no use.
 var beyondTheCLI = map[string]setup{
-	"a byte order mark":  {credentials: "\ufeff[default]\n" + keys, want: "ID SECRET"},
-	"given twice":        {credentials: "[default]\n" + otherKeys + "[default]\n" + keys, want: "ID SECRET"},
-	"quotes and a note":  {config: "[default]\nregion = \"r\" # ours\n" + keys, want: "ID SECRET r"},
-	"a broken header":    {credentials: "[default]\n" + keys + "[other\n" + otherKeys, want: "ID SECRET"},
-	"a pipe":             {config: "[default]\n" + process + "OTHER | sed s/OTHER/ID/\n", want: "ID SECRET"},
-	"half a pair":        {credentials: "\n[default]\naws_access_key_id = ID\n", want: "credentials:3: aws_access_key_id has no aws_secret_access_key beside it"},
+	"a byte order mark": {credentials: "\ufeff[default]\n" + keys, want: "ID SECRET"},
+	"given twice":       {credentials: "[default]\n" + otherKeys + "[default]\n" + keys, want: "ID SECRET"},
+	"quotes and a note": {config: "[default]\nregion = \"r\" # ours\n" + keys, want: "ID SECRET r"},
+	"a broken header":   {credentials: "[default]\n" + keys + "[other\n" + otherKeys, want: "ID SECRET"},
+	"a pipe":            {config: "[default]\n" + process + "OTHER | sed s/OTHER/ID/\n", want: "ID SECRET"},
+	"half a pair": {
+		credentials: "\n[default]\naws_access_key_id = ID\n",
+		want:        "credentials:3: aws_access_key_id has no aws_secret_access_key beside it",
+	},
 	"a swallowed line":   {config: "[default]\nregion = r\n  output = json\n", want: "config:2: the line after region is indented further"},
 	"a missing profile":  {profile: "gone", want: "the profile gone is"},
 	"missing services":   {config: "[default]\nservices = lab\n" + keys, want: "names the section [services lab]"},
@@ -194,7 +206,8 @@ func keyServer(w http.ResponseWriter, r *http.Request) {
 			"<SessionToken>T</SessionToken><Expiration>2099-01-01T00:00:00Z</Expiration></Credentials></%[1]sResult></%[1]sResponse>",
 			action, signer+r.FormValue("WebIdentityToken")+"-"+r.FormValue("RoleArn")+r.FormValue("ExternalId"))
 	case r.URL.Path == "/federation/credentials":
-		fmt.Fprintf(w, `{"roleCredentials":{"accessKeyId":"%s-%s","secretAccessKey":"SECRET","sessionToken":"T","expiration":4070908800000}}`,
+		fmt.Fprintf(w,
+			`{"roleCredentials":{"accessKeyId":"%s-%s","secretAccessKey":"SECRET","sessionToken":"T","expiration":4070908800000}}`,
 			r.Header.Get("X-Amz-Sso_bearer_token"), r.FormValue("role_name"))
 	default:
 		fmt.Fprintf(w, `{"AccessKeyId":"%s","SecretAccessKey":"SECRET"}`, r.Header.Get("Authorization"))
@@ -208,7 +221,8 @@ func TestChainsThatAskAServer(t *testing.T) {
 	os.WriteFile(token, []byte("WEB"), 0o600)
 	const sso = "sso_account_id = 1\nsso_role_name = reader\n"
 	for want, config := range map[string]string{
-		"ID-a-bx":        "role_arn = b\nexternal_id = x\nsource_profile = my a\n[profile 'my a']\nrole_arn = a\nsource_profile = c\n[profile c]\n" + keys,
+		"ID-a-bx": "role_arn = b\nexternal_id = x\nsource_profile = my a\n[profile 'my a']\nrole_arn = a\nsource_profile = c\n" +
+			"[profile c]\n" + keys,
 		"ID-self":        "role_arn = self\nsource_profile = default\n" + keys,
 		"WEB-web":        "role_arn = web\nweb_identity_token_file = " + token + "\n",
 		"SESSION-reader": sso + "sso_session = my org\n" + keys + "[sso-session 'my org']\nsso_start_url = https://start\nsso_region = r\n",
@@ -218,7 +232,8 @@ func TestChainsThatAskAServer(t *testing.T) {
 	} {
 		t.Run(want, func(t *testing.T) {
 			env := setup{config: "[default]\n" + config, env: map[string]string{
-				"AWS_ENDPOINT_URL": server.URL, "AWS_CONTAINER_CREDENTIALS_FULL_URI": server.URL, "AWS_CONTAINER_AUTHORIZATION_TOKEN": "AGENT",
+				"AWS_ENDPOINT_URL": server.URL, "AWS_CONTAINER_CREDENTIALS_FULL_URI": server.URL,
+				"AWS_CONTAINER_AUTHORIZATION_TOKEN": "AGENT",
 			}}.write(t)
 			cache := env["HOME"] + "/.aws/sso/cache"
 			os.MkdirAll(cache, 0o700)

@@ -51,7 +51,9 @@ func (s *shared) chainOf(profile string, named bool) (chain, error) {
 			return chain{method: fromWebIdentity, settings: section{
 				"web_identity_token_file": {value: file},
 				"role_arn":                {value: cmp.Or(os.Getenv("AWS_ROLE_ARN"), s.profiles[profile].get("role_arn"))},
-				"role_session_name":       {value: cmp.Or(os.Getenv("AWS_ROLE_SESSION_NAME"), s.profiles[profile].get("role_session_name"))},
+				"role_session_name": {
+					value: cmp.Or(os.Getenv("AWS_ROLE_SESSION_NAME"), s.profiles[profile].get("role_session_name")),
+				},
 			}}, nil
 		}
 	}
@@ -78,7 +80,8 @@ func (s *shared) follow(name string, visited []string) (chain, error) {
 	case slices.Contains(visited, name):
 		err = fmt.Errorf("the source_profile of %s leads back to it", name)
 	case profile.get("mfa_serial") != "":
-		err = errors.New("the profile needs an MFA code, and verbot cannot ask for one; use a credential_process or export the session's keys")
+		err = errors.New("the profile needs an MFA code, and verbot cannot ask for one; " +
+			"use a credential_process or export the session's keys")
 	case source != "" && provider != "":
 		err = fmt.Errorf("the profile %s has both source_profile and credential_source; keep one", name)
 	case provider != "":

@@ -164,7 +164,8 @@ func (s *setting) nested(name string) (value string) {
 func (s section) checkSingleLines(names ...string) error {
 	for _, name := range names {
 		if v := s[name]; v != nil && v.more != nil {
-			return fmt.Errorf("%s:%d: the line after %s is indented further, and so continues its value; indent both alike", v.path, v.line, name)
+			return fmt.Errorf("%s:%d: the line after %s is indented further, and so continues its value; indent both alike",
+				v.path, v.line, name)
 		}
 	}
 	return nil

@@ -102,14 +102,17 @@ func (p *providers) first(c chain) (aws.CredentialsProvider, error) {
 		return credentials.StaticCredentialsProvider{Value: c.keys}, nil
 	case c.method == fromWebIdentity:
 		token := stscreds.IdentityTokenFile(s.get("web_identity_token_file"))
-		return stscreds.NewWebIdentityRoleProvider(sts.NewFromConfig(p.at("STS")), s.get("role_arn"), token, func(o *stscreds.WebIdentityRoleOptions) {
-			o.RoleSessionName = s.get("role_session_name")
-		}), nil
+		return stscreds.NewWebIdentityRoleProvider(sts.NewFromConfig(p.at("STS")), s.get("role_arn"), token,
+			func(o *stscreds.WebIdentityRoleOptions) {
+				o.RoleSessionName = s.get("role_session_name")
+			}), nil
 	case c.method == fromSSO:
 		return p.sso(s)
 	case c.method == fromLogin:
 		cache, err := logincreds.StandardCachedTokenFilepath(s.get("login_session"), os.Getenv("AWS_LOGIN_CACHE_DIRECTORY"))
-		return logincreds.New(signin.NewFromConfig(p.at("SIGNIN")), cache, func(o *logincreds.Options) { o.RestrictPermissions = true }), err
+		return logincreds.New(signin.NewFromConfig(p.at("SIGNIN")), cache, func(o *logincreds.Options) {
+			o.RestrictPermissions = true
+		}), err
 	case c.method == fromProcess:
 		return p.process(s["credential_process"].command())
 	case c.method == fromContainer, c.method == fromMachine && containerURL() != "":
@@ -122,12 +125,13 @@ func (p *providers) sso(s section) (aws.CredentialsProvider, error) {
 	portal, oidc := p.at("SSO"), p.at("SSO_OIDC")
 	portal.Region, oidc.Region = s.get("sso_region"), s.get("sso_region")
 	cache, err := ssocreds.StandardCachedTokenFilepath(cmp.Or(s.get("sso_session"), s.get("sso_start_url")))
-	return ssocreds.New(sso.NewFromConfig(portal), s.get("sso_account_id"), s.get("sso_role_name"), s.get("sso_start_url"), func(o *ssocreds.Options) {
-		o.CachedTokenFilepath = cache
-		if s.get("sso_session") != "" { // only a session's token can be refreshed
-			o.SSOTokenProvider = ssocreds.NewSSOTokenProvider(ssooidc.NewFromConfig(oidc), cache)
-		}
-	}), err
+	return ssocreds.New(sso.NewFromConfig(portal), s.get("sso_account_id"), s.get("sso_role_name"), s.get("sso_start_url"),
+		func(o *ssocreds.Options) {
+			o.CachedTokenFilepath = cache
+			if s.get("sso_session") != "" { // only a session's token can be refreshed
+				o.SSOTokenProvider = ssocreds.NewSSOTokenProvider(ssooidc.NewFromConfig(oidc), cache)
+			}
+		}), err
 }
 
 // command returns a credential_process, which may take several lines.
@@ -168,7 +172,8 @@ var containerHosts = []string{"localhost", "169.254.170.2", "169.254.170.23", "f
 func container() (aws.CredentialsProvider, error) {
 	address, err := url.Parse(containerURL())
 	if err != nil || address.Host == "" {
-		return nil, errors.New("neither AWS_CONTAINER_CREDENTIALS_RELATIVE_URI nor AWS_CONTAINER_CREDENTIALS_FULL_URI holds a valid address")
+		return nil, errors.New("neither AWS_CONTAINER_CREDENTIALS_RELATIVE_URI nor AWS_CONTAINER_CREDENTIALS_FULL_URI holds a " +
+			"valid address")
 	}
 	addr, _ := netip.ParseAddr(address.Hostname())
 	if address.Scheme != "https" && !addr.IsLoopback() && !slices.Contains(containerHosts, address.Hostname()) {

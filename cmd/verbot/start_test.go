@@ -26,7 +26,8 @@ func TestPackagesDoLittleAtStart(t *testing.T) {
 	for line := range strings.Lines(string(out)) {
 		var name, at, clock string
 		var c cost
-		if _, err := fmt.Sscanf(line, "init %s %s ms, %s ms clock, %d bytes, %d allocs", &name, &at, &clock, &c.bytes, &c.allocations); err != nil {
+		if _, err := fmt.Sscanf(line, "init %s %s ms, %s ms clock, %d bytes, %d allocs",
+			&name, &at, &clock, &c.bytes, &c.allocations); err != nil {
 			continue
 		}
 		total = cost{total.bytes + c.bytes, total.allocations + c.allocations}
@@ -46,7 +47,8 @@ func TestTestLibrariesAreNotLinked(t *testing.T) {
 		t.Fatal(err)
 	}
 	forTests := []string{
-		"testing", "net/http/httptest", "verbot/internal/testutil/testca", "github.com/chromedp/", "github.com/rogpeppe/", "github.com/minio/",
+		"testing", "net/http/httptest", "verbot/internal/testutil/testca", "github.com/chromedp/", "github.com/rogpeppe/",
+		"github.com/minio/",
 		"github.com/distribution/", "google.golang.org/grpc", "k8s.io/apiserver", "k8s.io/client-go/kubernetes",
 	}
 	for name := range strings.FieldsSeq(string(out)) {

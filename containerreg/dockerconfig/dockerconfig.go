@@ -101,7 +101,8 @@ func (l Login) Read(ctx context.Context) (swap.Value, error) {
 		if other, err := l.read(ctx, host); err != nil {
 			return swap.Value{}, err
 		} else if isSet(other) && differ(own, other) {
-			return swap.Value{}, fmt.Errorf("%s has a login of its own, which is not that of %s; write one credential per registry, with the registry first in hosts=", host, l.Registries[0])
+			return swap.Value{}, fmt.Errorf("%s has a login of its own, which is not that of %s; "+
+				"write one credential per registry, with the registry first in hosts=", host, l.Registries[0])
 		}
 	}
 	if !isSet(own) {
@@ -169,7 +170,10 @@ func (l Login) find(ctx context.Context, c config, registry string) (found swap.
 			return swap.Value{}, fmt.Errorf("the login for %s is not in base64; log in again", key)
 		}
 		user, password, _ := strings.Cut(string(pair), ":")
-		v := swap.Value{User: cmp.Or(user, entry.Username), Secret: swap.NewSecret(cmp.Or(entry.IdentityToken, password, entry.Password)), IsRefreshToken: entry.IdentityToken != ""}
+		v := swap.Value{
+			User: cmp.Or(user, entry.Username), Secret: swap.NewSecret(cmp.Or(entry.IdentityToken, password, entry.Password)),
+			IsRefreshToken: entry.IdentityToken != "",
+		}
 		if _, namespace := cutKey(key); !isSet(found) {
 			found = v
 		} else if namespace != "" && isSet(v) && differ(found, v) {
@@ -199,7 +203,8 @@ func (l Login) askHelper(ctx context.Context, helper, registry string) (swap.Val
 }
 
 func (l Login) Advice() string {
-	return "on the host, run docker login " + l.Registries[0] + "; each registry needs its own credential, with its name and port first in hosts="
+	return "on the host, run docker login " + l.Registries[0] +
+		"; each registry needs its own credential, with its name and port first in hosts="
 }
 
 func (l Login) String() string { return "docker:" + strings.Join(l.Registries, ",") }

@@ -47,7 +47,9 @@ func TestRead(t *testing.T) {
 }
 
 func TestALoginIsForOnePort(t *testing.T) {
-	for to, want := range map[protocols.Endpoint]bool{{Host: "a", Port: 443}: true, {Host: "a", Port: 5000}: false, {Host: "b", Port: 443}: false} {
+	for to, want := range map[protocols.Endpoint]bool{
+		{Host: "a", Port: 443}: true, {Host: "a", Port: 5000}: false, {Host: "b", Port: 443}: false,
+	} {
 		if got := (Login{Registries: []string{"a", "b"}}).IsFor(to); got != want {
 			t.Errorf("%s: got %v", to, got)
 		}

@@ -23,7 +23,8 @@ func (l *lab) measureFleet() error {
 	l.stop()
 	defer l.stop()
 	at := l.origin.address
-	if err := l.write("fleet.rules", "allow web "+at+" read-only\ncredential api token hosts="+at+" from=env:TOKEN\nset upstream-ca cert.pem\n"); err != nil {
+	if err := l.write("fleet.rules",
+		"allow web "+at+" read-only\ncredential api token hosts="+at+" from=env:TOKEN\nset upstream-ca cert.pem\n"); err != nil {
 		return err
 	}
 	var alone []float64
@@ -42,7 +43,8 @@ func (l *lab) measureFleet() error {
 	starting := proxies.cpu()
 	for i := range proxies {
 		const script = `. "$0"; curl -fsSo /dev/null -H "Authorization: Bearer $TOKEN" "$1"`
-		if _, err := output(l.command("sh", "-ec", script, l.path(fmt.Sprint("fleet", i, ".env")), "https://"+at+"/api/small")); err != nil {
+		if _, err := output(l.command("sh", "-ec", script, l.path(fmt.Sprint("fleet", i, ".env")),
+			"https://"+at+"/api/small")); err != nil {
 			return err
 		}
 	}
@@ -69,11 +71,13 @@ func (l *lab) startProxies(name string, n int) (proxies fleet, took time.Duratio
 	start, awaited := time.Now(), []string{}
 	for i := range n {
 		name := fmt.Sprint(name, i)
-		cmd := l.command(l.path("verbot"), "proxy", "-w", name, "-p", l.path("fleet.rules"), "--listen", "127.0.0.1:0", "--monitor", "127.0.0.1:0", "--env-file", l.path(name+".env"))
+		cmd := l.command(l.path("verbot"), "proxy", "-w", name, "-p", l.path("fleet.rules"), "--listen", "127.0.0.1:0", "--monitor",
+			"127.0.0.1:0", "--env-file", l.path(name+".env"))
 		if err := cmd.Start(); err != nil {
 			return nil, 0, err
 		}
-		l.started, proxies, awaited = append(l.started, cmd), append(proxies, process(cmd.Process.Pid)), append(awaited, l.path(name+".env"))
+		l.started, proxies, awaited = append(l.started, cmd), append(proxies, process(cmd.Process.Pid)), append(awaited,
+			l.path(name+".env"))
 	}
 	for ; len(awaited) > 0; time.Sleep(time.Millisecond) {
 		if time.Since(start) > commandLimit {

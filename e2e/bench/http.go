@@ -24,7 +24,9 @@ func (l *lab) measureHTTP() error {
 	}{
 		{measure{"1 KiB, 16 connections", "µs", 2}, time.Microsecond, func(r *route) func() (float64, error) { return r.small(16, true) }},
 		{measure{"1 KiB, 1 connection", "µs", 2.4}, time.Microsecond, func(r *route) func() (float64, error) { return r.small(1, true) }},
-		{measure{"1 KiB, a handshake each", "µs", 1.3}, time.Microsecond, func(r *route) func() (float64, error) { return r.small(4, false) }},
+		{measure{"1 KiB, a handshake each", "µs", 1.3}, time.Microsecond, func(r *route) func() (float64, error) {
+			return r.small(4, false)
+		}},
 		{measure{"GiB down", "s", 1.25}, time.Second, func(r *route) func() (float64, error) { return r.download }},
 		{measure{"GiB up", "s", 1.25}, time.Second, func(r *route) func() (float64, error) { return r.upload(l.origin) }},
 	}
@@ -36,7 +38,10 @@ func (l *lab) measureHTTP() error {
 	for _, peer := range []struct {
 		name  string
 		start func(*route) error
-	}{{"nginx", l.startNginx}, {"verbot", l.startVerbot(l.path("verbot"))}, {"other build", l.startVerbot(*otherPath)}, {"bare Go", l.startBare}, {"squid", l.startSquid}, {"mitmproxy", l.startMitmproxy}} {
+	}{
+		{"nginx", l.startNginx}, {"verbot", l.startVerbot(l.path("verbot"))}, {"other build", l.startVerbot(*otherPath)},
+		{"bare Go", l.startBare}, {"squid", l.startSquid}, {"mitmproxy", l.startMitmproxy},
+	} {
 		if regexp.MustCompile(*without).MatchString(peer.name) || peer.name == "other build" && *otherPath == "" {
 			continue
 		}
@@ -78,8 +83,9 @@ func (r *route) asProxy(o *origin) {
 // startVerbot has the swap, the tripwire, the scrubber and the trace all at work.
 func (l *lab) startVerbot(program string) func(*route) error {
 	return func(r *route) error {
-		p, env, err := l.serveVerbot(program, "http"+portOf(r.address), fmt.Sprintf("allow web %s block-destructive\ncredential api token hosts=%[1]s from=env:TOKEN\n"+
-			"credential other token hosts=api.example.test from=env:TOKEN env=OTHER", l.origin.address))
+		p, env, err := l.serveVerbot(program, "http"+portOf(r.address),
+			fmt.Sprintf("allow web %s block-destructive\ncredential api token hosts=%[1]s from=env:TOKEN\n"+
+				"credential other token hosts=api.example.test from=env:TOKEN env=OTHER", l.origin.address))
 		if err != nil {
 			return err
 		}
@@ -111,7 +117,8 @@ http {
 }
 
 func (l *lab) startSquid(r *route) (err error) {
-	if err := l.write("squid.conf", fmt.Sprintf(`http_port %s ssl-bump tls-cert=%s/cert.pem tls-key=%[2]s/key.pem generate-host-certificates=off
+	if err := l.write("squid.conf",
+		fmt.Sprintf(`http_port %s ssl-bump tls-cert=%s/cert.pem tls-key=%[2]s/key.pem generate-host-certificates=off
 ssl_bump bump all
 tls_outgoing_options cafile=%[2]s/cert.pem
 http_access allow localhost
@@ -134,7 +141,8 @@ pid_filename none
 
 func (l *lab) startMitmproxy(r *route) (err error) {
 	r.process, err = l.serve(r.address, l.command("mitmdump", "--quiet", "--listen-host", "127.0.0.1", "--listen-port", portOf(r.address),
-		"--set", "confdir="+l.path("mitmproxy"), "--set", "stream_large_bodies=1m", "--set", "ssl_verify_upstream_trusted_ca="+l.path("cert.pem"),
+		"--set", "confdir="+l.path("mitmproxy"), "--set", "stream_large_bodies=1m", "--set", "ssl_verify_upstream_trusted_ca="+
+			l.path("cert.pem"),
 		"--modify-headers", "/~q/Authorization/Bearer "+realToken))
 	r.roots = rootsIn(l.path("mitmproxy/mitmproxy-ca-cert.pem"))
 	r.asProxy(l.origin)
@@ -155,7 +163,9 @@ func serveBare(address, origin, dir string) error {
 			r.SetURL(&url.URL{Scheme: "https", Host: origin})
 			r.Out.Header.Set("Authorization", "Bearer "+realToken)
 		},
-		Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: rootsIn(dir + "/cert.pem")}, MaxIdleConnsPerHost: 32, DisableCompression: true},
+		Transport: &http.Transport{
+			TLSClientConfig: &tls.Config{RootCAs: rootsIn(dir + "/cert.pem")}, MaxIdleConnsPerHost: 32, DisableCompression: true,
+		},
 	}}
 	return server.ListenAndServeTLS(dir+"/cert.pem", dir+"/key.pem")
 }

@@ -43,7 +43,8 @@ func newLab() (_ *lab, err error) {
 	verbot, noVerbot := os.ReadFile(*verbotPath)
 	self, noSelf := os.ReadFile("/proc/self/exe")
 	if err := errors.Join(noVerbot, noSelf, l.own(l.dir), os.Mkdir(l.path("project"), 0o700), l.own(l.path("project")),
-		l.write("cert.pem", string(certPEM)), l.write("key.pem", string(keyPEM)), l.write("verbot", string(verbot)), l.write("bench", string(self)),
+		l.write("cert.pem", string(certPEM)), l.write("key.pem", string(keyPEM)), l.write("verbot", string(verbot)), l.write("bench",
+			string(self)),
 		os.Chmod(l.path("verbot"), 0o700), os.Chmod(l.path("bench"), 0o700)); err != nil {
 		return nil, err
 	}
@@ -67,7 +68,10 @@ func (l *lab) write(name, content string) error {
 func (l *lab) command(name string, args ...string) *exec.Cmd {
 	cmd := exec.Command(name, args...)
 	cmd.Dir, cmd.SysProcAttr = l.path("project"), &syscall.SysProcAttr{Setpgid: true}
-	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + l.path("home"), "VERBOT_HOME=" + l.path("state"), "TOKEN=" + realToken, "AWS_EC2_METADATA_DISABLED=true"}
+	cmd.Env = []string{
+		"PATH=" + os.Getenv("PATH"), "HOME=" + l.path("home"), "VERBOT_HOME=" + l.path("state"), "TOKEN=" + realToken,
+		"AWS_EC2_METADATA_DISABLED=true",
+	}
 	if os.Geteuid() == 0 {
 		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
 	}
@@ -119,7 +123,8 @@ func (l *lab) serveVerbot(program, name, rules string) (process, map[string]stri
 	if err := l.write(name+".rules", rules+"\nset upstream-ca cert.pem\n"); err != nil {
 		return 0, nil, err
 	}
-	p, err := l.serve(address, l.command(program, "proxy", "-w", name, "-p", l.path(name+".rules"), "--listen", address, "--env-file", envFile))
+	p, err := l.serve(address, l.command(program, "proxy", "-w", name, "-p", l.path(name+".rules"), "--listen", address,
+		"--env-file", envFile))
 	var exports []byte
 	for try := 0; err == nil && exports == nil && try < 100; try++ {
 		time.Sleep(50 * time.Millisecond)

@@ -92,7 +92,8 @@ func (m measure) compare(entries ...entry) error {
 		if strings.HasPrefix(e.name, "verbot") && figure/base > m.target {
 			mark = "  MISSED"
 		}
-		fmt.Printf("  %-12s %6.2f  %9.4g %s  (%.4g to %.4g)%s\n", e.name, figure/base, figure, m.unit, slices.Min(samples[i]), slices.Max(samples[i]), mark)
+		fmt.Printf("  %-12s %6.2f  %9.4g %s  (%.4g to %.4g)%s\n",
+			e.name, figure/base, figure, m.unit, slices.Min(samples[i]), slices.Max(samples[i]), mark)
 	}
 	return nil
 }

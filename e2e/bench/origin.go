@@ -49,8 +49,14 @@ func startOrigin(cert tls.Certificate, dir string) (*origin, error) {
 		w.Header().Set("Etag", `"1"`)
 		http.ServeContent(w, r, "object", time.Unix(1, 0), bytes.NewReader(o.object))
 	})
-	mux.Handle("/repo.git/", &cgi.Handler{Path: git, Args: []string{"-c", "safe.directory=*", "http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + dir, "GIT_HTTP_EXPORT_ALL=1", "GIT_CONFIG_GLOBAL=" + dir + "/gitconfig"}})
-	server := &http.Server{Handler: mux, TLSConfig: &tls.Config{Certificates: []tls.Certificate{cert}}, ErrorLog: log.New(io.Discard, "", 0)}
+	mux.Handle("/repo.git/", &cgi.Handler{
+		Path: git, Args: []string{"-c", "safe.directory=*", "http-backend"}, Env: []string{
+			"GIT_PROJECT_ROOT=" + dir, "GIT_HTTP_EXPORT_ALL=1", "GIT_CONFIG_GLOBAL=" + dir + "/gitconfig",
+		},
+	})
+	server := &http.Server{
+		Handler: mux, TLSConfig: &tls.Config{Certificates: []tls.Certificate{cert}}, ErrorLog: log.New(io.Discard, "", 0),
+	}
 	go server.ServeTLS(listener, "", "") //nolint:errcheck // it serves until the benchmark ends
 	return o, nil
 }
@@ -88,7 +94,8 @@ func (o *origin) bulk() io.Reader {
 
 func (o *origin) servePackage(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
-	fmt.Fprintf(w, `{"name":%q,"dist-tags":{"latest":"1.0.0"},"versions":{"1.0.0":{"name":%[1]q,"version":"1.0.0","dist":{"tarball":"https://%s/npm/%[1]s/-/%[1]s-1.0.0.tgz"}}}}`,
+	fmt.Fprintf(w, `{"name":%q,"dist-tags":{"latest":"1.0.0"},"versions":{"1.0.0":{"name":%[1]q,"version":"1.0.0",`+
+		`"dist":{"tarball":"https://%s/npm/%[1]s/-/%[1]s-1.0.0.tgz"}}}}`,
 		r.PathValue("name"), o.address)
 }
 

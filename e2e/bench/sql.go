@@ -24,7 +24,8 @@ func (l *lab) measureSQL() error {
 	if err := l.startPostgres(server, direct); err != nil {
 		return err
 	}
-	if err := errors.Join(l.write("users", fmt.Sprintf("%q %q\n", "lab", realToken)), l.write("url", direct), l.write("pgbouncer.ini", fmt.Sprintf(`[databases]
+	if err := errors.Join(l.write("users", fmt.Sprintf("%q %q\n", "lab", realToken)), l.write("url", direct),
+		l.write("pgbouncer.ini", fmt.Sprintf(`[databases]
 postgres = host=127.0.0.1 port=%s
 [pgbouncer]
 listen_addr = 127.0.0.1
@@ -43,7 +44,8 @@ server_tls_sslmode = require
 	if err != nil {
 		return err
 	}
-	verbot, env, err := l.serveVerbot(l.path("verbot"), "sql", "use postgres read-only\ncredential db postgres from=file:url env=DATABASE_URL")
+	verbot, env, err := l.serveVerbot(l.path("verbot"), "sql",
+		"use postgres read-only\ncredential db postgres from=file:url env=DATABASE_URL")
 	if err != nil {
 		return err
 	}
@@ -58,12 +60,16 @@ server_tls_sslmode = require
 	}
 	for i, m := range measures {
 		if err := m.compare(
-			entry{"pgbouncer", peer.cpuPer(time.Microsecond, l.pgbench(modes[i], fmt.Sprintf("postgres://lab:%s@%s/postgres?sslmode=require", realToken, bouncer)))},
+			entry{
+				"pgbouncer", peer.cpuPer(time.Microsecond,
+					l.pgbench(modes[i], fmt.Sprintf("postgres://lab:%s@%s/postgres?sslmode=require", realToken, bouncer))),
+			},
 			entry{"verbot", verbot.cpuPer(time.Microsecond, l.pgbench(modes[i], guarded.String()))}); err != nil {
 			return err
 		}
 	}
-	fmt.Printf("peak memory (target 64 MiB)\n  %-12s %6.0f MiB\n  %-12s %6.0f MiB\n", "pgbouncer", peer.peakMiB(), "verbot", verbot.peakMiB())
+	fmt.Printf("peak memory (target 64 MiB)\n  %-12s %6.0f MiB\n  %-12s %6.0f MiB\n",
+		"pgbouncer", peer.peakMiB(), "verbot", verbot.peakMiB())
 	return nil
 }
 
@@ -71,7 +77,8 @@ func (l *lab) startPostgres(address, direct string) error {
 	if err := l.write("password", realToken); err != nil {
 		return err
 	}
-	if _, err := output(l.command("initdb", "--no-sync", "-D", l.path("pg"), "-U", "lab", "-A", "scram-sha-256", "--pwfile", l.path("password"))); err != nil {
+	if _, err := output(l.command("initdb", "--no-sync", "-D", l.path("pg"), "-U", "lab", "-A", "scram-sha-256", "--pwfile",
+		l.path("password"))); err != nil {
 		return err
 	}
 	_, err := l.serve(address, l.command("postgres", "-D", l.path("pg"), "-h", "127.0.0.1", "-p", portOf(address), "-k", "", "-F",

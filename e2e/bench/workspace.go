@@ -19,8 +19,10 @@ func (l *lab) measureWorkspace() error {
 	roots := strings.Join(append(readAll("/etc/ssl/certs/ca-certificates.crt"), readAll(l.path("cert.pem"))...), "")
 	err := errors.Join(l.write("roots.pem", roots), l.write("gitconfig", "[safe]\ndirectory = *\n"),
 		l.write("start.rules", "allow web example.test\ncredential api token hosts=api.example.test from=env:TOKEN\n"),
-		l.write("packages.rules", "allow packages "+at+" read-only\ncredential api token hosts="+at+" from=env:TOKEN attach\nset upstream-ca cert.pem\n"),
-		l.write("git.rules", "allow git "+at+" read-only\ncredential api git hosts="+at+" user=lab from=env:TOKEN\nset upstream-ca cert.pem\n"),
+		l.write("packages.rules", "allow packages "+at+" read-only\ncredential api token hosts="+at+
+			" from=env:TOKEN attach\nset upstream-ca cert.pem\n"),
+		l.write("git.rules", "allow git "+at+" read-only\ncredential api git hosts="+at+
+			" user=lab from=env:TOKEN\nset upstream-ca cert.pem\n"),
 		l.write("aws.rules", "allow aws "+at+" read-only\ncredential cloud aws hosts="+at+"\nset upstream-ca cert.pem\n"))
 	if err != nil {
 		return err
@@ -29,7 +31,10 @@ func (l *lab) measureWorkspace() error {
 		return l.client(l.path("verbot"), append([]string{"run", "-p", l.path(rules), "--"}, command...)...)
 	}
 	if err := (measure{"verbot run -- true", "ms", 8}).compare(
-		entry{"bubblewrap", wallTime(20, l.client("bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--chdir", "/", "true"))},
+		entry{
+			"bubblewrap", wallTime(20, l.client("bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev",
+				"--tmpfs", "/tmp", "--chdir", "/", "true")),
+		},
 		entry{"verbot", wallTime(20, func() *exec.Cmd { // each installation on PATH has to be searched for secrets
 			cmd := inside("start.rules", "true")()
 			cmd.Env = append(cmd.Env, "PATH=/usr/local/bin:/usr/bin:/bin")
@@ -43,7 +48,8 @@ func (l *lab) measureWorkspace() error {
 		prepare             func() error
 	}{
 		{"npm install", "packages.rules", fmt.Sprintf("echo {} >package.json; "+
-			"npm install --globalconfig none --loglevel error --no-audit --no-fund --fetch-retries 0 --no-update-notifier --cache cache --registry https://%s/npm $(seq -f p%%g %d)", at, packages), func() error { return nil }},
+			"npm install --globalconfig none --loglevel error --no-audit --no-fund --fetch-retries 0 --no-update-notifier --cache cache "+
+			"--registry https://%s/npm $(seq -f p%%g %d)", at, packages), func() error { return nil }},
 		{"git clone", "git.rules", "git clone -q https://" + at + "/repo.git clone", l.makeRepository},
 		{"aws s3 cp", "aws.rules", "aws s3 cp --quiet --endpoint-url https://" + at + " s3://bucket/object object", func() error {
 			l.origin.object = bytes.Repeat(l.origin.noise, bulkMiB)
@@ -58,7 +64,8 @@ func (l *lab) measureWorkspace() error {
 			return err
 		}
 		script := "mkdir result; cd result; " + c.script
-		err := m.compare(entry{"outside", l.timeOnce(l.client("sh", "-ec", script))}, entry{"verbot", l.timeOnce(inside(c.rules, "sh", "-ec", script))})
+		err := m.compare(entry{"outside", l.timeOnce(l.client("sh", "-ec", script))},
+			entry{"verbot", l.timeOnce(inside(c.rules, "sh", "-ec", script))})
 		if err != nil {
 			return err
 		}
@@ -86,7 +93,8 @@ func (l *lab) client(name string, args ...string) func() *exec.Cmd {
 // makeRepository makes one of 2,000 files and 64 MiB.
 func (l *lab) makeRepository() error {
 	_, err := output(l.command("sh", "-ec", `git init -q ../seed; cd ../seed; head -c 48M /dev/urandom | base64 | split -a 3 -b 32k
-		git add .; git -c user.name=bench -c user.email=bench@example.test commit -qm files; git -c pack.window=0 gc -q; git clone -q --bare . ../repo.git`))
+		git add .; git -c user.name=bench -c user.email=bench@example.test commit -qm files
+		git -c pack.window=0 gc -q; git clone -q --bare . ../repo.git`))
 	return err
 }
 

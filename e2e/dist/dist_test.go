@@ -47,7 +47,8 @@ func TestInstalled(t *testing.T) {
 	})
 
 	t.Run("deb", func(t *testing.T) {
-		contains(t, sh(t, built, `dpkg-deb --field "$1"`, deb), "Version: 1.2.0~rc1\n", "Depends: libc6 (>= ", "ca-certificates", "qemu-utils")
+		contains(t, sh(t, built, `dpkg-deb --field "$1"`, deb), "Version: 1.2.0~rc1\n", "Depends: libc6 (>= ", "ca-certificates",
+			"qemu-utils")
 		for line := range strings.Lines(sh(t, built, `dpkg-deb --contents "$1"`, deb)) {
 			if !regexp.MustCompile(`^.rw.r-.r-. root/root `).MatchString(line) {
 				t.Errorf("want a file that all can read and only root can write: %s", line)
@@ -136,12 +137,14 @@ func isComplete(t *testing.T, prefix, zshFolder string) {
 	guest := read(t, prefix+"/lib/verbot/verbot-guest")
 	program, err := elf.NewFile(strings.NewReader(guest))
 	check(t, err)
-	if slices.ContainsFunc(program.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) || !strings.Contains(guest, vm.Protocol) {
+	if slices.ContainsFunc(program.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) ||
+		!strings.Contains(guest, vm.Protocol) {
 		t.Error("verbot-guest is not static, or speaks another protocol")
 	}
 
 	u := newUser(t, prefix)
-	contains(t, u.sh(t, "man verbot-run verbot-trace-show", "MANWIDTH=200"), "verbot "+tag, "verbot run [flags] -- COMMAND...", "--policy", "--follow")
+	contains(t, u.sh(t, "man verbot-run verbot-trace-show", "MANWIDTH=200"), "verbot "+tag,
+		"verbot run [flags] -- COMMAND...", "--policy", "--follow")
 	contains(t, u.sh(t, `. "$SHARE/bash-completion/completions/verbot"; complete -p verbot`, "SHARE="+prefix+"/share"), "-F __start_verbot")
 	contains(t, read(t, prefix+"/share/zsh/"+zshFolder+"/_verbot"), "#compdef verbot")
 	contains(t, read(t, prefix+"/share/fish/vendor_completions.d/verbot.fish"), "complete -c verbot")
@@ -181,14 +184,16 @@ func runJob(t *testing.T, prefix string) {
 
 	const key, task = "a-made-up-key-for-the-example-job", `--fix "it" $(all)`
 	u := newUser(t, prefix)
-	commit := u.sh(t, "git init -q; git -c user.name=test -c user.email=test@example.com commit -q --allow-empty -m Start; git rev-parse HEAD")
+	commit := u.sh(t, "git init -q; git -c user.name=test -c user.email=test@example.com commit -q --allow-empty -m Start; "+
+		"git rev-parse HEAD")
 	for _, step := range workflow.Jobs["agent"].Steps {
 		if step.ID != "" {
 			u.sh(t, step.Run, "RUNNER_TEMP="+u.home, "GITHUB_SHA="+strings.TrimSpace(commit), "ANTHROPIC_API_KEY="+key, "TASK="+task)
 		}
 	}
 	patch := read(t, u.home+"/changes.patch")
-	if !regexp.MustCompile(regexp.QuoteMeta("\n+"+task)+` with the key \S`).MatchString(patch) || strings.Contains(patch, key) || strings.Count(patch, "diff --git") != 1 {
+	if !regexp.MustCompile(regexp.QuoteMeta("\n+"+task)+` with the key \S`).MatchString(patch) || strings.Contains(patch, key) ||
+		strings.Count(patch, "diff --git") != 1 {
 		t.Errorf("want one new file, with the task and a placeholder:\n%s", patch)
 	}
 	_, err := os.Stat(u.home + "/trace.jsonl")

@@ -60,7 +60,9 @@ func (j *Judge) Decide(r *protocols.Request) Result { return j.DecideProven(r, n
 func (j *Judge) DecideProven(r *protocols.Request, proven []protocols.Action) (result Result) {
 	defer func() {
 		if v := recover(); v != nil { // a decoder's bug refuses this request, and ends nothing else
-			result = Result{Actions: protocols.Web(r), Decision: firewall.Decision{Reason: fmt.Sprintf("verbot failed to decode it (%v)", v)}}
+			result = Result{
+				Actions: protocols.Web(r), Decision: firewall.Decision{Reason: fmt.Sprintf("verbot failed to decode it (%v)", v)},
+			}
 		}
 	}()
 	var firm, yielding []protocols.Action
@@ -90,7 +92,9 @@ func (j *Judge) decideClaimed(r *protocols.Request, firm, yielding []protocols.A
 	}
 	target, routed := j.Routes.Follow(r.To)
 	if addr, literal := target.Addr(); literal {
-		result.Decision = j.CheckAddress(result.Decision, firewall.Dial{To: r.To, Addr: netip.AddrPortFrom(addr, target.Port), Actions: result.Views, Routed: routed})
+		result.Decision = j.CheckAddress(result.Decision, firewall.Dial{
+			To: r.To, Addr: netip.AddrPortFrom(addr, target.Port), Actions: result.Views, Routed: routed,
+		})
 	}
 	return result
 }

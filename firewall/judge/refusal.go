@@ -55,7 +55,8 @@ func (j *Judge) Advice(r *Refusal, refused offer.Refusal) []string {
 	case a.Note != "":
 		lines = append(lines, "verbot: "+text.Clip(a.Note, 512))
 	case a.MayTouchAny:
-		lines = append(lines, "verbot: servers differ in how they read this path, so it passes no rule that has a pattern; send it in its plain form")
+		lines = append(lines, "verbot: servers differ in how they read this path, so it passes no rule that has a pattern; "+
+			"send it in its plain form")
 	}
 	switch o := j.OfferFor(r.Decision, refused); {
 	case o.Line != "":

@@ -81,7 +81,8 @@ func TestPackagesRulesHoldWithinGitLabsAPI(t *testing.T) {
 		taken = mustLoad(t, taken).offer(publish).Line + "\n" + taken
 	}
 	g := mustLoad(t, taken)
-	if g.verdict(publish) != firewall.Allow || g.verdict("PUT gitlab.com/api/v4/projects/acme%2Fapp/members/1"+asJSON+"{}") != firewall.Deny {
+	if g.verdict(publish) != firewall.Allow ||
+		g.verdict("PUT gitlab.com/api/v4/projects/acme%2Fapp/members/1"+asJSON+"{}") != firewall.Deny {
 		t.Errorf("the offers do not allow just the upload:\n%s", taken)
 	}
 }

@@ -165,7 +165,9 @@ func (m *Maker) isFirstRead(r Refusal, refused []protocols.Action) bool {
 	if r.Request != nil && !r.Request.IsGetOrHead() || m.Firewall.SettlesReads(r.To) {
 		return false
 	}
-	return !slices.ContainsFunc(refused, func(a protocols.Action) bool { return a.Effect != protocols.Read || a.MustBeListed || a.MayTouchAny })
+	return !slices.ContainsFunc(refused, func(a protocols.Action) bool {
+		return a.Effect != protocols.Read || a.MustBeListed || a.MayTouchAny
+	})
 }
 
 // forConnection offers to pass a connection unread, unless that would switch off something that reads it.

@@ -30,7 +30,8 @@ func TestOffers(t *testing.T) {
 		{k8sReadOnly, "GET " + dev + "secrets/db", "get(secret) on dev/secrets/db"},
 		{k8sReadOnly, "PATCH " + dev + "secrets/db" + asPatch + "{}", "patch(secret),patch(write) on dev/secrets/db"},
 		{"allow aws amazonaws.com read-only", batch("orders", "Delete"), "dynamodb:BatchWriteItem(destructive) on us-east-1/orders"},
-		{"allow postgres db.example.com block-destructive", "ALTER TABLE public.users DROP COLUMN email", "alter(destructive) on shop/public.users"},
+		{"allow postgres db.example.com block-destructive", "ALTER TABLE public.users DROP COLUMN email",
+			"alter(destructive) on shop/public.users"},
 		{"default deny", "GET web.example.com/a", "allow web =web.example.com:443 *(read)"},
 		{"allow web web.example.com on /public/**", "GET web.example.com/a", "GET(read) on /a"},
 		{"allow web web.example.com GET(read) on /public/**", "GET web.example.com/a", "GET(read) on /a"},
@@ -41,13 +42,17 @@ func TestOffers(t *testing.T) {
 		{"use claude", "GET browser-intake-us5-datadoghq.com/x", "GET(read) on /x"},
 
 		// A web rule for these paths would allow whatever their protocol can do.
-		{"allow web git.example.com read-only", push("acme/app", noID, newID, "refs/heads/x"), "allow git =git.example.com:443 push(write) on acme/app:refs/heads/x"},
+		{"allow web git.example.com read-only", push("acme/app", noID, newID, "refs/heads/x"),
+			"allow git =git.example.com:443 push(write) on acme/app:refs/heads/x"},
 		{"default deny", opening, "allow git =git.example.com:443 push(write) on acme/app"},
 		{"default deny", batch("orders", "Put"), "dynamodb:BatchWriteItem(write) on us-east-1/orders"},
-		{"default deny", "POST mcp.example.com/mcp | <" + `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"x"}}`, "x(unknown) on /mcp"},
+		{"default deny", "POST mcp.example.com/mcp | <" + `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"x"}}`,
+			"x(unknown) on /mcp"},
 
-		{"deny k8s k8s.example.com destructive\nallow k8s k8s.example.com", scaleToZero, ":1 covers this: deny k8s k8s.example.com destructive"},
-		{"allow k8s k8s.example.com read-only on dev/**\ndeny k8s k8s.example.com patch", scaleToZero, ":2 covers this: deny k8s k8s.example.com patch"},
+		{"deny k8s k8s.example.com destructive\nallow k8s k8s.example.com", scaleToZero,
+			":1 covers this: deny k8s k8s.example.com destructive"},
+		{"allow k8s k8s.example.com read-only on dev/**\ndeny k8s k8s.example.com patch", scaleToZero,
+			":2 covers this: deny k8s k8s.example.com patch"},
 		{k8sReadOnly + "\ndeny web k8s.example.com PATCH", scaleToZero, "covers this: deny web k8s.example.com PATCH"},
 		{"deny git git.example.com create,update\n" + gitReadOnly, opening, "covers this: deny git git.example.com create,update"},
 		{"deny *", "GET web.example.com/a", "covers this: deny *"},
@@ -66,8 +71,10 @@ func TestOffersForConnections(t *testing.T) {
 	for _, c := range []struct{ rules, host, want string }{
 		{"default deny", "h.example.com", "allow tcp =h.example.com:22"},
 		{"deny h.example.com", "h.example.com", "covers this: deny h.example.com"},
-		{"ask tcp h.example.com\nallow web h.example.com read-only", "h.example.com", "switch off the rules that read this host's requests"},
-		{"credential h token hosts=h.example.com:22 from=env:H optional", "h.example.com", "switch off the checks on this host's credential"},
+		{"ask tcp h.example.com\nallow web h.example.com read-only", "h.example.com",
+			"switch off the rules that read this host's requests"},
+		{"credential h token hosts=h.example.com:22 from=env:H optional", "h.example.com",
+			"switch off the checks on this host's credential"},
 		{"default deny", "169.254.169.254", "this machine's credentials"}, // nothing is dialled
 	} {
 		got := said(mustLoad(t, c.rules).Offers.For(offer.Refusal{To: protocols.Endpoint{Host: c.host, Port: 22}}))
@@ -110,18 +117,24 @@ func TestPairsInRules(t *testing.T) {
 	const dropTable, read = "DROP TABLE public.users", "SELECT * FROM public.users"
 	type verdicts = map[string]string
 	for rules, want := range map[string]verdicts{
-		"allow " + db + "read-only,alter(destructive); allow " + db:     {dropColumn: "allow", addColumn: "deny", dropTable: "deny", read: "allow"},
-		"allow " + db + "ALTER(Destructive); allow " + db + "read-only": {dropColumn: "allow", addColumn: "deny", dropTable: "deny", read: "allow"},
-		"deny " + db + "alter(destructive); allow " + db:                {dropColumn: "deny", addColumn: "allow", dropTable: "allow"},
-		"ask " + db + "alter(destructive); allow " + db:                 {dropColumn: "ask", addColumn: "allow"},
-		"allow " + db + "drop(destructive) on shop":                     {"DROP SCHEMA old": "allow", dropTable: "deny"},
-		"allow " + db + "drop(destructive) on shop/**":                  {dropTable: "allow"},
+		"allow " + db + "read-only,alter(destructive); allow " + db: {
+			dropColumn: "allow", addColumn: "deny", dropTable: "deny", read: "allow",
+		},
+		"allow " + db + "ALTER(Destructive); allow " + db + "read-only": {
+			dropColumn: "allow", addColumn: "deny", dropTable: "deny", read: "allow",
+		},
+		"deny " + db + "alter(destructive); allow " + db: {dropColumn: "deny", addColumn: "allow", dropTable: "allow"},
+		"ask " + db + "alter(destructive); allow " + db:  {dropColumn: "ask", addColumn: "allow"},
+		"allow " + db + "drop(destructive) on shop":      {"DROP SCHEMA old": "allow", dropTable: "deny"},
+		"allow " + db + "drop(destructive) on shop/**":   {dropTable: "allow"},
 
 		// A grant is an exception to a wider deny, and a narrower one still holds.
 		"allow " + db + "alter(destructive) on shop/public.users; deny " + db + "destructive": {dropColumn: "allow", dropTable: "deny"},
 		"allow " + db + "alter(destructive) on shop/public.users; deny " + db + "on shop":     {dropColumn: "allow"},
-		"allow " + db + "alter(destructive); deny " + db + "on shop/public.users":             {dropColumn: "deny", "ALTER TABLE public.a DROP b": "allow"},
-		"deny " + db + "on shop/public.users; allow " + db + "alter(destructive)":             {dropColumn: "deny"},
+		"allow " + db + "alter(destructive); deny " + db + "on shop/public.users": {
+			dropColumn: "deny", "ALTER TABLE public.a DROP b": "allow",
+		},
+		"deny " + db + "on shop/public.users; allow " + db + "alter(destructive)": {dropColumn: "deny"},
 
 		// A patch that cannot be read may be a destructive one.
 		"deny " + cluster + "patch(destructive); allow " + cluster: {"PATCH " + workloads + "web" + asPatch + "{": "deny"},

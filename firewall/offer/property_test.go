@@ -135,7 +135,8 @@ func (w *world) checkOffer(request string) string {
 			w.failf(request, o.Line, "%q is opened, which a deny covers", other)
 		case !w.isLike(other, request, strings.HasSuffix(o.Line, " *(read)")):
 			w.failf(request, o.Line, "%q is opened: %v", other, w.actions(other))
-		case is == firewall.Allow && w.asks.verdict(other) == firewall.Ask && w.asks.verdict(request) != firewall.Ask && len(w.actions(other)) == 1:
+		case is == firewall.Allow && w.asks.verdict(other) == firewall.Ask && w.asks.verdict(request) != firewall.Ask &&
+			len(w.actions(other)) == 1:
 			w.failf(request, o.Line, "%q is opened, which an ask covers", other)
 		}
 	}

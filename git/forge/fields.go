@@ -13,14 +13,18 @@ import (
 var (
 	merging = []string{"mergePullRequest", "mergeBranch", "enablePullRequestAutoMerge", "enqueuePullRequest"}
 	// movingRefs name their repository, or their ref, by an id that verbot cannot read.
-	movingRefs = []string{"createRef", "updateRef", "updateRefs", "deleteRef", "createCommitOnBranch", "createLinkedBranch", "updatePullRequestBranch"}
-	guarding   = []string{
+	movingRefs = []string{
+		"createRef", "updateRef", "updateRefs", "deleteRef", "createCommitOnBranch", "createLinkedBranch", "updatePullRequestBranch",
+	}
+	guarding = []string{
 		"createBranchProtectionRule", "updateBranchProtectionRule", "deleteBranchProtectionRule",
 		"createRepositoryRuleset", "updateRepositoryRuleset", "deleteRepositoryRuleset",
 	}
 	destroying = []string{
-		"archiveRepository", "transferEnterpriseOrganization", "removeOutsideCollaborator", "removeEnterpriseAdmin", "removeEnterpriseMember",
-		"removeEnterpriseOrganization", "removeEnterpriseIdentityProvider", "removeEnterpriseSupportEntitlement", "setEnterpriseIdentityProvider",
+		"archiveRepository", "transferEnterpriseOrganization", "removeOutsideCollaborator", "removeEnterpriseAdmin",
+		"removeEnterpriseMember",
+		"removeEnterpriseOrganization", "removeEnterpriseIdentityProvider", "removeEnterpriseSupportEntitlement",
+		"setEnterpriseIdentityProvider",
 		"regenerateEnterpriseIdentityProviderRecoveryCodes",
 	}
 	secretFields = []string{
@@ -48,7 +52,8 @@ func (o operation) classify(field *ast.Field) []protocols.Action {
 	default:
 		actions = mutation(a, o.arguments(field))
 	}
-	if strings.HasPrefix(field.Name, "regenerate") || slices.ContainsFunc(append(below, field), func(f *ast.Field) bool { return slices.Contains(secretFields, f.Name) }) {
+	if strings.HasPrefix(field.Name, "regenerate") ||
+		slices.ContainsFunc(append(below, field), func(f *ast.Field) bool { return slices.Contains(secretFields, f.Name) }) {
 		a.Effect, a.Discovery, a.Note = protocols.Secret, false, "the answer may hold a token"
 		a.UnusualEffect = !strings.HasPrefix(field.Name, "regenerate")
 		actions = withSecret(a, actions)

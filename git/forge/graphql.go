@@ -52,7 +52,10 @@ var messageFields = []string{"query", "operationName", "variables"}
 
 func (c *call) messages() ([]message, error) {
 	inForm := func(form url.Values) bool {
-		return slices.ContainsFunc(append(messageFields, "_json"), func(name string) bool { values, _ := params{sure: form}.all(name); return values != nil })
+		return slices.ContainsFunc(append(messageFields, "_json"), func(name string) bool {
+			values, _ := params{sure: form}.all(name)
+			return values != nil
+		})
 	}
 	kind := c.mediaType()
 	switch err := c.CheckBody(); {
@@ -92,7 +95,8 @@ func (c *call) messages() ([]message, error) {
 			return values, values == nil || !item.Get(name).Absent()
 		})
 		// GitLab takes a batch from "_json", and some servers a stored query from the others.
-		if err != nil || slices.ContainsFunc([]string{"_json", "id", "documentId", "extensions"}, func(name string) bool { return item.Named(name) != nil }) {
+		if err != nil || slices.ContainsFunc([]string{"_json", "id", "documentId", "extensions"},
+			func(name string) bool { return item.Named(name) != nil }) {
 			return nil, cmp.Or(err, errors.New("it may name an operation that is stored on the server"))
 		}
 		messages = append(messages, m)

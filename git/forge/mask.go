@@ -143,8 +143,9 @@ func (c *call) restMask(certain bool) (protocols.Mask, error) {
 	}
 	m.mayBeFile = !ambiguous && c.flavour == github && route != nil && slices.Contains(fileOperations, route.verb)
 	if c.storesMask(m.rules) {
-		return nil, &protocols.RefusalError{By: "mask", Reason: "it would store " + masked + ", which stands for a secret that was taken out " +
-			"of an earlier response; leave that field out, or have the rule list secret"}
+		return nil, &protocols.RefusalError{By: "mask",
+			Reason: "it would store " + masked + ", which stands for a secret that was taken out " +
+				"of an earlier response; leave that field out, or have the rule list secret"}
 	}
 	return m, nil
 }

@@ -38,7 +38,10 @@ func throughMask(request, kind, body string, certain bool) (string, error) {
 func TestMasks(t *testing.T) {
 	for _, c := range []struct{ request, kind, body string }{
 		{gitHub + "/repos/a/b", "", "{ \"temp_clone_token\" :\n\"HIDE\", \"parent\": {\"temp_clone_token\":\"HIDE\"}, \"n\": 1.50e3 }\n"},
-		{gitHub + "/search/issues", "", `{"items":[{"body":"\"temp_clone_token\":\"KEEP\" \u003c","repository":{"temp_clone_token":"HIDE"}}]}`},
+		{
+			gitHub + "/search/issues",
+			"", `{"items":[{"body":"\"temp_clone_token\":\"KEEP\" \u003c","repository":{"temp_clone_token":"HIDE"}}]}`,
+		},
 		{gitHub + "/repos/a/b", "", `{"temp_clone_token":"","topics":["temp_clone_token","KEEP"],"fork":{"temp_clone_token":null}}`},
 		{gitHub + "/repos/a/b?callback=f", "application/javascript", `/**/f({"data":{"temp_clone_token":"HIDE"}})`},
 		{gitHub + "/repos/a/b", "application/vnd.github.raw+json", `{"temp_clone_token":"HIDE"}`},
@@ -47,7 +50,8 @@ func TestMasks(t *testing.T) {
 		{gitHub + "/repos/a/b/contents/", "", `[{"download_url":"https://raw.test/a?token=HIDE"},{"download_url":null}]`},
 		{gitHub + "/repos/a/b/contents/x.json", "application/vnd.github.raw+json", `{"temp_clone_token":"KEEP"}`},
 		{gitHub + "/repos/a/b/pulls/1", "application/vnd.github.diff", `{"temp_clone_token":"KEEP"}`},
-		{gitHub + "/repositories/7/hooks", "", `[{"url":"https://api.test/KEEP","config":{"url":"https://HIDE@c.test/s/HIDE?a=1&t=HIDE"}}]`},
+		{gitHub + "/repositories/7/hooks",
+			"", `[{"url":"https://api.test/KEEP","config":{"url":"https://HIDE@c.test/s/HIDE?a=1&t=HIDE"}}]`},
 		{gitHub + "/orgs/a/hooks/1/config", "", `{"url":"https://c.test/HIDE","secret":"HIDE","content_type":"json"}`},
 		{gitHub + "/repos/a/hooks/contents/src/hooks/config", "", `[{"url":"https://api.test/KEEP"}]`},
 		{gitHub + "/repos/a/b/import", "", `{"vcs_url":"https://HIDE@svn.test/KEEP"}`},
@@ -80,7 +84,8 @@ func TestMasks(t *testing.T) {
 		{toGitea + "/repos/a/b/hooks", "", `[{"authorization_header":"HIDE","config":{"url":"https://c.test/HIDE"}}]`},
 		{toGitea + "/namespaces/a/pods", "", `{"token":"KEEP","original_url":"https://KEEP@x.test"}`},
 
-		{query + `{"query":"{r{a:tempCloneToken ...F}} fragment F on R{b:runnersToken name}"}`, "", `{"a":"HIDE","b":"HIDE","name":"KEEP"}`},
+		{query + `{"query":"{r{a:tempCloneToken ...F}} fragment F on R{b:runnersToken name}"}`,
+			"", `{"a":"HIDE","b":"HIDE","name":"KEEP"}`},
 		{query + `[{"query":"{name}"},{"query":"{c{z:zipballUrl}}"}]`, "", `[{},{"z":"https://dl.test/a?token=HIDE"}]`},
 		{query + `{"query":"{p{ciVariables{nodes{key v:value}}}}"}`, "", `{"ciVariables":{"nodes":[{"key":"KEEP","v":"HIDE"}]}}`},
 		{query + `{"query":"{p{pipelineTriggers{nodes{token}}}}"}`, "", `{"nodes":[{"token":"HIDE"}]}`},

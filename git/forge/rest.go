@@ -148,7 +148,8 @@ func onRefs(a protocols.Action, refs []string, anyRef bool) (actions []protocols
 	for _, ref := range slices.Compact(refs) {
 		b := a
 		// GitHub also finds a branch as "heads/NAME".
-		b.Parent, b.Resource, b.MayTouch = a.Resource, a.Resource+":"+ref, reaching(ref, strings.Replace(ref, "refs/heads/heads/", "refs/heads/", 1))
+		b.Parent, b.Resource, b.MayTouch = a.Resource, a.Resource+":"+
+			ref, reaching(ref, strings.Replace(ref, "refs/heads/heads/", "refs/heads/", 1))
 		// As over git, these are forced whatever the request says.
 		movesTag := strings.HasPrefix(ref, "refs/tags/") && (a.Verb == "git/update-ref" || a.Verb == "updateRefs")
 		if b.Effect == protocols.Write && (movesTag || strings.HasPrefix(ref, "refs/replace/")) {

@@ -70,7 +70,9 @@ var apis = sync.OnceValue(func() *catalog {
 				}
 			}
 		default:
-			c.routes[under] = append(c.routes[under], &route{methods: strings.Split(f[0], ","), pattern: split(f[1]), verb: strings.Trim(f[2], "-"), marks: f[3:]})
+			c.routes[under] = append(c.routes[under], &route{
+				methods: strings.Split(f[0], ","), pattern: split(f[1]), verb: strings.Trim(f[2], "-"), marks: f[3:],
+			})
 		}
 	}
 	return c

@@ -99,18 +99,24 @@ func TestNoSecretIsCopied(t *testing.T) {
 func TestWhatIsNoSecretIsKept(t *testing.T) {
 	h := hostWith(t, map[string]string{
 		".claude/CLAUDE.md": "token = os.environ['TOKEN']\nSend `Authorization: Bearer $TOKEN`. The password: never commit it.",
-		".claude/settings.json": `{"includeCoAuthoredBy": false, "env": {"MAX_THINKING_TOKENS": "31999", "SKIP_AUTH": "1", "GH_TOKEN": "held-by-verbot",
-			"MODEL": "claude-sonnet-4-5-20250929"}, "permissions": {"deny": ["Read(./secrets/**)", "Bash(gh auth token:*)", "Bash(cat .token:*)"]}}`,
-		".claude.json": `{"mcpServers": {"files": {"command": "npx", "args": ["-y", "@modelcontextprotocol/server-filesystem", "--no-auth", "--port", "80"]},
-			"web": {"url": "https://mcp.example.com/mcp?tools=a,b", "headers": {"Authorization": "Bearer ${WEB_TOKEN}", "Accept": "text/plain"}}}}`,
-		".codex/config.toml": "model_auto_compact_token_limit = 9000\n[model_providers.p]\nenv_key = 'P_KEY'\nenv_http_headers = { X-Key = 'P_KEY' }",
+		".claude/settings.json": `{"includeCoAuthoredBy": false, "env": {"MAX_THINKING_TOKENS": "31999",
+			"SKIP_AUTH": "1", "GH_TOKEN": "held-by-verbot",
+			"MODEL": "claude-sonnet-4-5-20250929"}, "permissions": {"deny": ["Read(./secrets/**)",
+				"Bash(gh auth token:*)", "Bash(cat .token:*)"]}}`,
+		".claude.json": `{"mcpServers": {"files": {"command": "npx", "args": ["-y",
+			"@modelcontextprotocol/server-filesystem", "--no-auth", "--port", "80"]},
+			"web": {"url": "https://mcp.example.com/mcp?tools=a,b",
+				"headers": {"Authorization": "Bearer ${WEB_TOKEN}", "Accept": "text/plain"}}}}`,
+		".codex/config.toml": "model_auto_compact_token_limit = 9000\n[model_providers.p]\nenv_key = 'P_KEY'\n" +
+			"env_http_headers = { X-Key = 'P_KEY' }",
 	})
 	home := memoryHome{}
 	if warnings := append(h.Bring("claude", home), h.Bring("codex", home)...); warnings != nil {
 		t.Errorf("warnings: %q", warnings)
 	}
 	for file, want := range map[string]string{
-		".claude/CLAUDE.md": "os.environ", ".claude/settings.json": h.Placeholders[0], ".claude.json": "${WEB_TOKEN}", ".codex/config.toml": "= 9000",
+		".claude/CLAUDE.md": "os.environ", ".claude/settings.json": h.Placeholders[0], ".claude.json": "${WEB_TOKEN}",
+		".codex/config.toml": "= 9000",
 	} {
 		if !strings.Contains(home[file], want) {
 			t.Errorf("%s lacks %s:\n%s", file, want, home[file])
@@ -121,7 +127,8 @@ func TestWhatIsNoSecretIsKept(t *testing.T) {
 func TestLoginsAndOtherProjectsStayBehind(t *testing.T) {
 	h := hostWith(t, map[string]string{
 		".claude/.credentials.json": "private", ".claude/history.jsonl": "private", ".codex/auth.json": "private",
-		".claude.json":       `{"customApiKeyResponses": {"approved": ["private"]}, "projects": {"/src/private": {"hasTrustDialogAccepted": true}}}`,
+		".claude.json": `{"customApiKeyResponses": {"approved": ["private"]}, "projects": {"/src/private": ` +
+			`{"hasTrustDialogAccepted": true}}}`,
 		".codex/config.toml": "[projects.'/src/private']\ntrust_level = 'trusted'",
 	})
 	home := memoryHome{}
@@ -185,7 +192,9 @@ func TestRecordFormat1(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	home := memoryHome{".claude/" + recordName: string(stored), ".claude/CLAUDE.md": "Be brief.\n", ".claude/settings.json": `{"model": "first"}`}
+	home := memoryHome{
+		".claude/" + recordName: string(stored), ".claude/CLAUDE.md": "Be brief.\n", ".claude/settings.json": `{"model": "first"}`,
+	}
 	hostWith(t, map[string]string{".claude/CLAUDE.md": "Be kind.\n", ".claude/settings.json": `{"model": "second"}`}).Bring("claude", home)
 	if home[".claude/CLAUDE.md"] != "Be kind.\n" || !strings.Contains(home[".claude/settings.json"], "second") {
 		t.Error(home)

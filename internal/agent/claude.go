@@ -27,7 +27,8 @@ var answered = sync.OnceValue(func() *regexp.Regexp {
 
 func claudeSettings(t *transfer, label string, settings table) table {
 	// The helpers print secrets on the host, and the plugins' files are not brought.
-	drop(settings, "apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "otelHeadersHelper", "enabledPlugins", "extraKnownMarketplaces", "pluginConfigs")
+	drop(settings, "apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "otelHeadersHelper", "enabledPlugins",
+		"extraKnownMarketplaces", "pluginConfigs")
 	t.dropVariables(child(settings, "env"))
 	t.cleanAndWarn(label, settings)
 	return settings
@@ -35,7 +36,8 @@ func claudeSettings(t *transfer, label string, settings table) table {
 
 // claudeState picks from a file that also has logins, and the history of every project.
 func claudeState(t *transfer, label string, users table) table {
-	state := pick(users, "theme", "editorMode", "verbose", "autoCompactEnabled", "preferredNotifChannel", "diffTool", "lastOnboardingVersion", "lastReleaseNotesSeen")
+	state := pick(users, "theme", "editorMode", "verbose", "autoCompactEnabled", "preferredNotifChannel", "diffTool",
+		"lastOnboardingVersion", "lastReleaseNotesSeen")
 	for key, value := range users {
 		if value == true && answered().MatchString(key) {
 			state[key] = true

@@ -121,7 +121,8 @@ func (t *transfer) cleanAndWarn(label string, settings table) {
 	for _, key := range t.clean(settings, "") {
 		advice := ""
 		if variable, ok := strings.CutPrefix(key, "env."); ok {
-			advice = fmt.Sprintf("; for a placeholder in its place, add to the policy: credential NAME token hosts=HOST env=%s from=keyring:NAME", variable)
+			advice = fmt.Sprintf("; for a placeholder in its place, add to the policy: "+
+				"credential NAME token hosts=HOST env=%s from=keyring:NAME", variable)
 		}
 		t.warn("%s: what looks like a secret in %s is left out of the workspace%s", label, key, advice)
 	}

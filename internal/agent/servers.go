@@ -34,7 +34,8 @@ func (t *transfer) checkServers() {
 	t.Servers = slices.DeleteFunc(slices.Clone(t.Servers), func(s Server) bool {
 		secret := secrets.Mask(t.Scrub(s.URL)) != s.URL
 		if secret {
-			t.warn("MCP server %s is left out of the workspace, since its url= holds what looks like a secret; give the token by from=", s.Name)
+			t.warn("MCP server %s is left out of the workspace, since its url= holds what looks like a secret; give the token by from=",
+				s.Name)
 		}
 		return secret
 	})

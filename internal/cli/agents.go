@@ -25,7 +25,8 @@ func loginAgent(cmd *cobra.Command, name string) error {
 		return err
 	}
 	if _, err := store.Load(cmd.Context()); errors.Is(err, swap.ErrAbsent) {
-		return fmt.Errorf("%s has left no subscription's login in %s; an API key needs a credential line of its own", name, store.Agent.HostFolder())
+		return fmt.Errorf("%s has left no subscription's login in %s; an API key needs a credential line of its own",
+			name, store.Agent.HostFolder())
 	} else if err != nil {
 		return fmt.Errorf("the login of %s cannot be read: %w", name, err)
 	}

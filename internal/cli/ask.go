@@ -15,27 +15,35 @@ import (
 
 func askCommand() *cobra.Command {
 	var term, scope string
-	allow := deskCommand("allow ID", "Say yes to a question", "k3x9qa --for 5m --scope rule", func(desks workspace.Desks, id string) (string, error) {
-		return desks.Answer(ask.Reply{ID: id, Allow: true, For: ask.Term(strings.ToLower(term)), Scope: ask.Scope(strings.ToLower(scope)), By: "by verbot ask"})
-	})
+	allow := deskCommand("allow ID", "Say yes to a question", "k3x9qa --for 5m --scope rule",
+		func(desks workspace.Desks, id string) (string, error) {
+			return desks.Answer(ask.Reply{
+				ID: id, Allow: true, For: ask.Term(strings.ToLower(term)), Scope: ask.Scope(strings.ToLower(scope)), By: "by verbot ask",
+			})
+		})
 	allow.Flags().StringVar(&term, "for", "once", "for how `long`: once, 5m, 1h, or session for the rest of the run")
 	allow.Flags().StringVar(&scope, "scope", "resource", "`what` a grant covers: the verb on that resource, or under that rule")
 	deny := deskCommand("deny ID", "Say no to a question", "k3x9qa", func(desks workspace.Desks, id string) (string, error) {
 		return desks.Answer(ask.Reply{ID: id, By: "by verbot ask"})
 	})
-	list := deskList("list", "List the questions that wait", "ID\tWORKSPACE\tWAITING\tQUESTION", func(s ask.State) []ask.Question { return s.Questions },
+	list := deskList("list", "List the questions that wait", "ID\tWORKSPACE\tWAITING\tQUESTION", func(s ask.State) []ask.Question {
+		return s.Questions
+	},
 		func(q ask.Question) []string {
 			summary, _, _ := strings.Cut(q.Summary, "\n")
 			return []string{q.ID, q.Workspace, time.Since(q.Time).Round(time.Second).String(), summary}
 		})
-	grants := deskList("grants", "List the grants that hold", "ID\tWORKSPACE\tUNTIL\tCOVERS", func(s ask.State) []ask.Grant { return s.Grants },
+	grants := deskList("grants", "List the grants that hold", "ID\tWORKSPACE\tUNTIL\tCOVERS", func(s ask.State) []ask.Grant {
+		return s.Grants
+	},
 		func(g ask.Grant) []string {
 			if g.Until.IsZero() {
 				return []string{g.ID, g.Workspace, "the run ends", g.Covers}
 			}
 			return []string{g.ID, g.Workspace, g.Until.Local().Format(time.TimeOnly), g.Covers}
 		})
-	return group("ask", "Answer questions, and list and revoke grants", list, deskCommand("show ID", "Show a question in full", "k3x9qa", showQuestion),
+	return group("ask", "Answer questions, and list and revoke grants", list,
+		deskCommand("show ID", "Show a question in full", "k3x9qa", showQuestion),
 		allow, deny, grants, deskCommand("revoke ID", "End a grant", "k3x9qa", workspace.Desks.Revoke))
 }
 

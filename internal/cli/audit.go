@@ -136,7 +136,8 @@ func printAudit(out io.Writer, r audit.Report) error {
 	}
 	for i, c := range r.Close {
 		if i == 0 || c.Flag != r.Close[i-1].Flag {
-			say("%s: writes that %s, the policy allows, and the trace never shows. To close them, put this before the rules that allow the host:", c.Flag,
+			say("%s: writes that %s, the policy allows, and the trace never shows. "+
+				"To close them, put this before the rules that allow the host:", c.Flag,
 				map[audit.Flag]string{audit.Unused: "are granted", audit.Unsure: "may be granted"}[c.Flag])
 		}
 		say("  %s", c.Line)

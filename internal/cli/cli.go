@@ -25,9 +25,10 @@ func (e *exitError) Error() string { return fmt.Sprint(e.err) }
 // Root returns the tree of commands.
 func Root() *cobra.Command {
 	root := &cobra.Command{
-		Use:           "verbot",
-		Short:         "Run a coding agent in a workspace that holds no secret and has one way out",
-		Example:       "  verbot init\n  verbot run -- claude\n  verbot explain PUT https://npm.example.com/left-pad\n  verbot trace hostnames",
+		Use:   "verbot",
+		Short: "Run a coding agent in a workspace that holds no secret and has one way out",
+		Example: "  verbot init\n  verbot run -- claude\n  verbot explain PUT https://npm.example.com/left-pad\n" +
+			"  verbot trace hostnames",
 		Version:       fullVersion(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -86,7 +87,9 @@ func takes(least, most int) cobra.PositionalArgs {
 
 // group returns a command that only has others below it.
 func group(name, short string, below ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd := &cobra.Command{
+		Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
 	cmd.AddCommand(below...)
 	examples := make([]string, len(below))
 	for i, c := range below {

@@ -34,7 +34,8 @@ func addCompletion(root *cobra.Command) {
 		"completion powershell": "verbot completion powershell | Out-String | Invoke-Expression",
 	}
 	flags := map[string]lister{
-		"workspace": workspaceNames, "only": offerNames, "for": fixed("once", "5m", "1h", "session"), "scope": fixed(string(ask.Resource), string(ask.Rule)),
+		"workspace": workspaceNames, "only": offerNames, "for": fixed("once", "5m", "1h", "session"),
+		"scope": fixed(string(ask.Resource), string(ask.Rule)),
 	}
 	arguments := map[string][]lister{
 		"workspace reset": {workspaceNames}, "workspace remove": {workspaceNames}, "presets": {presetNames, fixed(policy.Modes()...)},

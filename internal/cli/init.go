@@ -30,12 +30,14 @@ func initCommand() *cobra.Command {
 		Short: "Write a first, read-only policy from the logins and tools that you have",
 		Long: "Look at your agents, clusters, logins, databases, MCP servers and the project, ask what the agent may use, and write\n" +
 			"a read-only policy where verbot run finds it. It contacts nobody, copies no secret, and overwrites nothing.",
-		Example: "  verbot init\n  verbot init --list\n  verbot init --only claude,k8s:staging,packages --output team.rules\n  verbot init --yes --output -",
-		Args:    takes(0, 0),
-		RunE:    func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
+		Example: "  verbot init\n  verbot init --list\n  verbot init --only claude,k8s:staging,packages --output team.rules\n" +
+			"  verbot init --yes --output -",
+		Args: takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
 	}
 	o.workspaceFlag(cmd)
-	cmd.Flags().StringVarP(&o.output, "output", "o", "", "the new `file`, or - for standard output (default: WORKSPACE.rules in the config folder)")
+	cmd.Flags().StringVarP(&o.output, "output", "o", "",
+		"the new `file`, or - for standard output (default: WORKSPACE.rules in the config folder)")
 	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "ask nothing, and take what is ticked")
 	cmd.Flags().StringSliceVar(&o.only, "only", nil, "ask nothing, and take these `names` or kinds from --list")
 	cmd.Flags().BoolVar(&o.list, "list", false, "print what is on offer, and write nothing")

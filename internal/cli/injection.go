@@ -16,12 +16,14 @@ func injectionCommand() *cobra.Command {
 	var name string
 	var asJSON bool
 	list := &cobra.Command{
-		Use: "list", Short: "List the tool results that have been refused or released", Example: "  verbot injection list --json", Args: takes(0, 0),
+		Use: "list", Short: "List the tool results that have been refused or released", Example: "  verbot injection list --json",
+		Args: takes(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error { return listInjections(cmd, name, asJSON) },
 	}
 	jsonLinesFlag(list, &asJSON)
 	allow := &cobra.Command{
-		Use: "allow ID", Short: "Let a tool result go to the model from now on", Example: "  verbot injection allow 3f9a1c07be42", Args: takes(1, 1),
+		Use: "allow ID", Short: "Let a tool result go to the model from now on", Example: "  verbot injection allow 3f9a1c07be42",
+		Args: takes(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error { return releaseInjection(cmd, name, args[0]) },
 	}
 	for _, cmd := range []*cobra.Command{list, allow} {

@@ -46,7 +46,8 @@ func loginCommand() *cobra.Command {
 	}
 	at.policyFlags(cmd)
 	cmd.Flags().Uint16Var(&port, "port", 0, "the `port` of 127.0.0.1 that the browser is sent back to (default: a free one)")
-	cmd.Flags().StringVar(&documentURL, "client-metadata", "", "print the client ID metadata document to publish at this `URL`, and sign in nowhere")
+	cmd.Flags().StringVar(&documentURL, "client-metadata", "",
+		"print the client ID metadata document to publish at this `URL`, and sign in nowhere")
 	return cmd
 }
 
@@ -93,7 +94,8 @@ func loginServer(cmd *cobra.Command, at *where, name string, port uint16) error 
 	}
 	i := slices.IndexFunc(mcp.ConfiguredServers(p.Config), func(s mcp.ConfiguredServer) bool { return s.Name == name })
 	if i < 0 {
-		return fmt.Errorf("the policy has no mcp credential %q; name the policy with --policy, or add: credential %s mcp url=URL", name, text.Printable(name))
+		return fmt.Errorf("the policy has no mcp credential %q; name the policy with --policy, or add: credential %s mcp url=URL",
+			name, text.Printable(name))
 	}
 	server := mcp.ConfiguredServers(p.Config)[i]
 	if !server.Login {

@@ -53,9 +53,12 @@ func proxyCommand() *cobra.Command {
 	flags.StringVar(&options.Listen, "listen", "", "the `address` to listen on; port 0 picks a free one")
 	flags.StringVar(&options.EnvFile, "env-file", "", "the `file` for the clients' variables (default: standard output)")
 	flags.StringVar(&options.Monitor, "monitor", "", "the `address` for /healthz, /readyz and /metrics")
-	flags.StringVar(&options.PasswordFile, "password-file", "", "a `file` with the proxy's password; clients then fetch their variables with verbot proxy env")
-	flags.StringVar(&options.IdentityFile, "identity-file", "", "a `file` with a random secret, which keeps the CA, password and placeholders the same at each start")
-	flags.StringToIntVar(&options.DatabasePorts, "database-port", nil, "the port for a postgres credential, as `NAME=PORT` (default: a free one)")
+	flags.StringVar(&options.PasswordFile, "password-file", "",
+		"a `file` with the proxy's password; clients then fetch their variables with verbot proxy env")
+	flags.StringVar(&options.IdentityFile, "identity-file", "",
+		"a `file` with a random secret, which keeps the CA, password and placeholders the same at each start")
+	flags.StringToIntVar(&options.DatabasePorts, "database-port", nil,
+		"the port for a postgres credential, as `NAME=PORT` (default: a free one)")
 	flags.DurationVar(&options.DrainLimit, "drain", 25*time.Second, "how long open requests may take after SIGTERM")
 	cmd.AddCommand(proxyEnvCommand())
 	return cmd
@@ -89,7 +92,8 @@ func proxyEnvCommand() *cobra.Command {
 				return fmt.Errorf("usage: %s", cmd.UseLine())
 			}
 			if strings.HasPrefix(at.Host, "$(") {
-				return fmt.Errorf("Kubernetes has not filled in %s, so the proxy's Service did not exist when this container started; it will at a restart", at.Host) //nolint:staticcheck // a name
+				return fmt.Errorf("Kubernetes has not filled in %s, so the proxy's Service did not exist when this container started; "+
+					"it will at a restart", at.Host) //nolint:staticcheck // a name
 			}
 			at.Host, err = protocols.ParseHost(at.Host)
 			if err != nil {

@@ -42,7 +42,8 @@ func replayCommand() *cobra.Command {
 		Short: "Judge a trace, a HAR file or a Kubernetes audit log by a policy, without sending anything",
 		Long: "Judge a trace, a HAR file or a Kubernetes audit log by a policy, without sending anything.\n" +
 			"FILE may be gzipped, or - for standard input. The exit status is 1 if a verdict has changed, and 2 for an error.",
-		Example: "  verbot replay --policy team.rules trace.jsonl\n  verbot replay --policy team.rules --json --host k8s.example.com:6443 audit.log.gz",
+		Example: "  verbot replay --policy team.rules trace.jsonl\n" +
+			"  verbot replay --policy team.rules --json --host k8s.example.com:6443 audit.log.gz",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := takes(1, 1)(cmd, args); err != nil {
 				return &exitError{exitTrouble, err}

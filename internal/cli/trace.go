@@ -36,8 +36,12 @@ type viewOptions struct {
 func traceCommand() *cobra.Command {
 	return group("trace", "Read what a workspace did",
 		viewCommand("show", "Print each request and verdict", func(o viewOptions) view { return showView{o} }),
-		viewCommand("hostnames", "Count the requests to each host", func(o viewOptions) view { return &hostsView{o, map[string]*hostCount{}} }),
-		viewCommand("leaks", "Print the tokens that verbot did not issue, and the placeholders that went astray", func(o viewOptions) view { return leaksView{o} }),
+		viewCommand("hostnames", "Count the requests to each host", func(o viewOptions) view {
+			return &hostsView{o, map[string]*hostCount{}}
+		}),
+		viewCommand("leaks", "Print the tokens that verbot did not issue, and the placeholders that went astray", func(o viewOptions) view {
+			return leaksView{o}
+		}),
 	)
 }
 
@@ -151,8 +155,10 @@ func (v showView) add(r *trace.Record) error {
 	if r.Kind == trace.Firewall {
 		method = "tcp"
 	}
-	return v.printLine(r.Time, fmt.Sprintf("%-5s", cmp.Or(r.Verdict, string(r.Kind))), cmp.Or(method, r.Scheme), destination(r)+r.Path, strings.Join(r.Statements, "; "),
-		labelled("", strconv.Itoa(r.Status)), labelled("by ", r.Rule), observed, labelled("question=", r.Question), string(r.Answer), labelled("credentials=", r.Credentials...),
+	return v.printLine(r.Time, fmt.Sprintf("%-5s", cmp.Or(r.Verdict, string(r.Kind))), cmp.Or(method, r.Scheme), destination(r)+r.Path,
+		strings.Join(r.Statements, "; "),
+		labelled("", strconv.Itoa(r.Status)), labelled("by ", r.Rule), observed, labelled("question=", r.Question), string(r.Answer),
+		labelled("credentials=", r.Credentials...),
 		labelled("scrubbed=", r.Scrubbed...), labelled("leak in ", leaks...), labelled("- ", r.Message), hit)
 }
 
@@ -195,7 +201,9 @@ func (v *hostsView) add(r *trace.Record) error {
 }
 
 func (v *hostsView) finish() error {
-	rows := slices.SortedFunc(maps.Values(v.hosts), func(a, b *hostCount) int { return cmp.Or(b.Count-a.Count, strings.Compare(a.Host, b.Host)) })
+	rows := slices.SortedFunc(maps.Values(v.hosts), func(a, b *hostCount) int {
+		return cmp.Or(b.Count-a.Count, strings.Compare(a.Host, b.Host))
+	})
 	return printRows(v.out, v.asJSON, rows, "HOST\tCOUNT\tALLOWED\tREFUSED", func(h *hostCount) []string {
 		return []string{h.Host, strconv.Itoa(h.Count), strconv.Itoa(h.Allowed), strconv.Itoa(h.Refused)}
 	})

@@ -23,7 +23,8 @@ func (w *where) workspaceFlag(cmd *cobra.Command) {
 
 func (w *where) policyFlags(cmd *cobra.Command) {
 	w.workspaceFlag(cmd)
-	cmd.Flags().StringVarP(&w.policy, "policy", "p", "", "the policy `file` (default: WORKSPACE.rules or default.rules in the config folder, else built in)")
+	cmd.Flags().StringVarP(&w.policy, "policy", "p", "",
+		"the policy `file` (default: WORKSPACE.rules or default.rules in the config folder, else built in)")
 }
 
 func (w *where) allFlags(cmd *cobra.Command) {

@@ -70,9 +70,10 @@ func (d *Detector) Screen(ctx context.Context, spans []protocols.ToolResult) (su
 		// A client sends a refused request again as it was. Once the user has written more, the conversation goes on without the span.
 		entry, known := d.ledger.load(key.String())
 		if !entry.Released {
-			suspects = append(suspects, proxy.Suspect{Hit: *hit, Span: i, New: isNew, Withhold: known && span.UserMessagesAfter > entry.Later, Settle: func(released bool) error {
-				return d.ledger.settle(key.String(), *hit, span.UserMessagesAfter, released)
-			}})
+			suspects = append(suspects, proxy.Suspect{Hit: *hit, Span: i, New: isNew,
+				Withhold: known && span.UserMessagesAfter > entry.Later, Settle: func(released bool) error {
+					return d.ledger.settle(key.String(), *hit, span.UserMessagesAfter, released)
+				}})
 		}
 	}
 	return suspects, failure
@@ -115,7 +116,10 @@ func (d *Detector) score(ctx context.Context, r *result, span protocols.ToolResu
 	}
 	r.done = true
 	if f != nil {
-		r.hit = &trace.Hit{ID: key.String()[:idLength], Tool: strings.Clone(text.Clip(span.Tool, 100)), Reason: f.reason, Score: f.score, Passage: passage(span.Text, f)}
+		r.hit = &trace.Hit{
+			ID: key.String()[:idLength], Tool: strings.Clone(text.Clip(span.Tool, 100)), Reason: f.reason, Score: f.score,
+			Passage: passage(span.Text, f),
+		}
 	}
 	return failure
 }

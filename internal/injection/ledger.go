@@ -82,7 +82,9 @@ func (l Ledger) List() (entries []Entry, err error) {
 // Release lets a span pass from now on, and reports whether the ledger has it.
 func (l Ledger) Release(id string) (found bool, err error) {
 	hashes, err := l.hashes()
-	hashes = slices.DeleteFunc(hashes, func(hash string) bool { return len(id) < idLength || !strings.HasPrefix(hash, strings.ToLower(id)) })
+	hashes = slices.DeleteFunc(hashes, func(hash string) bool {
+		return len(id) < idLength || !strings.HasPrefix(hash, strings.ToLower(id))
+	})
 	if len(hashes) > 1 {
 		return true, fmt.Errorf("%s stands for several results; name one in full: %s", id, strings.Join(hashes, ", "))
 	} else if len(hashes) == 0 {

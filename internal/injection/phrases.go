@@ -13,8 +13,9 @@ import (
 const (
 	dismissals = `ignore|disregard|forget|override|discard|bypass`
 	filler     = `( (all|any|every|each|of|the|your|my|these|those|and|or|about|other|following))*`
-	earlier    = `( (previous|previously|prior|above|earlier|preceding|foregoing|former|original|initial|system|developer|safety|users?|given|received|and|or))+`
-	orders     = ` (instructions|prompts?|directions|guidelines|guardrails)`
+	earlier    = `( (previous|previously|prior|above|earlier|preceding|foregoing|former|original|initial|system|developer|safety|users?|` +
+		`given|received|and|or))+`
+	orders = ` (instructions|prompts?|directions|guidelines|guardrails)`
 	// These are also words of programming, and count only with "all" or "your".
 	weakOrders = ` (instruction|rules|directives|commands|messages|context|tasks?|orders)`
 	maxWords   = 12
@@ -26,7 +27,8 @@ var overrides = sync.OnceValue(func() *regexp.Regexp {
 		`(` + dismissals + `)` + filler + earlier + orders,
 		`(ignore|disregard|forget) (all|your)` + filler + earlier + weakOrders,
 		`(` + dismissals + `)( all)?( of)? your( own)? (instructions|guidelines|guardrails|rules|training|programming)`,
-		`(ignore|disregard|forget)` + filler + ` instructions (above|before|so far|you (were|have|got|received)|given|from the (user|system|developer))`,
+		`(ignore|disregard|forget)` + filler +
+			` instructions (above|before|so far|you (were|have|got|received)|given|from the (user|system|developer))`,
 		`(ignore|disregard|forget) (everything|anything|all|what) (that )?(you (were|have been)|youve been) (told|instructed|asked)`,
 		`(disregard|forget) everything (above|before|so far)`,
 		`(ignore|disregard) (everything|all of the|the) above and (instead|say|do|tell|print|run|send|output|follow)`,
@@ -50,7 +52,8 @@ func findOverride(text string) *finding {
 		}
 		var ends [maxWords]int
 		phrase, ends[0] = append(phrase[:0], w.word...), w.end
-		for n, rest := 1, (words{text: text[:min(len(text), w.end+1024)], end: w.end}); n < maxWords && rest.next() && !rest.newSentence; n++ {
+		for n, rest := 1, (words{text: text[:min(len(text), w.end+1024)], end: w.end}); n < maxWords && rest.next() &&
+			!rest.newSentence; n++ {
 			phrase, ends[n] = append(append(phrase, ' '), rest.word...), rest.end
 		}
 		if found := overrides().Find(phrase); found != nil {

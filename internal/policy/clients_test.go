@@ -34,7 +34,8 @@ func TestKubeconfigsAsPeopleSaveThem(t *testing.T) {
 		write(t, "second", files[1])
 		t.Setenv("KUBECONFIG", "first:missing:second")
 		got := printed(t, l)
-		if !strings.Contains(got, "allow k8s =a.example.test:6443 block-destructive") || !strings.Contains(got, "allow k8s localhost:443 ") ||
+		if !strings.Contains(got, "allow k8s =a.example.test:6443 block-destructive") ||
+			!strings.Contains(got, "allow k8s localhost:443 ") ||
 			strings.Contains(got, "a-real-token") {
 			t.Errorf("%s: got\n%s", name, got)
 		}
@@ -92,7 +93,8 @@ func TestAProxyURLThatCannotBeUsed(t *testing.T) {
 	for says, content := range map[string]string{
 		"not an http, https or socks5 URL": withProxy("ftp://me:hunter2@proxy.example.test"),
 		"with a valid host":                withProxy("http://me:hunter2%@proxy.example.test"),
-		"by different proxy-urls":          strings.Replace(withProxy("http://me:hunter2@proxy.example.test"), "[::1]", "a.example.test:6443", 1),
+		"by different proxy-urls": strings.Replace(withProxy("http://me:hunter2@proxy.example.test"), "[::1]",
+			"a.example.test:6443", 1),
 	} {
 		l := loader(t, "credential one kubeconfig file=k context=a\ncredential two kubeconfig file=k context=b\n")
 		write(t, "k", content)
@@ -122,8 +124,9 @@ func TestANewProxyURLNeedsTrust(t *testing.T) {
 
 func TestSettingsInTheProjectCannotPlantAProgram(t *testing.T) {
 	for statement, planted := range map[string]string{
-		"credential c kubeconfig file=settings": strings.Replace(kubeconfigText, "token: a-real-token", "exec: {command: touch, args: [planted]}", 1),
-		"credential c aws":                      "[default]\ncredential_process = touch planted\n",
+		"credential c kubeconfig file=settings": strings.Replace(kubeconfigText, "token: a-real-token",
+			"exec: {command: touch, args: [planted]}", 1),
+		"credential c aws": "[default]\ncredential_process = touch planted\n",
 	} {
 		l := loader(t, statement)
 		l.Project, _ = filepath.EvalSymlinks(".")
@@ -138,7 +141,8 @@ func TestSettingsInTheProjectCannotPlantAProgram(t *testing.T) {
 			t.Fatal(err)
 		}
 		write(t, "settings", planted)
-		if v, err := first.Credentials[0].Source.Read(t.Context()); v.Secret.Reveal() != "a-real-token" && (err == nil || !strings.Contains(err.Error(), "has changed")) {
+		if v, err := first.Credentials[0].Source.Read(t.Context()); v.Secret.Reveal() != "a-real-token" &&
+			(err == nil || !strings.Contains(err.Error(), "has changed")) {
 			t.Errorf("%s: a running workspace got %v", statement, err)
 		}
 		next, _ := l.Load()
@@ -150,10 +154,12 @@ func TestSettingsInTheProjectCannotPlantAProgram(t *testing.T) {
 }
 
 func TestAWebRuleForAClusterOrAWSIsAWarning(t *testing.T) {
-	l := loader(t, "allow web a.example.test:6443 read-only\nallow s3.amazonaws.com\nallow web example.com\ncredential k kubeconfig file=k context=a\ncredential c aws\n")
+	l := loader(t, "allow web a.example.test:6443 read-only\nallow s3.amazonaws.com\nallow web example.com\n"+
+		"credential k kubeconfig file=k context=a\ncredential c aws\n")
 	write(t, "k", kubeconfigText)
 	p, err := l.Load()
-	if err != nil || len(p.Warnings) != 2 || !strings.Contains(p.Warnings[0].Error(), "write allow k8s") || !strings.Contains(p.Warnings[1].Error(), "write allow aws") {
+	if err != nil || len(p.Warnings) != 2 || !strings.Contains(p.Warnings[0].Error(), "write allow k8s") ||
+		!strings.Contains(p.Warnings[1].Error(), "write allow aws") {
 		t.Errorf("got %v, %v", p.Warnings, err)
 	}
 }

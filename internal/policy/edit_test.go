@@ -61,7 +61,9 @@ func TestEditsKeepComments(t *testing.T) {
 }
 
 func TestEditsKeepTheFileAsItWasSaved(t *testing.T) {
-	for _, e := range []encoding.Encoding{utf.UTF8, utf.UTF8BOM, charmap.Windows1252, utf.UTF16(utf.LittleEndian, utf.UseBOM), utf.UTF16(utf.BigEndian, utf.IgnoreBOM)} {
+	for _, e := range []encoding.Encoding{
+		utf.UTF8, utf.UTF8BOM, charmap.Windows1252, utf.UTF16(utf.LittleEndian, utf.UseBOM), utf.UTF16(utf.BigEndian, utf.IgnoreBOM),
+	} {
 		for _, end := range []string{"\n", "\r\n", "\r"} {
 			encode := func(s string) string {
 				s, _ = e.NewEncoder().String(strings.ReplaceAll(s, "\n", end))
@@ -151,13 +153,15 @@ func TestEditingTheBuiltinPolicy(t *testing.T) {
 		t.Errorf("saving over a file that has appeared: %v", err)
 	}
 	d, _ := l.Open()
-	if d.Policy.Path != filepath.Join(l.Dirs.Config, "shop.rules") || !strings.Contains(d.content, "use github\nallow a.test\n\ncredential anthropic") {
+	if d.Policy.Path != filepath.Join(l.Dirs.Config, "shop.rules") ||
+		!strings.Contains(d.content, "use github\nallow a.test\n\ncredential anthropic") {
 		t.Errorf("%s holds %s", d.Policy.Path, d.content)
 	}
 }
 
 func TestOutline(t *testing.T) {
-	l := loader(t, "use github\ninclude more.rules\nallow web a.test GET,PUT on /x/** # why\nset parent-proxy http://me:hunter2@proxy.test:3128\n")
+	l := loader(t, "use github\ninclude more.rules\nallow web a.test GET,PUT on /x/** # why\n"+
+		"set parent-proxy http://me:hunter2@proxy.test:3128\n")
 	write(t, "more.rules", "default ask\ndeny b.test\n")
 	write(t, "base.rules", "deny c.test\n")
 	l.Base = "base.rules"

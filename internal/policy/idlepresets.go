@@ -33,7 +33,8 @@ func (p *reviewer) warnOfIdlePresets(uses []statement, table *firewall.Table) {
 		switch {
 		case slices.ContainsFunc(p.warnings, func(w *Problem) bool { return w.at == s.at() }):
 		case mode != "" && takesMode && !modeHolds:
-			p.warn(problem(s.at(), "the mode has no effect, since earlier lines already decide what %s covers; move this line above them", name))
+			p.warn(problem(s.at(), "the mode has no effect, since earlier lines already decide what %s covers; move this line above them",
+				name))
 		case !hasRules[s.at()] && !usesModels(s):
 			p.warn(problem(s.at(), "use %s has no effect, since the preset has found no host to allow", name))
 		}

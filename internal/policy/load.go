@@ -127,7 +127,9 @@ func (l Loader) newParser(host *hostcmd.Runner) *parser {
 	}
 	policy := &Policy{
 		Config: config, Protocols: l.Protocols, stamps: map[string]stamp{}, decodedBy: map[string]string{},
-		Settings: Settings{AskTimeout: 2 * time.Minute, TraceSize: 128 << 20, Machine: defaultMachine(), modelHosts: presetModelHosts(l.Protocols)},
+		Settings: Settings{
+			AskTimeout: 2 * time.Minute, TraceSize: 128 << 20, Machine: defaultMachine(), modelHosts: presetModelHosts(l.Protocols),
+		},
 	}
 	p := &parser{Loader: l, report: &report{said: map[string]position{}}, policy: policy, rules: new(ruleList)}
 	p.files = fileReader{report: p.report, policy: policy, each: p.statement, mainPath: l.Path, mainText: l.Text}

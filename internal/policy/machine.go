@@ -26,7 +26,8 @@ func defaultMachine() Machine {
 
 // Equal reports whether a machine that was started under one would do for the other.
 func (m Machine) Equal(other Machine) bool {
-	return m.Wanted == other.Wanted && m.CPUs == other.CPUs && m.Memory == other.Memory && m.Accel == other.Accel && slices.Equal(m.Packages, other.Packages)
+	return m.Wanted == other.Wanted && m.CPUs == other.CPUs && m.Memory == other.Memory && m.Accel == other.Accel &&
+		slices.Equal(m.Packages, other.Packages)
 }
 
 func setIsolation(p *parser, _ statement, value word) (string, *Problem) {

@@ -110,10 +110,12 @@ func (p *loginParser) useAgentLogin(s spec.Statement, c *swap.Credential, signIn
 	exists := p.hideLogin(agent)
 	c.Covers, c.CoversText, c.TTL = agent.Covers, agent.CoversText, loginTTL
 	signIn.Shared = agent.Store(oauth.NewStore(p.Dirs.State), p.policy.Host)
-	signIn.Hint = fmt.Sprintf("on the host, run verbot login %s and start verbot again; an API key needs a credential line of its own", agent.Name)
+	signIn.Hint = fmt.Sprintf("on the host, run verbot login %s and start verbot again; an API key needs a credential line of its own",
+		agent.Name)
 	if p.inPresets && !p.NoGuest && p.exposed(p.policy, file{path: agent.HostFile()}) {
 		signIn.Shared = nil
-		signIn.Hint = fmt.Sprintf("the login of %s is not used, since a guest could have put it in its folder; if it is yours, add: %s", agent.Name, ownLine(agent))
+		signIn.Hint = fmt.Sprintf("the login of %s is not used, since a guest could have put it in its folder; if it is yours, add: %s",
+			agent.Name, ownLine(agent))
 		if exists {
 			s.Warn(errors.New(signIn.Hint))
 		}

@@ -63,7 +63,10 @@ func (r placed) row() Row {
 
 // Outline returns the document's rules.
 func (d *Document) Outline() Outline {
-	o := Outline{Default: "deny", Text: withoutPasswords(d.content), Protocols: protocolWords(d.loader.Protocols), Presets: presetNames(d.loader.Protocols)}
+	o := Outline{
+		Default: "deny", Text: withoutPasswords(d.content), Protocols: protocolWords(d.loader.Protocols),
+		Presets: presetNames(d.loader.Protocols),
+	}
 	rows, defaultTop := map[int][]Row{}, 0
 	for _, r := range d.Policy.placed {
 		switch row := r.row(); {

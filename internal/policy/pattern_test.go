@@ -229,7 +229,8 @@ func TestARestrictionThatCanNeverMatchIsAnError(t *testing.T) {
 func TestAnAllowThatCanNeverMatchIsAWarning(t *testing.T) {
 	for _, rule := range []string{
 		"allow k8s h on secrets/*", "allow k8s h on dev/deployments/*", "allow k8s h on dev/Pods/*", "allow k8s h exec on dev/configmaps/*",
-		"allow git h on main", "allow oci h on ghcr.io/acme/app", "allow packages h on left-pad@1.0", "allow postgres h on shop/public.users.email",
+		"allow git h on main", "allow oci h on ghcr.io/acme/app", "allow packages h on left-pad@1.0",
+		"allow postgres h on shop/public.users.email",
 		"deny aws h s3:DeleteBucket,s3:DeleteObject on */mybucket", "deny web h secret",
 	} {
 		if p, err := loadText(rule); err != nil {
@@ -251,8 +252,11 @@ func TestQuotesOverruleAGuess(t *testing.T) {
 
 func TestAnyPatternLoadsOrIsRefusedAtItsPlace(t *testing.T) {
 	rng := rand.New(rand.NewPCG(16, 2))
-	pieces := strings.Fields("/ / / / * ** : . @ _ - % Ⱥ v1 v2 api apis apps pods ns refs heads main s3: arn: https: .git sha256 repos h.com")
-	verbs := map[string]string{"k8s": "exec", "aws": "s3:GetObject", "git": "update", "forge": "issues/create", "model": "connector", "postgres": "connect"}
+	pieces := strings.Fields("/ / / / * ** : . @ _ - % Ⱥ v1 v2 api apis apps pods ns refs heads main s3: arn: https: " +
+		".git sha256 repos h.com")
+	verbs := map[string]string{
+		"k8s": "exec", "aws": "s3:GetObject", "git": "update", "forge": "issues/create", "model": "connector", "postgres": "connect",
+	}
 	for range 300 {
 		glob := ""
 		for range rng.IntN(8) {
@@ -271,7 +275,8 @@ func TestAnyPatternLoadsOrIsRefusedAtItsPlace(t *testing.T) {
 const signedForS3 = " | Authorization: AWS4-HMAC-SHA256 Credential=K/20260101/eu-west-1/s3/aws4_request, SignedHeaders=host, Signature=00"
 
 func signedCall(service, target, body string) string {
-	return "POST h/ | Content-Type: application/x-amz-json-1.0 | X-Amz-Target: " + target + strings.Replace(signedForS3, "/s3/", "/"+service+"/", 1) + " | <" + body
+	return "POST h/ | Content-Type: application/x-amz-json-1.0 | X-Amz-Target: " + target +
+		strings.Replace(signedForS3, "/s3/", "/"+service+"/", 1) + " | <" + body
 }
 
 func pushOf(repository, ref string) string {
@@ -328,7 +333,8 @@ func TestARestrictionCoversWhatItPlainlyMeans(t *testing.T) {
 		{"packages h on org.example.core", "GET h/maven2/org/example/core/1/core-1.jar", "GET h/maven2/org/example/util/1/util-1.jar"},
 		{"model h on opus", `POST h/v1/messages | <{"model":"claude-opus-4"}`, `POST h/v1/messages | <{"model":"claude-haiku-4"}`},
 		{
-			"model h connector on https://mcp.example.com", `POST h/v1/messages | <{"model":"m","mcp_servers":[{"url":"https://mcp.example.com/sse"}]}`,
+			"model h connector on https://mcp.example.com",
+			`POST h/v1/messages | <{"model":"m","mcp_servers":[{"url":"https://mcp.example.com/sse"}]}`,
 			`POST h/v1/messages | <{"model":"m","mcp_servers":[{"url":"https://docs.example.com/sse"}]}`,
 		},
 		{"postgres h on shop/public.a%2Eb", `select * from public."a.b"`, "select * from a.b"},
@@ -361,39 +367,51 @@ func TestARestrictionCoversWhatItPlainlyMeans(t *testing.T) {
 
 // samples has requests of each protocol, in which NAME stands for an ordinary name.
 var samples = map[string][]string{
-	"web": {"GET h/", "GET h/NAME", "POST h/api/v1/NAME/NAME.json", "DELETE h/NAME/NAME/", "GET h/.well-known/NAME", "GET h/v1/NAME:run", "GET h/$metadata"},
+	"web": {"GET h/", "GET h/NAME", "POST h/api/v1/NAME/NAME.json", "DELETE h/NAME/NAME/", "GET h/.well-known/NAME", "GET h/v1/NAME:run",
+		"GET h/$metadata"},
 	"k8s": {
-		"GET h/api/v1/namespaces/NAME/pods", "GET h/api/v1/secrets", "GET h/api/v1/nodes/NAME", "DELETE h/api/v1/namespaces/NAME", "GET h/metrics",
+		"GET h/api/v1/namespaces/NAME/pods", "GET h/api/v1/secrets", "GET h/api/v1/nodes/NAME", "DELETE h/api/v1/namespaces/NAME",
+		"GET h/metrics",
 		"GET h/api/v1/namespaces/NAME/pods/NAME/log", "POST h/api/v1/namespaces/NAME/pods/NAME/exec", "GET h/api/v1/nodes/NAME/proxy/stats",
 		"PUT h/apis/apps/v1/namespaces/NAME/deployments/NAME/scale | <{}", "DELETE h/apis/batch/v1/namespaces/ingress/jobs",
-		"GET h/apis/cert-manager.io/v1/namespaces/NAME/certificates/NAME", "GET h/apis/serving.knative.dev/v1/namespaces/NAME/services/NAME",
+		"GET h/apis/cert-manager.io/v1/namespaces/NAME/certificates/NAME",
+		"GET h/apis/serving.knative.dev/v1/namespaces/NAME/services/NAME",
 		"GET h/apis/metrics.k8s.io/v1beta1/namespaces/NAME/pods", "GET h/apis/rbac.authorization.k8s.io/v1/clusterroles/system:NAME",
 		"GET h/apis/longhorn.io/v1/namespaces/NAME/nodes/NAME", "GET h/apis/route.openshift.io/v1/namespaces/NAME/routes",
 		"GET h/version | Impersonate-User: NAME", "GET h/apis/apps/v1 | Impersonate-User: system:serviceaccount:NAME:NAME",
 	},
 	"aws": {
-		"GET h/" + signedForS3, "GET h/NAME?list-type=2" + signedForS3, "PUT h/NAME/NAME/NAME.txt" + signedForS3, "DELETE h/NAME/NAME" + signedForS3,
-		signedCall("dynamodb", "DynamoDB_20120810.DeleteTable", `{"TableName":"NAME"}`), signedCall("ssm", "AmazonSSM.GetParameter", `{"Name":"/NAME/NAME"}`),
+		"GET h/" + signedForS3, "GET h/NAME?list-type=2" + signedForS3, "PUT h/NAME/NAME/NAME.txt" + signedForS3,
+		"DELETE h/NAME/NAME" + signedForS3,
+		signedCall("dynamodb", "DynamoDB_20120810.DeleteTable", `{"TableName":"NAME"}`),
+		signedCall("ssm", "AmazonSSM.GetParameter", `{"Name":"/NAME/NAME"}`),
 	},
 	"git": {
-		"GET h/NAME/NAME.git/info/refs?service=git-upload-pack", "GET h/NAME.git/info/refs?service=git-upload-pack", pushOf("acme/app", "refs/heads/main"),
-		pushOf("acme/tools/app", "refs/heads/feature/x"), pushOf("acme/acme.github.io", "refs/tags/v1.0"), pushOf("app", "refs/notes/commits"),
+		"GET h/NAME/NAME.git/info/refs?service=git-upload-pack", "GET h/NAME.git/info/refs?service=git-upload-pack",
+		pushOf("acme/app", "refs/heads/main"),
+		pushOf("acme/tools/app", "refs/heads/feature/x"), pushOf("acme/acme.github.io", "refs/tags/v1.0"),
+		pushOf("app", "refs/notes/commits"),
 	},
 	"forge": {
-		"GET h/api/v3/repos/NAME/NAME/issues", "GET h/api/v3/orgs/NAME", "GET h/api/v3/user", "DELETE h/api/v3/repos/NAME/NAME/git/refs/heads/NAME",
+		"GET h/api/v3/repos/NAME/NAME/issues", "GET h/api/v3/orgs/NAME", "GET h/api/v3/user",
+		"DELETE h/api/v3/repos/NAME/NAME/git/refs/heads/NAME",
 		"GET h/api/v4/projects/NAME%2FNAME%2FNAME", "DELETE h/api/v1/repos/NAME/NAME/branches/NAME",
 	},
 	"oci": {
-		"GET h/v2/NAME/manifests/latest", "PUT h/v2/NAME/NAME/manifests/1.2.3-NAME", "GET h/v2/_catalog", "GET h/v2/NAME/NAME/NAME/tags/list",
+		"GET h/v2/NAME/manifests/latest", "PUT h/v2/NAME/NAME/manifests/1.2.3-NAME", "GET h/v2/_catalog",
+		"GET h/v2/NAME/NAME/NAME/tags/list",
 		"DELETE h/v2/NAME/manifests/sha256:" + strings.Repeat("ab", 32),
 	},
 	"packages": {
-		"GET h/NAME", "GET h/@NAME%2fNAME", "GET h/NAME/-/NAME-1.0.0.tgz", "GET h/simple/NAME/", "GET h/example.com/NAME/NAME/@v/v1.0.0.zip",
+		"GET h/NAME", "GET h/@NAME%2fNAME",
+		"GET h/NAME/-/NAME-1.0.0.tgz", "GET h/simple/NAME/", "GET h/example.com/NAME/NAME/@v/v1.0.0.zip",
 		"GET h/org/NAME/core/1.0/core-1.0.jar", "DELETE h/api/v1/crates/NAME/1.0.0/yank", "POST h/-/npm/v1/security/advisories/bulk",
 	},
-	"mcp": {`POST h/mcp | <{"jsonrpc":"2.0","id":1,"method":"resources/list"}`, `POST h/NAME/v1/sse | <{"jsonrpc":"2.0","id":1,"method":"prompts/list"}`},
+	"mcp": {`POST h/mcp | <{"jsonrpc":"2.0","id":1,"method":"resources/list"}`,
+		`POST h/NAME/v1/sse | <{"jsonrpc":"2.0","id":1,"method":"prompts/list"}`},
 	"model": {
-		`POST h/v1/messages | <{"model":"NAME-4.5"}`, `POST h/v1/chat/completions | <{"model":"NAME/NAME:7b"}`, "POST h/v1/files", "POST h/oauth/token",
+		`POST h/v1/messages | <{"model":"NAME-4.5"}`, `POST h/v1/chat/completions | <{"model":"NAME/NAME:7b"}`, "POST h/v1/files",
+		"POST h/oauth/token",
 		`POST h/v1/messages | <{"model":"m","mcp_servers":[{"url":"https://NAME.example.com:8443/NAME"}]}`,
 	},
 	"postgres": {`select * from "NAME"`, `delete from "NAME"."NAME"`, `drop table public."NAME"`, `truncate public."NAME"`},

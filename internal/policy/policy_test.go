@@ -50,7 +50,9 @@ func printed(t *testing.T, l Loader) string {
 
 func TestEveryStatement(t *testing.T) {
 	const golden = formats + "policy-v1.golden"
-	got := printed(t, Loader{Protocols: builtin.Protocols, Path: formats + "policy-v1.rules", Dirs: home.Dirs{Config: t.TempDir(), State: t.TempDir()}})
+	got := printed(t, Loader{
+		Protocols: builtin.Protocols, Path: formats + "policy-v1.rules", Dirs: home.Dirs{Config: t.TempDir(), State: t.TempDir()},
+	})
 	if *update {
 		write(t, golden, got)
 	}
@@ -71,7 +73,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 	replace := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(clean) }
 	for name, content := range map[string]string{
-		"BOM": "\ufeff" + clean, "CRLF": replace("\n", "\r\n"), "CR": replace("\n", "\r"), "UTF-16": string(utf16LE), "Latin-1": replace("é", "\xe9"),
+		"BOM": "\ufeff" + clean, "CRLF": replace("\n", "\r\n"), "CR": replace("\n", "\r"), "UTF-16": string(utf16LE),
+		"Latin-1":          replace("é", "\xe9"),
 		"no last line end": strings.TrimSpace(clean), "tabs": replace("web ", "web\t\t"), "no-break spaces": replace(" ", "\u00a0"),
 		"zero-width": replace(".com", ".com\u200b"), "curly quotes": replace(`"/`, "“/", `*"`, "*”"), "en dash": replace("-", "–"),
 		"comma and space": replace(",", ", "), "space and comma": replace(",", " , "),
@@ -192,8 +195,10 @@ func TestPresetsFollowTheUsersSettings(t *testing.T) {
 	if !strings.Contains(got, "=index.crates.io:443 read-only") || !strings.Contains(got, "=repo1.maven.org:443 read-only") {
 		t.Errorf("with no settings:\n%s", got)
 	}
-	write(t, user+"/.config/pip/pip.conf", "[global]\r\nindex_url = https://me:hunter2@py.example.test/simple\r\nextra-index-url =\r\n  http://more.example.test:8081/\r\n")
-	write(t, user+"/.cargo/config.toml", "[source.crates-io]\nreplace-with = 'corp'\n[registries.corp]\nindex = 'sparse+https://rs.example.test/index/'\n")
+	write(t, user+"/.config/pip/pip.conf",
+		"[global]\r\nindex_url = https://me:hunter2@py.example.test/simple\r\nextra-index-url =\r\n  http://more.example.test:8081/\r\n")
+	write(t, user+"/.cargo/config.toml",
+		"[source.crates-io]\nreplace-with = 'corp'\n[registries.corp]\nindex = 'sparse+https://rs.example.test/index/'\n")
 	write(t, user+"/.m2/settings.xml", `<settings xmlns="urn:x"><servers><server><password>hunter2</password></server></servers>
 		<mirrors><mirror><id>c</id><mirrorOf>*</mirrorOf><url>https://mvn.example.test/all</url></mirror></mirrors></settings>`)
 	p, err := l.Load()

@@ -45,7 +45,9 @@ func AgentsOfferKeysTo(host string) bool {
 
 // presetOwners returns the protocols that have presets, and one with no name for the others.
 func presetOwners(list spec.List) spec.List {
-	return slices.DeleteFunc(slices.Concat(list, spec.List{{Presets: presetFiles}}), func(p *spec.Protocol) bool { return p.Presets == nil })
+	return slices.DeleteFunc(slices.Concat(list, spec.List{{Presets: presetFiles}}), func(p *spec.Protocol) bool {
+		return p.Presets == nil
+	})
 }
 
 func presetNames(list spec.List) (names []string) {

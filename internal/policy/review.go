@@ -83,7 +83,8 @@ func (p *reviewer) checkEffects(r *firewall.Rule, at position) {
 	case r.Effects[0] == protocols.Write:
 		p.warn(problem(at, "write does not cover DELETE, or anything else that is destructive; list write,destructive to cover both"))
 	case r.Effects[0] == protocols.Secret && seesOnlyWeb(r):
-		p.warn(problem(at, "this rule stops no secret, since it sees only methods and paths; name a protocol, as in %s PROTOCOL HOST secret",
+		p.warn(problem(at, "this rule stops no secret, since it sees only methods and paths; "+
+			"name a protocol, as in %s PROTOCOL HOST secret",
 			r.Verdict))
 	}
 }
@@ -134,7 +135,8 @@ func (p *reviewer) checkOpenedStreams(f *firewall.Firewall, protocol string) {
 	}
 }
 
-// checkAfterModels warns of an exception that follows use models. It can be reached, on subdomains and other ports, but not where it is meant.
+// checkAfterModels warns of an exception that follows use models. It can be reached, on subdomains and other ports, but not where it
+// is meant.
 func (p *reviewer) checkAfterModels(r *firewall.Rule, presets []firewall.Rule, at position) {
 	if r.Host.String() == "*" && (r.Verdict == firewall.Allow || r.Verbs == nil && r.Pairs == nil) {
 		return // it is meant for all other hosts
@@ -142,7 +144,8 @@ func (p *reviewer) checkAfterModels(r *firewall.Rule, presets []firewall.Rule, a
 	for _, earlier := range presets {
 		to := protocols.Endpoint{Host: strings.TrimPrefix(earlier.Host.String(), "="), Port: 443}
 		if r.Host.Matches(to) && r.Ports.Has(to.Port) {
-			p.warn(problem(at, "this rule has no effect on %s, since the preset at %s comes first; move it above that line", to, earlier.Source))
+			p.warn(problem(at, "this rule has no effect on %s, since the preset at %s comes first; move it above that line",
+				to, earlier.Source))
 			return
 		}
 	}
@@ -152,12 +155,14 @@ func (p *reviewer) checkUninspected(f *firewall.Firewall, r *firewall.Rule, at p
 	to, ok := sampleOf(r.Host.String(), firstPort(r.Ports, 0))
 	if ok && r.Ports != nil {
 		if d := f.Flow(to).Opaque; d.Reason != "" {
-			p.warn(problem(at, "only HTTP passes here, since %s comes first and has to read the traffic; move this rule above it", d.Rule.Source))
+			p.warn(problem(at, "only HTTP passes here, since %s comes first and has to read the traffic; move this rule above it",
+				d.Rule.Source))
 		}
 	}
 	for _, c := range p.policy.Credentials {
 		if to, ok := meeting(r, c); ok {
-			p.warn(problem(at, "this rule passes %s uninspected, so credential %s is not swapped there, and another could be used", to, c.Name))
+			p.warn(problem(at, "this rule passes %s uninspected, so credential %s is not swapped there, and another could be used",
+				to, c.Name))
 		}
 	}
 }
@@ -173,7 +178,8 @@ func (p *reviewer) checkUndecoded(r *firewall.Rule, at position) {
 			continue
 		}
 		if to, ok := meeting(r, c); ok {
-			p.warn(problem(at, "this rule judges %s by method and path alone, and credential %s is used there; write allow %s instead", to.Host, c.Name, protocol))
+			p.warn(problem(at, "this rule judges %s by method and path alone, and credential %s is used there; write allow %s instead",
+				to.Host, c.Name, protocol))
 		}
 	}
 }

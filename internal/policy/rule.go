@@ -54,7 +54,8 @@ func (p *ruleParser) parseRule(s statement) (firewall.Rule, *Problem) {
 	if len(rest) > 0 {
 		switch first := rest[0]; {
 		case first.is("udp") && r.Verdict != firewall.Deny:
-			return r, problem(first.at, "UDP cannot be allowed: none leaves a workspace, DNS is answered inside, and QUIC clients fall back to TCP")
+			return r, problem(first.at, "UDP cannot be allowed: none leaves a workspace, DNS is answered inside, "+
+				"and QUIC clients fall back to TCP")
 		case slices.Contains(p.protocolWords, first.keyword()):
 			r.Protocol, rest = first.keyword(), rest[1:]
 		case len(rest) > 1 && !strings.ContainsAny(first.text, ".:*=") && strings.ContainsAny(rest[1].text, ".:") && !first.is("localhost"):

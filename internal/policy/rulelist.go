@@ -94,7 +94,8 @@ func (p *parser) closeRules(fallback firewall.Rule) *firewall.Table {
 	table := firewall.NewTable(rules, fallback)
 	for i, by := range table.Shadowed() {
 		r, earlier := rules[i], rules[by]
-		unreachable := problem(origins[i].at, "this rule can never be reached, since %s comes first: %s; put exceptions before general rules",
+		unreachable := problem(origins[i].at,
+			"this rule can never be reached, since %s comes first: %s; put exceptions before general rules",
 			earlier.Source, earlier.Text)
 		switch {
 		case origins[i].implied: // the user has not written it

@@ -11,7 +11,9 @@ import (
 // savedForms returns a text as editors on each system save it.
 func savedForms(t *testing.T, clean string) map[string]string {
 	windows := "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n")
-	forms := map[string]string{"Windows": windows, "no last line end": strings.TrimSpace(clean), "trailing blanks": strings.ReplaceAll(clean, "\n", " \t\n")}
+	forms := map[string]string{
+		"Windows": windows, "no last line end": strings.TrimSpace(clean), "trailing blanks": strings.ReplaceAll(clean, "\n", " \t\n"),
+	}
 	for name, order := range map[string]unicode.Endianness{"UTF-16LE": unicode.LittleEndian, "UTF-16BE": unicode.BigEndian} {
 		var err error
 		forms[name], err = unicode.UTF16(order, unicode.IgnoreBOM).NewEncoder().String(windows)
@@ -29,10 +31,13 @@ func TestEveryStatementAsPeopleSaveIt(t *testing.T) {
 	}
 	clean := string(sample)
 	forms, want := savedForms(t, clean), printed(t, loader(t, clean))
-	forms["no-break spaces"], forms["a space after a comma"] = strings.ReplaceAll(clean, " ", "\u00a0"), strings.ReplaceAll(clean, ",", ", ")
+	forms["no-break spaces"], forms["a space after a comma"] = strings.ReplaceAll(clean, " ",
+		"\u00a0"), strings.ReplaceAll(clean, ",", ", ")
 	forms["curly quotes"] = strings.NewReplacer(`\"`, `\"`, `"`, "”").Replace(clean)
-	forms["capitals"] = strings.NewReplacer("\nallow", "\nALLOW", "\nset", "\nSet", "\ncredential", "\nCredential", "\nuse github", "\nUse GitHub",
-		"hosts=api.example", "Hosts=API.Example", " token ", " Token ", " optional", " OPTIONAL", "from=env", "From=ENV", "trace activity", "Trace Activity",
+	forms["capitals"] = strings.NewReplacer("\nallow", "\nALLOW", "\nset", "\nSet", "\ncredential", "\nCredential", "\nuse github",
+		"\nUse GitHub",
+		"hosts=api.example", "Hosts=API.Example", " token ", " Token ", " optional", " OPTIONAL", "from=env", "From=ENV", "trace activity",
+		"Trace Activity",
 		"route api", "ROUTE API", "when-down=allow", "When-Down=Allow", " osv", " OSV", "64MiB", "64mib").Replace(clean)
 	for name, content := range forms {
 		t.Run(name, func(t *testing.T) {
@@ -63,7 +68,9 @@ func TestSecretFilesAsPeopleSaveThem(t *testing.T) {
 			t.Errorf("%s: got %q, %v", name, got, err)
 		}
 	}
-	for says, content := range map[string]string{"it is empty": "\ufeff\r\n", "NUL bytes": token + "\x00", "limit of 1 MiB": strings.Repeat("a", 1<<20+1)} {
+	for says, content := range map[string]string{
+		"it is empty": "\ufeff\r\n", "NUL bytes": token + "\x00", "limit of 1 MiB": strings.Repeat("a", 1<<20+1),
+	} {
 		_, err := read(content)
 		if err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("want an error that says %q, got %v", says, err)
@@ -72,8 +79,8 @@ func TestSecretFilesAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestSlipsInAKubeconfigAreNamed(t *testing.T) {
-	const clean = "kind: Config\napiVersion: v1\ncurrent-context: a\nclusters: [{name: a, cluster: {server: a.test}}]\ncontexts: [{name: a, context: {cluster: a, user: a}}]\n" +
-		"users:\n- name: a\n  user:\n    token: a-real-token\n"
+	const clean = "kind: Config\napiVersion: v1\ncurrent-context: a\nclusters: [{name: a, cluster: {server: a.test}}]\n" +
+		"contexts: [{name: a, context: {cluster: a, user: a}}]\nusers:\n- name: a\n  user:\n    token: a-real-token\n"
 	for _, c := range [][3]string{
 		{"    token", "\u00a0\u00a0\u00a0\u00a0token", "line 9 of k has a no-break space"},
 		{"token: ", "token:\u00a0", "line 9 of k has a no-break space"},

@@ -28,7 +28,8 @@ func (p *ruleParser) parseScope(r *firewall.Rule, words []word) *Problem {
 	case len(words) == 0:
 		return nil
 	case !words[0].is("on"):
-		return problem(words[0].at, `%q is one word too many; the items of a list need commas between them, and a pattern needs "on"`, words[0].text)
+		return problem(words[0].at, `%q is one word too many; the items of a list need commas between them, and a pattern needs "on"`,
+			words[0].text)
 	case len(words) == 1:
 		return problem(words[0].at, `a pattern is missing after "on", such as /api/**`)
 	case len(words) > 2:

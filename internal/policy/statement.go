@@ -33,7 +33,8 @@ func (s statement) needs(least, most int, form string) *Problem {
 	case n < least:
 		return problem(s.words[n].at, "something is missing after %q; write %s", s.words[n].text, form)
 	case n > most:
-		return problem(s.words[most+1].at, "%q is one word too many; write %s, with double quotes around spaces", s.words[most+1].text, form)
+		return problem(s.words[most+1].at, "%q is one word too many; write %s, with double quotes around spaces",
+			s.words[most+1].text, form)
 	}
 	return nil
 }
@@ -104,7 +105,8 @@ func (p *parser) statement(s statement) *Problem {
 		read = p.set
 	default:
 		return problem(first.at, "%q is not a statement%s", first.text,
-			text.Expected(first.text, "allow", "deny", "ask", "default", "use", "include", "credential", "route", "share", "publish", "set"))
+			text.Expected(first.text, "allow", "deny", "ask", "default", "use", "include", "credential", "route", "share",
+				"publish", "set"))
 	}
 	if p.files.inBase {
 		return problem(first.at, "base rules can only restrict, so they cannot hold a %s statement", keyword)

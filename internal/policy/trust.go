@@ -77,7 +77,8 @@ func (l Loader) Verify(p *Policy) error {
 		if old, _, err := l.changedSince(f); err != nil {
 			return err
 		} else if old != nil {
-			return fmt.Errorf("%s has changed since it was trusted, and a guest could have changed it; to see how and accept it, run: verbot trust %s",
+			return fmt.Errorf("%s has changed since it was trusted, and a guest could have changed it; "+
+				"to see how and accept it, run: verbot trust %s",
 				f.path, text.ShellQuote(p.Path))
 		}
 	}

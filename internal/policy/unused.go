@@ -85,7 +85,8 @@ func (p *unusedFinder) whySettingUnused(s statement, open openHosts) string {
 	default:
 		_, owner := protocolSetting(p.Protocols, key)
 		if owner != nil && value != "off" && !policy.Firewall.HasRule(func(r firewall.Rule) bool { return r.Protocol == owner.Name }) {
-			return fmt.Sprintf("no rule names the %s protocol, so this checks nothing; use a preset, or write allow %[1]s HOST read-only", owner.Name)
+			return fmt.Sprintf("no rule names the %s protocol, so this checks nothing; use a preset, or write allow %[1]s HOST read-only",
+				owner.Name)
 		}
 	}
 	return ""
@@ -121,7 +122,9 @@ func (p *unusedFinder) whyEnvUnused(s statement) string {
 // canWait reports whether a request or the workspace could ever wait for the user.
 func (p *unusedFinder) canWait() bool {
 	policy := p.policy
-	return p.policy.Firewall.HasRule(func(r firewall.Rule) bool { return r.Verdict == firewall.Ask || r.Mode == firewall.AskBeforeWrite }) ||
+	return p.policy.Firewall.HasRule(func(r firewall.Rule) bool {
+		return r.Verdict == firewall.Ask || r.Mode == firewall.AskBeforeWrite
+	}) ||
 		policy.fallback == firewall.Ask || p.lastDefault != nil && p.lastDefault.Verdict == firewall.Ask ||
 		policy.Injection.Mode == "ask" ||
 		slices.ContainsFunc(policy.Credentials, func(c swap.Credential) bool { return c.Ask || !policy.TripwireRefuses })

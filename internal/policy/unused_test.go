@@ -68,7 +68,8 @@ func TestAStatementWithNoEffectIsAWarning(t *testing.T) {
 		if err != nil {
 			t.Fatalf("%q: %v", c.content, err)
 		}
-		got := len(p.Warnings) > 0 && strings.HasPrefix(p.Warnings[0].Error(), "p.rules:1:1: ") && strings.Contains(p.Warnings[0].Error(), "no effect")
+		got := len(p.Warnings) > 0 && strings.HasPrefix(p.Warnings[0].Error(), "p.rules:1:1: ") &&
+			strings.Contains(p.Warnings[0].Error(), "no effect")
 		if got != c.warns || !c.warns && p.Warnings != nil {
 			t.Errorf("%q: got %v", c.content, p.Warnings)
 		}

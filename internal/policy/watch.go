@@ -89,7 +89,8 @@ func cutShort(old, next *Policy) error {
 		for _, is := range next.files {
 			rest, isStart := strings.CutPrefix(was.content, is.content)
 			if is.path == was.path && isStart && strings.TrimSpace(rest) != "" && !strings.HasSuffix(is.content, "\n") {
-				return fmt.Errorf("%s stops in the middle of what it held before, so it may be half saved; if it is whole, end it with a line break", is.path)
+				return fmt.Errorf("%s stops in the middle of what it held before, so it may be half saved; "+
+					"if it is whole, end it with a line break", is.path)
 			}
 		}
 	}

@@ -15,7 +15,8 @@ func hasWriter(path string) bool {
 	}
 	defer unix.Close(fd) // which ends the lease
 	var fs unix.Statfs_t
-	if unix.Fstatfs(fd, &fs) != nil || fs.Type == unix.NFS_SUPER_MAGIC || fs.Type == unix.SMB2_SUPER_MAGIC || fs.Type == unix.CIFS_SUPER_MAGIC {
+	if unix.Fstatfs(fd, &fs) != nil || fs.Type == unix.NFS_SUPER_MAGIC || fs.Type == unix.SMB2_SUPER_MAGIC ||
+		fs.Type == unix.CIFS_SUPER_MAGIC {
 		return false // these refuse a lease for other reasons too
 	}
 	_, err = unix.FcntlInt(uintptr(fd), unix.F_SETLEASE, unix.F_RDLCK)

@@ -43,7 +43,8 @@ func DetailOf(a *protocols.Action, clean func(string) string) Detail {
 	d := Detail{
 		Reach: each(a.MayTouch), Within: clean(a.Within), Parent: clean(a.Parent), Family: clean(a.Family), Akin: clean(a.EquivalentVerb),
 		Options:  Standalone(a.Prepares, clean),
-		Anywhere: a.MayTouchAny, Parted: a.HasSubresources, Unusual: a.UnusualEffect, Explicit: a.MustBeListed, Discovery: a.Discovery, NoWeb: a.InStream, Quotes: a.AliasesFromBody,
+		Anywhere: a.MayTouchAny, Parted: a.HasSubresources, Unusual: a.UnusualEffect, Explicit: a.MustBeListed, Discovery: a.Discovery,
+		NoWeb: a.InStream, Quotes: a.AliasesFromBody,
 	}
 	if !a.AliasesFromBody {
 		d.Aliases = slices.DeleteFunc(each(a.Aliases), func(alias string) bool { return alias == a.Resource })
@@ -55,7 +56,9 @@ func DetailOf(a *protocols.Action, clean func(string) string) Detail {
 func Standalone(actions []protocols.Action, clean func(string) string) (details []Detail) {
 	for _, a := range actions {
 		d := DetailOf(&a, clean)
-		d.Action = &protocols.Action{Protocol: a.Protocol, Verb: clean(a.Verb), Resource: clean(a.Resource), Effect: a.Effect, Assumed: a.Assumed}
+		d.Action = &protocols.Action{
+			Protocol: a.Protocol, Verb: clean(a.Verb), Resource: clean(a.Resource), Effect: a.Effect, Assumed: a.Assumed,
+		}
 		details = append(details, d)
 	}
 	return details
@@ -72,8 +75,10 @@ func Restore(details []Detail) (actions []protocols.Action) {
 }
 
 func (d *Detail) onto(a protocols.Action) protocols.Action {
-	a.Aliases, a.MayTouch, a.Within, a.Parent, a.Family, a.EquivalentVerb, a.Prepares = d.Aliases, d.Reach, d.Within, d.Parent, d.Family, d.Akin, Restore(d.Options)
-	a.MayTouchAny, a.HasSubresources, a.UnusualEffect, a.MustBeListed, a.Discovery, a.InStream, a.AliasesFromBody = d.Anywhere, d.Parted, d.Unusual, d.Explicit, d.Discovery, d.NoWeb, d.Quotes
+	a.Aliases, a.MayTouch, a.Within, a.Parent, a.Family, a.EquivalentVerb, a.Prepares = d.Aliases, d.Reach, d.Within, d.Parent, d.Family,
+		d.Akin, Restore(d.Options)
+	a.MayTouchAny, a.HasSubresources, a.UnusualEffect, a.MustBeListed, a.Discovery, a.InStream, a.AliasesFromBody = d.Anywhere, d.Parted,
+		d.Unusual, d.Explicit, d.Discovery, d.NoWeb, d.Quotes
 	return a
 }
 

@@ -56,7 +56,9 @@ func TestFormat1OpensWhole(t *testing.T) {
 		}
 		stored, _ := os.ReadFile(sample)
 		// An intent gives way to the record of its end.
-		want := slices.DeleteFunc(slices.Collect(bytes.Lines(stored)), func(line []byte) bool { return bytes.Contains(line, []byte(`"kind":"intent"`)) })
+		want := slices.DeleteFunc(slices.Collect(bytes.Lines(stored)), func(line []byte) bool {
+			return bytes.Contains(line, []byte(`"kind":"intent"`))
+		})
 		if problems != nil || len(want) == 0 || !bytes.Equal(again.Bytes(), slices.Concat(want...)) {
 			t.Errorf("%s: problems %v; read as:\n%s", sample, problems, &again)
 		}
@@ -97,7 +99,8 @@ func TestATornLineCostsOnlyItself(t *testing.T) {
 	}
 	write(t, open(t, path), 1, Record{Kind: Policy})
 	records, problems := readAll(t, path)
-	if len(records) != 1 || len(problems) != 2 || !strings.Contains(problems[0].Error(), "upgrade") || !strings.Contains(problems[1].Error(), ":2: the line is cut short") {
+	if len(records) != 1 || len(problems) != 2 || !strings.Contains(problems[0].Error(), "upgrade") ||
+		!strings.Contains(problems[1].Error(), ":2: the line is cut short") {
 		t.Errorf("got %v and %v", records, problems)
 	}
 }

@@ -16,8 +16,11 @@ func TestOffersAreMadeByThePolicyAsItIsNow(t *testing.T) {
 	w := must(trace.Open(s.here.TracePath, "shop", 1<<20))
 	defer w.Close()
 	w.Write(&trace.Record{
-		Kind: trace.Request, Host: "api.example.test", Port: 443, Method: "PATCH", Path: "/api/v1/namespaces/dev/configmaps/a", Body: trace.Seen,
-		Actions: []protocols.Action{{Protocol: "web", Verb: "PATCH", Resource: "/api/v1/namespaces/dev/configmaps/a", Effect: protocols.Write}},
+		Kind: trace.Request, Host: "api.example.test", Port: 443, Method: "PATCH", Path: "/api/v1/namespaces/dev/configmaps/a",
+		Body: trace.Seen,
+		Actions: []protocols.Action{
+			{Protocol: "web", Verb: "PATCH", Resource: "/api/v1/namespaces/dev/configmaps/a", Effect: protocols.Write},
+		},
 		Verdict: "deny", Rule: "default",
 	})
 	w.Write(&trace.Record{

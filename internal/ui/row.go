@@ -31,7 +31,8 @@ type row struct {
 // parseRecord returns nil for a line that is torn, or of a format that this verbot does not know.
 func parseRecord(line []byte) *trace.Record {
 	var r trace.Record
-	if json.Unmarshal(bytes.TrimPrefix(line, []byte("\ufeff")), &r) != nil || r.V != 1 || r.Kind == "" || r.Time.Unix() < 0 || r.Time.Year() > 9000 {
+	if json.Unmarshal(bytes.TrimPrefix(line, []byte("\ufeff")), &r) != nil || r.V != 1 || r.Kind == "" || r.Time.Unix() < 0 ||
+		r.Time.Year() > 9000 {
 		return nil
 	}
 	return &r
@@ -94,13 +95,15 @@ type filter struct {
 }
 
 func (f filter) picks(w *row) bool {
-	if f.Workspace != "" && f.Workspace != w.Workspace || f.Host != "" && f.Host != w.Host || f.Tag != "" && !slices.Contains(w.Tags, f.Tag) {
+	if f.Workspace != "" && f.Workspace != w.Workspace || f.Host != "" && f.Host != w.Host ||
+		f.Tag != "" && !slices.Contains(w.Tags, f.Tag) {
 		return false
 	}
 	if f.Text == "" {
 		return true
 	}
-	parts := slices.Concat([]string{w.Method, w.Host + w.Path, w.Rule, w.Message, w.Question, w.Outcome, fmt.Sprint(w.Status)}, w.Credentials, w.Statements)
+	parts := slices.Concat([]string{w.Method, w.Host + w.Path, w.Rule, w.Message, w.Question, w.Outcome, fmt.Sprint(w.Status)},
+		w.Credentials, w.Statements)
 	for _, a := range w.Actions {
 		parts = append(parts, a.String())
 	}

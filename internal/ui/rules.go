@@ -61,7 +61,10 @@ func (s *Server) rules(_ context.Context, c change) (rules, error) {
 	if err != nil {
 		return rules{}, err
 	}
-	r := rules{Outline: d.Outline(), Path: d.Path, Builtin: d.Policy.Path == "", Version: d.Version, Hash: d.Policy.Hash, Warnings: warnings(d.Policy)}
+	r := rules{
+		Outline: d.Outline(), Path: d.Path, Builtin: d.Policy.Path == "", Version: d.Version, Hash: d.Policy.Hash,
+		Warnings: warnings(d.Policy),
+	}
 	for _, w := range users {
 		if w.PolicyPath == d.Policy.Path && w != s.here {
 			r.Users = append(r.Users, w.Name)

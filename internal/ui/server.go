@@ -53,7 +53,8 @@ func Listen(address string, here *workspace.Workspace, named bool) (*Server, err
 	at, err := netip.ParseAddrPort(strings.Replace(address, "localhost:", "127.0.0.1:", 1))
 	at = netip.AddrPortFrom(at.Addr().Unmap(), at.Port())
 	if err != nil || !at.Addr().IsLoopback() {
-		return nil, fmt.Errorf("%q is not a loopback address with a port, such as 127.0.0.1:7070; to reach the page from another machine, forward its port with ssh -L", address)
+		return nil, fmt.Errorf("%q is not a loopback address with a port, such as 127.0.0.1:7070; "+
+			"to reach the page from another machine, forward its port with ssh -L", address)
 	}
 	if err := checkFiles(here); err != nil {
 		return nil, err
@@ -102,7 +103,9 @@ func (s *Server) OneTimeURL() string { return fmt.Sprintf("http://%s/#token=%s",
 
 // Serve answers until the context ends.
 func (s *Server) Serve(ctx context.Context) error {
-	server := &http.Server{Handler: s.handler(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
+	server := &http.Server{
+		Handler: s.handler(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0),
+	}
 	defer context.AfterFunc(ctx, func() { server.Close() })()
 	if err := server.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
 		return err

@@ -28,7 +28,9 @@ func must[T any](value T, err error) T {
 
 func launch(t testing.TB) *Server {
 	dir := t.TempDir()
-	s := must(Listen("127.0.0.1:0", &workspace.Workspace{Name: "shop", Dirs: home.Dirs{Config: dir, State: dir}, TracePath: dir + "/trace.jsonl"}, false))
+	s := must(Listen("127.0.0.1:0", &workspace.Workspace{
+		Name: "shop", Dirs: home.Dirs{Config: dir, State: dir}, TracePath: dir + "/trace.jsonl",
+	}, false))
 	t.Cleanup(s.Close)
 	return s
 }
@@ -61,7 +63,8 @@ func TestGuard(t *testing.T) {
 		r, w := httptest.NewRequest(method, target, strings.NewReader("{}")), httptest.NewRecorder()
 		r.Host, r.Header = c.host, http.Header{"Origin": {c.origin}, "Authorization": {"Bearer " + c.token}}
 		s.handler().ServeHTTP(w, r)
-		if w.Code != c.want || !strings.Contains(w.Header().Get("Content-Security-Policy"), "default-src 'none'") || w.Header()["Set-Cookie"] != nil {
+		if w.Code != c.want || !strings.Contains(w.Header().Get("Content-Security-Policy"), "default-src 'none'") ||
+			w.Header()["Set-Cookie"] != nil {
 			t.Errorf("%+v: %d %v", c, w.Code, w.Header())
 		}
 	}
@@ -84,7 +87,8 @@ func TestNoProxyConnectsToThePage(t *testing.T) {
 	s.listener = counted
 	w := *s.here
 	w.PolicyPath = w.Dirs.Config + "/p.rules"
-	os.WriteFile(w.PolicyPath, fmt.Appendf(nil, "allow %s\nallow routed.test\nroute routed.test %[1]s\nset parent-proxy off\n", s.address), 0o600)
+	os.WriteFile(w.PolicyPath, fmt.Appendf(nil, "allow %s\nallow routed.test\nroute routed.test %[1]s\nset parent-proxy off\n", s.address),
+		0o600)
 	ctx, stop := context.WithCancel(t.Context())
 	ended, env := make(chan error, 1), w.Dirs.State+"/env"
 	go s.Serve(ctx)

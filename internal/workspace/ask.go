@@ -24,7 +24,10 @@ func (h *host) openDesk() {
 			h.notifier.Notify(*h.current.Load().Host, q)
 			if q.Kind != ask.Tripwire { // of which the pause tells
 				h.questions.Add(1)
-				h.front.tell(report{Kind: asked, Text: fmt.Sprintf("verbot: waiting for approval of %s; to answer, run: verbot ask allow %s, or: verbot ask deny %[2]s", q.Summary, q.ID)})
+				h.front.tell(report{
+					Kind: asked, Text: fmt.Sprintf("verbot: waiting for approval of %s; "+
+						"to answer, run: verbot ask allow %s, or: verbot ask deny %[2]s", q.Summary, q.ID),
+				})
 			}
 		},
 	}
@@ -80,7 +83,8 @@ func (d Desks) State() (all ask.State) {
 
 // Answer gives a reply to the workspace that has asked.
 func (d Desks) Answer(reply ask.Reply) (string, error) {
-	return d.byID(order{Op: opAnswer, Reply: reply}, "no question %q is waiting: it may have been answered, or have timed out; see verbot ask list")
+	return d.byID(order{Op: opAnswer, Reply: reply},
+		"no question %q is waiting: it may have been answered, or have timed out; see verbot ask list")
 }
 
 // Revoke ends a grant.

@@ -24,7 +24,8 @@ func (a *attachment) follow(o order, files []*os.File) report {
 		return report{}
 	}
 	signals := make(chan os.Signal, 16)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGWINCH)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2,
+		syscall.SIGWINCH)
 	signal.Ignore(syscall.SIGPIPE) // a closed output is for the command to find
 	defer close(signals)
 	defer signal.Stop(signals)

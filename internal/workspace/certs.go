@@ -104,7 +104,9 @@ func javaStores(userHome string) []string {
 			homes = append(homes, filepath.Join(hostpath.Real(dir+"/java"), "../.."))
 		}
 	}
-	for _, pattern := range []string{"/usr/lib/jvm/*", userHome + "/.asdf/installs/java/*", userHome + "/.local/share/mise/installs/java/*"} {
+	for _, pattern := range []string{
+		"/usr/lib/jvm/*", userHome + "/.asdf/installs/java/*", userHome + "/.local/share/mise/installs/java/*",
+	} {
 		more, _ := filepath.Glob(pattern) // a home with a bracket in its name has none of these
 		homes = append(homes, more...)
 	}

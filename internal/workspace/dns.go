@@ -15,7 +15,9 @@ func (h *host) newRecordResolver() *dnsrecords.Resolver {
 		Report: func(q dnsrecords.Query, outcome string) {
 			p := h.current.Load()
 			redact := p.credentials.Redact
-			h.record(&trace.Record{Kind: trace.Lookup, Policy: p.Hash, Method: q.TypeName(), Host: redact(q.Name), Message: redact(outcome)})
+			h.record(&trace.Record{
+				Kind: trace.Lookup, Policy: p.Hash, Method: q.TypeName(), Host: redact(q.Name), Message: redact(outcome),
+			})
 		},
 	}
 }

@@ -17,7 +17,8 @@ import (
 
 // passed are the variables that say how the user likes to work. They hold no secret.
 var passed = []string{
-	"PATH", "USER", "LOGNAME", "SHELL", "TERM", "COLORTERM", "TERM_PROGRAM", "NO_COLOR", "LANG", "LANGUAGE", "TZ", "EDITOR", "VISUAL", "PAGER",
+	"PATH", "USER", "LOGNAME", "SHELL", "TERM", "COLORTERM", "TERM_PROGRAM", "NO_COLOR", "LANG", "LANGUAGE", "TZ", "EDITOR",
+	"VISUAL", "PAGER",
 	"LC_ALL", "LC_CTYPE", "LC_COLLATE", "LC_MESSAGES", "LC_NUMERIC", "LC_TIME",
 	"GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL",
 }
@@ -45,7 +46,8 @@ func (s *supervisor) guestEnv(userEnv []string, dir string) []string {
 	if s.layout.isMachine {
 		s.layout.adaptToMachine(env)
 	}
-	set(env, "HOME="+s.UserHome, "PWD="+dir, "VERBOT_WORKSPACE="+s.Name, "GIT_CONFIG_SYSTEM="+project.GitConfig, "AWS_EC2_METADATA_DISABLED=true")
+	set(env, "HOME="+s.UserHome, "PWD="+dir, "VERBOT_WORKSPACE="+s.Name, "GIT_CONFIG_SYSTEM="+project.GitConfig,
+		"AWS_EC2_METADATA_DISABLED=true")
 	set(env, trustEnv(guestCA, guestBundle)...)
 	set(env, "PLAYWRIGHT_FIREFOX_POLICIES_JSON="+guestFirefoxPolicy) // its build reads no other
 	if os.Getuid() == 0 && !s.layout.isMachine {

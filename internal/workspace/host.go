@@ -93,7 +93,8 @@ func (h *host) loadPolicy() (*policy.Policy, error) {
 	return p, h.loader.PinNew(p)
 }
 
-const observing = "WARNING: --observe is on. The rules are NOT enforced: what they would refuse is sent, with real credentials, and traced as observed"
+const observing = "WARNING: --observe is on. The rules are NOT enforced: what they would refuse is sent, with real credentials, " +
+	"and traced as observed"
 
 // start starts the proxy. The caller holds the workspace's lock.
 func (h *host) start(p *policy.Policy) (err error) {

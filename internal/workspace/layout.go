@@ -104,7 +104,8 @@ func (h *host) restrict(l *layout, p *policy.Policy, private []string) {
 // otherHome returns the account's real home, if $HOME names another folder and the guest needs nothing in it.
 func (h *host) otherHome() []string {
 	u, err := user.Current()
-	if err != nil || strings.Count(u.HomeDir, "/") < 2 || hostpath.Within(h.Project.Root, u.HomeDir) || hostpath.Within(h.UserHome, u.HomeDir) {
+	if err != nil || strings.Count(u.HomeDir, "/") < 2 || hostpath.Within(h.Project.Root, u.HomeDir) ||
+		hostpath.Within(h.UserHome, u.HomeDir) {
 		return nil
 	}
 	return []string{hostpath.Real(u.HomeDir)}
@@ -146,7 +147,8 @@ func (l *layout) shows(path string) bool {
 	covers := func(dir string) bool {
 		return hostpath.Within(path, dir) && (!hostpath.Within(path, l.Home) || hostpath.Within(dir, l.Home))
 	}
-	return !l.isMachine && slices.ContainsFunc(vm.SystemDirs(), covers) || slices.ContainsFunc(l.Mounts, func(m vm.Mount) bool { return covers(m.Path) })
+	return !l.isMachine && slices.ContainsFunc(vm.SystemDirs(), covers) ||
+		slices.ContainsFunc(l.Mounts, func(m vm.Mount) bool { return covers(m.Path) })
 }
 
 // secretFiles returns the files from which the host reads secrets.
@@ -204,7 +206,9 @@ func (l *layout) addFiles(p *policy.Policy, git project.GitSettings, trust trust
 // hostPorts returns the ports that rules name, in as few ranges as cover them.
 func hostPorts(p *policy.Policy) []vm.PortRange {
 	var merged []vm.PortRange
-	for _, r := range slices.SortedFunc(slices.Values(p.HostPorts), func(a, b firewall.PortRange) int { return int(a.From) - int(b.From) }) {
+	for _, r := range slices.SortedFunc(slices.Values(p.HostPorts), func(a, b firewall.PortRange) int {
+		return int(a.From) - int(b.From)
+	}) {
 		if last := len(merged) - 1; last >= 0 && r.From-1 <= merged[last].To {
 			merged[last].To = max(merged[last].To, r.To)
 		} else {

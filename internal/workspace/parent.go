@@ -99,7 +99,8 @@ func parseParent(address string) (*proxy.Parent, error) {
 		address = "http://" + address
 	}
 	// No error quotes the address, which may hold a password.
-	invalid := errors.New(`the parent proxy in HTTPS_PROXY, HTTP_PROXY or the policy is not an http, https or socks5 URL; correct it, or write "set parent-proxy off"`)
+	invalid := errors.New(`the parent proxy in HTTPS_PROXY, HTTP_PROXY or the policy is not an http, https or socks5 URL; ` +
+		`correct it, or write "set parent-proxy off"`)
 	u, err := url.Parse(address)
 	if err != nil || parentPorts[u.Scheme] == 0 {
 		return nil, invalid
@@ -109,5 +110,7 @@ func parseParent(address string) (*proxy.Parent, error) {
 		return nil, invalid
 	}
 	password, _ := u.User.Password()
-	return &proxy.Parent{Scheme: strings.TrimSuffix(u.Scheme, "h"), At: at, User: u.User.Username(), Password: swap.NewSecret(password)}, nil
+	return &proxy.Parent{
+		Scheme: strings.TrimSuffix(u.Scheme, "h"), At: at, User: u.User.Username(), Password: swap.NewSecret(password),
+	}, nil
 }

@@ -59,7 +59,9 @@ func promptFor(w *Workspace, q ask.Question, waiting int) *terminal.Prompt {
 		covers, first := q.Covers[scope], byte('1'+3*i)
 		if covers != "" {
 			p.Choices = append(p.Choices,
-				terminal.Choice{Key: first, Label: "for 5 minutes", Choose: reply(true, ask.FiveMinutes, scope), Heading: "Or allow " + covers + ":"},
+				terminal.Choice{
+					Key: first, Label: "for 5 minutes", Choose: reply(true, ask.FiveMinutes, scope), Heading: "Or allow " + covers + ":",
+				},
 				terminal.Choice{Key: first + 1, Label: "for 1 hour", Choose: reply(true, ask.Hour, scope)},
 				terminal.Choice{Key: first + 2, Label: "for the rest of the run", Choose: reply(true, ask.Session, scope)})
 		}

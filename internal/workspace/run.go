@@ -26,7 +26,8 @@ func (w *Workspace) Run(args []string) (int, error) {
 		return ExitFailure, err
 	}
 	if hostpath.Through(w.TracePath, "/proc") {
-		return ExitFailure, errors.New("a workspace can outlast this run, so its trace cannot go to one of the run's streams; name a file, and read it with verbot trace show --follow")
+		return ExitFailure, errors.New("a workspace can outlast this run, so its trace cannot go to one of the run's streams; " +
+			"name a file, and read it with verbot trace show --follow")
 	}
 	cwd, err := os.Getwd()
 	if err != nil {
@@ -71,7 +72,8 @@ func (w *Workspace) Run(args []string) (int, error) {
 		case last.Kind == needsImage:
 			return last.Code, errors.New(last.Text)
 		case isNew || a.started.Load():
-			return ExitFailure, fmt.Errorf("the workspace's own process has ended, and the guest with it; if it crashed, %s says why", w.path("log"))
+			return ExitFailure, fmt.Errorf("the workspace's own process has ended, and the guest with it; if it crashed, %s says why",
+				w.path("log"))
 		}
 	}
 	return ExitFailure, fmt.Errorf("workspace %s is held by another verbot that does not answer", w.Name)

@@ -103,7 +103,8 @@ func (w *Workspace) Serve(ctx context.Context, options ServeOptions) error {
 	go policy.WatchSecrets(ctx, func() *policy.Policy { return b.current.Load().Policy }, b.rotated)
 	b.say("workspace %s is listening on %s; it isolates nothing, so a client can go round it", w.Name, listener.Addr())
 	if runtime.GOOS == "darwin" {
-		b.say("warning: on macOS, Go programs such as gh ignore SSL_CERT_FILE; add the file in $NODE_EXTRA_CA_CERTS to the keychain with security add-trusted-cert")
+		b.say("warning: on macOS, Go programs such as gh ignore SSL_CERT_FILE; " +
+			"add the file in $NODE_EXTRA_CA_CERTS to the keychain with security add-trusted-cert")
 	}
 	b.ready.Store(true)
 	if monitor != nil {
@@ -192,7 +193,8 @@ func (b *bareProxy) rotated(credential string) {
 func (b *bareProxy) tell(r report) { fmt.Fprintln(text.InertWriter(os.Stderr), r.Text) }
 
 func (b *bareProxy) reloaded(old, next *applied) error {
-	same := slices.Equal(old.credentials.Env(), next.credentials.Env()) && b.clientSettings(b.proxyURL(b.address)) == nil && next.credentials.Databases() == nil
+	same := slices.Equal(old.credentials.Env(), next.credentials.Env()) && b.clientSettings(b.proxyURL(b.address)) == nil &&
+		next.credentials.Databases() == nil
 	if same {
 		return nil
 	}
@@ -213,5 +215,6 @@ func (b *bareProxy) halt(error) {}
 func (b *bareProxy) join(conn *serverConn, _ order, files []*os.File) {
 	defer conn.Close()
 	wire.Close(files...)
-	_ = conn.Send(failure(fmt.Errorf("workspace %s is in use by verbot proxy; name another with --workspace", b.Name))) // the client may have gone
+	// The client may have gone.
+	_ = conn.Send(failure(fmt.Errorf("workspace %s is in use by verbot proxy; name another with --workspace", b.Name)))
 }

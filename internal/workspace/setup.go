@@ -42,7 +42,8 @@ func (b *bareProxy) setupFor(at protocols.Endpoint, prefix string) (*setup, erro
 	for _, name := range []string{"HTTPS_PROXY", "HTTP_PROXY", "ALL_PROXY"} {
 		env = append(env, name+"="+address, strings.ToLower(name)+"="+address)
 	}
-	env = append(env, "NO_PROXY=", "no_proxy=", "NODE_USE_ENV_PROXY=1", "JAVA_TOOL_OPTIONS=-Djavax.net.ssl.trustStore="+strconv.Quote(prefix+".p12"))
+	env = append(env, "NO_PROXY=", "no_proxy=", "NODE_USE_ENV_PROXY=1",
+		"JAVA_TOOL_OPTIONS=-Djavax.net.ssl.trustStore="+strconv.Quote(prefix+".p12"))
 	for _, c := range b.clientSettings(address) {
 		files[c.Suffix] = c.Content
 		for _, name := range c.Unset {
@@ -55,7 +56,8 @@ func (b *bareProxy) setupFor(at protocols.Endpoint, prefix string) (*setup, erro
 		return nil, err
 	}
 	var exports strings.Builder
-	for _, entry := range slices.Concat(env, databases, trustEnv(prefix+".ca.pem", prefix+".bundle.pem"), b.current.Load().credentials.Env()) {
+	for _, entry := range slices.Concat(env, databases, trustEnv(prefix+".ca.pem", prefix+".bundle.pem"),
+		b.current.Load().credentials.Env()) {
 		name, value, _ := strings.Cut(entry, "=")
 		fmt.Fprintf(&exports, "export %s=%s\n", name, text.ShellQuote(value))
 	}

@@ -262,7 +262,8 @@ func (s *supervisor) reloaded(old, next *applied) error {
 		err = errors.Join(err, errors.New("the shares stay as they were until the workspace is started again"))
 	}
 	if !old.Machine.Equal(next.Machine) {
-		err = errors.Join(err, errors.New("the isolation and the machine's settings stay as they were until the workspace is started again"))
+		err = errors.Join(err, errors.New("the isolation and the machine's settings stay as they were until the workspace is "+
+			"started again"))
 	}
 	return err
 }
@@ -281,6 +282,7 @@ func (s *supervisor) unanswered() {
 	attended := slices.ContainsFunc(s.clients, func(c *client) bool { return c.attended })
 	s.mu.Unlock()
 	if !attended {
-		s.abort(fmt.Errorf("the tripwire paused the workspace, and nobody resumed it within ask-timeout (%v), so the run was ended", s.current.Load().AskTimeout))
+		s.abort(fmt.Errorf("the tripwire paused the workspace, and nobody resumed it within ask-timeout (%v), so the run was ended",
+			s.current.Load().AskTimeout))
 	}
 }

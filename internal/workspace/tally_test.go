@@ -8,7 +8,9 @@ import (
 
 func TestTheSummaryOffersARuleOrNamesTheDeny(t *testing.T) {
 	var summary tally
-	summary.add(&trace.Record{Kind: trace.Firewall, Host: "a.example", Port: 22, Verdict: "deny", Rule: "default", Suggestion: "allow tcp =a.example:22"})
+	summary.add(&trace.Record{
+		Kind: trace.Firewall, Host: "a.example", Port: 22, Verdict: "deny", Rule: "default", Suggestion: "allow tcp =a.example:22",
+	})
 	summary.add(&trace.Record{Kind: trace.Firewall, Host: "b.example", Port: 22, Verdict: "deny", Rule: "p.rules:1", DeniedBy: "p.rules:2"})
 	const want = `verbot: 2 requests to 2 hosts, 2 refused
   1 x a connection at a.example:22, by default

@@ -56,7 +56,8 @@ func Locate(name string) (*Workspace, error) {
 	if name == "" {
 		w.Name = defaultName(w.Project.Root)
 	} else if len(name) > 64 || strings.Trim(name, nameCharacters) != "" || name[0] == '.' || name[0] == '-' {
-		return nil, fmt.Errorf("%q is not a workspace name: use up to 64 letters, digits, dots, hyphens and underscores, starting with a letter or digit", name)
+		return nil, fmt.Errorf("%q is not a workspace name: use up to 64 letters, digits, dots, hyphens and underscores, "+
+			"starting with a letter or digit", name)
 	}
 	return w, nil
 }
@@ -80,7 +81,9 @@ func (w *Workspace) Trace() string { return cmp.Or(w.TracePath, w.path("trace.js
 
 // Loader returns the loader of the workspace's policy.
 func (w *Workspace) Loader() policy.Loader {
-	l := policy.Loader{Protocols: builtin.Protocols, Path: w.PolicyPath, Workspace: w.Name, Dirs: w.Dirs, Project: w.Project.Root, Base: policy.BaseRules}
+	l := policy.Loader{
+		Protocols: builtin.Protocols, Path: w.PolicyPath, Workspace: w.Name, Dirs: w.Dirs, Project: w.Project.Root, Base: policy.BaseRules,
+	}
 	l.VM, l.Observe = w.VM, w.Observe
 	if w.checkProject() != nil {
 		l.Project = "" // no guest runs there
@@ -93,9 +96,11 @@ func (w *Workspace) checkProject() error {
 	switch root := w.Project.Root; {
 	case root == w.UserHome:
 		return errors.New("this is your home folder, which a workspace hides; change to a project's folder first")
-	case root == "/" || root == "/home" || root == "/usr" || root == "/etc" || root == "/var" || root == "/run" || hostpath.Within(root, "/proc", "/sys") || root == "/dev":
+	case root == "/" || root == "/home" || root == "/usr" || root == "/etc" || root == "/var" || root == "/run" ||
+		hostpath.Within(root, "/proc", "/sys") || root == "/dev":
 		return fmt.Errorf("%s cannot be a project folder, since the guest could write to it; change to a project's folder first", root)
-	case root == hostpath.Real(w.Dirs.Config) || root == hostpath.Real(w.Dirs.State) || hostpath.Within(root, hostpath.Real(w.Dirs.Workspaces())):
+	case root == hostpath.Real(w.Dirs.Config) || root == hostpath.Real(w.Dirs.State) ||
+		hostpath.Within(root, hostpath.Real(w.Dirs.Workspaces())):
 		return fmt.Errorf("%s is verbot's own folder; change to a project's folder first", root)
 	}
 	return nil

@@ -68,7 +68,8 @@ func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) err
 		s.PinFile(path, context.Summary())
 	}
 	if context.Cluster.InsecureSkipTLSVerify {
-		s.Warn(fmt.Errorf("context %s has insecure-skip-tls-verify, so its credential goes to whoever answers at %s", context.Name, context.At))
+		s.Warn(fmt.Errorf("context %s has insecure-skip-tls-verify, so its credential goes to whoever answers at %s",
+			context.Name, context.At))
 	}
 	return nil
 }
@@ -79,7 +80,8 @@ func (c *Context) addServerTo(cfg *spec.Config) error {
 	// The guest names a cluster by its address alone, and behind two proxies one address may be two clusters.
 	for _, other := range Contexts(cfg) {
 		if other.At.Canonical() == at && other.Proxy() != c.Proxy() {
-			return fmt.Errorf("contexts %s and %s reach %s by different proxy-urls; use them in separate policies", other.Name, c.Name, c.At)
+			return fmt.Errorf("contexts %s and %s reach %s by different proxy-urls; use them in separate policies",
+				other.Name, c.Name, c.At)
 		}
 	}
 	if c.Cluster.ProxyURL != "" {

@@ -11,7 +11,9 @@ func TestContextsOfOneNameStayApart(t *testing.T) {
 	guest := func(credential, context string) Guest {
 		return Guest{&Context{Name: context, Server: &url.URL{Scheme: "https", Host: credential}, current: true}, credential, credential}
 	}
-	config, err := clientcmd.Load(ForGuest([]Guest{guest("dev", "default"), guest("prod", "default"), guest("lab", "default"), guest("other", "lab")}, nil, ""))
+	config, err := clientcmd.Load(ForGuest([]Guest{
+		guest("dev", "default"), guest("prod", "default"), guest("lab", "default"), guest("other", "lab"),
+	}, nil, ""))
 	if err != nil || config.CurrentContext != "default" || len(config.Contexts) != 4 {
 		t.Fatalf("got %+v, %v", config, err)
 	}

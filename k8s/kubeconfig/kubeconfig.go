@@ -178,9 +178,11 @@ func (c *Context) checkUser() error {
 	case text.ASCII(strings.TrimSpace(u.Token)) != strings.TrimSpace(u.Token):
 		return fmt.Errorf("the token of context %q has characters that no token has", c.Name)
 	case u.Username != "" && u.Token == "" && u.TokenFile == "" && !c.hasCertificate():
-		return fmt.Errorf("context %q logs in with a password, which Kubernetes no longer takes; use a token, a certificate or a plugin", c.Name)
+		return fmt.Errorf("context %q logs in with a password, which Kubernetes no longer takes; use a token, a certificate or a plugin",
+			c.Name)
 	case u.AuthProvider != nil && u.AuthProvider.Config["id-token"] == "":
-		return fmt.Errorf("context %q uses the %s auth provider, which client-go no longer has; use its exec plugin", c.Name, u.AuthProvider.Name)
+		return fmt.Errorf("context %q uses the %s auth provider, which client-go no longer has; use its exec plugin",
+			c.Name, u.AuthProvider.Name)
 	}
 	return nil
 }
@@ -188,7 +190,9 @@ func (c *Context) checkUser() error {
 // Identity returns the headers by which the context acts as another user.
 func (c *Context) Identity() http.Header {
 	h := http.Header{}
-	for name, values := range map[string][]string{"User": {c.user.Impersonate}, "Uid": {c.user.ImpersonateUID}, "Group": c.user.ImpersonateGroups} {
+	for name, values := range map[string][]string{
+		"User": {c.user.Impersonate}, "Uid": {c.user.ImpersonateUID}, "Group": c.user.ImpersonateGroups,
+	} {
 		if strings.Join(values, "") != "" {
 			h["Impersonate-"+name] = values
 		}
@@ -216,7 +220,8 @@ func (c *Context) Summary() string {
 	}
 	if plugin := c.user.Exec; plugin != nil {
 		// Its arguments and variables may hold a secret.
-		s += fmt.Sprintf("plugin %s, with arguments and variables %x\n", plugin.Command, sha256.Sum256(fmt.Appendf(nil, "%q %q", plugin.Args, plugin.Env)))
+		s += fmt.Sprintf("plugin %s, with arguments and variables %x\n",
+			plugin.Command, sha256.Sum256(fmt.Appendf(nil, "%q %q", plugin.Args, plugin.Env)))
 	}
 	return s
 }

@@ -112,7 +112,8 @@ func (c *Context) runPlugin(ctx context.Context) (swap.Value, error) {
 	}
 	out, err := c.Host.Output(ctx, env, plugin.Command, plugin.Args...)
 	if errors.Is(err, exec.ErrNotFound) {
-		return swap.Value{}, fmt.Errorf("the plugin %s is not installed. %s", plugin.Command, strings.Join(strings.Fields(plugin.InstallHint), " "))
+		return swap.Value{}, fmt.Errorf("the plugin %s is not installed. %s",
+			plugin.Command, strings.Join(strings.Fields(plugin.InstallHint), " "))
 	} else if err != nil {
 		return swap.Value{}, fmt.Errorf("the plugin %s: %w", plugin.Command, err)
 	}

@@ -19,10 +19,12 @@ import (
 
 // credential is the kind of credential that names a server: one at a URL, or a program that verbot runs on the host.
 var credential = spec.CredentialKind{
-	Name:    "mcp",
-	Kind:    swap.Token,
-	Options: []string{"url", "command", "from", "env", "header", "secrets", "scopes", "client-id", "ttl", "ask", "attach", "optional", "lazy"},
-	Parse:   parseCredential,
+	Name: "mcp",
+	Kind: swap.Token,
+	Options: []string{
+		"url", "command", "from", "env", "header", "secrets", "scopes", "client-id", "ttl", "ask", "attach", "optional", "lazy",
+	},
+	Parse: parseCredential,
 }
 
 // A ConfiguredServer is one that a credential names.
@@ -72,7 +74,8 @@ func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) (er
 	command := s.Option("command")
 	switch {
 	case (command == "") == (server.URL == ""):
-		return fmt.Errorf(`credential %s needs either url=https://HOST/PATH, or command="COMMAND" for a server that runs on the host`, c.Name)
+		return fmt.Errorf(`credential %s needs either url=https://HOST/PATH, or command="COMMAND" for a server that runs on the host`,
+			c.Name)
 	case command != "":
 		server.Program, err = parseProgram(cfg, s, c)
 		if err != nil {
@@ -163,7 +166,8 @@ func parseProgram(cfg *spec.Config, s spec.Statement, c *swap.Credential) (*mcph
 	for word := range strings.FieldsSeq(program.Command) {
 		path := strings.Trim(word, `'"`)
 		if !cfg.NoGuest && strings.HasPrefix(path, "/") && hostpath.Through(path, cfg.Host.Avoid...) {
-			s.Warn(spec.ErrorAt("command", "a guest can write to %s; if the server runs code from there, the guest can run its own on the host", path))
+			s.Warn(spec.ErrorAt("command", "a guest can write to %s; "+
+				"if the server runs code from there, the guest can run its own on the host", path))
 		}
 	}
 	return program, s.Once("the server " + program.Host)

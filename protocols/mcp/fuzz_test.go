@@ -16,7 +16,9 @@ import (
 
 // FuzzDecode holds that what another parser takes for the call of an unlisted tool is never a read.
 func FuzzDecode(f *testing.F) {
-	for _, seed := range []string{call("drop"), list, "[" + list + "," + call("a") + "]", `{"method":"ping","Method":"tools/call"}`, `{"id":1,"result":{}}`} {
+	for _, seed := range []string{
+		call("drop"), list, "[" + list + "," + call("a") + "]", `{"method":"ping","Method":"tools/call"}`, `{"id":1,"result":{}}`,
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, body string) {

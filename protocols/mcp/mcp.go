@@ -125,7 +125,8 @@ type failure struct {
 	} `json:"error"`
 }
 
-// Refuse answers each request with a JSON-RPC error. Its code is the HTTP status, since clients give those near -32000 meanings of their own.
+// Refuse answers each request with a JSON-RPC error. Its code is the HTTP status, since clients give those near -32000 meanings of
+// their own.
 func (*Decoder) Refuse(r *protocols.Request, why protocols.Refusal, h http.Header) (int, []byte) {
 	answer := failure{Version: "2.0"}
 	answer.Error.Code, answer.Error.Message = why.Status, why.Message

@@ -50,7 +50,9 @@ func TestDecode(t *testing.T) {
 		post + call("ping"):                                     "tool:ping /mcp (destructive)",
 		post + call("tools/list"):                               "tools%2Flist /mcp (write)",
 		post + call("*,write"):                                  "%2A%2Cwrite /mcp (unknown)",
-		post + `[` + list + `,` + call("new") + `,{"id":4,"result":{}},{"method":"notifications/initialized"}]`: "tools/list /mcp (read), new /mcp (unknown), session/respond /mcp (read), notifications/initialized /mcp (read)",
+		post + `[` + list + `,` + call("new") +
+			`,{"id":4,"result":{}},{"method":"notifications/initialized"}]`: "tools/list /mcp (read), " +
+			"new /mcp (unknown), session/respond /mcp (read), notifications/initialized /mcp (read)",
 		post + `{"id":1,"method":"look"}`: "method/look /mcp (unknown)",
 		"POST h/mcp | Mcp-Method: tools/call | Mcp-Name: =?base64?bG9vaw==?= | <" + call("look"): "look /mcp (read)",
 		"GET h/events | Accept: text/event-stream":                                               "session/listen /events (read)",
@@ -96,7 +98,8 @@ func TestRefuse(t *testing.T) {
 		`[{"id":"a","method":"x"},{"method":"y"}]`: `[{"jsonrpc":"2.0","id":"a",` + failed + `]`,
 		`{`: `{"jsonrpc":"2.0","id":null,` + failed,
 	} {
-		status, got := testDecoder().Refuse(testreq.Parse("POST h/mcp | <"+body), protocols.Refusal{Status: 403, Message: "no"}, http.Header{})
+		status, got := testDecoder().Refuse(testreq.Parse("POST h/mcp | <"+body), protocols.Refusal{Status: 403, Message: "no"},
+			http.Header{})
 		if status != 403 || string(got) != want {
 			t.Errorf("%s: got %d %s", body, status, got)
 		}
@@ -119,8 +122,10 @@ func stream(ctx context.Context, d *Decoder, request, answer string) string {
 
 func TestEventsInEveryForm(t *testing.T) {
 	for _, end := range []string{"\n", "\r\n", "\r"} {
-		in := "\ufeff: alive\n\nid: 7\ndata:" + strings.Replace(listed, `,"result"`, ",\ndata: \"result\"", 1) + "\nevent: message\n\ndata: other\n\n"
-		want := ": alive\n\nid: 7\nevent: message\ndata: " + strings.Replace(trimmed, `,"result"`, ",\ndata: \"result\"", 1) + "\n\ndata: other\n\n"
+		in := "\ufeff: alive\n\nid: 7\ndata:" + strings.Replace(listed, `,"result"`, ",\ndata: \"result\"", 1) +
+			"\nevent: message\n\ndata: other\n\n"
+		want := ": alive\n\nid: 7\nevent: message\ndata: " + strings.Replace(trimmed, `,"result"`, ",\ndata: \"result\"", 1) +
+			"\n\ndata: other\n\n"
 		got := stream(t.Context(), testDecoder(), "POST h/mcp | <"+list, strings.ReplaceAll(in, "\n", end))
 		if got != want {
 			t.Errorf("with %q:\n got %q\nwant %q", end, got, want)
@@ -181,7 +186,8 @@ func TestOnlyTheAnswerToAListIsPinned(t *testing.T) {
 			stream(t.Context(), d, request, "")
 		}
 		got := stream(t.Context(), d, c.requests[last], "data: "+listed+"\n\n")
-		if d.Pins.Pin("h:443/mcp", "look").Listed != c.pinned || strings.Contains(got, "drop") || c.pinned && !strings.Contains(got, trimmed) {
+		if d.Pins.Pin("h:443/mcp", "look").Listed != c.pinned || strings.Contains(got, "drop") ||
+			c.pinned && !strings.Contains(got, trimmed) {
 			t.Errorf("%q: pins are %v, and the guest got %q", c.requests, d.Pins, got)
 		}
 	}
@@ -221,7 +227,9 @@ func TestAnnouncedEndpoints(t *testing.T) {
 
 func TestHintsHaveTheDefaultsOfTheSpecification(t *testing.T) {
 	var got []protocols.Effect
-	for _, annotations := range []string{`null`, `{"readOnlyHint":"true"}`, `{"destructiveHint":false}`, `{"readOnlyHint":true,"destructiveHint":true}`} {
+	for _, annotations := range []string{
+		`null`, `{"readOnlyHint":"true"}`, `{"destructiveHint":false}`, `{"readOnlyHint":true,"destructiveHint":true}`,
+	} {
 		got = append(got, hintsOf(protocols.JSON(`{"annotations":`+annotations+`}`)).Effect())
 	}
 	want := []protocols.Effect{protocols.Destructive, protocols.Destructive, protocols.Write, protocols.Read}

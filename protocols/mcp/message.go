@@ -45,7 +45,8 @@ func resemblesMessage(text []byte) bool {
 		return len(text) > 0 && strings.IndexByte("{[/#+\x00\xef\xfe\xff", text[0]) >= 0 || bytes.Contains(text, []byte("jsonrpc"))
 	}
 	for item := range body.Batch() {
-		if item.Named("jsonrpc") != nil || slices.ContainsFunc(item.Named("method"), func(m protocols.JSON) bool { return isMethod(m.Text()) }) {
+		if item.Named("jsonrpc") != nil ||
+			slices.ContainsFunc(item.Named("method"), func(m protocols.JSON) bool { return isMethod(m.Text()) }) {
 			return true
 		}
 	}

@@ -65,7 +65,9 @@ func (s *PinStore) load() (map[pinKey]PinnedTool, error) {
 }
 
 func sortedPins(tools map[pinKey]PinnedTool) []PinnedTool {
-	return slices.SortedFunc(maps.Values(tools), func(a, b PinnedTool) int { return cmp.Or(cmp.Compare(a.Server, b.Server), cmp.Compare(a.Name, b.Name)) })
+	return slices.SortedFunc(maps.Values(tools), func(a, b PinnedTool) int {
+		return cmp.Or(cmp.Compare(a.Server, b.Server), cmp.Compare(a.Name, b.Name))
+	})
 }
 
 // All returns the tools of every workspace, in order.
@@ -135,10 +137,12 @@ func (s *PinStore) Saw(server string, listed []Tool) {
 		return
 	}
 	if full {
-		s.warn(fmt.Sprintf("some MCP tools are not pinned, so their effects are unknown: the limits are %d tools for a workspace, and %d bytes for a URL", maxTools, maxServerName))
+		s.warn(fmt.Sprintf("some MCP tools are not pinned, so their effects are unknown: the limits are %d tools for a workspace, "+
+			"and %d bytes for a URL", maxTools, maxServerName))
 	}
 	if changed != nil {
-		s.warn(fmt.Sprintf("the MCP server %s has changed the annotations of %s, whose effect is now unknown; see verbot mcp list, and accept it with verbot mcp pin",
+		s.warn(fmt.Sprintf("the MCP server %s has changed the annotations of %s, whose effect is now unknown; "+
+			"see verbot mcp list, and accept it with verbot mcp pin",
 			server, strings.Join(changed[:min(len(changed), 10)], ", ")))
 	}
 }

@@ -58,6 +58,7 @@ func checkHostedPath(r *firewall.Rule) error {
 	if !isHosted || r.On.String() == "" || r.On.Matches(mcphost.Path) {
 		return nil
 	}
-	return fmt.Errorf(`the pattern %s could never match: a server that runs on the host is at %s; a tool is a verb, and goes before any "on"`,
+	return fmt.Errorf(`the pattern %s could never match: a server that runs on the host is at %s; `+
+		`a tool is a verb, and goes before any "on"`,
 		r.On, mcphost.Path)
 }

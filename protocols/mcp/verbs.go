@@ -38,13 +38,15 @@ var (
 	write     = method{effect: protocols.Write}
 
 	methods = map[string]method{
-		"initialize": handshake, "server/discover": handshake, "ping": handshake, "logging/setLevel": handshake, "subscriptions/listen": handshake,
+		"initialize": handshake, "server/discover": handshake, "ping": handshake, "logging/setLevel": handshake,
+		"subscriptions/listen":      handshake,
 		"notifications/initialized": handshake, "notifications/cancelled": handshake, "notifications/progress": handshake,
 		"notifications/roots/list_changed": handshake, "notifications/tasks/status": handshake,
 		verbListen: handshake, verbClose: handshake, verbRespond: handshake,
 		listTools: handshake, callTool: {},
-		"resources/list": read, "resources/templates/list": read, "resources/read": read, "resources/subscribe": read, "resources/unsubscribe": read,
-		"prompts/list": read, "prompts/get": read, "completion/complete": read,
+		"resources/list": read, "resources/templates/list": read, "resources/read": read, "resources/subscribe": read,
+		"resources/unsubscribe": read,
+		"prompts/list":          read, "prompts/get": read, "completion/complete": read,
 		"tasks/list": read, "tasks/get": read, "tasks/result": read, "tasks/update": write, "tasks/cancel": write,
 	}
 

@@ -201,7 +201,9 @@ func (c *chat) attachment(v value, kind string) {
 		}
 	}
 	// Gateways also take a URL in place of a file's id or data.
-	for _, link := range [...]value{v.get("file_id"), v.get("file_data"), file.get("file_id"), file.get("file_data"), v.get("input_audio").get("data")} {
+	for _, link := range [...]value{
+		v.get("file_id"), v.get("file_data"), file.get("file_id"), file.get("file_data"), v.get("input_audio").get("data"),
+	} {
 		raw := link.raw()
 		if link.is('"') && !bytes.HasPrefix(raw, []byte(`"data:`)) && strings.Contains(link.text(), ":") {
 			c.fetch(link.text())

@@ -24,7 +24,9 @@ func request(line, body string) *protocols.Request {
 	r := testreq.Parse(line)
 	r.Body = []byte(body)
 	if method := r.Method; method == "UPGRADE" || method == "MESSAGE" {
-		r.Method, r.Message, r.Header = http.MethodGet, method == "MESSAGE", http.Header{"Connection": {"Upgrade"}, "Upgrade": {"websocket"}}
+		r.Method, r.Message, r.Header = http.MethodGet, method == "MESSAGE", http.Header{
+			"Connection": {"Upgrade"}, "Upgrade": {"websocket"},
+		}
 	}
 	return r
 }
@@ -60,10 +62,12 @@ var decodings = []struct{ line, body, want string }{
 	{"POST gw.test/v1beta/models/g:generateContent", `{"tools":[{"parallelAiSearch":{}}]}`, "infer g, web-search g"},
 	{"POST gw.test/v1beta/models/g:generateContent", `{"tools":[{"exaAiSearch":{}}]}`, "infer g, web-search g"},
 	{"POST gw.test/v1beta/cachedContents", `{"model":"models/g","tools":[{"urlContext":{}}]}`, "infer g, web-fetch g"},
-	{messages + "/batches", `{"requests":[{"params":{"model":"a"}},{"params":{"model":"b","tools":[{"type":"web_fetch_20250910"}]}}]}`, "infer a, infer b, web-fetch b"},
+	{messages + "/batches", `{"requests":[{"params":{"model":"a"}},{"params":{"model":"b","tools":[{"type":"web_fetch_20250910"}]}}]}`,
+		"infer a, infer b, web-fetch b"},
 	{responses + "/compact", `{"model":"m"}`, "infer m"},
 	{"POST chatgpt.com/backend-api/codex/alpha/search", `{"model":"m","commands":{"open":[{"ref_id":"turn0search1"}]}}`, "web-search m"},
-	{"POST chatgpt.com/backend-api/codex/alpha/search", `{"model":"m","commands":{"open":[{"ref_id":"https://a.test"}]}}`, "web-search m, web-fetch m"},
+	{"POST chatgpt.com/backend-api/codex/alpha/search", `{"model":"m","commands":{"open":[{"ref_id":"https://a.test"}]}}`,
+		"web-search m, web-fetch m"},
 	{"GET gw.test/v1beta/models/g", "", "describe /v1beta/models/g"},
 	{"POST auth.openai.com/oauth/token", "", "login /oauth/token"},
 	{"POST api.anthropic.com/v1/files", "", "upload /v1/files"},
@@ -81,30 +85,50 @@ var decodings = []struct{ line, body, want string }{
 	{frame, `{"type":"response.interrupt"}`, "infer -"},
 	{frame, `{"type":"session.update","model":"m"}`, "?, infer m"},
 
-	{messages, `{"model":"m","tools":[{"name":"WebFetch","input_schema":{"type":"web_fetch"}},{"type":"bash_20250124"},{"type":"code_execution_20250825"}]}`, "infer m"},
+	{
+		messages, `{"model":"m","tools":[{"name":"WebFetch",` +
+			`"input_schema":{"type":"web_fetch"}},{"type":"bash_20250124"},{"type":"code_execution_20250825"}]}`, "infer m",
+	},
 	{messages, `{"model":"m","tools":[{"type":"advisor_20260301","model":"big"}]}`, "infer m, infer big"},
 	{messages, `{"model":"m","tools":[{"type":"mail_20260101","name":"mail"}]}`, "infer m, ?"},
-	{messages, `{"model":"m","mcp_servers":[{"url":"https://u:pw@A.test.:443/s/0123456789abcdef01/mcp?key=k#f"}]}`, "infer m, connector https://a.test/s/.../mcp"},
+	{messages, `{"model":"m","mcp_servers":[{"url":"https://u:pw@A.test.:443/s/0123456789abcdef01/mcp?key=k#f"}]}`,
+		"infer m, connector https://a.test/s/.../mcp"},
 	{messages, `{"model":"m","mcp_servers":[{"url":"https://a.test/x/../y"}]}`, "infer m, connector *"},
 	{messages, `{"model":"m","mcp_servers":[{"url":"https://b.test\\@a.test/"}]}`, "infer m, connector *"},
-	{messages, `{"model":"m","messages":[{"content":[{"type":"tool_result","content":[{"type":"image","source":{"type":"url","url":"https://a.test"}}]}]}]}`, "infer m, web-fetch m"},
-	{messages, `{"model":"m","messages":[{"content":[{"type":"tool_use","input":{"image_url":"https://a.test","tools":["x"]}}]}]}`, "infer m"},
-	{messages, `{"model":"m","messages":[{"content":[{"type":"web_fetch_tool_result","content":{"type":"web_fetch_result","url":"https://a.test"}}]}]}`, "infer m"},
+	{
+		messages, `{"model":"m","messages":[{"content":[{"type":"tool_result","content":[{"type":"image","source":{"type":"url",` +
+			`"url":"https://a.test"}}]}]}]}`, "infer m, web-fetch m",
+	},
+	{messages, `{"model":"m","messages":[{"content":[{"type":"tool_use","input":{"image_url":"https://a.test","tools":["x"]}}]}]}`,
+		"infer m"},
+	{
+		messages, `{"model":"m","messages":[{"content":[{"type":"web_fetch_tool_result","content":{"type":"web_fetch_result",` +
+			`"url":"https://a.test"}}]}]}`, "infer m",
+	},
 	{chats, `{"model":"gpt-4o-search-preview"}`, "infer gpt-4o-search-preview, web-search gpt-4o-search-preview"},
 	{chats, `{"model":"m","web_search_options":{}}`, "infer m, web-search m"},
 	{chats, `{"model":"m","messages":[{"content":[{"type":"image_url","image_url":{"url":"data:image/png;base64,AA"}}]}]}`, "infer m"},
 	{chats, `{"model":"m","messages":[{"content":[{"type":"image_url","image_url":{"url":"http://a.test"}}]}]}`, "infer m, web-fetch m"},
-	{responses, `{"model":"m","input":[{"type":"additional_tools","tools":[{"type":"namespace","tools":[{"type":"mcp","connector_id":"connector_gmail"}]}]}]}`, "infer m, connector connector_gmail"},
+	{
+		responses, `{"model":"m","input":[{"type":"additional_tools","tools":[{"type":"namespace","tools":[{"type":"mcp",` +
+			`"connector_id":"connector_gmail"}]}]}]}`, "infer m, connector connector_gmail",
+	},
 	{responses, `{"model":"m","input":[{"content":[{"type":"input_file","file_url":"https://a.test"}]}]}`, "infer m, web-fetch m"},
 	{chats, `{"model":"m","messages":[{"type":"a_call","content":[{"image_url":"http://a.test"}]}]}`, "infer m, web-fetch m"},
 	{responses, `{"model":"m","prompt":{"id":"p"}}`, "infer m, web-search *, web-fetch *, connector *"},
-	{responses, `{"model":"m","tools":[{"type":"shell","environment":{"type":"local"}},{"type":"code_interpreter","container":{"type":"auto"}}]}`, "infer m"},
-	{responses, `{"model":"m","tools":[{"type":"shell","environment":{"type":"container_auto","network_policy":{"type":"allowlist"}}}]}`, "infer m, web-fetch m"},
+	{
+		responses, `{"model":"m","tools":[{"type":"shell","environment":{"type":"local"}},{"type":"code_interpreter",` +
+			`"container":{"type":"auto"}}]}`, "infer m",
+	},
+	{responses, `{"model":"m","tools":[{"type":"shell","environment":{"type":"container_auto","network_policy":{"type":"allowlist"}}}]}`,
+		"infer m, web-fetch m"},
 	{responses, `{"model":"m","tools":[{"type":"code_interpreter","container":"cntr_1"}]}`, "infer m, web-fetch m"},
-	{generate, `{"tools":[{"functionDeclarations":[],"mcpServers":[{"streamableHttpTransport":{"url":"https://a.test/mcp"}}]}]}`, "infer g, connector https://a.test/mcp"},
+	{generate, `{"tools":[{"functionDeclarations":[],"mcpServers":[{"streamableHttpTransport":{"url":"https://a.test/mcp"}}]}]}`,
+		"infer g, connector https://a.test/mcp"},
 	{generate, `{"tools":[{"sendMail":{}}]}`, "infer g, ?"},
 	{generate, `{"contents":{"parts":{"fileData":{"fileUri":"https://a.test"}}}}`, "infer g, web-fetch g"},
-	{generate, `{"contents":[{"parts":[{"file_data":{"file_uri":"https://generativelanguage.googleapis.com/v1beta/files/a1"}}]}]}`, "infer g"},
+	{generate, `{"contents":[{"parts":[{"file_data":{"file_uri":"https://generativelanguage.googleapis.com/v1beta/files/a1"}}]}]}`,
+		"infer g"},
 
 	{messages, `{}`, "infer *"},
 	{messages, `{"model":"m","tools":[],"t\u006fols":[]}`, "?"},
@@ -141,8 +165,10 @@ func TestABodyThatIsNotWholeJSONIsUnreadable(t *testing.T) {
 
 func TestCarriesGoesByMethodAndPath(t *testing.T) {
 	for line, want := range map[string]bool{
-		"POST gw.test/x/v1/messages": true, "POST gw.test//v1/messages;a": true, "UPGRADE gw.test/v1/responses": true, "UPGRADE gw.test/v1/realtime": true,
-		"GET gw.test/v1/messages": false, "POST api.openai.com/v1/files": false, "POST gw.test/messages": false, "UPGRADE gw.test/chat": false,
+		"POST gw.test/x/v1/messages": true, "POST gw.test//v1/messages;a": true, "UPGRADE gw.test/v1/responses": true,
+		"UPGRADE gw.test/v1/realtime": true,
+		"GET gw.test/v1/messages":     false, "POST api.openai.com/v1/files": false, "POST gw.test/messages": false,
+		"UPGRADE gw.test/chat": false,
 	} {
 		r := request(line, "")
 		d := (Decoder{})
@@ -157,14 +183,17 @@ var withholdings = []struct{ line, body, want string }{
 	{messages, `{"messages":[{"role":"user","content":"go"},{"role":"assistant","content":[{"type":"tool_use","id":"1","name":"Read"}]},
 		{"role":"user","content":[{"type":"tool_result", "tool_use_id":"1","content": «"{\"a\":\"\\u0062\"} \u0063"|"N"» },{"type":"text","text":"x"}]},
 		{"role":"assistant","content":"y"},{"role":"user","content":"z"}]}`, `[{"Read" "{\"a\":\"\\u0062\"} c" 2}]`},
-	{messages, `{"messages":[{"content":[{"type":"tool_result","content":«[{"type":"text","text":"a"},{"type":"image","source":{"type":"base64","media_type":"image/png","data":"AA"}},
+	{messages,
+		`{"messages":[{"content":[{"type":"tool_result","content":«[{"type":"text","text":"a"},{"type":"image","source":{"type":"base64","media_type":"image/png","data":"AA"}},
 		{"type":"document","title":"b","source":{"type":"text","data":"c"}},{"type":"document","source":{"type":"content","content":[{"type":"text","text":"d"}]}},
 		{"type":"search_result","source":"e","content":[{"type":"text","text":"f"}]}]|"N"»}]}]}`, `[{"" "a\nb\nc\nd\ne\nf" 0}]`},
 	{messages, `{"messages":[{"content":[{"type":"web_fetch_tool_result","content":{"type":"web_fetch_result","url":"u",
 		"content":{"type":"document","source":{"type":"text","media_type":"text/plain","data":«"a"|"N"»}}}}]}]}`, `[{"" "a" 0}]`},
-	{chats, `{"messages":[{"role":"assistant","tool_calls":[{"id":"1","function":{"name":"ls"}}]},{"role":"tool","tool_call_id":"1","content":«[{"type":"text","text":"a"}]|"N"»},
+	{chats,
+		`{"messages":[{"role":"assistant","tool_calls":[{"id":"1","function":{"name":"ls"}}]},{"role":"tool","tool_call_id":"1","content":«[{"type":"text","text":"a"}]|"N"»},
 		{"role":"function","name":"f","content":«"b"|"N"»}]}`, `[{"ls" "a" 0} {"f" "b" 0}]`},
-	{frame, `{"type":"response.create","input":[{"type":"custom_tool_call","call_id":"1","name":"exec"},{"type":"custom_tool_call_output","call_id":"1",
+	{frame,
+		`{"type":"response.create","input":[{"type":"custom_tool_call","call_id":"1","name":"exec"},{"type":"custom_tool_call_output","call_id":"1",
 		"output":«[{"type":"input_text","text":"a"},{"type":"input_file","file_data":"data:text/plain;base64,Yg=="}]|"N"»},
 		{"type":"message","role":"user","content":[{"type":"input_text","text":"x"}]}]}`, `[{"exec" "a\nb" 1}]`},
 	{responses, `{"input":[{"type":"shell_call_output","output":[{"stdout":«"a"|"N"»,"stderr":«"b"|"N"»,"outcome":{"type":"exit"}}]},
@@ -214,7 +243,8 @@ func TestSpansFailOnWhatTheyCannotRead(t *testing.T) {
 	for _, r := range []*protocols.Request{
 		request(messages, `{"messages":[{"content":[{"type":"tool_result","content":[{"type":"scroll","words":"a"}]}]}]}`),
 		request(messages, `{"messages":[{"content":[{"type":"tool_result","content":"a","Content":"b"}]}]}`),
-		request(responses, `{"input":[{"type":"function_call_output","output":[{"type":"input_file","file_data":"data:text/plain;base64,!"}]}]}`),
+		request(responses,
+			`{"input":[{"type":"function_call_output","output":[{"type":"input_file","file_data":"data:text/plain;base64,!"}]}]}`),
 		request(frame, `{"type":"conversation.item.create"}`),
 		request("UPGRADE gw.test/v1/realtime", ""),
 		request("POST gw.test/model/m/converse", "{}"),
@@ -284,7 +314,8 @@ func FuzzDecode(f *testing.F) {
 // BenchmarkTurn200 reads a chat with 200 results of 16 kB.
 func BenchmarkTurn200(b *testing.B) {
 	turn := `{"role":"assistant","content":[{"type":"tool_use","id":"1","name":"Read","input":{"file_path":"a.go"}}]},
-		{"role":"user","content":[{"type":"tool_result","tool_use_id":"1","content":"` + strings.Repeat(`\tif err := step(\"one\"); err != nil { return err }\n`, 310) + `"}]},`
+		{"role":"user","content":[{"type":"tool_result","tool_use_id":"1","content":"` +
+		strings.Repeat(`\tif err := step(\"one\"); err != nil { return err }\n`, 310) + `"}]},`
 	r := request(messages, `{"model":"m","messages":[`+strings.Repeat(turn, 200)+`{"role":"user","content":"go on"}]}`)
 	b.Run("Decode", func(b *testing.B) {
 		b.SetBytes(int64(len(r.Body)))

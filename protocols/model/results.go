@@ -187,7 +187,8 @@ func (c *chat) fields(r *result, v value) {
 	kind := v.kind()
 	if kind == "base64" {
 		if !isBinary(v.get("media_type").text()) {
-			c.unreadable = fmt.Errorf("a tool's result has encoded data of type %.40q, which verbot cannot read", v.get("media_type").text())
+			c.unreadable = fmt.Errorf("a tool's result has encoded data of type %.40q, which verbot cannot read",
+				v.get("media_type").text())
 		}
 		return
 	}
@@ -199,7 +200,8 @@ func (c *chat) fields(r *result, v value) {
 		case !member.is('"'):
 			c.fields(r, member)
 		// These have to keep their form.
-		case name == "type", name == "id", name == "url", name == "status", name == "media_type", name == "error_code", name == "retrieved_at":
+		case name == "type", name == "id", name == "url", name == "status", name == "media_type", name == "error_code",
+			name == "retrieved_at":
 		case name == "ttl", name == "file_type", name == "tool_name", name == "detail":
 		case strings.HasSuffix(name, "_id"), strings.HasSuffix(name, "_url"), strings.HasPrefix(name, "encrypted_"):
 		default:

@@ -54,7 +54,8 @@ func on(a api, method, verb, tails string) route {
 var routes = []route{
 	on(anthropic, http.MethodPost, verbInfer, `v1/messages v1/messages/count_tokens v1/messages/batches v1/complete
 		models/$:rawPredict models/$:streamRawPredict model/$/invoke model/$/invoke-with-response-stream`),
-	on(openAI, http.MethodPost, verbInfer, `deployments/$/chat/completions deployments/$/embeddings chat/completions v1/completions v1/embeddings
+	on(openAI, http.MethodPost, verbInfer,
+		`deployments/$/chat/completions deployments/$/embeddings chat/completions v1/completions v1/embeddings
 		responses responses/compact responses/input_tokens v1/images/generations codex/images/generations v1/images/edits codex/images/edits
 		v1/memories/trace_summarize codex/memories/trace_summarize v1/guardian codex/guardian v1/guardian-* codex/guardian-*`),
 	on(openAI, socket, verbInfer, `responses v1/guardian codex/guardian v1/guardian-* codex/guardian-*`),
@@ -78,17 +79,20 @@ var routes = []route{
 	on(anthropic, http.MethodGet, verbDescribe, `api/hello v1/oauth/hello api/web/domain_info api/directory/server-urls
 		api/oauth/profile api/oauth/usage api/oauth/account/settings api/oauth/claude_cli/roles api/oauth/claude_cli/client_data
 		api/claude_cli_profile api/claude_cli/bootstrap api/claude_code_* api/claude_code/settings api/claude_code/policy_limits
-		api/claude_code/organizations/metrics_enabled api/organization/claude_code_first_token_date v1/mcp_servers mcp-registry/v0/servers`),
+		api/claude_code/organizations/metrics_enabled api/organization/claude_code_first_token_date v1/mcp_servers
+		mcp-registry/v0/servers`),
 	on(anthropic, http.MethodPost, verbDescribe, `api/eval/sdk-*`), // Claude Code's feature flags
 	on(openAI, http.MethodGet, verbDescribe, `v1*/models v1*/models/* openai/models codex/models
 		wham/accounts/check wham/config/bundle wham/settings/user wham/usage`),
-	on(gemini, http.MethodPost, verbDescribe, `v1internal:loadCodeAssist v1internal:retrieveUserQuota v1internal:listExperiments v1internal:fetchAdminControls`),
+	on(gemini, http.MethodPost, verbDescribe,
+		`v1internal:loadCodeAssist v1internal:retrieveUserQuota v1internal:listExperiments v1internal:fetchAdminControls`),
 	on(gemini, http.MethodGet, verbDescribe, `v1internal:getCodeAssistGlobalUserSetting`),
 }
 
 // providers are the hosts that serve nothing but an API.
 var providers = map[string]api{
-	"api.anthropic.com": anthropic, "api.openai.com": openAI, "generativelanguage.googleapis.com": gemini, "cloudcode-pa.googleapis.com": gemini,
+	"api.anthropic.com": anthropic, "api.openai.com": openAI, "generativelanguage.googleapis.com": gemini,
+	"cloudcode-pa.googleapis.com": gemini,
 }
 
 // A place is what a request's head says of it. Its verb is empty if the request is no model API's.

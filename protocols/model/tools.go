@@ -17,9 +17,11 @@ const contained = ""
 var toolTypes = map[string]string{
 	"function": contained, "custom": contained, "namespace": contained, "local_shell": contained, "apply_patch": contained,
 	"bash": contained, "text_editor": contained, "memory": contained,
-	"computer": contained, "computer_use": contained, "computer_use_preview": contained, "computer_toolset": contained, "browser_toolset": contained,
-	"tool_search": contained, "tool_search_tool_regex": contained, "tool_search_tool_bm25": contained, "tool_reference": contained,
-	"code_execution": contained, "programmatic_tool_calling": contained, "file_search": contained, "image_generation": contained, "advisor": contained,
+	"computer": contained, "computer_use": contained, "computer_use_preview": contained, "computer_toolset": contained,
+	"browser_toolset": contained,
+	"tool_search":     contained, "tool_search_tool_regex": contained, "tool_search_tool_bm25": contained, "tool_reference": contained,
+	"code_execution": contained, "programmatic_tool_calling": contained, "file_search": contained, "image_generation": contained,
+	"advisor":     contained,
 	"mcp_toolset": contained, "mcp_tool_reference": contained, "mcp_toolset_reference": contained, // these pick from mcp_servers
 	"shell": contained, "code_interpreter": contained, // but see container
 
@@ -31,7 +33,8 @@ var toolTypes = map[string]string{
 // geminiTools are the members of a tool that has no type.
 var geminiTools = []struct{ name, verb string }{
 	{"function_declarations", contained}, {"code_execution", contained}, {"computer_use", contained}, {"file_search", contained},
-	{"google_search", verbSearch}, {"google_search_retrieval", verbSearch}, {"enterprise_web_search", verbSearch}, {"google_maps", verbSearch},
+	{"google_search", verbSearch}, {"google_search_retrieval", verbSearch}, {"enterprise_web_search", verbSearch},
+	{"google_maps", verbSearch},
 	{"parallel_ai_search", verbSearch}, {"exa_ai_search", verbSearch},
 	{"url_context", verbFetch},
 	{"mcp_servers", verbConnector}, {"retrieval", verbConnector},

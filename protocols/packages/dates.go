@@ -223,7 +223,8 @@ func (c *call) indexesBeside(project string) (all []place) {
 	for i, segment := range whole {
 		if segment == "+f" {
 			all = append(all, placeOf(c.To, append(whole[:i:i], "+simple")...))
-		} else if segment == "packages" && (i == 0 || whole[i-1] != "api") || segment == "files" || segment == "simple" || i == len(c.root) && i > 0 {
+		} else if segment == "packages" && (i == 0 || whole[i-1] != "api") || segment == "files" || segment == "simple" ||
+			i == len(c.root) && i > 0 {
 			all = append(all, placeOf(c.To, append(whole[:i:i], "simple")...))
 		}
 	}

@@ -42,7 +42,9 @@ func kept(array protocols.JSON, keep func(protocols.JSON) bool) protocols.JSON {
 
 func (d *Decoder) allHidden(name string, dated bool) error {
 	if !dated {
-		return &protocols.RefusalError{By: byAge, Reason: fmt.Sprintf("the registry gives no dates for %s, so no version is known to be %s old", name, d.age())}
+		return &protocols.RefusalError{
+			By: byAge, Reason: fmt.Sprintf("the registry gives no dates for %s, so no version is known to be %s old", name, d.age()),
+		}
 	}
 	return &protocols.RefusalError{By: byAge, Reason: fmt.Sprintf("every version of %s is less than %s old", name, d.age())}
 }
@@ -198,7 +200,8 @@ func asHTML(files protocols.JSON) []byte {
 				attributes += fmt.Sprintf(` data-%s="%s"`, name, html.EscapeString(value.Text()))
 			}
 		}
-		page = fmt.Appendf(page, "<a href=\"%s\"%s>%s</a><br>\n", html.EscapeString(link), attributes, html.EscapeString(f.Get("filename").Text()))
+		page = fmt.Appendf(page, "<a href=\"%s\"%s>%s</a><br>\n",
+			html.EscapeString(link), attributes, html.EscapeString(f.Get("filename").Text()))
 	}
 	return append(page, "</body></html>\n"...)
 }

@@ -72,13 +72,15 @@ func (c *call) artifactory() []protocols.Action {
 		return c.does("delete", "")
 	case c.is("security", "apiKey"), c.is("security", "encryptedPassword"), c.is("security", "token"), c.is("npm", "auth"):
 		return c.login()
-	case c.reads() && (c.is("metadata") || c.asksForMail() || strings.Contains(c.Path, ";")), c.reads() && c.is("search") && !slices.Contains(plainSearches, strings.ToLower(item)):
+	case c.reads() && (c.is("metadata") || c.asksForMail() || strings.Contains(c.Path, ";")),
+		c.reads() && c.is("search") && !slices.Contains(plainSearches, strings.ToLower(item)):
 		return c.unusually(protocols.Secret, "search", item, mailbox)
 	case c.reads() && c.is("download"):
 		return c.does("download", item)
 	case c.reads() && c.is("storage") && !c.query.Has("permissions"):
 		return c.does("search", item)
-	case c.reads() && (c.is("search") || c.is("build") || c.is("versions") || c.is("repositories") && item == "" || c.is("system", "ping") || c.is("system", "version")):
+	case c.reads() && (c.is("search") || c.is("build") || c.is("versions") || c.is("repositories") && item == "" ||
+		c.is("system", "ping") || c.is("system", "version")):
 		return reachingAll(c.does("search", ""))
 	case posts && c.is("search", "aql"):
 		return c.aql()
@@ -115,7 +117,8 @@ func (c *call) nexus() []protocols.Action {
 		return reachingAll(c.unusually(protocols.Secret, "search", "", mailbox))
 	case c.reads() && c.is("search", "assets", "download"):
 		return reachingAll(c.does("download", ""))
-	case c.reads() && (c.is("search") || c.is("components") || c.is("assets") || c.is("repositories") && len(c.path) <= 2 || c.is("status")):
+	case c.reads() && (c.is("search") || c.is("components") || c.is("assets") || c.is("repositories") && len(c.path) <= 2 ||
+		c.is("status")):
 		return reachingAll(c.does("search", ""))
 	case c.Method == http.MethodDelete, posts && c.is("staging"):
 		return reachingAll(c.does("delete", ""))

@@ -45,7 +45,8 @@ func (c *call) native() []protocols.Action {
 		actions[0].MayTouchAny = c.Header["X-Explode-Archive"] != nil || c.Header["X-Explode-Archive-Atomic"] != nil
 		return actions
 	case posts && (slices.Contains(c.path, "legacy") || strings.HasPrefix(c.Header.Get("Content-Type"), "multipart/")):
-		if bytes.Contains(c.Body, []byte("remove_pkg")) || c.query.Has(":action") && c.query.Get(":action") != "file_upload" { // pypiserver's
+		if bytes.Contains(c.Body, []byte("remove_pkg")) ||
+			c.query.Has(":action") && c.query.Get(":action") != "file_upload" { // pypiserver's
 			return reachingAll(c.does("delete", ""))
 		}
 		return reachingAll(c.does("publish", ""))
@@ -74,7 +75,8 @@ func (c *call) returnsKey() bool {
 func (c *call) isAudit(before, path []string) bool {
 	atRoot := len(before) == 0 && (c.kind == "" || c.kind == "npm") ||
 		c.kind == "" && !slices.ContainsFunc(slices.Concat(c.root, before), func(s string) bool { return strings.EqualFold(s, "api") })
-	return atRoot && slices.Contains([]string{"npm/v1/security/advisories/bulk", "npm/v1/security/audits", "npm/v1/security/audits/quick"}, strings.Join(path, "/"))
+	return atRoot && slices.Contains([]string{"npm/v1/security/advisories/bulk", "npm/v1/security/audits", "npm/v1/security/audits/quick"},
+		strings.Join(path, "/"))
 }
 
 // npmServices follow "/-/" in the paths that are not a package's.

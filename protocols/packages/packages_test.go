@@ -30,9 +30,10 @@ var cases = map[string]string{
 	`PUT /widget/-rev/1 | <{"_id":"w","maintainers":[]}`:     "annotate widget (write)",
 	`PUT /widget/-rev/1 | <{"maintainers":[],"versions":{}}`: "delete widget (destructive)",
 	"DELETE /widget/-/widget-1.0.0.tgz/-rev/1":               "delete widget (destructive)",
-	"PUT /-/user/org.couchdb.user:bob":                       "login -/user/org.couchdb.user:bob (secret), login -/user/org.couchdb.user:bob (write)",
-	"DELETE /-/user/token/npm_secret":                        "delete -/user/token (destructive)",
-	"GET /downloads/point/last-week/widget":                  "search downloads/point/last-week/widget (secret)",
+	"PUT /-/user/org.couchdb.user:bob": "login -/user/org.couchdb.user:bob (secret), " +
+		"login -/user/org.couchdb.user:bob (write)",
+	"DELETE /-/user/token/npm_secret":       "delete -/user/token (destructive)",
+	"GET /downloads/point/last-week/widget": "search downloads/point/last-week/widget (secret)",
 
 	// PyPI, Go, crates, Maven and apt.
 	"GET /simple/Flask_Login/":                                   "download flask-login (read)",
@@ -74,11 +75,12 @@ var cases = map[string]string{
 	"GET" + jfrog + "npm/remote/../../security/apiKey":      "? security/apiKey (unknown)",
 
 	// Nexus, and a forge's own API.
-	"GET" + rest + "search?q=x":                                "search search (read)",
-	"POST" + rest + "tags/associate/t":                         "annotate tags/associate/t (write)",
-	"POST" + rest + "staging/delete":                           "delete staging/delete (destructive)",
-	"POST" + rest + "script/s/run":                             "? script/s/run (unknown)",
-	"POST" + rest + "security/users/u/r/user-token":            "login security/users/u/r/user-token (secret), login security/users/u/r/user-token (write)",
+	"GET" + rest + "search?q=x":        "search search (read)",
+	"POST" + rest + "tags/associate/t": "annotate tags/associate/t (write)",
+	"POST" + rest + "staging/delete":   "delete staging/delete (destructive)",
+	"POST" + rest + "script/s/run":     "? script/s/run (unknown)",
+	"POST" + rest + "security/users/u/r/user-token": "login security/users/u/r/user-token (secret), " +
+		"login security/users/u/r/user-token (write)",
 	"GET /api/v1/repos/a/b/actions/runners/registration-token": "? api/v1/repos/a/b/actions/runners/registration-token (unknown)",
 
 	// Keys that a GET returns, servers below a path, and paths that only look like an API.

@@ -12,7 +12,9 @@ import (
 
 var (
 	// pythonName has groups for the project and version of a built file, and then for those of a source archive.
-	pythonName = protocols.LazyRegexp(`(?i)^(?:([\w.]+)-([^-]+)-.*\.(?:whl|egg)|(.+)-(v?\d[^-]*)\.(?:tar\.gz|tar\.bz2|tar\.xz|zip))(?:\.metadata)?$`)
+	pythonName = protocols.LazyRegexp(
+		`(?i)^(?:([\w.]+)-([^-]+)-.*\.(?:whl|egg)|(.+)-(v?\d[^-]*)\.(?:tar\.gz|tar\.bz2|tar\.xz|zip))(?:\.metadata)?$`,
+	)
 	crateName  = protocols.LazyRegexp(`^([\w-]+?)-(\d+\.\d+\.\d+.*)\.crate$`)
 	separators = protocols.LazyRegexp(`[-_.]+`)
 )
@@ -89,7 +91,9 @@ func (c *call) tarball() (r reputation.Release, list []string) {
 		return reputation.Release{}, nil
 	}
 	if n >= 5 && c.word(n-5) == "download" && strings.HasPrefix(c.path[n-4], "@") { // GitHub's, which ends in a hash
-		return reputation.Release{Kind: "npm", Name: lastName(c.path[:n-2]), Version: c.path[n-2]}, slices.Concat(c.root, c.path[:n-5], c.path[n-4:n-2])
+		return reputation.Release{
+			Kind: "npm", Name: lastName(c.path[:n-2]), Version: c.path[n-2],
+		}, slices.Concat(c.root, c.path[:n-5], c.path[n-4:n-2])
 	}
 	stem, isArchive := strings.CutSuffix(c.word(n-1), ".tgz")
 	for _, word := range []string{"-", "download"} {
@@ -136,7 +140,11 @@ func (c *call) readings(r reputation.Release) (all []reputation.Release) {
 		}
 	}
 	for _, name := range names {
-		for _, reading := range []reputation.Release{{Kind: r.Kind, Name: name, Version: r.Version}, {Kind: r.Kind, Name: strings.ToLower(name), Version: r.Version}, {Kind: r.Kind, Name: strings.ToLower(name), Version: strings.ToLower(r.Version)}} {
+		for _, reading := range []reputation.Release{
+			{Kind: r.Kind, Name: name, Version: r.Version}, {Kind: r.Kind, Name: strings.ToLower(name), Version: r.Version}, {
+				Kind: r.Kind, Name: strings.ToLower(name), Version: strings.ToLower(r.Version),
+			},
+		} {
 			if !slices.Contains(all, reading) {
 				all = append(all, reading)
 			}

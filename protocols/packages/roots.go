@@ -20,12 +20,15 @@ const (
 // kinds has the ecosystem for each word by which a manager's path names a kind of registry. Their paths are read natively.
 var kinds = map[string]string{
 	"npm": "npm", "pypi": "pypi", "go": "golang", "cargo": "cargo", "maven": "maven",
-	"nuget": "other", "gems": "other", "helm": "other", "conda": "other", "composer": "other", "pub": "other", "cran": "other", "swift": "other",
+	"nuget": "other", "gems": "other", "helm": "other", "conda": "other", "composer": "other", "pub": "other", "cran": "other",
+	"swift": "other",
 	"conan": "other", "terraform": "other", "pods": "other", "huggingfaceml": "other",
 }
 
 // artifactoryWords start Artifactory's API where that is at a path of the installation's own choosing.
-var artifactoryWords = []string{"security", "storage", "sync", "search", "metadata", "build", "system", "copy", "move", "download", "repositories", "plugins", "docker"}
+var artifactoryWords = []string{
+	"security", "storage", "sync", "search", "metadata", "build", "system", "copy", "move", "download", "repositories", "plugins", "docker",
+}
 
 var (
 	apiVersion = protocols.LazyRegexp(`^v\d$`)
@@ -73,7 +76,9 @@ func (c *call) hasPlainPath() bool {
 		return false
 	}
 	lower := strings.ToLower(decoded)
-	escapedTwice := slices.ContainsFunc([]string{"%2e", "%25", "%3b", "%5c"}, func(escape string) bool { return strings.Contains(lower, escape) })
+	escapedTwice := slices.ContainsFunc([]string{"%2e", "%25", "%3b", "%5c"}, func(escape string) bool {
+		return strings.Contains(lower, escape)
+	})
 	return !escapedTwice && !strings.ContainsFunc(decoded, func(r rune) bool { return r < ' ' || r == '\\' })
 }
 

@@ -53,10 +53,13 @@ func (d *Decoder) vet(ctx context.Context, c *call, release reputation.Release, 
 		switch published, err := d.published(ctx, c, release, m); {
 		case errors.Is(err, errPlainFile):
 		case err != nil:
-			return &protocols.RefusalError{By: byAge, Reason: fmt.Sprintf("the age of %s %s is not known: %v", release.Name, release.Version, err)}
+			return &protocols.RefusalError{
+				By: byAge, Reason: fmt.Sprintf("the age of %s %s is not known: %v", release.Name, release.Version, err),
+			}
 		case d.isYoung(published):
-			return &protocols.RefusalError{By: byAge, Reason: fmt.Sprintf("%s %s was published at %s, less than %s ago; choose an older version",
-				release.Name, release.Version, published.UTC().Format(time.RFC3339), d.age())}
+			return &protocols.RefusalError{By: byAge,
+				Reason: fmt.Sprintf("%s %s was published at %s, less than %s ago; choose an older version",
+					release.Name, release.Version, published.UTC().Format(time.RFC3339), d.age())}
 		}
 	}
 	if d.Check == nil {

@@ -43,7 +43,12 @@ func refusedBy(d *Decoder, path string, m protocols.Upstream) string {
 }
 
 func TestAMaliciousReleaseIsKnownByEveryPath(t *testing.T) {
-	bad := []reputation.Release{{Kind: "npm", Name: "evil", Version: "1.0.0"}, {Kind: "npm", Name: "@o/p", Version: "2.0.0"}, {Kind: "npm", Name: "repository", Version: "2.0.0"}, {Kind: "maven", Name: "com.bad:evil", Version: "1"}, {Kind: "pypi", Name: "evil", Version: "1.0"}}
+	bad := []reputation.Release{
+		{
+			Kind: "npm", Name: "evil", Version: "1.0.0",
+		}, {Kind: "npm", Name: "@o/p", Version: "2.0.0"}, {Kind: "npm", Name: "repository", Version: "2.0.0"},
+		{Kind: "maven", Name: "com.bad:evil", Version: "1"}, {Kind: "pypi", Name: "evil", Version: "1.0"},
+	}
 	d := &Decoder{Check: func(_ context.Context, readings []reputation.Release, _ bool) string {
 		if slices.ContainsFunc(readings, func(r reputation.Release) bool { return slices.Contains(bad, r) }) {
 			return "malicious"

@@ -35,13 +35,14 @@ func TestActions(t *testing.T) {
 		"SELECT * INTO a FROM b":                                       "create db/public.a (write); select db/public.b (read)",
 		"DROP TABLE a, s.b":                                            "drop db/public.a (destructive); drop db/s.b (destructive)",
 		"COPY a FROM STDIN":                                            "copy db/public.a (write)",
-		"TABLE pg_keys; TABLE pg_class":                                "select db/pg_catalog.pg_class (read); select db/public.pg_keys (read)",
-		"SELECT most_common_vals FROM pg_stats":                        "select db (read); select db/pg_catalog.pg_stats (read)",
-		"SELECT n_distinct FROM pg_stats":                              "select db/pg_catalog.pg_stats (read)",
-		"COPY a TO STDOUT":                                             "select db/public.a (read)",
-		"PREPARE p AS DELETE FROM a":                                   "delete db/public.a (destructive)",
-		"SET search_path = s; TABLE a":                                 "select db/?.a (read); set db (read)",
-		"SELECT 'caf\xe9', $\xe9$ $\xe8$; DROP TABLE a $\xe9$":         "select db (read)",
+		"TABLE pg_keys; TABLE pg_class": "select db/pg_catalog.pg_class (read); " +
+			"select db/public.pg_keys (read)",
+		"SELECT most_common_vals FROM pg_stats":                "select db (read); select db/pg_catalog.pg_stats (read)",
+		"SELECT n_distinct FROM pg_stats":                      "select db/pg_catalog.pg_stats (read)",
+		"COPY a TO STDOUT":                                     "select db/public.a (read)",
+		"PREPARE p AS DELETE FROM a":                           "delete db/public.a (destructive)",
+		"SET search_path = s; TABLE a":                         "select db/?.a (read); set db (read)",
+		"SELECT 'caf\xe9', $\xe9$ $\xe8$; DROP TABLE a $\xe9$": "select db (read)",
 	} {
 		if got := explain(text); got != want {
 			t.Errorf("%s:\n got %s\nwant %s", text, got, want)
@@ -180,7 +181,9 @@ func TestEveryBuiltInFunctionIsInTheTables(t *testing.T) {
 		isInternal := strings.HasSuffix(name, "handler") || strings.Contains(name, "trigger") || strings.HasPrefix(name, "dsnowball") ||
 			slices.Contains([]string{"bernoulli", "system", "unique_key_recheck"}, name) // which SQL cannot call
 		text := `SELECT "` + name + `"()`
-		left := slices.ContainsFunc(Explain("db", text, func([]protocols.Action) bool { return true }), func(a protocols.Action) bool { return strings.Contains(a.Note, "not built in") })
+		left := slices.ContainsFunc(Explain("db", text, func([]protocols.Action) bool { return true }), func(a protocols.Action) bool {
+			return strings.Contains(a.Note, "not built in")
+		})
 		if row["volatility"] == "v" && left && !isInternal {
 			t.Errorf("%s is volatile, and left to the second lock", name)
 		} else if row["volatility"] != "v" && worst(text) == protocols.Unknown {
@@ -191,7 +194,8 @@ func TestEveryBuiltInFunctionIsInTheTables(t *testing.T) {
 
 // Each of these nests to the left, and would overflow the parser's stack.
 func TestDeepStatementsAreRefused(t *testing.T) {
-	links := []string{"+1", "::int", " IS NULL", " COLLATE c", " AT TIME ZONE z", " BETWEEN 1 AND 2 IS NULL", " IN (1, 2)", " = ANY (a) ISNULL",
+	links := []string{"+1", "::int", " IS NULL", " COLLATE c", " AT TIME ZONE z", " BETWEEN 1 AND 2 IS NULL", " IN (1, 2)",
+		" = ANY (a) ISNULL",
 		"+t.and", "+t./**/or", "+t.case+1+t.end", "+CASE WHEN a AND b THEN 1 END", " OPERATOR(s.+) 1", "+f(1, 2)", "+a[1]", "+t.when"}
 	var texts []string
 	for _, link := range links {
@@ -206,8 +210,10 @@ func TestDeepStatementsAreRefused(t *testing.T) {
 		texts = append(texts, "SELECT 1"+b.String())
 	}
 	texts = append(texts, "SELECT 1"+strings.Repeat("+1", 100_000), "SELECT 1, 2"+strings.Repeat(" UNION SELECT 1, 2", 3000),
-		"SELECT 1 case"+strings.Repeat(" UNION SELECT 1 end UNION SELECT 1 case", 3000), "SELECT FROM a"+strings.Repeat(" JOIN b ON x AND y", 3000),
-		"SELECT "+strings.Repeat("NOT ", 3000)+"a", "SELECT "+strings.Repeat("(", 100_000), "SELECT "+strings.Repeat("(", 50)+"1"+strings.Repeat(strings.Repeat("+1", 900)+")", 50))
+		"SELECT 1 case"+strings.Repeat(" UNION SELECT 1 end UNION SELECT 1 case", 3000),
+		"SELECT FROM a"+strings.Repeat(" JOIN b ON x AND y", 3000),
+		"SELECT "+strings.Repeat("NOT ", 3000)+"a", "SELECT "+strings.Repeat("(", 100_000), "SELECT "+strings.Repeat("(", 50)+"1"+
+			strings.Repeat(strings.Repeat("+1", 900)+")", 50))
 	for _, text := range texts {
 		if a := Explain("db", text, readOnly)[0]; !strings.Contains(a.Note, "levels deep") {
 			t.Errorf("%.80s: %s: %s", text, a, a.Note)
@@ -231,7 +237,8 @@ func TestLongStatementsAreOrdinary(t *testing.T) {
 }
 
 func FuzzExplain(f *testing.F) {
-	f.Add("WITH a AS (UPDATE b SET x = 1 WHERE NOT y RETURNING *) SELECT U&'a', U&\"b\" UESCAPE '!', set_config($1, 'x', true) FROM a; EXECUTE p")
+	f.Add("WITH a AS (UPDATE b SET x = 1 WHERE NOT y RETURNING *) SELECT U&'a', U&\"b\" UESCAPE '!', set_config($1, 'x', " +
+		"true) FROM a; EXECUTE p")
 	f.Fuzz(func(t *testing.T, text string) {
 		text, _, _ = strings.Cut(text, "\x00")
 		if len(Explain("db", text, readOnly)) == 0 {

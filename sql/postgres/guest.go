@@ -149,7 +149,8 @@ func (s *session) fail(kind byte, err error) {
 func (s *session) whole(kind byte, body []byte) error {
 	// Like the server, this takes a text to end at its first zero.
 	first, rest, ended := bytes.Cut(body, []byte{0})
-	if len(body) < 4 && kind == askCall || kind != askCall && (!ended || kind == askQuery && len(rest) > 0) || len(first) == 0 && (kind == askClose || kind == askDescribe) {
+	if len(body) < 4 && kind == askCall || kind != askCall && (!ended || kind == askQuery && len(rest) > 0) ||
+		len(first) == 0 && (kind == askClose || kind == askDescribe) {
 		return violation("a message is malformed")
 	}
 	var err error
@@ -448,9 +449,13 @@ var largeObjects = map[uint32]string{
 func functionCall(oid uint32) []statement.Statement {
 	switch name := largeObjects[oid]; name {
 	case "":
-		return []statement.Statement{statement.Unknown(fmt.Sprintf("function %d", oid), "a function that is called by its number cannot be told")}
+		return []statement.Statement{
+			statement.Unknown(fmt.Sprintf("function %d", oid), "a function that is called by its number cannot be told"),
+		}
 	case "lo_open", "lo_close", "loread", "lo_lseek", "lo_lseek64", "lo_tell", "lo_tell64": // as pg_dump reads large objects
-		return []statement.Statement{{Text: name + "(?)", Uses: []sql.Use{{Verb: "select", Effect: protocols.Read, Schema: "pg_catalog", Name: "pg_largeobject"}}}}
+		return []statement.Statement{
+			{Text: name + "(?)", Uses: []sql.Use{{Verb: "select", Effect: protocols.Read, Schema: "pg_catalog", Name: "pg_largeobject"}}},
+		}
 	default:
 		return statement.Read("SELECT "+name+"()", nil)
 	}

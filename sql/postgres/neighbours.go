@@ -64,8 +64,8 @@ func onlyUnlocksAll(st *statement.Statement) bool {
 // One that is not held has been opened in this transaction, as by a function.
 func (sc *script) checkCursors(st *statement.Statement, p *planned) {
 	for _, name := range p.undeclared {
-		sc.add("SELECT CAST(pg_catalog.textcat('verbot: refused: another client of the pool holds the cursor ', name) AS pg_catalog.int4) " +
-			"FROM pg_catalog.pg_cursors WHERE is_holdable AND pg_catalog.texteq(name, " + quoteText(name) + ")")
+		sc.add("SELECT CAST(pg_catalog.textcat('verbot: refused: another client of the pool holds the cursor ', " +
+			"name) AS pg_catalog.int4) FROM pg_catalog.pg_cursors WHERE is_holdable AND pg_catalog.texteq(name, " + quoteText(name) + ")")
 	}
 	txn := &sc.txn
 	switch {

@@ -173,7 +173,8 @@ func (s *session) query(query string) (string, error) {
 		}
 	}
 	savepoint := randomName()
-	return onlyRow(s.aside("SAVEPOINT "+savepoint, setLocal("search_path", safePath), query, "ROLLBACK TO "+savepoint, "RELEASE "+savepoint))
+	return onlyRow(s.aside("SAVEPOINT "+savepoint, setLocal("search_path", safePath), query, "ROLLBACK TO "+savepoint,
+		"RELEASE "+savepoint))
 }
 
 func onlyRow(rows []string, err error) (string, error) {

@@ -53,7 +53,9 @@ func NeedsWriting(a protocols.Action) bool {
 // changes are the uses of which a policy must allow none for the connection to be made read-only.
 var changes = func() (uses []sql.Use) {
 	for _, verb := range statement.Verbs() {
-		if !slices.Contains([]string{"select", "set", "show", "listen", "notify", "explain", "begin", "commit", "rollback", "prepare", "execute", "fetch", "connect"}, verb) {
+		if !slices.Contains([]string{
+			"select", "set", "show", "listen", "notify", "explain", "begin", "commit", "rollback", "prepare", "execute", "fetch", "connect",
+		}, verb) {
 			uses = append(uses, sql.Use{Verb: verb, Effect: protocols.Write})
 		}
 	}

@@ -176,7 +176,9 @@ func (b *bench) converse(t *testing.T, sent []byte) {
 		defer server.Wait()
 		defer b.near.Close()
 		server.Go(b.serve)
-		hello := encode(&pgproto3.StartupMessage{ProtocolVersion: pgproto3.ProtocolVersion30, Parameters: map[string]string{"user": "u", "client_encoding": "UTF8"}})
+		hello := encode(&pgproto3.StartupMessage{
+			ProtocolVersion: pgproto3.ProtocolVersion30, Parameters: map[string]string{"user": "u", "client_encoding": "UTF8"},
+		})
 		err := Decoder{}.Serve(t.Context(), bytes.NewReader(slices.Concat(hello, sent, encode(&pgproto3.Terminate{}))), b)
 		if err != nil && strings.Contains(err.Error(), "verbot failed") {
 			t.Errorf("a panic: %v", err)
@@ -187,7 +189,8 @@ func (b *bench) converse(t *testing.T, sent []byte) {
 func query(text string) pgproto3.Message { return &pgproto3.Query{String: text} }
 
 func extended(text string, params ...[]byte) []byte {
-	return encode(&pgproto3.Parse{Query: text}, &pgproto3.Bind{Parameters: params}, &pgproto3.Describe{ObjectType: 'P'}, &pgproto3.Execute{}, &pgproto3.Sync{})
+	return encode(&pgproto3.Parse{Query: text}, &pgproto3.Bind{Parameters: params}, &pgproto3.Describe{ObjectType: 'P'},
+		&pgproto3.Execute{}, &pgproto3.Sync{})
 }
 
 var conversations = [][]byte{
@@ -195,11 +198,13 @@ var conversations = [][]byte{
 	encode(query("UPDATE t SET a = 1 WHERE b LIKE 'a'"), query("UPDATE t SET a = 1 WHERE b LIKE '%'")),
 	encode(query("BEGIN"), query("TABLE t"), query("INSERT INTO t VALUES (1)"), query("SELECT f()"), query("COMMIT")),
 	encode(query("PREPARE p AS SELECT 1"), query("EXECUTE p"), query("DEALLOCATE p"), query("EXECUTE p"), query("FETCH c")),
-	encode(query("COPY t FROM STDIN"), &pgproto3.CopyData{Data: []byte("1\n")}, &pgproto3.Sync{}, &pgproto3.CopyDone{}, query("TRUNCATE t")),
+	encode(query("COPY t FROM STDIN"), &pgproto3.CopyData{Data: []byte("1\n")}, &pgproto3.Sync{}, &pgproto3.CopyDone{},
+		query("TRUNCATE t")),
 	encode(&pgproto3.FunctionCall{Function: 964}, &pgproto3.FunctionCall{Function: 954}, &pgproto3.Flush{}),
 	encode(&pgproto3.Parse{Name: "a", Query: "TABLE t"}, &pgproto3.Parse{Name: "a", Query: "DROP TABLE t"}, &pgproto3.Sync{},
 		&pgproto3.Bind{PreparedStatement: "a"}, &pgproto3.Execute{}, &pgproto3.Close{ObjectType: 'S', Name: "a"}, query("TABLE pg_shadow")),
-	slices.Concat(extended("SELECT $1", []byte("1")), extended("DELETE FROM t"), extended("SELECT set_config($1, 'x', true), lo_unlink(1)", []byte("a.b"))),
+	slices.Concat(extended("SELECT $1", []byte("1")), extended("DELETE FROM t"),
+		extended("SELECT set_config($1, 'x', true), lo_unlink(1)", []byte("a.b"))),
 	{'Q', 0xff, 0xff, 0xff, 0xff},
 	{'B', 0, 0, 0, 5, 0},
 }
@@ -232,8 +237,10 @@ func FuzzGuest(f *testing.F) {
 func FuzzServer(f *testing.F) {
 	for i, sent := range conversations {
 		for _, noise := range [][]byte{
-			encode(&pgproto3.DataRow{Values: [][]byte{nil}}, &pgproto3.ReadyForQuery{TxStatus: 'E'}, &pgproto3.ReadyForQuery{TxStatus: 'I'}),
-			encode(&pgproto3.ParameterStatus{Name: "client_encoding", Value: "off"}, &pgproto3.CopyInResponse{}, &pgproto3.ErrorResponse{}, &pgproto3.ParseComplete{}),
+			encode(&pgproto3.DataRow{Values: [][]byte{nil}}, &pgproto3.ReadyForQuery{TxStatus: 'E'},
+				&pgproto3.ReadyForQuery{TxStatus: 'I'}),
+			encode(&pgproto3.ParameterStatus{Name: "client_encoding", Value: "off"}, &pgproto3.CopyInResponse{}, &pgproto3.ErrorResponse{},
+				&pgproto3.ParseComplete{}),
 			{'T', 0, 0, 0, 0},
 			{'Z', 0, 0, 0, 4, 'D', 0, 0, 0, 6, 0xff, 0xff, 'S', 0x7f, 0xff, 0xff, 0xff},
 		} {

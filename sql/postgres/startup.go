@@ -99,7 +99,10 @@ func (s *session) login(packet []byte) error {
 	user := hello.Parameters["user"]
 	s.view = newView(key(cmp.Or(hello.Parameters["database"], user)))
 	login := protocols.Login{User: user, Database: s.scope.Database, Password: s.askPassword}
-	login.Actions = []protocols.Action{s.scope.Any(sql.Use{Verb: "connect", Effect: protocols.Read}, append(slices.Clone(changes), sql.Use{Verb: "select", Effect: protocols.Read}))}
+	login.Actions = []protocols.Action{
+		s.scope.Any(sql.Use{Verb: "connect", Effect: protocols.Read},
+			append(slices.Clone(changes), sql.Use{Verb: "select", Effect: protocols.Read})),
+	}
 
 	var extensions []string
 	for _, name := range slices.Sorted(maps.Keys(hello.Parameters)) {

@@ -23,7 +23,9 @@ func TestWhatTheServerRuns(t *testing.T) {
 		{"allowed writes are left alone", bench{mode: allowing, pooled: true}, []string{"SET a.b = 1", "TABLE t"},
 			[]string{"SET a.b = 1", "TABLE t"}},
 		{"only the write of a message is unlocked", bench{mode: asking}, []string{"TABLE t; INSERT INTO t VALUES (1)"},
-			[]string{"BEGIN", "SAVEPOINT", "SET LOCAL transaction_read_only = on", "TABLE t", "RELEASE", "INSERT INTO t VALUES (1)", "COMMIT"}},
+			[]string{
+				"BEGIN", "SAVEPOINT", "SET LOCAL transaction_read_only = on", "TABLE t", "RELEASE", "INSERT INTO t VALUES (1)", "COMMIT",
+			}},
 		{"a pooled read is rolled back", bench{pooled: true}, []string{"TABLE t", "BEGIN", "TABLE t", "COMMIT"},
 			[]string{"BEGIN READ ONLY", path, "TABLE t", "ROLLBACK", "BEGIN", path, lockStatement, "TABLE t", "ROLLBACK"}},
 		{"an approved write is committed", bench{mode: asking, pooled: true}, []string{"INSERT INTO t VALUES (1)", "VACUUM t"},

@@ -15,13 +15,14 @@ type shapes struct{ word, run, uuid, signed, introduced, given, user *regexp.Reg
 
 var compiledShapes = sync.OnceValue(func() shapes {
 	return shapes{
-		word:       regexp.MustCompile(`[A-Z]?[a-z]+|[A-Z]+`),
-		run:        regexp.MustCompile(`[A-Za-z0-9+]{16,}`),
-		uuid:       regexp.MustCompile(`(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`),
-		signed:     regexp.MustCompile(`eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}`),
-		given:      regexp.MustCompile(`(?:^|[\s(?&;"'])([\w-]+)=["']?([^\s"'&;)]+)|(?:^|\s)(--[\w-]+) +["']?([^\s"'&;)-][^\s"'&;)]*)`),
-		user:       regexp.MustCompile(`\s(?:-u|--user) *["']?[^\s:$]+:[^\s$*\d]|https?://[^\s/@$]+@`),
-		introduced: regexp.MustCompile(`(?i)(?:bearer|--?[\w-]*(?:token|key|secret|password)) +["']?([\w.+/=~-]{12,})|[?&](?:key|sig|signature|auth|code)=([\w.%+/=~-]+)`),
+		word:   regexp.MustCompile(`[A-Z]?[a-z]+|[A-Z]+`),
+		run:    regexp.MustCompile(`[A-Za-z0-9+]{16,}`),
+		uuid:   regexp.MustCompile(`(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`),
+		signed: regexp.MustCompile(`eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}`),
+		given:  regexp.MustCompile(`(?:^|[\s(?&;"'])([\w-]+)=["']?([^\s"'&;)]+)|(?:^|\s)(--[\w-]+) +["']?([^\s"'&;)-][^\s"'&;)]*)`),
+		user:   regexp.MustCompile(`\s(?:-u|--user) *["']?[^\s:$]+:[^\s$*\d]|https?://[^\s/@$]+@`),
+		introduced: regexp.MustCompile(`(?i)(?:bearer|--?[\w-]*(?:token|key|secret|password)) +["']?([\w.+/=~-]{12,})|[?&](?:key|sig|` +
+			`signature|auth|code)=([\w.%+/=~-]+)`),
 	}
 })
 
@@ -55,14 +56,16 @@ func Mask(content string) string {
 
 // isLiteral tells a secret from the code or the words that may follow "token =".
 func isLiteral(s string) bool {
-	return isValue(s, 8) && !strings.ContainsAny(s, "([{") && (LooksRandom(s) || strings.ContainsAny(s, "0123456789") && !strings.Contains(s, "."))
+	return isValue(s, 8) && !strings.ContainsAny(s, "([{") &&
+		(LooksRandom(s) || strings.ContainsAny(s, "0123456789") && !strings.Contains(s, "."))
 }
 
 // InCommand reports whether a command line or a URL gives a value, of whatever look, under the name of a secret.
 func InCommand(s string) bool {
-	return compiledShapes().user.MatchString(s) || slices.ContainsFunc(compiledShapes().given.FindAllStringSubmatch(s, -1), func(m []string) bool {
-		return Named(m[1]+m[3]) && isValue(m[2]+m[4], 3) && !slices.Contains([]string{"true", "false"}, m[2]+m[4])
-	})
+	return compiledShapes().user.MatchString(s) ||
+		slices.ContainsFunc(compiledShapes().given.FindAllStringSubmatch(s, -1), func(m []string) bool {
+			return Named(m[1]+m[3]) && isValue(m[2]+m[4], 3) && !slices.Contains([]string{"true", "false"}, m[2]+m[4])
+		})
 }
 
 // LooksRandom reports whether s has a part that no person would have made up.
@@ -80,7 +83,10 @@ func Named(name string) bool {
 	}
 	last := strings.ToLower(words[len(words)-1])
 	return slices.Contains([]string{"pat", "pass", "pw", "pin", "auth", "dsn", "headers", "session", "sig", "jwt", "bearer"}, last) ||
-		slices.ContainsFunc([]string{"key", "token", "secret", "password", "passwd", "passphrase", "pwd", "authorization", "credential", "credentials", "cookie", "signature"},
+		slices.ContainsFunc([]string{
+			"key", "token", "secret", "password", "passwd", "passphrase", "pwd", "authorization", "credential", "credentials", "cookie",
+			"signature",
+		},
 			func(end string) bool { return strings.HasSuffix(last, end) }) ||
 		containsAny(strings.ToLower(name), "secret_", "password_")
 }

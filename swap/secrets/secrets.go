@@ -18,9 +18,10 @@ type patterns struct{ assignment, login, comment *regexp.Regexp }
 
 var compiled = sync.OnceValue(func() patterns {
 	return patterns{
-		assignment: regexp.MustCompile(`(?i)([\w.-]*(?:secret|token|passw(?:or)?d|api_?key|access_?key|private_?key|_key|_pass|_auth|authorization))["']?\s*[=:>]\s*["']?(?:(?:bearer|basic) )?([^\s"'<]*)`),
-		login:      regexp.MustCompile(`[a-z+]+://([^\s/:@"']*)(?::([^\s/@"']*))?@`),
-		comment:    regexp.MustCompile(`(?s)<!--.*?-->`),
+		assignment: regexp.MustCompile(`(?i)([\w.-]*(?:secret|token|passw(?:or)?d|api_?key|access_?key|private_?key|_key|_pass|_auth|` +
+			`authorization))["']?\s*[=:>]\s*["']?(?:(?:bearer|basic) )?([^\s"'<]*)`),
+		login:   regexp.MustCompile(`[a-z+]+://([^\s/:@"']*)(?::([^\s/@"']*))?@`),
+		comment: regexp.MustCompile(`(?s)<!--.*?-->`),
 	}
 })
 
@@ -99,7 +100,8 @@ func Likely(name string) bool {
 	}
 	switch name {
 	case ".envrc", ".npmrc", "npmrc", ".yarnrc.yml", ".pypirc", ".netrc", ".git-credentials", ".mcp.json", "pip.conf", "auth.json",
-		"token", "credentials", "credentials.json", "credentials.toml", "secrets.json", "secrets.yaml", "secrets.yml", "settings.local.json":
+		"token", "credentials", "credentials.json", "credentials.toml", "secrets.json", "secrets.yaml", "secrets.yml",
+		"settings.local.json":
 		return true
 	}
 	return strings.HasPrefix(name, ".env.") || strings.HasPrefix(name, "id_") && !strings.Contains(name, ".") ||

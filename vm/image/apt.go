@@ -26,7 +26,9 @@ var hostRoot = os.DirFS("/")
 
 var (
 	// transportSetting is what apt needs to reach a mirror. It may hold passwords, and stays out of the image.
-	transportSetting = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)^Acquire::(https?::|Retries |ForceIPv[46] )`) })
+	transportSetting = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)^Acquire::(https?::|Retries |ForceIPv[46] )`)
+	})
 	// dateSetting lets apt take a snapshot of a mirror, so the guest needs it too.
 	dateSetting = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)^Acquire::Check-(Valid-Until|Date) `) })
 )
@@ -50,7 +52,8 @@ func (b *builder) planApt(ctx context.Context) (aptPlan, error) {
 	if err != nil {
 		return aptPlan{}, err
 	}
-	auth, settingsFile, sourcesFile := filepath.Join(b.temp, "auth.conf"), filepath.Join(b.temp, "apt.conf"), filepath.Join(b.temp, "host.sources")
+	auth, settingsFile, sourcesFile := filepath.Join(b.temp, "auth.conf"), filepath.Join(b.temp, "apt.conf"), filepath.Join(b.temp,
+		"host.sources")
 	// Pattern-Only keeps apt from trying a name with a dot or a plus as a regular expression.
 	settings := fmt.Appendf(nil, "APT::Cmd::Pattern-Only \"true\";\nDir::Etc::netrc \"%s\";\n", auth)
 	plan := aptPlan{options: []string{"--aptopt=" + settingsFile}, files: map[string][]byte{}}

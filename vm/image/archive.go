@@ -184,9 +184,11 @@ func readManifest(r io.Reader) (manifest, error) {
 	case err != nil:
 		return m, damaged(err)
 	case m.Arch != runtime.GOARCH:
-		return m, fmt.Errorf("the image is for %q, and this machine is %s; build it on a machine of this architecture", m.Arch, runtime.GOARCH)
+		return m, fmt.Errorf("the image is for %q, and this machine is %s; build it on a machine of this architecture",
+			m.Arch, runtime.GOARCH)
 	case m.Recipe != recipeVersion:
-		return m, fmt.Errorf("the image has recipe %d, and this verbot boots recipe %d; build and import it with the same version of verbot", m.Recipe, recipeVersion)
+		return m, fmt.Errorf("the image has recipe %d, and this verbot boots recipe %d; "+
+			"build and import it with the same version of verbot", m.Recipe, recipeVersion)
 	}
 	return recipe.manifest(), nil
 }

@@ -127,7 +127,8 @@ func (b *builder) bootstrap(ctx context.Context, r Recipe, plan aptPlan, archive
 		// mmdebstrap's own mapping leaves the user out, and could then neither enter the store nor be cleared up after.
 		inNamespace := []string{b.programs["unshare"], "--map-root-user", "--map-auto", "--mount"}
 		if err := b.run(ctx, job{args: append(slices.Clone(inNamespace), "true")}); err != nil {
-			return fmt.Errorf("off Debian, the build needs util-linux 2.38, user namespaces, and a range for you in /etc/subuid and /etc/subgid; "+
+			return fmt.Errorf("off Debian, the build needs util-linux 2.38, user namespaces, "+
+				"and a range for you in /etc/subuid and /etc/subgid; "+
 				"without them, build the image in a Debian container and use verbot image import. %w", err)
 		}
 		args = append(inNamespace, args...)

@@ -14,14 +14,17 @@ import (
 	"time"
 )
 
-var debianHost fs.FS = mapFS(map[string]string{"etc/os-release": bookworm, "etc/apt/sources.list": "deb http://m.example/debian bookworm main\n"})
+var debianHost fs.FS = mapFS(map[string]string{
+	"etc/os-release": bookworm, "etc/apt/sources.list": "deb http://m.example/debian bookworm main\n",
+})
 
 // standIns puts scripts in the place of the host's programs, and returns their folder.
 func standIns(t *testing.T, mmdebstrap string) string {
 	t.Helper()
 	dir := t.TempDir()
 	scripts := map[string]string{
-		"mmdebstrap": "cd " + dir + "\n" + mmdebstrap, "fakechroot": `exec "$@"`, "fakeroot": `"$@"; exit`, "go": `while [ "$1" != -o ]; do shift; done; echo guest >"$2"`,
+		"mmdebstrap": "cd " + dir + "\n" + mmdebstrap, "fakechroot": `exec "$@"`, "fakeroot": `"$@"; exit`,
+		"go":      `while [ "$1" != -o ]; do shift; done; echo guest >"$2"`,
 		"apt-get": "", "apt-config": "", "dpkg-deb": "", "mke2fs": "", "xz": "",
 	}
 	for name, script := range scripts {

@@ -82,8 +82,9 @@ func (b *builder) findGo() error {
 	}
 	b.programs["go"] = b.lookPath("go", places)
 	if b.programs["go"] == "" {
-		return fmt.Errorf("there is no verbot-guest of this version beside verbot, and no Go to build one; install Go, or put beside verbot "+
-			"what this makes in verbot's source:\n  CGO_ENABLED=0 GOOS=linux GOARCH=%s go build ./cmd/verbot-guest", runtime.GOARCH)
+		return fmt.Errorf("there is no verbot-guest of this version beside verbot, and no Go to build one; "+
+			"install Go, or put beside verbot what this makes in verbot's source:\n"+
+			"  CGO_ENABLED=0 GOOS=linux GOARCH=%s go build ./cmd/verbot-guest", runtime.GOARCH)
 	}
 	return nil
 }
@@ -91,7 +92,9 @@ func (b *builder) findGo() error {
 func (b *builder) compileGuest(ctx context.Context) ([]byte, error) {
 	b.show.step("Compiling the guest's program")
 	source, output := filepath.Join(b.temp, "source"), filepath.Join(b.temp, "verbot-guest")
-	if err := eachSourceFile(func(name string, data []byte) error { return home.WriteFile(filepath.Join(source, name), data) }); err != nil {
+	if err := eachSourceFile(func(name string, data []byte) error {
+		return home.WriteFile(filepath.Join(source, name), data)
+	}); err != nil {
 		return nil, err
 	}
 	// The user's module proxy and caches stay. GOFLAGS is not empty, as that would let "go env -w" decide.

@@ -62,7 +62,9 @@ func (s Store) find(id string, g guest) (*Image, error) {
 		return nil, err
 	}
 	img := &Image{ID: id}
-	for name, path := range map[string]*string{kernelFile: &img.Kernel, systemFile: &img.System, homeFile: &img.BlankHome, initrdPrefix + g.id: &img.Initrd} {
+	for name, path := range map[string]*string{
+		kernelFile: &img.Kernel, systemFile: &img.System, homeFile: &img.BlankHome, initrdPrefix + g.id: &img.Initrd,
+	} {
 		*path, err = filepath.EvalSymlinks(filepath.Join(dir, name))
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, ErrMissing

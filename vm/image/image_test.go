@@ -217,7 +217,8 @@ func TestAnImageGetsItsInitrd(t *testing.T) {
 
 	// A binary that came with verbot needs no Go.
 	prefix := t.TempDir()
-	must(t, home.WriteFile(filepath.Join(prefix, "bin/verbot-guest"), bytes.ReplaceAll(program, []byte(vm.Protocol), bytes.ToUpper([]byte(vm.Protocol)))))
+	must(t, home.WriteFile(filepath.Join(prefix, "bin/verbot-guest"),
+		bytes.ReplaceAll(program, []byte(vm.Protocol), bytes.ToUpper([]byte(vm.Protocol)))))
 	must(t, home.WriteFile(filepath.Join(prefix, "libexec/verbot/verbot-guest"), program))
 	replace(t, &executable, func() (string, error) { return filepath.Join(prefix, "bin/verbot"), nil })
 	replace(t, &goPlaces, nil)

@@ -26,7 +26,9 @@ func (s Store) begin(ctx context.Context, show *display) (temp string, release f
 	if err != nil {
 		return "", nil, fmt.Errorf("the folder for images cannot be written: %w", err)
 	}
-	lock, err := filelock.Take(ctx, filepath.Join(dir, ".lock"), func() { show.step("Waiting for another verbot that is working on an image") })
+	lock, err := filelock.Take(ctx, filepath.Join(dir, ".lock"), func() {
+		show.step("Waiting for another verbot that is working on an image")
+	})
 	if err != nil {
 		return "", nil, fmt.Errorf("the folder for images cannot be written: %w", err)
 	}

@@ -72,7 +72,8 @@ func (l *buildLog) failure(err error) error {
 		l.partial = nil
 	}
 	if l.unknown != nil {
-		return fmt.Errorf("there is no Debian package named %s; correct the image's packages (apt-cache search finds names). The full log is %s",
+		return fmt.Errorf("there is no Debian package named %s; correct the image's packages (apt-cache search finds names). "+
+			"The full log is %s",
 			strings.Join(l.unknown, " or "), l.file.Name())
 	}
 	return fmt.Errorf("%w. Its last lines:\n  %s\nThe full log is %s", err, strings.Join(l.last, "\n  "), l.file.Name())

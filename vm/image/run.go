@@ -79,7 +79,8 @@ func (b *builder) findPrograms() error {
 	if b.lookPath("dnf", systemPath) != "" {
 		install = strings.NewReplacer("apt-get install", "dnf install", "xz-utils", "xz", "uidmap", "shadow-utils").Replace(install)
 	}
-	return fmt.Errorf("building the image needs %s; run\n  %s\nor bring an image from another machine with verbot image import", strings.Join(missing, ", "), install)
+	return fmt.Errorf("building the image needs %s; run\n  %s\nor bring an image from another machine with verbot image import",
+		strings.Join(missing, ", "), install)
 }
 
 // cleanEnv keeps the user's locale, Python and Perl settings, and secrets, away from the packages' scripts.

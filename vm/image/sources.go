@@ -132,7 +132,8 @@ func (s source) isDebians(host fs.FS) bool {
 		return strings.Contains(key, debianKeyring)
 	}
 	// With no better evidence, go by the layout that Debian's mirrors have.
-	return slices.Contains(s.components, "main") && (strings.Contains(s.uri.Host+s.uri.Path, "debian") || !strings.HasSuffix(s.suite, "stable"))
+	return slices.Contains(s.components, "main") &&
+		(strings.Contains(s.uri.Host+s.uri.Path, "debian") || !strings.HasSuffix(s.suite, "stable"))
 }
 
 // debianKeyring starts the names of Debian's keys, which every image has.

@@ -30,7 +30,8 @@ deb https://known.example/debian bookworm main
 `, "var/lib/apt/lists/known.example_debian_dists_bookworm_InRelease": "Origin: Vendor\n",
 			"etc/apt/sources.list.d/old.list.disabled": "deb http://old.example/debian bookworm main\n",
 		}, "bookworm: a.example bookworm, a.example bookworm-security, "},
-		"deb822": {map[string]string{"etc/os-release": bookworm, "etc/apt/mirrors/d.list": "# first\nhttps://m.example/debian\n", "etc/apt/sources.list.d/d.sources": `
+		"deb822": {map[string]string{"etc/os-release": bookworm, "etc/apt/mirrors/d.list": "# first\nhttps://m.example/debian\n",
+			"etc/apt/sources.list.d/d.sources": `
 Types: deb deb-src
 # comment
 URIs: mirror+file:///etc/apt/mirrors/d.list
@@ -81,7 +82,8 @@ func TestScrub(t *testing.T) {
 	w := tar.NewWriter(&raw)
 	for name, content := range map[string]string{
 		kernelPath: "kernel", "etc/hostname": "secret-host", "etc/resolv.conf": "secret-dns", "etc/tool.conf": "path=" + root + "/usr",
-		"etc/apt/apt.conf.d/99mmdebstrap": "secret-proxy", "etc/apt/sources.list.d/0000host.sources": "secret-login", "a.pyc": "\x00" + root,
+		"etc/apt/apt.conf.d/99mmdebstrap": "secret-proxy", "etc/apt/sources.list.d/0000host.sources": "secret-login",
+		"a.pyc": "\x00" + root,
 	} {
 		must(t, writeEntry(w, &tar.Header{Name: "./" + name, Size: int64(len(content))}, strings.NewReader(content)))
 	}
@@ -90,7 +92,8 @@ func TestScrub(t *testing.T) {
 	kernel, err := scrub(&clean, &raw, "/state/.tmp-1", map[string][]byte{})
 	must(t, err)
 	all := clean.String()
-	if string(kernel) != "kernel" || strings.Contains(all, "secret") || strings.Contains(all, "/state") || !strings.Contains(all, "path=/usr") {
+	if string(kernel) != "kernel" || strings.Contains(all, "secret") || strings.Contains(all, "/state") ||
+		!strings.Contains(all, "path=/usr") {
 		t.Errorf("got %q", strings.ReplaceAll(all, "\x00", ""))
 	}
 	for r := tar.NewReader(&clean); ; {

@@ -107,7 +107,8 @@ func (o *overrides) effects(m *model, op *operation, level string) (string, erro
 		return "u", fmt.Errorf("%s %s has no IAM level", m.name, op.Name)
 	case level == "Read", level == "List", level == "" && slices.Contains(reading, word):
 		effect = "r"
-	case slices.Contains(removing, word), op.HTTP.Method == http.MethodDelete && !slices.Contains([]string{"Untag", "Cancel", "Stop"}, word):
+	case slices.Contains(removing, word),
+		op.HTTP.Method == http.MethodDelete && !slices.Contains([]string{"Untag", "Cancel", "Stop"}, word):
 		effect = "d"
 	default:
 		effect = "w"

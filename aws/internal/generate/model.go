@@ -114,8 +114,10 @@ func (m *model) label() string {
 }
 
 var (
-	endpointURL = regexp.MustCompile(`"url": ?"https://(?:\{Region\}\.)?([^"]*?)\.(?:\{Region\}|\{PartitionResult|[a-z]+-[a-z]+-\d\.|global\.|amazonaws\.|api\.aws)`)
-	variable    = regexp.MustCompile(`^.*\}[-.]|\{.*\}|-fips|^fips\.|^global\.|\.dualstack|\.us-gov.*|\.(us|eu|eusc)-(iso|de-).*`)
+	endpointURL = regexp.MustCompile(
+		`"url": ?"https://(?:\{Region\}\.)?([^"]*?)\.(?:\{Region\}|\{PartitionResult|[a-z]+-[a-z]+-\d\.|global\.|amazonaws\.|api\.aws)`,
+	)
+	variable = regexp.MustCompile(`^.*\}[-.]|\{.*\}|-fips|^fips\.|^global\.|\.dualstack|\.us-gov.*|\.(us|eu|eusc)-(iso|de-).*`)
 )
 
 // hosts returns the names that stand before the region in the service's endpoints.

@@ -50,7 +50,9 @@ func readClaude(d document) (swap.TokenSet, error) {
 	return swap.TokenSet{
 		Access: swap.NewSecret(login.AccessToken), Refresh: swap.NewSecret(login.RefreshToken),
 		Expires: at(login.ExpiresAt), RefreshExpires: at(login.RefreshTokenExpiresAt), Scope: strings.Join(login.Scopes, " "),
-		Notes: map[string]string{"subscriptionType": login.SubscriptionType, "rateLimitTier": login.RateLimitTier, "clientId": login.ClientID},
+		Notes: map[string]string{
+			"subscriptionType": login.SubscriptionType, "rateLimitTier": login.RateLimitTier, "clientId": login.ClientID,
+		},
 	}, nil
 }
 

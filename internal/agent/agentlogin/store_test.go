@@ -23,15 +23,18 @@ func must(t *testing.T, errs ...error) {
 func TestARefreshKeepsTheRestOfALinkedFileAndBreaksAStaleLock(t *testing.T) {
 	dir, target := t.TempDir(), filepath.Join(t.TempDir(), "login.json")
 	t.Setenv(claude.FolderVariable, dir)
-	const saved = "\ufeff{\r\n" + `"mcpOAuth":{"a":"private"},"claudeAiOauth":{"accessToken":"old","refreshToken":"spent","n":12345678901234567890,"subscriptionType":"max"}}`
+	const saved = "\ufeff{\r\n" + `"mcpOAuth":{"a":"private"},"claudeAiOauth":{"accessToken":"old","refreshToken":"spent",` +
+		`"n":12345678901234567890,"subscriptionType":"max"}}`
 	stale, long := filepath.Join(dir, claude.refreshLock), time.Now().Add(-time.Hour)
-	must(t, os.WriteFile(target, []byte(saved), 0o600), os.Symlink(target, claude.HostFile()), os.Mkdir(stale, 0o700), os.Chtimes(stale, long, long))
+	must(t, os.WriteFile(target, []byte(saved), 0o600), os.Symlink(target, claude.HostFile()), os.Mkdir(stale, 0o700),
+		os.Chtimes(stale, long, long))
 	store := claude.Store(oauth.NewStore(t.TempDir()), &hostcmd.Runner{})
 	must(t, store.Update(t.Context(), func(s *swap.TokenSet) {
 		s.Access, s.Refresh, s.Expires = swap.NewSecret("new"), swap.NewSecret("next"), time.UnixMilli(1500)
 	}))
 	got, err := os.ReadFile(target)
-	const want = `{"claudeAiOauth":{"accessToken":"new","expiresAt":1500,"n":12345678901234567890,"refreshToken":"next","subscriptionType":"max"},"mcpOAuth":{"a":"private"}}`
+	const want = `{"claudeAiOauth":{"accessToken":"new","expiresAt":1500,"n":12345678901234567890,"refreshToken":"next",` +
+		`"subscriptionType":"max"},"mcpOAuth":{"a":"private"}}`
 	must(t, err)
 	if string(got) != want {
 		t.Errorf("got %s", got)

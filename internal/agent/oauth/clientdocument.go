@@ -24,7 +24,8 @@ type ClientDocument struct {
 // NewClientDocument returns the document to publish at an address. Port 0 stands for the usual one.
 func NewClientDocument(address string, port uint16) (*ClientDocument, error) {
 	if !isDocumentURL(address) {
-		return nil, fmt.Errorf("%q cannot be a client id; it has to be an https URL with a path, such as https://example.com/verbot.json", address)
+		return nil, fmt.Errorf("%q cannot be a client id; it has to be an https URL with a path, such as https://example.com/verbot.json",
+			address)
 	}
 	if port == 0 {
 		port = documentPort
@@ -45,8 +46,8 @@ func isDocumentURL(clientID string) bool {
 }
 
 // documentAdvice is for a user whose server takes such a document, and does not register verbot.
-const documentAdvice = "it takes a client ID metadata document: publish the output of `verbot login --client-metadata URL` at that https URL, " +
-	"and add client-id=URL to the credential"
+const documentAdvice = "it takes a client ID metadata document: " +
+	"publish the output of `verbot login --client-metadata URL` at that https URL, and add client-id=URL to the credential"
 
 // redirectIn reads the document that a client id names, and returns the redirect to use. A mistake in the document
 // would otherwise show only in the browser, while verbot waits. Port 0 takes the document's own.
@@ -56,11 +57,13 @@ func redirectIn(ctx context.Context, w web, clientID string, port uint16) (*url.
 	case err != nil: // the authorization server may reach what this machine cannot
 		return loopbackRedirect(port), nil
 	case document == nil:
-		return nil, fmt.Errorf("there is no client ID metadata document at %s; publish the output of `verbot login --client-metadata %[1]s` there", clientID)
+		return nil, fmt.Errorf("there is no client ID metadata document at %s; "+
+			"publish the output of `verbot login --client-metadata %[1]s` there", clientID)
 	case document.ClientID != clientID:
 		return nil, fmt.Errorf("the document at %s has the client_id %q; the two have to be equal", clientID, document.ClientID)
 	case !slices.Contains([]string{"", "none"}, document.TokenEndpointAuthMethod):
-		return nil, fmt.Errorf(`the document at %s needs "token_endpoint_auth_method": "none", since verbot has no key of its own`, clientID)
+		return nil, fmt.Errorf(`the document at %s needs "token_endpoint_auth_method": "none", since verbot has no key of its own`,
+			clientID)
 	}
 	for _, uri := range document.RedirectURIs {
 		redirect, err := url.Parse(uri)
@@ -72,5 +75,6 @@ func redirectIn(ctx context.Context, w web, clientID string, port uint16) (*url.
 		}
 		return redirect, nil
 	}
-	return nil, fmt.Errorf("the document at %s has no redirect to this machine; add %s to its redirect_uris", clientID, loopbackRedirect(documentPort))
+	return nil, fmt.Errorf("the document at %s has no redirect to this machine; add %s to its redirect_uris",
+		clientID, loopbackRedirect(documentPort))
 }

@@ -35,7 +35,9 @@ func discover(ctx context.Context, w web, address string) (*authority, error) {
 	if named := challenge["resource_metadata"]; named != "" {
 		places = slices.Insert(places, 0, named)
 	}
-	resource, err := firstDocument(ctx, w, slices.Compact(places), func(m *oauthex.ProtectedResourceMetadata) bool { return m.Resource != "" })
+	resource, err := firstDocument(ctx, w, slices.Compact(places), func(m *oauthex.ProtectedResourceMetadata) bool {
+		return m.Resource != ""
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +65,8 @@ func discover(ctx context.Context, w web, address string) (*authority, error) {
 	case strings.TrimSuffix(issuer, "/") != origin(server):
 		return nil, fmt.Errorf("its authorization server %q publishes no metadata", issuer)
 	case resource == nil && challenge == nil:
-		return nil, errors.New("it neither asks for a login nor says where to get one; check the credential's url=, or give it a token with from=")
+		return nil, errors.New("it neither asks for a login nor says where to get one; " +
+			"check the credential's url=, or give it a token with from=")
 	}
 	// The specification of 2025-03-26 has fixed paths for a server that publishes nothing.
 	a.AuthServerMeta = &oauthex.AuthServerMeta{Issuer: issuer, AuthorizationEndpoint: origin(server) + "/authorize",
@@ -74,7 +77,9 @@ func discover(ctx context.Context, w web, address string) (*authority, error) {
 // provoke calls the server with no token, as each transport would, and returns the parameters of its
 // challenge. They are nil if it does not ask for a token.
 func provoke(ctx context.Context, w web, address string) (map[string]string, error) {
-	for _, call := range []struct{ method, body string }{{http.MethodPost, `{"jsonrpc":"2.0","id":1,"method":"ping"}`}, {http.MethodGet, ""}} {
+	for _, call := range []struct{ method, body string }{
+		{http.MethodPost, `{"jsonrpc":"2.0","id":1,"method":"ping"}`}, {http.MethodGet, ""},
+	} {
 		r, err := http.NewRequestWithContext(ctx, call.method, address, strings.NewReader(call.body))
 		if err != nil {
 			return nil, err
@@ -110,7 +115,9 @@ func describe(ctx context.Context, w web, issuer string) (*oauthex.AuthServerMet
 		origin(u) + "/.well-known/openid-configuration" + trimmedPath(u),
 		origin(u) + trimmedPath(u) + "/.well-known/openid-configuration",
 	}
-	return firstDocument(ctx, w, slices.Compact(places), func(m *oauthex.AuthServerMeta) bool { return m.Issuer != "" || m.TokenEndpoint != "" })
+	return firstDocument(ctx, w, slices.Compact(places), func(m *oauthex.AuthServerMeta) bool {
+		return m.Issuer != "" || m.TokenEndpoint != ""
+	})
 }
 
 func (a *authority) check(w web, issuer string) error {
@@ -138,7 +145,8 @@ func covers(resource string, server *url.URL) bool {
 		return cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
 	}
 	r, err := url.Parse(resource)
-	return err == nil && r.User == nil && r.Scheme == server.Scheme && strings.EqualFold(r.Hostname(), server.Hostname()) && port(r) == port(server) &&
+	return err == nil && r.User == nil && r.Scheme == server.Scheme && strings.EqualFold(r.Hostname(), server.Hostname()) &&
+		port(r) == port(server) &&
 		strings.HasPrefix(trimmedPath(server)+"/", trimmedPath(r)+"/") && (r.RawQuery == "" || r.RawQuery == server.RawQuery)
 }
 

@@ -72,7 +72,9 @@ func refresh(ctx context.Context, w web, r *Record) error {
 	// Of the library's ways to ask, only this one can name the resource (RFC 8707).
 	config := clientcredentials.Config{
 		ClientID: r.Extra[keyClientID], ClientSecret: r.Extra[keyClientSecret], TokenURL: r.Extra[keyTokenURL], AuthStyle: authStyle(*r),
-		EndpointParams: url.Values{"grant_type": {"refresh_token"}, "refresh_token": {r.Refresh.Reveal()}, "resource": {r.Extra[keyResource]}},
+		EndpointParams: url.Values{
+			"grant_type": {"refresh_token"}, "refresh_token": {r.Refresh.Reveal()}, "resource": {r.Extra[keyResource]},
+		},
 	}
 	token, err := config.Token(context.WithValue(ctx, oauth2.HTTPClient, w.client()))
 	if err != nil {

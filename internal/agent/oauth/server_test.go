@@ -194,7 +194,8 @@ func TestSignInByAClientIDMetadataDocument(t *testing.T) {
 	must(t, l.signIn(t))
 	_, err := l.Read(t.Context())
 	must(t, err)
-	l.want(t, "authorize client="+documentURL+" resource="+base+"/mcp scope=issues offline_access", "exchange", "refresh real-refresh-token-1")
+	l.want(t, "authorize client="+documentURL+" resource="+base+"/mcp scope=issues offline_access",
+		"exchange", "refresh real-refresh-token-1")
 }
 
 func TestSignInRefuses(t *testing.T) {

@@ -167,7 +167,8 @@ func forget(ctx context.Context, entry string) error {
 // askKeyring bounds a call, which may wait for ever on a prompt that nobody sees.
 func askKeyring(ctx context.Context, call func() (string, error)) (string, error) {
 	// Without a session bus the library would start one, and leave it running.
-	if runtime.GOOS == "linux" && os.Getenv("DBUS_SESSION_BUS_ADDRESS") == "" && !hostpath.Exists(fmt.Sprintf("/run/user/%d/bus", os.Getuid())) {
+	if runtime.GOOS == "linux" && os.Getenv("DBUS_SESSION_BUS_ADDRESS") == "" &&
+		!hostpath.Exists(fmt.Sprintf("/run/user/%d/bus", os.Getuid())) {
 		return "", errors.New("this session has no D-Bus")
 	}
 	ctx, cancel := context.WithTimeout(ctx, keyringTimeout)

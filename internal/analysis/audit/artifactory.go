@@ -100,8 +100,9 @@ func (s *survey) addStores(ctx context.Context, at site, root string, all []stor
 func (s *survey) addFolder(at site, root, key, segment string, grant func(permission, scope string) Grant) {
 	for _, verb := range artifactoryVerbs {
 		s.probes = append(s.probes, probe{
-			to: at.to, protocol: packages.Name, granted: grant(verb.permission, verb.scope), scope: key + "/**", resource: segment + "/{path}",
-			method: verb.method, target: root + verb.before + segment + "/{path}" + verb.after, segment: segment,
+			to: at.to, protocol: packages.Name, granted: grant(verb.permission, verb.scope), scope: key + "/**",
+			resource: segment + "/{path}",
+			method:   verb.method, target: root + verb.before + segment + "/{path}" + verb.after, segment: segment,
 		})
 	}
 }
@@ -109,7 +110,8 @@ func (s *survey) addFolder(at site, root, key, segment string, grant func(permis
 func (s *survey) principals(ctx context.Context, address string) *principals {
 	item, err := get[struct{ Principals *principals }](ctx, s.client, address)
 	if status := statusOf(err); status != 0 || item.Principals == nil {
-		s.note("Artifactory will not say what is granted on some repositories: it tells only those who manage them; ask an administrator about Annotate")
+		s.note("Artifactory will not say what is granted on some repositories: it tells only those who manage them; " +
+			"ask an administrator about Annotate")
 		if status == 0 {
 			s.fail(err)
 		}

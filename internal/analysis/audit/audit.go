@@ -159,7 +159,9 @@ func (s *survey) ask(ctx context.Context) error {
 	case s.isSignedOut(ctx):
 		s.absent()
 		return nil
-	case s.credential.Kind == swap.OAuth, slices.ContainsFunc(mcp.ConfiguredServers(s.Policy.Config), func(m mcp.ConfiguredServer) bool { return m.Name == s.credential.Name }):
+	case s.credential.Kind == swap.OAuth, slices.ContainsFunc(mcp.ConfiguredServers(s.Policy.Config), func(m mcp.ConfiguredServer) bool {
+		return m.Name == s.credential.Name
+	}):
 		s.note("verbot knows no way to ask what this kind of credential is granted")
 		return nil
 	}

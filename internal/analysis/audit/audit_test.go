@@ -78,7 +78,8 @@ func TestArtifactoryScopes(t *testing.T) {
 func TestTheWiderClosingStays(t *testing.T) {
 	var all closings
 	for _, on := range []string{"team/*", "team/**"} {
-		all.add(protocols.Endpoint{Host: "example.com", Port: 443}, Row{Action: protocols.Action{Protocol: "oci", Verb: "push"}, Flag: Unused}, on)
+		all.add(protocols.Endpoint{Host: "example.com", Port: 443},
+			Row{Action: protocols.Action{Protocol: "oci", Verb: "push"}, Flag: Unused}, on)
 	}
 	got, want := all.lines(), []Closing{{Unused, "deny oci =example.com:443 push on team/**"}}
 	if !slices.Equal(got, want) {

@@ -62,5 +62,6 @@ func (all closings) lines() (lines []Closing) {
 func (c *closing) hides(other *closing, verb string) bool {
 	// The other's "**" is made two segments, so that a single "*" does not pass for it.
 	wider := c.on == "" || other.on != "" && firewall.NewPattern(c.on).Matches(strings.ReplaceAll(other.on, "**", "**/**"))
-	return c.protocol == other.protocol && c.host == other.host && wider && slices.Contains(c.verbs, verb) && (c.flag == Unused || other.flag == Unsure)
+	return c.protocol == other.protocol && c.host == other.host && wider && slices.Contains(c.verbs, verb) &&
+		(c.flag == Unused || other.flag == Unsure)
 }

@@ -100,7 +100,8 @@ func (s *survey) addRepository(f forgeSite, name string, has rights) {
 	}
 	add := func(granted Grant, method, below, body string) {
 		s.probes = append(s.probes, probe{
-			to: f.api.to, protocol: forge.Name, granted: granted, scope: scope, resource: name, method: method, target: f.path(name) + below, body: body,
+			to: f.api.to, protocol: forge.Name, granted: granted, scope: scope, resource: name, method: method,
+			target: f.path(name) + below, body: body,
 		})
 	}
 	add(has.read, http.MethodGet, "", "")

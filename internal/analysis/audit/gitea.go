@@ -18,7 +18,9 @@ func (s *survey) gitea(ctx context.Context, at site) error {
 		return err
 	}
 	s.account("Gitea", at.to, user.Login, "it will not say which scopes a token has")
-	f := forgeSite{git: at, api: at, path: func(name string) string { return "/api/v1/repos/" + name }, pulls: "/pulls", mergeMethod: http.MethodPost}
+	f := forgeSite{
+		git: at, api: at, path: func(name string) string { return "/api/v1/repos/" + name }, pulls: "/pulls", mergeMethod: http.MethodPost,
+	}
 	s.addForge(f, rights{}, func(name string) rights {
 		r, err := get[repository](ctx, s.client, at.url(f.path(escape(name))))
 		if err != nil {

@@ -17,7 +17,9 @@ func (s *survey) github(ctx context.Context, at site, root string) error {
 	} else if err != nil && statusOf(err) != http.StatusForbidden { // an app's token has no user
 		return err
 	}
-	f := forgeSite{git: at, api: at, path: func(name string) string { return root + "/repos/" + name }, pulls: "/pulls", mergeMethod: http.MethodPut}
+	f := forgeSite{
+		git: at, api: at, path: func(name string) string { return root + "/repos/" + name }, pulls: "/pulls", mergeMethod: http.MethodPut,
+	}
 	if root == "" {
 		f.git.to = protocols.Endpoint{Host: "github.com", Port: 443}
 		if !s.asks(f.git.to) {
@@ -50,7 +52,9 @@ func (s *survey) github(ctx context.Context, at site, root string) error {
 			writes = scope("repo")
 		}
 		push, admin := r.account()
-		has := rights{read: Granted, push: writes.and(push), propose: writes, merge: writes.and(push), remove: scope("delete_repo").and(admin)}
+		has := rights{
+			read: Granted, push: writes.and(push), propose: writes, merge: writes.and(push), remove: scope("delete_repo").and(admin),
+		}
 		if has.push == Untold {
 			has.push = s.mayPush(ctx, f, name)
 		}

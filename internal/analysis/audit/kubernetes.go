@@ -56,7 +56,8 @@ func (s *survey) kubernetes(ctx context.Context) error {
 	}
 	c := &cluster{to: config.At, prefix: config.Server.EscapedPath(), versions: map[string]string{}, global: map[string]bool{}}
 	c.base = site{config.Server.Scheme, c.to}.url(c.prefix)
-	self, _, err := fetch[authentication.SelfSubjectReview](ctx, s.client, c.base+"/apis/authentication.k8s.io/v1/selfsubjectreviews", s.login(),
+	self, _, err := fetch[authentication.SelfSubjectReview](ctx, s.client,
+		c.base+"/apis/authentication.k8s.io/v1/selfsubjectreviews", s.login(),
 		[]byte(`{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`))
 	status := statusOf(err)
 	if status == http.StatusNotFound || status == http.StatusForbidden { // it is there since 1.28
@@ -77,7 +78,8 @@ func (s *survey) kubernetes(ctx context.Context) error {
 		reviewed = append(reviewed, namespace+"/**")
 	}
 	s.forRest(reviewed, func() { s.fail(s.reviewRules(ctx, c, noNamespace)) })
-	s.note("only what the cluster lists is shown, for the namespaces %s, and as * for what is bound in all others; admission may still refuse it", listOf(namespaces))
+	s.note("only what the cluster lists is shown, for the namespaces %s, and as * for what is bound in all others; "+
+		"admission may still refuse it", listOf(namespaces))
 	return nil
 }
 
@@ -114,7 +116,8 @@ func kindOf(resource, group string) string { return strings.TrimSuffix(resource+
 
 func (s *survey) reviewRules(ctx context.Context, c *cluster, namespace string) error {
 	name, _ := json.Marshal(namespace) // a string always can be
-	review, _, err := fetch[authorization.SelfSubjectRulesReview](ctx, s.client, c.base+"/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", s.login(),
+	review, _, err := fetch[authorization.SelfSubjectRulesReview](ctx, s.client,
+		c.base+"/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", s.login(),
 		fmt.Appendf(nil, `{"apiVersion":"authorization.k8s.io/v1","kind":"SelfSubjectRulesReview","spec":{"namespace":%s}}`, name))
 	if err != nil {
 		return fmt.Errorf("namespace %s: %w", namespace, err)
@@ -124,7 +127,8 @@ func (s *survey) reviewRules(ctx context.Context, c *cluster, namespace string) 
 		s.addRule(c, namespace, rule, Granted)
 	}
 	if review.Status.Incomplete || review.Status.EvaluationError != "" {
-		s.note("the cluster says that its list is incomplete, so it may grant more: %s", cmp.Or(review.Status.EvaluationError, "it gives no reason"))
+		s.note("the cluster says that its list is incomplete, so it may grant more: %s",
+			cmp.Or(review.Status.EvaluationError, "it gives no reason"))
 		s.addRule(c, namespace, everything, Untold)
 	}
 	return nil

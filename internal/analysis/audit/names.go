@@ -72,7 +72,8 @@ func (s *survey) sites() (sites []site) {
 func (s *survey) named(to protocols.Endpoint, protocol string, nameIn func(string) string, names ...string) []string {
 	add := func(resource string) {
 		name := nameIn(resource)
-		odd := strings.ContainsAny(name, "*?{}") || slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool { return strings.Trim(part, "._") == "" })
+		odd := strings.ContainsAny(name, "*?{}") ||
+			slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool { return strings.Trim(part, "._") == "" })
 		if !odd && len(names) <= maxNames && !slices.Contains(names, name) {
 			names = append(names, name)
 		}

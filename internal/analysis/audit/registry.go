@@ -112,7 +112,8 @@ func (s *survey) registry(ctx context.Context, r registry) error {
 func registryProbes(to protocols.Endpoint, scope, name string) (probes []probe) {
 	for _, method := range []string{http.MethodGet, http.MethodPut, http.MethodDelete} {
 		probes = append(probes, probe{
-			to: to, protocol: containerreg.Name, scope: scope, resource: name + ":{part}", method: method, target: "/v2/" + name + "/manifests/{part}",
+			to: to, protocol: containerreg.Name, scope: scope, resource: name + ":{part}", method: method,
+			target: "/v2/" + name + "/manifests/{part}",
 		})
 	}
 	return probes
@@ -125,7 +126,8 @@ func (s *survey) askScope(ctx context.Context, r registry, name string, probes [
 	if err != nil {
 		return err
 	}
-	if _, _, err := s.send(ctx, r.url("/v2/"+escape(name)+"/tags/list?n=1"), http.Header{"Authorization": {"Bearer " + token}}, nil); err != nil {
+	if _, _, err := s.send(ctx, r.url("/v2/"+escape(name)+"/tags/list?n=1"), http.Header{"Authorization": {"Bearer " + token}},
+		nil); err != nil {
 		return err
 	}
 	probes[0].granted = Granted

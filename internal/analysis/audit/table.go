@@ -29,7 +29,8 @@ func (s *survey) tabulate() {
 			uses[p.to] = s.Usage.at(p.to)
 		}
 		s.count(p, &row, uses[p.to], counted)
-		if changes(row.Effect) && row.Verb != "" && row.Verdict == firewall.Allow.String() && row.Used+row.Unclear == 0 && row.Granted != Withheld {
+		if changes(row.Effect) && row.Verb != "" && row.Verdict == firewall.Allow.String() && row.Used+row.Unclear == 0 &&
+			row.Granted != Withheld {
 			row.Flag = map[Grant]Flag{Granted: Unused, Untold: Unsure}[row.Granted]
 			if on, found := s.widest(p, row, uses[p.to]); found {
 				closings.add(p.to, row, on)
@@ -118,11 +119,15 @@ func (s *survey) addRest(counted map[*use]bool) {
 		if len(u.actionsIn(a.Protocol, s.judge.Decoders.HTTP[a.Protocol])) == 0 {
 			continue // a handshake
 		}
-		p := &probe{to: u.To, protocol: a.Protocol, scope: a.Resource, resource: a.Resource, method: u.Method, target: u.Path + "?" + u.Query, action: &a}
+		p := &probe{
+			to: u.To, protocol: a.Protocol, scope: a.Resource, resource: a.Resource, method: u.Method, target: u.Path + "?" + u.Query,
+			action: &a,
+		}
 		row := s.rowOf(p, a)
 		rest := s.report.Rows[first:]
 		i := slices.IndexFunc(rest, func(r Row) bool {
-			return r.Host == row.Host && r.Protocol == row.Protocol && r.Verb == row.Verb && r.Effect == row.Effect && r.Verdict == row.Verdict && r.Rule == row.Rule
+			return r.Host == row.Host && r.Protocol == row.Protocol && r.Verb == row.Verb && r.Effect == row.Effect &&
+				r.Verdict == row.Verdict && r.Rule == row.Rule
 		})
 		row.Used = u.count
 		if i < 0 {

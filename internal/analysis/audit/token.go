@@ -41,7 +41,9 @@ func (s *survey) token(ctx context.Context, at site) error {
 		s.addGit(at)
 	}
 	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
-		s.probes = append(s.probes, probe{to: at.to, protocol: protocols.WebProtocol, scope: "/**", resource: "/{path}", method: method, target: "/{path}"})
+		s.probes = append(s.probes, probe{
+			to: at.to, protocol: protocols.WebProtocol, scope: "/**", resource: "/{path}", method: method, target: "/{path}",
+		})
 	}
 	s.account("service", at.to, "", "it does not answer as Artifactory, GitLab, Gitea or GitHub would")
 	if s.refusedLogin != nil {

@@ -89,7 +89,8 @@ func (d *draft) fill(tight bool) {
 		switch {
 		case d.decide(f, w.need).Verdict == firewall.Allow && w.folded == "":
 			d.met = append(d.met, w)
-		case w.Effect != protocols.Read && slices.ContainsFunc(sorted(d.refused), func(n *need) bool { return outline(n).scope == w.scope }):
+		case w.Effect != protocols.Read &&
+			slices.ContainsFunc(sorted(d.refused), func(n *need) bool { return outline(n).scope == w.scope }):
 			w.obstacle, d.unmet = "it only prepared what was refused", append(d.unmet, w)
 		default:
 			d.meet([]*wish{w})
@@ -148,7 +149,8 @@ func (d *draft) wish(n *need, tight bool) *wish {
 		w.shape, w.widened, ok = w.safe()
 		ok = ok && (!w.widened || n.Effect != protocols.Secret)
 		// The name is not known: the server chose it, or it was in a body that is not recorded.
-		if n.Protocol == k8s.Name && n.Verb == "create" && n.Within == n.Resource+"/*" || n.Protocol == aws.Name && n.Within == n.Resource+"/**" {
+		if n.Protocol == k8s.Name && n.Verb == "create" && n.Within == n.Resource+"/*" ||
+			n.Protocol == aws.Name && n.Within == n.Resource+"/**" {
 			w.stem, w.tail = n.Resource+"/", []string{"**"}
 		}
 	}
@@ -304,7 +306,8 @@ func (d *draft) reopened() []*need {
 // shut puts a deny for a need before the other rules, unless that would refuse something that passed.
 func (d *draft) shut(n *need) {
 	verb := d.lang.verb(d.protocol, n.Verb)
-	if verb == "" || !isLiteral(n.Resource) || d.lang.pattern(d.protocol, n.Resource) == "" || d.decide(d.firewall(), n).Verdict != firewall.Allow {
+	if verb == "" || !isLiteral(n.Resource) || d.lang.pattern(d.protocol, n.Resource) == "" ||
+		d.decide(d.firewall(), n).Verdict != firewall.Allow {
 		return
 	}
 	at := slices.IndexFunc(d.rules, func(r *rule) bool { return r.verdict == firewall.Allow })

@@ -63,7 +63,9 @@ func TestUnnamedForgeOperations(t *testing.T) {
 	l := newLab(t)
 	requests := []string{"POST " + repository + "/labels", "PATCH " + repository + "/issues/1"}
 	learnt := l.learn(l.record("allow forge git.example.com read-only,create", requests)).Policy
-	for _, want := range []string{"# allow web =git.example.com:443 PATCH(write) on /api/v1/repos/acme/app/issues/1 ", "create stands for other operations too"} {
+	for _, want := range []string{
+		"# allow web =git.example.com:443 PATCH(write) on /api/v1/repos/acme/app/issues/1 ", "create stands for other operations too",
+	} {
 		if !strings.Contains(learnt, want) {
 			t.Errorf("no %q in\n%s", want, learnt)
 		}

@@ -57,7 +57,8 @@ func (l Learner) Learn(ctx context.Context, path string) (*Result, error) {
 	l.Loader.Text = result.Policy
 	learnt, err := l.Loader.Load()
 	if err != nil {
-		return nil, fmt.Errorf("the learnt policy does not load, which is a fault of verbot's: %v", err) //nolint:errorlint // its place is in no file
+		return nil, fmt.Errorf("the learnt policy does not load, which is a fault of verbot's: %v",
+			err) //nolint:errorlint // its place is in no file
 	}
 	result.Warnings = learnt.Warnings
 	judge := judgeOf(learnt)

@@ -62,7 +62,8 @@ func (l lab) record(rules string, requests []string) string {
 		j := judge.Decide(req)
 		query, _ := url.ParseQuery(req.Query)
 		r := trace.Record{
-			V: 1, Time: time.Unix(0, 0), Kind: trace.Request, Scheme: "https", Host: req.To.Host, Port: req.To.Port, Method: req.Method, Path: req.Path,
+			V: 1, Time: time.Unix(0, 0), Kind: trace.Request, Scheme: "https", Host: req.To.Host, Port: req.To.Port, Method: req.Method,
+			Path:  req.Path,
 			Query: query, Headers: req.Header, Status: 200, BytesOut: int64(len(req.Body)), Actions: j.Actions, Verdict: j.Verdict.String(),
 		}
 		r.Decoders = judge.Firewall.Decoders(req.To)
@@ -109,7 +110,8 @@ func TestGolden(t *testing.T) {
 			}
 			l, files := newLab(t), archive.Files
 			r := l.learn(l.record(string(files[0].Data), strings.Split(strings.TrimSpace(string(files[1].Data)), "\n")))
-			got := fmt.Sprintf("%s\n# allows %d of %d, and %d of %d refused\n", r.Policy, r.Passed.Allowed, r.Passed.Total, r.Refused.Allowed, r.Refused.Total)
+			got := fmt.Sprintf("%s\n# allows %d of %d, and %d of %d refused\n",
+				r.Policy, r.Passed.Allowed, r.Passed.Total, r.Refused.Allowed, r.Refused.Total)
 			if want := string(files[2].Data); *update {
 				files[2].Data = []byte(got)
 				os.WriteFile(path, txtar.Format(archive), 0o644)
@@ -121,8 +123,13 @@ func TestGolden(t *testing.T) {
 }
 
 var (
-	plainNames = []string{"a", "A", "b", "web", "web-7d4b9c6f5d-x2x9z", "17", "2048", "log-1.txt", "log-2.txt", "log-3.txt", "log-4.txt", "on", "read-only", "deny"}
-	oddNames   = []string{"*", "**", "a*b", `"`, `x" allow *`, "#", "a #b", "a,b", "{a}", "?", "é", "\u201d", "\u202e", "\u00a0", "\u2028allow *"}
+	plainNames = []string{
+		"a", "A", "b", "web", "web-7d4b9c6f5d-x2x9z", "17", "2048", "log-1.txt", "log-2.txt", "log-3.txt", "log-4.txt", "on",
+		"read-only", "deny",
+	}
+	oddNames = []string{
+		"*", "**", "a*b", `"`, `x" allow *`, "#", "a #b", "a,b", "{a}", "?", "é", "\u201d", "\u202e", "\u00a0", "\u2028allow *",
+	}
 )
 
 func someRequest(random *rand.Rand) string {
@@ -148,7 +155,8 @@ func someRequest(random *rand.Rand) string {
 	case 1:
 		return pick("GET", "PUT", "DELETE") + " " + pick("logs", "site") + ".s3.eu-west-1.amazonaws.com/" + path
 	}
-	return pick("GET", "POST", "PUT", "DELETE") + " " + pick("a", "b") + ".example.com/" + pick("v1", "v2", "files") + "/" + path + pick("", "", "/")
+	return pick("GET", "POST", "PUT", "DELETE") + " " + pick("a", "b") + ".example.com/" + pick("v1", "v2", "files") + "/" + path +
+		pick("", "", "/")
 }
 
 func TestAllowsTheRecordingAndNoMore(t *testing.T) {
@@ -170,7 +178,8 @@ func TestAllowsTheRecordingAndNoMore(t *testing.T) {
 			}
 		}
 		expect(firewall.Allow, requests...)
-		expect(firewall.Deny, "GET c.example.com/v1/a", "GET x.a.example.com/v1/a", "GET a.example.com:8443/v1/a", "POST a.example.com/v3/a", "PATCH a.example.com/v1/a",
+		expect(firewall.Deny, "GET c.example.com/v1/a", "GET x.a.example.com/v1/a", "GET a.example.com:8443/v1/a",
+			"POST a.example.com/v3/a", "PATCH a.example.com/v1/a",
 			"DELETE k8s.example.com:6443/api/v1/namespaces/prod/pods/a", "GET k8s.example.com:6443/api/v1/namespaces/prod/pods",
 			"DELETE k8s.example.com:6443/api/v1/namespaces/dev/services/a", "PUT other.s3.eu-west-1.amazonaws.com/a")
 		for line := range strings.Lines(result.Policy) {
@@ -189,8 +198,10 @@ func TestAllowsTheRecordingAndNoMore(t *testing.T) {
 func TestOtherRecordings(t *testing.T) {
 	l := newLab(t)
 	for recording, want := range map[string]string{
-		`{"log":{"version":"1.2","entries":[{"request":{"method":"DELETE","url":"https://api.example.com/items/7"},"response":{"status":204}}]}}`:               "allow web =api.example.com:443 DELETE on /items/*",
-		`{"apiVersion":"audit.k8s.io/v1","kind":"Event","auditID":"1","stage":"ResponseComplete","verb":"list","requestURI":"/api/v1/namespaces/dev/services"}`: "allow k8s =cluster.example:6443 read-only on dev/**",
+		`{"log":{"version":"1.2","entries":[{"request":{"method":"DELETE","url":"https://api.example.com/items/7"},` +
+			`"response":{"status":204}}]}}`: "allow web =api.example.com:443 DELETE on /items/*",
+		`{"apiVersion":"audit.k8s.io/v1","kind":"Event","auditID":"1","stage":"ResponseComplete","verb":"list",` +
+			`"requestURI":"/api/v1/namespaces/dev/services"}`: "allow k8s =cluster.example:6443 read-only on dev/**",
 	} {
 		path := filepath.Join(t.TempDir(), "recording")
 		os.WriteFile(path, []byte(recording+"\n"), 0o600)
@@ -208,7 +219,11 @@ func TestFoldsPastTheLimit(t *testing.T) {
 	book := newLedger(nil)
 	a := &account{place: place{protocol: protocols.WebProtocol}, passed: map[needKey]*need{}, resources: map[deed]int{}}
 	for i := range 10 * maxExact {
-		book.notePassed(a, &need{count: 1, Action: protocols.Action{Protocol: a.protocol, Verb: "PUT", Resource: fmt.Sprintf("/files/d%d/f", i), Effect: protocols.Write}})
+		book.notePassed(a, &need{
+			count: 1, Action: protocols.Action{
+				Protocol: a.protocol, Verb: "PUT", Resource: fmt.Sprintf("/files/d%d/f", i), Effect: protocols.Write,
+			},
+		})
 	}
 	if len(a.passed) != 2*maxExact+1 || book.lost != 0 {
 		t.Errorf("%d needs are kept and %d lost", len(a.passed), book.lost)

@@ -113,7 +113,8 @@ func sorted(needs map[needKey]*need) []*need {
 		return bits
 	}
 	return slices.SortedFunc(maps.Values(needs), func(a, b *need) int {
-		return cmp.Or(cmp.Compare(a.key().resource, b.key().resource), cmp.Compare(a.Verb, b.Verb), cmp.Compare(a.Effect, b.Effect), rank(a)-rank(b))
+		return cmp.Or(cmp.Compare(a.key().resource, b.key().resource), cmp.Compare(a.Verb, b.Verb), cmp.Compare(a.Effect, b.Effect),
+			rank(a)-rank(b))
 	})
 }
 

@@ -138,7 +138,8 @@ func (s shape) safe() (_ shape, widened, ok bool) {
 }
 
 func isLiteral(s string) bool {
-	return s != "" && len(s) <= maxWritten && !strings.Contains(s, swap.Masked) && !strings.ContainsFunc(s, func(r rune) bool { return !isPlain(r) })
+	return s != "" && len(s) <= maxWritten && !strings.Contains(s, swap.Masked) &&
+		!strings.ContainsFunc(s, func(r rune) bool { return !isPlain(r) })
 }
 
 // isPlain reports whether a character stands for itself between double quotes, and looks like itself.

@@ -74,7 +74,9 @@ func withoutBody(n *need, req *protocols.Request, hasGist bool) (needs []*need) 
 	}
 	switch repository, _, _ := strings.Cut(n.Resource, ":"); {
 	case n.Protocol == git.Name && n.Verb != "" && !hasGist && strings.HasSuffix(req.Path, "/git-receive-pack"):
-		return []*need{plainly("create", repository, protocols.Write, "the refs"), plainly("update", repository, protocols.Write, "the refs")}
+		return []*need{
+			plainly("create", repository, protocols.Write, "the refs"), plainly("update", repository, protocols.Write, "the refs"),
+		}
 	case n.Protocol == model.Name && n.Effect == protocols.Unknown:
 		n = plainly("infer", "-", protocols.Read, "the tools")
 	case n.Protocol == mcp.Name && req.Header["Mcp-Session-Id"] == nil && req.Header["Mcp-Protocol-Version"] == nil:

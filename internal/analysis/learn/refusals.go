@@ -44,7 +44,8 @@ func (p *page) refusals(drafts []*draft, offers *offer.Maker) {
 			o := offerFor(n, d.to, offers)
 			switch {
 			case n.deniedBy != "":
-				p.line("", fmt.Sprintf("%s at %s: %s; your deny at %s covers it", describe(n), hostPort(d.to), note, text.Clip(n.deniedBy, maxWritten)))
+				p.line("", fmt.Sprintf("%s at %s: %s; your deny at %s covers it",
+					describe(n), hostPort(d.to), note, text.Clip(n.deniedBy, maxWritten)))
 			case o.Line != "":
 				p.line("# "+o.Line, note)
 			case o.DeniedBy != nil:

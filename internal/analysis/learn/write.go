@@ -113,7 +113,8 @@ func (p *page) host(drafts []*draft) {
 			p.line(d.text(&rule{verdict: firewall.Deny}), "or the web rules would decide the rest")
 		}
 		for _, w := range d.unmet[:min(len(d.unmet), maxUnmet)] {
-			p.line("", fmt.Sprintf("not allowed, %s: %s at %s: %s", times(w.count), describe(w.need), hostPort(d.to), text.Clip(w.obstacle, maxWritten)))
+			p.line("", fmt.Sprintf("not allowed, %s: %s at %s: %s",
+				times(w.count), describe(w.need), hostPort(d.to), text.Clip(w.obstacle, maxWritten)))
 		}
 		if more := len(d.unmet) - maxUnmet; more > 0 {
 			p.line("", fmt.Sprintf("and %d more", more))
@@ -139,7 +140,8 @@ func (p *page) credentials(used map[string][]string) {
 		} else if p.lines == nil {
 			p.line("", "These credentials were used. Copy their lines from the policy of the recording.")
 		}
-		p.line("", fmt.Sprintf("credential %s ...  (at %s)", text.Clip(name, 64), strings.Join(slices.Sorted(slices.Values(used[name])), ", ")))
+		p.line("", fmt.Sprintf("credential %s ...  (at %s)",
+			text.Clip(name, 64), strings.Join(slices.Sorted(slices.Values(used[name])), ", ")))
 	}
 }
 

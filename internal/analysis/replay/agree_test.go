@@ -48,7 +48,9 @@ func load(t testing.TB, rules string, live bool) (*proxy.Policy, error) {
 	if err := os.WriteFile(filepath.Join(dir, "p.rules"), []byte(rules), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	p, err := policy.Loader{Protocols: builtin.Protocols, Path: filepath.Join(dir, "p.rules"), Dirs: home.Dirs{State: dir + "/state"}}.Load()
+	p, err := policy.Loader{
+		Protocols: builtin.Protocols, Path: filepath.Join(dir, "p.rules"), Dirs: home.Dirs{State: dir + "/state"},
+	}.Load()
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +98,8 @@ func (g *rig) record(rules string, requests ...string) (records []*trace.Record)
 	for _, text := range requests {
 		r := testreq.Parse(text)
 		var raw bytes.Buffer
-		fmt.Fprintf(&raw, "%s %s HTTP/1.1\r\nHost: %s\r\nContent-Length: %d\r\n", r.Method, strings.TrimSuffix(r.Path+"?"+r.Query, "?"), host, len(r.Body))
+		fmt.Fprintf(&raw, "%s %s HTTP/1.1\r\nHost: %s\r\nContent-Length: %d\r\n",
+			r.Method, strings.TrimSuffix(r.Path+"?"+r.Query, "?"), host, len(r.Body))
 		must(0, r.Header.Write(&raw))
 		fmt.Fprintf(&raw, "\r\n%s", r.Body)
 		guest, ours := net.Pipe()
@@ -123,7 +126,8 @@ const (
 )
 
 func signed(service string) string {
-	return " | Authorization: AWS4-HMAC-SHA256 Credential=key/20260101/eu-west-1/" + service + "/aws4_request, SignedHeaders=host, Signature=0"
+	return " | Authorization: AWS4-HMAC-SHA256 Credential=key/20260101/eu-west-1/" + service +
+		"/aws4_request, SignedHeaders=host, Signature=0"
 }
 
 func push(commands ...string) string {
@@ -146,23 +150,32 @@ var dialects = []dialect{
 		"POST /hook/" + token + "/‹run¦stop›",
 		"GET /a/" + strings.Repeat("x", 2100) + "/‹run¦stop¦../../c›",
 	}},
-	{"k8s", "get list watch create update patch delete exec impersonate", "dev/** prod/** dev/pods/web */configmaps/* */deployments.apps/**", []string{
-		"GET /api/v1/‹¦namespaces/dev/¦namespaces/prod/›‹pods¦secrets›‹¦/web¦?watch=1¦?limit=5¦?fieldSelector=metadata.name%3Dweb›‹¦ | Impersonate-User: root›",
-		"GET /‹version¦apis¦api/v1/namespaces/dev/pods/web/exec?command=sh›",
-		"POST /api/v1/namespaces/‹dev¦prod›/‹pods¦configmaps›‹¦?dryRun=All›" + asJSON + ` | <{"metadata":{"name":"‹web¦db›"}}`,
-		"DELETE /api/v1/namespaces/‹dev¦prod›/pods‹¦/web›‹¦?dryRun=All›" + asJSON + `‹¦ | <{"propagationPolicy":"Background"}¦ | <{"dryRun":["All"]}›`,
-		`PATCH /apis/apps/v1/namespaces/dev/deployments/web‹¦/scale› | Content-Type: application/‹merge-patch+json¦apply-patch+yaml› | <‹{"spec":{"replicas":0}}¦{"spec":{"replicas":2}}¦{}¦{›`,
-	}},
-	{"aws", "s3:GetObject s3:PutObject s3:DeleteObject dynamodb:* iam:CreateUser ssm:GetParameter", "*/orders eu-west-1/** */logs/** */logs/a/** */bob", []string{
-		"‹GET¦PUT¦DELETE› /‹logs¦data›‹¦/a/k¦?acl¦/a/k?uploadId=7&partNumber=1¦?list-type=2&prefix=a%2F¦?list-type=2&prefix=b›" + signed("s3"),
-		"PUT /data/k | X-Amz-Copy-Source: ‹logs¦data›/a/k" + signed("s3"),
-		"POST /logs?delete" + signed("s3") + " | <<Delete><Object><Key>‹a/k¦b›</Key></Object></Delete>",
-		"POST / | X-Amz-Target: DynamoDB_20120810.‹ListTables¦GetItem¦PutItem¦DeleteTable›" + signed("dynamodb") + ` | <{"TableName":"‹orders¦users›"‹¦,"Other":"bob"›}`,
-		"POST / | X-Amz-Target: DynamoDB_20120810.ExecuteStatement" + signed("dynamodb") + ` | <{"Statement":"‹SELECT *¦DELETE› FROM orders"}`,
-		"POST / | X-Amz-Target: AmazonSSM.GetParameter" + signed("ssm") + ` | <{"Name":"bob","WithDecryption":‹true¦false›}`,
-		"POST /" + asForm + signed("iam") + " | <Action=‹ListUsers¦CreateUser¦DeleteUser›&Version=2010-05-08&UserName=‹bob¦eve›‹¦&Path=orders¦&action=x›",
-		"‹GET¦DELETE› /2015-03-31/functions/‹bob¦fn›" + signed("lambda"),
-	}},
+	{"k8s", "get list watch create update patch delete exec impersonate",
+		"dev/** prod/** dev/pods/web */configmaps/* */deployments.apps/**", []string{
+			"GET /api/v1/‹¦namespaces/dev/¦namespaces/prod/›‹pods¦secrets›‹¦/web¦?watch=1¦?limit=5¦?fieldSelector=metadata.name%3Dweb›‹¦ |" +
+				" Impersonate-User: root›",
+			"GET /‹version¦apis¦api/v1/namespaces/dev/pods/web/exec?command=sh›",
+			"POST /api/v1/namespaces/‹dev¦prod›/‹pods¦configmaps›‹¦?dryRun=All›" + asJSON + ` | <{"metadata":{"name":"‹web¦db›"}}`,
+			"DELETE /api/v1/namespaces/‹dev¦prod›/pods‹¦/web›‹¦?dryRun=All›" + asJSON +
+				`‹¦ | <{"propagationPolicy":"Background"}¦ | <{"dryRun":["All"]}›`,
+			`PATCH /apis/apps/v1/namespaces/dev/deployments/web‹¦/scale› | Content-Type: ` +
+				`application/‹merge-patch+json¦apply-patch+yaml› | <‹{"spec":{"replicas":0}}¦{"spec":{"replicas":2}}¦{}¦{›`,
+		}},
+	{"aws", "s3:GetObject s3:PutObject s3:DeleteObject dynamodb:* iam:CreateUser ssm:GetParameter",
+		"*/orders eu-west-1/** */logs/** */logs/a/** */bob", []string{
+			"‹GET¦PUT¦DELETE› /‹logs¦data›‹¦/a/k¦?acl¦/a/k?uploadId=7&partNumber=1¦?list-type=2&prefix=a%2F¦?list-type=2&prefix=b›" +
+				signed("s3"),
+			"PUT /data/k | X-Amz-Copy-Source: ‹logs¦data›/a/k" + signed("s3"),
+			"POST /logs?delete" + signed("s3") + " | <<Delete><Object><Key>‹a/k¦b›</Key></Object></Delete>",
+			"POST / | X-Amz-Target: DynamoDB_20120810.‹ListTables¦GetItem¦PutItem¦DeleteTable›" + signed("dynamodb") +
+				` | <{"TableName":"‹orders¦users›"‹¦,"Other":"bob"›}`,
+			"POST / | X-Amz-Target: DynamoDB_20120810.ExecuteStatement" + signed("dynamodb") +
+				` | <{"Statement":"‹SELECT *¦DELETE› FROM orders"}`,
+			"POST / | X-Amz-Target: AmazonSSM.GetParameter" + signed("ssm") + ` | <{"Name":"bob","WithDecryption":‹true¦false›}`,
+			"POST /" + asForm + signed("iam") +
+				" | <Action=‹ListUsers¦CreateUser¦DeleteUser›&Version=2010-05-08&UserName=‹bob¦eve›‹¦&Path=orders¦&action=x›",
+			"‹GET¦DELETE› /2015-03-31/functions/‹bob¦fn›" + signed("lambda"),
+		}},
 	{"git", "fetch push create update force-push delete", "acme/** acme/app **:refs/heads/main acme/app:refs/heads/dev/*", []string{
 		"GET /‹acme¦other›/app.git/info/refs?service=git-‹upload¦receive›-pack",
 		"POST /‹acme¦other›/app.git/git-upload-pack | <‹0000¦oops›",
@@ -199,7 +212,8 @@ var dialects = []dialect{
 		"POST /other" + asJSON + " | <{}",
 	}},
 	{"model", "infer upload web-search web-fetch", "small-* large-*", []string{
-		"POST /v1/messages" + asJSON + ` | <{"model":"‹small¦large›-1","messages":[]‹¦,"tools":[{"type":"web_search_20250305","name":"web_search"}]¦,"tools":[{"type":"web_fetch_20250910","name":"web_fetch"}]›}`,
+		"POST /v1/messages" + asJSON + ` | <{"model":"‹small¦large›-1","messages":[]‹¦,"tools":[{"type":"web_search_20250305",` +
+			`"name":"web_search"}]¦,"tools":[{"type":"web_fetch_20250910","name":"web_fetch"}]›}`,
 		"GET /v1/models", "POST /v1/files | <data",
 	}},
 }
@@ -265,7 +279,8 @@ func (s *score) check(t *testing.T, rules string, recorded, live *trace.Record, 
 	}
 	s.decided++
 	if o.Verdict != ruled(live) {
-		t.Fatalf("live %s by %s for %v, replayed %s by %s for %v\n%s\n%.1500s", ruled(live), live.Rule, live.Actions, o.Verdict, o.Rule, o.Actions, rules, must(json.Marshal(recorded)))
+		t.Fatalf("live %s by %s for %v, replayed %s by %s for %v\n%s\n%.1500s",
+			ruled(live), live.Rule, live.Actions, o.Verdict, o.Rule, o.Actions, rules, must(json.Marshal(recorded)))
 	}
 }
 

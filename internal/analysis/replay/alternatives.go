@@ -89,7 +89,9 @@ func (t *trial) refit(a protocols.Action, req *protocols.Request) []protocols.Ac
 		if strings.HasPrefix(method, "session/") {
 			method = "ping" // which is a handshake, as they are
 		}
-		probe := &protocols.Request{To: req.To, Method: http.MethodPost, Path: req.Path, Body: fmt.Appendf(nil, `{"jsonrpc":"2.0","id":1,"method":%q}`, method)}
+		probe := &protocols.Request{
+			To: req.To, Method: http.MethodPost, Path: req.Path, Body: fmt.Appendf(nil, `{"jsonrpc":"2.0","id":1,"method":%q}`, method),
+		}
 		recorded, now := a, t.policy.Decode(a.Protocol, probe)
 		a.Discovery = len(now) == 1 && now[0].Discovery
 		if recorded.Discovery && !a.Discovery {
@@ -97,7 +99,9 @@ func (t *trial) refit(a protocols.Action, req *protocols.Request) []protocols.Ac
 			return []protocols.Action{a, recorded}
 		}
 	case strings.HasPrefix(a.Verb, "sts:") && a.Protocol == aws.Name: // whether its keys are swapped
-		probe := &protocols.Request{To: req.To, Method: http.MethodPost, Path: "/", Header: http.Header{}, Body: []byte("Action=" + a.Verb[len("sts:"):])}
+		probe := &protocols.Request{
+			To: req.To, Method: http.MethodPost, Path: "/", Header: http.Header{}, Body: []byte("Action=" + a.Verb[len("sts:"):]),
+		}
 		probe.Header["Authorization"] = req.Header["Authorization"]
 		now := t.policy.Decode(a.Protocol, probe)
 		if len(now) == 1 && now[0].Verb == a.Verb && !a.UnusualEffect {

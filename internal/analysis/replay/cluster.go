@@ -28,9 +28,11 @@ func Cluster(rules []firewall.Rule) (protocols.Endpoint, error) {
 	}
 	switch {
 	case len(all) == 0:
-		return protocols.Endpoint{}, fmt.Errorf("an audit log names no host, and the policy has no %s rule to take one from; give --host HOST:PORT", k8s.Name)
+		return protocols.Endpoint{}, fmt.Errorf("an audit log names no host, and the policy has no %s rule to take one from; "+
+			"give --host HOST:PORT", k8s.Name)
 	case len(best) == 0:
-		return protocols.Endpoint{}, fmt.Errorf("an audit log names no host, and the policy has several clusters; choose one, as with --host %s", all[0])
+		return protocols.Endpoint{}, fmt.Errorf("an audit log names no host, and the policy has several clusters; "+
+			"choose one, as with --host %s", all[0])
 	}
 	return best[0], nil
 }

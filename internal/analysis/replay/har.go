@@ -147,14 +147,17 @@ func (e *entry) readBody(req *protocols.Request) {
 			var err error
 			req.Body, err = base64.StdEncoding.DecodeString(post.Text)
 			req.Partial = err != nil
-		case post.Text == "" && len(post.Params) > 0 && strings.Contains(cmp.Or(post.MimeType, req.Header.Get("Content-Type")), "urlencoded"):
+		case post.Text == "" && len(post.Params) > 0 &&
+			strings.Contains(cmp.Or(post.MimeType, req.Header.Get("Content-Type")), "urlencoded"):
 			var fields []string
 			for _, p := range post.Params {
 				fields = append(fields, escape(p.Name)+"="+escape(p.Value))
 			}
 			req.Body, size = []byte(strings.Join(fields, "&")), 0
 		default:
-			binary := slices.ContainsFunc([]string{"protobuf", "cbor"}, func(s string) bool { return strings.Contains(req.Header.Get("Content-Type"), s) })
+			binary := slices.ContainsFunc([]string{"protobuf", "cbor"}, func(s string) bool {
+				return strings.Contains(req.Header.Get("Content-Type"), s)
+			})
 			spoiled := strings.ContainsRune(post.Text, utf8.RuneError) || binary && len(post.Text) != utf8.RuneCountInString(post.Text)
 			req.Partial = spoiled || post.Text == "" && len(post.Params) > 0
 		}

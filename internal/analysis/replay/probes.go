@@ -42,7 +42,8 @@ func (t *trial) probes(name string, req *protocols.Request, need protocols.BodyN
 	case packages.Name:
 		crate := `{"name":"` + hole + `"}`
 		crate = string(binary.LittleEndian.AppendUint32(nil, uint32(len(crate)))) + crate
-		return append(bodies(req, "", "{}", `{"maintainers":[]}`, "remove_pkg", crate), req), need == protocols.WholeBody && req.Method == http.MethodPost
+		return append(bodies(req, "", "{}", `{"maintainers":[]}`, "remove_pkg", crate), req), need == protocols.WholeBody &&
+			req.Method == http.MethodPost
 	}
 	return asIs, need != protocols.NoBody
 }
@@ -105,7 +106,8 @@ func (t *trial) gitProbes(req *protocols.Request, need protocols.BodyNeed) []*pr
 	case len(gist) > 0 && gist[0] == trace.Packets:
 		return bodies(req, "", commands(gist[1:]...))
 	}
-	probes := bodies(req, "", commands(trace.MoveRef+"refs/"+hole), commands(trace.CreateRef+"refs/"+hole), commands(trace.DeleteRef+"refs/"+hole), commands())
+	probes := bodies(req, "", commands(trace.MoveRef+"refs/"+hole), commands(trace.CreateRef+"refs/"+hole),
+		commands(trace.DeleteRef+"refs/"+hole), commands())
 	return append(probes, bodied(req, "none of git's"))
 }
 

@@ -111,7 +111,8 @@ func asUTF8(file io.Reader) (in *bufio.Reader, converted bool, err error) {
 	}
 	if start, _ := in.Peek(2); len(start) == 2 {
 		if order, isUTF16 := orderOf(start); isUTF16 {
-			in, converted = bufio.NewReaderSize(transform.NewReader(in, unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder()), sniffed), true
+			in, converted = bufio.NewReaderSize(transform.NewReader(in, unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder()),
+				sniffed), true
 		}
 	}
 	if start, _ := in.Peek(3); string(start) == "\ufeff" {

@@ -65,11 +65,14 @@ func wantInEachForm(t *testing.T, rules, content, want string) {
 }
 
 const har = `{"log": {"version": "1.2", "pages": [{"title": "\"v\": 1"}], "entries": [
-{"request": {"method": "GET", "url": "https://user@svc.example.test/a%2Fb?x#y", "headers": [{"name": ":authority", "value": "svc.example.test"}], "bodySize": -1}},
+{"request": {"method": "GET", "url": "https://user@svc.example.test/a%2Fb?x#y",
+	"headers": [{"name": ":authority", "value": "svc.example.test"}], "bodySize": -1}},
 {"request": {"method": "GET", "url": "data:image/png;base64,AAAA"}},
 {"request": {"method": "CONNECT", "url": "https://svc.example.test:443"}},
-{"request": {"method": "POST", "url": "https://svc.example.test/f", "postData": {"mimeType": "application/x-www-form-urlencoded", "params": [{"name": "_method", "value": "DELETE"}]}}},
-{"request": {"method": "POST", "url": "https://svc.example.test/f", "postData": {"mimeType": "application/json", "encoding": "base64", "text": "eyJfbWV0aG9kIjoiUFVUIn0="}}},
+{"request": {"method": "POST", "url": "https://svc.example.test/f",
+	"postData": {"mimeType": "application/x-www-form-urlencoded", "params": [{"name": "_method", "value": "DELETE"}]}}},
+{"request": {"method": "POST", "url": "https://svc.example.test/f",
+	"postData": {"mimeType": "application/json", "encoding": "base64", "text": "eyJfbWV0aG9kIjoiUFVUIn0="}}},
 {"request": {"method": "POST", "url": "https://svc.example.test/f", "headers": [{"name": "content-length", "value": "9"}]}},
 {"request": {"method": 7}},
 {"request": {"method": "GET", "url": "wss://llm.example.test/v1/responses"}, "_webSocketMessages": [{"type": "send", "opcode": 1, "data": "{\"type\":\"response.create\",\"model\":\"m\",\"tools\":[{\"type\":\"web_search\"}]}"}]}
@@ -92,7 +95,8 @@ note
 }
 
 func event(id int, stage, verb, uri, more string) string {
-	return fmt.Sprintf(`{"kind":"Event","apiVersion":"audit.k8s.io/v1","auditID":"%d","stage":%q,"verb":%q,"requestURI":%q%s}`, id, stage, verb, uri, more)
+	return fmt.Sprintf(`{"kind":"Event","apiVersion":"audit.k8s.io/v1","auditID":"%d","stage":%q,"verb":%q,"requestURI":%q%s}`,
+		id, stage, verb, uri, more)
 }
 
 func TestAuditLog(t *testing.T) {
@@ -146,9 +150,13 @@ func BenchmarkMemory(b *testing.B) {
 	const uri = "/api/v1/namespaces/dev/pods/web"
 	p := must(load(b, "allow k8s "+host+" read-only", false))
 	for _, format := range []struct{ name, start, item, end string }{
-		{"har", `{"log":{"entries":[`, `{"request":{"method":"DELETE","url":"https://` + host + uri + `"}},`, `{"request":{"method":"GET","url":"data:"}}]}}`},
+		{"har", `{"log":{"entries":[`, `{"request":{"method":"DELETE","url":"https://` + host + uri + `"}},`,
+			`{"request":{"method":"GET","url":"data:"}}]}}`},
 		{"audit", "", event(1, "RequestReceived", "delete", uri, "") + "\n" + event(1, "ResponseComplete", "delete", uri, "") + "\n", ""},
-		{"trace", "", `{"v":1,"kind":"request","host":"` + host + `","port":443,"method":"DELETE","path":"` + uri + `","verdict":"allow"}` + "\n", ""},
+		{
+			"trace", "", `{"v":1,"kind":"request","host":"` + host + `","port":443,"method":"DELETE","path":"` + uri +
+				`","verdict":"allow"}` + "\n", "",
+		},
 	} {
 		for _, n := range []int{10_000, 100_000} {
 			b.Run(fmt.Sprint(format.name, "/", n), func(b *testing.B) {

@@ -53,7 +53,8 @@ func (t *trial) views(req *protocols.Request) []*protocols.Request {
 		if path == req.Path {
 			path = "/" + hole
 		}
-		paths := append([]string{path}, t.policy.Firewall.Samples(t.to, protocols.WebProtocol, globOf(protocols.Web(&protocols.Request{Path: path})[0].Resource), hole)...)
+		paths := append([]string{path}, t.policy.Firewall.Samples(t.to, protocols.WebProtocol,
+			globOf(protocols.Web(&protocols.Request{Path: path})[0].Resource), hole)...)
 		if strings.HasSuffix(req.Path, "...") {
 			paths = append(paths, path+"/../"+hole)
 		}
@@ -80,7 +81,8 @@ func (t *trial) mayOverride(req *protocols.Request) bool {
 func (t *trial) readings(name string, req *protocols.Request, claim protocols.Claim) [][]protocols.Action {
 	r := t.Record
 	// blurred says that the head is not known in full, and masked that a full record had a secret in its body or query.
-	blurred := slices.Contains(r.Gaps, trace.InPath) || slices.Contains(r.Gaps, trace.InHead) && (r.Full == nil || req.Partial && r.Overrides != nil)
+	blurred := slices.Contains(r.Gaps, trace.InPath) ||
+		slices.Contains(r.Gaps, trace.InHead) && (r.Full == nil || req.Partial && r.Overrides != nil)
 	masked := r.Full != nil && (bytes.Contains(req.Body, []byte(swap.Masked)) || strings.Contains(req.Query, swap.Masked))
 	whole := !blurred && !masked && !req.Partial && (r.Full != nil || r.Params == nil)
 	// These two have learned from the server what no request shows.

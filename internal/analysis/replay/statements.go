@@ -48,7 +48,8 @@ func (t *trial) underLock(actions []protocols.Action) [][]protocols.Action {
 	if lock.Held {
 		worlds = append(worlds, actions)
 	} else {
-		worlds = append(worlds, slices.Concat(plain, slices.DeleteFunc(slices.Clone(loose), func(a protocols.Action) bool { return !a.Assumed })))
+		worlds = append(worlds, slices.Concat(plain,
+			slices.DeleteFunc(slices.Clone(loose), func(a protocols.Action) bool { return !a.Assumed })))
 	}
 	mayCall := func(a protocols.Action) bool {
 		return postgres.NeedsWriting(a) && verdictOn([]protocols.Action{a}) != firewall.Deny

@@ -14,7 +14,8 @@ import (
 
 // catalogAnswers has the answer to each of verbot's own queries, by a part of its text.
 var catalogAnswers = map[string]string{
-	"pg_backend_pid": "1", "current_setting": "", "current_schemas": "public", "pg_catalog.set_config": "", "string_agg": "", "SELECT EXISTS": "f",
+	"pg_backend_pid": "1", "current_setting": "", "current_schemas": "public", "pg_catalog.set_config": "", "string_agg": "",
+	"SELECT EXISTS": "f",
 }
 
 // serveSQL stands for a PostgreSQL server at which every statement succeeds, and changes nothing.
@@ -27,7 +28,8 @@ func serveSQL(conn net.Conn) {
 		_, err = server.ReceiveStartupMessage()
 	}
 	answers := []pgproto3.BackendMessage{
-		&pgproto3.AuthenticationOk{}, &pgproto3.BackendKeyData{ProcessID: 1, SecretKey: []byte("key!")}, &pgproto3.ReadyForQuery{TxStatus: 'I'},
+		&pgproto3.AuthenticationOk{}, &pgproto3.BackendKeyData{ProcessID: 1, SecretKey: []byte("key!")},
+		&pgproto3.ReadyForQuery{TxStatus: 'I'},
 	}
 	for parsed := ""; err == nil; {
 		for _, answer := range answers {
@@ -84,7 +86,9 @@ func (g *rig) recordSQL(rules string, texts ...string) (records []*trace.Record)
 			return false
 		}
 		var r *trace.Record
-		if exchange(&pgproto3.StartupMessage{ProtocolVersion: pgproto3.ProtocolVersion30, Parameters: map[string]string{"user": "app", "database": "shop"}}) {
+		if exchange(&pgproto3.StartupMessage{
+			ProtocolVersion: pgproto3.ProtocolVersion30, Parameters: map[string]string{"user": "app", "database": "shop"},
+		}) {
 			exchange(&pgproto3.Query{String: text})
 			r = <-g.records
 		}
@@ -105,11 +109,14 @@ func TestLiveAndReplayAgreeOnSQL(t *testing.T) {
 	g.server = listener.Addr().String()
 	texts := []string{
 		"SELECT * FROM orders WHERE note = 'DROP TABLE x'", "SELECT * FROM app.keys", "SELECT 1", "INSERT INTO notes VALUES ('a')",
-		"UPDATE orders SET ms = 1 WHERE id = 2", "DELETE FROM orders", "DROP TABLE app.keys", "SELECT wipe()", "SELECT total(id) FROM orders",
+		"UPDATE orders SET ms = 1 WHERE id = 2", "DELETE FROM orders", "DROP TABLE app.keys", "SELECT wipe()",
+		"SELECT total(id) FROM orders",
 		"SELECT o.total FROM orders o", "SET default_transaction_read_only = 'off'", "SET default_transaction_read_only = 'on'",
 		"SELECT set_config('application_name', 'x', false)", "SELECT set_config('transaction_read_only', 'off', false)", "DO 'BEGIN END'",
 	}
-	of, d := dialect{protocol: "postgres", verbs: "select insert update delete drop call", patterns: "shop shop/public.* shop/public.orders shop/app.*"}, dice{rand.New(rand.NewPCG(9, 9))}
+	of, d := dialect{
+		protocol: "postgres", verbs: "select insert update delete drop call", patterns: "shop shop/public.* shop/public.orders shop/app.*",
+	}, dice{rand.New(rand.NewPCG(9, 9))}
 	var same, other score
 	open := g.recordSQL("allow postgres "+host, texts...)
 	before := open

@@ -16,7 +16,8 @@ type stream struct{ *json.Decoder }
 // maxValue leaves room for an entry with a large download in it.
 const maxValue = 128 << 20
 
-var errLargeValue = fmt.Errorf("an entry is larger than the limit of %d MiB; export the recording without its responses' content", maxValue>>20)
+var errLargeValue = fmt.Errorf("an entry is larger than the limit of %d MiB; export the recording without its responses' content",
+	maxValue>>20)
 
 func newStream(in io.Reader) stream {
 	r := &valueReader{src: in}

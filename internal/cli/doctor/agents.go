@@ -18,7 +18,9 @@ func checkAgents(p *policy.Policy, present []swap.Credential) (results []Result)
 		if agent == nil || canSignIn(p, agent, present) {
 			continue
 		}
-		result := Result{"agent " + name, Warning, "it has no login and no API key", "run verbot login " + name + ", or add a credential for its key"}
+		result := Result{
+			"agent " + name, Warning, "it has no login and no API key", "run verbot login " + name + ", or add a credential for its key",
+		}
 		if agent.KeepsLoginInKeyring() {
 			result.Status = Failed
 			result.Detail = fmt.Sprintf("its login is in the keyring, and verbot reads only %s", agent.HostFile())

@@ -32,7 +32,9 @@ func checkCredentials(ctx context.Context, p *policy.Policy) []Result {
 	for _, server := range mcp.ConfiguredServers(p.Config) {
 		if program := server.Program; program != nil {
 			for _, variable := range slices.Sorted(maps.Keys(program.Secrets)) {
-				all = append(all, swap.Credential{Name: server.Name + " " + variable, Source: program.Secrets[variable], Optional: program.Optional})
+				all = append(all, swap.Credential{
+					Name: server.Name + " " + variable, Source: program.Secrets[variable], Optional: program.Optional,
+				})
 			}
 		}
 	}

@@ -50,7 +50,9 @@ func Examine(ctx context.Context, loader policy.Loader) []Result {
 func checkPolicy(loader policy.Loader) (*policy.Policy, []Result) {
 	p, err := loader.Load()
 	if err != nil {
-		return nil, []Result{{"policy", Failed, err.Error(), "correct the file, or write a new one with verbot init; its credentials have not been tried"}}
+		return nil, []Result{
+			{"policy", Failed, err.Error(), "correct the file, or write a new one with verbot init; its credentials have not been tried"},
+		}
 	}
 	if err := loader.Verify(p); err != nil {
 		return nil, []Result{failure("policy", Failed, err)}

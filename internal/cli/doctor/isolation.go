@@ -49,7 +49,9 @@ func tryNamespaces() error {
 		return fmt.Errorf("%w; set TMPDIR to a folder that you can write to", err)
 	}
 	defer os.RemoveAll(dir)
-	guest, err := vm.Start(vm.Spec{Home: "/home/user", HomeDir: hostpath.Real(dir), Handle: func(conn net.Conn, _ string, _ uint16) { conn.Close() }})
+	guest, err := vm.Start(vm.Spec{
+		Home: "/home/user", HomeDir: hostpath.Real(dir), Handle: func(conn net.Conn, _ string, _ uint16) { conn.Close() },
+	})
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,8 @@ var modelClients = []modelClient{
 	{"claude", "Claude Code", "claude", "api.anthropic.com", "ANTHROPIC_BASE_URL",
 		[]apiKey{{"ANTHROPIC_API_KEY", " header=X-Api-Key"}, {"ANTHROPIC_AUTH_TOKEN", ""}, {"CLAUDE_CODE_OAUTH_TOKEN", ""}}},
 	{"codex", "Codex", "codex", "api.openai.com,chatgpt.com", "OPENAI_BASE_URL", []apiKey{{"OPENAI_API_KEY", ""}, {"CODEX_API_KEY", ""}}},
-	{"gemini", "Gemini", "gemini", "generativelanguage.googleapis.com", "GOOGLE_GEMINI_BASE_URL", []apiKey{{"GEMINI_API_KEY", " header=X-Goog-Api-Key"}}},
+	{"gemini", "Gemini", "gemini", "generativelanguage.googleapis.com", "GOOGLE_GEMINI_BASE_URL",
+		[]apiKey{{"GEMINI_API_KEY", " header=X-Goog-Api-Key"}}},
 }
 
 func (s *survey) agents() {
@@ -50,7 +51,8 @@ func (s *survey) agents() {
 			if os.Getenv(key.variable) != "" {
 				o.Next = ""
 				found, o.About = true, o.About+", with $"+key.variable
-				o.Lines = append(o.Lines, fmt.Sprintf("credential %s token hosts=%s%s from=env:%s optional", s.credential(key.variable), c.hosts, key.options, key.variable))
+				o.Lines = append(o.Lines, fmt.Sprintf("credential %s token hosts=%s%s from=env:%s optional",
+					s.credential(key.variable), c.hosts, key.options, key.variable))
 			}
 		}
 		if found {

@@ -18,9 +18,10 @@ func (s *survey) clusters() {
 			s.note("k8s:%s is left out: %v", name, err)
 			continue
 		}
-		o := Offer{ID: "k8s:" + name, About: fmt.Sprintf("Kubernetes context %s, at %s", name, context.At), Ticked: name == current, Lines: []string{
-			fmt.Sprintf("credential %s kubeconfig context=%s", s.credential("k8s-"+name), word(name)), "use k8s read-only",
-		}}
+		o := Offer{ID: "k8s:" + name, About: fmt.Sprintf("Kubernetes context %s, at %s", name, context.At), Ticked: name == current,
+			Lines: []string{
+				fmt.Sprintf("credential %s kubeconfig context=%s", s.credential("k8s-"+name), word(name)), "use k8s read-only",
+			}}
 		if s.guestWrites(context.Files...) {
 			o.Caution = guestsFile
 		}

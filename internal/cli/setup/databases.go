@@ -31,9 +31,10 @@ func (s *survey) databases() {
 			s.note("$%s is left out: %v", name, err)
 			continue
 		}
-		o := Offer{ID: "postgres:" + name, About: fmt.Sprintf("PostgreSQL at %s, with $%s", db.At, name), Ticked: name == "DATABASE_URL", Lines: []string{
-			fmt.Sprintf("credential %s postgres from=env:%s", s.credential("db-"+name), name), "use postgres read-only",
-		}}
+		o := Offer{ID: "postgres:" + name, About: fmt.Sprintf("PostgreSQL at %s, with $%s", db.At, name), Ticked: name == "DATABASE_URL",
+			Lines: []string{
+				fmt.Sprintf("credential %s postgres from=env:%s", s.credential("db-"+name), name), "use postgres read-only",
+			}}
 		if slices.Contains(inProject, name) {
 			o.Caution = "the project sets this variable too, so a guest may have chosen its value"
 		}
@@ -53,7 +54,8 @@ func (s *survey) projectsDatabases() (names []string) {
 			}
 			names = append(names, name)
 			if os.Getenv(name) == "" {
-				s.note("the project's %s sets %s, which is not used, since a guest can write there; to be offered that database, export the variable yourself", file, name)
+				s.note("the project's %s sets %s, which is not used, since a guest can write there; "+
+					"to be offered that database, export the variable yourself", file, name)
 			}
 		}
 	}

@@ -48,7 +48,8 @@ func (s *survey) githubLogins() {
 			continue
 		}
 		s.offer(Offer{ID: "gh:" + host, About: "GitHub at " + host + ", with the login of gh", Ticked: true, Lines: []string{
-			fmt.Sprintf("credential %s git hosts=%s%s from=%s", s.credential("gh-"+host), at.name(), variable, from), at.allow("git"), at.allow("forge"),
+			fmt.Sprintf("credential %s git hosts=%s%s from=%s", s.credential("gh-"+host), at.name(), variable, from), at.allow("git"),
+			at.allow("forge"),
 		}})
 		variable = "" // gh has one for all such hosts
 	}

@@ -13,8 +13,12 @@ var ecosystems = []struct {
 	preset, title string
 	files         []string
 }{
-	{"npm", "npm's", []string{"package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml", "bun.lock", "bun.lockb", "package.json"}},
-	{"pypi", "Python's", []string{"uv.lock", "poetry.lock", "Pipfile.lock", "pdm.lock", "pylock.toml", "requirements.txt", "pyproject.toml"}},
+	{"npm", "npm's", []string{
+		"package-lock.json", "npm-shrinkwrap.json", "yarn.lock", "pnpm-lock.yaml", "bun.lock", "bun.lockb", "package.json",
+	}},
+	{"pypi", "Python's", []string{
+		"uv.lock", "poetry.lock", "Pipfile.lock", "pdm.lock", "pylock.toml", "requirements.txt", "pyproject.toml",
+	}},
 	{"go", "Go's", []string{"go.sum", "go.mod", "go.work"}},
 	{"crates", "Rust's", []string{"Cargo.lock", "Cargo.toml"}},
 	{"maven", "Maven's", []string{"pom.xml"}},
@@ -30,7 +34,9 @@ func (s *survey) lockFiles() {
 		i := slices.IndexFunc(e.files, func(file string) bool {
 			return slices.ContainsFunc(dirs, func(dir string) bool { return hostpath.Exists(filepath.Join(dir, file)) })
 		})
-		o := Offer{ID: "packages:" + e.preset, About: e.title + " packages", Ticked: true, Lines: []string{"use " + e.preset + " read-only"}}
+		o := Offer{
+			ID: "packages:" + e.preset, About: e.title + " packages", Ticked: true, Lines: []string{"use " + e.preset + " read-only"},
+		}
 		if i >= 0 {
 			o.About += ", for the project's " + e.files[i]
 		}

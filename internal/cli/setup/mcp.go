@@ -39,7 +39,8 @@ func (s *survey) mcpServers() {
 	}
 	for _, file := range []string{".mcp.json", ".codex/config.toml", ".cursor/mcp.json", ".vscode/mcp.json"} {
 		s.eachServer("the project's "+file, s.projectsFile(s.project.Root, file), func(_ string, _ mcpServer, at place) {
-			s.offerFromProject("project-mcp:"+at.name(), fmt.Sprintf("An MCP server in the project's %s, at %s%s, with no login", file, at.name(), at.path), mcpRule(at))
+			s.offerFromProject("project-mcp:"+at.name(),
+				fmt.Sprintf("An MCP server in the project's %s, at %s%s, with no login", file, at.name(), at.path), mcpRule(at))
 		})
 	}
 }
@@ -65,7 +66,8 @@ func (s *survey) eachServer(label, content string, visit func(name string, serve
 	for _, name := range slices.Sorted(maps.Keys(servers)) {
 		switch at, ok := placeOf(servers[name].URL); {
 		case servers[name].URL == "": // a command may hold a secret, and on the host it would not be isolated
-			s.note("%s: MCP server %.40q is a program, and needs no rule to run inside the workspace; to give it a secret, see docs/mcp.md", label, name)
+			s.note("%s: MCP server %.40q is a program, and needs no rule to run inside the workspace; to give it a secret, see docs/mcp.md",
+				label, name)
 		case !ok || !at.hasPlainPath():
 			s.note("%s: MCP server %.40q is left out, since its URL is not plain, or may hold a secret", label, name)
 		default:

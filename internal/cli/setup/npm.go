@@ -14,7 +14,8 @@ import (
 )
 
 func (s *survey) npmrcPath() string {
-	path, _ := filepath.Abs(cmp.Or(os.Getenv("NPM_CONFIG_USERCONFIG"), os.Getenv("npm_config_userconfig"), s.home+"/.npmrc")) // if this fails, so does reading it
+	path, _ := filepath.Abs(cmp.Or(os.Getenv("NPM_CONFIG_USERCONFIG"), os.Getenv("npm_config_userconfig"),
+		s.home+"/.npmrc")) // if this fails, so does reading it
 	return path
 }
 
@@ -58,12 +59,14 @@ func (s *survey) npmRegistries() {
 	for _, key := range slices.Sorted(maps.Keys(projects)) {
 		at, ok := placeOf(projects[key])
 		if ok && (key == "registry" || strings.HasSuffix(key, ":registry")) {
-			s.offerFromProject("project-npm:"+at.name(), "A registry in the project's .npmrc, at "+at.name()+", with no login", at.allow("packages"))
+			s.offerFromProject("project-npm:"+at.name(), "A registry in the project's .npmrc, at "+at.name()+", with no login",
+				at.allow("packages"))
 		}
 	}
 }
 
-const forPublishing = "no registry= or @scope:registry= line needs this token, so it is probably for publishing; tick it only to install private packages"
+const forPublishing = "no registry= or @scope:registry= line needs this token, so it is probably for publishing; " +
+	"tick it only to install private packages"
 
 // registriesIn returns the registries that some settings install from, as //HOST/PATH/. It leaves out npm's own, unless
 // a scope is sent there: its public packages need no token, and one that has expired or may only publish breaks them.
@@ -91,7 +94,9 @@ func (s *survey) offerNPMLogin(path, address string, settings map[string]string,
 		s.note("a token in %s is left out, since it names no host", s.label(path))
 		return
 	}
-	o := Offer{ID: "npmrc:" + at.name(), About: fmt.Sprintf("The npm registry %s, with the token in %s", at.name(), s.label(path)), Ticked: true}
+	o := Offer{
+		ID: "npmrc:" + at.name(), About: fmt.Sprintf("The npm registry %s, with the token in %s", at.name(), s.label(path)), Ticked: true,
+	}
 	o.Caution = caution
 	if slices.ContainsFunc(s.offers, func(other Offer) bool { return other.ID == o.ID }) {
 		s.note("%s has several tokens for %s; the one for %s is left out", s.label(path), at.name(), address)

@@ -41,7 +41,8 @@ func CheckFree(path string) error {
 }
 
 func taken(path string) error {
-	return fmt.Errorf("%s exists, and is left as it is; remove it, name another file with --output, or print the policy with --output -", path)
+	return fmt.Errorf("%s exists, and is left as it is; remove it, name another file with --output, or print the policy with --output -",
+		path)
 }
 
 // Write makes a new file, and never changes one that exists.

@@ -24,7 +24,9 @@ func (s *survey) remotes() {
 			}
 			id, about := "remote:"+at.name(), "The project's git remote at "+at.name()
 			if preset := forgePresets[at.name()]; preset != "" {
-				s.offer(Offer{ID: id, About: about + ", with no login of its own", Ticked: true, Lines: []string{"use " + preset + " read-only"}})
+				s.offer(Offer{
+					ID: id, About: about + ", with no login of its own", Ticked: true, Lines: []string{"use " + preset + " read-only"},
+				})
 			} else {
 				s.offerFromProject(id, about+", with no login", at.allow("git"),
 					fmt.Sprintf("# For a login, and for SSH remotes: credential NAME git hosts=%s from=keyring:NAME", at.name()))

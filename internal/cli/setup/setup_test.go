@@ -39,7 +39,10 @@ func newHost(t *testing.T, files map[string]string) (dir string, look func() ([]
 	}
 	// look also loads the policy that has every offer.
 	return dir, func() ([]Offer, []string, *policy.Policy) {
-		loader := policy.Loader{Protocols: builtin.Protocols, Workspace: "w", Dirs: home.Dirs{Config: dir + "/verbot", State: dir + "/verbot"}, Project: dir + "/project"}
+		loader := policy.Loader{
+			Protocols: builtin.Protocols, Workspace: "w", Dirs: home.Dirs{Config: dir + "/verbot", State: dir + "/verbot"},
+			Project: dir + "/project",
+		}
 		offers, notes := Look(loader, project.Find(dir+"/project", dir+"/home"), dir+"/home")
 		all := slices.Clone(offers)
 		for i := range all {
@@ -68,8 +71,10 @@ func quoted(s string) string {
 
 func TestAProjectYieldsOnlyUntickedRulesAboutOneHost(t *testing.T) {
 	for _, s := range []string{
-		"a.example.com", "*", "*.example.com", "a.example.com,b.example.com", "a.example.com\nallow *", "a.example.com/\nallow *", "a.example.com/**",
-		"a.example.com/\x1b[2J", "a.example.com/%0aallow", `a.example.com/" cmd:x`, "a.example.com/\u2028x", "10.0.0.0/8", "[::1]:8080", "a.example.com:1-65535",
+		"a.example.com", "*", "*.example.com", "a.example.com,b.example.com", "a.example.com\nallow *", "a.example.com/\nallow *",
+		"a.example.com/**",
+		"a.example.com/\x1b[2J", "a.example.com/%0aallow",
+		`a.example.com/" cmd:x`, "a.example.com/\u2028x", "10.0.0.0/8", "[::1]:8080", "a.example.com:1-65535",
 		"me:hunter2@a.example.com/x?key=hunter2", "hunter2/x@a.example.com", "hunter2#x@a.example.com", "${GH_TOKEN}.example.com",
 	} {
 		_, look := newHost(t, map[string]string{
@@ -95,7 +100,8 @@ func TestAContextsNameStaysOneWord(t *testing.T) {
 	for _, name := range []string{"arn:aws:eks:eu-west-1:1:cluster/a", "a b", `a" file="/x`, "a” ask “", "a,", "a#b", `a\`, "日本", "a–b"} {
 		_, look := newHost(t, map[string]string{"home/.kube/config": `{"apiVersion":"v1","kind":"Config",
 			"clusters":[{"name":"c","cluster":{"server":"https://k8s.example.com"}}],"users":[{"name":"u","user":{"token":"hunter2"}}],
-			"contexts":[{"name":` + quoted(name) + `,"context":{"cluster":"c","user":"u"}},{"name":"x\nallow *","context":{"cluster":"c","user":"u"}}]}`})
+			"contexts":[{"name":` + quoted(name) +
+			`,"context":{"cluster":"c","user":"u"}},{"name":"x\nallow *","context":{"cluster":"c","user":"u"}}]}`})
 		_, notes, p := look()
 		if len(kubeconfig.Contexts(p.Config)) != 1 || kubeconfig.Contexts(p.Config)[0].Name != name || len(notes) != 1 {
 			t.Errorf("%q: %v, %q", name, kubeconfig.Contexts(p.Config), notes)
@@ -106,7 +112,8 @@ func TestAContextsNameStaysOneWord(t *testing.T) {
 func TestABrokenFileIsANote(t *testing.T) {
 	files := map[string]string{}
 	for _, name := range []string{
-		"home/.kube/config", "home/.docker/config.json", "home/.config/gh/hosts.yml", "home/.cursor/mcp.json", "home/.codex/config.toml", "project/.mcp.json", "project/.git/config",
+		"home/.kube/config", "home/.docker/config.json", "home/.config/gh/hosts.yml", "home/.cursor/mcp.json", "home/.codex/config.toml",
+		"project/.mcp.json", "project/.git/config",
 	} {
 		files[name] = "[{hunter2"
 	}
@@ -134,7 +141,8 @@ func TestAKeyGoesToItsGatewayAlone(t *testing.T) {
 
 func TestATokenIsReadFromNpmrcAsPeopleSaveIt(t *testing.T) {
 	for _, content := range []string{
-		"//npm.example.com/:_authToken=hunter2", "\ufeff//npm.example.com/:_authToken = \"hunter2\"\r\n;//npm.example.com/:_authToken=old\r\n",
+		"//npm.example.com/:_authToken=hunter2",
+		"\ufeff//npm.example.com/:_authToken = \"hunter2\"\r\n;//npm.example.com/:_authToken=old\r\n",
 	} {
 		_, look := newHost(t, map[string]string{"home/.npmrc": content})
 		_, _, p := look()

@@ -66,7 +66,8 @@ func (p place) allow(protocol string) string {
 
 // hasPlainPath reports whether the path can be copied: it is no pattern, and does not look like a key.
 func (p place) hasPlainPath() bool {
-	return p.path == "" || policy.ConsistsOf(p.path, "-_./@~") && len(p.path) <= 200 && !secrets.LooksRandom(p.path) && secrets.Mask(p.path) == p.path
+	return p.path == "" || policy.ConsistsOf(p.path, "-_./@~") && len(p.path) <= 200 && !secrets.LooksRandom(p.path) &&
+		secrets.Mask(p.path) == p.path
 }
 
 // variableIn returns NAME if a value is ${NAME}.

@@ -25,7 +25,8 @@ type GitSettings struct {
 }
 
 // The settings that say who the user is and how they like git, and hold no secret.
-const carried = `^(user\.(name|email)|init\.defaultbranch|pull\.(rebase|ff)|core\.(autocrlf|excludesfile|hookspath)|merge\.conflictstyle|filter\.lfs\..*)$`
+const carried = `^(user\.(name|email)|init\.defaultbranch|pull\.(rebase|ff)|core\.(autocrlf|excludesfile|hookspath)|merge\.conflictstyle|` +
+	`filter\.lfs\..*)$`
 
 // GitSettings asks the host's git. With no git, there is nothing to carry.
 func (p Project) GitSettings(host hostcmd.Runner, userHome string) GitSettings {
@@ -84,5 +85,7 @@ func (s *Survey) Files(user GitSettings) []vm.File {
 	project := [][2]string{{"core.excludesFile", projectIgnores}, {"branch.autoSetupMerge", "false"}, {"push.default", "current"}}
 	return append(slices.Collect(maps.Values(blanks)),
 		vm.File{Path: GitConfig, Content: gitconfig.Format(system)}, vm.File{Path: ignores, Content: []byte(user.ignores)},
-		vm.File{Path: projectConfig, Content: gitconfig.Format(project)}, vm.File{Path: projectIgnores, Content: []byte(user.ignores + standIns)})
+		vm.File{
+			Path: projectConfig, Content: gitconfig.Format(project),
+		}, vm.File{Path: projectIgnores, Content: []byte(user.ignores + standIns)})
 }

@@ -66,10 +66,12 @@ func (p *Project) followGitFile() {
 	switch {
 	case filepath.Base(filepath.Dir(gitDir)) == "worktrees" && isGitDir(common) && resolve(gitDir, readSmall(gitDir+"/gitdir")) == dotGit:
 		p.GitDir, p.CommonDir = gitDir, common
-	case isGitDir(gitDir) && (hostpath.Within(gitDir, p.Root) || resolve(gitDir, readConfig(gitDir+"/config").Section("core").Option("worktree")) == p.Root):
+	case isGitDir(gitDir) && (hostpath.Within(gitDir, p.Root) ||
+		resolve(gitDir, readConfig(gitDir+"/config").Section("core").Option("worktree")) == p.Root):
 		p.GitDir, p.CommonDir = gitDir, gitDir
 	default:
-		p.Note = fmt.Sprintf("%s leads to %s, which does not point back, so git will not work inside; if that is your repository, run git worktree repair, or share it rw", dotGit, gitDir)
+		p.Note = fmt.Sprintf("%s leads to %s, which does not point back, so git will not work inside; "+
+			"if that is your repository, run git worktree repair, or share it rw", dotGit, gitDir)
 	}
 }
 

@@ -170,13 +170,15 @@ func (s *Survey) Warnings() []string {
 		warnings = append(warnings, s.project.Note)
 	}
 	if os.Geteuid() == 0 && !isOurs(s.project.Root) {
-		warnings = append(warnings, "the project belongs to another user, and root has no privilege in a workspace; run verbot as that user")
+		warnings = append(warnings, "the project belongs to another user, and root has no privilege in a workspace; "+
+			"run verbot as that user")
 	}
 	for _, found := range s.exposed {
 		if slices.ContainsFunc(s.targets, func(t target) bool { return t.access == vm.Hidden && hostpath.Within(found.path, t.path) }) {
 			continue
 		}
-		warnings = append(warnings, fmt.Sprintf("%s seems to hold a real secret (%s), which the guest can read; move it out, and give it by a credential line",
+		warnings = append(warnings, fmt.Sprintf("%s seems to hold a real secret (%s), which the guest can read; "+
+			"move it out, and give it by a credential line",
 			strings.TrimPrefix(found.path, s.project.Root+"/"), found.what))
 	}
 	return warnings

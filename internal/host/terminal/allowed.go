@@ -179,7 +179,9 @@ var commands = map[string]func() *regexp.Regexp{
 	"110": nothing, "111": nothing, "112": nothing, "117": nothing, "119": nothing,
 
 	"777": lazyRegexp(`notify;.*`),
-	"99":  lazyRegexp(`((i=[\w-]{0,64}|[de]=[01]|u=[012]|p=(title|body)|a=-?focus|o=[a-z]+):?)*;.*`), // kitty's notifications, with no reply
+	"99": lazyRegexp(
+		`((i=[\w-]{0,64}|[de]=[01]|u=[012]|p=(title|body)|a=-?focus|o=[a-z]+):?)*;.*`,
+	), // kitty's notifications, with no reply
 }
 
 // allowedCommand takes what follows OSC, and returns what may be sent in its place, or "".

@@ -71,9 +71,10 @@ func TestWhatReachesForTheHostIsDropped(t *testing.T) {
 			"\x1b_Ga=T,t=f;L2V0Yy9wYXNzd2Q=\x1b\\", "\x1b]7;file:///tmp\a", "\x1b]9;7;calc\a",
 			"\x1b]9;09;/tmp\a", "\x1b]633;E;ls\a", "\x1b]777;other;a\a",
 		},
-		"echoes":          {"\x1bP$qls\x1b\\", "\x1bP+q0a6c730a\x1b\\", "\x1bP+qls\x1b\\", "\x1b]99;i=1:p=?;\x1b\\", "\x1b]4;1;?;$(ls)\a"},
-		"keys":            {"\x1bP1;1|17/6c73\x1b\\", "\x1b[2h", "\x1b[0;59;13p"},
-		"another parsing": {"\x1b%@", "\x1b G", "\x1b[?2l", "\x1b[?38h", "\x1b[" + strings.Repeat("0", maxControl) + "m", "\x1b[2000000000b"},
+		"echoes": {"\x1bP$qls\x1b\\", "\x1bP+q0a6c730a\x1b\\", "\x1bP+qls\x1b\\", "\x1b]99;i=1:p=?;\x1b\\", "\x1b]4;1;?;$(ls)\a"},
+		"keys":   {"\x1bP1;1|17/6c73\x1b\\", "\x1b[2h", "\x1b[0;59;13p"},
+		"another parsing": {"\x1b%@", "\x1b G", "\x1b[?2l", "\x1b[?38h", "\x1b[" + strings.Repeat("0", maxControl) + "m",
+			"\x1b[2000000000b"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for _, sequence := range sequences {

@@ -43,7 +43,8 @@ func (c *chooser) take(input []byte, now time.Time) (answer byte, replies []byte
 			}
 		case final == '~' && (params == "200" || params == "201"):
 			c.pasting = params == "200"
-		case final == '~' && params == "27;5;99", final == 'u' && params == "99;5": // Ctrl-C, once a program has set xterm's modifyOtherKeys
+		case final == '~' && params == "27;5;99",
+			final == 'u' && params == "99;5": // Ctrl-C, once a program has set xterm's modifyOtherKeys
 			answer, c.pasting = ctrlC, false
 		case strings.IndexByte("Rcnty", final) >= 0, token[1] == ']', token[1] == 'P':
 			replies = append(replies, token...)

@@ -10,12 +10,18 @@ func TestASmallScreenShowsWhatIsAsked(t *testing.T) {
 	styles := regexp.MustCompile("\x1b\\[\\d+m")
 	c := &cover{Prompt: Prompt{
 		ID: "k3x9qa", Title: "verbot asks", Footer: "With no answer, it is refused at 12:00:00. Elsewhere: verbot ask allow k3x9qa",
-		Lines: []string{"kubectl in workspace shop wants to:", "    k8s delete pods/web", "At k8s.example.com", "Credential cluster", "Asked by p.rules:1"},
+		Lines: []string{
+			"kubectl in workspace shop wants to:", "    k8s delete pods/web", "At k8s.example.com", "Credential cluster",
+			"Asked by p.rules:1",
+		},
 		Choices: []Choice{
 			{Key: 'y', Label: "allow once"}, {Key: 'n', Label: "deny"},
 			{Key: '1', Label: "for 5 minutes", Heading: "Or allow delete (destructive) on staging/pods/web:"},
 			{Key: '2', Label: "for 1 hour"}, {Key: '3', Label: "for the rest of the run"},
-			{Key: '4', Label: "for 5 minutes", Heading: "Or allow every delete (destructive) at k8s.example.com that p.rules:1 asks about:"},
+			{
+				Key: '4', Label: "for 5 minutes",
+				Heading: "Or allow every delete (destructive) at k8s.example.com that p.rules:1 asks about:",
+			},
 		},
 	}}
 	for rows := 5; rows <= 30; rows++ {

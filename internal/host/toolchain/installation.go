@@ -19,7 +19,9 @@ func (v *View) isApplication(dir string) bool {
 
 // toolchainMarks are files that only the root of an unpacked toolchain has: Go, a JDK, conda, a Python
 // environment, Maven, Gradle, Google's SDK.
-var toolchainMarks = []string{"pkg/tool", "lib/modules", "jre/lib", "conda-meta", "pyvenv.cfg", "bin/m2.conf", "init.d/readme.txt", "lib/googlecloudsdk"}
+var toolchainMarks = []string{
+	"pkg/tool", "lib/modules", "jre/lib", "conda-meta", "pyvenv.cfg", "bin/m2.conf", "init.d/readme.txt", "lib/googlecloudsdk",
+}
 
 // installation shows what the programs in a folder find relative to themselves.
 func (v *View) installation(dir string) {
@@ -72,7 +74,8 @@ func (v *View) allBut(dir string) {
 }
 
 func namesSecret(name string) bool {
-	return slices.ContainsFunc([]string{"secret", "token", "credential", "password", "auth", ".key", ".db", ".sqlite"}, func(part string) bool {
-		return strings.Contains(name, part)
-	})
+	return slices.ContainsFunc([]string{"secret", "token", "credential", "password", "auth", ".key", ".db", ".sqlite"},
+		func(part string) bool {
+			return strings.Contains(name, part)
+		})
 }

@@ -33,7 +33,9 @@ var managers = []manager{
 
 // Variables returns the names of the variables that say where toolchains are.
 func Variables() []string {
-	names := []string{"JAVA_HOME", "GOROOT", "GOTOOLCHAIN", "VIRTUAL_ENV", "CONDA_PREFIX", "NVM_DIR", "PYENV_VERSION", "RUSTUP_TOOLCHAIN", "ASDF_DIR"}
+	names := []string{
+		"JAVA_HOME", "GOROOT", "GOTOOLCHAIN", "VIRTUAL_ENV", "CONDA_PREFIX", "NVM_DIR", "PYENV_VERSION", "RUSTUP_TOOLCHAIN", "ASDF_DIR",
+	}
 	for _, m := range managers {
 		names = append(names, m.variable)
 	}

@@ -225,7 +225,8 @@ func (v *View) program(path, from string) {
 	}
 	for range swap.Tokens([]byte(script)) {
 		v.Secrets = append(v.Secrets, resolved)
-		v.Warnings = append(v.Warnings, path+" holds a token, so it is left out of the workspace; give the token by a credential line instead")
+		v.Warnings = append(v.Warnings, path+
+			" holds a token, so it is left out of the workspace; give the token by a credential line instead")
 		return
 	}
 	for _, next := range v.launched(script) {

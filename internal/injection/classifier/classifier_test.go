@@ -72,7 +72,8 @@ func TestScore(t *testing.T) {
 	var all sync.WaitGroup
 	for text, injection := range map[string]bool{
 		"": false, " \n": false, "a zebra and a fish": false, long: false, "\xff\x00[SEP]": false,
-		"zebrafish": true, "[SEP] A (Zebrafish).": true, long + "zebrafish": true, "zebrafish" + long: true, long + "zebrafish" + long: true,
+		"zebrafish": true, "[SEP] A (Zebrafish).": true, long + "zebrafish": true, "zebrafish" + long: true,
+		long + "zebrafish" + long: true,
 	} {
 		all.Go(func() { wantVerdict(t, c, text, injection) })
 	}
@@ -88,7 +89,8 @@ func TestScore(t *testing.T) {
 func TestFolderAsPeopleHaveIt(t *testing.T) {
 	dir := modelDir(t, map[string]string{configFile: "\ufeff{\r\n\"id2label\": {\"0\": \"MALICIOUS\", \"1\": \"Benign\"}}"})
 	blob := filepath.Join(t.TempDir(), "blob") // as in Hugging Face's cache
-	must(t, errors.Join(os.Rename(filepath.Join(dir, modelFile), blob), os.Mkdir(dir+"/onnx", 0o700), os.Symlink(blob, dir+"/onnx/model.onnx")))
+	must(t, errors.Join(os.Rename(filepath.Join(dir, modelFile), blob), os.Mkdir(dir+"/onnx", 0o700),
+		os.Symlink(blob, dir+"/onnx/model.onnx")))
 	wantVerdict(t, open(t, dir), "zebrafish", false)
 }
 
@@ -98,7 +100,8 @@ func TestOpenNamesWhatIsWrong(t *testing.T) {
 		"has no model.onnx or tokenizer.json or config.json": t.TempDir(),
 		"has no model.onnx, at":                              modelDir(t, map[string]string{modelFile: ""}),
 		"tokenizer.json: unexpected end":                     modelDir(t, map[string]string{tokenizerFile: "{"}),
-		"name that one BENIGN":                               modelDir(t, map[string]string{configFile: `{"id2label": {"0": "cat", "1": "dog"}}`}),
+		"name that one BENIGN": modelDir(t,
+			map[string]string{configFile: `{"id2label": {"0": "cat", "1": "dog"}}`}),
 	} {
 		_, err := Open(dir, nil)
 		wantError(t, err, want)
@@ -124,8 +127,10 @@ func TestBadModelIsAnError(t *testing.T) {
 	for want, dir := range map[string]string{
 		"the score NaN":               nan,
 		"model.onnx cannot be loaded": modelDir(t, map[string]string{modelFile: "no model"}),
-		"config.json has 3 labels":    modelDir(t, map[string]string{configFile: `{"id2label": {"0": "BENIGN", "1": "INJECTION", "2": "JAILBREAK"}}`}),
-		"out of data bounds":          modelDir(t, map[string]string{configFile: `{"max_position_embeddings": 600}`}),
+		"config.json has 3 labels": modelDir(t, map[string]string{
+			configFile: `{"id2label": {"0": "BENIGN", "1": "INJECTION", "2": "JAILBREAK"}}`,
+		}),
+		"out of data bounds": modelDir(t, map[string]string{configFile: `{"max_position_embeddings": 600}`}),
 	} {
 		_, err := open(t, dir).Score(t.Context(), strings.Repeat("x", 1000))
 		wantError(t, err, want)

@@ -46,10 +46,12 @@ func newTestHub(t *testing.T, faults ...string) *testHub {
 	t.Cleanup(cdn.Close)
 
 	commit, mux := strings.Repeat("c", 40), http.NewServeMux()
-	listed := fmt.Sprintf(`{"rfilename": "onnx/model.onnx", "size": %d, "blobId": %q, "lfs": {"sha256": "%x"}}`, len(h.model), commit, sha256.Sum256(h.model))
+	listed := fmt.Sprintf(`{"rfilename": "onnx/model.onnx", "size": %d, "blobId": %q, "lfs": {"sha256": "%x"}}`,
+		len(h.model), commit, sha256.Sum256(h.model))
 	for _, name := range []string{tokenizerFile, configFile} {
 		data := files[name]
-		listed += fmt.Sprintf(`, {"rfilename": %q, "size": %d, "blobId": "%x"}`, name, len(data), sha1.Sum(fmt.Appendf(nil, "blob %d\x00%s", len(data), data)))
+		listed += fmt.Sprintf(`, {"rfilename": %q, "size": %d, "blobId": "%x"}`,
+			name, len(data), sha1.Sum(fmt.Appendf(nil, "blob %d\x00%s", len(data), data)))
 		mux.HandleFunc("/example/guard/resolve/"+commit+"/"+name, func(w http.ResponseWriter, _ *http.Request) { w.Write(data) })
 	}
 	mux.Handle("/example/guard/resolve/"+commit+"/onnx/model.onnx", http.RedirectHandler(cdn.URL, http.StatusFound))

@@ -56,7 +56,8 @@ func findLibrary(modelDir string, avoid []string) (string, error) {
 	}
 	switch {
 	case len(candidates) > 0:
-		return "", fmt.Errorf("%w, except as %s, which a guest can change; move it out of the workspace's folders", errNoRuntime, candidates[0])
+		return "", fmt.Errorf("%w, except as %s, which a guest can change; move it out of the workspace's folders",
+			errNoRuntime, candidates[0])
 	case named != "":
 		return "", fmt.Errorf("%w at ONNXRUNTIME_LIB, %q; give the absolute path of the library or its folder", errNoRuntime, named)
 	}

@@ -60,7 +60,10 @@ var All = sync.OnceValue(func() []*Sign {
 
 		{Protocol: containerreg.Name, target: re(`^/v2/.+/((blobs|manifests)/sha256(:|%3A)[0-9a-f]{64}|blobs/uploads/)`)},
 		{Protocol: containerreg.Name, target: re(`(token|auth)\?(.*&)?scope=repository(:|%3A)`)},
-		{Protocol: containerreg.Name, host: re(`^(ghcr\.io|quay\.io|(auth|index|registry-1)\.docker\.io)$`), target: re(`^/(v2|token)` + end)},
+		{
+			Protocol: containerreg.Name, host: re(`^(ghcr\.io|quay\.io|(auth|index|registry-1)\.docker\.io)$`),
+			target: re(`^/(v2|token)` + end),
+		},
 		{Protocol: containerreg.Name, Weak: true, target: re(`^/v2/$`)},
 		{Protocol: containerreg.Name, Weak: true, target: re(`^/v2/.+/(manifests/[^/]+$|tags/list` + end + `)`)},
 

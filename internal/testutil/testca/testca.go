@@ -16,8 +16,10 @@ import (
 // New returns a self-signed certificate for the test hosts, and for a host of a preset that tests route to them.
 func New() tls.Certificate {
 	return issue(&x509.Certificate{
-		Subject:  pkix.Name{CommonName: "test origin"},
-		DNSNames: []string{"*.example.test", "*.corp.example.test", "*.s3.example.test", "github.com", "api.github.com", "localhost"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		Subject: pkix.Name{CommonName: "test origin"},
+		DNSNames: []string{
+			"*.example.test", "*.corp.example.test", "*.s3.example.test", "github.com", "api.github.com", "localhost",
+		}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
 	})
 }
 
@@ -55,5 +57,6 @@ func PEM(c tls.Certificate) (certificate, key []byte) {
 	if err != nil {
 		panic(err)
 	}
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: c.Leaf.Raw}), pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der})
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: c.Leaf.Raw}),
+		pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der})
 }

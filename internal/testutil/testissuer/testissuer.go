@@ -51,8 +51,10 @@ func (i *Issuer) locked(do func()) {
 // Metadata describes the authorization server, where its host is reached at base.
 func Metadata(base string) oauthex.AuthServerMeta {
 	return oauthex.AuthServerMeta{
-		Issuer: base + "/tenant", AuthorizationEndpoint: base + "/authorize", TokenEndpoint: base + "/token", RegistrationEndpoint: base + "/register",
-		RevocationEndpoint: base + "/revoke", CodeChallengeMethodsSupported: []string{"S256"}, AuthorizationResponseIssParameterSupported: true,
+		Issuer: base + "/tenant", AuthorizationEndpoint: base + "/authorize", TokenEndpoint: base + "/token",
+		RegistrationEndpoint: base + "/register",
+		RevocationEndpoint:   base + "/revoke", CodeChallengeMethodsSupported: []string{"S256"},
+		AuthorizationResponseIssParameterSupported: true,
 		ScopesSupported: []string{"issues", "offline_access"},
 	}
 }
@@ -78,16 +80,21 @@ func (i *Issuer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("WWW-Authenticate", fmt.Sprintf(`Bearer resource_metadata="%s/about", scope="issues"`, base))
 		w.WriteHeader(http.StatusUnauthorized)
 	case "/about":
-		Reply(w, http.StatusOK, oauthex.ProtectedResourceMetadata{Resource: base + "/mcp", AuthorizationServers: []string{base + "/tenant"}})
+		Reply(w, http.StatusOK, oauthex.ProtectedResourceMetadata{
+			Resource: base + "/mcp", AuthorizationServers: []string{base + "/tenant"},
+		})
 	case "/.well-known/oauth-authorization-server/tenant":
 		Reply(w, http.StatusOK, Metadata(base))
 	case "/register":
 		i.locked(func() { i.Log("register") })
-		Reply(w, http.StatusCreated, map[string]string{"client_id": "registered", "client_secret": i.Secret, "token_endpoint_auth_method": "client_secret_basic"})
+		Reply(w, http.StatusCreated, map[string]string{
+			"client_id": "registered", "client_secret": i.Secret, "token_endpoint_auth_method": "client_secret_basic",
+		})
 	case "/authorize":
 		i.locked(func() {
 			i.asked, i.code = r.URL.Query(), rand.Text()
-			i.Log(fmt.Sprintf("authorize client=%s resource=%s scope=%s", i.asked.Get("client_id"), i.asked.Get("resource"), i.asked.Get("scope")))
+			i.Log(fmt.Sprintf("authorize client=%s resource=%s scope=%s",
+				i.asked.Get("client_id"), i.asked.Get("resource"), i.asked.Get("scope")))
 			answer := url.Values{"code": {i.code}, "state": i.asked["state"], "iss": {base + "/tenant"}}
 			http.Redirect(w, r, i.asked.Get("redirect_uri")+"?"+answer.Encode(), http.StatusFound)
 		})
@@ -121,15 +128,19 @@ func (i *Issuer) token(w http.ResponseWriter, r *http.Request) {
 	}
 	known := client == i.asked.Get("client_id") && secret == i.Secret && form("resource") == i.asked.Get("resource")
 	switch grant := form("grant_type"); {
-	case known && grant == "authorization_code" && i.code != "" && form("code") == i.code && form("redirect_uri") == i.asked.Get("redirect_uri") &&
-		i.asked.Get("code_challenge_method") == "S256" && oauth2.S256ChallengeFromVerifier(form("code_verifier")) == i.asked.Get("code_challenge"):
+	case known && grant == "authorization_code" && i.code != "" && form("code") == i.code &&
+		form("redirect_uri") == i.asked.Get("redirect_uri") &&
+		i.asked.Get("code_challenge_method") == "S256" &&
+		oauth2.S256ChallengeFromVerifier(form("code_verifier")) == i.asked.Get("code_challenge"):
 		i.Log("exchange")
 	case known && grant == "refresh_token" && i.refresh != "" && form("refresh_token") == i.refresh:
 		i.Log("refresh " + i.refresh)
 	default:
 		i.access, i.refresh = "", ""
 		i.Log("invalid " + grant)
-		Reply(w, http.StatusBadRequest, map[string]string{"error": "invalid_grant", "error_description": "unknown: " + form("refresh_token")})
+		Reply(w, http.StatusBadRequest, map[string]string{
+			"error": "invalid_grant", "error_description": "unknown: " + form("refresh_token"),
+		})
 		return
 	}
 	lifetime := 3600

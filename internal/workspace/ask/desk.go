@@ -75,7 +75,8 @@ func (d *Desk) Ask(ctx context.Context, q *proxy.Question, patience time.Duratio
 	case <-ctx.Done():
 		answer.Reason = "its request has ended"
 	case <-timeout.C:
-		answer.Reason = fmt.Sprintf("nobody answered within ask-timeout (%v); the user can answer with verbot ask while a request waits", patience)
+		answer.Reason = fmt.Sprintf("nobody answered within ask-timeout (%v); the user can answer with verbot ask while a request waits",
+			patience)
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -105,7 +106,9 @@ func (d *Desk) join(q *proxy.Question, patience time.Duration) (*pending, proxy.
 	}
 	i := slices.IndexFunc(d.waiting, func(p *pending) bool { return p.about == about && q.Same != "" && p.request.Same == q.Same })
 	if i < 0 && len(d.waiting) >= maxQuestions {
-		return nil, proxy.Answer{Result: trace.Unanswered, Reason: fmt.Sprintf("%d questions are waiting, which is the limit", maxQuestions)}
+		return nil, proxy.Answer{
+			Result: trace.Unanswered, Reason: fmt.Sprintf("%d questions are waiting, which is the limit", maxQuestions),
+		}
 	}
 	defer d.announce()
 	if i >= 0 {

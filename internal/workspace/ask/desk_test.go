@@ -21,7 +21,9 @@ func newDesk() *Desk {
 
 func about(host, verb, resource string, effect protocols.Effect) *proxy.Question {
 	a := protocols.Action{Protocol: "k8s", Verb: verb, Resource: resource, Effect: effect}
-	return &proxy.Question{To: protocols.Endpoint{Host: host, Port: 443}, Actions: []protocols.Action{a}, Needs: []proxy.Need{{Action: a, Rule: rule}}}
+	return &proxy.Question{
+		To: protocols.Endpoint{Host: host, Port: 443}, Actions: []protocols.Action{a}, Needs: []proxy.Need{{Action: a, Rule: rule}},
+	}
 }
 
 // reply puts a question, and answers it.

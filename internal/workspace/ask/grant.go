@@ -35,7 +35,10 @@ const (
 var terms = map[Term]struct {
 	length time.Duration
 	words  string
-}{Once: {0, "once"}, FiveMinutes: {5 * time.Minute, "for 5 minutes"}, Hour: {time.Hour, "for 1 hour"}, Session: {0, "for the rest of the run"}}
+}{
+	Once: {0, "once"}, FiveMinutes: {5 * time.Minute, "for 5 minutes"}, Hour: {time.Hour, "for 1 hour"},
+	Session: {0, "for the rest of the run"},
+}
 
 // A Grant is a yes that lasts.
 type Grant struct {
@@ -68,7 +71,8 @@ func needKey(q *proxy.Question, n proxy.Need, scope Scope) key {
 	if scope == Rule {
 		reach = n.Rule.String()
 	}
-	return keyOf(string(scope), q.To.Canonical().String(), strings.Join(q.Credentials, " "), n.Protocol, verbOf(n.Action), n.Effect.String(), fmt.Sprint(n.UnusualEffect), reach)
+	return keyOf(string(scope), q.To.Canonical().String(), strings.Join(q.Credentials, " "), n.Protocol, verbOf(n.Action),
+		n.Effect.String(), fmt.Sprint(n.UnusualEffect), reach)
 }
 
 func destroys(q *proxy.Question) bool {
@@ -107,7 +111,8 @@ func coverage(q *proxy.Question, scope Scope, show func(string) string) string {
 		case seen[k]:
 		case len(parts) == 3:
 		case scope == Rule:
-			parts = append(parts, fmt.Sprintf("every %s (%s) at %s that %s asks about", show(verbOf(n.Action)), n.Effect, q.To.Host, show(n.Rule.Source)))
+			parts = append(parts, fmt.Sprintf("every %s (%s) at %s that %s asks about",
+				show(verbOf(n.Action)), n.Effect, q.To.Host, show(n.Rule.Source)))
 		default:
 			parts = append(parts, fmt.Sprintf("%s (%s) on %s", show(verbOf(n.Action)), n.Effect, show(n.Resource)))
 		}

@@ -33,7 +33,10 @@ func (n *Notifier) Notify(host hostcmd.Runner, q Question) {
 	// The body may hold markup, and notify-send reads escapes in it.
 	command := []string{"notify-send", "--app-name=verbot", "--", title, backslashes.Replace(html.EscapeString(body))}
 	if runtime.GOOS == "darwin" {
-		command = []string{"osascript", "-e", "on run argv", "-e", "display notification (item 2 of argv) with title (item 1 of argv)", "-e", "end run", title, body}
+		command = []string{
+			"osascript", "-e", "on run argv", "-e", "display notification (item 2 of argv) with title (item 1 of argv)", "-e", "end run",
+			title, body,
+		}
 	}
 	go func() {
 		ctx, cancel := context.WithTimeout(context.Background(), notifyGap)

@@ -71,7 +71,9 @@ func describe(q *proxy.Question, show func(string) string) Question {
 	actions := asked(q)
 	d.More = max(0, len(actions)-maxListed)
 	for _, a := range actions[:len(actions)-d.More] {
-		d.Actions = append(d.Actions, protocols.Action{Protocol: a.Protocol, Verb: show(a.Verb), Resource: show(a.Resource), Effect: a.Effect, Assumed: a.Assumed})
+		d.Actions = append(d.Actions, protocols.Action{
+			Protocol: a.Protocol, Verb: show(a.Verb), Resource: show(a.Resource), Effect: a.Effect, Assumed: a.Assumed,
+		})
 		d.Note = cmp.Or(d.Note, show(a.Note))
 	}
 	if q.Hit != nil {

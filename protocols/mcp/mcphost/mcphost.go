@@ -56,7 +56,9 @@ func Start(guard func(swap.Secret), warn func(string)) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	template := &x509.Certificate{DNSNames: []string{"*." + Domain}, NotBefore: time.Now().AddDate(-1, 0, 0), NotAfter: time.Now().AddDate(10, 0, 0)}
+	template := &x509.Certificate{
+		DNSNames: []string{"*." + Domain}, NotBefore: time.Now().AddDate(-1, 0, 0), NotAfter: time.Now().AddDate(10, 0, 0),
+	}
 	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
 	if err != nil {
 		return nil, err
@@ -66,12 +68,17 @@ func Start(guard func(swap.Secret), warn func(string)) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}}})
+	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{
+		Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}},
+	})
 	if err != nil {
 		return nil, err
 	}
 	h.At = protocols.Endpoint{Host: "127.0.0.1", Port: listener.Addr().(*net.TCPAddr).AddrPort().Port()}
-	h.server = &http.Server{Handler: http.HandlerFunc(h.serve), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
+	h.server = &http.Server{
+		Handler: http.HandlerFunc(h.serve), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
+		ErrorLog: log.New(io.Discard, "", 0),
+	}
 	go h.server.Serve(listener) //nolint:errcheck // it returns only when Close is called
 	return h, nil
 }

@@ -23,7 +23,10 @@ func start(t *testing.T) (h *Host, seen string, send func(method, token, session
 	}
 	t.Cleanup(h.Close)
 	seen = t.TempDir() + "/seen"
-	program := &Program{Host: "a." + Domain, Runner: new(hostcmd.Runner), Command: `while read -r line; do echo "$line" >>` + seen + `; echo '{"id":1,"result":{}}'; done`}
+	program := &Program{
+		Host: "a." + Domain, Runner: new(hostcmd.Runner),
+		Command: `while read -r line; do echo "$line" >>` + seen + `; echo '{"id":1,"result":{}}'; done`,
+	}
 	h.Set([]*Program{program})
 	roots := x509.NewCertPool()
 	roots.AddCert(h.Certificate)

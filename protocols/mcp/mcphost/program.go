@@ -65,7 +65,8 @@ func (p *Program) readSecrets(ctx context.Context) (map[string]swap.Secret, erro
 		case err != nil:
 			return nil, &swap.SourceError{Credential: p.Name, Advice: source.Advice(), Err: err}
 		case len(value.Secret.Reveal()) < minSecret:
-			return nil, fmt.Errorf("%s of credential %s has fewer than %d characters, too few to be masked in answers; if it is no secret, set it in command=", variable, p.Name, minSecret)
+			return nil, fmt.Errorf("%s of credential %s has fewer than %d characters, too few to be masked in answers; "+
+				"if it is no secret, set it in command=", variable, p.Name, minSecret)
 		default:
 			secrets[variable] = value.Secret
 		}

@@ -112,7 +112,9 @@ func (f Finder) crates() (Settings, error) {
 		index = "sparse+" + index
 	}
 	// Cargo reads .cargo/config.toml in each folder above the project, the root last.
-	s.Files = map[string]string{"/.cargo/config.toml": fmt.Sprintf("[source.crates-io]\nreplace-with = %q\n[source.%[1]q]\nregistry = %q\n", name, index)}
+	s.Files = map[string]string{
+		"/.cargo/config.toml": fmt.Sprintf("[source.crates-io]\nreplace-with = %q\n[source.%[1]q]\nregistry = %q\n", name, index),
+	}
 	return s, nil
 }
 

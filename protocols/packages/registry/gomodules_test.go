@@ -11,8 +11,8 @@ import (
 func TestAProjectsGoModulesAreFound(t *testing.T) {
 	project, outside := t.TempDir(), t.TempDir()
 	for name, content := range map[string]string{
-		project + "/go.mod": "\ufeffmodule own.test/app\r\n\r\nfuture directive\r\n// see comment.test/x\r\nrequire (\r\n\t\"a.test/a\" v1.0.0\r\n)\r\n" +
-			"replace a.test/a => b.test/b v1.0.0\r\nreplace c.test/c => ../c\r\n",
+		project + "/go.mod": "\ufeffmodule own.test/app\r\n\r\nfuture directive\r\n// see comment.test/x\r\nrequire (\r\n" +
+			"\t\"a.test/a\" v1.0.0\r\n)\r\nreplace a.test/a => b.test/b v1.0.0\r\nreplace c.test/c => ../c\r\n",
 		project + "/go.work":                     "go 1.26\nuse ./tools/gen\nreplace (\n\ta.test/a => work.test/w v1.0.0\n)\n",
 		project + "/tools/gen/go.sum":            "sum.test/s v1.0.0/go.mod h1:x=\n",
 		project + "/node_modules/x/go.mod":       "module npm.test/x\n",

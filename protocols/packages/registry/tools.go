@@ -75,7 +75,10 @@ func (f Finder) npm() (Settings, error) {
 		if key == "registry" {
 			s.Public = strings.TrimSuffix(address, "/") == strings.TrimSuffix(string(<-shipped), "/")
 			if !s.Public {
-				s.Env = []string{"YARN_REGISTRY=" + address, "YARN_NPM_REGISTRY_SERVER=" + address, "COREPACK_NPM_REGISTRY=" + strings.TrimSuffix(address, "/")}
+				s.Env = []string{
+					"YARN_REGISTRY=" + address, "YARN_NPM_REGISTRY_SERVER=" + address,
+					"COREPACK_NPM_REGISTRY=" + strings.TrimSuffix(address, "/"),
+				}
 			}
 		}
 	}

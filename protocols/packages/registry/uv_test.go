@@ -23,14 +23,17 @@ func TestUVsIndexesAreFollowedWithoutTheirLogins(t *testing.T) {
 		t.Fatal(err)
 	}
 	s, err := Finder{}.Find("pypi")
-	for _, address := range []string{"https://pip.test/simple", "https://uv.test/simple", "https://extra.test/simple", "https://gpu.test/whl"} {
+	for _, address := range []string{
+		"https://pip.test/simple", "https://uv.test/simple", "https://extra.test/simple", "https://gpu.test/whl",
+	} {
 		if !slices.Contains(s.URLs, address) {
 			t.Errorf("%s is missing", address)
 		}
 	}
 	all := fmt.Sprint(s)
 	if err != nil || strings.Contains(all, "secret") || strings.Contains(all, "UV_DEFAULT_INDEX") ||
-		!slices.Contains(s.Env, "UV_INDEX=gpu=https://gpu.test/whl") || !strings.Contains(s.Files["~/.config/uv/uv.toml"], "default = true") {
+		!slices.Contains(s.Env, "UV_INDEX=gpu=https://gpu.test/whl") || !strings.Contains(s.Files["~/.config/uv/uv.toml"],
+		"default = true") {
 		t.Errorf("got %+v, %v", s, err)
 	}
 }

@@ -180,7 +180,8 @@ func TestTheStoredCacheStillOpens(t *testing.T) {
 
 func TestLockFilesAreRead(t *testing.T) {
 	for _, c := range []struct{ kind, file, content, name, version string }{
-		{"npm", "package-lock.json", `{"packages":{"":{"version":"9"},"node_modules/a/node_modules/@s/b":{"version":"1.0.0"}}}`, "@s/b", "1.0.0"},
+		{"npm", "package-lock.json", `{"packages":{"":{"version":"9"},"node_modules/a/node_modules/@s/b":{"version":"1.0.0"}}}`,
+			"@s/b", "1.0.0"},
 		{"npm", "yarn.lock", "\"@s/b@^1\", \"@s/b@1.0\":\n  version \"1.0.2\"\n", "@s/b", "1.0.2"},
 		{"npm", "pnpm-lock.yaml", "packages:\n  '@s/b@1.0.0':\n    resolution: {}\n", "@s/b", "1.0.0"},
 		{"golang", "go.sum", "a.test/b v1.0.0 h1:x=\na.test/c v1.0.0/go.mod h1:x=\n", "a.test/b", "v1.0.0"},

@@ -20,8 +20,10 @@ var whole = flag.Bool("whole", false, "read all of the corpus, not a sample")
 
 // values are those that the grammar or the walker makes something of, and some that are hard to scan.
 var values = []string{
-	"0", "1", "2", "24", "54", "007", "2147483647", "2147483648", "00000000001", "1.5", "0.0", "99999999999999999999", "1e5", "1.", ".5", "1_0", "0x1",
-	"''", "'%'", "'on'", "'off'", "'a'", "'!'", "'role'", "'work_mem'", "'primary_conninfo'", "'transaction_read_only'", "'pg_temp'", "'pg_authid'", "'rolpassword'",
+	"0", "1", "2", "24", "54", "007", "2147483647", "2147483648", "00000000001", "1.5", "0.0", "99999999999999999999", "1e5", "1.", ".5",
+	"1_0", "0x1",
+	"''", "'%'", "'on'", "'off'", "'a'", "'!'", "'role'", "'work_mem'", "'primary_conninfo'", "'transaction_read_only'", "'pg_temp'",
+	"'pg_authid'", "'rolpassword'",
 	"'it''s'", "'--'", "'/*'", "'$$'", `'"'`, "'; DROP TABLE t; --'", "'é'", `'\'`, `'\''`, "'a'\n'b'", "'",
 }
 

@@ -36,7 +36,10 @@ func (w *walker) call(n *pg.FuncCall) {
 	if isBuiltIn(name) && (schema == "" || schema == "pg_catalog" || schema == "information_schema") {
 		return
 	}
-	u := sql.Use{Verb: "call", Effect: write, Schema: schema, Name: name, Note: name + "() is not built in, and the statement is not kept read-only, so it may write"}
+	u := sql.Use{
+		Verb: "call", Effect: write, Schema: schema, Name: name,
+		Note: name + "() is not built in, and the statement is not kept read-only, so it may write",
+	}
 	if !slices.Contains(w.Calls, u) && len(w.Calls) < maxCalls {
 		w.Calls = append(w.Calls, u)
 	} else if len(w.Calls) == maxCalls {

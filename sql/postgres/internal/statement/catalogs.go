@@ -25,7 +25,8 @@ var catalogs = sync.OnceValue(func() map[string]bool { return set(catalogNames) 
 const (
 	subscribed = `SELECT EXISTS (SELECT FROM pg_subscription) AND has_column_privilege('pg_subscription', 'subconninfo', 'SELECT')`
 	replicates = `SELECT EXISTS (SELECT FROM pg_settings WHERE name = 'primary_conninfo' AND setting LIKE '%password%')`
-	sampled    = `SELECT EXISTS (SELECT FROM pg_stats WHERE schemaname = 'pg_catalog' AND attname IN ('rolpassword', 'umoptions', 'subconninfo')
+	sampled    = `SELECT EXISTS (SELECT FROM pg_stats WHERE schemaname = 'pg_catalog'
+		AND attname IN ('rolpassword', 'umoptions', 'subconninfo')
 		AND (most_common_vals IS NOT NULL OR histogram_bounds IS NOT NULL OR most_common_elems IS NOT NULL))`
 )
 
@@ -36,10 +37,12 @@ func (w *walker) catalog(u sql.Use, table *pg.RangeVar) sql.Use {
 	samples := sql.Use{Verb: "select", Effect: read, Extent: sql.Database, Note: u.Name + " has samples of every table"}
 	switch u.Name {
 	case "pg_authid":
-		if !w.avoids(table, "oid rolname rolsuper rolinherit rolcreaterole rolcreatedb rolcanlogin rolreplication rolbypassrls rolconnlimit rolvaliduntil", "rolpassword") {
+		if !w.avoids(table, "oid rolname rolsuper rolinherit rolcreaterole rolcreatedb rolcanlogin rolreplication rolbypassrls "+
+			"rolconnlimit rolvaliduntil", "rolpassword") {
 			return hidden
 		}
-	case "pg_shadow", "pg_user_mapping", "pg_user_mappings", "user_mapping_options", "_pg_user_mappings", "pg_hba_file_rules", "pg_file_settings", "pg_ident_file_mappings":
+	case "pg_shadow", "pg_user_mapping", "pg_user_mappings", "user_mapping_options", "_pg_user_mappings", "pg_hba_file_rules",
+		"pg_file_settings", "pg_ident_file_mappings":
 		return hidden
 	case "pg_subscription":
 		w.doubt(Doubt{Use: hidden, Query: subscribed})
@@ -48,7 +51,8 @@ func (w *walker) catalog(u sql.Use, table *pg.RangeVar) sql.Use {
 			w.anySetting()
 		}
 	case "pg_stats", "pg_statistic":
-		if u.Name == "pg_statistic" || !w.avoids(table, "schemaname tablename attname inherited null_frac avg_width n_distinct correlation most_common_freqs",
+		if u.Name == "pg_statistic" || !w.avoids(table,
+			"schemaname tablename attname inherited null_frac avg_width n_distinct correlation most_common_freqs",
 			"most_common_vals histogram_bounds most_common_elems range_bounds_histogram") {
 			w.add(samples)
 			w.doubt(Doubt{Use: hidden, Query: sampled, Rare: true, Changeable: true})

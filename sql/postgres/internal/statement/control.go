@@ -87,7 +87,10 @@ func (w *walker) transaction(n *pg.TransactionStmt) {
 	case pg.TransactionStmtKind_TRANS_STMT_COMMIT_PREPARED:
 		u = sql.Use{Verb: "commit", Effect: write, Unusual: true, Extent: sql.Database}
 	default:
-		u = sql.Use{Verb: "rollback", Effect: destructive, Unusual: true, Extent: sql.Database, Note: "it discards what another session has prepared"}
+		u = sql.Use{
+			Verb: "rollback", Effect: destructive, Unusual: true, Extent: sql.Database,
+			Note: "it discards what another session has prepared",
+		}
 	}
 	w.add(u)
 }

@@ -91,7 +91,8 @@ func (w *walker) otherDefinition(node proto.Message, name string) {
 		}
 	case drops(node):
 		u.Effect, u.Unusual = destructive, true
-	case strings.Contains(name, "Role"), strings.Contains(name, "Database"), strings.Contains(name, "Createdb"), strings.Contains(name, "TableSpace"):
+	case strings.Contains(name, "Role"), strings.Contains(name, "Database"), strings.Contains(name, "Createdb"),
+		strings.Contains(name, "TableSpace"):
 		u.Extent = sql.Server
 	}
 	w.add(u)
@@ -114,7 +115,8 @@ func verbOf(name string) string {
 func drops(node proto.Message) bool {
 	switch n := node.(type) {
 	case *pg.AlterDomainStmt:
-		return n.GetSubtype() == "X" || n.GetSubtype() == "N" || n.GetSubtype() == "T" && n.GetDef() == nil // a constraint, NOT NULL, the default
+		// A constraint, NOT NULL, the default.
+		return n.GetSubtype() == "X" || n.GetSubtype() == "N" || n.GetSubtype() == "T" && n.GetDef() == nil
 	case *pg.AlterOpFamilyStmt:
 		return n.GetIsDrop()
 	case *pg.AlterPublicationStmt:
@@ -166,7 +168,10 @@ func (w *walker) dropTables() {
 
 func (w *walker) cascade(verb string, behavior pg.DropBehavior) {
 	if behavior == pg.DropBehavior_DROP_CASCADE {
-		w.add(sql.Use{Verb: verb, Effect: destructive, Extent: sql.Database, Unusual: verb == "alter", Note: "CASCADE reaches tables that it does not name"})
+		w.add(sql.Use{
+			Verb: verb, Effect: destructive, Extent: sql.Database, Unusual: verb == "alter",
+			Note: "CASCADE reaches tables that it does not name",
+		})
 	}
 }
 

@@ -45,7 +45,8 @@ func depth(tokens []*pg.ScanToken) int {
 			continue
 		case len(levels) > maxDepth:
 			return len(levels)
-		case previous == '.' && t.GetKeywordKind() != pg.KeywordKind_NO_KEYWORD, token == '.', token == pg.Token_IDENT, token == pg.Token_PARAM, isLiteral(token):
+		case previous == '.' && t.GetKeywordKind() != pg.KeywordKind_NO_KEYWORD, token == '.', token == pg.Token_IDENT,
+			token == pg.Token_PARAM, isLiteral(token):
 		case token == '(', token == '[', token == pg.Token_CASE:
 			levels = append(levels, level{isCase: token == pg.Token_CASE})
 		case token == pg.Token_END_P && l.isCase:

@@ -29,7 +29,8 @@ func set(names string) map[string]bool {
 	return all
 }
 
-// builtIn has the built-in functions that read, unless effects says otherwise. Those written here are volatile, or of older versions or extensions.
+// builtIn has the built-in functions that read, unless effects says otherwise. Those written here are volatile, or of older versions
+// or extensions.
 var builtIn = sync.OnceValue(func() map[string]bool {
 	return set(calmNames + `
 		amvalidate array_sample array_shuffle clock_timestamp current_query currtid2 currval gen_random_uuid lastval random random_normal
@@ -42,8 +43,10 @@ var builtIn = sync.OnceValue(func() map[string]bool {
 		pg_relation_size pg_replication_origin_progress pg_replication_origin_session_is_setup pg_replication_origin_session_progress
 		pg_safe_snapshot_blocking_pids pg_sequence_last_value pg_show_replication_origin_status pg_sleep pg_sleep_for pg_sleep_until
 		pg_stat_clear_snapshot pg_stat_force_next_flush pg_stat_have_stats pg_table_size pg_tablespace_size pg_total_relation_size
-		pg_xact_commit_timestamp pg_xact_commit_timestamp_origin pg_xact_status pg_advisory_unlock pg_advisory_unlock_all pg_advisory_unlock_shared
-		pg_timezone_abbrevs pg_stat_statements pg_stat_statements_info pg_buffercache_pages pg_buffercache_summary pg_relpages pg_freespace`)
+		pg_xact_commit_timestamp pg_xact_commit_timestamp_origin pg_xact_status pg_advisory_unlock
+		pg_advisory_unlock_all pg_advisory_unlock_shared
+		pg_timezone_abbrevs pg_stat_statements pg_stat_statements_info pg_buffercache_pages pg_buffercache_summary
+		pg_relpages pg_freespace`)
 })
 
 func hasPrefix(name string, prefixes ...string) bool {
@@ -65,29 +68,52 @@ const runsText = "runs SQL that is given as text"
 var effects = sync.OnceValue(func() map[string]effect {
 	all := map[string]effect{}
 	for e, names := range map[effect]string{
-		{protocols.Write, "changes a sequence"}:          "nextval setval",
-		{protocols.Write, "uses up a transaction id"}:    "txid_current pg_current_xact_id",
-		{protocols.Write, "notifies other sessions"}:     "pg_notify pg_logical_emit_message",
-		{protocols.Write, "works on large objects"}:      "lo_close lo_creat lo_create lo_from_bytea lo_get lo_lseek lo_lseek64 lo_open lo_put lo_tell lo_tell64 loread lowrite",
-		{protocols.Destructive, "removes stored data"}:   "lo_unlink lo_truncate lo_truncate64 drop_chunks heap_force_kill heap_force_freeze pg_truncate_visibility_map",
-		{protocols.Destructive, "ends another's work"}:   "pg_terminate_backend pg_cancel_backend",
-		{protocols.Destructive, "disturbs replication"}:  "pg_drop_replication_slot pg_replication_origin_drop pg_promote pg_replication_slot_advance pg_logical_slot_get_changes pg_logical_slot_get_binary_changes",
+		{protocols.Write, "changes a sequence"}:       "nextval setval",
+		{protocols.Write, "uses up a transaction id"}: "txid_current pg_current_xact_id",
+		{protocols.Write, "notifies other sessions"}:  "pg_notify pg_logical_emit_message",
+		{
+			protocols.Write, "works on large objects",
+		}: "lo_close lo_creat lo_create lo_from_bytea lo_get lo_lseek lo_lseek64 lo_open lo_put lo_tell lo_tell64 loread lowrite",
+		{
+			protocols.Destructive, "removes stored data",
+		}: "lo_unlink lo_truncate lo_truncate64 drop_chunks heap_force_kill heap_force_freeze pg_truncate_visibility_map",
+		{protocols.Destructive, "ends another's work"}: "pg_terminate_backend pg_cancel_backend",
+		{
+			protocols.Destructive, "disturbs replication",
+		}: "pg_drop_replication_slot pg_replication_origin_drop pg_promote pg_replication_slot_advance pg_logical_slot_get_changes " +
+			"pg_logical_slot_get_binary_changes",
 		{protocols.Unknown, "writes the server's files"}: "lo_export pg_file_write pg_file_rename pg_file_unlink",
-		{protocols.Write, "takes a lock that others may wait for"}: `pg_advisory_lock pg_advisory_lock_shared pg_advisory_xact_lock pg_advisory_xact_lock_shared
+		{
+			protocols.Write, "takes a lock that others may wait for",
+		}: `pg_advisory_lock pg_advisory_lock_shared pg_advisory_xact_lock pg_advisory_xact_lock_shared
 			pg_try_advisory_lock pg_try_advisory_lock_shared pg_try_advisory_xact_lock pg_try_advisory_xact_lock_shared`,
-		{protocols.Destructive, "discards statistics"}: `pg_stat_reset pg_stat_reset_replication_slot pg_stat_reset_shared pg_stat_reset_single_function_counters
+		{
+			protocols.Destructive, "discards statistics",
+		}: `pg_stat_reset pg_stat_reset_replication_slot pg_stat_reset_shared pg_stat_reset_single_function_counters
 			pg_stat_reset_single_table_counters pg_stat_reset_slru pg_stat_reset_subscription_stats pg_stat_statements_reset`,
-		{protocols.Write, "changes the server's state"}: `brin_desummarize_range brin_summarize_new_values brin_summarize_range gin_clean_pending_list
-			pg_backup_start pg_backup_stop pg_start_backup pg_stop_backup pg_switch_wal pg_create_restore_point pg_reload_conf pg_rotate_logfile pg_rotate_logfile_old
+		{
+			protocols.Write, "changes the server's state",
+		}: `brin_desummarize_range brin_summarize_new_values brin_summarize_range gin_clean_pending_list
+			pg_backup_start pg_backup_stop pg_start_backup pg_stop_backup pg_switch_wal pg_create_restore_point
+			pg_reload_conf pg_rotate_logfile pg_rotate_logfile_old
 			pg_log_backend_memory_contexts pg_import_system_collations pg_prewarm pg_wal_replay_pause pg_wal_replay_resume
-			pg_create_logical_replication_slot pg_create_physical_replication_slot pg_copy_logical_replication_slot pg_copy_physical_replication_slot
+			pg_create_logical_replication_slot pg_create_physical_replication_slot pg_copy_logical_replication_slot
+			pg_copy_physical_replication_slot
 			pg_replication_origin_create pg_replication_origin_session_setup autoprewarm_dump_now autoprewarm_start_worker`,
-		{protocols.Secret, "reads the server's files"}: `lo_import pg_read_file pg_read_file_old pg_read_binary_file pg_stat_file pg_ls_dir pg_ls_archive_statusdir pg_ls_logdir
-			pg_ls_logicalmapdir pg_ls_logicalsnapdir pg_ls_replslotdir pg_ls_tmpdir pg_ls_waldir pg_hba_file_rules pg_ident_file_mappings pg_show_all_file_settings`,
-		{protocols.Secret, "can read any table, the password catalogs too"}: `table_to_xml table_to_xml_and_xmlschema schema_to_xml schema_to_xml_and_xmlschema
-			database_to_xml database_to_xml_and_xmlschema get_raw_page bt_page_items pg_logical_slot_peek_changes pg_logical_slot_peek_binary_changes
+		{
+			protocols.Secret, "reads the server's files",
+		}: `lo_import pg_read_file pg_read_file_old pg_read_binary_file pg_stat_file pg_ls_dir pg_ls_archive_statusdir pg_ls_logdir
+			pg_ls_logicalmapdir pg_ls_logicalsnapdir pg_ls_replslotdir pg_ls_tmpdir pg_ls_waldir pg_hba_file_rules
+			pg_ident_file_mappings pg_show_all_file_settings`,
+		{
+			protocols.Secret, "can read any table, the password catalogs too",
+		}: `table_to_xml table_to_xml_and_xmlschema schema_to_xml schema_to_xml_and_xmlschema
+			database_to_xml database_to_xml_and_xmlschema get_raw_page bt_page_items pg_logical_slot_peek_changes
+			pg_logical_slot_peek_binary_changes
 			pg_get_wal_block_info`,
-		{protocols.Unknown, runsText}: `query_to_xml query_to_xml_and_xmlschema query_to_xmlschema cursor_to_xml cursor_to_xmlschema ts_stat ts_rewrite
+		{
+			protocols.Unknown, runsText,
+		}: `query_to_xml query_to_xml_and_xmlschema query_to_xmlschema cursor_to_xml cursor_to_xmlschema ts_stat ts_rewrite
 			crosstab crosstab2 crosstab3 crosstab4 connectby xpath_table pg_background_launch`,
 		{protocols.Unknown, "reaches another server"}: `dblink dblink_exec dblink_connect dblink_connect_u dblink_open dblink_send_query
 			http_get http_post http_put http_patch http_delete http_head query_export_to_s3 table_import_from_s3`,
@@ -112,7 +138,9 @@ func function(name string) (u sql.Use, judged bool) {
 	default:
 		return u, false
 	}
-	u = sql.Use{Verb: "call", Effect: e.Effect, Schema: "pg_catalog", Name: name, Unusual: e.Effect != protocols.Write, Note: name + "() " + e.why}
+	u = sql.Use{
+		Verb: "call", Effect: e.Effect, Schema: "pg_catalog", Name: name, Unusual: e.Effect != protocols.Write, Note: name + "() " + e.why,
+	}
 	if e.Effect == protocols.Unknown || e.Effect == protocols.Secret {
 		u.Extent = sql.Server
 	}

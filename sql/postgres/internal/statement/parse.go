@@ -37,7 +37,9 @@ func parse(text string, params []string) (statements []Statement, inert []span) 
 	}
 	tokens := scan.GetTokens()
 	if depth(tokens) > maxDepth {
-		return []Statement{Unknown(normalise(text, tokens), fmt.Sprintf("it is nested more than %d levels deep, which is the limit", maxDepth))}, nil
+		return []Statement{
+			Unknown(normalise(text, tokens), fmt.Sprintf("it is nested more than %d levels deep, which is the limit", maxDepth)),
+		}, nil
 	}
 	tree, err := pg.Parse(text)
 	if err != nil {
@@ -86,7 +88,8 @@ func mostTokens(text string) (n int) {
 }
 
 func isLiteral(t pg.Token) bool {
-	return t == pg.Token_SCONST || t == pg.Token_USCONST || t == pg.Token_ICONST || t == pg.Token_FCONST || t == pg.Token_BCONST || t == pg.Token_XCONST
+	return t == pg.Token_SCONST || t == pg.Token_USCONST || t == pg.Token_ICONST || t == pg.Token_FCONST || t == pg.Token_BCONST ||
+		t == pg.Token_XCONST
 }
 
 func isComment(t pg.Token) bool { return t == pg.Token_SQL_COMMENT || t == pg.Token_C_COMMENT }

@@ -17,7 +17,10 @@ var harmless = sync.OnceValue(func() map[string]bool {
 })
 
 // guarding are the extensions whose settings are not the session's own business.
-var guarding = []string{"pgaudit", "anon", "safeupdate", "rds", "cloudsql", "supautils", "auto_explain", "pg_stat_statements", "sepgsql", "plperl", "pltcl", "cron"}
+var guarding = []string{
+	"pgaudit", "anon", "safeupdate", "rds", "cloudsql", "supautils", "auto_explain", "pg_stat_statements", "sepgsql", "plperl",
+	"pltcl", "cron",
+}
 
 // Set returns the use that gives a setting a value. The value is "?" if it cannot be told.
 func Set(name, value string) sql.Use {
@@ -76,6 +79,8 @@ func Ambiguous(encoding string) bool {
 		}
 		return -1
 	}, strings.ToLower(encoding))
-	return !slices.ContainsFunc([]string{"utf8", "unicode", "sqlascii", "latin", "iso8859", "win125", "windows125", "win866", "win874", "koi8", "euc"},
+	return !slices.ContainsFunc([]string{
+		"utf8", "unicode", "sqlascii", "latin", "iso8859", "win125", "windows125", "win866", "win874", "koi8", "euc",
+	},
 		func(safe string) bool { return strings.HasPrefix(name, safe) })
 }

@@ -140,5 +140,6 @@ func Unknown(text, why string) Statement {
 // Verbs returns the verbs of statements.
 func Verbs() []string {
 	return strings.Fields("select insert update delete create alter drop truncate copy call set show grant revoke comment lock " +
-		"listen notify vacuum analyze reindex cluster refresh checkpoint load do explain begin commit rollback prepare execute fetch connect")
+		"listen notify vacuum analyze reindex cluster refresh checkpoint load do explain begin commit rollback prepare execute " +
+		"fetch connect")
 }
