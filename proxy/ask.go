@@ -167,7 +167,7 @@ func (c *consent) note(r *trace.Record) {
 func (x *exchange) ask() error {
 	var guarded []string
 	if x.plan != nil {
-		guarded = x.plan.Guarded()
+		guarded = x.plan.NeedApproval()
 	}
 	if x.consent.open == nil && len(guarded) == 0 {
 		return nil
@@ -181,7 +181,7 @@ func (x *exchange) ask() error {
 
 // approveUse asks about the credentials of a question that verbot itself puts to a server.
 func (x *exchange) approveUse(plan *swap.Plan, r *protocols.Request) error {
-	if len(plan.Guarded()) == 0 {
+	if len(plan.NeedApproval()) == 0 {
 		return nil
 	}
 	q := questionOf(r, x.upstream.Decide(r).Actions, plan)
@@ -200,7 +200,7 @@ func questionOf(r *protocols.Request, actions []protocols.Action, plan *swap.Pla
 		q.Detail = start
 	}
 	if plan != nil {
-		q.Credentials, q.Guarded = plan.Credentials(), plan.Guarded()
+		q.Credentials, q.Guarded = plan.Credentials(), plan.NeedApproval()
 	}
 	return q
 }

@@ -47,8 +47,8 @@ func faultOf(err error) string {
 		return errNoDisk.Error()
 	case errors.Is(err, errMaybeDone):
 		return errMaybeDone.Error()
-	case errors.Is(err, swap.ErrUncaught):
-		return swap.ErrUncaught.Error()
+	case errors.Is(err, swap.ErrUnreplaced):
+		return swap.ErrUnreplaced.Error()
 	case errors.Is(err, swap.ErrNoTLS):
 		return swap.ErrNoTLS.Error()
 	case unverified:

@@ -141,7 +141,7 @@ func (t *triage) judge() {
 		t.refusal = misnamed
 	case t.forwarded:
 		t.refusal, t.check.Uninspected = refuse(byCredential, "this port takes only the database's own protocol"), false
-	case !t.check.Uninspected && t.upstream.Credentials.Names(t.to):
+	case !t.check.Uninspected && t.upstream.Credentials.HasCredentialFor(t.to):
 		t.refusal = refuse(byCredential,
 			"a host with a credential takes only the protocols that verbot reads, unless a tcp rule says otherwise")
 	}

@@ -36,7 +36,7 @@ func (x *exchange) outbound() *http.Request {
 		out.Header.Set("Connection", "Upgrade")
 		out.Header.Set("Upgrade", strings.Join(offers, ", "))
 	}
-	if x.tripwire != nil || x.converser != nil || x.upstream.Credentials.Names(x.req.To) ||
+	if x.tripwire != nil || x.converser != nil || x.upstream.Credentials.HasCredentialFor(x.req.To) ||
 		x.upstream.Credentials.Scrubber(x.req.To) != nil {
 		askForReadable(out.Header)
 	}
@@ -90,7 +90,7 @@ func (x *exchange) send(out *http.Request) (*http.Response, error) {
 	if err != nil || x.plan == nil {
 		return resp, err
 	}
-	again := x.plan.Answered(x.ctx, resp)
+	again := x.plan.HandleResponse(x.ctx, resp)
 	if note := x.plan.Note(); note != "" {
 		x.record.Message = x.upstream.redact(note)
 		x.proxy.config.Warn(x.record.Message)
@@ -105,7 +105,7 @@ func (x *exchange) send(out *http.Request) (*http.Response, error) {
 	}
 	resp, err = x.roundTrip(out)
 	if err == nil {
-		x.plan.Answered(x.ctx, resp)
+		x.plan.HandleResponse(x.ctx, resp)
 	}
 	return resp, err
 }

@@ -101,7 +101,7 @@ func (l *line) obstacle() *judge.Refusal {
 	switch named := slices.Contains(l.upstream.Firewall.Decoders(l.to), l.protocol); {
 	case l.excess:
 		return tooManyFlows()
-	case l.forwarded && !l.upstream.Credentials.Names(l.to):
+	case l.forwarded && !l.upstream.Credentials.HasCredentialFor(l.to):
 		return refuse(byCredential, "the policy no longer has a credential for this port")
 	case !named && l.check.Opaque.Verdict == firewall.Deny:
 		return judge.RefusalOf(l.check.Opaque)

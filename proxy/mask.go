@@ -12,7 +12,7 @@ import (
 // eachMasker calls use with each decoder that may know of secrets in the responses of the request's host: those that
 // a rule names there, and at a host with a credential all others too.
 func (x *exchange) eachMasker(use func(masker protocols.Masker, named bool)) {
-	hasCredential := x.upstream.Credentials.Names(x.req.To)
+	hasCredential := x.upstream.Credentials.HasCredentialFor(x.req.To)
 	for name, decoder := range x.upstream.Decoders.HTTP {
 		masker, can := decoder.(protocols.Masker)
 		if !can {
@@ -35,7 +35,7 @@ func (x *exchange) maskNeed() (need protocols.BodyNeed) {
 func (x *exchange) planMask() (err error) {
 	x.eachMasker(func(masker protocols.Masker, named bool) {
 		if x.mask == nil && err == nil {
-			x.mask, err = masker.Mask(&x.req, named || x.upstream.Credentials.HasForgeLogin(x.req.To))
+			x.mask, err = masker.Mask(&x.req, named || x.upstream.Credentials.HasCodeHostToken(x.req.To))
 		}
 	})
 	if (x.mask != nil || err != nil) && x.grantsSecrets() {

@@ -68,7 +68,7 @@ func (m *means) Query(ctx context.Context, question *protocols.Request) (*http.R
 	out.URL, out.Header = &url.URL{Scheme: scheme, Host: q.To.String(), Opaque: q.Path, RawQuery: q.Query}, q.Header
 	out.Host = cmp.Or(q.Host, q.To.Host)
 	m.upstream.viaParent(out, &q)
-	plan, err := m.upstream.Credentials.Plan(&q, swap.Setting{
+	plan, err := m.upstream.Credentials.Plan(&q, swap.RequestInfo{
 		Encrypted: scheme == "https", PathKey: m.pathKey(), Digest: func(bool) (string, error) { return "", nil },
 	})
 	if plan != nil {

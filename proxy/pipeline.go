@@ -61,7 +61,7 @@ func (x *exchange) run() error {
 	}
 	defer resp.Body.Close()
 	if x.plan != nil {
-		if err := x.plan.Catch(resp); err != nil {
+		if err := x.plan.RewriteResponse(resp); err != nil {
 			return err
 		}
 	}
@@ -153,7 +153,7 @@ func (x *exchange) dial() firewall.Dial {
 
 // checkCredentials finds the placeholders to swap, and refuses any other credential. It reads no secret.
 func (x *exchange) checkCredentials() (err error) {
-	x.plan, err = x.upstream.Credentials.Plan(&x.req, swap.Setting{
+	x.plan, err = x.upstream.Credentials.Plan(&x.req, swap.RequestInfo{
 		Encrypted: x.encrypted, Digest: x.body.digest, Allows: x.upstream.mayAllow, Judged: x.judged(),
 		PathKey: x.pathKey(), Encoded: x.body.encoded(),
 	})

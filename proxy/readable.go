@@ -42,7 +42,7 @@ func (x *exchange) makeReadable(resp *http.Response) (io.Closer, error) {
 	}
 	codings := codingsOf(resp.Header)
 	// Only a host that is sent a secret is suspected for what cannot be read.
-	suspect := x.plan != nil && !x.plan.IsStored(resp)
+	suspect := x.plan != nil && !x.plan.IsStoredObject(resp)
 	switch unknown := slices.ContainsFunc(codings, func(c string) bool { return decompressors[c] == nil }); {
 	case unknown && suspect:
 		return nil, errUnreadable

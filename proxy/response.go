@@ -187,7 +187,7 @@ func (x *exchange) pump(src io.Reader, scrubber *swap.Scrubber, frames *framing,
 		return eachPiece(src, write)
 	}
 	patience := settleAfter
-	if x.upstream.Credentials.Names(x.req.To) {
+	if x.upstream.Credentials.HasCredentialFor(x.req.To) {
 		patience = suspectSettleAfter
 	}
 	var (

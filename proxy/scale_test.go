@@ -28,7 +28,7 @@ func BenchmarkScale(b *testing.B) {
 			for b.Loop() {
 				p.Credentials.Tripwire(r.To).CheckHead(r, r.To.Host)
 				p.Decide(r)
-				must(p.Credentials.Plan(r, swap.Setting{Encrypted: true})).Scrubber().Header(http.Header{
+				must(p.Credentials.Plan(r, swap.RequestInfo{Encrypted: true})).Scrubber().Header(http.Header{
 					"Content-Type": {"application/json"},
 				})
 				p.Credentials.Leaks(r)

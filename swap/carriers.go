@@ -57,13 +57,13 @@ func foldName(name string) string {
 }
 
 // isKeyHeader reports whether a header carries a credential at a host that has these.
-func isKeyHeader(name string, own []*issued) bool {
+func isKeyHeader(name string, own []*Issued) bool {
 	folded := foldName(name)
 	if folded == "proxyauthorization" { // it goes no further than verbot
 		return false
 	}
 	return slices.ContainsFunc(keyHeaderEndings, func(ending string) bool { return strings.HasSuffix(folded, ending) }) ||
-		slices.ContainsFunc(own, func(c *issued) bool { return c.Header != "" && foldName(c.Header) == folded })
+		slices.ContainsFunc(own, func(c *Issued) bool { return c.Header != "" && foldName(c.Header) == folded })
 }
 
 // isKeyParam reports whether a parameter holds a credential, at whichever host.
@@ -73,7 +73,7 @@ func isKeyParam(name, value string) bool {
 	case slices.Contains(keyParams, folded), folded == "key" && strings.HasPrefix(name, "$"):
 		return true
 	case slices.Contains(ambiguousParams, folded):
-		_, token := cutScheme(strings.TrimSpace(value))
+		_, token := CutScheme(strings.TrimSpace(value))
 		return startsLikeKey(token)
 	}
 	return false
@@ -104,20 +104,20 @@ func sameIssuer(a, b string) bool {
 
 // resembles reports whether a value has the form of the credential's token, as another account's at the same service
 // would. It goes by the placeholder, which has the token's public prefix, or else its length.
-func (c *issued) resembles(value string) bool {
-	if c.Kind != Token && c.Kind != Git || len(value) < 16 || strings.Trim(value, mixedCase+"_-+/=:.") != "" {
+func (c *Issued) resembles(value string) bool {
+	if c.Kind != Token && c.Kind != Git || len(value) < 16 || strings.Trim(value, Alphanumeric+"_-+/=:.") != "" {
 		return false
 	}
 	if prefix := c.Shape.prefix; prefix != "" {
-		return strings.HasPrefix(value, prefix) && len(value) == len(c.placeholder)
+		return strings.HasPrefix(value, prefix) && len(value) == len(c.Placeholder)
 	}
-	prefix := publicPrefix(c.placeholder)
+	prefix := publicPrefix(c.Placeholder)
 	if prefix != "" && prefix != plainPrefix {
 		return strings.HasPrefix(value, prefix) && isRandom(value[len(prefix):])
 	}
 	shape := shapeOf(value)
 	isPath := strings.Contains(value, "/") && strings.Contains(value, ".")
-	return len(shape.prefix)+shape.length == len(c.placeholder) && isRandom(value) && !isPath
+	return len(shape.prefix)+shape.length == len(c.Placeholder) && isRandom(value) && !isPath
 }
 
 // isRandom tells drawn characters from words, dates and version numbers.
@@ -137,7 +137,7 @@ func isMixedCaseKey(s string) bool {
 			lower++
 		}
 	}
-	return len(s) >= 30 && strings.Trim(s, mixedCase+"_-") == "" && min(upper, lower)*5 >= len(s) && classChanges(s)*5 >= len(s)*2
+	return len(s) >= 30 && strings.Trim(s, Alphanumeric+"_-") == "" && min(upper, lower)*5 >= len(s) && classChanges(s)*5 >= len(s)*2
 }
 
 // classChanges counts where a digit, a small letter or a capital directly follows another of the three.
@@ -164,8 +164,8 @@ func classOf(c byte) byte {
 	return 0
 }
 
-// cutScheme splits "Bearer TOKEN" after the space. A value with no scheme is all token.
-func cutScheme(value string) (scheme, token string) {
+// CutScheme splits "Bearer TOKEN" after the space. A value with no scheme is all token.
+func CutScheme(value string) (scheme, token string) {
 	word, rest, found := strings.Cut(value, " ")
 	if !found || len(word) > 16 {
 		return "", value
@@ -173,7 +173,7 @@ func cutScheme(value string) (scheme, token string) {
 	return word + " ", strings.TrimLeft(rest, " ")
 }
 
-func cutBasic(scheme, token string) (user, password string, ok bool) {
+func CutBasic(scheme, token string) (user, password string, ok bool) {
 	if !strings.EqualFold(scheme, "Basic ") {
 		return "", "", false
 	}

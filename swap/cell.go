@@ -23,9 +23,9 @@ func (e *SourceError) Unwrap() error { return e.Err }
 
 const (
 	readTimeout = 2 * time.Minute // long enough to unlock a password manager
-	// rereadGap keeps a guest that provokes failures from running a source's command without pause.
-	rereadGap    = time.Second
-	expiryMargin = 30 * time.Second
+	// minRereadInterval keeps a guest that provokes failures from running a source's command without pause.
+	minRereadInterval = time.Second
+	expiryMargin      = 30 * time.Second
 	// renewMargin is how long before its end a value that states one is replaced, unless it is short-lived.
 	renewMargin = 2 * time.Minute
 )
@@ -35,30 +35,30 @@ type renewer interface {
 	Renew(ctx context.Context, refused Value) (Value, error)
 }
 
-// A cell holds the current value of one source. Many requests that need it share one read.
-type cell struct {
+// A cachedSecret holds the current value of one source. Many requests that need it share one read.
+type cachedSecret struct {
 	source Source
-	// unfit says why a value cannot be used, or returns "".
-	unfit func(Value) string
+	// check says why a value cannot be used, or returns "".
+	check func(Value) string
 	// done is told of each read before any request can use its value.
 	done func(Value, error)
 
-	mu      sync.Mutex
-	last    *reading
-	refused time.Time // when a server last refused a value
-	spurned Secret    // the value that a server last refused
-	spent   *Value    // the same, until the next read
+	mu             sync.Mutex
+	last           *Reading
+	rejectedAt     time.Time // when a server last refused a value
+	rejectedSecret Secret    // the value that a server last refused
+	rejectedValue  *Value    // the same, until the next read
 }
 
-type reading struct {
+type Reading struct {
 	ready chan struct{} // closed once the fields below are set
-	value Value
+	Value Value
 	err   error
 	// These have no monotonic clock, which stands still while a laptop sleeps.
 	at, expires time.Time
 }
 
-func (r *reading) finished() bool {
+func (r *Reading) finished() bool {
 	select {
 	case <-r.ready:
 		return true
@@ -67,65 +67,65 @@ func (r *reading) finished() bool {
 	}
 }
 
-// result returns the value, if it has been read without fault by now. The reading may be nil.
-func (r *reading) result() (Value, bool) {
+// Result returns the value, if it has been read without fault by now. The reading may be nil.
+func (r *Reading) Result() (Value, bool) {
 	if r == nil || !r.finished() || r.err != nil {
 		return Value{}, false
 	}
-	return r.value, true
+	return r.Value, true
 }
 
-// failed reports whether the reading, which may be nil, has failed by now.
-func (r *reading) failed() bool { return r != nil && r.finished() && r.err != nil }
+// Failed reports whether the reading, which may be nil, has failed by now.
+func (r *Reading) Failed() bool { return r != nil && r.finished() && r.err != nil }
 
-func (r *reading) stale(ttl time.Duration) bool {
+func (r *Reading) stale(ttl time.Duration) bool {
 	now := time.Now()
 	age := now.Sub(r.at)
 	if ttl > 0 && age >= ttl {
 		return true
 	}
 	expired := !r.expires.IsZero() && now.After(r.expires)
-	return age >= rereadGap && (r.err != nil || expired)
+	return age >= minRereadInterval && (r.err != nil || expired)
 }
 
 // current returns the latest reading, which may be under way, and starts one if that is stale.
-func (c *cell) current(ttl time.Duration) *reading {
+func (c *cachedSecret) current(ttl time.Duration) *Reading {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.last == nil || c.last.finished() && c.last.stale(ttl) {
-		c.last = &reading{ready: make(chan struct{})}
-		go c.read(c.last, c.spent)
-		c.spent = nil
+		c.last = &Reading{ready: make(chan struct{})}
+		go c.read(c.last, c.rejectedValue)
+		c.rejectedValue = nil
 	}
 	return c.last
 }
 
-func (c *cell) read(r *reading, spent *Value) {
+func (c *cachedSecret) read(r *Reading, spent *Value) {
 	defer close(r.ready)
 	ctx, cancel := context.WithTimeout(context.Background(), readTimeout)
 	defer cancel()
-	r.value, r.err = c.fetch(ctx, spent)
+	r.Value, r.err = c.fetch(ctx, spent)
 	if r.err == nil {
-		if why := c.unfit(r.value); why != "" {
-			r.err = unfitError(why)
+		if why := c.check(r.Value); why != "" {
+			r.err = InvalidValueError(why)
 		}
 	}
 	r.at = time.Now().Round(0)
-	if end := r.value.Expires.Round(0); !end.IsZero() {
+	if end := r.Value.Expires.Round(0); !end.IsZero() {
 		r.expires = end.Add(-min(renewMargin, end.Sub(r.at)/4))
-	} else if end := expiryOf(r.value.Secret.Reveal()); !end.IsZero() {
+	} else if end := expiryOf(r.Value.Secret.Reveal()); !end.IsZero() {
 		r.expires = end.Add(-expiryMargin)
 	}
-	c.done(r.value, r.err)
+	c.done(r.Value, r.err)
 }
 
 var errHung = fmt.Errorf("it gave no value within %v", readTimeout)
 
 // fetch outlives a source that panics, and one that hangs whatever its context says, as a named pipe does.
-func (c *cell) fetch(ctx context.Context, spent *Value) (Value, error) {
-	done := make(chan reading, 1)
+func (c *cachedSecret) fetch(ctx context.Context, spent *Value) (Value, error) {
+	done := make(chan Reading, 1)
 	go func() {
-		var r reading
+		var r Reading
 		defer func() {
 			if v := recover(); v != nil {
 				r.err = fmt.Errorf("verbot failed to read it (%v)", v)
@@ -133,76 +133,76 @@ func (c *cell) fetch(ctx context.Context, spent *Value) (Value, error) {
 			done <- r
 		}()
 		if source, ok := c.source.(renewer); ok && spent != nil {
-			r.value, r.err = source.Renew(ctx, *spent)
+			r.Value, r.err = source.Renew(ctx, *spent)
 		} else {
-			r.value, r.err = c.source.Read(ctx)
+			r.Value, r.err = c.source.Read(ctx)
 		}
 	}()
 	select {
 	case r := <-done:
 		if r.err == nil || ctx.Err() == nil {
-			return r.value, r.err
+			return r.Value, r.err
 		}
 	case <-ctx.Done():
 	}
 	return Value{}, errHung
 }
 
-// await returns the current reading of a credential, once it has been read without fault.
-func (c *issued) await(ctx context.Context) (*reading, error) {
-	r := c.cell.current(c.TTL)
+// Read returns the current reading of a credential, once it has been read without fault.
+func (c *Issued) Read(ctx context.Context) (*Reading, error) {
+	r := c.cache.current(c.TTL)
 	select {
 	case <-r.ready:
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
 	if r.err != nil {
-		return nil, sourceError(&c.Credential, r.err)
+		return nil, NewSourceError(&c.Credential, r.err)
 	}
 	return r, nil
 }
 
-// renew is for a reading that a server has refused. It reports whether the source has another value by now.
-func (c *issued) renew(ctx context.Context, refused *reading) bool {
-	c.cell.reject(refused)
-	r, err := c.await(ctx)
-	return err == nil && !r.value.equal(refused.value)
+// Renew is for a reading that a server has refused. It reports whether the source has another value by now.
+func (c *Issued) Renew(ctx context.Context, refused *Reading) bool {
+	c.cache.reject(refused)
+	r, err := c.Read(ctx)
+	return err == nil && !r.Value.equal(refused.Value)
 }
 
 // reject notes that a server refused a reading, so that the next use reads the source again.
-func (c *cell) reject(r *reading) {
+func (c *cachedSecret) reject(r *Reading) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.spurned = r.value.Secret
+	c.rejectedSecret = r.Value.Secret
 	switch {
 	case c.last != r: // it has been read again since
-	case time.Since(c.refused) >= rereadGap:
-		c.last, c.refused, c.spent = nil, time.Now(), &r.value
+	case time.Since(c.rejectedAt) >= minRereadInterval:
+		c.last, c.rejectedAt, c.rejectedValue = nil, time.Now(), &r.Value
 	default: // it counts as expired, and so lasts out the gap
-		r.expires, c.spent = r.at, &r.value
+		r.expires, c.rejectedValue = r.at, &r.Value
 	}
 }
 
-func (c *cell) wasRefused(value string) bool {
+func (c *cachedSecret) wasRefused(value string) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.spurned.Reveal() == value
+	return c.rejectedSecret.Reveal() == value
 }
 
 // forget is for a source that is known to have changed.
-func (c *cell) forget() {
+func (c *cachedSecret) forget() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.last = nil
 }
 
-// An unfitError says why a source's value is no token. Its text is safe to show to the guest.
-type unfitError string
+// An InvalidValueError says why a source's value is no token. Its text is safe to show to the guest.
+type InvalidValueError string
 
-func (e unfitError) Error() string { return string(e) }
+func (e InvalidValueError) Error() string { return string(e) }
 
-func sourceError(c *Credential, err error) *SourceError {
-	if why, ok := errors.AsType[unfitError](err); ok {
+func NewSourceError(c *Credential, err error) *SourceError {
+	if why, ok := errors.AsType[InvalidValueError](err); ok {
 		return &SourceError{c.Name, "its value is no token: " + string(why), err}
 	}
 	if errors.Is(err, errHung) {

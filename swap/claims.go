@@ -12,7 +12,7 @@ func (s *Set) RegistryClaims(placeholder string) (subject string, access map[str
 	known := &s.vault.registries
 	known.mu.Lock()
 	defer known.mu.Unlock()
-	i := slices.IndexFunc(known.tokens, func(t *registryToken) bool { return t.standIn == placeholder })
+	i := slices.IndexFunc(known.tokens, func(t *registryToken) bool { return t.Placeholder == placeholder })
 	if i < 0 {
 		return "", nil
 	}
@@ -24,7 +24,7 @@ func (s *Set) RegistryClaims(placeholder string) (subject string, access map[str
 		}
 	}
 	// It has come from its issuer over verified TLS, and nothing is allowed on its word.
-	_, _, err := jwt.NewParser().ParseUnverified(known.tokens[i].secret.Reveal(), &claims)
+	_, _, err := jwt.NewParser().ParseUnverified(known.tokens[i].Secret.Reveal(), &claims)
 	if err != nil || claims.Access == nil {
 		return claims.Subject, nil
 	}

@@ -36,7 +36,7 @@ func (s cookieScope) key(pair string) [sha256.Size]byte {
 }
 
 // cookieScopes returns those that an endpoint is in, its own first. No domain is a public suffix or lies above one.
-func cookieScopes(at protocols.Endpoint, own []*issued) []cookieScope {
+func cookieScopes(at protocols.Endpoint, own []*Issued) []cookieScope {
 	at = at.Canonical()
 	scopes := []cookieScope{{host: at.Host, port: at.Port}}
 	site, err := publicsuffix.EffectiveTLDPlusOne(at.Host)
@@ -61,7 +61,7 @@ func domainOf(attributes string) (domain string) {
 	return domain
 }
 
-func (j *cookieJar) remember(from protocols.Endpoint, own []*issued, response http.Header) {
+func (j *cookieJar) remember(from protocols.Endpoint, own []*Issued, response http.Header) {
 	if response["Set-Cookie"] == nil {
 		return
 	}
@@ -82,7 +82,7 @@ func (j *cookieJar) remember(from protocols.Endpoint, own []*issued, response ht
 	}
 }
 
-func (j *cookieJar) filter(to protocols.Endpoint, own []*issued, request http.Header) {
+func (j *cookieJar) filter(to protocols.Endpoint, own []*Issued, request http.Header) {
 	if request["Cookie"] == nil {
 		return
 	}

@@ -68,13 +68,13 @@ func (c *Credential) slot() string {
 
 // IsFor reports whether the credential was issued for an endpoint.
 func (c *Credential) IsFor(to protocols.Endpoint) bool {
-	return slices.ContainsFunc(c.Hosts, func(h Host) bool { return h.matches(to) })
+	return slices.ContainsFunc(c.Hosts, func(h Host) bool { return h.Matches(to) })
 }
 
 // A Host is one entry of a credential's hosts: an exact host or "*." and a domain, with an optional port.
 type Host struct {
-	at       protocols.Endpoint // port 0 is every port
-	wildcard bool
+	At       protocols.Endpoint // port 0 is every port
+	Wildcard bool
 }
 
 // ParseHost reads a Host.
@@ -85,30 +85,30 @@ func ParseHost(s string) (Host, error) {
 }
 
 // HostOf returns the Host that is one endpoint, or with port 0 every port of its host.
-func HostOf(at protocols.Endpoint) Host { return Host{at: at} }
+func HostOf(at protocols.Endpoint) Host { return Host{At: at} }
 
-func (h Host) matches(to protocols.Endpoint) bool {
+func (h Host) Matches(to protocols.Endpoint) bool {
 	switch {
-	case h.at.Port != 0 && h.at.Port != to.Port:
+	case h.At.Port != 0 && h.At.Port != to.Port:
 		return false
-	case h.wildcard:
-		return strings.HasSuffix(to.Host, "."+h.at.Host)
+	case h.Wildcard:
+		return strings.HasSuffix(to.Host, "."+h.At.Host)
 	}
-	return h.at.Canonical().Host == to.Canonical().Host
+	return h.At.Canonical().Host == to.Canonical().Host
 }
 
 // endpoint returns one that the host matches.
 func (h Host) endpoint() protocols.Endpoint {
-	to := protocols.Endpoint{Host: h.at.Host, Port: cmp.Or(h.at.Port, 443)}
-	if h.wildcard {
+	to := protocols.Endpoint{Host: h.At.Host, Port: cmp.Or(h.At.Port, 443)}
+	if h.Wildcard {
 		to.Host = "any." + to.Host
 	}
 	return to
 }
 
 func (h Host) String() string {
-	s := strings.TrimSuffix(h.at.String(), ":0")
-	if h.wildcard {
+	s := strings.TrimSuffix(h.At.String(), ":0")
+	if h.Wildcard {
 		return "*." + s
 	}
 	return s

@@ -27,7 +27,7 @@ type Database struct {
 }
 
 // Host returns the database's host as a credential names it.
-func (d *Database) Host() Host { return Host{at: d.At} }
+func (d *Database) Host() Host { return Host{At: d.At} }
 
 // databaseScheme may name a driver, as SQLAlchemy's does.
 var databaseScheme = protocols.LazyRegexp(`^postgres(?:ql)?(\+\w+)?://`)
@@ -76,35 +76,35 @@ func ParseDatabase(s string) (*Database, error) {
 // A databaseKeeper keeps a database's URL, or its password alone.
 type databaseKeeper struct{}
 
-func (databaseKeeper) issue(v *Vault, c *issued, first *reading) {
+func (databaseKeeper) issue(v *Vault, c *Issued, first *Reading) {
 	if c.Database == nil && first != nil {
 		<-first.ready // only the source can say where the database is
-		if value, read := first.result(); read {
+		if value, read := first.Result(); read {
 			if d, _, err := c.databaseOf(value); err == nil {
 				c.Database, c.Hosts = d, []Host{d.Host()}
 			}
 		}
 	}
-	c.absent = c.Optional && first.failed()
-	c.placeholder = v.issue(&c.Credential, "") // no client checks the shape of a password
+	c.Absent = c.Optional && first.Failed()
+	c.Placeholder = v.IssuePlaceholder(&c.Credential, "") // no client checks the shape of a password
 }
 
 func (databaseKeeper) unfit(v *Vault, value string) string {
 	switch {
 	case strings.Contains(value, "\n"):
-		return v.malformed(value)
+		return v.CheckValue(value)
 	case strings.Contains(value, plainPrefix):
 		return "it holds verbot's own placeholder, as in a shell that has read the env file"
 	}
 	return ""
 }
 
-func (databaseKeeper) secrets(_ *Vault, c *Credential, value Value) ([]held, error) {
+func (databaseKeeper) secrets(_ *Vault, c *Credential, value Value) ([]KnownSecret, error) {
 	d, password, err := c.databaseOf(value)
 	if err != nil || !d.distinctive(password.Reveal()) {
 		return nil, err
 	}
-	return []held{{secret: password, credential: c.Name, whole: true}}, nil
+	return []KnownSecret{{Secret: password, Credential: c.Name, WholeOnly: true}}, nil
 }
 
 // databaseOf returns the database and the password that a credential's value stands for.
@@ -114,7 +114,7 @@ func (c *Credential) databaseOf(v Value) (*Database, Secret, error) {
 	}
 	d, err := ParseDatabase(v.Secret.Reveal())
 	if err != nil {
-		return nil, Secret{}, unfitError(err.Error())
+		return nil, Secret{}, InvalidValueError(err.Error())
 	}
 	return d, d.password, nil
 }
@@ -134,8 +134,8 @@ type GuestDatabase struct {
 // Databases returns those of the credentials that have been read.
 func (s *Set) Databases() (all []GuestDatabase) {
 	for _, c := range s.all {
-		if c.Database != nil && !c.absent {
-			all = append(all, GuestDatabase{c.Database, c.Name, c.Env, c.placeholder})
+		if c.Database != nil && !c.Absent {
+			all = append(all, GuestDatabase{c.Database, c.Name, c.Env, c.Placeholder})
 		}
 	}
 	return all

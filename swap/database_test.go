@@ -61,7 +61,7 @@ func TestAPasswordIsScrubbedOnceAReloadNamesItsDatabase(t *testing.T) {
 
 		c.Kind = Postgres
 		c.Database, _ = ParseDatabase("postgres://me@db.example.test/app")
-		if _, err := vault.Load([]Credential{c}).all[0].await(t.Context()); err != nil {
+		if _, err := vault.Load([]Credential{c}).all[0].Read(t.Context()); err != nil {
 			t.Fatal(err)
 		}
 		if got := vault.Scrub(password); got != vault.Placeholders()["api"] {

@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	gramSize  = 4
-	maxStride = 32
+	MinSecretLength = 4
+	maxStride       = 32
 )
 
 // A finder searches for many needles at once. A needle of n bytes holds a whole gram at one of any n-3
@@ -51,11 +51,11 @@ func newFinder(needles []needle) *finder {
 	if len(needles) == 0 {
 		return f
 	}
-	for _, c := range []byte(mixedCase + "+/=_-.%") {
+	for _, c := range []byte(Alphanumeric + "+/=_-.%") {
 		f.inToken[c] = true
 	}
 	for _, n := range needles {
-		f.stride, f.longest = min(f.stride, len(n.text)-gramSize+1), max(f.longest, len(n.text))
+		f.stride, f.longest = min(f.stride, len(n.text)-MinSecretLength+1), max(f.longest, len(n.text))
 		for _, c := range n.text {
 			f.inToken[c] = true
 		}
@@ -107,8 +107,8 @@ func (f gramFilter) add(g uint32) {
 
 // next returns the first of every stride places from p on whose gram may be a needle's, or one past them all.
 func (f gramFilter) next(b []byte, p, stride int) int {
-	for ; p+gramSize <= len(b); p += stride {
-		if word, mask := f.bit(gram(b[p : p+gramSize])); f[word]&mask != 0 {
+	for ; p+MinSecretLength <= len(b); p += stride {
+		if word, mask := f.bit(gram(b[p : p+MinSecretLength])); f[word]&mask != 0 {
 			break
 		}
 	}
@@ -148,7 +148,7 @@ func (f *finder) findOwn(b []byte, from int) (found *needle, at int) {
 	if f.empty() {
 		return nil, 0
 	}
-	for p := f.filter.next(b, from+f.stride-1, f.stride); p+gramSize <= len(b); p = f.filter.next(b, p+f.stride, f.stride) {
+	for p := f.filter.next(b, from+f.stride-1, f.stride); p+MinSecretLength <= len(b); p = f.filter.next(b, p+f.stride, f.stride) {
 		for _, s := range f.grams[gram(b[p:])] {
 			start := p - s.offset
 			better := found == nil || start < at || start == at && len(s.needle.text) > len(found.text)
@@ -167,17 +167,17 @@ func (f *finder) findOwn(b []byte, from int) (found *needle, at int) {
 // It is empty if there is none. As find does, it looks at only one gram in a stride.
 func (f *finder) wrappedRun(b []byte, from int) (start, end int) {
 	in := &f.inWrapped
-	for p := from + f.stride - 1; p+gramSize <= len(b); p += f.stride {
-		if g := b[p : p+gramSize]; in[g[0]]&in[g[1]]&in[g[2]]&in[g[3]] == 0 {
+	for p := from + f.stride - 1; p+MinSecretLength <= len(b); p += f.stride {
+		if g := b[p : p+MinSecretLength]; in[g[0]]&in[g[1]]&in[g[2]]&in[g[3]] == 0 {
 			continue
 		}
 		for start = p; start > from && in[b[start-1]] != 0; {
 			start--
 		}
-		for end = p + gramSize; end < len(b) && in[b[end]] != 0; {
+		for end = p + MinSecretLength; end < len(b) && in[b[end]] != 0; {
 			end++
 		}
-		if end-start >= f.stride+gramSize {
+		if end-start >= f.stride+MinSecretLength {
 			return start, end
 		}
 		p = end - 1
@@ -212,7 +212,7 @@ func (f *finder) unfinished(b []byte, pick func(n *needle, matched int) bool) in
 	if f.also != nil {
 		end = f.also.unfinished(b, pick)
 	}
-	for i := len(b) - f.tail(b, f.longest); i+gramSize <= len(b) && i < end; i++ {
+	for i := len(b) - f.tail(b, f.longest); i+MinSecretLength <= len(b) && i < end; i++ {
 		for _, s := range f.grams[gram(b[i:])] {
 			if s.offset == 0 && bytes.HasPrefix(s.needle.text, b[i:]) && pick(s.needle, len(b)-i) {
 				return i

@@ -10,7 +10,7 @@ import (
 
 // A paramCheck refuses the parameters that would log a request in to another account than a credential's.
 type paramCheck struct {
-	own []*issued
+	own []*Issued
 	to  protocols.Endpoint
 	// signed says that the request is AWS's, whose operations have parameters called Key and AuthToken.
 	signed bool
@@ -19,11 +19,11 @@ type paramCheck struct {
 	scanners      []paramScanner
 }
 
-// A place is where in a request a parameter stands.
-type place uint8
+// A paramLocation is where in a request a parameter stands.
+type paramLocation uint8
 
 const (
-	inForm place = iota // or in the query
+	inForm paramLocation = iota // or in the query
 	inMultipart
 	inJSON
 )
@@ -42,27 +42,27 @@ func (k *paramCheck) checkQuery(query string, attached []string) error {
 // checkBody takes the next piece of the body.
 func (k *paramCheck) checkBody(piece []byte, last bool) (err error) {
 	for _, scanner := range k.scanners {
-		malformed := scanner.scan(piece, last, func(name, value string) { err = cmp.Or(err, k.check(name, value, scanner.place())) })
+		malformed := scanner.scan(piece, last, func(name, value string) { err = cmp.Or(err, k.check(name, value, scanner.location())) })
 		err = cmp.Or(err, malformed)
 	}
 	return err
 }
 
 // check judges one parameter.
-func (k *paramCheck) check(name, value string, at place) error {
+func (k *paramCheck) check(name, value string, at paramLocation) error {
 	if value == "" || !k.isLogin(queryUnescape(name), value, at) || k.isPlaceholder(value) { // a gateway may decode a name again
 		return nil
 	}
-	return foreign(k.own, k.to, shownName(name)+" parameter")
+	return foreignCredentialError(k.own, k.to, shownName(name)+" parameter")
 }
 
 func (k *paramCheck) isPlaceholder(value string) bool {
-	return slices.ContainsFunc(k.own, func(c *issued) bool { return c.placeholder == value || c.Kind == OAuth && c.roleOf(value) != "" })
+	return slices.ContainsFunc(k.own, func(c *Issued) bool { return c.Placeholder == value || c.Kind == OAuth && c.roleOf(value) != "" })
 }
 
-func (k *paramCheck) isLogin(name, value string, at place) bool {
+func (k *paramCheck) isLogin(name, value string, at paramLocation) bool {
 	folded := foldName(name)
-	isSlot := func(c *issued) bool { return c.Query != "" && foldName(c.Query) == folded }
+	isSlot := func(c *Issued) bool { return c.Query != "" && foldName(c.Query) == folded }
 	switch {
 	case slices.ContainsFunc(k.own, isSlot) && (at == inForm || !slices.Contains(ambiguousParams, folded)):
 		return true
@@ -77,30 +77,30 @@ func (k *paramCheck) isLogin(name, value string, at place) bool {
 	case folded == "key" && at == inForm && (k.isGoogle() || isMixedCaseKey(value)):
 		return true
 	}
-	return slices.ContainsFunc(k.own, func(c *issued) bool { return c.resembles(strings.TrimSpace(value)) })
+	return slices.ContainsFunc(k.own, func(c *Issued) bool { return c.resembles(strings.TrimSpace(value)) })
 }
 
 // isData reports whether a JSON member of an authenticated request could not log in to this service, whatever it is
 // called: Plaid's access_token names a bank link, and the api_key that Vault stores is another service's.
 func (k *paramCheck) isData(folded, value string) bool {
-	if slices.Contains(gitLabLogins, folded) && slices.ContainsFunc(k.own, (*issued).isForForge) {
+	if slices.Contains(gitLabLogins, folded) && slices.ContainsFunc(k.own, (*Issued).isForCodeHost) {
 		return false
 	}
-	_, token := cutScheme(value)
-	return !slices.ContainsFunc(k.own, func(c *issued) bool { return c.resembles(token) || sameIssuer(c.placeholder, token) })
+	_, token := CutScheme(value)
+	return !slices.ContainsFunc(k.own, func(c *Issued) bool { return c.resembles(token) || sameIssuer(c.Placeholder, token) })
 }
 
 // isGoogle reports whether the host is one of Google's APIs, where "key" is a system parameter.
 func (k *paramCheck) isGoogle() bool {
-	return strings.HasSuffix(k.to.Host, ".googleapis.com") || slices.ContainsFunc(k.own, func(c *issued) bool {
-		return c.Header == "X-Goog-Api-Key" || strings.HasPrefix(c.placeholder, "AIza")
+	return strings.HasSuffix(k.to.Host, ".googleapis.com") || slices.ContainsFunc(k.own, func(c *Issued) bool {
+		return c.Header == "X-Goog-Api-Key" || strings.HasPrefix(c.Placeholder, "AIza")
 	})
 }
 
 func (k *paramCheck) holdsKeyHeader(lines string) bool {
 	for line := range strings.Lines(lines) {
 		name, value, _ := strings.Cut(line, ":")
-		_, token := cutScheme(strings.TrimSpace(value))
+		_, token := CutScheme(strings.TrimSpace(value))
 		if isKeyHeader(name, k.own) && !k.isPlaceholder(token) {
 			return true
 		}
@@ -109,10 +109,10 @@ func (k *paramCheck) holdsKeyHeader(lines string) bool {
 }
 
 // findForeignParams checks the query, and as much of the body as is at hand.
-func (p *Plan) findForeignParams(r *protocols.Request, own []*issued, sent *EncodedBody) error {
+func (p *Plan) findForeignParams(r *protocols.Request, own []*Issued, sent *EncodedBody) error {
 	k := &paramCheck{own: own, to: r.To, signed: p.signing != nil, authenticated: p.credentials() != nil}
 	var attached []string
-	for _, u := range p.uses {
+	for _, u := range p.substitutions {
 		if u.Attach && u.inQuery {
 			attached = append(attached, u.Query)
 		}
@@ -162,12 +162,12 @@ func shownName(name string) string {
 	return shown[:min(len(shown), longest)]
 }
 
-// HasForgeLogin reports whether an endpoint has a forge's credential.
-func (s *Set) HasForgeLogin(to protocols.Endpoint) bool {
-	return slices.ContainsFunc(s.issuedFor(to), (*issued).isForForge)
+// HasCodeHostToken reports whether an endpoint has a forge's credential.
+func (s *Set) HasCodeHostToken(to protocols.Endpoint) bool {
+	return slices.ContainsFunc(s.issuedFor(to), (*Issued).isForCodeHost)
 }
 
-// isForForge reports whether the credential is git's, or has the prefix of a GitHub or GitLab token.
-func (c *issued) isForForge() bool {
-	return c.Kind == Git || sameIssuer(c.placeholder, "ghp_") || sameIssuer(c.placeholder, "glpat-")
+// isForCodeHost reports whether the credential is git's, or has the prefix of a GitHub or GitLab token.
+func (c *Issued) isForCodeHost() bool {
+	return c.Kind == Git || sameIssuer(c.Placeholder, "ghp_") || sameIssuer(c.Placeholder, "glpat-")
 }

@@ -66,7 +66,7 @@ var honestRequests = []string{
 func planInPieces(set *Set, r *protocols.Request, size int) error {
 	rest := r.Body[min(size, len(r.Body)):]
 	r.Body, r.Partial = r.Body[:len(r.Body)-len(rest)], len(rest) > 0
-	plan, err := set.Plan(r, Setting{Encrypted: true})
+	plan, err := set.Plan(r, RequestInfo{Encrypted: true})
 	for err == nil && len(rest) > 0 {
 		n := min(size, len(rest))
 		err = plan.CheckBody(rest[:n], n == len(rest))
@@ -99,7 +99,7 @@ func TestAKeyWithTheFormOfTheHostsOwnIsRefused(t *testing.T) {
 	} {
 		set, _ := load(credential(c.own))
 		for query, refused := range map[string]bool{c.theirs: true, c.honest: false} {
-			if _, err := set.Plan(requestTo(own, "GET /?"+query), Setting{Encrypted: true}); (err != nil) != refused {
+			if _, err := set.Plan(requestTo(own, "GET /?"+query), RequestInfo{Encrypted: true}); (err != nil) != refused {
 				t.Errorf("%s beside %s: got %v, want refused: %t", query, c.own, err, refused)
 			}
 		}
@@ -182,10 +182,10 @@ func TestCookiesBelongToTheHostThatSetThem(t *testing.T) {
 		set := NewVault(nil, nil).Load(credentials)
 		planFor := func(host string) *Plan {
 			to, _ := protocols.ParseEndpoint(host, 443)
-			plan, _ := set.Plan(requestTo(to, "GET /"), Setting{Encrypted: true})
+			plan, _ := set.Plan(requestTo(to, "GET /"), RequestInfo{Encrypted: true})
 			return plan
 		}
-		planFor(c.from).Answered(t.Context(), &http.Response{Header: http.Header{"Set-Cookie": {"id=7" + c.attributes}}})
+		planFor(c.from).HandleResponse(t.Context(), &http.Response{Header: http.Header{"Set-Cookie": {"id=7" + c.attributes}}})
 		out := &http.Request{Header: http.Header{"Cookie": {"id=7"}}}
 		err := planFor(c.to).Apply(t.Context(), out)
 		if err != nil || (out.Header.Get("Cookie") == "id=7") != c.arrives {

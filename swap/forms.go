@@ -82,7 +82,7 @@ func formsBy(escapes []func(string) string, value, standIn, credential string) [
 	seen := map[string]bool{}
 	add := func(encode func(string) string, text string, standIn, fitted replacement) {
 		text = encode(text)
-		if seen[text] || len(text) < gramSize {
+		if seen[text] || len(text) < MinSecretLength {
 			return
 		}
 		seen[text] = true
@@ -128,7 +128,7 @@ func secretForms(value, standIn, credential string) []needle {
 		}
 		return needles
 	}
-	if isJWT(value) { // only its signature is its own
+	if IsJWT(value) { // only its signature is its own
 		signature := value[strings.LastIndexByte(value, '.')+1:]
 		if len(signature) < 2*partSize {
 			return needles

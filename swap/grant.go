@@ -23,7 +23,7 @@ const (
 
 // A grant is a request to the token endpoint of an OAuth credential.
 type grant struct {
-	*issued
+	*Issued
 	message
 	// field has the placeholder of the token with role. Both are empty if the guest is signing in.
 	field string
@@ -36,17 +36,17 @@ type GrantError string
 func (e GrantError) Error() string { return string(e) }
 
 // findGrant takes a request to a token endpoint, and refuses one that could reach it unnoticed.
-func (p *Plan) findGrant(r *protocols.Request, own []*issued) error {
-	var exact []*issued
-	var near *issued
+func (p *Plan) findGrant(r *protocols.Request, own []*Issued) error {
+	var exact []*Issued
+	var near *Issued
 	for _, c := range own {
-		if c.Kind != OAuth || !c.signIn().host().matches(r.To) {
+		if c.Kind != OAuth || !c.signIn().host().Matches(r.To) {
 			continue
 		}
 		switch u := c.signIn().TokenURL; {
 		case r.Path == u.EscapedPath() && r.Query == u.RawQuery && r.Method == http.MethodPost:
 			exact = append(exact, c)
-		case looseForm(r.Path) == looseForm(u.EscapedPath()) || namesGrant(r):
+		case normalisedPath(r.Path) == normalisedPath(u.EscapedPath()) || namesGrant(r):
 			near = c
 		}
 	}
@@ -74,22 +74,22 @@ func (p *Plan) findGrant(r *protocols.Request, own []*issued) error {
 		return nil
 	}
 	if grantType == refreshGrant || m.get(refreshField) != "" {
-		return foreign(exact, r.To, refreshField+" field")
+		return foreignCredentialError(exact, r.To, refreshField+" field")
 	}
 	// The guest is signing in, with the first credential that lets it.
-	c := exact[max(slices.IndexFunc(exact, func(c *issued) bool { return c.signIn().Own != nil }), 0)]
-	p.grant = &grant{issued: c, message: m}
+	c := exact[max(slices.IndexFunc(exact, func(c *Issued) bool { return c.signIn().Own != nil }), 0)]
+	p.grant = &grant{Issued: c, message: m}
 	return nil
 }
 
-// rivalOf returns a credential that keeps the guest from signing in with another.
-func (s *Set) rivalOf(ctx context.Context, c *issued) *issued {
+// conflictingCredential returns a credential that keeps the guest from signing in with another.
+func (s *Set) conflictingCredential(ctx context.Context, c *Issued) *Issued {
 	yieldsAt := c.signIn().YieldsAt
 	if yieldsAt == nil {
 		return nil
 	}
 	for _, other := range s.all {
-		if other == c || other.absent || !slices.ContainsFunc(other.Hosts, func(h Host) bool { return yieldsAt(h.endpoint()) }) {
+		if other == c || other.Absent || !slices.ContainsFunc(other.Hosts, func(h Host) bool { return yieldsAt(h.endpoint()) }) {
 			continue
 		}
 		if other.Kind != OAuth {
@@ -102,8 +102,8 @@ func (s *Set) rivalOf(ctx context.Context, c *issued) *issued {
 	return nil
 }
 
-// looseForm returns a path without all that some server ignores when it routes a request.
-func looseForm(escaped string) string {
+// normalisedPath returns a path without all that some server ignores when it routes a request.
+func normalisedPath(escaped string) string {
 	for range 2 {
 		if plain, err := url.PathUnescape(escaped); err == nil {
 			escaped = plain
@@ -121,7 +121,7 @@ func looseForm(escaped string) string {
 
 // namesGrant reports whether a request has the form of one for tokens, whatever its path.
 func namesGrant(r *protocols.Request) bool {
-	if field(r, "grant_type") != "" {
+	if Param(r, "grant_type") != "" {
 		return true
 	} else if !strings.Contains(string(r.Body), `"grant_type"`) {
 		return false
@@ -131,8 +131,8 @@ func namesGrant(r *protocols.Request) bool {
 }
 
 func readGrant(r *protocols.Request) (message, error) {
-	if r.Partial || len(r.Body) > maxAnswer {
-		return message{}, fmt.Errorf("its body did not come at once, or is larger than the limit of %d MiB", maxAnswer>>20)
+	if r.Partial || len(r.Body) > maxRewrittenBody {
+		return message{}, fmt.Errorf("its body did not come at once, or is larger than the limit of %d MiB", maxRewrittenBody>>20)
 	}
 	mediaType, _, _ := mime.ParseMediaType(strings.Join(r.Header["Content-Type"], ",")) // one that is malformed is of no known type
 	m, err := parseMessage(mediaType, r.Body)
@@ -150,7 +150,7 @@ func readGrant(r *protocols.Request) (message, error) {
 }
 
 // locateToken finds the placeholder of a token that the credential's hosts take in a header.
-func (c *issued) locateToken(to protocols.Endpoint, token string) (tokenRole, bool) {
+func (c *Issued) locateToken(to protocols.Endpoint, token string) (tokenRole, bool) {
 	role := c.roleOf(token)
-	return role, role != "" && role != refreshRole && slices.ContainsFunc(c.resources, func(h Host) bool { return h.matches(to) })
+	return role, role != "" && role != refreshRole && slices.ContainsFunc(c.resources, func(h Host) bool { return h.Matches(to) })
 }

@@ -5,85 +5,85 @@ import (
 	"slices"
 )
 
-// A held is a real secret, and the credential that it belongs to.
-type held struct {
-	secret     Secret
-	credential string
-	// standIn replaces it in a response. When empty, that is the credential's placeholder.
-	standIn string
-	// whole says that parts of it are no secret, and may be shared with others.
-	whole bool
-	// role keeps the values of one kind from pushing out those of another.
-	role string
+// A KnownSecret is a real secret, and the credential that it belongs to.
+type KnownSecret struct {
+	Secret     Secret
+	Credential string
+	// Placeholder replaces it in a response. When empty, that is the credential's placeholder.
+	Placeholder string
+	// WholeOnly says that parts of it are no secret, and may be shared with others.
+	WholeOnly bool
+	// Role keeps the values of one kind from pushing out those of another.
+	Role string
 }
 
-// maxHeld bounds the values kept for scrubbing of a credential whose source keeps minting new ones.
-const maxHeld = 16
+// maxKnownSecrets bounds the values kept for scrubbing of a credential whose source keeps minting new ones.
+const maxKnownSecrets = 16
 
 // Guard keeps a secret that belongs to no credential out of responses and traces.
 func (v *Vault) Guard(s Secret) {
-	if len(s.Reveal()) >= gramSize {
-		v.hold(held{secret: s})
+	if len(s.Reveal()) >= MinSecretLength {
+		v.AddSecrets(KnownSecret{Secret: s})
 	}
 }
 
-// hold has secrets scrubbed from now on.
-func (v *Vault) hold(secrets ...held) {
+// AddSecrets has secrets scrubbed from now on.
+func (v *Vault) AddSecrets(secrets ...KnownSecret) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	for _, h := range secrets {
-		v.holdLocked(h)
+		v.addLocked(h)
 	}
 }
 
-func (v *Vault) holdLocked(h held) {
+func (v *Vault) addLocked(h KnownSecret) {
 	var kin []int
-	for i, old := range v.held {
-		if old.credential != h.credential || old.role != h.role {
+	for i, old := range v.known {
+		if old.Credential != h.Credential || old.Role != h.Role {
 			continue
 		}
-		if old.secret.Reveal() == h.secret.Reveal() {
+		if old.Secret.Reveal() == h.Secret.Reveal() {
 			return
 		}
 		kin = append(kin, i)
 	}
-	if len(kin) >= maxHeld {
-		v.held = slices.Delete(v.held, kin[0], kin[0]+1)
+	if len(kin) >= maxKnownSecrets {
+		v.known = slices.Delete(v.known, kin[0], kin[0]+1)
 		v.overflowed.Store(true)
 	}
-	v.held = append(v.held, h)
+	v.known = append(v.known, h)
 	v.secrets.Store(nil)
 }
 
-// scrubList returns a finder of every secret that the vault holds.
-func (v *Vault) scrubList() *finder {
+// secretFinder returns a finder of every secret that the vault holds.
+func (v *Vault) secretFinder() *finder {
 	if f := v.secrets.Load(); f != nil {
 		return f
 	}
-	return v.scrubListWith(nil)
+	return v.secretFinderWith(nil)
 }
 
-// scrubListWith is scrubList with some secrets sure to be in it, however many others are being issued meanwhile.
-func (v *Vault) scrubListWith(secrets []held) *finder {
+// secretFinderWith is scrubList with some secrets sure to be in it, however many others are being issued meanwhile.
+func (v *Vault) secretFinderWith(secrets []KnownSecret) *finder {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	for _, h := range secrets {
-		v.holdLocked(h)
+		v.addLocked(h)
 	}
 	if f := v.secrets.Load(); f != nil {
 		return f
 	}
 	var needles []needle
-	for _, h := range v.held {
-		standIn, formsOf := cmp.Or(h.standIn, v.placeholders[h.credential], masked(h.secret)), secretForms
-		if h.whole {
+	for _, h := range v.known {
+		standIn, formsOf := cmp.Or(h.Placeholder, v.placeholders[h.Credential], MaskOf(h.Secret)), secretForms
+		if h.WholeOnly {
 			formsOf = forms
 		}
-		needles = append(needles, formsOf(h.secret.Reveal(), standIn, h.credential)...)
+		needles = append(needles, formsOf(h.Secret.Reveal(), standIn, h.Credential)...)
 	}
 	f := newFinder(needles)
 	v.secrets.Store(f)
 	return f
 }
 
-func masked(s Secret) string { return fit(mask, len(s.Reveal()), '*') }
+func MaskOf(s Secret) string { return fit(mask, len(s.Reveal()), '*') }

@@ -10,11 +10,11 @@ import (
 type keeper interface {
 	// issue gives a credential its placeholders. first is the first reading of its source, which may still be
 	// under way, or nil if that is lazy.
-	issue(v *Vault, c *issued, first *reading)
+	issue(v *Vault, c *Issued, first *Reading)
 	// unfit says why a source's value cannot be used, in words for the guest, or returns "".
 	unfit(v *Vault, value string) (why string)
 	// secrets returns what has to be scrubbed of a value that is fit.
-	secrets(v *Vault, c *Credential, value Value) ([]held, error)
+	secrets(v *Vault, c *Credential, value Value) ([]KnownSecret, error)
 }
 
 func (c *Credential) keeper() keeper {
@@ -35,24 +35,24 @@ func (c *Credential) keeper() keeper {
 // A tokenKeeper keeps one token, which goes into a header.
 type tokenKeeper struct{}
 
-func (tokenKeeper) issue(v *Vault, c *issued, first *reading) {
-	value, _ := first.result()
-	c.absent = c.Optional && first.failed()
-	c.placeholder = v.issue(&c.Credential, value.Secret.Reveal())
+func (tokenKeeper) issue(v *Vault, c *Issued, first *Reading) {
+	value, _ := first.Result()
+	c.Absent = c.Optional && first.Failed()
+	c.Placeholder = v.IssuePlaceholder(&c.Credential, value.Secret.Reveal())
 }
 
 func (tokenKeeper) unfit(v *Vault, token string) string {
-	if len(token) < gramSize {
-		return fmt.Sprintf("it has fewer than %d characters, too few to be found in a response", gramSize)
+	if len(token) < MinSecretLength {
+		return fmt.Sprintf("it has fewer than %d characters, too few to be found in a response", MinSecretLength)
 	}
-	return v.malformed(token)
+	return v.CheckValue(token)
 }
 
-func (tokenKeeper) secrets(_ *Vault, c *Credential, value Value) ([]held, error) {
+func (tokenKeeper) secrets(_ *Vault, c *Credential, value Value) ([]KnownSecret, error) {
 	if value.Secret.Reveal() == "" {
 		return nil, nil
 	}
-	return []held{{secret: value.Secret, credential: c.Name}}, nil
+	return []KnownSecret{{Secret: value.Secret, Credential: c.Name}}, nil
 }
 
 // A clusterKeeper also takes a client certificate with no token.
@@ -67,8 +67,8 @@ func (k clusterKeeper) unfit(v *Vault, token string) string {
 
 const maxToken = 32 << 10
 
-// malformed says why a value is no token, however short one may be, or returns "".
-func (v *Vault) malformed(token string) (why string) {
+// CheckValue says why a value is no token, however short one may be, or returns "".
+func (v *Vault) CheckValue(token string) (why string) {
 	switch {
 	case len(token) > maxToken:
 		return fmt.Sprintf("it is longer than the limit of %d KiB", maxToken>>10)

@@ -32,8 +32,8 @@ func (s *Set) Leaks(r *protocols.Request) []Leak {
 	}
 	for _, name := range keyHeaders {
 		for _, value := range r.Header[name] {
-			scheme, token := cutScheme(value)
-			if user, password, ok := cutBasic(scheme, token); ok {
+			scheme, token := CutScheme(value)
+			if user, password, ok := CutBasic(scheme, token); ok {
 				token = password
 				if looksLikeToken(user) {
 					token = user
@@ -44,7 +44,7 @@ func (s *Set) Leaks(r *protocols.Request) []Leak {
 			}
 		}
 	}
-	for name, value := range fields(r) {
+	for name, value := range Params(r) {
 		if len(value) >= 8 && isKeyParam(name, value) && (name != "client_secret" || !s.isTokenEndpoint(r)) {
 			note("parameter "+shownName(name), value)
 		}
@@ -53,7 +53,7 @@ func (s *Set) Leaks(r *protocols.Request) []Leak {
 		for token := range Tokens(b) {
 			note(where, token)
 		}
-		n, _ := s.vault.scrubList().find(b, 0)
+		n, _ := s.vault.secretFinder().find(b, 0)
 		if n != nil && !n.weak && n.credential != "" && len(leaks) == 0 {
 			leaks = append(leaks, Leak{where, "the real value of credential " + n.credential})
 		}
@@ -71,8 +71,8 @@ func (s *Set) Leaks(r *protocols.Request) []Leak {
 // isTokenEndpoint reports whether a request is to that of an OAuth credential. The client_secret that an installed
 // program sends there is the same in every copy.
 func (s *Set) isTokenEndpoint(r *protocols.Request) bool {
-	return slices.ContainsFunc(s.issuedFor(r.To), func(c *issued) bool {
-		return c.Kind == OAuth && c.signIn().host().matches(r.To) && r.Path == c.signIn().TokenURL.EscapedPath()
+	return slices.ContainsFunc(s.issuedFor(r.To), func(c *Issued) bool {
+		return c.Kind == OAuth && c.signIn().host().Matches(r.To) && r.Path == c.signIn().TokenURL.EscapedPath()
 	})
 }
 
@@ -97,7 +97,7 @@ var issuers = sync.OnceValue(func() *finder {
 // Tokens yields what looks like the token of a well-known service in b.
 func Tokens(b []byte) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		inWord := func(i int) bool { return i >= 0 && i < len(b) && strings.IndexByte(mixedCase+"_-", b[i]) >= 0 }
+		inWord := func(i int) bool { return i >= 0 && i < len(b) && strings.IndexByte(Alphanumeric+"_-", b[i]) >= 0 }
 		for n, at := issuers().find(b, 0); n != nil; n, at = issuers().find(b, at) {
 			start := at
 			for at += len(n.text); inWord(at); {
@@ -131,7 +131,7 @@ func hasIssuer(s string) bool {
 
 // looksLikeToken tells a token from a user name, or from a filler such as "x-oauth-basic".
 func looksLikeToken(s string) bool {
-	return hasIssuer(s) || isJWT(s) || len(s) >= 32 && strings.Trim(s, mixedCase+"_-+/=") == "" && strings.ContainsAny(s, digits)
+	return hasIssuer(s) || IsJWT(s) || len(s) >= 32 && strings.Trim(s, Alphanumeric+"_-+/=") == "" && strings.ContainsAny(s, digits)
 }
 
 // Redact returns text that is fit for a trace: it has no secret that the vault holds, and nothing that looks

@@ -76,15 +76,15 @@ func findLink(r *protocols.Request) *followedLink {
 }
 
 // held returns the token, for the scrubber.
-func (l *followedLink) held() []held {
+func (l *followedLink) held() []KnownSecret {
 	if len(l.token.Reveal()) < weakBelow {
 		return nil
 	}
-	return []held{{secret: NewSecret(queryUnescape(l.token.Reveal())), standIn: l.placeholder, whole: true, role: "link"}}
+	return []KnownSecret{{Secret: NewSecret(queryUnescape(l.token.Reveal())), Placeholder: l.placeholder, WholeOnly: true, Role: "link"}}
 }
 
 func (l *followedLink) apply(out *http.Request, v *Vault) {
-	v.hold(l.held()...)
+	v.AddSecrets(l.held()...)
 	l.url.Scheme = out.URL.Scheme
 	params := strings.Split(out.URL.RawQuery, "&")
 	if i := slices.Index(params, l.param+"="+l.placeholder); i >= 0 {

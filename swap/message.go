@@ -82,7 +82,7 @@ func (m message) encode() (mediaType string, body []byte) {
 var secretName = protocols.LazyRegexp(`(?i)(token|secret|key|password|credential|assertion|cookie|session|jwt|bearer|signature)s?$`)
 
 func mayBeSecret(name, value string) bool {
-	return secretName().MatchString(name) || isJWT(value) || hasIssuer(value)
+	return secretName().MatchString(name) || IsJWT(value) || hasIssuer(value)
 }
 
 // dropSecrets removes each string that may be a credential, at any depth.

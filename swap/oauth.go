@@ -116,36 +116,36 @@ func (s *SignIn) String() string { return fmt.Sprintf("oauth:%v %v %v", s.TokenU
 
 func (s *SignIn) host() Host {
 	at, _ := protocols.EndpointOf(s.TokenURL) // it is valid
-	return Host{at: at}
+	return Host{At: at}
 }
 
-func (c *issued) signIn() *SignIn { return c.Source.(*SignIn) }
+func (c *Issued) signIn() *SignIn { return c.Source.(*SignIn) }
 
 // An oauthKeeper keeps the tokens of a login.
 type oauthKeeper struct{ tokenKeeper }
 
 // issue never finds the credential absent, since its login may come at any time.
-func (oauthKeeper) issue(v *Vault, c *issued, first *reading) {
+func (oauthKeeper) issue(v *Vault, c *Issued, first *Reading) {
 	// The token endpoint's host is one that the credential names, though it is sent no access token.
 	c.resources = c.Hosts
 	c.Hosts = append(slices.Clip(c.Hosts), c.signIn().host())
-	value, _ := first.result()
-	c.placeholder = v.issue(&c.Credential, value.Secret.Reveal())
+	value, _ := first.Result()
+	c.Placeholder = v.IssuePlaceholder(&c.Credential, value.Secret.Reveal())
 }
 
-func (oauthKeeper) secrets(v *Vault, c *Credential, value Value) ([]held, error) {
-	return v.heldTokens(c, value.account.TokenSet), nil
+func (oauthKeeper) secrets(v *Vault, c *Credential, value Value) ([]KnownSecret, error) {
+	return v.tokenSecrets(c, value.account.TokenSet), nil
 }
 
-// holdTokens has each token of a login scrubbed.
-func (v *Vault) holdTokens(c *Credential, t TokenSet) { v.hold(v.heldTokens(c, t)...) }
+// addTokenSecrets has each token of a login scrubbed.
+func (v *Vault) addTokenSecrets(c *Credential, t TokenSet) { v.AddSecrets(v.tokenSecrets(c, t)...) }
 
-func (v *Vault) heldTokens(c *Credential, t TokenSet) (secrets []held) {
-	placeholder := v.issue(c, "")
+func (v *Vault) tokenSecrets(c *Credential, t TokenSet) (secrets []KnownSecret) {
+	placeholder := v.IssuePlaceholder(c, "")
 	for role, token := range t.byRole() {
-		if real := token.Reveal(); len(real) >= gramSize {
-			secrets = append(secrets, held{
-				secret: *token, credential: c.Name, standIn: standInFor(placeholder, role, real), role: string(role),
+		if real := token.Reveal(); len(real) >= MinSecretLength {
+			secrets = append(secrets, KnownSecret{
+				Secret: *token, Credential: c.Name, Placeholder: placeholderFor(placeholder, role, real), Role: string(role),
 			})
 		}
 	}
@@ -158,9 +158,9 @@ func (s *Set) SharedLogin(ctx context.Context, name string) (TokenSet, bool) {
 	if c == nil || c.Kind != OAuth {
 		return TokenSet{}, false
 	}
-	r, err := c.await(ctx)
-	if err != nil || !r.value.account.shared {
+	r, err := c.Read(ctx)
+	if err != nil || !r.Value.account.shared {
 		return TokenSet{}, false
 	}
-	return c.standIns(r.value.account.TokenSet), true
+	return c.placeholdersFor(r.Value.account.TokenSet), true
 }

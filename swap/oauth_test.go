@@ -56,7 +56,7 @@ func sharedLogin(t *testing.T) (*Set, *memoryStore, string) {
 		tokens: TokenSet{Access: NewSecret("REAL-access-0"), Refresh: NewSecret("REAL-refresh-0"), Expires: time.Now(), Scope: "all"},
 	}
 	source := &SignIn{TokenURL: &url.URL{Scheme: "https", Host: tokenHost.Host, Path: "/token"}, Shared: store}
-	set, _ := load(Credential{Name: "app", Kind: OAuth, Hosts: []Host{{at: own}}, Source: source})
+	set, _ := load(Credential{Name: "app", Kind: OAuth, Hosts: []Host{{At: own}}, Source: source})
 	placeholders, ok := set.SharedLogin(t.Context(), "app")
 	if !ok {
 		t.Fatal("there is no login")
@@ -71,7 +71,7 @@ func askForTokens(set *Set, target, mediaType, body string, endpoint func(sent s
 		To: tokenHost, Method: http.MethodPost, Path: path, Query: query, Header: http.Header{"Content-Type": {mediaType}},
 		Body: []byte(body),
 	}
-	plan, err := set.Plan(r, Setting{Encrypted: true})
+	plan, err := set.Plan(r, RequestInfo{Encrypted: true})
 	if err != nil {
 		return "", err
 	} else if !plan.AsksForTokens() {
@@ -146,7 +146,7 @@ func TestRepliesOfATokenEndpointHoldNoToken(t *testing.T) {
 		{200, `{"data":{"access_token":"REAL-a1"}}`, "", "REAL-refresh-0"},
 		{200, `{"access_token":"REAL-a1"`, "", "REAL-refresh-0"},
 		{200, `<access_token>REAL-a1</access_token>`, "", "REAL-refresh-0"},
-		{200, `{"access_token":"REAL-a1","more":"` + strings.Repeat("x", maxAnswer) + `"}`, "", "REAL-refresh-0"},
+		{200, `{"access_token":"REAL-a1","more":"` + strings.Repeat("x", maxRewrittenBody) + `"}`, "", "REAL-refresh-0"},
 		{302, `{"access_token":"REAL-a1"}`, "", "REAL-refresh-0"},
 	} {
 		set, store, placeholder := sharedLogin(t)
@@ -157,7 +157,7 @@ func TestRepliesOfATokenEndpointHoldNoToken(t *testing.T) {
 				}
 				return c.status, c.reply
 			})
-		if strings.Contains(got, "REAL") || !strings.Contains(got, c.want) || errors.Is(err, ErrUncaught) != (c.want == "") ||
+		if strings.Contains(got, "REAL") || !strings.Contains(got, c.want) || errors.Is(err, ErrUnreplaced) != (c.want == "") ||
 			store.tokens.Refresh.Reveal() != c.stored {
 			t.Errorf("%.100s: got %q, %v, and %s is stored", c.reply, got, err, store.tokens.Refresh.Reveal())
 		}
@@ -180,7 +180,7 @@ func TestTheTokenEndpointsHostIsSentNoAccessToken(t *testing.T) {
 	placeholders, _ := set.SharedLogin(t.Context(), "app")
 	header := http.Header{"Authorization": {"Bearer " + placeholders.Access.Reveal()}}
 	for to, allowed := range map[protocols.Endpoint]bool{own: true, tokenHost: false} {
-		_, err := set.Plan(&protocols.Request{To: to, Method: http.MethodGet, Path: "/me", Header: header}, Setting{Encrypted: true})
+		_, err := set.Plan(&protocols.Request{To: to, Method: http.MethodGet, Path: "/me", Header: header}, RequestInfo{Encrypted: true})
 		if (err == nil) != allowed {
 			t.Errorf("%s: %v", to, err)
 		}

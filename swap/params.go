@@ -15,8 +15,8 @@ import (
 	"verbot/protocols"
 )
 
-// fields yields the parameters of the query and of a form, where RFC 6750 also lets a token travel.
-func fields(r *protocols.Request) iter.Seq2[string, string] {
+// Params yields the parameters of the query and of a form, where RFC 6750 also lets a token travel.
+func Params(r *protocols.Request) iter.Seq2[string, string] {
 	if strings.HasPrefix(strings.ToLower(r.Header.Get("Content-Type")), formType) {
 		return formFields(r.Query + "&" + string(r.Body))
 	}
@@ -35,9 +35,9 @@ func formFields(form string) iter.Seq2[string, string] {
 	}
 }
 
-// field returns the value of the first parameter with a name, or "".
-func field(r *protocols.Request, name string) string {
-	for given, value := range fields(r) {
+// Param returns the value of the first parameter with a name, or "".
+func Param(r *protocols.Request, name string) string {
+	for given, value := range Params(r) {
 		if given == name {
 			return value
 		}
@@ -61,12 +61,12 @@ func queryUnescape(s string) string {
 // a body that a strict parser gives up on may still log in at some server.
 type paramScanner interface {
 	scan(piece []byte, last bool, found func(name, value string)) error
-	place() place
+	location() paramLocation
 }
 
-func (*formScanner) place() place      { return inForm }
-func (*multipartScanner) place() place { return inMultipart }
-func (*jsonScanner) place() place      { return inJSON }
+func (*formScanner) location() paramLocation      { return inForm }
+func (*multipartScanner) location() paramLocation { return inMultipart }
+func (*jsonScanner) location() paramLocation      { return inJSON }
 
 // maxParam is how much a scanner keeps of one name or value.
 const maxParam = 4 << 10

@@ -19,31 +19,31 @@ import (
 
 // A Plan is what will be done to one request's credentials. Making it reads no secret.
 type Plan struct {
-	set     *Set
-	to      protocols.Endpoint
-	own     []*issued // the credentials that name the host
-	uses    []use
-	signing *signing
-	login   *registryLogin
-	grant   *grant
-	link    *followedLink
+	set           *Set
+	to            protocols.Endpoint
+	own           []*Issued // the credentials that name the host
+	substitutions []substitution
+	signing       *signing
+	login         *registryLogin
+	grant         *grant
+	link          *followedLink
 	// byteRange is set if the request's Range has been widened.
 	byteRange *byteRange
 	// keptRange says that the request has a Range that is not taken for a download's.
 	keptRange bool
 	// rest checks what is still to come of the body. It is nil if there is nothing to check.
 	rest *paramCheck
-	// private says that the connection is fit for a secret.
-	private bool
+	// secure says that the connection is fit for a secret.
+	secure bool
 	// issuer is the credential to which keys in the answer will belong, if it is STS that is asked.
-	issuer *issued
+	issuer *Issued
 	// expectsKeys says that an answer without keys can only be one that was not understood.
 	expectsKeys bool
 	signer      signer
 }
 
-// A Setting is what a plan needs to know beyond the request's head.
-type Setting struct {
+// A RequestInfo is what a plan needs to know beyond the request's head.
+type RequestInfo struct {
 	Encrypted bool
 	Digest    Digest
 	// Encoded is set if the body has a Content-Encoding.
@@ -61,7 +61,7 @@ type Digest func(needed bool) (string, error)
 
 // Plan finds where a request's credentials go. It returns nil if no credential names the host, and it follows no sealed link.
 // An error is the reason to refuse the request, or that of the digest.
-func (s *Set) Plan(r *protocols.Request, in Setting) (*Plan, error) {
+func (s *Set) Plan(r *protocols.Request, in RequestInfo) (*Plan, error) {
 	own := s.issuedFor(r.To)
 	link := findLink(r)
 	if own == nil && link == nil {
@@ -84,15 +84,15 @@ func (s *Set) Plan(r *protocols.Request, in Setting) (*Plan, error) {
 	if err := p.findSlots(r, own, in); err != nil {
 		return nil, err
 	}
-	isRegistry := slices.ContainsFunc(own, func(c *issued) bool { return c.Kind == Registry })
-	if isRegistry && p.login == nil && p.uses != nil && protocols.AsksForRegistryToken(r) {
+	isRegistry := slices.ContainsFunc(own, func(c *Issued) bool { return c.Kind == Registry })
+	if isRegistry && p.login == nil && p.substitutions != nil && protocols.AsksForRegistryToken(r) {
 		return nil, fmt.Errorf("the registry credential of %s is not set, and another would bring back a live token", r.To.Host)
 	}
 	addr, _ := r.To.Addr()
-	p.private = in.Encrypted || addr.IsLoopback()
+	p.secure = in.Encrypted || addr.IsLoopback()
 	for _, c := range p.credentials() {
 		switch {
-		case !p.private:
+		case !p.secure:
 			return nil, fmt.Errorf("credential %s is sent over TLS only; use an https URL", c.Name)
 		case c.Covers != nil && !c.Covers(r):
 			return nil, fmt.Errorf("credential %s is for %s only", c.Name, c.CoversText)
@@ -119,19 +119,19 @@ func impersonates(h http.Header) bool {
 	return false
 }
 
-func (p *Plan) credentials() []*issued {
-	var used []*issued
-	for _, u := range p.uses {
-		used = append(used, u.issued)
+func (p *Plan) credentials() []*Issued {
+	var used []*Issued
+	for _, u := range p.substitutions {
+		used = append(used, u.Issued)
 	}
 	if p.signing != nil {
-		used = append(used, p.signing.issued)
+		used = append(used, p.signing.Issued)
 	}
 	if p.login != nil && p.login.uses() {
-		used = append(used, p.login.issued)
+		used = append(used, p.login.Issued)
 	}
 	if p.grant != nil {
-		used = append(used, p.grant.issued)
+		used = append(used, p.grant.Issued)
 	}
 	return used
 }
@@ -146,9 +146,9 @@ func (p *Plan) Credentials() []string {
 	return slices.Compact(names)
 }
 
-// Guarded returns the names of those among them that need the user's approval, which must be had before Apply.
-func (p *Plan) Guarded() []string {
-	if !p.set.asks {
+// NeedApproval returns the names of those among them that need the user's approval, which must be had before Apply.
+func (p *Plan) NeedApproval() []string {
+	if !p.set.anyNeedsApproval {
 		return nil
 	}
 	return slices.DeleteFunc(p.Credentials(), func(name string) bool { return !p.set.byName[name].Ask })
@@ -160,12 +160,12 @@ func (p *Plan) Apply(ctx context.Context, out *http.Request) error {
 	if p.attaches() {
 		delete(out.Header, "Authorization")
 	}
-	for i := range p.uses {
-		if err := p.uses[i].fill(ctx, out); err != nil {
+	for i := range p.substitutions {
+		if err := p.substitutions[i].fill(ctx, out); err != nil {
 			return err
 		}
 	}
-	if p.uses != nil && strings.Join(out.Header["Authorization"], "") == "" {
+	if p.substitutions != nil && strings.Join(out.Header["Authorization"], "") == "" {
 		delete(out.Header, "Authorization")
 	}
 	p.set.vault.cookies.filter(p.to, p.own, out.Header)
@@ -187,29 +187,29 @@ func (p *Plan) Apply(ctx context.Context, out *http.Request) error {
 
 // Certificate returns the client certificate that an applied plan's connection has to present, or nil.
 func (p *Plan) Certificate() *tls.Certificate {
-	for _, u := range p.uses {
-		if u.sent.value.Certificate != nil {
-			return u.sent.value.Certificate
+	for _, u := range p.substitutions {
+		if u.sent.Value.Certificate != nil {
+			return u.sent.Value.Certificate
 		}
 	}
 	return nil
 }
 
-// Answered takes note of the response. If that refuses a secret, it reads the sources again, and reports whether
+// HandleResponse takes note of the response. If that refuses a secret, it reads the sources again, and reports whether
 // one has a new value, with which the request is worth another try.
-func (p *Plan) Answered(ctx context.Context, resp *http.Response) (renewed bool) {
+func (p *Plan) HandleResponse(ctx context.Context, resp *http.Response) (renewed bool) {
 	p.set.vault.cookies.remember(p.to, p.own, resp.Header)
 	if s := p.signing; s != nil && s.session == nil && refusesKeys(resp) {
-		renewed = s.renew(ctx, s.sent)
+		renewed = s.Renew(ctx, s.sent)
 	}
 	if resp.StatusCode != http.StatusUnauthorized {
 		return renewed
 	}
 	if p.login != nil {
-		renewed = p.login.challenged(ctx, resp, &p.set.vault.registries, p.private && !p.login.Ask)
+		renewed = p.login.challenged(ctx, resp, &p.set.vault.registries, p.secure && !p.login.Ask)
 	}
-	for _, u := range p.uses {
-		renewed = u.renew(ctx, u.sent) || renewed
+	for _, u := range p.substitutions {
+		renewed = u.Renew(ctx, u.sent) || renewed
 	}
 	return renewed
 }
@@ -226,9 +226,9 @@ func (p *Plan) Note() string {
 // It also knows the real signature, with which a presigned URL would work anywhere.
 func (p *Plan) Scrubber() *Scrubber {
 	v := p.set.vault
-	secrets := v.scrubList()
+	secrets := v.secretFinder()
 	if v.overflowed.Load() { // a guest that has many tokens issued must not push out the one that the answer may echo
-		secrets = v.scrubListWith(p.secretsSent())
+		secrets = v.secretFinderWith(p.secretsSent())
 	}
 	signed := p.signing != nil && p.signing.signed != nil
 	if signed {
@@ -242,38 +242,38 @@ func (p *Plan) Scrubber() *Scrubber {
 }
 
 // secretsSent returns those that have been put into the request.
-func (p *Plan) secretsSent() (secrets []held) {
-	add := func(c *issued, sent *reading) {
-		if value, read := sent.result(); read {
+func (p *Plan) secretsSent() (secrets []KnownSecret) {
+	add := func(c *Issued, sent *Reading) {
+		if value, read := sent.Result(); read {
 			more, _ := c.keeper().secrets(p.set.vault, &c.Credential, value) // only a database's value can be at fault
 			secrets = append(secrets, more...)
 		}
 	}
-	for _, u := range p.uses {
-		add(u.issued, u.sent)
+	for _, u := range p.substitutions {
+		add(u.Issued, u.sent)
 	}
 	if p.link != nil {
 		secrets = append(secrets, p.link.held()...)
 	}
 	if s := p.signing; s != nil {
-		add(s.issued, s.sent)
+		add(s.Issued, s.sent)
 		if s.session != nil {
 			secrets = append(secrets, s.session.secrets...)
 		}
 	}
 	if l := p.login; l != nil {
-		add(l.issued, l.sent)
+		add(l.Issued, l.sent)
 		if l.token != nil {
-			secrets = append(secrets, l.token.held)
+			secrets = append(secrets, l.token.KnownSecret)
 		}
 	}
 	return secrets
 }
 
-// Catch takes out of a response what the scrubber cannot know: keys and tokens that have just been issued, which become
+// RewriteResponse takes out of a response what the scrubber cannot know: keys and tokens that have just been issued, which become
 // placeholders, and the copy of the request that S3 puts in an error, byte by byte.
 // It also undoes what Apply has done to a Range.
-func (p *Plan) Catch(resp *http.Response) error {
+func (p *Plan) RewriteResponse(resp *http.Response) error {
 	if p.link != nil {
 		p.link.sealRedirect(resp)
 	}
@@ -294,17 +294,17 @@ func (p *Plan) Catch(resp *http.Response) error {
 
 func (p *Plan) asksForRegistryToken() bool { return p.login != nil && p.login.request != nil }
 
-const maxAnswer = 1 << 20 // of those that are rewritten
+const maxRewrittenBody = 1 << 20 // of those that are rewritten
 
-// ErrUncaught says that an answer may hold a credential, and could not be read for it.
-var ErrUncaught = errors.New("its answer may hold a credential that verbot could not replace")
+// ErrUnreplaced says that an answer may hold a credential, and could not be read for it.
+var ErrUnreplaced = errors.New("its answer may hold a credential that verbot could not replace")
 
 func rewrite(resp *http.Response, change func([]byte) ([]byte, error)) error {
-	body, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswer+1))
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxRewrittenBody+1))
 	if err != nil {
 		return err
-	} else if len(body) > maxAnswer {
-		return ErrUncaught
+	} else if len(body) > maxRewrittenBody {
+		return ErrUnreplaced
 	}
 	body, err = change(body)
 	if err != nil {
@@ -316,7 +316,7 @@ func rewrite(resp *http.Response, change func([]byte) ([]byte, error)) error {
 	return nil
 }
 
-// IsStored reports whether a response is an object of S3's, which holds nothing of the request that fetched it.
-func (p *Plan) IsStored(resp *http.Response) bool {
-	return p.uses == nil && p.signing != nil && p.signing.isForS3() && resp.StatusCode < http.StatusMultipleChoices
+// IsStoredObject reports whether a response is an object of S3's, which holds nothing of the request that fetched it.
+func (p *Plan) IsStoredObject(resp *http.Response) bool {
+	return p.substitutions == nil && p.signing != nil && p.signing.isForS3() && resp.StatusCode < http.StatusMultipleChoices
 }

@@ -69,8 +69,8 @@ func (s *Set) LogIn(ctx context.Context, r Route, l protocols.Login) (*Connectio
 	if err != nil {
 		return nil, err
 	}
-	i := slices.IndexFunc(own, func(c *issued) bool {
-		return c.Kind == Postgres && !c.absent && subtle.ConstantTimeCompare([]byte(c.placeholder), []byte(given)) == 1
+	i := slices.IndexFunc(own, func(c *Issued) bool {
+		return c.Kind == Postgres && !c.Absent && subtle.ConstantTimeCompare([]byte(c.Placeholder), []byte(given)) == 1
 	})
 	if i < 0 {
 		return nil, LoginError(fmt.Sprintf("%s takes only the placeholder of credential %s as the password", r.To, own[0].Name))
@@ -86,15 +86,15 @@ func (s *Set) LogIn(ctx context.Context, r Route, l protocols.Login) (*Connectio
 	return conn, err
 }
 
-func (c *issued) logIn(ctx context.Context, r Route, l protocols.Login, mayRenew bool) (*pgconn.PgConn, error) {
-	reading, err := c.await(ctx)
+func (c *Issued) logIn(ctx context.Context, r Route, l protocols.Login, mayRenew bool) (*pgconn.PgConn, error) {
+	reading, err := c.Read(ctx)
 	if err != nil {
 		return nil, err
 	}
-	d, password, err := c.databaseOf(reading.value)
+	d, password, err := c.databaseOf(reading.Value)
 	switch {
 	case err != nil:
-		return nil, sourceError(&c.Credential, err)
+		return nil, NewSourceError(&c.Credential, err)
 	case d.At.Canonical() != r.To.Canonical():
 		return nil, LoginError(fmt.Sprintf("credential %s is now for another server; start verbot again", c.Name))
 	case l.User != d.User && (c.Database == nil || l.User != c.Database.User): // a source may issue a new user each time
@@ -104,7 +104,7 @@ func (c *issued) logIn(ctx context.Context, r Route, l protocols.Login, mayRenew
 	config.Password, r.To = password.Reveal(), d.At // loopback has several names, and the certificate has this one
 	conn, err := r.dial(ctx, config, l)
 	refused, is := errors.AsType[*ServerError](err)
-	if is && strings.HasPrefix(refused.Code, "28") && mayRenew && c.renew(ctx, reading) {
+	if is && strings.HasPrefix(refused.Code, "28") && mayRenew && c.Renew(ctx, reading) {
 		return c.logIn(ctx, r, l, false)
 	}
 	return conn, err

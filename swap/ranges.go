@@ -68,7 +68,7 @@ func (p *Plan) widenRange(out *http.Request) {
 		delete(out.Header, name)
 		return
 	}
-	r.margin = int64(p.set.vault.scrubList().longest)
+	r.margin = int64(p.set.vault.secretFinder().longest)
 	if r.margin == 0 {
 		return
 	}

@@ -54,7 +54,7 @@ func (p *Plan) Exchange(ctx context.Context, out *http.Request, send Sender) (*h
 		default:
 			sending, cancel := context.WithTimeout(detached, endpointTimeout)
 			defer cancel()
-			v.holdTokens(&g.Credential, now.TokenSet)
+			v.addTokenSecrets(&g.Credential, now.TokenSet)
 			g.apply(out, now)
 			resp, err = send(sending, out)
 			if err == nil { //nolint:bodyclose // the caller's
@@ -62,7 +62,7 @@ func (p *Plan) Exchange(ctx context.Context, out *http.Request, send Sender) (*h
 			}
 		}
 	})
-	g.cell.forget()
+	g.cache.forget()
 	if storeErr != nil {
 		failure := &SourceError{g.Name, "its login could not be locked or saved; verbot has told the user why", storeErr}
 		v.failed(failure)
@@ -81,12 +81,12 @@ func (g *grant) account(ctx context.Context, set *Set) (*account, error) {
 	case absent:
 		return nil, g.refusal("has no login")
 	case err != nil:
-		return nil, sourceError(&g.Credential, err)
+		return nil, NewSourceError(&g.Credential, err)
 	case a.shared && g.field != refreshField:
 		return nil, g.refusal("is the user's own login, which a guest can refresh but not replace")
 	}
 	if g.role == "" {
-		if rival := set.rivalOf(ctx, g.issued); rival != nil {
+		if rival := set.conflictingCredential(ctx, g.Issued); rival != nil {
 			return nil, g.refusal("takes no login from the guest while credential %s is set, since it could be another's account",
 				rival.Name)
 		}
@@ -105,7 +105,7 @@ func (g *grant) needless(before, now *account) bool {
 	if access != before.Access.Reveal() && (now.Expires.IsZero() || now.lasts(0)) {
 		return true
 	}
-	return now.shared && now.lasts(freshFor) && !g.cell.wasRefused(access)
+	return now.shared && now.lasts(freshFor) && !g.cache.wasRefused(access)
 }
 
 // apply gives the outbound request its body.
@@ -137,18 +137,18 @@ func (g *grant) apply(out *http.Request, a *account) {
 // readReply reads the endpoint's reply. Of an error that is in no known form, only the status is kept.
 func readReply(resp *http.Response) (message, error) {
 	defer resp.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswer+1))
-	if len(body) > maxAnswer && IsBrowserChallenge(resp) {
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxRewrittenBody+1))
+	if len(body) > maxRewrittenBody && IsBrowserChallenge(resp) {
 		return message{}, ErrBrowserChallenge
-	} else if err != nil || len(body) > maxAnswer {
-		return message{}, errors.Join(ErrUncaught, err)
+	} else if err != nil || len(body) > maxRewrittenBody {
+		return message{}, errors.Join(ErrUnreplaced, err)
 	}
 	m, err := parseMessage(jsonType, body)
 	if err != nil { // servers are careless about the type of a form
 		m, err = parseMessage(formType, body)
 		isReply := m.get(string(accessRole)) != "" || m.get("error") != ""
 		if !isReply || bytes.ContainsAny(body, `<{"`) {
-			err = ErrUncaught
+			err = ErrUnreplaced
 		}
 	}
 	switch {
@@ -159,7 +159,7 @@ func readReply(resp *http.Response) (message, error) {
 		m.set("error", "server_error")
 		m.set("error_description", "verbot: the token endpoint's error is left out, since it could not be checked for tokens")
 	case err != nil, resp.StatusCode/100 != 2 && resp.StatusCode < http.StatusBadRequest:
-		return m, ErrUncaught
+		return m, ErrUnreplaced
 	}
 	return m, nil
 }
@@ -174,7 +174,7 @@ func (g *grant) catch(ctx context.Context, v *Vault, a *account, resp *http.Resp
 	if g.field == subjectField {
 		got = TokenSet{Key: got.Access}
 	}
-	v.holdTokens(&g.Credential, got)
+	v.addTokenSecrets(&g.Credential, got)
 	if a.shared { // a program that takes no lock may have refreshed, or the user may have signed in anew, or out
 		if now, err := a.store.Load(ctx); errors.Is(err, ErrAbsent) {
 			return nil, g.refusal("has no login")
@@ -193,11 +193,11 @@ func (g *grant) catch(ctx context.Context, v *Vault, a *account, resp *http.Resp
 	if failed {
 		return respond(resp, reply), nil
 	} else if !understood {
-		return nil, ErrUncaught
+		return nil, ErrUnreplaced
 	}
 	g.putStandIns(reply, got)
 	if g.field == subjectField {
-		reply.set(string(accessRole), g.standIns(got).Key.Reveal())
+		reply.set(string(accessRole), g.placeholdersFor(got).Key.Reveal())
 	}
 	return respond(resp, reply), nil
 }
@@ -207,7 +207,7 @@ func tokensIn(reply message) (t TokenSet, ok bool) {
 	for role, token := range t.byRole() {
 		real := reply.get(string(role))
 		printable := !strings.ContainsFunc(real, func(r rune) bool { return r < ' ' || r > '~' })
-		if printable && len(real) >= gramSize && len(real) <= maxToken {
+		if printable && len(real) >= MinSecretLength && len(real) <= maxToken {
 			*token = NewSecret(real)
 		}
 	}
@@ -237,7 +237,7 @@ func (t TokenSet) over(old TokenSet) TokenSet {
 }
 
 func (g *grant) putStandIns(reply message, t TokenSet) {
-	standIns := g.standIns(t)
+	standIns := g.placeholdersFor(t)
 	for role, token := range standIns.byRole() {
 		if role != keyRole {
 			reply.set(string(role), token.Reveal())
@@ -247,7 +247,7 @@ func (g *grant) putStandIns(reply message, t TokenSet) {
 
 // stored answers a refresh with tokens that are at hand.
 func (g *grant) stored(v *Vault, out *http.Request, t TokenSet) *http.Response {
-	v.holdTokens(&g.Credential, t)
+	v.addTokenSecrets(&g.Credential, t)
 	reply := message{object: map[string]json.RawMessage{}}
 	g.putStandIns(reply, t)
 	reply.set("token_type", "Bearer")

@@ -31,7 +31,7 @@ type realm struct {
 
 // A registryLogin is what a registry credential does to one request.
 type registryLogin struct {
-	*issued
+	*Issued
 	to protocols.Endpoint
 	// One of these is set, or none while it is not known what the registry takes.
 	basic   bool
@@ -40,22 +40,22 @@ type registryLogin struct {
 	// anonymous takes the guest's placeholder out, and puts nothing in its place.
 	anonymous bool
 
-	sent *reading
+	sent *Reading
 	note string
 }
 
 // findLogin takes a request to a token service, or one to a registry's API with no login or one of verbot's. On
 // any other path the credential is not used, since the answer could be a token that verbot does not look for.
-func (p *Plan) findLogin(r *protocols.Request, own []*issued, allows func(*protocols.Request) bool) {
+func (p *Plan) findLogin(r *protocols.Request, own []*Issued, allows func(*protocols.Request) bool) {
 	known := &p.set.vault.registries
-	scheme, presented := cutScheme(strings.Join(r.Header["Authorization"], ","))
-	_, password, _ := cutBasic(scheme, presented)
+	scheme, presented := CutScheme(strings.Join(r.Header["Authorization"], ","))
+	_, password, _ := CutBasic(scheme, presented)
 	for _, c := range own {
-		if c.Kind != Registry || c.absent {
+		if c.Kind != Registry || c.Absent {
 			continue
 		}
-		l := &registryLogin{issued: c, to: r.To.Canonical(), token: known.find(presented, c)}
-		holds := password == c.placeholder
+		l := &registryLogin{Issued: c, to: r.To.Canonical(), token: known.find(presented, c)}
+		holds := password == c.Placeholder
 		switch api := isRegistryAPI(r); {
 		case !c.isHome(r.To) && (api || !known.vouchesFor(r.To, c)):
 			continue
@@ -65,7 +65,7 @@ func (p *Plan) findLogin(r *protocols.Request, own []*issued, allows func(*proto
 		case api && (holds || presented == ""):
 			l.basic = holds || known.takesBasic(l.to)
 		case (holds || l.token != nil) && mayBeBlobStore(r): // clients keep their login along a redirect within a host
-			p.login = &registryLogin{issued: c, to: l.to, anonymous: true}
+			p.login = &registryLogin{Issued: c, to: l.to, anonymous: true}
 			return
 		default:
 			continue
@@ -84,13 +84,13 @@ type RegistrySource interface {
 }
 
 // isHome reports whether a credential's login is an endpoint's own.
-func (c *issued) isHome(to protocols.Endpoint) bool {
+func (c *Issued) isHome(to protocols.Endpoint) bool {
 	source, isBound := c.Source.(RegistrySource)
 	return !isBound || source.IsFor(to)
 }
 
 // vouchesFor reports whether a credential's own registry has named a token service at an endpoint.
-func (k *registries) vouchesFor(at protocols.Endpoint, c *issued) bool {
+func (k *registries) vouchesFor(at protocols.Endpoint, c *Issued) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for named, registry := range k.realms {
@@ -133,16 +133,16 @@ func (l *registryLogin) apply(ctx context.Context, out *http.Request) (err error
 		return nil
 	}
 	if l.token != nil {
-		out.Header.Set("Authorization", "Bearer "+l.token.secret.Reveal())
+		out.Header.Set("Authorization", "Bearer "+l.token.Secret.Reveal())
 		return nil
 	} else if !l.uses() {
 		return nil
 	}
-	l.sent, err = l.await(ctx)
+	l.sent, err = l.Read(ctx)
 	if err != nil {
 		return err
 	}
-	user, value := cmp.Or(l.User, l.sent.value.User), l.sent.value
+	user, value := cmp.Or(l.User, l.sent.Value.User), l.sent.Value
 	if l.request != nil {
 		l.request.apply(out, user, value)
 	} else {
@@ -159,7 +159,7 @@ func (l *registryLogin) challenged(ctx context.Context, resp *http.Response, kno
 		return false
 	}
 	if l.sent != nil {
-		return l.renew(ctx, l.sent)
+		return l.Renew(ctx, l.sent)
 	}
 	for _, challenge := range resp.Header["Www-Authenticate"] {
 		scheme, rest, _ := strings.Cut(challenge, " ")
@@ -222,15 +222,15 @@ func (k *registries) isTokenService(r *protocols.Request) bool {
 
 // behind returns the registries that a token may be for: the one that has named the service, or else the
 // credential's other hosts, or else the service's own.
-func (k *registries) behind(r *protocols.Request, c *issued) (all []protocols.Endpoint) {
+func (k *registries) behind(r *protocols.Request, c *Issued) (all []protocols.Endpoint) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if registry, named := k.realms[realm{r.To.Canonical(), r.Path, field(r, "service")}]; named {
+	if registry, named := k.realms[realm{r.To.Canonical(), r.Path, Param(r, "service")}]; named {
 		return []protocols.Endpoint{registry}
 	}
 	for _, h := range c.Hosts {
-		if !h.wildcard && !h.matches(r.To) && !strings.HasPrefix(r.Path, "/v2/") {
-			all = append(all, protocols.Endpoint{Host: h.at.Host, Port: cmp.Or(h.at.Port, 443)})
+		if !h.Wildcard && !h.Matches(r.To) && !strings.HasPrefix(r.Path, "/v2/") {
+			all = append(all, protocols.Endpoint{Host: h.At.Host, Port: cmp.Or(h.At.Port, 443)})
 		}
 	}
 	if all == nil {

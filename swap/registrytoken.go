@@ -18,8 +18,8 @@ import (
 
 // A registryToken is one that a token service has issued, and the placeholder that the guest got for it.
 type registryToken struct {
-	held // whose standIn is the placeholder
-	from *cell
+	KnownSecret // whose standIn is the placeholder
+	from        *cachedSecret
 }
 
 func (k *registries) add(t *registryToken) {
@@ -28,11 +28,11 @@ func (k *registries) add(t *registryToken) {
 	k.tokens = append(k.tokens[max(len(k.tokens)+1-maxRemembered, 0):], t)
 }
 
-func (k *registries) find(placeholder string, c *issued) *registryToken {
+func (k *registries) find(placeholder string, c *Issued) *registryToken {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for _, t := range slices.Backward(k.tokens) {
-		if t.standIn == placeholder && t.from == c.cell {
+		if t.Placeholder == placeholder && t.from == c.cache {
 			return t
 		}
 	}
@@ -62,12 +62,12 @@ func newTokenRequest(r *protocols.Request, registries []protocols.Endpoint, allo
 		})
 	}
 	var asked []string
-	for name, value := range fields(r) {
+	for name, value := range Params(r) {
 		if name == "scope" {
 			asked = append(asked, strings.Fields(value)...)
 		}
 	}
-	t := &tokenRequest{service: field(r, "service")}
+	t := &tokenRequest{service: Param(r, "service")}
 	for _, scope := range asked[:min(len(asked), maxScopes)] {
 		if allowed := narrow(scope, may); allowed != "" {
 			t.scopes = append(t.scopes, allowed)
@@ -87,7 +87,7 @@ func narrow(scope string, may func(method, path string) bool) string {
 		return ""
 	}
 	name, actions := rest[:colon], strings.Split(rest[colon+1:], ",")
-	if strings.Trim(name, mixedCase+"._-/:") != "" {
+	if strings.Trim(name, Alphanumeric+"._-/:") != "" {
 		return ""
 	}
 	var granted []string
@@ -145,21 +145,21 @@ func (p *Plan) catchToken(body []byte) ([]byte, error) {
 	var answer tokenAnswer
 	_ = json.Unmarshal(body, &answer) // a field of another type is left out, and only the token matters
 	real := cmp.Or(answer.Token, answer.AccessToken)
-	if len(real) < gramSize || strings.ContainsFunc(real, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return nil, ErrUncaught
+	if len(real) < MinSecretLength || strings.ContainsFunc(real, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return nil, ErrUnreplaced
 	}
 	l, now := p.login, time.Now()
 	lifetime := min(cmp.Or(max(answer.ExpiresIn, 0), 60), 1<<24) // the protocol's default is a minute
 	// Its subject is the credential's own placeholder, by which the tripwire knows it.
 	placeholder, err := jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.RegisteredClaims{
-		Issuer: "verbot", Subject: l.placeholder, ID: rand.Text(), IssuedAt: jwt.NewNumericDate(now),
+		Issuer: "verbot", Subject: l.Placeholder, ID: rand.Text(), IssuedAt: jwt.NewNumericDate(now),
 		ExpiresAt: jwt.NewNumericDate(now.Add(time.Duration(lifetime) * time.Second)),
 	}).SignedString([]byte(rand.Text()))
 	if err != nil {
 		return nil, err
 	}
-	token := held{secret: NewSecret(real), credential: l.Name, standIn: placeholder, whole: !isJWT(real), role: "registry token"}
-	p.set.vault.hold(token)
-	p.set.vault.registries.add(&registryToken{token, l.cell})
+	token := KnownSecret{Secret: NewSecret(real), Credential: l.Name, Placeholder: placeholder, WholeOnly: !IsJWT(real), Role: "registry token"}
+	p.set.vault.AddSecrets(token)
+	p.set.vault.registries.add(&registryToken{token, l.cache})
 	return json.Marshal(tokenAnswer{placeholder, placeholder, lifetime, now.UTC().Format(time.RFC3339)})
 }

@@ -14,12 +14,12 @@ import (
 // It holds back the word that a piece ends in, whatever that word is. If it held back only the start of a
 // secret, a guest with a slow echo could guess one letter at a time, by watching what gets held.
 type Scrubber struct {
-	set        *Set
-	from       protocols.Endpoint
-	secrets    *finder
-	keepLength bool
-	patient    bool
-	replaced   []string
+	set         *Set
+	from        protocols.Endpoint
+	secrets     *finder
+	keepLength  bool
+	neverSettle bool
+	replaced    []string
 
 	pending []byte // not yet scrubbed
 	sent    int    // how much of pending Settle has let out
@@ -29,7 +29,7 @@ type Scrubber struct {
 
 // Scrubber returns a scrubber for one stream from an endpoint, or nil if there is no secret to look for.
 func (s *Set) Scrubber(from protocols.Endpoint) *Scrubber {
-	secrets := s.vault.scrubList()
+	secrets := s.vault.secretFinder()
 	if secrets.empty() {
 		return nil
 	}
@@ -148,7 +148,7 @@ func (s *Scrubber) replace(out, b []byte, done int, n *needle, at int) ([]byte, 
 }
 
 // NeverSettle is for a stream whose reader has no use for half a word, so that no pause lets any of a secret out.
-func (s *Scrubber) NeverSettle() { s.patient = true }
+func (s *Scrubber) NeverSettle() { s.neverSettle = true }
 
 // Holding reports whether the scrubber has bytes that Settle might let out.
 func (s *Scrubber) Holding() bool {
@@ -156,7 +156,7 @@ func (s *Scrubber) Holding() bool {
 		return false
 	}
 	// What ends a line or a JSON value is part of a word if any secret has that character, and its reader is waiting for it.
-	return !s.patient || strings.IndexByte("}]\r\n", s.pending[len(s.pending)-1]) >= 0
+	return !s.neverSettle || strings.IndexByte("}]\r\n", s.pending[len(s.pending)-1]) >= 0
 }
 
 // Settle is for a stream that has gone quiet. It returns what is being held back, but for a start of a secret
@@ -204,5 +204,5 @@ func (s *Scrubber) text(v string) string {
 
 // Scrub returns text with each real secret replaced by its placeholder.
 func (v *Vault) Scrub(text string) string {
-	return (&Scrubber{secrets: v.scrubList()}).text(text)
+	return (&Scrubber{secrets: v.secretFinder()}).text(text)
 }

@@ -19,8 +19,8 @@ const maxSessions = 1024
 type session struct {
 	keys
 	real    Value
-	secrets []held // those of real
-	from    *cell  // of the credential that they were issued for
+	secrets []KnownSecret // those of real
+	from    *cachedSecret // of the credential that they were issued for
 }
 
 func asksForKeys(r *protocols.Request) bool {
@@ -29,7 +29,7 @@ func asksForKeys(r *protocols.Request) bool {
 	if r.Path != "/" {
 		form.Body = nil
 	}
-	for name, value := range fields(&form) {
+	for name, value := range Params(&form) {
 		if name == "Action" && (strings.HasPrefix(value, "AssumeRo") ||
 			slices.Contains([]string{"GetSessionToken", "GetFederationToken", "GetDelegatedAccessToken"}, value)) {
 			return true
@@ -48,9 +48,9 @@ var keyField = sync.OnceValue(func() *regexp.Regexp {
 func (p *Plan) catchKeys(body []byte) ([]byte, error) {
 	// The secret key and the token each hold what the tripwire looks for in the credential's own placeholders.
 	own := p.issuer
-	s := &session{from: own.cell, keys: keys{
-		id: "ASIA" + random(base32Digits, 16), secret: random(mixedCase, 20) + own.secretKey[20:],
-		token: random(mixedCase, 100) + own.placeholder,
+	s := &session{from: own.cache, keys: keys{
+		id: "ASIA" + random(base32Digits, 16), secret: random(Alphanumeric, 20) + own.SecretKey[20:],
+		token: random(Alphanumeric, 100) + own.Placeholder,
 	}}
 	parts := map[string]struct {
 		real    *Secret
@@ -67,7 +67,7 @@ func (p *Plan) catchKeys(body []byte) ([]byte, error) {
 		if !inJSON {
 			text = strings.TrimSpace(html.UnescapeString(text))
 		} else if json.Unmarshal([]byte(`"`+text+`"`), &text) != nil {
-			return nil, ErrUncaught
+			return nil, ErrUnreplaced
 		}
 		*part.real = NewSecret(text)
 		replaced = append(replaced, body[done:at[4]]...)
@@ -76,7 +76,7 @@ func (p *Plan) catchKeys(body []byte) ([]byte, error) {
 	}
 	switch complete := s.real.KeyID.Reveal() != "" && s.real.Secret.Reveal() != ""; {
 	case len(found) > len(parts), !complete && (p.expectsKeys || bytes.Contains(body, []byte("SecretAccessKey"))):
-		return nil, ErrUncaught
+		return nil, ErrUnreplaced
 	case !complete:
 		return body, nil
 	}
@@ -86,7 +86,7 @@ func (p *Plan) catchKeys(body []byte) ([]byte, error) {
 
 func (v *Vault) addSession(s *session, credential string) {
 	s.secrets = heldKeys(credential, s.real, s.keys)
-	v.hold(s.secrets...)
+	v.AddSecrets(s.secrets...)
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.sessions = append(v.sessions[max(len(v.sessions)+1-maxSessions, 0):], s)

@@ -20,13 +20,13 @@ type Shape struct {
 }
 
 const (
-	digits    = "0123456789"
-	letters   = "abcdefghijklmnopqrstuvwxyz"
-	lowerHex  = digits + "abcdef"
-	upperHex  = digits + "ABCDEF"
-	upperCase = digits + "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-	lowerCase = digits + letters
-	mixedCase = upperCase + letters
+	digits       = "0123456789"
+	letters      = "abcdefghijklmnopqrstuvwxyz"
+	lowerHex     = digits + "abcdef"
+	upperHex     = digits + "ABCDEF"
+	upperCase    = digits + "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	lowerCase    = digits + letters
+	Alphanumeric = upperCase + letters
 
 	plainPrefix = "vbt_"
 	jwtPrefix   = "eyJ"
@@ -43,7 +43,7 @@ var issuerPrefixes = []string{
 }
 
 var alphabets = map[string]string{
-	"hex": lowerHex, "HEX": upperHex, "digits": digits, "lower": lowerCase, "upper": upperCase, "alnum": mixedCase,
+	"hex": lowerHex, "HEX": upperHex, "digits": digits, "lower": lowerCase, "upper": upperCase, "alnum": Alphanumeric,
 }
 
 // ParseShape reads a shape such as "exb-{hex:40}".
@@ -68,11 +68,11 @@ func (s Shape) unguessable() bool {
 // shapeOf returns a shape that passes for the token's where a client checks. It takes from the token only
 // a public prefix, the kind of characters and the length.
 func shapeOf(token string) Shape {
-	if isJWT(token) {
-		return Shape{jwtPrefix, mixedCase, len(token)}
+	if IsJWT(token) {
+		return Shape{jwtPrefix, Alphanumeric, len(token)}
 	}
 	if prefix := publicPrefix(token); prefix != "" {
-		s := Shape{prefix, mixedCase, len(token) - len(prefix)}
+		s := Shape{prefix, Alphanumeric, len(token) - len(prefix)}
 		for _, alphabet := range []string{lowerHex, upperHex, upperCase, lowerCase} {
 			if strings.Trim(token[len(prefix):], alphabet) == "" {
 				s.alphabet = alphabet
@@ -86,7 +86,7 @@ func shapeOf(token string) Shape {
 	}
 	// A placeholder as long as the token leaves a response's length alone, and one that is longer by a
 	// multiple of three at least leaves the Base64 around it aligned.
-	s := Shape{plainPrefix, mixedCase, len(token) - len(plainPrefix)}
+	s := Shape{plainPrefix, Alphanumeric, len(token) - len(plainPrefix)}
 	for s.length < 20 {
 		s.length += 3
 	}
@@ -106,13 +106,13 @@ func publicPrefix(token string) string {
 		return ""
 	}
 	word, run := token[:i], token[i+1:]
-	if strings.Trim(word, letters) != "" || len(run) < 32 || strings.Trim(run, mixedCase) != "" {
+	if strings.Trim(word, letters) != "" || len(run) < 32 || strings.Trim(run, Alphanumeric) != "" {
 		return ""
 	}
 	return token[:i+1]
 }
 
-func isJWT(token string) bool {
+func IsJWT(token string) bool {
 	return strings.HasPrefix(token, jwtPrefix) && strings.Count(token, ".") == 2
 }
 
@@ -128,21 +128,21 @@ func (s Shape) fits(placeholder string) bool {
 
 func (s Shape) issue(entropy io.Reader) string {
 	if s.prefix != jwtPrefix {
-		return s.prefix + draw(entropy, s.alphabet, s.length)
+		return s.prefix + RandomString(entropy, s.alphabet, s.length)
 	}
 	const around = 150 // the header, the signature and the other claims, encoded
-	claims := jwt.MapClaims{"iss": "verbot", "exp": 4102444800, "jti": draw(entropy, mixedCase, max(22, (s.length-around)*3/4))}
-	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString([]byte(draw(entropy, mixedCase, 32)))
+	claims := jwt.MapClaims{"iss": "verbot", "exp": 4102444800, "jti": RandomString(entropy, Alphanumeric, max(22, (s.length-around)*3/4))}
+	token, err := jwt.NewWithClaims(jwt.SigningMethodHS256, claims).SignedString([]byte(RandomString(entropy, Alphanumeric, 32)))
 	if err != nil {
 		panic(err) // HMAC over fixed claims cannot fail
 	}
 	return token
 }
 
-func random(alphabet string, length int) string { return draw(rand.Reader, alphabet, length) }
+func random(alphabet string, length int) string { return RandomString(rand.Reader, alphabet, length) }
 
-// draw must go on giving the same text for the same bytes, since placeholders can follow from a seed.
-func draw(entropy io.Reader, alphabet string, length int) string {
+// RandomString must go on giving the same text for the same bytes, since placeholders can follow from a seed.
+func RandomString(entropy io.Reader, alphabet string, length int) string {
 	out, b := make([]byte, 0, length), make([]byte, 1)
 	for len(out) < length {
 		_, _ = entropy.Read(b) // neither the system's reader nor a hash fails

@@ -43,7 +43,7 @@ const (
 func (p *Plan) checkSigner(j Judged) error {
 	s := p.signing
 	switch {
-	case s != nil && !s.verified.CoversHost() && !j.isS3() && !s.namesExactly(p.to):
+	case s != nil && !s.verified.CoversHost() && !j.isS3() && !s.NamesExactly(p.to):
 		// Anyone can have a server under amazonaws.com, and could send such a signature on to S3.
 		return errors.New("a form's or a version 2 signature would work at any host, so verbot makes one only for S3; " +
 			"write an allow aws rule")
@@ -54,8 +54,8 @@ func (p *Plan) checkSigner(j Judged) error {
 	return nil
 }
 
-func (c *issued) namesExactly(to protocols.Endpoint) bool {
-	return slices.ContainsFunc(c.Hosts, func(h Host) bool { return !h.wildcard && h.matches(to) })
+func (c *Issued) NamesExactly(to protocols.Endpoint) bool {
+	return slices.ContainsFunc(c.Hosts, func(h Host) bool { return !h.Wildcard && h.Matches(to) })
 }
 
 // isSigned reports whether a header is part of a signature that is either replaced or delegated.
@@ -65,8 +65,8 @@ func (p *Plan) isSigned(header string) bool {
 
 var signatureHeaders = []string{"Authorization", "X-Amz-Security-Token"}
 
-// Signs reports whether any credential is AWS's.
-func (s *Set) Signs() bool {
+// AcceptsDelegations reports whether any credential is AWS's.
+func (s *Set) AcceptsDelegations() bool {
 	if s == nil {
 		return false
 	}

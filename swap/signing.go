@@ -22,19 +22,19 @@ var ErrChunk = sigv4.ErrChunk
 
 // A signing is a request that the guest has signed with placeholder keys.
 type signing struct {
-	*issued
+	*Issued
 	// session is set where the keys are not the credential's own, but ones that STS gave for them.
 	session  *session
 	verified *sigv4.Verified
 	path     string
 
-	sent   *reading
+	sent   *Reading
 	signed *sigv4.Signed
 }
 
 // findSignature checks a signature that was made with placeholder keys. Of any other, it notes whose it is.
-func (p *Plan) findSignature(r *protocols.Request, own []*issued, digest Digest) error {
-	first := slices.IndexFunc(own, func(c *issued) bool { return c.Kind == AWS })
+func (p *Plan) findSignature(r *protocols.Request, own []*Issued, digest Digest) error {
+	first := slices.IndexFunc(own, func(c *Issued) bool { return c.Kind == AWS })
 	if first < 0 {
 		return nil
 	}
@@ -50,7 +50,7 @@ func (p *Plan) findSignature(r *protocols.Request, own []*issued, digest Digest)
 	if p.expectsKeys || signature != nil && signature.Service == "sts" {
 		p.issuer = own[first]
 		if s != nil {
-			p.issuer = s.issued
+			p.issuer = s.Issued
 		}
 	}
 	if s == nil {
@@ -65,7 +65,7 @@ func (p *Plan) findSignature(r *protocols.Request, own []*issued, digest Digest)
 	if err != nil {
 		return err
 	}
-	secret := s.secretKey
+	secret := s.SecretKey
 	if s.session != nil {
 		secret = s.session.secret
 	}
@@ -104,7 +104,7 @@ func (v *Vault) strangerIn(r *protocols.Request, signature *sigv4.Signature) sig
 
 // hasSignedForm reports whether a URL-encoded body has a signature, as the query protocol allows.
 func hasSignedForm(r *protocols.Request) bool {
-	for name := range fields(r) {
+	for name := range Params(r) {
 		if strings.EqualFold(name, "AWSAccessKeyId") || strings.EqualFold(name, "X-Amz-Credential") {
 			return true
 		}
@@ -112,16 +112,16 @@ func hasSignedForm(r *protocols.Request) bool {
 	return false
 }
 
-func (v *Vault) signerOf(id string, own []*issued) *signing {
+func (v *Vault) signerOf(id string, own []*Issued) *signing {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	for _, c := range own {
-		if c.Kind == AWS && c.placeholder == id {
-			return &signing{issued: c}
+		if c.Kind == AWS && c.Placeholder == id {
+			return &signing{Issued: c}
 		}
-		i := slices.IndexFunc(v.sessions, func(s *session) bool { return s.id == id && s.from == c.cell })
+		i := slices.IndexFunc(v.sessions, func(s *session) bool { return s.id == id && s.from == c.cache })
 		if i >= 0 {
-			return &signing{issued: c, session: v.sessions[i]}
+			return &signing{Issued: c, session: v.sessions[i]}
 		}
 	}
 	return nil
@@ -131,13 +131,13 @@ func (s *signing) sign(ctx context.Context, out *http.Request, v *Vault) (err er
 	var real Value
 	if s.session != nil {
 		real = s.session.real
-		v.hold(s.session.secrets...) // newer ones may have pushed them out
+		v.AddSecrets(s.session.secrets...) // newer ones may have pushed them out
 	} else {
-		s.sent, err = s.await(ctx)
+		s.sent, err = s.Read(ctx)
 		if err != nil {
 			return err
 		}
-		real = s.sent.value
+		real = s.sent.Value
 	}
 	r := &sigv4.Request{Method: out.Method, Host: cmp.Or(out.Host, out.URL.Host), Path: s.path, Query: out.URL.RawQuery, Header: out.Header}
 	signed := s.verified.Sign(r, aws.Credentials{

@@ -13,9 +13,9 @@ import (
 	"verbot/protocols"
 )
 
-// A use is a credential in one value of its header, or in the URL.
-type use struct {
-	*issued
+// A substitution is a credential in one value of its header, or in the URL.
+type substitution struct {
+	*Issued
 	inPath, inQuery bool
 
 	index int // among the header's values, unless attached
@@ -23,12 +23,12 @@ type use struct {
 	scheme, before, after string
 	basic                 bool
 	role                  tokenRole // of an OAuth credential's token
-	sent                  *reading
+	sent                  *Reading
 }
 
 // findSlots finds the slots that hold a placeholder, and refuses a request that holds another credential.
-func (p *Plan) findSlots(r *protocols.Request, own []*issued, in Setting) error {
-	if p.grant != nil && !slices.ContainsFunc(own, func(c *issued) bool { return c.Kind != OAuth }) {
+func (p *Plan) findSlots(r *protocols.Request, own []*Issued, in RequestInfo) error {
+	if p.grant != nil && !slices.ContainsFunc(own, func(c *Issued) bool { return c.Kind != OAuth }) {
 		return nil // what a token endpoint finds there is the client's name and secret, not an account's
 	}
 	if err := p.findPathSlot(r, own, in.PathKey); err != nil {
@@ -41,12 +41,12 @@ func (p *Plan) findSlots(r *protocols.Request, own []*issued, in Setting) error 
 	return p.findForeignParams(r, own, in.Encoded)
 }
 
-func (p *Plan) findHeaderSlots(r *protocols.Request, own []*issued) error {
+func (p *Plan) findHeaderSlots(r *protocols.Request, own []*Issued) error {
 	var attached []string
 	for _, c := range own {
-		if c.Attach && !c.absent && !c.InURL() && (c.Covers == nil || c.Covers(r)) && !slices.Contains(attached, c.slot()) {
+		if c.Attach && !c.Absent && !c.InURL() && (c.Covers == nil || c.Covers(r)) && !slices.Contains(attached, c.slot()) {
 			attached = append(attached, c.slot())
-			p.uses = append(p.uses, attach(c))
+			p.substitutions = append(p.substitutions, attach(c))
 		}
 	}
 	for name, values := range r.Header {
@@ -60,30 +60,30 @@ func (p *Plan) findHeaderSlots(r *protocols.Request, own []*issued) error {
 			u, ok := locate(own, r.To, value)
 			switch {
 			case !ok && strings.TrimSpace(value) != "":
-				return foreign(own, r.To, name+" header")
+				return foreignCredentialError(own, r.To, name+" header")
 			case ok && u.slot() == name:
 				u.index = i
-				p.uses = append(p.uses, u)
+				p.substitutions = append(p.substitutions, u)
 			}
 		}
 	}
 	offered := strings.Join(r.Header["Sec-Websocket-Protocol"], ",")
 	if slices.ContainsFunc(keySubprotocols, func(mark string) bool { return strings.Contains(offered, mark) }) {
-		return foreign(own, r.To, "WebSocket's list of protocols")
+		return foreignCredentialError(own, r.To, "WebSocket's list of protocols")
 	}
 	return nil
 }
 
 // attaches reports whether verbot adds a credential of its own accord, and so drops the guest's Authorization.
 func (p *Plan) attaches() bool {
-	return slices.ContainsFunc(p.uses, func(u use) bool { return u.Attach })
+	return slices.ContainsFunc(p.substitutions, func(u substitution) bool { return u.Attach })
 }
 
-func foreign(own []*issued, to protocols.Endpoint, slot string) error {
+func foreignCredentialError(own []*Issued, to protocols.Endpoint, slot string) error {
 	advice := "send its placeholder"
-	c := own[max(slices.IndexFunc(own, func(c *issued) bool { return !c.absent }), 0)]
+	c := own[max(slices.IndexFunc(own, func(c *Issued) bool { return !c.Absent }), 0)]
 	switch {
-	case c.absent:
+	case c.Absent:
 		advice = "it is not set, so send none, or " + c.Source.Advice()
 	case c.Kind == OAuth:
 		advice = "send a placeholder of its login, or " + c.Source.Advice()
@@ -103,8 +103,8 @@ func foreign(own []*issued, to protocols.Endpoint, slot string) error {
 	return fmt.Errorf("%s takes only credential %s, and the %s holds another; %s", to.Host, strings.Join(names, " or "), slot, advice)
 }
 
-func attach(c *issued) use {
-	u := use{issued: c}
+func attach(c *Issued) substitution {
+	u := substitution{Issued: c}
 	switch {
 	case c.User != "":
 		u.scheme, u.before, u.basic = "Basic ", c.User+":", true
@@ -115,11 +115,11 @@ func attach(c *issued) use {
 }
 
 // locate finds a placeholder that is the whole of a header's credential, or one half of Basic.
-func locate(own []*issued, to protocols.Endpoint, value string) (use, bool) {
-	scheme, token := cutScheme(value)
-	user, password, basic := cutBasic(scheme, token)
+func locate(own []*Issued, to protocols.Endpoint, value string) (substitution, bool) {
+	scheme, token := CutScheme(value)
+	user, password, basic := CutBasic(scheme, token)
 	for _, c := range own {
-		switch u := (use{issued: c, scheme: scheme, basic: basic}); {
+		switch u := (substitution{Issued: c, scheme: scheme, basic: basic}); {
 		case c.Attach, c.Kind == AWS, c.Kind == Registry, c.Kind == Postgres: // none has a placeholder in a slot
 		case c.Kind == OAuth:
 			var ok bool
@@ -131,30 +131,30 @@ func locate(own []*issued, to protocols.Endpoint, value string) (use, bool) {
 				u.before = user + ":"
 				return u, true
 			}
-		case token == c.placeholder:
+		case token == c.Placeholder:
 			u.basic = false
 			return u, true
 		// Forges take a token in either half, so the other half must not be one.
-		case basic && password == c.placeholder && !looksLikeToken(user):
+		case basic && password == c.Placeholder && !looksLikeToken(user):
 			u.before = user + ":"
 			return u, true
-		case basic && user == c.placeholder && !looksLikeToken(password):
+		case basic && user == c.Placeholder && !looksLikeToken(password):
 			u.after = ":" + password
 			return u, true
 		}
 	}
-	return use{}, false
+	return substitution{}, false
 }
 
 // fill puts a credential's real value into its slot.
-func (u *use) fill(ctx context.Context, out *http.Request) (err error) {
-	u.sent, err = u.await(ctx)
+func (u *substitution) fill(ctx context.Context, out *http.Request) (err error) {
+	u.sent, err = u.Read(ctx)
 	if err != nil {
 		return err
 	}
-	token := u.sent.value.Secret.Reveal()
+	token := u.sent.Value.Secret.Reveal()
 	if u.role != "" {
-		token = u.sent.value.account.byRole()[u.role].Reveal()
+		token = u.sent.Value.account.byRole()[u.role].Reveal()
 	}
 	switch {
 	case u.inPath:
@@ -167,7 +167,7 @@ func (u *use) fill(ctx context.Context, out *http.Request) (err error) {
 	return nil
 }
 
-func (u *use) fillHeader(h http.Header, token string) {
+func (u *substitution) fillHeader(h http.Header, token string) {
 	value := u.before + token + u.after
 	if u.basic {
 		value = base64.StdEncoding.EncodeToString([]byte(value))

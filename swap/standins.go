@@ -17,17 +17,17 @@ import (
 // The placeholders of a login's tokens are made from that of its credential, so they need no storing, and each
 // stands for whichever token has its role by now.
 
-// ending returns what each placeholder of a role ends in. Its last part is what the tripwire looks for.
-func ending(placeholder string, role tokenRole) string {
+// placeholderSuffix returns what each placeholder of a role ends in. Its last part is what the tripwire looks for.
+func placeholderSuffix(placeholder string, role tokenRole) string {
 	const length = 44 // whole groups of Base64, as a JWT's signature
 	sum, mark := sha256.Sum256([]byte(string(role)+placeholder)), placeholder[max(len(placeholder)-tripEnd, 0):]
 	return hex.EncodeToString(sum[:])[:length-len(mark)] + mark
 }
 
-// standInFor returns the placeholder of a real token, in its shape.
-func standInFor(placeholder string, role tokenRole, real string) string {
-	end := ending(placeholder, role)
-	if claims, ok := harmlessClaims(real); ok {
+// placeholderFor returns the placeholder of a real token, in its shape.
+func placeholderFor(placeholder string, role tokenRole, real string) string {
+	end := placeholderSuffix(placeholder, role)
+	if claims, ok := publicClaimsOf(real); ok {
 		encode := base64.RawURLEncoding.EncodeToString
 		return encode([]byte(`{"alg":"RS256","kid":"verbot","typ":"JWT"}`)) + "." + encode(claims) + "." + end
 	}
@@ -35,31 +35,31 @@ func standInFor(placeholder string, role tokenRole, real string) string {
 	return prefix + strings.Repeat("x", max(len(real)-len(prefix)-len(end), 0)) + end
 }
 
-func (c *issued) standIns(t TokenSet) TokenSet {
+func (c *Issued) placeholdersFor(t TokenSet) TokenSet {
 	for role, token := range t.byRole() {
 		if real := token.Reveal(); real != "" {
-			*token = NewSecret(standInFor(c.placeholder, role, real))
+			*token = NewSecret(placeholderFor(c.Placeholder, role, real))
 		}
 	}
 	return t
 }
 
 // roleOf returns the role that a value is the placeholder of, or "". The credential's own is that of the refresh token.
-func (c *issued) roleOf(value string) tokenRole {
-	if value == c.placeholder {
+func (c *Issued) roleOf(value string) tokenRole {
+	if value == c.Placeholder {
 		return refreshRole
 	}
 	for _, role := range []tokenRole{accessRole, refreshRole, idRole, keyRole} {
-		if strings.HasSuffix(value, ending(c.placeholder, role)) && strings.Trim(value, mixedCase+"._-") == "" { // and not a list of tokens
+		if strings.HasSuffix(value, placeholderSuffix(c.Placeholder, role)) && strings.Trim(value, Alphanumeric+"._-") == "" { // and not a list of tokens
 			return role
 		}
 	}
 	return ""
 }
 
-// harmless are the claims that say who has signed in, to what and until when, and that open nothing. Those with
+// publicClaims are the claims that say who has signed in, to what and until when, and that open nothing. Those with
 // a list are objects, of which that much is kept.
-var harmless = map[string][]string{
+var publicClaims = map[string][]string{
 	"iss": nil, "sub": nil, "aud": nil, "azp": nil, "client_id": nil, "exp": nil, "iat": nil, "nbf": nil, "auth_time": nil, "nonce": nil,
 	"scope": nil, "scp": nil, "email": nil, "email_verified": nil, "name": nil, "preferred_username": nil,
 
@@ -71,9 +71,9 @@ var harmless = map[string][]string{
 	},
 }
 
-// harmlessClaims returns what a client may read of a token, if it is a JWT.
-func harmlessClaims(token string) ([]byte, bool) {
-	if !isJWT(token) {
+// publicClaimsOf returns what a client may read of a token, if it is a JWT.
+func publicClaimsOf(token string) ([]byte, bool) {
+	if !IsJWT(token) {
 		return nil, false
 	}
 	var claims map[string]json.RawMessage
@@ -83,7 +83,7 @@ func harmlessClaims(token string) ([]byte, bool) {
 	}
 	for name, value := range claims {
 		var inner map[string]json.RawMessage
-		switch members, ok := harmless[name]; {
+		switch members, ok := publicClaims[name]; {
 		case ok && members == nil:
 		case ok && json.Unmarshal(value, &inner) == nil:
 			maps.DeleteFunc(inner, func(member string, _ json.RawMessage) bool { return !slices.Contains(members, member) })

@@ -145,10 +145,10 @@ func TestAShortSecretLeavesOtherHostsAlone(t *testing.T) {
 
 func TestOneSecretInTwoCredentials(t *testing.T) {
 	second := credential(realToken)
-	second.Name, second.Hosts = "second", []Host{{at: other}}
+	second.Name, second.Hosts = "second", []Host{{At: other}}
 	set := NewVault(nil, nil).Load([]Credential{credential(realToken), second})
 	for i, from := range []protocols.Endpoint{own, other} {
-		if got := string(set.Scrubber(from).Feed([]byte(realToken), true)); got != set.all[i].placeholder {
+		if got := string(set.Scrubber(from).Feed([]byte(realToken), true)); got != set.all[i].Placeholder {
 			t.Errorf("from %v came %s, which may not go back there", from, got)
 		}
 	}

@@ -37,12 +37,12 @@ func (sourceFunc) Advice() string { return "run login" }
 func (sourceFunc) String() string { return "test" }
 
 func credential(token string) Credential {
-	return Credential{Name: "api", Hosts: []Host{{at: own}}, Env: "TOKEN", Source: sourceFunc(func() (string, error) { return token, nil })}
+	return Credential{Name: "api", Hosts: []Host{{At: own}}, Env: "TOKEN", Source: sourceFunc(func() (string, error) { return token, nil })}
 }
 
 func load(c Credential) (set *Set, placeholder string) {
 	set = NewVault(nil, func(*SourceError) {}).Load([]Credential{c})
-	return set, set.all[0].placeholder
+	return set, set.all[0].Placeholder
 }
 
 func basic(pair string) string { return "Basic " + base64.StdEncoding.EncodeToString([]byte(pair)) }
@@ -50,7 +50,7 @@ func basic(pair string) string { return "Basic " + base64.StdEncoding.EncodeToSt
 func TestSecretPrintsAsAMask(t *testing.T) {
 	s := NewSecret(realToken)
 	encoded, _ := json.Marshal(s)
-	shown := fmt.Sprintf("%v %s %q %#v %x %+v %s %v", s, s, s, s, s, held{secret: s}, encoded, s.LogValue())
+	shown := fmt.Sprintf("%v %s %q %#v %x %+v %s %v", s, s, s, s, s, KnownSecret{Secret: s}, encoded, s.LogValue())
 	if strings.Contains(shown, "s3cr3t") {
 		t.Error(shown)
 	}
@@ -138,7 +138,7 @@ func TestSlots(t *testing.T) {
 			}
 			name, value := field(c.header)
 			h := http.Header{name: {value}}
-			plan, err := set.Plan(&protocols.Request{To: own, Header: h, Query: c.query}, Setting{Encrypted: true})
+			plan, err := set.Plan(&protocols.Request{To: own, Header: h, Query: c.query}, RequestInfo{Encrypted: true})
 			if (err != nil) != (c.want == refused) {
 				t.Fatalf("Plan: %v", err)
 			} else if err != nil {
@@ -157,10 +157,10 @@ func TestSlots(t *testing.T) {
 func TestSecretsTravelOverTLSOrLoopback(t *testing.T) {
 	c := credential(realToken)
 	local := protocols.Endpoint{Host: "localhost", Port: 8080}
-	c.Hosts = append(c.Hosts, Host{at: protocols.Endpoint{Host: "127.0.0.1", Port: 8080}})
+	c.Hosts = append(c.Hosts, Host{At: protocols.Endpoint{Host: "127.0.0.1", Port: 8080}})
 	set, placeholder := load(c)
 	for to, allowed := range map[protocols.Endpoint]bool{own: false, local: true} {
-		plan, err := set.Plan(&protocols.Request{To: to, Header: http.Header{"Authorization": {placeholder}}}, Setting{})
+		plan, err := set.Plan(&protocols.Request{To: to, Header: http.Header{"Authorization": {placeholder}}}, RequestInfo{})
 		if (plan != nil) != allowed || (err == nil) != allowed {
 			t.Errorf("%v: %v", to, err)
 		}
@@ -170,8 +170,8 @@ func TestSecretsTravelOverTLSOrLoopback(t *testing.T) {
 func TestOnlyTheHostsOwnCookiesGoBack(t *testing.T) {
 	set, _ := load(credential(realToken))
 	h := http.Header{"Cookie": {"login=theirs; lb=7"}}
-	plan, _ := set.Plan(&protocols.Request{To: own, Header: h}, Setting{Encrypted: true})
-	plan.Answered(t.Context(), &http.Response{Header: http.Header{"Set-Cookie": {"lb=7; Path=/"}}})
+	plan, _ := set.Plan(&protocols.Request{To: own, Header: h}, RequestInfo{Encrypted: true})
+	plan.HandleResponse(t.Context(), &http.Response{Header: http.Header{"Set-Cookie": {"lb=7; Path=/"}}})
 	err := plan.Apply(t.Context(), &http.Request{Header: h})
 	if err != nil || h.Get("Cookie") != "lb=7" {
 		t.Errorf("got %v, %v", h, err)
@@ -181,8 +181,8 @@ func TestOnlyTheHostsOwnCookiesGoBack(t *testing.T) {
 // sent returns what a request with the placeholder carries.
 func sent(t *testing.T, set *Set) (*Plan, string, error) {
 	t.Helper()
-	h := http.Header{"Authorization": {set.all[0].placeholder}}
-	plan, err := set.Plan(&protocols.Request{To: own, Header: h}, Setting{Encrypted: true})
+	h := http.Header{"Authorization": {set.all[0].Placeholder}}
+	plan, err := set.Plan(&protocols.Request{To: own, Header: h}, RequestInfo{Encrypted: true})
 	if err == nil {
 		err = plan.Apply(t.Context(), &http.Request{Header: h})
 	}
@@ -203,7 +203,7 @@ func TestManyRefusalsShareOneRead(t *testing.T) {
 		var all sync.WaitGroup
 		for _, plan := range plans {
 			all.Go(func() {
-				if !plan.Answered(t.Context(), &http.Response{StatusCode: http.StatusUnauthorized}) {
+				if !plan.HandleResponse(t.Context(), &http.Response{StatusCode: http.StatusUnauthorized}) {
 					t.Error("the new value was not noticed")
 				}
 			})
@@ -224,7 +224,7 @@ func TestATokenInFlightIsScrubbedHoweverManyFollowIt(t *testing.T) {
 	c.Source = sourceFunc(func() (string, error) { return fmt.Sprintf("token-%03d-minted", reads.Add(1)), nil })
 	set, placeholder := load(c)
 	slow, token, _ := sent(t, set)
-	for range maxHeld {
+	for range maxKnownSecrets {
 		set.Reread("api")
 		sent(t, set)
 	}
@@ -260,7 +260,7 @@ func TestSlowAndFailingSources(t *testing.T) {
 		})
 		start := time.Now()
 		set, _ := load(c)
-		if waited := time.Since(start); waited != startPatience {
+		if waited := time.Since(start); waited != maxStartDelay {
 			t.Errorf("the start waited %v", waited)
 		}
 		_, _, err := sent(t, set)
@@ -268,7 +268,7 @@ func TestSlowAndFailingSources(t *testing.T) {
 			t.Errorf("the guest is told: %v", err)
 		}
 		failure = nil
-		time.Sleep(rereadGap)
+		time.Sleep(minRereadInterval)
 		if _, got, err := sent(t, set); got != realToken {
 			t.Errorf("after the source was mended: %s, %v", got, err)
 		}

@@ -107,7 +107,7 @@ func (t *Tripwire) check(b []byte, where string) *Trip {
 func (t *Tripwire) find(b []byte, where string) *Trip {
 	for n, at := t.set.placeholders.find(b, 0); n != nil; n, at = t.set.placeholders.find(b, at+1) {
 		if c := t.set.byName[n.credential]; !c.IsFor(t.to) {
-			return &Trip{preview(c.placeholder), c.Name, joinHosts(c.Hosts), t.to, where}
+			return &Trip{preview(c.Placeholder), c.Name, joinHosts(c.Hosts), t.to, where}
 		}
 	}
 	return nil

@@ -26,7 +26,7 @@ func ParsePathSlot(s string) (PathSlot, error) {
 		return PathSlot{}, errors.New("path= needs one {} where the token goes, as in path=/bot{}/")
 	case strings.Contains(s, "?"):
 		return PathSlot{}, errors.New("path= takes no query; for a key in a parameter, write query=NAME")
-	case strings.Trim(before+after, mixedCase+"/-._~:@=") != "" || strings.Contains(s, "//") || protocols.HasDotSegment(s):
+	case strings.Trim(before+after, Alphanumeric+"/-._~:@=") != "" || strings.Contains(s, "//") || protocols.HasDotSegment(s):
 		return PathSlot{}, errors.New("path= takes a plain path, with no wildcard, escape, empty segment or dot segment, " +
 			"as in path=/bot{}/")
 	}
@@ -72,9 +72,9 @@ func (c *Credential) PutInURL(path, query, placeholder string) (newPath, newQuer
 }
 
 // takes reports whether what a guest has put in a path slot asks for this credential.
-func (c *issued) takes(value string) bool {
+func (c *Issued) takes(value string) bool {
 	plain, _ := url.PathUnescape(value)
-	return !c.absent && (c.Attach || plain == c.placeholder)
+	return !c.Absent && (c.Attach || plain == c.Placeholder)
 }
 
 // StablePath returns a path with "{}" in place of the placeholder in its slot, so that rules and traces do not depend on
@@ -91,8 +91,8 @@ func (s *Set) StablePath(to protocols.Endpoint, path string) (stable, key string
 }
 
 // findPathSlot takes the slot that StablePath has marked, and refuses a path that has anything else in one.
-func (p *Plan) findPathSlot(r *protocols.Request, own []*issued, key string) error {
-	var taken *issued
+func (p *Plan) findPathSlot(r *protocols.Request, own []*Issued, key string) error {
+	var taken *Issued
 	var isForeign bool
 	for _, c := range own {
 		for _, slot := range c.Paths {
@@ -107,21 +107,21 @@ func (p *Plan) findPathSlot(r *protocols.Request, own []*issued, key string) err
 	}
 	switch {
 	case taken != nil:
-		p.uses = append(p.uses, use{issued: taken, inPath: true})
+		p.substitutions = append(p.substitutions, substitution{Issued: taken, inPath: true})
 	case isForeign:
-		return foreign(own, r.To, "path")
+		return foreignCredentialError(own, r.To, "path")
 	}
 	return nil
 }
 
 // findQuerySlots takes each credential whose parameter holds its placeholder, or that is attached.
-func (p *Plan) findQuerySlots(r *protocols.Request, own []*issued) {
+func (p *Plan) findQuerySlots(r *protocols.Request, own []*Issued) {
 	for _, c := range own {
-		if c.Query == "" || c.absent {
+		if c.Query == "" || c.Absent {
 			continue
 		}
 		if c.Attach || slices.ContainsFunc(strings.Split(r.Query, "&"), c.isOwnParam) {
-			p.uses = append(p.uses, use{issued: c, inQuery: true})
+			p.substitutions = append(p.substitutions, substitution{Issued: c, inQuery: true})
 		}
 	}
 }
@@ -133,13 +133,13 @@ func paramName(field string) string {
 
 // isOwnParam is given what stands between two ampersands. After a semicolon, most servers would take the token
 // for a part of another parameter, which they might store.
-func (c *issued) isOwnParam(field string) bool {
+func (c *Issued) isOwnParam(field string) bool {
 	_, value, _ := strings.Cut(field, "=")
-	return paramName(field) == c.Query && queryUnescape(value) == c.placeholder
+	return paramName(field) == c.Query && queryUnescape(value) == c.Placeholder
 }
 
 // fillQuery returns a query with the token in its slot, and the rest byte for byte.
-func (c *issued) fillQuery(query, token string) string {
+func (c *Issued) fillQuery(query, token string) string {
 	params := strings.Split(query, "&")
 	if c.Attach {
 		params = slices.DeleteFunc(params, func(field string) bool { return field == "" || paramName(field) == c.Query })

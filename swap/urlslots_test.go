@@ -54,7 +54,7 @@ func TestSlotsInTheURL(t *testing.T) {
 		}
 		set, placeholder := load(cred)
 		r := requestTo(own, strings.ReplaceAll("GET "+c.target+" | Authorization: Bearer PH", "PH", placeholder))
-		in := Setting{Encrypted: true}
+		in := RequestInfo{Encrypted: true}
 		r.Path, in.PathKey = set.StablePath(own, r.Path)
 		if cred.Attach {
 			delete(r.Header, "Authorization")

@@ -23,8 +23,8 @@ type Vault struct {
 	mu           sync.Mutex
 	placeholders map[string]string // by credential
 	inUse        map[string]bool   // the credentials whose placeholders the guest may be holding
-	cells        map[cellKey]*cell
-	held         []held
+	caches       map[cacheKey]*cachedSecret
+	known        []KnownSecret
 	secrets      atomic.Pointer[finder] // of held, or nil if that has to be made anew
 	overflowed   atomic.Bool            // some secret has been pushed out of held
 	sessions     []*session             // the oldest first
@@ -37,7 +37,7 @@ type Vault struct {
 // NewVault returns a vault that keeps the placeholders of an earlier run where they still fit.
 // It calls failed when a source cannot be read.
 func NewVault(placeholders map[string]string, failed func(*SourceError)) *Vault {
-	v := &Vault{failed: failed, placeholders: map[string]string{}, inUse: map[string]bool{}, cells: map[cellKey]*cell{}}
+	v := &Vault{failed: failed, placeholders: map[string]string{}, inUse: map[string]bool{}, caches: map[cacheKey]*cachedSecret{}}
 	v.registries.basic, v.registries.realms = map[protocols.Endpoint]bool{}, map[realm]protocols.Endpoint{}
 	maps.Copy(v.placeholders, placeholders)
 	return v
@@ -63,51 +63,51 @@ func (v *Vault) entropy(name string) io.Reader {
 	return stream
 }
 
-// A cellKey has all that decides what a value means. A credential keeps its cell across a reload that leaves it the same.
-type cellKey struct {
+// A cacheKey has all that decides what a value means. A credential keeps its cell across a reload that leaves it the same.
+type cacheKey struct {
 	name, source string
 	kind         Kind
 	database     protocols.Endpoint // zero if only the source says where it is
 }
 
-func (v *Vault) cell(c Credential) *cell {
-	key := cellKey{name: c.Name, source: c.Source.String(), kind: c.Kind}
+func (v *Vault) cacheFor(c Credential) *cachedSecret {
+	key := cacheKey{name: c.Name, source: c.Source.String(), kind: c.Kind}
 	if c.Database != nil {
 		key.database = c.Database.At
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if v.cells[key] == nil {
-		v.cells[key] = &cell{
+	if v.caches[key] == nil {
+		v.caches[key] = &cachedSecret{
 			source: c.Source,
-			unfit:  func(value Value) string { return c.keeper().unfit(v, value.Secret.Reveal()) },
-			done:   func(value Value, err error) { v.received(&c, value, err) },
+			check:  func(value Value) string { return c.keeper().unfit(v, value.Secret.Reveal()) },
+			done:   func(value Value, err error) { v.handleRead(&c, value, err) },
 		}
 	}
-	return v.cells[key]
+	return v.caches[key]
 }
 
-// received has the secrets that a source has given scrubbed, or tells the user that it has failed.
-func (v *Vault) received(c *Credential, value Value, err error) {
-	var secrets []held
+// handleRead has the secrets that a source has given scrubbed, or tells the user that it has failed.
+func (v *Vault) handleRead(c *Credential, value Value, err error) {
+	var secrets []KnownSecret
 	if err == nil {
 		secrets, err = c.keeper().secrets(v, c, value)
 	}
-	v.hold(secrets...)
+	v.AddSecrets(secrets...)
 	expected := c.Optional && errors.Is(err, ErrAbsent)
 	if err != nil && !expected {
-		v.failed(sourceError(c, err))
+		v.failed(NewSourceError(c, err))
 	}
 }
 
 func (v *Vault) isPlaceholder(s string) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(v.Placeholders())), func(p string) bool {
-		return s == p || strings.HasSuffix(s, ending(p, accessRole))
+		return s == p || strings.HasSuffix(s, placeholderSuffix(p, accessRole))
 	})
 }
 
-// issue returns a credential's placeholder. The token is empty if it has not been read.
-func (v *Vault) issue(c *Credential, token string) string {
+// IssuePlaceholder returns a credential's placeholder. The token is empty if it has not been read.
+func (v *Vault) IssuePlaceholder(c *Credential, token string) string {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	old, shape := v.placeholders[c.Name], c.Shape

@@ -105,7 +105,7 @@ func (c *client) dial(_ context.Context, _, address string) (net.Conn, error) {
 	to, err := protocols.ParseEndpoint(address, 0)
 	if err != nil {
 		return nil, err
-	} else if !c.secrets.Names(to) {
+	} else if !c.secrets.HasCredentialFor(to) {
 		return nil, fmt.Errorf("%s is not among the hosts of credential %s", to, c.credential.Name)
 	}
 	near, file, err := wire.SocketPair() // net.Pipe has no buffer, so two sides that both write would wait for ever
