@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"verbot/aws/awsauth"
 	"verbot/aws/awsprofile"
 	"verbot/protocols"
 	"verbot/protocols/spec"
@@ -15,13 +16,13 @@ import (
 // credential is the kind of credential that is one of the user's profiles, or the default chain.
 var credential = spec.CredentialKind{
 	Name:         "aws",
-	Kind:         swap.AWS,
+	Kind:         awsauth.Kind,
 	Options:      []string{"profile", "hosts", "ttl", "ask", "optional", "lazy"},
 	Parse:        parseCredential,
 	NeedsDecoder: true,
 }
 
-func hasKeys(c *swap.Credential) bool { return c.Kind == swap.AWS }
+func hasKeys(c *swap.Credential) bool { return c.Kind == awsauth.Kind }
 
 func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) error {
 	if c.Hosts == nil {

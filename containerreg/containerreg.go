@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"verbot/containerreg/registryauth"
 	"verbot/protocols"
 )
 
@@ -31,7 +32,7 @@ type Decoder struct {
 // and the other places on a registry's host where it keeps blobs.
 func (d Decoder) Recognise(r *protocols.Request) protocols.Claim {
 	segments, _ := protocols.Segments(r.Path)
-	if protocols.StartsWith(segments, "v2") || protocols.AsksForRegistryToken(r) {
+	if protocols.StartsWith(segments, "v2") || registryauth.IsTokenRequest(r) {
 		return protocols.Claim{Recognised: true}
 	}
 	transfer, _ := artifactTransfer(segments)
@@ -70,7 +71,7 @@ func (d Decoder) decode(r *protocols.Request) ([]protocols.Action, error) {
 		Verb: "pull", Resource: r.Path, Effect: protocols.Read,
 		VerbHints: protocols.VerbHints{Discovery: true},
 	}
-	switch forToken := protocols.AsksForRegistryToken(r); {
+	switch forToken := registryauth.IsTokenRequest(r); {
 	case forToken && d.LeaksTokens != nil && d.LeaksTokens(r.To):
 		return []protocols.Action{{
 			Verb: "pull", Resource: r.Path, Effect: protocols.Secret,

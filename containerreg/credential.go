@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"verbot/containerreg/dockerconfig"
+	"verbot/containerreg/registryauth"
 	"verbot/protocols"
 	"verbot/protocols/spec"
 	"verbot/swap"
@@ -14,14 +15,14 @@ import (
 // credential is the kind of credential that is a login to a registry. The guest holds nothing of it.
 var credential = spec.CredentialKind{
 	Name:    "registry",
-	Kind:    swap.Registry,
+	Kind:    registryauth.Kind,
 	Options: []string{"hosts", "from", "env", "user", "ttl", "ask", "optional", "lazy"},
 	Parse:   parseCredential,
 }
 
-func isLogin(c *swap.Credential) bool { return c.Kind == swap.Registry }
+func isLogin(c *swap.Credential) bool { return c.Kind == registryauth.Kind }
 
-func isToken(c *swap.Credential) bool { return c.Kind == swap.Token || c.Kind == swap.Git }
+func isToken(c *swap.Credential) bool { return c.Kind == swap.Token || c.Kind.ForCodeHost }
 
 func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) error {
 	var registries []string

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"verbot/containerreg/registryauth"
 	"verbot/protocols"
 )
 
@@ -91,10 +92,10 @@ func (d Decoder) ObserveResponse(r *protocols.Request, status int, h http.Header
 // isInAPI reports whether a request says by itself what it does. A redirect to another repository is judged as that one.
 func isInAPI(r *protocols.Request, segments []string) bool {
 	if !protocols.StartsWith(segments, "v2") {
-		return protocols.AsksForRegistryToken(r)
+		return registryauth.IsTokenRequest(r)
 	}
 	repo, _, _ := split(segments[1:])
-	return len(segments) <= 2 || repo.valid() || protocols.AsksForRegistryToken(r)
+	return len(segments) <= 2 || repo.valid() || registryauth.IsTokenRequest(r)
 }
 
 // isSharedUpload reports whether a path is that of an upload to Google's Artifact Registry, which is the same for

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"strings"
 
+	"verbot/containerreg/registryauth"
 	"verbot/protocols"
 )
 
@@ -64,7 +65,7 @@ func (r repository) actions(req *protocols.Request, kind, ref string, query url.
 	switch {
 	case kind == "uploads":
 		return r.upload(req, ref, query)
-	case deletes && req.Header[protocols.AnyTag] != nil && ref == "-":
+	case deletes && req.Header[registryauth.AnyTag] != nil && ref == "-":
 		a = r.preparing("delete", "")
 	case reads && kind == "tags" && ref == "list":
 		a = r.anyTag("pull")

@@ -13,10 +13,13 @@ import (
 	"verbot/swap"
 )
 
+// TokenKind is how a git credential is sent: as a token, wherever the guest puts its placeholder.
+var TokenKind = &swap.Kind{MayBeInParameters: true, ForCodeHost: true}
+
 // credential is the kind of credential that is a token in the Basic login which the guest's git is given.
 var credential = spec.CredentialKind{
 	Name:    "git",
-	Kind:    swap.Git,
+	Kind:    TokenKind,
 	Options: []string{"hosts", "from", "env", "user", "shape", "ttl", "ask", "optional", "lazy"},
 	Parse:   parseCredential,
 }
@@ -38,7 +41,7 @@ func clientSettings(client *spec.Client) []spec.ClientSetting {
 	var values [][2]string
 	for _, c := range client.Credentials {
 		placeholder, _ := client.Placeholders.Placeholder(c.Name)
-		if c.Kind == swap.Git && placeholder != "" {
+		if c.Kind == TokenKind && placeholder != "" {
 			values = append(values, loginConfig(c, placeholder)...)
 		}
 	}

@@ -2,6 +2,7 @@ package protocols
 
 import (
 	"errors"
+	"io"
 	"mime"
 	"net/http"
 	"net/url"
@@ -134,4 +135,10 @@ func SplitTarget(target string) (path, query string) {
 		path = "/" + path
 	}
 	return path, query
+}
+
+// A ReadCloser replaces what a body reads, and still closes the original.
+type ReadCloser struct {
+	io.Reader
+	io.Closer
 }

@@ -9,7 +9,7 @@ import (
 	"verbot/firewall"
 	"verbot/internal/trace"
 	"verbot/protocols"
-	"verbot/swap"
+	"verbot/sigv4"
 )
 
 const (
@@ -75,7 +75,7 @@ func (n *notary) request(req *protocols.Request, views []protocols.Action) {
 	for name, values := range req.Header {
 		n.header(req, name, values)
 	}
-	scope, err := swap.Scope(req)
+	scope, err := signatureScope(req)
 	r.Signed = n.fact(scope)
 	if err != nil || r.Method != req.Method {
 		n.gap(trace.InHead)
@@ -255,4 +255,17 @@ func (p *Policy) noteRun(r *trace.Record, run protocols.Run) {
 	if !n.actions(run.Actions) {
 		r.Lock = nil
 	}
+}
+
+// signatureScope returns "REGION/SERVICE" of a request's AWS signature, or "" if it has none.
+func signatureScope(r *protocols.Request) (string, error) {
+	isSignature := func(value string) bool { return strings.HasPrefix(value, "AWS") }
+	if !slices.ContainsFunc(r.Header["Authorization"], isSignature) && r.Query == "" {
+		return "", nil
+	}
+	signature, err := sigv4.Parse(r.Header, r.Query)
+	if err != nil || signature == nil {
+		return "", err
+	}
+	return signature.Region + "/" + signature.Service, nil
 }

@@ -49,8 +49,8 @@ func faultOf(err error) string {
 		return errMaybeDone.Error()
 	case errors.Is(err, swap.ErrUnreplaced):
 		return swap.ErrUnreplaced.Error()
-	case errors.Is(err, swap.ErrNoTLS):
-		return swap.ErrNoTLS.Error()
+	case errors.Is(err, protocols.ErrNoTLS):
+		return protocols.ErrNoTLS.Error()
 	case unverified:
 		return "its certificate could not be verified; a private CA needs set upstream-ca FILE in the policy"
 	case unresolved:

@@ -87,7 +87,7 @@ func (p *Proxy) serveFlow(f *flow) {
 	}
 }
 
-// serve runs a flow until it ends, or turns out to be HTTP. release is for serveWire.
+// serve runs a flow until it ends, or turns out to be HTTP. release is for serveSession.
 func (t *triage) serve(release func() bool) {
 	p, f := t.proxy, t.flow
 	t.judge()
@@ -102,9 +102,9 @@ func (t *triage) serve(release func() bool) {
 	if t.upstream != p.current.Load() {
 		t.judge()
 	}
-	if err == nil && (t.refusal != nil || t.check.Opaque.Observed) {
-		if protocol := t.findWire(); protocol != "" {
-			t.serveWire(protocol, release)
+	if err == nil && t.isInspected() {
+		if protocol := t.findStreamProtocol(); protocol != "" {
+			t.serveSession(protocol, release)
 			return
 		}
 	}
@@ -119,6 +119,9 @@ func (t *triage) serve(release func() bool) {
 	t.describe(&t.record)
 	p.finish(t.upstream.Policy, &t.record, err)
 }
+
+// isInspected reports whether bytes other than HTTP go to a stream decoder, since no rule lets them pass unread.
+func (t *triage) isInspected() bool { return t.refusal != nil || t.check.Opaque.Observed }
 
 // describe puts the verdict on the flow in a record.
 func (t *triage) describe(r *trace.Record) {
@@ -177,7 +180,7 @@ var errSilent = errors.New("the client sent nothing")
 func (t *triage) sniff() (kind, error) {
 	defer t.deadline(0)
 	switch {
-	case t.refusal == nil && t.check.Opaque.Verdict == firewall.Allow:
+	case t.refusal == nil && t.check.Opaque.Verdict == firewall.Allow, t.serverFirstProtocol() != "":
 		t.deadline(serverFirstWait)
 	case t.refusal == nil || t.check.Closed || t.excess:
 		t.deadline(refusedWait)
@@ -187,7 +190,11 @@ func (t *triage) sniff() (kind, error) {
 	for {
 		err := t.peekMore()
 		timedOut := errors.Is(err, os.ErrDeadlineExceeded)
-		if timedOut && len(t.peeked) == 0 && t.refusal == nil {
+		silent := timedOut && len(t.peeked) == 0
+		if silent && t.isInspected() && t.serverFirstProtocol() != "" {
+			return kindOther, nil
+		}
+		if silent && t.refusal == nil {
 			if !t.awaitClient() {
 				return kindOther, nil
 			}

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"verbot/protocols"
-	"verbot/swap"
+	"verbot/sigv4"
 )
 
 // outbound returns the request to send, as yet without secrets.
@@ -162,7 +162,7 @@ func (x *exchange) roundTrip(out *http.Request) (*http.Response, error) {
 		x.requestCase.restore(out.Header)
 	}
 	resp, err := x.upstream.pool(w, what, certificate).RoundTrip(out)
-	if errors.Is(err, swap.ErrChunk) {
+	if errors.Is(err, sigv4.ErrChunk) {
 		return nil, refuse(byCredential, err.Error())
 	} else if err != nil {
 		return nil, err

@@ -180,7 +180,8 @@ func (l *lab) load(rules string) *Policy {
 	}.Load())
 	set := l.vault.Load(p.Credentials)
 	l.placeholder = l.vault.Placeholders()["api"]
-	return &Policy{Judge: p.Judge(), Credentials: set, UpstreamCAs: []*x509.Certificate{l.origin.Leaf}, IsModel: p.IsModel,
+	return &Policy{Judge: p.Judge(), Connectors: p.Protocols.Connectors(), Credentials: set,
+		UpstreamCAs: []*x509.Certificate{l.origin.Leaf}, IsModel: p.IsModel,
 		LegacyTLS: p.AllowsLegacyTLS}
 }
 

@@ -154,8 +154,9 @@ func (x *exchange) dial() firewall.Dial {
 // checkCredentials finds the placeholders to swap, and refuses any other credential. It reads no secret.
 func (x *exchange) checkCredentials() (err error) {
 	x.plan, err = x.upstream.Credentials.Plan(&x.req, swap.RequestInfo{
-		Encrypted: x.encrypted, Digest: x.body.digest, Allows: x.upstream.mayAllow, Judged: x.judged(),
-		PathKey: x.pathKey(), Encoded: x.body.encoded(),
+		Encrypted: x.encrypted, Digest: x.body.digest, Allows: x.upstream.mayAllow, Actions: x.judgement.Actions,
+		ByDecoder: x.judgement.Rule != nil && x.upstream.Decoders.HTTP[x.judgement.Rule.Protocol] != nil,
+		PathKey:   x.pathKey(), Encoded: x.body.encoded(),
 	})
 	if err != nil && !isRefusal(err) && !errors.Is(err, errSpool) {
 		return refuse(byCredential, err.Error())

@@ -35,6 +35,8 @@ const (
 type Policy struct {
 	*judge.Judge
 	Credentials *swap.Set
+	// Connectors log in to the servers of each stream protocol.
+	Connectors map[string]swap.Connector
 	// UpstreamCAs are trusted beside the system's.
 	UpstreamCAs []*x509.Certificate
 	// Trust says how to verify the endpoints, in canonical form, that have a CA of their own.
@@ -81,7 +83,7 @@ type Proxy struct {
 	large    *semaphore.Weighted // answers that are read whole
 	disk     *semaphore.Weighted // bytes, of bodies in files
 	pause    atomic.Pointer[pause]
-	sessions sync.Map // of *swap.Connection, by cancelKey
+	sessions sync.Map // of *protocols.Server, by cancelKey
 	ctx      context.Context
 	stop     context.CancelCauseFunc
 

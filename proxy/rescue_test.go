@@ -147,7 +147,9 @@ func (d buggyDecoder) Refuse(r *protocols.Request, why protocols.Refusal, h http
 	return d.HTTPDecoder.Refuse(r, why, h)
 }
 
-func (buggyDecoder) Opens(start []byte) bool { return start[0] == 1 }
+func (buggyDecoder) Opening() protocols.Opening {
+	return protocols.Opening{Recognise: func([]byte) protocols.Match { return protocols.Matched }}
+}
 
 func (buggyDecoder) Serve(context.Context, io.Reader, protocols.Session) error { panic(planted) }
 
@@ -156,6 +158,7 @@ func TestAPanicInADecoder(t *testing.T) {
 	l, in := newLab(t, rules, nil), new(atomic.Value)
 	p := l.load(rules)
 	p.Decoders.HTTP["k8s"] = buggyDecoder{p.Decoders.HTTP["k8s"], in}
+	p.Decoders.Stream["k8s"] = buggyDecoder{}
 	l.proxy.SetPolicy(p)
 	for method, says := range map[string]string{"Decode": "failed to decode", "Refuse": "read-only"} {
 		in.Store(method)

@@ -15,8 +15,8 @@ const redactedFor = time.Second
 
 // A ruling keeps the verdict on statements for as long as the policy stays.
 type ruling struct {
-	line *line
-	run  protocols.Run
+	session *session
+	run     protocols.Run
 
 	by       *upstream
 	dialled  *firewall.Dial
@@ -34,19 +34,21 @@ type statementsRefused struct {
 
 func (e statementsRefused) Unwrap() error { return e.Refusal }
 
-func (l *line) Rule(run protocols.Run) protocols.Ruling { return &ruling{line: l, run: run} }
+func (s *session) Rule(run protocols.Run) protocols.Ruling { return &ruling{session: s, run: run} }
 
 // verdict is that of the policy in force, with its rules about the server's address.
 func (r *ruling) verdict() firewall.Verdict {
-	l := r.line
-	by, dialled := l.proxy.current.Load(), l.dialled.Load()
+	s := r.session
+	by, dialled := s.proxy.current.Load(), s.dialled.Load()
 	if by != r.by || dialled != r.dialled {
-		what := firewall.Dial{To: l.to}
+		what := firewall.Dial{To: s.to}
 		if dialled != nil {
 			what = *dialled
 		}
 		what.Actions, what.Approved = r.run.Actions, nil
-		*r = ruling{line: l, run: r.run, by: by, dialled: dialled, decision: by.CheckAddress(by.Firewall.Decide(l.to, what.Actions), what)}
+		*r = ruling{
+			session: s, run: r.run, by: by, dialled: dialled, decision: by.CheckAddress(by.Firewall.Decide(s.to, what.Actions), what),
+		}
 	}
 	return r.decision.Verdict
 }
@@ -55,8 +57,8 @@ func (r *ruling) Allows() bool { return r.verdict() == firewall.Allow }
 func (r *ruling) Denies() bool { return r.verdict() == firewall.Deny }
 
 func (r *ruling) Decide(text string, whole bool) (err error) {
-	l := r.line
-	if err := l.proxy.gate(l.ctx); err != nil {
+	s := r.session
+	if err := s.proxy.gate(s.ctx); err != nil {
 		return err
 	}
 	verdict := r.verdict()
@@ -65,33 +67,33 @@ func (r *ruling) Decide(text string, whole bool) (err error) {
 		err = statementsRefused{judge.RefusalOf(r.decision), r.run.Actions}
 	} else {
 		var c consent
-		c.require(r.by.Policy, r.decision, firewall.Dial{To: l.to, Actions: r.run.Actions})
+		c.require(r.by.Policy, r.decision, firewall.Dial{To: s.to, Actions: r.run.Actions})
 		if r.running == nil {
-			r.running = l.running(r.run.Actions, c.rules)
+			r.running = s.running(r.run.Actions, c.rules)
 		}
-		l.proxy.register(l.stream, r.by, r.running)
+		s.proxy.register(s.stream, r.by, r.running)
 		err = r.ask(&c, text, whole)
 		c.note(record)
 	}
-	if l.proxy.keep(r.by.Policy, record, err) != nil && err == nil && changes(r.run.Actions) {
+	if s.proxy.keep(r.by.Policy, record, err) != nil && err == nil && changes(r.run.Actions) {
 		return errUnrecorded
 	}
 	return err
 }
 
 func (r *ruling) newRecord() *trace.Record {
-	l, now := r.line, time.Now()
+	s, now := r.session, time.Now()
 	if r.record == nil || now.Sub(r.record.Time) > redactedFor {
 		r.record = &trace.Record{
-			Time: now, Kind: trace.Request, Scheme: l.protocol, Host: l.to.Host, Port: l.to.Port, Credentials: l.record.Credentials,
+			Time: now, Kind: trace.Request, Scheme: s.protocol, Host: s.to.Host, Port: s.to.Port, Credentials: s.record.Credentials,
 		}
 		r.by.noteRun(r.record, r.run)
-		r.by.noteDecision(r.record, r.decision, l.to, r.run.Actions)
+		r.by.noteDecision(r.record, r.decision, s.to, r.run.Actions)
 		taken := 0
-		for _, s := range r.run.Statements[:min(len(r.run.Statements), maxTracedActions)] {
-			s = r.by.listed(s, taken)
-			taken += len(s)
-			r.record.Statements = append(r.record.Statements, s)
+		for _, statement := range r.run.Statements[:min(len(r.run.Statements), maxTracedActions)] {
+			statement = r.by.listed(statement, taken)
+			taken += len(statement)
+			r.record.Statements = append(r.record.Statements, statement)
 		}
 	}
 	record := *r.record
@@ -101,17 +103,19 @@ func (r *ruling) newRecord() *trace.Record {
 
 // ask holds statements for as long as they need the user's approval. A yes to the login's credential is none to destroy with it.
 func (r *ruling) ask(c *consent, text string, whole bool) error {
-	l := r.line
+	s := r.session
 	var guarded []string
 	if slices.ContainsFunc(r.run.Actions, func(a protocols.Action) bool { return a.Effect == protocols.Destructive }) {
-		guarded = l.guarded
+		guarded = s.needApproval
 	}
 	if c.open == nil && guarded == nil {
 		return nil
 	}
-	q := &Question{To: l.to, Client: l.client, Actions: r.run.Actions, Credentials: l.record.Credentials, Guarded: guarded, Detail: text}
+	q := &Question{
+		To: s.to, Client: s.login.Client, Actions: r.run.Actions, Credentials: s.record.Credentials, Guarded: guarded, Detail: text,
+	}
 	if whole {
 		q.Same = digest(text)
 	}
-	return c.obtain(l.ctx, l.proxy, q)
+	return c.obtain(s.ctx, s.proxy, q)
 }

@@ -53,12 +53,12 @@ func writeCounted(w io.Writer, piece []byte, count *atomic.Int64) error {
 	return err
 }
 
-func (l *line) Guest() protocols.Sink {
+func (s *session) Guest() protocols.Sink {
 	var scrubber *swap.Scrubber
 	between := true
 	return newFilteredSink(func(piece []byte, last bool) error {
 		if between { // the secrets may have changed
-			scrubber = l.policy().Credentials.Scrubber(l.to)
+			scrubber = s.policy().Credentials.Scrubber(s.to)
 			if scrubber != nil {
 				scrubber.KeepLength()
 			}
@@ -67,23 +67,23 @@ func (l *line) Guest() protocols.Sink {
 		if scrubber != nil {
 			piece = scrubber.Feed(piece, last)
 		}
-		return writeCounted(l.flow, piece, &l.in)
+		return writeCounted(s.flow, piece, &s.in)
 	})
 }
 
-func (l *line) watched(server io.Writer) protocols.Sink {
-	wire := l.upstream.Credentials.Tripwire(l.to)
+func (s *session) watched(server io.Writer) protocols.Sink {
+	wire := s.upstream.Credentials.Tripwire(s.to)
 	return newFilteredSink(func(piece []byte, last bool) error {
 		if wire != nil {
 			var trip *swap.Trip
 			piece, trip = wire.Feed(piece, last)
 			if trip != nil {
-				return l.tripped(trip)
+				return s.tripped(trip)
 			}
 		}
-		if err := l.proxy.gate(l.ctx); err != nil {
+		if err := s.proxy.gate(s.ctx); err != nil {
 			return err
 		}
-		return writeCounted(server, piece, &l.out)
+		return writeCounted(server, piece, &s.out)
 	})
 }

@@ -74,8 +74,10 @@ func (t *triage) terminate() (bool, error) {
 			hello.mute = true
 			return nil, errPassTLS
 		}
-		if slices.Contains(client.SupportedProtos, "postgresql") {
-			offered = []string{"postgresql"}
+		for _, decoder := range t.upstream.Decoders.Stream {
+			if name := decoder.Opening().ALPN; name != "" && slices.Contains(client.SupportedProtos, name) {
+				offered = []string{name}
+			}
 		}
 		hello.recording, hello.seen = false, nil
 		leaf, err := t.proxy.config.CA.leaf(host)

@@ -10,24 +10,11 @@ import (
 	"verbot/protocols"
 )
 
-// A Kind is how a credential is put on the wire.
-type Kind uint8
-
-// The kinds.
-const (
-	Token      Kind = iota // in a header or the URL
-	Kubernetes             // as a bearer token, a client certificate or both, where the guest sends its token
-	Git                    // as a token, in the Basic login that the guest's git is given
-	Registry               // as a login to a container registry or its token service, where the guest sends none
-	AWS                    // as a signature, where the guest has signed with its keys
-	Postgres               // as a database's password, where the guest logs in with its placeholder
-	OAuth                  // as an access token, and as a refresh token at the token endpoint; its Source is a *SignIn
-)
-
 // A Credential is a secret, and the hosts that it is for.
 type Credential struct {
-	Name   string
-	Kind   Kind
+	Name string
+	// Kind is Token if it is nil.
+	Kind   *Kind
 	Hosts  []Host
 	Source Source
 	// Header is the slot that the token goes in. Empty means Authorization, unless the token has a slot in the URL.
@@ -36,7 +23,7 @@ type Credential struct {
 	Query string
 	Paths []PathSlot
 	// Attach adds the token to every request, and gives the guest nothing. With a User, it goes as Basic.
-	// User is also that of a git or registry login.
+	// Some kinds use User for their own login.
 	Attach bool
 	User   string
 	// Env is the guest's variable for the placeholder.
@@ -50,7 +37,7 @@ type Credential struct {
 	CoversText string
 	// Identity has the Impersonate headers that go wherever it does.
 	Identity http.Header
-	// Database is that of a Postgres credential, once it is known. Its source may then give the password alone.
+	// Database is where a database's credential logs in, once that is known. Its source may then give the password alone.
 	Database *Database
 	// TTL is how long a value is used before it is read again. Zero means until it expires or is refused.
 	TTL time.Duration
@@ -87,6 +74,7 @@ func ParseHost(s string) (Host, error) {
 // HostOf returns the Host that is one endpoint, or with port 0 every port of its host.
 func HostOf(at protocols.Endpoint) Host { return Host{At: at} }
 
+// Matches reports whether an endpoint is the host, or is below a wildcard's domain.
 func (h Host) Matches(to protocols.Endpoint) bool {
 	switch {
 	case h.At.Port != 0 && h.At.Port != to.Port:
@@ -112,4 +100,9 @@ func (h Host) String() string {
 		return "*." + s
 	}
 	return s
+}
+
+// NamesExactly reports whether the credential is for an endpoint by its name, and not only by a wildcard.
+func (c *Credential) NamesExactly(to protocols.Endpoint) bool {
+	return slices.ContainsFunc(c.Hosts, func(h Host) bool { return !h.Wildcard && h.Matches(to) })
 }

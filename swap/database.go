@@ -1,19 +1,19 @@
 package swap
 
 import (
-	"cmp"
-	"errors"
-	"maps"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net"
 	"net/url"
 	"slices"
 	"strings"
 
-	"github.com/jackc/pgx/v5/pgconn"
-
 	"verbot/protocols"
 )
 
-// A Database is what a PostgreSQL URL says.
+// A Database is what a database's URL says, without the password.
 type Database struct {
 	At         protocols.Endpoint
 	User, Name string
@@ -21,113 +21,20 @@ type Database struct {
 	Scheme string
 	// Options are the URL's parameters that are meant for the client or the session.
 	Options url.Values
-
-	password Secret
-	config   *pgconn.Config // with no password
+	// URL is the text that it was read from, which may hold the password.
+	URL Secret
 }
 
-// Host returns the database's host as a credential names it.
-func (d *Database) Host() Host { return Host{At: d.At} }
-
-// databaseScheme may name a driver, as SQLAlchemy's does.
-var databaseScheme = protocols.LazyRegexp(`^postgres(?:ql)?(\+\w+)?://`)
-
-func isDatabaseURL(s string) bool {
-	return databaseScheme().MatchString(s) || strings.HasPrefix(s, "host=") || strings.Contains(s, " host=")
-}
-
-// ParseDatabase reads a URL, or a connection string of keywords, as libpq does. Its error quotes none of it.
-func ParseDatabase(s string) (*Database, error) {
-	if len(s) > 2 && s[0] == s[len(s)-1] && (s[0] == '"' || s[0] == '\'') { // as copied from a .env file
-		s = s[1 : len(s)-1]
-	}
-	if !isDatabaseURL(s) {
-		return nil, errors.New("it is not a URL such as postgres://USER:PASSWORD@HOST:5432/DATABASE; a password alone needs url= beside it")
-	}
-	scheme := strings.TrimSuffix(cmp.Or(databaseScheme().FindString(s), "postgresql"), "://")
-	s = databaseScheme().ReplaceAllString(s, "postgres://")
-	config, err := pgconn.ParseConfig(strings.Replace(s, "sslmode=no-verify", "sslmode=require", 1)) // node-postgres's word
-	if err != nil || strings.Contains(config.Host+config.Database, "@") {                            // the rest of a password
-		return nil, errors.New("it is not a valid URL: percent-encode the signs in its password, and check its port, " +
-			"its sslmode and the files that it names")
-	}
-	d := &Database{
-		Scheme: scheme, User: config.User, Name: cmp.Or(config.Database, config.User), Options: url.Values{},
-		password: NewSecret(config.Password), config: config,
-	}
-	d.At.Host, err = protocols.ParseHost(config.Host)
-	if err != nil {
-		return nil, errors.New("its host is no name or address; a Unix socket cannot be used")
-	}
-	if slices.ContainsFunc(config.Fallbacks,
-		func(f *pgconn.FallbackConfig) bool { return f.Host != config.Host || f.Port != config.Port }) {
-		return nil, errors.New("it names several hosts; write a credential for each")
-	}
-	d.At.Port, config.Password = config.Port, ""
-	for name, value := range config.RuntimeParams {
-		if name != "options" { // which verbot sends itself, since it may say which server is meant
-			d.Options.Set(name, value)
-		}
-	}
-	maps.DeleteFunc(config.RuntimeParams, func(name, _ string) bool { return name != "options" })
-	return d, nil
-}
-
-// A databaseKeeper keeps a database's URL, or its password alone.
-type databaseKeeper struct{}
-
-func (databaseKeeper) issue(v *Vault, c *Issued, first *Reading) {
-	if c.Database == nil && first != nil {
-		<-first.ready // only the source can say where the database is
-		if value, read := first.Result(); read {
-			if d, _, err := c.databaseOf(value); err == nil {
-				c.Database, c.Hosts = d, []Host{d.Host()}
-			}
-		}
-	}
-	c.Absent = c.Optional && first.Failed()
-	c.Placeholder = v.IssuePlaceholder(&c.Credential, "") // no client checks the shape of a password
-}
-
-func (databaseKeeper) unfit(v *Vault, value string) string {
-	switch {
-	case strings.Contains(value, "\n"):
-		return v.CheckValue(value)
-	case strings.Contains(value, plainPrefix):
-		return "it holds verbot's own placeholder, as in a shell that has read the env file"
-	}
-	return ""
-}
-
-func (databaseKeeper) secrets(_ *Vault, c *Credential, value Value) ([]KnownSecret, error) {
-	d, password, err := c.databaseOf(value)
-	if err != nil || !d.distinctive(password.Reveal()) {
-		return nil, err
-	}
-	return []KnownSecret{{Secret: password, Credential: c.Name, WholeOnly: true}}, nil
-}
-
-// databaseOf returns the database and the password that a credential's value stands for.
-func (c *Credential) databaseOf(v Value) (*Database, Secret, error) {
-	if c.Database != nil && !isDatabaseURL(strings.Trim(v.Secret.Reveal(), `"'`)) {
-		return c.Database, v.Secret, nil
-	}
-	d, err := ParseDatabase(v.Secret.Reveal())
-	if err != nil {
-		return nil, Secret{}, InvalidValueError(err.Error())
-	}
-	return d, d.password, nil
-}
-
-// distinctive reports whether a password can be scrubbed without garbling honest answers, as "postgres" would.
-func (d *Database) distinctive(password string) bool {
+// CanScrub reports whether a password can be scrubbed without garbling honest answers, as "postgres" would.
+func (d *Database) CanScrub(password string) bool {
 	isWord := strings.Trim(strings.ToLower(password), letters) == ""
 	return (len(password) >= unguessable || len(password) >= 8 && !isWord) && !strings.Contains(d.User+" "+d.Name+" "+d.At.Host, password)
 }
 
 // A GuestDatabase is a database as the guest is told of it.
 type GuestDatabase struct {
-	*Database
+	Database
+	Kind                         *Kind
 	Credential, Env, Placeholder string
 }
 
@@ -135,8 +42,55 @@ type GuestDatabase struct {
 func (s *Set) Databases() (all []GuestDatabase) {
 	for _, c := range s.all {
 		if c.Database != nil && !c.Absent {
-			all = append(all, GuestDatabase{c.Database, c.Name, c.Env, c.Placeholder})
+			all = append(all, GuestDatabase{*c.Database, c.Kind, c.Name, c.Env, c.Placeholder})
 		}
 	}
 	return all
+}
+
+// A Connector logs in to the servers of a stream protocol. It is the only part of that protocol to see a real secret.
+type Connector interface {
+	// Kind returns the kind of credential that it logs in with.
+	Kind() *Kind
+	// Connect returns protocols.ErrPasswordRequired if the server wants a password, and the attempt has none.
+	Connect(context.Context, Attempt) (*protocols.Server, error)
+}
+
+// An Attempt is a login that the policy and the user have allowed.
+type Attempt struct {
+	protocols.Login
+	// Credential is the one whose placeholder the guest has proven to know. It is nil at a host that no credential
+	// names, where the guest logs in with what it has: its Proof, which may be nil too.
+	Credential *Issued
+	Proof      protocols.Proof
+
+	To   protocols.Endpoint
+	Dial func(context.Context) (net.Conn, error)
+	// Roots verify the server. GuestUsesTLS says that the guest has asked for TLS.
+	Roots        *x509.CertPool
+	GuestUsesTLS bool
+	// AdjustTLS, if it is set, is given each configuration before it is used.
+	AdjustTLS func(*tls.Config)
+}
+
+// A LoginError says why the guest's login is refused. Its text is safe to show to the guest.
+type LoginError string
+
+func (e LoginError) Error() string { return string(e) }
+
+// FindLogin returns the credential whose placeholder the guest has proven to know, or nil if no credential names the endpoint.
+// If one does, and there is no proof yet, the error is protocols.ErrPasswordRequired.
+func (s *Set) FindLogin(to protocols.Endpoint, kind *Kind, proof protocols.Proof) (*Issued, error) {
+	own := s.issuedFor(to)
+	switch {
+	case own == nil:
+		return nil, nil
+	case proof == nil:
+		return nil, protocols.ErrPasswordRequired
+	}
+	i := slices.IndexFunc(own, func(c *Issued) bool { return c.Kind == kind && !c.Absent && proof.Matches(c.Placeholder) })
+	if i < 0 {
+		return nil, LoginError(fmt.Sprintf("%s takes only the placeholder of credential %s as the password", to, own[0].Name))
+	}
+	return own[i], nil
 }

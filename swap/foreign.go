@@ -12,7 +12,7 @@ import (
 type paramCheck struct {
 	own []*Issued
 	to  protocols.Endpoint
-	// signed says that the request is AWS's, whose operations have parameters called Key and AuthToken.
+	// signed says that a signature covers the request. Such APIs have ordinary parameters called Key and AuthToken.
 	signed bool
 	// authenticated says that the request carries one of the host's own credentials.
 	authenticated bool
@@ -110,7 +110,7 @@ func (k *paramCheck) holdsKeyHeader(lines string) bool {
 
 // findForeignParams checks the query, and as much of the body as is at hand.
 func (p *Plan) findForeignParams(r *protocols.Request, own []*Issued, sent *EncodedBody) error {
-	k := &paramCheck{own: own, to: r.To, signed: p.signing != nil, authenticated: p.credentials() != nil}
+	k := &paramCheck{own: own, to: r.To, signed: p.handling().Signed, authenticated: p.credentials() != nil}
 	var attached []string
 	for _, u := range p.substitutions {
 		if u.Attach && u.inQuery {
@@ -162,12 +162,12 @@ func shownName(name string) string {
 	return shown[:min(len(shown), longest)]
 }
 
-// HasCodeHostToken reports whether an endpoint has a forge's credential.
+// HasCodeHostToken reports whether an endpoint has a token of a service such as GitHub or GitLab.
 func (s *Set) HasCodeHostToken(to protocols.Endpoint) bool {
 	return slices.ContainsFunc(s.issuedFor(to), (*Issued).isForCodeHost)
 }
 
-// isForCodeHost reports whether the credential is git's, or has the prefix of a GitHub or GitLab token.
+// isForCodeHost reports whether the credential's kind says so, or it has the prefix of a GitHub or GitLab token.
 func (c *Issued) isForCodeHost() bool {
-	return c.Kind == Git || sameIssuer(c.Placeholder, "ghp_") || sameIssuer(c.Placeholder, "glpat-")
+	return c.Kind.ForCodeHost || sameIssuer(c.Placeholder, "ghp_") || sameIssuer(c.Placeholder, "glpat-")
 }

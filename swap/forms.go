@@ -114,15 +114,16 @@ func formsBy(escapes []func(string) string, value, standIn, credential string) [
 }
 
 const (
-	weakBelow = 10 // characters of a secret
-	partSize  = 16
+	// WeakSecretLength is the length below which a secret, such as "test", would match too much ordinary text.
+	WeakSecretLength = 10
+	partSize         = 16
 )
 
 // secretForms adds a needle for each part of each form, which still catches most of a secret that has been
 // cut short, wrapped into lines, or escaped in a way that is not listed.
 func secretForms(value, standIn, credential string) []needle {
 	needles := forms(value, standIn, credential)
-	if len(value) < weakBelow {
+	if len(value) < WeakSecretLength {
 		for i := range needles {
 			needles[i].weak = credential != ""
 		}

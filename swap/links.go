@@ -16,7 +16,7 @@ import (
 
 // linkPrefix starts the placeholder of a download link's token. The rest is that token, encrypted together with
 // the link's host and path. So a listing of any length costs no memory, and the token can go nowhere else.
-const linkPrefix = plainPrefix + "link_"
+const linkPrefix = PlaceholderPrefix + "link_"
 
 // linkCipher has a key that ends with the process, which such links do not outlast by long.
 var linkCipher = sync.OnceValue(func() cipher.AEAD {
@@ -77,7 +77,7 @@ func findLink(r *protocols.Request) *followedLink {
 
 // held returns the token, for the scrubber.
 func (l *followedLink) held() []KnownSecret {
-	if len(l.token.Reveal()) < weakBelow {
+	if len(l.token.Reveal()) < WeakSecretLength {
 		return nil
 	}
 	return []KnownSecret{{Secret: NewSecret(queryUnescape(l.token.Reveal())), Placeholder: l.placeholder, WholeOnly: true, Role: "link"}}

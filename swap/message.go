@@ -14,7 +14,7 @@ import (
 	"verbot/protocols"
 )
 
-const formType, jsonType = "application/x-www-form-urlencoded", "application/json"
+const FormType, jsonType = "application/x-www-form-urlencoded", "application/json"
 
 // A message is the body of a request to a token endpoint, or of its reply: a form or a JSON object. It is always
 // written anew, so the other side reads what verbot has read.
@@ -26,13 +26,13 @@ type message struct {
 func parseMessage(mediaType string, body []byte) (m message, err error) {
 	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff")))
 	switch {
-	case mediaType == formType:
+	case mediaType == FormType:
 		m.form, err = url.ParseQuery(string(body))
 		if err != nil {
 			return m, errors.New("its form is malformed")
 		}
 	case mediaType != jsonType && !strings.HasSuffix(mediaType, "+json"):
-		return m, errors.New("its Content-Type is neither " + formType + " nor " + jsonType)
+		return m, errors.New("its Content-Type is neither " + FormType + " nor " + jsonType)
 	case !jsontext.Value(body).IsValid() || json.Unmarshal(body, &m.object) != nil || m.object == nil:
 		return m, errors.New("its body is not a JSON object that names each member once")
 	}
@@ -72,7 +72,7 @@ func (m message) set(name, value string) {
 
 func (m message) encode() (mediaType string, body []byte) {
 	if m.form != nil {
-		return formType, []byte(m.form.Encode())
+		return FormType, []byte(m.form.Encode())
 	}
 	body, _ = json.Marshal(m.object) // its members have been parsed
 	return jsonType, body

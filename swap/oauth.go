@@ -121,20 +121,22 @@ func (s *SignIn) host() Host {
 
 func (c *Issued) signIn() *SignIn { return c.Source.(*SignIn) }
 
-// An oauthKeeper keeps the tokens of a login.
-type oauthKeeper struct{ tokenKeeper }
+// OAuth is the kind of a login's tokens. The access token goes to the credential's hosts, and the refresh token to
+// its token endpoint. Its Source is a *SignIn.
+var OAuth = &Kind{
+	Issue: issueOAuth,
+	Secrets: func(v *Vault, c *Credential, value Value) ([]KnownSecret, error) {
+		return v.tokenSecrets(c, value.account.TokenSet), nil
+	},
+}
 
-// issue never finds the credential absent, since its login may come at any time.
-func (oauthKeeper) issue(v *Vault, c *Issued, first *Reading) {
+func issueOAuth(v *Vault, c *Issued, first *Reading) {
+	c.Absent = false // its login may come at any time
 	// The token endpoint's host is one that the credential names, though it is sent no access token.
 	c.resources = c.Hosts
 	c.Hosts = append(slices.Clip(c.Hosts), c.signIn().host())
 	value, _ := first.Result()
 	c.Placeholder = v.IssuePlaceholder(&c.Credential, value.Secret.Reveal())
-}
-
-func (oauthKeeper) secrets(v *Vault, c *Credential, value Value) ([]KnownSecret, error) {
-	return v.tokenSecrets(c, value.account.TokenSet), nil
 }
 
 // addTokenSecrets has each token of a login scrubbed.

@@ -98,20 +98,20 @@ func TestRequestsForTokensThatCouldBeReadTwoWaysAreRefused(t *testing.T) {
 	set, _, placeholder := sharedLogin(t)
 	const good = "grant_type=refresh_token&refresh_token=PH"
 	for _, c := range [][3]string{
-		{"/token?grant_type=authorization_code&code=x", formType, good},
-		{"/token/", formType, good},
+		{"/token?grant_type=authorization_code&code=x", FormType, good},
+		{"/token/", FormType, good},
 		{"//TOKEN", "text/plain", ""},
 		{"/a/../%74oken;x", "text/plain", ""},
 		{"/token.json", "text/plain", ""},
 		{"/other", jsonType, `{"grant_type":"password"}`},
 		{"/token", "text/plain", good},
 		{"/token", "multipart/form-data; boundary=x", good},
-		{"/token", formType, good + "&grant_type=authorization_code"},
-		{"/token", formType, good + "&refresh_token=other"},
-		{"/token", formType, good + ";grant_type=password"},
-		{"/token", formType, "grant_type=refresh_token&refresh_token=other,PH"},
-		{"/token", formType, "grant_type=authorization_code&code=x&refresh_token=PH"},
-		{"/token", formType, "grant_type=" + exchangeGrant + "&subject_token=PH"},
+		{"/token", FormType, good + "&grant_type=authorization_code"},
+		{"/token", FormType, good + "&refresh_token=other"},
+		{"/token", FormType, good + ";grant_type=password"},
+		{"/token", FormType, "grant_type=refresh_token&refresh_token=other,PH"},
+		{"/token", FormType, "grant_type=authorization_code&code=x&refresh_token=PH"},
+		{"/token", FormType, "grant_type=" + exchangeGrant + "&subject_token=PH"},
 		{"/token", jsonType, `{"grant_type":"refresh_token","refresh_token":"PH","Refresh_Token":"other"}`},
 		{"/token", jsonType, `{"grant_type":"password","grant_typ\u0065":"refresh_token","refresh_token":"PH"}`},
 		{"/token", jsonType, `{"grant_type":"refresh_token","refresh_token":"PH"} {}`},
@@ -150,7 +150,7 @@ func TestRepliesOfATokenEndpointHoldNoToken(t *testing.T) {
 		{302, `{"access_token":"REAL-a1"}`, "", "REAL-refresh-0"},
 	} {
 		set, store, placeholder := sharedLogin(t)
-		got, err := askForTokens(set, "/token", formType,
+		got, err := askForTokens(set, "/token", FormType,
 			"grant_type=refresh_token&client_id=c&audience=x&scope=less&refresh_token="+placeholder, func(sent string) (int, string) {
 				if sent != "client_id=c&grant_type=refresh_token&refresh_token=REAL-refresh-0&scope=all" {
 					t.Errorf("the endpoint was sent %s", sent)
@@ -166,7 +166,7 @@ func TestRepliesOfATokenEndpointHoldNoToken(t *testing.T) {
 
 func TestARefreshThatLosesToTheHostsAgentTakesItsTokens(t *testing.T) {
 	set, store, placeholder := sharedLogin(t)
-	got, err := askForTokens(set, "/token", formType, "grant_type=refresh_token&refresh_token="+placeholder, func(string) (int, string) {
+	got, err := askForTokens(set, "/token", FormType, "grant_type=refresh_token&refresh_token="+placeholder, func(string) (int, string) {
 		store.put(TokenSet{Access: NewSecret("REAL-theirs"), Refresh: NewSecret("REAL-their-refresh")})
 		return http.StatusBadRequest, `{"error":"invalid_grant"}`
 	})

@@ -17,7 +17,7 @@ import (
 
 // Params yields the parameters of the query and of a form, where RFC 6750 also lets a token travel.
 func Params(r *protocols.Request) iter.Seq2[string, string] {
-	if strings.HasPrefix(strings.ToLower(r.Header.Get("Content-Type")), formType) {
+	if strings.HasPrefix(strings.ToLower(r.Header.Get("Content-Type")), FormType) {
 		return formFields(r.Query + "&" + string(r.Body))
 	}
 	return formFields(r.Query)
@@ -90,7 +90,7 @@ func scannersFor(r *protocols.Request) []paramScanner {
 	var boundaries []string
 	for _, given := range types {
 		kind, posts := strings.ToLower(strings.TrimSpace(given)), r.Method == http.MethodPost
-		if strings.Contains(kind, formType) || kind == "" && posts {
+		if strings.Contains(kind, FormType) || kind == "" && posts {
 			isForm = true
 		}
 		// Many servers read JSON whatever its type is said to be. A PUT of another type is a file.

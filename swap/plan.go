@@ -1,17 +1,14 @@
 package swap
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"verbot/protocols"
@@ -19,30 +16,25 @@ import (
 
 // A Plan is what will be done to one request's credentials. Making it reads no secret.
 type Plan struct {
-	set           *Set
-	to            protocols.Endpoint
-	own           []*Issued // the credentials that name the host
-	substitutions []substitution
-	signing       *signing
-	login         *registryLogin
-	grant         *grant
-	link          *followedLink
+	set *Set
+	to  protocols.Endpoint
+	own []*Issued // the credentials that name the host
+
+	// These are the ways in which the request uses them.
+	substitutions  []substitution
+	authenticators []Authenticator
+	grant          *grant
+	link           *followedLink
+
 	// byteRange is set if the request's Range has been widened.
 	byteRange *byteRange
 	// keptRange says that the request has a Range that is not taken for a download's.
 	keptRange bool
 	// rest checks what is still to come of the body. It is nil if there is nothing to check.
 	rest *paramCheck
-	// secure says that the connection is fit for a secret.
-	secure bool
-	// issuer is the credential to which keys in the answer will belong, if it is STS that is asked.
-	issuer *Issued
-	// expectsKeys says that an answer without keys can only be one that was not understood.
-	expectsKeys bool
-	signer      signer
 }
 
-// A RequestInfo is what a plan needs to know beyond the request's head.
+// RequestInfo is what a plan needs to know beyond the request's head.
 type RequestInfo struct {
 	Encrypted bool
 	Digest    Digest
@@ -50,9 +42,19 @@ type RequestInfo struct {
 	Encoded *EncodedBody
 	// PathKey is what StablePath has taken out of the request's path.
 	PathKey string
-	Judged  Judged
-	// Allows asks the policy about a request that is not sent, to cut down the scope of a registry's token.
+
+	// Actions are those that the policy has allowed. ByDecoder says that its rule is one of a decoded protocol, and
+	// not one about methods and paths.
+	Actions   []protocols.Action
+	ByDecoder bool
+	// Allows asks the policy about a request that is not sent, as to narrow the scope of a token.
 	Allows func(*protocols.Request) bool
+}
+
+// IsSecure reports whether the connection to an endpoint is fit for a secret.
+func (info RequestInfo) IsSecure(to protocols.Endpoint) bool {
+	addr, _ := to.Addr()
+	return info.Encrypted || addr.IsLoopback()
 }
 
 // A Digest returns the SHA-256 of a request's body, in hex. Unless it is needed, it may return "" for a body
@@ -61,7 +63,7 @@ type Digest func(needed bool) (string, error)
 
 // Plan finds where a request's credentials go. It returns nil if no credential names the host, and it follows no sealed link.
 // An error is the reason to refuse the request, or that of the digest.
-func (s *Set) Plan(r *protocols.Request, in RequestInfo) (*Plan, error) {
+func (s *Set) Plan(r *protocols.Request, info RequestInfo) (*Plan, error) {
 	own := s.issuedFor(r.To)
 	link := findLink(r)
 	if own == nil && link == nil {
@@ -71,38 +73,79 @@ func (s *Set) Plan(r *protocols.Request, in RequestInfo) (*Plan, error) {
 	if own == nil {
 		return p, nil
 	}
-	if err := p.findSignature(r, own, in.Digest); err != nil {
-		return nil, err
-	}
-	if err := p.checkSigner(in.Judged); err != nil {
+	if err := p.findAuthenticators(r, info); err != nil {
 		return nil, err
 	}
 	if err := p.findGrant(r, own); err != nil {
 		return nil, err
 	}
-	p.findLogin(r, own, in.Allows)
-	if err := p.findSlots(r, own, in); err != nil {
+	if err := p.findSlots(r, own, info); err != nil {
 		return nil, err
 	}
-	isRegistry := slices.ContainsFunc(own, func(c *Issued) bool { return c.Kind == Registry })
-	if isRegistry && p.login == nil && p.substitutions != nil && protocols.AsksForRegistryToken(r) {
-		return nil, fmt.Errorf("the registry credential of %s is not set, and another would bring back a live token", r.To.Host)
+	if err := p.handling().TokenError; err != nil && p.substitutions != nil {
+		return nil, err
 	}
-	addr, _ := r.To.Addr()
-	p.secure = in.Encrypted || addr.IsLoopback()
 	for _, c := range p.credentials() {
-		switch {
-		case !p.secure:
-			return nil, fmt.Errorf("credential %s is sent over TLS only; use an https URL", c.Name)
-		case c.Covers != nil && !c.Covers(r):
-			return nil, fmt.Errorf("credential %s is for %s only", c.Name, c.CoversText)
-		case !isBelow(r.Path, c.Prefix):
-			return nil, fmt.Errorf("credential %s is for the cluster at %s only", c.Name, c.Prefix)
-		case len(c.Identity) > 0 && impersonates(r.Header):
-			return nil, fmt.Errorf("credential %s already acts as another user, and the guest cannot choose whom", c.Name)
+		if err := c.checkUse(r, info); err != nil {
+			return nil, err
 		}
 	}
 	return p, nil
+}
+
+func (p *Plan) findAuthenticators(r *protocols.Request, info RequestInfo) error {
+	var used *Issued
+	for _, sameKind := range groupByKind(p.own) {
+		authenticate := sameKind[0].Kind.Authenticate
+		if authenticate == nil {
+			continue
+		}
+		a, err := authenticate(p.set.vault, sameKind, r, info)
+		switch {
+		case err != nil:
+			return err
+		case a == nil:
+			continue
+		case used != nil && a.Credential() != nil:
+			return fmt.Errorf("it would use both credential %s and credential %s", used.Name, a.Credential().Name)
+		}
+		used = cmp.Or(used, a.Credential())
+		p.authenticators = append(p.authenticators, a)
+	}
+	return nil
+}
+
+// handling returns what the authenticators ask for together.
+func (p *Plan) handling() (all Handling) {
+	for _, a := range p.authenticators {
+		h := a.Handling()
+		all = Handling{
+			Headers:           slices.Concat(all.Headers, h.Headers),
+			Signed:            all.Signed || h.Signed,
+			TokenError:        cmp.Or(all.TokenError, h.TokenError),
+			IssuesCredentials: all.IssuesCredentials || h.IssuesCredentials,
+			KeepLength:        all.KeepLength || h.KeepLength,
+			StoredObject:      all.StoredObject || h.StoredObject,
+			Signature:         cmp.Or(all.Signature, h.Signature),
+			Note:              cmp.Or(all.Note, h.Note),
+		}
+	}
+	return all
+}
+
+// checkUse returns why a request may not use the credential, or nil.
+func (c *Credential) checkUse(r *protocols.Request, info RequestInfo) error {
+	switch {
+	case !info.IsSecure(r.To):
+		return fmt.Errorf("credential %s is sent over TLS only; use an https URL", c.Name)
+	case c.Covers != nil && !c.Covers(r):
+		return fmt.Errorf("credential %s is for %s only", c.Name, c.CoversText)
+	case !isBelow(r.Path, c.Prefix):
+		return fmt.Errorf("credential %s is for the cluster at %s only", c.Name, c.Prefix)
+	case len(c.Identity) > 0 && impersonates(r.Header):
+		return fmt.Errorf("credential %s already acts as another user, and the guest cannot choose whom", c.Name)
+	}
+	return nil
 }
 
 func isBelow(escaped, prefix string) bool {
@@ -121,14 +164,13 @@ func impersonates(h http.Header) bool {
 
 func (p *Plan) credentials() []*Issued {
 	var used []*Issued
-	for _, u := range p.substitutions {
-		used = append(used, u.Issued)
+	for _, s := range p.substitutions {
+		used = append(used, s.Issued)
 	}
-	if p.signing != nil {
-		used = append(used, p.signing.Issued)
-	}
-	if p.login != nil && p.login.uses() {
-		used = append(used, p.login.Issued)
+	for _, a := range p.authenticators {
+		if c := a.Credential(); c != nil {
+			used = append(used, c)
+		}
 	}
 	if p.grant != nil {
 		used = append(used, p.grant.Issued)
@@ -173,14 +215,10 @@ func (p *Plan) Apply(ctx context.Context, out *http.Request) error {
 		p.link.apply(out, p.set.vault)
 	}
 	p.widenRange(out)
-	if p.issuer != nil {
-		out.Header.Set("Accept-Encoding", "identity")
-	}
-	switch {
-	case p.signing != nil:
-		return p.signing.sign(ctx, out, p.set.vault)
-	case p.login != nil:
-		return p.login.apply(ctx, out)
+	for _, a := range p.authenticators { // last, since a signature covers all the rest
+		if err := a.Apply(ctx, out); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -193,130 +231,4 @@ func (p *Plan) Certificate() *tls.Certificate {
 		}
 	}
 	return nil
-}
-
-// HandleResponse takes note of the response. If that refuses a secret, it reads the sources again, and reports whether
-// one has a new value, with which the request is worth another try.
-func (p *Plan) HandleResponse(ctx context.Context, resp *http.Response) (renewed bool) {
-	p.set.vault.cookies.remember(p.to, p.own, resp.Header)
-	if s := p.signing; s != nil && s.session == nil && refusesKeys(resp) {
-		renewed = s.Renew(ctx, s.sent)
-	}
-	if resp.StatusCode != http.StatusUnauthorized {
-		return renewed
-	}
-	if p.login != nil {
-		renewed = p.login.challenged(ctx, resp, &p.set.vault.registries, p.secure && !p.login.Ask)
-	}
-	for _, u := range p.substitutions {
-		renewed = u.Renew(ctx, u.sent) || renewed
-	}
-	return renewed
-}
-
-// Note returns what the user should know of an answer that has been taken note of, or "".
-func (p *Plan) Note() string {
-	if p.login == nil {
-		return ""
-	}
-	return p.login.note
-}
-
-// Scrubber returns a scrubber for the response to an applied plan, or nil if there is no secret to look for.
-// It also knows the real signature, with which a presigned URL would work anywhere.
-func (p *Plan) Scrubber() *Scrubber {
-	v := p.set.vault
-	secrets := v.secretFinder()
-	if v.overflowed.Load() { // a guest that has many tokens issued must not push out the one that the answer may echo
-		secrets = v.secretFinderWith(p.secretsSent())
-	}
-	signed := p.signing != nil && p.signing.signed != nil
-	if signed {
-		secrets = secrets.with(p.signing.needles())
-	}
-	if secrets.empty() {
-		return nil
-	}
-	// AWS's clients insist on a length, and that of a registry's blob is checked against its manifest.
-	return &Scrubber{set: p.set, from: p.to, secrets: secrets, keepLength: signed || p.login != nil}
-}
-
-// secretsSent returns those that have been put into the request.
-func (p *Plan) secretsSent() (secrets []KnownSecret) {
-	add := func(c *Issued, sent *Reading) {
-		if value, read := sent.Result(); read {
-			more, _ := c.keeper().secrets(p.set.vault, &c.Credential, value) // only a database's value can be at fault
-			secrets = append(secrets, more...)
-		}
-	}
-	for _, u := range p.substitutions {
-		add(u.Issued, u.sent)
-	}
-	if p.link != nil {
-		secrets = append(secrets, p.link.held()...)
-	}
-	if s := p.signing; s != nil {
-		add(s.Issued, s.sent)
-		if s.session != nil {
-			secrets = append(secrets, s.session.secrets...)
-		}
-	}
-	if l := p.login; l != nil {
-		add(l.Issued, l.sent)
-		if l.token != nil {
-			secrets = append(secrets, l.token.KnownSecret)
-		}
-	}
-	return secrets
-}
-
-// RewriteResponse takes out of a response what the scrubber cannot know: keys and tokens that have just been issued, which become
-// placeholders, and the copy of the request that S3 puts in an error, byte by byte.
-// It also undoes what Apply has done to a Range.
-func (p *Plan) RewriteResponse(resp *http.Response) error {
-	if p.link != nil {
-		p.link.sealRedirect(resp)
-	}
-	switch {
-	case p.keptRange && protocols.HasByteRange(resp):
-		return errKeptRange
-	case p.byteRange != nil && resp.StatusCode == http.StatusPartialContent && p.issuer == nil && !p.asksForRegistryToken():
-		return p.narrowRange(resp)
-	case p.issuer != nil && resp.StatusCode < http.StatusMultipleChoices:
-		return rewrite(resp, p.catchKeys)
-	case p.asksForRegistryToken() && resp.StatusCode < http.StatusMultipleChoices:
-		return rewrite(resp, p.catchToken)
-	case p.signing != nil && resp.StatusCode == http.StatusForbidden && resp.Request.Method != http.MethodHead:
-		return rewrite(resp, func(body []byte) ([]byte, error) { return requestBytes().ReplaceAll(body, nil), nil })
-	}
-	return nil
-}
-
-func (p *Plan) asksForRegistryToken() bool { return p.login != nil && p.login.request != nil }
-
-const maxRewrittenBody = 1 << 20 // of those that are rewritten
-
-// ErrUnreplaced says that an answer may hold a credential, and could not be read for it.
-var ErrUnreplaced = errors.New("its answer may hold a credential that verbot could not replace")
-
-func rewrite(resp *http.Response, change func([]byte) ([]byte, error)) error {
-	body, err := io.ReadAll(io.LimitReader(resp.Body, maxRewrittenBody+1))
-	if err != nil {
-		return err
-	} else if len(body) > maxRewrittenBody {
-		return ErrUnreplaced
-	}
-	body, err = change(body)
-	if err != nil {
-		return err
-	}
-	resp.Body, resp.ContentLength = readCloser{bytes.NewReader(body), resp.Body}, int64(len(body))
-	resp.Header.Set("Content-Length", strconv.Itoa(len(body)))
-	resp.Header.Del("X-Amz-Crc32")
-	return nil
-}
-
-// IsStoredObject reports whether a response is an object of S3's, which holds nothing of the request that fetched it.
-func (p *Plan) IsStoredObject(resp *http.Response) bool {
-	return p.substitutions == nil && p.signing != nil && p.signing.isForS3() && resp.StatusCode < http.StatusMultipleChoices
 }

@@ -109,7 +109,7 @@ func (p *Plan) narrowRange(resp *http.Response) error {
 	first, last := p.byteRange.within(size)
 	if first >= size {
 		resp.StatusCode, resp.Header = http.StatusRequestedRangeNotSatisfiable, http.Header{"Content-Range": {"bytes */" + match[3]}}
-		resp.Body, resp.ContentLength = readCloser{http.NoBody, resp.Body}, 0
+		resp.Body, resp.ContentLength = protocols.ReadCloser{Reader: http.NoBody, Closer: resp.Body}, 0
 		return nil
 	}
 	if gotLast < size-1 { // a server may send less than it is asked for, and what it ends in may be the start of a secret
@@ -121,7 +121,7 @@ func (p *Plan) narrowRange(resp *http.Response) error {
 	scrubber := p.Scrubber()
 	scrubber.KeepLength()
 	body := &rangeReader{src: resp.Body, scrubber: scrubber, skip: first - gotFirst, left: last - first + 1}
-	resp.Body, resp.ContentLength = readCloser{body, resp.Body}, body.left
+	resp.Body, resp.ContentLength = protocols.ReadCloser{Reader: body, Closer: resp.Body}, body.left
 	resp.Header.Set("Content-Length", strconv.FormatInt(body.left, 10))
 	resp.Header.Set("Content-Range", fmt.Sprintf("bytes %d-%d/%s", first, last, match[3]))
 	for name := range resp.Header {

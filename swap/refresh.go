@@ -56,8 +56,8 @@ func (p *Plan) Exchange(ctx context.Context, out *http.Request, send Sender) (*h
 			defer cancel()
 			v.addTokenSecrets(&g.Credential, now.TokenSet)
 			g.apply(out, now)
-			resp, err = send(sending, out)
-			if err == nil { //nolint:bodyclose // the caller's
+			resp, err = send(sending, out) //nolint:bodyclose // the caller's
+			if err == nil {
 				resp, err = g.catch(detached, v, now, resp, stored) //nolint:bodyclose // the caller's
 			}
 		}
@@ -145,7 +145,7 @@ func readReply(resp *http.Response) (message, error) {
 	}
 	m, err := parseMessage(jsonType, body)
 	if err != nil { // servers are careless about the type of a form
-		m, err = parseMessage(formType, body)
+		m, err = parseMessage(FormType, body)
 		isReply := m.get(string(accessRole)) != "" || m.get("error") != ""
 		if !isReply || bytes.ContainsAny(body, `<{"`) {
 			err = ErrUnreplaced

@@ -44,12 +44,12 @@ func (Secret) LogValue() slog.Value { return slog.StringValue(mask) }
 // MarshalJSON returns the mask.
 func (Secret) MarshalJSON() ([]byte, error) { return []byte(`"` + mask + `"`), nil }
 
-// A Value is what a source holds: a token, a client certificate, or AWS's keys.
+// A Value is what a source holds: a token, a client certificate, or a pair of keys.
 type Value struct {
 	// Secret is a token, or the secret key that goes with KeyID and SessionToken.
 	Secret, KeyID, SessionToken Secret
 	Certificate                 *tls.Certificate
-	// User goes with a registry's password, unless Secret IsRefreshToken.
+	// User goes with a password, unless Secret IsRefreshToken.
 	User           string
 	IsRefreshToken bool
 	// Expires is zero if it is not known.

@@ -1,6 +1,7 @@
 package swap
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -20,11 +21,27 @@ type Set struct {
 // An Issued is a credential and its placeholder.
 type Issued struct {
 	Credential
-	cache       *cachedSecret
 	Placeholder string
-	SecretKey   string // the placeholder of AWS's secret key; the other is that of its id
-	Absent      bool
-	resources   []Host // those of an OAuth credential's hosts that take its access token
+	// SecretKey is the second placeholder of a pair of keys. Placeholder is then that of the key's id.
+	SecretKey string
+	// Absent marks an optional credential whose source holds nothing.
+	Absent bool
+
+	cache     *cachedSecret
+	resources []Host // those of an OAuth credential's hosts that take its access token
+}
+
+// SameSource reports whether two credentials are one, perhaps from before and after a reload.
+func (c *Issued) SameSource(other *Issued) bool { return c.cache == other.cache }
+
+// SecretsOf returns what has to be scrubbed of a reading, which may be nil.
+func (v *Vault) SecretsOf(c *Issued, r *Reading) []KnownSecret {
+	value, read := r.Result()
+	if !read {
+		return nil
+	}
+	secrets, _ := c.Kind.secrets(v, &c.Credential, value) // the user was told of a fault when the value was read
+	return secrets
 }
 
 // maxStartDelay is how long a source may hold up the start. A slower one carries on behind it.
@@ -35,6 +52,7 @@ func (v *Vault) Load(credentials []Credential) *Set {
 	s := &Set{vault: v, byName: map[string]*Issued{}, byHost: map[string][]*Issued{}}
 	readings := make([]*Reading, len(credentials))
 	for i, c := range credentials {
+		c.Kind = cmp.Or(c.Kind, Token)
 		s.all = append(s.all, &Issued{Credential: c, cache: v.cacheFor(c)})
 		if !c.Lazy {
 			readings[i] = s.all[i].cache.current(c.TTL)
@@ -50,7 +68,7 @@ func (v *Vault) Load(credentials []Credential) *Set {
 			case <-patience:
 			}
 		}
-		c.keeper().issue(v, c, readings[i])
+		c.Kind.issue(v, c, readings[i])
 		s.index(c)
 		needles = append(needles, c.tripNeedles()...)
 	}
@@ -102,7 +120,7 @@ func (s *Set) HasCredentialFor(to protocols.Endpoint) bool {
 	return slices.ContainsFunc(s.byHost[to.Canonical().Host], isFor) || slices.ContainsFunc(s.byHost[""], isFor)
 }
 
-// Placeholder returns what the guest holds for a credential: a token, or AWS's key id and secret key.
+// Placeholder returns what the guest holds for a credential: a token, or a key id and a secret key.
 // They are empty if the credential is absent.
 func (s *Set) Placeholder(name string) (token, secretKey string) {
 	if c := s.byName[name]; c != nil && !c.Absent {
@@ -125,9 +143,39 @@ func (s *Set) Reread(name string) {
 func (s *Set) Env() []string {
 	var env []string
 	for _, c := range s.all {
-		if c.Env != "" && !c.Attach && !c.Absent && c.Kind != Postgres {
+		if c.Env != "" && !c.Attach && !c.Absent && c.Database == nil && c.Kind.DatabaseEnv == nil {
 			env = append(env, c.Env+"="+c.Placeholder)
 		}
 	}
 	return env
 }
+
+// AcceptsDelegations reports whether Delegate would do anything. The set may be nil.
+func (s *Set) AcceptsDelegations() bool {
+	return s != nil && slices.ContainsFunc(s.all, func(c *Issued) bool { return c.Kind.Delegate != nil })
+}
+
+// Delegate lets requests that an allowed server has signed pass with that signature, for their URL and method only.
+func (s *Set) Delegate(requests []protocols.Request) {
+	for _, sameKind := range groupByKind(s.all) {
+		if delegate := sameKind[0].Kind.Delegate; delegate != nil {
+			delegate(s.vault, requests)
+		}
+	}
+}
+
+// groupByKind keeps the order in which the kinds first appear.
+func groupByKind(credentials []*Issued) (groups [][]*Issued) {
+	for _, c := range credentials {
+		i := slices.IndexFunc(groups, func(group []*Issued) bool { return group[0].Kind == c.Kind })
+		if i < 0 {
+			groups = append(groups, []*Issued{c})
+		} else {
+			groups[i] = append(groups[i], c)
+		}
+	}
+	return groups
+}
+
+// Vault returns the vault that the set was loaded from.
+func (s *Set) Vault() *Vault { return s.vault }

@@ -1,7 +1,6 @@
 package swap
 
 import (
-	"crypto/rand"
 	"errors"
 	"io"
 	"math"
@@ -20,17 +19,21 @@ type Shape struct {
 }
 
 const (
-	digits       = "0123456789"
-	letters      = "abcdefghijklmnopqrstuvwxyz"
-	lowerHex     = digits + "abcdef"
-	upperHex     = digits + "ABCDEF"
-	upperCase    = digits + "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
-	lowerCase    = digits + letters
+	digits    = "0123456789"
+	letters   = "abcdefghijklmnopqrstuvwxyz"
+	lowerHex  = digits + "abcdef"
+	upperHex  = digits + "ABCDEF"
+	upperCase = digits + "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
+	lowerCase = digits + letters
+
+	// Alphanumeric has the ASCII digits and letters.
 	Alphanumeric = upperCase + letters
 
-	plainPrefix = "vbt_"
-	jwtPrefix   = "eyJ"
-	minBits     = 80
+	// PlaceholderPrefix starts a placeholder that follows no issuer's shape.
+	PlaceholderPrefix = "vbt_"
+
+	jwtPrefix = "eyJ"
+	minBits   = 80
 )
 
 // issuerPrefixes start the tokens of well-known services, each before any that it starts with. They are
@@ -86,7 +89,7 @@ func shapeOf(token string) Shape {
 	}
 	// A placeholder as long as the token leaves a response's length alone, and one that is longer by a
 	// multiple of three at least leaves the Base64 around it aligned.
-	s := Shape{plainPrefix, Alphanumeric, len(token) - len(plainPrefix)}
+	s := Shape{PlaceholderPrefix, Alphanumeric, len(token) - len(PlaceholderPrefix)}
 	for s.length < 20 {
 		s.length += 3
 	}
@@ -112,6 +115,7 @@ func publicPrefix(token string) string {
 	return token[:i+1]
 }
 
+// IsJWT reports whether a token has the form of a JSON Web Token.
 func IsJWT(token string) bool {
 	return strings.HasPrefix(token, jwtPrefix) && strings.Count(token, ".") == 2
 }
@@ -120,7 +124,7 @@ func IsJWT(token string) bool {
 // clients do not check may change their length without changing their placeholder.
 func (s Shape) fits(placeholder string) bool {
 	rest, ok := strings.CutPrefix(placeholder, s.prefix)
-	if s.prefix == plainPrefix || s.prefix == jwtPrefix {
+	if s.prefix == PlaceholderPrefix || s.prefix == jwtPrefix {
 		return ok
 	}
 	return ok && len(rest) == s.length && strings.Trim(rest, s.alphabet) == ""
@@ -138,8 +142,6 @@ func (s Shape) issue(entropy io.Reader) string {
 	}
 	return token
 }
-
-func random(alphabet string, length int) string { return RandomString(rand.Reader, alphabet, length) }
 
 // RandomString must go on giving the same text for the same bytes, since placeholders can follow from a seed.
 func RandomString(entropy io.Reader, alphabet string, length int) string {

@@ -49,11 +49,10 @@ func (p *Plan) findHeaderSlots(r *protocols.Request, own []*Issued) error {
 			p.substitutions = append(p.substitutions, attach(c))
 		}
 	}
+	checked := p.handling().Headers
 	for name, values := range r.Header {
 		dropped := slices.Contains(attached, name) || name == "Authorization" && p.attaches()
-		signed := p.isSigned(name)
-		loggedIn := p.login != nil && name == "Authorization"
-		if dropped || signed || loggedIn || !isKeyHeader(name, own) {
+		if dropped || slices.Contains(checked, name) || !isKeyHeader(name, own) {
 			continue
 		}
 		for i, value := range values {
@@ -89,10 +88,8 @@ func foreignCredentialError(own []*Issued, to protocols.Endpoint, slot string) e
 		advice = "send a placeholder of its login, or " + c.Source.Advice()
 	case c.Attach:
 		advice = "verbot attaches it, so send none"
-	case c.Kind == Registry:
-		advice = "verbot logs in to the registry, so send no login of your own"
-	case c.Kind == AWS:
-		advice = "sign with its placeholder keys, or with keys that STS has given for them in this run"
+	case c.Kind.Advice != "":
+		advice = c.Kind.Advice
 	case c.Env != "":
 		advice += ", $" + c.Env
 	}
@@ -120,7 +117,7 @@ func locate(own []*Issued, to protocols.Endpoint, value string) (substitution, b
 	user, password, basic := CutBasic(scheme, token)
 	for _, c := range own {
 		switch u := (substitution{Issued: c, scheme: scheme, basic: basic}); {
-		case c.Attach, c.Kind == AWS, c.Kind == Registry, c.Kind == Postgres: // none has a placeholder in a slot
+		case c.Attach, c.Kind.NotInHeaders: // none has a placeholder in a slot
 		case c.Kind == OAuth:
 			var ok bool
 			u.role, ok = c.locateToken(to, token)

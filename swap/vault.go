@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -25,20 +26,17 @@ type Vault struct {
 	inUse        map[string]bool   // the credentials whose placeholders the guest may be holding
 	caches       map[cacheKey]*cachedSecret
 	known        []KnownSecret
-	secrets      atomic.Pointer[finder] // of held, or nil if that has to be made anew
-	overflowed   atomic.Bool            // some secret has been pushed out of held
-	sessions     []*session             // the oldest first
+	secrets      atomic.Pointer[finder] // of known, or nil if that has to be made anew
+	overflowed   atomic.Bool            // some secret has been pushed out of known
 
-	cookies     cookieJar
-	registries  registries
-	delegations delegations
+	cookies cookieJar
+	state   sync.Map // see State
 }
 
 // NewVault returns a vault that keeps the placeholders of an earlier run where they still fit.
 // It calls failed when a source cannot be read.
 func NewVault(placeholders map[string]string, failed func(*SourceError)) *Vault {
 	v := &Vault{failed: failed, placeholders: map[string]string{}, inUse: map[string]bool{}, caches: map[cacheKey]*cachedSecret{}}
-	v.registries.basic, v.registries.realms = map[protocols.Endpoint]bool{}, map[realm]protocols.Endpoint{}
 	maps.Copy(v.placeholders, placeholders)
 	return v
 }
@@ -63,10 +61,10 @@ func (v *Vault) entropy(name string) io.Reader {
 	return stream
 }
 
-// A cacheKey has all that decides what a value means. A credential keeps its cell across a reload that leaves it the same.
+// A cacheKey has all that decides what a value means. A credential keeps its cached secret across a reload that leaves it the same.
 type cacheKey struct {
 	name, source string
-	kind         Kind
+	kind         *Kind
 	database     protocols.Endpoint // zero if only the source says where it is
 }
 
@@ -80,7 +78,7 @@ func (v *Vault) cacheFor(c Credential) *cachedSecret {
 	if v.caches[key] == nil {
 		v.caches[key] = &cachedSecret{
 			source: c.Source,
-			check:  func(value Value) string { return c.keeper().unfit(v, value.Secret.Reveal()) },
+			check:  func(value Value) string { return c.Kind.check(v, value.Secret.Reveal()) },
 			done:   func(value Value, err error) { v.handleRead(&c, value, err) },
 		}
 	}
@@ -91,7 +89,7 @@ func (v *Vault) cacheFor(c Credential) *cachedSecret {
 func (v *Vault) handleRead(c *Credential, value Value, err error) {
 	var secrets []KnownSecret
 	if err == nil {
-		secrets, err = c.keeper().secrets(v, c, value)
+		secrets, err = c.Kind.secrets(v, c, value)
 	}
 	v.AddSecrets(secrets...)
 	expected := c.Optional && errors.Is(err, ErrAbsent)
@@ -122,4 +120,28 @@ func (v *Vault) IssuePlaceholder(c *Credential, token string) string {
 	}
 	v.inUse[c.Name] = true
 	return v.placeholders[c.Name]
+}
+
+// IssueKeyPair returns the placeholders of a credential that has a key id and a secret key. It keeps those of an earlier
+// run if they are valid, and else generates each from its own source of randomness.
+func (v *Vault) IssueKeyPair(
+	credential string, valid func(id, secret string) bool, generate func(forID, forSecret io.Reader) (id, secret string),
+) (id, secret string) {
+	second := credential + "/secret-key" // no credential's name has a slash
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if !valid(v.placeholders[credential], v.placeholders[second]) {
+		v.placeholders[credential], v.placeholders[second] = generate(v.entropy(credential), v.entropy(second))
+	}
+	return v.placeholders[credential], v.placeholders[second]
+}
+
+// State returns the vault's one value of type T, which is zero at first. A Kind keeps there what must outlast a reload.
+func State[T any](v *Vault) *T {
+	key := reflect.TypeFor[T]()
+	value, found := v.state.Load(key)
+	if !found {
+		value, _ = v.state.LoadOrStore(key, new(T))
+	}
+	return value.(*T)
 }

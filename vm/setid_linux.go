@@ -17,21 +17,26 @@ import (
 // These are the structures of seccomp_unotify(2), which x/sys lacks.
 type (
 	seccompNotif struct {
-		id                 uint64
-		pid, flags         uint32
-		number, arch       uint32
-		instructionPointer uint64
-		args               [6]uint64
+		id     uint64
+		pid    uint32
+		_      uint32 // flags
+		number uint32
+		_      uint32 // arch
+		_      uint64 // instruction_pointer
+		args   [6]uint64
 	}
 	seccompResponse struct {
 		id    uint64
 		value int64
 		errno int32
-		flags uint32
+		_     uint32 // flags
 	}
 	seccompAddFD struct {
-		id                               uint64
-		flags, source, target, openFlags uint32
+		id        uint64
+		_         uint32 // flags
+		source    uint32
+		_         uint32 // newfd
+		openFlags uint32
 	}
 )
 

@@ -15,9 +15,9 @@ func TestImportEdges(t *testing.T) {
 		"firewall":       {"protocols"},
 		"firewall/offer": {"protocols", "firewall"},
 		"sigv4":          {},
-		"swap":           {"protocols", "sigv4", text},
+		"swap":           {"protocols"},
 		"internal/trace": {"protocols", text},
-		"proxy":          {"protocols", "firewall", "firewall/offer", "firewall/judge", "swap", "internal/trace", text},
+		"proxy":          {"protocols", "firewall", "firewall/offer", "firewall/judge", "swap", "sigv4", "internal/trace", text},
 		"vm":             {"internal/host/hostpath", "internal/host/wire", "vm/internal/channel"},
 	}
 	for _, p := range packages(t) {

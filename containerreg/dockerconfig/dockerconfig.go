@@ -24,7 +24,7 @@ var Hub = []string{"docker.io", "index.docker.io", "registry-1.docker.io", "auth
 
 const hubKey = "https://index.docker.io/v1/"
 
-// A Login is that of one registry. It is a swap.RegistrySource.
+// A Login is that of one registry. It is a registryauth.BoundSource.
 type Login struct {
 	// Registries has that registry, and then the hosts that may be its token service.
 	Registries []string

@@ -20,7 +20,7 @@ import (
 	"verbot/internal/host/text"
 	"verbot/protocols"
 	"verbot/sql/postgres"
-	"verbot/swap"
+	"verbot/sql/postgres/pgauth"
 )
 
 // An explanation is what explain --json prints.
@@ -81,7 +81,7 @@ func (o *explainOptions) explainSQL(cmd *cobra.Command, args []string) error {
 	if len(args) != 1 || !strings.HasPrefix(args[0], "postgres") || o.headers != nil || o.body != "" {
 		return errors.New("usage: verbot explain [flags] --sql TEXT postgres://HOST:PORT/DATABASE")
 	}
-	database, err := swap.ParseDatabase(args[0])
+	database, err := pgauth.ParseURL(args[0])
 	if err != nil {
 		return fmt.Errorf("the database cannot be told: %w", err)
 	}

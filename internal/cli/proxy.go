@@ -92,8 +92,9 @@ func proxyEnvCommand() *cobra.Command {
 				return fmt.Errorf("usage: %s", cmd.UseLine())
 			}
 			if strings.HasPrefix(at.Host, "$(") {
+				//nolint:staticcheck // the message starts with a name
 				return fmt.Errorf("Kubernetes has not filled in %s, so the proxy's Service did not exist when this container started; "+
-					"it will at a restart", at.Host) //nolint:staticcheck // a name
+					"it will at a restart", at.Host)
 			}
 			at.Host, err = protocols.ParseHost(at.Host)
 			if err != nil {

@@ -58,7 +58,7 @@ var mistakes = map[string]string{
 	"k8s h on prod/sts/db":                       "prod/statefulsets.apps/db",
 	"k8s h on */pvcs/**":                         "*/persistentvolumeclaims/**",
 	"k8s h on **/secret/**":                      "*/secrets/**",
-	"k8s h on prod/secerts/**":                   "prod/secrets/**",
+	"k8s h on prod/secrts/**":                    "prod/secrets/**",
 	"k8s h on prod/certificate.cert-manager.io":  "prod/certificates.cert-manager.io",
 	"k8s h on prod/deployments.v1.apps/*":        "prod/deployments.apps/*",
 	"k8s h on prod/deployments.apps/v1/web":      "prod/deployments.apps/web",

@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -18,19 +17,18 @@ import (
 	"verbot/swap"
 )
 
-// databaseEnv returns each database's URL with its placeholder, and libpq's variables for the first.
-// at says where the guest reaches one.
-func databaseEnv(databases []swap.GuestDatabase, bundle string, at func(swap.GuestDatabase) protocols.Endpoint) (env []string) {
+// databaseEnv returns each database's URL with its placeholder, and the clients' own variables for the first of each kind.
+// forwarded says that their addresses are local ports of verbot's.
+func databaseEnv(databases []swap.GuestDatabase, bundle string, forwarded bool) (env []string) {
 	for i, d := range databases {
-		to := at(d)
 		if d.Env != "" {
-			u := url.URL{Scheme: d.Scheme, User: url.UserPassword(d.User, d.Placeholder), Host: to.String(), Path: "/" + d.Name}
+			u := url.URL{Scheme: d.Scheme, User: url.UserPassword(d.User, d.Placeholder), Host: d.At.String(), Path: "/" + d.Name}
 			u.RawQuery = strings.ReplaceAll(d.Options.Encode(), "+", "%20") // to libpq a plus is a plus
 			env = append(env, d.Env+"="+u.String())
 		}
-		if i == 0 {
-			env = append(env, "PGHOST="+to.Host, "PGPORT="+strconv.Itoa(int(to.Port)), "PGUSER="+d.User, "PGPASSWORD="+d.Placeholder,
-				"PGDATABASE="+d.Name, "PGSSLROOTCERT="+bundle)
+		isFirst := !slices.ContainsFunc(databases[:i], func(earlier swap.GuestDatabase) bool { return earlier.Kind == d.Kind })
+		if isFirst && d.Kind.DatabaseEnv != nil {
+			env = append(env, d.Kind.DatabaseEnv(d, bundle, forwarded)...)
 		}
 	}
 	return env
@@ -70,7 +68,7 @@ func (b *bareProxy) forwardNamed() error {
 			return fmt.Errorf("--database-port %s=%d: %w", name, port, err)
 		}
 		if _, ok := b.database(name); !ok {
-			b.say("warning: --database-port names %s, which is no postgres credential in use", name)
+			b.say("warning: --database-port names %s, which is no database's credential in use", name)
 		}
 		b.forwards.named[name] = l
 		go wire.Accept(l, func(conn net.Conn) {
@@ -119,10 +117,10 @@ func (b *bareProxy) forwardDatabases(host, bundle string) ([]string, error) {
 		}
 		go wire.Accept(l, func(conn net.Conn) { b.proxy.ServeForwarded(conn, d.At) })
 	}
-	// The user's own shell may ask for a TLS that was meant for the real server.
-	return append(databaseEnv(databases, bundle, func(d swap.GuestDatabase) protocols.Endpoint {
-		return protocols.Endpoint{Host: host, Port: portOf(listenerOf(d))}
-	}), "PGSSLMODE=disable"), nil
+	for i, d := range databases {
+		databases[i].At = protocols.Endpoint{Host: host, Port: portOf(listenerOf(d))}
+	}
+	return databaseEnv(databases, bundle, true), nil
 }
 
 func portOf(l net.Listener) uint16 { return l.Addr().(*net.TCPAddr).AddrPort().Port() }

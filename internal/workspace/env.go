@@ -11,8 +11,6 @@ import (
 	"verbot/internal/agent"
 	"verbot/internal/host/project"
 	"verbot/internal/host/toolchain"
-	"verbot/protocols"
-	"verbot/swap"
 )
 
 // passed are the variables that say how the user likes to work. They hold no secret.
@@ -59,7 +57,7 @@ func (s *supervisor) guestEnv(userEnv []string, dir string) []string {
 	}
 	pass(p.PassEnv)
 	set(env, p.credentials.Env()...)
-	set(env, databaseEnv(p.credentials.Databases(), guestBundle, func(d swap.GuestDatabase) protocols.Endpoint { return d.At })...)
+	set(env, databaseEnv(p.credentials.Databases(), guestBundle, false)...)
 	for _, c := range s.clientSettings("") {
 		set(env, c.Variables(filepath.Join(s.UserHome, c.Path))...)
 	}

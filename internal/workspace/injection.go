@@ -70,10 +70,10 @@ func (s *screening) prepare(h *host, p *policy.Policy, forProxy *proxy.Policy) (
 
 // classifier returns nil if the heuristic is to work alone.
 func (h *host) classifier(life context.Context, p *policy.Policy) (injection.Classify, error) {
-	switch dir := p.Injection.Model; {
-	case dir == policy.NoModel:
+	switch p.Injection.Model {
+	case policy.NoModel:
 		return nil, nil
-	case dir == "":
+	case "":
 		return h.download(life, p), nil
 	}
 	return openClassifier(life, p.Injection.Model, p)

@@ -9,8 +9,8 @@ import (
 // proxyPolicy returns the part of a policy by which the proxy judges and connects. It reads no secret.
 func proxyPolicy(p *policy.Policy) *proxy.Policy {
 	return &proxy.Policy{
-		Judge: p.Judge(), UpstreamCAs: p.UpstreamCAs, Trust: p.Trust, LegacyTLS: p.AllowsLegacyTLS, IsModel: p.IsModel,
-		TraceFull: p.TraceFull,
+		Judge: p.Judge(), Connectors: p.Protocols.Connectors(), UpstreamCAs: p.UpstreamCAs, Trust: p.Trust, LegacyTLS: p.AllowsLegacyTLS,
+		IsModel: p.IsModel, TraceFull: p.TraceFull,
 	}
 }
 

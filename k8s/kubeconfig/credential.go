@@ -15,7 +15,7 @@ import (
 // Credential is the kind of credential that is one context of the user's kubeconfig.
 var Credential = spec.CredentialKind{
 	Name:         "kubeconfig",
-	Kind:         swap.Kubernetes,
+	Kind:         Kind,
 	Options:      []string{"file", "context", "ttl", "ask", "optional", "lazy"},
 	Parse:        parseCredential,
 	NeedsDecoder: true,
@@ -112,3 +112,11 @@ func ClientSettings(client *spec.Client) []spec.ClientSetting {
 	content := ForGuest(contexts, client.CA, client.ProxyURL)
 	return []spec.ClientSetting{{Path: ".kube/config", Suffix: ".kubeconfig", Variable: "KUBECONFIG", Content: content}}
 }
+
+// Kind is that of a bearer token, a client certificate or both, which go where the guest sends its placeholder.
+var Kind = &swap.Kind{Check: func(v *swap.Vault, token string) string {
+	if token == "" {
+		return ""
+	}
+	return v.CheckToken(token)
+}}

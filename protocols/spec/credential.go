@@ -14,7 +14,7 @@ import (
 type CredentialKind struct {
 	Name string
 	// Kind is how the credential is put on the wire.
-	Kind swap.Kind
+	Kind *swap.Kind
 	// Options are the keys that it takes. The policy itself reads the common ones into the credential:
 	// hosts, from, env, header, query, path, user, shape, ttl, ask, attach, optional and lazy.
 	Options []string
@@ -67,7 +67,7 @@ func UseSourceVariable(s Statement, c *swap.Credential) bool {
 }
 
 // CredentialHosts returns the hosts of all the policy's credentials of one kind, as rules write them.
-func CredentialHosts(s Statement, kind swap.Kind) (hosts []string) {
+func CredentialHosts(s Statement, kind *swap.Kind) (hosts []string) {
 	for _, c := range s.AllCredentials() {
 		if c.Kind != kind {
 			continue

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"verbot/protocols"
+	"verbot/swap"
 )
 
 // A List is the protocols that a policy may name.
@@ -40,4 +41,15 @@ func (l List) Decoders(cfg *Config) protocols.Decoders {
 		}
 	}
 	return d
+}
+
+// Connectors returns those of the stream protocols, by their names.
+func (l List) Connectors() map[string]swap.Connector {
+	connectors := map[string]swap.Connector{}
+	for _, p := range l {
+		if p.Stream != nil {
+			connectors[p.Name] = p.Connector
+		}
+	}
+	return connectors
 }

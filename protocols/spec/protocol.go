@@ -7,6 +7,7 @@ import (
 
 	"verbot/firewall"
 	"verbot/protocols"
+	"verbot/swap"
 )
 
 // A Protocol is all that verbot knows about one kind of service. It needs a name, verbs, resources and one of the two decoders.
@@ -19,6 +20,8 @@ type Protocol struct {
 	// HTTP returns the decoder for a policy. Stream is the decoder of a protocol that does not run over HTTP.
 	HTTP   func(*Config) protocols.HTTPDecoder
 	Stream protocols.StreamDecoder
+	// Connector logs in to the servers of a stream protocol.
+	Connector swap.Connector
 
 	Credentials []CredentialKind
 	// ClientSettings returns the files and variables by which the protocol's clients find their placeholders.

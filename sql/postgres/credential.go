@@ -7,6 +7,7 @@ import (
 	"net/url"
 
 	"verbot/protocols/spec"
+	"verbot/sql/postgres/pgauth"
 	"verbot/swap"
 	"verbot/swap/source"
 )
@@ -14,7 +15,7 @@ import (
 // credential is the kind of credential that is a database's URL, or its password alone.
 var credential = spec.CredentialKind{
 	Name:    "postgres",
-	Kind:    swap.Postgres,
+	Kind:    pgauth.Kind,
 	Options: []string{"from", "url", "env", "ttl", "ask", "optional", "lazy"},
 	Parse:   parseCredential,
 }
@@ -40,7 +41,7 @@ func parseCredential(_ *spec.Config, s spec.Statement, c *swap.Credential) (err 
 		return fmt.Errorf("credential %s needs url= to be lazy, since the guest is told of its database at the start", c.Name)
 	}
 	if d := c.Database; d != nil {
-		c.Hosts = []swap.Host{d.Host()}
+		c.Hosts = []swap.Host{swap.HostOf(d.At)}
 		s.Describe(fmt.Sprintf("user %s of database %s, at %s", d.User, d.Name, d.At))
 	}
 	if c.Env != "" {
@@ -61,7 +62,7 @@ func parseURLOption(address string) (*swap.Database, error) {
 	if hasPassword || u.Query().Has("password") || u.Query().Has("sslpassword") {
 		return nil, spec.ErrorAt("url", "a password never goes in a policy; take it out of url=, and name its source with from=")
 	}
-	d, err := swap.ParseDatabase(address)
+	d, err := pgauth.ParseURL(address)
 	if err != nil {
 		return nil, spec.ErrorAt("url", "url=: %w", err)
 	}
@@ -77,7 +78,7 @@ func readDatabase(s spec.Statement, c *swap.Credential) error {
 		}
 		return nil
 	}
-	c.Database, err = swap.ParseDatabase(value.Secret.Reveal())
+	c.Database, err = pgauth.ParseURL(value.Secret.Reveal())
 	if err != nil {
 		return fmt.Errorf("credential %s cannot use %s: %w", c.Name, c.Source, err)
 	}

@@ -105,7 +105,7 @@ func (s *session) command(kind byte, size int) error {
 		return s.in.copy(io.Discard, size)
 	}
 	if size > s.in.Size() {
-		release, err := s.line.Reserve(size)
+		release, err := s.proxy.Reserve(size)
 		if err != nil {
 			return err
 		}
@@ -383,7 +383,7 @@ func (s *session) bind(size int) error {
 	source := s.lookUp(string(name))
 	p := source
 	if p.text != "" && size <= maxMessage {
-		release, err := s.line.Reserve(size)
+		release, err := s.proxy.Reserve(size)
 		if err != nil {
 			return err
 		}

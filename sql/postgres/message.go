@@ -3,6 +3,7 @@ package postgres
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -102,15 +103,29 @@ type (
 func (v violation) Error() string { return string(v) }
 func (o objection) Error() string { return string(o) }
 
+// The SQLSTATEs of verbot's own errors.
+const (
+	insufficientPrivilege = "42501"
+	protocolViolation     = "08P01"
+	connectionFailure     = "08006"
+)
+
 func (s *session) report(err error, severity string) *pgproto3.ErrorResponse {
-	var f protocols.Failure
-	if _, is := errors.AsType[violation](err); is {
-		f = protocols.Failure{Code: "08P01", Lines: []string{"verbot: " + err.Error()}}
-	} else if _, is := errors.AsType[objection](err); is {
-		f = protocols.Failure{Code: "42501", Lines: []string{"verbot: refused: " + err.Error()}}
-	} else {
-		f = s.line.Failure(err)
+	code, message := s.describeError(err)
+	return &pgproto3.ErrorResponse{Severity: severity, SeverityUnlocalized: severity, Code: code, Message: message}
+}
+
+func (s *session) describeError(err error) (code, message string) {
+	if _, ok := errors.AsType[violation](err); ok {
+		return protocolViolation, "verbot: " + err.Error()
 	}
-	// Drivers show little but the message, so all goes there.
-	return &pgproto3.ErrorResponse{Severity: severity, SeverityUnlocalized: severity, Code: f.Code, Message: strings.Join(f.Lines, "\n")}
+	if _, ok := errors.AsType[objection](err); ok {
+		return insufficientPrivilege, "verbot: refused: " + err.Error()
+	}
+	failure := s.proxy.Describe(err)
+	code = cmp.Or(failure.ServerCode, connectionFailure)
+	if failure.Refused {
+		code = insufficientPrivilege
+	}
+	return code, strings.Join(failure.Lines, "\n") // drivers show little but the message, so all goes there
 }

@@ -168,7 +168,7 @@ func (s *session) query(query string) (string, error) {
 	if !canInterrupt || !s.pooled {
 		ctx, cancel := context.WithTimeout(s.ctx, askTimeout)
 		defer cancel()
-		if value, err := s.server.Ask(ctx, query); err == nil || !canInterrupt {
+		if value, err := s.server.Query(ctx, query); err == nil || !canInterrupt {
 			return value, err
 		}
 	}

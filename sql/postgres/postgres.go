@@ -17,10 +17,23 @@ const Name = "postgres"
 // A Decoder is a protocols.StreamDecoder.
 type Decoder struct{}
 
-// Opens reports whether a connection starts with a length and a version or request of the protocol.
-func (Decoder) Opens(start []byte) bool {
-	major := binary.BigEndian.Uint16(start[4:])
-	return binary.BigEndian.Uint32(start) <= maxStartup && (major == 3 || major == cancelRequest>>16)
+// Opening says that the client speaks first.
+func (Decoder) Opening() protocols.Opening {
+	return protocols.Opening{Recognise: recognise, ALPN: "postgresql"}
+}
+
+// recognise looks for a length, and then a version or request of the protocol.
+func recognise(start []byte) protocols.Match {
+	if len(start) < 8 && start[0] == 0 { // as the length of a short message starts
+		return protocols.NeedMoreBytes
+	}
+	if len(start) < 8 || binary.BigEndian.Uint32(start) > maxStartup {
+		return protocols.NoMatch
+	}
+	if major := binary.BigEndian.Uint16(start[4:]); major != 3 && major != cancelRequest>>16 {
+		return protocols.NoMatch
+	}
+	return protocols.Matched
 }
 
 // Explain returns the actions of a message on a new connection, by a policy that allows what allows does.

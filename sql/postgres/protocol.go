@@ -6,6 +6,7 @@ import (
 
 	"verbot/protocols/spec"
 	"verbot/sql/postgres/internal/statement"
+	"verbot/sql/postgres/pgauth"
 )
 
 //go:embed presets
@@ -17,6 +18,7 @@ var Protocol = &spec.Protocol{
 	Verbs:       spec.Verbs{List: func(string) []string { return statement.Verbs() }},
 	Resources:   resourceSyntax,
 	Stream:      Decoder{},
+	Connector:   pgauth.Connector{},
 	Credentials: []spec.CredentialKind{credential},
 	Presets:     presets,
 	PresetHosts: presetHosts,

@@ -34,12 +34,13 @@ const (
 	modes
 )
 
-// A bench is a line to a server that only knows the order of the protocol's messages.
+// A bench is a session with a server that only knows the order of the protocol's messages.
 type bench struct {
 	protocols.Session
-	mode    mode
-	pooled  bool
-	version string
+	mode     mode
+	pooled   bool
+	version  string
+	settings map[string]string
 	// noise is what the server says after so many messages, before it hangs up.
 	noise []byte
 	after int
@@ -73,18 +74,23 @@ func (b *bench) Rule(run protocols.Run) protocols.Ruling {
 	return r
 }
 
-func (*bench) Rest()                       {}
+func (*bench) Idle()                       {}
 func (*bench) Reserve(int) (func(), error) { return func() {}, nil }
 func (b *bench) Guest() protocols.Sink     { return bufio.NewWriter(&b.answers) }
 
-func (*bench) Failure(err error) protocols.Failure {
-	return protocols.Failure{Code: "42501", Lines: []string{err.Error()}}
+func (*bench) Describe(err error) protocols.Failure {
+	return protocols.Failure{Refused: true, Lines: []string{err.Error()}}
 }
 
-func (b *bench) Login(_ context.Context, login protocols.Login) (*protocols.Server, error) {
-	login.Settings["server_version"] = b.version
+func (b *bench) Admit(_ context.Context, login protocols.Login) error {
+	b.settings = login.Settings
+	return nil
+}
+
+func (b *bench) Connect(context.Context, protocols.Proof) (*protocols.Server, error) {
+	b.settings["server_version"] = b.version
 	ask := func(context.Context, string) (string, error) { return "f", nil }
-	return &protocols.Server{Conn: b.near, Out: bufio.NewWriter(b.near), Settings: login.Settings, Key: "12345678", Ask: ask}, nil
+	return &protocols.Server{Conn: b.near, Out: bufio.NewWriter(b.near), Settings: b.settings, Key: "12345678", Query: ask}, nil
 }
 
 func (b *bench) serve() {

@@ -32,7 +32,7 @@ func (s *session) rule(what *prepared, server catalog) *ruled {
 		return r
 	}
 	actions, p := s.plan(what.statements, server)
-	r := &ruled{p, s.line.Rule(p.run(actions)), actions, *s.view}
+	r := &ruled{p, s.proxy.Rule(p.run(actions)), actions, *s.view}
 	if reading != nil && !p.varies && len(actions)+len(p.withoutLock) <= maxRuledActions {
 		if len(s.ruled) == maxRuled {
 			clear(s.ruled)
@@ -50,7 +50,7 @@ func (v *view) standsAs(other *view) bool {
 
 // on returns the ruling on actions that are no statement's.
 func (s *session) on(actions []protocols.Action) protocols.Ruling {
-	return s.line.Rule(protocols.Run{Actions: actions})
+	return s.proxy.Rule(protocols.Run{Actions: actions})
 }
 
 // hasEffects reports whether an action changes something, or may.

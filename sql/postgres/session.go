@@ -22,7 +22,7 @@ import (
 // really stands: which names it knows, how it reads text, and whether it is read-only.
 type session struct {
 	ctx    context.Context
-	line   protocols.Session
+	proxy  protocols.Session
 	in     *reader
 	out    protocols.Sink
 	server *protocols.Server
@@ -247,7 +247,7 @@ func (s *session) noteReady(status byte) (passes bool, instead []pgproto3.Messag
 		s.reached = transaction{}
 	}
 	s.status, s.running, s.copies, s.muted, s.greeting = status, false, 0, false, false
-	s.line.Rest()
+	s.proxy.Idle()
 	return passes, instead
 }
 

@@ -30,9 +30,9 @@ const (
 )
 
 // Serve runs a connection to its end.
-func (Decoder) Serve(ctx context.Context, guest io.Reader, l protocols.Session) error {
+func (Decoder) Serve(ctx context.Context, guest io.Reader, proxy protocols.Session) error {
 	s := &session{
-		ctx: ctx, line: l, out: l.Guest(), ownName: randomName(), scratchName: randomName(),
+		ctx: ctx, proxy: proxy, out: proxy.Guest(), ownName: randomName(), scratchName: randomName(),
 		answers: map[string]answer{}, ruled: map[*statement.Statement]*ruled{}, saved: map[string]string{},
 	}
 	err := s.start(guest)
@@ -65,14 +65,14 @@ func (s *session) start(guest io.Reader) error {
 		}
 		switch binary.BigEndian.Uint32(packet) {
 		case cancelRequest:
-			s.line.Cancel(s.ctx, string(packet[4:]))
+			s.proxy.Cancel(s.ctx, string(packet[4:]))
 			return nil
 		case gssRequest:
 			if err := s.answerRequest('N'); err != nil {
 				return err
 			}
 		case sslRequest:
-			if err := cmp.Or(s.answerRequest('S'), s.line.Secure()); err != nil {
+			if err := cmp.Or(s.answerRequest('S'), s.proxy.StartTLS()); err != nil {
 				s.torn = true
 				return err
 			}
@@ -89,21 +89,41 @@ func (s *session) answerRequest(answer byte) error {
 	return cmp.Or(err, s.out.Flush())
 }
 
+// login has the proxy judge the connection and log in for the guest, and then greets the guest as the server would.
 func (s *session) login(packet []byte) error {
+	login, err := s.readStartup(packet)
+	if err != nil {
+		return err
+	}
+	if err := s.proxy.Admit(s.ctx, login); err != nil {
+		return err
+	}
+	s.server, err = s.proxy.Connect(s.ctx, nil)
+	if errors.Is(err, protocols.ErrPasswordRequired) {
+		var password protocols.Password
+		password, err = s.askPassword()
+		if err != nil {
+			return err
+		}
+		s.server, err = s.proxy.Connect(s.ctx, password)
+	}
+	if err != nil {
+		return err
+	}
+	s.writing, s.calling = s.on(Writes(s.scope.Database)), s.on(AnyCall(s.scope.Database))
+	s.tableProbes = s.newTableProbes()
+	s.greet()
+	return nil
+}
+
+// readStartup turns the guest's StartupMessage into a login, and declines any version or extension beyond protocol 3.0.
+func (s *session) readStartup(packet []byte) (protocols.Login, error) {
 	var hello pgproto3.StartupMessage
 	minor := binary.BigEndian.Uint16(packet[2:])
 	clear(packet[2:4])
 	if err := hello.Decode(packet); err != nil {
-		return violation("the first packet is not one of protocol 3")
+		return protocols.Login{}, violation("the first packet is not one of protocol 3")
 	}
-	user := hello.Parameters["user"]
-	s.view = newView(key(cmp.Or(hello.Parameters["database"], user)))
-	login := protocols.Login{User: user, Database: s.scope.Database, Password: s.askPassword}
-	login.Actions = []protocols.Action{
-		s.scope.Any(sql.Use{Verb: "connect", Effect: protocols.Read},
-			append(slices.Clone(changes), sql.Use{Verb: "select", Effect: protocols.Read})),
-	}
-
 	var extensions []string
 	for _, name := range slices.Sorted(maps.Keys(hello.Parameters)) {
 		if strings.HasPrefix(name, "_pq_.") {
@@ -116,20 +136,26 @@ func (s *session) login(packet []byte) error {
 	}
 	settings, err := settingsOf(hello.Parameters)
 	if err != nil {
-		return err
+		return protocols.Login{}, err
 	}
+
+	user := hello.Parameters["user"]
+	s.view = newView(key(cmp.Or(hello.Parameters["database"], user)))
+	laterUses := append(slices.Clone(changes), sql.Use{Verb: "select", Effect: protocols.Read})
+	actions := []protocols.Action{s.scope.Any(sql.Use{Verb: "connect", Effect: protocols.Read}, laterUses)}
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		if u := statement.Set(name, settings[name]); u.Effect != protocols.Read {
-			login.Actions = append(login.Actions, s.scope.Actions(u)...)
+			actions = append(actions, s.scope.Actions(u)...)
 		}
 	}
-	login.Settings = startupParameters(settings, hello.Parameters)
-	s.writing, s.calling = s.on(Writes(s.scope.Database)), s.on(AnyCall(s.scope.Database))
-	s.tableProbes = s.newTableProbes()
-	s.server, err = s.line.Login(s.ctx, login)
-	if err != nil {
-		return err
-	}
+	return protocols.Login{
+		User: user, Database: s.scope.Database, Client: settings["application_name"],
+		Settings: startupParameters(settings, hello.Parameters), Actions: actions,
+	}, nil
+}
+
+// greet sends all that follows a login, but for ReadyForQuery.
+func (s *session) greet() {
 	s.status, s.settings = idle, s.server.Settings
 	s.send(s.out, &pgproto3.AuthenticationOk{})
 	for _, name := range slices.Sorted(maps.Keys(s.settings)) {
@@ -138,7 +164,6 @@ func (s *session) login(packet []byte) error {
 	s.lockCanBeReset = lockCanBeReset(s.settings["server_version"])
 	s.send(s.out, &pgproto3.BackendKeyData{ProcessID: binary.BigEndian.Uint32([]byte(s.server.Key)), SecretKey: []byte(s.server.Key[4:])})
 	s.greeting = true
-	return nil
 }
 
 // lockCanBeReset reports whether a server lets a function reset transaction_read_only, and can tell whether it has then written.
@@ -148,7 +173,7 @@ func lockCanBeReset(version string) bool {
 	return 10 <= major && major < 16
 }
 
-func (s *session) askPassword() (string, error) {
+func (s *session) askPassword() (protocols.Password, error) {
 	if err := s.tell(&pgproto3.AuthenticationCleartextPassword{}); err != nil {
 		return "", err
 	}
@@ -159,7 +184,7 @@ func (s *session) askPassword() (string, error) {
 		return "", violation("a password was expected")
 	}
 	body, err := s.in.body(size)
-	return string(bytes.TrimSuffix(body, []byte{0})), err
+	return protocols.Password(bytes.TrimSuffix(body, []byte{0})), err
 }
 
 // settingsOf returns the settings of a first packet, with those of its options. The options' own text is not passed on,

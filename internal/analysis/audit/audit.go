@@ -10,11 +10,15 @@ import (
 	"slices"
 	"time"
 
+	"verbot/aws/awsauth"
+	"verbot/containerreg/registryauth"
 	"verbot/firewall/judge"
 	"verbot/internal/host/text"
 	"verbot/internal/policy"
+	"verbot/k8s/kubeconfig"
 	"verbot/protocols"
 	"verbot/protocols/mcp"
+	"verbot/sql/postgres/pgauth"
 	"verbot/swap"
 )
 
@@ -172,13 +176,13 @@ func (s *survey) ask(ctx context.Context) error {
 		return err
 	}
 	switch s.credential.Kind {
-	case swap.Kubernetes:
+	case kubeconfig.Kind:
 		return s.kubernetes(ctx)
-	case swap.Postgres:
+	case pgauth.Kind:
 		return s.postgres(ctx)
-	case swap.AWS:
+	case awsauth.Kind:
 		return s.aws(ctx)
-	case swap.Registry:
+	case registryauth.Kind:
 		s.registries(ctx)
 	default:
 		for _, at := range s.sites() {

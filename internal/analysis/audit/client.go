@@ -17,6 +17,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"verbot/containerreg/registryauth"
 	"verbot/internal/host/wire"
 	"verbot/internal/policy"
 	"verbot/internal/trace"
@@ -153,7 +154,7 @@ func (c *client) login() http.Header { return c.loginWith(c.placeholder()) }
 
 func (c *client) loginWith(placeholder string) http.Header {
 	switch {
-	case c.credential.Attach, c.credential.InURL(), c.credential.Kind == swap.Registry:
+	case c.credential.Attach, c.credential.InURL(), c.credential.Kind == registryauth.Kind:
 		return http.Header{}
 	case cmp.Or(c.credential.Header, "Authorization") != "Authorization":
 		return http.Header{c.credential.Header: {placeholder}}

@@ -11,6 +11,7 @@ import (
 
 	"verbot/containerreg"
 	"verbot/containerreg/dockerconfig"
+	"verbot/containerreg/registryauth"
 	"verbot/firewall"
 	"verbot/protocols"
 )
@@ -89,7 +90,7 @@ func (s *survey) registry(ctx context.Context, r registry) error {
 		if err != nil {
 			return err
 		}
-		subject, _ = s.secrets.RegistryClaims(token)
+		subject, _ = registryauth.Claims(s.secrets.Vault(), token)
 	}
 	s.account("registry", r.to, subject, "")
 	names := s.named(r.to, containerreg.Name, repositoryIn)
@@ -135,7 +136,7 @@ func (s *survey) askScope(ctx context.Context, r registry, name string, probes [
 	if err != nil {
 		return err
 	}
-	_, access := s.secrets.RegistryClaims(token)
+	_, access := registryauth.Claims(s.secrets.Vault(), token)
 	if access == nil {
 		return errors.New("its tokens do not show their scope")
 	}

@@ -3,6 +3,7 @@ package audit
 import (
 	"context"
 
+	"verbot/containerreg/registryauth"
 	"verbot/internal/agent/oauth"
 	"verbot/protocols"
 	"verbot/swap"
@@ -27,6 +28,6 @@ func (s remembered) Read(context.Context) (swap.Value, error) { return s.value, 
 
 // IsFor keeps a registry's login bound to that registry.
 func (s remembered) IsFor(to protocols.Endpoint) bool {
-	registry, isBound := s.Source.(swap.RegistrySource)
+	registry, isBound := s.Source.(registryauth.BoundSource)
 	return !isBound || registry.IsFor(to)
 }

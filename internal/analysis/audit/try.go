@@ -7,8 +7,12 @@ import (
 	"net/http"
 	"strings"
 
+	"verbot/aws/awsauth"
+	"verbot/containerreg/registryauth"
 	"verbot/internal/host/text"
 	"verbot/internal/policy"
+	"verbot/k8s/kubeconfig"
+	"verbot/sql/postgres/pgauth"
 	"verbot/swap"
 )
 
@@ -52,13 +56,13 @@ func Try(ctx context.Context, p *policy.Policy, c swap.Credential, value swap.Va
 
 func (s *survey) try(ctx context.Context) Trial {
 	switch s.credential.Kind {
-	case swap.Kubernetes:
+	case kubeconfig.Kind:
 		return s.tryKubernetes(ctx)
-	case swap.Postgres:
+	case pgauth.Kind:
 		return s.tryPostgres(ctx)
-	case swap.AWS:
+	case awsauth.Kind:
 		return s.tryAWS(ctx)
-	case swap.Registry:
+	case registryauth.Kind:
 		return s.tryRegistry(ctx)
 	case swap.OAuth:
 		return s.tryLogin(ctx)

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"verbot/internal/policy"
-	"verbot/swap"
+	"verbot/sql/postgres/pgauth"
 )
 
 var (
@@ -26,7 +26,7 @@ func (s *survey) databases() {
 		if !isURL || !slices.Contains(postgresSchemes, scheme) || !policy.ConsistsOf(name, "_") {
 			continue
 		}
-		db, err := swap.ParseDatabase(strings.TrimSpace(value))
+		db, err := pgauth.ParseURL(strings.TrimSpace(value))
 		if err != nil {
 			s.note("$%s is left out: %v", name, err)
 			continue

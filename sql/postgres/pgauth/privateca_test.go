@@ -1,4 +1,4 @@
-package swap
+package pgauth
 
 import (
 	"crypto/tls"
@@ -8,6 +8,7 @@ import (
 
 	"verbot/internal/testutil/testca"
 	"verbot/protocols"
+	"verbot/swap"
 )
 
 func TestAPrivateCAIsExplained(t *testing.T) {
@@ -36,14 +37,14 @@ func TestAWrongNameDoesNotHideAPrivateCA(t *testing.T) {
 	failure := &tls.CertificateVerificationError{
 		UnverifiedCertificates: []*x509.Certificate{leaf}, Err: x509.HostnameError{Certificate: leaf},
 	}
-	route := Route{Roots: x509.NewCertPool()}
-	config := &tls.Config{ServerName: "other.invalid", RootCAs: route.Roots}
-	got := route.privateCA(failure, config)
+	attempt := swap.Attempt{Credential: &swap.Issued{}, Roots: x509.NewCertPool()}
+	config := &tls.Config{ServerName: "other.invalid", RootCAs: attempt.Roots}
+	got := findPrivateCA(attempt, failure, config)
 	if got == nil || !got.OtherName || got.OwnRoots {
 		t.Errorf("got %+v, want a private CA and another name", got)
 	}
-	route.Roots.AddCert(leaf)
-	if got := route.privateCA(failure, config); got != nil {
+	attempt.Roots.AddCert(leaf)
+	if got := findPrivateCA(attempt, failure, config); got != nil {
 		t.Errorf("a trusted CA is called private: %v", got)
 	}
 }

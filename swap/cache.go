@@ -50,6 +50,7 @@ type cachedSecret struct {
 	rejectedValue  *Value    // the same, until the next read
 }
 
+// A Reading is one read of a source, which may be under way.
 type Reading struct {
 	ready chan struct{} // closed once the fields below are set
 	Value Value
@@ -57,6 +58,9 @@ type Reading struct {
 	// These have no monotonic clock, which stands still while a laptop sleeps.
 	at, expires time.Time
 }
+
+// Wait returns once the read has ended.
+func (r *Reading) Wait() { <-r.ready }
 
 func (r *Reading) finished() bool {
 	select {
@@ -201,6 +205,7 @@ type InvalidValueError string
 
 func (e InvalidValueError) Error() string { return string(e) }
 
+// NewSourceError returns what the guest and the user are told of a source that has failed.
 func NewSourceError(c *Credential, err error) *SourceError {
 	if why, ok := errors.AsType[InvalidValueError](err); ok {
 		return &SourceError{c.Name, "its value is no token: " + string(why), err}

@@ -99,20 +99,20 @@ func sameIssuer(a, b string) bool {
 		return family == familyOf(b)
 	}
 	prefix := publicPrefix(a)
-	return prefix != "" && prefix != plainPrefix && strings.HasPrefix(b, prefix)
+	return prefix != "" && prefix != PlaceholderPrefix && strings.HasPrefix(b, prefix)
 }
 
 // resembles reports whether a value has the form of the credential's token, as another account's at the same service
 // would. It goes by the placeholder, which has the token's public prefix, or else its length.
 func (c *Issued) resembles(value string) bool {
-	if c.Kind != Token && c.Kind != Git || len(value) < 16 || strings.Trim(value, Alphanumeric+"_-+/=:.") != "" {
+	if !c.Kind.MayBeInParameters || len(value) < 16 || strings.Trim(value, Alphanumeric+"_-+/=:.") != "" {
 		return false
 	}
 	if prefix := c.Shape.prefix; prefix != "" {
 		return strings.HasPrefix(value, prefix) && len(value) == len(c.Placeholder)
 	}
 	prefix := publicPrefix(c.Placeholder)
-	if prefix != "" && prefix != plainPrefix {
+	if prefix != "" && prefix != PlaceholderPrefix {
 		return strings.HasPrefix(value, prefix) && isRandom(value[len(prefix):])
 	}
 	shape := shapeOf(value)
@@ -122,7 +122,7 @@ func (c *Issued) resembles(value string) bool {
 
 // isRandom tells drawn characters from words, dates and version numbers.
 func isRandom(s string) bool {
-	isHex := strings.Trim(s, lowerHex+upperHex+"-") == "" && strings.Trim(s, digits+"-") != ""
+	isHex := strings.Trim(s, lowerHex+"ABCDEF-") == "" && strings.Trim(s, digits+"-") != ""
 	return len(s) >= 16 && (isHex || classChanges(s)*5 >= len(s))
 }
 
@@ -173,6 +173,7 @@ func CutScheme(value string) (scheme, token string) {
 	return word + " ", strings.TrimLeft(rest, " ")
 }
 
+// CutBasic decodes the token of the Basic scheme.
 func CutBasic(scheme, token string) (user, password string, ok bool) {
 	if !strings.EqualFold(scheme, "Basic ") {
 		return "", "", false

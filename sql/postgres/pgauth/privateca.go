@@ -1,4 +1,4 @@
-package swap
+package pgauth
 
 import (
 	"cmp"
@@ -10,6 +10,7 @@ import (
 
 	"verbot/internal/host/text"
 	"verbot/protocols"
+	"verbot/swap"
 )
 
 // A PrivateCAError says that a database's certificate is signed by an authority that verbot does not trust.
@@ -34,6 +35,9 @@ var caSources = []struct{ domain, issuer, source string }{
 	{".aivencloud.com", "", "Aiven has it on the service's Overview page, as the CA certificate"},
 }
 
+// SafeForGuest marks it as a protocols.GuestError.
+func (*PrivateCAError) SafeForGuest() {}
+
 func (e *PrivateCAError) Error() string {
 	const maxIssuer = 100
 	source := "whoever runs the database has it"
@@ -54,9 +58,9 @@ func (e *PrivateCAError) Error() string {
 		"Save the CA's certificate as FILE on the host (%s), and %s", e.To, text.Clip(e.Issuer, maxIssuer), source, remedy)
 }
 
-// privateCA returns the error for a handshake that has failed for want of the server's CA, or nil. config is the handshake's.
-func (r Route) privateCA(err error, config *tls.Config) *PrivateCAError {
-	e := &PrivateCAError{To: r.To, OwnRoots: config.RootCAs != r.Roots}
+// findPrivateCA returns the error for a handshake that has failed for lack of the server's CA, or nil. config is the handshake's.
+func findPrivateCA(a swap.Attempt, err error, config *tls.Config) *PrivateCAError {
+	e := &PrivateCAError{To: a.To, OwnRoots: config.RootCAs != a.Roots}
 	failure, unverified := errors.AsType[*tls.CertificateVerificationError](err)
 	if unverified { // the name is checked first, and would hide the authority
 		chain := failure.UnverifiedCertificates
@@ -65,7 +69,7 @@ func (r Route) privateCA(err error, config *tls.Config) *PrivateCAError {
 			options.Intermediates.AddCert(certificate)
 		}
 		_, err = chain[0].Verify(options)
-		e.OtherName = chain[0].VerifyHostname(config.ServerName) != nil && !r.asGuest
+		e.OtherName = chain[0].VerifyHostname(config.ServerName) != nil && a.Credential != nil
 	}
 	unknown, isUnknown := errors.AsType[x509.UnknownAuthorityError](err)
 	if !isUnknown || unknown.Cert == nil {

@@ -1,7 +1,8 @@
-package swap
+package awsauth
 
 import (
 	"bytes"
+	"crypto/rand"
 	"encoding/json"
 	"html"
 	"net/http"
@@ -11,6 +12,7 @@ import (
 	"sync"
 
 	"verbot/protocols"
+	"verbot/swap"
 )
 
 const maxSessions = 1024
@@ -18,18 +20,41 @@ const maxSessions = 1024
 // A session is keys that STS has issued, and the placeholders that the guest got for them.
 type session struct {
 	keys
-	real    Value
-	secrets []KnownSecret // those of real
-	from    *cachedSecret // of the credential that they were issued for
+	real       swap.Value
+	secrets    []swap.KnownSecret // those of real
+	credential *swap.Issued       // that they were issued for
+}
+
+// sessions are those of one workspace, the oldest first.
+type sessions struct {
+	mu  sync.Mutex
+	all []*session
+}
+
+func (ss *sessions) add(s *session) {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	ss.all = append(ss.all[max(len(ss.all)+1-maxSessions, 0):], s)
+}
+
+func (ss *sessions) find(keyID string, c *swap.Issued) *session {
+	ss.mu.Lock()
+	defer ss.mu.Unlock()
+	for _, s := range ss.all {
+		if s.id == keyID && s.credential.SameSource(c) {
+			return s
+		}
+	}
+	return nil
 }
 
 func asksForKeys(r *protocols.Request) bool {
 	form := *r
-	form.Header = http.Header{"Content-Type": {formType}} // whatever it says that it is
+	form.Header = http.Header{"Content-Type": {swap.FormType}} // whatever it says that it is
 	if r.Path != "/" {
 		form.Body = nil
 	}
-	for name, value := range Params(&form) {
+	for name, value := range swap.Params(&form) {
 		if name == "Action" && (strings.HasPrefix(value, "AssumeRo") ||
 			slices.Contains([]string{"GetSessionToken", "GetFederationToken", "GetDelegatedAccessToken"}, value)) {
 			return true
@@ -44,17 +69,17 @@ var keyField = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`<(?:\w+:)?` + names + `>([^<]+)</|"` + names + `"\s*:\s*"((?:[^"\\]|\\.)+)"`)
 })
 
-// catchKeys replaces the keys in an answer of STS with new placeholders, which then sign as those keys.
-func (p *Plan) catchKeys(body []byte) ([]byte, error) {
+// replaceKeys replaces the keys in a response of STS with new placeholders, which then sign as those keys.
+func (a *authenticator) replaceKeys(body []byte) ([]byte, error) {
 	// The secret key and the token each hold what the tripwire looks for in the credential's own placeholders.
-	own := p.issuer
-	s := &session{from: own.cache, keys: keys{
-		id: "ASIA" + random(base32Digits, 16), secret: random(Alphanumeric, 20) + own.SecretKey[20:],
-		token: random(Alphanumeric, 100) + own.Placeholder,
+	own := a.issuer
+	s := &session{credential: own, keys: keys{
+		id: "ASIA" + random(base32Digits, 16), secret: random(swap.Alphanumeric, 20) + own.SecretKey[20:],
+		token: random(swap.Alphanumeric, 100) + own.Placeholder,
 	}}
 	parts := map[string]struct {
-		real    *Secret
-		standIn string
+		real        *swap.Secret
+		placeholder string
 	}{"AccessKeyId": {&s.real.KeyID, s.id}, "SecretAccessKey": {&s.real.Secret, s.secret}, "SessionToken": {&s.real.SessionToken, s.token}}
 	var replaced []byte
 	done, found := 0, keyField().FindAllSubmatchIndex(body, -1)
@@ -67,27 +92,25 @@ func (p *Plan) catchKeys(body []byte) ([]byte, error) {
 		if !inJSON {
 			text = strings.TrimSpace(html.UnescapeString(text))
 		} else if json.Unmarshal([]byte(`"`+text+`"`), &text) != nil {
-			return nil, ErrUnreplaced
+			return nil, swap.ErrUnreplaced
 		}
-		*part.real = NewSecret(text)
+		*part.real = swap.NewSecret(text)
 		replaced = append(replaced, body[done:at[4]]...)
-		replaced = append(replaced, part.standIn...)
+		replaced = append(replaced, part.placeholder...)
 		done = at[5]
 	}
 	switch complete := s.real.KeyID.Reveal() != "" && s.real.Secret.Reveal() != ""; {
-	case len(found) > len(parts), !complete && (p.expectsKeys || bytes.Contains(body, []byte("SecretAccessKey"))):
-		return nil, ErrUnreplaced
+	case len(found) > len(parts), !complete && (a.expectsKeys || bytes.Contains(body, []byte("SecretAccessKey"))):
+		return nil, swap.ErrUnreplaced
 	case !complete:
 		return body, nil
 	}
-	p.set.vault.addSession(s, own.Name)
+	s.secrets = secretsOf(own.Name, s.real, s.keys)
+	a.vault.AddSecrets(s.secrets...)
+	swap.State[sessions](a.vault).add(s)
 	return append(replaced, body[done:]...), nil
 }
 
-func (v *Vault) addSession(s *session, credential string) {
-	s.secrets = heldKeys(credential, s.real, s.keys)
-	v.AddSecrets(s.secrets...)
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.sessions = append(v.sessions[max(len(v.sessions)+1-maxSessions, 0):], s)
+func random(alphabet string, length int) string {
+	return swap.RandomString(rand.Reader, alphabet, length)
 }

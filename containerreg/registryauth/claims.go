@@ -1,15 +1,17 @@
-package swap
+package registryauth
 
 import (
 	"slices"
 
+	"verbot/swap"
+
 	"github.com/golang-jwt/jwt/v5"
 )
 
-// RegistryClaims returns what the registry token behind a placeholder says of itself: whose it is, and the actions
+// Claims returns what the registry token behind a placeholder says of itself: whose it is, and the actions
 // that it grants on each repository. The map is nil if the token does not say.
-func (s *Set) RegistryClaims(placeholder string) (subject string, access map[string][]string) {
-	known := &s.vault.registries
+func Claims(v *swap.Vault, placeholder string) (subject string, access map[string][]string) {
+	known := swap.State[registries](v)
 	known.mu.Lock()
 	defer known.mu.Unlock()
 	i := slices.IndexFunc(known.tokens, func(t *registryToken) bool { return t.Placeholder == placeholder })

@@ -86,4 +86,5 @@ func (v *Vault) secretFinderWith(secrets []KnownSecret) *finder {
 	return f
 }
 
+// MaskOf returns a mask of a secret's length.
 func MaskOf(s Secret) string { return fit(mask, len(s.Reveal()), '*') }

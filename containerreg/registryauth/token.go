@@ -1,4 +1,4 @@
-package swap
+package registryauth
 
 import (
 	"cmp"
@@ -14,12 +14,13 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 
 	"verbot/protocols"
+	"verbot/swap"
 )
 
 // A registryToken is one that a token service has issued, and the placeholder that the guest got for it.
 type registryToken struct {
-	KnownSecret // whose standIn is the placeholder
-	from        *cachedSecret
+	swap.KnownSecret
+	credential *swap.Issued
 }
 
 func (k *registries) add(t *registryToken) {
@@ -28,11 +29,11 @@ func (k *registries) add(t *registryToken) {
 	k.tokens = append(k.tokens[max(len(k.tokens)+1-maxRemembered, 0):], t)
 }
 
-func (k *registries) find(placeholder string, c *Issued) *registryToken {
+func (k *registries) find(placeholder string, c *swap.Issued) *registryToken {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for _, t := range slices.Backward(k.tokens) {
-		if t.Placeholder == placeholder && t.from == c.cache {
+		if t.Placeholder == placeholder && t.credential.SameSource(c) {
 			return t
 		}
 	}
@@ -58,16 +59,16 @@ const maxScopes = 64
 func newTokenRequest(r *protocols.Request, registries []protocols.Endpoint, allows func(*protocols.Request) bool) *tokenRequest {
 	may := func(method, path string) bool {
 		return allows != nil && slices.ContainsFunc(registries, func(to protocols.Endpoint) bool {
-			return allows(&protocols.Request{To: to, Method: method, Path: "/v2/" + path, Header: http.Header{protocols.AnyTag: {"1"}}})
+			return allows(&protocols.Request{To: to, Method: method, Path: "/v2/" + path, Header: http.Header{AnyTag: {"1"}}})
 		})
 	}
 	var asked []string
-	for name, value := range Params(r) {
+	for name, value := range swap.Params(r) {
 		if name == "scope" {
 			asked = append(asked, strings.Fields(value)...)
 		}
 	}
-	t := &tokenRequest{service: Param(r, "service")}
+	t := &tokenRequest{service: swap.Param(r, "service")}
 	for _, scope := range asked[:min(len(asked), maxScopes)] {
 		if allowed := narrow(scope, may); allowed != "" {
 			t.scopes = append(t.scopes, allowed)
@@ -87,7 +88,7 @@ func narrow(scope string, may func(method, path string) bool) string {
 		return ""
 	}
 	name, actions := rest[:colon], strings.Split(rest[colon+1:], ",")
-	if strings.Trim(name, Alphanumeric+"._-/:") != "" {
+	if strings.Trim(name, swap.Alphanumeric+"._-/:") != "" {
 		return ""
 	}
 	var granted []string
@@ -103,7 +104,7 @@ func narrow(scope string, may func(method, path string) bool) string {
 	return "repository:" + name + ":" + strings.Join(granted, ",")
 }
 
-func (t *tokenRequest) apply(out *http.Request, user string, v Value) {
+func (t *tokenRequest) apply(out *http.Request, user string, v swap.Value) {
 	form := url.Values{"service": {t.service}, "scope": t.scopes}
 	if t.service == "" {
 		delete(form, "service")
@@ -130,26 +131,26 @@ func (t *tokenRequest) apply(out *http.Request, user string, v Value) {
 	body := form.Encode()
 	out.Method, out.URL.RawQuery = http.MethodPost, ""
 	out.Body, out.ContentLength = io.NopCloser(strings.NewReader(body)), int64(len(body))
-	out.Header.Set("Content-Type", formType)
+	out.Header.Set("Content-Type", swap.FormType)
 }
 
-type tokenAnswer struct {
+type tokenResponse struct {
 	Token       string `json:"token"`
 	AccessToken string `json:"access_token"`
 	ExpiresIn   int64  `json:"expires_in"`
 	IssuedAt    string `json:"issued_at"`
 }
 
-// catchToken replaces a token service's answer with one that has a placeholder, and nothing else of it but the lifetime.
-func (p *Plan) catchToken(body []byte) ([]byte, error) {
-	var answer tokenAnswer
-	_ = json.Unmarshal(body, &answer) // a field of another type is left out, and only the token matters
-	real := cmp.Or(answer.Token, answer.AccessToken)
-	if len(real) < MinSecretLength || strings.ContainsFunc(real, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return nil, ErrUnreplaced
+// replaceToken replaces a token service's response with one that has a placeholder, and nothing else of it but the lifetime.
+func (l *login) replaceToken(body []byte) ([]byte, error) {
+	var response tokenResponse
+	_ = json.Unmarshal(body, &response) // a field of another type is left out, and only the token matters
+	real := cmp.Or(response.Token, response.AccessToken)
+	if len(real) < swap.MinSecretLength || strings.ContainsFunc(real, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return nil, swap.ErrUnreplaced
 	}
-	l, now := p.login, time.Now()
-	lifetime := min(cmp.Or(max(answer.ExpiresIn, 0), 60), 1<<24) // the protocol's default is a minute
+	now := time.Now()
+	lifetime := min(cmp.Or(max(response.ExpiresIn, 0), 60), 1<<24) // the protocol's default is a minute
 	// Its subject is the credential's own placeholder, by which the tripwire knows it.
 	placeholder, err := jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.RegisteredClaims{
 		Issuer: "verbot", Subject: l.Placeholder, ID: rand.Text(), IssuedAt: jwt.NewNumericDate(now),
@@ -158,8 +159,10 @@ func (p *Plan) catchToken(body []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	token := KnownSecret{Secret: NewSecret(real), Credential: l.Name, Placeholder: placeholder, WholeOnly: !IsJWT(real), Role: "registry token"}
-	p.set.vault.AddSecrets(token)
-	p.set.vault.registries.add(&registryToken{token, l.cache})
-	return json.Marshal(tokenAnswer{placeholder, placeholder, lifetime, now.UTC().Format(time.RFC3339)})
+	token := swap.KnownSecret{
+		Secret: swap.NewSecret(real), Credential: l.Name, Placeholder: placeholder, WholeOnly: !swap.IsJWT(real), Role: "registry token",
+	}
+	l.vault.AddSecrets(token)
+	swap.State[registries](l.vault).add(&registryToken{token, l.Issued})
+	return json.Marshal(tokenResponse{placeholder, placeholder, lifetime, now.UTC().Format(time.RFC3339)})
 }

@@ -1,10 +1,12 @@
-package protocols
+package registryauth
 
 import (
 	"net/http"
 	"path"
 	"slices"
 	"strings"
+
+	"verbot/protocols"
 )
 
 // The paths of token services. The user's login goes there, so no pattern may reach into a server's other APIs.
@@ -22,10 +24,10 @@ var (
 // No request on the wire can have it, since its name holds a space.
 const AnyTag = "Any Tag"
 
-// AsksForRegistryToken reports whether a request has the form of one to a container registry's token service.
-// The decoder calls such a request a read, and the swap replaces its answer, so the two must agree on it.
-func AsksForRegistryToken(r *Request) bool {
-	segments, plain := Segments(r.Path)
+// IsTokenRequest reports whether a request has the form of one to a container registry's token service.
+// The decoder calls such a request a read, and the swap replaces its response, so the two must agree on it.
+func IsTokenRequest(r *protocols.Request) bool {
+	segments, plain := protocols.Segments(r.Path)
 	if !plain || r.Overridden() || r.Method != http.MethodGet && r.Method != http.MethodPost {
 		return false
 	}

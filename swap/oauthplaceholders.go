@@ -31,7 +31,7 @@ func placeholderFor(placeholder string, role tokenRole, real string) string {
 		encode := base64.RawURLEncoding.EncodeToString
 		return encode([]byte(`{"alg":"RS256","kid":"verbot","typ":"JWT"}`)) + "." + encode(claims) + "." + end
 	}
-	prefix := cmp.Or(publicPrefix(real), plainPrefix)
+	prefix := cmp.Or(publicPrefix(real), PlaceholderPrefix)
 	return prefix + strings.Repeat("x", max(len(real)-len(prefix)-len(end), 0)) + end
 }
 
@@ -50,7 +50,8 @@ func (c *Issued) roleOf(value string) tokenRole {
 		return refreshRole
 	}
 	for _, role := range []tokenRole{accessRole, refreshRole, idRole, keyRole} {
-		if strings.HasSuffix(value, placeholderSuffix(c.Placeholder, role)) && strings.Trim(value, Alphanumeric+"._-") == "" { // and not a list of tokens
+		if strings.HasSuffix(value, placeholderSuffix(c.Placeholder, role)) &&
+			strings.Trim(value, Alphanumeric+"._-") == "" { // and not a list of tokens
 			return role
 		}
 	}

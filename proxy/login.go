@@ -1,0 +1,148 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+
+	"verbot/firewall"
+	"verbot/firewall/judge"
+	"verbot/firewall/offer"
+	"verbot/protocols"
+	"verbot/swap"
+)
+
+func (s *session) Admit(ctx context.Context, login protocols.Login) error {
+	if err := s.proxy.gate(ctx); err != nil {
+		return err
+	}
+	s.judge()
+	s.login = login
+	s.upstream.noteRun(&s.record, protocols.Run{Actions: login.Actions})
+	if err := s.checkText(fmt.Sprint(login.User, " ", login.Database, " ", login.Settings)); err != nil {
+		return err
+	}
+	if r := s.obstacle(); r != nil {
+		r.Action = &login.Actions[0]
+		s.upstream.noteOffer(&s.record, r.Decision, offer.Refusal{To: s.to, Actions: login.Actions[:1]})
+		return r
+	}
+	d := s.upstream.Firewall.Decide(s.to, login.Actions)
+	s.upstream.noteDecision(&s.record, d, s.to, login.Actions)
+	if d.Verdict == firewall.Deny {
+		return judge.RefusalOf(d)
+	}
+	s.consent.require(s.upstream.Policy, d, firewall.Dial{To: s.to, Actions: login.Actions})
+	s.admitted = true
+	return nil
+}
+
+// obstacle returns why the flow may not be used, whatever the rules of its protocol say, or nil.
+func (s *session) obstacle() *judge.Refusal {
+	switch named := slices.Contains(s.upstream.Firewall.Decoders(s.to), s.protocol); {
+	case s.excess:
+		return tooManyFlows()
+	case s.forwarded && !s.upstream.Credentials.HasCredentialFor(s.to):
+		return refuse(byCredential, "the policy no longer has a credential for this port")
+	case !named && s.check.Opaque.Verdict == firewall.Deny:
+		return judge.RefusalOf(s.check.Opaque)
+	}
+	return s.checkServerName()
+}
+
+// checkText passes a part of the login by the tripwire.
+func (s *session) checkText(text string) error {
+	if tripwire := s.upstream.Credentials.Tripwire(s.to); tripwire != nil {
+		if _, trip := tripwire.Feed([]byte(text), true); trip != nil {
+			return s.tripped(trip)
+		}
+	}
+	return nil
+}
+
+func (s *session) Connect(ctx context.Context, proof protocols.Proof) (*protocols.Server, error) {
+	if !s.admitted {
+		return nil, errors.New("the decoder has connected without a verdict")
+	}
+	if password, ok := proof.(protocols.Password); ok {
+		if err := s.checkText(string(password)); err != nil {
+			return nil, err
+		}
+	}
+	server, err := s.logIn(ctx, proof)
+	if why, ok := errors.AsType[swap.LoginError](err); ok {
+		return nil, refuse(byCredential, string(why))
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.deadline(0)
+	s.whenIdle, s.idleJudgedBy = s.running(nil, nil), s.upstream
+	s.Idle()
+	s.server, server.Out = server, s.watched(server.Conn)
+	s.proxy.sessions.Store(cancelKey{s.to, server.Key}, server)
+	return server, nil
+}
+
+// logIn finds the credential, asks the user where that is needed, and only then reads a secret and dials.
+func (s *session) logIn(ctx context.Context, proof protocols.Proof) (*protocols.Server, error) {
+	connector := s.upstream.Connectors[s.protocol]
+	credential, err := s.upstream.Credentials.FindLogin(s.to, connector.Kind(), proof)
+	if err != nil {
+		return nil, err
+	}
+	question := Question{To: s.to, Client: s.login.Client, Actions: s.login.Actions, Same: "login"}
+	if credential != nil {
+		question.Credentials = []string{credential.Name}
+		if credential.Ask {
+			question.Guarded, s.needApproval = question.Credentials, question.Credentials
+		}
+	}
+	for { // again if the server's address turns out to need approval too
+		what, err := s.approveLogin(question)
+		if err != nil {
+			return nil, err
+		}
+		ctx, cancel := context.WithTimeout(ctx, silenceWait+dialTimeout)
+		server, err := connector.Connect(ctx, s.newAttempt(what, credential, proof))
+		cancel()
+		if err == nil {
+			s.record.Credentials = question.Credentials
+		}
+		if !s.consent.requireAddress(err) {
+			return server, err
+		}
+	}
+}
+
+// approveLogin waits for the user, and returns what may then be dialled.
+func (s *session) approveLogin(question Question) (firewall.Dial, error) {
+	s.deadline(0)
+	defer s.deadline(silenceWait)
+	what := firewall.Dial{To: s.to, Actions: s.login.Actions[:1], Approved: s.consent.rules}
+	s.proxy.allow(s.stream, s.upstream, what)
+	return what, s.consent.obtain(s.ctx, s.proxy, &question)
+}
+
+func (s *session) newAttempt(what firewall.Dial, credential *swap.Issued, proof protocols.Proof) swap.Attempt {
+	a := swap.Attempt{Login: s.login, Credential: credential, Proof: proof, To: s.to, Roots: s.upstream.roots(), GuestUsesTLS: s.encrypted}
+	if s.allowsLegacyTLS() {
+		a.AdjustTLS = allowLegacyTLS
+	}
+	a.Dial = func(ctx context.Context) (net.Conn, error) {
+		ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+		defer cancel()
+		conn, err := s.proxy.current.Load().connect(ctx, what, true)
+		if err == nil {
+			s.dialled.CompareAndSwap(nil, new(dialOf(conn)))
+		}
+		return conn, err
+	}
+	return a
+}
+
+func (s *session) allowsLegacyTLS() bool {
+	return s.upstream.LegacyTLS != nil && s.upstream.LegacyTLS(s.to)
+}
