@@ -154,7 +154,7 @@ func isComplete(t *testing.T, prefix, zshFolder string) {
 // printedProfile is the profile that verbot tells a user to write, for a verbot at path.
 func printedProfile(t *testing.T, path string) string {
 	t.Helper()
-	found := regexp.MustCompile(`(?s)<<'END'\n(.*?\n)END\n`).FindStringSubmatch(read(t, repository+"/internal/vm/explain.go"))
+	found := regexp.MustCompile(`(?s)<<'END'\n(.*?\n)END\n`).FindStringSubmatch(read(t, repository+"/vm/explain.go"))
 	if found == nil {
 		t.Fatal("vm/explain.go has no profile")
 	}
