@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"verbot/internal/host/terminal"
+	"verbot/internal/workspace/terminal"
 )
 
 // An attachment is the client's side of one command.

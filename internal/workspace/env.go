@@ -10,7 +10,7 @@ import (
 
 	"verbot/internal/agent"
 	"verbot/internal/host/project"
-	"verbot/internal/host/toolchain"
+	"verbot/internal/workspace/toolchain"
 )
 
 // passed are the variables that say how the user likes to work. They hold no secret.

@@ -13,8 +13,8 @@ import (
 	"verbot/internal/host/hostcmd"
 	"verbot/internal/host/hostpath"
 	"verbot/internal/host/project"
-	"verbot/internal/host/toolchain"
 	"verbot/internal/policy"
+	"verbot/internal/workspace/toolchain"
 	"verbot/swap/secrets"
 	"verbot/vm"
 )

@@ -12,8 +12,8 @@ import (
 	"syscall"
 
 	"verbot/internal/host/hostpath"
-	"verbot/internal/host/toolchain"
 	"verbot/internal/policy"
+	"verbot/internal/workspace/toolchain"
 	"verbot/vm"
 	"verbot/vm/image"
 )

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"verbot/internal/host/terminal"
 	"verbot/internal/workspace/ask"
+	"verbot/internal/workspace/terminal"
 )
 
 // watchDesk keeps the first question that waits on the terminal, until the workspace or this process ends.

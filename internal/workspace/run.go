@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"verbot/internal/host/hostpath"
-	"verbot/internal/host/terminal"
 	"verbot/internal/host/wire"
+	"verbot/internal/workspace/terminal"
 )
 
 // ExitFailure is the status of a run that verbot itself could not carry out.
