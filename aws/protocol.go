@@ -23,6 +23,7 @@ var Protocol = &spec.Protocol{
 	ClientSettings: clientSettings,
 	Presets:        presets,
 	PresetHosts:    presetHosts,
+	Evidence:       traceEvidence,
 }
 
 // newDecoder returns the decoder, with what the credentials tell of their hosts.

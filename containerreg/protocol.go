@@ -20,6 +20,7 @@ var Protocol = &spec.Protocol{
 	Credentials:    []spec.CredentialKind{credential},
 	ClientSettings: clientSettings,
 	Presets:        presets,
+	Evidence:       protocols.Evidence{Params: []string{"mount", "from", "tag"}, PathPrefix: "/v2/"},
 }
 
 func newDecoder(cfg *spec.Config) protocols.HTTPDecoder {

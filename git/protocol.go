@@ -13,4 +13,5 @@ var Protocol = &spec.Protocol{
 	HTTP:           func(*spec.Config) protocols.HTTPDecoder { return Decoder{} },
 	Credentials:    []spec.CredentialKind{credential},
 	ClientSettings: clientSettings,
+	Evidence:       traceEvidence,
 }

@@ -22,6 +22,7 @@ var Protocol = &spec.Protocol{
 	ClientSettings: kubeconfig.ClientSettings,
 	Presets:        presets,
 	PresetHosts:    presetHosts,
+	Evidence:       traceEvidence,
 }
 
 func newDecoder(cfg *spec.Config) protocols.HTTPDecoder {

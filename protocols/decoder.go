@@ -21,6 +21,8 @@ type HTTPDecoder interface {
 type Decoders struct {
 	HTTP   map[string]HTTPDecoder
 	Stream map[string]StreamDecoder
+	// Evidence is what traces keep for them.
+	Evidence []Evidence
 }
 
 // A Claim is a decoder's answer to a request's head. The zero Claim leaves the request alone.

@@ -62,9 +62,23 @@ func (x *exchange) complete(r *trace.Record) {
 	x.about(r)
 	x.consent.note(r)
 	r.BytesOut = x.body.sent.Load()
-	x.noteRequest(r)
+	actions := x.upstream.recordEvidence(r, &x.req, x.judgement)
+	if x.upstream.TraceFull && r.Kind == trace.Request {
+		var response *capturedResponse
+		if x.answered {
+			response = &capturedResponse{x.w.Header(), x.heard, x.record.BytesIn}
+		}
+		r.Full = x.upstream.fullTrace(&x.req, actions, response)
+	}
 	for _, leak := range x.upstream.Credentials.Leaks(&x.req) {
 		r.Leaks = append(r.Leaks, trace.Leak{Where: x.upstream.redact(leak.Where), Preview: leak.Preview})
+	}
+}
+
+// overhear keeps the start of what the guest is sent, for a full trace.
+func (x *exchange) overhear(piece []byte) {
+	if x.upstream.TraceFull {
+		x.heard = append(x.heard, piece[:min(len(piece), maxMasked-len(x.heard))]...)
 	}
 }
 

@@ -17,4 +17,5 @@ var Protocol = &spec.Protocol{
 	Resources: resourceSyntax,
 	HTTP:      func(*spec.Config) protocols.HTTPDecoder { return Decoder{} },
 	Presets:   presets,
+	Evidence:  protocols.Evidence{PresenceHeaders: []string{"Sudo"}},
 }

@@ -20,6 +20,7 @@ var Protocol = &spec.Protocol{
 	Credentials: []spec.CredentialKind{credential},
 	CheckRule:   checkHostedPath,
 	Start:       startService,
+	Evidence:    traceEvidence,
 }
 
 // workspaceState is what a running workspace knows of its servers. Other commands have none of it.

@@ -31,6 +31,11 @@ var Protocol = &spec.Protocol{
 		{Key: "package-age", Form: "3d", Parse: parseMinAge},
 		{Key: "package-check", Form: "osv|socket", TakesOptions: true, Parse: parseCheck},
 	},
+	Evidence: protocols.Evidence{
+		Params:          []string{":action"},
+		Headers:         []string{"X-Result-Detail"},
+		PresenceHeaders: []string{"X-Explode-Archive", "X-Explode-Archive-Atomic"},
+	},
 }
 
 // options are what a policy's presets and settings say about packages.

@@ -34,6 +34,7 @@ func (l List) Names() []string {
 func (l List) Decoders(cfg *Config) protocols.Decoders {
 	d := protocols.Decoders{HTTP: map[string]protocols.HTTPDecoder{}, Stream: map[string]protocols.StreamDecoder{}}
 	for _, p := range l {
+		d.Evidence = append(d.Evidence, p.Evidence)
 		if p.Stream != nil {
 			d.HTTP[p.Name], d.Stream[p.Name] = protocols.NotHTTP(p.Name), p.Stream
 		} else {

@@ -23,6 +23,9 @@ type Protocol struct {
 	// Connector logs in to the servers of a stream protocol.
 	Connector swap.Connector
 
+	// Evidence is what a trace keeps of an HTTP request, so that it can be decoded again.
+	Evidence protocols.Evidence
+
 	Credentials []CredentialKind
 	// ClientSettings returns the files and variables by which the protocol's clients find their placeholders.
 	ClientSettings func(*Client) []ClientSetting

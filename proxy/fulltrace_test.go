@@ -61,7 +61,7 @@ func BenchmarkRecording(b *testing.B) {
 		x.upstream.TraceFull, x.judgement = name != "activity", x.upstream.Decide(&x.req)
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				x.noteRequest(&trace.Record{Kind: trace.Request, Method: x.req.Method, Path: x.req.Path, Actions: x.judgement.Actions})
+				x.complete(&trace.Record{Kind: trace.Request, Method: x.req.Method, Path: x.req.Path, Actions: x.judgement.Actions})
 			}
 		})
 	}
