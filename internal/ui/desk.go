@@ -47,7 +47,7 @@ func (s *Server) state(context.Context, struct{}) ([]workspaceState, error) {
 	var asking sync.WaitGroup
 	for i, w := range all {
 		asking.Go(func() {
-			status, desk := w.Glance(2 * time.Second)
+			status, desk := w.Status(2 * time.Second)
 			if w == s.here && status == "stopped" {
 				status = "unused"
 			}

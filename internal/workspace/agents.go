@@ -9,15 +9,15 @@ import (
 	"verbot/internal/host/hostpath"
 )
 
-// bringAgentSettings gives the guest's home the user's settings for the agents that the policy names. It is
-// done before the first command, when no agent is at work on the same files.
-func (s *supervisor) bringAgentSettings() {
+// copyAgentSettings copies the user's settings for the policy's agents into the guest's home. It runs before the first command, so
+// no agent is using those files.
+func (s *supervisor) copyAgentSettings() {
 	p := s.current.Load()
 	if len(p.Agents) == 0 {
 		return
 	}
 	h := agent.Host{
-		Home: s.UserHome, Project: s.Project.Root, Getenv: os.Getenv, Shows: s.layout.shows, Scrub: s.vault.Scrub,
+		Home: s.UserHome, Project: s.Project.Root, Getenv: os.Getenv, Shows: s.layout.exposes, Scrub: s.vault.Scrub,
 		GuestWritten: s.layout.writable,
 		Private:      append(secretFiles(p.Policy), hostpath.Real(s.Dirs.Config), hostpath.Real(s.Dirs.State)),
 		Servers:      agent.ServersOf(p.Config, p.credentials), Env: map[string]string{},
@@ -33,7 +33,7 @@ func (s *supervisor) bringAgentSettings() {
 	}
 	for _, name := range p.Agents {
 		for _, warning := range h.Bring(name, s.guest) {
-			s.say("warning: %s", s.vault.Scrub(warning))
+			s.user.warnf("%s", s.vault.Scrub(warning))
 		}
 	}
 }

@@ -18,39 +18,40 @@ type attachment struct {
 	paused    atomic.Bool
 }
 
-// follow sends the order, and returns the last report on it. That is zero if the supervisor has gone.
-func (a *attachment) follow(o order, files []*os.File) report {
-	if a.conn.Send(o, files...) != nil {
+// run sends the request, and handles reports until the last one, which it returns. That is zero if the supervisor has gone.
+func (a *attachment) run(req request, files []*os.File) report {
+	if a.conn.Send(req, files...) != nil {
 		return report{}
 	}
 	signals := make(chan os.Signal, 16)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGUSR1, syscall.SIGUSR2,
 		syscall.SIGWINCH)
-	signal.Ignore(syscall.SIGPIPE) // a closed output is for the command to find
+	signal.Ignore(syscall.SIGPIPE) // the command, not verbot, should notice a closed output
 	defer close(signals)
 	defer signal.Stop(signals)
-	go a.forward(signals)
-	for prompted := false; ; {
+	go a.forwardSignals(signals)
+	prompted := false
+	for {
 		r, files, err := a.conn.Receive()
 		if err != nil {
 			return report{}
 		}
 		switch r.Kind {
-		case started:
+		case reportStarted:
 			if err := a.relay.Start(append(files, nil)[0]); err != nil {
-				return failure(err)
+				return errorReport(err)
 			}
 			a.started.Store(true)
 			a.resize()
 			if a.relay.Attended() {
-				go a.watchDesk()
+				go a.promptForApprovals()
 			}
-		case suspended:
+		case reportSuspended:
 			if a.relay.Suspend() {
 				a.resize()
 				a.signal(syscall.SIGCONT)
 			}
-		case paused:
+		case reportPaused:
 			a.paused.Store(true)
 			a.relay.HoldKeys(func() { a.signal(syscall.SIGKILL) })
 			if a.relay.Attended() {
@@ -61,17 +62,17 @@ func (a *attachment) follow(o order, files []*os.File) report {
 			if !prompted {
 				a.relay.Say(r.Text)
 			}
-		case resumed:
+		case reportResumed:
 			a.paused.Store(false)
 			a.relay.HoldKeys(nil)
 			if !prompted {
 				a.relay.Say(r.Text)
 			}
-		case asked:
+		case reportQuestion:
 			if !a.relay.CanPrompt() {
 				a.relay.Say(r.Text)
 			}
-		case notice:
+		case reportNotice:
 			a.relay.Say(r.Text)
 		default:
 			return r
@@ -79,27 +80,27 @@ func (a *attachment) follow(o order, files []*os.File) report {
 	}
 }
 
-func (a *attachment) forward(signals <-chan os.Signal) {
+func (a *attachment) forwardSignals(signals <-chan os.Signal) {
 	for s := range signals {
 		switch {
 		case s == syscall.SIGWINCH:
 			a.resize()
 		case a.paused.Load() && s != syscall.SIGUSR1 && s != syscall.SIGUSR2:
-			a.signal(syscall.SIGKILL) // a stopped process acts on no other
+			a.signal(syscall.SIGKILL) // a stopped process ignores other signals
 		default:
 			a.signal(s.(syscall.Signal))
 		}
 	}
 }
 
-// resize sets the size both ways, since only the supervisor knows which kind of terminal the guest has.
+// resize sets the terminal's size directly and through the supervisor, since only that knows which kind of terminal the guest has.
 func (a *attachment) resize() {
 	if rows, cols := a.relay.Size(); a.started.Load() && a.relay.Attended() {
 		a.relay.Resize(rows, cols)
-		_ = a.conn.Send(order{Op: opResize, Rows: rows, Cols: cols}) // as in signal
+		_ = a.conn.Send(request{Op: opResize, Rows: rows, Cols: cols}) // as in signal
 	}
 }
 
 func (a *attachment) signal(s syscall.Signal) {
-	_ = a.conn.Send(order{Op: opSignal, Signal: s}) // follow notices a supervisor that has gone
+	_ = a.conn.Send(request{Op: opSignal, Signal: s}) // run notices a supervisor that has gone
 }

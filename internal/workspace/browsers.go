@@ -36,12 +36,12 @@ func (l *layout) addBrowserFiles(trust trustFiles) {
 	for _, dir := range chromiumPolicyFolders {
 		addPolicy(dir+"/policies/managed/verbot.json", chromiumPolicies(trust.store))
 	}
-	var hosts []byte
+	var hostPolicies []byte
 	info, err := os.Stat(firefoxPolicy)
 	if err == nil && !l.isMachine && info.Mode()&0o004 != 0 {
-		hosts, _ = os.ReadFile(firefoxPolicy) // Firefox too ignores a file that it cannot read
+		hostPolicies, _ = os.ReadFile(firefoxPolicy) // Firefox too ignores a file that it cannot read
 	}
-	addPolicy(firefoxPolicy, firefoxPolicies(hosts))
+	addPolicy(firefoxPolicy, firefoxPolicies(hostPolicies))
 	l.Files = append(l.Files, vm.File{Path: guestFirefoxPolicy, Content: firefoxPolicies(nil)})
 }
 
@@ -51,9 +51,9 @@ func chromiumPolicies(store trustStore) []byte {
 }
 
 // firefoxPolicies adds the CA to the host's policies, since Firefox reads only one such file.
-func firefoxPolicies(hosts []byte) []byte {
+func firefoxPolicies(hostPolicies []byte) []byte {
 	var document map[string]any
-	if json.Unmarshal(hosts, &document) != nil || document == nil {
+	if json.Unmarshal(hostPolicies, &document) != nil || document == nil {
 		document = map[string]any{}
 	}
 	certificates := childObject(childObject(document, "policies"), "Certificates")
@@ -76,11 +76,11 @@ func childObject(parent map[string]any, key string) map[string]any {
 // trustCAInNSS has NSS's database in the guest's home load the one with the CA, unless the user has shared their own.
 func (s *supervisor) trustCAInNSS() {
 	for _, name := range nss.ModuleLists {
-		if s.layout.shows(filepath.Join(s.UserHome, name)) {
+		if s.layout.exposes(filepath.Join(s.UserHome, name)) {
 			return
 		}
 	}
 	if err := nss.Register(s.guest, guestNSS); err != nil {
-		s.say("warning: Chromium may not trust the workspace's CA: in the workspace, %v; mend or remove that", err)
+		s.user.warnf("Chromium may not trust the workspace's CA: in the workspace, %v; fix or remove that", err)
 	}
 }

@@ -12,10 +12,12 @@ import (
 	"software.sslmate.com/src/go-pkcs12"
 
 	"verbot/internal/host/hostpath"
+	"verbot/internal/policy"
 	"verbot/internal/workspace/nss"
+	"verbot/proxy"
 )
 
-// systemBundles are where distributions keep their root certificates, and where clients look unasked.
+// systemBundles are where distributions keep their root certificates, and where clients look by default.
 var systemBundles = []string{
 	"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
 }
@@ -32,10 +34,10 @@ var bundleVariables = []string{
 // are for flows that a tcp rule passes untouched.
 type trustStore [][]byte
 
-func (h *host) trustStore() trustStore {
-	store := trustStore{h.ca.Certificate()}
-	for _, ca := range h.current.Load().UpstreamCAs {
-		store = append(store, ca.Raw)
+func newTrustStore(ca *proxy.CA, p *policy.Policy) trustStore {
+	store := trustStore{ca.Certificate()}
+	for _, upstream := range p.UpstreamCAs {
+		store = append(store, upstream.Raw)
 	}
 	for _, path := range systemBundles {
 		if data, err := os.ReadFile(path); err == nil {
@@ -58,7 +60,7 @@ func (s trustStore) pem() []byte {
 	return out.Bytes()
 }
 
-// trustFiles are a store in each form that a guest gets.
+// trustFiles are a trustStore in each file format that a guest needs.
 type trustFiles struct {
 	store                   trustStore
 	ca, bundle, nssDatabase []byte
@@ -114,11 +116,11 @@ func javaStores(userHome string) []string {
 	for _, dir := range homes {
 		stores = append(stores, dir+"/lib/security/cacerts", dir+"/jre/lib/security/cacerts")
 	}
-	return existing(stores)
+	return existingPaths(stores)
 }
 
-// existing resolves the paths that exist, and returns each once.
-func existing(paths []string) []string {
+// existingPaths resolves the paths that exist, and returns each once.
+func existingPaths(paths []string) []string {
 	var found []string
 	for _, path := range paths {
 		if _, err := os.Stat(path); err == nil && filepath.IsAbs(path) {

@@ -15,8 +15,8 @@ import (
 	"verbot/vm/image"
 )
 
-// An order goes from a client to the process that holds the workspace.
-type order struct {
+// A request is a message from a client to the process that runs the workspace.
+type request struct {
 	Op         op
 	Signal     syscall.Signal
 	Rows, Cols uint16
@@ -39,18 +39,18 @@ const (
 	opResume
 	opStatus
 	opResize
-	opDesk // which is answered again after each change
+	opWatchApprovals // the server sends a report now and after each change
 	opAnswer
 	opRevoke
 )
 
-// A report goes back. Its text has been made safe to print.
+// A report is a message from the workspace to a client. Its text is safe to print.
 type report struct {
-	Kind   reportKind
-	Text   string
-	Code   int
-	Recipe image.Recipe
-	Desk   ask.State
+	Kind      reportKind
+	Text      string
+	Code      int
+	Recipe    image.Recipe
+	Approvals ask.State
 	// Prompted says that a pause comes with a question.
 	Prompted bool
 	// Warning follows the summary in a last report, and is shown even where the summary is not.
@@ -60,26 +60,26 @@ type report struct {
 type reportKind uint8
 
 const (
-	notice    reportKind = iota + 1
-	started              // with the terminal's master, if there is one
-	suspended            // the command has stopped itself
-	paused
-	resumed
-	exited
-	failed
-	needsImage // the workspace can be started once the client has built its recipe
-	ending     // the workspace is on its way out, and a new one can be started
-	asked      // a notice for a client that cannot show the question
-	unknownID  // the desk has no question or grant with the order's id
+	reportNotice    reportKind = iota + 1
+	reportStarted              // with the terminal's master, if there is one
+	reportSuspended            // the command has stopped itself
+	reportPaused
+	reportResumed
+	reportExited
+	reportFailed
+	reportNeedsImage // the workspace can be started once the client has built its recipe
+	reportEnding     // the workspace is shutting down, and a new one can be started
+	reportQuestion   // a notice for a client that cannot show the question
+	reportUnknownID  // no question or grant has the request's id
 )
 
 type (
-	clientConn = wire.Conn[report, order]
-	serverConn = wire.Conn[order, report]
+	clientConn = wire.Conn[report, request]
+	serverConn = wire.Conn[request, report]
 )
 
-// withSocket gives use the control socket's address. An address has about 100 bytes, which a folder's path
-// can exceed, so on Linux it goes by way of a descriptor.
+// withSocket calls use with the control socket's address. An address is limited to about 100 bytes, which the folder's path can
+// exceed, so on Linux it names the folder by a file descriptor.
 func (w *Workspace) withSocket(use func(*net.UnixAddr) error) error {
 	const name = "control.sock"
 	if runtime.GOOS != "linux" {
@@ -115,42 +115,42 @@ func (w *Workspace) dial() (*clientConn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return wire.New[report, order](conn), nil
+	return wire.New[report, request](conn), nil
 }
 
-// How long a workspace may take to say how it is, and to carry out an order.
+// How long a workspace may take to report its state, and to carry out any other request.
 const (
-	statusPatience = 5 * time.Second
-	orderPatience  = time.Minute
+	statusTimeout  = 5 * time.Second
+	requestTimeout = time.Minute
 )
 
 var (
-	errNotRunning = errors.New("is not running")
-	errSilent     = errors.New("does not answer; if its verbot proxy is suspended, continue it with fg")
+	errNotRunning   = errors.New("is not running")
+	errUnresponsive = errors.New("does not answer; if its verbot proxy is suspended, continue it with fg")
 )
 
-// request gives an order, and returns the first answer.
-func (w *Workspace) request(o order, patience time.Duration) (report, error) {
+// call sends a request, and returns the first report.
+func (w *Workspace) call(req request, timeout time.Duration) (report, error) {
 	conn, err := w.dial()
 	if err != nil {
 		return report{}, fmt.Errorf("workspace %s %w", w.Name, errNotRunning)
 	}
 	defer conn.Close()
-	timeout := time.AfterFunc(patience, func() { conn.Close() })
+	timer := time.AfterFunc(timeout, func() { conn.Close() })
 	var r report
-	err = conn.Send(o)
+	err = conn.Send(req)
 	if err == nil {
 		r, _, err = conn.Receive()
 	}
-	timedOut := !timeout.Stop()
+	timedOut := !timer.Stop()
 	switch {
 	case err != nil && timedOut:
-		return report{}, fmt.Errorf("workspace %s %w", w.Name, errSilent)
+		return report{}, fmt.Errorf("workspace %s %w", w.Name, errUnresponsive)
 	case err != nil:
 		return report{}, fmt.Errorf("workspace %s %w", w.Name, errNotRunning)
-	case r.Kind == unknownID:
+	case r.Kind == reportUnknownID:
 		return report{}, ask.ErrUnknown
-	case r.Kind == failed:
+	case r.Kind == reportFailed:
 		return report{}, errors.New(r.Text)
 	}
 	return r, nil
@@ -158,16 +158,17 @@ func (w *Workspace) request(o order, patience time.Duration) (report, error) {
 
 // The states of a workspace.
 const (
-	stateRunning = "running"
-	statePaused  = "paused"
-	stateStopped = "stopped"
-	stateSilent  = "silent" // it does not answer in time, as a suspended verbot proxy does not
+	stateRunning      = "running"
+	statePaused       = "paused"
+	stateStopped      = "stopped"
+	stateUnresponsive = "silent" // such as a suspended verbot proxy
 )
 
-func (w *Workspace) askState(patience time.Duration) string {
-	switch r, err := w.request(order{Op: opStatus}, patience); {
-	case errors.Is(err, errSilent):
-		return stateSilent
+func (w *Workspace) queryState(timeout time.Duration) string {
+	r, err := w.call(request{Op: opStatus}, timeout)
+	switch {
+	case errors.Is(err, errUnresponsive):
+		return stateUnresponsive
 	case err != nil:
 		return stateStopped
 	default:
@@ -175,24 +176,24 @@ func (w *Workspace) askState(patience time.Duration) string {
 	}
 }
 
-// Glance returns whether the workspace is running, paused, stopped or silent, and what its desk has.
-func (w *Workspace) Glance(patience time.Duration) (status string, desk ask.State) {
-	status = w.askState(patience)
-	if status == stateStopped || status == stateSilent {
+// Status returns whether the workspace is running, paused, stopped or silent, and its questions and grants.
+func (w *Workspace) Status(timeout time.Duration) (status string, approvals ask.State) {
+	status = w.queryState(timeout)
+	if status == stateStopped || status == stateUnresponsive {
 		return status, ask.State{}
 	}
-	r, _ := w.request(order{Op: opDesk}, patience) // one that has just ended has nothing
-	return status, r.Desk
+	r, _ := w.call(request{Op: opWatchApprovals}, timeout) // one that has just ended has nothing
+	return status, r.Approvals
 }
 
 // Pause stops a running workspace's processes and traffic. It returns what to tell the user.
-func (w *Workspace) Pause() (string, error) { return w.controlRunning(opPause) }
+func (w *Workspace) Pause() (string, error) { return w.callRunning(opPause) }
 
 // Resume ends a pause. It returns what to tell the user.
-func (w *Workspace) Resume() (string, error) { return w.controlRunning(opResume) }
+func (w *Workspace) Resume() (string, error) { return w.callRunning(opResume) }
 
-func (w *Workspace) controlRunning(op op) (string, error) {
-	r, err := w.request(order{Op: op}, orderPatience)
+func (w *Workspace) callRunning(op op) (string, error) {
+	r, err := w.call(request{Op: op}, requestTimeout)
 	if !errors.Is(err, errNotRunning) {
 		return r.Text, err
 	}

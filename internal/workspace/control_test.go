@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"verbot/internal/host/home"
-	"verbot/internal/host/wire"
 	"verbot/internal/trace"
 	"verbot/internal/workspace/ask"
 )
@@ -15,7 +14,7 @@ import (
 func listening(t *testing.T) (*Workspace, *net.UnixListener) {
 	t.Helper()
 	w := &Workspace{Name: "w", Dirs: home.Dirs{State: t.TempDir()}}
-	if err := home.Save(w.statePath(), state{}); err != nil {
+	if err := home.Save(w.statePath(), savedState{}); err != nil {
 		t.Fatal(err)
 	}
 	l, err := w.listen()
@@ -28,30 +27,30 @@ func listening(t *testing.T) (*Workspace, *net.UnixListener) {
 
 func TestAWorkspaceThatNeverAnswersIsSilent(t *testing.T) {
 	w, l := listening(t)
-	if got := w.askState(time.Millisecond); got != stateSilent {
+	if got := w.queryState(time.Millisecond); got != stateUnresponsive {
 		t.Errorf("got %s", got)
 	}
 	l.Close()
-	if got := w.askState(time.Minute); got != stateStopped {
+	if got := w.queryState(time.Minute); got != stateStopped {
 		t.Errorf("once it has ended, got %s", got)
 	}
 }
 
-func TestAnAnswerFindsTheDeskThatAsked(t *testing.T) {
-	var desks Desks
-	var last *ask.Desk
+func TestAnAnswerFindsTheQueueThatAsked(t *testing.T) {
+	var queues Desks
+	var last *ask.ApprovalQueue
 	for range 2 {
 		w, l := listening(t)
-		h := &host{desk: &ask.Desk{Trace: func(*trace.Record) {}, Raised: func(ask.Question) {}}}
-		go wire.Accept(l, func(conn net.Conn) { h.serveOrder(wire.New[order, report](conn.(*net.UnixConn))) })
-		desks, last = append(desks, w), h.desk
+		server := &controlServer{approvals: &ask.ApprovalQueue{Trace: func(*trace.Record) {}, OnQuestion: func(ask.Question) {}}}
+		go server.serve(l)
+		queues, last = append(queues, w), server.approvals
 	}
 	last.Alert("paused", func(bool) {})
-	reply := ask.Reply{ID: desks.State().Questions[0].ID, Allow: true}
-	if said, err := desks.Answer(reply); said != "resumed" {
-		t.Errorf("got %q, %v", said, err)
+	reply := ask.Reply{ID: queues.State().Questions[0].ID, Allow: true}
+	if message, err := queues.Answer(reply); message != "resumed" {
+		t.Errorf("got %q, %v", message, err)
 	}
-	if said, err := desks.Answer(reply); err == nil {
-		t.Errorf("it is answered twice: %s", said)
+	if message, err := queues.Answer(reply); err == nil {
+		t.Errorf("it is answered twice: %s", message)
 	}
 }

@@ -34,45 +34,46 @@ func databaseEnv(databases []swap.GuestDatabase, bundle string, forwarded bool) 
 	return env
 }
 
-// forwards are a bare proxy's ports for databases, whose clients know no proxy. Each lasts as long as the proxy.
-type forwards struct {
+// databasePorts are the local ports that a bare proxy forwards to databases, whose clients cannot use a proxy. Each stays open until
+// the proxy ends.
+type databasePorts struct {
 	ip net.IP
 	mu sync.Mutex
-	// named are the ports that the user has chosen, by credential, and picked are the others.
-	named  map[string]net.Listener
-	picked map[protocols.Endpoint]net.Listener
-	closed bool
+	// configured are the ports from --database-port, by credential. ephemeral are those that the system has chosen.
+	configured map[string]net.Listener
+	ephemeral  map[protocols.Endpoint]net.Listener
+	closed     bool
 }
 
-func (f *forwards) close() {
+func (f *databasePorts) close() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.closed = true
-	for _, l := range f.named {
+	for _, l := range f.configured {
 		l.Close()
 	}
-	for _, l := range f.picked {
+	for _, l := range f.ephemeral {
 		l.Close()
 	}
 }
 
-// forwardNamed opens the ports that the user has chosen. Each leads to where its credential's database is at the time.
-func (b *bareProxy) forwardNamed() error {
+// openConfiguredPorts opens the ports that the user has chosen. Each leads to where its credential's database is at the time.
+func (b *bareProxy) openConfiguredPorts() error {
 	for _, name := range slices.Sorted(maps.Keys(b.DatabasePorts)) {
 		port := b.DatabasePorts[name]
 		if port < 1 || port > math.MaxUint16 {
 			return fmt.Errorf("--database-port %s=%d: a port is from 1 to 65535", name, port)
 		}
-		l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: b.forwards.ip, Port: port})
+		l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: b.ports.ip, Port: port})
 		if err != nil {
 			return fmt.Errorf("--database-port %s=%d: %w", name, port, err)
 		}
-		if _, ok := b.database(name); !ok {
-			b.say("warning: --database-port names %s, which is no database's credential in use", name)
+		if _, ok := b.databaseEndpoint(name); !ok {
+			b.user.warnf("--database-port names %s, which is no database's credential in use", name)
 		}
-		b.forwards.named[name] = l
+		b.ports.configured[name] = l
 		go wire.Accept(l, func(conn net.Conn) {
-			if at, ok := b.database(name); ok {
+			if at, ok := b.databaseEndpoint(name); ok {
 				b.proxy.ServeForwarded(conn, at)
 			} else {
 				conn.Close()
@@ -82,7 +83,7 @@ func (b *bareProxy) forwardNamed() error {
 	return nil
 }
 
-func (b *bareProxy) database(credential string) (at protocols.Endpoint, ok bool) {
+func (b *bareProxy) databaseEndpoint(credential string) (at protocols.Endpoint, ok bool) {
 	for _, d := range b.current.Load().credentials.Databases() {
 		if d.Credential == credential {
 			return d.At, true
@@ -91,9 +92,11 @@ func (b *bareProxy) database(credential string) (at protocols.Endpoint, ok bool)
 	return at, false
 }
 
-// forwardDatabases opens a port for each database that has none, and returns the variables that name them at a host.
+// forwardDatabases opens a port for each database that has none, and returns the variables that point clients at those ports on
+// host.
 func (b *bareProxy) forwardDatabases(host, bundle string) ([]string, error) {
-	f, databases := &b.forwards, b.current.Load().credentials.Databases()
+	f := &b.ports
+	databases := b.current.Load().credentials.Databases()
 	if databases == nil {
 		return nil, nil
 	}
@@ -102,7 +105,7 @@ func (b *bareProxy) forwardDatabases(host, bundle string) ([]string, error) {
 	if f.closed {
 		return nil, errors.New("the proxy is shutting down")
 	}
-	listenerOf := func(d swap.GuestDatabase) net.Listener { return cmp.Or(f.named[d.Credential], f.picked[d.At]) }
+	listenerOf := func(d swap.GuestDatabase) net.Listener { return cmp.Or(f.configured[d.Credential], f.ephemeral[d.At]) }
 	for _, d := range databases {
 		if listenerOf(d) != nil {
 			continue
@@ -111,9 +114,9 @@ func (b *bareProxy) forwardDatabases(host, bundle string) ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		f.picked[d.At] = l
+		f.ephemeral[d.At] = l
 		if b.identity != nil {
-			b.say("warning: the port of credential %s changes at each start; fix it with --database-port %[1]s=PORT", d.Credential)
+			b.user.warnf("the port of credential %s changes at each start; fix it with --database-port %[1]s=PORT", d.Credential)
 		}
 		go wire.Accept(l, func(conn net.Conn) { b.proxy.ServeForwarded(conn, d.At) })
 	}

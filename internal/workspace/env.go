@@ -13,8 +13,8 @@ import (
 	"verbot/internal/workspace/toolchain"
 )
 
-// passed are the variables that say how the user likes to work. They hold no secret.
-var passed = []string{
+// inheritedVariables are passed from the user's environment to the guest's. They hold preferences and no secrets.
+var inheritedVariables = []string{
 	"PATH", "USER", "LOGNAME", "SHELL", "TERM", "COLORTERM", "TERM_PROGRAM", "NO_COLOR", "LANG", "LANGUAGE", "TZ", "EDITOR",
 	"VISUAL", "PAGER",
 	"LC_ALL", "LC_CTYPE", "LC_COLLATE", "LC_MESSAGES", "LC_NUMERIC", "LC_TIME",
@@ -24,7 +24,8 @@ var passed = []string{
 // guestEnv returns a command's environment. It starts empty, and takes from the user's only what is named.
 func (s *supervisor) guestEnv(userEnv []string, dir string) []string {
 	p := s.current.Load()
-	user, env := map[string]string{}, map[string]string{}
+	user := map[string]string{}
+	env := map[string]string{}
 	set := func(to map[string]string, entries ...string) {
 		for _, entry := range entries {
 			name, value, _ := strings.Cut(entry, "=")
@@ -39,7 +40,7 @@ func (s *supervisor) guestEnv(userEnv []string, dir string) []string {
 		}
 	}
 	set(user, userEnv...)
-	pass(slices.Concat(passed, toolchain.Variables()))
+	pass(slices.Concat(inheritedVariables, toolchain.Variables()))
 	env["PATH"] = cmp.Or(env["PATH"], "/usr/local/bin:/usr/bin:/bin")
 	if s.layout.isMachine {
 		s.layout.adaptToMachine(env)
@@ -47,7 +48,7 @@ func (s *supervisor) guestEnv(userEnv []string, dir string) []string {
 	set(env, "HOME="+s.UserHome, "PWD="+dir, "VERBOT_WORKSPACE="+s.Name, "GIT_CONFIG_SYSTEM="+project.GitConfig,
 		"AWS_EC2_METADATA_DISABLED=true")
 	set(env, trustEnv(guestCA, guestBundle)...)
-	set(env, "PLAYWRIGHT_FIREFOX_POLICIES_JSON="+guestFirefoxPolicy) // its build reads no other
+	set(env, "PLAYWRIGHT_FIREFOX_POLICIES_JSON="+guestFirefoxPolicy) // Playwright's Firefox reads no other policy file
 	if os.Getuid() == 0 && !s.layout.isMachine {
 		set(env, "MOZ_ASSUME_USER_NS=0") // root cannot map itself into a new user namespace here, and Firefox's tabs would crash trying
 	}

@@ -20,8 +20,8 @@ import (
 // setupPath, on the proxy's own port, is where a client that has the password gets its setup.
 const setupPath = "/v1/setup"
 
-// setupHandler takes the proxy's address from the request, since only the client knows how it gets here.
-func (b *bareProxy) setupHandler() http.Handler {
+// newSetupHandler takes the proxy's address from the request, since only the client knows how it gets here.
+func (b *bareProxy) newSetupHandler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+setupPath, func(w http.ResponseWriter, r *http.Request) {
 		at, err := protocols.ParseEndpoint(r.Host, 80)
@@ -32,7 +32,7 @@ func (b *bareProxy) setupHandler() http.Handler {
 		}
 		s, err := b.setupFor(at, prefix)
 		if err != nil {
-			b.say("warning: a client could not be set up: %v", err)
+			b.user.warnf("a client could not be set up: %v", err)
 			http.Error(w, "verbot: the proxy's log says why it has no setup to give", http.StatusInternalServerError)
 			return
 		}
@@ -42,32 +42,33 @@ func (b *bareProxy) setupHandler() http.Handler {
 	return mux
 }
 
-var errNoAnswer = errors.New("does not answer")
+var errNoResponse = errors.New("does not answer")
 
 // FetchEnv gets a client's setup from a proxy that may not be up yet, and writes it to an env file and beside it.
-func FetchEnv(ctx context.Context, at protocols.Endpoint, passwordFile, envFile string, patience time.Duration) error {
+func FetchEnv(ctx context.Context, at protocols.Endpoint, passwordFile, envFile string, timeout time.Duration) error {
 	password, err := readPassword(passwordFile)
 	if err != nil {
 		return err
 	}
-	if isSpecial(envFile) {
+	if isSpecialFile(envFile) {
 		return fmt.Errorf("%s is not a regular file; name one in a folder that can take the certificates too", envFile)
 	}
 	envFile, err = filepath.Abs(envFile)
 	if err != nil {
 		return err
 	}
-	for deadline := time.Now().Add(patience); ; time.Sleep(250 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); ; time.Sleep(250 * time.Millisecond) {
 		s, err := fetchSetup(ctx, at, password, envFile)
 		if err == nil {
 			return s.write(envFile)
-		} else if !errors.Is(err, errNoAnswer) || time.Now().After(deadline) || ctx.Err() != nil {
+		}
+		if !errors.Is(err, errNoResponse) || time.Now().After(deadline) || ctx.Err() != nil {
 			return fmt.Errorf("the proxy at %s %w", at, err)
 		}
 	}
 }
 
-func fetchSetup(ctx context.Context, at protocols.Endpoint, password, envFile string) (*setup, error) {
+func fetchSetup(ctx context.Context, at protocols.Endpoint, password, envFile string) (*clientSetup, error) {
 	const attemptLimit, sizeLimit = 10 * time.Second, 64 << 20
 	ctx, cancel := context.WithTimeout(ctx, attemptLimit)
 	defer cancel()
@@ -78,17 +79,19 @@ func fetchSetup(ctx context.Context, at protocols.Endpoint, password, envFile st
 	req.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte("verbot:"+password)))
 	resp, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req) // which follows neither a redirect nor $HTTP_PROXY
 	if err != nil {
-		return nil, fmt.Errorf("%w (%w); see its log", errNoAnswer, err)
+		return nil, fmt.Errorf("%w (%w); see its log", errNoResponse, err)
 	}
 	defer resp.Body.Close()
-	var s setup
 	switch {
 	case resp.StatusCode == http.StatusProxyAuthRequired:
 		return nil, errors.New("has another password; give both the same --password-file")
 	case resp.StatusCode != http.StatusOK:
 		return nil, fmt.Errorf("answers %s; it needs --password-file, and the same release of verbot", text.Printable(resp.Status))
-	case json.NewDecoder(io.LimitReader(resp.Body, sizeLimit)).Decode(&s) != nil || s.Exports == "":
-		return nil, fmt.Errorf("%w as verbot does", errNoAnswer)
+	}
+	var s clientSetup
+	err = json.NewDecoder(io.LimitReader(resp.Body, sizeLimit)).Decode(&s)
+	if err != nil || s.Exports == "" {
+		return nil, fmt.Errorf("%w as verbot does", errNoResponse)
 	}
 	for suffix := range s.Files {
 		if strings.Contains(suffix, "..") {

@@ -2,83 +2,68 @@ package workspace
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
-	"sync"
 	"sync/atomic"
 
 	"verbot/internal/host/home"
 	"verbot/internal/host/hostpath"
-	"verbot/internal/host/text"
-	"verbot/internal/host/wire"
 	"verbot/internal/policy"
 	"verbot/internal/trace"
-	"verbot/internal/workspace/ask"
-	"verbot/protocols/spec"
 	"verbot/proxy"
 	"verbot/swap"
-	"verbot/vm"
 )
 
-// A host is the host's side of a running workspace, with or without a guest.
+// A host connects the parts that every running workspace has on the host, with or without a guest.
 type host struct {
 	*Workspace
-	loader    policy.Loader
-	front     front
-	state     state
-	vault     *swap.Vault
-	ca        *proxy.CA
-	proxy     *proxy.Proxy
-	services  services
-	screening screening
-	seals     seals
-	desk      *ask.Desk
-	notifier  ask.Notifier
+	loader   policy.Loader
+	frontend frontend
+	user     reporter
+	current  atomic.Pointer[activePolicy]
+	tracer   *tracer
 
-	// These are a bare proxy's, where it has them. No rule opens monitorPort, and own is proxy.Config's.
+	// start sets these.
+	ca       *proxy.CA
+	vault    *swap.Vault
+	proxy    *proxy.Proxy
+	approver *approver
+	pauser   *pauser
+	reloader *reloader
+}
+
+// A frontend is what differs between a workspace with a guest (supervisor) and one without (bareProxy).
+type frontend interface {
+	guestControl
+	// sendReport shows the user a report.
+	sendReport(report)
+	// policyReloaded applies the parts of a new policy that are not the proxy's.
+	policyReloaded(old, next *activePolicy) error
+	// countTraffic is called with each of the proxy's trace records.
+	countTraffic(*trace.Record)
+	// serveRun serves a verbot run, and closes its connection.
+	serveRun(conn *serverConn, req request, files []*os.File)
+}
+
+// startOptions are what only a bare proxy sets.
+type startOptions struct {
 	identity    identity
 	monitorPort uint16
-	own         http.Handler
-
-	current                        atomic.Pointer[applied]
-	questions, reloads, rejections atomic.Int64
-
-	traceMu     sync.Mutex
-	trace       *trace.Writer
-	traceFailed bool
-
-	pauseMu sync.Mutex
-	// pauseOver is nil unless the workspace is paused.
-	pauseOver chan struct{}
-	// withdraw takes back the question that has come with the pause, if one has.
-	withdraw func()
+	// setupHandler serves the requests that are addressed to the proxy itself.
+	setupHandler http.Handler
 }
 
-// A front is what differs between a guest and a bare proxy.
-type front interface {
-	// tell shows the user a report.
-	tell(report)
-	// reloaded applies the parts of a new policy that are not the proxy's.
-	reloaded(old, next *applied) error
-	// freeze stops or continues the guest.
-	freeze(frozen bool) error
-	// unanswered is told, again and again, that a trip has outlasted ask-timeout.
-	unanswered()
-	// traced is shown each record of the proxy's.
-	traced(*trace.Record)
-	// halt ends the run, if there is one.
-	halt(cause error)
-	// join serves a run, and closes its connection.
-	join(conn *serverConn, o order, files []*os.File)
-}
-
-// An applied is a policy with its credentials read.
-type applied struct {
+// An activePolicy is the policy in force, with its credentials loaded.
+type activePolicy struct {
 	*policy.Policy
 	credentials *swap.Set
+}
+
+func newHost(w *Workspace, f frontend) *host {
+	h := &host{Workspace: w, loader: w.Loader(), frontend: f, user: f.sendReport}
+	h.tracer = &tracer{path: w.Trace(), workspace: w.Name, current: &h.current, user: h.user}
+	return h
 }
 
 // loadPolicy returns the policy to start with.
@@ -93,121 +78,88 @@ func (h *host) loadPolicy() (*policy.Policy, error) {
 	return p, h.loader.PinNew(p)
 }
 
-const observing = "WARNING: --observe is on. The rules are NOT enforced: what they would refuse is sent, with real credentials, " +
+const observeWarning = "WARNING: --observe is on. The rules are NOT enforced: what they would refuse is sent, with real credentials, " +
 	"and traced as observed"
 
-// start starts the proxy. The caller holds the workspace's lock.
-func (h *host) start(p *policy.Policy) (err error) {
+// start builds the parts, and starts the proxy with a policy. The caller holds the workspace's lock.
+func (h *host) start(p *policy.Policy, options startOptions) error {
 	tuneRuntime()
-	h.state, _, err = home.Load[state](h.statePath())
+	state, _, err := home.Load[savedState](h.statePath())
 	if err != nil {
 		return err
 	}
 	if hostpath.Escapes(h.Trace(), h.loader.Project) {
 		return fmt.Errorf("the trace %s passes a link that a guest could have made; name another file", h.Trace())
 	}
-	h.ca, err = h.identity.newCA(h.Name)
+	h.ca, err = options.identity.newCA(h.Name)
 	if err != nil {
 		return err
 	}
-	h.vault = swap.NewVault(h.state.Placeholders, h.sourceFailed)
-	if h.identity != nil {
-		h.vault.Seed(h.identity.derive("placeholders"))
+	h.vault = swap.NewVault(state.Placeholders, h.sourceFailed)
+	if options.identity != nil {
+		h.vault.Seed(options.identity.derive("placeholders"))
 	}
-	h.current.Store(&applied{Policy: p}) // a source that fails is traced under this policy
-	if err := h.openTrace(p); err != nil {
+	h.current.Store(&activePolicy{Policy: p}) // a source that fails is traced under this policy
+	h.tracer.scrub = h.vault.Scrub
+	if err := h.tracer.open(p); err != nil {
 		return err
 	}
-	h.services = startServices(p.Protocols, spec.Workspace{
-		Guard: h.vault.Guard,
-		Warn:  func(message string) { h.say("warning: %s", h.vault.Scrub(message)) },
-		Trace: func(message string) { h.event(trace.Policy, h.vault.Scrub(message)) },
-	})
-	first, err := h.prepare(p)
+
+	h.reloader = &reloader{
+		workspace: h.Workspace, current: &h.current, vault: h.vault, tracer: h.tracer, user: h.user,
+		onReload: h.frontend.policyReloaded, monitorPort: options.monitorPort,
+		state: state, services: h.startServices(p), screening: newScreening(h.Workspace, &h.current, h.user),
+	}
+	first, err := h.reloader.prepare(p)
 	if err != nil {
 		return err
 	}
-	h.openDesk()
-	warn := func(s string) { h.say("warning: %s", s) }
-	config := proxy.Config{CA: h.ca, Trace: h.keep, Tripped: h.tripped, Ask: h.ask, Own: h.own, Warn: warn}
-	h.commit(first, func(forProxy *proxy.Policy) { h.proxy = proxy.New(config, forProxy) })
+	h.approver = newApprover(h.Name, &h.current, h.tracer, h.user)
+	h.pauser = &pauser{
+		workspace: h.Name, current: &h.current, guest: h.frontend, approvals: h.approver.queue, tracer: h.tracer, user: h.user,
+	}
+	config := proxy.Config{
+		CA: h.ca, Tripped: h.pauser.tripped, Ask: h.approver.ask, Own: options.setupHandler,
+		Warn: func(message string) { h.user.warnf("%s", message) },
+		Trace: func(r *trace.Record) error {
+			h.frontend.countTraffic(r)
+			return h.tracer.write(r)
+		},
+	}
+	h.reloader.commit(first, func(forProxy *proxy.Policy) { h.proxy = proxy.New(config, forProxy) })
+	h.reloader.proxy = h.proxy
+	h.pauser.proxy = h.proxy
 	if h.Observe {
-		h.say(observing)
+		h.user.noticef(observeWarning)
 	}
 	return nil
 }
 
-// serve answers the control socket and follows the policy's files, until the context ends.
+// serve starts to serve the control socket and to watch the policy's files. Both stop when the context ends.
 func (h *host) serve(ctx context.Context) error {
 	listener, err := h.listen()
 	if err != nil {
 		return err
 	}
 	context.AfterFunc(ctx, func() { listener.Close() })
-	go wire.Accept(listener, func(conn net.Conn) { h.serveOrder(wire.New[order, report](conn.(*net.UnixConn))) })
-	go h.loader.Watch(ctx, h.current.Load().Policy, h.reload, h.reject)
+	control := &controlServer{pauser: h.pauser, approvals: h.approver.queue, serveRun: h.frontend.serveRun}
+	go control.serve(listener)
+	go h.loader.Watch(ctx, h.current.Load().Policy, h.reloader.reload, h.reloader.reject)
 	return nil
 }
 
-func (h *host) serveOrder(conn *serverConn) {
-	o, files, err := conn.Receive()
-	if o.Op == opRun {
-		h.front.join(conn, o, files)
-		return
-	}
-	defer conn.Close()
-	if err != nil {
-		return
-	}
-	var answer string
-	switch o.Op {
-	case opPause:
-		answer, err = h.pause(nil)
-	case opResume:
-		answer, err = h.resume()
-	case opAnswer:
-		answer, err = h.desk.Answer(o.Reply)
-	case opRevoke:
-		answer, err = h.desk.Revoke(o.Reply.ID)
-	case opDesk:
-		h.reportDesk(conn)
-		return
-	default:
-		answer = h.status()
-	}
-	r := report{Kind: notice, Text: answer}
-	if err != nil {
-		r = failure(err)
-	}
-	_ = conn.Send(r) // the client may have gone
-}
-
 func (h *host) sourceFailed(err *swap.SourceError) {
-	h.event(trace.Credential, err.Error()) // not the cause: what a command prints may be secret
-	h.say("warning: %v (%s)", err, h.vault.Scrub(err.Err.Error()))
+	h.tracer.event(trace.Credential, err.Error()) // without the cause: what a command prints may be secret
+	h.user.warnf("%v (%s)", err, h.vault.Scrub(err.Err.Error()))
 }
 
-func (h *host) say(format string, args ...any) {
-	h.front.tell(report{Kind: notice, Text: "verbot: " + text.Printable(fmt.Sprintf(format, args...))})
-}
-
-func failure(err error) report {
-	r := report{Kind: failed, Text: text.Lines(err.Error(), "\n"), Code: ExitFailure}
-	if missing, ok := errors.AsType[missingImage](err); ok {
-		r.Kind, r.Recipe = needsImage, missing.Recipe
-	} else if notStarted, ok := errors.AsType[*vm.StartError](err); ok {
-		r.Code = notStarted.Code
-	} else if errors.Is(err, ask.ErrUnknown) {
-		r.Kind = unknownID
-	}
-	return r
-}
-
+// close may be called after a start that failed halfway.
 func (h *host) close() {
 	if h.proxy != nil {
 		h.proxy.Close()
 	}
-	h.services.close()
-	h.screening.close()
-	h.closeTrace()
+	if h.reloader != nil {
+		h.reloader.close()
+	}
+	h.tracer.finish()
 }

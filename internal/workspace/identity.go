@@ -13,11 +13,11 @@ import (
 	"verbot/swap/source"
 )
 
-// leastSecret is the length of the shortest password or identity, which 16 random bytes have in hex.
-const leastSecret = 32
+// minSecretLength is the length of the shortest password or identity, which 16 random bytes have in hex.
+const minSecretLength = 32
 
-// An identity is a secret from which all that a client holds follows, so that a client outlives its proxy
-// and the proxy needs no disk. It is nil where each start is to make its own.
+// An identity is a secret from which a bare proxy derives its CA, password and placeholders. Its clients then keep working after a
+// restart, and it needs no disk. With a nil identity, each start generates new ones.
 type identity []byte
 
 func readIdentity(path string) (identity, error) {
@@ -36,8 +36,8 @@ func readPassword(path string) (string, error) {
 
 func readSecret(flag, path string) (string, error) {
 	value, err := source.File{Path: path, Host: new(hostcmd.Runner)}.Read(context.Background())
-	if err == nil && len(value.Secret.Reveal()) < leastSecret {
-		err = fmt.Errorf("%s has fewer than %d characters", path, leastSecret)
+	if err == nil && len(value.Secret.Reveal()) < minSecretLength {
+		err = fmt.Errorf("%s has fewer than %d characters", path, minSecretLength)
 	}
 	if err != nil {
 		return "", fmt.Errorf("%s: %w; make one with openssl rand -hex 32", flag, err)

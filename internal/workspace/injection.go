@@ -7,9 +7,11 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"verbot/firewall"
+	"verbot/internal/host/home"
 	"verbot/internal/host/hostpath"
 	"verbot/internal/injection"
 	"verbot/internal/injection/classifier"
@@ -27,37 +29,44 @@ type screener struct {
 	detector *injection.Detector
 }
 
-// A screening is a workspace's detector, which keeps its scores from one policy to the next while its model stays the same.
+// A screening manages a workspace's injection detector. The detector and its scores outlive a reload unless the model changes.
 type screening struct {
-	screener
-	// life ends the classifiers and their downloads.
-	life context.Context
-	end  context.CancelFunc
+	current screener
+	dirs    home.Dirs
+	ledger  injection.Ledger
+	user    reporter
+	// cancel stops all classifiers and their downloads, which run under ctx.
+	ctx    context.Context
+	cancel context.CancelFunc
+}
+
+func newScreening(w *Workspace, current *atomic.Pointer[activePolicy], user reporter) *screening {
+	s := &screening{dirs: w.Dirs, ledger: w.Injections(), user: user}
+	s.ledger.Redact = func(text string) string { return current.Load().credentials.Redact(text) }
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	return s
 }
 
 var injectionVerdicts = map[string]firewall.Verdict{"log": firewall.Allow, "ask": firewall.Ask, "block": firewall.Deny}
 
 // prepare returns the screener of a policy, and leaves the one in force as it is. discard is for a policy that is not applied.
-func (s *screening) prepare(h *host, p *policy.Policy, forProxy *proxy.Policy) (next screener, discard func(), err error) {
-	next, discard = s.screener, func() {}
+func (s *screening) prepare(p *policy.Policy, forProxy *proxy.Policy) (next screener, discard func(), err error) {
+	next = s.current
+	discard = func() {}
 	if p.Injection.Mode == "" {
 		return next, discard, nil
 	}
 	if next.detector == nil || next.model != p.Injection.Model {
-		if s.life == nil {
-			s.life, s.end = context.WithCancel(context.Background())
-		}
-		life, end := context.WithCancel(s.life)
-		classify, err := h.classifier(life, p)
+		ctx, cancel := context.WithCancel(s.ctx)
+		classify, err := s.classifier(ctx, p)
 		if err != nil {
-			end()
+			cancel()
 			return screener{}, nil, fmt.Errorf("set injection-model: %w", err)
 		}
-		ledger := h.Injections()
-		ledger.Redact = func(text string) string { return h.current.Load().credentials.Redact(text) }
-		next, discard = screener{p.Injection.Model, injection.New(ledger, classify)}, end
+		next = screener{p.Injection.Model, injection.New(s.ledger, classify)}
+		discard = cancel
 		// Requests under this policy may still need its classifier after a reload.
-		runtime.AddCleanup(next.detector, func(end context.CancelFunc) { end() }, end)
+		runtime.AddCleanup(next.detector, func(cancel context.CancelFunc) { cancel() }, cancel)
 	}
 	forProxy.Screening = &proxy.Screening{Screen: next.detector.Screen, Verdict: injectionVerdicts[p.Injection.Mode]}
 	for _, decoder := range forProxy.Decoders.HTTP {
@@ -69,47 +78,49 @@ func (s *screening) prepare(h *host, p *policy.Policy, forProxy *proxy.Policy) (
 }
 
 // classifier returns nil if the heuristic is to work alone.
-func (h *host) classifier(life context.Context, p *policy.Policy) (injection.Classify, error) {
+func (s *screening) classifier(ctx context.Context, p *policy.Policy) (injection.Classify, error) {
 	switch p.Injection.Model {
 	case policy.NoModel:
 		return nil, nil
 	case "":
-		return h.download(life, p), nil
+		return s.download(ctx, p), nil
 	}
-	return openClassifier(life, p.Injection.Model, p)
+	return openClassifier(ctx, p.Injection.Model, p)
 }
 
-// openClassifier returns the model in a folder, which is closed when life ends.
-func openClassifier(life context.Context, dir string, p *policy.Policy) (injection.Classify, error) {
+// openClassifier returns the model in a folder, which is closed when ctx ends.
+func openClassifier(ctx context.Context, dir string, p *policy.Policy) (injection.Classify, error) {
 	c, err := classifier.Open(dir, p.Host)
 	if err != nil {
 		return nil, err
 	}
-	context.AfterFunc(life, func() { c.Close() })
+	context.AfterFunc(ctx, func() { c.Close() })
 	return func(ctx context.Context, text string) (float64, int, int, error) {
 		r, err := c.Score(ctx, text)
 		return r.Score, r.Start, r.End, err
 	}, nil
 }
 
-// download fetches the default model while the workspace starts, and the first span waits for that.
-// The policy has not named a model, so where none can be had, the heuristic works alone and the user is told.
-func (h *host) download(life context.Context, p *policy.Policy) injection.Classify {
-	const alone = "warning: set injection has only its heuristic, and no classifier: %v; set injection-model off says that this is meant"
-	dir, ready := classifier.DefaultDir(h.Dirs), make(chan struct{})
+// download fetches the default model in the background, and the first text to classify waits for it. The policy names no model, so a
+// failure is only a warning, and the heuristic is used alone.
+func (s *screening) download(ctx context.Context, p *policy.Policy) injection.Classify {
+	const heuristicOnly = "set injection has only its heuristic, and no classifier: %v; set injection-model off says that this is meant"
+	dir := classifier.DefaultDir(s.dirs)
+	ready := make(chan struct{})
 	err := classifier.CheckRuntime(dir, p.Host)
 	if err != nil && !hostpath.Exists(dir) {
-		h.say(alone, err)
+		s.user.warnf(heuristicOnly, err)
 		return nil
 	}
 	var open func() (injection.Classify, error)
 	go func() {
 		defer close(ready)
-		err := classifier.Fetch(life, &http.Client{Transport: p.Transport()}, classifier.DefaultSource(), dir, &progress{say: h.say})
+		err := classifier.Fetch(ctx, &http.Client{Transport: p.Transport()}, classifier.DefaultSource(), dir,
+			&progressNotices{user: s.user})
 		if err == nil {
-			open = sync.OnceValues(func() (injection.Classify, error) { return openClassifier(life, dir, p) })
-		} else if life.Err() == nil {
-			h.say(alone, err)
+			open = sync.OnceValues(func() (injection.Classify, error) { return openClassifier(ctx, dir, p) })
+		} else if ctx.Err() == nil {
+			s.user.warnf(heuristicOnly, err)
 		}
 	}()
 	return func(ctx context.Context, text string) (float64, int, int, error) {
@@ -129,23 +140,17 @@ func (h *host) download(life context.Context, p *policy.Policy) injection.Classi
 	}
 }
 
-func (s *screening) close() {
-	if s.end != nil {
-		s.end()
-	}
-}
-
-// A progress passes a download's display on as a notice now and then, since the terminal is the guest's.
-type progress struct {
-	say  func(string, ...any)
+// progressNotices turns a download's progress bar into occasional notices, since the guest owns the terminal.
+type progressNotices struct {
+	user reporter
 	last time.Time
 }
 
-func (p *progress) Write(display []byte) (int, error) {
+func (p *progressNotices) Write(display []byte) (int, error) {
 	line := strings.TrimSpace(string(display))
 	if line != "" && time.Since(p.last) > 10*time.Second {
 		p.last = time.Now()
-		p.say("%s", line)
+		p.user.noticef("%s", line)
 	}
 	return len(display), nil
 }

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"maps"
 	"os"
 	"os/user"
@@ -41,30 +42,31 @@ type layout struct {
 	isMachine bool
 }
 
-func (h *host) layOut(isMachine bool) (*layout, error) {
-	p := h.current.Load().Policy
-	l := &layout{isMachine: isMachine, Spec: vm.Spec{Home: h.UserHome, HomeDir: hostpath.Real(h.path("home")), HostPorts: hostPorts(p)}}
+func (s *supervisor) layOut(isMachine bool) (*layout, error) {
+	p := s.current.Load().Policy
+	l := &layout{isMachine: isMachine, Spec: vm.Spec{Home: s.UserHome, HomeDir: hostpath.Real(s.path("home")), HostPorts: hostPorts(p)}}
 	if err := os.MkdirAll(l.HomeDir, 0o700); err != nil {
 		return nil, err
 	}
-	sharedWritable := l.addFolders(h.Project, p.Shares)
-	if err := h.seals.place(h.Name, h.Project, p, l.writable); err != nil {
+	sharedWritable := l.addFolders(s.Project, p.Shares)
+	if err := s.seals.sealFiles(s.Name, s.Project, p, l.writable); err != nil {
 		return nil, err
 	}
-	guestWritten := append(slices.Clone(l.writable), hostpath.Real(h.Dirs.Workspaces()))
+	guestWritten := append(slices.Clone(l.writable), hostpath.Real(s.Dirs.Workspaces()))
 
 	gitSettings := make(chan project.GitSettings, 1)
-	go func() { gitSettings <- h.Project.GitSettings(hostcmd.Runner{Avoid: guestWritten}, h.UserHome) }()
+	go func() { gitSettings <- s.Project.GitSettings(hostcmd.Runner{Avoid: guestWritten}, s.UserHome) }()
 	trust := make(chan trustFiles, 1)
-	go func() { trust <- h.trustStore().files(h.UserHome) }()
-	l.survey = h.Project.Survey(sharedWritable)
+	go func() { trust <- newTrustStore(s.ca, p).files(s.UserHome) }()
+	l.survey = s.Project.Survey(sharedWritable)
 
-	own := []string{hostpath.Real(h.Dirs.Config), hostpath.Real(h.Dirs.State)}
+	own := []string{hostpath.Real(s.Dirs.Config), hostpath.Real(s.Dirs.State)}
 	tools := &toolchain.View{}
 	if runtime.GOOS == "linux" { // no other system's programs run in a guest
-		tools = toolchain.Host{Home: h.UserHome, Path: filepath.SplitList(os.Getenv("PATH")), Writable: guestWritten, Private: own}.Find()
+		tools = toolchain.Host{Home: s.UserHome, Path: filepath.SplitList(os.Getenv("PATH")), Writable: guestWritten, Private: own}.Find()
 	}
-	l.Mounts, l.Links = append(tools.Mounts, l.Mounts...), append(tools.Links, l.Links...)
+	l.Mounts = append(tools.Mounts, l.Mounts...)
+	l.Links = append(tools.Links, l.Links...)
 	l.addLinks(os.Getenv("HOME"))
 	for _, dir := range append(filepath.SplitList(os.Getenv("PATH")), os.Getenv("PWD")) {
 		if filepath.IsAbs(dir) && hostpath.Within(hostpath.Real(dir), l.writable...) {
@@ -73,39 +75,40 @@ func (h *host) layOut(isMachine bool) (*layout, error) {
 	}
 
 	l.guardInputs(p, l.survey.Restrict)
-	h.restrict(l, p, slices.Concat(own, tools.Secrets))
+	s.restrict(l, p, slices.Concat(own, tools.Secrets))
 	git := <-gitSettings
 	if git.HooksPath != "" {
-		l.survey.Hooks(git.HooksPath, h.Project.Root)
+		l.survey.Hooks(git.HooksPath, s.Project.Root)
 	}
 	l.warnings = append(l.survey.Warnings(), tools.Warnings...)
 	return l, l.addFiles(p, git, <-trust)
 }
 
-// restrict takes back what the mounts would show of secrets, or let the guest write. private is to be hidden too.
-func (h *host) restrict(l *layout, p *policy.Policy, private []string) {
+// restrict hides the secrets that the mounts would expose, and makes read-only what the guest must not write. It also hides the
+// paths in private.
+func (s *supervisor) restrict(l *layout, p *policy.Policy, private []string) {
 	for _, share := range p.Shares {
 		path := hostpath.Real(share.Path)
 		if !share.Writable && hostpath.Within(path, l.writable...) {
 			l.survey.Restrict(path, vm.ReadOnly)
 		}
 	}
-	l.survey.Restrict(h.UserHome, vm.Pinned)
-	for _, path := range slices.Concat(private, h.otherHome(), secretFiles(p), p.LoginFolders, exposedSettings()) {
-		if l.shows(path) {
+	l.survey.Restrict(s.UserHome, vm.Pinned)
+	for _, path := range slices.Concat(private, s.otherHome(), secretFiles(p), p.LoginFolders, systemSettingsWithSecrets()) {
+		if l.exposes(path) {
 			l.survey.Restrict(path, vm.Hidden)
 		}
 	}
-	if path := hostpath.Real(h.Trace()); l.shows(path) {
+	if path := hostpath.Real(s.Trace()); l.exposes(path) {
 		l.survey.Restrict(path, vm.ReadOnly)
 	}
 }
 
 // otherHome returns the account's real home, if $HOME names another folder and the guest needs nothing in it.
-func (h *host) otherHome() []string {
+func (s *supervisor) otherHome() []string {
 	u, err := user.Current()
-	if err != nil || strings.Count(u.HomeDir, "/") < 2 || hostpath.Within(h.Project.Root, u.HomeDir) ||
-		hostpath.Within(h.UserHome, u.HomeDir) {
+	if err != nil || strings.Count(u.HomeDir, "/") < 2 || hostpath.Within(s.Project.Root, u.HomeDir) ||
+		hostpath.Within(s.UserHome, u.HomeDir) {
 		return nil
 	}
 	return []string{hostpath.Real(u.HomeDir)}
@@ -134,7 +137,7 @@ func (l *layout) addFolders(proj project.Project, shares []policy.Share) (shared
 	return sharedWritable
 }
 
-// addLinks makes a path lead in the guest where it leads on the host.
+// addLinks recreates a path's symbolic links in the guest, so that it resolves as on the host.
 func (l *layout) addLinks(path string) {
 	_, links := hostpath.Follow(path)
 	for _, link := range links {
@@ -142,8 +145,8 @@ func (l *layout) addLinks(path string) {
 	}
 }
 
-// shows reports whether the guest would see the host's file at a resolved path, and not its own.
-func (l *layout) shows(path string) bool {
+// exposes reports whether the guest would see the host's file at a resolved path, and not its own.
+func (l *layout) exposes(path string) bool {
 	covers := func(dir string) bool {
 		return hostpath.Within(path, dir) && (!hostpath.Within(path, l.Home) || hostpath.Within(dir, l.Home))
 	}
@@ -163,7 +166,7 @@ func secretFiles(p *policy.Policy) []string {
 	return paths
 }
 
-func exposedSettings() []string {
+func systemSettingsWithSecrets() []string {
 	var paths []string
 	for _, pattern := range systemSettings {
 		matches, _ := filepath.Glob(pattern) // the patterns are valid
@@ -179,7 +182,7 @@ func (l *layout) addFiles(p *policy.Policy, git project.GitSettings, trust trust
 	l.addBrowserFiles(trust)
 	l.Files = append(l.Files, l.survey.Files(git)...)
 	for _, dotGit := range l.survey.WorkTrees {
-		if !l.shows(dotGit) {
+		if !l.exposes(dotGit) {
 			add(dotGit, nil)
 		}
 	}
@@ -188,15 +191,15 @@ func (l *layout) addFiles(p *policy.Policy, git project.GitSettings, trust trust
 	}
 	if l.isMachine {
 		add(systemBundles[0], trust.bundle)
-		add("/usr/local/share/ca-certificates/verbot.crt", trust.ca) // for when a package has the bundle written anew
+		add("/usr/local/share/ca-certificates/verbot.crt", trust.ca) // for when a package regenerates the bundle
 	}
-	for _, path := range existing(systemBundles) {
-		if l.shows(path) {
+	for _, path := range existingPaths(systemBundles) {
+		if l.exposes(path) {
 			add(path, trust.bundle)
 		}
 	}
 	for _, path := range trust.javaStores {
-		if l.shows(path) {
+		if l.exposes(path) {
 			add(path, trust.cacerts)
 		}
 	}
@@ -205,10 +208,9 @@ func (l *layout) addFiles(p *policy.Policy, git project.GitSettings, trust trust
 
 // hostPorts returns the ports that rules name, in as few ranges as cover them.
 func hostPorts(p *policy.Policy) []vm.PortRange {
+	byStart := func(a, b firewall.PortRange) int { return cmp.Compare(a.From, b.From) }
 	var merged []vm.PortRange
-	for _, r := range slices.SortedFunc(slices.Values(p.HostPorts), func(a, b firewall.PortRange) int {
-		return int(a.From) - int(b.From)
-	}) {
+	for _, r := range slices.SortedFunc(slices.Values(p.HostPorts), byStart) {
 		if last := len(merged) - 1; last >= 0 && r.From-1 <= merged[last].To {
 			merged[last].To = max(merged[last].To, r.To)
 		} else {

@@ -13,15 +13,14 @@ import (
 	"verbot/swap"
 )
 
-// loginPatience is how long a keychain may hold up a start.
-const loginPatience = 5 * time.Second
+// keychainTimeout is how long a keychain may delay a start.
+const keychainTimeout = 5 * time.Second
 
 // loginSettings returns the files in which agents keep their logins, with placeholders in them. There is none for
 // an agent that has no login on the host: it may have made one in the guest.
-func (h *host) loginSettings(bare bool) (settings []spec.ClientSetting) {
-	ctx, cancel := context.WithTimeout(context.Background(), loginPatience)
+func (p *activePolicy) loginSettings(bare bool) (settings []spec.ClientSetting) {
+	ctx, cancel := context.WithTimeout(context.Background(), keychainTimeout)
 	defer cancel()
-	p := h.current.Load()
 	for _, c := range p.Credentials {
 		signIn, ok := c.Source.(*swap.SignIn)
 		if !ok {
@@ -36,7 +35,8 @@ func (h *host) loginSettings(bare bool) (settings []spec.ClientSetting) {
 			continue
 		}
 		agent := store.Agent
-		if keyHost := agent.Hosts[len(agent.Hosts)-1]; !c.IsFor(protocols.Endpoint{Host: keyHost.Name, Port: 443}) {
+		keyHost := agent.Hosts[len(agent.Hosts)-1]
+		if !c.IsFor(protocols.Endpoint{Host: keyHost.Name, Port: 443}) {
 			placeholders.Key = swap.Secret{} // that host takes another account
 		}
 		if placeholders.Access.Reveal() == "" && placeholders.Key.Reveal() == "" {
@@ -47,7 +47,8 @@ func (h *host) loginSettings(bare bool) (settings []spec.ClientSetting) {
 			setting.Suffix, setting.FolderVariable = setting.Path, agent.FolderVariable
 		}
 		if bare && agent.HomeVariable != "" {
-			setting.Suffix, setting.HomeVariable = path.Join(agent.Folder, setting.Path), agent.HomeVariable
+			setting.Suffix = path.Join(agent.Folder, setting.Path)
+			setting.HomeVariable = agent.HomeVariable
 		}
 		if agent.SelectLogin != "" && !slices.ContainsFunc(agent.OtherLogins, p.givesVariable) {
 			setting.Env = []string{agent.SelectLogin}
@@ -58,7 +59,7 @@ func (h *host) loginSettings(bare bool) (settings []spec.ClientSetting) {
 }
 
 // givesVariable reports whether the guest gets a variable, by set env or as a credential's placeholder.
-func (p *applied) givesVariable(name string) bool {
+func (p *activePolicy) givesVariable(name string) bool {
 	if slices.Contains(p.PassEnv, name) && os.Getenv(name) != "" {
 		return true
 	}

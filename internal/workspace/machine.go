@@ -18,7 +18,7 @@ import (
 	"verbot/vm/image"
 )
 
-// A workspace's disks. It has a system disk for each image that it has run, since one cannot outlast its base.
+// A workspace's disks. It has a system disk for each image that it has run, since such a disk works only on its base image.
 const (
 	homeDisk    = "home.img"
 	systemDisks = "system-*.img"
@@ -28,10 +28,10 @@ func (w *Workspace) wantsMachine(p *policy.Policy) bool { return w.VM || p.Machi
 
 func (w *Workspace) images() image.Store { return image.Store{Dir: w.Dirs.Images()} }
 
-// A missingImage asks the client to build one, since it has the terminal for the progress and for Ctrl-C.
-type missingImage struct{ image.Recipe }
+// A missingImageError asks the client to build one, since it has the terminal for the progress and for Ctrl-C.
+type missingImageError struct{ image.Recipe }
 
-func (missingImage) Error() string { return "the virtual machine's image has gone missing" }
+func (missingImageError) Error() string { return "the virtual machine's image has gone missing" }
 
 // findImage returns nil if the workspace is not to be a virtual machine.
 func (w *Workspace) findImage(p *policy.Policy) (*image.Image, error) {
@@ -43,10 +43,10 @@ func (w *Workspace) findImage(p *policy.Policy) (*image.Image, error) {
 	if !errors.Is(err, image.ErrMissing) {
 		return found, err
 	}
-	if err := vm.CanBoot(vm.Spec{}); err != nil { // which the user had better learn before the build
+	if err := vm.CanBoot(vm.Spec{}); err != nil { // tell the user before the long build
 		return nil, err
 	}
-	return nil, missingImage{recipe}
+	return nil, missingImageError{recipe}
 }
 
 func (w *Workspace) prepareImage(recipe image.Recipe) error {
@@ -62,27 +62,29 @@ func (s *supervisor) boot(ctx context.Context, from *image.Image) (vm.Guest, err
 	if err != nil {
 		return nil, err
 	}
-	settings, dir := s.current.Load().Machine, hostpath.Real(s.path(""))
+	settings := s.current.Load().Machine
+	dir := hostpath.Real(s.path(""))
 	m := vm.Machine{
 		Kernel: from.Kernel, Initrd: from.Initrd, BaseDisk: from.System,
 		SystemDisk: filepath.Join(dir, strings.Replace(systemDisks, "*", build, 1)), HomeDisk: filepath.Join(dir, homeDisk),
-		CPUs: settings.CPUs, Memory: settings.Memory, Accel: settings.Accel, Notice: func(text string) { s.say("%s", text) },
+		CPUs: settings.CPUs, Memory: settings.Memory, Accel: settings.Accel, Notice: func(text string) { s.user.noticef("%s", text) },
 	}
 	if !hostpath.Exists(m.HomeDisk) {
 		if err := image.CopySparse(m.HomeDisk, from.BlankHome); err != nil {
 			return nil, fmt.Errorf("the workspace's home disk cannot be made: %w", err)
 		}
 	}
-	if !hostpath.Exists(m.SystemDisk) && s.named(systemDisks) != nil {
-		s.say("the image has changed, so this is a new system disk; the home is as it was, and verbot workspace reset removes the old disk")
+	if !hostpath.Exists(m.SystemDisk) && s.glob(systemDisks) != nil {
+		s.user.noticef("the image has changed, so this is a new system disk; " +
+			"the home is as it was, and verbot workspace reset removes the old disk")
 	}
 	return vm.Boot(ctx, s.layout.Spec, m)
 }
 
-// adaptToMachine changes what, in a command's environment, speaks of the host's system.
+// adaptToMachine removes or replaces the variables that refer to the host's system, which a virtual machine cannot see.
 func (l *layout) adaptToMachine(env map[string]string) {
 	for _, name := range toolchain.Variables() {
-		if filepath.IsAbs(env[name]) && !hostpath.Within(env[name], l.Home) && !l.shows(hostpath.Real(env[name])) {
+		if filepath.IsAbs(env[name]) && !hostpath.Within(env[name], l.Home) && !l.exposes(hostpath.Real(env[name])) {
 			delete(env, name)
 		}
 	}

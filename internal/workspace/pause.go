@@ -4,91 +4,126 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"verbot/internal/host/text"
 	"verbot/internal/policy"
 	"verbot/internal/trace"
+	"verbot/internal/workspace/ask"
+	"verbot/proxy"
 	"verbot/swap"
 )
 
-func (h *host) tripped(trip *swap.Trip) {
+// A pauser pauses and resumes a workspace, at the user's request or when the tripwire goes off.
+type pauser struct {
+	workspace string
+	current   *atomic.Pointer[activePolicy]
+	proxy     *proxy.Proxy
+	guest     guestControl
+	approvals *ask.ApprovalQueue
+	tracer    *tracer
+	user      reporter
+
+	mu sync.Mutex
+	// resumed is nil while the workspace runs. During a pause, it is a channel that resume closes.
+	resumed chan struct{}
+	// withdrawAlert removes the tripwire's question from the queue. It is nil if the pause has none.
+	withdrawAlert func()
+}
+
+// A guestControl is what a pause does to the guest. A bare proxy has none, and does nothing.
+type guestControl interface {
+	// setPaused stops or continues the guest's processes.
+	setPaused(paused bool) error
+	// tripTimedOut is called repeatedly once a tripwire's pause has lasted longer than ask-timeout.
+	tripTimedOut()
+	// abort ends the run.
+	abort(cause error)
+}
+
+func (p *pauser) tripped(trip *swap.Trip) {
 	if trip.Where == "header" && policy.AgentsOfferKeysTo(trip.To.Host) {
 		return // it is refused and traced all the same
 	}
-	if h.current.Load().TripwireRefuses {
-		h.say("tripwire: %v; the request was refused", trip)
-	} else if _, err := h.pause(trip); err != nil {
-		h.say("tripwire: %v; the guest could not be stopped, but its traffic is held: %v", trip, err)
+	if p.current.Load().TripwireRefuses {
+		p.user.noticef("tripwire: %v; the request was refused", trip)
+		return
+	}
+	if _, err := p.pause(trip); err != nil {
+		p.user.noticef("tripwire: %v; the guest could not be stopped, but its traffic is held: %v", trip, err)
 	}
 }
 
 // pause stops the guest and holds its traffic. The trip is nil when the user asks for it.
-func (h *host) pause(trip *swap.Trip) (string, error) {
-	h.pauseMu.Lock()
-	defer h.pauseMu.Unlock()
-	if h.pauseOver != nil {
-		return fmt.Sprintf("workspace %s is paused already", h.Name), nil
+func (p *pauser) pause(trip *swap.Trip) (string, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.resumed != nil {
+		return fmt.Sprintf("workspace %s is paused already", p.workspace), nil
 	}
-	h.pauseOver = make(chan struct{})
-	var patience time.Duration
-	message := fmt.Sprintf("verbot: workspace %s is paused; to go on, run: verbot resume --workspace %[1]s", h.Name)
+	p.resumed = make(chan struct{})
+	var timeout time.Duration
+	message := fmt.Sprintf("verbot: workspace %s is paused; to go on, run: verbot resume --workspace %[1]s", p.workspace)
 	if trip != nil {
-		patience = h.current.Load().AskTimeout
+		timeout = p.current.Load().AskTimeout
 		message = "verbot: tripwire: " + text.Printable(trip.Error()) + "; the request was refused\n" + message
-		go h.awaitResume(h.pauseOver, patience)
+		go p.awaitResume(p.resumed, timeout)
 	}
-	h.proxy.Pause(patience)
-	err := h.front.freeze(true)
-	h.event(trace.Tripwire, "paused")
-	h.front.tell(report{Kind: paused, Text: message, Prompted: trip != nil})
+	p.proxy.Pause(timeout)
+	err := p.guest.setPaused(true)
+	p.tracer.event(trace.Tripwire, "paused")
+	p.user(report{Kind: reportPaused, Text: message, Prompted: trip != nil})
 	if trip != nil {
-		h.withdraw = h.desk.Alert(strings.ReplaceAll(message, "verbot: ", ""), h.tripAnswered)
+		p.withdrawAlert = p.approvals.Alert(strings.ReplaceAll(message, "verbot: ", ""), p.tripAnswered)
 	}
-	return fmt.Sprintf("workspace %s is paused", h.Name), err
+	return fmt.Sprintf("workspace %s is paused", p.workspace), err
 }
 
-func (h *host) tripAnswered(resume bool) {
+func (p *pauser) tripAnswered(resume bool) {
 	if !resume {
-		h.front.halt(errors.New("the run was stopped at the tripwire's alert"))
-	} else if _, err := h.resume(); err != nil {
-		h.say("the guest could not be resumed: %v", err)
+		p.guest.abort(errors.New("the run was stopped at the tripwire's alert"))
+		return
+	}
+	if _, err := p.resume(); err != nil {
+		p.user.noticef("the guest could not be resumed: %v", err)
 	}
 }
 
-func (h *host) awaitResume(over <-chan struct{}, patience time.Duration) {
+func (p *pauser) awaitResume(resumed <-chan struct{}, timeout time.Duration) {
 	for {
 		select {
-		case <-over:
+		case <-resumed:
 			return
-		case <-time.After(patience):
-			h.front.unanswered()
-			patience = time.Second // whoever is at a terminal may yet leave
+		case <-time.After(timeout):
+			p.guest.tripTimedOut()
+			timeout = time.Second // the user may still close the terminal
 		}
 	}
 }
 
-func (h *host) resume() (string, error) {
-	h.pauseMu.Lock()
-	defer h.pauseMu.Unlock()
-	if h.pauseOver == nil {
-		return fmt.Sprintf("workspace %s is not paused", h.Name), nil
+func (p *pauser) resume() (string, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.resumed == nil {
+		return fmt.Sprintf("workspace %s is not paused", p.workspace), nil
 	}
-	close(h.pauseOver)
-	if h.withdraw != nil {
-		h.withdraw()
+	close(p.resumed)
+	if p.withdrawAlert != nil {
+		p.withdrawAlert()
 	}
-	h.pauseOver, h.withdraw = nil, nil
-	h.event(trace.Tripwire, "resumed")
-	h.front.tell(report{Kind: resumed, Text: "verbot: resumed"})
-	h.proxy.Resume()
-	return fmt.Sprintf("workspace %s is running again", h.Name), h.front.freeze(false)
+	p.resumed, p.withdrawAlert = nil, nil
+	p.tracer.event(trace.Tripwire, "resumed")
+	p.user(report{Kind: reportResumed, Text: "verbot: resumed"})
+	p.proxy.Resume()
+	return fmt.Sprintf("workspace %s is running again", p.workspace), p.guest.setPaused(false)
 }
 
-func (h *host) status() string {
-	h.pauseMu.Lock()
-	defer h.pauseMu.Unlock()
-	if h.pauseOver != nil {
+func (p *pauser) status() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.resumed != nil {
 		return statePaused
 	}
 	return stateRunning

@@ -8,19 +8,19 @@ import (
 	"verbot/internal/workspace/terminal"
 )
 
-// watchDesk keeps the first question that waits on the terminal, until the workspace or this process ends.
-func (a *attachment) watchDesk() {
+// promptForApprovals shows the first waiting question on the terminal, until the workspace or this process ends.
+func (a *attachment) promptForApprovals() {
 	conn, err := a.workspace.dial()
 	if err != nil {
 		return // it has ended
 	}
 	defer conn.Close()
 	defer a.relay.Prompt(nil)
-	if conn.Send(order{Op: opDesk}) != nil {
+	if conn.Send(request{Op: opWatchApprovals}) != nil {
 		return
 	}
 	for r, _, err := conn.Receive(); err == nil; r, _, err = conn.Receive() {
-		if questions := r.Desk.Questions; len(questions) > 0 {
+		if questions := r.Approvals.Questions; len(questions) > 0 {
 			a.relay.Prompt(promptFor(a.workspace, questions[0], len(questions)))
 		} else if a.relay.Prompt(nil) {
 			a.redraw()
@@ -28,10 +28,10 @@ func (a *attachment) watchDesk() {
 	}
 }
 
-// redraw has a full-screen program draw its screen anew. Most do that only for a size that differs.
+// redraw makes a full-screen program redraw. Most do that only when the size changes.
 func (a *attachment) redraw() {
 	rows, cols := a.relay.Size()
-	_ = a.conn.Send(order{Op: opResize, Rows: rows, Cols: max(cols, 2) - 1}) // as in signal
+	_ = a.conn.Send(request{Op: opResize, Rows: rows, Cols: max(cols, 2) - 1}) // as in signal
 	a.relay.Resize(rows, max(cols, 2)-1)
 	time.Sleep(100 * time.Millisecond)
 	a.resize()
@@ -43,7 +43,8 @@ func promptFor(w *Workspace, q ask.Question, waiting int) *terminal.Prompt {
 			_, _ = Desks{w}.Answer(ask.Reply{ID: q.ID, Allow: allow, For: term, Scope: scope, By: "at the terminal"})
 		}
 	}
-	yes, no := reply(true, ask.Once, ""), reply(false, "", "")
+	yes := reply(true, ask.Once, "")
+	no := reply(false, "", "")
 	p := &terminal.Prompt{ID: q.ID, Title: "verbot asks", Lines: q.Lines(), Interrupt: no}
 	if q.Kind == ask.Tripwire {
 		p.Title = "verbot has paused the workspace"
@@ -56,7 +57,8 @@ func promptFor(w *Workspace, q ask.Question, waiting int) *terminal.Prompt {
 	p.Footer = fmt.Sprintf("With no answer, it is refused at %s. Elsewhere: verbot ask allow %s", q.Expires.Format(time.TimeOnly), q.ID)
 	p.Choices = []terminal.Choice{{Key: 'y', Label: "allow once", Choose: yes}, {Key: 'n', Label: "deny", Choose: no}}
 	for i, scope := range []ask.Scope{ask.Resource, ask.Rule} {
-		covers, first := q.Covers[scope], byte('1'+3*i)
+		covers := q.Covers[scope]
+		first := byte('1' + 3*i)
 		if covers != "" {
 			p.Choices = append(p.Choices,
 				terminal.Choice{

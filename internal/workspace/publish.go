@@ -13,14 +13,14 @@ import (
 	"verbot/vm"
 )
 
-// A publisher shows ports of the guest's on the host's loopback.
-type publisher struct {
+// A portPublisher forwards ports on the host's loopback to the guest.
+type portPublisher struct {
 	mu        sync.Mutex
 	listeners map[uint16][]net.Listener
 	closed    bool
 }
 
-func (p *publisher) set(ports []uint16, guest vm.Guest) error {
+func (p *portPublisher) set(ports []uint16, guest vm.Guest) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for port, listeners := range p.listeners {
@@ -43,12 +43,13 @@ func (p *publisher) set(ports []uint16, guest vm.Guest) error {
 	return errors.Join(errs...)
 }
 
-func (p *publisher) open(port uint16, guest vm.Guest) error {
+func (p *portPublisher) open(port uint16, guest vm.Guest) error {
 	for i, addr := range []string{"127.0.0.1", "::1"} {
 		l, err := net.Listen("tcp", net.JoinHostPort(addr, strconv.Itoa(int(port))))
 		if err != nil && i == 0 {
 			return fmt.Errorf("port %d cannot be published: %w; publish a free port, from 1024 up", port, err)
-		} else if err != nil {
+		}
+		if err != nil {
 			break // browsers fall back to IPv4
 		}
 		p.listeners[port] = append(p.listeners[port], l)
@@ -56,21 +57,21 @@ func (p *publisher) open(port uint16, guest vm.Guest) error {
 			defer outer.Close()
 			if inner, err := guest.Dial(port); err == nil {
 				defer inner.Close()
-				pipe(outer.(socket), inner.(socket))
+				pipe(outer.(halfCloser), inner.(halfCloser))
 			}
 		})
 	}
 	return nil
 }
 
-type socket interface {
+type halfCloser interface {
 	net.Conn
 	CloseWrite() error
 }
 
-func pipe(a, b socket) {
+func pipe(a, b halfCloser) {
 	var both sync.WaitGroup
-	for from, to := range map[socket]socket{a: b, b: a} {
+	for from, to := range map[halfCloser]halfCloser{a: b, b: a} {
 		both.Go(func() {
 			if _, err := io.Copy(to, from); err != nil || to.CloseWrite() != nil {
 				to.Close()
@@ -80,7 +81,7 @@ func pipe(a, b socket) {
 	both.Wait()
 }
 
-func (p *publisher) close() {
+func (p *portPublisher) close() {
 	p.mu.Lock()
 	p.closed = true
 	p.mu.Unlock()

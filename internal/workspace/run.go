@@ -17,8 +17,8 @@ import (
 // ExitFailure is the status of a run that verbot itself could not carry out.
 const ExitFailure = 125
 
-// joinPatience is how long to wait for a workspace that another run is starting or ending.
-const joinPatience = time.Minute
+// joinTimeout is how long to wait for a workspace that another run is starting or ending.
+const joinTimeout = time.Minute
 
 // Run runs a command in the workspace, which it starts unless it is running, and returns the status to exit with.
 func (w *Workspace) Run(args []string) (int, error) {
@@ -38,38 +38,42 @@ func (w *Workspace) Run(args []string) (int, error) {
 		return ExitFailure, err
 	}
 	defer relay.Close()
-	o := order{Op: opRun, Workspace: *w, Args: args, Env: os.Environ(), Dir: hostpath.Real(cwd), Attended: relay.Attended()}
-	o.Rows, o.Cols = relay.Size()
+	req := request{Op: opRun, Workspace: *w, Args: args, Env: os.Environ(), Dir: hostpath.Real(cwd), Attended: relay.Attended()}
+	req.Rows, req.Cols = relay.Size()
 	var files []*os.File
-	o.Terminal, files = wire.PackStdio(relay.Guest)
-	for deadline, prepared := time.Now().Add(joinPatience), false; time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+	req.Terminal, files = wire.PackStdio(relay.Guest)
+	deadline := time.Now().Add(joinTimeout)
+	prepared := false
+	for ; time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
 		conn, isNew, err := w.connect()
 		if errors.Is(err, errRunning) {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return ExitFailure, err
 		}
 		// A new supervisor starts in this folder, and its errors name the policy as the user did.
-		o.Workspace.PolicyPath = w.PolicyPath
+		req.Workspace.PolicyPath = w.PolicyPath
 		if !isNew && w.PolicyPath != "" && !filepath.IsAbs(w.PolicyPath) {
-			o.Workspace.PolicyPath = filepath.Join(cwd, w.PolicyPath)
+			req.Workspace.PolicyPath = filepath.Join(cwd, w.PolicyPath)
 		}
 		a := attachment{workspace: w, conn: conn, relay: relay}
-		last := a.follow(o, files)
+		last := a.run(req, files)
 		conn.Close()
 		switch {
-		case last.Kind == exited:
+		case last.Kind == reportExited:
 			relay.Farewell(last.Text, last.Warning)
 			return last.Code, nil
-		case last.Kind == failed:
+		case last.Kind == reportFailed:
 			relay.Farewell("", last.Warning)
 			return last.Code, errors.New(last.Text)
-		case last.Kind == needsImage && !prepared:
+		case last.Kind == reportNeedsImage && !prepared:
 			if err := w.prepareImage(last.Recipe); err != nil {
 				return ExitFailure, err
 			}
-			prepared, deadline = true, time.Now().Add(joinPatience)
-		case last.Kind == needsImage:
+			prepared = true
+			deadline = time.Now().Add(joinTimeout)
+		case last.Kind == reportNeedsImage:
 			return last.Code, errors.New(last.Text)
 		case isNew || a.started.Load():
 			return ExitFailure, fmt.Errorf("the workspace's own process has ended, and the guest with it; if it crashed, %s says why",
@@ -98,7 +102,7 @@ func (w *Workspace) connect() (conn *clientConn, isNew bool, err error) {
 		return nil, false, err
 	}
 	defer log.Close()
-	conn, theirs, err := wire.Pair[report, order]()
+	conn, theirs, err := wire.Pair[report, request]()
 	if err != nil {
 		return nil, false, err
 	}

@@ -15,14 +15,14 @@ import (
 	"verbot/vm"
 )
 
-// seals are those of the files in the guest's folders that the host takes credentials from.
-type seals struct {
+// A sealSet holds the seals of the credential files that lie in folders which the guest can write.
+type sealSet struct {
 	mu     sync.Mutex
 	byPath map[string]*seal.Seal
 }
 
-// place seals those files of a policy's that the guest could otherwise create or replace, and that have no seal yet.
-func (s *seals) place(workspace string, proj project.Project, p *policy.Policy, writable []string) error {
+// sealFiles seals each of a policy's source files that the guest could otherwise create or replace, and that has no seal yet.
+func (s *sealSet) sealFiles(workspace string, proj project.Project, p *policy.Policy, writable []string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.byPath == nil {
@@ -48,8 +48,8 @@ func (s *seals) place(workspace string, proj project.Project, p *policy.Policy, 
 	return nil
 }
 
-// lift is called once the guest has ended.
-func (s *seals) lift(proj project.Project) (err error) {
+// removeAll is called once the guest has ended.
+func (s *sealSet) removeAll(proj project.Project) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, path := range slices.Backward(slices.Sorted(maps.Keys(s.byPath))) {

@@ -1,12 +1,21 @@
 package workspace
 
-import "verbot/protocols/spec"
+import (
+	"verbot/internal/policy"
+	"verbot/internal/trace"
+	"verbot/protocols/spec"
+)
 
-// services are what protocols run on the host, from one policy to the next.
+// services are the long-running parts of protocols, such as MCP servers. They outlive a reload.
 type services []spec.Service
 
-func startServices(list spec.List, w spec.Workspace) (all services) {
-	for _, protocol := range list {
+func (h *host) startServices(p *policy.Policy) (all services) {
+	w := spec.Workspace{
+		Guard: h.vault.Guard,
+		Warn:  func(message string) { h.user.warnf("%s", h.vault.Scrub(message)) },
+		Trace: func(message string) { h.tracer.event(trace.Policy, h.vault.Scrub(message)) },
+	}
+	for _, protocol := range p.Protocols {
 		if protocol.Start != nil {
 			all = append(all, protocol.Start(w))
 		}

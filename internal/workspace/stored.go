@@ -17,13 +17,13 @@ type Summary struct {
 	Name    string `json:"name"`
 	State   string `json:"state"` // running, paused, stopped or silent
 	Project string `json:"project"`
-	// HomeBytes and SystemBytes are the room taken on the host's disk.
+	// HomeBytes and SystemBytes are the disk space used on the host.
 	HomeBytes   int64 `json:"home_bytes"`
 	SystemBytes int64 `json:"system_bytes"`
 }
 
-// stored returns the workspaces that have a folder.
-func stored(dirs home.Dirs) ([]*Workspace, error) {
+// storedWorkspaces returns the workspaces that have a folder.
+func storedWorkspaces(dirs home.Dirs) ([]*Workspace, error) {
 	entries, err := os.ReadDir(dirs.Workspaces())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -37,27 +37,28 @@ func stored(dirs home.Dirs) ([]*Workspace, error) {
 	return all, nil
 }
 
-// List describes each workspace, but for its sizes. It has those whose state is damaged too, so that they can be removed.
+// List describes each workspace, without its sizes. It includes those whose state is damaged, so that they can be removed.
 func List(dirs home.Dirs) ([]Summary, error) {
-	all, err := stored(dirs)
+	all, err := storedWorkspaces(dirs)
 	var list []Summary
 	for _, w := range all {
-		last, found, damage := home.Load[state](w.statePath())
-		if found || damage != nil {
-			list = append(list, Summary{Name: w.Name, State: w.askState(statusPatience), Project: last.Project})
+		last, found, loadErr := home.Load[savedState](w.statePath())
+		if found || loadErr != nil {
+			list = append(list, Summary{Name: w.Name, State: w.queryState(statusTimeout), Project: last.Project})
 		}
 	}
 	return list, err
 }
 
-// Known returns the workspaces that exist beside this one or as it, each with the project, the policy and the trace
-// of its latest run. It leaves out one whose state is damaged.
+// Known returns all workspaces in the same state folder, each with the project, policy and trace of its latest run. It leaves out
+// those whose state is damaged.
 func (w *Workspace) Known() ([]*Workspace, error) {
-	all, err := stored(w.Dirs)
+	all, err := storedWorkspaces(w.Dirs)
 	var known []*Workspace
 	for _, other := range all {
-		if last, found, _ := home.Load[state](other.statePath()); found {
-			other.UserHome, other.Project = w.UserHome, project.Project{Root: last.Project}
+		if last, found, _ := home.Load[savedState](other.statePath()); found {
+			other.UserHome = w.UserHome
+			other.Project = project.Project{Root: last.Project}
 			other.PolicyPath, other.TracePath = last.Policy, last.Trace
 			known = append(known, other)
 		}
@@ -68,11 +69,12 @@ func (w *Workspace) Known() ([]*Workspace, error) {
 // Measure fills in the sizes, for which it walks the workspace's home.
 func (s *Summary) Measure(dirs home.Dirs) {
 	w := &Workspace{Name: s.Name, Dirs: dirs}
-	s.HomeBytes, s.SystemBytes = roomTaken(w.path("home"), w.path(homeDisk)), roomTaken(w.named(systemDisks)...)
+	s.HomeBytes = diskUsage(w.path("home"), w.path(homeDisk))
+	s.SystemBytes = diskUsage(w.glob(systemDisks)...)
 }
 
-// roomTaken leaves out what it cannot read.
-func roomTaken(paths ...string) (total int64) {
+// diskUsage leaves out what it cannot read.
+func diskUsage(paths ...string) (total int64) {
 	for _, path := range paths {
 		_ = filepath.Walk(path, func(_ string, info fs.FileInfo, _ error) error {
 			if info != nil {
@@ -84,8 +86,8 @@ func roomTaken(paths ...string) (total int64) {
 	return total
 }
 
-// named returns the paths of the workspace's own files whose names match a pattern.
-func (w *Workspace) named(pattern string) []string {
+// glob returns the paths of the workspace's own files whose names match a pattern.
+func (w *Workspace) glob(pattern string) []string {
 	names, _ := fs.Glob(os.DirFS(w.path("")), pattern) // the patterns are valid
 	for i, name := range names {
 		names[i] = w.path(name)
@@ -101,7 +103,8 @@ func (w *Workspace) whileStopped(change func() error) error {
 	lock, err := w.lock()
 	if errors.Is(err, errRunning) {
 		return fmt.Errorf("%w; end its commands first", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer lock.Close()
@@ -111,7 +114,7 @@ func (w *Workspace) whileStopped(change func() error) error {
 // Reset deletes a workspace's system disks, so that its next virtual machine starts from the image.
 func (w *Workspace) Reset() error {
 	return w.whileStopped(func() (err error) {
-		for _, path := range w.named(systemDisks) {
+		for _, path := range w.glob(systemDisks) {
 			err = errors.Join(err, os.Remove(path))
 		}
 		return err

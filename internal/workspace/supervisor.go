@@ -35,10 +35,10 @@ func Init() {
 		return
 	}
 	syscall.CloseOnExec(4)
-	first, err := wire.FromFile[order, report](os.NewFile(3, "client"))
+	first, err := wire.FromFile[request, report](os.NewFile(3, "client"))
 	if err == nil {
 		err = supervise(first, os.NewFile(4, "lock"))
-		oauth.Settle(time.Minute) // the answer to a refresh cannot be had again
+		oauth.Settle(time.Minute) // the response to a token refresh cannot be fetched again
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "verbot:", err)
@@ -47,51 +47,52 @@ func Init() {
 	os.Exit(0)
 }
 
-// A supervisor is the front of a workspace that has a guest.
+// A supervisor is the frontend of a workspace that has a guest.
 type supervisor struct {
-	host
-	lock   *os.File
-	layout *layout
-	keeper *project.Keeper
-	guest  vm.Guest
-	// guestKnown is closed once guest has been set. A virtual machine can send traffic before that.
-	guestKnown chan struct{}
-	published  publisher
+	*host
+	seals     sealSet
+	lock      *os.File
+	layout    *layout
+	protector *project.Keeper
+	guest     vm.Guest
+	// guestReady is closed once guest has been set. A virtual machine can send traffic before that.
+	guestReady chan struct{}
+	publisher  portPublisher
 	stop       context.CancelFunc
 	watching   sync.WaitGroup
-	// farewells counts the clients that have yet to be told how their command ended.
-	farewells sync.WaitGroup
-	over      chan struct{}
+	// senders counts the goroutines that still have reports to send to a client.
+	senders sync.WaitGroup
+	done    chan struct{}
 
 	mu      sync.Mutex
 	clients []*client
 	ending  bool
-	// cause is why the workspace was ended under its commands.
+	// cause is why the workspace was ended while commands were running.
 	cause error
 }
 
 func supervise(first *serverConn, lock *os.File) error {
-	o, files, err := first.Receive()
+	req, files, err := first.Receive()
 	if err != nil {
 		return err
 	}
-	s := &supervisor{lock: lock, over: make(chan struct{}), guestKnown: make(chan struct{})}
-	s.Workspace, s.loader, s.front = &o.Workspace, o.Workspace.Loader(), s
+	s := &supervisor{lock: lock, done: make(chan struct{}), guestReady: make(chan struct{})}
+	s.host = newHost(&req.Workspace, s)
 	ctx, stop := context.WithCancel(context.Background())
 	s.stop = stop
-	c := s.admit(first, o)
+	c := s.addClient(first, req)
 	starting, interruption := c.watchStart()
 	err = s.open(ctx, starting)
 	if signal := interruption(); signal != 0 {
-		s.leave(c, report{Kind: exited, Code: 128 + int(signal)})
+		s.removeClient(c, report{Kind: reportExited, Code: 128 + int(signal)})
 	} else if err != nil {
-		s.leave(c, failure(err))
+		s.removeClient(c, errorReport(err))
 	} else {
-		s.onSignal()
-		s.run(c, o, files)
+		s.abortOnSignal()
+		s.run(c, req, files)
 	}
-	<-s.over
-	s.farewells.Wait()
+	<-s.done
+	s.senders.Wait()
 	return nil
 }
 
@@ -110,7 +111,7 @@ func (s *supervisor) open(ctx, starting context.Context) (err error) {
 		prepared = vm.Prepare(hostPorts(p))
 		defer prepared.Discard()
 	}
-	if err := s.start(p); err != nil {
+	if err := s.start(p, startOptions{}); err != nil {
 		return err
 	}
 	s.layout, err = s.layOut(from != nil)
@@ -118,24 +119,26 @@ func (s *supervisor) open(ctx, starting context.Context) (err error) {
 		return err
 	}
 	for _, warning := range s.layout.warnings {
-		s.say("warning: %s", warning)
+		s.user.warnf("%s", warning)
 	}
-	s.keeper, err = s.layout.survey.Keep()
+	s.protector, err = s.layout.survey.Keep()
 	if err != nil {
 		return err
 	}
-	s.layout.Guards, s.layout.Handle = s.keeper.Guards(), s.handle
-	s.layout.Lookup, s.layout.GuardFailed = s.newRecordResolver().Lookup, s.noteGuardFailure
+	s.layout.Guards = s.protector.Guards()
+	s.layout.Handle = s.serveFlow
+	s.layout.Lookup = s.newRecordResolver().Lookup
+	s.layout.GuardFailed = s.recordGuardFailure
 	if err := s.startGuest(starting, from, prepared); err != nil {
 		return err
 	}
-	s.watching.Go(func() { s.keeper.Watch(ctx, s.guard, s.rewritten) })
+	s.watching.Go(func() { s.protector.Watch(ctx, s.applyGuards, s.warnRewritten) })
 	if err := s.writeClientSettings(); err != nil {
 		return err
 	}
-	s.bringAgentSettings()
+	s.copyAgentSettings()
 	s.trustCAInNSS()
-	if err := s.published.set(s.current.Load().Publish, s.guest); err != nil {
+	if err := s.publisher.set(s.current.Load().Publish, s.guest); err != nil {
 		return err
 	}
 	return s.serve(ctx)
@@ -143,7 +146,7 @@ func (s *supervisor) open(ctx, starting context.Context) (err error) {
 
 // startGuest starts a virtual machine from an image, or the prepared namespaces if there is none.
 func (s *supervisor) startGuest(ctx context.Context, from *image.Image, prepared *vm.Preparation) (err error) {
-	defer close(s.guestKnown)
+	defer close(s.guestReady)
 	if from == nil {
 		s.guest, err = prepared.Start(s.layout.Spec)
 		return err
@@ -152,18 +155,18 @@ func (s *supervisor) startGuest(ctx context.Context, from *image.Image, prepared
 	if err != nil {
 		return err
 	}
-	return s.guest.Guard(s.keeper.Guards()) // those that the host has taken off in the seconds of the boot
+	return s.guest.Guard(s.protector.Guards()) // the host may have replaced guarded files during the boot
 }
 
-// onSignal ends the workspace in good order when the supervisor is told to.
-func (s *supervisor) onSignal() {
+// abortOnSignal shuts the workspace down cleanly when the supervisor gets a signal.
+func (s *supervisor) abortOnSignal() {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	go func() { s.abort(fmt.Errorf("the workspace was ended by a signal (%v)", <-signals)) }()
 }
 
-func (s *supervisor) handle(conn net.Conn, host string, port uint16) {
-	<-s.guestKnown
+func (s *supervisor) serveFlow(conn net.Conn, host string, port uint16) {
+	<-s.guestReady
 	name, err := protocols.ParseHost(host)
 	if err != nil || s.guest == nil {
 		conn.Close()
@@ -172,33 +175,33 @@ func (s *supervisor) handle(conn net.Conn, host string, port uint16) {
 	s.proxy.ServeFlow(conn, protocols.Endpoint{Host: name, Port: port})
 }
 
-// guard ends the workspace if its guards cannot be kept up.
-func (s *supervisor) guard(guards []vm.Guard) {
+// applyGuards mounts the guards again, and ends the workspace if that fails.
+func (s *supervisor) applyGuards(guards []vm.Guard) {
 	if err := s.guest.Guard(guards); err != nil {
-		s.noteGuardFailure(err)
+		s.recordGuardFailure(err)
 		s.guest.Close()
 	}
 }
 
-func (s *supervisor) noteGuardFailure(err error) {
-	s.noteCause(fmt.Errorf("the workspace was ended, since a file could not be protected: %w", err))
+func (s *supervisor) recordGuardFailure(err error) {
+	s.recordCause(fmt.Errorf("the workspace was ended, since a file could not be protected: %w", err))
 }
 
-// rewritten reports a change that may have slipped in while the host had a guard off.
-func (s *supervisor) rewritten(path string) {
+// warnRewritten warns of a write that the guest may have made while a guard was briefly unmounted.
+func (s *supervisor) warnRewritten(path string) {
 	message := path + " was written in place, which git never does; unless that was your editor, read it before you run git on the host"
-	s.event(trace.Policy, message)
-	s.say("warning: %s", message)
+	s.tracer.event(trace.Policy, message)
+	s.user.warnf("%s", message)
 }
 
-// abort ends the guest under its commands, whose clients are then told why.
+// abort ends the guest while commands are running. Their clients are told the cause.
 func (s *supervisor) abort(cause error) {
-	s.noteCause(cause)
+	s.recordCause(cause)
 	s.guest.Close()
 }
 
-// noteCause keeps the first reason for the guest's end.
-func (s *supervisor) noteCause(cause error) {
+// recordCause keeps the first reason for the guest's end.
+func (s *supervisor) recordCause(cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.cause == nil {
@@ -209,55 +212,55 @@ func (s *supervisor) noteCause(cause error) {
 // shutDown leaves nothing behind, and lets the next run start.
 func (s *supervisor) shutDown() {
 	s.stop()
-	s.published.close()
+	s.publisher.close()
 	if s.guest != nil {
 		s.guest.Close()
 	}
 	s.watching.Wait()
-	if s.keeper != nil {
-		s.keeper.Close()
+	if s.protector != nil {
+		s.protector.Close()
 	}
-	if err := s.seals.lift(s.Project); err != nil {
-		s.say("warning: %v", err)
+	if err := s.seals.removeAll(s.Project); err != nil {
+		s.user.warnf("%v", err)
 	}
 	s.close()
 	if s.Project.GitDir == "" && s.Project.Note == "" && hostpath.Exists(filepath.Join(s.Project.Root, ".git")) {
-		s.say("warning: the guest made a git repository here; read .git/config and .git/hooks before you run git on the host")
+		s.user.warnf("the guest made a git repository here; read .git/config and .git/hooks before you run git on the host")
 	}
 	s.lock.Close()
-	close(s.over)
+	close(s.done)
 }
 
-func (s *supervisor) tell(r report) {
+func (s *supervisor) sendReport(r report) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, c := range s.clients {
-		c.tell(r)
+		c.sendReport(r)
 	}
 }
 
-func (s *supervisor) traced(r *trace.Record) {
+func (s *supervisor) countTraffic(r *trace.Record) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, c := range s.clients {
 		if c.attended {
-			c.tally.add(r)
+			c.traffic.add(r)
 		}
 	}
 }
 
-func (s *supervisor) reloaded(old, next *applied) error {
-	if err := s.seals.place(s.Name, s.Project, next.Policy, s.layout.writable); err != nil {
+func (s *supervisor) policyReloaded(old, next *activePolicy) error {
+	if err := s.seals.sealFiles(s.Name, s.Project, next.Policy, s.layout.writable); err != nil {
 		s.abort(fmt.Errorf("the workspace was ended, since %w", err))
 	}
-	s.layout.guardInputs(next.Policy, s.keeper.Restrict)
+	s.layout.guardInputs(next.Policy, s.protector.Restrict)
 	for _, path := range append(secretFiles(next.Policy), next.LoginFolders...) {
-		if s.layout.shows(path) {
-			s.keeper.Restrict(path, vm.Hidden)
+		if s.layout.exposes(path) {
+			s.protector.Restrict(path, vm.Hidden)
 		}
 	}
-	s.guard(s.keeper.Guards())
-	err := errors.Join(s.writeClientSettings(), s.guest.SetHostPorts(hostPorts(next.Policy)), s.published.set(next.Publish, s.guest))
+	s.applyGuards(s.protector.Guards())
+	err := errors.Join(s.writeClientSettings(), s.guest.SetHostPorts(hostPorts(next.Policy)), s.publisher.set(next.Publish, s.guest))
 	if !slices.Equal(old.Shares, next.Shares) {
 		err = errors.Join(err, errors.New("the shares stay as they were until the workspace is started again"))
 	}
@@ -268,16 +271,14 @@ func (s *supervisor) reloaded(old, next *applied) error {
 	return err
 }
 
-func (s *supervisor) freeze(frozen bool) error {
-	if frozen {
+func (s *supervisor) setPaused(paused bool) error {
+	if paused {
 		return s.guest.Pause()
 	}
 	return s.guest.Resume()
 }
 
-func (s *supervisor) halt(cause error) { s.abort(cause) }
-
-func (s *supervisor) unanswered() {
+func (s *supervisor) tripTimedOut() {
 	s.mu.Lock()
 	attended := slices.ContainsFunc(s.clients, func(c *client) bool { return c.attended })
 	s.mu.Unlock()

@@ -12,16 +12,16 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"verbot/internal/builtin"
+	"verbot/internal/host/filelock"
 	"verbot/internal/host/home"
 	"verbot/internal/host/hostpath"
 	"verbot/internal/host/project"
 	"verbot/internal/policy"
 )
 
-// A Workspace is where a workspace's things are. It need not exist yet.
+// A Workspace names a workspace, and locates its files. It need not exist yet.
 type Workspace struct {
 	Name    string
 	Dirs    home.Dirs
@@ -93,7 +93,8 @@ func (w *Workspace) Loader() policy.Loader {
 
 // checkProject refuses a project folder that would undo the isolation.
 func (w *Workspace) checkProject() error {
-	switch root := w.Project.Root; {
+	root := w.Project.Root
+	switch {
 	case root == w.UserHome:
 		return errors.New("this is your home folder, which a workspace hides; change to a project's folder first")
 	case root == "/" || root == "/home" || root == "/usr" || root == "/etc" || root == "/var" || root == "/run" ||
@@ -106,8 +107,8 @@ func (w *Workspace) checkProject() error {
 	return nil
 }
 
-// A state is what a workspace keeps from run to run, besides its home and its trace.
-type state struct {
+// A savedState is what a workspace keeps from run to run, besides its home and its trace.
+type savedState struct {
 	Project string `json:"project"`
 	// Placeholders has each credential's, by name.
 	Placeholders map[string]string `json:"placeholders"`
@@ -125,16 +126,9 @@ func (w *Workspace) lock() (*os.File, error) {
 	if err := os.MkdirAll(w.path(""), 0o700); err != nil {
 		return nil, fmt.Errorf("%w; set VERBOT_HOME to a folder that you can write to", err)
 	}
-	f, err := os.OpenFile(w.path("lock"), os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, err
+	f, err := filelock.TryLock(w.path("lock"))
+	if errors.Is(err, filelock.ErrLocked) {
+		return nil, fmt.Errorf("workspace %s %w", w.Name, errRunning)
 	}
-	if err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
-		f.Close()
-		if errors.Is(err, syscall.EWOULDBLOCK) {
-			return nil, fmt.Errorf("workspace %s %w", w.Name, errRunning)
-		}
-		return nil, err
-	}
-	return f, nil
+	return f, err
 }

@@ -17,21 +17,10 @@ const poll = 20 * time.Millisecond
 // Take creates a file and its folder, and waits for its lock, which lasts until the file is closed. If it has to wait, it
 // first calls waiting, which may be nil. The file must never be removed, since another process may be waiting on it.
 func Take(ctx context.Context, path string, waiting func()) (*os.File, error) {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return nil, err
-	}
-	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, err
-	}
 	for first := true; ; first = false {
-		err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-		if err == nil {
-			return f, nil
-		}
-		if !errors.Is(err, syscall.EWOULDBLOCK) {
-			f.Close()
-			return nil, fmt.Errorf("%s cannot be locked: %w", path, err)
+		f, err := TryLock(path)
+		if !errors.Is(err, ErrLocked) {
+			return f, err
 		}
 		if first && waiting != nil {
 			waiting()
@@ -39,8 +28,30 @@ func Take(ctx context.Context, path string, waiting func()) (*os.File, error) {
 		select {
 		case <-time.After(poll):
 		case <-ctx.Done():
-			f.Close()
 			return nil, fmt.Errorf("another verbot holds %s: %w", path, context.Cause(ctx))
 		}
 	}
+}
+
+// ErrLocked says that another process holds a lock.
+var ErrLocked = errors.New("it is locked")
+
+// TryLock creates a file and its folder, and locks the file until it is closed. It returns ErrLocked rather than wait.
+func TryLock(path string) (*os.File, error) {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	err = syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	if err == nil {
+		return f, nil
+	}
+	f.Close()
+	if errors.Is(err, syscall.EWOULDBLOCK) {
+		return nil, ErrLocked
+	}
+	return nil, fmt.Errorf("%s cannot be locked: %w", path, err)
 }

@@ -21,7 +21,7 @@ const (
 	Rule     Scope = "rule"     // those verbs, on all that the rule asks about at that host
 )
 
-// A Term is how long a yes lasts.
+// A Term is how long an approval lasts.
 type Term string
 
 // The terms.
@@ -40,7 +40,7 @@ var terms = map[Term]struct {
 	Session: {0, "for the rest of the run"},
 }
 
-// A Grant is a yes that lasts.
+// A Grant is an approval that also covers later requests.
 type Grant struct {
 	// ID is that of the question that it answered.
 	ID        string `json:"id"`
@@ -49,15 +49,15 @@ type Grant struct {
 	// Until is zero for the rest of the run.
 	Until time.Time `json:"until,omitzero"`
 
-	keys map[key]bool
+	keys map[grantKey]bool
 }
 
-// A key stands for one thing that can be granted.
-type key [sha256.Size]byte
+// A grantKey is a hash of one thing that can be granted.
+type grantKey [sha256.Size]byte
 
-func keyOf(parts ...string) key { return sha256.Sum256(fmt.Appendf(nil, "%q", parts)) }
+func keyOf(parts ...string) grantKey { return sha256.Sum256(fmt.Appendf(nil, "%q", parts)) }
 
-// verbOf lets a write stand for its kin, as an upload does for its parts.
+// verbOf returns a write's verb family, so that a grant for an upload also covers its parts.
 func verbOf(a protocols.Action) string {
 	if a.Effect == protocols.Write {
 		return cmp.Or(a.Family, a.Verb)
@@ -66,23 +66,23 @@ func verbOf(a protocols.Action) string {
 }
 
 // needKey holds the effect, so that no grant for a write covers a destructive action with the same verb.
-func needKey(q *proxy.Question, n proxy.Need, scope Scope) key {
-	reach := fmt.Sprintf("%q %v %q", n.Resource, n.MayTouchAny, n.MayTouch)
+func needKey(q *proxy.Question, n proxy.Need, scope Scope) grantKey {
+	extent := fmt.Sprintf("%q %v %q", n.Resource, n.MayTouchAny, n.MayTouch)
 	if scope == Rule {
-		reach = n.Rule.String()
+		extent = n.Rule.String()
 	}
 	return keyOf(string(scope), q.To.Canonical().String(), strings.Join(q.Credentials, " "), n.Protocol, verbOf(n.Action),
-		n.Effect.String(), fmt.Sprint(n.UnusualEffect), reach)
+		n.Effect.String(), fmt.Sprint(n.UnusualEffect), extent)
 }
 
-func destroys(q *proxy.Question) bool {
+func isDestructive(q *proxy.Question) bool {
 	return slices.ContainsFunc(q.Actions, func(a protocols.Action) bool { return a.Effect == protocols.Destructive })
 }
 
-func credentialKeys(q *proxy.Question) (keys []key) {
+func credentialKeys(q *proxy.Question) (keys []grantKey) {
 	for _, name := range q.Guarded {
 		keys = append(keys, keyOf("use", name))
-		if destroys(q) {
+		if isDestructive(q) {
 			keys = append(keys, keyOf("destroy", name))
 		}
 	}
@@ -90,7 +90,7 @@ func credentialKeys(q *proxy.Question) (keys []key) {
 }
 
 // keysOf returns all that a grant of some scope would cover.
-func keysOf(q *proxy.Question, scope Scope) []key {
+func keysOf(q *proxy.Question, scope Scope) []grantKey {
 	keys := credentialKeys(q)
 	for _, n := range q.Needs {
 		keys = append(keys, needKey(q, n, scope))
@@ -98,10 +98,11 @@ func keysOf(q *proxy.Question, scope Scope) []key {
 	return keys
 }
 
-// coverage says in words what a grant would cover. It is empty if there can be none: what has no verb could be anything.
-func coverage(q *proxy.Question, scope Scope, show func(string) string) string {
+// describeGrant says in words what a grant would cover. It is empty if none can be made, since an action without a verb could be
+// anything.
+func describeGrant(q *proxy.Question, scope Scope, sanitize func(string) string) string {
 	var parts []string
-	seen := map[key]bool{}
+	seen := map[grantKey]bool{}
 	needs := slices.SortedStableFunc(slices.Values(q.Needs), func(a, b proxy.Need) int { return severity[b.Effect] - severity[a.Effect] })
 	for _, n := range needs {
 		k := needKey(q, n, scope)
@@ -112,9 +113,9 @@ func coverage(q *proxy.Question, scope Scope, show func(string) string) string {
 		case len(parts) == 3:
 		case scope == Rule:
 			parts = append(parts, fmt.Sprintf("every %s (%s) at %s that %s asks about",
-				show(verbOf(n.Action)), n.Effect, q.To.Host, show(n.Rule.Source)))
+				sanitize(verbOf(n.Action)), n.Effect, q.To.Host, sanitize(n.Rule.Source)))
 		default:
-			parts = append(parts, fmt.Sprintf("%s (%s) on %s", show(verbOf(n.Action)), n.Effect, show(n.Resource)))
+			parts = append(parts, fmt.Sprintf("%s (%s) on %s", sanitize(verbOf(n.Action)), n.Effect, sanitize(n.Resource)))
 		}
 		seen[k] = true
 	}
@@ -122,7 +123,7 @@ func coverage(q *proxy.Question, scope Scope, show func(string) string) string {
 		parts = append(parts, fmt.Sprintf("%d more", rest))
 	}
 	for _, name := range q.Guarded {
-		if destroys(q) {
+		if isDestructive(q) {
 			parts = append(parts, "any use of credential "+name+" that the rules allow")
 		} else {
 			parts = append(parts, "any use of credential "+name+" that the rules allow, unless it is destructive")

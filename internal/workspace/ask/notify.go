@@ -12,8 +12,8 @@ import (
 	"verbot/internal/host/text"
 )
 
-// notifyGap keeps a guest from flooding the desktop.
-const notifyGap = 10 * time.Second
+// notifyInterval keeps a guest from flooding the desktop.
+const notifyInterval = 10 * time.Second
 
 // A Notifier raises desktop notifications, where there is a desktop.
 type Notifier struct {
@@ -21,15 +21,16 @@ type Notifier struct {
 	last time.Time
 }
 
-// Notify tells of a question, and does not wait.
+// Notify shows a notification for a question, and does not wait.
 func (n *Notifier) Notify(host hostcmd.Runner, q Question) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if time.Since(n.last) < notifyGap && q.Kind != Tripwire {
+	if time.Since(n.last) < notifyInterval && q.Kind != Tripwire {
 		return
 	}
 	n.last = time.Now()
-	title, body := "verbot: workspace "+q.Workspace+" needs an answer", text.Clip(text.Lines(q.Summary, "\n"), 300)
+	title := "verbot: workspace " + q.Workspace + " needs an answer"
+	body := text.Clip(text.Lines(q.Summary, "\n"), 300)
 	// The body may hold markup, and notify-send reads escapes in it.
 	command := []string{"notify-send", "--app-name=verbot", "--", title, backslashes.Replace(html.EscapeString(body))}
 	if runtime.GOOS == "darwin" {
@@ -39,7 +40,7 @@ func (n *Notifier) Notify(host hostcmd.Runner, q Question) {
 		}
 	}
 	go func() {
-		ctx, cancel := context.WithTimeout(context.Background(), notifyGap)
+		ctx, cancel := context.WithTimeout(context.Background(), notifyInterval)
 		defer cancel()
 		_, _ = host.Output(ctx, nil, command[0], command[1:]...) // many machines have no desktop
 	}()

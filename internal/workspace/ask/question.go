@@ -62,35 +62,43 @@ const (
 // severity orders effects for someone who has to decide.
 var severity = map[protocols.Effect]int{protocols.Destructive: 4, protocols.Unknown: 3, protocols.Secret: 2, protocols.Write: 1}
 
-// describe returns a question as the user sees it. show makes a text of the guest's fit for that.
-func describe(q *proxy.Question, show func(string) string) Question {
+// describe returns a question as the user sees it. sanitize makes the guest's text safe to show.
+func describe(q *proxy.Question, sanitize func(string) string) Question {
 	d := Question{
-		Kind: Request, Client: text.Clip(show(q.Client), 40), Host: q.To.Host, Port: q.To.Port, Method: show(q.Method), Path: show(q.Path),
-		Credentials: q.Credentials, Detail: show(strings.Join(strings.Fields(q.Detail), " ")), Covers: map[Scope]string{},
+		Kind: Request, Client: text.Clip(sanitize(q.Client), 40), Host: q.To.Host, Port: q.To.Port, Method: sanitize(q.Method),
+		Path:        sanitize(q.Path),
+		Credentials: q.Credentials, Detail: sanitize(strings.Join(strings.Fields(q.Detail), " ")), Covers: map[Scope]string{},
 	}
-	actions := asked(q)
+	actions := actionsToApprove(q)
 	d.More = max(0, len(actions)-maxListed)
 	for _, a := range actions[:len(actions)-d.More] {
 		d.Actions = append(d.Actions, protocols.Action{
-			Protocol: a.Protocol, Verb: show(a.Verb), Resource: show(a.Resource), Effect: a.Effect, Assumed: a.Assumed,
+			Protocol: a.Protocol, Verb: sanitize(a.Verb), Resource: sanitize(a.Resource), Effect: a.Effect, Assumed: a.Assumed,
 		})
-		d.Note = cmp.Or(d.Note, show(a.Note))
+		d.Note = cmp.Or(d.Note, sanitize(a.Note))
 	}
 	if q.Hit != nil {
-		d.Kind, d.Rule, d.RuleText, d.Note = Injection, "injection", "set injection ask", ""
-		d.Summary = fmt.Sprintf("a result of %s, which holds %s, on its way to %s", cmp.Or(show(q.Hit.Tool), "a tool"), q.Hit.Reason, q.To)
+		d.Kind = Injection
+		d.Rule = "injection"
+		d.RuleText = "set injection ask"
+		d.Note = ""
+		d.Summary = fmt.Sprintf("a result of %s, which holds %s, on its way to %s",
+			cmp.Or(sanitize(q.Hit.Tool), "a tool"), q.Hit.Reason, q.To)
 		return d
-	} else if q.Needs != nil {
-		d.Rule, d.RuleText = text.Printable(q.Needs[0].Rule.Source), text.Printable(q.Needs[0].Rule.Text)
-	} else {
-		d.Rule, d.RuleText = "credential", "ask before each use of "+strings.Join(q.Guarded, " and ")
 	}
-	d.Summary = fmt.Sprintf("%s%s at %s", d.Actions[0], others(len(actions)), q.To)
+	if q.Needs != nil {
+		d.Rule = text.Printable(q.Needs[0].Rule.Source)
+		d.RuleText = text.Printable(q.Needs[0].Rule.Text)
+	} else {
+		d.Rule = "credential"
+		d.RuleText = "ask before each use of " + strings.Join(q.Guarded, " and ")
+	}
+	d.Summary = fmt.Sprintf("%s%s at %s", d.Actions[0], andMore(len(actions)), q.To)
 	if q.Credentials != nil {
 		d.Summary += " with credential " + strings.Join(q.Credentials, " and ")
 	}
 	for _, scope := range []Scope{Resource, Rule} {
-		covers := coverage(q, scope, show)
+		covers := describeGrant(q, scope, sanitize)
 		if covers != "" && covers != d.Covers[Resource] {
 			d.Covers[scope] = covers
 		}
@@ -98,12 +106,13 @@ func describe(q *proxy.Question, show func(string) string) Question {
 	return d
 }
 
-// asked returns the actions that a question is about, each once, the worst first.
-func asked(q *proxy.Question) (actions []protocols.Action) {
+// actionsToApprove returns the actions that a question is about, each once, the worst first.
+func actionsToApprove(q *proxy.Question) (actions []protocols.Action) {
 	seen := map[string]bool{}
 	add := func(a protocols.Action) {
 		if s := a.String(); !seen[s] {
-			seen[s], actions = true, append(actions, a)
+			seen[s] = true
+			actions = append(actions, a)
 		}
 	}
 	for _, need := range q.Needs {
@@ -118,7 +127,7 @@ func asked(q *proxy.Question) (actions []protocols.Action) {
 	return actions
 }
 
-func others(all int) string {
+func andMore(all int) string {
 	if all > 1 {
 		return fmt.Sprintf(" and %d more", all-1)
 	}

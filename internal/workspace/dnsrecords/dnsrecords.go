@@ -21,7 +21,7 @@ const (
 	clientWait    = 4 * time.Second
 	lookupTimeout = 20 * time.Second
 	// How long an outcome is kept. This bounds the queries that a guest can cause.
-	answerLifetime, failureLifetime = 30 * time.Second, 5 * time.Second
+	responseLifetime, failureLifetime = 30 * time.Second, 5 * time.Second
 	// maxRefusals bounds the refused queries that are remembered, and so reported, within answerLifetime.
 	maxRefusals = 64
 )
@@ -70,9 +70,9 @@ type Upstream interface {
 // A Resolver serves one guest. It is safe for concurrent use.
 type Resolver struct {
 	Upstream Upstream
-	// Allows reports whether the policy allows a host by its very name. It is asked at each query, so a reload holds at once.
+	// Allows reports whether a rule names a host exactly and allows it. It is called for each query, so a reload applies at once.
 	Allows func(host string) bool
-	// Report is told what came of each query that was sent or refused, but not of its repeats.
+	// Report is called with the outcome of each query that was sent or refused, but not for its repeats.
 	Report func(q Query, outcome string)
 
 	mu      sync.Mutex
@@ -96,7 +96,7 @@ func (r *Resolver) Lookup(name string, recordType dnsmessage.Type) ([]dnsmessage
 		r.refuse(q)
 		return nil, nil
 	}
-	l := r.join(q)
+	l := r.findOrStart(q)
 	select {
 	case <-l.done:
 		return l.records, l.err
@@ -109,7 +109,7 @@ func (r *Resolver) refuse(q Query) {
 	r.mu.Lock()
 	if r.refused == nil {
 		r.refused = map[Query]bool{}
-		time.AfterFunc(answerLifetime, func() {
+		time.AfterFunc(responseLifetime, func() {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			r.refused = nil
@@ -126,13 +126,13 @@ func (r *Resolver) refuse(q Query) {
 	}
 	outcome := fmt.Sprintf("not looked up, since no allow rule that holds names %s exactly", q.host())
 	if isLast {
-		outcome += fmt.Sprintf("; more such queries go unrecorded for up to %v", answerLifetime)
+		outcome += fmt.Sprintf("; more such queries go unrecorded for up to %v", responseLifetime)
 	}
 	r.Report(q, outcome)
 }
 
-// join returns the look-up that is under way or recent, and starts one if there is none.
-func (r *Resolver) join(q Query) *lookup {
+// findOrStart returns the look-up that is under way or recent, and starts one if there is none.
+func (r *Resolver) findOrStart(q Query) *lookup {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if l := r.lookups[q]; l != nil {
@@ -154,7 +154,7 @@ func (r *Resolver) run(q Query, l *lookup) {
 	records, err := r.send(ctx, q)
 	dnsErr, _ := errors.AsType[*net.DNSError](err)
 	notFound := dnsErr != nil && dnsErr.IsNotFound
-	lifetime := answerLifetime
+	lifetime := responseLifetime
 	if err != nil && !notFound && len(records) == 0 { // with an error, net still returns the records that are well-formed
 		l.err, lifetime = err, failureLifetime
 		r.Report(q, "failed: "+err.Error())

@@ -95,8 +95,8 @@ func TestAnOutcomeIsKeptForItsLifetime(t *testing.T) {
 		fails    bool
 		lifetime time.Duration
 	}{
-		{lifetime: answerLifetime},
-		{err: &net.DNSError{IsNotFound: true}, lifetime: answerLifetime},
+		{lifetime: responseLifetime},
+		{err: &net.DNSError{IsNotFound: true}, lifetime: responseLifetime},
 		{err: &net.DNSError{IsTimeout: true}, fails: true, lifetime: failureLifetime},
 	} {
 		synctest.Test(t, func(t *testing.T) {

@@ -60,7 +60,9 @@ func Database(der []byte) ([]byte, error) {
 		return nil, err
 	}
 	number := func(n uint32) []byte { return binary.BigEndian.AppendUint32(nil, n) }
-	yes, no, label := []byte{1}, []byte{0}, []byte("verbot")
+	yes := []byte{1}
+	no := []byte{0}
+	label := []byte("verbot")
 	sha1Sum, md5Sum := sha1.Sum(der), md5.Sum(der) // by which NSS ties the trust to the certificate
 	certificate := map[uint32][]byte{
 		attrClass: number(classCertificate), attrToken: yes, attrPrivate: no, attrLabel: label,
@@ -130,7 +132,8 @@ const (
 )
 
 func addModule(home Home, name string, content []byte, dir string) error {
-	list, module := strings.TrimSpace(string(content)), fmt.Sprintf(extraModule, dir)
+	list := strings.TrimSpace(string(content))
+	module := fmt.Sprintf(extraModule, dir)
 	if strings.Contains(list, module) {
 		return nil
 	}

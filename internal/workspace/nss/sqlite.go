@@ -87,7 +87,8 @@ func leafPage(prefix []byte, records ...[]byte) ([]byte, error) {
 	const tableLeaf, headerSize = 0x0d, 8
 	page := make([]byte, pageSize)
 	header := page[copy(page, prefix):]
-	cellsStart, offsetsEnd := pageSize, len(prefix)+headerSize+2*len(records)
+	cellsStart := pageSize
+	offsetsEnd := len(prefix) + headerSize + 2*len(records)
 	for i, r := range records {
 		cell := slices.Concat(varint(len(r)), varint(i+1), r)
 		cellsStart -= len(cell)

@@ -16,8 +16,8 @@ import (
 	"verbot/protocols"
 )
 
-// A setup is all that a client of a bare proxy needs. It holds no real secret.
-type setup struct {
+// A clientSetup is all that a client of a bare proxy needs. It holds no real secret.
+type clientSetup struct {
 	// Exports is the env file, and Files are what it names, by the suffix that follows a common prefix.
 	Exports string            `json:"exports"`
 	Files   map[string][]byte `json:"files"`
@@ -31,8 +31,9 @@ func (b *bareProxy) proxyURL(at protocols.Endpoint) string {
 }
 
 // setupFor returns the setup of a client that finds the proxy at an address, and keeps the files at a prefix.
-func (b *bareProxy) setupFor(at protocols.Endpoint, prefix string) (*setup, error) {
-	store, address := b.trustStore(), b.proxyURL(at)
+func (b *bareProxy) setupFor(at protocols.Endpoint, prefix string) (*clientSetup, error) {
+	store := newTrustStore(b.ca, b.current.Load().Policy)
+	address := b.proxyURL(at)
 	cacerts, err := store.forJava()
 	if err != nil {
 		return nil, err
@@ -55,16 +56,16 @@ func (b *bareProxy) setupFor(at protocols.Endpoint, prefix string) (*setup, erro
 	if err != nil {
 		return nil, err
 	}
+	env = slices.Concat(env, databases, trustEnv(prefix+".ca.pem", prefix+".bundle.pem"), b.current.Load().credentials.Env())
 	var exports strings.Builder
-	for _, entry := range slices.Concat(env, databases, trustEnv(prefix+".ca.pem", prefix+".bundle.pem"),
-		b.current.Load().credentials.Env()) {
+	for _, entry := range env {
 		name, value, _ := strings.Cut(entry, "=")
 		fmt.Fprintf(&exports, "export %s=%s\n", name, text.ShellQuote(value))
 	}
-	return &setup{exports.String(), files}, nil
+	return &clientSetup{exports.String(), files}, nil
 }
 
-func (s *setup) writeFiles(prefix string) error {
+func (s *clientSetup) writeFiles(prefix string) error {
 	for suffix, content := range s.Files {
 		if err := home.WriteFile(prefix+suffix, content); err != nil {
 			return err
@@ -74,15 +75,15 @@ func (s *setup) writeFiles(prefix string) error {
 }
 
 // write writes the env file last, since clients wait for it to appear.
-func (s *setup) write(envFile string) error {
+func (s *clientSetup) write(envFile string) error {
 	if err := s.writeFiles(envFile); err != nil {
 		return err
 	}
 	return home.WriteFile(envFile, []byte(s.Exports))
 }
 
-// isSpecial reports whether a path is such as /dev/stdout, which must not be replaced.
-func isSpecial(path string) bool {
+// isSpecialFile reports whether a path is not a regular file, as /dev/stdout is not. Such a path must not be replaced.
+func isSpecialFile(path string) bool {
 	info, err := os.Lstat(path)
 	return err == nil && !info.Mode().IsRegular()
 }
@@ -91,9 +92,9 @@ func (b *bareProxy) envIsStdout() bool {
 	if b.EnvFile == "" {
 		return b.PasswordFile == ""
 	}
-	env, noEnv := os.Stat(b.EnvFile)
-	stdout, noStdout := os.Stdout.Stat()
-	return noEnv == nil && noStdout == nil && os.SameFile(env, stdout)
+	env, envErr := os.Stat(b.EnvFile)
+	stdout, stdoutErr := os.Stdout.Stat()
+	return envErr == nil && stdoutErr == nil && os.SameFile(env, stdout)
 }
 
 // writeEnv gives the clients on this machine their setup.
@@ -106,7 +107,8 @@ func (b *bareProxy) writeEnv() (err error) {
 	if b.EnvFile == "" && b.PasswordFile != "" {
 		return nil // they fetch it, and standard output may be a log
 	}
-	prefix, direct := b.path("proxy"), b.EnvFile == "" || isSpecial(b.EnvFile)
+	prefix := b.path("proxy")
+	direct := b.EnvFile == "" || isSpecialFile(b.EnvFile)
 	if !direct {
 		// Beside the env file, which is what a container gets to see.
 		prefix, err = filepath.Abs(b.EnvFile)
@@ -134,13 +136,13 @@ func (b *bareProxy) writeEnv() (err error) {
 	return os.WriteFile(b.EnvFile, []byte(s.Exports), 0o600)
 }
 
-// withdrawEnv has the proxy no longer ready. It removes an env file whose port and password no longer hold, since
-// clients wait for it to appear, and leaves a file that is not verbot's.
-func (b *bareProxy) withdrawEnv() {
+// removeEnvFile marks the proxy as not ready, and removes the env file: its port and password are no longer valid, and clients wait
+// for it to appear. It leaves a file that verbot did not write.
+func (b *bareProxy) removeEnvFile() {
 	b.envMu.Lock()
 	defer b.envMu.Unlock()
 	b.ready.Store(false)
-	if isSpecial(b.EnvFile) {
+	if isSpecialFile(b.EnvFile) {
 		return
 	}
 	old, _ := os.ReadFile(b.EnvFile)
@@ -152,7 +154,7 @@ func (b *bareProxy) withdrawEnv() {
 // removeSetup removes the env file and those that it names, unless a client has changed them. With an identity they
 // stay, since their clients go on with the next proxy.
 func (b *bareProxy) removeSetup() {
-	b.withdrawEnv() // after which nothing more is written
+	b.removeEnvFile() // after which nothing more is written
 	if b.identity != nil {
 		return
 	}

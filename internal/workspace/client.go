@@ -26,49 +26,49 @@ type client struct {
 	conn     *serverConn
 	attended bool
 	// outbox keeps a client that is not reading, such as a suspended one, from holding up the workspace.
-	outbox chan parcel
-	// orders has what the client sends after its first, and is closed when it has gone.
-	orders chan order
-	tally  tally
+	outbox chan queuedReport
+	// requests has the client's requests after the first. It is closed when the client disconnects.
+	requests chan request
+	traffic  trafficSummary
 }
 
-type parcel struct {
+type queuedReport struct {
 	report
 	files []*os.File
 }
 
-// tell drops a notice that the client has no room for.
-func (c *client) tell(r report) {
-	isNotice := r.Kind == notice || r.Kind == asked
+// sendReport queues a report. It drops notices for a client that is not reading.
+func (c *client) sendReport(r report) {
+	isNotice := r.Kind == reportNotice || r.Kind == reportQuestion
 	if isNotice && len(c.outbox) >= cap(c.outbox)/2 {
 		return // the other half is kept for reports that change what the client does
 	}
 	select {
-	case c.outbox <- parcel{report: r}:
+	case c.outbox <- queuedReport{report: r}:
 	default:
 	}
 }
 
-func (c *client) listen() {
-	defer close(c.orders)
-	for o, _, err := c.conn.Receive(); err == nil; o, _, err = c.conn.Receive() {
+func (c *client) readRequests() {
+	defer close(c.requests)
+	for req, _, err := c.conn.Receive(); err == nil; req, _, err = c.conn.Receive() {
 		select {
-		case c.orders <- o:
+		case c.requests <- req:
 		default: // its command has ended, or takes no signals
 		}
 	}
 }
 
-// watchStart returns a context that ends if the client is signalled, or goes, before its command has been
-// started. interruption ends the watch, and returns that signal or 0.
+// watchStart returns a context that ends if the client gets a signal or disconnects before its command starts. interruption ends the
+// watch, and returns that signal or 0.
 func (c *client) watchStart() (ctx context.Context, interruption func() syscall.Signal) {
 	ctx, cancel := context.WithCancel(context.Background())
 	got := make(chan syscall.Signal, 1)
 	go func() {
 		defer cancel()
 		select {
-		case o := <-c.orders:
-			got <- cmp.Or(o.Signal, syscall.SIGHUP)
+		case req := <-c.requests:
+			got <- cmp.Or(req.Signal, syscall.SIGHUP)
 		case <-ctx.Done():
 			got <- 0
 		}
@@ -79,17 +79,17 @@ func (c *client) watchStart() (ctx context.Context, interruption func() syscall.
 	}
 }
 
-// admit adds a client, or returns nil if the workspace is ending.
-func (s *supervisor) admit(conn *serverConn, o order) *client {
+// addClient adds a client, or returns nil if the workspace is ending.
+func (s *supervisor) addClient(conn *serverConn, req request) *client {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ending {
 		return nil
 	}
-	c := &client{conn: conn, attended: o.Attended, outbox: make(chan parcel, 256), orders: make(chan order, 64)}
-	go c.listen()
+	c := &client{conn: conn, attended: req.Attended, outbox: make(chan queuedReport, 256), requests: make(chan request, 64)}
+	go c.readRequests()
 	s.clients = append(s.clients, c)
-	s.farewells.Go(func() {
+	s.senders.Go(func() {
 		defer conn.Close()
 		for p := range c.outbox {
 			_ = conn.Send(p.report, p.files...) // a client that has gone is noticed by its reader
@@ -99,8 +99,8 @@ func (s *supervisor) admit(conn *serverConn, o order) *client {
 	return c
 }
 
-// leave gives a client its last report. The last client gets it once the workspace has ended.
-func (s *supervisor) leave(c *client, last report) {
+// removeClient sends a client its final report. If it is the last client, the workspace is shut down first.
+func (s *supervisor) removeClient(c *client, last report) {
 	s.mu.Lock()
 	s.ending = len(s.clients) == 1
 	if s.ending {
@@ -110,23 +110,23 @@ func (s *supervisor) leave(c *client, last report) {
 	}
 	s.clients = slices.DeleteFunc(s.clients, func(other *client) bool { return other == c })
 	s.mu.Unlock()
-	if last.Kind == exited {
-		last.Text = c.tally.String()
+	if last.Kind == reportExited {
+		last.Text = c.traffic.String()
 	}
-	last.Warning = s.lossWarning()
-	c.outbox <- parcel{report: last}
+	last.Warning = s.tracer.lossWarning()
+	c.outbox <- queuedReport{report: last}
 	close(c.outbox)
 }
 
-func (s *supervisor) join(conn *serverConn, o order, files []*os.File) {
-	refusal := report{Kind: ending}
-	if err := s.checkJoin(&o.Workspace, o.Env); err != nil {
-		refusal = failure(err)
-	} else if c := s.admit(conn, o); c != nil {
+func (s *supervisor) serveRun(conn *serverConn, req request, files []*os.File) {
+	refusal := report{Kind: reportEnding}
+	if err := s.checkJoin(&req.Workspace, req.Env); err != nil {
+		refusal = errorReport(err)
+	} else if c := s.addClient(conn, req); c != nil {
 		if s.Observe {
-			c.tell(report{Kind: notice, Text: "verbot: " + observing})
+			c.sendReport(report{Kind: reportNotice, Text: "verbot: " + observeWarning})
 		}
-		s.run(c, o, files)
+		s.run(c, req, files)
 		return
 	}
 	wire.Close(files...)
@@ -147,10 +147,11 @@ func (s *supervisor) checkJoin(w *Workspace, env []string) error {
 		return differs("--observe, so its rules are not enforced")
 	case w.Observe && !s.Observe:
 		return differs("its rules enforced")
-	case s.status() == statePaused:
+	case s.pauser.status() == statePaused:
 		return fmt.Errorf("workspace %s is paused; to go on, run: verbot resume --workspace %[1]s", s.Name)
 	}
-	loader, current := w.Loader(), s.current.Load()
+	loader := w.Loader()
+	current := s.current.Load()
 	p, err := loader.Load()
 	if err != nil {
 		return err
@@ -186,43 +187,43 @@ func changedSecret(credentials []swap.Credential, env []string) string {
 }
 
 // run runs a client's command to its end.
-func (s *supervisor) run(c *client, o order, files []*os.File) {
-	command := vm.Command{Args: o.Args, Env: s.guestEnv(o.Env, o.Dir), Dir: o.Dir, Rows: o.Rows, Cols: o.Cols}
-	command.Stdio, _ = wire.UnpackStdio(o.Terminal, files)
+func (s *supervisor) run(c *client, req request, files []*os.File) {
+	command := vm.Command{Args: req.Args, Env: s.guestEnv(req.Env, req.Dir), Dir: req.Dir, Rows: req.Rows, Cols: req.Cols}
+	command.Stdio, _ = wire.UnpackStdio(req.Terminal, files)
 	process, err := s.guest.Run(command)
 	wire.Close(files...)
 	if err != nil {
-		s.leave(c, failure(err))
+		s.removeClient(c, errorReport(err))
 		return
 	}
-	start := parcel{report: report{Kind: started}}
+	start := queuedReport{report: report{Kind: reportStarted}}
 	if process.Terminal != nil {
 		start.files = []*os.File{process.Terminal}
 	}
 	c.outbox <- start
-	go relaySignals(c.orders, process)
+	go relaySignals(c.requests, process)
 
 	for event := range process.Events {
 		if !event.Stopped {
-			s.leave(c, report{Kind: exited, Code: event.Code})
+			s.removeClient(c, report{Kind: reportExited, Code: event.Code})
 			return
 		}
-		c.tell(report{Kind: suspended})
+		c.sendReport(report{Kind: reportSuspended})
 	}
 	s.mu.Lock()
 	cause := cmp.Or(s.cause, errors.New("the workspace ended unexpectedly"))
 	s.mu.Unlock()
-	s.leave(c, failure(cause))
+	s.removeClient(c, errorReport(cause))
 }
 
 // relaySignals passes on a client's signals, and ends the command of a client that has gone.
 // A signal fails only when the command has ended.
-func relaySignals(orders <-chan order, process *vm.Process) {
-	for o := range orders {
-		if o.Op == opResize {
-			_ = process.Resize(o.Rows, o.Cols)
+func relaySignals(requests <-chan request, process *vm.Process) {
+	for req := range requests {
+		if req.Op == opResize {
+			_ = process.Resize(req.Rows, req.Cols)
 		} else {
-			_ = process.Signal(o.Signal)
+			_ = process.Signal(req.Signal)
 		}
 	}
 	_ = process.Signal(syscall.SIGHUP)

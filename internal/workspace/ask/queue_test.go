@@ -15,8 +15,8 @@ import (
 
 var rule = &firewall.Rule{Verdict: firewall.Ask, Protocol: "k8s", Source: "p.rules:1"}
 
-func newDesk() *Desk {
-	return &Desk{Redact: func(s string) string { return s }, Trace: func(*trace.Record) {}, Raised: func(Question) {}}
+func newDesk() *ApprovalQueue {
+	return &ApprovalQueue{Redact: func(s string) string { return s }, Trace: func(*trace.Record) {}, OnQuestion: func(Question) {}}
 }
 
 func about(host, verb, resource string, effect protocols.Effect) *proxy.Question {
@@ -27,7 +27,7 @@ func about(host, verb, resource string, effect protocols.Effect) *proxy.Question
 }
 
 // reply puts a question, and answers it.
-func reply(t *testing.T, d *Desk, q *proxy.Question, r Reply) error {
+func reply(t *testing.T, d *ApprovalQueue, q *proxy.Question, r Reply) error {
 	go d.Ask(t.Context(), q, time.Minute)
 	synctest.Wait()
 	state, _ := d.State()
@@ -36,7 +36,7 @@ func reply(t *testing.T, d *Desk, q *proxy.Question, r Reply) error {
 	return err
 }
 
-func want(t *testing.T, d *Desk, q *proxy.Question, result trace.Answer) {
+func want(t *testing.T, d *ApprovalQueue, q *proxy.Question, result trace.Answer) {
 	t.Helper()
 	if got := d.Ask(t.Context(), q, time.Second); got.Result != result {
 		t.Errorf("%v at %v: got %+v, want %s", q.Actions, q.To, got, result)
@@ -74,7 +74,7 @@ func TestDenialIsForgotten(t *testing.T) {
 			t.Fatal(err)
 		}
 		want(t, d, q, trace.Denied)
-		time.Sleep(denialMemory)
+		time.Sleep(denialLifetime)
 		want(t, d, q, trace.Unanswered)
 	})
 }

@@ -13,21 +13,21 @@ import (
 	"verbot/swap"
 )
 
-var parentPorts = map[string]uint16{"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
+var defaultParentPorts = map[string]uint16{"http": 80, "https": 443, "socks5": 1080, "socks5h": 1080}
 
-// A parentChoice returns the proxy through which an endpoint is reached, with TLS or without, or nil.
-type parentChoice = func(to protocols.Endpoint, encrypted bool) *proxy.Parent
+// A parentSelector returns the proxy through which an endpoint is reached, with TLS or without, or nil.
+type parentSelector = func(to protocols.Endpoint, encrypted bool) *proxy.Parent
 
-// parentOf returns the choice of parent proxy, and has the vault guard the passwords. A server's
-// own proxy comes before all else. The choice is nil if there is no proxy at all.
-func parentOf(p *policy.Policy, vault *swap.Vault) (parentChoice, error) {
-	general, err := generalParent(p, vault)
+// selectParent returns the policy's parentSelector, and has the vault guard the proxies' passwords. A server's dedicated proxy takes
+// precedence. The selector is nil if there is no parent proxy at all.
+func selectParent(p *policy.Policy, vault *swap.Vault) (parentSelector, error) {
+	general, err := defaultParent(p, vault)
 	if err != nil {
 		return nil, err
 	}
 	dedicated := map[protocols.Endpoint]*proxy.Parent{}
 	for at, address := range p.DedicatedProxies {
-		parent, err := guardedParent(address.Reveal(), vault)
+		parent, err := parseAndGuardParent(address.Reveal(), vault)
 		if err != nil {
 			return nil, err
 		}
@@ -45,10 +45,11 @@ func parentOf(p *policy.Policy, vault *swap.Vault) (parentChoice, error) {
 	}, nil
 }
 
-// generalParent returns the choice that the policy or the environment makes.
-func generalParent(p *policy.Policy, vault *swap.Vault) (parentChoice, error) {
+// defaultParent returns the selector for the proxy that the policy or the environment names.
+func defaultParent(p *policy.Policy, vault *swap.Vault) (parentSelector, error) {
 	config := httpproxy.FromEnvironment()
-	switch set := p.ParentProxy.Reveal(); set {
+	set := p.ParentProxy.Reveal()
+	switch set {
 	case "off":
 		return nil, nil
 	case "":
@@ -56,14 +57,14 @@ func generalParent(p *policy.Policy, vault *swap.Vault) (parentChoice, error) {
 		config.HTTPProxy, config.HTTPSProxy = set, set
 	}
 	if config.HTTPProxy == "" {
-		config.HTTPProxy = config.HTTPSProxy // a host that needs a proxy for one has no direct way for the other
+		config.HTTPProxy = config.HTTPSProxy // a machine that needs a proxy for HTTPS has no direct route for HTTP either
 	}
 	parents := map[bool]*proxy.Parent{}
 	for encrypted, address := range map[bool]string{false: config.HTTPProxy, true: config.HTTPSProxy} {
 		if address == "" {
 			continue
 		}
-		parent, err := guardedParent(address, vault)
+		parent, err := parseAndGuardParent(address, vault)
 		if err != nil {
 			return nil, err
 		}
@@ -82,12 +83,12 @@ func generalParent(p *policy.Policy, vault *swap.Vault) (parentChoice, error) {
 	}, nil
 }
 
-func guardedParent(address string, vault *swap.Vault) (*proxy.Parent, error) {
+func parseAndGuardParent(address string, vault *swap.Vault) (*proxy.Parent, error) {
 	parent, err := parseParent(address)
 	if err != nil {
 		return nil, err
 	}
-	// A password may be a word that any text holds, so it is guarded as it travels: after the user's name.
+	// The password alone may be a common word, so it is guarded in the form in which it is sent: user:password.
 	if password := parent.Password.Reveal(); password != "" {
 		vault.Guard(swap.NewSecret(parent.User + ":" + password))
 	}
@@ -102,10 +103,10 @@ func parseParent(address string) (*proxy.Parent, error) {
 	invalid := errors.New(`the parent proxy in HTTPS_PROXY, HTTP_PROXY or the policy is not an http, https or socks5 URL; ` +
 		`correct it, or write "set parent-proxy off"`)
 	u, err := url.Parse(address)
-	if err != nil || parentPorts[u.Scheme] == 0 {
+	if err != nil || defaultParentPorts[u.Scheme] == 0 {
 		return nil, invalid
 	}
-	at, err := protocols.ParseEndpoint(u.Host, parentPorts[u.Scheme])
+	at, err := protocols.ParseEndpoint(u.Host, defaultParentPorts[u.Scheme])
 	if err != nil {
 		return nil, invalid
 	}

@@ -17,7 +17,7 @@ import (
 	"verbot/protocols"
 )
 
-// serveMonitor answers probes and scrapes until the listener is closed.
+// serveMonitor serves health checks and metrics until the listener is closed.
 func (b *bareProxy) serveMonitor(l net.Listener) {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
@@ -37,20 +37,20 @@ func (b *bareProxy) serveMonitor(l net.Listener) {
 	_ = server.Serve(l) // it returns only when the listener is closed
 }
 
-// traffic counts the proxy's records, whether or not there is a trace.
-type traffic struct {
+// trafficMetrics counts the proxy's records, whether or not there is a trace.
+type trafficMetrics struct {
 	mu             sync.Mutex
-	requests       map[outcome]int64
+	requests       map[requestLabels]int64
 	out, in, trips int64
 }
 
-// An outcome is made of verbot's own words, so that no guest can add a series or spoil one.
-type outcome struct{ protocol, verdict string }
+// requestLabels hold only verbot's own fixed words, so a guest cannot add a time series or inject text.
+type requestLabels struct{ protocol, verdict string }
 
-func (t *traffic) add(r *trace.Record) {
+func (t *trafficMetrics) add(r *trace.Record) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	o := outcome{protocols.WebProtocol, cmp.Or(r.Verdict, "none")}
+	o := requestLabels{protocols.WebProtocol, cmp.Or(r.Verdict, "none")}
 	switch {
 	case r.Alert != nil && r.Alert.Level == "trip":
 		t.trips++
@@ -66,19 +66,19 @@ func (t *traffic) add(r *trace.Record) {
 		o.verdict = "observed"
 	}
 	if t.requests == nil {
-		t.requests = map[outcome]int64{}
+		t.requests = map[requestLabels]int64{}
 	}
 	t.requests[o]++
 	t.out, t.in = t.out+r.BytesOut, t.in+r.BytesIn
 }
 
-// An exposition is metrics in Prometheus's text format.
-type exposition struct{ strings.Builder }
+// A metricsWriter builds metrics in Prometheus's text format.
+type metricsWriter struct{ strings.Builder }
 
 // samples are the values of one metric, by their labels in braces.
 type samples map[string]int64
 
-func (e *exposition) add(name, help string, values samples) {
+func (e *metricsWriter) add(name, help string, values samples) {
 	kind := "gauge"
 	if strings.HasSuffix(name, "_total") {
 		kind = "counter"
@@ -89,7 +89,7 @@ func (e *exposition) add(name, help string, values samples) {
 	}
 }
 
-func (t *traffic) expose(e *exposition) {
+func (t *trafficMetrics) writeTo(e *metricsWriter) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	requests := samples{}
@@ -103,20 +103,20 @@ func (t *traffic) expose(e *exposition) {
 
 func (b *bareProxy) metrics() string {
 	var (
-		e      exposition
+		e      metricsWriter
 		paused int64
 	)
-	if b.status() == statePaused {
+	if b.pauser.status() == statePaused {
 		paused = 1
 	}
-	desk, _ := b.desk.State()
-	b.traffic.expose(&e)
+	approvals, _ := b.approver.queue.State()
+	b.traffic.writeTo(&e)
 	e.add("open_flows", "Connections from clients.", samples{"": b.proxy.Flows()})
 	e.add("paused", "1 while traffic is held, until verbot resume.", samples{"": paused})
-	e.add("questions_total", "Requests for approval.", samples{"": b.questions.Load()})
-	e.add("questions_waiting", "Questions and alerts that have no answer yet.", samples{"": int64(len(desk.Questions))})
-	e.add("policy_reloads_total", "Changes of the policy that were applied.", samples{"": b.reloads.Load()})
-	e.add("policy_reload_failures_total", "Changes of the policy that were rejected.", samples{"": b.rejections.Load()})
+	e.add("questions_total", "Requests for approval.", samples{"": b.approver.questions.Load()})
+	e.add("questions_waiting", "Questions and alerts that have no answer yet.", samples{"": int64(len(approvals.Questions))})
+	e.add("policy_reloads_total", "Changes of the policy that were applied.", samples{"": b.reloader.reloads.Load()})
+	e.add("policy_reload_failures_total", "Changes of the policy that were rejected.", samples{"": b.reloader.rejections.Load()})
 	e.add("policy_info", "The hash of the policy in force, as in the trace.", samples{fmt.Sprintf("{hash=%q}", b.current.Load().Hash): 1})
 	return e.String()
 }

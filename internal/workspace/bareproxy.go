@@ -28,7 +28,7 @@ type ServeOptions struct {
 	EnvFile string
 	// PasswordFile holds the proxy's password, with which clients can fetch the rest.
 	PasswordFile string
-	// IdentityFile holds the secret from which the CA and the placeholders follow.
+	// IdentityFile holds the secret from which the CA and the placeholders are derived.
 	IdentityFile string
 	// DatabasePorts has the ports of postgres credentials, by name.
 	DatabasePorts map[string]int
@@ -38,18 +38,19 @@ type ServeOptions struct {
 	DrainLimit time.Duration
 }
 
-// A bareProxy is the front of a workspace that has no guest.
+// A bareProxy is the frontend of a workspace that has no guest: verbot proxy.
 type bareProxy struct {
-	host
+	*host
 	ServeOptions
+	startOptions
 	// address is where a client on this machine finds it.
 	address  protocols.Endpoint
 	password string
-	forwards forwards
-	traffic  traffic
+	ports    databasePorts
+	traffic  trafficMetrics
 	ready    atomic.Bool
 
-	// envMu is held to write or withdraw the env file. written has what has been put beside it.
+	// envMu is held to write or remove the env file. written has the files that were written beside it.
 	envMu   sync.Mutex
 	written map[setupFile][]byte
 }
@@ -59,7 +60,7 @@ func (w *Workspace) Serve(ctx context.Context, options ServeOptions) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	b := &bareProxy{ServeOptions: options, written: map[setupFile][]byte{}}
-	b.Workspace, b.loader, b.front = w, w.Loader(), b
+	b.host = newHost(w, b)
 	b.loader.NoGuest = true
 	if err := b.configure(); err != nil {
 		return err
@@ -67,13 +68,14 @@ func (w *Workspace) Serve(ctx context.Context, options ServeOptions) error {
 	lock, err := w.lock()
 	if errors.Is(err, errRunning) {
 		return fmt.Errorf("%w; name another with --workspace", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	defer b.warnOfLoss()
+	defer b.warnOfLostRecords()
 	defer b.close()
-	b.withdrawEnv() // that of a proxy which was killed
+	b.removeEnvFile() // a proxy that was killed may have left one
 	defer b.removeSetup()
 	p, err := b.loadPolicy()
 	if err != nil {
@@ -88,11 +90,11 @@ func (w *Workspace) Serve(ctx context.Context, options ServeOptions) error {
 		defer monitor.Close()
 		b.monitorPort = portOf(monitor)
 	}
-	if err := b.start(p); err != nil {
+	if err := b.start(p, b.startOptions); err != nil {
 		return err
 	}
-	defer b.forwards.close()
-	listener, err := b.admitClients()
+	defer b.ports.close()
+	listener, err := b.listenForClients()
 	if err != nil {
 		return err
 	}
@@ -100,15 +102,15 @@ func (w *Workspace) Serve(ctx context.Context, options ServeOptions) error {
 	if err := b.serve(ctx); err != nil {
 		return err
 	}
-	go policy.WatchSecrets(ctx, func() *policy.Policy { return b.current.Load().Policy }, b.rotated)
-	b.say("workspace %s is listening on %s; it isolates nothing, so a client can go round it", w.Name, listener.Addr())
+	go policy.WatchSecrets(ctx, func() *policy.Policy { return b.current.Load().Policy }, b.rereadCredential)
+	b.user.noticef("workspace %s is listening on %s; it isolates nothing, so a client can go round it", w.Name, listener.Addr())
 	if runtime.GOOS == "darwin" {
-		b.say("warning: on macOS, Go programs such as gh ignore SSL_CERT_FILE; " +
+		b.user.warnf("on macOS, Go programs such as gh ignore SSL_CERT_FILE; " +
 			"add the file in $NODE_EXTRA_CA_CERTS to the keychain with security add-trusted-cert")
 	}
 	b.ready.Store(true)
 	if monitor != nil {
-		b.say("health and metrics are on %s", monitor.Addr())
+		b.user.noticef("health and metrics are on %s", monitor.Addr())
 		go b.serveMonitor(monitor)
 	}
 	if err := b.writeEnv(); err != nil {
@@ -129,7 +131,7 @@ func (b *bareProxy) configure() (err error) {
 		if b.envIsStdout() {
 			return errors.New("with --trace -, standard output is the trace's alone; name a file with --env-file")
 		}
-		b.trace = trace.Stream(os.Stdout, b.Name)
+		b.tracer.writer = trace.Stream(os.Stdout, b.Name)
 	}
 	if b.IdentityFile != "" {
 		b.identity, err = readIdentity(b.IdentityFile)
@@ -141,25 +143,25 @@ func (b *bareProxy) configure() (err error) {
 		b.password = rand.Text()
 	}
 	if b.PasswordFile != "" {
-		b.own = b.setupHandler()
+		b.setupHandler = b.newSetupHandler()
 		b.password, err = readPassword(b.PasswordFile)
 	}
 	return err
 }
 
-// admitClients opens the proxy's port, and those of databases.
-func (b *bareProxy) admitClients() (net.Listener, error) {
+// listenForClients opens the proxy's port, and those of databases.
+func (b *bareProxy) listenForClients() (net.Listener, error) {
 	listener, err := net.Listen("tcp", b.Listen)
 	if err != nil {
 		return nil, fmt.Errorf("--listen takes a free ADDRESS:PORT, such as 127.0.0.1:8080: %w", err)
 	}
 	ip := listener.Addr().(*net.TCPAddr).IP
-	b.forwards.ip, b.forwards.named, b.forwards.picked = ip, map[string]net.Listener{}, map[protocols.Endpoint]net.Listener{}
+	b.ports = databasePorts{ip: ip, configured: map[string]net.Listener{}, ephemeral: map[protocols.Endpoint]net.Listener{}}
 	b.address = protocols.Endpoint{Host: ip.String(), Port: portOf(listener)}
 	if ip.IsUnspecified() {
 		b.address.Host = "127.0.0.1"
 	}
-	if err := b.forwardNamed(); err != nil {
+	if err := b.openConfiguredPorts(); err != nil {
 		listener.Close()
 		return nil, err
 	}
@@ -169,30 +171,30 @@ func (b *bareProxy) admitClients() (net.Listener, error) {
 
 // drain lets what is under way finish. Questions can still be answered meanwhile.
 func (b *bareProxy) drain(ctx context.Context) {
-	b.withdrawEnv()
-	b.forwards.close()
-	b.say("draining: open requests have %v to finish; a second signal ends them now", b.DrainLimit)
+	b.removeEnvFile()
+	b.ports.close()
+	b.user.noticef("draining: open requests have %v to finish; a second signal ends them now", b.DrainLimit)
 	ctx, cancel := context.WithTimeout(ctx, b.DrainLimit)
 	defer cancel()
 	if !b.proxy.Drain(ctx) {
-		b.say("cutting off what is still open")
+		b.user.noticef("cutting off what is still open")
 	}
 }
 
-func (b *bareProxy) warnOfLoss() {
-	if warning := b.lossWarning(); warning != "" {
-		b.tell(report{Kind: notice, Text: warning})
+func (b *bareProxy) warnOfLostRecords() {
+	if warning := b.tracer.lossWarning(); warning != "" {
+		b.sendReport(report{Kind: reportNotice, Text: warning})
 	}
 }
 
-func (b *bareProxy) rotated(credential string) {
+func (b *bareProxy) rereadCredential(credential string) {
 	b.current.Load().credentials.Reread(credential)
-	b.say("the file of credential %s has changed, and is read again", credential)
+	b.user.noticef("the file of credential %s has changed, and is read again", credential)
 }
 
-func (b *bareProxy) tell(r report) { fmt.Fprintln(text.InertWriter(os.Stderr), r.Text) }
+func (b *bareProxy) sendReport(r report) { fmt.Fprintln(text.InertWriter(os.Stderr), r.Text) }
 
-func (b *bareProxy) reloaded(old, next *applied) error {
+func (b *bareProxy) policyReloaded(old, next *activePolicy) error {
 	same := slices.Equal(old.credentials.Env(), next.credentials.Env()) && b.clientSettings(b.proxyURL(b.address)) == nil &&
 		next.credentials.Databases() == nil
 	if same {
@@ -201,20 +203,20 @@ func (b *bareProxy) reloaded(old, next *applied) error {
 	return b.writeEnv()
 }
 
-// freeze has no guest to stop. The proxy holds the traffic.
-func (b *bareProxy) freeze(bool) error { return nil }
+// setPaused has no guest to stop. The proxy holds the traffic.
+func (b *bareProxy) setPaused(bool) error { return nil }
 
-// unanswered has no run to end. The proxy refuses until it is resumed.
-func (b *bareProxy) unanswered() {}
+// tripTimedOut has no run to end. The proxy refuses until it is resumed.
+func (b *bareProxy) tripTimedOut() {}
 
-func (b *bareProxy) traced(r *trace.Record) { b.traffic.add(r) }
+func (b *bareProxy) countTraffic(r *trace.Record) { b.traffic.add(r) }
 
-// halt has no run to end, and the proxy stays paused.
-func (b *bareProxy) halt(error) {}
+// abort has no run to end, and the proxy stays paused.
+func (b *bareProxy) abort(error) {}
 
-func (b *bareProxy) join(conn *serverConn, _ order, files []*os.File) {
+func (b *bareProxy) serveRun(conn *serverConn, _ request, files []*os.File) {
 	defer conn.Close()
 	wire.Close(files...)
 	// The client may have gone.
-	_ = conn.Send(failure(fmt.Errorf("workspace %s is in use by verbot proxy; name another with --workspace", b.Name)))
+	_ = conn.Send(errorReport(fmt.Errorf("workspace %s is in use by verbot proxy; name another with --workspace", b.Name)))
 }

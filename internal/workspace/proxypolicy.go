@@ -14,11 +14,11 @@ func proxyPolicy(p *policy.Policy) *proxy.Policy {
 	}
 }
 
-// OwnPolicy returns the policy of a proxy that serves verbot's own questions: it reaches the hosts that a guest
-// could, in the same way. The caller adds the credentials.
+// OwnPolicy returns the policy of a proxy for verbot's own requests: it reaches the hosts that a guest could, in the same way. The
+// caller adds the credentials.
 func OwnPolicy(p *policy.Policy, vault *swap.Vault) (own *proxy.Policy, err error) {
 	own = proxyPolicy(p)
 	own.Firewall = p.Reach()
-	own.Parent, err = parentOf(p, vault)
+	own.Parent, err = selectParent(p, vault)
 	return own, err
 }

@@ -7,7 +7,7 @@ import (
 )
 
 func TestTheSummaryOffersARuleOrNamesTheDeny(t *testing.T) {
-	var summary tally
+	var summary trafficSummary
 	summary.add(&trace.Record{
 		Kind: trace.Firewall, Host: "a.example", Port: 22, Verdict: "deny", Rule: "default", Suggestion: "allow tcp =a.example:22",
 	})

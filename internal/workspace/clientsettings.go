@@ -15,7 +15,7 @@ func (h *host) clientSettings(proxyURL string) (settings []spec.ClientSetting) {
 			settings = append(settings, protocol.ClientSettings(client)...)
 		}
 	}
-	return append(settings, h.loginSettings(!client.IsGuest())...)
+	return append(settings, p.loginSettings(!client.IsGuest())...)
 }
 
 // writeClientSettings puts the files into the guest's home, where its tools can change them as they are used to.
