@@ -8,38 +8,38 @@ import (
 	"verbot/protocols"
 )
 
-// A part is one thing that a body asks for, where the body decides the effect.
-type part struct {
+// A bodyAction is one thing that a request's body asks for, in an operation whose effect depends on its body.
+type bodyAction struct {
 	effect protocols.Effect
-	// name is what it acts on, if that is not the request's own subject.
-	name      string
-	akin, why string
+	// name is the resource that it acts on, if that differs from the request's own.
+	name                 string
+	equivalentVerb, note string
 }
 
-// bodyRules read the operations whose effect depends on their body.
-var bodyRules = map[string]func(*call) ([]part, error){
-	"dynamodb:ExecuteStatement":              jsonRule(statement),
-	"dynamodb:BatchExecuteStatement":         jsonRule(statements("Statements")),
-	"dynamodb:ExecuteTransaction":            jsonRule(statements("TransactStatements")),
-	"dynamodb:BatchGetItem":                  jsonRule(batchGet),
-	"dynamodb:BatchWriteItem":                jsonRule(batchWrite),
-	"dynamodb:TransactGetItems":              jsonRule(transaction),
-	"dynamodb:TransactWriteItems":            jsonRule(transaction),
-	"dynamodb:UpdateTable":                   jsonRule(tableUpdates),
-	"ssm:GetParameter":                       jsonRule(parameters),
-	"ssm:GetParameters":                      jsonRule(parameters),
-	"ssm:GetParametersByPath":                jsonRule(parameters),
-	"ssm:GetParameterHistory":                jsonRule(parameters),
-	"timestream:Query":                       jsonRule(timestream),
-	"bedrock:CreateInference":                jsonRule(inference),
-	"bedrock-mantle:CreateInference":         jsonRule(inference),
-	"aws-external-anthropic:CreateInference": jsonRule(inference),
-	"route53:ChangeResourceRecordSets":       recordChanges,
+// bodyClassifiers has a function for each operation whose effect depends on its body.
+var bodyClassifiers = map[string]func(*apiRequest) ([]bodyAction, error){
+	"dynamodb:ExecuteStatement":              jsonClassifier(classifyStatement),
+	"dynamodb:BatchExecuteStatement":         jsonClassifier(classifyStatements("Statements")),
+	"dynamodb:ExecuteTransaction":            jsonClassifier(classifyStatements("TransactStatements")),
+	"dynamodb:BatchGetItem":                  jsonClassifier(classifyBatchGet),
+	"dynamodb:BatchWriteItem":                jsonClassifier(classifyBatchWrite),
+	"dynamodb:TransactGetItems":              jsonClassifier(classifyTransaction),
+	"dynamodb:TransactWriteItems":            jsonClassifier(classifyTransaction),
+	"dynamodb:UpdateTable":                   jsonClassifier(classifyTableUpdate),
+	"ssm:GetParameter":                       jsonClassifier(classifyGetParameters),
+	"ssm:GetParameters":                      jsonClassifier(classifyGetParameters),
+	"ssm:GetParametersByPath":                jsonClassifier(classifyGetParameters),
+	"ssm:GetParameterHistory":                jsonClassifier(classifyGetParameters),
+	"timestream:Query":                       jsonClassifier(classifyTimestreamQuery),
+	"bedrock:CreateInference":                jsonClassifier(classifyInference),
+	"bedrock-mantle:CreateInference":         jsonClassifier(classifyInference),
+	"aws-external-anthropic:CreateInference": jsonClassifier(classifyInference),
+	"route53:ChangeResourceRecordSets":       classifyRecordChanges,
 }
 
-func jsonRule(read func(protocols.JSON) []part) func(*call) ([]part, error) {
-	return func(c *call) ([]part, error) {
-		doc, err := c.document()
+func jsonClassifier(read func(protocols.JSON) []bodyAction) func(*apiRequest) ([]bodyAction, error) {
+	return func(c *apiRequest) ([]bodyAction, error) {
+		doc, err := c.jsonBody()
 		if err != nil {
 			return nil, err
 		}
@@ -47,18 +47,18 @@ func jsonRule(read func(protocols.JSON) []part) func(*call) ([]part, error) {
 	}
 }
 
-func statement(request protocols.JSON) (parts []part) {
+func classifyStatement(request protocols.JSON) (parts []bodyAction) {
 	for _, text := range request.Named("Statement") {
-		parts = append(parts, partiQL(text.Text()))
+		parts = append(parts, classifyPartiQL(text.Text()))
 	}
 	return parts
 }
 
-func statements(member string) func(protocols.JSON) []part {
-	return func(request protocols.JSON) (parts []part) {
+func classifyStatements(member string) func(protocols.JSON) []bodyAction {
+	return func(request protocols.JSON) (parts []bodyAction) {
 		for _, list := range request.Named(member) {
 			for item := range list.Items() {
-				parts = append(parts, statement(item)...)
+				parts = append(parts, classifyStatement(item)...)
 			}
 		}
 		return parts
@@ -66,19 +66,20 @@ func statements(member string) func(protocols.JSON) []part {
 }
 
 // itemRequests has what each kind of request in a batch or a transaction does.
-var itemRequests = map[string]part{
-	"get": {effect: protocols.Read, akin: "dynamodb:GetItem"}, "conditioncheck": {effect: protocols.Write},
-	"put": {effect: protocols.Write, akin: "dynamodb:PutItem"}, "update": {effect: protocols.Write, akin: "dynamodb:UpdateItem"},
-	"delete": {effect: protocols.Destructive, akin: "dynamodb:DeleteItem", why: "it deletes items"},
+var itemRequests = map[string]bodyAction{
+	"get": {effect: protocols.Read, equivalentVerb: "dynamodb:GetItem"}, "conditioncheck": {effect: protocols.Write},
+	"put":    {effect: protocols.Write, equivalentVerb: "dynamodb:PutItem"},
+	"update": {effect: protocols.Write, equivalentVerb: "dynamodb:UpdateItem"},
+	"delete": {effect: protocols.Destructive, equivalentVerb: "dynamodb:DeleteItem", note: "it deletes items"},
 }
 
-func itemRequest(kind, table string) part {
+func itemRequest(kind, table string) bodyAction {
 	p := itemRequests[strings.TrimSuffix(strings.ToLower(kind), "request")]
 	p.name = table
 	return p
 }
 
-func batchGet(request protocols.JSON) (parts []part) {
+func classifyBatchGet(request protocols.JSON) (parts []bodyAction) {
 	for _, tables := range request.Named("RequestItems") {
 		for table := range tables.Fields() {
 			parts = append(parts, itemRequest("get", table))
@@ -87,7 +88,7 @@ func batchGet(request protocols.JSON) (parts []part) {
 	return parts
 }
 
-func batchWrite(request protocols.JSON) (parts []part) {
+func classifyBatchWrite(request protocols.JSON) (parts []bodyAction) {
 	for _, tables := range request.Named("RequestItems") {
 		for table, writes := range tables.Fields() {
 			for write := range writes.Items() {
@@ -102,7 +103,7 @@ func batchWrite(request protocols.JSON) (parts []part) {
 	return parts
 }
 
-func transaction(request protocols.JSON) (parts []part) {
+func classifyTransaction(request protocols.JSON) (parts []bodyAction) {
 	for _, items := range request.Named("TransactItems") {
 		for item := range items.Items() {
 			for kind, value := range item.Fields() {
@@ -119,44 +120,44 @@ func transaction(request protocols.JSON) (parts []part) {
 	return parts
 }
 
-func tableUpdates(request protocols.JSON) []part {
+func classifyTableUpdate(request protocols.JSON) []bodyAction {
 	for _, updates := range request.Fields() {
 		for update := range updates.Items() {
 			if update.Named("Delete") != nil {
-				return []part{{effect: protocols.Destructive, why: "it deletes a replica or an index"}}
+				return []bodyAction{{effect: protocols.Destructive, note: "it deletes a replica or an index"}}
 			}
 		}
 	}
 	return nil
 }
 
-func parameters(request protocols.JSON) []part {
+func classifyGetParameters(request protocols.JSON) []bodyAction {
 	if slices.ContainsFunc(request.Named("WithDecryption"), func(v protocols.JSON) bool { return string(v) != "false" }) {
-		return []part{{effect: protocols.Secret, why: "it asks for decryption"}}
+		return []bodyAction{{effect: protocols.Secret, note: "it asks for decryption"}}
 	}
 	return nil
 }
 
-var unload = protocols.LazyRegexp(`(?i)\bunload\b`)
+var unloadKeyword = protocols.LazyRegexp(`(?i)\bunload\b`)
 
-func timestream(request protocols.JSON) []part {
-	if slices.ContainsFunc(request.Named("QueryString"), func(v protocols.JSON) bool { return unload().MatchString(v.Text()) }) {
-		return []part{{effect: protocols.Write, why: "UNLOAD writes to S3"}}
+func classifyTimestreamQuery(request protocols.JSON) []bodyAction {
+	if slices.ContainsFunc(request.Named("QueryString"), func(v protocols.JSON) bool { return unloadKeyword().MatchString(v.Text()) }) {
+		return []bodyAction{{effect: protocols.Write, note: "UNLOAD writes to S3"}}
 	}
 	return nil
 }
 
-func recordChanges(c *call) ([]part, error) {
-	kinds, err := c.elements("Action")
+func classifyRecordChanges(c *apiRequest) ([]bodyAction, error) {
+	kinds, err := c.xmlElementTexts("Action")
 	if slices.ContainsFunc(kinds, func(kind string) bool { return kind != "CREATE" && kind != "UPSERT" }) {
-		return []part{{effect: protocols.Destructive, why: "it deletes records"}}, nil
+		return []bodyAction{{effect: protocols.Destructive, note: "it deletes records"}}, nil
 	}
 	return nil, err
 }
 
-// refine replaces an operation's actions with what its body asks for. With nothing there, they stand.
-func (c *call) refine(op *operation, actions []protocols.Action) []protocols.Action {
-	rule := bodyRules[op.verb()]
+// refineByBody replaces an operation's actions with those of its body. If the body yields none, they are returned unchanged.
+func (c *apiRequest) refineByBody(op *operation, actions []protocols.Action) []protocols.Action {
+	rule := bodyClassifiers[op.verb()]
 	if rule == nil {
 		return actions
 	}
@@ -165,7 +166,7 @@ func (c *call) refine(op *operation, actions []protocols.Action) []protocols.Act
 		err = errors.New("it asks for more than the limit of 1,000 things")
 	}
 	if err != nil {
-		parts = []part{{why: "its effect depends on its body, and " + err.Error()}}
+		parts = []bodyAction{{note: "its effect depends on its body, and " + err.Error()}}
 	}
 	if op.name == "GetParametersByPath" {
 		actions[0].MayTouch = append(actions[0].MayTouch, strings.TrimSuffix(actions[0].Resource, "/")+"/**")
@@ -179,11 +180,13 @@ func (c *call) refine(op *operation, actions []protocols.Action) []protocols.Act
 		if p.name != "" {
 			subjects = []protocols.Action{{
 				Verb: op.verb(), Resource: c.region + "/" + shortName(p.name),
-				ResourceHints: protocols.ResourceHints{Aliases: c.spellings(p.name)},
+				ResourceHints: protocols.ResourceHints{Aliases: c.resourceAliases(p.name)},
 			}}
 		}
 		for _, a := range subjects {
-			a.Effect, a.EquivalentVerb, a.Note = p.effect, p.akin, p.why
+			a.Effect = p.effect
+			a.EquivalentVerb = p.equivalentVerb
+			a.Note = p.note
 			if p.effect == protocols.Unknown {
 				a.MayTouchAny = true
 			}

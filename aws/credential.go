@@ -35,8 +35,11 @@ func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) err
 	if err != nil && (!c.Optional || !errors.Is(err, swap.ErrAbsent)) {
 		s.Warn(fmt.Errorf("credential %s will not work: %w", c.Name, err))
 	}
-	profile.Host, profile.Transport, profile.Check = cfg.Host, cfg.AdjustTransport, pinFiles(s, profile.Files[:])
-	c.Source, c.Lazy = profile, c.Lazy || profile.MayPrompt()
+	profile.Host = cfg.Host
+	profile.Transport = cfg.AdjustTransport
+	profile.Check = pinFiles(s, profile.Files[:])
+	c.Source = profile
+	c.Lazy = c.Lazy || profile.MayPrompt()
 	cfg.SecretFiles = append(cfg.SecretFiles, profile.SecretFiles()...)
 	cfg.OwnRequests = true // to STS and SSO
 	dropForeignEndpoints(s, c, profile.Endpoints)
@@ -62,7 +65,8 @@ func pinFiles(s spec.Statement, paths []string) func() error {
 	}
 }
 
-// dropForeignEndpoints sees to it that the guest is pointed only at endpoints that may see its placeholders.
+// dropForeignEndpoints removes the endpoints that the credential is not for, so that the guest does not send its placeholders
+// there.
 func dropForeignEndpoints(s spec.Statement, c *swap.Credential, endpoints map[string]string) {
 	for _, variable := range slices.Sorted(maps.Keys(endpoints)) {
 		to, valid := protocols.EndpointOfURL(endpoints[variable])

@@ -15,52 +15,53 @@ func Domains() []string {
 	}
 }
 
-// A host is what a request's host name says.
-type host struct {
-	// official says that the name is AWS's own. Any other may stand for every service, as an emulator's does.
-	official bool
-	region   string
-	// services are those that answer at the name. At another name than AWS's, they are a guess.
+// A hostInfo is what a request's host name says about its service, region and bucket.
+type hostInfo struct {
+	// isAWS is set if the name is under one of AWS's domains. Any other host may serve every service, as an emulator does.
+	isAWS  bool
+	region string
+	// services are the ones served at this name. Outside AWS's domains, they are a guess.
 	services []*service
-	// bucket is set where S3 is addressed in virtual-host style, and indirect where that is not the bucket's own name.
-	bucket   string
-	indirect bool
-	// isS3Name says that another name than AWS's has the label s3, which tells where a bucket ends.
+	// bucket is set for S3's virtual-host style. isBucketAlias is set if it names an access point or the like, and not the
+	// bucket itself.
+	bucket        string
+	isBucketAlias bool
+	// isS3Name is set if a name outside AWS's domains has the label s3, which shows where the bucket ends.
 	isS3Name bool
-	// otherBuckets are those that any other name may start with. An empty one stands for path style.
-	otherBuckets []string
+	// possibleBuckets are the buckets that any other host name may start with. An empty one stands for path style.
+	possibleBuckets []string
 }
 
 const regionPattern = `[a-z]{2,4}(?:-[a-z]+)+-\d+`
 
 var (
 	regionLabel = protocols.LazyRegexp(`^` + regionPattern + `$`)
-	// s3Label has a group for a region, and one for the kinds of endpoint at which a bucket has another name than its own.
+	// s3Label has one group for a region, and one for the kinds of endpoint that address a bucket by an alias.
 	s3Label = protocols.LazyRegexp(`^s3(?:(?:-website)?-(` + regionPattern +
 		`)|-(accesspoint|object-lambda|outposts|global)|-accelerate|-external-1|-website|express-[a-z0-9-]+-az\d+)?$`)
 )
 
-func parseHost(to protocols.Endpoint) host {
-	if _, literal := to.Addr(); literal {
-		return host{}
+func parseHost(to protocols.Endpoint) hostInfo {
+	if _, isAddress := to.Addr(); isAddress {
+		return hostInfo{}
 	}
 	for _, domain := range append(Domains(), "aws.amazon.com") { // the last has only the sign-in service
 		if rest, ok := strings.CutSuffix(to.Host, "."+domain); ok {
-			return officialHost(strings.Split(rest, "."))
+			return parseAWSHost(strings.Split(rest, "."))
 		}
 	}
 	labels := strings.Split(to.Host, ".")
 	for i, label := range slices.Backward(labels[:len(labels)-1]) {
 		if label == "s3" {
-			return host{services: services().byHost["s3"], bucket: strings.Join(labels[:i], "."), isS3Name: true}
+			return hostInfo{services: services().byHost["s3"], bucket: strings.Join(labels[:i], "."), isS3Name: true}
 		}
 	}
-	return host{services: services().byHost[labels[0]]}
+	return hostInfo{services: services().byHost[labels[0]]}
 }
 
-// officialHost reads a name from its right end, since a bucket's name on the left can look like anything.
-func officialHost(labels []string) host {
-	h := host{official: true}
+// parseAWSHost reads a name from its right end, since a bucket's name on the left can look like anything.
+func parseAWSHost(labels []string) hostInfo {
+	h := hostInfo{isAWS: true}
 	for ; len(labels) > 1; labels = labels[:len(labels)-1] {
 		last := strings.TrimSuffix(labels[len(labels)-1], "-fips")
 		if h.region == "" && regionLabel().MatchString(last) {
@@ -69,13 +70,17 @@ func officialHost(labels []string) host {
 			break
 		}
 	}
-	last, before := strings.Replace(labels[len(labels)-1], "-fips", "", 1), labels[:len(labels)-1]
+	last := strings.Replace(labels[len(labels)-1], "-fips", "", 1)
+	before := labels[:len(labels)-1]
 	m := s3Label().FindStringSubmatch(last)
 	if m != nil && (last != "s3-outposts" || len(before) > 0) {
 		if n := len(before); n > 1 && strings.HasPrefix(before[n-1], "vpce-") {
-			h.indirect, before = before[n-2] != "bucket", before[:n-2]
+			h.isBucketAlias = before[n-2] != "bucket"
+			before = before[:n-2]
 		}
-		h.services, h.bucket, h.indirect = services().byHost["s3"], strings.Join(before, "."), h.indirect || m[2] != ""
+		h.services = services().byHost["s3"]
+		h.bucket = strings.Join(before, ".")
+		h.isBucketAlias = h.isBucketAlias || m[2] != ""
 		if m[1] != "" {
 			h.region = m[1]
 		}
@@ -98,7 +103,7 @@ func officialHost(labels []string) host {
 		name = name[strings.IndexAny(name, ".-")+1:]
 	}
 	h.services = services().byHost[name]
-	// One service's host may be another's with a prefix. Those that are signed alike are told apart by it.
+	// One service's host may be another's with a prefix. The prefix decides only between services with the same signing name.
 	if _, parent, nested := strings.Cut(name, "."); nested && h.services != nil {
 		for _, s := range services().byHost[parent] {
 			if s.signingName != h.services[0].signingName {

@@ -5,10 +5,10 @@ import (
 	"strings"
 )
 
-// partiQL classifies a statement of DynamoDB's dialect, which has one verb and one table, and no function that writes.
-func partiQL(statement string) part {
-	unknown := part{why: "its statement is not a plain SELECT, INSERT, UPDATE or DELETE"}
-	words, ok := tokenize(statement)
+// classifyPartiQL classifies a statement of DynamoDB's dialect, which has one verb and one table, and no function that writes.
+func classifyPartiQL(statement string) bodyAction {
+	unknown := bodyAction{note: "its statement is not a plain SELECT, INSERT, UPDATE or DELETE"}
+	words, ok := tokenizePartiQL(statement)
 	if n := len(words); n > 0 && words[n-1] == ";" {
 		words = words[:n-1]
 	}
@@ -24,7 +24,7 @@ func partiQL(statement string) part {
 	has := func(wanted ...string) bool {
 		return slices.ContainsFunc(keywords[1:], func(k string) bool { return slices.Contains(wanted, k) })
 	}
-	var p part
+	var p bodyAction
 	before := "FROM"
 	switch keywords[0] {
 	case "SELECT", "EXISTS":
@@ -49,23 +49,26 @@ func partiQL(statement string) part {
 	return p
 }
 
-// tokenize returns words, quoted names and punctuation. A string stands as "'". It gives up on what parsers
+// tokenizePartiQL returns words, quoted names and punctuation. A string stands as "'". It gives up on what parsers
 // could end in different places: Ion literals, nested comments and odd line breaks.
-func tokenize(s string) (words []string, ok bool) {
+func tokenizePartiQL(s string) (words []string, ok bool) {
 	isWord := func(r rune) bool {
 		return r == '_' || r == '$' || '0' <= r && r <= '9' || 'a' <= r|0x20 && r|0x20 <= 'z'
 	}
 	for s = strings.TrimLeft(s, " \t\r\n"); s != ""; s = strings.TrimLeft(s, " \t\r\n") {
 		var inner string
-		switch n := len(s) - len(strings.TrimLeftFunc(s, isWord)); {
+		n := len(s) - len(strings.TrimLeftFunc(s, isWord))
+		switch {
 		case n > 0:
-			words, s = append(words, s[:n]), s[n:]
-		case s[0] == '\'' || s[0] == '"': // a doubled quote reads as two in a row, to the same end
+			words = append(words, s[:n])
+			s = s[n:]
+		case s[0] == '\'' || s[0] == '"': // a doubled quote reads as two adjacent strings, which end at the same place
 			quote := s[:1]
 			inner, s, ok = strings.Cut(s[1:], quote)
 			if !ok {
 				return nil, false
-			} else if quote == "'" {
+			}
+			if quote == "'" {
 				inner = ""
 			}
 			words = append(words, quote+inner)
@@ -82,7 +85,8 @@ func tokenize(s string) (words []string, ok bool) {
 		case s[0] == '`' || s[0] < ' ' || s[0] > '~':
 			return nil, false
 		default:
-			words, s = append(words, s[:1]), s[1:]
+			words = append(words, s[:1])
+			s = s[1:]
 		}
 	}
 	return words, true

@@ -18,8 +18,8 @@ var (
 	regionDirections = strings.Fields("central east north northeast northwest south southeast southwest west")
 )
 
-// meetsRegion reports whether a segment's glob matches a name such as AWS gives its regions.
-func meetsRegion(glob string) bool {
+// matchesSomeRegion reports whether a segment's glob matches a name such as AWS gives its regions.
+func matchesSomeRegion(glob string) bool {
 	for _, area := range regionAreas {
 		for _, direction := range regionDirections {
 			for digit := '1'; digit <= '9'; digit++ {
@@ -33,7 +33,7 @@ func meetsRegion(glob string) bool {
 }
 
 var (
-	accountFolder = protocols.LazyRegexp(`^\d{12}/`)
+	accountPrefix = protocols.LazyRegexp(`^\d{12}/`)
 	bucketHost    = protocols.LazyRegexp(`^([^/]+)\.s3[\w.-]*\.amazonaws\.com(/|$)`)
 )
 
@@ -63,15 +63,15 @@ func checkPattern(p protocols.Pattern) *protocols.Mismatch {
 		return protocols.Unlikely("it starts with the region", "*/"+p.Glob).OnAnyRule()
 	case strings.Contains(region, ":") && !strings.Contains(region, "**"):
 		return protocols.Never(`it starts with the region and a slash; an operation belongs in the list, after the host and with no "on"`)
-	case p.OnHost(Domains()...) && !strings.Contains(region, "**") && !meetsRegion(region):
+	case p.OnHost(Domains()...) && !strings.Contains(region, "**") && !matchesSomeRegion(region):
 		return protocols.Unlikely("it starts with the region, and AWS has none of that name", "*/"+p.Glob)
 	case strings.HasPrefix(name, "s3://"), strings.HasPrefix(name, "arn:aws:s3:::"):
 		bucket := strings.TrimPrefix(strings.TrimPrefix(name, "s3://"), "arn:aws:s3:::")
 		return protocols.Never("a bucket goes by its name alone", region+"/"+withContents(bucket))
 	case strings.HasPrefix(name, "arn:"):
 		return protocols.Unlikely("a thing goes by its name, which a request need not spell as an ARN", patternOfARN(name))
-	case accountFolder().MatchString(name) && p.Restricts:
-		return protocols.Unlikely("an account is no part of a name", region+"/"+accountFolder().ReplaceAllString(name, ""))
+	case accountPrefix().MatchString(name) && p.Restricts:
+		return protocols.Unlikely("an account is no part of a name", region+"/"+accountPrefix().ReplaceAllString(name, ""))
 	case bucketHost().MatchString(name):
 		return protocols.Unlikely("a bucket goes by its name alone", region+"/"+bucketHost().ReplaceAllString(name, "$1$2"))
 	case strings.HasPrefix(name, "/"):
@@ -116,9 +116,9 @@ func impliedPatterns(p protocols.Pattern) (globs []string) {
 	if !hasName {
 		globs = append(globs, region+"/**")
 	}
-	// What may be another provider's region may as well be a bucket, such as logs-2024.
-	isNoName := region == "auto" || strings.Trim(region, "*") == "" || !strings.Contains(region, "*") && meetsRegion(region)
-	if !isNoName && (!hasName || !meetsRegion(region)) {
+	// What looks like another provider's region may also be a bucket, such as logs-2024.
+	isNoName := region == "auto" || strings.Trim(region, "*") == "" || !strings.Contains(region, "*") && matchesSomeRegion(region)
+	if !isNoName && (!hasName || !matchesSomeRegion(region)) {
 		globs = append(globs, "*/"+p.Glob)
 		if !hasName {
 			globs = append(globs, "*/"+p.Glob+"/**")

@@ -15,12 +15,14 @@ import (
 // Refuse returns the error of the request's wire protocol. A refusal has the code that IAM would give, which no
 // SDK tries again.
 func (Decoder) Refuse(r *protocols.Request, why protocols.Refusal, h http.Header) (int, []byte) {
-	c, code, fault := newCall(r), "AccessDenied", "Sender"
+	c := newAPIRequest(r)
+	code := "AccessDenied"
+	errorType := "Sender"
 	if why.IsFault() {
-		code, fault = "BadGateway", "Receiver"
+		code, errorType = "BadGateway", "Receiver"
 	}
 	var text strings.Builder
-	_ = xml.EscapeText(&text, []byte(why.Message)) // a builder takes all
+	_ = xml.EscapeText(&text, []byte(why.Message)) // a strings.Builder never fails
 	inXML := func(format string) (int, []byte) {
 		h.Set("Content-Type", "text/xml")
 		return why.Status, fmt.Appendf([]byte(xml.Header), format, "<Code>"+code+"</Code><Message>"+text.String()+"</Message>")
@@ -35,10 +37,10 @@ func (Decoder) Refuse(r *protocols.Request, why protocols.Refusal, h http.Header
 	case c.isS3(), showsNothing:
 		return inXML("<Error>%s<RequestId>verbot</RequestId></Error>")
 	case c.wire == queryWire || c.wire == restXML:
-		return inXML("<ErrorResponse><Error><Type>" + fault + "</Type>%s</Error><RequestId>verbot</RequestId></ErrorResponse>")
+		return inXML("<ErrorResponse><Error><Type>" + errorType + "</Type>%s</Error><RequestId>verbot</RequestId></ErrorResponse>")
 	}
 	if r.Header["X-Amzn-Query-Mode"] != nil {
-		h.Set("X-Amzn-Query-Error", code+";"+fault)
+		h.Set("X-Amzn-Query-Error", code+";"+errorType)
 	}
 	fields := map[string]string{"__type": code + "Exception", "message": why.Message, "Message": why.Message}
 	kind, marshal := "application/json", json.Marshal

@@ -7,8 +7,8 @@ import (
 	"verbot/protocols"
 )
 
-// rest returns the operation of a REST request to any service but S3.
-func (c *call) rest() ([]match, error) {
+// matchREST returns the operation of a REST request to any service but S3.
+func (c *apiRequest) matchREST() ([]operationMatch, error) {
 	raw := protocols.SplitPath(c.Path)
 	plain := make([]string, len(raw))
 	for i, segment := range raw {
@@ -19,17 +19,17 @@ func (c *call) rest() ([]match, error) {
 		}
 	}
 	anyRoute := func(*route) bool { return true }
-	found := c.routed(plain, anyRoute)
+	found := c.matchRoutes(plain, anyRoute)
 	// A router may compare a segment before it decodes it, and then takes an escaped word for a label.
 	if !slices.Equal(raw, plain) {
-		sameOperation := func(a, b match) bool { return a.operation == b.operation }
-		literal := c.routed(raw, anyRoute)
+		sameOperation := func(a, b operationMatch) bool { return a.operation == b.operation }
+		literal := c.matchRoutes(raw, anyRoute)
 		if len(literal) > 0 && !slices.EqualFunc(found, literal, sameOperation) {
 			return nil, protocols.ErrPath
 		}
 	}
 	for _, m := range found {
-		if err := c.strayOperation(&m.route); err != nil {
+		if err := c.checkNoOtherOperation(&m.route); err != nil {
 			return nil, err
 		}
 	}

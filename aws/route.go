@@ -13,18 +13,21 @@ import (
 type route struct {
 	method   string
 	segments []string // a label is "{}", and one that spans segments "{+}"
-	// fixed are the URI's own parameters, as NAME or NAME=VALUE.
-	fixed []string
-	// needs are the other parameters, and headers the headers, without which the operation fails.
-	needs, headers []string
-	takes          []string
+	// literalParams are the query parameters in the URI template, as NAME or NAME=VALUE.
+	literalParams []string
+	// The operation fails without its requiredParams and requiredHeaders.
+	requiredParams, requiredHeaders []string
+	optionalParams                  []string
 }
 
 const label, greedyLabel = "{}", "{+}"
 
 func parseRoute(method, uri string, marks []string) route {
 	path, query, _ := strings.Cut(uri, "?")
-	r := route{method: method, segments: protocols.SplitPath(path), fixed: strings.FieldsFunc(query, func(r rune) bool { return r == '&' })}
+	r := route{
+		method: method, segments: protocols.SplitPath(path),
+		literalParams: strings.FieldsFunc(query, func(r rune) bool { return r == '&' }),
+	}
 	for i, segment := range r.segments {
 		if strings.HasSuffix(segment, "+}") {
 			r.segments[i] = greedyLabel
@@ -32,7 +35,7 @@ func parseRoute(method, uri string, marks []string) route {
 			r.segments[i] = label
 		}
 	}
-	lists := map[byte]*[]string{'+': &r.needs, '^': &r.headers, '~': &r.takes}
+	lists := map[byte]*[]string{'+': &r.requiredParams, '^': &r.requiredHeaders, '~': &r.optionalParams}
 	for _, mark := range marks {
 		*lists[mark[0]] = append(*lists[mark[0]], mark[1:])
 	}
@@ -60,7 +63,7 @@ func (r *route) matchPath(segments []string) (labels []string, ok bool) {
 }
 
 func (r *route) matchQuery(query url.Values) bool {
-	return !slices.ContainsFunc(r.fixed, func(p string) bool {
+	return !slices.ContainsFunc(r.literalParams, func(p string) bool {
 		name, value, _ := strings.Cut(p, "=")
 		return !query.Has(name) || value != "" && !slices.Contains(query[name], value)
 	})
@@ -68,21 +71,21 @@ func (r *route) matchQuery(query url.Values) bool {
 
 // declares reports whether a parameter is the operation's own, as far as the table says.
 func (r *route) declares(name string) bool {
-	return slices.Contains(r.needs, name) || slices.Contains(r.takes, name) ||
-		slices.ContainsFunc(r.fixed, func(p string) bool { return p == name || strings.HasPrefix(p, name+"=") })
+	return slices.Contains(r.requiredParams, name) || slices.Contains(r.optionalParams, name) ||
+		slices.ContainsFunc(r.literalParams, func(p string) bool { return p == name || strings.HasPrefix(p, name+"=") })
 }
 
-// A match is an operation that a request fits.
-type match struct {
+// An operationMatch is an operation that a request matches, with the values of the path's labels.
+type operationMatch struct {
 	*operation
 	labels []string
-	// met and unmet count the parameters and headers that the operation needs.
-	met, unmet int
+	// These count the operation's required parameters and headers that the request has, and that it lacks.
+	requiredPresent, requiredMissing int
 }
 
-// beats reports whether a server would surely prefer one route to another. It follows Smithy's specificity
+// isMoreSpecificThan reports whether a server would surely prefer one route to another. It follows Smithy's specificity
 // routing, and then takes the operation whose required members are there.
-func (m match) beats(other match) bool {
+func (m operationMatch) isMoreSpecificThan(other operationMatch) bool {
 	vagueness := map[string]int{label: 1, greedyLabel: 2}
 	a, b := &m.route, &other.route
 	for i := range min(len(a.segments), len(b.segments)) {
@@ -93,15 +96,16 @@ func (m match) beats(other match) bool {
 	if len(a.segments) != len(b.segments) {
 		return len(a.segments) > len(b.segments)
 	}
-	if slices.ContainsFunc(b.fixed, func(p string) bool { return !slices.Contains(a.fixed, p) }) {
+	if slices.ContainsFunc(b.literalParams, func(p string) bool { return !slices.Contains(a.literalParams, p) }) {
 		return false
 	}
-	return cmp.Or(len(a.fixed)-len(b.fixed), min(other.unmet, 1)-min(m.unmet, 1), m.met-other.met) > 0
+	return cmp.Or(len(a.literalParams)-len(b.literalParams), min(other.requiredMissing, 1)-min(m.requiredMissing, 1),
+		m.requiredPresent-other.requiredPresent) > 0
 }
 
-// routed returns the operations that a method, path and query may be, which is one unless AWS's own routes overlap.
-func (c *call) routed(segments []string, fits func(*route) bool) []match {
-	var all []match
+// matchRoutes returns the operations that a method, path and query may be, which is one unless AWS's own routes overlap.
+func (c *apiRequest) matchRoutes(segments []string, matches func(*route) bool) []operationMatch {
+	var all []operationMatch
 	for _, s := range c.services {
 		for _, op := range s.operations().routed {
 			r := &op.route
@@ -109,25 +113,25 @@ func (c *call) routed(segments []string, fits func(*route) bool) []match {
 				continue
 			}
 			labels, ok := r.matchPath(segments)
-			if !ok || !r.matchQuery(c.query) || !fits(r) {
+			if !ok || !r.matchQuery(c.query) || !matches(r) {
 				continue
 			}
-			m := match{operation: op, labels: labels}
-			for _, name := range slices.Concat(r.needs, r.headers) {
+			m := operationMatch{operation: op, labels: labels}
+			for _, name := range slices.Concat(r.requiredParams, r.requiredHeaders) {
 				if c.param(name) != "" {
-					m.met++
+					m.requiredPresent++
 				} else {
-					m.unmet++
+					m.requiredMissing++
 				}
 			}
 			all = append(all, m)
 		}
 	}
-	// A former route counts only where no current one fits: the service may have given it another meaning.
-	if slices.ContainsFunc(all, func(m match) bool { return !m.former }) {
-		all = slices.DeleteFunc(all, func(m match) bool { return m.former })
+	// A legacy route counts only where no current one matches: the service may have given it another meaning.
+	if slices.ContainsFunc(all, func(m operationMatch) bool { return !m.isLegacyRoute }) {
+		all = slices.DeleteFunc(all, func(m operationMatch) bool { return m.isLegacyRoute })
 	}
-	return slices.DeleteFunc(slices.Clone(all), func(m match) bool {
-		return slices.ContainsFunc(all, func(other match) bool { return other.beats(m) })
+	return slices.DeleteFunc(slices.Clone(all), func(m operationMatch) bool {
+		return slices.ContainsFunc(all, func(other operationMatch) bool { return other.isMoreSpecificThan(m) })
 	})
 }

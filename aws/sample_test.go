@@ -130,7 +130,7 @@ func TestRequestsOfARealSDK(t *testing.T) {
 func TestTableHasEveryOperation(t *testing.T) {
 	rows, total := testdeps.Rows(t, "aws-operations.tsv"), 0
 	byName := map[string]*service{}
-	for _, s := range services().all[:len(sections(table))] {
+	for _, s := range services().all[:len(sections(operationTable))] {
 		byName[s.name], total = s, total+len(s.operations().byName)
 	}
 	for _, row := range rows {
@@ -145,11 +145,11 @@ func TestTableHasEveryOperation(t *testing.T) {
 }
 
 func TestCodeNamesOnlyWhatTheTableHas(t *testing.T) {
-	verbs, named := verbNames("*"), slices.Clone(issuesKeys)
-	for verb := range bodyRules {
+	verbs, named := verbNames("*"), slices.Clone(keyIssuingVerbs)
+	for verb := range bodyClassifiers {
 		named = append(named, verb)
 	}
-	for _, related := range []map[string]string{s3Families, s3Kin} {
+	for _, related := range []map[string]string{s3VerbFamilies, s3EquivalentVerbs} {
 		for name, verb := range related {
 			named = append(named, "s3:"+name, verb)
 		}

@@ -9,26 +9,26 @@ import (
 	"verbot/protocols"
 )
 
-// table has every operation of every service. Its first lines give the format.
+// operationTable has every operation of every service. Its first lines give the format.
 //
 //go:embed operations.txt
-var table string
+var operationTable string
 
 // A service is one section of the table.
 type service struct {
 	name, signingName string
 	hosts             []string
-	wires             []wire
+	wires             []wireProtocol
 	// target and version are what JSON and query requests say of the service.
 	target, version string
-	// isNew marks one that stands for a service which the table lacks.
-	isNew bool
+	// isUnlisted marks a service that the table lacks.
+	isUnlisted bool
 
-	text       string
-	operations func() operations
+	tableSection string
+	operations   func() operationIndex
 }
 
-type operations struct {
+type operationIndex struct {
 	byName map[string]*operation
 	routed []*operation // in the table's order
 }
@@ -38,11 +38,11 @@ type operation struct {
 	name    string
 	// effects has two where a write also returns a secret.
 	effects []protocols.Effect
-	// naming is the member that names the resource, if the URI does not.
-	naming string
-	route  route
-	// former marks a route that only older SDKs send.
-	former bool
+	// nameMember is the request member that names the resource, if the URI does not.
+	nameMember string
+	route      route
+	// isLegacyRoute marks a route that only older SDKs send.
+	isLegacyRoute bool
 }
 
 func (o *operation) verb() string { return o.service.signingName + ":" + o.name }
@@ -56,15 +56,15 @@ type catalog struct {
 // services reads only the first line of each section. A service's operations are read when it is first used.
 var services = sync.OnceValue(func() *catalog {
 	c := &catalog{bySigningName: map[string][]*service{}, byHost: map[string][]*service{}}
-	for _, section := range slices.Concat(sections(table), sections(inferenceTable)) {
+	for _, section := range slices.Concat(sections(operationTable), sections(inferenceTable)) {
 		head, text, _ := strings.Cut(section, "\n")
 		f := strings.Fields(head)
-		s := &service{name: f[0], signingName: f[1], hosts: strings.Split(f[2], ","), text: text}
+		s := &service{name: f[0], signingName: f[1], hosts: strings.Split(f[2], ","), tableSection: text}
 		for name := range strings.SplitSeq(f[3], ",") {
-			s.wires = append(s.wires, wire(name))
+			s.wires = append(s.wires, wireProtocol(name))
 		}
 		s.target, s.version, _ = strings.Cut(f[4], ",")
-		s.operations = sync.OnceValue(s.load)
+		s.operations = sync.OnceValue(s.parseOperations)
 		c.all = append(c.all, s)
 		key := strings.ToLower(s.signingName)
 		c.bySigningName[key] = append(c.bySigningName[key], s)
@@ -77,20 +77,23 @@ var services = sync.OnceValue(func() *catalog {
 
 func sections(text string) []string { return strings.Split(text, "\n\nservice ")[1:] }
 
-var effectLetters = map[rune]protocols.Effect{'r': protocols.Read, 'w': protocols.Write, 'd': protocols.Destructive, 's': protocols.Secret}
+var effectsByLetter = map[rune]protocols.Effect{
+	'r': protocols.Read, 'w': protocols.Write, 'd': protocols.Destructive, 's': protocols.Secret,
+}
 
-func (s *service) load() operations {
-	ops := operations{byName: map[string]*operation{}}
-	for f := range protocols.Rows(s.text) {
+func (s *service) parseOperations() operationIndex {
+	ops := operationIndex{byName: map[string]*operation{}}
+	for f := range protocols.Rows(s.tableSection) {
 		op := &operation{service: s, name: f[0]}
 		for _, letter := range f[1] {
-			op.effects = append(op.effects, effectLetters[letter])
+			op.effects = append(op.effects, effectsByLetter[letter])
 		}
 		if naming, ok := strings.CutPrefix(f[len(f)-1], "="); ok {
-			op.naming, f = naming, f[:len(f)-1]
+			op.nameMember = naming
+			f = f[:len(f)-1]
 		}
-		op.former = len(f) > 2 && f[2] == "was"
-		if op.former {
+		op.isLegacyRoute = len(f) > 2 && f[2] == "was"
+		if op.isLegacyRoute {
 			f = slices.Delete(f, 2, 3)
 		} else {
 			ops.byName[op.name] = op
@@ -103,13 +106,13 @@ func (s *service) load() operations {
 	return ops
 }
 
-func (s *service) speaks(wires ...wire) bool {
-	return slices.ContainsFunc(s.wires, func(w wire) bool { return slices.Contains(wires, w) })
+func (s *service) speaks(wires ...wireProtocol) bool {
+	return slices.ContainsFunc(s.wires, func(w wireProtocol) bool { return slices.Contains(wires, w) })
 }
 
 // verbs returns the service's verbs without loading it.
 func (s *service) verbs() (verbs []string) {
-	for line := range strings.Lines(s.text) {
+	for line := range strings.Lines(s.tableSection) {
 		name, _, _ := strings.Cut(line, " ")
 		verbs = append(verbs, s.signingName+":"+name)
 	}

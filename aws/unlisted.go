@@ -23,7 +23,7 @@ var (
 // iamPrefixes has the signing name of each service whose prefix in IAM is another service's signing name.
 var iamPrefixes = map[string]string{"cloudwatch": "monitoring"}
 
-// mayBeNew reports whether a verb that the table lacks could be that of a request all the same.
+// mayBeNew reports whether a verb that the table lacks could still be that of a real request.
 func mayBeNew(verb string) bool {
 	m := newVerb().FindStringSubmatch(verb)
 	if m == nil {
@@ -32,17 +32,17 @@ func mayBeNew(verb string) bool {
 	known := services().bySigningName[m[1]]
 	namesOperations := func(s *service) bool { return s.speaks(jsonWire, cborWire, queryWire, ec2Wire) }
 	if known == nil {
-		known = services().all // with another service's operation, it is likelier a slip than a new service
+		known = services().all // with another service's operation, it is more likely a typo than a new service
 	} else if !slices.ContainsFunc(known, namesOperations) {
 		return false
 	}
 	known = slices.Concat(known, services().bySigningName[iamPrefixes[m[1]]])
-	return !slices.ContainsFunc(known, func(s *service) bool { return s.has(m[2]) })
+	return !slices.ContainsFunc(known, func(s *service) bool { return s.hasOperation(m[2]) })
 }
 
-// has reports whether the service has an operation, in any letter case, without loading it.
-func (s *service) has(name string) bool {
-	for line := range strings.Lines(s.text) {
+// hasOperation reports whether the service has an operation, in any letter case, without loading it.
+func (s *service) hasOperation(name string) bool {
+	for line := range strings.Lines(s.tableSection) {
 		if listed, _, _ := strings.Cut(line, " "); strings.EqualFold(listed, name) {
 			return true
 		}
@@ -50,18 +50,18 @@ func (s *service) has(name string) bool {
 	return false
 }
 
-// newService stands for a service that the table lacks, at SIGNINGNAME.REGION under one of AWS's domains.
-func newService(signingName string) *service {
+// newUnlistedService stands for a service that the table lacks, at SIGNINGNAME.REGION under one of AWS's domains.
+func newUnlistedService(signingName string) *service {
 	return &service{
-		name: signingName, signingName: signingName, wires: []wire{restJSON, jsonWire, cborWire}, isNew: true,
-		operations: func() operations { return operations{} },
+		name: signingName, signingName: signingName, wires: []wireProtocol{restJSON, jsonWire, cborWire}, isUnlisted: true,
+		operations: func() operationIndex { return operationIndex{} },
 	}
 }
 
-// unlisted returns the action of a request that fits no operation of the table.
-func (d Decoder) unlisted(c *call) ([]protocols.Action, error) {
+// unlistedAction returns the action of a request that fits no operation of the table.
+func (d Decoder) unlistedAction(c *apiRequest) ([]protocols.Action, error) {
 	if !c.isRPC() {
-		return nil, c.unlistedRoute()
+		return nil, c.unlistedRouteError()
 	}
 	signingName := c.services[0].signingName
 	verb := signingName + ":" + c.operationName
@@ -75,13 +75,13 @@ func (d Decoder) unlisted(c *call) ([]protocols.Action, error) {
 	return []protocols.Action{a}, nil
 }
 
-// unlistedRoute names the rule for a REST request, which does not tell its operation's name.
-func (c *call) unlistedRoute() error {
+// unlistedRouteError suggests a web rule for the request, since a REST request does not carry its operation's name.
+func (c *apiRequest) unlistedRouteError() error {
 	segments := protocols.SplitPath(c.Path)
 	sharesPath := func(s *service) bool {
 		return slices.ContainsFunc(s.operations().routed, func(op *operation) bool {
-			_, fits := op.route.matchPath(segments)
-			return fits && op.route.method == c.Method
+			_, matches := op.route.matchPath(segments)
+			return matches && op.route.method == c.Method
 		})
 	}
 	// At the root, and on a path that it shares, the rule would allow other operations too.

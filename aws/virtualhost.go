@@ -7,7 +7,8 @@ import (
 	"verbot/protocols"
 )
 
-// Servers is what a policy knows of the hosts of S3's imitations, where a name does not show whether it starts with a bucket.
+// Servers lists the S3-compatible servers that a policy knows. Their host names alone do not show whether they start with a
+// bucket.
 type Servers struct {
 	// Named are the hosts that a credential lists without a wildcard.
 	Named []string
@@ -15,12 +16,12 @@ type Servers struct {
 	Endpoints []string
 }
 
-// placeBucket takes the first labels of a host for a bucket if a known server follows them. Where the host
-// is not known to be a server's own, it notes each bucket that the host may start with.
-func (c *call) placeBucket(known Servers) {
+// findBucketInHost treats the first labels of a host as a bucket if a known server's name follows them. Unless the host is a
+// known endpoint itself, it records each bucket that the host may start with.
+func (c *apiRequest) findBucketInHost(known Servers) {
 	name := c.To.Host
-	_, literal := c.To.Addr()
-	if literal || c.host.official || c.host.isS3Name || slices.Contains(known.Endpoints, name) {
+	_, isAddress := c.To.Addr()
+	if isAddress || c.host.isAWS || c.host.isS3Name || slices.Contains(known.Endpoints, name) {
 		return
 	}
 	for i, letter := range name {
@@ -31,22 +32,23 @@ func (c *call) placeBucket(known Servers) {
 		if slices.Contains(known.Endpoints, server) || slices.Contains(known.Named, server) && !slices.Contains(known.Named, name) {
 			c.host.bucket = bucket
 		}
-		c.host.otherBuckets = append(c.host.otherBuckets, bucket)
+		c.host.possibleBuckets = append(c.host.possibleBuckets, bucket)
 	}
 	if c.host.bucket != "" {
-		c.host.otherBuckets = append(c.host.otherBuckets, "") // it may be in path style after all
+		c.host.possibleBuckets = append(c.host.possibleBuckets, "") // it may be in path style after all
 	}
 }
 
-// otherReadings makes a rule that restricts an S3 action cover it wherever else a server may find its bucket.
-func (c *call) otherReadings(actions []protocols.Action) {
-	for _, bucket := range c.host.otherBuckets {
+// addPossibleBuckets extends the actions, so that a deny or ask rule covers them whichever bucket the server reads from the
+// host.
+func (c *apiRequest) addPossibleBuckets(actions []protocols.Action) {
+	for _, bucket := range c.host.possibleBuckets {
 		if bucket == c.host.bucket {
 			continue
 		}
 		other := *c
 		other.host.bucket = bucket
-		readings, err := other.s3Readings()
+		readings, err := other.decodeS3()
 		if err != nil {
 			if bucket != "" { // a server may still do something there
 				actions[0].MayTouch = append(actions[0].MayTouch, c.region+"/"+bucket+"/**")
@@ -54,19 +56,20 @@ func (c *call) otherReadings(actions []protocols.Action) {
 			continue
 		}
 		for i, reading := range readings {
-			addReading(&actions[min(i, len(actions)-1)], reading)
+			mergeAlternative(&actions[min(i, len(actions)-1)], reading)
 		}
 	}
 }
 
-func addReading(a *protocols.Action, other protocols.Action) {
+func mergeAlternative(a *protocols.Action, other protocols.Action) {
 	a.Aliases = slices.Concat(a.Aliases, other.Aliases, []string{other.Resource})
 	a.MayTouch = append(a.MayTouch, other.MayTouch...)
 	if other.Verb == a.Verb {
 		return
 	}
 	if strings.HasPrefix(a.EquivalentVerb, "s3:ListObjects") {
-		a.Family, a.EquivalentVerb = a.EquivalentVerb, "" // the two listings are one to IAM, and Akin is needed for the other reading
+		a.Family, a.EquivalentVerb = a.EquivalentVerb,
+			"" // IAM treats the two listings as one, and EquivalentVerb is needed for the alternative
 	}
 	if a.EquivalentVerb == "" {
 		a.EquivalentVerb = other.Verb

@@ -12,8 +12,8 @@ import (
 
 var errXML = errors.New("its body is not plain XML")
 
-// elements returns the text of each element of the body that has a name. Such an element may hold nothing but text.
-func (c *call) elements(name string) (texts []string, err error) {
+// xmlElementTexts returns the text of each element of the body that has a name. Such an element may hold nothing but text.
+func (c *apiRequest) xmlElementTexts(name string) (texts []string, err error) {
 	if err := c.CheckBody(); err != nil {
 		return nil, err
 	}

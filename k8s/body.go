@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"mime"
 
-	"google.golang.org/protobuf/encoding/protowire"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -17,20 +16,20 @@ import (
 	"verbot/protocols"
 )
 
-// maxYAML is the server's own limit on a body. YAML takes many times its size to read.
-const maxYAML = 3 << 20
+// maxYAMLSize is the server's own limit on a body. YAML takes many times its size to read.
+const maxYAMLSize = 3 << 20
 
-// A body is a request's object or patch, as JSON or as a protobuf message, or else the reason why not.
-type body struct {
+// A requestBody is a request's object or patch, as JSON or as protobuf. err says why it could not be parsed.
+type requestBody struct {
 	empty     bool
 	mediaType string
 	json      protocols.JSON
-	message   []byte
+	protobuf  []byte
 	err       error
 }
 
-func readBody(r *protocols.Request) body {
-	b := body{err: r.CheckBody()}
+func readBody(r *protocols.Request) requestBody {
+	b := requestBody{err: r.CheckBody()}
 	b.mediaType, _, _ = mime.ParseMediaType(cmp.Or(r.Header.Get("Content-Type"), runtime.ContentTypeJSON))
 	switch {
 	case b.err != nil:
@@ -46,14 +45,14 @@ func readBody(r *protocols.Request) body {
 	return b
 }
 
-func (b *body) parse(data []byte) (err error) {
+func (b *requestBody) parse(data []byte) (err error) {
 	switch b.mediaType {
 	case runtime.ContentTypeJSON, "application/merge-patch+json", "application/strategic-merge-patch+json", "application/json-patch+json":
 		b.json, err = protocols.ParseJSON(data)
 		return err
 	case runtime.ContentTypeYAML, "application/apply-patch+yaml":
-		if len(data) > maxYAML {
-			return fmt.Errorf("it is larger than the limit of %d MiB for YAML", maxYAML>>20)
+		if len(data) > maxYAMLSize {
+			return fmt.Errorf("it is larger than the limit of %d MiB for YAML", maxYAMLSize>>20)
 		}
 		converted, err := yaml.YAMLToJSONStrict(data)
 		if err != nil {
@@ -66,17 +65,17 @@ func (b *body) parse(data []byte) (err error) {
 		if data, ok := bytes.CutPrefix(data, []byte("k8s\x00")); !ok || envelope.Unmarshal(data) != nil {
 			return errors.New("it is not valid protobuf")
 		}
-		b.message = envelope.Raw
+		b.protobuf = envelope.Raw
 		return nil
 	}
 	return errors.New("it is not JSON, YAML or protobuf")
 }
 
-// name returns the name that an object gives itself, or "".
-func (b body) name() string {
+// objectName returns the object's metadata.name, or "".
+func (b requestBody) objectName() string {
 	name := b.json.Get("metadata", "name").Text()
 	object := new(metav1.PartialObjectMetadata)
-	if b.message != nil && object.Unmarshal(b.message) == nil {
+	if b.protobuf != nil && object.Unmarshal(b.protobuf) == nil {
 		name = object.Name
 	}
 	if len(content.IsPathSegmentName(name)) > 0 {
@@ -86,11 +85,11 @@ func (b body) name() string {
 }
 
 // dryRun returns the dryRun of DeleteOptions, which are the body itself or a part of an Eviction.
-func (b body) dryRun(eviction bool) []string {
-	options, message := b.json, b.message
+func (b requestBody) dryRun(eviction bool) []string {
+	options, message := b.json, b.protobuf
 	if eviction {
 		options = options.Get("deleteOptions")
-		message, _ = embedded(message, 2)
+		message, _ = embeddedMessage(message, 2)
 	}
 	decoded := new(metav1.DeleteOptions)
 	if message != nil && decoded.Unmarshal(message) == nil {
@@ -101,32 +100,4 @@ func (b body) dryRun(eviction bool) []string {
 		return nil
 	}
 	return values
-}
-
-// eachField calls visit with the encoded value of each field of a message that has a number.
-func eachField(message []byte, number protowire.Number, visit func(protowire.Type, []byte)) (valid bool) {
-	for len(message) > 0 {
-		n, kind, size := protowire.ConsumeField(message)
-		if size < 0 || !n.IsValid() { // the server's decoder cuts a number to 32 bits
-			return false
-		}
-		if _, _, tag := protowire.ConsumeTag(message); n == number {
-			visit(kind, message[tag:size])
-		}
-		message = message[size:]
-	}
-	return true
-}
-
-// embedded returns the message in a field. One that is given in several pieces is their concatenation.
-func embedded(message []byte, number protowire.Number) (inner []byte, valid bool) {
-	valid = eachField(message, number, func(kind protowire.Type, value []byte) {
-		if piece, _ := protowire.ConsumeBytes(value); kind == protowire.BytesType {
-			inner = append(inner, piece...)
-		}
-	})
-	if !valid {
-		return nil, false
-	}
-	return inner, true
 }

@@ -22,35 +22,37 @@ var builtInGroups = []string{
 	"storage.k8s.io", "storagemigration.k8s.io",
 }
 
-const maxDiscovery = 4 << 20
+const maxDiscoverySize = 4 << 20
 
 // Screen stops a dry run that the server may carry out. Built-in and custom resources honour one, but an aggregated
 // API server is free to ignore it. Such a request passes only if the policy would allow it as a real one.
-func (d Decoder) Screen(ctx context.Context, r *protocols.Request, m protocols.Upstream) (*protocols.Filter, error) {
-	t, err := d.target(r)
-	if err != nil || t.resource == "" || !t.changes() || !strings.Contains(t.group, ".") || slices.Contains(builtInGroups, t.group) {
+func (d Decoder) Screen(ctx context.Context, r *protocols.Request, upstream protocols.Upstream) (*protocols.Filter, error) {
+	t, err := d.requestInfo(r)
+	if err != nil || t.resource == "" || !t.isMutating() || !strings.Contains(t.group, ".") || slices.Contains(builtInGroups, t.group) {
 		return nil, nil //nolint:nilerr // Decode has called it unknown
 	}
-	asDryRun := t.actions(r)
+	asDryRun := t.resourceActions(r)
 	t.ignoresDryRun = true
-	asReal := protocols.InProtocol(Name, t.actions(r))
+	asReal := protocols.InProtocol(Name, t.resourceActions(r))
 	sameEffect := func(a, b protocols.Action) bool { return a.Effect == b.Effect }
-	if slices.EqualFunc(asDryRun, asReal, sameEffect) || m.Allows(asReal) || t.isStored(ctx, r, m) {
+	if slices.EqualFunc(asDryRun, asReal, sameEffect) || upstream.Allows(asReal) || t.hasStorageVersion(ctx, r, upstream) {
 		return nil, nil
 	}
 	return nil, &protocols.RefusalError{
-		By: "dry-run-check", Reason: "the server does not show that " + t.kind() +
+		By: "dry-run-check",
+		Reason: "the server does not show that " + t.groupResource() +
 			" honours a dry run, and the policy does not allow the real " + t.verb,
 	}
 }
 
-// isStored asks whether the resource has a storage version. The API server's library publishes one for the resources that
-// it keeps in etcd itself, custom ones among them, and for those it also carries out the dry run. Any user may ask.
-func (t *target) isStored(ctx context.Context, r *protocols.Request, m protocols.Upstream) bool {
-	path, _ := url.PathUnescape(r.Path) // target has unescaped it
+// hasStorageVersion asks the server whether the resource has a storage version. The API server's library publishes one for the
+// resources that it keeps in etcd itself, including custom ones, and for those it also honours a dry run. Any user may send
+// this query.
+func (t *requestInfo) hasStorageVersion(ctx context.Context, r *protocols.Request, upstream protocols.Upstream) bool {
+	path, _ := url.PathUnescape(r.Path) // requestInfo has checked the escapes
 	groupVersion := "/" + strings.Join(t.path[:3], "/")
 	prefix, _, _ := strings.Cut(path, groupVersion)
-	resp, err := m.Query(ctx, &protocols.Request{
+	resp, err := upstream.Query(ctx, &protocols.Request{
 		To: r.To, Method: http.MethodGet, Path: (&url.URL{Path: prefix + groupVersion}).EscapedPath(),
 		Header: http.Header{"Accept": {"application/json"}},
 	})
@@ -59,7 +61,10 @@ func (t *target) isStored(ctx context.Context, r *protocols.Request, m protocols
 	}
 	defer resp.Body.Close()
 	var list metav1.APIResourceList
-	if resp.StatusCode != http.StatusOK || json.NewDecoder(io.LimitReader(resp.Body, maxDiscovery)).Decode(&list) != nil {
+	if resp.StatusCode != http.StatusOK {
+		return false
+	}
+	if err := json.NewDecoder(io.LimitReader(resp.Body, maxDiscoverySize)).Decode(&list); err != nil {
 		return false
 	}
 	return slices.ContainsFunc(list.APIResources, func(a metav1.APIResource) bool {

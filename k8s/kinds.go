@@ -9,7 +9,7 @@ import (
 	"verbot/protocols"
 )
 
-// kindTable has its format in its first lines.
+// kindTable lists the built-in resources. Its first lines describe the format.
 //
 //go:embed kinds.txt
 var kindTable string
@@ -18,16 +18,16 @@ var kindTable string
 type builtinKind struct {
 	plural, group string
 	namespaced    bool
-	// otherNames are its singular and its short name, which kubectl takes and the API does not.
-	otherNames   []string
-	subresources []string
+	// abbreviations are its singular and its short name, which kubectl accepts and the API does not.
+	abbreviations []string
+	subresources  []string
 }
 
 func (k *builtinKind) String() string { return strings.TrimSuffix(k.plural+"."+k.group, ".") }
 
 var builtinKinds = sync.OnceValue(func() (kinds []*builtinKind) {
 	for row := range protocols.Rows(kindTable) {
-		k := &builtinKind{namespaced: row[1] == "namespaced", otherNames: strings.Split(row[2], ","), subresources: row[3:]}
+		k := &builtinKind{namespaced: row[1] == "namespaced", abbreviations: strings.Split(row[2], ","), subresources: row[3:]}
 		k.plural, k.group, _ = strings.Cut(row[0], ".")
 		kinds = append(kinds, k)
 	}
@@ -41,33 +41,33 @@ func findKind(matches func(*builtinKind) bool) *builtinKind {
 	return nil
 }
 
-// kindNamed returns the built-in kind that RESOURCE[.GROUP] names, in any letter case, or nil.
-func kindNamed(name string) *builtinKind {
+// kindByName returns the built-in kind that RESOURCE[.GROUP] names, in any letter case, or nil.
+func kindByName(name string) *builtinKind {
 	plural, group, hasGroup := strings.Cut(strings.ToLower(name), ".")
 	return findKind(func(k *builtinKind) bool { return k.plural == plural && (!hasGroup || group != "" && k.group == group) })
 }
 
-// kindAbbreviated returns the built-in kind of which a name is the singular or the short name, or nil.
-func kindAbbreviated(name string) *builtinKind {
+// kindByAbbreviation returns the built-in kind of which a name is the singular or the short name, or nil.
+func kindByAbbreviation(name string) *builtinKind {
 	name = strings.ToLower(name)
-	return findKind(func(k *builtinKind) bool { return slices.Contains(k.otherNames, name) })
+	return findKind(func(k *builtinKind) bool { return slices.Contains(k.abbreviations, name) })
 }
 
-// kindMisspelt returns the built-in kind of which a name is a wrong plural or a typing error, or nil.
-func kindMisspelt(name string) *builtinKind {
-	const shortest = 7 // below that, other words are too near: rules and roles
+// kindByMisspelling returns the built-in kind of which a name is a wrong plural or a typing error, or nil.
+func kindByMisspelling(name string) *builtinKind {
+	const shortest = 7 // shorter names are too close to other words, as roles is to rules
 	if strings.Contains(name, "*") {
 		return nil
 	}
 	name = strings.ToLower(name)
-	if k := kindAbbreviated(strings.TrimSuffix(name, "s")); k != nil {
+	if k := kindByAbbreviation(strings.TrimSuffix(name, "s")); k != nil {
 		return k
 	}
-	return findKind(func(k *builtinKind) bool { return len(k.plural) >= shortest && oneSlipApart(name, k.plural) })
+	return findKind(func(k *builtinKind) bool { return len(k.plural) >= shortest && isOneTypoApart(name, k.plural) })
 }
 
-// oneSlipApart reports whether two words differ by one letter that is added, left out, changed or swapped with the next.
-func oneSlipApart(a, b string) bool {
+// isOneTypoApart reports whether two words differ by one letter that is added, left out, changed or swapped with the next.
+func isOneTypoApart(a, b string) bool {
 	for a != "" && b != "" && a[0] == b[0] {
 		a, b = a[1:], b[1:]
 	}

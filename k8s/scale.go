@@ -10,32 +10,33 @@ import (
 	"verbot/protocols"
 )
 
-// A count is what a body does to spec.replicas.
-type count uint8
+// A replicaChange is what a body does to spec.replicas.
+type replicaChange uint8
 
 const (
-	untouched count = iota
-	cleared         // to its default: one for a workload, and zero for its scale subresource
-	positive
-	maybeZero
+	replicasUntouched replicaChange = iota
+	replicasCleared                 // reset to its default: one for a workload, and zero for its scale subresource
+	replicasPositive
+	replicasMaybeZero
 )
 
 // mayScaleToZero reports whether an update or patch could leave a workload with no replicas.
-func (b body) mayScaleToZero(t *target) bool {
-	var c count
-	switch scale := t.subresource == "scale"; {
+func (b requestBody) mayScaleToZero(t *requestInfo) bool {
+	var c replicaChange
+	scale := t.subresource == "scale"
+	switch {
 	case b.empty:
-	case b.json == nil && (scale || slices.Contains(replicated, t.kind())):
-		c = countOfMessage(b.message)
+	case b.json == nil && (scale || slices.Contains(replicatedKinds, t.groupResource())):
+		c = replicasInProtobuf(b.protobuf)
 	case b.mediaType == "application/json-patch+json", b.json.IsArray():
-		c = countOfOperations(b.json)
+		c = replicasInJSONPatch(b.json)
 	case hasDirective(b.json, "spec"), hasDirective(b.json.Get("spec"), "replicas"):
-		c = maybeZero
+		c = replicasMaybeZero
 	default:
-		c = countOfJSON(b.json.Get("spec", "replicas"))
+		c = replicasInJSON(b.json.Get("spec", "replicas"))
 	}
 	// Even a patch that leaves the count out can clear it, with a directive or by an apply that gives it up.
-	return c == maybeZero || t.subresource == "scale" && c != positive && !b.empty
+	return c == replicasMaybeZero || t.subresource == "scale" && c != replicasPositive && !b.empty
 }
 
 // hasDirective reports whether a strategic merge patch names a field as "$DIRECTIVE/field". The server takes the
@@ -49,54 +50,56 @@ func hasDirective(object protocols.JSON, field string) bool {
 	return false
 }
 
-// countOfJSON takes only a plain number for positive: a server rounds others, or cuts them to 32 bits.
-func countOfJSON(value protocols.JSON) count {
-	switch n, err := strconv.ParseInt(string(value), 10, 32); {
+// replicasInJSON counts only a plain integer as positive: a server rounds other numbers, or truncates them to 32 bits.
+func replicasInJSON(value protocols.JSON) replicaChange {
+	n, err := strconv.ParseInt(string(value), 10, 32)
+	switch {
 	case value.Absent():
-		return cleared
+		return replicasCleared
 	case err == nil && n > 0:
-		return positive
+		return replicasPositive
 	case value.IsObject(), value.IsArray(), value.IsString() && strings.Trim(value.Text(), "0") != "":
-		return cleared // a custom resource's field of that name, and no count
+		return replicasCleared // a custom resource's field of that name, and no count
 	}
-	return maybeZero
+	return replicasMaybeZero
 }
 
-// countOfOperations reads a JSON Patch (RFC 6902).
-func countOfOperations(patch protocols.JSON) count {
-	c, field := untouched, []string{"spec", "replicas"}
+// replicasInJSONPatch reads a JSON Patch (RFC 6902).
+func replicasInJSONPatch(patch protocols.JSON) replicaChange {
+	c, field := replicasUntouched, []string{"spec", "replicas"}
 	for operation := range patch.Items() {
-		if c == maybeZero {
+		if c == replicasMaybeZero {
 			break
 		}
 		path := strings.Split(operation.Get("path").Text(), "/")[1:] // the server ignores what precedes the first slash
-		above := func(path []string) bool { return len(path) <= len(field) && slices.Equal(path, field[:len(path)]) }
-		switch op := operation.Get("op").Text(); {
+		containsField := func(path []string) bool { return len(path) <= len(field) && slices.Equal(path, field[:len(path)]) }
+		op := operation.Get("op").Text()
+		switch {
 		case op == "test":
-		case above(path) && (op == "add" || op == "replace"):
-			c = countOfJSON(operation.Get("value").Get(field[len(path):]...))
-		case above(path) && op != "remove":
-			c = maybeZero // a copy of a value that is not known
-		case above(path), op == "move" && above(strings.Split(operation.Get("from").Text(), "/")[1:]):
-			c = cleared
+		case containsField(path) && (op == "add" || op == "replace"):
+			c = replicasInJSON(operation.Get("value").Get(field[len(path):]...))
+		case containsField(path) && op != "remove":
+			c = replicasMaybeZero // a copy of a value that is not known
+		case containsField(path), op == "move" && containsField(strings.Split(operation.Get("from").Text(), "/")[1:]):
+			c = replicasCleared
 		}
 	}
 	return c
 }
 
-func countOfMessage(message []byte) count {
-	c := cleared
-	spec, valid := embedded(message, 2)
-	valid = valid && eachField(spec, 1, func(kind protowire.Type, value []byte) {
+func replicasInProtobuf(message []byte) replicaChange {
+	c := replicasCleared
+	spec, valid := embeddedMessage(message, 2)
+	valid = valid && eachProtobufField(spec, 1, func(kind protowire.Type, value []byte) {
 		n, _ := protowire.ConsumeVarint(value)
 		if kind == protowire.VarintType && int32(n) > 0 {
-			c = positive
+			c = replicasPositive
 		} else {
-			c = maybeZero
+			c = replicasMaybeZero
 		}
 	})
 	if !valid {
-		return maybeZero
+		return replicasMaybeZero
 	}
 	return c
 }

@@ -33,22 +33,24 @@ type Profile struct {
 	// Host runs a credential_process, and Transport adjusts how STS and SSO are reached.
 	Host      *hostcmd.Runner
 	Transport func(*http.Transport)
-	// Check is asked before the files are read again.
+	// Check is called before the files are read again.
 	Check func() error
 
-	// inUse is Name, or else the profile that the environment selects.
-	inUse string
-	// method and tokenFile are those of the chain when the profile was loaded.
-	method    method
+	// effectiveName is Name, or else the profile that the environment selects.
+	effectiveName string
+	// source and tokenFile are those of the chain at the time when the profile was loaded.
+	source    keySource
 	tokenFile string
 }
 
-// Load reads a profile's settings, and contacts nobody. With an error, the profile is still a source, which fails.
+// Load reads a profile's settings, without using the network. With an error it still returns a profile, whose Read fails.
 func Load(name string) (*Profile, error) {
-	p := &Profile{Name: name, Files: sharedFiles(), inUse: cmp.Or(name, Current())}
+	p := &Profile{Name: name, Files: sharedFilePaths(), effectiveName: cmp.Or(name, Current())}
 	s, c, err := p.readChain()
-	p.Region, p.Endpoints = regionOf(s.profiles[p.inUse]), s.endpoints(s.profiles[p.inUse])
-	p.method, p.tokenFile = c.method, c.settings.get("web_identity_token_file")
+	p.Region = regionOf(s.profiles[p.effectiveName])
+	p.Endpoints = s.endpoints(s.profiles[p.effectiveName])
+	p.source = c.source
+	p.tokenFile = c.settings.get("web_identity_token_file")
 	return p, err
 }
 
@@ -57,25 +59,26 @@ func regionOf(profile section) string {
 }
 
 // readChain reads the shared files. Only a profile that has been named or selected has to be there.
-func (p *Profile) readChain() (*shared, chain, error) {
+func (p *Profile) readChain() (*sharedConfig, chain, error) {
 	s, err := readShared(p.Files)
 	if err != nil {
 		return s, chain{}, err
 	}
-	if s.profiles[p.inUse] == nil && (p.Name != "" || p.inUse != "default") {
-		return s, chain{}, fmt.Errorf("the profile %s is %w", p.inUse, swap.ErrAbsent)
+	if s.profiles[p.effectiveName] == nil && (p.Name != "" || p.effectiveName != "default") {
+		return s, chain{}, fmt.Errorf("the profile %s is %w", p.effectiveName, swap.ErrAbsent)
 	}
 	// Without its endpoints, the profile would lead to AWS itself.
-	name := s.profiles[p.inUse].get("services")
+	name := s.profiles[p.effectiveName].get("services")
 	if name != "" && s.services[name] == nil {
-		return s, chain{}, fmt.Errorf("the profile %s names the section [services %s], which %s does not have", p.inUse, name, p.Files[0])
+		return s, chain{}, fmt.Errorf("the profile %s names the section [services %s], which %s does not have",
+			p.effectiveName, name, p.Files[0])
 	}
-	c, err := s.chainOf(p.inUse, p.Name != "")
-	return s, c, cmp.Or(s.profiles[p.inUse].checkSingleLines("region", "endpoint_url"), err)
+	c, err := s.chainFor(p.effectiveName, p.Name != "")
+	return s, c, cmp.Or(s.profiles[p.effectiveName].checkSingleLines("region", "endpoint_url"), err)
 }
 
 // MayPrompt reports whether getting keys runs a program, which may ask for a password.
-func (p *Profile) MayPrompt() bool { return p.method == fromProcess }
+func (p *Profile) MayPrompt() bool { return p.source == fromProcess }
 
 // Read runs the credential chain afresh.
 func (p *Profile) Read(ctx context.Context) (swap.Value, error) {
@@ -87,7 +90,7 @@ func (p *Profile) Read(ctx context.Context) (swap.Value, error) {
 		return swap.Value{}, err
 	}
 	keys := c.keys
-	if c.method != fromKeys || c.roles != nil {
+	if c.source != fromKeys || c.roles != nil {
 		keys, err = p.retrieve(ctx, s, c)
 	}
 	if err != nil {
@@ -103,8 +106,8 @@ func (p *Profile) Read(ctx context.Context) (swap.Value, error) {
 	return v, nil
 }
 
-func (p *Profile) retrieve(ctx context.Context, s *shared, c chain) (none aws.Credentials, err error) {
-	providers, err := p.providers(s)
+func (p *Profile) retrieve(ctx context.Context, s *sharedConfig, c chain) (none aws.Credentials, err error) {
+	providers, err := p.newProviderFactory(s)
 	if err != nil {
 		return none, err
 	}
@@ -113,7 +116,7 @@ func (p *Profile) retrieve(ctx context.Context, s *shared, c chain) (none aws.Cr
 		return none, err
 	}
 	keys, err := provider.Retrieve(ctx)
-	if err != nil && c.method == fromMachine && containerURL() == "" { // the end of the chain
+	if err != nil && c.source == fromMachine && containerURL() == "" { // the end of the chain
 		return none, fmt.Errorf("no keys are in the environment or the profile: %w", swap.ErrAbsent)
 	}
 	if _, ran := errors.AsType[*processcreds.ProviderError](err); ran {
@@ -123,7 +126,7 @@ func (p *Profile) retrieve(ctx context.Context, s *shared, c chain) (none aws.Cr
 }
 
 func (p *Profile) Advice() string {
-	command := cmp.Or(map[method]string{fromSSO: "aws sso login", fromLogin: "aws login"}[p.method], "aws sts get-caller-identity")
+	command := cmp.Or(map[keySource]string{fromSSO: "aws sso login", fromLogin: "aws login"}[p.source], "aws sts get-caller-identity")
 	if p.Name != "" {
 		command += " --profile " + text.ShellQuote(p.Name)
 	}

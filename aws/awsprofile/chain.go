@@ -11,11 +11,11 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 )
 
-// A method is a way to get the first keys of a chain.
-type method uint8
+// A keySource is a way to get the first keys of a chain.
+type keySource uint8
 
 const (
-	fromMachine method = iota // a container's or an instance's role
+	fromMachine keySource = iota // a container's or an instance's role
 	fromContainer
 	fromInstance
 	fromKeys
@@ -25,30 +25,30 @@ const (
 	fromProcess
 )
 
-// A chain is how the AWS CLI would get a profile's keys. Making it contacts nobody.
+// A chain is how the AWS CLI would get a profile's keys. Building one does not use the network.
 type chain struct {
-	method   method
-	settings section // those that the method reads
+	source   keySource
+	settings section // the settings that the source reads
 	keys     aws.Credentials
 	// roles are the profiles whose roles are then assumed, in turn.
 	roles []section
 }
 
-// singleLine are the settings in which a second line can only be a slip.
-var singleLine = []string{
+// singleLineSettings are the settings in which a continuation line can only be a mistake.
+var singleLineSettings = []string{
 	"aws_access_key_id", "aws_secret_access_key", "aws_session_token", "region", "endpoint_url", "role_arn", "source_profile",
 }
 
-// chainOf follows the CLI's order. The environment comes first, unless the profile has been named.
-func (s *shared) chainOf(profile string, named bool) (chain, error) {
+// chainFor follows the CLI's order. The environment comes first, unless the profile has been named.
+func (s *sharedConfig) chainFor(profile string, named bool) (chain, error) {
 	if !named {
 		keys, err := environmentKeys()
 		if err != nil || keys.HasKeys() {
-			return chain{method: fromKeys, keys: keys}, err
+			return chain{source: fromKeys, keys: keys}, err
 		}
 		file := os.Getenv("AWS_WEB_IDENTITY_TOKEN_FILE")
 		if file != "" && !assumesRole(s.profiles[profile]) {
-			return chain{method: fromWebIdentity, settings: section{
+			return chain{source: fromWebIdentity, settings: section{
 				"web_identity_token_file": {value: file},
 				"role_arn":                {value: cmp.Or(os.Getenv("AWS_ROLE_ARN"), s.profiles[profile].get("role_arn"))},
 				"role_session_name": {
@@ -57,25 +57,26 @@ func (s *shared) chainOf(profile string, named bool) (chain, error) {
 			}}, nil
 		}
 	}
-	return s.follow(profile, nil)
+	return s.followRoles(profile, nil)
 }
 
 func assumesRole(profile section) bool {
 	return profile.get("role_arn") != "" && profile.get("web_identity_token_file") == ""
 }
 
-// follow returns a profile's chain. visited has the profiles that have led to it.
-func (s *shared) follow(name string, visited []string) (chain, error) {
+// followRoles returns a profile's chain. visited has the profiles that have led to it.
+func (s *sharedConfig) followRoles(name string, visited []string) (chain, error) {
 	profile := s.profiles[name]
-	if err := profile.checkSingleLines(singleLine...); err != nil {
+	if err := profile.checkSingleLines(singleLineSettings...); err != nil {
 		return chain{}, err
 	}
 	if !assumesRole(profile) || visited != nil && profile.get("aws_access_key_id") != "" {
-		return s.start(name)
+		return s.baseChain(name)
 	}
 	var c chain
 	var err error
-	source, provider := profile.get("source_profile"), profile.get("credential_source")
+	source := profile.get("source_profile")
+	provider := profile.get("credential_source")
 	switch {
 	case slices.Contains(visited, name):
 		err = fmt.Errorf("the source_profile of %s leads back to it", name)
@@ -85,43 +86,43 @@ func (s *shared) follow(name string, visited []string) (chain, error) {
 	case source != "" && provider != "":
 		err = fmt.Errorf("the profile %s has both source_profile and credential_source; keep one", name)
 	case provider != "":
-		c, err = fromProvider(provider)
+		c, err = credentialSourceChain(provider)
 	case source != "" && s.profiles[source] == nil:
 		err = fmt.Errorf("its source_profile %s does not exist", source)
 	case source != "":
-		c, err = s.follow(source, append(visited, name))
+		c, err = s.followRoles(source, append(visited, name))
 	default:
-		c, err = s.start(name)
+		c, err = s.baseChain(name)
 	}
-	if err == nil && c.method == fromMachine {
+	if err == nil && c.source == fromMachine {
 		err = fmt.Errorf("the profile %s has a role_arn, and no source of keys to assume it with", name)
 	}
 	c.roles = append(c.roles, profile)
 	return c, err
 }
 
-// start returns the chain of a profile's own keys, leaving aside its role.
-func (s *shared) start(name string) (chain, error) {
+// baseChain returns the chain of a profile's own keys, leaving aside its role.
+func (s *sharedConfig) baseChain(name string) (chain, error) {
 	profile := s.profiles[name]
 	switch {
 	case profile.get("web_identity_token_file") != "":
-		return chain{method: fromWebIdentity, settings: profile}, nil
+		return chain{source: fromWebIdentity, settings: profile}, nil
 	case profile.get("sso_account_id")+profile.get("sso_role_name") != "":
 		return s.ssoChain(name)
 	case s.inCredentials[name].get("aws_access_key_id") != "":
-		return keysIn(s.inCredentials[name])
+		return staticKeyChain(s.inCredentials[name])
 	case profile.get("login_session") != "":
-		return chain{method: fromLogin, settings: profile}, nil
+		return chain{source: fromLogin, settings: profile}, nil
 	case profile["credential_process"] != nil && profile["credential_process"].command() != "":
-		return chain{method: fromProcess, settings: profile}, nil
+		return chain{source: fromProcess, settings: profile}, nil
 	case s.inConfig[name].get("aws_access_key_id") != "":
-		return keysIn(s.inConfig[name])
+		return staticKeyChain(s.inConfig[name])
 	}
-	return chain{method: fromMachine, settings: profile}, nil
+	return chain{source: fromMachine, settings: profile}, nil
 }
 
-func (s *shared) ssoChain(name string) (chain, error) {
-	c := chain{method: fromSSO, settings: section{}}
+func (s *sharedConfig) ssoChain(name string) (chain, error) {
+	c := chain{source: fromSSO, settings: section{}}
 	profile := s.profiles[name]
 	sessionName := profile.get("sso_session")
 	session := s.ssoSessions[sessionName]
@@ -138,7 +139,7 @@ func (s *shared) ssoChain(name string) (chain, error) {
 	return c, nil
 }
 
-func keysIn(s section) (chain, error) {
+func staticKeyChain(s section) (chain, error) {
 	keys := aws.Credentials{
 		AccessKeyID: s.get("aws_access_key_id"), SecretAccessKey: s.get("aws_secret_access_key"),
 		SessionToken: cmp.Or(s.get("aws_security_token"), s.get("aws_session_token")),
@@ -146,7 +147,7 @@ func keysIn(s section) (chain, error) {
 	if id := s["aws_access_key_id"]; keys.SecretAccessKey == "" {
 		return chain{}, fmt.Errorf("%s:%d: aws_access_key_id has no aws_secret_access_key beside it", id.path, id.line)
 	}
-	return chain{method: fromKeys, keys: keys}, nil
+	return chain{source: fromKeys, keys: keys}, nil
 }
 
 func environmentKeys() (aws.Credentials, error) {
@@ -160,19 +161,19 @@ func environmentKeys() (aws.Credentials, error) {
 	return keys, nil
 }
 
-// fromProvider returns the chain that a credential_source names.
-func fromProvider(name string) (chain, error) {
+// credentialSourceChain returns the chain that a credential_source names.
+func credentialSourceChain(name string) (chain, error) {
 	switch strings.ToLower(name) {
 	case "environment":
 		keys, err := environmentKeys()
 		if err == nil && !keys.HasKeys() {
 			err = errors.New("its credential_source is Environment, and AWS_ACCESS_KEY_ID is not set")
 		}
-		return chain{method: fromKeys, keys: keys}, err
+		return chain{source: fromKeys, keys: keys}, err
 	case "ecscontainer":
-		return chain{method: fromContainer}, nil
+		return chain{source: fromContainer}, nil
 	case "ec2instancemetadata":
-		return chain{method: fromInstance}, nil
+		return chain{source: fromInstance}, nil
 	}
 	return chain{}, fmt.Errorf("its credential_source is %q, and not Environment, EcsContainer or Ec2InstanceMetadata", name)
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// A Guest is a profile as the guest has it.
+// A Guest is a profile with the name of its credential and the placeholder keys that the guest gets.
 type Guest struct {
 	*Profile
 	Credential, KeyID, SecretKey string
@@ -18,7 +18,8 @@ func ForGuest(profiles []Guest) (env []string, file []byte) {
 	taken := map[string]bool{"": true}
 	add := func(name string, p Guest) {
 		if !taken[name] {
-			taken[name], file = true, append(file, p.section(name)...)
+			taken[name] = true
+			file = append(file, p.section(name)...)
 		}
 	}
 	// The credentials' own names come first, so that none of them leads to another's account.
@@ -27,7 +28,7 @@ func ForGuest(profiles []Guest) (env []string, file []byte) {
 	}
 	add("default", profiles[0])
 	for _, p := range profiles {
-		add(p.inUse, p)
+		add(p.effectiveName, p)
 	}
 	if len(profiles) > 1 {
 		return nil, file // variables would win over AWS_PROFILE, and so choose the wrong account

@@ -7,8 +7,8 @@ import (
 
 func TestACredentialsNameLeadsToItsOwnKeys(t *testing.T) {
 	_, file := ForGuest([]Guest{
-		{Profile: &Profile{inUse: "prod"}, Credential: "admin", KeyID: "ADMIN"},
-		{Profile: &Profile{inUse: "prod-reader"}, Credential: "prod", KeyID: "READER"},
+		{Profile: &Profile{effectiveName: "prod"}, Credential: "admin", KeyID: "ADMIN"},
+		{Profile: &Profile{effectiveName: "prod-reader"}, Credential: "prod", KeyID: "READER"},
 	})
 	for name, key := range map[string]string{"default": "ADMIN", "admin": "ADMIN", "prod": "READER", "prod-reader": "READER"} {
 		if !strings.Contains(string(file), "["+name+"]\naws_access_key_id = "+key+"\n") {

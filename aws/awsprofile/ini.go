@@ -14,16 +14,16 @@ import (
 	"verbot/internal/host/home"
 )
 
-// The AWS CLI reads its files with Python's configparser, which the Go SDK's reader does not follow. This one
-// does. Where the CLI would stop at a slip that has one plain meaning, such as a setting given twice, it carries on.
+// The AWS CLI reads its files with Python's configparser. This parser follows it, which the Go SDK's does not. It tolerates
+// mistakes that stop the CLI but have one obvious meaning, such as a setting that is given twice.
 
-const maxFile = 16 << 20
+const maxFileSize = 16 << 20
 
 // A setting is a name's value in a section.
 type setting struct {
 	value string
-	// more has the indented lines that follow, which continue the value or, if that is empty, form a nested block.
-	more []string
+	// continuation has the indented lines that follow, which continue the value or, if that is empty, form a nested block.
+	continuation []string
 	// path and line are where the setting stands.
 	path string
 	line int
@@ -44,14 +44,14 @@ type iniFile struct {
 	withoutKeys string
 }
 
-// readINI takes a file that is missing for an empty one. So does the CLI with anything but a regular file, such as
-// /dev/null, or the folder that Docker makes when it is told to mount a missing file.
+// readINI treats a missing file as empty. Like the CLI, it does the same with anything but a regular file, such as /dev/null,
+// or the folder that Docker makes when it is told to mount a missing file.
 func readINI(path string) (iniFile, error) {
 	info, err := os.Stat(path)
 	if errors.Is(err, syscall.ENOTDIR) || err == nil && !info.Mode().IsRegular() {
 		return iniFile{}, nil
 	}
-	content, err := home.ReadText(os.OpenFile, path, maxFile)
+	content, err := home.ReadText(os.OpenFile, path, maxFileSize)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return iniFile{}, fmt.Errorf("%s: %w", path, err)
 	}
@@ -71,16 +71,22 @@ func parseINI(path, content string) iniFile {
 	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(content)) {
 		number++
 		line = strings.TrimSuffix(line, "\n")
-		text, indent := strings.TrimSpace(line), len(line)-len(strings.TrimLeftFunc(line, unicode.IsSpace))
+		text := strings.TrimSpace(line)
+		indent := len(line) - len(strings.TrimLeftFunc(line, unicode.IsSpace))
 		isKey := strings.HasPrefix(strings.ToLower(strings.TrimLeft(text, " \t#;")), "aws_")
-		switch separator := strings.IndexAny(text, "=:"); {
+		separator := strings.IndexAny(text, "=:")
+		switch {
 		case text == "" || text[0] == '#' || text[0] == ';':
 		case last != nil && indent > lastIndent:
-			last.more, isKey = append(last.more, text), inKey
+			last.continuation = append(last.continuation, text)
+			isKey = inKey
 		case text[0] == '[':
-			current, last = file.open(text), nil
+			current = file.startSection(text)
+			last = nil
 		case separator > 0:
-			last, lastIndent, inKey = &setting{value: strings.TrimSpace(text[separator+1:]), path: path, line: number}, indent, isKey
+			last = &setting{value: strings.TrimSpace(text[separator+1:]), path: path, line: number}
+			lastIndent = indent
+			inKey = isKey
 			current[strings.ToLower(strings.TrimSpace(text[:separator]))] = last
 		}
 		if !isKey {
@@ -92,8 +98,8 @@ func parseINI(path, content string) iniFile {
 	return file
 }
 
-// open returns the section that a header starts. The settings under a broken header belong to no profile.
-func (f *iniFile) open(line string) section {
+// startSection returns the section that a header starts. The settings under a broken header belong to no profile.
+func (f *iniFile) startSection(line string) section {
 	header, _, closed := strings.Cut(line[1:], "]")
 	if !closed {
 		return section{}
@@ -134,8 +140,8 @@ func (f *iniFile) inheritDefaults() {
 
 var trailingComment = regexp.MustCompile(`\s[#;].*`)
 
-// plain drops a comment after a value, and quotes around it. No region, key, ARN or URL holds either.
-func plain(value string) string {
+// cleanValue drops a comment after a value, and quotes around it. No region, key, ARN or URL holds either.
+func cleanValue(value string) string {
 	value = strings.TrimSpace(trailingComment.ReplaceAllString(value, ""))
 	if len(value) >= 2 && value[0] == value[len(value)-1] && (value[0] == '"' || value[0] == '\'') {
 		return value[1 : len(value)-1]
@@ -147,14 +153,14 @@ func (s section) get(name string) string {
 	if s[name] == nil {
 		return ""
 	}
-	return plain(s[name].value)
+	return cleanValue(s[name].value)
 }
 
 // nested returns a value of the block under a setting.
 func (s *setting) nested(name string) (value string) {
-	for _, line := range s.more {
+	for _, line := range s.continuation {
 		if given, text, _ := strings.Cut(line, "="); strings.TrimSpace(given) == name {
-			value = plain(text)
+			value = cleanValue(text)
 		}
 	}
 	return value
@@ -163,7 +169,7 @@ func (s *setting) nested(name string) (value string) {
 // checkSingleLines reports a setting that has swallowed the next line, as it does in the CLI.
 func (s section) checkSingleLines(names ...string) error {
 	for _, name := range names {
-		if v := s[name]; v != nil && v.more != nil {
+		if v := s[name]; v != nil && v.continuation != nil {
 			return fmt.Errorf("%s:%d: the line after %s is indented further, and so continues its value; indent both alike",
 				v.path, v.line, name)
 		}

@@ -36,15 +36,15 @@ import (
 	"verbot/internal/host/hostcmd"
 )
 
-// providers makes the SDK's provider for each step of a chain.
-type providers struct {
+// providerFactory makes the SDK's provider for each step of a chain.
+type providerFactory struct {
 	config    aws.Config
 	endpoints map[string]string
 	host      *hostcmd.Runner
 }
 
-func (p *Profile) providers(s *shared) (*providers, error) {
-	profile := s.profiles[p.inUse]
+func (p *Profile) newProviderFactory(s *sharedConfig) (*providerFactory, error) {
+	profile := s.profiles[p.effectiveName]
 	client := awshttp.NewBuildableClient().WithTransportOptions(p.Transport)
 	if path := cmp.Or(os.Getenv("AWS_CA_BUNDLE"), profile.get("ca_bundle")); path != "" {
 		bundle, err := os.ReadFile(path)
@@ -57,18 +57,18 @@ func (p *Profile) providers(s *shared) (*providers, error) {
 		})
 	}
 	var variants config.LoadOptions
-	if isOn(profile, "use_fips_endpoint") {
+	if isEnabled(profile, "use_fips_endpoint") {
 		variants.UseFIPSEndpoint = aws.FIPSEndpointStateEnabled
 	}
-	if isOn(profile, "use_dualstack_endpoint") {
+	if isEnabled(profile, "use_dualstack_endpoint") {
 		variants.UseDualStackEndpoint = aws.DualStackEndpointStateEnabled
 	}
 	cfg := aws.Config{Region: cmp.Or(regionOf(profile), "us-east-1"), HTTPClient: client, ConfigSources: []any{variants}}
-	return &providers{cfg, s.endpoints(profile), p.Host}, nil
+	return &providerFactory{cfg, s.endpoints(profile), p.Host}, nil
 }
 
-// at returns the settings for the client of a service, which goes where the user's endpoint URLs say.
-func (p *providers) at(service string) aws.Config {
+// configFor returns the settings for the client of a service, which goes where the user's endpoint URLs say.
+func (p *providerFactory) configFor(service string) aws.Config {
 	cfg := p.config
 	address := cmp.Or(p.endpoints[endpointVariable+"_"+service], p.endpoints[endpointVariable])
 	if address != "" {
@@ -77,17 +77,18 @@ func (p *providers) at(service string) aws.Config {
 	return cfg
 }
 
-func (p *providers) provider(c chain) (aws.CredentialsProvider, error) {
-	provider, err := p.first(c)
+func (p *providerFactory) provider(c chain) (aws.CredentialsProvider, error) {
+	provider, err := p.baseProvider(c)
 	if err != nil {
 		return nil, err
 	}
 	for _, role := range c.roles {
-		cfg := p.at("STS")
+		cfg := p.configFor("STS")
 		cfg.Credentials = provider
 		provider = stscreds.NewAssumeRoleProvider(sts.NewFromConfig(cfg), role.get("role_arn"), func(o *stscreds.AssumeRoleOptions) {
 			seconds, _ := strconv.Atoi(role.get("duration_seconds")) // the CLI, too, ignores what is no number
-			o.RoleSessionName, o.Duration = role.get("role_session_name"), cmp.Or(time.Duration(seconds)*time.Second, time.Hour)
+			o.RoleSessionName = role.get("role_session_name")
+			o.Duration = cmp.Or(time.Duration(seconds)*time.Second, time.Hour)
 			if id := role.get("external_id"); id != "" {
 				o.ExternalID = &id
 			}
@@ -96,34 +97,37 @@ func (p *providers) provider(c chain) (aws.CredentialsProvider, error) {
 	return provider, nil
 }
 
-func (p *providers) first(c chain) (aws.CredentialsProvider, error) {
-	switch s := c.settings; {
-	case c.method == fromKeys:
+func (p *providerFactory) baseProvider(c chain) (aws.CredentialsProvider, error) {
+	s := c.settings
+	switch {
+	case c.source == fromKeys:
 		return credentials.StaticCredentialsProvider{Value: c.keys}, nil
-	case c.method == fromWebIdentity:
+	case c.source == fromWebIdentity:
 		token := stscreds.IdentityTokenFile(s.get("web_identity_token_file"))
-		return stscreds.NewWebIdentityRoleProvider(sts.NewFromConfig(p.at("STS")), s.get("role_arn"), token,
+		return stscreds.NewWebIdentityRoleProvider(sts.NewFromConfig(p.configFor("STS")), s.get("role_arn"), token,
 			func(o *stscreds.WebIdentityRoleOptions) {
 				o.RoleSessionName = s.get("role_session_name")
 			}), nil
-	case c.method == fromSSO:
-		return p.sso(s)
-	case c.method == fromLogin:
+	case c.source == fromSSO:
+		return p.ssoProvider(s)
+	case c.source == fromLogin:
 		cache, err := logincreds.StandardCachedTokenFilepath(s.get("login_session"), os.Getenv("AWS_LOGIN_CACHE_DIRECTORY"))
-		return logincreds.New(signin.NewFromConfig(p.at("SIGNIN")), cache, func(o *logincreds.Options) {
+		return logincreds.New(signin.NewFromConfig(p.configFor("SIGNIN")), cache, func(o *logincreds.Options) {
 			o.RestrictPermissions = true
 		}), err
-	case c.method == fromProcess:
-		return p.process(s["credential_process"].command())
-	case c.method == fromContainer, c.method == fromMachine && containerURL() != "":
-		return container()
+	case c.source == fromProcess:
+		return p.processProvider(s["credential_process"].command())
+	case c.source == fromContainer, c.source == fromMachine && containerURL() != "":
+		return containerProvider()
 	}
-	return instance(c.settings), nil
+	return instanceProvider(c.settings), nil
 }
 
-func (p *providers) sso(s section) (aws.CredentialsProvider, error) {
-	portal, oidc := p.at("SSO"), p.at("SSO_OIDC")
-	portal.Region, oidc.Region = s.get("sso_region"), s.get("sso_region")
+func (p *providerFactory) ssoProvider(s section) (aws.CredentialsProvider, error) {
+	portal := p.configFor("SSO")
+	oidc := p.configFor("SSO_OIDC")
+	portal.Region = s.get("sso_region")
+	oidc.Region = s.get("sso_region")
 	cache, err := ssocreds.StandardCachedTokenFilepath(cmp.Or(s.get("sso_session"), s.get("sso_start_url")))
 	return ssocreds.New(sso.NewFromConfig(portal), s.get("sso_account_id"), s.get("sso_role_name"), s.get("sso_start_url"),
 		func(o *ssocreds.Options) {
@@ -136,12 +140,12 @@ func (p *providers) sso(s section) (aws.CredentialsProvider, error) {
 
 // command returns a credential_process, which may take several lines.
 func (s *setting) command() string {
-	return strings.TrimSpace(strings.Join(append([]string{s.value}, s.more...), " "))
+	return strings.TrimSpace(strings.Join(append([]string{s.value}, s.continuation...), " "))
 }
 
-// process runs the command outside the project, and with the project on no PATH. The CLI splits it into words and
-// uses no shell. One that only a shell can run gets one, as with AWS's SDKs for Go and JavaScript.
-func (p *providers) process(command string) (aws.CredentialsProvider, error) {
+// processProvider runs the command outside the project, and with the project on no PATH. The CLI splits it into words and uses
+// no shell. A command that needs a shell gets one, as in AWS's SDKs for Go and JavaScript.
+func (p *providerFactory) processProvider(command string) (aws.CredentialsProvider, error) {
 	words, err := shellquote.Split(command)
 	if err != nil || len(words) == 0 {
 		return nil, errors.New("its credential_process has a quote that is not closed")
@@ -169,7 +173,7 @@ func containerURL() string {
 // containerHosts are those that AWS's tools ask for a container's keys without TLS, besides loopback addresses.
 var containerHosts = []string{"localhost", "169.254.170.2", "169.254.170.23", "fd00:ec2::23"}
 
-func container() (aws.CredentialsProvider, error) {
+func containerProvider() (aws.CredentialsProvider, error) {
 	address, err := url.Parse(containerURL())
 	if err != nil || address.Host == "" {
 		return nil, errors.New("neither AWS_CONTAINER_CREDENTIALS_RELATIVE_URI nor AWS_CONTAINER_CREDENTIALS_FULL_URI holds a " +
@@ -190,23 +194,23 @@ func container() (aws.CredentialsProvider, error) {
 	}), nil
 }
 
-// instance returns the provider of an EC2 instance's role. Its client heeds AWS_EC2_METADATA_DISABLED by itself.
-func instance(profile section) aws.CredentialsProvider {
-	options := imds.Options{Endpoint: variableOr(profile, "ec2_metadata_service_endpoint")}
-	if strings.EqualFold(variableOr(profile, "ec2_metadata_service_endpoint_mode"), "ipv6") {
+// instanceProvider returns the provider of an EC2 instance's role. Its client heeds AWS_EC2_METADATA_DISABLED by itself.
+func instanceProvider(profile section) aws.CredentialsProvider {
+	options := imds.Options{Endpoint: envOrSetting(profile, "ec2_metadata_service_endpoint")}
+	if strings.EqualFold(envOrSetting(profile, "ec2_metadata_service_endpoint_mode"), "ipv6") {
 		options.EndpointMode = imds.EndpointModeStateIPv6
 	}
-	if isOn(profile, "ec2_metadata_v1_disabled") {
+	if isEnabled(profile, "ec2_metadata_v1_disabled") {
 		options.EnableFallback = aws.FalseTernary
 	}
 	return ec2rolecreds.New(func(o *ec2rolecreds.Options) { o.Client = imds.New(options) })
 }
 
-// variableOr returns a setting, unless the variable of the same name overrides it.
-func variableOr(profile section, name string) string {
+// envOrSetting returns a setting, unless the variable of the same name overrides it.
+func envOrSetting(profile section, name string) string {
 	return cmp.Or(os.Getenv("AWS_"+strings.ToUpper(name)), profile.get(name))
 }
 
-func isOn(profile section, name string) bool {
-	return strings.EqualFold(variableOr(profile, name), "true")
+func isEnabled(profile section, name string) bool {
+	return strings.EqualFold(envOrSetting(profile, name), "true")
 }

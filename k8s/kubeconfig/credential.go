@@ -21,7 +21,7 @@ var Credential = spec.CredentialKind{
 	NeedsDecoder: true,
 }
 
-// Contexts returns those of a policy's credentials.
+// Contexts returns the contexts of a policy's kubeconfig credentials.
 func Contexts(cfg *spec.Config) (contexts []*Context) {
 	for _, c := range cfg.Credentials {
 		if context, ok := c.Source.(*Context); ok {
@@ -37,7 +37,7 @@ func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) err
 		file = s.Path(file)
 	}
 	context, err := Load(file, s.Option("context"))
-	if err != nil { // or a guest could create the file, and name a plugin in it
+	if err != nil { // hide the files anyway, or a guest could create one and name a plugin in it
 		files := slices.DeleteFunc(Files(file), func(path string) bool { return path == os.DevNull })
 		cfg.SecretFiles = append(cfg.SecretFiles, files...)
 	}
@@ -54,8 +54,10 @@ func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) err
 		return err
 	}
 	context.Host, context.Unconfined = cfg.Host, cfg.NoGuest
-	c.Source, c.Hosts = context, []swap.Host{swap.HostOf(context.At)}
-	c.Prefix, c.Identity = context.Server.Path, context.Identity()
+	c.Source = context
+	c.Hosts = []swap.Host{swap.HostOf(context.At)}
+	c.Prefix = context.Server.Path
+	c.Identity = context.Identity()
 	c.Lazy = c.Lazy || context.HasPlugin()
 
 	description := fmt.Sprintf("context %s, at %s", context.Name, context.Server)
@@ -74,7 +76,7 @@ func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) err
 	return nil
 }
 
-// addServerTo says how the context's server is reached and verified.
+// addServerTo records in cfg how to reach the context's server and verify its certificate.
 func (c *Context) addServerTo(cfg *spec.Config) error {
 	at := c.At.Canonical()
 	// The guest names a cluster by its address alone, and behind two proxies one address may be two clusters.
@@ -85,7 +87,8 @@ func (c *Context) addServerTo(cfg *spec.Config) error {
 		}
 	}
 	if c.Cluster.ProxyURL != "" {
-		cfg.DedicatedProxies[at], cfg.OwnRequests = swap.NewSecret(c.Cluster.ProxyURL), true
+		cfg.DedicatedProxies[at] = swap.NewSecret(c.Cluster.ProxyURL)
+		cfg.OwnRequests = true
 	}
 	earlier, shared := cfg.Trust[at]
 	cfg.Trust[at] = protocols.ServerTrust{
@@ -113,7 +116,7 @@ func ClientSettings(client *spec.Client) []spec.ClientSetting {
 	return []spec.ClientSetting{{Path: ".kube/config", Suffix: ".kubeconfig", Variable: "KUBECONFIG", Content: content}}
 }
 
-// Kind is that of a bearer token, a client certificate or both, which go where the guest sends its placeholder.
+// Kind describes a bearer token, a client certificate or both, which are sent where the guest sends its placeholder.
 var Kind = &swap.Kind{Check: func(v *swap.Vault, token string) string {
 	if token == "" {
 		return ""

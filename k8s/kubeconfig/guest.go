@@ -8,7 +8,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 )
 
-// A Guest is a context as the guest has it.
+// A Guest is a context with the name of its credential and the placeholder token that the guest gets.
 type Guest struct {
 	*Context
 	Credential, Token string
@@ -17,21 +17,22 @@ type Guest struct {
 // ForGuest returns a kubeconfig that has each context with its placeholder, and the workspace's CA for them all.
 // A proxy is named there since Go's clients would go round $HTTPS_PROXY for a cluster on loopback.
 func ForGuest(contexts []Guest, caPEM []byte, proxyURL string) []byte {
-	config, names := api.NewConfig(), guestNames(contexts)
+	config := api.NewConfig()
+	names := guestNames(contexts)
 	for i, c := range contexts {
 		name := names[i]
 		config.Clusters[name] = &api.Cluster{Server: c.Server.String(), CertificateAuthorityData: caPEM, ProxyURL: proxyURL}
 		config.AuthInfos[name] = &api.AuthInfo{Token: c.Token}
 		config.Contexts[name] = &api.Context{Cluster: name, AuthInfo: name, Namespace: c.Namespace}
 	}
-	firstCurrent := slices.IndexFunc(contexts, func(c Guest) bool { return c.current })
+	firstCurrent := slices.IndexFunc(contexts, func(c Guest) bool { return c.isCurrent })
 	config.CurrentContext = names[max(firstCurrent, 0)]
 	content, _ := clientcmd.Write(*config) // only an extension can fail, and it has none
 	return content
 }
 
-// guestNames gives each context its own name. Where an earlier one has that, as contexts from two files may, it
-// gets its credential's.
+// guestNames gives each context a unique name. If an earlier context has the same name, as may happen with two files, the later
+// one is named after its credential.
 func guestNames(contexts []Guest) []string {
 	names := make([]string, len(contexts))
 	for i, c := range contexts {

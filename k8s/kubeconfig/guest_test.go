@@ -9,7 +9,7 @@ import (
 
 func TestContextsOfOneNameStayApart(t *testing.T) {
 	guest := func(credential, context string) Guest {
-		return Guest{&Context{Name: context, Server: &url.URL{Scheme: "https", Host: credential}, current: true}, credential, credential}
+		return Guest{&Context{Name: context, Server: &url.URL{Scheme: "https", Host: credential}, isCurrent: true}, credential, credential}
 	}
 	config, err := clientcmd.Load(ForGuest([]Guest{
 		guest("dev", "default"), guest("prod", "default"), guest("lab", "default"), guest("other", "lab"),

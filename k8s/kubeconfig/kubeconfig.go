@@ -28,7 +28,7 @@ import (
 	"verbot/swap"
 )
 
-const maxFile = 32 << 20
+const maxFileSize = 32 << 20
 
 // ErrNone says that the user has no kubeconfig at all.
 var ErrNone = errors.New("there is no kubeconfig in $KUBECONFIG or ~/.kube/config")
@@ -41,14 +41,14 @@ type Context struct {
 	CAs             []*x509.Certificate
 	// Files are the kubeconfig files that it was looked for in.
 	Files []string
-	// Host runs its plugin. Unconfined says that no guest can write to the folders that Host avoids.
+	// Host runs the exec plugin. Unconfined is set if no guest can write to the folders that it avoids.
 	Host       *hostcmd.Runner
 	Unconfined bool
 
-	Cluster *api.Cluster
-	user    *api.AuthInfo
-	current bool
-	flags   string // with which kubectl finds the same file
+	Cluster      *api.Cluster
+	user         *api.AuthInfo
+	isCurrent    bool
+	kubectlFlags string // the flags that point kubectl at the same file
 }
 
 // Files returns the files in which Load looks. An empty file means kubectl's own choice.
@@ -66,16 +66,19 @@ func Files(file string) []string {
 // Load reads a context from Files(file). An empty name means the current context.
 func Load(file, name string) (*Context, error) {
 	files := Files(file)
-	c, err := load(files, name)
-	if hint, fatal := slip(files); hint != "" && err != nil {
+	c, err := loadContext(files, name)
+	hint, fatal := findPasteError(files)
+	if hint != "" && err != nil {
 		return nil, fmt.Errorf("%s; %s", text.Printable(err.Error()), hint) // not wrapped: such a file is not absent
-	} else if fatal {
+	}
+	if fatal {
 		return nil, errors.New(hint)
 	}
 	if errors.Is(err, ErrNone) && file != "" {
 		return nil, fmt.Errorf("%s is missing or empty: %w", file, swap.ErrAbsent)
-	} else if err == nil && file != "" {
-		c.flags = " --kubeconfig " + text.ShellQuote(filepath.Base(file))
+	}
+	if err == nil && file != "" {
+		c.kubectlFlags = " --kubeconfig " + text.ShellQuote(filepath.Base(file))
 	}
 	return c, err
 }
@@ -85,24 +88,25 @@ func readFiles(files []string) (*api.Config, error) {
 		info, err := os.Stat(path)
 		if err == nil && path != os.DevNull && !info.Mode().IsRegular() {
 			return nil, fmt.Errorf("%s is not a regular file", path)
-		} else if err == nil && info.Size() > maxFile {
-			return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, maxFile>>20)
+		} else if err == nil && info.Size() > maxFileSize {
+			return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, maxFileSize>>20)
 		}
 	}
 	config, err := (&clientcmd.ClientConfigLoadingRules{Precedence: files}).Load()
 	if err != nil {
-		return nil, unreadable(err)
+		return nil, redactLoadError(err)
 	}
 	return config, nil
 }
 
-func load(files []string, name string) (*Context, error) {
+func loadContext(files []string, name string) (*Context, error) {
 	config, err := readFiles(files)
 	if err != nil {
 		return nil, err
 	}
 	c := &Context{Name: cmp.Or(name, config.CurrentContext), Files: files}
-	context, known := config.Contexts[c.Name], text.Clip(strings.Join(slices.Sorted(maps.Keys(config.Contexts)), ", "), 300)
+	context := config.Contexts[c.Name]
+	known := text.Clip(strings.Join(slices.Sorted(maps.Keys(config.Contexts)), ", "), 300)
 	switch {
 	case api.IsConfigEmpty(config):
 		return nil, ErrNone
@@ -115,14 +119,16 @@ func load(files []string, name string) (*Context, error) {
 	case context.AuthInfo != "" && config.AuthInfos[context.AuthInfo] == nil:
 		return nil, fmt.Errorf("context %q names the user %q, whom the kubeconfig does not have", c.Name, context.AuthInfo)
 	}
-	c.Namespace, c.current = context.Namespace, c.Name == config.CurrentContext
-	c.Cluster, c.user = config.Clusters[context.Cluster], cmp.Or(config.AuthInfos[context.AuthInfo], &api.AuthInfo{})
+	c.Namespace = context.Namespace
+	c.isCurrent = c.Name == config.CurrentContext
+	c.Cluster = config.Clusters[context.Cluster]
+	c.user = cmp.Or(config.AuthInfos[context.AuthInfo], &api.AuthInfo{})
 	return c, errors.Join(c.readCluster(), c.checkProxy(), c.checkUser())
 }
 
-// unreadable says why a kubeconfig could not be loaded. A parser's own message quotes the file, secrets and all,
-// so only parts of it that are known to be safe are kept.
-func unreadable(err error) error {
+// redactLoadError explains why a kubeconfig could not be loaded. A parser's own message quotes the file, including secrets, so
+// only the parts that are known to be safe are kept.
+func redactLoadError(err error) error {
 	find := func(pattern string) string { return regexp.MustCompile(pattern).FindString(err.Error()) }
 	file := strings.TrimPrefix(find(`config file "[^"]*"`), "config file ")
 	why := cmp.Or(find(`duplicate name "[^"]{0,100}"`), find(`permission denied|illegal base64 data`), "it is not a valid kubeconfig")
@@ -166,7 +172,7 @@ func (c *Context) readCluster() (err error) {
 }
 
 func readText(path string) ([]byte, error) {
-	content, err := home.ReadText(os.OpenFile, path, maxFile)
+	content, err := home.ReadText(os.OpenFile, path, maxFileSize)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -174,7 +180,8 @@ func readText(path string) ([]byte, error) {
 }
 
 func (c *Context) checkUser() error {
-	switch u := c.user; {
+	u := c.user
+	switch {
 	case text.ASCII(strings.TrimSpace(u.Token)) != strings.TrimSpace(u.Token):
 		return fmt.Errorf("the token of context %q has characters that no token has", c.Name)
 	case u.Username != "" && u.Token == "" && u.TokenFile == "" && !c.hasCertificate():
@@ -224,4 +231,20 @@ func (c *Context) Summary() string {
 			plugin.Command, sha256.Sum256(fmt.Appendf(nil, "%q %q", plugin.Args, plugin.Env)))
 	}
 	return s
+}
+
+// Names returns the contexts of the kubeconfig that kubectl would choose, and the current one.
+func Names() (names []string, current string, err error) {
+	files := Files("")
+	config, err := readFiles(files)
+	if err != nil {
+		return nil, "", err
+	}
+	if len(config.Contexts) == 0 {
+		if hint, _ := findPasteError(files); hint != "" {
+			return nil, "", errors.New(hint)
+		}
+		return nil, "", ErrNone
+	}
+	return slices.Sorted(maps.Keys(config.Contexts)), config.CurrentContext, nil
 }

@@ -35,16 +35,20 @@ func (c *Context) HasPlugin() bool {
 // Read logs in. It takes a new token or certificate from the kubeconfig as it is now, provided that nothing else
 // in the context has changed: a secret for another server must not go to this one.
 func (c *Context) Read(ctx context.Context) (v swap.Value, err error) {
-	if now, err := load(c.Files, c.Name); err == nil && now.Summary() == c.Summary() {
-		now.Host, now.Unconfined, c = c.Host, c.Unconfined, now
+	reloaded, loadErr := loadContext(c.Files, c.Name)
+	if loadErr == nil && reloaded.Summary() == c.Summary() {
+		reloaded.Host, reloaded.Unconfined = c.Host, c.Unconfined
+		c = reloaded
 	}
-	switch u := c.user; {
+	u := c.user
+	switch {
 	case c.HasPlugin():
 		return c.runPlugin(ctx)
 	case u.TokenFile != "":
 		v, err = (source.File{Path: u.TokenFile, Host: c.Host}).Read(ctx)
 		if err != nil && u.Token != "" {
-			v, err = swap.Value{Secret: swap.NewSecret(u.Token)}, nil
+			v = swap.Value{Secret: swap.NewSecret(u.Token)}
+			err = nil
 		}
 		v.Expires = time.Now().Add(time.Minute) // as in client-go, since such a file is rotated
 	case u.AuthProvider != nil:
@@ -55,15 +59,16 @@ func (c *Context) Read(ctx context.Context) (v swap.Value, err error) {
 	if err != nil || !c.hasCertificate() {
 		return v, err
 	}
-	chain, badChain := c.material(c.user.ClientCertificateData, c.user.ClientCertificate)
-	key, badKey := c.material(c.user.ClientKeyData, c.user.ClientKey)
-	if err := cmp.Or(badChain, badKey); err != nil {
+	chain, chainErr := c.inlineOrFile(c.user.ClientCertificateData, c.user.ClientCertificate)
+	key, keyErr := c.inlineOrFile(c.user.ClientKeyData, c.user.ClientKey)
+	if err := cmp.Or(chainErr, keyErr); err != nil {
 		return v, err
 	}
 	return withCertificate(v, chain, key)
 }
 
-func (c *Context) material(data []byte, path string) ([]byte, error) {
+// inlineOrFile returns data that the kubeconfig holds inline, or else the content of the file that it names.
+func (c *Context) inlineOrFile(data []byte, path string) ([]byte, error) {
 	switch {
 	case len(data) > 0 || path == "":
 		return data, nil
@@ -117,11 +122,12 @@ func (c *Context) runPlugin(ctx context.Context) (swap.Value, error) {
 	} else if err != nil {
 		return swap.Value{}, fmt.Errorf("the plugin %s: %w", plugin.Command, err)
 	}
-	var answer authentication.ExecCredential
-	if json.Unmarshal(out, &answer) != nil || answer.Status == nil || answer.Status.Token+answer.Status.ClientKeyData == "" {
+	var response authentication.ExecCredential
+	err = json.Unmarshal(out, &response)
+	if err != nil || response.Status == nil || response.Status.Token+response.Status.ClientKeyData == "" {
 		return swap.Value{}, errors.New("the plugin printed no ExecCredential with a token or a certificate")
 	}
-	status := answer.Status
+	status := response.Status
 	v := swap.Value{Secret: swap.NewSecret(status.Token)}
 	if status.ExpirationTimestamp != nil {
 		v.Expires = status.ExpirationTimestamp.Time
@@ -133,7 +139,7 @@ func (c *Context) runPlugin(ctx context.Context) (swap.Value, error) {
 }
 
 func (c *Context) Advice() string {
-	return "on the host, run kubectl" + c.flags + " --context " + text.ShellQuote(c.Name) + " auth whoami"
+	return "on the host, run kubectl" + c.kubectlFlags + " --context " + text.ShellQuote(c.Name) + " auth whoami"
 }
 
 func (c *Context) String() string {

@@ -50,7 +50,8 @@ func matches(glob, name string) bool {
 func (o *overrides) values(kind, service string) (values []string) {
 	for _, item := range o.byKind[kind] {
 		if matches(item.service, service) {
-			item.used, values = true, append(values, item.value)
+			item.used = true
+			values = append(values, item.value)
 		}
 	}
 	return values
@@ -83,19 +84,20 @@ func (o *overrides) check() error {
 
 var (
 	firstWord = regexp.MustCompile(`^(?:Batch|Admin|Bulk)?([A-Z][a-z]+)`)
-	// reading decides only where IAM says nothing, and removing only among writes.
-	reading  = []string{"Get", "List", "Describe", "Head", "Search"}
-	removing = []string{
+	// readPrefixes apply only where IAM gives no access level, and removePrefixes only to writes.
+	readPrefixes   = []string{"Get", "List", "Describe", "Head", "Search"}
+	removePrefixes = []string{
 		"Delete", "Terminate", "Remove", "Purge", "Deregister", "Unregister", "Deprovision", "Release", "Revoke", "Detach",
 		"Disassociate", "Dissociate", "Unsubscribe", "Undeploy", "Unpeer", "Redact", "Discard",
 	}
-	// revealing ones do no more than hand over their secret, though IAM may call them writes.
-	revealing = []string{"Get", "Assume", "Decrypt", "Derive", "Download", "Export", "Generate", "Retrieve"}
+	// revealPrefixes start operations that only return their secret, though IAM may call them writes.
+	revealPrefixes = []string{"Get", "Assume", "Decrypt", "Derive", "Download", "Export", "Generate", "Retrieve"}
 )
 
 // effects returns the letters of an operation's effects, the one to show first.
 func (o *overrides) effects(m *model, op *operation, level string) (string, error) {
-	word, effect := firstWord.FindStringSubmatch(op.Name + "Xx")[1], ""
+	word := firstWord.FindStringSubmatch(op.Name + "Xx")[1]
+	effect := ""
 	for _, name := range []string{"read", "write", "destructive", "unknown"} {
 		if o.has(name, m.name, op.Name) {
 			effect = name[:1]
@@ -105,20 +107,20 @@ func (o *overrides) effects(m *model, op *operation, level string) (string, erro
 	case effect != "":
 	case level == "" && !o.has("named", m.name, op.Name):
 		return "u", fmt.Errorf("%s %s has no IAM level", m.name, op.Name)
-	case level == "Read", level == "List", level == "" && slices.Contains(reading, word):
+	case level == "Read", level == "List", level == "" && slices.Contains(readPrefixes, word):
 		effect = "r"
-	case slices.Contains(removing, word),
+	case slices.Contains(removePrefixes, word),
 		op.HTTP.Method == http.MethodDelete && !slices.Contains([]string{"Untag", "Cancel", "Stop"}, word):
 		effect = "d"
 	default:
 		effect = "w"
 	}
-	secret := o.has("returns", m.name, m.strings(op.Output.Shape, map[string]bool{})...)
+	secret := o.has("returns", m.name, m.stringMembers(op.Output.Shape, map[string]bool{})...)
 	secret = o.has("secret", m.name, op.Name) || secret
 	switch {
 	case !secret || o.has("plain", m.name, op.Name):
 		return effect, nil
-	case effect == "r", effect == "w" && slices.Contains(revealing, word):
+	case effect == "r", effect == "w" && slices.Contains(revealPrefixes, word):
 		return "s", nil
 	case effect == "w":
 		return "sw", nil

@@ -58,24 +58,24 @@ func generate(botocore, iam string, older []string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		levels, err := readLevels(iam, cmp.Or(append(o.values("iam", name), strings.ToLower(m.signingName()))...))
+		levels, err := readAccessLevels(iam, cmp.Or(append(o.values("iam", name), strings.ToLower(m.signingName()))...))
 		if err != nil {
 			return "", err
 		}
-		former, err := m.formerRoutes(releases)
+		legacy, err := m.legacyRoutes(releases)
 		if err != nil {
 			return "", err
 		}
 		fmt.Fprintln(&out, "\nservice", name, m.signingName(), strings.Join(append(m.hosts(), o.values("host", name)...), ","),
-			strings.Join(m.wires(), ","), m.label())
-		for _, op := range m.current() {
+			strings.Join(m.wires(), ","), m.rpcLabel())
+		for _, op := range m.sortedOperations() {
 			effects, err := o.effects(m, op, levels[strings.ToLower(op.Name)].AccessLevel)
 			if err != nil {
 				log.Print(err)
 				o.failed = true
 			}
-			fmt.Fprintln(&out, strings.Join(slices.Concat([]string{op.Name, effects}, m.route(op), m.naming(op)), " "))
-			for _, route := range former[op.Name] {
+			fmt.Fprintln(&out, strings.Join(slices.Concat([]string{op.Name, effects}, m.route(op), m.nameMember(op)), " "))
+			for _, route := range legacy[op.Name] {
 				fmt.Fprintln(&out, op.Name, effects, "was", route)
 			}
 		}
@@ -83,8 +83,8 @@ func generate(botocore, iam string, older []string) (string, error) {
 	return out.String(), o.check()
 }
 
-// current returns the operations by name, the deprecated last: where two look alike on the wire, the first counts.
-func (m *model) current() []*operation {
+// sortedOperations returns the operations by name, the deprecated last: where two look alike on the wire, the first counts.
+func (m *model) sortedOperations() []*operation {
 	rank := map[bool]int{true: 1}
 	return slices.SortedFunc(maps.Values(m.Operations), func(a, b *operation) int {
 		return cmp.Or(rank[a.Deprecated]-rank[b.Deprecated], cmp.Compare(a.Name, b.Name))
@@ -97,8 +97,10 @@ func (m *model) route(op *operation) []string {
 	}
 	route, input := []string{op.HTTP.Method, op.HTTP.RequestURI}, m.Shapes[op.Input.Shape]
 	for _, name := range slices.Sorted(maps.Keys(input.Members)) {
-		member, required := input.Members[name], slices.Contains(input.Required, name)
-		switch wire := cmp.Or(member.LocationName, name); {
+		member := input.Members[name]
+		required := slices.Contains(input.Required, name)
+		wire := cmp.Or(member.LocationName, name)
+		switch {
 		case member.Location == "querystring" && required:
 			route = append(route, "+"+wire)
 		case member.Location == "querystring" && (m.name == "s3" || slices.Contains([]string{"action", "operation"}, strings.ToLower(wire))):
@@ -112,13 +114,13 @@ func (m *model) route(op *operation) []string {
 
 var (
 	identifier = regexp.MustCompile(`^(.*?)(Name|Id|ID|Arn|ARN|Url|Identifier|Path)(s|List)?$`)
-	// named are members that identify a thing by its bare word. Others, such as a policy or a text, hold the thing itself.
-	named = []string{"cluster", "clusters", "service", "services", "task", "tasks", "taskdefinition", "capacityprovider", "domain", "rule"}
+	// bareNameMembers are members that identify a thing by its bare word. Others, such as a policy or a text, hold the thing itself.
+	bareNameMembers = []string{"cluster", "clusters", "service", "services", "task", "tasks", "taskdefinition", "capacityprovider", "domain", "rule"}
 )
 
-// naming picks the member that names an operation's resource, unless its URI does: one that is required, and
+// nameMember picks the member that names an operation's resource, unless its URI does: one that is required, and
 // that is about what the operation is about.
-func (m *model) naming(op *operation) []string {
+func (m *model) nameMember(op *operation) []string {
 	input := m.Shapes[op.Input.Shape]
 	if strings.Contains(op.HTTP.RequestURI, "{") || m.name == "s3" {
 		return nil
@@ -134,13 +136,14 @@ func (m *model) naming(op *operation) []string {
 		if kind.Type != "string" || member.IdempotencyToken || member.Location == "header" {
 			continue
 		}
-		score, at := 0, strings.Index(strings.ToLower(op.Name), stem)
+		score := 0
+		at := strings.Index(strings.ToLower(op.Name), stem)
 		switch {
 		case isIdentifier && at > 0:
 			score = (256-at)<<8 + len(stem) // the role, in AttachRolePolicy
 		case isIdentifier && stem == "":
 			score = 2
-		case !isIdentifier && at > 0 && at+len(stem) == len(op.Name) && slices.Contains(named, stem):
+		case !isIdentifier && at > 0 && at+len(stem) == len(op.Name) && slices.Contains(bareNameMembers, stem):
 			score = 1 // the service, in DeleteService
 		case !isIdentifier:
 			continue
@@ -149,7 +152,8 @@ func (m *model) naming(op *operation) []string {
 			score += 1 << 16
 		}
 		if score > most {
-			best, most = m.wireName(name, member), score
+			best = m.wireName(name, member)
+			most = score
 		}
 	}
 	if best == "" {

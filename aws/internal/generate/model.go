@@ -49,12 +49,12 @@ type member struct {
 
 func readModel(name, dir string) (*model, error) {
 	m := &model{name: name}
-	data, err := readMaybeZipped(filepath.Join(dir, "service-2.json"))
+	data, err := readMaybeGzipped(filepath.Join(dir, "service-2.json"))
 	if err == nil {
 		err = json.Unmarshal(data, m)
 	}
 	if err == nil {
-		m.rules, err = readMaybeZipped(filepath.Join(dir, "endpoint-rule-set-1.json"))
+		m.rules, err = readMaybeGzipped(filepath.Join(dir, "endpoint-rule-set-1.json"))
 		if errors.Is(err, fs.ErrNotExist) {
 			err = nil // as in old releases
 		}
@@ -68,7 +68,7 @@ func readModel(name, dir string) (*model, error) {
 	return m, nil
 }
 
-func readMaybeZipped(path string) ([]byte, error) {
+func readMaybeGzipped(path string) ([]byte, error) {
 	f, err := os.Open(path + ".gz")
 	if err != nil {
 		return os.ReadFile(path)
@@ -83,8 +83,8 @@ func readMaybeZipped(path string) ([]byte, error) {
 
 type iamAction struct{ AccessLevel string }
 
-// readLevels returns the IAM actions of a prefix, by their names in lower case.
-func readLevels(dir, prefix string) (levels map[string]iamAction, err error) {
+// readAccessLevels returns the IAM actions of a prefix, by their names in lower case.
+func readAccessLevels(dir, prefix string) (levels map[string]iamAction, err error) {
 	data, err := os.ReadFile(filepath.Join(dir, "actions", prefix+".json"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -107,8 +107,8 @@ func (m *model) wires() []string {
 	return slices.Compact(wires)
 }
 
-// label returns what an RPC request says of its service: the last part of the target prefix, and the version.
-func (m *model) label() string {
+// rpcLabel returns what an RPC request says of its service: the last part of the target prefix, and the version.
+func (m *model) rpcLabel() string {
 	prefix := m.Metadata.TargetPrefix
 	return prefix[strings.LastIndexByte(prefix, '.')+1:] + "," + m.Metadata.APIVersion
 }
@@ -135,7 +135,8 @@ func (m *model) hosts() []string {
 
 // wireName returns the name under which a member travels.
 func (m *model) wireName(name string, member member) string {
-	switch located := cmp.Or(member.LocationName, name); m.Metadata.Protocol {
+	located := cmp.Or(member.LocationName, name)
+	switch m.Metadata.Protocol {
 	case "ec2":
 		return cmp.Or(member.QueryName, strings.ToUpper(located[:1])+located[1:])
 	case "json", "smithy-rpc-v2-cbor":
@@ -145,20 +146,20 @@ func (m *model) wireName(name string, member member) string {
 	}
 }
 
-// strings returns the names of the text and binary members in a shape, at any depth.
-func (m *model) strings(shapeName string, seen map[string]bool) []string {
+// stringMembers returns the names of the text and binary members in a shape, at any depth.
+func (m *model) stringMembers(shapeName string, seen map[string]bool) []string {
 	if seen[shapeName] || shapeName == "" {
 		return nil
 	}
 	seen[shapeName] = true
 	s := m.Shapes[shapeName]
-	names := append(m.strings(s.Member.Shape, seen), m.strings(s.Value.Shape, seen)...)
+	names := append(m.stringMembers(s.Member.Shape, seen), m.stringMembers(s.Value.Shape, seen)...)
 	for name, member := range s.Members {
 		kind := m.Shapes[member.Shape].Type
 		if kind == "string" || kind == "blob" || kind == "map" {
 			names = append(names, name)
 		}
-		names = append(names, m.strings(member.Shape, seen)...)
+		names = append(names, m.stringMembers(member.Shape, seen)...)
 	}
 	return names
 }

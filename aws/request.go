@@ -13,62 +13,63 @@ import (
 	"verbot/sigv4"
 )
 
-// A wire is one of AWS's protocols, by botocore's name for it.
-type wire string
+// A wireProtocol is one of AWS's protocols, by botocore's name for it.
+type wireProtocol string
 
 const (
-	jsonWire  wire = "json"
-	cborWire  wire = "smithy-rpc-v2-cbor"
-	queryWire wire = "query"
-	ec2Wire   wire = "ec2"
-	restJSON  wire = "rest-json"
-	restXML   wire = "rest-xml"
+	jsonWire  wireProtocol = "json"
+	cborWire  wireProtocol = "smithy-rpc-v2-cbor"
+	queryWire wireProtocol = "query"
+	ec2Wire   wireProtocol = "ec2"
+	restJSON  wireProtocol = "rest-json"
+	restXML   wireProtocol = "rest-xml"
 )
 
 const formType = "application/x-www-form-urlencoded"
 
-// A call is what a request's head says of the service that it is for.
-type call struct {
+// An apiRequest is a request, with what its host and headers say about the service that it is for.
+type apiRequest struct {
 	*protocols.Request
-	host      host
+	host      hostInfo
 	query     url.Values
 	mediaType string
 	region    string
-	// anyRegion says that neither the host nor a signature binds it to its region.
+	// anyRegion is set if neither the host nor a signature binds the request to its region.
 	anyRegion bool
-	// services are those that it may be for, and that speak its wire.
+	// services are the ones that the request may be for, and that support its wire protocol.
 	services []*service
-	wire     wire
-	// operationName is what an RPC request calls its operation, once that has been read and the rest fits its service.
+	wire     wireProtocol
+	// operationName is the operation that an RPC request names. It is set once the rest of the request has matched a service.
 	operationName string
-	// err says where the head disagrees with itself.
+	// err is set if the host, signature, headers and query contradict each other.
 	err error
 }
 
-func newCall(r *protocols.Request) *call {
-	c := &call{Request: r, host: parseHost(r.To), mediaType: protocols.MediaType(r.Header)}
-	// Each step runs whatever the last has found, since a refusal needs the region and the wire.
-	var badQuery error
-	c.query, badQuery = r.Params()
-	badScope := c.readScope()
-	badWire := c.readWire()
-	c.err = cmp.Or(badQuery, badScope, badWire)
+func newAPIRequest(r *protocols.Request) *apiRequest {
+	c := &apiRequest{Request: r, host: parseHost(r.To), mediaType: protocols.MediaType(r.Header)}
+	// Each step runs even if the one before has failed, since a refusal needs the region and the wire protocol.
+	var queryErr error
+	c.query, queryErr = r.Params()
+	scopeErr := c.readSigningScope()
+	wireErr := c.detectWireProtocol()
+	c.err = cmp.Or(queryErr, scopeErr, wireErr)
 	if c.err == nil && r.Overridden() {
 		c.err = protocols.ErrMethod
 	}
 	return c
 }
 
-// readScope sets the region and the services from the host and the signature, which have to agree.
-func (c *call) readScope() error {
-	c.services, c.region = c.host.services, cmp.Or(c.host.region, "us-east-1")
-	c.anyRegion = c.host.official && c.host.region == ""
+// readSigningScope sets the region and the services from the host and the signature, which have to agree.
+func (c *apiRequest) readSigningScope() error {
+	c.services = c.host.services
+	c.region = cmp.Or(c.host.region, "us-east-1")
+	c.anyRegion = c.host.isAWS && c.host.region == ""
 	signature, err := sigv4.Parse(c.Header, c.Query)
 	switch {
 	case err != nil:
 		return err
-	case c.host.official && c.services == nil:
-		return c.readNewService(signature)
+	case c.host.isAWS && c.services == nil:
+		return c.acceptUnlistedService(signature)
 	case signature == nil || signature.Service == "":
 		return nil
 	}
@@ -76,10 +77,10 @@ func (c *call) readScope() error {
 		return err
 	}
 	scope := strings.ToLower(signature.Service)
-	signed := slices.Concat(services().bySigningName[scope], services().bySigningName[otherScopes[scope]])
-	if c.host.official {
+	signed := slices.Concat(services().bySigningName[scope], services().bySigningName[signingNameAliases[scope]])
+	if c.host.isAWS {
 		signed = slices.DeleteFunc(signed, func(s *service) bool { return !slices.Contains(c.host.services, s) })
-		if len(signed) == 0 && c.host.services[0].signingName == twinScopes[scope] {
+		if len(signed) == 0 && c.host.services[0].signingName == bedrockSigningTwins[scope] {
 			signed = c.host.services
 		}
 	}
@@ -90,19 +91,19 @@ func (c *call) readScope() error {
 	return nil
 }
 
-// readNewService accepts a host that the table lacks, if it is named after the service that the request is signed for.
-func (c *call) readNewService(signature *sigv4.Signature) error {
+// acceptUnlistedService accepts a host that the table lacks, if it is named after the service that the request is signed for.
+func (c *apiRequest) acceptUnlistedService(signature *sigv4.Signature) error {
 	if signature == nil || !strings.HasPrefix(c.To.Host, signature.Service+"."+signature.Region+".") ||
 		services().bySigningName[signature.Service] != nil ||
 		!slices.Contains(Domains(), c.To.Host[len(signature.Service+signature.Region)+2:]) {
 		return errors.New("its host is not that of an AWS service that verbot knows")
 	}
-	c.services = []*service{newService(signature.Service)}
+	c.services = []*service{newUnlistedService(signature.Service)}
 	return c.readRegion(signature)
 }
 
 // readRegion takes the region from a signature that has one.
-func (c *call) readRegion(signature *sigv4.Signature) error {
+func (c *apiRequest) readRegion(signature *sigv4.Signature) error {
 	switch {
 	case signature == nil || signature.Region == "":
 		return nil
@@ -115,22 +116,24 @@ func (c *call) readRegion(signature *sigv4.Signature) error {
 	return nil
 }
 
-// otherScopes are the names under which some endpoints of a service are signed.
-var otherScopes = map[string]string{"s3express": "s3", "s3-outposts": "s3", "s3-object-lambda": "s3", "ingestionservice": "importexport"}
+// signingNameAliases are the names under which some endpoints of a service are signed.
+var signingNameAliases = map[string]string{
+	"s3express": "s3", "s3-outposts": "s3", "s3-object-lambda": "s3", "ingestionservice": "importexport",
+}
 
-// readWire tells the protocol by what the request carries, and keeps the services that speak it.
-func (c *call) readWire() error {
-	unsigned := c.services == nil || !c.host.official && c.param("Authorization")+c.param("X-Amz-Credential") == ""
-	speaking := func(wires ...wire) []*service {
+// detectWireProtocol infers the wire protocol from the request, and keeps the services that support it.
+func (c *apiRequest) detectWireProtocol() error {
+	unsigned := c.services == nil || !c.host.isAWS && c.param("Authorization")+c.param("X-Amz-Credential") == ""
+	speaking := func(wires ...wireProtocol) []*service {
 		kept := slices.DeleteFunc(slices.Clone(c.services), func(s *service) bool { return !s.speaks(wires...) })
-		if len(kept) == 0 && unsigned && !c.host.official && !slices.Contains(wires, restXML) {
+		if len(kept) == 0 && unsigned && !c.host.isAWS && !slices.Contains(wires, restXML) {
 			return slices.DeleteFunc(slices.Clone(services().all), func(s *service) bool { return !s.speaks(wires...) })
 		}
 		return kept
 	}
 	rest := speaking(restJSON, restXML)
-	if c.services == nil && !c.host.official {
-		rest = services().byHost["s3"] // the one service that takes requests with no signature as a rule
+	if c.services == nil && !c.host.isAWS {
+		rest = services().byHost["s3"] // the only service that commonly takes unsigned requests
 	}
 	isQuery := c.query.Has("Action") || len(rest) == 0 || c.mediaType == formType && c.Method == http.MethodPost ||
 		c.mediaType == "" && c.Method == http.MethodPost && c.Path == "/"
@@ -157,8 +160,8 @@ func (c *call) readWire() error {
 	return c.checkHeaders()
 }
 
-// checkHeaders refuses those that servers could read in two ways.
-func (c *call) checkHeaders() error {
+// checkHeaders refuses headers that servers could read in two ways.
+func (c *apiRequest) checkHeaders() error {
 	for _, name := range []string{"X-Amz-Target", "Content-Type", "X-Amz-Copy-Source", "X-Amz-Rename-Source"} {
 		if len(c.params(name)) > 1 {
 			return fmt.Errorf("it gives %s twice", name)
@@ -170,10 +173,10 @@ func (c *call) checkHeaders() error {
 	return nil
 }
 
-func (c *call) isRPC() bool { return c.wire != restJSON && c.wire != restXML }
+func (c *apiRequest) isRPC() bool { return c.wire != restJSON && c.wire != restXML }
 
 // params returns the values of a header or parameter: a presigned URL has its headers in the query.
-func (c *call) params(name string) []string {
+func (c *apiRequest) params(name string) []string {
 	values := slices.Clone(c.Header.Values(name))
 	for given := range c.query {
 		if given == name || strings.HasPrefix(strings.ToLower(name), "x-amz-") && strings.EqualFold(given, name) {
@@ -183,10 +186,10 @@ func (c *call) params(name string) []string {
 	return values
 }
 
-func (c *call) param(name string) string { return strings.Join(c.params(name), "") }
+func (c *apiRequest) param(name string) string { return strings.Join(c.params(name), "") }
 
-// strayOperation returns an error if the query names an operation in a way that is not the route's own.
-func (c *call) strayOperation(r *route) error {
+// checkNoOtherOperation returns an error if the query names an operation in a way that is not the route's own.
+func (c *apiRequest) checkNoOtherOperation(r *route) error {
 	for name := range c.query {
 		if (strings.EqualFold(name, "Action") || name == "Operation" || strings.EqualFold(name, "X-Amz-Target")) && !r.declares(name) {
 			return errors.New("its query names another operation")

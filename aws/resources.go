@@ -16,9 +16,10 @@ const (
 	maxDepth    = 8
 )
 
-// document returns the body of a JSON request. An empty one is an empty object.
-func (c *call) document() (protocols.JSON, error) {
-	switch err := c.CheckBody(); {
+// jsonBody returns the body of a JSON request. An empty one is an empty object.
+func (c *apiRequest) jsonBody() (protocols.JSON, error) {
+	err := c.CheckBody()
+	switch {
 	case err != nil:
 		return nil, err
 	case strings.Contains(c.mediaType, "cbor"):
@@ -29,11 +30,11 @@ func (c *call) document() (protocols.JSON, error) {
 	return protocols.ParseJSON(c.Body)
 }
 
-// members calls visit with each word in a request that could name something, and the member that holds it.
-// It reports whether it could read them all.
-func (c *call) members(visit func(member, value string)) bool {
+// visitMembers calls visit with each value in a request that could be a resource's name, and with the member that holds it. It
+// reports whether it could read them all.
+func (c *apiRequest) visitMembers(visit func(member, value string)) bool {
 	if c.wire == queryWire || c.wire == ec2Wire {
-		for name, value := range c.form() {
+		for name, value := range c.formParams() {
 			if name != "Action" && name != "Version" {
 				visit(strings.TrimSuffix(strings.TrimRight(name, ".0123456789"), ".member"), value)
 			}
@@ -48,18 +49,20 @@ func (c *call) members(visit func(member, value string)) bool {
 	if strings.Contains(c.mediaType, "cbor") || c.wire == cborWire {
 		return visitCBOR(c.Body, visit)
 	}
-	doc, err := c.document()
+	doc, err := c.jsonBody()
 	visitJSON(doc, "", 0, visit)
 	return err == nil
 }
 
-// visitJSON takes every text at the top of a document, and below that the ones whose member or form says that they are names.
+// visitJSON visits every string at the top level of a document, and the deeper ones whose member name or format marks them as
+// names.
 func visitJSON(value protocols.JSON, member string, depth int, visit func(member, value string)) {
 	kind := strings.TrimSuffix(strings.ToLower(member), "s")
 	if slices.Contains([]string{"messagebody", "message", "value", "description", "item", "expressionattributevalue"}, kind) {
 		return // content, which names nothing
 	}
-	switch text := value.Text(); {
+	text := value.Text()
+	switch {
 	case text == "":
 	case depth == 1:
 		visit(member, text)
@@ -97,26 +100,28 @@ func visitCBOR(body []byte, visit func(member, value string)) bool {
 	return true
 }
 
-// resources returns an action, with only its resource set, for each thing that a request names as its subject.
-// All else that it names is an alias, so that a rule which restricts a thing covers a request that mentions it.
-func (c *call) resources(m match, effect protocols.Effect) []protocols.Action {
+// resourceActions returns an action, with only its resource set, for each resource that a request acts on. Every other name in
+// the request becomes an alias, so that a deny or ask rule about a resource covers requests that mention it.
+func (c *apiRequest) resourceActions(m operationMatch, effect protocols.Effect) []protocols.Action {
 	var subjects, mentioned []string
 	if len(m.labels) > 0 {
 		short := make([]string, len(m.labels))
 		for i, value := range m.labels {
 			short[i] = shortName(value)
 		}
-		subjects, mentioned = []string{strings.Join(short, "/")}, slices.Clone(m.labels)
+		subjects = []string{strings.Join(short, "/")}
+		mentioned = slices.Clone(m.labels)
 	}
 	seen := map[string]bool{}
-	legible := c.members(func(member, value string) {
-		if member == m.naming && member != "" && value != "" && len(subjects) <= maxNames {
+	readable := c.visitMembers(func(member, value string) {
+		if member == m.nameMember && member != "" && value != "" && len(subjects) <= maxNames {
 			subjects = append(subjects, shortName(value))
 		} else if strings.ContainsAny(value, " \t\n") || len(value) > maxNameSize {
 			return
 		}
 		if len(mentioned) <= maxNames && value != "" && !seen[value] {
-			mentioned, seen[value] = append(mentioned, value), true
+			mentioned = append(mentioned, value)
+			seen[value] = true
 		}
 	})
 	slices.Sort(subjects)
@@ -125,13 +130,13 @@ func (c *call) resources(m match, effect protocols.Effect) []protocols.Action {
 	for _, value := range mentioned {
 		_, _, qualified := strings.Cut(value, ":")
 		if qualified || !slices.Contains(subjects, value) {
-			a.Aliases = append(a.Aliases, c.spellings(value)...)
+			a.Aliases = append(a.Aliases, c.resourceAliases(value)...)
 		}
 	}
 	a.AliasesFromBody = a.Aliases != nil
-	// With its subject left out, a request may be about all of them, or choose them by a filter.
-	unnamed := m.naming != "" && subjects == nil && effect != protocols.Read && effect != protocols.Write
-	hidden := !legible && (c.isRPC() || m.naming != "")
+	// A request that omits the name may apply to all such resources, or select them by a filter.
+	unnamed := m.nameMember != "" && subjects == nil && effect != protocols.Read && effect != protocols.Write
+	hidden := !readable && (c.isRPC() || m.nameMember != "")
 	tooMany := len(subjects) > maxNames || len(mentioned) > maxNames && effect != protocols.Read && subjects == nil
 	if unnamed || hidden || tooMany {
 		a.MayTouch, subjects = []string{c.region + "/**"}, nil
@@ -162,8 +167,8 @@ func shortName(name string) string {
 	return strings.TrimLeft(name, "/")
 }
 
-// spellings returns the resources that a value may stand for.
-func (c *call) spellings(value string) []string {
+// resourceAliases returns the resources that a value may stand for.
+func (c *apiRequest) resourceAliases(value string) []string {
 	short := shortName(value)
 	if object, ok := strings.CutPrefix(value, "s3://"); ok {
 		short = object

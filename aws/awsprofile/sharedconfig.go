@@ -11,8 +11,8 @@ import (
 	"github.com/kballard/go-shellquote"
 )
 
-// shared is the content of the config file and the credentials file, as the AWS CLI combines them.
-type shared struct {
+// sharedConfig is the content of the config file and the credentials file, as the AWS CLI combines them.
+type sharedConfig struct {
 	// profiles have the settings of both files. Those of the credentials file win.
 	profiles map[string]section
 	// inConfig and inCredentials have each file's own, since a pair of keys is never taken from both.
@@ -20,8 +20,8 @@ type shared struct {
 	ssoSessions, services   map[string]section
 }
 
-// sharedFile returns the path in a variable, in which the CLI expands variables and "~", or else the file in ~/.aws.
-func sharedFile(variable, name string) string {
+// sharedFilePath returns the path in a variable, in which the CLI expands variables and "~", or else the file in ~/.aws.
+func sharedFilePath(variable, name string) string {
 	path := os.Expand(cmp.Or(os.Getenv(variable), "~/.aws/"+name), func(name string) string {
 		if value, set := os.LookupEnv(name); set {
 			return value
@@ -36,10 +36,10 @@ func sharedFile(variable, name string) string {
 	return path
 }
 
-func readShared(paths [2]string) (*shared, error) {
+func readShared(paths [2]string) (*sharedConfig, error) {
 	config, configErr := readINI(paths[0])
 	credentials, credentialsErr := readINI(paths[1])
-	s := &shared{
+	s := &sharedConfig{
 		profiles: map[string]section{}, inConfig: map[string]section{}, inCredentials: map[string]section{},
 		ssoSessions: map[string]section{}, services: map[string]section{},
 	}
@@ -68,9 +68,9 @@ func readShared(paths [2]string) (*shared, error) {
 const endpointVariable = "AWS_ENDPOINT_URL"
 
 // endpoints returns a profile's endpoint URLs, by the variable that would name each. Any variable comes before any setting.
-func (s *shared) endpoints(profile section) map[string]string {
+func (s *sharedConfig) endpoints(profile section) map[string]string {
 	urls := map[string]string{}
-	if isOn(profile, "ignore_configured_endpoint_urls") {
+	if isEnabled(profile, "ignore_configured_endpoint_urls") {
 		return urls
 	}
 	if os.Getenv(endpointVariable) == "" {
@@ -95,23 +95,23 @@ type Listed struct {
 	NeedsMFA bool
 }
 
-// loginSettings are those by which a profile has keys, or gets them.
-var loginSettings = []string{"aws_access_key_id", "role_arn", "sso_account_id", "credential_process", "login_session"}
+// credentialSettings are those by which a profile has keys, or gets them.
+var credentialSettings = []string{"aws_access_key_id", "role_arn", "sso_account_id", "credential_process", "login_session"}
 
 // List returns such profiles of the user's files, by name. With an error, it returns those of the file that could be read.
 func List() (profiles []Listed, err error) {
-	s, err := readShared(sharedFiles())
+	s, err := readShared(sharedFilePaths())
 	for _, name := range slices.Sorted(maps.Keys(s.profiles)) {
 		settings := s.profiles[name]
-		if slices.ContainsFunc(loginSettings, func(name string) bool { return settings[name] != nil }) {
+		if slices.ContainsFunc(credentialSettings, func(name string) bool { return settings[name] != nil }) {
 			profiles = append(profiles, Listed{name, settings.get("mfa_serial") != "" && settings.get("role_arn") != ""})
 		}
 	}
 	return profiles, err
 }
 
-func sharedFiles() [2]string {
-	return [2]string{sharedFile("AWS_CONFIG_FILE", "config"), sharedFile("AWS_SHARED_CREDENTIALS_FILE", "credentials")}
+func sharedFilePaths() [2]string {
+	return [2]string{sharedFilePath("AWS_CONFIG_FILE", "config"), sharedFilePath("AWS_SHARED_CREDENTIALS_FILE", "credentials")}
 }
 
 // Current returns the name of the profile that the environment selects.

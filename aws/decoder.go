@@ -22,11 +22,11 @@ type Decoder struct {
 // verbNames returns SIGNINGNAME:Operation for the service that a glob starts with, or else for all.
 func verbNames(glob string) (verbs []string) {
 	prefix, _, _ := strings.Cut(strings.ToLower(glob), ":")
-	about := services().bySigningName[prefix]
-	if about == nil {
-		about = services().all
+	matching := services().bySigningName[prefix]
+	if matching == nil {
+		matching = services().all
 	}
-	for _, s := range about {
+	for _, s := range matching {
 		verbs = append(verbs, s.verbs()...)
 	}
 	slices.Sort(verbs)
@@ -36,10 +36,10 @@ func verbNames(glob string) (verbs []string) {
 // Recognise claims every request. Under AWS's domains, it yields the hosts that are not AWS's APIs, such as
 // an EKS cluster's.
 func (Decoder) Recognise(r *protocols.Request) protocols.Claim {
-	c := newCall(r)
+	c := newAPIRequest(r)
 	deletes := c.query.Has("delete") && c.isS3()
 	changesRecords := c.wire == restXML && strings.HasSuffix(strings.TrimSuffix(r.Path, "/"), "/rrset") && !c.isS3()
-	claim := protocols.Claim{Recognised: true, Yields: c.host.official && c.host.services == nil}
+	claim := protocols.Claim{Recognised: true, Yields: c.host.isAWS && c.host.services == nil}
 	switch {
 	case c.err != nil:
 	case c.isFormUpload():
@@ -50,9 +50,9 @@ func (Decoder) Recognise(r *protocols.Request) protocols.Claim {
 	return claim
 }
 
-// Decode returns an action for each thing that the operation names, and two where a write returns a secret.
+// Decode returns an action for each resource that the operation names, and two where a write returns a secret.
 func (d Decoder) Decode(r *protocols.Request) []protocols.Action {
-	c := newCall(r)
+	c := newAPIRequest(r)
 	actions, err := d.decode(c)
 	if err != nil {
 		actions = []protocols.Action{protocols.Unclassified(Name, c.region, err.Error())}
@@ -65,61 +65,65 @@ func (d Decoder) Decode(r *protocols.Request) []protocols.Action {
 	return protocols.InProtocol(Name, actions)
 }
 
-func (d Decoder) decode(c *call) (actions []protocols.Action, err error) {
-	var found []match
+func (d Decoder) decode(c *apiRequest) (actions []protocols.Action, err error) {
+	var found []operationMatch
 	switch {
 	case c.err != nil:
 		return nil, c.err
 	case c.isS3():
-		c.placeBucket(d.Servers)
-		actions, err = c.s3Readings()
+		c.findBucketInHost(d.Servers)
+		actions, err = c.decodeS3()
 		if err == nil {
-			c.otherReadings(actions)
+			c.addPossibleBuckets(actions)
 		}
 		return actions, err
 	case c.wire == jsonWire || c.wire == cborWire:
-		found, err = c.targeted()
+		found, err = c.matchTarget()
 	case c.isRPC():
-		found, err = c.queried()
+		found, err = c.matchQueryAction()
 	default:
 		c.services = slices.DeleteFunc(slices.Clone(c.services), func(s *service) bool { return s.name == "s3" })
-		found, err = c.rest()
+		found, err = c.matchREST()
 	}
 	if err != nil {
 		return nil, err
 	}
 	if len(found) == 0 {
-		return d.unlisted(c)
+		return d.unlistedAction(c)
 	}
 	for i, m := range found {
-		if !slices.ContainsFunc(found[:i],
-			func(twin match) bool { return twin.verb() == m.verb() && slices.Equal(twin.effects, m.effects) }) {
-			actions = append(actions, d.actions(c, m)...)
+		isDuplicate := func(earlier operationMatch) bool {
+			return earlier.verb() == m.verb() && slices.Equal(earlier.effects, m.effects)
+		}
+		if !slices.ContainsFunc(found[:i], isDuplicate) {
+			actions = append(actions, d.operationActions(c, m)...)
 		}
 	}
 	return actions, nil
 }
 
-// issuesKeys are the operations that trade the caller's keys for others, and do nothing else.
-var issuesKeys = []string{"sts:AssumeRole", "sts:GetSessionToken", "sts:GetFederationToken"}
+// keyIssuingVerbs are the operations that trade the caller's keys for others, and do nothing else.
+var keyIssuingVerbs = []string{"sts:AssumeRole", "sts:GetSessionToken", "sts:GetFederationToken"}
 
-// families has the verbs outside S3 that IAM counts as another.
-var families = map[string]string{"bedrock:CreateInference": "bedrock:InvokeModel"}
+// verbFamilies maps a verb outside S3 to the one that IAM counts it as.
+var verbFamilies = map[string]string{"bedrock:CreateInference": "bedrock:InvokeModel"}
 
-func (d Decoder) actions(c *call, m match) (actions []protocols.Action) {
+func (d Decoder) operationActions(c *apiRequest, m operationMatch) (actions []protocols.Action) {
 	effects := m.effects
-	if slices.Contains(issuesKeys, m.verb()) && d.SwapsKeys != nil && d.SwapsKeys(c.To) {
+	if slices.Contains(keyIssuingVerbs, m.verb()) && d.SwapsKeys != nil && d.SwapsKeys(c.To) {
 		effects = []protocols.Effect{protocols.Read}
 	}
-	resources := c.resources(m, effects[0])
+	resources := c.resourceActions(m, effects[0])
 	for _, effect := range effects {
 		for _, a := range resources {
-			a.Verb, a.Effect, a.Family = m.verb(), effect, families[m.verb()]
+			a.Verb = m.verb()
+			a.Effect = effect
+			a.Family = verbFamilies[m.verb()]
 			if effect == protocols.Unknown {
 				a.Note = "it runs what the caller sends, so it needs a rule that lists it"
 			}
 			actions = append(actions, a)
 		}
 	}
-	return c.refine(m.operation, actions)
+	return c.refineByBody(m.operation, actions)
 }

@@ -13,8 +13,8 @@ func wireForm(op *operation) string {
 	return op.HTTP.Method + " " + strings.TrimSuffix(labelName.ReplaceAllString(op.HTTP.RequestURI, "{"), "/")
 }
 
-// formerRoutes returns, for each operation, the other routes by which older releases sent it. AWS keeps serving those.
-func (m *model) formerRoutes(releases []map[string]string) (map[string][]string, error) {
+// legacyRoutes returns, for each operation, the other routes by which older releases sent it. AWS keeps serving those.
+func (m *model) legacyRoutes(releases []map[string]string) (map[string][]string, error) {
 	if !strings.HasPrefix(m.Metadata.Protocol, "rest-") {
 		return nil, nil
 	}
@@ -28,12 +28,13 @@ func (m *model) formerRoutes(releases []map[string]string) (map[string][]string,
 			return nil, err
 		}
 		for name, op := range old.Operations {
-			now, route := m.Operations[name], old.route(op)
+			now := m.Operations[name]
+			route := old.route(op)
 			if now == nil || route == nil || wireForm(op) == wireForm(now) || slices.Contains(seen[name], wireForm(op)) {
 				continue
 			}
 			seen[name] = append(seen[name], wireForm(op))
-			routes[name] = append(routes[name], strings.Join(append(route, old.naming(op)...), " "))
+			routes[name] = append(routes[name], strings.Join(append(route, old.nameMember(op)...), " "))
 		}
 	}
 	return routes, nil

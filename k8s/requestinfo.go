@@ -15,23 +15,23 @@ import (
 	"verbot/protocols"
 )
 
-// A target is what a method and URL address. It follows RequestInfoFactory of k8s.io/apiserver, which is too
-// heavy to link; a test compares the two.
-type target struct {
+// A requestInfo is the verb and the object that a method and URL stand for. It follows RequestInfoFactory of k8s.io/apiserver,
+// which is too heavy to link; a test compares the two.
+type requestInfo struct {
 	verb string
 	// resource is empty for a path outside the resources, such as /version.
 	group, resource, namespace, name, subresource string
-	// collection says that the path has no name, though a selector or the body may give one.
-	collection bool
+	// isCollection is set if the path has no object name, though a selector or the body may supply one.
+	isCollection bool
 	// path is the segments from the API's root on.
 	path  []string
 	query url.Values
-	// ignoresDryRun has the request judged as a server would take it that knows no dry run.
+	// ignoresDryRun classifies the request as it would be run by a server that does not support dry runs.
 	ignoresDryRun bool
 }
 
-// segments returns a decoded path's segments from the API's root on.
-func segments(path string, prefixes []string) ([]string, error) {
+// apiSegments returns a decoded path's segments from the API's root on.
+func apiSegments(path string, prefixes []string) ([]string, error) {
 	longest := ""
 	for _, prefix := range prefixes {
 		if len(prefix) > len(longest) && strings.HasPrefix(path+"/", prefix+"/") {
@@ -48,8 +48,8 @@ func segments(path string, prefixes []string) ([]string, error) {
 	}
 	parts := protocols.SplitPath(path)
 	if prefixes == nil {
-		root := findRoot(parts)
-		if slices.ContainsFunc(parts[:root], isDoubtful) {
+		root := findAPIRoot(parts)
+		if slices.ContainsFunc(parts[:root], isAmbiguousSegment) {
 			return nil, protocols.ErrPath
 		}
 		parts = parts[root:]
@@ -57,11 +57,11 @@ func segments(path string, prefixes []string) ([]string, error) {
 	return parts, nil
 }
 
-// isDoubtful reports whether a segment could be split or dropped on the way. No name holds these characters.
-func isDoubtful(part string) bool { return part == "" || strings.ContainsAny(part, `%\`) }
+// isAmbiguousSegment reports whether a segment could be split or dropped on the way. No name holds these characters.
+func isAmbiguousSegment(part string) bool { return part == "" || strings.ContainsAny(part, `%\`) }
 
-// findRoot returns where the API starts behind a prefix that is not known, such as Rancher's /k8s/clusters/ID.
-func findRoot(parts []string) int {
+// findAPIRoot returns where the API starts behind a prefix that is not known, such as Rancher's /k8s/clusters/ID.
+func findAPIRoot(parts []string) int {
 	for i, part := range parts {
 		next := ""
 		if i+1 < len(parts) {
@@ -82,15 +82,15 @@ var verbsByMethod = map[string]string{
 	http.MethodPatch: "patch", http.MethodDelete: "delete",
 }
 
-func parseTarget(method string, parts []string, query url.Values) (*target, error) {
-	t := &target{verb: verbsByMethod[method], path: parts, query: query}
+func parseRequestInfo(method string, parts []string, query url.Values) (*requestInfo, error) {
+	t := &requestInfo{verb: verbsByMethod[method], path: parts, query: query}
 	rest := parts
 	switch {
 	case len(parts) >= 3 && parts[0] == "api":
 		rest = parts[2:]
 	case len(parts) >= 4 && parts[0] == "apis":
 		t.group, rest = parts[1], parts[3:]
-	case len(parts) > 1 && slices.ContainsFunc(parts, isDoubtful):
+	case len(parts) > 1 && slices.ContainsFunc(parts, isAmbiguousSegment):
 		return nil, protocols.ErrPath
 	default:
 		return t, nil
@@ -107,23 +107,26 @@ func parseTarget(method string, parts []string, query url.Values) (*target, erro
 			rest = rest[2:]
 		}
 	}
-	named := min(len(rest), 3) // what follows a subresource is its own affair
+	nameCount := min(len(rest), 3) // only the subresource's handler reads the rest
 	if t.verb == "proxy" {
-		named = min(named, 2)
+		nameCount = min(nameCount, 2)
 	}
-	if slices.ContainsFunc(parts[:len(parts)-len(rest)+named], isDoubtful) {
+	if slices.ContainsFunc(parts[:len(parts)-len(rest)+nameCount], isAmbiguousSegment) {
 		return nil, protocols.ErrPath
 	}
 	var names [3]string
-	copy(names[:], rest[:named])
-	t.resource, t.name, t.subresource = names[0], names[1], names[2]
-	t.collection = t.name == ""
+	copy(names[:], rest[:nameCount])
+	t.resource = names[0]
+	t.name = names[1]
+	t.subresource = names[2]
+	t.isCollection = t.name == ""
 	switch {
-	case slices.Contains(streams, t.subresource):
+	case slices.Contains(streamSubresources, t.subresource):
 		t.verb = t.subresource
-	case t.collection && t.verb == "get":
-		t.verb, t.name = listVerb(query), selectedName(query)
-	case t.collection && t.verb == "delete":
+	case t.isCollection && t.verb == "get":
+		t.verb = listVerb(query)
+		t.name = selectedName(query)
+	case t.isCollection && t.verb == "delete":
 		t.verb = "deletecollection"
 	}
 	return t, nil
@@ -150,15 +153,15 @@ func selectedName(query url.Values) string {
 	return ""
 }
 
-// kind returns the resource with its group, as in "deployments.apps".
-func (t *target) kind() string {
+// groupResource returns the resource with its group, as in "deployments.apps".
+func (t *requestInfo) groupResource() string {
 	if t.group == "" {
 		return t.resource
 	}
 	return t.resource + "." + t.group
 }
 
-// changes reports whether the verb is one that writes an object.
-func (t *target) changes() bool {
+// isMutating reports whether the verb writes an object.
+func (t *requestInfo) isMutating() bool {
 	return slices.Contains([]string{"create", "update", "patch", "delete", "deletecollection"}, t.verb)
 }

@@ -195,7 +195,7 @@ func TestAgreesWithTheServersOwnParser(t *testing.T) {
 		}
 		method, query := pick("GET GET HEAD POST PUT PATCH DELETE"),
 			pick(" watch=true watch=0 watch= watch=False&watch=1 fieldSelector=metadata.name%3D%3Dx fieldSelector=metadata.name!%3Dx")
-		got, err := d.target(request(method + " " + path + "?" + query))
+		got, err := d.requestInfo(request(method + " " + path + "?" + query))
 		u, _ := url.Parse(path + "?" + query)
 		want, serverErr := factory.NewRequestInfo(&http.Request{Method: method, URL: u})
 		if err != nil || serverErr != nil {
@@ -219,14 +219,14 @@ func TestAgreesWithTheServersOwnParser(t *testing.T) {
 
 func TestEveryOperationOfTheSpecification(t *testing.T) {
 	rows, namespaced := testdeps.Rows(t, "k8s-operations.tsv"), map[string]bool{}
-	decode := func(row map[string]string) (*target, []protocols.Action) {
+	decode := func(row map[string]string) (*requestInfo, []protocols.Action) {
 		r := request(row["method"] + " " + regexp.MustCompile(`\{\w+\}`).ReplaceAllString(row["path"], "x"))
-		at, _ := Decoder{}.target(r)
+		at, _ := Decoder{}.requestInfo(r)
 		return at, Decoder{}.Decode(r)
 	}
 	for _, row := range rows {
 		if at, _ := decode(row); strings.Contains(row["path"], "{namespace}") {
-			namespaced[at.kind()] = true
+			namespaced[at.groupResource()] = true
 		}
 	}
 	for _, row := range rows {
@@ -239,8 +239,8 @@ func TestEveryOperationOfTheSpecification(t *testing.T) {
 		if testreq.OnlyReads(actions) != want {
 			t.Errorf("%s %s is %v", row["method"], row["path"], actions)
 		}
-		if row["action"] == "list" && at.namespace == "" && at.spansNamespaces() != namespaced[at.kind()] {
-			t.Errorf("the scope of %s is wrong", at.kind())
+		if row["action"] == "list" && at.namespace == "" && at.spansNamespaces() != namespaced[at.groupResource()] {
+			t.Errorf("the scope of %s is wrong", at.groupResource())
 		}
 	}
 }

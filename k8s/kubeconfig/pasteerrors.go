@@ -6,9 +6,9 @@ import (
 	"strings"
 )
 
-// slips are what editors, chats and web pages do to YAML. kubectl reads the same file, so they are named and not mended.
-// A fatal one can leave a file that parses, with a setting missing.
-var slips = []struct {
+// pasteErrors are the ways in which editors, chats and web pages damage YAML. kubectl reads the same file, so verbot reports
+// them and does not work around them. A fatal one can leave a file that parses, with a setting missing.
+var pasteErrors = []struct {
 	pattern, cause string
 	fatal          bool
 }{
@@ -18,9 +18,9 @@ var slips = []struct {
 	{"^```", "a Markdown fence; take it out", false},
 }
 
-// slip describes the first slip in some files, without quoting them.
-func slip(files []string) (hint string, fatal bool) {
-	for _, s := range slips {
+// findPasteError describes the first of them in some files, without quoting the files.
+func findPasteError(files []string) (hint string, fatal bool) {
+	for _, s := range pasteErrors {
 		pattern := regexp.MustCompile(s.pattern)
 		for _, path := range files {
 			content, _ := readText(path) // the loader reports on a file that cannot be read

@@ -3,11 +3,8 @@
 package k8s
 
 import (
-	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -24,7 +21,7 @@ type Decoder struct {
 	Prefixes map[protocols.Endpoint][]string
 }
 
-// verbNames returns the API's verbs, with one of their own for the subresources that open a stream.
+// verbNames returns the API's verbs. Each subresource that opens a stream counts as a verb too.
 func verbNames(string) []string {
 	return []string{
 		"get", "list", "watch", "create", "update", "patch", "delete", "deletecollection",
@@ -34,28 +31,29 @@ func verbNames(string) []string {
 
 // Recognise claims every request.
 func (d Decoder) Recognise(r *protocols.Request) protocols.Claim {
-	if t, err := d.target(r); err == nil && t.resource != "" && t.changes() {
+	t, err := d.requestInfo(r)
+	if err == nil && t.resource != "" && t.isMutating() {
 		return protocols.Claim{Recognised: true, Body: protocols.WholeBody}
 	}
 	return protocols.Claim{Recognised: true}
 }
 
-// Decode returns what a request does, and an action more for each identity that it assumes.
+// Decode returns the request's actions, plus one for each identity that it impersonates.
 func (d Decoder) Decode(r *protocols.Request) []protocols.Action {
-	t, err := d.target(r)
+	t, err := d.requestInfo(r)
 	var actions []protocols.Action
 	switch {
 	case err != nil:
 		actions = []protocols.Action{protocols.Unclassified(Name, r.Path, err.Error())}
 	case t.resource == "":
-		actions = []protocols.Action{t.nonResource(r)}
+		actions = []protocols.Action{t.nonResourceAction(r)}
 	default:
-		actions = t.actions(r)
+		actions = t.resourceActions(r)
 	}
-	return protocols.InProtocol(Name, append(actions, impersonations(r.Header)...))
+	return protocols.InProtocol(Name, append(actions, impersonationActions(r.Header)...))
 }
 
-func (d Decoder) target(r *protocols.Request) (*target, error) {
+func (d Decoder) requestInfo(r *protocols.Request) (*requestInfo, error) {
 	path, err := url.PathUnescape(r.Path)
 	if err != nil {
 		return nil, protocols.ErrPath
@@ -67,47 +65,11 @@ func (d Decoder) target(r *protocols.Request) (*target, error) {
 	if r.Overridden() {
 		return nil, protocols.ErrMethod
 	}
-	parts, err := segments(path, d.Prefixes[r.To.Canonical()])
+	parts, err := apiSegments(path, d.Prefixes[r.To.Canonical()])
 	if err != nil {
 		return nil, err
 	}
-	return parseTarget(r.Method, parts, query)
-}
-
-// impersonations returns an action for each identity in the headers, named as the server authorises it.
-func impersonations(h http.Header) []protocols.Action {
-	var resources []string
-	for name, values := range h {
-		if kind, ok := strings.CutPrefix(protocols.HeaderName(name), "impersonate-"); ok {
-			for _, value := range values {
-				resources = append(resources, identity(kind, value))
-			}
-		}
-	}
-	slices.Sort(resources)
-	var actions []protocols.Action
-	for _, resource := range slices.Compact(resources) {
-		actions = append(actions, protocols.Action{
-			Verb: "impersonate", Resource: resource, Note: "acting as someone else needs a rule that lists impersonate",
-			VerbHints: protocols.VerbHints{MustBeListed: true},
-		})
-	}
-	return actions
-}
-
-// identity returns the resource that the header Impersonate-KIND names.
-func identity(kind, value string) string {
-	account, isAccount := strings.CutPrefix(value, "system:serviceaccount:")
-	namespace, name, _ := strings.Cut(account, ":")
-	switch {
-	case kind == "user" && isAccount && name != "" && !strings.ContainsAny(account, "/*") && !strings.Contains(name, ":"):
-		return fmt.Sprintf("%s/serviceaccounts/%s", namespace, name)
-	case kind == "user", kind == "group":
-		return fmt.Sprintf("_/%ss/%s", kind, value)
-	case kind == "uid":
-		return "_/uids.authentication.k8s.io/" + value
-	}
-	return fmt.Sprintf("_/userextras.authentication.k8s.io/%s/%s", value, strings.TrimPrefix(kind, "extra-"))
+	return parseRequestInfo(r.Method, parts, query)
 }
 
 // Refuse returns a Status. Clients read it as JSON even where they asked for protobuf.

@@ -8,41 +8,44 @@ import (
 	"verbot/protocols"
 )
 
-// nonResource classifies a path outside the resources, which is then its own resource.
-func (t *target) nonResource(r *protocols.Request) protocols.Action {
+// nonResourceAction classifies a non-resource path, such as /version. The path itself is the action's resource.
+func (t *requestInfo) nonResourceAction(r *protocols.Request) protocols.Action {
 	a := protocols.Action{Verb: t.verb, Resource: "/" + strings.Join(t.path, "/")}
-	switch reads := t.verb == "get" && r.Upgrade() == ""; {
+	reads := t.verb == "get" && r.Upgrade() == ""
+	switch {
 	case reads && (len(t.path) == 0 || slices.Contains(discoveryPaths, t.path[0])):
 		a.Effect, a.Discovery = protocols.Read, true
 	case reads && slices.Contains(statusPaths, t.path[0]):
 		a.Effect = protocols.Read
 	default:
-		a.UnusualEffect, a.MayTouchAny, a.Note = true, true, "it is no part of the Kubernetes API that verbot knows"
+		a.UnusualEffect = true
+		a.MayTouchAny = true
+		a.Note = "it is no part of the Kubernetes API that verbot knows"
 	}
 	return a
 }
 
-// actions classifies a request about a resource. A write that returns a secret is two actions, so that
-// a rule that opens secrets does not open writing them.
-func (t *target) actions(r *protocols.Request) []protocols.Action {
-	var b body
-	if t.changes() {
+// resourceActions classifies a request about a resource. A write that returns a secret is two actions, so that a rule which
+// allows reading secrets does not allow writing them.
+func (t *requestInfo) resourceActions(r *protocols.Request) []protocols.Action {
+	var b requestBody
+	if t.isMutating() {
 		b = readBody(r)
 	}
-	if t.verb == "create" && t.collection {
-		t.name = b.name()
+	if t.verb == "create" && t.isCollection {
+		t.name = b.objectName()
 	}
-	a := t.locate()
+	a := t.baseAction()
 	if t.verb == "list" || t.verb == "watch" {
 		a.EquivalentVerb = "get"
 	} else if strings.HasPrefix(b.mediaType, "application/apply-patch") && t.subresource == "" {
 		a.EquivalentVerb = "create" // which it does if the object is missing
 	}
 	a = t.classify(a, r, b)
-	if t.subresource != "token" && !slices.Contains(secretKinds, t.kind()) {
+	if t.subresource != "token" && !slices.Contains(secretKinds, t.groupResource()) {
 		return []protocols.Action{a}
 	}
-	secret := a.WithUnusualEffect(protocols.Secret, t.whySecret())
+	secret := a.WithUnusualEffect(protocols.Secret, t.secretReason())
 	switch a.Effect {
 	case protocols.Read:
 		return []protocols.Action{secret}
@@ -52,34 +55,35 @@ func (t *target) actions(r *protocols.Request) []protocols.Action {
 	return []protocols.Action{a, secret}
 }
 
-func (t *target) whySecret() string {
+func (t *requestInfo) secretReason() string {
 	switch {
 	case strings.Contains(t.query.Get("labelSelector"), "owner=helm"), strings.HasPrefix(t.name, "sh.helm.release."):
 		return "Helm keeps its releases in Secrets, with the values that they were given"
 	case t.subresource == "token":
-		return "the answer is a live token"
+		return "the response is a live token"
 	case t.resource != "secrets":
-		return "the answer may hold an issued certificate"
-	case t.changes():
-		return "the server may answer with the whole Secret"
+		return "the response may hold an issued certificate"
+	case t.isMutating():
+		return "the server may respond with the whole Secret"
 	}
 	return ""
 }
 
 // classify gives an action its effect.
-func (t *target) classify(a protocols.Action, r *protocols.Request, b body) protocols.Action {
-	switch upgrade := r.Upgrade(); {
-	case slices.Contains(streams, t.verb):
+func (t *requestInfo) classify(a protocols.Action, r *protocols.Request, b requestBody) protocols.Action {
+	upgrade := r.Upgrade()
+	switch {
+	case slices.Contains(streamSubresources, t.verb):
 		a.Note = "it can run or reach anything, so it needs a rule that lists " + t.verb
 	case t.verb == "":
 		a.Note = "the API has no such method"
 	case upgrade != "" && (upgrade != "websocket" || t.verb != "watch" && t.subresource != "log"):
 		return a.WithUnusualEffect(protocols.Unknown, protocols.ErrUpgrade.Error())
-	case !slices.Contains(subresources, t.subresource) && (t.changes() || !strings.HasSuffix(t.group, "metrics.k8s.io")):
+	case !slices.Contains(ordinarySubresources, t.subresource) && (t.isMutating() || !strings.HasSuffix(t.group, "metrics.k8s.io")):
 		return a.WithUnusualEffect(protocols.Unknown, "verbot does not know what this subresource does")
-	case !t.changes():
+	case !t.isMutating():
 		a.Effect = protocols.Read
-	case t.verb == "create" && t.subresource == "" && slices.Contains(selfReviews, t.kind()):
+	case t.verb == "create" && t.subresource == "" && slices.Contains(selfReviews, t.groupResource()):
 		a.Effect, a.Discovery = protocols.Read, true
 	case t.isDryRun(b):
 		a.Effect = protocols.Read
@@ -87,7 +91,7 @@ func (t *target) classify(a protocols.Action, r *protocols.Request, b body) prot
 		a.Effect = protocols.Destructive
 	case t.verb == "deletecollection":
 		a.Effect, a.EquivalentVerb = protocols.Destructive, "delete"
-	case t.subresource == "eviction", t.subresource == "" && slices.Contains(evictionKinds, t.kind()):
+	case t.subresource == "eviction", t.subresource == "" && slices.Contains(evictionKinds, t.groupResource()):
 		a.EquivalentVerb = "delete"
 		return a.WithUnusualEffect(protocols.Destructive, "an eviction deletes the pod")
 	case t.subresource == "finalize":
@@ -106,9 +110,10 @@ func (t *target) classify(a protocols.Action, r *protocols.Request, b body) prot
 
 // isDryRun follows the server: a delete that has a body takes its options from there alone, and an eviction
 // takes them from either place.
-func (t *target) isDryRun(b body) bool {
+func (t *requestInfo) isDryRun(b requestBody) bool {
 	values := t.query["dryRun"]
-	switch deletes := strings.HasPrefix(t.verb, "delete"); {
+	deletes := strings.HasPrefix(t.verb, "delete")
+	switch {
 	case t.ignoresDryRun:
 		return false
 	case t.subresource == "token":
@@ -121,35 +126,35 @@ func (t *target) isDryRun(b body) bool {
 	return len(values) > 0 && !slices.ContainsFunc(values, func(v string) bool { return v != "All" })
 }
 
-// locate returns an action with the target's verb and resource, and all else that it may touch.
-func (t *target) locate() protocols.Action {
+// baseAction returns an action with the request's verb and resource, and globs of everything else that it may touch.
+func (t *requestInfo) baseAction() protocols.Action {
 	join := func(parts ...string) string {
 		return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "/")
 	}
 	namespace := cmp.Or(t.namespace, "_")
-	a := protocols.Action{Verb: t.verb, Resource: join(namespace, t.kind(), t.name, t.subresource)}
+	a := protocols.Action{Verb: t.verb, Resource: join(namespace, t.groupResource(), t.name, t.subresource)}
 	if t.spansNamespaces() {
 		namespace = "*"
 	} else if t.name == "" {
 		a.Within = a.Resource + "/*"
 	}
-	// A rule that restricts also covers what is below the collection or object that it names, and may leave out the group.
-	for _, kind := range slices.Compact([]string{t.kind(), t.resource}) {
+	// A deny or ask rule also covers what is below the collection or object that it names, and may omit the group.
+	for _, kind := range slices.Compact([]string{t.groupResource(), t.resource}) {
 		a.MayTouch = append(a.MayTouch, join(namespace, kind), join(namespace, kind, cmp.Or(t.name, "*")))
 		if t.subresource != "" {
 			a.MayTouch = append(a.MayTouch, join(namespace, kind, t.name, t.subresource))
 		}
 	}
-	if t.changes() {
-		t.addContents(&a)
+	if t.isMutating() {
+		t.addContainedResources(&a)
 	}
 	return a
 }
 
-// addContents adds what a change to a namespace or to a custom resource's definition touches besides.
-func (t *target) addContents(a *protocols.Action) {
+// addContainedResources adds the objects that are affected by a change to their namespace or to their CRD.
+func (t *requestInfo) addContainedResources(a *protocols.Action) {
 	name := cmp.Or(t.name, "*")
-	switch t.kind() {
+	switch t.groupResource() {
 	case "namespaces":
 		onceItExists := name + "/namespaces/" + name
 		a.MayTouch = append(a.MayTouch, onceItExists, "_/namespaces/"+name)
