@@ -54,7 +54,8 @@ func isDockerHub(registry string) bool {
 	return slices.Contains(dockerconfig.Hub, strings.TrimSuffix(registry, ":443"))
 }
 
-// clientSettings hides the user's own logins from the clients of verbot proxy, which logs in for them and would refuse those.
+// clientSettings hides the user's own registry credentials from the clients of verbot proxy. The proxy logs in for them, and
+// would refuse a request that carried a real credential.
 func clientSettings(client *spec.Client) []spec.ClientSetting {
 	if client.IsGuest() || !slices.ContainsFunc(client.Credentials, func(c swap.Credential) bool { return isLogin(&c) }) {
 		return nil

@@ -17,7 +17,7 @@ const maxLocations = 4096
 // The zero value is ready for use.
 type Locations struct {
 	mu sync.Mutex
-	// When recent is full it takes the place of older.
+	// When recent is full, it replaces older.
 	recent, older map[location]protocols.Action
 }
 
@@ -28,13 +28,13 @@ type location struct {
 	isUpload    bool
 }
 
-func (l *Locations) add(at location, a protocols.Action) {
+func (l *Locations) add(key location, a protocols.Action) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.recent == nil || len(l.recent) >= maxLocations {
 		l.recent, l.older = map[location]protocols.Action{}, l.recent
 	}
-	l.recent[at] = a
+	l.recent[key] = a
 }
 
 // find returns the action that has led to a request's URL.
@@ -58,13 +58,13 @@ func (l *Locations) find(r *protocols.Request) (protocols.Action, bool) {
 	return protocols.Action{}, false
 }
 
-// ObserveResponse notes where the response to an allowed request for a blob leads.
+// ObserveResponse records the Location of the response to an allowed blob request.
 func (d Decoder) ObserveResponse(r *protocols.Request, status int, h http.Header) {
 	if d.Locations == nil || h.Get("Location") == "" {
 		return
 	}
 	actions, err := d.decode(r)
-	if err != nil || actions[0].Prepares == nil { // only content that no tag names has options
+	if err != nil || actions[0].Prepares == nil { // only actions on untagged content have Prepares
 		return
 	}
 	base := &url.URL{Scheme: "https", Host: r.To.String()}
@@ -81,33 +81,35 @@ func (d Decoder) ObserveResponse(r *protocols.Request, status int, h http.Header
 	}
 	next := &protocols.Request{To: to, Method: http.MethodGet, Path: target.EscapedPath(), Query: target.RawQuery}
 	segments, _ := protocols.Segments(next.Path)
-	switch a := actions[0]; {
-	case a.Verb == "push" && isSharedUpload(segments):
+	a := actions[0]
+	switch {
+	case a.Verb == "push" && isArtifactRegistryUpload(segments):
 		d.Locations.add(location{to: to.Canonical(), path: next.Path, isUpload: true}, a)
 	case a.Verb == "pull" && status/100 == 3 && !isInAPI(next, segments):
 		d.Locations.add(location{to: to.Canonical(), path: next.Path, query: next.Query}, a)
 	}
 }
 
-// isInAPI reports whether a request says by itself what it does. A redirect to another repository is judged as that one.
+// isInAPI reports whether a request can be classified from its own path. A redirect to another repository is judged as a
+// request for that one.
 func isInAPI(r *protocols.Request, segments []string) bool {
 	if !protocols.StartsWith(segments, "v2") {
 		return registryauth.IsTokenRequest(r)
 	}
-	repo, _, _ := split(segments[1:])
-	return len(segments) <= 2 || repo.valid() || registryauth.IsTokenRequest(r)
+	repo, _, _ := splitAPIPath(segments[1:])
+	return len(segments) <= 2 || repo.isValid() || registryauth.IsTokenRequest(r)
 }
 
-// isSharedUpload reports whether a path is that of an upload to Google's Artifact Registry, which is the same for
+// isArtifactRegistryUpload reports whether a path is that of an upload to Google's Artifact Registry, which is the same for
 // all the images of one of its repositories.
-func isSharedUpload(segments []string) bool {
-	verb, _ := artifactTransfer(segments)
+func isArtifactRegistryUpload(segments []string) bool {
+	verb, _ := parseArtifactRegistryPath(segments)
 	return verb == "push" || len(segments) == 7 && protocols.StartsWith(segments, "v2", "*", "*", "pkg", "blobs", "uploads")
 }
 
-// artifactTransfer reads the paths at which Artifact Registry, and so gcr.io, serves and takes blobs. It returns the
+// parseArtifactRegistryPath reads the paths at which Artifact Registry, and so gcr.io, serves and takes blobs. It returns the
 // verb, or "" for any other path, and the name below which the blob's image is.
-func artifactTransfer(segments []string) (verb, parent string) {
+func parseArtifactRegistryPath(segments []string) (verb, parent string) {
 	switch {
 	case protocols.StartsWith(segments, "artifacts-downloads", "namespaces", "*", "repositories", "*", "downloads", "*"):
 		verb = "pull"
@@ -116,20 +118,21 @@ func artifactTransfer(segments []string) (verb, parent string) {
 	default:
 		return "", ""
 	}
-	project, repo := strings.ReplaceAll(segments[2], ":", "/"), segments[4] // a project may be DOMAIN:NAME
+	project := strings.ReplaceAll(segments[2], ":", "/")
+	repo := segments[4] // a project may be DOMAIN:NAME
 	if repo == "gcr.io" || strings.HasSuffix(repo, ".gcr.io") {
 		return verb, project
 	}
 	return verb, project + "/" + repo
 }
 
-// anyImageBelow returns the action of a transfer that verbot has not seen the start of. A rule has to allow
-// every image that it could be for.
-func anyImageBelow(r *protocols.Request, verb, parent string) ([]protocols.Action, error) {
-	if !repository(parent).valid() || verb == "pull" && !r.IsGetOrHead() || r.Method == http.MethodPost {
+// anyImageActions returns the action of a blob transfer whose redirect verbot has not seen. A rule has to allow every image
+// that it could be for.
+func anyImageActions(r *protocols.Request, verb, parent string) ([]protocols.Action, error) {
+	if !repository(parent).isValid() || verb == "pull" && !r.IsGetOrHead() || r.Method == http.MethodPost {
 		return nil, errNotInAPI
 	}
-	a := repository(parent).part(verb, "")
+	a := repository(parent).refAction(verb, "")
 	a.Parent, a.Resource = "", parent+"/*"
 	a.Within, a.MayTouch = parent+"/**", []string{parent + "/**", parent + ":*"}
 	a.Note = "the URL does not name its image; start from the image's own URL below /v2/"

@@ -12,12 +12,12 @@ var resourceSyntax = protocols.ResourceSyntax{
 }
 
 var (
-	// ownedRegistries keep every repository below an owner.
-	ownedRegistries = []string{"ghcr.io", "quay.io", "gcr.io", "pkg.dev", "registry.gitlab.com"}
+	// ownerScopedRegistries keep every repository below an owner.
+	ownerScopedRegistries = []string{"ghcr.io", "quay.io", "gcr.io", "pkg.dev", "registry.gitlab.com"}
 
-	apiPath  = protocols.LazyRegexp(`^/?v2/(.+?)(/(manifests|blobs|tags)/.*)?$`)
-	tagPath  = protocols.LazyRegexp(`^(.+)/(?:manifests|tags)/([^/]+)$`)
-	usualTag = protocols.LazyRegexp(`^(latest|v\*|v?\d+\.[\d.*]*)$`)
+	apiPath   = protocols.LazyRegexp(`^/?v2/(.+?)(/(manifests|blobs|tags)/.*)?$`)
+	tagPath   = protocols.LazyRegexp(`^(.+)/(?:manifests|tags)/([^/]+)$`)
+	commonTag = protocols.LazyRegexp(`^(latest|v\*|v?\d+\.[\d.*]*)$`)
 )
 
 func checkPattern(p protocols.Pattern) *protocols.Mismatch {
@@ -36,42 +36,43 @@ func checkPattern(p protocols.Pattern) *protocols.Mismatch {
 		return protocols.Unlikely("a request is not matched by its path", m[1])
 	}
 	end := strings.IndexAny(p.Glob+":", ":@")
-	name, part := p.Glob[:end], p.Glob[end:]
+	name, suffix := p.Glob[:end], p.Glob[end:]
 	switch {
 	case name == "":
-		return protocols.Never("a tag or digest follows its repository", "**"+part)
-	case usualTag().MatchString(p.Glob):
+		return protocols.Never("a tag or digest follows its repository", "**"+suffix)
+	case commonTag().MatchString(p.Glob):
 		return protocols.Unlikely("a tag follows its repository", "**:"+p.Glob)
 	case strings.HasSuffix(p.Glob, "/latest"):
 		return protocols.Unlikely("a tag follows a colon", strings.TrimSuffix(p.Glob, "/latest")+":latest")
-	case name == "sha256" && part != "":
+	case name == "sha256" && suffix != "":
 		return protocols.Unlikely("a digest follows its repository", "**@"+p.Glob)
 	case protocols.MatchSegment(p.Glob, "_catalog"):
 		return nil
-	case !repository(strings.ReplaceAll(name, "*", "x")).valid():
+	case !repository(strings.ReplaceAll(name, "*", "x")).isValid():
 		return protocols.Never("a repository's name has only letters and digits, with dots, hyphens, underscores or slashes between them")
-	case !more && name[0] != '*' && !strings.Contains(name, "**") && p.OnHost(ownedRegistries...):
-		return protocols.Never("at this registry, a repository's name starts with its owner", "**/"+p.Glob, name+"/**"+part)
+	case !more && name[0] != '*' && !strings.Contains(name, "**") && p.OnHost(ownerScopedRegistries...):
+		return protocols.Never("at this registry, a repository's name starts with its owner", "**/"+p.Glob, name+"/**"+suffix)
 	}
-	return checkPart(name, part)
+	return checkTagOrDigest(name, suffix)
 }
 
-// checkPart takes what follows a repository's name: nothing, ":TAG" or "@DIGEST".
-func checkPart(name, part string) *protocols.Mismatch {
-	if part == "" {
+// checkTagOrDigest checks what follows a repository's name: nothing, ":TAG" or "@DIGEST".
+func checkTagOrDigest(name, suffix string) *protocols.Mismatch {
+	if suffix == "" {
 		return nil
 	}
-	value, isDigest := part[1:], part[0] == '@'
+	value := suffix[1:]
+	isDigest := suffix[0] == '@'
 	tag, digest, hasBoth := strings.Cut(value, "@")
 	switch {
 	case value == "":
 		return protocols.Never("a tag or digest is missing at its end", name)
 	case hasBoth:
 		return protocols.Never("a request names a tag or a digest, never both", name+":"+tag, name+"@"+digest)
-	case isDigest && (digestForm().MatchString(value) || strings.Contains(value, "*")):
+	case isDigest && (digestRegexp().MatchString(value) || strings.Contains(value, "*")):
 		return nil
 	case isDigest && strings.Contains(value, ":"):
-		return protocols.Never("a digest is written whole", name+part+"*")
+		return protocols.Never("a digest is written whole", name+suffix+"*")
 	case isDigest:
 		return protocols.Never("a tag follows a colon", name+":"+value)
 	case strings.Contains(value, ":"):
@@ -84,7 +85,8 @@ func checkPart(name, part string) *protocols.Mismatch {
 
 // impliedPatterns reads a name with no slash as Docker does, and a lone star as every repository.
 func impliedPatterns(p protocols.Pattern) []string {
-	switch name, isAnywhere := strings.CutPrefix(p.Glob, "**/"); {
+	name, isAnywhere := strings.CutPrefix(p.Glob, "**/")
+	switch {
 	case isAnywhere && !p.Quoted:
 		return []string{name}
 	case p.Quoted || strings.Contains(p.Glob, "/") || strings.HasPrefix(p.Glob, "**") || p.Glob == "_catalog":

@@ -10,48 +10,50 @@ import (
 	"verbot/protocols"
 )
 
-// A repository is the name of one.
+// A repository is a repository's name, such as acme/app.
 type repository string
 
 // The grammar of the OCI distribution specification. A test compares it with github.com/distribution/reference,
 // which would compile its own expressions at each start of the program.
 const (
-	namePart = `[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*`
-	maxName  = 255
+	nameComponent = `[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*`
+	maxNameLength = 255
 )
 
 var (
-	nameForm   = protocols.LazyRegexp(`^` + namePart + `(?:/` + namePart + `)*$`)
-	tagForm    = protocols.LazyRegexp(`^\w[\w.-]{0,127}$`)
-	digestForm = protocols.LazyRegexp(`^[A-Za-z][A-Za-z0-9]*(?:[-_+.][A-Za-z][A-Za-z0-9]*)*:[[:xdigit:]]{32,}$`)
+	nameRegexp   = protocols.LazyRegexp(`^` + nameComponent + `(?:/` + nameComponent + `)*$`)
+	tagRegexp    = protocols.LazyRegexp(`^\w[\w.-]{0,127}$`)
+	digestRegexp = protocols.LazyRegexp(`^[A-Za-z][A-Za-z0-9]*(?:[-_+.][A-Za-z][A-Za-z0-9]*)*:[[:xdigit:]]{32,}$`)
 )
 
-// valid allows capitals, which some registries fold.
-func (r repository) valid() bool {
+// isValid accepts capital letters, since some registries ignore case.
+func (r repository) isValid() bool {
 	name := strings.ToLower(string(r))
-	return len(name) <= maxName && nameForm().MatchString(name)
+	return len(name) <= maxNameLength && nameRegexp().MatchString(name)
 }
 
-func isTag(s string) bool { return tagForm().MatchString(s) }
+func isTag(s string) bool { return tagRegexp().MatchString(s) }
 
-// part returns an action on ":TAG" or "@DIGEST".
-func (r repository) part(verb, part string) protocols.Action {
+// refAction returns an action on ":TAG" or "@DIGEST".
+func (r repository) refAction(verb, suffix string) protocols.Action {
 	return protocols.Action{
-		Protocol: Name, Verb: verb, Resource: string(r) + part, Effect: verbs[verb],
+		Protocol: Name, Verb: verb, Resource: string(r) + suffix, Effect: verbs[verb],
 		ResourceHints: protocols.ResourceHints{Parent: string(r)},
 	}
 }
 
-func (r repository) anyTag(verb string) protocols.Action {
-	a := r.part(verb, "")
-	a.Within, a.MayTouch = string(r)+":*", []string{string(r) + ":*"}
+func (r repository) anyTagAction(verb string) protocols.Action {
+	a := r.refAction(verb, "")
+	a.Within = string(r) + ":*"
+	a.MayTouch = []string{string(r) + ":*"}
 	return a
 }
 
-// preparing returns an action on content that no tag is known for. It passes if it could for some tag, since
-// every pull or push of a tag needs such requests.
-func (r repository) preparing(verb, part string) protocols.Action {
-	a, option := r.part(verb, part), r.anyTag(verb)
+// untaggedAction returns an action on content whose tag is not known. It is allowed if it would be for some tag, since every
+// pull or push of a tag needs such requests.
+func (r repository) untaggedAction(verb, suffix string) protocols.Action {
+	a := r.refAction(verb, suffix)
+	option := r.anyTagAction(verb)
 	option.Resource = a.Resource
 	a.Prepares = []protocols.Action{option}
 	return a
@@ -59,37 +61,39 @@ func (r repository) preparing(verb, part string) protocols.Action {
 
 // actions classifies a request for one of the repository's manifests, blobs, tags, referrers or uploads.
 func (r repository) actions(req *protocols.Request, kind, ref string, query url.Values) ([]protocols.Action, error) {
-	reads, deletes := req.IsGetOrHead(), req.Method == http.MethodDelete
-	isDigest := digestForm().MatchString(ref)
+	reads := req.IsGetOrHead()
+	deletes := req.Method == http.MethodDelete
+	isDigest := digestRegexp().MatchString(ref)
 	var a protocols.Action
 	switch {
 	case kind == "uploads":
-		return r.upload(req, ref, query)
+		return r.uploadActions(req, ref, query)
 	case deletes && req.Header[registryauth.AnyTag] != nil && ref == "-":
-		a = r.preparing("delete", "")
+		a = r.untaggedAction("delete", "")
 	case reads && kind == "tags" && ref == "list":
-		a = r.anyTag("pull")
+		a = r.anyTagAction("pull")
 	case reads && isDigest && kind != "tags":
-		a = r.preparing("pull", "@"+ref)
+		a = r.untaggedAction("pull", "@"+ref)
 	case deletes && isDigest && (kind == "manifests" || kind == "blobs"):
-		a = r.part("delete", "@"+ref)
-		a.MayTouch, a.Note = []string{string(r) + ":*"}, "every tag that points to it goes with it"
+		a = r.refAction("delete", "@"+ref)
+		a.MayTouch = []string{string(r) + ":*"}
+		a.Note = "every tag that points to it goes with it"
 	case kind != "manifests" || !isDigest && !isTag(ref):
 		return nil, errNotInAPI
 	case reads:
-		a = r.part("pull", ":"+ref)
+		a = r.refAction("pull", ":"+ref)
 	case deletes:
-		a = r.part("delete", ":"+ref)
+		a = r.refAction("delete", ":"+ref)
 	case req.Method == http.MethodPut:
-		return r.pushManifest(ref, isDigest, query["tag"])
+		return r.pushManifestActions(ref, isDigest, query["tag"])
 	default:
 		return nil, errNotInAPI
 	}
 	return []protocols.Action{a}, nil
 }
 
-func (r repository) upload(req *protocols.Request, session string, query url.Values) ([]protocols.Action, error) {
-	actions := []protocols.Action{r.preparing("push", "")}
+func (r repository) uploadActions(req *protocols.Request, session string, query url.Values) ([]protocols.Action, error) {
+	actions := []protocols.Action{r.untaggedAction("push", "")}
 	isForm := strings.Contains(strings.ToLower(req.Header.Get("Content-Type")), "form")
 	switch {
 	case session != "" && req.Method != http.MethodPost:
@@ -106,8 +110,8 @@ func (r repository) upload(req *protocols.Request, session string, query url.Val
 		sources = []string{""}
 	}
 	for _, from := range sources {
-		source := repository(from).preparing("pull", "@"+query.Get("mount"))
-		if !repository(from).valid() { // the registry may then look in every repository
+		source := repository(from).untaggedAction("pull", "@"+query.Get("mount"))
+		if !repository(from).isValid() { // the registry may then look in every repository
 			source = protocols.Action{
 				Verb: "pull", Resource: source.Resource, Effect: protocols.Read, Note: "it mounts a blob from any repository",
 				ResourceHints: protocols.ResourceHints{MayTouchAny: true},
@@ -118,16 +122,16 @@ func (r repository) upload(req *protocols.Request, session string, query url.Val
 	return actions, nil
 }
 
-func (r repository) pushManifest(ref string, isDigest bool, tags []string) ([]protocols.Action, error) {
-	actions := []protocols.Action{r.part("push", ":"+ref)}
+func (r repository) pushManifestActions(ref string, isDigest bool, tags []string) ([]protocols.Action, error) {
+	actions := []protocols.Action{r.refAction("push", ":"+ref)}
 	if isDigest {
-		actions[0] = r.preparing("push", "@"+ref)
+		actions[0] = r.untaggedAction("push", "@"+ref)
 	}
 	for _, tag := range tags {
 		if !isTag(tag) {
 			return nil, errors.New("one of its tags is not valid")
 		}
-		actions = append(actions, r.part("push", ":"+tag))
+		actions = append(actions, r.refAction("push", ":"+tag))
 	}
 	return actions, nil
 }

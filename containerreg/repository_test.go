@@ -20,7 +20,7 @@ func TestGrammarIsThatOfTheRegistry(t *testing.T) {
 			s += pieces[random.IntN(len(pieces))]
 		}
 		_, err := reference.WithName("host/" + strings.ToLower(s))
-		got := [3]bool{repository(s).valid(), isTag(s), digestForm().MatchString(s)}
+		got := [3]bool{repository(s).isValid(), isTag(s), digestRegexp().MatchString(s)}
 		want := [3]bool{err == nil, reference.TagRegexp.FindString(s) == s, reference.DigestRegexp.FindString(s) == s}
 		if got != want {
 			t.Errorf("%q as a name, a tag and a digest: got %v, want %v", s, got, want)

@@ -16,7 +16,7 @@ import (
 // TokenKind is how a git credential is sent: as a token, wherever the guest puts its placeholder.
 var TokenKind = &swap.Kind{MayBeInParameters: true, ForCodeHost: true}
 
-// credential is the kind of credential that is a token in the Basic login which the guest's git is given.
+// credential is a token that the guest's git sends as the password of Basic authentication.
 var credential = spec.CredentialKind{
 	Name:    "git",
 	Kind:    TokenKind,
@@ -42,7 +42,7 @@ func clientSettings(client *spec.Client) []spec.ClientSetting {
 	for _, c := range client.Credentials {
 		placeholder, _ := client.Placeholders.Placeholder(c.Name)
 		if c.Kind == TokenKind && placeholder != "" {
-			values = append(values, loginConfig(c, placeholder)...)
+			values = append(values, credentialConfig(c, placeholder)...)
 		}
 	}
 	switch {
@@ -59,14 +59,15 @@ func clientSettings(client *spec.Client) []spec.ClientSetting {
 	}}
 }
 
-// stopLFS ends git-lfs's retries, which after a 401 go on for as long as a helper answers. The helper's "erase" leaves
-// a mark for that one process, its grandparent, and the next "get" takes the mark and tells git to give up.
-const stopLFS = `{ read -r _ _ _ p _ </proc/$PPID/stat && read -r c </proc/$p/comm && [ "$c" = git-lfs ] &&` +
+// stopLFSRetries is shell code that ends git-lfs's retries, which after a 401 continue for as long as a helper supplies a
+// credential. The helper's "erase" leaves a marker for that one process, its grandparent. The next "get" removes the marker and
+// tells git to give up.
+const stopLFSRetries = `{ read -r _ _ _ p _ </proc/$PPID/stat && read -r c </proc/$p/comm && [ "$c" = git-lfs ] &&` +
 	` m=${TMPDIR:-/tmp}/verbot-lfs-401.$p && case $1 in erase) mkdir "$m";; get) rmdir "$m" && echo quit=1 && return;; esac; } 2>/dev/null`
 
-// loginConfig returns the settings by which git logs in to a credential's hosts with its placeholder, and
+// credentialConfig returns the settings by which git logs in to a credential's hosts with its placeholder, and
 // takes their SSH remotes over HTTPS.
-func loginConfig(c swap.Credential, placeholder string) (settings [][2]string) {
+func credentialConfig(c swap.Credential, placeholder string) (settings [][2]string) {
 	var patterns []string
 	for _, h := range c.Hosts {
 		names := []string{strings.TrimSuffix(h.String(), ":443")}
@@ -91,6 +92,6 @@ func loginConfig(c swap.Credential, placeholder string) (settings [][2]string) {
 	// A helper of its own, since git's patterns have no wildcard for a port.
 	helper := fmt.Sprintf(`!f() { while read -r line; do case "$line" in %s) %s; `+
 		`[ "$1" != get ] || printf 'username=%%s\npassword=%%s\n' %s %s;; esac; done; }; f`,
-		strings.Join(patterns, "|"), stopLFS, text.ShellQuote(c.User), text.ShellQuote(placeholder))
+		strings.Join(patterns, "|"), stopLFSRetries, text.ShellQuote(c.User), text.ShellQuote(placeholder))
 	return append(settings, [2]string{"credential.helper", helper})
 }

@@ -19,7 +19,7 @@ func FuzzPackets(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, wire string) {
 		in := strings.NewReader(wire)
-		lines, err := packets(in)
+		lines, err := readPktLines(in)
 		read := wire[:len(wire)-in.Len()]
 		if err == nil && !strings.EqualFold(read, packet(lines...)+"0000") {
 			t.Errorf("%q is read as %q", read, lines)
@@ -50,8 +50,8 @@ func FuzzPack(f *testing.F) {
 			[]byte("PACK\x00\x00\x00\x02\x00\x00\x01\x00"), object(plumbing.REFDeltaObject, base[:], delta),
 			object(plumbing.CommitObject, nil, commit), rest,
 		}, nil)
-		h := newHistory(&push{updates: []refUpdate{{old: id(one)}}}, limit)
-		if h.read(bufio.NewReader(bytes.NewReader(pack)), func() bool { return false }) == nil {
+		h := newCommitGraph(&push{updates: []refUpdate{{old: objectID(one)}}}, limit)
+		if h.readPack(bufio.NewReader(bytes.NewReader(pack)), func() bool { return false }) == nil {
 			t.Error("a pack that is cut short was read to its end")
 		}
 		held := 0
@@ -73,13 +73,13 @@ func FuzzPack(f *testing.F) {
 }
 
 func TestManyRefsCannotMakeAWalkEndless(t *testing.T) {
-	h, tip := newHistory(&push{updates: []refUpdate{{old: id(one)}}}, 10_000), id(one)
+	h, tip := newCommitGraph(&push{updates: []refUpdate{{old: objectID(one)}}}, 10_000), objectID(one)
 	for range 1000 {
-		tip = h.add(&entry{data: fmt.Appendf(nil, "tree %s\nparent %s\n", zero, tip)})
+		tip = h.addCommit(&packEntry{data: fmt.Appendf(nil, "tree %s\nparent %s\n", zero, tip)})
 	}
 	proven := 0
 	for range 1000 {
-		if h.proves(refUpdate{old: id(one), next: tip}) {
+		if h.isFastForward(refUpdate{old: objectID(one), new: tip}) {
 			proven++
 		}
 	}

@@ -12,84 +12,87 @@ import (
 	"verbot/protocols"
 )
 
-// patience bounds the work of proving one push, once its pack has been stored.
-const patience = 5 * time.Minute
+// inspectTimeout bounds the time to check one push, once its pack has been stored.
+const inspectTimeout = 5 * time.Minute
 
-// proofs has a turn for each history that may be in memory at once.
-var proofs = make(protocols.Turns, 4)
+// inspectSlots limits how many commit graphs are in memory at once.
+var inspectSlots = make(protocols.Turns, 4)
 
-// allForward and noneForward stand in for a proof, to ask the policy about its best and its worst outcome.
-func allForward(refUpdate) bool  { return true }
-func noneForward(refUpdate) bool { return false }
+// assumeFastForward and assumeForced replace the ancestry check, to get the policy's verdict on its best and its worst outcome.
+func assumeFastForward(refUpdate) bool { return true }
+func assumeForced(refUpdate) bool      { return false }
 
 // Inspect proves a push's fast-forwards from its whole pack, and from the server where that does not reach far enough.
-func (Decoder) Inspect(ctx context.Context, r *protocols.Request, m protocols.Upstream) ([]protocols.Action, error) {
-	t := locate(r)
-	// Nothing is stored where no proof could help.
+func (Decoder) Inspect(ctx context.Context, r *protocols.Request, upstream protocols.Upstream) ([]protocols.Action, error) {
+	t := parseTarget(r)
+	// Do not store the body if the push would be refused even as a fast-forward.
 	p, err := readPush(bufio.NewReader(bytes.NewReader(r.Body)))
 	if err == nil {
-		if best := t.actions(p, allForward); m.Denies(best) {
-			return best, nil // which names what is in the way
+		if best := t.pushActions(p, assumeFastForward); upstream.Denies(best) {
+			return best, nil // so that the refusal names the real cause
 		}
-	} else if m.Denies([]protocols.Action{t.prelude()}) {
+	} else if upstream.Denies([]protocols.Action{t.pushHandshakeAction()}) {
 		return nil, nil
 	}
-	stored, err := m.Body()
+	stored, err := upstream.Body()
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, inspectTimeout)
 	defer cancel()
-	pack := bufio.NewReaderSize(readerUntil{ctx, stored}, 64<<10)
+	pack := bufio.NewReaderSize(contextReader{ctx, stored}, 64<<10)
 	p, err = readPush(pack)
 	if err != nil || p.updates == nil {
 		return nil, nil // which leaves it unknown
 	}
-	// Allows is also what lets the server be asked with the push's login.
-	if best := t.actions(p, allForward); !m.Allows(best) && m.Denies(best) {
+	// Calling Allows also permits the queries to the server that use the push's credential.
+	best := t.pushActions(p, assumeFastForward)
+	if !upstream.Allows(best) && upstream.Denies(best) {
 		return best, nil
 	}
 	// Only the refs that may not be forced need a proof.
-	guarded := slices.DeleteFunc(slices.Clone(p.updates), func(u refUpdate) bool {
-		return !u.needsAncestry() || m.Allows([]protocols.Action{t.classify(u, noneForward)})
+	needProof := slices.DeleteFunc(slices.Clone(p.updates), func(u refUpdate) bool {
+		return !u.needsAncestry() || upstream.Allows([]protocols.Action{t.classifyUpdate(u, assumeForced)})
 	})
-	end, err := proofs.Take(ctx)
+	release, err := inspectSlots.Take(ctx)
 	if err != nil {
 		return nil, nil // which leaves it a force push
 	}
-	defer end()
-	h := newHistory(p, maxHistory)
-	if guarded != nil {
-		err = h.read(pack, func() bool { return h.provesAll(guarded) })
+	defer release()
+	graph := newCommitGraph(p, maxGraphMemory)
+	if needProof != nil {
+		err = graph.readPack(pack, func() bool { return graph.areFastForwards(needProof) })
 	}
-	if err == nil || errors.Is(err, errPack) { // git sends none where the server has all, and the server refuses a broken one
-		err = (&server{request: r, means: m, history: h}).complete(ctx, guarded)
+	if err == nil ||
+		errors.Is(err, errMalformedPack) { // git sends no pack if the server has every object, and the server refuses a broken one
+		client := &fetchClient{request: r, upstream: upstream, graph: graph}
+		err = client.fetchMissing(ctx, needProof)
 	}
-	actions := t.actions(p, h.proves)
-	if h.steps > h.limit {
-		err = errSteps
+	actions := t.pushActions(p, graph.isFastForward)
+	if graph.steps > graph.limit {
+		err = errTooManySteps
 	}
 	for i, u := range p.updates {
-		if a := &actions[i]; a.Assumed && slices.Contains(guarded, u) {
+		if a := &actions[i]; a.Assumed && slices.Contains(needProof, u) {
 			a.Assumed = err != nil
 			if a.Assumed {
 				a.Note += ", since " + err.Error()
 			} else {
 				a.Note = "the new commit does not descend from the old one"
 			}
-			break // no later one has been looked into
+			break // the updates after this one have not been checked
 		}
 	}
 	return actions, nil
 }
 
-// A readerUntil reads until its context ends.
-type readerUntil struct {
+// A contextReader reads until its context ends.
+type contextReader struct {
 	ctx context.Context
 	io.Reader
 }
 
-func (r readerUntil) Read(p []byte) (int, error) {
+func (r contextReader) Read(p []byte) (int, error) {
 	if r.ctx.Err() != nil {
 		return 0, errors.New("the check did not finish in time")
 	}

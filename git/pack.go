@@ -15,28 +15,29 @@ import (
 )
 
 const (
-	maxHistory = 128 << 20 // bytes of commits in memory: some 200,000
-	maxCommit  = 16 << 20
-	// A glance at the start of a pack, which any number of requests may take at once, gets memory by its size.
-	glanceBase, glanceRatio = 256 << 10, 16
+	maxGraphMemory = 128 << 20 // bytes of commits in memory: some 200,000
+	maxCommitSize  = 16 << 20
+	// Any number of requests may scan the start of their packs at once, so each gets memory in proportion to its size.
+	quickScanBaseMemory, quickScanMemoryRatio = 256 << 10, 16
 	// Deltas of commits are small and come first. Those of files need not be kept.
-	maxWaiting, maxWaitingSize = 4096, 8 << 10
-	overhead                   = 256 // of an entry
+	maxPendingDeltas, maxPendingDeltaSize = 4096, 8 << 10
+	entryOverhead                         = 256 // bytes of memory per entry
 )
 
 var (
-	errPack    = errors.New("the pack is malformed")
-	errHistory = fmt.Errorf("the commits take more than the limit of %d MiB, or one more than %d MiB", maxHistory>>20, maxCommit>>20)
-	errSteps   = fmt.Errorf("its ancestry takes more than the limit of %d million steps to follow", maxHistory/1_000_000)
+	errMalformedPack = errors.New("the pack is malformed")
+	errGraphTooLarge = fmt.Errorf("the commits take more than the limit of %d MiB, or one more than %d MiB",
+		maxGraphMemory>>20, maxCommitSize>>20)
+	errTooManySteps = fmt.Errorf("its ancestry takes more than the limit of %d million steps to follow", maxGraphMemory/1_000_000)
 )
 
-// An entry is an object of a pack that is a commit, or a delta that may be one.
-type entry struct {
+// A packEntry is an object of a pack that is a commit, or a delta that may be one.
+type packEntry struct {
 	// data is the commit's text once isCommit is set, and until then the delta.
 	data     []byte
 	isCommit bool
 	// children are the deltas that wait for it.
-	children []*entry
+	children []*packEntry
 }
 
 // A packReader counts the bytes that it reads. It is an io.ByteReader, so that zlib reads no further than it must.
@@ -61,11 +62,12 @@ func (r *packReader) ReadByte() (byte, error) {
 // header reads an object's type and size.
 func (r *packReader) header() (plumbing.ObjectType, int64, error) {
 	c, err := r.ReadByte()
-	kind, size := plumbing.ObjectType(c>>4&7), int64(c&15)
+	kind := plumbing.ObjectType(c >> 4 & 7)
+	size := int64(c & 15)
 	for shift := 4; c&0x80 != 0 && err == nil; shift += 7 {
 		c, err = r.ReadByte()
 		if shift > 53 {
-			return 0, 0, errPack
+			return 0, 0, errMalformedPack
 		}
 		size |= int64(c&0x7f) << shift
 	}
@@ -84,46 +86,48 @@ func (r *packReader) content(size int64, wanted bool) (data []byte, err error) {
 		return nil, err
 	}
 	if wanted {
-		data, size = make([]byte, size), 0
+		data = make([]byte, size)
+		size = 0
 		if _, err := io.ReadFull(r.zlib, data); err != nil {
 			return nil, err
 		}
 	}
 	if n, err := io.Copy(io.Discard, io.LimitReader(r.zlib, size+1)); err != nil || n != size {
-		return nil, errors.Join(errPack, err)
+		return nil, errors.Join(errMalformedPack, err)
 	}
 	return data, nil
 }
 
-// read adds a pack's commits. Wherever a run of commits ends, it asks whether it has read enough.
-func (h *history) read(pack *bufio.Reader, enough func() bool) error {
+// readPack adds a pack's commits. After each run of commits it calls enough, and stops if that returns true.
+func (g *commitGraph) readPack(pack *bufio.Reader, enough func() bool) error {
 	r := &packReader{Reader: pack}
 	var head [12]byte
 	_, err := io.ReadFull(r, head[:])
 	if err != nil || string(head[:4]) != "PACK" {
-		return errPack
+		return errMalformedPack
 	}
-	entries, asked := map[int64]*entry{}, -1
+	entries, commitsAtLastCheck := map[int64]*packEntry{}, -1
 	for range binary.BigEndian.Uint32(head[8:]) {
-		at := r.offset
+		offset := r.offset
 		kind, size, err := r.header()
-		var base *entry
-		var baseID id
+		var base *packEntry
+		var baseID objectID
 		switch {
 		case err != nil:
 		case kind == plumbing.OFSDeltaObject:
 			var distance int64
 			distance, err = gitbinary.ReadVariableWidthInt(r)
-			base = entries[at-distance]
+			base = entries[offset-distance]
 		case kind == plumbing.REFDeltaObject:
-			raw := make([]byte, h.newHash().Size())
+			raw := make([]byte, g.newHash().Size())
 			_, err = io.ReadFull(r, raw)
-			baseID = id(hex.EncodeToString(raw))
-			if h.commits[baseID] != nil {
-				base = h.commits[baseID].entry
+			baseID = objectID(hex.EncodeToString(raw))
+			if g.commits[baseID] != nil {
+				base = g.commits[baseID].entry
 			}
-		case kind != plumbing.CommitObject && len(h.commits) > asked+asked/8: // not after each one of a pack that mixes them
-			asked = len(h.commits)
+		case kind != plumbing.CommitObject &&
+			len(g.commits) > commitsAtLastCheck+commitsAtLastCheck/8: // not after each one of a pack that mixes them
+			commitsAtLastCheck = len(g.commits)
 			if enough() {
 				return nil
 			}
@@ -132,28 +136,30 @@ func (h *history) read(pack *bufio.Reader, enough func() bool) error {
 			return err
 		}
 		isCommit := kind == plumbing.CommitObject || base != nil && base.isCommit
-		mayBe := (base != nil || baseID != "") && size <= maxWaitingSize && len(entries)-len(h.commits) < maxWaiting
-		if isCommit && size > int64(h.room()) || h.size > h.limit {
-			return errHistory
+		mayBeCommit := (base != nil || baseID != "") && size <= maxPendingDeltaSize && len(entries)-len(g.commits) < maxPendingDeltas
+		if isCommit && size > int64(g.maxNextCommitSize()) || g.size > g.limit {
+			return errGraphTooLarge
 		}
-		e := new(entry)
-		e.data, err = r.content(size, isCommit || mayBe)
+		e := new(packEntry)
+		e.data, err = r.content(size, isCommit || mayBeCommit)
 		if err != nil {
 			return err
-		} else if e.data == nil {
+		}
+		if e.data == nil {
 			continue
 		}
-		entries[at], h.size = e, h.size+len(e.data)+overhead
+		entries[offset] = e
+		g.size = g.size + len(e.data) + entryOverhead
 		switch {
 		case isCommit:
-			err = h.resolve(e, base)
+			err = g.resolveDelta(e, base)
 		case base != nil:
 			base.children = append(base.children, e)
 		default:
-			if h.waiting[baseID] == nil {
-				h.bases = append(h.bases, baseID)
+			if g.pendingDeltas[baseID] == nil {
+				g.pendingBases = append(g.pendingBases, baseID)
 			}
-			h.waiting[baseID] = append(h.waiting[baseID], e)
+			g.pendingDeltas[baseID] = append(g.pendingDeltas[baseID], e)
 		}
 		if err != nil {
 			return err
@@ -162,27 +168,29 @@ func (h *history) read(pack *bufio.Reader, enough func() bool) error {
 	return nil
 }
 
-// resolve adds a commit, which is a delta if it has a base, and the deltas that have been waiting for it.
-func (h *history) resolve(e, base *entry) (err error) {
+// resolveDelta adds a commit, which is a delta if it has a base, and the deltas that have been waiting for it.
+func (g *commitGraph) resolveDelta(e, base *packEntry) (err error) {
 	if base != nil {
 		_, n := binary.Uvarint(e.data) // the base's size, and then the result's
-		if size, m := binary.Uvarint(e.data[max(n, 0):]); n <= 0 || m <= 0 {
-			return errPack
-		} else if size > uint64(h.room()) {
-			return errHistory
+		size, m := binary.Uvarint(e.data[max(n, 0):])
+		if n <= 0 || m <= 0 {
+			return errMalformedPack
+		}
+		if size > uint64(g.maxNextCommitSize()) {
+			return errGraphTooLarge
 		}
 		e.data, err = packfile.PatchDelta(base.data, e.data)
 		if err != nil {
-			return errPack
+			return errMalformedPack
 		}
-		h.size += len(e.data)
+		g.size += len(e.data)
 	}
 	e.isCommit = true
-	name := h.add(e)
-	children := append(e.children, h.waiting[name]...)
-	delete(h.waiting, name)
+	name := g.addCommit(e)
+	children := append(e.children, g.pendingDeltas[name]...)
+	delete(g.pendingDeltas, name)
 	for _, child := range children {
-		if err := h.resolve(child, e); err != nil {
+		if err := g.resolveDelta(child, e); err != nil {
 			return err
 		}
 	}

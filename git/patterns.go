@@ -17,11 +17,13 @@ var (
 	// flatForges have no groups within groups, so that a repository's name has two segments.
 	flatForges = []string{"github.com", "bitbucket.org", "codeberg.org"}
 
-	usualBranch  = protocols.LazyRegexp(`(?i)^(main|master|develop|trunk|HEAD|v\*|v\d+\.[\d.*]*|release-?\*)$`)
-	branchFolder = protocols.LazyRegexp(`(?i)^(heads|tags|origin|feature|release|hotfix|bugfix)/`)
-	belowRepo    = protocols.LazyRegexp(`^[^/]+/[^/]+(/-)?/(refs/|tree/|blob/|branches/|(pulls|issues|actions|contents|releases)(/\*+)?$)`)
-	scpAddress   = protocols.LazyRegexp(`^\w+@[\w.-]+:`)
-	gitSuffix    = protocols.LazyRegexp(`\.git(/\*+)?$`)
+	commonRefName  = protocols.LazyRegexp(`(?i)^(main|master|develop|trunk|HEAD|v\*|v\d+\.[\d.*]*|release-?\*)$`)
+	refPrefix      = protocols.LazyRegexp(`(?i)^(heads|tags|origin|feature|release|hotfix|bugfix)/`)
+	repositoryPage = protocols.LazyRegexp(
+		`^[^/]+/[^/]+(/-)?/(refs/|tree/|blob/|branches/|(pulls|issues|actions|contents|releases)(/\*+)?$)`,
+	)
+	scpAddress = protocols.LazyRegexp(`^\w+@[\w.-]+:`)
+	gitSuffix  = protocols.LazyRegexp(`\.git(/\*+)?$`)
 )
 
 // CheckPattern checks a pattern of OWNER/REPO[:REF], which is the resource of a forge's API too.
@@ -45,8 +47,8 @@ func CheckPattern(p protocols.Pattern) *protocols.Mismatch {
 	}
 	repository, ref, hasRef := strings.Cut(p.Glob, ":")
 	if gitSuffix().MatchString(repository) {
-		meant := gitSuffix().ReplaceAllString(repository, "") + p.Glob[len(repository):]
-		mismatch := protocols.Never(`a repository's name has no ".git" here`, meant)
+		suggestion := gitSuffix().ReplaceAllString(repository, "") + p.Glob[len(repository):]
+		mismatch := protocols.Never(`a repository's name has no ".git" here`, suggestion)
 		mismatch.Malformed = strings.HasSuffix(repository, ".git")
 		return mismatch
 	}
@@ -66,7 +68,7 @@ func checkRef(repository, ref string) *protocols.Mismatch {
 		return protocols.Never(`"*" does not cross the slash in OWNER/REPO`, "**:"+ref).OnAnyRule()
 	case repository == "":
 		return protocols.Never("a ref follows its repository", "**:"+ref)
-	case !isRef("refs/" + strings.ReplaceAll(ref, "*", "x")):
+	case !isValidRefName("refs/" + strings.ReplaceAll(ref, "*", "x")):
 		return protocols.Never("git takes no such name for a ref")
 	case strings.Contains(ref, "**") && !strings.HasPrefix(ref, "refs/"):
 		return nil
@@ -94,7 +96,7 @@ func fullRef(name string) string {
 		return name
 	case strings.HasPrefix(name, "heads/"), strings.HasPrefix(name, "tags/"):
 		return "refs/" + name
-	case name[0] == 'v' && usualBranch().MatchString(name):
+	case name[0] == 'v' && commonRefName().MatchString(name):
 		return "refs/tags/" + name
 	}
 	return "refs/heads/" + name
@@ -103,7 +105,7 @@ func fullRef(name string) string {
 // checkMisplacedRef finds a branch or a page in a pattern that has no colon.
 func checkMisplacedRef(p protocols.Pattern) *protocols.Mismatch {
 	const reason = "a branch or tag follows its repository and a colon"
-	if usualBranch().MatchString(p.Glob) || branchFolder().MatchString(p.Glob) {
+	if commonRefName().MatchString(p.Glob) || refPrefix().MatchString(p.Glob) {
 		return protocols.Unlikely(reason, "**:"+fullRef(p.Glob))
 	}
 	repository, ref, found := strings.Cut(p.Glob, "@")
@@ -116,13 +118,13 @@ func checkMisplacedRef(p protocols.Pattern) *protocols.Mismatch {
 	segments := strings.Split(p.Glob, "/")
 	last := segments[len(segments)-1]
 	switch {
-	case len(segments) > 2 && segments[0] == "**" && usualBranch().MatchString(last):
+	case len(segments) > 2 && segments[0] == "**" && commonRefName().MatchString(last):
 		return protocols.Unlikely(reason, "**:"+fullRef(strings.Join(segments[1:], "/")))
-	case len(segments) > 2 && usualBranch().MatchString(last):
+	case len(segments) > 2 && commonRefName().MatchString(last):
 		return protocols.Unlikely(reason, segments[0]+"/"+segments[1]+":"+fullRef(last))
-	case len(segments) == 2 && strings.Trim(segments[0], "*") == "" && usualBranch().MatchString(last):
+	case len(segments) == 2 && strings.Trim(segments[0], "*") == "" && commonRefName().MatchString(last):
 		return protocols.Unlikely(reason, "**:"+fullRef(last))
-	case belowRepo().MatchString(p.Glob):
+	case repositoryPage().MatchString(p.Glob):
 		return protocols.Unlikely("a repository's files and pages are no part of its name", segments[0]+"/"+segments[1])
 	}
 	return nil
@@ -136,7 +138,7 @@ func checkDepth(p protocols.Pattern, repository string) *protocols.Mismatch {
 	return nil
 }
 
-// ImpliedPatterns takes a lone name for an owner's and for a repository's too, and a last star for all that is below it.
+// ImpliedPatterns reads a single name as both an owner and a repository, and a final star as everything below it.
 func ImpliedPatterns(p protocols.Pattern) []string {
 	repository, ref, hasRef := strings.Cut(p.Glob, ":")
 	if p.Quoted {

@@ -17,17 +17,19 @@ import (
 // Refuse returns plain text, which git shows, or LFS's error. For a push it returns a report on each ref with
 // the status 200, since by then git hides the body of an error.
 func (Decoder) Refuse(r *protocols.Request, why protocols.Refusal, h http.Header) (int, []byte) {
-	t, text := locate(r), why.Text()
+	t := parseTarget(r)
+	text := why.Text()
 	if t.service == lfs {
 		status, body := protocols.RefuseInJSON(why, h, map[string]string{"message": why.Message})
 		h.Set("Content-Type", "application/vnd.git-lfs+json")
 		return status, body
 	}
 	p, _ := readPush(bufio.NewReader(bytes.NewReader(r.Body)))
-	if t.service != receivePack || why.IsFault() || !p.has("report-status") && !p.has("report-status-v2") {
+	if t.service != receivePack || why.IsFault() || !p.hasCapability("report-status") && !p.hasCapability("report-status-v2") {
 		return why.Status, []byte(text)
 	}
-	status, reason := packp.ReportStatus{UnpackStatus: "ok"}, text[:min(strings.IndexByte(text, '\n'), 1000)]
+	status := packp.ReportStatus{UnpackStatus: "ok"}
+	reason := text[:min(strings.IndexByte(text, '\n'), 1000)]
 	oneRef := why.Action != nil && why.Action.Parent != ""
 	for _, a := range why.Actions {
 		if a.Protocol != Name || a.Parent == "" {
@@ -44,11 +46,11 @@ func (Decoder) Refuse(r *protocols.Request, why protocols.Refusal, h http.Header
 		return why.Status, []byte(text)
 	}
 	h.Set("Content-Type", "application/x-"+receivePack+"-result")
-	if !p.has("side-band-64k") {
+	if !p.hasCapability("side-band-64k") {
 		return http.StatusOK, report.Bytes()
 	}
 	bands := sideband.NewMuxer(sideband.Sideband, &out)
-	_, _ = bands.WriteChannel(sideband.ProgressMessage, []byte(text)) // a buffer takes all
+	_, _ = bands.WriteChannel(sideband.ProgressMessage, []byte(text)) // a bytes.Buffer never fails
 	_, _ = bands.Write(report.Bytes())
 	return http.StatusOK, append(out.Bytes(), pktline.FlushPkt...)
 }

@@ -1,4 +1,4 @@
-// Package dockerconfig reads a registry's login where Docker, Podman and skopeo keep it on the host.
+// Package dockerconfig reads a registry's credential from where Docker, Podman and skopeo keep it on the host.
 package dockerconfig
 
 import (
@@ -19,12 +19,12 @@ import (
 	"verbot/swap/source"
 )
 
-// Hub are the hosts of Docker Hub. Its login is kept under another name still.
+// Hub lists the hosts of Docker Hub. Docker stores its credential under yet another name, hubAuthKey.
 var Hub = []string{"docker.io", "index.docker.io", "registry-1.docker.io", "auth.docker.io"}
 
-const hubKey = "https://index.docker.io/v1/"
+const hubAuthKey = "https://index.docker.io/v1/"
 
-// A Login is that of one registry. It is a registryauth.BoundSource.
+// A Login is the source of one registry's credential. It is a registryauth.BoundSource.
 type Login struct {
 	// Registries has that registry, and then the hosts that may be its token service.
 	Registries []string
@@ -32,7 +32,7 @@ type Login struct {
 	Host *hostcmd.Runner
 }
 
-// Files returns the files that may hold logins, in the order in which they count.
+// Files returns the files that may hold credentials, in order of precedence.
 func Files() []string {
 	home, _ := os.UserHomeDir()
 	files := []string{os.Getenv("REGISTRY_AUTH_FILE"), filepath.Join(cmp.Or(os.Getenv("DOCKER_CONFIG"), home+"/.docker"), "config.json")}
@@ -48,14 +48,14 @@ func Files() []string {
 	return files
 }
 
-type config struct {
+type authConfig struct {
 	Auths       map[string]struct{ Auth, Username, Password, IdentityToken string }
 	CredHelpers map[string]string
 	CredsStore  string
 }
 
-// cutKey returns the host that a key of the file stands for, and Podman's namespace. It may be written as a URL.
-func cutKey(key string) (host, namespace string) {
+// parseAuthKey returns the host that a key of the file stands for, and Podman's namespace. It may be written as a URL.
+func parseAuthKey(key string) (host, namespace string) {
 	if _, rest, isURL := strings.Cut(key, "://"); isURL {
 		key = rest
 	}
@@ -75,7 +75,7 @@ func cutKey(key string) (host, namespace string) {
 }
 
 func hostOf(key string) string {
-	host, _ := cutKey(key)
+	host, _ := parseAuthKey(key)
 	return host
 }
 
@@ -85,12 +85,14 @@ func (l Login) IsFor(to protocols.Endpoint) bool {
 	return hostOf(to.String()) == own || to.Port == 80 && hostOf(strings.TrimSuffix(to.String(), ":80")) == own
 }
 
-func isSet(v swap.Value) bool { return v.Secret.Reveal() != "" }
+func hasSecret(v swap.Value) bool { return v.Secret.Reveal() != "" }
 
-func differ(a, b swap.Value) bool { return a.User != b.User || a.Secret.Reveal() != b.Secret.Reveal() }
+func credentialsDiffer(a, b swap.Value) bool {
+	return a.User != b.User || a.Secret.Reveal() != b.Secret.Reveal()
+}
 
 func (l Login) Read(ctx context.Context) (swap.Value, error) {
-	own, err := l.read(ctx, l.Registries[0])
+	own, err := l.readFromFiles(ctx, l.Registries[0])
 	if err != nil {
 		return swap.Value{}, err
 	}
@@ -98,34 +100,37 @@ func (l Login) Read(ctx context.Context) (swap.Value, error) {
 		if hostOf(host) == hostOf(l.Registries[0]) {
 			continue
 		}
-		if other, err := l.read(ctx, host); err != nil {
+		other, err := l.readFromFiles(ctx, host)
+		if err != nil {
 			return swap.Value{}, err
-		} else if isSet(other) && differ(own, other) {
+		}
+		if hasSecret(other) && credentialsDiffer(own, other) {
 			return swap.Value{}, fmt.Errorf("%s has a login of its own, which is not that of %s; "+
 				"write one credential per registry, with the registry first in hosts=", host, l.Registries[0])
 		}
 	}
-	if !isSet(own) {
+	if !hasSecret(own) {
 		return swap.Value{}, fmt.Errorf("Docker's login for %s is %w", l.Registries[0], swap.ErrAbsent) //nolint:staticcheck // it is a name
 	}
 	return own, nil
 }
 
-// read returns a registry's login from the first file that has one.
-func (l Login) read(ctx context.Context, registry string) (swap.Value, error) {
+// readFromFiles returns a registry's login from the first file that has one.
+func (l Login) readFromFiles(ctx context.Context, registry string) (swap.Value, error) {
 	for _, path := range Files() {
-		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+		info, err := os.Stat(path)
+		if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
 			continue
 		}
 		content, err := source.File{Path: path, Host: l.Host}.Read(ctx)
 		if err != nil {
 			return swap.Value{}, err
 		}
-		var c config
+		var c authConfig
 		if json.Unmarshal([]byte(content.Secret.Reveal()), &c) != nil {
 			return swap.Value{}, fmt.Errorf("%s is not the JSON that Docker writes", path)
 		}
-		if v, err := l.find(ctx, c, registry); err != nil || isSet(v) {
+		if v, err := l.findInConfig(ctx, c, registry); err != nil || hasSecret(v) {
 			return v, err
 		}
 	}
@@ -136,7 +141,7 @@ func (l Login) read(ctx context.Context, registry string) (swap.Value, error) {
 func keysFor[V any](entries map[string]V, registry string) []string {
 	var whole, parts []string
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
-		host, namespace := cutKey(key)
+		host, namespace := parseAuthKey(key)
 		if host == hostOf(registry) && namespace == "" {
 			whole = append(whole, key)
 		} else if host == hostOf(registry) {
@@ -149,19 +154,21 @@ func keysFor[V any](entries map[string]V, registry string) []string {
 	return parts
 }
 
-// find goes by Docker's order: the registry's own helper, the common one, and only with neither the file itself.
-func (l Login) find(ctx context.Context, c config, registry string) (found swap.Value, err error) {
-	name, helper, keys := registry, c.CredsStore, keysFor(c.Auths, registry)
+// findInConfig follows Docker's order: the registry's own helper, the default helper, and only without either the file itself.
+func (l Login) findInConfig(ctx context.Context, c authConfig, registry string) (found swap.Value, err error) {
+	name := registry
+	helper := c.CredsStore
+	keys := keysFor(c.Auths, registry)
 	if keys != nil {
 		name = keys[0]
 	} else if hostOf(registry) == Hub[0] {
-		name = hubKey
+		name = hubAuthKey
 	}
 	if own := keysFor(c.CredHelpers, registry); own != nil {
 		name, helper = own[0], c.CredHelpers[own[0]] // an empty one stands for the file
 	}
 	if helper != "" {
-		return l.askHelper(ctx, helper, name)
+		return l.runHelper(ctx, helper, name)
 	}
 	for _, key := range keys {
 		entry := c.Auths[key]
@@ -174,16 +181,17 @@ func (l Login) find(ctx context.Context, c config, registry string) (found swap.
 			User: cmp.Or(user, entry.Username), Secret: swap.NewSecret(cmp.Or(entry.IdentityToken, password, entry.Password)),
 			IsRefreshToken: entry.IdentityToken != "",
 		}
-		if _, namespace := cutKey(key); !isSet(found) {
+		_, namespace := parseAuthKey(key)
+		if !hasSecret(found) {
 			found = v
-		} else if namespace != "" && isSet(v) && differ(found, v) {
+		} else if namespace != "" && hasSecret(v) && credentialsDiffer(found, v) {
 			return swap.Value{}, fmt.Errorf("the namespaces of %s have different logins; choose one with user= and from=", registry)
 		}
 	}
 	return found, nil
 }
 
-func (l Login) askHelper(ctx context.Context, helper, registry string) (swap.Value, error) {
+func (l Login) runHelper(ctx context.Context, helper, registry string) (swap.Value, error) {
 	program := "docker-credential-" + filepath.Base(helper)
 	cmd, err := l.Host.Command(ctx, nil, program, "get")
 	if err != nil {
@@ -208,3 +216,22 @@ func (l Login) Advice() string {
 }
 
 func (l Login) String() string { return "docker:" + strings.Join(l.Registries, ",") }
+
+// Registries returns the hosts for which a file has a login or names a helper, and whether it could be read.
+func Registries(content string) (hosts []string, ok bool) {
+	var c authConfig
+	if json.Unmarshal([]byte(content), &c) != nil {
+		return nil, false
+	}
+	for key, entry := range c.Auths {
+		if c.CredsStore != "" || entry.Auth+entry.Password+entry.IdentityToken != "" {
+			hosts = append(hosts, hostOf(key))
+		}
+	}
+	for key, helper := range c.CredHelpers {
+		if helper != "" {
+			hosts = append(hosts, hostOf(key))
+		}
+	}
+	return hosts, true
+}

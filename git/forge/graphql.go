@@ -21,39 +21,39 @@ const (
 	maxFields = 1000
 )
 
-// A message is one GraphQL request of a batch.
-type message struct {
+// A graphQLRequest is one request of a batch.
+type graphQLRequest struct {
 	document, operation string
 	variables           protocols.JSON
 }
 
-func (c *call) graphQLActions() (actions []protocols.Action) {
-	messages, err := c.messages()
+func (c *apiRequest) graphQLActions() (actions []protocols.Action) {
+	messages, err := c.graphQLRequests()
 	if err != nil {
-		return unknown(err.Error())
+		return unknownActions(err.Error())
 	}
 	for _, m := range messages {
 		more, err := m.actions()
 		if err != nil {
-			return unknown(err.Error())
+			return unknownActions(err.Error())
 		}
 		actions = append(actions, more...)
 		if len(actions) > maxFields {
-			return unknown(fmt.Sprintf("it has more than the limit of %d fields", maxFields))
+			return unknownActions(fmt.Sprintf("it has more than the limit of %d fields", maxFields))
 		}
 	}
 	if actions == nil {
-		return unknown("it has no operation to run")
+		return unknownActions("it has no operation to run")
 	}
 	return actions
 }
 
-var messageFields = []string{"query", "operationName", "variables"}
+var graphQLRequestFields = []string{"query", "operationName", "variables"}
 
-func (c *call) messages() ([]message, error) {
+func (c *apiRequest) graphQLRequests() ([]graphQLRequest, error) {
 	inForm := func(form url.Values) bool {
-		return slices.ContainsFunc(append(messageFields, "_json"), func(name string) bool {
-			values, _ := params{sure: form}.all(name)
+		return slices.ContainsFunc(append(graphQLRequestFields, "_json"), func(name string) bool {
+			values, _ := restParams{certain: form}.all(name)
 			return values != nil
 		})
 	}
@@ -63,15 +63,15 @@ func (c *call) messages() ([]message, error) {
 		return nil, err
 	case c.Method != http.MethodPost && c.Method != http.MethodGet:
 		return nil, errors.New("its method is not GraphQL's")
-	case len(c.Body) == 0 && c.Method == http.MethodGet && c.Query == "": // GitHub answers with its schema
-		return []message{{document: "{__schema}"}}, nil
+	case len(c.Body) == 0 && c.Method == http.MethodGet && c.Query == "": // GitHub responds with its schema
+		return []graphQLRequest{{document: "{__schema}"}}, nil
 	case len(c.Body) == 0:
-		m, err := readMessage(func(name string) ([]string, bool) { return params{sure: c.query}.all(name) })
-		return []message{m}, err
+		m, err := readGraphQLRequest(func(name string) ([]string, bool) { return restParams{certain: c.query}.all(name) })
+		return []graphQLRequest{m}, err
 	case inForm(c.query):
 		return nil, errors.New("it has an operation in its query and a body too")
 	case kind == "application/graphql":
-		return []message{{document: string(c.Body)}}, nil
+		return []graphQLRequest{{document: string(c.Body)}}, nil
 	}
 	doc, err := protocols.ParseJSON(c.Body)
 	if err != nil {
@@ -83,33 +83,37 @@ func (c *call) messages() ([]message, error) {
 			return nil, errors.New("its body can also be read as a form")
 		}
 	}
-	var messages []message
+	var messages []graphQLRequest
 	for item := range doc.Batch() {
 		if len(messages) == maxFields {
 			return nil, fmt.Errorf("it has more than the limit of %d operations", maxFields)
 		}
-		m, err := readMessage(func(name string) (values []string, exact bool) {
+		m, err := readGraphQLRequest(func(name string) (values []string, exact bool) {
 			for _, value := range item.Named(name) {
 				values = append(values, cmp.Or(value.Text(), strings.Trim(string(value), `"`)))
 			}
 			return values, values == nil || !item.Get(name).Absent()
 		})
-		// GitLab takes a batch from "_json", and some servers a stored query from the others.
-		if err != nil || slices.ContainsFunc([]string{"_json", "id", "documentId", "extensions"},
-			func(name string) bool { return item.Named(name) != nil }) {
-			return nil, cmp.Or(err, errors.New("it may name an operation that is stored on the server"))
+		if err != nil {
+			return nil, err
+		}
+		// GitLab takes a batch from "_json", and some servers take a persisted query from the others.
+		for _, name := range []string{"_json", "id", "documentId", "extensions"} {
+			if item.Named(name) != nil {
+				return nil, errors.New("it may name an operation that is stored on the server")
+			}
 		}
 		messages = append(messages, m)
 	}
 	return messages, nil
 }
 
-func readMessage(field func(name string) (values []string, exact bool)) (m message, err error) {
+func readGraphQLRequest(field func(name string) (values []string, exact bool)) (m graphQLRequest, err error) {
 	var variables string
 	for i, to := range []*string{&m.document, &m.operation, &variables} {
-		values, exact := field(messageFields[i])
+		values, exact := field(graphQLRequestFields[i])
 		if len(values) > 1 || !exact {
-			return m, fmt.Errorf("servers differ in which %s they would take from it", messageFields[i])
+			return m, fmt.Errorf("servers differ in which %s they would take from it", graphQLRequestFields[i])
 		}
 		*to = strings.Join(values, "")
 	}
@@ -122,7 +126,7 @@ func readMessage(field func(name string) (values []string, exact bool)) (m messa
 
 var errTooManyTokens = fmt.Errorf("it is not valid GraphQL, or has more than the limit of %d tokens", maxTokens)
 
-func (m message) parse() (*ast.QueryDocument, error) {
+func (m graphQLRequest) parse() (*ast.QueryDocument, error) {
 	// A lone carriage return ends a comment for the specification, and not for every server.
 	if strings.Contains(strings.ReplaceAll(m.document, "\r\n", ""), "\r") {
 		return nil, errors.New("servers differ in where they end its lines")
@@ -137,14 +141,14 @@ func (m message) parse() (*ast.QueryDocument, error) {
 	return doc, nil
 }
 
-// actions returns those of the operation that would run.
-func (m message) actions() (actions []protocols.Action, err error) {
+// actions returns the actions of the operation that would run.
+func (m graphQLRequest) actions() (actions []protocols.Action, err error) {
 	doc, err := m.parse()
 	if err != nil {
 		return nil, err
 	}
 	for _, op := range doc.Operations {
-		// Where the name does not single one out, a server refuses it or takes any.
+		// If the name does not select one operation, a server refuses the request or runs any of them.
 		if m.operation != "" && op.Name != m.operation && doc.Operations.ForName(m.operation) != nil {
 			continue
 		}
@@ -159,11 +163,13 @@ func (m message) actions() (actions []protocols.Action, err error) {
 	return actions, nil
 }
 
-// tooDeep looks at the brackets of as much of a document as the parser would.
+// tooDeep reports whether the brackets nest too deeply, within as many tokens as the parser would read.
 func tooDeep(document string) bool {
-	tokens, depth := lexer.New(&ast.Source{Input: document}), 0
+	tokens := lexer.New(&ast.Source{Input: document})
+	depth := 0
 	for range maxTokens {
-		switch token, err := tokens.ReadToken(); {
+		token, err := tokens.ReadToken()
+		switch {
 		case err != nil, token.Kind == lexer.EOF:
 			return false
 		case token.Kind == lexer.BraceL, token.Kind == lexer.BracketL:

@@ -25,7 +25,7 @@ func throughMask(request, kind, body string, certain bool) (string, error) {
 		return body, err
 	}
 	change := m.Apply(http.Header{"Content-Type": {kind}}, func(link, param string) string {
-		return strings.Replace(link, param+"="+secret, param+"="+masked, 1)
+		return strings.Replace(link, param+"="+secret, param+"="+maskedValue, 1)
 	})
 	if change == nil {
 		return body, nil
@@ -99,7 +99,7 @@ func TestMasks(t *testing.T) {
 			c.kind = "application/json; charset=utf-8"
 		}
 		sent := strings.NewReplacer("HIDE", secret, "KEEP", secret).Replace(c.body)
-		want := strings.NewReplacer("HIDE", masked, "KEEP", secret).Replace(c.body)
+		want := strings.NewReplacer("HIDE", maskedValue, "KEEP", secret).Replace(c.body)
 		got, err := throughMask(c.request, c.kind, sent, false)
 		if got != want || err != nil {
 			t.Errorf("%s:\n got %s, %v\nwant %s", c.request, got, err, want)

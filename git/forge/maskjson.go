@@ -12,21 +12,21 @@ import (
 	"verbot/protocols"
 )
 
-// change returns the function that masks a value, or nil for no treatment.
-func (t treatment) change(seal protocols.SealLink) func(string) string {
+// maskFunc returns the function that masks a value, or nil for no treatment.
+func (t maskMode) maskFunc(seal protocols.SealLink) func(string) string {
 	switch t {
-	case asToken:
-		return func(string) string { return masked }
-	case asLogin, asHook:
-		return func(link string) string { return maskURL(link, t == asHook) }
-	case asLink:
+	case maskToken:
+		return func(string) string { return maskedValue }
+	case maskURLCredential, maskWebhookURL:
+		return func(link string) string { return maskURL(link, t == maskWebhookURL) }
+	case maskDownloadLink:
 		return func(link string) string { return seal(link, "token") }
 	}
 	return nil
 }
 
-// longSecret is the length from which a part of a URL is taken for a secret.
-const longSecret = 20
+// minSecretLength is the length from which a part of a URL is taken for a secret.
+const minSecretLength = 20
 
 var (
 	userInfo    = protocols.LazyRegexp(`^(\w[\w+.-]*://)[^/?#]*@`)
@@ -36,14 +36,14 @@ var (
 // maskURL works on the text, since a forge stores URLs that no parser takes. A user with no password may be a token.
 func maskURL(link string, inPath bool) string {
 	if !strings.HasPrefix(link, "ssh://git@") {
-		link = userInfo().ReplaceAllString(link, "${1}"+masked+"@")
+		link = userInfo().ReplaceAllString(link, "${1}"+maskedValue+"@")
 	}
 	address, query, hasQuery := strings.Cut(link, "?")
 	if inPath {
 		segments := strings.Split(address, "/")
 		for i := len("://"); i < len(segments); i++ { // after the scheme, an empty segment and the host
-			if len(segments[i]) >= longSecret {
-				segments[i] = masked
+			if len(segments[i]) >= minSecretLength {
+				segments[i] = maskedValue
 			}
 		}
 		address = strings.Join(segments, "/")
@@ -54,10 +54,10 @@ func maskURL(link string, inPath bool) string {
 	params := strings.Split(query, "&")
 	for i, param := range params {
 		name, value, hasValue := strings.Cut(param, "=")
-		if !hasValue && len(name) >= longSecret {
-			params[i] = masked
-		} else if len(value) >= longSecret || value != "" && secretParam().MatchString(name) {
-			params[i] = name + "=" + masked
+		if !hasValue && len(name) >= minSecretLength {
+			params[i] = maskedValue
+		} else if len(value) >= minSecretLength || value != "" && secretParam().MatchString(name) {
+			params[i] = name + "=" + maskedValue
 		}
 	}
 	return address + "?" + strings.Join(params, "&")
@@ -66,9 +66,10 @@ func maskURL(link string, inPath bool) string {
 // A jsonMasker changes some of the strings in a stream of JSON, and passes on every other byte as it is.
 type jsonMasker struct {
 	src *bufio.Reader
-	// padded says that the JSON is the argument of a call, and strict that a fault in it is an error, and no sign of other text.
-	padded, strict bool
-	changeOf       func(parent, name string) func(value string) string
+	// isJSONP is set if the JSON is the argument of a call. strict makes a syntax error fail the response; otherwise it means
+	// that the body is not JSON.
+	isJSONP, strict bool
+	maskFuncFor     func(parent, name string) func(value string) string
 
 	decoder *jsontext.Decoder
 	pending bytes.Buffer // read by the decoder, and not yet passed on
@@ -78,8 +79,8 @@ type jsonMasker struct {
 	rest    io.Reader // set once the JSON has ended
 }
 
-func newJSONMasker(src io.Reader, padded, strict bool, changeOf func(parent, name string) func(string) string) *jsonMasker {
-	m := &jsonMasker{src: bufio.NewReader(src), padded: padded, strict: strict, changeOf: changeOf, names: []string{"", ""}}
+func newJSONMasker(src io.Reader, isJSONP, strict bool, maskFuncFor func(parent, name string) func(string) string) *jsonMasker {
+	m := &jsonMasker{src: bufio.NewReader(src), isJSONP: isJSONP, strict: strict, maskFuncFor: maskFuncFor, names: []string{"", ""}}
 	m.decoder = jsontext.NewDecoder(io.TeeReader(m.src, &m.pending), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 	return m
 }
@@ -87,13 +88,13 @@ func newJSONMasker(src io.Reader, padded, strict bool, changeOf func(parent, nam
 var errBrokenJSON = errors.New("the response is not valid JSON, and so its tokens cannot be masked")
 
 func (m *jsonMasker) Read(p []byte) (int, error) {
-	if m.padded {
+	if m.isJSONP {
 		call, err := m.src.ReadBytes('(')
 		if err != nil && !errors.Is(err, io.EOF) {
 			return 0, err
 		}
 		m.ready.Write(call)
-		m.padded = false
+		m.isJSONP = false
 	}
 	for m.rest == nil && m.ready.Len() < len(p) && (m.ready.Len() == 0 || m.decoder.StackDepth() > 0) {
 		if err := m.next(); err != nil {
@@ -106,7 +107,7 @@ func (m *jsonMasker) Read(p []byte) (int, error) {
 	return m.rest.Read(p)
 }
 
-// next deals with one token.
+// next reads one token, and adds it to ready, masked if need be.
 func (m *jsonMasker) next() error {
 	token, err := m.decoder.ReadToken()
 	if err != nil {
@@ -124,8 +125,8 @@ func (m *jsonMasker) next() error {
 		within, tokens := m.decoder.StackIndex(m.decoder.StackDepth())
 		if within == '{' && tokens%2 == 1 {
 			m.names[last] = token.String()
-		} else if change := m.changeOf(m.names[last-1], m.names[last]); change != nil {
-			text = changeString(text, token.String(), change)
+		} else if change := m.maskFuncFor(m.names[last-1], m.names[last]); change != nil {
+			text = maskString(text, token.String(), change)
 		}
 	}
 	m.ready.Write(text)
@@ -137,13 +138,14 @@ func (m *jsonMasker) next() error {
 	return nil
 }
 
-// changeString returns text, which ends in a JSON string with a value, with that value changed.
-func changeString(text []byte, value string, change func(string) string) []byte {
+// maskString returns text, which ends in a JSON string with a value, with that value changed.
+func maskString(text []byte, value string, change func(string) string) []byte {
 	changed := change(value)
 	if value == "" || changed == value {
 		return text
 	}
-	quoted, _ := jsontext.AppendQuote(bytes.Clone(text[:bytes.IndexByte(text, '"')]), changed) // it mends invalid UTF-8
+	// The error only reports invalid UTF-8, which it replaces.
+	quoted, _ := jsontext.AppendQuote(bytes.Clone(text[:bytes.IndexByte(text, '"')]), changed)
 	return quoted
 }
 

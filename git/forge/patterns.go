@@ -40,7 +40,7 @@ func checkVerb(p protocols.Pattern, verb string) *protocols.Mismatch {
 	if !hasRef || !strings.Contains(verb, "/") {
 		return nil
 	}
-	for _, routes := range apis().routes {
+	for _, routes := range loadCatalog().routes {
 		if slices.ContainsFunc(routes, func(r *route) bool { return r.verb == verb && r.mayNameRef() }) {
 			return nil
 		}
@@ -49,8 +49,8 @@ func checkVerb(p protocols.Pattern, verb string) *protocols.Mismatch {
 }
 
 func (r *route) mayNameRef() bool {
-	return slices.ContainsFunc(r.marks, func(mark string) bool {
-		key, _, _ := strings.Cut(mark, "=")
+	return slices.ContainsFunc(r.annotations, func(annotation string) bool {
+		key, _, _ := strings.Cut(annotation, "=")
 		return slices.Contains([]string{"anyref", "branch", "tag", "ref", "if"}, key)
 	})
 }

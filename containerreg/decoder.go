@@ -19,8 +19,8 @@ var verbs = protocols.Verbs{"pull": protocols.Read, "push": protocols.Write, "de
 
 // A Decoder is a protocols.HTTPDecoder. Its zero value is ready for use.
 type Decoder struct {
-	// LeaksTokens reports whether a token service at an endpoint could be sent one of the user's credentials,
-	// and its answer reach the guest as it is. It may be nil.
+	// LeaksTokens reports whether a token service at an endpoint could be sent one of the user's credentials, and its response
+	// reach the guest with the real token in it. It may be nil.
 	LeaksTokens func(protocols.Endpoint) bool
 	// Allows reports whether the policy would let the guest take some actions at a registry. It may be nil.
 	Allows func(protocols.Endpoint, []protocols.Action) bool
@@ -28,54 +28,55 @@ type Decoder struct {
 	Locations *Locations
 }
 
-// Recognise claims what is below /v2, however a server may come to read it so, requests for a token,
-// and the other places on a registry's host where it keeps blobs.
+// Recognise claims any path that a server could read as below /v2, requests for a token, and the other URLs on a registry's
+// host at which it serves blobs.
 func (d Decoder) Recognise(r *protocols.Request) protocols.Claim {
 	segments, _ := protocols.Segments(r.Path)
 	if protocols.StartsWith(segments, "v2") || registryauth.IsTokenRequest(r) {
 		return protocols.Claim{Recognised: true}
 	}
-	transfer, _ := artifactTransfer(segments)
-	_, wasSentThere := d.Locations.find(r)
-	return protocols.Claim{Recognised: transfer != "" || wasSentThere}
+	transfer, _ := parseArtifactRegistryPath(segments)
+	_, isKnownLocation := d.Locations.find(r)
+	return protocols.Claim{Recognised: transfer != "" || isKnownLocation}
 }
 
-// Decode returns what a request does, with an action more for each repository, tag or untrusted registry that its query names.
+// Decode returns the request's action, plus one for each repository, tag or untrusted registry that its query names.
 func (d Decoder) Decode(r *protocols.Request) []protocols.Action {
 	actions, err := d.decode(r)
 	if err != nil {
 		return []protocols.Action{protocols.Unclassified(Name, r.Path, err.Error())}
 	}
 	actions = protocols.InProtocol(Name, actions)
-	return append(d.fetches(r, actions), actions...)
+	return append(d.mirrorFetchActions(r, actions), actions...)
 }
 
 var errNotInAPI = errors.New("it is no part of the distribution API that verbot knows")
 
 func (d Decoder) decode(r *protocols.Request) ([]protocols.Action, error) {
-	segments, plain := protocols.Segments(r.Path)
-	if !plain {
+	segments, unambiguous := protocols.Segments(r.Path)
+	if !unambiguous {
 		return nil, protocols.ErrPath
 	}
-	query, badQuery := r.Params()
-	if err := cmp.Or(badQuery, r.CheckMethod()); err != nil {
+	query, queryErr := r.Params()
+	if err := cmp.Or(queryErr, r.CheckMethod()); err != nil {
 		return nil, err
 	}
 	if a, ok := d.Locations.find(r); ok {
 		return []protocols.Action{a}, nil
 	}
-	if verb, parent := artifactTransfer(segments); verb != "" {
-		return anyImageBelow(r, verb, parent)
+	if verb, parent := parseArtifactRegistryPath(segments); verb != "" {
+		return anyImageActions(r, verb, parent)
 	}
 	handshake := protocols.Action{
 		Verb: "pull", Resource: r.Path, Effect: protocols.Read,
 		VerbHints: protocols.VerbHints{Discovery: true},
 	}
-	switch forToken := registryauth.IsTokenRequest(r); {
+	forToken := registryauth.IsTokenRequest(r)
+	switch {
 	case forToken && d.LeaksTokens != nil && d.LeaksTokens(r.To):
 		return []protocols.Action{{
 			Verb: "pull", Resource: r.Path, Effect: protocols.Secret,
-			Note:      "the answer is a live token, which only a credential of the kind registry replaces with a placeholder",
+			Note:      "the response is a live token, which only a credential of the kind registry replaces with a placeholder",
 			VerbHints: protocols.VerbHints{UnusualEffect: true},
 		}}, nil
 	case forToken:
@@ -90,15 +91,15 @@ func (d Decoder) decode(r *protocols.Request) ([]protocols.Action, error) {
 			ResourceHints: protocols.ResourceHints{MayTouch: []string{"**"}, HasSubresources: true},
 		}}, nil
 	}
-	repo, kind, ref := split(segments[1:])
-	if !repo.valid() {
+	repo, kind, ref := splitAPIPath(segments[1:])
+	if !repo.isValid() {
 		return nil, errNotInAPI
 	}
 	return repo.actions(r, kind, ref, query)
 }
 
-// split reads a path from its end, since a repository's name may hold the API's own words.
-func split(segments []string) (repo repository, kind, ref string) {
+// splitAPIPath reads a path from its end, since a repository's name may hold the API's own words.
+func splitAPIPath(segments []string) (repo repository, kind, ref string) {
 	n := len(segments)
 	before := func(words int) repository { return repository(strings.Join(segments[:n-words], "/")) }
 	switch {

@@ -15,7 +15,7 @@ type operation struct {
 	variables protocols.JSON
 }
 
-// fields returns those of a selection, through its fragments. One that a directive may skip still counts.
+// fields returns the fields of a selection set, following its fragments. A field that a directive may skip still counts.
 func (o operation) fields(set ast.SelectionSet, spread map[string]bool) (fields []*ast.Field) {
 	for _, selection := range set {
 		switch s := selection.(type) {
@@ -38,8 +38,8 @@ func (o operation) fields(set ast.SelectionSet, spread map[string]bool) (fields 
 	return fields
 }
 
-// below returns the fields at every depth under one.
-func (o operation) below(field *ast.Field) []*ast.Field {
+// descendants returns the fields at every depth under one.
+func (o operation) descendants(field *ast.Field) []*ast.Field {
 	spread := map[string]bool{}
 	all := o.fields(field.SelectionSet, spread)
 	for i := 0; i < len(all); i++ {
@@ -48,30 +48,31 @@ func (o operation) below(field *ast.Field) []*ast.Field {
 	return all
 }
 
-// An input is an argument's value, written in the document or given as a variable.
-type input struct {
+// An argumentValue is an argument's value, written in the document or given as a variable.
+type argumentValue struct {
 	operation
 	literal *ast.Value
 	json    protocols.JSON
 }
 
 // arguments returns a field's arguments as one object.
-func (o operation) arguments(field *ast.Field) input {
+func (o operation) arguments(field *ast.Field) argumentValue {
 	object := &ast.Value{Kind: ast.ObjectValue}
 	for _, a := range field.Arguments {
 		object.Children = append(object.Children, &ast.ChildValue{Name: a.Name, Value: a.Value})
 	}
-	return input{operation: o, literal: object}
+	return argumentValue{operation: o, literal: object}
 }
 
-// at returns every value at a path. A list stands for its items, and a name that is given twice for both values.
-func (in input) at(path ...string) (found []input) {
+// valuesAt returns every value at a path. A list stands for its items, and a name that is given twice for both values.
+func (in argumentValue) valuesAt(path ...string) (found []argumentValue) {
 	with := func(literal *ast.Value, json protocols.JSON, path []string) {
 		if literal != nil || json != nil {
-			found = append(found, input{in.operation, literal, json}.at(path...)...)
+			found = append(found, argumentValue{in.operation, literal, json}.valuesAt(path...)...)
 		}
 	}
-	switch v := in.literal; {
+	v := in.literal
+	switch {
 	case v == nil && in.json.IsArray():
 		for item := range in.json.Items() {
 			with(nil, item, path)
@@ -88,7 +89,7 @@ func (in input) at(path ...string) (found []input) {
 			with(item.Value, nil, path)
 		}
 	case len(path) == 0:
-		return []input{in}
+		return []argumentValue{in}
 	case v == nil:
 		with(nil, in.json.Get(path[0]), path[1:])
 	default:
@@ -101,9 +102,9 @@ func (in input) at(path ...string) (found []input) {
 	return found
 }
 
-// texts returns the values at a path as text, but for those that are null.
-func (in input) texts(path ...string) (texts []string) {
-	for _, value := range in.at(path...) {
+// textsAt returns the values at a path as text, but for those that are null.
+func (in argumentValue) textsAt(path ...string) (texts []string) {
+	for _, value := range in.valuesAt(path...) {
 		switch {
 		case value.literal != nil && value.literal.Kind != ast.NullValue:
 			texts = append(texts, value.literal.Raw)

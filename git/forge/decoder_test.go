@@ -174,9 +174,9 @@ func TestEveryOperationOfGitHubs(t *testing.T) {
 		actions := Decoder{}.Decode(testreq.Parse(row["method"] + " api.github.com" + target))
 		a := actions[0]
 		// GitHub describes some routes twice, by the names of their parameters.
-		twin, _ := github.find(row["method"], split(target))
+		twin, _ := github.findRoute(row["method"], splitPath(target))
 		if a.Verb != row["operationId"] && a.Family != row["operationId"] &&
-			!slices.ContainsFunc(apis().routes[github], func(r *route) bool {
+			!slices.ContainsFunc(loadCatalog().routes[github], func(r *route) bool {
 				return r.verb == row["operationId"] && slices.Equal(r.pattern, twin.pattern)
 			}) {
 			t.Errorf("%s is named %v", row["operationId"], actions)
@@ -203,12 +203,12 @@ func TestEveryOperationOfGitHubs(t *testing.T) {
 }
 
 func TestNotesNameOnlyWhatGitHubHas(t *testing.T) {
-	verbs, named := verbNames("*"), slices.Concat(merging, movingRefs, guarding, destroying)
-	ofGitHub, _, _ := strings.Cut(notes[strings.Index(notes, "\ngithub\n")+len("\ngithub\n"):], "\n\n")
+	verbs, named := verbNames("*"), slices.Concat(mergeMutations, refMutations, protectionMutations, destructiveMutations)
+	ofGitHub, _, _ := strings.Cut(annotationTable[strings.Index(annotationTable, "\ngithub\n")+len("\ngithub\n"):], "\n\n")
 	for line := range strings.Lines(ofGitHub) {
 		named = append(named, strings.Fields(line)[0])
 	}
-	for _, r := range slices.Concat(apis().routes[gitlab], apis().routes[gitea]) {
+	for _, r := range slices.Concat(loadCatalog().routes[gitlab], loadCatalog().routes[gitea]) {
 		named = append(named, r.verb)
 	}
 	for _, glob := range named {

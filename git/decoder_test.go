@@ -86,9 +86,12 @@ func pushing(body string) string { return "POST /acme/app.git/git-receive-pack |
 func TestDecode(t *testing.T) { testreq.Check(t, Decoder{}, cases) }
 
 func TestOnlyTheLinesAfterTheTreeNameParents(t *testing.T) {
-	h := newHistory(&push{updates: []refUpdate{{old: id(one)}}}, maxHistory)
-	name := h.add(&entry{data: []byte("tree " + zero + "\nparent " + two + "\nauthor a\nparent " + one + "\n\nparent " + one + "\n")})
-	if h.proves(refUpdate{old: id(one), next: name}) || !h.proves(refUpdate{old: id(strings.ToLower(two)), next: name}) {
+	h := newCommitGraph(&push{updates: []refUpdate{{old: objectID(one)}}}, maxGraphMemory)
+	name := h.addCommit(&packEntry{
+		data: []byte("tree " + zero + "\nparent " + two + "\nauthor a\nparent " + one + "\n\nparent " + one + "\n"),
+	})
+	if h.isFastForward(refUpdate{old: objectID(one), new: name}) ||
+		!h.isFastForward(refUpdate{old: objectID(strings.ToLower(two)), new: name}) {
 		t.Errorf("its parents are %v", h.commits[name].parents)
 	}
 }

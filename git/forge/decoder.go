@@ -21,39 +21,39 @@ type Decoder struct{}
 
 // verbNames returns GitHub's REST operations and GraphQL fields, merge, and a verb for each kind of method.
 func verbNames(string) []string {
-	verbs := slices.Concat([]string{"merge", "get", "create", "update", "delete"}, apis().queries, apis().mutations)
-	for _, r := range apis().routes[github] {
+	verbs := slices.Concat([]string{"merge", "get", "create", "update", "delete"}, loadCatalog().queries, loadCatalog().mutations)
+	for _, r := range loadCatalog().routes[github] {
 		verbs = append(verbs, r.verb)
 	}
 	return verbs
 }
 
-// A call is a request to one of the APIs.
-type call struct {
+// An apiRequest is a request to one of the APIs.
+type apiRequest struct {
 	*protocols.Request
-	flavour flavour
+	flavour apiFlavour
 	// segments follow the API's root, each decoded.
 	segments []string
 	query    url.Values
 	graphQL  bool
-	// doubt says why the request is only a near miss.
-	doubt error
+	// ambiguity is set if servers could read the request in different ways, and says why.
+	ambiguity error
 }
 
-// roots are the paths below which a forge serves an API beside its pages.
-var roots = map[string]flavour{"v3": github, "uploads": github, "graphql": github, "v4": gitlab, "v1": gitea}
+// flavourByRoot tells the API by the segment after /api/, on hosts that serve web pages too.
+var flavourByRoot = map[string]apiFlavour{"v3": github, "uploads": github, "graphql": github, "v4": gitlab, "v1": gitea}
 
-// locate returns nil for a request that is for no API.
-func locate(r *protocols.Request) *call {
+// parseRequest returns nil if the request is not for a forge's API.
+func parseRequest(r *protocols.Request) *apiRequest {
 	lenient, _ := protocols.Segments(r.Path)
-	c := &call{Request: r, flavour: github}
+	c := &apiRequest{Request: r, flavour: github}
 	label, _, _ := strings.Cut(r.To.Host, ".")
-	version, root := versionOf(lenient)
+	version, root := apiVersion(lenient)
 	switch {
 	case version == "graphql":
 		c.graphQL = true
-	case roots[version] != "":
-		c.flavour = roots[version]
+	case flavourByRoot[version] != "":
+		c.flavour = flavourByRoot[version]
 	case protocols.StartsWith(lenient, "graphql"):
 		c.graphQL, root = true, lenient[:1]
 	case label == "api", label == "uploads", looksLikeGitHub(r, lenient):
@@ -61,13 +61,13 @@ func locate(r *protocols.Request) *call {
 	default:
 		return nil
 	}
-	c.doubt = c.readTarget(root)
+	c.ambiguity = c.readTarget(root)
 	return c
 }
 
-// versionOf returns the word after "api" at a path's start, and the segments up to it. They may be one folder down,
+// apiVersion returns the word after "api" at a path's start, and the segments up to it. They may be one folder down,
 // where a forge shares its host.
-func versionOf(segments []string) (version string, root []string) {
+func apiVersion(segments []string) (version string, root []string) {
 	switch {
 	case protocols.StartsWith(segments, "api", "*"):
 		root = segments[:2]
@@ -80,7 +80,7 @@ func versionOf(segments []string) (version string, root []string) {
 }
 
 // readTarget sets the segments that follow the API's root, and the query.
-func (c *call) readTarget(root []string) (err error) {
+func (c *apiRequest) readTarget(root []string) (err error) {
 	raw := protocols.SplitPath(c.Path)
 	if len(raw) > maxSegments || len(raw) < len(root) || !slices.EqualFunc(raw[:len(root)], root, strings.EqualFold) {
 		return protocols.ErrPath
@@ -111,17 +111,17 @@ func looksLikeGitHub(r *protocols.Request, segments []string) bool {
 	if r.To.Host == "github.com" || strings.HasSuffix(r.To.Host, ".github.com") || r.To.Host == "gitlab.com" || len(segments) == 0 {
 		return false
 	}
-	found, _ := github.find(r.Method, segments[:min(len(segments), maxSegments)])
+	found, _ := github.findRoute(r.Method, segments[:min(len(segments), maxSegments)])
 	return segments[0] == "repos" || segments[0] == "repositories" || found != nil
 }
 
 // Recognise claims the APIs' paths. At a host that starts with "api." or "uploads.", that is all of them.
 func (Decoder) Recognise(r *protocols.Request) protocols.Claim {
-	c := locate(r)
+	c := parseRequest(r)
 	switch {
 	case c == nil:
 		return protocols.Claim{}
-	case c.doubt == nil && (c.graphQL || c.needsBody()):
+	case c.ambiguity == nil && (c.graphQL || c.needsBody()):
 		return protocols.Claim{Recognised: true, Body: protocols.WholeBody}
 	}
 	return protocols.Claim{Recognised: true, Body: protocols.BodyStart}
@@ -129,27 +129,28 @@ func (Decoder) Recognise(r *protocols.Request) protocols.Claim {
 
 // Decode returns an action for each ref that a REST request names, and for each field that GraphQL would run.
 func (Decoder) Decode(r *protocols.Request) (actions []protocols.Action) {
-	switch c := locate(r); {
-	case c.doubt != nil:
-		actions = unknown(c.doubt.Error())
+	c := parseRequest(r)
+	switch {
+	case c.ambiguity != nil:
+		actions = unknownActions(c.ambiguity.Error())
 	case c.graphQL:
 		actions = c.graphQLActions()
 	case c.query.Has("sudo") || r.Header["Sudo"] != nil:
-		actions = unknown("it acts as another user")
+		actions = unknownActions("it acts as another user")
 	default:
 		actions = c.restActions()
 	}
 	return protocols.InProtocol(Name, actions)
 }
 
-// nowhere is the resource of a request that names no owner or repository.
-const nowhere = "_"
+// noResource is the resource of a request that names no owner or repository.
+const noResource = "_"
 
-func unknown(why string) []protocols.Action {
-	return []protocols.Action{protocols.Unclassified(Name, nowhere, why)}
+func unknownActions(why string) []protocols.Action {
+	return []protocols.Action{protocols.Unclassified(Name, noResource, why)}
 }
 
-// withSecret puts the action that hands over a secret first, and in place of the reads.
+// withSecret returns the action that reveals a secret, followed by the actions that are not reads.
 func withSecret(secret protocols.Action, actions []protocols.Action) []protocols.Action {
 	changes := slices.DeleteFunc(actions, func(a protocols.Action) bool { return a.Effect == protocols.Read })
 	return append([]protocols.Action{secret}, changes...)

@@ -8,16 +8,16 @@ import (
 	"verbot/protocols"
 )
 
-// wellKnownRegistries are those that any guest may name to a mirror. A stranger cannot read their logs.
+// wellKnownRegistries are the ones that any guest may name to a mirror. A third party cannot read their logs.
 var wellKnownRegistries = []string{
 	"docker.io", "registry-1.docker.io", "index.docker.io", "ghcr.io", "quay.io", "registry.gitlab.com", "gcr.io", "registry.k8s.io",
 	"k8s.gcr.io", "public.ecr.aws", "mcr.microsoft.com", "nvcr.io", "cgr.dev", "docker.elastic.co", "registry.access.redhat.com",
 	"registry.redhat.io",
 }
 
-// fetches returns an action for each registry that a request names in ns=, unless that registry is trusted.
+// mirrorFetchActions returns an action for each registry that a request names in ns=, unless that registry is trusted.
 // containerd tells a mirror in this way where an image comes from, and some mirrors then send the path to any such host.
-func (d Decoder) fetches(r *protocols.Request, actions []protocols.Action) (fetches []protocols.Action) {
+func (d Decoder) mirrorFetchActions(r *protocols.Request, actions []protocols.Action) (fetches []protocols.Action) {
 	query, _ := r.Params() // the request has been decoded
 	for _, upstream := range query["ns"] {
 		if upstream == "" || slices.Contains(wellKnownRegistries, strings.ToLower(upstream)) {

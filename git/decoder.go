@@ -16,7 +16,7 @@ const Name = "git"
 // A Decoder is a protocols.HTTPDecoder and a protocols.Inspector.
 type Decoder struct{}
 
-// verbs has push, which stands for the four that change a ref.
+// In verbs, push stands for the four that change a ref.
 var verbs = protocols.Verbs{
 	"fetch": protocols.Read, "push": protocols.Write,
 	"create": protocols.Write, "update": protocols.Write, "force-push": protocols.Destructive, "delete": protocols.Destructive,
@@ -24,7 +24,8 @@ var verbs = protocols.Verbs{
 
 // Recognise claims git's own paths, and those that a lenient server could take for one.
 func (Decoder) Recognise(r *protocols.Request) protocols.Claim {
-	switch t := locate(r); {
+	t := parseTarget(r)
+	switch {
 	case t.service == "":
 		return protocols.Claim{}
 	case t.service == lfs && r.Method == http.MethodPost:
@@ -37,26 +38,27 @@ func (Decoder) Recognise(r *protocols.Request) protocols.Claim {
 
 // Decode returns an action for each ref of a push, and one for any other request.
 func (Decoder) Decode(r *protocols.Request) []protocols.Action {
-	t, reads := locate(r), r.IsGetOrHead()
+	t := parseTarget(r)
+	reads := r.IsGetOrHead()
 	var a protocols.Action
 	switch {
-	case t.doubt != nil:
-		a = t.unknown(t.doubt.Error())
+	case t.ambiguity != nil:
+		a = t.unknownAction(t.ambiguity.Error())
 	case t.service == lfs:
-		a = t.lfs(r)
-	case t.service == advertisement && reads && r.Query == "service="+receivePack:
-		a = t.prelude()
-	case t.service == advertisement && reads && (r.Query == "service="+uploadPack || r.Query == "service="+uploadArchive || r.Query == ""),
-		t.service == dumb && reads:
-		a = t.fetch()
-	case t.service == dumb, t.service == advertisement, r.Method != http.MethodPost, r.Query != "":
-		a = t.unknown("its method or query is not git's")
+		a = t.lfsAction(r)
+	case t.service == infoRefs && reads && r.Query == "service="+receivePack:
+		a = t.pushHandshakeAction()
+	case t.service == infoRefs && reads && (r.Query == "service="+uploadPack || r.Query == "service="+uploadArchive || r.Query == ""),
+		t.service == dumbProtocol && reads:
+		a = t.fetchAction()
+	case t.service == dumbProtocol, t.service == infoRefs, r.Method != http.MethodPost, r.Query != "":
+		a = t.unknownAction("its method or query is not git's")
 	case t.service == receivePack:
 		return t.decodePush(r)
 	case !t.hasGitBody(r): // on a forge, the same path could name a file to create through another API
-		a = t.unknown("its body is not git's")
+		a = t.unknownAction("its body is not git's")
 	default:
-		a = t.fetch()
+		a = t.fetchAction()
 	}
 	return []protocols.Action{a}
 }
@@ -81,14 +83,14 @@ func (t target) action(verb string) protocols.Action {
 	return a
 }
 
-func (t target) unknown(why string) protocols.Action {
+func (t target) unknownAction(why string) protocols.Action {
 	a := protocols.Unclassified(Name, t.repository, why)
 	a.Aliases = t.aliases()
 	return a
 }
 
-// anyRef returns an action on a ref that is not known.
-func (t target) anyRef(verb string) protocols.Action {
+// anyRefAction returns an action on a ref that is not known.
+func (t target) anyRefAction(verb string) protocols.Action {
 	a := t.action(verb)
 	a.Within = t.repository + ":**"
 	for _, name := range append([]string{t.repository}, a.Aliases...) {
@@ -97,20 +99,21 @@ func (t target) anyRef(verb string) protocols.Action {
 	return a
 }
 
-func (t target) fetch() protocols.Action { return t.anyRef("fetch") }
+func (t target) fetchAction() protocols.Action { return t.anyRefAction("fetch") }
 
-// preparing returns the action of a request that comes before a push, and passes if some such push could.
-func (t target) preparing(options ...string) protocols.Action {
+// preparePushAction returns the action of a request that comes before a push. It is allowed if a push with any of the verbs
+// could be.
+func (t target) preparePushAction(nextVerbs ...string) protocols.Action {
 	a := t.action("push")
-	for _, verb := range options {
-		a.Prepares = append(a.Prepares, t.anyRef(verb))
+	for _, verb := range nextVerbs {
+		a.Prepares = append(a.Prepares, t.anyRefAction(verb))
 	}
 	return a
 }
 
-// prelude returns the action of a request that opens a push, and changes nothing.
-func (t target) prelude() protocols.Action {
-	a := t.preparing("create", "update", "force-push", "delete")
-	a.AsRead = new(t.fetch())
+// pushHandshakeAction returns the action of a request that opens a push, and changes nothing.
+func (t target) pushHandshakeAction() protocols.Action {
+	a := t.preparePushAction("create", "update", "force-push", "delete")
+	a.AsRead = new(t.fetchAction())
 	return a
 }
