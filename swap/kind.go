@@ -115,6 +115,7 @@ type Handling struct {
 	// Headers are those that it has checked itself. They are not searched for another account's credential.
 	Headers []string
 	// Signed says that a signature covers the request, so that its parameters and body are data, whatever they are called.
+	// No other Authenticator is then applied.
 	Signed bool
 	// TokenError, if set, is the reason to refuse the request if it has another credential's placeholder.
 	TokenError error

@@ -94,23 +94,18 @@ func (s *Set) Plan(r *protocols.Request, info RequestInfo) (*Plan, error) {
 }
 
 func (p *Plan) findAuthenticators(r *protocols.Request, info RequestInfo) error {
-	var used *Issued
 	for _, sameKind := range groupByKind(p.own) {
 		authenticate := sameKind[0].Kind.Authenticate
 		if authenticate == nil {
 			continue
 		}
 		a, err := authenticate(p.set.vault, sameKind, r, info)
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case a == nil:
-			continue
-		case used != nil && a.Credential() != nil:
-			return fmt.Errorf("it would use both credential %s and credential %s", used.Name, a.Credential().Name)
 		}
-		used = cmp.Or(used, a.Credential())
-		p.authenticators = append(p.authenticators, a)
+		if a != nil {
+			p.authenticators = append(p.authenticators, a)
+		}
 	}
 	return nil
 }
@@ -215,7 +210,11 @@ func (p *Plan) Apply(ctx context.Context, out *http.Request) error {
 		p.link.apply(out, p.set.vault)
 	}
 	p.widenRange(out)
+	signed := p.handling().Signed
 	for _, a := range p.authenticators { // last, since a signature covers all the rest
+		if signed && !a.Handling().Signed {
+			continue // a signed request gets no second credential, not even after a challenge
+		}
 		if err := a.Apply(ctx, out); err != nil {
 			return err
 		}

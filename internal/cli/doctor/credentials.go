@@ -33,7 +33,7 @@ func checkCredentials(ctx context.Context, p *policy.Policy) []Result {
 		if program := server.Program; program != nil {
 			for _, variable := range slices.Sorted(maps.Keys(program.Secrets)) {
 				all = append(all, swap.Credential{
-					Name: server.Name + " " + variable, Source: program.Secrets[variable], Optional: program.Optional,
+					Name: server.Name + " " + variable, Kind: swap.Token, Source: program.Secrets[variable], Optional: program.Optional,
 				})
 			}
 		}
