@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"verbot/protocols"
 )
 
@@ -16,7 +18,7 @@ import (
 const inspectTimeout = 5 * time.Minute
 
 // inspectSlots limits how many commit graphs are in memory at once.
-var inspectSlots = make(protocols.Turns, 4)
+var inspectSlots = semaphore.NewWeighted(4)
 
 // assumeFastForward and assumeForced replace the ancestry check, to get the policy's verdict on its best and its worst outcome.
 func assumeFastForward(refUpdate) bool { return true }
@@ -54,7 +56,7 @@ func (Decoder) Inspect(ctx context.Context, r *protocols.Request, upstream proto
 	needProof := slices.DeleteFunc(slices.Clone(p.updates), func(u refUpdate) bool {
 		return !u.needsAncestry() || upstream.Allows([]protocols.Action{t.classifyUpdate(u, assumeForced)})
 	})
-	release, err := inspectSlots.Take(ctx)
+	release, err := protocols.Acquire(ctx, inspectSlots, 1)
 	if err != nil {
 		return nil, nil // which leaves it a force push
 	}

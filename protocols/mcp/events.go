@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 
+	"golang.org/x/sync/semaphore"
+
 	"verbot/protocols"
 )
 
@@ -15,7 +17,7 @@ import (
 const maxEvent, smallEvent = 32 << 20, 256 << 10
 
 var (
-	largeEvents  = make(protocols.Turns, 4)
+	largeEvents  = semaphore.NewWeighted(4)
 	errLongEvent = fmt.Errorf("an event of the MCP server's is larger than the limit of %d MiB", maxEvent>>20)
 )
 
@@ -128,7 +130,7 @@ func (f *eventFilter) grow(n int) (err error) {
 	case f.size > maxEvent:
 		return errLongEvent
 	case f.size > smallEvent && f.endTurn == nil:
-		f.endTurn, err = largeEvents.Take(f.ctx)
+		f.endTurn, err = protocols.Acquire(f.ctx, largeEvents, 1)
 	}
 	return err
 }

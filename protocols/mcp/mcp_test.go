@@ -11,6 +11,8 @@ import (
 	"testing/iotest"
 	"testing/synctest"
 
+	"golang.org/x/sync/semaphore"
+
 	"verbot/internal/testutil/testreq"
 	"verbot/protocols"
 )
@@ -134,9 +136,9 @@ func TestEventsInEveryForm(t *testing.T) {
 }
 
 func TestLargeEventsTakeTurns(t *testing.T) {
-	defer func(was protocols.Turns) { largeEvents = was }(largeEvents)
+	defer func(was *semaphore.Weighted) { largeEvents = was }(largeEvents)
 	synctest.Test(t, func(t *testing.T) {
-		largeEvents = make(protocols.Turns, 1)
+		largeEvents = semaphore.NewWeighted(1)
 		open := func(stream string) *eventFilter {
 			return newEventFilter(t.Context(), strings.NewReader(stream), func(e event) []byte { return e.data })
 		}
@@ -163,8 +165,9 @@ func TestLargeEventsTakeTurns(t *testing.T) {
 		if got := <-second; string(got) != large {
 			t.Errorf("the event that waited has %d bytes", len(got))
 		}
-		if _, err := io.ReadAll(open("data: " + strings.Repeat("a", maxEvent))); !errors.Is(err, errLongEvent) || len(largeEvents) > 0 {
-			t.Errorf("an event past the limit gives %v, and leaves %d turns taken", err, len(largeEvents))
+		if _, err := io.ReadAll(open("data: " + strings.Repeat("a", maxEvent))); !errors.Is(err, errLongEvent) ||
+			!largeEvents.TryAcquire(1) {
+			t.Errorf("an event past the limit gives %v, and its slot may still be taken", err)
 		}
 	})
 }

@@ -14,6 +14,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"verbot/protocols"
 	"verbot/protocols/packages/reputation"
 )
@@ -262,7 +264,7 @@ func escaped(segments ...string) (path string) {
 }
 
 // largeLists has a turn for each that may be in memory at once. An install from a lock file asks for many together.
-var largeLists = make(protocols.Turns, 4)
+var largeLists = semaphore.NewWeighted(4)
 
 // ask fetches a list of versions, and calls take with it unless it returns an error.
 func ask(ctx context.Context, m protocols.Upstream, at place, accept string, take func(list protocols.JSON)) error {
@@ -279,7 +281,7 @@ func ask(ctx context.Context, m protocols.Upstream, at place, accept string, tak
 	var body bytes.Buffer
 	_, err = body.ReadFrom(io.LimitReader(resp.Body, smallList))
 	if err == nil && body.Len() == smallList {
-		end, late := largeLists.Take(ctx)
+		end, late := protocols.Acquire(ctx, largeLists, 1)
 		if late != nil {
 			return errors.New("other lists of versions were still being read after a minute; try again")
 		}

@@ -13,6 +13,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"verbot/internal/testutil/testreq"
 	"verbot/protocols"
 	"verbot/protocols/packages/reputation"
@@ -107,21 +109,21 @@ func TestAFileHasTheAgeThatItsOwnIndexGives(t *testing.T) {
 }
 
 func TestLargeListsTakeTurns(t *testing.T) {
-	defer func(was protocols.Turns) { largeLists = was }(largeLists)
+	defer func(was *semaphore.Weighted) { largeLists = was }(largeLists)
 	synctest.Test(t, func(t *testing.T) {
-		largeLists = make(protocols.Turns, 1)
+		largeLists = semaphore.NewWeighted(1)
 		list := `{"time":{"1.0.0":"1999-01-01T00:00:00Z"},"readme":"%s"}`
 		m := pages{bodies: map[string]string{"/small": fmt.Sprintf(list, ""), "/large": fmt.Sprintf(list, strings.Repeat("a", smallList))}}
 		d := &Decoder{MinAge: time.Hour}
-		end, _ := largeLists.Take(t.Context())
+		end, _ := protocols.Acquire(t.Context(), largeLists, 1)
 		small, large := refusedBy(d, "/small/-/small-1.0.0.tgz", m), refusedBy(d, "/large/-/large-1.0.0.tgz", m)
 		if small != "" || large != byAge {
 			t.Errorf("with no turn free, a small list's file is refused by %q, and a large one's by %q", small, large)
 		}
 		end()
 		by := refusedBy(d, "/large/-/large-1.0.0.tgz", m)
-		if by != "" || len(largeLists) > 0 {
-			t.Errorf("with a turn free, it is refused by %q, and %d turns stay taken", by, len(largeLists))
+		if by != "" || !largeLists.TryAcquire(1) {
+			t.Errorf("with a turn free, it is refused by %q, and its slot may still be taken", by)
 		}
 	})
 }
