@@ -43,7 +43,7 @@ func (a *attachment) run(req request, files []*os.File) report {
 			}
 			a.started.Store(true)
 			a.resize()
-			if a.relay.Attended() {
+			if a.relay.HasTerminal() {
 				go a.promptForApprovals()
 			}
 		case reportSuspended:
@@ -53,27 +53,27 @@ func (a *attachment) run(req request, files []*os.File) report {
 			}
 		case reportPaused:
 			a.paused.Store(true)
-			a.relay.HoldKeys(func() { a.signal(syscall.SIGKILL) })
-			if a.relay.Attended() {
+			a.relay.DropKeys(func() { a.signal(syscall.SIGKILL) })
+			if a.relay.HasTerminal() {
 				r.Text += ", or press Ctrl-C to end the run"
 			}
 			// On a full screen, the prompt says it all, and a message would spoil the picture.
 			prompted = r.Prompted && a.relay.CanPrompt() && a.relay.FullScreen()
 			if !prompted {
-				a.relay.Say(r.Text)
+				a.relay.Print(r.Text)
 			}
 		case reportResumed:
 			a.paused.Store(false)
-			a.relay.HoldKeys(nil)
+			a.relay.DropKeys(nil)
 			if !prompted {
-				a.relay.Say(r.Text)
+				a.relay.Print(r.Text)
 			}
 		case reportQuestion:
 			if !a.relay.CanPrompt() {
-				a.relay.Say(r.Text)
+				a.relay.Print(r.Text)
 			}
 		case reportNotice:
-			a.relay.Say(r.Text)
+			a.relay.Print(r.Text)
 		default:
 			return r
 		}
@@ -95,7 +95,7 @@ func (a *attachment) forwardSignals(signals <-chan os.Signal) {
 
 // resize sets the terminal's size directly and through the supervisor, since only that knows which kind of terminal the guest has.
 func (a *attachment) resize() {
-	if rows, cols := a.relay.Size(); a.started.Load() && a.relay.Attended() {
+	if rows, cols := a.relay.Size(); a.started.Load() && a.relay.HasTerminal() {
 		a.relay.Resize(rows, cols)
 		_ = a.conn.Send(request{Op: opResize, Rows: rows, Cols: cols}) // as in signal
 	}

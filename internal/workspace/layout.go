@@ -35,9 +35,9 @@ var systemSettings = []string{
 // A layout is what a guest sees of the host.
 type layout struct {
 	vm.Spec
-	survey   *project.Survey
-	writable []string
-	warnings []string
+	guardPlan *project.GuardPlan
+	writable  []string
+	warnings  []string
 	// isMachine says that the guest has a system of its own, and sees none of the host's.
 	isMachine bool
 }
@@ -58,7 +58,7 @@ func (s *supervisor) layOut(isMachine bool) (*layout, error) {
 	go func() { gitSettings <- s.Project.GitSettings(hostcmd.Runner{Avoid: guestWritten}, s.UserHome) }()
 	trust := make(chan trustFiles, 1)
 	go func() { trust <- newTrustStore(s.ca, p).files(s.UserHome) }()
-	l.survey = s.Project.Survey(sharedWritable)
+	l.guardPlan = s.Project.PlanGuards(sharedWritable)
 
 	own := []string{hostpath.Real(s.Dirs.Config), hostpath.Real(s.Dirs.State)}
 	tools := &toolchain.View{}
@@ -74,13 +74,13 @@ func (s *supervisor) layOut(isMachine bool) (*layout, error) {
 		}
 	}
 
-	l.guardInputs(p, l.survey.Restrict)
+	l.guardInputs(p, l.guardPlan.Restrict)
 	s.restrict(l, p, slices.Concat(own, tools.Secrets))
 	git := <-gitSettings
 	if git.HooksPath != "" {
-		l.survey.Hooks(git.HooksPath, s.Project.Root)
+		l.guardPlan.GuardHooks(git.HooksPath, s.Project.Root)
 	}
-	l.warnings = append(l.survey.Warnings(), tools.Warnings...)
+	l.warnings = append(l.guardPlan.Warnings(), tools.Warnings...)
 	return l, l.addFiles(p, git, <-trust)
 }
 
@@ -90,17 +90,17 @@ func (s *supervisor) restrict(l *layout, p *policy.Policy, private []string) {
 	for _, share := range p.Shares {
 		path := hostpath.Real(share.Path)
 		if !share.Writable && hostpath.Within(path, l.writable...) {
-			l.survey.Restrict(path, vm.ReadOnly)
+			l.guardPlan.Restrict(path, vm.ReadOnly)
 		}
 	}
-	l.survey.Restrict(s.UserHome, vm.Pinned)
+	l.guardPlan.Restrict(s.UserHome, vm.Pinned)
 	for _, path := range slices.Concat(private, s.otherHome(), secretFiles(p), p.LoginFolders, systemSettingsWithSecrets()) {
 		if l.exposes(path) {
-			l.survey.Restrict(path, vm.Hidden)
+			l.guardPlan.Restrict(path, vm.Hidden)
 		}
 	}
 	if path := hostpath.Real(s.Trace()); l.exposes(path) {
-		l.survey.Restrict(path, vm.ReadOnly)
+		l.guardPlan.Restrict(path, vm.ReadOnly)
 	}
 }
 
@@ -180,8 +180,8 @@ func (l *layout) addFiles(p *policy.Policy, git project.GitSettings, trust trust
 	add(guestCA, trust.ca)
 	add(guestBundle, trust.bundle)
 	l.addBrowserFiles(trust)
-	l.Files = append(l.Files, l.survey.Files(git)...)
-	for _, dotGit := range l.survey.WorkTrees {
+	l.Files = append(l.Files, l.guardPlan.Files(git)...)
+	for _, dotGit := range l.guardPlan.WorkTrees {
 		if !l.exposes(dotGit) {
 			add(dotGit, nil)
 		}

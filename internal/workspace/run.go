@@ -38,7 +38,7 @@ func (w *Workspace) Run(args []string) (int, error) {
 		return ExitFailure, err
 	}
 	defer relay.Close()
-	req := request{Op: opRun, Workspace: *w, Args: args, Env: os.Environ(), Dir: hostpath.Real(cwd), Attended: relay.Attended()}
+	req := request{Op: opRun, Workspace: *w, Args: args, Env: os.Environ(), Dir: hostpath.Real(cwd), Attended: relay.HasTerminal()}
 	req.Rows, req.Cols = relay.Size()
 	var files []*os.File
 	req.Terminal, files = wire.PackStdio(relay.Guest)
@@ -62,10 +62,10 @@ func (w *Workspace) Run(args []string) (int, error) {
 		conn.Close()
 		switch {
 		case last.Kind == reportExited:
-			relay.Farewell(last.Text, last.Warning)
+			relay.Finish(last.Text, last.Warning)
 			return last.Code, nil
 		case last.Kind == reportFailed:
-			relay.Farewell("", last.Warning)
+			relay.Finish("", last.Warning)
 			return last.Code, errors.New(last.Text)
 		case last.Kind == reportNeedsImage && !prepared:
 			if err := w.prepareImage(last.Recipe); err != nil {

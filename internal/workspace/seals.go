@@ -37,7 +37,7 @@ func (s *sealSet) sealFiles(workspace string, proj project.Project, p *policy.Po
 		placed, err := p.Host.Seals.Place(workspace, path, resolved)
 		if placed != nil {
 			s.byPath[path] = placed
-			if placed.HoldsPlace() {
+			if placed.IsStub() {
 				proj.Exclude(resolved)
 			}
 		}
@@ -54,7 +54,7 @@ func (s *sealSet) removeAll(proj project.Project) (err error) {
 	defer s.mu.Unlock()
 	for _, path := range slices.Backward(slices.Sorted(maps.Keys(s.byPath))) {
 		placed := s.byPath[path]
-		err = errors.Join(err, placed.Lift())
+		err = errors.Join(err, placed.Remove())
 		if info, err := os.Lstat(placed.Resolved()); err != nil || info.Size() > 0 { // else another workspace needs the empty file
 			proj.Unexclude(placed.Resolved())
 		}

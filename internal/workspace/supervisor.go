@@ -53,7 +53,7 @@ type supervisor struct {
 	seals     sealSet
 	lock      *os.File
 	layout    *layout
-	protector *project.Keeper
+	protector *project.Protector
 	guest     vm.Guest
 	// guestReady is closed once guest has been set. A virtual machine can send traffic before that.
 	guestReady chan struct{}
@@ -121,7 +121,7 @@ func (s *supervisor) open(ctx, starting context.Context) (err error) {
 	for _, warning := range s.layout.warnings {
 		s.user.warnf("%s", warning)
 	}
-	s.protector, err = s.layout.survey.Keep()
+	s.protector, err = s.layout.guardPlan.Protect()
 	if err != nil {
 		return err
 	}
@@ -224,7 +224,7 @@ func (s *supervisor) shutDown() {
 		s.user.warnf("%v", err)
 	}
 	s.close()
-	if s.Project.GitDir == "" && s.Project.Note == "" && hostpath.Exists(filepath.Join(s.Project.Root, ".git")) {
+	if s.Project.GitDir == "" && s.Project.Warning == "" && hostpath.Exists(filepath.Join(s.Project.Root, ".git")) {
 		s.user.warnf("the guest made a git repository here; read .git/config and .git/hooks before you run git on the host")
 	}
 	s.lock.Close()

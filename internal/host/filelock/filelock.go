@@ -1,4 +1,4 @@
-// Package filelock makes verbot's processes take turns. A lock ends with its process, however that ends.
+// Package filelock has exclusive locks between verbot's processes. A lock ends with its process, however that ends.
 package filelock
 
 import (
@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// poll is how often a lock is tried. A flock that blocks could not be interrupted.
-const poll = 20 * time.Millisecond
+// pollInterval is how often a lock is tried. A blocking flock could not be cancelled.
+const pollInterval = 20 * time.Millisecond
 
 // Take creates a file and its folder, and waits for its lock, which lasts until the file is closed. If it has to wait, it
 // first calls waiting, which may be nil. The file must never be removed, since another process may be waiting on it.
@@ -26,7 +26,7 @@ func Take(ctx context.Context, path string, waiting func()) (*os.File, error) {
 			waiting()
 		}
 		select {
-		case <-time.After(poll):
+		case <-time.After(pollInterval):
 		case <-ctx.Done():
 			return nil, fmt.Errorf("another verbot holds %s: %w", path, context.Cause(ctx))
 		}

@@ -6,7 +6,8 @@ import (
 	"strings"
 )
 
-// Logins is the file in a guest's home that its system configuration includes, for the policy's git credentials.
+// Logins is the file in a guest's home that holds the settings for the policy's git credentials. The guest's system-wide
+// configuration includes it.
 const Logins = ".verbot/gitconfig"
 
 // Format writes git settings, each a key and its value.

@@ -85,11 +85,13 @@ func Load[T any](path string) (value T, found bool, err error) {
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return value, false, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return value, false, err
 	}
 	var e envelope[T]
-	switch err := json.Unmarshal(data, &e); {
+	err = json.Unmarshal(data, &e)
+	switch {
 	case e.V > formatVersion:
 		return value, false, fmt.Errorf("%s has format %d, and this verbot reads up to %d; upgrade it", path, e.V, formatVersion)
 	case err != nil || e.V < 1:

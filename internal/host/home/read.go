@@ -14,8 +14,8 @@ import (
 // An Opener is os.OpenFile, or that of an os.Root.
 type Opener func(name string, flag int, perm fs.FileMode) (*os.File, error)
 
-// ReadRegular reads a file of up to some whole MiB. It does not wait for a pipe, which a guest may have put in
-// the file's place. Its error does not name the file.
+// ReadRegular reads a regular file of up to limit bytes, which should be whole MiB. It does not block on a pipe that a guest may
+// have put in the file's place. Its error does not name the file.
 func ReadRegular(open Opener, path string, limit int64) ([]byte, error) {
 	f, err := open(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {

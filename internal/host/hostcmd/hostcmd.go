@@ -18,11 +18,11 @@ import (
 	"verbot/internal/host/text"
 )
 
-// A Runner runs programs with some folders in neither their working directory nor their PATH.
+// A Runner runs programs so that no guest-writable folder is their working directory or on their PATH.
 type Runner struct {
 	// Avoid are the folders that a guest can write to, resolved.
 	Avoid []string
-	// Seals tell the files there that a guest may have put in the place of the user's.
+	// Seals detect files in those folders that a guest may have replaced.
 	Seals seal.Store
 }
 
@@ -66,7 +66,7 @@ func (r Runner) Command(ctx context.Context, env []string, name string, args ...
 	if ctx.Done() == nil {
 		return cmd, nil
 	}
-	group, err := tetheredGroup(ctx)
+	group, err := newProcessGroup(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("%s could not be started: %w", name, err)
 	}
@@ -78,11 +78,13 @@ func (r Runner) Command(ctx context.Context, env []string, name string, args ...
 	return cmd, nil
 }
 
-// tetheredGroup makes a process group that is killed if verbot ends before the context does, even by SIGKILL.
+// newProcessGroup makes a process group that is killed if verbot ends before the context does, even by SIGKILL.
 // Its leader is a shell that waits for the end of a pipe, which only verbot holds open.
-func tetheredGroup(ctx context.Context) (int, error) {
+func newProcessGroup(ctx context.Context) (int, error) {
 	leader := exec.Command("/bin/sh", "-c", "read -r _; kill -KILL 0")
-	leader.Dir, leader.Env, leader.SysProcAttr = "/", []string{}, &syscall.SysProcAttr{Setpgid: true}
+	leader.Dir = "/"
+	leader.Env = []string{}
+	leader.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if _, err := leader.StdinPipe(); err != nil {
 		return 0, err
 	}
@@ -97,7 +99,7 @@ func tetheredGroup(ctx context.Context) (int, error) {
 	return leader.Process.Pid, nil
 }
 
-// Output runs a program as Command would have it, and returns what it printed.
+// Output runs a program as Command sets it up, and returns what it printed.
 func (r Runner) Output(ctx context.Context, env []string, name string, args ...string) ([]byte, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -105,24 +107,25 @@ func (r Runner) Output(ctx context.Context, env []string, name string, args ...s
 	if err != nil {
 		return nil, err
 	}
-	var stdout, stderr capped
+	var stdout, stderr limitedBuffer
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	err = cmd.Run()
-	switch said := strings.TrimSpace(string(stderr)); {
+	message := strings.TrimSpace(string(stderr))
+	switch {
 	case cmd.ProcessState != nil && cmd.ProcessState.Success():
 		return bytes.TrimSpace(stdout), nil
 	case ctx.Err() != nil:
 		return nil, fmt.Errorf("it did not finish in time: %w", ctx.Err())
-	case said != "":
-		return nil, fmt.Errorf("%w: %s", err, text.Clip(said, 300))
+	case message != "":
+		return nil, fmt.Errorf("%w: %s", err, text.Clip(message, 300))
 	}
 	return nil, err
 }
 
-// capped keeps the first MiB of what is written to it.
-type capped []byte
+// limitedBuffer keeps the first MiB of what is written to it.
+type limitedBuffer []byte
 
-func (c *capped) Write(p []byte) (int, error) {
+func (c *limitedBuffer) Write(p []byte) (int, error) {
 	*c = append(*c, p[:min(len(p), 1<<20-len(*c))]...)
 	return len(p), nil
 }

@@ -8,29 +8,29 @@ import (
 	"strings"
 )
 
-// A Link is a symbolic link. Its Path holds no other.
+// A Link is a symbolic link. The folders in its Path are resolved.
 type Link struct{ Path, Target string }
 
 // Follow resolves an absolute path, and returns the links that it passed. The path need not exist.
-func Follow(path string) (resolved string, links []Link) { return Memo(nil).Follow(path) }
+func Follow(path string) (resolved string, links []Link) { return LinkCache(nil).Follow(path) }
 
-// A Memo has the target of each path that has been looked at, which is empty for what is no link. It is for
-// one pass over many paths in the same folders. A nil Memo keeps nothing.
-type Memo map[string]string
+// A LinkCache remembers the target of each path that it has read, or "" if the path is not a link. It is for one pass over many
+// paths in the same folders. A nil LinkCache remembers nothing.
+type LinkCache map[string]string
 
-func (m Memo) target(path string) string {
+func (m LinkCache) target(path string) string {
 	target, known := m[path]
 	if !known {
-		target, _ = os.Readlink(path)
-		if m != nil { // what cannot be read as a link is not followed
+		target, _ = os.Readlink(path) // what cannot be read as a link is not followed
+		if m != nil {
 			m[path] = target
 		}
 	}
 	return target
 }
 
-// Follow is the function of that name, but asks the system about each path only once.
-func (m Memo) Follow(path string) (resolved string, links []Link) {
+// Follow is like the function Follow, but reads each link only once.
+func (m LinkCache) Follow(path string) (resolved string, links []Link) {
 	const maxLinks = 40
 	resolved = "/"
 	for rest := strings.Split(path, "/"); len(rest) > 0; {
@@ -44,7 +44,8 @@ func (m Memo) Follow(path string) (resolved string, links []Link) {
 			resolved = next
 			continue
 		}
-		links, rest = append(links, Link{next, target}), append(strings.Split(target, "/"), rest...)
+		links = append(links, Link{next, target})
+		rest = append(strings.Split(target, "/"), rest...)
 		if filepath.IsAbs(target) {
 			resolved = "/"
 		}
@@ -58,7 +59,7 @@ func Real(path string) string {
 	return resolved
 }
 
-// Exists reports whether anything is at a path, be it only a link that leads nowhere.
+// Exists reports whether anything is at a path, even a dangling link.
 func Exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil
@@ -72,7 +73,8 @@ func Within(path string, dirs ...string) bool {
 	})
 }
 
-// Through reports whether someone who can write to the folders decides what a path leads to.
+// Through reports whether a path resolves into one of the folders, or passes a link in one. Whoever can write to those folders then
+// controls what it leads to.
 func Through(path string, dirs ...string) bool {
 	resolved, links := Follow(path)
 	return Within(resolved, dirs...) || slices.ContainsFunc(links, func(l Link) bool { return Within(l.Path, dirs...) })

@@ -58,25 +58,25 @@ func (n *Network) parentFor(u *url.URL) (*url.URL, error) {
 	}
 	config := httpproxy.FromEnvironment()
 	if parent != "" {
-		config.HTTPSProxy = parent // plain HTTP is for such as a container's credentials, which are never far
+		config.HTTPSProxy = parent // plain HTTP is only used for local services, such as a container's credentials
 	}
 	return config.ProxyFunc()(u)
 }
 
 // Transport returns a transport for verbot's own rare requests, which follows the policy's routes, CAs and parent proxy.
-func (n *Network) Transport() http.RoundTripper { return ownTransport{n} }
+func (n *Network) Transport() http.RoundTripper { return singleUseTransport{n} }
 
-type ownTransport struct{ network *Network }
+type singleUseTransport struct{ network *Network }
 
-// RoundTrip uses a new connection, since a token that works once cannot be sent again after a stale one.
-// It reads the settings only now, as they may stand below the credential.
-func (o ownTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+// RoundTrip uses a new connection, since a single-use token cannot be sent again after a stale connection fails. It reads the
+// network settings only now, since the policy may set them after the credential's line.
+func (o singleUseTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	t := &http.Transport{DisableKeepAlives: true, ForceAttemptHTTP2: true}
 	o.network.AdjustTransport(t)
 	return t.RoundTrip(r)
 }
 
-// Client is for verbot's own frequent questions. It follows no redirect, which could take a key elsewhere.
+// Client returns a client for verbot's own frequent requests. It follows no redirect, which could send a key to another host.
 func (n *Network) Client() *http.Client {
 	transport := &http.Transport{ForceAttemptHTTP2: true, MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Minute}
 	n.AdjustTransport(transport)

@@ -23,7 +23,7 @@ func (p Project) Exclude(path string) {
 	editExclusions(list, os.O_CREATE, func(old string) string { return strings.ReplaceAll(old, entry, "") + entry })
 }
 
-// Unexclude takes back what Exclude has written.
+// Unexclude removes the entry that Exclude has written.
 func (p Project) Unexclude(path string) {
 	if list, entry := p.exclusion(path); list != "" {
 		editExclusions(list, 0, func(old string) string { return strings.ReplaceAll(old, entry, "") })

@@ -1,5 +1,5 @@
-// Package project knows the folder that the guest works in: where it is, which of its files the host runs
-// unasked, and which hold secrets. An earlier guest may have written anything in it.
+// Package project describes the folder that the guest works in: where it is, which of its files the host runs automatically, and
+// which hold secrets. An earlier guest may have written anything in it.
 package project
 
 import (
@@ -22,22 +22,27 @@ type Project struct {
 	// GitDir is the folder of the project's HEAD, and CommonDir that of its objects and settings.
 	// In a worktree or a submodule, they lie outside Root. Both are empty if there is no repository.
 	GitDir, CommonDir string
-	// Note says why a repository that Root refers to has been left out.
-	Note string
+	// Warning says why a repository that Root refers to has been left out.
+	Warning string
 }
 
 // Find returns the project that a folder is part of: the root of its repository, or else the folder itself.
 // A repository of dotfiles does not make the user's home the project.
 func Find(dir, userHome string) Project {
-	dir, userHome = hostpath.Real(dir), hostpath.Real(userHome)
+	dir = hostpath.Real(dir)
+	userHome = hostpath.Real(userHome)
 	for root := dir; root != "/" && root != userHome; root = filepath.Dir(root) {
 		info, err := os.Lstat(filepath.Join(root, ".git"))
-		if err != nil || root != dir && int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() && os.Geteuid() != 0 {
+		if err != nil {
 			continue
+		}
+		if root != dir && os.Geteuid() != 0 && int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() {
+			continue // another user's repository above the folder
 		}
 		p := Project{Root: root}
 		if info.IsDir() {
-			p.GitDir, p.CommonDir = filepath.Join(root, ".git"), filepath.Join(root, ".git")
+			p.GitDir = filepath.Join(root, ".git")
+			p.CommonDir = filepath.Join(root, ".git")
 		} else {
 			p.followGitFile()
 		}
@@ -70,7 +75,7 @@ func (p *Project) followGitFile() {
 		resolve(gitDir, readConfig(gitDir+"/config").Section("core").Option("worktree")) == p.Root):
 		p.GitDir, p.CommonDir = gitDir, gitDir
 	default:
-		p.Note = fmt.Sprintf("%s leads to %s, which does not point back, so git will not work inside; "+
+		p.Warning = fmt.Sprintf("%s leads to %s, which does not point back, so git will not work inside; "+
 			"if that is your repository, run git worktree repair, or share it rw", dotGit, gitDir)
 	}
 }

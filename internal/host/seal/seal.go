@@ -26,16 +26,16 @@ type Store struct{ Dir string }
 type record struct {
 	Path  string `json:"path"`
 	Inode uint64 `json:"inode"`
-	// Made is Seal.made, for the workspace that ends last or follows one that was killed.
-	Made []string `json:"made,omitempty"`
+	// Created is Seal.created, for the workspace that ends last, or that starts after one was killed.
+	Created []string `json:"made,omitempty"`
 }
 
 func inodeOf(file fs.FileInfo) uint64 { return file.Sys().(*syscall.Stat_t).Ino }
 
 func prefixOf(path string) string { return fmt.Sprintf("%.16x.", sha256.Sum256([]byte(path))) }
 
-// records returns where the seals of a path are kept: there is one for each workspace.
-func (s Store) records(path string) (found []string) {
+// recordPaths returns where the seals of a path are kept: there is one for each workspace.
+func (s Store) recordPaths(path string) (found []string) {
 	entries, _ := os.ReadDir(s.Dir) // there is no such folder before the first seal
 	prefix := prefixOf(path)
 	for _, entry := range entries {
@@ -55,7 +55,7 @@ func (e *BrokenError) Error() string {
 
 // Check returns a *BrokenError if a path is sealed, and has led to another file.
 func (s Store) Check(path string, file fs.FileInfo) error {
-	for _, name := range s.records(path) {
+	for _, name := range s.recordPaths(path) {
 		sealed, found, err := home.Load[record](name)
 		if err != nil {
 			return err
@@ -67,7 +67,7 @@ func (s Store) Check(path string, file fs.FileInfo) error {
 	return nil
 }
 
-// CheckPath is Check for whatever is at a path now. Nothing at all passes.
+// CheckPath is Check for the file that is at a path now. A missing file passes.
 func (s Store) CheckPath(path string) error {
 	file, err := os.Stat(path)
 	if err != nil {
@@ -78,7 +78,7 @@ func (s Store) CheckPath(path string) error {
 
 // Accept seals a file in place of the one that was at its path.
 func (s Store) Accept(path string, file fs.FileInfo) error {
-	for _, name := range s.records(path) {
+	for _, name := range s.recordPaths(path) {
 		if err := home.Save(name, record{Path: path, Inode: inodeOf(file)}); err != nil {
 			return err
 		}
@@ -86,53 +86,53 @@ func (s Store) Accept(path string, file fs.FileInfo) error {
 	return nil
 }
 
-// A Seal is one running workspace's.
+// A Seal records which file one running workspace has hidden at a path.
 type Seal struct {
-	store                  Store
-	path, resolved, record string
+	store                      Store
+	path, resolved, recordPath string
 	// file is held open so that its inode's number is not given to another.
 	file *os.File
-	// made are the file and folders that hold the place of a missing file, the innermost last.
-	made []string
+	// created are the empty file and the folders that were made for a missing file, the innermost last.
+	created []string
 }
 
 // Place seals the file at a path, which leads to resolved. If there is none, it makes an empty one, which a mount can hide and
 // the user can fill. It returns nil for what is no regular file.
 func (s Store) Place(workspace, path, resolved string) (*Seal, error) {
-	seal := &Seal{store: s, path: path, resolved: resolved, record: filepath.Join(s.Dir, prefixOf(path)+workspace+".json")}
+	seal := &Seal{store: s, path: path, resolved: resolved, recordPath: filepath.Join(s.Dir, prefixOf(path)+workspace+".json")}
 	seal.makeEmpty(resolved)
 	info, err := os.Stat(resolved)
 	switch {
 	case err != nil: // verbot could not make it, and a seal with no inode refuses whatever appears
-		return seal, home.Save(seal.record, record{Path: path})
+		return seal, home.Save(seal.recordPath, record{Path: path})
 	case !info.Mode().IsRegular():
 		return nil, nil
-	case slices.Contains(seal.made, resolved):
+	case slices.Contains(seal.created, resolved):
 		err = s.Accept(path, info) // a workspace that was killed may have left the seal of an earlier file
 	default:
-		seal.made = s.madeFor(path, info)
+		seal.created = s.createdByOthers(path, info)
 		err = s.Check(path, info)
 	}
 	if err != nil {
 		return nil, err
 	}
 	seal.file, _ = os.OpenFile(resolved, os.O_RDONLY|syscall.O_NONBLOCK, 0) // one that cannot be read gives no credential
-	return seal, home.Save(seal.record, record{path, inodeOf(info), seal.made})
+	return seal, home.Save(seal.recordPath, record{path, inodeOf(info), seal.created})
 }
 
-// madeFor returns what another workspace has made, if a file is the empty one with which it holds the place.
-func (s Store) madeFor(path string, file fs.FileInfo) []string {
-	for _, name := range s.records(path) {
+// createdByOthers returns the paths that another workspace has created, if file is its empty stub.
+func (s Store) createdByOthers(path string, file fs.FileInfo) []string {
+	for _, name := range s.recordPaths(path) {
 		sealed, _, _ := home.Load[record](name) // Check reports one that is damaged
-		if sealed.Made != nil && sealed.Inode == inodeOf(file) && file.Size() == 0 {
-			return sealed.Made
+		if sealed.Created != nil && sealed.Inode == inodeOf(file) && file.Size() == 0 {
+			return sealed.Created
 		}
 	}
 	return nil
 }
 
-// HoldsPlace reports whether the file is one that verbot has made.
-func (s *Seal) HoldsPlace() bool { return slices.Contains(s.made, s.resolved) }
+// IsStub reports whether verbot has created the file, because there was none.
+func (s *Seal) IsStub() bool { return slices.Contains(s.created, s.resolved) }
 
 // Resolved returns where the sealed path led when it was sealed.
 func (s *Seal) Resolved() string { return s.resolved }
@@ -140,17 +140,17 @@ func (s *Seal) Resolved() string { return s.resolved }
 // makeEmpty makes a missing file and its folders.
 func (s *Seal) makeEmpty(path string) {
 	var missing []string
-	for at := path; ; at = filepath.Dir(at) {
-		if _, err := os.Lstat(at); !errors.Is(err, fs.ErrNotExist) {
+	for current := path; ; current = filepath.Dir(current) {
+		if _, err := os.Lstat(current); !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
-		missing = append([]string{at}, missing...)
+		missing = append([]string{current}, missing...)
 	}
-	for _, at := range missing {
-		if create(at, at == path) != nil {
+	for _, current := range missing {
+		if create(current, current == path) != nil {
 			return
 		}
-		s.made = append(s.made, at)
+		s.created = append(s.created, current)
 	}
 }
 
@@ -165,19 +165,19 @@ func create(path string, isFile bool) error {
 	return file.Close()
 }
 
-// Lift removes an intact seal, and an empty file that has held the place. The guest must have ended. A broken seal stays, and is the error.
-func (s *Seal) Lift() error {
+// Remove removes an intact seal, and its empty stub. The guest must have ended. A broken seal stays, and is returned as the error.
+func (s *Seal) Remove() error {
 	defer s.file.Close()
 	if err := s.store.CheckPath(s.path); err != nil {
 		return err
 	}
-	if err := os.Remove(s.record); err != nil {
+	if err := os.Remove(s.recordPath); err != nil {
 		return err
 	}
-	if s.store.records(s.path) != nil {
+	if s.store.recordPaths(s.path) != nil {
 		return nil // another workspace still hides the file
 	}
-	for _, path := range slices.Backward(s.made) {
+	for _, path := range slices.Backward(s.created) {
 		info, err := os.Lstat(path)
 		if err == nil && (info.IsDir() || info.Size() == 0) {
 			_ = os.Remove(path) // a folder that has been filled stays

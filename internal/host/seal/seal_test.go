@@ -32,7 +32,7 @@ func TestOnlyTheSealedFilePasses(t *testing.T) {
 
 	must(t, os.Remove(path))
 	must(t, os.WriteFile(path, []byte("the guest's"), 0o600))
-	if !isBroken(store.CheckPath(path)) || !isBroken(seal.Lift()) {
+	if !isBroken(store.CheckPath(path)) || !isBroken(seal.Remove()) {
 		t.Error("a new file passes")
 	}
 	if _, err := store.Place("other", path, path); !isBroken(err) {
@@ -50,9 +50,9 @@ func TestAnEmptyFileHoldsThePlaceOfAMissingOne(t *testing.T) {
 		seal, err := store.Place("w", path, path)
 		must(t, err)
 		must(t, os.WriteFile(path, []byte(content), 0o600))
-		must(t, seal.Lift())
-		if _, err := os.Stat(filepath.Dir(path)); (err == nil) != stays || store.records(path) != nil {
-			t.Errorf("with %q in it: the folder gives %v, and the seals are %v", content, err, store.records(path))
+		must(t, seal.Remove())
+		if _, err := os.Stat(filepath.Dir(path)); (err == nil) != stays || store.recordPaths(path) != nil {
+			t.Errorf("with %q in it: the folder gives %v, and the seals are %v", content, err, store.recordPaths(path))
 		}
 	}
 }
@@ -66,9 +66,9 @@ func TestTheLastWorkspaceRemovesTheEmptyFile(t *testing.T) {
 		last, err := store.Place(name, path, path)
 		must(t, err)
 		if firstEnds {
-			must(t, first.Lift())
+			must(t, first.Remove())
 		}
-		must(t, last.Lift())
+		must(t, last.Remove())
 		if _, err := os.Stat(filepath.Dir(path)); err == nil {
 			t.Errorf("the workspace %s leaves the file's folder behind", name)
 		}

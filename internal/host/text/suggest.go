@@ -15,7 +15,8 @@ func DidYouMean(word string, choices ...string) string {
 		return ""
 	}
 	// A choice is close with one edit for every three letters, and three at the most.
-	best, least := "", min(len(word)/3+1, 3)+1
+	best := ""
+	least := min(len(word)/3+1, 3) + 1
 	for _, choice := range choices {
 		distance := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(choice))
 		if distance < least {

@@ -9,7 +9,8 @@ import (
 // Accept serves each connection in a goroutine of its own, until the listener is closed.
 func Accept(l net.Listener, serve func(net.Conn)) {
 	for {
-		switch conn, err := l.Accept(); {
+		conn, err := l.Accept()
+		switch {
 		case errors.Is(err, net.ErrClosed):
 			return
 		case err != nil:

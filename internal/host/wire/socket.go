@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Socket takes over a stream socket that is held as a file.
+// Socket turns a file into a stream socket, and closes the file.
 func Socket(f *os.File) (*net.UnixConn, error) {
 	defer f.Close()
 	conn, err := net.FileConn(f)

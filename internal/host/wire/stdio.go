@@ -2,8 +2,8 @@ package wire
 
 import "os"
 
-// PackStdio splits a command's streams, of which the nil ones are its terminal, into what a message says
-// and the files that go beside it.
+// PackStdio prepares a command's streams for a message: terminal marks the nil ones, which are to be its terminal, and files has the
+// others.
 func PackStdio(stdio [3]*os.File) (terminal [3]bool, files []*os.File) {
 	for i, f := range stdio {
 		terminal[i] = f == nil

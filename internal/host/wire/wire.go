@@ -35,7 +35,8 @@ type Conn[In, Out any] struct {
 // New takes over a stream socket.
 func New[In, Out any](conn *net.UnixConn) *Conn[In, Out] {
 	c := &Conn[In, Out]{conn: conn}
-	c.enc, c.dec = gob.NewEncoder(&c.outgoing), gob.NewDecoder(&c.incoming)
+	c.enc = gob.NewEncoder(&c.outgoing)
+	c.dec = gob.NewDecoder(&c.incoming)
 	return c
 }
 
@@ -82,7 +83,8 @@ func (c *Conn[In, Out]) Send(message Out, files ...*os.File) error {
 
 // Receive returns the next message. The files are the caller's to close.
 func (c *Conn[In, Out]) Receive() (message In, files []*os.File, err error) {
-	header, rights := make([]byte, 4), make([]byte, unix.CmsgSpace(4*maxFiles))
+	header := make([]byte, 4)
+	rights := make([]byte, unix.CmsgSpace(4*maxFiles))
 	n, rightsLen, _, _, err := c.conn.ReadMsgUnix(header, rights)
 	if err != nil {
 		return message, nil, err

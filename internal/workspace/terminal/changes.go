@@ -42,14 +42,14 @@ type changeSet struct {
 	changes map[string]change
 	// order has their keys, oldest first.
 	order []string
-	// saved has how to make those again that the terminal has saved with the cursor.
+	// saved has the sequences that redo the changes which the terminal has saved with the cursor.
 	saved map[string]string
 }
 
-// savedWithCursor undoes each thing that some terminal saves with the cursor, bar origin mode.
+// savedWithCursor has the sequences that reset what some terminals save with the cursor, except origin mode.
 var savedWithCursor = []string{resetAttributes, "\x1b(B", "\x1b)B", shiftIn, csi + "?7h"}
 
-// set notes a sequence, and whether it makes a change or takes it back.
+// set records a sequence, and whether it makes a change or reverts one.
 func (s *changeSet) set(kind changeKind, do, undo string, changed bool) {
 	if _, has := s.changes[undo]; has {
 		delete(s.changes, undo)
@@ -65,8 +65,8 @@ func (s *changeSet) set(kind changeKind, do, undo string, changed bool) {
 	s.order = append(s.order, undo)
 }
 
-// doubt makes the changes of some kinds ones that are undone, but not made again.
-func (s *changeSet) doubt(kinds changeKind) {
+// markUnknown marks changes of some kinds as being in an unknown state: they are still undone, but never redone.
+func (s *changeSet) markUnknown(kinds changeKind) {
 	for undo, c := range s.changes {
 		if c.kind&kinds != 0 {
 			s.changes[undo] = change{kind: c.kind}
@@ -113,14 +113,14 @@ func (s *changeSet) restoreCursor() {
 	}
 }
 
-func (s *changeSet) followText(text []byte) {
+func (s *changeSet) trackText(text []byte) {
 	if i := bytes.LastIndexAny(text, shiftOut+shiftIn); i >= 0 {
 		s.set(rendering, shiftOut, shiftIn, text[i] == shiftOut[0])
 	}
 }
 
-// followEscape takes a sequence that is neither a control sequence nor a string.
-func (s *changeSet) followEscape(sequence string) {
+// trackEscape takes a sequence that is neither a control sequence nor a string.
+func (s *changeSet) trackEscape(sequence string) {
 	switch sequence[1] {
 	case '7':
 		s.saveCursor()
@@ -132,16 +132,16 @@ func (s *changeSet) followEscape(sequence string) {
 	case '=', '>':
 		s.set(interaction, sequence, "\x1b>", sequence[1] == '=')
 	case 'c': // terminals differ in what a full reset leaves
-		s.doubt(rendering | colours | margins | interaction)
+		s.markUnknown(rendering | colours | margins | interaction)
 		s.set(origin, "", resetOrigin, false)
 		s.saved = nil
 	}
 }
 
-func (s *changeSet) followControl(sequence string, c controlSequence) {
+func (s *changeSet) trackControl(sequence string, c controlSequence) {
 	switch c.name {
 	case "m":
-		s.followAttributes(sequence, c.params)
+		s.trackAttributes(sequence, c.params)
 	case "r":
 		s.set(margins, sequence, resetMargins, !isDefault(c.params))
 	case "s":
@@ -157,13 +157,13 @@ func (s *changeSet) followControl(sequence string, c controlSequence) {
 	case ">m":
 		s.set(interaction, sequence, csi+">4m", !isDefault(strings.Join(c.numbers()[1:], "")))
 	case "!p": // not every terminal has the soft reset
-		s.doubt(rendering | margins)
+		s.markUnknown(rendering | margins)
 	}
 }
 
 func isDefault(params string) bool { return strings.Trim(params, "0;") == "" }
 
-func (s *changeSet) followAttributes(sequence, params string) {
+func (s *changeSet) trackAttributes(sequence, params string) {
 	all := s.changes[resetAttributes].do + sequence
 	if len(all) > maxAttributes {
 		latest := all[len(all)-maxAttributes:]
@@ -172,8 +172,8 @@ func (s *changeSet) followAttributes(sequence, params string) {
 	s.set(rendering, all, resetAttributes, !isDefault(params))
 }
 
-// followMode takes a key of modes.
-func (s *changeSet) followMode(name string, on bool) {
+// trackMode takes a key of modes.
+func (s *changeSet) trackMode(name string, on bool) {
 	m := modes[name]
 	if m.kind == 0 {
 		return
@@ -185,11 +185,12 @@ func (s *changeSet) followMode(name string, on bool) {
 	s.set(m.kind, do, undo, on != m.initially)
 }
 
-// followCommand takes what stands between OSC and its terminator.
-func (s *changeSet) followCommand(body string) {
+// trackCommand takes what stands between OSC and its terminator.
+func (s *changeSet) trackCommand(body string) {
 	name, arguments, _ := strings.Cut(body, ";")
 	list := strings.Split(arguments, ";")
-	switch number, _ := strconv.Atoi(name); number {
+	number, _ := strconv.Atoi(name)
+	switch number {
 	case 4:
 		for pair := range slices.Chunk(list, 2) {
 			index := trimZeros(pair[0])
@@ -224,8 +225,8 @@ func (s *changeSet) setColour(set, reset, colour string) {
 	}
 }
 
-// A keyboard is the stack of flags that kitty's keyboard protocol keeps for each screen.
-type keyboard struct {
+// keyboardFlags is the stack of flags that kitty's keyboard protocol keeps for each screen.
+type keyboardFlags struct {
 	// base is the flags below those that the guest has pushed.
 	base   int
 	pushed []int
@@ -234,9 +235,9 @@ type keyboard struct {
 // maxPushed is more than any terminal keeps, so popping this many empties its stack.
 const maxPushed = 256
 
-func (k *keyboard) follow(c controlSequence) {
+func (k *keyboardFlags) track(c controlSequence) {
 	numbers := append(c.numbers(), "0")
-	n, _ := strconv.Atoi(numbers[0]) // the filter has seen to it
+	n, _ := strconv.Atoi(numbers[0]) // the filter passes only numbers
 	top := &k.base
 	if len(k.pushed) > 0 {
 		top = &k.pushed[len(k.pushed)-1]
@@ -255,7 +256,7 @@ func (k *keyboard) follow(c controlSequence) {
 	}
 }
 
-func (k *keyboard) undo() (sequences string) {
+func (k *keyboardFlags) undo() (sequences string) {
 	if len(k.pushed) > 0 {
 		sequences = csi + "<" + strconv.Itoa(len(k.pushed)) + "u"
 	}
@@ -265,7 +266,7 @@ func (k *keyboard) undo() (sequences string) {
 	return sequences
 }
 
-func (k *keyboard) redo() string {
+func (k *keyboardFlags) redo() string {
 	var all strings.Builder
 	if k.base != 0 {
 		all.WriteString(csi + "=" + strconv.Itoa(k.base) + "u")

@@ -71,7 +71,8 @@ func (f *filter) apply(p []byte) []byte {
 	}
 	if !f.singleByte {
 		whole, partial := text.CutPartialRune(p)
-		p, f.partial = whole, bytes.Clone(partial)
+		p = whole
+		f.partial = bytes.Clone(partial)
 	}
 	for len(p) > 0 {
 		if n := printablePrefix(p); n > 0 && f.state == inText {
@@ -143,7 +144,9 @@ func (f *filter) step(r rune, encoded []byte) {
 }
 
 func (f *filter) begin(state parserState, introducer byte, fromC1 bool) {
-	f.state, f.introducer, f.fromC1 = state, introducer, fromC1
+	f.state = state
+	f.introducer = introducer
+	f.fromC1 = fromC1
 	f.body, f.tooLong = f.body[:0], false
 }
 

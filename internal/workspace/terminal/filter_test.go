@@ -125,7 +125,7 @@ func TestFilteredOutputIsStable(t *testing.T) {
 		}
 		out := filtered(in.String(), in.Len())
 		var s screen
-		s.follow([]byte(out))
+		s.track([]byte(out))
 		unsafe := !utf8.ValidString(out) || strings.ContainsFunc(out, func(r rune) bool { return r > del && unicode.IsControl(r) })
 		if unsafe || len(s.partial) > 0 || strings.Contains(out, "\x1b]52") || filtered(in.String(), 1) != out || filtered(out, 5) != out {
 			t.Fatalf("%q becomes %q", &in, out)

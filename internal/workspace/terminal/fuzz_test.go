@@ -18,7 +18,7 @@ func FuzzScanner(f *testing.F) {
 			var s screen
 			var tokens scanner
 			for piece := range slices.Chunk(stream, size) {
-				s.follow(piece)
+				s.track(piece)
 				tokens.scan(piece, func(token []byte, isSequence bool) {
 					if isSequence {
 						token = slices.Concat([]byte("<"), token, []byte(">"))
@@ -28,15 +28,15 @@ func FuzzScanner(f *testing.F) {
 					seen = append(seen, token...)
 				})
 			}
-			return append(seen, s.uncover()...)
+			return append(seen, s.endOverlay()...)
 		}
 		whole, split := read(len(stream)+1), read(int(size)+1)
 		if !bytes.Equal(whole, split) {
 			t.Errorf("whole, it is %q; split, %q", whole, split)
 		}
-		var c chooser
-		c.offer("yn", time.Time{})
-		answer, _ := c.take(stream, time.Time{}.Add(time.Hour))
+		var c keyReader
+		c.reset("yn", time.Time{})
+		answer, _ := c.read(stream, time.Time{}.Add(time.Hour))
 		if answer > ctrlC && bytes.IndexByte(stream, escape) >= 0 {
 			t.Errorf("it answers %q", answer)
 		}

@@ -13,16 +13,16 @@ func TestOnlyTheUserAnswers(t *testing.T) {
 		"y\r": 0, "y|~\r": 0, "~\r": 0, "~okay\r": 0, "~yes\r": 0, "~x|y|\r": 0,
 		"~\x1b[200\x7e|y\r|\x1b[201\x7e": 0, "~\x1b]l|y\r|\x1b\\": 0, "~\x1bP1$r|~y\r\x1b\\": 0, "~\x1b[?1;2|y|\r": 0, "~n|\x1b[M yy|\r": 0,
 	} {
-		var c chooser
+		var c keyReader
 		var got byte
 		now := time.Unix(0, 0)
-		c.offer("yn", now)
+		c.reset("yn", now)
 		for read := range strings.SplitSeq(reads, "|") {
 			read, paused := strings.CutPrefix(read, "~")
 			if paused {
-				now = now.Add(quiet)
+				now = now.Add(quietPeriod)
 			}
-			answer, _ := c.take([]byte(read), now)
+			answer, _ := c.read([]byte(read), now)
 			got = max(got, answer)
 		}
 		if got != want {
@@ -34,7 +34,7 @@ func TestOnlyTheUserAnswers(t *testing.T) {
 func TestScreenComesBackWithoutQueries(t *testing.T) {
 	const output = "old\x1b[?1049h\x1b[1mnew\a\x1b[6n\x1b]52;c;?\a\x1bP$qm\x1b\\\x1b[?1000h\x1b[2;2H\x1b[3"
 	const drawn, attributes = "\x1b[1mnew\x1b[2;2H", "\x1b[1m"
-	got, want := screenAfter(output).uncover(), formerKeys+blank+drawn+attributes
+	got, want := screenAfter(output).endOverlay(), restoreKeys+clearScreen+drawn+attributes
 	if got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -42,8 +42,8 @@ func TestScreenComesBackWithoutQueries(t *testing.T) {
 
 func TestCtrlCInEachForm(t *testing.T) {
 	for _, form := range []string{"\x03", "\x1b[27;5;99~", "\x1b[99;5u"} {
-		var c chooser
-		if answer, _ := c.take([]byte(form), time.Now()); answer != ctrlC {
+		var c keyReader
+		if answer, _ := c.read([]byte(form), time.Now()); answer != ctrlC {
 			t.Errorf("%q gives %q", form, answer)
 		}
 	}

@@ -12,42 +12,43 @@ const (
 	maxUnread = 50
 
 	eraseLine, eraseBelow = csi + "K", csi + "J"
-	// afterPipe undoes what can be undone blindly, without harm to a pager that has the screen.
-	afterPipe = st + resetAttributes + "\x1b(B" + shiftIn + closeLink
+	// resetAfterPipe undoes what piped output may have changed, as far as that cannot harm a pager that has the screen.
+	resetAfterPipe = st + resetAttributes + "\x1b(B" + shiftIn + closeLink
 )
 
-// Say shows a message of verbot's own.
-func (r *Relay) Say(message string) {
-	out := heldOutput{to: os.Stderr, data: text.Inert([]byte(message + "\n")), from: piped}
+// Print shows a message of verbot's own.
+func (r *Relay) Print(message string) {
+	out := output{to: os.Stderr, data: text.Inert([]byte(message + "\n")), from: piped}
 	if r.Guest[2] == nil {
 		out.from = ownMessage
 	}
 	_ = r.write(out) // there is nowhere else to say it
 }
 
-// Farewell closes the relay. It shows a summary if that goes to a terminal, and a warning in any case. Either may be empty.
-func (r *Relay) Farewell(summary, warning string) {
+// Finish closes the relay. It shows a summary if that goes to a terminal, and a warning in any case. Either may be empty.
+func (r *Relay) Finish(summary, warning string) {
 	r.Close()
 	if summary != "" && r.Guest[2] == nil {
-		r.Say(summary)
+		r.Print(summary)
 	}
 	if warning != "" {
-		r.Say(warning)
+		r.Print(warning)
 	}
 }
 
-// present returns what shows a message legibly, whatever the guest has done to the terminal. It needs the display's lock.
-func (r *Relay) present(message string) string {
+// formatMessage returns what shows a message legibly, whatever the guest has done to the terminal. It needs the display's lock.
+func (r *Relay) formatMessage(message string) string {
 	s := &r.screen
 	line := strings.TrimSuffix(message, "\n")
 	if s.alternate != "" && len(r.unread) < maxUnread && !slices.Contains(r.unread, line) {
 		r.unread = append(r.unread, line)
 	}
-	r.mu.Lock()
+	r.modeMu.Lock()
 	raw := r.cooked != nil
-	r.mu.Unlock()
+	r.modeMu.Unlock()
 
-	switch overText := s.moved || s.alternate != ""; {
+	overText := s.moved || s.alternate != ""
+	switch {
 	case overText && r.ended.Load():
 		message = eraseBelow + message
 	case overText:
@@ -61,9 +62,9 @@ func (r *Relay) present(message string) string {
 	}
 	s.midLine = s.midLine && s.alternate != ""
 
-	before, after := s.around()
+	before, after := s.messageWrapper()
 	if r.pipedEscape.Load() {
-		before = afterPipe + before
+		before = resetAfterPipe + before
 	}
 	return before + message + after
 }

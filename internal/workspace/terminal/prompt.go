@@ -14,7 +14,7 @@ import (
 
 // A Prompt is a question that covers the guest's screen.
 type Prompt struct {
-	// ID tells one question from the next, whose choice has to be made anew.
+	// ID identifies the question. A new ID clears the user's selection.
 	ID      string
 	Title   string
 	Lines   []string
@@ -36,17 +36,17 @@ type Choice struct {
 // maxHeld is how much the guest can print behind a prompt before it has to wait.
 const maxHeld = 8 << 20
 
-// A cover is a prompt that is showing.
-type cover struct {
+// An overlay is a prompt that is on the screen, with the guest's output that is held back meanwhile.
+type overlay struct {
 	Prompt
-	chooser
-	held     []heldOutput
+	keyReader
+	held     []output
 	heldSize int
 	// release stops the reading of keys, where the command's input is not the terminal.
 	release func()
 }
 
-type heldOutput struct {
+type output struct {
 	to   *os.File
 	data []byte
 	from source
@@ -58,7 +58,7 @@ type source uint8
 const (
 	piped         source = iota // on its way to a pipe or a file
 	guestTerminal               // after the filter
-	ownMessage                  // of verbot's, for the terminal
+	ownMessage                  // verbot's own, for the terminal
 )
 
 // CanPrompt reports whether there is a terminal to put a prompt on.
@@ -67,51 +67,51 @@ func (r *Relay) CanPrompt() bool { return r.tty != nil && inForeground(r.tty) }
 // Prompt shows a prompt, in place of any other. With nil, it gives the screen back to the guest, and reports whether
 // the guest should be made to draw it again.
 func (r *Relay) Prompt(p *Prompt) (redraw bool) {
-	r.display.Lock()
-	defer r.display.Unlock()
+	r.displayMu.Lock()
+	defer r.displayMu.Unlock()
 	r.waiting = p
-	return r.show()
+	return r.updatePrompt()
 }
 
-func (r *Relay) show() (redraw bool) {
+func (r *Relay) updatePrompt() (redraw bool) {
 	p := r.waiting
 	switch {
 	case p == nil || r.ended.Load() || r.tty == nil:
-		return r.uncover()
+		return r.closeOverlay()
 	case !r.CanPrompt():
-		r.showLater(p)
-		return r.uncover()
-	case r.cover == nil:
-		r.cover = &cover{release: r.borrowKeys()}
-		r.emit(r.screen.cover() + "\a")
+		r.retryPromptLater(p)
+		return r.closeOverlay()
+	case r.overlay == nil:
+		r.overlay = &overlay{release: r.readPromptKeys()}
+		r.emit(r.screen.beginOverlay() + "\a")
 	}
-	if p.ID != r.cover.ID {
-		r.cover.offer("", time.Now()) // the keys are those that get drawn
+	if p.ID != r.overlay.ID {
+		r.overlay.reset("", time.Now()) // the keys are those that get drawn
 	}
-	r.cover.Prompt = *p
+	r.overlay.Prompt = *p
 	r.draw()
 	return false
 }
 
-// setAside takes any prompt off the screen, and undoes what the guest has changed. Nothing is shown until back is called.
-func (r *Relay) setAside() (back func()) {
-	r.display.Lock()
-	r.uncover()
+// releaseScreen takes any prompt off the screen, and undoes the guest's changes. Nothing is shown until back is called.
+func (r *Relay) releaseScreen() (back func()) {
+	r.displayMu.Lock()
+	r.closeOverlay()
 	r.emit(r.screen.reset())
 	return func() {
-		defer r.display.Unlock()
+		defer r.displayMu.Unlock()
 		r.emit(r.screen.resume())
-		r.show()
+		r.updatePrompt()
 	}
 }
 
-// showLater waits for a job in the background to be brought forward, of which a shell need send no signal.
-func (r *Relay) showLater(p *Prompt) {
+// retryPromptLater polls until a background job is brought to the foreground, since a shell need not signal that.
+func (r *Relay) retryPromptLater(p *Prompt) {
 	time.AfterFunc(250*time.Millisecond, func() {
-		r.display.Lock()
-		defer r.display.Unlock()
-		if r.waiting == p && r.cover == nil {
-			r.show()
+		r.displayMu.Lock()
+		defer r.displayMu.Unlock()
+		if r.waiting == p && r.overlay == nil {
+			r.updatePrompt()
 		}
 	})
 }
@@ -124,54 +124,55 @@ func (r *Relay) emit(s string) {
 
 func (r *Relay) draw() {
 	rows, cols := r.Size()
-	r.emit(blank + r.cover.layOut(int(cmp.Or(rows, 24)), int(cmp.Or(cols, 80))))
+	r.emit(clearScreen + r.overlay.layOut(int(cmp.Or(rows, 24)), int(cmp.Or(cols, 80))))
 }
 
-func (r *Relay) uncover() (redraw bool) {
-	c := r.cover
+func (r *Relay) closeOverlay() (redraw bool) {
+	c := r.overlay
 	if c == nil {
 		return false
 	}
-	r.cover = nil
+	r.overlay = nil
 	c.release()
-	r.emit(r.screen.uncover())
+	r.emit(r.screen.endOverlay())
 	redraw = r.screen.alternate != "" && r.screen.lossy
 	for _, out := range c.held {
-		_ = r.pass(out) // the guest's next write will find a stream that has been closed
+		_ = r.writeNow(out) // the guest's next write will find a stream that has been closed
 	}
-	r.uncovered.Broadcast()
+	r.overlayClosed.Broadcast()
 	return redraw
 }
 
 // write passes output on, unless a prompt is showing. That goes for pipes too, which may well lead to the terminal.
-func (r *Relay) write(out heldOutput) error {
+func (r *Relay) write(out output) error {
 	if r.tty == nil {
-		return r.pass(out)
+		return r.writeNow(out)
 	}
-	r.display.Lock()
-	for r.cover != nil && r.cover.heldSize > maxHeld {
-		r.uncovered.Wait()
+	r.displayMu.Lock()
+	for r.overlay != nil && r.overlay.heldSize > maxHeld {
+		r.overlayClosed.Wait()
 	}
-	if c := r.cover; c != nil {
+	if c := r.overlay; c != nil {
 		out.data = slices.Clone(out.data)
-		c.held, c.heldSize = append(c.held, out), c.heldSize+len(out.data)+64
-		r.display.Unlock()
+		c.held = append(c.held, out)
+		c.heldSize = c.heldSize + len(out.data) + 64
+		r.displayMu.Unlock()
 		return nil
 	}
 	if out.from != piped {
-		defer r.display.Unlock()
+		defer r.displayMu.Unlock()
 	} else {
-		r.display.Unlock() // a full pipe must not keep a prompt waiting
+		r.displayMu.Unlock() // a full pipe must not keep a prompt waiting
 	}
-	return r.pass(out)
+	return r.writeNow(out)
 }
 
-func (r *Relay) pass(out heldOutput) error {
+func (r *Relay) writeNow(out output) error {
 	switch out.from {
 	case guestTerminal:
-		r.screen.follow(out.data)
+		r.screen.track(out.data)
 	case ownMessage:
-		out.data = []byte(r.present(string(out.data)))
+		out.data = []byte(r.formatMessage(string(out.data)))
 	case piped:
 		if r.tty != nil && bytes.IndexByte(out.data, escape) >= 0 {
 			r.pipedEscape.Store(true)
@@ -181,16 +182,16 @@ func (r *Relay) pass(out heldOutput) error {
 	return err
 }
 
-// answer gives input to the prompt, if one is showing, and returns what is left of it for the guest.
-func (r *Relay) answer(input []byte) []byte {
-	r.display.Lock()
-	defer r.display.Unlock()
-	c := r.cover
+// feedPrompt gives input to the prompt, if one is showing, and returns what is left of it for the guest.
+func (r *Relay) feedPrompt(input []byte) []byte {
+	r.displayMu.Lock()
+	defer r.displayMu.Unlock()
+	c := r.overlay
 	if c == nil {
 		return input
 	}
 	before := c.selected
-	key, replies := c.take(input, time.Now())
+	key, replies := c.read(input, time.Now())
 	if i := slices.IndexFunc(c.Choices, func(choice Choice) bool { return choice.Key == key }); i >= 0 {
 		go c.Choices[i].Choose()
 	} else if key == ctrlC {
@@ -202,8 +203,8 @@ func (r *Relay) answer(input []byte) []byte {
 	return replies
 }
 
-// borrowKeys reads the terminal for a prompt, unless it is being read for the guest anyway.
-func (r *Relay) borrowKeys() (release func()) {
+// readPromptKeys reads the terminal for a prompt, unless it is being read for the guest anyway.
+func (r *Relay) readPromptKeys() (release func()) {
 	if r.interactive() {
 		return func() {}
 	}
@@ -216,7 +217,7 @@ func (r *Relay) borrowKeys() (release func()) {
 	go func() {
 		buf := make([]byte, 4096)
 		for n, err := keys.Read(buf); err == nil; n, err = keys.Read(buf) {
-			r.answer(buf[:n])
+			r.feedPrompt(buf[:n])
 		}
 	}()
 	return func() {

@@ -8,7 +8,7 @@ import (
 
 func TestASmallScreenShowsWhatIsAsked(t *testing.T) {
 	styles := regexp.MustCompile("\x1b\\[\\d+m")
-	c := &cover{Prompt: Prompt{
+	c := &overlay{Prompt: Prompt{
 		ID: "k3x9qa", Title: "verbot asks", Footer: "With no answer, it is refused at 12:00:00. Elsewhere: verbot ask allow k3x9qa",
 		Lines: []string{
 			"kubectl in workspace shop wants to:", "    k8s delete pods/web", "At k8s.example.com", "Credential cluster",
@@ -46,7 +46,7 @@ func TestASmallScreenShowsWhatIsAsked(t *testing.T) {
 
 func TestWithNoColourTheChoiceIsStillSeen(t *testing.T) {
 	t.Setenv("NO_COLOR", "1")
-	c := &cover{Prompt: Prompt{Title: "verbot asks", Choices: []Choice{{Key: 'y', Label: "allow once"}, {Key: 'n', Label: "deny"}}}}
+	c := &overlay{Prompt: Prompt{Title: "verbot asks", Choices: []Choice{{Key: 'y', Label: "allow once"}, {Key: 'n', Label: "deny"}}}}
 	c.selected = 'n'
 	screen := c.layOut(24, 80)
 	if strings.Contains(screen, "\x1b") || !strings.Contains(screen, "  [y] allow once >[n] deny") {

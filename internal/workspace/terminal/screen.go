@@ -11,17 +11,16 @@ const (
 	maxJournal = 2 << 20
 
 	enterAlternate, leaveAlternate = "\x1b[?1049h", "\x1b[?1049l"
-	// abandon ends any sequence that piped output has left open, and any frame that holds the display.
-	abandon = "\x18\x1b\\\x1b[?2026l"
-	// blank undoes what could hide or garble text (colours, character sets, margins), and clears the screen.
-	blank = "\x1b[0m\x1b(B\x0f\x1b[?69l\x1b[r\x1b[H\x1b[2J"
+	// cancelPending ends any sequence that piped output has left open, and any frame that holds the display.
+	cancelPending = "\x18\x1b\\\x1b[?2026l"
+	// clearScreen undoes what could hide or garble text (colours, character sets, margins), and clears the screen.
+	clearScreen = "\x1b[0m\x1b(B\x0f\x1b[?69l\x1b[r\x1b[H\x1b[2J"
 	// plainKeys and formerKeys suspend the kitty keyboard protocol.
-	plainKeys, formerKeys = "\x1b[>0u", "\x1b[<u"
+	plainKeys, restoreKeys = "\x1b[>0u", "\x1b[<u"
 )
 
-// A screen follows the guest's filtered output, so that it can be covered and then put back, and what it has changed be
-// undone. A terminal keeps its main screen while the alternate one is shown. What was on the alternate screen is drawn
-// again from a journal.
+// A screen tracks the guest's filtered output, so that a prompt can cover the screen and restore it, and the guest's changes can be
+// undone. A terminal keeps its main screen while the alternate one is shown. The alternate screen is redrawn from a journal.
 type screen struct {
 	scanner
 	changeSet
@@ -33,24 +32,24 @@ type screen struct {
 	// lossy says that the journal may not give the same picture: its start is gone, or it was drawn at another size.
 	lossy bool
 
-	mainKeys, alternateKeys keyboard
+	mainKeys, alternateKeys keyboardFlags
 	// midLine says that the main screen's last line has no end so far, and moved that there may be text past the cursor.
 	midLine, moved bool
 }
 
-func (s *screen) follow(output []byte) {
+func (s *screen) track(output []byte) {
 	s.scan(output, func(token []byte, isSequence bool) {
 		if isSequence {
-			s.followSequence(string(token))
+			s.trackSequence(string(token))
 		} else {
-			s.followText(token)
+			s.trackText(token)
 		}
 		switch {
-		case s.alternate != "" && (!isSequence || draws(token)):
-			s.keep(token)
+		case s.alternate != "" && (!isSequence || onlyDraws(token)):
+			s.addToJournal(token)
 		case s.alternate != "":
 		case isSequence:
-			s.moved = s.moved || token[len(token)-1] != 'm' && token[1] != ']' && draws(token)
+			s.moved = s.moved || token[len(token)-1] != 'm' && token[1] != ']' && onlyDraws(token)
 		default:
 			if shown := bytes.TrimRight(token, "\a\r"+shiftOut+shiftIn); len(shown) > 0 {
 				s.midLine = shown[len(shown)-1] != '\n'
@@ -59,41 +58,42 @@ func (s *screen) follow(output []byte) {
 	})
 }
 
-func (s *screen) followSequence(sequence string) {
+func (s *screen) trackSequence(sequence string) {
 	switch sequence[1] {
 	case '[':
-		s.followControlSequence(sequence)
+		s.trackControlSequence(sequence)
 	case ']':
-		s.followCommand(strings.TrimSuffix(strings.TrimSuffix(sequence[len(osc):], "\a"), st))
+		s.trackCommand(strings.TrimSuffix(strings.TrimSuffix(sequence[len(osc):], "\a"), st))
 	case 'c':
 		s.journal, s.midLine = nil, false
 		s.maybeAlternate = s.maybeAlternate || s.alternate != ""
 		s.alternate = ""
-		s.followEscape(sequence)
+		s.trackEscape(sequence)
 	default:
-		s.followEscape(sequence)
+		s.trackEscape(sequence)
 	}
 }
 
-func (s *screen) followControlSequence(sequence string) {
-	switch c := parseControl(sequence[len(csi):]); c.name {
+func (s *screen) trackControlSequence(sequence string) {
+	c := parseControl(sequence[len(csi):])
+	switch c.name {
 	case "h", "l", "?h", "?l":
 		for _, number := range c.numbers() {
 			s.setMode(c.marker+number, strings.HasSuffix(c.name, "h"))
 		}
 	case ">u", "<u", "=u":
 		if s.alternate != "" {
-			s.alternateKeys.follow(c)
+			s.alternateKeys.track(c)
 		} else {
-			s.mainKeys.follow(c)
+			s.mainKeys.track(c)
 		}
 	default:
-		s.followControl(sequence, c)
+		s.trackControl(sequence, c)
 	}
 }
 
 func (s *screen) setMode(name string, on bool) {
-	s.followMode(name, on)
+	s.trackMode(name, on)
 	if savesCursor := name == "?1048" || name == "?1049"; savesCursor && on {
 		s.saveCursor()
 	} else if savesCursor {
@@ -102,7 +102,9 @@ func (s *screen) setMode(name string, on bool) {
 	if name != "?47" && name != "?1047" && name != "?1049" {
 		return
 	}
-	s.journal, s.lossy, s.maybeAlternate = nil, false, false
+	s.journal = nil
+	s.lossy = false
+	s.maybeAlternate = false
 	if on {
 		s.alternate = cmp.Or(s.alternate, name)
 		s.journal = []byte(s.redo(rendering | margins | origin))
@@ -111,9 +113,10 @@ func (s *screen) setMode(name string, on bool) {
 	}
 }
 
-// draws reports whether a sequence only changes the picture. Others ask the terminal something, or change what a cover leaves alone.
-func draws(sequence []byte) bool {
-	switch params, final := control(sequence); final {
+// onlyDraws reports whether a sequence only changes the picture. Others ask the terminal something, or change what an overlay leaves alone.
+func onlyDraws(sequence []byte) bool {
+	params, final := splitControl(sequence)
+	switch final {
 	case 0:
 		return strings.IndexByte("78DEM()", sequence[1]) >= 0 || bytes.HasPrefix(sequence, []byte(osc+"8;"))
 	case 'h', 'l':
@@ -123,10 +126,11 @@ func draws(sequence []byte) bool {
 	}
 }
 
-func (s *screen) keep(token []byte) {
+func (s *screen) addToJournal(token []byte) {
 	if len(s.journal) > maxJournal {
 		half := s.journal[maxJournal/2:]
-		s.journal, s.lossy = append(s.journal[:0], half[max(0, bytes.IndexByte(half, escape)):]...), true
+		s.journal = append(s.journal[:0], half[max(0, bytes.IndexByte(half, escape)):]...)
+		s.lossy = true
 	}
 	if bytes.HasPrefix(token, []byte(osc)) { // the journal is replayed without its bells
 		token = bytes.Replace(token, []byte{bell}, []byte(st), 1)
@@ -134,49 +138,49 @@ func (s *screen) keep(token []byte) {
 	s.journal = append(s.journal, token...)
 }
 
-// cover returns what takes the screen from the guest.
-func (s *screen) cover() string {
+// beginOverlay returns the sequences that take the screen from the guest.
+func (s *screen) beginOverlay() string {
 	plain := plainKeys + s.undo(rendering|colours|origin)
 	if s.alternate != "" {
-		return abandon + plain
+		return cancelPending + plain
 	}
-	return abandon + enterAlternate + plain
+	return cancelPending + enterAlternate + plain
 }
 
-// uncover returns what gives it back.
-func (s *screen) uncover() string {
+// endOverlay returns the sequences that give it back.
+func (s *screen) endOverlay() string {
 	if s.alternate != "" {
-		return formerKeys + s.replay() + s.redo(colours)
+		return restoreKeys + s.replay() + s.redo(colours)
 	}
-	return formerKeys + s.redo(rendering|colours|margins|origin) + leaveAlternate
+	return restoreKeys + s.redo(rendering|colours|margins|origin) + leaveAlternate
 }
 
 // replay returns what draws the alternate screen again.
 func (s *screen) replay() string {
-	return blank + string(bytes.ReplaceAll(s.journal, []byte{bell}, nil)) + s.redo(rendering)
+	return clearScreen + string(bytes.ReplaceAll(s.journal, []byte{bell}, nil)) + s.redo(rendering)
 }
 
-// inPlace keeps the cursor where it is across sequences that set the margins.
-func inPlace(sequences string) string {
+// keepingCursor keeps the cursor where it is across sequences that set the margins.
+func keepingCursor(sequences string) string {
 	if sequences == "" {
 		return ""
 	}
 	return saveCursor + sequences + restoreCursor
 }
 
-// around returns what must stand before and after a message of verbot's own, for it to be legible amid the guest's output.
-// The guest's colours do not come back, since they could hide the message where it stands.
-func (s *screen) around() (before, after string) {
-	before = inPlace(s.undo(margins)) + s.undo(rendering|colours)
-	after = inPlace(s.redo(margins)) + s.redo(rendering)
-	s.doubt(colours)
+// messageWrapper returns the sequences to write before and after a message of verbot's, so that it is legible amid the guest's
+// output. The guest's colours are not restored, since they could hide the message.
+func (s *screen) messageWrapper() (before, after string) {
+	before = keepingCursor(s.undo(margins)) + s.undo(rendering|colours)
+	after = keepingCursor(s.redo(margins)) + s.redo(rendering)
+	s.markUnknown(colours)
 	return before, after
 }
 
 // reset returns what gives the terminal back as the guest found it. It clears nothing, and moves the cursor only
 // to leave the alternate screen or origin mode.
 func (s *screen) reset() string {
-	var leave, penRestored string
+	var leave, resetSaved string
 	switch {
 	case s.alternate != "":
 		leave = s.alternateKeys.undo() + csi + s.alternate + "l"
@@ -184,13 +188,13 @@ func (s *screen) reset() string {
 		leave = csi + "?1047l" // which does nothing on the main screen
 	}
 	if s.alternate == "?1049" {
-		penRestored = strings.Join(savedWithCursor, "")
+		resetSaved = strings.Join(savedWithCursor, "")
 	}
 	var leaveOrigin string
 	if s.undo(origin) != "" || s.alternate == "?1049" && s.saved[resetOrigin] != "" {
 		leaveOrigin = resetOrigin + csi + "9999H\r\n" // the last line is the one place that is known to be below all text
 	}
-	return leave + s.mainKeys.undo() + inPlace(s.undo(margins)) + leaveOrigin + penRestored + s.undo(rendering|colours|interaction)
+	return leave + s.mainKeys.undo() + keepingCursor(s.undo(margins)) + leaveOrigin + resetSaved + s.undo(rendering|colours|interaction)
 }
 
 // resume returns what undoes a reset.
@@ -199,5 +203,5 @@ func (s *screen) resume() string {
 	if s.alternate != "" {
 		return common + csi + s.alternate + "h" + s.alternateKeys.redo() + s.replay()
 	}
-	return common + inPlace(s.redo(margins)) + s.redo(rendering)
+	return common + keepingCursor(s.redo(margins)) + s.redo(rendering)
 }

@@ -7,7 +7,7 @@ import (
 
 func screenAfter(output string) *screen {
 	s := new(screen)
-	s.follow([]byte(filtered(output, 3)))
+	s.track([]byte(filtered(output, 3)))
 	return s
 }
 
@@ -42,7 +42,7 @@ func TestResetUndoesWhatIsLeft(t *testing.T) {
 
 func TestAMessageIsLegibleAndTheGuestGoesOn(t *testing.T) {
 	r := &Relay{screen: *screenAfter("\x1b[1m\x1b[8m\x1b]10;black\a\x1b[?2004hhalf a line")}
-	got, want := r.present("verbot: hello\n"), "\x1b[0m\x1b]110\x1b\\\nverbot: hello\n\x1b[1m\x1b[8m"
+	got, want := r.formatMessage("verbot: hello\n"), "\x1b[0m\x1b]110\x1b\\\nverbot: hello\n\x1b[1m\x1b[8m"
 	if got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -54,10 +54,10 @@ func TestAMessageIsLegibleAndTheGuestGoesOn(t *testing.T) {
 func TestAPromptIsLegibleAndTheGuestsColoursComeBack(t *testing.T) {
 	for _, start := range []string{"", enterAlternate} {
 		s := screenAfter(start + "\x1b]10;black\a\x1b[?7l")
-		if got := s.cover(); !strings.HasSuffix(got, "\x1b]110\x1b\\\x1b[?7h") {
+		if got := s.beginOverlay(); !strings.HasSuffix(got, "\x1b]110\x1b\\\x1b[?7h") {
 			t.Errorf("it is covered with %q", got)
 		}
-		got := s.uncover()
+		got := s.endOverlay()
 		if !strings.Contains(got, "\x1b]10;black\x1b\\") || !strings.Contains(got, "\x1b[?7l") {
 			t.Errorf("it is uncovered with %q", got)
 		}

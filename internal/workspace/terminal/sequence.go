@@ -7,7 +7,10 @@ const (
 	cancel = 0x18
 	escape = 0x1b
 
-	csi, osc, dcs, st = "\x1b[", "\x1b]", "\x1bP", "\x1b\\"
+	csi = "\x1b["
+	osc = "\x1b]"
+	dcs = "\x1bP"
+	st  = "\x1b\\"
 
 	maxSequence = 64 << 10
 )
@@ -64,8 +67,8 @@ func (s *scanner) add(c byte) bool {
 	return c >= '0'
 }
 
-// control takes a sequence that starts with ESC [ apart. Its final byte is 0 for any other.
-func control(sequence []byte) (params string, final byte) {
+// splitControl takes a sequence that starts with ESC [ apart. Its final byte is 0 for any other.
+func splitControl(sequence []byte) (params string, final byte) {
 	if len(sequence) < 3 || sequence[1] != '[' {
 		return "", 0
 	}

@@ -17,65 +17,65 @@ func (v *View) isApplication(dir string) bool {
 	return hostpath.Within(filepath.Dir(dir), local+"share", local+"lib", local+"opt", v.host.Home+"/opt")
 }
 
-// toolchainMarks are files that only the root of an unpacked toolchain has: Go, a JDK, conda, a Python
+// toolchainMarkers are files that only the root of an unpacked toolchain has: Go, a JDK, conda, a Python
 // environment, Maven, Gradle, Google's SDK.
-var toolchainMarks = []string{
+var toolchainMarkers = []string{
 	"pkg/tool", "lib/modules", "jre/lib", "conda-meta", "pyvenv.cfg", "bin/m2.conf", "init.d/readme.txt", "lib/googlecloudsdk",
 }
 
-// installation shows what the programs in a folder find relative to themselves.
-func (v *View) installation(dir string) {
+// addInstallation mounts what the programs in a folder load relative to their own location.
+func (v *View) addInstallation(dir string) {
 	prefix := filepath.Dir(dir)
 	switch {
 	case !isBinDir(dir):
-		v.libraries(dir)
+		v.addLibraries(dir)
 	case prefix == v.host.Home+"/.local":
-		v.showEach(prefix, "lib", "lib64", "libexec")
-	case slices.ContainsFunc(toolchainMarks, func(mark string) bool { return hostpath.Exists(filepath.Join(prefix, mark)) }):
-		v.allBut(prefix)
+		v.mountEach(prefix, "lib", "lib64", "libexec")
+	case slices.ContainsFunc(toolchainMarkers, func(mark string) bool { return hostpath.Exists(filepath.Join(prefix, mark)) }):
+		v.mountExceptSecrets(prefix)
 	default:
-		v.libraries(prefix)
+		v.addLibraries(prefix)
 	}
 }
 
-func (v *View) libraries(dir string) {
-	if !v.isBroad(dir) {
-		v.showEach(dir, "lib", "lib64", "libexec", "include", "share", "node_modules", "package.json")
+func (v *View) addLibraries(dir string) {
+	if !v.isSharedFolder(dir) {
+		v.mountEach(dir, "lib", "lib64", "libexec", "include", "share", "node_modules", "package.json")
 	}
 }
 
-func (v *View) showEach(dir string, names ...string) {
+func (v *View) mountEach(dir string, names ...string) {
 	for _, name := range names {
 		if path := filepath.Join(dir, name); hostpath.Exists(path) {
-			v.show(path)
+			v.mount(path)
 		}
 	}
 }
 
-// allBut shows a tool's own folder, but for what is hidden, private, or named like a secret or a setting.
-func (v *View) allBut(dir string) {
-	if v.isBroad(dir) || !v.first("all "+dir) {
+// mountExceptSecrets mounts the entries of a tool's own folder, except those that are hidden, private, or named like a secret or a
+// setting.
+func (v *View) mountExceptSecrets(dir string) {
+	if v.isSharedFolder(dir) || !v.firstVisit("all "+dir) {
 		return
 	}
-	entries, _ := os.ReadDir(dir) // as in programs
+	entries, _ := os.ReadDir(dir) // as in addPrograms
 	for _, e := range entries {
 		path := filepath.Join(dir, e.Name())
 		info, err := e.Info()
-		switch name := strings.ToLower(e.Name()); {
+		name := strings.ToLower(e.Name())
+		switch {
 		case err != nil, name[0] == '.', name == "etc", secrets.Likely(name):
 		case name == "conf" || name == "config":
-			v.allBut(path)
+			v.mountExceptSecrets(path)
 		case info.Mode().Type() == fs.ModeSymlink && !hostpath.Within(hostpath.Real(path), dir):
-		case info.Mode().IsRegular() && info.Mode()&0o111 == 0 && (info.Mode()&0o044 == 0 || namesSecret(name) || secrets.In(path) != ""):
+		case info.Mode().IsRegular() && info.Mode()&0o111 == 0 && (info.Mode()&0o044 == 0 || hasSecretName(name) || secrets.In(path) != ""):
 		default:
-			v.show(path)
+			v.mount(path)
 		}
 	}
 }
 
-func namesSecret(name string) bool {
-	return slices.ContainsFunc([]string{"secret", "token", "credential", "password", "auth", ".key", ".db", ".sqlite"},
-		func(part string) bool {
-			return strings.Contains(name, part)
-		})
+func hasSecretName(name string) bool {
+	parts := []string{"secret", "token", "credential", "password", "auth", ".key", ".db", ".sqlite"}
+	return slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(name, part) })
 }

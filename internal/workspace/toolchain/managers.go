@@ -8,8 +8,8 @@ import (
 	"verbot/internal/host/hostpath"
 )
 
-// A manager keeps toolchains behind shims, which no link leads through.
-type manager struct {
+// A versionManager, such as pyenv, runs toolchains through shims, so following links does not find them.
+type versionManager struct {
 	variable string // names its folder, which is otherwise dir
 	dir      string // in the home, unless absolute
 	parts    []string
@@ -17,7 +17,7 @@ type manager struct {
 
 var envParts = []string{"bin", "libexec", "shims", "versions", "version", "plugins", "pyenv.d", "rbenv.d"}
 
-var managers = []manager{
+var versionManagers = []versionManager{
 	{"PYENV_ROOT", ".pyenv", envParts},
 	{"RBENV_ROOT", ".rbenv", envParts},
 	{"NODENV_ROOT", ".nodenv", envParts},
@@ -36,26 +36,26 @@ func Variables() []string {
 	names := []string{
 		"JAVA_HOME", "GOROOT", "GOTOOLCHAIN", "VIRTUAL_ENV", "CONDA_PREFIX", "NVM_DIR", "PYENV_VERSION", "RUSTUP_TOOLCHAIN", "ASDF_DIR",
 	}
-	for _, m := range managers {
+	for _, m := range versionManagers {
 		names = append(names, m.variable)
 	}
 	return names
 }
 
-func (v *View) managers() {
-	for _, m := range managers {
+func (v *View) addVersionManagers() {
+	for _, m := range versionManagers {
 		dir := cmp.Or(os.Getenv(m.variable), m.dir)
 		if !filepath.IsAbs(dir) {
 			dir = filepath.Join(v.host.Home, dir)
 		}
 		if hostpath.Exists(dir) {
-			v.showEach(dir, m.parts...)
+			v.mountEach(dir, m.parts...)
 		}
 	}
 	for _, variable := range []string{"JAVA_HOME", "GOROOT"} {
 		if dir := os.Getenv(variable); filepath.IsAbs(dir) {
 			if bin, ok := v.follow(dir + "/bin"); ok {
-				v.programs(bin)
+				v.addPrograms(bin)
 			}
 		}
 	}

@@ -17,7 +17,7 @@ import (
 	"verbot/vm"
 )
 
-// A Host is where to look. Its paths are resolved, but for Path.
+// A Host describes the machine to search. All its paths but those in Path are resolved.
 type Host struct {
 	Home string
 	Path []string
@@ -27,7 +27,7 @@ type Host struct {
 	Private []string
 }
 
-// A View is what to show, read-only.
+// A View is the part of the host to show the guest, read-only.
 type View struct {
 	Mounts []vm.Mount
 	Links  []vm.Link
@@ -35,37 +35,37 @@ type View struct {
 	Secrets  []string
 	Warnings []string
 
-	host  Host
-	shown []string // the folders that need nothing more
-	seen  map[string]bool
-	links hostpath.Memo
-	modes map[string]fs.FileMode
-	// searches will each give the secrets in one folder.
-	searches []chan []string
+	host        Host
+	mountedDirs []string // the folders that are mounted whole
+	seen        map[string]bool
+	links       hostpath.LinkCache
+	modes       map[string]fs.FileMode
+	// secretSearches each deliver the secret files of one mounted folder.
+	secretSearches []chan []string
 }
 
 // Find returns what the programs on the PATH need.
 func (h Host) Find() *View {
-	v := &View{host: h, shown: vm.SystemDirs(), seen: map[string]bool{}, links: hostpath.Memo{}, modes: map[string]fs.FileMode{}}
-	v.managers()
+	v := &View{host: h, mountedDirs: vm.SystemDirs(), seen: map[string]bool{}, links: hostpath.LinkCache{}, modes: map[string]fs.FileMode{}}
+	v.addVersionManagers()
 	for _, dir := range h.Path {
 		if !filepath.IsAbs(dir) {
 			continue
 		}
 		if resolved, ok := v.follow(dir); ok {
-			v.programs(resolved)
+			v.addPrograms(resolved)
 		}
 	}
-	for _, search := range v.searches {
+	for _, search := range v.secretSearches {
 		v.Secrets = append(v.Secrets, <-search...)
 	}
 	// A path that was found early may lie in a folder that was found later.
-	v.Mounts = slices.DeleteFunc(v.Mounts, func(m vm.Mount) bool { return hostpath.Within(filepath.Dir(m.Path), v.shown...) })
-	v.Links = slices.DeleteFunc(v.Links, func(l vm.Link) bool { return hostpath.Within(l.Path, v.shown...) })
+	v.Mounts = slices.DeleteFunc(v.Mounts, func(m vm.Mount) bool { return hostpath.Within(filepath.Dir(m.Path), v.mountedDirs...) })
+	v.Links = slices.DeleteFunc(v.Links, func(l vm.Link) bool { return hostpath.Within(l.Path, v.mountedDirs...) })
 	return v
 }
 
-// follow resolves a path that exists and that no guest controls, and shows the links on its way.
+// follow resolves a path, and adds the links on its way. It reports false if the path does not exist, or a guest controls it.
 func (v *View) follow(path string) (string, bool) {
 	resolved, links := v.links.Follow(path)
 	if v.mode(resolved) == absent || hostpath.Within(resolved, v.host.Writable...) ||
@@ -73,7 +73,7 @@ func (v *View) follow(path string) (string, bool) {
 		return "", false
 	}
 	for _, l := range links {
-		if v.first("link " + l.Path) {
+		if v.firstVisit("link " + l.Path) {
 			v.Links = append(v.Links, vm.Link(l))
 		}
 	}
@@ -83,7 +83,7 @@ func (v *View) follow(path string) (string, bool) {
 // absent is the mode of what cannot be reached.
 const absent = fs.ModeIrregular
 
-// mode returns that of what a path leads to.
+// mode returns the mode of the file that a path leads to.
 func (v *View) mode(path string) fs.FileMode {
 	mode, known := v.modes[path]
 	if !known {
@@ -96,31 +96,33 @@ func (v *View) mode(path string) fs.FileMode {
 	return mode
 }
 
-func (v *View) first(key string) bool {
+func (v *View) firstVisit(key string) bool {
 	seen := v.seen[key]
 	v.seen[key] = true
 	return !seen
 }
 
-// isBroad reports whether a folder is a place for many things, and not one tool's own.
-func (v *View) isBroad(dir string) bool {
+// isSharedFolder reports whether a folder holds many unrelated things, as a home does, rather than one tool.
+func (v *View) isSharedFolder(dir string) bool {
 	holds := func(path string) bool { return hostpath.Within(path, dir) }
 	return strings.Count(dir, "/") < 2 || holds(v.host.Home) || holds(v.host.Home+"/.local/share") || holds(v.host.Home+"/.config") ||
 		slices.ContainsFunc(v.host.Private, holds) || slices.ContainsFunc(v.host.Writable, holds)
 }
 
-// show mounts a file or a folder whole.
-func (v *View) show(path string) {
+// mount mounts a file or a folder whole.
+func (v *View) mount(path string) {
 	resolved, ok := v.follow(path)
-	if !ok || hostpath.Within(resolved, v.shown...) || hostpath.Within(resolved, v.host.Private...) || !v.first("mount "+resolved) {
+	if !ok || hostpath.Within(resolved, v.mountedDirs...) || hostpath.Within(resolved, v.host.Private...) ||
+		!v.firstVisit("mount "+resolved) {
 		return
 	}
-	switch mode := v.mode(resolved); {
-	case mode.IsDir() && !v.isBroad(resolved):
-		v.shown = append(v.shown, resolved)
+	mode := v.mode(resolved)
+	switch {
+	case mode.IsDir() && !v.isSharedFolder(resolved):
+		v.mountedDirs = append(v.mountedDirs, resolved)
 		search := make(chan []string, 1)
 		go func() { search <- findSecrets(resolved) }()
-		v.searches = append(v.searches, search)
+		v.secretSearches = append(v.secretSearches, search)
 		fallthrough
 	case mode.IsRegular():
 		v.Mounts = append(v.Mounts, vm.Mount{Path: resolved})
@@ -135,14 +137,17 @@ func findSecrets(root string) (found []string) {
 			found = append(found, filepath.Join(dir, name))
 		}
 	}
-	entries, _ := os.ReadDir(root) // as in programs
+	entries, _ := os.ReadDir(root) // as in addPrograms
 	folders := 1
 	for _, e := range entries {
 		if !e.IsDir() {
 			look(root, e.Name())
-		} else if folders++; folders <= maxFolders {
+			continue
+		}
+		folders++
+		if folders <= maxFolders {
 			dir := filepath.Join(root, e.Name())
-			for _, name := range names(dir) {
+			for _, name := range readNames(dir) {
 				look(dir, name)
 			}
 		}
@@ -150,14 +155,14 @@ func findSecrets(root string) (found []string) {
 	return found
 }
 
-// names lists a folder at less cost than os.ReadDir, in no order.
-func names(dir string) []string {
+// readNames lists a folder at less cost than os.ReadDir, in no order.
+func readNames(dir string) []string {
 	f, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil
 	}
 	defer f.Close()
-	list, _ := f.Readdirnames(0) // as in programs
+	list, _ := f.Readdirnames(0) // as in addPrograms
 	return list
 }
 
@@ -165,10 +170,10 @@ func names(dir string) []string {
 // entry, which leaves the guest free to install its own programs beside them.
 const manyPrograms = 32
 
-// programs shows the programs in a folder, and what they need.
-func (v *View) programs(dir string) {
+// addPrograms shows the programs in a folder, and what they need.
+func (v *View) addPrograms(dir string) {
 	// The system's own folders hold thousands of programs, and only those of /usr/local link into a home.
-	if hostpath.Within(dir, vm.SystemDirs()...) && !hostpath.Within(dir, "/usr/local") || !v.first("programs "+dir) {
+	if hostpath.Within(dir, vm.SystemDirs()...) && !hostpath.Within(dir, "/usr/local") || !v.firstVisit("programs "+dir) {
 		return
 	}
 	entries, _ := os.ReadDir(dir) // what we cannot list, the guest could not run
@@ -183,42 +188,43 @@ func (v *View) programs(dir string) {
 		}
 	}
 	if len(wanted) == len(entries) && len(wanted) >= manyPrograms {
-		v.show(dir)
+		v.mount(dir)
 	}
 	for _, path := range wanted {
-		v.program(path, dir)
+		v.addProgram(path, dir)
 	}
-	v.installation(dir)
+	v.addInstallation(dir)
 }
 
 var codeSuffixes = []string{".js", ".mjs", ".cjs", ".py", ".rb", ".pl", ".sh", ".bash", ".jar", ".so", ".wasm", ".node"}
 
 // isCode reports whether a path leads to a program, or to code that one may load.
 func (v *View) isCode(path string) bool {
-	name, mode := filepath.Base(path), v.mode(path)
+	name := filepath.Base(path)
+	mode := v.mode(path)
 	if !mode.IsRegular() || secrets.Likely(name) {
 		return false
 	}
 	return mode&0o111 != 0 || name[0] != '.' && slices.Contains(codeSuffixes, filepath.Ext(name)) && secrets.In(path) == ""
 }
 
-// program shows one program of a folder, the package that it links into, and its interpreter.
-func (v *View) program(path, from string) {
+// addProgram shows one program of a folder, the package that it links into, and its interpreter.
+func (v *View) addProgram(path, from string) {
 	resolved, ok := v.follow(path)
-	if !ok || hostpath.Within(resolved, vm.SystemDirs()...) || !v.first("program "+resolved) {
+	if !ok || hostpath.Within(resolved, vm.SystemDirs()...) || !v.firstVisit("program "+resolved) {
 		return
 	}
 	dir := filepath.Dir(resolved)
 	if modules, _, found := strings.Cut(resolved, "/node_modules/"); found {
-		v.show(modules + "/node_modules")
+		v.mount(modules + "/node_modules")
 	} else if dir != from && isBinDir(dir) {
-		v.programs(dir)
+		v.addPrograms(dir)
 	} else if dir != from && v.isApplication(dir) {
-		v.allBut(dir)
+		v.mountExceptSecrets(dir)
 	} else if dir != from {
-		v.libraries(dir)
+		v.addLibraries(dir)
 	}
-	v.show(resolved)
+	v.mount(resolved)
 	script := scriptStart(resolved)
 	if script == "" {
 		return
@@ -229,9 +235,9 @@ func (v *View) program(path, from string) {
 			" holds a token, so it is left out of the workspace; give the token by a credential line instead")
 		return
 	}
-	for _, next := range v.launched(script) {
+	for _, next := range v.execTargets(script) {
 		if v.isCode(next) {
-			v.program(next, "")
+			v.addProgram(next, "")
 		}
 	}
 }
@@ -253,8 +259,8 @@ func scriptStart(path string) string {
 	return ""
 }
 
-// launched returns a script's interpreter, and the programs that its exec lines name by their whole path.
-func (v *View) launched(script string) []string {
+// execTargets returns a script's interpreter, and the programs that its exec lines name by their whole path.
+func (v *View) execTargets(script string) []string {
 	var paths []string
 	for line := range strings.Lines("exec " + script) {
 		if !strings.Contains(line, "exec") {
@@ -267,7 +273,7 @@ func (v *View) launched(script string) []string {
 					path = filepath.Join(v.host.Home, rest)
 				}
 			}
-			if filepath.IsAbs(path) && v.first("launched "+path) {
+			if filepath.IsAbs(path) && v.firstVisit("launched "+path) {
 				paths = append(paths, path)
 			}
 		}

@@ -10,26 +10,26 @@ import (
 	"verbot/vm"
 )
 
-// A standIn holds the place of a guarded path that does not exist, since only what exists can be mounted over.
-// Git ignores sockets and empty folders, so those stand in where they can. Each kind can be told from the
-// user's own files by itself, so the next run clears up after one that was killed.
-type standIn uint8
+// A stub is created at a guarded path that does not exist, since only what exists can be mounted over. Git ignores sockets and empty
+// folders, so those are used where possible. Each kind is recognisable without a record, so the next run can clean up after one that
+// was killed.
+type stub uint8
 
 const (
-	none         standIn = iota
-	emptyFolder          // with the sticky bit
-	emptyFile            // a socket that nothing listens on
-	emptyJSON            // likewise
-	emptyMCP             // likewise
-	emptyConfig          // a git settings file with only a comment
-	ownCommonDir         // a commondir file that names its own folder
+	noStub       stub = iota
+	emptyFolder       // with the sticky bit
+	emptyFile         // a socket that nothing listens on
+	emptyJSON         // likewise
+	emptyMCP          // likewise
+	emptyConfig       // a git settings file with only a comment
+	ownCommonDir      // a commondir file that names its own folder
 )
 
-func (k standIn) content() string {
-	return map[standIn]string{emptyConfig: "# kept empty by verbot while a workspace runs\n", ownCommonDir: ".\n"}[k]
+func (k stub) content() string {
+	return map[stub]string{emptyConfig: "# kept empty by verbot while a workspace runs\n", ownCommonDir: ".\n"}[k]
 }
 
-func (k standIn) place(path string) error {
+func (k stub) create(path string) error {
 	switch k {
 	case emptyFile, emptyJSON, emptyMCP:
 		err := syscall.Mknod(path, syscall.S_IFSOCK|0o600, 0)
@@ -54,10 +54,10 @@ func (k standIn) place(path string) error {
 	return errors.Join(err, os.Remove(temporary))
 }
 
-func (k standIn) isAt(path string) bool {
+func (k stub) isAt(path string) bool {
 	info, err := os.Lstat(path)
 	switch {
-	case k == none || err != nil:
+	case k == noStub || err != nil:
 		return false
 	case k.content() != "":
 		return info.Mode().IsRegular() && readSmall(path)+"\n" == k.content()
@@ -65,7 +65,7 @@ func (k standIn) isAt(path string) bool {
 	return info.Mode().Type() == fs.ModeSocket || info.IsDir() && info.Mode()&fs.ModeSticky != 0
 }
 
-func (k standIn) remove(path string) {
+func (k stub) remove(path string) {
 	if k.isAt(path) && os.Remove(path) != nil {
 		if info, err := os.Lstat(path); err == nil && info.IsDir() {
 			_ = os.Chmod(path, info.Mode().Perm()) // it has been filled, and is the user's now
@@ -73,8 +73,8 @@ func (k standIn) remove(path string) {
 	}
 }
 
-// blanks are what the guest reads in a socket's place.
-var blanks = map[standIn]vm.File{
+// stubContents are the files that the guest sees in place of a socket stub.
+var stubContents = map[stub]vm.File{
 	emptyFile: {Path: "/run/verbot/blank"},
 	emptyJSON: {Path: "/run/verbot/blank.json", Content: []byte("{}\n")},
 	emptyMCP:  {Path: "/run/verbot/blank.mcp.json", Content: []byte(`{"mcpServers": {}}` + "\n")},
@@ -82,7 +82,7 @@ var blanks = map[standIn]vm.File{
 
 // guard returns what to mount over a target as it is now.
 func (t target) guard() vm.Guard {
-	if blank, ok := blanks[t.standIn]; ok && t.standIn.isAt(t.path) {
+	if blank, ok := stubContents[t.stub]; ok && t.stub.isAt(t.path) {
 		return vm.Guard{Path: t.path, Access: vm.Hidden, With: blank.Path}
 	}
 	return vm.Guard{Path: t.path, Access: t.access}

@@ -5,7 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
+
+	"verbot/protocols"
 )
 
 // This file lists what the guest may send to the user's terminal: what draws, what sets a mode that verbot can undo, and
@@ -13,8 +14,9 @@ import (
 // "Control Sequences". All else is dropped, such as the clipboard, reports of the title or the screen's contents, printing,
 // moving the window, fonts, key definitions, file transfer, remote control, and the passthrough of tmux and screen.
 
+// lazyRegexp matches whole strings only.
 func lazyRegexp(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("^(?:" + pattern + ")$") })
+	return protocols.LazyRegexp("^(?:" + pattern + ")$")
 }
 
 // allowedEscape takes what follows ESC.
@@ -40,7 +42,8 @@ func parseControl(body string) controlSequence {
 		c.marker, body = body[:1], body[1:]
 	}
 	end := strings.TrimLeft(body, "0123456789;:")
-	c.name, c.params = c.marker+end, body[:len(body)-len(end)]
+	c.name = c.marker + end
+	c.params = body[:len(body)-len(end)]
 	return c
 }
 
@@ -155,28 +158,28 @@ var modes = map[string]mode{
 const colourOrQuery = `(\?|[\w#:/. ]{1,64})`
 
 var (
-	// A link may not lead to the handler of an arbitrary scheme, some of which run commands.
-	link = lazyRegexp(`[^;]*;((?i:https?|file|mailto):.*)?`)
+	// A linkArguments may not lead to the handler of an arbitrary scheme, some of which run commands.
+	linkArguments = lazyRegexp(`[^;]*;((?i:https?|file|mailto):.*)?`)
 	// ConEmu gives OSC 9 numbered commands, some of which run programs. Only that for progress is allowed.
-	progress        = lazyRegexp(`4(;\d{0,3}){0,2};?`)
-	numberedCommand = lazyRegexp(`[ +-]*\d+ *(;.*)?`)
+	progressArguments = lazyRegexp(`4(;\d{0,3}){0,2};?`)
+	numberedCommand   = lazyRegexp(`[ +-]*\d+ *(;.*)?`)
 
 	// Each further colour is that of the next command.
 	threeColours = lazyRegexp(colourOrQuery + `(;` + colourOrQuery + `){0,2}`)
 	twoColours   = lazyRegexp(colourOrQuery + `(;` + colourOrQuery + `)?`)
 	oneColour    = lazyRegexp(colourOrQuery)
-	nothing      = lazyRegexp(``)
+	noArguments  = lazyRegexp(``)
 	title        = lazyRegexp(`([^?].*|\?.+)?`) // a question mark alone may be taken for a query
 )
 
-// commands has the arguments that each operating system command may have.
-var commands = map[string]func() *regexp.Regexp{
+// oscArguments has the arguments that each operating system command may have.
+var oscArguments = map[string]func() *regexp.Regexp{
 	"0": title, "1": title, "2": title,
 
 	"4":   lazyRegexp(`\d{1,3};` + colourOrQuery + `(;\d{1,3};` + colourOrQuery + `)*`), // the palette
 	"104": lazyRegexp(`(\d{1,3}(;\d{1,3})*)?`),
 	"10":  threeColours, "11": twoColours, "12": oneColour, "17": oneColour, "19": oneColour, // text, background, cursor, selection
-	"110": nothing, "111": nothing, "112": nothing, "117": nothing, "119": nothing,
+	"110": noArguments, "111": noArguments, "112": noArguments, "117": noArguments, "119": noArguments,
 
 	"777": lazyRegexp(`notify;.*`),
 	"99": lazyRegexp(
@@ -195,14 +198,14 @@ func allowedCommand(body string) string {
 	number = trimZeros(number)
 	switch number {
 	case "8":
-		if !link().MatchString(arguments) {
+		if !linkArguments().MatchString(arguments) {
 			return "8;;" // or its text would become part of the link before it
 		}
 		allowed = true
 	case "9":
-		allowed = progress().MatchString(arguments) || !numberedCommand().MatchString(arguments)
+		allowed = progressArguments().MatchString(arguments) || !numberedCommand().MatchString(arguments)
 	default:
-		pattern := commands[number]
+		pattern := oscArguments[number]
 		allowed = pattern != nil && pattern().MatchString(arguments)
 	}
 	if !allowed {

@@ -37,26 +37,26 @@ type Relay struct {
 	// onInterrupt is set while keys are not for the guest.
 	onInterrupt atomic.Pointer[func()]
 
-	mu     sync.Mutex
+	modeMu sync.Mutex
 	cooked *term.State // set while the terminal is raw
 
-	// display is held to write to the terminal, and guards what follows.
-	display   sync.Mutex
-	screen    screen
-	cover     *cover // set while a prompt is showing
-	uncovered sync.Cond
-	waiting   *Prompt // the one to show, when that can be done
-	// unread are the messages that were shown on the alternate screen, which takes them away with it.
+	// displayMu is held to write to the terminal, and guards what follows.
+	displayMu     sync.Mutex
+	screen        screen
+	overlay       *overlay // set while a prompt is showing
+	overlayClosed sync.Cond
+	waiting       *Prompt // the one to show, when that can be done
+	// unread are the messages that were shown on the alternate screen. They vanish with it, so they are printed again at the end.
 	unread []string
 }
 
-var std = [3]*os.File{os.Stdin, os.Stdout, os.Stderr}
+var stdio = [3]*os.File{os.Stdin, os.Stdout, os.Stderr}
 
 // New makes a pipe for each stream that is not a terminal.
 func New() (*Relay, error) {
 	r := &Relay{filter: filter{singleByte: localeIsSingleByte()}}
-	r.uncovered.L = &r.display
-	for i, f := range std {
+	r.overlayClosed.L = &r.displayMu
+	for i, f := range stdio {
 		if term.IsTerminal(int(f.Fd())) && (i > 0 || inForeground(f)) {
 			// Output is the best stream to draw on, and input the worst, since it may be open for reading only.
 			if r.tty == nil || i == 1 || r.tty == os.Stdin {
@@ -93,8 +93,8 @@ func sameFile(a, b *os.File) bool {
 	return err1 == nil && err2 == nil && os.SameFile(ia, ib)
 }
 
-// Attended reports whether there is a terminal at which someone may be reading.
-func (r *Relay) Attended() bool { return r.tty != nil }
+// HasTerminal reports whether any of the user's streams is a terminal.
+func (r *Relay) HasTerminal() bool { return r.tty != nil }
 
 func (r *Relay) interactive() bool { return r.Guest[0] == nil }
 
@@ -110,12 +110,12 @@ func (r *Relay) Size() (rows, cols uint16) {
 
 // Resize gives the guest's terminal a size, and fits any prompt to the user's.
 func (r *Relay) Resize(rows, cols uint16) {
-	r.display.Lock()
+	r.displayMu.Lock()
 	r.screen.lossy = r.screen.journal != nil
-	if r.cover != nil {
+	if r.overlay != nil {
 		r.draw()
 	}
-	r.display.Unlock()
+	r.displayMu.Unlock()
 	if r.master == nil {
 		return
 	}
@@ -143,7 +143,7 @@ func (r *Relay) Start(master *os.File) error {
 	}
 	for i, pipe := range r.pipes[1:] {
 		if pipe != nil {
-			r.copyOut(std[i+1], pipe)
+			r.copyOut(stdio[i+1], pipe)
 		}
 	}
 	if r.interactive() {
@@ -161,9 +161,10 @@ func (r *Relay) Start(master *os.File) error {
 
 func (r *Relay) copyKeys() {
 	var replies replyFilter
-	for buf := make([]byte, 4096); ; {
+	buf := make([]byte, 4096)
+	for {
 		n, err := os.Stdin.Read(buf)
-		keys := r.answer(replies.apply(buf[:n]))
+		keys := r.feedPrompt(replies.apply(buf[:n]))
 		if interrupt := r.onInterrupt.Load(); interrupt == nil {
 			_, _ = r.master.Write(keys) // the command may have ended
 		} else if slices.Contains(keys, ctrlC) {
@@ -175,8 +176,8 @@ func (r *Relay) copyKeys() {
 	}
 }
 
-// HoldKeys drops what the user types, and calls interrupt for Ctrl-C. Nil passes keys on again.
-func (r *Relay) HoldKeys(interrupt func()) {
+// DropKeys discards what the user types, and calls interrupt for Ctrl-C. With nil, keys reach the guest again.
+func (r *Relay) DropKeys(interrupt func()) {
 	if interrupt == nil {
 		r.onInterrupt.Store(nil)
 	} else {
@@ -184,11 +185,11 @@ func (r *Relay) HoldKeys(interrupt func()) {
 	}
 }
 
-// After a command's end, its output is read until it falls silent, or for as much as a pipe can hold:
-// a process that it left behind may keep the stream open.
+// After a command has ended, its output is read until it goes idle, or up to what a pipe can hold: a process that it left behind may
+// keep the stream open.
 const (
-	lastWait  = 50 * time.Millisecond
-	lastBytes = 2 << 20
+	drainTimeout = 50 * time.Millisecond
+	drainLimit   = 2 << 20
 )
 
 func (r *Relay) copyOut(to, from *os.File) {
@@ -196,25 +197,27 @@ func (r *Relay) copyOut(to, from *os.File) {
 	r.copying.Go(func() {
 		defer from.Close() // which gives the command its SIGPIPE, or its hang-up
 		buf := make([]byte, 64<<10)
-		for left, last := lastBytes, false; left > 0; {
-			if last {
-				_ = from.SetReadDeadline(time.Now().Add(lastWait)) // as in Close
+		left := drainLimit
+		draining := false
+		for left > 0 {
+			if draining {
+				_ = from.SetReadDeadline(time.Now().Add(drainTimeout)) // as in Close
 			}
 			n, err := from.Read(buf)
-			out := heldOutput{to, buf[:n], piped}
+			out := output{to, buf[:n], piped}
 			if from == r.master {
-				out = heldOutput{to, r.filter.apply(buf[:n]), guestTerminal}
+				out = output{to, r.filter.apply(buf[:n]), guestTerminal}
 			}
 			if r.write(out) != nil {
 				return
 			}
-			if last {
-				left -= max(n, lastBytes/100)
+			if draining {
+				left -= max(n, drainLimit/100)
 			}
-			if err != nil && (last || !errors.Is(err, os.ErrDeadlineExceeded)) {
+			if err != nil && (draining || !errors.Is(err, os.ErrDeadlineExceeded)) {
 				return
 			}
-			last = r.ended.Load()
+			draining = r.ended.Load()
 		}
 	})
 }
@@ -226,23 +229,23 @@ func (r *Relay) Close() {
 	}
 	r.Prompt(nil)
 	for _, f := range r.outputs {
-		_ = f.SetReadDeadline(time.Now().Add(lastWait)) // it fails on a stream that has ended already
+		_ = f.SetReadDeadline(time.Now().Add(drainTimeout)) // it fails on a stream that has ended already
 	}
 	r.copying.Wait()
 	unread := r.resetScreen()
 	r.restore()
 	for _, message := range unread {
-		r.Say(message)
+		r.Print(message)
 	}
 	if r.filter.sawClipboard {
-		r.Say("verbot: the command tried to read or change your clipboard, which verbot does not allow")
+		r.Print("verbot: the command tried to read or change your clipboard, which verbot does not allow")
 	}
 }
 
 // resetScreen undoes all that the guest has changed, and returns the messages that have gone with its screen.
 func (r *Relay) resetScreen() (unread []string) {
-	r.display.Lock()
-	defer r.display.Unlock()
+	r.displayMu.Lock()
+	defer r.displayMu.Unlock()
 	if r.tty != nil {
 		r.emit(r.screen.reset())
 	}
@@ -251,8 +254,8 @@ func (r *Relay) resetScreen() (unread []string) {
 }
 
 func (r *Relay) makeRaw() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	r.modeMu.Lock()
+	defer r.modeMu.Unlock()
 	if !r.interactive() || r.cooked != nil {
 		return
 	}
@@ -272,8 +275,8 @@ func keepLineEnds(fd int) {
 }
 
 func (r *Relay) restore() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	r.modeMu.Lock()
+	defer r.modeMu.Unlock()
 	if r.cooked != nil {
 		_ = term.Restore(int(os.Stdin.Fd()), r.cooked) // the terminal may have gone
 		r.cooked = nil
@@ -286,8 +289,8 @@ func (r *Relay) Suspend() bool {
 	if !r.interactive() {
 		return false
 	}
-	time.Sleep(lastWait) // for what the command printed as it stopped
-	defer r.setAside()()
+	time.Sleep(drainTimeout) // for what the command printed as it stopped
+	defer r.releaseScreen()()
 	r.restore()
 	continued := make(chan os.Signal, 1)
 	signal.Notify(continued, syscall.SIGCONT)
@@ -303,7 +306,7 @@ func (r *Relay) Suspend() bool {
 
 // FullScreen reports whether the guest is drawing on the alternate screen, which a message would spoil.
 func (r *Relay) FullScreen() bool {
-	r.display.Lock()
-	defer r.display.Unlock()
+	r.displayMu.Lock()
+	defer r.displayMu.Unlock()
 	return r.screen.alternate != ""
 }

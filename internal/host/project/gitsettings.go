@@ -16,7 +16,7 @@ import (
 	"verbot/vm"
 )
 
-// GitSettings are those of the user's own that come along into a workspace.
+// GitSettings are the user's git settings that are copied into a workspace.
 type GitSettings struct {
 	values  [][2]string
 	ignores string
@@ -24,15 +24,15 @@ type GitSettings struct {
 	HooksPath string
 }
 
-// The settings that say who the user is and how they like git, and hold no secret.
-const carried = `^(user\.(name|email)|init\.defaultbranch|pull\.(rebase|ff)|core\.(autocrlf|excludesfile|hookspath)|merge\.conflictstyle|` +
-	`filter\.lfs\..*)$`
+// copiedSettings matches the settings for the user's identity and preferences. They hold no secret.
+const copiedSettings = `^(user\.(name|email)|init\.defaultbranch|pull\.(rebase|ff)|core\.(autocrlf|excludesfile|hookspath)|` +
+	`merge\.conflictstyle|filter\.lfs\..*)$`
 
-// GitSettings asks the host's git. With no git, there is nothing to carry.
+// GitSettings reads the user's settings with the host's git. Without git, there are none.
 func (p Project) GitSettings(host hostcmd.Runner, userHome string) GitSettings {
 	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 	defer cancel()
-	args := []string{"config", "--show-scope", "--null", "--get-regexp", carried}
+	args := []string{"config", "--show-scope", "--null", "--get-regexp", copiedSettings}
 	if p.GitDir != "" {
 		args = append([]string{"--git-dir", p.GitDir}, args...) // for includeIf "gitdir:"
 	}
@@ -41,7 +41,8 @@ func (p Project) GitSettings(host hostcmd.Runner, userHome string) GitSettings {
 	var s GitSettings
 	ignores := filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), userHome+"/.config"), "git", "ignore")
 	for fields := strings.Split(string(out), "\x00"); len(fields) >= 2; fields = fields[2:] {
-		switch key, value, _ := strings.Cut(fields[1], "\n"); {
+		key, value, _ := strings.Cut(fields[1], "\n")
+		switch {
 		case fields[0] != "global" && fields[0] != "system": // a guest may have written the repository's
 		case key == "core.excludesfile":
 			ignores = value
@@ -60,32 +61,31 @@ func (p Project) GitSettings(host hostcmd.Runner, userHome string) GitSettings {
 	return s
 }
 
-const (
-	// GitConfig is the guest's system-wide git settings file.
-	GitConfig = "/etc/gitconfig"
-)
+// GitConfig is the guest's system-wide git settings file.
+const GitConfig = "/etc/gitconfig"
 
-// Files returns what the guest needs to work in the project: git's settings, and what stand-ins show.
-func (s *Survey) Files(user GitSettings) []vm.File {
+// Files returns the files that the guest needs to work in the project: git's settings, and the contents shown for stubs.
+func (plan *GuardPlan) Files(user GitSettings) []vm.File {
 	const ignores, projectIgnores, projectConfig = "/run/verbot/git/ignore", "/run/verbot/git/project-ignore", "/run/verbot/git/project"
-	// Else git would add what is not the project's, and git clean and git stash -u would stop at what they cannot remove.
-	standIns, literal := "", strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "\n", "?").Replace
-	for _, t := range s.targets {
-		isStandIn := t.standIn != none && (!hostpath.Exists(t.path) || t.standIn.isAt(t.path))
-		name, ok := strings.CutPrefix(t.path, s.project.Root+"/")
-		if ok && (isStandIn || slices.Contains(s.restricted, t.path)) {
-			standIns += "/" + literal(name) + "\n"
+	// Git must ignore stubs. It would otherwise add them, and git clean and git stash -u would fail to remove them.
+	stubs := ""
+	literal := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, "\n", "?").Replace
+	for _, t := range plan.targets {
+		isStub := t.stub != noStub && (!hostpath.Exists(t.path) || t.stub.isAt(t.path))
+		name, ok := strings.CutPrefix(t.path, plan.project.Root+"/")
+		if ok && (isStub || slices.Contains(plan.restricted, t.path)) {
+			stubs += "/" + literal(name) + "\n"
 		}
 	}
 	system := append([][2]string{{"core.excludesFile", ignores}, {"include.path", "~/" + gitconfig.Logins}}, user.values...)
-	if dir := s.project.GitDir; dir != "" {
+	if dir := plan.project.GitDir; dir != "" {
 		system = append(system, [2]string{"includeIf.gitdir:" + literal(dir) + ".path", projectConfig})
 	}
 	// Tracking a branch writes to .git/config, which is read-only, so branches do without and push by name.
 	project := [][2]string{{"core.excludesFile", projectIgnores}, {"branch.autoSetupMerge", "false"}, {"push.default", "current"}}
-	return append(slices.Collect(maps.Values(blanks)),
-		vm.File{Path: GitConfig, Content: gitconfig.Format(system)}, vm.File{Path: ignores, Content: []byte(user.ignores)},
-		vm.File{
-			Path: projectConfig, Content: gitconfig.Format(project),
-		}, vm.File{Path: projectIgnores, Content: []byte(user.ignores + standIns)})
+	return append(slices.Collect(maps.Values(stubContents)),
+		vm.File{Path: GitConfig, Content: gitconfig.Format(system)},
+		vm.File{Path: ignores, Content: []byte(user.ignores)},
+		vm.File{Path: projectConfig, Content: gitconfig.Format(project)},
+		vm.File{Path: projectIgnores, Content: []byte(user.ignores + stubs)})
 }
