@@ -127,7 +127,7 @@ func TestMaliciousVersionsAreRefused(t *testing.T) {
 		rules := fmt.Sprintf("allow packages registry.example.test read-only\nset package-check %s url=%s", setting, service.URL)
 		l := newLab(t, rules, datedRegistry)
 		l.wantNotFetched("/@acme/bad/-/bad-1.0.0.tgz", "package-check", "steals tokens")
-		l.wantNotFetched("/down/-/down-1.0.0.tgz", "package-check", "it answered 503")
+		l.wantNotFetched("/down/-/down-1.0.0.tgz", "package-check", "it responded with 503")
 		good := l.do("GET", registryURL+"/good-1.0-py3-none-any.whl", nil)
 		before := asked.Load()
 		bad := l.do("GET", registryURL+"/@acme/bad/-/bad-1.0.0.tgz", nil)

@@ -58,15 +58,15 @@ func (s ConfiguredServer) OAuth(cfg *spec.Config) oauth.Server {
 	}
 }
 
-// A storedLogin is the source of the tokens that verbot login has stored for a server.
-type storedLogin struct {
+// A storedTokenSource is the source of the tokens that verbot login has stored for a server.
+type storedTokenSource struct {
 	oauth.Server
 	cfg *spec.Config
 }
 
 // String differs from one policy to the next. The vault would otherwise keep the first source through
 // every reload, and refresh by its routes and CAs.
-func (l storedLogin) String() string { return l.Server.String() + "#" + l.cfg.Hash }
+func (l storedTokenSource) String() string { return l.Server.String() + "#" + l.cfg.Hash }
 
 func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) (err error) {
 	server := ConfiguredServer{Name: c.Name, URL: s.Option("url"), ClientID: s.Option("client-id")}
@@ -82,7 +82,9 @@ func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) (er
 			return err
 		}
 		// The credential itself becomes the key by which the proxy reaches the program.
-		c.Source, c.Env, c.Attach = mcphost.Key{}, "", true
+		c.Source = mcphost.Key{}
+		c.Env = ""
+		c.Attach = true
 		server.URL = "https://" + server.Program.Host + mcphost.Path
 		s.Describe("runs on the host; the guest reaches it at " + server.URL)
 	case s.Option("secrets") != "":
@@ -92,10 +94,12 @@ func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) (er
 	if err != nil {
 		return &spec.WordError{Word: "url", Err: err}
 	}
-	server.location.Program, server.Login = command, c.Source == nil
+	server.location.Program = command
+	server.Login = c.Source == nil
 	c.Hosts = []swap.Host{swap.HostOf(server.location.At)}
 	if server.Login {
-		c.Source, cfg.OwnRequests = storedLogin{server.OAuth(cfg), cfg}, true
+		c.Source = storedTokenSource{server.OAuth(cfg), cfg}
+		cfg.OwnRequests = true
 	} else if len(server.Scopes) > 0 || server.ClientID != "" {
 		return errors.New("scopes= and client-id= are for verbot login, which is used only with url= and no from=")
 	}
@@ -128,7 +132,7 @@ func parseURL(address string) (Server, error) {
 	return Server{At: to, Path: cmp.Or(u.EscapedPath(), "/"), Query: u.Query()}, nil
 }
 
-// chooseVariable sees to it that a placeholder has a variable, by which an agent's configuration finds it.
+// chooseVariable makes sure that the placeholder has an environment variable, by which an agent's configuration finds it.
 func chooseVariable(cfg *spec.Config, s spec.Statement, c *swap.Credential) error {
 	switch {
 	case c.Attach || c.Env != "":

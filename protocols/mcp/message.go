@@ -14,11 +14,11 @@ import (
 )
 
 const (
-	maxBatch = 1000
-	maxID    = 1024
+	maxBatch    = 1000
+	maxIDLength = 1024
 )
 
-// A message is one of JSON-RPC's, from a client.
+// A message is a JSON-RPC message from a client.
 type message struct {
 	// id is as idKey returns it.
 	id, method, tool string
@@ -28,7 +28,7 @@ type message struct {
 // idKey returns an id in a form that does not depend on its escapes, or "" if it is no string or number.
 func idKey(id protocols.JSON) string {
 	switch {
-	case len(id) == 0 || len(id) > maxID:
+	case len(id) == 0 || len(id) > maxIDLength:
 	case id.IsString():
 		return `"` + id.Text()
 	case id[0] == '-' || '0' <= id[0] && id[0] <= '9':
@@ -40,7 +40,7 @@ func idKey(id protocols.JSON) string {
 // resemblesMessage reports whether some server could find a message in a body.
 func resemblesMessage(text []byte) bool {
 	body, err := protocols.ParseJSON(text)
-	if err != nil { // a form or a file starts as no JSON does, in whatever encoding and with whatever comments
+	if err != nil { // JSON in any encoding, with or without comments, starts with one of these bytes
 		text = bytes.TrimSpace(text)
 		return len(text) > 0 && strings.IndexByte("{[/#+\x00\xef\xfe\xff", text[0]) >= 0 || bytes.Contains(text, []byte("jsonrpc"))
 	}
@@ -53,7 +53,8 @@ func resemblesMessage(text []byte) bool {
 	return false
 }
 
-// readMessages reads a POST. It fails on all in which servers, or the gateways before them, differ.
+// readMessages parses a POST. It fails on anything that servers, or the gateways in front of them, could read in different
+// ways.
 func readMessages(r *protocols.Request) (messages []message, err error) {
 	if err := checkEncoding(r); err != nil {
 		return nil, err
@@ -82,7 +83,7 @@ func readMessages(r *protocols.Request) (messages []message, err error) {
 }
 
 func checkEncoding(r *protocols.Request) error {
-	// Other codings have no signature, so the same bytes could be JSON to a server that ignores the header.
+	// Other encodings have no magic bytes, so a server that ignores the header could read the same body as JSON.
 	coding := strings.ToLower(strings.Join(r.Header["Content-Encoding"], ","))
 	if r.Partial || !slices.Contains([]string{"", "identity", "gzip"}, coding) {
 		return errors.New("its body is incomplete, or compressed with something other than gzip")
@@ -125,9 +126,10 @@ func readMessage(item protocols.JSON) (m message, err error) {
 		return m, nil
 	}
 	for name, value := range params.Fields() {
+		beforeNUL, _, _ := strings.Cut(name, "\x00")
 		if name == "name" {
 			m.tool = value.Text()
-		} else if cut, _, _ := strings.Cut(name, "\x00"); strings.EqualFold(strings.Map(onlyLetters, cut), "name") {
+		} else if strings.EqualFold(strings.Map(onlyLetters, beforeNUL), "name") {
 			return m, errors.New(`a call has "name" in another spelling`)
 		}
 	}
@@ -147,18 +149,19 @@ func onlyLetters(r rune) rune {
 
 // checkHeaders compares a message with the headers that repeat it, by which a gateway may route it.
 func checkHeaders(r *protocols.Request, m message, params protocols.JSON) error {
-	if slices.ContainsFunc(header(r, "Mcp-Method"), func(v string) bool { return v != m.method }) {
+	if slices.ContainsFunc(headerValues(r, "Mcp-Method"), func(v string) bool { return v != m.method }) {
 		return errors.New("the Mcp-Method header differs from the body")
 	}
 	member := map[string]string{callTool: "name", "prompts/get": "name", "resources/read": "uri"}[m.method]
-	if member != "" && slices.ContainsFunc(header(r, "Mcp-Name"), func(v string) bool { return unwrap(v) != params.Get(member).Text() }) {
+	if member != "" && slices.ContainsFunc(headerValues(r, "Mcp-Name"),
+		func(v string) bool { return decodeHeaderValue(v) != params.Get(member).Text() }) {
 		return errors.New("the Mcp-Name header differs from the body")
 	}
 	return nil
 }
 
-// unwrap undoes the Base64 in which a header carries what is not ASCII.
-func unwrap(value string) string {
+// decodeHeaderValue undoes the Base64 in which a header carries what is not ASCII.
+func decodeHeaderValue(value string) string {
 	encoded, starts := strings.CutPrefix(value, "=?base64?")
 	encoded, ends := strings.CutSuffix(encoded, "?=")
 	plain, err := base64.StdEncoding.DecodeString(encoded)

@@ -12,8 +12,8 @@ var resourceSyntax = protocols.ResourceSyntax{
 	Check: checkPattern, Implied: protocols.PathResources.Implied,
 }
 
-// usualTool matches the way in which most servers name their tools.
-var usualTool = protocols.LazyRegexp(
+// commonToolName matches the way in which most servers name their tools.
+var commonToolName = protocols.LazyRegexp(
 	`^\**(add|create|delete|drop|edit|exec|execute|get|list|merge|push|read|remove|run|search|send|set|update|write)(_[\w*]+|\*+)$`)
 
 func checkPattern(p protocols.Pattern) *protocols.Mismatch {
@@ -29,7 +29,7 @@ func checkPattern(p protocols.Pattern) *protocols.Mismatch {
 	if mismatch := protocols.PathResources.Check(p); mismatch != nil {
 		return mismatch
 	}
-	if last := path.Base(p.Glob); usualTool().MatchString(last) {
+	if last := path.Base(p.Glob); commonToolName().MatchString(last) {
 		return protocols.Unlikely(misplaced(last))
 	}
 	for name := range methods {

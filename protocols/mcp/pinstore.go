@@ -25,7 +25,7 @@ const (
 // lockTimeout bounds the wait for another process, which may have been suspended while it held the lock.
 const lockTimeout = 30 * time.Second
 
-// A PinnedTool is what is stored of one.
+// A PinnedTool is a tool's record in the pin file.
 type PinnedTool struct {
 	Server string `json:"server"`
 	Name   string `json:"tool"`
@@ -43,9 +43,9 @@ type PinStore struct {
 	path, workspace string
 	warn            func(string)
 
-	mu    sync.Mutex
-	read  os.FileInfo // the file that tools came from
-	tools map[pinKey]PinnedTool
+	mu         sync.Mutex
+	loadedFile os.FileInfo // the file that tools came from
+	tools      map[pinKey]PinnedTool
 	// unsaved are the tools whose latest listing could not be stored. Their pins do not count, since they may have changed.
 	unsaved map[pinKey]bool
 }
@@ -84,9 +84,10 @@ func (s *PinStore) Pin(server, tool string) Pin {
 	if err != nil {
 		return Pin{}
 	}
-	if s.read == nil || !os.SameFile(now, s.read) || !now.ModTime().Equal(s.read.ModTime()) || now.Size() != s.read.Size() {
-		s.tools, _ = s.load() // a damaged file pins nothing, and Saw says so
-		s.read = now
+	if s.loadedFile == nil || !os.SameFile(now, s.loadedFile) || !now.ModTime().Equal(s.loadedFile.ModTime()) ||
+		now.Size() != s.loadedFile.Size() {
+		s.tools, _ = s.load() // a damaged file pins nothing, and the next listing reports it
+		s.loadedFile = now
 	}
 	t := s.tools[pinKey{server, tool}]
 	if !slices.Contains(t.Workspaces, s.workspace) || s.unsaved[pinKey{server, tool}] {
@@ -117,7 +118,8 @@ func (s *PinStore) Saw(server string, listed []Tool) {
 				continue
 			}
 			if joins {
-				t.Workspaces, dirty = append(t.Workspaces, s.workspace), true
+				t.Workspaces = append(t.Workspaces, s.workspace)
+				dirty = true
 				own++
 			}
 			differs := l.Hints != *cmp.Or(t.Latest, &t.Pinned)
@@ -131,7 +133,7 @@ func (s *PinStore) Saw(server string, listed []Tool) {
 		}
 		return dirty
 	})
-	s.noteSaved(server, listed, err == nil)
+	s.recordSaveResult(server, listed, err == nil)
 	if err != nil {
 		s.warn(fmt.Sprintf("the tools of an MCP server could not be pinned, so their effects are unknown: %v", err))
 		return
@@ -147,7 +149,7 @@ func (s *PinStore) Saw(server string, listed []Tool) {
 	}
 }
 
-func (s *PinStore) noteSaved(server string, listed []Tool, saved bool) {
+func (s *PinStore) recordSaveResult(server string, listed []Tool, saved bool) {
 	for _, l := range listed {
 		suspend := !saved && s.Pin(server, l.Name).Listed // so that the set is no larger than the file
 		s.mu.Lock()
@@ -191,6 +193,6 @@ func (s *PinStore) update(change func(map[pinKey]PinnedTool) (dirty bool)) error
 	err = home.Save(s.path, sortedPins(tools))
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.read = nil
+	s.loadedFile = nil
 	return err
 }

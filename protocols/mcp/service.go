@@ -20,7 +20,7 @@ type service struct {
 
 func startService(w spec.Workspace) spec.Service { return &service{Workspace: w} }
 
-// Prepare has a policy's requests routed to its own servers. It starts and ends none.
+// Prepare routes a policy's requests to the servers that it runs on the host. It neither starts nor stops any.
 func (s *service) Prepare(cfg *spec.Config, routes protocols.Routes, trust map[protocols.Endpoint]protocols.ServerTrust) (err error) {
 	if state := spec.Get[workspaceState](cfg.WorkspaceState); state.sessions == nil {
 		state.sessions = new(Sessions)
@@ -37,9 +37,9 @@ func (s *service) Prepare(cfg *spec.Config, routes protocols.Routes, trust map[p
 		}
 	}
 	for _, program := range programs {
-		at := protocols.Endpoint{Host: program.Host, Port: 443}
-		routes[at], routes[protocols.Endpoint{Host: at.Host}] = s.programs.At, s.programs.At
-		trust[at] = protocols.ServerTrust{CAs: []*x509.Certificate{s.programs.Certificate}, ServerName: program.ServerName()}
+		target := protocols.Endpoint{Host: program.Host, Port: 443}
+		routes[target], routes[protocols.Endpoint{Host: target.Host}] = s.programs.At, s.programs.At
+		trust[target] = protocols.ServerTrust{CAs: []*x509.Certificate{s.programs.Certificate}, ServerName: program.ServerName()}
 	}
 	return nil
 }

@@ -13,16 +13,16 @@ import (
 // maxRemembered bounds each set that a guest can add to.
 const maxRemembered = 4096
 
-// Sessions is what one workspace's servers have told its clients. It outlives each policy.
-// The zero value is ready, and a nil one remembers nothing.
+// Sessions tracks the MCP sessions of one workspace, across reloads of the policy. The zero value is ready, and a nil one
+// records nothing.
 type Sessions struct {
 	mu sync.Mutex
 	// endpoints has the stream that announced each message endpoint, while it is open.
-	endpoints map[digest]*place
-	// paths are those at which a server has opened a session, and lists are the requests for tools.
-	paths, lists bounded[bool]
+	endpoints map[digest]*serverTarget
+	// paths has the paths at which a server has opened a session, and toolListRequests the tools/list requests.
+	paths, toolListRequests boundedMap[bool]
 	// openers has the name of the server that opened each session.
-	openers bounded[string]
+	openers boundedMap[string]
 }
 
 // A digest stands for strings whose length the guest chooses.
@@ -32,12 +32,12 @@ func (d digest) String() string { return fmt.Sprintf("%x", d[:12]) }
 
 func digestOf(parts ...string) digest { return sha256.Sum256(fmt.Appendf(nil, "%q", parts)) }
 
-// A bounded map forgets an entry when it is full.
-type bounded[V any] map[digest]V
+// A boundedMap drops an arbitrary entry when it is full.
+type boundedMap[V any] map[digest]V
 
-func (s *bounded[V]) put(d digest, value V) {
+func (s *boundedMap[V]) put(d digest, value V) {
 	if *s == nil {
-		*s = bounded[V]{}
+		*s = boundedMap[V]{}
 	}
 	for old := range *s {
 		if len(*s) < maxRemembered {
@@ -48,7 +48,7 @@ func (s *bounded[V]) put(d digest, value V) {
 	(*s)[d] = value
 }
 
-func (s *Sessions) locked(do func()) {
+func (s *Sessions) withLock(do func()) {
 	if s != nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -56,62 +56,62 @@ func (s *Sessions) locked(do func()) {
 	}
 }
 
-func (s *Sessions) open(to protocols.Endpoint, at place, id string) {
-	s.locked(func() {
-		s.paths.put(digestOf(to.Canonical().String(), bare(at.path)), true)
+func (s *Sessions) recordOpened(to protocols.Endpoint, target serverTarget, id string) {
+	s.withLock(func() {
+		s.paths.put(digestOf(to.Canonical().String(), trimSlash(target.path)), true)
 		if key := digestOf(to.Canonical().String(), id); s.openers[key] == "" {
-			s.openers.put(key, digestOf(at.server).String())
+			s.openers.put(key, digestOf(target.server).String())
 		}
 	})
 }
 
-// openedElsewhere returns a mark of the server that opened a session, if that is not the one named.
-func (s *Sessions) openedElsewhere(to protocols.Endpoint, id, server string) (mark string) {
-	s.locked(func() { mark = s.openers[digestOf(to.Canonical().String(), id)] })
-	if mark == digestOf(server).String() {
+// openedElsewhere returns a hash of the server that opened a session, or "" if that is the given server.
+func (s *Sessions) openedElsewhere(to protocols.Endpoint, id, server string) (opener string) {
+	s.withLock(func() { opener = s.openers[digestOf(to.Canonical().String(), id)] })
+	if opener == digestOf(server).String() {
 		return ""
 	}
-	return mark
+	return opener
 }
 
-func (s *Sessions) opened(to protocols.Endpoint, path string) (yes bool) {
-	s.locked(func() { yes = s.paths[digestOf(to.Canonical().String(), bare(path))] })
-	return yes
+func (s *Sessions) wasOpenedAt(to protocols.Endpoint, path string) (ok bool) {
+	s.withLock(func() { ok = s.paths[digestOf(to.Canonical().String(), trimSlash(path))] })
+	return ok
 }
 
-// sent notes a request, whose answer may come on another stream.
-func (s *Sessions) sent(at place, id string, isList bool) {
-	s.locked(func() {
-		if key := digestOf(at.server, at.session, id); isList {
-			s.lists.put(key, true)
+// recordRequest records a request, whose response may come on another stream.
+func (s *Sessions) recordRequest(target serverTarget, id string, isList bool) {
+	s.withLock(func() {
+		if key := digestOf(target.server, target.session, id); isList {
+			s.toolListRequests.put(key, true)
 		} else {
-			delete(s.lists, key)
+			delete(s.toolListRequests, key)
 		}
 	})
 }
 
-func (s *Sessions) isList(at place, id string) (yes bool) {
-	s.locked(func() { yes = s.lists[digestOf(at.server, at.session, id)] })
-	return yes
+func (s *Sessions) isToolList(target serverTarget, id string) (ok bool) {
+	s.withLock(func() { ok = s.toolListRequests[digestOf(target.server, target.session, id)] })
+	return ok
 }
 
 func endpointKey(to protocols.Endpoint, path, query string) digest {
 	if values, err := url.ParseQuery(query); err == nil {
 		query = values.Encode() // clients differ in what they escape
 	}
-	return digestOf(to.Canonical().String(), bare(path), query)
+	return digestOf(to.Canonical().String(), trimSlash(path), query)
 }
 
-// announce binds a message endpoint to a stream, until withdraw is called.
-func (s *Sessions) announce(key digest, stream place) (withdraw func()) {
-	s.locked(func() {
+// bindEndpoint binds a message endpoint to a stream, until withdraw is called.
+func (s *Sessions) bindEndpoint(key digest, stream serverTarget) (withdraw func()) {
+	s.withLock(func() {
 		if s.endpoints == nil {
-			s.endpoints = map[digest]*place{}
+			s.endpoints = map[digest]*serverTarget{}
 		}
 		s.endpoints[key] = &stream
 	})
 	return func() {
-		s.locked(func() {
+		s.withLock(func() {
 			if s.endpoints[key] == &stream {
 				delete(s.endpoints, key)
 			}
@@ -119,14 +119,14 @@ func (s *Sessions) announce(key digest, stream place) (withdraw func()) {
 	}
 }
 
-func (s *Sessions) announced(r *protocols.Request) (at place, ok bool) {
+func (s *Sessions) boundStream(r *protocols.Request) (target serverTarget, ok bool) {
 	if r.Method == http.MethodPost {
 		key := endpointKey(r.To, r.Path, r.Query)
-		s.locked(func() {
+		s.withLock(func() {
 			if stream := s.endpoints[key]; stream != nil {
-				at, ok = *stream, true
+				target, ok = *stream, true
 			}
 		})
 	}
-	return at, ok
+	return target, ok
 }

@@ -31,15 +31,15 @@ func (h Hints) Effect() protocols.Effect {
 	return protocols.Write
 }
 
-// A Tool is one that a server has listed.
+// A Tool is an entry of a server's list of tools.
 type Tool struct {
 	Name  string
 	Hints Hints
 }
 
-// A Pin is what is known of a tool. The zero Pin is that of one that has not been listed.
+// A Pin is what is known of a tool. The zero Pin stands for a tool that has not been listed.
 type Pin struct {
-	// Hints are those that it first had.
+	// Hints are the ones that it was first listed with.
 	Hints           Hints
 	Listed, Changed bool
 }
@@ -47,6 +47,6 @@ type Pin struct {
 // Pins keep each tool's hints as they were first seen. They are safe for concurrent use.
 type Pins interface {
 	Pin(server, tool string) Pin
-	// Saw takes note of one page of a server's list.
+	// Saw records one page of a server's list of tools.
 	Saw(server string, tools []Tool)
 }

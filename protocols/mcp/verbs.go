@@ -11,33 +11,33 @@ import (
 	"verbot/protocols"
 )
 
-// A method's verb has a slash, but for initialize and ping, and a tool's never has. So neither passes for the other.
+// A method's verb has a slash, except for initialize and ping, and a tool's verb never has. So the two cannot be confused.
 const (
 	callTool  = "tools/call"
 	listTools = "tools/list"
 
 	// These verbs are verbot's own, for what has no method.
-	ownVerbs    = "session/"
-	verbListen  = ownVerbs + "listen"
-	verbClose   = ownVerbs + "close"
-	verbRespond = ownVerbs + "respond"
+	sessionVerbPrefix = "session/"
+	verbListen        = sessionVerbPrefix + "listen"
+	verbClose         = sessionVerbPrefix + "close"
+	verbRespond       = sessionVerbPrefix + "respond"
 
-	toolPrefix = "tool:"
-	maxName    = 256
+	toolPrefix    = "tool:"
+	maxNameLength = 256
 )
 
-type method struct {
+type methodInfo struct {
 	effect protocols.Effect
 	// handshake marks what a client needs in order to do anything at all.
 	handshake bool
 }
 
 var (
-	handshake = method{effect: protocols.Read, handshake: true}
-	read      = method{effect: protocols.Read}
-	write     = method{effect: protocols.Write}
+	handshake = methodInfo{effect: protocols.Read, handshake: true}
+	read      = methodInfo{effect: protocols.Read}
+	write     = methodInfo{effect: protocols.Write}
 
-	methods = map[string]method{
+	methods = map[string]methodInfo{
 		"initialize": handshake, "server/discover": handshake, "ping": handshake, "logging/setLevel": handshake,
 		"subscriptions/listen":      handshake,
 		"notifications/initialized": handshake, "notifications/cancelled": handshake, "notifications/progress": handshake,
@@ -65,13 +65,13 @@ func isMethod(name string) bool {
 	return false
 }
 
-// isPlain reports whether a name is one that no server would trim, cut or mend into another.
-func isPlain(name string) bool {
-	return name != "" && len(name) <= maxName && name == strings.TrimSpace(name) &&
+// isUnambiguousName reports whether no server would trim, truncate or repair a name into a different one.
+func isUnambiguousName(name string) bool {
+	return name != "" && len(name) <= maxNameLength && name == strings.TrimSpace(name) &&
 		!strings.ContainsFunc(name, func(r rune) bool { return r == utf8.RuneError || !unicode.IsPrint(r) })
 }
 
-// escape percent-encodes what could mean something in a rule, but for some punctuation.
+// escape percent-encodes the characters that could mean something in a rule, except those in keep.
 func escape(name, keep string) string {
 	var out strings.Builder
 	for _, c := range []byte(name) {
@@ -84,19 +84,19 @@ func escape(name, keep string) string {
 	return out.String()
 }
 
-func toolVerb(name string) string { return unlikeMethod(escape(name, "")) }
+func toolVerb(name string) string { return prefixIfMethod(escape(name, "")) }
 
-func unlikeMethod(verb string) string {
+func prefixIfMethod(verb string) string {
 	if isMethod(verb) {
 		return toolPrefix + verb
 	}
 	return verb
 }
 
-// otherVerb returns the verb of a method that is not in the table, or "" if a lenient server could take it for one that is.
-func otherVerb(method string) string {
+// unknownMethodVerb returns the verb of a method that is not in the table, or "" if a lenient server could take it for one that is.
+func unknownMethodVerb(method string) string {
 	switch {
-	case !isPlain(method) || isMethod(method):
+	case !isUnambiguousName(method) || isMethod(method):
 		return ""
 	case strings.Contains(method, "/"):
 		return escape(method, "/")
@@ -108,17 +108,18 @@ func otherVerb(method string) string {
 // name as the server spells it, with "tool:" before one that reads like a method.
 func synonym(item string, allows bool) (glob string) {
 	family, _, hasSlash := strings.Cut(strings.ToLower(item), "/")
-	switch name, isTool := strings.CutPrefix(item, toolPrefix); {
+	name, isTool := strings.CutPrefix(item, toolPrefix)
+	switch {
 	case isTool:
-		glob = unlikeMethod(escape(name, "*%"))
+		glob = prefixIfMethod(escape(name, "*%"))
 	case allows && (strings.EqualFold(item, callTool) || strings.EqualFold(item, "tools/*")):
-		glob = "*" // a restriction covers the tools as it is, since they are akin to it
+		glob = "*" // deny and ask already cover the tools, whose EquivalentVerb is tools/call
 	case hasSlash && mayBeMethods(family):
 		return ""
 	case allows:
 		glob = escape(item, "*%")
 	default:
-		glob = unlikeMethod(escape(item, "*%")) // the method ping cannot be restricted, so a tool is meant
+		glob = prefixIfMethod(escape(item, "*%")) // the method ping cannot be restricted, so a tool is meant
 	}
 	if glob == item {
 		return ""

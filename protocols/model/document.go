@@ -20,8 +20,8 @@ const maxValues = 1_000_000
 type document struct {
 	text  protocols.JSON
 	nodes []node
-	// doubt is set once a member has been asked for that servers would not all find alike.
-	doubt error
+	// ambiguity is set once a lookup has found a member that servers could read in different ways.
+	ambiguity error
 }
 
 // A node is where a value stands in the text. The nodes of its members follow it, up to next.
@@ -32,21 +32,21 @@ type node struct {
 
 // A value is a node of a document. The zero value is one that is missing or null.
 type value struct {
-	doc *document
-	at  int
+	doc   *document
+	index int
 }
 
-var errValues = fmt.Errorf("it has more than the limit of %d JSON values", maxValues)
+var errTooManyValues = fmt.Errorf("it has more than the limit of %d JSON values", maxValues)
 
-// parse indexes an object. It takes what protocols.ParseJSON does.
-func parse(text []byte) (value, error) {
+// parseDocument indexes an object. It takes what protocols.ParseJSON does.
+func parseDocument(text []byte) (value, error) {
 	doc := &document{text: text}
 	d := protocols.JSON(text).Decoder()
 	if d.PeekKind() != '{' {
 		return value{}, errors.New("it is not a JSON object")
 	}
 	err := doc.index(d, nil)
-	if !errors.Is(err, errValues) {
+	if !errors.Is(err, errTooManyValues) {
 		err = protocols.CheckJSON(d, err)
 	}
 	if err != nil {
@@ -58,9 +58,10 @@ func parse(text []byte) (value, error) {
 // index adds the decoder's next value.
 func (doc *document) index(d *jsontext.Decoder, name []byte) error {
 	if len(doc.nodes) == maxValues {
-		return errValues
+		return errTooManyValues
 	}
-	at, kind := len(doc.nodes), d.PeekKind()
+	at := len(doc.nodes)
+	kind := d.PeekKind()
 	if kind != '{' && kind != '[' {
 		raw, err := d.ReadValue()
 		end := int(d.InputOffset())
@@ -95,7 +96,7 @@ func (doc *document) index(d *jsontext.Decoder, name []byte) error {
 
 func (v value) present() bool { return v.doc != nil }
 
-func (v value) node() node { return v.doc.nodes[v.at] }
+func (v value) node() node { return v.doc.nodes[v.index] }
 
 func (v value) raw() protocols.JSON {
 	if !v.present() {
@@ -104,8 +105,10 @@ func (v value) raw() protocols.JSON {
 	return v.doc.text[v.node().start:v.node().end]
 }
 
-// is reports whether the value starts with a delimiter.
-func (v value) is(delimiter byte) bool { return v.present() && v.doc.text[v.node().start] == delimiter }
+// startsWith reports whether the value starts with a delimiter.
+func (v value) startsWith(delimiter byte) bool {
+	return v.present() && v.doc.text[v.node().start] == delimiter
+}
 
 // text returns the value of a string, and "" for any other value.
 func (v value) text() string {
@@ -121,7 +124,7 @@ func (v value) members() iter.Seq[value] {
 		if !v.present() {
 			return
 		}
-		for at, end := v.at+1, v.node().next; at < end; at = v.doc.nodes[at].next {
+		for at, end := v.index+1, v.node().next; at < end; at = v.doc.nodes[at].next {
 			if !yield(value{v.doc, at}) {
 				return
 			}
@@ -132,7 +135,7 @@ func (v value) members() iter.Seq[value] {
 // list yields the elements of an array, or else the value itself, which Gemini takes for a list of one.
 func (v value) list() iter.Seq[value] {
 	return func(yield func(value) bool) {
-		if v.is('[') {
+		if v.startsWith('[') {
 			v.members()(yield)
 		} else if v.present() {
 			yield(v)
@@ -140,31 +143,31 @@ func (v value) list() iter.Seq[value] {
 	}
 }
 
-// get returns an object's member, whose name is given in snake_case and may stand in camelCase.
-// Any other spelling, or a second one, casts doubt on the document: some servers take it for the same name.
+// get returns an object's member. The name is given in snake_case, and also matches camelCase. Any other spelling, or a
+// duplicate, marks the document as ambiguous: some servers read it as the same name.
 func (v value) get(name string) (found value) {
-	if !v.is('{') {
+	if !v.startsWith('{') {
 		return found
 	}
 	seen := false
 	for member := range v.members() {
 		given := member.node().name
-		if !resembles(given, name) {
+		if !equalLoosely(given, name) {
 			continue
 		}
 		if seen || string(given) != name && string(given) != camelCase(name) {
-			v.doc.doubt = fmt.Errorf("servers differ in which member they take for %q", name)
+			v.doc.ambiguity = fmt.Errorf("servers differ in which member they take for %q", name)
 		}
 		seen = true
-		if !member.is('n') {
+		if !member.startsWith('n') {
 			found = member
 		}
 	}
 	return found
 }
 
-// resembles compares names without regard to letter case, underscores and hyphens. The second is in lower case.
-func resembles(given []byte, name string) bool {
+// equalLoosely compares names without regard to letter case, underscores and hyphens. The second is in lower case.
+func equalLoosely(given []byte, name string) bool {
 	for len(given) > 0 {
 		c, size := utf8.DecodeRune(given)
 		given = given[size:]
@@ -188,11 +191,11 @@ func camelCase(name string) string {
 	return first + strings.ToUpper(rest[:1]) + camelCase(rest[1:])
 }
 
-// kind returns an object's type, in lower case.
-func (v value) kind() string {
+// typeName returns an object's type, in lower case.
+func (v value) typeName() string {
 	kind := v.get("type")
-	if kind.present() && !kind.is('"') {
-		v.doc.doubt = errors.New("a type is not a string")
+	if kind.present() && !kind.startsWith('"') {
+		v.doc.ambiguity = errors.New("a type is not a string")
 	}
 	return strings.ToLower(kind.text())
 }

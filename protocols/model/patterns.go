@@ -12,24 +12,25 @@ var resourceSyntax = protocols.ResourceSyntax{
 	Check: checkPattern, CheckVerb: checkVerb, Implied: impliedPatterns,
 }
 
-// urlNoise matches what a connector's URL is stripped of: a user, the usual port, a query.
-var urlNoise = protocols.LazyRegexp(`(//)[^/]*@|^(https://[^/]*):443\b|^(http://[^/]*):80\b|\?.*`)
+// ignoredURLParts matches what a connector's URL is stripped of: a user, the usual port, a query.
+var ignoredURLParts = protocols.LazyRegexp(`(//)[^/]*@|^(https://[^/]*):443\b|^(http://[^/]*):80\b|\?.*`)
 
 func checkPattern(p protocols.Pattern) *protocols.Mismatch {
 	first, _, more := strings.Cut(p.Glob, "/")
-	switch _, isURL := protocols.CutURL(p.Glob); {
+	_, isURL := protocols.CutURL(p.Glob)
+	switch {
 	case p.Glob == "" || p.Glob == "/**":
 		return protocols.Never("not every resource starts with a slash", "**").OnAnyRule()
-	case isURL && urlNoise().MatchString(p.Glob):
-		meant := urlNoise().ReplaceAllString(p.Glob, "$1$2$3")
-		return protocols.Never("a connector's URL is matched without its user, usual port and query", meant)
+	case isURL && ignoredURLParts().MatchString(p.Glob):
+		suggestion := ignoredURLParts().ReplaceAllString(p.Glob, "$1$2$3")
+		return protocols.Never("a connector's URL is matched without its user, usual port and query", suggestion)
 	case more && strings.Contains(first, ".") && !strings.ContainsAny(first, ":*"):
 		return protocols.Unlikely("a connector's URL starts with its scheme", "https://"+p.Glob).OnAnyRule()
 	case p.LooksLikeHost(first):
 		return protocols.Unlikely("a connector's URL starts with its scheme", "https://"+strings.TrimSuffix(p.Glob, "/**")+"/**")
 	case more && (first == "v1" || first == "v1beta"):
 		return protocols.Unlikely("a path starts with a slash", "/"+p.Glob)
-	case first == "" && !p.HasList && p.Restricts && infersAt(p.Glob):
+	case first == "" && !p.HasList && p.Restricts && isInferencePath(p.Glob):
 		return protocols.Unlikely(`a chat is matched by its model, not by its path; to cover every model, list infer, with no "on"`)
 	case first == "":
 		return protocols.PathResources.Check(p)
@@ -37,10 +38,10 @@ func checkPattern(p protocols.Pattern) *protocols.Mismatch {
 	return nil
 }
 
-// infersAt reports whether a glob is the path to which a chat is sent.
-func infersAt(glob string) bool {
+// isInferencePath reports whether a glob is the path to which a chat is sent.
+func isInferencePath(glob string) bool {
 	request := &protocols.Request{Method: http.MethodPost, Path: strings.TrimRight(glob, "/*"), Header: http.Header{}}
-	return locate(request).verb == verbInfer
+	return matchRoute(request).verb == verbInfer
 }
 
 func checkVerb(p protocols.Pattern, verb string) *protocols.Mismatch {
@@ -63,16 +64,17 @@ func checkVerb(p protocols.Pattern, verb string) *protocols.Mismatch {
 	return nil
 }
 
-// family matches the words by which people call a model whose name only contains them.
-var family = protocols.LazyRegexp(`(?i)^(claude|gpt|gemini|claude-(opus|sonnet|haiku)|(opus|sonnet|haiku|flash)(-?\*)?)$`)
+// modelFamily matches the words by which people call a model whose name only contains them.
+var modelFamily = protocols.LazyRegexp(`(?i)^(claude|gpt|gemini|claude-(opus|sonnet|haiku)|(opus|sonnet|haiku|flash)(-?\*)?)$`)
 
 func impliedPatterns(p protocols.Pattern) []string {
-	switch path, isURL := protocols.CutURL(p.Glob); {
+	path, isURL := protocols.CutURL(p.Glob)
+	switch {
 	case p.Quoted:
 		return nil
 	case isURL && path == "":
 		return []string{strings.TrimSuffix(p.Glob, "/") + "/**"}
-	case family().MatchString(p.Glob):
+	case modelFamily().MatchString(p.Glob):
 		return []string{"**" + strings.TrimRight(p.Glob, "-*") + "**"}
 	case strings.HasPrefix(p.Glob, "models/"):
 		return []string{strings.TrimPrefix(p.Glob, "models/")}

@@ -1,176 +1,176 @@
 package model
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/base64"
 	"fmt"
-	"net/url"
 	"strings"
 )
 
-// A result is what one call of a tool has returned.
-type result struct {
+// A toolResult is what one call of a tool has returned.
+type toolResult struct {
 	tool string
-	// texts is how many of the user's came before it.
-	texts  int
-	pieces []piece
-	// blanks are the values that Withhold replaces.
-	blanks []blank
+	// userTextsBefore is the number of the user's messages that precede it.
+	userTextsBefore int
+	texts           []resultText
+	// replacements are the values that Withhold replaces.
+	replacements []replacement
 }
 
-// A piece is a value that the model reads as text.
-type piece struct {
+// A resultText is a value that the model reads as text.
+type resultText struct {
 	value
-	form form
+	encoding textEncoding
 }
 
-// A form is how a piece holds its text.
-type form uint8
+// A textEncoding is how a resultText holds its text.
+type textEncoding uint8
 
 const (
-	asString form = iota
-	asData        // every name and string in it, at any depth
+	asString textEncoding = iota
+	asData                // every name and string in it, at any depth
 	asBase64
 	asDataURL
 )
 
-// A blank is a value, and the JSON that can stand in its place, in which NOTICE is a string.
-type blank struct {
+// A replacement is a value, and the JSON that Withhold puts in its place. In the template, NOTICE stands for the notice as a
+// JSON string.
+type replacement struct {
 	value
-	with string
+	template string
 }
 
 const (
-	notice    = "NOTICE"
-	emptyList = "[]"
+	noticeMarker = "NOTICE"
+	emptyList    = "[]"
 )
 
-// noteCalls remembers which tool each of an item's calls is for.
-func (c *chat) noteCalls(v value, kind string) {
+// recordToolCalls remembers which tool each of an item's calls is for.
+func (c *bodyScanner) recordToolCalls(v value, kind string) {
 	if strings.HasSuffix(kind, "tool_use") || strings.HasSuffix(kind, "_call") {
-		c.names[cmp.Or(v.get("call_id"), v.get("id")).text()] = v.get("name")
+		c.toolByCallID[cmp.Or(v.get("call_id"), v.get("id")).text()] = v.get("name")
 	}
 	for call := range v.get("tool_calls").list() {
-		c.names[call.get("id").text()] = cmp.Or(call.get("function"), call.get("custom")).get("name")
+		c.toolByCallID[call.get("id").text()] = cmp.Or(call.get("function"), call.get("custom")).get("name")
 	}
 }
 
-// result takes an item if it is a tool's result, and reports whether that has taken in its content.
-// The content of any other still has to be read: a server may ignore the member that made it look like a result.
-func (c *chat) result(v value, kind, role string) (taken bool) {
-	r := result{texts: c.texts}
-	switch response := cmp.Or(v.get("function_response"), v.get("tool_response")); {
+// scanToolResult collects an item if it is a tool's result, and reports whether that has consumed its content. Otherwise the
+// content still has to be scanned: a server may ignore the member that made the item look like a result.
+func (c *bodyScanner) scanToolResult(v value, kind, role string) (consumed bool) {
+	r := toolResult{userTextsBefore: c.userTexts}
+	response := cmp.Or(v.get("function_response"), v.get("tool_response"))
+	switch {
 	case response.present():
 		r.tool = response.get("name").text()
-		r.data(response.get("response"), `{"output":`+notice+`}`)
-		c.whole(&r, response.get("parts"), emptyList)
+		r.collectJSON(response.get("response"), `{"output":`+noticeMarker+`}`)
+		c.collectContent(&r, response.get("parts"), emptyList)
 	case kind == "tool_result", kind == "mcp_tool_result":
-		taken = true
-		c.whole(&r, v.get("content"), notice)
+		consumed = true
+		c.collectContent(&r, v.get("content"), noticeMarker)
 	case kind == "shell_call_output", kind == "computer_call_output":
-		c.fields(&r, v.get("output"))
+		c.collectStrings(&r, v.get("output"))
 	case strings.HasSuffix(kind, "_call_output"), kind == "mcp_call":
-		c.whole(&r, v.get("output"), notice)
-		c.fields(&r, v.get("error"))
+		c.collectContent(&r, v.get("output"), noticeMarker)
+		c.collectStrings(&r, v.get("error"))
 	case kind == "tool_search_output", kind == "mcp_list_tools":
-		r.data(v.get("tools"), emptyList)
+		r.collectJSON(v.get("tools"), emptyList)
 	case strings.HasSuffix(kind, "_result"), strings.HasSuffix(kind, "_output"):
-		taken = true
-		c.fields(&r, v)
+		consumed = true
+		c.collectStrings(&r, v)
 	case strings.HasSuffix(kind, "_call"): // the provider's own tools have their results in the call
-		c.fields(&r, v.get("results"))
-		c.fields(&r, v.get("outputs"))
+		c.collectStrings(&r, v.get("results"))
+		c.collectStrings(&r, v.get("outputs"))
 	case v.get("code_execution_result").present():
-		c.fields(&r, v.get("code_execution_result").get("output"))
+		c.collectStrings(&r, v.get("code_execution_result").get("output"))
 	case (role == "tool" || role == "function") && !v.get("parts").present():
-		taken = true
-		c.whole(&r, v.get("content"), notice)
-		c.fields(&r, v.get("text"))
+		consumed = true
+		c.collectContent(&r, v.get("content"), noticeMarker)
+		c.collectStrings(&r, v.get("text"))
 	}
-	c.keep(r, v)
-	return taken
+	c.addResult(r, v)
+	return consumed
 }
 
-func (c *chat) keep(r result, item value) {
-	if len(r.pieces) == 0 {
+func (c *bodyScanner) addResult(r toolResult, item value) {
+	if len(r.texts) == 0 {
 		return
 	}
 	if id := cmp.Or(item.get("tool_use_id"), item.get("tool_call_id"), item.get("call_id")).text(); id != "" {
-		r.tool = cmp.Or(r.tool, c.names[id].text())
+		r.tool = cmp.Or(r.tool, c.toolByCallID[id].text())
 	}
 	r.tool = cmp.Or(r.tool, item.get("name").text())
 	c.results = append(c.results, r)
 }
 
-// data takes JSON of any shape.
-func (r *result) data(v value, with string) {
+// collectJSON collects JSON of any shape.
+func (r *toolResult) collectJSON(v value, template string) {
 	if v.present() {
-		r.pieces, r.blanks = append(r.pieces, piece{v, asData}), append(r.blanks, blank{v, with})
+		r.texts = append(r.texts, resultText{v, asData})
+		r.replacements = append(r.replacements, replacement{v, template})
 	}
 }
 
-// whole takes a string or a list of parts, which is withheld as one.
-func (c *chat) whole(r *result, v value, with string) {
+// collectContent collects a string or a list of parts, which is withheld as a whole.
+func (c *bodyScanner) collectContent(r *toolResult, v value, template string) {
 	if v.present() {
-		c.part(r, v)
-		r.blanks = append(r.blanks, blank{v, with})
+		c.collectPart(r, v)
+		r.replacements = append(r.replacements, replacement{v, template})
 	}
 }
 
-// part takes the text of a part of a result.
-func (c *chat) part(r *result, v value) {
-	if v.is('[') {
+// collectPart collects the text of one content part.
+func (c *bodyScanner) collectPart(r *toolResult, v value) {
+	if v.startsWith('[') {
 		for member := range v.members() {
-			c.part(r, member)
+			c.collectPart(r, member)
 		}
 		return
 	}
-	if !v.is('{') {
-		if v.present() && !v.is('n') {
-			r.pieces = append(r.pieces, piece{v, asData})
+	if !v.startsWith('{') {
+		if v.present() && !v.startsWith('n') {
+			r.texts = append(r.texts, resultText{v, asData})
 		}
 		return
 	}
-	kind := v.kind()
-	c.attachment(v, kind)
+	kind := v.typeName()
+	c.scanAttachment(v, kind)
 	switch kind {
 	case "text", "input_text", "output_text", "refusal", "document", "search_result", "tool_reference", "content", "input_file", "file":
 	case "image", "input_image", "image_url", "computer_screenshot", "input_audio", "audio", "encrypted_content", "url", "base64":
 	case "":
 		if inline := v.get("inline_data"); inline.present() {
-			r.encoded(inline.get("data"), inline.get("mime_type").text())
+			r.collectBase64(inline.get("data"), inline.get("mime_type").text())
 		} else if !v.get("file_data").present() {
-			r.pieces = append(r.pieces, piece{v, asData})
+			r.texts = append(r.texts, resultText{v, asData})
 			return
 		}
 	case "browser_state":
-		r.pieces = append(r.pieces, piece{v, asData})
+		r.texts = append(r.texts, resultText{v, asData})
 		return
 	default:
-		c.unreadable = fmt.Errorf("a tool's result has a part of type %.40q, which verbot cannot read", kind)
+		c.resultErr = fmt.Errorf("a tool's result has a part of type %.40q, which verbot cannot read", kind)
 	}
 	for _, name := range []string{"title", "context", "source", "filename", "tool_name", "text", "refusal", "content"} {
-		c.part(r, v.get(name))
+		c.collectPart(r, v.get(name))
 	}
 	switch kind {
 	case "text":
-		c.part(r, v.get("data"))
+		c.collectPart(r, v.get("data"))
 	case "base64":
-		r.encoded(v.get("data"), v.get("media_type").text())
+		r.collectBase64(v.get("data"), v.get("media_type").text())
 	case "input_file", "file":
 		file := cmp.Or(v.get("file"), v)
-		c.part(r, v.get("file").get("filename"))
+		c.collectPart(r, v.get("file").get("filename"))
 		if data := file.get("file_data"); data.present() {
-			r.pieces = append(r.pieces, piece{data, asDataURL})
+			r.texts = append(r.texts, resultText{data, asDataURL})
 		}
 	}
 }
 
-// encoded takes data in base64, unless it is binary.
-func (r *result) encoded(data value, mediaType string) {
+// collectBase64 collects base64 data, unless it is binary.
+func (r *toolResult) collectBase64(data value, mediaType string) {
 	if data.present() && !isBinary(mediaType) {
-		r.pieces = append(r.pieces, piece{data, asBase64})
+		r.texts = append(r.texts, resultText{data, asBase64})
 	}
 }
 
@@ -179,84 +179,35 @@ func isBinary(mediaType string) bool {
 	return family == "image" && !strings.HasPrefix(rest, "svg") || family == "audio" || family == "video" || strings.HasPrefix(rest, "pdf")
 }
 
-// fields takes the strings of a result whose shape is fixed, which are withheld one by one.
-func (c *chat) fields(r *result, v value) {
-	if v.is('"') {
-		r.pieces, r.blanks = append(r.pieces, piece{v, asString}), append(r.blanks, blank{v, notice})
+// collectStrings collects the strings of a result whose shape is fixed. They are withheld one by one.
+func (c *bodyScanner) collectStrings(r *toolResult, v value) {
+	if v.startsWith('"') {
+		r.texts = append(r.texts, resultText{v, asString})
+		r.replacements = append(r.replacements, replacement{v, noticeMarker})
 	}
-	kind := v.kind()
+	kind := v.typeName()
 	if kind == "base64" {
 		if !isBinary(v.get("media_type").text()) {
-			c.unreadable = fmt.Errorf("a tool's result has encoded data of type %.40q, which verbot cannot read",
+			c.resultErr = fmt.Errorf("a tool's result has encoded data of type %.40q, which verbot cannot read",
 				v.get("media_type").text())
 		}
 		return
 	}
-	if v.is('{') {
-		c.attachment(v, kind)
+	if v.startsWith('{') {
+		c.scanAttachment(v, kind)
 	}
 	for member := range v.members() {
-		switch name := string(member.node().name); {
-		case !member.is('"'):
-			c.fields(r, member)
+		name := string(member.node().name)
+		switch {
+		case !member.startsWith('"'):
+			c.collectStrings(r, member)
 		// These have to keep their form.
 		case name == "type", name == "id", name == "url", name == "status", name == "media_type", name == "error_code",
 			name == "retrieved_at":
 		case name == "ttl", name == "file_type", name == "tool_name", name == "detail":
 		case strings.HasSuffix(name, "_id"), strings.HasSuffix(name, "_url"), strings.HasPrefix(name, "encrypted_"):
 		default:
-			c.fields(r, member)
+			c.collectStrings(r, member)
 		}
 	}
-}
-
-// write adds the piece's text, on lines of its own.
-func (p piece) write(out *strings.Builder) error {
-	switch {
-	case p.form == asBase64:
-		return writeBase64(out, p.text())
-	case p.form == asDataURL:
-		return writeDataURL(out, p.text())
-	case p.is('"'):
-		writeLine(out, p.raw().Unquoted())
-	case p.is('{'), p.is('['):
-		for _, n := range p.doc.nodes[p.at+1 : p.node().next] {
-			writeLine(out, n.name)
-			writeLine(out, p.doc.text[n.start:n.end].Unquoted())
-		}
-	}
-	return nil
-}
-
-func writeLine(out *strings.Builder, text []byte) {
-	if len(text) > 0 && out.Len() > 0 {
-		out.WriteByte('\n')
-	}
-	out.Write(text)
-}
-
-func writeDataURL(out *strings.Builder, link string) error {
-	rest, isURL := strings.CutPrefix(link, "data:")
-	switch mediaType, data, _ := strings.Cut(rest, ","); {
-	case !isURL:
-		return writeBase64(out, link)
-	case isBinary(mediaType):
-		return nil
-	case strings.HasSuffix(mediaType, ";base64"):
-		return writeBase64(out, data)
-	default:
-		text, err := url.PathUnescape(data)
-		writeLine(out, []byte(text))
-		return err
-	}
-}
-
-var standardAlphabet = strings.NewReplacer("-", "+", "_", "/", "=", "")
-
-func writeBase64(out *strings.Builder, encoded string) error {
-	data, err := base64.RawStdEncoding.DecodeString(standardAlphabet.Replace(encoded))
-	if !bytes.HasPrefix(data, []byte("%PDF-")) {
-		writeLine(out, bytes.ToValidUTF8(data, []byte("\uFFFD")))
-	}
-	return err
 }

@@ -10,20 +10,18 @@ import (
 	"verbot/protocols"
 )
 
-// contained marks a tool that the agent runs itself, or that the provider runs with no way out.
-const contained = ""
+// noVerb marks a tool that is no action: the agent runs it itself, or the provider runs it without network access.
+const noVerb = ""
 
 // toolTypes has the verb of each type of tool, without its date.
 var toolTypes = map[string]string{
-	"function": contained, "custom": contained, "namespace": contained, "local_shell": contained, "apply_patch": contained,
-	"bash": contained, "text_editor": contained, "memory": contained,
-	"computer": contained, "computer_use": contained, "computer_use_preview": contained, "computer_toolset": contained,
-	"browser_toolset": contained,
-	"tool_search":     contained, "tool_search_tool_regex": contained, "tool_search_tool_bm25": contained, "tool_reference": contained,
-	"code_execution": contained, "programmatic_tool_calling": contained, "file_search": contained, "image_generation": contained,
-	"advisor":     contained,
-	"mcp_toolset": contained, "mcp_tool_reference": contained, "mcp_toolset_reference": contained, // these pick from mcp_servers
-	"shell": contained, "code_interpreter": contained, // but see container
+	"function": noVerb, "custom": noVerb, "namespace": noVerb, "local_shell": noVerb, "apply_patch": noVerb,
+	"bash": noVerb, "text_editor": noVerb, "memory": noVerb, "advisor": noVerb, "browser_toolset": noVerb,
+	"computer": noVerb, "computer_use": noVerb, "computer_use_preview": noVerb, "computer_toolset": noVerb,
+	"tool_search": noVerb, "tool_search_tool_regex": noVerb, "tool_search_tool_bm25": noVerb, "tool_reference": noVerb,
+	"code_execution": noVerb, "programmatic_tool_calling": noVerb, "file_search": noVerb, "image_generation": noVerb,
+	"mcp_toolset": noVerb, "mcp_tool_reference": noVerb, "mcp_toolset_reference": noVerb, // these pick from mcp_servers
+	"shell": noVerb, "code_interpreter": noVerb, // but see scanContainer
 
 	"web_search": verbSearch, "web_search_preview": verbSearch, "x_search": verbSearch,
 	"web_fetch": verbFetch,
@@ -32,7 +30,7 @@ var toolTypes = map[string]string{
 
 // geminiTools are the members of a tool that has no type.
 var geminiTools = []struct{ name, verb string }{
-	{"function_declarations", contained}, {"code_execution", contained}, {"computer_use", contained}, {"file_search", contained},
+	{"function_declarations", noVerb}, {"code_execution", noVerb}, {"computer_use", noVerb}, {"file_search", noVerb},
 	{"google_search", verbSearch}, {"google_search_retrieval", verbSearch}, {"enterprise_web_search", verbSearch},
 	{"google_maps", verbSearch},
 	{"parallel_ai_search", verbSearch}, {"exa_ai_search", verbSearch},
@@ -42,116 +40,121 @@ var geminiTools = []struct{ name, verb string }{
 
 var toolDate = protocols.LazyRegexp(`_\d{4}_?\d\d_?\d\d$`)
 
-// declarations reads the places in a request where it can give the provider a tool.
-func (c *chat) declarations(v value) {
-	c.tools(v.get("tools"))
-	if choice := v.get("tool_choice"); toolTypes[toolDate().ReplaceAllString(choice.kind(), "")] == verbSearch {
-		c.tool(choice)
+// scanToolDeclarations reads the places in a request where it can give the provider a tool.
+func (c *bodyScanner) scanToolDeclarations(v value) {
+	c.scanTools(v.get("tools"))
+	choice := v.get("tool_choice")
+	if toolTypes[toolDate().ReplaceAllString(choice.typeName(), "")] == verbSearch {
+		c.scanTool(choice)
 	}
-	c.connectors(v.get("mcp_servers"))
-	c.connectors(v.get("data_sources"))
+	c.scanConnectors(v.get("mcp_servers"))
+	c.scanConnectors(v.get("data_sources"))
 	if v.get("web_search_options").present() || v.get("search_parameters").present() {
-		c.may(verbSearch, "")
+		c.addModelAction(verbSearch, "")
 	}
 	for plugin := range v.get("plugins").list() {
 		if id := plugin.get("id").text(); id == "web" {
-			c.may(verbSearch, "")
+			c.addModelAction(verbSearch, "")
 		} else {
-			c.strange(id)
+			c.addUnknownTool(id)
 		}
 	}
-	if container := v.get("container"); container.is('{') {
-		c.container(container)
+	if container := v.get("container"); container.startsWith('{') {
+		c.scanContainer(container)
 	}
 	// Codex's search tool can also open a page, by a search result's id or by any URL.
 	for command := range v.get("commands").members() {
 		for step := range command.list() {
 			if ref := step.get("ref_id").text(); strings.ContainsAny(ref, ":./") {
-				c.may(verbFetch, "the provider would open "+connector(ref).Resource)
+				c.addModelAction(verbFetch, "the provider would open "+connectorAction(ref).Resource)
 			}
 		}
 	}
 	stored := cmp.Or(v.get("agent"), v.get("agent_reference"))
-	if stored.is('{') || v.get("prompt").is('{') {
+	if stored.startsWith('{') || v.get("prompt").startsWith('{') {
 		for _, verb := range []string{verbSearch, verbFetch, verbConnector} {
-			a := action(verb, c.model)
-			a.Assumed, a.MayTouchAny, a.Note = true, true, "a stored prompt or agent may hold any tool"
+			a := newAction(verb, c.model)
+			a.Assumed = true
+			a.MayTouchAny = true
+			a.Note = "a stored prompt or agent may hold any tool"
 			c.add(a)
 		}
 	}
 }
 
-func (c *chat) tools(list value) {
+func (c *bodyScanner) scanTools(list value) {
 	for tool := range list.list() {
-		c.tool(tool)
+		c.scanTool(tool)
 	}
 }
 
-func (c *chat) tool(v value) {
-	kind := toolDate().ReplaceAllString(v.kind(), "")
-	switch verb, known := toolTypes[kind]; {
-	case !v.is('{'), !known && kind != "":
-		c.strange(cmp.Or(kind, v.text()))
+func (c *bodyScanner) scanTool(v value) {
+	kind := toolDate().ReplaceAllString(v.typeName(), "")
+	verb, known := toolTypes[kind]
+	switch {
+	case !v.startsWith('{'), !known && kind != "":
+		c.addUnknownTool(cmp.Or(kind, v.text()))
 	case verb == verbConnector:
-		c.connectors(v)
-	case verb != contained:
-		c.may(verb, "")
+		c.scanConnectors(v)
+	case verb != noVerb:
+		c.addModelAction(verb, "")
 	case kind == "shell":
-		c.container(v.get("environment"))
+		c.scanContainer(v.get("environment"))
 	case kind == "code_interpreter":
-		c.container(v.get("container"))
+		c.scanContainer(v.get("container"))
 	case kind == "advisor":
-		c.also(v.get("model"))
+		c.addFallbackModel(v.get("model"))
 	case kind == "image_generation":
-		c.attachment(v.get("input_image_mask"), "")
+		c.scanAttachment(v.get("input_image_mask"), "")
 	}
-	c.tools(v.get("tools"))
-	// One of Anthropic's that the agent runs has a name and no type, and so may have any other member.
-	open := kind != "" || v.get("name").present() || v.get("function").present()
+	c.scanTools(v.get("tools"))
+	// An Anthropic client tool has a name and no type, and so may have any other member.
+	allowsAnyMember := kind != "" || v.get("name").present() || v.get("function").present()
 	for member := range v.members() {
-		if !c.geminiTool(member) && !open {
-			c.strange(string(member.node().name))
+		if !c.scanGeminiTool(member) && !allowsAnyMember {
+			c.addUnknownTool(string(member.node().name))
 		}
 	}
 }
 
-// geminiTool reports whether a tool's member is one that Gemini knows, or is null.
-func (c *chat) geminiTool(member value) bool {
-	if member.is('n') {
+// scanGeminiTool adds the action of a tool's member. It reports whether the member is one that Gemini knows, or is null.
+func (c *bodyScanner) scanGeminiTool(member value) bool {
+	if member.startsWith('n') {
 		return true
 	}
 	for _, tool := range geminiTools {
-		if !resembles(member.node().name, tool.name) {
+		if !equalLoosely(member.node().name, tool.name) {
 			continue
 		}
 		if tool.verb == verbConnector {
-			c.connectors(member)
-		} else if tool.verb != contained {
-			c.may(tool.verb, "")
+			c.scanConnectors(member)
+		} else if tool.verb != noVerb {
+			c.addModelAction(tool.verb, "")
 		}
 		return true
 	}
 	return false
 }
 
-func (c *chat) strange(tool string) {
-	c.add(unknown(c.model, fmt.Sprintf("verbot does not know the tool %.40q, which the provider may run itself", tool)))
+func (c *bodyScanner) addUnknownTool(tool string) {
+	c.add(unknownAction(c.model, fmt.Sprintf("verbot does not know the tool %.40q, which the provider may run itself", tool)))
 }
 
-// container reads where a shell or an interpreter runs.
-func (c *chat) container(v value) {
-	kind, network := v.kind(), v.get("network_policy")
+// scanContainer reads where a shell or an interpreter runs.
+func (c *bodyScanner) scanContainer(v value) {
+	kind := v.typeName()
+	network := v.get("network_policy")
 	switch {
-	case v.is('"'), kind == "container_reference":
-		c.may(verbFetch, "a container that exists already may have network access")
-	case network.present() && network.kind() != "disabled":
-		c.may(verbFetch, "the provider's container would have network access")
+	case v.startsWith('"'), kind == "container_reference":
+		c.addModelAction(verbFetch, "a container that exists already may have network access")
+	case network.present() && network.typeName() != "disabled":
+		c.addModelAction(verbFetch, "the provider's container would have network access")
 	case kind != "" && kind != "local" && kind != "auto" && kind != "container_auto":
-		c.strange(kind)
+		c.addUnknownTool(kind)
 	}
 }
 
-func (c *chat) connectors(list value) {
+func (c *bodyScanner) scanConnectors(list value) {
 	for v := range list.list() {
 		named := false
 		for _, address := range [...]value{
@@ -160,12 +163,12 @@ func (c *chat) connectors(list value) {
 		} {
 			if address.present() {
 				named = true
-				c.add(connector(address.text()))
+				c.add(connectorAction(address.text()))
 			}
 		}
 		id := cmp.Or(v.get("connector_id"), v.get("tunnel_id")).text()
 		if id != "" || !named {
-			a := action(verbConnector, id)
+			a := newAction(verbConnector, id)
 			if !connectorID().MatchString(id) {
 				a.Resource, a.MayTouchAny = noModel, true
 			}
@@ -180,12 +183,12 @@ var (
 	plainHost = protocols.LazyRegexp(`^([a-z0-9_-]+\.)*[a-z][a-z0-9_-]*$|^((0|[1-9]\d{0,2})\.){3}(0|[1-9]\d{0,2})$`)
 )
 
-// connector returns the action of calling a server. Its resource is the URL without what may be a secret:
+// connectorAction returns the action of calling a server. Its resource is the URL without what may be a secret:
 // the user, the query, and any segment that looks like a key.
-func connector(address string) protocols.Action {
-	a := action(verbConnector, noModel)
+func connectorAction(address string) protocols.Action {
+	a := newAction(verbConnector, noModel)
 	u, err := url.Parse(address)
-	if err != nil || u.Host == "" || len(u.Host) > maxName || len(u.Path) > 8*maxName {
+	if err != nil || u.Host == "" || len(u.Host) > maxNameLength || len(u.Path) > 8*maxNameLength {
 		a.MayTouchAny = true
 		return a
 	}

@@ -34,9 +34,9 @@ func namedOrigins(rules []firewall.Rule) (hosts []string) {
 	return hosts
 }
 
-// allowsReading reports whether the user's own rules let the guest read a path at a host itself, in which case
-// a mirror can tell that host nothing more. Presets do not count: their hosts serve pages that strangers
-// have written, and such a page can send a Go proxy on to any other host.
+// allowsReading reports whether the user's own rules let the guest read a path at a host directly, in which case a mirror can
+// leak nothing more to that host. Presets do not count: their hosts serve pages that third parties have written, and such a
+// page can redirect a Go proxy to any other host.
 func allowsReading(f *firewall.Firewall, host, path string) bool {
 	to, err := protocols.ParseEndpoint(host, 443)
 	if err != nil {

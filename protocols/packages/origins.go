@@ -32,8 +32,8 @@ var wellKnownGoPaths = func() (paths []string) {
 // publicChecksumDatabases are those that the go command knows by name.
 var publicChecksumDatabases = []string{"sum.golang.org", "sum.golang.google.cn"}
 
-// GoPathPrefixes returns the prefixes that a project's own modules vouch for: each one's host. Where only a part
-// of a host is well known, the rest may serve what strangers have written, so the module vouches only for itself.
+// GoPathPrefixes returns the path prefixes that are trusted because the project uses these modules: each one's host. If only
+// part of a host is well known, the rest may serve third parties' content, so only the module's own path is trusted.
 func GoPathPrefixes(modules []string) (prefixes []string) {
 	for _, module := range modules {
 		host, _, _ := strings.Cut(module, "/")
@@ -61,8 +61,8 @@ func hasPathPrefix(path, prefix string) bool {
 	return ok && (rest == "" || rest[0] == '/')
 }
 
-// fetches returns an action for each host that a request would have the mirror contact, unless that host is trusted.
-func (d *Decoder) fetches(c *call) (actions []protocols.Action) {
+// mirrorFetchActions returns an action for each host that a request would have the mirror contact, unless that host is trusted.
+func (d *Decoder) mirrorFetchActions(c *registryRequest) (actions []protocols.Action) {
 	// A server that decodes the path only once sees another host than Segments does.
 	isAmbiguous := strings.Contains(c.Path, "%25")
 	check := func(o origin, known ...[]string) {
@@ -77,18 +77,18 @@ func (d *Decoder) fetches(c *call) (actions []protocols.Action) {
 	database, module := c.goOrigins()
 	check(database, publicChecksumDatabases, d.ChecksumDatabases)
 	// A write at a module's path publishes it, but a checksum database looks a module up whatever the method.
-	if c.reads() || slices.ContainsFunc(c.whole(), isLookup) {
+	if c.isRead() || slices.ContainsFunc(c.fullPath(), isLookup) {
 		check(module, wellKnownGoPaths, d.GoPaths)
 	}
-	if hosts := cachedHosts(d.Roots[c.To.Canonical()]); hosts != nil {
-		check(cachedOrigin(c.whole()), hosts)
+	if hosts := aptCacheHosts(d.Roots[c.To.Canonical()]); hosts != nil {
+		check(aptCacheOrigin(c.fullPath()), hosts)
 	}
 	return actions
 }
 
 // goOrigins returns the checksum database that a path asks a proxy to relay to, and the module that it asks about.
 // Either may be zero. See https://go.dev/ref/mod#goproxy-protocol and https://go.dev/ref/mod#checksum-database.
-func (c *call) goOrigins() (database, module origin) {
+func (c *registryRequest) goOrigins() (database, module origin) {
 	path := c.originPath
 	start := slices.IndexFunc(path, hasDot)
 	if start > 0 && strings.EqualFold(path[start-1], "sumdb") {
@@ -124,20 +124,20 @@ func hasDot(segment string) bool { return strings.Contains(segment, ".") }
 
 var hostSegment = protocols.LazyRegexp(`(?i)^([a-z0-9-]+\.)+[a-z]{2,}(:\d+)?$`)
 
-// cachedHosts returns the hosts with which the roots of a mirror start, as in http://cache:3142/deb.example.com/debian.
+// aptCacheHosts returns the hosts with which the roots of a mirror start, as in http://cache:3142/deb.example.com/debian.
 // A mirror that is addressed so fetches from any host.
-func cachedHosts(roots []string) (hosts []string) {
+func aptCacheHosts(roots []string) (hosts []string) {
 	for _, root := range roots {
 		segments, _ := protocols.Segments(root)
-		if o := cachedOrigin(segments); hostSegment().MatchString(o.host) {
+		if o := aptCacheOrigin(segments); hostSegment().MatchString(o.host) {
 			hosts = append(hosts, o.host)
 		}
 	}
 	return hosts
 }
 
-// cachedOrigin reads a path of such a mirror's. A first segment with no dot is one of the mirror's own names.
-func cachedOrigin(path []string) origin {
+// aptCacheOrigin reads a path of such a mirror's. A first segment with no dot is one of the mirror's own names.
+func aptCacheOrigin(path []string) origin {
 	isHTTPS := len(path) > 1 && strings.EqualFold(path[0], "https")
 	if isHTTPS {
 		path = path[1:]

@@ -75,7 +75,7 @@ func impliedPatterns(p protocols.Pattern) []string {
 	case mavenGroup().MatchString(p.Glob):
 		return []string{strings.ReplaceAll(p.Glob, ".", "/") + "/**"}
 	case !hasSlash && strings.ContainsAny(p.Glob, "_."):
-		return []string{normalised(p.Glob)}
+		return []string{normalizePythonName(p.Glob)}
 	case strings.Count(p.Glob, "/") == 1 && mayBeScope:
 		return []string{"@" + p.Glob}
 	}

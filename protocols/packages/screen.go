@@ -13,80 +13,81 @@ import (
 	"verbot/protocols/packages/reputation"
 )
 
-// The settings that an objection names.
+// The settings that a refusal names.
 const (
-	byAge   = "package-age"
-	byCheck = "package-check"
+	ageSetting   = "package-age"
+	checkSetting = "package-check"
 )
 
-// Screen refuses the download of a release that is too young or has a bad name, and has younger ones taken out
-// of the lists that installers choose from.
-func (d *Decoder) Screen(ctx context.Context, r *protocols.Request, m protocols.Upstream) (*protocols.Filter, error) {
+// Screen refuses the download of a release that is too new or is reported as malicious. It also removes versions that are too
+// new from the lists that installers choose from.
+func (d *Decoder) Screen(ctx context.Context, r *protocols.Request, upstream protocols.Upstream) (*protocols.Filter, error) {
 	if d.MinAge == 0 && d.Check == nil || r.Method != http.MethodGet {
 		return nil, nil
 	}
-	c := d.read(r)
+	c := d.parseRequest(r)
 	release := c.release()
-	if release.Kind == "" && (c.fits("pypi") || d.dates.linking(c) != place{}) {
-		release, _ = pythonRelease(c.file()) // an index may keep its source archives anywhere
+	if release.Kind == "" && (c.mayBeEcosystem("pypi") || d.dates.indexLinkingTo(c) != location{}) {
+		release, _ = pythonRelease(c.fileName()) // an index may keep its source archives anywhere
 	}
-	by := byCheck
+	setting := checkSetting
 	if d.Check == nil {
-		by = byAge
+		setting = ageSetting
 	}
 	switch {
-	case c.doubt != nil:
-		return nil, &protocols.RefusalError{By: by, Reason: "it could not be checked, since " + c.doubt.Error()}
-	case release.Kind == "" && d.MinAge > 0 && c.admin == "":
-		return d.filter(ctx, c, m), nil
+	case c.ambiguity != nil:
+		return nil, &protocols.RefusalError{By: setting, Reason: "it could not be checked, since " + c.ambiguity.Error()}
+	case release.Kind == "" && d.MinAge > 0 && c.managerAPI == "":
+		return d.versionListFilter(ctx, c, upstream), nil
 	case release.Kind == "":
 	case release.Version == "":
-		return nil, &protocols.RefusalError{By: by, Reason: "the file's name does not show its version, so it could not be checked"}
+		return nil, &protocols.RefusalError{By: setting, Reason: "the file's name does not show its version, so it could not be checked"}
 	default:
-		return nil, d.vet(ctx, c, release, m)
+		return nil, d.checkRelease(ctx, c, release, upstream)
 	}
 	return nil, nil
 }
 
-func (d *Decoder) vet(ctx context.Context, c *call, release reputation.Release, m protocols.Upstream) error {
+func (d *Decoder) checkRelease(ctx context.Context, c *registryRequest, release reputation.Release, upstream protocols.Upstream) error {
 	if d.MinAge > 0 && (release.Kind == "npm" || release.Kind == "pypi") {
-		switch published, err := d.published(ctx, c, release, m); {
+		published, err := d.publishTime(ctx, c, release, upstream)
+		switch {
 		case errors.Is(err, errPlainFile):
 		case err != nil:
 			return &protocols.RefusalError{
-				By: byAge, Reason: fmt.Sprintf("the age of %s %s is not known: %v", release.Name, release.Version, err),
+				By: ageSetting, Reason: fmt.Sprintf("the age of %s %s is not known: %v", release.Name, release.Version, err),
 			}
-		case d.isYoung(published):
-			return &protocols.RefusalError{By: byAge,
-				Reason: fmt.Sprintf("%s %s was published at %s, less than %s ago; choose an older version",
-					release.Name, release.Version, published.UTC().Format(time.RFC3339), d.age())}
+		case d.isTooNew(published):
+			reason := fmt.Sprintf("%s %s was published at %s, less than %s ago; choose an older version",
+				release.Name, release.Version, published.UTC().Format(time.RFC3339), d.minAgeText())
+			return &protocols.RefusalError{By: ageSetting, Reason: reason}
 		}
 	}
 	if d.Check == nil {
 		return nil
 	}
 	mayBePlainFile := release.Kind == "pypi" && !c.isSurelyPython()
-	if why := d.Check(ctx, c.readings(release), mayBePlainFile); why != "" {
-		return &protocols.RefusalError{By: byCheck, Reason: why}
+	if why := d.Check(ctx, c.possibleReleases(release), mayBePlainFile); why != "" {
+		return &protocols.RefusalError{By: checkSetting, Reason: why}
 	}
 	return nil
 }
 
-// isYoung takes a version with no date for a young one.
-func (d *Decoder) isYoung(published time.Time) bool {
+// isTooNew also holds for a version with no date.
+func (d *Decoder) isTooNew(published time.Time) bool {
 	return published.IsZero() || time.Since(published) < d.MinAge
 }
 
-func (d *Decoder) age() string {
+func (d *Decoder) minAgeText() string {
 	if day := 24 * time.Hour; d.MinAge%day == 0 {
 		return fmt.Sprintf("%dd", d.MinAge/day)
 	}
 	return strings.Replace(d.MinAge.String(), "m0s", "m", 1)
 }
 
-// filter is for a request that may be for a list of versions. What it is shows in the answer.
-func (d *Decoder) filter(ctx context.Context, c *call, m protocols.Upstream) *protocols.Filter {
-	if c.kind != "" && c.kind != "npm" && c.kind != "pypi" || slices.Contains(c.path, "@v") {
+// versionListFilter returns the filter for a request that may be for a list of versions. Only the response shows whether it is.
+func (d *Decoder) versionListFilter(ctx context.Context, c *registryRequest, upstream protocols.Upstream) *protocols.Filter {
+	if c.ecosystem != "" && c.ecosystem != "npm" && c.ecosystem != "pypi" || slices.Contains(c.path, "@v") {
 		return nil
 	}
 	accept := c.Header.Get("Accept")
@@ -116,9 +117,9 @@ func (d *Decoder) filter(ctx context.Context, c *call, m protocols.Upstream) *pr
 				var kept []byte
 				var err error
 				if strings.Contains(kind, "json") {
-					kept, err = d.hideInJSON(ctx, c, h, body, m)
+					kept, err = d.hideInJSON(ctx, c, h, body, upstream)
 				} else {
-					kept, err = d.hideInHTML(ctx, c, body, m)
+					kept, err = d.hideInHTML(ctx, c, body, upstream)
 				}
 				if len(kept) != len(body) {
 					h.Del("Etag")

@@ -58,17 +58,17 @@ func TestAMaliciousReleaseIsKnownByEveryPath(t *testing.T) {
 		return ""
 	}}
 	for path, want := range map[string]string{
-		"/api/packages/lab/npm/EVIL/-/1.0.0/EVIL-1.0.0.tgz":   byCheck,
-		"/api/packages/lab/maven/com/BAD/evil/1/Evil-1.JAR":   byCheck,
-		"/artifactory/libs-release/com/bad/evil/1/evil-1.jar": byCheck,
-		"/content/groups/public/com/bad/evil/1/evil-1.jar":    byCheck,
+		"/api/packages/lab/npm/EVIL/-/1.0.0/EVIL-1.0.0.tgz":   checkSetting,
+		"/api/packages/lab/maven/com/BAD/evil/1/Evil-1.JAR":   checkSetting,
+		"/artifactory/libs-release/com/bad/evil/1/evil-1.jar": checkSetting,
+		"/content/groups/public/com/bad/evil/1/evil-1.jar":    checkSetting,
 		"/content/groups/public/com/good/evil/1/evil-1.jar":   "",
-		"/download/@o/p/2.0.0/0a1b":                           byCheck,
-		"/evil/download/evil-1.0.0.tgz":                       byCheck,
-		"/repository/-/repository-2.0.0.tgz":                  byCheck,
-		"/repository/evil/-/evil-1.0.0.tgz":                   byCheck,
-		"/root/pypi/evil/evil-1.0.tar.gz":                     byCheck,
-		"/anywhere/evil-1.0.zip":                              byCheck,
+		"/download/@o/p/2.0.0/0a1b":                           checkSetting,
+		"/evil/download/evil-1.0.0.tgz":                       checkSetting,
+		"/repository/-/repository-2.0.0.tgz":                  checkSetting,
+		"/repository/evil/-/evil-1.0.0.tgz":                   checkSetting,
+		"/root/pypi/evil/evil-1.0.tar.gz":                     checkSetting,
+		"/anywhere/evil-1.0.zip":                              checkSetting,
 		"/repository/raw/-/chart.tgz":                         "",
 	} {
 		if got := refusedBy(d, path, nil); got != want {
@@ -90,17 +90,17 @@ func TestAFileHasTheAgeThatItsOwnIndexGives(t *testing.T) {
 	d := &Decoder{MinAge: 72 * time.Hour}
 	for _, step := range [][2]string{
 		{"/old/packages/a-1.0.tar.gz", ""},
-		{"/new/packages/a-1.0.tar.gz", byAge},
-		{"/new/blobs/a-1.0.tar.gz", byAge},
+		{"/new/packages/a-1.0.tar.gz", ageSetting},
+		{"/new/blobs/a-1.0.tar.gz", ageSetting},
 		{"/store/a-1.0.tar.gz", ""},
 		{"/root/pypi/a/a-1.0.tar.gz", ""},
-		{"/other/pypi/a/a-1.0.tar.gz", byAge},
+		{"/other/pypi/a/a-1.0.tar.gz", ageSetting},
 		{"/download/@o/p/1.0.0/0a1b", ""},
-		{"/download/@o/p/2.0.0/0a1b", byAge},
+		{"/download/@o/p/2.0.0/0a1b", ageSetting},
 		{"/repository/-/repository-1.0.0.tgz", ""},
-		{"/repository/-/repository-2.0.0.tgz", byAge},
+		{"/repository/-/repository-2.0.0.tgz", ageSetting},
 		{"/artifactory/generic/packages/node-v20.1.0.tar.gz", ""},
-		{"/a/-/other.tgz", byAge},
+		{"/a/-/other.tgz", ageSetting},
 	} {
 		if got := refusedBy(d, step[0], m); got != step[1] {
 			t.Errorf("%s is refused by %q", step[0], got)
@@ -109,20 +109,22 @@ func TestAFileHasTheAgeThatItsOwnIndexGives(t *testing.T) {
 }
 
 func TestLargeListsTakeTurns(t *testing.T) {
-	defer func(was *semaphore.Weighted) { largeLists = was }(largeLists)
+	defer func(was *semaphore.Weighted) { largeListSlots = was }(largeListSlots)
 	synctest.Test(t, func(t *testing.T) {
-		largeLists = semaphore.NewWeighted(1)
+		largeListSlots = semaphore.NewWeighted(1)
 		list := `{"time":{"1.0.0":"1999-01-01T00:00:00Z"},"readme":"%s"}`
-		m := pages{bodies: map[string]string{"/small": fmt.Sprintf(list, ""), "/large": fmt.Sprintf(list, strings.Repeat("a", smallList))}}
+		m := pages{
+			bodies: map[string]string{"/small": fmt.Sprintf(list, ""), "/large": fmt.Sprintf(list, strings.Repeat("a", smallListSize))},
+		}
 		d := &Decoder{MinAge: time.Hour}
-		end, _ := protocols.Acquire(t.Context(), largeLists, 1)
+		end, _ := protocols.Acquire(t.Context(), largeListSlots, 1)
 		small, large := refusedBy(d, "/small/-/small-1.0.0.tgz", m), refusedBy(d, "/large/-/large-1.0.0.tgz", m)
-		if small != "" || large != byAge {
+		if small != "" || large != ageSetting {
 			t.Errorf("with no turn free, a small list's file is refused by %q, and a large one's by %q", small, large)
 		}
 		end()
 		by := refusedBy(d, "/large/-/large-1.0.0.tgz", m)
-		if by != "" || !largeLists.TryAcquire(1) {
+		if by != "" || !largeListSlots.TryAcquire(1) {
 			t.Errorf("with a turn free, it is refused by %q, and its slot may still be taken", by)
 		}
 	})

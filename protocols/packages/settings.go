@@ -62,7 +62,8 @@ func parseCheck(cfg *spec.Config, s spec.Statement, words []string) ([]string, e
 	}
 	if checker != nil {
 		to, _ := protocols.EndpointOfURL(checker.URL) // it is valid
-		cfg.OwnRequests, cfg.OwnEndpoints = true, append(cfg.OwnEndpoints, to)
+		cfg.OwnRequests = true
+		cfg.OwnEndpoints = append(cfg.OwnEndpoints, to)
 	}
 	optionsOf(cfg).checker = checker
 	return shown, nil
@@ -104,7 +105,7 @@ func parseCheckOption(s spec.Statement, checker *reputation.Checker, key, value 
 
 func newChecker(cfg *spec.Config, service string) *reputation.Checker {
 	checker := &reputation.Checker{Service: service, URL: reputation.URLs[service], Client: sync.OnceValue(cfg.Client)}
-	if service != "socket" { // only Socket has a quota to spare
+	if service != "socket" { // only Socket has a quota, which prefetching and caching save
 		return checker
 	}
 	checker.Expected = func(kind string) []reputation.Release {

@@ -10,15 +10,15 @@ import (
 	"verbot/protocols"
 )
 
-// A message is one of JSON-RPC's. Its bytes are passed on, so that the server reads what the proxy has judged.
+// A message is a JSON-RPC message. Its bytes are forwarded unchanged, so that the server reads what the proxy has judged.
 type message struct {
 	// line has no line break in it, which would make two messages of it.
 	line, id protocols.JSON
 	method   string
 }
 
-// parse returns the messages of a batch, or the one that stands alone.
-func parse(text []byte) (messages []message, err error) {
+// parseMessages returns the messages of a batch, or the one that stands alone.
+func parseMessages(text []byte) (messages []message, err error) {
 	var compact bytes.Buffer
 	if err := json.Compact(&compact, text); err != nil {
 		return nil, errors.New("it is not valid JSON")
@@ -44,18 +44,18 @@ func parse(text []byte) (messages []message, err error) {
 	return messages, nil
 }
 
-// keyOf returns an id in a form that does not depend on its escapes.
-func keyOf(id protocols.JSON) string {
+// idKey returns an id in a form that does not depend on its escapes.
+func idKey(id protocols.JSON) string {
 	if text := id.Text(); text != "" {
 		return `"` + text
 	}
 	return string(id)
 }
 
-func failure(id []byte, why string) []byte {
+func errorResponse(id []byte, why string) []byte {
 	if id == nil {
 		id = []byte("null")
 	}
-	said, _ := json.Marshal("verbot: " + why) // a string always can be
-	return fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"error":{"code":-32603,"message":%s}}`, id, said)
+	quoted, _ := json.Marshal("verbot: " + why) // a string always can be
+	return fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"error":{"code":-32603,"message":%s}}`, id, quoted)
 }

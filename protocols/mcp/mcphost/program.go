@@ -17,14 +17,14 @@ import (
 	"verbot/swap"
 )
 
-// key is this process's, and so one workspace's. It is never stored.
-var key = sync.OnceValue(func() string { return rand.Text() + rand.Text() })
+// accessKey is unique to this process, and so to one workspace. It is never stored.
+var accessKey = sync.OnceValue(func() string { return rand.Text() + rand.Text() })
 
 // Key is the source of the token that a Host asks of the proxy.
 type Key struct{}
 
 func (Key) Read(context.Context) (swap.Value, error) {
-	return swap.Value{Secret: swap.NewSecret(key())}, nil
+	return swap.Value{Secret: swap.NewSecret(accessKey())}, nil
 }
 
 func (Key) Advice() string { return "start verbot again" }
@@ -54,19 +54,20 @@ func (p *Program) ServerName() string {
 	return fmt.Sprintf("%.16x.%s", sha256.Sum256(definition), Domain)
 }
 
-// minSecret is the length below which a secret could stand in any answer by chance.
-const minSecret = 8
+// minSecretLength is the length below which a secret could occur in any response by chance.
+const minSecretLength = 8
 
 func (p *Program) readSecrets(ctx context.Context) (map[string]swap.Secret, error) {
 	secrets := map[string]swap.Secret{}
 	for variable, source := range p.Secrets {
-		switch value, err := source.Read(ctx); {
+		value, err := source.Read(ctx)
+		switch {
 		case p.Optional && errors.Is(err, swap.ErrAbsent):
 		case err != nil:
 			return nil, &swap.SourceError{Credential: p.Name, Advice: source.Advice(), Err: err}
-		case len(value.Secret.Reveal()) < minSecret:
-			return nil, fmt.Errorf("%s of credential %s has fewer than %d characters, too few to be masked in answers; "+
-				"if it is no secret, set it in command=", variable, p.Name, minSecret)
+		case len(value.Secret.Reveal()) < minSecretLength:
+			return nil, fmt.Errorf("%s of credential %s has fewer than %d characters, too few to be masked in responses; "+
+				"if it is no secret, set it in command=", variable, p.Name, minSecretLength)
 		default:
 			secrets[variable] = value.Secret
 		}
@@ -80,10 +81,11 @@ func scrubberOf(secrets map[string]swap.Secret) func(string) string {
 	var vaults []*swap.Vault
 	for _, secret := range secrets {
 		for _, escapeHTML := range []bool{false, true} { // Go's encoder does so, and most others do not
-			v, form := swap.NewVault(nil, nil), secret.Reveal()
+			v := swap.NewVault(nil, nil)
+			form := secret.Reveal()
 			for range 3 { // as it is, in a JSON string, and in JSON that a tool returns as text
 				v.Guard(swap.NewSecret(form))
-				form = inJSON(form, escapeHTML)
+				form = jsonEscape(form, escapeHTML)
 			}
 			vaults = append(vaults, v)
 			if !strings.ContainsAny(secret.Reveal(), "<>&") {
@@ -99,8 +101,8 @@ func scrubberOf(secrets map[string]swap.Secret) func(string) string {
 	}
 }
 
-// inJSON returns text as it stands between the quotes of a JSON string.
-func inJSON(text string, escapeHTML bool) string {
+// jsonEscape returns text as it stands between the quotes of a JSON string.
+func jsonEscape(text string, escapeHTML bool) string {
 	var quoted strings.Builder
 	encoder := json.NewEncoder(&quoted)
 	encoder.SetEscapeHTML(escapeHTML)
@@ -108,28 +110,28 @@ func inJSON(text string, escapeHTML bool) string {
 	return quoted.String()[1 : quoted.Len()-len("\"\n")]
 }
 
-// inherited are the variables that a program gets of the user's. Any other could be a secret that nothing scrubs.
-var inherited = []string{
+// inheritedVariables are the only ones of the user's that a program gets. Any other could be a secret that nothing scrubs.
+var inheritedVariables = []string{
 	"PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "TZ", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS",
 }
 
-// tethered runs $1, and ends its process group once descriptor 3 reads as closed, which it does however verbot ends.
-const tethered = `(trap '' TERM; read -r _ <&3; kill -TERM 0; sleep 2; kill -KILL 0) >/dev/null 2>&1 &
+// supervisorScript runs $1, and ends its process group once descriptor 3 reads as closed, which it does however verbot ends.
+const supervisorScript = `(trap '' TERM; read -r _ <&3; kill -TERM 0; sleep 2; kill -KILL 0) >/dev/null 2>&1 &
 exec /bin/sh -c "$1" 3<&-`
 
-// command returns the program, ready to run. It is ended by closing the other end of tether.
-func (p *Program) command(secrets map[string]swap.Secret, tether *os.File) (*exec.Cmd, error) {
-	cmd, err := p.Runner.Command(context.Background(), nil, "/bin/sh", "-c", tethered, "sh", p.Command)
+// command returns the program, ready to run. Closing the other end of stopPipe ends it.
+func (p *Program) command(secrets map[string]swap.Secret, stopPipe *os.File) (*exec.Cmd, error) {
+	cmd, err := p.Runner.Command(context.Background(), nil, "/bin/sh", "-c", supervisorScript, "sh", p.Command)
 	if err != nil {
 		return nil, err
 	}
 	cmd.Env = slices.DeleteFunc(cmd.Env, func(entry string) bool {
 		name, _, _ := strings.Cut(entry, "=")
-		return !slices.Contains(inherited, name)
+		return !slices.Contains(inheritedVariables, name)
 	})
 	for variable, secret := range secrets {
 		cmd.Env = append(cmd.Env, variable+"="+secret.Reveal())
 	}
-	cmd.ExtraFiles = []*os.File{tether}
+	cmd.ExtraFiles = []*os.File{stopPipe}
 	return cmd, nil
 }

@@ -30,42 +30,42 @@ type session struct {
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 
-	writing sync.Mutex
+	writeMu sync.Mutex
 	stdin   io.Writer
 
-	mu      sync.Mutex
-	streams []*stream // the oldest first
-	backlog []protocols.JSON
-	used    time.Time
+	mu       sync.Mutex
+	streams  []*stream // the oldest first
+	backlog  []protocols.JSON
+	lastUsed time.Time
 }
 
-// A stream is a response that is open.
+// A stream is an open HTTP response.
 type stream struct {
-	// awaited has the ids of the requests that it has yet to answer. It is empty for a GET, which only listens.
-	awaited map[string]protocols.JSON
+	// pending has the ids of the requests that still need a response. It is empty for a GET, which only listens.
+	pending map[string]protocols.JSON
 	lines   chan delivery
 	closed  chan struct{}
 }
 
-// A delivery may have no line, where a request has been cancelled.
+// A delivery is a message for a stream. It has no line if the request has been cancelled.
 type delivery struct {
 	line protocols.JSON
-	// answers is the key of the request that it settles, if it does.
-	answers string
+	// requestKey is the idKey of the request that it responds to, if any.
+	requestKey string
 }
 
-// startSession starts a program. ended is called when it is over, with why if nobody asked for that.
+// startSession starts a program. ended is called when it is over, with an error if it stopped unasked.
 func startSession(p *Program, secrets map[string]swap.Secret, ended func(*session, error)) (*session, error) {
-	theirs, tether, err := os.Pipe()
+	childEnd, stopPipe, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
-	defer theirs.Close()
-	cmd, err := p.command(secrets, theirs)
+	defer childEnd.Close()
+	cmd, err := p.command(secrets, childEnd)
 	if err != nil {
-		return nil, errors.Join(err, tether.Close())
+		return nil, errors.Join(err, stopPipe.Close())
 	}
-	var stderr tail
+	var stderr tailBuffer
 	stdout, sink := io.Pipe()
 	cmd.Stdout, cmd.Stderr = sink, &stderr
 	stdin, err := cmd.StdinPipe()
@@ -73,18 +73,19 @@ func startSession(p *Program, secrets map[string]swap.Secret, ended func(*sessio
 		err = cmd.Start()
 	}
 	if err != nil {
-		return nil, errors.Join(err, tether.Close())
+		return nil, errors.Join(err, stopPipe.Close())
 	}
-	s, scrub := &session{id: rand.Text(), program: p, stdin: stdin, used: time.Now()}, scrubberOf(secrets)
+	s := &session{id: rand.Text(), program: p, stdin: stdin, lastUsed: time.Now()}
+	scrub := scrubberOf(secrets)
 	s.ctx, s.cancel = context.WithCancelCause(context.Background())
 	context.AfterFunc(s.ctx, func() {
 		stdin.Close()
-		tether.Close()
+		stopPipe.Close()
 		stdout.Close()
 	})
 	go func() {
 		err := cmp.Or(cmd.Wait(), errors.New("exit status 0"))
-		sink.CloseWithError(fmt.Errorf("%w: %s", err, lastWords(scrub(string(stderr)))))
+		sink.CloseWithError(fmt.Errorf("%w: %s", err, stderrSummary(scrub(string(stderr)))))
 	}()
 	go func() {
 		err := s.relay(stdout, scrub)
@@ -96,18 +97,18 @@ func startSession(p *Program, secrets map[string]swap.Secret, ended func(*sessio
 	return s, nil
 }
 
-// tail keeps the end of what is written to it.
-type tail []byte
+// tailBuffer keeps the end of what is written to it.
+type tailBuffer []byte
 
-func (t *tail) Write(p []byte) (int, error) {
+func (t *tailBuffer) Write(p []byte) (int, error) {
 	*t = append(*t, p...)
 	*t = (*t)[max(0, len(*t)-64<<10):]
 	return len(p), nil
 }
 
-func lastWords(said string) string {
-	said = strings.TrimSpace(said)
-	return cmp.Or(said[max(0, len(said)-300):], "it said nothing")
+func stderrSummary(output string) string {
+	output = strings.TrimSpace(output)
+	return cmp.Or(output[max(0, len(output)-300):], "it said nothing")
 }
 
 // relay passes on what the program writes, until that fails.
@@ -118,19 +119,19 @@ func (s *session) relay(stdout io.Reader, scrub func(string) string) (err error)
 		}
 	}()
 	lines := bufio.NewScanner(stdout)
-	lines.Buffer(nil, maxMessage)
+	lines.Buffer(nil, maxMessageSize)
 	for lines.Scan() {
-		messages, _ := parse([]byte(scrub(lines.Text()))) // programs log here by mistake
+		messages, _ := parseMessages([]byte(scrub(lines.Text()))) // programs log here by mistake
 		for _, m := range messages {
 			if m.method != "" {
-				s.notify(m.line)
+				s.deliverNotification(m.line)
 			} else if m.id != nil {
-				s.answer(m.id, m.line)
+				s.deliverResponse(m.id, m.line)
 			}
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return fmt.Errorf("it wrote a message larger than the limit of %d MiB", maxMessage>>20)
+		return fmt.Errorf("it wrote a message larger than the limit of %d MiB", maxMessageSize>>20)
 	}
 	return lines.Err()
 }
@@ -144,20 +145,21 @@ func (st *stream) deliver(d delivery) bool {
 	}
 }
 
-func (s *session) answer(id, line protocols.JSON) {
+func (s *session) deliverResponse(id, line protocols.JSON) {
 	var to *stream
 	s.mu.Lock()
-	if i := slices.IndexFunc(s.streams, func(st *stream) bool { return st.awaited[keyOf(id)] != nil }); i >= 0 {
+	if i := slices.IndexFunc(s.streams, func(st *stream) bool { return st.pending[idKey(id)] != nil }); i >= 0 {
 		to = s.streams[i]
 	}
 	s.mu.Unlock()
 	if to != nil {
-		to.deliver(delivery{line, keyOf(id)})
+		to.deliver(delivery{line, idKey(id)})
 	}
 }
 
-// notify sends a message of the server's own on the latest stream, since it is most likely about that request.
-func (s *session) notify(line protocols.JSON) {
+// deliverNotification sends a message that the server has initiated on the latest stream, since it is most likely about that
+// request.
+func (s *session) deliverNotification(line protocols.JSON) {
 	for {
 		s.mu.Lock()
 		if len(s.streams) == 0 {
@@ -180,29 +182,30 @@ func (s *session) idleSince() time.Time {
 	if len(s.streams) > 0 {
 		return time.Time{}
 	}
-	return s.used
+	return s.lastUsed
 }
 
 func (s *session) send(messages []message) {
-	s.writing.Lock()
-	defer s.writing.Unlock()
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
 	for _, m := range messages {
 		_, _ = fmt.Fprintf(s.stdin, "%s\n", m.line) // relay notices a program that has gone
 		if m.method == "notifications/cancelled" {
-			s.answer(m.line.Get("params", "requestId"), nil) // it will get no other
+			s.deliverResponse(m.line.Get("params", "requestId"), nil) // the program will not respond to it
 		}
 	}
 }
 
-// exchange sends messages, and streams what comes back until each request has its answer. With none, it only listens.
+// exchange sends messages, and streams the program's output until each request has its response. With no messages, it only
+// listens.
 func (s *session) exchange(w http.ResponseWriter, r *http.Request, messages []message) {
-	st := &stream{awaited: map[string]protocols.JSON{}, lines: make(chan delivery), closed: make(chan struct{})}
+	st := &stream{pending: map[string]protocols.JSON{}, lines: make(chan delivery), closed: make(chan struct{})}
 	for _, m := range messages {
 		if m.method != "" && m.id != nil {
-			st.awaited[keyOf(m.id)] = m.id
+			st.pending[idKey(m.id)] = m.id
 		}
 	}
-	if messages != nil && len(st.awaited) == 0 {
+	if messages != nil && len(st.pending) == 0 {
 		s.send(messages)
 		w.WriteHeader(http.StatusAccepted)
 		return
@@ -222,18 +225,18 @@ func (s *session) exchange(w http.ResponseWriter, r *http.Request, messages []me
 		_ = http.NewResponseController(w).Flush() // the request's context tells of a client that has gone
 	}
 	write(backlog...)
-	for messages == nil || len(st.awaited) > 0 {
+	for messages == nil || len(st.pending) > 0 {
 		select {
 		case d := <-st.lines:
 			s.mu.Lock()
-			delete(st.awaited, d.answers)
+			delete(st.pending, d.requestKey)
 			s.mu.Unlock()
 			write(d.line)
 		case <-r.Context().Done():
 			return
 		case <-s.ctx.Done():
-			for _, id := range st.awaited {
-				write(failure(id, "the server "+s.program.Name+" ended on the host before it answered"))
+			for _, id := range st.pending {
+				write(errorResponse(id, "the server "+s.program.Name+" ended on the host before it answered"))
 			}
 			return
 		}
@@ -252,6 +255,6 @@ func (s *session) detach(st *stream) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.streams = slices.DeleteFunc(s.streams, func(other *stream) bool { return other == st })
-	s.used = time.Now()
+	s.lastUsed = time.Now()
 	close(st.closed)
 }

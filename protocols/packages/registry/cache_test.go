@@ -20,7 +20,7 @@ func TestAStoredAnswerIsUsed(t *testing.T) {
 		URLs: []string{address}, Public: true,
 		Env: []string{"npm_config_registry=" + address}, Files: map[string]string{"~/.npmrc": "registry=" + address + "\n"},
 	}
-	got, err := f.cached("npm", inputs{}, func() (Settings, error) { return Settings{}, errors.New("the tool was asked") })
+	got, err := f.cached("npm", cacheInputs{}, func() (Settings, error) { return Settings{}, errors.New("the tool was asked") })
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)
 	}

@@ -17,8 +17,8 @@ import (
 	"verbot/internal/host/hostpath"
 )
 
-// read returns a settings file's text, or "" if there is none that can be relied on.
-func (f Finder) read(path string) string {
+// readFile returns a settings file's text, or "" if there is none that can be relied on.
+func (f Finder) readFile(path string) string {
 	const limit = 8 << 20
 	if !filepath.IsAbs(path) || hostpath.Through(path, f.Host.Avoid...) {
 		return ""
@@ -27,17 +27,17 @@ func (f Finder) read(path string) string {
 	return content
 }
 
-func (f Finder) pypi() (Settings, error) {
+func (f Finder) pypiSettings() (Settings, error) {
 	config := cmp.Or(os.Getenv("XDG_CONFIG_HOME"), inHome(".config"))
 	values := map[string]string{}
 	for _, path := range []string{
 		"/etc/xdg/pip/pip.conf", "/etc/pip.conf", inHome(".pip", "pip.conf"),
 		inHome("Library", "Application Support", "pip", "pip.conf"), filepath.Join(config, "pip", "pip.conf"), os.Getenv("PIP_CONFIG_FILE"),
 	} {
-		readPipConf(f.read(path), values)
+		readPipConf(f.readFile(path), values)
 	}
 	var s Settings
-	pipIndex := s.add(cmp.Or(os.Getenv("PIP_INDEX_URL"), values["index-url"]))
+	pipIndex := s.addURL(cmp.Or(os.Getenv("PIP_INDEX_URL"), values["index-url"]))
 	uvIndex, err := f.addUV(&s, config)
 	if err != nil {
 		return Settings{}, err
@@ -51,7 +51,7 @@ func (f Finder) pypi() (Settings, error) {
 	}
 	var extra []string
 	for _, address := range strings.Fields(cmp.Or(os.Getenv("PIP_EXTRA_INDEX_URL"), values["extra-index-url"])) {
-		extra = append(extra, s.add(address))
+		extra = append(extra, s.addURL(address))
 	}
 	if extra != nil {
 		s.Env = append(s.Env, "PIP_EXTRA_INDEX_URL="+strings.Join(extra, " "))
@@ -69,7 +69,8 @@ func (f Finder) pypi() (Settings, error) {
 func readPipConf(content string, values map[string]string) {
 	var section, key string
 	for line := range strings.Lines(content) {
-		switch trimmed := strings.TrimSpace(line); {
+		trimmed := strings.TrimSpace(line)
+		switch {
 		case trimmed == "" || trimmed[0] == '#' || trimmed[0] == ';':
 		case trimmed[0] == '[':
 			section, key = trimmed, ""
@@ -85,7 +86,7 @@ func readPipConf(content string, values map[string]string) {
 	}
 }
 
-func (f Finder) crates() (Settings, error) {
+func (f Finder) cargoSettings() (Settings, error) {
 	dir := cmp.Or(os.Getenv("CARGO_HOME"), inHome(".cargo"))
 	var config struct {
 		Source map[string]struct {
@@ -94,7 +95,7 @@ func (f Finder) crates() (Settings, error) {
 		}
 		Registries map[string]struct{ Index string }
 	}
-	err := toml.Unmarshal([]byte(cmp.Or(f.read(filepath.Join(dir, "config")), f.read(filepath.Join(dir, "config.toml")))), &config)
+	err := toml.Unmarshal([]byte(cmp.Or(f.readFile(filepath.Join(dir, "config")), f.readFile(filepath.Join(dir, "config.toml")))), &config)
 	if err != nil {
 		return Settings{}, fmt.Errorf("cargo's configuration in %s: %w", dir, err)
 	}
@@ -104,7 +105,7 @@ func (f Finder) crates() (Settings, error) {
 	}
 	var s Settings
 	index, sparse := strings.CutPrefix(cmp.Or(config.Source[name].Registry, config.Registries[name].Index), "sparse+")
-	index = s.add(index)
+	index = s.addURL(index)
 	if name == "crates-io" || index == "" {
 		return Settings{Public: true}, nil
 	}
@@ -127,22 +128,23 @@ type mavenSettings struct {
 	} `xml:"mirrors>mirror"`
 }
 
-// maven returns the mirrors in Maven's settings. Public says that none of them stands in for the repository with some id.
-func (f Finder) maven(id string) (Settings, error) {
-	s, path := Settings{Public: true}, inHome(".m2", "settings.xml")
-	content := f.read(path)
+// mavenMirrors returns the mirrors in Maven's settings. Public says that none of them stands in for the repository with some id.
+func (f Finder) mavenMirrors(id string) (Settings, error) {
+	s := Settings{Public: true}
+	path := inHome(".m2", "settings.xml")
+	content := f.readFile(path)
 	if content == "" {
 		return s, nil
 	}
 	var settings mavenSettings
 	d := xml.NewDecoder(strings.NewReader(content))
-	d.CharsetReader = func(_ string, r io.Reader) (io.Reader, error) { return r, nil } // read has decoded it
+	d.CharsetReader = func(_ string, r io.Reader) (io.Reader, error) { return r, nil } // readFile has decoded it
 	if err := d.Decode(&settings); err != nil {
 		return Settings{}, fmt.Errorf("%s: %w", path, err)
 	}
 	for i, m := range settings.Mirrors {
-		settings.Mirrors[i].URL = s.add(m.URL)
-		s.Public = s.Public && !mirrors(m.MirrorOf, id)
+		settings.Mirrors[i].URL = s.addURL(m.URL)
+		s.Public = s.Public && !mirrorCovers(m.MirrorOf, id)
 	}
 	if s.URLs == nil {
 		return Settings{Public: true}, nil
@@ -153,8 +155,8 @@ func (f Finder) maven(id string) (Settings, error) {
 	return s, err
 }
 
-// mirrors reports whether a mirrorOf list takes in a public repository that has TLS.
-func mirrors(mirrorOf, id string) bool {
+// mirrorCovers reports whether a mirrorOf list takes in a public repository that has TLS.
+func mirrorCovers(mirrorOf, id string) bool {
 	items := strings.FieldsFunc(mirrorOf, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 	has := func(item string) bool { return slices.Contains(items, item) }
 	return !has("!"+id) && (has(id) || has("*") || has("external:*"))

@@ -16,7 +16,7 @@ func TestPipsMirrorIsFollowedWhateverItsPassword(t *testing.T) {
 		[]byte("[global]\nindex-url = http://me@corp:100%s^fe@py.test/simple\ntrusted-host =\n  py.test\n")); err != nil {
 		t.Fatal(err)
 	}
-	s, err := Finder{}.pypi()
+	s, err := Finder{}.pypiSettings()
 	if err != nil || s.Public || !slices.Contains(s.Env, "PIP_INDEX_URL=http://py.test/simple") ||
 		!slices.Contains(s.Env, "PIP_TRUSTED_HOST=py.test") {
 		t.Errorf("got %+v", s)

@@ -15,8 +15,8 @@ import (
 
 const (
 	// maxFolders bounds the search for nested modules, which runs at each start of a workspace.
-	maxFolders = 10_000
-	maxGoFile  = 16 << 20
+	maxFolders    = 10_000
+	maxGoFileSize = 16 << 20
 )
 
 // GoModules returns the paths of the modules that a project's go.mod, go.sum, go.work and go.work.sum files name,
@@ -57,7 +57,7 @@ func modulesIn(root *os.Root, name string) (modules []string) {
 	if !slices.Contains([]string{"go.mod", "go.sum", "go.work", "go.work.sum"}, base) {
 		return nil
 	}
-	content, err := home.ReadText(root.OpenFile, name, maxGoFile)
+	content, err := home.ReadText(root.OpenFile, name, maxGoFileSize)
 	if err != nil {
 		return nil
 	}

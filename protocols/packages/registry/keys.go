@@ -16,9 +16,9 @@ type PathKey struct {
 }
 
 const (
-	minKey = 8
-	// minRandomKey is the length from which a run of letters and digits is taken for a key wherever it stands.
-	minRandomKey = 20
+	minKeyLength = 8
+	// minRandomKeyLength is the length from which a run of letters and digits is taken for a key wherever it stands.
+	minRandomKeyLength = 20
 )
 
 // FindPathKey returns the key in a registry's URL, if it seems to have one.
@@ -26,13 +26,13 @@ func FindPathKey(u *url.URL) (PathKey, bool) {
 	segments := strings.Split(strings.Trim(u.EscapedPath(), "/"), "/")
 	// Cloudsmith and Gemfury have /KEY/OWNER. Their URLs without a key start with a word, or are the owner alone.
 	startsWithKey := u.Hostname() == "dl.cloudsmith.io" || strings.HasSuffix(u.Hostname(), ".fury.io")
-	if startsWithKey && len(segments) > 1 && len(segments[0]) >= minKey {
+	if startsWithKey && len(segments) > 1 && len(segments[0]) >= minKeyLength {
 		return PathKey{"/", segments[0], "/" + segments[1] + "/"}, true
 	}
 	for i, segment := range segments {
 		// As in Anaconda's /t/KEY, MyGet's /auth/KEY and packagecloud's /priv/KEY.
 		isAnnounced := i > 0 && slices.Contains([]string{"t", "auth", "priv", "token", "key"}, segments[i-1]) &&
-			len(segment) >= 2*minKey && strings.ContainsFunc(segment, unicode.IsDigit)
+			len(segment) >= 2*minKeyLength && strings.ContainsFunc(segment, unicode.IsDigit)
 		if isAnnounced || looksRandom(segment) {
 			return PathKey{strings.Join(slices.Concat([]string{""}, segments[:i], []string{""}), "/"), segment, "/"}, true
 		}
@@ -45,7 +45,7 @@ func looksRandom(segment string) bool {
 	runs := strings.FieldsFunc(segment, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 	return slices.ContainsFunc(runs, func(run string) bool {
 		numbers := strings.FieldsFunc(run, unicode.IsLetter)
-		return len(run) >= minRandomKey && len(numbers) >= 2
+		return len(run) >= minRandomKeyLength && len(numbers) >= 2
 	})
 }
 

@@ -30,7 +30,7 @@ type Settings struct {
 // A Finder looks at the user's settings.
 type Finder struct {
 	Host hostcmd.Runner
-	// Cache is a folder for the answers of tools that are slow to ask.
+	// Cache is a folder for the settings of tools that are slow to run.
 	Cache string
 }
 
@@ -38,39 +38,39 @@ type Finder struct {
 func (f Finder) Find(kind string) (Settings, error) {
 	switch kind {
 	case "npm":
-		return f.cached(kind, f.npmInputs(), f.npm)
+		return f.cached(kind, f.npmInputs(), f.npmSettings)
 	case "go":
-		return f.cached(kind, f.goInputs(), f.golang)
+		return f.cached(kind, f.goInputs(), f.goSettings)
 	case "apt":
-		return f.cached(kind, f.aptInputs(), f.apt)
+		return f.cached(kind, f.aptInputs(), f.aptSettings)
 	case "pypi":
-		return f.pypi()
+		return f.pypiSettings()
 	case "crates":
-		return f.crates()
+		return f.cargoSettings()
 	case "maven":
-		return f.maven("central")
+		return f.mavenMirrors("central")
 	case "google-maven":
-		return f.maven("google")
+		return f.mavenMirrors("google")
 	case "node":
-		return node(), nil
+		return nodeSettings(), nil
 	case "rust":
-		return rust(), nil
+		return rustSettings(), nil
 	}
 	return Settings{}, nil
 }
 
-// inputs are what a tool's answer depends on.
-type inputs struct {
+// cacheInputs are the variables and files that a tool's settings depend on.
+type cacheInputs struct {
 	env   []string // prefixes of variables' names, in upper case
 	files []string
 }
 
-type answer struct {
+type cacheEntry struct {
 	Key      string   `json:"key"`
 	Settings Settings `json:"settings"`
 }
 
-func (f Finder) cached(kind string, in inputs, ask func() (Settings, error)) (Settings, error) {
+func (f Finder) cached(kind string, in cacheInputs, find func() (Settings, error)) (Settings, error) {
 	sum := sha256.New()
 	for _, entry := range slices.Sorted(slices.Values(os.Environ())) {
 		if slices.ContainsFunc(in.env, func(prefix string) bool { return strings.HasPrefix(strings.ToUpper(entry), prefix) }) {
@@ -82,20 +82,21 @@ func (f Finder) cached(kind string, in inputs, ask func() (Settings, error)) (Se
 			fmt.Fprintln(sum, path, info.Size(), info.ModTime().UnixNano())
 		}
 	}
-	key, path := fmt.Sprintf("%x", sum.Sum(nil)), filepath.Join(f.Cache, kind+".json")
-	if old, _, err := home.Load[answer](path); err == nil && old.Key == key {
+	key := fmt.Sprintf("%x", sum.Sum(nil))
+	path := filepath.Join(f.Cache, kind+".json")
+	if old, _, err := home.Load[cacheEntry](path); err == nil && old.Key == key {
 		return old.Settings, nil
 	}
-	settings, err := ask()
+	settings, err := find()
 	if err == nil && f.Cache != "" {
-		_ = home.Save(path, answer{key, settings}) // without it, the next start is only slower
+		_ = home.Save(path, cacheEntry{key, settings}) // without it, the next start is only slower
 	}
 	return settings, err
 }
 
-// add notes a registry, and returns its URL without a login, or "" if it is not a web address.
-func (s *Settings) add(address string) string {
-	u, err := url.Parse(withoutLogin(strings.TrimSpace(address)))
+// addURL records a registry, and returns its URL without credentials, or "" if it is not a web address.
+func (s *Settings) addURL(address string) string {
+	u, err := url.Parse(withoutUserinfo(strings.TrimSpace(address)))
 	if err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
 		return ""
 	}
@@ -106,8 +107,8 @@ func (s *Settings) add(address string) string {
 	return u.String()
 }
 
-// withoutLogin cuts it out before the URL is parsed, since tools take signs in a password that Go's parser refuses.
-func withoutLogin(address string) string {
+// withoutUserinfo works on the text, since tools accept characters in a password that Go's URL parser refuses.
+func withoutUserinfo(address string) string {
 	scheme, rest, _ := strings.Cut(address, "://")
 	authority, _, _ := strings.Cut(rest, "/")
 	if at := strings.LastIndexByte(authority, '@'); at >= 0 {

@@ -11,20 +11,20 @@ var nodeMirrorVariables = []string{
 // mirrorsIn returns the mirrors that some variables name, and hands the variables to the guest.
 func mirrorsIn(variables ...string) (s Settings) {
 	for _, name := range variables {
-		if address := s.add(os.Getenv(name)); address != "" {
+		if address := s.addURL(os.Getenv(name)); address != "" {
 			s.Env = append(s.Env, name+"="+address)
 		}
 	}
 	return s
 }
 
-func node() Settings {
+func nodeSettings() Settings {
 	s := mirrorsIn(nodeMirrorVariables...)
 	s.Public = s.URLs == nil
 	return s
 }
 
-func rust() Settings {
+func rustSettings() Settings {
 	s := mirrorsIn("RUSTUP_DIST_SERVER", "RUSTUP_UPDATE_ROOT")
 	s.Public = mirrorsIn("RUSTUP_DIST_SERVER").URLs == nil
 	return s

@@ -20,10 +20,10 @@ import (
 // ErrNoTool says that the tool which would know is not installed.
 var ErrNoTool = exec.ErrNotFound
 
-func (f Finder) ask(env []string, name string, args ...string) ([]byte, error) {
+func (f Finder) runTool(env []string, name string, args ...string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), 20*time.Second)
 	defer cancel()
-	// npm would otherwise ask its registry for news of itself.
+	// npm would otherwise ask its registry whether there is a newer npm.
 	out, err := f.Host.Output(ctx, append(env, "npm_config_update_notifier=false"), name, args...)
 	if err != nil && !errors.Is(err, ErrNoTool) {
 		err = fmt.Errorf("%s %s: %w", name, strings.Join(args, " "), err)
@@ -31,8 +31,9 @@ func (f Finder) ask(env []string, name string, args ...string) ([]byte, error) {
 	return out, err
 }
 
-func (f Finder) npmInputs() inputs {
-	npm, node := f.Host.LookPath("npm"), f.Host.LookPath("node")
+func (f Finder) npmInputs() cacheInputs {
+	npm := f.Host.LookPath("npm")
+	node := f.Host.LookPath("node")
 	files := []string{npm, node, inHome(".npmrc"), "/etc/npmrc"}
 	for _, name := range []string{"NPM_CONFIG_USERCONFIG", "NPM_CONFIG_GLOBALCONFIG"} {
 		files = append(files, os.Getenv(name), os.Getenv(strings.ToLower(name)))
@@ -40,18 +41,19 @@ func (f Finder) npmInputs() inputs {
 	for _, tool := range []string{npm, hostpath.Real(node)} {
 		files = append(files, filepath.Join(tool, "../../etc/npmrc"))
 	}
-	return inputs{[]string{"NPM_CONFIG_", "HOME="}, files}
+	return cacheInputs{[]string{"NPM_CONFIG_", "HOME="}, files}
 }
 
-func (f Finder) npm() (Settings, error) {
+func (f Finder) npmSettings() (Settings, error) {
 	// To learn npm's own default, ask it with no configuration at all.
-	bare := []string{"NPM_CONFIG_REGISTRY", "npm_config_registry"}
-	shipped := make(chan []byte, 1)
+	unset := []string{"NPM_CONFIG_REGISTRY", "npm_config_registry"}
+	builtIn := make(chan []byte, 1)
 	go func() {
-		out, _ := f.ask(bare, "npm", "config", "get", "registry", "--userconfig=/nonexistent/user", "--globalconfig=/nonexistent/global")
-		shipped <- out
+		out, _ := f.runTool(unset, "npm", "config", "get", "registry", "--userconfig=/nonexistent/user",
+			"--globalconfig=/nonexistent/global")
+		builtIn <- out
 	}()
-	out, err := f.ask(nil, "npm", "config", "list", "--json")
+	out, err := f.runTool(nil, "npm", "config", "list", "--json")
 	var config map[string]json.RawMessage
 	if err == nil {
 		err = json.Unmarshal(out, &config)
@@ -67,13 +69,13 @@ func (f Finder) npm() (Settings, error) {
 		if key != "registry" && !isScoped || json.Unmarshal(config[key], &address) != nil {
 			continue
 		}
-		address = s.add(address)
+		address = s.addURL(address)
 		if address == "" {
 			continue
 		}
 		fmt.Fprintf(&npmrc, "%s=%s\n", key, address)
 		if key == "registry" {
-			s.Public = strings.TrimSuffix(address, "/") == strings.TrimSuffix(string(<-shipped), "/")
+			s.Public = strings.TrimSuffix(address, "/") == strings.TrimSuffix(string(<-builtIn), "/")
 			if !s.Public {
 				s.Env = []string{
 					"YARN_REGISTRY=" + address, "YARN_NPM_REGISTRY_SERVER=" + address,
@@ -88,17 +90,17 @@ func (f Finder) npm() (Settings, error) {
 	return s, nil
 }
 
-func (f Finder) goInputs() inputs {
+func (f Finder) goInputs() cacheInputs {
 	config, _ := os.UserConfigDir() // with none, there is no such file
-	return inputs{
+	return cacheInputs{
 		[]string{"GOPROXY=", "GOSUMDB=", "GOPRIVATE=", "GONO", "GOENV=", "GOROOT=", "HOME="},
 		[]string{f.Host.LookPath("go"), cmp.Or(os.Getenv("GOENV"), filepath.Join(config, "go", "env"))},
 	}
 }
 
-func (f Finder) golang() (Settings, error) {
+func (f Finder) goSettings() (Settings, error) {
 	passed := []string{"GOSUMDB", "GOPRIVATE", "GONOPROXY", "GONOSUMDB"}
-	out, err := f.ask([]string{"GOTOOLCHAIN=local"}, "go", append([]string{"env", "-json", "GOROOT", "GOPROXY"}, passed...)...)
+	out, err := f.runTool([]string{"GOTOOLCHAIN=local"}, "go", append([]string{"env", "-json", "GOROOT", "GOPROXY"}, passed...)...)
 	var env map[string]string
 	if err == nil {
 		err = json.Unmarshal(out, &env)
@@ -108,26 +110,26 @@ func (f Finder) golang() (Settings, error) {
 	}
 	var s Settings
 	proxies := env["GOPROXY"]
-	shipped, _ := os.ReadFile(filepath.Join(env["GOROOT"], "go.env")) // without it, no proxy counts as the public one
+	builtIn, _ := os.ReadFile(filepath.Join(env["GOROOT"], "go.env")) // without it, no proxy counts as the public one
 	for _, entry := range strings.FieldsFunc(proxies, func(r rune) bool { return r == ',' || r == '|' }) {
 		address := entry
 		if !strings.Contains(entry, "://") && strings.Contains(entry, ".") {
 			address = "https://" + entry
 		}
-		address = s.add(address)
+		address = s.addURL(address)
 		if address != "" {
 			proxies = strings.Replace(proxies, entry, address, 1)
-			s.Public = s.Public || strings.Contains(string(shipped), "GOPROXY="+address+",")
+			s.Public = s.Public || strings.Contains(string(builtIn), "GOPROXY="+address+",")
 		} else if strings.Contains(entry, "@") && !strings.HasPrefix(entry, "file:") { // it must not reach the guest as it is
 			return Settings{}, errors.New("GOPROXY has a login in what is not a URL; percent-encode the signs in its password")
 		}
 	}
 	// GOSUMDB is NAME[+KEY] [URL].
 	if sumdb := strings.Fields(env["GOSUMDB"]); len(sumdb) > 1 {
-		env["GOSUMDB"] = sumdb[0] + " " + s.add(sumdb[1])
+		env["GOSUMDB"] = sumdb[0] + " " + s.addURL(sumdb[1])
 	} else if len(sumdb) == 1 && sumdb[0] != "off" {
 		name, _, _ := strings.Cut(sumdb[0], "+")
-		s.add("https://" + name)
+		s.addURL("https://" + name)
 	}
 	s.Env = []string{"GOPROXY=" + proxies}
 	for _, name := range passed {
@@ -138,16 +140,16 @@ func (f Finder) golang() (Settings, error) {
 	return s, nil
 }
 
-func (f Finder) aptInputs() inputs {
+func (f Finder) aptInputs() cacheInputs {
 	lists, _ := filepath.Glob("/etc/apt/sources.list.d/*") // the pattern is valid
-	return inputs{[]string{"APT_CONFIG="}, append(lists, f.Host.LookPath("apt-get"), "/etc/apt/sources.list", os.Getenv("APT_CONFIG"))}
+	return cacheInputs{[]string{"APT_CONFIG="}, append(lists, f.Host.LookPath("apt-get"), "/etc/apt/sources.list", os.Getenv("APT_CONFIG"))}
 }
 
-func (f Finder) apt() (Settings, error) {
-	out, err := f.ask(nil, "apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)")
+func (f Finder) aptSettings() (Settings, error) {
+	out, err := f.runTool(nil, "apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)")
 	var s Settings
 	for _, address := range strings.Fields(string(out)) {
-		s.add(address)
+		s.addURL(address)
 	}
 	return s, err
 }

@@ -36,27 +36,28 @@ func (f Finder) readUV(configHome string) (merged uvIndexes, err error) {
 	}
 	for _, path := range paths {
 		var file uvIndexes
-		if err := toml.Unmarshal([]byte(f.read(path)), &file); err != nil {
+		if err := toml.Unmarshal([]byte(f.readFile(path)), &file); err != nil {
 			return uvIndexes{}, fmt.Errorf("%s: %w", path, err)
 		}
-		merged.IndexURL, merged.Pip = cmp.Or(merged.IndexURL, file.IndexURL), cmp.Or(merged.Pip, file.Pip)
+		merged.IndexURL = cmp.Or(merged.IndexURL, file.IndexURL)
+		merged.Pip = cmp.Or(merged.Pip, file.Pip)
 		merged.ExtraIndexURL = append(merged.ExtraIndexURL, file.ExtraIndexURL...)
 		merged.Index = append(merged.Index, file.Index...)
 	}
 	return merged, nil
 }
 
-// addTo notes each index, takes the logins out of their URLs, and drops those that are no web addresses.
+// addTo records each index, removes the credentials from their URLs, and drops the ones that are not web addresses.
 func (u *uvIndexes) addTo(s *Settings) {
 	if u == nil {
 		return
 	}
-	u.IndexURL = s.add(u.IndexURL)
+	u.IndexURL = s.addURL(u.IndexURL)
 	for i, address := range u.ExtraIndexURL {
-		u.ExtraIndexURL[i] = s.add(address)
+		u.ExtraIndexURL[i] = s.addURL(address)
 	}
 	for i, index := range u.Index {
-		u.Index[i].URL = s.add(index.URL)
+		u.Index[i].URL = s.addURL(index.URL)
 	}
 	u.ExtraIndexURL = slices.DeleteFunc(u.ExtraIndexURL, func(address string) bool { return address == "" })
 	u.Index = slices.DeleteFunc(u.Index, func(index uvIndex) bool { return index.URL == "" })
@@ -84,7 +85,7 @@ func (f Finder) addUV(s *Settings, configHome string) (string, error) {
 	for _, variable := range []string{"UV_INDEX", "UV_EXTRA_INDEX_URL"} {
 		var indexes []string
 		for _, entry := range strings.Fields(os.Getenv(variable)) {
-			if index := s.addNamed(entry); index != "" {
+			if index := s.addNamedURL(entry); index != "" {
 				indexes = append(indexes, index)
 			}
 		}
@@ -92,7 +93,7 @@ func (f Finder) addUV(s *Settings, configHome string) (string, error) {
 			s.Env = append(s.Env, variable+"="+strings.Join(indexes, " "))
 		}
 	}
-	index := s.addNamed(cmp.Or(os.Getenv("UV_DEFAULT_INDEX"), os.Getenv("UV_INDEX_URL")))
+	index := s.addNamedURL(cmp.Or(os.Getenv("UV_DEFAULT_INDEX"), os.Getenv("UV_INDEX_URL")))
 	if index == "" {
 		return config.defaultIndex(), nil
 	}
@@ -101,10 +102,10 @@ func (f Finder) addUV(s *Settings, configHome string) (string, error) {
 	return address, nil
 }
 
-// addNamed is add for uv's [NAME=]URL.
-func (s *Settings) addNamed(entry string) string {
+// addNamedURL is addURL for uv's [NAME=]URL.
+func (s *Settings) addNamedURL(entry string) string {
 	name, address := cutIndexName(entry)
-	address = s.add(address)
+	address = s.addURL(address)
 	if address == "" {
 		return ""
 	}

@@ -11,15 +11,15 @@ const (
 	maxAge = time.Hour
 	// maxUnknownAge is shorter, since the service learns of a new release within minutes.
 	maxUnknownAge = 5 * time.Minute
-	maxAnswers    = 100_000
+	maxResults    = 100_000
 )
 
-func (a answer) isFresh() bool {
-	age := time.Since(a.At)
+func (a result) isFresh() bool {
+	age := time.Since(a.CheckedAt)
 	return age >= 0 && age < maxAge && (a.Status != unknown || age < maxUnknownAge)
 }
 
-// A cacheFile has the fresh answers of the service at one URL.
+// A cacheFile has the fresh results from the service at one URL.
 type cacheFile struct {
 	URL     string       `json:"url"`
 	Entries []cacheEntry `json:"entries"`
@@ -29,12 +29,12 @@ type cacheEntry struct {
 	Kind    string `json:"kind"`
 	Name    string `json:"name"`
 	Version string `json:"version"`
-	Answer  answer `json:"answer"`
+	Result  result `json:"answer"`
 }
 
-// load starts from the cache file. One that cannot be read only costs a question.
-func (c *Checker) load() {
-	c.answers, c.awaited = map[Release]answer{}, map[Release]*batch{}
+// readCache loads the cache file. If it cannot be read, the service is only queried again.
+func (c *Checker) readCache() {
+	c.results, c.pending = map[Release]result{}, map[Release]*batch{}
 	if c.CacheFile == "" {
 		return
 	}
@@ -43,33 +43,34 @@ func (c *Checker) load() {
 		return
 	}
 	for _, e := range file.Entries {
-		c.answers[Release{Kind: e.Kind, Name: e.Name, Version: e.Version}] = e.Answer
+		c.results[Release{Kind: e.Kind, Name: e.Name, Version: e.Version}] = e.Result
 	}
 }
 
-// remember ends the wait for some releases, and keeps the verdicts among their answers. It masks the key in each.
-func (c *Checker) remember(answers map[Release]answer) {
+// storeResults marks some releases as no longer pending, and caches the results that are verdicts. It masks the API key in
+// each.
+func (c *Checker) storeResults(results map[Release]result) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if len(c.answers) >= maxAnswers {
-		clear(c.answers)
+	if len(c.results) >= maxResults {
+		clear(c.results)
 	}
-	for r, a := range answers {
-		a.At = time.Now().Round(0) // by the wall clock, which also runs while the host sleeps
+	for r, a := range results {
+		a.CheckedAt = time.Now().Round(0) // by the wall clock, which also runs while the host sleeps
 		if key := c.key.Reveal(); key != "" {
 			a.Detail = strings.ReplaceAll(a.Detail, key, c.key.String())
 		}
-		answers[r] = a
-		delete(c.awaited, r)
-		if a.Status == clean || a.Status == malicious || a.Status == unknown && c.answers[r].Status != malicious {
-			c.answers[r] = a
+		results[r] = a
+		delete(c.pending, r)
+		if a.Status == clean || a.Status == malicious || a.Status == unknown && c.results[r].Status != malicious {
+			c.results[r] = a
 		}
 	}
 	if c.CacheFile == "" {
 		return
 	}
 	file := cacheFile{URL: c.URL}
-	for r, a := range c.answers {
+	for r, a := range c.results {
 		if a.isFresh() {
 			file.Entries = append(file.Entries, cacheEntry{r.Kind, r.Name, r.Version, a})
 		}

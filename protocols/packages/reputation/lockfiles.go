@@ -28,18 +28,18 @@ func LockedReleases(project, kind string) []Release {
 	}
 	switch kind {
 	case "npm":
-		return append(inPackageLock(read("package-lock.json")), inYarnOrPnpmLock(read("yarn.lock")+"\n"+read("pnpm-lock.yaml"))...)
+		return append(parsePackageLock(read("package-lock.json")), parseYarnOrPnpmLock(read("yarn.lock")+"\n"+read("pnpm-lock.yaml"))...)
 	case "golang":
-		return inGoSum(read("go.sum"))
+		return parseGoSum(read("go.sum"))
 	case "cargo":
-		return inTOMLLock(kind, read("Cargo.lock"))
+		return parseTOMLLock(kind, read("Cargo.lock"))
 	case "pypi":
-		return inTOMLLock(kind, cmp.Or(read("uv.lock"), read("poetry.lock"), read("pdm.lock")))
+		return parseTOMLLock(kind, cmp.Or(read("uv.lock"), read("poetry.lock"), read("pdm.lock")))
 	}
 	return nil
 }
 
-func inPackageLock(content string) (releases []Release) {
+func parsePackageLock(content string) (releases []Release) {
 	var lock struct {
 		Packages map[string]struct{ Name, Version string }
 	}
@@ -58,14 +58,14 @@ func inPackageLock(content string) (releases []Release) {
 // npmEntry matches pnpm's "  name@1.0.0:", and Yarn's "name@^1:" with the version on the next line.
 var npmEntry = protocols.LazyRegexp(`(?m)^(?:  )?['"/]?((?:@[\w.-]+/)?[\w.-]+)@(?:.*:\n  version:? "?(\d[\w.+-]*)|(\d[\w.+-]*))`)
 
-func inYarnOrPnpmLock(content string) (releases []Release) {
+func parseYarnOrPnpmLock(content string) (releases []Release) {
 	for _, m := range npmEntry().FindAllStringSubmatch(content, -1) {
 		releases = append(releases, Release{Kind: "npm", Name: m[1], Version: m[2] + m[3]})
 	}
 	return releases
 }
 
-func inGoSum(content string) (releases []Release) {
+func parseGoSum(content string) (releases []Release) {
 	for line := range strings.Lines(content) {
 		fields := strings.Fields(line)
 		if len(fields) == 3 && !strings.HasSuffix(fields[1], "/go.mod") {
@@ -75,7 +75,7 @@ func inGoSum(content string) (releases []Release) {
 	return releases
 }
 
-func inTOMLLock(kind, content string) (releases []Release) {
+func parseTOMLLock(kind, content string) (releases []Release) {
 	var lock struct {
 		Package []struct{ Name, Version string }
 	}

@@ -8,30 +8,30 @@ import (
 	"strings"
 )
 
-const maxPages = 20 // of OSV's answer
+const maxPages = 20 // of one query's response
 
 var osvEcosystems = map[string]string{"npm": "npm", "pypi": "PyPI", "golang": "Go", "cargo": "crates.io", "maven": "Maven"}
 
-// askOSV asks about the one release of its batch. OSV's batched query returns only ids, which do not show what is malicious.
-func (c *Checker) askOSV(ctx context.Context, releases []Release) (map[Release]answer, error) {
+// queryOSV asks about the one release of its batch. OSV's batched query returns only ids, which do not show what is malicious.
+func (c *Checker) queryOSV(ctx context.Context, releases []Release) (map[Release]result, error) {
 	finding, err := c.findInOSV(ctx, releases[0])
-	a := answer{Status: clean}
+	a := result{Status: clean}
 	if finding != "" {
-		a = answer{Status: malicious, Detail: finding}
+		a = result{Status: malicious, Detail: finding}
 	}
-	return map[Release]answer{releases[0]: a}, err
+	return map[Release]result{releases[0]: a}, err
 }
 
 // findInOSV counts the OpenSSF's reports of malicious packages, and advisories of embedded malicious code (CWE-506).
 // A vulnerability is no reason to refuse.
 func (c *Checker) findInOSV(ctx context.Context, r Release) (string, error) {
-	question := struct {
+	query := struct {
 		Package   map[string]string `json:"package"`
 		Version   string            `json:"version"`
 		PageToken string            `json:"page_token,omitempty"`
 	}{Package: map[string]string{"name": r.Name, "ecosystem": osvEcosystems[r.Kind]}, Version: r.Version}
 	if r.Kind == "golang" {
-		question.Version = strings.TrimPrefix(r.Version, "v")
+		query.Version = strings.TrimPrefix(r.Version, "v")
 	}
 	for range maxPages {
 		var page *struct {
@@ -44,7 +44,7 @@ func (c *Checker) findInOSV(ctx context.Context, r Release) (string, error) {
 			}
 			Next string `json:"next_page_token"`
 		}
-		encoded, _ := json.Marshal(question) // it holds only strings
+		encoded, _ := json.Marshal(query) // it holds only strings
 		d, err := c.request(ctx, http.MethodPost, "/v1/query", encoded)
 		if err != nil {
 			return "", err
@@ -58,7 +58,7 @@ func (c *Checker) findInOSV(ctx context.Context, r Release) (string, error) {
 				return strings.TrimSpace(v.ID + " " + v.Summary), nil
 			}
 		}
-		question.PageToken = page.Next
+		query.PageToken = page.Next
 		if page.Next == "" {
 			return "", nil
 		}

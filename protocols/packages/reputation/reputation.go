@@ -16,8 +16,8 @@ import (
 var URLs = map[string]string{"osv": "https://api.osv.dev", "socket": "https://api.socket.dev"}
 
 const (
-	// timeout bounds one batch, with its pages and its waits for a rate limit.
-	timeout = 45 * time.Second
+	// batchTimeout bounds one batch, with its pages and its waits for a rate limit.
+	batchTimeout = 45 * time.Second
 	// batchWindow is how long a batch for Socket waits for an installer's other downloads.
 	batchWindow = 200 * time.Millisecond
 	maxBatch    = 1024 // Socket's limit
@@ -31,7 +31,7 @@ type Release struct {
 	Name, Version string
 }
 
-// A Checker asks one service, and remembers its answers.
+// A Checker queries one service, and caches the results.
 type Checker struct {
 	// Service is a key of URLs, and URL is where it is asked.
 	Service, URL string
@@ -46,7 +46,7 @@ type Checker struct {
 	// Expected, if set, returns the releases of an ecosystem that are likely to be downloaded. They fill a batch up,
 	// since Socket charges the same for one release as for a thousand.
 	Expected func(kind string) []Release
-	// CacheFile, if set, keeps the answers from run to run.
+	// CacheFile, if set, keeps the results from run to run.
 	CacheFile string
 	Client    func() *http.Client
 
@@ -57,12 +57,12 @@ type Checker struct {
 	foundOrganization string
 
 	mu      sync.Mutex
-	answers map[Release]answer
-	// awaited has the batch of each release that is being asked about, and open is the batch that still takes more.
-	awaited map[Release]*batch
-	open    *batch
-	key     swap.Secret
-	retryAt time.Time
+	results map[Release]result
+	// pending has the batch of each release that is being queried, and openBatch is the one that still accepts more.
+	pending   map[Release]*batch
+	openBatch *batch
+	key       swap.Secret
+	retryAt   time.Time
 }
 
 // A status is what a service says of a release.
@@ -77,33 +77,34 @@ const (
 	failed    status = "failed"
 )
 
-type answer struct {
+type result struct {
 	Status status `json:"status"`
 	// Detail is the finding, or why the service could not be asked.
-	Detail string    `json:"detail,omitempty"`
-	At     time.Time `json:"at"`
+	Detail    string    `json:"detail,omitempty"`
+	CheckedAt time.Time `json:"at"`
 }
 
 // A batch is some releases that are asked about together.
 type batch struct {
 	releases []Release
-	// answers is set before done is closed.
-	answers map[Release]answer
+	// results is set before done is closed.
+	results map[Release]result
 	done    chan struct{}
 }
 
-// Check returns why a file may not be downloaded, or "". The text is fit for the guest.
-// The readings are the releases that the file may be. It is enough that the service knows one of them.
-func (c *Checker) Check(ctx context.Context, readings []Release, mayBePlainFile bool) string {
-	answers := c.answersFor(ctx, readings)
-	for i, a := range answers {
-		if r := readings[i]; a.Status == malicious {
+// Check returns why a file may not be downloaded, or "". The text is safe to show to the guest. The candidates are the releases
+// that the file may be. It is enough that the service knows one of them.
+func (c *Checker) Check(ctx context.Context, candidates []Release, mayBePlainFile bool) string {
+	results := c.resultsFor(ctx, candidates)
+	for i, a := range results {
+		if r := candidates[i]; a.Status == malicious {
 			return fmt.Sprintf("%s lists %s %s as malicious: %s", c.Service, r.Name, r.Version, text.Clip(a.Detail, 300))
 		}
 	}
 	hasVerdict := false
-	for i, a := range answers {
-		switch r := readings[i]; {
+	for i, a := range results {
+		r := candidates[i]
+		switch {
 		case a.Status == unknown:
 		case a.Status == clean, c.AllowWhenDown:
 			hasVerdict = true
@@ -119,17 +120,18 @@ func (c *Checker) Check(ctx context.Context, readings []Release, mayBePlainFile 
 		return ""
 	}
 	return fmt.Sprintf("%s does not know %s %s, so it is private or very new; to let such releases pass, the policy needs unknown=allow",
-		c.Service, readings[0].Name, readings[0].Version)
+		c.Service, candidates[0].Name, candidates[0].Version)
 }
 
-// answersFor returns an answer for each release, and asks the service about those that have no fresh one.
-func (c *Checker) answersFor(ctx context.Context, releases []Release) []answer {
-	c.loadCache.Do(c.load)
-	answers, batches := make([]answer, len(releases)), make([]*batch, len(releases))
+// resultsFor returns a result for each release, and queries the service for those that have no fresh one.
+func (c *Checker) resultsFor(ctx context.Context, releases []Release) []result {
+	c.loadCache.Do(c.readCache)
+	results := make([]result, len(releases))
+	batches := make([]*batch, len(releases))
 	c.mu.Lock()
 	for i, r := range releases {
-		answers[i] = c.answers[r]
-		if !answers[i].isFresh() {
+		results[i] = c.results[r]
+		if !results[i].isFresh() {
 			batches[i] = c.enqueue(r)
 		}
 	}
@@ -139,61 +141,61 @@ func (c *Checker) answersFor(ctx context.Context, releases []Release) []answer {
 		if b == nil {
 			continue
 		}
-		latest := answer{Status: failed, Detail: "the request was cancelled"}
+		latest := result{Status: failed, Detail: "the request was cancelled"}
 		select {
 		case <-b.done:
-			latest = b.answers[releases[i]]
+			latest = b.results[releases[i]]
 		case <-ctx.Done():
 		}
 		// Only a new verdict clears a release that has been found malicious.
-		if answers[i].Status != malicious || latest.Status == clean {
-			answers[i] = latest
+		if results[i].Status != malicious || latest.Status == clean {
+			results[i] = latest
 		}
 	}
-	return answers
+	return results
 }
 
-// enqueue returns the batch that will answer for a release. The caller holds mu.
+// enqueue returns the batch that will have a release's result. The caller holds mu.
 func (c *Checker) enqueue(r Release) *batch {
-	if b := c.awaited[r]; b != nil {
+	if b := c.pending[r]; b != nil {
 		return b
 	}
-	if c.open == nil || c.Service == "osv" || len(c.open.releases) == maxBatch {
-		c.open = &batch{done: make(chan struct{})}
-		go c.send(c.open)
+	if c.openBatch == nil || c.Service == "osv" || len(c.openBatch.releases) == maxBatch {
+		c.openBatch = &batch{done: make(chan struct{})}
+		go c.send(c.openBatch)
 	}
-	c.open.releases = append(c.open.releases, r)
-	c.awaited[r] = c.open
-	return c.open
+	c.openBatch.releases = append(c.openBatch.releases, r)
+	c.pending[r] = c.openBatch
+	return c.openBatch
 }
 
 // send asks about a batch. It outlasts the download that started it, since others may be waiting too.
 func (c *Checker) send(b *batch) {
-	ask := c.askOSV
+	query := c.queryOSV
 	if c.Service == "socket" {
-		ask = c.askSocket
+		query = c.querySocket
 		time.Sleep(batchWindow)
 		c.sending.Lock()
 		defer c.sending.Unlock()
 	}
-	c.seal(b)
+	c.closeBatch(b)
 
-	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	ctx, cancel := context.WithTimeout(context.Background(), batchTimeout)
 	defer cancel()
-	answers, err := ask(ctx, b.releases)
+	results, err := query(ctx, b.releases)
 	if err != nil {
-		answers = map[Release]answer{}
+		results = map[Release]result{}
 		for _, r := range b.releases {
-			answers[r] = answer{Status: failed, Detail: err.Error()}
+			results[r] = result{Status: failed, Detail: err.Error()}
 		}
 	}
-	c.remember(answers)
-	b.answers = answers
+	c.storeResults(results)
+	b.results = results
 	close(b.done)
 }
 
-// seal closes a batch to further downloads, and fills it up with expected releases that have no fresh answer.
-func (c *Checker) seal(b *batch) {
+// closeBatch closes a batch to further downloads, and fills it up with expected releases that have no fresh result.
+func (c *Checker) closeBatch(b *batch) {
 	c.mu.Lock()
 	kind := b.releases[0].Kind
 	c.mu.Unlock()
@@ -204,13 +206,13 @@ func (c *Checker) seal(b *batch) {
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.open == b {
-		c.open = nil
+	if c.openBatch == b {
+		c.openBatch = nil
 	}
 	for _, r := range expected {
-		if len(b.releases) < maxBatch && c.awaited[r] == nil && !c.answers[r].isFresh() {
+		if len(b.releases) < maxBatch && c.pending[r] == nil && !c.results[r].isFresh() {
 			b.releases = append(b.releases, r)
-			c.awaited[r] = b
+			c.pending[r] = b
 		}
 	}
 }

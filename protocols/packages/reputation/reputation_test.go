@@ -131,7 +131,7 @@ func TestAnInstallCostsFewQueries(t *testing.T) {
 		for name, want := range map[string]bool{"a": true, "b": true, "malware": false} {
 			c = s.checker("socket")
 			c.CacheFile, c.Expected = cache, func(string) []Release {
-				return inYarnOrPnpmLock("  a@1.0.0:\n  b@1.0.0:\n  malware@1.0.0:\n")
+				return parseYarnOrPnpmLock("  a@1.0.0:\n  b@1.0.0:\n  malware@1.0.0:\n")
 			}
 			if got := check(t, c, name); (got == "") != want || s.queries != 3 {
 				t.Errorf("%s: got %q after %d queries", name, got, s.queries)
@@ -171,9 +171,9 @@ func TestRetryAfterIsObeyed(t *testing.T) {
 
 func TestTheStoredCacheStillOpens(t *testing.T) {
 	c := &Checker{URL: URLs["socket"], CacheFile: "../../../testdata/formats/package-check-v1.json"}
-	c.load()
-	got := c.answers[Release{Kind: "npm", Name: "evil", Version: "1.0.0"}]
-	if got.Status != malicious || got.At.IsZero() {
+	c.readCache()
+	got := c.results[Release{Kind: "npm", Name: "evil", Version: "1.0.0"}]
+	if got.Status != malicious || got.CheckedAt.IsZero() {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -24,7 +24,7 @@ const (
 )
 
 var (
-	errUnreadable  = errors.New("its answer could not be read")
+	errUnreadable  = errors.New("its response could not be read")
 	errRateLimited = errors.New("its quota or rate limit is used up")
 )
 
@@ -77,7 +77,7 @@ func (c *Checker) requestOnce(ctx context.Context, method, path string, body []b
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
-		return nil, c.noteFailure(resp)
+		return nil, c.recordFailure(resp)
 	}
 	response, err := io.ReadAll(io.LimitReader(resp.Body, maxResponse+1))
 	if err != nil || len(response) > maxResponse { // what is missing could be the finding
@@ -86,8 +86,8 @@ func (c *Checker) requestOnce(ctx context.Context, method, path string, body []b
 	return response, nil
 }
 
-// noteFailure returns the error of a response that is no success.
-func (c *Checker) noteFailure(resp *http.Response) error {
+// recordFailure returns the error for a failed response. It also records a rate limit, and drops a key that was refused.
+func (c *Checker) recordFailure(resp *http.Response) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	retryAfter := resp.Header.Get("Retry-After")
@@ -95,16 +95,16 @@ func (c *Checker) noteFailure(resp *http.Response) error {
 	case resp.StatusCode == http.StatusUnauthorized:
 		c.key = swap.Secret{} // to be read again
 	case resp.StatusCode == http.StatusTooManyRequests, resp.StatusCode == http.StatusServiceUnavailable && retryAfter != "":
-		if at := time.Now().Round(0).Add(waitFor(retryAfter)); at.After(c.retryAt) {
+		if at := time.Now().Round(0).Add(parseRetryAfter(retryAfter)); at.After(c.retryAt) {
 			c.retryAt = at
 		}
 		return errRateLimited
 	}
-	return fmt.Errorf("it answered %d", resp.StatusCode)
+	return fmt.Errorf("it responded with %d", resp.StatusCode)
 }
 
-// waitFor reads Retry-After, which is a number of seconds or a date (RFC 9110, section 10.2.3).
-func waitFor(retryAfter string) time.Duration {
+// parseRetryAfter reads Retry-After, which is a number of seconds or a date (RFC 9110, section 10.2.3).
+func parseRetryAfter(retryAfter string) time.Duration {
 	const longest = 24 * time.Hour
 	seconds, err := strconv.ParseFloat(retryAfter, 64)
 	if err == nil && seconds >= 0 {

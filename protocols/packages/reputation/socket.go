@@ -27,8 +27,8 @@ type socketLine struct {
 	}
 }
 
-// askSocket counts the alert for known malware. It returns an answer for each release.
-func (c *Checker) askSocket(ctx context.Context, releases []Release) (map[Release]answer, error) {
+// querySocket returns a result for each release. Only the alert for known malware makes one malicious.
+func (c *Checker) querySocket(ctx context.Context, releases []Release) (map[Release]result, error) {
 	var components []map[string]string
 	for _, r := range releases {
 		components = append(components, map[string]string{"purl": purlOf(r)})
@@ -39,14 +39,14 @@ func (c *Checker) askSocket(ctx context.Context, releases []Release) (map[Releas
 		return nil, err
 	}
 
-	return readSocketAnswers(d, releases)
+	return readSocketResults(d, releases)
 }
 
-// readSocketAnswers returns the worst of each release's lines. A release that has none is unknown.
-func readSocketAnswers(d *json.Decoder, releases []Release) (map[Release]answer, error) {
-	byPurl := map[string]answer{}
+// readSocketResults returns the worst of each release's lines. A release that has none is unknown.
+func readSocketResults(d *json.Decoder, releases []Release) (map[Release]result, error) {
+	byPurl := map[string]result{}
 	for _, r := range releases {
-		byPurl[unescaped(purlOf(r))] = answer{}
+		byPurl[unescapePurl(purlOf(r))] = result{}
 	}
 	for {
 		var line socketLine
@@ -60,9 +60,10 @@ func readSocketAnswers(d *json.Decoder, releases []Release) (map[Release]answer,
 		if line.LineType == "summary" {
 			continue
 		}
-		purl, a := unescaped(line.purl()), line.answer()
+		purl := unescapePurl(line.purl())
+		a := line.result()
 		if len(releases) == 1 { // however Socket spells it
-			purl = unescaped(purlOf(releases[0]))
+			purl = unescapePurl(purlOf(releases[0]))
 		}
 		earlier, wasAsked := byPurl[purl]
 		if !wasAsked && a.Status != clean && a.Status != unknown { // it could be the finding for any of them
@@ -72,11 +73,11 @@ func readSocketAnswers(d *json.Decoder, releases []Release) (map[Release]answer,
 			byPurl[purl] = worse(earlier, a)
 		}
 	}
-	answers := map[Release]answer{}
+	results := map[Release]result{}
 	for _, r := range releases {
-		answers[r] = cmp.Or(byPurl[unescaped(purlOf(r))], answer{Status: unknown})
+		results[r] = cmp.Or(byPurl[unescapePurl(purlOf(r))], result{Status: unknown})
 	}
-	return answers, nil
+	return results, nil
 }
 
 // socketPath returns where to ask. The deprecated endpoint is the only one that needs no organization, so it serves
@@ -116,12 +117,12 @@ func purlOf(r Release) string {
 	return "pkg:" + r.Kind + "/" + name + "@" + url.QueryEscape(r.Version)
 }
 
-func unescaped(purl string) string {
+func unescapePurl(purl string) string {
 	plain, _ := url.PathUnescape(purl) // one that is malformed stays as it is
 	return cmp.Or(plain, purl)
 }
 
-// purl returns the package URL that a line answers for, or "".
+// purl returns the package URL that a line is about, or "".
 func (l socketLine) purl() string {
 	input := cmp.Or(l.InputPurl, l.Value.InputPurl)
 	if input != "" || l.Name == "" {
@@ -130,30 +131,30 @@ func (l socketLine) purl() string {
 	return purlOf(Release{Kind: l.Type, Name: strings.TrimPrefix(l.Namespace+"/"+l.Name, "/"), Version: l.Version})
 }
 
-func (l socketLine) answer() answer {
+func (l socketLine) result() result {
 	if l.LineType != "" {
 		letters := strings.NewReplacer(" ", "", "_", "").Replace(strings.ToLower(l.Value.Error))
 		if strings.Contains(letters, "notfound") {
-			return answer{Status: unknown}
+			return result{Status: unknown}
 		}
-		return answer{Status: failed, Detail: "it reported an error, or ran out of time for its scan"}
+		return result{Status: failed, Detail: "it reported an error, or ran out of time for its scan"}
 	}
-	a := answer{Status: clean}
+	a := result{Status: clean}
 	for _, alert := range l.Alerts {
 		switch alert.Type {
 		case "malware":
-			a = worse(a, answer{Status: malicious, Detail: strings.TrimSpace("malware " + string(alert.Props.Note))})
+			a = worse(a, result{Status: malicious, Detail: strings.TrimSpace("malware " + string(alert.Props.Note))})
 		case "pendingScan":
-			a = worse(a, answer{Status: unscanned})
+			a = worse(a, result{Status: unscanned})
 		case "notFound":
-			a = worse(a, answer{Status: unknown})
+			a = worse(a, result{Status: unknown})
 		}
 	}
 	return a
 }
 
-// worse returns the answer that counts for a release that has both.
-func worse(a, b answer) answer {
+// worse returns the more severe of two results for one release.
+func worse(a, b result) result {
 	order := []status{clean, unknown, failed, unscanned, malicious}
 	if slices.Index(order, b.Status) > slices.Index(order, a.Status) {
 		return b

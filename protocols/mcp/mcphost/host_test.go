@@ -50,7 +50,7 @@ func TestOnlyTheKeyStartsAProgram(t *testing.T) {
 	if status := send("POST", "guess", "", initialize).StatusCode; status != 403 {
 		t.Errorf("without the key: %d", status)
 	}
-	send("POST", key(), "", initialize)
+	send("POST", accessKey(), "", initialize)
 	if got, _ := os.ReadFile(seen); string(got) != `{"id":1,"method":"initialize"}`+"\n" {
 		t.Errorf("the program saw %q", got)
 	}
@@ -61,12 +61,12 @@ func TestARequestReachesOnlyTheProgramOfItsOwnPolicy(t *testing.T) {
 	started := t.TempDir() + "/started"
 	next := []*Program{{Host: "a." + Domain, Runner: new(hostcmd.Runner), Command: "touch " + started}}
 	h.Add(next)
-	send("POST", key(), "", initialize)
+	send("POST", accessKey(), "", initialize)
 	if got, _ := os.ReadFile(seen); len(got) == 0 {
 		t.Error("during the switch, the old policy's request did not reach its program")
 	}
 	h.Set(next)
-	if status := send("POST", key(), "", initialize).StatusCode; status != 404 {
+	if status := send("POST", accessKey(), "", initialize).StatusCode; status != 404 {
 		t.Errorf("after the switch, the old policy's request got %d", status)
 	}
 	if _, err := os.Stat(started); err == nil {
@@ -76,22 +76,22 @@ func TestARequestReachesOnlyTheProgramOfItsOwnPolicy(t *testing.T) {
 
 func TestSessionsAreBounded(t *testing.T) {
 	h, _, send := start(t)
-	open := func() string { return send("POST", key(), "", initialize).Header.Get(sessionHeader) }
+	open := func() string { return send("POST", accessKey(), "", initialize).Header.Get(sessionHeader) }
 	idle, last := open(), ""
 	for range maxSessions {
 		last = open()
-		if status := send("GET", key(), last, "").StatusCode; status != 200 {
+		if status := send("GET", accessKey(), last, "").StatusCode; status != 200 {
 			t.Fatalf("a session within the limit: %d", status)
 		}
 	}
-	if status := send("POST", key(), idle, initialize).StatusCode; status != 404 {
+	if status := send("POST", accessKey(), idle, initialize).StatusCode; status != 404 {
 		t.Errorf("the idle session did not make room: %d", status)
 	}
 	if open() != "" {
 		t.Error("a session past the limit was opened")
 	}
 	h.Set([]*Program{{Host: "a." + Domain, Runner: new(hostcmd.Runner), Command: "cat"}})
-	if status := send("POST", key(), last, initialize).StatusCode; status != 404 {
+	if status := send("POST", accessKey(), last, initialize).StatusCode; status != 404 {
 		t.Errorf("a session outlasted its command: %d", status)
 	}
 }

@@ -26,7 +26,7 @@ const (
 	verbOther     = "other"
 )
 
-// verbs has a fetch as a write, since its URL takes data to any host.
+// A fetch counts as a write, since its URL can carry data to any host.
 var verbs = protocols.Verbs{
 	verbInfer: protocols.Read, verbDescribe: protocols.Read, verbLogin: protocols.Read, verbSearch: protocols.Read,
 	verbUpload: protocols.Write, verbFetch: protocols.Write,
@@ -47,11 +47,11 @@ var (
 
 // Recognise claims the APIs' paths under any prefix, and all else on the providers' own hosts.
 func (Decoder) Recognise(r *protocols.Request) protocols.Claim {
-	at := locate(r)
-	if at.verb == verbInfer || at.verb == verbSearch {
+	match := matchRoute(r)
+	if match.verb == verbInfer || match.verb == verbSearch {
 		return protocols.Claim{Recognised: true, Body: protocols.WholeBody}
 	}
-	return protocols.Claim{Recognised: at.verb != ""}
+	return protocols.Claim{Recognised: match.verb != ""}
 }
 
 // JudgesMessages reports whether a request opens a WebSocket to a model.
@@ -61,53 +61,53 @@ func (d Decoder) JudgesMessages(r *protocols.Request) bool {
 
 // Decode returns the request's own action, and then one for each thing that it lets the provider do elsewhere.
 func (Decoder) Decode(r *protocols.Request) []protocols.Action {
-	at := locate(r)
-	a := action(at.verb, r.Path)
+	match := matchRoute(r)
+	a := newAction(match.verb, r.Path)
 	switch {
-	case !at.plain:
-		a = unknown(r.Path, protocols.ErrPath.Error())
+	case !match.isUnambiguous:
+		a = unknownAction(r.Path, protocols.ErrPath.Error())
 	case r.Overridden():
-		a = unknown(r.Path, protocols.ErrMethod.Error())
-	case at.unread, r.Upgrade() != "" && !at.socket:
-		a = unknown(r.Path, errUnread.Error())
-	case at.socket && !r.Message:
+		a = unknownAction(r.Path, protocols.ErrMethod.Error())
+	case match.isUnsupported, r.Upgrade() != "" && !match.isWebSocket:
+		a = unknownAction(r.Path, errUnsupportedAPI.Error())
+	case match.isWebSocket && !r.Message:
 		a.Resource, a.Discovery = noModel, true
-	case at.verb == verbInfer, at.verb == verbSearch:
-		c, err := read(r, at)
+	case match.verb == verbInfer, match.verb == verbSearch:
+		c, err := scan(r, match)
 		if err != nil {
-			return []protocols.Action{unknown(r.Path, err.Error())}
+			return []protocols.Action{unknownAction(r.Path, err.Error())}
 		}
 		return c.actions
-	case at.verb == verbDescribe:
+	case match.verb == verbDescribe:
 		a.Discovery = true
-	case at.verb == verbLogin && r.To.Host != "platform.claude.com" && r.To.Host != "auth.openai.com":
-		a.Effect, a.Note = protocols.Secret, "its answer holds live tokens"
-	case at.verb != verbLogin && at.verb != verbUpload:
+	case match.verb == verbLogin && r.To.Host != "platform.claude.com" && r.To.Host != "auth.openai.com":
+		a.Effect, a.Note = protocols.Secret, "its response holds live tokens"
+	case match.verb != verbLogin && match.verb != verbUpload:
 		a.Verb, a.Note = verbOther, "this part of the API is not needed to talk to a model"
 	}
 	return []protocols.Action{a}
 }
 
-func action(verb, resource string) protocols.Action {
+func newAction(verb, resource string) protocols.Action {
 	return protocols.Action{Protocol: Name, Verb: verb, Resource: resource, Effect: verbs[verb]}
 }
 
-func unknown(resource, why string) protocols.Action {
+func unknownAction(resource, why string) protocols.Action {
 	return protocols.Unclassified(Name, resource, why)
 }
 
-var errUnread = errors.New("verbot does not read this API; it reads Messages, Chat Completions, Responses and generateContent")
+var errUnsupportedAPI = errors.New("verbot does not read this API; it reads Messages, Chat Completions, Responses and generateContent")
 
-// read goes through a request's body.
-func read(r *protocols.Request, at place) (*chat, error) {
-	if err := checkForm(r); err != nil {
+// scan parses a request's body, and scans it.
+func scan(r *protocols.Request, match routeMatch) (*bodyScanner, error) {
+	if err := checkJSONBody(r); err != nil {
 		return nil, err
 	}
-	c := &chat{names: map[string]value{}}
-	body, err := parse(r.Body)
+	c := &bodyScanner{toolByCallID: map[string]value{}}
+	body, err := parseDocument(r.Body)
 	if err == nil {
-		c.body(body, at)
-		err = body.doc.doubt
+		c.scanBody(body, match)
+		err = body.doc.ambiguity
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the request's body cannot be read: %w", err)
@@ -115,15 +115,16 @@ func read(r *protocols.Request, at place) (*chat, error) {
 	return c, nil
 }
 
-// checkForm refuses a body that a server would read otherwise than as the JSON that it seems to be.
-func checkForm(r *protocols.Request) error {
+// checkJSONBody refuses a body that a server would read as something other than JSON.
+func checkJSONBody(r *protocols.Request) error {
 	if r.Partial {
 		return errors.New("the request's body is too large to read, or in an unknown encoding")
 	}
 	kinds, err := r.TextTypes()
-	if slices.ContainsFunc(kinds, func(kind string) bool {
+	isOtherFormat := func(kind string) bool {
 		return strings.HasPrefix(kind, "multipart/") || strings.Contains(kind, "proto")
-	}) {
+	}
+	if slices.ContainsFunc(kinds, isOtherFormat) {
 		return errors.New("the request's Content-Type is not JSON")
 	}
 	return err

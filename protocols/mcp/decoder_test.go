@@ -136,14 +136,14 @@ func TestEventsInEveryForm(t *testing.T) {
 }
 
 func TestLargeEventsTakeTurns(t *testing.T) {
-	defer func(was *semaphore.Weighted) { largeEvents = was }(largeEvents)
+	defer func(was *semaphore.Weighted) { largeEventSlots = was }(largeEventSlots)
 	synctest.Test(t, func(t *testing.T) {
-		largeEvents = semaphore.NewWeighted(1)
+		largeEventSlots = semaphore.NewWeighted(1)
 		open := func(stream string) *eventFilter {
 			return newEventFilter(t.Context(), strings.NewReader(stream), func(e event) []byte { return e.data })
 		}
 		const small = "data: a\n\n"
-		large := "data: " + strings.Repeat("a", smallEvent) + "\n\n"
+		large := "data: " + strings.Repeat("a", smallEventSize) + "\n\n"
 		first := open(large + small + small)
 		if _, err := io.CopyN(io.Discard, first, 1); err != nil {
 			t.Fatal(err)
@@ -159,14 +159,14 @@ func TestLargeEventsTakeTurns(t *testing.T) {
 			t.Errorf("during a turn, %d large events passed, and a small one became %q", len(second), got)
 		}
 		_, err := io.CopyN(io.Discard, first, int64(len(large)))
-		if err != nil || first.out.Cap() > smallEvent {
+		if err != nil || first.out.Cap() > smallEventSize {
 			t.Errorf("after its large event, a stream has the error %v, and keeps %d bytes", err, first.out.Cap())
 		}
 		if got := <-second; string(got) != large {
 			t.Errorf("the event that waited has %d bytes", len(got))
 		}
-		if _, err := io.ReadAll(open("data: " + strings.Repeat("a", maxEvent))); !errors.Is(err, errLongEvent) ||
-			!largeEvents.TryAcquire(1) {
+		if _, err := io.ReadAll(open("data: " + strings.Repeat("a", maxEventSize))); !errors.Is(err, errEventTooLarge) ||
+			!largeEventSlots.TryAcquire(1) {
 			t.Errorf("an event past the limit gives %v, and its slot may still be taken", err)
 		}
 	})
@@ -222,7 +222,7 @@ func TestAnnouncedEndpoints(t *testing.T) {
 				t.Errorf("after %s, %s is the server's: %t", announced, target, got)
 			}
 		}
-		if _, ok := d.Sessions.announced(testreq.Parse("POST " + reached)); ok != (reached != "") {
+		if _, ok := d.Sessions.boundStream(testreq.Parse("POST " + reached)); ok != (reached != "") {
 			t.Errorf("after %s, %q is bound: %t", announced, reached, ok)
 		}
 	}

@@ -127,7 +127,7 @@ func TestReleases(t *testing.T) {
 		"/mirror/m/org/x/lib/1.2/lib-1.2-sources.jar":  {Kind: "maven", Name: "org.x:lib", Version: "1.2"},
 		"/debian/pool/a-1.0.tar.gz":                    {},
 	} {
-		if got := d.read(testreq.Parse("GET " + path)).release(); got != want {
+		if got := d.parseRequest(testreq.Parse("GET " + path)).release(); got != want {
 			t.Errorf("%s is %v", path, got)
 		}
 	}

@@ -1,5 +1,5 @@
 // Package mcphost runs stdio MCP servers on the host, and serves them over streamable HTTP to the one proxy that has its key.
-// It judges nothing: the proxy has done that.
+// It applies no policy: the proxy has done that.
 package mcphost
 
 import (
@@ -28,30 +28,31 @@ const (
 	Domain = "verbot.internal"
 	Path   = "/mcp"
 
-	maxSessions   = 16 // of one server
-	maxMessage    = 32 << 20
-	sessionHeader = "Mcp-Session-Id"
+	maxSessions    = 16 // of one server
+	maxMessageSize = 32 << 20
+	sessionHeader  = "Mcp-Session-Id"
 )
 
 var errPolicyChanged = errors.New("the policy has just changed; try again")
 
-// A Host listens on the loopback, where anyone can connect. TLS keeps its key from whoever gets the port after it.
+// A Host listens on loopback, where anyone can connect. TLS keeps the access key from any process that binds the port later.
 type Host struct {
 	// At is where it listens, and Certificate is what it presents.
 	At          protocols.Endpoint
 	Certificate *x509.Certificate
 
-	server *http.Server
-	guard  func(swap.Secret)
-	warn   func(string)
+	server      *http.Server
+	guardSecret func(swap.Secret)
+	warn        func(string)
 
 	mu       sync.Mutex
 	programs map[string]*Program // by ServerName
 	sessions map[string]*session // by id
 }
 
-// Start starts to listen. guard is given each secret before a program is, and warn is told why a program failed.
-func Start(guard func(swap.Secret), warn func(string)) (*Host, error) {
+// Start begins to listen. guardSecret is called with each secret before a program gets it, and warn with the reason why a
+// program failed.
+func Start(guardSecret func(swap.Secret), warn func(string)) (*Host, error) {
 	public, private, err := ed25519.GenerateKey(nil)
 	if err != nil {
 		return nil, err
@@ -63,7 +64,7 @@ func Start(guard func(swap.Secret), warn func(string)) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &Host{guard: guard, warn: warn, programs: map[string]*Program{}, sessions: map[string]*session{}}
+	h := &Host{guardSecret: guardSecret, warn: warn, programs: map[string]*Program{}, sessions: map[string]*session{}}
 	h.Certificate, err = x509.ParseCertificate(der)
 	if err != nil {
 		return nil, err
@@ -83,7 +84,7 @@ func Start(guard func(swap.Secret), warn func(string)) (*Host, error) {
 	return h, nil
 }
 
-// Add serves programs beside those that there are.
+// Add serves more programs, in addition to the current ones.
 func (h *Host) Add(programs []*Program) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -96,7 +97,7 @@ func (h *Host) add(programs []*Program) {
 	}
 }
 
-// Set says which programs there are, and ends the sessions of those that have gone or changed.
+// Set replaces the programs, and ends the sessions of those that have gone or changed.
 func (h *Host) Set(programs []*Program) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -104,7 +105,7 @@ func (h *Host) Set(programs []*Program) {
 	h.add(programs)
 	for _, s := range h.sessions {
 		if h.programs[s.program.ServerName()] == nil {
-			h.end(s)
+			h.endSession(s)
 		}
 	}
 }
@@ -115,15 +116,15 @@ func (h *Host) Close() {
 	h.Set(nil)
 }
 
-// end is called with the lock held.
-func (h *Host) end(s *session) {
+// endSession is called with the lock held.
+func (h *Host) endSession(s *session) {
 	delete(h.sessions, s.id)
 	s.cancel(errEnded)
 }
 
 func (h *Host) serve(w http.ResponseWriter, r *http.Request) {
-	if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+key())) != 1 {
-		fail(w, http.StatusForbidden, nil, "this port serves only the proxy of its own workspace")
+	if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+accessKey())) != 1 {
+		writeError(w, http.StatusForbidden, nil, "this port serves only the proxy of its own workspace")
 		return
 	}
 	to, _ := protocols.ParseEndpoint(r.Host, 443) // a bad one names no program
@@ -133,11 +134,11 @@ func (h *Host) serve(w http.ResponseWriter, r *http.Request) {
 	h.mu.Unlock()
 	switch {
 	case program == nil:
-		fail(w, http.StatusNotFound, nil, errPolicyChanged.Error())
+		writeError(w, http.StatusNotFound, nil, errPolicyChanged.Error())
 	case program.Host != to.Host || r.RequestURI != Path:
-		fail(w, http.StatusNotFound, nil, "the MCP server is at "+Path)
+		writeError(w, http.StatusNotFound, nil, "the MCP server is at "+Path)
 	case id != "" && (s == nil || s.program.ServerName() != r.TLS.ServerName):
-		fail(w, http.StatusNotFound, nil, "the session has ended; start a new one")
+		writeError(w, http.StatusNotFound, nil, "the session has ended; start a new one")
 	case r.Method == http.MethodPost:
 		h.post(w, r, program, s)
 	case r.Method == http.MethodGet && s != nil:
@@ -146,28 +147,28 @@ func (h *Host) serve(w http.ResponseWriter, r *http.Request) {
 		s.cancel(errEnded)
 		w.WriteHeader(http.StatusNoContent)
 	default:
-		fail(w, http.StatusMethodNotAllowed, nil, "this server speaks streamable HTTP; start with a POST of initialize")
+		writeError(w, http.StatusMethodNotAllowed, nil, "this server speaks streamable HTTP; start with a POST of initialize")
 	}
 }
 
 func (h *Host) post(w http.ResponseWriter, r *http.Request, program *Program, s *session) {
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxMessage))
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxMessageSize))
 	var messages []message
 	if err == nil {
-		messages, err = parse(body)
+		messages, err = parseMessages(body)
 	}
 	if err != nil {
-		fail(w, http.StatusBadRequest, nil, "the body cannot be read: "+err.Error())
+		writeError(w, http.StatusBadRequest, nil, "the body cannot be read: "+err.Error())
 		return
 	}
 	if first := messages[0]; s == nil {
 		if first.method != "initialize" || first.id == nil {
-			fail(w, http.StatusBadRequest, first.id, "this server needs a session; start with initialize")
+			writeError(w, http.StatusBadRequest, first.id, "this server needs a session; start with initialize")
 			return
 		}
-		s, err = h.open(r, program)
+		s, err = h.openSession(r, program)
 		if err != nil {
-			fail(w, http.StatusInternalServerError, first.id, err.Error())
+			writeError(w, http.StatusInternalServerError, first.id, err.Error())
 			return
 		}
 		w.Header().Set(sessionHeader, s.id)
@@ -175,29 +176,29 @@ func (h *Host) post(w http.ResponseWriter, r *http.Request, program *Program, s 
 	s.exchange(w, r, messages)
 }
 
-// open starts a session. Its error is fit for the guest.
-func (h *Host) open(r *http.Request, program *Program) (*session, error) {
+// openSession starts a session. Its error is safe to show to the guest.
+func (h *Host) openSession(r *http.Request, program *Program) (*session, error) {
 	secrets, err := program.readSecrets(r.Context())
-	if unread, ok := errors.AsType[*swap.SourceError](err); ok {
-		h.warn(fmt.Sprintf("%v (%v)", unread, unread.Err))
+	if sourceErr, ok := errors.AsType[*swap.SourceError](err); ok {
+		h.warn(fmt.Sprintf("%v (%v)", sourceErr, sourceErr.Err))
 	}
 	if err != nil {
 		return nil, err
 	}
 	for _, secret := range secrets {
-		h.guard(secret)
+		h.guardSecret(secret)
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.programs[program.ServerName()] == nil {
 		return nil, errPolicyChanged
 	}
-	if err := h.makeRoom(program); err != nil {
+	if err := h.evictIdleSession(program); err != nil {
 		return nil, err
 	}
 	s, err := startSession(program, secrets, func(s *session, failure error) {
 		h.mu.Lock()
-		h.end(s)
+		h.endSession(s)
 		h.mu.Unlock()
 		if failure != nil {
 			h.warn(fmt.Sprintf("the MCP server %s has ended: %v", program.Name, failure))
@@ -211,8 +212,9 @@ func (h *Host) open(r *http.Request, program *Program) (*session, error) {
 	return s, nil
 }
 
-// makeRoom ends the session that has been idle for longest, if need be. Many clients leave without ending theirs.
-func (h *Host) makeRoom(program *Program) error {
+// evictIdleSession ends the session that has been idle for longest, if the limit is reached. Many clients exit without ending
+// theirs.
+func (h *Host) evictIdleSession(program *Program) error {
 	own := slices.DeleteFunc(slices.Collect(maps.Values(h.sessions)), func(s *session) bool { return s.program.Host != program.Host })
 	if len(own) < maxSessions {
 		return nil
@@ -221,12 +223,12 @@ func (h *Host) makeRoom(program *Program) error {
 	if len(own) == 0 {
 		return fmt.Errorf("the server has %d sessions in use, which is the limit; close one", maxSessions)
 	}
-	h.end(slices.MinFunc(own, func(a, b *session) int { return a.idleSince().Compare(b.idleSince()) }))
+	h.endSession(slices.MinFunc(own, func(a, b *session) int { return a.idleSince().Compare(b.idleSince()) }))
 	return nil
 }
 
-func fail(w http.ResponseWriter, status int, id []byte, why string) {
+func writeError(w http.ResponseWriter, status int, id []byte, why string) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_, _ = w.Write(failure(id, why)) // a client that has gone needs no answer
+	_, _ = w.Write(errorResponse(id, why)) // an error means that the client has gone
 }

@@ -7,14 +7,14 @@ import (
 	"verbot/protocols"
 )
 
-// A failure has the members of every API's error.
-type failure struct {
-	Type   string `json:"type,omitempty"`
-	Status int    `json:"status,omitempty"`
-	Error  detail `json:"error"`
+// An errorResponse has the members of every API's error.
+type errorResponse struct {
+	Type   string      `json:"type,omitempty"`
+	Status int         `json:"status,omitempty"`
+	Error  errorDetail `json:"error"`
 }
 
-type detail struct {
+type errorDetail struct {
 	Type    string `json:"type,omitempty"`
 	Code    int    `json:"code,omitempty"`
 	Status  string `json:"status,omitempty"`
@@ -28,12 +28,12 @@ func (Decoder) Refuse(r *protocols.Request, why protocols.Refusal, h http.Header
 		kind, status = "permission_error", "PERMISSION_DENIED"
 		h.Set("X-Should-Retry", "false")
 	}
-	f := failure{Error: detail{Type: kind, Message: why.Message}}
-	switch locate(r).api {
+	f := errorResponse{Error: errorDetail{Type: kind, Message: why.Message}}
+	switch matchRoute(r).api {
 	case anthropic:
 		f.Type = "error"
 	case gemini:
-		f.Error = detail{Code: why.Status, Status: status, Message: why.Message}
+		f.Error = errorDetail{Code: why.Status, Status: status, Message: why.Message}
 	case openAI:
 	}
 	return protocols.RefuseInJSON(why, h, f)
@@ -41,7 +41,7 @@ func (Decoder) Refuse(r *protocols.Request, why protocols.Refusal, h http.Header
 
 // RefuseMessage returns an error event of the Responses API.
 func (Decoder) RefuseMessage(_ *protocols.Request, why protocols.Refusal) []byte {
-	f := failure{Type: "error", Status: why.Status, Error: detail{Type: "api_error", Message: why.Message}}
+	f := errorResponse{Type: "error", Status: why.Status, Error: errorDetail{Type: "api_error", Message: why.Message}}
 	if !why.IsFault() {
 		// Codex gives up at once on a 400. After a 403 it tries five times more, and then as often over HTTP.
 		f.Status, f.Error.Type = http.StatusBadRequest, "permission_error"

@@ -13,15 +13,16 @@ import (
 	"verbot/protocols"
 )
 
-// An event is held in memory until it is whole. It may have maxEvent bytes, and takes a turn if it has more than smallEvent.
-const maxEvent, smallEvent = 32 << 20, 256 << 10
+// An event is buffered until it is complete. It may have maxEventSize bytes, and needs one of largeEventSlots if it has more
+// than smallEventSize.
+const maxEventSize, smallEventSize = 32 << 20, 256 << 10
 
 var (
-	largeEvents  = semaphore.NewWeighted(4)
-	errLongEvent = fmt.Errorf("an event of the MCP server's is larger than the limit of %d MiB", maxEvent>>20)
+	largeEventSlots  = semaphore.NewWeighted(4)
+	errEventTooLarge = fmt.Errorf("an event of the MCP server's is larger than the limit of %d MiB", maxEventSize>>20)
 )
 
-// An event is a server-sent one that has data.
+// An event is a server-sent event that has data.
 type event struct {
 	name  string
 	data  []byte
@@ -36,9 +37,9 @@ type eventFilter struct {
 	out    bytes.Buffer
 	err    error
 
-	// size is how much of the event at hand has been read. endTurn is set if that is large.
-	size    int
-	endTurn func()
+	// size is how much of the current event has been read. releaseSlot is set while it holds a slot.
+	size        int
+	releaseSlot func()
 
 	started, hadEvent, afterCR bool
 }
@@ -49,9 +50,9 @@ func newEventFilter(ctx context.Context, stream io.Reader, change func(event) []
 
 func (f *eventFilter) Read(p []byte) (int, error) {
 	for f.out.Len() == 0 {
-		if f.endTurn != nil {
-			f.endTurn()
-			f.endTurn, f.out = nil, bytes.Buffer{} // a stream that stays open must not keep the memory
+		if f.releaseSlot != nil {
+			f.releaseSlot()
+			f.releaseSlot, f.out = nil, bytes.Buffer{} // a stream that stays open must not keep the memory
 		}
 		if f.err != nil {
 			return 0, f.err
@@ -66,7 +67,7 @@ func (f *eventFilter) next() error {
 	var e event
 	f.size = 0
 	for {
-		line, err := f.line()
+		line, err := f.readLine()
 		if errors.Is(err, io.EOF) {
 			f.dispatch(e) // some clients take an event that the end has cut short
 			return io.EOF
@@ -96,15 +97,17 @@ func (f *eventFilter) next() error {
 	}
 }
 
-// line reads up to a CR, an LF, both, or the stream's end. It does not wait to see what follows a CR.
-func (f *eventFilter) line() (line []byte, err error) {
+// readLine reads up to a CR, an LF, both, or the stream's end. It does not wait to see what follows a CR.
+func (f *eventFilter) readLine() (line []byte, err error) {
 	for ended := false; !ended; {
-		if _, err := f.in.Peek(1); errors.Is(err, io.EOF) && len(line) > 0 {
+		_, err := f.in.Peek(1)
+		if errors.Is(err, io.EOF) && len(line) > 0 {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
-		piece, _ := f.in.Peek(f.in.Buffered()) // it is at hand
+		piece, _ := f.in.Peek(f.in.Buffered()) // it is buffered, so this cannot fail
 		if end := bytes.IndexAny(piece, "\r\n"); end >= 0 {
 			piece = piece[:end+1]
 		}
@@ -112,25 +115,27 @@ func (f *eventFilter) line() (line []byte, err error) {
 			return nil, err
 		}
 		line = append(line, bytes.TrimRight(piece, "\r\n")...)
-		last, endsCRLF := piece[len(piece)-1], f.afterCR && piece[0] == '\n'
+		last := piece[len(piece)-1]
+		endsCRLF := f.afterCR && piece[0] == '\n'
 		f.afterCR = last == '\r'
 		ended = f.afterCR || last == '\n' && !endsCRLF
 		_, _ = f.in.Discard(len(piece))
 	}
 	if !f.started {
-		line, f.started = bytes.TrimPrefix(line, []byte("\ufeff")), true
+		line = bytes.TrimPrefix(line, []byte("\ufeff"))
+		f.started = true
 	}
 	return line, nil
 }
 
-// grow counts more bytes of the event at hand, and waits for a turn once it is large.
+// grow counts more bytes of the current event, and waits for a slot once it is large.
 func (f *eventFilter) grow(n int) (err error) {
 	f.size += n
 	switch {
-	case f.size > maxEvent:
-		return errLongEvent
-	case f.size > smallEvent && f.endTurn == nil:
-		f.endTurn, err = protocols.Acquire(f.ctx, largeEvents, 1)
+	case f.size > maxEventSize:
+		return errEventTooLarge
+	case f.size > smallEventSize && f.releaseSlot == nil:
+		f.releaseSlot, err = protocols.Acquire(f.ctx, largeEventSlots, 1)
 	}
 	return err
 }
