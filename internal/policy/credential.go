@@ -16,7 +16,7 @@ import (
 	"verbot/swap/source"
 )
 
-const credentialForm = "credential NAME token hosts=HOST from=env:NAME"
+const credentialUsage = "credential NAME token hosts=HOST from=env:NAME"
 
 // tokenKind is the kind of credential that any HTTP service can take.
 var tokenKind = spec.CredentialKind{
@@ -28,7 +28,7 @@ var tokenKind = spec.CredentialKind{
 
 // credentialKind returns the kind that a word names, and the protocol that it belongs to, if one does.
 func (p *parser) credentialKind(w word) (_ spec.CredentialKind, protocol string, _ *Problem) {
-	general := &spec.Protocol{Credentials: []spec.CredentialKind{tokenKind, p.logins.kind()}}
+	general := &spec.Protocol{Credentials: []spec.CredentialKind{tokenKind, p.oauth.kind()}}
 	var names []string
 	for _, protocol := range slices.Concat(spec.List{general}, p.Protocols) {
 		for _, kind := range protocol.Credentials {
@@ -39,20 +39,20 @@ func (p *parser) credentialKind(w word) (_ spec.CredentialKind, protocol string,
 		}
 	}
 	slices.Sort(names)
-	return spec.CredentialKind{}, "", problem(w.at, "the kind of credential is missing or unknown; write %s, or name another kind: %s",
-		credentialForm, strings.Join(names, ", "))
+	return spec.CredentialKind{}, "", problemAt(w.at, "the kind of credential is missing or unknown; write %s, or name another kind: %s",
+		credentialUsage, strings.Join(names, ", "))
 }
 
-func (p *parser) credential(s statement) *Problem {
-	if err := s.needs(2, len(s.words), credentialForm); err != nil {
+func (p *parser) parseCredential(s statement) *Problem {
+	if err := s.checkArgCount(2, len(s.words), credentialUsage); err != nil {
 		return err
 	}
 	if len(p.policy.Credentials) >= maxCredentials {
-		return problem(s.at(), "the policy has more than the limit of 1,000 credentials")
+		return problemAt(s.at(), "the policy has more than the limit of 1,000 credentials")
 	}
 	name := s.words[1]
 	if !ConsistsOf(name.text, "-_.") {
-		return problem(name.at, "a credential's name has only letters, digits, dots, hyphens and underscores; write %s", credentialForm)
+		return problemAt(name.at, "a credential's name has only letters, digits, dots, hyphens and underscores; write %s", credentialUsage)
 	}
 	kind, protocol, err := p.credentialKind(s.words[2])
 	if err != nil {
@@ -67,23 +67,23 @@ func (p *parser) credential(s statement) *Problem {
 		return err
 	}
 	if err := kind.Parse(p.policy.Config, view, &c); err != nil {
-		return view.locate(err)
+		return view.toProblem(err)
 	}
 	if c.Env != "" && view.Option("env") == "" {
 		options = append(options, "env="+c.Env)
 	}
-	p.emit(s, strings.Join(append([]string{"credential", c.Name, kind.Name}, options...), " "))
+	p.addPrintedLine(s, strings.Join(append([]string{"credential", c.Name, kind.Name}, options...), " "))
 	view.emitDescriptions()
 	if c.Source != nil {
 		p.policy.Credentials = append(p.policy.Credentials, c)
 	}
 	if kind.NeedsDecoder {
-		p.policy.decodedBy[c.Name] = protocol
+		p.policy.protocolByCredential[c.Name] = protocol
 	}
 	return nil
 }
 
-// parseOptions checks the KEY=VALUE words of a credential, reads the common ones, and returns all as they will apply.
+// parseOptions checks the KEY=VALUE words of a credential, parses the common ones, and returns all of them as Print shows them.
 func parseOptions(s *protocolStatement, kind spec.CredentialKind, c *swap.Credential) (shown []string, _ *Problem) {
 	var given []string
 	for _, w := range s.statement.words[3:] {
@@ -91,15 +91,16 @@ func parseOptions(s *protocolStatement, kind spec.CredentialKind, c *swap.Creden
 		key = strings.ToLower(key)
 		switch {
 		case slices.Contains(given, key):
-			return nil, problem(w.at, "%s is given twice", key)
+			return nil, problemAt(w.at, "%s is given twice", key)
 		case !slices.Contains(kind.Options, key): // the word is not repeated, since it may be a secret pasted in by mistake
-			return nil, problem(w.at, "this is not an option of a credential of the kind %s (a value with spaces needs double quotes)%s",
+			return nil, problemAt(w.at, "this is not an option of a credential of the kind %s (a value with spaces needs double quotes)%s",
 				kind.Name, text.Expected(key, kind.Options...))
 		}
 		if err := parseOption(s, c, key, word{value, w.quoted, w.at}); err != nil {
 			return nil, err
 		}
-		given, shown = append(given, key), append(shown, showOption(s, c, key, value))
+		given = append(given, key)
+		shown = append(shown, showOption(s, c, key, value))
 	}
 	return shown, nil
 }
@@ -120,14 +121,15 @@ func showOption(s spec.Statement, c *swap.Credential, key, value string) string 
 
 func parseOption(s spec.Statement, c *swap.Credential, key string, value word) *Problem {
 	flags := map[string]*bool{"ask": &c.Ask, "attach": &c.Attach, "optional": &c.Optional, "lazy": &c.Lazy}
-	switch flag := flags[key]; {
+	flag := flags[key]
+	switch {
 	case flag != nil && value.text != "":
-		return problem(value.at, "%s takes no value", key)
+		return problemAt(value.at, "%s takes no value", key)
 	case flag != nil:
 		*flag = true
 		return nil
 	case value.text == "":
-		return problem(value.at, "%s needs a value: write %[1]s=VALUE, with no spaces around the sign", key)
+		return problemAt(value.at, "%s needs a value: write %[1]s=VALUE, with no spaces around the sign", key)
 	}
 	var err error
 	switch key {
@@ -163,7 +165,7 @@ func parseOption(s spec.Statement, c *swap.Credential, key string, value word) *
 		}
 	}
 	if err != nil {
-		return problem(value.at, "%v", err)
+		return problemAt(value.at, "%v", err)
 	}
 	return nil
 }
@@ -172,10 +174,12 @@ func parseCredentialHosts(c *swap.Credential, value word) *Problem {
 	value.at.column += len("hosts=")
 	for _, item := range value.items() {
 		host, err := swap.ParseHost(item.text)
-		if hint, _, _ := strings.Cut(urlHint(item.text), ","); hint != "" {
-			return problem(item.at, "this is a URL, and hosts= takes hosts; write %s", hint)
-		} else if err != nil {
-			return problem(item.at, `hosts= takes exact hosts or "*.example.com", each with one optional port: %v`, err)
+		hint, _, _ := strings.Cut(urlHint(item.text), ",")
+		if hint != "" {
+			return problemAt(item.at, "this is a URL, and hosts= takes hosts; write %s", hint)
+		}
+		if err != nil {
+			return problemAt(item.at, `hosts= takes exact hosts or "*.example.com", each with one optional port: %v`, err)
 		}
 		c.Hosts = append(c.Hosts, host)
 	}
@@ -187,7 +191,7 @@ func parsePathSlots(c *swap.Credential, value word) *Problem {
 	for _, item := range value.items() {
 		slot, err := swap.ParsePathSlot(item.text)
 		if err != nil {
-			return problem(item.at, "%v", err)
+			return problemAt(item.at, "%v", err)
 		}
 		c.Paths = append(c.Paths, slot)
 	}

@@ -29,14 +29,14 @@ type Document struct {
 	Path string
 	// Version changes when any of its files does.
 	Version string
-	// Untrusted is why it cannot be edited, if a guest may have changed it.
+	// Untrusted is set if a guest may have changed the policy, which then cannot be edited.
 	Untrusted error
 
-	loader  Loader
-	saved   []byte
-	content string
-	lines   []savedLine
-	bom     string
+	loader   Loader
+	original []byte
+	content  string
+	lines    []rawLine
+	bom      string
 }
 
 // Open reads the policy for editing.
@@ -49,20 +49,24 @@ func (l Loader) Open() (*Document, error) {
 	if p.Path == "" {
 		_, statements, _ := strings.Cut(builtinRules, "\n")
 		d.Path = filepath.Join(l.Dirs.Config, l.Workspace+".rules")
-		d.saved = []byte("# The policy of workspace " + l.Workspace + ", which began as the built-in one.\n" + statements)
-	} else if d.saved, err = home.ReadRegular(os.OpenFile, p.Path, maxFileSize); err != nil {
-		return nil, ErrChanged // it has just been loaded
+		d.original = []byte("# The policy of workspace " + l.Workspace + ", which began as the built-in one.\n" + statements)
+	} else {
+		d.original, err = home.ReadRegular(os.OpenFile, p.Path, maxFileSize)
+		if err != nil {
+			return nil, ErrChanged // it has just been loaded
+		}
 	}
 	// What is edited must be the very text that has been verified.
-	d.content, err = text.Decode(d.saved)
+	d.content, err = text.Decode(d.original)
 	if err != nil || p.Path != "" && d.content != p.files[0].content {
 		return nil, ErrChanged
 	}
-	decoded, err := text.EncodingOf(d.saved).NewDecoder().String(string(d.saved))
+	decoded, err := text.EncodingOf(d.original).NewDecoder().String(string(d.original))
 	if rest, marked := strings.CutPrefix(decoded, "\ufeff"); marked {
 		d.bom, decoded = "\ufeff", rest
 	}
-	d.lines, d.Version = savedLines(decoded), digest(fmt.Sprintf("%q %q %q", d.Path, d.saved, p.files))
+	d.lines = splitRawLines(decoded)
+	d.Version = sha256Hex(fmt.Sprintf("%q %q %q", d.Path, d.original, p.files))
 	return d, err
 }
 
@@ -70,9 +74,9 @@ func (l Loader) Open() (*Document, error) {
 type Draft struct {
 	Policy *Policy
 
-	of      *Document
-	data    []byte
-	content string
+	document *Document
+	data     []byte
+	content  string
 }
 
 // Draft applies an edit, and saves nothing.
@@ -86,10 +90,10 @@ func (d *Document) Draft(e Edit) (*Draft, error) {
 	}
 	whole := []byte(d.bom)
 	for _, l := range lines {
-		whole = append(append(whole, l.text...), l.end...)
+		whole = append(append(whole, l.text...), l.ending...)
 	}
-	next := &Draft{of: d}
-	next.data, err = text.EncodingOf(d.saved).NewEncoder().Bytes(whole)
+	next := &Draft{document: d}
+	next.data, err = text.EncodingOf(d.original).NewEncoder().Bytes(whole)
 	if err != nil {
 		return nil, fmt.Errorf("the encoding of %s cannot hold this text; save the file as UTF-8 first", d.Path)
 	}
@@ -108,36 +112,39 @@ func (d *Document) Draft(e Edit) (*Draft, error) {
 
 // Diff returns the change to the file, as a unified diff with no heading.
 func (d *Draft) Diff() string {
-	diff := udiff.Unified("", "", withoutPasswords(d.of.content), withoutPasswords(d.content))
+	diff := udiff.Unified("", "", withoutPasswords(d.document.content), withoutPasswords(d.content))
 	return diff[max(0, strings.Index(diff, "@@")):]
 }
 
 // Save replaces the file in one step, unless it has changed. If the file is pinned, it pins the draft's own text,
 // and never what is then on the disk.
 func (d *Draft) Save() error {
-	l, path := d.of.loader, d.of.Path
-	old, pinned, err := l.changedSince(file{path, d.of.content})
+	l, path := d.document.loader, d.document.Path
+	old, pinned, err := l.checkPin(policyFile{path, d.document.content})
 	if err != nil {
 		return err
-	} else if old != nil && d.of.Policy.Path != "" {
+	}
+	if old != nil && d.document.Policy.Path != "" {
 		return ErrChanged
 	}
-	if err := d.write(); errors.Is(err, ErrChanged) {
+	err = d.write()
+	if errors.Is(err, ErrChanged) {
 		return err
-	} else if err != nil {
+	}
+	if err != nil {
 		return fmt.Errorf("%s cannot be saved, and stays as it was: %w", path, err)
 	}
 	if !pinned {
 		return nil
 	}
-	return l.pin(file{path, d.content})
+	return l.savePin(policyFile{path, d.content})
 }
 
-// write holds the folder open, so that a guest who swaps a link on the way cannot have another file replaced
-// than the one that was compared.
+// write keeps the folder open, so that a guest who swaps a symlink in the path cannot make it replace a different file from the
+// one that it compared.
 func (d *Draft) write() error {
-	folder, name := filepath.Split(hostpath.Real(d.of.Path))
-	isNew := d.of.Policy.Path == ""
+	folder, name := filepath.Split(hostpath.Real(d.document.Path))
+	isNew := d.document.Policy.Path == ""
 	if isNew {
 		if err := os.MkdirAll(folder, 0o700); err != nil {
 			return err
@@ -159,7 +166,8 @@ func (d *Draft) write() error {
 	defer f.Close()
 	if _, err := f.Write(d.data); err != nil {
 		return err
-	} else if err := f.Sync(); err != nil {
+	}
+	if err := f.Sync(); err != nil {
 		return err
 	}
 	if isNew {
@@ -173,7 +181,8 @@ func (d *Draft) write() error {
 	if err != nil {
 		return ErrChanged
 	}
-	if now, err := home.ReadRegular(dir.OpenFile, name, maxFileSize); err != nil || !bytes.Equal(now, d.of.saved) {
+	onDisk, err := home.ReadRegular(dir.OpenFile, name, maxFileSize)
+	if err != nil || !bytes.Equal(onDisk, d.document.original) {
 		return ErrChanged
 	}
 	owner := info.Sys().(*syscall.Stat_t)

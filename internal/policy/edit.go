@@ -10,55 +10,60 @@ import (
 
 // An Edit adds, changes, moves or removes one statement of a policy's main file.
 type Edit struct {
-	// Line is the statement's, or 0 for a new one.
+	// Line is the statement's line number, or 0 for a new one.
 	Line int `json:"line"`
-	// Text is what it is to say. Without any, it is removed.
+	// Text is the new statement. If it is empty, the statement is removed.
 	Text string `json:"text"`
-	// Before is the line of the statement that it is to precede, or Last. With 0 it stays, and a new one comes last.
+	// Before is the line of the statement that this one is to precede, or the constant below. With 0 it stays in place, and a
+	// new one comes last.
 	Before int `json:"before"`
 }
 
 // Last is the place after every rule.
 const Last = -1
 
-// A savedLine is a line of a file, and how it ends there.
-type savedLine struct{ text, end string }
+// A rawLine is a line of a file, with its line ending.
+type rawLine struct{ text, ending string }
 
-func savedLines(content string) (lines []savedLine) {
+func splitRawLines(content string) (lines []rawLine) {
 	for content != "" {
 		i := strings.IndexAny(content, "\r\n")
 		if i < 0 {
-			return append(lines, savedLine{text: content})
+			return append(lines, rawLine{text: content})
 		}
 		end := content[i : i+1]
 		if strings.HasPrefix(content[i:], "\r\n") {
 			end = "\r\n"
 		}
-		lines, content = append(lines, savedLine{content[:i], end}), content[i+len(end):]
+		lines = append(lines, rawLine{content[:i], end})
+		content = content[i+len(end):]
 	}
 	return lines
 }
 
 // kind returns the statement's keyword, "rule" for any verdict, and "" if the line has no statement.
-func (l savedLine) kind() string {
-	words, _ := split(l.text, position{}) // the parser reports a line that has none for a fault
+func (l rawLine) kind() string {
+	words, _ := splitWords(l.text, position{}) // the parser reports a line that cannot be split
 	if len(words) == 0 {
 		return ""
-	} else if _, isRule := verdicts[words[0].keyword()]; isRule {
+	}
+	if _, isRule := verdicts[words[0].keyword()]; isRule {
 		return "rule"
 	}
 	return words[0].keyword()
 }
 
-func (l savedLine) bringsRules() bool {
+func (l rawLine) addsRules() bool {
 	return slices.Contains([]string{"rule", "use", "include"}, l.kind())
 }
 
-// parts cuts a line as split reads it. The comment has the spaces before it.
-func (l savedLine) parts() (indent, statement, comment string) {
-	runes, start, end := []rune(l.text), 0, 0
+// parts splits a line as splitWords reads it. The comment includes the spaces before it.
+func (l rawLine) parts() (indent, statement, comment string) {
+	runes := []rune(l.text)
+	start := 0
+	end := 0
 	for i := 0; i < len(runes) && runes[i] != '#'; {
-		if unicode.IsSpace(runes[i]) || unicode.Is(unicode.Cf, runes[i]) {
+		if isBlank(runes[i]) {
 			i++
 			continue
 		}
@@ -72,9 +77,9 @@ func (l savedLine) parts() (indent, statement, comment string) {
 	return string(runes[:start]), string(runes[start:end]), string(runes[end:])
 }
 
-// withHeading returns the index of the first of the comments that stand right above a line. Those that open
-// the file are about all of it.
-func withHeading(lines []savedLine, at int) int {
+// commentStart returns the index at which the comment directly above a line starts. A comment at the top of the file does not
+// count, since it is about the whole file.
+func commentStart(lines []rawLine, at int) int {
 	for i := at; i > 0; i-- {
 		if !strings.HasPrefix(strings.TrimSpace(lines[i-1].text), "#") {
 			return i
@@ -83,24 +88,24 @@ func withHeading(lines []savedLine, at int) int {
 	return at
 }
 
-func (e Edit) check(lines []savedLine) error {
+func (e Edit) check(lines []rawLine) error {
 	for _, n := range []int{e.Line, e.Before} {
-		if n < Last || n > len(lines) || n > 0 && !lines[n-1].bringsRules() && lines[n-1].kind() != "default" {
+		if n < Last || n > len(lines) || n > 0 && !lines[n-1].addsRules() && lines[n-1].kind() != "default" {
 			return fmt.Errorf("line %d holds no rule", n)
 		}
 	}
-	next := savedLine{text: e.Text}
+	next := rawLine{text: e.Text}
 	switch {
 	case e.Line < 0, e.Line == 0 && e.Text == "":
-		return errors.New("write a rule, as " + ruleForm)
+		return errors.New("write a rule, as " + ruleUsage)
 	case e.Text == "":
 		return nil
 	case strings.ContainsFunc(e.Text, func(r rune) bool { return unicode.IsControl(r) && r != '\t' }):
 		return errors.New("a rule is one line, with no control character")
-	case e.Line > 0 && lines[e.Line-1].says(e.Text):
+	case e.Line > 0 && lines[e.Line-1].hasStatement(e.Text):
 		return nil
 	}
-	if _, err := split(e.Text, position{}); err != nil {
+	if _, err := splitWords(e.Text, position{}); err != nil {
 		return err
 	}
 	// The other statements run commands on the host and open its files.
@@ -110,37 +115,37 @@ func (e Edit) check(lines []savedLine) error {
 	return nil
 }
 
-func (l savedLine) says(text string) bool {
+func (l rawLine) hasStatement(text string) bool {
 	_, statement, _ := l.parts()
 	return statement == text
 }
 
-// apply returns the lines after the edit. It drops no comment, and a statement that moves takes its own along.
-func (e Edit) apply(lines []savedLine) ([]savedLine, error) {
+// apply returns the lines after the edit. It drops no comment, and a statement that moves takes its comments along.
+func (e Edit) apply(lines []rawLine) ([]rawLine, error) {
 	e.Text = strings.TrimSpace(e.Text)
 	if err := e.check(lines); err != nil {
 		return nil, err
 	}
 	end := "\n"
 	lines = slices.Clone(lines)
-	if lines[0].end != "" {
-		end = lines[0].end
+	if lines[0].ending != "" {
+		end = lines[0].ending
 	}
-	if last := &lines[len(lines)-1]; last.end == "" {
-		last.end = end // else the file could be taken for half saved
+	if last := &lines[len(lines)-1]; last.ending == "" {
+		last.ending = end // else the file could be taken for half saved
 	}
 	to := len(lines)
 	if e.Before > 0 {
-		to = withHeading(lines, e.Before-1)
+		to = commentStart(lines, e.Before-1)
 	} else {
 		for i, l := range lines {
-			if l.bringsRules() {
+			if l.addsRules() {
 				to = i + 1
 			}
 		}
 	}
 	if e.Line == 0 {
-		return slices.Insert(lines, to, savedLine{e.Text, end}), nil
+		return slices.Insert(lines, to, rawLine{e.Text, end}), nil
 	}
 	at := e.Line - 1
 	indent, _, comment := lines[at].parts()
@@ -153,7 +158,8 @@ func (e Edit) apply(lines []savedLine) ([]savedLine, error) {
 		return lines, nil
 	}
 	lines[at].text = indent + e.Text + comment
-	switch from := withHeading(lines, at); {
+	from := commentStart(lines, at)
+	switch {
 	case e.Before != 0 && to < from:
 		return slices.Concat(lines[:to], lines[from:at+1], lines[to:from], lines[at+1:]), nil
 	case e.Before != 0 && to > at:

@@ -26,7 +26,7 @@ func FuzzLoad(f *testing.F) {
 	onHost := regexp.MustCompile(`^(include|use|credential|share|set)$`) // these read files or run tools
 	f.Fuzz(func(t *testing.T, content string) {
 		for line := range strings.Lines(content) {
-			words, _ := split(line, position{})
+			words, _ := splitWords(line, position{})
 			if len(words) > 0 && onHost.MatchString(words[0].keyword()) {
 				return
 			}

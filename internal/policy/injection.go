@@ -20,7 +20,7 @@ func setInjection(p *parser, _ statement, value word) (string, *Problem) {
 }
 
 func setInjectionModel(p *parser, s statement, value word) (string, *Problem) {
-	p.policy.Injection.Model = s.absolute(value.text)
+	p.policy.Injection.Model = s.absolutePath(value.text)
 	if value.is(NoModel) {
 		p.policy.Injection.Model = NoModel
 	}

@@ -24,7 +24,7 @@ func defaultMachine() Machine {
 	return Machine{Wanted: runtime.GOOS != "linux", CPUs: min(runtime.NumCPU(), 4), Memory: 4 << 30}
 }
 
-// Equal reports whether a machine that was started under one would do for the other.
+// Equal reports whether two values describe the same machine.
 func (m Machine) Equal(other Machine) bool {
 	return m.Wanted == other.Wanted && m.CPUs == other.CPUs && m.Memory == other.Memory && m.Accel == other.Accel &&
 		slices.Equal(m.Packages, other.Packages)
@@ -40,7 +40,7 @@ func setCPUs(p *parser, _ statement, value word) (string, *Problem) {
 	n, err := strconv.Atoi(value.text)
 	p.policy.Machine.CPUs = n
 	if err != nil || n < 1 || n > 255 {
-		return "", problem(value.at, "%q is not a number of processors from 1 to 255", value.text)
+		return "", problemAt(value.at, "%q is not a number of processors from 1 to 255", value.text)
 	}
 	return strconv.Itoa(n), nil
 }
@@ -49,7 +49,7 @@ func setMemory(p *parser, _ statement, value word) (string, *Problem) {
 	size := parseSize(value.text)
 	p.policy.Machine.Memory = size
 	if size < 256<<20 || size > 1<<40 {
-		return "", problem(value.at, "%q is not a size from 256MiB to 1024GiB, such as 4GiB", value.text)
+		return "", problemAt(value.at, "%q is not a size from 256MiB to 1024GiB, such as 4GiB", value.text)
 	}
 	return value.text, nil
 }
@@ -62,7 +62,7 @@ func setAccel(p *parser, _ statement, value word) (string, *Problem) {
 
 func setImagePackage(p *parser, _ statement, value word) (string, *Problem) {
 	if !image.ValidPackage(value.text) {
-		return "", problem(value.at, "%q is not the name of a Debian package, such as postgresql-client", value.text)
+		return "", problemAt(value.at, "%q is not the name of a Debian package, such as postgresql-client", value.text)
 	}
 	p.policy.Machine.Packages = append(p.policy.Machine.Packages, value.text)
 	return value.text, nil

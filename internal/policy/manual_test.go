@@ -63,7 +63,7 @@ func TestTheManualHasEveryWord(t *testing.T) {
 			}
 		}
 	}
-	words, kinds := slices.Collect(maps.Keys(settings)), []spec.CredentialKind{tokenKind, new(loginParser).kind()}
+	words, kinds := slices.Collect(maps.Keys(settings)), []spec.CredentialKind{tokenKind, new(oauthParser).kind()}
 	for _, protocol := range builtin.Protocols {
 		words, kinds = append(words, protocol.Name), append(kinds, protocol.Credentials...)
 		for _, setting := range protocol.Settings {

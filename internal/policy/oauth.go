@@ -23,26 +23,27 @@ import (
 )
 
 const (
-	oauthForm = "credential NAME oauth token-url=https://HOST/PATH hosts=HOST"
+	oauthUsage = "credential NAME oauth token-url=https://HOST/PATH hosts=HOST"
 	// loginTTL is how long a running workspace may miss that the user has signed in or out.
 	loginTTL = 30 * time.Second
 )
 
 var tokenURLKeys = []string{"token-url", "endpoint", "url"}
 
-// A loginParser reads oauth credentials. Those of presets are read last, since they give way to all that the user has written.
-type loginParser struct {
+// An oauthParser parses oauth credentials. The ones in presets are parsed last, since everything that the user has written
+// takes precedence.
+type oauthParser struct {
 	*parser
 	postponed []statement
 	inPresets bool
 }
 
-func (p *loginParser) kind() spec.CredentialKind {
+func (p *oauthParser) kind() spec.CredentialKind {
 	options := append([]string{"hosts", "agent", "from", "env", "header", "ask", "optional"}, tokenURLKeys...)
 	return spec.CredentialKind{Name: "oauth", Kind: swap.OAuth, Options: options, Parse: p.parse}
 }
 
-func (p *loginParser) parse(cfg *spec.Config, s spec.Statement, c *swap.Credential) error {
+func (p *oauthParser) parse(cfg *spec.Config, s spec.Statement, c *swap.Credential) error {
 	name := s.Option("agent")
 	agent := agentlogin.Named(strings.ToLower(name))
 	if name != "" && agent == nil {
@@ -59,10 +60,11 @@ func (p *loginParser) parse(cfg *spec.Config, s spec.Statement, c *swap.Credenti
 	case agent != nil && c.Source != nil:
 		return errors.New("agent= and from= each say where the login is; drop one of them")
 	case agent == nil && c.Hosts == nil:
-		return fmt.Errorf("credential %s needs hosts=, the hosts that take its access token; write %s", c.Name, oauthForm)
+		return fmt.Errorf("credential %s needs hosts=, the hosts that take its access token; write %s", c.Name, oauthUsage)
 	case agent != nil:
 		if c.Optional {
-			signIn.Own, signIn.YieldsAt = own.TokenStore(), p.policy.IsModel
+			signIn.Own = own.TokenStore()
+			signIn.YieldsAt = p.policy.IsModel
 		}
 		p.useAgentLogin(s, c, signIn, agent)
 	case c.Source != nil:
@@ -72,11 +74,13 @@ func (p *loginParser) parse(cfg *spec.Config, s spec.Statement, c *swap.Credenti
 		if !spec.UseSourceVariable(s, c) {
 			s.Warn(fmt.Errorf("the guest cannot use credential %s; add env=NAME for the placeholder of its refresh token", c.Name))
 		}
-		signIn.Shared, signIn.Hint = oauth.NewStore(cfg.Dirs.State).Seeded(tokenURL.String(), c.Source), c.Source.Advice()
+		signIn.Shared = oauth.NewStore(cfg.Dirs.State).Seeded(tokenURL.String(), c.Source)
+		signIn.Hint = c.Source.Advice()
 		signIn.Seed, c.Source = c.Source, signIn
 		return nil
 	default:
-		signIn.Own, c.Optional = own.TokenStore(), true // nobody has signed in at first
+		signIn.Own = own.TokenStore()
+		c.Optional = true // nobody has signed in at first
 	}
 	c.Source = signIn
 	if c.Env != "" {
@@ -91,7 +95,7 @@ func tokenURLOf(s spec.Statement, c *swap.Credential, agent *agentlogin.Agent) (
 	case len(given) > 1:
 		return nil, spec.ErrorAt(given[1], "token-url=, endpoint= and url= are the same option; give one")
 	case len(given) == 0 && agent == nil:
-		return nil, fmt.Errorf("credential %s needs token-url=, where its tokens are issued; write %s", c.Name, oauthForm)
+		return nil, fmt.Errorf("credential %s needs token-url=, where its tokens are issued; write %s", c.Name, oauthUsage)
 	case len(given) == 0:
 		return url.Parse(agent.TokenURL)
 	}
@@ -105,17 +109,17 @@ func tokenURLOf(s spec.Statement, c *swap.Credential, agent *agentlogin.Agent) (
 	return u, nil
 }
 
-// useAgentLogin makes a credential that of the login which an agent has on the host.
-func (p *loginParser) useAgentLogin(s spec.Statement, c *swap.Credential, signIn *swap.SignIn, agent *agentlogin.Agent) {
+// useAgentLogin makes a credential use the login that an agent has on the host.
+func (p *oauthParser) useAgentLogin(s spec.Statement, c *swap.Credential, signIn *swap.SignIn, agent *agentlogin.Agent) {
 	exists := p.hideLogin(agent)
 	c.Covers, c.CoversText, c.TTL = agent.Covers, agent.CoversText, loginTTL
 	signIn.Shared = agent.Store(oauth.NewStore(p.Dirs.State), p.policy.Host)
 	signIn.Hint = fmt.Sprintf("on the host, run verbot login %s and start verbot again; an API key needs a credential line of its own",
 		agent.Name)
-	if p.inPresets && !p.NoGuest && p.exposed(p.policy, file{path: agent.HostFile()}) {
+	if p.inPresets && !p.NoGuest && p.guestCanWrite(p.policy, policyFile{path: agent.HostFile()}) {
 		signIn.Shared = nil
 		signIn.Hint = fmt.Sprintf("the login of %s is not used, since a guest could have put it in its folder; if it is yours, add: %s",
-			agent.Name, ownLine(agent))
+			agent.Name, subscriptionStatement(agent))
 		if exists {
 			s.Warn(errors.New(signIn.Hint))
 		}
@@ -126,12 +130,14 @@ func (p *loginParser) useAgentLogin(s spec.Statement, c *swap.Credential, signIn
 	var names []string
 	for i, h := range agent.Hosts {
 		host, _ := swap.ParseHost(h.Name) // they are valid
-		switch why := p.otherAccount(h); {
+		why := p.conflictingAccount(h)
+		switch {
 		case why == "" || !p.inPresets:
-			c.Hosts, names = append(c.Hosts, host), append(names, h.Name)
+			c.Hosts = append(c.Hosts, host)
+			names = append(names, h.Name)
 		case i == 0: // the token endpoint stays guarded
 			signIn.Shared, signIn.Own = nil, nil
-			signIn.Hint = why + "; to use a subscription too, add: " + ownLine(agent)
+			signIn.Hint = why + "; to use a subscription too, add: " + subscriptionStatement(agent)
 			s.Describe("not used: " + signIn.Hint)
 			return
 		}
@@ -139,12 +145,12 @@ func (p *loginParser) useAgentLogin(s spec.Statement, c *swap.Credential, signIn
 	s.Describe(fmt.Sprintf("tokens from %s, for %s", signIn.TokenURL, strings.Join(names, ",")))
 }
 
-func ownLine(agent *agentlogin.Agent) string {
+func subscriptionStatement(agent *agentlogin.Agent) string {
 	return fmt.Sprintf("credential %s-subscription oauth agent=%[1]s", agent.Name)
 }
 
-// otherAccount says how the user's own lines have settled which account a host takes, if they have.
-func (p *loginParser) otherAccount(h agentlogin.Host) string {
+// conflictingAccount describes the statement by which the user has already chosen an account for a host, or returns "".
+func (p *oauthParser) conflictingAccount(h agentlogin.Host) string {
 	to, _ := protocols.EndpointOfURL("https://" + h.Name)
 	for _, c := range p.policy.Credentials {
 		if c.IsFor(to) && !c.Optional {
@@ -161,7 +167,7 @@ func (p *loginParser) otherAccount(h agentlogin.Host) string {
 
 // hideLogin keeps an agent's login from the guest. Each refresh replaces the file, and would uncover it for a
 // moment, so its whole folder is hidden where that can be.
-func (p *loginParser) hideLogin(agent *agentlogin.Agent) (exists bool) {
+func (p *oauthParser) hideLogin(agent *agentlogin.Agent) (exists bool) {
 	p.policy.SecretFiles = append(p.policy.SecretFiles, agent.HostFile())
 	_, err := os.Stat(agent.HostFile())
 	dir := hostpath.Real(agent.HostFolder())
@@ -171,8 +177,8 @@ func (p *loginParser) hideLogin(agent *agentlogin.Agent) (exists bool) {
 	return err == nil
 }
 
-// postpone takes a statement that is a preset's oauth credential. Base rules leave it out.
-func (p *loginParser) postpone(s statement) bool {
+// postpone reports whether a statement is a preset's oauth credential, and keeps it for later. Base rules drop it.
+func (p *oauthParser) postpone(s statement) bool {
 	isLogin := s.preset != "" && len(s.words) > 2 && s.words[0].text == "credential" && s.words[2].text == "oauth"
 	if isLogin && !p.files.inBase {
 		p.postponed = append(p.postponed, s)
@@ -180,29 +186,31 @@ func (p *loginParser) postpone(s statement) bool {
 	return isLogin
 }
 
-// addPostponed reads each of them once, unless the user has a credential of its name, or one for its agent's token endpoint.
-func (p *loginParser) addPostponed() {
+// addPostponed parses each postponed credential once, unless the user has one with its name or its agent's token endpoint.
+func (p *oauthParser) addPostponed() {
 	p.inPresets = true
 	for _, s := range p.postponed {
 		agent := agentlogin.Named(strings.TrimPrefix(s.words[3].text, "agent="))
-		if slices.ContainsFunc(p.policy.Credentials, func(c swap.Credential) bool {
+		overrides := func(c swap.Credential) bool {
 			signIn, ok := c.Source.(*swap.SignIn)
 			return c.Name == s.words[1].text || ok && signIn.TokenURL.String() == agent.TokenURL
-		}) || p.usesHostsOtherwise(agent) {
+		}
+		if slices.ContainsFunc(p.policy.Credentials, overrides) || p.hostsOpenToOthers(agent) {
 			p.hideLogin(agent)
 		} else {
-			p.fail(p.credential(s))
+			p.fail(p.parseCredential(s))
 		}
 	}
 }
 
-// usesHostsOtherwise reports whether the user's own lines open an agent's hosts to other programs, as they would for gcloud.
+// hostsOpenToOthers reports whether the user's own lines open an agent's hosts to other programs, as they would for gcloud.
 // The agent's credential would refuse those programs' tokens, so it then comes only with the agent's own preset.
-func (p *loginParser) usesHostsOtherwise(agent *agentlogin.Agent) bool {
-	if _, hasPreset := p.said["use "+agent.Name]; hasPreset || !agent.SharesHosts {
+func (p *oauthParser) hostsOpenToOthers(agent *agentlogin.Agent) bool {
+	_, hasPreset := p.firstSeen["use "+agent.Name]
+	if hasPreset || !agent.SharesHosts {
 		return false
 	}
-	if p.rules.fallback != nil && p.rules.fallback.Verdict != firewall.Deny {
+	if p.rules.defaultRule != nil && p.rules.defaultRule.Verdict != firewall.Deny {
 		return true
 	}
 	return slices.ContainsFunc(agent.Hosts[1:], func(h agentlogin.Host) bool {

@@ -6,18 +6,18 @@ import (
 	"verbot/protocols"
 )
 
-// A placed is a rule or a default in full, with the line of the main file that has brought it in.
-type placed struct {
+// An outlineRule is a rule or a default in full, with the line of the main file that it comes from.
+type outlineRule struct {
 	text, source string
-	top          int
+	mainLine     int
 	base         bool
 }
 
-func (p *parser) place(s statement, text string) {
-	p.policy.placed = append(p.policy.placed, placed{text, s.source(), p.top, p.files.inBase})
+func (p *parser) addToOutline(s statement, text string) {
+	p.policy.outline = append(p.policy.outline, outlineRule{text, s.source(), p.mainLine, p.files.inBase})
 }
 
-// An Outline is a policy's rules by the statements of its main file.
+// An Outline is a policy's rules, grouped by the statements of its main file.
 type Outline struct {
 	Entries []Entry `json:"entries"`
 	// Default is the verdict on unmatched traffic. DefaultLine is 0 unless the main file gives it.
@@ -32,7 +32,7 @@ type Outline struct {
 	Presets   []string `json:"presets"`
 }
 
-// An Entry is a statement that brings in rules.
+// An Entry is a statement that adds rules.
 type Entry struct {
 	Line int `json:"line"`
 	// Kind is rule, use or include.
@@ -52,7 +52,7 @@ type Row struct {
 	Source   string `json:"source"`
 }
 
-func (r placed) row() Row {
+func (r outlineRule) row() Row {
 	if verdict, ok := strings.CutPrefix(r.text, "default "); ok {
 		return Row{Verdict: verdict, Source: r.source}
 	}
@@ -68,20 +68,21 @@ func (d *Document) Outline() Outline {
 		Presets: presetNames(d.loader.Protocols),
 	}
 	rows, defaultTop := map[int][]Row{}, 0
-	for _, r := range d.Policy.placed {
-		switch row := r.row(); {
+	for _, r := range d.Policy.outline {
+		row := r.row()
+		switch {
 		case r.base:
 			o.Base = append(o.Base, row)
 		case row.Host == "":
-			o.Default, o.DefaultSource, defaultTop = row.Verdict, row.Source, r.top
+			o.Default, o.DefaultSource, defaultTop = row.Verdict, row.Source, r.mainLine
 		default:
-			rows[r.top] = append(rows[r.top], row)
+			rows[r.mainLine] = append(rows[r.mainLine], row)
 		}
 	}
 	for i, line := range d.lines {
 		_, statement, comment := line.parts()
 		e := Entry{Line: i + 1, Kind: line.kind(), Text: statement, Comment: strings.TrimSpace(comment), Rows: rows[i+1]}
-		if line.bringsRules() {
+		if line.addsRules() {
 			o.Entries = append(o.Entries, e)
 		} else if e.Kind == "default" && e.Line == defaultTop {
 			o.DefaultLine = e.Line
@@ -95,7 +96,7 @@ var urlPassword = protocols.LazyRegexp(`([^\s:/@]:)(//[^\s:/@]*:)?[^\s/]+@`)
 func withoutPasswords(content string) string {
 	var out strings.Builder
 	for line := range strings.Lines(content) {
-		if !(savedLine{text: line}).bringsRules() {
+		if !(rawLine{text: line}).addsRules() {
 			line = urlPassword().ReplaceAllString(line, "$1$2***@")
 		}
 		out.WriteString(line)

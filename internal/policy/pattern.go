@@ -19,7 +19,7 @@ func (p *ruleParser) resourceSyntax(name string) protocols.ResourceSyntax {
 	return protocols.PathResources
 }
 
-// parsePattern reads a glob. Whether it can match anything is for reviewPattern to say, which knows the whole rule.
+// parsePattern parses a glob. reviewPattern, which knows the whole rule, later checks that it can match something.
 func (p *ruleParser) parsePattern(r *firewall.Rule, w word) *Problem {
 	glob := w.text
 	if w.quoted {
@@ -28,16 +28,17 @@ func (p *ruleParser) parsePattern(r *firewall.Rule, w word) *Problem {
 	}
 	isPath := strings.HasPrefix(glob, "/")
 	hasBraces := strings.Contains(strings.ReplaceAll(glob, "{}", ""), "{") // a bare pair is the slot of a credential in a path
-	switch path, _, hasQuery := strings.Cut(glob, "?"); {
+	path, _, hasQuery := strings.Cut(glob, "?")
+	switch {
 	case strings.Contains(glob, "#"):
-		return problem(w.at, `a comment needs a space before its "#"`)
+		return problemAt(w.at, `a comment needs a space before its "#"`)
 	case hasQuery:
 		if rest, isURL := protocols.CutURL(path); isURL {
 			path = "/" + rest
 		}
-		return problem(w.at, `a pattern sees the path or name, not the query, and "?" is no wildcard; write %s or %[1]s*`, path)
+		return problemAt(w.at, `a pattern sees the path or name, not the query, and "?" is no wildcard; write %s or %[1]s*`, path)
 	case strings.Contains(glob, ",/"), hasBraces, strings.Contains(glob, ",") && !isPath && p.protocols.Named(r.Protocol) != nil:
-		return problem(w.at, "a rule takes one pattern; write a line for each, or put a path that really has this in double quotes")
+		return problemAt(w.at, "a rule takes one pattern; write a line for each, or put a path that really has this in double quotes")
 	}
 	r.On = firewall.NewPattern(unescapeGlob(glob, p.resourceSyntax(r.Protocol).Escaped))
 	return nil
@@ -57,14 +58,14 @@ func unescapeGlob(glob, kept string) string {
 	return plain
 }
 
-// reviewPattern refuses a restriction that can never match, and warns of such an allow.
-// It returns the other globs that a restriction's pattern plainly means too.
+// reviewPattern refuses a deny or ask rule that can never match, and warns of such an allow rule. For a deny or ask, it returns
+// the other globs that the pattern clearly implies.
 func (p *ruleParser) reviewPattern(r *firewall.Rule, w word) (implied []string, _ *Problem) {
 	syntax := p.resourceSyntax(r.Protocol)
 	pattern := patternOf(r, r.On.String(), w.quoted)
 	if mismatch := p.checkPattern(syntax, r.Protocol, pattern); mismatch != nil {
-		err := problem(w.at, "the pattern %s could never match: %s; a resource of %s is %s%s",
-			w, mismatch.Reason, r.Protocol, syntax.Form, advise(syntax, r, mismatch))
+		err := problemAt(w.at, "the pattern %s could never match: %s; a resource of %s is %s%s",
+			w, mismatch.Reason, r.Protocol, syntax.Form, suggestionText(syntax, r, mismatch))
 		if pattern.Restricts || mismatch.Malformed {
 			return nil, err
 		}
@@ -118,8 +119,8 @@ func (p *ruleParser) checkPattern(syntax protocols.ResourceSyntax, protocol stri
 	return nil
 }
 
-// advise returns the end of a message, which says what to write.
-func advise(syntax protocols.ResourceSyntax, r *firewall.Rule, mismatch *protocols.Mismatch) string {
+// suggestionText returns the end of a message, which says what to write instead.
+func suggestionText(syntax protocols.ResourceSyntax, r *firewall.Rule, mismatch *protocols.Mismatch) string {
 	const maxRepairs = 4 // a pattern may have several mistakes
 	var globs []string
 	for _, glob := range mismatch.Suggestions {
@@ -157,8 +158,8 @@ func (p *ruleParser) reviewVerbs(syntax protocols.ResourceSyntax, r *firewall.Ru
 	var problems []*Problem
 	for _, item := range items {
 		if mismatch := p.checkVerb(r.Protocol, item, pattern); mismatch != nil {
-			problems = append(problems, problem(w.at, "%s could never match on %s: %s; a resource of %s is %s%s",
-				item, w, mismatch.Reason, r.Protocol, syntax.Form, advise(syntax, r, mismatch)))
+			problems = append(problems, problemAt(w.at, "%s could never match on %s: %s; a resource of %s is %s%s",
+				item, w, mismatch.Reason, r.Protocol, syntax.Form, suggestionText(syntax, r, mismatch)))
 		}
 	}
 	if pattern.Restricts && len(problems) > 0 && len(problems) == len(items) && r.Effects == nil {
@@ -173,7 +174,7 @@ func (p *ruleParser) reviewVerbs(syntax protocols.ResourceSyntax, r *firewall.Ru
 // checkVerb returns nil if some verb that an item of a list stands for can occur with a pattern.
 func (p *ruleParser) checkVerb(protocol string, item firewall.Pattern, pattern protocols.Pattern) *protocols.Mismatch {
 	syntax := p.resourceSyntax(protocol)
-	key := spelling{protocol, item.String()}
+	key := verbKey{protocol, item.String()}
 	if p.expansions[key] == nil {
 		verbs := slices.Clone(p.verbsOf(protocol, item.String()))
 		p.expansions[key] = slices.DeleteFunc(verbs, func(verb string) bool { return !item.Matches(verb) })

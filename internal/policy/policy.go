@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"verbot/firewall"
+	"verbot/firewall/judge"
 	"verbot/internal/host/text"
 	"verbot/protocols"
 	"verbot/protocols/spec"
@@ -37,17 +38,18 @@ type Policy struct {
 	// LoginFolders, resolved, each hold a secret file that is replaced often. No guest sees them, but their other files are no secret.
 	LoginFolders []string
 
-	files  []file // the user's files, the main one first
-	stamps map[string]stamp
-	lines  []line
-	placed []placed
-	// fallback and base are what Firewall is made of, beside its rules.
-	fallback firewall.Verdict
-	base     *firewall.Table
-	// sources are all the places from which a statement has a secret read.
+	files   []policyFile // the user's files, the main one first
+	stamps  map[string]fileStamp
+	lines   []printedLine
+	outline []outlineRule
+	// Firewall is built from these two and from its rules.
+	defaultVerdict firewall.Verdict
+	base           *firewall.Table
+	// sources are all the places from which the policy reads a secret.
 	sources []swap.Source
-	// decodedBy has, by a credential's name, the protocol that alone can tell what a request with that credential does.
-	decodedBy map[string]string
+	// protocolByCredential has, by a credential's name, the only protocol that can tell what a request with that credential
+	// does.
+	protocolByCredential map[string]string
 }
 
 // A Share is a host path that the guest sees.
@@ -62,7 +64,7 @@ type Settings struct {
 	TraceOff  bool
 	TraceFull bool
 	TraceSize int64
-	// TripwireRefuses says that a trip refuses the request, and pauses nothing.
+	// TripwireRefuses makes the tripwire refuse the request, instead of pausing the workspace.
 	TripwireRefuses bool
 	AskTimeout      time.Duration
 	Machine         Machine
@@ -82,15 +84,15 @@ func (s *Settings) AllowsLegacyTLS(to protocols.Endpoint) bool {
 	return slices.Contains(s.legacyTLS, to) || slices.Contains(s.legacyTLS, protocols.Endpoint{Host: to.Host})
 }
 
-// A file is one that a policy was read from.
-type file struct {
+// A policyFile is one that a policy was read from.
+type policyFile struct {
 	path    string
 	content string
 }
 
-// A line is a statement as it will apply.
-type line struct {
-	text, note string
+// A printedLine is a statement as Print shows it, with where it comes from.
+type printedLine struct {
+	text, source string
 }
 
 // Files returns the paths of the files that the policy was read from, base rules aside.
@@ -104,7 +106,7 @@ func (p *Policy) Files() []string {
 
 // Print writes the statements in full and in order, each with where it comes from.
 func (p *Policy) Print(w io.Writer) error {
-	const widest = 90 // a longer statement does not push the other notes to the right
+	const widest = 90 // a longer statement does not push the other lines' comments to the right
 	width := 0
 	for _, l := range p.lines {
 		if len(l.text) <= widest {
@@ -113,7 +115,7 @@ func (p *Policy) Print(w io.Writer) error {
 	}
 	var out strings.Builder
 	for _, l := range p.lines {
-		fmt.Fprintf(&out, "%-*s  # %s\n", width, text.Printable(l.text), text.Printable(l.note))
+		fmt.Fprintf(&out, "%-*s  # %s\n", width, text.Printable(l.text), text.Printable(l.source))
 	}
 	_, err := io.WriteString(w, out.String())
 	return err
@@ -128,4 +130,12 @@ func (p *Policy) hash() string {
 		sum.Write(ca.Raw)
 	}
 	return fmt.Sprintf("%x", sum.Sum(nil)[:8])
+}
+
+// Decoders returns a new decoder of each protocol, with what the policy tells it.
+func (p *Policy) Decoders() protocols.Decoders { return p.Protocols.Decoders(p.Config) }
+
+// Judge returns the judge of requests under this policy.
+func (p *Policy) Judge() *judge.Judge {
+	return &judge.Judge{Hash: p.Hash, Firewall: p.Firewall, Decoders: p.Decoders(), Routes: p.Routes, Offers: p.Offers()}
 }

@@ -263,7 +263,7 @@ func TestPinFormat1(t *testing.T) {
 	}
 	l := loader(t, "default deny\n")
 	path, _ := filepath.Abs("p.rules")
-	write(t, l.pinPaths(file{path: path})[0], string(sample))
+	write(t, l.pinPaths(policyFile{path: path})[0], string(sample))
 	for content, trusted := range map[string]bool{"default deny\n": true, "default allow\n": false} {
 		write(t, "p.rules", content)
 		if p, _ := l.Load(); (l.Verify(p) == nil) != trusted {

@@ -22,23 +22,23 @@ import (
 //go:embed presets/*.rules
 var presetFiles embed.FS
 
-// An agentPreset also brings the user's settings for its agent along. Its deny rules are quiet.
+// An agentPreset also copies the user's settings for its agent to the guest. Its deny rules are quiet.
 type agentPreset struct {
 	// offersKeyTo is a host at which the agent logs in with its API key, whichever host that key is for.
 	offersKeyTo string
-	// bringsNoSettings is set for an agent whose settings verbot cannot clean of secrets.
-	bringsNoSettings bool
+	// skipSettings is set for an agent whose settings verbot cannot clean of secrets.
+	skipSettings bool
 }
 
-var agentPresets = map[string]agentPreset{"claude": {}, "codex": {offersKeyTo: "chatgpt.com"}, "gemini": {bringsNoSettings: true}}
+var agentPresets = map[string]agentPreset{"claude": {}, "codex": {offersKeyTo: "chatgpt.com"}, "gemini": {skipSettings: true}}
 
 func isAgentPreset(name string) bool {
 	_, ok := agentPresets[name]
 	return ok
 }
 
-// AgentsOfferKeysTo reports whether a placeholder in a header to a host is a habit of some agent's, and no attack.
-// An agent has its habits with or without its preset.
+// AgentsOfferKeysTo reports whether some agent routinely sends its API key to a host, so that a placeholder in a header there
+// is no attack. That holds with or without the agent's preset.
 func AgentsOfferKeysTo(host string) bool {
 	return host != "" && slices.Contains(slices.Collect(maps.Values(agentPresets)), agentPreset{offersKeyTo: host})
 }
@@ -86,19 +86,20 @@ func presetModelHosts(list spec.List) []firewall.Rule {
 	return hosts
 }
 
-func (p *parser) use(s statement) *Problem {
-	if err := s.needs(1, 2, "use PRESET [MODE]"); err != nil {
+func (p *parser) parseUse(s statement) *Problem {
+	if err := s.checkArgCount(1, 2, "use PRESET [MODE]"); err != nil {
 		return err
 	}
-	name, mode := strings.ToLower(s.words[1].text), string(firewall.ReadOnly)
+	name := strings.ToLower(s.words[1].text)
+	mode := string(firewall.ReadOnly)
 	content, owner, found := readPreset(p.Protocols, name)
 	switch {
 	case !found:
-		return problem(s.words[1].at, "%q is not a preset%s", name, text.Expected(name, presetNames(p.Protocols)...))
+		return problemAt(s.words[1].at, "%q is not a preset%s", name, text.Expected(name, presetNames(p.Protocols)...))
 	case len(s.words) == 3:
 		mode = s.words[2].keyword()
 		if !slices.Contains(modes, mode) {
-			return problem(s.words[2].at, "%q is not a mode%s", s.words[2].text, text.Expected(s.words[2].text, modes...))
+			return problemAt(s.words[2].at, "%q is not a mode%s", s.words[2].text, text.Expected(s.words[2].text, modes...))
 		}
 	case name == "models", isAgentPreset(name):
 		mode = "" // it asks about what read-only would refuse
@@ -111,7 +112,7 @@ func (p *parser) use(s statement) *Problem {
 	}
 	if isAgentPreset(name) && !p.files.inBase {
 		isFirstUse := p.once("use "+name, s.at()) == nil
-		if isFirstUse && !agentPresets[name].bringsNoSettings {
+		if isFirstUse && !agentPresets[name].skipSettings {
 			p.policy.Agents = append(p.policy.Agents, name)
 		}
 	}
@@ -121,27 +122,27 @@ func (p *parser) use(s statement) *Problem {
 		hosts = owner.PresetHosts(p.policy.Config, view, name)
 		view.emitDescriptions()
 	}
-	return p.splice(s, name, expand(content, mode, hosts))
+	return p.insertPreset(s, name, expandPreset(content, mode, hosts))
 }
 
-// splice reads a preset's lines, each once, as if they stood at its use statement.
-func (p *parser) splice(use statement, preset string, lines []string) *Problem {
+// insertPreset reads a preset's lines, each once, as if they stood at its use statement.
+func (p *parser) insertPreset(use statement, preset string, lines []string) *Problem {
 	for i, line := range lines {
-		words, err := split(line, use.at())
+		words, err := splitWords(line, use.at())
 		if err != nil {
 			return err
 		}
 		if len(words) == 0 || slices.Contains(lines[:i], line) {
 			continue
 		}
-		if err := p.files.count(line, use.at()); err != nil {
+		if err := p.files.countLine(line, use.at()); err != nil {
 			return err
 		}
 		for j := range words {
 			words[j].at = use.at()
 		}
 		count := len(p.rules.rules)
-		if err := p.statement(statement{words: words, preset: preset}); err != nil {
+		if err := p.parseStatement(statement{words: words, preset: preset}); err != nil {
 			return err
 		}
 		if len(p.rules.rules) == count+1 && words[0].keyword() != "use" && !p.files.inBase {
@@ -152,7 +153,8 @@ func (p *parser) splice(use statement, preset string, lines []string) *Problem {
 }
 
 // liftAboveDomainRule moves the rule that a preset has just added, if it is for one host, above another preset's rule for that
-// host's whole domain. A forge's bucket in a cloud then works whichever preset comes first. It passes no other rule for the host.
+// host's whole domain. A forge's bucket in a cloud then works whichever preset comes first. The rule never moves past any other
+// rule for the host.
 func (p *parser) liftAboveDomainRule() {
 	rules := p.rules.rules
 	last := len(rules) - 1
@@ -164,7 +166,7 @@ func (p *parser) liftAboveDomainRule() {
 	if at < 0 || !rules[at].Preset || rules[at].Protocol == rules[last].Protocol || strings.ContainsAny(rules[at].Host.String(), "=*") {
 		return
 	}
-	moveLastTo(p.policy.lines, lastIndexFunc(p.policy.lines, func(l line) bool { return l.text == rules[at].String() }))
+	moveLastTo(p.policy.lines, lastIndexFunc(p.policy.lines, func(l printedLine) bool { return l.text == rules[at].String() }))
 	moveLastTo(rules, at)
 	moveLastTo(p.rules.origins, at)
 }
@@ -184,8 +186,8 @@ func moveLastTo[T any](list []T, i int) {
 	list[i] = last
 }
 
-// expand fills in a preset's file, as the comment on presetFiles says.
-func expand(content, mode string, found spec.PresetHosts) (lines []string) {
+// expandPreset fills in a preset's file, as the comment on presetFiles says.
+func expandPreset(content, mode string, found spec.PresetHosts) (lines []string) {
 	content = strings.NewReplacer("{mode}", mode, modeOrReadOnly, cmp.Or(mode, string(firewall.ReadOnly))).Replace(content)
 	for line := range strings.SplitSeq(content, "\n") {
 		if rest, conditional := strings.CutPrefix(line, "["); conditional {
@@ -206,3 +208,22 @@ func expand(content, mode string, found spec.PresetHosts) (lines []string) {
 	}
 	return lines
 }
+
+// A Preset is a set of rules that a use statement can name.
+type Preset struct {
+	Name  string `json:"name"`
+	About string `json:"about"`
+}
+
+// Presets lists all presets, each with the comment that its file starts with.
+func Presets(list spec.List) (presets []Preset) {
+	for _, name := range presetNames(list) {
+		content, _, _ := readPreset(list, name)
+		first, _, _ := strings.Cut(content, "\n")
+		presets = append(presets, Preset{name, strings.TrimPrefix(first, "# ")})
+	}
+	return presets
+}
+
+// Modes lists the modes that may follow a preset's name.
+func Modes() []string { return slices.Clone(modes) }

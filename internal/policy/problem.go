@@ -29,39 +29,39 @@ func (p *Problem) Error() string {
 // Message says what is wrong and not where, for a text that the user has not seen.
 func (p *Problem) Message() string { return text.Printable(p.message) }
 
-func problem(at position, format string, args ...any) *Problem {
+func problemAt(at position, format string, args ...any) *Problem {
 	return &Problem{at, text.Clip(fmt.Sprintf(format, args...), 1000)}
 }
 
-// A report collects the problems of one Load.
-type report struct {
+// A problemList collects the problems of one Load.
+type problemList struct {
 	errors, warnings []*Problem
-	// said has the place of each thing that may be said only once.
-	said map[string]position
+	// firstSeen has the position of each statement that may occur only once.
+	firstSeen map[string]position
 }
 
-func (r *report) fail(err *Problem) {
+func (r *problemList) fail(err *Problem) {
 	if err != nil && len(r.errors) < maxProblems {
 		r.errors = append(r.errors, err)
 	}
 }
 
-func (r *report) warn(warning *Problem) {
+func (r *problemList) warn(warning *Problem) {
 	if len(r.warnings) < maxProblems {
 		r.warnings = append(r.warnings, warning)
 	}
 }
 
 // once refuses a second statement about the same thing.
-func (r *report) once(what string, at position) *Problem {
-	if first, again := r.said[what]; again {
-		return problem(at, "%s is already given at %s:%d", what, first.file, first.line)
+func (r *problemList) once(what string, at position) *Problem {
+	if first, again := r.firstSeen[what]; again {
+		return problemAt(at, "%s is already given at %s:%d", what, first.file, first.line)
 	}
-	r.said[what] = at
+	r.firstSeen[what] = at
 	return nil
 }
 
-func (r *report) err() error {
+func (r *problemList) err() error {
 	errs := make([]error, len(r.errors))
 	for i, problem := range r.errors {
 		errs[i] = problem

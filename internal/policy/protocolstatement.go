@@ -23,8 +23,8 @@ func (s *protocolStatement) Option(key string) string {
 	return w.text
 }
 
-func (s *protocolStatement) Path(name string) string           { return s.statement.absolute(name) }
-func (s *protocolStatement) Warn(err error)                    { s.parser.warn(s.locate(err)) }
+func (s *protocolStatement) Path(name string) string           { return s.statement.absolutePath(name) }
+func (s *protocolStatement) Warn(err error)                    { s.parser.warn(s.toProblem(err)) }
 func (s *protocolStatement) Describe(text string)              { s.descriptions = append(s.descriptions, text) }
 func (s *protocolStatement) AllCredentials() []swap.Credential { return s.parser.allCredentials }
 func (s *protocolStatement) InPreset() bool                    { return s.statement.preset != "" }
@@ -62,20 +62,20 @@ func (s *protocolStatement) Source(text string) (from swap.Source, err error) {
 
 func (s *protocolStatement) PinFile(path, summary string) bool {
 	policy := s.parser.policy
-	if policy.NoGuest || !s.parser.exposed(policy, file{path: path}) {
+	if policy.NoGuest || !s.parser.guestCanWrite(policy, policyFile{path: path}) {
 		return false
 	}
-	i := slices.IndexFunc(policy.files, func(f file) bool { return f.path == path })
+	i := slices.IndexFunc(policy.files, func(f policyFile) bool { return f.path == path })
 	if i < 0 {
-		policy.files = append(policy.files, file{path, summary})
+		policy.files = append(policy.files, policyFile{path, summary})
 	} else if policy.files[i].content != summary {
 		policy.files[i].content += summary
 	}
 	return true
 }
 
-// locate gives a protocol's error its place: the word that it names, or else the statement.
-func (s *protocolStatement) locate(err error) *Problem {
+// toProblem gives a protocol's error a position: that of the word that it names, or else of the statement.
+func (s *protocolStatement) toProblem(err error) *Problem {
 	if err == nil {
 		return nil
 	}
@@ -90,12 +90,12 @@ func (s *protocolStatement) locate(err error) *Problem {
 			at = s.statement.words[i].at
 		}
 	}
-	return problem(at, "%v", err)
+	return problemAt(at, "%v", err)
 }
 
-// emitDescriptions adds them to what Print shows.
+// emitDescriptions adds the descriptions to what Print shows.
 func (s *protocolStatement) emitDescriptions() {
 	for _, description := range s.descriptions {
-		s.parser.emit(s.statement, "#   "+description)
+		s.parser.addPrintedLine(s.statement, "#   "+description)
 	}
 }

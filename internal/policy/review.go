@@ -13,7 +13,7 @@ import (
 // A reviewer looks at how the statements of the user's policy fit together, once all have been read.
 type reviewer struct {
 	Loader
-	*report
+	*problemList
 	*ruleList
 	policy *Policy
 }
@@ -25,7 +25,8 @@ func (p *reviewer) checkRules(table *firewall.Table) {
 		if p.origins[i].implied {
 			continue
 		}
-		at, allows := p.origins[i].at, r.Verdict == firewall.Allow
+		at := p.origins[i].at
+		allows := r.Verdict == firewall.Allow
 		switch {
 		case allows && r.Protocol == firewall.TCP:
 			p.checkUninspected(f, &r, at)
@@ -39,7 +40,7 @@ func (p *reviewer) checkRules(table *firewall.Table) {
 		} else if servesModels(p.Protocols, &r) && allows && r.On.String() == "" {
 			presetModels = append(presetModels, r)
 		}
-		p.askProtocols(&r, at)
+		p.runProtocolChecks(&r, at)
 		if r.Host.IsLocalhost() {
 			p.addHostPorts(&r, at)
 		}
@@ -60,18 +61,19 @@ func servesModels(list spec.List, r *firewall.Rule) bool {
 	return protocol != nil && protocol.ServesModels
 }
 
-// askProtocols refuses a restriction that some protocol knows can never match, and warns of such an allow.
-func (p *reviewer) askProtocols(r *firewall.Rule, at position) {
+// runProtocolChecks refuses a deny or ask rule that some protocol knows can never match, and warns of such an allow rule.
+func (p *reviewer) runProtocolChecks(r *firewall.Rule, at position) {
 	for _, protocol := range p.Protocols {
 		if protocol.CheckRule == nil {
 			continue
 		}
-		switch err := protocol.CheckRule(r); {
+		err := protocol.CheckRule(r)
+		switch {
 		case err == nil:
 		case r.Verdict == firewall.Allow:
-			p.warn(problem(at, "%v", err))
+			p.warn(problemAt(at, "%v", err))
 		default:
-			p.fail(problem(at, "%v", err))
+			p.fail(problemAt(at, "%v", err))
 		}
 	}
 }
@@ -81,23 +83,23 @@ func (p *reviewer) checkEffects(r *firewall.Rule, at position) {
 	switch {
 	case len(r.Effects) != 1 || r.Verbs != nil || r.Pairs != nil:
 	case r.Effects[0] == protocols.Write:
-		p.warn(problem(at, "write does not cover DELETE, or anything else that is destructive; list write,destructive to cover both"))
+		p.warn(problemAt(at, "write does not cover DELETE, or anything else that is destructive; list write,destructive to cover both"))
 	case r.Effects[0] == protocols.Secret && seesOnlyWeb(r):
-		p.warn(problem(at, "this rule stops no secret, since it sees only methods and paths; "+
+		p.warn(problemAt(at, "this rule stops no secret, since it sees only methods and paths; "+
 			"name a protocol, as in %s PROTOCOL HOST secret",
 			r.Verdict))
 	}
 }
 
-// addHostPorts takes the ports of a rule about localhost.
+// addHostPorts records the ports of a rule about localhost.
 func (p *reviewer) addHostPorts(r *firewall.Rule, at position) {
 	if r.Ports == nil && r.Verdict != firewall.Deny {
-		p.warn(problem(at, "with no port, this rule brings no port of the host's into a workspace; write localhost:PORT"))
+		p.warn(problemAt(at, "with no port, this rule brings no port of the host's into a workspace; write localhost:PORT"))
 	}
 	p.policy.HostPorts = append(p.policy.HostPorts, r.Ports...)
 	for _, port := range p.policy.Publish {
 		if r.Ports != nil && r.Ports.Has(port) {
-			p.fail(problem(at, "port %d cannot be both the host's, by this rule, and the guest's, by publish", port))
+			p.fail(problemAt(at, "port %d cannot be both the host's, by this rule, and the guest's, by publish", port))
 		}
 	}
 }
@@ -114,7 +116,7 @@ func (p *reviewer) checkOpenedStreams(f *firewall.Firewall, protocol string) {
 	const anyPort = 1
 	without := firewall.New(firewall.NewTable(slices.DeleteFunc(slices.Clone(p.rules), asks), firewall.Rule{}), nil)
 	for _, r := range p.rules {
-		to, ok := sampleOf(r.Host.String(), firstPort(r.Ports, firstPort(p.rules[first].Ports, anyPort)))
+		to, ok := sampleEndpoint(r.Host.String(), firstPort(r.Ports, firstPort(p.rules[first].Ports, anyPort)))
 		if !ok || !slices.Contains(f.Decoders(to), protocol) || slices.Contains(without.Decoders(to), protocol) {
 			continue
 		}
@@ -127,7 +129,7 @@ func (p *reviewer) checkOpenedStreams(f *firewall.Firewall, protocol string) {
 				continue
 			}
 			i := slices.IndexFunc(p.rules, func(r firewall.Rule) bool { return asks(r) && r.Host.Matches(to) && r.Ports.Has(to.Port) })
-			p.warn(problem(p.origins[max(i, first)].at, "this rule opens more than it closes: without it, %s refuses %s as unreadable, "+
+			p.warn(problemAt(p.origins[max(i, first)].at, "this rule opens more than it closes: without it, %s refuses %s as unreadable, "+
 				"and with it, %q passes what it does not cover; say what may pass below it, as in allow %[2]s HOST read-only",
 				before.Rule.Source, protocol, now.Rule.Text))
 			return
@@ -135,8 +137,8 @@ func (p *reviewer) checkOpenedStreams(f *firewall.Firewall, protocol string) {
 	}
 }
 
-// checkAfterModels warns of an exception that follows use models. It can be reached, on subdomains and other ports, but not where it
-// is meant.
+// checkAfterModels warns of an exception that follows "use models". It still applies to subdomains and other ports, but not to
+// the host that it is meant for.
 func (p *reviewer) checkAfterModels(r *firewall.Rule, presets []firewall.Rule, at position) {
 	if r.Host.String() == "*" && (r.Verdict == firewall.Allow || r.Verbs == nil && r.Pairs == nil) {
 		return // it is meant for all other hosts
@@ -144,7 +146,7 @@ func (p *reviewer) checkAfterModels(r *firewall.Rule, presets []firewall.Rule, a
 	for _, earlier := range presets {
 		to := protocols.Endpoint{Host: strings.TrimPrefix(earlier.Host.String(), "="), Port: 443}
 		if r.Host.Matches(to) && r.Ports.Has(to.Port) {
-			p.warn(problem(at, "this rule has no effect on %s, since the preset at %s comes first; move it above that line",
+			p.warn(problemAt(at, "this rule has no effect on %s, since the preset at %s comes first; move it above that line",
 				to, earlier.Source))
 			return
 		}
@@ -152,16 +154,16 @@ func (p *reviewer) checkAfterModels(r *firewall.Rule, presets []firewall.Rule, a
 }
 
 func (p *reviewer) checkUninspected(f *firewall.Firewall, r *firewall.Rule, at position) {
-	to, ok := sampleOf(r.Host.String(), firstPort(r.Ports, 0))
+	to, ok := sampleEndpoint(r.Host.String(), firstPort(r.Ports, 0))
 	if ok && r.Ports != nil {
 		if d := f.Flow(to).Opaque; d.Reason != "" {
-			p.warn(problem(at, "only HTTP passes here, since %s comes first and has to read the traffic; move this rule above it",
+			p.warn(problemAt(at, "only HTTP passes here, since %s comes first and has to read the traffic; move this rule above it",
 				d.Rule.Source))
 		}
 	}
 	for _, c := range p.policy.Credentials {
-		if to, ok := meeting(r, c); ok {
-			p.warn(problem(at, "this rule passes %s uninspected, so credential %s is not swapped there, and another could be used",
+		if to, ok := commonEndpoint(r, c); ok {
+			p.warn(problemAt(at, "this rule passes %s uninspected, so credential %s is not swapped there, and another could be used",
 				to, c.Name))
 		}
 	}
@@ -173,25 +175,25 @@ func (p *reviewer) checkUndecoded(r *firewall.Rule, at position) {
 		return // it names both, which is how a route that no decoder knows is let through
 	}
 	for _, c := range p.policy.Credentials {
-		protocol := p.policy.decodedBy[c.Name]
+		protocol := p.policy.protocolByCredential[c.Name]
 		if protocol == "" {
 			continue
 		}
-		if to, ok := meeting(r, c); ok {
-			p.warn(problem(at, "this rule judges %s by method and path alone, and credential %s is used there; write allow %s instead",
+		if to, ok := commonEndpoint(r, c); ok {
+			p.warn(problemAt(at, "this rule judges %s by method and path alone, and credential %s is used there; write allow %s instead",
 				to.Host, c.Name, protocol))
 		}
 	}
 }
 
-// meeting returns an endpoint that both a rule and a credential are about.
-func meeting(r *firewall.Rule, c swap.Credential) (protocols.Endpoint, bool) {
+// commonEndpoint returns an endpoint that both a rule and a credential cover.
+func commonEndpoint(r *firewall.Rule, c swap.Credential) (protocols.Endpoint, bool) {
 	patterns := []string{r.Host.String()}
 	for _, h := range c.Hosts {
 		patterns = append(patterns, h.String())
 	}
 	for _, pattern := range patterns {
-		to, ok := sampleOf(pattern, firstPort(r.Ports, 443))
+		to, ok := sampleEndpoint(pattern, firstPort(r.Ports, 443))
 		if ok && r.Host.Matches(to) && r.Ports.Has(to.Port) && c.IsFor(to) {
 			return to, true
 		}
@@ -199,8 +201,8 @@ func meeting(r *firewall.Rule, c swap.Credential) (protocols.Endpoint, bool) {
 	return protocols.Endpoint{}, false
 }
 
-// sampleOf returns an endpoint that a rule's or a credential's host covers, at some port unless it has its own.
-func sampleOf(host string, port uint16) (protocols.Endpoint, bool) {
+// sampleEndpoint returns an endpoint that a rule's or a credential's host covers, at some port unless it has its own.
+func sampleEndpoint(host string, port uint16) (protocols.Endpoint, bool) {
 	host, _, _ = strings.Cut(strings.TrimPrefix(host, "="), "/") // a range has its first address
 	to, err := protocols.ParseEndpoint(strings.Replace(host, "*", "any", 1), port)
 	return to, err == nil

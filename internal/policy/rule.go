@@ -17,7 +17,7 @@ var (
 	effects  = []string{"read", "write", "destructive", "secret", "unknown"}
 )
 
-const ruleForm = "allow|deny|ask [PROTOCOL] HOST[:PORTS] [LIST] [on PATTERN]"
+const ruleUsage = "allow|deny|ask [PROTOCOL] HOST[:PORTS] [LIST] [on PATTERN]"
 
 // A ruleParser reads single rules. It knows the protocols, and nothing of the rest of the policy.
 type ruleParser struct {
@@ -26,8 +26,8 @@ type ruleParser struct {
 	// protocolWords may follow a verdict. reserved has them and all other keywords, which a host cannot be without quotes.
 	protocolWords, reserved []string
 
-	verbs      map[spelling]firewall.Pattern // those that have been checked
-	expansions map[spelling][]string         // the verbs that each of them stands for
+	verbs      map[verbKey]firewall.Pattern // those that have been checked
+	expansions map[verbKey][]string         // the verbs that each of them stands for
 }
 
 func newRuleParser(list spec.List, warn func(*Problem)) ruleParser {
@@ -35,7 +35,7 @@ func newRuleParser(list spec.List, warn func(*Problem)) ruleParser {
 	return ruleParser{
 		protocols: list, warn: warn, protocolWords: words,
 		reserved: slices.Concat(words, modes, effects, []string{"allow", "deny", "ask", "default", "methods", "on"}),
-		verbs:    map[spelling]firewall.Pattern{}, expansions: map[spelling][]string{},
+		verbs:    map[verbKey]firewall.Pattern{}, expansions: map[verbKey][]string{},
 	}
 }
 
@@ -43,27 +43,30 @@ func protocolWords(list spec.List) []string {
 	return append([]string{firewall.Any, firewall.TCP, "udp", protocols.WebProtocol}, list.Names()...)
 }
 
-// parseRule reads a rule, and adds it to nothing.
+// parseRule parses a rule, without adding it to the policy.
 func (p *ruleParser) parseRule(s statement) (firewall.Rule, *Problem) {
-	r := firewall.Rule{Verdict: verdicts[s.words[0].keyword()], Protocol: firewall.Any, Source: s.source(), Text: join(s.words)}
+	r := firewall.Rule{Verdict: verdicts[s.words[0].keyword()], Protocol: firewall.Any, Source: s.source(), Text: joinWords(s.words)}
 	if s.preset != "" {
 		r.Text += " (use " + s.preset + ")"
-		r.Preset, r.Quiet = true, r.Verdict == firewall.Deny
+		r.Preset = true
+		r.Quiet = r.Verdict == firewall.Deny
 	}
 	rest := s.words[1:]
 	if len(rest) > 0 {
-		switch first := rest[0]; {
+		first := rest[0]
+		switch {
 		case first.is("udp") && r.Verdict != firewall.Deny:
-			return r, problem(first.at, "UDP cannot be allowed: none leaves a workspace, DNS is answered inside, "+
+			return r, problemAt(first.at, "UDP cannot be allowed: none leaves a workspace, DNS is answered inside, "+
 				"and QUIC clients fall back to TCP")
 		case slices.Contains(p.protocolWords, first.keyword()):
-			r.Protocol, rest = first.keyword(), rest[1:]
+			r.Protocol = first.keyword()
+			rest = rest[1:]
 		case len(rest) > 1 && !strings.ContainsAny(first.text, ".:*=") && strings.ContainsAny(rest[1].text, ".:") && !first.is("localhost"):
-			return r, problem(first.at, "%q is not a protocol%s", first.text, text.Expected(first.text, p.protocolWords...))
+			return r, problemAt(first.at, "%q is not a protocol%s", first.text, text.Expected(first.text, p.protocolWords...))
 		}
 	}
 	if len(rest) == 0 {
-		return r, problem(s.words[len(s.words)-1].at, "the rule names no host; write %s", ruleForm)
+		return r, problemAt(s.words[len(s.words)-1].at, "the rule names no host; write %s", ruleUsage)
 	}
 	var err *Problem
 	r.Host, r.Ports, err = p.parseHost(rest[0])
@@ -72,7 +75,7 @@ func (p *ruleParser) parseRule(s statement) (firewall.Rule, *Problem) {
 	}
 	rest = rest[1:]
 	if len(rest) > 0 && (r.Protocol == firewall.TCP || r.Protocol == "udp") {
-		return r, problem(rest[0].at, "a %s rule does not read requests, so it takes nothing after the host; use web instead", r.Protocol)
+		return r, problemAt(rest[0].at, "a %s rule does not read requests, so it takes nothing after the host; use web instead", r.Protocol)
 	}
 	if err := p.parseScope(&r, rest); err != nil {
 		return r, err
@@ -84,19 +87,19 @@ func (p *ruleParser) parseRule(s statement) (firewall.Rule, *Problem) {
 func (p *ruleParser) parseHost(w word) (firewall.Host, firewall.Ports, *Problem) {
 	var none firewall.Host
 	if slices.Contains(p.reserved, w.keyword()) {
-		return none, nil, problem(w.at, "a host is missing before %q; write %s", w.text, ruleForm)
+		return none, nil, problemAt(w.at, "a host is missing before %q; write %s", w.text, ruleUsage)
 	}
 	host, ports, err := firewall.ParseHost(w.text)
 	if err == nil {
 		return host, ports, nil
 	}
 	if hint := urlHint(w.text); hint != "" {
-		return none, nil, problem(w.at, "this is a URL, and a rule takes a host; write %s", hint)
+		return none, nil, problemAt(w.at, "this is a URL, and a rule takes a host; write %s", hint)
 	}
 	if name, _, _ := strings.Cut(w.text, ":"); strings.Contains(name, ",") {
-		return none, nil, problem(w.at, "a rule takes one host; write a line for each")
+		return none, nil, problemAt(w.at, "a rule takes one host; write a line for each")
 	}
-	return none, nil, problem(w.at, "%v", err)
+	return none, nil, problemAt(w.at, "%v", err)
 }
 
 // urlHint rewrites a pasted URL as a host and a pattern.

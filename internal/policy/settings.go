@@ -19,65 +19,63 @@ import (
 	"verbot/swap/source"
 )
 
-// A setting reads one value, and returns it as it will apply.
+// A setting is a key of the set statement. parse reads one value, and returns it as Print shows it.
 type setting struct {
-	form  string
-	count count
+	usage string
+	count valueCount
 	parse func(p *parser, s statement, value word) (string, *Problem)
 }
 
-// A count is how many values a setting takes.
-type count uint8
+// A valueCount is how many values a setting takes.
+type valueCount uint8
 
 const (
-	one  count = iota
-	many       // and it may be repeated
+	oneValue   valueCount = iota
+	manyValues            // and the statement may be repeated
 )
 
 var settings = map[string]setting{
-	"upstream-ca":     {"FILE", many, setUpstreamCA},
-	"env":             {"NAME...", many, setEnv},
-	"model-host":      {"HOST...", many, setModelHost},
-	"legacy-tls":      {"HOST[:PORT]...", many, setLegacyTLS},
-	"parent-proxy":    {"URL", one, setParentProxy},
-	"trace":           {"off|activity|full", one, setTrace},
-	"trace-size":      {"128MiB", one, setTraceSize},
-	"tripwire":        {"pause|refuse", one, setTripwire},
-	"ask-timeout":     {"2m", one, setAskTimeout},
-	"injection":       {"off|log|ask|block", one, setInjection},
-	"injection-model": {"DIR", one, setInjectionModel},
-	"isolation":       {"namespaces|vm", one, setIsolation},
-	"cpus":            {"4", one, setCPUs},
-	"memory":          {"4GiB", one, setMemory},
-	"accel":           {"auto|kvm|tcg", one, setAccel},
-	"image-packages":  {"PACKAGE...", many, setImagePackage},
+	"upstream-ca":     {"FILE", manyValues, setUpstreamCA},
+	"env":             {"NAME...", manyValues, setEnv},
+	"model-host":      {"HOST...", manyValues, setModelHost},
+	"legacy-tls":      {"HOST[:PORT]...", manyValues, setLegacyTLS},
+	"parent-proxy":    {"URL", oneValue, setParentProxy},
+	"trace":           {"off|activity|full", oneValue, setTrace},
+	"trace-size":      {"128MiB", oneValue, setTraceSize},
+	"tripwire":        {"pause|refuse", oneValue, setTripwire},
+	"ask-timeout":     {"2m", oneValue, setAskTimeout},
+	"injection":       {"off|log|ask|block", oneValue, setInjection},
+	"injection-model": {"DIR", oneValue, setInjectionModel},
+	"isolation":       {"namespaces|vm", oneValue, setIsolation},
+	"cpus":            {"4", oneValue, setCPUs},
+	"memory":          {"4GiB", oneValue, setMemory},
+	"accel":           {"auto|kvm|tcg", oneValue, setAccel},
+	"image-packages":  {"PACKAGE...", manyValues, setImagePackage},
 }
 
-func (p *parser) set(s statement) *Problem {
-	if err := s.needs(1, len(s.words), "set KEY VALUE"); err != nil {
+func (p *parser) parseSet(s statement) *Problem {
+	if err := s.checkArgCount(1, len(s.words), "set KEY VALUE"); err != nil {
 		return err
 	}
 	key := strings.ToLower(s.words[1].text)
 	def, known := settings[key]
 	if !known {
-		return p.setForProtocol(s, key)
+		return p.parseProtocolSetting(s, key)
 	}
 	most := len(s.words)
-	if def.count == one {
+	if def.count == oneValue {
 		most = 2
-	}
-	if def.count != many {
 		if err := p.once("set "+key, s.at()); err != nil {
 			return err
 		}
 	}
-	if err := s.needs(2, most, "set "+key+" "+def.form); err != nil {
+	if err := s.checkArgCount(2, most, "set "+key+" "+def.usage); err != nil {
 		return err
 	}
 	shown := []string{"set", key}
 	for _, w := range s.words[2:] {
 		values := []word{w}
-		if def.count == many && !w.quoted && !strings.Contains(w.text, ":") {
+		if def.count == manyValues && !w.quoted && !strings.Contains(w.text, ":") {
 			values = w.items()
 		}
 		for _, value := range values {
@@ -88,7 +86,7 @@ func (p *parser) set(s statement) *Problem {
 			shown = append(shown, quoteIfNeeded(text))
 		}
 	}
-	p.emit(s, strings.Join(shown, " "))
+	p.addPrintedLine(s, strings.Join(shown, " "))
 	return nil
 }
 
@@ -104,7 +102,7 @@ func protocolSetting(list spec.List, key string) (*spec.Setting, *spec.Protocol)
 	return nil, nil
 }
 
-func (p *parser) setForProtocol(s statement, key string) *Problem {
+func (p *parser) parseProtocolSetting(s statement, key string) *Problem {
 	setting, _ := protocolSetting(p.Protocols, key)
 	if setting == nil {
 		keys := slices.Collect(maps.Keys(settings))
@@ -115,13 +113,13 @@ func (p *parser) setForProtocol(s statement, key string) *Problem {
 		}
 		slices.Sort(keys)
 		key, _, _ = strings.Cut(key, "=")
-		return problem(s.words[1].at, "write set KEY VALUE, with a known key%s", text.Expected(key, keys...))
+		return problemAt(s.words[1].at, "write set KEY VALUE, with a known key%s", text.Expected(key, keys...))
 	}
 	most := 2
 	if setting.TakesOptions {
 		most = len(s.words)
 	}
-	if err := cmp.Or(p.once("set "+key, s.at()), s.needs(2, most, "set "+key+" "+setting.Form)); err != nil {
+	if err := cmp.Or(p.once("set "+key, s.at()), s.checkArgCount(2, most, "set "+key+" "+setting.Form)); err != nil {
 		return err
 	}
 	var words []string
@@ -131,28 +129,28 @@ func (p *parser) setForProtocol(s statement, key string) *Problem {
 	view := &protocolStatement{parser: p, statement: s}
 	shown, err := setting.Parse(p.policy.Config, view, words)
 	if err != nil {
-		return view.locate(err)
+		return view.toProblem(err)
 	}
 	for i := range shown {
 		shown[i] = quoteIfNeeded(shown[i])
 	}
-	p.emit(s, "set "+key+" "+strings.Join(shown, " "))
+	p.addPrintedLine(s, "set "+key+" "+strings.Join(shown, " "))
 	return nil
 }
 
 func oneOf(value word, choices ...string) (string, *Problem) {
 	choice, err := spec.OneOf(value.text, choices...)
 	if err != nil {
-		return "", problem(value.at, "%v", err)
+		return "", problemAt(value.at, "%v", err)
 	}
 	return choice, nil
 }
 
 func setUpstreamCA(p *parser, s statement, value word) (string, *Problem) {
-	path := s.absolute(value.text)
-	content, err := p.files.read(path)
+	path := s.absolutePath(value.text)
+	content, err := p.files.readText(path)
 	if err != nil {
-		return "", problem(value.at, "%s cannot be read as PEM: %v", path, err)
+		return "", problemAt(value.at, "%s cannot be read as PEM: %v", path, err)
 	}
 	before := len(p.policy.UpstreamCAs)
 	for block, rest := pem.Decode([]byte(content)); block != nil; block, rest = pem.Decode(rest) {
@@ -161,21 +159,21 @@ func setUpstreamCA(p *parser, s statement, value word) (string, *Problem) {
 		}
 	}
 	if len(p.policy.UpstreamCAs) == before {
-		return "", problem(value.at, "%s holds no PEM certificate", path)
+		return "", problemAt(value.at, "%s holds no PEM certificate", path)
 	}
 	return path, nil
 }
 
 func setEnv(p *parser, _ statement, value word) (string, *Problem) {
 	if !source.IsVariable(value.text) {
-		return "", problem(value.at, "set env takes the names of variables, whose values come from verbot's own environment")
+		return "", problemAt(value.at, "set env takes the names of variables, whose values come from verbot's own environment")
 	}
 	p.policy.PassEnv = append(p.policy.PassEnv, value.text)
 	return value.text, nil
 }
 
 func setModelHost(p *parser, _ statement, value word) (string, *Problem) {
-	host, ports, err := p.syntax.parseHost(value)
+	host, ports, err := p.ruleParser.parseHost(value)
 	p.policy.modelHosts = append(p.policy.modelHosts, firewall.Rule{Host: host, Ports: ports})
 	return strings.ToLower(value.text), err
 }
@@ -183,7 +181,7 @@ func setModelHost(p *parser, _ statement, value word) (string, *Problem) {
 func setLegacyTLS(p *parser, _ statement, value word) (string, *Problem) {
 	to, err := protocols.ParseEndpoint(strings.TrimPrefix(value.text, "="), 0)
 	if err != nil {
-		return "", problem(value.at, "set legacy-tls takes exact hosts, each with an optional port: %v", err)
+		return "", problemAt(value.at, "set legacy-tls takes exact hosts, each with an optional port: %v", err)
 	}
 	p.policy.legacyTLS = append(p.policy.legacyTLS, to.Canonical())
 	return strings.TrimSuffix(to.String(), ":0"), nil
@@ -196,7 +194,7 @@ func setParentProxy(p *parser, _ statement, value word) (string, *Problem) {
 	}
 	u, err := url.Parse(value.text)
 	if err != nil || u.Hostname() == "" || !slices.Contains([]string{"http", "https", "socks5", "socks5h"}, u.Scheme) {
-		return "", problem(value.at, `the parent proxy is "off" or an http, https or socks5 URL, such as http://proxy.example.com:3128`)
+		return "", problemAt(value.at, `the parent proxy is "off" or an http, https or socks5 URL, such as http://proxy.example.com:3128`)
 	}
 	p.policy.ParentProxy = swap.NewSecret(value.text)
 	if u.User != nil {
@@ -224,7 +222,7 @@ func parseSize(text string) int64 {
 func setTraceSize(p *parser, _ statement, value word) (string, *Problem) {
 	p.policy.TraceSize = parseSize(value.text)
 	if p.policy.TraceSize < 64<<10 {
-		return "", problem(value.at, "%q is not a size of at least 64KiB, such as 128MiB", value.text)
+		return "", problemAt(value.at, "%q is not a size of at least 64KiB, such as 128MiB", value.text)
 	}
 	return value.text, nil
 }
@@ -239,7 +237,7 @@ func setAskTimeout(p *parser, _ statement, value word) (string, *Problem) {
 	var err error
 	p.policy.AskTimeout, err = time.ParseDuration(strings.ToLower(value.text))
 	if err != nil || p.policy.AskTimeout <= 0 {
-		return "", problem(value.at, "%q is not a duration such as 30s or 2m", value.text)
+		return "", problemAt(value.at, "%q is not a duration such as 30s or 2m", value.text)
 	}
 	return p.policy.AskTimeout.String(), nil
 }

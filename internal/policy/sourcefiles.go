@@ -11,8 +11,8 @@ import (
 	"verbot/swap/source"
 )
 
-// SourceFiles returns the files that decide what a credential is: those that it is read from, and those that its command names.
-// They need not exist.
+// SourceFiles returns the files that determine the credentials: the ones that they are read from, and the ones that their
+// commands name. The files need not exist.
 func (p *Policy) SourceFiles() []string {
 	paths := slices.Clone(p.SecretFiles)
 	for _, from := range p.sources {
@@ -33,14 +33,14 @@ func (p *Policy) SourceFiles() []string {
 // checkSources looks at what the guest could learn or change of each credential's source.
 func (p *reviewer) checkSources() {
 	for _, c := range p.policy.Credentials {
-		at, from := p.said["credential "+c.Name], c.Source
+		at, from := p.firstSeen["credential "+c.Name], c.Source
 		if signIn, ok := from.(*swap.SignIn); ok {
 			from = signIn.Seed
 		}
 		switch from := from.(type) {
 		case source.Env:
 			if slices.Contains(p.policy.PassEnv, string(from)) {
-				p.fail(problem(at, "set env would give the guest %s, which is the secret of credential %s", string(from), c.Name))
+				p.fail(problemAt(at, "set env would give the guest %s, which is the secret of credential %s", string(from), c.Name))
 			}
 		case source.Command:
 			p.checkCommand(from, at)
@@ -53,7 +53,7 @@ func (p *reviewer) checkCommand(command source.Command, at position) {
 	for _, path := range command.Paths() {
 		info, err := os.Stat(path)
 		if !p.NoGuest && err == nil && info.IsDir() && hostpath.Through(filepath.Clean(path), p.policy.Host.Avoid...) {
-			p.warn(problem(at, "a guest can write to %s; if the command reads or runs a file there, name it by its full path", path))
+			p.warn(problemAt(at, "a guest can write to %s; if the command reads or runs a file there, name it by its full path", path))
 		}
 	}
 }

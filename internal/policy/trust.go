@@ -24,44 +24,44 @@ type pin struct {
 	Content string `json:"content"` // to show the difference
 }
 
-func digest(s string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(s))) }
+func sha256Hex(s string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(s))) }
 
-// pinPaths returns where a file's pins are kept. A file has one by the name that it was given, so that
-// a link cannot be pointed elsewhere, and one by its real name, so that another name is no way round.
-func (l Loader) pinPaths(f file) []string {
+// pinPaths returns where a file's pins are stored. It has one under the name that it was given, so that a symlink cannot be
+// pointed elsewhere, and one under its real name, so that another name does not bypass the pin.
+func (l Loader) pinPaths(f policyFile) []string {
 	var paths []string
 	for _, name := range slices.Compact([]string{f.path, hostpath.Real(f.path)}) {
-		paths = append(paths, filepath.Join(l.Dirs.State, "trust", digest(name)[:32]+".json"))
+		paths = append(paths, filepath.Join(l.Dirs.State, "trust", sha256Hex(name)[:32]+".json"))
 	}
 	return paths
 }
 
-// exposed reports whether a guest could change a file. It cannot in the config folder, which is hidden even
+// guestCanWrite reports whether a guest could change a file. It cannot in the config folder, which is hidden even
 // where it lies in the project.
-func (l Loader) exposed(p *Policy, f file) bool {
+func (l Loader) guestCanWrite(p *Policy, f policyFile) bool {
 	resolved, links := hostpath.Follow(f.path)
 	config := hostpath.Real(l.Dirs.Config)
 	return hostpath.Through(f.path, p.Host.Avoid...) && (links != nil || filepath.Dir(resolved) != config || config == l.Project)
 }
 
-// changedSince returns the pin that a file no longer matches, and whether it has any.
-func (l Loader) changedSince(f file) (old *pin, pinned bool, err error) {
+// checkPin returns the pin that a file no longer matches, and whether it has any.
+func (l Loader) checkPin(f policyFile) (old *pin, pinned bool, err error) {
 	for _, path := range l.pinPaths(f) {
 		pin, found, err := home.Load[pin](path)
 		if err != nil {
 			return nil, true, err
 		}
 		pinned = pinned || found
-		if found && pin.SHA256 != digest(f.content) {
+		if found && pin.SHA256 != sha256Hex(f.content) {
 			return &pin, true, nil
 		}
 	}
 	return nil, pinned, nil
 }
 
-func (l Loader) pin(f file) error {
+func (l Loader) savePin(f policyFile) error {
 	for _, path := range l.pinPaths(f) {
-		if err := home.Save(path, pin{f.path, digest(f.content), f.content}); err != nil {
+		if err := home.Save(path, pin{f.path, sha256Hex(f.content), f.content}); err != nil {
 			return err
 		}
 	}
@@ -74,9 +74,11 @@ func (l Loader) Verify(p *Policy) error {
 		for _, path := range l.pinPaths(f) {
 			p.stamps[path] = stampOf(path)
 		}
-		if old, _, err := l.changedSince(f); err != nil {
+		old, _, err := l.checkPin(f)
+		if err != nil {
 			return err
-		} else if old != nil {
+		}
+		if old != nil {
 			return fmt.Errorf("%s has changed since it was trusted, and a guest could have changed it; "+
 				"to see how and accept it, run: verbot trust %s",
 				f.path, text.ShellQuote(p.Path))
@@ -91,11 +93,11 @@ func (l Loader) Verify(p *Policy) error {
 	return nil
 }
 
-// pinMissing pins as empty each file that a policy has looked for in vain, and that the running guest could make.
+// pinMissing pins as empty each file that the policy looked for and did not find, and that the running guest could create.
 func (l Loader) pinMissing(p *Policy) error {
 	for path, s := range p.stamps {
-		f := file{path: path}
-		if s != (stamp{}) || l.NoGuest || !l.exposed(p, f) {
+		f := policyFile{path: path}
+		if s != (fileStamp{}) || l.NoGuest || !l.guestCanWrite(p, f) {
 			continue
 		}
 		if err := l.pinIfNew(f); err != nil {
@@ -105,17 +107,17 @@ func (l Loader) pinMissing(p *Policy) error {
 	return nil
 }
 
-func (l Loader) pinIfNew(f file) error {
-	if _, pinned, err := l.changedSince(f); err != nil || pinned {
+func (l Loader) pinIfNew(f policyFile) error {
+	if _, pinned, err := l.checkPin(f); err != nil || pinned {
 		return err
 	}
-	return l.pin(f)
+	return l.savePin(f)
 }
 
 // PinNew pins those of a verified policy's files that the guest could write, and that have no pin yet.
 func (l Loader) PinNew(p *Policy) error {
 	for _, f := range p.files {
-		if l.NoGuest || !l.exposed(p, f) {
+		if l.NoGuest || !l.guestCanWrite(p, f) {
 			continue
 		}
 		if err := l.pinIfNew(f); err != nil {
@@ -128,19 +130,20 @@ func (l Loader) PinNew(p *Policy) error {
 	return nil
 }
 
-// Changes returns, as a diff that is safe to print, what trusting a policy would accept, and the function
-// that does so. It pins the very text that the diff shows.
+// Changes returns a diff, safe to print, of what trusting a policy would accept, and a function that accepts it. That pins
+// exactly the text that the diff shows.
 func (l Loader) Changes(p *Policy) (diff string, accept func() error, err error) {
 	var out strings.Builder
-	var changed []file
+	var changed []policyFile
 	for _, f := range p.files {
-		old, pinned, err := l.changedSince(f)
+		old, pinned, err := l.checkPin(f)
 		if err != nil {
 			return "", nil, err
 		}
-		if old == nil && (pinned || !l.exposed(p, f)) {
+		if old == nil && (pinned || !l.guestCanWrite(p, f)) {
 			continue
-		} else if old == nil {
+		}
+		if old == nil {
 			old = &pin{}
 		}
 		changed = append(changed, f)
@@ -156,17 +159,18 @@ func (l Loader) Changes(p *Policy) (diff string, accept func() error, err error)
 				text.Printable(path), info.ModTime().Format(time.DateTime))
 		}
 	}
-	return out.String(), func() error {
+	accept = func() error {
 		for path, info := range replaced {
 			if err := p.Host.Seals.Accept(path, info); err != nil {
 				return err
 			}
 		}
 		for _, f := range changed {
-			if err := l.pin(f); err != nil {
+			if err := l.savePin(f); err != nil {
 				return err
 			}
 		}
 		return nil
-	}, nil
+	}
+	return out.String(), accept, nil
 }

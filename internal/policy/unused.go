@@ -20,35 +20,36 @@ type unusedFinder struct {
 	lastDefault *firewall.Rule
 }
 
-func (p *unusedFinder) warn(to *report, statements []statement) {
+func (p *unusedFinder) warn(to *problemList, statements []statement) {
 	if len(to.errors) > 0 {
 		return // a statement that is missing could be the reason
 	}
-	open := p.openHosts()
+	reachable := p.reachableHosts()
 	for _, s := range statements {
 		if len(to.warnings) >= maxProblems {
 			return
 		}
-		if why := p.whyUnused(s, open); why != "" {
-			to.warn(problem(s.at(), "%s %s has no effect, since %s", s.words[0].keyword(), s.words[1].text, why))
+		if why := p.whyUnused(s, reachable); why != "" {
+			to.warn(problemAt(s.at(), "%s %s has no effect, since %s", s.words[0].keyword(), s.words[1].text, why))
 		}
 	}
 }
 
 const noGuest = "verbot proxy has no guest"
 
-func (p *unusedFinder) whyUnused(s statement, open openHosts) string {
-	switch keyword := s.words[0].keyword(); {
+func (p *unusedFinder) whyUnused(s statement, reachable reachableHosts) string {
+	keyword := s.words[0].keyword()
+	switch {
 	case keyword == "set":
-		return p.whySettingUnused(s, open)
+		return p.whySettingUnused(s, reachable)
 	case keyword == "route":
-		return p.whyRouteUnused(s, open)
+		return p.whyRouteUnused(s, reachable)
 	case keyword == "credential":
-		return p.whyCredentialUnused(s.words[1].text, open)
+		return p.whyCredentialUnused(s.words[1].text, reachable)
 	case p.NoGuest:
 		return noGuest // for a share or a published port
 	case keyword == "share" && len(s.words) == 3 && s.words[2].is("rw"):
-		path := hostpath.Real(s.absolute(s.words[1].text))
+		path := hostpath.Real(s.absolutePath(s.words[1].text))
 		if slices.ContainsFunc(p.policy.Shares, func(other Share) bool { return !other.Writable && hostpath.Real(other.Path) == path }) {
 			return "another line shares that path read-only"
 		}
@@ -56,8 +57,10 @@ func (p *unusedFinder) whyUnused(s statement, open openHosts) string {
 	return ""
 }
 
-func (p *unusedFinder) whySettingUnused(s statement, open openHosts) string {
-	policy, key, value := p.policy, strings.ToLower(s.words[1].text), strings.ToLower(s.words[2].text)
+func (p *unusedFinder) whySettingUnused(s statement, reachable reachableHosts) string {
+	policy := p.policy
+	key := strings.ToLower(s.words[1].text)
+	value := strings.ToLower(s.words[2].text)
 	switch key {
 	case "isolation", "cpus", "memory", "accel", "image-packages":
 		return p.whyMachineUnused(key, value)
@@ -79,7 +82,7 @@ func (p *unusedFinder) whySettingUnused(s statement, open openHosts) string {
 		if key != "legacy-tls" && policy.Credentials == nil {
 			return "it concerns the placeholders of credentials, and the policy has none"
 		}
-		if key != "tripwire" && !slices.ContainsFunc(s.words[2:], open.anyIn) {
+		if key != "tripwire" && !slices.ContainsFunc(s.words[2:], reachable.containsAny) {
 			return "no rule lets a request reach that host"
 		}
 	default:
@@ -122,22 +125,21 @@ func (p *unusedFinder) whyEnvUnused(s statement) string {
 // canWait reports whether a request or the workspace could ever wait for the user.
 func (p *unusedFinder) canWait() bool {
 	policy := p.policy
-	return p.policy.Firewall.HasRule(func(r firewall.Rule) bool {
-		return r.Verdict == firewall.Ask || r.Mode == firewall.AskBeforeWrite
-	}) ||
-		policy.fallback == firewall.Ask || p.lastDefault != nil && p.lastDefault.Verdict == firewall.Ask ||
-		policy.Injection.Mode == "ask" ||
-		slices.ContainsFunc(policy.Credentials, func(c swap.Credential) bool { return c.Ask || !policy.TripwireRefuses })
+	ruleAsks := func(r firewall.Rule) bool { return r.Verdict == firewall.Ask || r.Mode == firewall.AskBeforeWrite }
+	credentialWaits := func(c swap.Credential) bool { return c.Ask || !policy.TripwireRefuses }
+	defaultAsks := policy.defaultVerdict == firewall.Ask || p.lastDefault != nil && p.lastDefault.Verdict == firewall.Ask
+	return defaultAsks || policy.Firewall.HasRule(ruleAsks) || policy.Injection.Mode == "ask" ||
+		slices.ContainsFunc(policy.Credentials, credentialWaits)
 }
 
-func (p *unusedFinder) whyRouteUnused(s statement, open openHosts) string {
+func (p *unusedFinder) whyRouteUnused(s statement, reachable reachableHosts) string {
 	policy := p.policy
 	to, _ := protocols.ParseEndpoint(strings.TrimPrefix(s.words[1].text, "="), 0) // it has been parsed before
 	// verbot's own requests follow routes too, and some of them learn their host only on the way.
 	ownRequests := policy.OwnRequests || policy.Injection.Mode != "" ||
 		slices.ContainsFunc(policy.Credentials, func(c swap.Credential) bool { return refreshesAt(c, to.Host) })
 	// An included file may have the routes of a whole network, for many policies.
-	if ownRequests || s.included || open.has(to) {
+	if ownRequests || s.included || reachable.contains(to) {
 		return ""
 	}
 	if to.Port == 0 {
@@ -154,7 +156,7 @@ func refreshesAt(c swap.Credential, host string) bool {
 	return ok && strings.EqualFold(signIn.TokenURL.Hostname(), host)
 }
 
-func (p *unusedFinder) whyCredentialUnused(name string, open openHosts) string {
+func (p *unusedFinder) whyCredentialUnused(name string, reachable reachableHosts) string {
 	i := slices.IndexFunc(p.policy.Credentials, func(c swap.Credential) bool { return c.Name == name })
 	if i < 0 || len(p.policy.Firewall.Rules()) == 0 { // with no rule, it is a part of a policy or is only being tried
 		return ""
@@ -170,52 +172,52 @@ func (p *unusedFinder) whyCredentialUnused(name string, open openHosts) string {
 		return ""
 	}
 	for _, host := range c.Hosts {
-		if open.anyOf(host.String()) {
+		if reachable.containsHost(host.String()) {
 			return ""
 		}
 	}
 	return "no rule lets a request reach its hosts; a credential allows nothing by itself"
 }
 
-// openHosts tells the hosts at which some request could pass. Where it cannot tell, it says that one could.
-type openHosts struct {
+// reachableHosts tells whether any request to a host could be allowed. In doubt, it says yes.
+type reachableHosts struct {
 	firewall *firewall.Firewall
 	rules    []firewall.Rule
-	// ports has one of each range that a rule names. It is nil if every host counts as open.
+	// ports has one port of each range that a rule names. It is nil if every host counts as reachable.
 	ports []uint16
 }
 
-func (p *unusedFinder) openHosts() openHosts {
+func (p *unusedFinder) reachableHosts() reachableHosts {
 	const maxPorts = 64 // which keeps a policy of any size quick to load
-	open := openHosts{firewall: p.policy.Firewall, rules: p.policy.Firewall.Rules(), ports: []uint16{443, 80}}
-	for _, r := range open.rules {
+	reachable := reachableHosts{firewall: p.policy.Firewall, rules: p.policy.Firewall.Rules(), ports: []uint16{443, 80}}
+	for _, r := range reachable.rules {
 		for _, ports := range r.Ports {
-			if len(open.ports) <= maxPorts && !slices.Contains(open.ports, ports.From) {
-				open.ports = append(open.ports, ports.From)
+			if len(reachable.ports) <= maxPorts && !slices.Contains(reachable.ports, ports.From) {
+				reachable.ports = append(reachable.ports, ports.From)
 			}
 		}
 	}
-	if p.Observe || len(open.ports) > maxPorts {
-		open.ports = nil
+	if p.Observe || len(reachable.ports) > maxPorts {
+		reachable.ports = nil
 	}
-	return open
+	return reachable
 }
 
-// has takes port 0 for any port.
-func (o openHosts) has(to protocols.Endpoint) bool {
+// contains reports whether an endpoint is reachable. Port 0 stands for any port.
+func (o reachableHosts) contains(to protocols.Endpoint) bool {
 	if o.ports == nil {
 		return true
 	}
 	if to.Port != 0 {
 		return !o.firewall.Flow(to).Closed
 	}
-	return slices.ContainsFunc(o.ports, func(port uint16) bool { return o.has(protocols.Endpoint{Host: to.Host, Port: port}) })
+	return slices.ContainsFunc(o.ports, func(port uint16) bool { return o.contains(protocols.Endpoint{Host: to.Host, Port: port}) })
 }
 
-// anyOf takes a HOST[:PORT] that may stand for its subdomains too.
-func (o openHosts) anyOf(host string) bool {
-	to, ok := sampleOf(host, 0)
-	if !ok || o.has(to) {
+// containsHost is like contains for a HOST[:PORT] that may stand for its subdomains too.
+func (o reachableHosts) containsHost(host string) bool {
+	to, ok := sampleEndpoint(host, 0)
+	if !ok || o.contains(to) {
 		return true
 	}
 	domain := "." + strings.TrimPrefix(to.Host, "any.")
@@ -224,7 +226,7 @@ func (o openHosts) anyOf(host string) bool {
 	})
 }
 
-// anyIn takes a word that lists hosts.
-func (o openHosts) anyIn(list word) bool {
-	return slices.ContainsFunc(list.items(), func(item word) bool { return o.anyOf(item.text) })
+// containsAny reports whether any host in a comma-separated list is reachable.
+func (o reachableHosts) containsAny(list word) bool {
+	return slices.ContainsFunc(list.items(), func(item word) bool { return o.containsHost(item.text) })
 }

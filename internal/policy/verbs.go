@@ -9,8 +9,8 @@ import (
 	"verbot/protocols"
 )
 
-// acceptNewVerb reports whether an unknown verb is taken for a new one, and warns of that.
-// A restriction on what looks like a typing error is not, since it would restrict nothing.
+// acceptNewVerb reports whether an unknown verb is accepted as a new one, and warns if so. In a deny or an ask, one that looks
+// like a typo is not accepted, since the rule would restrict nothing.
 func (p *ruleParser) acceptNewVerb(r *firewall.Rule, item word) bool {
 	protocol := p.protocols.Named(r.Protocol)
 	if protocol == nil || protocol.Verbs.MayBeNew == nil || !protocol.Verbs.MayBeNew(item.text) {
@@ -20,27 +20,29 @@ func (p *ruleParser) acceptNewVerb(r *firewall.Rule, item word) bool {
 	if hint != "" && r.Verdict != firewall.Allow {
 		return false
 	}
-	p.warn(problem(item.at, "verbot's table does not have %s, so it is taken for a newer operation%s", item.text, hint))
+	p.warn(problemAt(item.at, "verbot's table does not have %s, so it is taken for a newer operation%s", item.text, hint))
 	return true
 }
 
-// A spelling is a verb as a rule of some protocol has written it.
-type spelling struct{ protocol, verb string }
+// A verbKey is a verb as a rule of some protocol has written it.
+type verbKey struct{ protocol, verb string }
 
 // parseVerb returns a verb or a glob of verbs, in the protocol's own spelling.
 func (p *ruleParser) parseVerb(protocol string, item word) (firewall.Pattern, *Problem) {
-	key := spelling{protocol, item.text}
+	key := verbKey{protocol, item.text}
 	if verb, seen := p.verbs[key]; seen {
 		return verb, nil
 	}
-	glob, what := strings.ToUpper(item.text), "an HTTP method"
+	glob := strings.ToUpper(item.text)
+	what := "an HTTP method"
 	if p.protocols.Named(protocol) != nil {
 		glob, what = item.text, "a verb of "+protocol
 	}
-	verb, verbs := firewall.NewPattern(glob), p.verbsOf(protocol, item.text)
+	verb := firewall.NewPattern(glob)
+	verbs := p.verbsOf(protocol, item.text)
 	i := slices.IndexFunc(verbs, verb.Matches)
 	if i < 0 {
-		return verb, problem(item.at, "%q is not a mode or %s%s", item.text, what, verbHint(item.text, p.verbsOf(protocol, "*")))
+		return verb, problemAt(item.at, "%q is not a mode or %s%s", item.text, what, verbHint(item.text, p.verbsOf(protocol, "*")))
 	}
 	if !strings.Contains(glob, "*") {
 		verb = firewall.NewPattern(verbs[i])
@@ -49,7 +51,8 @@ func (p *ruleParser) parseVerb(protocol string, item word) (firewall.Pattern, *P
 	return verb, nil
 }
 
-// verbHint also knows a verb of the form SERVICE:Operation with no service before it, or with another name for the service.
+// verbHint suggests a correction for an unknown verb. It also recognises a SERVICE:Operation whose service is missing or
+// misnamed.
 func verbHint(given string, verbs []string) string {
 	operation := ":" + strings.ToLower(given[strings.IndexByte(given, ':')+1:])
 	same := slices.DeleteFunc(slices.Clone(verbs), func(verb string) bool { return !strings.HasSuffix(strings.ToLower(verb), operation) })
@@ -88,7 +91,44 @@ func (p *ruleParser) addSynonyms(r *firewall.Rule, at position) {
 			continue
 		}
 		if hint := text.DidYouMean(verb.String(), append(slices.Clone(modes), "destructive")...); hint != "" {
-			p.warn(problem(at, "%s is taken for %s%s", verb, protocol.Verbs.AnyWord, hint))
+			p.warn(problemAt(at, "%s is taken for %s%s", verb, protocol.Verbs.AnyWord, hint))
 		}
 	}
+}
+
+// isVerbWithEffect reports whether an item of a list is meant as VERB(EFFECT). In quotes, it is a verb.
+func isVerbWithEffect(item word) bool { return !item.quoted && strings.ContainsAny(item.text, "()") }
+
+// parseVerbWithEffect reads VERB(EFFECT).
+func (p *ruleParser) parseVerbWithEffect(r *firewall.Rule, item word) *Problem {
+	const example = "as in delete(destructive)"
+	verb, rest, opened := strings.Cut(item.text, "(")
+	name, closed := strings.CutSuffix(rest, ")")
+	switch {
+	case opened && !closed && !strings.Contains(rest, ")"):
+		return problemAt(item.at, `%q has no ")"; an item takes one effect and no space, %s`, item.text, example)
+	case !closed, verb == "", strings.Contains(verb, ")"):
+		return problemAt(item.at, "%q is not a verb with its effect; write VERB(EFFECT), %s", item.text, example)
+	}
+	var effect protocols.Effect
+	if effect.UnmarshalText([]byte(name)) != nil {
+		at := item.at
+		at.column += len([]rune(verb)) + 1
+		return problemAt(at, "%q is not an effect%s", name, text.Expected(name, effects...))
+	}
+	// Only the common methods can be listed alone, so that a typo is noticed. Any other has an unknown effect.
+	if p.protocols.Named(r.Protocol) == nil && effect == protocols.Unknown && ConsistsOf(verb, "-_") {
+		r.Pairs = append(r.Pairs, firewall.Pair{Verb: firewall.NewPattern(strings.ToUpper(verb)), Effect: effect})
+		return nil
+	}
+	item.text = verb
+	pattern, err := p.parseVerb(r.Protocol, item)
+	if err != nil && !p.acceptNewVerb(r, item) {
+		return err
+	}
+	r.Pairs = append(r.Pairs, firewall.Pair{Verb: pattern, Effect: effect})
+	if other, found := p.synonym(r, pattern); found {
+		r.Pairs = append(r.Pairs, firewall.Pair{Verb: other, Effect: effect})
+	}
+	return nil
 }

@@ -42,7 +42,7 @@ func quoteIfNeeded(s string) string {
 	return s
 }
 
-func join(words []word) string {
+func joinWords(words []word) string {
 	texts := make([]string, len(words))
 	for i, w := range words {
 		texts[i] = w.String()
@@ -50,18 +50,22 @@ func join(words []word) string {
 	return strings.Join(texts, " ")
 }
 
+// isBlank reports whether a character is a space, or invisible.
+func isBlank(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) }
+
 func isQuote(r rune) bool { return r == '"' || r == '“' || r == '”' || r == '„' }
 
-// split cuts a line into words. It forgives what word processors and chat windows do to text: curly quotes,
+// splitWords cuts a line into words. It forgives what word processors and chat windows do to text: curly quotes,
 // no-break and zero-width spaces, dashes for hyphens, and spaces around a comma.
-func split(line string, at position) ([]word, *Problem) {
+func splitWords(line string, at position) ([]word, *Problem) {
 	var words []word
 	var list strings.Builder // the last word, which a comma may carry on
 	runes := []rune(line)
 	for i := 0; i < len(runes); {
-		if r := runes[i]; r == '#' {
+		if runes[i] == '#' {
 			break
-		} else if unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) {
+		}
+		if isBlank(runes[i]) {
 			i++
 			continue
 		}
@@ -90,9 +94,12 @@ func readWord(runes []rune, i int, at position) (w word, end int, err *Problem) 
 	w.at = at
 	var opened rune
 	for ; i < len(runes) && (opened != 0 || !unicode.IsSpace(runes[i])); i++ {
-		switch r := runes[i]; {
+		r := runes[i]
+		switch {
 		case opened == 0 && isQuote(r):
-			opened, w.quoted, at.column = r, true, i+1
+			opened = r
+			w.quoted = true
+			at.column = i + 1
 		case opened != 0 && isQuote(r):
 			opened = 0
 		case opened != 0 && r == '\\' && i+1 < len(runes) && (runes[i+1] == '\\' || isQuote(runes[i+1])):
@@ -100,7 +107,7 @@ func readWord(runes []rune, i int, at position) (w word, end int, err *Problem) 
 			b.WriteRune(runes[i])
 		case unicode.IsControl(r) && r != '\t':
 			at.column = i + 1
-			return w, i, problem(at, "a control character (%U) stands here", r)
+			return w, i, problemAt(at, "a control character (%U) stands here", r)
 		case r == '\u00a0':
 			b.WriteByte(' ')
 		case opened == 0 && unicode.Is(unicode.Cf, r):
@@ -111,7 +118,7 @@ func readWord(runes []rune, i int, at position) (w word, end int, err *Problem) 
 		}
 	}
 	if opened != 0 {
-		return w, i, problem(at, "this quote is never closed")
+		return w, i, problemAt(at, "this quote is never closed")
 	}
 	w.text = b.String()
 	return w, i, nil

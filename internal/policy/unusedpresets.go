@@ -7,8 +7,8 @@ import (
 	"verbot/firewall"
 )
 
-// warnOfIdlePresets warns of a use statement that has added no rule, or whose mode earlier lines overrule.
-func (p *reviewer) warnOfIdlePresets(uses []statement, table *firewall.Table) {
+// warnOfUnusedPresets warns of a use statement that has added no rule, or whose mode earlier lines overrule.
+func (p *reviewer) warnOfUnusedPresets(uses []statement, table *firewall.Table) {
 	if uses == nil || len(p.errors) > 0 {
 		return
 	}
@@ -16,27 +16,32 @@ func (p *reviewer) warnOfIdlePresets(uses []statement, table *firewall.Table) {
 		at   position
 		mode firewall.Mode
 	}
-	shadowed, hasRules, holds := maps.Collect(table.Shadowed()), map[position]bool{}, map[moded]bool{}
+	shadowed := maps.Collect(table.Shadowed())
+	hasRules := map[position]bool{}
+	holds := map[moded]bool{}
 	for i, r := range p.rules {
 		key := moded{p.origins[i].at, r.Mode}
 		by, isShadowed := shadowed[i]
-		hasRules[key.at], holds[key] = true, holds[key] || !isShadowed || p.rules[by].Mode == r.Mode
+		hasRules[key.at] = true
+		holds[key] = holds[key] || !isShadowed || p.rules[by].Mode == r.Mode
 	}
-	// Only the first use of models is read, and an agent's preset has one in it.
+	// Only the first "use models" is read, and an agent's preset contains one.
 	firstModels := slices.IndexFunc(uses, usesModels)
 	for _, s := range uses {
-		name, mode := s.words[1].keyword(), modeOf(s)
+		name := s.words[1].keyword()
+		mode := modeOf(s)
 		modeHolds, takesMode := holds[moded{s.at(), mode}]
 		if usesModels(s) {
-			modeHolds, takesMode = mode == modeOf(uses[firstModels]), true
+			modeHolds = mode == modeOf(uses[firstModels])
+			takesMode = true
 		}
 		switch {
 		case slices.ContainsFunc(p.warnings, func(w *Problem) bool { return w.at == s.at() }):
 		case mode != "" && takesMode && !modeHolds:
-			p.warn(problem(s.at(), "the mode has no effect, since earlier lines already decide what %s covers; move this line above them",
+			p.warn(problemAt(s.at(), "the mode has no effect, since earlier lines already decide what %s covers; move this line above them",
 				name))
 		case !hasRules[s.at()] && !usesModels(s):
-			p.warn(problem(s.at(), "use %s has no effect, since the preset has found no host to allow", name))
+			p.warn(problemAt(s.at(), "use %s has no effect, since the preset has found no host to allow", name))
 		}
 	}
 }

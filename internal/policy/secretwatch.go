@@ -11,12 +11,13 @@ import (
 
 const rotationPeriod = 500 * time.Millisecond
 
-// WatchSecrets names each credential of the current policy whose files have changed and come to rest, until the context ends.
+// WatchSecrets calls changed for each credential of the current policy whose files have changed and settled, until the context
+// ends.
 func WatchSecrets(ctx context.Context, current func() *Policy, changed func(credential string)) {
-	read := stampSecrets(current())
+	reported := stampSecrets(current())
 	ticker := time.NewTicker(rotationPeriod)
 	defer ticker.Stop()
-	for previous := maps.Clone(read); ; {
+	for previous := maps.Clone(reported); ; {
 		select {
 		case <-ctx.Done():
 			return
@@ -24,10 +25,10 @@ func WatchSecrets(ctx context.Context, current func() *Policy, changed func(cred
 		}
 		now := stampSecrets(current())
 		for file, s := range now {
-			if was, known := read[file]; !known {
-				read[file] = s
-			} else if s != was && s == previous[file] {
-				read[file] = s
+			if before, known := reported[file]; !known {
+				reported[file] = s
+			} else if s != before && s == previous[file] {
+				reported[file] = s
 				changed(file.credential)
 			}
 		}
@@ -37,11 +38,11 @@ func WatchSecrets(ctx context.Context, current func() *Policy, changed func(cred
 
 type secretFile struct{ credential, path string }
 
-func stampSecrets(p *Policy) map[secretFile]stamp {
-	stamps := map[secretFile]stamp{}
+func stampSecrets(p *Policy) map[secretFile]fileStamp {
+	stamps := map[secretFile]fileStamp{}
 	for _, c := range p.Credentials {
 		for _, path := range filesOf(c.Source) {
-			if s := stampOf(path); s.mode.IsRegular() { // which a missing file is too; reading a pipe would use it up
+			if s := stampOf(path); s.mode.IsRegular() { // true for a missing file too; a pipe is skipped, since reading would drain it
 				stamps[secretFile{c.Name, path}] = s
 			}
 		}
