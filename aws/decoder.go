@@ -1,4 +1,4 @@
-// Package aws decodes requests to AWS and to servers that imitate it. It names the operation that the service
+// Package aws decodes requests to AWS and to AWS-compatible servers. It names the operation that the service
 // would run, on each of AWS's wire protocols, and takes the effect from a generated table.
 package aws
 

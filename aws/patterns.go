@@ -55,7 +55,7 @@ func checkPattern(p protocols.Pattern) *protocols.Mismatch {
 	if region == "" {
 		return protocols.Never("it does not start with a slash", "*/"+withContents(name)).OnAnyRule()
 	}
-	// Servers that imitate AWS have regions of their own, such as auto and nl-ams-1.
+	// AWS-compatible servers have regions of their own, such as auto and nl-ams-1.
 	isNumbered := strings.Contains(region, "-") && strings.ContainsAny(region, "0123456789")
 	mayBeRegion := region == "auto" || strings.Contains(region, "*") || isNumbered
 	switch {

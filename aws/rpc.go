@@ -32,9 +32,10 @@ func (c *apiRequest) matchByName(name string, pick func(*service) bool) (found [
 func (c *apiRequest) matchTarget() ([]operationMatch, error) {
 	target, name := "", ""
 	path := protocols.SplitPath(c.Path)
+	header := c.Header.Get("X-Amz-Target")
 	if c.wire == cborWire && len(path) == 4 && path[0] == "service" && path[2] == "operation" {
 		target, name = path[1], path[3]
-	} else if header := c.Header.Get("X-Amz-Target"); c.wire == jsonWire && c.Path == "/" && c.Header["Smithy-Protocol"] == nil {
+	} else if c.wire == jsonWire && c.Path == "/" && c.Header["Smithy-Protocol"] == nil {
 		dot := strings.LastIndexByte(header, '.')
 		target = header[:max(dot, 0)]
 		name = header[dot+1:]

@@ -51,7 +51,7 @@ func clientSettings(client *spec.Client) []spec.ClientSetting {
 	case values == nil:
 		return nil
 	}
-	// The user's own helper would answer first, with the real token.
+	// The user's own helper would respond first, with the real token.
 	values = slices.Insert(values, 0, [2]string{"credential.helper", ""})
 	return []spec.ClientSetting{{
 		Suffix: ".gitconfig", Content: gitconfig.Format(values),

@@ -75,7 +75,8 @@ func (Decoder) Inspect(ctx context.Context, r *protocols.Request, upstream proto
 		err = errTooManySteps
 	}
 	for i, u := range p.updates {
-		if a := &actions[i]; a.Assumed && slices.Contains(needProof, u) {
+		a := &actions[i]
+		if a.Assumed && slices.Contains(needProof, u) {
 			a.Assumed = err != nil
 			if a.Assumed {
 				a.Note += ", since " + err.Error()

@@ -92,7 +92,8 @@ func (r *packReader) content(size int64, wanted bool) (data []byte, err error) {
 			return nil, err
 		}
 	}
-	if n, err := io.Copy(io.Discard, io.LimitReader(r.zlib, size+1)); err != nil || n != size {
+	n, err := io.Copy(io.Discard, io.LimitReader(r.zlib, size+1))
+	if err != nil || n != size {
 		return nil, errors.Join(errMalformedPack, err)
 	}
 	return data, nil

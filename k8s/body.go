@@ -62,7 +62,8 @@ func (b *requestBody) parse(data []byte) (err error) {
 		return err
 	case runtime.ContentTypeProtobuf:
 		var envelope runtime.Unknown
-		if data, ok := bytes.CutPrefix(data, []byte("k8s\x00")); !ok || envelope.Unmarshal(data) != nil {
+		encoded, ok := bytes.CutPrefix(data, []byte("k8s\x00"))
+		if !ok || envelope.Unmarshal(encoded) != nil {
 			return errors.New("it is not valid protobuf")
 		}
 		b.protobuf = envelope.Raw

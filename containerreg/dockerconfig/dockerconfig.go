@@ -130,7 +130,8 @@ func (l Login) readFromFiles(ctx context.Context, registry string) (swap.Value, 
 		if json.Unmarshal([]byte(content.Secret.Reveal()), &c) != nil {
 			return swap.Value{}, fmt.Errorf("%s is not the JSON that Docker writes", path)
 		}
-		if v, err := l.findInConfig(ctx, c, registry); err != nil || hasSecret(v) {
+		v, err := l.findInConfig(ctx, c, registry)
+		if err != nil || hasSecret(v) {
 			return v, err
 		}
 	}
@@ -199,7 +200,8 @@ func (l Login) runHelper(ctx context.Context, helper, registry string) (swap.Val
 	}
 	cmd.Stdin = strings.NewReader(registry)
 	var login struct{ Username, Secret string }
-	switch out, err := cmd.Output(); {
+	out, err := cmd.Output()
+	switch {
 	case err != nil && strings.Contains(string(out), "credentials not found"):
 		return swap.Value{}, nil
 	case err != nil:

@@ -58,9 +58,10 @@ func (c *apiRequest) graphQLRequests() ([]graphQLRequest, error) {
 		})
 	}
 	kind := c.mediaType()
-	switch err := c.CheckBody(); {
-	case err != nil:
+	if err := c.CheckBody(); err != nil {
 		return nil, err
+	}
+	switch {
 	case c.Method != http.MethodPost && c.Method != http.MethodGet:
 		return nil, errors.New("its method is not GraphQL's")
 	case len(c.Body) == 0 && c.Method == http.MethodGet && c.Query == "": // GitHub responds with its schema

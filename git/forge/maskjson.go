@@ -12,7 +12,7 @@ import (
 	"verbot/protocols"
 )
 
-// maskFunc returns the function that masks a value, or nil for no treatment.
+// maskFunc returns the function that masks a value, or nil if the mode is empty.
 func (t maskMode) maskFunc(seal protocols.SealLink) func(string) string {
 	switch t {
 	case maskToken:
@@ -113,7 +113,7 @@ func (m *jsonMasker) next() error {
 	if err != nil {
 		return m.finish(err)
 	}
-	text := m.pending.Next(int(m.decoder.InputOffset() - m.offset)) // with the blanks and punctuation before it
+	text := m.pending.Next(int(m.decoder.InputOffset() - m.offset)) // with the whitespace and punctuation before it
 	m.offset += int64(len(text))
 	last := len(m.names) - 1
 	switch token.Kind() {

@@ -135,7 +135,8 @@ func matchPath(pattern, segments []string) (wildcardValue []string, ok bool) {
 // matchWildcard gives a wildcard as many segments as leave a match for the rest: "**" one or more, and "..." any number.
 func matchWildcard(wildcard string, rest, segments []string) (wildcardValue []string, ok bool) {
 	for n := len(segments); n >= 0; n-- {
-		switch later, ok := matchPath(rest, segments[n:]); {
+		later, ok := matchPath(rest, segments[n:])
+		switch {
 		case ok && wildcard == "...":
 			return later, true
 		case ok && n > 0:

@@ -88,7 +88,8 @@ func readFiles(files []string) (*api.Config, error) {
 		info, err := os.Stat(path)
 		if err == nil && path != os.DevNull && !info.Mode().IsRegular() {
 			return nil, fmt.Errorf("%s is not a regular file", path)
-		} else if err == nil && info.Size() > maxFileSize {
+		}
+		if err == nil && info.Size() > maxFileSize {
 			return nil, fmt.Errorf("%s is larger than the limit of %d MiB", path, maxFileSize>>20)
 		}
 	}

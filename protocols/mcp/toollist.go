@@ -34,7 +34,8 @@ func (d *Decoder) Screen(ctx context.Context, r *protocols.Request, upstream pro
 		messages, _ := readMessages(r) // what cannot be read pins nothing
 		lists := map[string]bool{}
 		for _, m := range messages {
-			if _, again := lists[m.id]; m.id != "" && !m.isResponse {
+			if m.id != "" && !m.isResponse {
+				_, again := lists[m.id]
 				lists[m.id] = m.method == listTools && !again
 				d.Sessions.recordRequest(a.target, m.id, lists[m.id])
 			}

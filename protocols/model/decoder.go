@@ -26,7 +26,7 @@ const (
 	verbOther     = "other"
 )
 
-// A fetch counts as a write, since its URL can carry data to any host.
+// In verbs, a fetch counts as a write, since its URL can carry data to any host.
 var verbs = protocols.Verbs{
 	verbInfer: protocols.Read, verbDescribe: protocols.Read, verbLogin: protocols.Read, verbSearch: protocols.Read,
 	verbUpload: protocols.Write, verbFetch: protocols.Write,

@@ -218,7 +218,7 @@ func simpleIndexHTML(files protocols.JSON) []byte {
 	return append(page, "</body></html>\n"...)
 }
 
-// hideInHTML takes the links to young files out of an index that has no JSON form.
+// hideInHTML removes the links to files that are too new from an index that has no JSON form.
 func (d *Decoder) hideInHTML(ctx context.Context, c *registryRequest, page []byte, upstream protocols.Upstream) ([]byte, error) {
 	type piece struct{ text, file string } // file is set inside a link
 	var pieces []piece

@@ -88,7 +88,8 @@ func readAccessLevels(dir, prefix string) (levels map[string]iamAction, err erro
 	data, err := os.ReadFile(filepath.Join(dir, "actions", prefix+".json"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	return levels, json.Unmarshal(data, &levels)
