@@ -24,6 +24,9 @@ var Protocol = &spec.Protocol{
 	Presets:        presets,
 	PresetHosts:    presetHosts,
 	Evidence:       traceEvidence,
+	Replay:         replayHints,
+	Learning:       learningHints,
+	Signs:          webSigns,
 }
 
 // newDecoder returns the decoder, with what the credentials tell of their hosts.

@@ -21,6 +21,8 @@ var Protocol = &spec.Protocol{
 	ClientSettings: clientSettings,
 	Presets:        presets,
 	Evidence:       protocols.Evidence{Params: []string{"mount", "from", "tag"}, PathPrefix: "/v2/"},
+	Learning:       learningHints,
+	Signs:          webSigns,
 }
 
 func newDecoder(cfg *spec.Config) protocols.HTTPDecoder {

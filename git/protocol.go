@@ -14,4 +14,7 @@ var Protocol = &spec.Protocol{
 	Credentials:    []spec.CredentialKind{credential},
 	ClientSettings: clientSettings,
 	Evidence:       traceEvidence,
+	Replay:         replayHints,
+	Learning:       learningHints,
+	Signs:          webSigns,
 }

@@ -4,6 +4,7 @@ import (
 	"embed"
 	"errors"
 
+	"verbot/k8s/auditlog"
 	"verbot/k8s/kubeconfig"
 	"verbot/protocols"
 	"verbot/protocols/spec"
@@ -23,6 +24,10 @@ var Protocol = &spec.Protocol{
 	Presets:        presets,
 	PresetHosts:    presetHosts,
 	Evidence:       traceEvidence,
+	Replay:         replayHints,
+	Learning:       learningHints,
+	Signs:          webSigns,
+	ServerLog:      &spec.ServerLog{Name: "a Kubernetes audit log", Find: auditlog.Find, Read: auditlog.Read, PathPrefix: serverPathPrefix},
 }
 
 func newDecoder(cfg *spec.Config) protocols.HTTPDecoder {
@@ -39,4 +44,13 @@ func presetHosts(_ *spec.Config, use spec.Statement, _ string) spec.PresetHosts 
 		use.Warn(errors.New("the k8s preset allows nothing, since the policy has no cluster; add: credential cluster kubeconfig"))
 	}
 	return spec.PresetHosts{Hosts: hosts}
+}
+
+func serverPathPrefix(cfg *spec.Config, server protocols.Endpoint) string {
+	for _, c := range kubeconfig.Contexts(cfg) {
+		if c.At.Canonical() == server.Canonical() {
+			return c.Server.Path
+		}
+	}
+	return ""
 }

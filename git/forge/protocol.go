@@ -18,4 +18,7 @@ var Protocol = &spec.Protocol{
 	HTTP:      func(*spec.Config) protocols.HTTPDecoder { return Decoder{} },
 	Presets:   presets,
 	Evidence:  protocols.Evidence{PresenceHeaders: []string{"Sudo"}},
+	Replay:    replayHints,
+	Learning:  learningHints,
+	Signs:     webSigns,
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -17,10 +16,10 @@ import (
 	"verbot/firewall"
 	"verbot/firewall/judge"
 	"verbot/firewall/offer"
+	"verbot/internal/builtin"
 	"verbot/internal/host/text"
 	"verbot/protocols"
-	"verbot/sql/postgres"
-	"verbot/sql/postgres/pgauth"
+	"verbot/protocols/spec"
 )
 
 // An explanation is what explain --json prints.
@@ -56,7 +55,7 @@ func explainCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&o.asJSON, "json", false, "print one JSON object")
 	cmd.Flags().StringArrayVarP(&o.headers, "header", "H", nil, "a `header`, as 'Name: value'")
 	cmd.Flags().StringVarP(&o.body, "data", "d", "", "the `body`, or @FILE")
-	cmd.Flags().StringVar(&o.sql, "sql", "", "SQL `text`, with a postgres:// URL in place of METHOD and URL")
+	cmd.Flags().StringVar(&o.sql, "sql", "", "SQL `text`, with a "+statementSchemes()+":// URL in place of METHOD and URL")
 	return cmd
 }
 
@@ -78,10 +77,15 @@ func (o *explainOptions) explainRequest(cmd *cobra.Command, args []string) error
 }
 
 func (o *explainOptions) explainSQL(cmd *cobra.Command, args []string) error {
-	if len(args) != 1 || !strings.HasPrefix(args[0], "postgres") || o.headers != nil || o.body != "" {
-		return errors.New("usage: verbot explain [flags] --sql TEXT postgres://HOST:PORT/DATABASE")
+	var protocol *spec.Protocol
+	if len(args) == 1 {
+		scheme, _, _ := strings.Cut(args[0], ":")
+		protocol = builtin.Protocols.ForScheme(scheme)
 	}
-	database, err := pgauth.ParseURL(args[0])
+	if protocol == nil || o.headers != nil || o.body != "" {
+		return fmt.Errorf("usage: verbot explain [flags] --sql TEXT %s://HOST:PORT/DATABASE", statementSchemes())
+	}
+	server, database, err := protocol.Statements.ParseURL(args[0])
 	if err != nil {
 		return fmt.Errorf("the database cannot be told: %w", err)
 	}
@@ -91,10 +95,21 @@ func (o *explainOptions) explainSQL(cmd *cobra.Command, args []string) error {
 	}
 	judge := p.Judge()
 	allows := func(actions []protocols.Action) bool {
-		return judge.DecideStream(database.At, actions).Verdict == firewall.Allow
+		return judge.DecideStream(server, actions).Verdict == firewall.Allow
 	}
-	actions := postgres.Explain(database.Name, o.sql, allows)
-	return o.print(cmd.OutOrStdout(), judge, judge.DecideStream(database.At, actions), offer.Refusal{To: database.At, Actions: actions})
+	actions := protocol.Statements.Decode(database, o.sql, allows)
+	return o.print(cmd.OutOrStdout(), judge, judge.DecideStream(server, actions), offer.Refusal{To: server, Actions: actions})
+}
+
+// statementSchemes lists the schemes of the URLs that --sql takes, as a usage line does.
+func statementSchemes() string {
+	var schemes []string
+	for _, p := range builtin.Protocols {
+		if p.Statements != nil {
+			schemes = append(schemes, p.Statements.Schemes[0])
+		}
+	}
+	return strings.Join(schemes, "|")
 }
 
 // print gives a refusal in the proxy's own words. Otherwise it gives the action that decided, and then the others.

@@ -13,8 +13,7 @@ import (
 	"verbot/firewall"
 	"verbot/internal/analysis/replay"
 	"verbot/internal/host/text"
-	"verbot/internal/policy"
-	"verbot/k8s/kubeconfig"
+	"verbot/internal/trace"
 	"verbot/protocols"
 )
 
@@ -72,24 +71,31 @@ func (r *replaying) run(cmd *cobra.Command, path string) (*replay.Report, error)
 	if err != nil {
 		return nil, err
 	}
-	cluster, prefix, unplaced := r.cluster(p)
-	if unplaced != nil && r.host != "" {
-		return nil, unplaced
+	var server protocols.Endpoint // of a server's log
+	if r.host != "" {
+		server, err = protocols.ParseEndpoint(r.host, 443)
+		if err != nil {
+			return nil, fmt.Errorf("--host takes HOST[:PORT]: %w", err)
+		}
 	}
-	judge, report := p.Judge(), new(replay.Report)
+	judge := p.Judge()
+	report := new(replay.Report)
 	out := bufio.NewWriter(cmd.OutOrStdout())
 	for item, err := range replay.Read(cmd.Context(), path) {
-		if replay.IsNote(err) {
+		if trace.IsSkipped(err) {
 			r.notes++
 			if r.notes <= maxNotes {
 				cmd.PrintErrln("warning:", text.Printable(err.Error()))
 			}
 			continue
-		} else if err == nil && item.To().Host == "" {
-			item.Place(cluster, prefix)
-			err = unplaced
+		}
+		if err == nil && item.LoggedBy != nil && server.Host == "" {
+			server, err = replay.LogServer(p.Firewall.Rules(), item.LoggedBy.Name)
 		}
 		if err == nil {
+			if item.LoggedBy != nil {
+				item.Place(server, item.LoggedBy.ServerLog.PathPrefix(p.Config, server))
+			}
 			outcome := replay.Judge(judge, item)
 			report.Add(item, outcome)
 			if r.asJSON {
@@ -116,21 +122,6 @@ func (r *replaying) run(cmd *cobra.Command, path string) (*replay.Report, error)
 		printReport(out, report, p.Firewall.Rules())
 	}
 	return report, out.Flush()
-}
-
-// cluster returns where the requests of an audit log are taken to have gone.
-func (r *replaying) cluster(p *policy.Policy) (at protocols.Endpoint, prefix string, err error) {
-	if r.host == "" {
-		at, err = replay.Cluster(p.Firewall.Rules())
-	} else if at, err = protocols.ParseEndpoint(r.host, 443); err != nil {
-		err = fmt.Errorf("--host takes HOST[:PORT]: %w", err)
-	}
-	for _, c := range kubeconfig.Contexts(p.Config) {
-		if c.At.Canonical() == at.Canonical() {
-			return at, c.Server.Path, err
-		}
-	}
-	return at, "", err
 }
 
 // printReport leaves a failure to the writer's Flush.

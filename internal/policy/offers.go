@@ -7,7 +7,6 @@ import (
 
 	"verbot/firewall"
 	"verbot/firewall/offer"
-	"verbot/internal/policy/signs"
 	"verbot/protocols"
 	"verbot/protocols/spec"
 	"verbot/swap"
@@ -37,7 +36,7 @@ func (p *Policy) decodeInLikelyProtocol(r *protocols.Request, all map[string]pro
 		}
 	}
 	named := p.Firewall.Decoders(r.To)
-	for _, protocol := range append(likely, signs.Protocols(r)...) {
+	for _, protocol := range append(likely, p.Protocols.Guess(r)...) {
 		if !slices.Contains(named, protocol) {
 			if actions := decodeWithoutBody(protocol, all[protocol], r); actions != nil {
 				return actions

@@ -124,16 +124,6 @@ const (
 // Present stands for the value of a header of which only the presence is recorded.
 const Present = "-"
 
-// What a gist may say, beside a form's "Action=NAME" and "Version=DATE".
-const (
-	Packets   = "packets"    // the body is git's; those of a push that follow are all of its commands
-	CreateRef = "create "    // and the ref
-	MoveRef   = "move "      // whether by force or not
-	DeleteRef = "delete "    // and the ref
-	DryRun    = "dryRun=All" // the body is the options of a Kubernetes delete, which ask for a dry run
-	NoDryRun  = "dryRun="    // it is no such thing
-)
-
 // Full is what "set trace full" adds to the record of a request. Its secrets are masked.
 type Full struct {
 	Query    string `json:"query,omitempty"`

@@ -29,6 +29,18 @@ type LineError struct {
 
 func (e *LineError) Error() string { return fmt.Sprintf("%s:%d: %v", e.Path, e.Line, e.Err) }
 
+// A SkipError is about a part of a recording that is left out, and has no line of its own. Reading carries on after it.
+type SkipError struct{ Err error }
+
+func (e *SkipError) Error() string { return e.Err.Error() }
+
+// IsSkipped reports whether an error is a *LineError or a *SkipError, of which the user need only be warned.
+func IsSkipped(err error) bool {
+	_, isLine := errors.AsType[*LineError](err)
+	_, isPart := errors.AsType[*SkipError](err)
+	return isLine || isPart
+}
+
 // Read yields a trace's records, oldest first, those that rotation has kept included. With follow, it waits
 // for more until the context ends. Any error but a *LineError is the last thing yielded.
 func Read(ctx context.Context, path string, follow bool) iter.Seq2[*Record, error] {

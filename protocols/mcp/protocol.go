@@ -21,6 +21,9 @@ var Protocol = &spec.Protocol{
 	CheckRule:   checkHostedPath,
 	Start:       startService,
 	Evidence:    traceEvidence,
+	Replay:      replayHints,
+	Learning:    learningHints,
+	Signs:       webSigns,
 }
 
 // workspaceState is what a running workspace knows of its servers. Other commands have none of it.

@@ -18,4 +18,6 @@ var Protocol = &spec.Protocol{
 	HTTP:         func(*spec.Config) protocols.HTTPDecoder { return Decoder{} },
 	Presets:      presets,
 	ServesModels: true,
+	Learning:     learningHints,
+	Signs:        webSigns,
 }

@@ -36,6 +36,9 @@ var Protocol = &spec.Protocol{
 		Headers:         []string{"X-Result-Detail"},
 		PresenceHeaders: []string{"X-Explode-Archive", "X-Explode-Archive-Atomic"},
 	},
+	Replay:   replayHints,
+	Learning: learningHints,
+	Signs:    webSigns,
 }
 
 // options are what a policy's presets and settings say about packages.

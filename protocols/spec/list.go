@@ -2,6 +2,7 @@ package spec
 
 import (
 	"slices"
+	"strings"
 
 	"verbot/protocols"
 	"verbot/swap"
@@ -14,6 +15,17 @@ type List []*Protocol
 func (l List) Named(name string) *Protocol {
 	for _, p := range l {
 		if p.Name == name {
+			return p
+		}
+	}
+	return nil
+}
+
+// ForScheme returns the stream protocol whose URLs have a scheme, or nil. A driver's name may follow a plus, as SQLAlchemy has it.
+func (l List) ForScheme(scheme string) *Protocol {
+	scheme, _, _ = strings.Cut(scheme, "+")
+	for _, p := range l {
+		if p.Statements != nil && slices.Contains(p.Statements.Schemes, scheme) {
 			return p
 		}
 	}

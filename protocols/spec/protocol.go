@@ -22,9 +22,19 @@ type Protocol struct {
 	Stream protocols.StreamDecoder
 	// Connector logs in to the servers of a stream protocol.
 	Connector swap.Connector
+	// Statements lets verbot explain --sql read a stream protocol's text.
+	Statements *Statements
 
 	// Evidence is what a trace keeps of an HTTP request, so that it can be decoded again.
 	Evidence protocols.Evidence
+	// Replay says what a request may have been, where a recording does not hold all of it.
+	Replay Replay
+	// Learning says how verbot learn writes rules for the protocol's actions.
+	Learning Learning
+	// Signs mark the protocol's requests in web traffic, at hosts for which no rule names it.
+	Signs []*Sign
+	// ServerLog reads the log that the protocol's servers keep of their requests, as a recording.
+	ServerLog *ServerLog
 
 	Credentials []CredentialKind
 	// ClientSettings returns the files and variables by which the protocol's clients find their placeholders.
@@ -54,6 +64,16 @@ type Verbs struct {
 	Synonym func(item string, allows bool) string
 	// AnyWord says what an unknown word is taken for, where List accepts any, as in "the name of a tool".
 	AnyWord string
+}
+
+// Statements decodes the text of a stream protocol's commands without a connection.
+type Statements struct {
+	// Schemes are those of the protocol's URLs, the usual one first.
+	Schemes []string
+	// ParseURL returns the server and the database that a URL names.
+	ParseURL func(url string) (server protocols.Endpoint, database string, err error)
+	// Decode returns at least one action. allows tells it what the policy lets through, where a session's decoding depends on that.
+	Decode func(database, text string, allows func([]protocols.Action) bool) []protocols.Action
 }
 
 // VerbsOf returns the verbs of a table.

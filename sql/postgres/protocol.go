@@ -4,6 +4,7 @@ import (
 	"embed"
 	"errors"
 
+	"verbot/protocols"
 	"verbot/protocols/spec"
 	"verbot/sql/postgres/internal/statement"
 	"verbot/sql/postgres/pgauth"
@@ -22,6 +23,9 @@ var Protocol = &spec.Protocol{
 	Credentials: []spec.CredentialKind{credential},
 	Presets:     presets,
 	PresetHosts: presetHosts,
+	Statements:  &spec.Statements{Schemes: []string{"postgres", "postgresql"}, ParseURL: parseDatabaseURL, Decode: Explain},
+	Replay:      spec.Replay{VaryLocked: varyLocked},
+	Learning:    learningHints,
 }
 
 func presetHosts(_ *spec.Config, use spec.Statement, _ string) spec.PresetHosts {
@@ -31,4 +35,12 @@ func presetHosts(_ *spec.Config, use spec.Statement, _ string) spec.PresetHosts 
 			"add: credential db postgres from=env:DATABASE_URL (a command or a keyring needs url= too)"))
 	}
 	return spec.PresetHosts{Hosts: hosts}
+}
+
+func parseDatabaseURL(url string) (server protocols.Endpoint, database string, err error) {
+	parsed, err := pgauth.ParseURL(url)
+	if err != nil {
+		return server, "", err
+	}
+	return parsed.At, parsed.Name, nil
 }

@@ -7,15 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"verbot/aws"
 	"verbot/firewall"
-	"verbot/git"
-	"verbot/git/forge"
-	"verbot/k8s"
 	"verbot/protocols"
-	"verbot/protocols/model"
-	"verbot/protocols/packages"
-	"verbot/sql/postgres"
 )
 
 // A rule is a line of a draft.
@@ -59,8 +52,8 @@ type draft struct {
 func compose(a *account, lang *language) *draft {
 	d := &draft{account: a, lang: lang}
 	d.fill(false)
-	if a.protocol != packages.Name && a.protocol != model.Name &&
-		slices.ContainsFunc(d.reopened(), func(n *need) bool { return n.Effect == protocols.Read }) {
+	isRead := func(n *need) bool { return n.Effect == protocols.Read }
+	if !hintsOf(a.protocol).ReadsAreHostWide && slices.ContainsFunc(d.reopened(), isRead) {
 		d = &draft{account: a, lang: lang}
 		d.fill(true)
 	}
@@ -117,21 +110,19 @@ func (w *wish) rank() int {
 func (d *draft) wish(n *need, tight bool) *wish {
 	w := &wish{need: n, shape: outline(n), grant: d.lang.grant(&n.Action)}
 	reads := w.grant == readOnly
-	if n.Protocol == git.Name && n.Prepares != nil && !reads {
-		w.grant = "update" // push would stand for deleting too
-	}
+	hints := hintsOf(n.Protocol)
 	tight = tight && n.folded == ""
 	var ok bool
 	switch {
 	case w.grant == "":
 		w.obstacle = cmp.Or(n.caveat, n.Note, "its verb cannot be written safely")
 		return w
-	case n.Protocol == postgres.Name && n.Verb == "drop" && (n.MayTouchAny || n.Resource == n.Parent+"/*"):
-		w.obstacle = "a rule for it would allow dropping every table"
+	case hints.Unsafe != nil && hints.Unsafe(&n.Action) != "":
+		w.obstacle = hints.Unsafe(&n.Action)
 		return w
 	case n.MayTouchAny:
-		// Roles, GraphQL and connectors have no resource to name. Elsewhere, an odd path must not open a whole host.
-		w.hostWide = slices.Contains([]string{postgres.Name, forge.Name, model.Name}, n.Protocol) || reads && w.scope == "" && !tight
+		// Some protocols have actions with no resource to name. Elsewhere, an odd path must not open a whole host.
+		w.hostWide = hints.HasHostWideActions || reads && w.scope == "" && !tight
 		if !w.hostWide {
 			w.obstacle = "it could touch anything at this host"
 		}
@@ -148,9 +139,7 @@ func (d *draft) wish(n *need, tight bool) *wish {
 	default:
 		w.shape, w.widened, ok = w.safe()
 		ok = ok && (!w.widened || n.Effect != protocols.Secret)
-		// The name is not known: the server chose it, or it was in a body that is not recorded.
-		if n.Protocol == k8s.Name && n.Verb == "create" && n.Within == n.Resource+"/*" ||
-			n.Protocol == aws.Name && n.Within == n.Resource+"/**" {
+		if w.nameIsUnknown {
 			w.stem, w.tail = n.Resource+"/", []string{"**"}
 		}
 	}
@@ -332,7 +321,8 @@ func (d *draft) firewall() *firewall.Firewall {
 			case isPair && effect.UnmarshalText([]byte(name)) == nil:
 				rules[i].Pairs = append(rules[i].Pairs, firewall.Pair{Verb: firewall.NewPattern(verb), Effect: effect})
 			default:
-				rules[i].Verbs = append(rules[i].Verbs, firewall.NewPattern(item), firewall.NewPattern(strings.TrimPrefix(item, "tool:")))
+				bare := strings.TrimPrefix(item, hintsOf(d.protocol).VerbPrefix)
+				rules[i].Verbs = append(rules[i].Verbs, firewall.NewPattern(item), firewall.NewPattern(bare))
 			}
 		}
 	}

@@ -5,15 +5,10 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/aws"
 	"verbot/firewall"
 	"verbot/firewall/offer"
-	"verbot/git"
-	"verbot/git/forge"
 	"verbot/internal/policy"
 	"verbot/protocols"
-	"verbot/protocols/mcp"
-	"verbot/sql/postgres"
 )
 
 const (
@@ -68,33 +63,34 @@ func (l *language) pattern(protocol, glob string) string {
 
 // verb returns the item of a list that names a verb and no other, or "".
 func (l *language) verb(protocol, verb string) string {
-	if verb == "" || strings.Trim(verb, wordRune+"%") != "" || protocol == mcp.Name && strings.EqualFold(verb, "tools/call") {
-		return "" // the last stands for every tool
-	}
-	if !slices.Contains(keywords, strings.ToLower(verb)) && l.accepts(protocol, verb) {
+	hints := hintsOf(protocol)
+	switch {
+	case verb == "", strings.Trim(verb, wordRune+"%") != "", strings.EqualFold(verb, hints.WildcardVerb):
+		return ""
+	case !slices.Contains(keywords, strings.ToLower(verb)) && l.accepts(protocol, verb):
 		return verb
-	} else if protocol == mcp.Name && l.accepts(protocol, "tool:"+verb) {
-		return "tool:" + verb
+	case hints.VerbPrefix != "" && l.accepts(protocol, hints.VerbPrefix+verb):
+		return hints.VerbPrefix + verb
 	}
 	return ""
 }
 
 // grant returns the narrowest item of a list that allows an action, or "".
 func (l *language) grant(a *protocols.Action) string {
-	verb := a.Verb
+	if hint := hintsOf(a.Protocol).Verb; hint != nil {
+		if verb, ok := hint(a); ok {
+			return l.verb(a.Protocol, verb)
+		}
+	}
 	switch {
-	case a.Protocol == aws.Name && a.Within == a.Resource+"/**" && !strings.Contains(a.Resource, "/"):
-		// On a whole region, read-only would open every bucket.
 	case a.Effect == protocols.Read && !a.MustBeListed:
 		return readOnly
 	case a.Verb == "":
 		return ""
-	case a.UnusualEffect, mayHarmParts(a), a.Protocol == protocols.WebProtocol && !slices.Contains(protocols.WebVerbs(), verb):
+	case a.UnusualEffect, mayHarmParts(a), a.Protocol == protocols.WebProtocol && !slices.Contains(protocols.WebVerbs(), a.Verb):
 		return l.pair(a)
-	case a.Protocol == aws.Name && a.Family != "": // whether an upload comes in parts depends on its size
-		verb = a.Family
 	}
-	return l.verb(a.Protocol, verb)
+	return l.verb(a.Protocol, a.Verb)
 }
 
 // pair returns the item that names an action's verb with its effect, or "".
@@ -109,8 +105,7 @@ func (l *language) pair(a *protocols.Action) string {
 // mayHarmParts reports whether an action destroys something of a database or a repository that has no name of its own.
 // Its verb alone, on that resource, would also allow destroying each table or ref.
 func mayHarmParts(a *protocols.Action) bool {
-	hasParts := slices.Contains([]string{postgres.Name, git.Name, forge.Name}, a.Protocol)
-	return hasParts && a.Parent == "" && a.Effect == protocols.Destructive
+	return hintsOf(a.Protocol).HasSubresources && a.Parent == "" && a.Effect == protocols.Destructive
 }
 
 // hostPort returns an endpoint as a person writes it.

@@ -11,6 +11,7 @@ import (
 	"verbot/firewall/judge"
 	"verbot/internal/analysis/replay"
 	"verbot/internal/policy"
+	"verbot/internal/trace"
 	"verbot/protocols"
 )
 
@@ -95,7 +96,7 @@ func (r *recording) items(ctx context.Context) iter.Seq[*replay.Item] {
 		}
 		first, n := r.length == 0, 0
 		for item, err := range replay.Read(ctx, r.path) {
-			if replay.IsNote(err) {
+			if trace.IsSkipped(err) {
 				if first && len(r.notes) < maxNotes {
 					r.notes = append(r.notes, err.Error())
 				}
@@ -106,7 +107,6 @@ func (r *recording) items(ctx context.Context) iter.Seq[*replay.Item] {
 			}
 			if item.Record.Host == "" {
 				item.Place(r.cluster, "")
-				item.Record.Scheme = audited
 			}
 			n++
 			if first {

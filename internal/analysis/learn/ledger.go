@@ -6,29 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	"verbot/aws"
-	"verbot/containerreg"
-	"verbot/firewall"
 	"verbot/firewall/judge"
-	"verbot/git"
-	"verbot/git/forge"
 	"verbot/internal/analysis/replay"
 	"verbot/internal/builtin"
 	"verbot/internal/trace"
-	"verbot/k8s"
 	"verbot/protocols"
-	"verbot/protocols/mcp"
-	"verbot/protocols/model"
-	"verbot/protocols/packages"
 	"verbot/protocols/spec"
-	"verbot/sql/postgres"
 )
-
-// protocolOrder is that of a host's rules. A web rule would decide a request before a later decoder could.
-var protocolOrder = []string{
-	firewall.TCP, postgres.Name, k8s.Name, git.Name, containerreg.Name, forge.Name, mcp.Name,
-	model.Name, aws.Name, packages.Name, protocols.WebProtocol,
-}
 
 // The limits of a ledger.
 const (
@@ -169,7 +153,7 @@ func (l *ledger) add(item *replay.Item) {
 	}
 	for _, n := range needs {
 		at := place{to, n.Protocol}
-		if !slices.Contains(protocolOrder, n.Protocol) {
+		if !slices.Contains(protocolOrder(), n.Protocol) {
 			l.lost++
 			continue
 		}

@@ -6,16 +6,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"verbot/aws"
-	"verbot/containerreg"
-	"verbot/git"
-	"verbot/git/forge"
-	"verbot/k8s"
-	"verbot/protocols"
-	"verbot/protocols/mcp"
-	"verbot/protocols/model"
-	"verbot/protocols/packages"
-	"verbot/sql/postgres"
+	"verbot/protocols/spec"
 	"verbot/swap"
 )
 
@@ -32,56 +23,22 @@ type shape struct {
 	scope string
 	// isCollection says that the stem is all of a kind, a bucket, a package or a repository's tags, and not a folder in one.
 	isCollection bool
+	// nameIsUnknown says that the action is on something below the resource.
+	nameIsUnknown bool
 }
 
 func outline(n *need) shape {
-	resource := n.Resource
-	segments := strings.Split(resource, "/")
-	first := func(count int) string { return strings.Join(segments[:min(count, len(segments))], "/") }
-	stem, scope := resource, resource
-	isCollection := n.Protocol != protocols.WebProtocol
-	switch n.Protocol {
-	case protocols.WebProtocol:
-		stem, scope = first(2), ""
-	case packages.Name:
-		stem, scope = first(3), ""
-	case model.Name:
-		scope = ""
-	case mcp.Name: // a server's path is never generalised
-	case postgres.Name:
-		scope = first(1) + "/**"
-	case k8s.Name:
-		stem = first(2)
-		if segments[0] == "_" {
-			scope = stem + "/**" // all of "_" would hold each list across namespaces
-		} else if segments[0] != "" {
-			scope = first(1) + "/**"
-		}
-	case aws.Name:
-		stem = first(2)
-		if len(segments) > 1 || n.Within == stem+"/**" {
-			scope = stem + "/**"
-		}
-	case containerreg.Name:
-		if i := strings.IndexAny(resource, ":@"); i >= 0 {
-			return shape{resource[:i+1], []string{resource[i+1:]}, resource[:i], true}
-		}
-	case git.Name, forge.Name:
-		repository, ref, hasRef := strings.Cut(resource, ":")
-		// A glob of all branches would hold the main one, so only those in a folder are generalised.
-		parts := strings.Split(ref, "/")
-		if hasRef && len(parts) > 2 && parts[1] == "tags" {
-			stem = repository + ":" + strings.Join(parts[:2], "/")
-		} else if len(parts) > 3 {
-			stem = repository + ":" + strings.Join(parts[:3], "/")
-			isCollection = false
-		}
-		scope = repository
+	parts := spec.ResourceParts{Stem: n.Resource, ReadScope: n.Resource}
+	if split := hintsOf(n.Protocol).Split; split != nil {
+		parts = split(&n.Action)
 	}
-	if stem == resource {
-		return shape{stem: stem, scope: scope}
+	s := shape{stem: parts.Stem, scope: parts.ReadScope, nameIsUnknown: parts.NameIsUnknown}
+	if parts.Stem != n.Resource {
+		s.stem = n.Resource[:len(parts.Stem)+1]
+		s.tail = strings.Split(n.Resource[len(s.stem):], "/")
+		s.isCollection = !parts.IsFolder
 	}
-	return shape{stem + "/", strings.Split(resource[len(stem)+1:], "/"), scope, isCollection}
+	return s
 }
 
 // sweeps reports whether a wildcard stands for any name in a collection. A digest's algorithm is no part of its name.

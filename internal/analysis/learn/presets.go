@@ -5,15 +5,24 @@ import (
 	"slices"
 
 	"verbot/firewall"
+	"verbot/internal/builtin"
 	"verbot/protocols"
-	"verbot/protocols/packages"
 )
 
-// subscriptions are the credentials that only the models preset brings.
-var subscriptions = []string{"claude-login", "codex-login", "gemini-login"}
+// presetThatBrings returns the preset that alone brings a credential, or "".
+func presetThatBrings(credential string) string {
+	for _, p := range builtin.Protocols {
+		for preset, credentials := range p.Learning.PresetCredentials {
+			if slices.Contains(credentials, credential) {
+				return preset
+			}
+		}
+	}
+	return ""
+}
 
 // usePresets returns the presets that fit, and takes the rules that they make needless out of the drafts.
-// A package preset fits if, as the user's own tool is set up, it names a registry that was read from.
+// One that a sign points to fits if, as the user's own tools are set up, it allows what was read there.
 func (l *ledger) usePresets(drafts []*draft, lang *language) []string {
 	loaded, fit := map[string]*firewall.Firewall{}, map[string]bool{}
 	load := func(name string) *firewall.Firewall {
@@ -26,20 +35,23 @@ func (l *ledger) usePresets(drafts []*draft, lang *language) []string {
 		return loaded[name]
 	}
 	for _, d := range drafts {
-		for _, name := range l.hosts.presets(d.to) {
-			if d.protocol == packages.Name && d.endsInReadsOf(load(name)) {
+		for _, name := range l.hosts.presets(d.to, d.protocol) {
+			if d.endsInReadsOf(load(name)) {
 				fit[name] = true
 			}
 		}
 	}
-	if slices.ContainsFunc(subscriptions, func(name string) bool { return l.credentials[name] != nil }) && load("models") != nil {
-		fit["models"] = true
+	for credential := range l.credentials {
+		if name := presetThatBrings(credential); name != "" && load(name) != nil {
+			fit[name] = true
+		}
 	}
 	names := slices.Sorted(maps.Keys(fit))
 	for _, d := range drafts {
 		// Beside another protocol's rules, which come first, a preset's might never be reached.
-		if slices.ContainsFunc(names, func(name string) bool { return d.endsInReadsOf(loaded[name]) }) &&
-			!slices.ContainsFunc(drafts, func(other *draft) bool { return other != d && other.to == d.to }) {
+		sharesHost := func(other *draft) bool { return other != d && other.to == d.to }
+		coversLastRule := func(name string) bool { return d.endsInReadsOf(loaded[name]) }
+		if slices.ContainsFunc(names, coversLastRule) && !slices.ContainsFunc(drafts, sharesHost) {
 			d.rules = d.rules[:len(d.rules)-1]
 		}
 	}

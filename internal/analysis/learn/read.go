@@ -2,19 +2,13 @@ package learn
 
 import (
 	"slices"
-	"strings"
 
-	"verbot/aws"
 	"verbot/firewall"
 	"verbot/firewall/judge"
-	"verbot/git"
 	"verbot/internal/analysis/replay"
 	"verbot/internal/host/text"
-	"verbot/k8s"
 	"verbot/protocols"
-	"verbot/protocols/mcp"
-	"verbot/protocols/model"
-	"verbot/sql/postgres"
+	"verbot/protocols/spec"
 )
 
 // read returns an item's actions, as the decoders of its endpoint see them.
@@ -24,25 +18,34 @@ func (l *ledger) read(to protocols.Endpoint, item *replay.Item, fate fate) (need
 		return []*need{{Action: protocols.Action{Protocol: firewall.TCP}, count: 1}}
 	}
 	reader := l.reader(to)
-	if r.Lock != nil && r.Lock.Held { // the server saw to it that no function wrote
-		reader = l.allowing(firewall.ReadOnly, postgres.Name)
+	if r.Lock != nil && r.Lock.Held && req == nil && len(r.Actions) > 0 { // the server saw to it that no function wrote
+		reader = l.allowing(firewall.ReadOnly, r.Actions[0].Protocol)
 	}
 	for _, a := range replay.Judge(reader, item).Actions {
 		a.Verb = text.Clip(a.Verb, maxWritten)
-		if a.Protocol == git.Name && a.Assumed && a.Verb == "force-push" && fate == passed {
-			a.Verb, a.Effect = "update", protocols.Write
+		o := spec.Observation{Action: a, Request: req, Passed: fate == passed, HasBodySummary: r.Gist != nil}
+		if decoder := l.decoders.HTTP[a.Protocol]; req != nil && req.Partial && decoder != nil {
+			wasDecoded := slices.ContainsFunc(r.Actions, func(b protocols.Action) bool { return b.Protocol == a.Protocol })
+			o.BodyMissing = !wasDecoded && decoder.Recognise(req).Body != protocols.NoBody
 		}
-		n := &need{Action: a, count: 1}
-		if a.Protocol == git.Name && a.Assumed {
-			n.caveat = "add force-push if history was rewritten, which the recording does not tell"
+		needs = append(needs, needsOf(o)...)
+	}
+	return needs
+}
+
+func needsOf(o spec.Observation) (needs []*need) {
+	var least []spec.Need
+	if hint := hintsOf(o.Protocol).Needs; hint != nil {
+		least = hint(o)
+	}
+	if least == nil {
+		least = []spec.Need{{Action: o.Action}}
+	}
+	for _, n := range least {
+		if o.BodyMissing && n.Verb == "" && n.Protocol == o.Protocol {
+			n.Caveat = "the recording does not hold its body"
 		}
-		decoder := l.decoders.HTTP[a.Protocol]
-		if req != nil && req.Partial && decoder != nil && decoder.Recognise(req).Body != protocols.NoBody &&
-			!slices.ContainsFunc(r.Actions, func(b protocols.Action) bool { return b.Protocol == a.Protocol }) {
-			needs = append(needs, withoutBody(n, req, r.Gist != nil)...)
-		} else {
-			needs = append(needs, n)
-		}
+		needs = append(needs, &need{Action: n.Action, count: 1, caveat: n.Caveat})
 	}
 	return needs
 }
@@ -63,47 +66,11 @@ func (l *ledger) allowing(mode firewall.Mode, names ...string) *judge.Judge {
 	return &judge.Judge{Firewall: firewall.New(firewall.NewTable(rules, firewall.Rule{Verdict: firewall.Allow}), nil), Decoders: l.decoders}
 }
 
-// withoutBody returns the least that a need amounts to, where its decoder has not seen the body. A decoder
-// assumes the worst of that, and a policy that allowed the worst would be too wide.
-func withoutBody(n *need, req *protocols.Request, hasGist bool) (needs []*need) {
-	plainly := func(verb, resource string, effect protocols.Effect, lacking string) *need {
-		return &need{
-			Action: protocols.Action{Protocol: n.Protocol, Verb: verb, Resource: resource, Effect: effect},
-			count:  1, caveat: "the recording does not hold " + lacking,
-		}
-	}
-	switch repository, _, _ := strings.Cut(n.Resource, ":"); {
-	case n.Protocol == git.Name && n.Verb != "" && !hasGist && strings.HasSuffix(req.Path, "/git-receive-pack"):
-		return []*need{
-			plainly("create", repository, protocols.Write, "the refs"), plainly("update", repository, protocols.Write, "the refs"),
-		}
-	case n.Protocol == model.Name && n.Effect == protocols.Unknown:
-		n = plainly("infer", "-", protocols.Read, "the tools")
-	case n.Protocol == mcp.Name && req.Header["Mcp-Session-Id"] == nil && req.Header["Mcp-Protocol-Version"] == nil:
-		for _, a := range protocols.Web(req) { // the decoder claims any body that it cannot see
-			needs = append(needs, &need{Action: a, count: 1})
-		}
-		return needs
-	case n.Protocol == mcp.Name:
-		n = plainly("tools/list", n.Resource, protocols.Read, "the tools that were called")
-	case n.Protocol == aws.Name && n.Verb != "" && !strings.HasPrefix(n.Verb, "s3:") && !strings.Contains(n.Resource, "/"):
-		n = plainly(n.Verb, n.Resource, n.Effect, "the names")
-		n.Within = n.Resource + "/**"
-	case n.Protocol == aws.Name && n.Family == "s3:DeleteObject" && n.Verb != n.Family:
-		n.MayTouchAny, n.MayTouch, n.Within, n.caveat = false, nil, n.Resource+"/**", "the recording does not hold the keys"
-	case n.Protocol == k8s.Name && n.Verb == "create" && n.Within != "":
-		n.caveat = "the recording does not hold the names"
-	case n.Verb == "":
-		n.caveat = "the recording does not hold its body"
-	}
-	return []*need{n}
-}
-
-// forgetOpenings drops the web needs at an MCP server's path. The request that opens a session has none of MCP's headers.
+// forgetOpenings drops the web needs of the requests that open another protocol's sessions.
 func (l *ledger) forgetOpenings() {
 	for at, server := range l.accounts {
 		web := l.accounts[place{at.to, protocols.WebProtocol}]
-		if web != nil && at.protocol == mcp.Name {
+		if web != nil && hintsOf(at.protocol).OpensWithPlainPost {
 			for _, n := range server.passed {
 				delete(web.passed, needKey{deed{verb: "POST", effect: protocols.Write}, n.Resource})
 			}

@@ -4,87 +4,91 @@ import (
 	"net/http"
 	"slices"
 
-	"verbot/aws"
 	"verbot/internal/analysis/replay"
-	"verbot/internal/policy/signs"
-	"verbot/k8s"
+	"verbot/internal/builtin"
 	"verbot/protocols"
+	"verbot/protocols/spec"
 )
-
-// audited is the scheme of an item from an audit log.
-const audited = "audit"
 
 const maxHosts = 10_000
 
-// A survey has the signs that each endpoint has shown of what it speaks.
-type survey map[protocols.Endpoint]map[*signs.Sign]bool
+// A survey has, for each endpoint, what its traffic shows of the protocols that it speaks.
+type survey map[protocols.Endpoint]*hostEvidence
 
-// proofs are the signs that need no expression: a decoder has read the request, or AWS's knows the host.
-var proofs = func() map[string]*signs.Sign {
-	all := map[string]*signs.Sign{}
-	for _, protocol := range protocolOrder {
-		all[protocol] = &signs.Sign{Protocol: protocol}
-	}
-	return all
-}()
+type hostEvidence struct {
+	// proven are the protocols whose decoder has read a request, or that know the host as their own.
+	proven map[string]bool
+	signs  map[*spec.Sign]bool
+}
 
 func (s survey) add(item *replay.Item) {
-	r := item.Record
 	to, ok := endpointOf(item)
 	if !ok || s[to] == nil && len(s) == maxHosts {
 		return
-	} else if s[to] == nil {
-		s[to] = map[*signs.Sign]bool{}
 	}
-	shown := s[to]
+	if s[to] == nil {
+		s[to] = &hostEvidence{proven: map[string]bool{}, signs: map[*spec.Sign]bool{}}
+	}
+	host, r := s[to], item.Record
 	for _, a := range r.Actions {
-		if a.Protocol != protocols.WebProtocol && proofs[a.Protocol] != nil {
-			shown[proofs[a.Protocol]] = true
+		if builtin.Protocols.Named(a.Protocol) != nil {
+			host.proven[a.Protocol] = true
 		}
+	}
+	if item.LoggedBy != nil {
+		host.proven[item.LoggedBy.Name] = true
+		return
 	}
 	req := item.Request()
-	switch {
-	case req == nil:
+	if req == nil {
 		return
-	case r.Scheme == audited:
-		shown[proofs[k8s.Name]] = true
-		return
-	case signs.IsAWS(req):
-		shown[proofs[aws.Name]] = true
 	}
 	// A guest can send any path to any host, so a sign counts only if the server made sense of it.
-	answered := fateOf(r) != passed || r.Status < http.StatusBadRequest || r.Status == http.StatusUnauthorized
-	for _, sign := range signs.All() {
-		if !shown[sign] && (answered || sign.NamesHost()) && sign.Matches(req) {
-			shown[sign] = true
+	understood := fateOf(r) != passed || r.Status < http.StatusBadRequest || r.Status == http.StatusUnauthorized
+	for _, p := range builtin.Protocols {
+		for _, sign := range p.Signs {
+			if !host.signs[sign] && (understood || sign.NamesHost()) && sign.Matches(req) {
+				host.signs[sign] = true
+				host.proven[p.Name] = host.proven[p.Name] || sign.Proves != nil
+			}
 		}
 	}
 }
 
-// speaks returns the protocols of an endpoint, in the order of their rules.
-func (s survey) speaks(to protocols.Endpoint) []string {
-	const sure = 2 // the weight of a strong sign, or of two weak ones
-	weight := map[string]int{}
-	for sign := range s[to] {
-		if sign.Weak {
-			weight[sign.Protocol]++
-		} else {
-			weight[sign.Protocol] += sure
+// shows reports whether there is a proof of a protocol, a strong sign of it, or two weak ones.
+func (h *hostEvidence) shows(p *spec.Protocol) bool {
+	weak := 0
+	for _, sign := range p.Signs {
+		if h.signs[sign] && !sign.Weak {
+			return true
+		}
+		if h.signs[sign] {
+			weak++
 		}
 	}
-	// These claim every request, so that a guess at another protocol could only loosen them.
-	for _, whole := range []string{k8s.Name, aws.Name} {
-		if weight[whole] >= sure {
-			return slices.DeleteFunc(slices.Clone(protocolOrder), func(p string) bool { return p != whole && !s[to][proofs[p]] })
-		}
-	}
-	return slices.DeleteFunc(slices.Clone(protocolOrder), func(p string) bool { return weight[p] < sure })
+	return h.proven[p.Name] || weak >= 2
 }
 
-// presets returns those for the kinds of registry that an endpoint has been used as.
-func (s survey) presets(to protocols.Endpoint) (names []string) {
-	for _, sign := range signs.All() {
-		if s[to][sign] && sign.Preset != "" {
+// speaks returns the protocols of an endpoint, in the order of their rules. Beside an exclusive one, only proven ones count.
+func (s survey) speaks(to protocols.Endpoint) (names []string) {
+	host := s[to]
+	exclusive := slices.IndexFunc(builtin.Protocols, func(p *spec.Protocol) bool { return p.Learning.Exclusive && host.shows(p) })
+	for i, p := range builtin.Protocols {
+		if host.proven[p.Name] || i == exclusive || exclusive < 0 && host.shows(p) {
+			names = append(names, p.Name)
+		}
+	}
+	return names
+}
+
+// presets returns those that a protocol's signs at an endpoint point to.
+func (s survey) presets(to protocols.Endpoint, protocol string) (names []string) {
+	p := builtin.Protocols.Named(protocol)
+	if p == nil {
+		return nil
+	}
+	for _, sign := range p.Signs {
+		if s[to].signs[sign] && sign.Preset != "" {
 			names = append(names, sign.Preset)
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"verbot/firewall"
-	"verbot/git/forge"
 	"verbot/internal/host/text"
 	"verbot/protocols"
 )
@@ -55,10 +54,12 @@ func (p *page) endParagraph() {
 func (l *ledger) write(lang *language) string {
 	l.forgetOpenings()
 	var drafts []*draft
-	for _, a := range slices.SortedFunc(maps.Values(l.accounts), func(a, b *account) int {
+	order := protocolOrder()
+	byHostAndProtocol := func(a, b *account) int {
 		return cmp.Or(cmp.Compare(a.to.Host, b.to.Host), cmp.Compare(a.to.Port, b.to.Port),
-			slices.Index(protocolOrder, a.protocol)-slices.Index(protocolOrder, b.protocol))
-	}) {
+			slices.Index(order, a.protocol)-slices.Index(order, b.protocol))
+	}
+	for _, a := range slices.SortedFunc(maps.Values(l.accounts), byHostAndProtocol) {
 		if a.protocol == firewall.TCP {
 			drafts = append(drafts, &draft{account: a, lang: lang})
 		} else {
@@ -135,7 +136,7 @@ func (p *page) flows(d *draft, inspected bool) {
 
 func (p *page) credentials(used map[string][]string) {
 	for _, name := range slices.Sorted(maps.Keys(used)) {
-		if slices.Contains(subscriptions, name) {
+		if presetThatBrings(name) != "" {
 			continue
 		} else if p.lines == nil {
 			p.line("", "These credentials were used. Copy their lines from the policy of the recording.")
@@ -172,8 +173,8 @@ func (r *rule) comment() string {
 		}
 		counts[w.Effect][w.Verb] += w.count
 		caveats[w.caveat] = true
-		if w.Protocol == forge.Name && w.IsNamedByMethod() && w.Effect != protocols.Read {
-			caveats[w.Verb+" stands for other operations too, on members and keys among them"] = true
+		if caveat := hintsOf(w.Protocol).Caveat; caveat != nil {
+			caveats[caveat(&w.Action)] = true
 		}
 		if w.widened {
 			caveats["a wildcard stands for what cannot be written safely"] = true

@@ -56,6 +56,7 @@ func load(t testing.TB, rules string, live bool) (*proxy.Policy, error) {
 	}
 	// It has no hash, by which replay could take a recorded verdict for granted.
 	loaded := &proxy.Policy{Judge: &judge.Judge{Firewall: p.Firewall, Decoders: p.Decoders(), Routes: p.Routes}, TraceFull: p.TraceFull}
+loaded.Connectors = p.Protocols.Connectors()
 	if live {
 		loaded.Decoders.HTTP[mcp.Name].(*mcp.Decoder).Pins = pins{}
 		loaded.Credentials = swap.NewVault(nil, func(*swap.SourceError) {}).Load(p.Credentials)

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"verbot/internal/analysis/replay"
+	"verbot/internal/trace"
 	"verbot/protocols"
 )
 
@@ -26,7 +27,7 @@ func FuzzRead(f *testing.F) {
 		for item, err := range replay.Read(t.Context(), path) {
 			if ended || (item == nil) == (err == nil) {
 				t.Fatalf("got %v, %v; after an error: %t", item, err, ended)
-			} else if ended = err != nil && !replay.IsNote(err); err != nil {
+			} else if ended = err != nil && !trace.IsSkipped(err); err != nil {
 				continue
 			}
 			item.Place(protocols.Endpoint{Host: host, Port: 443}, "")

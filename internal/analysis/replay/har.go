@@ -18,6 +18,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"verbot/internal/analysis/jsonstream"
 	"verbot/internal/trace"
 	"verbot/protocols"
 )
@@ -58,12 +59,13 @@ type pair struct{ Name, Value string }
 
 func readHAR(in io.Reader) iter.Seq2[*Item, error] {
 	return func(yield func(*Item, error) bool) {
-		s, count := newStream(in), 0
-		err := s.at([]string{"log", "entries"}, func() error {
+		s := jsonstream.NewDecoder(in)
+		count := 0
+		err := s.EachAt([]string{"log", "entries"}, func() error {
 			var e entry
 			var item *Item
 			err := s.Decode(&e)
-			if err != nil && !isMistyped(err) {
+			if err != nil && !jsonstream.IsTypeError(err) {
 				return err
 			}
 			count++
@@ -71,14 +73,14 @@ func readHAR(in io.Reader) iter.Seq2[*Item, error] {
 				item, err = e.item()
 			}
 			if err != nil {
-				err = note{fmt.Errorf("entry %d is left out: %w", count, err)}
+				err = &trace.SkipError{Err: fmt.Errorf("entry %d is left out: %w", count, err)}
 			}
 			if (item != nil || err != nil) && !yield(item, err) {
-				return errStop
+				return jsonstream.ErrStop
 			}
 			return nil
 		})
-		if err = s.explain(err); err != nil {
+		if err = s.WalkError(err); err != nil {
 			yield(nil, err)
 		}
 	}
@@ -117,7 +119,7 @@ func (e *entry) item() (*Item, error) {
 		req.Header.Set("Upgrade", "websocket")
 	}
 	e.readBody(req)
-	started, _ := time.Parse(time.RFC3339Nano, e.StartedDateTime) // no verdict hangs on it
+	started, _ := time.Parse(time.RFC3339Nano, e.StartedDateTime) // no verdict depends on it
 	item := itemOf(req, &trace.Record{Time: started, Scheme: strings.Replace(scheme, "ws", "http", 1), Status: int(e.Response.Status)})
 	for _, m := range e.Messages {
 		data, err := base64.StdEncoding.DecodeString(m.Data)
@@ -131,7 +133,7 @@ func (e *entry) item() (*Item, error) {
 	return item, nil
 }
 
-// readBody makes the request Partial where it had a body of which the entry has not all, or has spoiled the bytes.
+// readBody makes the request Partial where it had a body of which the entry has not all, or has corrupted the bytes.
 func (e *entry) readBody(req *protocols.Request) {
 	size := int(e.Request.BodySize)
 	if size <= 0 {
@@ -158,17 +160,17 @@ func (e *entry) readBody(req *protocols.Request) {
 			binary := slices.ContainsFunc([]string{"protobuf", "cbor"}, func(s string) bool {
 				return strings.Contains(req.Header.Get("Content-Type"), s)
 			})
-			spoiled := strings.ContainsRune(post.Text, utf8.RuneError) || binary && len(post.Text) != utf8.RuneCountInString(post.Text)
-			req.Partial = spoiled || post.Text == "" && len(post.Params) > 0
+			corrupt := strings.ContainsRune(post.Text, utf8.RuneError) || binary && len(post.Text) != utf8.RuneCountInString(post.Text)
+			req.Partial = corrupt || post.Text == "" && len(post.Params) > 0
 		}
 	}
-	packed := req.Header["Content-Encoding"] != nil
+	compressed := req.Header["Content-Encoding"] != nil
 	plain, err := gzip.NewReader(bytes.NewReader(req.Body))
-	if packed && err == nil {
+	if compressed && err == nil {
 		req.Body, err = io.ReadAll(io.LimitReader(plain, maxBody))
 		req.Partial = err != nil || len(req.Body) == maxBody
 	}
-	missing := len(req.Body) == 0 && (size > 0 || req.Header["Transfer-Encoding"] != nil) || len(req.Body) < size && !packed
+	missing := len(req.Body) == 0 && (size > 0 || req.Header["Transfer-Encoding"] != nil) || len(req.Body) < size && !compressed
 	if req.Partial || missing {
 		req.Body, req.Partial = nil, true
 	}

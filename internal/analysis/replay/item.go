@@ -1,5 +1,5 @@
 // Package replay judges recorded traffic by a policy, with the decoders and the firewall of the live proxy.
-// It contacts nobody and reads no secret. Where a verdict hangs on what was not recorded, it says so.
+// It contacts nobody and reads no secret. Where a verdict depends on what was not recorded, it says so.
 package replay
 
 import (
@@ -12,20 +12,23 @@ import (
 
 	"verbot/internal/trace"
 	"verbot/protocols"
+	"verbot/protocols/spec"
 	"verbot/sigv4"
 )
 
-// An Item is one recorded request, run of SQL statements or flow.
+// An Item is one recorded request, run of statements or flow.
 type Item struct {
-	// Record is the trace's, or one made from a HAR entry or an audit event, which has no verdict and no actions.
+	// Record is the trace's, or one made from a HAR entry or a server's log, which has no verdict and no actions.
 	Record *trace.Record
+
+	// LoggedBy is the protocol whose server's log the item is from, or nil.
+	LoggedBy *spec.Protocol
+	logged   *spec.LoggedRequest
 
 	// request is set where the recording is no trace. It is Partial if its body is missing.
 	request *protocols.Request
 	// messages are those that the client sent on the request's WebSocket.
 	messages [][]byte
-	// audited is set for the event of an audit log.
-	audited *audited
 }
 
 // FromRecord returns nil for a record that is about no request, statement or flow.
@@ -49,12 +52,12 @@ func itemOf(req *protocols.Request, r *trace.Record) *Item {
 	return &Item{Record: r, request: req}
 }
 
-// To returns where the item went. An audit log names no host, so that of its items is empty until Place is called.
+// To returns where the item went. A server's log names no host, so for its items that is empty until Place is called.
 func (i *Item) To() protocols.Endpoint {
 	return protocols.Endpoint{Host: i.Record.Host, Port: i.Record.Port}
 }
 
-// Place gives an item that names no host the endpoint of its cluster, and the path below which that is served.
+// Place gives an item that names no host the endpoint of its server, and the path below which that is served.
 func (i *Item) Place(at protocols.Endpoint, prefix string) {
 	if r := i.Record; r.Host == "" && i.request != nil {
 		r.Host, r.Port, r.Path = at.Host, at.Port, prefix+r.Path
@@ -62,7 +65,7 @@ func (i *Item) Place(at protocols.Endpoint, prefix string) {
 	}
 }
 
-// Request returns the HTTP request as far as it is known, or nil for SQL and flows.
+// Request returns the HTTP request as far as it is known, or nil for statements and flows.
 // It is Partial, and has no Body, unless all of that was recorded.
 func (i *Item) Request() *protocols.Request {
 	r := i.Record

@@ -10,18 +10,21 @@ import (
 	"io"
 	"iter"
 	"os"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"verbot/internal/builtin"
 	"verbot/internal/trace"
 	"verbot/protocols"
+	"verbot/protocols/spec"
 )
 
-const sniffed = 256 << 10 // bytes, in which a recording has to show its kind
+const sniffSize = 256 << 10 // bytes, in which a recording has to show its format
 
-// Read yields the items of a trace with its rotated files, a HAR file or a Kubernetes audit log, gzipped or
-// not; "-" is standard input. Reading carries on after an error of which IsNote holds. Any other is the last thing yielded.
+// Read yields the items of a trace with its rotated files, a HAR file or a server's own log, gzipped or
+// not; "-" is standard input. Reading carries on after an error of which trace.IsSkipped holds. Any other is the last thing yielded.
 func Read(ctx context.Context, path string) iter.Seq2[*Item, error] {
 	return func(yield func(*Item, error) bool) {
 		file, name := os.Stdin, "standard input"
@@ -41,8 +44,8 @@ func Read(ctx context.Context, path string) iter.Seq2[*Item, error] {
 			return
 		}
 		for item, err := range items {
-			if errors.Is(err, io.ErrUnexpectedEOF) && !IsNote(err) {
-				err = note{fmt.Errorf("%s is cut short; what comes before the cut has been read", name)}
+			if errors.Is(err, io.ErrUnexpectedEOF) && !trace.IsSkipped(err) {
+				err = &trace.SkipError{Err: fmt.Errorf("%s is cut short; what comes before the cut has been read", name)}
 			} else if _, located := errors.AsType[*trace.LineError](err); err != nil && !located {
 				err = fmt.Errorf("%s: %w", name, err)
 			}
@@ -56,63 +59,75 @@ func Read(ctx context.Context, path string) iter.Seq2[*Item, error] {
 	}
 }
 
-// A note is about a part of a recording that has been left out.
-type note struct{ error }
+// marks finds the first mark of a trace or a HAR file. No text within a JSON string matches, since its quotes are escaped.
+var marks = protocols.LazyRegexp(`"v"\s*:\s*\d|"log"\s*:\s*\{`)
 
-// IsNote reports whether an error of Read's is only something that the user should be told.
-func IsNote(err error) bool {
-	_, isLine := errors.AsType[*trace.LineError](err)
-	_, isNote := errors.AsType[note](err)
-	return isLine || isNote
-}
-
-// marks finds the first sign of a kind of recording. No text within a JSON string is one, since its quotes are escaped.
-var marks = protocols.LazyRegexp(`(?P<trace>"v"\s*:\s*\d)|(?P<har>"log"\s*:\s*\{)|(?P<list>"EventList"|"items"\s*:\s*\[)|"auditID"\s*:`)
-
-// open tells the kind of a recording by its start, and returns its items.
+// open tells the format of a recording by the first mark in its start, and returns its items.
 func open(ctx context.Context, file *os.File, name string) (iter.Seq2[*Item, error], error) {
 	in, converted, err := asUTF8(file)
 	if err != nil {
 		return nil, err
 	}
-	start, err := in.Peek(sniffed)
+	start, err := in.Peek(sniffSize)
 	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 		return nil, err
 	}
-	mark := marks().FindSubmatch(start)
-	is := func(kind string) bool { return mark != nil && mark[marks().SubexpIndex(kind)] != nil }
-	firstLine, _, _ := bytes.Cut(bytes.TrimSpace(start), []byte("\n"))
-	switch {
-	case len(firstLine) == 0 || is("trace"):
-		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && file != os.Stdin && !converted {
-			return traced(trace.Read(ctx, name, false)), nil // which also finds its rotated files
+	mark := marks().FindIndex(start)
+	formats := []string{"a trace", "a HAR file"}
+	for _, p := range builtin.Protocols {
+		if p.ServerLog == nil {
+			continue
 		}
-		return traced(trace.ReadStream(in, name)), nil
-	case mark == nil:
-		return nil, errors.New("it is not a trace, a HAR file or a Kubernetes audit log")
-	case is("har"):
-		return readHAR(in), nil
-	case is("list"), firstLine[0] == '[', string(bytes.TrimSpace(firstLine)) == "{":
-		return requestsOf(eventDocuments(in)), nil
+		at := p.ServerLog.Find(start)
+		if at >= 0 && (mark == nil || at < mark[0]) {
+			return itemsOfLog(p, p.ServerLog.Read(in, start, name)), nil
+		}
+		formats = append(formats, p.ServerLog.Name)
 	}
-	return requestsOf(eventLines(in, name)), nil
+	switch {
+	case mark == nil && len(bytes.TrimSpace(start)) > 0:
+		last := len(formats) - 1
+		return nil, fmt.Errorf("it is not %s or %s", strings.Join(formats[:last], ", "), formats[last])
+	case mark != nil && bytes.HasPrefix(start[mark[0]:], []byte(`"log"`)):
+		return readHAR(in), nil
+	}
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() && file != os.Stdin && !converted {
+		return itemsOfTrace(trace.Read(ctx, name, false)), nil // which also finds its rotated files
+	}
+	return itemsOfTrace(trace.ReadStream(in, name)), nil
 }
 
-// asUTF8 returns the text of a file with no byte order mark, and whether it had to be unpacked or decoded.
+func itemsOfLog(p *spec.Protocol, requests iter.Seq2[*spec.LoggedRequest, error]) iter.Seq2[*Item, error] {
+	return func(yield func(*Item, error) bool) {
+		for logged, err := range requests {
+			var item *Item
+			if err == nil {
+				item = itemOf(&logged.Request, &trace.Record{Time: logged.Time, Scheme: "https", Status: logged.Status})
+				item.LoggedBy = p
+				item.logged = logged
+			}
+			if !yield(item, err) {
+				return
+			}
+		}
+	}
+}
+
+// asUTF8 returns the text of a file with no byte order mark, and whether it had to be decompressed or decoded.
 // A failure to read shows at the caller's first read.
 func asUTF8(file io.Reader) (in *bufio.Reader, converted bool, err error) {
-	in = bufio.NewReaderSize(file, sniffed)
+	in = bufio.NewReaderSize(file, sniffSize)
 	if start, _ := in.Peek(2); string(start) == "\x1f\x8b" {
-		unpacked, err := gzip.NewReader(in)
+		plain, err := gzip.NewReader(in)
 		if err != nil {
-			return nil, false, fmt.Errorf("it starts as gzip, and cannot be unpacked: %w", err)
+			return nil, false, fmt.Errorf("it starts as gzip, and cannot be decompressed: %w", err)
 		}
-		in, converted = bufio.NewReaderSize(unpacked, sniffed), true
+		in, converted = bufio.NewReaderSize(plain, sniffSize), true
 	}
 	if start, _ := in.Peek(2); len(start) == 2 {
 		if order, isUTF16 := orderOf(start); isUTF16 {
 			in, converted = bufio.NewReaderSize(transform.NewReader(in, unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder()),
-				sniffed), true
+				sniffSize), true
 		}
 	}
 	if start, _ := in.Peek(3); string(start) == "\ufeff" {
@@ -129,12 +144,12 @@ func orderOf(start []byte) (order unicode.Endianness, isUTF16 bool) {
 	return unicode.LittleEndian, start[1] == 0 || string(start) == "\xff\xfe"
 }
 
-func traced(records iter.Seq2[*trace.Record, error]) iter.Seq2[*Item, error] {
+func itemsOfTrace(records iter.Seq2[*trace.Record, error]) iter.Seq2[*Item, error] {
 	return func(yield func(*Item, error) bool) {
 		for r, err := range records {
 			var item *Item
 			if err == nil && r.Kind == trace.Lost {
-				err = note{errors.New(r.Message)}
+				err = &trace.SkipError{Err: errors.New(r.Message)}
 			} else if err == nil {
 				item = FromRecord(r)
 			}

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"verbot/internal/analysis/replay"
+	"verbot/internal/trace"
 	"verbot/protocols"
 )
 
@@ -30,7 +31,7 @@ func replayed(t *testing.T, rules, content string) string {
 	p := must(load(t, rules, false))
 	for item, err := range replay.Read(t.Context(), save(t, content)) {
 		switch {
-		case replay.IsNote(err):
+		case trace.IsSkipped(err):
 			out.WriteString("note\n")
 		case err != nil:
 			out.WriteString("error\n")

@@ -8,24 +8,22 @@ import (
 	"verbot/firewall"
 	"verbot/internal/trace"
 	"verbot/protocols"
+	"verbot/protocols/spec"
 	"verbot/swap"
 )
 
-// hole stands for text that was not recorded. It is valid wherever a name is, and no rule spells it.
-const hole = "zq9unrecorded9qz"
-
-// holed returns a text of a record that has gaps, with a hole for what was masked or clipped.
-func holed(s string) string {
+// markUnrecorded returns a text of a record that has gaps, with spec.Unrecorded for what was masked or clipped.
+func markUnrecorded(s string) string {
 	if start, clipped := strings.CutSuffix(s, "..."); clipped {
-		s = start + hole
+		s = start + spec.Unrecorded
 	}
-	return strings.ReplaceAll(s, swap.Masked, hole)
+	return strings.ReplaceAll(s, swap.Masked, spec.Unrecorded)
 }
 
-func globOf(s string) string { return strings.ReplaceAll(s, hole, "**") }
+func globOf(s string) string { return strings.ReplaceAll(s, spec.Unrecorded, "**") }
 
-// rewrite returns an action with each of its texts changed.
-func rewrite(a protocols.Action, change func(string) string) protocols.Action {
+// mapTexts returns an action with each of its texts changed.
+func mapTexts(a protocols.Action, change func(string) string) protocols.Action {
 	a.Aliases, a.MayTouch, a.Prepares = slices.Clone(a.Aliases), slices.Clone(a.MayTouch), slices.Clone(a.Prepares)
 	for _, texts := range [][]string{a.Aliases, a.MayTouch} {
 		for i := range texts {
@@ -33,19 +31,19 @@ func rewrite(a protocols.Action, change func(string) string) protocols.Action {
 		}
 	}
 	for i := range a.Prepares {
-		a.Prepares[i] = rewrite(a.Prepares[i], change)
+		a.Prepares[i] = mapTexts(a.Prepares[i], change)
 	}
 	a.Verb, a.Resource, a.Within, a.Parent = change(a.Verb), change(a.Resource), change(a.Within), change(a.Parent)
 	return a
 }
 
 // recorded returns the record's actions of a protocol.
-func (t *trial) recorded(protocol string) (actions []protocols.Action) {
-	for i, a := range t.Record.Detailed() {
-		if slices.Contains(t.Record.Gaps, trace.InActions) {
-			a = rewrite(a, holed)
+func (e *evaluation) recorded(protocol string) (actions []protocols.Action) {
+	for i, a := range e.Record.Detailed() {
+		if slices.Contains(e.Record.Gaps, trace.InActions) {
+			a = mapTexts(a, markUnrecorded)
 		}
-		if i < len(t.Record.Details) && t.Record.Details[i].Unproven {
+		if i < len(e.Record.Details) && e.Record.Details[i].Unproven {
 			a.Assumed = true
 		}
 		if a.Protocol == protocol {
@@ -55,86 +53,87 @@ func (t *trial) recorded(protocol string) (actions []protocols.Action) {
 	return actions
 }
 
-// vary returns each way of taking one alternative for each action. own, if not nil, gives those that its protocol knows of.
-func (t *trial) vary(actions []protocols.Action, own func(protocols.Action) []protocols.Action) [][]protocols.Action {
-	worlds := [][]protocols.Action{nil}
+// vary returns each way of taking one alternative for each action. alternatives may be nil.
+func (e *evaluation) vary(actions []protocols.Action, alternatives func(protocols.Action) []protocols.Action) [][]protocols.Action {
+	scenarios := [][]protocols.Action{nil}
 	for _, action := range actions {
 		kinds := []protocols.Action{action}
-		if own != nil {
-			kinds = own(action)
+		if alternatives != nil {
+			kinds = alternatives(action)
 		}
 		var all []protocols.Action
 		for _, a := range kinds {
-			all = append(all, t.fillings(a)...)
+			all = append(all, e.expandUnrecorded(a)...)
 		}
-		all = t.distinct(all)
-		if len(worlds)*len(all) > maxWorlds {
-			all, t.endless = all[:1], true
+		all = e.distinct(all)
+		if len(scenarios)*len(all) > maxScenarios {
+			all, e.incomplete = all[:1], true
 		}
-		for i := range worlds { // which are only those from before
+		for i := range scenarios { // which are only those from before
 			for _, a := range all[1:] {
-				worlds = append(worlds, append(slices.Clip(worlds[i]), a))
+				scenarios = append(scenarios, append(slices.Clip(scenarios[i]), a))
 			}
-			worlds[i] = append(worlds[i], all[0])
+			scenarios[i] = append(scenarios[i], all[0])
 		}
 	}
-	return worlds
+	return scenarios
 }
 
-// fillings returns an action for each way in which the rules could see what its holes stand for.
-func (t *trial) fillings(a protocols.Action) []protocols.Action {
-	hasHole := func(s string) bool { return strings.Contains(s, hole) }
+// expandUnrecorded returns an action for each way in which the rules could see its unrecorded parts.
+func (e *evaluation) expandUnrecorded(a protocols.Action) []protocols.Action {
+	isPartial := func(s string) bool { return strings.Contains(s, spec.Unrecorded) }
 	all := []protocols.Action{a}
-	if hasHole(a.Verb) {
-		for _, verb := range t.policy.Firewall.SampleVerbs(t.to, a.Protocol, hole) {
+	if isPartial(a.Verb) {
+		for _, verb := range e.policy.Firewall.SampleVerbs(e.to, a.Protocol, spec.Unrecorded) {
 			a.Verb = verb
 			all = append(all, a)
 		}
 	}
-	if !hasHole(a.Resource) && !hasHole(a.Within) && !slices.ContainsFunc(a.Aliases, hasHole) && !slices.ContainsFunc(a.MayTouch, hasHole) {
+	if !isPartial(a.Resource) && !isPartial(a.Within) && !slices.ContainsFunc(a.Aliases, isPartial) &&
+		!slices.ContainsFunc(a.MayTouch, isPartial) {
 		return all
 	}
-	t.doubt("a name in it was not recorded")
+	e.Uncertain("a name in it was not recorded")
 	for _, a := range all {
-		widest := rewrite(a, globOf) // which meets each rule that may cover it
+		widest := mapTexts(a, globOf) // which meets each rule that may cover it
 		widest.Resource, widest.MayTouch = a.Resource, slices.Concat(widest.MayTouch, widest.Aliases)
 		all = append(all, widest)
-		if unknown := cmp.Or(a.Within, a.Resource); hasHole(unknown) {
-			for _, sample := range t.policy.Firewall.Samples(t.to, a.Protocol, globOf(unknown), hole) {
-				all = append(all, placed(a, sample, globOf(unknown)))
+		if unknown := cmp.Or(a.Within, a.Resource); isPartial(unknown) {
+			for _, sample := range e.policy.Firewall.Samples(e.to, a.Protocol, globOf(unknown), spec.Unrecorded) {
+				all = append(all, onSample(a, sample, globOf(unknown)))
 			}
 		}
 	}
 	return all
 }
 
-// placed returns an action as it is on a sample of the resources that a glob matches.
-func placed(a protocols.Action, sample, glob string) protocols.Action {
+// onSample returns an action as it is on a sample of the resources that a glob matches.
+func onSample(a protocols.Action, sample, glob string) protocols.Action {
 	a.Resource, a.Within, a.Prepares = sample, glob, slices.Clone(a.Prepares)
 	for i := range a.Prepares {
-		a.Prepares[i] = placed(a.Prepares[i], sample, glob)
+		a.Prepares[i] = onSample(a.Prepares[i], sample, glob)
 	}
 	return a
 }
 
 // distinct keeps the first of those actions that the rules decide alike.
-func (t *trial) distinct(actions []protocols.Action) []protocols.Action {
+func (e *evaluation) distinct(actions []protocols.Action) []protocols.Action {
 	if len(actions) == 1 {
 		return actions
 	}
-	type fate struct {
+	type result struct {
 		verdict firewall.Verdict
 		rule    *firewall.Rule
 	}
 	var web []protocols.Action
-	if req := t.Request(); req != nil {
+	if req := e.Request(); req != nil {
 		web = protocols.Web(req)
 	}
-	seen := map[[2]fate]bool{}
+	seen := map[[2]result]bool{}
 	return slices.DeleteFunc(actions, func(a protocols.Action) bool {
-		alone := t.policy.Firewall.Decide(t.to, []protocols.Action{a})
-		beside := t.policy.Firewall.Decide(t.to, append([]protocols.Action{a}, web...))
-		key := [2]fate{{alone.Verdict, alone.Rule}, {beside.Verdict, beside.Rule}}
+		alone := e.policy.Firewall.Decide(e.to, []protocols.Action{a})
+		beside := e.policy.Firewall.Decide(e.to, append([]protocols.Action{a}, web...))
+		key := [2]result{{alone.Verdict, alone.Rule}, {beside.Verdict, beside.Rule}}
 		again := seen[key]
 		seen[key] = true
 		return again
@@ -143,18 +142,18 @@ func (t *trial) distinct(actions []protocols.Action) []protocols.Action {
 
 var effects = []protocols.Effect{protocols.Unknown, protocols.Read, protocols.Write, protocols.Destructive, protocols.Secret}
 
-// anything returns the worlds of a request of which a decoder could make any action.
-func (t *trial) anything(protocol string) [][]protocols.Action {
-	return t.vary([]protocols.Action{{
-		Protocol: protocol, Resource: hole,
+// anyActionScenarios returns the scenarios of a request of which a decoder could make any action.
+func (e *evaluation) anyActionScenarios(protocol string) [][]protocols.Action {
+	return e.vary([]protocols.Action{{
+		Protocol: protocol, Resource: spec.Unrecorded,
 		ResourceHints: protocols.ResourceHints{MayTouchAny: true},
 	}}, func(unknown protocols.Action) []protocols.Action {
 		all := []protocols.Action{unknown, {
-			Protocol: protocol, Verb: hole, Resource: hole, Effect: protocols.Read,
+			Protocol: protocol, Verb: spec.Unrecorded, Resource: spec.Unrecorded, Effect: protocols.Read,
 			VerbHints: protocols.VerbHints{Discovery: true},
 		}}
 		for _, effect := range effects {
-			all = append(all, protocols.Action{Protocol: protocol, Verb: hole, Resource: hole, Effect: effect})
+			all = append(all, protocols.Action{Protocol: protocol, Verb: spec.Unrecorded, Resource: spec.Unrecorded, Effect: effect})
 		}
 		return all
 	})

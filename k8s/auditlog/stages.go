@@ -1,8 +1,11 @@
-package replay
+package auditlog
 
 import (
 	"cmp"
 	"iter"
+
+	"verbot/internal/trace"
+	"verbot/protocols/spec"
 )
 
 // An audit log has an event for each stage of a request. The first has no body, and no stage but these two has another after it.
@@ -15,13 +18,13 @@ const (
 	maxRunning = 1 << 16
 )
 
-// requestsOf yields one item for all the events of a request, in the order of their first ones.
-func requestsOf(events iter.Seq2[*event, error]) iter.Seq2[*Item, error] {
-	return func(yield func(*Item, error) bool) {
-		q := requestQueue{running: map[string]*queued{}}
+// requestsOf yields one request for all the events of it, in the order of their first ones.
+func requestsOf(events iter.Seq2[*event, error]) iter.Seq2[*spec.LoggedRequest, error] {
+	return func(yield func(*spec.LoggedRequest, error) bool) {
+		q := requestQueue{running: map[string]*queuedRequest{}}
 		release := func(all bool) bool {
 			for len(q.waiting) > 0 && (all || q.firstIsDue()) {
-				if !yield(q.pop().item(), nil) {
+				if !yield(q.pop().request(), nil) {
 					return false
 				}
 			}
@@ -31,7 +34,7 @@ func requestsOf(events iter.Seq2[*event, error]) iter.Seq2[*Item, error] {
 			if err == nil {
 				q.add(e)
 			}
-			isLast := err != nil && !IsNote(err)
+			isLast := err != nil && !trace.IsSkipped(err)
 			if !release(isLast) || err != nil && !yield(nil, err) {
 				return
 			}
@@ -40,23 +43,23 @@ func requestsOf(events iter.Seq2[*event, error]) iter.Seq2[*Item, error] {
 	}
 }
 
-// A requestQueue holds requests back until a later stage has told their bodies.
+// A requestQueue holds requests back until a later stage brings their bodies.
 type requestQueue struct {
-	waiting   []*queued
+	waiting   []*queuedRequest
 	bodyBytes int
 	// running has the requests whose last event is still to come. When it is full it becomes older, and what was there is forgotten.
-	running, older map[string]*queued
+	running, older map[string]*queuedRequest
 }
 
-// A queued is one request. latest is nil once it has left the queue.
-type queued struct{ latest *event }
+// A queuedRequest is one request. latest is nil once it has left the queue.
+type queuedRequest struct{ latest *event }
 
 func (q *requestQueue) add(e *event) {
 	key := e.AuditID + " " + e.Verb + " " + e.RequestURI // clients may choose the id, so it is not enough
 	request := cmp.Or(q.running[key], q.older[key])
 	switch {
 	case request == nil || e.Stage == stageReceived || e.AuditID == "":
-		request = &queued{e}
+		request = &queuedRequest{e}
 		q.waiting = append(q.waiting, request)
 		q.bodyBytes += len(e.RequestObject)
 	case request.latest != nil:
@@ -70,7 +73,7 @@ func (q *requestQueue) add(e *event) {
 	}
 	q.running[key] = request
 	if len(q.running) == maxRunning/2 {
-		q.running, q.older = map[string]*queued{}, q.running
+		q.running, q.older = map[string]*queuedRequest{}, q.running
 	}
 }
 

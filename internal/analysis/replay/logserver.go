@@ -7,14 +7,13 @@ import (
 	"strings"
 
 	"verbot/firewall"
-	"verbot/k8s"
 	"verbot/protocols"
 )
 
-// Cluster returns the one endpoint that the k8s rules are about, for an audit log, which names none.
+// LogServer returns the one endpoint that a protocol's rules are about, for a server's log, which names none.
 // A rule about a whole domain or range gives way to one about a host within it.
-func Cluster(rules []firewall.Rule) (protocols.Endpoint, error) {
-	rules = slices.DeleteFunc(slices.Clone(rules), func(r firewall.Rule) bool { return r.Protocol != k8s.Name })
+func LogServer(rules []firewall.Rule, protocol string) (protocols.Endpoint, error) {
+	rules = slices.DeleteFunc(slices.Clone(rules), func(r firewall.Rule) bool { return r.Protocol != protocol })
 	var all, best []protocols.Endpoint
 	for _, r := range rules {
 		if at := endpointOf(r); !slices.Contains(all, at) {
@@ -29,7 +28,7 @@ func Cluster(rules []firewall.Rule) (protocols.Endpoint, error) {
 	switch {
 	case len(all) == 0:
 		return protocols.Endpoint{}, fmt.Errorf("an audit log names no host, and the policy has no %s rule to take one from; "+
-			"give --host HOST:PORT", k8s.Name)
+			"give --host HOST:PORT", protocol)
 	case len(best) == 0:
 		return protocols.Endpoint{}, fmt.Errorf("an audit log names no host, and the policy has several clusters; "+
 			"choose one, as with --host %s", all[0])

@@ -1,4 +1,5 @@
-package replay
+// Package auditlog reads the audit log of a Kubernetes API server as a recording of requests.
+package auditlog
 
 import (
 	"bufio"
@@ -14,9 +15,34 @@ import (
 	"strings"
 	"time"
 
+	"verbot/internal/analysis/jsonstream"
 	"verbot/internal/trace"
 	"verbot/protocols"
+	"verbot/protocols/spec"
 )
+
+const maxLine = 32 << 20
+
+// marks finds a list of events, or one event. No text within a JSON string matches, since its quotes are escaped.
+var marks = protocols.LazyRegexp(`("EventList"|"items"\s*:\s*\[)|"auditID"\s*:`)
+
+// Find returns the offset of the first mark of an audit log in the start of a file, or -1.
+func Find(start []byte) int {
+	if at := marks().FindIndex(start); at != nil {
+		return at[0]
+	}
+	return -1
+}
+
+// Read yields the requests of a file in whose start Find has found a mark. It may have an event on each line, or JSON documents.
+func Read(in io.Reader, start []byte, name string) iter.Seq2[*spec.LoggedRequest, error] {
+	isList := marks().FindSubmatch(start)[1] != nil
+	firstLine, _, _ := bytes.Cut(bytes.TrimSpace(start), []byte("\n"))
+	if isList || firstLine[0] == '[' || string(bytes.TrimSpace(firstLine)) == "{" {
+		return requestsOf(eventDocuments(in))
+	}
+	return requestsOf(eventLines(in, name))
+}
 
 // An event is one of audit.k8s.io/v1.
 type event struct {
@@ -34,19 +60,11 @@ type event struct {
 
 func (e *event) isRequest() bool { return e.Verb != "" && e.RequestURI != "" }
 
-// audited is what an event says beside its request.
-type audited struct {
-	// name is that of the object, which the server has taken from the body of a create.
-	name string
-	// mayApply says that it is a patch which may be a server-side apply.
-	mayApply bool
-}
-
 // eventLines reads an event from each line, as the server's log has them.
 func eventLines(in io.Reader, name string) iter.Seq2[*event, error] {
 	return func(yield func(*event, error) bool) {
 		lines := bufio.NewScanner(in)
-		lines.Buffer(nil, maxBody)
+		lines.Buffer(nil, maxLine)
 		for number := 1; lines.Scan(); number++ {
 			if len(bytes.TrimSpace(lines.Bytes())) == 0 {
 				continue
@@ -61,7 +79,7 @@ func eventLines(in io.Reader, name string) iter.Seq2[*event, error] {
 			}
 		}
 		if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
-			yield(nil, fmt.Errorf("a line is longer than the limit of %d MiB", maxBody>>20))
+			yield(nil, fmt.Errorf("a line is longer than the limit of %d MiB", maxLine>>20))
 		} else if err != nil {
 			yield(nil, err)
 		}
@@ -71,7 +89,7 @@ func eventLines(in io.Reader, name string) iter.Seq2[*event, error] {
 // eventDocuments reads one JSON value after another: an EventList, an array of events, or an event.
 func eventDocuments(in io.Reader) iter.Seq2[*event, error] {
 	return func(yield func(*event, error) bool) {
-		s := newStream(in)
+		s := jsonstream.NewDecoder(in)
 		var err error
 		for err == nil {
 			var open json.Token
@@ -82,7 +100,7 @@ func eventDocuments(in io.Reader) iter.Seq2[*event, error] {
 				err = eventReader{s, yield}.document(open)
 			}
 		}
-		if err = s.explain(err); err != nil {
+		if err = s.WalkError(err); err != nil {
 			yield(nil, err)
 		}
 	}
@@ -90,20 +108,20 @@ func eventDocuments(in io.Reader) iter.Seq2[*event, error] {
 
 // An eventReader yields the events of a stream.
 type eventReader struct {
-	stream
+	jsonstream.Decoder
 	yield func(*event, error) bool
 }
 
 // document reads the value whose first token has been read.
 func (r eventReader) document(open json.Token) error {
 	if open == json.Delim('[') {
-		return r.each(open, r.item)
+		return r.Each(open, r.item)
 	}
 	// Only its members tell a list from an event. A list's items are too many to keep.
 	members := map[string]json.RawMessage{}
-	err := r.each(open, func(name string) error {
+	err := r.Each(open, func(name string) error {
 		if name == "items" {
-			return r.enter(r.item)
+			return r.Enter(r.item)
 		}
 		var value json.RawMessage
 		err := r.Decode(&value)
@@ -115,24 +133,24 @@ func (r eventReader) document(open json.Token) error {
 	}
 	whole, _ := json.Marshal(members) // they have just been read as JSON
 	e := new(event)
-	return r.pass(e, json.Unmarshal(whole, e))
+	return r.emit(e, json.Unmarshal(whole, e))
 }
 
 func (r eventReader) item(string) error {
 	e := new(event)
-	return r.pass(e, r.Decode(e))
+	return r.emit(e, r.Decode(e))
 }
 
-// pass yields an event, or a note if the JSON that it was decoded from is valid and something else.
-func (r eventReader) pass(e *event, err error) error {
-	if err != nil && !isMistyped(err) {
+// emit yields an event, or a *trace.SkipError if the JSON that it was decoded from is valid and something else.
+func (r eventReader) emit(e *event, err error) error {
+	if err != nil && !jsonstream.IsTypeError(err) {
 		return err
 	}
 	if err != nil || !e.isRequest() {
-		e, err = nil, note{fmt.Errorf("what ends at byte %d is not an audit event", r.InputOffset())}
+		e, err = nil, &trace.SkipError{Err: fmt.Errorf("what ends at byte %d is not an audit event", r.InputOffset())}
 	}
 	if !r.yield(e, err) {
-		return errStop
+		return jsonstream.ErrStop
 	}
 	return nil
 }
@@ -143,8 +161,8 @@ var methods = map[string]string{
 	"create": http.MethodPost, "update": http.MethodPut, "deletecollection": http.MethodDelete,
 }
 
-func (e *event) item() *Item {
-	req := &protocols.Request{Method: cmp.Or(methods[e.Verb], strings.ToUpper(e.Verb)), Header: http.Header{}}
+func (e *event) request() *spec.LoggedRequest {
+	req := protocols.Request{Method: cmp.Or(methods[e.Verb], strings.ToUpper(e.Verb)), Header: http.Header{}}
 	req.Path, req.Query = protocols.SplitTarget(e.RequestURI)
 	if len(e.RequestObject) > 0 && string(e.RequestObject) != "null" {
 		req.Body = e.RequestObject
@@ -165,9 +183,5 @@ func (e *event) item() *Item {
 			req.Header["Impersonate-Extra-"+name] = values
 		}
 	}
-	item := itemOf(req, &trace.Record{Time: e.RequestReceivedTimestamp, Scheme: "https", Status: e.ResponseStatus.Code})
-	// An apply has to name its manager, and its object's kind.
-	isObject := req.Partial || protocols.JSON(req.Body).Get("kind") != nil
-	item.audited = &audited{name: e.ObjectRef.Name, mayApply: isObject && strings.Contains(req.Query, "fieldManager=")}
-	return item
+	return &spec.LoggedRequest{Request: req, Time: e.RequestReceivedTimestamp, Status: e.ResponseStatus.Code, ObjectName: e.ObjectRef.Name}
 }
