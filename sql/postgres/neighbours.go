@@ -1,7 +1,7 @@
 package postgres
 
 import (
-	"slices"
+	"fmt"
 	"strings"
 
 	"verbot/protocols"
@@ -26,6 +26,7 @@ func (p *planner) addLeftovers(s statement.Statement, depth int) {
 		p.use(sql.Use{Verb: "call", Effect: protocols.Write, Schema: "pg_catalog", Name: "setseed", Note: "it seeds random(): " + stays})
 	}
 	v.hasHeld, v.hasLocked = v.hasHeld || s.RunsAtCommit, v.hasLocked || s.Locks
+	v.hasTemp = v.hasTemp || s.CreatesTemp
 
 	for _, cursor := range []string{s.Fetches, s.Closes} {
 		if v.mayBeAnothers(cursor) {
@@ -60,29 +61,25 @@ func onlyUnlocksAll(st *statement.Statement) bool {
 	return strings.EqualFold(st.Text, "SELECT pg_advisory_unlock_all()")
 }
 
-// checkCursors follows the guest's own cursors, and has the server fail if another that the statement uses is a held one.
+// checkCursors has the server fail if the statement uses a held cursor that the guest has not declared.
 // One that is not held has been opened in this transaction, as by a function.
 func (sc *script) checkCursors(st *statement.Statement, p *planned) {
 	for _, name := range p.undeclared {
 		sc.add("SELECT CAST(pg_catalog.textcat('verbot: refused: another client of the pool holds the cursor ', " +
 			"name) AS pg_catalog.int4) FROM pg_catalog.pg_cursors WHERE is_holdable AND pg_catalog.texteq(name, " + quoteText(name) + ")")
 	}
-	txn := &sc.txn
-	switch {
-	case st.Declares != "":
-		txn.cursors = append(slices.Clip(txn.cursors), st.Declares)
-	case st.Closes != "":
-		txn.cursors = slices.DeleteFunc(slices.Clone(txn.cursors), func(name string) bool { return name == st.Closes })
-	case st.Control == statement.RollbackToSavepoint: // which closes some of them
-		txn.cursors = nil
-	}
+	sc.txn.declared = sc.txn.declared || st.Declares != ""
 }
 
+// closeTransactionCursors is the code of a DO block. It closes each cursor that is not held, but for the portal in which it runs.
+const closeTransactionCursors = `DECLARE c pg_catalog.text; BEGIN FOREACH c IN ARRAY ARRAY(` +
+	`SELECT name FROM pg_catalog.pg_cursors WHERE NOT is_holdable AND pg_catalog.textne(name, '') AND pg_catalog.textne(name, %s)` +
+	`) LOOP EXECUTE pg_catalog.format('CLOSE %%I', c); END LOOP; END`
+
+// closeOwnCursors closes those of this transaction. Only the server knows which a function has opened, or a rollback has closed.
 func (sc *script) closeOwnCursors() {
-	for len(sc.txn.cursors) > 0 {
-		name := sc.txn.cursors[0]
-		sc.txn.cursors = sc.txn.cursors[1:]
-		sc.add("CLOSE " + quoteName(name))
+	if sc.txn.declared || sc.txn.called {
+		sc.add("DO " + quoteText(fmt.Sprintf(closeTransactionCursors, quoteText(sc.session.scratchName))))
 	}
 }
 
@@ -97,6 +94,10 @@ func (sc *script) discardLeftovers() {
 	}
 	if sc.session.hasLocked {
 		sc.add("SELECT pg_catalog.pg_advisory_unlock_all()")
+	}
+	if sc.session.hasTemp {
+		sc.txn.hasEffects = true // a rollback would bring the tables back
+		sc.add("DISCARD TEMP")
 	}
 	if sc.session.listens {
 		sc.txn.hasEffects = true // UNLISTEN takes effect at commit

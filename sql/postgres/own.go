@@ -125,7 +125,11 @@ func (s *session) notePath(rows []string, lasting bool) {
 		return
 	}
 	if s.pooled && lasting {
-		s.update(func() { s.save(pathSettings, [][]byte{[]byte(rows[0]), []byte(rows[1])}) })
+		s.update(func() {
+			for i, name := range pathSettings {
+				s.save(name, []byte(rows[i]))
+			}
+		})
 	}
 	s.scope.Path = rows[len(pathSettings):]
 	if len(s.scope.Path) == 0 {

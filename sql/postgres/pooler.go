@@ -138,6 +138,8 @@ func (sc *script) contain(guest *part, st *statement.Statement, p *planned) {
 		}
 		return
 	}
+	sc.trackSavepoints(st)
+	sc.readBeforeLocalChange(p.setsLocally)
 	sc.noteSettings(st, p)
 	sc.checkCursors(st, p)
 	switch {
@@ -146,6 +148,10 @@ func (sc *script) contain(guest *part, st *statement.Statement, p *planned) {
 		replace(doNothing, "CLOSE CURSOR ALL")
 	case onlyUnlocksAll(st) && !sc.session.hasLocked:
 		replace(unlockNothing, "SELECT 1")
+	case st.DiscardsTemp && sc.session.hasTemp: // a rollback would bring the tables back
+		txn.hasEffects = true
+	case st.DiscardsTemp:
+		replace(doNothing, "DISCARD TEMP")
 	case st.DeallocatesAll && st.ResetsAll:
 		sc.discardLeftovers()
 		replace("RESET ALL", "DISCARD ALL")

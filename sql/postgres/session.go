@@ -91,8 +91,10 @@ type step struct {
 	// shift is how many characters further on an error's position is than in the text that the guest sent.
 	shift int
 	// saves has the settings whose values its row holds, and collects says that its rows are for verbot.
-	saves    []string
+	saves    []changedSetting
 	collects bool
+	// result, if it is set, receives the first value of its row.
+	result *[]byte
 }
 
 // relay runs both sides until one ends. The guest's side may outlast it, until its connection is closed.
@@ -276,7 +278,17 @@ func (s *session) noteRow(body []byte, current step) (reports []pgproto3.Message
 	if s.muted || current.collects {
 		s.rows = append(s.rows, string(row.Values[0]))
 	}
-	return s.save(current.saves, row.Values)
+	if current.result != nil {
+		*current.result = bytes.Clone(row.Values[0])
+	}
+	for i, setting := range current.saves[:min(len(current.saves), len(row.Values))] {
+		value := row.Values[i]
+		if setting.sessionValue != nil {
+			value = *setting.sessionValue
+		}
+		reports = append(reports, s.save(setting.Name, value)...)
+	}
+	return reports
 }
 
 // expect notes steps that are about to be sent, and gives out their names.

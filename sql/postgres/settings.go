@@ -75,6 +75,57 @@ func (sc *script) applySettings() {
 	}
 }
 
+// A changedSetting is one that the guest has changed for the session, in the current transaction.
+type changedSetting struct {
+	statement.Setting
+	// sessionValue is set once SET LOCAL has hidden that change. The server's side fills it in with what currentSetting read before.
+	sessionValue *[]byte
+}
+
+// A savepoint has the settings that had been changed when the guest made it.
+type savepoint struct {
+	name    string
+	changed []changedSetting
+}
+
+// trackSavepoints forgets the changes to settings that a rollback to a savepoint undoes.
+func (sc *script) trackSavepoints(st *statement.Statement) {
+	txn := &sc.txn
+	if st.Savepoint == "" {
+		return
+	}
+	if st.Control == statement.Adjust && !st.Releases {
+		txn.savepoints = append(slices.Clip(txn.savepoints), savepoint{st.Savepoint, txn.changed})
+		return
+	}
+	for i, sp := range slices.Backward(txn.savepoints) {
+		switch {
+		case sp.name != st.Savepoint:
+			continue
+		case st.Releases:
+			txn.savepoints = txn.savepoints[:i]
+		default:
+			txn.savepoints = txn.savepoints[:i+1]
+			txn.changed = sp.changed
+		}
+		return
+	}
+}
+
+// readBeforeLocalChange reads the values for the session that SET LOCAL is about to hide until the transaction has ended.
+func (sc *script) readBeforeLocalChange(names []string) {
+	for i, setting := range sc.txn.changed {
+		if setting.sessionValue != nil || !slices.Contains(names, setting.Name) {
+			continue
+		}
+		value := new([]byte)
+		sc.txn.changed = slices.Clone(sc.txn.changed)
+		sc.txn.changed[i].sessionValue = value
+		sc.add("SELECT " + currentSetting(setting.Name))
+		sc.parts[len(sc.parts)-1].step.result = value
+	}
+}
+
 // noteSettings adds to the transaction the settings that a statement changes for the session.
 func (sc *script) noteSettings(st *statement.Statement, p *planned) {
 	if p.sets == nil && !st.ResetsAll {
@@ -82,13 +133,18 @@ func (sc *script) noteSettings(st *statement.Statement, p *planned) {
 	}
 	changed := slices.Clone(sc.txn.changed)
 	note := func(setting statement.Setting) {
-		changed = slices.DeleteFunc(changed, func(c statement.Setting) bool { return c.Name == setting.Name })
-		changed = append(changed, setting)
+		changed = slices.DeleteFunc(changed, func(c changedSetting) bool { return c.Name == setting.Name })
+		changed = append(changed, changedSetting{Setting: setting})
 	}
 	saved := sc.session.savedSettings()
 	if st.ResetsAll {
 		for name := range saved {
 			note(statement.Setting{Name: name})
+		}
+		for _, setting := range sc.txn.changed {
+			if setting.sessionValue != nil {
+				note(setting.Setting)
+			}
 		}
 	}
 	for _, setting := range p.sets {
@@ -118,13 +174,15 @@ func (sc *script) releaseSettings(st *statement.Statement, p *planned) {
 
 // saveSettings reads back what the guest has set, as savepoints have left it, and keeps a commit from leaving it on the backend.
 func (sc *script) saveSettings() {
-	var names, columns []string
+	var settings []changedSetting
+	var columns []string
 	for _, setting := range sc.txn.changed {
 		if !isReadFirst(setting.Name) {
-			names, columns = append(names, setting.Name), append(columns, currentSetting(setting.Name))
+			settings = append(settings, setting)
+			columns = append(columns, currentSetting(setting.Name))
 		}
 	}
-	if names == nil {
+	if settings == nil {
 		return
 	}
 	if sc.txn.hasEffects {
@@ -132,16 +190,16 @@ func (sc *script) saveSettings() {
 	}
 	sc.saves = true
 	sc.add("SELECT " + strings.Join(columns, ", "))
-	sc.parts[len(sc.parts)-1].step.saves = names
+	sc.parts[len(sc.parts)-1].step.saves = settings
 	if sc.txn.hasEffects {
-		for _, name := range names {
-			sc.add("RESET " + quoteName(name))
+		for _, setting := range settings {
+			sc.add("RESET " + quoteName(setting.Name))
 		}
 	}
 }
 
 // keepEncoding sets again, for the session, what the guest has set of how its text is read.
-func (sc *script) keepEncoding(changed []statement.Setting) {
+func (sc *script) keepEncoding(changed []changedSetting) {
 	for _, setting := range changed {
 		switch {
 		case !isReadFirst(setting.Name), setting.Value == "?":
@@ -153,19 +211,17 @@ func (sc *script) keepEncoding(changed []statement.Setting) {
 	}
 }
 
-// save keeps the values that currentSetting has read, and returns the reports that the server would have sent of them.
+// save keeps a value that currentSetting has read, and returns the reports that the server would have sent of it.
 // The caller holds the lock.
-func (s *session) save(names []string, values [][]byte) (reports []pgproto3.Message) {
-	for i, name := range names[:min(len(names), len(values))] {
-		value, err := hex.DecodeString(string(values[i]))
-		if values[i] == nil || err != nil { // this server has no such setting
-			continue
-		}
-		s.saved[name] = string(value)
-		for reported := range s.settings {
-			if strings.EqualFold(reported, name) {
-				reports = append(reports, &pgproto3.ParameterStatus{Name: reported, Value: string(value)})
-			}
+func (s *session) save(name string, encoded []byte) (reports []pgproto3.Message) {
+	value, err := hex.DecodeString(string(encoded))
+	if encoded == nil || err != nil { // this server has no such setting
+		return nil
+	}
+	s.saved[name] = string(value)
+	for reported := range s.settings {
+		if strings.EqualFold(reported, name) {
+			reports = append(reports, &pgproto3.ParameterStatus{Name: reported, Value: string(value)})
 		}
 	}
 	return reports

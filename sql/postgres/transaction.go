@@ -41,11 +41,13 @@ type transaction struct {
 	// configured says that the guest's settings have been applied to it.
 	configured bool
 	// changed has the settings that the guest has changed in it for the session.
-	changed []statement.Setting
+	changed []changedSetting
+	// savepoints has the guest's own, the innermost last.
+	savepoints []savepoint
 	// loaded has the statements that PREPARE has put on the pooled backend.
 	loaded []namedStatement
-	// cursors has the names of those that the guest is known to have open on the pooled backend.
-	cursors []string
+	// declared says that the guest has declared a cursor in it.
+	declared bool
 }
 
 type namedStatement struct {

@@ -30,9 +30,9 @@ type standing struct {
 	called bool
 	// pathStale says that such a function may have changed the search path since it was learnt.
 	pathStale bool
-	// hasHeld and hasLocked say that the guest has been allowed a held cursor or an advisory lock on a shared backend.
-	// The pool is then taken to be in session mode, where those that the backend has are the guest's own.
-	hasHeld, hasLocked bool
+	// hasHeld, hasLocked and hasTemp say that the guest has been allowed a held cursor, an advisory lock or a temporary table on a
+	// shared backend. The pool is then taken to be in session mode, where those that the backend has are the guest's own.
+	hasHeld, hasLocked, hasTemp bool
 }
 
 type prepared struct {
@@ -77,6 +77,7 @@ type planned struct {
 	executes    []namedStatement
 	deallocated *prepared
 	sets        []statement.Setting
+	setsLocally []string
 	calls       bool
 	// undeclared are the cursors that it uses on a shared backend and that the guest has not declared.
 	undeclared []string
@@ -127,6 +128,10 @@ func (v *view) plan(statements []statement.Statement, server catalog) ([]protoco
 		p.current = planned{renames: v.renamesOf(s)}
 		if s.Deallocates != "" {
 			p.current.deallocated = v.prepared[key(s.Deallocates)]
+		}
+		// A pooled backend has to be given the statement that has the name already, so that it refuses the new one.
+		if old := v.prepared[key(s.Prepares)]; s.Prepares != "" && old != nil && old.source != "" {
+			p.current.executes = []namedStatement{{key(s.Prepares), old}}
 		}
 		p.first = len(p.actions)
 		p.add(s, 0)
@@ -225,6 +230,7 @@ func (p *planner) add(s statement.Statement, depth int) {
 	v.scope.Recoded = v.scope.Recoded || s.SetsEncoding
 	p.copiesIn = p.copiesIn || s.CopiesIn
 	p.current.sets = append(p.current.sets, s.Sets...)
+	p.current.setsLocally = append(p.current.setsLocally, s.SetsLocally...)
 
 	p.varies = p.varies || s.Fetches != "" || s.Closes != "" || s.Executes != nil || s.Explains != ""
 	var runs []*prepared

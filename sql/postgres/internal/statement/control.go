@@ -46,6 +46,7 @@ func (w *walker) control(node proto.Message) bool {
 		w.SetsPath, w.SetsEncoding = true, true
 		w.ResetsAll = n.GetTarget() == pg.DiscardMode_DISCARD_ALL
 		w.DeallocatesAll = w.ResetsAll
+		w.DiscardsTemp = n.GetTarget() == pg.DiscardMode_DISCARD_TEMP
 	case *pg.ConstraintsSetStmt:
 		handshake("set")
 		for _, constraint := range n.GetConstraints() {
@@ -67,6 +68,7 @@ func (w *walker) control(node proto.Message) bool {
 func (w *walker) transaction(n *pg.TransactionStmt) {
 	u := sql.Use{Verb: "begin", Effect: read, Extent: sql.Handshake}
 	w.Chains = n.GetChain()
+	w.Savepoint = n.GetSavepointName()
 	switch n.GetKind() {
 	case pg.TransactionStmtKind_TRANS_STMT_BEGIN, pg.TransactionStmtKind_TRANS_STMT_START:
 		// READ WRITE is what some drivers always send. It lifts no lock, which is set after it.
@@ -75,6 +77,7 @@ func (w *walker) transaction(n *pg.TransactionStmt) {
 		w.Control = Adjust
 	case pg.TransactionStmtKind_TRANS_STMT_RELEASE:
 		u.Verb, w.Control = "commit", Adjust
+		w.Releases = true
 	case pg.TransactionStmtKind_TRANS_STMT_COMMIT:
 		u.Verb, w.Control = "commit", Commit
 	case pg.TransactionStmtKind_TRANS_STMT_ROLLBACK:
@@ -148,10 +151,13 @@ func (w *walker) set(n *pg.VariableSetStmt) {
 		}
 		w.SetsPath, w.SetsEncoding = LeadsPath(name), name == "" || name == "client_encoding"
 	}
-	if lasting && name == "" {
+	switch {
+	case lasting && name == "":
 		w.ResetsAll = true
-	} else if lasting {
+	case lasting:
 		w.lasts(name, value)
+	case isWhole && n.GetIsLocal():
+		w.SetsLocally = append(w.SetsLocally, name)
 	}
 }
 
@@ -198,6 +204,8 @@ func (w *walker) setConfig(args []*pg.Node) {
 	isLocal, _ := w.constant(args[2])
 	if !w.literal(args[2]).GetBoolval().GetBoolval() && !isOn(isLocal) && isLocal != "\x01" { // the last is a binary parameter
 		w.lasts(name, value)
+	} else {
+		w.SetsLocally = append(w.SetsLocally, strings.ToLower(name))
 	}
 }
 

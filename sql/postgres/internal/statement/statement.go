@@ -39,10 +39,15 @@ type Statement struct {
 	Unlocks string
 	// Seeds says that it seeds random(), which no rollback undoes.
 	Seeds bool
+	// CreatesTemp says that it creates a temporary table, view or sequence, and DiscardsTemp that it is DISCARD TEMP.
+	CreatesTemp, DiscardsTemp bool
 
 	// Control is what it does to the transaction. Chains says that it starts the next one at once.
 	Control Control
 	Chains  bool
+	// Savepoint is the one that it makes, releases or rolls back to. Releases says that it is RELEASE.
+	Savepoint string
+	Releases  bool
 	// ReadOnly says that it makes the transaction read-only.
 	ReadOnly bool
 	// Standalone says that it may refuse to run inside a transaction block, or may commit by itself.
@@ -58,6 +63,8 @@ type Statement struct {
 	// Sets are the settings that it changes beyond the transaction. ResetsAll says that it resets every one.
 	Sets      []Setting
 	ResetsAll bool
+	// SetsLocally has the names of the settings that it changes for the transaction only.
+	SetsLocally []string
 	// SetsPath says that it may change the schemas that are searched.
 	SetsPath bool
 	// SetsEncoding says that it may change what the bytes of a name mean.

@@ -161,6 +161,9 @@ func (w *walker) change(verb string, effect protocols.Effect, table *pg.RangeVar
 func (w *walker) table(verb string, effect protocols.Effect, table *pg.RangeVar) {
 	w.targets[table] = true
 	u := sql.Use{Verb: verb, Effect: effect, Schema: table.GetSchemaname(), Name: table.GetRelname()}
+	if verb == "create" && (table.GetRelpersistence() == "t" || u.Schema == "pg_temp") {
+		w.CreatesTemp = true
+	}
 	if u.Schema == "" && catalogs()[u.Name] {
 		u.Schema = "pg_catalog"
 	}
