@@ -32,9 +32,14 @@ func TestActions(t *testing.T) {
 		"WITH a AS (SELECT) DELETE FROM a":                             "delete db/public.a (destructive)",
 		"INSERT INTO a SELECT * FROM b":                                "insert db/public.a (write); select db/public.b (read)",
 		"INSERT INTO a VALUES (1) ON CONFLICT (x) DO UPDATE SET x = 2": "insert db/public.a (write); update db/public.a (write)",
-		"SELECT * INTO a FROM b":                                       "create db/public.a (write); select db/public.b (read)",
-		"DROP TABLE a, s.b":                                            "drop db/public.a (destructive); drop db/s.b (destructive)",
-		"COPY a FROM STDIN":                                            "copy db/public.a (write)",
+		"SELECT FROM a x FOR SHARE OF x":                               "lock db/public.a (write); select db/public.a (read)",
+		"SELECT FROM (TABLE a) x FOR UPDATE":                           "lock db/public.a (write); select db/public.a (read)",
+		"SELECT FROM a, (TABLE b FOR UPDATE) x": "lock db/public.b (write); select db/public.a (read); " +
+			"select db/public.b (read)",
+		"EXPLAIN SELECT FROM a FOR UPDATE": "select db/public.a (read)",
+		"SELECT * INTO a FROM b":           "create db/public.a (write); select db/public.b (read)",
+		"DROP TABLE a, s.b":                "drop db/public.a (destructive); drop db/s.b (destructive)",
+		"COPY a FROM STDIN":                "copy db/public.a (write)",
 		"TABLE pg_keys; TABLE pg_class": "select db/pg_catalog.pg_class (read); " +
 			"select db/public.pg_keys (read)",
 		"SELECT most_common_vals FROM pg_stats":                "select db (read); select db/pg_catalog.pg_stats (read)",

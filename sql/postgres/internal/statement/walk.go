@@ -33,6 +33,8 @@ type walker struct {
 	ctes map[string]int
 	// planned says that the statement is only explained.
 	planned bool
+	// locking counts the enclosing SELECTs that have FOR UPDATE or FOR SHARE.
+	locking int
 	// setting is the one row of pg_settings that the statement selects, if it is of that form.
 	setting string
 	// walks counts the further walks of the whole tree.
@@ -60,6 +62,10 @@ func (w *walker) walk(m protoreflect.Message) {
 	node := m.Interface()
 	if w.visit(node) {
 		return
+	}
+	if s, ok := node.(*pg.SelectStmt); ok && s.GetLockingClause() != nil {
+		w.locking++
+		defer func() { w.locking-- }()
 	}
 	query, ok := node.(interface{ GetWithClause() *pg.WithClause })
 	if ok && query.GetWithClause() != nil {
@@ -111,6 +117,7 @@ func (w *walker) visit(node proto.Message) (done bool) {
 	case *pg.RangeVar:
 		if !w.targets[n] && (n.GetSchemaname() != "" || w.ctes[n.GetRelname()] == 0) {
 			w.table("select", read, n)
+			w.lockRows(n)
 		}
 	case *pg.FuncCall:
 		w.call(n)
@@ -123,8 +130,7 @@ func (w *walker) visit(node proto.Message) (done bool) {
 	case *pg.DefElem:
 		w.option(n)
 	case *pg.LockingClause:
-		w.add(sql.Use{Verb: "lock", Effect: write, Extent: sql.Database, Note: "FOR UPDATE and FOR SHARE lock rows against other sessions"})
-		return true
+		return true // the names after OF are aliases
 	case *pg.IntoClause:
 		w.change("create", write, n.GetRel())
 	default:
@@ -175,6 +181,21 @@ func (w *walker) table(verb string, effect protocols.Effect, table *pg.RangeVar)
 		u.Effect, u.Unusual, u.Extent, u.Note = unknown, true, sql.Server, "a change to a system catalog can do anything"
 	} else {
 		u = w.catalog(u, table)
+	}
+	w.add(u)
+}
+
+// lockRows accounts for FOR UPDATE and FOR SHARE. They are taken to lock each table that their SELECT names, in subqueries too.
+func (w *walker) lockRows(table *pg.RangeVar) {
+	if w.locking == 0 || w.planned {
+		return
+	}
+	u := sql.Use{
+		Verb: "lock", Effect: write, Schema: table.GetSchemaname(), Name: table.GetRelname(),
+		Note: "FOR UPDATE and FOR SHARE lock rows against other sessions",
+	}
+	if u.Schema == "" && catalogs()[u.Name] {
+		u.Schema = "pg_catalog"
 	}
 	w.add(u)
 }
