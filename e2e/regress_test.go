@@ -161,6 +161,10 @@ func regress(ts *testscript.TestScript, _ bool, args []string) {
 		}
 		guarded.close()
 		builder.close()
+		// A backend drops its temporary tables after its client has gone, which would count against the next statement.
+		for watcher.row("SELECT count(*) FROM pg_stat_activity WHERE datname = 'lab'")[0] != "0" {
+			time.Sleep(10 * time.Millisecond)
+		}
 	}
 	fmt.Fprintf(ts.Stdout(), "%d statements, %d passed both locks, %d changed the server; "+
 		"%d SELECTs that the server accepts, %d refused (%.2f%%), %d of them as secret; the others are %.2f%%\n",
