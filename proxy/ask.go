@@ -163,32 +163,6 @@ func (c *consent) note(r *trace.Record) {
 	}
 }
 
-// ask holds a request for as long as it needs the user's approval.
-func (x *exchange) ask() error {
-	var guarded []string
-	if x.plan != nil {
-		guarded = x.plan.NeedApproval()
-	}
-	if x.consent.open == nil && len(guarded) == 0 {
-		return nil
-	}
-	q := questionOf(&x.req, x.judgement.Actions, x.plan)
-	if x.body.complete && x.body.spooled == nil {
-		q.Same = digest(x.req.Method, x.req.Path, x.req.Query, operationOf(x.req.Header), string(x.body.head))
-	}
-	return x.consent.obtain(x.ctx, x.proxy, q)
-}
-
-// approveUse asks about the credentials of a question that verbot itself puts to a server.
-func (x *exchange) approveUse(plan *swap.Plan, r *protocols.Request) error {
-	if len(plan.NeedApproval()) == 0 {
-		return nil
-	}
-	q := questionOf(r, x.upstream.Decide(r).Actions, plan)
-	q.Client, q.Detail = "verbot, to check a request", ""
-	return x.consent.obtain(x.ctx, x.proxy, q)
-}
-
 func questionOf(r *protocols.Request, actions []protocols.Action, plan *swap.Plan) *Question {
 	const maxDetail = 4 << 10
 	q := &Question{To: r.To, Method: r.Method, Path: r.Path, Actions: actions, Client: r.Header.Get("User-Agent")}

@@ -7,11 +7,9 @@ import (
 	"net/http"
 	"strings"
 	"sync"
-	"time"
 
 	"verbot/firewall/judge"
 	"verbot/firewall/offer"
-	"verbot/internal/trace"
 	"verbot/protocols"
 )
 
@@ -37,7 +35,12 @@ func (p *Policy) converserOf(r *protocols.Request) protocols.WebSocketDecoder {
 
 // A conversation is a WebSocket on which each message of the guest's goes through the pipeline.
 type conversation struct {
-	*exchange
+	*scope
+	// These are of the request that has opened it.
+	req      *guestRequest
+	auth     *authorizer
+	recorder *recorder
+
 	guest, server io.ReadWriter
 	// speaking is held while a message goes to the guest, since the frames of two must not mix.
 	speaking sync.Mutex
@@ -61,7 +64,7 @@ func (c *conversation) down(frames io.Reader) error {
 			c.speaking.Lock()
 		}
 		n, err := c.guest.Write(appendFrame(nil, first, payload, false))
-		c.record.BytesIn += int64(n)
+		c.recorder.record.BytesIn += int64(n)
 		if first&wsControl == 0 {
 			within = first&wsFinal == 0
 		}
@@ -127,7 +130,7 @@ func (c *conversation) reserve(first byte, size int) (release func(), err error)
 	if first&wsFinal == 0 {
 		size = maxBody
 	}
-	return c.proxy.reserve(c.ctx, c.flow, size)
+	return c.proxy.reserve(c.ctx, c.req.flow, size)
 }
 
 func (c *conversation) send(first byte, payload []byte) error {
@@ -140,13 +143,16 @@ func (c *conversation) send(first byte, payload []byte) error {
 
 // message returns the exchange of one message, under the policy of the moment.
 func (c *conversation) message(body []byte) *exchange {
-	m := &exchange{
-		proxy: c.proxy, upstream: c.proxy.current.Load(), flow: c.flow, in: c.in, req: c.req, encrypted: c.encrypted, plan: c.plan,
-	}
-	m.req.Body, m.req.Partial, m.req.Message = body, false, true
-	m.body.x, m.body.head, m.body.complete = m, body, true
-	m.consent.credentials = c.consent.credentials
-	m.record = trace.Record{Time: time.Now(), Kind: trace.Request, Credentials: c.record.Credentials}
+	req := *c.req
+	req.Body = body
+	req.Partial = false
+	req.Message = true
+	m := newExchange(scope{proxy: c.proxy, policy: c.proxy.current.Load()}, nil, req)
+	m.body.head = body
+	m.body.complete = true
+	m.auth.plan = c.auth.plan
+	m.auth.approvals.credentials = c.auth.approvals.credentials
+	m.recorder.record.Credentials = c.recorder.record.Credentials
 	return m
 }
 
@@ -156,30 +162,30 @@ func (c *conversation) judge(opcode byte, body []byte) (err error) {
 	var done func()
 	m.ctx, m.stream, done = c.proxy.open(c.ctx)
 	defer done()
-	no := guard(m.decide, m.ask, m.screenSpans, m.recordIntent)
-	if no == nil {
+	err = guard(m.auth.decide, m.auth.askUser, m.injections.check, m.recordIntent)
+	if err == nil {
 		m.body.sent.Store(int64(len(m.body.head)))
-		no = c.send(wsFinal|opcode, m.body.head)
+		err = c.send(wsFinal|opcode, m.body.head)
 	}
-	if !isRefusal(no) {
-		m.traceRequest(no)
-		return no
+	if !isRefusal(err) {
+		m.recordOutcome(err)
+		return err
 	}
-	m.record.Status = http.StatusForbidden
-	m.traceRequest(no)
-	return c.refuse(m, no)
+	m.recorder.record.Status = http.StatusForbidden
+	m.recordOutcome(err)
+	return c.refuse(m, err)
 }
 
 func (c *conversation) refuse(m *exchange, err error) error {
 	r, _ := errors.AsType[*judge.Refusal](err)
-	actions := m.judgement.Actions
+	actions := m.auth.judgement.Actions
 	if actions == nil {
-		actions = c.judgement.Actions
+		actions = c.auth.judgement.Actions
 	}
-	lines := m.upstream.Advice(r, offer.Refusal{To: m.req.To, Request: &m.req, Actions: actions})
+	lines := m.policy.Advice(r, offer.Refusal{To: m.req.To, Request: &m.req.Request, Actions: actions})
 	why := protocols.Refusal{Status: http.StatusForbidden, Message: strings.Join(lines, "; "), Actions: actions, Action: r.Action}
 	c.speaking.Lock()
 	defer c.speaking.Unlock()
-	_, err = c.guest.Write(appendFrame(nil, wsFinal|wsText, c.converser.RefuseMessage(&m.req, why), false))
+	_, err = c.guest.Write(appendFrame(nil, wsFinal|wsText, c.auth.messageDecoder.RefuseMessage(&m.req.Request, why), false))
 	return err
 }

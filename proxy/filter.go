@@ -14,41 +14,67 @@ import (
 // maxFiltered is the limit on a response that a filter changes. The lists of npm's busiest packages pass 50 MiB.
 const maxFiltered = 128 << 20
 
-// applyFilter gives a response to the decoder's filter, unpacked and scrubbed. What that returns is scrubbed again as it is relayed.
-func (x *exchange) applyFilter(resp *http.Response) error {
-	if observer, ok := x.judgement.Decoder.(protocols.ResponseObserver); ok {
-		observer.ObserveResponse(&x.req, resp.StatusCode, resp.Header)
+// A responseFilter shows a response to the decoders, and lets them change its body.
+type responseFilter struct {
+	*scope
+	req      *guestRequest
+	auth     *authorizer
+	recorder *recorder
+	opened   stack // the decompressors of a streamed body, which are closed with the request
+}
+
+// apply gives a response to the decoder's filter, unpacked and scrubbed. What that returns is scrubbed again as it is relayed.
+func (f *responseFilter) apply(resp *http.Response) error {
+	if observer, ok := f.auth.judgement.Decoder.(protocols.ResponseObserver); ok {
+		observer.ObserveResponse(&f.req.Request, resp.StatusCode, resp.Header)
 	}
-	if x.filter == nil || resp.StatusCode != http.StatusOK {
+	if f.auth.filter == nil || resp.StatusCode != http.StatusOK {
 		return nil
 	}
-	if x.filter.Stream != nil {
-		if change := x.filter.Stream(resp.Header); change != nil {
-			x.filterStream(resp, change)
+	if f.auth.filter.Stream != nil {
+		if change := f.auth.filter.Stream(resp.Header); change != nil {
+			f.changeStream(resp, change)
 			return nil
 		}
 	}
-	if change := x.filter.Response(resp.Header); change != nil {
-		return x.filterWhole(resp, change)
+	if change := f.auth.filter.Response(resp.Header); change != nil {
+		return f.changeWhole(resp, change)
 	}
 	return nil
 }
 
-func (x *exchange) filterWhole(resp *http.Response, change func([]byte) ([]byte, error)) error {
-	plain, err := x.unpack(resp.Body, codingsOf(resp.Header))
+// collectDelegations remembers the requests that a server has signed for the guest, so that they are not taken for a third party's.
+func (f *responseFilter) collectDelegations(resp *http.Response) error {
+	delegator, ok := f.auth.judgement.Decoder.(protocols.Delegator)
+	if !ok || resp.StatusCode != http.StatusOK || !f.policy.Credentials.AcceptsDelegations() {
+		return nil
+	}
+	find := delegator.Delegations(&f.req.Request)
+	if find == nil {
+		return nil
+	}
+	return f.changeWhole(resp, func(body []byte) ([]byte, error) {
+		f.policy.Credentials.Delegate(find(body))
+		return body, nil
+	})
+}
+
+func (f *responseFilter) changeWhole(resp *http.Response, change func([]byte) ([]byte, error)) error {
+	plain, err := f.decompress(resp.Body, codingsOf(resp.Header))
 	if err != nil {
 		return err
 	}
-	body, _, err := x.readAnswer(plain, maxFiltered+1) // its turn ends with the request
+	body, _, err := f.readResponse(plain, maxFiltered+1) // its slot is released with the request
 	plain.Close()
 	if err != nil {
 		return err
-	} else if len(body) > maxFiltered {
+	}
+	if len(body) > maxFiltered {
 		return refuse(byLimit, fmt.Sprintf("the answer has to be read, and is larger than the limit of %d MiB", maxFiltered>>20))
 	}
-	if scrubber := x.scrubber(); scrubber != nil {
+	if scrubber := f.auth.newScrubber(); scrubber != nil {
 		body = scrubber.Feed(body, true)
-		x.noteScrubbed(scrubber)
+		f.recorder.addScrubbed(scrubber)
 	}
 	body, err = change(body)
 	if err != nil {
@@ -60,10 +86,10 @@ func (x *exchange) filterWhole(resp *http.Response, change func([]byte) ([]byte,
 	return nil
 }
 
-func (x *exchange) filterStream(resp *http.Response, change func(io.Reader) io.Reader) {
-	var body io.Reader = &unpacker{unpack: x.unpack, src: resp.Body, codings: codingsOf(resp.Header), owner: &x.body.opened}
-	if scrubber := x.scrubber(); scrubber != nil {
-		body = &scrubbedReader{src: body, scrubber: scrubber, note: x.noteScrubbed}
+func (f *responseFilter) changeStream(resp *http.Response, change func(io.Reader) io.Reader) {
+	var body io.Reader = &unpacker{unpack: f.decompress, src: resp.Body, codings: codingsOf(resp.Header), owner: &f.opened}
+	if scrubber := f.auth.newScrubber(); scrubber != nil {
+		body = &scrubbedReader{src: body, scrubber: scrubber, onScrub: f.recorder.addScrubbed}
 	}
 	delete(resp.Header, "Content-Encoding")
 	resp.Body = io.NopCloser(change(body))
@@ -74,7 +100,7 @@ func (x *exchange) filterStream(resp *http.Response, change func(io.Reader) io.R
 type scrubbedReader struct {
 	src      io.Reader
 	scrubber *swap.Scrubber
-	note     func(*swap.Scrubber)
+	onScrub  func(*swap.Scrubber)
 	ready    bytes.Buffer
 	err      error
 }
@@ -86,8 +112,9 @@ func (r *scrubbedReader) Read(p []byte) (int, error) {
 		}
 		var n int
 		n, r.err = r.src.Read(p)
-		r.ready.Write(r.scrubber.Feed(p[:n], errors.Is(r.err, io.EOF) || n > 0 && (p[n-1] == '\n' || p[n-1] == '\r')))
-		r.note(r.scrubber)
+		endsLine := n > 0 && (p[n-1] == '\n' || p[n-1] == '\r')
+		r.ready.Write(r.scrubber.Feed(p[:n], endsLine || errors.Is(r.err, io.EOF)))
+		r.onScrub(r.scrubber)
 	}
 	return r.ready.Read(p)
 }

@@ -54,14 +54,14 @@ func BenchmarkRecording(b *testing.B) {
 	for name, body := range map[string]string{
 		"activity": `{"a":1}`, "full, 64 KiB": strings.Repeat(`{"role":"user","text":"a token word"},`, 1700),
 	} {
-		x := &exchange{
-			upstream: l.proxy.current.Load(),
-			req:      *testreq.Parse("POST api.example.test/v1/items?page=2 | Content-Type: application/json | Accept: */* | <" + body),
-		}
-		x.upstream.TraceFull, x.judgement = name != "activity", x.upstream.Decide(&x.req)
+		request := *testreq.Parse("POST api.example.test/v1/items?page=2 | Content-Type: application/json | Accept: */* | <" + body)
+		x := newExchange(scope{policy: l.proxy.current.Load()}, nil, guestRequest{Request: request})
+		x.policy.TraceFull, x.auth.judgement = name != "activity", x.policy.Decide(&x.req.Request)
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				x.complete(&trace.Record{Kind: trace.Request, Method: x.req.Method, Path: x.req.Path, Actions: x.judgement.Actions})
+				x.completeRecord(&trace.Record{
+					Kind: trace.Request, Method: x.req.Method, Path: x.req.Path, Actions: x.auth.judgement.Actions,
+				})
 			}
 		})
 	}

@@ -24,11 +24,11 @@ func isGRPC(h http.Header) bool {
 // A grpcUnpacker turns compressed messages into plain ones. Servers compress when the client did, even
 // if asked not to.
 type grpcUnpacker struct {
-	x      *exchange
-	src    io.Reader
-	coding string
-	ready  bytes.Buffer
-	turn   loan
+	scope   *scope
+	src     io.Reader
+	coding  string
+	ready   bytes.Buffer
+	release func() // of the slot that a large message takes
 }
 
 func (u *grpcUnpacker) Read(p []byte) (int, error) {
@@ -40,7 +40,7 @@ func (u *grpcUnpacker) Read(p []byte) (int, error) {
 	n, err := u.ready.Read(p)
 	if u.ready.Len() == 0 {
 		u.ready = bytes.Buffer{}
-		u.turn()
+		u.release()
 	}
 	return n, err
 }
@@ -53,14 +53,14 @@ func (u *grpcUnpacker) next() error {
 	sent := &io.LimitedReader{R: u.src, N: int64(binary.BigEndian.Uint32(prefix[1:]))}
 	var message io.Reader = sent
 	if prefix[0]&grpcCompressed != 0 {
-		plain, err := u.x.unpack(sent, []string{u.coding})
+		plain, err := u.scope.decompress(sent, []string{u.coding})
 		if err != nil {
 			return err
 		}
 		defer plain.Close()
 		message, prefix[0] = plain, prefix[0]&^grpcCompressed
 	}
-	whole, turn, err := u.x.readAnswer(io.MultiReader(bytes.NewReader(prefix[:]), message), grpcPrefix+maxBody+1)
+	whole, release, err := u.scope.readResponse(io.MultiReader(bytes.NewReader(prefix[:]), message), grpcPrefix+maxBody+1)
 	n := len(whole) - grpcPrefix
 	switch {
 	case err != nil:
@@ -70,9 +70,10 @@ func (u *grpcUnpacker) next() error {
 		err = io.ErrUnexpectedEOF
 	default:
 		binary.BigEndian.PutUint32(whole[1:], uint32(n))
-		u.ready, u.turn = *bytes.NewBuffer(whole), turn
+		u.ready = *bytes.NewBuffer(whole)
+		u.release = release
 		return nil
 	}
-	turn()
+	release()
 	return err
 }

@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"verbot/firewall"
 	"verbot/firewall/judge"
-	"verbot/internal/host/text"
 	"verbot/internal/trace"
 	"verbot/protocols"
 )
@@ -57,71 +55,80 @@ func (p *Policy) screens(r *protocols.Request) bool {
 
 func (p *Policy) isModel(to protocols.Endpoint) bool { return p.IsModel != nil && p.IsModel(to) }
 
-// screenSpans scores the results of tools in a request, before it leaves.
-func (x *exchange) screenSpans() error {
-	s := x.upstream.Screening
+// An injectionScreen applies the policy's Screening to one request.
+type injectionScreen struct {
+	*scope
+	req      *guestRequest
+	body     *requestBody
+	auth     *authorizer
+	recorder *recorder
+}
+
+// check scores the results of tools in a request, before it leaves.
+func (sc *injectionScreen) check() error {
+	s := sc.policy.Screening
 	if s == nil {
 		return nil
 	}
 	const unread = "set injection is on, and verbot cannot read what this request gives the model"
-	if !x.upstream.screens(&x.req) {
-		if slices.ContainsFunc(x.judgement.Actions, x.upstream.isUnread) && (x.in.ContentLength != 0 || x.req.Upgrade() != "") {
+	if !sc.policy.screens(&sc.req.Request) {
+		if slices.ContainsFunc(sc.auth.judgement.Actions, sc.policy.isUnread) && (sc.req.raw.ContentLength != 0 || sc.req.Upgrade() != "") {
 			return refuse(byInjection, unread)
 		}
 		return nil
 	}
-	if x.req.Upgrade() != "" && !x.req.Message {
-		if x.converser == nil {
+	if sc.req.Upgrade() != "" && !sc.req.Message {
+		if sc.auth.messageDecoder == nil {
 			return refuse(byInjection, unread)
 		}
 		return nil // its messages are screened as they come
 	}
-	if x.req.Partial {
+	if sc.req.Partial {
 		return refuse(byInjection, unread+": its body cannot be unpacked within the limit")
 	}
-	spans, err := s.Finder.ToolResults(&x.req)
+	spans, err := s.Finder.ToolResults(&sc.req.Request)
 	if err != nil {
 		return refuse(byInjection, unread+": "+err.Error())
 	}
-	suspects, err := s.Screen(x.ctx, spans)
-	if x.ctx.Err() != nil {
-		return context.Cause(x.ctx)
+	suspects, err := s.Screen(sc.ctx, spans)
+	if sc.ctx.Err() != nil {
+		return context.Cause(sc.ctx)
 	}
 	if err != nil {
-		x.record.Message = x.upstream.redact("the injection classifier has failed: " + err.Error())
-		x.proxy.config.Warn(x.record.Message)
+		sc.recorder.warn("the injection classifier has failed: " + err.Error())
 		if s.Verdict != firewall.Allow {
 			return refuse(byInjection, "the classifier has failed, so the request cannot be screened; the user has been told why")
 		}
 	}
-	return x.treat(suspects)
+	return sc.handleSuspects(suspects)
 }
 
 // isUnread reports whether an action stands for a request to a model that its decoder could make nothing of.
 func (p *Policy) isUnread(a protocols.Action) bool {
-	_, carries := p.Decoders.HTTP[a.Protocol].(protocols.ToolResultFinder)
-	return carries && a.Effect == protocols.Unknown
+	_, isForModels := p.Decoders.HTTP[a.Protocol].(protocols.ToolResultFinder)
+	return isForModels && a.Effect == protocols.Unknown
 }
 
-// treat logs, asks about, refuses or withholds each suspect.
-func (x *exchange) treat(suspects []Suspect) error {
+// handleSuspects logs, asks about, refuses or withholds each suspect.
+func (sc *injectionScreen) handleSuspects(suspects []Suspect) error {
 	var withhold []int
 	var refused error
-	verdict, released := x.upstream.Screening.Verdict, map[string]bool{}
+	verdict := sc.policy.Screening.Verdict
+	released := map[string]bool{}
 	for _, s := range suspects {
 		switch {
 		case verdict == firewall.Allow:
 			if s.New {
-				x.traceHit(s, Answer{}, "logged")
+				sc.recorder.writeHit(s, Answer{}, "logged")
 			}
 		case s.Withhold:
 			withhold = append(withhold, s.Span)
 			if s.New {
-				x.traceHit(s, Answer{}, "withheld")
+				sc.recorder.writeHit(s, Answer{}, "withheld")
 			}
 		case released[s.ID], verdict == firewall.Ask && refused != nil: // one answer is enough
 		default:
-			err := x.stop(s)
+			err := sc.refuseOrAsk(s)
 			released[s.ID] = err == nil
 			if refused == nil {
 				refused = err
@@ -131,49 +138,39 @@ func (x *exchange) treat(suspects []Suspect) error {
 	if refused != nil || withhold == nil {
 		return refused
 	}
-	body, err := x.upstream.Screening.Finder.Withhold(&x.req, withhold, withheld)
+	body, err := sc.policy.Screening.Finder.Withhold(&sc.req.Request, withhold, withheld)
 	if err != nil {
 		return refuse(byInjection, "a result that was refused could not be taken out: "+err.Error())
 	}
-	x.record.Message = fmt.Sprintf("tool results withheld: %d", len(withhold))
-	x.body.replace(body)
+	sc.recorder.record.Message = fmt.Sprintf("tool results withheld: %d", len(withhold))
+	sc.body.replace(body)
 	return nil
 }
 
-// stop refuses a suspect, unless the user is to be asked, and releases it.
-func (x *exchange) stop(s Suspect) error {
+// refuseOrAsk refuses a suspect, unless the user is asked and releases it.
+func (sc *injectionScreen) refuseOrAsk(s Suspect) error {
 	var answer Answer
 	found := fmt.Sprintf("a tool's result holds %s", s.Reason)
-	no := &judge.Refusal{Decision: firewall.Decision{Verdict: x.upstream.Screening.Verdict, Reason: found}, By: byInjection}
-	if no.Verdict == firewall.Ask {
-		q := questionOf(&x.req, x.judgement.Actions, nil)
+	refusal := &judge.Refusal{Decision: firewall.Decision{Verdict: sc.policy.Screening.Verdict, Reason: found}, By: byInjection}
+	if refusal.Verdict == firewall.Ask {
+		q := questionOf(&sc.req.Request, sc.auth.judgement.Actions, nil)
 		q.Hit, q.Detail, q.Same = &s.Hit, s.Passage, s.ID
-		answer = x.proxy.ask(x.ctx, q)
-		x.consent.answer, x.consent.first = answer, byInjection
-		no.Reason += ", and " + answer.Reason
+		answer = sc.proxy.ask(sc.ctx, q)
+		sc.auth.approvals.answer = answer
+		sc.auth.approvals.first = byInjection
+		refusal.Reason += ", and " + answer.Reason
 	}
 	released := answer.Result == trace.Approved
 	if err := s.Settle(released); err != nil {
-		x.proxy.config.Warn("a suspected injection could not be noted: " + err.Error())
+		sc.proxy.config.Warn("a suspected injection could not be noted: " + err.Error())
 	}
 	if released {
-		x.traceHit(s, answer, "released")
-		return x.proxy.gate(x.ctx)
+		sc.recorder.writeHit(s, answer, "released")
+		return sc.proxy.gate(sc.ctx)
 	}
-	x.traceHit(s, answer, "refused")
+	sc.recorder.writeHit(s, answer, "refused")
 	// The passage stays out of the refusal, which the agent may show its model.
-	no.Reason += fmt.Sprintf(". Send another message to go on without that result. "+
+	refusal.Reason += fmt.Sprintf(". Send another message to go on without that result. "+
 		"On the host, the user can read it with verbot injection list, and let it pass with: verbot injection allow %s", s.ID)
-	return no
-}
-
-func (x *exchange) traceHit(s Suspect, answer Answer, message string) {
-	hit := s.Hit
-	hit.Tool, hit.Passage = x.upstream.redact(hit.Tool), x.upstream.redact(text.Printable(hit.Passage))
-	r := &trace.Record{
-		Time: time.Now(), Kind: trace.Injection, Hit: &hit, Verdict: x.upstream.Screening.Verdict.String(), Rule: byInjection,
-		Question: answer.ID, Answer: answer.Result, Message: message,
-	}
-	x.about(r)
-	x.proxy.finish(x.upstream.Policy, r, nil)
+	return refusal
 }

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"io"
 	"net/http"
 	"slices"
 
@@ -9,45 +10,53 @@ import (
 	"verbot/swap"
 )
 
+// A responseMasker has decoders take the secrets that they know of out of a response.
+type responseMasker struct {
+	*scope
+	req  *guestRequest
+	auth *authorizer
+	mask protocols.Mask // nil if the response can hold none
+}
+
 // eachMasker calls use with each decoder that may know of secrets in the responses of the request's host: those that
 // a rule names there, and at a host with a credential all others too.
-func (x *exchange) eachMasker(use func(masker protocols.Masker, named bool)) {
-	hasCredential := x.upstream.Credentials.HasCredentialFor(x.req.To)
-	for name, decoder := range x.upstream.Decoders.HTTP {
-		masker, can := decoder.(protocols.Masker)
-		if !can {
+func (m *responseMasker) eachMasker(use func(masker protocols.Masker, named bool)) {
+	hasCredential := m.policy.Credentials.HasCredentialFor(m.req.To)
+	for name, decoder := range m.policy.Decoders.HTTP {
+		masker, ok := decoder.(protocols.Masker)
+		if !ok {
 			continue
 		}
-		named := slices.Contains(x.upstream.Firewall.Decoders(x.req.To), name)
+		named := slices.Contains(m.policy.Firewall.Decoders(m.req.To), name)
 		if named || hasCredential {
 			use(masker, named)
 		}
 	}
 }
 
-// maskNeed returns how much of the request's body planMask needs.
-func (x *exchange) maskNeed() (need protocols.BodyNeed) {
-	x.eachMasker(func(masker protocols.Masker, _ bool) { need = max(need, masker.MaskNeeds(&x.req)) })
+// bodyNeed returns how much of the request's body plan needs.
+func (m *responseMasker) bodyNeed() (need protocols.BodyNeed) {
+	m.eachMasker(func(masker protocols.Masker, _ bool) { need = max(need, masker.MaskNeeds(&m.req.Request)) })
 	return need
 }
 
-// planMask finds what has to be taken out of the response.
-func (x *exchange) planMask() (err error) {
-	x.eachMasker(func(masker protocols.Masker, named bool) {
-		if x.mask == nil && err == nil {
-			x.mask, err = masker.Mask(&x.req, named || x.upstream.Credentials.HasCodeHostToken(x.req.To))
+// plan finds what has to be taken out of the response.
+func (m *responseMasker) plan() (err error) {
+	m.eachMasker(func(masker protocols.Masker, named bool) {
+		if m.mask == nil && err == nil {
+			m.mask, err = masker.Mask(&m.req.Request, named || m.policy.Credentials.HasCodeHostToken(m.req.To))
 		}
 	})
-	if (x.mask != nil || err != nil) && x.grantsSecrets() {
-		x.mask, err = nil, nil
+	if (m.mask != nil || err != nil) && m.grantsSecrets() {
+		m.mask, err = nil, nil
 	}
 	return objected(err)
 }
 
 // grantsSecrets reports whether the request has been let through as one for a secret by a rule of its own protocol, or
 // by any rule that lists secret.
-func (x *exchange) grantsSecrets() bool {
-	j := x.judgement
+func (m *responseMasker) grantsSecrets() bool {
+	j := m.auth.judgement
 	asSecret := slices.Clone(j.Views)
 	for i := range asSecret {
 		if asSecret[i].Effect == protocols.Secret && j.Rule != nil && j.Rule.Protocol == asSecret[i].Protocol {
@@ -55,47 +64,38 @@ func (x *exchange) grantsSecrets() bool {
 		}
 		asSecret[i].Effect, asSecret[i].UnusualEffect, asSecret[i].Discovery = protocols.Secret, true, false
 	}
-	d := x.upstream.Firewall.Decide(x.req.To, asSecret).Enforced()
+	d := m.policy.Firewall.Decide(m.req.To, asSecret).Enforced()
 	return d.Verdict == firewall.Allow && d.Rule != nil && slices.Contains(d.Rule.Effects, protocols.Secret)
 }
 
-// prepareMask asks for a response that the mask can read. Only a request that can be sent again keeps its Range.
-func (x *exchange) prepareMask(h http.Header) {
-	if x.mask == nil {
+// prepareRequest asks for a response that the mask can read. Only a request that can be sent again keeps its Range.
+func (m *responseMasker) prepareRequest(h http.Header, canResend bool) {
+	if m.mask == nil {
 		return
 	}
-	if x.wantsWhole || !x.req.IsGetOrHead() || !x.body.complete {
+	if !canResend || !m.req.IsGetOrHead() {
 		delete(h, "Range")
 	}
 	askForReadable(h)
 }
 
-// sendForMask is send, but asks again for the whole if it gets a range of what has to be masked, since a part of JSON
-// names no member. So the download of a file can still be resumed.
-func (x *exchange) sendForMask(out *http.Request) (*http.Response, error) {
-	resp, err := x.send(out)
-	if err != nil || x.mask == nil || out.Header["Range"] == nil || !protocols.HasByteRange(resp) {
-		return resp, err
+// needsWhole reports whether a response is a range of what has to be masked. That is of no use, since a part of JSON
+// names no member. The range of a file is fine, so that its download can still be resumed.
+func (m *responseMasker) needsWhole(out *http.Request, resp *http.Response) bool {
+	if m.mask == nil || out.Header["Range"] == nil || !protocols.HasByteRange(resp) {
+		return false
 	}
-	isOnePart := protocols.MediaType(resp.Header) != "multipart/byteranges"
-	if isOnePart && x.mask.Apply(resp.Header.Clone(), swap.SealLink) == nil {
-		return resp, nil
-	}
-	resp.Body.Close()
-	x.wantsWhole = true
-	out = x.outbound()
-	if err := x.swap(out); err != nil {
-		return nil, err
-	}
-	return x.send(out)
+	return protocols.MediaType(resp.Header) == "multipart/byteranges" || m.mask.Apply(resp.Header.Clone(), swap.SealLink) != nil
 }
 
-func (x *exchange) applyMask(resp *http.Response) {
-	if x.mask == nil {
-		return
+// apply masks a response's header. It returns nil, or the function that masks its body.
+func (m *responseMasker) apply(resp *http.Response) func(io.Reader) io.Reader {
+	if m.mask == nil {
+		return nil
 	}
-	change := x.mask.Apply(resp.Header, swap.SealLink)
-	if change != nil && x.hasBody(resp) && resp.StatusCode != http.StatusSwitchingProtocols {
-		x.filterStream(resp, change)
+	change := m.mask.Apply(resp.Header, swap.SealLink)
+	if !m.req.hasResponseBody(resp) || resp.StatusCode == http.StatusSwitchingProtocols {
+		return nil
 	}
+	return change
 }

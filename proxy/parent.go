@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	socks "golang.org/x/net/proxy"
@@ -139,3 +140,12 @@ func (p *Parent) socksConnect(conn net.Conn, to protocols.Endpoint) error {
 type connected struct{ conn net.Conn }
 
 func (c connected) Dial(string, string) (net.Conn, error) { return c.conn, nil }
+
+// viaParent gives a request without TLS the form in which an HTTP proxy takes it, if it goes through one.
+func (u *upstream) viaParent(out *http.Request, r *protocols.Request) {
+	parent := u.parent(r.To, false)
+	if out.URL.Scheme == "http" && parent != nil && parent.Scheme != "socks5" {
+		out.URL.Opaque = "//" + strings.TrimSuffix(out.URL.Host, ":80") + r.Path
+		parent.authorize(out.Header)
+	}
+}

@@ -3,179 +3,166 @@ package proxy
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"time"
 
 	"verbot/firewall"
-	"verbot/firewall/judge"
 	"verbot/internal/trace"
 	"verbot/protocols"
-	"verbot/swap"
 )
 
-// An exchange is one request on its way through the pipeline.
+// An exchange is one request on its way through the pipeline. Each part does one job, and knows only parts that stand before it here.
 type exchange struct {
-	proxy    *Proxy
-	upstream *upstream // the policy that the request started with
-	flow     *flow
-	ctx      context.Context
-	stream   *stream
-	w        http.ResponseWriter
-	in       *http.Request
+	scope
+	req        guestRequest
+	recorder   recorder
+	tripwire   tripwire
+	body       requestBody
+	auth       authorizer
+	injections injectionScreen
+	masker     responseMasker
+	sender     sender
+	filter     responseFilter
+	relay      responseRelay
+}
 
-	requestCase, responseCase headerCase
+// A scope is the policy and the lifetime that all parts of an exchange share.
+type scope struct {
+	proxy  *Proxy
+	policy *upstream // the one that the request started with
+	ctx    context.Context
+	stream *stream
+}
 
-	req        protocols.Request
-	encrypted  bool
-	tripwire   *swap.Tripwire // nil if the guest holds no placeholder
-	body       upload
-	judgement  judge.Result
-	filter     *protocols.Filter
-	mask       protocols.Mask             // nil unless secrets have to be taken out of the response
-	converser  protocols.WebSocketDecoder // set if each message after its upgrade is judged
-	plan       *swap.Plan                 // nil if no credential names the host
-	consent    consent
-	record     trace.Record
-	heard      []byte // the start of the response's body, for a full trace
-	wantsWhole bool   // the server is to be sent no Range
-	answered   bool   // the guest has been sent a status
+// abort ends the request for a reason, wherever it is in the pipeline, and returns that reason.
+func (s *scope) abort(reason error) error {
+	s.stream.cut(reason)
+	return reason
 }
 
 // run is the pipeline. Its order is the security model: nothing is resolved or dialled before the verdict
 // and the user's answer, and no secret is touched before them or goes anywhere but on the outbound copy.
 func (x *exchange) run() error {
-	// A screen may put questions to the server, and so it follows the user's answer.
-	if err := inTurn(x.normalise, x.checkPlaceholders, x.decide, x.checkCredentials, x.planMask, x.ask, x.screen, x.screenSpans,
-		x.recordIntent); err != nil {
+	err := inTurn(
+		x.req.normalise,
+		x.tripwire.checkHead,
+		x.readBody,
+		x.auth.decide,
+		x.auth.checkCredentials,
+		x.masker.plan,
+		x.auth.askUser,
+		x.auth.screen, // which may query the server, and so follows the user's answer
+		x.injections.check,
+		x.recordIntent,
+	)
+	if err != nil {
 		return err
 	}
-	out := x.outbound()
-	if err := x.swap(out); err != nil {
-		return err
-	}
-	resp, err := x.sendForMask(out)
+
+	resp, err := x.sender.send()
 	if err != nil {
 		return err
 	}
 	defer resp.Body.Close()
-	if x.plan != nil {
-		if err := x.plan.RewriteResponse(resp); err != nil {
+
+	if x.auth.plan != nil {
+		if err := x.auth.plan.RewriteResponse(resp); err != nil {
 			return err
 		}
 	}
-	x.applyMask(resp)
-	if err := x.noteDelegations(resp); err != nil {
+	if maskBody := x.masker.apply(resp); maskBody != nil {
+		x.filter.changeStream(resp, maskBody)
+	}
+	if err := x.filter.collectDelegations(resp); err != nil {
 		return err
 	}
-	if err := x.applyFilter(resp); err != nil {
+	if err := x.filter.apply(resp); err != nil {
 		return err
 	}
-	return x.relay(resp)
+	return x.relay.forward(resp, x.sender.responseCase)
+}
+
+// readBody reads as much of the body as the later steps need, past the tripwire.
+func (x *exchange) readBody() error {
+	if x.req.raw.ContentLength == 0 {
+		return nil
+	}
+	need := max(x.policy.need(&x.req.Request), x.masker.bodyNeed())
+	if need != protocols.NoBody && x.policy.Firewall.Flow(x.req.To).Closed {
+		need = protocols.NoBody
+	}
+	switch {
+	case need == protocols.WholeBody:
+		return x.body.readWhole()
+	case need == protocols.BodyStart, x.policy.Decide(&x.req.Request).Verdict != firewall.Deny:
+		return x.body.readHead()
+	}
+	return x.body.readHeadOfRefused()
+}
+
+// newExchange connects the parts. They are all one allocation.
+func newExchange(s scope, w http.ResponseWriter, request guestRequest) *exchange {
+	x := &exchange{scope: s, req: request}
+	shared, req, rec, body, auth := &x.scope, &x.req, &x.recorder, &x.body, &x.auth
+	x.recorder = recorder{scope: shared, req: req, record: trace.Record{Time: time.Now(), Kind: trace.Request}}
+	x.tripwire = tripwire{scope: shared, req: req, recorder: rec}
+	x.body = requestBody{scope: shared, req: req, w: w, checks: bodyChecks{scope: shared, req: req, tripwire: &x.tripwire}}
+	x.auth = authorizer{scope: shared, req: req, body: body, recorder: rec}
+	x.injections = injectionScreen{scope: shared, req: req, body: body, auth: auth, recorder: rec}
+	x.masker = responseMasker{scope: shared, req: req, auth: auth}
+	x.sender = sender{scope: shared, req: req, tripwire: &x.tripwire, body: body, auth: auth, masker: &x.masker, recorder: rec}
+	x.filter = responseFilter{scope: shared, req: req, auth: auth, recorder: rec}
+	x.relay = responseRelay{scope: shared, w: w, req: req, tripwire: &x.tripwire, body: body, auth: auth, recorder: rec}
+	return x
 }
 
 func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	f := r.Context().Value(flowKey{}).(*flow)
-	requestCase, served := f.requestCase(r)
+	names, served := f.requestCase(r)
 	defer served()
 	if f.password != "" && !p.admitExplicit(w, r, f) {
 		return
 	}
-	ctx, s, done := p.open(r.Context())
+	ctx, stream, done := p.open(r.Context())
 	defer done()
-	paused := p.gate(ctx)
-	x := &exchange{proxy: p, upstream: p.current.Load(), flow: f, ctx: ctx, stream: s, w: w, in: r, requestCase: requestCase}
-	x.record = trace.Record{Time: time.Now(), Kind: trace.Request}
-	x.body.init(x)
+	pauseErr := p.gate(ctx) // first, since the policy may change during a pause
+
+	s := scope{proxy: p, policy: p.current.Load(), ctx: ctx, stream: stream}
+	x := newExchange(s, w, guestRequest{raw: r, flow: f, headerCase: names})
+	x.body.open()
 	defer x.body.close()
-	defer x.upstream.sweep()
-
+	defer x.filter.opened.Close()
+	defer x.policy.sweep()
 	err := guard(func() error {
-		x.describe()
-		return paused
-	}, x.run)
-	if err != nil && !isRefusal(err) {
-		err = cmp.Or(context.Cause(ctx), err) // why it was cut, rather than what that led to
-		if x.answered && x.record.Status != http.StatusSwitchingProtocols {
-			err = fmt.Errorf("the answer was cut short after %d bytes: %w", x.record.BytesIn, err)
+		x.req.parse(x.policy.Credentials)
+		if pauseErr != nil {
+			return pauseErr
 		}
-	}
-	cutShort := err != nil && x.answered
-	var answer answer
-	if err != nil && !x.answered {
-		answer = x.answer(err)
-		x.record.Status = answer.status
-	}
-	x.traceRequest(err)
-	switch {
-	case cutShort:
-		panic(http.ErrAbortHandler) // so that the guest cannot take it for a clean end
-	case err != nil:
-		x.fail(answer)
-	}
-}
-
-func inTurn(steps ...func() error) error {
-	for _, step := range steps {
-		if err := step(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// decide refuses what the rules deny, and notes what they ask about.
-func (x *exchange) decide() error {
-	x.judgement = x.upstream.Decide(&x.req)
-	if err := x.inspect(); err != nil {
-		return err
-	}
-	x.record.Actions = x.judgement.Actions
-	if x.judgement.Verdict == firewall.Deny {
-		return judge.RefusalOf(x.judgement.Decision)
-	}
-	x.upstream.noteVerdict(&x.record, x.judgement.Decision, x.refused())
-	x.stream.request, x.stream.proven = &x.req, x.judgement.Proven
-	if !x.req.Message && x.req.Upgrade() != "" {
-		x.converser = x.upstream.converserOf(&x.req)
-		x.stream.unread = x.converser == nil
-	}
-	x.consent.require(x.upstream.Policy, x.judgement.Decision, firewall.Dial{To: x.req.To, Actions: x.judgement.Views})
-	x.proxy.allow(x.stream, x.upstream, x.dial())
-	return context.Cause(x.ctx)
-}
-
-// dial returns what the request may connect for.
-func (x *exchange) dial() firewall.Dial {
-	return firewall.Dial{To: x.req.To, Actions: x.judgement.Views, Approved: x.consent.rules}
-}
-
-// checkCredentials finds the placeholders to swap, and refuses any other credential. It reads no secret.
-func (x *exchange) checkCredentials() (err error) {
-	x.plan, err = x.upstream.Credentials.Plan(&x.req, swap.RequestInfo{
-		Encrypted: x.encrypted, Digest: x.body.digest, Allows: x.upstream.mayAllow, Actions: x.judgement.Actions,
-		ByDecoder: x.judgement.Rule != nil && x.upstream.Decoders.HTTP[x.judgement.Rule.Protocol] != nil,
-		PathKey:   x.pathKey(), Encoded: x.body.encoded(),
+		return x.run()
 	})
-	if err != nil && !isRefusal(err) && !errors.Is(err, errSpool) {
-		return refuse(byCredential, err.Error())
-	}
-	return err
+	x.finish(w, err)
 }
 
-// swap puts the real credentials on the outbound request.
-func (x *exchange) swap(out *http.Request) error {
-	if x.plan == nil {
-		return nil
+// finish records the outcome, and then tells the guest of an error.
+func (x *exchange) finish(w http.ResponseWriter, err error) {
+	if err == nil {
+		x.recordOutcome(nil)
+		return
 	}
-	body := out.Body
-	if err := x.plan.Apply(x.ctx, out); err != nil {
-		return err
+	record := &x.recorder.record
+	if !isRefusal(err) {
+		err = cmp.Or(context.Cause(x.ctx), err) // why it was cut, rather than what that led to
+		if x.recorder.responded && record.Status != http.StatusSwitchingProtocols {
+			err = fmt.Errorf("the answer was cut short after %d bytes: %w", record.BytesIn, err)
+		}
 	}
-	if out.Body != body {
-		guardBody(out)
+	if x.recorder.responded {
+		x.recordOutcome(err)
+		panic(http.ErrAbortHandler) // so that the guest cannot take it for a clean end
 	}
-	x.record.Credentials = x.plan.Credentials()
-	return nil
+	response := newErrorResponse(w, &x.auth, err)
+	record.Status = response.status
+	x.recordOutcome(err)
+	response.write(&x.body)
 }

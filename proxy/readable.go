@@ -32,25 +32,25 @@ var errUnreadable = errors.New("the response is compressed in a way that cannot 
 
 // makeReadable gives a response a body that the scrubber can see into. A compressed one stays as it is
 // if it can be shown to hold no secret, since a client may be after those very bytes; else it is unpacked.
-func (x *exchange) makeReadable(resp *http.Response) (io.Closer, error) {
+func (r *responseRelay) makeReadable(resp *http.Response) (io.Closer, error) {
 	opened := &stack{Reader: resp.Body}
 	resp.Body = opened
 	coding := resp.Header.Get("Grpc-Encoding")
 	if isGRPC(resp.Header) && coding != "" && coding != "identity" {
-		opened.Reader = &grpcUnpacker{x: x, src: opened.Reader, coding: coding}
+		opened.Reader = &grpcUnpacker{scope: r.scope, src: opened.Reader, coding: coding}
 		setLength(resp, -1)
 	}
 	codings := codingsOf(resp.Header)
 	// Only a host that is sent a secret is suspected for what cannot be read.
-	suspect := x.plan != nil && !x.plan.IsStoredObject(resp)
+	suspect := r.auth.plan != nil && !r.auth.plan.IsStoredObject(resp)
 	switch unknown := slices.ContainsFunc(codings, func(c string) bool { return decompressors[c] == nil }); {
 	case unknown && suspect:
 		return nil, errUnreadable
 	case unknown || codings == nil:
 		return opened, nil
 	}
-	if x.mayStayPacked(resp, codings) {
-		copied, err := x.proxy.spool(opened, resp.ContentLength)
+	if r.mayStayPacked(resp, codings) {
+		copied, err := r.proxy.spool(opened, resp.ContentLength)
 		if errors.Is(err, errOversize) {
 			err = fmt.Errorf("%w: %w", errUnreadable, err)
 		}
@@ -58,7 +58,7 @@ func (x *exchange) makeReadable(resp *http.Response) (io.Closer, error) {
 			return nil, errors.Join(err, opened.Close())
 		}
 		opened.Reader = copied
-		switch found, err := x.holdsSecret(io.NewSectionReader(copied, 0, copied.Size()), codings); {
+		switch found, err := r.holdsSecret(io.NewSectionReader(copied, 0, copied.Size()), codings); {
 		case found: // it is unpacked after all
 		case err != nil && suspect:
 			return nil, errors.Join(errUnreadable, opened.Close())
@@ -66,7 +66,7 @@ func (x *exchange) makeReadable(resp *http.Response) (io.Closer, error) {
 			return opened, nil
 		}
 	}
-	opened.Reader = &unpacker{unpack: x.unpack, src: opened.Reader, codings: codings, owner: opened}
+	opened.Reader = &unpacker{unpack: r.decompress, src: opened.Reader, codings: codings, owner: opened}
 	for _, name := range []string{"Content-Encoding", "Content-Md5", "Content-Digest", "Repr-Digest", "Digest"} {
 		delete(resp.Header, name)
 	}
@@ -76,32 +76,32 @@ func (x *exchange) makeReadable(resp *http.Response) (io.Closer, error) {
 
 // mayStayPacked reports whether a compressed response is worth reading whole before any of it is passed on:
 // it is short, or a range, or a file that the client has not asked to have compressed.
-func (x *exchange) mayStayPacked(resp *http.Response, codings []string) bool {
+func (r *responseRelay) mayStayPacked(resp *http.Response, codings []string) bool {
 	sized := resp.ContentLength >= 0
 	if sized && resp.ContentLength <= maxHead || resp.StatusCode == http.StatusPartialContent {
 		return true
 	}
 	kind := resp.Header.Get("Content-Type")
 	isFile := sized || strings.HasPrefix(kind, "application/") && !strings.Contains(kind, "json") && !strings.Contains(kind, "event")
-	invited := strings.Contains(strings.ToLower(x.in.Header.Get("Accept-Encoding")), codings[0])
+	invited := strings.Contains(strings.ToLower(r.req.Header.Get("Accept-Encoding")), codings[0])
 	return isFile && !invited
 }
 
 const maxRatio = 1032 // the best that deflate can do
 
 // holdsSecret also says yes for a bomb, which is then unpacked no faster than the guest reads it.
-func (x *exchange) holdsSecret(packed *io.SectionReader, codings []string) (bool, error) {
-	plain, err := x.unpack(packed, codings)
+func (r *responseRelay) holdsSecret(packed *io.SectionReader, codings []string) (bool, error) {
+	plain, err := r.decompress(packed, codings)
 	if errors.Is(err, io.EOF) {
 		return false, nil // an empty body
 	} else if err != nil {
 		return false, err
 	}
 	defer plain.Close()
-	probe, bounded := x.scrubber(), &io.LimitedReader{R: plain, N: maxBody + maxRatio*packed.Size()}
+	probe, bounded := r.auth.newScrubber(), &io.LimitedReader{R: plain, N: maxBody + maxRatio*packed.Size()}
 	err = eachPiece(bounded, func(piece []byte, _ bool) error {
 		probe.Feed(piece, false)
-		return x.ctx.Err()
+		return r.ctx.Err()
 	})
 	probe.Feed(nil, true)
 	return probe.Replaced() != nil || bounded.N == 0, err

@@ -3,6 +3,9 @@ package proxy
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
+	"slices"
+	"strconv"
 	"time"
 
 	"verbot/firewall"
@@ -35,63 +38,10 @@ func (p *Policy) listed(s string, taken int) string {
 	return p.redact(s)
 }
 
-// about fills in which request a record is about.
-func (x *exchange) about(r *trace.Record) {
-	r.Scheme, r.Host, r.Port = x.scheme(), x.req.To.Host, x.req.To.Port
-	r.Method, r.Path = x.upstream.redact(x.req.Method), x.upstream.redact(x.req.Path)
-}
-
-func (x *exchange) traceRequest(err error) {
-	r := &x.record
-	bug := guard(func() error { x.complete(r); return nil })
-	if bug != nil && err == nil {
-		err = errors.New(bug.Error()) // no refusal, since the request has passed
-	}
-	if refused, is := errors.AsType[*judge.Refusal](err); is {
-		x.upstream.noteOffer(r, refused.Decision, x.refused())
-	} else if err != nil && !errors.Is(err, context.Canceled) {
-		if scrubber := x.scrubber(); scrubber != nil { // a fault may quote what the server echoed
-			err = errors.New(string(scrubber.Feed([]byte(err.Error()), true)))
-		}
-	}
-	x.proxy.finish(x.upstream.Policy, r, err)
-}
-
-// complete fills in all that is known of a request before its outcome.
-func (x *exchange) complete(r *trace.Record) {
-	x.about(r)
-	x.consent.note(r)
-	r.BytesOut = x.body.sent.Load()
-	actions := x.upstream.recordEvidence(r, &x.req, x.judgement)
-	if x.upstream.TraceFull && r.Kind == trace.Request {
-		var response *capturedResponse
-		if x.answered {
-			response = &capturedResponse{x.w.Header(), x.heard, x.record.BytesIn}
-		}
-		r.Full = x.upstream.fullTrace(&x.req, actions, response)
-	}
-	for _, leak := range x.upstream.Credentials.Leaks(&x.req) {
-		r.Leaks = append(r.Leaks, trace.Leak{Where: x.upstream.redact(leak.Where), Preview: leak.Preview})
-	}
-}
-
-// overhear keeps the start of what the guest is sent, for a full trace.
-func (x *exchange) overhear(piece []byte) {
-	if x.upstream.TraceFull {
-		x.heard = append(x.heard, piece[:min(len(piece), maxMasked-len(x.heard))]...)
-	}
-}
-
 func alertOf(level string, trip *swap.Trip) *trace.Record {
 	return &trace.Record{Time: time.Now(), Kind: trace.Tripwire, Message: trip.Error(), Alert: &trace.Alert{
 		Level: level, Preview: trip.Preview, Credential: trip.Credential, IssuedFor: trip.IssuedFor, Where: trip.Where,
 	}}
-}
-
-func (x *exchange) traceAlert(level string, trip *swap.Trip) {
-	r := alertOf(level, trip)
-	x.about(r)
-	x.proxy.finish(x.upstream.Policy, r, nil)
 }
 
 // noteDecision puts in a record the verdict of the rules, whether or not they are being enforced.
@@ -133,4 +83,40 @@ func (p *Proxy) keep(policy *Policy, r *trace.Record, err error) error {
 	}
 	r.Policy, r.Host, r.Millis = policy.Hash, policy.redact(r.Host), time.Since(r.Time).Milliseconds()
 	return p.config.Trace(r)
+}
+
+// noteOffer puts the offer in a record, unless the refusal is expected or the rule would show a secret.
+func (p *Policy) noteOffer(r *trace.Record, d firewall.Decision, refused offer.Refusal) {
+	r.Suggestion, r.DeniedBy = "", ""
+	if d.Rule != nil && d.Rule.Quiet {
+		return
+	}
+	o := p.OfferFor(d, refused)
+	if o.DeniedBy != nil {
+		r.DeniedBy = o.DeniedBy.Source
+	}
+	if p.redact(o.Line) == o.Line {
+		r.Suggestion = o.Line
+	}
+}
+
+var errUnrecorded = refuse(byTrace, "it may change something, and cannot be recorded, since the trace cannot be written")
+
+func changes(actions []protocols.Action) bool {
+	return slices.ContainsFunc(actions, func(a protocols.Action) bool { return a.Effect != protocols.Read })
+}
+
+// intentOf gives a record an id, and returns a copy that has it too.
+func intentOf(r *trace.Record) *trace.Record {
+	r.ID = strconv.FormatUint(rand.Uint64(), 36)
+	intent := *r
+	intent.Kind = trace.Intent
+	return &intent
+}
+
+func (p *Proxy) keepIntent(policy *Policy, intent *trace.Record) error {
+	if p.keep(policy, intent, nil) != nil {
+		return errUnrecorded
+	}
+	return nil
 }

@@ -7,25 +7,38 @@ import (
 	"strings"
 
 	"verbot/protocols"
+	"verbot/swap"
 )
 
-// describe takes the request apart, without judging it.
-func (x *exchange) describe() {
-	x.req = protocols.Request{To: x.flow.to, Method: x.in.Method, Host: x.in.Host, Header: x.in.Header, Partial: x.in.ContentLength != 0}
-	x.req.Path, x.req.Query = protocols.SplitTarget(x.in.RequestURI)
-	x.encrypted = x.flow.encrypted
-	if x.flow.password != "" {
-		x.encrypted = x.in.URL.Scheme == "https"
-		x.req.To, _ = protocols.ParseEndpoint(x.in.Host, defaultPort(x.encrypted)) // normalise reports it
-	}
-	x.req.Path, _ = x.upstream.Credentials.StablePath(x.req.To, x.req.Path)
+// A guestRequest is a request as the guest has sent it. It never holds a real secret.
+type guestRequest struct {
+	// Request is what decoders and rules see. It shares its Header with raw.
+	protocols.Request
+	raw        *http.Request
+	flow       *flow
+	headerCase headerCase
+	encrypted  bool
+	// pathKey is what the guest has put in a credential's path slot, where Path now has "{}".
+	pathKey string
 }
 
-// pathKey returns what the guest has put in a credential's path slot, where the request now has "{}".
-func (x *exchange) pathKey() string {
-	path, _ := protocols.SplitTarget(x.in.RequestURI)
-	_, key := x.upstream.Credentials.StablePath(x.req.To, path)
-	return key
+// parse fills in the rest from raw and flow. It judges nothing.
+func (r *guestRequest) parse(credentials *swap.Set) {
+	r.Request = protocols.Request{
+		To: r.flow.to, Method: r.raw.Method, Host: r.raw.Host, Header: r.raw.Header, Partial: r.raw.ContentLength != 0,
+	}
+	r.Path, r.Query = protocols.SplitTarget(r.raw.RequestURI)
+	r.encrypted = r.flow.encrypted
+	if r.flow.password != "" { // the explicit proxy, where each request names its destination
+		r.encrypted = r.raw.URL.Scheme == "https"
+		r.To, _ = protocols.ParseEndpoint(r.Host, defaultPort(r.encrypted)) // normalise reports the error
+	}
+	r.Path, r.pathKey = credentials.StablePath(r.To, r.Path)
+}
+
+func (r *guestRequest) hasResponseBody(resp *http.Response) bool {
+	return r.Method != http.MethodHead && resp.ContentLength != 0 &&
+		resp.StatusCode != http.StatusNoContent && resp.StatusCode != http.StatusNotModified
 }
 
 func defaultPort(encrypted bool) uint16 {
@@ -35,20 +48,21 @@ func defaultPort(encrypted bool) uint16 {
 	return 80
 }
 
-func (x *exchange) scheme() string {
-	if x.encrypted {
+func (r *guestRequest) scheme() string {
+	if r.encrypted {
 		return "https"
 	}
 	return "http"
 }
 
-// normalise is the second layer: the name that was looked up, the TLS server name and Host must be one host.
-func (x *exchange) normalise() error {
-	if x.flow.excess {
+// normalise refuses a request that servers could read in different ways. Above all, the name that was looked up,
+// the TLS server name and Host must be one host.
+func (r *guestRequest) normalise() error {
+	if r.flow.excess {
 		return tooManyFlows()
 	}
-	size := len(x.in.RequestURI)
-	for name, values := range x.in.Header {
+	size := len(r.raw.RequestURI)
+	for name, values := range r.Header {
 		for _, v := range values {
 			size += len(name) + len(v) + len(": \r\n")
 		}
@@ -56,34 +70,34 @@ func (x *exchange) normalise() error {
 	if size > maxHeaderBytes {
 		return refuse(byLimit, fmt.Sprintf("the request's header has %d KiB, and the limit is %d KiB", size>>10+1, maxHeaderBytes>>10))
 	}
-	if r := x.flow.checkServerName(); r != nil {
-		return r
+	if refusal := r.flow.checkServerName(); refusal != nil {
+		return refusal
 	}
-	if x.in.Host != "" || x.req.To.Host == "" { // HTTP/1.0 needs no Host
-		named, err := protocols.ParseEndpoint(x.in.Host, x.req.To.Port)
+	if r.Host != "" || r.To.Host == "" { // HTTP/1.0 needs no Host
+		named, err := protocols.ParseEndpoint(r.Host, r.To.Port)
 		if err != nil {
 			return refuse(byAmbiguity, "the Host header is not valid: "+err.Error())
 		}
-		if named.Canonical() != x.req.To.Canonical() {
-			return refuse(byAmbiguity, fmt.Sprintf("the Host header is %s, but the connection was made to %s", named, x.req.To))
+		if named.Canonical() != r.To.Canonical() {
+			return refuse(byAmbiguity, fmt.Sprintf("the Host header is %s, but the connection was made to %s", named, r.To))
 		}
-		x.req.To = named
+		r.To = named
 	}
 	switch {
-	case strings.EqualFold(x.req.Method, http.MethodConnect):
+	case strings.EqualFold(r.Method, http.MethodConnect):
 		return refuse(byAmbiguity, "a tunnel inside a connection would hide where it leads")
-	case !strings.HasPrefix(x.req.Path, "/") && x.req.Path != "*", strings.Contains(x.in.RequestURI, " "):
+	case !strings.HasPrefix(r.Path, "/") && r.Path != "*", strings.Contains(r.raw.RequestURI, " "):
 		return refuse(byAmbiguity, "the request's target is not a path")
-	case strings.HasPrefix(x.req.Path, "//") && x.in.URL.EscapedPath() != x.req.Path:
+	case strings.HasPrefix(r.Path, "//") && r.raw.URL.EscapedPath() != r.Path:
 		return refuse(byAmbiguity, "a path that starts with two slashes can be passed on only if it is percent-encoded in full")
-	case x.in.ProtoMajor == 2 && x.in.Header["Host"] != nil && x.in.Header.Get("Host") != x.in.Host:
+	case r.raw.ProtoMajor == 2 && r.Header["Host"] != nil && r.Header.Get("Host") != r.Host:
 		return refuse(byAmbiguity, "the Host header and :authority differ")
 	}
 	// A header that Connection names will not reach the server, so nothing may be judged by it.
-	for _, name := range listItems(x.in.Header["Connection"]) {
+	for _, name := range listItems(r.Header["Connection"]) {
 		name = http.CanonicalHeaderKey(name)
 		if !slices.Contains(hopByHop, name) {
-			delete(x.in.Header, name)
+			delete(r.Header, name)
 		}
 	}
 	return nil

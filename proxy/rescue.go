@@ -39,3 +39,13 @@ func guardBody(out *http.Request) {
 		}
 	}
 }
+
+// inTurn runs steps in order, until one fails.
+func inTurn(steps ...func() error) error {
+	for _, step := range steps {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

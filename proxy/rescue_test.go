@@ -102,7 +102,7 @@ func TestAPanicOnTheTransportsGoroutines(t *testing.T) {
 
 func TestAPanicInTheScrubbersTimer(t *testing.T) {
 	inBubble(t, "allow web example.test"+withToken, nil, func(t *testing.T, l *lab, _ func()) {
-		x := &exchange{upstream: l.proxy.current.Load()}
+		x := newExchange(scope{policy: l.proxy.current.Load()}, nil, guestRequest{})
 		server, says := io.Pipe()
 		go func() {
 			io.WriteString(says, "a "+realToken[:6])
@@ -110,7 +110,7 @@ func TestAPanicInTheScrubbersTimer(t *testing.T) {
 			says.Close()
 		}()
 		start := time.Now()
-		err := x.pump(server, x.scrubber(), nil, func([]byte, bool) error {
+		err := x.relay.pump(server, x.auth.newScrubber(), nil, func([]byte, bool) error {
 			if since := time.Since(start); since == settleAfter {
 				panic(planted)
 			} else if since > 0 {

@@ -2,12 +2,12 @@ package proxy
 
 import (
 	"bufio"
-	"context"
 	"io"
 	"slices"
 
 	"github.com/klauspost/compress/zstd"
-	"golang.org/x/sync/semaphore"
+
+	"verbot/protocols"
 )
 
 const (
@@ -17,34 +17,13 @@ const (
 	maxLarge, smallAnswer = maxBuffered / maxFiltered, 4 << 20
 )
 
-// A loan is a share of a budget. It goes back when it is closed, or its context ends.
-type loan func()
-
-func (l loan) Close() error {
-	l()
-	return nil
-}
-
-func borrow(ctx context.Context, budget *semaphore.Weighted, n int64) (loan, error) {
-	if n == 0 { // which would otherwise queue behind those who wait
-		return func() {}, nil
-	} else if err := budget.Acquire(ctx, n); err != nil {
-		return nil, err
-	}
-	stop := context.AfterFunc(ctx, func() { budget.Release(n) })
-	return func() {
-		if stop() {
-			budget.Release(n)
-		}
-	}, nil
-}
-
-// unpack is decompress, once there is room for the decompressors' windows: a few bytes can ask for one of 32 MiB.
-func (x *exchange) unpack(r io.Reader, codings []string) (*stack, error) {
+// decompress waits until there is memory for the decompressors' windows: a few bytes can ask for one of 32 MiB.
+func (s *scope) decompress(r io.Reader, codings []string) (*stack, error) {
 	if codings == nil || len(codings) > maxCodings {
 		return decompress(r, codings)
 	}
-	packed, size := bufio.NewReader(r), int64(0)
+	packed := bufio.NewReader(r)
+	var size int64
 	for i, coding := range slices.Backward(codings) {
 		switch outermost := i == len(codings)-1; {
 		case coding == "zstd" && outermost:
@@ -55,16 +34,16 @@ func (x *exchange) unpack(r io.Reader, codings []string) (*stack, error) {
 			size += maxBody
 		}
 	}
-	room, err := borrow(x.ctx, x.proxy.windows, size)
+	release, err := protocols.Acquire(s.ctx, s.proxy.windows, size)
 	if err != nil {
 		return nil, err
 	}
 	plain, err := decompress(packed, codings)
 	if err != nil {
-		room()
+		release()
 		return nil, err
 	}
-	plain.closers = append(plain.closers, room)
+	plain.closers = append(plain.closers, closerFunc(release))
 	return plain, nil
 }
 
@@ -90,29 +69,38 @@ func brotliWindow(r *bufio.Reader) int64 {
 	return 1 << 17
 }
 
-// readAnswer reads up to limit bytes of an answer. For a large one it waits its turn, which lasts until the loan is closed.
-func (x *exchange) readAnswer(r io.Reader, limit int64) ([]byte, loan, error) {
-	turn := &turnReader{x: x, src: io.LimitReader(r, limit), loan: func() {}}
-	body, err := io.ReadAll(turn)
-	return body, turn.loan, err
+type closerFunc func()
+
+func (f closerFunc) Close() error {
+	f()
+	return nil
 }
 
-type turnReader struct {
-	x    *exchange
-	src  io.Reader
-	read int
-	loan loan
+// readResponse reads up to limit bytes of a response. For a large one it waits for a slot, which it holds
+// until release is called or the request ends.
+func (s *scope) readResponse(r io.Reader, limit int64) (body []byte, release func(), err error) {
+	reader := &slotReader{scope: s, src: io.LimitReader(r, limit), release: func() {}}
+	body, err = io.ReadAll(reader)
+	return body, reader.release, err
 }
 
-func (t *turnReader) Read(p []byte) (int, error) {
-	n, err := t.src.Read(p)
-	t.read += n
-	if t.read > smallAnswer && t.read-n <= smallAnswer {
-		turn, err := borrow(t.x.ctx, t.x.proxy.large, 1)
+// A slotReader takes one of the proxy's slots for large responses as soon as it has read one.
+type slotReader struct {
+	scope   *scope
+	src     io.Reader
+	read    int
+	release func()
+}
+
+func (r *slotReader) Read(p []byte) (int, error) {
+	n, err := r.src.Read(p)
+	r.read += n
+	if r.read > smallAnswer && r.read-n <= smallAnswer {
+		release, err := protocols.Acquire(r.scope.ctx, r.scope.proxy.large, 1)
 		if err != nil {
 			return n, err
 		}
-		t.loan = turn
+		r.release = release
 	}
 	return n, err
 }

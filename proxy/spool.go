@@ -81,28 +81,28 @@ func (f *spoolFile) Close() error {
 }
 
 // store reads the rest of the body past the tripwire, and returns all of it. A long one goes to disk.
-func (u *upload) store() (*io.SectionReader, error) {
+func (b *requestBody) store() (*io.SectionReader, error) {
 	switch {
-	case u.spooled != nil:
-		return io.NewSectionReader(u.spooled, 0, u.spooled.Size()), nil
-	case u.complete:
-		return io.NewSectionReader(bytes.NewReader(u.head), 0, int64(len(u.head))), nil
-	case u.x.in.ContentLength > maxSpool:
+	case b.spooled != nil:
+		return io.NewSectionReader(b.spooled, 0, b.spooled.Size()), nil
+	case b.complete:
+		return io.NewSectionReader(bytes.NewReader(b.head), 0, int64(len(b.head))), nil
+	case b.req.raw.ContentLength > maxSpool:
 		return nil, errTooLong
 	}
-	u.watchOverride()
-	spooled, err := u.toDisk(u)
-	u.sent.Store(0) // none of what was read has been sent yet
+	b.checks.watchForOverride(b.head)
+	spooled, err := b.toDisk(b)
+	b.sent.Store(0) // none of what was read has been sent yet
 	if err != nil {
 		return nil, err
 	}
-	u.spooled, u.complete = spooled, true
-	return u.store()
+	b.spooled, b.complete = spooled, true
+	return b.store()
 }
 
-func (u *upload) toDisk(r io.Reader) (*io.SectionReader, error) {
-	u.opened.Reader = r
-	spooled, err := u.x.proxy.spool(&u.opened, -1)
+func (b *requestBody) toDisk(r io.Reader) (*io.SectionReader, error) {
+	b.opened.Reader = r
+	spooled, err := b.proxy.spool(&b.opened, -1)
 	switch {
 	case err == nil, isRefusal(err), errors.Is(err, errSpool):
 		return spooled, err
@@ -110,26 +110,26 @@ func (u *upload) toDisk(r io.Reader) (*io.SectionReader, error) {
 		return nil, errTooLong
 	case errors.Is(err, errNoDisk):
 		return nil, refuse(byLimit, errNoDisk.Error())
-	case u.x.ctx.Err() != nil: // the request has been cut, and serveHTTP says why
+	case b.ctx.Err() != nil: // the request has been cut, and serveHTTP says why
 		return nil, fmt.Errorf("%w: %w", errSpool, err)
 	}
 	return nil, errBadBody
 }
 
 // unpacked is store, with the Content-Encoding undone.
-func (u *upload) unpacked() (*io.SectionReader, error) {
-	stored, err := u.store()
-	codings := codingsOf(u.x.in.Header)
+func (b *requestBody) unpacked() (*io.SectionReader, error) {
+	stored, err := b.store()
+	codings := codingsOf(b.req.Header)
 	if err != nil || codings == nil {
 		return stored, err
 	}
-	plain, err := u.x.unpack(stored, codings)
+	plain, err := b.decompress(stored, codings)
 	if err != nil {
 		return nil, errBadBody
 	}
 	defer plain.Close()
 	bounded := &io.LimitedReader{R: plain, N: maxBody + maxGrowth*stored.Size() + 1}
-	stored, err = u.toDisk(bounded)
+	stored, err = b.toDisk(bounded)
 	if bounded.N == 0 {
 		return nil, errBomb
 	}
@@ -137,12 +137,12 @@ func (u *upload) unpacked() (*io.SectionReader, error) {
 }
 
 // digest returns the body's SHA-256, which a signature needs before the first byte is sent.
-func (u *upload) digest(needed bool) (string, error) {
-	if !needed && !u.complete {
+func (b *requestBody) digest(needed bool) (string, error) {
+	if !needed && !b.complete {
 		return "", nil
 	}
 	sum := sha256.New()
-	stored, err := u.store()
+	stored, err := b.store()
 	if err == nil {
 		_, err = io.Copy(sum, stored)
 	}

@@ -1,78 +1,78 @@
 package proxy
 
 import (
-	"cmp"
-	"errors"
+	"io"
 	"net/http"
-	"time"
 
-	"verbot/firewall"
-	"verbot/protocols"
 	"verbot/swap"
 )
 
-// checkPlaceholders is the tripwire. It reads the start of the body, or all of it for a decoder, and the later
-// steps look at that too.
-func (x *exchange) checkPlaceholders() error {
-	x.tripwire = x.upstream.Credentials.Tripwire(x.req.To)
-	if x.tripwire != nil {
-		if trip := x.tripwire.CheckHead(&x.req, x.in.Host); trip != nil {
-			return x.tripped(trip)
-		}
-		if trip := x.tripwire.CheckHeader(x.requestCase.asValues()); trip != nil {
-			return x.tripped(trip)
-		}
-	}
-	if x.in.ContentLength == 0 {
+// A tripwire stops a request that holds the placeholder of another host's credential.
+type tripwire struct {
+	*scope
+	req      *guestRequest
+	recorder *recorder
+	// search is set by checkHead, unless the guest holds no placeholder.
+	search *swap.Tripwire
+}
+
+func (t *tripwire) isArmed() bool { return t.search != nil }
+
+// checkHead searches all of the request but its body, which is searched as it is read.
+func (t *tripwire) checkHead() error {
+	t.search = t.policy.Credentials.Tripwire(t.req.To)
+	if t.search == nil {
 		return nil
 	}
-	need := max(x.upstream.need(&x.req), x.maskNeed())
-	if need != protocols.NoBody && x.upstream.Firewall.Flow(x.req.To).Closed {
-		need = protocols.NoBody
+	if trip := t.search.CheckHead(&t.req.Request, t.req.Host); trip != nil {
+		return t.raiseAlarm(trip)
 	}
-	if need == protocols.WholeBody {
-		return x.body.readWhole()
-	}
-	if need == protocols.BodyStart || x.upstream.Decide(&x.req).Verdict != firewall.Deny {
-		return x.body.readHead()
-	}
-	// The request will be refused, and its body is only worth a look for the alarm. A client that waits for
-	// leave to send it is not given that. net/http hides Expect in HTTP/2, where it goes with large bodies.
-	if x.in.Header["Expect"] == nil && (x.in.ProtoMajor == 1 || x.in.ContentLength <= maxHead) {
-		control := http.NewResponseController(x.w)
-		_ = control.SetReadDeadline(time.Now().Add(headPatience)) // both versions of HTTP have deadlines
-		if err := x.body.readHead(); !errors.Is(err, errBadBody) {
-			return cmp.Or(err, control.SetReadDeadline(time.Time{}))
-		}
+	return t.checkHeader(t.req.headerCase.asValues())
+}
+
+func (t *tripwire) checkHeader(h http.Header) error {
+	if trip := t.search.CheckHeader(h); trip != nil {
+		return t.raiseAlarm(trip)
 	}
 	return nil
 }
 
-// checkBody passes a piece of a body or message by the tripwire, and returns what may be forwarded.
+// checkBody searches a piece of a body or message, and returns what may be forwarded.
 // Agents print their environment, so a placeholder on its way to a model only earns one warning.
-func (x *exchange) checkBody(wire *swap.Tripwire, piece []byte, last bool, warned *bool) ([]byte, error) {
+func (t *tripwire) checkBody(search *swap.Tripwire, piece []byte, last bool, warned *bool) ([]byte, error) {
 	if *warned {
 		return piece, nil
 	}
-	checked, trip := wire.Feed(piece, last)
-	if x.upstream.isModel(x.req.To) {
+	checked, trip := search.Feed(piece, last)
+	if t.policy.isModel(t.req.To) {
 		*warned = trip != nil
 		if *warned {
-			x.traceAlert("warning", trip)
+			t.recorder.writeAlert("warning", trip)
 		}
 		return piece, nil
 	}
 	if trip != nil {
-		return nil, x.tripped(trip)
+		return nil, t.raiseAlarm(trip)
 	}
 	return checked, nil
 }
 
-// tripped raises the alarm, and returns the refusal.
-func (x *exchange) tripped(trip *swap.Trip) error {
-	x.traceAlert("trip", trip)
-	x.proxy.config.Tripped(trip)
-	err := refuse(byTripwire, trip.Error())
-	x.stream.cut(err)
-	return err
+// raiseAlarm tells the user, stops the request, and returns the refusal.
+func (t *tripwire) raiseAlarm(trip *swap.Trip) error {
+	t.recorder.writeAlert("trip", trip)
+	t.proxy.config.Tripped(trip)
+	return t.abort(refuse(byTripwire, trip.Error()))
+}
+
+// checkFrames returns the frames of a WebSocket, each once it has been checked.
+func (t *tripwire) checkFrames(guest io.Reader) io.Reader {
+	data := t.policy.Credentials.Tripwire(t.req.To)
+	control := t.policy.Credentials.Tripwire(t.req.To)
+	warned := false
+	return newFrameFilter(guest, func(payload []byte, isControl, last bool) ([]byte, error) {
+		if isControl {
+			return t.checkBody(control, payload, true, &warned)
+		}
+		return t.checkBody(data, payload, last, &warned)
+	})
 }

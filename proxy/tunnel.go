@@ -82,3 +82,10 @@ func splice(ctx context.Context, guest, server io.Closer, up, down func() error)
 	<-done
 	return context.Cause(ctx)
 }
+
+// recordIntent puts a flow that is not read in the trace before it is forwarded, since it may do anything.
+func (t *triage) recordIntent() error {
+	intent := intentOf(&t.record)
+	t.describe(intent)
+	return t.proxy.keepIntent(t.upstream.Policy, intent)
+}

@@ -6,7 +6,6 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -45,21 +44,32 @@ func eachPiece(r io.Reader, use func(piece []byte, last bool) error) error {
 	}
 }
 
-// relay scrubs a response and passes it to the guest as it comes.
-func (x *exchange) relay(resp *http.Response) error {
-	scrubber := x.scrubber()
+// A responseRelay scrubs a response, and passes it to the guest as it comes.
+type responseRelay struct {
+	*scope
+	w        http.ResponseWriter
+	req      *guestRequest
+	tripwire *tripwire
+	body     *requestBody
+	auth     *authorizer
+	recorder *recorder
+}
+
+// forward sends the response, with the names of its headers in the server's letter case.
+func (r *responseRelay) forward(resp *http.Response, names headerCase) error {
+	scrubber := r.auth.newScrubber()
 	if scrubber != nil {
-		defer x.noteScrubbed(scrubber)
+		defer r.recorder.addScrubbed(scrubber)
 		scrubber.Header(resp.Header)
 	}
 	if resp.StatusCode == http.StatusSwitchingProtocols {
-		return x.upgrade(resp, scrubber)
+		return r.upgrade(resp, names, scrubber)
 	}
-	if scrubber != nil && x.hasBody(resp) {
+	if scrubber != nil && r.req.hasResponseBody(resp) {
 		if !mayEndInAPrompt(resp) {
 			scrubber.NeverSettle()
 		}
-		opened, err := x.makeReadable(resp)
+		opened, err := r.makeReadable(resp)
 		if err != nil {
 			return err
 		}
@@ -68,9 +78,21 @@ func (x *exchange) relay(resp *http.Response) error {
 			return err
 		}
 	}
-	x.writeHeader(resp)
+	r.writeHeader(resp, names)
+	if err := r.writeBody(resp, scrubber); err != nil {
+		return err
+	}
+	if scrubber != nil {
+		scrubber.Header(resp.Trailer)
+	}
+	for name, values := range resp.Trailer {
+		r.w.Header()[http.TrailerPrefix+name] = values
+	}
+	return nil
+}
 
-	control := http.NewResponseController(x.w)
+func (r *responseRelay) writeBody(resp *http.Response, scrubber *swap.Scrubber) error {
+	control := http.NewResponseController(r.w)
 	if resp.ContentLength < 0 {
 		_ = control.Flush() // a guest that has gone is noticed at the next write
 	}
@@ -78,28 +100,18 @@ func (x *exchange) relay(resp *http.Response) error {
 	if isGRPC(resp.Header) {
 		frames = grpcFraming()
 	}
-	err := x.pump(resp.Body, scrubber, frames, func(piece []byte, last bool) error {
+	return r.pump(resp.Body, scrubber, frames, func(piece []byte, last bool) error {
 		if len(piece) == 0 {
 			return nil // a 204 or a 304 takes not even that
 		}
-		x.overhear(piece)
-		n, err := x.w.Write(piece)
-		x.record.BytesIn += int64(n)
+		r.recorder.keepResponseStart(piece)
+		n, err := r.w.Write(piece)
+		r.recorder.record.BytesIn += int64(n)
 		if err != nil || last {
 			return err // the end goes out once the request is in the trace
 		}
 		return control.Flush()
 	})
-	if err != nil {
-		return err
-	}
-	if scrubber != nil {
-		scrubber.Header(resp.Trailer)
-	}
-	for name, values := range resp.Trailer {
-		x.w.Header()[http.TrailerPrefix+name] = values
-	}
-	return nil
 }
 
 // mayEndInAPrompt reports whether a client may be waiting for the word that a body has paused in. A file, a JSON value
@@ -107,27 +119,6 @@ func (x *exchange) relay(resp *http.Response) error {
 func mayEndInAPrompt(resp *http.Response) bool {
 	kind := protocols.MediaType(resp.Header)
 	return resp.ContentLength < 0 && kind != "text/event-stream" && !strings.HasSuffix(kind, "json")
-}
-
-func (x *exchange) noteScrubbed(by *swap.Scrubber) {
-	for _, name := range by.Replaced() {
-		if name != "" && !slices.Contains(x.record.Scrubbed, name) {
-			x.record.Scrubbed = append(x.record.Scrubbed, name)
-		}
-	}
-}
-
-// scrubber returns a new scrubber for the response, or nil.
-func (x *exchange) scrubber() *swap.Scrubber {
-	if x.plan != nil {
-		return x.plan.Scrubber()
-	}
-	return x.upstream.Credentials.Scrubber(x.req.To)
-}
-
-func (x *exchange) hasBody(resp *http.Response) bool {
-	return x.req.Method != http.MethodHead && resp.ContentLength != 0 &&
-		resp.StatusCode != http.StatusNoContent && resp.StatusCode != http.StatusNotModified
 }
 
 // settleLength decides how a body whose length has been announced gets by with replacements in it.
@@ -164,30 +155,30 @@ func setLength(resp *http.Response, length int64) {
 	}
 }
 
-func (x *exchange) writeHeader(resp *http.Response) {
+func (r *responseRelay) writeHeader(resp *http.Response, names headerCase) {
 	removeHopByHop(resp.Header)
-	if len(resp.Trailer) > 0 && x.in.ProtoMajor == 1 {
+	if len(resp.Trailer) > 0 && r.req.raw.ProtoMajor == 1 {
 		setLength(resp, -1) // only a chunked body can carry a trailer
 	}
-	h := x.w.Header()
+	h := r.w.Header()
 	h["Content-Type"], h["Date"] = nil, nil // or net/http would add its own
 	maps.Copy(h, resp.Header)
 	delete(h, ruleHeader) // only verbot speaks for verbot
-	if x.in.ProtoMajor == 1 && !x.body.ended.Load() {
+	if r.req.raw.ProtoMajor == 1 && !r.body.ended.Load() {
 		h.Set("Connection", "close") // the rest of the body may never be read, and must not be taken for a request
 	}
-	x.responseCase.restore(h)
-	x.answered, x.record.Status = true, resp.StatusCode
-	x.w.WriteHeader(resp.StatusCode)
+	names.restore(h)
+	r.recorder.setResponded(resp.StatusCode)
+	r.w.WriteHeader(resp.StatusCode)
 }
 
 // pump copies a stream through the scrubber, which may be nil, as may frames.
-func (x *exchange) pump(src io.Reader, scrubber *swap.Scrubber, frames *framing, write func(piece []byte, last bool) error) error {
+func (r *responseRelay) pump(src io.Reader, scrubber *swap.Scrubber, frames *framing, write func(piece []byte, last bool) error) error {
 	if scrubber == nil {
 		return eachPiece(src, write)
 	}
 	patience := settleAfter
-	if x.upstream.Credentials.HasCredentialFor(x.req.To) {
+	if r.policy.Credentials.HasCredentialFor(r.req.To) {
 		patience = suspectSettleAfter
 	}
 	var (
