@@ -22,7 +22,7 @@ func addHostAccounts(host fs.FS, passwd, group string) (string, string) {
 }
 
 // missingAccounts returns the fields of each entry in the host's file whose name the guest's file lacks.
-func missingAccounts(host fs.FS, path, guests string) [][]string {
+func missingAccounts(host fs.FS, path, guestFile string) [][]string {
 	content, _ := fs.ReadFile(host, path) // a container may have no such file
 	var missing [][]string
 	for line := range strings.Lines(string(content)) {
@@ -30,7 +30,7 @@ func missingAccounts(host fs.FS, path, guests string) [][]string {
 		if len(fields) < 4 || fields[2] == "" || strings.HasPrefix(fields[0], "#") {
 			continue
 		}
-		if !strings.Contains("\n"+guests, "\n"+fields[0]+":") {
+		if !strings.Contains("\n"+guestFile, "\n"+fields[0]+":") {
 			missing = append(missing, fields)
 		}
 	}

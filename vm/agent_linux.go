@@ -18,8 +18,8 @@ import (
 	"verbot/vm/internal/channel"
 )
 
-// RunAgent runs a virtual machine's guest and never returns, in the process that its kernel starts first.
-// In any other, it does nothing.
+// RunAgent runs a virtual machine's guest agent and never returns, if this is the first process that the kernel has started.
+// Otherwise it does nothing.
 //
 // The agent has no more trust than the commands that it starts: they are root, and could replace it.
 func RunAgent() {
@@ -31,17 +31,17 @@ func RunAgent() {
 		fmt.Fprintln(os.Stderr, "verbot-guest:", err)
 	}
 	a.shutDown()
-	_ = unix.Reboot(unix.LINUX_REBOOT_CMD_POWER_OFF) // else the kernel ends the machine for want of a first process
+	_ = unix.Reboot(unix.LINUX_REBOOT_CMD_POWER_OFF) // if this fails, the kernel panics when PID 1 exits, which also ends the machine
 	os.Exit(1)
 }
 
-// An agent carries out the host's orders inside a virtual machine.
+// An agent carries out the host's requests inside a virtual machine.
 type agent struct {
 	channel *channel.Channel
 
 	// These are set at the boot.
 	layout  layout
-	root    *root
+	root    *rootFS
 	network *network
 	user    *syscall.Credential
 
@@ -72,10 +72,10 @@ func (a *agent) run() error {
 }
 
 func (a *agent) serve(s *channel.Stream, _ netip.AddrPort) {
-	o, err := channel.ReadOrder[order](s)
+	req, err := channel.ReadRequest[agentRequest](s)
 	var rest func()
 	if err == nil {
-		rest, err = a.obey(o, s)
+		rest, err = a.handle(req, s)
 	}
 	status := channel.Status{State: channel.Done}
 	if err != nil {
@@ -90,42 +90,42 @@ func (a *agent) serve(s *channel.Stream, _ netip.AddrPort) {
 	}
 }
 
-// obey carries out an order. It may return what is to follow on the stream once the order has been answered.
-func (a *agent) obey(o order, s *channel.Stream) (rest func(), err error) {
-	switch o.Kind {
-	case orderBoot:
-		return nil, a.boot(o)
-	case orderExec:
-		return a.exec(o, s)
-	case orderAttach, orderSignal, orderResize:
-		return a.control(o, s)
-	case orderDial:
-		conn, err := dialLoopback(o.Port)
+// handle carries out a request. It may return a function that goes on using the stream after the status has been sent.
+func (a *agent) handle(req agentRequest, s *channel.Stream) (rest func(), err error) {
+	switch req.Kind {
+	case agentBoot:
+		return nil, a.boot(req)
+	case agentExec:
+		return a.exec(req, s)
+	case agentAttach, agentSignal, agentResize:
+		return a.controlCommand(req, s)
+	case agentDial:
+		conn, err := dialLoopback(req.Port)
 		return func() { s.Join(conn) }, err
-	case orderGuard:
-		return nil, a.root.guard(o.Guards)
-	case orderHostPorts:
-		return nil, a.network.redirect(o.HostPorts)
-	case orderWriteHome:
-		return nil, a.writeHome(o.File)
-	case orderReadHome:
-		content, err := readHome(a.layout.Home, o.File.Path)
+	case agentGuard:
+		return nil, a.root.guard(req.Guards)
+	case agentHostPorts:
+		return nil, a.network.redirect(req.HostPorts)
+	case agentWriteHome:
+		return nil, a.writeHome(req.File)
+	case agentReadHome:
+		content, err := readHome(a.layout.Home, req.File.Path)
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, nil
 		}
 		return func() { _, _ = s.Write(append([]byte{1}, content...)) }, err // the host may have given up
-	case orderRemoveHome:
-		return nil, removeHome(a.layout.Home, o.File.Path)
-	case orderClock:
-		return nil, setClock(o.Time)
-	case orderShutDown:
+	case agentRemoveHome:
+		return nil, removeHome(a.layout.Home, req.File.Path)
+	case agentSetClock:
+		return nil, setClock(req.Time)
+	case agentShutDown:
 		a.shutDown()
 		return nil, nil
 	}
-	return nil, fmt.Errorf("unknown order %d", o.Kind)
+	return nil, fmt.Errorf("unknown request %d", req.Kind)
 }
 
-// setClock leaves a clock that is nearly right, since the host's time has taken a while to arrive.
+// setClock leaves a clock alone that is nearly right, since the host's time was delayed in transit.
 func setClock(now time.Time) error {
 	behind := time.Until(now)
 	if -2*time.Second < behind && behind < 100*time.Millisecond {
@@ -161,7 +161,7 @@ func (a *agent) forward(conn net.Conn, to netip.AddrPort) {
 	}
 }
 
-// resolve has the host answer a query, since it is the host that must know the name behind each address.
+// resolve forwards a DNS query to the host, which must know the name behind each address.
 func (a *agent) resolve(query []byte) []byte {
 	s, err := a.channel.Dial(netip.AddrPortFrom(slotAddr(synthetic4, resolverSlot), dnsPort))
 	if err != nil {

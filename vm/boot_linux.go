@@ -87,25 +87,25 @@ func dialHost(port uint32) (io.ReadWriteCloser, error) {
 	}
 }
 
-// boot makes the system disk the root, and sets up in it what namespaces would give the guest.
-func (a *agent) boot(o order) error {
-	if err := cmp.Or(setClock(o.Time), unix.Sethostname([]byte(hostname))); err != nil {
+// boot makes the system disk the root, and sets up the same mounts, files and network as a guest in namespaces has.
+func (a *agent) boot(req agentRequest) error {
+	if err := cmp.Or(setClock(req.Time), unix.Sethostname([]byte(hostname))); err != nil {
 		return err
 	}
-	if o.Confined {
+	if req.Confined {
 		a.user = &syscall.Credential{Uid: confinedID, Gid: confinedID}
 	}
 	unix.Umask(0o022)
 	if err := a.switchRoot(); err != nil {
 		return fmt.Errorf("%w; %s", err, resetAdvice)
 	}
-	if err := a.mountAll(o); err != nil {
+	if err := a.mountAll(req); err != nil {
 		return err
 	}
-	tune()
+	tuneKernel()
 	var sockets []*os.File
 	var err error
-	a.network, sockets, err = buildNetwork(o.HostPorts)
+	a.network, sockets, err = buildNetwork(req.HostPorts)
 	if err != nil {
 		return err
 	}
@@ -113,8 +113,8 @@ func (a *agent) boot(o order) error {
 	return err
 }
 
-// disk mounts a file system whose inode tables are left as they are, since zeroing them would fill the disk's file.
-func (a *agent) disk(device string) func() (int, error) {
+// diskMounter mounts a file system whose inode tables are left as they are, since zeroing them would fill the disk's file.
+func (a *agent) diskMounter(device string) func() (int, error) {
 	return func() (int, error) {
 		if _, err := awaitDevice(device); err != nil {
 			return -1, err
@@ -128,37 +128,37 @@ func (a *agent) disk(device string) func() (int, error) {
 }
 
 func (a *agent) switchRoot() error {
-	fd, err := a.disk(systemDevice)()
+	fd, err := a.diskMounter(systemDevice)()
 	if err == nil {
 		err = cmp.Or(unix.MoveMount(fd, "", unix.AT_FDCWD, "/", unix.MOVE_MOUNT_F_EMPTY_PATH), unix.Fchdir(fd), unix.Chroot("."))
 	}
 	if err != nil {
 		return fmt.Errorf("mounting the system disk: %w", err)
 	}
-	a.root = &root{fd: fd, guarded: map[Guard]uint64{}}
-	return a.root.mountAll([]step{
-		{path: "/dev", build: fresh("devtmpfs", writable)},
-		{path: "/dev/pts", build: fresh("devpts", writable, "ptmxmode", "0666", "mode", "0620", "gid", "5")},
-		{path: "/dev/shm", build: fresh("tmpfs", writable, "mode", "1777")},
-		{path: "/proc", build: fresh("proc", writable|inert)},
-		{path: "/sys", build: fresh("sysfs", writable|inert)},
-		{path: "/sys/fs/cgroup", build: fresh("cgroup2", writable|inert), optional: true},
-		{path: "/run", build: fresh("tmpfs", writable, "mode", "0755")},
-		{path: "/run/lock", build: fresh("tmpfs", writable, "mode", "1777")},
-		{path: "/tmp", build: fresh("tmpfs", writable, "mode", "1777")},
+	a.root = &rootFS{fd: fd, guarded: map[Guard]uint64{}}
+	return a.root.mountAll([]mountStep{
+		{path: "/dev", build: newMount("devtmpfs", writable)},
+		{path: "/dev/pts", build: newMount("devpts", writable, "ptmxmode", "0666", "mode", "0620", "gid", "5")},
+		{path: "/dev/shm", build: newMount("tmpfs", writable, "mode", "1777")},
+		{path: "/proc", build: newMount("proc", writable|noDevNoExec)},
+		{path: "/sys", build: newMount("sysfs", writable|noDevNoExec)},
+		{path: "/sys/fs/cgroup", build: newMount("cgroup2", writable|noDevNoExec), optional: true},
+		{path: "/run", build: newMount("tmpfs", writable, "mode", "0755")},
+		{path: "/run/lock", build: newMount("tmpfs", writable, "mode", "1777")},
+		{path: "/tmp", build: newMount("tmpfs", writable, "mode", "1777")},
 	})
 }
 
-func (a *agent) mountAll(o order) error {
-	a.layout, a.root.home = o.Layout, o.Layout.Home
-	var shares []step
-	for _, tag := range o.Tags {
-		shares = append(shares, step{path: sharesDir + "/" + tag, build: fresh("virtiofs", writable, "source", tag)})
+func (a *agent) mountAll(req agentRequest) error {
+	a.layout, a.root.home = req.Layout, req.Layout.Home
+	var shares []mountStep
+	for _, tag := range req.Tags {
+		shares = append(shares, mountStep{path: sharesDir + "/" + tag, build: newMount("virtiofs", writable, "source", tag)})
 	}
-	steps := []step{{path: a.layout.Home, build: a.disk(homeDevice)}}
+	steps := []mountStep{{path: a.layout.Home, build: a.diskMounter(homeDevice)}}
 	for _, m := range a.layout.Mounts {
 		m.From = filepath.Join(sharesDir, m.From)
-		steps = append(steps, bind(m))
+		steps = append(steps, bindStep(m))
 	}
 	if err := a.root.mountAll(shares); err != nil {
 		return err
@@ -166,7 +166,7 @@ func (a *agent) mountAll(o order) error {
 	if err := a.root.mountAll(steps); err != nil {
 		return err
 	}
-	for _, s := range shares { // which would be a way round the guards that the guest keeps
+	for _, s := range shares { // these would bypass the guards that the guest applies
 		if err := unix.Unmount(s.path, unix.MNT_DETACH); err != nil {
 			return err
 		}
@@ -176,14 +176,14 @@ func (a *agent) mountAll(o order) error {
 			return err
 		}
 	}
-	if err := a.root.furnish(a.layout); err != nil {
+	if err := a.root.addLinksAndFiles(a.layout); err != nil {
 		return fmt.Errorf("%w; %s", err, resetAdvice)
 	}
-	return a.root.guard(o.Guards)
+	return a.root.guard(req.Guards)
 }
 
-// tune does what a distribution's start-up would. The guest works without.
-func tune() {
+// tuneKernel sets the limits that a distribution's init would. Failures are harmless.
+func tuneKernel() {
 	for name, value := range map[string]string{
 		// What is written reaches the disk within seconds, since the machine can be ended at any time.
 		"vm/dirty_expire_centisecs": "100", "vm/dirty_writeback_centisecs": "100",
@@ -194,8 +194,8 @@ func tune() {
 	_ = syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 1 << 16, Max: 1 << 20})
 }
 
-// shutDown ends every process, and writes out the disks. It touches no shared folder, since those may have been
-// withdrawn. There is nobody to tell of what fails.
+// shutDown ends every process, and flushes the disks. It touches no shared folder, since the file server may be stopped. Errors are
+// ignored, as there is nobody left to report them to.
 func (a *agent) shutDown() {
 	if a.layout.Home == "" {
 		return
@@ -222,14 +222,14 @@ func (a *agent) shutDown() {
 	}
 	home := a.layout
 	home.HomeDir = home.Home
-	tidyHome(home)
+	removeMountPoints(home)
 	for _, path := range disks {
 		syncFS(path)
 		_ = unix.Mount("", path, "", unix.MS_REMOUNT|unix.MS_RDONLY, "") // which leaves no journal to replay
 	}
 }
 
-// syncFS writes out the file system that a path lies on. Nobody is left to hear of a failure.
+// syncFS flushes the file system that a path lies on. It ignores errors, as shutDown does.
 func syncFS(path string) {
 	if f, err := os.Open(path); err == nil {
 		_ = unix.Syncfs(int(f.Fd()))

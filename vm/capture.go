@@ -13,7 +13,8 @@ import (
 
 const maxDNSStreams = 64
 
-// capture takes the guest's traffic: it answers DNS, and hands on the rest with the name that was looked up.
+// capture receives the guest's redirected traffic. It serves DNS itself, and passes other connections on with the name that the
+// guest looked up.
 type capture struct {
 	resolver   resolver
 	hostPorts  atomic.Pointer[[]PortRange]
@@ -22,8 +23,9 @@ type capture struct {
 	sockets    []io.Closer
 }
 
-func (c *capture) route(spec Spec) {
-	c.handle, c.dnsStreams = spec.Handle, make(chan struct{}, maxDNSStreams)
+func (c *capture) configure(spec Spec) {
+	c.handle = spec.Handle
+	c.dnsStreams = make(chan struct{}, maxDNSStreams)
 	c.resolver.lookup = spec.Lookup
 	c.hostPorts.Store(&spec.HostPorts)
 }
@@ -32,12 +34,12 @@ func (c *capture) route(spec Spec) {
 // out, so the host accepts on them itself, and nothing is copied in between.
 func (c *capture) start(files []*os.File) (err error) {
 	c.resolver.ipv6 = len(files) > 2
-	c.sockets, err = serveRedirected(files, c.serve, c.resolver.answer)
+	c.sockets, err = serveRedirected(files, c.serve, c.resolver.respond)
 	return err
 }
 
 // serveRedirected takes over, for each address family, a socket for TCP and one for DNS.
-func serveRedirected(files []*os.File, serve func(net.Conn, netip.AddrPort), answer func([]byte) []byte) (sockets []io.Closer, err error) {
+func serveRedirected(files []*os.File, serve func(net.Conn, netip.AddrPort), respond func([]byte) []byte) (sockets []io.Closer, err error) {
 	defer wire.Close(files...)
 	for pair := range slices.Chunk(files, 2) {
 		listener, err := net.FileListener(pair[0])
@@ -50,9 +52,9 @@ func serveRedirected(files []*os.File, serve func(net.Conn, netip.AddrPort), ans
 			return sockets, err
 		}
 		sockets = append(sockets, packets)
-		go servePackets(packets, answer)
+		go servePackets(packets, respond)
 		go wire.Accept(listener, func(conn net.Conn) {
-			to, _ := originalDestination(conn.(*net.TCPConn)) // what has none is not valid, and is closed
+			to, _ := originalDestination(conn.(*net.TCPConn)) // without one, the address is invalid and serve closes the connection
 			serve(conn, to)
 		})
 	}

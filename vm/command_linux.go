@@ -25,15 +25,15 @@ type command struct {
 }
 
 // exec starts a command. Its streams are held until the host attaches to them.
-func (a *agent) exec(o order, s *channel.Stream) (follow func(), err error) {
+func (a *agent) exec(req agentRequest, s *channel.Stream) (follow func(), err error) {
 	c := &command{events: make(chan Event, 2)}
-	theirs, err := c.openPipes(o)
+	theirs, err := c.openPipes(req)
 	defer wire.Close(theirs...)
 	a.mu.Lock() // so that the command is known by the time it is reaped
 	defer a.mu.Unlock()
-	var started reply
+	var started initReply
 	if err == nil {
-		started, err = start(o.Exec, theirs, a.user)
+		started, err = startCommand(req.Exec, theirs, a.user)
 	}
 	if len(started.files) > 0 {
 		defer wire.Close(started.files...)
@@ -52,7 +52,7 @@ func (a *agent) exec(o order, s *channel.Stream) (follow func(), err error) {
 	}
 	c.pid, a.commands[s.ID()] = started.PID, c
 	return func() {
-		c.report(s)
+		c.sendStatuses(s)
 		c.attached.Wait()
 		a.mu.Lock()
 		defer a.mu.Unlock()
@@ -61,12 +61,12 @@ func (a *agent) exec(o order, s *channel.Stream) (follow func(), err error) {
 }
 
 // openPipes returns the command's ends of its streams that are not the terminal.
-func (c *command) openPipes(o order) (theirs []*os.File, err error) {
-	for number, isTerminal := range o.Exec.Terminal {
+func (c *command) openPipes(req agentRequest) (theirs []*os.File, err error) {
+	for number, isTerminal := range req.Exec.Terminal {
 		if isTerminal {
 			continue
 		}
-		if number == 2 && o.Merged {
+		if number == 2 && req.Merged {
 			return append(theirs, theirs[len(theirs)-1]), nil
 		}
 		ours, other, err := os.Pipe()
@@ -76,7 +76,8 @@ func (c *command) openPipes(o order) (theirs []*os.File, err error) {
 		if number == 0 {
 			ours, other = other, ours
 		}
-		c.ends[number], theirs = ours, append(theirs, other)
+		c.ends[number] = ours
+		theirs = append(theirs, other)
 	}
 	return theirs, nil
 }
@@ -84,7 +85,7 @@ func (c *command) openPipes(o order) (theirs []*os.File, err error) {
 func (a *agent) reap() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for pid, event := range reaped {
+	for pid, event := range reapChildren {
 		for _, c := range a.commands {
 			if c.pid == pid && !c.ended.Load() && (!event.Stopped || len(c.events) == 0) {
 				c.ended.Store(!event.Stopped)
@@ -94,8 +95,8 @@ func (a *agent) reap() {
 	}
 }
 
-// report tells the host how the command goes. Errors only say that the host, or a stream, has gone.
-func (c *command) report(to io.Writer) {
+// sendStatuses sends the host a status each time the command stops, and one when it ends. A write fails only if the host has gone.
+func (c *command) sendStatuses(to io.Writer) {
 	event := <-c.events
 	for ; event.Stopped; event = <-c.events {
 		_ = channel.Status{State: channel.Stopped}.Write(to)
@@ -107,22 +108,23 @@ func (c *command) report(to io.Writer) {
 	_ = channel.Status{State: channel.Exited, Code: uint8(event.Code)}.Write(to)
 }
 
-// control carries out an order about a command that has been started.
-func (a *agent) control(o order, s *channel.Stream) (rest func(), err error) {
+// controlCommand carries out a request about a command that has been started.
+func (a *agent) controlCommand(req agentRequest, s *channel.Stream) (rest func(), err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	switch c := a.commands[o.Command]; {
+	c := a.commands[req.Command]
+	switch {
 	case c == nil:
 		return nil, os.ErrProcessDone
-	case o.Kind == orderAttach:
-		return func() { c.attach(o.Stream, s) }, nil
+	case req.Kind == agentAttach:
+		return func() { c.attach(req.Stream, s) }, nil
 	case c.ended.Load():
 		return nil, os.ErrProcessDone
-	case o.Kind == orderSignal:
-		return nil, signalCommand(c.pid, o.Signal)
+	case req.Kind == agentSignal:
+		return nil, signalCommand(c.pid, req.Signal)
 	default:
 		return nil, withDescriptor(c.ends[terminalStream], func(fd int) error {
-			return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: o.Rows, Col: o.Cols})
+			return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: req.Rows, Col: req.Cols})
 		})
 	}
 }
@@ -146,36 +148,36 @@ func (c *command) attach(number int, s *channel.Stream) {
 	case terminalStream:
 		go s.Receive(end)
 	}
-	s.Send(&output{file: end, left: lastBytes}, func() { end.Close() })
+	s.Send(&drainingReader{file: end, left: drainLimit}, func() { end.Close() })
 }
 
-// After a command's end, its output is read until it falls silent, or for as much as a pipe can hold:
-// a process that it left behind may keep the stream open.
+// After a command has ended, its output is read until it goes idle, or up to what a pipe can hold: a process that it left behind may
+// keep the stream open.
 const (
-	lastWait  = 50 // milliseconds
-	lastBytes = 2 << 20
+	drainTimeoutMillis = 50 // milliseconds
+	drainLimit         = 2 << 20
 )
 
-// An output reads a stream of a command's. The file's deadline passes when the command ends.
-type output struct {
+// A drainingReader reads a stream of a command's. The file's deadline passes when the command ends.
+type drainingReader struct {
 	file *os.File
 	left int
 }
 
-func (o *output) Read(p []byte) (n int, err error) {
-	n, err = o.file.Read(p)
+func (r *drainingReader) Read(p []byte) (n int, err error) {
+	n, err = r.file.Read(p)
 	if !errors.Is(err, os.ErrDeadlineExceeded) {
 		return n, err
 	}
 	// No deadline would do here: on a busy machine it could pass before what is there has been read.
-	err = withDescriptor(o.file, func(fd int) (err error) {
-		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, lastWait) // the read tells
+	err = withDescriptor(r.file, func(fd int) (err error) {
+		_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, drainTimeoutMillis) // the read below reports any error
 		n, err = unix.Read(fd, p)
 		return err
 	})
-	if err != nil || n == 0 || o.left <= 0 {
+	if err != nil || n == 0 || r.left <= 0 {
 		return 0, io.EOF
 	}
-	o.left -= max(n, lastBytes/1000)
+	r.left -= max(n, drainLimit/1000)
 	return n, nil
 }

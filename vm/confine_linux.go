@@ -11,17 +11,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// fileServing are the capabilities that virtiofsd insists on. They reach only the user's own files, and lift no guard.
-const fileServing = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID | 1<<unix.CAP_SETGID |
+// virtiofsdCapabilities are those that virtiofsd requires. They reach only the user's own files, and lift no guard.
+const virtiofsdCapabilities = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID | 1<<unix.CAP_SETGID |
 	1<<unix.CAP_SETUID | 1<<unix.CAP_MKNOD | 1<<unix.CAP_SETFCAP | 1<<unix.CAP_SETPCAP | 1<<unix.CAP_SYS_CHROOT
 
-// confineThread takes the privileges from the calling thread, and so from each process that it starts.
+// confineThread drops the privileges of the calling thread, and so of each process that it starts.
 func confineThread(forHypervisor bool) error {
 	isRoot := os.Geteuid() == 0
 	var kept uint32
 	switch {
 	case forHypervisor:
-		kept = fileServing
+		kept = virtiofsdCapabilities
 	case isRoot:
 		// Root's tar and cpio expect to write into a read-only folder. This reaches only root's own files, and lifts no guard.
 		kept = 1 << unix.CAP_DAC_OVERRIDE
@@ -34,7 +34,8 @@ func confineThread(forHypervisor bool) error {
 		if kept>>capability&1 != 0 {
 			continue
 		}
-		if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); errors.Is(err, unix.EINVAL) {
+		err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0)
+		if errors.Is(err, unix.EINVAL) {
 			break // past the last that this kernel has
 		} else if err != nil {
 			return fmt.Errorf("dropping capabilities: %w", err)
@@ -64,7 +65,7 @@ func confineThread(forHypervisor bool) error {
 }
 
 // Offsets in struct seccomp_data. An argument's is that of its low half, on a little-endian processor.
-const numberAt, archAt, firstArgAt = 0, 4, 16
+const numberOffset, archOffset, firstArgOffset = 0, 4, 16
 
 // returnErrno ends a system call without running it. With 0, the call reports success.
 func returnErrno(errno unix.Errno) bpf.Instruction {
@@ -83,10 +84,10 @@ func filterSyscalls(forHypervisor bool) error {
 	}
 	const x32Calls = 0x40000000
 	program := []bpf.Instruction{
-		bpf.LoadAbsolute{Off: archAt, Size: 4},
+		bpf.LoadAbsolute{Off: archOffset, Size: 4},
 		bpf.JumpIf{Cond: bpf.JumpEqual, Val: arch, SkipTrue: 1},
 		bpf.RetConstant{Val: unix.SECCOMP_RET_KILL_PROCESS},
-		bpf.LoadAbsolute{Off: numberAt, Size: 4},
+		bpf.LoadAbsolute{Off: numberOffset, Size: 4},
 		bpf.JumpIf{Cond: bpf.JumpGreaterOrEqual, Val: x32Calls, SkipFalse: 1},
 		returnErrno(unix.ENOSYS),
 	}
@@ -99,7 +100,7 @@ func filterSyscalls(forHypervisor bool) error {
 	}
 	program = append(program,
 		bpf.JumpIf{Cond: bpf.JumpEqual, Val: unix.SYS_SOCKET, SkipFalse: 3},
-		bpf.LoadAbsolute{Off: firstArgAt, Size: 4},
+		bpf.LoadAbsolute{Off: firstArgOffset, Size: 4},
 		bpf.JumpIf{Cond: bpf.JumpEqual, Val: unix.AF_VSOCK, SkipFalse: 1},
 		returnErrno(unix.EAFNOSUPPORT),
 		bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW},

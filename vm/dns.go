@@ -39,9 +39,9 @@ func needsLookup(t dnsmessage.Type) bool {
 	return t == dnsmessage.TypeSRV || t == dnsmessage.TypeTXT || t == dnsmessage.TypeMX
 }
 
-// answer returns the response to a query, or nil if it deserves none.
-func (r *resolver) answer(query []byte) []byte {
-	defer func() { _ = recover() }() // a bug costs this query its answer, and ends nothing else
+// respond returns the response to a query, or nil if the message is to be ignored.
+func (r *resolver) respond(query []byte) []byte {
+	defer func() { _ = recover() }() // a panic loses only this query's response
 	var p dnsmessage.Parser
 	h, err := p.Start(query)
 	if err != nil || h.Response {
@@ -54,7 +54,8 @@ func (r *resolver) answer(query []byte) []byte {
 	case err != nil:
 		m.RCode = dnsmessage.RCodeFormatError
 	case h.OpCode != 0 || q.Class != dnsmessage.ClassINET:
-		m.RCode, m.Questions = dnsmessage.RCodeNotImplemented, []dnsmessage.Question{q}
+		m.RCode = dnsmessage.RCodeNotImplemented
+		m.Questions = []dnsmessage.Question{q}
 	default:
 		m.Questions = []dnsmessage.Question{q}
 		m.Answers, m.RCode = r.records(q)
@@ -74,7 +75,7 @@ func (r *resolver) records(q dnsmessage.Question) ([]dnsmessage.Resource, dnsmes
 		return nil, dnsmessage.RCodeNameError
 	}
 	if needsLookup(q.Type) && r.lookup != nil {
-		return r.lookedUp(name, q)
+		return r.lookUpRecords(name, q)
 	}
 	address := func(loopback netip.Addr, in netip.Prefix) netip.Addr {
 		if name == "localhost" || name == hostname || strings.HasSuffix(name, ".localhost") {
@@ -94,7 +95,7 @@ func (r *resolver) records(q dnsmessage.Question) ([]dnsmessage.Resource, dnsmes
 	return []dnsmessage.Resource{record}, dnsmessage.RCodeSuccess
 }
 
-func (r *resolver) lookedUp(name string, q dnsmessage.Question) ([]dnsmessage.Resource, dnsmessage.RCode) {
+func (r *resolver) lookUpRecords(name string, q dnsmessage.Question) ([]dnsmessage.Resource, dnsmessage.RCode) {
 	bodies, err := r.lookup(name, q.Type)
 	if err != nil {
 		return nil, dnsmessage.RCodeServerFailure
@@ -113,27 +114,28 @@ const (
 	maxDNSQuery = 4096
 	// maxDNSPacket is the limit on UDP for a server that does not offer EDNS (RFC 1035, 4.2.1).
 	maxDNSPacket = 512
-	// Of the queries over UDP that need a look-up, so many are answered at a time, and so many are kept. In a virtual machine,
-	// each of the former takes one of maxDNSStreams.
+	// These limit the UDP queries that need a look-up: how many run at once, and how many may wait. In a virtual machine, each
+	// running one takes one of maxDNSStreams.
 	maxActiveLookups, maxPendingLookups = maxDNSStreams / 2, 1024
 )
 
 // servePackets answers queries over UDP. One that needs a look-up holds up no query for an address.
-func servePackets(conn net.PacketConn, answer func(query []byte) []byte) {
-	respond := func(query []byte, to net.Addr) {
-		if response := fitPacket(answer(query)); len(response) > 0 {
+func servePackets(conn net.PacketConn, respond func(query []byte) []byte) {
+	reply := func(query []byte, to net.Addr) {
+		if response := truncateForUDP(respond(query)); len(response) > 0 {
 			_, _ = conn.WriteTo(response, to) // the client asks again
 		}
 	}
 	active := make(chan struct{}, maxActiveLookups)
 	var pending atomic.Int32
-	for buf := make([]byte, maxDNSQuery); ; {
+	buf := make([]byte, maxDNSQuery)
+	for {
 		n, from, err := conn.ReadFrom(buf)
 		if errors.Is(err, net.ErrClosed) {
 			return
 		}
 		if _, q := firstQuestion(buf[:n]); !needsLookup(q.Type) {
-			respond(buf[:n], from)
+			reply(buf[:n], from)
 			continue
 		}
 		if pending.Load() >= maxPendingLookups {
@@ -143,7 +145,7 @@ func servePackets(conn net.PacketConn, answer func(query []byte) []byte) {
 		query := bytes.Clone(buf[:n])
 		go func() {
 			active <- struct{}{}
-			respond(query, from)
+			reply(query, from)
 			<-active
 			pending.Add(-1)
 		}()
@@ -158,8 +160,8 @@ func firstQuestion(message []byte) (dnsmessage.Header, dnsmessage.Question) {
 	return header, question
 }
 
-// fitPacket replaces a response that is too long for UDP by one that tells the client to ask over TCP.
-func fitPacket(response []byte) []byte {
+// truncateForUDP replaces a response that is too long for UDP by one that tells the client to ask over TCP.
+func truncateForUDP(response []byte) []byte {
 	if len(response) <= maxDNSPacket {
 		return response
 	}
@@ -173,7 +175,7 @@ func (r *resolver) serveStream(conn net.Conn) {
 	defer conn.Close()
 	for conn.SetDeadline(time.Now().Add(10*time.Second)) == nil {
 		query, err := readDNS(conn)
-		if err != nil || writeDNS(conn, r.answer(query)) != nil {
+		if err != nil || writeDNS(conn, r.respond(query)) != nil {
 			return
 		}
 	}

@@ -22,12 +22,12 @@ func FuzzResolver(f *testing.F) {
 			t.Errorf("over TCP it is read as %q", message)
 		}
 		r := &resolver{ipv6: true}
-		response := r.answer(query)
+		response := r.respond(query)
 		if response == nil {
 			return
 		}
 		var m dnsmessage.Message
-		if err := m.Unpack(response); err != nil || !bytes.Equal(response[:2], query[:2]) || r.answer(response) != nil {
+		if err := m.Unpack(response); err != nil || !bytes.Equal(response[:2], query[:2]) || r.respond(response) != nil {
 			t.Fatalf("the response is %q (%v)", response, err)
 		}
 		for _, answer := range m.Answers {

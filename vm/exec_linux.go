@@ -17,9 +17,9 @@ import (
 	"verbot/internal/host/wire"
 )
 
-// start runs a command, as the caller unless it is given a user. The reply has its process id, and the master
+// startCommand runs a command, as the caller unless it is given a user. The reply has its process id, and the master
 // of its terminal if it has one.
-func start(e execution, files []*os.File, user *syscall.Credential) (r reply, err error) {
+func startCommand(e execRequest, files []*os.File, user *syscall.Credential) (r initReply, err error) {
 	attr := &syscall.ProcAttr{Dir: e.Dir, Env: e.Env, Sys: &syscall.SysProcAttr{Setsid: true, Credential: user}}
 	var terminal *os.File
 	if first := slices.Index(e.Terminal[:], true); first >= 0 {
@@ -28,7 +28,8 @@ func start(e execution, files []*os.File, user *syscall.Credential) (r reply, er
 			return r, fmt.Errorf("opening a terminal: %w", err)
 		}
 		defer slave.Close()
-		r.files, terminal = []*os.File{master}, slave
+		r.files = []*os.File{master}
+		terminal = slave
 		attr.Sys.Setctty, attr.Sys.Ctty = true, first
 		if err := setUpTerminal(int(slave.Fd()), e); err != nil {
 			return r, fmt.Errorf("setting up the terminal: %w", err)
@@ -54,7 +55,7 @@ func start(e execution, files []*os.File, user *syscall.Credential) (r reply, er
 	return r, nil
 }
 
-func spawn(e execution, attr *syscall.ProcAttr) (pid int, failed *StartError) {
+func spawn(e execRequest, attr *syscall.ProcAttr) (pid int, failed *StartError) {
 	path, err := lookPath(e)
 	if err == nil {
 		pid, err = syscall.ForkExec(path, e.Args, attr)
@@ -63,7 +64,7 @@ func spawn(e execution, attr *syscall.ProcAttr) (pid int, failed *StartError) {
 		pid, err = syscall.ForkExec("/bin/sh", append([]string{"sh", path}, e.Args[1:]...), attr)
 	}
 	switch {
-	case errors.Is(err, fs.ErrNotExist) && slices.Contains(e.Env, inMachine):
+	case errors.Is(err, fs.ErrNotExist) && slices.Contains(e.Env, machineMarker):
 		return 0, &StartError{
 			e.Args[0] + ": command not found in the virtual machine, or its interpreter is not; " +
 				"install it there, or name its Debian package with set image-packages", 127,
@@ -79,8 +80,8 @@ func spawn(e execution, attr *syscall.ProcAttr) (pid int, failed *StartError) {
 	return pid, nil
 }
 
-// reaped yields each child that has stopped or ended since it was last called.
-func reaped(yield func(pid int, event Event) bool) {
+// reapChildren yields each child that has stopped or ended since it was last called.
+func reapChildren(yield func(pid int, event Event) bool) {
 	for {
 		var status unix.WaitStatus
 		pid, err := unix.Wait4(-1, &status, unix.WNOHANG|unix.WUNTRACED, nil)
@@ -97,7 +98,7 @@ func exitCode(status unix.WaitStatus) int {
 	return status.ExitStatus()
 }
 
-func setUpTerminal(fd int, e execution) error {
+func setUpTerminal(fd int, e execRequest) error {
 	modes, err := unix.IoctlGetTermios(fd, unix.TCGETS)
 	if err != nil {
 		return err
@@ -112,7 +113,7 @@ func setUpTerminal(fd int, e execution) error {
 }
 
 // lookPath searches the command's own PATH, which os/exec cannot.
-func lookPath(e execution) (string, error) {
+func lookPath(e execRequest) (string, error) {
 	if strings.Contains(e.Args[0], "/") {
 		return e.Args[0], nil
 	}

@@ -23,19 +23,19 @@ END
 The profile is for this path, so install verbot first (go install ./cmd/verbot) if you are using go run.
 To allow them for every program instead: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`
 
-// explain adds the likely cause, and its fix, to a failure to isolate. root is the host's file system.
-func explain(err error, root fs.FS) error {
-	is := func(sysctl, value string) bool {
+// explainIsolationError adds the likely cause, and its fix, to a failure to isolate. root is the host's file system.
+func explainIsolationError(err error, root fs.FS) error {
+	sysctlIs := func(sysctl, value string) bool {
 		data, err := fs.ReadFile(root, "proc/sys/"+strings.ReplaceAll(sysctl, ".", "/"))
 		return err == nil && strings.TrimSpace(string(data)) == value
 	}
 	denied := errors.Is(err, fs.ErrPermission)
 	var fix string
 	switch {
-	case denied && is("kernel.apparmor_restrict_unprivileged_userns", "1"):
+	case denied && sysctlIs("kernel.apparmor_restrict_unprivileged_userns", "1"):
 		self, _ := os.Executable() // with none, the profile's path is for the user to fill in
 		fix = fmt.Sprintf(appArmorFix, self)
-	case denied && is("kernel.unprivileged_userns_clone", "0"):
+	case denied && sysctlIs("kernel.unprivileged_userns_clone", "0"):
 		fix = "User namespaces are switched off. To switch them on, run: sudo sysctl kernel.unprivileged_userns_clone=1"
 	case errors.Is(err, syscall.ENOSPC):
 		fix = "The limit on namespaces has been reached, or is zero. To raise it, run: sudo sysctl user.max_user_namespaces=15000, " +

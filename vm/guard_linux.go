@@ -10,39 +10,40 @@ import (
 )
 
 // guard mounts something over each path, the outer ones first. Of two guards on one path, the stricter holds.
-func (r *root) guard(guards []Guard) error {
+func (r *rootFS) guard(guards []Guard) error {
 	guards = slices.SortedStableFunc(slices.Values(guards), func(a, b Guard) int {
 		return cmp.Or(cmp.Compare(len(a.Path), len(b.Path)), cmp.Compare(a.Path, b.Path), cmp.Compare(a.Access, b.Access))
 	})
 	for _, g := range slices.CompactFunc(guards, func(a, b Guard) bool { return a.Path == b.Path }) {
-		if err := r.apply(g); err != nil {
+		if err := r.applyGuard(g); err != nil {
 			return fmt.Errorf("guarding %s: %w", g.Path, err)
 		}
 	}
 	return nil
 }
 
-func (r *root) apply(g Guard) error {
+func (r *rootFS) applyGuard(g Guard) error {
 	target, err := openExact(r.fd, "."+g.Path)
 	// What we cannot reach with our capabilities, the guest cannot without. A link on the way has taken
 	// the place of a folder that was not pinned.
 	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.EACCES) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer unix.Close(target)
 	st, err := statusOf(target)
 	// The kernel reuses ids: the folder above may have been given that of this guard's lost mount.
-	if err != nil || st.isTop && st.mount == r.guarded[g] {
+	if err != nil || st.isMountRoot && st.mount == r.guarded[g] {
 		return err
 	}
 	var tree int
 	switch {
 	case g.Access == Pinned:
-		tree, err = clone(target, 0)
+		tree, err = cloneMount(target, 0)
 	case g.Access == ReadOnly:
-		tree, err = clone(target, readOnly)
+		tree, err = cloneMount(target, readOnly)
 	case st.kind == unix.S_IFDIR:
 		tree, err = newFS("tmpfs", readOnly, "mode", "0755")
 	default:
@@ -52,7 +53,7 @@ func (r *root) apply(g Guard) error {
 		return err
 	}
 	defer unix.Close(tree)
-	if err := attach(tree, target); err != nil && !errors.Is(err, unix.ENOENT) { // replaced again, and the host will say so
+	if err := attachMount(tree, target); err != nil && !errors.Is(err, unix.ENOENT) { // replaced again, and the host will say so
 		return err
 	}
 	st, err = statusOf(tree)

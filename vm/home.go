@@ -12,11 +12,10 @@ import (
 	"syscall"
 )
 
-// tidyHome removes the links and the empty files that a guest's home was given for mounts to stand on. Left
-// there, they would pass for a broken tool or an empty setting once the host no longer has the real one.
-// What cannot be removed does no other harm.
-func tidyHome(l layout) {
-	home, err := os.OpenRoot(l.HomeDir) // which no link of the guest's leads out of
+// removeMountPoints removes the links and empty files that were made in a guest's home as mount points. If left, they would look
+// like a broken tool or an empty setting once the host no longer has the real file. Errors are harmless.
+func removeMountPoints(l layout) {
+	home, err := os.OpenRoot(l.HomeDir) // the guest's links cannot lead out of an os.Root
 	if err != nil {
 		return
 	}
@@ -86,7 +85,8 @@ func readHome(homeDir, name string) ([]byte, error) {
 	var path string
 	for part := range strings.SplitSeq(name, "/") {
 		path = filepath.Join(path, part)
-		switch info, err := home.Lstat(path); {
+		info, err := home.Lstat(path)
+		switch {
 		case err != nil:
 			return nil, err
 		case info.Mode()&fs.ModeSymlink != 0:

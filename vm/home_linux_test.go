@@ -14,11 +14,11 @@ import (
 func TestAMachinesHomeIsReadWithoutItsLinks(t *testing.T) {
 	home := t.TempDir()
 	a := &agent{layout: layout{Home: home}}
-	g, _ := bootPlayed(t, Spec{}, func(o order, s *channel.Stream) {
-		if o.Kind == orderShutDown {
+	g, _ := bootPlayed(t, Spec{}, func(o agentRequest, s *channel.Stream) {
+		if o.Kind == agentShutDown {
 			return
 		}
-		rest, err := a.obey(o, s)
+		rest, err := a.handle(o, s)
 		if err != nil {
 			report(s, channel.Failed, 0)
 		} else if agree(o, s); rest != nil {
@@ -49,11 +49,11 @@ func TestAMachinesHomeIsReadWithoutItsLinks(t *testing.T) {
 }
 
 func TestASilentGuestsHomeIsNotWaitedFor(t *testing.T) {
-	g, _ := bootPlayed(t, Spec{}, func(o order, s *channel.Stream) {
+	g, _ := bootPlayed(t, Spec{}, func(o agentRequest, s *channel.Stream) {
 		agree(o, s)
 		<-t.Context().Done()
 	})
-	g.patience.order = briefly
+	g.timeouts.request = briefly
 	if _, err := g.ReadHome("file"); err == nil || errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("ReadHome: %v", err)
 	}

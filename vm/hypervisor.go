@@ -22,7 +22,7 @@ type Machine struct {
 	// Memory is in bytes.
 	Memory int64
 	Accel  Accel
-	// Notice is told what the user should know of how the machine runs.
+	// Notice is called with messages for the user about how the machine runs.
 	Notice func(string)
 }
 
@@ -36,32 +36,32 @@ const (
 	Emulated
 )
 
-// A hypervisor runs one virtual machine: two disks, the shared folders, one link to the host, and no network device.
-// The machine ends when the process that started it does, within lastWords, or twice that if it was paused.
+// A hypervisor runs one virtual machine: two disks, the shared folders, one link to the host, and no network device. The machine
+// ends when the process that started it does, within flushGracePeriod, or twice that if it was paused.
 type hypervisor interface {
 	// check says what is missing for a start.
 	check(Spec) error
 	// start starts the machine. The link ends when the machine does.
-	start(context.Context, launch) (link io.ReadWriteCloser, shares sharing, err error)
-	// freeze stops or continues the machine's processors.
-	freeze(frozen bool) error
+	start(context.Context, launchConfig) (link io.ReadWriteCloser, shares sharedFolders, err error)
+	// setPaused stops or continues the machine's processors.
+	setPaused(paused bool) error
 	// stop ends the machine at once, and returns when it has gone. It may follow a start that has failed.
 	stop()
 }
 
-// A fileGuard is a hypervisor that serves the shared folders from the host's side of their guards, so that they
-// hold against root in the guest. Under any other, the guest applies the guards itself, and its commands are not root.
-type fileGuard interface {
+// A guardingHypervisor applies the guards on the host's side of the shared folders, so that they hold against root in the guest.
+// With any other hypervisor, the guest applies the guards itself, and its commands are not root.
+type guardingHypervisor interface {
 	guard([]Guard) error
-	// withdraw stops serving the folders for good.
-	withdraw() error
+	// stopFileServer stops serving the folders for good.
+	stopFileServer() error
 }
 
-// lastWords is how long a machine whose host has been killed may take to write out its disks.
-const lastWords = 3 * time.Second
+// flushGracePeriod is how long a machine whose host has been killed may take to write out its disks.
+const flushGracePeriod = 3 * time.Second
 
-// A launch is what a hypervisor starts from.
-type launch struct {
+// A launchConfig is what a hypervisor starts from.
+type launchConfig struct {
 	Machine
 	spec Spec
 	// lock is to be held for as long as the disks are open.
@@ -70,13 +70,13 @@ type launch struct {
 	log *os.File
 }
 
-// A sharing says how the guest finds the spec's mounts: each From is a path below sharesDir, whose first part is a virtiofs tag.
-type sharing struct {
+// sharedFolders says how the guest finds the spec's mounts: each From is a path below sharesDir, whose first part is a virtiofs tag.
+type sharedFolders struct {
 	Tags   []string
 	Mounts []Mount
 }
 
-const sharesDir = ownFiles + "/shares"
+const sharesDir = verbotDir + "/shares"
 
 // kernelOptions make a quiet guest that ends the machine when it fails. The ciphers' self-tests are a tenth of an emulated boot.
 const kernelOptions = "quiet loglevel=3 panic=-1 cryptomgr.notests"
@@ -92,8 +92,8 @@ func findProgram(spec Spec, name string, also ...string) string {
 	return ""
 }
 
-// makeOnce makes a file that is missing, under another name until it is whole.
-func makeOnce(path string, command func(temporary string) *exec.Cmd) error {
+// createIfMissing runs a command to create a missing file. The file has a temporary name until it is complete.
+func createIfMissing(path string, command func(temporary string) *exec.Cmd) error {
 	if _, err := os.Stat(path); !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
@@ -107,13 +107,13 @@ func makeOnce(path string, command func(temporary string) *exec.Cmd) error {
 	return errors.Join(os.Chmod(temporary, 0o600), os.Rename(temporary, path))
 }
 
-// A tail keeps the end of what is written to it.
-type tail struct {
+// A tailBuffer keeps the end of what is written to it.
+type tailBuffer struct {
 	mu   sync.Mutex
 	text []byte
 }
 
-func (t *tail) Write(p []byte) (int, error) {
+func (t *tailBuffer) Write(p []byte) (int, error) {
 	const size = 2048
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -122,7 +122,7 @@ func (t *tail) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (t *tail) String() string {
+func (t *tailBuffer) String() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return string(bytes.TrimSpace(bytes.ReplaceAll(t.text, []byte("\r"), nil)))

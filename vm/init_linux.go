@@ -60,12 +60,12 @@ func startInit(control *os.File, asRoot bool) (*exec.Cmd, error) {
 // The commands cannot reach them, since the process is not dumpable.
 func Init() {
 	if len(os.Args) > 1 && os.Args[0] == leaderName && os.Getppid() == 1 {
-		os.Exit(lead(os.Args[1:]))
+		os.Exit(runSessionLeader(os.Args[1:]))
 	}
 	if !isInit() {
 		return
 	}
-	conn, err := wire.FromFile[request, reply](os.NewFile(3, "control"))
+	conn, err := wire.FromFile[initRequest, initReply](os.NewFile(3, "control"))
 	if err == nil {
 		(&initProcess{conn: conn, commands: map[int]int{}}).run()
 	}
@@ -73,19 +73,20 @@ func Init() {
 }
 
 type initProcess struct {
-	conn    *wire.Conn[request, reply]
-	root    *root
+	conn    *wire.Conn[initRequest, initReply]
+	root    *rootFS
 	network *network
 	// commands has the request that started each running command, by its process id.
 	commands map[int]int
-	// asleep is nil unless the guest is paused. It has the processes that had been stopped before.
-	asleep map[int]bool
+	// stoppedBeforePause is nil unless the guest is paused. It marks the processes that were already stopped, which resume leaves
+	// so.
+	stoppedBeforePause map[int]bool
 	// pausedMachine is nil unless the commands run a virtual machine that is paused.
 	pausedMachine *pausedMachine
 }
 
-type received struct {
-	request
+type receivedRequest struct {
+	initRequest
 	files []*os.File
 }
 
@@ -98,7 +99,7 @@ func (p *initProcess) run() {
 	if err == nil && first.Op == opNetwork {
 		var sockets []*os.File
 		p.network, sockets, err = buildNetwork(first.HostPorts)
-		p.answer(first, reply{files: sockets}, err)
+		p.sendReply(first, initReply{files: sockets}, err)
 		if err == nil {
 			first, _, err = p.conn.Receive()
 		}
@@ -107,11 +108,11 @@ func (p *initProcess) run() {
 		return
 	}
 	err = p.build(first)
-	p.answer(first, reply{}, err)
+	p.sendReply(first, initReply{}, err)
 	if err != nil {
 		return
 	}
-	requests := make(chan received)
+	requests := make(chan receivedRequest)
 	go p.servePrivileged(requests)
 	for {
 		select {
@@ -119,7 +120,7 @@ func (p *initProcess) run() {
 			p.reap()
 		case req, ok := <-requests:
 			if !ok {
-				p.linger(children, first.Layout.ForHypervisor)
+				p.waitForFlush(children, first.Layout.ForHypervisor)
 				return
 			}
 			p.serve(req)
@@ -127,9 +128,9 @@ func (p *initProcess) run() {
 	}
 }
 
-// linger gives a virtual machine whose host has been killed the time to write out its disks.
-func (p *initProcess) linger(children <-chan os.Signal, forHypervisor bool) {
-	limit := lastWords
+// waitForFlush gives a virtual machine whose host has been killed the time to write out its disks.
+func (p *initProcess) waitForFlush(children <-chan os.Signal, forHypervisor bool) {
+	limit := flushGracePeriod
 	if p.pausedMachine.wake() {
 		limit *= 2 // it has more to catch up on, and can no longer reach the host's files
 	}
@@ -142,7 +143,7 @@ func (p *initProcess) linger(children <-chan os.Signal, forHypervisor bool) {
 	}
 }
 
-func (p *initProcess) build(req request) (err error) {
+func (p *initProcess) build(req initRequest) (err error) {
 	if err := unix.Sethostname([]byte(hostname)); err != nil {
 		return fmt.Errorf("setting the host name: %w", err)
 	}
@@ -157,7 +158,7 @@ func (p *initProcess) build(req request) (err error) {
 }
 
 // servePrivileged serves the requests that need capabilities, and passes the rest to the main thread.
-func (p *initProcess) servePrivileged(rest chan<- received) {
+func (p *initProcess) servePrivileged(rest chan<- receivedRequest) {
 	defer close(rest)
 	for {
 		req, files, err := p.conn.Receive()
@@ -166,33 +167,33 @@ func (p *initProcess) servePrivileged(rest chan<- received) {
 		}
 		switch req.Op {
 		case opGuard:
-			p.answer(req, reply{}, p.root.guard(req.Guards))
+			p.sendReply(req, initReply{}, p.root.guard(req.Guards))
 		case opHostPorts:
-			p.answer(req, reply{}, p.network.redirect(req.HostPorts))
+			p.sendReply(req, initReply{}, p.network.redirect(req.HostPorts))
 		case opDial:
 			go func() {
 				socket, err := loopbackFile(req.Port)
-				p.answer(req, reply{files: socket}, err)
+				p.sendReply(req, initReply{files: socket}, err)
 			}()
 		default:
-			rest <- received{req, files}
+			rest <- receivedRequest{req, files}
 		}
 	}
 }
 
-func (p *initProcess) serve(req received) {
+func (p *initProcess) serve(req receivedRequest) {
 	defer wire.Close(req.files...)
-	var r reply
+	var r initReply
 	var err error
 	switch req.Op {
 	case opExec:
-		r, err = start(req.Exec, req.files, nil)
+		r, err = startCommand(req.Exec, req.files, nil)
 		if err == nil {
 			p.commands[r.PID] = req.ID
 		}
 	case opSignal:
 		_, running := p.commands[req.PID]
-		if running && (p.asleep == nil || req.Signal != unix.SIGCONT) {
+		if running && (p.stoppedBeforePause == nil || req.Signal != unix.SIGCONT) {
 			err = signalCommand(req.PID, req.Signal)
 		}
 	case opPause:
@@ -204,12 +205,13 @@ func (p *initProcess) serve(req received) {
 	default:
 		err = fmt.Errorf("unknown request %d", req.Op)
 	}
-	p.answer(req.request, r, err)
+	p.sendReply(req.initRequest, r, err)
 }
 
-func (p *initProcess) answer(req request, r reply, err error) {
+func (p *initProcess) sendReply(req initRequest, r initReply, err error) {
 	defer wire.Close(r.files...)
-	if r.ID = req.ID; err != nil {
+	r.ID = req.ID
+	if err != nil {
 		r.Failure = err.Error()
 		r.Errno, _ = errors.AsType[syscall.Errno](err)
 	}
@@ -217,14 +219,14 @@ func (p *initProcess) answer(req request, r reply, err error) {
 }
 
 func (p *initProcess) reap() {
-	for pid, event := range reaped {
+	for pid, event := range reapChildren {
 		id, isCommand := p.commands[pid]
-		if !isCommand || event.Stopped && p.asleep != nil {
+		if !isCommand || event.Stopped && p.stoppedBeforePause != nil {
 			continue
 		}
 		if !event.Stopped {
 			delete(p.commands, pid)
 		}
-		_ = p.conn.Send(reply{ID: id, IsEvent: true, Event: event}) // as in answer
+		_ = p.conn.Send(initReply{ID: id, IsEvent: true, Event: event}) // as in answer
 	}
 }

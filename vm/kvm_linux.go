@@ -19,7 +19,8 @@ func chooseKVM(m Machine) (bool, error) {
 	err := CanAccelerate()
 	if err != nil && m.Accel == Hardware {
 		return false, fmt.Errorf("set accel kvm cannot be met, since %w", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		m.Notice(fmt.Sprintf("the virtual machine is emulated, and so several times slower, since %v (set accel tcg silences this)", err))
 	}
 	return err == nil, nil
@@ -38,8 +39,9 @@ func CanAccelerate() error {
 	}
 	defer kvm.Close()
 	// Some cloud machines have a KVM that runs only kernels made for it.
-	if cpu, err := os.ReadFile("/proc/cpuinfo"); err == nil && runtime.GOARCH == "amd64" && !bytes.Contains(cpu, []byte(" vmx")) &&
-		!bytes.Contains(cpu, []byte(" svm")) {
+	cpu, err := os.ReadFile("/proc/cpuinfo")
+	canVirtualize := bytes.Contains(cpu, []byte(" vmx")) || bytes.Contains(cpu, []byte(" svm"))
+	if err == nil && runtime.GOARCH == "amd64" && !canVirtualize {
 		return errors.New("the processor offers neither VT-x nor AMD-V")
 	}
 	return nil

@@ -14,13 +14,13 @@ import (
 // leaderName is the name under which init starts itself again in front of an interactive command.
 const leaderName = "verbot-leader"
 
-// lead runs a command as a shell would, in a foreground group of its own, and mirrors its stops and its end.
-// The kernel discards Ctrl-Z for a command that leads its own session.
-func lead(args []string) int {
+// runSessionLeader runs a command as a shell would, in a foreground process group of its own, and stops and exits when it does. This
+// is needed because the kernel discards Ctrl-Z for a command that leads its own session.
+func runSessionLeader(args []string) int {
 	_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0) // it only hides our own program from the guest
 	signals := make(chan os.Signal, 16)
 	signal.Notify(signals, unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2)
-	pid, failed := spawn(execution{Args: args, Env: os.Environ(), Dir: "."}, &syscall.ProcAttr{
+	pid, failed := spawn(execRequest{Args: args, Env: os.Environ(), Dir: "."}, &syscall.ProcAttr{
 		Env: os.Environ(), Files: []uintptr{0, 1, 2}, Sys: &syscall.SysProcAttr{Foreground: true},
 	})
 	if failed != nil {
@@ -34,7 +34,8 @@ func lead(args []string) int {
 	}()
 	for {
 		var status unix.WaitStatus
-		switch _, err := unix.Wait4(pid, &status, unix.WUNTRACED, nil); {
+		_, err := unix.Wait4(pid, &status, unix.WUNTRACED, nil)
+		switch {
 		case errors.Is(err, unix.EINTR):
 		case err != nil || !status.Stopped():
 			return exitCode(status)

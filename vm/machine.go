@@ -21,12 +21,12 @@ import (
 	"verbot/vm/internal/channel"
 )
 
-// The guest need not answer at all, so nothing waits for it for longer than these.
+// The guest is not trusted to respond, so every wait for it has a timeout.
 const (
-	bootPatience     = 3 * time.Minute
-	orderPatience    = time.Minute
-	settingPatience  = 3 * time.Second
-	shutDownPatience = 30 * time.Second
+	bootTimeout     = 3 * time.Minute
+	requestTimeout  = time.Minute
+	updateTimeout   = 3 * time.Second
+	shutDownTimeout = 30 * time.Second
 )
 
 // clockPeriod is how often the guest is told the time, which it loses while the host sleeps.
@@ -37,17 +37,17 @@ type machine struct {
 	hypervisor hypervisor
 	channel    *channel.Channel
 	capture    capture
-	// posts keeps the orders that change the guest in sequence, through a pause too.
-	posts    chan post
-	patience struct{ order, setting, shutDown time.Duration }
+	// queue keeps the requests that change the guest in order, also across a pause.
+	queue    chan queuedRequest
+	timeouts struct{ request, update, shutDown time.Duration }
 	paused   atomic.Bool
 	resumes  atomic.Uint64
 	ending   atomic.Bool
 	closing  sync.Once
 }
 
-type post struct {
-	order
+type queuedRequest struct {
+	agentRequest
 	done chan error
 }
 
@@ -71,7 +71,7 @@ func Boot(ctx context.Context, spec Spec, m Machine) (Guest, error) {
 }
 
 func boot(ctx context.Context, h hypervisor, spec Spec, m Machine) (*machine, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, bootPatience, fmt.Errorf("it did not come up within %v", bootPatience))
+	ctx, cancel := context.WithTimeoutCause(ctx, bootTimeout, fmt.Errorf("it did not come up within %v", bootTimeout))
 	defer cancel()
 	if err := h.check(spec); err != nil {
 		return nil, err
@@ -85,50 +85,54 @@ func boot(ctx context.Context, h hypervisor, spec Spec, m Machine) (*machine, er
 	if err != nil {
 		return nil, err
 	}
-	var said tail
+	var console tailBuffer
 	var logging sync.WaitGroup
 	logging.Go(func() {
 		defer printed.Close()
-		_, _ = io.Copy(&said, printed) // it ends with the machine
+		_, _ = io.Copy(&console, printed) // it ends with the machine
 	})
-	g := &machine{hypervisor: h, posts: make(chan post, 256)}
-	g.patience.order, g.patience.setting, g.patience.shutDown = orderPatience, settingPatience, shutDownPatience
-	g.capture.route(spec)
+	g := &machine{hypervisor: h, queue: make(chan queuedRequest, 256)}
+	g.timeouts.request = requestTimeout
+	g.timeouts.update = updateTimeout
+	g.timeouts.shutDown = shutDownTimeout
+	g.capture.configure(spec)
 	g.capture.resolver.ipv6 = true
-	link, shares, err := h.start(ctx, launch{m, spec, lock, log})
+	link, shares, err := h.start(ctx, launchConfig{m, spec, lock, log})
 	log.Close()
 	if err == nil {
-		err = g.greet(ctx, link, spec, shares)
+		err = g.handshake(ctx, link, spec, shares)
 	}
 	if err != nil {
 		h.stop()
 		logging.Wait()
-		if said.String() != "" {
-			err = fmt.Errorf("%w\n%s", err, printable(said.String()))
+		if console.String() != "" {
+			err = fmt.Errorf("%w\n%s", err, printable(console.String()))
 		}
 		return nil, err
 	}
-	go g.deliver()
+	go g.sendQueued()
 	return g, nil
 }
 
-// lockDisk waits for a machine that has outlived its host to let go.
+// lockDisk locks a disk. It waits a while, since a machine whose host was killed may still be flushing it.
 func lockDisk(path string) (*os.File, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	for deadline := time.Now().Add(3 * lastWords); ; time.Sleep(20 * time.Millisecond) {
-		if err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err == nil {
+	for deadline := time.Now().Add(3 * flushGracePeriod); ; time.Sleep(20 * time.Millisecond) {
+		err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+		if err == nil {
 			return f, nil
-		} else if !errors.Is(err, syscall.EWOULDBLOCK) || time.Now().After(deadline) {
+		}
+		if !errors.Is(err, syscall.EWOULDBLOCK) || time.Now().After(deadline) {
 			return nil, errors.Join(fmt.Errorf("%s is in use by another machine: %w", path, err), f.Close())
 		}
 	}
 }
 
-// greet waits for the guest's agent, and has it set up the guest.
-func (g *machine) greet(ctx context.Context, link io.ReadWriteCloser, spec Spec, shares sharing) (err error) {
+// handshake waits for the guest's agent, and has it set up the guest.
+func (g *machine) handshake(ctx context.Context, link io.ReadWriteCloser, spec Spec, shares sharedFolders) (err error) {
 	inTime := context.AfterFunc(ctx, func() { link.Close() })
 	defer func() {
 		if !inTime() {
@@ -140,25 +144,26 @@ func (g *machine) greet(ctx context.Context, link io.ReadWriteCloser, spec Spec,
 	g.channel, err = channel.Host(link)
 	if errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
 		return errors.New("it ended before it came up")
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	go g.channel.Serve(g.serve)
-	o := order{
-		Kind: orderBoot, Time: time.Now(), HostPorts: spec.HostPorts, Tags: shares.Tags,
+	go g.channel.Serve(g.serveFlow)
+	req := agentRequest{
+		Kind: agentBoot, Time: time.Now(), HostPorts: spec.HostPorts, Tags: shares.Tags,
 		Layout: layout{
 			Home: spec.Home, Mounts: shares.Mounts, Links: spec.Links,
 			Files: slices.Concat(networkFiles(), spec.Files, []File{{Path: emptyFile}}),
 		},
 	}
-	if _, guarded := g.hypervisor.(fileGuard); !guarded {
-		o.Confined, o.Guards = true, spec.Guards
+	if _, guarded := g.hypervisor.(guardingHypervisor); !guarded {
+		req.Confined, req.Guards = true, spec.Guards
 	}
-	return g.do(o)
+	return g.do(req)
 }
 
-// serve gives a flow of the guest's to the same code as under namespaces, on a socket of its own.
-func (g *machine) serve(s *channel.Stream, to netip.AddrPort) {
+// serveFlow passes a connection of the guest's to capture, on a socket of its own, as in namespaces.
+func (g *machine) serveFlow(s *channel.Stream, to netip.AddrPort) {
 	if g.ending.Load() {
 		return
 	}
@@ -183,14 +188,14 @@ func connPair() (a, b *net.UnixConn, err error) {
 	return a, b, nil
 }
 
-// send gives an order, and returns its stream once it has been carried out.
-func (g *machine) send(o order) (*channel.Stream, error) {
+// send sends a request, and returns its stream once the agent has carried it out.
+func (g *machine) send(req agentRequest) (*channel.Stream, error) {
 	s, err := g.channel.Open()
 	if err != nil {
 		return nil, errEnded
 	}
 	var status channel.Status
-	err = channel.WriteOrder(s, o)
+	err = channel.WriteRequest(s, req)
 	if err == nil {
 		status, err = channel.ReadStatus(s)
 	}
@@ -208,7 +213,7 @@ func (g *machine) send(o order) (*channel.Stream, error) {
 	return nil, fmt.Errorf("in the virtual machine: %s", text)
 }
 
-// printable keeps a guest's words from steering the user's terminal.
+// printable replaces control characters in the guest's text, which could otherwise steer the user's terminal.
 func printable(text string) string {
 	return strings.Map(func(r rune) rune {
 		if r == '\n' || r == '\t' || unicode.IsPrint(r) {
@@ -218,21 +223,21 @@ func printable(text string) string {
 	}, text)
 }
 
-func (g *machine) do(o order) error {
-	s, err := g.send(o)
+func (g *machine) do(req agentRequest) error {
+	s, err := g.send(req)
 	if err == nil {
 		s.Close()
 	}
 	return err
 }
 
-// ask is send with a limit on how long the guest may take, not counting a pause.
-func (g *machine) ask(o order, patience time.Duration) (*channel.Stream, error) {
+// sendWithTimeout is send with a limit on how long the guest may take, not counting a pause.
+func (g *machine) sendWithTimeout(req agentRequest, timeout time.Duration) (*channel.Stream, error) {
 	var s *channel.Stream
 	answered := make(chan error, 1)
 	go func() {
 		var err error
-		s, err = g.send(o)
+		s, err = g.send(req)
 		answered <- err
 	}()
 	for {
@@ -240,7 +245,7 @@ func (g *machine) ask(o order, patience time.Duration) (*channel.Stream, error) 
 		select {
 		case err := <-answered:
 			return s, err
-		case <-time.After(patience):
+		case <-time.After(timeout):
 		}
 		// A pause, which the guest can bring about by the tripwire, must not put off the end.
 		if g.ending.Load() || !g.paused.Load() && g.resumes.Load() == resumes {
@@ -249,19 +254,19 @@ func (g *machine) ask(o order, patience time.Duration) (*channel.Stream, error) 
 					s.Close()
 				}
 			}()
-			return nil, fmt.Errorf("the virtual machine has not answered for %v", patience)
+			return nil, fmt.Errorf("the virtual machine has not answered for %v", timeout)
 		}
 	}
 }
 
-// post gives an order after those posted before. It waits only a short while for the result: a guest that is
-// paused, or that stalls, must not hold up a reload.
-func (g *machine) post(o order) error {
-	p := post{o, make(chan error, 1)}
+// enqueue sends a request after those queued before it. It waits only briefly for the result: a guest that is paused, or that
+// stalls, must not hold up a reload.
+func (g *machine) enqueue(req agentRequest) error {
+	p := queuedRequest{req, make(chan error, 1)}
 	select {
-	case g.posts <- p:
+	case g.queue <- p:
 	default:
-		return errors.New("the virtual machine has stopped taking orders")
+		return errors.New("the virtual machine has stopped taking requests")
 	}
 	if g.paused.Load() {
 		return nil
@@ -271,22 +276,22 @@ func (g *machine) post(o order) error {
 		return err
 	case <-g.channel.Done():
 		return errEnded
-	case <-time.After(g.patience.setting):
+	case <-time.After(g.timeouts.update):
 		return nil
 	}
 }
 
-func (g *machine) deliver() {
+func (g *machine) sendQueued() {
 	clock := time.NewTicker(clockPeriod)
 	defer clock.Stop()
 	for {
 		select {
-		case p := <-g.posts:
+		case p := <-g.queue:
 			p.Time = time.Now()
-			p.done <- g.do(p.order)
+			p.done <- g.do(p.agentRequest)
 		case <-clock.C:
 			if !g.paused.Load() {
-				_ = g.do(order{Kind: orderClock, Time: time.Now()}) // the next tick tries again
+				_ = g.do(agentRequest{Kind: agentSetClock, Time: time.Now()}) // the next tick tries again
 			}
 		case <-g.channel.Done():
 			return
@@ -296,61 +301,64 @@ func (g *machine) deliver() {
 
 func (g *machine) Pause() error {
 	g.paused.Store(true)
-	return g.hypervisor.freeze(true)
+	return g.hypervisor.setPaused(true)
 }
 
 func (g *machine) Resume() error {
-	// The time is there before the guest runs again. It follows once more, after whatever else has been waiting.
-	go g.do(order{Kind: orderClock, Time: time.Now()}) //nolint:errcheck // the second one reports
-	if err := g.hypervisor.freeze(false); err != nil {
+	// Send the time now, so that it is waiting when the guest runs again. It is sent once more after the queued requests.
+	go g.do(agentRequest{Kind: agentSetClock, Time: time.Now()}) //nolint:errcheck // the second one reports
+	if err := g.hypervisor.setPaused(false); err != nil {
 		return err
 	}
 	g.resumes.Add(1)
 	g.paused.Store(false)
-	return g.post(order{Kind: orderClock})
+	return g.enqueue(agentRequest{Kind: agentSetClock})
 }
 
 func (g *machine) Guard(guards []Guard) error {
-	if files, ok := g.hypervisor.(fileGuard); ok {
+	if files, ok := g.hypervisor.(guardingHypervisor); ok {
 		return files.guard(guards)
-	} else if g.paused.Load() {
+	}
+	if g.paused.Load() {
 		return nil // they are applied again and again
 	}
-	return g.post(order{Kind: orderGuard, Guards: guards})
+	return g.enqueue(agentRequest{Kind: agentGuard, Guards: guards})
 }
 
 func (g *machine) SetHostPorts(ports []PortRange) error {
 	g.capture.hostPorts.Store(&ports)
-	return g.post(order{Kind: orderHostPorts, HostPorts: ports})
+	return g.enqueue(agentRequest{Kind: agentHostPorts, HostPorts: ports})
 }
 
 func (g *machine) WriteHome(name string, content []byte) error {
-	return g.post(order{Kind: orderWriteHome, File: File{name, content}})
+	return g.enqueue(agentRequest{Kind: agentWriteHome, File: File{name, content}})
 }
 
 func (g *machine) ReadHome(name string) ([]byte, error) {
-	s, err := g.ask(order{Kind: orderReadHome, File: File{Path: name}}, g.patience.order)
+	s, err := g.sendWithTimeout(agentRequest{Kind: agentReadHome, File: File{Path: name}}, g.timeouts.request)
 	if err != nil {
 		return nil, err
 	}
 	defer s.Close()
-	if err := s.SetReadDeadline(time.Now().Add(g.patience.order)); err != nil {
+	if err := s.SetReadDeadline(time.Now().Add(g.timeouts.request)); err != nil {
 		return nil, err
 	}
-	if _, err := io.ReadFull(s, make([]byte, 1)); errors.Is(err, io.EOF) {
+	_, err = io.ReadFull(s, make([]byte, 1))
+	if errors.Is(err, io.EOF) {
 		return nil, fs.ErrNotExist
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	return readLimited(s, name)
 }
 
 func (g *machine) RemoveHome(name string) error {
-	return g.post(order{Kind: orderRemoveHome, File: File{Path: name}})
+	return g.enqueue(agentRequest{Kind: agentRemoveHome, File: File{Path: name}})
 }
 
 func (g *machine) Dial(port uint16) (net.Conn, error) {
-	s, err := g.ask(order{Kind: orderDial, Port: port}, g.patience.order)
+	s, err := g.sendWithTimeout(agentRequest{Kind: agentDial, Port: port}, g.timeouts.request)
 	if err != nil {
 		return nil, err
 	}
@@ -369,8 +377,9 @@ func (g *machine) Dial(port uint16) (net.Conn, error) {
 func (g *machine) Close() {
 	g.closing.Do(func() {
 		g.ending.Store(true)
-		if !g.paused.Load() || g.wakeToEnd() {
-			if s, err := g.ask(order{Kind: orderShutDown}, g.patience.shutDown); err == nil { // else the disks' journals have to do
+		if !g.paused.Load() || g.resumeForShutdown() {
+			if s, err := g.sendWithTimeout(agentRequest{Kind: agentShutDown},
+				g.timeouts.shutDown); err == nil { // otherwise the disks recover from their journals
 				s.Close()
 			}
 		}
@@ -379,8 +388,8 @@ func (g *machine) Close() {
 	})
 }
 
-// wakeToEnd lets a paused guest write out its disks, if it can be kept from the host's files meanwhile.
-func (g *machine) wakeToEnd() bool {
-	files, ok := g.hypervisor.(fileGuard)
-	return ok && files.withdraw() == nil && g.hypervisor.freeze(false) == nil && g.paused.Swap(false)
+// resumeForShutdown lets a paused guest flush its disks, if it can be kept from the host's files meanwhile.
+func (g *machine) resumeForShutdown() bool {
+	files, ok := g.hypervisor.(guardingHypervisor)
+	return ok && files.stopFileServer() == nil && g.hypervisor.setPaused(false) == nil && g.paused.Swap(false)
 }

@@ -24,43 +24,43 @@ func orPanic[T any](v T, err error) T {
 	return v
 }
 
-// A playedHypervisor has a guest that boots, and leaves every other order to the test.
-type playedHypervisor struct {
-	obey    func(order, *channel.Stream)
+// A mockHypervisor has a guest that boots, and leaves every other request to the test.
+type mockHypervisor struct {
+	obey    func(agentRequest, *channel.Stream)
 	guest   *channel.Channel
 	stopped atomic.Bool
 }
 
-func (*playedHypervisor) check(Spec) error  { return nil }
-func (*playedHypervisor) freeze(bool) error { return nil }
-func (h *playedHypervisor) stop()           { h.stopped.Store(true); h.guest.Close() }
+func (*mockHypervisor) check(Spec) error     { return nil }
+func (*mockHypervisor) setPaused(bool) error { return nil }
+func (h *mockHypervisor) stop()              { h.stopped.Store(true); h.guest.Close() }
 
-func (h *playedHypervisor) start(context.Context, launch) (io.ReadWriteCloser, sharing, error) {
+func (h *mockHypervisor) start(context.Context, launchConfig) (io.ReadWriteCloser, sharedFolders, error) {
 	a, b, err := connPair()
 	if err != nil {
-		return nil, sharing{}, err
+		return nil, sharedFolders{}, err
 	}
 	h.guest = orPanic(channel.Guest(b))
 	go h.guest.Serve(func(s *channel.Stream, _ netip.AddrPort) {
-		if o, err := channel.ReadOrder[order](s); err == nil && o.Kind == orderBoot {
+		if o, err := channel.ReadRequest[agentRequest](s); err == nil && o.Kind == agentBoot {
 			report(s, channel.Done, 0)
 		} else if err == nil {
 			h.obey(o, s)
 		}
 	})
-	return a, sharing{}, nil
+	return a, sharedFolders{}, nil
 }
 
 func report(s *channel.Stream, state channel.State, code uint8) {
 	_ = channel.Status{State: state, Code: code}.Write(s) // the host may have gone
 }
 
-func agree(_ order, s *channel.Stream) { report(s, channel.Done, 0) }
+func agree(_ agentRequest, s *channel.Stream) { report(s, channel.Done, 0) }
 
 // startOnly starts commands, and answers nothing else.
-func startOnly(t *testing.T) func(order, *channel.Stream) {
-	return func(o order, s *channel.Stream) {
-		if o.Kind == orderExec {
+func startOnly(t *testing.T) func(agentRequest, *channel.Stream) {
+	return func(o agentRequest, s *channel.Stream) {
+		if o.Kind == agentExec {
 			agree(o, s)
 		}
 		<-t.Context().Done()
@@ -69,12 +69,12 @@ func startOnly(t *testing.T) func(order, *channel.Stream) {
 
 const briefly = 20 * time.Millisecond
 
-func bootPlayed(t *testing.T, spec Spec, obey func(order, *channel.Stream)) (*machine, *playedHypervisor) {
+func bootPlayed(t *testing.T, spec Spec, obey func(agentRequest, *channel.Stream)) (*machine, *mockHypervisor) {
 	home := orPanic(os.Create(filepath.Join(t.TempDir(), "home")))
 	home.Close()
-	h := &playedHypervisor{obey: obey}
+	h := &mockHypervisor{obey: obey}
 	g := orPanic(boot(t.Context(), h, spec, Machine{HomeDisk: home.Name()}))
-	g.patience.shutDown = briefly
+	g.timeouts.shutDown = briefly
 	t.Cleanup(g.Close)
 	return g, h
 }
@@ -121,7 +121,7 @@ func expectKilled(t *testing.T, p *Process) {
 func TestASilentGuestHoldsNothingUp(t *testing.T) {
 	g, h := bootPlayed(t, Spec{}, startOnly(t))
 	p := orPanic(g.Run(Command{}))
-	g.patience.order, g.patience.setting = briefly, briefly
+	g.timeouts.request, g.timeouts.update = briefly, briefly
 	err := g.SetHostPorts([]PortRange{{80, 80}})
 	if err != nil || !g.capture.isHostPort(80) {
 		t.Errorf("the ports were not set: %v", err)
@@ -141,7 +141,7 @@ func TestASilentGuestHoldsNothingUp(t *testing.T) {
 
 func TestAKillDoesNotWaitForAPause(t *testing.T) {
 	g, _ := bootPlayed(t, Spec{}, startOnly(t))
-	g.patience.setting = time.Hour
+	g.timeouts.update = time.Hour
 	p := orPanic(g.Run(Command{}))
 	if err := g.Pause(); err != nil {
 		t.Fatal(err)
@@ -151,7 +151,7 @@ func TestAKillDoesNotWaitForAPause(t *testing.T) {
 
 func TestAPauseDoesNotPutOffClose(t *testing.T) {
 	machines := make(chan *machine, 1)
-	g, h := bootPlayed(t, Spec{}, func(order, *channel.Stream) {
+	g, h := bootPlayed(t, Spec{}, func(agentRequest, *channel.Stream) {
 		_ = (<-machines).Pause() // it cannot fail here
 		<-t.Context().Done()
 	})
@@ -164,12 +164,12 @@ func TestAPauseDoesNotPutOffClose(t *testing.T) {
 
 func TestOutputComesBeforeTheExit(t *testing.T) {
 	text, exited := bytes.Repeat([]byte("a line\n"), 200000), make(chan struct{})
-	g, _ := bootPlayed(t, Spec{}, func(o order, s *channel.Stream) {
+	g, _ := bootPlayed(t, Spec{}, func(o agentRequest, s *channel.Stream) {
 		agree(o, s)
-		if o.Kind == orderExec {
+		if o.Kind == agentExec {
 			report(s, channel.Exited, 7)
 			close(exited)
-		} else if o.Kind == orderAttach && o.Stream == 1 {
+		} else if o.Kind == agentAttach && o.Stream == 1 {
 			<-exited
 			_, _ = s.Write(text)
 		}
@@ -186,7 +186,7 @@ func TestOutputComesBeforeTheExit(t *testing.T) {
 
 func TestAGuestsErrorCannotSteerTheTerminal(t *testing.T) {
 	for _, code := range []uint8{1, 127} {
-		g, _ := bootPlayed(t, Spec{}, func(_ order, s *channel.Stream) {
+		g, _ := bootPlayed(t, Spec{}, func(_ agentRequest, s *channel.Stream) {
 			_ = channel.Status{Code: code, Text: "no\x1b[2J\r\nverbot: \x9b"}.Write(s)
 		})
 		_, err := g.Run(Command{})

@@ -10,9 +10,9 @@ import (
 // a symbolic link there to send a mount elsewhere.
 
 const (
-	writable = unix.MOUNT_ATTR_NOSUID
-	readOnly = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_RDONLY
-	inert    = unix.MOUNT_ATTR_NODEV | unix.MOUNT_ATTR_NOEXEC
+	writable    = unix.MOUNT_ATTR_NOSUID
+	readOnly    = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_RDONLY
+	noDevNoExec = unix.MOUNT_ATTR_NODEV | unix.MOUNT_ATTR_NOEXEC
 )
 
 // openExact opens a path that passes no link. If its last part is one, it opens the link.
@@ -27,8 +27,8 @@ func openExact(dir int, path string) (int, error) {
 	}
 }
 
-// clone returns a new mount of what a descriptor stands for, not yet attached anywhere.
-func clone(source int, attributes uint64) (int, error) {
+// cloneMount returns a new mount of a descriptor's file or folder, not yet attached anywhere.
+func cloneMount(source int, attributes uint64) (int, error) {
 	tree, err := unix.OpenTree(source, "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH|unix.AT_RECURSIVE)
 	if err != nil {
 		return -1, err
@@ -46,7 +46,7 @@ func clonePath(dir int, path string, attributes uint64) (int, error) {
 		return -1, err
 	}
 	defer unix.Close(source)
-	return clone(source, attributes)
+	return cloneMount(source, attributes)
 }
 
 // newFS returns a new file system, not yet attached anywhere. options are pairs of key and value,
@@ -73,20 +73,20 @@ func newFS(kind string, attributes int, options ...string) (int, error) {
 	return unix.Fsmount(config, unix.FSMOUNT_CLOEXEC, attributes)
 }
 
-func attach(tree, target int) error {
+func attachMount(tree, target int) error {
 	return unix.MoveMount(tree, "", target, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
 }
 
-// A status is what a descriptor stands for.
-type status struct {
+// A fileStatus is the part of statx that mounting needs.
+type fileStatus struct {
 	kind  uint16 // one of S_IFMT
 	mount uint64
-	// isTop says that it is the root of that mount, and not something inside it.
-	isTop bool
+	// isMountRoot says that it is the root of that mount, and not something inside it.
+	isMountRoot bool
 }
 
-func statusOf(fd int) (status, error) {
+func statusOf(fd int) (fileStatus, error) {
 	var st unix.Statx_t
 	err := unix.Statx(fd, "", unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW, unix.STATX_TYPE|unix.STATX_MNT_ID, &st)
-	return status{st.Mode & unix.S_IFMT, st.Mnt_id, st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0}, err
+	return fileStatus{st.Mode & unix.S_IFMT, st.Mnt_id, st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0}, err
 }

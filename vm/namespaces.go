@@ -12,24 +12,24 @@ import (
 	"verbot/internal/host/wire"
 )
 
-// A request is from the host to the guest's init, and a reply goes the other way.
-type request struct {
+// An initRequest goes from the host to the guest's init process, and an initReply goes back.
+type initRequest struct {
 	ID int
-	Op op
+	Op initOp
 
 	Layout    layout
 	Guards    []Guard
 	HostPorts []PortRange
-	Exec      execution
+	Exec      execRequest
 	PID       int
 	Signal    syscall.Signal
 	Port      uint16
 }
 
-type op uint8
+type initOp uint8
 
 const (
-	opNetwork op = iota + 1
+	opNetwork initOp = iota + 1
 	opBuild
 	opExec
 	opSignal
@@ -50,15 +50,15 @@ type layout struct {
 	ForHypervisor bool
 }
 
-// An execution's files are sent beside it: one for each stream that is not the terminal, and then any others.
-type execution struct {
+// An execRequest's files are sent with it: one for each stream that is not the terminal, and then any others.
+type execRequest struct {
 	Args, Env  []string
 	Dir        string
 	Terminal   [3]bool
 	Rows, Cols uint16
 }
 
-type reply struct {
+type initReply struct {
 	// ID is the request's. With IsEvent, it is that of the request that started the command.
 	ID      int
 	IsEvent bool
@@ -75,7 +75,7 @@ type reply struct {
 // namespaces is a guest that shares the host's kernel.
 type namespaces struct {
 	init    *exec.Cmd
-	conn    *wire.Conn[reply, request]
+	conn    *wire.Conn[initReply, initRequest]
 	layout  layout
 	capture capture
 	closing sync.Once
@@ -83,7 +83,7 @@ type namespaces struct {
 
 	mu      sync.Mutex
 	lastID  int
-	waiting map[int]chan reply
+	waiting map[int]chan initReply
 	running map[int]chan Event
 }
 
@@ -92,11 +92,11 @@ type namespaces struct {
 func Start(spec Spec) (Guest, error) { return Prepare(spec.HostPorts).Start(spec) }
 
 func newNamespaces(forHypervisor bool) (*namespaces, error) {
-	conn, theirs, err := wire.Pair[reply, request]()
+	conn, theirs, err := wire.Pair[initReply, initRequest]()
 	if err != nil {
 		return nil, err
 	}
-	g := &namespaces{conn: conn, done: make(chan struct{}), waiting: map[int]chan reply{}, running: map[int]chan Event{}}
+	g := &namespaces{conn: conn, done: make(chan struct{}), waiting: map[int]chan initReply{}, running: map[int]chan Event{}}
 	g.init, err = startInit(theirs, forHypervisor)
 	theirs.Close()
 	if err != nil {
@@ -116,7 +116,7 @@ func (g *namespaces) receive() {
 		r.files = files
 		g.deliver(r)
 	}
-	_ = g.init.Wait() // its status says nothing that its silence has not
+	_ = g.init.Wait() // the closed connection has already shown that it ended
 	close(g.done)
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -126,10 +126,11 @@ func (g *namespaces) receive() {
 	}
 }
 
-func (g *namespaces) deliver(r reply) {
+func (g *namespaces) deliver(r initReply) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	switch events := g.running[r.ID]; {
+	events := g.running[r.ID]
+	switch {
 	case !r.IsEvent:
 		g.waiting[r.ID] <- r
 		delete(g.waiting, r.ID)
@@ -142,14 +143,14 @@ func (g *namespaces) deliver(r reply) {
 	}
 }
 
-// A failure is an error of init's.
-type failure struct {
+// An initError is an error that the init process has reported.
+type initError struct {
 	text  string
 	errno syscall.Errno
 }
 
-func (f *failure) Error() string { return f.text }
-func (f *failure) Unwrap() error { return f.errno }
+func (f *initError) Error() string { return f.text }
+func (f *initError) Unwrap() error { return f.errno }
 
 func (g *namespaces) newID() int {
 	g.mu.Lock()
@@ -158,43 +159,43 @@ func (g *namespaces) newID() int {
 	return g.lastID
 }
 
-func (g *namespaces) call(req request, files ...*os.File) (reply, error) {
+func (g *namespaces) call(req initRequest, files ...*os.File) (initReply, error) {
 	if req.ID == 0 {
 		req.ID = g.newID()
 	}
-	answer := make(chan reply, 1)
+	replied := make(chan initReply, 1)
 	g.mu.Lock()
-	g.waiting[req.ID] = answer
+	g.waiting[req.ID] = replied
 	g.mu.Unlock()
 	if err := g.conn.Send(req, files...); err != nil {
-		return reply{}, fmt.Errorf("%w: %w", errEnded, err)
+		return initReply{}, fmt.Errorf("%w: %w", errEnded, err)
 	}
-	var r reply
+	var r initReply
 	select {
-	case r = <-answer:
+	case r = <-replied:
 	case <-g.done:
-		if len(answer) == 0 {
-			return reply{}, errEnded
+		if len(replied) == 0 {
+			return initReply{}, errEnded
 		}
-		r = <-answer
+		r = <-replied
 	}
 	switch {
 	case r.Code != 0:
 		return r, &StartError{r.Failure, r.Code}
 	case r.Failure != "":
-		return r, &failure{r.Failure, r.Errno}
+		return r, &initError{r.Failure, r.Errno}
 	}
 	return r, nil
 }
 
-func (g *namespaces) do(req request) error {
+func (g *namespaces) do(req initRequest) error {
 	_, err := g.call(req)
 	return err
 }
 
 func (g *namespaces) Run(c Command) (*Process, error) {
 	terminal, files := wire.PackStdio(c.Stdio)
-	req := request{ID: g.newID(), Op: opExec, Exec: execution{c.Args, c.Env, c.Dir, terminal, c.Rows, c.Cols}}
+	req := initRequest{ID: g.newID(), Op: opExec, Exec: execRequest{c.Args, c.Env, c.Dir, terminal, c.Rows, c.Cols}}
 	events := make(chan Event, 2)
 	g.mu.Lock()
 	g.running[req.ID] = events
@@ -207,18 +208,20 @@ func (g *namespaces) Run(c Command) (*Process, error) {
 		return nil, err
 	}
 	p := &Process{Events: events, pid: r.PID}
-	p.signal = func(s syscall.Signal) error { return g.do(request{Op: opSignal, PID: r.PID, Signal: s}) }
+	p.signal = func(s syscall.Signal) error { return g.do(initRequest{Op: opSignal, PID: r.PID, Signal: s}) }
 	if len(r.files) > 0 {
 		p.Terminal = r.files[0]
 	}
 	return p, nil
 }
 
-func (g *namespaces) Pause() error { return g.do(request{Op: opPause}) }
+func (g *namespaces) Pause() error { return g.do(initRequest{Op: opPause}) }
 
-func (g *namespaces) Resume() error { return g.do(request{Op: opResume}) }
+func (g *namespaces) Resume() error { return g.do(initRequest{Op: opResume}) }
 
-func (g *namespaces) Guard(guards []Guard) error { return g.do(request{Op: opGuard, Guards: guards}) }
+func (g *namespaces) Guard(guards []Guard) error {
+	return g.do(initRequest{Op: opGuard, Guards: guards})
+}
 
 // guardOrClose ends the guest if a guard cannot be applied, and first tells failed, which may be nil.
 func (g *namespaces) guardOrClose(guards []Guard, failed func(error)) {
@@ -237,7 +240,7 @@ func (g *namespaces) guardOrClose(guards []Guard, failed func(error)) {
 
 func (g *namespaces) SetHostPorts(ports []PortRange) error {
 	g.capture.hostPorts.Store(&ports)
-	return g.do(request{Op: opHostPorts, HostPorts: ports})
+	return g.do(initRequest{Op: opHostPorts, HostPorts: ports})
 }
 
 func (g *namespaces) WriteHome(name string, content []byte) error {
@@ -249,7 +252,7 @@ func (g *namespaces) ReadHome(name string) ([]byte, error) { return readHome(g.l
 func (g *namespaces) RemoveHome(name string) error { return removeHome(g.layout.HomeDir, name) }
 
 func (g *namespaces) Dial(port uint16) (net.Conn, error) {
-	r, err := g.call(request{Op: opDial, Port: port})
+	r, err := g.call(initRequest{Op: opDial, Port: port})
 	if err != nil {
 		return nil, err
 	}
@@ -263,6 +266,6 @@ func (g *namespaces) Close() {
 		<-g.done
 		g.conn.Close()
 		g.capture.close()
-		tidyHome(g.layout)
+		removeMountPoints(g.layout)
 	})
 }

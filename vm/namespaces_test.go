@@ -8,11 +8,11 @@ import (
 )
 
 func TestAGuardThatFailsLaterIsReportedWithItsPath(t *testing.T) {
-	conn, theirs, err := wire.Pair[reply, request]()
+	conn, theirs, err := wire.Pair[initReply, initRequest]()
 	if err != nil {
 		t.Fatal(err)
 	}
-	g := &namespaces{conn: conn, init: exec.Command("sleep", "600"), done: make(chan struct{}), waiting: map[int]chan reply{}}
+	g := &namespaces{conn: conn, init: exec.Command("sleep", "600"), done: make(chan struct{}), waiting: map[int]chan initReply{}}
 	g.init.Stdin = theirs // so that the connection ends with the process, as it does with init
 	if err := g.init.Start(); err != nil {
 		t.Fatal(err)
@@ -21,7 +21,7 @@ func TestAGuardThatFailsLaterIsReportedWithItsPath(t *testing.T) {
 	go func() {
 		defer theirs.Close()
 		theirs.Read(make([]byte, 1))
-		g.deliver(reply{ID: 1, Failure: "guarding /opt/key: input/output error"})
+		g.deliver(initReply{ID: 1, Failure: "guarding /opt/key: input/output error"})
 	}()
 	var told error
 	g.guardOrClose([]Guard{{Path: "/opt/key"}}, func(err error) { told = err })

@@ -15,18 +15,18 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A family is IPv4 or IPv6 inside the guest.
-type family struct {
-	nfproto        byte
-	destinationAt  uint32 // in the IP header
-	loopback       netip.Prefix
-	localhost, own netip.Addr
-	tcp, dns       uint16 // the ports that traffic is redirected to
+// An ipFamily is IPv4 or IPv6 inside the guest.
+type ipFamily struct {
+	nfproto           byte
+	destinationOffset uint32 // in the IP header
+	loopback          netip.Prefix
+	localhost, own    netip.Addr
+	tcp, dns          uint16 // the ports that traffic is redirected to
 }
 
 // A network is the guest's: one loopback device, on which every address is local, and rules that redirect.
 type network struct {
-	families []family
+	families []ipFamily
 	nft      *nftables.Conn
 }
 
@@ -44,23 +44,25 @@ func buildNetwork(hostPorts []PortRange) (*network, []*os.File, error) {
 
 	n := &network{}
 	var sockets []*os.File
-	for _, f := range []family{
+	for _, f := range []ipFamily{
 		{
-			nfproto: unix.NFPROTO_IPV4, destinationAt: 16, loopback: netip.MustParsePrefix("127.0.0.0/8"), localhost: loopback4,
+			nfproto: unix.NFPROTO_IPV4, destinationOffset: 16, loopback: netip.MustParsePrefix("127.0.0.0/8"), localhost: loopback4,
 			own: slotAddr(synthetic4, guestSlot),
 		},
 		{
-			nfproto: unix.NFPROTO_IPV6, destinationAt: 24, loopback: netip.MustParsePrefix("::1/128"), localhost: netip.IPv6Loopback(),
+			nfproto: unix.NFPROTO_IPV6, destinationOffset: 24, loopback: netip.MustParsePrefix("::1/128"), localhost: netip.IPv6Loopback(),
 			own: slotAddr(synthetic6, guestSlot),
 		},
 	} {
 		pair, err := f.setUp(lo)
 		if err != nil && f.own.Is6() {
 			break // this kernel has no IPv6, and so the guest has none
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, nil, fmt.Errorf("setting up the guest's addresses: %w", err)
 		}
-		n.families, sockets = append(n.families, f), append(sockets, pair...)
+		n.families = append(n.families, f)
+		sockets = append(sockets, pair...)
 	}
 	// Closing the connection would wait for the kernel to finish with it, which takes longer than the whole start.
 	n.nft, err = nftables.New(nftables.AsLasting())
@@ -70,12 +72,14 @@ func buildNetwork(hostPorts []PortRange) (*network, []*os.File, error) {
 	return n, sockets, n.redirect(hostPorts)
 }
 
-func (f *family) setUp(lo netlink.Link) ([]*os.File, error) {
-	bits, own := f.own.BitLen(), net.IP(f.own.AsSlice())
+func (f *ipFamily) setUp(lo netlink.Link) ([]*os.File, error) {
+	bits := f.own.BitLen()
+	own := net.IP(f.own.AsSlice())
 	// getaddrinfo with AI_ADDRCONFIG finds nothing unless there is an address that is not loopback.
-	if err := netlink.AddrAdd(lo, &netlink.Addr{
+	err := netlink.AddrAdd(lo, &netlink.Addr{
 		IPNet: &net.IPNet{IP: own, Mask: net.CIDRMask(bits, bits)}, Flags: unix.IFA_F_NODAD,
-	}); err != nil {
+	})
+	if err != nil {
 		return nil, err
 	}
 	everywhere := &netlink.Route{
@@ -96,7 +100,8 @@ func (f *family) setUp(lo netlink.Link) ([]*os.File, error) {
 		return nil, err
 	}
 	defer packets.Close()
-	f.tcp, f.dns = listener.Addr().(*net.TCPAddr).AddrPort().Port(), packets.LocalAddr().(*net.UDPAddr).AddrPort().Port()
+	f.tcp = listener.Addr().(*net.TCPAddr).AddrPort().Port()
+	f.dns = packets.LocalAddr().(*net.UDPAddr).AddrPort().Port()
 	tcp, err1 := listener.File()
 	dns, err2 := packets.File()
 	return []*os.File{tcp, dns}, errors.Join(err1, err2)
@@ -121,10 +126,10 @@ func (n *network) redirect(hostPorts []PortRange) error {
 		stay := []expr.Any{&expr.Verdict{Kind: expr.VerdictReturn}}
 		rule(unix.IPPROTO_UDP, portIn(PortRange{dnsPort, dnsPort}), redirectTo(f.dns))
 		for _, ports := range hostPorts {
-			rule(unix.IPPROTO_TCP, f.destinationIn(single(f.localhost)), portIn(ports), redirectTo(f.tcp))
+			rule(unix.IPPROTO_TCP, f.destinationIn(singleAddress(f.localhost)), portIn(ports), redirectTo(f.tcp))
 		}
 		rule(unix.IPPROTO_TCP, f.destinationIn(f.loopback), stay)
-		rule(unix.IPPROTO_TCP, f.destinationIn(single(f.own)), stay)
+		rule(unix.IPPROTO_TCP, f.destinationIn(singleAddress(f.own)), stay)
 		rule(unix.IPPROTO_TCP, redirectTo(f.tcp))
 	}
 	if err := n.nft.Flush(); err != nil {
@@ -133,7 +138,7 @@ func (n *network) redirect(hostPorts []PortRange) error {
 	return nil
 }
 
-func single(addr netip.Addr) netip.Prefix { return netip.PrefixFrom(addr, addr.BitLen()) }
+func singleAddress(addr netip.Addr) netip.Prefix { return netip.PrefixFrom(addr, addr.BitLen()) }
 
 func portBytes(port uint16) []byte { return binary.BigEndian.AppendUint16(nil, port) }
 
@@ -142,10 +147,10 @@ func metaIs(key expr.MetaKey, value byte) []expr.Any {
 }
 
 // destinationIn takes a prefix of whole bytes.
-func (f family) destinationIn(p netip.Prefix) []expr.Any {
+func (f ipFamily) destinationIn(p netip.Prefix) []expr.Any {
 	prefix := p.Addr().AsSlice()[:p.Bits()/8]
 	return []expr.Any{
-		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: f.destinationAt, Len: uint32(len(prefix))},
+		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: f.destinationOffset, Len: uint32(len(prefix))},
 		&expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: prefix},
 	}
 }
@@ -187,8 +192,8 @@ func loopbackFile(port uint16) ([]*os.File, error) {
 	return []*os.File{f}, nil
 }
 
-// originalDestination asks where a redirected connection was going. The option has the same number in both
-// families, and x/sys has no getter for it, so those for structures that are large enough stand in.
+// originalDestination asks where a redirected connection was going. The option has the same number in both families. x/sys has no
+// getter for it, so this borrows the getters of other options whose structures are large enough.
 func originalDestination(conn *net.TCPConn) (to netip.AddrPort, err error) {
 	raw, err := conn.SyscallConn()
 	if err != nil {

@@ -13,15 +13,15 @@ import (
 // pause stops parents before their children, and resume goes the other way. A shell that saw its job stop
 // would take the terminal back from it. Errors from kill only say that a process has ended meanwhile.
 func (p *initProcess) pause() {
-	if p.asleep != nil {
+	if p.stoppedBeforePause != nil {
 		return
 	}
-	p.asleep = map[int]bool{}
+	p.stoppedBeforePause = map[int]bool{}
 	deadline := time.Now().Add(200 * time.Millisecond)
 	for _, pid := range processes() {
-		p.asleep[pid] = state(pid) == 'T'
+		p.stoppedBeforePause[pid] = processState(pid) == 'T'
 		_ = unix.Kill(pid, unix.SIGSTOP)
-		for s := state(pid); (s == 'R' || s == 'S') && time.Now().Before(deadline); s = state(pid) {
+		for s := processState(pid); (s == 'R' || s == 'S') && time.Now().Before(deadline); s = processState(pid) {
 			time.Sleep(50 * time.Microsecond)
 		}
 	}
@@ -29,15 +29,15 @@ func (p *initProcess) pause() {
 }
 
 func (p *initProcess) resume() {
-	if p.asleep == nil {
+	if p.stoppedBeforePause == nil {
 		return
 	}
 	for _, pid := range slices.Backward(processes()) {
-		if !p.asleep[pid] {
+		if !p.stoppedBeforePause[pid] {
 			_ = unix.Kill(pid, unix.SIGCONT)
 		}
 	}
-	p.asleep = nil
+	p.stoppedBeforePause = nil
 }
 
 // processes returns the guest's processes but init, in the order of their ids.
@@ -53,8 +53,8 @@ func processes() []int {
 	return pids
 }
 
-// state returns the letter for a process's state, or 0 if it is gone.
-func state(pid int) byte {
+// processState returns the letter for a process's state, or 0 if it is gone.
+func processState(pid int) byte {
 	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")
 	if i := bytes.LastIndexByte(stat, ')') + 2; i >= 2 && i < len(stat) {
 		return stat[i]

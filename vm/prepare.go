@@ -7,8 +7,8 @@ import (
 	"verbot/internal/host/wire"
 )
 
-// A Preparation is a guest in namespaces whose Spec is still being worked out. Its first process and its network
-// are made meanwhile. Either Start or Discard must be called.
+// A Preparation is a guest in namespaces whose Spec is not known yet. Its first process and its network are set up meanwhile. Either
+// Start or Discard must be called.
 type Preparation struct {
 	forHypervisor bool
 	hostPorts     []PortRange
@@ -22,7 +22,7 @@ type Preparation struct {
 	err     error
 }
 
-// Prepare begins a guest, and returns at once. hostPorts stands in for that field of the Spec.
+// Prepare starts to set up a guest, and returns at once. hostPorts replaces that field of the Spec.
 func Prepare(hostPorts []PortRange) *Preparation { return prepare(hostPorts, false) }
 
 func prepare(hostPorts []PortRange, forHypervisor bool) *Preparation {
@@ -30,7 +30,7 @@ func prepare(hostPorts []PortRange, forHypervisor bool) *Preparation {
 	p.system = sync.OnceValue(func() Spec {
 		private := make(chan []Guard)
 		go func() { private <- p.private.next(entriesBeforeStart) }()
-		system := surveySystem()
+		system := systemSpec()
 		system.Guards = append(system.Guards, <-private...)
 		return system
 	})
@@ -41,14 +41,14 @@ func prepare(hostPorts []PortRange, forHypervisor bool) *Preparation {
 			return
 		}
 		go p.system()
-		var r reply
-		r, p.err = p.guest.call(request{Op: opNetwork, HostPorts: hostPorts})
+		var r initReply
+		r, p.err = p.guest.call(initRequest{Op: opNetwork, HostPorts: hostPorts})
 		p.sockets = r.files
 	}()
 	return p
 }
 
-// Start finishes the guest, as the function of that name does.
+// Start finishes the guest, as the function Start does.
 func (p *Preparation) Start(spec Spec) (Guest, error) {
 	g, err := p.finish(spec)
 	if err != nil {
@@ -57,26 +57,26 @@ func (p *Preparation) Start(spec Spec) (Guest, error) {
 	return g, nil
 }
 
-func (p *Preparation) finish(asked Spec) (*namespaces, error) {
-	spec := addSystem(p.system(), asked)
+func (p *Preparation) finish(requested Spec) (*namespaces, error) {
+	spec := addSystem(p.system(), requested)
 	spec.HostPorts = p.hostPorts
 	<-p.ready
 	g, err := p.guest, p.err
 	if err == nil {
 		g.layout = layout{spec.Home, spec.HomeDir, spec.Mounts, spec.Links, spec.Files, p.forHypervisor}
-		err = g.do(request{Op: opBuild, Layout: g.layout, Guards: spec.Guards})
+		err = g.do(initRequest{Op: opBuild, Layout: g.layout, Guards: spec.Guards})
 	}
 	if err == nil && !p.forHypervisor {
-		g.capture.route(spec)
+		g.capture.configure(spec)
 		err = g.capture.start(p.sockets)
 	}
 	if err != nil {
 		p.Discard()
-		return nil, explain(err, os.DirFS("/"))
+		return nil, explainIsolationError(err, os.DirFS("/"))
 	}
 	if !p.forHypervisor { // a machine reaches no socket of the host's, and does not see its system
-		go g.hideNewSockets(asked)
-		go g.finishPrivateSearch(p.private, asked)
+		go g.hideNewSockets(requested)
+		go g.finishPrivateSearch(p.private, requested)
 	}
 	p.guest = nil
 	return g, nil

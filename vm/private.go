@@ -11,7 +11,7 @@ import (
 	"verbot/internal/host/hostpath"
 )
 
-// A guest of root's has root's id, and so could read what only root may in the folders that every guest sees.
+// When root runs verbot, the guest has root's id, and so could read root-only files in the folders that every guest sees.
 
 const (
 	// entriesBeforeStart is how far the search gets before the first command.
@@ -118,13 +118,13 @@ func programsOn(path string) (targets []string) {
 }
 
 // finishPrivateSearch goes on with the search while the guest runs. A file that cannot be hidden ends the guest.
-func (g *namespaces) finishPrivateSearch(search *privateSearch, asked Spec) {
+func (g *namespaces) finishPrivateSearch(search *privateSearch, requested Spec) {
 	for !search.done() {
 		select {
 		case <-g.done:
 			return
 		default:
 		}
-		g.guardOrClose(asked.withoutAsked(search.next(entriesBeforeStart)), asked.GuardFailed)
+		g.guardOrClose(requested.exceptRequested(search.next(entriesBeforeStart)), requested.GuardFailed)
 	}
 }

@@ -32,7 +32,7 @@ func TestPrivateSearch(t *testing.T) {
 	var hidden []string
 	search := newPrivateSearch(top+"/bin", []subtree{{top + "/app", allLevels}}, []subtree{{top, 4}})
 	for !search.done() {
-		for _, g := range asked.withoutAsked(search.next(1)) {
+		for _, g := range asked.exceptRequested(search.next(1)) {
 			hidden = append(hidden, strings.TrimPrefix(g.Path, top))
 		}
 	}

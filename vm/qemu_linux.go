@@ -26,7 +26,7 @@ func newHypervisor() hypervisor { return &qemu{} }
 type qemu struct {
 	jail       *namespaces
 	fileServer *Process
-	monitor    *monitor
+	monitor    *qmpClient
 }
 
 // A board is QEMU's machine for an architecture.
@@ -54,7 +54,8 @@ func findPrograms(spec Spec, b board) (programs, error) {
 		{p.qemu, b.program, b.debianPackage}, {p.qemuImg, "qemu-img", "qemu-utils"}, {p.virtiofsd, "virtiofsd", "virtiofsd"},
 	} {
 		if need[0] == "" {
-			missing, packages = append(missing, need[1]), append(packages, need[2])
+			missing = append(missing, need[1])
+			packages = append(packages, need[2])
 		}
 	}
 	if missing != nil {
@@ -74,20 +75,21 @@ func (q *qemu) check(spec Spec) error {
 	return err
 }
 
-func (q *qemu) start(_ context.Context, l launch) (io.ReadWriteCloser, sharing, error) {
+func (q *qemu) start(_ context.Context, l launchConfig) (io.ReadWriteCloser, sharedFolders, error) {
 	b := boards[runtime.GOARCH]
 	p, err := findPrograms(l.spec, b)
 	if err != nil {
-		return nil, sharing{}, err
+		return nil, sharedFolders{}, err
 	}
 	useKVM, err := chooseKVM(l.Machine)
 	if err != nil {
-		return nil, sharing{}, err
+		return nil, sharedFolders{}, err
 	}
-	if err := makeOnce(l.SystemDisk, func(path string) *exec.Cmd {
+	err = createIfMissing(l.SystemDisk, func(path string) *exec.Cmd {
 		return exec.Command(p.qemuImg, "create", "-q", "-f", "qcow2", "-F", "raw", "-b", l.BaseDisk, path)
-	}); err != nil {
-		return nil, sharing{}, err
+	})
+	if err != nil {
+		return nil, sharedFolders{}, err
 	}
 	jail, shares := jailFor(l, p, useKVM)
 	q.jail, err = prepare(nil, true).finish(jail)
@@ -105,7 +107,7 @@ func (q *qemu) start(_ context.Context, l launch) (io.ReadWriteCloser, sharing, 
 	}
 	control, theirControl, err := wire.SocketPair()
 	if err == nil {
-		q.monitor = newMonitor(control, func() {
+		q.monitor = newQMPClient(control, func() {
 			if useKVM {
 				l.Notice("KVM has stopped the virtual machine; if it does not work on this host, put set accel tcg in the policy")
 			}
@@ -121,8 +123,8 @@ func (q *qemu) start(_ context.Context, l launch) (io.ReadWriteCloser, sharing, 
 }
 
 // jailFor returns the namespaces in which the programs run, and how the guest finds its mounts.
-func jailFor(l launch, p programs, useKVM bool) (Spec, sharing) {
-	jail := Spec{Home: "/", Guards: exported(l.spec.Guards), Mounts: []Mount{
+func jailFor(l launchConfig, p programs, useKVM bool) (Spec, sharedFolders) {
+	jail := Spec{Home: "/", Guards: toExportPaths(l.spec.Guards), Mounts: []Mount{
 		{Path: l.Kernel}, {Path: l.Initrd}, {Path: l.BaseDisk}, {Path: l.SystemDisk, Writable: true}, {Path: l.HomeDisk, Writable: true},
 	}}
 	if useKVM {
@@ -133,10 +135,9 @@ func jailFor(l launch, p programs, useKVM bool) (Spec, sharing) {
 			jail.Mounts = append(jail.Mounts, Mount{Path: program}, Mount{Path: prefix + "/lib"}, Mount{Path: prefix + "/share/qemu"})
 		}
 	}
-	jail.Files = slices.DeleteFunc(slices.Clone(l.spec.Files), func(f File) bool {
-		return !hostpath.Within(f.Path, ownFiles)
-	}) // what guards show
-	shares := sharing{Tags: []string{shareTag}}
+	// The jail needs only the files that guards show in place of hidden ones.
+	jail.Files = slices.DeleteFunc(slices.Clone(l.spec.Files), func(f File) bool { return !hostpath.Within(f.Path, verbotDir) })
+	shares := sharedFolders{Tags: []string{shareTag}}
 	for _, m := range l.spec.Mounts {
 		jail.Mounts = append(jail.Mounts, Mount{Path: exportDir + m.Path, From: cmp.Or(m.From, m.Path), Writable: m.Writable})
 		shares.Mounts = append(shares.Mounts, Mount{Path: m.Path, From: shareTag + m.Path, Writable: m.Writable})
@@ -180,16 +181,16 @@ func qemuArguments(m Machine, b board, useKVM bool) []string {
 	}
 }
 
-func (q *qemu) freeze(frozen bool) error {
-	if frozen {
+func (q *qemu) setPaused(paused bool) error {
+	if paused {
 		return errors.Join(q.monitor.execute("stop"), q.wakeOnExit())
 	}
-	return errors.Join(q.monitor.execute("cont"), q.jail.do(request{Op: opWakeOnExit}))
+	return errors.Join(q.monitor.execute("cont"), q.jail.do(initRequest{Op: opWakeOnExit}))
 }
 
-func (q *qemu) guard(guards []Guard) error { return q.jail.Guard(exported(guards)) }
+func (q *qemu) guard(guards []Guard) error { return q.jail.Guard(toExportPaths(guards)) }
 
-func (q *qemu) withdraw() error { return q.fileServer.Signal(syscall.SIGSTOP) }
+func (q *qemu) stopFileServer() error { return q.fileServer.Signal(syscall.SIGSTOP) }
 
 func (q *qemu) stop() {
 	if q.jail != nil {

@@ -14,16 +14,16 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A root is the guest's file system.
-type root struct {
+// A rootFS is the guest's file system.
+type rootFS struct {
 	fd   int
 	home string
 	// guarded has the mount that holds each guard.
 	guarded map[Guard]uint64
 }
 
-// A step attaches one mount.
-type step struct {
+// A mountStep attaches one mount.
+type mountStep struct {
 	path  string
 	build func() (int, error)
 	// optional says that the guest can do without it.
@@ -31,7 +31,7 @@ type step struct {
 }
 
 // buildRoot builds a file system in memory, mounts into it what the guest may see, and leaves the host's behind.
-func buildRoot(l layout) (*root, error) {
+func buildRoot(l layout) (*rootFS, error) {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return nil, fmt.Errorf("making mounts private: %w", err)
 	}
@@ -44,17 +44,18 @@ func buildRoot(l layout) (*root, error) {
 		return nil, fmt.Errorf("mounting the root: %w", err)
 	}
 	defer unix.Umask(unix.Umask(0o022))
-	r := &root{fd: fd, home: l.Home, guarded: map[Guard]uint64{}}
-	if err := r.mountAll(steps(l)); err != nil {
+	r := &rootFS{fd: fd, home: l.Home, guarded: map[Guard]uint64{}}
+	if err := r.mountAll(namespaceSteps(l)); err != nil {
 		return nil, err
 	}
-	if err := r.furnish(l); err != nil {
+	if err := r.addLinksAndFiles(l); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(
+	err = cmp.Or(
 		unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: readOnly}),
 		unix.Fchdir(fd), unix.PivotRoot(".", "."), unix.Unmount(".", unix.MNT_DETACH), unix.Chdir("/"),
-	); err != nil {
+	)
+	if err != nil {
 		return nil, fmt.Errorf("changing to the new root: %w", err)
 	}
 	if os.Geteuid() == 0 {
@@ -63,9 +64,9 @@ func buildRoot(l layout) (*root, error) {
 	return r, nil
 }
 
-// mountAll takes the steps, each after those above it.
-func (r *root) mountAll(steps []step) error {
-	slices.SortStableFunc(steps, func(a, b step) int { return cmp.Compare(len(a.path), len(b.path)) })
+// mountAll runs the steps, parents before their children.
+func (r *rootFS) mountAll(steps []mountStep) error {
+	slices.SortStableFunc(steps, func(a, b mountStep) int { return cmp.Compare(len(a.path), len(b.path)) })
 	for _, s := range steps {
 		err := r.mount(s.path, s.build)
 		if err != nil && !s.optional && !errors.Is(err, unix.ENOENT) {
@@ -75,8 +76,8 @@ func (r *root) mountAll(steps []step) error {
 	return nil
 }
 
-// furnish makes a layout's links and files.
-func (r *root) furnish(l layout) error {
+// addLinksAndFiles makes a layout's links and files.
+func (r *rootFS) addLinksAndFiles(l layout) error {
 	for _, link := range slices.Concat(l.Links, standardLinks) {
 		if err := r.link(link); err != nil {
 			return fmt.Errorf("linking %s: %w", link.Path, err)
@@ -95,8 +96,8 @@ var standardLinks = []Link{
 	{"/dev/ptmx", "pts/ptmx"}, {"/var/run", "../run"},
 }
 
-// rootGuards cover the kernel's files that answer to user id 0 alone, capabilities or not. Other users go without,
-// because a covered /proc keeps a sandbox inside the workspace from mounting its own.
+// rootGuards cover the kernel's files that user id 0 may use even without capabilities. Other users get no such guards, because a
+// covered /proc keeps a sandbox inside the workspace from mounting its own.
 func rootGuards() []Guard {
 	var guards []Guard
 	for _, name := range []string{"sys", "irq", "bus", "fs"} {
@@ -108,45 +109,45 @@ func rootGuards() []Guard {
 	return append(guards, Guard{Path: "/sys/firmware", Access: Hidden})
 }
 
-func fresh(kind string, attributes int, options ...string) func() (int, error) {
+func newMount(kind string, attributes int, options ...string) func() (int, error) {
 	return func() (int, error) { return newFS(kind, attributes, options...) }
 }
 
-func bound(path string, attributes uint64) func() (int, error) {
+func bindMount(path string, attributes uint64) func() (int, error) {
 	return func() (int, error) { return clonePath(unix.AT_FDCWD, path, attributes) }
 }
 
-// bind is the step that shows a mount.
-func bind(m Mount) step {
+// bindStep is the step that shows a mount.
+func bindStep(m Mount) mountStep {
 	if m.Writable {
-		return step{path: m.Path, build: bound(cmp.Or(m.From, m.Path), writable)}
+		return mountStep{path: m.Path, build: bindMount(cmp.Or(m.From, m.Path), writable)}
 	}
-	return step{path: m.Path, build: bound(cmp.Or(m.From, m.Path), readOnly)}
+	return mountStep{path: m.Path, build: bindMount(cmp.Or(m.From, m.Path), readOnly)}
 }
 
-// steps returns the mounts of a guest in namespaces.
-func steps(l layout) []step {
-	list := []step{
-		{path: "/proc", build: fresh("proc", writable|inert)},
-		{path: "/sys", build: fresh("sysfs", readOnly|inert), optional: true},
-		{path: "/dev/pts", build: fresh("devpts", writable, "ptmxmode", "0666", "mode", "0620")},
+// namespaceSteps returns the mounts of a guest in namespaces.
+func namespaceSteps(l layout) []mountStep {
+	list := []mountStep{
+		{path: "/proc", build: newMount("proc", writable|noDevNoExec)},
+		{path: "/sys", build: newMount("sysfs", readOnly|noDevNoExec), optional: true},
+		{path: "/dev/pts", build: newMount("devpts", writable, "ptmxmode", "0666", "mode", "0620")},
 	}
 	for _, dir := range []string{"/tmp", "/var/tmp", "/dev/shm"} {
-		list = append(list, step{path: dir, build: fresh("tmpfs", writable, "mode", "1777")})
+		list = append(list, mountStep{path: dir, build: newMount("tmpfs", writable, "mode", "1777")})
 	}
 	for _, device := range []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"} {
-		list = append(list, step{path: device, build: bound(device, readOnly)}) // which stops chmod, not writing
+		list = append(list, mountStep{path: device, build: bindMount(device, readOnly)}) // which stops chmod, not writing
 	}
 	if l.HomeDir != "" {
-		list = append(list, step{path: l.Home, build: bound(l.HomeDir, writable)})
+		list = append(list, mountStep{path: l.Home, build: bindMount(l.HomeDir, writable)})
 	}
 	for _, m := range l.Mounts {
-		list = append(list, bind(m))
+		list = append(list, bindStep(m))
 	}
 	return list
 }
 
-func (r *root) mount(path string, build func() (int, error)) error {
+func (r *rootFS) mount(path string, build func() (int, error)) error {
 	tree, err := build()
 	if err != nil {
 		return err
@@ -161,11 +162,11 @@ func (r *root) mount(path string, build func() (int, error)) error {
 		return err
 	}
 	defer unix.Close(target)
-	return attach(tree, target)
+	return attachMount(tree, target)
 }
 
 // ensure opens a folder or file of the guest's, and makes it if need be.
-func (r *root) ensure(path string, isDir bool) (int, error) {
+func (r *rootFS) ensure(path string, isDir bool) (int, error) {
 	fd, err := openExact(r.fd, "."+path)
 	if err == nil {
 		if st, err := statusOf(fd); err == nil && st.kind != unix.S_IFLNK && (st.kind == unix.S_IFDIR) == isDir {
@@ -173,19 +174,20 @@ func (r *root) ensure(path string, isDir bool) (int, error) {
 		}
 		unix.Close(fd)
 	}
-	if err := r.create(path, func(dir int, name string) error {
+	err = r.create(path, func(dir int, name string) error {
 		if isDir {
 			return unix.Mkdirat(dir, name, 0o755)
 		}
 		return unix.Mknodat(dir, name, unix.S_IFREG|0o644, 0)
-	}); err != nil {
+	})
+	if err != nil {
 		return -1, err
 	}
 	return openExact(r.fd, "."+path)
 }
 
 // create makes something at a path. What the guest has left in the way in its home is moved aside.
-func (r *root) create(path string, build func(dir int, name string) error) error {
+func (r *rootFS) create(path string, build func(dir int, name string) error) error {
 	dir, err := r.ensure(filepath.Dir(path), true)
 	if err != nil {
 		return err
@@ -202,7 +204,7 @@ func (r *root) create(path string, build func(dir int, name string) error) error
 }
 
 // inHome reports whether a folder is part of the guest's home, and not of something that is mounted there.
-func (r *root) inHome(dir int) bool {
+func (r *rootFS) inHome(dir int) bool {
 	home, err := openExact(r.fd, "."+r.home)
 	if err != nil {
 		return false
@@ -217,7 +219,7 @@ func sameMount(a, b int) bool {
 	return err1 == nil && err2 == nil && sa.mount == sb.mount
 }
 
-func (r *root) link(l Link) error {
+func (r *rootFS) link(l Link) error {
 	buf := make([]byte, len(l.Target)+1)
 	if n, err := unix.Readlinkat(r.fd, "."+l.Path, buf); err == nil && string(buf[:n]) == l.Target {
 		return nil
@@ -230,14 +232,14 @@ func (r *root) link(l Link) error {
 }
 
 // write puts a file onto the root's own file system, and mounts it at its path if that lies in another mount.
-func (r *root) write(f File, number int) error {
+func (r *rootFS) write(f File, number int) error {
 	target, err := r.ensure(f.Path, false)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(target)
-	if !sameMount(target, r.fd) && !strings.HasPrefix(f.Path, ownFiles+"/") {
-		copied := fmt.Sprintf("%s/files/%d", ownFiles, number)
+	if !sameMount(target, r.fd) && !strings.HasPrefix(f.Path, verbotDir+"/") {
+		copied := fmt.Sprintf("%s/files/%d", verbotDir, number)
 		if err := r.write(File{copied, f.Content}, 0); err != nil {
 			return err
 		}

@@ -62,7 +62,7 @@ func filterRootSyscalls() error {
 }
 
 func rootFilter() []bpf.Instruction {
-	program := []bpf.Instruction{bpf.LoadAbsolute{Off: numberAt, Size: 4}}
+	program := []bpf.Instruction{bpf.LoadAbsolute{Off: numberOffset, Size: 4}}
 	onSyscall := func(number uint32, body ...bpf.Instruction) {
 		program = append(program, bpf.JumpIf{Cond: bpf.JumpEqual, Val: number, SkipFalse: uint8(len(body))})
 		program = append(program, body...)
@@ -82,7 +82,7 @@ func rootFilter() []bpf.Instruction {
 func (s modeSyscall) filter() []bpf.Instruction {
 	allowUnless := func(position int, bits uint32) []bpf.Instruction {
 		return []bpf.Instruction{
-			bpf.LoadAbsolute{Off: uint32(firstArgAt + 8*(position-1)), Size: 4},
+			bpf.LoadAbsolute{Off: uint32(firstArgOffset + 8*(position-1)), Size: 4},
 			bpf.JumpIf{Cond: bpf.JumpBitsSet, Val: bits, SkipTrue: 1},
 			bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW},
 		}

@@ -16,7 +16,7 @@ const socketSweepPeriod = 500 * time.Millisecond
 
 // hideNewSockets hides the sockets that the host makes while the guest runs. The guest's own are in another network
 // namespace, and so are not listed. A socket that cannot be hidden ends the guest.
-func (g *namespaces) hideNewSockets(asked Spec) {
+func (g *namespaces) hideNewSockets(requested Spec) {
 	sweep := time.NewTicker(socketSweepPeriod)
 	defer sweep.Stop()
 	for {
@@ -25,11 +25,11 @@ func (g *namespaces) hideNewSockets(asked Spec) {
 			return
 		case <-sweep.C:
 		}
-		g.guardOrClose(hideSockets(g.layout.Mounts), asked.GuardFailed)
+		g.guardOrClose(hideSockets(g.layout.Mounts), requested.GuardFailed)
 	}
 }
 
-// hideSockets hides the host's listening sockets that lie below a mount. One that is itself a mount was asked for.
+// hideSockets hides the host's listening sockets that lie below a mount. One that is itself a mount was requested for.
 func hideSockets(mounts []Mount) []Guard {
 	var guards []Guard
 	for _, path := range hostSockets(mounts) {

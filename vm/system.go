@@ -11,8 +11,8 @@ import (
 	"verbot/internal/host/hostpath"
 )
 
-// systemDirs are all that a guest sees of the host unasked, besides /etc. It is an allow-list, because a unix
-// socket stays connectable through a read-only mount, and nobody can list every place that has one.
+// systemDirs are all that a guest sees of the host by default, besides /etc. It is an allow-list, because a unix socket stays
+// connectable through a read-only mount, and nobody can list every place that has one.
 var systemDirs = []string{
 	"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/opt", "/nix/store", "/gnu/store",
 	"/var/lib/dpkg", "/var/lib/apt", "/var/lib/ca-certificates", "/var/cache/fontconfig",
@@ -21,17 +21,17 @@ var systemDirs = []string{
 // SystemDirs returns the host folders that every guest sees, read-only.
 func SystemDirs() []string { return append(slices.Clone(systemDirs), "/etc") }
 
-// withheld are the parts of /etc that any user may read, but that are about the host, or can hold a proxy's password.
-var withheld = []string{"environment", "verbot", "machine-id", "ld.so.preload", "docker", "NetworkManager", "netplan"}
+// hiddenEtcEntries are the parts of /etc that any user may read, but that are about the host, or can hold a proxy's password.
+var hiddenEtcEntries = []string{"environment", "verbot", "machine-id", "ld.so.preload", "docker", "NetworkManager", "netplan"}
 
-// ownFiles is where the guest finds what verbot has written for it.
-const ownFiles = "/run/verbot"
+// verbotDir is where the guest finds what verbot has written for it.
+const verbotDir = "/run/verbot"
 
 // emptyFile is what a hidden file shows.
-const emptyFile = ownFiles + "/empty"
+const emptyFile = verbotDir + "/empty"
 
-// surveySystem returns the mounts, links and guards of the host's system.
-func surveySystem() (system Spec) {
+// systemSpec returns the mounts, links and guards of the host's system.
+func systemSpec() (system Spec) {
 	for _, dir := range systemDirs {
 		resolved, links := hostpath.Follow(dir)
 		if _, err := os.Stat(resolved); err == nil {
@@ -46,16 +46,12 @@ func surveySystem() (system Spec) {
 	entries, _ := os.ReadDir("/etc") // with none, the guest has only the files made here
 	for _, e := range entries {
 		path := "/etc/" + e.Name()
-		if slices.Contains(withheld, e.Name()) {
+		if slices.Contains(hiddenEtcEntries, e.Name()) {
 			continue
 		}
-		if target, err := os.Readlink(path); err == nil {
-			system.Links = append(system.Links, Link{path, target})
-		} else if isPublic(e) {
-			system.Mounts = append(system.Mounts, Mount{Path: path})
-			if e.IsDir() {
-				system.Guards = hidePrivate(system.Guards, path)
-			}
+		system.addEntry(path, e)
+		if e.IsDir() && isPublic(e) {
+			system.Guards = hidePrivate(system.Guards, path)
 		}
 	}
 	system.Guards = hidePrivate(system.Guards, "/usr/local/etc")
@@ -67,7 +63,7 @@ func addSystem(system, s Spec) Spec {
 	s.Files = slices.Concat(identityFiles(s.Home), s.Files, []File{{Path: emptyFile}})
 	for _, f := range s.Files {
 		if hostpath.Within(f.Path, "/etc") && !hostpath.Exists(f.Path) {
-			system.makeRoomFor(f.Path)
+			system.splitMountsAbove(f.Path)
 		}
 	}
 	replaced := func(path string) bool {
@@ -75,29 +71,30 @@ func addSystem(system, s Spec) Spec {
 	}
 	system.Mounts = slices.DeleteFunc(system.Mounts, func(m Mount) bool { return replaced(m.Path) })
 	system.Links = slices.DeleteFunc(system.Links, func(l Link) bool { return replaced(l.Path) })
-	system.Guards = s.withoutAsked(system.Guards)
-	s.Mounts, s.Links = append(system.Mounts, s.Mounts...), append(system.Links, s.Links...)
+	system.Guards = s.exceptRequested(system.Guards)
+	s.Mounts = append(system.Mounts, s.Mounts...)
+	s.Links = append(system.Links, s.Links...)
 	s.Guards = slices.Concat(system.Guards, s.Guards, hideSockets(s.Mounts))
 	return s
 }
 
-// withoutAsked removes the guards that would touch the home or a mount. What the user has asked for is shown whole.
-// Of a hidden folder above it, the other entries stay hidden.
-func (s Spec) withoutAsked(guards []Guard) []Guard {
-	asked := []string{s.Home}
+// exceptRequested removes the guards on the home and on the spec's mounts, so that what the user has shared is shown whole. If a
+// hidden folder lies above such a path, its other entries stay hidden.
+func (s Spec) exceptRequested(guards []Guard) []Guard {
+	requested := []string{s.Home}
 	if s.Home == "/" { // a hypervisor's, which has none
-		asked = nil
+		requested = nil
 	}
 	for _, m := range s.Mounts {
-		asked = append(asked, m.Path)
+		requested = append(requested, m.Path)
 	}
 	var kept []Guard
 	for _, g := range guards {
-		isAbove := slices.ContainsFunc(asked, func(path string) bool { return hostpath.Within(path, g.Path) })
+		isAbove := slices.ContainsFunc(requested, func(path string) bool { return hostpath.Within(path, g.Path) })
 		switch {
-		case hostpath.Within(g.Path, asked...):
+		case hostpath.Within(g.Path, requested...):
 		case isAbove:
-			kept = append(kept, s.withoutAsked(hideEntries(g.Path))...)
+			kept = append(kept, s.exceptRequested(hideEntries(g.Path))...)
 		default:
 			kept = append(kept, g)
 		}
@@ -116,8 +113,8 @@ func hideEntries(dir string) (guards []Guard) {
 	return guards
 }
 
-// makeRoomFor shows each folder above a new file entry by entry, since nothing can be added to a read-only mount.
-func (s *Spec) makeRoomFor(file string) {
+// splitMountsAbove shows each folder above a new file entry by entry, since nothing can be added to a read-only mount.
+func (s *Spec) splitMountsAbove(file string) {
 	for {
 		i := slices.IndexFunc(s.Mounts, func(m Mount) bool { return hostpath.Within(file, m.Path) })
 		if i < 0 {
@@ -127,18 +124,22 @@ func (s *Spec) makeRoomFor(file string) {
 		s.Mounts = slices.Delete(s.Mounts, i, i+1)
 		entries, _ := os.ReadDir(dir) // what we cannot list, the guest goes without
 		for _, e := range entries {
-			path := filepath.Join(dir, e.Name())
-			if target, err := os.Readlink(path); err == nil {
-				s.Links = append(s.Links, Link{path, target})
-			} else if isPublic(e) {
-				s.Mounts = append(s.Mounts, Mount{Path: path})
-			}
+			s.addEntry(filepath.Join(dir, e.Name()), e)
 		}
 	}
 }
 
-// isPublic reports whether a file or folder is for every user's eyes. The guest has the user's own id,
-// which may be root's, or be in a group such as shadow.
+// addEntry shows one entry of a folder, if it is a link or is public.
+func (s *Spec) addEntry(path string, e fs.DirEntry) {
+	if target, err := os.Readlink(path); err == nil {
+		s.Links = append(s.Links, Link{path, target})
+	} else if isPublic(e) {
+		s.Mounts = append(s.Mounts, Mount{Path: path})
+	}
+}
+
+// isPublic reports whether every user may read a file or folder. That matters because the guest has the user's own id, which may be
+// root's, or be in a group such as shadow.
 func isPublic(e fs.DirEntry) bool {
 	info, err := e.Info()
 	return err == nil && info.Mode()&0o004 != 0 && (info.IsDir() || info.Mode().IsRegular())

@@ -28,11 +28,11 @@ const (
 // serves folders as they are, so the guest has to keep their guards.
 type vfkit struct {
 	// dir holds the sockets. A workspace's own folder may have too long a path for them.
-	dir      string
-	group    int
-	ended    chan struct{}
-	lifeline *os.File
-	watching sync.WaitGroup
+	dir          string
+	group        int
+	ended        chan struct{}
+	watchdogPipe *os.File
+	watching     sync.WaitGroup
 }
 
 func findVfkit(spec Spec) (string, error) {
@@ -47,23 +47,24 @@ func (v *vfkit) check(spec Spec) error {
 	return err
 }
 
-func (v *vfkit) start(ctx context.Context, l launch) (io.ReadWriteCloser, sharing, error) {
+func (v *vfkit) start(ctx context.Context, l launchConfig) (io.ReadWriteCloser, sharedFolders, error) {
 	program, err := findVfkit(l.spec)
 	if err != nil {
-		return nil, sharing{}, err
+		return nil, sharedFolders{}, err
 	}
 	if l.Accel != BestAccel {
 		l.Notice("set accel has no effect on this system")
 	}
 	// On APFS, this shares the blocks until they are written.
-	if err := makeOnce(l.SystemDisk, func(path string) *exec.Cmd {
+	err = createIfMissing(l.SystemDisk, func(path string) *exec.Cmd {
 		return exec.Command(cloneCommand[0], append(cloneCommand[1:], l.BaseDisk, path)...)
-	}); err != nil {
-		return nil, sharing{}, err
+	})
+	if err != nil {
+		return nil, sharedFolders{}, err
 	}
 	v.dir, err = os.MkdirTemp("/tmp", "verbot-")
 	if err != nil {
-		return nil, sharing{}, err
+		return nil, sharedFolders{}, err
 	}
 	args, shares, err := v.arguments(l)
 	if err != nil {
@@ -94,26 +95,33 @@ func (v *vfkit) start(ctx context.Context, l launch) (io.ReadWriteCloser, sharin
 // Tests change these.
 var (
 	cloneCommand  = []string{"/bin/cp", "-c"}
-	watchdogDelay = lastWords
+	watchdogDelay = flushGracePeriod
 )
 
 // run starts vfkit beside a watchdog, since macOS has no way to have a process end with its parent.
-func (v *vfkit) run(cmd *exec.Cmd, l launch) error {
-	watched, lifeline, err := os.Pipe()
+func (v *vfkit) run(cmd *exec.Cmd, l launchConfig) error {
+	watched, pipe, err := os.Pipe()
 	if err != nil {
 		return err
 	}
 	defer watched.Close()
-	v.lifeline = lifeline
+	v.watchdogPipe = pipe
 	watchdog := exec.Command("/bin/sh", "-c", `read -r _; /bin/sleep "$1"; /bin/rm -rf "$2"; kill -KILL 0`, "sh",
 		strconv.Itoa(int(watchdogDelay.Seconds())), v.dir)
-	watchdog.Stdin, watchdog.Dir, watchdog.Env, watchdog.SysProcAttr = watched, "/", []string{}, &syscall.SysProcAttr{Setpgid: true}
+	watchdog.Stdin = watched
+	watchdog.Dir = "/"
+	watchdog.Env = []string{}
+	watchdog.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := watchdog.Start(); err != nil {
 		return err
 	}
 	v.group = watchdog.Process.Pid
 	v.watching.Go(func() { _ = watchdog.Wait() }) // it is always killed
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = "/", []string{}, l.log, l.log, []*os.File{l.lock}
+	cmd.Dir = "/"
+	cmd.Env = []string{}
+	cmd.Stdout = l.log
+	cmd.Stderr = l.log
+	cmd.ExtraFiles = []*os.File{l.lock}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: v.group}
 	if err := cmd.Start(); err != nil {
 		return err
@@ -121,12 +129,12 @@ func (v *vfkit) run(cmd *exec.Cmd, l launch) error {
 	v.ended = make(chan struct{})
 	go func() {
 		defer close(v.ended)
-		_ = cmd.Wait() // the link's end tells, and the log says why
+		_ = cmd.Wait() // the closed link shows that it ended, and the log says why
 	}()
 	return nil
 }
 
-func (v *vfkit) arguments(l launch) (args []string, shares sharing, err error) {
+func (v *vfkit) arguments(l launchConfig) (args []string, shares sharedFolders, err error) {
 	paths := []string{l.Kernel, l.Initrd, l.SystemDisk, l.HomeDisk}
 	args = []string{
 		"--cpus", strconv.Itoa(l.CPUs), "--memory", strconv.FormatInt(l.Memory>>20, 10), "--log-level", "error",
@@ -139,13 +147,16 @@ func (v *vfkit) arguments(l launch) (args []string, shares sharing, err error) {
 	}
 	for i, m := range l.spec.Mounts {
 		source := cmp.Or(m.From, m.Path)
-		if info, err := os.Stat(source); err != nil {
+		info, err := os.Stat(source)
+		if err != nil {
 			continue // as in namespaces
 		} else if !info.IsDir() {
 			return nil, shares, fmt.Errorf("%s is not a folder, and this system can share only folders", source)
 		}
 		m.From = "share" + strconv.Itoa(i)
-		shares.Tags, shares.Mounts, paths = append(shares.Tags, m.From), append(shares.Mounts, m), append(paths, source)
+		shares.Tags = append(shares.Tags, m.From)
+		shares.Mounts = append(shares.Mounts, m)
+		paths = append(paths, source)
 		args = append(args, "--device", "virtio-fs,sharedDir="+source+",mountTag="+m.From)
 	}
 	if i := slices.IndexFunc(paths, func(path string) bool { return strings.ContainsAny(path, `,"`) }); i >= 0 {
@@ -154,12 +165,12 @@ func (v *vfkit) arguments(l launch) (args []string, shares sharing, err error) {
 	return args, shares, nil
 }
 
-func (v *vfkit) freeze(frozen bool) error {
+func (v *vfkit) setPaused(paused bool) error {
 	state, result := "Resume", "VirtualMachineStateRunning"
-	if frozen {
+	if paused {
 		state, result = "Pause", "VirtualMachineStatePaused"
 	}
-	client := &http.Client{Timeout: shutDownPatience, Transport: &http.Transport{
+	client := &http.Client{Timeout: shutDownTimeout, Transport: &http.Transport{
 		DisableKeepAlives: true,
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "unix", v.dir+"/control")
@@ -172,8 +183,8 @@ func (v *vfkit) freeze(frozen bool) error {
 	defer resp.Body.Close()
 	// The framework refuses to enter the state that it is in.
 	if resp.StatusCode/100 != 2 && !isInState(client, result) {
-		said, _ := io.ReadAll(io.LimitReader(resp.Body, 200)) // the status is enough without
-		return fmt.Errorf("vfkit answers %s to %s: %s", resp.Status, state, said)
+		body, _ := io.ReadAll(io.LimitReader(resp.Body, 200)) // the status is enough without
+		return fmt.Errorf("vfkit answers %s to %s: %s", resp.Status, state, body)
 	}
 	return nil
 }
@@ -199,6 +210,6 @@ func (v *vfkit) stop() {
 	if v.ended != nil {
 		<-v.ended
 	}
-	v.lifeline.Close()
+	v.watchdogPipe.Close()
 	_ = os.RemoveAll(v.dir) // it holds only dead sockets
 }

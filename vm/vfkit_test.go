@@ -69,7 +69,7 @@ func playVfkit() error {
 	}
 	listener := orPanic(net.Listen("unix", control.Path))
 	go orPanic(channel.Guest(orPanic(net.Dial("unix", link)))).Serve(func(s *channel.Stream, _ netip.AddrPort) {
-		agree(orPanic(channel.ReadOrder[order](s)), s)
+		agree(orPanic(channel.ReadRequest[agentRequest](s)), s)
 	})
 	var paused atomic.Bool
 	http.HandleFunc("GET /vm/state", func(w http.ResponseWriter, _ *http.Request) {
@@ -146,7 +146,7 @@ func TestTheWatchdogEndsVfkit(t *testing.T) {
 	_, m := standInVfkit(t)
 	v := &vfkit{}
 	defer orPanic(boot(t.Context(), v, Spec{}, m)).Close()
-	v.lifeline.Close()
+	v.watchdogPipe.Close()
 	select {
 	case <-v.ended:
 	case <-time.After(time.Minute):

@@ -11,11 +11,11 @@ import (
 
 // exportDir is the folder of the jail that the guest is served. It holds the mounts at their host paths.
 const (
-	exportDir = ownFiles + "/export"
+	exportDir = verbotDir + "/export"
 	shareTag  = "host"
 )
 
-func exported(guards []Guard) []Guard {
+func toExportPaths(guards []Guard) []Guard {
 	guards = slices.Clone(guards)
 	for i := range guards {
 		guards[i].Path = exportDir + guards[i].Path

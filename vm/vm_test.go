@@ -16,7 +16,7 @@ func TestResolver(t *testing.T) {
 	ask := func(name string, kind dnsmessage.Type) (m dnsmessage.Message) {
 		m.Questions = []dnsmessage.Question{{Name: dnsmessage.MustNewName(name), Type: kind, Class: dnsmessage.ClassINET}}
 		query, _ := m.Pack()
-		if err := m.Unpack(r.answer(query)); err != nil {
+		if err := m.Unpack(r.respond(query)); err != nil {
 			t.Fatal(err)
 		}
 		return m
@@ -33,7 +33,7 @@ func TestResolver(t *testing.T) {
 	if m := ask("a\x1b[2Jb.test.", dnsmessage.TypeA); m.RCode != dnsmessage.RCodeNameError {
 		t.Errorf("a name with an escape code: %v", m)
 	}
-	if r.answer([]byte("junk")) != nil {
+	if r.respond([]byte("junk")) != nil {
 		t.Error("junk was answered")
 	}
 }
@@ -55,12 +55,12 @@ func TestAFailureToIsolateNamesItsFix(t *testing.T) {
 	ubuntu := fstest.MapFS{"proc/sys/kernel/apparmor_restrict_unprivileged_userns": {Data: []byte("1\n")}}
 	debian := fstest.MapFS{"proc/sys/kernel/unprivileged_userns_clone": {Data: []byte("0\n")}}
 	for want, err := range map[string]error{
-		"sudo apparmor_parser -r":         explain(&failure{"setting the host name", syscall.EPERM}, ubuntu),
-		"unprivileged_userns_clone=1":     explain(syscall.EPERM, debian),
-		"user.max_user_namespaces":        explain(syscall.ENOSPC, ubuntu),
-		"Linux 5.12":                      explain(syscall.ENOSYS, fstest.MapFS{}),
-		"--security-opt seccomp":          explain(syscall.EACCES, fstest.MapFS{}),
-		"modprobe -a nf_tables nft_chain": explain(&failure{"writing the nftables rules", syscall.ENOENT}, fstest.MapFS{}),
+		"sudo apparmor_parser -r":         explainIsolationError(&initError{"setting the host name", syscall.EPERM}, ubuntu),
+		"unprivileged_userns_clone=1":     explainIsolationError(syscall.EPERM, debian),
+		"user.max_user_namespaces":        explainIsolationError(syscall.ENOSPC, ubuntu),
+		"Linux 5.12":                      explainIsolationError(syscall.ENOSYS, fstest.MapFS{}),
+		"--security-opt seccomp":          explainIsolationError(syscall.EACCES, fstest.MapFS{}),
+		"modprobe -a nf_tables nft_chain": explainIsolationError(&initError{"writing the nftables rules", syscall.ENOENT}, fstest.MapFS{}),
 	} {
 		if !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "nothing was run") {
 			t.Errorf("want %q in: %v", want, err)
@@ -76,11 +76,11 @@ func TestAPanicCostsAQueryOnlyItsAnswer(t *testing.T) {
 		t.Fatal(err)
 	}
 	r := resolver{names: nameTable{next: -1}}
-	if answer := r.answer(query); answer != nil {
+	if answer := r.respond(query); answer != nil {
 		t.Errorf("a broken table gave %x", answer)
 	}
 	r.names.next = 0
-	if r.answer(query) == nil {
+	if r.respond(query) == nil {
 		t.Error("the next query got no answer")
 	}
 }

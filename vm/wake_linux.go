@@ -5,21 +5,21 @@ import "golang.org/x/sys/unix"
 // A paused machine cannot write out its disks. If verbot is killed then, the init of QEMU's namespaces, which outlives it,
 // lets the machine run on. The guest finds its host gone, and shuts down.
 
-// wakeOnExit gives init what it needs for that. The same request with no monitor takes it back.
+// wakeOnExit gives init what it needs for that. The same request without a monitor cancels it.
 func (q *qemu) wakeOnExit() error {
 	monitor, err := q.monitor.conn.File()
 	if err != nil {
 		return err
 	}
 	defer monitor.Close()
-	_, err = q.jail.call(request{Op: opWakeOnExit, PID: q.fileServer.pid}, monitor)
+	_, err = q.jail.call(initRequest{Op: opWakeOnExit, PID: q.fileServer.pid}, monitor)
 	return err
 }
 
 // A pausedMachine has the process id of its file server, and a descriptor of its monitor.
 type pausedMachine struct{ fileServer, monitor int }
 
-func (p *initProcess) setPausedMachine(req received) error {
+func (p *initProcess) setPausedMachine(req receivedRequest) error {
 	if p.pausedMachine != nil {
 		unix.Close(p.pausedMachine.monitor)
 		p.pausedMachine = nil

@@ -58,7 +58,7 @@ func (w *Workspace) prepareImage(recipe image.Recipe) error {
 
 // boot starts the workspace's virtual machine, and makes its disks if it has none.
 func (s *supervisor) boot(ctx context.Context, from *image.Image) (vm.Guest, error) {
-	build, err := from.Build()
+	build, err := from.BuildID()
 	if err != nil {
 		return nil, err
 	}

@@ -9,13 +9,12 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"strings"
-	"sync"
 
 	"verbot/internal/host/home"
 	"verbot/internal/host/hostpath"
+	"verbot/protocols"
 )
 
 // defaultSuite is for a host that has no sources of Debian's.
@@ -26,11 +25,9 @@ var hostRoot = os.DirFS("/")
 
 var (
 	// transportSetting is what apt needs to reach a mirror. It may hold passwords, and stays out of the image.
-	transportSetting = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)^Acquire::(https?::|Retries |ForceIPv[46] )`)
-	})
+	transportSetting = protocols.LazyRegexp(`(?i)^Acquire::(https?::|Retries |ForceIPv[46] )`)
 	// dateSetting lets apt take a snapshot of a mirror, so the guest needs it too.
-	dateSetting = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)^Acquire::Check-(Valid-Until|Date) `) })
+	dateSetting = protocols.LazyRegexp(`(?i)^Acquire::Check-(Valid-Until|Date) `)
 )
 
 // An aptPlan says where the packages come from.
@@ -52,8 +49,9 @@ func (b *builder) planApt(ctx context.Context) (aptPlan, error) {
 	if err != nil {
 		return aptPlan{}, err
 	}
-	auth, settingsFile, sourcesFile := filepath.Join(b.temp, "auth.conf"), filepath.Join(b.temp, "apt.conf"), filepath.Join(b.temp,
-		"host.sources")
+	auth := filepath.Join(b.temp, "auth.conf")
+	settingsFile := filepath.Join(b.temp, "apt.conf")
+	sourcesFile := filepath.Join(b.temp, "host.sources")
 	// Pattern-Only keeps apt from trying a name with a dot or a plus as a regular expression.
 	settings := fmt.Appendf(nil, "APT::Cmd::Pattern-Only \"true\";\nDir::Etc::netrc \"%s\";\n", auth)
 	plan := aptPlan{options: []string{"--aptopt=" + settingsFile}, files: map[string][]byte{}}
@@ -77,9 +75,10 @@ func (b *builder) planApt(ctx context.Context) (aptPlan, error) {
 			return plan, errors.New("this host has no apt sources of Debian's, and no keys to check Debian's own mirror with; " +
 				"install debian-archive-keyring (on Fedora, debian-keyring)")
 		}
-		plan.suite, plan.options = defaultSuite, append(plan.options, "--keyring="+keyring)
+		plan.suite = defaultSuite
+		plan.options = append(plan.options, "--keyring="+keyring)
 	}
-	return plan, errors.Join(home.WriteFile(auth, hostLogins(hostRoot)), home.WriteFile(settingsFile, settings),
+	return plan, errors.Join(home.WriteFile(auth, hostAptCredentials(hostRoot)), home.WriteFile(settingsFile, settings),
 		home.WriteFile(sourcesFile, formatSources(sources)))
 }
 
@@ -91,8 +90,8 @@ func sameRelease(host fs.FS) bool {
 	return onDebian && suite != ""
 }
 
-// hostLogins returns those of apt's logins that the user may read.
-func hostLogins(host fs.FS) []byte {
+// hostAptCredentials returns those of apt's credentials that the user may read.
+func hostAptCredentials(host fs.FS) []byte {
 	var all []byte
 	files, _ := fs.Glob(host, "etc/apt/auth.conf.d/*.conf")
 	for _, file := range append([]string{"etc/apt/auth.conf"}, files...) {

@@ -66,29 +66,29 @@ func (s Store) Export(ctx context.Context, id string, to io.Writer) error {
 	if err != nil {
 		return err
 	}
-	described, err := json.Marshal(m)
+	manifestJSON, err := json.Marshal(m)
 	if err != nil {
 		return err
 	}
 	if _, err := fmt.Fprintf(to, "%s%d\n", archiveMagic, archiveVersion); err != nil {
 		return err
 	}
-	packed, err := zstd.NewWriter(to)
+	compressed, err := zstd.NewWriter(to)
 	if err != nil {
 		return err
 	}
 	sum := sha256.New()
-	w := io.MultiWriter(packed, sum)
-	err = writeRecord(w, 0, described)
-	for _, name := range parts {
+	w := io.MultiWriter(compressed, sum)
+	err = writeRecord(w, 0, manifestJSON)
+	for _, name := range imageFiles {
 		if err == nil {
 			err = exportPart(ctx, w, filepath.Join(dir, name))
 		}
 	}
 	if err == nil {
-		_, err = packed.Write(sum.Sum(nil))
+		_, err = compressed.Write(sum.Sum(nil))
 	}
-	if closing := packed.Close(); err == nil {
+	if closing := compressed.Close(); err == nil {
 		err = closing
 	}
 	return err
@@ -107,9 +107,10 @@ func exportPart(ctx context.Context, w io.Writer, path string) error {
 	if err := writeRecord(w, info.Size(), nil); err != nil {
 		return err
 	}
-	if err := eachRun(f, info.Size(), func(offset int64, data []byte) error {
+	err = eachDataExtent(f, info.Size(), func(offset int64, data []byte) error {
 		return errors.Join(ctx.Err(), writeRecord(w, offset, data))
-	}); err != nil {
+	})
+	if err != nil {
 		return err
 	}
 	return writeRecord(w, 0, nil)
@@ -122,31 +123,33 @@ func (s Store) Import(ctx context.Context, from io.Reader) (id string, added boo
 	if err := checkMagic(in); err != nil {
 		return "", false, err
 	}
-	unpacked, err := zstd.NewReader(in, zstd.WithDecoderMaxWindow(128<<20), zstd.WithDecoderConcurrency(1))
+	decompressed, err := zstd.NewReader(in, zstd.WithDecoderMaxWindow(128<<20), zstd.WithDecoderConcurrency(1))
 	if err != nil {
 		return "", false, err
 	}
-	defer unpacked.Close()
+	defer decompressed.Close()
 	sum := sha256.New()
-	r := io.TeeReader(unpacked, sum)
+	r := io.TeeReader(decompressed, sum)
 	m, err := readManifest(r)
 	if err != nil {
 		return "", false, err
 	}
-	temp, release, err := s.begin(ctx, newDisplay(nil))
+	temp, release, err := s.lock(ctx, newDisplay(nil))
 	if err != nil {
 		return "", false, err
 	}
 	defer release()
-	for _, name := range parts {
+	for _, name := range imageFiles {
 		if err := importPart(ctx, r, filepath.Join(temp, name)); err != nil {
 			return "", false, err
 		}
 	}
-	if rest, err := io.ReadAll(io.LimitReader(unpacked, sha256.Size+1)); err != nil {
-		return "", false, damaged(err)
-	} else if !bytes.Equal(rest, sum.Sum(nil)) {
-		return "", false, damaged(errors.New("its checksum is wrong"))
+	rest, err := io.ReadAll(io.LimitReader(decompressed, sha256.Size+1))
+	if err != nil {
+		return "", false, damagedError(err)
+	}
+	if !bytes.Equal(rest, sum.Sum(nil)) {
+		return "", false, damagedError(errors.New("its checksum is wrong"))
 	}
 	if hostpath.Exists(filepath.Join(s.Dir, m.id())) {
 		_, _, err := s.open(m.id())
@@ -161,7 +164,8 @@ func checkMagic(in *bufio.Reader) error {
 		return err
 	}
 	number, ours := strings.CutPrefix(string(line), archiveMagic)
-	switch version, err := strconv.Atoi(strings.TrimSpace(number)); {
+	version, err := strconv.Atoi(strings.TrimSpace(number))
+	switch {
 	case !ours || err != nil || version < 1:
 		return errors.New("this is not an image's archive; make one with verbot image export")
 	case version > archiveVersion:
@@ -172,7 +176,7 @@ func checkMagic(in *bufio.Reader) error {
 
 func readManifest(r io.Reader) (manifest, error) {
 	var m manifest
-	_, data, err := readRecord(r, make([]byte, maxRun))
+	_, data, err := readRecord(r, make([]byte, maxExtent))
 	if err == nil {
 		err = json.Unmarshal(data, &m)
 	}
@@ -182,7 +186,7 @@ func readManifest(r io.Reader) (manifest, error) {
 	}
 	switch {
 	case err != nil:
-		return m, damaged(err)
+		return m, damagedError(err)
 	case m.Arch != runtime.GOARCH:
 		return m, fmt.Errorf("the image is for %q, and this machine is %s; build it on a machine of this architecture",
 			m.Arch, runtime.GOARCH)
@@ -196,7 +200,7 @@ func readManifest(r io.Reader) (manifest, error) {
 func importPart(ctx context.Context, r io.Reader, path string) error {
 	size, _, err := readRecord(r, nil)
 	if err != nil {
-		return damaged(err)
+		return damagedError(err)
 	}
 	f, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
 	if err != nil {
@@ -206,16 +210,16 @@ func importPart(ctx context.Context, r io.Reader, path string) error {
 	if err := f.Truncate(size); err != nil {
 		return err
 	}
-	buffer := make([]byte, maxRun)
+	buffer := make([]byte, maxExtent)
 	for next := int64(0); ctx.Err() == nil; {
 		offset, data, err := readRecord(r, buffer)
 		switch {
 		case err != nil:
-			return damaged(err)
+			return damagedError(err)
 		case len(data) == 0:
 			return f.Close()
 		case offset < next || offset+int64(len(data)) > size:
-			return damaged(errors.New("a record is out of place"))
+			return damagedError(errors.New("a record is out of place"))
 		}
 		if _, err := f.WriteAt(data, offset); err != nil {
 			return err
@@ -225,7 +229,7 @@ func importPart(ctx context.Context, r io.Reader, path string) error {
 	return ctx.Err()
 }
 
-func damaged(cause error) error {
+func damagedError(cause error) error {
 	if errors.Is(cause, io.EOF) || errors.Is(cause, io.ErrUnexpectedEOF) {
 		return errors.New("the archive is cut short; copy or export it again")
 	}

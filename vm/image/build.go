@@ -23,20 +23,20 @@ type builder struct {
 	store, temp string
 	host        hostcmd.Runner
 	programs    map[string]string
-	show        *display
+	progress    *progressDisplay
 	log         *buildLog
 }
 
-func newBuilder(store, temp string, show *display) (*builder, error) {
+func newBuilder(store, temp string, progress *progressDisplay) (*builder, error) {
 	file, err := os.OpenFile(filepath.Join(store, "build.log"), os.O_CREATE|os.O_TRUNC|os.O_WRONLY, 0o600)
 	if err != nil {
 		return nil, err
 	}
-	return &builder{store, temp, hostRunner(store), map[string]string{}, show, &buildLog{file: file, show: show}}, nil
+	return &builder{store, temp, hostRunner(store), map[string]string{}, progress, &buildLog{file: file, progress: progress}}, nil
 }
 
 // make builds the initrd, and the disks if asked. What can fail quickly comes first.
-func (b *builder) make(ctx context.Context, r Recipe, g guest, disks bool) (err error) {
+func (b *builder) make(ctx context.Context, r Recipe, g guestProgram, disks bool) (err error) {
 	if disks {
 		err = b.findPrograms()
 	}
@@ -56,24 +56,26 @@ func (b *builder) make(ctx context.Context, r Recipe, g guest, disks bool) (err 
 }
 
 func (b *builder) buildImage(ctx context.Context, r Recipe) error {
-	b.show.step("Fetching Debian's packages, for an image that is built once")
+	b.progress.step("Fetching Debian's packages, for an image that is built once")
 	plan, err := b.planApt(ctx)
 	if err != nil {
 		return err
 	}
-	raw, clean := filepath.Join(b.temp, "raw.tar"), filepath.Join(b.temp, "clean.tar")
+	raw := filepath.Join(b.temp, "raw.tar")
+	clean := filepath.Join(b.temp, "clean.tar")
 	if err := b.bootstrap(ctx, r, plan, raw); err != nil {
 		return err
 	}
-	b.show.step("Making the disks")
+	b.progress.step("Making the disks")
 	kernel, err := b.scrubFile(clean, raw, plan.files)
 	if err == nil {
-		kernel, err = bootable(kernel)
+		kernel, err = decompressKernel(kernel)
 	}
 	if err != nil {
 		return err
 	}
-	root, out := filepath.Join(b.temp, "root"), filepath.Join(b.temp, "image")
+	root := filepath.Join(b.temp, "root")
+	out := filepath.Join(b.temp, "image")
 	if err := errors.Join(os.Remove(raw), os.Mkdir(root, 0o700), home.WriteFile(filepath.Join(out, kernelFile), kernel)); err != nil {
 		return err
 	}
@@ -81,7 +83,7 @@ func (b *builder) buildImage(ctx context.Context, r Recipe) error {
 	const unpack = `"$1" --extract --preserve-permissions --numeric-owner --file "$2" --directory "$3" && shift 3 && exec "$@"`
 	system := slices.Concat([]string{"/bin/sh", "-c", unpack, "sh", b.programs["tar"], clean, root},
 		b.mke2fs("-N", "2097152", "-d", root, filepath.Join(out, systemFile), "32G"))
-	if err := b.run(ctx, job{name: "making the system disk", under: []string{"fakeroot"}, args: system}); err != nil {
+	if err := b.run(ctx, job{name: "making the system disk", wrappers: []string{"fakeroot"}, args: system}); err != nil {
 		return err
 	}
 	if err := os.Remove(clean); err != nil {
@@ -120,7 +122,7 @@ func (b *builder) bootstrap(ctx context.Context, r Recipe, plan aptPlan, archive
 		"--dpkgopt=force-unsafe-io", `--customize-hook=sed -i /force-unsafe-io/d "$1/etc/dpkg/dpkg.cfg.d/99mmdebstrap"`,
 	}, plan.options, []string{plan.suite, archive}, plan.mirrors)
 	if sameRelease(hostRoot) {
-		return b.run(ctx, job{under: []string{"fakechroot", "fakeroot"}, args: slices.Insert(args, 1, "--mode=fakechroot")})
+		return b.run(ctx, job{wrappers: []string{"fakechroot", "fakeroot"}, args: slices.Insert(args, 1, "--mode=fakechroot")})
 	}
 	args = slices.Insert(args, 1, "--mode=unshare")
 	if os.Geteuid() != 0 {
@@ -151,7 +153,7 @@ func (b *builder) scrubFile(to, from string, added map[string][]byte) ([]byte, e
 	return kernel, errors.Join(err, buffered.Flush(), out.Close())
 }
 
-// mke2fs returns a command for a file system that takes next to no room while it is empty. The inode tables are
+// mke2fs returns a command for a file system that takes almost no disk space while it is empty. The inode tables are
 // zeroed now, to become holes: otherwise the guest's kernel would write them out, into every workspace's disk.
 func (b *builder) mke2fs(args ...string) []string {
 	return append([]string{

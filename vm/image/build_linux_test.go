@@ -63,7 +63,7 @@ func TestMissingProgramsAreNamedAtOnce(t *testing.T) {
 	t.Setenv("PATH", strings.TrimSuffix(os.Getenv("PATH"), ":/usr/bin:/bin"))
 	t.Setenv("GOROOT", "")
 	replace(t, &systemPath, nil)
-	replace(t, &goPlaces, nil)
+	replace(t, &goInstallDirs, nil)
 	_, err := Store{t.TempDir()}.Prepare(t.Context(), Recipe{}, io.Discard)
 	wantError(t, err, "mke2fs", "fakechroot", "sudo apt-get install mmdebstrap apt dpkg", "e2fsprogs", "install Go")
 }
@@ -125,7 +125,7 @@ func (f onWrite) Write(p []byte) (int, error) { f(); return len(p), nil }
 func TestASecondBuilderWaitsAndFinds(t *testing.T) {
 	standIns(t, "exit 1")
 	built, s, id := storeWith(t, Recipe{}.manifest()), Store{t.TempDir()}, Recipe{}.ID()
-	_, release, err := s.begin(t.Context(), newDisplay(nil))
+	_, release, err := s.lock(t.Context(), newDisplay(nil))
 	must(t, err)
 	// The first builder finishes when the second says that it waits.
 	finish := sync.OnceFunc(func() {

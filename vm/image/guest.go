@@ -21,8 +21,8 @@ import (
 	"verbot/vm"
 )
 
-// A guest is the program that a machine starts with: a binary that came with verbot, or else one to be built.
-type guest struct {
+// A guestProgram is what a machine runs as its first process: a binary that came with verbot, or else one to be compiled.
+type guestProgram struct {
 	id     string
 	binary []byte
 }
@@ -30,14 +30,14 @@ type guest struct {
 // executable is os.Executable, except in tests.
 var executable = os.Executable
 
-func findGuest() (guest, error) {
+func findGuest() (guestProgram, error) {
 	if self, err := executable(); err == nil {
 		dir := filepath.Dir(hostpath.Real(self))
 		for _, place := range []string{".", "../lib/verbot", "../libexec/verbot"} {
-			if binary, err := os.ReadFile(filepath.Join(dir, place, "verbot-guest")); err == nil && usable(binary) {
+			if binary, err := os.ReadFile(filepath.Join(dir, place, "verbot-guest")); err == nil && isUsableGuest(binary) {
 				// This runs at every start, and only has to tell versions apart: CRCs take a tenth of SHA-256's time.
 				id := fmt.Sprintf("%08x%08x", crc32.ChecksumIEEE(binary), crc32.Checksum(binary, crc32.MakeTable(crc32.Castagnoli)))
-				return guest{id, binary}, nil
+				return guestProgram{id, binary}, nil
 			}
 		}
 	}
@@ -47,11 +47,11 @@ func findGuest() (guest, error) {
 		_, err := sum.Write(data)
 		return err
 	})
-	return guest{id: fmt.Sprintf("%.8x", sum.Sum(nil))}, err
+	return guestProgram{id: fmt.Sprintf("%.8x", sum.Sum(nil))}, err
 }
 
-// usable reports whether a program can be this verbot's guest, with no library beside it.
-func usable(binary []byte) bool {
+// isUsableGuest reports whether a program can be this verbot's guest, with no library beside it.
+func isUsableGuest(binary []byte) bool {
 	f, err := elf.NewFile(bytes.NewReader(binary))
 	return err == nil && f.Machine == map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}[runtime.GOARCH] &&
 		(f.OSABI == elf.ELFOSABI_NONE || f.OSABI == elf.ELFOSABI_LINUX) &&
@@ -72,11 +72,11 @@ func eachSourceFile(visit func(name string, data []byte) error) error {
 	})
 }
 
-// goPlaces are where Go's installers put it.
-var goPlaces = []string{"/usr/local/go/bin", "/usr/lib/go/bin", "/opt/homebrew/bin", "/usr/local/bin", "/usr/bin", "/snap/bin"}
+// goInstallDirs are where Go's installers put it.
+var goInstallDirs = []string{"/usr/local/go/bin", "/usr/lib/go/bin", "/opt/homebrew/bin", "/usr/local/bin", "/usr/bin", "/snap/bin"}
 
 func (b *builder) findGo() error {
-	places := goPlaces
+	places := goInstallDirs
 	if root := os.Getenv("GOROOT"); filepath.IsAbs(root) {
 		places = append([]string{filepath.Join(root, "bin")}, places...)
 	}
@@ -90,11 +90,13 @@ func (b *builder) findGo() error {
 }
 
 func (b *builder) compileGuest(ctx context.Context) ([]byte, error) {
-	b.show.step("Compiling the guest's program")
-	source, output := filepath.Join(b.temp, "source"), filepath.Join(b.temp, "verbot-guest")
-	if err := eachSourceFile(func(name string, data []byte) error {
+	b.progress.step("Compiling the guest's program")
+	source := filepath.Join(b.temp, "source")
+	output := filepath.Join(b.temp, "verbot-guest")
+	err := eachSourceFile(func(name string, data []byte) error {
 		return home.WriteFile(filepath.Join(source, name), data)
-	}); err != nil {
+	})
+	if err != nil {
 		return nil, err
 	}
 	// The user's module proxy and caches stay. GOFLAGS is not empty, as that would let "go env -w" decide.
@@ -115,7 +117,7 @@ func (b *builder) compileGuest(ctx context.Context) ([]byte, error) {
 const keptInitrds = 8
 
 // addInitrd gives a finished image the initrd for a guest.
-func (b *builder) addInitrd(dir string, g guest) error {
+func (b *builder) addInitrd(dir string, g guestProgram) error {
 	modules, err := os.ReadFile(filepath.Join(dir, modulesFile))
 	if err != nil {
 		return err

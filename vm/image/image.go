@@ -27,8 +27,8 @@ const (
 	initrdPrefix = "initrd-"
 )
 
-// parts are an image's files besides its manifest, in the order that an archive has them.
-var parts = []string{kernelFile, modulesFile, systemFile, homeFile}
+// imageFiles are an image's files besides its manifest, in the order that an archive has them.
+var imageFiles = []string{kernelFile, modulesFile, systemFile, homeFile}
 
 // A Store is a folder of images.
 type Store struct{ Dir string }
@@ -56,7 +56,7 @@ func (s Store) Find(r Recipe) (*Image, error) {
 	return s.find(r.ID(), g)
 }
 
-func (s Store) find(id string, g guest) (*Image, error) {
+func (s Store) find(id string, g guestProgram) (*Image, error) {
 	dir, _, err := s.open(id)
 	if err != nil {
 		return nil, err
@@ -68,7 +68,8 @@ func (s Store) find(id string, g guest) (*Image, error) {
 		*path, err = filepath.EvalSymlinks(filepath.Join(dir, name))
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, ErrMissing
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -84,7 +85,7 @@ func (s Store) open(id string) (string, manifest, error) {
 	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
 		return "", manifest{}, ErrMissing
 	}
-	for _, name := range append([]string{manifestFile}, parts...) {
+	for _, name := range append([]string{manifestFile}, imageFiles...) {
 		if _, err := os.Stat(filepath.Join(dir, name)); errors.Is(err, fs.ErrNotExist) {
 			// Building over it would put another disk under the workspaces' layers.
 			return "", manifest{}, fmt.Errorf("image %s has lost its %s; run verbot image remove %[1]s, then build it again", id, name)
@@ -96,8 +97,8 @@ func (s Store) open(id string) (string, manifest, error) {
 	return dir, m, err
 }
 
-// Prepare is Find, after building what is missing. It tells of its steps on progress.
-func (s Store) Prepare(ctx context.Context, r Recipe, progress io.Writer) (*Image, error) {
+// Prepare is Find, after building what is missing. It shows its progress on out.
+func (s Store) Prepare(ctx context.Context, r Recipe, out io.Writer) (*Image, error) {
 	if img, err := s.Find(r); !errors.Is(err, ErrMissing) {
 		return img, err
 	}
@@ -105,9 +106,9 @@ func (s Store) Prepare(ctx context.Context, r Recipe, progress io.Writer) (*Imag
 	if err != nil {
 		return nil, err
 	}
-	show := newDisplay(progress)
-	defer show.close()
-	temp, release, err := s.begin(ctx, show)
+	progress := newDisplay(out)
+	defer progress.close()
+	temp, release, err := s.lock(ctx, progress)
 	if err != nil {
 		return nil, err
 	}
@@ -115,26 +116,26 @@ func (s Store) Prepare(ctx context.Context, r Recipe, progress io.Writer) (*Imag
 	if img, err := s.find(r.ID(), g); !errors.Is(err, ErrMissing) {
 		return img, err
 	}
-	_, _, absent := s.open(r.ID())
-	if absent != nil && runtime.GOOS != "linux" {
-		return nil, elsewhere(r)
+	_, _, missingErr := s.open(r.ID())
+	if missingErr != nil && runtime.GOOS != "linux" {
+		return nil, notLinuxError(r)
 	}
-	b, err := newBuilder(filepath.Dir(temp), temp, show)
+	b, err := newBuilder(filepath.Dir(temp), temp, progress)
 	if err != nil {
 		return nil, err
 	}
 	defer b.log.Close()
-	if err := b.make(ctx, r, g, absent != nil); err != nil {
+	if err := b.make(ctx, r, g, missingErr != nil); err != nil {
 		if ctx.Err() != nil {
 			return nil, fmt.Errorf("the image's build was interrupted: %w", ctx.Err())
 		}
 		return nil, err
 	}
-	show.done()
+	progress.done()
 	return s.find(r.ID(), g)
 }
 
-func elsewhere(r Recipe) error {
+func notLinuxError(r Recipe) error {
 	flag := ""
 	if extras := r.extras(); len(extras) > 0 {
 		flag = " --packages " + strings.Join(extras, ",")
@@ -144,8 +145,8 @@ func elsewhere(r Recipe) error {
 		runtime.GOARCH, flag, r.ID())
 }
 
-// Build tells apart two builds of one recipe, whose blocks differ: a disk that lies over one is rubbish over the other.
-func (i *Image) Build() (string, error) {
+// BuildID distinguishes two builds of one recipe. Their blocks differ, so an overlay disk made on one is corrupt on the other.
+func (i *Image) BuildID() (string, error) {
 	const uuidAt = 1024 + 0x68 // in ext4's superblock
 	f, err := os.Open(i.System)
 	if err != nil {

@@ -151,15 +151,15 @@ func TestExportAndImport(t *testing.T) {
 			t.Fatalf("got %s, %v, %v", id, added, err)
 		}
 	}
-	for _, name := range parts {
+	for _, name := range imageFiles {
 		wantSparseCopy(t, filepath.Join(to.Dir, r.ID(), name), filepath.Join(from.Dir, r.ID(), name))
 	}
 }
 
 func TestImportRefuses(t *testing.T) {
 	good := exported(t, Recipe{}.manifest())
-	magic, packed, _ := bytes.Cut(good, []byte("\n"))
-	plain, err := zstd.DecodeTo(nil, packed)
+	magic, compressed, _ := bytes.Cut(good, []byte("\n"))
+	plain, err := zstd.DecodeTo(nil, compressed)
 	must(t, err)
 	changed := zstd.EncodeTo([]byte(string(magic)+"\n"), bytes.Replace(plain, []byte("kernel"), []byte("kennel"), 1))
 	for _, c := range []struct {
@@ -211,7 +211,7 @@ func TestAnImageGetsItsInitrd(t *testing.T) {
 	initrd, err := os.ReadFile(img.Initrd)
 	must(t, err)
 	program := readCpio(t, initrd)["init"]
-	if !usable(program) || strings.HasPrefix(img.System, s.Dir) {
+	if !isUsableGuest(program) || strings.HasPrefix(img.System, s.Dir) {
 		t.Fatalf("%+v has no usable guest, or is not resolved", img)
 	}
 
@@ -221,7 +221,7 @@ func TestAnImageGetsItsInitrd(t *testing.T) {
 		bytes.ReplaceAll(program, []byte(vm.Protocol), bytes.ToUpper([]byte(vm.Protocol)))))
 	must(t, home.WriteFile(filepath.Join(prefix, "libexec/verbot/verbot-guest"), program))
 	replace(t, &executable, func() (string, error) { return filepath.Join(prefix, "bin/verbot"), nil })
-	replace(t, &goPlaces, nil)
+	replace(t, &goInstallDirs, nil)
 	t.Setenv("PATH", "")
 	t.Setenv("GOROOT", "")
 	img, err = s.Prepare(t.Context(), Recipe{}, io.Discard)

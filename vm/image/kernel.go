@@ -9,12 +9,13 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// bootable undoes the compression of an arm64 kernel, which Apple's framework does not. An x86 kernel has its
+// decompressKernel undoes the compression of an arm64 kernel, which Apple's framework does not. An x86 kernel has its
 // own unpacker in front, and is left alone.
-func bootable(kernel []byte) ([]byte, error) {
+func decompressKernel(kernel []byte) ([]byte, error) {
 	// An EFI "zboot" wrapper gives its payload's offset, size and compression in its header.
 	if len(kernel) > 56 && string(kernel[4:8]) == "zimg" {
-		offset, size := int(binary.LittleEndian.Uint32(kernel[8:])), int(binary.LittleEndian.Uint32(kernel[12:]))
+		offset := int(binary.LittleEndian.Uint32(kernel[8:]))
+		size := int(binary.LittleEndian.Uint32(kernel[12:]))
 		kernel = kernel[min(offset, len(kernel)):min(offset+size, len(kernel))]
 	}
 	switch {

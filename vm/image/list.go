@@ -17,7 +17,7 @@ import (
 // A Summary describes an image in the store.
 type Summary struct {
 	ID string `json:"id"`
-	// Bytes is the room that it takes on the host's disk.
+	// Bytes is the disk space that it uses on the host.
 	Bytes    int64    `json:"bytes"`
 	Packages []string `json:"packages"`
 }
@@ -30,7 +30,7 @@ func (s Store) List() ([]Summary, error) {
 	}
 	var list []Summary
 	for _, entry := range entries {
-		if !idForm().MatchString(entry.Name()) {
+		if !idPattern().MatchString(entry.Name()) {
 			continue
 		}
 		dir := filepath.Join(s.Dir, entry.Name())
@@ -50,7 +50,7 @@ func (s Store) List() ([]Summary, error) {
 // Has returns an error unless the store has an image of that name.
 func (s Store) Has(id string) error {
 	_, err := os.Lstat(filepath.Join(s.Dir, id))
-	if !idForm().MatchString(id) || errors.Is(err, fs.ErrNotExist) {
+	if !idPattern().MatchString(id) || errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("there is no image %q; see verbot image list", id)
 	}
 	return nil
@@ -61,7 +61,7 @@ func (s Store) Remove(ctx context.Context, id, workspaces string) error {
 	if err := s.Has(id); err != nil {
 		return err
 	}
-	temp, release, err := s.begin(ctx, newDisplay(nil))
+	temp, release, err := s.lock(ctx, newDisplay(nil))
 	if err != nil {
 		return err
 	}

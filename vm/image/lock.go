@@ -14,8 +14,8 @@ import (
 
 const tempPrefix = ".tmp-"
 
-// begin takes the store's lock, and returns a resolved, empty folder in it, which release deletes.
-func (s Store) begin(ctx context.Context, show *display) (temp string, release func(), err error) {
+// lock takes the store's lock, and returns a resolved, empty folder in it, which release deletes.
+func (s Store) lock(ctx context.Context, progress *progressDisplay) (temp string, release func(), err error) {
 	dir, err := filepath.Abs(s.Dir)
 	if err == nil {
 		err = os.MkdirAll(dir, 0o700)
@@ -27,7 +27,7 @@ func (s Store) begin(ctx context.Context, show *display) (temp string, release f
 		return "", nil, fmt.Errorf("the folder for images cannot be written: %w", err)
 	}
 	lock, err := filelock.Take(ctx, filepath.Join(dir, ".lock"), func() {
-		show.step("Waiting for another verbot that is working on an image")
+		progress.step("Waiting for another verbot that is working on an image")
 	})
 	if err != nil {
 		return "", nil, fmt.Errorf("the folder for images cannot be written: %w", err)
@@ -53,12 +53,12 @@ func clearStale(dir string) {
 	}
 }
 
-// publish gives a finished image its manifest and its name, once a power cut can no longer take part of it.
+// publish writes a finished image's manifest, syncs its files, and only then renames it into the store.
 func publish(from, store string, m manifest) error {
 	if err := home.Save(filepath.Join(from, manifestFile), m); err != nil {
 		return err
 	}
-	for _, name := range append([]string{manifestFile}, parts...) {
+	for _, name := range append([]string{manifestFile}, imageFiles...) {
 		f, err := os.Open(filepath.Join(from, name))
 		if err != nil {
 			return err

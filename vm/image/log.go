@@ -4,17 +4,17 @@ import (
 	"bytes"
 	"fmt"
 	"os"
-	"regexp"
 	"strings"
 	"sync"
 
 	"verbot/internal/host/text"
+	"verbot/protocols"
 )
 
-// A buildLog keeps what a build's programs print, less passwords, and learns from it how far they are.
+// A buildLog saves what a build's programs print, without passwords, and derives the build's progress from it.
 type buildLog struct {
-	file *os.File
-	show *display
+	file     *os.File
+	progress *progressDisplay
 
 	mu      sync.Mutex
 	partial []byte
@@ -23,10 +23,8 @@ type buildLog struct {
 }
 
 var (
-	userinfo       = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`://[^/\s]*@`) })
-	unknownPackage = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^E: (?:Unable to locate package (\S+)|Package '(\S+)' has no installation candidate)`)
-	})
+	userinfo       = protocols.LazyRegexp(`://[^/\s]*@`)
+	unknownPackage = protocols.LazyRegexp(`^E: (?:Unable to locate package (\S+)|Package '(\S+)' has no installation candidate)`)
 	// logSteps are the starts of the lines by which mmdebstrap and the kernel's hook announce their stages.
 	logSteps = map[string]string{
 		"I: installing essential packages": "Installing Debian's base system",
@@ -45,11 +43,11 @@ func (l *buildLog) Write(p []byte) (int, error) {
 			return len(p), nil
 		}
 		l.partial = rest
-		l.note(string(line))
+		l.addLine(string(line))
 	}
 }
 
-func (l *buildLog) note(line string) {
+func (l *buildLog) addLine(line string) {
 	line = userinfo().ReplaceAllString(strings.TrimSpace(line), "://")
 	fmt.Fprintln(l.file, line)
 	l.last = append(l.last[max(0, len(l.last)-11):], text.Printable(text.Clip(line, 200)))
@@ -58,17 +56,17 @@ func (l *buildLog) note(line string) {
 	}
 	for start, step := range logSteps {
 		if strings.HasPrefix(line, start) {
-			l.show.step(step)
+			l.progress.step(step)
 		}
 	}
 }
 
-// failure adds to a program's error what the log says of it.
-func (l *buildLog) failure(err error) error {
+// explain adds to a program's error what the log says of it.
+func (l *buildLog) explain(err error) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.partial) > 0 {
-		l.note(string(l.partial))
+		l.addLine(string(l.partial))
 		l.partial = nil
 	}
 	if l.unknown != nil {

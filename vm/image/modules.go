@@ -25,10 +25,10 @@ func wantedModules(arch string) []string {
 
 // A moduleIndex is what depmod knows of a kernel, by the modules' names.
 type moduleIndex struct {
-	files   map[string]string
-	needs   map[string][]string
-	prefers map[string][]string
-	builtin map[string]bool
+	files    map[string]string
+	deps     map[string][]string
+	softDeps map[string][]string
+	builtin  map[string]bool
 }
 
 func moduleName(file string) string {
@@ -47,10 +47,10 @@ func readModuleIndex(dir fs.FS) (moduleIndex, error) {
 		name := moduleName(file)
 		index.files[name] = file
 		for _, need := range slices.Backward(strings.Fields(needs)) {
-			index.needs[name] = append(index.needs[name], moduleName(need))
+			index.deps[name] = append(index.deps[name], moduleName(need))
 		}
 	}
-	// A kernel may have nothing to say in these two.
+	// A kernel may lack these two files.
 	builtin, _ := fs.ReadFile(dir, "modules.builtin")
 	soft, _ := fs.ReadFile(dir, "modules.softdep")
 	for _, file := range strings.Fields(string(builtin)) {
@@ -69,7 +69,7 @@ func readModuleIndex(dir fs.FS) (moduleIndex, error) {
 			if word == "crc32c" || word == "crypto-crc32c" {
 				word = "crc32c_generic"
 			}
-			index.prefers[moduleName(words[1])] = append(index.prefers[moduleName(words[1])], moduleName(word))
+			index.softDeps[moduleName(words[1])] = append(index.softDeps[moduleName(words[1])], moduleName(word))
 		}
 	}
 	return index, nil
@@ -84,12 +84,13 @@ func (index moduleIndex) order(wanted []string) ([]string, error) {
 		file, exists := index.files[name]
 		if seen[name] || index.builtin[name] || !exists && !required {
 			return nil
-		} else if !exists {
+		}
+		if !exists {
 			return fmt.Errorf("the kernel in Debian's package has no module %s; build the image on another release of Debian", name)
 		}
 		seen[name] = true
-		for _, before := range slices.Concat(index.prefers[name], index.needs[name]) {
-			if err := visit(before, slices.Contains(index.needs[name], before)); err != nil {
+		for _, before := range slices.Concat(index.softDeps[name], index.deps[name]) {
+			if err := visit(before, slices.Contains(index.deps[name], before)); err != nil {
 				return err
 			}
 		}
@@ -104,9 +105,9 @@ func (index moduleIndex) order(wanted []string) ([]string, error) {
 	return files, nil
 }
 
-// unsigned drops a module's signature, which is slow to check under emulation. It ends in a 12-byte
+// stripSignature drops a module's signature, which is slow to check under emulation. It ends in a 12-byte
 // description, whose last field is its length, and a marker.
-func unsigned(module []byte) []byte {
+func stripSignature(module []byte) []byte {
 	rest, signed := bytes.CutSuffix(module, []byte("~Module signature appended~\n"))
 	if !signed || len(rest) < 12 {
 		return module
@@ -146,7 +147,7 @@ func (b *builder) packModules(ctx context.Context, root string) (cpio, error) {
 		if err != nil {
 			return nil, err
 		}
-		c.add(fmt.Sprintf("modules/%02d-%s.ko", i, moduleName(file)), modeFile|0o644, unsigned(module))
+		c.add(fmt.Sprintf("modules/%02d-%s.ko", i, moduleName(file)), modeFile|0o644, stripSignature(module))
 	}
 	c.end()
 	return c, nil

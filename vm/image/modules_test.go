@@ -70,22 +70,22 @@ func TestModuleOrder(t *testing.T) {
 
 func TestUnsigned(t *testing.T) {
 	for _, module := range []string{"code", "codeSIG\x00\x00\x02\x00\x00\x00\x00\x00\x00\x00\x00\x03~Module signature appended~\n"} {
-		if got := unsigned([]byte(module)); string(got) != "code" {
+		if got := stripSignature([]byte(module)); string(got) != "code" {
 			t.Errorf("got %q", got)
 		}
 	}
 }
 
 func TestBootable(t *testing.T) {
-	var packed bytes.Buffer
-	w := gzip.NewWriter(&packed)
+	var compressed bytes.Buffer
+	w := gzip.NewWriter(&compressed)
 	w.Write([]byte("Image"))
 	w.Close()
 	header := make([]byte, 64)
 	copy(header, "MZ\x00\x00zimg")
-	header[8], header[12] = 64, byte(packed.Len())
-	for _, kernel := range [][]byte{[]byte("Image"), packed.Bytes(), slices.Concat(header, packed.Bytes(), []byte("rest"))} {
-		if got, err := bootable(kernel); string(got) != "Image" || err != nil {
+	header[8], header[12] = 64, byte(compressed.Len())
+	for _, kernel := range [][]byte{[]byte("Image"), compressed.Bytes(), slices.Concat(header, compressed.Bytes(), []byte("rest"))} {
+		if got, err := decompressKernel(kernel); string(got) != "Image" || err != nil {
 			t.Errorf("got %q, %v", got, err)
 		}
 	}

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/term"
 )
 
-// A display shows a build's steps: on a terminal each as a line whose time runs, elsewhere as plain lines.
-type display struct {
+// A progressDisplay shows a build's steps: on a terminal each as a line whose time runs, elsewhere as plain lines.
+type progressDisplay struct {
 	out      io.Writer
 	terminal *os.File
 	began    time.Time
@@ -22,8 +22,8 @@ type display struct {
 	timer   *time.Timer
 }
 
-func newDisplay(out io.Writer) *display {
-	d := &display{out: out, began: time.Now()}
+func newDisplay(out io.Writer) *progressDisplay {
+	d := &progressDisplay{out: out, began: time.Now()}
 	if out == nil {
 		d.out = io.Discard
 	} else if f, ok := out.(*os.File); ok && term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb" {
@@ -38,7 +38,7 @@ func elapsed(since time.Time) string {
 }
 
 // step ends the current step, and starts the named one, if any.
-func (d *display) step(name string) {
+func (d *progressDisplay) step(name string) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if name == d.current {
@@ -49,7 +49,8 @@ func (d *display) step(name string) {
 		d.timer.Stop()
 		fmt.Fprint(d.out, "\r\n")
 	}
-	d.current, d.since = name, time.Now()
+	d.current = name
+	d.since = time.Now()
 	switch {
 	case name == "":
 	case d.terminal != nil:
@@ -59,8 +60,8 @@ func (d *display) step(name string) {
 	}
 }
 
-// draw needs the lock, and comes again in a second.
-func (d *display) draw() {
+// draw needs the lock. It schedules the next draw for a second later.
+func (d *progressDisplay) draw() {
 	line := fmt.Sprintf("verbot: %s (%s)", d.current, elapsed(d.since))
 	// A line that wraps cannot be written over.
 	width, _, err := term.GetSize(int(d.terminal.Fd()))
@@ -80,9 +81,9 @@ func (d *display) draw() {
 	})
 }
 
-func (d *display) close() { d.step("") }
+func (d *progressDisplay) close() { d.step("") }
 
-func (d *display) done() {
+func (d *progressDisplay) done() {
 	d.close()
 	fmt.Fprintf(d.out, "verbot: the image is ready, after %s\n", elapsed(d.began))
 }

@@ -4,10 +4,10 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
+
+	"verbot/protocols"
 )
 
 // recipeVersion goes up when images that were built before will no longer do.
@@ -23,7 +23,7 @@ type Recipe struct {
 }
 
 // Debian Policy 5.6.1, less a hyphen at the end, which apt reads as "remove".
-var packageName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[a-z0-9][a-z0-9+.-]*[a-z0-9+]$`) })
+var packageName = protocols.LazyRegexp(`^[a-z0-9][a-z0-9+.-]*[a-z0-9+]$`)
 
 // ValidPackage reports whether a name is one that apt cannot take for an option or a pattern.
 func ValidPackage(name string) bool { return packageName().MatchString(name) }
@@ -57,4 +57,4 @@ func (m manifest) id() string {
 	return hex.EncodeToString(sum[:6])
 }
 
-var idForm = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[0-9a-f]{12}$`) })
+var idPattern = protocols.LazyRegexp(`^[0-9a-f]{12}$`)

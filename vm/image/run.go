@@ -69,7 +69,8 @@ func (b *builder) findPrograms() error {
 	for _, program := range needed {
 		b.programs[program[0]] = b.lookPath(program[0], systemPath)
 		if b.programs[program[0]] == "" {
-			missing, packages = append(missing, program[0]), append(packages, program[1])
+			missing = append(missing, program[0])
+			packages = append(packages, program[1])
 		}
 	}
 	if missing == nil {
@@ -105,28 +106,28 @@ func (b *builder) cleanEnv() []string {
 type job struct {
 	// name is for errors, where the program's own says too little.
 	name string
-	// under are the programs that wrap it: fakechroot and fakeroot.
-	under  []string
-	args   []string
-	env    []string // cleanEnv, if nil
-	stdin  io.Reader
-	stdout io.Writer
+	// wrappers are the programs that wrap it: fakechroot and fakeroot.
+	wrappers []string
+	args     []string
+	env      []string // cleanEnv, if nil
+	stdin    io.Reader
+	stdout   io.Writer
 }
 
-// tether runs a program, and kills its process group when descriptor 3 reaches its end. That happens when
+// killOnParentExit runs a program, and kills its process group when descriptor 3 reaches its end. That happens when
 // verbot closes the pipe or dies, even by SIGKILL. Pdeathsig would reach only the first process.
-const tether = `(read -r _ <&3; kill -s KILL 0) >/dev/null 2>&1 & umask 022; exec "$@" 3<&-`
+const killOnParentExit = `(read -r _ <&3; kill -s KILL 0) >/dev/null 2>&1 & umask 022; exec "$@" 3<&-`
 
 func (b *builder) run(ctx context.Context, j job) error {
 	var args []string
-	for _, name := range j.under {
+	for _, name := range j.wrappers {
 		args = append(args, b.programs[name])
 	}
 	if args != nil {
 		// fakeroot stays outside the group that is killed, to end its daemon, which nothing else would.
 		args = append(args, b.programs["setsid"])
 	}
-	args = slices.Concat(args, []string{"/bin/sh", "-c", tether, "sh"}, j.args)
+	args = slices.Concat(args, []string{"/bin/sh", "-c", killOnParentExit, "sh"}, j.args)
 	theirs, ours, err := os.Pipe()
 	if err != nil {
 		return err
@@ -134,8 +135,12 @@ func (b *builder) run(ctx context.Context, j job) error {
 	defer theirs.Close()
 	defer ours.Close()
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-	cmd.Dir, cmd.Env, cmd.ExtraFiles = "/", j.env, []*os.File{theirs}
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = j.stdin, b.log, b.log
+	cmd.Dir = "/"
+	cmd.Env = j.env
+	cmd.ExtraFiles = []*os.File{theirs}
+	cmd.Stdin = j.stdin
+	cmd.Stdout = b.log
+	cmd.Stderr = b.log
 	if j.env == nil {
 		cmd.Env = b.cleanEnv()
 	}
@@ -145,7 +150,7 @@ func (b *builder) run(ctx context.Context, j job) error {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Cancel, cmd.WaitDelay = ours.Close, 5*time.Second
 	if err := cmd.Run(); err != nil && (cmd.ProcessState == nil || !cmd.ProcessState.Success()) {
-		return b.log.failure(fmt.Errorf("%s failed: %w", cmp.Or(j.name, filepath.Base(j.args[0])), err))
+		return b.log.explain(fmt.Errorf("%s failed: %w", cmp.Or(j.name, filepath.Base(j.args[0])), err))
 	}
 	return ctx.Err()
 }

@@ -10,8 +10,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
+
+	"verbot/protocols"
 )
 
 // kernelPath is where the kernel's hook leaves it. The guest has no use for it.
@@ -26,9 +27,7 @@ var guestFiles = map[string]string{
 }
 
 // hostFiles hold the host's apt settings and sources as they are, passwords included.
-var hostFiles = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^etc/apt/(apt\.conf\.d/\d+mmdebstrap|sources\.list\.d/\d+host\.sources)$`)
-})
+var hostFiles = protocols.LazyRegexp(`^etc/apt/(apt\.conf\.d/\d+mmdebstrap|sources\.list\.d/\d+host\.sources)$`)
 
 // maxScanned bounds the files that are searched for the host's paths. Larger ones come from packages as they are.
 const maxScanned = 4 << 20
@@ -41,12 +40,14 @@ func scrub(to io.Writer, from io.Reader, temp string, added map[string][]byte) (
 		added[name] = []byte(content)
 	}
 	leak := regexp.MustCompile(regexp.QuoteMeta(temp) + `/mmdebstrap\.\w+`)
-	in, out := tar.NewReader(from), tar.NewWriter(to)
+	in := tar.NewReader(from)
+	out := tar.NewWriter(to)
 	for {
 		header, err := in.Next()
 		if errors.Is(err, io.EOF) {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		name := path.Clean(header.Name)
@@ -91,7 +92,7 @@ func scrubEntry(out *tar.Writer, header *tar.Header, content io.Reader, leak *re
 		return err
 	}
 	if leak.Match(data) {
-		// A binary file cannot be mended. One that was made during the build is a cache, such as Python's bytecode.
+		// A binary file cannot be fixed. One that was made during the build is a cache, such as Python's bytecode.
 		if bytes.IndexByte(data, 0) >= 0 {
 			return nil
 		}

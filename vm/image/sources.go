@@ -8,10 +8,10 @@ import (
 	"maps"
 	"net/url"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
+
+	"verbot/protocols"
 )
 
 // A source is one suite of one apt repository.
@@ -23,7 +23,7 @@ type source struct {
 	options map[string]string
 }
 
-var oneLineSource = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^\s*deb\s+(?:\[([^\]]*)\]\s*)?(\S+)\s+(\S+)(.*)`) })
+var oneLineSource = protocols.LazyRegexp(`^\s*deb\s+(?:\[([^\]]*)\]\s*)?(\S+)\s+(\S+)(.*)`)
 
 // sourceFields are a deb822 paragraph, by lower-case names.
 type sourceFields map[string]string
@@ -51,9 +51,11 @@ func parseOneLine(text string) []sourceFields {
 }
 
 func parseDeb822(text string) []sourceFields {
-	all, name := []sourceFields{{}}, ""
+	all := []sourceFields{{}}
+	name := ""
 	for line := range strings.Lines(text) {
-		switch fields := all[len(all)-1]; {
+		fields := all[len(all)-1]
+		switch {
 		case line[0] == '#':
 		case strings.TrimSpace(line) == "":
 			all = append(all, sourceFields{})
@@ -113,12 +115,10 @@ func firstMirror(host fs.FS, uri string) string {
 	return uri
 }
 
-var debianSuite = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(bookworm|trixie|forky|duke|sid|(old)*stable|testing|unstable)(-[a-z-]+)?$`)
-})
+var debianSuite = protocols.LazyRegexp(`^(bookworm|trixie|forky|duke|sid|(old)*stable|testing|unstable)(-[a-z-]+)?$`)
 
-// isDebians tells Debian's archive, on any mirror, from a third party's that borrows the names of its suites.
-func (s source) isDebians(host fs.FS) bool {
+// isDebianArchive distinguishes Debian's archive, on any mirror, from a third party's that uses the same suite names.
+func (s source) isDebianArchive(host fs.FS) bool {
 	if !debianSuite().MatchString(s.suite) {
 		return false
 	}
@@ -139,7 +139,7 @@ func (s source) isDebians(host fs.FS) bool {
 // debianKeyring starts the names of Debian's keys, which every image has.
 const debianKeyring = "/usr/share/keyrings/debian-archive-"
 
-var osCodename = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?m)^VERSION_CODENAME="?([a-z]+)`) })
+var osCodename = protocols.LazyRegexp(`(?m)^VERSION_CODENAME="?([a-z]+)`)
 
 // hostRelease returns the code name of a host's release, and whether that is one of Debian's.
 func hostRelease(host fs.FS) (codename string, isDebian bool) {
@@ -155,7 +155,7 @@ func debianSources(host fs.FS, arch string) (suite string, sources []source) {
 	own, onDebian := hostRelease(host)
 	sources = slices.DeleteFunc(readSources(host, arch), func(s source) bool {
 		// Elsewhere, a "stable" without Debian's key is some vendor's.
-		return !s.isDebians(host) || !onDebian && !strings.Contains(s.options["signed-by"], debianKeyring)
+		return !s.isDebianArchive(host) || !onDebian && !strings.Contains(s.options["signed-by"], debianKeyring)
 	})
 	for _, s := range sources {
 		if !strings.Contains(s.suite, "-") && slices.Contains(s.components, "main") && (suite == "" || s.suite == own) {
@@ -205,7 +205,8 @@ func guestSources(host fs.FS, sources []source) map[string][]byte {
 				files[keys[k][1:]] = data
 			}
 		}
-		sources[i].uri, sources[i].options = &uri, maps.Clone(s.options)
+		sources[i].uri = &uri
+		sources[i].options = maps.Clone(s.options)
 		sources[i].options["signed-by"] = strings.Join(keys, " ")
 	}
 	files["etc/apt/sources.list.d/debian.sources"] = formatSources(sources)

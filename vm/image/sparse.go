@@ -11,7 +11,7 @@ import (
 
 const (
 	blockSize = 4096
-	maxRun    = 1 << 20
+	maxExtent = 1 << 20
 )
 
 // CopySparse copies a file in one step, to one that only the user can read. Holes stay holes.
@@ -32,7 +32,7 @@ func CopySparse(to, from string) error {
 	// The size comes first: APFS fills the gap that a write past the end leaves.
 	err = out.Truncate(info.Size())
 	if err == nil {
-		err = eachRun(in, info.Size(), func(offset int64, data []byte) error {
+		err = eachDataExtent(in, info.Size(), func(offset int64, data []byte) error {
 			_, err := out.WriteAt(data, offset)
 			return err
 		})
@@ -47,21 +47,23 @@ func CopySparse(to, from string) error {
 	return nil
 }
 
-// eachRun visits, in order, the parts of a file that are neither holes nor blocks of zeros.
-func eachRun(f *os.File, size int64, visit func(offset int64, data []byte) error) error {
-	buffer := make([]byte, maxRun)
+// eachDataExtent visits, in order, the parts of a file that are neither holes nor blocks of zeros.
+func eachDataExtent(f *os.File, size int64, visit func(offset int64, data []byte) error) error {
+	buffer := make([]byte, maxExtent)
 	for offset := int64(0); offset < size; {
 		end := size
 		// A file system that cannot tell where its holes are is read whole.
-		if start, err := f.Seek(offset, unix.SEEK_DATA); errors.Is(err, unix.ENXIO) {
+		start, err := f.Seek(offset, unix.SEEK_DATA)
+		if errors.Is(err, unix.ENXIO) {
 			return nil
-		} else if err == nil {
+		}
+		if err == nil {
 			offset = start
 			if hole, err := f.Seek(start, unix.SEEK_HOLE); err == nil && hole > start {
 				end = hole
 			}
 		}
-		data := buffer[:min(end-offset, maxRun)]
+		data := buffer[:min(end-offset, maxExtent)]
 		if _, err := f.ReadAt(data, offset); err != nil {
 			return err
 		}

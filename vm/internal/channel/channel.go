@@ -1,7 +1,7 @@
 // Package channel carries many streams over the one link between a host and its virtual machine.
 //
-// The host's end believes nothing. All that a guest can make it hold is bounded: the number of streams, the
-// window of each, and the size of every message. A guest that breaks the framing loses the channel.
+// The host's end trusts nothing. All that a guest can make it hold is bounded: the number of streams, the window of each, and the
+// size of every message. A guest that breaks the framing loses the channel.
 package channel
 
 import (
@@ -16,7 +16,7 @@ import (
 	"github.com/hashicorp/yamux"
 )
 
-// Protocol names this version of all that the two ends say to each other. A guest opens the link with it.
+// Protocol is the version of the whole protocol between the two ends. A guest sends it first.
 const Protocol = "verbot-channel/2"
 
 // maxStreams is above the proxy's limit on flows, so that it is the proxy that says why one is refused.
@@ -28,21 +28,21 @@ type Channel struct {
 	streams sync.Map // of *Stream, by id
 	// opening keeps the ids of new streams in order on the link, as the host demands.
 	opening sync.Mutex
-	// alive ends with the session.
-	alive context.Context
+	// ctx ends with the session.
+	ctx   context.Context
 	limit int
 }
 
-func over(session *yamux.Session, err error) (*Channel, error) {
+func newChannel(session *yamux.Session, err error) (*Channel, error) {
 	if err != nil {
 		return nil, err
 	}
-	alive, end := context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancel(context.Background())
 	go func() {
 		<-session.CloseChan()
-		end()
+		cancel()
 	}()
-	return &Channel{session: session, alive: alive, limit: maxStreams}, nil
+	return &Channel{session: session, ctx: ctx, limit: maxStreams}, nil
 }
 
 // Host waits for a guest's greeting, and returns the host's end.
@@ -54,7 +54,7 @@ func Host(link io.ReadWriteCloser) (*Channel, error) {
 	if string(greeting) != Protocol {
 		return nil, fmt.Errorf("the guest speaks %q, and this verbot speaks %s", greeting, Protocol)
 	}
-	return over(yamux.Server(&screened{ReadWriteCloser: link}, config()))
+	return newChannel(yamux.Server(&frameFilter{ReadWriteCloser: link}, config()))
 }
 
 // Guest greets the host, and returns the guest's end.
@@ -62,19 +62,22 @@ func Guest(link io.ReadWriteCloser) (*Channel, error) {
 	if _, err := io.WriteString(link, Protocol); err != nil {
 		return nil, err
 	}
-	return over(yamux.Client(link, config()))
+	return newChannel(yamux.Client(link, config()))
 }
 
 // config has no timer, since a pause may last for any time.
 func config() *yamux.Config {
 	c := yamux.DefaultConfig()
-	c.EnableKeepAlive, c.StreamOpenTimeout, c.StreamCloseTimeout, c.ConnectionWriteTimeout = false, 0, 0, math.MaxInt64
+	c.EnableKeepAlive = false
+	c.StreamOpenTimeout = 0
+	c.StreamCloseTimeout = 0
+	c.ConnectionWriteTimeout = math.MaxInt64
 	c.LogOutput = io.Discard // a guest could fill the disk with it
 	return c
 }
 
-// Open opens a stream for an order.
-func (c *Channel) Open() (*Stream, error) { return c.open(header{Kind: kindOrder}) }
+// Open opens a stream for a request.
+func (c *Channel) Open() (*Stream, error) { return c.open(header{Kind: kindRequest}) }
 
 // Dial opens a stream that stands for a connection to an address.
 func (c *Channel) Dial(to netip.AddrPort) (*Stream, error) {
@@ -100,7 +103,8 @@ func (c *Channel) open(h header) (*Stream, error) {
 // A stream is closed when its handler returns. The address is valid only for one that was dialled.
 func (c *Channel) Serve(handle func(s *Stream, to netip.AddrPort)) {
 	// With no slot free, streams wait in yamux's backlog, and past that they are reset.
-	for slots := make(chan struct{}, c.limit); ; {
+	slots := make(chan struct{}, c.limit)
+	for {
 		select {
 		case slots <- struct{}{}:
 		case <-c.Done():
@@ -120,9 +124,10 @@ func (c *Channel) Serve(handle func(s *Stream, to netip.AddrPort)) {
 }
 
 func (c *Channel) serve(s *Stream, handle func(*Stream, netip.AddrPort)) {
-	switch h, err := readHeader(s.raw); {
+	h, err := readHeader(s.raw)
+	switch {
 	case err != nil:
-	case h.Kind == kindOrder:
+	case h.Kind == kindRequest:
 		handle(s, netip.AddrPort{})
 	case h.Kind == kindFlow:
 		handle(s, netip.AddrPortFrom(netip.AddrFrom16(h.Addr).Unmap(), h.Port))
@@ -139,17 +144,17 @@ func (c *Channel) Done() <-chan struct{} { return c.session.CloseChan() }
 // Close ends the channel and its streams.
 func (c *Channel) Close() { c.session.Close() }
 
-// screened ends a link on which a frame comes that yamux cannot bear:
+// A frameFilter ends the link when the guest sends a frame that yamux cannot handle safely:
 //   - A ping. Each is answered in a goroutine of its own, so a guest that sent them and read nothing could use
 //     up the host's memory.
 //   - A new stream with an id that is the host's to give, or that has been used. yamux then loses track of one
 //     of the two, whose reader spins for ever once the session has ended.
-type screened struct {
+type frameFilter struct {
 	io.ReadWriteCloser
-	frame  [frameHeaderSize]byte
-	filled int
-	body   int64  // what is left of the current frame's
-	newest uint32 // the id of the last stream that the guest opened
+	frame        [frameHeaderSize]byte
+	filled       int
+	bodyLeft     int64  // what is left of the current frame's
+	lastStreamID uint32 // the id of the last stream that the guest opened
 	// refused is kept, since yamux reads on after an error in a body that it drops.
 	refused error
 }
@@ -167,21 +172,21 @@ var (
 	errStreamID = errors.New("the guest opened a stream with an id that is not its to use")
 )
 
-func (p *screened) Read(buf []byte) (int, error) {
+func (p *frameFilter) Read(buf []byte) (int, error) {
 	if p.refused != nil {
 		return 0, p.refused
 	}
 	n, err := p.ReadWriteCloser.Read(buf)
 	for rest := buf[:n]; len(rest) > 0; {
-		skipped := min(p.body, int64(len(rest)))
-		p.body -= skipped
+		skipped := min(p.bodyLeft, int64(len(rest)))
+		p.bodyLeft -= skipped
 		copied := copy(p.frame[p.filled:], rest[skipped:])
 		rest = rest[int(skipped)+copied:]
 		p.filled += copied
 		if p.filled < frameHeaderSize {
 			break
 		}
-		p.filled, p.refused = 0, p.admit()
+		p.filled, p.refused = 0, p.checkFrame()
 		if p.refused != nil {
 			return 0, p.refused
 		}
@@ -189,19 +194,19 @@ func (p *screened) Read(buf []byte) (int, error) {
 	return n, err
 }
 
-// admit judges a frame by its header.
-func (p *screened) admit() error {
+// checkFrame judges a frame by its header.
+func (p *frameFilter) checkFrame() error {
 	switch p.frame[1] {
 	case framePing:
 		return errPing
 	case frameData:
-		p.body = int64(byteOrder.Uint32(p.frame[8:]))
+		p.bodyLeft = int64(byteOrder.Uint32(p.frame[8:]))
 	}
 	if id := byteOrder.Uint32(p.frame[4:]); byteOrder.Uint16(p.frame[2:])&flagOpen != 0 {
-		if id%2 == 0 || id <= p.newest {
+		if id%2 == 0 || id <= p.lastStreamID {
 			return errStreamID
 		}
-		p.newest = id
+		p.lastStreamID = id
 	}
 	return nil
 }

@@ -300,7 +300,7 @@ func TestNoSplitHidesAPing(t *testing.T) {
 			n := 1 + random.IntN(min(len(rest), 40))
 			parts, rest = append(parts, rest[:n]), rest[n:]
 		}
-		link := &screened{ReadWriteCloser: reads(parts...)}
+		link := &frameFilter{ReadWriteCloser: reads(parts...)}
 		got, err := io.ReadAll(link)
 		_, again := link.Read(make([]byte, 64))
 		if pinged && (!errors.Is(err, errPing) || !errors.Is(again, errPing) || len(got) >= clean+len(ping)) ||
@@ -312,7 +312,7 @@ func TestNoSplitHidesAPing(t *testing.T) {
 
 func FuzzHost(f *testing.F) {
 	f.Add(slices.Concat(opening(1, header{Kind: kindFlow, Port: 80}), frame(frameData, flagEnd, 1, []byte("hello"))))
-	f.Add(slices.Concat(opening(1, header{Kind: kindOrder}), opening(3, header{Kind: kindStop, Stream: 1}),
+	f.Add(slices.Concat(opening(1, header{Kind: kindRequest}), opening(3, header{Kind: kindStop, Stream: 1}),
 		frame(frameWindow, flagReset, 1, nil)))
 	f.Add(slices.Concat(frame(frameData, 0, 2, []byte{1, 0, 0, 0}), frame(framePing, flagOpen, 0, nil)))
 	f.Fuzz(func(t *testing.T, sent []byte) {

@@ -21,7 +21,7 @@ type header struct {
 type kind uint8
 
 const (
-	kindOrder kind = iota + 1
+	kindRequest kind = iota + 1
 	kindFlow
 	kindStop // its sender reads no more of the stream that it names
 )
@@ -33,24 +33,24 @@ func readHeader(r io.Reader) (h header, err error) {
 	return h, err
 }
 
-// WriteOrder sends a message to the guest. Only the guest decodes gob, which is not made for hostile input.
-func WriteOrder[T any](w io.Writer, order T) error {
+// WriteRequest sends a message to the guest. Only the guest decodes gob, which is not made for hostile input.
+func WriteRequest[T any](w io.Writer, request T) error {
 	var body bytes.Buffer
-	if err := gob.NewEncoder(&body).Encode(order); err != nil {
+	if err := gob.NewEncoder(&body).Encode(request); err != nil {
 		return err
 	}
 	_, err := w.Write(append(byteOrder.AppendUint32(nil, uint32(body.Len())), body.Bytes()...))
 	return err
 }
 
-// ReadOrder reads what WriteOrder sent, and no byte more.
-func ReadOrder[T any](r io.Reader) (order T, err error) {
+// ReadRequest reads what WriteOrder sent, and no byte more.
+func ReadRequest[T any](r io.Reader) (request T, err error) {
 	var size uint32
 	if err := binary.Read(r, byteOrder, &size); err != nil {
-		return order, err
+		return request, err
 	}
-	err = gob.NewDecoder(io.LimitReader(r, int64(size))).Decode(&order)
-	return order, err
+	err = gob.NewDecoder(io.LimitReader(r, int64(size))).Decode(&request)
+	return request, err
 }
 
 // A Status is the only message that a guest sends.
@@ -65,7 +65,7 @@ type Status struct {
 // A State is what a status reports.
 type State uint8
 
-// The states. An order is answered with one of the first two, and a command's course with the others.
+// The states. A request gets one of the first two, and a running command reports the others.
 const (
 	Failed State = iota
 	Done
@@ -88,7 +88,8 @@ func ReadStatus(r io.Reader) (Status, error) {
 	if _, err := io.ReadFull(r, head[:]); err != nil {
 		return Status{}, err
 	}
-	state, size := State(head[0]), byteOrder.Uint16(head[2:])
+	state := State(head[0])
+	size := byteOrder.Uint16(head[2:])
 	if state > Exited || size > maxText {
 		return Status{}, fmt.Errorf("the guest sent a status of kind %d with %d bytes, which is none that verbot knows", state, size)
 	}

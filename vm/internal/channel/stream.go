@@ -10,20 +10,20 @@ import (
 	"github.com/hashicorp/yamux"
 )
 
-// A Stream is a flow of bytes in each direction. yamux lets an end say that it has no more to send, but not
-// that it wants no more. A Stream adds that, so that a closed pipe or socket at one end is felt at the other.
+// A Stream is a flow of bytes in each direction. yamux can signal the end of writing, but not the end of reading. A Stream adds
+// that, so that closing a pipe or socket at one end is noticed at the other.
 type Stream struct {
 	raw     *yamux.Stream
 	channel *Channel
-	// unwanted ends when the other end reads no more, or has gone.
-	unwanted context.Context
-	stop     context.CancelFunc
-	draining sync.Once
+	// peerReading is cancelled when the other end stops reading, or has gone.
+	peerReading context.Context
+	stop        context.CancelFunc
+	draining    sync.Once
 }
 
 func (c *Channel) track(raw *yamux.Stream) *Stream {
 	s := &Stream{raw: raw, channel: c}
-	s.unwanted, s.stop = context.WithCancel(c.alive)
+	s.peerReading, s.stop = context.WithCancel(c.ctx)
 	c.streams.Store(raw.StreamID(), s)
 	return s
 }
@@ -40,7 +40,7 @@ func (s *Stream) SetReadDeadline(t time.Time) error { return s.raw.SetReadDeadli
 // Send copies from a reader to its end, and then ends this direction. interrupt must end a Read that is
 // waiting: it is called when the other end wants no more.
 func (s *Stream) Send(from io.Reader, interrupt func()) {
-	defer context.AfterFunc(s.unwanted, interrupt)()
+	defer context.AfterFunc(s.peerReading, interrupt)()
 	_, _ = io.Copy(s.raw, struct{ io.Reader }{from}) // however it ends, the other end sees the end
 	s.raw.Close()
 }
@@ -69,7 +69,7 @@ func (s *Stream) Join(socket Socket) {
 	sending.Wait()
 }
 
-// drain drops what is still to come, and asks that it be no more than it must.
+// drain discards the rest of the incoming data, and asks the other end to stop sending.
 func (s *Stream) drain() {
 	s.draining.Do(func() {
 		if n, _ := s.raw.Read(make([]byte, 1)); n == 0 {

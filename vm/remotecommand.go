@@ -12,11 +12,11 @@ import (
 	"verbot/vm/internal/channel"
 )
 
-// A remote is the host's side of a command in a virtual machine.
-type remote struct {
+// A remoteCommand is the host's side of a command in a virtual machine.
+type remoteCommand struct {
 	machine *machine
-	// course is the stream that started the command, and that tells how it goes.
-	course *channel.Stream
+	// statusStream is the stream that started the command. The agent reports its stops and its end there.
+	statusStream *channel.Stream
 	// ends are the host's ends of the command's streams.
 	ends    [terminalStream + 1]*os.File
 	outputs sync.WaitGroup
@@ -26,19 +26,21 @@ type remote struct {
 }
 
 func (g *machine) Run(c Command) (p *Process, err error) {
-	r := &remote{machine: g, killed: make(chan struct{})}
+	r := &remoteCommand{machine: g, killed: make(chan struct{})}
 	r.kill = sync.OnceFunc(func() { close(r.killed) })
 	events := make(chan Event, 2)
 	p = &Process{Events: events, signal: r.signal, resize: r.resize}
 	terminal, _ := wire.PackStdio(c.Stdio)
-	o := order{Kind: orderExec, Exec: execution{c.Args, append(slices.Clone(c.Env), inMachine), c.Dir, terminal, c.Rows, c.Cols}}
-	o.Merged = sameFile(c.Stdio[1], c.Stdio[2])
-	if o.Merged {
+	req := agentRequest{
+		Kind: agentExec, Exec: execRequest{c.Args, append(slices.Clone(c.Env), machineMarker), c.Dir, terminal, c.Rows, c.Cols},
+	}
+	req.Merged = sameFile(c.Stdio[1], c.Stdio[2])
+	if req.Merged {
 		c.Stdio[2] = nil
 	}
 	p.Terminal, err = r.openEnds(c.Stdio, slices.Contains(terminal[:], true))
 	if err == nil {
-		r.course, err = g.ask(o, g.patience.order)
+		r.statusStream, err = g.sendWithTimeout(req, g.timeouts.request)
 	}
 	if err != nil {
 		wire.Close(append(r.ends[:], p.Terminal)...)
@@ -51,7 +53,7 @@ func (g *machine) Run(c Command) (p *Process, err error) {
 			r.outputs.Go(func() { r.attach(number, end) })
 		}
 	}
-	go r.follow(events)
+	go r.forwardEvents(events)
 	return p, nil
 }
 
@@ -62,7 +64,7 @@ func sameFile(a, b *os.File) bool {
 }
 
 // openEnds returns the caller's end of the terminal.
-func (r *remote) openEnds(stdio [3]*os.File, hasTerminal bool) (theirs *os.File, err error) {
+func (r *remoteCommand) openEnds(stdio [3]*os.File, hasTerminal bool) (theirs *os.File, err error) {
 	for number, f := range stdio {
 		if f != nil {
 			r.ends[number], err = wire.Pollable(f)
@@ -84,9 +86,9 @@ func (r *remote) openEnds(stdio [3]*os.File, hasTerminal bool) (theirs *os.File,
 }
 
 // attach carries one stream to its end.
-func (r *remote) attach(number int, end *os.File) {
+func (r *remoteCommand) attach(number int, end *os.File) {
 	defer end.Close()
-	s, err := r.machine.send(order{Kind: orderAttach, Command: r.course.ID(), Stream: number})
+	s, err := r.machine.send(agentRequest{Kind: agentAttach, Command: r.statusStream.ID(), Stream: number})
 	if err != nil {
 		return
 	}
@@ -103,16 +105,17 @@ func (r *remote) attach(number int, end *os.File) {
 	}
 }
 
-// follow reports the command's course. Its end comes after the last of its output.
-func (r *remote) follow(events chan Event) {
+// forwardEvents turns the command's statuses into events. The exit event comes after the last of its output.
+func (r *remoteCommand) forwardEvents(events chan Event) {
 	defer close(events)
 	defer wire.Close(r.ends[:]...)
-	stops, ended := make(chan struct{}, 1), make(chan channel.Status, 1)
+	stops := make(chan struct{}, 1)
+	ended := make(chan channel.Status, 1)
 	go func() {
 		defer close(ended)
-		defer r.course.Close()
-		status, err := channel.ReadStatus(r.course)
-		for ; err == nil && status.State == channel.Stopped; status, err = channel.ReadStatus(r.course) {
+		defer r.statusStream.Close()
+		status, err := channel.ReadStatus(r.statusStream)
+		for ; err == nil && status.State == channel.Stopped; status, err = channel.ReadStatus(r.statusStream) {
 			select {
 			case stops <- struct{}{}:
 			default:
@@ -141,17 +144,17 @@ func (r *remote) follow(events chan Event) {
 	}
 }
 
-func (r *remote) signal(s syscall.Signal) error {
+func (r *remoteCommand) signal(s syscall.Signal) error {
 	if s == syscall.SIGKILL && r.machine.paused.Load() {
 		defer r.kill()
 	} else if s == syscall.SIGKILL {
-		time.AfterFunc(r.machine.patience.setting, r.kill)
+		time.AfterFunc(r.machine.timeouts.update, r.kill)
 	}
-	guests, known := linuxSignals[s]
+	guestSignal, known := linuxSignals[s]
 	if !known {
 		return errors.ErrUnsupported
 	}
-	return r.machine.post(order{Kind: orderSignal, Command: r.course.ID(), Signal: guests})
+	return r.machine.enqueue(agentRequest{Kind: agentSignal, Command: r.statusStream.ID(), Signal: guestSignal})
 }
 
 // linuxSignals has the guest's number for each signal, since those of macOS differ.
@@ -160,6 +163,6 @@ var linuxSignals = map[syscall.Signal]syscall.Signal{
 	syscall.SIGTERM: 15, syscall.SIGCONT: 18, syscall.SIGSTOP: 19, syscall.SIGTSTP: 20,
 }
 
-func (r *remote) resize(rows, cols uint16) error {
-	return r.machine.post(order{Kind: orderResize, Command: r.course.ID(), Rows: rows, Cols: cols})
+func (r *remoteCommand) resize(rows, cols uint16) error {
+	return r.machine.enqueue(agentRequest{Kind: agentResize, Command: r.statusStream.ID(), Rows: rows, Cols: cols})
 }

@@ -10,10 +10,10 @@ import (
 	"time"
 )
 
-// A monitor gives QEMU commands, in its machine protocol (QMP).
-type monitor struct {
+// A qmpClient sends QEMU commands in its machine protocol (QMP).
+type qmpClient struct {
 	conn    *net.UnixConn
-	replies chan monitorMessage
+	replies chan qmpMessage
 	// stopping says that the next stop is ours.
 	stopping atomic.Bool
 
@@ -21,7 +21,7 @@ type monitor struct {
 	lastID int
 }
 
-type monitorMessage struct {
+type qmpMessage struct {
 	ID    int    `json:"id"`
 	Event string `json:"event"`
 	Error *struct {
@@ -29,16 +29,17 @@ type monitorMessage struct {
 	} `json:"error"`
 }
 
-// newMonitor calls halted if the machine stops without having been told to, as on a fault of KVM's.
-func newMonitor(conn *net.UnixConn, halted func()) *monitor {
-	m := &monitor{conn: conn, replies: make(chan monitorMessage, 16)}
+// newQMPClient calls halted if the machine stops without having been told to, as after a KVM error.
+func newQMPClient(conn *net.UnixConn, halted func()) *qmpClient {
+	m := &qmpClient{conn: conn, replies: make(chan qmpMessage, 16)}
 	fmt.Fprintln(conn, `{"execute":"qmp_capabilities"}`) // if this fails, so does each command
 	go func() {
 		defer close(m.replies)
 		// Events are read and dropped, since a guest can cause any number of them.
 		for lines := bufio.NewScanner(conn); lines.Scan(); {
-			var message monitorMessage
-			switch err := json.Unmarshal(lines.Bytes(), &message); {
+			var message qmpMessage
+			err := json.Unmarshal(lines.Bytes(), &message)
+			switch {
 			case err != nil:
 			case message.Event == "STOP" && !m.stopping.Swap(false):
 				halted()
@@ -53,7 +54,7 @@ func newMonitor(conn *net.UnixConn, halted func()) *monitor {
 	return m
 }
 
-func (m *monitor) execute(command string) error {
+func (m *qmpClient) execute(command string) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.lastID++
@@ -63,7 +64,8 @@ func (m *monitor) execute(command string) error {
 	if _, err := fmt.Fprintf(m.conn, `{"execute":%q,"id":%d}`+"\n", command, m.lastID); err != nil {
 		return errEnded
 	}
-	for over := time.After(shutDownPatience); ; {
+	timeout := time.After(shutDownTimeout)
+	for {
 		select {
 		case reply, ok := <-m.replies:
 			switch {
@@ -75,8 +77,8 @@ func (m *monitor) execute(command string) error {
 			default:
 				return nil
 			}
-		case <-over:
-			return fmt.Errorf("QEMU has not answered for %v", shutDownPatience)
+		case <-timeout:
+			return fmt.Errorf("QEMU has not answered for %v", shutDownTimeout)
 		}
 	}
 }

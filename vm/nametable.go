@@ -12,7 +12,7 @@ var (
 	synthetic6 = netip.MustParsePrefix("2001:2::/111")
 )
 
-// Places in those ranges.
+// Offsets into those ranges.
 const (
 	guestSlot    = 1 // the guest's own address
 	resolverSlot = 2
@@ -28,8 +28,8 @@ func slotAddr(in netip.Prefix, slot uint32) netip.Addr {
 	return addr
 }
 
-// A nameTable gives each name that the guest looks up an address. When it is full, the oldest name makes
-// room; a client that still uses that address is then judged by the new name, which its TLS or HTTP contradicts.
+// A nameTable gives each name that the guest looks up an address. When it is full, the oldest entry is reused. A client that still
+// uses that address is then judged by the new name, which its TLS or HTTP contradicts.
 type nameTable struct {
 	mu    sync.Mutex
 	slots map[string]uint32
@@ -50,7 +50,8 @@ func (t *nameTable) slot(name string) uint32 {
 		t.names = append(t.names, "")
 	}
 	delete(t.slots, t.names[t.next])
-	t.names[t.next], t.slots[name] = name, uint32(firstSlot+t.next)
+	t.names[t.next] = name
+	t.slots[name] = uint32(firstSlot + t.next)
 	t.next = (t.next + 1) % slotCount
 	return t.slots[name]
 }
