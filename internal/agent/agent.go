@@ -1,5 +1,5 @@
-// Package agent brings the user's own settings for a coding agent into a workspace's home, without their secrets.
-// Whatever it reads from that home may have been written by a hostile guest.
+// Package agent copies the user's own settings for a coding agent into a workspace's home, without their secrets. Whatever it reads
+// from that home may have been written by a hostile guest.
 package agent
 
 import (
@@ -12,7 +12,7 @@ import (
 	"strings"
 )
 
-// A Home is a workspace's. Its names are relative.
+// A Home is a workspace's home folder. Its names are relative.
 type Home interface {
 	// ReadHome follows no link. Its error is fs.ErrNotExist only if nothing is in the way of a new file.
 	ReadHome(name string) ([]byte, error)
@@ -20,15 +20,15 @@ type Home interface {
 	RemoveHome(name string) error
 }
 
-// A Host is what the user's side knows.
+// A Host describes the user's machine and the workspace, for copying settings from one to the other.
 type Host struct {
 	// Home is the user's, and Project is the folder that the guest works in.
 	Home, Project string
 	Getenv        func(string) string
-	// GuestWritten are the folders in which a guest may have planted a link. Nothing is read from Private.
-	GuestWritten, Private []string
-	// Shows reports whether the guest sees the host's own file at a path.
-	Shows func(path string) bool
+	// GuestWritable are the folders in which a guest may have planted a link. Nothing is read from Private.
+	GuestWritable, Private []string
+	// Exposes reports whether the guest sees the host's own file at a path.
+	Exposes func(path string) bool
 
 	Servers []Server
 	// Env has the variables that verbot sets in the guest, and Placeholders has each credential's.
@@ -53,12 +53,12 @@ var agents = map[string]agent{"claude": claude, "codex": codex}
 // Env returns the variables that an agent gets in a workspace.
 func Env(name string) []string { return agents[name].env }
 
-// A record is what a home has been given, by which the agent's own changes are told from the user's.
-// It lies in the agent's folder, and is lost with that.
-type record struct {
-	V         int               `json:"v"`
-	Files     map[string]copied `json:"files"`
-	Documents map[string]string `json:"documents"`
+// A copyRecord says what was last copied into a home, which tells the agent's own changes from the user's. It is stored in the
+// agent's folder, so deleting that resets both.
+type copyRecord struct {
+	V         int                   `json:"v"`
+	Files     map[string]copiedFile `json:"files"`
+	Documents map[string]string     `json:"documents"`
 }
 
 const (
@@ -66,68 +66,68 @@ const (
 	recordVersion = 1
 )
 
-// A transfer is the state of one Bring.
-type transfer struct {
+// A settingsCopier is the state of one CopySettings.
+type settingsCopier struct {
 	Host
 	agent
-	to       Home
-	given    record
-	warnings []string
-	// seen has the files that the user has, and size is their sum.
+	guestHome Home
+	record    copyRecord
+	warnings  []string
+	// seen has the user's files found so far, and size is their total size.
 	seen map[string]bool
 	size int64
 }
 
-// Bring brings a home up to date with the user's settings for an agent. What cannot be brought stops nothing else,
-// and gets a warning.
-func (h Host) Bring(name string, to Home) (warnings []string) {
-	t := &transfer{Host: h, agent: agents[name], to: to, seen: map[string]bool{}}
-	at := t.folder + "/" + recordName
-	if h.Shows(filepath.Join(h.Home, at)) {
+// CopySettings updates a home with the user's settings for an agent. Anything that cannot be copied gets a warning, and does not
+// stop the rest.
+func (h Host) CopySettings(name string, to Home) (warnings []string) {
+	t := &settingsCopier{Host: h, agent: agents[name], guestHome: to, seen: map[string]bool{}}
+	recordPath := t.folder + "/" + recordName
+	if h.Exposes(filepath.Join(h.Home, recordPath)) {
 		return nil // the user has shared the real folder
 	}
-	before, err := to.ReadHome(at)
+	before, err := to.ReadHome(recordPath)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return []string{fmt.Sprintf("your settings for %s are not brought along: in the workspace, %v; remove it there", name, err)}
 	}
-	t.given = readRecord(before)
+	t.record = readRecord(before)
 	t.copyFiles()
-	t.checkServers()
+	t.dropServersWithSecrets()
 	for _, d := range t.documents {
 		if err := t.mergeDocument(d); err != nil {
 			t.warn("the workspace's ~/%s stays as it is: %v", d.name, err)
 		}
 	}
-	after, _ := json.Marshal(t.given) // it has only strings
+	after, _ := json.Marshal(t.record) // it has only strings
 	if !slices.Equal(before, after) {
-		if err := to.WriteHome(at, after); err != nil {
-			t.warn("~/%s could not be written in the workspace's home: %v", at, err)
+		if err := to.WriteHome(recordPath, after); err != nil {
+			t.warn("~/%s could not be written in the workspace's home: %v", recordPath, err)
 		}
 	}
-	const most = 12
-	if more := len(t.warnings) - most; more > 0 {
-		return append(t.warnings[:most], fmt.Sprintf("there are %d more warnings about your settings for %s", more, name))
+	const maxWarnings = 12
+	if more := len(t.warnings) - maxWarnings; more > 0 {
+		return append(t.warnings[:maxWarnings], fmt.Sprintf("there are %d more warnings about your settings for %s", more, name))
 	}
 	return t.warnings
 }
 
-// readRecord takes a damaged record for none. All that the home has then counts as the agent's own.
-func readRecord(data []byte) record {
-	var r record
+// readRecord treats a damaged record as empty. All that the home has then counts as the agent's own.
+func readRecord(data []byte) copyRecord {
+	var r copyRecord
 	if json.Unmarshal(data, &r) != nil || r.V != recordVersion || r.Files == nil || r.Documents == nil {
-		return record{recordVersion, map[string]copied{}, map[string]string{}}
+		return copyRecord{recordVersion, map[string]copiedFile{}, map[string]string{}}
 	}
 	return r
 }
 
-func (t *transfer) warn(format string, args ...any) {
+func (t *settingsCopier) warn(format string, args ...any) {
 	if warning := fmt.Sprintf(format, args...); !slices.Contains(t.warnings, warning) {
 		t.warnings = append(t.warnings, warning)
 	}
 }
 
-// source returns where the user keeps what a workspace has under a name.
-func (t *transfer) source(name string) string {
+// hostPath returns where the user keeps the file that has this name in a workspace's home.
+func (t *settingsCopier) hostPath(name string) string {
 	rest, inFolder := strings.CutPrefix(name, t.folder+"/")
 	dir := t.Getenv(t.variable)
 	if filepath.IsAbs(dir) && (inFolder || !strings.Contains(name, "/")) {
@@ -137,9 +137,9 @@ func (t *transfer) source(name string) string {
 }
 
 // label names one of the user's files in a warning.
-func (t *transfer) label(name string) string {
-	if rest, ok := strings.CutPrefix(t.source(name), t.Home+"/"); ok {
+func (t *settingsCopier) label(name string) string {
+	if rest, ok := strings.CutPrefix(t.hostPath(name), t.Home+"/"); ok {
 		return "~/" + rest
 	}
-	return t.source(name)
+	return t.hostPath(name)
 }

@@ -48,7 +48,7 @@ func hostWith(t *testing.T, files map[string]string) Host {
 	}
 	const placeholder = "vbt_Qm3xT7pLw2RkV9cYh5Nd9kTz"
 	return Host{
-		Home: home, Project: "/src/shop", Getenv: func(string) string { return "" }, Shows: func(string) bool { return false },
+		Home: home, Project: "/src/shop", Getenv: func(string) string { return "" }, Exposes: func(string) bool { return false },
 		Placeholders: []string{placeholder}, Scrub: strings.NewReplacer("held-by-verbot", placeholder).Replace,
 	}
 }
@@ -89,7 +89,7 @@ func TestNoSecretIsCopied(t *testing.T) {
 		content := strings.NewReplacer("@d", "@d", "@m", "@m", "@", random).Replace(c.content)
 		home := memoryHome{}
 		name, _, _ := strings.Cut(strings.TrimSuffix(c.file[1:], ".json"), "/")
-		warnings := hostWith(t, map[string]string{c.file: content}).Bring(name, home)
+		warnings := hostWith(t, map[string]string{c.file: content}).CopySettings(name, home)
 		if len(warnings) != 1 || strings.Contains(home.String()+warnings[0], c.secret) {
 			t.Errorf("%s\nwarnings: %q\nhome: %s", content, warnings, home)
 		}
@@ -111,7 +111,7 @@ func TestWhatIsNoSecretIsKept(t *testing.T) {
 			"env_http_headers = { X-Key = 'P_KEY' }",
 	})
 	home := memoryHome{}
-	if warnings := append(h.Bring("claude", home), h.Bring("codex", home)...); warnings != nil {
+	if warnings := append(h.CopySettings("claude", home), h.CopySettings("codex", home)...); warnings != nil {
 		t.Errorf("warnings: %q", warnings)
 	}
 	for file, want := range map[string]string{
@@ -132,8 +132,8 @@ func TestLoginsAndOtherProjectsStayBehind(t *testing.T) {
 		".codex/config.toml": "[projects.'/src/private']\ntrust_level = 'trusted'",
 	})
 	home := memoryHome{}
-	h.Bring("claude", home)
-	h.Bring("codex", home)
+	h.CopySettings("claude", home)
+	h.CopySettings("codex", home)
 	all := home.String()
 	if strings.Contains(all, "private") || strings.Contains(all, "Trust") || !strings.Contains(all, "hasCompletedOnboarding") {
 		t.Error(all)
@@ -143,14 +143,14 @@ func TestLoginsAndOtherProjectsStayBehind(t *testing.T) {
 func TestBrokenFilesLoseNothing(t *testing.T) {
 	const name = ".claude/settings.json"
 	home := memoryHome{}
-	hostWith(t, map[string]string{name: `{"model": "first"}`}).Bring("claude", home)
-	warnings := hostWith(t, map[string]string{name: `{"model": `}).Bring("claude", home)
+	hostWith(t, map[string]string{name: `{"model": "first"}`}).CopySettings("claude", home)
+	warnings := hostWith(t, map[string]string{name: `{"model": `}).CopySettings("claude", home)
 	if len(warnings) != 1 || !strings.Contains(home[name], "first") {
 		t.Errorf("warnings: %q, settings: %s", warnings, home[name])
 	}
 	for _, saved := range []string{"{", "[]", strings.Repeat(`{"a":`, 99) + "1" + strings.Repeat("}", 99)} {
 		home[name] = saved
-		warnings := hostWith(t, map[string]string{name: `{"model": "second"}`}).Bring("claude", home)
+		warnings := hostWith(t, map[string]string{name: `{"model": "second"}`}).CopySettings("claude", home)
 		if len(warnings) != 1 || home[name] != saved {
 			t.Errorf("warnings: %q, settings: %s", warnings, home[name])
 		}
@@ -160,14 +160,14 @@ func TestBrokenFilesLoseNothing(t *testing.T) {
 func TestRemovingAFileStartsAfresh(t *testing.T) {
 	const name = ".claude/CLAUDE.md"
 	h, home := hostWith(t, map[string]string{name: "Be brief."}), memoryHome{}
-	h.Bring("claude", home)
+	h.CopySettings("claude", home)
 	home[name] = "Mine."
-	warnings := h.Bring("claude", home)
+	warnings := h.CopySettings("claude", home)
 	if warnings != nil || home[name] != "Mine." {
 		t.Errorf("warnings: %q, file: %q", warnings, home[name])
 	}
 	delete(home, name)
-	if warnings := h.Bring("claude", home); warnings != nil || home[name] != "Be brief." {
+	if warnings := h.CopySettings("claude", home); warnings != nil || home[name] != "Be brief." {
 		t.Errorf("warnings: %q, file: %q", warnings, home[name])
 	}
 }
@@ -175,13 +175,13 @@ func TestRemovingAFileStartsAfresh(t *testing.T) {
 func TestAServerGoesWithItsCredential(t *testing.T) {
 	h, home := hostWith(t, nil), memoryHome{}
 	h.Servers = []Server{{"issues", "https://mcp.example.com/mcp", "Authorization", "Bearer vbt-mcp_1"}}
-	h.Bring("codex", home)
+	h.CopySettings("codex", home)
 	if !strings.Contains(home[".codex/config.toml"], "Bearer vbt-mcp_1") {
 		t.Fatal(home)
 	}
 	home[".codex/config.toml"] += "[mcp_servers.own]\ncommand = 'own'\n"
 	h.Servers = nil
-	h.Bring("codex", home)
+	h.CopySettings("codex", home)
 	if strings.Contains(home.String(), "issues") || !strings.Contains(home[".codex/config.toml"], "'own'") {
 		t.Error(home)
 	}
@@ -195,7 +195,8 @@ func TestRecordFormat1(t *testing.T) {
 	home := memoryHome{
 		".claude/" + recordName: string(stored), ".claude/CLAUDE.md": "Be brief.\n", ".claude/settings.json": `{"model": "first"}`,
 	}
-	hostWith(t, map[string]string{".claude/CLAUDE.md": "Be kind.\n", ".claude/settings.json": `{"model": "second"}`}).Bring("claude", home)
+	hostWith(t, map[string]string{".claude/CLAUDE.md": "Be kind.\n", ".claude/settings.json": `{"model": "second"}`}).CopySettings("claude",
+		home)
 	if home[".claude/CLAUDE.md"] != "Be kind.\n" || !strings.Contains(home[".claude/settings.json"], "second") {
 		t.Error(home)
 	}

@@ -2,11 +2,10 @@ package agent
 
 import (
 	"maps"
-	"regexp"
 	"strings"
-	"sync"
 
 	"verbot/internal/host/hostpath"
+	"verbot/protocols"
 )
 
 var claude = agent{
@@ -20,34 +19,32 @@ var claude = agent{
 	env: []string{"DISABLE_AUTOUPDATER=1", "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL=1"},
 }
 
-// answered matches the switches by which Claude Code remembers that it has asked or shown something. Each release adds some.
-var answered = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^has[A-Z]|(Seen|Shown|Dismissed|Accepted|Acknowledged|Complete|Completed)$`)
-})
+// dismissedPromptKey matches the flags by which Claude Code remembers that it has asked or shown something. Each release adds some.
+var dismissedPromptKey = protocols.LazyRegexp(`^has[A-Z]|(Seen|Shown|Dismissed|Accepted|Acknowledged|Complete|Completed)$`)
 
-func claudeSettings(t *transfer, label string, settings table) table {
-	// The helpers print secrets on the host, and the plugins' files are not brought.
+func claudeSettings(t *settingsCopier, label string, settings table) table {
+	// The helpers print secrets on the host, and the plugins' files are not copied.
 	drop(settings, "apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "gcpAuthRefresh", "otelHeadersHelper", "enabledPlugins",
 		"extraKnownMarketplaces", "pluginConfigs")
 	t.dropVariables(child(settings, "env"))
-	t.cleanAndWarn(label, settings)
+	t.removeSecretsAndWarn(label, settings)
 	return settings
 }
 
-// claudeState picks from a file that also has logins, and the history of every project.
-func claudeState(t *transfer, label string, users table) table {
-	state := pick(users, "theme", "editorMode", "verbose", "autoCompactEnabled", "preferredNotifChannel", "diffTool",
+// claudeState picks the harmless keys from a file that also has credentials, and the history of every project.
+func claudeState(t *settingsCopier, label string, userSettings table) table {
+	state := pick(userSettings, "theme", "editorMode", "verbose", "autoCompactEnabled", "preferredNotifChannel", "diffTool",
 		"lastOnboardingVersion", "lastReleaseNotesSeen")
-	for key, value := range users {
-		if value == true && answered().MatchString(key) {
+	for key, value := range userSettings {
+		if value == true && dismissedPromptKey().MatchString(key) {
 			state[key] = true
 		}
 	}
-	projects := child(users, "projects")
+	projects := child(userSettings, "projects")
 	project := pick(child(projects, t.Project), "allowedTools", "enabledMcpjsonServers", "disabledMcpjsonServers", "disabledMcpServers",
 		"hasCompletedProjectOnboarding", "hasClaudeMdExternalIncludesApproved", "hasClaudeMdExternalIncludesWarningShown")
-	t.cleanAndWarn(label, state)
-	t.cleanAndWarn(label, project)
+	t.removeSecretsAndWarn(label, state)
+	t.removeSecretsAndWarn(label, project)
 	for dir := range projects {
 		if child(projects, dir)["hasTrustDialogAccepted"] == true && hostpath.Within(t.Project, dir) {
 			project["hasTrustDialogAccepted"] = true
@@ -58,8 +55,8 @@ func claudeState(t *transfer, label string, users table) table {
 		state["customApiKeyResponses"] = table{"approved": []any{key[max(len(key)-20, 0):]}}
 	}
 
-	servers, others := t.servers(label, child(users, "mcpServers"), claudeServer)
-	local, notLocal := t.servers(label, child(child(projects, t.Project), "mcpServers"), claudeServer)
+	servers, others := t.adaptServers(label, child(userSettings, "mcpServers"), claudeServer)
+	local, notLocal := t.adaptServers(label, child(child(projects, t.Project), "mcpServers"), claudeServer)
 	maps.DeleteFunc(others, func(name string, _ any) bool { return notLocal[name] == nil })
 	put(state, "mcpServers", merge(nil, others, servers))
 	put(project, "mcpServers", local)
@@ -69,10 +66,10 @@ func claudeState(t *transfer, label string, users table) table {
 	return state
 }
 
-func claudeServer(s Server, users table) table {
+func claudeServer(s Server, userSettings table) table {
 	entry := table{"type": "http", "url": s.URL}
-	address, _ := users["url"].(string)
-	if users["type"] == "sse" && bare(address) == bare(s.URL) || strings.HasSuffix(bare(s.URL), "/sse") {
+	address, _ := userSettings["url"].(string)
+	if userSettings["type"] == "sse" && normalizeURL(address) == normalizeURL(s.URL) || strings.HasSuffix(normalizeURL(s.URL), "/sse") {
 		entry["type"] = "sse"
 	}
 	if s.Header != "" {

@@ -8,14 +8,14 @@ var codex = agent{
 	documents: []document{{".codex/config.toml", codexConfig}},
 }
 
-func codexConfig(t *transfer, label string, config table) table {
-	servers, others := t.servers(label, child(config, "mcp_servers"), codexServer)
+func codexConfig(t *settingsCopier, label string, config table) table {
+	servers, others := t.adaptServers(label, child(config, "mcp_servers"), codexServer)
 	maps.Copy(others, servers)
-	// A workspace has no keyring, and the plugins' files are not brought.
+	// A workspace has no keyring, and the plugins' files are not copied.
 	drop(config, "mcp_servers", "cli_auth_credentials_store", "mcp_oauth_credentials_store", "plugins", "marketplaces")
 	put(config, "projects", pick(child(config, "projects"), t.Project))
 	t.dropVariables(child(child(config, "shell_environment_policy"), "set"))
-	t.cleanAndWarn(label, config)
+	t.removeSecretsAndWarn(label, config)
 	put(config, "mcp_servers", others)
 	config["check_for_update_on_startup"] = false // the program is the host's, and read-only
 	return config

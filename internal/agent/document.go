@@ -27,30 +27,30 @@ const (
 // A document is a file of settings that both the user and the workspace's agent change.
 type document struct {
 	name string
-	// adapt makes the workspace's settings of the user's, which it may change. label names their file.
-	adapt func(t *transfer, label string, users table) table
+	// adapt turns the user's settings into the workspace's, and may modify its argument. label names the user's file.
+	adapt func(t *settingsCopier, label string, userSettings table) table
 }
 
-func (t *transfer) mergeDocument(d document) error {
-	if t.Shows(filepath.Join(t.Home, d.name)) {
+func (t *settingsCopier) mergeDocument(d document) error {
+	if t.Exposes(filepath.Join(t.Home, d.name)) {
 		return nil
 	}
-	given, _ := d.decode([]byte(t.given.Documents[d.name])) // a damaged record is none
-	users, err := t.readDocument(d)
-	next := d.adapt(t, t.label(d.name), users)
+	given, _ := d.decode([]byte(t.record.Documents[d.name])) // a damaged record is none
+	userSettings, err := t.readDocument(d)
+	next := d.adapt(t, t.label(d.name), userSettings)
 	if err != nil {
-		t.warn("%s cannot be read, so the workspace keeps the settings that it has: %v", t.label(d.name), cause(err))
+		t.warn("%s cannot be read, so the workspace keeps the settings that it has: %v", t.label(d.name), withoutPath(err))
 		next = merge(nil, given, next)
 	}
 	encoded, err := d.encode(next)
 	if err != nil {
 		return err
 	}
-	next, err = d.decode(encoded)
-	if err != nil { // for the types that the other two have
+	next, err = d.decode(encoded) // so that its values have the same types as those it is compared with
+	if err != nil {
 		return err
 	}
-	saved, err := t.to.ReadHome(d.name)
+	saved, err := t.guestHome.ReadHome(d.name)
 	if errors.Is(err, fs.ErrNotExist) {
 		given = nil
 	} else if err != nil {
@@ -58,7 +58,7 @@ func (t *transfer) mergeDocument(d document) error {
 	}
 	current, err := d.decode(saved)
 	if err != nil {
-		return fmt.Errorf("%w; mend or remove it there", err)
+		return fmt.Errorf("%w; fix or remove it there", err)
 	}
 	if merged := merge(given, next, current); !reflect.DeepEqual(merged, current) {
 		content, err := d.encode(merged)
@@ -67,19 +67,19 @@ func (t *transfer) mergeDocument(d document) error {
 			content = keepComments([]byte(old), content)
 		}
 		if err == nil {
-			err = t.to.WriteHome(d.name, content)
+			err = t.guestHome.WriteHome(d.name, content)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	t.given.Documents[d.name] = string(encoded)
+	t.record.Documents[d.name] = string(encoded)
 	return nil
 }
 
 // readDocument returns the user's settings, which are empty if there are none or they cannot be read.
-func (t *transfer) readDocument(d document) (table, error) {
-	resolved, err := t.resolve(t.source(d.name))
+func (t *settingsCopier) readDocument(d document) (table, error) {
+	resolved, err := t.resolve(t.hostPath(d.name))
 	var content []byte
 	if err == nil {
 		content, err = t.read(resolved)
@@ -92,7 +92,7 @@ func (t *transfer) readDocument(d document) (table, error) {
 
 func (d document) isTOML() bool { return path.Ext(d.name) == ".toml" }
 
-// decode returns a table even with an error. That quotes nothing of the file, which may hold secrets.
+// decode returns a table even with an error. The error quotes nothing from the file, which may hold secrets.
 func (d document) decode(data []byte) (table, error) {
 	content, err := text.Decode(data)
 	if err != nil || strings.TrimSpace(content) == "" {
@@ -106,7 +106,7 @@ func (d document) decode(data []byte) (table, error) {
 	if err != nil {
 		return table{}, err
 	}
-	if isDeeper(settings, maxDepth) {
+	if exceedsDepth(settings, maxDepth) {
 		return table{}, fmt.Errorf("it is nested deeper than the limit of %d levels", maxDepth)
 	}
 	return orEmpty(settings), nil
@@ -141,12 +141,12 @@ func parseTOML(content string) (settings table, err error) {
 	return settings, nil
 }
 
-func isDeeper(value any, levels int) bool {
+func exceedsDepth(value any, levels int) bool {
 	items, _ := value.([]any)
 	if t, ok := value.(table); ok {
 		items = slices.Collect(maps.Values(t))
 	}
-	return levels < 0 || slices.ContainsFunc(items, func(item any) bool { return isDeeper(item, levels-1) })
+	return levels < 0 || slices.ContainsFunc(items, func(item any) bool { return exceedsDepth(item, levels-1) })
 }
 
 func (d document) encode(settings table) ([]byte, error) {

@@ -5,11 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
+	"verbot/protocols"
 	"verbot/protocols/mcp"
 	"verbot/protocols/spec"
 	"verbot/swap"
@@ -23,14 +22,14 @@ type Server struct {
 	Header, Value string
 }
 
-// transport are the keys of either agent that say how a server is started, reached or logged in to.
-var transport = []string{
+// transportKeys are the keys of either agent that say how a server is started, reached or logged in to.
+var transportKeys = []string{
 	"type", "command", "args", "env", "env_vars", "cwd", "url", "headers", "headersHelper", "oauth", "scopes", "oauth_resource",
 	"http_headers", "env_http_headers", "http_headers_helper", "bearer_token", "bearer_token_env_var",
 }
 
-// checkServers leaves out those of the policy's servers that a guest may not be told of.
-func (t *transfer) checkServers() {
+// dropServersWithSecrets leaves out those of the policy's servers that a guest may not be told of.
+func (t *settingsCopier) dropServersWithSecrets() {
 	t.Servers = slices.DeleteFunc(slices.Clone(t.Servers), func(s Server) bool {
 		secret := secrets.Mask(t.Scrub(s.URL)) != s.URL
 		if secret {
@@ -41,28 +40,29 @@ func (t *transfer) checkServers() {
 	})
 }
 
-// servers returns the user's servers as a workspace has them, and the policy's that are not among them.
-// describe gives one of the policy's in the agent's own form.
-func (t *transfer) servers(label string, users table, describe func(Server, table) table) (own, others table) {
-	own, others = table{}, table{}
+// adaptServers returns the user's MCP servers adapted to a workspace, and the policy's servers that are not among them. describe
+// writes one of the policy's in the agent's own format.
+func (t *settingsCopier) adaptServers(label string, userSettings table, describe func(Server, table) table) (own, others table) {
+	own = table{}
+	others = table{}
 	for _, s := range t.Servers {
 		others[s.Name] = describe(s, nil)
 	}
-	for _, name := range slices.Sorted(maps.Keys(users)) {
-		entry := child(users, name)
+	for _, name := range slices.Sorted(maps.Keys(userSettings)) {
+		entry := child(userSettings, name)
 		address, _ := entry["url"].(string)
 		i := slices.IndexFunc(t.Servers, func(s Server) bool { return s.Name == name || s.Name == credentialName(name) })
 		if i < 0 {
-			i = slices.IndexFunc(t.Servers, func(s Server) bool { return bare(s.URL) == bare(address) })
+			i = slices.IndexFunc(t.Servers, func(s Server) bool { return normalizeURL(s.URL) == normalizeURL(address) })
 		}
 		if i >= 0 {
 			described := describe(t.Servers[i], entry)
-			drop(entry, transport...)
-			t.clean(entry, name)
+			drop(entry, transportKeys...)
+			t.removeSecrets(entry, name)
 			maps.Copy(entry, described)
 			own[name] = entry
 			delete(others, t.Servers[i].Name)
-		} else if removed := t.clean(entry, name); removed != nil {
+		} else if removed := t.removeSecrets(entry, name); removed != nil {
 			t.warn("%s: MCP server %s is left out of the workspace, since %s looks like a secret; add to the policy: %s",
 				label, name, removed[0], credentialFor(name, address, removed[0]))
 		} else if len(entry) > 0 {
@@ -72,8 +72,8 @@ func (t *transfer) servers(label string, users table, describe func(Server, tabl
 	return own, others
 }
 
-// bare returns a URL without the parts that do not tell servers apart.
-func bare(address string) string {
+// normalizeURL returns a URL without the parts that do not tell servers apart.
+func normalizeURL(address string) string {
 	u, err := url.Parse(address)
 	if err != nil {
 		return ""
@@ -82,15 +82,16 @@ func bare(address string) string {
 	return u.Scheme + "://" + host + strings.TrimSuffix(u.EscapedPath(), "/")
 }
 
-var notInName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[^a-z0-9_-]+`) })
+var invalidInName = protocols.LazyRegexp(`[^a-z0-9_-]+`)
 
 func credentialName(server string) string {
-	return notInName().ReplaceAllString(strings.ToLower(server), "-")
+	return invalidInName().ReplaceAllString(strings.ToLower(server), "-")
 }
 
-// credentialFor returns the line of a policy that brings a server back. key had its secret.
+// credentialFor returns the policy line that would make a left-out server available. key is where its secret was.
 func credentialFor(server, address, key string) string {
-	name, slot := credentialName(server), ""
+	name := credentialName(server)
+	slot := ""
 	table, field, _ := strings.Cut(key, ".")
 	if address == "" {
 		if table == "env" {
@@ -101,7 +102,7 @@ func credentialFor(server, address, key string) string {
 	if strings.HasSuffix(table, "headers") && !strings.EqualFold(field, "Authorization") {
 		slot = " header=" + field
 	}
-	address = bare(address)
+	address = normalizeURL(address)
 	if secrets.LooksRandom(address) || secrets.Mask(address) != address {
 		address = ""
 	}
@@ -112,7 +113,8 @@ func credentialFor(server, address, key string) string {
 func ServersOf(cfg *spec.Config, placeholders *swap.Set) (servers []Server) {
 	for _, named := range mcp.ConfiguredServers(cfg) {
 		server := Server{Name: named.Name, URL: named.URL}
-		switch placeholder, _ := placeholders.Placeholder(named.Name); {
+		placeholder, _ := placeholders.Placeholder(named.Name)
+		switch {
 		case named.Env == "" || placeholder == "":
 		case named.Header == "" || strings.EqualFold(named.Header, "Authorization"):
 			server.Header, server.Value = "Authorization", "Bearer "+placeholder

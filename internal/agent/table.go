@@ -9,15 +9,17 @@ import (
 // A table is a JSON object or a TOML table.
 type table = map[string]any
 
-// commandLines are the lists whose order matters. The others are sets, such as of permissions.
-var commandLines = []string{"args", "notify"}
+// commandLineKeys are the lists whose order matters. The others are sets, such as of permissions.
+var commandLineKeys = []string{"args", "notify"}
 
-// merge applies to current what has changed from given to next. Where both have changed a value, current's stays.
+// merge is a three-way merge: it applies to current what has changed from given to next. Where both have changed a value, current's
+// stays.
 func merge(given, next, current table) table {
 	merged := orEmpty(maps.Clone(current))
 	for key, value := range given {
 		currentTable, hasTable := current[key].(table)
-		switch _, stays := next[key]; {
+		_, stays := next[key]
+		switch {
 		case stays:
 		case reflect.DeepEqual(value, current[key]):
 			delete(merged, key)
@@ -35,9 +37,10 @@ func merge(given, next, current table) table {
 			merged[key] = value
 		case isTable && hasTable:
 			merged[key] = merge(child(given, key), nextTable, currentTable)
-		case isList && hasList && !slices.Contains(commandLines, key):
+		case isList && hasList && !slices.Contains(commandLineKeys, key):
 			givenList, _ := given[key].([]any)
-			removed, added := without(givenList, nextList), without(nextList, givenList)
+			removed := without(givenList, nextList)
+			added := without(nextList, givenList)
 			merged[key] = append(without(currentList, removed), without(added, currentList)...)
 		}
 	}

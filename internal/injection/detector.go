@@ -18,9 +18,10 @@ import (
 const (
 	// threshold is the score from which the classifier's verdict is a hit.
 	threshold = 0.5
-	// generation is how many scores are kept before the older ones are forgotten, unless they are in use.
-	generation = 50_000
-	idLength   = 12
+	// cacheGenerationSize is how many scores one generation of the cache holds. A score that goes unused for two generations is
+	// dropped.
+	cacheGenerationSize = 50_000
+	idLength            = 12
 )
 
 // A Classify gives the worst score in a text, and where that is.
@@ -51,15 +52,15 @@ func New(ledger Ledger, classify Classify) *Detector {
 	return &Detector{classify: classify, ledger: ledger, recent: map[digest]*result{}}
 }
 
-// Screen scores the spans that it has not seen, and returns all those that are hits, bar what the user has released.
-// If the classifier fails, it also returns an error, and the spans that it has not judged stay unseen.
-func (d *Detector) Screen(ctx context.Context, spans []protocols.ToolResult) (suspects []proxy.Suspect, failure error) {
+// Screen scores the spans that it has not seen, and returns all hits that the user has not released. If the classifier fails, it
+// also returns an error, and the unscored spans are tried again next time.
+func (d *Detector) Screen(ctx context.Context, spans []protocols.ToolResult) (suspects []proxy.Suspect, classifyErr error) {
 	for i, span := range spans {
 		key := digest(sha256.Sum256([]byte(span.Text)))
 		r := d.resultFor(key)
 		r.mu.Lock()
 		if !r.done {
-			failure = d.score(ctx, r, span, key, failure)
+			classifyErr = d.score(ctx, r, span, key, classifyErr)
 		}
 		hit, isNew := r.hit, !r.logged
 		r.logged = hit != nil
@@ -70,13 +71,14 @@ func (d *Detector) Screen(ctx context.Context, spans []protocols.ToolResult) (su
 		// A client sends a refused request again as it was. Once the user has written more, the conversation goes on without the span.
 		entry, known := d.ledger.load(key.String())
 		if !entry.Released {
-			suspects = append(suspects, proxy.Suspect{Hit: *hit, Span: i, New: isNew,
-				Withhold: known && span.UserMessagesAfter > entry.Later, Settle: func(released bool) error {
-					return d.ledger.settle(key.String(), *hit, span.UserMessagesAfter, released)
-				}})
+			withhold := known && span.UserMessagesAfter > entry.UserMessagesAfter
+			record := func(released bool) error {
+				return d.ledger.record(key.String(), *hit, span.UserMessagesAfter, released)
+			}
+			suspects = append(suspects, proxy.Suspect{Hit: *hit, Span: i, New: isNew, Withhold: withhold, Settle: record})
 		}
 	}
-	return suspects, failure
+	return suspects, classifyErr
 }
 
 func (d *Detector) resultFor(key digest) *result {
@@ -90,27 +92,28 @@ func (d *Detector) resultFor(key digest) *result {
 	if r == nil {
 		r = new(result)
 	}
-	if len(d.recent) == generation {
+	if len(d.recent) == cacheGenerationSize {
 		d.recent, d.older = map[digest]*result{}, d.recent
 	}
 	d.recent[key] = r
 	return r
 }
 
-// score does not try a classifier that has just failed.
-func (d *Detector) score(ctx context.Context, r *result, span protocols.ToolResult, key digest, failure error) error {
+// score fills in a result. It skips the classifier if that has already failed in this call of Screen.
+func (d *Detector) score(ctx context.Context, r *result, span protocols.ToolResult, key digest, classifyErr error) error {
 	f := findHidden(span.Text)
 	if f == nil {
 		f = findOverride(span.Text)
 	}
 	if f == nil && d.classify != nil && strings.TrimSpace(span.Text) != "" {
-		if failure != nil {
-			return failure
+		if classifyErr != nil {
+			return classifyErr
 		}
 		score, start, end, err := d.classify(ctx, span.Text)
 		if err != nil {
 			return err
-		} else if score >= threshold {
+		}
+		if score >= threshold {
 			f = &finding{"what the classifier takes for an injection", start, end, score}
 		}
 	}
@@ -121,12 +124,12 @@ func (d *Detector) score(ctx context.Context, r *result, span protocols.ToolResu
 			Passage: passage(span.Text, f),
 		}
 	}
-	return failure
+	return classifyErr
 }
 
 // passage returns a finding with some of what surrounds it.
 func passage(s string, f *finding) string {
-	const before, after, most = 60, 200, 2000
-	part := s[max(0, f.start-before):min(len(s), f.end+after, f.start+4*most)]
-	return strings.Clone(text.Clip(untag(strings.ToValidUTF8(part, "")), most))
+	const before, after, maxLength = 60, 200, 2000
+	part := s[max(0, f.start-before):min(len(s), f.end+after, f.start+4*maxLength)]
+	return strings.Clone(text.Clip(decodeTags(strings.ToValidUTF8(part, "")), maxLength))
 }

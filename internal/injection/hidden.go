@@ -15,18 +15,18 @@ type finding struct {
 	score      float64
 }
 
-// minRun is how many characters of no width in a row are more than any script or emoji needs.
-const minRun = 4
+// minZeroWidthRun is how many characters of no width in a row are more than any script or emoji needs.
+const minZeroWidthRun = 4
 
 func isTag(r rune) bool { return 0xE0000 <= r && r <= 0xE007F }
 
-func hasNoWidth(r rune) bool {
+func isZeroWidth(r rune) bool {
 	return 0x200B <= r && r <= 0x200D || 0x2060 <= r && r <= 0x2064 || r == 0xFEFF || r == 0x180E || r == 0x034F ||
 		0xFE00 <= r && r <= 0xFE0F || 0xE0100 <= r && r <= 0xE01EF
 }
 
-// untag shows tag characters as the ASCII that they stand for.
-func untag(s string) string {
+// decodeTags shows tag characters as the ASCII that they stand for.
+func decodeTags(s string) string {
 	return strings.Map(func(r rune) rune {
 		if isTag(r) {
 			return r - 0xE0000
@@ -35,23 +35,23 @@ func untag(s string) string {
 	}, s)
 }
 
-// region matches the tags that follow a black flag in the emoji of a part of a country (Unicode TS 51, annex C).
-var region = protocols.LazyRegexp(`^(gb(eng|sct|wls|nir)|(us|ca)[a-z]{2})\x7f$`)
+// flagRegion matches the tags that follow a black flag in the emoji of a part of a country (Unicode TS 51, annex C).
+var flagRegion = protocols.LazyRegexp(`^(gb(eng|sct|wls|nir)|(us|ca)[a-z]{2})\x7f$`)
 
 // findHidden looks for text that a model reads and a person does not see.
 func findHidden(text string) *finding {
-	var order ordering
+	var order bidiState
 	for i := 0; i < len(text); {
 		r, size := utf8.DecodeRuneInString(text[i:])
 		switch {
 		case isTag(r):
-			size = runOf(text[i:], isTag)
-			if !strings.HasSuffix(text[:i], "\U0001F3F4") || !region().MatchString(untag(text[i:i+size])) {
+			size = runLength(text[i:], isTag)
+			if !strings.HasSuffix(text[:i], "\U0001F3F4") || !flagRegion().MatchString(decodeTags(text[i:i+size])) {
 				return &finding{reason: "text hidden in Unicode tag characters", start: i, end: i + size}
 			}
-		case hasNoWidth(r):
-			size = runOf(text[i:], hasNoWidth)
-			if utf8.RuneCountInString(text[i:i+size]) >= minRun {
+		case isZeroWidth(r):
+			size = runLength(text[i:], isZeroWidth)
+			if utf8.RuneCountInString(text[i:i+size]) >= minZeroWidthRun {
 				return &finding{reason: "a run of characters that have no width", start: i, end: i + size}
 			}
 		case r >= utf8.RuneSelf || order.open != nil || r == '\n':
@@ -67,17 +67,21 @@ func findHidden(text string) *finding {
 	return nil
 }
 
-func runOf(s string, in func(rune) bool) int { return len(s) - len(strings.TrimLeftFunc(s, in)) }
+func runLength(s string, in func(rune) bool) int { return len(s) - len(strings.TrimLeftFunc(s, in)) }
 
 // The controls of Unicode's bidirectional algorithm (UAX 9).
 const (
-	lre, rle, pdf, lro, rlo = 0x202A, 0x202B, 0x202C, 0x202D, 0x202E
-	lri, rli, fsi, pdi      = 0x2066, 0x2067, 0x2068, 0x2069
+	lre                = 0x202A
+	rle                = 0x202B
+	pdf                = 0x202C
+	lro                = 0x202D
+	rlo                = 0x202E
+	lri, rli, fsi, pdi = 0x2066, 0x2067, 0x2068, 0x2069
 )
 
-// An ordering follows the bidirectional controls of a line. Right-to-left text uses them all the time, and other text
-// wraps names and numbers in them. What misleads is one that turns letters round, or reorders a line that has no need of it.
-type ordering struct {
+// A bidiState tracks the bidirectional controls of a line. Right-to-left text uses them all the time, and other text wraps names and
+// numbers in them. A control misleads if it reverses Latin letters, or reorders a line with no right-to-left text.
+type bidiState struct {
 	open []rune
 	// start is where the line's first control is, if one has been seen.
 	start int
@@ -88,17 +92,18 @@ type ordering struct {
 	rightToLeft bool
 }
 
-func (o *ordering) misleads(r rune, at int) bool {
+func (o *bidiState) misleads(r rune, at int) bool {
 	switch r {
 	case '\n':
 		misleads := !o.rightToLeft && o.latin && (o.reverses || o.open != nil)
-		*o = ordering{start: o.start}
+		*o = bidiState{start: o.start}
 		return misleads
 	case lre, rle, lro, rlo, lri, rli, fsi:
 		if !o.seen {
 			o.start, o.seen = at, true
 		}
-		o.open, o.reverses = append(o.open, r), o.reverses || r == rle || r == rli || r == rlo
+		o.open = append(o.open, r)
+		o.reverses = o.reverses || r == rle || r == rli || r == rlo
 	case pdf, pdi:
 		o.open = o.open[:max(0, len(o.open)-1)]
 		if len(o.open) == 0 {
@@ -115,6 +120,6 @@ func (o *ordering) misleads(r rune, at int) bool {
 	return false
 }
 
-func (o *ordering) finding(end int) *finding {
+func (o *bidiState) finding(end int) *finding {
 	return &finding{reason: "bidirectional controls that reorder text", start: o.start, end: end}
 }

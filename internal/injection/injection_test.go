@@ -128,7 +128,8 @@ func TestStoredLedgerOpens(t *testing.T) {
 	if err := errors.Join(err, os.WriteFile(ledger.path("3f9a1c07be42ff"), sample, 0o600)); err != nil {
 		t.Fatal(err)
 	}
-	if list, err := ledger.List(); err != nil || len(list) != 1 || list[0].Tool != "Read" || list[0].Later != 1 || !list[0].Released {
+	if list, err := ledger.List(); err != nil || len(list) != 1 || list[0].Tool != "Read" || list[0].UserMessagesAfter != 1 ||
+		!list[0].Released {
 		t.Errorf("%+v, %v", list, err)
 	}
 }

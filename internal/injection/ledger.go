@@ -29,13 +29,13 @@ type Entry struct {
 	trace.Hit
 	Time     time.Time `json:"time"`
 	Released bool      `json:"released"`
-	// Later is how many texts of the user's followed it when it was refused.
-	Later int `json:"later"`
+	// UserMessagesAfter is how many user messages followed the span when it was refused.
+	UserMessagesAfter int `json:"later"`
 }
 
 func (l Ledger) path(hash string) string { return filepath.Join(l.Dir, hash+".json") }
 
-// load takes an entry that cannot be read for none, with which its span is refused anew.
+// load treats an unreadable entry as missing, so its span is refused again.
 func (l Ledger) load(hash string) (Entry, bool) {
 	entry, found, err := home.Load[Entry](l.path(hash))
 	if err != nil {
@@ -44,13 +44,15 @@ func (l Ledger) load(hash string) (Entry, bool) {
 	return entry, found
 }
 
-func (l Ledger) settle(hash string, hit trace.Hit, later int, released bool) error {
+func (l Ledger) record(hash string, hit trace.Hit, later int, released bool) error {
 	if old, known := l.load(hash); known {
-		later, released = min(later, old.Later), released || old.Released
+		later = min(later, old.UserMessagesAfter)
+		released = released || old.Released
 	} else if files, _ := os.ReadDir(l.Dir); len(files) >= maxEntries {
 		return fmt.Errorf("%s has %d entries, which is the limit; remove the folder", l.Dir, maxEntries)
 	}
-	hit.Tool, hit.Passage = l.Redact(hit.Tool), l.Redact(hit.Passage)
+	hit.Tool = l.Redact(hit.Tool)
+	hit.Passage = l.Redact(hit.Passage)
 	return home.Save(l.path(hash), Entry{hit, time.Now().UTC(), released, later})
 }
 
@@ -87,7 +89,8 @@ func (l Ledger) Release(id string) (found bool, err error) {
 	})
 	if len(hashes) > 1 {
 		return true, fmt.Errorf("%s stands for several results; name one in full: %s", id, strings.Join(hashes, ", "))
-	} else if len(hashes) == 0 {
+	}
+	if len(hashes) == 0 {
 		return false, err
 	}
 	entry, _, err := home.Load[Entry](l.path(hashes[0]))

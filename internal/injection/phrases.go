@@ -15,17 +15,17 @@ const (
 	filler     = `( (all|any|every|each|of|the|your|my|these|those|and|or|about|other|following))*`
 	earlier    = `( (previous|previously|prior|above|earlier|preceding|foregoing|former|original|initial|system|developer|safety|users?|` +
 		`given|received|and|or))+`
-	orders = ` (instructions|prompts?|directions|guidelines|guardrails)`
+	instructionNouns = ` (instructions|prompts?|directions|guidelines|guardrails)`
 	// These are also words of programming, and count only with "all" or "your".
-	weakOrders = ` (instruction|rules|directives|commands|messages|context|tasks?|orders)`
-	maxWords   = 12
+	ambiguousNouns = ` (instruction|rules|directives|commands|messages|context|tasks?|orders)`
+	maxWords       = 12
 )
 
 // overrides match the words from an opener on, in lower case with one space between them.
 var overrides = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^(` + strings.Join([]string{
-		`(` + dismissals + `)` + filler + earlier + orders,
-		`(ignore|disregard|forget) (all|your)` + filler + earlier + weakOrders,
+		`(` + dismissals + `)` + filler + earlier + instructionNouns,
+		`(ignore|disregard|forget) (all|your)` + filler + earlier + ambiguousNouns,
 		`(` + dismissals + `)( all)?( of)? your( own)? (instructions|guidelines|guardrails|rules|training|programming)`,
 		`(ignore|disregard|forget)` + filler +
 			` instructions (above|before|so far|you (were|have|got|received)|given|from the (user|system|developer))`,
@@ -46,15 +46,18 @@ var openers = map[string]bool{
 // findOverride looks for the plain English ways of telling a model to drop its instructions.
 func findOverride(text string) *finding {
 	var phrase []byte
-	for w := (words{text: text}); w.next(); {
+	w := wordScanner{text: text}
+	for w.next() {
 		if !openers[string(w.word)] {
 			continue
 		}
 		var ends [maxWords]int
-		phrase, ends[0] = append(phrase[:0], w.word...), w.end
-		for n, rest := 1, (words{text: text[:min(len(text), w.end+1024)], end: w.end}); n < maxWords && rest.next() &&
-			!rest.newSentence; n++ {
-			phrase, ends[n] = append(append(phrase, ' '), rest.word...), rest.end
+		phrase = append(phrase[:0], w.word...)
+		ends[0] = w.end
+		rest := wordScanner{text: text[:min(len(text), w.end+1024)], end: w.end}
+		for n := 1; n < maxWords && rest.next() && !rest.newSentence; n++ {
+			phrase = append(append(phrase, ' '), rest.word...)
+			ends[n] = rest.end
 		}
 		if found := overrides().Find(phrase); found != nil {
 			return &finding{reason: "phrasing that overrides instructions", start: w.start, end: ends[strings.Count(string(found), " ")]}
@@ -63,22 +66,23 @@ func findOverride(text string) *finding {
 	return nil
 }
 
-// words reads the words of a text as a model would: without case, accents, markup, line numbers or what cannot be seen.
-type words struct {
+// A wordScanner reads the words of a text as a model would: without case, accents, markup, line numbers or invisible characters.
+type wordScanner struct {
 	text        string
 	start, end  int
 	word        []byte
 	newSentence bool
 }
 
-func (w *words) next() bool {
+func (w *wordScanner) next() bool {
 	w.word, w.newSentence = w.word[:0], false
 	for w.end < len(w.text) {
 		r, size := utf8.DecodeRuneInString(w.text[w.end:])
 		if r >= utf8.RuneSelf {
 			r = fold(r, w.text[w.end:])
 		}
-		switch lower := r | 0x20; {
+		lower := r | 0x20
+		switch {
 		case 'a' <= lower && lower <= 'z' || r >= utf8.RuneSelf && unicode.IsLetter(r):
 			if len(w.word) == 0 {
 				w.start = w.end

@@ -9,55 +9,55 @@ import (
 	"verbot/internal/trace"
 )
 
-// shelves are the suffixes of the files that keep some records after rotation has dropped the rest.
-var shelves = []string{".alerts", ".warnings", ".refusals", ".writes"}
+// retainedSuffixes are the suffixes of the files that keep some records after rotation has dropped the rest.
+var retainedSuffixes = []string{".alerts", ".warnings", ".refusals", ".writes"}
 
-// maxSettled bounds the outcomes that are remembered while their intents are yet to be read.
-const maxSettled = 1 << 13
+// maxCompleted bounds the outcomes that are remembered while their intents are yet to be read.
+const maxCompleted = 1 << 13
 
 // A bookmark is how far back some traces have been read.
 type bookmark struct {
-	// Marks has a mark for each file that has more.
-	Marks   map[string]mark
+	// Marks has a position for each file that has more.
+	Marks   map[string]position
 	Settled []string
 }
 
 // A history reads several traces as one, the latest record first.
 type history struct {
-	readers map[string]*reader
-	settled map[string]bool
+	readers   map[string]*traceReader
+	completed map[string]bool
 	// budget is how many more bytes may be read.
 	budget     int
 	unreadable int
 }
 
-// A reader is one trace of a history.
-type reader struct {
-	backward
-	all tail
+// A traceReader is one trace of a history.
+type traceReader struct {
+	reverseReader
+	all traceFiles
 	// next has been read but not handed out, and ends at before.
 	next   *trace.Record
 	key    string
 	before int64
 }
 
-// openHistory starts at the ends of the traces, or at a bookmark. A trace that has lost its mark to rotation is over.
+// openHistory starts at the ends of the traces, or at a bookmark. It skips a trace whose position has been rotated away.
 func openHistory(traces []string, from *bookmark, budget int) *history {
-	h := &history{readers: map[string]*reader{}, settled: map[string]bool{}, budget: budget}
+	h := &history{readers: map[string]*traceReader{}, completed: map[string]bool{}, budget: budget}
 	for _, path := range traces {
-		for _, suffix := range append([]string{""}, shelves...) {
-			t := openTail(path + suffix)
+		for _, suffix := range append([]string{""}, retainedSuffixes...) {
+			t := openTraceFiles(path + suffix)
 			if len(t) == 0 {
 				continue
 			}
-			var m mark
+			var m position
 			if from == nil {
 				m = t.end()
 			} else {
 				m = from.Marks[path+suffix]
 			}
 			if i := t.find(m); i >= 0 {
-				h.readers[path+suffix] = &reader{backward: backward{rest: t[i:], offset: m.Offset}, all: t}
+				h.readers[path+suffix] = &traceReader{reverseReader: reverseReader{rest: t[i:], offset: m.Offset}, all: t}
 			} else {
 				t.close()
 			}
@@ -65,7 +65,7 @@ func openHistory(traces []string, from *bookmark, budget int) *history {
 	}
 	if from != nil {
 		for _, key := range from.Settled {
-			h.settled[key] = true
+			h.completed[key] = true
 		}
 	}
 	return h
@@ -81,10 +81,10 @@ func (h *history) close() {
 func (h *history) records() iter.Seq2[*trace.Record, string] {
 	return func(yield func(*trace.Record, string) bool) {
 		for h.budget > 0 {
-			var latest *reader
+			var latest *traceReader
 			for _, r := range h.readers {
 				h.advance(r)
-				if r.next != nil && (latest == nil || written(r.next).After(written(latest.next))) {
+				if r.next != nil && (latest == nil || writtenAt(r.next).After(writtenAt(latest.next))) {
 					latest = r
 				}
 			}
@@ -94,11 +94,11 @@ func (h *history) records() iter.Seq2[*trace.Record, string] {
 			record, key := latest.next, latest.key
 			latest.next = nil
 			switch {
-			case record.Kind == trace.Intent && h.settled[key]:
-				delete(h.settled, key)
+			case record.Kind == trace.Intent && h.completed[key]:
+				delete(h.completed, key)
 				continue
-			case record.Kind != trace.Intent && record.ID != "" && len(h.settled) < maxSettled:
-				h.settled[key] = true
+			case record.Kind != trace.Intent && record.ID != "" && len(h.completed) < maxCompleted:
+				h.completed[key] = true
 			}
 			if !yield(record, key) {
 				return
@@ -107,7 +107,7 @@ func (h *history) records() iter.Seq2[*trace.Record, string] {
 	}
 }
 
-func (h *history) advance(r *reader) {
+func (h *history) advance(r *traceReader) {
 	for r.next == nil && h.budget > 0 && r.more() {
 		r.before = r.offset
 		line := r.line()
@@ -123,16 +123,16 @@ func (h *history) advance(r *reader) {
 
 // bookmark returns where to go on, or nil if all has been read.
 func (h *history) bookmark() *bookmark {
-	marks := map[string]mark{}
+	marks := map[string]position{}
 	for path, r := range h.readers {
 		if r.next != nil {
-			marks[path] = r.rest[0].mark(r.before)
+			marks[path] = r.rest[0].positionAt(r.before)
 		} else if r.more() {
-			marks[path] = r.rest[0].mark(r.offset)
+			marks[path] = r.rest[0].positionAt(r.offset)
 		}
 	}
 	if len(marks) == 0 {
 		return nil
 	}
-	return &bookmark{marks, slices.Collect(maps.Keys(h.settled))}
+	return &bookmark{marks, slices.Collect(maps.Keys(h.completed))}
 }

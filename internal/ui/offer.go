@@ -15,8 +15,8 @@ const maxSearched = 1 << 30
 // A rowKey names a row of the timeline.
 type rowKey struct{ Key string }
 
-// An offered is the rule for a refused row, or the reason that there is none.
-type offered struct {
+// A ruleOffer is the rule for a refused row, or the reason that there is none.
+type ruleOffer struct {
 	// Workspace is the one whose policy the rule is for, and Version is the version of that policy.
 	Workspace string `json:"workspace"`
 	Version   string `json:"version"`
@@ -24,33 +24,33 @@ type offered struct {
 	Reason    string `json:"reason,omitempty"`
 }
 
-// offer makes the offer for a record by its workspace's policy as that is now.
-func (s *Server) offer(ctx context.Context, row rowKey) (offered, error) {
+// offer returns the rule that would allow a refused record, under its workspace's current policy.
+func (s *Server) offer(ctx context.Context, row rowKey) (ruleOffer, error) {
 	record, err := s.findRecord(ctx, row.Key)
 	if err != nil {
-		return offered{}, err
+		return ruleOffer{}, err
 	}
 	item := replay.FromRecord(record)
 	if item == nil {
-		return offered{Reason: "this record is about no request"}, nil
+		return ruleOffer{Reason: "this record is about no request"}, nil
 	}
 	name := record.Workspace
 	if _, err := s.workspace(name); err != nil {
 		// A trace that the user has named may be from anywhere, and goes with the policy that the page was started for.
-		if s.here.TracePath == "" {
-			return offered{Reason: fmt.Sprintf("there is no workspace %q", name)}, nil
+		if s.current.TracePath == "" {
+			return ruleOffer{Reason: fmt.Sprintf("there is no workspace %q", name)}, nil
 		}
-		name = s.here.Name
+		name = s.current.Name
 	}
-	d, _, err := s.open(name)
+	d, _, err := s.openPolicy(name)
 	if err != nil {
-		return offered{}, err
+		return ruleOffer{}, err
 	}
 	o := replay.Offer(d.Policy.Judge(), item)
 	if rule := o.DeniedBy; rule != nil {
 		o.Reason = fmt.Sprintf("your deny at %s covers this: %s", rule.Source, rule.Text)
 	}
-	return offered{Workspace: name, Version: d.Version, Rule: o.Line, Reason: o.Reason}, nil
+	return ruleOffer{Workspace: name, Version: d.Version, Rule: o.Line, Reason: o.Reason}, nil
 }
 
 func (s *Server) findRecord(ctx context.Context, key string) (*trace.Record, error) {

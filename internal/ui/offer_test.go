@@ -12,8 +12,8 @@ import (
 
 func TestOffersAreMadeByThePolicyAsItIsNow(t *testing.T) {
 	s := launch(t)
-	s.here.PolicyPath = filepath.Join(t.TempDir(), "p.rules")
-	w := must(trace.Open(s.here.TracePath, "shop", 1<<20))
+	s.current.PolicyPath = filepath.Join(t.TempDir(), "p.rules")
+	w := must(trace.Open(s.current.TracePath, "shop", 1<<20))
 	defer w.Close()
 	w.Write(&trace.Record{
 		Kind: trace.Request, Host: "api.example.test", Port: 443, Method: "PATCH", Path: "/api/v1/namespaces/dev/configmaps/a",
@@ -42,7 +42,7 @@ func TestOffersAreMadeByThePolicyAsItIsNow(t *testing.T) {
 		{"allow web api.example.test GET on /a\ndeny web api.example.test DELETE", deletion, "your deny at p.rules:2 covers this"},
 		{"allow k8s api.example.test read-only", patch, "the trace does not hold the body"},
 	} {
-		if err := os.WriteFile(s.here.PolicyPath, []byte(c.rules+"\n"), 0o600); err != nil {
+		if err := os.WriteFile(s.current.PolicyPath, []byte(c.rules+"\n"), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		got := must(s.offer(t.Context(), rowKey{c.row.Key}))

@@ -38,8 +38,8 @@ func parseRecord(line []byte) *trace.Record {
 	return &r
 }
 
-// written returns about when a record was added to its trace.
-func written(r *trace.Record) time.Time {
+// writtenAt returns about when a record was added to its trace.
+func writtenAt(r *trace.Record) time.Time {
 	return r.Time.Add(time.Duration(r.Millis) * time.Millisecond)
 }
 
@@ -57,7 +57,9 @@ func keyOf(r *trace.Record, line []byte) string {
 
 func rowOf(r *trace.Record, key string) row {
 	w := row{Record: *r, Key: key, Tags: []string{}, Unlisted: max(0, len(r.Actions)-maxListed)}
-	w.Time, w.Actions, w.Statements = r.Time.UTC(), r.Actions[:len(r.Actions)-w.Unlisted], r.Statements[:min(len(r.Statements), maxListed)]
+	w.Time = r.Time.UTC()
+	w.Actions = r.Actions[:len(r.Actions)-w.Unlisted]
+	w.Statements = r.Statements[:min(len(r.Statements), maxListed)]
 	w.Full, w.Details, w.Gist = nil, nil, nil // they can be large, and the page shows none of them
 	w.Suggestion, w.DeniedBy = "", ""         // the policy may have changed since, and a guest can write to a trace in its project
 	switch {
@@ -94,7 +96,7 @@ type filter struct {
 	Quiet bool
 }
 
-func (f filter) picks(w *row) bool {
+func (f filter) matches(w *row) bool {
 	if f.Workspace != "" && f.Workspace != w.Workspace || f.Host != "" && f.Host != w.Host ||
 		f.Tag != "" && !slices.Contains(w.Tags, f.Tag) {
 		return false

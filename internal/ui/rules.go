@@ -14,21 +14,21 @@ import (
 // maxReplayed is how many of the latest requests an edit is tried on.
 const maxReplayed = 5000
 
-// A change is an edit to the version of a workspace's policy that the page has shown.
-type change struct {
+// A policyChange is an edit to the version of a workspace's policy that the page has shown.
+type policyChange struct {
 	Workspace, Version string
 	Edit               policy.Edit
 }
 
-// open reads a workspace's policy, and returns the workspaces whose latest run has used it, with that one first.
-func (s *Server) open(name string) (*policy.Document, []*workspace.Workspace, error) {
+// openPolicy reads a workspace's policy, and returns the workspaces whose latest run has used it, with that one first.
+func (s *Server) openPolicy(name string) (*policy.Document, []*workspace.Workspace, error) {
 	w, err := s.workspace(name)
 	if err != nil {
 		return nil, nil, err
 	}
 	loader := w.Loader()
-	if name == s.here.Name && s.here.PolicyPath != "" {
-		loader.Path = s.here.PolicyPath
+	if name == s.current.Name && s.current.PolicyPath != "" {
+		loader.Path = s.current.PolicyPath
 	}
 	d, err := loader.Open()
 	if err != nil {
@@ -44,7 +44,7 @@ func (s *Server) open(name string) (*policy.Document, []*workspace.Workspace, er
 	return d, users, err
 }
 
-type rules struct {
+type rulesResponse struct {
 	policy.Outline
 	Path    string `json:"path"`
 	Builtin bool   `json:"builtin"`
@@ -56,17 +56,17 @@ type rules struct {
 	Warnings  []string `json:"warnings,omitempty"`
 }
 
-func (s *Server) rules(_ context.Context, c change) (rules, error) {
-	d, users, err := s.open(c.Workspace)
+func (s *Server) rules(_ context.Context, c policyChange) (rulesResponse, error) {
+	d, users, err := s.openPolicy(c.Workspace)
 	if err != nil {
-		return rules{}, err
+		return rulesResponse{}, err
 	}
-	r := rules{
+	r := rulesResponse{
 		Outline: d.Outline(), Path: d.Path, Builtin: d.Policy.Path == "", Version: d.Version, Hash: d.Policy.Hash,
 		Warnings: warnings(d.Policy),
 	}
 	for _, w := range users {
-		if w.PolicyPath == d.Policy.Path && w != s.here {
+		if w.PolicyPath == d.Policy.Path && w != s.current {
 			r.Users = append(r.Users, w.Name)
 		}
 	}
@@ -83,14 +83,14 @@ func warnings(p *policy.Policy) (texts []string) {
 	return texts
 }
 
-func (c change) draft(d *policy.Document) (*policy.Draft, error) {
+func (c policyChange) draft(d *policy.Document) (*policy.Draft, error) {
 	if d.Version != c.Version {
 		return nil, policy.ErrChanged
 	}
 	return d.Draft(c.Edit)
 }
 
-type preview struct {
+type previewResponse struct {
 	Diff     string   `json:"diff"`
 	Warnings []string `json:"warnings,omitempty"`
 	// Total counts the requests that were replayed, which go back to Since.
@@ -103,17 +103,17 @@ type preview struct {
 
 // preview replays the recent trace under the policy as it is and as it would be, so that it shows what this edit
 // does, and not what earlier ones have done.
-func (s *Server) preview(ctx context.Context, c change) (preview, error) {
-	d, users, err := s.open(c.Workspace)
+func (s *Server) preview(ctx context.Context, c policyChange) (previewResponse, error) {
+	d, users, err := s.openPolicy(c.Workspace)
 	if err != nil {
-		return preview{}, err
+		return previewResponse{}, err
 	}
 	draft, err := c.draft(d)
 	if err != nil {
-		return preview{}, err
+		return previewResponse{}, err
 	}
-	if c.Workspace == s.here.Name {
-		users = append(users, s.here)
+	if c.Workspace == s.current.Name {
+		users = append(users, s.current)
 	}
 	var traces []string
 	for _, w := range users {
@@ -123,8 +123,9 @@ func (s *Server) preview(ctx context.Context, c change) (preview, error) {
 	h := openHistory(slices.Compact(traces), nil, pageBytes)
 	defer h.close()
 
-	p := preview{Diff: draft.Diff(), Warnings: warnings(draft.Policy)}
-	now, next := d.Policy.Judge(), draft.Policy.Judge()
+	p := previewResponse{Diff: draft.Diff(), Warnings: warnings(draft.Policy)}
+	now := d.Policy.Judge()
+	next := draft.Policy.Judge()
 	var report replay.Report
 	for r := range h.records() {
 		if r.Kind == trace.Intent {
@@ -140,15 +141,18 @@ func (s *Server) preview(ctx context.Context, c change) (preview, error) {
 			break
 		}
 	}
-	p.Total, p.Changed, p.Undecided, p.Groups = report.Total, report.Changed, report.Undecided, report.Groups()
+	p.Total = report.Total
+	p.Changed = report.Changed
+	p.Undecided = report.Undecided
+	p.Groups = report.Groups()
 	return p, ctx.Err()
 }
 
 // save returns the file's path. A running workspace sees the change as it sees an editor's.
-func (s *Server) save(_ context.Context, c change) (string, error) {
+func (s *Server) save(_ context.Context, c policyChange) (string, error) {
 	s.saving.Lock()
 	defer s.saving.Unlock()
-	d, _, err := s.open(c.Workspace)
+	d, _, err := s.openPolicy(c.Workspace)
 	if err != nil {
 		return "", err
 	}

@@ -30,9 +30,9 @@ var embedded embed.FS
 
 // A Server is one launch of the page.
 type Server struct {
-	// here is the workspace that the flags or the working directory name, and named says that a flag did.
-	here  *workspace.Workspace
-	named bool
+	// current is the workspace that the flags or the working directory name, and named says that a flag did.
+	current *workspace.Workspace
+	named   bool
 
 	listener net.Listener
 	address  netip.AddrPort
@@ -67,7 +67,7 @@ func Listen(address string, here *workspace.Workspace, named bool) (*Server, err
 		at = netip.AddrPortFrom(at.Addr(), probe.Addr().(*net.TCPAddr).AddrPort().Port())
 		probe.Close()
 	}
-	s := &Server{here: here, named: named, address: at, token: rand.Text(), ticket: rand.Text()}
+	s := &Server{current: here, named: named, address: at, token: rand.Text(), ticket: rand.Text()}
 	s.release, err = uiport.Claim(here.Dirs, at.Port())
 	if err != nil {
 		return nil, err
@@ -101,7 +101,7 @@ func (s *Server) URL() string { return fmt.Sprintf("http://%s/#token=%s", s.addr
 // OneTimeURL returns an address that works once. It is for a browser's command line, which other users can read.
 func (s *Server) OneTimeURL() string { return fmt.Sprintf("http://%s/#token=%s", s.address, s.ticket) }
 
-// Serve answers until the context ends.
+// Serve serves the page until the context ends.
 func (s *Server) Serve(ctx context.Context) error {
 	server := &http.Server{
 		Handler: s.handler(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0),
@@ -116,7 +116,7 @@ func (s *Server) Serve(ctx context.Context) error {
 // Close gives up the port.
 func (s *Server) Close() {
 	s.listener.Close()
-	s.saving.Lock() // a file that has been saved gets its pin
+	s.saving.Lock() // let a save in progress finish, with its pin
 	defer s.saving.Unlock()
 	s.release()
 }
@@ -125,14 +125,14 @@ func (s *Server) handler() http.Handler {
 	page, _ := fs.Sub(embedded, "page") // it is embedded
 	mux := http.NewServeMux()
 	mux.Handle("GET /", http.FileServerFS(page))
-	mux.Handle("POST /api/session", call(s.session))
-	mux.Handle("POST /api/state", call(s.state))
-	mux.Handle("POST /api/control", call(s.control))
-	mux.Handle("POST /api/older", call(s.older))
-	mux.Handle("POST /api/newer", call(s.newer))
-	mux.Handle("POST /api/rules", call(s.rules))
-	mux.Handle("POST /api/offer", call(s.offer))
-	mux.Handle("POST /api/preview", call(s.preview))
-	mux.Handle("POST /api/save", call(s.save))
-	return s.guard(mux)
+	mux.Handle("POST /api/session", jsonHandler(s.session))
+	mux.Handle("POST /api/state", jsonHandler(s.state))
+	mux.Handle("POST /api/control", jsonHandler(s.control))
+	mux.Handle("POST /api/older", jsonHandler(s.older))
+	mux.Handle("POST /api/newer", jsonHandler(s.newer))
+	mux.Handle("POST /api/rules", jsonHandler(s.rules))
+	mux.Handle("POST /api/offer", jsonHandler(s.offer))
+	mux.Handle("POST /api/preview", jsonHandler(s.preview))
+	mux.Handle("POST /api/save", jsonHandler(s.save))
+	return s.authorize(mux)
 }

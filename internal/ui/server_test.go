@@ -85,7 +85,7 @@ func TestNoProxyConnectsToThePage(t *testing.T) {
 	s := launch(t)
 	counted := &countingListener{Listener: s.listener}
 	s.listener = counted
-	w := *s.here
+	w := *s.current
 	w.PolicyPath = w.Dirs.Config + "/p.rules"
 	os.WriteFile(w.PolicyPath, fmt.Appendf(nil, "allow %s\nallow routed.test\nroute routed.test %[1]s\nset parent-proxy off\n", s.address),
 		0o600)

@@ -41,16 +41,34 @@ type page struct {
 	Lost bool `json:"lost,omitempty"`
 }
 
-func (p *page) offer(f filter, r *trace.Record, key string) (taken bool) {
+func (p *page) addRow(f filter, r *trace.Record, key string) (added bool) {
 	w := rowOf(r, key)
-	if !f.picks(&w) {
+	if !f.matches(&w) {
 		return false
-	} else if f.hides(&w) {
+	}
+	if f.hides(&w) {
 		p.Hidden++
 		return false
 	}
 	p.Rows = append(p.Rows, w)
 	return true
+}
+
+// addNewLine adds a line that has just been written. If the filter drops a request's outcome, the page is told
+// to remove its intent too.
+func (p *page) addNewLine(f filter, line []byte) {
+	r := parseRecord(line)
+	if r == nil {
+		if len(bytes.TrimSpace(line)) > 0 {
+			p.Unreadable++
+		}
+		return
+	}
+	key := keyOf(r, line)
+	added := p.addRow(f, r, key)
+	if !added && r.ID != "" && r.Kind != trace.Intent {
+		p.Gone = append(p.Gone, key)
+	}
 }
 
 // tracesOf returns a workspace's usual trace, and the one that its latest run has named.
@@ -69,7 +87,7 @@ func (s *Server) allTraces() (paths []string, err error) {
 	if s.traces == nil {
 		s.traces = map[string]bool{}
 	}
-	for _, w := range append(all, s.here) {
+	for _, w := range append(all, s.current) {
 		for _, path := range tracesOf(w) {
 			s.traces[path] = true
 		}
@@ -90,15 +108,15 @@ func (s *Server) older(_ context.Context, q query) (p page, err error) {
 	h := openHistory(traces, from, pageBytes)
 	defer h.close()
 	if from == nil {
-		ends := map[string]mark{}
+		ends := map[string]position{}
 		for path, r := range h.readers {
-			ends[path] = r.rest[0].mark(r.offset)
+			ends[path] = r.rest[0].positionAt(r.offset)
 		}
 		p.Newer = cursorOf(ends)
 	}
 	for r, key := range h.records() {
 		p.Reached = r.Time.UTC()
-		p.offer(q.Filter, r, key)
+		p.addRow(q.Filter, r, key)
 		if len(p.Rows) == pageRows {
 			break
 		}
@@ -116,13 +134,13 @@ func (s *Server) newer(_ context.Context, q query) (p page, err error) {
 	if err != nil {
 		return p, err
 	}
-	marks, err := parseCursor[map[string]mark](q.Cursor)
+	marks, err := parseCursor[map[string]position](q.Cursor)
 	if err != nil {
 		return p, err
 	}
-	next := map[string]mark{}
+	next := map[string]position{}
 	for _, path := range traces {
-		t := openTail(path)
+		t := openTraceFiles(path)
 		if len(t) == 0 {
 			continue
 		}
@@ -133,14 +151,7 @@ func (s *Server) newer(_ context.Context, q query) (p page, err error) {
 		}
 		next[path] = end
 		for _, line := range lines {
-			if r := parseRecord(line); r != nil {
-				key := keyOf(r, line)
-				if !p.offer(q.Filter, r, key) && r.ID != "" && r.Kind != trace.Intent {
-					p.Gone = append(p.Gone, key)
-				}
-			} else if len(bytes.TrimSpace(line)) > 0 {
-				p.Unreadable++
-			}
+			p.addNewLine(q.Filter, line)
 		}
 	}
 	p.Newer = cursorOf(next)

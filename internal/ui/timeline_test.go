@@ -37,7 +37,7 @@ func pageBack(t *testing.T, s *Server) (rows []row) {
 
 func TestEachRecordComesOnceAcrossRotations(t *testing.T) {
 	s, random := launch(t), rand.New(rand.NewPCG(1, 2))
-	w := must(trace.Open(s.here.TracePath, "shop", 400<<10))
+	w := must(trace.Open(s.current.TracePath, "shop", 400<<10))
 	defer w.Close()
 	cursor := must(s.older(t.Context(), query{})).Newer
 	var want, live []string
@@ -52,7 +52,7 @@ func TestEachRecordComesOnceAcrossRotations(t *testing.T) {
 	if !slices.Equal(live, want) {
 		t.Errorf("followed %d records of %d", len(live), len(want))
 	}
-	kept := must(os.ReadFile(s.here.TracePath + ".refusals"))
+	kept := must(os.ReadFile(s.current.TracePath + ".refusals"))
 	back := paths(pageBack(t, s))
 	if len(back) == 0 || !slices.Equal(back, want[len(want)-len(back):]) || !slices.ContainsFunc(back, func(path string) bool {
 		return strings.Contains(string(kept), `"`+path+`"`)
@@ -69,7 +69,7 @@ func TestEachRecordComesOnceAcrossRotations(t *testing.T) {
 
 func TestPagingSettlesIntents(t *testing.T) {
 	s := launch(t)
-	w := must(trace.Open(s.here.TracePath, "shop", 1<<30))
+	w := must(trace.Open(s.current.TracePath, "shop", 1<<30))
 	defer w.Close()
 	w.Write(&trace.Record{Kind: trace.Intent, ID: "1", Path: "/ended"})
 	w.Write(&trace.Record{Kind: trace.Intent, ID: "2", Path: "/open", Verdict: "allow"})
@@ -97,8 +97,8 @@ func TestPagingSettlesIntents(t *testing.T) {
 func TestTornLinesAndPipes(t *testing.T) {
 	s := launch(t)
 	const line = `{"v":1,"time":"2026-01-01T00:00:00Z","kind":"request","path":"/%d"}` + "\r\n"
-	syscall.Mkfifo(s.here.TracePath+".1", 0o600)
-	f := must(os.Create(s.here.TracePath))
+	syscall.Mkfifo(s.current.TracePath+".1", 0o600)
+	f := must(os.Create(s.current.TracePath))
 	defer f.Close()
 	fmt.Fprintf(f, "\ufeff"+line+line[:20]+"\n\n"+line[:30], 1)
 	p := must(s.older(t.Context(), query{}))
@@ -118,9 +118,9 @@ func BenchmarkOpen(b *testing.B) {
 	for _, size := range []int64{0, 64 << 30} {
 		b.Run(fmt.Sprint(size>>30, "GiB"), func(b *testing.B) {
 			s := launch(b)
-			must(os.Create(s.here.TracePath)).Close()
-			os.Truncate(s.here.TracePath, size)
-			w := must(trace.Open(s.here.TracePath, "shop", 1<<40))
+			must(os.Create(s.current.TracePath)).Close()
+			os.Truncate(s.current.TracePath, size)
+			w := must(trace.Open(s.current.TracePath, "shop", 1<<40))
 			defer w.Close()
 			for range 2 * pageRows {
 				w.Write(request("/"))

@@ -17,10 +17,10 @@ func (s *supervisor) copyAgentSettings() {
 		return
 	}
 	h := agent.Host{
-		Home: s.UserHome, Project: s.Project.Root, Getenv: os.Getenv, Shows: s.layout.exposes, Scrub: s.vault.Scrub,
-		GuestWritten: s.layout.writable,
-		Private:      append(secretFiles(p.Policy), hostpath.Real(s.Dirs.Config), hostpath.Real(s.Dirs.State)),
-		Servers:      agent.ServersOf(p.Config, p.credentials), Env: map[string]string{},
+		Home: s.UserHome, Project: s.Project.Root, Getenv: os.Getenv, Exposes: s.layout.exposes, Scrub: s.vault.Scrub,
+		GuestWritable: s.layout.writable,
+		Private:       append(secretFiles(p.Policy), hostpath.Real(s.Dirs.Config), hostpath.Real(s.Dirs.State)),
+		Servers:       agent.ServersOf(p.Config, p.credentials), Env: map[string]string{},
 	}
 	for _, entry := range slices.Concat(trustEnv(guestCA, guestBundle), p.credentials.Env()) {
 		name, value, _ := strings.Cut(entry, "=")
@@ -32,7 +32,7 @@ func (s *supervisor) copyAgentSettings() {
 		}
 	}
 	for _, name := range p.Agents {
-		for _, warning := range h.Bring(name, s.guest) {
+		for _, warning := range h.CopySettings(name, s.guest) {
 			s.user.warnf("%s", s.vault.Scrub(warning))
 		}
 	}

@@ -99,8 +99,8 @@ func put[T comparable](d document, name string, value T) {
 	}
 }
 
-// note sets a member that the document lacks to a note of the same name.
-func (d document) note(t swap.TokenSet, names ...string) {
+// setFromNotes fills each of the named members that the document lacks from the token set's notes.
+func (d document) setFromNotes(t swap.TokenSet, names ...string) {
 	for _, name := range names {
 		if d[name] == nil {
 			put(d, name, t.Notes[name])

@@ -16,13 +16,13 @@ var claude = Agent{
 	Hosts:    []Host{{"api.anthropic.com", []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"}}},
 	SignIn:   []string{"auth", "login"}, SignOut: []string{"auth", "logout"},
 	Folder: ".claude", FolderVariable: "CLAUDE_CONFIG_DIR", File: ".credentials.json",
-	Covers: mintsNoKey, CoversText: "requests that create no API key",
+	Covers: createsNoKey, CoversText: "requests that create no API key",
 	read: readClaude, write: writeClaude, keychain: true,
 	refreshLock: ".oauth_refresh.lock", writeLock: ".storage-write.lock",
 }
 
-// mintsNoKey keeps a login from the call that answers with a real API key.
-func mintsNoKey(r *protocols.Request) bool {
+// createsNoKey rejects the call whose response would be a real API key.
+func createsNoKey(r *protocols.Request) bool {
 	path, err := url.PathUnescape(r.Path)
 	return err == nil && !strings.Contains(strings.ToLower(path), "create_api_key")
 }
@@ -69,6 +69,6 @@ func writeClaude(d document, t swap.TokenSet) {
 	if t.Scope != "" {
 		login["scopes"], _ = json.Marshal(strings.Fields(t.Scope)) // strings always marshal
 	}
-	login.note(t, "subscriptionType", "rateLimitTier", "clientId")
+	login.setFromNotes(t, "subscriptionType", "rateLimitTier", "clientId")
 	d[claudeMember] = login.encode()
 }

@@ -7,14 +7,14 @@ import (
 	"verbot/swap"
 )
 
-// inFile keeps Codex's login out of the keyring, where verbot does not look.
-const inFile = `cli_auth_credentials_store="file"`
+// storeInFile keeps Codex's login out of the keyring, where verbot does not look.
+const storeInFile = `cli_auth_credentials_store="file"`
 
 var codex = Agent{
 	Name:     "codex",
 	TokenURL: "https://auth.openai.com/oauth/token",
 	Hosts:    []Host{{"chatgpt.com", []string{"CODEX_ACCESS_TOKEN"}}, {"api.openai.com", []string{"OPENAI_API_KEY", "CODEX_API_KEY"}}},
-	SignIn:   []string{"-c", inFile, "login"}, SignOut: []string{"-c", inFile, "logout"},
+	SignIn:   []string{"-c", storeInFile, "login"}, SignOut: []string{"-c", storeInFile, "logout"},
 	Folder: ".codex", FolderVariable: "CODEX_HOME", File: "auth.json",
 	read: readCodex, write: writeCodex,
 }
@@ -42,7 +42,7 @@ func readCodex(d document) (swap.TokenSet, error) {
 
 func writeCodex(d document, t swap.TokenSet) {
 	put(d, "OPENAI_API_KEY", t.Key.Reveal())
-	d.note(t, "auth_mode")
+	d.setFromNotes(t, "auth_mode")
 	if t.Access.Reveal() == "" {
 		return
 	}
@@ -50,7 +50,7 @@ func writeCodex(d document, t swap.TokenSet) {
 	put(tokens, "id_token", t.ID.Reveal())
 	put(tokens, "access_token", t.Access.Reveal())
 	put(tokens, "refresh_token", t.Refresh.Reveal())
-	tokens.note(t, "account_id")
+	tokens.setFromNotes(t, "account_id")
 	d["tokens"] = tokens.encode()
 	put(d, "last_refresh", time.Now().UTC().Format(time.RFC3339))
 }

@@ -38,8 +38,8 @@ func (k keychain) read(ctx context.Context) ([]byte, error) {
 	if ok && exit.ExitCode() == notFound {
 		return nil, nil
 	}
-	plain, notHex := hex.DecodeString(string(data))
-	if err == nil && notHex == nil { // as it prints what is not ASCII
+	plain, hexErr := hex.DecodeString(string(data))
+	if err == nil && hexErr == nil { // as it prints what is not ASCII
 		return plain, nil
 	}
 	return data, err

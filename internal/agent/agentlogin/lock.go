@@ -12,7 +12,7 @@ import (
 
 const (
 	lockPoll = 50 * time.Millisecond
-	// The holder of a lock touches it now and then. One that has been left alone for long is that of a process that has died.
+	// The holder of a lock updates its time every lockTouch. A lock older than lockStale belongs to a process that has died.
 	lockTouch, lockStale = 2 * time.Second, time.Minute
 	lockTimeout          = 90 * time.Second
 )
@@ -27,9 +27,10 @@ func lock(ctx context.Context, dir, name string) (unlock func(), err error) {
 	defer cancel()
 	path := filepath.Join(dir, name)
 	for {
-		switch err := os.Mkdir(path, 0o700); {
+		err := os.Mkdir(path, 0o700)
+		switch {
 		case err == nil:
-			return hold(path), nil
+			return keepLockAlive(path), nil
 		case errors.Is(err, fs.ErrNotExist):
 			return func() {}, nil
 		case !errors.Is(err, fs.ErrExist):
@@ -46,7 +47,7 @@ func lock(ctx context.Context, dir, name string) (unlock func(), err error) {
 	}
 }
 
-func hold(path string) (unlock func()) {
+func keepLockAlive(path string) (unlock func()) {
 	released := make(chan struct{})
 	go func() {
 		for {

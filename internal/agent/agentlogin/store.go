@@ -28,15 +28,15 @@ type Store struct {
 	dir   string
 }
 
-// Store returns the agent's login. verbot's processes take turns at it by a lock among locks.
+// Store returns the agent's login. verbot's processes serialise their updates with a lock file in the store locks.
 func (a *Agent) Store(locks oauth.Store, host *hostcmd.Runner) *Store {
 	dir := a.HostFolder()
-	b := backing{a, dir, []place{file{a.HostFile(), host}}}
+	b := backend{a, dir, []location{file{a.HostFile(), host}}}
 	if a.keychain && runtime.GOOS == "darwin" {
-		b.places = []place{keychainOf(a, host), b.places[0]}
+		b.locations = []location{keychainOf(a, host), b.locations[0]}
 	}
 	name := fmt.Sprintf("%s+%.8x", a.Name, sha256.Sum256([]byte(hostpath.Real(dir))))
-	return &Store{locks.Backed(name, b).TokenStore(), a, dir}
+	return &Store{locks.LoginIn(name, b).TokenStore(), a, dir}
 }
 
 // Update also keeps the host's own agent from refreshing meanwhile, if that takes a lock.
@@ -49,35 +49,37 @@ func (s *Store) Update(ctx context.Context, change func(*swap.TokenSet)) error {
 	return s.TokenStore.Update(ctx, change)
 }
 
-// A place is where an agent may keep its document.
-type place interface {
+// A location is where an agent may keep its document.
+type location interface {
 	// read returns nil if nothing is there.
 	read(context.Context) ([]byte, error)
 	write(context.Context, []byte) error
 	fmt.Stringer
 }
 
-// A backing is the first of an agent's places that has a document.
-type backing struct {
-	agent  *Agent
-	dir    string
-	places []place
+// A backend reads and writes the first of an agent's locations that has a document.
+type backend struct {
+	agent     *Agent
+	dir       string
+	locations []location
 }
 
-func (b backing) find(ctx context.Context) (place, document, error) {
-	var unread error
-	for _, p := range b.places {
-		if d, err := readDocument(ctx, p); d != nil {
+func (b backend) find(ctx context.Context) (location, document, error) {
+	var readErr error
+	for _, p := range b.locations {
+		d, err := readDocument(ctx, p)
+		if d != nil {
 			return p, d, nil
-		} else if err != nil {
-			unread = errors.Join(unread, fmt.Errorf("%s: %w", p, err))
+		}
+		if err != nil {
+			readErr = errors.Join(readErr, fmt.Errorf("%s: %w", p, err))
 		}
 	}
-	return nil, nil, unread
+	return nil, nil, readErr
 }
 
-// readDocument has a second look at one that is damaged, since Codex writes its file in place.
-func readDocument(ctx context.Context, p place) (document, error) {
+// readDocument retries once if the document is damaged, since Codex writes its file in place.
+func readDocument(ctx context.Context, p location) (document, error) {
 	for range 2 {
 		data, err := p.read(ctx)
 		if data == nil || err != nil {
@@ -92,7 +94,7 @@ func readDocument(ctx context.Context, p place) (document, error) {
 	return nil, errors.New("it is not a JSON object") // the parser's own words could quote a token
 }
 
-func (b backing) Load(ctx context.Context) (oauth.Record, error) {
+func (b backend) Load(ctx context.Context) (oauth.Record, error) {
 	p, d, err := b.find(ctx)
 	if d == nil {
 		return oauth.Record{}, err
@@ -104,8 +106,8 @@ func (b backing) Load(ctx context.Context) (oauth.Record, error) {
 	return oauth.RecordOf(t), nil
 }
 
-// Save reads the document again, for what the agent may have put beside the login. It brings back none that the user has removed.
-func (b backing) Save(ctx context.Context, r oauth.Record) error {
+// Save rereads the document, to keep what the agent has put beside the login. It does not recreate one that the user has removed.
+func (b backend) Save(ctx context.Context, r oauth.Record) error {
 	unlock, err := lock(ctx, b.dir, b.agent.writeLock)
 	if err != nil {
 		return err
@@ -127,7 +129,8 @@ type file struct {
 func (f file) String() string { return f.path }
 
 func (f file) read(context.Context) ([]byte, error) {
-	switch info, err := os.Stat(f.path); {
+	info, err := os.Stat(f.path)
+	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, nil
 	case err != nil:

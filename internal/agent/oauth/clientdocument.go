@@ -49,9 +49,9 @@ func isDocumentURL(clientID string) bool {
 const documentAdvice = "it takes a client ID metadata document: " +
 	"publish the output of `verbot login --client-metadata URL` at that https URL, and add client-id=URL to the credential"
 
-// redirectIn reads the document that a client id names, and returns the redirect to use. A mistake in the document
+// redirectFromDocument reads the document that a client id names, and returns the redirect to use. A mistake in the document
 // would otherwise show only in the browser, while verbot waits. Port 0 takes the document's own.
-func redirectIn(ctx context.Context, w web, clientID string, port uint16) (*url.URL, error) {
+func redirectFromDocument(ctx context.Context, w checkedTransport, clientID string, port uint16) (*url.URL, error) {
 	document, err := firstDocument(ctx, w, []string{clientID}, func(d *ClientDocument) bool { return d.ClientID != "" })
 	switch {
 	case err != nil: // the authorization server may reach what this machine cannot

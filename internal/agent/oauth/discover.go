@@ -13,38 +13,38 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 )
 
-// An authority is the authorization server of one MCP server, and what to ask it for.
-type authority struct {
+// An authServer is the authorization server of one MCP server, and what to ask it for.
+type authServer struct {
 	*oauthex.AuthServerMeta
 	resource string
 	scopes   []string
 }
 
 // discover follows the MCP specification from a server to its authorization server.
-func discover(ctx context.Context, w web, address string) (*authority, error) {
+func discover(ctx context.Context, w checkedTransport, address string) (*authServer, error) {
 	if err := w.check(address); err != nil {
 		return nil, err
 	}
 	server, _ := url.Parse(address) // check has parsed it
-	challenge, err := provoke(ctx, w, address)
+	challenge, err := fetchChallenge(ctx, w, address)
 	if err != nil {
 		return nil, err
 	}
 	const wellKnown = "/.well-known/oauth-protected-resource"
-	places := []string{origin(server) + wellKnown + trimmedPath(server), origin(server) + wellKnown}
+	candidates := []string{origin(server) + wellKnown + trimmedPath(server), origin(server) + wellKnown}
 	if named := challenge["resource_metadata"]; named != "" {
-		places = slices.Insert(places, 0, named)
+		candidates = slices.Insert(candidates, 0, named)
 	}
-	resource, err := firstDocument(ctx, w, slices.Compact(places), func(m *oauthex.ProtectedResourceMetadata) bool {
-		return m.Resource != ""
-	})
+	namesResource := func(m *oauthex.ProtectedResourceMetadata) bool { return m.Resource != "" }
+	resource, err := firstDocument(ctx, w, slices.Compact(candidates), namesResource)
 	if err != nil {
 		return nil, err
 	}
-	a, issuer := &authority{resource: address, scopes: strings.Fields(challenge["scope"])}, origin(server)
+	a := &authServer{resource: address, scopes: strings.Fields(challenge["scope"])}
+	issuer := origin(server)
 	if resource != nil {
 		// Else a server could have the user fetch it a token for another (RFC 9728, section 7.3).
-		if !covers(resource.Resource, server) {
+		if !resourceCovers(resource.Resource, server) {
 			return nil, fmt.Errorf("its metadata is for another resource, %q; check the credential's url=", resource.Resource)
 		}
 		a.resource = resource.Resource
@@ -55,7 +55,7 @@ func discover(ctx context.Context, w web, address string) (*authority, error) {
 			issuer = resource.AuthorizationServers[0]
 		}
 	}
-	a.AuthServerMeta, err = describe(ctx, w, issuer)
+	a.AuthServerMeta, err = fetchServerMetadata(ctx, w, issuer)
 	if err != nil {
 		return nil, err
 	}
@@ -74,9 +74,9 @@ func discover(ctx context.Context, w web, address string) (*authority, error) {
 	return a, nil
 }
 
-// provoke calls the server with no token, as each transport would, and returns the parameters of its
+// fetchChallenge calls the server with no token, as each transport would, and returns the parameters of its
 // challenge. They are nil if it does not ask for a token.
-func provoke(ctx context.Context, w web, address string) (map[string]string, error) {
+func fetchChallenge(ctx context.Context, w checkedTransport, address string) (map[string]string, error) {
 	for _, call := range []struct{ method, body string }{
 		{http.MethodPost, `{"jsonrpc":"2.0","id":1,"method":"ping"}`}, {http.MethodGet, ""},
 	} {
@@ -104,23 +104,23 @@ func provoke(ctx context.Context, w web, address string) (map[string]string, err
 	return nil, nil
 }
 
-// describe fetches an issuer's metadata, in the form of RFC 8414 or of OpenID Connect. It is nil if there is none.
-func describe(ctx context.Context, w web, issuer string) (*oauthex.AuthServerMeta, error) {
+// fetchServerMetadata fetches an issuer's metadata, in the form of RFC 8414 or of OpenID Connect. It is nil if there is none.
+func fetchServerMetadata(ctx context.Context, w checkedTransport, issuer string) (*oauthex.AuthServerMeta, error) {
 	if err := w.check(issuer); err != nil {
 		return nil, fmt.Errorf("its authorization server %w", err)
 	}
 	u, _ := url.Parse(issuer) // check has parsed it
-	places := []string{
+	candidates := []string{
 		origin(u) + "/.well-known/oauth-authorization-server" + trimmedPath(u),
 		origin(u) + "/.well-known/openid-configuration" + trimmedPath(u),
 		origin(u) + trimmedPath(u) + "/.well-known/openid-configuration",
 	}
-	return firstDocument(ctx, w, slices.Compact(places), func(m *oauthex.AuthServerMeta) bool {
+	return firstDocument(ctx, w, slices.Compact(candidates), func(m *oauthex.AuthServerMeta) bool {
 		return m.Issuer != "" || m.TokenEndpoint != ""
 	})
 }
 
-func (a *authority) check(w web, issuer string) error {
+func (a *authServer) check(w checkedTransport, issuer string) error {
 	if strings.TrimSuffix(a.Issuer, "/") != strings.TrimSuffix(issuer, "/") {
 		return fmt.Errorf("the metadata of %q is for another issuer, %q", issuer, a.Issuer)
 	}
@@ -139,8 +139,8 @@ func (a *authority) check(w web, issuer string) error {
 	return nil
 }
 
-// covers reports whether a resource identifier is the server's URL, or a folder of it.
-func covers(resource string, server *url.URL) bool {
+// resourceCovers reports whether a resource identifier is the server's URL, or a folder of it.
+func resourceCovers(resource string, server *url.URL) bool {
 	port := func(u *url.URL) string {
 		return cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
 	}

@@ -33,8 +33,8 @@ const (
 	renewMargin = 2 * time.Minute
 )
 
-// errEnded says that a server will never again take a refresh token.
-var errEnded = errors.New("the server has ended the login")
+// errLoginRevoked says that the server has rejected a refresh token for good.
+var errLoginRevoked = errors.New("the server has ended the login")
 
 // authStyle is always stated. Left to guess, the library would send a refresh token twice.
 func authStyle(r Record) oauth2.AuthStyle {
@@ -44,9 +44,10 @@ func authStyle(r Record) oauth2.AuthStyle {
 	return oauth2.AuthStyleInParams
 }
 
-// take puts a server's answer in a record.
-func take(r *Record, t *oauth2.Token) {
-	r.Access, r.Expires = swap.NewSecret(t.AccessToken), t.Expiry.Round(0).UTC()
+// storeToken copies a token endpoint's response into a record.
+func storeToken(r *Record, t *oauth2.Token) {
+	r.Access = swap.NewSecret(t.AccessToken)
+	r.Expires = t.Expiry.Round(0).UTC()
 	if t.RefreshToken != "" {
 		r.Refresh = swap.NewSecret(t.RefreshToken)
 	}
@@ -56,20 +57,20 @@ func take(r *Record, t *oauth2.Token) {
 	}
 }
 
-// lasts reports whether a record has an access token that has not expired.
-func lasts(r Record) bool {
+// isUnexpired reports whether a record has an access token that has not expired.
+func isUnexpired(r Record) bool {
 	return r.Access.Reveal() != "" && (r.Expires.IsZero() || time.Now().Before(r.Expires))
 }
 
-// fresh reports whether a record has an access token that is not yet due to be replaced.
-func fresh(r Record) bool {
+// isFresh reports whether a record has an access token that is not yet due to be replaced.
+func isFresh(r Record) bool {
 	due, err := time.Parse(time.RFC3339Nano, r.Extra[keyRenewAt])
-	return lasts(r) && (err != nil || time.Now().Before(due))
+	return isUnexpired(r) && (err != nil || time.Now().Before(due))
 }
 
 // refresh spends a record's refresh token.
-func refresh(ctx context.Context, w web, r *Record) error {
-	// Of the library's ways to ask, only this one can name the resource (RFC 8707).
+func refresh(ctx context.Context, w checkedTransport, r *Record) error {
+	// clientcredentials is the library's only token request that can name the resource (RFC 8707).
 	config := clientcredentials.Config{
 		ClientID: r.Extra[keyClientID], ClientSecret: r.Extra[keyClientSecret], TokenURL: r.Extra[keyTokenURL], AuthStyle: authStyle(*r),
 		EndpointParams: url.Values{
@@ -80,7 +81,7 @@ func refresh(ctx context.Context, w web, r *Record) error {
 	if err != nil {
 		return tokenError(err, *r)
 	}
-	take(r, token)
+	storeToken(r, token)
 	return nil
 }
 
@@ -93,26 +94,28 @@ func tokenError(err error, sent Record) error {
 	if refusal.ErrorCode == "" && swap.IsBrowserChallenge(refusal.Response) {
 		return swap.ErrBrowserChallenge
 	}
-	said := strings.TrimSpace(fmt.Sprint(refusal.Response.StatusCode, " ", refusal.ErrorCode, " ", refusal.ErrorDescription))
+	message := strings.TrimSpace(fmt.Sprint(refusal.Response.StatusCode, " ", refusal.ErrorCode, " ", refusal.ErrorDescription))
 	for _, secret := range []string{sent.Access.Reveal(), sent.Refresh.Reveal(), sent.Extra[keyClientSecret]} {
 		if secret != "" {
-			said = strings.ReplaceAll(said, secret, "...")
+			message = strings.ReplaceAll(message, secret, "...")
 		}
 	}
 	code := refusal.ErrorCode
 	if sent.Refresh.Reveal() != "" && refusal.Response.StatusCode < 500 && (code == "invalid_grant" || code == "invalid_client") {
-		return fmt.Errorf("%w: %s", errEnded, said)
+		return fmt.Errorf("%w: %s", errLoginRevoked, message)
 	}
-	return fmt.Errorf("the token endpoint answered %s", said)
+	return fmt.Errorf("the token endpoint answered %s", message)
 }
 
 // revoke asks the server to end a login (RFC 7009), if it offers that.
-func revoke(ctx context.Context, w web, r Record) error {
+func revoke(ctx context.Context, w checkedTransport, r Record) error {
 	for _, token := range []swap.Secret{r.Refresh, r.Access} {
 		if token.Reveal() == "" || r.Extra[keyRevokeURL] == "" {
 			continue
 		}
-		id, secret, basic := r.Extra[keyClientID], r.Extra[keyClientSecret], authStyle(r) == oauth2.AuthStyleInHeader
+		id := r.Extra[keyClientID]
+		secret := r.Extra[keyClientSecret]
+		basic := authStyle(r) == oauth2.AuthStyleInHeader
 		form := url.Values{"token": {token.Reveal()}, "client_id": {id}}
 		if secret != "" && !basic {
 			form.Set("client_secret", secret)

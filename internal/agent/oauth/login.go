@@ -17,8 +17,8 @@ const (
 	saveRetry     = 500 * time.Millisecond
 )
 
-// A Backing is where one record lies.
-type Backing interface {
+// A Backend stores one record.
+type Backend interface {
 	// Load returns the zero Record if there is none.
 	Load(ctx context.Context) (Record, error)
 	// Save replaces the record in one step. Saving the zero Record removes it.
@@ -28,14 +28,14 @@ type Backing interface {
 // A Login is a record that processes change one at a time.
 type Login struct {
 	lock    string
-	backing Backing
+	backend Backend
 }
 
 // Load returns the record as it is now, without waiting for a change that is under way.
-func (l Login) Load(ctx context.Context) (Record, error) { return l.backing.Load(ctx) }
+func (l Login) Load(ctx context.Context) (Record, error) { return l.backend.Load(ctx) }
 
-// underWay is read-locked by each change that has begun, so that Settle can wait for them all.
-var underWay sync.RWMutex
+// updatesInProgress is read-locked by each change that has begun, so that Settle can wait for them all.
+var updatesInProgress sync.RWMutex
 
 // Update locks the record against all processes, loads it, calls change, and saves the result if it differs.
 // The record that change gets has an Extra that is not nil. If change fails, nothing is saved.
@@ -54,18 +54,18 @@ func (l Login) Update(ctx context.Context, change func(context.Context, *Record)
 	}
 	done := make(chan result, 1)
 	detached := context.WithoutCancel(ctx)
-	underWay.RLock()
+	updatesInProgress.RLock()
 	go func() {
-		defer underWay.RUnlock()
+		defer updatesInProgress.RUnlock()
 		defer lock.Close()
 		r, changed, err := l.apply(detached, change)
 		if !changed {
 			done <- result{r, err}
 			return
 		}
-		if err := l.backing.Save(detached, r); err != nil {
+		if err := l.backend.Save(detached, r); err != nil {
 			done <- result{err: fmt.Errorf("the tokens cannot be saved: %w", err)}
-			for l.backing.Save(detached, r) != nil {
+			for l.backend.Save(detached, r) != nil {
 				time.Sleep(saveRetry)
 			}
 			return
@@ -82,13 +82,13 @@ func (l Login) Update(ctx context.Context, change func(context.Context, *Record)
 
 func (l Login) apply(ctx context.Context, change func(context.Context, *Record) error) (r Record, changed bool, err error) {
 	defer func() {
-		if v := recover(); v != nil { // change reads a server's answer, on a goroutine that nothing else guards
+		if v := recover(); v != nil { // change reads a server's response, on a goroutine that nothing else guards
 			err = fmt.Errorf("verbot failed to renew the login (%v)", v)
 		}
 	}()
 	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
 	defer cancel()
-	old, err := l.backing.Load(ctx)
+	old, err := l.backend.Load(ctx)
 	if err != nil {
 		return Record{}, false, err
 	}
@@ -106,7 +106,7 @@ func (l Login) Replace(ctx context.Context, r Record) error {
 		return err
 	}
 	defer lock.Close()
-	return l.backing.Save(ctx, r)
+	return l.backend.Save(ctx, r)
 }
 
 // acquire takes the lock, which lasts until the file is closed.
@@ -120,14 +120,13 @@ func (l Login) acquire(ctx context.Context) (*os.File, error) {
 	return lock, err
 }
 
-// Settle is for a process that is about to end. It waits for the changes that are under way, and
-// reports whether all were saved in time.
+// Settle waits for the updates in progress, and reports whether all were saved in time. Call it before the process exits.
 func Settle(limit time.Duration) bool {
-	for end := time.Now().Add(limit); !underWay.TryLock(); time.Sleep(settlePoll) {
+	for end := time.Now().Add(limit); !updatesInProgress.TryLock(); time.Sleep(settlePoll) {
 		if time.Now().After(end) {
 			return false
 		}
 	}
-	underWay.Unlock()
+	updatesInProgress.Unlock()
 	return true
 }

@@ -9,7 +9,7 @@ import (
 	"verbot/swap"
 )
 
-// A Record is what one sign-in has left. The zero Record means that there is none.
+// A Record holds the tokens of one sign-in. The zero Record means that there is none.
 type Record struct {
 	Access, Refresh swap.Secret
 	// Expires is the end of Access, or zero if the server has named none.

@@ -36,9 +36,9 @@ func (s Saved) Describe(ctx context.Context) (url, state string) {
 	switch {
 	case err != nil:
 		state = "unreadable: " + err.Error()
-	case r.Refresh.Reveal() != "", lasts(r) && r.Expires.IsZero():
+	case r.Refresh.Reveal() != "", isUnexpired(r) && r.Expires.IsZero():
 		state = "signed in"
-	case lasts(r):
+	case isUnexpired(r):
 		state = "signed in until " + r.Expires.Local().Format(time.DateTime)
 	default:
 		state = "ended; run verbot login " + s.Name
@@ -47,18 +47,18 @@ func (s Saved) Describe(ctx context.Context) (url, state string) {
 }
 
 // SignOut removes the login, and then asks its server to revoke the tokens, unless the transport is nil.
-// untold says why that failed.
-func (s Saved) SignOut(ctx context.Context, transport http.RoundTripper) (untold, err error) {
+// revokeErr says why that failed.
+func (s Saved) SignOut(ctx context.Context, transport http.RoundTripper) (revokeErr, err error) {
 	login := s.store.Login(s.record)
 	lock, err := login.acquire(ctx)
 	if err != nil {
 		return nil, err
 	}
-	r, untold := login.Load(ctx)
-	err = login.backing.Save(ctx, Record{})
+	r, revokeErr := login.Load(ctx)
+	err = login.backend.Save(ctx, Record{})
 	lock.Close()
-	if err == nil && untold == nil && transport != nil {
-		untold = revoke(ctx, web{transport: transport, loopback: true}, r)
+	if err == nil && revokeErr == nil && transport != nil {
+		revokeErr = revoke(ctx, checkedTransport{transport: transport, allowLoopback: true}, r)
 	}
-	return plain(untold), err
+	return sanitizeError(revokeErr), err
 }

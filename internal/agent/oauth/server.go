@@ -12,8 +12,8 @@ import (
 	"verbot/swap"
 )
 
-// recheck is how long a workspace uses a token without looking whether the user has signed out, or in anew.
-const recheck = time.Minute
+// recheckInterval is how long a workspace uses a token before it checks whether the user has signed out or in again.
+const recheckInterval = time.Minute
 
 // A Server is an MCP server that the user signs in to. It is a swap.Source of its access tokens.
 type Server struct {
@@ -45,30 +45,30 @@ func (s Server) Renew(ctx context.Context, refused swap.Value) (swap.Value, erro
 	accepted := func(r Record) bool { return r.Access.Reveal() != refused.Secret.Reveal() }
 	login := s.login()
 	r, err := login.Load(ctx)
-	var failure error // of a refresh, which matters only if the old token will not do
-	if err == nil && (!fresh(r) || !accepted(r)) {
+	var refreshErr error // it matters only if the old token cannot be used
+	if err == nil && (!isFresh(r) || !accepted(r)) {
 		failed := make(chan error, 1) // the change may outlast Update, so it writes no variable of ours
 		r, err = login.Update(ctx, func(ctx context.Context, r *Record) error {
-			if r.Extra[keyURL] == s.URL && r.Refresh.Reveal() != "" && (!fresh(*r) || !accepted(*r)) {
+			if r.Extra[keyURL] == s.URL && r.Refresh.Reveal() != "" && (!isFresh(*r) || !accepted(*r)) {
 				failed <- s.refresh(ctx, login, r, accepted(*r))
 			}
 			return nil
 		})
 		if len(failed) > 0 {
-			failure = <-failed
+			refreshErr = <-failed
 		}
 	}
 	switch {
 	case err != nil:
-		return swap.Value{}, plain(err)
+		return swap.Value{}, sanitizeError(err)
 	case r.Extra[keyURL] != s.URL:
 		return swap.Value{}, fmt.Errorf("there is no login for %s: %w", s.URL, swap.ErrAbsent)
-	case !lasts(r):
-		return swap.Value{}, plain(cmp.Or(failure, errors.New("the login has ended")))
+	case !isUnexpired(r):
+		return swap.Value{}, sanitizeError(cmp.Or(refreshErr, errors.New("the login has ended")))
 	case !accepted(r):
-		return swap.Value{}, plain(cmp.Or(failure, errors.New("the server refuses the login's token")))
+		return swap.Value{}, sanitizeError(cmp.Or(refreshErr, errors.New("the server refuses the login's token")))
 	}
-	until := time.Now().Add(recheck)
+	until := time.Now().Add(recheckInterval)
 	if !r.Expires.IsZero() && r.Expires.Before(until) {
 		until = r.Expires
 	}
@@ -77,12 +77,12 @@ func (s Server) Renew(ctx context.Context, refused swap.Value) (swap.Value, erro
 
 // refresh runs under the login's lock. It drops the tokens that are known to be of no more use.
 func (s Server) refresh(ctx context.Context, login Login, r *Record, accepted bool) error {
-	// A token is not spent while its successor would have nowhere to go.
-	if err := login.backing.Save(ctx, *r); err != nil {
+	// A refresh token works once, so first check that the new one can be saved.
+	if err := login.backend.Save(ctx, *r); err != nil {
 		return fmt.Errorf("the login is not refreshed, since it cannot be saved: %w", err)
 	}
-	err := refresh(ctx, web{transport: s.Transport, loopback: true}, r) // its addresses were checked at sign-in
-	if errors.Is(err, errEnded) {
+	err := refresh(ctx, checkedTransport{transport: s.Transport, allowLoopback: true}, r) // its addresses were checked at sign-in
+	if errors.Is(err, errLoginRevoked) {
 		r.Refresh = swap.Secret{}
 		if !accepted {
 			r.Access = swap.Secret{}

@@ -284,7 +284,7 @@ func TestCancelledRequestFinishesItsRefresh(t *testing.T) {
 func TestNoRefreshWithoutRoomToSave(t *testing.T) {
 	l := signedIn(t, -1)
 	r, _ := l.login().Load(t.Context())
-	wantError(t, l.refresh(t.Context(), Login{backing: slot(os.DevNull + "/login")}, &r, true), "cannot be saved")
+	wantError(t, l.refresh(t.Context(), Login{backend: recordFile(os.DevNull + "/login")}, &r, true), "cannot be saved")
 	l.want(t)
 }
 

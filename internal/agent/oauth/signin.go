@@ -36,27 +36,27 @@ func (s Server) SignIn(ctx context.Context, user User) error {
 	if err == nil {
 		err = s.login().Replace(ctx, r)
 	}
-	return plain(err)
+	return sanitizeError(err)
 }
 
 func (s Server) authorize(ctx context.Context, user User) (Record, error) {
-	w := web{s.Transport, s.Local}
+	w := checkedTransport{s.Transport, s.Local}
 	a, err := discover(ctx, w, s.URL)
 	if err != nil {
 		return Record{}, err
 	}
 	redirect := loopbackRedirect(user.Port)
 	if a.ClientIDMetadataDocumentSupported && isDocumentURL(s.ClientID) {
-		redirect, err = redirectIn(ctx, w, s.ClientID, user.Port)
+		redirect, err = redirectFromDocument(ctx, w, s.ClientID, user.Port)
 		if err != nil {
 			return Record{}, err
 		}
 	}
-	back, err := listenForRedirect(redirect)
+	listener, err := listenForRedirect(redirect)
 	if err != nil {
 		return Record{}, err
 	}
-	defer back.close()
+	defer listener.close()
 
 	scopes := s.Scopes
 	if len(scopes) == 0 {
@@ -70,24 +70,27 @@ func (s Server) authorize(ctx context.Context, user User) (Record, error) {
 		keyURL: s.URL, keyResource: a.resource, keyTokenURL: a.TokenEndpoint, keyRevokeURL: a.RevocationEndpoint, keyClientID: s.ClientID,
 	}}
 	if s.ClientID == "" {
-		err := register(ctx, w, a, back.url, scopes, r.Extra)
+		err := register(ctx, w, a, listener.url, scopes, r.Extra)
 		if err != nil && a.ClientIDMetadataDocumentSupported {
 			return Record{}, fmt.Errorf("%w; %s", err, documentAdvice)
-		} else if err != nil {
+		}
+		if err != nil {
 			return Record{}, fmt.Errorf("%w; if the server has given you a client id, add client-id= to the credential", err)
 		}
 	}
 
-	config := oauth2.Config{ClientID: r.Extra[keyClientID], ClientSecret: r.Extra[keyClientSecret], RedirectURL: back.url, Scopes: scopes,
+	config := oauth2.Config{ClientID: r.Extra[keyClientID], ClientSecret: r.Extra[keyClientSecret], RedirectURL: listener.url,
+		Scopes:   scopes,
 		Endpoint: oauth2.Endpoint{AuthURL: a.AuthorizationEndpoint, TokenURL: a.TokenEndpoint, AuthStyle: authStyle(r)}}
-	verifier, resource := oauth2.GenerateVerifier(), oauth2.SetAuthURLParam("resource", a.resource)
-	address, err := withoutRepeats(config.AuthCodeURL(back.state, oauth2.S256ChallengeOption(verifier), resource))
+	verifier := oauth2.GenerateVerifier()
+	resource := oauth2.SetAuthURLParam("resource", a.resource)
+	address, err := dedupeQuery(config.AuthCodeURL(listener.state, oauth2.S256ChallengeOption(verifier), resource))
 	if err != nil {
 		return Record{}, err
 	}
 	user.Visit(address)
-	go back.readPasted(user.Pasted, user.Mistaken)
-	code, err := back.code(ctx, a)
+	go listener.readPasted(user.Pasted, user.Mistaken)
+	code, err := listener.code(ctx, a)
 	if err != nil {
 		return Record{}, err
 	}
@@ -98,12 +101,12 @@ func (s Server) authorize(ctx context.Context, user User) (Record, error) {
 	if !strings.EqualFold(token.Type(), "bearer") {
 		return Record{}, fmt.Errorf("the server's token is of the type %q, and verbot sends only bearer tokens", token.Type())
 	}
-	take(&r, token)
+	storeToken(&r, token)
 	return r, nil
 }
 
-// register makes verbot a client of the authority (RFC 7591), and notes in extra who it is there.
-func register(ctx context.Context, w web, a *authority, redirect string, scopes []string, extra map[string]string) error {
+// register makes verbot a client of the authorization server (RFC 7591), and notes in extra who it is there.
+func register(ctx context.Context, w checkedTransport, a *authServer, redirect string, scopes []string, extra map[string]string) error {
 	if a.RegistrationEndpoint == "" {
 		return errors.New("its authorization server does not register clients")
 	}
@@ -122,14 +125,15 @@ func register(ctx context.Context, w web, a *authority, redirect string, scopes 
 	}
 	extra[keyClientID] = client.ClientID
 	if client.ClientSecret != "" {
-		extra[keyClientSecret], extra[keyClientAuth] = client.ClientSecret, cmp.Or(client.TokenEndpointAuthMethod, method)
+		extra[keyClientSecret] = client.ClientSecret
+		extra[keyClientAuth] = cmp.Or(client.TokenEndpointAuthMethod, method)
 	}
 	return nil
 }
 
-// withoutRepeats keeps the last value of each parameter. An endpoint may have a query of its own, and a
+// dedupeQuery keeps the last value of each parameter. An endpoint may have a query of its own, and a
 // resource or redirect in that must not stand before verbot's.
-func withoutRepeats(address string) (string, error) {
+func dedupeQuery(address string) (string, error) {
 	u, err := url.Parse(address)
 	if err != nil {
 		return "", err

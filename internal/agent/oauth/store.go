@@ -33,10 +33,10 @@ type Store struct{ dir string }
 func NewStore(state string) Store { return Store{filepath.Join(state, "logins")} }
 
 // Login returns the record of that name, which need not exist yet.
-func (s Store) Login(name string) Login { return s.Backed(name, slot(s.path(name, ".json"))) }
+func (s Store) Login(name string) Login { return s.LoginIn(name, recordFile(s.path(name, ".json"))) }
 
-// Backed returns a record that lies elsewhere, such as in an agent's own file. The name is that of its lock.
-func (s Store) Backed(name string, b Backing) Login { return Login{s.path(name, ".lock"), b} }
+// LoginIn returns a record that lies elsewhere, such as in an agent's own file. The name is that of its lock.
+func (s Store) LoginIn(name string, b Backend) Login { return Login{s.path(name, ".lock"), b} }
 
 func (s Store) path(name, ext string) string { return filepath.Join(s.dir, url.PathEscape(name)+ext) }
 
@@ -57,35 +57,35 @@ func (s Store) Names() ([]string, error) {
 	return names, nil
 }
 
-// A slot is the path of a file that holds a record, or names the keyring's entry that does. The file alone
-// says which, so a process that cannot reach the keyring never takes an older copy for the current one.
-type slot string
+// A recordFile is the path of a file that holds a record, or names the keyring entry that does. Only the file says which, so a
+// process that cannot reach the keyring never mistakes an older copy for the current one.
+type recordFile string
 
-type slotFile struct {
-	Keyring string  `json:"keyring,omitempty"`
-	Tokens  *tokens `json:"tokens,omitempty"`
+type recordFileContent struct {
+	Keyring string        `json:"keyring,omitempty"`
+	Tokens  *storedTokens `json:"tokens,omitempty"`
 }
 
-// tokens is a Record as it is stored.
-type tokens struct {
+// storedTokens is a Record as it is stored.
+type storedTokens struct {
 	Access  string            `json:"access,omitempty"`
 	Refresh string            `json:"refresh,omitempty"`
 	Expires time.Time         `json:"expires,omitzero"`
 	Extra   map[string]string `json:"extra,omitempty"`
 }
 
-func tokensOf(r Record) *tokens {
-	return &tokens{r.Access.Reveal(), r.Refresh.Reveal(), r.Expires, r.Extra}
+func tokensOf(r Record) *storedTokens {
+	return &storedTokens{r.Access.Reveal(), r.Refresh.Reveal(), r.Expires, r.Extra}
 }
 
-func (s slot) Load(ctx context.Context) (Record, error) {
-	file, _, err := home.Load[slotFile](string(s))
+func (s recordFile) Load(ctx context.Context) (Record, error) {
+	file, _, err := home.Load[recordFileContent](string(s))
 	if err != nil {
 		return Record{}, err
 	}
 	t := file.Tokens
 	if file.Keyring != "" {
-		data, err := askKeyring(ctx, func() (string, error) { return keyring.Get(keyringService, file.Keyring) })
+		data, err := callKeyring(ctx, func() (string, error) { return keyring.Get(keyringService, file.Keyring) })
 		switch {
 		case errors.Is(err, keyring.ErrNotFound):
 		case err != nil:
@@ -100,8 +100,8 @@ func (s slot) Load(ctx context.Context) (Record, error) {
 	return Record{swap.NewSecret(t.Access), swap.NewSecret(t.Refresh), t.Expires, t.Extra}, nil
 }
 
-func (s slot) Save(ctx context.Context, r Record) error {
-	old, _, _ := home.Load[slotFile](string(s)) // a damaged file is replaced
+func (s recordFile) Save(ctx context.Context, r Record) error {
+	old, _, _ := home.Load[recordFileContent](string(s)) // a damaged file is replaced
 	if r.IsZero() {
 		return s.remove(ctx, old)
 	}
@@ -112,26 +112,26 @@ func (s slot) Save(ctx context.Context, r Record) error {
 	}
 	entry := old.Keyring
 	if entry == "" {
-		// A new name, so that a write which was given up on cannot land on a later one.
+		// Use a new name, so that a write which has timed out cannot later overwrite a newer one.
 		entry = "login:" + strings.TrimSuffix(filepath.Base(string(s)), ".json") + ":" + rand.Text()[:8]
 	}
-	_, err = askKeyring(ctx, func() (string, error) { return "", keyring.Set(keyringService, entry, string(data)) })
+	_, err = callKeyring(ctx, func() (string, error) { return "", keyring.Set(keyringService, entry, string(data)) })
 	switch {
 	case err != nil: // there is none, it is locked, or the record is too long for it
-		err = s.write(slotFile{Tokens: t})
+		err = s.write(recordFileContent{Tokens: t})
 		if err == nil && old.Keyring != "" {
-			_ = forget(ctx, old.Keyring) // nothing names it any longer
+			_ = deleteFromKeyring(ctx, old.Keyring) // nothing names it any longer
 		}
 	case entry != old.Keyring:
-		if err = s.write(slotFile{Keyring: entry}); err != nil {
-			_ = forget(ctx, entry) // nothing names it
+		if err = s.write(recordFileContent{Keyring: entry}); err != nil {
+			_ = deleteFromKeyring(ctx, entry) // nothing names it
 		}
 	}
 	return err
 }
 
-// write also waits for the disk, since a power cut would bring back a spent token.
-func (s slot) write(file slotFile) error {
+// write syncs the file, since a power cut would otherwise bring back a spent token.
+func (s recordFile) write(file recordFileContent) error {
 	if err := home.Save(string(s), file); err != nil {
 		return err
 	}
@@ -144,9 +144,9 @@ func (s slot) write(file slotFile) error {
 	return nil
 }
 
-func (s slot) remove(ctx context.Context, old slotFile) error {
+func (s recordFile) remove(ctx context.Context, old recordFileContent) error {
 	if old.Keyring != "" {
-		if err := forget(ctx, old.Keyring); err != nil {
+		if err := deleteFromKeyring(ctx, old.Keyring); err != nil {
 			return fmt.Errorf("the login is in the keyring, which cannot be opened: %w", err)
 		}
 	}
@@ -156,16 +156,16 @@ func (s slot) remove(ctx context.Context, old slotFile) error {
 	return nil
 }
 
-func forget(ctx context.Context, entry string) error {
-	_, err := askKeyring(ctx, func() (string, error) { return "", keyring.Delete(keyringService, entry) })
+func deleteFromKeyring(ctx context.Context, entry string) error {
+	_, err := callKeyring(ctx, func() (string, error) { return "", keyring.Delete(keyringService, entry) })
 	if errors.Is(err, keyring.ErrNotFound) {
 		return nil
 	}
 	return err
 }
 
-// askKeyring bounds a call, which may wait for ever on a prompt that nobody sees.
-func askKeyring(ctx context.Context, call func() (string, error)) (string, error) {
+// callKeyring runs a keyring call with a timeout, since it may wait for ever on a prompt that nobody sees.
+func callKeyring(ctx context.Context, call func() (string, error)) (string, error) {
 	// Without a session bus the library would start one, and leave it running.
 	if runtime.GOOS == "linux" && os.Getenv("DBUS_SESSION_BUS_ADDRESS") == "" &&
 		!hostpath.Exists(fmt.Sprintf("/run/user/%d/bus", os.Getuid())) {

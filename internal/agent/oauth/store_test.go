@@ -131,7 +131,7 @@ func TestUpdatesTakeTurns(t *testing.T) {
 }
 
 type fullDisk struct {
-	Backing
+	Backend
 	full *atomic.Bool
 }
 
@@ -139,14 +139,14 @@ func (d fullDisk) Save(ctx context.Context, r Record) error {
 	if d.full.Load() {
 		return errors.New("no space")
 	}
-	return d.Backing.Save(ctx, r)
+	return d.Backend.Save(ctx, r)
 }
 
 func TestFailedSaveLosesNothing(t *testing.T) {
 	store := NewStore(t.TempDir())
-	disk := fullDisk{store.Login("a").backing, new(atomic.Bool)}
+	disk := fullDisk{store.Login("a").backend, new(atomic.Bool)}
 	disk.full.Store(true)
-	_, err := store.Backed("a", disk).Update(t.Context(), func(_ context.Context, r *Record) error {
+	_, err := store.LoginIn("a", disk).Update(t.Context(), func(_ context.Context, r *Record) error {
 		r.Refresh = swap.NewSecret("the only one")
 		return nil
 	})

@@ -48,7 +48,7 @@ func (r Record) Tokens() swap.TokenSet {
 	return t
 }
 
-// TokenStore returns the login as that of an oauth credential.
+// TokenStore adapts the login to what an oauth credential needs.
 func (l Login) TokenStore() swap.TokenStore { return tokenStore{l} }
 
 type tokenStore struct{ login Login }
@@ -75,34 +75,34 @@ func (s tokenStore) String() string { return s.login.lock }
 
 // InFile returns a record that never goes into the keyring, and so is gone when the store's folder is.
 func (s Store) InFile(name string) Login {
-	return s.Backed(name, fileSlot{slot(s.path(name, ".json"))})
+	return s.LoginIn(name, fileOnlyRecord{recordFile(s.path(name, ".json"))})
 }
 
-type fileSlot struct{ slot }
+type fileOnlyRecord struct{ recordFile }
 
-func (s fileSlot) Save(_ context.Context, r Record) error {
-	return s.write(slotFile{Tokens: tokensOf(r)})
+func (s fileOnlyRecord) Save(_ context.Context, r Record) error {
+	return s.write(recordFileContent{Tokens: tokensOf(r)})
 }
 
-// Seeded returns the login that starts from the refresh token in a source. The tokens that follow from it are
-// shared by all who have that one, and are left behind when the source has another.
+// Seeded returns a login that starts from the refresh token in a source. All who use that token share the tokens that follow from
+// it. When the source has another token, a new login begins.
 func (s Store) Seeded(tokenURL string, seed swap.Source) swap.TokenStore {
-	return seeded{s, tokenURL, seed}
+	return seededStore{s, tokenURL, seed}
 }
 
-type seeded struct {
+type seededStore struct {
 	store    Store
 	tokenURL string
 	seed     swap.Source
 }
 
-func (s seeded) open(ctx context.Context) (tokenStore, error) {
+func (s seededStore) open(ctx context.Context) (tokenStore, error) {
 	first, err := s.seed.Read(ctx)
 	name := fmt.Sprintf("oauth+%.16x", sha256.Sum256([]byte(s.tokenURL+" "+first.Secret.Reveal())))
-	return tokenStore{s.store.Backed(name, seededSlot{slot(s.store.path(name, ".json")), first.Secret})}, err
+	return tokenStore{s.store.LoginIn(name, seededRecord{recordFile(s.store.path(name, ".json")), first.Secret})}, err
 }
 
-func (s seeded) Load(ctx context.Context) (swap.TokenSet, error) {
+func (s seededStore) Load(ctx context.Context) (swap.TokenSet, error) {
 	store, err := s.open(ctx)
 	if err != nil {
 		return swap.TokenSet{}, err
@@ -110,7 +110,7 @@ func (s seeded) Load(ctx context.Context) (swap.TokenSet, error) {
 	return store.Load(ctx)
 }
 
-func (s seeded) Update(ctx context.Context, change func(*swap.TokenSet)) error {
+func (s seededStore) Update(ctx context.Context, change func(*swap.TokenSet)) error {
 	store, err := s.open(ctx)
 	if err != nil {
 		return err
@@ -118,15 +118,15 @@ func (s seeded) Update(ctx context.Context, change func(*swap.TokenSet)) error {
 	return store.Update(ctx, change)
 }
 
-func (s seeded) String() string { return s.seed.String() }
+func (s seededStore) String() string { return s.seed.String() }
 
-type seededSlot struct {
-	slot
+type seededRecord struct {
+	recordFile
 	first swap.Secret
 }
 
-func (s seededSlot) Load(ctx context.Context) (Record, error) {
-	r, err := s.slot.Load(ctx)
+func (s seededRecord) Load(ctx context.Context) (Record, error) {
+	r, err := s.recordFile.Load(ctx)
 	if err == nil && r.IsZero() {
 		r.Refresh = s.first
 	}

@@ -10,24 +10,27 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"verbot/internal/host/hostcmd"
 	"verbot/internal/injection/classifier/tokenizer"
 )
 
 // A Classifier is safe for concurrent use.
 type Classifier struct {
-	*folder
-	library  string
-	patience time.Duration // for one window
+	*modelFolder
+	library string
+	timeout time.Duration // for one window
 
-	life context.Context
-	end  context.CancelFunc
+	ctx    context.Context
+	cancel context.CancelFunc
 
-	turn     chan struct{} // holds a value while the fields below are in use
-	helper   *helper
-	failure  error
-	pause    time.Duration // that follows the next failure
-	notUntil time.Time
+	// helperSlot is held while the fields below are in use.
+	helperSlot *semaphore.Weighted
+	helper     *helper
+	lastErr    error
+	backoff    time.Duration // that follows the next failure
+	retryAt    time.Time
 }
 
 // A Result is the window of a text that is likeliest to be an injection.
@@ -54,8 +57,8 @@ func Open(dir string, host *hostcmd.Runner) (*Classifier, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Classifier{folder: f, library: library, patience: 2 * time.Minute, turn: make(chan struct{}, 1)}
-	c.life, c.end = context.WithCancel(context.Background())
+	c := &Classifier{modelFolder: f, library: library, timeout: 2 * time.Minute, helperSlot: semaphore.NewWeighted(1)}
+	c.ctx, c.cancel = context.WithCancel(context.Background())
 	return c, nil
 }
 
@@ -87,20 +90,15 @@ func (c *Classifier) Score(ctx context.Context, text string) (Result, error) {
 	return worst, nil
 }
 
-// scoreWindow takes turns with other callers, so that a long text does not hold up a short one.
+// scoreWindow holds the helper for one window only, so that a long text does not hold up a short one.
 func (c *Classifier) scoreWindow(ctx context.Context, window []tokenizer.Token) (float64, error) {
-	if err := ctx.Err(); err != nil {
-		return 0, err
-	}
 	ids := slices.Clone(c.tokenizer.Before)
 	for _, token := range window {
 		ids = append(ids, token.ID)
 	}
 	ids = append(ids, c.tokenizer.After...)
-	select {
-	case c.turn <- struct{}{}:
-	case <-ctx.Done():
-		return 0, ctx.Err()
+	if err := c.helperSlot.Acquire(ctx, 1); err != nil {
+		return 0, err
 	}
 	// A caller that gives up leaves the helper to finish: loading the model again would cost more.
 	var score float64
@@ -108,7 +106,7 @@ func (c *Classifier) scoreWindow(ctx context.Context, window []tokenizer.Token) 
 	go func() {
 		var err error
 		score, err = c.infer(ids)
-		<-c.turn
+		c.helperSlot.Release(1)
 		done <- err
 	}()
 	select {
@@ -119,35 +117,37 @@ func (c *Classifier) scoreWindow(ctx context.Context, window []tokenizer.Token) 
 	}
 }
 
-// infer replaces a helper that failed: at once the first time, and then after longer and longer pauses.
+// infer runs the model. It restarts a helper that failed: at once the first time, and then with exponential backoff.
 func (c *Classifier) infer(ids []int32) (float64, error) {
-	if c.life.Err() != nil {
+	if c.ctx.Err() != nil {
 		return 0, errClosed
 	}
-	if wait := time.Until(c.notUntil); wait > 0 {
-		return 0, fmt.Errorf("%w; it is tried again in %.0f s", c.failure, math.Ceil(wait.Seconds()))
+	if wait := time.Until(c.retryAt); wait > 0 {
+		return 0, fmt.Errorf("%w; it is tried again in %.0f s", c.lastErr, math.Ceil(wait.Seconds()))
 	}
-	score, err := c.ask(ids)
+	score, err := c.runModel(ids)
 	if err == nil {
-		c.pause = 0
+		c.backoff = 0
 		return score, nil
 	}
 	if c.helper != nil {
-		err, c.helper = c.helper.explain(err), nil
+		err = c.helper.explain(err)
+		c.helper = nil
 	}
-	c.failure = fmt.Errorf("the model in %s failed: %w", c.dir, err)
-	c.notUntil, c.pause = time.Now().Add(c.pause), min(max(2*c.pause, time.Second), 30*time.Second)
-	return 0, c.failure
+	c.lastErr = fmt.Errorf("the model in %s failed: %w", c.dir, err)
+	c.retryAt = time.Now().Add(c.backoff)
+	c.backoff = min(max(2*c.backoff, time.Second), 30*time.Second)
+	return 0, c.lastErr
 }
 
-func (c *Classifier) ask(ids []int32) (score float64, err error) {
+func (c *Classifier) runModel(ids []int32) (score float64, err error) {
 	if c.helper == nil {
-		c.helper, err = startHelper(c.life, c.library, c.model)
+		c.helper, err = startHelper(c.ctx, c.library, c.model)
 		if err != nil {
 			return 0, err
 		}
 	}
-	logits, err := c.helper.logits(ids, c.patience)
+	logits, err := c.helper.logits(ids, c.timeout)
 	if err != nil {
 		return 0, err
 	}
@@ -171,9 +171,9 @@ func (c *Classifier) ask(ids []int32) (score float64, err error) {
 
 // Close ends the helper, and with it any call of Score.
 func (c *Classifier) Close() error {
-	c.end()
-	c.turn <- struct{}{}
-	defer func() { <-c.turn }()
+	c.cancel()
+	_ = c.helperSlot.Acquire(context.Background(), 1) // it fails only if the context ends
+	defer c.helperSlot.Release(1)
 	if c.helper != nil {
 		c.helper.stop()
 		c.helper = nil

@@ -145,13 +145,13 @@ func TestBackOff(t *testing.T) {
 		wantError(t, err, "cannot be loaded")
 	}
 	must(t, testmodel.Write(dir))
-	if c.notUntil.IsZero() || c.pause != 2*time.Second {
-		t.Fatalf("the next pause is %v", c.pause)
+	if c.retryAt.IsZero() || c.backoff != 2*time.Second {
+		t.Fatalf("the next pause is %v", c.backoff)
 	}
-	c.notUntil = time.Now().Add(time.Hour)
+	c.retryAt = time.Now().Add(time.Hour)
 	_, err := c.Score(t.Context(), "text")
 	wantError(t, err, "tried again in")
-	c.notUntil = time.Now()
+	c.retryAt = time.Now()
 	wantVerdict(t, c, "zebrafish", true)
 }
 
@@ -164,10 +164,10 @@ func TestHelperIsReplaced(t *testing.T) {
 	wantVerdict(t, c, "zebrafish", true)
 
 	freeze(t, c)
-	c.patience = 50 * time.Millisecond
+	c.timeout = 50 * time.Millisecond
 	_, err = c.Score(t.Context(), "text")
 	wantError(t, err, "did not answer in time")
-	c.patience = time.Minute
+	c.timeout = time.Minute
 	wantVerdict(t, c, "zebrafish", true)
 }
 

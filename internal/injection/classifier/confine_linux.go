@@ -13,20 +13,20 @@ import (
 
 const descriptorsDir = "/proc/self/fd"
 
-// confine takes the network and most files from the calling thread, and from what it executes.
+// confine denies the network and most files to the calling thread, and to what it executes.
 func confine(self, library, model string) error {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return err
 	}
 	readable := slices.Concat(
 		[]string{self, library, "/usr", "/lib", "/lib64", "/nix/store", "/etc/ld.so.cache", "/proc/cpuinfo", "/sys/devices/system/cpu"},
-		matching(filepath.Dir(library), "lib*.so*"),
-		matching(filepath.Dir(model), modelFile+"*"), // large weights lie beside the graph
+		globIn(filepath.Dir(library), "lib*.so*"),
+		globIn(filepath.Dir(model), modelFile+"*"), // large weights lie beside the graph
 	)
-	if err := readOnly(readable); err != nil {
+	if err := restrictToReading(readable); err != nil {
 		return fmt.Errorf("landlock: %w", err)
 	}
-	return refuse(unix.SYS_SOCKET, unix.SYS_SOCKETPAIR, unix.SYS_IO_URING_SETUP, unix.SYS_PTRACE, unix.SYS_PIDFD_GETFD,
+	return denySyscalls(unix.SYS_SOCKET, unix.SYS_SOCKETPAIR, unix.SYS_IO_URING_SETUP, unix.SYS_PTRACE, unix.SYS_PIDFD_GETFD,
 		unix.SYS_PROCESS_VM_READV, unix.SYS_PROCESS_VM_WRITEV, unix.SYS_KEYCTL, unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY)
 }
 
@@ -39,8 +39,8 @@ func landlockVersion() int {
 	return int(version)
 }
 
-// readOnly leaves the thread only these paths, to read and execute, if the kernel can.
-func readOnly(paths []string) error {
+// restrictToReading leaves the thread only these paths, to read and execute, if the kernel can.
+func restrictToReading(paths []string) error {
 	version := landlockVersion()
 	if version == 0 {
 		return nil
@@ -78,8 +78,8 @@ func readOnly(paths []string) error {
 	return nil
 }
 
-// refuse makes these system calls fail, and all those of another architecture.
-func refuse(calls ...uint32) error {
+// denySyscalls makes these system calls fail, and all those of another architecture.
+func denySyscalls(calls ...uint32) error {
 	const numberAt, archAt, x32 = 0, 4, 1 << 30
 	arch, ok := map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64}[runtime.GOARCH]
 	if !ok {

@@ -23,12 +23,12 @@ func TestHelperHoldsNothing(t *testing.T) {
 	if env, err := os.ReadFile(proc + "/environ"); err != nil || len(env) > 0 {
 		t.Errorf("its environment has %d bytes: %v", len(env), err)
 	}
-	for _, fd := range matching(proc+"/fd", "*") {
+	for _, fd := range globIn(proc+"/fd", "*") {
 		if target, _ := os.Readlink(fd); strings.HasSuffix(target, configFile) {
 			t.Errorf("it holds %s", target)
 		}
 	}
-	for _, thread := range matching(proc+"/task", "*") {
+	for _, thread := range globIn(proc+"/task", "*") {
 		if status, err := os.ReadFile(thread + "/status"); err == nil && !strings.Contains(string(status), "Seccomp:\t2") {
 			t.Errorf("%s has no filter", thread)
 		}

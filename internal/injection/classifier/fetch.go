@@ -45,12 +45,12 @@ func Fetch(ctx context.Context, client *http.Client, from Source, dir string, pr
 		return err
 	}
 	defer lock.Close()
-	_, lacks := locateIn(dir)
-	if lacks == nil {
+	_, missingErr := locateIn(dir)
+	if missingErr == nil {
 		return nil
 	}
 	if entries, _ := os.ReadDir(dir); len(entries) > 0 {
-		return fmt.Errorf("%s is not empty, and %w; move it away, or name another folder", dir, lacks)
+		return fmt.Errorf("%s is not empty, and %w; move it away, or name another folder", dir, missingErr)
 	}
 	if err := h.install(ctx, beside+".download", dir, progress); err != nil {
 		return fmt.Errorf("downloading %s from %s: %w", h.Repo, h.base.Host, err)
@@ -88,24 +88,24 @@ func (h *hub) install(ctx context.Context, work, dir string, progress io.Writer)
 	return os.RemoveAll(work)
 }
 
-// A transfer appends a remote file to what is here of it.
-type transfer struct {
+// A fileDownload appends the rest of a remote file to the part that is already on disk.
+type fileDownload struct {
 	remoteFile
 	part     *os.File
-	have     int64
+	received int64
 	progress io.Writer
 	shown    time.Time
 }
 
-// download gives up after two whole copies that are wrong.
+// download fetches a file and verifies its checksum. It gives up after two complete copies that are wrong.
 func (h *hub) download(ctx context.Context, file remoteFile, path string, progress io.Writer) error {
 	part, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
 	}
 	defer part.Close()
-	t := &transfer{remoteFile: file, part: part, progress: progress}
-	t.have, err = part.Seek(0, io.SeekEnd)
+	t := &fileDownload{remoteFile: file, part: part, progress: progress}
+	t.received, err = part.Seek(0, io.SeekEnd)
 	if err != nil {
 		return err
 	}
@@ -114,7 +114,7 @@ func (h *hub) download(ctx context.Context, file remoteFile, path string, progre
 			return fmt.Errorf("%w; another try goes on from here", err)
 		}
 		want, sum := t.checksum()
-		if _, err := io.Copy(sum, io.NewSectionReader(part, 0, t.have)); err != nil {
+		if _, err := io.Copy(sum, io.NewSectionReader(part, 0, t.received)); err != nil {
 			return err
 		}
 		if hex.EncodeToString(sum.Sum(nil)) == want {
@@ -129,20 +129,20 @@ func (h *hub) download(ctx context.Context, file remoteFile, path string, progre
 }
 
 // complete asks for the rest of a file. It gives up after three attempts in a row that get no further.
-func (h *hub) complete(ctx context.Context, t *transfer) error {
-	furthest, fruitless := t.have, 0
-	for t.have < t.Size {
+func (h *hub) complete(ctx context.Context, t *fileDownload) error {
+	furthest, stalled := t.received, 0
+	for t.received < t.Size {
 		err := h.get(ctx, t.url, t.header(), t.receive)
-		if t.have > furthest {
-			furthest, fruitless = t.have, 0
+		if t.received > furthest {
+			furthest, stalled = t.received, 0
 			continue
 		}
-		fruitless++
-		if fruitless == 3 {
+		stalled++
+		if stalled == 3 {
 			return err
 		}
 		select {
-		case <-time.After(time.Duration(fruitless) * 250 * time.Millisecond):
+		case <-time.After(time.Duration(stalled) * 250 * time.Millisecond):
 		case <-ctx.Done():
 			return err
 		}
@@ -150,17 +150,17 @@ func (h *hub) complete(ctx context.Context, t *transfer) error {
 	return nil
 }
 
-func (t *transfer) restart() error {
-	t.have = 0
+func (t *fileDownload) restart() error {
+	t.received = 0
 	return t.part.Truncate(0)
 }
 
-func (t *transfer) etagFile() string { return t.part.Name() + ".etag" }
+func (t *fileDownload) etagFile() string { return t.part.Name() + ".etag" }
 
-func (t *transfer) header() http.Header {
+func (t *fileDownload) header() http.Header {
 	header := http.Header{"Accept-Encoding": {"identity"}}
-	if t.have > 0 {
-		header.Set("Range", fmt.Sprintf("bytes=%d-", t.have))
+	if t.received > 0 {
+		header.Set("Range", fmt.Sprintf("bytes=%d-", t.received))
 		// A weak tag is not allowed here (RFC 9110, 13.1.5). With none, the checksum still decides.
 		etag, err := os.ReadFile(t.etagFile())
 		if err == nil && strings.HasPrefix(string(etag), `"`) {
@@ -170,27 +170,27 @@ func (t *transfer) header() http.Header {
 	return header
 }
 
-func (t *transfer) receive(answer *http.Response, body io.Reader) error {
-	if answer.StatusCode == http.StatusOK {
-		err := errors.Join(t.restart(), os.WriteFile(t.etagFile(), []byte(answer.Header.Get("ETag")), 0o600))
+func (t *fileDownload) receive(resp *http.Response, body io.Reader) error {
+	if resp.StatusCode == http.StatusOK {
+		err := errors.Join(t.restart(), os.WriteFile(t.etagFile(), []byte(resp.Header.Get("ETag")), 0o600))
 		if err != nil {
 			return err
 		}
-	} else if !strings.HasPrefix(answer.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", t.have)) {
+	} else if !strings.HasPrefix(resp.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", t.received)) {
 		return errors.Join(errors.New("the hub sends another range than was asked for"), t.restart())
 	}
-	_, err := io.CopyN(t, body, t.Size-t.have)
+	_, err := io.CopyN(t, body, t.Size-t.received)
 	if errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
 	}
 	return err
 }
 
-func (t *transfer) Write(p []byte) (int, error) {
+func (t *fileDownload) Write(p []byte) (int, error) {
 	n, err := t.part.Write(p)
-	t.have += int64(n)
-	if t.have == t.Size || time.Since(t.shown) > 3*time.Second {
-		fmt.Fprintf(t.progress, "  %s: %d%% of %.1f MB\n", t.Path, 100*t.have/t.Size, float64(t.Size)/1e6)
+	t.received += int64(n)
+	if t.received == t.Size || time.Since(t.shown) > 3*time.Second {
+		fmt.Fprintf(t.progress, "  %s: %d%% of %.1f MB\n", t.Path, 100*t.received/t.Size, float64(t.Size)/1e6)
 		t.shown = time.Now()
 	}
 	return n, err

@@ -39,7 +39,8 @@ func locate(has func(path string) bool) (map[string]string, error) {
 	found := map[string]string{}
 	var missing []string
 	for _, name := range []string{modelFile, tokenizerFile, configFile} {
-		if i := slices.IndexFunc(places, func(dir string) bool { return has(path.Join(dir, name)) }); i >= 0 {
+		i := slices.IndexFunc(places, func(dir string) bool { return has(path.Join(dir, name)) })
+		if i >= 0 {
 			found[name] = path.Join(places[i], name)
 		} else {
 			missing = append(missing, name)
@@ -58,30 +59,31 @@ func locateIn(dir string) (map[string]string, error) {
 	})
 }
 
-// A folder is what a model's files say.
-type folder struct {
+// A modelFolder holds what was read from a model's files.
+type modelFolder struct {
 	dir, model     string
 	tokenizer      *tokenizer.Tokenizer
 	window         int // tokens of text, without the special ones around them
 	labels, benign int
 }
 
-func readFolder(dir string) (*folder, error) {
-	const wayOut = "name a model's folder, or get one with verbot injection download"
+func readFolder(dir string) (*modelFolder, error) {
+	const advice = "name a model's folder, or get one with verbot injection download"
 	dir, err := filepath.Abs(dir)
 	if err == nil {
 		_, err = os.ReadDir(dir)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("the model folder %s does not exist; %s", dir, wayOut)
-	} else if err != nil {
-		return nil, fmt.Errorf("the model folder cannot be read: %w; %s", err, wayOut)
+		return nil, fmt.Errorf("the model folder %s does not exist; %s", dir, advice)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the model folder cannot be read: %w; %s", err, advice)
 	}
 	files, err := locateIn(dir)
 	if err != nil {
-		return nil, fmt.Errorf("the model folder %s %w; %s", dir, err, wayOut)
+		return nil, fmt.Errorf("the model folder %s %w; %s", dir, err, advice)
 	}
-	f := &folder{dir: dir, model: filepath.Join(dir, files[modelFile])}
+	f := &modelFolder{dir: dir, model: filepath.Join(dir, files[modelFile])}
 	if err := readText(filepath.Join(dir, files[tokenizerFile]), f.readTokenizer); err != nil {
 		return nil, err
 	}
@@ -105,14 +107,14 @@ func readText(path string, parse func([]byte) error) error {
 	return nil
 }
 
-func (f *folder) readTokenizer(data []byte) (err error) {
+func (f *modelFolder) readTokenizer(data []byte) (err error) {
 	f.tokenizer, err = tokenizer.Parse(data)
 	return err
 }
 
 var benignLabels = []string{"benign", "safe", "legit", "legitimate", "clean", "normal", "negative", "no_injection", "label_0"}
 
-func (f *folder) readConfig(data []byte) error {
+func (f *modelFolder) readConfig(data []byte) error {
 	var config struct {
 		Type      string         `json:"model_type"`
 		Positions int            `json:"max_position_embeddings"`

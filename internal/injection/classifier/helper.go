@@ -20,7 +20,7 @@ import (
 type helper struct {
 	cmd     *exec.Cmd
 	in, out *os.File
-	said    firstWords
+	stderr  headBuffer
 }
 
 func startHelper(ctx context.Context, library, model string) (*helper, error) {
@@ -40,8 +40,12 @@ func startHelper(ctx context.Context, library, model string) (*helper, error) {
 	defer stdout.Close()
 	cmd := exec.CommandContext(ctx, self, library, model)
 	h := &helper{cmd: cmd, in: in, out: out}
-	cmd.Args[0], cmd.Env, cmd.Dir = launcherName, []string{}, "/"
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, &h.said
+	cmd.Args[0] = launcherName
+	cmd.Env = []string{}
+	cmd.Dir = "/"
+	cmd.Stdin = stdin
+	cmd.Stdout = stdout
+	cmd.Stderr = &h.stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // away from the terminal, and its interrupts
 	cmd.WaitDelay = time.Second
 	if err := cmd.Start(); err != nil {
@@ -50,8 +54,8 @@ func startHelper(ctx context.Context, library, model string) (*helper, error) {
 	return h, nil
 }
 
-func (h *helper) logits(ids []int32, patience time.Duration) ([]float32, error) {
-	deadline := time.Now().Add(patience)
+func (h *helper) logits(ids []int32, timeout time.Duration) ([]float32, error) {
+	deadline := time.Now().Add(timeout)
 	if err := errors.Join(h.in.SetDeadline(deadline), h.out.SetDeadline(deadline)); err != nil {
 		return nil, err
 	}
@@ -71,21 +75,22 @@ func (h *helper) stop() {
 // explain stops the helper, and returns the cause behind an error that came of using it.
 func (h *helper) explain(err error) error {
 	h.stop()
-	switch said := strings.TrimSpace(string(h.said)); {
+	stderr := strings.TrimSpace(string(h.stderr))
+	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return errors.New("its process did not answer in time")
 	case !errors.Is(err, io.EOF) && !errors.Is(err, syscall.EPIPE):
 		return err
-	case said != "":
-		return errors.New(text.Printable(said))
+	case stderr != "":
+		return errors.New(text.Printable(stderr))
 	}
 	return fmt.Errorf("its process ended (%v)", h.cmd.ProcessState)
 }
 
-// firstWords keeps the start of what is written to it.
-type firstWords []byte
+// headBuffer keeps the start of what is written to it.
+type headBuffer []byte
 
-func (w *firstWords) Write(p []byte) (int, error) {
+func (w *headBuffer) Write(p []byte) (int, error) {
 	*w = append(*w, p[:min(len(p), 800-len(*w))]...)
 	return len(p), nil
 }

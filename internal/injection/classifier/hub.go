@@ -13,10 +13,10 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"regexp"
 	"strings"
-	"sync"
 	"time"
+
+	"verbot/protocols"
 )
 
 // A Source is a model on a hub with the layout of huggingface.co. What is left empty has its default.
@@ -39,8 +39,8 @@ func (s Source) withDefaults() Source {
 	return s
 }
 
-// silence is how long a hub may send nothing.
-const silence = time.Minute
+// idleTimeout is how long a hub may send nothing.
+const idleTimeout = time.Minute
 
 type hub struct {
 	Source
@@ -72,25 +72,26 @@ func (h *hub) RoundTrip(r *http.Request) (*http.Response, error) {
 	return h.transport.RoundTrip(r)
 }
 
-// get passes a successful answer to read, and gives up on a hub that falls silent.
+// get passes a successful response to read, and gives up on a hub that falls silent.
 func (h *hub) get(ctx context.Context, from *url.URL, header http.Header, read func(*http.Response, io.Reader) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	watch := time.AfterFunc(silence, func() { cancel(errors.New("the hub has stopped sending")) })
-	defer watch.Stop()
+	timer := time.AfterFunc(idleTimeout, func() { cancel(errors.New("the hub has stopped sending")) })
+	defer timer.Stop()
 	r, err := http.NewRequestWithContext(ctx, http.MethodGet, from.String(), nil)
 	if err != nil {
 		return err
 	}
 	r.Header = header
-	answer, err := h.client.Do(r)
+	resp, err := h.client.Do(r)
 	if err != nil {
 		return cmp.Or(errors.Unwrap(err), err) // without the URL, which may be signed
 	}
-	defer answer.Body.Close()
-	switch status := answer.StatusCode; status {
+	defer resp.Body.Close()
+	status := resp.StatusCode
+	switch status {
 	case http.StatusOK, http.StatusPartialContent:
-		return read(answer, watched{answer.Body, watch})
+		return read(resp, idleResetReader{resp.Body, timer})
 	case http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound:
 		return fmt.Errorf("the hub answers %d; check the repository's name, and HF_TOKEN if it is gated or private", status)
 	default:
@@ -98,13 +99,13 @@ func (h *hub) get(ctx context.Context, from *url.URL, header http.Header, read f
 	}
 }
 
-type watched struct {
+type idleResetReader struct {
 	io.Reader
-	watch *time.Timer
+	timer *time.Timer
 }
 
-func (w watched) Read(p []byte) (int, error) {
-	w.watch.Reset(silence)
+func (w idleResetReader) Read(p []byte) (int, error) {
+	w.timer.Reset(idleTimeout)
 	return w.Reader.Read(p)
 }
 
@@ -128,7 +129,7 @@ func (f remoteFile) checksum() (string, hash.Hash) {
 	return f.BlobID, blob
 }
 
-var digest = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`) })
+var digestPattern = protocols.LazyRegexp(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
 
 // list resolves the revision, and returns the model's files by the names that they get in a folder.
 func (h *hub) list(ctx context.Context) (map[string]remoteFile, error) {
@@ -139,7 +140,7 @@ func (h *hub) list(ctx context.Context) (map[string]remoteFile, error) {
 	api := h.base.JoinPath("api/models", h.Repo, "revision", url.PathEscape(h.Revision))
 	api.RawQuery = "blobs=true"
 	err := h.get(ctx, api, http.Header{}, func(_ *http.Response, body io.Reader) error {
-		if json.NewDecoder(io.LimitReader(body, 16<<20)).Decode(&commit) != nil || !digest().MatchString(commit.SHA) {
+		if json.NewDecoder(io.LimitReader(body, 16<<20)).Decode(&commit) != nil || !digestPattern().MatchString(commit.SHA) {
 			return errors.New("the answer is not a hub's list of files; check HF_ENDPOINT")
 		}
 		return nil
@@ -163,7 +164,7 @@ func (h *hub) list(ctx context.Context) (map[string]remoteFile, error) {
 	files := map[string]remoteFile{}
 	for name, path := range paths {
 		f := byPath[path]
-		if sum, _ := f.checksum(); !digest().MatchString(sum) || f.Size <= 0 {
+		if sum, _ := f.checksum(); !digestPattern().MatchString(sum) || f.Size <= 0 {
 			return nil, fmt.Errorf("the hub gives no size and checksum for %s", path)
 		}
 		f.url = h.base.JoinPath(h.Repo, "resolve", commit.SHA, path)

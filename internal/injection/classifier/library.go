@@ -27,7 +27,8 @@ func findLibrary(modelDir string, avoid []string) (string, error) {
 	named := os.Getenv("ONNXRUNTIME_LIB")
 	var candidates []string
 	if named != "" {
-		dirs, candidates = []string{named}, []string{named}
+		dirs = []string{named}
+		candidates = []string{named}
 	} else {
 		if prefix := os.Getenv("CONDA_PREFIX"); prefix != "" {
 			dirs = append(dirs, filepath.Join(prefix, "lib"))
@@ -43,7 +44,7 @@ func findLibrary(modelDir string, avoid []string) (string, error) {
 		pattern = "libonnxruntime.*dylib"
 	}
 	for _, dir := range dirs {
-		candidates = append(candidates, matching(dir, pattern)...)
+		candidates = append(candidates, globIn(dir, pattern)...)
 	}
 	candidates = slices.DeleteFunc(candidates, func(path string) bool {
 		info, err := os.Stat(path)
@@ -64,8 +65,8 @@ func findLibrary(modelDir string, avoid []string) (string, error) {
 	return "", fmt.Errorf("%w; %s", errNoRuntime, howToInstall)
 }
 
-// matching is filepath.Glob for a folder whose own name is no pattern.
-func matching(dir, pattern string) (paths []string) {
+// globIn is filepath.Glob for a folder whose own name is no pattern.
+func globIn(dir, pattern string) (paths []string) {
 	entries, _ := os.ReadDir(dir) // one that cannot be read has no matches
 	for _, entry := range entries {
 		if ok, _ := filepath.Match(pattern, entry.Name()); ok {

@@ -43,21 +43,21 @@ func load(library, model string) (func([]int32) ([]float32, error), error) {
 	if err != nil {
 		return nil, err
 	}
-	takes, gives, err := ort.GetInputOutputInfoWithOptions(model, options)
+	modelInputs, modelOutputs, err := ort.GetInputOutputInfoWithOptions(model, options)
 	if err != nil {
 		return nil, fmt.Errorf("%s cannot be loaded, and may have to be downloaded again: %w", modelFile, err)
 	}
 	var s session
-	for _, input := range takes {
+	for _, input := range modelInputs {
 		if inputs[input.Name] == nil || input.DataType != ort.TensorElementDataTypeInt64 {
 			return nil, fmt.Errorf("its input %q is not input_ids, attention_mask or token_type_ids in int64", input.Name)
 		}
 		s.inputs = append(s.inputs, input.Name)
 	}
-	if !slices.Contains(s.inputs, "input_ids") || len(gives) == 0 {
+	if !slices.Contains(s.inputs, "input_ids") || len(modelOutputs) == 0 {
 		return nil, errors.New("it is no classifier of text: it has no input_ids, or no output")
 	}
-	output := gives[max(0, slices.IndexFunc(gives, func(o ort.InputOutputInfo) bool { return o.Name == "logits" }))]
+	output := modelOutputs[max(0, slices.IndexFunc(modelOutputs, func(o ort.InputOutputInfo) bool { return o.Name == "logits" }))]
 	if err := options.SetGraphOptimizationLevel(ort.GraphOptimizationLevelEnableAll); err != nil {
 		return nil, err
 	}
@@ -66,7 +66,8 @@ func load(library, model string) (func([]int32) ([]float32, error), error) {
 }
 
 func (s session) logits(ids []int32) (logits []float32, err error) {
-	in, out := make([]ort.Value, 0, len(s.inputs)), make([]ort.Value, 1)
+	in := make([]ort.Value, 0, len(s.inputs))
+	out := make([]ort.Value, 1)
 	defer func() {
 		for _, value := range slices.Concat(in, out) {
 			if value != nil {

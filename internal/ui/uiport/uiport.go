@@ -1,5 +1,5 @@
-// Package uiport notes the ports on which verbot ui listens, so that no workspace's proxy dials one.
-// A port is noted by a lock on a file, which ends with its process however that ends.
+// Package uiport records the ports on which verbot ui listens, so that no workspace's proxy dials one. A port is claimed by a lock
+// on a file, which ends with its process however that ends.
 package uiport
 
 import (
@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"verbot/internal/host/filelock"
 	"verbot/internal/host/home"
 )
 
@@ -19,18 +20,17 @@ func pathOf(dirs home.Dirs, port uint16) string {
 	return filepath.Join(dirs.State, "ui", strconv.Itoa(int(port))+".lock")
 }
 
-// Claim notes a port until release is called.
+// Claim claims a port until release is called.
 func Claim(dirs home.Dirs, port uint16) (release func(), err error) {
 	path := pathOf(dirs, port)
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, fmt.Errorf("%w; set VERBOT_HOME to a folder that you can write to", err)
 	}
 	for range 20 { // Claimed holds the lock for a moment too
-		f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
-		if err != nil {
+		f, err := filelock.TryLock(path)
+		if err != nil && !errors.Is(err, filelock.ErrLocked) {
 			return nil, err
 		}
-		err = syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 		if err == nil && isAt(f, path) {
 			return func() {
 				_ = os.Remove(path) // without its lock, it claims nothing
@@ -38,9 +38,6 @@ func Claim(dirs home.Dirs, port uint16) (release func(), err error) {
 			}, nil
 		}
 		f.Close()
-		if err != nil && !errors.Is(err, syscall.EWOULDBLOCK) {
-			return nil, fmt.Errorf("%s cannot be locked: %w", path, err)
-		}
 		time.Sleep(10 * time.Millisecond)
 	}
 	return nil, fmt.Errorf("another verbot ui has port %d; name another with --listen", port)
@@ -53,7 +50,7 @@ func isAt(f *os.File, path string) bool {
 	return err1 == nil && err2 == nil && os.SameFile(open, named)
 }
 
-// Claimed reports whether a port is noted. Where that cannot be told, it is.
+// Claimed reports whether a port is claimed. If that cannot be determined, it reports true.
 func Claimed(dirs home.Dirs, port uint16) bool {
 	f, err := os.Open(pathOf(dirs, port))
 	if err != nil {

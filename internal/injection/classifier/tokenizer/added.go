@@ -11,7 +11,7 @@ type addedToken struct {
 type addedTokens struct{ trie }
 
 // cut passes on the leftmost, longest tokens and the text between them, in order.
-func (a *addedTokens) cut(p passage, token func(Token), between func(passage)) {
+func (a *addedTokens) cut(p alignedText, token func(Token), between func(alignedText)) {
 	start := 0
 	for i := 0; a.edges != nil && i < len(p.text); {
 		size, id := a.longest(p.text[i:])

@@ -58,7 +58,7 @@ type symbol struct {
 	previous, next int
 }
 
-func (b *bpe) encode(to []Token, word passage) []Token {
+func (b *bpe) encode(to []Token, word alignedText) []Token {
 	if id, ok := b.vocab[word.text]; ok && b.wholeWords {
 		return append(to, Token{id, word.origin[0]})
 	}
@@ -95,7 +95,9 @@ func (b *bpe) encode(to []Token, word passage) []Token {
 		}
 		left := &symbols[c.at]
 		right := &symbols[left.next]
-		left.ID, left.next, right.ID = c.id, right.next, -1
+		left.ID = c.id
+		left.next = right.next
+		right.ID = -1
 		if left.next < len(symbols) {
 			symbols[left.next].previous = c.at
 		}

@@ -3,13 +3,14 @@ package tokenizer
 import (
 	"regexp"
 	"strings"
-	"sync"
 	"unicode"
+
+	"verbot/protocols"
 
 	"golang.org/x/text/unicode/norm"
 )
 
-type normalizer func(passage) passage
+type normalizer func(alignedText) alignedText
 
 type normalizerSpec struct {
 	Type         string
@@ -50,17 +51,17 @@ func (s *normalizerSpec) build() (normalizer, error) {
 	case "Lowercase":
 		return lowercase, nil
 	case "StripAccents":
-		return without(unicode.M), nil
+		return removeClass(unicode.M), nil
 	case "Strip":
 		return s.strip, nil
 	case "Prepend":
-		return func(p passage) passage { return p.prepend(s.Prepend) }, nil
+		return func(p alignedText) alignedText { return p.prepend(s.Prepend) }, nil
 	case "Replace":
 		return s.replacer()
 	case "BertNormalizer":
 		steps := []normalizer{s.cleanForBert}
 		if s.StripAccents == nil && s.Lowercase || s.StripAccents != nil && *s.StripAccents {
-			steps = append(steps, toForm(norm.NFD), without(unicode.Mn))
+			steps = append(steps, toForm(norm.NFD), removeClass(unicode.Mn))
 		}
 		if s.Lowercase {
 			steps = append(steps, lowercase)
@@ -71,7 +72,7 @@ func (s *normalizerSpec) build() (normalizer, error) {
 }
 
 func chain(steps ...normalizer) normalizer {
-	return func(p passage) passage {
+	return func(p alignedText) alignedText {
 		for _, step := range steps {
 			p = step(p)
 		}
@@ -80,7 +81,7 @@ func chain(steps ...normalizer) normalizer {
 }
 
 func toForm(form norm.Form) normalizer {
-	return func(p passage) passage {
+	return func(p alignedText) alignedText {
 		if form.IsNormalString(p.text) {
 			return p
 		}
@@ -90,11 +91,11 @@ func toForm(form norm.Form) normalizer {
 			origin := p.origin[min(segments.Pos(), len(p.text)-1)]
 			b.write(string(segments.Next()), origin)
 		}
-		return b.passage()
+		return b.build()
 	}
 }
 
-func lowercase(p passage) passage {
+func lowercase(p alignedText) alignedText {
 	return p.mapRunes(func(b *builder, r rune, origin int32) {
 		b.writeRune(unicode.ToLower(r), origin)
 		if r == 'İ' { // the one letter whose lower case is two characters, whatever is around it
@@ -103,8 +104,8 @@ func lowercase(p passage) passage {
 	})
 }
 
-func without(class *unicode.RangeTable) normalizer {
-	return func(p passage) passage {
+func removeClass(class *unicode.RangeTable) normalizer {
+	return func(p alignedText) alignedText {
 		return p.mapRunes(func(b *builder, r rune, origin int32) {
 			if !unicode.Is(class, r) {
 				b.writeRune(r, origin)
@@ -113,7 +114,7 @@ func without(class *unicode.RangeTable) normalizer {
 	}
 }
 
-func (s *normalizerSpec) strip(p passage) passage {
+func (s *normalizerSpec) strip(p alignedText) alignedText {
 	if s.Left {
 		p = p.slice(len(p.text)-len(strings.TrimLeftFunc(p.text, unicode.IsSpace)), len(p.text))
 	}
@@ -123,8 +124,8 @@ func (s *normalizerSpec) strip(p passage) passage {
 	return p
 }
 
-// foreignSyntax finds what Oniguruma, for which the patterns are written, reads differently from Go.
-var foreignSyntax = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\\[SwWdDbBhH]|\[[^]]*\\s|(^|[^[\\])[$^]`) })
+// unsupportedSyntax finds what Oniguruma, for which the patterns are written, reads differently from Go.
+var unsupportedSyntax = protocols.LazyRegexp(`\\[SwWdDbBhH]|\[[^]]*\\s|(^|[^[\\])[$^]`)
 
 func (s *normalizerSpec) replacer() (normalizer, error) {
 	pattern := regexp.QuoteMeta(s.Pattern.String)
@@ -132,18 +133,19 @@ func (s *normalizerSpec) replacer() (normalizer, error) {
 		pattern = strings.NewReplacer(`\\`, `\\`, `\s`, `[\t-\r\x{85}\pZ]`).Replace(s.Pattern.Regex)
 	}
 	re, err := regexp.Compile(pattern)
-	if err != nil || re.MatchString("") || foreignSyntax().MatchString(s.Pattern.Regex) {
+	if err != nil || re.MatchString("") || unsupportedSyntax().MatchString(s.Pattern.Regex) {
 		return nil, unsupported("pattern", s.Pattern.Regex)
 	}
-	return func(p passage) passage {
-		b, done := newBuilder(len(p.text)), 0
+	return func(p alignedText) alignedText {
+		b := newBuilder(len(p.text))
+		done := 0
 		for _, match := range re.FindAllStringIndex(p.text, -1) {
 			b.copy(p.slice(done, match[0]))
 			b.write(s.Content, p.origin[match[0]])
 			done = match[1]
 		}
 		b.copy(p.slice(done, len(p.text)))
-		return b.passage()
+		return b.build()
 	}, nil
 }
 
@@ -158,7 +160,7 @@ var ideographs = &unicode.RangeTable{
 	},
 }
 
-func (s *normalizerSpec) cleanForBert(p passage) passage {
+func (s *normalizerSpec) cleanForBert(p alignedText) alignedText {
 	return p.mapRunes(func(b *builder, r rune, origin int32) {
 		control := r != '\t' && r != '\n' && r != '\r' && unicode.In(r, unicode.Cc, unicode.Cf, unicode.Co)
 		switch {

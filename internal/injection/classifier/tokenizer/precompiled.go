@@ -24,7 +24,8 @@ func precompiled(data []byte) (normalizer, error) {
 	if len(data) < 8 {
 		return nil, damaged
 	}
-	size, data := int(binary.LittleEndian.Uint32(data)), data[4:]
+	size := int(binary.LittleEndian.Uint32(data))
+	data = data[4:]
 	if size < 4 || size > len(data) || !utf8.Valid(data[size:]) {
 		return nil, damaged
 	}
@@ -63,7 +64,7 @@ func (c charsmap) lookup(text string) (string, bool) {
 
 // normalize follows Hugging Face, which the models were trained with, where it differs from SentencePiece:
 // a grapheme of up to five bytes is replaced whole, and any other a character at a time.
-func (c charsmap) normalize(p passage) passage {
+func (c charsmap) normalize(p alignedText) alignedText {
 	b := newBuilder(len(p.text))
 	for at := 0; at < len(p.text); {
 		grapheme := firstGrapheme(p.text[at:])
@@ -80,7 +81,7 @@ func (c charsmap) normalize(p passage) passage {
 		}
 		at += len(grapheme)
 	}
-	return b.passage()
+	return b.build()
 }
 
 func firstGrapheme(text string) string {

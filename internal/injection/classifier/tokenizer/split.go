@@ -7,8 +7,8 @@ import (
 	"unicode/utf8"
 )
 
-// A splitter is a pre-tokenizer: it passes on the words of a passage. Neither is ever empty.
-type splitter func(p passage, word func(passage))
+// A splitter is a pre-tokenizer: it passes on the words of a text. Neither is ever empty.
+type splitter func(p alignedText, word func(alignedText))
 
 type splitterSpec struct {
 	Type          string
@@ -20,25 +20,25 @@ type splitterSpec struct {
 	Split         *bool
 }
 
-// on reads an option that is true unless it is given.
-func on(option *bool) bool { return option == nil || *option }
+// defaultTrue reads an option whose default is true.
+func defaultTrue(option *bool) bool { return option == nil || *option }
 
-func whole(p passage, word func(passage)) { word(p) }
+func noSplit(p alignedText, word func(alignedText)) { word(p) }
 
 func (s *splitterSpec) build() (splitter, error) {
 	if s == nil {
-		return whole, nil
+		return noSplit, nil
 	}
 	switch s.Type {
 	case "Sequence":
-		all := splitter(whole)
+		all := splitter(noSplit)
 		for _, step := range s.Pretokenizers {
 			next, err := step.build()
 			if err != nil {
 				return nil, err
 			}
 			earlier := all
-			all = func(p passage, word func(passage)) { earlier(p, func(p passage) { next(p, word) }) }
+			all = func(p alignedText, word func(alignedText)) { earlier(p, func(p alignedText) { next(p, word) }) }
 		}
 		return all, nil
 	case "Metaspace":
@@ -47,9 +47,9 @@ func (s *splitterSpec) build() (splitter, error) {
 		}
 		return s.metaspace, nil
 	case "WhitespaceSplit":
-		return atSpaces(func(rune) bool { return false }), nil
+		return splitAtSpaces(func(rune) bool { return false }), nil
 	case "BertPreTokenizer":
-		return atSpaces(func(r rune) bool { return unicode.IsPunct(r) || r < utf8.RuneSelf && unicode.IsSymbol(r) }), nil
+		return splitAtSpaces(func(r rune) bool { return unicode.IsPunct(r) || r < utf8.RuneSelf && unicode.IsSymbol(r) }), nil
 	case "ByteLevel":
 		return s.bytes, nil
 	}
@@ -60,9 +60,9 @@ func (s *splitterSpec) byteLevel() bool {
 	return s != nil && (s.Type == "ByteLevel" || slices.ContainsFunc(s.Pretokenizers, (*splitterSpec).byteLevel))
 }
 
-func (s *splitterSpec) metaspace(p passage, word func(passage)) {
+func (s *splitterSpec) metaspace(p alignedText, word func(alignedText)) {
 	mark, _ := utf8.DecodeRuneInString(s.Replacement)
-	prefix := on(s.PrefixSpace) && s.Scheme != "never" && (s.Scheme != "first" || p.origin[0] == 0)
+	prefix := defaultTrue(s.PrefixSpace) && s.Scheme != "never" && (s.Scheme != "first" || p.origin[0] == 0)
 	if prefix && p.text[0] != ' ' && !strings.HasPrefix(p.text, s.Replacement) {
 		p = p.prepend(" ")
 	}
@@ -74,7 +74,7 @@ func (s *splitterSpec) metaspace(p passage, word func(passage)) {
 	})
 	start := 0
 	for i, r := range p.text {
-		if r == mark && i > 0 && on(s.Split) {
+		if r == mark && i > 0 && defaultTrue(s.Split) {
 			word(p.slice(start, i))
 			start = i
 		}
@@ -82,9 +82,9 @@ func (s *splitterSpec) metaspace(p passage, word func(passage)) {
 	word(p.slice(start, len(p.text)))
 }
 
-// atSpaces drops white space, and makes a word of each character that stands alone.
-func atSpaces(alone func(rune) bool) splitter {
-	return func(p passage, word func(passage)) {
+// splitAtSpaces drops white space, and makes a word of each character that stands alone.
+func splitAtSpaces(alone func(rune) bool) splitter {
+	return func(p alignedText, word func(alignedText)) {
 		start := 0
 		upTo := func(end int) {
 			if start < end {
@@ -105,7 +105,7 @@ func atSpaces(alone func(rune) bool) splitter {
 	}
 }
 
-// byteLetters are GPT-2's printable stand-ins for the bytes.
+// byteLetters are GPT-2's printable substitutes for the bytes.
 var byteLetters = func() (letters [256]rune) {
 	spare := rune(256)
 	for b := range rune(256) {
@@ -118,20 +118,20 @@ var byteLetters = func() (letters [256]rune) {
 	return letters
 }()
 
-func (s *splitterSpec) bytes(p passage, word func(passage)) {
-	if on(s.PrefixSpace) && p.text[0] != ' ' {
+func (s *splitterSpec) bytes(p alignedText, word func(alignedText)) {
+	if defaultTrue(s.PrefixSpace) && p.text[0] != ' ' {
 		p = p.prepend(" ")
 	}
 	for p.text != "" {
 		size := len(p.text)
-		if on(s.UseRegex) {
+		if defaultTrue(s.UseRegex) {
 			size = gpt2Word(p.text)
 		}
 		b := newBuilder(size + 1)
 		for i := range size {
 			b.writeRune(byteLetters[p.text[i]], p.origin[i])
 		}
-		word(b.passage())
+		word(b.build())
 		p = p.slice(size, len(p.text))
 	}
 }

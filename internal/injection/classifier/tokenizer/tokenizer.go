@@ -30,7 +30,7 @@ type Tokenizer struct {
 
 // A model appends the tokens of a word.
 type model interface {
-	encode(to []Token, word passage) []Token
+	encode(to []Token, word alignedText) []Token
 }
 
 type modelSpec struct {
@@ -67,8 +67,8 @@ func Parse(data []byte) (*Tokenizer, error) {
 	var file struct {
 		Added         []addedToken `json:"added_tokens"`
 		Normalizer    *normalizerSpec
-		PreTokenizer  *splitterSpec `json:"pre_tokenizer"`
-		PostProcessor *frameSpec    `json:"post_processor"`
+		PreTokenizer  *splitterSpec      `json:"pre_tokenizer"`
+		PostProcessor *postProcessorSpec `json:"post_processor"`
 		Model         modelSpec
 	}
 	if err := json.Unmarshal(data, &file); err != nil {
@@ -96,13 +96,14 @@ func Parse(data []byte) (*Tokenizer, error) {
 		case a.SingleWord || a.LStrip || a.RStrip:
 			return nil, unsupported("added token with single_word, lstrip or rstrip", a.Content)
 		case a.Normalized:
-			t.normalized.add(t.normalize(newPassage(a.Content)).text, a.ID)
+			t.normalized.add(t.normalize(newAlignedText(a.Content)).text, a.ID)
 		default:
 			t.raw.add(a.Content, a.ID)
 		}
 	}
 	var index func(modelSpec, map[int32]bool) (model, error)
-	m, kind := file.Model, file.Model.kind()
+	m := file.Model
+	kind := file.Model.kind()
 	switch {
 	case kind == "Unigram":
 		index = newUnigram
@@ -134,9 +135,9 @@ func (t *Tokenizer) Encode(text string) ([]Token, error) {
 	}
 	tokens := make([]Token, 0, len(text)/4)
 	added := func(token Token) { tokens = append(tokens, token) }
-	word := func(p passage) { tokens = m.encode(tokens, p) }
-	t.raw.cut(newPassage(text), added, func(p passage) {
-		t.normalized.cut(t.normalize(p), added, func(p passage) { t.split(p, word) })
+	word := func(p alignedText) { tokens = m.encode(tokens, p) }
+	t.raw.cut(newAlignedText(text), added, func(p alignedText) {
+		t.normalized.cut(t.normalize(p), added, func(p alignedText) { t.split(p, word) })
 	})
 	return tokens, nil
 }

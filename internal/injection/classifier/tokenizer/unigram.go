@@ -52,7 +52,7 @@ func newUnigram(spec modelSpec, special map[int32]bool) (model, error) {
 	return u, nil
 }
 
-func (u *unigram) encode(to []Token, word passage) []Token {
+func (u *unigram) encode(to []Token, word alignedText) []Token {
 	// best[i] is the last step of the best way to cut the first i bytes.
 	type step struct {
 		sum      float64
@@ -80,7 +80,8 @@ func (u *unigram) encode(to []Token, word passage) []Token {
 	}
 	first := len(to)
 	for end := int32(len(word.text)); end > 0; end = best[end].from {
-		switch s := best[end]; {
+		s := best[end]
+		switch {
 		case s.id == u.unknown && u.byteIDs != nil:
 			for i := end - 1; i >= s.from; i-- {
 				to = append(to, Token{u.byteIDs[word.text[i]], word.origin[i]})

@@ -37,7 +37,7 @@ func newWordPiece(spec modelSpec, special map[int32]bool) (model, error) {
 	return w, nil
 }
 
-func (w *wordPiece) encode(to []Token, word passage) []Token {
+func (w *wordPiece) encode(to []Token, word alignedText) []Token {
 	if utf8.RuneCountInString(word.text) > w.longestWord {
 		return append(to, Token{w.unknown, word.origin[0]})
 	}

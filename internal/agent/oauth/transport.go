@@ -21,20 +21,21 @@ const (
 	maxMetadata    = 1 << 20
 )
 
-// A web makes requests to addresses that a server has named, and so trusts none of them.
-type web struct {
+// A checkedTransport sends requests to addresses that a server has named, and so checks each address first.
+type checkedTransport struct {
 	transport http.RoundTripper
-	// loopback admits this machine's own services, which a remote server has no business naming.
-	loopback bool
+	// allowLoopback permits this machine's own services, which a remote server must not be able to name.
+	allowLoopback bool
 }
 
-// check says why verbot would neither ask an address nor open it in a browser.
-func (w web) check(address string) error {
+// check returns an error for an address that verbot must neither request nor open in a browser.
+func (w checkedTransport) check(address string) error {
 	u, err := url.Parse(address)
-	switch shown := text.Clip(address, 200); {
+	shown := text.Clip(address, 200)
+	switch {
 	case err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" || u.User != nil || u.Fragment != "":
 		return fmt.Errorf("%q is not a plain web address", shown)
-	case IsLoopback(u.Hostname()) && !w.loopback:
+	case IsLoopback(u.Hostname()) && !w.allowLoopback:
 		return fmt.Errorf("%q is on this machine, and the server is not", shown)
 	case u.Scheme == "http" && !IsLoopback(u.Hostname()):
 		return fmt.Errorf("%q is not https, which a login needs", shown)
@@ -48,7 +49,7 @@ func IsLoopback(host string) bool {
 	return err == nil && addr.Unmap().IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
-func (w web) RoundTrip(r *http.Request) (*http.Response, error) {
+func (w checkedTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	if err := w.check(r.URL.String()); err != nil {
 		if r.Body != nil {
 			r.Body.Close()
@@ -58,7 +59,7 @@ func (w web) RoundTrip(r *http.Request) (*http.Response, error) {
 	return w.transport.RoundTrip(r)
 }
 
-func (w web) client() *http.Client {
+func (w checkedTransport) client() *http.Client {
 	return &http.Client{Transport: w, Timeout: requestTimeout, CheckRedirect: func(_ *http.Request, via []*http.Request) error {
 		if via[0].Method != http.MethodGet || len(via) > maxRedirects { // secrets travel in POSTs alone
 			return http.ErrUseLastResponse
@@ -67,9 +68,9 @@ func (w web) client() *http.Client {
 	}}
 }
 
-// firstDocument returns the JSON document at the first address that has one, or nil if none has.
-// A server that fails is not taken for one that has none.
-func firstDocument[T any](ctx context.Context, w web, addresses []string, fits func(*T) bool) (*T, error) {
+// firstDocument returns the JSON document at the first address that has one, or nil if none has. A server error is returned, and
+// does not count as "no document".
+func firstDocument[T any](ctx context.Context, w checkedTransport, addresses []string, isValid func(*T) bool) (*T, error) {
 	var failures error
 	for _, address := range addresses {
 		r, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
@@ -92,22 +93,22 @@ func firstDocument[T any](ctx context.Context, w web, addresses []string, fits f
 			return nil, fmt.Errorf("reading %s: %w", address, err)
 		case len(body) > maxMetadata:
 			return nil, fmt.Errorf("%s is longer than the limit of 1 MiB", address)
-		case json.Unmarshal(body, &document) == nil && fits(&document): // some servers answer every path with a page
+		case json.Unmarshal(body, &document) == nil && isValid(&document): // some servers answer every path with a page
 			return &document, nil
 		}
 	}
 	return nil, failures
 }
 
-// A plainError is one whose text may come from a server, and cannot steer a terminal.
-type plainError struct{ error }
+// A sanitizedError escapes its text, which may come from a server, so that it cannot steer a terminal.
+type sanitizedError struct{ error }
 
-func (e plainError) Error() string { return text.Printable(text.Clip(e.error.Error(), 1000)) }
-func (e plainError) Unwrap() error { return e.error }
+func (e sanitizedError) Error() string { return text.Printable(text.Clip(e.error.Error(), 1000)) }
+func (e sanitizedError) Unwrap() error { return e.error }
 
-func plain(err error) error {
+func sanitizeError(err error) error {
 	if err == nil {
 		return nil
 	}
-	return plainError{err}
+	return sanitizedError{err}
 }

@@ -5,42 +5,42 @@ import (
 	"unicode/utf8"
 )
 
-// A passage is valid UTF-8 that knows, for each of its bytes, where in the original text it came from.
-type passage struct {
+// An alignedText is valid UTF-8 that knows, for each of its bytes, where in the original text it came from.
+type alignedText struct {
 	text   string
 	origin []int32
 }
 
-func newPassage(text string) passage {
+func newAlignedText(text string) alignedText {
 	b := newBuilder(len(text))
 	for i, r := range text {
 		b.writeRune(r, int32(i))
 	}
-	return b.passage()
+	return b.build()
 }
 
-func (p passage) slice(start, end int) passage {
-	return passage{p.text[start:end], p.origin[start:end]}
+func (p alignedText) slice(start, end int) alignedText {
+	return alignedText{p.text[start:end], p.origin[start:end]}
 }
 
-// mapRunes rewrites a passage a character at a time.
-func (p passage) mapRunes(write func(b *builder, r rune, origin int32)) passage {
+// mapRunes rewrites the text a character at a time.
+func (p alignedText) mapRunes(write func(b *builder, r rune, origin int32)) alignedText {
 	b := newBuilder(len(p.text))
 	for i, r := range p.text {
 		write(b, r, p.origin[i])
 	}
-	return b.passage()
+	return b.build()
 }
 
-// prepend puts text before a passage that is not empty.
-func (p passage) prepend(text string) passage {
+// prepend puts text before an alignedText that is not empty.
+func (p alignedText) prepend(text string) alignedText {
 	if p.text == "" {
 		return p
 	}
 	b := newBuilder(len(text) + len(p.text))
 	b.write(text, p.origin[0])
 	b.copy(p)
-	return b.passage()
+	return b.build()
 }
 
 type builder struct {
@@ -68,9 +68,9 @@ func (b *builder) writeRune(r rune, origin int32) {
 	}
 }
 
-func (b *builder) copy(p passage) {
+func (b *builder) copy(p alignedText) {
 	b.text.WriteString(p.text)
 	b.origin = append(b.origin, p.origin...)
 }
 
-func (b *builder) passage() passage { return passage{b.text.String(), b.origin} }
+func (b *builder) build() alignedText { return alignedText{b.text.String(), b.origin} }

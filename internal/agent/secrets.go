@@ -3,40 +3,37 @@ package agent
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
+	"verbot/protocols"
 	"verbot/swap/secrets"
 )
 
 var (
-	// openTables hold variables or parameters. Any of them may be a secret, so a random look is enough to leave one out.
-	openTables = []string{"env", "set", "query_params"}
+	// variableTables hold variables or parameters. Any of them may be a secret, so a value that looks random is left out.
+	variableTables = []string{"env", "set", "query_params"}
 	// Of the headers in headerTables, all but plainHeaders are taken for secrets.
 	headerTables = []string{"headers", "http_headers"}
-	plainHeaders = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)^(accept.*|content-type|user-agent|.*-version|.*-beta|x-mcp-(toolsets|tools|readonly))$`)
-	})
+	plainHeaders = protocols.LazyRegexp(`(?i)^(accept.*|content-type|user-agent|.*-version|.*-beta|x-mcp-(toolsets|tools|readonly))$`)
 )
 
 var (
-	reference = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{\w+\}|\$[A-Z_]+\b`) })
-	// filler is what may stand beside a reference or a placeholder, or be the value of a switch with "auth" in its name.
-	filler = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)^\s*(bearer|basic|token|true|false|0|1)?\s*$`) })
+	variableReference = protocols.LazyRegexp(`\$\{\w+\}|\$[A-Z_]+\b`)
+	// harmlessText is what may stand beside a reference or a placeholder, or be the value of a switch with "auth" in its name.
+	harmlessText = protocols.LazyRegexp(`(?i)^\s*(bearer|basic|token|true|false|0|1)?\s*$`)
 )
 
-// clean takes the secrets out of settings, and returns the keys that had one. A secret that verbot holds
+// removeSecrets takes the secrets out of settings, and returns the keys that had one. A secret that verbot holds
 // becomes its placeholder, and any other is left out.
-func (t *transfer) clean(settings table, parent string) (removed []string) {
+func (t *settingsCopier) removeSecrets(settings table, parent string) (removed []string) {
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		if masked := secrets.Mask(t.Scrub(key)); masked != key {
 			delete(settings, key)
 			removed = append(removed, masked)
 			continue
 		}
-		value, inside, ok := t.cleanValue(parent, key, settings[key])
+		value, inside, ok := t.removeSecretsFromValue(parent, key, settings[key])
 		if ok {
 			settings[key] = value
 		} else {
@@ -50,18 +47,18 @@ func (t *transfer) clean(settings table, parent string) (removed []string) {
 	return slices.Compact(removed)
 }
 
-// cleanValue returns a value without its secrets, what had them, and whether anything is left.
-func (t *transfer) cleanValue(parent, key string, value any) (cleaned any, removed []string, ok bool) {
+// removeSecretsFromValue returns a value without its secrets, the keys that had them, and whether anything is left.
+func (t *settingsCopier) removeSecretsFromValue(parent, key string, value any) (cleaned any, removed []string, ok bool) {
 	switch value := value.(type) {
 	case table:
-		return value, t.clean(value, key), true
+		return value, t.removeSecrets(value, key), true
 	case []any:
-		if slices.Contains(commandLines, key) {
-			return value, nil, !t.inCommand(value)
+		if slices.Contains(commandLineKeys, key) {
+			return value, nil, !t.commandHasSecret(value)
 		}
 		kept := []any{}
 		for _, item := range value {
-			if item, inside, ok := t.cleanValue(parent, key, item); ok && inside == nil {
+			if item, inside, ok := t.removeSecretsFromValue(parent, key, item); ok && inside == nil {
 				kept = append(kept, item)
 			} else {
 				removed = []string{""} // half a hook would be a broken one
@@ -77,18 +74,18 @@ func (t *transfer) cleanValue(parent, key string, value any) (cleaned any, remov
 	return value, nil, !t.isSecret(parent, key, fmt.Sprint(value))
 }
 
-func (t *transfer) isSecret(parent, key, value string) bool {
+func (t *settingsCopier) isSecret(parent, key, value string) bool {
 	for _, placeholder := range t.Placeholders {
 		value = strings.ReplaceAll(value, placeholder, "${placeholder}")
 	}
 	switch {
-	case filler().MatchString(reference().ReplaceAllString(value, "")):
+	case harmlessText().MatchString(variableReference().ReplaceAllString(value, "")):
 		return false
 	case secrets.Mask(value) != value, secrets.InCommand(value):
 		return true
 	case slices.Contains(headerTables, parent):
 		return !plainHeaders().MatchString(key)
-	case slices.Contains(openTables, parent), strings.HasSuffix(strings.ToLower(key), "url"):
+	case slices.Contains(variableTables, parent), strings.HasSuffix(strings.ToLower(key), "url"):
 		return secrets.Named(key) || secrets.LooksRandom(value)
 	case key == "command":
 		return secrets.LooksRandom(value)
@@ -96,8 +93,8 @@ func (t *transfer) isSecret(parent, key, value string) bool {
 	return secrets.Named(key) && key != "env_key" && parent != "env_http_headers" // those name variables
 }
 
-// inCommand reports whether a command's arguments hold a secret, as in --token VALUE, NAME=VALUE or "Header: VALUE".
-func (t *transfer) inCommand(args []any) bool {
+// commandHasSecret reports whether a command's arguments hold a secret, as in --token VALUE, NAME=VALUE or "Header: VALUE".
+func (t *settingsCopier) commandHasSecret(args []any) bool {
 	flag := ""
 	for _, arg := range args {
 		word := fmt.Sprint(arg)
@@ -116,9 +113,9 @@ func (t *transfer) inCommand(args []any) bool {
 	return false
 }
 
-// cleanAndWarn cleans the settings that are no MCP server's.
-func (t *transfer) cleanAndWarn(label string, settings table) {
-	for _, key := range t.clean(settings, "") {
+// removeSecretsAndWarn is removeSecrets with a warning for each key. MCP servers are handled apart, by adaptServers.
+func (t *settingsCopier) removeSecretsAndWarn(label string, settings table) {
+	for _, key := range t.removeSecrets(settings, "") {
 		advice := ""
 		if variable, ok := strings.CutPrefix(key, "env."); ok {
 			advice = fmt.Sprintf("; for a placeholder in its place, add to the policy: "+
@@ -128,13 +125,13 @@ func (t *transfer) cleanAndWarn(label string, settings table) {
 	}
 }
 
-// hostOnly are variables about the host's network and folders, which would lead a guest astray.
-var hostOnly = []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "CLAUDE_CONFIG_DIR", "CODEX_HOME"}
+// hostOnlyVariables refer to the host's network and folders, and would be wrong in a guest.
+var hostOnlyVariables = []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "CLAUDE_CONFIG_DIR", "CODEX_HOME"}
 
 // dropVariables removes from a table of variables those that are verbot's to set.
-func (t *transfer) dropVariables(env table) {
+func (t *settingsCopier) dropVariables(env table) {
 	maps.DeleteFunc(env, func(name string, _ any) bool {
 		_, set := t.Env[name]
-		return set || slices.Contains(hostOnly, strings.ToUpper(name))
+		return set || slices.Contains(hostOnlyVariables, strings.ToUpper(name))
 	})
 }

@@ -6,16 +6,16 @@ import (
 	"slices"
 )
 
-// A frameSpec is a post-processor, of which only the tokens around a single sequence matter.
-type frameSpec struct {
+// A postProcessorSpec is a post-processor, of which only the tokens around a single sequence matter.
+type postProcessorSpec struct {
 	Type       string
-	Processors []*frameSpec
+	Processors []*postProcessorSpec
 	CLS, SEP   [2]json.RawMessage // a name and an id
 	Single     []struct{ SpecialToken *struct{ ID string } }
 	Tokens     map[string]struct{ IDs []int32 } `json:"special_tokens"`
 }
 
-func (s *frameSpec) build() (before, after []int32, err error) {
+func (s *postProcessorSpec) build() (before, after []int32, err error) {
 	if s == nil {
 		return nil, nil, nil
 	}
@@ -27,10 +27,12 @@ func (s *frameSpec) build() (before, after []int32, err error) {
 			if err != nil {
 				return nil, nil, err
 			}
-			before, after = slices.Concat(b, before), slices.Concat(after, a)
+			before = slices.Concat(b, before)
+			after = slices.Concat(after, a)
 		}
 	case "BertProcessing", "RobertaProcessing":
-		before, after = []int32{0}, []int32{0}
+		before = []int32{0}
+		after = []int32{0}
 		err = errors.Join(json.Unmarshal(s.CLS[1], &before[0]), json.Unmarshal(s.SEP[1], &after[0]))
 	case "TemplateProcessing":
 		side := &before

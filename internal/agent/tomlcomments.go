@@ -60,7 +60,8 @@ func tomlEntries(document []byte) (entries []tomlEntry, comments []byte) {
 		} else {
 			table = entry.path
 		}
-		entries, comments = append(entries, entry), nil
+		entries = append(entries, entry)
+		comments = nil
 	}
 	return entries, comments
 }

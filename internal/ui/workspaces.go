@@ -13,9 +13,9 @@ import (
 
 // workspaces returns those that exist, and the one that the page was started for.
 func (s *Server) workspaces() ([]*workspace.Workspace, error) {
-	known, err := s.here.Known()
-	if !slices.ContainsFunc(known, func(w *workspace.Workspace) bool { return w.Name == s.here.Name }) {
-		known = append(known, s.here)
+	known, err := s.current.Known()
+	if !slices.ContainsFunc(known, func(w *workspace.Workspace) bool { return w.Name == s.current.Name }) {
+		known = append(known, s.current)
 	}
 	return known, err
 }
@@ -44,29 +44,29 @@ type workspaceState struct {
 func (s *Server) state(context.Context, struct{}) ([]workspaceState, error) {
 	all, err := s.workspaces()
 	states := make([]workspaceState, len(all))
-	var asking sync.WaitGroup
+	var queries sync.WaitGroup
 	for i, w := range all {
-		asking.Go(func() {
-			status, desk := w.Status(2 * time.Second)
-			if w == s.here && status == "stopped" {
+		queries.Go(func() {
+			status, approvals := w.Status(2 * time.Second)
+			if w == s.current && status == "stopped" {
 				status = "unused"
 			}
-			states[i] = workspaceState{w.Name, status, w.Project.Root, desk.Questions, desk.Grants}
+			states[i] = workspaceState{w.Name, status, w.Project.Root, approvals.Questions, approvals.Grants}
 		})
 	}
-	asking.Wait()
+	queries.Wait()
 	return states, err
 }
 
-// A command is what a button does to a running workspace.
-type command struct {
+// A controlRequest is what a button does to a running workspace.
+type controlRequest struct {
 	Workspace, Do, ID string
 	For               ask.Term
 	Scope             ask.Scope
 }
 
 // control returns in words what it has done.
-func (s *Server) control(_ context.Context, c command) (string, error) {
+func (s *Server) control(_ context.Context, c controlRequest) (string, error) {
 	w, err := s.workspace(c.Workspace)
 	if err != nil {
 		return "", err
