@@ -29,7 +29,7 @@ func (g *namespaces) hideNewSockets(requested Spec) {
 	}
 }
 
-// hideSockets hides the host's listening sockets that lie below a mount. One that is itself a mount was requested for.
+// hideSockets hides the host's listening sockets that lie below a mount. One that is itself a mount was shared on purpose.
 func hideSockets(mounts []Mount) []Guard {
 	var guards []Guard
 	for _, path := range hostSockets(mounts) {

@@ -34,7 +34,7 @@ type Login struct {
 // Load returns the record as it is now, without waiting for a change that is under way.
 func (l Login) Load(ctx context.Context) (Record, error) { return l.backend.Load(ctx) }
 
-// updatesInProgress is read-locked by each change that has begun, so that Settle can wait for them all.
+// updatesInProgress is read-locked by each change that has begun, so that the process can wait for them all before it exits.
 var updatesInProgress sync.RWMutex
 
 // Update locks the record against all processes, loads it, calls change, and saves the result if it differs.

@@ -21,7 +21,7 @@ const signInTimeout = 10 * time.Minute
 type User struct {
 	// Visit sends the user to a web address.
 	Visit func(address string)
-	// Pasted has the address that a browser on another machine ends at. Mistaken is told of any other line.
+	// Pasted has the address that a browser on another machine ends at. The function is called for any other line.
 	Pasted   io.Reader
 	Mistaken func()
 	// Port is that of the redirect, or 0 for any.

@@ -42,7 +42,7 @@ func needsEscape(r rune) bool {
 	return r == utf8.RuneError || unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp)
 }
 
-// InertWriter returns a writer that applies Inert to all that it is given. A character may be split across writes.
+// InertWriter returns a writer that escapes control characters in all that it is given. A character may be split across writes.
 func InertWriter(w io.Writer) io.Writer { return &inertWriter{to: w} }
 
 type inertWriter struct {
