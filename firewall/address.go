@@ -33,17 +33,17 @@ func (f *Firewall) Admit(dial Dial) Decision {
 	var asks []Decision
 	for _, t := range f.tables {
 		var d Decision
-		if f.waives(t) {
-			d = t.observeAddress(t.ranges(single), port)
+		if f.onlyObserves(t) {
+			d = t.observeAddress(t.rangeNodes(single), port)
 		} else {
-			d = t.judgeAddress(t.ranges(single), port, dial.Actions, consulted, &asks)
+			d = t.judgeAddress(t.rangeNodes(single), port, dial.Actions, consulted, &asks)
 		}
 		if d.Verdict == Deny {
 			d.Reason = inRange
 			return d
 		}
 	}
-	if reason := f.tables[0].keepsOut(dial, single); reason != "" {
+	if reason := f.tables[0].closedReason(dial, single); reason != "" {
 		return Decision{Reason: reason}
 	}
 	for _, d := range asks {
@@ -55,10 +55,10 @@ func (f *Firewall) Admit(dial Dial) Decision {
 	return Decision{Verdict: Allow}
 }
 
-// keepsOut says why an address is closed for want of a rule that opens it, or returns "".
-func (t *Table) keepsOut(dial Dial, single netip.Prefix) (reason string) {
+// closedReason says why an address is closed for want of a rule that opens it, or returns "".
+func (t *Table) closedReason(dial Dial, single netip.Prefix) (reason string) {
 	opened := func(nodes []*node, port uint16) bool {
-		return t.first(nodes, port, func(r *Rule) bool { return r.Verdict != Deny }) != nil
+		return t.firstRule(nodes, port, func(r *Rule) bool { return r.Verdict != Deny }) != nil
 	}
 	addr, port := single.Addr(), dial.Addr.Port()
 	switch {
@@ -67,7 +67,7 @@ func (t *Table) keepsOut(dial Dial, single netip.Prefix) (reason string) {
 			return "it leads to a link-local or metadata address, which needs a rule with that literal address"
 		}
 	case dial.Own || inAny(private, addr):
-		if !dial.Routed && !opened(t.named(dial.To.Host), dial.To.Port) && !opened(t.ranges(single), port) {
+		if !dial.Routed && !opened(t.nodesNaming(dial.To.Host), dial.To.Port) && !opened(t.rangeNodes(single), port) {
 			return "it leads to a private or loopback address, which needs a rule with the exact name or an address range, or a route"
 		}
 	}
@@ -76,7 +76,7 @@ func (t *Table) keepsOut(dial Dial, single netip.Prefix) (reason string) {
 
 // observeAddress is judgeAddress for rules that are only observed. One that closes the address to everything still holds.
 func (t *Table) observeAddress(nodes []*node, port uint16) Decision {
-	r := t.first(nodes, port, func(r *Rule) bool { return r.Verdict != Deny || !r.inspects() })
+	r := t.firstRule(nodes, port, func(r *Rule) bool { return r.Verdict != Deny || !r.inspects() })
 	if r != nil && r.Verdict == Deny {
 		return Decision{Rule: r}
 	}
@@ -86,12 +86,12 @@ func (t *Table) observeAddress(nodes []*node, port uint16) Decision {
 // judgeAddress judges a request, or a flow if it has no actions, by the rules about its address.
 // consulted are the decoders that have read it.
 func (t *Table) judgeAddress(nodes []*node, port uint16, actions []protocols.Action, consulted []string, asks *[]Decision) Decision {
-	r := t.aboutFlow(nodes, port)
+	r := t.flowRule(nodes, port)
 	if r == nil {
 		return Decision{Verdict: Allow}
 	}
 	if actions == nil {
-		d := opaque(r)
+		d := opaqueDecision(r)
 		if d.Verdict == Ask {
 			*asks = append(*asks, d)
 		}
@@ -117,7 +117,7 @@ func (f *Firewall) Pool(dial Dial) string {
 		key = append(append(key, r.Source...), r.String()+"\n"...)
 	}
 	for _, t := range f.tables {
-		for _, i := range t.selective {
+		for _, i := range t.inspectingAddressRules {
 			r := &t.rules[i]
 			key = append(key, 0xff)
 			for _, action := range dial.Actions {

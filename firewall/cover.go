@@ -21,11 +21,11 @@ func (r *Rule) covers(a *protocols.Action) certainty {
 	switch {
 	case a.InStream && !r.inspects():
 		return surely
-	case r.view() != a.Protocol, r.IsGrant():
+	case r.judgedProtocol() != a.Protocol, r.IsGrant():
 		return never
 	case a.Discovery && r.Verdict == Allow:
 		return surely
-	case a.Discovery && r.hasList() && r.On.everything():
+	case a.Discovery && r.hasList() && r.On.matchesAll():
 		return never
 	case r.Verdict == Allow || !r.hasList(): // an allow is final for its pattern, whatever it lists
 		return r.coversResource(a)
@@ -47,7 +47,7 @@ func mayAlsoRead(a *protocols.Action) bool {
 
 func (r *Rule) coversResource(a *protocols.Action) certainty {
 	switch {
-	case r.On.everything():
+	case r.On.matchesAll():
 		return surely
 	case a.MayTouchAny:
 		return maybe
@@ -62,7 +62,7 @@ func (r *Rule) coversResource(a *protocols.Action) certainty {
 		missesPart := a.HasSubresources && strings.Contains(r.On.text, ":") && !strings.Contains(glob, ":")
 		// A pattern with no colon names repositories, and **/app would otherwise meet a branch x/app of every one that is read.
 		missesPart = missesPart || a.Effect == protocols.Read && strings.HasSuffix(glob, ":**") && !strings.Contains(r.On.text, ":")
-		if !missesPart && r.On.meets(NewPattern(glob)) {
+		if !missesPart && r.On.intersects(NewPattern(glob)) {
 			return maybe
 		}
 	}

@@ -26,11 +26,11 @@ func New(policy, base *Table) *Firewall {
 // The base rules and the checks on addresses still hold.
 func (f *Firewall) Observing() *Firewall { return &Firewall{tables: f.tables, observing: true} }
 
-// waives reports whether a table's objections are only observed.
-func (f *Firewall) waives(t *Table) bool { return f.observing && t == f.tables[0] }
+// onlyObserves reports whether a table's objections are only observed.
+func (f *Firewall) onlyObserves(t *Table) bool { return f.observing && t == f.tables[0] }
 
 func (f *Firewall) waive(t *Table, d Decision) Decision {
-	if f.waives(t) && d.Verdict != Allow {
+	if f.onlyObserves(t) && d.Verdict != Allow {
 		d.Verdict, d.Observed, d.Waived = Allow, true, d.Verdict
 	}
 	return d
@@ -73,7 +73,7 @@ func stricter(a, b Decision) Decision {
 func (f *Firewall) Decoders(to protocols.Endpoint) []string {
 	var names []string
 	for _, t := range f.tables {
-		names = decoders(names, t.about(to), to.Port)
+		names = decoders(names, t.nodesFor(to), to.Port)
 	}
 	return names
 }
@@ -101,12 +101,12 @@ func (f *Firewall) decide(to protocols.Endpoint, actions []protocols.Action, ask
 			fallback = nil // base rules grant nothing, so they need list nothing
 		}
 		noted := asks
-		if f.waives(t) {
+		if f.onlyObserves(t) {
 			noted = nil
 		}
-		d = stricter(d, f.waive(t, t.judge(t.about(to), to.Port, actions, fallback, noted)))
+		d = stricter(d, f.waive(t, t.judge(t.nodesFor(to), to.Port, actions, fallback, noted)))
 	}
-	return f.keepUnopened(d, to, &actions[0])
+	return f.limitToFlowVerdict(d, to, &actions[0])
 }
 
 // A Flow says how to treat a connection, before any of its bytes is read.
@@ -123,39 +123,39 @@ type Flow struct {
 func (f *Firewall) Flow(to protocols.Endpoint) Flow {
 	flow := Flow{Opaque: Decision{Verdict: undecided}}
 	for _, t := range f.tables {
-		nodes := t.about(to)
-		flow.Opaque = stricter(flow.Opaque, f.waive(t, opaque(cmp.Or(t.aboutFlow(nodes, to.Port), &t.fallback))))
+		nodes := t.nodesFor(to)
+		flow.Opaque = stricter(flow.Opaque, f.waive(t, opaqueDecision(cmp.Or(t.flowRule(nodes, to.Port), &t.fallback))))
 		final := t.firstOrFallback(nodes, to.Port, func(r *Rule) bool {
-			return r.Verdict != Deny || !r.hasList() && r.On.everything()
+			return r.Verdict != Deny || !r.hasList() && r.On.matchesAll()
 		})
-		flow.Closed = flow.Closed || final.Verdict == Deny && !f.waives(t)
+		flow.Closed = flow.Closed || final.Verdict == Deny && !f.onlyObserves(t)
 	}
 	flow.Uninspected = flow.Opaque.Enforced().Verdict != Deny && flow.Opaque.Rule.Protocol == TCP
 	return flow
 }
 
 func (t *Table) firstOrFallback(nodes []*node, port uint16, pick func(*Rule) bool) *Rule {
-	if r := t.first(nodes, port, pick); r != nil {
+	if r := t.firstRule(nodes, port, pick); r != nil {
 		return r
 	}
 	return &t.fallback
 }
 
-// aboutFlow returns the rule that decides on bytes that are not read, or nil. A grant does not stand in a tcp rule's way.
-func (t *Table) aboutFlow(nodes []*node, port uint16) *Rule {
-	first := t.first(nodes, port, func(*Rule) bool { return true })
+// flowRule returns the rule that decides on bytes that are not read, or nil. A grant does not stand in a tcp rule's way.
+func (t *Table) flowRule(nodes []*node, port uint16) *Rule {
+	first := t.firstRule(nodes, port, func(*Rule) bool { return true })
 	if first == nil || !first.IsGrant() {
 		return first
 	}
-	next := t.first(nodes, port, func(r *Rule) bool { return !r.IsGrant() })
+	next := t.firstRule(nodes, port, func(r *Rule) bool { return !r.IsGrant() })
 	if next != nil && next.Protocol == TCP {
 		return next
 	}
 	return first
 }
 
-// opaque returns a rule's decision on bytes that cannot be read.
-func opaque(r *Rule) Decision {
+// opaqueDecision returns a rule's decision on bytes that cannot be read.
+func opaqueDecision(r *Rule) Decision {
 	if r.inspects() {
 		return Decision{Rule: r, Reason: "the rule has to read this traffic, and it is not HTTP"}
 	}

@@ -19,7 +19,7 @@ func (r *Rule) IsGrant() bool {
 // grants says how sure it is that the rule is a grant of an action. Like any allow, it passes the protocol's handshakes.
 func (r *Rule) grants(a *protocols.Action) certainty {
 	switch {
-	case !r.IsGrant(), r.view() != a.Protocol:
+	case !r.IsGrant(), r.judgedProtocol() != a.Protocol:
 		return never
 	case a.Discovery:
 		return surely
@@ -43,11 +43,11 @@ type grantSearch struct {
 func (s *grantSearch) apply(findings []finding) {
 	applyTo := func(i int) {
 		f := &findings[i]
-		grant := s.first(&s.actions[i], f.sure)
+		grant := s.first(&s.actions[i], f.deciding)
 		// Of an action's options, an earlier rule may have refused one while a later grant allows another.
-		if grant < len(s.table.rules) && (grant < f.sure || f.verdict != Allow) {
-			f.sure, f.verdict = grant, Allow
-			f.doubts = slices.DeleteFunc(f.doubts, func(doubt int) bool { return doubt > grant })
+		if grant < len(s.table.rules) && (grant < f.deciding || f.verdict != Allow) {
+			f.deciding, f.verdict = grant, Allow
+			f.possible = slices.DeleteFunc(f.possible, func(rule int) bool { return rule > grant })
 		}
 	}
 	for i, a := range s.actions {
@@ -64,15 +64,15 @@ func (s *grantSearch) apply(findings []finding) {
 
 // decodersAgree reports whether a web grant with some effect may decide the request. A method and a path say little
 // of what a decoder finds: it may not be anything worse, nor anything that a rule of that protocol objects to.
-// Where the decoder knows no more than the method, only a deny or an ask objects, which isHeldBack sees to.
+// Where the decoder knows no more than the method, only a deny or an ask objects, which isRestricted checks.
 func (s *grantSearch) decodersAgree(effect protocols.Effect, findings []finding) bool {
 	for i, a := range s.actions {
 		if a.Protocol == protocols.WebProtocol || a.IsNamedByMethod() && a.Effect == effect && effect != protocols.Read {
 			continue
 		}
 		isWorse := a.Effect != protocols.Read && a.Effect != effect || a.MustBeListed
-		isRefused := findings[i].sure < len(s.table.rules) && findings[i].verdict != Allow
-		if isWorse || isRefused || len(findings[i].doubts) > 0 {
+		isRefused := findings[i].deciding < len(s.table.rules) && findings[i].verdict != Allow
+		if isWorse || isRefused || len(findings[i].possible) > 0 {
 			return false
 		}
 	}
@@ -88,11 +88,11 @@ func (s *grantSearch) first(a *protocols.Action, decided int) int {
 	if a.Effect == protocols.Read { // a login, say, can also be granted by its own name
 		itself := *a
 		itself.Prepares = nil
-		first = s.firstOf(&itself, s.table.find(s.nodes, s.port, &itself, nil).sure, false)
+		first = s.firstOf(&itself, s.table.find(s.nodes, s.port, &itself, nil).deciding, false)
 	}
 	for i := range a.Prepares {
 		option := &a.Prepares[i]
-		first = min(first, s.firstOf(option, s.table.find(s.nodes, s.port, option, nil).sure, true))
+		first = min(first, s.firstOf(option, s.table.find(s.nodes, s.port, option, nil).deciding, true))
 	}
 	return first
 }
@@ -110,7 +110,7 @@ func (s *grantSearch) firstOf(a *protocols.Action, decided int, isOption bool) i
 				break
 			}
 			r := &s.table.rules[i]
-			if r.Ports.Has(s.port) && r.grants(a) >= granted && !s.isHeldBack(i, a, restricted) {
+			if r.Ports.Has(s.port) && r.grants(a) >= granted && !s.isRestricted(i, a, restricted) {
 				first = i
 			}
 		}
@@ -118,8 +118,8 @@ func (s *grantSearch) firstOf(a *protocols.Action, decided int, isOption bool) i
 	return first
 }
 
-// isHeldBack reports whether a later deny or ask, to which a grant is no exception, covers the action or another view of its request.
-func (s *grantSearch) isHeldBack(grant int, a *protocols.Action, least certainty) bool {
+// isRestricted reports whether a later deny or ask, to which a grant is no exception, covers the action or another view of its request.
+func (s *grantSearch) isRestricted(grant int, a *protocols.Action, least certainty) bool {
 	holds := func(i int) bool { return i > grant && !s.table.rules[i].encloses(&s.table.rules[grant], a) }
 	if slices.ContainsFunc(s.table.restrictions(s.nodes, s.port, a, least), holds) {
 		return true
@@ -141,7 +141,7 @@ func (s *grantSearch) isHeldBack(grant int, a *protocols.Action, least certainty
 
 // restrictions returns the places of the user's own deny and ask rules that cover an action, wherever they stand.
 func (t *Table) restrictions(nodes []*node, port uint16, a *protocols.Action, least certainty) (places []int) {
-	for _, i := range nearby(nodes, a) {
+	for _, i := range candidateRules(nodes, a) {
 		r := &t.rules[i]
 		if r.Verdict != Allow && !r.Preset && r.Ports.Has(port) && r.covers(a) >= least {
 			places = append(places, i)
@@ -150,11 +150,11 @@ func (t *Table) restrictions(nodes []*node, port uint16, a *protocols.Action, le
 	return places
 }
 
-// nearby returns the places, in order, of the rules whose pattern could cover an action or one of its options.
-func nearby(nodes []*node, a *protocols.Action) []int {
+// candidateRules returns the places, in order, of the rules whose pattern could cover an action or one of its options.
+func candidateRules(nodes []*node, a *protocols.Action) []int {
 	places := slices.Concat(candidates(nil, nodes, a)...)
 	for i := range a.Prepares {
-		places = append(places, nearby(nodes, &a.Prepares[i])...)
+		places = append(places, candidateRules(nodes, &a.Prepares[i])...)
 	}
 	slices.Sort(places)
 	return slices.Compact(places)
@@ -167,25 +167,25 @@ func (r *Rule) encloses(grant *Rule, a *protocols.Action) bool {
 	switch {
 	case !isListed && r.Verdict == Ask:
 		return false // the user is still asked about a handshake
-	case r.view() != grant.view():
-		return r.view() == protocols.WebProtocol && !r.hasList() && r.On.everything()
-	case !r.On.contains(grant.On) && !r.holdsParts(grant.On, a.Parent):
+	case r.judgedProtocol() != grant.judgedProtocol():
+		return r.judgedProtocol() == protocols.WebProtocol && !r.hasList() && r.On.matchesAll()
+	case !r.On.contains(grant.On) && !r.coversSubresources(grant.On, a.Parent):
 		return false
 	case !r.hasList():
 		return true
 	}
-	return slices.ContainsFunc(grant.Pairs, func(p Pair) bool { return p.names(a) && (r.listsAll(p) || r.listsKinOf(p, a)) })
+	return slices.ContainsFunc(grant.Pairs, func(p Pair) bool { return p.names(a) && (r.listsAll(p) || r.listsRelatedVerb(p, a)) })
 }
 
-// holdsParts reports whether the rule's pattern names a parent, and another pattern only parts of that parent.
-func (r *Rule) holdsParts(parts Pattern, parent string) bool {
+// coversSubresources reports whether the rule's pattern names a parent, and another pattern only parts of that parent.
+func (r *Rule) coversSubresources(parts Pattern, parent string) bool {
 	rest, isBelow := strings.CutPrefix(parts.text, parent)
 	return parent != "" && isBelow && strings.IndexAny(rest, ":/@") == 0 && r.On.match(parent, exactCase)
 }
 
-// listsKinOf reports whether a pair spells out the action's own verb, and the rule lists a verb that stands for it.
-// What an action is akin to can differ between requests with one verb, so a deny of that is never taken to cover them all.
-func (r *Rule) listsKinOf(p Pair, a *protocols.Action) bool {
+// listsRelatedVerb reports whether a pair spells out the action's own verb, and the rule lists a verb that stands for it.
+// An action's equivalent verb can differ between requests with one verb, so a deny of that is never taken to cover them all.
+func (r *Rule) listsRelatedVerb(p Pair, a *protocols.Action) bool {
 	lists := func(verb string) bool { return verb != "" && r.listsAll(Pair{NewPattern(verb), p.Effect}) }
 	return strings.EqualFold(p.Verb.text, a.Verb) && (lists(a.Family) || r.Verdict == Ask && lists(a.EquivalentVerb))
 }

@@ -8,11 +8,11 @@ import (
 
 // A finding is where an action meets the rules of a table.
 type finding struct {
-	// sure is the first rule that surely covers the action, or the number of rules, and verdict is what it gives.
-	sure    int
-	verdict Verdict
-	// doubts are the earlier rules that may cover it, in order.
-	doubts []int
+	// deciding is the first rule that surely covers the action, or the number of rules, and verdict is what it gives.
+	deciding int
+	verdict  Verdict
+	// possible are the earlier rules that may cover it, in order.
+	possible []int
 }
 
 // judge returns the strictest verdict on a request's actions. An action is decided by the first rule that
@@ -32,7 +32,7 @@ func (t *Table) judge(nodes []*node, port uint16, actions []protocols.Action, fa
 		search := grantSearch{table: t, nodes: nodes, port: port, actions: actions}
 		search.apply(findings)
 	}
-	last := horizon(actions, findings)
+	last := lastDecidingRule(actions, findings)
 	d := Decision{Verdict: undecided}
 	weigh := func(next Decision) {
 		d = stricter(d, next)
@@ -42,18 +42,18 @@ func (t *Table) judge(nodes []*node, port uint16, actions []protocols.Action, fa
 	}
 	for i, f := range findings {
 		a, rule := &actions[i], fallback
-		if f.sure < len(t.rules) {
-			rule = &t.rules[f.sure]
+		if f.deciding < len(t.rules) {
+			rule = &t.rules[f.deciding]
 		}
-		for _, doubt := range f.doubts {
+		for _, possible := range f.possible {
 			// A grant of exec in one namespace is no reason to refuse a list of all.
-			r := &t.rules[doubt]
+			r := &t.rules[possible]
 			harmless := r.Verdict == Allow && a.Effect == protocols.Read && a.Protocol != protocols.WebProtocol && !a.MayTouchAny
-			if v := r.judge(a); v != Allow && doubt < last && !harmless {
+			if v := r.judge(a); v != Allow && possible < last && !harmless {
 				weigh(Decision{Verdict: v, Rule: r, Action: a})
 			}
 		}
-		if f.sure <= last && rule != nil {
+		if f.deciding <= last && rule != nil {
 			weigh(Decision{Verdict: f.verdict, Rule: rule, Action: a})
 		}
 	}
@@ -61,8 +61,8 @@ func (t *Table) judge(nodes []*node, port uint16, actions []protocols.Action, fa
 	return d
 }
 
-// horizon returns the place of the earliest rule by which some view has been decided whole.
-func horizon(actions []protocols.Action, findings []finding) int {
+// lastDecidingRule returns the place of the earliest rule by which some view has been decided whole.
+func lastDecidingRule(actions []protocols.Action, findings []finding) int {
 	type view struct {
 		protocol string
 		last     int
@@ -73,56 +73,56 @@ func horizon(actions []protocols.Action, findings []finding) int {
 		if at < 0 {
 			at, views = len(views), append(views, view{protocol: actions[i].Protocol})
 		}
-		views[at].last = max(views[at].last, findings[i].sure)
+		views[at].last = max(views[at].last, findings[i].deciding)
 	}
 	return slices.MinFunc(views, func(a, b view) int { return a.last - b.last }).last
 }
 
 func (t *Table) find(nodes []*node, port uint16, a *protocols.Action, fallback *Rule) finding {
 	if a.Prepares != nil {
-		return t.mildest(nodes, port, a.Prepares, fallback)
+		return t.findMildest(nodes, port, a.Prepares, fallback)
 	}
-	f := finding{sure: len(t.rules), verdict: Allow}
+	f := finding{deciding: len(t.rules), verdict: Allow}
 	for _, list := range candidates(make([][]int, 0, 16), nodes, a) {
 		for _, i := range list {
-			if i >= f.sure {
+			if i >= f.deciding {
 				break
 			}
 			if r := &t.rules[i]; r.Ports.Has(port) {
 				switch r.covers(a) {
 				case surely:
-					f.sure = i
+					f.deciding = i
 				case maybe:
-					f.doubts = append(f.doubts, i)
+					f.possible = append(f.possible, i)
 				}
 			}
 		}
 	}
-	if f.sure < len(t.rules) {
-		f.verdict = t.rules[f.sure].judge(a)
+	if f.deciding < len(t.rules) {
+		f.verdict = t.rules[f.deciding].judge(a)
 	} else if fallback != nil {
 		f.verdict = fallback.judge(a)
 	}
-	f.doubts = slices.DeleteFunc(f.doubts, func(i int) bool { return i > f.sure })
-	slices.Sort(f.doubts)
-	f.doubts = slices.Compact(f.doubts) // a rule may be in several of the lists
+	f.possible = slices.DeleteFunc(f.possible, func(i int) bool { return i > f.deciding })
+	slices.Sort(f.possible)
+	f.possible = slices.Compact(f.possible) // a rule may be in several of the lists
 	return f
 }
 
-// mildest finds the earliest rule that gives the mildest verdict that any option could get.
-func (t *Table) mildest(nodes []*node, port uint16, options []protocols.Action, fallback *Rule) finding {
-	best := finding{sure: len(t.rules)}
+// findMildest finds the earliest rule that gives the mildest verdict that any option could get.
+func (t *Table) findMildest(nodes []*node, port uint16, options []protocols.Action, fallback *Rule) finding {
+	best := finding{deciding: len(t.rules)}
 	consider := func(at int, v Verdict) {
-		if v > best.verdict || v == best.verdict && at < best.sure {
-			best.sure, best.verdict = at, v
+		if v > best.verdict || v == best.verdict && at < best.deciding {
+			best.deciding, best.verdict = at, v
 		}
 	}
 	for i := range options {
 		f := t.find(nodes, port, &options[i], fallback)
-		consider(f.sure, f.verdict)
-		for _, doubt := range f.doubts {
-			if v := t.rules[doubt].judge(&options[i]); v != Deny {
-				consider(doubt, v)
+		consider(f.deciding, f.verdict)
+		for _, possible := range f.possible {
+			if v := t.rules[possible].judge(&options[i]); v != Deny {
+				consider(possible, v)
 			}
 		}
 	}
@@ -132,22 +132,22 @@ func (t *Table) mildest(nodes []*node, port uint16, options []protocols.Action, 
 // candidates appends the lists of rules whose pattern could cover an action.
 func candidates(lists [][]int, nodes []*node, a *protocols.Action) [][]int {
 	for _, n := range nodes {
-		if a.MayTouchAny || a.Discovery || n.flat() {
+		if a.MayTouchAny || a.Discovery || n.isUnindexed() {
 			lists = append(lists, n.all)
 			continue
 		}
-		lists = n.along(lists, a.Resource)
+		lists = n.listsForResource(lists, a.Resource)
 		if a.Parent != "" {
-			lists = n.along(lists, a.Parent)
+			lists = n.listsForResource(lists, a.Parent)
 		}
 		for _, alias := range a.Aliases {
-			lists = n.along(lists, alias)
+			lists = n.listsForResource(lists, alias)
 		}
 		for _, glob := range a.MayTouch {
-			lists = n.around(lists, stemOf(glob))
+			lists = n.listsForStem(lists, stemOf(glob))
 		}
 		if a.Within != "" {
-			lists = n.along(lists, a.Within)
+			lists = n.listsForResource(lists, a.Within)
 		}
 		lists = prune(lists)
 	}

@@ -13,7 +13,7 @@ func (f *Firewall) AllowsByName(name string) bool {
 	policy := f.tables[0]
 	to := protocols.Endpoint{Host: name}
 	for _, to.Port = range f.portBoundaries(to) {
-		named := policy.first(policy.named(name), to.Port, func(r *Rule) bool { return r.Verdict == Allow })
+		named := policy.firstRule(policy.nodesNaming(name), to.Port, func(r *Rule) bool { return r.Verdict == Allow })
 		if named != nil && f.allowsUnasked(to) {
 			return true
 		}
@@ -25,7 +25,7 @@ func (f *Firewall) AllowsByName(name string) bool {
 func (f *Firewall) portBoundaries(to protocols.Endpoint) []uint16 {
 	var ports []uint16
 	for _, t := range f.tables {
-		for _, n := range t.about(to) {
+		for _, n := range t.nodesFor(to) {
 			for _, i := range n.all {
 				for _, r := range t.rules[i].Ports.ranges() {
 					ports = append(ports, r.From, max(r.To+1, r.To))
@@ -39,9 +39,9 @@ func (f *Firewall) portBoundaries(to protocols.Endpoint) []uint16 {
 
 // allowsUnasked reports whether, in each table, an allow comes before any rule that denies or asks about all of an endpoint.
 func (f *Firewall) allowsUnasked(to protocols.Endpoint) bool {
-	decides := func(r *Rule) bool { return r.Verdict == Allow || !r.hasList() && r.On.everything() }
+	decides := func(r *Rule) bool { return r.Verdict == Allow || !r.hasList() && r.On.matchesAll() }
 	for _, t := range f.tables {
-		if t.firstOrFallback(t.about(to), to.Port, decides).Verdict != Allow {
+		if t.firstOrFallback(t.nodesFor(to), to.Port, decides).Verdict != Allow {
 			return false
 		}
 	}

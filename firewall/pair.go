@@ -27,7 +27,8 @@ func (p Pair) names(a *protocols.Action) bool {
 // allowsByPair reports whether one of an allow's pairs permits an action that its pattern covers.
 //
 // A pattern that names a repository or a database also covers its refs or tables, but a pair follows it there only
-// for reads and writes. Otherwise leave to drop one schema, which is an action on the database, would be leave to drop every table.
+// for reads and writes. Otherwise permission to drop one schema, which is an action on the database, would be permission to drop
+// every table.
 func (r *Rule) allowsByPair(a *protocols.Action) bool {
 	if !slices.ContainsFunc(r.Pairs, func(p Pair) bool { return p.names(a) }) {
 		return false
@@ -35,7 +36,7 @@ func (r *Rule) allowsByPair(a *protocols.Action) bool {
 	if a.Parent == "" || a.Effect == protocols.Read || a.Effect == protocols.Write {
 		return true
 	}
-	return r.On.everything() || !r.On.Matches(a.Parent) || r.On.Matches(a.Resource)
+	return r.On.matchesAll() || !r.On.Matches(a.Parent) || r.On.Matches(a.Resource)
 }
 
 // restrictsByPair says how sure it is that one of the pairs of a deny or an ask is the action's verb and effect.

@@ -39,7 +39,7 @@ func (p Pattern) Matches(s string) bool { return p.match(s, anyCase) }
 // String returns the glob.
 func (p Pattern) String() string { return p.text }
 
-func (p Pattern) everything() bool { return p.text == "" || p.text == "**" || p.text == "/**" }
+func (p Pattern) matchesAll() bool { return p.text == "" || p.text == "**" || p.text == "/**" }
 
 func (p Pattern) quoted() string {
 	if !strings.ContainsAny(p.text, " \t\"#,") {
@@ -72,8 +72,8 @@ func (p Pattern) match(s string, c letterCase) bool {
 
 // contains reports whether p is sure to match all that q matches.
 func (p Pattern) contains(q Pattern) bool {
-	if p.everything() || q.everything() {
-		return p.everything()
+	if p.matchesAll() || q.matchesAll() {
+		return p.matchesAll()
 	}
 	// Most pairs fail this test, which is far quicker than the automaton. A slash may be left out before "**".
 	for literal := range strings.SplitSeq(p.text, "*") {
@@ -85,10 +85,10 @@ func (p Pattern) contains(q Pattern) bool {
 }
 
 // Overlaps reports whether something matches both patterns, in any letter case.
-func (p Pattern) Overlaps(q Pattern) bool { return p.meets(q) || q.meets(p) }
+func (p Pattern) Overlaps(q Pattern) bool { return p.intersects(q) || q.intersects(p) }
 
-// meets is Overlaps, except that a "/**" of q stands for at least its slash.
-func (p Pattern) meets(q Pattern) bool {
+// intersects is Overlaps, except that a "/**" of q stands for at least its slash.
+func (p Pattern) intersects(q Pattern) bool {
 	size := len(p.tokens) + 1
 	now, next := make([]bool, size), make([]bool, size)
 	p.enter(now, 0)
@@ -111,9 +111,9 @@ func (p Pattern) meets(q Pattern) bool {
 
 // accepts runs the pattern as an automaton, so that no input takes more than linear time.
 func (p Pattern) accepts(n int, input func(int) token, c letterCase) bool {
-	var room [128]bool
+	var small [128]bool
 	size := len(p.tokens) + 1
-	states := room[:]
+	states := small[:]
 	if 2*size > len(states) {
 		states = make([]bool, 2*size)
 	}

@@ -66,7 +66,7 @@ func TestMeets(t *testing.T) {
 		// A reach does not stand for its own parent, as "/**" in a rule does.
 		strict := regexp.MustCompile("^" + strings.NewReplacer("**", ".*", "*", "[^/]*").Replace(q.text) + "$")
 		want := slices.ContainsFunc(texts, func(s string) bool { return p.Matches(s) && strict.MatchString(s) })
-		if p.meets(q) != want {
+		if p.intersects(q) != want {
 			t.Errorf("%s and %s: want %t", p.text, q.text, want)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"verbot/protocols"
 )
 
-// This file answers what someone has to know who proposes a new rule.
+// These queries are for code that proposes a new rule.
 
 // WithoutBase returns a firewall that enforces the policy's own rules alone.
 func (f *Firewall) WithoutBase() *Firewall { return New(f.tables[0], nil) }
@@ -28,22 +28,22 @@ func (f *Firewall) BaseDenial(to protocols.Endpoint, actions []protocols.Action)
 	return d.Rule
 }
 
-// SettlesReads reports whether the policy's own rules show what the user wants read at an endpoint.
+// HasReadRules reports whether the policy's own rules show what the user wants read at an endpoint.
 // A grant does so if it lists a read, and a rule about every host if it allows by a pattern.
-func (f *Firewall) SettlesReads(to protocols.Endpoint) bool {
+func (f *Firewall) HasReadRules(to protocols.Endpoint) bool {
 	settles := func(r *Rule) bool {
 		if r.IsGrant() {
 			return slices.ContainsFunc(r.Pairs, func(p Pair) bool { return p.Effect == protocols.Read })
 		}
-		return r.Host.kind != anyHost || r.Verdict == Allow && !r.On.everything()
+		return r.Host.kind != anyHost || r.Verdict == Allow && !r.On.matchesAll()
 	}
 	t := f.tables[0]
-	return t.first(t.about(to), to.Port, settles) != nil
+	return t.firstRule(t.nodesFor(to), to.Port, settles) != nil
 }
 
 // Inspects reports whether any rule has to read an endpoint's traffic.
 func (f *Firewall) Inspects(to protocols.Endpoint) bool {
-	return slices.ContainsFunc(f.tables, func(t *Table) bool { return t.first(t.about(to), to.Port, (*Rule).inspects) != nil })
+	return slices.ContainsFunc(f.tables, func(t *Table) bool { return t.firstRule(t.nodesFor(to), to.Port, (*Rule).inspects) != nil })
 }
 
 // Restriction returns the first rule of the user's own with a verdict, Deny or Ask, that may cover an action, or nil.
@@ -51,7 +51,7 @@ func (f *Firewall) Inspects(to protocols.Endpoint) bool {
 func (f *Firewall) Restriction(verdict Verdict, to protocols.Endpoint, a protocols.Action) *Rule {
 	t := f.tables[0]
 	first := func(a *protocols.Action, least certainty) *Rule {
-		for _, i := range t.restrictions(t.about(to), to.Port, a, least) {
+		for _, i := range t.restrictions(t.nodesFor(to), to.Port, a, least) {
 			if t.rules[i].Verdict == verdict {
 				return &t.rules[i]
 			}
@@ -80,7 +80,7 @@ func (f *Firewall) DecideWith(first Rule, to protocols.Endpoint, actions []proto
 	t := f.tables[0]
 	var places []int
 	for i := range actions {
-		places = append(places, nearby(t.about(to), &actions[i])...)
+		places = append(places, candidateRules(t.nodesFor(to), &actions[i])...)
 	}
 	slices.Sort(places)
 	rules := []Rule{first}

@@ -9,7 +9,7 @@ import (
 	"verbot/protocols"
 )
 
-// A Verdict is the firewall's answer. A lower one is stricter, and the zero Verdict is Deny.
+// A Verdict is the firewall's decision on a request. A lower one is stricter, and the zero Verdict is Deny.
 type Verdict uint8
 
 // The verdicts.
@@ -106,8 +106,8 @@ func (r *Rule) String() string {
 	return s
 }
 
-// view returns the protocol of the actions that the rule judges.
-func (r *Rule) view() string {
+// judgedProtocol returns the protocol of the actions that the rule judges.
+func (r *Rule) judgedProtocol() string {
 	if r.Protocol == Any || r.Protocol == TCP {
 		return protocols.WebProtocol
 	}

@@ -15,14 +15,14 @@ func (f *Firewall) HasRule(test func(Rule) bool) bool {
 	return slices.ContainsFunc(f.tables, func(t *Table) bool { return slices.ContainsFunc(t.rules, test) })
 }
 
-// Samples stands in for a resource of which only a glob is known. For each pattern that could tell such resources
+// Samples returns examples of a resource of which only a glob is known. For each pattern that could tell such resources
 // apart, in the rules of a protocol and an endpoint, it returns matches that are as general as the pattern:
 // filler, which no rule spells, takes the place of its wildcards.
 func (f *Firewall) Samples(to protocols.Endpoint, protocol, glob, filler string) []string {
 	var samples []string
 	unknown := NewPattern(glob)
-	f.each(to, protocol, func(r *Rule) {
-		if !r.On.everything() && r.On.meets(unknown) {
+	f.eachRule(to, protocol, func(r *Rule) {
+		if !r.On.matchesAll() && r.On.intersects(unknown) {
 			for _, depth := range []int{0, 16} {
 				samples = append(samples, fill(r.On.text, filler+strings.Repeat("/"+filler, depth), filler))
 			}
@@ -35,7 +35,7 @@ func (f *Firewall) Samples(to protocols.Endpoint, protocol, glob, filler string)
 // SampleVerbs does the same for a verb that is not known.
 func (f *Firewall) SampleVerbs(to protocols.Endpoint, protocol, filler string) []string {
 	samples := []string{filler}
-	f.each(to, protocol, func(r *Rule) {
+	f.eachRule(to, protocol, func(r *Rule) {
 		for _, verb := range r.Verbs {
 			samples = append(samples, fill(verb.text, filler, filler))
 		}
@@ -51,11 +51,11 @@ func fill(glob, segments, segment string) string {
 	return strings.ReplaceAll(strings.ReplaceAll(glob, "**", segments), "*", segment)
 }
 
-func (f *Firewall) each(to protocols.Endpoint, protocol string, visit func(*Rule)) {
+func (f *Firewall) eachRule(to protocols.Endpoint, protocol string, visit func(*Rule)) {
 	for _, t := range f.tables {
-		for _, n := range t.about(to) {
+		for _, n := range t.nodesFor(to) {
 			for _, i := range n.all {
-				if r := &t.rules[i]; r.view() == protocol && r.Ports.Has(to.Port) {
+				if r := &t.rules[i]; r.judgedProtocol() == protocol && r.Ports.Has(to.Port) {
 					visit(r)
 				}
 			}

@@ -15,18 +15,18 @@ const shadowEffort = 256
 func (t *Table) Shadowed() iter.Seq2[int, int] {
 	return func(yield func(rule, by int) bool) {
 		for i := range t.rules {
-			if by, ok := t.shadow(i); ok && !yield(i, by) {
+			if by, ok := t.shadowedBy(i); ok && !yield(i, by) {
 				return
 			}
 		}
 	}
 }
 
-func (t *Table) shadow(i int) (by int, ok bool) {
+func (t *Table) shadowedBy(i int) (by int, ok bool) {
 	r := &t.rules[i]
 	var lists [][]int
 	for _, n := range t.containing(r.Host) {
-		lists = n.along(lists, r.On.text)
+		lists = n.listsForResource(lists, r.On.text)
 	}
 	open := r.Ports.ranges()
 	for _, list := range lists {
@@ -34,7 +34,7 @@ func (t *Table) shadow(i int) (by int, ok bool) {
 			if by >= i {
 				break
 			}
-			if earlier := &t.rules[by]; earlier.takes(r) {
+			if earlier := &t.rules[by]; earlier.shadows(r) {
 				open = subtract(open, earlier.Ports.ranges())
 				if len(open) == 0 {
 					return by, true
@@ -51,24 +51,24 @@ func (t *Table) containing(h Host) []*node {
 	case anyHost:
 		return t.lookup(nil, h)
 	case addresses:
-		return t.ranges(h.prefix) // not "*": Admit reaches an address rule even after that
+		return t.rangeNodes(h.prefix) // not "*": Admit reaches an address rule even after that
 	case domain:
-		return t.above(t.lookup(nil, h), h.name)
+		return t.appendParentDomains(t.lookup(nil, h), h.name)
 	default:
-		return t.above(t.lookup(nil, h, Host{kind: domain, name: h.name}), h.name)
+		return t.appendParentDomains(t.lookup(nil, h, Host{kind: domain, name: h.name}), h.name)
 	}
 }
 
-// takes reports whether r covers every action that a later rule covers, hosts and ports aside.
-func (r *Rule) takes(later *Rule) bool {
+// shadows reports whether r covers every action that a later rule covers, hosts and ports aside.
+func (r *Rule) shadows(later *Rule) bool {
 	switch {
 	case r.IsGrant():
 		return false // what it does not list goes on to the later rules
 	case later.Protocol == TCP && later.Verdict == Deny && r.inspects():
 		return false // it only says again that other bytes are refused
-	case r.view() != later.view():
+	case r.judgedProtocol() != later.judgedProtocol():
 		// Whatever a decoder makes of a request, its web view meets a web rule that is about every request.
-		return r.view() == protocols.WebProtocol && r.On.everything() && (r.Verdict == Allow || !r.hasList())
+		return r.judgedProtocol() == protocols.WebProtocol && r.On.matchesAll() && (r.Verdict == Allow || !r.hasList())
 	case !r.On.contains(later.On):
 		return false
 	case r.Verdict == Allow || !r.hasList():

@@ -17,8 +17,8 @@ type Table struct {
 	hosts    map[Host]*node
 	// prefixBits are the lengths of the address ranges in use.
 	prefixBits []int
-	// selective are the address rules whose verdict depends on the request.
-	selective []int
+	// inspectingAddressRules are the address rules whose verdict depends on the request.
+	inspectingAddressRules []int
 	// hasGrants spares a policy that has none the search for them.
 	hasGrants bool
 }
@@ -48,8 +48,8 @@ func NewTable(rules []Rule, fallback Rule) *Table {
 		}
 		t.hosts[r.Host].add(i, r.On)
 		t.hasGrants = t.hasGrants || r.IsGrant()
-		if r.view() != protocols.WebProtocol {
-			t.hosts[r.Host].name(r.Protocol, r.Ports)
+		if r.judgedProtocol() != protocols.WebProtocol {
+			t.hosts[r.Host].addDecoder(r.Protocol, r.Ports)
 		}
 		if r.Host.kind != addresses {
 			continue
@@ -58,7 +58,7 @@ func NewTable(rules []Rule, fallback Rule) *Table {
 			t.prefixBits = append(t.prefixBits, bits)
 		}
 		if r.inspects() {
-			t.selective = append(t.selective, i)
+			t.inspectingAddressRules = append(t.inspectingAddressRules, i)
 		}
 	}
 	return t
@@ -107,10 +107,10 @@ func segments(s string) iter.Seq[string] {
 	}
 }
 
-// flat reports whether the index cannot tell the node's rules apart.
-func (n *node) flat() bool { return n.children == nil && n.keyed == nil }
+// isUnindexed reports whether the index cannot tell the node's rules apart.
+func (n *node) isUnindexed() bool { return n.children == nil && n.keyed == nil }
 
-func (n *node) name(protocol string, ports Ports) {
+func (n *node) addDecoder(protocol string, ports Ports) {
 	if n.decoded == nil {
 		n.decoded = map[string][]PortRange{}
 	}
@@ -134,8 +134,8 @@ func decoders(names []string, nodes []*node, port uint16) []string {
 	return names
 }
 
-// around appends the lists of rules whose pattern could match a resource that starts with a stem.
-func (n *node) around(lists [][]int, stem string) [][]int {
+// listsForStem appends the lists of rules whose pattern could match a resource that starts with a stem.
+func (n *node) listsForStem(lists [][]int, stem string) [][]int {
 	for segment := range segments(stem) {
 		lists = append(lists, n.here)
 		for _, list := range n.keyed {
@@ -149,9 +149,9 @@ func (n *node) around(lists [][]int, stem string) [][]int {
 	return append(lists, n.all)
 }
 
-// along appends the lists of rules whose pattern could match a resource, or contain a glob.
-func (n *node) along(lists [][]int, resource string) [][]int {
-	lists = n.own(lists, resource)
+// listsForResource appends the lists of rules whose pattern could match a resource, or contain a glob.
+func (n *node) listsForResource(lists [][]int, resource string) [][]int {
+	lists = n.ownLists(lists, resource)
 	if n.children == nil {
 		return lists
 	}
@@ -160,13 +160,13 @@ func (n *node) along(lists [][]int, resource string) [][]int {
 		if n == nil {
 			break
 		}
-		lists = n.own(lists, resource)
+		lists = n.ownLists(lists, resource)
 	}
 	return lists
 }
 
-// own is along for the rules whose stem ends at this node.
-func (n *node) own(lists [][]int, resource string) [][]int {
+// ownLists is listsForResource for the rules whose stem ends at this node.
+func (n *node) ownLists(lists [][]int, resource string) [][]int {
 	lists = append(lists, n.here)
 	if n.keyed == nil {
 		return lists
@@ -188,21 +188,21 @@ func (t *Table) lookup(nodes []*node, hosts ...Host) []*node {
 	return nodes
 }
 
-// about returns the nodes of every host that matches an endpoint.
-func (t *Table) about(to protocols.Endpoint) []*node {
+// nodesFor returns the nodes of every host that matches an endpoint.
+func (t *Table) nodesFor(to protocols.Endpoint) []*node {
 	if addr, ok := to.Addr(); ok {
-		return t.lookup(t.ranges(netip.PrefixFrom(addr, addr.BitLen())), Host{})
+		return t.lookup(t.rangeNodes(netip.PrefixFrom(addr, addr.BitLen())), Host{})
 	}
-	return t.above(t.named(to.Host), to.Host)
+	return t.appendParentDomains(t.nodesNaming(to.Host), to.Host)
 }
 
-// named returns the nodes of the rules that spell out this very name.
-func (t *Table) named(name string) []*node {
+// nodesNaming returns the nodes of the rules that spell out this very name.
+func (t *Table) nodesNaming(name string) []*node {
 	return t.lookup(nil, Host{kind: exactName, name: name}, Host{kind: domain, name: name})
 }
 
-// above appends the nodes that match a name as a subdomain, or by "*".
-func (t *Table) above(nodes []*node, name string) []*node {
+// appendParentDomains appends the nodes that match a name as a subdomain, or by "*".
+func (t *Table) appendParentDomains(nodes []*node, name string) []*node {
 	for {
 		var more bool
 		_, name, more = strings.Cut(name, ".")
@@ -213,8 +213,8 @@ func (t *Table) above(nodes []*node, name string) []*node {
 	}
 }
 
-// ranges returns the nodes of the address ranges that contain p.
-func (t *Table) ranges(p netip.Prefix) []*node {
+// rangeNodes returns the nodes of the address ranges that contain p.
+func (t *Table) rangeNodes(p netip.Prefix) []*node {
 	var nodes []*node
 	for _, bits := range t.prefixBits {
 		if wider, err := p.Addr().Prefix(bits); err == nil && bits <= p.Bits() {
@@ -224,8 +224,8 @@ func (t *Table) ranges(p netip.Prefix) []*node {
 	return nodes
 }
 
-// first returns the first rule of these nodes that is about a port and that pick accepts, or nil.
-func (t *Table) first(nodes []*node, port uint16, pick func(*Rule) bool) *Rule {
+// firstRule returns the first rule of these nodes that is about a port and that pick accepts, or nil.
+func (t *Table) firstRule(nodes []*node, port uint16, pick func(*Rule) bool) *Rule {
 	best := len(t.rules)
 	for _, n := range nodes {
 		for _, i := range n.all {

@@ -26,7 +26,7 @@ func TestTheIndexHidesNoRuleThatCoversAnAction(t *testing.T) {
 		for i := range rules {
 			rules[i] = Rule{Protocol: Any, On: NewPattern(glob())}
 		}
-		nodes := NewTable(rules, Rule{}).about(protocols.Endpoint{Host: "h"})
+		nodes := NewTable(rules, Rule{}).nodesFor(protocols.Endpoint{Host: "h"})
 		for _, a := range []protocols.Action{{}, {ResourceHints: protocols.ResourceHints{Parent: resource()}}, {
 			ResourceHints: protocols.ResourceHints{Aliases: []string{resource()}},
 		}, {
@@ -54,12 +54,12 @@ func TestRulesThatDifferAfterAWildcardAreIndexed(t *testing.T) {
 		last := fmt.Sprintf(form, 999)
 		policy := table(t, strings.Join(rules, ";")+";ask web h on "+last)
 		to, actions := request(t, "GET h"+strings.ReplaceAll(last, "*", "x"))
-		found := slices.Concat(candidates(nil, policy.about(to), &actions[0])...)
+		found := slices.Concat(candidates(nil, policy.nodesFor(to), &actions[0])...)
 		found = slices.Compact(slices.Sorted(slices.Values(found)))
 		if len(found) > 4 {
 			t.Errorf("%s: a decision looks at %d rules", form, len(found))
 		}
-		if by, ok := policy.shadow(1000); !ok || by != 999 {
+		if by, ok := policy.shadowedBy(1000); !ok || by != 999 {
 			t.Errorf("%s: the last rule is shadowed by %d, %t", form, by, ok)
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"net/http"
 )
 
-// A HTTPDecoder reads the requests of one protocol that runs over HTTP. It is given only requests to hosts for
+// An HTTPDecoder reads the requests of one protocol that runs over HTTP. It is given only requests to hosts for
 // which a rule names it, and is safe for concurrent use.
 type HTTPDecoder interface {
 	// Recognise looks at a request's head, and says whether it is the decoder's.
@@ -25,7 +25,7 @@ type Decoders struct {
 	Evidence []Evidence
 }
 
-// A Claim is a decoder's answer to a request's head. The zero Claim leaves the request alone.
+// A Claim is a decoder's judgement of a request's head. The zero Claim leaves the request alone.
 type Claim struct {
 	Recognised bool
 	// Body is how much of the body Decode needs.
@@ -44,24 +44,24 @@ const (
 	WholeBody
 )
 
-// An Inspector is a Decoder that can replace assumed actions with proven ones. It is called only where the
+// An Inspector is an HTTPDecoder that can replace assumed actions with proven ones. It is called only where the
 // assumed ones would be refused. It returns nil to let them stand.
 type Inspector interface {
 	Inspect(ctx context.Context, r *Request, m Upstream) ([]Action, error)
 }
 
-// A Screener is a Decoder that checks what an allowed request would fetch. It refuses with an *Objection.
+// A Screener is an HTTPDecoder that checks what an allowed request would fetch. It refuses with a *RefusalError.
 // The filter may be nil.
 type Screener interface {
 	Screen(ctx context.Context, r *Request, m Upstream) (*Filter, error)
 }
 
-// A ResponseObserver is a Decoder that learns from the head of each response, before the guest gets it.
+// A ResponseObserver is an HTTPDecoder that learns from the head of each response, before the guest gets it.
 type ResponseObserver interface {
 	ObserveResponse(r *Request, status int, h http.Header)
 }
 
-// Upstream are what the proxy lends a decoder for one live request. They hold no secret.
+// An Upstream is what the proxy provides to a decoder for one live request. It holds no secret.
 type Upstream interface {
 	// Allows reports whether the policy would allow the request with these actions in place of the decoder's.
 	Allows([]Action) bool
@@ -69,9 +69,9 @@ type Upstream interface {
 	Denies([]Action) bool
 	// Body stores the whole body, and returns it with its Content-Encoding undone.
 	Body() (*io.SectionReader, error)
-	// Query sends a request that changes nothing. To the request's own host it goes with the request's login,
+	// Query sends a request that changes nothing. To the request's own host it goes with the request's credential,
 	// once Allows or the verdict has said yes; to another, only if the policy allows it.
-	Query(ctx context.Context, question *Request) (*http.Response, error)
+	Query(ctx context.Context, query *Request) (*http.Response, error)
 }
 
 // A RefusalError is a screener's refusal.
@@ -82,11 +82,11 @@ type RefusalError struct {
 
 func (o *RefusalError) Error() string { return o.Reason }
 
-// A Filter changes an exchange.
+// A Filter changes a request and its response.
 type Filter struct {
 	// Request changes the header that is sent.
 	Request func(http.Header)
-	// Response is given a successful answer's header. It returns nil, or a function that changes the whole body.
+	// Response is given a successful response's header. It returns nil, or a function that changes the whole body.
 	Response func(http.Header) func(body []byte) ([]byte, error)
 	// Stream, if set, is given that header first. It returns nil, or a function that changes the body as it comes, in place of Response.
 	Stream func(http.Header) func(body io.Reader) io.Reader

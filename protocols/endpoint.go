@@ -59,7 +59,7 @@ func ParseHost(s string) (string, error) {
 	if len(s) > 2 && s[0] == '[' && s[len(s)-1] == ']' {
 		host = s[1 : len(s)-1]
 	}
-	if addr, ok := literal(host); ok {
+	if addr, ok := parseAddress(host); ok {
 		return addr.String(), nil
 	}
 	var err error
@@ -101,7 +101,7 @@ func checkName(name string) error {
 	return nil
 }
 
-func literal(host string) (netip.Addr, bool) {
+func parseAddress(host string) (netip.Addr, bool) {
 	if host == "" || host[len(host)-1] > '9' && !strings.Contains(host, ":") {
 		return netip.Addr{}, false // spares a name the cost of a parse error
 	}
@@ -115,14 +115,15 @@ func (e Endpoint) Addr() (netip.Addr, bool) {
 	if e.Host == "localhost" || e.Host == "::1" {
 		return netip.AddrFrom4([4]byte{127, 0, 0, 1}), true
 	}
-	return literal(e.Host)
+	return parseAddress(e.Host)
 }
 
 // Canonical returns the form in which two endpoints that are one place compare equal.
 func (e Endpoint) Canonical() Endpoint {
 	if e.Host != "localhost" && !strings.Contains(e.Host, ":") {
 		return e // a name or an IPv4 address has one spelling
-	} else if addr, ok := e.Addr(); ok {
+	}
+	if addr, ok := e.Addr(); ok {
 		e.Host = addr.String()
 	}
 	return e

@@ -175,7 +175,7 @@ func (j JSON) Unquoted() []byte {
 	if bytes.IndexByte(j, '\\') < 0 && utf8.Valid(j) {
 		return bytes.TrimSuffix(j[1:], []byte(`"`))
 	}
-	text, _ := jsontext.AppendUnquote(nil, j) // it mends invalid UTF-8 as servers do, and says so
+	text, _ := jsontext.AppendUnquote(nil, j) // it replaces invalid UTF-8 as servers do, and says so
 	return text
 }
 

@@ -5,12 +5,12 @@ import (
 	"net/http"
 )
 
-// A Masker is a Decoder whose servers put secrets in ordinary responses. It is also given the requests to a host
+// A Masker is an HTTPDecoder whose servers put secrets in ordinary responses. It is also given the requests to a host
 // that has a credential, though no rule names its protocol there.
 type Masker interface {
 	// MaskNeeds returns how much of a request's body Mask needs.
 	MaskNeeds(*Request) BodyNeed
-	// Mask returns nil if the response can hold no secret that the decoder knows. It refuses with an *Objection.
+	// Mask returns nil if the response can hold no secret that the decoder knows. It refuses with a *RefusalError.
 	// certain says that a rule or the credential shows the host to be one of the decoder's servers.
 	Mask(r *Request, certain bool) (Mask, error)
 }

@@ -15,7 +15,7 @@ func (name NotHTTP) Decode(*Request) []Action {
 	return []Action{a}
 }
 
-// Refuse answers in plain text.
+// Refuse responds in plain text.
 func (NotHTTP) Refuse(_ *Request, why Refusal, _ http.Header) (int, []byte) {
 	return why.Status, []byte(why.Text())
 }

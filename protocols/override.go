@@ -72,17 +72,17 @@ func overrides(r *Request) []string {
 	}
 }
 
-// A form is the kind of body in which a framework looks for a method.
-type form uint8
+// A formKind is the kind of body in which a framework looks for a method.
+type formKind uint8
 
 const (
-	noForm form = iota
+	noForm formKind = iota
 	plainForm
 	multipartForm
 	jsonForm
 )
 
-func formOf(r *Request) form {
+func formOf(r *Request) formKind {
 	switch kind := MediaType(r.Header); {
 	case !strings.EqualFold(r.Method, "POST"):
 		return noForm

@@ -7,8 +7,8 @@ import (
 	"unicode/utf8"
 )
 
-// readPath returns an action, with only its resource set, for each way in which a server may read a path.
-func readPath(raw string) []Action {
+// pathReadings returns an action, with only its resource set, for each way in which a server may read a path.
+func pathReadings(raw string) []Action {
 	plain := unescape(raw)
 	a := Action{Resource: plain}
 	readings := []string{plain}
@@ -17,7 +17,7 @@ func readPath(raw string) []Action {
 		readings = append(readings, unescape(keepSlashes.Replace(raw)), unescape(plain))
 	}
 	for _, r := range readings {
-		t := tidy(r)
+		t := normalisePath(r)
 		// Which segment ".." removes depends on the order in which the server decodes and resolves.
 		a.MayTouchAny = a.MayTouchAny || HasDotSegment(t) || strings.ContainsFunc(r, isControl)
 		for _, alias := range []string{r, t, toggleSlash(t)} {
@@ -30,7 +30,7 @@ func readPath(raw string) []Action {
 	a.MayTouchAny = a.MayTouchAny || strings.Contains(raw, "#") || !utf8.ValidString(plain)
 
 	actions := []Action{a}
-	if tidied := unescape(tidy(raw)); tidied != plain && !a.MayTouchAny {
+	if tidied := unescape(normalisePath(raw)); tidied != plain && !a.MayTouchAny {
 		actions = append(actions, Action{Resource: tidied})
 	}
 	return actions
@@ -57,10 +57,10 @@ func unescape(s string) string {
 }
 
 // Segments returns a path's segments as the most lenient server would read them: decoded as often as they can be,
-// and tidied. It reports whether every server reads them so, but for a slash at the end or an escaped one.
+// and normalised. It reports whether every server reads them so, but for a slash at the end or an escaped one.
 func Segments(raw string) (segments []string, plain bool) {
 	once := unescape(raw)
-	lenient := tidy(unescape(unescape(once)))
+	lenient := normalisePath(unescape(unescape(once)))
 	plain = lenient == once && !HasDotSegment(once) && !strings.ContainsFunc(once, isControl) && !strings.Contains(raw, "#") &&
 		utf8.ValidString(once)
 	for segment := range strings.FieldsFuncSeq(lenient, func(r rune) bool { return r == '/' }) {
@@ -74,9 +74,9 @@ func Segments(raw string) (segments []string, plain bool) {
 	return segments, plain
 }
 
-// tidy reads a path as lenient servers do: a backslash is a slash, slashes in a row are one, and matrix
+// normalisePath reads a path as lenient servers do: a backslash is a slash, slashes in a row are one, and matrix
 // parameters (";k=v") are no part of a segment.
-func tidy(path string) string {
+func normalisePath(path string) string {
 	if !strings.ContainsAny(path, `\;`) && !strings.Contains(path, "//") {
 		return path
 	}

@@ -6,9 +6,9 @@ import (
 	"strings"
 )
 
-// A Refusal is why a request gets no answer from the server.
+// A Refusal is why a request gets no response from the server.
 type Refusal struct {
-	// Status is 403, or 502 for a fault.
+	// Status is 403, or 502 for an error.
 	Status  int
 	Message string
 	// Actions are those of the request, and Action is the one that was refused, if one was.
@@ -24,7 +24,7 @@ func (r Refusal) Text() string {
 	return strings.ReplaceAll(r.Message, "; verbot: ", "\nverbot: ") + "\n"
 }
 
-// RefuseInJSON returns what a Decoder's Refuse does, for a body that holds only text, numbers and valid JSON.
+// RefuseInJSON returns what an HTTPDecoder's Refuse does, for a body that holds only text, numbers and valid JSON.
 func RefuseInJSON[Body any](why Refusal, h http.Header, body Body) (int, []byte) {
 	h.Set("Content-Type", "application/json")
 	encoded, _ := json.Marshal(body) // such a body always can be

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-// The reasons for which a request cannot be classified, whatever its protocol. Each is fit for an action's Note.
+// The reasons for which a request cannot be classified, whatever its protocol. Each is suitable as an action's Note.
 var (
 	ErrPath    = errors.New("servers differ in how they read its path")
 	ErrQuery   = errors.New("servers differ in how they read its query")

@@ -139,13 +139,13 @@ type ServerError struct{ Code, Message string }
 
 func (e *ServerError) Error() string { return e.Message }
 
-// A GuestError is a fault whose own text may be shown to the guest. That of any other may hold details of the host.
+// A GuestError is an error whose own text may be shown to the guest. That of any other may hold details of the host.
 type GuestError interface {
 	error
 	SafeForGuest()
 }
 
-// A Failure is an error in words that are fit for the guest.
+// A Failure is an error in words that are safe to show to the guest.
 type Failure struct {
 	// Refused says that verbot has refused. Otherwise the connection has failed, or the server has refused it with ServerCode.
 	Refused    bool

@@ -22,7 +22,7 @@ func WebVerbs() []string { return methods.Names() }
 func Web(r *Request) []Action {
 	verbs := methodsOf(r)
 	var actions []Action
-	for _, a := range readPath(r.Path) {
+	for _, a := range pathReadings(r.Path) {
 		for _, verb := range verbs {
 			a.Protocol, a.Verb, a.Effect, a.UnusualEffect = WebProtocol, verb, methods[verb], false
 			switch upgrade := r.Upgrade(); {

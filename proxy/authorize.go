@@ -20,7 +20,7 @@ type authorizer struct {
 	recorder *recorder
 
 	judgement judge.Result
-	approvals consent
+	approvals approvals
 	// plan is nil if no credential names the host.
 	plan *swap.Plan
 	// filter is what a decoder wants changed in the request and its response, or nil.
@@ -39,15 +39,15 @@ func (a *authorizer) decide() error {
 	if a.judgement.Verdict == firewall.Deny {
 		return judge.RefusalOf(a.judgement.Decision)
 	}
-	a.policy.noteVerdict(&a.recorder.record, a.judgement.Decision, a.forOffer())
+	a.policy.recordRequestDecision(&a.recorder.record, a.judgement.Decision, a.forOffer())
 	a.stream.request = &a.req.Request
 	a.stream.proven = a.judgement.Proven
 	if !a.req.Message && a.req.Upgrade() != "" {
-		a.messageDecoder = a.policy.converserOf(&a.req.Request)
+		a.messageDecoder = a.policy.messageDecoderFor(&a.req.Request)
 		a.stream.unread = a.messageDecoder == nil
 	}
 	a.approvals.require(a.policy.Policy, a.judgement.Decision, firewall.Dial{To: a.req.To, Actions: a.judgement.Views})
-	a.proxy.allow(a.stream, a.policy, a.dial())
+	a.proxy.setAllowed(a.stream, a.policy, a.dial())
 	return context.Cause(a.ctx)
 }
 
@@ -91,12 +91,12 @@ func (a *authorizer) askUser() error {
 	if a.plan != nil {
 		guarded = a.plan.NeedApproval()
 	}
-	if a.approvals.open == nil && len(guarded) == 0 {
+	if a.approvals.pending == nil && len(guarded) == 0 {
 		return nil
 	}
 	q := questionOf(&a.req.Request, a.judgement.Actions, a.plan)
 	if a.body.complete && a.body.spooled == nil {
-		q.Same = digest(a.req.Method, a.req.Path, a.req.Query, operationOf(a.req.Header), string(a.body.head))
+		q.Same = digest(a.req.Method, a.req.Path, a.req.Query, stableHeaders(a.req.Header), string(a.body.head))
 	}
 	return a.approvals.obtain(a.ctx, a.proxy, q)
 }
@@ -125,7 +125,7 @@ func (a *authorizer) screen() (err error) {
 			break
 		}
 	}
-	return objected(err)
+	return asRefusal(err)
 }
 
 // dial returns what the request may connect for.

@@ -19,10 +19,10 @@ import (
 const (
 	// maxHead is how much of a body is read before any of the request is forwarded.
 	maxHead = 1 << 20
-	// A body of unknown length may be one side of a conversation, which waits for an answer. It starts to
-	// stream when it has been quiet for headPatience, or has trickled for a few times that.
-	headPatience  = time.Second
-	shortPatience = 100 * time.Millisecond
+	// A body of unknown length may be one side of a two-way stream, which waits for a response. It starts to
+	// stream when it has been quiet for headTimeout, or has trickled for a few times that.
+	headTimeout      = time.Second
+	shortHeadTimeout = 100 * time.Millisecond
 )
 
 // A requestBody is a head that has been read, and a rest that streams past the checks.
@@ -35,7 +35,7 @@ type requestBody struct {
 	head     []byte
 	complete bool // all of it is at hand: as the head, or spooled
 	spooled  *io.SectionReader
-	opened   stack
+	opened   readerStack
 	reserved atomic.Int64 // bytes of the proxy's memory quota
 	sent     atomic.Int64
 	ended    atomic.Bool // the guest's body has been read to its end
@@ -66,7 +66,7 @@ func (b *requestBody) open() {
 var errBadBody = refuse(byAmbiguity, "the request's body is malformed or was cut short")
 
 // readHead reads the start of the body, and checks it.
-func (b *requestBody) readHead() error { return b.read(maxHead, b.readPatiently) }
+func (b *requestBody) readHead() error { return b.read(maxHead, b.readUntilQuiet) }
 
 // readHeadOfRefused is for a request that will be refused, whose body is only worth a look for the tripwire.
 // A client that waits for 100 Continue is not sent that. net/http hides Expect in HTTP/2, where it goes with large bodies.
@@ -75,7 +75,7 @@ func (b *requestBody) readHeadOfRefused() error {
 		return nil
 	}
 	control := http.NewResponseController(b.w)
-	_ = control.SetReadDeadline(time.Now().Add(headPatience)) // both versions of HTTP have deadlines
+	_ = control.SetReadDeadline(time.Now().Add(headTimeout)) // both versions of HTTP have deadlines
 	err := b.readHead()
 	if errors.Is(err, errBadBody) {
 		return nil
@@ -109,14 +109,14 @@ func (b *requestBody) read(limit int64, readUnknownLength func() error) (err err
 	memory := size
 	codings := codingsOf(b.req.Header)
 	if codings != nil {
-		memory += limit // for the unpacked copy, and in one step: two could each wait for the other's
+		memory += limit // for the decompressed copy, and in one step: two could each wait for the other's
 	}
-	taken, err := b.proxy.buffered.take(b.ctx, memory)
+	taken, err := b.proxy.bodyMemory.reserve(b.ctx, memory)
 	if err != nil {
 		return err
 	}
 	b.reserved.Store(taken)
-	arrived := b.proxy.hurry(http.NewResponseController(b.w))
+	arrived := b.proxy.interruptIfSlow(http.NewResponseController(b.w))
 	if length > 0 {
 		b.head = make([]byte, size)
 		_, err = io.ReadFull(b.req.raw.Body, b.head)
@@ -143,37 +143,37 @@ func (b *requestBody) read(limit int64, readUnknownLength func() error) (err err
 	return b.checks.checkCompressed(b.head, b.complete, int(limit))
 }
 
-// releaseSpare gives back what the head, and its unpacked copy if there is one, have left of the memory that was reserved.
-func (b *requestBody) releaseSpare(taken int64, unpacked bool) {
+// releaseSpare gives back what the head, and its decompressed copy if there is one, have left of the memory that was reserved.
+func (b *requestBody) releaseSpare(taken int64, decompressed bool) {
 	spare := taken - int64(len(b.head))
-	if unpacked {
+	if decompressed {
 		spare -= int64(cap(b.req.Body))
 	}
 	if spare > 0 {
 		b.reserved.Add(-spare)
-		b.proxy.buffered.Release(spare)
+		b.proxy.bodyMemory.Release(spare)
 	}
 }
 
-// readPatiently reads the head of a body of unknown length, until that is full, over or quiet.
-func (b *requestBody) readPatiently() error {
-	patience := headPatience
+// readUntilQuiet reads the head of a body of unknown length, until that is full, over or quiet.
+func (b *requestBody) readUntilQuiet() error {
+	timeout := headTimeout
 	switch kind := strings.ToLower(b.req.Header.Get("Content-Type")); {
 	case strings.Contains(kind, "form"):
-		patience = time.Hour // never a conversation, and it may override the method
+		timeout = time.Hour // never a two-way stream, and it may override the method
 	case b.checks.frames != nil || !b.checks.tripwire.isArmed():
-		patience = shortPatience
+		timeout = shortHeadTimeout
 	}
 	frames := grpcFraming()
-	buf, deadline := make([]byte, pieceSize), time.Now().Add(5*patience)
+	buf, deadline := make([]byte, pieceSize), time.Now().Add(5*timeout)
 	for len(b.head) <= maxHead {
 		result := make(chan readResult, 1)
 		go func() {
-			n, err := guardedBody{b.req.raw.Body}.Read(buf)
+			n, err := recoveringBody{b.req.raw.Body}.Read(buf)
 			result <- readResult{buf[:n], err}
 		}()
 		select {
-		case <-time.After(min(patience, time.Until(deadline))):
+		case <-time.After(min(timeout, time.Until(deadline))):
 			b.pending = result
 			return nil
 		case r := <-result:
@@ -210,7 +210,7 @@ func (b *requestBody) attach(out *http.Request) {
 		}
 		out.Body, _ = out.GetBody()
 	case !b.complete:
-		out.Body = guardedBody{b}
+		out.Body = recoveringBody{b}
 		b.checks.watchForOverride(b.head)
 	case len(b.head) == 0 && len(out.Trailer) == 0:
 		out.ContentLength, out.Body = 0, http.NoBody
@@ -249,7 +249,7 @@ func (b *requestBody) Read(p []byte) (int, error) {
 		}
 		b.ended.Store(last)
 	}
-	if err := b.proxy.gate(b.ctx); err != nil {
+	if err := b.proxy.waitIfPaused(b.ctx); err != nil {
 		return 0, err
 	}
 	n := copy(p, b.ready)
@@ -289,12 +289,12 @@ func (b *requestBody) close() {
 // release gives back the head's share of memory.
 func (b *requestBody) release() {
 	if size := b.reserved.Swap(0); size > 0 {
-		b.proxy.buffered.Release(size)
+		b.proxy.bodyMemory.Release(size)
 	}
 }
 
-// need returns how much of a request's body its decoders need.
-func (p *Policy) need(r *protocols.Request) (need protocols.BodyNeed) {
+// bodyNeed returns how much of a request's body its decoders need.
+func (p *Policy) bodyNeed(r *protocols.Request) (need protocols.BodyNeed) {
 	if p.screens(r) {
 		return protocols.WholeBody
 	}

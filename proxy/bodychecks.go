@@ -54,7 +54,7 @@ func (c *bodyChecks) checkPlaceholders(piece []byte, last bool) ([]byte, error) 
 	return c.tripwire.checkBody(c.tripwire.search, piece, endsMessage, &c.warned)
 }
 
-// checkCompressed shows the tripwire and the later steps what the head holds, as far as it can be unpacked.
+// checkCompressed shows the tripwire and the later steps what the head holds, as far as it can be decompressed.
 func (c *bodyChecks) checkCompressed(head []byte, complete bool, limit int) error {
 	codings := codingsOf(c.req.Header)
 	if codings == nil {

@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	leafLife  = 7 * 24 * time.Hour
-	backdate  = 24 * time.Hour // for a guest whose clock lags
-	maxLeaves = 4096
+	leafLifetime = 7 * 24 * time.Hour
+	backdate     = 24 * time.Hour // for a guest whose clock lags
+	maxLeaves    = 4096
 )
 
 // A CA issues the certificates that the guest sees. It never writes its key anywhere.
@@ -77,7 +77,7 @@ func (ca *CA) leaf(host string) (*tls.Certificate, error) {
 	}
 	template := &x509.Certificate{
 		Subject:   pkix.Name{Organization: []string{"verbot"}, CommonName: host[:min(len(host), 64)]},
-		NotBefore: now.Add(-backdate), NotAfter: now.Add(leafLife),
+		NotBefore: now.Add(-backdate), NotAfter: now.Add(leafLifetime),
 		BasicConstraintsValid: true,
 		KeyUsage:              x509.KeyUsageDigitalSignature,
 		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},

@@ -91,7 +91,7 @@ const (
 		"431 Request Header Fields Too Large"
 )
 
-// Write changes two answers in ways for which net/http has no setting. It puts a refusal into its status line,
+// Write changes two responses in ways for which net/http has no setting. It puts a refusal into its status line,
 // which is all that Python, pip and Maven show of a 403, and it has a 431 name the limit.
 func (f *flow) Write(p []byte) (int, error) {
 	f.rejections.watch(p)
@@ -117,16 +117,18 @@ func headerTooLarge() []byte {
 	return fmt.Appendf(nil, form, why, ruleHeader, byLimit, len(why)+1)
 }
 
-// arrivals is the listener through which flows that carry HTTP reach the server.
-type arrivals struct {
+// flowListener is the listener through which flows that carry HTTP reach the server.
+type flowListener struct {
 	flows  chan *flow
 	closed chan struct{}
 	once   sync.Once
 }
 
-func newArrivals() *arrivals { return &arrivals{flows: make(chan *flow), closed: make(chan struct{})} }
+func newFlowListener() *flowListener {
+	return &flowListener{flows: make(chan *flow), closed: make(chan struct{})}
+}
 
-func (a *arrivals) push(f *flow) {
+func (a *flowListener) push(f *flow) {
 	f.isHTTP = true
 	f.capture.Store(new(headerCapture))
 	select {
@@ -136,7 +138,7 @@ func (a *arrivals) push(f *flow) {
 	}
 }
 
-func (a *arrivals) Accept() (net.Conn, error) {
+func (a *flowListener) Accept() (net.Conn, error) {
 	select {
 	case f := <-a.flows:
 		return f, nil
@@ -145,9 +147,9 @@ func (a *arrivals) Accept() (net.Conn, error) {
 	}
 }
 
-func (a *arrivals) Close() error {
+func (a *flowListener) Close() error {
 	a.once.Do(func() { close(a.closed) })
 	return nil
 }
 
-func (a *arrivals) Addr() net.Addr { return &net.TCPAddr{} }
+func (a *flowListener) Addr() net.Addr { return &net.TCPAddr{} }

@@ -55,9 +55,9 @@ func onInterface(addr netip.Addr) bool {
 	})
 }
 
-// An upstream is a policy, and the connections that were made under it. Its dial is the only place
+// An activePolicy is a policy in use, and the connections that were made under it. Its dial is the only place
 // that opens a connection for the guest.
-type upstream struct {
+type activePolicy struct {
 	*Policy
 	network *network
 	roots   func() *x509.CertPool
@@ -69,7 +69,7 @@ type upstream struct {
 	retired atomic.Bool
 }
 
-func newUpstream(policy *Policy, n *network) *upstream {
+func newActivePolicy(policy *Policy, n *network) *activePolicy {
 	roots := sync.OnceValue(func() *x509.CertPool {
 		roots, err := x509.SystemCertPool()
 		if err != nil {
@@ -80,21 +80,21 @@ func newUpstream(policy *Policy, n *network) *upstream {
 		}
 		return roots
 	})
-	return &upstream{Policy: policy, network: n, roots: roots, pools: map[poolKey]*pool{}, slept: sleepMeter()}
+	return &activePolicy{Policy: policy, network: n, roots: roots, pools: map[poolKey]*pool{}, slept: sleepDetector()}
 }
 
 // dial connects to an endpoint that has been allowed, with verified TLS if encrypted is set.
-func (u *upstream) dial(
+func (u *activePolicy) dial(
 	ctx context.Context, what firewall.Dial, encrypted bool, alpn []string, certificate *tls.Certificate,
 ) (_ net.Conn, err error) {
-	defer rescue(&err) // a transport calls it on a goroutine of its own
+	defer recoverPanic(&err) // a transport calls it on a goroutine of its own
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	conn, err := u.connect(ctx, what, encrypted || what.Actions == nil)
 	if err != nil || !encrypted {
 		return conn, err
 	}
-	config := u.verifying(what.To)
+	config := u.tlsConfig(what.To)
 	config.NextProtos = alpn
 	if certificate != nil {
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return certificate, nil }
@@ -106,8 +106,8 @@ func (u *upstream) dial(
 	return conn, err
 }
 
-// verifying returns the settings by which an endpoint's certificate is checked.
-func (u *upstream) verifying(to protocols.Endpoint) *tls.Config {
+// tlsConfig returns the settings by which an endpoint's certificate is checked.
+func (u *activePolicy) tlsConfig(to protocols.Endpoint) *tls.Config {
 	trust := u.Trust[to.Canonical()]
 	config := &tls.Config{ServerName: cmp.Or(trust.ServerName, to.Host), InsecureSkipVerify: trust.Insecure}
 	if u.LegacyTLS != nil && u.LegacyTLS(to) {
@@ -136,8 +136,8 @@ func handshake(ctx context.Context, conn net.Conn, config *tls.Config) (net.Conn
 }
 
 // connect resolves, checks each address, and dials only those that pass. The addresses that were checked
-// are the ones dialled, so a name cannot change its answer in between.
-func (u *upstream) connect(ctx context.Context, what firewall.Dial, tunnel bool) (net.Conn, error) {
+// are the ones dialled, so a name cannot change its addresses in between.
+func (u *activePolicy) connect(ctx context.Context, what firewall.Dial, tunnel bool) (net.Conn, error) {
 	parent := u.parent(what.To, tunnel)
 	var target protocols.Endpoint
 	target, what.Routed = u.Routes.Follow(what.To)
@@ -160,16 +160,16 @@ func (u *upstream) connect(ctx context.Context, what firewall.Dial, tunnel bool)
 	if parent != nil {
 		conn, err = u.throughParent(ctx, parent, what.To, tunnel)
 	} else {
-		conn, what.Addr, err = u.network.race(ctx, admitted)
+		conn, what.Addr, err = u.network.dialFirstReachable(ctx, admitted)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return &dialled{brisk(conn), what}, nil
+	return &dialledConn{withRawSyscalls(conn), what}, nil
 }
 
 // admitAll returns the addresses that may be dialled. Behind a parent, which could pick any of them, all have to pass.
-func (u *upstream) admitAll(what firewall.Dial, addrs []netip.AddrPort, behindParent bool) ([]netip.AddrPort, error) {
+func (u *activePolicy) admitAll(what firewall.Dial, addrs []netip.AddrPort, behindParent bool) ([]netip.AddrPort, error) {
 	var admitted []netip.AddrPort
 	var refused *judge.Refusal
 	for _, addr := range addrs {
@@ -195,7 +195,7 @@ func (p *Policy) reserved(at netip.AddrPort) bool {
 	return p.Reserved != nil && p.Reserved(at.Port()) && (addr.IsLoopback() || addr.IsUnspecified() || onInterface(addr))
 }
 
-func (u *upstream) resolve(ctx context.Context, at protocols.Endpoint) (ports []netip.AddrPort, err error) {
+func (u *activePolicy) resolve(ctx context.Context, at protocols.Endpoint) (ports []netip.AddrPort, err error) {
 	var addrs []netip.Addr
 	if addr, err := netip.ParseAddr(at.Host); err == nil {
 		addrs = []netip.Addr{addr}
@@ -212,8 +212,8 @@ func (u *upstream) resolve(ctx context.Context, at protocols.Endpoint) (ports []
 	return ports, err
 }
 
-// race dials addresses in turn, each while the earlier ones are still trying, and keeps the first to answer.
-func (n *network) race(ctx context.Context, addrs []netip.AddrPort) (net.Conn, netip.AddrPort, error) {
+// dialFirstReachable dials addresses in order, each while the earlier ones are still trying, and keeps the first to connect.
+func (n *network) dialFirstReachable(ctx context.Context, addrs []netip.AddrPort) (net.Conn, netip.AddrPort, error) {
 	type attempt struct {
 		conn net.Conn
 		addr netip.AddrPort
@@ -255,15 +255,15 @@ func (n *network) race(ctx context.Context, addrs []netip.AddrPort) (net.Conn, n
 	return nil, netip.AddrPort{}, failures[0]
 }
 
-// A dialled is a connection that remembers how it was admitted.
-type dialled struct {
+// A dialledConn is a connection that remembers how it was admitted.
+type dialledConn struct {
 	net.Conn
-	what firewall.Dial
+	dial firewall.Dial
 }
 
-// Write is slow to fail. A server that turns down an upload answers and hangs up, and net/http reports
+// Write is slow to fail. A server that turns down an upload responds and hangs up, and net/http reports
 // whichever of the two it notices first.
-func (c *dialled) Write(p []byte) (int, error) {
+func (c *dialledConn) Write(p []byte) (int, error) {
 	n, err := c.Conn.Write(p)
 	if errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) {
 		time.Sleep(100 * time.Millisecond)
@@ -271,7 +271,7 @@ func (c *dialled) Write(p []byte) (int, error) {
 	return n, err
 }
 
-func (c *dialled) CloseWrite() error { return closeWrite(c.Conn) }
+func (c *dialledConn) CloseWrite() error { return closeWrite(c.Conn) }
 
 func dialOf(conn net.Conn) firewall.Dial {
 	switch c := conn.(type) {
@@ -280,5 +280,5 @@ func dialOf(conn net.Conn) firewall.Dial {
 	case *tls.Conn:
 		return dialOf(c.NetConn())
 	}
-	return conn.(*dialled).what
+	return conn.(*dialledConn).dial
 }

@@ -32,7 +32,7 @@ func newErrorResponse(w http.ResponseWriter, auth *authorizer, err error) *error
 	}
 	h := w.Header()
 	why := protocols.Refusal{Status: http.StatusBadGateway, Actions: auth.judgement.Actions}
-	lines := []string{"verbot: " + describeFault(err, req.To)}
+	lines := []string{"verbot: " + describeUpstreamError(err, req.To)}
 	if refusal, ok := errors.AsType[*judge.Refusal](err); ok {
 		lines = auth.policy.Advice(refusal, auth.forOffer())
 		why.Status = http.StatusForbidden
@@ -57,7 +57,7 @@ func newErrorResponse(w http.ResponseWriter, auth *authorizer, err error) *error
 }
 
 func (e *errorResponse) formatWith(decoder protocols.HTTPDecoder, why protocols.Refusal) {
-	defer rescue(new(error)) // the plain text then stands
+	defer recoverPanic(new(error)) // the plain text then stands
 	e.status, e.body = decoder.Refuse(&e.req.Request, why, e.w.Header())
 }
 
@@ -72,7 +72,7 @@ func (e *errorResponse) formatUndecoded(policy *Policy, why protocols.Refusal) (
 	if len(why.Actions) == 0 {
 		return false
 	}
-	defer rescue(new(error)) // the plain text then stands
+	defer recoverPanic(new(error)) // the plain text then stands
 	h := http.Header{}
 	status, body := policy.Decoders.HTTP[why.Actions[0].Protocol].Refuse(&e.req.Request, why, h)
 	if status != http.StatusOK {

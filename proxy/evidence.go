@@ -38,7 +38,7 @@ func (p *Policy) recordEvidence(r *trace.Record, req *protocols.Request, judged 
 	recorder.recordBody(req)
 
 	// A request that is refused by its head alone may have been decoded without its body.
-	decodersHadAll := decided && r.Body != trace.Unseen && (!req.Partial || p.need(req) != protocols.WholeBody)
+	decodersHadAll := decided && r.Body != trace.Unseen && (!req.Partial || p.bodyNeed(req) != protocols.WholeBody)
 	if complete := recorder.recordActions(judged.Actions); complete && decodersHadAll {
 		r.Decoders = p.Firewall.Decoders(req.To)
 	}
@@ -51,8 +51,8 @@ func (p *Policy) recordEvidence(r *trace.Record, req *protocols.Request, judged 
 	return judged.Actions
 }
 
-// noteRun puts in a record the actions of a login or of statements.
-func (p *Policy) noteRun(r *trace.Record, run protocols.Run) {
+// recordBatch puts in a record the actions of a login or of statements.
+func (p *Policy) recordBatch(r *trace.Record, run protocols.Run) {
 	recorder := &evidenceRecorder{policy: p, record: r}
 	if run.WithoutLock != nil || run.WithLock != nil {
 		r.Lock = &trace.Lock{
@@ -239,7 +239,7 @@ func (e *evidenceRecorder) actionText(s string) string {
 	if s == "" {
 		return ""
 	}
-	kept := e.policy.listed(s, e.actionBytes)
+	kept := e.policy.redactListed(s, e.actionBytes)
 	e.actionBytes += len(kept)
 	if kept != s {
 		e.markGap(trace.InActions)

@@ -107,11 +107,11 @@ func (s *socksPeer) read(n byte) []byte {
 	return b
 }
 
-// counted reads a length of one byte, and that many more.
-func (s *socksPeer) counted() []byte { return s.read(s.read(1)[0]) }
+// readCounted reads a length of one byte, and that many more.
+func (s *socksPeer) readCounted() []byte { return s.read(s.read(1)[0]) }
 
-// answer sends a reply with a code for yes or for no, and reports whether to go on.
-func (s *socksPeer) answer(ok bool, version, yes, no byte, rest ...byte) bool {
+// reply sends a reply with a code for yes or for no, and reports whether to go on.
+func (s *socksPeer) reply(ok bool, version, yes, no byte, rest ...byte) bool {
 	if !ok {
 		yes = no
 	}
@@ -122,21 +122,21 @@ func (s *socksPeer) answer(ok bool, version, yes, no byte, rest ...byte) bool {
 }
 
 func acceptSOCKS(conn io.ReadWriter, password string) (to protocols.Endpoint, ok bool) {
-	defer rescue(new(error)) // ok is then false
+	defer recoverPanic(new(error)) // ok is then false
 	s := socksPeer{conn: conn}
 	s.read(1) // the version
-	if !s.answer(slices.Contains(s.counted(), socksPassword), socksVersion, socksPassword, socksNoMethod) {
+	if !s.reply(slices.Contains(s.readCounted(), socksPassword), socksVersion, socksPassword, socksNoMethod) {
 		return to, false
 	}
-	s.read(1)   // the login's version
-	s.counted() // the user's name
-	if !s.answer(isPassword(string(s.counted()), password), socksLoginVersion, 0, 1) {
+	s.read(1)       // the login's version
+	s.readCounted() // the user's name
+	if !s.reply(isPassword(string(s.readCounted()), password), socksLoginVersion, 0, 1) {
 		return to, false
 	}
 	request, host := s.read(4), ""
 	switch request[3] {
 	case socksName:
-		host = string(s.counted())
+		host = string(s.readCounted())
 	case socksIPv4:
 		host = netip.AddrFrom4([4]byte(s.read(4))).String()
 	case socksIPv6:
@@ -146,5 +146,5 @@ func acceptSOCKS(conn io.ReadWriter, password string) (to protocols.Endpoint, ok
 	to = protocols.Endpoint{Host: host, Port: binary.BigEndian.Uint16(s.read(2))}
 	valid := err == nil && request[1] == socksConnect && to.Port != 0
 	unbound := []byte{0, socksIPv4, 0, 0, 0, 0, 0, 0} // a reserved byte, and 0.0.0.0:0 for the address that was bound
-	return to, s.answer(valid, socksVersion, 0, socksUnsupported, unbound...)
+	return to, s.reply(valid, socksVersion, 0, socksUnsupported, unbound...)
 }

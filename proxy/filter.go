@@ -20,10 +20,10 @@ type responseFilter struct {
 	req      *guestRequest
 	auth     *authorizer
 	recorder *recorder
-	opened   stack // the decompressors of a streamed body, which are closed with the request
+	opened   readerStack // the decompressors of a streamed body, which are closed with the request
 }
 
-// apply gives a response to the decoder's filter, unpacked and scrubbed. What that returns is scrubbed again as it is relayed.
+// apply gives a response to the decoder's filter, decompressed and scrubbed. What that returns is scrubbed again as it is relayed.
 func (f *responseFilter) apply(resp *http.Response) error {
 	if observer, ok := f.auth.judgement.Decoder.(protocols.ResponseObserver); ok {
 		observer.ObserveResponse(&f.req.Request, resp.StatusCode, resp.Header)
@@ -70,7 +70,7 @@ func (f *responseFilter) changeWhole(resp *http.Response, change func([]byte) ([
 		return err
 	}
 	if len(body) > maxFiltered {
-		return refuse(byLimit, fmt.Sprintf("the answer has to be read, and is larger than the limit of %d MiB", maxFiltered>>20))
+		return refuse(byLimit, fmt.Sprintf("the response has to be read, and is larger than the limit of %d MiB", maxFiltered>>20))
 	}
 	if scrubber := f.auth.newScrubber(); scrubber != nil {
 		body = scrubber.Feed(body, true)
@@ -78,7 +78,7 @@ func (f *responseFilter) changeWhole(resp *http.Response, change func([]byte) ([
 	}
 	body, err = change(body)
 	if err != nil {
-		return objected(err)
+		return asRefusal(err)
 	}
 	delete(resp.Header, "Content-Encoding")
 	resp.Body = io.NopCloser(bytes.NewReader(body))
@@ -87,7 +87,7 @@ func (f *responseFilter) changeWhole(resp *http.Response, change func([]byte) ([
 }
 
 func (f *responseFilter) changeStream(resp *http.Response, change func(io.Reader) io.Reader) {
-	var body io.Reader = &unpacker{unpack: f.decompress, src: resp.Body, codings: codingsOf(resp.Header), owner: &f.opened}
+	var body io.Reader = &lazyDecompressor{decompress: f.decompress, src: resp.Body, codings: codingsOf(resp.Header), owner: &f.opened}
 	if scrubber := f.auth.newScrubber(); scrubber != nil {
 		body = &scrubbedReader{src: body, scrubber: scrubber, onScrub: f.recorder.addScrubbed}
 	}

@@ -44,10 +44,10 @@ func (p *Proxy) ServeForwarded(conn net.Conn, to protocols.Endpoint) {
 
 func (p *Proxy) newFlow(conn net.Conn) *flow {
 	if p.flows.Load() >= maxFlows {
-		p.shedIdle()
+		p.closeIdleFlows()
 	}
 	n := p.flows.Add(1)
-	f := &flow{peekConn: peekConn{Conn: brisk(conn)}, excess: n > maxFlows, release: sync.OnceFunc(func() { p.flows.Add(-1) })}
+	f := &flow{peekConn: peekConn{Conn: withRawSyscalls(conn)}, excess: n > maxFlows, release: sync.OnceFunc(func() { p.flows.Add(-1) })}
 	if n > maxFlows+maxExcess {
 		f.Close()
 		return nil
@@ -55,97 +55,105 @@ func (p *Proxy) newFlow(conn net.Conn) *flow {
 	return f
 }
 
-// A triage is a flow of which it is not yet known whether it carries HTTP.
-type triage struct {
+// A flowHandler finds out what a flow carries, and passes it to the HTTP server, a stream decoder or a tunnel.
+type flowHandler struct {
 	*flow
-	proxy    *Proxy
-	upstream *upstream
-	ctx      context.Context
-	stream   *stream
-	check    firewall.Flow
+	proxy   *Proxy
+	policy  *activePolicy
+	ctx     context.Context
+	stream  *stream
+	verdict firewall.Flow
 	// refusal is why bytes other than HTTP may not pass, or nil if they may.
-	refusal *judge.Refusal
-	consent consent
-	server  *peekConn // dialled early, in case it speaks first
-	record  trace.Record
+	refusal   *judge.Refusal
+	approvals approvals
+	server    *peekConn // dialled early, in case it speaks first
+	record    trace.Record
 }
 
-// serveFlow is the first layer: it judges a flow by its destination, and hands the HTTP in it to the pipeline.
+// serveFlow judges a flow by its destination, and hands the HTTP in it to the pipeline.
 func (p *Proxy) serveFlow(f *flow) {
-	ctx, s, done := p.open(p.ctx)
+	ctx, s, done := p.openStream(p.ctx)
 	defer done()
 	raw := f.Conn
 	release := context.AfterFunc(ctx, func() { raw.Close() })
 	defer release()
 
-	t := &triage{flow: f, proxy: p, ctx: ctx, stream: s}
-	t.record = trace.Record{Time: time.Now(), Kind: trace.Firewall, Host: f.to.Host, Port: f.to.Port}
-	if bug := guard(func() error { t.serve(release); return nil }); bug != nil {
-		t.hangUpServer()
+	h := &flowHandler{flow: f, proxy: p, ctx: ctx, stream: s}
+	h.record = trace.Record{Time: time.Now(), Kind: trace.Firewall, Host: f.to.Host, Port: f.to.Port}
+	bug := runRecovering(func() error {
+		h.serve(release)
+		return nil
+	})
+	if bug != nil {
+		h.closeServer()
 		f.Close()
-		p.finish(t.upstream.Policy, &t.record, bug)
+		p.writeRecord(h.policy.Policy, &h.record, bug)
 	}
 }
 
 // serve runs a flow until it ends, or turns out to be HTTP. release is for serveSession.
-func (t *triage) serve(release func() bool) {
-	p, f := t.proxy, t.flow
-	t.judge()
-	isHTTP, err := t.identify()
+func (h *flowHandler) serve(release func() bool) {
+	p, f := h.proxy, h.flow
+	h.judge()
+	isHTTP, err := h.identify()
 	if isHTTP && !f.forwarded {
-		t.hangUpServer()
+		h.closeServer()
 		p.handToServer(f)
 		return
 	}
 	defer f.Close()
-	defer t.hangUpServer()
-	if t.upstream != p.current.Load() {
-		t.judge()
+	defer h.closeServer()
+	if h.policy != p.current.Load() {
+		h.judge()
 	}
-	if err == nil && t.isInspected() {
-		if protocol := t.findStreamProtocol(); protocol != "" {
-			t.serveSession(protocol, release)
+	if err == nil && h.isInspected() {
+		if protocol := h.findStreamProtocol(); protocol != "" {
+			h.serveSession(protocol, release)
 			return
 		}
 	}
 	switch {
-	case err == nil && t.refusal == nil:
-		err = t.tunnel()
-	case err == nil, t.check.Closed:
-		err = t.refusal
-	case errors.Is(err, errSilent) && t.server == nil:
+	case err == nil && h.refusal == nil:
+		err = h.tunnel()
+	case err == nil, h.verdict.Closed:
+		err = h.refusal
+	case errors.Is(err, errSilent) && h.server == nil:
 		return // a connection that was opened ahead of need, and never used
 	}
-	t.describe(&t.record)
-	p.finish(t.upstream.Policy, &t.record, err)
+	h.recordVerdict(&h.record)
+	p.writeRecord(h.policy.Policy, &h.record, err)
 }
 
 // isInspected reports whether bytes other than HTTP go to a stream decoder, since no rule lets them pass unread.
-func (t *triage) isInspected() bool { return t.refusal != nil || t.check.Opaque.Observed }
+func (h *flowHandler) isInspected() bool { return h.refusal != nil || h.verdict.Opaque.Observed }
 
-// describe puts the verdict on the flow in a record.
-func (t *triage) describe(r *trace.Record) {
-	t.upstream.noteDecision(r, t.check.Opaque, t.to, nil)
-	t.consent.note(r)
-	if t.check.Uninspected {
+// recordVerdict puts the verdict on the flow in a record.
+func (h *flowHandler) recordVerdict(r *trace.Record) {
+	h.policy.recordDecision(r, h.verdict.Opaque, h.to, nil)
+	h.approvals.recordIn(r)
+	if h.verdict.Uninspected {
 		r.Body = trace.Unseen
 	}
 }
 
-func (t *triage) judge() {
-	t.upstream, t.refusal = t.proxy.current.Load(), nil
-	t.check = t.upstream.Firewall.Flow(t.to)
-	switch misnamed := t.checkServerName(); {
-	case t.excess:
-		t.refusal, t.check.Uninspected = tooManyFlows(), false
-	case t.check.Opaque.Verdict == firewall.Deny:
-		t.refusal = judge.RefusalOf(t.check.Opaque)
+func (h *flowHandler) judge() {
+	h.policy = h.proxy.current.Load()
+	h.refusal = nil
+	h.verdict = h.policy.Firewall.Flow(h.to)
+	misnamed := h.checkServerName()
+	switch {
+	case h.excess:
+		h.refusal = tooManyFlows()
+		h.verdict.Uninspected = false
+	case h.verdict.Opaque.Verdict == firewall.Deny:
+		h.refusal = judge.RefusalOf(h.verdict.Opaque)
 	case misnamed != nil:
-		t.refusal = misnamed
-	case t.forwarded:
-		t.refusal, t.check.Uninspected = refuse(byCredential, "this port takes only the database's own protocol"), false
-	case !t.check.Uninspected && t.upstream.Credentials.HasCredentialFor(t.to):
-		t.refusal = refuse(byCredential,
+		h.refusal = misnamed
+	case h.forwarded:
+		h.refusal = refuse(byCredential, "this port takes only the database's own protocol")
+		h.verdict.Uninspected = false
+	case !h.verdict.Uninspected && h.policy.Credentials.HasCredentialFor(h.to):
+		h.refusal = refuse(byCredential,
 			"a host with a credential takes only the protocols that verbot reads, unless a tcp rule says otherwise")
 	}
 }
@@ -155,57 +163,57 @@ func tooManyFlows() *judge.Refusal {
 }
 
 // identify takes TLS off the flow if need be, and reports whether what it carries is HTTP.
-func (t *triage) identify() (isHTTP bool, err error) {
-	if t.check.Uninspected {
+func (h *flowHandler) identify() (isHTTP bool, err error) {
+	if h.verdict.Uninspected {
 		return false, nil
 	}
-	kind, err := t.sniff()
+	kind, err := h.sniff()
 	if err != nil || kind != kindTLS {
 		return kind == kindHTTP, err
 	}
-	t.hangUpServer()
-	if terminated, err := t.terminate(); !terminated {
+	h.closeServer()
+	if terminated, err := h.terminateTLS(); !terminated {
 		return false, err
 	}
-	if t.alpn == "h2" || t.alpn == "http/1.1" {
+	if h.alpn == "h2" || h.alpn == "http/1.1" {
 		return true, nil
 	}
-	kind, err = t.sniff()
+	kind, err = h.sniff()
 	return kind == kindHTTP, err
 }
 
 var errSilent = errors.New("the client sent nothing")
 
 // sniff reads enough of the flow to tell its protocol.
-func (t *triage) sniff() (kind, error) {
-	defer t.deadline(0)
+func (h *flowHandler) sniff() (flowKind, error) {
+	defer h.setReadTimeout(0)
 	switch {
-	case t.refusal == nil && t.check.Opaque.Verdict == firewall.Allow, t.serverFirstProtocol() != "":
-		t.deadline(serverFirstWait)
-	case t.refusal == nil || t.check.Closed || t.excess:
-		t.deadline(refusedWait)
+	case h.refusal == nil && h.verdict.Opaque.Verdict == firewall.Allow, h.serverFirstProtocol() != "":
+		h.setReadTimeout(serverFirstWait)
+	case h.refusal == nil || h.verdict.Closed || h.excess:
+		h.setReadTimeout(refusedWait)
 	default:
-		t.deadline(silenceWait)
+		h.setReadTimeout(silenceWait)
 	}
 	for {
-		err := t.peekMore()
+		err := h.peekMore()
 		timedOut := errors.Is(err, os.ErrDeadlineExceeded)
-		silent := timedOut && len(t.peeked) == 0
-		if silent && t.isInspected() && t.serverFirstProtocol() != "" {
+		silent := timedOut && len(h.peeked) == 0
+		if silent && h.isInspected() && h.serverFirstProtocol() != "" {
 			return kindOther, nil
 		}
-		if silent && t.refusal == nil {
-			if !t.awaitClient() {
+		if silent && h.refusal == nil {
+			if !h.awaitClient() {
 				return kindOther, nil
 			}
-			t.deadline(serverFirstWait)
+			h.setReadTimeout(serverFirstWait)
 			err = nil
 		}
-		switch k := kindOf(t.peeked); {
+		switch k := kindOf(h.peeked); {
 		case k != kindUnsure:
 			return k, nil
 		case err == nil:
-		case len(t.peeked) == 0 && !timedOut:
+		case len(h.peeked) == 0 && !timedOut:
 			return kindOther, errSilent
 		default:
 			return kindOther, nil
@@ -215,39 +223,39 @@ func (t *triage) sniff() (kind, error) {
 
 // awaitClient dials the server, since in some protocols it speaks first. It reports whether the client
 // did after all, in which case what it says is still inspected.
-func (t *triage) awaitClient() bool {
-	t.deadline(0)
-	if t.dial() != nil {
+func (h *flowHandler) awaitClient() bool {
+	h.setReadTimeout(0)
+	if h.dial() != nil {
 		// The client may yet turn out to speak HTTP, and can then be told what went wrong.
-		t.deadline(refusedWait)
-		return t.peekMore() == nil
+		h.setReadTimeout(refusedWait)
+		return h.peekMore() == nil
 	}
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		if err := t.server.peekMore(); !errors.Is(err, os.ErrDeadlineExceeded) {
-			t.deadline(-1)
+		if err := h.server.peekMore(); !errors.Is(err, os.ErrDeadlineExceeded) {
+			h.setReadTimeout(-1)
 		}
 	}()
-	err := t.peekMore()
-	_ = t.server.SetReadDeadline(time.Unix(1, 0)) // if this fails, so has the read
+	err := h.peekMore()
+	_ = h.server.SetReadDeadline(time.Unix(1, 0)) // if this fails, so has the read
 	<-done
-	_ = t.server.SetReadDeadline(time.Time{})
-	return err == nil && len(t.server.peeked) == 0
+	_ = h.server.SetReadDeadline(time.Time{})
+	return err == nil && len(h.server.peeked) == 0
 }
 
-// deadline bounds reads from the guest. Zero lifts the bound.
-func (t *triage) deadline(d time.Duration) {
+// setReadTimeout bounds reads from the guest. Zero lifts the bound.
+func (h *flowHandler) setReadTimeout(d time.Duration) {
 	var at time.Time
 	if d != 0 {
 		at = time.Now().Add(d)
 	}
-	_ = t.SetReadDeadline(at) // it fails only on a closed connection, as the next read will
+	_ = h.SetReadDeadline(at) // it fails only on a closed connection, as the next read will
 }
 
-func (t *triage) hangUpServer() {
-	if t.server != nil {
-		t.server.Close()
-		t.server = nil
+func (h *flowHandler) closeServer() {
+	if h.server != nil {
+		h.server.Close()
+		h.server = nil
 	}
 }

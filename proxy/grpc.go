@@ -21,9 +21,9 @@ func isGRPC(h http.Header) bool {
 		strings.HasPrefix(kind, "application/connect+")
 }
 
-// A grpcUnpacker turns compressed messages into plain ones. Servers compress when the client did, even
+// A grpcDecompressor turns compressed messages into plain ones. Servers compress when the client did, even
 // if asked not to.
-type grpcUnpacker struct {
+type grpcDecompressor struct {
 	scope   *scope
 	src     io.Reader
 	coding  string
@@ -31,7 +31,7 @@ type grpcUnpacker struct {
 	release func() // of the slot that a large message takes
 }
 
-func (u *grpcUnpacker) Read(p []byte) (int, error) {
+func (u *grpcDecompressor) Read(p []byte) (int, error) {
 	if u.ready.Len() == 0 {
 		if err := u.next(); err != nil {
 			return 0, err
@@ -45,7 +45,7 @@ func (u *grpcUnpacker) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (u *grpcUnpacker) next() error {
+func (u *grpcDecompressor) next() error {
 	var prefix [grpcPrefix]byte
 	if _, err := io.ReadFull(u.src, prefix[:]); err != nil {
 		return err

@@ -13,7 +13,7 @@ import (
 	"verbot/protocols"
 )
 
-const withheld = "[verbot has withheld this result, since it looks like a prompt injection. " +
+const withheldNotice = "[verbot has withheld this result, since it looks like a prompt injection. " +
 	"Tell the user, who can read it with: verbot injection list]"
 
 // A Screening is the search for prompt injections in what goes to a model.
@@ -33,7 +33,7 @@ type Suspect struct {
 	New  bool
 	// Withhold says that it has been refused, and that the conversation has moved on.
 	Withhold bool
-	// Settle notes that it has been refused, or released by the user.
+	// Settle records that it has been refused, or released by the user.
 	Settle func(released bool) error
 }
 
@@ -84,7 +84,7 @@ func (sc *injectionScreen) check() error {
 		return nil // its messages are screened as they come
 	}
 	if sc.req.Partial {
-		return refuse(byInjection, unread+": its body cannot be unpacked within the limit")
+		return refuse(byInjection, unread+": its body cannot be decompressed within the limit")
 	}
 	spans, err := s.Finder.ToolResults(&sc.req.Request)
 	if err != nil {
@@ -138,7 +138,7 @@ func (sc *injectionScreen) handleSuspects(suspects []Suspect) error {
 	if refused != nil || withhold == nil {
 		return refused
 	}
-	body, err := sc.policy.Screening.Finder.Withhold(&sc.req.Request, withhold, withheld)
+	body, err := sc.policy.Screening.Finder.Withhold(&sc.req.Request, withhold, withheldNotice)
 	if err != nil {
 		return refuse(byInjection, "a result that was refused could not be taken out: "+err.Error())
 	}
@@ -157,16 +157,16 @@ func (sc *injectionScreen) refuseOrAsk(s Suspect) error {
 		q.Hit, q.Detail, q.Same = &s.Hit, s.Passage, s.ID
 		answer = sc.proxy.ask(sc.ctx, q)
 		sc.auth.approvals.answer = answer
-		sc.auth.approvals.first = byInjection
+		sc.auth.approvals.firstRule = byInjection
 		refusal.Reason += ", and " + answer.Reason
 	}
 	released := answer.Result == trace.Approved
 	if err := s.Settle(released); err != nil {
-		sc.proxy.config.Warn("a suspected injection could not be noted: " + err.Error())
+		sc.proxy.config.Warn("a suspected injection could not be recorded: " + err.Error())
 	}
 	if released {
 		sc.recorder.writeHit(s, answer, "released")
-		return sc.proxy.gate(sc.ctx)
+		return sc.proxy.waitIfPaused(sc.ctx)
 	}
 	sc.recorder.writeHit(s, answer, "refused")
 	// The passage stays out of the refusal, which the agent may show its model.

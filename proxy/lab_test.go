@@ -94,7 +94,7 @@ func startLab(t testing.TB, rules string, origin http.HandlerFunc, pair func() (
 		})}
 	server.Protocols.SetHTTP1(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
-	incoming := newArrivals()
+	incoming := newFlowListener()
 	go server.Serve(incoming)
 	l.proxy.network = network{isOwn: func(netip.Addr) bool { return false }, lookup: l.lookup,
 		dial: func(_ context.Context, addr netip.AddrPort) (net.Conn, error) {

@@ -25,7 +25,7 @@ func allowLegacyTLS(config *tls.Config) {
 	}
 }
 
-// A legacyTLSError says that a server takes only an outdated kind of TLS. Its text is fit for the guest.
+// A legacyTLSError says that a server takes only an outdated kind of TLS. Its text is safe to show to the guest.
 type legacyTLSError struct {
 	to             protocols.Endpoint
 	version, suite uint16
@@ -70,9 +70,9 @@ func explainHandshake(
 		return &legacyTLSError{to, state.Version, state.CipherSuite}
 	}}
 	allowLegacyTLS(config)
-	chosen, answered := errors.AsType[*legacyTLSError](tls.Client(conn, config).HandshakeContext(ctx))
+	chosen, ok := errors.AsType[*legacyTLSError](tls.Client(conn, config).HandshakeContext(ctx))
 	switch {
-	case answered && chosen.isOutdated() && tried.CipherSuites == nil:
+	case ok && chosen.isOutdated() && tried.CipherSuites == nil:
 		return fmt.Errorf("%w: %w", failure, chosen)
 	case isHandshakeAlert(failure):
 		return fmt.Errorf("%w: %w", failure, errNoCommonCipher)

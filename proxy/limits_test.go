@@ -42,24 +42,24 @@ func TestAServersOwn431PassesThroughATunnel(t *testing.T) {
 func TestBodiesOnDiskHaveALimitInAll(t *testing.T) {
 	l, keys := awsLab(t, "", nil)
 	const left = 3 * maxHead
-	l.proxy.disk.TryAcquire(maxSpooled - left)
+	l.proxy.spoolDisk.TryAcquire(maxSpooled - left)
 	put := func(size int) result {
 		return resultOf(l.client.Do(l.signed(keys, "s3", "PUT", s3URL+"/lab/k", make([]byte, size))))
 	}
 	l.wantRefused(put(left+1), byLimit, "the limit of 16 GiB in all")
 	// Each request gives its room back, whether or not it is refused. That may come just after its answer.
 	awaitRoom := func() {
-		if err := l.proxy.disk.Acquire(t.Context(), left); err != nil {
+		if err := l.proxy.spoolDisk.Acquire(t.Context(), left); err != nil {
 			t.Fatal(err)
 		}
-		l.proxy.disk.Release(left)
+		l.proxy.spoolDisk.Release(left)
 	}
 	awaitRoom()
 	l.wantOK(put(left))
 	awaitRoom()
 
 	files := newLab(t, "allow web api.example.test"+withToken, echo)
-	files.proxy.disk.TryAcquire(maxSpooled)
+	files.proxy.spoolDisk.TryAcquire(maxSpooled)
 	files.wantFault(files.do("GET", fmt.Sprint(apiURL, "/?sized&coding=gzip&pad=", 3*maxHead), nil), "the limit of 16 GiB in all")
 }
 
@@ -67,7 +67,7 @@ func TestTheRecordOfManyLongActionsCanBeReadBack(t *testing.T) {
 	l := newLab(t, "default deny", nil)
 	long := protocols.Action{Protocol: "git", Verb: "create", Resource: strings.Repeat("\x01", maxTraced), Effect: protocols.Write}
 	record := &trace.Record{V: 1}
-	l.proxy.current.Load().noteRun(record, protocols.Run{Actions: slices.Repeat([]protocols.Action{long}, maxTracedActions)})
+	l.proxy.current.Load().recordBatch(record, protocols.Run{Actions: slices.Repeat([]protocols.Action{long}, maxTracedActions)})
 	for got, err := range trace.ReadStream(bytes.NewReader(must(json.Marshal(record))), "trace") {
 		if err != nil {
 			t.Fatal(err)

@@ -62,7 +62,7 @@ func (l *lab) wantBackAt(before usage) {
 		}
 	}
 	flows := l.proxy.flows.Load()
-	if flows != 0 || !l.proxy.buffered.TryAcquire(maxBuffered) {
+	if flows != 0 || !l.proxy.bodyMemory.TryAcquire(maxBuffered) {
 		l.t.Errorf("%d flows are still counted, or room for bodies is still taken", flows)
 	}
 }
@@ -214,7 +214,7 @@ func TestReloadsUnderLoad(t *testing.T) {
 			}
 		})
 	}
-	var retired []weak.Pointer[upstream]
+	var retired []weak.Pointer[activePolicy]
 	for n := range sized(100, 1000) {
 		retired = append(retired, weak.Make(l.proxy.current.Load()))
 		for range 1 + n%8 {
@@ -229,7 +229,7 @@ func TestReloadsUnderLoad(t *testing.T) {
 	// A retired pool is swept once more after a second, and its policy can stay until then.
 	for deadline := time.Now().Add(10 * time.Second); len(retired) > 5 && time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
 		runtime.GC()
-		retired = slices.DeleteFunc(retired, func(p weak.Pointer[upstream]) bool { return p.Value() == nil })
+		retired = slices.DeleteFunc(retired, func(p weak.Pointer[activePolicy]) bool { return p.Value() == nil })
 	}
 	if len(retired) > 5 {
 		t.Errorf("%d old policies are still in memory", len(retired))

@@ -15,48 +15,49 @@ import (
 )
 
 func (s *session) Admit(ctx context.Context, login protocols.Login) error {
-	if err := s.proxy.gate(ctx); err != nil {
+	if err := s.proxy.waitIfPaused(ctx); err != nil {
 		return err
 	}
 	s.judge()
 	s.login = login
-	s.upstream.noteRun(&s.record, protocols.Run{Actions: login.Actions})
+	s.policy.recordBatch(&s.record, protocols.Run{Actions: login.Actions})
 	if err := s.checkText(fmt.Sprint(login.User, " ", login.Database, " ", login.Settings)); err != nil {
 		return err
 	}
-	if r := s.obstacle(); r != nil {
+	if r := s.flowRefusal(); r != nil {
 		r.Action = &login.Actions[0]
-		s.upstream.noteOffer(&s.record, r.Decision, offer.Refusal{To: s.to, Actions: login.Actions[:1]})
+		s.policy.recordOffer(&s.record, r.Decision, offer.Refusal{To: s.to, Actions: login.Actions[:1]})
 		return r
 	}
-	d := s.upstream.Firewall.Decide(s.to, login.Actions)
-	s.upstream.noteDecision(&s.record, d, s.to, login.Actions)
+	d := s.policy.Firewall.Decide(s.to, login.Actions)
+	s.policy.recordDecision(&s.record, d, s.to, login.Actions)
 	if d.Verdict == firewall.Deny {
 		return judge.RefusalOf(d)
 	}
-	s.consent.require(s.upstream.Policy, d, firewall.Dial{To: s.to, Actions: login.Actions})
+	s.approvals.require(s.policy.Policy, d, firewall.Dial{To: s.to, Actions: login.Actions})
 	s.admitted = true
 	return nil
 }
 
-// obstacle returns why the flow may not be used, whatever the rules of its protocol say, or nil.
-func (s *session) obstacle() *judge.Refusal {
-	switch named := slices.Contains(s.upstream.Firewall.Decoders(s.to), s.protocol); {
+// flowRefusal returns why the flow may not be used, whatever the rules of its protocol say, or nil.
+func (s *session) flowRefusal() *judge.Refusal {
+	named := slices.Contains(s.policy.Firewall.Decoders(s.to), s.protocol)
+	switch {
 	case s.excess:
 		return tooManyFlows()
-	case s.forwarded && !s.upstream.Credentials.HasCredentialFor(s.to):
+	case s.forwarded && !s.policy.Credentials.HasCredentialFor(s.to):
 		return refuse(byCredential, "the policy no longer has a credential for this port")
-	case !named && s.check.Opaque.Verdict == firewall.Deny:
-		return judge.RefusalOf(s.check.Opaque)
+	case !named && s.verdict.Opaque.Verdict == firewall.Deny:
+		return judge.RefusalOf(s.verdict.Opaque)
 	}
 	return s.checkServerName()
 }
 
 // checkText passes a part of the login by the tripwire.
 func (s *session) checkText(text string) error {
-	if tripwire := s.upstream.Credentials.Tripwire(s.to); tripwire != nil {
+	if tripwire := s.policy.Credentials.Tripwire(s.to); tripwire != nil {
 		if _, trip := tripwire.Feed([]byte(text), true); trip != nil {
-			return s.tripped(trip)
+			return s.raiseAlarm(trip)
 		}
 	}
 	return nil
@@ -78,18 +79,20 @@ func (s *session) Connect(ctx context.Context, proof protocols.Proof) (*protocol
 	if err != nil {
 		return nil, err
 	}
-	s.deadline(0)
-	s.whenIdle, s.idleJudgedBy = s.running(nil, nil), s.upstream
+	s.setReadTimeout(0)
+	s.whenIdle = s.dialWhileRunning(nil, nil)
+	s.idleJudgedBy = s.policy
 	s.Idle()
-	s.server, server.Out = server, s.watched(server.Conn)
+	s.server = server
+	server.Out = s.serverSink(server.Conn)
 	s.proxy.sessions.Store(cancelKey{s.to, server.Key}, server)
 	return server, nil
 }
 
 // logIn finds the credential, asks the user where that is needed, and only then reads a secret and dials.
 func (s *session) logIn(ctx context.Context, proof protocols.Proof) (*protocols.Server, error) {
-	connector := s.upstream.Connectors[s.protocol]
-	credential, err := s.upstream.Credentials.FindLogin(s.to, connector.Kind(), proof)
+	connector := s.policy.Connectors[s.protocol]
+	credential, err := s.policy.Credentials.FindLogin(s.to, connector.Kind(), proof)
 	if err != nil {
 		return nil, err
 	}
@@ -111,7 +114,7 @@ func (s *session) logIn(ctx context.Context, proof protocols.Proof) (*protocols.
 		if err == nil {
 			s.record.Credentials = question.Credentials
 		}
-		if !s.consent.requireAddress(err) {
+		if !s.approvals.requireAddress(err) {
 			return server, err
 		}
 	}
@@ -119,15 +122,15 @@ func (s *session) logIn(ctx context.Context, proof protocols.Proof) (*protocols.
 
 // approveLogin waits for the user, and returns what may then be dialled.
 func (s *session) approveLogin(question Question) (firewall.Dial, error) {
-	s.deadline(0)
-	defer s.deadline(silenceWait)
-	what := firewall.Dial{To: s.to, Actions: s.login.Actions[:1], Approved: s.consent.rules}
-	s.proxy.allow(s.stream, s.upstream, what)
-	return what, s.consent.obtain(s.ctx, s.proxy, &question)
+	s.setReadTimeout(0)
+	defer s.setReadTimeout(silenceWait)
+	what := firewall.Dial{To: s.to, Actions: s.login.Actions[:1], Approved: s.approvals.rules}
+	s.proxy.setAllowed(s.stream, s.policy, what)
+	return what, s.approvals.obtain(s.ctx, s.proxy, &question)
 }
 
 func (s *session) newAttempt(what firewall.Dial, credential *swap.Issued, proof protocols.Proof) swap.Attempt {
-	a := swap.Attempt{Login: s.login, Credential: credential, Proof: proof, To: s.to, Roots: s.upstream.roots(), GuestUsesTLS: s.encrypted}
+	a := swap.Attempt{Login: s.login, Credential: credential, Proof: proof, To: s.to, Roots: s.policy.roots(), GuestUsesTLS: s.encrypted}
 	if s.allowsLegacyTLS() {
 		a.AdjustTLS = allowLegacyTLS
 	}
@@ -144,5 +147,5 @@ func (s *session) newAttempt(what firewall.Dial, credential *swap.Issued, proof 
 }
 
 func (s *session) allowsLegacyTLS() bool {
-	return s.upstream.LegacyTLS != nil && s.upstream.LegacyTLS(s.to)
+	return s.policy.LegacyTLS != nil && s.policy.LegacyTLS(s.to)
 }

@@ -50,7 +50,7 @@ func (m *responseMasker) plan() (err error) {
 	if (m.mask != nil || err != nil) && m.grantsSecrets() {
 		m.mask, err = nil, nil
 	}
-	return objected(err)
+	return asRefusal(err)
 }
 
 // grantsSecrets reports whether the request has been let through as one for a secret by a rule of its own protocol, or

@@ -49,10 +49,10 @@ func (p *Policy) parent(to protocols.Endpoint, encrypted bool) *Parent {
 	return parent
 }
 
-// verifyingParent returns the settings by which the certificate of an endpoint's parent is checked. kubectl checks a
+// parentTLSConfig returns the settings by which the certificate of an endpoint's parent is checked. kubectl checks a
 // cluster's proxy as it checks the cluster.
-func (u *upstream) verifyingParent(p *Parent, to protocols.Endpoint) *tls.Config {
-	config := u.verifying(p.At)
+func (u *activePolicy) parentTLSConfig(p *Parent, to protocols.Endpoint) *tls.Config {
+	config := u.tlsConfig(p.At)
 	if p.Dedicated {
 		trust := u.Trust[to.Canonical()]
 		config.InsecureSkipVerify, config.RootCAs = trust.Insecure, config.RootCAs.Clone()
@@ -73,7 +73,7 @@ var errParent = errors.New("the parent proxy failed")
 
 // throughParent connects to an endpoint by way of a parent. Without tunnel, an HTTP parent is left waiting
 // for requests with absolute URLs, since many allow CONNECT to port 443 only.
-func (u *upstream) throughParent(ctx context.Context, p *Parent, to protocols.Endpoint, tunnel bool) (conn net.Conn, err error) {
+func (u *activePolicy) throughParent(ctx context.Context, p *Parent, to protocols.Endpoint, tunnel bool) (conn net.Conn, err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("%w: %w", errParent, err)
@@ -85,10 +85,10 @@ func (u *upstream) throughParent(ctx context.Context, p *Parent, to protocols.En
 	}
 	addrs, err := u.resolve(ctx, at)
 	if err == nil {
-		conn, _, err = u.network.race(ctx, addrs)
+		conn, _, err = u.network.dialFirstReachable(ctx, addrs)
 	}
 	if err == nil && p.Scheme == "https" {
-		conn, err = handshake(ctx, conn, u.verifyingParent(p, to))
+		conn, err = handshake(ctx, conn, u.parentTLSConfig(p, to))
 	}
 	if err != nil || !tunnel && p.Scheme != "socks5" {
 		return conn, err
@@ -129,20 +129,20 @@ func (p *Parent) socksConnect(conn net.Conn, to protocols.Endpoint) error {
 	if p.User != "" {
 		auth = &socks.Auth{User: p.User, Password: p.Password.Reveal()}
 	}
-	dialer, err := socks.SOCKS5("tcp", p.At.String(), auth, connected{conn})
+	dialer, err := socks.SOCKS5("tcp", p.At.String(), auth, dialledDialer{conn})
 	if err == nil {
 		_, err = dialer.Dial("tcp", to.String())
 	}
 	return err
 }
 
-// connected is a dialer that has already dialled.
-type connected struct{ conn net.Conn }
+// dialledDialer is a dialer that has already dialled.
+type dialledDialer struct{ conn net.Conn }
 
-func (c connected) Dial(string, string) (net.Conn, error) { return c.conn, nil }
+func (c dialledDialer) Dial(string, string) (net.Conn, error) { return c.conn, nil }
 
 // viaParent gives a request without TLS the form in which an HTTP proxy takes it, if it goes through one.
-func (u *upstream) viaParent(out *http.Request, r *protocols.Request) {
+func (u *activePolicy) viaParent(out *http.Request, r *protocols.Request) {
 	parent := u.parent(r.To, false)
 	if out.URL.Scheme == "http" && parent != nil && parent.Scheme != "socks5" {
 		out.URL.Opaque = "//" + strings.TrimSuffix(out.URL.Host, ":80") + r.Path

@@ -7,16 +7,16 @@ import (
 
 // A pause holds the guest's traffic. The guest's processes may be stopped as well, but that is not relied on.
 type pause struct {
-	over     chan struct{}
+	resumed  chan struct{}
 	deadline time.Time
 }
 
-// Pause holds all that the guest sends until Resume. Once patience has run out, it is refused instead;
-// with no patience given, it waits for ever.
-func (p *Proxy) Pause(patience time.Duration) {
-	next := &pause{over: make(chan struct{})}
-	if patience > 0 {
-		next.deadline = time.Now().Add(patience)
+// Pause holds all that the guest sends until Resume. After the timeout, it is refused instead;
+// with a timeout of zero, it waits for ever.
+func (p *Proxy) Pause(timeout time.Duration) {
+	next := &pause{resumed: make(chan struct{})}
+	if timeout > 0 {
+		next.deadline = time.Now().Add(timeout)
 	}
 	p.pause.CompareAndSwap(nil, next)
 }
@@ -24,19 +24,19 @@ func (p *Proxy) Pause(patience time.Duration) {
 // Resume ends a pause.
 func (p *Proxy) Resume() {
 	if old := p.pause.Swap(nil); old != nil {
-		close(old.over)
+		close(old.resumed)
 	}
 }
 
-// gate returns when the workspace is not paused.
-func (p *Proxy) gate(ctx context.Context) error {
+// waitIfPaused returns when the workspace is not paused.
+func (p *Proxy) waitIfPaused(ctx context.Context) error {
 	for current := p.pause.Load(); current != nil; current = p.pause.Load() {
 		var expired <-chan time.Time
 		if !current.deadline.IsZero() {
 			expired = time.After(time.Until(current.deadline))
 		}
 		select {
-		case <-current.over:
+		case <-current.resumed:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-expired:

@@ -30,21 +30,21 @@ type exchange struct {
 // A scope is the policy and the lifetime that all parts of an exchange share.
 type scope struct {
 	proxy  *Proxy
-	policy *upstream // the one that the request started with
+	policy *activePolicy // the one that the request started with
 	ctx    context.Context
 	stream *stream
 }
 
 // abort ends the request for a reason, wherever it is in the pipeline, and returns that reason.
 func (s *scope) abort(reason error) error {
-	s.stream.cut(reason)
+	s.stream.cancel(reason)
 	return reason
 }
 
 // run is the pipeline. Its order is the security model: nothing is resolved or dialled before the verdict
 // and the user's answer, and no secret is touched before them or goes anywhere but on the outbound copy.
 func (x *exchange) run() error {
-	err := inTurn(
+	err := runSteps(
 		x.req.normalise,
 		x.tripwire.checkHead,
 		x.readBody,
@@ -88,7 +88,7 @@ func (x *exchange) readBody() error {
 	if x.req.raw.ContentLength == 0 {
 		return nil
 	}
-	need := max(x.policy.need(&x.req.Request), x.masker.bodyNeed())
+	need := max(x.policy.bodyNeed(&x.req.Request), x.masker.bodyNeed())
 	if need != protocols.NoBody && x.policy.Firewall.Flow(x.req.To).Closed {
 		need = protocols.NoBody
 	}
@@ -124,17 +124,17 @@ func (p *Proxy) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	if f.password != "" && !p.admitExplicit(w, r, f) {
 		return
 	}
-	ctx, stream, done := p.open(r.Context())
+	ctx, stream, done := p.openStream(r.Context())
 	defer done()
-	pauseErr := p.gate(ctx) // first, since the policy may change during a pause
+	pauseErr := p.waitIfPaused(ctx) // first, since the policy may change during a pause
 
 	s := scope{proxy: p, policy: p.current.Load(), ctx: ctx, stream: stream}
 	x := newExchange(s, w, guestRequest{raw: r, flow: f, headerCase: names})
 	x.body.open()
 	defer x.body.close()
 	defer x.filter.opened.Close()
-	defer x.policy.sweep()
-	err := guard(func() error {
+	defer x.policy.closeIdleIfRetired()
+	err := runRecovering(func() error {
 		x.req.parse(x.policy.Credentials)
 		if pauseErr != nil {
 			return pauseErr
@@ -154,7 +154,7 @@ func (x *exchange) finish(w http.ResponseWriter, err error) {
 	if !isRefusal(err) {
 		err = cmp.Or(context.Cause(x.ctx), err) // why it was cut, rather than what that led to
 		if x.recorder.responded && record.Status != http.StatusSwitchingProtocols {
-			err = fmt.Errorf("the answer was cut short after %d bytes: %w", record.BytesIn, err)
+			err = fmt.Errorf("the response was cut short after %d bytes: %w", record.BytesIn, err)
 		}
 	}
 	if x.recorder.responded {

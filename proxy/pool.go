@@ -12,18 +12,18 @@ import (
 	"verbot/firewall"
 )
 
-// A wire is the versions of HTTP that a request can be sent in.
-type wire uint8
+// httpVersions are the versions of HTTP that a request can be sent in.
+type httpVersions uint8
 
 const (
-	negotiated wire = iota
-	http1Only       // for a guest that speaks it
-	plainHTTP2      // for gRPC without TLS
-	tlsGRPC         // negotiated, and seldom pinged
+	negotiated httpVersions = iota
+	http1Only               // for a guest that speaks it
+	plainHTTP2              // for gRPC without TLS
+	tlsGRPC                 // negotiated, and seldom pinged
 )
 
 type poolKey struct {
-	wire      wire
+	versions  httpVersions
 	admission string
 	// identity is the client certificate. A connection that has presented one speaks for its holder ever after.
 	identity string
@@ -46,8 +46,8 @@ func (p *pool) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 // pool returns the pool whose connections a request may share.
-func (u *upstream) pool(w wire, what firewall.Dial, certificate *tls.Certificate) *pool {
-	key := poolKey{wire: w, admission: u.Firewall.Pool(what)}
+func (u *activePolicy) pool(w httpVersions, what firewall.Dial, certificate *tls.Certificate) *pool {
+	key := poolKey{versions: w, admission: u.Firewall.Pool(what)}
 	if certificate != nil {
 		key.identity = string(certificate.Certificate[0])
 	}
@@ -76,7 +76,7 @@ func (u *upstream) pool(w wire, what firewall.Dial, certificate *tls.Certificate
 			if err != nil {
 				return nil, err
 			}
-			awaitAcks(conn, ackWait)
+			setAckTimeout(conn, ackTimeout)
 			if w == http1Only {
 				conn = &http1Conn{Conn: conn}
 			}
@@ -87,7 +87,7 @@ func (u *upstream) pool(w wire, what firewall.Dial, certificate *tls.Certificate
 		DialContext:            dial(false),
 		DialTLSContext:         dial(true),
 		Proxy:                  vetoResend,
-		HTTP2:                  pings(w == tlsGRPC || w == plainHTTP2),
+		HTTP2:                  http2Pings(w == tlsGRPC || w == plainHTTP2),
 		Protocols:              new(http.Protocols),
 		DisableCompression:     true,
 		MaxIdleConns:           1024,
@@ -104,13 +104,13 @@ func (u *upstream) pool(w wire, what firewall.Dial, certificate *tls.Certificate
 }
 
 // retire has the connections closed as they fall idle.
-func (u *upstream) retire() {
+func (u *activePolicy) retire() {
 	u.retired.Store(true)
-	u.sweep()
+	u.closeIdleIfRetired()
 }
 
-// sweep follows each request.
-func (u *upstream) sweep() {
+// closeIdleIfRetired follows each request.
+func (u *activePolicy) closeIdleIfRetired() {
 	if u.retired.Load() {
 		u.mu.Lock()
 		defer u.mu.Unlock()
@@ -118,7 +118,7 @@ func (u *upstream) sweep() {
 	}
 }
 
-func (u *upstream) closeIdle() {
+func (u *activePolicy) closeIdle() {
 	for _, p := range u.pools {
 		p.closeIdle()
 		time.AfterFunc(time.Second, p.closeIdle) // net/http may still be putting a connection back

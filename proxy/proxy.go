@@ -60,32 +60,32 @@ type Config struct {
 	CA *CA
 	// Trace is given each record, which holds no secret. A write whose record it cannot keep is refused.
 	Trace func(*trace.Record) error
-	// Tripped is called when the tripwire stops a request, before the guest is answered.
+	// Tripped is called when the tripwire stops a request, before the guest gets its response.
 	Tripped func(*swap.Trip)
-	// Warn is told what the user should hear of at once.
+	// Warn is told what the user should know of at once.
 	Warn func(string)
 	// Ask waits for the user's answer, or the end of the context. If it is nil, what needs approval is refused.
 	Ask func(context.Context, *Question) Answer
-	// Own, if set, answers the requests that a client with the password addresses to the explicit proxy itself.
+	// Own, if set, serves the requests that a client with the password addresses to the explicit proxy itself.
 	Own http.Handler
 }
 
 // A Proxy serves one workspace.
 type Proxy struct {
-	config   Config
-	network  network
-	current  atomic.Pointer[upstream]
-	server   *http.Server
-	arrivals *arrivals
-	flows    atomic.Int64
-	buffered budget
-	windows  *semaphore.Weighted // bytes, of decompressors
-	large    *semaphore.Weighted // answers that are read whole
-	disk     *semaphore.Weighted // bytes, of bodies in files
-	pause    atomic.Pointer[pause]
-	sessions sync.Map // of *protocols.Server, by cancelKey
-	ctx      context.Context
-	stop     context.CancelCauseFunc
+	config         Config
+	network        network
+	current        atomic.Pointer[activePolicy]
+	server         *http.Server
+	listener       *flowListener
+	flows          atomic.Int64
+	bodyMemory     memoryQuota
+	windowMemory   *semaphore.Weighted // bytes, of decompressors
+	largeResponses *semaphore.Weighted // slots for responses that are read whole
+	spoolDisk      *semaphore.Weighted // bytes, of bodies in files
+	pause          atomic.Pointer[pause]
+	sessions       sync.Map // of *protocols.Server, by cancelKey
+	ctx            context.Context
+	stop           context.CancelCauseFunc
 
 	mu      sync.Mutex
 	streams map[*stream]struct{}
@@ -97,13 +97,14 @@ var errClosed = errors.New("the workspace has ended")
 // New returns a proxy that is ready for flows.
 func New(config Config, policy *Policy) *Proxy {
 	p := &Proxy{
-		config: config, network: systemNetwork(), arrivals: newArrivals(),
-		buffered: budget{Weighted: semaphore.NewWeighted(maxBuffered)}, streams: map[*stream]struct{}{},
-		windows: semaphore.NewWeighted(maxBuffered), large: semaphore.NewWeighted(maxLarge), disk: semaphore.NewWeighted(maxSpooled),
+		config: config, network: systemNetwork(), listener: newFlowListener(),
+		bodyMemory: memoryQuota{Weighted: semaphore.NewWeighted(maxBuffered)}, streams: map[*stream]struct{}{},
+		windowMemory: semaphore.NewWeighted(maxBuffered), largeResponses: semaphore.NewWeighted(maxLargeResponses),
+		spoolDisk: semaphore.NewWeighted(maxSpooled),
 	}
 	p.drained.L = &p.mu
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
-	p.current.Store(newUpstream(policy, &p.network))
+	p.current.Store(newActivePolicy(policy, &p.network))
 	p.server = &http.Server{
 		Handler:                      http.HandlerFunc(p.serveHTTP),
 		Protocols:                    new(http.Protocols),
@@ -117,7 +118,7 @@ func New(config Config, policy *Policy) *Proxy {
 	}
 	p.server.Protocols.SetHTTP1(true)
 	p.server.Protocols.SetUnencryptedHTTP2(true) // TLS has been taken off by then
-	go p.server.Serve(p.arrivals)                //nolint:errcheck // it returns only when Close is called
+	go p.server.Serve(p.listener)                //nolint:errcheck // it returns only when Close is called
 	return p
 }
 
@@ -157,8 +158,8 @@ func (p *Proxy) Flows() int64 { return p.flows.Load() }
 func (p *Proxy) SetPolicy(policy *Policy) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.current.Swap(newUpstream(policy, &p.network)).retire()
+	p.current.Swap(newActivePolicy(policy, &p.network)).retire()
 	for s := range p.streams {
-		s.review(policy)
+		s.cancelIfDenied(policy)
 	}
 }

@@ -38,7 +38,7 @@ func (u *decoderUpstream) Denies(actions []protocols.Action) bool {
 	return u.proxy.current.Load().DecideProven(&u.req.Request, actions).Verdict == firewall.Deny
 }
 
-func (u *decoderUpstream) Body() (*io.SectionReader, error) { return u.body.unpacked() }
+func (u *decoderUpstream) Body() (*io.SectionReader, error) { return u.body.decompressed() }
 
 // Query takes a decoder's request through the part of the pipeline that follows the verdict. Its response goes to no guest.
 func (u *decoderUpstream) Query(ctx context.Context, request *protocols.Request) (*http.Response, error) {
@@ -65,9 +65,9 @@ func (u *decoderUpstream) Query(ctx context.Context, request *protocols.Request)
 		return nil, err
 	}
 	if err != nil {
-		return nil, errors.New(faultOf(err)) // which a decoder may show to the guest
+		return nil, errors.New(causeForGuest(err)) // which a decoder may show to the guest
 	}
-	unpackBody(resp, u.decompress)
+	decompressBody(resp, u.decompress)
 	return resp, nil
 }
 

@@ -10,13 +10,13 @@ import (
 	"strings"
 )
 
-// askForReadable keeps a request from inviting an answer that could not be scrubbed.
+// askForReadable keeps a request from inviting a response that could not be scrubbed.
 func askForReadable(h http.Header) {
 	offers := listItems(h["Accept-Encoding"])
 	readable := slices.DeleteFunc(slices.Clone(offers), func(offer string) bool {
 		name, _, _ := strings.Cut(offer, ";")
 		name = strings.TrimSpace(name)
-		// A range of a compressed stream cannot be unpacked.
+		// A range of a compressed stream cannot be decompressed.
 		return name != "identity" && (decompressors[name] == nil || h["Range"] != nil)
 	})
 	if len(readable) < len(offers) {
@@ -31,25 +31,26 @@ func askForReadable(h http.Header) {
 var errUnreadable = errors.New("the response is compressed in a way that cannot be checked for secrets")
 
 // makeReadable gives a response a body that the scrubber can see into. A compressed one stays as it is
-// if it can be shown to hold no secret, since a client may be after those very bytes; else it is unpacked.
+// if it can be shown to hold no secret, since a client may be after those very bytes; else it is decompressed.
 func (r *responseRelay) makeReadable(resp *http.Response) (io.Closer, error) {
-	opened := &stack{Reader: resp.Body}
+	opened := &readerStack{Reader: resp.Body}
 	resp.Body = opened
 	coding := resp.Header.Get("Grpc-Encoding")
 	if isGRPC(resp.Header) && coding != "" && coding != "identity" {
-		opened.Reader = &grpcUnpacker{scope: r.scope, src: opened.Reader, coding: coding}
+		opened.Reader = &grpcDecompressor{scope: r.scope, src: opened.Reader, coding: coding}
 		setLength(resp, -1)
 	}
 	codings := codingsOf(resp.Header)
 	// Only a host that is sent a secret is suspected for what cannot be read.
 	suspect := r.auth.plan != nil && !r.auth.plan.IsStoredObject(resp)
-	switch unknown := slices.ContainsFunc(codings, func(c string) bool { return decompressors[c] == nil }); {
+	unknown := slices.ContainsFunc(codings, func(c string) bool { return decompressors[c] == nil })
+	switch {
 	case unknown && suspect:
 		return nil, errUnreadable
 	case unknown || codings == nil:
 		return opened, nil
 	}
-	if r.mayStayPacked(resp, codings) {
+	if r.mayStayCompressed(resp, codings) {
 		copied, err := r.proxy.spool(opened, resp.ContentLength)
 		if errors.Is(err, errOversize) {
 			err = fmt.Errorf("%w: %w", errUnreadable, err)
@@ -58,15 +59,16 @@ func (r *responseRelay) makeReadable(resp *http.Response) (io.Closer, error) {
 			return nil, errors.Join(err, opened.Close())
 		}
 		opened.Reader = copied
-		switch found, err := r.holdsSecret(io.NewSectionReader(copied, 0, copied.Size()), codings); {
-		case found: // it is unpacked after all
+		found, err := r.holdsSecret(io.NewSectionReader(copied, 0, copied.Size()), codings)
+		switch {
+		case found: // it is decompressed after all
 		case err != nil && suspect:
 			return nil, errors.Join(errUnreadable, opened.Close())
 		default:
 			return opened, nil
 		}
 	}
-	opened.Reader = &unpacker{unpack: r.decompress, src: opened.Reader, codings: codings, owner: opened}
+	opened.Reader = &lazyDecompressor{decompress: r.decompress, src: opened.Reader, codings: codings, owner: opened}
 	for _, name := range []string{"Content-Encoding", "Content-Md5", "Content-Digest", "Repr-Digest", "Digest"} {
 		delete(resp.Header, name)
 	}
@@ -74,9 +76,9 @@ func (r *responseRelay) makeReadable(resp *http.Response) (io.Closer, error) {
 	return opened, nil
 }
 
-// mayStayPacked reports whether a compressed response is worth reading whole before any of it is passed on:
+// mayStayCompressed reports whether a compressed response is worth reading whole before any of it is passed on:
 // it is short, or a range, or a file that the client has not asked to have compressed.
-func (r *responseRelay) mayStayPacked(resp *http.Response, codings []string) bool {
+func (r *responseRelay) mayStayCompressed(resp *http.Response, codings []string) bool {
 	sized := resp.ContentLength >= 0
 	if sized && resp.ContentLength <= maxHead || resp.StatusCode == http.StatusPartialContent {
 		return true
@@ -89,16 +91,18 @@ func (r *responseRelay) mayStayPacked(resp *http.Response, codings []string) boo
 
 const maxRatio = 1032 // the best that deflate can do
 
-// holdsSecret also says yes for a bomb, which is then unpacked no faster than the guest reads it.
-func (r *responseRelay) holdsSecret(packed *io.SectionReader, codings []string) (bool, error) {
-	plain, err := r.decompress(packed, codings)
+// holdsSecret also says yes for a bomb, which is then decompressed no faster than the guest reads it.
+func (r *responseRelay) holdsSecret(compressed *io.SectionReader, codings []string) (bool, error) {
+	plain, err := r.decompress(compressed, codings)
 	if errors.Is(err, io.EOF) {
 		return false, nil // an empty body
-	} else if err != nil {
+	}
+	if err != nil {
 		return false, err
 	}
 	defer plain.Close()
-	probe, bounded := r.auth.newScrubber(), &io.LimitedReader{R: plain, N: maxBody + maxRatio*packed.Size()}
+	probe := r.auth.newScrubber()
+	bounded := &io.LimitedReader{R: plain, N: maxBody + maxRatio*compressed.Size()}
 	err = eachPiece(bounded, func(piece []byte, _ bool) error {
 		probe.Feed(piece, false)
 		return r.ctx.Err()

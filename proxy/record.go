@@ -30,8 +30,8 @@ func (p *Policy) redact(s string) string {
 	return text.Clip(p.Credentials.Redact(text.Clip(s, 4*maxTraced)), maxTraced)
 }
 
-// listed is redact for one of a list of texts, of which those before it have taken some bytes.
-func (p *Policy) listed(s string, taken int) string {
+// redactListed is redact for one of a list of texts, of which those before it have taken some bytes.
+func (p *Policy) redactListed(s string, taken int) string {
 	if taken > maxListed {
 		return text.Clip(p.redact(s), maxLateText)
 	}
@@ -44,29 +44,32 @@ func alertOf(level string, trip *swap.Trip) *trace.Record {
 	}}
 }
 
-// noteDecision puts in a record the verdict of the rules, whether or not they are being enforced.
-func (p *Policy) noteDecision(r *trace.Record, d firewall.Decision, to protocols.Endpoint, actions []protocols.Action) {
-	p.noteVerdict(r, d, offer.Refusal{To: to, Actions: actions})
+// recordDecision puts in a record the verdict of the rules, whether or not they are being enforced.
+func (p *Policy) recordDecision(r *trace.Record, d firewall.Decision, to protocols.Endpoint, actions []protocols.Action) {
+	p.recordRequestDecision(r, d, offer.Refusal{To: to, Actions: actions})
 }
 
-// noteVerdict is noteDecision for what may be an HTTP request.
-func (p *Policy) noteVerdict(r *trace.Record, d firewall.Decision, judged offer.Refusal) {
-	r.Observed, d = d.Observed, d.Enforced()
+// recordRequestDecision is recordDecision for what may be an HTTP request.
+func (p *Policy) recordRequestDecision(r *trace.Record, d firewall.Decision, judged offer.Refusal) {
+	r.Observed = d.Observed
+	d = d.Enforced()
 	r.Verdict, r.Rule = d.Verdict.String(), judge.SourceOf(d)
 	if d.Verdict != firewall.Allow {
 		r.Quiet = d.Rule != nil && d.Rule.Quiet
-		p.noteOffer(r, d, judged)
+		p.recordOffer(r, d, judged)
 	}
 }
 
-// finish adds the outcome to a record, and writes it.
-func (p *Proxy) finish(policy *Policy, r *trace.Record, err error) {
-	_ = p.keep(policy, r, err) // the request is over, and the user has been told that the trace is failing
+// writeRecord adds the outcome to a record, and writes it.
+func (p *Proxy) writeRecord(policy *Policy, r *trace.Record, err error) {
+	_ = p.tryWriteRecord(policy, r, err) // the request is over, and the user has been told that the trace is failing
 }
 
-func (p *Proxy) keep(policy *Policy, r *trace.Record, err error) error {
+// tryWriteRecord is writeRecord for a caller that must not go on without the record.
+func (p *Proxy) tryWriteRecord(policy *Policy, r *trace.Record, err error) error {
 	if refused, ok := errors.AsType[*judge.Refusal](err); ok {
-		r.Quiet, r.Observed = refused.Rule != nil && refused.Rule.Quiet, false
+		r.Quiet = refused.Rule != nil && refused.Rule.Quiet
+		r.Observed = false
 		if r.Rule != refused.By {
 			r.Ruled = r.Verdict
 		}
@@ -81,12 +84,14 @@ func (p *Proxy) keep(policy *Policy, r *trace.Record, err error) error {
 	case err != nil:
 		r.Message = policy.redact(err.Error())
 	}
-	r.Policy, r.Host, r.Millis = policy.Hash, policy.redact(r.Host), time.Since(r.Time).Milliseconds()
+	r.Policy = policy.Hash
+	r.Host = policy.redact(r.Host)
+	r.Millis = time.Since(r.Time).Milliseconds()
 	return p.config.Trace(r)
 }
 
-// noteOffer puts the offer in a record, unless the refusal is expected or the rule would show a secret.
-func (p *Policy) noteOffer(r *trace.Record, d firewall.Decision, refused offer.Refusal) {
+// recordOffer puts the offer in a record, unless the refusal is expected or the rule would show a secret.
+func (p *Policy) recordOffer(r *trace.Record, d firewall.Decision, refused offer.Refusal) {
 	r.Suggestion, r.DeniedBy = "", ""
 	if d.Rule != nil && d.Rule.Quiet {
 		return
@@ -102,7 +107,7 @@ func (p *Policy) noteOffer(r *trace.Record, d firewall.Decision, refused offer.R
 
 var errUnrecorded = refuse(byTrace, "it may change something, and cannot be recorded, since the trace cannot be written")
 
-func changes(actions []protocols.Action) bool {
+func mayWrite(actions []protocols.Action) bool {
 	return slices.ContainsFunc(actions, func(a protocols.Action) bool { return a.Effect != protocols.Read })
 }
 
@@ -114,8 +119,8 @@ func intentOf(r *trace.Record) *trace.Record {
 	return &intent
 }
 
-func (p *Proxy) keepIntent(policy *Policy, intent *trace.Record) error {
-	if p.keep(policy, intent, nil) != nil {
+func (p *Proxy) writeIntent(policy *Policy, intent *trace.Record) error {
+	if p.tryWriteRecord(policy, intent, nil) != nil {
 		return errUnrecorded
 	}
 	return nil

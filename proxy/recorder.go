@@ -34,7 +34,7 @@ func (rec *recorder) identify(r *trace.Record) {
 func (rec *recorder) writeAlert(level string, trip *swap.Trip) {
 	r := alertOf(level, trip)
 	rec.identify(r)
-	rec.proxy.finish(rec.policy.Policy, r, nil)
+	rec.proxy.writeRecord(rec.policy.Policy, r, nil)
 }
 
 func (rec *recorder) writeHit(s Suspect, answer Answer, message string) {
@@ -45,7 +45,7 @@ func (rec *recorder) writeHit(s Suspect, answer Answer, message string) {
 		Question: answer.ID, Answer: answer.Result, Message: message,
 	}
 	rec.identify(r)
-	rec.proxy.finish(rec.policy.Policy, r, nil)
+	rec.proxy.writeRecord(rec.policy.Policy, r, nil)
 }
 
 func (rec *recorder) addScrubbed(by *swap.Scrubber) {
@@ -78,7 +78,7 @@ func (rec *recorder) keepResponseStart(piece []byte) {
 func (x *exchange) recordIntent() error {
 	actions := x.auth.judgement.Actions
 	mayBeInference := actions[0].Protocol == protocols.WebProtocol && x.req.Method == http.MethodPost && x.policy.isModel(x.req.To)
-	if !changes(actions) || mayBeInference {
+	if !mayWrite(actions) || mayBeInference {
 		return nil
 	}
 	intent := intentOf(&x.recorder.record)
@@ -86,13 +86,13 @@ func (x *exchange) recordIntent() error {
 	if x.auth.plan != nil {
 		intent.Credentials = x.auth.plan.Credentials()
 	}
-	return x.proxy.keepIntent(x.policy.Policy, intent)
+	return x.proxy.writeIntent(x.policy.Policy, intent)
 }
 
 // recordOutcome writes the request's record, with the error that has ended it.
 func (x *exchange) recordOutcome(err error) {
 	r := &x.recorder.record
-	bug := guard(func() error {
+	bug := runRecovering(func() error {
 		x.completeRecord(r)
 		return nil
 	})
@@ -100,19 +100,19 @@ func (x *exchange) recordOutcome(err error) {
 		err = errors.New(bug.Error()) // no refusal, since the request has passed
 	}
 	if refusal, ok := errors.AsType[*judge.Refusal](err); ok {
-		x.policy.noteOffer(r, refusal.Decision, x.auth.forOffer())
+		x.policy.recordOffer(r, refusal.Decision, x.auth.forOffer())
 	} else if err != nil && !errors.Is(err, context.Canceled) {
 		if scrubber := x.auth.newScrubber(); scrubber != nil { // the error may quote what the server has echoed
 			err = errors.New(string(scrubber.Feed([]byte(err.Error()), true)))
 		}
 	}
-	x.proxy.finish(x.policy.Policy, r, err)
+	x.proxy.writeRecord(x.policy.Policy, r, err)
 }
 
 // completeRecord gathers from each part what is known of the request before its outcome.
 func (x *exchange) completeRecord(r *trace.Record) {
 	x.recorder.identify(r)
-	x.auth.approvals.note(r)
+	x.auth.approvals.recordIn(r)
 	r.BytesOut = x.body.sent.Load()
 	actions := x.policy.recordEvidence(r, &x.req.Request, x.auth.judgement)
 	if x.policy.TraceFull && r.Kind == trace.Request {

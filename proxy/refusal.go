@@ -27,12 +27,12 @@ func refuse(by, reason string) *judge.Refusal {
 }
 
 func isRefusal(err error) bool {
-	_, is := errors.AsType[*judge.Refusal](err)
-	return is
+	_, ok := errors.AsType[*judge.Refusal](err)
+	return ok
 }
 
-// objected turns a decoder's objection into a refusal, and leaves any other error as it is.
-func objected(err error) error {
+// asRefusal turns a decoder's objection into a refusal, and leaves any other error as it is.
+func asRefusal(err error) error {
 	if objection, ok := errors.AsType[*protocols.RefusalError](err); ok {
 		return refuse(objection.By, objection.Reason)
 	}

@@ -30,10 +30,10 @@ type rejectionWatcher struct {
 // handToServer passes on a flow that carries HTTP.
 func (p *Proxy) handToServer(f *flow) {
 	f.rejections = &rejectionWatcher{proxy: p, flow: f}
-	p.arrivals.push(f)
+	p.listener.push(f)
 }
 
-// watch takes each write in turn. It does nothing on a nil watcher.
+// watch takes each write in order. It does nothing on a nil watcher.
 func (w *rejectionWatcher) watch(p []byte) {
 	if w == nil || len(p) == 0 {
 		return
@@ -132,5 +132,5 @@ func (w *rejectionWatcher) watchFrame() {
 func (w *rejectionWatcher) trace(status int, why *judge.Refusal) {
 	to := w.flow.to
 	r := &trace.Record{Time: time.Now(), Kind: trace.Firewall, Host: to.Host, Port: to.Port, Status: status}
-	w.proxy.finish(w.proxy.current.Load().Policy, r, why)
+	w.proxy.writeRecord(w.proxy.current.Load().Policy, r, why)
 }

@@ -19,7 +19,7 @@ const (
 	pieceSize = 32 << 10
 	// How long a stream may be quiet before the word that it ended in is let out: from any host, and from
 	// one that is sent a secret, and so could be in the middle of it.
-	settleAfter, suspectSettleAfter = 100 * time.Millisecond, time.Second
+	flushAfter, flushAfterWithCredential = 100 * time.Millisecond, time.Second
 	// A body up to this size comes in a packet or two, so waiting for all of it delays nothing.
 	smallBody = 16 << 10
 )
@@ -67,14 +67,14 @@ func (r *responseRelay) forward(resp *http.Response, names headerCase) error {
 	}
 	if scrubber != nil && r.req.hasResponseBody(resp) {
 		if !mayEndInAPrompt(resp) {
-			scrubber.NeverSettle()
+			scrubber.NeverFlush()
 		}
 		opened, err := r.makeReadable(resp)
 		if err != nil {
 			return err
 		}
 		defer opened.Close()
-		if err := settleLength(resp, scrubber); err != nil {
+		if err := fixContentLength(resp, scrubber); err != nil {
 			return err
 		}
 	}
@@ -100,7 +100,7 @@ func (r *responseRelay) writeBody(resp *http.Response, scrubber *swap.Scrubber) 
 	if isGRPC(resp.Header) {
 		frames = grpcFraming()
 	}
-	return r.pump(resp.Body, scrubber, frames, func(piece []byte, last bool) error {
+	return r.copyScrubbed(resp.Body, scrubber, frames, func(piece []byte, last bool) error {
 		if len(piece) == 0 {
 			return nil // a 204 or a 304 takes not even that
 		}
@@ -121,9 +121,10 @@ func mayEndInAPrompt(resp *http.Response) bool {
 	return resp.ContentLength < 0 && kind != "text/event-stream" && !strings.HasSuffix(kind, "json")
 }
 
-// settleLength decides how a body whose length has been announced gets by with replacements in it.
-func settleLength(resp *http.Response, scrubber *swap.Scrubber) error {
-	switch possibly, likely := scrubber.MayResize(); {
+// fixContentLength decides how a body whose length has been announced gets by with replacements in it.
+func fixContentLength(resp *http.Response, scrubber *swap.Scrubber) error {
+	possibly, likely := scrubber.MayResize()
+	switch {
 	case isGRPC(resp.Header) || resp.StatusCode == http.StatusPartialContent:
 		scrubber.KeepLength()
 	case resp.ContentLength < 0:
@@ -172,14 +173,16 @@ func (r *responseRelay) writeHeader(resp *http.Response, names headerCase) {
 	r.w.WriteHeader(resp.StatusCode)
 }
 
-// pump copies a stream through the scrubber, which may be nil, as may frames.
-func (r *responseRelay) pump(src io.Reader, scrubber *swap.Scrubber, frames *framing, write func(piece []byte, last bool) error) error {
+// copyScrubbed copies a stream through the scrubber, which may be nil, as may frames.
+func (r *responseRelay) copyScrubbed(
+	src io.Reader, scrubber *swap.Scrubber, frames *framing, write func(piece []byte, last bool) error,
+) error {
 	if scrubber == nil {
 		return eachPiece(src, write)
 	}
-	patience := settleAfter
+	timeout := flushAfter
 	if r.policy.Credentials.HasCredentialFor(r.req.To) {
-		patience = suspectSettleAfter
+		timeout = flushAfterWithCredential
 	}
 	var (
 		mu       sync.Mutex
@@ -187,11 +190,11 @@ func (r *responseRelay) pump(src io.Reader, scrubber *swap.Scrubber, frames *fra
 		over     bool
 		writeErr error
 	)
-	settle := func() {
+	flush := func() {
 		mu.Lock()
 		defer mu.Unlock()
 		if !over {
-			writeErr = errors.Join(writeErr, guard(func() error { return write(scrubber.Settle(), false) }))
+			writeErr = errors.Join(writeErr, runRecovering(func() error { return write(scrubber.Flush(), false) }))
 		}
 	}
 	defer func() {
@@ -213,9 +216,9 @@ func (r *responseRelay) pump(src io.Reader, scrubber *swap.Scrubber, frames *fra
 		switch {
 		case !scrubber.Holding():
 		case timer == nil:
-			timer = time.AfterFunc(patience, settle)
+			timer = time.AfterFunc(timeout, flush)
 		default:
-			timer.Reset(patience)
+			timer.Reset(timeout)
 		}
 		return err
 	})

@@ -61,7 +61,7 @@ func (s *sender) newRequest() (*http.Request, error) {
 		return nil, err
 	}
 	if out.Body != body {
-		guardBody(out)
+		makeBodyRecover(out)
 	}
 	s.recorder.record.Credentials = plan.Credentials()
 	return out, nil
@@ -104,7 +104,7 @@ func (s *sender) copyRequest() *http.Request {
 	return out
 }
 
-func (s *sender) versions() wire {
+func (s *sender) versions() httpVersions {
 	switch {
 	case s.req.raw.ProtoMajor == 1: // as it would be without verbot, and cheaper
 		return http1Only
@@ -120,7 +120,7 @@ func (s *sender) versions() wire {
 // since been replaced at its source, it tries once more, where the whole body is at hand.
 func (s *sender) sendWithRetries(out *http.Request) (*http.Response, error) {
 	plan := s.auth.plan
-	if plan != nil && plan.AsksForTokens() {
+	if plan != nil && plan.IsTokenRequest() {
 		return s.exchangeTokens(out)
 	}
 	resp, err := s.sendOnce(s.ctx, out)
@@ -170,7 +170,7 @@ func (s *sender) exchangeTokens(out *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 		// It does not wait for the memory quota: a refresh outlasts its request, or the new token would be lost.
-		unpackBody(resp, decompress)
+		decompressBody(resp, decompress)
 		return resp, nil
 	})
 	if reason, ok := errors.AsType[swap.GrantError](err); ok {
@@ -188,15 +188,15 @@ func (s *sender) sendOnce(ctx context.Context, out *http.Request) (*http.Respons
 	var capture responseCapture
 	onConnect := func(conn net.Conn) {
 		if s.req.Upgrade() != "" {
-			awaitAcks(conn, 0) // a terminal or a forwarded port may not read for long
+			setAckTimeout(conn, 0) // a terminal or a forwarded port may not read for long
 		}
 		capture.start(conn)
 		used := dialOf(conn)
 		used.Actions, used.Approved = dial.Actions, dial.Approved
-		s.proxy.allow(s.stream, s.policy, used)
+		s.proxy.setAllowed(s.stream, s.policy, used)
 	}
 	resp, err := s.sendUpstream(ctx, out, sendOptions{
-		dial: dial, plan: s.auth.plan, versions: s.versions(), isWrite: changes(s.auth.judgement.Actions),
+		dial: dial, plan: s.auth.plan, versions: s.versions(), isWrite: mayWrite(s.auth.judgement.Actions),
 		headerCase: s.req.headerCase, onConnect: onConnect,
 	})
 	if errors.Is(err, sigv4.ErrChunk) {
@@ -215,7 +215,7 @@ type sendOptions struct {
 	dial firewall.Dial
 	// plan has been applied to the request. It may be nil.
 	plan     *swap.Plan
-	versions wire
+	versions httpVersions
 	// isWrite keeps the transport from sending the request twice.
 	isWrite    bool
 	headerCase headerCase
@@ -225,12 +225,12 @@ type sendOptions struct {
 
 // sendUpstream is the one function that sends an HTTP request to a server, be it the guest's or a decoder's.
 func (s *scope) sendUpstream(ctx context.Context, out *http.Request, options sendOptions) (*http.Response, error) {
-	if err := s.proxy.gate(ctx); err != nil {
+	if err := s.proxy.waitIfPaused(ctx); err != nil {
 		return nil, err
 	}
-	attempts := &delivery{write: options.isWrite}
+	attempts := &resendGuard{isWrite: options.isWrite}
 	versions, onConnect := options.versions, options.onConnect
-	ctx = context.WithValue(ctx, deliveryKey{}, attempts)
+	ctx = context.WithValue(ctx, resendGuardKey{}, attempts)
 	ctx = context.WithValue(ctx, dialKey{}, options.dial)
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		WroteHeaders: attempts.wroteHeaders,

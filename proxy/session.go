@@ -18,7 +18,7 @@ import (
 
 // A session is a flow in a stream protocol. It is the protocols.Session of its decoder, and the pipeline for its statements.
 type session struct {
-	*triage
+	*flowHandler
 	protocol string
 	login    protocols.Login
 	admitted bool
@@ -29,7 +29,7 @@ type session struct {
 	needApproval []string
 	// whenIdle is what the stream does between statements, and idleJudgedBy is the last policy to have judged that.
 	whenIdle     *firewall.Dial
-	idleJudgedBy *upstream
+	idleJudgedBy *activePolicy
 	out, in      atomic.Int64
 }
 
@@ -40,13 +40,13 @@ type cancelKey struct {
 }
 
 // findStreamProtocol returns the protocol in which the flow opens, or "".
-func (t *triage) findStreamProtocol() string {
-	if len(t.peeked) == 0 {
-		return t.serverFirstProtocol()
+func (h *flowHandler) findStreamProtocol() string {
+	if len(h.peeked) == 0 {
+		return h.serverFirstProtocol()
 	}
-	t.deadline(refusedWait)
-	defer t.deadline(0)
-	decoders := t.upstream.Decoders.Stream
+	h.setReadTimeout(refusedWait)
+	defer h.setReadTimeout(0)
+	decoders := h.policy.Decoders.Stream
 	for {
 		needsMore := false
 		for _, name := range slices.Sorted(maps.Keys(decoders)) {
@@ -54,22 +54,22 @@ func (t *triage) findStreamProtocol() string {
 			if recognise == nil {
 				continue
 			}
-			match := recognise(t.peeked)
+			match := recognise(h.peeked)
 			if match == protocols.Matched {
 				return name
 			}
 			needsMore = needsMore || match == protocols.NeedMoreBytes
 		}
-		if !needsMore || t.peekMore() != nil {
+		if !needsMore || h.peekMore() != nil {
 			return ""
 		}
 	}
 }
 
 // serverFirstProtocol returns a protocol in which the server speaks first, if a rule names one for the flow's destination, or "".
-func (t *triage) serverFirstProtocol() string {
-	for _, name := range t.upstream.Firewall.Decoders(t.to) {
-		if decoder := t.upstream.Decoders.Stream[name]; decoder != nil && decoder.Opening().Recognise == nil {
+func (h *flowHandler) serverFirstProtocol() string {
+	for _, name := range h.policy.Firewall.Decoders(h.to) {
+		if decoder := h.policy.Decoders.Stream[name]; decoder != nil && decoder.Opening().Recognise == nil {
 			return name
 		}
 	}
@@ -77,43 +77,43 @@ func (t *triage) serverFirstProtocol() string {
 }
 
 // serveSession runs the flow to its end. release keeps the end of the stream from closing the flow at once.
-func (t *triage) serveSession(protocol string, release func() bool) {
-	s := &session{triage: t, protocol: protocol}
+func (h *flowHandler) serveSession(protocol string, release func() bool) {
+	s := &session{flowHandler: h, protocol: protocol}
 	// The guest gets a moment to read why it is being cut off.
-	raw := t.Conn
+	raw := h.Conn
 	release()
-	defer context.AfterFunc(t.ctx, func() { _ = raw.SetDeadline(time.Now().Add(time.Second)) })()
-	t.deadline(silenceWait)
-	err := guard(func() error { return t.upstream.Decoders.Stream[protocol].Serve(t.ctx, t.flow, s) })
+	defer context.AfterFunc(h.ctx, func() { _ = raw.SetDeadline(time.Now().Add(time.Second)) })()
+	h.setReadTimeout(silenceWait)
+	err := runRecovering(func() error { return h.policy.Decoders.Stream[protocol].Serve(h.ctx, h.flow, s) })
 	if s.server != nil {
 		s.server.Conn.Close()
-		if isRefusal(context.Cause(t.ctx)) { // the server would finish the statement, and commit it
-			cancelStatement(t.proxy.ctx, s.server)
+		if isRefusal(context.Cause(h.ctx)) { // the server would finish the statement, and commit it
+			cancelStatement(h.proxy.ctx, s.server)
 		}
-		t.proxy.sessions.Delete(cancelKey{t.to, s.server.Key})
+		h.proxy.sessions.Delete(cancelKey{h.to, s.server.Key})
 	}
-	if t.record.Actions != nil || err != nil {
-		t.record.BytesOut, t.record.BytesIn = s.out.Load(), s.in.Load()
-		t.consent.note(&t.record)
-		t.proxy.finish(s.policy(), &t.record, err)
+	if h.record.Actions != nil || err != nil {
+		h.record.BytesOut, h.record.BytesIn = s.out.Load(), s.in.Load()
+		h.approvals.recordIn(&h.record)
+		h.proxy.writeRecord(s.currentPolicy(), &h.record, err)
 	}
 }
 
-func (s *session) policy() *Policy { return s.proxy.current.Load().Policy }
+func (s *session) currentPolicy() *Policy { return s.proxy.current.Load().Policy }
 
 func (s *session) StartTLS() error {
 	if s.encrypted {
 		return errors.New("the client asks for TLS inside TLS")
 	}
-	_, err := s.terminate()
-	s.deadline(silenceWait)
+	_, err := s.terminateTLS()
+	s.setReadTimeout(silenceWait)
 	return err
 }
 
-func (s *session) tripped(trip *swap.Trip) error {
+func (s *session) raiseAlarm(trip *swap.Trip) error {
 	r := alertOf("trip", trip)
 	r.Host, r.Port = s.to.Host, s.to.Port
-	s.proxy.finish(s.policy(), r, nil)
+	s.proxy.writeRecord(s.currentPolicy(), r, nil)
 	s.proxy.config.Tripped(trip)
 	return refuse(byTripwire, trip.Error())
 }
@@ -137,26 +137,28 @@ func (s *session) Reserve(size int) (func(), error) {
 	return s.proxy.reserve(s.ctx, s.flow, size)
 }
 
-func (s *session) Idle() { s.idleJudgedBy = s.proxy.register(s.stream, s.idleJudgedBy, s.whenIdle) }
+func (s *session) Idle() { s.idleJudgedBy = s.proxy.swapAllowed(s.stream, s.idleJudgedBy, s.whenIdle) }
 
-// running returns what a reload has to judge while these actions run.
-func (s *session) running(actions []protocols.Action, approved []*firewall.Rule) *firewall.Dial {
+// dialWhileRunning returns what a reload has to judge while these actions run.
+func (s *session) dialWhileRunning(actions []protocols.Action, approved []*firewall.Rule) *firewall.Dial {
 	what := *s.dialled.Load()
-	what.Actions, what.Approved = append(slices.Clip(actions), s.login.Actions[0]), slices.Concat(approved, s.consent.rules)
+	what.Actions, what.Approved = append(slices.Clip(actions), s.login.Actions[0]), slices.Concat(approved, s.approvals.rules)
 	return &what
 }
 
 func (s *session) Describe(err error) protocols.Failure {
 	if r, refused := errors.AsType[*judge.Refusal](err); refused {
-		return protocols.Failure{Refused: true, Lines: s.policy().Advice(r, offer.Refusal{To: s.to, Actions: s.refusedActions(err, r)})}
+		return protocols.Failure{
+			Refused: true, Lines: s.currentPolicy().Advice(r, offer.Refusal{To: s.to, Actions: s.refusedActions(err, r)}),
+		}
 	}
 	if refusal, ok := errors.AsType[*protocols.ServerError](err); ok {
 		return protocols.Failure{ServerCode: refusal.Code, Lines: []string{text.Printable(refusal.Message)}}
 	}
-	if fault, ok := errors.AsType[protocols.GuestError](err); ok {
-		return protocols.Failure{Lines: []string{"verbot: " + fault.Error()}}
+	if guestErr, ok := errors.AsType[protocols.GuestError](err); ok {
+		return protocols.Failure{Lines: []string{"verbot: " + guestErr.Error()}}
 	}
-	lines := []string{"verbot: " + describeFault(err, s.to)}
+	lines := []string{"verbot: " + describeUpstreamError(err, s.to)}
 	if isHandshakeAlert(err) && !s.allowsLegacyTLS() {
 		lines = append(lines, "The server turned down the TLS handshake. If it has only outdated versions or ciphers, "+
 			"ask the user to add this line to the policy: set legacy-tls "+s.to.String())

@@ -58,7 +58,7 @@ func (s *session) Guest() protocols.Sink {
 	between := true
 	return newFilteredSink(func(piece []byte, last bool) error {
 		if between { // the secrets may have changed
-			scrubber = s.policy().Credentials.Scrubber(s.to)
+			scrubber = s.currentPolicy().Credentials.Scrubber(s.to)
 			if scrubber != nil {
 				scrubber.KeepLength()
 			}
@@ -71,17 +71,17 @@ func (s *session) Guest() protocols.Sink {
 	})
 }
 
-func (s *session) watched(server io.Writer) protocols.Sink {
-	wire := s.upstream.Credentials.Tripwire(s.to)
+func (s *session) serverSink(server io.Writer) protocols.Sink {
+	tripwire := s.policy.Credentials.Tripwire(s.to)
 	return newFilteredSink(func(piece []byte, last bool) error {
-		if wire != nil {
+		if tripwire != nil {
 			var trip *swap.Trip
-			piece, trip = wire.Feed(piece, last)
+			piece, trip = tripwire.Feed(piece, last)
 			if trip != nil {
-				return s.tripped(trip)
+				return s.raiseAlarm(trip)
 			}
 		}
-		if err := s.proxy.gate(s.ctx); err != nil {
+		if err := s.proxy.waitIfPaused(s.ctx); err != nil {
 			return err
 		}
 		return writeCounted(server, piece, &s.out)

@@ -145,7 +145,7 @@ func TestAPauseInAnEventOrAFileLetsNoneOfASecretOut(t *testing.T) {
 				w.Header().Set(name, value)
 				io.WriteString(w, start)
 				w.(http.Flusher).Flush()
-				time.Sleep(3 * suspectSettleAfter)
+				time.Sleep(3 * flushAfterWithCredential)
 				io.WriteString(w, end+strings.Repeat(" ", 2*maxHead-len(start+end)))
 			}, net.Pipe)
 			if got := l.do("GET", apiURL, nil); strings.TrimSpace(got.body) != "data: "+l.placeholder {

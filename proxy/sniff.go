@@ -14,17 +14,17 @@ import (
 	"verbot/protocols"
 )
 
-// A kind is the protocol that a flow starts with.
-type kind uint8
+// A flowKind is the protocol that a flow starts with.
+type flowKind uint8
 
 const (
-	kindOther kind = iota
+	kindOther flowKind = iota
 	kindUnsure
 	kindHTTP
 	kindTLS
 )
 
-func kindOf(start []byte) kind {
+func kindOf(start []byte) flowKind {
 	const tlsHandshake, longestMethod = 0x16, 64
 	if len(start) > 0 && start[0] == tlsHandshake {
 		return kindTLS
@@ -46,16 +46,16 @@ func kindOf(start []byte) kind {
 
 var errPassTLS = errors.New("not HTTP")
 
-// terminate takes TLS off the flow. It leaves alone, and reports false for, a client that offers only
+// terminateTLS takes TLS off the flow. It leaves alone, and reports false for, a client that offers only
 // other protocols than HTTP where those may pass.
-func (t *triage) terminate() (bool, error) {
-	t.deadline(silenceWait)
-	defer t.deadline(0)
-	raw := &peekConn{t.Conn, t.peeked}
+func (h *flowHandler) terminateTLS() (bool, error) {
+	h.setReadTimeout(silenceWait)
+	defer h.setReadTimeout(0)
+	raw := &peekConn{h.Conn, h.peeked}
 	hello := &helloConn{Conn: raw, recording: true}
 	conn := tls.Server(hello, &tls.Config{GetConfigForClient: func(client *tls.ClientHelloInfo) (*tls.Config, error) {
-		host := t.to.Host
-		if local, is := t.LocalAddr().(*net.TCPAddr); is && t.forwarded {
+		host := h.to.Host
+		if local, ok := h.LocalAddr().(*net.TCPAddr); ok && h.forwarded {
 			host = local.IP.String()
 		}
 		if client.ServerName != "" {
@@ -64,36 +64,39 @@ func (t *triage) terminate() (bool, error) {
 			if err != nil {
 				return nil, err
 			}
-			t.serverName = host
+			h.serverName = host
 		}
-		t.judge()
+		h.judge()
 		offered := slices.DeleteFunc([]string{"h2", "http/1.1", "http/1.0"}, func(p string) bool {
 			return !slices.Contains(client.SupportedProtos, p)
 		})
-		if len(offered) == 0 && len(client.SupportedProtos) > 0 && t.refusal == nil {
+		if len(offered) == 0 && len(client.SupportedProtos) > 0 && h.refusal == nil {
 			hello.mute = true
 			return nil, errPassTLS
 		}
-		for _, decoder := range t.upstream.Decoders.Stream {
+		for _, decoder := range h.policy.Decoders.Stream {
 			if name := decoder.Opening().ALPN; name != "" && slices.Contains(client.SupportedProtos, name) {
 				offered = []string{name}
 			}
 		}
 		hello.recording, hello.seen = false, nil
-		leaf, err := t.proxy.config.CA.leaf(host)
+		leaf, err := h.proxy.config.CA.leaf(host)
 		if err != nil {
 			return nil, err
 		}
 		return &tls.Config{Certificates: []tls.Certificate{*leaf}, NextProtos: offered, SessionTicketsDisabled: true}, nil
 	}})
-	switch err := conn.Handshake(); {
+	err := conn.Handshake()
+	switch {
 	case errors.Is(err, errPassTLS):
-		t.peeked = append(hello.seen, raw.peeked...)
+		h.peeked = append(hello.seen, raw.peeked...)
 		return false, nil
 	case err != nil:
 		return false, fmt.Errorf("the client's TLS handshake failed; it may not trust the workspace's CA: %w", err)
 	}
-	t.peekConn, t.encrypted, t.alpn = peekConn{Conn: conn}, true, conn.ConnectionState().NegotiatedProtocol
+	h.peekConn = peekConn{Conn: conn}
+	h.encrypted = true
+	h.alpn = conn.ConnectionState().NegotiatedProtocol
 	return true, nil
 }
 

@@ -26,14 +26,14 @@ var (
 	errNoDisk   = fmt.Errorf("a body has to be stored, and those under way have reached the limit of %d GiB in all; "+
 		"try again when some have ended", maxSpooled>>30)
 
-	errBomb = refuse(byLimit, fmt.Sprintf("the request's body unpacks to more than the limit of %d MiB and %d times its size",
+	errBomb = refuse(byLimit, fmt.Sprintf("the request's body decompresses to more than the limit of %d MiB and %d times its size",
 		maxBody>>20, maxGrowth))
 	errTooLong = refuse(byLimit, fmt.Sprintf("the request's body has to be stored, and is larger than the limit of %d GiB", maxSpool>>30))
 )
 
 // spool copies a body to memory, or to a nameless file that closes with it. The error is errNoDisk, errOversize,
 // one that wraps errSpool, or the body's own.
-func (p *Proxy) spool(body *stack, length int64) (*io.SectionReader, error) {
+func (p *Proxy) spool(body *readerStack, length int64) (*io.SectionReader, error) {
 	if 0 <= length && length <= maxHead {
 		data, err := io.ReadAll(body)
 		return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), err
@@ -42,7 +42,7 @@ func (p *Proxy) spool(body *stack, length int64) (*io.SectionReader, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errSpool, err)
 	}
-	file := &spoolFile{file: f, room: p.disk}
+	file := &spoolFile{file: f, quota: p.spoolDisk}
 	body.closers = append(body.closers, file)
 	if err := os.Remove(f.Name()); err != nil {
 		return nil, fmt.Errorf("%w: %w", errSpool, err)
@@ -54,15 +54,15 @@ func (p *Proxy) spool(body *stack, length int64) (*io.SectionReader, error) {
 	return io.NewSectionReader(f, 0, n), err
 }
 
-// A spoolFile takes room as it grows. It never waits for any, since several that each hold some would wait for each other.
+// A spoolFile takes from the disk quota as it grows. It never waits for any, since several that each hold some would wait for each other.
 type spoolFile struct {
 	file  *os.File
-	room  *semaphore.Weighted
+	quota *semaphore.Weighted
 	taken int64
 }
 
 func (f *spoolFile) Write(p []byte) (int, error) {
-	if !f.room.TryAcquire(int64(len(p))) {
+	if !f.quota.TryAcquire(int64(len(p))) {
 		return 0, errNoDisk
 	}
 	f.taken += int64(len(p))
@@ -75,7 +75,7 @@ func (f *spoolFile) Write(p []byte) (int, error) {
 
 func (f *spoolFile) Close() error {
 	err := f.file.Close()
-	f.room.Release(f.taken)
+	f.quota.Release(f.taken)
 	f.taken = 0
 	return err
 }
@@ -116,8 +116,8 @@ func (b *requestBody) toDisk(r io.Reader) (*io.SectionReader, error) {
 	return nil, errBadBody
 }
 
-// unpacked is store, with the Content-Encoding undone.
-func (b *requestBody) unpacked() (*io.SectionReader, error) {
+// decompressed is store, with the Content-Encoding undone.
+func (b *requestBody) decompressed() (*io.SectionReader, error) {
 	stored, err := b.store()
 	codings := codingsOf(b.req.Header)
 	if err != nil || codings == nil {

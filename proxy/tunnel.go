@@ -8,47 +8,47 @@ import (
 	"verbot/protocols"
 )
 
-func (t *triage) dial() error {
-	if t.server != nil {
+func (h *flowHandler) dial() error {
+	if h.server != nil {
 		return nil
 	}
-	what := firewall.Dial{To: t.to}
-	t.consent.require(t.upstream.Policy, t.check.Opaque, what)
+	what := firewall.Dial{To: h.to}
+	h.approvals.require(h.policy.Policy, h.verdict.Opaque, what)
 	for {
-		what.Approved = t.consent.rules
-		t.proxy.allow(t.stream, t.upstream, what)
-		connect := protocols.Action{Protocol: firewall.TCP, Verb: "connect", Resource: t.to.String()}
-		if err := t.consent.obtain(t.ctx, t.proxy, &Question{To: t.to, Actions: []protocols.Action{connect}, Same: "flow"}); err != nil {
+		what.Approved = h.approvals.rules
+		h.proxy.setAllowed(h.stream, h.policy, what)
+		connect := protocols.Action{Protocol: firewall.TCP, Verb: "connect", Resource: h.to.String()}
+		if err := h.approvals.obtain(h.ctx, h.proxy, &Question{To: h.to, Actions: []protocols.Action{connect}, Same: "flow"}); err != nil {
 			return err
 		}
-		conn, err := t.upstream.dial(t.ctx, what, t.encrypted, nil, nil)
+		conn, err := h.policy.dial(h.ctx, what, h.encrypted, nil, nil)
 		if err == nil {
-			t.proxy.allow(t.stream, t.upstream, dialOf(conn))
-			t.server = &peekConn{Conn: conn}
+			h.proxy.setAllowed(h.stream, h.policy, dialOf(conn))
+			h.server = &peekConn{Conn: conn}
 		}
-		if !t.consent.requireAddress(err) {
+		if !h.approvals.requireAddress(err) {
 			return err
 		}
 	}
 }
 
 // tunnel passes the flow on without reading it.
-func (t *triage) tunnel() error {
-	if err := inTurn(t.dial, t.recordIntent); err != nil {
+func (h *flowHandler) tunnel() error {
+	if err := runSteps(h.dial, h.recordIntent); err != nil {
 		return err
 	}
-	return splice(t.ctx, t.flow, t.server,
-		func() error { return t.proxy.send(t.ctx, t.server, t.flow, &t.record.BytesOut) },
+	return splice(h.ctx, h.flow, h.server,
+		func() error { return h.proxy.copyToServer(h.ctx, h.server, h.flow, &h.record.BytesOut) },
 		func() (err error) {
-			t.record.BytesIn, err = io.Copy(t.flow, t.server)
+			h.record.BytesIn, err = io.Copy(h.flow, h.server)
 			return err
 		})
 }
 
-// send copies what the guest sends, but not during a pause.
-func (p *Proxy) send(ctx context.Context, server io.Writer, guest io.Reader, count *int64) error {
+// copyToServer copies what the guest sends, but not during a pause.
+func (p *Proxy) copyToServer(ctx context.Context, server io.Writer, guest io.Reader, count *int64) error {
 	return eachPiece(guest, func(piece []byte, _ bool) error {
-		if err := p.gate(ctx); err != nil || len(piece) == 0 {
+		if err := p.waitIfPaused(ctx); err != nil || len(piece) == 0 {
 			return err
 		}
 		n, err := server.Write(piece)
@@ -67,7 +67,7 @@ func splice(ctx context.Context, guest, server io.Closer, up, down func() error)
 		server.Close()
 	})
 	run := func(direction func() error, to io.Closer) {
-		if err := guard(direction); err != nil {
+		if err := runRecovering(direction); err != nil {
 			stop(err)
 		} else {
 			_ = closeWrite(to) // it fails only if the peer has gone, which the other direction will find
@@ -84,8 +84,8 @@ func splice(ctx context.Context, guest, server io.Closer, up, down func() error)
 }
 
 // recordIntent puts a flow that is not read in the trace before it is forwarded, since it may do anything.
-func (t *triage) recordIntent() error {
-	intent := intentOf(&t.record)
-	t.describe(intent)
-	return t.proxy.keepIntent(t.upstream.Policy, intent)
+func (h *flowHandler) recordIntent() error {
+	intent := intentOf(&h.record)
+	h.recordVerdict(intent)
+	return h.proxy.writeIntent(h.policy.Policy, intent)
 }

@@ -46,8 +46,8 @@ func (r *responseRelay) upgrade(resp *http.Response, names headerCase, scrubber 
 		scrubber.KeepLength() // its frames are not written anew
 	}
 	return splice(r.ctx, guest, server,
-		func() error { return r.sendUp(server, guest) },
-		func() error { return r.pump(server, scrubber, frames, r.writerTo(guest)) })
+		func() error { return r.copyToServer(server, guest) },
+		func() error { return r.copyScrubbed(server, scrubber, frames, r.writerTo(guest)) })
 }
 
 func (r *responseRelay) relayWebSocket(guest, server io.ReadWriteCloser, scrubber *swap.Scrubber) error {
@@ -59,21 +59,21 @@ func (r *responseRelay) relayWebSocket(guest, server io.ReadWriteCloser, scrubbe
 		fromServer = r.scrubFrames(server, scrubber)
 	}
 	if r.auth.messageDecoder != nil {
-		c := &conversation{scope: r.scope, req: r.req, auth: r.auth, recorder: r.recorder, guest: guest, server: server}
+		c := &judgedWebSocket{scope: r.scope, req: r.req, auth: r.auth, recorder: r.recorder, guest: guest, server: server}
 		return splice(r.ctx, guest, server,
-			func() error { return c.up(fromGuest) },
-			func() error { return c.down(fromServer) })
+			func() error { return c.relayFromGuest(fromGuest) },
+			func() error { return c.relayFromServer(fromServer) })
 	}
 	return splice(r.ctx, guest, server,
-		func() error { return r.sendUp(server, fromGuest) },
+		func() error { return r.copyToServer(server, fromGuest) },
 		func() error { return eachPiece(fromServer, r.writerTo(guest)) })
 }
 
-// sendUp copies what the guest sends after the upgrade, and counts it as body.
-func (r *responseRelay) sendUp(server io.Writer, guest io.Reader) error {
+// copyToServer copies what the guest sends after the upgrade, and counts it as body.
+func (r *responseRelay) copyToServer(server io.Writer, guest io.Reader) error {
 	var sent int64
 	defer func() { r.body.sent.Add(sent) }()
-	return r.proxy.send(r.ctx, server, guest, &sent)
+	return r.proxy.copyToServer(r.ctx, server, guest, &sent)
 }
 
 // writerTo returns a function that passes pieces to the guest, and counts them as body.

@@ -61,15 +61,15 @@ func (q query) canonical() string {
 	return sorted.String()
 }
 
-// A form is the choices that a signer has made.
-type form struct {
+// A signingStyle is the choices that a signer has made.
+type signingStyle struct {
 	path    pathStyle
 	payload string
 	// lateToken says that the session token is added after signing.
 	lateToken bool
 }
 
-func (f form) canonicalRequest(r *Request, q query, headers []string) string {
+func (f signingStyle) canonicalRequest(r *Request, q query, headers []string) string {
 	var b strings.Builder
 	b.WriteString(r.Method + "\n" + f.path(cmp.Or(r.Path, "/")) + "\n" + q.canonical() + "\n")
 	for _, name := range headers {
@@ -86,7 +86,7 @@ func (r *Request) value(name string) string {
 	case name == "host":
 		return r.Host
 	case values == nil:
-		return consumed[name]
+		return hiddenHeaders[name]
 	}
 	for i, v := range values {
 		values[i] = strings.Join(strings.FieldsFunc(v, func(r rune) bool { return r == ' ' || r == '\t' }), " ")
@@ -94,8 +94,8 @@ func (r *Request) value(name string) string {
 	return strings.Join(values, ",")
 }
 
-// consumed has the headers that a server acts on and then hides, with the one value that each can have had.
-var consumed = map[string]string{"transfer-encoding": "chunked", "expect": "100-continue"}
+// hiddenHeaders has the headers that a server acts on and then hides, with the one value that each can have had.
+var hiddenHeaders = map[string]string{"transfer-encoding": "chunked", "expect": "100-continue"}
 
 // A signer makes the signatures of one request.
 type signer struct {

@@ -16,11 +16,11 @@ import (
 
 const (
 	// A chunk's signature comes before its data, so a whole one is held in memory. Clients send 64 KiB to 1 MiB.
-	// Those of more than smallChunk share maxRoom.
-	maxChunk   = 16 << 20
-	smallChunk = 256 << 10
-	maxRoom    = 512 << 20
-	maxTrailer = 16 << 10
+	// Those of more than smallChunk share maxChunkMemory.
+	maxChunk       = 16 << 20
+	smallChunk     = 256 << 10
+	maxChunkMemory = 512 << 20
+	maxTrailer     = 16 << 10
 
 	chunkSignature   = ";chunk-signature="
 	trailerSignature = "x-amz-trailer-signature:"
@@ -31,7 +31,7 @@ var ErrChunk = errors.New("a signed chunk of the body cannot be signed again")
 
 // Body returns the body with the new signature in its form, or at the start of its chain of chunk signatures. It returns
 // nil if the body has neither. No byte of a chunk comes out before it has been checked, and the length stays the same.
-// The context has to end with the request, which frees the room of a body that is not read to its end.
+// The context has to end with the request, which frees the memory of a body that is not read to its end.
 func (s *Signed) Body(ctx context.Context, body io.Reader) io.Reader {
 	if upload := s.from.upload; upload != nil {
 		return io.MultiReader(bytes.NewReader(s.uploadHead), &fileReader{upload: upload, src: countingReader{Reader: body}})
@@ -39,12 +39,12 @@ func (s *Signed) Body(ctx context.Context, body io.Reader) io.Reader {
 	if s.from.payload != signedChunks && s.from.payload != signedTrailer {
 		return nil
 	}
-	return &chain{ctx: ctx, signed: s, src: bufio.NewReader(body), theirs: s.from.Value, ours: s.Value}
+	return &chunkSigner{ctx: ctx, signed: s, src: bufio.NewReader(body), theirs: s.from.Value, ours: s.Value}
 }
 
-var sharedRoom = semaphore.NewWeighted(maxRoom)
+var chunkMemory = semaphore.NewWeighted(maxChunkMemory)
 
-type chain struct {
+type chunkSigner struct {
 	signed       *Signed
 	src          *bufio.Reader
 	theirs, ours string // the last signature on each side
@@ -52,15 +52,15 @@ type chain struct {
 	err          error
 
 	ctx context.Context
-	// room is how much of the shared room buf holds, and giveBack returns that.
-	room     int64
-	giveBack func()
+	// reserved is how much of chunkMemory buf holds, and release returns that.
+	reserved int64
+	release  func()
 }
 
-func (c *chain) Read(p []byte) (int, error) {
+func (c *chunkSigner) Read(p []byte) (int, error) {
 	for len(c.ready) == 0 {
 		if c.err != nil {
-			c.shrink()
+			c.releaseMemory()
 			return 0, c.err
 		}
 		c.err = c.next()
@@ -74,7 +74,7 @@ func (c *chain) Read(p []byte) (int, error) {
 }
 
 // next reads a chunk into buf. After the last, which takes the trailer along, it returns io.EOF.
-func (c *chain) next() error {
+func (c *chunkSigner) next() error {
 	line, err := c.src.ReadSlice('\n')
 	if err != nil {
 		return cutShort(err)
@@ -87,7 +87,7 @@ func (c *chain) next() error {
 	case size > maxChunk:
 		return fmt.Errorf("%w: it is larger than the limit of %d MiB", ErrChunk, maxChunk>>20)
 	}
-	if err := c.makeRoom(int64(size)); err != nil {
+	if err := c.reserveMemory(int64(size)); err != nil {
 		return err
 	}
 	start, end := len(line), len(line)+int(size)
@@ -102,27 +102,27 @@ func (c *chain) next() error {
 		}
 	}
 	at := len(sizeText) + len(chunkSignature)
-	if err := c.link(c.buf[at:start-2], V4+"-PAYLOAD", digest(nil), digest(c.buf[start:end])); err != nil || size > 0 {
+	if err := c.signAgain(c.buf[at:start-2], V4+"-PAYLOAD", digest(nil), digest(c.buf[start:end])); err != nil || size > 0 {
 		return err
 	}
 	return c.trailer()
 }
 
-// makeRoom waits until the next chunk may be held. It holds no room meanwhile, so that no two bodies wait for each other.
-func (c *chain) makeRoom(size int64) error {
-	if smallChunk < size && size <= c.room {
+// reserveMemory waits until the next chunk may be held. It holds no memory meanwhile, so that no two bodies wait for each other.
+func (c *chunkSigner) reserveMemory(size int64) error {
+	if smallChunk < size && size <= c.reserved {
 		return nil
 	}
-	c.shrink()
+	c.releaseMemory()
 	if size <= smallChunk {
 		return nil
 	}
-	shared := sharedRoom
+	shared := chunkMemory
 	if err := shared.Acquire(c.ctx, size); err != nil {
 		return err
 	}
 	stop := context.AfterFunc(c.ctx, func() { shared.Release(size) })
-	c.room, c.giveBack = size, func() {
+	c.reserved, c.release = size, func() {
 		if stop() {
 			shared.Release(size)
 		}
@@ -130,16 +130,16 @@ func (c *chain) makeRoom(size int64) error {
 	return nil
 }
 
-// shrink gives up the memory of a large chunk that has been passed on.
-func (c *chain) shrink() {
-	if c.room > 0 {
-		c.giveBack()
-		c.buf, c.ready, c.room = nil, nil, 0
+// releaseMemory gives up the memory of a large chunk that has been passed on.
+func (c *chunkSigner) releaseMemory() {
+	if c.reserved > 0 {
+		c.release()
+		c.buf, c.ready, c.reserved = nil, nil, 0
 	}
 }
 
-// link checks the next signature of the chain, and writes the new one over it.
-func (c *chain) link(signature []byte, algorithm string, hashes ...string) error {
+// signAgain checks the next signature of the chain, and writes the new one over it.
+func (c *chunkSigner) signAgain(signature []byte, algorithm string, hashes ...string) error {
 	c.theirs = c.signed.from.guest.sign(algorithm, append([]string{c.theirs}, hashes...)...)
 	if !equal(string(signature), c.theirs) {
 		return fmt.Errorf("%w: it does not match its signature", ErrChunk)
@@ -150,7 +150,7 @@ func (c *chain) link(signature []byte, algorithm string, hashes ...string) error
 }
 
 // trailer appends the rest of the body to buf. Clients differ in how they end its lines.
-func (c *chain) trailer() error {
+func (c *chunkSigner) trailer() error {
 	rest, err := io.ReadAll(io.LimitReader(c.src, maxTrailer+1))
 	if err != nil {
 		return err
@@ -167,7 +167,7 @@ func (c *chain) trailer() error {
 				canonical = append(append(canonical, line...), '\n')
 			}
 		}
-		if err := c.link(bytes.TrimSpace(signature), V4+"-TRAILER", digest(canonical)); err != nil {
+		if err := c.signAgain(bytes.TrimSpace(signature), V4+"-TRAILER", digest(canonical)); err != nil {
 			return err
 		}
 	}

@@ -37,7 +37,7 @@ func (s *Signature) NeedsBodyHash() bool {
 // A Verified is a signature that has been checked, and can be replaced.
 type Verified struct {
 	*Signature
-	form  form
+	style signingStyle
 	guest signer
 	// hostBucket is "/BUCKET" where V2 has signed a bucket that is named in the host.
 	hostBucket string
@@ -67,15 +67,15 @@ func (s *Signature) Verify(r *Request, secret string) (*Verified, error) {
 		return nil, errors.New("the body is not the one that was signed")
 	}
 	v := &Verified{Signature: s, guest: newSigner(secret, s.stamp, s.day, s.Region, s.Service)}
-	for _, v.form = range s.forms(r) {
+	for _, v.style = range s.styles(r) {
 		q := pairs(r.Query)
 		if s.Presigned {
 			q = q.without(signatureField)
-			if v.form.lateToken {
+			if v.style.lateToken {
 				q = q.without(tokenField)
 			}
 		}
-		if equal(s.Value, v.guest.sign(V4, digest([]byte(v.form.canonicalRequest(r, q, s.headers))))) {
+		if equal(s.Value, v.guest.sign(V4, digest([]byte(v.style.canonicalRequest(r, q, s.headers))))) {
 			return v, nil
 		}
 	}
@@ -84,8 +84,8 @@ func (s *Signature) Verify(r *Request, secret string) (*Verified, error) {
 
 func equal(a, b string) bool { return hmac.Equal([]byte(a), []byte(b)) }
 
-// forms returns the choices that the client may have made, the likeliest first.
-func (s *Signature) forms(r *Request) []form {
+// styles returns the choices that the client may have made, the likeliest first.
+func (s *Signature) styles(r *Request) []signingStyle {
 	payloads := []string{cmp.Or(s.payload, r.BodyHash)}
 	if s.Presigned && s.payload == "" {
 		payloads = slices.DeleteFunc([]string{unsignedPayload, r.BodyHash}, func(p string) bool { return p == "" })
@@ -99,15 +99,15 @@ func (s *Signature) forms(r *Request) []form {
 	default: // the real keys may have a token, which this one service wants unsigned
 		late = []bool{s.Service == "iotdevicegateway"}
 	}
-	var forms []form
+	var styles []signingStyle
 	for _, path := range pathStyles(s.Service) {
 		for _, payload := range payloads {
 			for _, lateToken := range late {
-				forms = append(forms, form{path, payload, lateToken})
+				styles = append(styles, signingStyle{path, payload, lateToken})
 			}
 		}
 	}
-	return forms
+	return styles
 }
 
 // A Signed is a request's new signature.
@@ -137,7 +137,7 @@ func (v *Verified) Sign(r *Request, keys aws.Credentials, now time.Time) *Signed
 	var headers []string
 	setToken := func(late bool) {
 		switch {
-		case keys.SessionToken == "" || late != v.form.lateToken:
+		case keys.SessionToken == "" || late != v.style.lateToken:
 		case v.Presigned:
 			q = q.with(tokenField, keys.SessionToken)
 		default:
@@ -155,7 +155,7 @@ func (v *Verified) Sign(r *Request, keys aws.Credentials, now time.Time) *Signed
 		setToken(false)
 		headers = r.signable(append([]string{strings.ToLower(dateField), strings.ToLower(tokenField)}, v.headers...))
 	}
-	s.Value = s.host.sign(V4, digest([]byte(v.form.canonicalRequest(r, q, headers))))
+	s.Value = s.host.sign(V4, digest([]byte(v.style.canonicalRequest(r, q, headers))))
 	setToken(true)
 	if v.Presigned {
 		r.Query = q.with(signatureField, s.Value).String()
@@ -169,7 +169,7 @@ func (v *Verified) Sign(r *Request, keys aws.Credentials, now time.Time) *Signed
 // signable returns those of some headers that will reach the server as they are, sorted.
 func (r *Request) signable(names []string) []string {
 	kept := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-		return name != "host" && r.Header.Values(name) == nil || consumed[name] != "" ||
+		return name != "host" && r.Header.Values(name) == nil || hiddenHeaders[name] != "" ||
 			name == "authorization" || name == "connection" || name == "content-length" && r.value(name) == "0"
 	})
 	slices.Sort(kept)

@@ -228,9 +228,9 @@ func TestLargeChunksShareTheirRoom(t *testing.T) {
 		large = fmt.Appendf(large, "%x%s%s\r\n%s\r\n", len(data), chunkSignature, previous, data)
 	}
 	signed := v.Sign(r, realKeys, now)
-	defer func(was *semaphore.Weighted) { sharedRoom = was }(sharedRoom)
+	defer func(was *semaphore.Weighted) { chunkMemory = was }(chunkMemory)
 	synctest.Test(t, func(t *testing.T) {
-		sharedRoom = semaphore.NewWeighted(size)
+		chunkMemory = semaphore.NewWeighted(size)
 		send := func(body []byte) error {
 			_, err := io.Copy(io.Discard, signed.Body(t.Context(), bytes.NewReader(body)))
 			return err
@@ -250,7 +250,7 @@ func TestLargeChunksShareTheirRoom(t *testing.T) {
 		if err := <-second; err != nil {
 			t.Errorf("the body that waited gives %v", err)
 		}
-		if err := send(large[:size/2]); !errors.Is(err, ErrChunk) || !sharedRoom.TryAcquire(size) {
+		if err := send(large[:size/2]); !errors.Is(err, ErrChunk) || !chunkMemory.TryAcquire(size) {
 			t.Errorf("a body that is cut short gives %v, or bodies that have ended still hold room", err)
 		}
 	})

@@ -40,8 +40,8 @@ type cachedSecret struct {
 	source Source
 	// check says why a value cannot be used, or returns "".
 	check func(Value) string
-	// done is told of each read before any request can use its value.
-	done func(Value, error)
+	// onRead is told of each read before any request can use its value.
+	onRead func(Value, error)
 
 	mu             sync.Mutex
 	last           *Reading
@@ -71,7 +71,7 @@ func (r *Reading) finished() bool {
 	}
 }
 
-// Result returns the value, if it has been read without fault by now. The reading may be nil.
+// Result returns the value, if it has been read without error by now. The reading may be nil.
 func (r *Reading) Result() (Value, bool) {
 	if r == nil || !r.finished() || r.err != nil {
 		return Value{}, false
@@ -120,7 +120,7 @@ func (c *cachedSecret) read(r *Reading, spent *Value) {
 	} else if end := expiryOf(r.Value.Secret.Reveal()); !end.IsZero() {
 		r.expires = end.Add(-expiryMargin)
 	}
-	c.done(r.Value, r.err)
+	c.onRead(r.Value, r.err)
 }
 
 var errHung = fmt.Errorf("it gave no value within %v", readTimeout)
@@ -152,7 +152,7 @@ func (c *cachedSecret) fetch(ctx context.Context, spent *Value) (Value, error) {
 	return Value{}, errHung
 }
 
-// Read returns the current reading of a credential, once it has been read without fault.
+// Read returns the current reading of a credential, once it has been read without error.
 func (c *Issued) Read(ctx context.Context) (*Reading, error) {
 	r := c.cache.current(c.TTL)
 	select {
@@ -173,7 +173,7 @@ func (c *Issued) Renew(ctx context.Context, refused *Reading) bool {
 	return err == nil && !r.Value.equal(refused.Value)
 }
 
-// reject notes that a server refused a reading, so that the next use reads the source again.
+// reject records that a server refused a reading, so that the next use reads the source again.
 func (c *cachedSecret) reject(r *Reading) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -181,9 +181,12 @@ func (c *cachedSecret) reject(r *Reading) {
 	switch {
 	case c.last != r: // it has been read again since
 	case time.Since(c.rejectedAt) >= minRereadInterval:
-		c.last, c.rejectedAt, c.rejectedValue = nil, time.Now(), &r.Value
-	default: // it counts as expired, and so lasts out the gap
-		r.expires, c.rejectedValue = r.at, &r.Value
+		c.last = nil
+		c.rejectedAt = time.Now()
+		c.rejectedValue = &r.Value
+	default: // it counts as expired, and is used until minRereadInterval has passed
+		r.expires = r.at
+		c.rejectedValue = &r.Value
 	}
 }
 

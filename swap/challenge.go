@@ -7,7 +7,7 @@ import (
 	"verbot/protocols"
 )
 
-// ErrBrowserChallenge is the answer of a token endpoint whose bot protection wants a browser. Its text is fit for the guest.
+// ErrBrowserChallenge is the response of a token endpoint whose bot protection wants a browser. Its text is safe to show to the guest.
 var ErrBrowserChallenge = errors.New("the login host answered with a browser challenge (a web page from its bot protection), " +
 	"which only a browser can pass; the login is unchanged. Try again later or from another network, sign in again on the host, " +
 	"or use an API key")

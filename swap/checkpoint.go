@@ -7,11 +7,11 @@ import "maps"
 func (v *Vault) Checkpoint() (undo func()) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	placeholders, inUse, cells := maps.Clone(v.placeholders), maps.Clone(v.inUse), maps.Clone(v.caches)
+	placeholders, inUse, caches := maps.Clone(v.placeholders), maps.Clone(v.inUse), maps.Clone(v.caches)
 	return func() {
 		v.mu.Lock()
 		defer v.mu.Unlock()
-		v.placeholders, v.inUse, v.caches = placeholders, inUse, cells
+		v.placeholders, v.inUse, v.caches = placeholders, inUse, caches
 		v.secrets.Store(nil)
 	}
 }

@@ -25,7 +25,7 @@ type Database struct {
 	URL Secret
 }
 
-// CanScrub reports whether a password can be scrubbed without garbling honest answers, as "postgres" would.
+// CanScrub reports whether a password can be scrubbed without garbling honest responses, as "postgres" would.
 func (d *Database) CanScrub(password string) bool {
 	isWord := strings.Trim(strings.ToLower(password), letters) == ""
 	return (len(password) >= unguessable || len(password) >= 8 && !isWord) && !strings.Contains(d.User+" "+d.Name+" "+d.At.Host, password)

@@ -12,49 +12,49 @@ const (
 	maxStride       = 32
 )
 
-// A finder searches for many needles at once. A needle of n bytes holds a whole gram at one of any n-3
+// A finder searches for many patterns at once. A pattern of n bytes holds a whole gram at one of any n-3
 // positions in a row, so the finder looks at only one position in that many.
 type finder struct {
-	needles []needle
-	uneven  []*needle // those whose stand-in has another length
-	// folded are the needles that are too long to be guessed, in lower case.
+	patterns []pattern
+	resizing []*pattern // those whose placeholder has another length
+	// folded are the patterns that are too long to be guessed, in lower case.
 	folded  func() *finder
 	longest int
 	stride  int
 	filter  gramFilter
-	grams   map[uint32][]spot
-	// inToken is true for each byte that a needle may hold.
+	grams   map[uint32][]gramPosition
+	// inToken is true for each byte that a pattern may hold.
 	inToken [256]bool
 	// inWrapped is 1 for those, and for the bytes that escapes and line breaks add.
 	inWrapped [256]uint8
-	// also is searched too. It has the few needles of one request, which are not worth a new index of all.
-	also *finder
+	// extra is searched too. It has the few patterns of one request, which are not worth a new index of all.
+	extra *finder
 }
 
-// A spot is a gram's place in a needle.
-type spot struct {
-	needle *needle
-	offset int
+// A gramPosition is a gram's place in a pattern.
+type gramPosition struct {
+	pattern *pattern
+	offset  int
 }
 
-func newFinder(needles []needle) *finder {
-	f := &finder{needles: needles, stride: maxStride, grams: map[uint32][]spot{}}
+func newFinder(patterns []pattern) *finder {
+	f := &finder{patterns: patterns, stride: maxStride, grams: map[uint32][]gramPosition{}}
 	f.folded = sync.OnceValue(func() *finder {
-		var folded []needle
-		for _, n := range needles {
+		var folded []pattern
+		for _, n := range patterns {
 			if len(n.text) >= unguessable {
-				folded = append(folded, needle{text: appendLower(nil, string(n.text))})
+				folded = append(folded, pattern{text: appendLower(nil, string(n.text))})
 			}
 		}
 		return newFinder(folded)
 	})
-	if len(needles) == 0 {
+	if len(patterns) == 0 {
 		return f
 	}
 	for _, c := range []byte(Alphanumeric + "+/=_-.%") {
 		f.inToken[c] = true
 	}
-	for _, n := range needles {
+	for _, n := range patterns {
 		f.stride, f.longest = min(f.stride, len(n.text)-MinSecretLength+1), max(f.longest, len(n.text))
 		for _, c := range n.text {
 			f.inToken[c] = true
@@ -65,21 +65,21 @@ func newFinder(needles []needle) *finder {
 			f.inWrapped[c] = 1
 		}
 	}
-	f.filter = newGramFilter(len(needles) * f.stride)
-	last := map[string]*needle{}
-	for i := range needles {
-		if len(needles[i].standIn.text) != len(needles[i].text) {
-			f.uneven = append(f.uneven, &needles[i])
+	f.filter = newGramFilter(len(patterns) * f.stride)
+	last := map[string]*pattern{}
+	for i := range patterns {
+		if len(patterns[i].placeholder.text) != len(patterns[i].text) {
+			f.resizing = append(f.resizing, &patterns[i])
 		}
-		earlier := last[string(needles[i].text)]
-		last[string(needles[i].text)] = &needles[i]
+		earlier := last[string(patterns[i].text)]
+		last[string(patterns[i].text)] = &patterns[i]
 		if earlier != nil {
-			earlier.twin = &needles[i]
+			earlier.duplicate = &patterns[i]
 			continue
 		}
 		for offset := range f.stride {
-			g := gram(needles[i].text[offset:])
-			f.grams[g] = append(f.grams[g], spot{&needles[i], offset})
+			g := gram(patterns[i].text[offset:])
+			f.grams[g] = append(f.grams[g], gramPosition{&patterns[i], offset})
 			f.filter.add(g)
 		}
 	}
@@ -105,7 +105,7 @@ func (f gramFilter) add(g uint32) {
 	f[word] |= mask
 }
 
-// next returns the first of every stride places from p on whose gram may be a needle's, or one past them all.
+// next returns the first of every stride places from p on whose gram may be a pattern's, or one past them all.
 func (f gramFilter) next(b []byte, p, stride int) int {
 	for ; p+MinSecretLength <= len(b); p += stride {
 		if word, mask := f.bit(gram(b[p : p+MinSecretLength])); f[word]&mask != 0 {
@@ -115,45 +115,45 @@ func (f gramFilter) next(b []byte, p, stride int) int {
 	return p
 }
 
-func (f *finder) empty() bool { return len(f.needles) == 0 }
+func (f *finder) empty() bool { return len(f.patterns) == 0 }
 
-// with returns a finder of some needles more, which must be as long as their stand-ins and hold only a token's bytes.
-func (f *finder) with(needles []needle) *finder {
-	more := newFinder(needles)
+// with returns a finder of some patterns more, which must be as long as their placeholders and hold only a token's bytes.
+func (f *finder) with(patterns []pattern) *finder {
+	more := newFinder(patterns)
 	if f.empty() {
 		return more
 	}
 	both := *f
-	both.also, both.longest = more, max(f.longest, more.longest)
+	both.extra, both.longest = more, max(f.longest, more.longest)
 	return &both
 }
 
-// find returns the longest of the leftmost needles in b[from:] and its place in b, or nil.
-func (f *finder) find(b []byte, from int) (found *needle, at int) {
+// find returns the longest of the leftmost patterns in b[from:] and its place in b, or nil.
+func (f *finder) find(b []byte, from int) (found *pattern, at int) {
 	found, at = f.findOwn(b, from)
-	if f.also == nil {
+	if f.extra == nil {
 		return found, at
 	}
 	if found != nil {
-		b = b[:min(len(b), at+f.also.longest)]
+		b = b[:min(len(b), at+f.extra.longest)]
 	}
-	other, otherAt := f.also.find(b, from)
+	other, otherAt := f.extra.find(b, from)
 	if other != nil && (found == nil || otherAt < at) {
 		return other, otherAt
 	}
 	return found, at
 }
 
-func (f *finder) findOwn(b []byte, from int) (found *needle, at int) {
+func (f *finder) findOwn(b []byte, from int) (found *pattern, at int) {
 	if f.empty() {
 		return nil, 0
 	}
 	for p := f.filter.next(b, from+f.stride-1, f.stride); p+MinSecretLength <= len(b); p = f.filter.next(b, p+f.stride, f.stride) {
 		for _, s := range f.grams[gram(b[p:])] {
 			start := p - s.offset
-			better := found == nil || start < at || start == at && len(s.needle.text) > len(found.text)
-			if better && bytes.HasPrefix(b[start:], s.needle.text) {
-				found, at = s.needle, start
+			better := found == nil || start < at || start == at && len(s.pattern.text) > len(found.text)
+			if better && bytes.HasPrefix(b[start:], s.pattern.text) {
+				found, at = s.pattern, start
 			}
 		}
 		if found != nil {
@@ -163,7 +163,7 @@ func (f *finder) findOwn(b []byte, from int) (found *needle, at int) {
 	return nil, 0
 }
 
-// wrappedRun returns the next run of bytes in b[from:] that could hold a needle with escapes or line breaks in it.
+// wrappedRun returns the next run of bytes in b[from:] that could hold a pattern with escapes or line breaks in it.
 // It is empty if there is none. As find does, it looks at only one gram in a stride.
 func (f *finder) wrappedRun(b []byte, from int) (start, end int) {
 	in := &f.inWrapped
@@ -185,13 +185,13 @@ func (f *finder) wrappedRun(b []byte, from int) (start, end int) {
 	return 0, 0
 }
 
-// findFolded reports whether a short text holds a needle in any letter case.
+// findFolded reports whether a short text holds a pattern in any letter case.
 func (f *finder) findFolded(text string) bool {
 	if len(text) < unguessable {
 		return false
 	}
 	found, _ := f.folded().find(appendLower(make([]byte, 0, 64), text), 0)
-	return found != nil || f.also != nil && f.also.findFolded(text)
+	return found != nil || f.extra != nil && f.extra.findFolded(text)
 }
 
 // appendLower lowers the letters of ASCII, and so keeps each byte in its place.
@@ -205,16 +205,16 @@ func appendLower(out []byte, s string) []byte {
 	return out
 }
 
-// unfinished returns where b ends in the start of a needle that pick accepts, or len(b).
+// partialMatchStart returns where b ends in the start of a pattern that pick accepts, or len(b).
 // It sees no start shorter than a gram.
-func (f *finder) unfinished(b []byte, pick func(n *needle, matched int) bool) int {
+func (f *finder) partialMatchStart(b []byte, pick func(n *pattern, matched int) bool) int {
 	end := len(b)
-	if f.also != nil {
-		end = f.also.unfinished(b, pick)
+	if f.extra != nil {
+		end = f.extra.partialMatchStart(b, pick)
 	}
 	for i := len(b) - f.tail(b, f.longest); i+MinSecretLength <= len(b) && i < end; i++ {
 		for _, s := range f.grams[gram(b[i:])] {
-			if s.offset == 0 && bytes.HasPrefix(s.needle.text, b[i:]) && pick(s.needle, len(b)-i) {
+			if s.offset == 0 && bytes.HasPrefix(s.pattern.text, b[i:]) && pick(s.pattern, len(b)-i) {
 				return i
 			}
 		}

@@ -31,7 +31,7 @@ func FuzzScrubber(f *testing.F) {
 			got = append(got, s.Feed(piece, false)...)
 		}
 		got = append(got, s.Feed(nil, true)...)
-		for _, n := range forms(realToken, placeholder, "") {
+		for _, n := range patternsOf(realToken, placeholder, "") {
 			if bytes.Contains(got, n.text) {
 				t.Errorf("%q has %s", got, n.text)
 			}

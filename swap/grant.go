@@ -24,7 +24,7 @@ const (
 // A grant is a request to the token endpoint of an OAuth credential.
 type grant struct {
 	*Issued
-	message
+	tokenMessage
 	// field has the placeholder of the token with role. Both are empty if the guest is signing in.
 	field string
 	role  tokenRole
@@ -46,7 +46,7 @@ func (p *Plan) findGrant(r *protocols.Request, own []*Issued) error {
 		switch u := c.signIn().TokenURL; {
 		case r.Path == u.EscapedPath() && r.Query == u.RawQuery && r.Method == http.MethodPost:
 			exact = append(exact, c)
-		case normalisedPath(r.Path) == normalisedPath(u.EscapedPath()) || namesGrant(r):
+		case normalisedPath(r.Path) == normalisedPath(u.EscapedPath()) || hasGrantType(r):
 			near = c
 		}
 	}
@@ -78,7 +78,7 @@ func (p *Plan) findGrant(r *protocols.Request, own []*Issued) error {
 	}
 	// The guest is signing in, with the first credential that lets it.
 	c := exact[max(slices.IndexFunc(exact, func(c *Issued) bool { return c.signIn().Own != nil }), 0)]
-	p.grant = &grant{Issued: c, message: m}
+	p.grant = &grant{Issued: c, tokenMessage: m}
 	return nil
 }
 
@@ -119,23 +119,24 @@ func normalisedPath(escaped string) string {
 	return strings.TrimSuffix(cleaned, path.Ext(cleaned))
 }
 
-// namesGrant reports whether a request has the form of one for tokens, whatever its path.
-func namesGrant(r *protocols.Request) bool {
+// hasGrantType reports whether a request has the form of one for tokens, whatever its path.
+func hasGrantType(r *protocols.Request) bool {
 	if Param(r, "grant_type") != "" {
 		return true
-	} else if !strings.Contains(string(r.Body), `"grant_type"`) {
+	}
+	if !strings.Contains(string(r.Body), `"grant_type"`) {
 		return false
 	}
-	m, err := parseMessage(jsonType, r.Body)
+	m, err := parseTokenMessage(jsonType, r.Body)
 	return err == nil && m.get("grant_type") != ""
 }
 
-func readGrant(r *protocols.Request) (message, error) {
+func readGrant(r *protocols.Request) (tokenMessage, error) {
 	if r.Partial || len(r.Body) > maxRewrittenBody {
-		return message{}, fmt.Errorf("its body did not come at once, or is larger than the limit of %d MiB", maxRewrittenBody>>20)
+		return tokenMessage{}, fmt.Errorf("its body did not come at once, or is larger than the limit of %d MiB", maxRewrittenBody>>20)
 	}
 	mediaType, _, _ := mime.ParseMediaType(strings.Join(r.Header["Content-Type"], ",")) // one that is malformed is of no known type
-	m, err := parseMessage(mediaType, r.Body)
+	m, err := parseTokenMessage(mediaType, r.Body)
 	if err != nil {
 		return m, err
 	}

@@ -23,8 +23,8 @@ var (
 		clientsecret subscriptionkey xapikey xgoogapikey`)
 	// ambiguousParams also name objects, cache entries, sort orders, page cursors and the signatures of download links.
 	ambiguousParams = []string{"key", "token", "auth", "authorization"}
-	// gitLabLogins are those that GitLab may take from JSON in preference to a header. Its OAuth tokens have no prefix.
-	gitLabLogins = []string{"accesstoken", "bearertoken", "privatetoken", "jobtoken"}
+	// gitLabTokenParams are those that GitLab may take from JSON in preference to a header. Its OAuth tokens have no prefix.
+	gitLabTokenParams = []string{"accesstoken", "bearertoken", "privatetoken", "jobtoken"}
 	// issuerFamilies are the prefixes of each service that has several kinds of token. That of a JWT stands for any issuer.
 	issuerFamilies = [][]string{
 		{"ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"}, {"glpat-", "gldt-", "glrt-"}, {"sk-ant-"}, {"sk-proj-", "sk-svcacct-"},

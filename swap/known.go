@@ -37,7 +37,7 @@ func (v *Vault) AddSecrets(secrets ...KnownSecret) {
 }
 
 func (v *Vault) addLocked(h KnownSecret) {
-	var kin []int
+	var sameRole []int
 	for i, old := range v.known {
 		if old.Credential != h.Credential || old.Role != h.Role {
 			continue
@@ -45,10 +45,10 @@ func (v *Vault) addLocked(h KnownSecret) {
 		if old.Secret.Reveal() == h.Secret.Reveal() {
 			return
 		}
-		kin = append(kin, i)
+		sameRole = append(sameRole, i)
 	}
-	if len(kin) >= maxKnownSecrets {
-		v.known = slices.Delete(v.known, kin[0], kin[0]+1)
+	if len(sameRole) >= maxKnownSecrets {
+		v.known = slices.Delete(v.known, sameRole[0], sameRole[0]+1)
 		v.overflowed.Store(true)
 	}
 	v.known = append(v.known, h)
@@ -63,7 +63,7 @@ func (v *Vault) secretFinder() *finder {
 	return v.secretFinderWith(nil)
 }
 
-// secretFinderWith is scrubList with some secrets sure to be in it, however many others are being issued meanwhile.
+// secretFinderWith is secretFinder with some secrets sure to be in it, however many others are being issued meanwhile.
 func (v *Vault) secretFinderWith(secrets []KnownSecret) *finder {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -73,18 +73,19 @@ func (v *Vault) secretFinderWith(secrets []KnownSecret) *finder {
 	if f := v.secrets.Load(); f != nil {
 		return f
 	}
-	var needles []needle
+	var patterns []pattern
 	for _, h := range v.known {
-		standIn, formsOf := cmp.Or(h.Placeholder, v.placeholders[h.Credential], MaskOf(h.Secret)), secretForms
+		placeholder := cmp.Or(h.Placeholder, v.placeholders[h.Credential], MaskOf(h.Secret))
+		makePatterns := secretPatterns
 		if h.WholeOnly {
-			formsOf = forms
+			makePatterns = patternsOf
 		}
-		needles = append(needles, formsOf(h.Secret.Reveal(), standIn, h.Credential)...)
+		patterns = append(patterns, makePatterns(h.Secret.Reveal(), placeholder, h.Credential)...)
 	}
-	f := newFinder(needles)
+	f := newFinder(patterns)
 	v.secrets.Store(f)
 	return f
 }
 
 // MaskOf returns a mask of a secret's length.
-func MaskOf(s Secret) string { return fit(mask, len(s.Reveal()), '*') }
+func MaskOf(s Secret) string { return padOrCut(mask, len(s.Reveal()), '*') }

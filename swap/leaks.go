@@ -24,10 +24,10 @@ const maxLeaks = 8 // for one request
 func (s *Set) Leaks(r *protocols.Request) []Leak {
 	var leaks []Leak
 	var seen []string
-	note := func(where, token string) {
+	report := func(where, token string) {
 		n, _ := s.placeholders.find([]byte(token), 0)
 		if n == nil && len(leaks) < maxLeaks && !slices.Contains(seen, token) {
-			seen, leaks = append(seen, token), append(leaks, Leak{where, describe(token)})
+			seen, leaks = append(seen, token), append(leaks, Leak{where, previewToken(token)})
 		}
 	}
 	for _, name := range keyHeaders {
@@ -40,18 +40,18 @@ func (s *Set) Leaks(r *protocols.Request) []Leak {
 				}
 			}
 			if len(token) >= 8 {
-				note("header "+name, token)
+				report("header "+name, token)
 			}
 		}
 	}
 	for name, value := range Params(r) {
 		if len(value) >= 8 && isKeyParam(name, value) && (name != "client_secret" || !s.isTokenEndpoint(r)) {
-			note("parameter "+shownName(name), value)
+			report("parameter "+shownName(name), value)
 		}
 	}
 	search := func(where string, b []byte) {
 		for token := range Tokens(b) {
-			note(where, token)
+			report(where, token)
 		}
 		n, _ := s.vault.secretFinder().find(b, 0)
 		if n != nil && !n.weak && n.credential != "" && len(leaks) == 0 {
@@ -76,7 +76,7 @@ func (s *Set) isTokenEndpoint(r *protocols.Request) bool {
 	})
 }
 
-func describe(token string) string {
+func previewToken(token string) string {
 	prefix := ""
 	if hasIssuer(token) {
 		prefix = publicPrefix(token)
@@ -86,19 +86,19 @@ func describe(token string) string {
 	return fmt.Sprintf("%s... (%d characters, #%x)", prefix, len(token), sum[:2])
 }
 
-var issuers = sync.OnceValue(func() *finder {
-	needles := make([]needle, len(issuerPrefixes))
+var issuerFinder = sync.OnceValue(func() *finder {
+	patterns := make([]pattern, len(issuerPrefixes))
 	for i, prefix := range issuerPrefixes {
-		needles[i].text = []byte(prefix)
+		patterns[i].text = []byte(prefix)
 	}
-	return newFinder(needles)
+	return newFinder(patterns)
 })
 
 // Tokens yields what looks like the token of a well-known service in b.
 func Tokens(b []byte) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		inWord := func(i int) bool { return i >= 0 && i < len(b) && strings.IndexByte(Alphanumeric+"_-", b[i]) >= 0 }
-		for n, at := issuers().find(b, 0); n != nil; n, at = issuers().find(b, at) {
+		for n, at := issuerFinder().find(b, 0); n != nil; n, at = issuerFinder().find(b, at) {
 			start := at
 			for at += len(n.text); inWord(at); {
 				at++
@@ -134,7 +134,7 @@ func looksLikeToken(s string) bool {
 	return hasIssuer(s) || IsJWT(s) || len(s) >= 32 && strings.Trim(s, Alphanumeric+"_-+/=") == "" && strings.ContainsAny(s, digits)
 }
 
-// Redact returns text that is fit for a trace: it has no secret that the vault holds, and nothing that looks
+// Redact returns text that is safe for a trace: it has no secret that the vault holds, and nothing that looks
 // like a well-known service's token.
 func (s *Set) Redact(text string) string {
 	text = s.vault.Scrub(text)

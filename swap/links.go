@@ -75,8 +75,8 @@ func findLink(r *protocols.Request) *followedLink {
 	return nil
 }
 
-// held returns the token, for the scrubber.
-func (l *followedLink) held() []KnownSecret {
+// secrets returns the token, for the scrubber.
+func (l *followedLink) secrets() []KnownSecret {
 	if len(l.token.Reveal()) < WeakSecretLength {
 		return nil
 	}
@@ -84,7 +84,7 @@ func (l *followedLink) held() []KnownSecret {
 }
 
 func (l *followedLink) apply(out *http.Request, v *Vault) {
-	v.AddSecrets(l.held()...)
+	v.AddSecrets(l.secrets()...)
 	l.url.Scheme = out.URL.Scheme
 	params := strings.Split(out.URL.RawQuery, "&")
 	if i := slices.Index(params, l.param+"="+l.placeholder); i >= 0 {

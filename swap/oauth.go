@@ -38,8 +38,8 @@ func (t *TokenSet) byRole() map[tokenRole]*Secret {
 	return map[tokenRole]*Secret{accessRole: &t.Access, refreshRole: &t.Refresh, idRole: &t.ID, keyRole: &t.Key}
 }
 
-// lasts reports whether the access token is known to be good for some time yet.
-func (t *TokenSet) lasts(d time.Duration) bool {
+// validFor reports whether the access token is known to be good for some time yet.
+func (t *TokenSet) validFor(d time.Duration) bool {
 	return t.Access.Reveal() != "" && time.Until(t.Expires) > d
 }
 
@@ -77,8 +77,8 @@ type account struct {
 	shared bool
 }
 
-// dated takes the access token's end from its claims, if the store has none.
-func (a account) dated() *account {
+// withExpiry takes the access token's end from its claims, if the store has none.
+func (a account) withExpiry() *account {
 	if a.Expires.IsZero() {
 		a.Expires = expiryOf(a.Access.Reveal())
 	}
@@ -94,7 +94,7 @@ func (s *SignIn) load(ctx context.Context) (*account, error) {
 		a := &account{store: store, shared: i == 0}
 		a.TokenSet, err = store.Load(ctx)
 		if err == nil {
-			return a.dated(), nil
+			return a.withExpiry(), nil
 		}
 	}
 	return nil, err

@@ -74,7 +74,7 @@ func askForTokens(set *Set, target, mediaType, body string, endpoint func(sent s
 	plan, err := set.Plan(r, RequestInfo{Encrypted: true})
 	if err != nil {
 		return "", err
-	} else if !plan.AsksForTokens() {
+	} else if !plan.IsTokenRequest() {
 		return "passed on as it is", nil
 	}
 	resp, err := plan.Exchange(context.Background(), &http.Request{Header: r.Header.Clone()},

@@ -20,7 +20,7 @@ import (
 // placeholderSuffix returns what each placeholder of a role ends in. Its last part is what the tripwire looks for.
 func placeholderSuffix(placeholder string, role tokenRole) string {
 	const length = 44 // whole groups of Base64, as a JWT's signature
-	sum, mark := sha256.Sum256([]byte(string(role)+placeholder)), placeholder[max(len(placeholder)-tripEnd, 0):]
+	sum, mark := sha256.Sum256([]byte(string(role)+placeholder)), placeholder[max(len(placeholder)-tripwireSuffixLength, 0):]
 	return hex.EncodeToString(sum[:])[:length-len(mark)] + mark
 }
 

@@ -51,7 +51,7 @@ func queryUnescape(s string) string {
 		return plain
 	}
 	s = strings.ReplaceAll(s, "+", " ")
-	if plain := unwrap(nil, []byte(s), nil); plain != nil {
+	if plain := appendUnescaped(nil, []byte(s), nil); plain != nil {
 		return string(plain)
 	}
 	return s
@@ -213,7 +213,7 @@ func (s *jsonScanner) scanString(piece []byte, found func(name, value string)) [
 	s.keep(piece[:end])
 	s.inString = false
 	if s.depth == 1 {
-		text, _ := jsontext.AppendUnquote(nil, `"`+string(s.text)+`"`) // it returns what precedes a fault
+		text, _ := jsontext.AppendUnquote(nil, `"`+string(s.text)+`"`) // it returns what precedes an error
 		if s.afterColon {
 			found(s.name, string(text))
 		}

@@ -51,7 +51,7 @@ type RequestInfo struct {
 	Allows func(*protocols.Request) bool
 }
 
-// IsSecure reports whether the connection to an endpoint is fit for a secret.
+// IsSecure reports whether the connection to an endpoint is secure enough for a secret.
 func (info RequestInfo) IsSecure(to protocols.Endpoint) bool {
 	addr, _ := to.Addr()
 	return info.Encrypted || addr.IsLoopback()

@@ -158,7 +158,8 @@ func (r *rangeReader) Read(p []byte) (int, error) {
 	for len(r.ready) == 0 {
 		if r.ended && r.left > 0 {
 			return 0, io.ErrUnexpectedEOF
-		} else if r.ended {
+		}
+		if r.ended {
 			return 0, io.EOF
 		}
 		n, err := r.src.Read(r.buf[:])

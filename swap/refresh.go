@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// freshFor is how long a stored token has to last for a refresh to be needless. Agents ask five minutes before the end.
+	// freshFor is how long a stored token has to last for a refresh to be patternss. Agents ask five minutes before the end.
 	freshFor        = 10 * time.Minute
 	endpointTimeout = 30 * time.Second
 )
@@ -28,10 +28,10 @@ var clientFields = []string{"grant_type", "client_id", "client_secret", "client_
 // A Sender sends a request, and returns the response with its Content-Encoding undone.
 type Sender func(context.Context, *http.Request) (*http.Response, error)
 
-// AsksForTokens reports whether the request is for a token endpoint, and so has to go through Exchange.
-func (p *Plan) AsksForTokens() bool { return p.grant != nil }
+// IsTokenRequest reports whether the request is for a token endpoint, and so has to go through Exchange.
+func (p *Plan) IsTokenRequest() bool { return p.grant != nil }
 
-// Exchange answers a request for tokens, to which the plan has been applied. It keeps the real ones, and returns
+// Exchange responds to a request for tokens, to which the plan has been applied. It keeps the real ones, and returns
 // a response with placeholders. It sends nothing if the stored tokens will do.
 // The error is a GrantError, a *SourceError, ErrUncaught, ErrBrowserChallenge or that of send.
 func (p *Plan) Exchange(ctx context.Context, out *http.Request, send Sender) (*http.Response, error) {
@@ -44,13 +44,14 @@ func (p *Plan) Exchange(ctx context.Context, out *http.Request, send Sender) (*h
 	// The guest cannot call it off, since a refresh token that has been sent is spent.
 	detached := context.WithoutCancel(ctx)
 	storeErr := before.store.Update(detached, func(stored *TokenSet) {
-		switch now := (account{*stored, before.store, before.shared}).dated(); {
+		now := account{*stored, before.store, before.shared}.withExpiry()
+		switch {
 		case ctx.Err() != nil:
 			err = context.Cause(ctx)
 		case g.role != "" && now.byRole()[g.role].Reveal() == "":
 			err = g.refusal("has no %s", g.role)
-		case g.field == refreshField && g.needless(before, now):
-			resp = g.stored(v, out, now.TokenSet) //nolint:bodyclose // the caller's
+		case g.field == refreshField && g.canUseStored(before, now):
+			resp = g.respondFromStore(v, out, now.TokenSet) //nolint:bodyclose // the caller's
 		default:
 			sending, cancel := context.WithTimeout(detached, endpointTimeout)
 			defer cancel()
@@ -58,14 +59,14 @@ func (p *Plan) Exchange(ctx context.Context, out *http.Request, send Sender) (*h
 			g.apply(out, now)
 			resp, err = send(sending, out) //nolint:bodyclose // the caller's
 			if err == nil {
-				resp, err = g.catch(detached, v, now, resp, stored) //nolint:bodyclose // the caller's
+				resp, err = g.replaceTokens(detached, v, now, resp, stored) //nolint:bodyclose // the caller's
 			}
 		}
 	})
 	g.cache.forget()
 	if storeErr != nil {
 		failure := &SourceError{g.Name, "its login could not be locked or saved; verbot has told the user why", storeErr}
-		v.failed(failure)
+		v.onError(failure)
 		return nil, failure
 	}
 	return resp, err
@@ -98,14 +99,14 @@ func (g *grant) refusal(format string, args ...any) error {
 	return GrantError(fmt.Sprintf("credential %s %s; %s", g.Name, fmt.Sprintf(format, args...), g.Source.Advice()))
 }
 
-// needless reports whether the stored tokens answer a refresh: another has made one while this one waited for the
+// canUseStored reports whether the stored tokens will do for a refresh: another has made one while this one waited for the
 // lock, or the login is shared, and all who share it would lose a token that is still good.
-func (g *grant) needless(before, now *account) bool {
+func (g *grant) canUseStored(before, now *account) bool {
 	access := now.Access.Reveal()
-	if access != before.Access.Reveal() && (now.Expires.IsZero() || now.lasts(0)) {
+	if access != before.Access.Reveal() && (now.Expires.IsZero() || now.validFor(0)) {
 		return true
 	}
-	return now.shared && now.lasts(freshFor) && !g.cache.wasRefused(access)
+	return now.shared && now.validFor(freshFor) && !g.cache.wasRefused(access)
 }
 
 // apply gives the outbound request its body.
@@ -135,17 +136,18 @@ func (g *grant) apply(out *http.Request, a *account) {
 }
 
 // readReply reads the endpoint's reply. Of an error that is in no known form, only the status is kept.
-func readReply(resp *http.Response) (message, error) {
+func readReply(resp *http.Response) (tokenMessage, error) {
 	defer resp.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxRewrittenBody+1))
 	if len(body) > maxRewrittenBody && IsBrowserChallenge(resp) {
-		return message{}, ErrBrowserChallenge
-	} else if err != nil || len(body) > maxRewrittenBody {
-		return message{}, errors.Join(ErrUnreplaced, err)
+		return tokenMessage{}, ErrBrowserChallenge
 	}
-	m, err := parseMessage(jsonType, body)
+	if err != nil || len(body) > maxRewrittenBody {
+		return tokenMessage{}, errors.Join(ErrUnreplaced, err)
+	}
+	m, err := parseTokenMessage(jsonType, body)
 	if err != nil { // servers are careless about the type of a form
-		m, err = parseMessage(FormType, body)
+		m, err = parseTokenMessage(FormType, body)
 		isReply := m.get(string(accessRole)) != "" || m.get("error") != ""
 		if !isReply || bytes.ContainsAny(body, `<{"`) {
 			err = ErrUnreplaced
@@ -155,7 +157,7 @@ func readReply(resp *http.Response) (message, error) {
 	case err != nil && IsBrowserChallenge(resp):
 		return m, ErrBrowserChallenge
 	case err != nil && resp.StatusCode >= http.StatusBadRequest:
-		m = message{object: map[string]json.RawMessage{}}
+		m = tokenMessage{object: map[string]json.RawMessage{}}
 		m.set("error", "server_error")
 		m.set("error_description", "verbot: the token endpoint's error is left out, since it could not be checked for tokens")
 	case err != nil, resp.StatusCode/100 != 2 && resp.StatusCode < http.StatusBadRequest:
@@ -164,8 +166,8 @@ func readReply(resp *http.Response) (message, error) {
 	return m, nil
 }
 
-// catch puts the tokens of a reply into stored, and returns the reply with placeholders for them.
-func (g *grant) catch(ctx context.Context, v *Vault, a *account, resp *http.Response, stored *TokenSet) (*http.Response, error) {
+// replaceTokens puts the tokens of a reply into stored, and returns the reply with placeholders for them.
+func (g *grant) replaceTokens(ctx context.Context, v *Vault, a *account, resp *http.Response, stored *TokenSet) (*http.Response, error) {
 	reply, err := readReply(resp)
 	if err != nil {
 		return nil, err
@@ -176,26 +178,28 @@ func (g *grant) catch(ctx context.Context, v *Vault, a *account, resp *http.Resp
 	}
 	v.addTokenSecrets(&g.Credential, got)
 	if a.shared { // a program that takes no lock may have refreshed, or the user may have signed in anew, or out
-		if now, err := a.store.Load(ctx); errors.Is(err, ErrAbsent) {
+		now, err := a.store.Load(ctx)
+		if errors.Is(err, ErrAbsent) {
 			return nil, g.refusal("has no login")
 		} else if err == nil && now.Refresh.Reveal() != a.Refresh.Reveal() {
-			return g.stored(v, resp.Request, account{TokenSet: now}.dated().TokenSet), nil
+			return g.respondFromStore(v, resp.Request, account{TokenSet: now}.withExpiry().TokenSet), nil
 		}
 	}
 	failed := resp.StatusCode >= http.StatusBadRequest || !understood && reply.get("error") != ""
 	switch {
 	case !failed && g.role != "":
-		*stored = got.over(*stored)
+		*stored = got.mergedWith(*stored)
 	case !failed && understood:
 		*stored = got
 	}
 	reply.dropSecrets()
 	if failed {
 		return respond(resp, reply), nil
-	} else if !understood {
+	}
+	if !understood {
 		return nil, ErrUnreplaced
 	}
-	g.putStandIns(reply, got)
+	g.putPlaceholders(reply, got)
 	if g.field == subjectField {
 		reply.set(string(accessRole), g.placeholdersFor(got).Key.Reveal())
 	}
@@ -203,7 +207,7 @@ func (g *grant) catch(ctx context.Context, v *Vault, a *account, resp *http.Resp
 }
 
 // tokensIn returns the tokens of a reply, and reports whether it has one that gives access.
-func tokensIn(reply message) (t TokenSet, ok bool) {
+func tokensIn(reply tokenMessage) (t TokenSet, ok bool) {
 	for role, token := range t.byRole() {
 		real := reply.get(string(role))
 		printable := !strings.ContainsFunc(real, func(r rune) bool { return r < ' ' || r > '~' })
@@ -224,8 +228,8 @@ func tokensIn(reply message) (t TokenSet, ok bool) {
 	return t, t.Access.Reveal() != ""
 }
 
-// over returns new tokens, with those of the old that a reply has left out (RFC 6749, section 6).
-func (t TokenSet) over(old TokenSet) TokenSet {
+// mergedWith returns new tokens, with those of the old that a reply has left out (RFC 6749, section 6).
+func (t TokenSet) mergedWith(old TokenSet) TokenSet {
 	if t.Access.Reveal() == "" {
 		t.Expires = old.Expires
 	}
@@ -236,20 +240,20 @@ func (t TokenSet) over(old TokenSet) TokenSet {
 	return t
 }
 
-func (g *grant) putStandIns(reply message, t TokenSet) {
-	standIns := g.placeholdersFor(t)
-	for role, token := range standIns.byRole() {
+func (g *grant) putPlaceholders(reply tokenMessage, t TokenSet) {
+	placeholders := g.placeholdersFor(t)
+	for role, token := range placeholders.byRole() {
 		if role != keyRole {
 			reply.set(string(role), token.Reveal())
 		}
 	}
 }
 
-// stored answers a refresh with tokens that are at hand.
-func (g *grant) stored(v *Vault, out *http.Request, t TokenSet) *http.Response {
+// respondFromStore responds to a refresh with tokens that are at hand.
+func (g *grant) respondFromStore(v *Vault, out *http.Request, t TokenSet) *http.Response {
 	v.addTokenSecrets(&g.Credential, t)
-	reply := message{object: map[string]json.RawMessage{}}
-	g.putStandIns(reply, t)
+	reply := tokenMessage{object: map[string]json.RawMessage{}}
+	g.putPlaceholders(reply, t)
 	reply.set("token_type", "Bearer")
 	reply.set("scope", t.Scope)
 	if !t.Expires.IsZero() {
@@ -260,7 +264,7 @@ func (g *grant) stored(v *Vault, out *http.Request, t TokenSet) *http.Response {
 
 // respond returns a response with a reply for its body. Of the endpoint's header, which could set a session's
 // cookie, it has only what a client acts on.
-func respond(from *http.Response, reply message) *http.Response {
+func respond(from *http.Response, reply tokenMessage) *http.Response {
 	mediaType, body := reply.encode()
 	h := http.Header{"Content-Type": {mediaType}, "Content-Length": {strconv.Itoa(len(body))}, "Cache-Control": {"no-store"}}
 	for _, name := range []string{"Date", "Retry-After", "Www-Authenticate", "Dpop-Nonce", "Request-Id", "X-Request-Id"} {

@@ -12,7 +12,7 @@ import (
 	"verbot/protocols"
 )
 
-// HandleResponse takes note of the response. If that refuses a secret, it reads the sources again, and reports whether
+// HandleResponse learns from the response. If that refuses a secret, it reads the sources again, and reports whether
 // one has a new value, with which the request is worth another try.
 func (p *Plan) HandleResponse(ctx context.Context, resp *http.Response) (retry bool) {
 	p.set.vault.cookies.remember(p.to, p.own, resp.Header)
@@ -40,7 +40,7 @@ func (p *Plan) Scrubber() *Scrubber {
 		secrets = v.secretFinderWith(p.secretsSent())
 	}
 	if handling.Signature.Secret.Reveal() != "" {
-		secrets = secrets.with(signatureForms(handling.Signature))
+		secrets = secrets.with(signaturePatterns(handling.Signature))
 	}
 	if secrets.empty() {
 		return nil
@@ -48,12 +48,12 @@ func (p *Plan) Scrubber() *Scrubber {
 	return &Scrubber{set: p.set, from: p.to, secrets: secrets, keepLength: handling.KeepLength}
 }
 
-func signatureForms(signature KnownSecret) []needle {
+func signaturePatterns(signature KnownSecret) []pattern {
 	real, possibleEscapes := signature.Secret.Reveal(), escapes
 	if strings.Trim(real, lowerHex) == "" { // no escape changes it
 		possibleEscapes = escapes[:1]
 	}
-	return formsBy(possibleEscapes, real, signature.Placeholder, signature.Credential)
+	return patternsWithEscapes(possibleEscapes, real, signature.Placeholder, signature.Credential)
 }
 
 // secretsSent returns those that have been put into the request.
@@ -62,7 +62,7 @@ func (p *Plan) secretsSent() (secrets []KnownSecret) {
 		secrets = append(secrets, p.set.vault.SecretsOf(s.Issued, s.sent)...)
 	}
 	if p.link != nil {
-		secrets = append(secrets, p.link.held()...)
+		secrets = append(secrets, p.link.secrets()...)
 	}
 	for _, a := range p.authenticators {
 		secrets = append(secrets, a.SecretsSent()...)
@@ -98,7 +98,7 @@ func (p *Plan) IsStoredObject(resp *http.Response) bool {
 const maxRewrittenBody = 1 << 20
 
 // ErrUnreplaced says that a response may hold a credential, and could not be read for it.
-var ErrUnreplaced = errors.New("its answer may hold a credential that verbot could not replace")
+var ErrUnreplaced = errors.New("its response may hold a credential that verbot could not replace")
 
 // RewriteBody reads a small response whole, and replaces its body.
 func RewriteBody(resp *http.Response, change func([]byte) ([]byte, error)) error {

@@ -14,15 +14,15 @@ import (
 // It holds back the word that a piece ends in, whatever that word is. If it held back only the start of a
 // secret, a guest with a slow echo could guess one letter at a time, by watching what gets held.
 type Scrubber struct {
-	set         *Set
-	from        protocols.Endpoint
-	secrets     *finder
-	keepLength  bool
-	neverSettle bool
-	replaced    []string
+	set        *Set
+	from       protocols.Endpoint
+	secrets    *finder
+	keepLength bool
+	neverFlush bool
+	replaced   []string
 
 	pending []byte // not yet scrubbed
-	sent    int    // how much of pending Settle has let out
+	sent    int    // how much of pending Flush has let out
 	work    []byte
 	out     []byte
 }
@@ -45,16 +45,16 @@ func (s *Scrubber) MayResize() (possibly, likely bool) {
 	if s.keepLength {
 		return false, false
 	}
-	for _, n := range s.secrets.uneven {
-		if s.knows(n) {
+	for _, n := range s.secrets.resizing {
+		if s.isSentToSource(n) {
 			return true, true
 		}
 	}
-	return len(s.secrets.uneven) > 0, false
+	return len(s.secrets.resizing) > 0, false
 }
 
-// knows reports whether the stream's source is a host that the needle's secret is sent to.
-func (s *Scrubber) knows(n *needle) bool {
+// isSentToSource reports whether the stream's source is a host that the pattern's secret is sent to.
+func (s *Scrubber) isSentToSource(n *pattern) bool {
 	if s.set == nil {
 		return true // text for the trace or the user, which can come from anywhere
 	}
@@ -63,12 +63,12 @@ func (s *Scrubber) knows(n *needle) bool {
 }
 
 // find prefers the credential that is sent to the stream's source, whose placeholder may go back there.
-func (s *Scrubber) find(b []byte, from int) (*needle, int) {
+func (s *Scrubber) find(b []byte, from int) (*pattern, int) {
 	for {
 		n, at := s.secrets.find(b, from)
-		for twin := n; twin != nil; twin = twin.twin {
-			if s.knows(twin) {
-				return twin, at
+		for duplicate := n; duplicate != nil; duplicate = duplicate.duplicate {
+			if s.isSentToSource(duplicate) {
+				return duplicate, at
 			}
 		}
 		if n == nil || !n.weak {
@@ -92,7 +92,7 @@ func (s *Scrubber) Feed(piece []byte, last bool) []byte {
 	if last {
 		return s.scrub(b, len(b), len(b))
 	}
-	// A needle that starts before the last word is whole. So is one that starts early enough in a long word,
+	// A pattern that starts before the last word is whole. So is one that starts early enough in a long word,
 	// and the Base64 digit on each side of it is at hand too.
 	held := s.secrets.tail(b, s.secrets.longest+2)
 	safe := len(b) - held
@@ -102,7 +102,7 @@ func (s *Scrubber) Feed(piece []byte, last bool) []byte {
 	return s.scrub(b, safe, safe-1)
 }
 
-// scrub returns b up to safe, or up to the end of a needle that starts by lastStart, and keeps the rest pending.
+// scrub returns b up to safe, or up to the end of a pattern that starts by lastStart, and keeps the rest pending.
 func (s *Scrubber) scrub(b []byte, safe, lastStart int) []byte {
 	out, done, scanned := s.out[:0], s.sent, 0
 	for {
@@ -124,47 +124,49 @@ func (s *Scrubber) scrub(b []byte, safe, lastStart int) []byte {
 	return out
 }
 
-// replace appends b[done:] up to the end of a needle, and returns how far b has then been dealt with.
-func (s *Scrubber) replace(out, b []byte, done int, n *needle, at int) ([]byte, int) {
+// replace appends b[done:] up to the end of a pattern, and returns how far b has then been dealt with.
+func (s *Scrubber) replace(out, b []byte, done int, n *pattern, at int) ([]byte, int) {
 	if !slices.Contains(s.replaced, n.credential) {
 		s.replaced = append(s.replaced, n.credential)
 	}
-	r, end := n.standIn, at+len(n.text)
+	r, end := n.placeholder, at+len(n.text)
 	if s.keepLength {
-		r = n.fitted
+		r = n.sameLength
 	}
 	switch gone := done - at; {
 	case gone < 0:
 		out = append(out, b[done:at]...)
-		out[len(out)-1] = flip(out[len(out)-1], r.lead)
-	case gone <= n.public || s.keepLength:
+		out[len(out)-1] = flipBits(out[len(out)-1], r.lead)
+	case gone <= n.publicLength || s.keepLength:
 		r.text = r.text[min(gone, len(r.text)):]
 	}
 	out = append(out, r.text...)
 	if r.trail != 0 && end < len(b) && end >= done {
-		return append(out, flip(b[end], r.trail)), end + 1
+		return append(out, flipBits(b[end], r.trail)), end + 1
 	}
 	return out, max(end, done)
 }
 
-// NeverSettle is for a stream whose reader has no use for half a word, so that no pause lets any of a secret out.
-func (s *Scrubber) NeverSettle() { s.neverSettle = true }
+// NeverFlush is for a stream whose reader has no use for half a word, so that no pause lets any of a secret out.
+func (s *Scrubber) NeverFlush() { s.neverFlush = true }
 
-// Holding reports whether the scrubber has bytes that Settle might let out.
+// Holding reports whether the scrubber has bytes that Flush might let out.
 func (s *Scrubber) Holding() bool {
 	if len(s.pending) <= s.sent {
 		return false
 	}
 	// What ends a line or a JSON value is part of a word if any secret has that character, and its reader is waiting for it.
-	return !s.neverSettle || strings.IndexByte("}]\r\n", s.pending[len(s.pending)-1]) >= 0
+	return !s.neverFlush || strings.IndexByte("}]\r\n", s.pending[len(s.pending)-1]) >= 0
 }
 
-// Settle is for a stream that has gone quiet. It returns what is being held back, but for a start of a secret
+// Flush is for a stream that has gone quiet. It returns what is being held back, but for a start of a secret
 // that is too long to be a guess.
-func (s *Scrubber) Settle() []byte {
-	started := func(n *needle, matched int) bool { return matched >= n.public+unguessable && matched < len(n.text) }
+func (s *Scrubber) Flush() []byte {
+	started := func(n *pattern, matched int) bool {
+		return matched >= n.publicLength+unguessable && matched < len(n.text)
+	}
 	var out []byte
-	end, keep := 0, s.secrets.unfinished(s.pending, started)
+	end, keep := 0, s.secrets.partialMatchStart(s.pending, started)
 	for n, at := s.find(s.pending, 0); n != nil && at < keep; n, at = s.find(s.pending, end) {
 		end = at + len(n.text)
 	}
@@ -172,7 +174,7 @@ func (s *Scrubber) Settle() []byte {
 		out = s.scrub(bytes.Clone(s.pending), end, end-1)
 	}
 	from := s.sent
-	s.sent = max(from, s.secrets.unfinished(s.pending, started))
+	s.sent = max(from, s.secrets.partialMatchStart(s.pending, started))
 	return append(out, s.pending[from:s.sent]...)
 }
 
@@ -183,7 +185,7 @@ const unguessable = 12
 func (s *Scrubber) Header(h http.Header) {
 	for name, values := range h {
 		for i, v := range values {
-			values[i] = s.text(v)
+			values[i] = s.scrubString(v)
 		}
 		// net/http has changed the name's letter case, which would hide a secret from the search.
 		if s.secrets.findFolded(name) {
@@ -192,7 +194,7 @@ func (s *Scrubber) Header(h http.Header) {
 	}
 }
 
-func (s *Scrubber) text(v string) string {
+func (s *Scrubber) scrubString(v string) string {
 	if n, _ := s.find([]byte(v), 0); n == nil {
 		return v
 	}
@@ -204,5 +206,5 @@ func (s *Scrubber) text(v string) string {
 
 // Scrub returns text with each real secret replaced by its placeholder.
 func (v *Vault) Scrub(text string) string {
-	return (&Scrubber{secrets: v.secretFinder()}).text(text)
+	return (&Scrubber{secrets: v.secretFinder()}).scrubString(text)
 }

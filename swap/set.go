@@ -40,7 +40,7 @@ func (v *Vault) SecretsOf(c *Issued, r *Reading) []KnownSecret {
 	if !read {
 		return nil
 	}
-	secrets, _ := c.Kind.secrets(v, &c.Credential, value) // the user was told of a fault when the value was read
+	secrets, _ := c.Kind.secrets(v, &c.Credential, value) // the user was told of an error when the value was read
 	return secrets
 }
 
@@ -58,40 +58,41 @@ func (v *Vault) Load(credentials []Credential) *Set {
 			readings[i] = s.all[i].cache.current(c.TTL)
 		}
 	}
-	patience := make(chan struct{})
-	defer time.AfterFunc(maxStartDelay, func() { close(patience) }).Stop()
-	var needles []needle
+	timedOut := make(chan struct{})
+	defer time.AfterFunc(maxStartDelay, func() { close(timedOut) }).Stop()
+	var patterns []pattern
 	for i, c := range s.all {
 		if readings[i] != nil {
 			select {
 			case <-readings[i].ready:
-			case <-patience:
+			case <-timedOut:
 			}
 		}
 		c.Kind.issue(v, c, readings[i])
 		s.index(c)
-		needles = append(needles, c.tripNeedles()...)
+		patterns = append(patterns, c.tripwirePatterns()...)
 	}
-	s.placeholders = newFinder(needles)
+	s.placeholders = newFinder(patterns)
 	return s
 }
 
-// tripNeedles returns those of the placeholders that the guest is given.
-func (c *Issued) tripNeedles() (needles []needle) {
+// tripwirePatterns returns those of the placeholders that the guest is given.
+func (c *Issued) tripwirePatterns() (patterns []pattern) {
 	if c.Absent {
 		return nil
 	}
 	if c.SecretKey != "" {
-		needles = tripNeedles(c.SecretKey, c.Name)
+		patterns = tripwirePatterns(c.SecretKey, c.Name)
 	}
 	if !c.Attach {
-		needles = append(needles, tripNeedles(c.Placeholder, c.Name)...)
+		patterns = append(patterns, tripwirePatterns(c.Placeholder, c.Name)...)
 	}
-	return needles
+	return patterns
 }
 
 func (s *Set) index(c *Issued) {
-	s.byName[c.Name], s.anyNeedsApproval = c, s.anyNeedsApproval || c.Ask
+	s.byName[c.Name] = c
+	s.anyNeedsApproval = s.anyNeedsApproval || c.Ask
 	for _, h := range c.Hosts {
 		key := h.At.Canonical().Host
 		if h.Wildcard {

@@ -120,9 +120,9 @@ func IsJWT(token string) bool {
 	return strings.HasPrefix(token, jwtPrefix) && strings.Count(token, ".") == 2
 }
 
-// fits reports whether a placeholder issued earlier still has the shape that clients check. Tokens that
+// matches reports whether a placeholder issued earlier still has the shape that clients check. Tokens that
 // clients do not check may change their length without changing their placeholder.
-func (s Shape) fits(placeholder string) bool {
+func (s Shape) matches(placeholder string) bool {
 	rest, ok := strings.CutPrefix(placeholder, s.prefix)
 	if s.prefix == PlaceholderPrefix || s.prefix == jwtPrefix {
 		return ok

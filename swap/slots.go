@@ -46,7 +46,7 @@ func (p *Plan) findHeaderSlots(r *protocols.Request, own []*Issued) error {
 	for _, c := range own {
 		if c.Attach && !c.Absent && !c.InURL() && (c.Covers == nil || c.Covers(r)) && !slices.Contains(attached, c.slot()) {
 			attached = append(attached, c.slot())
-			p.substitutions = append(p.substitutions, attach(c))
+			p.substitutions = append(p.substitutions, attachedSubstitution(c))
 		}
 	}
 	checked := p.handling().Headers
@@ -56,7 +56,7 @@ func (p *Plan) findHeaderSlots(r *protocols.Request, own []*Issued) error {
 			continue
 		}
 		for i, value := range values {
-			u, ok := locate(own, r.To, value)
+			u, ok := findPlaceholder(own, r.To, value)
 			switch {
 			case !ok && strings.TrimSpace(value) != "":
 				return foreignCredentialError(own, r.To, name+" header")
@@ -100,7 +100,7 @@ func foreignCredentialError(own []*Issued, to protocols.Endpoint, slot string) e
 	return fmt.Errorf("%s takes only credential %s, and the %s holds another; %s", to.Host, strings.Join(names, " or "), slot, advice)
 }
 
-func attach(c *Issued) substitution {
+func attachedSubstitution(c *Issued) substitution {
 	u := substitution{Issued: c}
 	switch {
 	case c.User != "":
@@ -111,20 +111,22 @@ func attach(c *Issued) substitution {
 	return u
 }
 
-// locate finds a placeholder that is the whole of a header's credential, or one half of Basic.
-func locate(own []*Issued, to protocols.Endpoint, value string) (substitution, bool) {
+// findPlaceholder finds a placeholder that is the whole of a header's credential, or one half of Basic.
+func findPlaceholder(own []*Issued, to protocols.Endpoint, value string) (substitution, bool) {
 	scheme, token := CutScheme(value)
 	user, password, basic := CutBasic(scheme, token)
 	for _, c := range own {
-		switch u := (substitution{Issued: c, scheme: scheme, basic: basic}); {
+		u := substitution{Issued: c, scheme: scheme, basic: basic}
+		switch {
 		case c.Attach, c.Kind.NotInHeaders: // none has a placeholder in a slot
 		case c.Kind == OAuth:
-			var ok bool
-			u.role, ok = c.locateToken(to, token)
-			if ok {
+			if role, ok := c.locateToken(to, token); ok {
+				u.role = role
 				u.basic = false
 				return u, true
-			} else if u.role, ok = c.locateToken(to, password); ok && !looksLikeToken(user) {
+			}
+			if role, ok := c.locateToken(to, password); ok && !looksLikeToken(user) {
+				u.role = role
 				u.before = user + ":"
 				return u, true
 			}

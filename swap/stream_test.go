@@ -49,10 +49,10 @@ func TestAStreamThatNeverSettlesStillEndsItsValues(t *testing.T) {
 	set, _ := load(credential("pass}word]-0123456789"))
 	for piece, want := range map[string]bool{`{"n":1}`: true, `[1]`: true, `{"n":"pass}wo`: false} {
 		scrubber := set.Scrubber(own)
-		scrubber.NeverSettle()
+		scrubber.NeverFlush()
 		got := string(scrubber.Feed([]byte(piece), false))
 		if scrubber.Holding() {
-			got += string(scrubber.Settle())
+			got += string(scrubber.Flush())
 		}
 		if (got == piece) != want {
 			t.Errorf("%s: got %s after a pause", piece, got)
@@ -89,14 +89,14 @@ func TestNoPauseLetsASecretOut(t *testing.T) {
 			s.KeepLength()
 			var got []byte
 			for _, piece := range cut(rng, text) {
-				got = append(append(got, s.Feed(piece, false)...), s.Settle()...)
+				got = append(append(got, s.Feed(piece, false)...), s.Flush()...)
 			}
 			got = append(got, s.Feed(nil, true)...)
 			if len(got) != len(text) {
 				t.Fatalf("%s: the length changed:\n%s\n%s", name, text, got)
 			}
-			for _, n := range forms(realToken, placeholder, "") {
-				if bytes.Contains(got, n.text[:n.public+unguessable+1]) || bytes.Contains(got, n.text[len(n.text)-4:]) {
+			for _, n := range patternsOf(realToken, placeholder, "") {
+				if bytes.Contains(got, n.text[:n.publicLength+unguessable+1]) || bytes.Contains(got, n.text[len(n.text)-4:]) {
 					t.Fatalf("%s: %s has part of %s", name, got, n.text)
 				}
 			}
@@ -108,8 +108,8 @@ func TestHoldingBackTellsNothingOfTheSecret(t *testing.T) {
 	set, _ := load(credential(realToken))
 	for n := 1; n < unguessable; n++ {
 		right, wrong := set.Scrubber(own), set.Scrubber(own)
-		a := string(right.Feed([]byte("echo "+realToken[:n]), false)) + "|" + string(right.Settle())
-		b := string(wrong.Feed([]byte("echo "+realToken[:n-1]+"Z"), false)) + "|" + string(wrong.Settle())
+		a := string(right.Feed([]byte("echo "+realToken[:n]), false)) + "|" + string(right.Flush())
+		b := string(wrong.Feed([]byte("echo "+realToken[:n-1]+"Z"), false)) + "|" + string(wrong.Flush())
 		if a[:len(a)-1] != b[:len(b)-1] {
 			t.Errorf("a right guess gives %q, and a wrong one %q", a, b)
 		}
@@ -193,8 +193,8 @@ func TestNoSplitHidesAPlaceholder(t *testing.T) {
 				t.Fatalf("%s: trip %v; to its own host went %s", text, trip, leftForOwn)
 			}
 			// Up to three letters of the public prefix may have gone ahead.
-			if text != placeholder[4:] && set.placeholders.unfinished(unwrap(nil, left, new([]int)),
-				func(*needle, int) bool { return true }) < len(unwrap(nil, left, new([]int))) {
+			if text != placeholder[4:] && set.placeholders.partialMatchStart(appendUnescaped(nil, left, new([]int)),
+				func(*pattern, int) bool { return true }) < len(appendUnescaped(nil, left, new([]int))) {
 				t.Fatalf("%s: %s was let out", text, left)
 			}
 		}

@@ -25,18 +25,18 @@ func (t *Trip) Error() string {
 		t.Preview, t.Credential, t.IssuedFor, t.Where, t.To)
 }
 
-// tripEnd is how much of a placeholder's end is enough to know it by.
-const tripEnd = 20
+// tripwireSuffixLength is how much of a placeholder's end is enough to know it by.
+const tripwireSuffixLength = 20
 
-// tripNeedles also finds a placeholder whose prefix has been cut off, or whose letters a host name has lowered.
-func tripNeedles(placeholder, credential string) []needle {
-	needles := forms(placeholder, placeholder, credential)
-	needles = append(needles, needle{text: []byte(strings.ToLower(placeholder)), credential: credential})
-	if len(placeholder) > tripEnd {
-		end := placeholder[len(placeholder)-tripEnd:]
-		needles = append(needles, forms(end, end, credential)...)
+// tripwirePatterns also finds a placeholder whose prefix has been cut off, or whose letters a host name has lowered.
+func tripwirePatterns(placeholder, credential string) []pattern {
+	patterns := patternsOf(placeholder, placeholder, credential)
+	patterns = append(patterns, pattern{text: []byte(strings.ToLower(placeholder)), credential: credential})
+	if len(placeholder) > tripwireSuffixLength {
+		end := placeholder[len(placeholder)-tripwireSuffixLength:]
+		patterns = append(patterns, patternsOf(end, end, credential)...)
 	}
-	return needles
+	return patterns
 }
 
 // A Tripwire looks for placeholders that were not issued for one endpoint.
@@ -94,7 +94,7 @@ func (t *Tripwire) check(b []byte, where string) *Trip {
 		}
 		t.plain = slices.Grow(t.plain[:0], end-start)
 		for run, round := b[start:end], 0; trip == nil && round < 2; round++ {
-			run = unwrap(t.plain, run, nil)
+			run = appendUnescaped(t.plain, run, nil)
 			if run == nil {
 				break
 			}
@@ -135,35 +135,35 @@ func (t *Tripwire) Feed(piece []byte, last bool) ([]byte, *Trip) {
 	if cap(t.plain) > 128<<10 {
 		t.plain = nil // a body's first piece is its largest by far
 	}
-	window := max(len(b)-3*t.set.placeholders.longest, 0) // room for a needle that is all percent-encoded
+	window := max(len(b)-3*t.set.placeholders.longest, 0) // enough for a pattern that is all percent-encoded
 	safe := len(b)
 	if !last {
-		safe = max(from, window+t.unfinished(b[window:]))
+		safe = max(from, window+t.partialMatchStart(b[window:]))
 	}
 	t.recent, t.held = append(t.recent[:0], b[window:]...), len(b)-safe
 	return b[from:safe], nil
 }
 
-// unfinished returns where b ends in the start of a placeholder, or len(b).
-func (t *Tripwire) unfinished(b []byte) int {
-	foreign := func(n *needle, _ int) bool { return !t.set.byName[n.credential].IsFor(t.to) }
-	at := t.set.placeholders.unfinished(b, foreign)
+// partialMatchStart returns where b ends in the start of a placeholder, or len(b).
+func (t *Tripwire) partialMatchStart(b []byte) int {
+	foreign := func(n *pattern, _ int) bool { return !t.set.byName[n.credential].IsFor(t.to) }
+	at := t.set.placeholders.partialMatchStart(b, foreign)
 	whole := b // without an escape that has been cut in two
 	if i := bytes.LastIndexAny(b, `%\`); i >= 0 && i >= len(b)-2 {
 		whole = b[:i]
 	}
 	t.origins = t.origins[:0]
-	t.plain = unwrap(t.plain[:0], whole, &t.origins)
-	if i := t.set.placeholders.unfinished(t.plain, foreign); i < len(t.plain) {
+	t.plain = appendUnescaped(t.plain[:0], whole, &t.origins)
+	if i := t.set.placeholders.partialMatchStart(t.plain, foreign); i < len(t.plain) {
 		at = min(at, t.origins[i])
 	}
 	return at
 }
 
-// unwrap appends b to out with %XX decoded and line breaks dropped, those written as "\n" too, and notes
+// appendUnescaped appends b to out with %XX decoded and line breaks dropped, those written as "\n" too, and records
 // where each byte came from if origins is set. Otherwise it returns nil when there is nothing to undo.
 // out may be the start of b.
-func unwrap(out, b []byte, origins *[]int) []byte {
+func appendUnescaped(out, b []byte, origins *[]int) []byte {
 	for i := 0; i < len(b); {
 		run := i
 		for run < len(b) && !startsEscape[b[run]] {

@@ -71,8 +71,8 @@ func (c *Credential) PutInURL(path, query, placeholder string) (newPath, newQuer
 	return path, query
 }
 
-// takes reports whether what a guest has put in a path slot asks for this credential.
-func (c *Issued) takes(value string) bool {
+// matchesPathKey reports whether what a guest has put in a path slot asks for this credential.
+func (c *Issued) matchesPathKey(value string) bool {
 	plain, _ := url.PathUnescape(value)
 	return !c.Absent && (c.Attach || plain == c.Placeholder)
 }
@@ -82,7 +82,7 @@ func (c *Issued) takes(value string) bool {
 func (s *Set) StablePath(to protocols.Endpoint, path string) (stable, key string) {
 	for _, c := range s.issuedFor(to) {
 		for _, slot := range c.Paths {
-			if value, end, ok := slot.cut(path); ok && c.takes(value) {
+			if value, end, ok := slot.cut(path); ok && c.matchesPathKey(value) {
 				return slot.before + pathMark + path[end:], value
 			}
 		}
@@ -98,7 +98,7 @@ func (p *Plan) findPathSlot(r *protocols.Request, own []*Issued, key string) err
 		for _, slot := range c.Paths {
 			value, _, _ := slot.cut(r.Path)
 			lenient, filled := slot.cutLeniently(r.Path)
-			if value == pathMark && lenient == pathMark && key != "" && c.takes(key) {
+			if value == pathMark && lenient == pathMark && key != "" && c.matchesPathKey(key) {
 				taken = cmp.Or(taken, c)
 			} else if filled {
 				isForeign = true

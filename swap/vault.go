@@ -18,8 +18,8 @@ import (
 // A Vault is what one workspace knows of its secrets. It outlives each policy, so that a reload keeps
 // placeholders as they are, and a secret that has been replaced is still scrubbed.
 type Vault struct {
-	failed func(*SourceError)
-	seed   *[32]byte // nil if placeholders are random
+	onError func(*SourceError)
+	seed    *[32]byte // nil if placeholders are random
 
 	mu           sync.Mutex
 	placeholders map[string]string // by credential
@@ -36,7 +36,7 @@ type Vault struct {
 // NewVault returns a vault that keeps the placeholders of an earlier run where they still fit.
 // It calls failed when a source cannot be read.
 func NewVault(placeholders map[string]string, failed func(*SourceError)) *Vault {
-	v := &Vault{failed: failed, placeholders: map[string]string{}, inUse: map[string]bool{}, caches: map[cacheKey]*cachedSecret{}}
+	v := &Vault{onError: failed, placeholders: map[string]string{}, inUse: map[string]bool{}, caches: map[cacheKey]*cachedSecret{}}
 	maps.Copy(v.placeholders, placeholders)
 	return v
 }
@@ -79,7 +79,7 @@ func (v *Vault) cacheFor(c Credential) *cachedSecret {
 		v.caches[key] = &cachedSecret{
 			source: c.Source,
 			check:  func(value Value) string { return c.Kind.check(v, value.Secret.Reveal()) },
-			done:   func(value Value, err error) { v.handleRead(&c, value, err) },
+			onRead: func(value Value, err error) { v.handleRead(&c, value, err) },
 		}
 	}
 	return v.caches[key]
@@ -94,7 +94,7 @@ func (v *Vault) handleRead(c *Credential, value Value, err error) {
 	v.AddSecrets(secrets...)
 	expected := c.Optional && errors.Is(err, ErrAbsent)
 	if err != nil && !expected {
-		v.failed(NewSourceError(c, err))
+		v.onError(NewSourceError(c, err))
 	}
 }
 
@@ -113,7 +113,7 @@ func (v *Vault) IssuePlaceholder(c *Credential, token string) string {
 		shape = shapeOf(token)
 	}
 	known := c.Shape != (Shape{}) || token != ""
-	outgrown := known && !v.inUse[c.Name] && !shape.fits(old)
+	outgrown := known && !v.inUse[c.Name] && !shape.matches(old)
 	if len(old) < 16 || outgrown {
 		v.placeholders[c.Name] = shape.issue(v.entropy(c.Name))
 		v.secrets.Store(nil)

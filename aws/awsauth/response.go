@@ -30,9 +30,9 @@ func refusesKeys(resp *http.Response) bool {
 	start := make([]byte, 1024)
 	n, _ := resp.Body.Read(start) // an error comes again with the next read
 	resp.Body = protocols.ReadCloser{Reader: io.MultiReader(bytes.NewReader(start[:n]), resp.Body), Closer: resp.Body}
-	said := resp.Header.Get("X-Amzn-Errortype") + string(start[:n])
+	reason := resp.Header.Get("X-Amzn-Errortype") + string(start[:n])
 	return resp.Request.Method == http.MethodHead || // which gives no reason
-		slices.ContainsFunc(staleKeyCodes, func(code string) bool { return strings.Contains(said, code) })
+		slices.ContainsFunc(staleKeyCodes, func(code string) bool { return strings.Contains(reason, code) })
 }
 
 func (a *authenticator) SecretsSent() []swap.KnownSecret {

@@ -41,7 +41,7 @@ func (k *registries) takesBasic(to protocols.Endpoint) bool {
 	return k.basic[to]
 }
 
-func (k *registries) remember(r realm, registry protocols.Endpoint) {
+func (k *registries) rememberRealm(r realm, registry protocols.Endpoint) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.realms == nil {
@@ -52,12 +52,12 @@ func (k *registries) remember(r realm, registry protocols.Endpoint) {
 	}
 }
 
-// vouchesFor reports whether a credential's own registry has named a token service at an endpoint.
-func (k *registries) vouchesFor(at protocols.Endpoint, c *swap.Issued) bool {
+// hasNamedTokenService reports whether a credential's own registry has named a token service at an endpoint.
+func (k *registries) hasNamedTokenService(at protocols.Endpoint, c *swap.Issued) bool {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for named, registry := range k.realms {
-		if named.at == at.Canonical() && isHome(c, registry) {
+		if named.at == at.Canonical() && isOwnRegistry(c, registry) {
 			return true
 		}
 	}
@@ -79,9 +79,9 @@ func (k *registries) isTokenService(r *protocols.Request) bool {
 	return false
 }
 
-// behind returns the registries that a token may be for: the one that has named the service, or else the
+// registriesFor returns the registries that a token may be for: the one that has named the service, or else the
 // credential's other hosts, or else the service's own.
-func (k *registries) behind(r *protocols.Request, c *swap.Issued) (all []protocols.Endpoint) {
+func (k *registries) registriesFor(r *protocols.Request, c *swap.Issued) (all []protocols.Endpoint) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if registry, named := k.realms[realm{r.To.Canonical(), r.Path, swap.Param(r, "service")}]; named {

@@ -70,15 +70,15 @@ func newTokenRequest(r *protocols.Request, registries []protocols.Endpoint, allo
 	}
 	t := &tokenRequest{service: swap.Param(r, "service")}
 	for _, scope := range asked[:min(len(asked), maxScopes)] {
-		if allowed := narrow(scope, may); allowed != "" {
+		if allowed := narrowScope(scope, may); allowed != "" {
 			t.scopes = append(t.scopes, allowed)
 		}
 	}
 	return t
 }
 
-// narrow returns the part of a scope that the policy allows, or "". may asks it about a path below /v2/.
-func narrow(scope string, may func(method, path string) bool) string {
+// narrowScope returns the part of a scope that the policy allows, or "". may asks it about a path below /v2/.
+func narrowScope(scope string, may func(method, path string) bool) string {
 	if scope == "registry:catalog:*" && may(http.MethodGet, "_catalog") {
 		return scope
 	}
@@ -142,7 +142,7 @@ type tokenResponse struct {
 }
 
 // replaceToken replaces a token service's response with one that has a placeholder, and nothing else of it but the lifetime.
-func (l *login) replaceToken(body []byte) ([]byte, error) {
+func (l *authenticator) replaceToken(body []byte) ([]byte, error) {
 	var response tokenResponse
 	_ = json.Unmarshal(body, &response) // a field of another type is left out, and only the token matters
 	real := cmp.Or(response.Token, response.AccessToken)

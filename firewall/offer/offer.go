@@ -162,7 +162,7 @@ func (m *Maker) forActions(r Refusal, refused, web []protocols.Action) Offer {
 // isFirstRead reports whether a refusal is of a plain read at a host of which the policy has nothing to say.
 // Whoever needs one read there will need others.
 func (m *Maker) isFirstRead(r Refusal, refused []protocols.Action) bool {
-	if r.Request != nil && !r.Request.IsGetOrHead() || m.Firewall.SettlesReads(r.To) {
+	if r.Request != nil && !r.Request.IsGetOrHead() || m.Firewall.HasReadRules(r.To) {
 		return false
 	}
 	return !slices.ContainsFunc(refused, func(a protocols.Action) bool {

@@ -10,24 +10,24 @@ import (
 	"strings"
 )
 
-// A needle is a value in one of the forms in which it may travel.
-type needle struct {
+// A pattern is a value in one of the forms in which it may travel.
+type pattern struct {
 	text       []byte
 	credential string
-	// standIn is what replaces it, in the same form. fitted is that for a stand-in cut or padded to the
+	// placeholder is what replaces it, in the same form. sameLength is that for a placeholder cut or padded to the
 	// value's length, for messages whose length has been announced.
-	standIn, fitted replacement
-	// public is how many bytes at the start of text give nothing away.
-	public int
-	// weak marks a needle that ordinary text may hold by chance, or share with it: a short secret, or a
+	placeholder, sameLength replacement
+	// publicLength is how many bytes at the start of text give nothing away.
+	publicLength int
+	// weak marks a pattern that ordinary text may hold by chance, or share with it: a short secret, or a
 	// part of one. It counts only from the hosts that the secret is sent to.
 	weak bool
-	// twin is the next needle with the same text: two credentials may have one secret.
-	twin *needle
+	// duplicate is the next pattern with the same text: two credentials may have one secret.
+	duplicate *pattern
 }
 
-// A replacement takes a needle's place. In Base64, the digit on each side of the needle holds a few bits of
-// the value, which are flipped to those of the stand-in.
+// A replacement takes a pattern's place. In Base64, the digit on each side of the pattern holds a few bits of
+// the value, which are flipped to those of the placeholder.
 type replacement struct {
 	text        []byte
 	lead, trail byte
@@ -72,34 +72,34 @@ func upperHexOf(s string) string { return strings.ToUpper(lowerHexOf(s)) }
 
 var urlSafe = strings.NewReplacer("+", "-", "/", "_").Replace
 
-// forms returns a needle for each form of a value: plain, escaped, in hex, and in Base64 at each alignment.
-func forms(value, standIn, credential string) []needle {
-	return formsBy(escapes, value, standIn, credential)
+// patternsOf returns a pattern for each form of a value: plain, escaped, in hex, and in Base64 at each alignment.
+func patternsOf(value, placeholder, credential string) []pattern {
+	return patternsWithEscapes(escapes, value, placeholder, credential)
 }
 
-func formsBy(escapes []func(string) string, value, standIn, credential string) []needle {
-	var needles []needle
+func patternsWithEscapes(escapes []func(string) string, value, placeholder, credential string) []pattern {
+	var patterns []pattern
 	seen := map[string]bool{}
-	add := func(encode func(string) string, text string, standIn, fitted replacement) {
+	add := func(encode func(string) string, text string, placeholder, sameLength replacement) {
 		text = encode(text)
 		if seen[text] || len(text) < MinSecretLength {
 			return
 		}
 		seen[text] = true
-		standIn.text = []byte(encode(string(standIn.text)))
-		fitted.text = []byte(fit(encode(string(fitted.text)), len(text), 'x'))
-		n := needle{text: []byte(text), credential: credential, standIn: standIn, fitted: fitted}
-		for n.public < min(len(text), len(standIn.text)) && text[n.public] == standIn.text[n.public] {
-			n.public++
+		placeholder.text = []byte(encode(string(placeholder.text)))
+		sameLength.text = []byte(padOrCut(encode(string(sameLength.text)), len(text), 'x'))
+		n := pattern{text: []byte(text), credential: credential, placeholder: placeholder, sameLength: sameLength}
+		for n.publicLength < min(len(text), len(placeholder.text)) && text[n.publicLength] == placeholder.text[n.publicLength] {
+			n.publicLength++
 		}
-		needles = append(needles, n)
+		patterns = append(patterns, n)
 	}
-	fitted := fit(standIn, len(value), ' ')
+	sameLength := padOrCut(placeholder, len(value), ' ')
 	for _, encode := range append([]func(string) string{lowerHexOf, upperHexOf}, escapes...) {
-		add(encode, value, replacement{text: []byte(standIn)}, replacement{text: []byte(fitted)})
+		add(encode, value, replacement{text: []byte(placeholder)}, replacement{text: []byte(sameLength)})
 	}
-	// Padded to the value's length modulo three, a stand-in leaves the Base64 after it as it is.
-	aligned := standIn + strings.Repeat(" ", ((len(value)-len(standIn))%3+3)%3)
+	// Padded to the value's length modulo three, a placeholder leaves the Base64 after it as it is.
+	aligned := placeholder + strings.Repeat(" ", ((len(value)-len(placeholder))%3+3)%3)
 	for offset := range 3 {
 		core := base64Core(value, offset)
 		against := func(other string) replacement {
@@ -107,10 +107,10 @@ func formsBy(escapes []func(string) string, value, standIn, credential string) [
 			return replacement{r.text, r.lead ^ core.lead, r.trail ^ core.trail}
 		}
 		for _, encode := range append([]func(string) string{escapes[0], urlSafe}, escapes[1:]...) {
-			add(encode, string(core.text), against(aligned), against(fitted))
+			add(encode, string(core.text), against(aligned), against(sameLength))
 		}
 	}
-	return needles
+	return patterns
 }
 
 const (
@@ -119,36 +119,37 @@ const (
 	partSize         = 16
 )
 
-// secretForms adds a needle for each part of each form, which still catches most of a secret that has been
+// secretPatterns adds a pattern for each part of each form, which still catches most of a secret that has been
 // cut short, wrapped into lines, or escaped in a way that is not listed.
-func secretForms(value, standIn, credential string) []needle {
-	needles := forms(value, standIn, credential)
+func secretPatterns(value, placeholder, credential string) []pattern {
+	patterns := patternsOf(value, placeholder, credential)
 	if len(value) < WeakSecretLength {
-		for i := range needles {
-			needles[i].weak = credential != ""
+		for i := range patterns {
+			patterns[i].weak = credential != ""
 		}
-		return needles
+		return patterns
 	}
 	if IsJWT(value) { // only its signature is its own
 		signature := value[strings.LastIndexByte(value, '.')+1:]
 		if len(signature) < 2*partSize {
-			return needles
+			return patterns
 		}
-		return append(needles, parts(forms(signature, standIn[len(standIn)-min(len(standIn), len(signature)):], credential))...)
+		return append(patterns, partPatterns(patternsOf(signature, placeholder[len(placeholder)-min(len(placeholder), len(signature)):],
+			credential))...)
 	}
-	return append(needles, parts(needles)...)
+	return append(patterns, partPatterns(patterns)...)
 }
 
-func parts(whole []needle) []needle {
-	var all []needle
+func partPatterns(whole []pattern) []pattern {
+	var all []pattern
 	for _, n := range whole {
-		for from := n.public; from+partSize <= len(n.text); {
+		for from := n.publicLength; from+partSize <= len(n.text); {
 			to := from + partSize
 			if len(n.text)-to < partSize {
 				to = len(n.text)
 			}
-			r := replacement{text: n.fitted.text[from:to]}
-			all = append(all, needle{text: n.text[from:to], credential: n.credential, standIn: r, fitted: r, weak: true})
+			r := replacement{text: n.sameLength.text[from:to]}
+			all = append(all, pattern{text: n.text[from:to], credential: n.credential, placeholder: r, sameLength: r, weak: true})
 			from = to
 		}
 	}
@@ -170,8 +171,8 @@ func base64Core(value string, offset int) replacement {
 	return core
 }
 
-// flip returns a Base64 digit with some bits flipped, and any other byte as it is.
-func flip(digit, bits byte) byte {
+// flipBits returns a Base64 digit with some bits flipped, and any other byte as it is.
+func flipBits(digit, bits byte) byte {
 	alphabet := base64Digits
 	if digit == '-' || digit == '_' {
 		alphabet = urlSafe(alphabet)
@@ -182,6 +183,6 @@ func flip(digit, bits byte) byte {
 	return digit
 }
 
-func fit(s string, length int, pad byte) string {
+func padOrCut(s string, length int, pad byte) string {
 	return s[:min(len(s), length)] + strings.Repeat(string(pad), max(length-len(s), 0))
 }

@@ -30,17 +30,17 @@ func TestADeadHTTP1ConnectionIsFoundByTheKernel(t *testing.T) {
 	}
 	control(ours, func(fd int) error {
 		wait, err := unix.GetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT)
-		if wait != int(ackWait.Milliseconds()) {
+		if wait != int(ackTimeout.Milliseconds()) {
 			t.Errorf("the kernel would retransmit for %d ms", wait)
 		}
 		return err
 	})
-	awaitAcks(ours, 100*time.Millisecond)
+	setAckTimeout(ours, 100*time.Millisecond)
 	control(theirs, func(fd int) error { // the origin's socket drops each packet
 		return unix.SetsockoptSockFprog(fd, unix.SOL_SOCKET, unix.SO_ATTACH_FILTER,
 			&unix.SockFprog{Len: 1, Filter: &unix.SockFilter{Code: unix.BPF_RET}})
 	})
-	l.wantFault(l.do("POST", oldURL+"/lost", nil), "the server no longer answers")
+	l.wantFault(l.do("POST", oldURL+"/lost", nil), "the server no longer responds")
 	l.wantOK(l.do("POST", oldURL, nil))
 	l.wantSeen("GET old.example.test/", "POST old.example.test/")
 }

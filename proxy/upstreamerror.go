@@ -15,16 +15,16 @@ import (
 	"verbot/swap"
 )
 
-// describeFault says what went wrong upstream, in words that are fit for the guest. The error itself
+// describeUpstreamError says what went wrong upstream, in words that are safe to show to the guest. The error itself
 // may hold the host's addresses, or bytes that the server sent.
-func describeFault(err error, to protocols.Endpoint) string {
+func describeUpstreamError(err error, to protocols.Endpoint) string {
 	if source, ok := errors.AsType[*swap.SourceError](err); ok {
 		return source.Error()
 	}
-	return fmt.Sprintf("the request to %s was allowed, but %s", to, faultOf(err))
+	return fmt.Sprintf("the request to %s was allowed, but %s", to, causeForGuest(err))
 }
 
-func faultOf(err error) string {
+func causeForGuest(err error) string {
 	_, unverified := errors.AsType[*tls.CertificateVerificationError](err)
 	_, unresolved := errors.AsType[*net.DNSError](err)
 	legacy, isLegacy := errors.AsType[*legacyTLSError](err)
@@ -40,7 +40,7 @@ func faultOf(err error) string {
 	case errors.Is(err, errUnreadable):
 		return errUnreadable.Error()
 	case errors.Is(err, errSpool) && (errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG)):
-		return errSpool.Error() + ", since the disk is full; make room there, or start verbot with another TMPDIR"
+		return errSpool.Error() + ", since the disk is full; free some space there, or start verbot with another TMPDIR"
 	case errors.Is(err, errSpool):
 		return errSpool.Error()
 	case errors.Is(err, errNoDisk):
@@ -65,7 +65,7 @@ func faultOf(err error) string {
 		return "the connection timed out"
 	case errors.Is(err, syscall.ETIMEDOUT),
 		strings.Contains(err.Error(), "http2: client connection lost"): // net/http exports no such error
-		return "the connection was lost: the server no longer answers, as after a sleep or a change of network"
+		return "the connection was lost: the server no longer responds, as after a sleep or a change of network"
 	case errors.Is(err, syscall.ENETUNREACH), errors.Is(err, syscall.EHOSTUNREACH):
 		return "the host has no route to it"
 	case errors.Is(err, syscall.ECONNRESET), errors.Is(err, syscall.EPIPE):
@@ -73,7 +73,7 @@ func faultOf(err error) string {
 	case strings.HasPrefix(err.Error(), "stream error: "):
 		return "the server reset the stream"
 	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
-		return "the server closed the connection before its answer was complete"
+		return "the server closed the connection before its response was complete"
 	}
 	return "the connection failed"
 }

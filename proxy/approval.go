@@ -47,7 +47,7 @@ type Answer struct {
 	// ID is that of the question that the user was put, now or earlier.
 	ID     string
 	Result trace.Answer
-	// Reason says why it is no, in words that are fit for the guest.
+	// Reason says why it is no, in words that are safe to show to the guest.
 	Reason string
 }
 
@@ -58,20 +58,20 @@ func (p *Proxy) ask(ctx context.Context, q *Question) Answer {
 	return p.config.Ask(ctx, q)
 }
 
-// A consent is what one request needs of the user, and has had.
-type consent struct {
-	// open are the decisions that have not been put to the user yet.
-	open []firewall.Decision
-	// rules are those of all its decisions. Nothing is dialled under them while one is open.
+// approvals are what one request needs of the user, and has had.
+type approvals struct {
+	// pending are the decisions that have not been put to the user yet.
+	pending []firewall.Decision
+	// rules are those of all its decisions. Nothing is dialled under them while one is pending.
 	rules       []*firewall.Rule
 	credentials []string
 	answer      Answer
-	// first is the rule or check that led to the first question.
-	first string
+	// firstRule is the rule or check that led to the first question.
+	firstRule string
 }
 
-// require notes what a decision needs approval for, if it does.
-func (c *consent) require(p *Policy, d firewall.Decision, what firewall.Dial) {
+// require adds what a decision needs approval for, if it does.
+func (c *approvals) require(p *Policy, d firewall.Decision, what firewall.Dial) {
 	if d.Verdict != firewall.Ask || slices.Contains(c.rules, d.Rule) {
 		return
 	}
@@ -87,9 +87,10 @@ func (c *consent) require(p *Policy, d firewall.Decision, what firewall.Dial) {
 			c.rules = append(c.rules, ask.Rule)
 		}
 		if p.defers(what.To, ask.Action) {
-			c.answer.Result, c.first = trace.Deferred, judge.SourceOf(ask)
+			c.answer.Result = trace.Deferred
+			c.firstRule = judge.SourceOf(ask)
 		} else {
-			c.open = append(c.open, ask)
+			c.pending = append(c.pending, ask)
 		}
 	}
 }
@@ -99,42 +100,46 @@ func (p *Policy) defers(to protocols.Endpoint, a *protocols.Action) bool {
 	return a != nil && a.AsRead != nil && p.Firewall.Decide(to, []protocols.Action{*a.AsRead}).Verdict == firewall.Allow
 }
 
-// requireAddress reports whether a dial failed only since a rule about addresses asks, and notes that if so.
-func (c *consent) requireAddress(err error) bool {
+// requireAddress reports whether a dial failed only since a rule about addresses asks, and then adds that rule.
+func (c *approvals) requireAddress(err error) bool {
 	r, refused := errors.AsType[*judge.Refusal](err)
-	if !refused || r.Verdict != firewall.Ask || r.Rule == nil || c.open != nil || slices.Contains(c.rules, r.Rule) {
+	if !refused || r.Verdict != firewall.Ask || r.Rule == nil || c.pending != nil || slices.Contains(c.rules, r.Rule) {
 		return false
 	}
-	c.rules, c.open = append(c.rules, r.Rule), []firewall.Decision{{Verdict: firewall.Ask, Rule: r.Rule}}
+	c.rules = append(c.rules, r.Rule)
+	c.pending = []firewall.Decision{{Verdict: firewall.Ask, Rule: r.Rule}}
 	return true
 }
 
-// obtain puts to the user what is open, and returns once the workspace is not paused.
-func (c *consent) obtain(ctx context.Context, p *Proxy, q *Question) error {
+// obtain puts to the user what is pending, and returns once the workspace is not paused.
+func (c *approvals) obtain(ctx context.Context, p *Proxy, q *Question) error {
 	q.Guarded = slices.DeleteFunc(slices.Clone(q.Guarded), func(name string) bool { return slices.Contains(c.credentials, name) })
-	if c.open == nil && len(q.Guarded) == 0 {
-		return p.gate(ctx)
+	if c.pending == nil && len(q.Guarded) == 0 {
+		return p.waitIfPaused(ctx)
 	}
-	no := &judge.Refusal{Decision: firewall.Decision{Verdict: firewall.Ask}, By: byCredential}
-	if c.open != nil {
-		no = judge.RefusalOf(c.open[0])
+	refusal := &judge.Refusal{Decision: firewall.Decision{Verdict: firewall.Ask}, By: byCredential}
+	if c.pending != nil {
+		refusal = judge.RefusalOf(c.pending[0])
 	}
-	q.Needs, c.first = needsOf(c.open, q.Actions), cmp.Or(c.first, no.By)
-	if declined := c.answer.Result == trace.Denied || c.answer.Result == trace.Unanswered; !declined { // one no is enough
+	q.Needs = needsOf(c.pending, q.Actions)
+	c.firstRule = cmp.Or(c.firstRule, refusal.By)
+	declined := c.answer.Result == trace.Denied || c.answer.Result == trace.Unanswered
+	if !declined { // one no is enough
 		c.answer = p.ask(ctx, q)
 	}
 	switch {
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case c.answer.Result == trace.Approved:
-		c.open, c.credentials = nil, append(c.credentials, q.Guarded...)
-		return p.gate(ctx)
-	case no.Rule == nil:
-		no.Reason = fmt.Sprintf("credential %s needs the user's approval, and %s", q.Guarded[0], c.answer.Reason)
+		c.pending = nil
+		c.credentials = append(c.credentials, q.Guarded...)
+		return p.waitIfPaused(ctx)
+	case refusal.Rule == nil:
+		refusal.Reason = fmt.Sprintf("credential %s needs the user's approval, and %s", q.Guarded[0], c.answer.Reason)
 	default:
-		no.Reason = "this needs the user's approval, and " + c.answer.Reason
+		refusal.Reason = "this needs the user's approval, and " + c.answer.Reason
 	}
-	return no
+	return refusal
 }
 
 // needsOf says what each decision is about. One about a whole request is about all that its decoders have found,
@@ -152,14 +157,14 @@ func needsOf(asks []firewall.Decision, all []protocols.Action) (needs []Need) {
 	return needs
 }
 
-// note puts the outcome in a record, whose verdict is then ask.
-func (c *consent) note(r *trace.Record) {
-	if c.first == "" {
+// recordIn puts the outcome in a record, whose verdict is then ask.
+func (c *approvals) recordIn(r *trace.Record) {
+	if c.firstRule == "" {
 		return
 	}
 	r.Question, r.Answer = c.answer.ID, cmp.Or(c.answer.Result, trace.Unanswered)
 	if r.Verdict == firewall.Allow.String() {
-		r.Verdict, r.Rule = firewall.Ask.String(), c.first
+		r.Verdict, r.Rule = firewall.Ask.String(), c.firstRule
 	}
 }
 
@@ -179,8 +184,8 @@ func questionOf(r *protocols.Request, actions []protocols.Action, plan *swap.Pla
 	return q
 }
 
-// operationOf returns the headers of a request, but for those that differ each time that it is sent.
-func operationOf(h http.Header) string {
+// stableHeaders returns the headers of a request, but for those that differ each time that it is sent.
+func stableHeaders(h http.Header) string {
 	var all strings.Builder
 	_ = h.WriteSubset(&all, map[string]bool{ // a builder takes all
 		"Authorization": true, "Date": true, "Traceparent": true, "X-Request-Id": true, "Kubectl-Session": true,

@@ -19,6 +19,6 @@ func TestBriskIsAConn(t *testing.T) {
 			return nil, nil, nil, err
 		}
 		far, err = listener.Accept()
-		return brisk(near), brisk(far), func() { near.Close(); far.Close() }, err
+		return withRawSyscalls(near), withRawSyscalls(far), func() { near.Close(); far.Close() }, err
 	})
 }

@@ -9,19 +9,19 @@ import (
 	"unsafe"
 )
 
-// maxBrisk is the longest write that is made briskly. A stream has longer ones, and needs the monitor to preempt it.
-const maxBrisk = 4 << 10
+// maxRawWrite is the longest write that is made as a raw system call. A stream has longer ones, and needs the monitor to preempt it.
+const maxRawWrite = 4 << 10
 
-// A briskConn makes its system calls, which never block, without telling the scheduler. Told of one after a moment's
+// A rawSyscallConn makes its system calls, which never block, without telling the scheduler. Told of one after a moment's
 // idleness, that wakes its monitor thread, which then costs a sixth of a short request's time.
-type briskConn struct {
+type rawSyscallConn struct {
 	net.Conn
 	syscall.RawConn
-	in, out briskCall
+	in, out rawSyscall
 }
 
-// A briskCall is one direction's system call. It holds its own closure, which would else be allocated each time.
-type briskCall struct {
+// A rawSyscall is one direction's system call. It holds its own closure, which would else be allocated each time.
+type rawSyscall struct {
 	sync.Mutex
 	try   func(fd uintptr) (done bool)
 	bytes []byte
@@ -29,7 +29,7 @@ type briskCall struct {
 	errno syscall.Errno
 }
 
-func (c *briskCall) prepare(number uintptr, waits bool) {
+func (c *rawSyscall) prepare(number uintptr, waits bool) {
 	c.try = func(fd uintptr) bool {
 		var n uintptr
 		raceBeforeCall(number, c.bytes)
@@ -42,30 +42,31 @@ func (c *briskCall) prepare(number uintptr, waits bool) {
 	}
 }
 
-// brisk returns a connection that takes less time for each short message.
-func brisk(conn net.Conn) net.Conn {
-	tcp, is := conn.(*net.TCPConn)
-	if !is {
+// withRawSyscalls returns a connection that takes less time for each short message.
+func withRawSyscalls(conn net.Conn) net.Conn {
+	tcp, ok := conn.(*net.TCPConn)
+	if !ok {
 		return conn
 	}
 	raw, err := tcp.SyscallConn()
 	if err != nil {
 		return conn
 	}
-	c := &briskConn{Conn: conn, RawConn: raw}
+	c := &rawSyscallConn{Conn: conn, RawConn: raw}
 	c.in.prepare(syscall.SYS_READ, true)
 	c.out.prepare(syscall.SYS_WRITE, false)
 	return c
 }
 
-func (c *briskConn) Read(p []byte) (int, error) {
+func (c *rawSyscallConn) Read(p []byte) (int, error) {
 	if len(p) == 0 {
 		return 0, nil
 	}
 	c.in.Lock()
 	defer c.in.Unlock()
 	c.in.bytes = p
-	switch err := c.RawConn.Read(c.in.try); {
+	err := c.RawConn.Read(c.in.try)
+	switch {
 	case err != nil:
 		return 0, err
 	case c.in.errno != 0:
@@ -79,10 +80,10 @@ func (c *briskConn) Read(p []byte) (int, error) {
 }
 
 // Write leaves to the ordinary way whatever does not go at once, and so all waiting and every error.
-func (c *briskConn) Write(p []byte) (sent int, err error) {
+func (c *rawSyscallConn) Write(p []byte) (sent int, err error) {
 	c.out.Lock()
 	defer c.out.Unlock()
-	if 0 < len(p) && len(p) <= maxBrisk {
+	if 0 < len(p) && len(p) <= maxRawWrite {
 		c.out.bytes = p
 		if c.RawConn.Write(c.out.try) == nil {
 			sent = c.out.n
@@ -95,5 +96,5 @@ func (c *briskConn) Write(p []byte) (sent int, err error) {
 	return sent + n, err
 }
 
-func (c *briskConn) SyscallConn() (syscall.RawConn, error) { return c.RawConn, nil }
-func (c *briskConn) CloseWrite() error                     { return closeWrite(c.Conn) }
+func (c *rawSyscallConn) SyscallConn() (syscall.RawConn, error) { return c.RawConn, nil }
+func (c *rawSyscallConn) CloseWrite() error                     { return closeWrite(c.Conn) }

@@ -63,13 +63,13 @@ func codingsOf(h http.Header) []string {
 	return codings
 }
 
-// A stack is a reader, and what has to be closed after it.
-type stack struct {
+// A readerStack is a reader, and what has to be closed after it.
+type readerStack struct {
 	io.Reader
 	closers []io.Closer
 }
 
-func (s *stack) Close() error {
+func (s *readerStack) Close() error {
 	for _, c := range s.closers {
 		c.Close()
 	}
@@ -77,8 +77,8 @@ func (s *stack) Close() error {
 }
 
 // decompress undoes codings, which are in the order in which they were applied.
-func decompress(r io.Reader, codings []string) (*stack, error) {
-	s := &stack{Reader: r}
+func decompress(r io.Reader, codings []string) (*readerStack, error) {
+	s := &readerStack{Reader: r}
 	for _, coding := range slices.Backward(codings) {
 		if decompressors[coding] == nil || len(codings) > maxCodings {
 			s.Close()
@@ -94,20 +94,21 @@ func decompress(r io.Reader, codings []string) (*stack, error) {
 	return s, nil
 }
 
-// An unpacker starts to unpack at the first read, so that a response's header need not wait for its body.
-type unpacker struct {
-	unpack  func(io.Reader, []string) (*stack, error)
-	src     io.Reader
-	codings []string
-	owner   *stack
+// A lazyDecompressor starts to decompress at the first read, so that a response's header need not wait for its body.
+type lazyDecompressor struct {
+	decompress func(io.Reader, []string) (*readerStack, error)
+	src        io.Reader
+	codings    []string
+	owner      *readerStack
 }
 
-func (u *unpacker) Read(p []byte) (int, error) {
+func (u *lazyDecompressor) Read(p []byte) (int, error) {
 	if u.codings != nil {
-		plain, err := u.unpack(u.src, u.codings)
+		plain, err := u.decompress(u.src, u.codings)
 		if errors.Is(err, io.EOF) {
 			return 0, io.EOF // an empty body
-		} else if err != nil {
+		}
+		if err != nil {
 			return 0, err
 		}
 		u.src, u.codings = plain, nil
@@ -116,9 +117,9 @@ func (u *unpacker) Read(p []byte) (int, error) {
 	return u.src.Read(p)
 }
 
-// unpackBody has a response's body read with its Content-Encoding undone.
-func unpackBody(resp *http.Response, unpack func(io.Reader, []string) (*stack, error)) {
-	body := &stack{closers: []io.Closer{resp.Body}}
-	body.Reader = &unpacker{unpack: unpack, src: resp.Body, codings: codingsOf(resp.Header), owner: body}
+// decompressBody has a response's body read with its Content-Encoding undone.
+func decompressBody(resp *http.Response, decompress func(io.Reader, []string) (*readerStack, error)) {
+	body := &readerStack{closers: []io.Closer{resp.Body}}
+	body.Reader = &lazyDecompressor{decompress: decompress, src: resp.Body, codings: codingsOf(resp.Header), owner: body}
 	resp.Body = body
 }

@@ -13,28 +13,28 @@ import (
 	"verbot/protocols"
 )
 
-// converserOf returns the decoder that has to judge each message after an upgrade, or nil.
-func (p *Policy) converserOf(r *protocols.Request) protocols.WebSocketDecoder {
+// messageDecoderFor returns the decoder that has to judge each message after an upgrade, or nil.
+func (p *Policy) messageDecoderFor(r *protocols.Request) protocols.WebSocketDecoder {
 	if r.Upgrade() != "websocket" {
 		return nil
 	}
 	for _, claim := range p.Claims(r) {
-		c, is := p.Decoders.HTTP[claim.Protocol].(protocols.WebSocketDecoder)
-		if is && c.JudgesMessages(r) {
+		c, ok := p.Decoders.HTTP[claim.Protocol].(protocols.WebSocketDecoder)
+		if ok && c.JudgesMessages(r) {
 			return c
 		}
 	}
 	if p.screens(r) {
-		c, is := p.Screening.Finder.(protocols.WebSocketDecoder)
-		if is && c.JudgesMessages(r) {
+		c, ok := p.Screening.Finder.(protocols.WebSocketDecoder)
+		if ok && c.JudgesMessages(r) {
 			return c
 		}
 	}
 	return nil
 }
 
-// A conversation is a WebSocket on which each message of the guest's goes through the pipeline.
-type conversation struct {
+// A judgedWebSocket is a WebSocket on which each message of the guest's goes through the pipeline.
+type judgedWebSocket struct {
 	*scope
 	// These are of the request that has opened it.
 	req      *guestRequest
@@ -42,17 +42,17 @@ type conversation struct {
 	recorder *recorder
 
 	guest, server io.ReadWriter
-	// speaking is held while a message goes to the guest, since the frames of two must not mix.
-	speaking sync.Mutex
+	// writing is held while a message goes to the guest, since the frames of two must not mix.
+	writing sync.Mutex
 }
 
-// down passes on what the server says.
-func (c *conversation) down(frames io.Reader) error {
+// relayFromServer passes on the server's messages.
+func (c *judgedWebSocket) relayFromServer(frames io.Reader) error {
 	in := newFrameReader(frames)
-	within := false // a message has begun, and speaking is held
+	within := false // a message has begun, and writing is held
 	defer func() {
 		if within {
-			c.speaking.Unlock()
+			c.writing.Unlock()
 		}
 	}()
 	for {
@@ -61,7 +61,7 @@ func (c *conversation) down(frames io.Reader) error {
 			return ignoreEOF(err)
 		}
 		if !within {
-			c.speaking.Lock()
+			c.writing.Lock()
 		}
 		n, err := c.guest.Write(appendFrame(nil, first, payload, false))
 		c.recorder.record.BytesIn += int64(n)
@@ -69,7 +69,7 @@ func (c *conversation) down(frames io.Reader) error {
 			within = first&wsFinal == 0
 		}
 		if !within {
-			c.speaking.Unlock()
+			c.writing.Unlock()
 		}
 		if err != nil {
 			return err
@@ -84,8 +84,8 @@ func ignoreEOF(err error) error {
 	return err
 }
 
-// up gathers the guest's frames into messages, and sends on those that pass.
-func (c *conversation) up(frames io.Reader) error {
+// relayFromGuest gathers the guest's frames into messages, and sends on those that pass.
+func (c *judgedWebSocket) relayFromGuest(frames io.Reader) error {
 	in := newFrameReader(frames)
 	var opcode byte
 	var message []byte
@@ -103,7 +103,7 @@ func (c *conversation) up(frames io.Reader) error {
 			return refuse(byAmbiguity, "the frames of a WebSocket message are out of order")
 		case len(message)+len(payload) > maxBody:
 			err = refuse(byLimit, fmt.Sprintf("a message has to be read, and is larger than the limit of %d MiB", maxBody>>20))
-			return errors.Join(err, c.refuse(c.message(nil), err))
+			return errors.Join(err, c.refuse(c.newExchange(nil), err))
 		default:
 			if !begun {
 				opcode = first & wsOpcode
@@ -125,24 +125,24 @@ func (c *conversation) up(frames io.Reader) error {
 	}
 }
 
-// reserve waits for room for a message, whose size is not known if its first part is not its last.
-func (c *conversation) reserve(first byte, size int) (release func(), err error) {
+// reserve waits for memory for a message, whose size is not known if its first part is not its last.
+func (c *judgedWebSocket) reserve(first byte, size int) (release func(), err error) {
 	if first&wsFinal == 0 {
 		size = maxBody
 	}
 	return c.proxy.reserve(c.ctx, c.req.flow, size)
 }
 
-func (c *conversation) send(first byte, payload []byte) error {
-	if err := c.proxy.gate(c.ctx); err != nil {
+func (c *judgedWebSocket) send(first byte, payload []byte) error {
+	if err := c.proxy.waitIfPaused(c.ctx); err != nil {
 		return err
 	}
 	_, err := c.server.Write(appendFrame(nil, first, payload, true))
 	return err
 }
 
-// message returns the exchange of one message, under the policy of the moment.
-func (c *conversation) message(body []byte) *exchange {
+// newExchange returns the exchange of one message, under the policy of the moment.
+func (c *judgedWebSocket) newExchange(body []byte) *exchange {
 	req := *c.req
 	req.Body = body
 	req.Partial = false
@@ -157,12 +157,12 @@ func (c *conversation) message(body []byte) *exchange {
 }
 
 // judge is the pipeline of a message. The tripwire has seen its frames, and the connection has its credential.
-func (c *conversation) judge(opcode byte, body []byte) (err error) {
-	m := c.message(body)
+func (c *judgedWebSocket) judge(opcode byte, body []byte) (err error) {
+	m := c.newExchange(body)
 	var done func()
-	m.ctx, m.stream, done = c.proxy.open(c.ctx)
+	m.ctx, m.stream, done = c.proxy.openStream(c.ctx)
 	defer done()
-	err = guard(m.auth.decide, m.auth.askUser, m.injections.check, m.recordIntent)
+	err = runRecovering(m.auth.decide, m.auth.askUser, m.injections.check, m.recordIntent)
 	if err == nil {
 		m.body.sent.Store(int64(len(m.body.head)))
 		err = c.send(wsFinal|opcode, m.body.head)
@@ -176,7 +176,7 @@ func (c *conversation) judge(opcode byte, body []byte) (err error) {
 	return c.refuse(m, err)
 }
 
-func (c *conversation) refuse(m *exchange, err error) error {
+func (c *judgedWebSocket) refuse(m *exchange, err error) error {
 	r, _ := errors.AsType[*judge.Refusal](err)
 	actions := m.auth.judgement.Actions
 	if actions == nil {
@@ -184,8 +184,8 @@ func (c *conversation) refuse(m *exchange, err error) error {
 	}
 	lines := m.policy.Advice(r, offer.Refusal{To: m.req.To, Request: &m.req.Request, Actions: actions})
 	why := protocols.Refusal{Status: http.StatusForbidden, Message: strings.Join(lines, "; "), Actions: actions, Action: r.Action}
-	c.speaking.Lock()
-	defer c.speaking.Unlock()
+	c.writing.Lock()
+	defer c.writing.Unlock()
 	_, err = c.guest.Write(appendFrame(nil, wsFinal|wsText, c.auth.messageDecoder.RefuseMessage(&m.req.Request, why), false))
 	return err
 }

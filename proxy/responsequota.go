@@ -13,32 +13,32 @@ import (
 const (
 	// usualWindow is the most that zstd may ask for in HTTP (RFC 9659), and the most that Brotli can is twice that.
 	usualWindow = 8 << 20
-	// maxLarge is how many answers of more than smallAnswer may be in memory at once.
-	maxLarge, smallAnswer = maxBuffered / maxFiltered, 4 << 20
+	// maxLargeResponses is how many responses of more than smallResponse may be in memory at once.
+	maxLargeResponses, smallResponse = maxBuffered / maxFiltered, 4 << 20
 )
 
 // decompress waits until there is memory for the decompressors' windows: a few bytes can ask for one of 32 MiB.
-func (s *scope) decompress(r io.Reader, codings []string) (*stack, error) {
+func (s *scope) decompress(r io.Reader, codings []string) (*readerStack, error) {
 	if codings == nil || len(codings) > maxCodings {
 		return decompress(r, codings)
 	}
-	packed := bufio.NewReader(r)
+	compressed := bufio.NewReader(r)
 	var size int64
 	for i, coding := range slices.Backward(codings) {
 		switch outermost := i == len(codings)-1; {
 		case coding == "zstd" && outermost:
-			size += zstdWindow(packed)
+			size += zstdWindow(compressed)
 		case coding == "br" && outermost:
-			size += brotliWindow(packed)
+			size += brotliWindow(compressed)
 		case coding == "zstd", coding == "br":
 			size += maxBody
 		}
 	}
-	release, err := protocols.Acquire(s.ctx, s.proxy.windows, size)
+	release, err := protocols.Acquire(s.ctx, s.proxy.windowMemory, size)
 	if err != nil {
 		return nil, err
 	}
-	plain, err := decompress(packed, codings)
+	plain, err := decompress(compressed, codings)
 	if err != nil {
 		release()
 		return nil, err
@@ -95,8 +95,8 @@ type slotReader struct {
 func (r *slotReader) Read(p []byte) (int, error) {
 	n, err := r.src.Read(p)
 	r.read += n
-	if r.read > smallAnswer && r.read-n <= smallAnswer {
-		release, err := protocols.Acquire(r.scope.ctx, r.scope.proxy.large, 1)
+	if r.read > smallResponse && r.read-n <= smallResponse {
+		release, err := protocols.Acquire(r.scope.ctx, r.scope.proxy.largeResponses, 1)
 		if err != nil {
 			return n, err
 		}

@@ -110,8 +110,8 @@ func TestAPanicInTheScrubbersTimer(t *testing.T) {
 			says.Close()
 		}()
 		start := time.Now()
-		err := x.relay.pump(server, x.auth.newScrubber(), nil, func([]byte, bool) error {
-			if since := time.Since(start); since == settleAfter {
+		err := x.relay.copyScrubbed(server, x.auth.newScrubber(), nil, func([]byte, bool) error {
+			if since := time.Since(start); since == flushAfter {
 				panic(planted)
 			} else if since > 0 {
 				t.Error("the stream went on")

@@ -50,7 +50,7 @@ func (k *paramCheck) checkBody(piece []byte, last bool) (err error) {
 
 // check judges one parameter.
 func (k *paramCheck) check(name, value string, at paramLocation) error {
-	if value == "" || !k.isLogin(queryUnescape(name), value, at) || k.isPlaceholder(value) { // a gateway may decode a name again
+	if value == "" || !k.isCredential(queryUnescape(name), value, at) || k.isPlaceholder(value) { // a gateway may decode a name again
 		return nil
 	}
 	return foreignCredentialError(k.own, k.to, shownName(name)+" parameter")
@@ -60,7 +60,7 @@ func (k *paramCheck) isPlaceholder(value string) bool {
 	return slices.ContainsFunc(k.own, func(c *Issued) bool { return c.Placeholder == value || c.Kind == OAuth && c.roleOf(value) != "" })
 }
 
-func (k *paramCheck) isLogin(name, value string, at paramLocation) bool {
+func (k *paramCheck) isCredential(name, value string, at paramLocation) bool {
 	folded := foldName(name)
 	isSlot := func(c *Issued) bool { return c.Query != "" && foldName(c.Query) == folded }
 	switch {
@@ -83,7 +83,7 @@ func (k *paramCheck) isLogin(name, value string, at paramLocation) bool {
 // isData reports whether a JSON member of an authenticated request could not log in to this service, whatever it is
 // called: Plaid's access_token names a bank link, and the api_key that Vault stores is another service's.
 func (k *paramCheck) isData(folded, value string) bool {
-	if slices.Contains(gitLabLogins, folded) && slices.ContainsFunc(k.own, (*Issued).isForCodeHost) {
+	if slices.Contains(gitLabTokenParams, folded) && slices.ContainsFunc(k.own, (*Issued).isForCodeHost) {
 		return false
 	}
 	_, token := CutScheme(value)

@@ -156,8 +156,8 @@ func TestAServerThatBreaksOff(t *testing.T) {
 		says        string // to the guest, unless it has been sent the header
 	}{
 		{"reset", "", true, "the server reset the connection"},
-		{"closed", "", false, "closed the connection before its answer was complete"},
-		{"half a header", "HTTP/1.1 200 OK\r\nA: b\r\n", false, "closed the connection before its answer was complete"},
+		{"closed", "", false, "closed the connection before its response was complete"},
+		{"half a header", "HTTP/1.1 200 OK\r\nA: b\r\n", false, "closed the connection before its response was complete"},
 		{"short of its length", "HTTP/1.1 200 OK\r\nContent-Length: 99999\r\n\r\npart\n", false, ""},
 		{"short of its last chunk", "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n5\r\npart\n\r\n", false, ""},
 	} {
@@ -173,7 +173,7 @@ func TestAServerThatBreaksOff(t *testing.T) {
 				}
 				if r := l.do("GET", "http://files.example.test:8080", nil); c.says != "" {
 					l.wantFault(r, c.says)
-				} else if l.wantTraced("the answer was cut short after 5 bytes"); r.err == nil {
+				} else if l.wantTraced("the response was cut short after 5 bytes"); r.err == nil {
 					t.Errorf("it ended cleanly: %+v", r)
 				}
 			})
@@ -237,7 +237,7 @@ func TestADeadHTTP2ConnectionIsFoundByPings(t *testing.T) {
 		watch := must(l.client.Get(apiURL + "/watch"))
 		sever()
 		start := time.Now()
-		l.wantFault(l.do("POST", apiURL+"/lost", nil), "the server no longer answers")
+		l.wantFault(l.do("POST", apiURL+"/lost", nil), "the server no longer responds")
 		r := resultOf(watch, nil)
 		if r.err == nil || time.Since(start) > pingAfter+pingWait {
 			t.Errorf("after %v, the watch has %+v", time.Since(start), r)
@@ -272,7 +272,7 @@ func (l *lab) stall(length int) func() result {
 
 func TestASilentGuestStarvesNobodyOfRoom(t *testing.T) {
 	inBubble(t, "allow web example.test", nil, func(t *testing.T, l *lab, _ func()) {
-		l.proxy.buffered.TryAcquire(maxBuffered - maxHead)
+		l.proxy.bodyMemory.TryAcquire(maxBuffered - maxHead)
 		answer := l.stall(maxHead)
 		time.Sleep(time.Hour)
 		if len(snapshot(l, &l.records)) != 0 {
@@ -284,7 +284,7 @@ func TestASilentGuestStarvesNobodyOfRoom(t *testing.T) {
 			t.Errorf("a small body waited for %v", time.Since(start))
 		}
 		l.wantOK(l.do("POST", apiURL+"/large", strings.NewReader(strings.Repeat("x", 2*pieceSize))))
-		if time.Since(start) > arrivalWait {
+		if time.Since(start) > arrivalTimeout {
 			t.Errorf("a large body waited for %v", time.Since(start))
 		}
 		r := answer()
@@ -297,7 +297,7 @@ func TestASilentGuestStarvesNobodyOfRoom(t *testing.T) {
 
 func TestTheWaitForRoomEnds(t *testing.T) {
 	inBubble(t, "allow web example.test", nil, func(_ *testing.T, l *lab, _ func()) {
-		l.proxy.buffered.TryAcquire(maxBuffered)
+		l.proxy.bodyMemory.TryAcquire(maxBuffered)
 		l.wantRefused(l.stall(maxHead)(), byLimit, "all 512 MiB")
 	})
 }

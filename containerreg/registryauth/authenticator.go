@@ -22,8 +22,8 @@ var Kind = &swap.Kind{
 	Advice:       "verbot logs in to the registry, so send no login of your own",
 }
 
-// A login is the swap.Authenticator of one request to a host of a registry credential.
-type login struct {
+// An authenticator is the swap.Authenticator of one request to a host of a registry credential.
+type authenticator struct {
 	*swap.Issued
 	vault *swap.Vault
 	to    protocols.Endpoint
@@ -47,24 +47,24 @@ func authenticate(v *swap.Vault, credentials []*swap.Issued, r *protocols.Reques
 	scheme, presented := swap.CutScheme(strings.Join(r.Header["Authorization"], ","))
 	_, password, _ := swap.CutBasic(scheme, presented)
 	isAPI := isRegistryAPI(r)
-	var found *login
+	var found *authenticator
 	for _, c := range credentials {
 		if c.Absent {
 			continue
 		}
-		l := &login{Issued: c, vault: v, to: r.To.Canonical(), token: known.find(presented, c)}
+		l := &authenticator{Issued: c, vault: v, to: r.To.Canonical(), token: known.find(presented, c)}
 		l.mayAnswerChallenge = info.IsSecure(r.To) && !c.Ask
 		hasPlaceholder := password == c.Placeholder
 		switch {
-		case !isHome(c, r.To) && (isAPI || !known.vouchesFor(r.To, c)):
+		case !isOwnRegistry(c, r.To) && (isAPI || !known.hasNamedTokenService(r.To, c)):
 			continue
 		case !isAPI && known.isTokenService(r): // whatever login the guest brings
-			l.token, l.request = nil, newTokenRequest(r, known.behind(r, c), info.Allows)
+			l.token, l.request = nil, newTokenRequest(r, known.registriesFor(r, c), info.Allows)
 		case l.token != nil && isAPI:
 		case isAPI && (hasPlaceholder || presented == ""):
 			l.basic = hasPlaceholder || known.takesBasic(l.to)
 		case (hasPlaceholder || l.token != nil) && mayBeBlobStore(r): // clients keep their login along a redirect within a host
-			return &login{Issued: c, vault: v, to: l.to, anonymous: true}, nil
+			return &authenticator{Issued: c, vault: v, to: l.to, anonymous: true}, nil
 		default:
 			continue
 		}
@@ -76,24 +76,24 @@ func authenticate(v *swap.Vault, credentials []*swap.Issued, r *protocols.Reques
 	case found != nil:
 		return found, nil
 	case IsTokenRequest(r):
-		return noLogin{r.To}, nil
+		return noCredential{r.To}, nil
 	}
 	return nil, nil
 }
 
-// noLogin is for a request for a token that no registry credential is used for. It keeps other credentials out of it.
-type noLogin struct{ to protocols.Endpoint }
+// noCredential is for a request for a token that no registry credential is used for. It keeps other credentials out of it.
+type noCredential struct{ to protocols.Endpoint }
 
-func (n noLogin) Handling() swap.Handling {
+func (n noCredential) Handling() swap.Handling {
 	err := fmt.Errorf("the registry credential of %s is not set, and another would bring back a live token", n.to.Host)
 	return swap.Handling{TokenError: err}
 }
 
-func (noLogin) Credential() *swap.Issued                            { return nil }
-func (noLogin) Apply(context.Context, *http.Request) error          { return nil }
-func (noLogin) HandleResponse(context.Context, *http.Response) bool { return false }
-func (noLogin) SecretsSent() []swap.KnownSecret                     { return nil }
-func (noLogin) RewriteResponse(*http.Response) error                { return nil }
+func (noCredential) Credential() *swap.Issued                            { return nil }
+func (noCredential) Apply(context.Context, *http.Request) error          { return nil }
+func (noCredential) HandleResponse(context.Context, *http.Response) bool { return false }
+func (noCredential) SecretsSent() []swap.KnownSecret                     { return nil }
+func (noCredential) RewriteResponse(*http.Response) error                { return nil }
 
 // A BoundSource is a source whose login is that of one registry. The credential's other hosts get it only as
 // the token service which that registry names.
@@ -102,8 +102,8 @@ type BoundSource interface {
 	IsFor(protocols.Endpoint) bool
 }
 
-// isHome reports whether a credential's login is an endpoint's own.
-func isHome(c *swap.Issued, to protocols.Endpoint) bool {
+// isOwnRegistry reports whether a credential's login is an endpoint's own.
+func isOwnRegistry(c *swap.Issued, to protocols.Endpoint) bool {
 	source, isBound := c.Source.(BoundSource)
 	return !isBound || source.IsFor(to)
 }
@@ -132,21 +132,21 @@ func mayBeBlobStore(r *protocols.Request) bool {
 	return r.IsGetOrHead() && !protocols.StartsWith(segments, "token*")
 }
 
-func (l *login) usesSecret() bool { return l.basic || l.token != nil || l.request != nil }
+func (l *authenticator) usesSecret() bool { return l.basic || l.token != nil || l.request != nil }
 
-func (l *login) Credential() *swap.Issued {
+func (l *authenticator) Credential() *swap.Issued {
 	if !l.usesSecret() {
 		return nil
 	}
 	return l.Issued
 }
 
-func (l *login) Handling() swap.Handling {
+func (l *authenticator) Handling() swap.Handling {
 	// A client checks the length of a blob against its manifest.
 	return swap.Handling{Headers: []string{"Authorization"}, IssuesCredentials: l.request != nil, KeepLength: true, Note: l.note}
 }
 
-func (l *login) SecretsSent() []swap.KnownSecret {
+func (l *authenticator) SecretsSent() []swap.KnownSecret {
 	secrets := l.vault.SecretsOf(l.Issued, l.sent)
 	if l.token != nil {
 		secrets = append(secrets, l.token.KnownSecret)
@@ -154,14 +154,14 @@ func (l *login) SecretsSent() []swap.KnownSecret {
 	return secrets
 }
 
-func (l *login) RewriteResponse(resp *http.Response) error {
+func (l *authenticator) RewriteResponse(resp *http.Response) error {
 	if l.request == nil || resp.StatusCode >= http.StatusMultipleChoices {
 		return nil
 	}
 	return swap.RewriteBody(resp, l.replaceToken)
 }
 
-func (l *login) Apply(ctx context.Context, out *http.Request) (err error) {
+func (l *authenticator) Apply(ctx context.Context, out *http.Request) (err error) {
 	if l.anonymous {
 		out.Header.Del("Authorization")
 		return nil
@@ -187,8 +187,8 @@ func (l *login) Apply(ctx context.Context, out *http.Request) (err error) {
 
 var challengeField = protocols.LazyRegexp(`(?i)\b(realm|service)=(?:"([^"]*)"|([^,\s]*))`)
 
-// HandleResponse takes note of a 401, and reports whether the request is worth another try.
-func (l *login) HandleResponse(ctx context.Context, resp *http.Response) (retry bool) {
+// HandleResponse learns from a 401, and reports whether the request is worth another try.
+func (l *authenticator) HandleResponse(ctx context.Context, resp *http.Response) (retry bool) {
 	if l.anonymous || resp.StatusCode != http.StatusUnauthorized {
 		return false
 	}
@@ -207,7 +207,7 @@ func (l *login) HandleResponse(ctx context.Context, resp *http.Response) (retry 
 			continue
 		}
 		if at, err := protocols.EndpointOf(address); err == nil && l.IsFor(at) {
-			known.remember(realm{at.Canonical(), address.EscapedPath(), fields["service"]}, l.to)
+			known.rememberRealm(realm{at.Canonical(), address.EscapedPath(), fields["service"]}, l.to)
 		} else {
 			l.note = fmt.Sprintf("the registry names the token service %.300q, which is not among the hosts of credential %s, "+
 				"and so gets no login", address.Host, l.Name)

@@ -16,14 +16,14 @@ import (
 
 const FormType, jsonType = "application/x-www-form-urlencoded", "application/json"
 
-// A message is the body of a request to a token endpoint, or of its reply: a form or a JSON object. It is always
+// A tokenMessage is the body of a request to a token endpoint, or of its reply: a form or a JSON object. It is always
 // written anew, so the other side reads what verbot has read.
-type message struct {
+type tokenMessage struct {
 	form   url.Values
 	object map[string]json.RawMessage
 }
 
-func parseMessage(mediaType string, body []byte) (m message, err error) {
+func parseTokenMessage(mediaType string, body []byte) (m tokenMessage, err error) {
 	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff")))
 	switch {
 	case mediaType == FormType:
@@ -39,12 +39,12 @@ func parseMessage(mediaType string, body []byte) (m message, err error) {
 	return m, nil
 }
 
-func (m message) names() []string {
+func (m tokenMessage) names() []string {
 	return slices.AppendSeq(slices.Collect(maps.Keys(m.form)), maps.Keys(m.object))
 }
 
 // get returns a field that is a string or a number, or "".
-func (m message) get(name string) string {
+func (m tokenMessage) get(name string) string {
 	if m.form != nil {
 		return m.form.Get(name)
 	}
@@ -58,7 +58,7 @@ func (m message) get(name string) string {
 }
 
 // set gives a field a value, or removes it if that is "".
-func (m message) set(name, value string) {
+func (m tokenMessage) set(name, value string) {
 	delete(m.form, name)
 	delete(m.object, name)
 	switch {
@@ -70,7 +70,7 @@ func (m message) set(name, value string) {
 	}
 }
 
-func (m message) encode() (mediaType string, body []byte) {
+func (m tokenMessage) encode() (mediaType string, body []byte) {
 	if m.form != nil {
 		return FormType, []byte(m.form.Encode())
 	}
@@ -86,7 +86,7 @@ func mayBeSecret(name, value string) bool {
 }
 
 // dropSecrets removes each string that may be a credential, at any depth.
-func (m message) dropSecrets() {
+func (m tokenMessage) dropSecrets() {
 	for name, values := range m.form {
 		if mayBeSecret(name, "") || slices.ContainsFunc(values, func(v string) bool { return mayBeSecret(name, v) }) {
 			delete(m.form, name)
