@@ -40,7 +40,7 @@ const (
 // A Scope is where a session's names are looked up.
 type Scope struct {
 	Protocol, Database string
-	// Path has the schemas in which a name without one may be. It is nil if they cannot be told.
+	// Path has the schemas in which a name without one may be. It is nil if they are not known.
 	Path []string
 	// Recoded says that the server may read a name beyond ASCII as another.
 	Recoded bool
@@ -63,7 +63,7 @@ func (s Scope) Actions(u Use) (actions []protocols.Action) {
 	return actions
 }
 
-// resource returns the database's.
+// resource returns the database's resource.
 func (s Scope) resource() string { return strings.ReplaceAll(escape(s.Database), "%2E", ".") }
 
 // shortNames returns what a rule that restricts a table may call it, besides its resource.
@@ -100,7 +100,7 @@ func (s Scope) action(u Use) protocols.Action {
 		a.Discovery = true
 	case u.Extent == Database:
 		a.Within, a.MayTouch = database+"/*", []string{database + "/*"}
-		if u.TakesTables { // so that leave to drop a function, which is an action on the database, does not cover it
+		if u.TakesTables { // so that permission to drop a function, which is an action on the database, does not cover it
 			a.Resource, a.Parent = database+"/*", database
 		}
 	case u.Extent == Session:

@@ -11,35 +11,37 @@ import (
 	"verbot/sql/postgres/internal/statement"
 )
 
-// A catalog answers what the text of a statement does not tell.
+// A catalog looks up in the server's catalogs what a statement's text does not show.
 type catalog interface {
-	// holds reports whether a doubt stands.
-	holds(statement.Doubt) bool
-	// reveal adds to a use's actions the tables that it reaches without naming them.
-	reveal(u sql.Use, scope sql.Scope, actions []protocols.Action)
+	// applies reports whether a conditional use applies.
+	applies(statement.ConditionalUse) bool
+	// addReachedTables adds to a use's actions the tables that it reaches without naming them.
+	addReachedTables(u sql.Use, scope sql.Scope, actions []protocols.Action)
 	// readBy returns a read of the tables that a function's source names, if a rule restricts one of them.
 	readBy(call sql.Use, scope sql.Scope) []protocols.Action
 	// calledBy returns the calls of volatile functions that reading a table makes, if it is a view.
 	calledBy(u sql.Use, scope sql.Scope) []sql.Use
 }
 
-// noServer is the catalog where none can be asked. If it is lenient, no doubt stands.
-type noServer struct{ lenient bool }
+// offlineCatalog is used where the server cannot be queried. If it is lenient, no conditional use applies.
+type offlineCatalog struct{ lenient bool }
 
-func (n noServer) holds(d statement.Doubt) bool                { return !n.lenient && !d.Rare }
-func (noServer) reveal(sql.Use, sql.Scope, []protocols.Action) {}
-func (noServer) readBy(sql.Use, sql.Scope) []protocols.Action  { return nil }
-func (noServer) calledBy(sql.Use, sql.Scope) []sql.Use         { return nil }
+func (n offlineCatalog) applies(d statement.ConditionalUse) bool               { return !n.lenient && !d.Unlikely }
+func (offlineCatalog) addReachedTables(sql.Use, sql.Scope, []protocols.Action) {}
+func (offlineCatalog) readBy(sql.Use, sql.Scope) []protocols.Action            { return nil }
+func (offlineCatalog) calledBy(sql.Use, sql.Scope) []sql.Use                   { return nil }
 
-// holds asks the server about a doubt. One that it does not settle stands.
-func (s *session) holds(d statement.Doubt) bool {
-	value, err := s.ask(d.Query)
+// applies queries the server. If that fails, the use applies.
+func (s *session) applies(d statement.ConditionalUse) bool {
+	value, err := s.cachedQuery(d.Query)
 	return err != nil || value != "f"
 }
 
-// isVolatile returns the doubt whether a function of that name may write.
-func isVolatile(name string) statement.Doubt {
-	return statement.Doubt{Query: "SELECT EXISTS (SELECT FROM pg_proc WHERE provolatile = 'v' AND " + sameName("proname", name) + ")"}
+// isVolatile returns the condition that a function of that name may write.
+func isVolatile(name string) statement.ConditionalUse {
+	return statement.ConditionalUse{
+		Query: "SELECT EXISTS (SELECT FROM pg_proc WHERE provolatile = 'v' AND " + sameName("proname", name) + ")",
+	}
 }
 
 // sourceOf returns a recursive query, "source", for the words in the source of each function of a name, and of those that these name.
@@ -52,14 +54,15 @@ func sourceOf(function string) string {
 		WHERE p.proname = ANY (source.words::name[]) AND p.pronamespace <> 'pg_catalog'::regnamespace)`
 }
 
-// escapesLock returns the doubt whether a function's source names something that a read-only transaction does not stop.
-func escapesLock(call sql.Use) statement.Doubt {
-	query := "WITH RECURSIVE " + sourceOf(call.Name) + " SELECT EXISTS (SELECT FROM source WHERE words && '{" + statement.Escapes() + "}')"
+// bypassesLock returns the use that applies if a function's source names something that a read-only transaction does not stop.
+func bypassesLock(call sql.Use) statement.ConditionalUse {
+	query := "WITH RECURSIVE " + sourceOf(call.Name) + " SELECT EXISTS (SELECT FROM source WHERE words && '{" +
+		statement.LockBypassNames() + "}')"
 	// Its verb is no change, so that a rule can allow the function and keep the lock.
 	use := sql.Use{Verb: "select", Effect: protocols.Unknown, Schema: call.Schema, Name: call.Name, Unusual: true}
 	use.Note = call.Name + "() may read passwords or files, reach another server or disturb this one, " +
 		"which a read-only transaction does not stop"
-	return statement.Doubt{Use: use, Rare: true, Query: query}
+	return statement.ConditionalUse{Use: use, Unlikely: true, Query: query}
 }
 
 // listNames begins a query for the names of the objects c, as words of the form SCHEMA.NAME in hexadecimal.
@@ -120,7 +123,7 @@ const calledByViews = `used(class, id) AS (
 
 func (s *session) calledBy(u sql.Use, scope sql.Scope) (calls []sql.Use) {
 	call := sql.Use{Verb: "call", Effect: protocols.Write}
-	functions, err := s.ask(tablesNamed(u, scope.Path) + calledByViews)
+	functions, err := s.cachedQuery(tablesNamed(u, scope.Path) + calledByViews)
 	if err != nil {
 		call.Extent, call.Note = sql.Database, "the server did not say whether "+u.Name+" is a view that calls a function"
 		return []sql.Use{call}
@@ -133,12 +136,12 @@ func (s *session) calledBy(u sql.Use, scope sql.Scope) (calls []sql.Use) {
 	return calls
 }
 
-// maxRevealed bounds the tables that are added to one action. Each of them makes its verdict stricter.
-const maxRevealed = 8
+// maxReachedTables bounds the tables that are added to one action. Each of them makes its verdict stricter.
+const maxReachedTables = 8
 
-func (s *session) reveal(u sql.Use, scope sql.Scope, actions []protocols.Action) {
+func (s *session) addReachedTables(u sql.Use, scope sql.Scope, actions []protocols.Action) {
 	switch {
-	case u.Extent == sql.Database: // its reach has every table already, but for rules that name one without its database
+	case u.Extent == sql.Database: // MayTouch has every table already, but for rules that name one without its database
 		s.addTables(&actions[0], scope, allTables)
 	case u.Extent == sql.Named && u.Name != "" && u.Verb != "call" && u.Schema != "pg_catalog":
 		s.addTables(&actions[0], scope, tablesBehind(u, scope.Path))
@@ -153,13 +156,13 @@ func (s *session) readBy(call sql.Use, scope sql.Scope) []protocols.Action {
 	return read
 }
 
-// addTables gives an action, as aliases, those tables of a query's that make its verdict stricter. It reports whether any does.
+// addTables gives an action, as aliases, those tables in a query's result that make its verdict stricter. It reports whether any does.
 func (s *session) addTables(a *protocols.Action, scope sql.Scope, query string) bool {
 	before := s.verdictOn(*a)
 	if before == denied {
 		return false
 	}
-	tables, err := s.ask(query)
+	tables, err := s.cachedQuery(query)
 	if err != nil {
 		a.MayTouch = append(a.MayTouch, scope.EveryTable()...)
 		a.Note = "the server did not say which tables this reaches"
@@ -170,7 +173,7 @@ func (s *session) addTables(a *protocols.Action, scope sql.Scope, query string) 
 		schema, name := decodeName(table)
 		alone.Aliases = scope.Names(schema, name)
 		after := s.verdictOn(alone)
-		if after <= before || after == asked && added == maxRevealed {
+		if after <= before || after == asked && added == maxReachedTables {
 			continue
 		}
 		a.Aliases = slices.Concat(a.Aliases, alone.Aliases)
@@ -211,10 +214,10 @@ func verdictOf(r protocols.Ruling) verdict {
 }
 
 func (s *session) verdictOn(a protocols.Action) verdict {
-	return verdictOf(s.on([]protocols.Action{a}))
+	return verdictOf(s.ruleOn([]protocols.Action{a}))
 }
 
-// A tableProbe has the rulings on one kind of use: on the table where it is most welcome, and on every table.
+// A tableProbe has the rulings on one kind of use: the mildest that any table gets, and the strictest.
 type tableProbe struct{ mildest, strictest protocols.Ruling }
 
 func (s *session) newTableProbes() (probes []tableProbe) {
@@ -229,13 +232,13 @@ func (s *session) newTableProbes() (probes []tableProbe) {
 		u.Extent = sql.Database
 		strictest := s.scope.Actions(u)
 		strictest[0].MayTouch = s.scope.EveryTable()
-		probes = append(probes, tableProbe{s.on([]protocols.Action{mildest}), s.on(strictest)})
+		probes = append(probes, tableProbe{s.ruleOn([]protocols.Action{mildest}), s.ruleOn(strictest)})
 	}
 	return probes
 }
 
-// hasTableRules reports whether the policy in force treats some tables of the database differently from others.
+// policyHasTableRules reports whether the policy in force treats some tables of the database differently from others.
 // Only then does it matter which table a name means, and what lies behind it.
-func (s *session) hasTableRules() bool {
+func (s *session) policyHasTableRules() bool {
 	return slices.ContainsFunc(s.tableProbes, func(p tableProbe) bool { return verdictOf(p.mildest) != verdictOf(p.strictest) })
 }

@@ -1,5 +1,7 @@
-// Package postgres guards PostgreSQL on its own wire protocol. It relays a connection that has been logged in for it,
-// reads each statement on the way, and passes results on undecoded.
+// Package postgres decodes PostgreSQL's wire protocol. Once the proxy has logged in, it relays the connection,
+// has each statement judged on the way, and forwards results without decoding them.
+//
+// In this package, "the lock" is the read-only transaction in which the server runs what has been judged as a read.
 package postgres
 
 import (
@@ -30,32 +32,33 @@ func recognise(start []byte) protocols.Match {
 	if len(start) < 8 || binary.BigEndian.Uint32(start) > maxStartup {
 		return protocols.NoMatch
 	}
-	if major := binary.BigEndian.Uint16(start[4:]); major != 3 && major != cancelRequest>>16 {
+	major := binary.BigEndian.Uint16(start[4:])
+	if major != 3 && major != cancelRequest>>16 {
 		return protocols.NoMatch
 	}
 	return protocols.Matched
 }
 
-// Explain returns the actions of a message on a new connection, by a policy that allows what allows does.
+// Explain returns the actions of a query on a new connection. allows reports whether the policy allows some actions.
 func Explain(database, text string, allows func([]protocols.Action) bool) []protocols.Action {
-	v := newView(database)
+	v := newSessionState(database)
 	statements := statement.Read(text, nil)
 	isAllowed := func(call sql.Use) bool { return allows(v.scope.Actions(call)) }
-	unlocks := allows(Writes(database)) && v.needsWriting(statements, noServer{}, isAllowed)
+	unlocks := allows(Writes(database)) && v.needsWriting(statements, offlineCatalog{}, isAllowed)
 	v.locked = !unlocks && !allows(AnyCall(database))
-	actions, _ := v.plan(statements, noServer{})
+	actions, _ := v.plan(statements, offlineCatalog{})
 	return actions
 }
 
 // Writes returns the actions that get the mildest verdict of any change to a database. If that is deny, the lock is never lifted.
 func Writes(database string) []protocols.Action {
-	return []protocols.Action{withPairs(newView(database).scope.Any(statement.Unlock(), changes))}
+	return []protocols.Action{withWorseEffects(newSessionState(database).scope.Any(statement.ReadWriteUse(), changingUses))}
 }
 
 // AnyCall returns the actions of a call of a function that no rule names. If they are allowed, there is no lock.
 func AnyCall(database string) []protocols.Action {
 	const unnamed = "verbot_any"
-	return newView(database).scope.Actions(sql.Use{Verb: "call", Effect: protocols.Write, Schema: unnamed, Name: unnamed})
+	return newSessionState(database).scope.Actions(sql.Use{Verb: "call", Effect: protocols.Write, Schema: unnamed, Name: unnamed})
 }
 
 // NeedsWriting reports whether an action cannot be done under the lock.
@@ -63,21 +66,22 @@ func NeedsWriting(a protocols.Action) bool {
 	return hasEffects(a) && !slices.Contains([]string{"select", "set", "listen", "notify", "fetch"}, a.Verb)
 }
 
-// changes are the uses of which a policy must allow none for the connection to be made read-only.
-var changes = func() (uses []sql.Use) {
+// changingUses are the uses that change the database. If the policy denies all of them, every transaction is read-only.
+var changingUses = func() (uses []sql.Use) {
+	readVerbs := []string{
+		"select", "set", "show", "listen", "notify", "explain", "begin", "commit", "rollback", "prepare", "execute", "fetch", "connect",
+	}
 	for _, verb := range statement.Verbs() {
-		if !slices.Contains([]string{
-			"select", "set", "show", "listen", "notify", "explain", "begin", "commit", "rollback", "prepare", "execute", "fetch", "connect",
-		}, verb) {
+		if !slices.Contains(readVerbs, verb) {
 			uses = append(uses, sql.Use{Verb: verb, Effect: protocols.Write})
 		}
 	}
 	return append(uses, sql.Use{Verb: "delete", Effect: protocols.Destructive}, sql.Use{Verb: "do", Effect: protocols.Unknown})
 }()
 
-// withPairs adds each write among an action's options again with the worse effects, as only a rule that names the verb with
-// that effect allows it. Under alter(destructive), the connection has to be able to write.
-func withPairs(a protocols.Action) protocols.Action {
+// withWorseEffects repeats each write in a.Prepares as destructive and as unknown, so that a rule such as alter(destructive)
+// also counts as one that lets the connection write.
+func withWorseEffects(a protocols.Action) protocols.Action {
 	for _, option := range slices.Clone(a.Prepares) {
 		if option.Effect != protocols.Write {
 			continue

@@ -34,8 +34,8 @@ const (
 	modes
 )
 
-// A bench is a session with a server that only knows the order of the protocol's messages.
-type bench struct {
+// A fakeSession is a session with a server that only knows the order of the protocol's messages.
+type fakeSession struct {
 	protocols.Session
 	mode     mode
 	pooled   bool
@@ -45,8 +45,8 @@ type bench struct {
 	noise []byte
 	after int
 
-	near, far net.Conn
-	answers   bytes.Buffer
+	proxyEnd, serverEnd net.Conn
+	responses           bytes.Buffer
 	// planned and ran have the statements that the server has planned and run.
 	planned, ran []string
 }
@@ -63,7 +63,7 @@ func (r ruling) Decide(string, bool) error {
 	return nil
 }
 
-func (b *bench) Rule(run protocols.Run) protocols.Ruling {
+func (b *fakeSession) Rule(run protocols.Run) protocols.Ruling {
 	r := ruling{allows: true}
 	for _, a := range run.Actions {
 		if a.Effect != protocols.Read {
@@ -74,30 +74,32 @@ func (b *bench) Rule(run protocols.Run) protocols.Ruling {
 	return r
 }
 
-func (*bench) Idle()                       {}
-func (*bench) Reserve(int) (func(), error) { return func() {}, nil }
-func (b *bench) Guest() protocols.Sink     { return bufio.NewWriter(&b.answers) }
+func (*fakeSession) Idle()                       {}
+func (*fakeSession) Reserve(int) (func(), error) { return func() {}, nil }
+func (b *fakeSession) Guest() protocols.Sink     { return bufio.NewWriter(&b.responses) }
 
-func (*bench) Describe(err error) protocols.Failure {
+func (*fakeSession) Describe(err error) protocols.Failure {
 	return protocols.Failure{Refused: true, Lines: []string{err.Error()}}
 }
 
-func (b *bench) Admit(_ context.Context, login protocols.Login) error {
+func (b *fakeSession) Admit(_ context.Context, login protocols.Login) error {
 	b.settings = login.Settings
 	return nil
 }
 
-func (b *bench) Connect(context.Context, protocols.Proof) (*protocols.Server, error) {
+func (b *fakeSession) Connect(context.Context, protocols.Proof) (*protocols.Server, error) {
 	b.settings["server_version"] = b.version
 	ask := func(context.Context, string) (string, error) { return "f", nil }
-	return &protocols.Server{Conn: b.near, Out: bufio.NewWriter(b.near), Settings: b.settings, Key: "12345678", Query: ask}, nil
+	return &protocols.Server{Conn: b.proxyEnd, Out: bufio.NewWriter(b.proxyEnd), Settings: b.settings, Key: "12345678", Query: ask}, nil
 }
 
-func (b *bench) serve() {
-	defer b.far.Close()
-	in, texts, status, skipping := newReader(b.far), map[string]string{}, "I", false
-	say := func(kind byte, body string) { _ = new(reader).pass(b.far, kind, []byte(body), 0) } // the next read fails too
-	row := func(value string) { _, _ = b.far.Write(encode(&pgproto3.DataRow{Values: [][]byte{[]byte(value)}})) }
+func (b *fakeSession) serve() {
+	defer b.serverEnd.Close()
+	in, texts, status, skipping := newReader(b.serverEnd), map[string]string{}, "I", false
+	say := func(kind byte, body string) { _ = new(reader).forward(b.serverEnd, kind, []byte(body), 0) } // the next read fails too
+	row := func(value string) {
+		_, _ = b.serverEnd.Write(encode(&pgproto3.DataRow{Values: [][]byte{[]byte(value)}}))
+	}
 	run := func(text string) {
 		b.ran = append(b.ran, text)
 		switch text {
@@ -105,7 +107,7 @@ func (b *bench) serve() {
 			row(map[bool]string{false: "825373492", true: "1"}[b.pooled]) // the first is the key's
 		case pathQueries[0], pathQueries[1], pathQueries[2], setConfig("search_path", "pg_catalog, pg_temp"):
 			row("70")
-		case escapesLock(sql.Use{Name: "f"}).Query:
+		case bypassesLock(sql.Use{Name: "f"}).Query:
 			row("f")
 		case "BEGIN", "BEGIN READ ONLY", "BEGIN READ WRITE":
 			status = "T"
@@ -161,8 +163,8 @@ func (b *bench) serve() {
 			say('Z', status)
 		}
 	}
-	go io.Copy(io.Discard, b.far)
-	_, _ = b.far.Write(b.noise)
+	go io.Copy(io.Discard, b.serverEnd)
+	_, _ = b.serverEnd.Write(b.noise)
 	time.Sleep(time.Second)
 }
 
@@ -173,14 +175,14 @@ func encode(messages ...pgproto3.Message) (b []byte) {
 	return b
 }
 
-// converse logs in, sends bytes and Terminate, and returns once both sides have ended. A hang is a deadlock of the bubble.
-func (b *bench) converse(t *testing.T, sent []byte) {
+// run logs in, sends bytes and Terminate, and returns once both sides have ended. A hang is a deadlock of the bubble.
+func (b *fakeSession) run(t *testing.T, sent []byte) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		b.near, b.far = net.Pipe()
+		b.proxyEnd, b.serverEnd = net.Pipe()
 		var server sync.WaitGroup
 		defer server.Wait()
-		defer b.near.Close()
+		defer b.proxyEnd.Close()
 		server.Go(b.serve)
 		hello := encode(&pgproto3.StartupMessage{
 			ProtocolVersion: pgproto3.ProtocolVersion30, Parameters: map[string]string{"user": "u", "client_encoding": "UTF8"},
@@ -223,9 +225,9 @@ func FuzzGuest(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, sent []byte, m uint8) {
-		b := &bench{mode: mode(m) % modes, pooled: mode(m)/modes%2 == 1}
-		b.converse(t, sent)
-		for _, text := range slices.DeleteFunc(slices.Concat(b.planned, b.ran), isOwn) {
+		b := &fakeSession{mode: mode(m) % modes, pooled: mode(m)/modes%2 == 1}
+		b.run(t, sent)
+		for _, text := range slices.DeleteFunc(slices.Concat(b.planned, b.ran), isInternal) {
 			for _, s := range statement.Read(text, []string{}) { // with parameters, it is not read from the cache
 				for _, u := range s.Uses {
 					if !s.NeedsParams || u.Verb != "set" {
@@ -254,7 +256,7 @@ func FuzzServer(f *testing.F) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, sent []byte, m uint8, noise []byte, after uint8) {
-		(&bench{mode: mode(m) % modes, noise: noise, after: int(after)}).converse(t, sent)
+		(&fakeSession{mode: mode(m) % modes, noise: noise, after: int(after)}).run(t, sent)
 	})
 }
 
@@ -267,17 +269,17 @@ func TestARepeatedStatementIsJudgedAsTheSessionStands(t *testing.T) {
 		for _, text := range texts {
 			sent = append(sent, encode(query(text))...)
 		}
-		b := new(bench)
-		b.converse(t, sent)
-		ran := slices.DeleteFunc(b.ran, func(text string) bool { return isOwn(text) || text == lockStatement })
+		b := new(fakeSession)
+		b.run(t, sent)
+		ran := slices.DeleteFunc(b.ran, func(text string) bool { return isInternal(text) || text == lockStatement })
 		if got := strings.Join(ran, "; "); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 }
 
-// isOwn reports whether a statement is verbot's, and no part of what a test is about.
-func isOwn(text string) bool {
+// isInternal reports whether a statement is verbot's, and no part of what a test is about.
+func isInternal(text string) bool {
 	return strings.Contains(text, "pg_catalog") || strings.Contains(text, "pg_proc") || strings.HasPrefix(text, `SET LOCAL "role"`)
 }
 

@@ -10,46 +10,48 @@ import (
 )
 
 const (
-	maxRuled        = 64 // plans that a session keeps
-	maxRuledActions = 16 // of one
+	maxCachedPlans          = 64 // plans that a session keeps
+	maxActionsPerCachedPlan = 16 // of one
 )
 
-// A ruled is a plan, and the line's ruling on its actions. It never changes.
-type ruled struct {
+// A ruledPlan is a plan, and the proxy's ruling on its actions. It never changes.
+type ruledPlan struct {
 	*plan
 	protocols.Ruling
 	actions []protocols.Action
-	before  view
+	before  sessionState
 }
 
-// rule plans statements, or finds the plan that was made for the same reading when the session stood as it does now.
-func (s *session) rule(what *prepared, server catalog) *ruled {
-	var reading *statement.Statement
-	if what.recurs && len(what.statements) == 1 {
-		reading = &what.statements[0]
+// planAndRule plans statements, or finds the plan that was cached for the same statement when the session was in the same state.
+func (s *session) planAndRule(what *prepared, server catalog) *ruledPlan {
+	var cacheKey *statement.Statement
+	if what.cacheable && len(what.statements) == 1 {
+		cacheKey = &what.statements[0]
 	}
-	if r := s.ruled[reading]; r != nil && r.before.standsAs(s.view) {
-		return r
+	cached := s.planCache[cacheKey]
+	if cached != nil && cached.before.equalsExceptNames(s.sessionState) {
+		return cached
 	}
 	actions, p := s.plan(what.statements, server)
-	r := &ruled{p, s.proxy.Rule(p.run(actions)), actions, *s.view}
-	if reading != nil && !p.varies && len(actions)+len(p.withoutLock) <= maxRuledActions {
-		if len(s.ruled) == maxRuled {
-			clear(s.ruled)
+	r := &ruledPlan{p, s.proxy.Rule(p.toRun(actions)), actions, *s.sessionState}
+	if cacheKey != nil && !p.uncacheable && len(actions)+len(p.withoutLock) <= maxActionsPerCachedPlan {
+		if len(s.planCache) == maxCachedPlans {
+			clear(s.planCache)
 		}
-		s.ruled[reading] = r
+		s.planCache[cacheKey] = r
 	}
 	return r
 }
 
-// standsAs reports whether two views of a session differ in nothing but their names.
-func (v *view) standsAs(other *view) bool {
+// equalsExceptNames reports whether two states differ in nothing but their prepared statements and portals.
+func (v *sessionState) equalsExceptNames(other *sessionState) bool {
 	a, b := &v.scope, &other.scope
-	return v.standing == other.standing && a.Recoded == b.Recoded && (a.Path == nil) == (b.Path == nil) && slices.Equal(a.Path, b.Path)
+	return v.sessionFlags == other.sessionFlags && a.Recoded == b.Recoded && (a.Path == nil) == (b.Path == nil) &&
+		slices.Equal(a.Path, b.Path)
 }
 
-// on returns the ruling on actions that are no statement's.
-func (s *session) on(actions []protocols.Action) protocols.Ruling {
+// ruleOn returns the ruling on actions that belong to no statement.
+func (s *session) ruleOn(actions []protocols.Action) protocols.Ruling {
 	return s.proxy.Rule(protocols.Run{Actions: actions})
 }
 
@@ -60,9 +62,9 @@ func hasEffects(a protocols.Action) bool {
 
 func (s *session) currentMode() writeMode {
 	switch {
-	case s.calling.Allows():
+	case s.anyCall.Allows():
 		return writesAllowed
-	case s.writing.Denies():
+	case s.anyWrite.Denies():
 		return writesDenied
 	default:
 		return writesLimited
@@ -76,18 +78,19 @@ func (s *session) mayWrite(what *prepared) bool {
 		return s.mode == writesAllowed
 	}
 	return s.needsWriting(what.statements, s, func(call sql.Use) bool {
-		return !s.on(s.scope.Actions(call)).Denies() && s.holds(isVolatile(call.Name))
+		return !s.ruleOn(s.scope.Actions(call)).Denies() && s.applies(isVolatile(call.Name))
 	})
 }
 
 // decide gets the verdict on a script that is about to be sent. whole says that its statements have no parameters.
-func (s *session) decide(what *prepared, r *ruled, sc *script, whole bool) error {
-	if err := cmp.Or(sc.err, s.roomFor(r.newNames())); err != nil && !r.Denies() {
+func (s *session) decide(what *prepared, r *ruledPlan, sc *script, whole bool) error {
+	err := cmp.Or(sc.err, s.checkNameLimit(r.newNames()))
+	if err != nil && !r.Denies() {
 		return err
 	}
 	if err := r.Decide(what.shown, whole && len(what.shown) < maxShown); err != nil {
 		return err
 	}
-	*s.view = r.view
+	*s.sessionState = r.state
 	return nil
 }

@@ -19,12 +19,13 @@ func textOf(text string, statements []statement.Statement, i int) string {
 	return text[start:cmp.Or(statements[i].End, len(text))]
 }
 
-// adopt makes the session stand as it will after a script that is about to be sent.
-func (s *session) adopt(sc *script) {
-	s.txn, s.saving = sc.txn, s.saving || sc.saves
+// applyScript gives the session the state that it will have after a script that is about to be sent.
+func (s *session) applyScript(sc *script) {
+	s.txn = sc.txn
+	s.saving = s.saving || sc.saves
 	for _, p := range sc.parts {
-		s.mayRollBack = s.mayRollBack || p.step.closing || p.step.txn.wrapped
-		s.customised = s.customised || p.step.saves != nil
+		s.mayRollBack = s.mayRollBack || p.step.beforeEnd || p.step.txn.wrapped
+		s.hasChangedSettings = s.hasChangedSettings || p.step.saves != nil
 	}
 	if sc.released != nil {
 		s.update(func() {
@@ -37,15 +38,15 @@ func (s *session) adopt(sc *script) {
 
 // sendQuery sends a script as one Query, which no pooler can split.
 func (s *session) sendQuery(sc *script, body []byte, statements []statement.Statement) error {
-	s.adopt(sc)
+	s.applyScript(sc)
 	s.unnamed = nil
 	if sc.isPlain() {
 		for _, p := range sc.parts {
-			p.step.answers = completed
+			p.step.doneOn = commandComplete
 			s.expect(p.step)
 		}
-		s.end()
-		return s.in.pass(s.server.Out, askQuery, body, 0)
+		s.endBatch()
+		return s.in.forward(s.server.Out, msgQuery, body, 0)
 	}
 
 	const separator = "\n;" // the line break ends a comment
@@ -54,7 +55,7 @@ func (s *session) sendQuery(sc *script, body []byte, statements []statement.Stat
 	shift := 0 // how many characters more than the guest wrote stand before the next part
 	for i := range sc.parts {
 		p := &sc.parts[i]
-		p.step.answers, p.step.shift = completed, shift
+		p.step.doneOn, p.step.positionShift = commandComplete, shift
 		if p.text == "" {
 			text.WriteString(textOf(original, statements, p.guest))
 			continue
@@ -72,49 +73,49 @@ func (s *session) sendQuery(sc *script, body []byte, statements []statement.Stat
 	// A syntax error comes before any statement has run, so verbot's take the shift of the guest's next one.
 	for i := len(sc.parts) - 2; i >= 0; i-- {
 		if sc.parts[i].guest < 0 {
-			sc.parts[i].step.shift = sc.parts[i+1].step.shift
+			sc.parts[i].step.positionShift = sc.parts[i+1].step.positionShift
 		}
 	}
 	for _, p := range sc.parts {
 		s.expect(p.step)
 	}
-	s.end()
-	s.send(s.server.Out, &pgproto3.Query{String: text.String()})
+	s.endBatch()
+	send(s.server.Out, &pgproto3.Query{String: text.String()})
 	return nil
 }
 
 // sendParts sends a script in the extended protocol. execute is the body of the guest's Execute, if it has a part in it.
 func (s *session) sendParts(sc *script, execute []byte) {
-	s.adopt(sc)
+	s.applyScript(sc)
 	for _, p := range sc.parts {
-		p.step.answers = executed
+		p.step.doneOn = executeComplete
 		if p.text != "" {
 			s.inject(p.text, p.step)
 			continue
 		}
 		s.expect(p.step)
-		_ = s.in.pass(s.server.Out, askExecute, execute, 0) // a sink's error stays
+		_ = s.in.forward(s.server.Out, msgExecute, execute, 0) // Flush reports the error
 	}
 }
 
-// inject sends a statement of verbot's inside the guest's batch. Of its answers, the guest gets an error, or the step's tag.
+// inject sends a statement of verbot's inside the guest's batch. Of its responses, the guest gets an error, or the step's tag.
 func (s *session) inject(text string, st step) {
-	st.answers, st.hidden = executed, true
-	closing := step{answers: closed, hidden: true, txn: st.txn}
+	st.doneOn, st.hidden = executeComplete, true
+	closing := step{doneOn: closeComplete, hidden: true, txn: st.txn}
 	s.expect(st, closing, closing)
-	s.sendOwn(text)
+	s.sendInternal(text)
 }
 
-// sendOwn sends the messages that run a statement of verbot's. Without a pooler, the guest's unnamed statement has to stay.
-func (s *session) sendOwn(text string) {
+// sendInternal sends the messages that run a statement of verbot's. Without a pooler, the guest's unnamed statement has to stay.
+func (s *session) sendInternal(text string) {
 	name := s.scratchName
 	if s.pooled {
 		name = ""
 	}
-	s.send(s.server.Out, &pgproto3.Parse{Name: name, Query: text})
-	s.send(s.server.Out, &pgproto3.Bind{PreparedStatement: name, DestinationPortal: s.scratchName})
-	s.send(s.server.Out, &pgproto3.Execute{Portal: s.scratchName})
-	s.send(s.server.Out, &pgproto3.Close{ObjectType: 'P', Name: s.scratchName})
-	s.send(s.server.Out, &pgproto3.Close{ObjectType: 'S', Name: name})
+	send(s.server.Out, &pgproto3.Parse{Name: name, Query: text})
+	send(s.server.Out, &pgproto3.Bind{PreparedStatement: name, DestinationPortal: s.scratchName})
+	send(s.server.Out, &pgproto3.Execute{Portal: s.scratchName})
+	send(s.server.Out, &pgproto3.Close{ObjectType: 'P', Name: s.scratchName})
+	send(s.server.Out, &pgproto3.Close{ObjectType: 'S', Name: name})
 	s.unnamed = nil
 }

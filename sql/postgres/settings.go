@@ -35,10 +35,10 @@ func (s *session) savedSettings() map[string]string {
 	return maps.Clone(s.saved)
 }
 
-// hasMovedPath reports whether the guest's search path or role differs from the one that it had at login.
-func (s *session) hasMovedPath() bool {
+// hasChangedPathOrRole reports whether the guest's search path or role differs from the one that it had at login.
+func (s *session) hasChangedPathOrRole() bool {
 	for name, value := range s.savedSettings() {
-		if statement.LeadsPath(name) && value != s.atLogin[name] {
+		if statement.AffectsSearchPath(name) && value != s.atLogin[name] {
 			return true
 		}
 	}
@@ -56,18 +56,18 @@ func inOrder(settings map[string]string) []string {
 
 // applySettings gives the transaction the guest's settings, and the search path and role that its names are judged by.
 func (sc *script) applySettings() {
-	if sc.txn.configured {
+	if sc.txn.settingsApplied {
 		return
 	}
 	if sc.saves {
-		sc.err = objection("behind a connection pooler, what follows a transaction that changes a setting needs a message of its own")
+		sc.err = refusalError("behind a connection pooler, what follows a transaction that changes a setting needs a message of its own")
 	}
-	sc.txn.configured = true
+	sc.txn.settingsApplied = true
 	saved := sc.session.savedSettings()
 	for _, name := range inOrder(saved) {
 		switch {
 		case slices.Contains(sc.released, name):
-		case sc.txn.inBlock || sc.txn.wrapped || sc.message == askQuery:
+		case sc.txn.inBlock || sc.txn.wrapped || sc.message == msgQuery:
 			sc.add(setLocal(name, saved[name]))
 		default: // where SET LOCAL would put a warning in the server's log
 			sc.add(setConfig(name, saved[name]))
@@ -78,7 +78,7 @@ func (sc *script) applySettings() {
 // A changedSetting is one that the guest has changed for the session, in the current transaction.
 type changedSetting struct {
 	statement.Setting
-	// sessionValue is set once SET LOCAL has hidden that change. The server's side fills it in with what currentSetting read before.
+	// sessionValue is set once SET LOCAL has hidden that change. handleRow fills it in with the value from before.
 	sessionValue *[]byte
 }
 
@@ -126,44 +126,44 @@ func (sc *script) readBeforeLocalChange(names []string) {
 	}
 }
 
-// noteSettings adds to the transaction the settings that a statement changes for the session.
-func (sc *script) noteSettings(st *statement.Statement, p *planned) {
+// recordSettings adds to the transaction the settings that a statement changes for the session.
+func (sc *script) recordSettings(st *statement.Statement, p *statementPlan) {
 	if p.sets == nil && !st.ResetsAll {
 		return
 	}
 	changed := slices.Clone(sc.txn.changed)
-	note := func(setting statement.Setting) {
+	record := func(setting statement.Setting) {
 		changed = slices.DeleteFunc(changed, func(c changedSetting) bool { return c.Name == setting.Name })
 		changed = append(changed, changedSetting{Setting: setting})
 	}
 	saved := sc.session.savedSettings()
 	if st.ResetsAll {
 		for name := range saved {
-			note(statement.Setting{Name: name})
+			record(statement.Setting{Name: name})
 		}
 		for _, setting := range sc.txn.changed {
 			if setting.sessionValue != nil {
-				note(setting.Setting)
+				record(setting.Setting)
 			}
 		}
 	}
 	for _, setting := range p.sets {
 		// The server cannot show a seed, and the transaction's own characteristics end with it.
 		if setting.Name != "seed" && (!strings.HasPrefix(setting.Name, "transaction_") || setting.Name == "transaction_timeout") {
-			note(setting)
+			record(setting)
 		}
 	}
 	for _, setting := range changed {
 		saved[setting.Name] = ""
 	}
 	if len(saved) > maxSettings {
-		sc.err = objection(fmt.Sprintf("behind a connection pooler, a connection may change %d settings", maxSettings))
+		sc.err = refusalError(fmt.Sprintf("behind a connection pooler, a connection may change %d settings", maxSettings))
 	}
 	sc.txn.changed = changed
 }
 
 // releaseSettings leaves to the server the settings that a guest changes whose session is not contained.
-func (sc *script) releaseSettings(st *statement.Statement, p *planned) {
+func (sc *script) releaseSettings(st *statement.Statement, p *statementPlan) {
 	for _, setting := range p.sets {
 		sc.released = append(sc.released, setting.Name)
 	}
@@ -212,7 +212,7 @@ func (sc *script) keepEncoding(changed []changedSetting) {
 }
 
 // save keeps a value that currentSetting has read, and returns the reports that the server would have sent of it.
-// The caller holds the lock.
+// The caller holds mu.
 func (s *session) save(name string, encoded []byte) (reports []pgproto3.Message) {
 	value, err := hex.DecodeString(string(encoded))
 	if encoded == nil || err != nil { // this server has no such setting
@@ -241,7 +241,8 @@ var listItem = protocols.LazyRegexp(`"(?:[^"]|"")*"|[^,\s]+`)
 func setLocal(name, value string) string {
 	values := []string{quoteText(value)}
 	isList := name == "search_path" || name == "temp_tablespaces" // SET takes each of its strings for one name
-	if items := listItem().FindAllString(value, -1); isList && items != nil {
+	items := listItem().FindAllString(value, -1)
+	if isList && items != nil {
 		values = values[:0]
 		for _, item := range items {
 			values = append(values, quoteText(unquoteName(item)))

@@ -32,8 +32,8 @@ const (
 // Serve runs a connection to its end.
 func (Decoder) Serve(ctx context.Context, guest io.Reader, proxy protocols.Session) error {
 	s := &session{
-		ctx: ctx, proxy: proxy, out: proxy.Guest(), ownName: randomName(), scratchName: randomName(),
-		answers: map[string]answer{}, ruled: map[*statement.Statement]*ruled{}, saved: map[string]string{},
+		ctx: ctx, proxy: proxy, out: proxy.Guest(), savepointName: randomName(), scratchName: randomName(),
+		queryCache: map[string]queryResult{}, planCache: map[*statement.Statement]*ruledPlan{}, saved: map[string]string{},
 	}
 	err := s.start(guest)
 	if err == nil && s.server != nil {
@@ -42,8 +42,8 @@ func (Decoder) Serve(ctx context.Context, guest io.Reader, proxy protocols.Sessi
 	if err == nil || errors.Is(err, io.EOF) {
 		return nil
 	}
-	if !s.torn {
-		_ = s.tell(s.report(err, "FATAL")) // the guest may have gone
+	if !s.midMessage {
+		_ = s.sendToGuest(s.errorResponse(err, "FATAL")) // the guest may have gone
 	}
 	return err
 }
@@ -57,7 +57,7 @@ func (s *session) start(guest io.Reader) error {
 		}
 		n := binary.BigEndian.Uint32(size[:])
 		if n < 8 || n > maxStartup {
-			return violation("the first packet has an impossible length")
+			return protocolError("the first packet has an impossible length")
 		}
 		packet := make([]byte, n-4)
 		if _, err := io.ReadFull(guest, packet); err != nil {
@@ -68,12 +68,12 @@ func (s *session) start(guest io.Reader) error {
 			s.proxy.Cancel(s.ctx, string(packet[4:]))
 			return nil
 		case gssRequest:
-			if err := s.answerRequest('N'); err != nil {
+			if err := s.respondToEncryptionRequest('N'); err != nil {
 				return err
 			}
 		case sslRequest:
-			if err := cmp.Or(s.answerRequest('S'), s.proxy.StartTLS()); err != nil {
-				s.torn = true
+			if err := cmp.Or(s.respondToEncryptionRequest('S'), s.proxy.StartTLS()); err != nil {
+				s.midMessage = true
 				return err
 			}
 		default:
@@ -81,11 +81,11 @@ func (s *session) start(guest io.Reader) error {
 			return s.login(packet)
 		}
 	}
-	return violation("the client asks for encryption again and again")
+	return protocolError("the client asks for encryption again and again")
 }
 
-func (s *session) answerRequest(answer byte) error {
-	_, err := s.out.Write([]byte{answer})
+func (s *session) respondToEncryptionRequest(response byte) error {
+	_, err := s.out.Write([]byte{response})
 	return cmp.Or(err, s.out.Flush())
 }
 
@@ -101,7 +101,7 @@ func (s *session) login(packet []byte) error {
 	s.server, err = s.proxy.Connect(s.ctx, nil)
 	if errors.Is(err, protocols.ErrPasswordRequired) {
 		var password protocols.Password
-		password, err = s.askPassword()
+		password, err = s.requestPassword()
 		if err != nil {
 			return err
 		}
@@ -110,7 +110,7 @@ func (s *session) login(packet []byte) error {
 	if err != nil {
 		return err
 	}
-	s.writing, s.calling = s.on(Writes(s.scope.Database)), s.on(AnyCall(s.scope.Database))
+	s.anyWrite, s.anyCall = s.ruleOn(Writes(s.scope.Database)), s.ruleOn(AnyCall(s.scope.Database))
 	s.tableProbes = s.newTableProbes()
 	s.greet()
 	return nil
@@ -122,7 +122,7 @@ func (s *session) readStartup(packet []byte) (protocols.Login, error) {
 	minor := binary.BigEndian.Uint16(packet[2:])
 	clear(packet[2:4])
 	if err := hello.Decode(packet); err != nil {
-		return protocols.Login{}, violation("the first packet is not one of protocol 3")
+		return protocols.Login{}, protocolError("the first packet is not one of protocol 3")
 	}
 	var extensions []string
 	for _, name := range slices.Sorted(maps.Keys(hello.Parameters)) {
@@ -132,7 +132,7 @@ func (s *session) readStartup(packet []byte) (protocols.Login, error) {
 		}
 	}
 	if minor > 0 || extensions != nil {
-		s.send(s.out, &pgproto3.NegotiateProtocolVersion{NewestMinorProtocol: pgproto3.ProtocolVersion30, UnrecognizedOptions: extensions})
+		send(s.out, &pgproto3.NegotiateProtocolVersion{NewestMinorProtocol: pgproto3.ProtocolVersion30, UnrecognizedOptions: extensions})
 	}
 	settings, err := settingsOf(hello.Parameters)
 	if err != nil {
@@ -140,11 +140,11 @@ func (s *session) readStartup(packet []byte) (protocols.Login, error) {
 	}
 
 	user := hello.Parameters["user"]
-	s.view = newView(key(cmp.Or(hello.Parameters["database"], user)))
-	laterUses := append(slices.Clone(changes), sql.Use{Verb: "select", Effect: protocols.Read})
+	s.sessionState = newSessionState(truncateName(cmp.Or(hello.Parameters["database"], user)))
+	laterUses := append(slices.Clone(changingUses), sql.Use{Verb: "select", Effect: protocols.Read})
 	actions := []protocols.Action{s.scope.Any(sql.Use{Verb: "connect", Effect: protocols.Read}, laterUses)}
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
-		if u := statement.Set(name, settings[name]); u.Effect != protocols.Read {
+		if u := statement.SettingUse(name, settings[name]); u.Effect != protocols.Read {
 			actions = append(actions, s.scope.Actions(u)...)
 		}
 	}
@@ -156,13 +156,13 @@ func (s *session) readStartup(packet []byte) (protocols.Login, error) {
 
 // greet sends all that follows a login, but for ReadyForQuery.
 func (s *session) greet() {
-	s.status, s.settings = idle, s.server.Settings
-	s.send(s.out, &pgproto3.AuthenticationOk{})
+	s.status, s.settings = statusIdle, s.server.Settings
+	send(s.out, &pgproto3.AuthenticationOk{})
 	for _, name := range slices.Sorted(maps.Keys(s.settings)) {
-		s.send(s.out, &pgproto3.ParameterStatus{Name: name, Value: s.settings[name]})
+		send(s.out, &pgproto3.ParameterStatus{Name: name, Value: s.settings[name]})
 	}
 	s.lockCanBeReset = lockCanBeReset(s.settings["server_version"])
-	s.send(s.out, &pgproto3.BackendKeyData{ProcessID: binary.BigEndian.Uint32([]byte(s.server.Key)), SecretKey: []byte(s.server.Key[4:])})
+	send(s.out, &pgproto3.BackendKeyData{ProcessID: binary.BigEndian.Uint32([]byte(s.server.Key)), SecretKey: []byte(s.server.Key[4:])})
 	s.greeting = true
 }
 
@@ -173,15 +173,16 @@ func lockCanBeReset(version string) bool {
 	return 10 <= major && major < 16
 }
 
-func (s *session) askPassword() (protocols.Password, error) {
-	if err := s.tell(&pgproto3.AuthenticationCleartextPassword{}); err != nil {
+func (s *session) requestPassword() (protocols.Password, error) {
+	if err := s.sendToGuest(&pgproto3.AuthenticationCleartextPassword{}); err != nil {
 		return "", err
 	}
 	kind, size, err := s.in.header()
 	if err != nil {
 		return "", err
-	} else if kind != askPassword || size > 64<<10 {
-		return "", violation("a password was expected")
+	}
+	if kind != msgPassword || size > 64<<10 {
+		return "", protocolError("a password was expected")
 	}
 	body, err := s.in.body(size)
 	return protocols.Password(bytes.TrimSuffix(body, []byte{0})), err
@@ -192,14 +193,15 @@ func (s *session) askPassword() (protocols.Password, error) {
 func settingsOf(parameters map[string]string) (map[string]string, error) {
 	settings := map[string]string{}
 	words := bufio.NewScanner(strings.NewReader(parameters["options"]))
-	for words.Split(optionWord); words.Scan(); {
+	words.Split(optionWord)
+	for words.Scan() {
 		word := words.Text()
 		if word == "-c" && words.Scan() {
 			word += words.Text()
 		}
 		name, value, assigns := strings.Cut(word[min(2, len(word)):], "=")
 		if !assigns || word[:2] != "-c" && word[:2] != "--" {
-			return nil, objection(`of the server's options, only "-c NAME=VALUE" can be given`)
+			return nil, refusalError(`of the server's options, only "-c NAME=VALUE" can be given`)
 		}
 		settings[strings.ToLower(strings.ReplaceAll(name, "-", "_"))] = value
 	}
@@ -210,7 +212,7 @@ func settingsOf(parameters map[string]string) (map[string]string, error) {
 	}
 	mode, asked := settings["replication"]
 	if asked && !slices.Contains([]string{"false", "off", "no", "0"}, strings.ToLower(mode)) {
-		return nil, objection("a replication connection cannot be guarded")
+		return nil, refusalError("a replication connection cannot be guarded")
 	}
 	for _, name := range []string{"replication", "options", "user", "database"} {
 		delete(settings, name)

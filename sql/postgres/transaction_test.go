@@ -13,22 +13,22 @@ func TestWhatTheServerRuns(t *testing.T) {
 	const path = `SET LOCAL "search_path" = E'p'`
 	for _, c := range []struct {
 		name  string
-		bench bench
+		bench fakeSession
 		sent  []string
 		want  []string
 	}{
-		{"each transaction is locked", bench{}, []string{"TABLE t", "BEGIN READ WRITE", "TABLE t", "TABLE u"},
+		{"each transaction is locked", fakeSession{}, []string{"TABLE t", "BEGIN READ WRITE", "TABLE t", "TABLE u"},
 			[]string{lockStatement, "TABLE t", "BEGIN READ WRITE", lockStatement, "TABLE t", "TABLE u"}},
-		{"DISCARD ALL stands alone", bench{}, []string{"DISCARD ALL"}, []string{"DISCARD ALL"}},
-		{"allowed writes are left alone", bench{mode: allowing, pooled: true}, []string{"SET a.b = 1", "TABLE t"},
+		{"DISCARD ALL stands alone", fakeSession{}, []string{"DISCARD ALL"}, []string{"DISCARD ALL"}},
+		{"allowed writes are left alone", fakeSession{mode: allowing, pooled: true}, []string{"SET a.b = 1", "TABLE t"},
 			[]string{"SET a.b = 1", "TABLE t"}},
-		{"only the write of a message is unlocked", bench{mode: asking}, []string{"TABLE t; INSERT INTO t VALUES (1)"},
+		{"only the write of a message is unlocked", fakeSession{mode: asking}, []string{"TABLE t; INSERT INTO t VALUES (1)"},
 			[]string{
 				"BEGIN", "SAVEPOINT", "SET LOCAL transaction_read_only = on", "TABLE t", "RELEASE", "INSERT INTO t VALUES (1)", "COMMIT",
 			}},
-		{"a pooled read is rolled back", bench{pooled: true}, []string{"TABLE t", "BEGIN", "TABLE t", "COMMIT"},
+		{"a pooled read is rolled back", fakeSession{pooled: true}, []string{"TABLE t", "BEGIN", "TABLE t", "COMMIT"},
 			[]string{"BEGIN READ ONLY", path, "TABLE t", "ROLLBACK", "BEGIN", path, lockStatement, "TABLE t", "ROLLBACK"}},
-		{"an approved write is committed", bench{mode: asking, pooled: true}, []string{"INSERT INTO t VALUES (1)", "VACUUM t"},
+		{"an approved write is committed", fakeSession{mode: asking, pooled: true}, []string{"INSERT INTO t VALUES (1)", "VACUUM t"},
 			[]string{"BEGIN", path, "INSERT INTO t VALUES (1)", "COMMIT", "VACUUM t"}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -36,11 +36,11 @@ func TestWhatTheServerRuns(t *testing.T) {
 			for _, text := range c.sent {
 				sent = append(sent, encode(query(text))...)
 			}
-			c.bench.converse(t, sent)
+			c.bench.run(t, sent)
 			for i, text := range c.bench.ran {
 				c.bench.ran[i], _, _ = strings.Cut(text, " verbot_") // the savepoint's name is random
 			}
-			if got := slices.DeleteFunc(c.bench.ran, isOwn); !slices.Equal(got, c.want) {
+			if got := slices.DeleteFunc(c.bench.ran, isInternal); !slices.Equal(got, c.want) {
 				t.Errorf("got  %q\nwant %q", got, c.want)
 			}
 		})
@@ -49,8 +49,8 @@ func TestWhatTheServerRuns(t *testing.T) {
 
 func TestAnOldServerIsCheckedBeforeTheCommit(t *testing.T) {
 	for version, want := range map[string]bool{"13.16": true, "15.4 (Debian 15.4-1)": true, "16.0": false, "18beta1": false} {
-		b := &bench{version: version}
-		b.converse(t, encode(query("SELECT f(); COMMIT")))
+		b := &fakeSession{version: version}
+		b.run(t, encode(query("SELECT f(); COMMIT")))
 		if checked := slices.Equal(b.ran[len(b.ran)-2:], []string{checkUnchanged, "COMMIT"}); checked != want {
 			t.Errorf("version %s ran %q", version, b.ran)
 		}

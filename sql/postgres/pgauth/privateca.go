@@ -14,7 +14,7 @@ import (
 )
 
 // A PrivateCAError says that a database's certificate is signed by an authority that verbot does not trust.
-// Its text is fit for the guest and for a terminal, and says what to add.
+// Its text is safe for the guest and for a terminal, and says what to add.
 type PrivateCAError struct {
 	To protocols.Endpoint
 	// Issuer is the name that the certificate gives, which nothing has verified.

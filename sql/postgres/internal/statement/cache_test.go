@@ -50,7 +50,7 @@ func agree(t *testing.T, c *cache, texts ...string) (merged int) {
 	return merged
 }
 
-var templates = map[string]bool{ // whether some values share a reading
+var templates = map[string]bool{ // whether some values share a cache entry
 	"SELECT a FROM t WHERE id = ? AND b > -? LIMIT 5":                     true,
 	`INSERT INTO "t""1" (a) VALUES (?), (lower(?))`:                       true,
 	"UPDATE t SET a = ? WHERE id = ?":                                     true,
@@ -169,12 +169,12 @@ func TestCacheIsBounded(t *testing.T) {
 	var c cache
 	kept := c.read("SELECT 1")
 	for i := range 3000 {
-		c.put(fmt.Sprint(i, strings.Repeat(" ", MaxKept/2)), nil)
+		c.put(fmt.Sprint(i, strings.Repeat(" ", MaxCachedText/2)), nil)
 		if again := c.read("SELECT 2"); &again[0] != &kept[0] {
 			t.Fatal("a reading that is in use was dropped")
 		}
 	}
-	if held := (len(c.newer) + len(c.older)) * MaxKept / 2; held > 2*generation {
+	if held := (len(c.newer) + len(c.older)) * MaxCachedText / 2; held > 2*generationBytes {
 		t.Errorf("it holds %d bytes", held)
 	}
 }

@@ -13,8 +13,8 @@ import (
 )
 
 func (w *walker) call(n *pg.FuncCall) {
-	schema, name := names(n.GetFuncname())
-	w.outlasting(name)
+	schema, name := splitName(n.GetFuncname())
+	w.recordSessionEffect(name)
 	switch {
 	case name == "set_config":
 		w.setConfig(n.GetArgs())
@@ -28,7 +28,7 @@ func (w *walker) call(n *pg.FuncCall) {
 		w.table("select", read, &pg.RangeVar{Schemaname: parts[1], Relname: parts[2]})
 	case name == "ts_rewrite" && len(n.GetArgs()) == 3: // with two, it runs a query
 	default:
-		if u, judged := function(name); judged {
+		if u, judged := functionUse(name); judged {
 			w.add(u)
 			return
 		}
@@ -47,8 +47,8 @@ func (w *walker) call(n *pg.FuncCall) {
 	}
 }
 
-// outlasting notes a function whose effect on the session no rollback undoes.
-func (w *walker) outlasting(name string) {
+// recordSessionEffect records a function whose effect on the session no rollback undoes.
+func (w *walker) recordSessionEffect(name string) {
 	switch strings.TrimSuffix(name, "_shared") {
 	case "setseed":
 		w.Seeds = true
@@ -69,9 +69,9 @@ const maxCalls = 256
 func (w *walker) fields(fields []*pg.Node) {
 	for _, field := range fields {
 		name := field.GetString_().GetSval()
-		w.outlasting(name)
+		w.recordSessionEffect(name)
 		if effects()[name].why != "" {
-			u, _ := function(name)
+			u, _ := functionUse(name)
 			w.add(u)
 		} else if name == "current_setting" {
 			w.anySetting()
@@ -79,20 +79,20 @@ func (w *walker) fields(fields []*pg.Node) {
 	}
 }
 
-// mention accounts for a function that a definition names. An operator, a cast or a new name could then call it unseen.
-func (w *walker) mention(parts []*pg.Node) {
-	_, name := names(parts)
-	_, judged := function(name)
+// checkNamedFunction accounts for a function that a definition names. An operator, a cast or a new name could then call it unseen.
+func (w *walker) checkNamedFunction(parts []*pg.Node) {
+	_, name := splitName(parts)
+	_, judged := functionUse(name)
 	if judged || name == "set_config" || name == "current_setting" {
-		w.beyond("alter", unknown, "it could let "+name+"() be called under another name")
+		w.addServerWide("alter", unknown, "it could let "+name+"() be called under another name")
 	}
 }
 
 func (w *walker) option(n *pg.DefElem) {
 	if name := n.GetDefname(); name == "program" || name == "filename" {
-		w.beyond("create", unknown, "with the option "+name+", a foreign table runs a command or reads a file of the server")
+		w.addServerWide("create", unknown, "with the option "+name+", a foreign table runs a command or reads a file of the server")
 	} else if w.root.GetDefineStmt() != nil || w.root.GetAlterOperatorStmt() != nil || w.root.GetCreateRangeStmt() != nil {
-		w.mention(n.GetArg().GetTypeName().GetNames())
-		w.mention([]*pg.Node{n.GetArg()})
+		w.checkNamedFunction(n.GetArg().GetTypeName().GetNames())
+		w.checkNamedFunction([]*pg.Node{n.GetArg()})
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"verbot/sql"
 )
 
-// control accounts for a statement about the session, and reports whether it is one.
-func (w *walker) control(node proto.Message) bool {
+// visitControl accounts for a statement about the session, and reports whether it is one.
+func (w *walker) visitControl(node proto.Message) bool {
 	handshake := func(verb string) { w.add(sql.Use{Verb: verb, Effect: read, Extent: sql.Handshake}) }
 	switch n := node.(type) {
 	case *pg.TransactionStmt:
@@ -21,13 +21,13 @@ func (w *walker) control(node proto.Message) bool {
 	case *pg.VariableSetStmt:
 		w.set(n)
 	case *pg.VariableShowStmt:
-		w.session("show")
+		w.addSessionRead("show")
 		w.show(n.GetName())
 	case *pg.PrepareStmt:
 		w.Prepares = n.GetName()
 	case *pg.ExecuteStmt:
 		handshake("execute")
-		if w.planned {
+		if w.explainOnly {
 			w.Explains = n.GetName()
 		} else {
 			w.Executes = append(w.Executes, n.GetName())
@@ -53,10 +53,10 @@ func (w *walker) control(node proto.Message) bool {
 			w.targets[constraint.GetRangeVar()] = true
 		}
 	case *pg.ListenStmt:
-		w.session("listen")
+		w.addSessionRead("listen")
 		w.Listens = true
 	case *pg.UnlistenStmt:
-		w.session("listen")
+		w.addSessionRead("listen")
 	case *pg.NotifyStmt:
 		w.add(sql.Use{Verb: "notify", Effect: write})
 	default:
@@ -117,7 +117,7 @@ func (w *walker) characteristics(options []*pg.Node, lasting bool) {
 			w.assign(name, value)
 		}
 		if lasting {
-			w.lasts("default_"+name, "?")
+			w.recordSetting("default_"+name, "?")
 		}
 	}
 }
@@ -131,7 +131,7 @@ func (w *walker) set(n *pg.VariableSetStmt) {
 	lasting := isWhole && !n.GetIsLocal() && w.Control == NoControl
 	switch n.GetKind() {
 	case pg.VariableSetKind_VAR_SET_MULTI:
-		w.session("set")
+		w.addSessionRead("set")
 		if !strings.HasSuffix(name, "snapshot") {
 			w.characteristics(n.GetArgs(), lasting)
 		}
@@ -145,30 +145,30 @@ func (w *walker) set(n *pg.VariableSetStmt) {
 		w.assign(name, value)
 	default:
 		// A setting goes back to what the session began with, but for this one, which some versions turn off.
-		w.session("set")
+		w.addSessionRead("set")
 		if name == "transaction_read_only" {
 			w.assign(name, "")
 		}
-		w.SetsPath, w.SetsEncoding = LeadsPath(name), name == "" || name == "client_encoding"
+		w.SetsPath, w.SetsEncoding = AffectsSearchPath(name), name == "" || name == "client_encoding"
 	}
 	switch {
 	case lasting && name == "":
 		w.ResetsAll = true
 	case lasting:
-		w.lasts(name, value)
+		w.recordSetting(name, value)
 	case isWhole && n.GetIsLocal():
 		w.SetsLocally = append(w.SetsLocally, name)
 	}
 }
 
-// lasts notes a setting that is changed for the session.
-func (w *walker) lasts(name, value string) {
+// recordSetting records a setting that is changed for the session.
+func (w *walker) recordSetting(name, value string) {
 	w.Sets = append(w.Sets, Setting{strings.ToLower(name), value})
 }
 
 func (w *walker) assign(name, value string) {
-	w.add(Set(name, value))
-	w.SetsPath = w.SetsPath || LeadsPath(name)
+	w.add(SettingUse(name, value))
+	w.SetsPath = w.SetsPath || AffectsSearchPath(name)
 	w.Seeds = w.Seeds || strings.EqualFold(name, "seed")
 	w.SetsEncoding = w.SetsEncoding || strings.EqualFold(name, "client_encoding")
 }
@@ -185,7 +185,7 @@ func (w *walker) show(name string) {
 // setConfig accounts for a call of set_config.
 func (w *walker) setConfig(args []*pg.Node) {
 	if len(args) != 3 {
-		w.beyond("set", unknown, "the arguments of set_config cannot be told")
+		w.addServerWide("set", unknown, "the arguments of set_config are not understood")
 		return
 	}
 	name, named := w.constant(args[0])
@@ -197,13 +197,13 @@ func (w *walker) setConfig(args []*pg.Node) {
 		value = "?"
 	}
 	if !named {
-		w.beyond("set", unknown, "the setting that set_config changes cannot be told")
+		w.addServerWide("set", unknown, "the setting that set_config changes is not a constant")
 		return
 	}
 	w.assign(name, value)
 	isLocal, _ := w.constant(args[2])
 	if !w.literal(args[2]).GetBoolval().GetBoolval() && !isOn(isLocal) && isLocal != "\x01" { // the last is a binary parameter
-		w.lasts(name, value)
+		w.recordSetting(name, value)
 	} else {
 		w.SetsLocally = append(w.SetsLocally, strings.ToLower(name))
 	}
@@ -215,8 +215,8 @@ func (w *walker) selectedSetting(s *pg.SelectStmt) string {
 		return ""
 	}
 	from, where := s.GetFromClause()[0].GetRangeVar(), s.GetWhereClause().GetAExpr()
-	_, operator := names(where.GetName())
-	hasSubquery := contains(s, func(m proto.Message) bool { _, is := m.(*pg.SubLink); return is })
+	_, operator := splitName(where.GetName())
+	hasSubquery := contains(s, func(m proto.Message) bool { _, ok := m.(*pg.SubLink); return ok })
 	if from.GetRelname() != "pg_settings" || from.GetAlias() != nil || hasSubquery ||
 		where.GetKind() != pg.A_Expr_Kind_AEXPR_OP || operator != "=" || column(where.GetLexpr()) != "name" {
 		return ""
@@ -224,8 +224,8 @@ func (w *walker) selectedSetting(s *pg.SelectStmt) string {
 	return w.quoted(where.GetRexpr())
 }
 
-// standsAlone reports whether a statement may refuse to run inside a transaction block, or may commit by itself.
-func standsAlone(root *pg.Node) bool {
+// isStandalone reports whether a statement may refuse to run inside a transaction block, or may commit by itself.
+func isStandalone(root *pg.Node) bool {
 	switch n := root.GetNode().(type) {
 	case *pg.Node_VacuumStmt, *pg.Node_ReindexStmt, *pg.Node_ClusterStmt, *pg.Node_CallStmt, *pg.Node_DoStmt,
 		*pg.Node_CreatedbStmt, *pg.Node_DropdbStmt, *pg.Node_AlterDatabaseStmt, *pg.Node_AlterSystemStmt, *pg.Node_AlterEnumStmt,

@@ -14,8 +14,8 @@ import (
 	"verbot/sql"
 )
 
-// data accounts for a statement that reads or changes rows, and reports whether it is one.
-func (w *walker) data(node proto.Message) bool {
+// visitData accounts for a statement that reads or changes rows, and reports whether it is one.
+func (w *walker) visitData(node proto.Message) bool {
 	switch n := node.(type) {
 	case *pg.SelectStmt, *pg.ReturnStmt, *pg.CreateTableAsStmt: // all is in their parts
 	case *pg.DeclareCursorStmt:
@@ -29,7 +29,7 @@ func (w *walker) data(node proto.Message) bool {
 			w.change("update", write, n.GetRelation())
 		}
 	case *pg.UpdateStmt:
-		w.change("update", w.updating(n.GetRelation(), n.GetWhereClause()), n.GetRelation())
+		w.change("update", w.updateEffect(n.GetRelation(), n.GetWhereClause()), n.GetRelation())
 	case *pg.DeleteStmt:
 		w.change("delete", destructive, n.GetRelation())
 	case *pg.MergeStmt:
@@ -42,7 +42,7 @@ func (w *walker) data(node proto.Message) bool {
 	case *pg.CopyStmt:
 		w.copy(n)
 	case *pg.ExplainStmt:
-		w.planned = !slices.ContainsFunc(n.GetOptions(), func(option *pg.Node) bool {
+		w.explainOnly = !slices.ContainsFunc(n.GetOptions(), func(option *pg.Node) bool {
 			value, _ := w.constant(option.GetDefElem().GetArg())
 			return strings.HasPrefix(strings.ToLower(option.GetDefElem().GetDefname()), "analy") && !isOff(value)
 		})
@@ -75,7 +75,7 @@ func (w *walker) merge(n *pg.MergeStmt) {
 		case pg.CmdType_CMD_INSERT:
 			w.change("insert", write, n.GetRelation())
 		case pg.CmdType_CMD_UPDATE:
-			w.change("update", w.updating(n.GetRelation(), n.GetJoinCondition(), when.GetCondition()), n.GetRelation())
+			w.change("update", w.updateEffect(n.GetRelation(), n.GetJoinCondition(), when.GetCondition()), n.GetRelation())
 		default:
 			w.change("delete", destructive, n.GetRelation())
 		}
@@ -85,11 +85,11 @@ func (w *walker) merge(n *pg.MergeStmt) {
 func (w *walker) copy(n *pg.CopyStmt) {
 	switch {
 	case n.GetIsProgram():
-		w.beyond("copy", unknown, "COPY with PROGRAM runs a command on the server")
+		w.addServerWide("copy", unknown, "COPY with PROGRAM runs a command on the server")
 	case n.GetFilename() != "" && n.GetIsFrom():
-		w.beyond("copy", secret, "it reads a file of the server")
+		w.addServerWide("copy", secret, "it reads a file of the server")
 	case n.GetFilename() != "":
-		w.beyond("copy", unknown, "it overwrites a file of the server")
+		w.addServerWide("copy", unknown, "it overwrites a file of the server")
 	default:
 		w.CopiesIn = n.GetIsFrom()
 	}
@@ -98,8 +98,8 @@ func (w *walker) copy(n *pg.CopyStmt) {
 	}
 }
 
-// updating returns the effect of an update of the rows for which all conditions hold.
-func (w *walker) updating(table *pg.RangeVar, conditions ...*pg.Node) protocols.Effect {
+// updateEffect returns the effect of an update of the rows for which all conditions hold.
+func (w *walker) updateEffect(table *pg.RangeVar, conditions ...*pg.Node) protocols.Effect {
 	t := target{w, cmp.Or(table.GetAlias().GetAliasname(), table.GetRelname())}
 	if slices.ContainsFunc(conditions, func(c *pg.Node) bool { return t.narrows(c, false) }) {
 		return write
@@ -137,14 +137,14 @@ func (t target) narrows(c *pg.Node, negated bool) bool {
 	case *pg.Node_AExpr:
 		left, right := column(e.AExpr.GetLexpr()), e.AExpr.GetRexpr()
 		isLike := e.AExpr.GetKind() == pg.A_Expr_Kind_AEXPR_LIKE || e.AExpr.GetKind() == pg.A_Expr_Kind_AEXPR_ILIKE
-		if left != "" && t.own(left) == t.own(column(right)) || isLike && t.walker.quoted(right) == "%" {
+		if left != "" && t.unqualified(left) == t.unqualified(column(right)) || isLike && t.walker.quoted(right) == "%" {
 			return false
 		}
 	}
 	return t.isNamedIn(c)
 }
 
-func (t target) own(column string) string { return strings.TrimPrefix(column, t.name+".") }
+func (t target) unqualified(column string) string { return strings.TrimPrefix(column, t.name+".") }
 
 // isNamedIn reports whether an expression has a column of the target. In a subquery, a name alone is taken for the
 // subquery's own.
@@ -160,7 +160,7 @@ func (t target) isNamedIn(c *pg.Node) bool {
 				return false
 			})
 		case *pg.ColumnRef:
-			table, _ := names(n.GetFields())
+			table, _ := splitName(n.GetFields())
 			return table == t.name || table == "" && !inner[n]
 		}
 		return false
@@ -191,6 +191,6 @@ func complementary(conditions []*pg.Node) bool {
 
 // column returns the name of a column as it is written, or "" for another expression.
 func column(n *pg.Node) string {
-	table, name := names(n.GetColumnRef().GetFields())
+	table, name := splitName(n.GetColumnRef().GetFields())
 	return strings.TrimPrefix(table+"."+name, ".")
 }

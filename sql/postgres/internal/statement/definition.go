@@ -13,8 +13,8 @@ import (
 	"verbot/sql"
 )
 
-// definition accounts for a statement about the database's objects. One that it does not know is unknown.
-func (w *walker) definition(node proto.Message, name string) {
+// visitDefinition accounts for a statement about the database's objects. One that it does not know is unknown.
+func (w *walker) visitDefinition(node proto.Message, name string) {
 	whole := func(verb string, effect protocols.Effect) {
 		w.add(sql.Use{Verb: verb, Effect: effect, Extent: sql.Database})
 	}
@@ -64,25 +64,25 @@ func (w *walker) definition(node proto.Message, name string) {
 	case *pg.CheckPointStmt:
 		whole("checkpoint", write)
 	case *pg.LoadStmt:
-		w.beyond("load", unknown, "it runs a library of the server")
+		w.addServerWide("load", unknown, "it runs a library of the server")
 	case *pg.AlterSystemStmt:
-		w.beyond("alter", unknown, "the server's settings can name commands to run")
+		w.addServerWide("alter", unknown, "the server's settings can name commands to run")
 	case *pg.CreateSubscriptionStmt, *pg.AlterSubscriptionStmt:
-		w.beyond(verbOf(name), unknown, "a subscription applies the changes of another server")
+		w.addServerWide(verbOf(name), unknown, "a subscription applies the changes of another server")
 	case *pg.CreateFunctionStmt:
 		w.createFunction(n)
 	default:
 		w.SetsPath = w.SetsPath || name == "CreateSchemaStmt" || name == "RenameStmt" // the path may name the new schema
-		w.otherDefinition(node, name)
+		w.visitOtherDefinition(node, name)
 	}
 }
 
-func (w *walker) otherDefinition(node proto.Message, name string) {
+func (w *walker) visitOtherDefinition(node proto.Message, name string) {
 	u := sql.Use{Verb: verbOf(name), Effect: write, Extent: sql.Database}
 	on, hasTable := node.(interface{ GetRelation() *pg.RangeVar })
 	switch {
 	case u.Verb == "":
-		w.beyond("", unknown, "verbot does not know this kind of statement")
+		w.addServerWide("", unknown, "verbot does not know this kind of statement")
 		return
 	case hasTable && on.GetRelation() != nil:
 		w.table(u.Verb, write, on.GetRelation())
@@ -150,7 +150,7 @@ func (w *walker) drop(n *pg.DropStmt) {
 	switch {
 	case slices.Contains(relations, n.GetRemoveType()):
 		for _, object := range n.GetObjects() {
-			schema, name := names(object.GetList().GetItems())
+			schema, name := splitName(object.GetList().GetItems())
 			w.table("drop", destructive, &pg.RangeVar{Schemaname: schema, Relname: name})
 		}
 		w.cascade("drop", n.GetBehavior())
@@ -181,7 +181,7 @@ func (w *walker) createFunction(n *pg.CreateFunctionStmt) {
 		language, _ := w.constant(option.GetDefElem().GetArg())
 		language = strings.ToLower(language)
 		if option.GetDefElem().GetDefname() == "language" && language != "sql" && language != "plpgsql" {
-			w.beyond("create", unknown, "a function in this language may run any code on the server")
+			w.addServerWide("create", unknown, "a function in this language may run any code on the server")
 		}
 	}
 }

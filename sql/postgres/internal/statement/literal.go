@@ -9,11 +9,11 @@ import (
 	pg "github.com/pganalyze/pg_query_go/v5"
 )
 
-// literal returns a node's literal, or nil. It is the only way to the value of one, since a reading for which
-// no value was looked at is used for every text of the same shape.
+// literal returns a node's literal, or nil. It is the only way to the value of one, since a result that depends
+// on no value is cached for every text of the same shape.
 func (w *walker) literal(n *pg.Node) *pg.A_Const {
 	c := n.GetAConst()
-	w.looked = w.looked || c != nil
+	w.usedLiteral = w.usedLiteral || c != nil
 	return c
 }
 
@@ -22,9 +22,11 @@ func (w *walker) quoted(n *pg.Node) string { return w.literal(n).GetSval().GetSv
 
 // constant returns the value of a literal, a word or a known parameter.
 func (w *walker) constant(n *pg.Node) (value string, known bool) {
-	if c := w.literal(n); c.GetIval() != nil {
+	c := w.literal(n)
+	if c.GetIval() != nil {
 		return strconv.Itoa(int(c.GetIval().GetIval())), true
-	} else if c != nil {
+	}
+	if c != nil {
 		return c.GetSval().GetSval(), c.GetSval() != nil
 	}
 	switch c := n.GetNode().(type) {
@@ -33,7 +35,7 @@ func (w *walker) constant(n *pg.Node) (value string, known bool) {
 	case *pg.Node_Integer:
 		return strconv.Itoa(int(c.Integer.GetIval())), true
 	case *pg.Node_TypeCast:
-		schema, name := names(c.TypeCast.GetTypeName().GetNames())
+		schema, name := splitName(c.TypeCast.GetTypeName().GetNames())
 		if name == "text" && schema == "" { // another type could cut it short
 			return w.constant(c.TypeCast.GetArg())
 		}
@@ -46,11 +48,11 @@ func (w *walker) constant(n *pg.Node) (value string, known bool) {
 	return "", false
 }
 
-// inert appends the literals among a statement's tokens, if no value of one can have had a say in its reading.
+// appendUnusedLiterals appends the literals among a statement's tokens, if no value of one can have affected the result.
 // One that is not in the tree as a literal has been used by the grammar, as that of float(53) is.
-func (w *walker) inert(literals []span, tokens []*pg.ScanToken) []span {
+func (w *walker) appendUnusedLiterals(literals []span, tokens []*pg.ScanToken) []span {
 	r := w.root
-	if w.looked || r.GetSelectStmt() == nil && r.GetInsertStmt() == nil && r.GetUpdateStmt() == nil && r.GetDeleteStmt() == nil {
+	if w.usedLiteral || r.GetSelectStmt() == nil && r.GetInsertStmt() == nil && r.GetUpdateStmt() == nil && r.GetDeleteStmt() == nil {
 		return literals
 	}
 	slices.Sort(w.literals)

@@ -19,17 +19,17 @@ const (
 	maxText   = 4096 // of a statement's normalised text
 )
 
-// large is held while a text of very many tokens is read.
-var large sync.Mutex
+// largeParseMu is held while a text of very many tokens is read.
+var largeParseMu sync.Mutex
 
-// parse also returns the literals whose values have had no say in the reading.
-func parse(text string, params []string) (statements []Statement, inert []span) {
-	switch n := mostTokens(text); {
+// parse also returns the literals whose values have not affected the result.
+func parse(text string, params []string) (statements []Statement, unused []span) {
+	switch n := estimateTokens(text); {
 	case n > maxTokens:
 		return []Statement{Unknown("", fmt.Sprintf("it has more than %d words and signs, which is the limit", maxTokens))}, nil
 	case n > maxTokens/20:
-		large.Lock()
-		defer large.Unlock()
+		largeParseMu.Lock()
+		defer largeParseMu.Unlock()
 	}
 	scan, err := pg.Scan(text)
 	if err != nil {
@@ -52,18 +52,18 @@ func parse(text string, params []string) (statements []Statement, inert []span) 
 			n++
 		}
 		w := classify(raw.GetStmt(), params)
-		statements[i], inert = w.Statement, w.inert(inert, tokens[:n])
+		statements[i], unused = w.Statement, w.appendUnusedLiterals(unused, tokens[:n])
 		statements[i].Text, tokens = normalise(text, tokens[:n]), tokens[n:]
 		if i < len(statements)-1 {
 			statements[i].End = int(raw.GetStmtLocation() + raw.GetStmtLen())
 		}
 	}
-	return statements, inert
+	return statements, unused
 }
 
-// mostTokens counts each word and each sign. It passes over plain quotes, until the text has something that
+// estimateTokens counts each word and each sign. It passes over plain quotes, until the text has something that
 // only the scanner can be trusted to read: a comment, a dollar quote or an escaped quote.
-func mostTokens(text string) (n int) {
+func estimateTokens(text string) (n int) {
 	inWord, plain := false, true
 	for i := 0; i < len(text); i++ {
 		c, rest := text[i], text[i+1:]

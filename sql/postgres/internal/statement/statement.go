@@ -19,12 +19,12 @@ type Statement struct {
 	Uses []sql.Use
 	// Calls are those of functions that are not built in, which only a read-only connection keeps from writing.
 	Calls []sql.Use
-	// Doubts are catalogs that hold passwords on some servers only.
-	Doubts []Doubt
+	// ConditionalUses are reads of catalogs that hold passwords on some servers only.
+	ConditionalUses []ConditionalUse
 
-	// Prepares is the name that it is kept under, and Deallocates one that it gives up.
+	// Prepares and Deallocates are the names in PREPARE and DEALLOCATE.
 	Prepares, Deallocates string
-	// DeallocatesAll says that it gives up every name.
+	// DeallocatesAll says that it removes every prepared statement.
 	DeallocatesAll bool
 	// Executes are the prepared statements that it runs, and Explains is one that it only plans.
 	Executes []string
@@ -52,8 +52,8 @@ type Statement struct {
 	ReadOnly bool
 	// Standalone says that it may refuse to run inside a transaction block, or may commit by itself.
 	Standalone bool
-	// Opaque says that it could not be read, so that it may be several statements.
-	Opaque bool
+	// Unparsed says that it could not be read, so that it may be several statements.
+	Unparsed bool
 
 	CopiesIn bool
 	// Listens says that it is a LISTEN.
@@ -69,7 +69,7 @@ type Statement struct {
 	SetsPath bool
 	// SetsEncoding says that it may change what the bytes of a name mean.
 	SetsEncoding bool
-	// NeedsParams says that more can be told once its parameters are known.
+	// NeedsParams says that it can be classified better once its parameters are known.
 	NeedsParams bool
 }
 
@@ -92,16 +92,17 @@ func (c Control) EndsTransaction() bool {
 	return c == Commit || c == Rollback || c == PrepareTransaction
 }
 
-// A Setting is a name in lower case, and the value that a statement gives it: "?" if that cannot be told, and "" for its default.
+// A Setting is a name in lower case, and the value that a statement gives it: "?" if that is not known, and "" for its default.
 type Setting struct{ Name, Value string }
 
-// A Doubt is a use that counts unless the server answers a query with false.
-type Doubt struct {
+// A ConditionalUse is a use that counts unless Query returns false on the server.
+type ConditionalUse struct {
 	Use   sql.Use
 	Query string
-	// Rare says that it does not count where no server can be asked. Changeable says that it counts on any
-	// connection that can write, since a write could make the answer true.
-	Rare, Changeable bool
+	// Unlikely says that it does not count where no server can be queried.
+	Unlikely bool
+	// AppliesIfWritable says that it counts on any connection that can write, since a write could make Query true.
+	AppliesIfWritable bool
 }
 
 // Read returns the statements of a message. Where the text cannot be read, there is one, of unknown effect.
@@ -111,7 +112,7 @@ func Read(text string, params []string) []Statement {
 		return readLatin1(text, params)
 	}
 	if params == nil {
-		return readings.read(text)
+		return parseCache.read(text)
 	}
 	statements, _ := parse(text, params)
 	return statements
@@ -119,7 +120,7 @@ func Read(text string, params []string) []Statement {
 
 // readLatin1 reads a text that is not UTF-8. The statements' ends are offsets in that text.
 func readLatin1(text string, params []string) []Statement {
-	wide := widen(text)
+	wide := decodeLatin1(text)
 	statements := slices.Clone(Read(wide, params))
 	from, end := 0, 0
 	for i := range len(statements) - 1 {
@@ -129,8 +130,8 @@ func readLatin1(text string, params []string) []Statement {
 	return statements
 }
 
-// widen reads text as Latin-1. In every encoding that Ambiguous accepts, a byte beyond ASCII is a letter to the server.
-func widen(text string) string {
+// decodeLatin1 reads text as Latin-1. In every encoding that is not ambiguous, a byte beyond ASCII is a letter to the server.
+func decodeLatin1(text string) string {
 	var b strings.Builder
 	for i := range len(text) {
 		b.WriteRune(rune(text[i]))
@@ -138,10 +139,10 @@ func widen(text string) string {
 	return b.String()
 }
 
-// Unknown returns a statement of which nothing can be told.
+// Unknown returns a statement whose effect is not known.
 func Unknown(text, why string) Statement {
 	uses := []sql.Use{{Effect: protocols.Unknown, Extent: sql.Server, Note: why}}
-	return Statement{Text: text, Uses: uses, Opaque: true, Standalone: true, SetsPath: true}
+	return Statement{Text: text, Uses: uses, Unparsed: true, Standalone: true, SetsPath: true}
 }
 
 // Verbs returns the verbs of statements.

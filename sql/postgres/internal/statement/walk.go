@@ -3,6 +3,7 @@
 package statement
 
 import (
+	"iter"
 	"strings"
 
 	pg "github.com/pganalyze/pg_query_go/v5"
@@ -31,17 +32,17 @@ type walker struct {
 	targets map[*pg.RangeVar]bool
 	// ctes counts, by name, the WITH queries that are in scope.
 	ctes map[string]int
-	// planned says that the statement is only explained.
-	planned bool
+	// explainOnly says that the statement is only explained.
+	explainOnly bool
 	// locking counts the enclosing SELECTs that have FOR UPDATE or FOR SHARE.
 	locking int
 	// setting is the one row of pg_settings that the statement selects, if it is of that form.
 	setting string
 	// walks counts the further walks of the whole tree.
 	walks int
-	// literals has where each stands, and looked says that the value of one has been looked at.
-	literals []int32
-	looked   bool
+	// literals has the offset of each literal, and usedLiteral says that the value of one has been read.
+	literals    []int32
+	usedLiteral bool
 }
 
 func classify(root *pg.Node, params []string) *walker {
@@ -50,10 +51,10 @@ func classify(root *pg.Node, params []string) *walker {
 		w.params = nil
 	}
 	w.setting = w.selectedSetting(root.GetSelectStmt())
-	w.Standalone = standsAlone(root)
+	w.Standalone = isStandalone(root)
 	w.walk(root.ProtoReflect())
 	if len(w.Uses) == 0 {
-		w.session("select")
+		w.addSessionRead("select")
 	}
 	return w
 }
@@ -69,25 +70,36 @@ func (w *walker) walk(m protoreflect.Message) {
 	}
 	query, ok := node.(interface{ GetWithClause() *pg.WithClause })
 	if ok && query.GetWithClause() != nil {
-		defer w.with(query.GetWithClause())()
+		defer w.walkWith(query.GetWithClause())()
 	}
-	m.Range(func(field protoreflect.FieldDescriptor, v protoreflect.Value) bool {
-		switch {
-		case field.Message() == nil:
-		case field.IsList():
-			for i := range v.List().Len() {
-				w.walk(v.List().Get(i).Message())
-			}
-		default:
-			w.walk(v.Message())
-		}
-		return true
-	})
+	for child := range children(m) {
+		w.walk(child)
+	}
 }
 
-// with walks the queries of a WITH clause, each of which sees only the earlier ones unless they are recursive.
+// children yields the nodes directly below one.
+func children(m protoreflect.Message) iter.Seq[protoreflect.Message] {
+	return func(yield func(protoreflect.Message) bool) {
+		m.Range(func(field protoreflect.FieldDescriptor, v protoreflect.Value) bool {
+			switch {
+			case field.Message() == nil:
+				return true
+			case !field.IsList():
+				return yield(v.Message())
+			}
+			for i := range v.List().Len() {
+				if !yield(v.List().Get(i).Message()) {
+					return false
+				}
+			}
+			return true
+		})
+	}
+}
+
+// walkWith walks the queries of a WITH clause, each of which sees only the earlier ones unless they are recursive.
 // It returns a function that ends their scope.
-func (w *walker) with(clause *pg.WithClause) (end func()) {
+func (w *walker) walkWith(clause *pg.WithClause) (end func()) {
 	count := func(by int, ctes ...*pg.Node) {
 		for _, cte := range ctes {
 			w.ctes[cte.GetCommonTableExpr().GetCtename()] += by
@@ -126,7 +138,7 @@ func (w *walker) visit(node proto.Message) (done bool) {
 	case *pg.A_Indirection:
 		w.fields(n.GetIndirection())
 	case *pg.ObjectWithArgs:
-		w.mention(n.GetObjname())
+		w.checkNamedFunction(n.GetObjname())
 	case *pg.DefElem:
 		w.option(n)
 	case *pg.LockingClause:
@@ -135,8 +147,8 @@ func (w *walker) visit(node proto.Message) (done bool) {
 		w.change("create", write, n.GetRel())
 	default:
 		name := string(node.ProtoReflect().Descriptor().Name())
-		if strings.HasSuffix(name, "Stmt") && !w.data(node) && !w.control(node) {
-			w.definition(node, name)
+		if strings.HasSuffix(name, "Stmt") && !w.visitData(node) && !w.visitControl(node) {
+			w.visitDefinition(node, name)
 		}
 	}
 	return false
@@ -144,21 +156,24 @@ func (w *walker) visit(node proto.Message) (done bool) {
 
 func (w *walker) add(u sql.Use) {
 	if !w.seen[u] {
-		w.seen[u], w.Uses = true, append(w.Uses, u)
+		w.seen[u] = true
+		w.Uses = append(w.Uses, u)
 	}
 }
 
-// session adds a read that touches no table.
-func (w *walker) session(verb string) { w.add(sql.Use{Verb: verb, Effect: read, Extent: sql.Session}) }
+// addSessionRead adds a read that touches no table.
+func (w *walker) addSessionRead(verb string) {
+	w.add(sql.Use{Verb: verb, Effect: read, Extent: sql.Session})
+}
 
-// beyond adds a use that is not bounded by what the statement names.
-func (w *walker) beyond(verb string, effect protocols.Effect, note string) {
+// addServerWide adds a use that is not bounded by what the statement names.
+func (w *walker) addServerWide(verb string, effect protocols.Effect, note string) {
 	w.add(sql.Use{Verb: verb, Effect: effect, Extent: sql.Server, Unusual: true, Note: note})
 }
 
 // change adds what a statement does to its target, which under EXPLAIN is nothing.
 func (w *walker) change(verb string, effect protocols.Effect, table *pg.RangeVar) {
-	if w.planned {
+	if w.explainOnly {
 		verb, effect = "select", read
 	}
 	w.table(verb, effect, table)
@@ -166,12 +181,9 @@ func (w *walker) change(verb string, effect protocols.Effect, table *pg.RangeVar
 
 func (w *walker) table(verb string, effect protocols.Effect, table *pg.RangeVar) {
 	w.targets[table] = true
-	u := sql.Use{Verb: verb, Effect: effect, Schema: table.GetSchemaname(), Name: table.GetRelname()}
+	u := sql.Use{Verb: verb, Effect: effect, Schema: schemaOf(table), Name: table.GetRelname()}
 	if verb == "create" && (table.GetRelpersistence() == "t" || u.Schema == "pg_temp") {
 		w.CreatesTemp = true
-	}
-	if u.Schema == "" && catalogs()[u.Name] {
-		u.Schema = "pg_catalog"
 	}
 	u.Unusual = effect == destructive && (verb == "update" || verb == "alter")
 	if u.Unusual && verb == "update" {
@@ -187,21 +199,26 @@ func (w *walker) table(verb string, effect protocols.Effect, table *pg.RangeVar)
 
 // lockRows accounts for FOR UPDATE and FOR SHARE. They are taken to lock each table that their SELECT names, in subqueries too.
 func (w *walker) lockRows(table *pg.RangeVar) {
-	if w.locking == 0 || w.planned {
+	if w.locking == 0 || w.explainOnly {
 		return
 	}
 	u := sql.Use{
-		Verb: "lock", Effect: write, Schema: table.GetSchemaname(), Name: table.GetRelname(),
+		Verb: "lock", Effect: write, Schema: schemaOf(table), Name: table.GetRelname(),
 		Note: "FOR UPDATE and FOR SHARE lock rows against other sessions",
-	}
-	if u.Schema == "" && catalogs()[u.Name] {
-		u.Schema = "pg_catalog"
 	}
 	w.add(u)
 }
 
-// names returns the last two parts of a qualified name.
-func names(parts []*pg.Node) (schema, name string) {
+// schemaOf returns a table's schema, or "" if the search path decides.
+func schemaOf(table *pg.RangeVar) string {
+	if table.GetSchemaname() == "" && catalogs()[table.GetRelname()] {
+		return "pg_catalog"
+	}
+	return table.GetSchemaname()
+}
+
+// splitName returns the last two parts of a qualified name.
+func splitName(parts []*pg.Node) (schema, name string) {
 	for _, part := range parts {
 		schema, name = name, part.GetString_().GetSval()
 	}
@@ -209,22 +226,17 @@ func names(parts []*pg.Node) (schema, name string) {
 }
 
 // contains reports whether a test holds for a node or any below it. It does not look into a literal.
-func contains(m proto.Message, test func(proto.Message) bool) (found bool) {
-	if _, is := m.(*pg.A_Const); is {
+func contains(m proto.Message, test func(proto.Message) bool) bool {
+	if _, ok := m.(*pg.A_Const); ok {
 		return false
 	}
-	found = test(m)
-	m.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, v protoreflect.Value) bool {
-		switch {
-		case found, field.Message() == nil:
-		case field.IsList():
-			for i := 0; i < v.List().Len() && !found; i++ {
-				found = contains(v.List().Get(i).Message().Interface(), test)
-			}
-		default:
-			found = contains(v.Message().Interface(), test)
+	if test(m) {
+		return true
+	}
+	for child := range children(m.ProtoReflect()) {
+		if contains(child.Interface(), test) {
+			return true
 		}
-		return !found
-	})
-	return found
+	}
+	return false
 }
