@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"verbot/aws/awsprofile"
+	"verbot/aws/awssurvey"
 	"verbot/protocols"
 	"verbot/protocols/spec"
 )
@@ -27,6 +28,9 @@ var Protocol = &spec.Protocol{
 	Replay:         replayHints,
 	Learning:       learningHints,
 	Signs:          webSigns,
+	Auditing:       spec.Auditing{Auditor: awssurvey.Auditor},
+	// Last, since its preset would take in the registries and clusters that AWS hosts.
+	Discovery: spec.Discovery{Find: discoverProfiles, Order: 100},
 }
 
 // newDecoder returns the decoder, with what the credentials tell of their hosts.

@@ -3,6 +3,7 @@ package containerreg
 import (
 	"embed"
 
+	"verbot/containerreg/registrysurvey"
 	"verbot/firewall"
 	"verbot/protocols"
 	"verbot/protocols/spec"
@@ -23,6 +24,8 @@ var Protocol = &spec.Protocol{
 	Evidence:       protocols.Evidence{Params: []string{"mount", "from", "tag"}, PathPrefix: "/v2/"},
 	Learning:       learningHints,
 	Signs:          webSigns,
+	Auditing:       spec.Auditing{Auditor: registrysurvey.Auditor},
+	Discovery:      spec.Discovery{Find: discoverLogins, Order: 40},
 }
 
 func newDecoder(cfg *spec.Config) protocols.HTTPDecoder {

@@ -1,6 +1,8 @@
 package git
 
 import (
+	"net/http"
+
 	"verbot/protocols"
 	"verbot/protocols/spec"
 )
@@ -17,4 +19,9 @@ var Protocol = &spec.Protocol{
 	Replay:         replayHints,
 	Learning:       learningHints,
 	Signs:          webSigns,
+	Auditing:       spec.Auditing{VerbIsInBody: isPushOfUnknownRefs},
+}
+
+func isPushOfUnknownRefs(r *protocols.Request, a protocols.Action) bool {
+	return r.Method == http.MethodPost && a.Verb == "push"
 }

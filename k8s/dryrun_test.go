@@ -11,16 +11,16 @@ import (
 	"verbot/protocols"
 )
 
-// discovery answers for a group with one resource in etcd, and one that its server handles in some other way.
-type discovery struct {
+// mockDiscovery answers for a group with one resource in etcd, and one that its server handles in some other way.
+type mockDiscovery struct {
 	protocols.Upstream
 	allowsWrites bool
 	asked        string
 }
 
-func (d *discovery) Allows([]protocols.Action) bool { return d.allowsWrites }
+func (d *mockDiscovery) Allows([]protocols.Action) bool { return d.allowsWrites }
 
-func (d *discovery) Query(_ context.Context, question *protocols.Request) (*http.Response, error) {
+func (d *mockDiscovery) Query(_ context.Context, question *protocols.Request) (*http.Response, error) {
 	d.asked = question.Path
 	const list = `{"resources":[{"name":"widgets","storageVersionHash":"x"},{"name":"projects"}]}`
 	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(list))}, nil
@@ -38,7 +38,7 @@ func TestADryRunThatAServerMayIgnore(t *testing.T) {
 		{path: "/apis/apps/v1/namespaces/dev/deployments/d?dryRun=All"},
 		{path: "/apis/rbac.authorization.k8s.io/v1/clusterroles/r?dryRun=All"},
 	} {
-		server := &discovery{allowsWrites: c.allowsWrites}
+		server := &mockDiscovery{allowsWrites: c.allowsWrites}
 		_, err := Decoder{}.Screen(t.Context(), testreq.Parse("DELETE k8s.example.test"+c.path), server)
 		if (err != nil) != c.refused || server.asked != c.asks {
 			t.Errorf("%+v: got %v, after asking %q", c, err, server.asked)

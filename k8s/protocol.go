@@ -6,6 +6,7 @@ import (
 
 	"verbot/k8s/auditlog"
 	"verbot/k8s/kubeconfig"
+	"verbot/k8s/kubesurvey"
 	"verbot/protocols"
 	"verbot/protocols/spec"
 )
@@ -28,6 +29,8 @@ var Protocol = &spec.Protocol{
 	Learning:       learningHints,
 	Signs:          webSigns,
 	ServerLog:      &spec.ServerLog{Name: "a Kubernetes audit log", Find: auditlog.Find, Read: auditlog.Read, PathPrefix: serverPathPrefix},
+	Auditing:       spec.Auditing{Auditor: kubesurvey.Auditor},
+	Discovery:      spec.Discovery{Find: discoverContexts, Order: 20},
 }
 
 func newDecoder(cfg *spec.Config) protocols.HTTPDecoder {

@@ -3,6 +3,7 @@ package forge
 import (
 	"embed"
 
+	"verbot/git/forge/forgesurvey"
 	"verbot/protocols"
 	"verbot/protocols/spec"
 )
@@ -21,4 +22,10 @@ var Protocol = &spec.Protocol{
 	Replay:    replayHints,
 	Learning:  learningHints,
 	Signs:     webSigns,
+	Auditing: spec.Auditing{
+		AuditKnownHost: forgesurvey.AuditKnownHost,
+		AuditToken:     forgesurvey.AuditToken,
+		TrialRequests:  forgesurvey.TrialRequests,
+	},
+	Discovery: spec.Discovery{Find: discoverForges, Order: 30},
 }

@@ -13,6 +13,7 @@ import (
 	"verbot/internal/policy"
 	"verbot/internal/workspace"
 	"verbot/internal/workspace/ask"
+	"verbot/protocols/discovery"
 	"verbot/vm/image"
 )
 
@@ -123,8 +124,8 @@ func offerNames(*cobra.Command) []string {
 	if err != nil {
 		return nil
 	}
-	offers, _ := setup.Look(ws.Loader(), ws.Project, ws.UserHome)
-	return namesOf(offers, func(o setup.Offer) string { return o.ID })
+	offers, _ := setup.Discover(ws.Loader(), ws.Project, ws.UserHome)
+	return namesOf(offers, func(o discovery.Offer) string { return o.ID })
 }
 
 func deskState(cmd *cobra.Command) ask.State {

@@ -14,6 +14,7 @@ import (
 	"verbot/internal/host/hostpath"
 	"verbot/internal/host/text"
 	"verbot/internal/workspace"
+	"verbot/protocols/discovery"
 )
 
 type initOptions struct {
@@ -64,7 +65,7 @@ func (o *initOptions) run(cmd *cobra.Command) error {
 			return err
 		}
 	}
-	offers, notes := setup.Look(ws.Loader(), ws.Project, ws.UserHome)
+	offers, notes := setup.Discover(ws.Loader(), ws.Project, ws.UserHome)
 	if len(offers) == 0 {
 		notes = append(notes, "nothing was found that an agent could use; verbot presets lists what a policy can name")
 	}
@@ -99,7 +100,7 @@ func (o *initOptions) path(ws *workspace.Workspace) string {
 	return filepath.Join(ws.Dirs.Config, ws.Name+".rules")
 }
 
-func (o *initOptions) write(cmd *cobra.Command, ws *workspace.Workspace, offers []setup.Offer) error {
+func (o *initOptions) write(cmd *cobra.Command, ws *workspace.Workspace, offers []discovery.Offer) error {
 	loader, path := ws.Loader(), o.path(ws)
 	loader.Text, loader.Base = setup.Policy(offers), ""
 	p, err := loader.Load()
@@ -126,7 +127,7 @@ func (o *initOptions) write(cmd *cobra.Command, ws *workspace.Workspace, offers 
 }
 
 // report says what has been written, and what to do next.
-func (o *initOptions) report(out io.Writer, ws *workspace.Workspace, offers []setup.Offer) {
+func (o *initOptions) report(out io.Writer, ws *workspace.Workspace, offers []discovery.Offer) {
 	path, flags := o.path(ws), ""
 	fmt.Fprintln(out, "Wrote", text.Printable(path))
 	for _, offer := range offers {

@@ -24,6 +24,8 @@ var Protocol = &spec.Protocol{
 	Replay:      replayHints,
 	Learning:    learningHints,
 	Signs:       webSigns,
+	Auditing:    spec.Auditing{Auditor: serverAuditor, Checked: withProgramSecrets},
+	Discovery:   spec.Discovery{Find: discoverServers, Order: 60},
 }
 
 // workspaceState is what a running workspace knows of its servers. Other commands have none of it.

@@ -20,4 +20,6 @@ var Protocol = &spec.Protocol{
 	ServesModels: true,
 	Learning:     learningHints,
 	Signs:        webSigns,
+	Auditing:     spec.Auditing{AuditKnownHost: auditModelHost, TrialRequests: trialRequests},
+	Discovery:    spec.Discovery{Find: discoverAgents, Order: 10},
 }

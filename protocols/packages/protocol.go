@@ -5,15 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"net/url"
 	"strings"
 	"sync"
 	"time"
 
 	"verbot/protocols"
+	"verbot/protocols/packages/artifactorysurvey"
 	"verbot/protocols/packages/registry"
 	"verbot/protocols/packages/reputation"
 	"verbot/protocols/spec"
+	"verbot/protocols/survey"
 )
 
 //go:embed presets
@@ -36,9 +39,11 @@ var Protocol = &spec.Protocol{
 		Headers:         []string{"X-Result-Detail"},
 		PresenceHeaders: []string{"X-Explode-Archive", "X-Explode-Archive-Atomic"},
 	},
-	Replay:   replayHints,
-	Learning: learningHints,
-	Signs:    webSigns,
+	Replay:    replayHints,
+	Learning:  learningHints,
+	Signs:     webSigns,
+	Auditing:  spec.Auditing{AuditToken: artifactorysurvey.Audit, TrialRequests: trialRequests},
+	Discovery: spec.Discovery{Find: discoverRegistries, Order: 70},
 }
 
 // options are what a policy's presets and settings say about packages.
@@ -52,9 +57,16 @@ type options struct {
 
 func optionsOf(cfg *spec.Config) *options { return spec.Get[options](cfg.PolicyState) }
 
-// Roots returns the paths at which the user's tools read packages from an endpoint.
-func Roots(cfg *spec.Config, to protocols.Endpoint) []string {
-	return optionsOf(cfg).roots[to.Canonical()]
+// trialRequests asks for a package, as an installer does. A token that may only publish is valid, but gets a 403 here.
+func trialRequests(cfg *spec.Config, s *survey.Survey, to protocols.Endpoint) (requests []survey.TrialRequest, wellKnown bool) {
+	if !s.Speaks(to, Name) {
+		return nil, false
+	}
+	root := "/"
+	if roots := optionsOf(cfg).roots[to.Canonical()]; roots != nil {
+		root = strings.TrimSuffix(roots[0], "/") + "/"
+	}
+	return []survey.TrialRequest{{Path: root + "verbot-doctor", Rejections: []int{http.StatusForbidden}}}, false
 }
 
 func newDecoder(cfg *spec.Config) protocols.HTTPDecoder {

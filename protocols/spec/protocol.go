@@ -7,6 +7,7 @@ import (
 
 	"verbot/firewall"
 	"verbot/protocols"
+	"verbot/protocols/discovery"
 	"verbot/swap"
 )
 
@@ -39,6 +40,11 @@ type Protocol struct {
 	Credentials []CredentialKind
 	// ClientSettings returns the files and variables by which the protocol's clients find their placeholders.
 	ClientSettings func(*Client) []ClientSetting
+
+	// Auditing asks the protocol's services what a credential is granted, and whether it works.
+	Auditing Auditing
+	// Discovery finds what the user has of the protocol's services, for verbot init.
+	Discovery Discovery
 
 	// Presets has a file presets/NAME.rules for each "use NAME". PresetHosts finds what {host} stands for in one of them.
 	Presets     fs.FS
@@ -74,6 +80,14 @@ type Statements struct {
 	ParseURL func(url string) (server protocols.Endpoint, database string, err error)
 	// Decode returns at least one action. allows tells it what the policy lets through, where a session's decoding depends on that.
 	Decode func(database, text string, allows func([]protocols.Action) bool) []protocols.Action
+}
+
+// Discovery is a protocol's part of verbot init.
+type Discovery struct {
+	// Find adds offers. It contacts nobody, and copies no secret.
+	Find func(*discovery.Finder)
+	// Order places its offers, and so its rules, among those of the other protocols: the lowest first.
+	Order int
 }
 
 // VerbsOf returns the verbs of a table.

@@ -8,6 +8,7 @@ import (
 	"verbot/protocols/spec"
 	"verbot/sql/postgres/internal/statement"
 	"verbot/sql/postgres/pgauth"
+	"verbot/sql/postgres/pgsurvey"
 )
 
 //go:embed presets
@@ -23,9 +24,11 @@ var Protocol = &spec.Protocol{
 	Credentials: []spec.CredentialKind{credential},
 	Presets:     presets,
 	PresetHosts: presetHosts,
-	Statements:  &spec.Statements{Schemes: []string{"postgres", "postgresql"}, ParseURL: parseDatabaseURL, Decode: Explain},
+	Statements:  &spec.Statements{Schemes: urlSchemes, ParseURL: parseDatabaseURL, Decode: Explain},
 	Replay:      spec.Replay{VaryLocked: varyLocked},
 	Learning:    learningHints,
+	Auditing:    spec.Auditing{Auditor: pgsurvey.Auditor},
+	Discovery:   spec.Discovery{Find: discoverDatabases, Order: 50},
 }
 
 func presetHosts(_ *spec.Config, use spec.Statement, _ string) spec.PresetHosts {

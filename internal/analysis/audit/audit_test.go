@@ -32,49 +32,6 @@ func TestFillingsFindWhatAGlobCovers(t *testing.T) {
 	}
 }
 
-func TestArtifactoryNeverGuesses(t *testing.T) {
-	listed := &principals{Users: map[string][]string{"ann": {"r", "n"}}, Groups: map[string][]string{"deployers": {"w"}}}
-	for _, c := range []struct {
-		name   string
-		who    holder
-		listed *principals
-		letter string
-		want   Grant
-	}{
-		{"its own", holder{user: "ann", admin: Withheld}, listed, "n", Granted},
-		{"a group that it may be in", holder{user: "ann", admin: Withheld}, listed, "w", Untold},
-		{"a group that it is not in", holder{user: "ann", admin: Withheld, complete: true}, listed, "w", Withheld},
-		{"nobody's", holder{user: "ann", admin: Withheld}, listed, "d", Withheld},
-		{"nobody's, but it may be an administrator", holder{user: "ann"}, listed, "d", Untold},
-		{"an administrator's", holder{admin: Granted}, nil, "d", Granted},
-		{"no list", holder{user: "ann", admin: Withheld, complete: true}, nil, "n", Untold},
-		{"no scope", holder{}, listed, "n", Untold},
-	} {
-		if got := c.who.effective(c.listed, c.letter); got != c.want {
-			t.Errorf("%s: got %s, want %s", c.name, got, c.want)
-		}
-	}
-}
-
-func TestArtifactoryScopes(t *testing.T) {
-	listed := &principals{Groups: map[string][]string{"QA, east": {"n"}}}
-	for scope, want := range map[string]Grant{
-		`applied-permissions/groups:"readers","QA, east"`: Granted,
-		`api:* member-of-groups:"QA, east"`:               Granted,
-		`applied-permissions/groups:QA`:                   Withheld,
-		`applied-permissions/groups`:                      Untold,
-		`applied-permissions/roles:shop:developer`:        Untold,
-		`artifact:npm-*:r,a`:                              Granted,
-		`artifact:npm-local/ci/**:rw,da`:                  Granted,
-		`artifact:npm-local:r artifact:other:*`:           Withheld,
-	} {
-		who := holderOf(scope, "reader")
-		if got := who.effective(listed, "n").or(who.scoped("npm-local", "a")); got != want {
-			t.Errorf("%s: annotate is %s, want %s", scope, got, want)
-		}
-	}
-}
-
 func TestTheWiderClosingStays(t *testing.T) {
 	var all closings
 	for _, on := range []string{"team/*", "team/**"} {

@@ -6,36 +6,40 @@ import (
 
 	"verbot/firewall"
 	"verbot/protocols"
+	"verbot/protocols/survey"
 )
 
 // tabulate makes a row of each probe, and of each verb in the trace that no probe stands for.
-func (s *survey) tabulate() {
+func (s *run) tabulate() {
 	type key struct {
 		to          protocols.Endpoint
 		verb, scope string
 	}
 	seen, counted, uses := map[key]bool{}, map[*use]bool{}, map[protocols.Endpoint][]*use{}
 	var closings closings
-	for i := range s.probes {
-		p := &s.probes[i]
-		deed := p.deed(s.judge)
-		k := key{p.to, p.protocol + " " + deed.Verb, p.scope}
-		if deed.Discovery || seen[k] {
+	for i := range s.Probes {
+		p := probe{&s.Probes[i]}
+		operation := p.operation(s.judge)
+		k := key{p.To, p.Protocol + " " + operation.Verb, p.Scope}
+		if operation.Discovery || seen[k] {
 			continue
 		}
 		seen[k] = true
-		row := s.rowOf(p, deed)
-		if _, known := uses[p.to]; !known {
-			uses[p.to] = s.Usage.at(p.to)
+		row := s.rowOf(p, operation)
+		if _, known := uses[p.To]; !known {
+			uses[p.To] = s.usage.at(p.To)
 		}
-		s.count(p, &row, uses[p.to], counted)
+		s.count(p, &row, uses[p.To], counted)
 		if changes(row.Effect) && row.Verb != "" && row.Verdict == firewall.Allow.String() && row.Used+row.Unclear == 0 &&
-			row.Granted != Withheld {
-			row.Flag = map[Grant]Flag{Granted: Unused, Untold: Unsure}[row.Granted]
-			if on, found := s.widest(p, row, uses[p.to]); found {
-				closings.add(p.to, row, on)
+			row.Granted != survey.Withheld {
+			row.Flag = Unsure
+			if row.Granted == survey.Granted {
+				row.Flag = Unused
+			}
+			if on, found := s.widest(p, row, uses[p.To]); found {
+				closings.add(p.To, row, on)
 			} else {
-				s.note("a deny of %s on %s would also refuse what was used; narrow %s instead", row.Verb, row.Resource, row.Rule)
+				s.Note("a deny of %s on %s would also refuse what was used; narrow %s instead", row.Verb, row.Resource, row.Rule)
 			}
 		}
 		s.report.Rows = append(s.report.Rows, row)
@@ -44,23 +48,23 @@ func (s *survey) tabulate() {
 	s.addRest(counted)
 }
 
-func (s *survey) rowOf(p *probe, deed protocols.Action) Row {
-	j, on := p.mildest(s.judge, s.rules(p.to))
-	row := Row{Host: p.to.String(), Granted: p.granted, Verdict: j.Verdict.String(), On: on, Rule: j.Reason}
-	row.Action = protocols.Action{Protocol: p.protocol, Verb: deed.Verb, Resource: p.scope, Effect: deed.Effect}
+func (s *run) rowOf(p probe, operation protocols.Action) Row {
+	j, on := p.mildest(s.judge, s.rules(p.To))
+	row := Row{Host: p.To.String(), Granted: p.Granted, Verdict: j.Verdict.String(), On: on, Rule: j.Reason}
+	row.Action = protocols.Action{Protocol: p.Protocol, Verb: operation.Verb, Resource: p.Scope, Effect: operation.Effect}
 	if j.Rule != nil {
 		row.Rule = j.Rule.Source
 	}
-	if j.Verdict == firewall.Allow && s.credential.Ask {
-		row.Verdict, row.Rule = firewall.Ask.String(), "credential "+s.credential.Name
+	if j.Verdict == firewall.Allow && s.Credential.Ask {
+		row.Verdict, row.Rule = firewall.Ask.String(), "credential "+s.Credential.Name
 	}
 	return row
 }
 
 // count fills in a row's uses.
-func (s *survey) count(p *probe, row *Row, uses []*use, counted map[*use]bool) {
+func (s *run) count(p probe, row *Row, uses []*use, counted map[*use]bool) {
 	for _, u := range uses {
-		if !u.isBy(s.credential.Name) {
+		if !u.isBy(s.Credential.Name) {
 			continue
 		}
 		var sure, maybe bool
@@ -78,7 +82,7 @@ func (s *survey) count(p *probe, row *Row, uses []*use, counted map[*use]bool) {
 }
 
 // likeRow returns those of a use's actions that a deny of a row's verb would meet.
-func (s *survey) likeRow(u *use, row Row) (like []protocols.Action) {
+func (s *run) likeRow(u *use, row Row) (like []protocols.Action) {
 	for _, a := range u.actionsIn(row.Protocol, s.judge.Decoders.HTTP[row.Protocol]) {
 		if a.Verb == row.Verb || changes(row.Effect) && (a.Verb == "" || a.EquivalentVerb == row.Verb || a.Family == row.Verb) {
 			like = append(like, a)
@@ -87,12 +91,12 @@ func (s *survey) likeRow(u *use, row Row) (like []protocols.Action) {
 	return like
 }
 
-func (p *probe) holds(u *use, a protocols.Action) bool {
-	return covers(p.scope, a.Resource) || p.segment != "" && strings.Contains(u.Path+"/", "/"+p.segment+"/")
+func (p probe) holds(u *use, a protocols.Action) bool {
+	return covers(p.Scope, a.Resource) || p.PathSegment != "" && strings.Contains(u.Path+"/", "/"+p.PathSegment+"/")
 }
 
 // widest returns the widest pattern on which a row's verb was never used, with any credential. "" is the whole host.
-func (s *survey) widest(p *probe, row Row, uses []*use) (on string, found bool) {
+func (s *run) widest(p probe, row Row, uses []*use) (on string, found bool) {
 	var onHost, inScope, inPattern bool
 	for _, u := range uses {
 		for _, a := range s.likeRow(u, row) {
@@ -103,15 +107,15 @@ func (s *survey) widest(p *probe, row Row, uses []*use) (on string, found bool) 
 	case !onHost:
 		return "", true
 	case !inScope:
-		return p.scope, true
+		return p.Scope, true
 	}
 	return row.On, row.On != "" && !strings.HasPrefix(row.On, "/") && !inPattern // a path is a web rule's
 }
 
 // addRest judges each use that is in no row yet as it was recorded.
-func (s *survey) addRest(counted map[*use]bool) {
+func (s *run) addRest(counted map[*use]bool) {
 	first := len(s.report.Rows)
-	for _, u := range s.Usage.of(s.credential.Name) {
+	for _, u := range s.usage.of(s.Credential.Name) {
 		if counted[u] || len(u.recorded) == 0 {
 			continue
 		}
@@ -119,10 +123,10 @@ func (s *survey) addRest(counted map[*use]bool) {
 		if len(u.actionsIn(a.Protocol, s.judge.Decoders.HTTP[a.Protocol])) == 0 {
 			continue // a handshake
 		}
-		p := &probe{
-			to: u.To, protocol: a.Protocol, scope: a.Resource, resource: a.Resource, method: u.Method, target: u.Path + "?" + u.Query,
-			action: &a,
-		}
+		p := probe{&survey.Probe{
+			To: u.To, Protocol: a.Protocol, Scope: a.Resource, Resource: a.Resource, Method: u.Method, Target: u.Path + "?" + u.Query,
+			Action: &a,
+		}}
 		row := s.rowOf(p, a)
 		rest := s.report.Rows[first:]
 		i := slices.IndexFunc(rest, func(r Row) bool {

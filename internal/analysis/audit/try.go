@@ -2,98 +2,174 @@ package audit
 
 import (
 	"context"
-	"errors"
-	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
+	"time"
 
-	"verbot/aws/awsauth"
-	"verbot/containerreg/registryauth"
+	"verbot/internal/agent/oauth"
 	"verbot/internal/host/text"
 	"verbot/internal/policy"
-	"verbot/k8s/kubeconfig"
-	"verbot/sql/postgres/pgauth"
+	"verbot/protocols"
+	"verbot/protocols/survey"
 	"verbot/swap"
 )
 
-// An Outcome is how a trial has ended.
-type Outcome uint8
-
-// The outcomes.
-const (
-	NotTried    Outcome = iota
-	NotRejected         // which is all that some servers let on
-	Unclear             // the server's refusal may or may not be about the credential
-	Rejected
-	Unreachable
-)
-
-// A Trial is the result of one harmless request with a credential. It holds no secret.
-type Trial struct {
-	Outcome Outcome
-	Detail  string
-}
-
 // Try asks a credential's server whether it takes the credential, by the route that a guest's request would take.
-// value is what the credential's source has just given.
-func Try(ctx context.Context, p *policy.Policy, c swap.Credential, value swap.Value) Trial {
+// value is what the credential's source has just given. The result holds no secret.
+func Try(ctx context.Context, p *policy.Policy, c swap.Credential, value swap.Value) survey.Trial {
 	if c.Ask {
-		return Trial{NotTried, "it needs your approval; verbot audit " + c.Name + " gives that"}
+		return notTried("it needs your approval; verbot audit " + c.Name + " gives that")
 	}
-	client, err := newClient(p, c, false)
+	s, err := newRun(p, new(Usage), c, false)
 	if err != nil {
-		return Trial{Unreachable, err.Error()}
+		return survey.Trial{Outcome: survey.Unreachable, Detail: err.Error()}
 	}
-	defer client.close()
-	if err := client.startFrom(remember(c.Source, value)); err != nil {
-		return Trial{Unreachable, err.Error()}
+	defer s.close()
+	if err := s.start(cached(c.Source, value)); err != nil {
+		return survey.Trial{Outcome: survey.Unreachable, Detail: err.Error()}
 	}
-	s := &survey{Auditor: Auditor{Policy: p, Usage: new(Usage)}, client: client, judge: p.Judge()}
 	trial := s.try(ctx)
-	trial.Detail = text.Clip(s.secrets.Redact(trial.Detail), maxText)
+	trial.Detail = text.Clip(s.Secrets.Redact(trial.Detail), maxText)
 	return trial
 }
 
-func (s *survey) try(ctx context.Context) Trial {
-	switch s.credential.Kind {
-	case kubeconfig.Kind:
-		return s.tryKubernetes(ctx)
-	case pgauth.Kind:
-		return s.tryPostgres(ctx)
-	case awsauth.Kind:
-		return s.tryAWS(ctx)
-	case registryauth.Kind:
-		return s.tryRegistry(ctx)
-	case swap.OAuth:
-		return s.tryLogin(ctx)
+func notTried(why string) survey.Trial { return survey.Trial{Outcome: survey.NotTried, Detail: why} }
+
+func (s *run) try(ctx context.Context) survey.Trial {
+	if s.Credential.Kind == swap.OAuth {
+		return s.tryOAuth(ctx)
 	}
-	return s.tryToken(ctx)
+	if auditor := s.ownAuditor(); auditor != nil {
+		return auditor.Try(ctx)
+	}
+	if s.Credential.Kind.NotInHeaders {
+		return notTried("verbot knows no way to try this kind of credential")
+	}
+	if !slices.ContainsFunc(s.Credential.Hosts, func(h swap.Host) bool { return !strings.HasPrefix(h.String(), "*") }) {
+		return notTried("hosts= has only wildcards, so there is no host to ask")
+	}
+	return s.trySites(ctx, s.Sites(), s.AuthHeader())
 }
 
-// notTried gives the reason that has been noted last.
-func (s *survey) notTried() Trial {
-	if len(s.report.Notes) == 0 {
-		return Trial{NotTried, "it names no host that could be asked"}
-	}
-	reason, _, _ := strings.Cut(s.report.Notes[len(s.report.Notes)-1], ", so ")
-	return Trial{NotTried, reason}
-}
-
-// trialOf judges the result of a request. A 401 is a rejection, and so are the other statuses given.
-func trialOf(address string, err error, rejections ...int) Trial {
-	status := statusOf(err)
-	for _, rejection := range append(rejections, http.StatusUnauthorized) {
-		if status == rejection {
-			return Trial{Rejected, err.Error()}
+// tryOAuth uses the access token of an OAuth login. It never refreshes, since that spends a token which the agent on the host shares.
+func (s *run) tryOAuth(ctx context.Context) survey.Trial {
+	tokens, shared := s.Secrets.SharedLogin(ctx, s.Credential.Name)
+	token, sites := tokens.Access, s.Sites()
+	switch {
+	case !shared:
+		return notTried("the login is the guest's own")
+	case token.Reveal() == "" && tokens.Key.Reveal() != "":
+		token, sites = tokens.Key, slices.DeleteFunc(sites, func(at survey.Site) bool { return at.To.Host == "chatgpt.com" })
+	case token.Reveal() == "":
+		return notTried("it has no access token yet")
+	case !tokens.Expires.IsZero() && tokens.Expires.Before(time.Now()):
+		return survey.Trial{
+			Outcome: survey.Unclear, Detail: "its access token has expired, " +
+				"so only the next refresh will show whether the login still holds",
 		}
 	}
-	switch {
-	case err == nil, errors.Is(err, errNotUnderstood):
-		return Trial{NotRejected, address + " answers a request with it"}
-	case status == 0:
-		return Trial{Unreachable, err.Error()}
-	case status == http.StatusForbidden, status == http.StatusTooManyRequests, status >= http.StatusInternalServerError:
-		return Trial{Unclear, err.Error()}
+	auth := s.AuthHeaderWith(token.Reveal())
+	if account := tokens.Notes["account_id"]; account != "" {
+		auth.Set("Chatgpt-Account-Id", account)
 	}
-	return Trial{NotRejected, fmt.Sprintf("%s does not reject it (status %d)", address, status)}
+	return s.trySites(ctx, sites, auth)
+}
+
+// trySites asks one of the sites: the first that is well known, or else the first.
+func (s *run) trySites(ctx context.Context, sites []survey.Site, auth http.Header) survey.Trial {
+	if len(sites) == 0 {
+		return s.Skipped()
+	}
+	known := slices.IndexFunc(sites, func(at survey.Site) bool {
+		_, wellKnown := s.trialRequests(at.To)
+		return wellKnown
+	})
+	if known < 0 && s.Credential.Paths != nil {
+		return notTried("its slot is in the path, as a webhook's is, so even a GET could set something off")
+	}
+	at := sites[max(known, 0)]
+	trial := s.trySite(ctx, at, auth)
+	if addr, _ := at.To.Addr(); trial.Outcome == survey.Unreachable && addr.IsLoopback() {
+		plain := s.trySite(ctx, survey.Site{Scheme: "http", To: at.To}, auth)
+		if plain.Outcome == survey.NotRejected || plain.Outcome == survey.Rejected {
+			return plain
+		}
+	}
+	return trial
+}
+
+// trySite makes the requests in turn, until the server knows one.
+func (s *run) trySite(ctx context.Context, at survey.Site, auth http.Header) (trial survey.Trial) {
+	requests, _ := s.trialRequests(at.To)
+	for _, request := range requests {
+		header := auth.Clone()
+		maps.Copy(header, request.Header)
+		path, query := s.Credential.PutInURL(request.Path, "", s.Placeholder())
+		_, response, err := s.Send(ctx, at.URL(strings.TrimSuffix(path+"?"+query, "?")), header, nil)
+		if survey.StatusOf(err) == http.StatusUnauthorized && auth.Get("Authorization") != "" && wantsAnotherScheme(response) {
+			return survey.Trial{
+				Outcome: survey.Unclear, Detail: err.Error() +
+					" to a Bearer token, and asks for another scheme, which the guest's client may well use",
+			}
+		}
+		trial = survey.TrialOf(at.URL(request.Path), err, request.Rejections...)
+		if err == nil || trial.Outcome != survey.NotRejected {
+			break
+		}
+	}
+	return trial
+}
+
+// wantsAnotherScheme reports whether a 401 names the schemes that the server takes, and Bearer is not among them.
+func wantsAnotherScheme(response http.Header) bool {
+	challenges := strings.ToLower(strings.Join(response.Values("Www-Authenticate"), ","))
+	return challenges != "" && !strings.Contains(challenges, "bearer")
+}
+
+// trialRequests returns what to try a token with at an endpoint. wellKnown says that the host is known by name.
+func (s *run) trialRequests(to protocols.Endpoint) (requests []survey.TrialRequest, wellKnown bool) {
+	if to.Host == "api.telegram.org" {
+		return []survey.TrialRequest{{Path: "/getMe"}}, true
+	}
+	for _, p := range slices.Backward(s.policy.Protocols) { // as in auditToken
+		if p.Auditing.TrialRequests == nil {
+			continue
+		}
+		own, known := p.Auditing.TrialRequests(s.policy.Config, s.Survey, to)
+		if known {
+			return own, true
+		}
+		if requests == nil {
+			requests = own
+		}
+	}
+	if requests == nil {
+		requests = []survey.TrialRequest{{Path: "/"}}
+	}
+	return requests, false
+}
+
+// cached returns a source that gives a value again without a second reading, which could prompt the user,
+// spend a one-time code, or wait on a pipe whose writer has gone.
+func cached(source swap.Source, value swap.Value) swap.Source {
+	switch source.(type) {
+	case *swap.SignIn, oauth.Server: // the vault works on their stores
+		return source
+	}
+	return cachedSource{source, value}
+}
+
+type cachedSource struct {
+	swap.Source
+	value swap.Value
+}
+
+func (s cachedSource) Read(context.Context) (swap.Value, error) { return s.value, nil }
+
+// IsFor keeps a source that has one server's secret bound to that server.
+func (s cachedSource) IsFor(to protocols.Endpoint) bool {
+	bound, isBound := s.Source.(interface{ IsFor(protocols.Endpoint) bool })
+	return !isBound || bound.IsFor(to)
 }

@@ -12,6 +12,7 @@ import (
 
 	"verbot/internal/builtin"
 	"verbot/internal/policy"
+	"verbot/protocols/survey"
 	"verbot/swap"
 )
 
@@ -44,18 +45,18 @@ func TestOnlyABadTokenIsRejected(t *testing.T) {
 	for _, c := range []struct {
 		name, protocol, options, token string
 		server                         http.HandlerFunc
-		want                           Outcome
+		want                           survey.Outcome
 	}{
-		{"GitLab", "git", "", goodToken, gitlab, NotRejected},
-		{"GitLab, stale", "git", "", staleToken, gitlab, Rejected},
-		{"GitLab, a deploy token", "git", "", deployToken, gitlab, NotRejected},
-		{"GitLab, as Basic", "git", "attach user=oauth2", goodToken, gitlab, NotRejected},
-		{"GitHub Enterprise", "git", "", goodToken, enterprise, NotRejected},
-		{"GitHub Enterprise, stale", "git", "", staleToken, enterprise, Rejected},
-		{"Gitea, stale", "git", "", staleToken, gitea, Rejected},
-		{"the client may use Basic", "web", "", goodToken, challenging(`Basic realm="api"`), Unclear},
-		{"verbot adds Bearer itself", "web", "attach", goodToken, challenging(`Basic realm="api"`), Rejected},
-		{"the server takes Bearer", "web", "", staleToken, challenging(`Basic realm="api", Bearer realm="api"`), Rejected},
+		{"GitLab", "git", "", goodToken, gitlab, survey.NotRejected},
+		{"GitLab, stale", "git", "", staleToken, gitlab, survey.Rejected},
+		{"GitLab, a deploy token", "git", "", deployToken, gitlab, survey.NotRejected},
+		{"GitLab, as Basic", "git", "attach user=oauth2", goodToken, gitlab, survey.NotRejected},
+		{"GitHub Enterprise", "git", "", goodToken, enterprise, survey.NotRejected},
+		{"GitHub Enterprise, stale", "git", "", staleToken, enterprise, survey.Rejected},
+		{"Gitea, stale", "git", "", staleToken, gitea, survey.Rejected},
+		{"the client may use Basic", "web", "", goodToken, challenging(`Basic realm="api"`), survey.Unclear},
+		{"verbot adds Bearer itself", "web", "attach", goodToken, challenging(`Basic realm="api"`), survey.Rejected},
+		{"the server takes Bearer", "web", "", staleToken, challenging(`Basic realm="api", Bearer realm="api"`), survey.Rejected},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			p := policyFor(t, c.server, fmt.Sprintf(

@@ -7,10 +7,9 @@ import (
 	"net/url"
 	"slices"
 
-	"verbot/git"
+	"verbot/internal/builtin"
 	"verbot/internal/trace"
 	"verbot/protocols"
-	"verbot/sql/postgres"
 )
 
 // A Usage is the requests of a trace that were let through. The zero Usage is empty.
@@ -52,9 +51,9 @@ func (u *Usage) Add(r *trace.Record) {
 	u.alike[key].count++
 }
 
-// isBy is generous with SQL, whose statements are traced without their connection's credential.
+// isBy counts any statement of a stream protocol, which a trace may hold without its connection's credential.
 func (u *use) isBy(credential string) bool {
-	return slices.Contains(u.credentials, credential) || u.scheme == postgres.Name
+	return slices.Contains(u.credentials, credential) || builtin.Protocols.Named(u.scheme) != nil
 }
 
 func (u *Usage) at(to protocols.Endpoint) []*use {
@@ -72,7 +71,7 @@ func (u *use) actionsIn(protocol string, d protocols.HTTPDecoder) []protocols.Ac
 	}
 	var again []protocols.Action
 	switch {
-	case u.Method == "": // SQL, whose recorded actions are all there is
+	case u.Method == "": // statements, whose recorded actions are all there is
 	case protocol == protocols.WebProtocol:
 		again = protocols.Web(&u.Request)
 	case d != nil && d.Recognise(&u.Request).Recognised:
@@ -84,8 +83,9 @@ func (u *use) actionsIn(protocol string, d protocols.HTTPDecoder) []protocols.Ac
 		actions = nil
 	case len(actions) == 0:
 		actions = again
-		if protocol == git.Name && u.Method == http.MethodPost && len(again) > 0 && again[0].Verb == "push" {
-			actions[0].Verb = "" // its refs were in the body
+		p := builtin.Protocols.Named(protocol)
+		if p != nil && p.Auditing.VerbIsInBody != nil && len(again) > 0 && p.Auditing.VerbIsInBody(&u.Request, again[0]) {
+			actions[0].Verb = ""
 		}
 	case len(again) > 0 && again[0].Verb == actions[0].Verb:
 		actions[0].EquivalentVerb = cmp.Or(again[0].EquivalentVerb, again[0].Family) // which a trace does not keep

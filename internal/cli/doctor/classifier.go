@@ -37,7 +37,7 @@ func tryClassifier(ctx context.Context, dir string, p *policy.Policy) error {
 		return err
 	}
 	defer c.Close()
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	_, err = c.Score(ctx, "The build has passed.")
 	return err

@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os/exec"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -15,27 +13,19 @@ import (
 	"verbot/internal/analysis/audit"
 	"verbot/internal/host/text"
 	"verbot/internal/policy"
-	"verbot/protocols/mcp"
-	"verbot/protocols/mcp/mcphost"
+	"verbot/protocols/survey"
 	"verbot/swap"
 	"verbot/swap/secrets"
 )
 
-// patience leaves time for a source that asks for a password.
-const patience = 30 * time.Second
+// timeout leaves time for a source that asks for a password.
+const timeout = 30 * time.Second
 
 func checkCredentials(ctx context.Context, p *policy.Policy) []Result {
-	all := slices.DeleteFunc(slices.Clone(p.Credentials), func(c swap.Credential) bool {
-		_, isOwn := c.Source.(mcphost.Key)
-		return isOwn
-	})
-	for _, server := range mcp.ConfiguredServers(p.Config) {
-		if program := server.Program; program != nil {
-			for _, variable := range slices.Sorted(maps.Keys(program.Secrets)) {
-				all = append(all, swap.Credential{
-					Name: server.Name + " " + variable, Kind: swap.Token, Source: program.Secrets[variable], Optional: program.Optional,
-				})
-			}
+	all := p.Credentials
+	for _, protocol := range p.Protocols {
+		if protocol.Auditing.Checked != nil {
+			all = protocol.Auditing.Checked(p.Config, all)
 		}
 	}
 	results := make([]Result, len(all))
@@ -79,18 +69,18 @@ func tryCredential(ctx context.Context, p *policy.Policy, c swap.Credential, val
 	if c.Hosts == nil && c.Kind == swap.Token { // a secret of an MCP server on the host
 		return Result{check, OK, "it can be read", ""}
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	trial := audit.Try(ctx, p, c, value)
 	detail := text.Printable(trial.Detail)
 	switch trial.Outcome {
-	case audit.NotTried:
+	case survey.NotTried:
 		return Result{check, OK, "it can be read, and was not sent: " + detail, ""}
-	case audit.NotRejected:
+	case survey.NotRejected:
 		return Result{check, OK, detail, ""}
-	case audit.Unclear:
+	case survey.Unclear:
 		return Result{check, Warning, detail, "if the agent's requests fail too, " + c.Source.Advice()}
-	case audit.Rejected:
+	case survey.Rejected:
 		return Result{check, Failed, "the server rejects it: " + detail, "renew it, or use one that may read; " + c.Source.Advice()}
 	}
 	result := failure(check, Failed, errors.New(detail))
@@ -100,7 +90,7 @@ func tryCredential(ctx context.Context, p *policy.Policy, c swap.Credential, val
 
 // read does not wait for a source that ignores its context, such as a pipe with no writer.
 func read(ctx context.Context, from swap.Source) (swap.Value, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	var value swap.Value
 	done := make(chan error, 1)
@@ -121,5 +111,5 @@ func read(ctx context.Context, from swap.Source) (swap.Value, error) {
 	case <-done: // so a program has been ended, and does not outlive verbot
 	case <-time.After(2 * time.Second):
 	}
-	return swap.Value{}, fmt.Errorf("it has not answered within %v", patience)
+	return swap.Value{}, fmt.Errorf("it has not answered within %v", timeout)
 }

@@ -7,10 +7,12 @@ import (
 	"io"
 	"strconv"
 	"strings"
+
+	"verbot/protocols/discovery"
 )
 
 // List prints the offers, each with its number and its tick.
-func List(out io.Writer, offers []Offer) {
+func List(out io.Writer, offers []discovery.Offer) {
 	width := 0
 	for _, o := range offers {
 		width = max(width, min(len(o.ID), 30))
@@ -28,7 +30,7 @@ func List(out io.Writer, offers []Offer) {
 }
 
 // Ask lets the user change the ticks, until an empty line accepts them.
-func Ask(in io.Reader, out io.Writer, offers []Offer) error {
+func Ask(in io.Reader, out io.Writer, offers []discovery.Offer) error {
 	for answers := bufio.NewReader(in); ; {
 		fmt.Fprint(out, "\nWhat may the agent use? All of it is read-only.\n\n")
 		List(out, offers)

@@ -7,6 +7,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"verbot/protocols/discovery"
 )
 
 const heading = `# Written by verbot init. Everything is read-only, and no secret is in this file.
@@ -16,7 +18,7 @@ default deny
 `
 
 // Policy returns the text of a policy with the offers that are ticked.
-func Policy(offers []Offer) string {
+func Policy(offers []discovery.Offer) string {
 	out, said := heading, []string{}
 	for _, o := range offers {
 		fresh := slices.DeleteFunc(slices.Clone(o.Lines), func(line string) bool { return slices.Contains(said, line) })

@@ -16,10 +16,11 @@ import (
 	"verbot/internal/host/text"
 	"verbot/internal/policy"
 	"verbot/k8s/kubeconfig"
+	"verbot/protocols/discovery"
 )
 
 // newHost makes a home and a project with these files, and an environment with nothing else in it.
-func newHost(t *testing.T, files map[string]string) (dir string, look func() ([]Offer, []string, *policy.Policy)) {
+func newHost(t *testing.T, files map[string]string) (dir string, look func() ([]discovery.Offer, []string, *policy.Policy)) {
 	dir = hostpath.Real(t.TempDir())
 	for _, entry := range os.Environ() {
 		name, _, _ := strings.Cut(entry, "=")
@@ -38,12 +39,12 @@ func newHost(t *testing.T, files map[string]string) (dir string, look func() ([]
 		}
 	}
 	// look also loads the policy that has every offer.
-	return dir, func() ([]Offer, []string, *policy.Policy) {
+	return dir, func() ([]discovery.Offer, []string, *policy.Policy) {
 		loader := policy.Loader{
 			Protocols: builtin.Protocols, Workspace: "w", Dirs: home.Dirs{Config: dir + "/verbot", State: dir + "/verbot"},
 			Project: dir + "/project",
 		}
-		offers, notes := Look(loader, project.Find(dir+"/project", dir+"/home"), dir+"/home")
+		offers, notes := Discover(loader, project.Find(dir+"/project", dir+"/home"), dir+"/home")
 		all := slices.Clone(offers)
 		for i := range all {
 			all[i].Ticked = true

@@ -1,4 +1,4 @@
-package setup
+package packages
 
 import (
 	"cmp"
@@ -10,12 +10,12 @@ import (
 	"strings"
 
 	"verbot/internal/host/text"
-	"verbot/internal/policy"
+	"verbot/protocols/discovery"
 )
 
-func (s *survey) npmrcPath() string {
+func npmrcPath(f *discovery.Finder) string {
 	path, _ := filepath.Abs(cmp.Or(os.Getenv("NPM_CONFIG_USERCONFIG"), os.Getenv("npm_config_userconfig"),
-		s.home+"/.npmrc")) // if this fails, so does reading it
+		f.Home+"/.npmrc")) // if this fails, so does reading it
 	return path
 }
 
@@ -30,11 +30,12 @@ func npmSettings(content string) map[string]string {
 	return settings
 }
 
-// npmRegistries offers the logins in the user's .npmrc, and the registries in the project's. Those in the user's come with the preset.
-func (s *survey) npmRegistries() {
-	path := s.npmrcPath()
-	users := npmSettings(s.usersFile(path))
-	projects := npmSettings(s.projectsFile(s.project.Root, ".npmrc"))
+// discoverNPMRegistries offers the logins in the user's .npmrc, and the registries in the project's. Those in the user's come with
+// the preset.
+func discoverNPMRegistries(f *discovery.Finder) {
+	path := npmrcPath(f)
+	users := npmSettings(f.UserFile(path))
+	projects := npmSettings(f.ProjectFile(f.Project, ".npmrc"))
 	registries := slices.Concat(registriesIn(users), registriesIn(projects))
 	var forInstalls, others []string
 	for _, key := range slices.Sorted(maps.Keys(users)) {
@@ -44,23 +45,24 @@ func (s *survey) npmRegistries() {
 		} else if isToken {
 			others = append(others, address)
 		} else if strings.HasSuffix(key, "_auth") || strings.HasSuffix(key, "_password") {
-			s.note("a password in %s is left out; it needs a credential with attach and user=, as in docs/credentials.md", s.label(path))
+			f.Note("a password in %s is left out; it needs a credential with attach and user=, as in docs/credentials.md",
+				f.DisplayPath(path))
 		}
 	}
 	for _, address := range slices.Backward(forInstalls) { // of two that fit a registry, npm takes the longer
-		s.offerNPMLogin(path, address, users, "")
+		offerNPMLogin(f, path, address, users, "")
 	}
 	for _, address := range others {
-		s.offerNPMLogin(path, address, users, forPublishing)
+		offerNPMLogin(f, path, address, users, forPublishing)
 	}
 	if users["cafile"] != "" {
-		s.note("%s has a cafile; if a registry needs it, add it to the policy with set upstream-ca FILE", s.label(path))
+		f.Note("%s has a cafile; if a registry needs it, add it to the policy with set upstream-ca FILE", f.DisplayPath(path))
 	}
 	for _, key := range slices.Sorted(maps.Keys(projects)) {
-		at, ok := placeOf(projects[key])
+		at, ok := discovery.ParseAddress(projects[key])
 		if ok && (key == "registry" || strings.HasSuffix(key, ":registry")) {
-			s.offerFromProject("project-npm:"+at.name(), "A registry in the project's .npmrc, at "+at.name()+", with no login",
-				at.allow("packages"))
+			f.OfferFromProject("project-npm:"+at.Name(), "A registry in the project's .npmrc, at "+at.Name()+", with no login",
+				at.AllowRule(Name))
 		}
 	}
 }
@@ -88,30 +90,31 @@ func sendsToken(registries []string, address string) bool {
 }
 
 // offerNPMLogin takes an address as .npmrc has it: //HOST/PATH/.
-func (s *survey) offerNPMLogin(path, address string, settings map[string]string, caution string) {
-	at, ok := placeOf("https:" + address)
-	if !ok || at.trimmed {
-		s.note("a token in %s is left out, since it names no host", s.label(path))
+func offerNPMLogin(f *discovery.Finder, path, address string, settings map[string]string, caution string) {
+	at, ok := discovery.ParseAddress("https:" + address)
+	if !ok || at.Trimmed {
+		f.Note("a token in %s is left out, since it names no host", f.DisplayPath(path))
 		return
 	}
-	o := Offer{
-		ID: "npmrc:" + at.name(), About: fmt.Sprintf("The npm registry %s, with the token in %s", at.name(), s.label(path)), Ticked: true,
+	o := discovery.Offer{
+		ID: "npmrc:" + at.Name(), About: fmt.Sprintf("The npm registry %s, with the token in %s", at.Name(), f.DisplayPath(path)),
+		Ticked: true,
 	}
 	o.Caution = caution
-	if slices.ContainsFunc(s.offers, func(other Offer) bool { return other.ID == o.ID }) {
-		s.note("%s has several tokens for %s; the one for %s is left out", s.label(path), at.name(), address)
+	if f.HasOffer(o.ID) {
+		f.Note("%s has several tokens for %s; the one for %s is left out", f.DisplayPath(path), at.Name(), address)
 		return
 	}
-	name, from := s.credential("npm-"+at.name()), ""
-	switch variable := variableIn(settings[address+":_authToken"]); {
+	name, from := f.CredentialName("npm-"+at.Name()), ""
+	switch variable := discovery.VariableIn(settings[address+":_authToken"]); {
 	case variable != "":
 		from = "env:" + variable + " optional"
-	case at.hasPlainPath() && policy.ConsistsOf(address, "-_./@:"): // npm itself refuses to print a token
+	case at.HasPlainPath() && discovery.ConsistsOf(address, "-_./@:"): // npm itself refuses to print a token
 		script := fmt.Sprintf(`s|^[^;#/]*%s:_authToken *= *||p`, strings.ReplaceAll(address, ".", "[.]"))
-		from = "cmd:" + word(fmt.Sprintf(`sed -n %s %s | tail -n 1 | tr -d '\42\47'`, text.ShellQuote(script), text.ShellQuote(path)))
+		from = "cmd:" + f.Word(fmt.Sprintf(`sed -n %s %s | tail -n 1 | tr -d '\42\47'`, text.ShellQuote(script), text.ShellQuote(path)))
 	default:
 		from, o.Next = "keyring:"+name, "store its token with verbot keyring set "+name
 	}
-	o.Lines = []string{fmt.Sprintf("credential %s token hosts=%s attach from=%s", name, at, from), at.allow("packages")}
-	s.offer(o)
+	o.Lines = []string{fmt.Sprintf("credential %s token hosts=%s attach from=%s", name, at, from), at.AllowRule(Name)}
+	f.Offer(o)
 }

@@ -1,4 +1,4 @@
-package setup
+package forge
 
 import (
 	"fmt"
@@ -6,30 +6,33 @@ import (
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing/format/config"
+
+	"verbot/git"
+	"verbot/protocols/discovery"
 )
 
 var forgePresets = map[string]string{"github.com": "github", "gitlab.com": "gitlab"}
 
-// remotes reads the repository's own file, since git would follow its includes.
-func (s *survey) remotes() {
+// discoverRemotes reads the repository's own file, since git would follow its includes.
+func discoverRemotes(f *discovery.Finder) {
 	settings := config.New()
-	if config.NewDecoder(strings.NewReader(s.projectsFile(s.project.CommonDir, "config")+"\n")).Decode(settings) != nil {
-		s.broken("the rest of the project's git config", "text")
+	if config.NewDecoder(strings.NewReader(f.ProjectFile(f.GitDir, "config")+"\n")).Decode(settings) != nil {
+		f.NoteMalformed("the rest of the project's git config", "text")
 	}
 	for _, remote := range settings.Section("remote").Subsections {
 		for _, address := range remote.OptionAll("url") {
-			at, ok := placeOf(overHTTPS(address))
+			at, ok := discovery.ParseAddress(overHTTPS(address))
 			if !ok {
 				continue // such as a folder
 			}
-			id, about := "remote:"+at.name(), "The project's git remote at "+at.name()
-			if preset := forgePresets[at.name()]; preset != "" {
-				s.offer(Offer{
+			id, about := "remote:"+at.Name(), "The project's git remote at "+at.Name()
+			if preset := forgePresets[at.Name()]; preset != "" {
+				f.Offer(discovery.Offer{
 					ID: id, About: about + ", with no login of its own", Ticked: true, Lines: []string{"use " + preset + " read-only"},
 				})
 			} else {
-				s.offerFromProject(id, about+", with no login", at.allow("git"),
-					fmt.Sprintf("# For a login, and for SSH remotes: credential NAME git hosts=%s from=keyring:NAME", at.name()))
+				f.OfferFromProject(id, about+", with no login", at.AllowRule(git.Name),
+					fmt.Sprintf("# For a login, and for SSH remotes: credential NAME git hosts=%s from=keyring:NAME", at.Name()))
 			}
 		}
 	}

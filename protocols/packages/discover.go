@@ -1,4 +1,4 @@
-package setup
+package packages
 
 import (
 	"os"
@@ -6,10 +6,11 @@ import (
 	"slices"
 
 	"verbot/internal/host/hostpath"
+	"verbot/protocols/discovery"
 )
 
-// ecosystems have a preset each, and the files that show that a project needs it.
-var ecosystems = []struct {
+// ecosystemFiles have a preset each, and the files that show that a project needs it.
+var ecosystemFiles = []struct {
 	preset, title string
 	files         []string
 }{
@@ -27,37 +28,42 @@ var ecosystems = []struct {
 	{"rust", "rustup's", []string{"rust-toolchain.toml", "rust-toolchain"}},
 }
 
-// lockFiles goes by the files' names alone: the hosts are those that the user's own tools are set to use.
-func (s *survey) lockFiles() {
-	dirs := s.packageFolders()
-	for _, e := range ecosystems {
+func discoverRegistries(f *discovery.Finder) {
+	discoverNPMRegistries(f)
+	discoverEcosystems(f)
+}
+
+// discoverEcosystems goes by the files' names alone: the hosts are those that the user's own tools are set to use.
+func discoverEcosystems(f *discovery.Finder) {
+	dirs := packageFolders(f)
+	for _, e := range ecosystemFiles {
 		i := slices.IndexFunc(e.files, func(file string) bool {
 			return slices.ContainsFunc(dirs, func(dir string) bool { return hostpath.Exists(filepath.Join(dir, file)) })
 		})
-		o := Offer{
+		o := discovery.Offer{
 			ID: "packages:" + e.preset, About: e.title + " packages", Ticked: true, Lines: []string{"use " + e.preset + " read-only"},
 		}
 		if i >= 0 {
 			o.About += ", for the project's " + e.files[i]
 		}
-		if i >= 0 || e.preset == "npm" && hostpath.Exists(s.npmrcPath()) {
-			s.offer(o)
+		if i >= 0 || e.preset == "npm" && hostpath.Exists(npmrcPath(f)) {
+			f.Offer(o)
 		}
 	}
 }
 
 // packageFolders returns the project's root and the folders in it.
-func (s *survey) packageFolders() []string {
-	root, err := os.Open(s.project.Root)
+func packageFolders(f *discovery.Finder) []string {
+	root, err := os.Open(f.Project)
 	if err != nil {
 		return nil // there is no project
 	}
 	defer root.Close()
-	dirs := []string{s.project.Root}
+	dirs := []string{f.Project}
 	entries, _ := root.ReadDir(1000) // what could be read is used
 	for _, e := range entries {
 		if e.IsDir() && e.Name()[0] != '.' && e.Name() != "node_modules" {
-			dirs = append(dirs, filepath.Join(s.project.Root, e.Name()))
+			dirs = append(dirs, filepath.Join(f.Project, e.Name()))
 		}
 	}
 	return dirs

@@ -1,4 +1,5 @@
-package audit
+// Package kubesurvey asks a Kubernetes API server who a credential is, and what RBAC grants it.
+package kubesurvey
 
 import (
 	"cmp"
@@ -12,10 +13,23 @@ import (
 	authentication "k8s.io/api/authentication/v1"
 	authorization "k8s.io/api/authorization/v1"
 
-	"verbot/k8s"
 	"verbot/k8s/kubeconfig"
 	"verbot/protocols"
+	"verbot/protocols/spec"
+	"verbot/protocols/survey"
 )
+
+type surveyor struct{ *survey.Survey }
+
+// Auditor returns that of a kubeconfig context, or nil for another credential.
+func Auditor(_ *spec.Config, s *survey.Survey) *survey.Auditor {
+	if s.Credential.Kind != kubeconfig.Kind {
+		return nil
+	}
+	return &survey.Auditor{Audit: surveyor{s}.audit, Try: surveyor{s}.try}
+}
+
+const protocolName = "k8s"
 
 // noNamespace cannot be one's name, so a review of it shows just what is bound across the cluster.
 const noNamespace = "_"
@@ -38,53 +52,53 @@ type cluster struct {
 	global   map[string]bool
 }
 
-// tryKubernetes asks for what every user who is signed in may read.
-func (s *survey) tryKubernetes(ctx context.Context) Trial {
-	config, _ := s.credential.Source.(*kubeconfig.Context)
-	if !s.reaches(config.At) {
-		return s.notTried()
+// try asks for what every user who is signed in may read.
+func (s surveyor) try(ctx context.Context) survey.Trial {
+	config, _ := s.Credential.Source.(*kubeconfig.Context)
+	if !s.Reaches(config.At) {
+		return s.Skipped()
 	}
-	address := site{config.Server.Scheme, config.At}.url(config.Server.EscapedPath() + "/api")
-	_, _, err := s.send(ctx, address, s.login(), nil)
-	return trialOf(address, err)
+	address := survey.Site{Scheme: config.Server.Scheme, To: config.At}.URL(config.Server.EscapedPath() + "/api")
+	_, _, err := s.Send(ctx, address, s.AuthHeader(), nil)
+	return survey.TrialOf(address, err)
 }
 
-func (s *survey) kubernetes(ctx context.Context) error {
-	config, _ := s.credential.Source.(*kubeconfig.Context)
-	if !s.reaches(config.At) {
+func (s surveyor) audit(ctx context.Context) error {
+	config, _ := s.Credential.Source.(*kubeconfig.Context)
+	if !s.Reaches(config.At) {
 		return nil
 	}
 	c := &cluster{to: config.At, prefix: config.Server.EscapedPath(), versions: map[string]string{}, global: map[string]bool{}}
-	c.base = site{config.Server.Scheme, c.to}.url(c.prefix)
-	self, _, err := fetch[authentication.SelfSubjectReview](ctx, s.client,
-		c.base+"/apis/authentication.k8s.io/v1/selfsubjectreviews", s.login(),
+	c.base = survey.Site{Scheme: config.Server.Scheme, To: c.to}.URL(c.prefix)
+	self, _, err := survey.Fetch[authentication.SelfSubjectReview](ctx, s.Survey,
+		c.base+"/apis/authentication.k8s.io/v1/selfsubjectreviews", s.AuthHeader(),
 		[]byte(`{"apiVersion":"authentication.k8s.io/v1","kind":"SelfSubjectReview"}`))
-	status := statusOf(err)
+	status := survey.StatusOf(err)
 	if status == http.StatusNotFound || status == http.StatusForbidden { // it is there since 1.28
-		s.account("Kubernetes", c.to, "", err.Error())
+		s.AddAccount("Kubernetes", c.to, "", err.Error())
 	} else if err != nil {
 		return err
 	} else {
-		s.account("Kubernetes", c.to, self.Status.UserInfo.Username, "groups "+listOf(self.Status.UserInfo.Groups))
+		s.AddAccount("Kubernetes", c.to, self.Status.UserInfo.Username, "groups "+survey.List(self.Status.UserInfo.Groups))
 	}
 	s.discover(ctx, c)
-	namespaces := s.named(c.to, k8s.Name, func(resource string) string {
+	namespaces := s.Names(c.to, protocolName, func(resource string) string {
 		namespace, _, _ := strings.Cut(resource, "/")
 		return namespace
 	}, cmp.Or(config.Namespace, "default"))
 	var reviewed []string
 	for _, namespace := range namespaces {
-		s.fail(s.reviewRules(ctx, c, namespace))
+		s.Fail(s.reviewRules(ctx, c, namespace))
 		reviewed = append(reviewed, namespace+"/**")
 	}
-	s.forRest(reviewed, func() { s.fail(s.reviewRules(ctx, c, noNamespace)) })
-	s.note("only what the cluster lists is shown, for the namespaces %s, and as * for what is bound in all others; "+
-		"admission may still refuse it", listOf(namespaces))
+	s.ForRest(reviewed, func() { s.Fail(s.reviewRules(ctx, c, noNamespace)) })
+	s.Note("only what the cluster lists is shown, for the namespaces %s, and as * for what is bound in all others; "+
+		"admission may still refuse it", survey.List(namespaces))
 	return nil
 }
 
 // discover reads the aggregated discovery documents, which a server has since 1.30.
-func (s *survey) discover(ctx context.Context, c *cluster) {
+func (s surveyor) discover(ctx context.Context, c *cluster) {
 	type groups struct {
 		Items []struct {
 			Metadata struct{ Name string }
@@ -95,11 +109,11 @@ func (s *survey) discover(ctx context.Context, c *cluster) {
 		}
 	}
 	for _, path := range []string{"/api", "/apis"} {
-		h := s.login()
+		h := s.AuthHeader()
 		h.Set("Accept", "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList")
-		list, _, err := fetch[groups](ctx, s.client, c.base+path, h, nil)
+		list, _, err := survey.Fetch[groups](ctx, s.Survey, c.base+path, h, nil)
 		if err != nil || list.Items == nil {
-			s.note("the cluster does not say which kinds are in no namespace, so each is judged as if it were in one")
+			s.Note("the cluster does not say which kinds are in no namespace, so each is judged as if it were in one")
 		}
 		for _, group := range list.Items {
 			for _, version := range slices.Backward(group.Versions) {
@@ -114,30 +128,30 @@ func (s *survey) discover(ctx context.Context, c *cluster) {
 
 func kindOf(resource, group string) string { return strings.TrimSuffix(resource+"."+group, ".") }
 
-func (s *survey) reviewRules(ctx context.Context, c *cluster, namespace string) error {
+func (s surveyor) reviewRules(ctx context.Context, c *cluster, namespace string) error {
 	name, _ := json.Marshal(namespace) // a string always can be
-	review, _, err := fetch[authorization.SelfSubjectRulesReview](ctx, s.client,
-		c.base+"/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", s.login(),
+	review, _, err := survey.Fetch[authorization.SelfSubjectRulesReview](ctx, s.Survey,
+		c.base+"/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", s.AuthHeader(),
 		fmt.Appendf(nil, `{"apiVersion":"authorization.k8s.io/v1","kind":"SelfSubjectRulesReview","spec":{"namespace":%s}}`, name))
 	if err != nil {
 		return fmt.Errorf("namespace %s: %w", namespace, err)
 	}
 	everything := authorization.ResourceRule{Verbs: []string{"*"}, APIGroups: []string{"*"}, Resources: []string{"*"}}
 	for _, rule := range review.Status.ResourceRules {
-		s.addRule(c, namespace, rule, Granted)
+		s.addRule(c, namespace, rule, survey.Granted)
 	}
 	if review.Status.Incomplete || review.Status.EvaluationError != "" {
-		s.note("the cluster says that its list is incomplete, so it may grant more: %s",
+		s.Note("the cluster says that its list is incomplete, so it may grant more: %s",
 			cmp.Or(review.Status.EvaluationError, "it gives no reason"))
-		s.addRule(c, namespace, everything, Untold)
+		s.addRule(c, namespace, everything, survey.Unknown)
 	}
 	return nil
 }
 
-func (s *survey) addRule(c *cluster, namespace string, rule authorization.ResourceRule, granted Grant) {
+func (s surveyor) addRule(c *cluster, namespace string, rule authorization.ResourceRule, granted survey.Grant) {
 	for _, verb := range rule.Verbs {
 		if slices.Contains([]string{"impersonate", "escalate", "bind", "approve", "sign"}, verb) {
-			s.note("the cluster grants %s on %s, by which the account can come to hold more", verb, listOf(rule.Resources))
+			s.Note("the cluster grants %s on %s, by which the account can come to hold more", verb, survey.List(rule.Resources))
 		}
 	}
 	names := rule.ResourceNames
@@ -152,8 +166,8 @@ func (s *survey) addRule(c *cluster, namespace string, rule authorization.Resour
 		for _, resource := range resources {
 			for _, name := range names {
 				for _, p := range c.probes(namespace, strings.TrimPrefix(group, "*"), resource, name, rule.Verbs) {
-					p.granted = granted
-					s.probes = append(s.probes, p)
+					p.Granted = granted
+					s.Probes = append(s.Probes, p)
 				}
 			}
 		}
@@ -161,9 +175,10 @@ func (s *survey) addRule(c *cluster, namespace string, rule authorization.Resour
 }
 
 // probes returns one for each of a rule's verbs on a resource, which may be "*" or have a subresource.
-func (c *cluster) probes(namespace, group, resource, name string, verbs []string) (all []probe) {
+func (c *cluster) probes(namespace, group, resource, name string, verbs []string) (all []survey.Probe) {
 	resource, sub, _ := strings.Cut(resource, "/")
-	switch global := c.global[kindOf(resource, group)]; {
+	global := c.global[kindOf(resource, group)]
+	switch {
 	case global && namespace != noNamespace:
 		return nil
 	case !global && namespace == noNamespace:
@@ -171,7 +186,7 @@ func (c *cluster) probes(namespace, group, resource, name string, verbs []string
 	}
 	root := "/api/v1"
 	if group != "" {
-		root = "/apis/" + escape(group) + "/" + escape(cmp.Or(c.versions[group], "v1"))
+		root = "/apis/" + survey.EscapePath(group) + "/" + survey.EscapePath(cmp.Or(c.versions[group], "v1"))
 	}
 	if resource == "*" {
 		resource = "{kind}"
@@ -184,7 +199,10 @@ func (c *cluster) probes(namespace, group, resource, name string, verbs []string
 	}
 	scope = strings.NewReplacer("{owner}", "*", "{kind}", "*", "{name}", "*").Replace(scope)
 	for _, verb := range kubeVerbs {
-		p := probe{to: c.to, protocol: k8s.Name, scope: scope, resource: kind + item, method: verb.method, target: collection + item}
+		p := survey.Probe{
+			To: c.to, Protocol: protocolName, Scope: scope, Resource: kind + item, Method: verb.method, Target: collection + item,
+		}
+		p.RewritePath = dropNoNamespace
 		switch {
 		case !slices.Contains(verbs, verb.name) && !slices.Contains(verbs, "*"):
 			continue
@@ -192,18 +210,20 @@ func (c *cluster) probes(namespace, group, resource, name string, verbs []string
 		case verb.collection && (name != "" || sub != ""):
 			continue
 		case verb.name == "create":
-			p.target, p.body = collection, `{"metadata":{"name":"{name}"}}`
+			p.Target, p.Body = collection, `{"metadata":{"name":"{name}"}}`
 		case verb.collection:
-			p.target, p.resource = collection, kind
+			p.Target, p.Resource = collection, kind
 		}
 		if verb.name == "watch" {
-			p.target += "?watch=true"
-		} else if p.body == "" && verb.method != http.MethodGet {
-			p.body = "{}"
+			p.Target += "?watch=true"
+		} else if p.Body == "" && verb.method != http.MethodGet {
+			p.Body = "{}"
 		}
 		all = append(all, p)
 	}
 	return all
 }
 
-func listOf(names []string) string { return cmp.Or(strings.Join(names, ", "), "none") }
+func dropNoNamespace(path string) string {
+	return strings.Replace(path, "/namespaces/"+noNamespace+"/", "/", 1)
+}

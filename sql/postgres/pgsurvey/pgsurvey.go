@@ -1,4 +1,5 @@
-package audit
+// Package pgsurvey asks PostgreSQL for the privileges of a credential's role.
+package pgsurvey
 
 import (
 	"context"
@@ -11,16 +12,28 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"verbot/sql/postgres"
+	"verbot/protocols/spec"
+	"verbot/protocols/survey"
+	"verbot/sql/postgres/pgauth"
 	"verbot/swap"
 )
 
-//go:embed postgres.sql
+type surveyor struct{ *survey.Survey }
+
+// Auditor returns that of a PostgreSQL credential, or nil for another credential.
+func Auditor(_ *spec.Config, s *survey.Survey) *survey.Auditor {
+	if s.Credential.Kind != pgauth.Kind {
+		return nil
+	}
+	return &survey.Auditor{Audit: surveyor{s}.audit, Try: surveyor{s}.try}
+}
+
+//go:embed privileges.sql
 var privilegesQuery string
 
 const maxTables = 2000 // the query returns one more
 
-// privileges is the answer to privilegesQuery.
+// privileges is the result of privilegesQuery.
 type privileges struct {
 	User                         string
 	Attributes, Roles, Databases []string
@@ -35,35 +48,35 @@ type privileges struct {
 	}
 }
 
-func (s *survey) postgres(ctx context.Context) error {
-	databases := s.secrets.Databases()
+func (s surveyor) audit(ctx context.Context) error {
+	databases := s.Secrets.Databases()
 	if len(databases) == 0 {
 		return errors.New("its source does not say where the database is")
 	}
 	d := databases[0]
-	if !s.reaches(d.At) {
+	if !s.Reaches(d.At) {
 		return nil
 	}
 	has, err := s.privileges(ctx, d)
 	if err != nil {
 		return fmt.Errorf("%s: %w", d.At, err)
 	}
-	detail := fmt.Sprintf("database %s; attributes %s; member of %s", d.Name, listOf(has.Attributes), listOf(has.Roles))
+	detail := fmt.Sprintf("database %s; attributes %s; member of %s", d.Name, survey.List(has.Attributes), survey.List(has.Roles))
 	if has.Owns {
 		detail += "; owns the database"
 	}
-	s.account("PostgreSQL", d.At, has.User, detail)
+	s.AddAccount("PostgreSQL", d.At, has.User, detail)
 	if len(has.Databases) > 0 {
-		s.note("it may also connect to %s, whose tables are not listed", listOf(has.Databases))
+		s.Note("it may also connect to %s, whose tables are not listed", survey.List(has.Databases))
 	}
 	if len(has.Tables) > maxTables {
-		s.note("only the first %d tables are listed, which is the limit", maxTables)
+		s.Note("only the first %d tables are listed, which is the limit", maxTables)
 	}
 	add := func(granted bool, name, statement string) {
 		resource := d.Name + "/" + name
-		s.probes = append(s.probes, probe{
-			to: d.At, protocol: postgres.Name, granted: grantOf(granted), database: d.Name, body: statement,
-			resource: resource, scope: strings.ReplaceAll(resource, "{name}", "*"),
+		s.Probes = append(s.Probes, survey.Probe{
+			To: d.At, Protocol: "postgres", Granted: survey.GrantOf(granted), Database: d.Name, Body: statement,
+			Resource: resource, Scope: strings.ReplaceAll(resource, "{name}", "*"),
 		})
 	}
 	for _, t := range has.Tables[:min(len(has.Tables), maxTables)] {
@@ -81,14 +94,14 @@ func (s *survey) postgres(ctx context.Context) error {
 	}
 	add(has.Creates, "{name}", `CREATE SCHEMA "{name}"`)
 	if slices.Contains(has.Attributes, "superuser") || slices.Contains(has.Roles, "pg_execute_server_program") {
-		s.note("it can run programs on the server, which only a rule with no mode lets through unasked")
+		s.Note("it can run programs on the server, which only a rule with no mode lets through unasked")
 	}
 	return nil
 }
 
 func quoted(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
 
-func (s *survey) privileges(ctx context.Context, d swap.GuestDatabase) (has privileges, err error) {
+func (s surveyor) privileges(ctx context.Context, d swap.GuestDatabase) (has privileges, err error) {
 	conn, err := s.connect(ctx, d)
 	if err != nil {
 		return has, err
@@ -101,7 +114,7 @@ func (s *survey) privileges(ctx context.Context, d swap.GuestDatabase) (has priv
 	}
 	rows := results[len(results)-1].Rows
 	if len(rows) != 1 || len(rows[0]) != 1 || json.Unmarshal(rows[0][0], &has) != nil {
-		return has, errNotUnderstood
+		return has, survey.ErrUnexpectedForm
 	}
 	return has, conn.Exec(ctx, "ROLLBACK").Close()
 }
@@ -111,38 +124,41 @@ type loginError struct{ *pgconn.PgError }
 
 func (e loginError) Error() string { return strings.TrimPrefix(e.Message, "verbot: ") }
 
-func (s *survey) connect(ctx context.Context, d swap.GuestDatabase) (*pgconn.PgConn, error) {
+func (s surveyor) connect(ctx context.Context, d swap.GuestDatabase) (*pgconn.PgConn, error) {
 	// Each value is given, so that none comes from the host's own variables or files. The proxy sees to TLS.
 	config, err := pgconn.ParseConfig("host=localhost user=none password=none sslmode=disable sslrootcert='' sslcert='' sslkey='' " +
 		"sslnegotiation=postgres channel_binding=disable require_auth=password target_session_attrs=any")
 	if err != nil {
 		return nil, err
 	}
-	config.Host, config.Port, config.Database, config.User, config.Password = d.At.Host, d.At.Port, d.Name, d.User, d.Placeholder
+	config.Host, config.Port = d.At.Host, d.At.Port
+	config.Database = d.Name
+	config.User, config.Password = d.User, d.Placeholder
 	config.RuntimeParams = map[string]string{"application_name": "verbot-audit"}
-	config.DialFunc, config.LookupFunc = s.dial, func(_ context.Context, host string) ([]string, error) { return []string{host}, nil }
+	config.DialFunc = s.Dial
+	config.LookupFunc = func(_ context.Context, host string) ([]string, error) { return []string{host}, nil }
 	conn, err := pgconn.ConnectConfig(ctx, config)
-	if refused, is := errors.AsType[*pgconn.PgError](err); is {
+	if refused, ok := errors.AsType[*pgconn.PgError](err); ok {
 		return nil, loginError{refused}
 	}
 	return conn, err
 }
 
-// tryPostgres logs in, and runs nothing.
-func (s *survey) tryPostgres(ctx context.Context) Trial {
-	databases := s.secrets.Databases()
-	if len(databases) == 0 || !s.reaches(databases[0].At) {
-		return s.notTried()
+// try logs in, and runs nothing.
+func (s surveyor) try(ctx context.Context) survey.Trial {
+	databases := s.Secrets.Databases()
+	if len(databases) == 0 || !s.Reaches(databases[0].At) {
+		return s.Skipped()
 	}
 	d := databases[0]
 	conn, err := s.connect(ctx, d)
 	const invalidAuthorization = "28" // a class of SQLSTATE
-	refused, is := errors.AsType[loginError](err)
-	if is && strings.HasPrefix(refused.Code, invalidAuthorization) {
-		return Trial{Rejected, fmt.Sprintf("%s: %v", d.At, err)}
+	refused, ok := errors.AsType[loginError](err)
+	if ok && strings.HasPrefix(refused.Code, invalidAuthorization) {
+		return survey.Trial{Outcome: survey.Rejected, Detail: fmt.Sprintf("%s: %v", d.At, err)}
 	} else if err != nil {
-		return Trial{Unreachable, fmt.Sprintf("%s: %v", d.At, err)}
+		return survey.Trial{Outcome: survey.Unreachable, Detail: fmt.Sprintf("%s: %v", d.At, err)}
 	}
 	defer conn.Close(ctx)
-	return Trial{NotRejected, fmt.Sprintf("%s lets %s log in to %s", d.At, d.User, d.Name)}
+	return survey.Trial{Outcome: survey.NotRejected, Detail: fmt.Sprintf("%s lets %s log in to %s", d.At, d.User, d.Name)}
 }
