@@ -116,7 +116,7 @@ func (b *requestBody) read(limit int64, readUnknownLength func() error) (err err
 		return err
 	}
 	b.reserved.Store(taken)
-	arrived := b.proxy.interruptIfSlow(http.NewResponseController(b.w))
+	arrived := b.proxy.bodyMemory.interruptIfSlow(http.NewResponseController(b.w))
 	if length > 0 {
 		b.head = make([]byte, size)
 		_, err = io.ReadFull(b.req.raw.Body, b.head)

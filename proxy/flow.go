@@ -87,7 +87,7 @@ func (p *Proxy) serveFlow(f *flow) {
 	if bug != nil {
 		h.closeServer()
 		f.Close()
-		p.writeRecord(h.policy.Policy, &h.record, bug)
+		p.trace.write(h.policy.Policy, &h.record, bug)
 	}
 }
 
@@ -121,7 +121,7 @@ func (h *flowHandler) serve(release func() bool) {
 		return // a connection that was opened ahead of need, and never used
 	}
 	h.recordVerdict(&h.record)
-	p.writeRecord(h.policy.Policy, &h.record, err)
+	p.trace.write(h.policy.Policy, &h.record, err)
 }
 
 // isInspected reports whether bytes other than HTTP go to a stream decoder, since no rule lets them pass unread.
@@ -258,4 +258,10 @@ func (h *flowHandler) closeServer() {
 		h.server.Close()
 		h.server = nil
 	}
+}
+
+// closeIdleFlows closes the HTTP/1 connections that are between requests, which a client expects at any time.
+func (p *Proxy) closeIdleFlows() {
+	p.server.SetKeepAlivesEnabled(false)
+	p.server.SetKeepAlivesEnabled(true)
 }

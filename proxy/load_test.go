@@ -85,7 +85,7 @@ func loadLab(t testing.TB, rules string, origin http.HandlerFunc) (l *lab) {
 		defer pairing.Unlock()
 		return must(net.Dial("tcp", listener.Addr().String())), must(listener.Accept())
 	})
-	l.proxy.config.Trace = writer.Write
+	l.proxy.trace = writer.Write
 	return l
 }
 

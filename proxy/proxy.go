@@ -73,6 +73,7 @@ type Config struct {
 // A Proxy serves one workspace.
 type Proxy struct {
 	config         Config
+	trace          traceWriter
 	network        network
 	current        atomic.Pointer[activePolicy]
 	server         *http.Server
@@ -97,11 +98,12 @@ var errClosed = errors.New("the workspace has ended")
 // New returns a proxy that is ready for flows.
 func New(config Config, policy *Policy) *Proxy {
 	p := &Proxy{
-		config: config, network: systemNetwork(), listener: newFlowListener(),
+		config: config, trace: config.Trace, network: systemNetwork(), listener: newFlowListener(),
 		bodyMemory: memoryQuota{Weighted: semaphore.NewWeighted(maxBuffered)}, streams: map[*stream]struct{}{},
 		windowMemory: semaphore.NewWeighted(maxBuffered), largeResponses: semaphore.NewWeighted(maxLargeResponses),
 		spoolDisk: semaphore.NewWeighted(maxSpooled),
 	}
+	p.bodyMemory.flows = &p.flows
 	p.drained.L = &p.mu
 	p.ctx, p.stop = context.WithCancelCause(context.Background())
 	p.current.Store(newActivePolicy(policy, &p.network))

@@ -29,22 +29,23 @@ var (
 type memoryQuota struct {
 	*semaphore.Weighted
 	waiting atomic.Int32
+	flows   *atomic.Int64 // the proxy's count of open connections
 }
 
 // reserve waits for memory, and returns how much to release. A body no larger than the buffer that each
 // stream has anyway takes none, so that large ones cannot hold it up.
-func (b *memoryQuota) reserve(ctx context.Context, size int64) (taken int64, err error) {
+func (q *memoryQuota) reserve(ctx context.Context, size int64) (taken int64, err error) {
 	if size <= pieceSize {
 		return 0, nil
 	}
-	if b.TryAcquire(size) {
+	if q.TryAcquire(size) {
 		return size, nil
 	}
-	b.waiting.Add(1)
-	defer b.waiting.Add(-1)
+	q.waiting.Add(1)
+	defer q.waiting.Add(-1)
 	ctx, cancel := context.WithTimeoutCause(ctx, quotaTimeout, errNoMemory)
 	defer cancel()
-	if b.Acquire(ctx, size) != nil {
+	if q.Acquire(ctx, size) != nil {
 		return 0, context.Cause(ctx)
 	}
 	return size, nil
@@ -55,7 +56,7 @@ type deadliner interface{ SetReadDeadline(time.Time) error }
 
 // interruptIfSlow interrupts the reading of a body that is slow to come, but only if others are short of memory or of flows.
 // arrived ends that, and returns errSlow if it has happened.
-func (p *Proxy) interruptIfSlow(guest deadliner) (arrived func() error) {
+func (q *memoryQuota) interruptIfSlow(guest deadliner) (arrived func() error) {
 	var (
 		mu    sync.Mutex
 		timer *time.Timer
@@ -69,7 +70,7 @@ func (p *Proxy) interruptIfSlow(guest deadliner) (arrived func() error) {
 		defer mu.Unlock()
 		switch {
 		case over:
-		case p.bodyMemory.waiting.Load() > 0 || p.flows.Load() >= maxFlows:
+		case q.waiting.Load() > 0 || q.flows.Load() >= maxFlows:
 			err = cmp.Or(guest.SetReadDeadline(time.Unix(1, 0)), error(errSlow))
 		default:
 			timer.Reset(time.Second)
@@ -84,23 +85,17 @@ func (p *Proxy) interruptIfSlow(guest deadliner) (arrived func() error) {
 	}
 }
 
-// reserve takes memory for a message that is about to be read from a flow.
-func (p *Proxy) reserve(ctx context.Context, f *flow, size int) (release func(), err error) {
-	taken, err := p.bodyMemory.reserve(ctx, int64(size))
+// reserveMessage takes memory for a message that is about to be read from a flow.
+func (q *memoryQuota) reserveMessage(ctx context.Context, f *flow, size int) (release func(), err error) {
+	taken, err := q.reserve(ctx, int64(size))
 	if taken == 0 {
 		return func() {}, err
 	}
-	arrived := p.interruptIfSlow(f)
+	arrived := q.interruptIfSlow(f)
 	return sync.OnceFunc(func() {
 		if arrived() != nil {
 			_ = f.SetReadDeadline(time.Time{}) // it may have come in time, and then waited for the user
 		}
-		p.bodyMemory.Release(taken)
+		q.Release(taken)
 	}), nil
-}
-
-// closeIdleFlows closes the HTTP/1 connections that are between requests, which a client expects at any time.
-func (p *Proxy) closeIdleFlows() {
-	p.server.SetKeepAlivesEnabled(false)
-	p.server.SetKeepAlivesEnabled(true)
 }

@@ -51,7 +51,7 @@ func (r *responseRelay) makeReadable(resp *http.Response) (io.Closer, error) {
 		return opened, nil
 	}
 	if r.mayStayCompressed(resp, codings) {
-		copied, err := r.proxy.spool(opened, resp.ContentLength)
+		copied, err := spool(r.proxy.spoolDisk, opened, resp.ContentLength)
 		if errors.Is(err, errOversize) {
 			err = fmt.Errorf("%w: %w", errUnreadable, err)
 		}

@@ -60,13 +60,16 @@ func (p *Policy) recordRequestDecision(r *trace.Record, d firewall.Decision, jud
 	}
 }
 
-// writeRecord adds the outcome to a record, and writes it.
-func (p *Proxy) writeRecord(policy *Policy, r *trace.Record, err error) {
-	_ = p.tryWriteRecord(policy, r, err) // the request is over, and the user has been told that the trace is failing
+// A traceWriter is the Config's Trace.
+type traceWriter func(*trace.Record) error
+
+// write adds the outcome to a record, and writes it.
+func (w traceWriter) write(policy *Policy, r *trace.Record, err error) {
+	_ = w.tryWrite(policy, r, err) // the request is over, and the user has been told that the trace is failing
 }
 
-// tryWriteRecord is writeRecord for a caller that must not go on without the record.
-func (p *Proxy) tryWriteRecord(policy *Policy, r *trace.Record, err error) error {
+// tryWrite is write for a caller that must not go on without the record.
+func (w traceWriter) tryWrite(policy *Policy, r *trace.Record, err error) error {
 	if refused, ok := errors.AsType[*judge.Refusal](err); ok {
 		r.Quiet = refused.Rule != nil && refused.Rule.Quiet
 		r.Observed = false
@@ -87,7 +90,7 @@ func (p *Proxy) tryWriteRecord(policy *Policy, r *trace.Record, err error) error
 	r.Policy = policy.Hash
 	r.Host = policy.redact(r.Host)
 	r.Millis = time.Since(r.Time).Milliseconds()
-	return p.config.Trace(r)
+	return w(r)
 }
 
 // recordOffer puts the offer in a record, unless the refusal is expected or the rule would show a secret.
@@ -119,8 +122,8 @@ func intentOf(r *trace.Record) *trace.Record {
 	return &intent
 }
 
-func (p *Proxy) writeIntent(policy *Policy, intent *trace.Record) error {
-	if p.tryWriteRecord(policy, intent, nil) != nil {
+func (w traceWriter) writeIntent(policy *Policy, intent *trace.Record) error {
+	if w.tryWrite(policy, intent, nil) != nil {
 		return errUnrecorded
 	}
 	return nil

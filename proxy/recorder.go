@@ -34,7 +34,7 @@ func (rec *recorder) identify(r *trace.Record) {
 func (rec *recorder) writeAlert(level string, trip *swap.Trip) {
 	r := alertOf(level, trip)
 	rec.identify(r)
-	rec.proxy.writeRecord(rec.policy.Policy, r, nil)
+	rec.proxy.trace.write(rec.policy.Policy, r, nil)
 }
 
 func (rec *recorder) writeHit(s Suspect, answer Answer, message string) {
@@ -45,7 +45,7 @@ func (rec *recorder) writeHit(s Suspect, answer Answer, message string) {
 		Question: answer.ID, Answer: answer.Result, Message: message,
 	}
 	rec.identify(r)
-	rec.proxy.writeRecord(rec.policy.Policy, r, nil)
+	rec.proxy.trace.write(rec.policy.Policy, r, nil)
 }
 
 func (rec *recorder) addScrubbed(by *swap.Scrubber) {
@@ -86,7 +86,7 @@ func (x *exchange) recordIntent() error {
 	if x.auth.plan != nil {
 		intent.Credentials = x.auth.plan.Credentials()
 	}
-	return x.proxy.writeIntent(x.policy.Policy, intent)
+	return x.proxy.trace.writeIntent(x.policy.Policy, intent)
 }
 
 // recordOutcome writes the request's record, with the error that has ended it.
@@ -106,7 +106,7 @@ func (x *exchange) recordOutcome(err error) {
 			err = errors.New(string(scrubber.Feed([]byte(err.Error()), true)))
 		}
 	}
-	x.proxy.writeRecord(x.policy.Policy, r, err)
+	x.proxy.trace.write(x.policy.Policy, r, err)
 }
 
 // completeRecord gathers from each part what is known of the request before its outcome.

@@ -132,5 +132,5 @@ func (w *rejectionWatcher) watchFrame() {
 func (w *rejectionWatcher) trace(status int, why *judge.Refusal) {
 	to := w.flow.to
 	r := &trace.Record{Time: time.Now(), Kind: trace.Firewall, Host: to.Host, Port: to.Port, Status: status}
-	w.proxy.writeRecord(w.proxy.current.Load().Policy, r, why)
+	w.proxy.trace.write(w.proxy.current.Load().Policy, r, why)
 }

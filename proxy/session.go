@@ -95,7 +95,7 @@ func (h *flowHandler) serveSession(protocol string, release func() bool) {
 	if h.record.Actions != nil || err != nil {
 		h.record.BytesOut, h.record.BytesIn = s.out.Load(), s.in.Load()
 		h.approvals.recordIn(&h.record)
-		h.proxy.writeRecord(s.currentPolicy(), &h.record, err)
+		h.proxy.trace.write(s.currentPolicy(), &h.record, err)
 	}
 }
 
@@ -113,7 +113,7 @@ func (s *session) StartTLS() error {
 func (s *session) raiseAlarm(trip *swap.Trip) error {
 	r := alertOf("trip", trip)
 	r.Host, r.Port = s.to.Host, s.to.Port
-	s.proxy.writeRecord(s.currentPolicy(), r, nil)
+	s.proxy.trace.write(s.currentPolicy(), r, nil)
 	s.proxy.config.Tripped(trip)
 	return refuse(byTripwire, trip.Error())
 }
@@ -134,7 +134,7 @@ func cancelStatement(ctx context.Context, server *protocols.Server) {
 }
 
 func (s *session) Reserve(size int) (func(), error) {
-	return s.proxy.reserve(s.ctx, s.flow, size)
+	return s.proxy.bodyMemory.reserveMessage(s.ctx, s.flow, size)
 }
 
 func (s *session) Idle() { s.idleJudgedBy = s.proxy.swapAllowed(s.stream, s.idleJudgedBy, s.whenIdle) }

@@ -33,7 +33,7 @@ var (
 
 // spool copies a body to memory, or to a nameless file that closes with it. The error is errNoDisk, errOversize,
 // one that wraps errSpool, or the body's own.
-func (p *Proxy) spool(body *readerStack, length int64) (*io.SectionReader, error) {
+func spool(disk *semaphore.Weighted, body *readerStack, length int64) (*io.SectionReader, error) {
 	if 0 <= length && length <= maxHead {
 		data, err := io.ReadAll(body)
 		return io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), err
@@ -42,7 +42,7 @@ func (p *Proxy) spool(body *readerStack, length int64) (*io.SectionReader, error
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errSpool, err)
 	}
-	file := &spoolFile{file: f, quota: p.spoolDisk}
+	file := &spoolFile{file: f, quota: disk}
 	body.closers = append(body.closers, file)
 	if err := os.Remove(f.Name()); err != nil {
 		return nil, fmt.Errorf("%w: %w", errSpool, err)
@@ -102,7 +102,7 @@ func (b *requestBody) store() (*io.SectionReader, error) {
 
 func (b *requestBody) toDisk(r io.Reader) (*io.SectionReader, error) {
 	b.opened.Reader = r
-	spooled, err := b.proxy.spool(&b.opened, -1)
+	spooled, err := spool(b.proxy.spoolDisk, &b.opened, -1)
 	switch {
 	case err == nil, isRefusal(err), errors.Is(err, errSpool):
 		return spooled, err

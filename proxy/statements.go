@@ -78,7 +78,7 @@ func (r *batchVerdict) Decide(text string, whole bool) (err error) {
 		err = r.ask(&c, text, whole)
 		c.recordIn(record)
 	}
-	traceErr := s.proxy.tryWriteRecord(r.policy.Policy, record, err)
+	traceErr := s.proxy.trace.tryWrite(r.policy.Policy, record, err)
 	if traceErr != nil && err == nil && mayWrite(r.batch.Actions) {
 		return errUnrecorded
 	}

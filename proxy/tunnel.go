@@ -87,5 +87,5 @@ func splice(ctx context.Context, guest, server io.Closer, up, down func() error)
 func (h *flowHandler) recordIntent() error {
 	intent := intentOf(&h.record)
 	h.recordVerdict(intent)
-	return h.proxy.writeIntent(h.policy.Policy, intent)
+	return h.proxy.trace.writeIntent(h.policy.Policy, intent)
 }

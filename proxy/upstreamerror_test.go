@@ -392,7 +392,7 @@ func TestASourceThatHangsOrPanics(t *testing.T) {
 func TestATraceThatFailsAndRecovers(t *testing.T) {
 	l := newLab(t, "allow web example.test", nil)
 	var full atomic.Bool
-	l.proxy.config.Trace = func(*trace.Record) error { return map[bool]error{true: syscall.ENOSPC}[full.Load()] }
+	l.proxy.trace = func(*trace.Record) error { return map[bool]error{true: syscall.ENOSPC}[full.Load()] }
 	full.Store(true)
 	l.wantRefused(l.do("POST", apiURL+"/unrecorded", nil), "trace", "the trace cannot be written")
 	l.wantOK(l.do("GET", apiURL, nil))

@@ -130,7 +130,7 @@ func (c *judgedWebSocket) reserve(first byte, size int) (release func(), err err
 	if first&wsFinal == 0 {
 		size = maxBody
 	}
-	return c.proxy.reserve(c.ctx, c.req.flow, size)
+	return c.proxy.bodyMemory.reserveMessage(c.ctx, c.req.flow, size)
 }
 
 func (c *judgedWebSocket) send(first byte, payload []byte) error {
