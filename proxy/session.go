@@ -66,10 +66,23 @@ func (h *flowHandler) findStreamProtocol() string {
 	}
 }
 
-// serverFirstProtocol returns a protocol in which the server speaks first, if a rule names one for the flow's destination, or "".
+// serverFirstProtocol returns a protocol in which the server speaks first, if a rule or a credential names one
+// for the flow's destination, or "". With only a credential, the guest is greeted so that it can be told why it is refused.
 func (h *flowHandler) serverFirstProtocol() string {
+	serverSpeaksFirst := func(name string) bool {
+		decoder := h.policy.Decoders.Stream[name]
+		return decoder != nil && decoder.Opening().Recognise == nil
+	}
 	for _, name := range h.policy.Firewall.Decoders(h.to) {
-		if decoder := h.policy.Decoders.Stream[name]; decoder != nil && decoder.Opening().Recognise == nil {
+		if serverSpeaksFirst(name) {
+			return name
+		}
+	}
+	for name, connector := range h.policy.Connectors {
+		isForFlow := func(d swap.GuestDatabase) bool {
+			return d.Kind == connector.Kind() && d.At.Canonical() == h.to.Canonical()
+		}
+		if serverSpeaksFirst(name) && slices.ContainsFunc(h.policy.Credentials.Databases(), isForFlow) {
 			return name
 		}
 	}
