@@ -37,7 +37,7 @@ const (
 )
 
 // A hypervisor runs one virtual machine: two disks, the shared folders, one link to the host, and no network device. The machine
-// ends when the process that started it does, within flushGracePeriod, or twice that if it was paused.
+// ends when the process that started it does, within flushGracePeriod, or wokenFlushGracePeriod if it was paused.
 type hypervisor interface {
 	// check says what is missing for a start.
 	check(Spec) error
@@ -57,8 +57,11 @@ type guardingHypervisor interface {
 	stopFileServer() error
 }
 
-// flushGracePeriod is how long a machine whose host has been killed may take to write out its disks.
-const flushGracePeriod = 3 * time.Second
+// How long a machine whose host has been killed may take to write out its disks: one that was running, and one that was paused.
+const (
+	flushGracePeriod      = 3 * time.Second
+	wokenFlushGracePeriod = 10 * time.Second
+)
 
 // A launchConfig is what a hypervisor starts from.
 type launchConfig struct {

@@ -132,7 +132,7 @@ func (p *initProcess) run() {
 func (p *initProcess) waitForFlush(children <-chan os.Signal, forHypervisor bool) {
 	limit := flushGracePeriod
 	if p.pausedMachine.wake() {
-		limit *= 2 // it has more to catch up on, and can no longer reach the host's files
+		limit = wokenFlushGracePeriod // it has more to catch up on, and can no longer reach the host's files
 	}
 	for over := time.After(limit); forHypervisor && len(p.commands) > 0; p.reap() {
 		select {

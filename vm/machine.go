@@ -120,7 +120,7 @@ func lockDisk(path string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	for deadline := time.Now().Add(3 * flushGracePeriod); ; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(wokenFlushGracePeriod + 2*flushGracePeriod); ; time.Sleep(20 * time.Millisecond) {
 		err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
 		if err == nil {
 			return f, nil

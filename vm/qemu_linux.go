@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -27,6 +28,7 @@ type qemu struct {
 	jail       *namespaces
 	fileServer *Process
 	monitor    *qmpClient
+	link       *net.UnixConn // to the guest
 }
 
 // A board is QEMU's machine for an architecture.
@@ -105,6 +107,7 @@ func (q *qemu) start(_ context.Context, l launchConfig) (io.ReadWriteCloser, sha
 	if err != nil {
 		return nil, shares, err
 	}
+	q.link = link
 	control, theirControl, err := wire.SocketPair()
 	if err == nil {
 		q.monitor = newQMPClient(control, func() {

@@ -1,46 +1,77 @@
 package vm
 
-import "golang.org/x/sys/unix"
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"verbot/internal/host/wire"
+)
 
 // A paused machine cannot write out its disks. If verbot is killed then, the init of QEMU's namespaces, which outlives it,
 // lets the machine run on. The guest finds its host gone, and shuts down.
 
-// wakeOnExit gives init what it needs for that. The same request without a monitor cancels it.
+// wakeOnExit gives init what it needs for that. The same request without files cancels it.
 func (q *qemu) wakeOnExit() error {
-	monitor, err := q.monitor.conn.File()
-	if err != nil {
+	monitor, monitorErr := q.monitor.conn.File()
+	link, linkErr := q.link.File()
+	defer wire.Close(monitor, link)
+	if err := errors.Join(monitorErr, linkErr); err != nil {
 		return err
 	}
-	defer monitor.Close()
-	_, err = q.jail.call(initRequest{Op: opWakeOnExit, PID: q.fileServer.pid}, monitor)
+	_, err := q.jail.call(initRequest{Op: opWakeOnExit, PID: q.fileServer.pid}, monitor, link)
 	return err
 }
 
-// A pausedMachine has the process id of its file server, and a descriptor of its monitor.
-type pausedMachine struct{ fileServer, monitor int }
+// A pausedMachine has the process id of its file server, and copies of verbot's connections to QEMU's monitor and to the guest.
+type pausedMachine struct {
+	fileServer    int
+	monitor, link net.Conn
+}
 
 func (p *initProcess) setPausedMachine(req receivedRequest) error {
 	if p.pausedMachine != nil {
-		unix.Close(p.pausedMachine.monitor)
+		p.pausedMachine.monitor.Close()
+		p.pausedMachine.link.Close()
 		p.pausedMachine = nil
 	}
-	if len(req.files) == 0 {
+	if len(req.files) != 2 {
 		return nil
 	}
-	return withDescriptor(req.files[0], func(fd int) error {
-		monitor, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
-		if err == nil {
-			p.pausedMachine = &pausedMachine{fileServer: req.PID, monitor: monitor}
-		}
+	monitor, err := net.FileConn(req.files[0])
+	if err != nil {
 		return err
-	})
+	}
+	link, err := net.FileConn(req.files[1])
+	if err != nil {
+		return errors.Join(err, monitor.Close())
+	}
+	p.pausedMachine = &pausedMachine{fileServer: req.PID, monitor: monitor, link: link}
+	return nil
 }
 
 // wake stops the file server first, so that a guest that the tripwire has paused cannot reach the host's files again.
+// It closes the link last, since QEMU does not tell a guest of a link that was closed while it was paused.
 func (m *pausedMachine) wake() bool {
 	if m == nil || unix.Kill(m.fileServer, unix.SIGSTOP) != nil {
 		return false
 	}
-	_, err := unix.Write(m.monitor, []byte(`{"execute":"cont"}`+"\n"))
-	return err == nil
+	defer m.link.Close()
+	const id = -1                                               // which verbot's own commands never have
+	_ = m.monitor.SetDeadline(time.Now().Add(flushGracePeriod)) // it fails only if the write will
+	if _, err := fmt.Fprintf(m.monitor, `{"execute":"cont","id":%d}`+"\n", id); err != nil {
+		return false
+	}
+	for lines := bufio.NewScanner(m.monitor); lines.Scan(); {
+		var reply qmpMessage
+		if json.Unmarshal(lines.Bytes(), &reply) == nil && reply.ID == id {
+			break
+		}
+	}
+	return true
 }
