@@ -14,7 +14,7 @@ import (
 // SourceFiles returns the files that determine the credentials: the ones that they are read from, and the ones that their
 // commands name. The files need not exist.
 func (p *Policy) SourceFiles() []string {
-	paths := slices.Clone(p.SecretFiles)
+	paths := slices.Concat(p.SecretFiles, p.InputFiles)
 	for _, from := range p.sources {
 		if command, ok := from.(source.Command); ok {
 			paths = append(paths, command.Paths()...)

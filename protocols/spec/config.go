@@ -29,6 +29,8 @@ type Config struct {
 	Credentials []swap.Credential
 	// SecretFiles are the files that credentials are read from. The guest does not see them.
 	SecretFiles []string
+	// InputFiles are others that decide where a credential goes, such as a CA's. The guest cannot change them.
+	InputFiles []string
 	// GuestEnv and GuestFiles point the guest's tools at the services that presets have found.
 	GuestEnv   []string
 	GuestFiles map[string]string

@@ -21,7 +21,7 @@ var credential = spec.CredentialKind{
 }
 
 // parseCredential finds where the database is, if that takes no program.
-func parseCredential(_ *spec.Config, s spec.Statement, c *swap.Credential) (err error) {
+func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) (err error) {
 	address := s.Option("url")
 	if address != "" {
 		c.Database, err = parseURLOption(address)
@@ -42,6 +42,9 @@ func parseCredential(_ *spec.Config, s spec.Statement, c *swap.Credential) (err 
 	}
 	if d := c.Database; d != nil {
 		c.Hosts = []swap.Host{swap.HostOf(d.At)}
+		certificates, keys := pgauth.TLSFiles(d)
+		cfg.InputFiles = append(cfg.InputFiles, certificates...)
+		cfg.SecretFiles = append(cfg.SecretFiles, keys...)
 		s.Describe(fmt.Sprintf("user %s of database %s, at %s", d.User, d.Name, d.At))
 	}
 	if c.Env != "" {
