@@ -68,12 +68,14 @@ func (d Decoder) unlistedAction(c *apiRequest) ([]protocols.Action, error) {
 	if slices.ContainsFunc(c.services, func(s *service) bool { return s.signingName != signingName }) || !mayBeNew(verb) {
 		return nil, errNotInTable
 	}
-	note := fmt.Sprintf("%v; if it is new, update verbot, or put this first in the policy: allow aws =%s %s(unknown)",
-		errNotInTable, c.To, verb)
+	note := fmt.Sprintf("%v; %s: allow aws =%s %s(unknown)", errNotInTable, ifNewAdvice, c.To, verb)
 	a := protocols.Unclassified(Name, c.region, note)
 	a.Verb, a.UnusualEffect = verb, true // so that Get* does not allow it: it may return a secret
 	return []protocols.Action{a}, nil
 }
+
+// ifNewAdvice places the rule below the user's denials, which a decoder cannot see.
+const ifNewAdvice = "if it is new, update verbot, or put this after the policy's deny rules and before its allow rules"
 
 // unlistedRouteError suggests a web rule for the request, since a REST request does not carry its operation's name.
 func (c *apiRequest) unlistedRouteError() error {
@@ -89,6 +91,5 @@ func (c *apiRequest) unlistedRouteError() error {
 		!slices.Contains([]string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"}, c.Method) {
 		return errNotInTable
 	}
-	return fmt.Errorf("%w; if it is new, update verbot, or put this after the policy's deny rules and before its allow rules: "+
-		"allow web =%s %s on %s", errNotInTable, c.To, c.Method, c.Path)
+	return fmt.Errorf("%w; %s: allow web =%s %s on %s", errNotInTable, ifNewAdvice, c.To, c.Method, c.Path)
 }
