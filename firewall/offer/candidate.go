@@ -12,7 +12,8 @@ import (
 // maxName is the length of the longest verb or resource that is offered.
 const maxName = 256
 
-var graphQLPath = protocols.LazyRegexp(`(?i)/(graphql(\.json|/v\d+)?|gql)/?$`)
+// graphQLPath matches the usual paths, with any version or ending, such as /graphql/v1beta and /graphql.php.
+var graphQLPath = protocols.LazyRegexp(`(?i)(/|[_-])(graphql|gql)(\.(json|php|aspx?)|/(v\d\w*|query|batch|system))?/*$`)
 
 // A candidate is a grant that has yet to be checked.
 type candidate struct {

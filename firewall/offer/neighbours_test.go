@@ -89,7 +89,10 @@ func TestPackagesRulesHoldWithinGitLabsAPI(t *testing.T) {
 
 func TestNoGraphQLEndpointIsOfferedByPath(t *testing.T) {
 	g := mustLoad(t, "allow web example.com read-only")
-	for _, path := range []string{"/graphql", "/api/graphql/", "/graphql/v2", "/admin/api/2025-01/graphql.json"} {
+	for _, path := range []string{
+		"/graphql", "/api/graphql/", "/graphql/v2", "/admin/api/2025-01/graphql.json", "/graphql/v1beta", "/graphql.php", "/api/graphql//",
+		"/_graphql",
+	} {
 		o := g.offer("POST www.example.com" + path + asJSON + `{"query":"{ me { id } }"}`)
 		if o.Line != "" || o.Reason == "" {
 			t.Errorf("%s is offered %+v", path, o)
