@@ -31,7 +31,8 @@ func discoverLogins(f *discovery.Finder) {
 			f.Note("one of Docker's logins is left out, since it names no host")
 			continue
 		}
-		rule, known := at.AllowRule(Name), knownRegistries[host]
+		rule := at.AllowRule(Name)
+		known := knownRegistries[host]
 		if known.preset != "" {
 			rule = "use " + known.preset + " read-only"
 		}

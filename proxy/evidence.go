@@ -57,8 +57,8 @@ func (p *Policy) recordBatch(r *trace.Record, run protocols.Run) {
 	if run.WithoutLock != nil || run.WithLock != nil {
 		r.Lock = &trace.Lock{
 			Held:    run.Locked,
-			Without: trace.Standalone(run.WithoutLock, recorder.actionText),
-			With:    trace.Standalone(run.WithLock, recorder.actionText),
+			Without: trace.DetailsWithActions(run.WithoutLock, recorder.actionText),
+			With:    trace.DetailsWithActions(run.WithLock, recorder.actionText),
 		}
 	}
 	if !recorder.recordActions(run.Actions) {
@@ -77,7 +77,9 @@ func (e *evidenceRecorder) KeepHeader(name string, values ...string) {
 	e.keep(&e.record.Headers, name, values...)
 }
 
-func (e *evidenceRecorder) KeepSignatureScope(scope string) { e.record.Signed = e.headText(scope) }
+func (e *evidenceRecorder) KeepSignatureScope(scope string) {
+	e.record.SignatureScope = e.headText(scope)
+}
 
 func (e *evidenceRecorder) MarkIncomplete() { e.markGap(trace.InHead) }
 
@@ -209,7 +211,7 @@ func (e *evidenceRecorder) recordBody(req *protocols.Request) {
 		r.Body = trace.Message
 	case len(req.Body) > 0:
 		r.Body = trace.Seen
-		r.Gist = e.bodySummary(req)
+		r.BodySummary = e.bodySummary(req)
 	case req.Partial:
 		r.Body = trace.Unseen
 	case !req.IsGetOrHead():

@@ -76,7 +76,8 @@ var rejectionCodes = []string{"InvalidClientTokenId", "InvalidAccessKeyId", "Sig
 // try asks STS who the caller is. A server of one's own, such as MinIO, may not know that call, and is asked for its buckets.
 func (s surveyor) try(ctx context.Context) survey.Trial {
 	profile, _ := s.Credential.Source.(*awsprofile.Profile)
-	region, service := cmp.Or(profile.Region, "us-east-1"), "sts"
+	region := cmp.Or(profile.Region, "us-east-1")
+	service := "sts"
 	address, err := stsEndpoint(ctx, profile, region)
 	own := cmp.Or(profile.Endpoints["AWS_ENDPOINT_URL_S3"], profile.Endpoints["AWS_ENDPOINT_URL"])
 	if own != "" {

@@ -168,11 +168,13 @@ func (s surveyor) askScope(ctx context.Context, r registry, name string, probes 
 
 // registryToken returns the placeholder for a token.
 func (s surveyor) registryToken(ctx context.Context, r registry, scope string) (string, error) {
-	address, query := *r.realm, url.Values{"service": {r.service}}
+	address := *r.realm
+	query := url.Values{"service": {r.service}}
 	if scope != "" {
 		query.Set("scope", scope)
 	}
-	address.User, address.RawQuery = nil, query.Encode()
+	address.User = nil
+	address.RawQuery = query.Encode()
 	// The proxy adds the credential.
 	response, _, err := survey.Fetch[struct{ Token string }](ctx, s.Survey, address.String(), http.Header{}, nil)
 	return response.Token, err

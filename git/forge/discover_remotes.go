@@ -25,7 +25,8 @@ func discoverRemotes(f *discovery.Finder) {
 			if !ok {
 				continue // such as a folder
 			}
-			id, about := "remote:"+at.Name(), "The project's git remote at "+at.Name()
+			id := "remote:" + at.Name()
+			about := "The project's git remote at " + at.Name()
 			if preset := forgePresets[at.Name()]; preset != "" {
 				f.Offer(discovery.Offer{
 					ID: id, About: about + ", with no login of its own", Ticked: true, Lines: []string{"use " + preset + " read-only"},

@@ -73,7 +73,9 @@ func runAgent(cmd *cobra.Command, name string, args func(*agentlogin.Agent) []st
 		return nil, err
 	}
 	program.SysProcAttr, program.Cancel = nil, nil // a group of its own could not read the terminal
-	program.Stdin, program.Stdout, program.Stderr = cmd.InOrStdin(), os.Stdout, os.Stderr
+	program.Stdin = cmd.InOrStdin()
+	program.Stdout = os.Stdout
+	program.Stderr = os.Stderr
 	if err := program.Run(); err != nil {
 		return nil, fmt.Errorf("%s has failed: %w", name, err)
 	}

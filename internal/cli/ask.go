@@ -15,40 +15,40 @@ import (
 
 func askCommand() *cobra.Command {
 	var term, scope string
-	allow := deskCommand("allow ID", "Say yes to a question", "k3x9qa --for 5m --scope rule",
-		func(desks workspace.Desks, id string) (string, error) {
-			return desks.Answer(ask.Reply{
+	allow := approvalCommand("allow ID", "Say yes to a question", "k3x9qa --for 5m --scope rule",
+		func(queues workspace.Desks, id string) (string, error) {
+			return queues.Answer(ask.Reply{
 				ID: id, Allow: true, For: ask.Term(strings.ToLower(term)), Scope: ask.Scope(strings.ToLower(scope)), By: "by verbot ask",
 			})
 		})
 	allow.Flags().StringVar(&term, "for", "once", "for how `long`: once, 5m, 1h, or session for the rest of the run")
 	allow.Flags().StringVar(&scope, "scope", "resource", "`what` a grant covers: the verb on that resource, or under that rule")
-	deny := deskCommand("deny ID", "Say no to a question", "k3x9qa", func(desks workspace.Desks, id string) (string, error) {
-		return desks.Answer(ask.Reply{ID: id, By: "by verbot ask"})
+	deny := approvalCommand("deny ID", "Say no to a question", "k3x9qa", func(queues workspace.Desks, id string) (string, error) {
+		return queues.Answer(ask.Reply{ID: id, By: "by verbot ask"})
 	})
-	list := deskList("list", "List the questions that wait", "ID\tWORKSPACE\tWAITING\tQUESTION", func(s ask.State) []ask.Question {
-		return s.Questions
-	},
-		func(q ask.Question) []string {
-			summary, _, _ := strings.Cut(q.Summary, "\n")
-			return []string{q.ID, q.Workspace, time.Since(q.Time).Round(time.Second).String(), summary}
-		})
-	grants := deskList("grants", "List the grants that hold", "ID\tWORKSPACE\tUNTIL\tCOVERS", func(s ask.State) []ask.Grant {
-		return s.Grants
-	},
-		func(g ask.Grant) []string {
-			if g.Until.IsZero() {
-				return []string{g.ID, g.Workspace, "the run ends", g.Covers}
-			}
-			return []string{g.ID, g.Workspace, g.Until.Local().Format(time.TimeOnly), g.Covers}
-		})
-	return group("ask", "Answer questions, and list and revoke grants", list,
-		deskCommand("show ID", "Show a question in full", "k3x9qa", showQuestion),
-		allow, deny, grants, deskCommand("revoke ID", "End a grant", "k3x9qa", workspace.Desks.Revoke))
+	list := approvalListCommand("list", "List the questions that wait", "ID\tWORKSPACE\tWAITING\tQUESTION",
+		func(s ask.State) []ask.Question { return s.Questions }, questionCells)
+	grants := approvalListCommand("grants", "List the grants that hold", "ID\tWORKSPACE\tUNTIL\tCOVERS",
+		func(s ask.State) []ask.Grant { return s.Grants }, grantCells)
+	return commandGroup("ask", "Answer questions, and list and revoke grants", list,
+		approvalCommand("show ID", "Show a question in full", "k3x9qa", showQuestion),
+		allow, deny, grants, approvalCommand("revoke ID", "End a grant", "k3x9qa", workspace.Desks.Revoke))
 }
 
-func showQuestion(desks workspace.Desks, id string) (string, error) {
-	questions := desks.State().Questions
+func questionCells(q ask.Question) []string {
+	summary, _, _ := strings.Cut(q.Summary, "\n")
+	return []string{q.ID, q.Workspace, time.Since(q.Time).Round(time.Second).String(), summary}
+}
+
+func grantCells(g ask.Grant) []string {
+	if g.Until.IsZero() {
+		return []string{g.ID, g.Workspace, "the run ends", g.Covers}
+	}
+	return []string{g.ID, g.Workspace, g.Until.Local().Format(time.TimeOnly), g.Covers}
+}
+
+func showQuestion(queues workspace.Desks, id string) (string, error) {
+	questions := queues.State().Questions
 	i := slices.IndexFunc(questions, func(q ask.Question) bool { return strings.EqualFold(q.ID, id) })
 	if i < 0 {
 		return "", fmt.Errorf("no question %q is waiting; see verbot ask list", id)
@@ -62,8 +62,8 @@ func showQuestion(desks workspace.Desks, id string) (string, error) {
 	return strings.Join(lines, "\n"), nil
 }
 
-// withDesks gives a command the running workspaces.
-func withDesks(cmd *cobra.Command, run func(workspace.Desks, []string) error) *cobra.Command {
+// withApprovalQueues gives a command the running workspaces.
+func withApprovalQueues(cmd *cobra.Command, run func(workspace.Desks, []string) error) *cobra.Command {
 	var name string
 	cmd.Flags().StringVarP(&name, "workspace", "w", "", "the workspace's `name` (default: all that are running)")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
@@ -71,32 +71,32 @@ func withDesks(cmd *cobra.Command, run func(workspace.Desks, []string) error) *c
 		if err != nil {
 			return err
 		}
-		desks, err := workspace.AllDesks(dirs, name)
+		queues, err := workspace.AllDesks(dirs, name)
 		if err != nil {
 			return err
 		}
-		return run(desks, args)
+		return run(queues, args)
 	}
 	return cmd
 }
 
-func deskCommand(use, short, example string, act func(desks workspace.Desks, id string) (string, error)) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: takes(1, 1)}
+func approvalCommand(use, short, example string, act func(queues workspace.Desks, id string) (string, error)) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: short, Args: argCount(1, 1)}
 	cmd.Example = "  verbot ask " + cmd.Name() + " " + example
-	return withDesks(cmd, func(desks workspace.Desks, args []string) error {
-		said, err := act(desks, args[0])
+	return withApprovalQueues(cmd, func(queues workspace.Desks, args []string) error {
+		message, err := act(queues, args[0])
 		if err == nil {
-			_, err = fmt.Fprintln(cmd.OutOrStdout(), said)
+			_, err = fmt.Fprintln(cmd.OutOrStdout(), message)
 		}
 		return err
 	})
 }
 
-func deskList[T any](use, short, header string, rows func(ask.State) []T, cells func(T) []string) *cobra.Command {
+func approvalListCommand[T any](use, short, header string, rows func(ask.State) []T, cells func(T) []string) *cobra.Command {
 	var asJSON bool
-	cmd := &cobra.Command{Use: use, Short: short, Example: "  verbot ask " + use + " --json", Args: takes(0, 0)}
+	cmd := &cobra.Command{Use: use, Short: short, Example: "  verbot ask " + use + " --json", Args: argCount(0, 0)}
 	jsonLinesFlag(cmd, &asJSON)
-	return withDesks(cmd, func(desks workspace.Desks, _ []string) error {
-		return printRows(cmd.OutOrStdout(), asJSON, rows(desks.State()), header, cells)
+	return withApprovalQueues(cmd, func(queues workspace.Desks, _ []string) error {
+		return printRows(cmd.OutOrStdout(), asJSON, rows(queues.State()), header, cells)
 	})
 }

@@ -20,13 +20,13 @@ import (
 )
 
 func auditCommand() *cobra.Command {
-	var at where
+	var at workspaceFlags
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "audit [CREDENTIAL]",
 		Short:   "Compare what each credential is granted with what the policy lets through, and what was used",
 		Example: "  verbot audit\n  verbot audit --policy team.rules --trace week.jsonl mirror",
-		Args:    takes(0, 1),
+		Args:    argCount(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			_, p, err := at.loadTrusted(cmd)
 			if err != nil {
@@ -84,7 +84,7 @@ func chooseCredentials(all []swap.Credential, args []string) ([]swap.Credential,
 	return all, nil
 }
 
-func readUsage(cmd *cobra.Command, at *where) (*audit.Usage, error) {
+func readUsage(cmd *cobra.Command, at *workspaceFlags) (*audit.Usage, error) {
 	ws, err := at.locate(cmd)
 	if err != nil {
 		return nil, err
@@ -96,7 +96,7 @@ func readUsage(cmd *cobra.Command, at *where) (*audit.Usage, error) {
 	}
 	skipped := 0
 	var losses trace.Losses
-	for r, err := range trace.Settle(trace.Read(cmd.Context(), ws.Trace(), false)) {
+	for r, err := range trace.Read(cmd.Context(), ws.Trace(), false) {
 		if _, oneLine := errors.AsType[*trace.LineError](err); oneLine {
 			skipped++
 		} else if err != nil {
@@ -189,7 +189,8 @@ func foldRows(rows []audit.Row) (lines []*auditLine) {
 		} else if r.Unclear > 0 {
 			c.used = "cannot tell"
 		}
-		k, verb := key{c, r.Resource}, cmp.Or(r.Verb, "?")
+		k := key{c, r.Resource}
+		verb := cmp.Or(r.Verb, "?")
 		if l := found[k]; l != nil && r.Used == 0 {
 			l.verbs += "," + verb
 			continue
@@ -203,7 +204,8 @@ func foldRows(rows []audit.Row) (lines []*auditLine) {
 		if same := found[k]; same != nil && l.used == "never" {
 			same.resources = append(same.resources, l.resources...)
 		} else {
-			found[k], lines = l, append(lines, l)
+			found[k] = l
+			lines = append(lines, l)
 		}
 	}
 	return lines

@@ -55,7 +55,7 @@ func Main(args []string) int {
 	// Much of what commands print comes from a guest, a server or the project. One that needs the raw stream uses os.Stdout.
 	root.SetOut(text.InertWriter(os.Stdout))
 	root.SetErr(text.InertWriter(os.Stderr))
-	defer settleLogins()
+	defer waitForTokenRefreshes()
 	cmd, err := root.ExecuteC()
 	if err == nil {
 		return 0
@@ -75,8 +75,8 @@ func Main(args []string) int {
 	return code
 }
 
-// takes checks the number of arguments, and answers a wrong one with the command's form.
-func takes(least, most int) cobra.PositionalArgs {
+// argCount checks the number of arguments, and answers a wrong one with the command's form.
+func argCount(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) < least || most >= 0 && len(args) > most {
 			return fmt.Errorf("usage: %s", cmd.UseLine())
@@ -85,8 +85,8 @@ func takes(least, most int) cobra.PositionalArgs {
 	}
 }
 
-// group returns a command that only has others below it.
-func group(name, short string, below ...*cobra.Command) *cobra.Command {
+// commandGroup returns a command that only has others below it.
+func commandGroup(name, short string, below ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}

@@ -128,19 +128,19 @@ func offerNames(*cobra.Command) []string {
 	return namesOf(offers, func(o discovery.Offer) string { return o.ID })
 }
 
-func deskState(cmd *cobra.Command) ask.State {
+func approvalState(cmd *cobra.Command) ask.State {
 	dirs, err := home.Find()
 	if err != nil {
 		return ask.State{}
 	}
-	desks, _ := workspace.AllDesks(dirs, cmd.Flag("workspace").Value.String())
-	return desks.State()
+	queues, _ := workspace.AllDesks(dirs, cmd.Flag("workspace").Value.String())
+	return queues.State()
 }
 
 func questionIDs(cmd *cobra.Command) []string {
-	return namesOf(deskState(cmd).Questions, func(q ask.Question) string { return q.ID })
+	return namesOf(approvalState(cmd).Questions, func(q ask.Question) string { return q.ID })
 }
 
 func grantIDs(cmd *cobra.Command) []string {
-	return namesOf(deskState(cmd).Grants, func(g ask.Grant) string { return g.ID })
+	return namesOf(approvalState(cmd).Grants, func(g ask.Grant) string { return g.ID })
 }

@@ -13,7 +13,7 @@ import (
 )
 
 func doctorCommand() *cobra.Command {
-	var at where
+	var at workspaceFlags
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "doctor",
@@ -22,7 +22,7 @@ func doctorCommand() *cobra.Command {
 			"It reads each secret as a workspace would, makes one harmless request with it, and shows none.\n" +
 			"It exits with 1 if the policy needs something that fails.",
 		Example: "  verbot doctor\n  verbot doctor --policy team.rules --json",
-		Args:    takes(0, 0),
+		Args:    argCount(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ws, err := at.locate(cmd)
 			if err != nil {
@@ -31,7 +31,7 @@ func doctorCommand() *cobra.Command {
 			// A source's program is in a group of its own, which Ctrl-C does not reach.
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
-			results := doctor.Examine(ctx, ws.Loader())
+			results := doctor.RunChecks(ctx, ws.Loader())
 			switch {
 			case ctx.Err() != nil:
 				return context.Cause(ctx)

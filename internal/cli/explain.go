@@ -30,7 +30,7 @@ type explanation struct {
 }
 
 type explainOptions struct {
-	where
+	workspaceFlags
 	asJSON    bool
 	headers   []string
 	body, sql string
@@ -60,7 +60,7 @@ func explainCommand() *cobra.Command {
 }
 
 func (o *explainOptions) explainRequest(cmd *cobra.Command, args []string) error {
-	if err := takes(2, 2)(cmd, args); err != nil {
+	if err := argCount(2, 2)(cmd, args); err != nil {
 		return err
 	}
 	req, err := buildRequest(args[0], args[1], o.headers, o.body)

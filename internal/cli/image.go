@@ -20,7 +20,7 @@ import (
 )
 
 func imageCommand() *cobra.Command {
-	return group("image", "Build, list and move the images that virtual machines boot",
+	return commandGroup("image", "Build, list and move the images that virtual machines boot",
 		imageBuildCommand(), imageListCommand(), imageRemoveCommand(), imageExportCommand(), imageImportCommand())
 }
 
@@ -40,13 +40,13 @@ func withStore(run func(cmd *cobra.Command, store image.Store, args []string) er
 }
 
 func imageBuildCommand() *cobra.Command {
-	var at where
+	var at workspaceFlags
 	var packages []string
 	cmd := &cobra.Command{
 		Use:     "build [flags]",
 		Short:   "Build the image that a policy asks for, unless it is there, and print its id",
 		Example: "  verbot image build\n  verbot image build --packages jq,ripgrep",
-		Args:    takes(0, 0),
+		Args:    argCount(0, 0),
 		RunE: withStore(func(cmd *cobra.Command, store image.Store, _ []string) error {
 			at.forMachine = true
 			_, p, err := at.load(cmd)
@@ -72,14 +72,14 @@ func imageListCommand() *cobra.Command {
 		Use:     "list",
 		Short:   "List the images",
 		Example: "  verbot image list --json",
-		Args:    takes(0, 0),
+		Args:    argCount(0, 0),
 		RunE: withStore(func(cmd *cobra.Command, store image.Store, _ []string) error {
 			list, err := store.List()
 			if err != nil {
 				return err
 			}
 			return printRows(cmd.OutOrStdout(), asJSON, list, "ID\tSIZE\tPACKAGES", func(s image.Summary) []string {
-				return []string{s.ID, sizeOf(s.Bytes), strings.Join(append([]string{"standard"}, s.Packages...), " + ")}
+				return []string{s.ID, formatSize(s.Bytes), strings.Join(append([]string{"standard"}, s.Packages...), " + ")}
 			})
 		}),
 	}
@@ -92,7 +92,7 @@ func imageRemoveCommand() *cobra.Command {
 		Use:     "remove ID",
 		Short:   "Delete an image that no workspace uses",
 		Example: "  verbot image remove 5d41402abc4b",
-		Args:    takes(1, 1),
+		Args:    argCount(1, 1),
 		RunE: withStore(func(cmd *cobra.Command, store image.Store, args []string) error {
 			dirs, err := home.Find()
 			if err != nil {
@@ -108,7 +108,7 @@ func imageExportCommand() *cobra.Command {
 		Use:     "export FILE [ID]",
 		Short:   "Write an image to a file, or with - to standard output",
 		Example: "  verbot image export verbot.image",
-		Args:    takes(1, 2),
+		Args:    argCount(1, 2),
 		RunE: withStore(func(cmd *cobra.Command, store image.Store, args []string) error {
 			id, err := chooseImage(store, args[1:])
 			if err != nil {
@@ -116,7 +116,7 @@ func imageExportCommand() *cobra.Command {
 			}
 			export := func(to io.Writer) error { return store.Export(cmd.Context(), id, to) }
 			if args[0] != "-" {
-				return writeWhole(args[0], export)
+				return writeAtomically(args[0], export)
 			}
 			if term.IsTerminal(int(os.Stdout.Fd())) {
 				return errors.New("an image cannot be shown on a terminal; name a file, or redirect the output")
@@ -131,7 +131,8 @@ func chooseImage(store image.Store, named []string) (string, error) {
 	if len(named) > 0 {
 		return named[0], store.Has(named[0])
 	}
-	switch list, err := store.List(); {
+	list, err := store.List()
+	switch {
 	case err != nil:
 		return "", err
 	case len(list) == 0:
@@ -143,8 +144,8 @@ func chooseImage(store image.Store, named []string) (string, error) {
 	}
 }
 
-// writeWhole replaces a file only when write succeeds. A pipe or a device is written to as it is.
-func writeWhole(path string, write func(io.Writer) error) error {
+// writeAtomically replaces a file only when write succeeds. A pipe or a device is written to as it is.
+func writeAtomically(path string, write func(io.Writer) error) error {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		f, err := os.OpenFile(path, os.O_WRONLY, 0)
 		if err != nil {
@@ -176,7 +177,7 @@ func imageImportCommand() *cobra.Command {
 		Use:     "import FILE",
 		Short:   "Add an image from a file, or with - from standard input, and print its id",
 		Example: "  ssh builder verbot image export - | verbot image import -",
-		Args:    takes(1, 1),
+		Args:    argCount(1, 1),
 		RunE: withStore(func(cmd *cobra.Command, store image.Store, args []string) error {
 			from := cmd.InOrStdin()
 			if args[0] != "-" {

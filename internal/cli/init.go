@@ -18,7 +18,7 @@ import (
 )
 
 type initOptions struct {
-	where
+	workspaceFlags
 	output            string
 	only              []string
 	yes, list, asJSON bool
@@ -33,7 +33,7 @@ func initCommand() *cobra.Command {
 			"a read-only policy where verbot run finds it. It contacts nobody, copies no secret, and overwrites nothing.",
 		Example: "  verbot init\n  verbot init --list\n  verbot init --only claude,k8s:staging,packages --output team.rules\n" +
 			"  verbot init --yes --output -",
-		Args: takes(0, 0),
+		Args: argCount(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error { return o.run(cmd) },
 	}
 	o.workspaceFlag(cmd)
@@ -51,8 +51,10 @@ func (o *initOptions) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	lists, named := o.list || o.asJSON, cmd.Flags().Changed("only")
-	asks, path := !lists && !named && !o.yes, o.path(ws)
+	lists := o.list || o.asJSON
+	named := cmd.Flags().Changed("only")
+	asks := !lists && !named && !o.yes
+	path := o.path(ws)
 	switch {
 	case cmd.Flags().Changed("output") && o.output == "":
 		return errors.New("--output was given no file")
@@ -101,8 +103,10 @@ func (o *initOptions) path(ws *workspace.Workspace) string {
 }
 
 func (o *initOptions) write(cmd *cobra.Command, ws *workspace.Workspace, offers []discovery.Offer) error {
-	loader, path := ws.Loader(), o.path(ws)
-	loader.Text, loader.Base = setup.Policy(offers), ""
+	loader := ws.Loader()
+	path := o.path(ws)
+	loader.Text = setup.Policy(offers)
+	loader.Base = ""
 	p, err := loader.Load()
 	if err != nil {
 		return fmt.Errorf("nothing was written, since these do not fit together; leave one out: %w", err)
@@ -128,7 +132,8 @@ func (o *initOptions) write(cmd *cobra.Command, ws *workspace.Workspace, offers 
 
 // report says what has been written, and what to do next.
 func (o *initOptions) report(out io.Writer, ws *workspace.Workspace, offers []discovery.Offer) {
-	path, flags := o.path(ws), ""
+	path := o.path(ws)
+	flags := ""
 	fmt.Fprintln(out, "Wrote", text.Printable(path))
 	for _, offer := range offers {
 		if offer.Ticked && offer.Next != "" {

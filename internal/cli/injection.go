@@ -17,19 +17,20 @@ func injectionCommand() *cobra.Command {
 	var asJSON bool
 	list := &cobra.Command{
 		Use: "list", Short: "List the tool results that have been refused or released", Example: "  verbot injection list --json",
-		Args: takes(0, 0),
+		Args: argCount(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error { return listInjections(cmd, name, asJSON) },
 	}
 	jsonLinesFlag(list, &asJSON)
 	allow := &cobra.Command{
 		Use: "allow ID", Short: "Let a tool result go to the model from now on", Example: "  verbot injection allow 3f9a1c07be42",
-		Args: takes(1, 1),
+		Args: argCount(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error { return releaseInjection(cmd, name, args[0]) },
 	}
 	for _, cmd := range []*cobra.Command{list, allow} {
 		cmd.Flags().StringVarP(&name, "workspace", "w", "", "the workspace's `name` (default: all)")
 	}
-	return group("injection", "Review suspected prompt injections, and fetch the classifier", list, allow, injectionDownloadCommand())
+	return commandGroup("injection", "Review suspected prompt injections, and fetch the classifier", list, allow,
+		injectionDownloadCommand())
 }
 
 // eachLedger visits that of every workspace, or of the one that is named.

@@ -16,7 +16,7 @@ func injectionDownloadCommand() *cobra.Command {
 		Use:     "download [flags] [DIR]",
 		Short:   "Download the classifier's model, unless one is there, and print its folder",
 		Example: "  verbot injection download\n  verbot injection download --repo example/guard-onnx ~/models/guard",
-		Args:    takes(0, 1),
+		Args:    argCount(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			dirs, err := home.Find()
 			if err != nil {

@@ -11,11 +11,11 @@ import (
 )
 
 func keyringCommand() *cobra.Command {
-	return group("keyring", "Keep secrets in the system's keyring", &cobra.Command{
+	return commandGroup("keyring", "Keep secrets in the system's keyring", &cobra.Command{
 		Use:     "set NAME",
 		Short:   "Store a secret for from=keyring:NAME; it is read from standard input",
 		Example: "  gh auth token | verbot keyring set github",
-		Args:    takes(1, 1),
+		Args:    argCount(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			var value []byte
 			if fd := int(os.Stdin.Fd()); term.IsTerminal(fd) {

@@ -21,9 +21,9 @@ func learnCommand() *cobra.Command {
 		Short: "Print the narrowest policy that allows a trace, a HAR file or a Kubernetes audit log",
 		Example: "  verbot learn trace.jsonl > learnt.rules\n" +
 			"  verbot learn --host k8s.example.com:6443 audit.log",
-		Args: takes(1, 1),
+		Args: argCount(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			ws, err := new(where).locate(cmd)
+			ws, err := new(workspaceFlags).locate(cmd)
 			if err != nil {
 				return err
 			}
@@ -46,7 +46,7 @@ func learnCommand() *cobra.Command {
 			if _, err := io.WriteString(cmd.OutOrStdout(), result.Policy); err != nil {
 				return err
 			}
-			printProof(cmd, result)
+			printVerification(cmd, result)
 			return nil
 		},
 	}
@@ -80,7 +80,7 @@ func rereadable(path string, in io.Reader) (_ string, remove func(), err error) 
 	return kept.Name(), remove, nil
 }
 
-func printProof(cmd *cobra.Command, result *learn.Result) {
+func printVerification(cmd *cobra.Command, result *learn.Result) {
 	for _, note := range result.Notes {
 		cmd.PrintErrln("note:", text.Printable(note))
 	}

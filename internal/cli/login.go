@@ -23,14 +23,14 @@ import (
 )
 
 func loginCommand() *cobra.Command {
-	var at where
+	var at workspaceFlags
 	var port uint16
 	var documentURL string
 	cmd := &cobra.Command{
 		Use:     "login [NAME]",
 		Short:   "Sign in on the host for a credential, or list the logins",
 		Example: "  verbot login issues\n  verbot login claude\n  verbot login",
-		Args:    takes(0, 1),
+		Args:    argCount(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if documentURL != "" {
 				return printClientDocument(cmd, documentURL, port)
@@ -60,12 +60,12 @@ func printClientDocument(cmd *cobra.Command, address string, port uint16) error 
 }
 
 func logoutCommand() *cobra.Command {
-	var at where
+	var at workspaceFlags
 	cmd := &cobra.Command{
 		Use:     "logout NAME",
 		Short:   "Remove the tokens that verbot login has stored",
 		Example: "  verbot logout issues",
-		Args:    takes(1, 1),
+		Args:    argCount(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if agentlogin.Named(args[0]) != nil && !at.namesServer(cmd, args[0]) {
 				return logoutAgent(cmd, args[0])
@@ -78,7 +78,7 @@ func logoutCommand() *cobra.Command {
 }
 
 // namesServer reports whether the policy has an mcp credential of some name. One that cannot be read has none.
-func (w *where) namesServer(cmd *cobra.Command, name string) bool {
+func (w *workspaceFlags) namesServer(cmd *cobra.Command, name string) bool {
 	ws, err := w.locate(cmd)
 	if err != nil {
 		return false
@@ -87,7 +87,7 @@ func (w *where) namesServer(cmd *cobra.Command, name string) bool {
 	return err == nil && slices.ContainsFunc(mcp.ConfiguredServers(p.Config), func(s mcp.ConfiguredServer) bool { return s.Name == name })
 }
 
-func loginServer(cmd *cobra.Command, at *where, name string, port uint16) error {
+func loginServer(cmd *cobra.Command, at *workspaceFlags, name string, port uint16) error {
 	_, p, err := at.loadTrusted(cmd)
 	if err != nil {
 		return err
@@ -146,7 +146,7 @@ func openBrowser(host *hostcmd.Runner, address string) {
 	}
 }
 
-func logoutServer(cmd *cobra.Command, at *where, name string) error {
+func logoutServer(cmd *cobra.Command, at *workspaceFlags, name string) error {
 	dirs, err := home.Find()
 	if err != nil {
 		return err
@@ -166,11 +166,11 @@ func logoutServer(cmd *cobra.Command, at *where, name string) error {
 		transport = p.Transport()
 	}
 	for _, login := range saved {
-		untold, err := login.SignOut(cmd.Context(), transport)
+		revokeErr, err := login.SignOut(cmd.Context(), transport)
 		if err != nil {
 			return err
-		} else if untold != nil {
-			cmd.PrintErrln("warning: the tokens are removed, but the server has not revoked them:", untold)
+		} else if revokeErr != nil {
+			cmd.PrintErrln("warning: the tokens are removed, but the server has not revoked them:", revokeErr)
 		}
 	}
 	fmt.Fprintln(cmd.OutOrStdout(), name, "is signed out")
@@ -178,7 +178,7 @@ func logoutServer(cmd *cobra.Command, at *where, name string) error {
 }
 
 // listLogins prints the stored logins, and then those that the policy lacks.
-func listLogins(cmd *cobra.Command, at *where) error {
+func listLogins(cmd *cobra.Command, at *workspaceFlags) error {
 	loader, p, err := at.load(cmd)
 	if err != nil {
 		return err
@@ -201,7 +201,8 @@ func listLogins(cmd *cobra.Command, at *where) error {
 	}
 	for _, name := range agentlogin.Names() {
 		agent := agentlogin.Named(name)
-		switch _, err := agent.Store(store, p.Host).Load(cmd.Context()); {
+		_, err := agent.Store(store, p.Host).Load(cmd.Context())
+		switch {
 		case err == nil:
 			row(name, "its subscription", "signed in")
 		case !errors.Is(err, swap.ErrAbsent):
@@ -211,8 +212,8 @@ func listLogins(cmd *cobra.Command, at *where) error {
 	return printRows(cmd.OutOrStdout(), false, rows, "NAME\tSERVER\tSTATE", slices.Clone)
 }
 
-// settleLogins holds back the end of the process while a refresh is under way, whose answer cannot be had again.
-func settleLogins() {
+// waitForTokenRefreshes holds back the end of the process while a refresh is under way, whose response cannot be requested again.
+func waitForTokenRefreshes() {
 	if oauth.Settle(time.Second) {
 		return
 	}

@@ -14,7 +14,7 @@ import (
 )
 
 func mcpCommand() *cobra.Command {
-	return group("mcp", "Show and accept what MCP servers say of their tools", mcpListCommand(), mcpPinCommand())
+	return commandGroup("mcp", "Show and accept what MCP servers say of their tools", mcpListCommand(), mcpPinCommand())
 }
 
 // A toolRow is what mcp list --json prints.
@@ -29,7 +29,7 @@ func mcpListCommand() *cobra.Command {
 		Use:     "list [SERVER]",
 		Short:   "List the tools that have been pinned, and those that have changed since",
 		Example: "  verbot mcp list mcp.example.com",
-		Args:    takes(0, 1),
+		Args:    argCount(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			_, tools, err := pinnedTools(strings.Join(args, ""))
 			if err != nil {
@@ -57,7 +57,7 @@ func mcpPinCommand() *cobra.Command {
 		Use:     "pin SERVER [TOOL...]",
 		Short:   "Accept the annotations that a server has changed: those of some tools, or of all",
 		Example: "  verbot mcp pin mcp.example.com search",
-		Args:    takes(1, -1),
+		Args:    argCount(1, -1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			server, names := args[0], args[1:]
 			if server == "" {
@@ -79,7 +79,7 @@ func mcpPinCommand() *cobra.Command {
 				for _, t := range chosen {
 					fmt.Fprintln(cmd.OutOrStdout(), text.Printable(fmt.Sprintf("%s of %s: %s", t.Name, t.Server, changeOf(t))))
 				}
-				if err := consent(cmd, yes, "Pin these?"); err != nil {
+				if err := requireConsent(cmd, yes, "Pin these?"); err != nil {
 					return fmt.Errorf("nothing was pinned: %w", err)
 				}
 			}

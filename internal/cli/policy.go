@@ -13,12 +13,12 @@ import (
 )
 
 func checkCommand() *cobra.Command {
-	var at where
+	var at workspaceFlags
 	cmd := &cobra.Command{
 		Use:     "check [FILE]",
 		Short:   "Print a policy's rules in full, as they will apply",
 		Example: "  verbot check team.rules",
-		Args:    takes(0, 1),
+		Args:    argCount(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 1 {
 				if err := at.namePolicy(args[0]); err != nil {
@@ -47,9 +47,9 @@ func trustCommand() *cobra.Command {
 		Long: "Show how a policy that a guest could write has changed, and accept it.\n" +
 			"At a terminal it asks first. With none, as in a script, it accepts only with --yes.",
 		Example: "  verbot trust team.rules",
-		Args:    takes(1, 1),
+		Args:    argCount(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var at where
+			var at workspaceFlags
 			if err := at.namePolicy(args[0]); err != nil {
 				return err
 			}
@@ -69,7 +69,7 @@ func trustCommand() *cobra.Command {
 			if _, err := io.WriteString(out, diff); err != nil {
 				return fmt.Errorf("nothing was trusted, since the change cannot be shown: %w", err)
 			}
-			if err := consent(cmd, yes, "Trust this?"); err != nil {
+			if err := requireConsent(cmd, yes, "Trust this?"); err != nil {
 				return fmt.Errorf("nothing was trusted: %w", err)
 			}
 			if err := accept(); err != nil {
@@ -83,8 +83,8 @@ func trustCommand() *cobra.Command {
 	return cmd
 }
 
-// consent returns nil if --yes or the user at a terminal accepts what has been shown. A script has seen nothing.
-func consent(cmd *cobra.Command, yes bool, question string) error {
+// requireConsent returns nil if --yes or the user at a terminal accepts what has been shown. A script has seen nothing.
+func requireConsent(cmd *cobra.Command, yes bool, question string) error {
 	switch {
 	case yes:
 		return nil

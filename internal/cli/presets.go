@@ -18,7 +18,7 @@ func presetsCommand() *cobra.Command {
 		Use:     "presets [NAME [MODE]]",
 		Short:   "List what a use statement can name, or print the rules of one",
 		Example: "  verbot presets\n  verbot presets github block-destructive",
-		Args:    takes(0, 2),
+		Args:    argCount(0, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				return printPreset(cmd, args)
@@ -45,7 +45,8 @@ func printPreset(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	loader := ws.Loader()
-	loader.Text, loader.Base = "use "+strings.Join(args, " "), ""
+	loader.Text = "use " + strings.Join(args, " ")
+	loader.Base = ""
 	p, err := loader.Load()
 	if err != nil {
 		return err

@@ -44,7 +44,7 @@ func printRows[T any](out io.Writer, asJSON bool, rows []T, header string, cells
 	return table.Flush()
 }
 
-func sizeOf(bytes int64) string {
+func formatSize(bytes int64) string {
 	if bytes >= 1e9 {
 		return fmt.Sprintf("%.1f GB", float64(bytes)/1e9)
 	}

@@ -17,7 +17,7 @@ import (
 )
 
 func proxyCommand() *cobra.Command {
-	var at where
+	var at workspaceFlags
 	var options workspace.ServeOptions
 	var observe bool
 	cmd := &cobra.Command{
@@ -26,7 +26,7 @@ func proxyCommand() *cobra.Command {
 		Long: "Run the proxy alone, with no isolation: HTTP CONNECT and SOCKS5 on one port.\n" +
 			"SIGTERM lets open requests finish. SIGINT, or a second signal, ends it at once.",
 		Example: "  verbot proxy --listen 127.0.0.1:0 --env-file proxy.env &\n  . ./proxy.env",
-		Args:    takes(0, 0),
+		Args:    argCount(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if options.Listen == "" {
 				return errors.New("say where to listen, as in --listen 127.0.0.1:8080")
@@ -42,7 +42,8 @@ func proxyCommand() *cobra.Command {
 			}
 			ctx, stop := context.WithCancel(cmd.Context())
 			defer stop()
-			ws.Observe, options.Drain = observe, drainOrStop(stop)
+			ws.Observe = observe
+			options.Drain = drainOrStop(stop)
 			return ws.Serve(ctx, options)
 		},
 	}
@@ -58,7 +59,7 @@ func proxyCommand() *cobra.Command {
 	flags.StringVar(&options.IdentityFile, "identity-file", "",
 		"a `file` with a random secret, which keeps the CA, password and placeholders the same at each start")
 	flags.StringToIntVar(&options.DatabasePorts, "database-port", nil,
-		"the port for a postgres credential, as `NAME=PORT` (default: a free one)")
+		"the port for a database's credential, as `NAME=PORT` (default: a free one)")
 	flags.DurationVar(&options.DrainLimit, "drain", 25*time.Second, "how long open requests may take after SIGTERM")
 	cmd.AddCommand(proxyEnvCommand())
 	return cmd
@@ -66,7 +67,8 @@ func proxyCommand() *cobra.Command {
 
 // drainOrStop returns a channel that is closed if the first signal is SIGTERM. Any other signal calls stop.
 func drainOrStop(stop func()) <-chan struct{} {
-	signals, drain := make(chan os.Signal, 2), make(chan struct{})
+	signals := make(chan os.Signal, 2)
+	drain := make(chan struct{})
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	go func() {
 		if <-signals == syscall.SIGTERM {
@@ -81,12 +83,12 @@ func drainOrStop(stop func()) <-chan struct{} {
 func proxyEnvCommand() *cobra.Command {
 	var at protocols.Endpoint
 	var passwordFile, envFile string
-	var patience time.Duration
+	var wait time.Duration
 	cmd := &cobra.Command{
 		Use:     "env --host HOST --port PORT --password-file FILE --env-file FILE",
 		Short:   "Fetch the variables, certificates and client settings from a proxy on another machine",
 		Example: "  verbot proxy env --host proxy.example.com --port 3128 --password-file password --env-file proxy.env",
-		Args:    takes(0, 0),
+		Args:    argCount(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if at.Host == "" || at.Port == 0 || passwordFile == "" || envFile == "" {
 				return fmt.Errorf("usage: %s", cmd.UseLine())
@@ -100,7 +102,7 @@ func proxyEnvCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("--host: %w", err)
 			}
-			return workspace.FetchEnv(cmd.Context(), at, passwordFile, envFile, patience)
+			return workspace.FetchEnv(cmd.Context(), at, passwordFile, envFile, wait)
 		},
 	}
 	flags := cmd.Flags()
@@ -108,6 +110,6 @@ func proxyEnvCommand() *cobra.Command {
 	flags.Uint16Var(&at.Port, "port", 0, "the proxy's `port`")
 	flags.StringVar(&passwordFile, "password-file", "", "a `file` with the proxy's password")
 	flags.StringVar(&envFile, "env-file", "", "the `file` for the variables; the others are written beside it")
-	flags.DurationVar(&patience, "wait", 2*time.Minute, "how long to keep trying a proxy that does not answer")
+	flags.DurationVar(&wait, "wait", 2*time.Minute, "how long to keep trying a proxy that does not answer")
 	return cmd
 }

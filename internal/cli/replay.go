@@ -23,19 +23,19 @@ const (
 	exitTrouble = 2
 )
 
-// maxNotes is how many of those about a damaged recording are printed.
-const maxNotes = 10
+// maxWarnings is how many of those about a damaged recording are printed.
+const maxWarnings = 10
 
-type replaying struct {
-	where
+type replayOptions struct {
+	workspaceFlags
 	asJSON, strict bool
 	host           string
-	// notes counts the parts of the recording that could not be read.
-	notes int
+	// skipped counts the parts of the recording that could not be read.
+	skipped int
 }
 
 func replayCommand() *cobra.Command {
-	var r replaying
+	var r replayOptions
 	cmd := &cobra.Command{
 		Use:   "replay [flags] FILE",
 		Short: "Judge a trace, a HAR file or a Kubernetes audit log by a policy, without sending anything",
@@ -44,13 +44,13 @@ func replayCommand() *cobra.Command {
 		Example: "  verbot replay --policy team.rules trace.jsonl\n" +
 			"  verbot replay --policy team.rules --json --host k8s.example.com:6443 audit.log.gz",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := takes(1, 1)(cmd, args); err != nil {
+			if err := argCount(1, 1)(cmd, args); err != nil {
 				return &exitError{exitTrouble, err}
 			}
 			report, err := r.run(cmd, args[0])
 			if err != nil {
 				return &exitError{exitTrouble, err}
-			} else if report.Changed > 0 || r.strict && (report.Undecided > 0 || r.notes > 0) {
+			} else if report.Changed > 0 || r.strict && (report.Undecided > 0 || r.skipped > 0) {
 				return &exitError{code: exitChanged}
 			}
 			return nil
@@ -66,7 +66,7 @@ func replayCommand() *cobra.Command {
 	return cmd
 }
 
-func (r *replaying) run(cmd *cobra.Command, path string) (*replay.Report, error) {
+func (r *replayOptions) run(cmd *cobra.Command, path string) (*replay.Report, error) {
 	_, p, err := r.load(cmd)
 	if err != nil {
 		return nil, err
@@ -83,8 +83,8 @@ func (r *replaying) run(cmd *cobra.Command, path string) (*replay.Report, error)
 	out := bufio.NewWriter(cmd.OutOrStdout())
 	for item, err := range replay.Read(cmd.Context(), path) {
 		if trace.IsSkipped(err) {
-			r.notes++
-			if r.notes <= maxNotes {
+			r.skipped++
+			if r.skipped <= maxWarnings {
 				cmd.PrintErrln("warning:", text.Printable(err.Error()))
 			}
 			continue
@@ -106,12 +106,12 @@ func (r *replaying) run(cmd *cobra.Command, path string) (*replay.Report, error)
 			return nil, cmp.Or(out.Flush(), err)
 		}
 	}
-	if r.notes > maxNotes {
-		cmd.PrintErrf("warning: %d more parts are left out\n", r.notes-maxNotes)
+	if r.skipped > maxWarnings {
+		cmd.PrintErrf("warning: %d more parts are left out\n", r.skipped-maxWarnings)
 	}
 	switch {
 	case report.Total > 0:
-	case r.notes > 0:
+	case r.skipped > 0:
 		return nil, errors.New("no request could be read from " + path)
 	case r.strict:
 		return nil, fmt.Errorf("%s holds no request, so nothing was checked; record some with verbot run --trace FILE", path)

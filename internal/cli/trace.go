@@ -34,7 +34,7 @@ type viewOptions struct {
 }
 
 func traceCommand() *cobra.Command {
-	return group("trace", "Read what a workspace did",
+	return commandGroup("trace", "Read what a workspace did",
 		viewCommand("show", "Print each request and verdict", func(o viewOptions) view { return showView{o} }),
 		viewCommand("hostnames", "Count the requests to each host", func(o viewOptions) view {
 			return &hostsView{o, map[string]*hostCount{}}
@@ -46,13 +46,13 @@ func traceCommand() *cobra.Command {
 }
 
 func viewCommand(name, short string, newView func(viewOptions) view) *cobra.Command {
-	var at where
+	var at workspaceFlags
 	var o viewOptions
 	cmd := &cobra.Command{
 		Use:     name + " [FILE]",
 		Short:   short,
 		Example: "  verbot trace " + name + " --follow",
-		Args:    takes(0, 1),
+		Args:    argCount(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				ws, err := at.locate(cmd)

@@ -13,13 +13,13 @@ import (
 )
 
 func uiCommand() *cobra.Command {
-	var at where
+	var at workspaceFlags
 	var listen string
 	cmd := &cobra.Command{
 		Use:     "ui",
 		Short:   "Watch traffic, answer questions and edit rules on a local page",
 		Example: "  verbot ui\n  verbot ui --listen 127.0.0.1:7070 --policy team.rules",
-		Args:    takes(0, 0),
+		Args:    argCount(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ws, err := at.locate(cmd)
 			if err != nil {

@@ -27,7 +27,7 @@ func versionCommand() *cobra.Command {
 		Use:     "version",
 		Short:   "Print verbot's version",
 		Example: "  verbot version",
-		Args:    takes(0, 0),
+		Args:    argCount(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			_, err := fmt.Fprintln(cmd.OutOrStdout(), "verbot version", fullVersion())
 			return err

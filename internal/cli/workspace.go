@@ -13,7 +13,7 @@ import (
 const observeHelp = "forward what the rules would refuse, and trace it as such"
 
 func runCommand() *cobra.Command {
-	var at where
+	var at workspaceFlags
 	var useVM, observe bool
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- COMMAND...",
@@ -21,7 +21,7 @@ func runCommand() *cobra.Command {
 		Long: "Run a command in a workspace, which is started unless it is running already.\n" +
 			"verbot exits as the command did, or with 125 for a failure of its own.",
 		Example: "  verbot run -- bash\n  verbot run --policy team.rules --vm -- npm install",
-		Args:    takes(1, -1),
+		Args:    argCount(1, -1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ws, err := at.locate(cmd)
 			if err != nil {
@@ -40,12 +40,12 @@ func runCommand() *cobra.Command {
 }
 
 func controlCommand(name, short string, act func(*workspace.Workspace) (string, error)) *cobra.Command {
-	var at where
+	var at workspaceFlags
 	cmd := &cobra.Command{
 		Use:     name,
 		Short:   short,
 		Example: "  verbot " + name + " --workspace review",
-		Args:    takes(0, 0),
+		Args:    argCount(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ws, err := at.locate(cmd)
 			if err != nil {
@@ -68,18 +68,18 @@ func workspaceCommand() *cobra.Command {
 		Use:     "list",
 		Short:   "List the workspaces",
 		Example: "  verbot workspace list --json",
-		Args:    takes(0, 0),
+		Args:    argCount(0, 0),
 		RunE:    func(cmd *cobra.Command, _ []string) error { return listWorkspaces(cmd, asJSON) },
 	}
 	jsonLinesFlag(list, &asJSON)
-	return group("workspace", "List, reset and remove workspaces", list,
+	return commandGroup("workspace", "List, reset and remove workspaces", list,
 		changeCommand("reset [NAME]", 0, "Renew a workspace's system disk, and keep its home", (*workspace.Workspace).Reset),
 		changeCommand("remove NAME", 1, "Delete a workspace's home, disks, placeholders and trace", (*workspace.Workspace).Remove))
 }
 
 func changeCommand(use string, least int, short string, change func(*workspace.Workspace) error) *cobra.Command {
-	var at where
-	cmd := &cobra.Command{Use: use, Short: short, Args: takes(least, 1)}
+	var at workspaceFlags
+	cmd := &cobra.Command{Use: use, Short: short, Args: argCount(least, 1)}
 	cmd.Example = "  verbot workspace " + cmd.Name() + " review"
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) > 0 {
@@ -113,6 +113,6 @@ func listWorkspaces(cmd *cobra.Command, asJSON bool) error {
 		list[i].Measure(dirs)
 	}
 	return printRows(cmd.OutOrStdout(), asJSON, list, "NAME\tSTATE\tHOME\tSYSTEM\tPROJECT", func(s workspace.Summary) []string {
-		return []string{s.Name, s.State, sizeOf(s.HomeBytes), sizeOf(s.SystemBytes), s.Project}
+		return []string{s.Name, s.State, formatSize(s.HomeBytes), formatSize(s.SystemBytes), s.Project}
 	})
 }

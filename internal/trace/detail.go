@@ -11,22 +11,22 @@ type Detail struct {
 	// Action is set where the action itself stands nowhere else in the record.
 	Action *protocols.Action `json:"action,omitempty"`
 
-	Aliases []string `json:"aliases,omitempty"`
-	Reach   []string `json:"reach,omitempty"`
-	Within  string   `json:"within,omitempty"`
-	Parent  string   `json:"parent,omitempty"`
-	Family  string   `json:"family,omitempty"`
-	Akin    string   `json:"akin,omitempty"`
-	Options []Detail `json:"options,omitempty"`
+	Aliases        []string `json:"aliases,omitempty"`
+	MayTouch       []string `json:"reach,omitempty"`
+	Within         string   `json:"within,omitempty"`
+	Parent         string   `json:"parent,omitempty"`
+	Family         string   `json:"family,omitempty"`
+	EquivalentVerb string   `json:"akin,omitempty"`
+	Prepares       []Detail `json:"options,omitempty"`
 
-	Anywhere  bool `json:"anywhere,omitempty"`
-	Parted    bool `json:"parted,omitempty"`
-	Unusual   bool `json:"unusual,omitempty"`
-	Explicit  bool `json:"explicit,omitempty"`
-	Discovery bool `json:"discovery,omitempty"`
-	NoWeb     bool `json:"no_web,omitempty"`
-	// Quotes says that the action has aliases which are left out, since they are content.
-	Quotes bool `json:"quotes,omitempty"`
+	MayTouchAny     bool `json:"anywhere,omitempty"`
+	HasSubresources bool `json:"parted,omitempty"`
+	UnusualEffect   bool `json:"unusual,omitempty"`
+	MustBeListed    bool `json:"explicit,omitempty"`
+	Discovery       bool `json:"discovery,omitempty"`
+	InStream        bool `json:"no_web,omitempty"`
+	// AliasesFromBody says that the action has aliases which are left out, since they are content.
+	AliasesFromBody bool `json:"quotes,omitempty"`
 	// Unproven says that the action is the mildest that the request could be, which was refused without a proof.
 	Unproven bool `json:"unproven,omitempty"`
 }
@@ -41,10 +41,11 @@ func DetailOf(a *protocols.Action, clean func(string) string) Detail {
 		return texts
 	}
 	d := Detail{
-		Reach: each(a.MayTouch), Within: clean(a.Within), Parent: clean(a.Parent), Family: clean(a.Family), Akin: clean(a.EquivalentVerb),
-		Options:  Standalone(a.Prepares, clean),
-		Anywhere: a.MayTouchAny, Parted: a.HasSubresources, Unusual: a.UnusualEffect, Explicit: a.MustBeListed, Discovery: a.Discovery,
-		NoWeb: a.InStream, Quotes: a.AliasesFromBody,
+		AliasesFromBody: a.AliasesFromBody, MayTouch: each(a.MayTouch), MayTouchAny: a.MayTouchAny,
+		Within: clean(a.Within), Parent: clean(a.Parent), HasSubresources: a.HasSubresources,
+
+		Family: clean(a.Family), EquivalentVerb: clean(a.EquivalentVerb), UnusualEffect: a.UnusualEffect, MustBeListed: a.MustBeListed,
+		Discovery: a.Discovery, InStream: a.InStream, Prepares: DetailsWithActions(a.Prepares, clean),
 	}
 	if !a.AliasesFromBody {
 		d.Aliases = slices.DeleteFunc(each(a.Aliases), func(alias string) bool { return alias == a.Resource })
@@ -52,8 +53,8 @@ func DetailOf(a *protocols.Action, clean func(string) string) Detail {
 	return d
 }
 
-// Standalone returns details that hold their actions.
-func Standalone(actions []protocols.Action, clean func(string) string) (details []Detail) {
+// DetailsWithActions returns details that hold their actions.
+func DetailsWithActions(actions []protocols.Action, clean func(string) string) (details []Detail) {
 	for _, a := range actions {
 		d := DetailOf(&a, clean)
 		d.Action = &protocols.Action{
@@ -64,34 +65,38 @@ func Standalone(actions []protocols.Action, clean func(string) string) (details 
 	return details
 }
 
-// Restore is the opposite of Standalone.
-func Restore(details []Detail) (actions []protocols.Action) {
+// ActionsOf is the opposite of DetailsWithActions.
+func ActionsOf(details []Detail) (actions []protocols.Action) {
 	for _, d := range details {
 		if d.Action != nil {
-			actions = append(actions, d.onto(*d.Action))
+			actions = append(actions, d.applyTo(*d.Action))
 		}
 	}
 	return actions
 }
 
-func (d *Detail) onto(a protocols.Action) protocols.Action {
-	a.Aliases, a.MayTouch, a.Within, a.Parent, a.Family, a.EquivalentVerb, a.Prepares = d.Aliases, d.Reach, d.Within, d.Parent, d.Family,
-		d.Akin, Restore(d.Options)
-	a.MayTouchAny, a.HasSubresources, a.UnusualEffect, a.MustBeListed, a.Discovery, a.InStream, a.AliasesFromBody = d.Anywhere, d.Parted,
-		d.Unusual, d.Explicit, d.Discovery, d.NoWeb, d.Quotes
+func (d *Detail) applyTo(a protocols.Action) protocols.Action {
+	a.ResourceHints = protocols.ResourceHints{
+		Aliases: d.Aliases, AliasesFromBody: d.AliasesFromBody, MayTouch: d.MayTouch, MayTouchAny: d.MayTouchAny,
+		Within: d.Within, Parent: d.Parent, HasSubresources: d.HasSubresources,
+	}
+	a.VerbHints = protocols.VerbHints{
+		Family: d.Family, EquivalentVerb: d.EquivalentVerb, UnusualEffect: d.UnusualEffect, MustBeListed: d.MustBeListed,
+		Discovery: d.Discovery, InStream: d.InStream, Prepares: ActionsOf(d.Prepares), AsRead: a.AsRead,
+	}
 	return a
 }
 
-// Detailed returns a copy of the record's actions, with their details.
-func (r *Record) Detailed() []protocols.Action {
+// DetailedActions returns a copy of the record's actions, with their details.
+func (r *Record) DetailedActions() []protocols.Action {
 	actions := slices.Clone(r.Actions)
 	for i := range min(len(actions), len(r.Details)) {
-		actions[i] = r.Details[i].onto(actions[i])
+		actions[i] = r.Details[i].applyTo(actions[i])
 	}
 	return actions
 }
 
-// A Lock says how the actions of SQL statements hang on whether their connection is kept read-only.
+// A Lock says how the actions of SQL statements depend on whether their connection is kept read-only.
 type Lock struct {
 	Held bool `json:"held,omitempty"`
 	// Without are the actions that count only without the lock. One that is assumed may count with it too.
@@ -107,7 +112,7 @@ type Body string
 const (
 	NoBody  Body = "none"
 	Seen    Body = "seen"    // at least its start was looked at
-	Unseen  Body = "unseen"  // also said of a flow that was passed without a look
+	Unseen  Body = "unseen"  // also used for a flow that was passed without a look
 	Message Body = "message" // one message of the request's WebSocket
 )
 

@@ -9,9 +9,9 @@ import (
 // maxOpen is more intents than a workspace can have under way.
 const maxOpen = 1 << 16
 
-// Settle leaves out each intent whose outcome follows. The others come last, as requests that have no status:
+// resolveIntents leaves out each intent whose outcome follows. The others come last, as requests that have no status:
 // they are under way, or verbot was killed before it could say how they ended.
-func Settle(records iter.Seq2[*Record, error]) iter.Seq2[*Record, error] {
+func resolveIntents(records iter.Seq2[*Record, error]) iter.Seq2[*Record, error] {
 	return func(yield func(*Record, error) bool) {
 		open := map[string]*Record{}
 		flush := func() bool {

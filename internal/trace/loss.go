@@ -34,8 +34,8 @@ func CountRecords(n int) string {
 	return fmt.Sprintf("%d records", n)
 }
 
-// lose counts a record that could not be written.
-func (w *Writer) lose(r *Record, cause error) {
+// countLoss counts a record that could not be written.
+func (w *Writer) countLoss(r *Record, cause error) {
 	w.lost++
 	if w.loss != nil {
 		w.loss.count++

@@ -44,12 +44,12 @@ func IsSkipped(err error) bool {
 // Read yields a trace's records, oldest first, those that rotation has kept included. With follow, it waits
 // for more until the context ends. Any error but a *LineError is the last thing yielded.
 func Read(ctx context.Context, path string, follow bool) iter.Seq2[*Record, error] {
-	return Settle(readFiles(ctx, path, follow))
+	return resolveIntents(readFiles(ctx, path, follow))
 }
 
 // ReadStream is Read for one file that is already open, and has a name for errors.
 func ReadStream(r io.Reader, name string) iter.Seq2[*Record, error] {
-	return Settle(func(yield func(*Record, error) bool) {
+	return resolveIntents(func(yield func(*Record, error) bool) {
 		(&fileReader{name: name, lines: bufio.NewReaderSize(r, 64<<10)}).drain(yield)
 	})
 }
@@ -63,10 +63,10 @@ func readFiles(ctx context.Context, path string, follow bool) iter.Seq2[*Record,
 		}
 		defer func() { current.file.Close() }()
 		var kept []string
-		for _, s := range shelves {
-			kept = append(kept, path+s.suffix+older, path+s.suffix)
+		for _, s := range archiveFiles {
+			kept = append(kept, path+s.suffix+olderSuffix, path+s.suffix)
 		}
-		if !merge(kept, yield) || !merge([]string{path + older}, yield) {
+		if !merge(kept, yield) || !merge([]string{path + olderSuffix}, yield) {
 			return
 		}
 		current.growing = follow
@@ -88,7 +88,8 @@ func readFiles(ctx context.Context, path string, follow bool) iter.Seq2[*Record,
 			}
 			more := current.drain(yield) // what was written just before the rotation
 			current.file.Close()
-			current, next.growing = next, true
+			current = next
+			next.growing = true
 			if !more {
 				return
 			}
@@ -176,7 +177,8 @@ func (f *fileReader) advance(yield func(*Record, error) bool) bool {
 		}
 		tooLong := len(f.partial) >= maxLine
 		line := bytes.TrimSpace(bytes.TrimPrefix(f.partial, []byte("\ufeff")))
-		f.partial, f.number = f.partial[:0], f.number+1
+		f.partial = f.partial[:0]
+		f.number = f.number + 1
 		if len(line) == 0 {
 			continue
 		}

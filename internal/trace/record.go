@@ -47,15 +47,15 @@ type Record struct {
 	// Query and Headers hold only the few values that name an operation.
 	Query   map[string][]string `json:"query,omitempty"`
 	Headers map[string][]string `json:"headers,omitempty"`
-	// Params are the names of the query's other parameters, and Signed is "REGION/SERVICE" of an AWS signature.
-	Params []string `json:"params,omitempty"`
-	Signed string   `json:"signed,omitempty"`
+	// Params are the names of the query's other parameters, and SignatureScope is "REGION/SERVICE" of an AWS signature.
+	Params         []string `json:"params,omitempty"`
+	SignatureScope string   `json:"signed,omitempty"`
 	// Overrides are the other methods that the request asks to be taken for. One that is not known is empty.
 	Overrides []string `json:"overrides,omitempty"`
-	// Body is empty for a GET or HEAD that has none. Gist has the few facts about it that name an operation.
-	Body Body     `json:"body,omitempty"`
-	Gist []string `json:"gist,omitempty"`
-	Gaps []Gap    `json:"gaps,omitempty"`
+	// Body is empty for a GET or HEAD that has none. BodySummary has the few facts about it that name an operation.
+	Body        Body     `json:"body,omitempty"`
+	BodySummary []string `json:"gist,omitempty"`
+	Gaps        []Gap    `json:"gaps,omitempty"`
 	// Statements are those of SQL, with no literal and no comment.
 	Statements []string `json:"statements,omitempty"`
 

@@ -52,12 +52,12 @@ func (w *Writer) reserveAhead(share float64) {
 	}
 	want = min(want, d.size/4, held+int64(share*float64(d.free)))
 	if want >= held+lossReserve {
-		_ = w.claim(want) // each record makes a claim of its own
+		_ = w.allocateFor(want) // each record makes a claim of its own
 	}
 }
 
-// claim makes sure that the file can grow by n bytes. It fails only if the disk is full.
-func (w *Writer) claim(n int64) error {
+// allocateFor makes sure that the file can grow by n bytes. It fails only if the disk is full.
+func (w *Writer) allocateFor(n int64) error {
 	if w.size < 0 || w.reserve.unsupported || w.size+n <= w.reserve.end {
 		return nil
 	}
@@ -80,10 +80,10 @@ func (w *Writer) release() {
 	w.reserve.end = 0
 }
 
-// hasSpaceToRotate reports whether the shelves can take all that they may get from the older generation.
+// hasSpaceToRotate reports whether the archive files can take all that they may get from the older generation.
 // If not, rotating could lose both those records and the reserve.
 func (w *Writer) hasSpaceToRotate() bool {
-	dropped, err := os.Lstat(w.path + older)
+	dropped, err := os.Lstat(w.path + olderSuffix)
 	if err != nil {
 		return true
 	}

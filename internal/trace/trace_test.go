@@ -123,7 +123,7 @@ func TestFollowCrossesRotations(t *testing.T) {
 			write(t, w, 1, Record{Status: next})
 		}
 	}
-	if _, err := os.Stat(path + older); err != nil || next != 501 {
+	if _, err := os.Stat(path + olderSuffix); err != nil || next != 501 {
 		t.Errorf("stopped at %d; %v", next, err)
 	}
 }

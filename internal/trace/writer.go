@@ -15,16 +15,16 @@ import (
 	"verbot/internal/host/text"
 )
 
-// A shelf is a file beside the trace, which keeps one class of records after rotation has dropped the rest.
-// Each class has its own room, so that no flood of a lesser one can push it out.
-type shelf struct {
+// An archiveFile is a file beside the trace, which keeps one class of records after rotation has dropped the rest.
+// Each class has its own quota, so that no flood of a lesser one can push it out.
+type archiveFile struct {
 	suffix string
 	// No text of the guest's can pass for a mark: JSON escapes the quotes in a value, and a parameter or
 	// a header that is named like a field has a list of strings.
 	marks []string
 }
 
-var shelves = []shelf{
+var archiveFiles = []archiveFile{
 	{".alerts", []string{`"level":"trip"`, `"kind":"policy"`, `"kind":"injection"`}},
 	{".warnings", []string{`"leaks":[{`, `"kind":"tripwire"`, `"kind":"credential"`, `"kind":"lost"`}},
 	{".refusals", []string{`"verdict":"deny"`, `"verdict":"ask"`}},
@@ -35,20 +35,20 @@ var shelves = []shelf{
 // lay a link or a pipe in wait for a rotation.
 const noLinks = syscall.O_NOFOLLOW | syscall.O_NONBLOCK
 
-// older is the suffix of a file's earlier generation.
-const older = ".1"
+// olderSuffix is the suffix of a file's earlier generation.
+const olderSuffix = ".1"
 
 // A Writer appends records to a file, and keeps it and its companions within a size.
 // It is safe for concurrent use.
 type Writer struct {
 	path, workspace string
 
-	mu    sync.Mutex
-	file  *os.File // nil after a rotation that could not make the new file
-	size  int64    // negative for a pipe or a terminal, which is never rotated
-	limit int64
-	torn  bool // the file ends in the middle of a line
-	lines bytes.Buffer
+	mu          sync.Mutex
+	file        *os.File // nil after a rotation that could not make the new file
+	size        int64    // negative for a pipe or a terminal, which is never rotated
+	limit       int64
+	endsMidLine bool // the file ends in the middle of a line
+	lines       bytes.Buffer
 
 	reserve reserve
 	loss    *loss // set until a record can be written again
@@ -75,10 +75,11 @@ func (w *Writer) open(flags int) (err error) {
 	if err != nil {
 		return err
 	}
-	w.size, w.reserve = -1, reserve{}
+	w.size = -1
+	w.reserve = reserve{}
 	if info, err := os.Lstat(w.path); err == nil && info.Mode().IsRegular() {
 		w.size = info.Size()
-		w.torn = w.size > 0 && lastByte(w.path, w.size) != '\n'
+		w.endsMidLine = w.size > 0 && lastByte(w.path, w.size) != '\n'
 	}
 	return nil
 }
@@ -87,7 +88,7 @@ func lastByte(path string, size int64) byte {
 	var b [1]byte
 	if f, err := os.Open(path); err == nil {
 		defer f.Close()
-		_, _ = f.ReadAt(b[:], size-1) // an unreadable end counts as torn, which costs one blank line
+		_, _ = f.ReadAt(b[:], size-1) // an unreadable end counts as an unfinished line, which costs one blank line
 	}
 	return b[0]
 }
@@ -106,13 +107,13 @@ func (w *Writer) Write(r *Record) error {
 	defer w.mu.Unlock()
 	err := w.write(r)
 	if err != nil && r.Kind != Intent { // its request is refused, which makes a record of its own
-		w.lose(r, err)
+		w.countLoss(r, err)
 	}
 	return err
 }
 
 func (w *Writer) write(r *Record) error {
-	// The trace's two generations get half of the room, and the shelves share the other half.
+	// The trace's two generations get half of the limit, and the archive files share the other half.
 	if w.file != nil && w.size >= w.limit/4 && w.hasSpaceToRotate() {
 		if err := w.rotate(); err != nil {
 			return err
@@ -131,7 +132,7 @@ func (w *Writer) write(r *Record) error {
 		return err
 	}
 	w.reserveAhead(0.5)
-	if err := w.claim(int64(w.lines.Len()) + lossReserve); err != nil {
+	if err := w.allocateFor(int64(w.lines.Len()) + lossReserve); err != nil {
 		return err
 	}
 	if err := w.flush(); err != nil {
@@ -161,12 +162,12 @@ func (w *Writer) encode(records ...*Record) error {
 
 func (w *Writer) flush() error {
 	lines := text.Inert(w.lines.Bytes()) // people read traces with cat and tail too
-	if w.torn {
+	if w.endsMidLine {
 		lines = append([]byte{'\n'}, lines...)
 	}
 	n, err := w.file.Write(lines)
 	if n > 0 {
-		w.torn = lines[n-1] != '\n'
+		w.endsMidLine = lines[n-1] != '\n'
 	}
 	if w.size >= 0 {
 		w.size += int64(n)
@@ -175,22 +176,22 @@ func (w *Writer) flush() error {
 }
 
 // rotate makes the file the older generation, and starts a new one. On a full disk, the reserve is what makes that
-// possible: the shelves take what they need of it, and the new file gets the rest, with the space of the dropped one.
+// possible: the archive files take what they need of it, and the new file gets the rest, with the space of the dropped one.
 func (w *Writer) rotate() error {
 	w.release()
 	defer w.reserveAhead(1)
-	if err := w.shelve(w.path + older); err != nil {
+	if err := w.archive(w.path + olderSuffix); err != nil {
 		return err
 	}
-	err := os.Rename(w.path, w.path+older)
+	err := os.Rename(w.path, w.path+olderSuffix)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return errors.Join(w.file.Close(), w.open(noLinks))
 }
 
-// shelve moves the records worth keeping out of a file that is about to be dropped.
-func (w *Writer) shelve(path string) error {
+// archive moves the records worth keeping out of a file that is about to be dropped.
+func (w *Writer) archive(path string) error {
 	f, err := os.OpenFile(path, os.O_RDONLY|noLinks, 0)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -198,10 +199,10 @@ func (w *Writer) shelve(path string) error {
 		return err
 	}
 	defer f.Close()
-	room := w.limit / int64(4*len(shelves))
-	batches := make([][]byte, len(shelves))
+	quota := w.limit / int64(4*len(archiveFiles))
+	batches := make([][]byte, len(archiveFiles))
 	flush := func(i int) {
-		err = errors.Join(err, appendTo(w.path+shelves[i].suffix, batches[i], room))
+		err = errors.Join(err, appendTo(w.path+archiveFiles[i].suffix, batches[i], quota))
 		batches[i] = batches[i][:0]
 	}
 	for r := bufio.NewReader(f); ; {
@@ -209,9 +210,9 @@ func (w *Writer) shelve(path string) error {
 		if readErr != nil {
 			break
 		}
-		if i := shelfOf(line); i >= 0 {
+		if i := archiveFileOf(line); i >= 0 {
 			batches[i] = append(batches[i], line...)
-			if int64(len(batches[i])) >= room/8 {
+			if int64(len(batches[i])) >= quota/8 {
 				flush(i)
 			}
 		}
@@ -222,8 +223,8 @@ func (w *Writer) shelve(path string) error {
 	return err
 }
 
-func shelfOf(line []byte) int {
-	for i, s := range shelves {
+func archiveFileOf(line []byte) int {
+	for i, s := range archiveFiles {
 		for _, mark := range s.marks {
 			if bytes.Contains(line, []byte(mark)) {
 				return i
@@ -233,12 +234,12 @@ func shelfOf(line []byte) int {
 	return -1
 }
 
-func appendTo(path string, lines []byte, room int64) error {
+func appendTo(path string, lines []byte, quota int64) error {
 	if len(lines) == 0 {
 		return nil
 	}
-	if info, err := os.Stat(path); err == nil && info.Size()+int64(len(lines)) > room {
-		if err := os.Rename(path, path+older); err != nil {
+	if info, err := os.Stat(path); err == nil && info.Size()+int64(len(lines)) > quota {
+		if err := os.Rename(path, path+olderSuffix); err != nil {
 			return err
 		}
 	}
@@ -247,7 +248,7 @@ func appendTo(path string, lines []byte, room int64) error {
 		return err
 	}
 	n, err := f.Write(lines)
-	if end, seekErr := f.Seek(0, io.SeekEnd); err != nil && seekErr == nil { // half a line would spoil the next
+	if end, seekErr := f.Seek(0, io.SeekEnd); err != nil && seekErr == nil { // half a line would corrupt the next
 		err = errors.Join(err, f.Truncate(end-int64(n)))
 	}
 	return errors.Join(err, f.Close())

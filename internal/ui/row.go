@@ -60,8 +60,8 @@ func rowOf(r *trace.Record, key string) row {
 	w.Time = r.Time.UTC()
 	w.Actions = r.Actions[:len(r.Actions)-w.Unlisted]
 	w.Statements = r.Statements[:min(len(r.Statements), maxListed)]
-	w.Full, w.Details, w.Gist = nil, nil, nil // they can be large, and the page shows none of them
-	w.Suggestion, w.DeniedBy = "", ""         // the policy may have changed since, and a guest can write to a trace in its project
+	w.Full, w.Details, w.BodySummary = nil, nil, nil // they can be large, and the page shows none of them
+	w.Suggestion, w.DeniedBy = "", ""                // the policy may have changed since, and a guest can write to a trace in its project
 	switch {
 	case !isTraffic(r):
 	case r.Observed:

@@ -191,7 +191,8 @@ func (c *cluster) probes(namespace, group, resource, name string, verbs []string
 	if resource == "*" {
 		resource = "{kind}"
 	}
-	collection, kind := c.prefix+root+"/namespaces/"+namespace+"/"+resource, namespace+"/"+kindOf(resource, group)
+	collection := c.prefix + root + "/namespaces/" + namespace + "/" + resource
+	kind := namespace + "/" + kindOf(resource, group)
 	item := strings.TrimSuffix("/"+cmp.Or(name, "{name}")+"/"+strings.Replace(sub, "*", "status", 1), "/")
 	scope := kind + item
 	if name == "" && sub == "" {
@@ -210,7 +211,8 @@ func (c *cluster) probes(namespace, group, resource, name string, verbs []string
 		case verb.collection && (name != "" || sub != ""):
 			continue
 		case verb.name == "create":
-			p.Target, p.Body = collection, `{"metadata":{"name":"{name}"}}`
+			p.Target = collection
+			p.Body = `{"metadata":{"name":"{name}"}}`
 		case verb.collection:
 			p.Target, p.Resource = collection, kind
 		}

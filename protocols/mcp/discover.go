@@ -89,7 +89,8 @@ func offerServer(f *discovery.Finder, name string, server agentServer, at discov
 	if slices.ContainsFunc(f.Offers, func(o discovery.Offer) bool { return o.Lines[0] == serverRule(at) }) {
 		return // two agents know it
 	}
-	address, credential := at.Scheme+"://"+at.Name()+at.Path, f.CredentialName("mcp-"+name)
+	address := at.Scheme + "://" + at.Name() + at.Path
+	credential := f.CredentialName("mcp-" + name)
 	o := discovery.Offer{ID: "mcp:" + name, About: fmt.Sprintf("MCP server %s, at %s", name, address), Ticked: true}
 	line := fmt.Sprintf("credential %s mcp url=%s", credential, address)
 	header, variable := server.tokenSource()
@@ -98,9 +99,11 @@ func offerServer(f *discovery.Finder, name string, server agentServer, at discov
 	}
 	switch {
 	case variable != "":
-		o.About, line = o.About+", with $"+variable, line+" from=env:"+f.Word(variable)
+		o.About = o.About + ", with $" + variable
+		line = line + " from=env:" + f.Word(variable)
 	case header != "":
-		o.Next, line = "store its token with verbot keyring set "+credential, line+" from=keyring:"+credential
+		o.Next = "store its token with verbot keyring set " + credential
+		line = line + " from=keyring:" + credential
 	default:
 		line = fmt.Sprintf("# If it needs verbot login %s: %s", credential, line)
 	}

@@ -105,7 +105,8 @@ func offerNPMLogin(f *discovery.Finder, path, address string, settings map[strin
 		f.Note("%s has several tokens for %s; the one for %s is left out", f.DisplayPath(path), at.Name(), address)
 		return
 	}
-	name, from := f.CredentialName("npm-"+at.Name()), ""
+	name := f.CredentialName("npm-" + at.Name())
+	from := ""
 	switch variable := discovery.VariableIn(settings[address+":_authToken"]); {
 	case variable != "":
 		from = "env:" + variable + " optional"
@@ -113,7 +114,8 @@ func offerNPMLogin(f *discovery.Finder, path, address string, settings map[strin
 		script := fmt.Sprintf(`s|^[^;#/]*%s:_authToken *= *||p`, strings.ReplaceAll(address, ".", "[.]"))
 		from = "cmd:" + f.Word(fmt.Sprintf(`sed -n %s %s | tail -n 1 | tr -d '\42\47'`, text.ShellQuote(script), text.ShellQuote(path)))
 	default:
-		from, o.Next = "keyring:"+name, "store its token with verbot keyring set "+name
+		from = "keyring:" + name
+		o.Next = "store its token with verbot keyring set " + name
 	}
 	o.Lines = []string{fmt.Sprintf("credential %s token hosts=%s attach from=%s", name, at, from), at.AllowRule(Name)}
 	f.Offer(o)

@@ -35,7 +35,9 @@ func (s surveyor) gitea(ctx context.Context, at survey.Site) error {
 		if push == survey.Granted { // then only the scope write:repository is in question, which the API needs too
 			writes = has.push
 		}
-		has.propose, has.merge, has.remove = writes, writes.And(push), writes.And(admin)
+		has.propose = writes
+		has.merge = writes.And(push)
+		has.remove = writes.And(admin)
 		return has
 	})
 	return nil

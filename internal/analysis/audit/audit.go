@@ -38,9 +38,9 @@ type Report struct {
 	Accounts []survey.Account `json:"accounts"`
 	Rows     []Row            `json:"rows"`
 	// Close has the lines that refuse what is flagged, if they stand before the rules that allow the host.
-	Close  []Closing `json:"close"`
-	Notes  []string  `json:"notes"`
-	Errors []string  `json:"errors"`
+	Close  []DenyLine `json:"close"`
+	Notes  []string   `json:"notes"`
+	Errors []string   `json:"errors"`
 }
 
 // A Row is one verb on some resources.
@@ -58,8 +58,8 @@ type Row struct {
 	Flag    Flag `json:"flag,omitempty"`
 }
 
-// A Closing is a line of policy, and the flag of the rows that it is for.
-type Closing struct {
+// A DenyLine is a line of policy, and the flag of the rows that it is for.
+type DenyLine struct {
 	Flag Flag   `json:"flag"`
 	Line string `json:"line"`
 }
@@ -95,7 +95,7 @@ func newRun(p *policy.Policy, usage *Usage, c swap.Credential, approved bool) (*
 // newReport returns one whose lists are empty, and not null, in JSON.
 func newReport(credential string) Report {
 	return Report{
-		Credential: credential, Accounts: []survey.Account{}, Rows: []Row{}, Close: []Closing{}, Notes: []string{}, Errors: []string{},
+		Credential: credential, Accounts: []survey.Account{}, Rows: []Row{}, Close: []DenyLine{}, Notes: []string{}, Errors: []string{},
 	}
 }
 
@@ -125,7 +125,7 @@ func (a Auditor) Audit(ctx context.Context, c swap.Credential) Report {
 
 func (s *run) askServices(ctx context.Context) error {
 	if s.isSignedOut(ctx) {
-		s.absent()
+		s.markAbsent()
 		return nil
 	}
 	auditor := s.ownAuditor()
@@ -137,7 +137,7 @@ func (s *run) askServices(ctx context.Context) error {
 	err := s.start(s.Credential.Source)
 	switch {
 	case errors.Is(err, swap.ErrAbsent):
-		s.absent()
+		s.markAbsent()
 		return nil
 	case err != nil:
 		return err
@@ -177,7 +177,7 @@ func (s *run) isSignedOut(ctx context.Context) bool {
 	return errors.Is(err, swap.ErrAbsent)
 }
 
-func (s *run) absent() {
+func (s *run) markAbsent() {
 	s.report.Absent = true
 	s.Note("it is optional, and not set")
 }

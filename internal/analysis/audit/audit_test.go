@@ -17,28 +17,28 @@ func TestFillingsFindWhatAGlobCovers(t *testing.T) {
 	word := func() string { return []string{"a", "ab", "b.c", "tmp-1"}[random.IntN(4)] }
 	for range 2000 {
 		const template = "dev/{kind}.apps/{path}"
-		resource := filling{"{kind}": word(), "{path}": word() + "/" + word()}.fill(template)
+		resource := blankValues{"{kind}": word(), "{path}": word() + "/" + word()}.fill(template)
 		from := random.IntN(len(resource))
 		to := from + random.IntN(len(resource)-from+1)
 		glob := resource[:from] + strings.Repeat("*", 1+random.IntN(2)) + resource[to:]
 		pattern := firewall.NewPattern(glob)
-		found := slices.ContainsFunc(fillings(template, glob), func(f filling) bool { return pattern.Matches(f.fill(template)) })
+		found := slices.ContainsFunc(valuesWithin(template, glob), func(f blankValues) bool { return pattern.Matches(f.fill(template)) })
 		if pattern.Matches(resource) && !found {
 			t.Fatalf("%s covers %s, and no filling is within it", glob, resource)
 		}
 	}
-	if found := fillings("dev/pods/{name}", "prod/**"); found != nil {
+	if found := valuesWithin("dev/pods/{name}", "prod/**"); found != nil {
 		t.Errorf("found %v in another namespace", found)
 	}
 }
 
 func TestTheWiderClosingStays(t *testing.T) {
-	var all closings
+	var all denyRules
 	for _, on := range []string{"team/*", "team/**"} {
 		all.add(protocols.Endpoint{Host: "example.com", Port: 443},
 			Row{Action: protocols.Action{Protocol: "oci", Verb: "push"}, Flag: Unused}, on)
 	}
-	got, want := all.lines(), []Closing{{Unused, "deny oci =example.com:443 push on team/**"}}
+	got, want := all.lines(), []DenyLine{{Unused, "deny oci =example.com:443 push on team/**"}}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}

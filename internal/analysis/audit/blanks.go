@@ -9,13 +9,13 @@ import (
 // blanks are what a probe's texts may leave open, and whether each may hold a slash.
 var blanks = map[string]bool{"{owner}": false, "{kind}": false, "{name}": false, "{part}": false, "{path}": true}
 
-// filler stands in where nothing asks for another letter.
+// filler is used where no pattern asks for another letter.
 const filler = 'x'
 
-// A filling has a value for some blanks.
-type filling map[string]string
+// blankValues have a value for some blanks.
+type blankValues map[string]string
 
-func (f filling) fill(template string) string {
+func (f blankValues) fill(template string) string {
 	var pairs []string
 	for blank := range blanks {
 		value, given := f[blank]
@@ -45,7 +45,8 @@ func templateSteps(template string) (steps []step) {
 			steps = append(steps, step{open: true, blank: blank}, step{open: true, many: true, slash: slash, blank: blank})
 			template = template[len(blank):]
 		} else {
-			steps, template = append(steps, step{literal: template[0]}), template[1:]
+			steps = append(steps, step{literal: template[0]})
+			template = template[1:]
 		}
 	}
 	return steps
@@ -56,25 +57,27 @@ func globSteps(glob string, full bool) (steps []step) {
 	for glob != "" {
 		rest := strings.TrimLeft(glob, "*")
 		if rest == glob {
-			steps, glob = append(steps, step{literal: glob[0]}), glob[1:]
+			steps = append(steps, step{literal: glob[0]})
+			glob = glob[1:]
 			continue
 		}
 		if full {
 			steps = append(steps, step{open: true})
 		}
-		steps, glob = append(steps, step{open: true, many: true, slash: len(glob)-len(rest) > 1}), rest
+		steps = append(steps, step{open: true, many: true, slash: len(glob)-len(rest) > 1})
+		glob = rest
 	}
 	return steps
 }
 
-// fillings returns ways to fill a template so that a rule's glob matches it, or the part before its colon.
-func fillings(template, glob string) (found []filling) {
+// valuesWithin returns ways to fill a template so that a rule's glob matches it, or the part before its colon.
+func valuesWithin(template, glob string) (found []blankValues) {
 	parent, _, _ := strings.Cut(template, ":")
 	short := strings.TrimPrefix(strings.TrimSuffix(strings.ReplaceAll(glob, "/**/", "/"), "/**"), "**/") // "**" may be no segment
 	for _, template := range slices.Compact([]string{template, parent}) {
 		for _, steps := range [][]step{globSteps(glob, true), globSteps(glob, false), globSteps(short, true)} {
-			f := meet(templateSteps(template), steps)
-			if f != nil && !slices.ContainsFunc(found, func(g filling) bool { return maps.Equal(f, g) }) {
+			f := commonText(templateSteps(template), steps)
+			if f != nil && !slices.ContainsFunc(found, func(g blankValues) bool { return maps.Equal(f, g) }) {
 				found = append(found, f)
 			}
 		}
@@ -82,9 +85,10 @@ func fillings(template, glob string) (found []filling) {
 	return found
 }
 
-// meet looks for a text that takes both series of steps, and returns what the blanks are in it, or nil.
-func meet(template, glob []step) filling {
-	f, tried := filling{}, map[[2]int]bool{}
+// commonText looks for a text that takes both series of steps, and returns what the blanks are in it, or nil.
+func commonText(template, glob []step) blankValues {
+	f := blankValues{}
+	tried := map[[2]int]bool{}
 	var walk func(i, j int) bool
 	walk = func(i, j int) bool {
 		if tried[[2]int{i, j}] {
@@ -97,7 +101,9 @@ func meet(template, glob []step) filling {
 		case i == len(template) || j == len(glob):
 			return i == len(template) && j == len(glob)
 		}
-		t, g, c := template[i], glob[j], byte(filler)
+		t := template[i]
+		g := glob[j]
+		c := byte(filler)
 		if !t.open {
 			c = t.literal
 		} else if !g.open {

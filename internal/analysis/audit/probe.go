@@ -21,11 +21,11 @@ func covers(glob, resource string) bool {
 	return pattern.Matches(resource) || pattern.Matches(survey.RepositoryIn(resource))
 }
 
-func (p probe) leavesOut(resource string) bool {
+func (p probe) excludes(resource string) bool {
 	return slices.ContainsFunc(p.Except, func(glob string) bool { return covers(glob, resource) })
 }
 
-func (p probe) request(f filling) *protocols.Request {
+func (p probe) request(f blankValues) *protocols.Request {
 	r := &protocols.Request{To: p.To, Method: p.Method, Host: p.To.Host, Header: http.Header{}, Body: []byte(f.fill(p.Body))}
 	r.Path, r.Query, _ = strings.Cut(f.fill(p.Target), "?")
 	if p.Body != "" {
@@ -38,7 +38,7 @@ func (p probe) request(f filling) *protocols.Request {
 }
 
 // actions returns what the probe does in its own protocol, whatever the policy reads it as.
-func (p probe) actions(by *judge.Judge, f filling) []protocols.Action {
+func (p probe) actions(by *judge.Judge, f blankValues) []protocols.Action {
 	switch {
 	case p.Action != nil:
 		a := *p.Action
@@ -63,7 +63,7 @@ func (p probe) operation(by *judge.Judge) protocols.Action {
 
 func changes(e protocols.Effect) bool { return e != protocols.Read && e != protocols.Secret }
 
-func (p probe) judge(by *judge.Judge, f filling) judge.Result {
+func (p probe) judge(by *judge.Judge, f blankValues) judge.Result {
 	switch {
 	case p.Method == "":
 		// Where a credential is for a database, statements are judged though no rule names their protocol.
@@ -87,10 +87,11 @@ func (p probe) mildest(by *judge.Judge, rules []firewall.Rule) (best judge.Resul
 		if r.Protocol == p.Protocol {
 			template = p.Resource
 		}
-		for _, f := range fillings(template, r.On.String()) {
+		for _, f := range valuesWithin(template, r.On.String()) {
 			j := p.judge(by, f)
-			if j.Verdict > best.Verdict && !p.leavesOut(f.fill(p.Resource)) {
-				best, on = j, r.On.String()
+			if j.Verdict > best.Verdict && !p.excludes(f.fill(p.Resource)) {
+				best = j
+				on = r.On.String()
 			}
 		}
 	}

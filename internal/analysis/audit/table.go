@@ -15,8 +15,10 @@ func (s *run) tabulate() {
 		to          protocols.Endpoint
 		verb, scope string
 	}
-	seen, counted, uses := map[key]bool{}, map[*use]bool{}, map[protocols.Endpoint][]*use{}
-	var closings closings
+	seen := map[key]bool{}
+	counted := map[*use]bool{}
+	uses := map[protocols.Endpoint][]*use{}
+	var denials denyRules
 	for i := range s.Probes {
 		p := probe{&s.Probes[i]}
 		operation := p.operation(s.judge)
@@ -36,16 +38,16 @@ func (s *run) tabulate() {
 			if row.Granted == survey.Granted {
 				row.Flag = Unused
 			}
-			if on, found := s.widest(p, row, uses[p.To]); found {
-				closings.add(p.To, row, on)
+			if on, found := s.widestUnusedPattern(p, row, uses[p.To]); found {
+				denials.add(p.To, row, on)
 			} else {
 				s.Note("a deny of %s on %s would also refuse what was used; narrow %s instead", row.Verb, row.Resource, row.Rule)
 			}
 		}
 		s.report.Rows = append(s.report.Rows, row)
 	}
-	s.report.Close = append(s.report.Close, closings.lines()...)
-	s.addRest(counted)
+	s.report.Close = append(s.report.Close, denials.lines()...)
+	s.addUncountedUses(counted)
 }
 
 func (s *run) rowOf(p probe, operation protocols.Action) Row {
@@ -56,7 +58,8 @@ func (s *run) rowOf(p probe, operation protocols.Action) Row {
 		row.Rule = j.Rule.Source
 	}
 	if j.Verdict == firewall.Allow && s.Credential.Ask {
-		row.Verdict, row.Rule = firewall.Ask.String(), "credential "+s.Credential.Name
+		row.Verdict = firewall.Ask.String()
+		row.Rule = "credential " + s.Credential.Name
 	}
 	return row
 }
@@ -68,21 +71,23 @@ func (s *run) count(p probe, row *Row, uses []*use, counted map[*use]bool) {
 			continue
 		}
 		var sure, maybe bool
-		for _, a := range s.likeRow(u, *row) {
-			if p.holds(u, a) && !p.leavesOut(a.Resource) {
-				sure, maybe = sure || a.Verb != "", true
+		for _, a := range s.actionsOfRow(u, *row) {
+			if p.includesUse(u, a) && !p.excludes(a.Resource) {
+				sure = sure || a.Verb != ""
+				maybe = true
 			}
 		}
 		if sure {
-			row.Used, counted[u] = row.Used+u.count, true
+			row.Used = row.Used + u.count
+			counted[u] = true
 		} else if maybe {
 			row.Unclear += u.count
 		}
 	}
 }
 
-// likeRow returns those of a use's actions that a deny of a row's verb would meet.
-func (s *run) likeRow(u *use, row Row) (like []protocols.Action) {
+// actionsOfRow returns those of a use's actions that a deny of a row's verb would match.
+func (s *run) actionsOfRow(u *use, row Row) (like []protocols.Action) {
 	for _, a := range u.actionsIn(row.Protocol, s.judge.Decoders.HTTP[row.Protocol]) {
 		if a.Verb == row.Verb || changes(row.Effect) && (a.Verb == "" || a.EquivalentVerb == row.Verb || a.Family == row.Verb) {
 			like = append(like, a)
@@ -91,16 +96,18 @@ func (s *run) likeRow(u *use, row Row) (like []protocols.Action) {
 	return like
 }
 
-func (p probe) holds(u *use, a protocols.Action) bool {
+func (p probe) includesUse(u *use, a protocols.Action) bool {
 	return covers(p.Scope, a.Resource) || p.PathSegment != "" && strings.Contains(u.Path+"/", "/"+p.PathSegment+"/")
 }
 
-// widest returns the widest pattern on which a row's verb was never used, with any credential. "" is the whole host.
-func (s *run) widest(p probe, row Row, uses []*use) (on string, found bool) {
+// widestUnusedPattern returns the widest pattern on which a row's verb was never used, with any credential. "" is the whole host.
+func (s *run) widestUnusedPattern(p probe, row Row, uses []*use) (on string, found bool) {
 	var onHost, inScope, inPattern bool
 	for _, u := range uses {
-		for _, a := range s.likeRow(u, row) {
-			onHost, inScope, inPattern = true, inScope || p.holds(u, a), inPattern || covers(row.On, a.Resource)
+		for _, a := range s.actionsOfRow(u, row) {
+			onHost = true
+			inScope = inScope || p.includesUse(u, a)
+			inPattern = inPattern || covers(row.On, a.Resource)
 		}
 	}
 	switch {
@@ -112,8 +119,8 @@ func (s *run) widest(p probe, row Row, uses []*use) (on string, found bool) {
 	return row.On, row.On != "" && !strings.HasPrefix(row.On, "/") && !inPattern // a path is a web rule's
 }
 
-// addRest judges each use that is in no row yet as it was recorded.
-func (s *run) addRest(counted map[*use]bool) {
+// addUncountedUses judges each use that is in no row yet as it was recorded.
+func (s *run) addUncountedUses(counted map[*use]bool) {
 	first := len(s.report.Rows)
 	for _, u := range s.usage.of(s.Credential.Name) {
 		if counted[u] || len(u.recorded) == 0 {

@@ -56,12 +56,14 @@ func (s *run) try(ctx context.Context) survey.Trial {
 // tryOAuth uses the access token of an OAuth login. It never refreshes, since that spends a token which the agent on the host shares.
 func (s *run) tryOAuth(ctx context.Context) survey.Trial {
 	tokens, shared := s.Secrets.SharedLogin(ctx, s.Credential.Name)
-	token, sites := tokens.Access, s.Sites()
+	token := tokens.Access
+	sites := s.Sites()
 	switch {
 	case !shared:
 		return notTried("the login is the guest's own")
 	case token.Reveal() == "" && tokens.Key.Reveal() != "":
-		token, sites = tokens.Key, slices.DeleteFunc(sites, func(at survey.Site) bool { return at.To.Host == "chatgpt.com" })
+		token = tokens.Key
+		sites = slices.DeleteFunc(sites, func(at survey.Site) bool { return at.To.Host == "chatgpt.com" })
 	case token.Reveal() == "":
 		return notTried("it has no access token yet")
 	case !tokens.Expires.IsZero() && tokens.Expires.Before(time.Now()):

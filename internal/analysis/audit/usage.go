@@ -15,7 +15,7 @@ import (
 // A Usage is the requests of a trace that were let through. The zero Usage is empty.
 type Usage struct {
 	uses  []*use
-	alike map[string]*use
+	byKey map[string]*use
 }
 
 // A use is one or more requests that the trace does not tell apart.
@@ -28,27 +28,27 @@ type use struct {
 	count       int
 }
 
-// Add takes note of a record, from a trace whose intents have been settled. What the server has turned away was not used.
+// Add counts a record from trace.Read. What the server has rejected was not used.
 func (u *Usage) Add(r *trace.Record) {
 	isRequest := r.Kind == trace.Request || r.Statements != nil
 	if !isRequest || !r.Passed() && !r.Observed || r.Status == http.StatusUnauthorized || r.Status == http.StatusForbidden {
 		return
 	}
 	key := fmt.Sprint(r.Host, r.Port, r.Method, r.Path, r.Query, r.Headers, r.Credentials, r.Actions)
-	if u.alike == nil {
-		u.alike = map[string]*use{}
+	if u.byKey == nil {
+		u.byKey = map[string]*use{}
 	}
-	if u.alike[key] == nil {
-		u.alike[key] = &use{
+	if u.byKey[key] == nil {
+		u.byKey[key] = &use{
 			Request: protocols.Request{
 				To: protocols.Endpoint{Host: r.Host, Port: r.Port}, Method: r.Method, Host: r.Host, Path: r.Path,
 				Query: url.Values(r.Query).Encode(), Header: r.Headers,
 			},
 			scheme: r.Scheme, credentials: r.Credentials, recorded: r.Actions,
 		}
-		u.uses = append(u.uses, u.alike[key])
+		u.uses = append(u.uses, u.byKey[key])
 	}
-	u.alike[key].count++
+	u.byKey[key].count++
 }
 
 // isBy counts any statement of a stream protocol, which a trace may hold without its connection's credential.

@@ -18,183 +18,191 @@ type rule struct {
 	// on is its glob, or "" for the whole host, and scope is that of the resources that it is for.
 	on, scope string
 	// decides are the needs that it is the rule for.
-	decides []*wish
+	decides []*candidateRule
 }
 
-// A wish is a need, and the rule that would meet it.
-type wish struct {
+// A candidateRule is a need, and the rule that would allow it.
+type candidateRule struct {
 	*need
-	shape
-	grant string
+	resourceParts
+	listItem string
 	// hostWide says that the rule has no pattern, and widened that its pattern has wildcards for want of a way to write the name.
 	hostWide, widened bool
-	// obstacle says why no rule is written for it.
-	obstacle string
+	// whyNoRule says why no rule is written for it.
+	whyNoRule string
 }
 
-func (w *wish) on() string {
-	if w.hostWide {
+func (c *candidateRule) on() string {
+	if c.hostWide {
 		return ""
 	}
-	return w.String()
+	return c.String()
 }
 
-// A draft is the rules of one place.
+// A draft is the rules of one target.
 type draft struct {
-	*account
-	lang  *language
-	rules []*rule
-	// met are the wishes that the rules allow, and unmet the others.
-	met, unmet []*wish
+	*targetNeeds
+	syntax *ruleSyntax
+	rules  []*rule
+	// allowed are the candidates whose needs the rules allow, and notAllowed the others.
+	allowed, notAllowed []*candidateRule
 }
 
-// compose drafts the rules of an account. Reads are allowed by the scope, unless one was refused there.
-func compose(a *account, lang *language) *draft {
-	d := &draft{account: a, lang: lang}
+// newDraft drafts the rules of a target. Reads are allowed by the scope, unless one was refused there.
+func newDraft(a *targetNeeds, syntax *ruleSyntax) *draft {
+	d := &draft{targetNeeds: a, syntax: syntax}
 	d.fill(false)
 	isRead := func(n *need) bool { return n.Effect == protocols.Read }
-	if !hintsOf(a.protocol).ReadsAreHostWide && slices.ContainsFunc(d.reopened(), isRead) {
-		d = &draft{account: a, lang: lang}
+	if !hintsOf(a.protocol).ReadsAreHostWide && slices.ContainsFunc(d.refusedButAllowed(), isRead) {
+		d = &draft{targetNeeds: a, syntax: syntax}
 		d.fill(true)
 	}
-	for _, n := range d.reopened() {
-		d.shut(n)
+	for _, n := range d.refusedButAllowed() {
+		d.addDeny(n)
 	}
 	return d
 }
 
-// fill writes the rules for all that passed. With tight, reads are allowed by name, and not by their scope.
-func (d *draft) fill(tight bool) {
-	var wishes, preparing []*wish
+// fill writes the rules for all that passed. With readsByName, reads are allowed by name, and not by their scope.
+func (d *draft) fill(readsByName bool) {
+	var candidates, preparing []*candidateRule
 	for _, n := range sorted(d.passed) {
-		if w := d.wish(n, tight); n.prepares() {
-			preparing = append(preparing, w)
+		c := d.candidateFor(n, readsByName)
+		if n.prepares() {
+			preparing = append(preparing, c)
 		} else {
-			wishes = append(wishes, w)
+			candidates = append(candidates, c)
 		}
 	}
-	widen(wishes)
-	d.meet(wishes)
+	generaliseCandidates(candidates)
+	d.addRules(candidates)
 	// These need a rule of their own only where nothing came of them. Reads go last, since any rule passes a handshake.
-	slices.SortStableFunc(preparing, func(a, b *wish) int { return cmp.Compare(a.rank(), b.rank()) })
+	slices.SortStableFunc(preparing, func(a, b *candidateRule) int { return cmp.Compare(a.rank(), b.rank()) })
 	f := d.firewall()
-	for _, w := range preparing {
+	for _, c := range preparing {
 		switch {
-		case d.decide(f, w.need).Verdict == firewall.Allow && w.folded == "":
-			d.met = append(d.met, w)
-		case w.Effect != protocols.Read &&
-			slices.ContainsFunc(sorted(d.refused), func(n *need) bool { return outline(n).scope == w.scope }):
-			w.obstacle, d.unmet = "it only prepared what was refused", append(d.unmet, w)
+		case d.decide(f, c.need).Verdict == firewall.Allow && c.collapsedTo == "":
+			d.allowed = append(d.allowed, c)
+		case c.Effect != protocols.Read && d.refusedIn(c.scope):
+			c.whyNoRule = "it only prepared what was refused"
+			d.notAllowed = append(d.notAllowed, c)
 		default:
-			d.meet([]*wish{w})
+			d.addRules([]*candidateRule{c})
 			f = d.firewall()
 		}
 	}
-	d.attribute()
+	d.assignCandidates()
 }
 
-// rank orders the wishes that only prepare others: writes first, then reads, and last the handshakes.
-func (w *wish) rank() int {
+// refusedIn reports whether the recording refused something in a scope.
+func (d *draft) refusedIn(scope string) bool {
+	return slices.ContainsFunc(sorted(d.refused), func(n *need) bool { return splitResource(n).scope == scope })
+}
+
+// rank orders the candidates that only prepare others: writes first, then reads, and last the handshakes.
+func (c *candidateRule) rank() int {
 	switch {
-	case w.Effect != protocols.Read:
+	case c.Effect != protocols.Read:
 		return 0
-	case !w.Discovery:
+	case !c.Discovery:
 		return 1
-	case !w.hostWide:
+	case !c.hostWide:
 		return 2
 	}
 	return 3
 }
 
-// wish works out the narrowest rule for one need.
-func (d *draft) wish(n *need, tight bool) *wish {
-	w := &wish{need: n, shape: outline(n), grant: d.lang.grant(&n.Action)}
-	reads := w.grant == readOnly
+// candidateFor works out the narrowest rule for one need.
+func (d *draft) candidateFor(n *need, readsByName bool) *candidateRule {
+	c := &candidateRule{need: n, resourceParts: splitResource(n), listItem: d.syntax.listItem(&n.Action)}
+	reads := c.listItem == readOnly
 	hints := hintsOf(n.Protocol)
-	tight = tight && n.folded == ""
+	readsByName = readsByName && n.collapsedTo == ""
 	var ok bool
 	switch {
-	case w.grant == "":
-		w.obstacle = cmp.Or(n.caveat, n.Note, "its verb cannot be written safely")
-		return w
+	case c.listItem == "":
+		c.whyNoRule = cmp.Or(n.caveat, n.Note, "its verb cannot be written safely")
+		return c
 	case hints.Unsafe != nil && hints.Unsafe(&n.Action) != "":
-		w.obstacle = hints.Unsafe(&n.Action)
-		return w
+		c.whyNoRule = hints.Unsafe(&n.Action)
+		return c
 	case n.MayTouchAny:
 		// Some protocols have actions with no resource to name. Elsewhere, an odd path must not open a whole host.
-		w.hostWide = hints.HasHostWideActions || reads && w.scope == "" && !tight
-		if !w.hostWide {
-			w.obstacle = "it could touch anything at this host"
+		c.hostWide = hints.HasHostWideActions || reads && c.scope == "" && !readsByName
+		if !c.hostWide {
+			c.whyNoRule = "it could touch anything at this host"
 		}
-		return w
-	case reads && w.scope == "" && !tight:
-		w.hostWide = true
-		return w
-	case reads && w.scope != "" && (!tight || n.prepares()):
-		literal := strings.TrimSuffix(w.scope, "/**")
-		w.stem, w.tail = w.scope, nil
+		return c
+	case reads && c.scope == "" && !readsByName:
+		c.hostWide = true
+		return c
+	case reads && c.scope != "" && (!readsByName || n.prepares()):
+		literal := strings.TrimSuffix(c.scope, "/**")
+		c.stem, c.tail = c.scope, nil
 		ok = isLiteral(literal) && strings.HasPrefix(n.Resource, literal)
-	case n.folded != "":
-		w.tail, ok = strings.Split(n.folded[len(w.stem):], "/"), true
+	case n.collapsedTo != "":
+		c.tail = strings.Split(n.collapsedTo[len(c.stem):], "/")
+		ok = true
 	default:
-		w.shape, w.widened, ok = w.safe()
-		ok = ok && (!w.widened || n.Effect != protocols.Secret)
-		if w.nameIsUnknown {
-			w.stem, w.tail = n.Resource+"/", []string{"**"}
+		c.resourceParts, c.widened, ok = c.escaped()
+		ok = ok && (!c.widened || n.Effect != protocols.Secret)
+		if c.nameIsUnknown {
+			c.stem = n.Resource + "/"
+			c.tail = []string{"**"}
 		}
 	}
-	if !ok || d.lang.pattern(d.protocol, w.on()) == "" {
-		w.hostWide = n.Discovery
-		if !w.hostWide {
-			w.obstacle = "its name cannot be written safely"
+	if !ok || d.syntax.pattern(d.protocol, c.on()) == "" {
+		c.hostWide = n.Discovery
+		if !c.hostWide {
+			c.whyNoRule = "its name cannot be written safely"
 		}
 	}
-	return w
+	return c
 }
 
-// widen generalises among the wishes that have one grant and one stem. A secret keeps its name. So does what may be
+// generaliseCandidates generalises among the candidates that have one list item and one stem. A secret keeps its name. So does what may be
 // destroyed, where a wildcard would stand for its whole collection.
-func widen(wishes []*wish) {
-	kin := map[[2]string][]*shape{}
-	exact := map[*wish][]string{}
-	for _, w := range wishes {
-		if w.Effect == protocols.Destructive || w.Effect == protocols.Unknown {
-			exact[w] = slices.Clone(w.tail)
+func generaliseCandidates(candidates []*candidateRule) {
+	groups := map[[2]string][]*resourceParts{}
+	exact := map[*candidateRule][]string{}
+	for _, c := range candidates {
+		if c.Effect == protocols.Destructive || c.Effect == protocols.Unknown {
+			exact[c] = slices.Clone(c.tail)
 		}
-		key := [2]string{w.grant, w.stem}
-		if w.obstacle == "" && !w.hostWide && w.Effect != protocols.Secret {
-			kin[key] = append(kin[key], &w.shape)
+		key := [2]string{c.listItem, c.stem}
+		if c.whyNoRule == "" && !c.hostWide && c.Effect != protocols.Secret {
+			groups[key] = append(groups[key], &c.resourceParts)
 		}
 	}
-	for _, shapes := range kin {
+	for _, shapes := range groups {
 		generalise(shapes)
 	}
-	for w, tail := range exact {
-		if w.sweeps() {
-			w.tail = tail
+	for c, tail := range exact {
+		if c.coversCollection() {
+			c.tail = tail
 		}
 	}
 }
 
-// meet adds the rules for some wishes, and sees to it that no rule stands in the way of a later one.
-func (d *draft) meet(wishes []*wish) {
+// addRules adds the rules for some candidates, and sees to it that no rule stands in the way of a later one.
+func (d *draft) addRules(candidates []*candidateRule) {
 	byPattern := map[string]*rule{}
 	for _, r := range d.rules {
 		byPattern[r.on] = r
 	}
-	for _, w := range wishes {
-		if w.obstacle == "" && !w.hostWide && d.lang.pattern(d.protocol, w.on()) == "" {
-			w.obstacle = "its name cannot be written safely"
+	for _, c := range candidates {
+		if c.whyNoRule == "" && !c.hostWide && d.syntax.pattern(d.protocol, c.on()) == "" {
+			c.whyNoRule = "its name cannot be written safely"
 		}
-		if w.obstacle != "" {
-			d.unmet = append(d.unmet, w)
+		if c.whyNoRule != "" {
+			d.notAllowed = append(d.notAllowed, c)
 			continue
 		}
-		if byPattern[w.on()] == nil {
-			byPattern[w.on()] = &rule{verdict: firewall.Allow, on: w.on(), scope: w.scope}
+		if byPattern[c.on()] == nil {
+			byPattern[c.on()] = &rule{verdict: firewall.Allow, on: c.on(), scope: c.scope}
 		}
-		byPattern[w.on()].add(w.grant)
-		d.met = append(d.met, w)
+		byPattern[c.on()].add(c.listItem)
+		d.allowed = append(d.allowed, c)
 	}
 	// An allow is final for its pattern, so one within a scope that may be read has to say so again.
 	for _, r := range byPattern {
@@ -204,23 +212,23 @@ func (d *draft) meet(wishes []*wish) {
 		}
 	}
 	d.rules = slices.SortedFunc(maps.Values(byPattern), narrowFirst)
-	d.clearTheWay()
+	d.extendEarlierRules()
 }
 
-// clearTheWay adds a wish's grant to each earlier rule that would refuse it, until none does or none can be added.
-func (d *draft) clearTheWay() {
-	pending := d.met
+// extendEarlierRules adds a candidate's list item to each earlier rule that would refuse it, until none does or none can be added.
+func (d *draft) extendEarlierRules() {
+	pending := d.allowed
 	for grown := true; grown && len(pending) > 0; {
 		grown = false
 		f := d.firewall()
-		var refused []*wish
-		for _, w := range pending {
-			decision := d.decide(f, w.need)
+		var refused []*candidateRule
+		for _, c := range pending {
+			decision := d.decide(f, c.need)
 			if decision.Verdict == firewall.Allow {
 				continue
 			}
-			refused = append(refused, w)
-			if r := d.ruleOf(decision); r != nil && r.add(w.grant) {
+			refused = append(refused, c)
+			if r := d.ruleOf(decision); r != nil && r.add(c.listItem) {
 				grown = true
 			}
 		}
@@ -265,44 +273,45 @@ func narrowFirst(a, b *rule) int {
 	return cmp.Or(cmp.Compare(last(a.scope), last(b.scope)), breadth(a)-breadth(b), literals(b)-literals(a), cmp.Compare(a.on, b.on))
 }
 
-// attribute tells each rule what it decides, and drops those that decide nothing.
-func (d *draft) attribute() {
+// assignCandidates tells each rule what it decides, and drops those that decide nothing.
+func (d *draft) assignCandidates() {
 	f := d.firewall()
-	d.met = slices.DeleteFunc(d.met, func(w *wish) bool {
-		decision := d.decide(f, w.need)
+	d.allowed = slices.DeleteFunc(d.allowed, func(c *candidateRule) bool {
+		decision := d.decide(f, c.need)
 		r := d.ruleOf(decision)
 		if decision.Verdict != firewall.Allow || r == nil {
-			w.obstacle, d.unmet = "no rule can allow it", append(d.unmet, w)
+			c.whyNoRule = "no rule can allow it"
+			d.notAllowed = append(d.notAllowed, c)
 			return true
 		}
-		if w.folded != "" { // it stands for more than the one action, which an earlier rule may have
-			r = d.rules[slices.IndexFunc(d.rules, func(r *rule) bool { return r.on == w.on() })]
+		if c.collapsedTo != "" { // it stands for more than the one action, which an earlier rule may have
+			r = d.rules[slices.IndexFunc(d.rules, func(r *rule) bool { return r.on == c.on() })]
 		}
-		r.decides = append(r.decides, w)
+		r.decides = append(r.decides, c)
 		return false
 	})
 	d.rules = slices.DeleteFunc(d.rules, func(r *rule) bool { return r.decides == nil })
 }
 
-// reopened returns what a rule refused in the recording, and the draft allows.
-func (d *draft) reopened() []*need {
+// refusedButAllowed returns what a rule refused in the recording, and the draft allows.
+func (d *draft) refusedButAllowed() []*need {
 	f := d.firewall()
 	return slices.DeleteFunc(sorted(d.refused), func(n *need) bool {
-		return !n.culprit || n.prepares() || d.passed[n.key()] != nil || d.decide(f, n).Verdict != firewall.Allow
+		return !n.refusedAlone || n.prepares() || d.passed[n.key()] != nil || d.decide(f, n).Verdict != firewall.Allow
 	})
 }
 
-// shut puts a deny for a need before the other rules, unless that would refuse something that passed.
-func (d *draft) shut(n *need) {
-	verb := d.lang.verb(d.protocol, n.Verb)
-	if verb == "" || !isLiteral(n.Resource) || d.lang.pattern(d.protocol, n.Resource) == "" ||
+// addDeny puts a deny for a need before the other rules, unless that would refuse something that passed.
+func (d *draft) addDeny(n *need) {
+	verb := d.syntax.verb(d.protocol, n.Verb)
+	if verb == "" || !isLiteral(n.Resource) || d.syntax.pattern(d.protocol, n.Resource) == "" ||
 		d.decide(d.firewall(), n).Verdict != firewall.Allow {
 		return
 	}
 	at := slices.IndexFunc(d.rules, func(r *rule) bool { return r.verdict == firewall.Allow })
 	d.rules = slices.Insert(d.rules, at, &rule{verdict: firewall.Deny, list: []string{verb}, on: n.Resource})
 	f := d.firewall()
-	if slices.ContainsFunc(d.met, func(w *wish) bool { return d.decide(f, w.need).Verdict != firewall.Allow }) {
+	if slices.ContainsFunc(d.allowed, func(c *candidateRule) bool { return d.decide(f, c.need).Verdict != firewall.Allow }) {
 		d.rules = slices.Delete(d.rules, at, at+1)
 	}
 }

@@ -14,8 +14,8 @@ const (
 	manyBelow = 9
 )
 
-// generalise widens, in place, the tails of shapes that share a stem, as a person would write them.
-func generalise(shapes []*shape) {
+// generalise widens, in place, the tails of resources that share a stem, as a person would write them.
+func generalise(shapes []*resourceParts) {
 	depth := 0
 	for _, s := range shapes {
 		depth = max(depth, len(s.tail))
@@ -44,7 +44,9 @@ func withoutGenerated(name string) string {
 	if m == nil || strings.Contains(name, "*") {
 		return name
 	}
-	prefix, id, extension := m[1], m[2], m[3]
+	prefix := m[1]
+	id := m[2]
+	extension := m[3]
 	digits := 0
 	for _, r := range id {
 		if '0' <= r && r <= '9' {
@@ -60,9 +62,9 @@ func withoutGenerated(name string) string {
 	return prefix + "*" + extension
 }
 
-// joinSiblings puts one glob for the names at a position, among shapes that differ nowhere else.
-func joinSiblings(shapes []*shape, at int) {
-	families := map[string][]*shape{}
+// joinSiblings puts one glob for the names at a position, among resources that differ nowhere else.
+func joinSiblings(shapes []*resourceParts, at int) {
+	families := map[string][]*resourceParts{}
 	for _, s := range shapes {
 		if at < len(s.tail) && s.tail[at] != "**" {
 			others := strings.Join(slices.Replace(slices.Clone(s.tail), at, at+1, ""), "/")
@@ -102,8 +104,8 @@ func globOf(names []string) string {
 	return prefix + "*" + extension
 }
 
-// joinBelow puts "**" at a position, where many shapes share all that precedes it.
-func joinBelow(shapes []*shape, at int) {
+// joinBelow puts "**" at a position, where many resources share all that precedes it.
+func joinBelow(shapes []*resourceParts, at int) {
 	folders := map[string]map[string]bool{}
 	for _, s := range shapes {
 		if at < len(s.tail) {

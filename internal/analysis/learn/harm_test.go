@@ -45,10 +45,10 @@ func TestDropsThatNameNoTableOpenNone(t *testing.T) {
 	}
 	for statement, want := range map[string]int{"DROP ROLE old": 0, "DROP SCHEMA old CASCADE": 0, "DROP FUNCTION f()": 1} {
 		n := &need{Action: explain(statement)[0], count: 1}
-		a := &account{place: place{protocol: postgres.Name}, passed: map[needKey]*need{n.key(): n}}
-		d := compose(a, &language{loader: newLab(t).Loader})
-		if len(d.met) != want {
-			t.Errorf("%s has %d rules, want %d", statement, len(d.met), want)
+		a := &targetNeeds{target: target{protocol: postgres.Name}, passed: map[needKey]*need{n.key(): n}}
+		d := newDraft(a, &ruleSyntax{loader: newLab(t).Loader})
+		if len(d.allowed) != want {
+			t.Errorf("%s has %d rules, want %d", statement, len(d.allowed), want)
 		}
 		for _, harm := range []string{"DROP TABLE public.users", "DROP SCHEMA public CASCADE", "DROP DATABASE shop"} {
 			if d.firewall().Decide(d.to, explain(harm)).Verdict != firewall.Deny {

@@ -15,8 +15,8 @@ import (
 	"verbot/protocols"
 )
 
-// someCluster stands for the API server of an audit log, which names none.
-var someCluster = protocols.Endpoint{Host: "cluster.example", Port: 6443}
+// placeholderCluster stands for the API server of an audit log, which names none.
+var placeholderCluster = protocols.Endpoint{Host: "cluster.example", Port: 6443}
 
 // A Learner turns recordings into policies.
 type Learner struct {
@@ -39,32 +39,32 @@ type Result struct {
 // Learn reads a recording three times: for what each host speaks, for what was done there, and for the proof.
 func (l Learner) Learn(ctx context.Context, path string) (*Result, error) {
 	l.Loader.Base = "" // the machine's own rules are no part of the policy
-	rec, hosts := &recording{path: path, cluster: cmp.Or(l.Cluster, someCluster)}, survey{}
+	rec := &recording{path: path, cluster: cmp.Or(l.Cluster, placeholderCluster)}
+	hosts := protocolDetector{}
 	for item := range rec.items(ctx) {
 		hosts.add(item)
 	}
 	if rec.err == nil && rec.length == 0 {
 		return nil, fmt.Errorf("%s holds no request to learn from; record some with verbot run --trace FILE", path)
 	}
-	book := newLedger(hosts)
+	needs := newCollector(hosts)
 	for item := range rec.items(ctx) {
-		book.add(item)
+		needs.add(item)
 	}
 	if rec.err != nil {
 		return nil, rec.err
 	}
 
-	result := &Result{Policy: book.write(&language{loader: l.Loader}), Notes: rec.notes}
+	result := &Result{Policy: needs.write(&ruleSyntax{loader: l.Loader}), Notes: rec.notes}
 	l.Loader.Text = result.Policy
 	learnt, err := l.Loader.Load()
 	if err != nil {
-		return nil, fmt.Errorf("the learnt policy does not load, which is a fault of verbot's: %v",
-			err) //nolint:errorlint // its place is in no file
+		return nil, fmt.Errorf("the learnt policy does not load, which is a bug in verbot: %s", err.Error()) // its position is in no file
 	}
 	result.Warnings = learnt.Warnings
 	judge := judgeOf(learnt)
 	for item := range rec.items(ctx) {
-		switch fateOf(item.Record) {
+		switch dispositionOf(item.Record) {
 		case passed:
 			result.Passed.Add(item, replay.Judge(judge, item))
 		case refused:

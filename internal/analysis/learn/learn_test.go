@@ -216,10 +216,10 @@ func TestOtherRecordings(t *testing.T) {
 }
 
 func TestFoldsPastTheLimit(t *testing.T) {
-	book := newLedger(nil)
-	a := &account{place: place{protocol: protocols.WebProtocol}, passed: map[needKey]*need{}, resources: map[deed]int{}}
+	book := newCollector(nil)
+	a := &targetNeeds{target: target{protocol: protocols.WebProtocol}, passed: map[needKey]*need{}, resources: map[operation]int{}}
 	for i := range 10 * maxExact {
-		book.notePassed(a, &need{
+		book.addPassed(a, &need{
 			count: 1, Action: protocols.Action{
 				Protocol: a.protocol, Verb: "PUT", Resource: fmt.Sprintf("/files/d%d/f", i), Effect: protocols.Write,
 			},
@@ -228,7 +228,7 @@ func TestFoldsPastTheLimit(t *testing.T) {
 	if len(a.passed) != 2*maxExact+1 || book.lost != 0 {
 		t.Errorf("%d needs are kept and %d lost", len(a.passed), book.lost)
 	}
-	d := compose(a, &language{loader: newLab(t).Loader})
+	d := newDraft(a, &ruleSyntax{loader: newLab(t).Loader})
 	last := d.rules[len(d.rules)-1]
 	if len(d.rules) > 3 || last.on != "/files/**" || !strings.Contains(last.comment(), "too many names") {
 		t.Errorf("%d rules, the last on %s: %s", len(d.rules), last.on, last.comment())

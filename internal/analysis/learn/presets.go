@@ -23,25 +23,26 @@ func presetThatBrings(credential string) string {
 
 // usePresets returns the presets that fit, and takes the rules that they make needless out of the drafts.
 // One that a sign points to fits if, as the user's own tools are set up, it allows what was read there.
-func (l *ledger) usePresets(drafts []*draft, lang *language) []string {
-	loaded, fit := map[string]*firewall.Firewall{}, map[string]bool{}
+func (c *collector) usePresets(drafts []*draft, syntax *ruleSyntax) []string {
+	loaded := map[string]*firewall.Firewall{}
+	fit := map[string]bool{}
 	load := func(name string) *firewall.Firewall {
 		if _, tried := loaded[name]; !tried {
 			loaded[name] = nil
-			if p := lang.load("use " + name); p != nil {
+			if p := syntax.load("use " + name); p != nil {
 				loaded[name] = p.Firewall
 			}
 		}
 		return loaded[name]
 	}
 	for _, d := range drafts {
-		for _, name := range l.hosts.presets(d.to, d.protocol) {
+		for _, name := range c.hosts.presets(d.to, d.protocol) {
 			if d.endsInReadsOf(load(name)) {
 				fit[name] = true
 			}
 		}
 	}
-	for credential := range l.credentials {
+	for credential := range c.credentials {
 		if name := presetThatBrings(credential); name != "" && load(name) != nil {
 			fit[name] = true
 		}
@@ -64,7 +65,7 @@ func (d *draft) endsInReadsOf(preset *firewall.Firewall) bool {
 		return false
 	}
 	last := d.rules[len(d.rules)-1]
-	return last.on == "" && slices.Equal(last.list, []string{readOnly}) && !slices.ContainsFunc(last.decides, func(w *wish) bool {
+	return last.on == "" && slices.Equal(last.list, []string{readOnly}) && !slices.ContainsFunc(last.decides, func(w *candidateRule) bool {
 		return preset.Decide(d.to, []protocols.Action{w.Action}).Verdict != firewall.Allow
 	})
 }

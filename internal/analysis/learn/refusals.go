@@ -14,7 +14,7 @@ import (
 )
 
 // offersOf returns the maker of offers for a learnt policy, which is nil if that did not load.
-// Its denies of a whole host only keep protocols apart, and stand for no wish of the user's.
+// Its denies of a whole host only keep protocols apart, and stand for no choice of the user's.
 func offersOf(learnt *policy.Policy) *offer.Maker {
 	if learnt == nil {
 		return nil
@@ -29,7 +29,7 @@ func offersOf(learnt *policy.Policy) *offer.Maker {
 }
 
 // refusals writes, commented out, the offers for what was refused and still is.
-func (p *page) refusals(drafts []*draft, offers *offer.Maker) {
+func (p *policyText) refusals(drafts []*draft, offers *offer.Maker) {
 	p.line("", "Refused in the recording, and not allowed here. To allow one, move its line to the top and take the # off.")
 	for _, d := range drafts {
 		f := d.firewall()
@@ -38,8 +38,8 @@ func (p *page) refusals(drafts []*draft, offers *offer.Maker) {
 				continue
 			}
 			note := "refused " + times(n.count)
-			if n.by != "" {
-				note += " by " + text.Clip(n.by, 64)
+			if n.stoppedBy != "" {
+				note += " by " + text.Clip(n.stoppedBy, 64)
 			}
 			o := offerFor(n, d.to, offers)
 			switch {

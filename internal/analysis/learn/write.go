@@ -12,21 +12,21 @@ import (
 	"verbot/protocols"
 )
 
-// maxUnmet is how many of the actions that no rule is written for are listed at one place.
-const maxUnmet = 20
+// maxNotAllowed is how many of the actions that no rule is written for are listed at one place.
+const maxNotAllowed = 20
 
-// A page is the text of a policy, in paragraphs whose comments line up.
-type page struct {
+// A policyText is the text of a policy, in paragraphs whose comments line up.
+type policyText struct {
 	out   strings.Builder
 	lines [][2]string
 }
 
 // line adds a statement and its comment, either of which may be empty. Nothing in the comment can end the line.
-func (p *page) line(statement, comment string) {
+func (p *policyText) line(statement, comment string) {
 	p.lines = append(p.lines, [2]string{statement, text.ASCII(comment)})
 }
 
-func (p *page) endParagraph() {
+func (p *policyText) endParagraph() {
 	const widest = 100 // a longer statement does not push the other comments to the right
 	width := 0
 	for _, l := range p.lines {
@@ -51,27 +51,27 @@ func (p *page) endParagraph() {
 }
 
 // write returns the policy.
-func (l *ledger) write(lang *language) string {
-	l.forgetOpenings()
+func (c *collector) write(syntax *ruleSyntax) string {
+	c.dropSessionOpenings()
 	var drafts []*draft
 	order := protocolOrder()
-	byHostAndProtocol := func(a, b *account) int {
+	byHostAndProtocol := func(a, b *targetNeeds) int {
 		return cmp.Or(cmp.Compare(a.to.Host, b.to.Host), cmp.Compare(a.to.Port, b.to.Port),
 			slices.Index(order, a.protocol)-slices.Index(order, b.protocol))
 	}
-	for _, a := range slices.SortedFunc(maps.Values(l.accounts), byHostAndProtocol) {
+	for _, a := range slices.SortedFunc(maps.Values(c.byTarget), byHostAndProtocol) {
 		if a.protocol == firewall.TCP {
-			drafts = append(drafts, &draft{account: a, lang: lang})
+			drafts = append(drafts, &draft{targetNeeds: a, syntax: syntax})
 		} else {
-			drafts = append(drafts, compose(a, lang))
+			drafts = append(drafts, newDraft(a, syntax))
 		}
 	}
-	presets := l.usePresets(drafts, lang)
+	presets := c.usePresets(drafts, syntax)
 
-	var p page
+	var p policyText
 	p.line("", "Learnt by verbot from a recording. Read it before you enforce it: it allows whatever was done, wanted or not.")
-	if l.lost > 0 {
-		p.line("", fmt.Sprintf("Left out, past the limits or for want of a valid host: %d.", l.lost))
+	if c.lost > 0 {
+		p.line("", fmt.Sprintf("Left out, past the limits or for want of a valid host: %d.", c.lost))
 	}
 	for rest := drafts; len(rest) > 0; {
 		n := 1
@@ -87,9 +87,9 @@ func (l *ledger) write(lang *language) string {
 		p.line("use "+name, "")
 	}
 	p.endParagraph()
-	p.refusals(drafts, offersOf(lang.load(p.out.String())))
+	p.refusals(drafts, offersOf(syntax.load(p.out.String())))
 	p.endParagraph()
-	p.credentials(l.credentials)
+	p.credentials(c.credentials)
 	p.endParagraph()
 	p.line("default deny", "")
 	p.endParagraph()
@@ -97,9 +97,9 @@ func (l *ledger) write(lang *language) string {
 }
 
 // host writes the rules of one endpoint.
-func (p *page) host(drafts []*draft) {
+func (p *policyText) host(drafts []*draft) {
 	last := drafts[len(drafts)-1]
-	if last.to == someCluster {
+	if last.to == placeholderCluster {
 		p.line("", "An audit log names no host. Put your API server's here, or learn again with --host HOST:PORT.")
 	}
 	for _, d := range drafts {
@@ -113,18 +113,18 @@ func (p *page) host(drafts []*draft) {
 			!slices.ContainsFunc(d.rules, func(r *rule) bool { return r.on == "" }) {
 			p.line(d.text(&rule{verdict: firewall.Deny}), "or the web rules would decide the rest")
 		}
-		for _, w := range d.unmet[:min(len(d.unmet), maxUnmet)] {
+		for _, w := range d.notAllowed[:min(len(d.notAllowed), maxNotAllowed)] {
 			p.line("", fmt.Sprintf("not allowed, %s: %s at %s: %s",
-				times(w.count), describe(w.need), hostPort(d.to), text.Clip(w.obstacle, maxWritten)))
+				times(w.count), describe(w.need), hostPort(d.to), text.Clip(w.whyNoRule, maxWritten)))
 		}
-		if more := len(d.unmet) - maxUnmet; more > 0 {
+		if more := len(d.notAllowed) - maxNotAllowed; more > 0 {
 			p.line("", fmt.Sprintf("and %d more", more))
 		}
 	}
 }
 
 // flows writes the rule for connections that were not read. It would switch off the others, if there are any.
-func (p *page) flows(d *draft, inspected bool) {
+func (p *policyText) flows(d *draft, inspected bool) {
 	for _, n := range d.passed {
 		if statement := d.text(&rule{verdict: firewall.Allow}); inspected {
 			p.line("# "+statement, "unread, "+times(n.count)+"; left out, since it would pass what the next rules read")
@@ -134,7 +134,7 @@ func (p *page) flows(d *draft, inspected bool) {
 	}
 }
 
-func (p *page) credentials(used map[string][]string) {
+func (p *policyText) credentials(used map[string][]string) {
 	for _, name := range slices.Sorted(maps.Keys(used)) {
 		if presetThatBrings(name) != "" {
 			continue
@@ -153,7 +153,7 @@ func (d *draft) text(r *rule) string {
 		words = append(words, strings.Join(r.list, ","))
 	}
 	if r.on != "" {
-		words = append(words, "on", d.lang.pattern(d.protocol, r.on))
+		words = append(words, "on", d.syntax.pattern(d.protocol, r.on))
 	}
 	return strings.Join(words, " ")
 }
@@ -163,9 +163,10 @@ func (r *rule) comment() string {
 	if r.verdict == firewall.Deny {
 		return "refused in the recording, and a later rule would allow it"
 	}
-	counts, caveats := map[protocols.Effect]map[string]int{}, map[string]bool{}
+	counts := map[protocols.Effect]map[string]int{}
+	caveats := map[string]bool{}
 	for _, w := range r.decides {
-		if w.prepares() && (!slices.Contains(r.list, w.grant) || slices.ContainsFunc(r.decides, isChange)) {
+		if w.prepares() && (!slices.Contains(r.list, w.listItem) || slices.ContainsFunc(r.decides, isChange)) {
 			continue
 		}
 		if counts[w.Effect] == nil {
@@ -179,7 +180,7 @@ func (r *rule) comment() string {
 		if w.widened {
 			caveats["a wildcard stands for what cannot be written safely"] = true
 		}
-		if w.folded != "" && w.Effect != protocols.Read {
+		if w.collapsedTo != "" && w.Effect != protocols.Read {
 			caveats["too many names to keep apart"] = true
 		}
 	}
@@ -197,7 +198,7 @@ func (r *rule) comment() string {
 	return strings.Join(append(parts, slices.Sorted(maps.Keys(caveats))...), "; ")
 }
 
-func isChange(w *wish) bool { return !w.prepares() && w.Effect != protocols.Read }
+func isChange(w *candidateRule) bool { return !w.prepares() && w.Effect != protocols.Read }
 
 func describe(n *need) string {
 	a := n.Action

@@ -26,43 +26,43 @@ import (
 // maxBody is the proxy's limit on a body that has to be read.
 const maxBody = 32 << 20
 
-// An entry is one of HAR 1.2, with the extension in which Chrome and mitmproxy keep WebSocket messages.
-type entry struct {
+// A harEntry is one of HAR 1.2, with the extension in which Chrome and mitmproxy keep WebSocket messages.
+type harEntry struct {
 	StartedDateTime string
 	Request         struct {
 		Method, URL string
-		Headers     []pair
-		BodySize    number
+		Headers     []nameValue
+		BodySize    lenientNumber
 		PostData    *struct {
 			MimeType, Text, Encoding string
-			Params                   []pair
+			Params                   []nameValue
 		}
 	}
-	Response struct{ Status number }
+	Response struct{ Status lenientNumber }
 	Messages []struct {
 		Type, Data string
 		Opcode     int
 	} `json:"_webSocketMessages"`
 }
 
-// A number is one as exporters write it: 200, 200.0 or "200".
-type number float64
+// A lenientNumber is one as exporters write it: 200, 200.0 or "200".
+type lenientNumber float64
 
-func (n *number) UnmarshalJSON(data []byte) error {
+func (n *lenientNumber) UnmarshalJSON(data []byte) error {
 	if json.Unmarshal(bytes.Trim(data, `"`), (*float64)(n)) != nil {
 		return &json.UnmarshalTypeError{Value: "text", Type: reflect.TypeFor[float64]()}
 	}
 	return nil
 }
 
-type pair struct{ Name, Value string }
+type nameValue struct{ Name, Value string }
 
 func readHAR(in io.Reader) iter.Seq2[*Item, error] {
 	return func(yield func(*Item, error) bool) {
 		s := jsonstream.NewDecoder(in)
 		count := 0
 		err := s.EachAt([]string{"log", "entries"}, func() error {
-			var e entry
+			var e harEntry
 			var item *Item
 			err := s.Decode(&e)
 			if err != nil && !jsonstream.IsTypeError(err) {
@@ -89,7 +89,7 @@ func readHAR(in io.Reader) iter.Seq2[*Item, error] {
 var ports = map[string]uint16{"http": 80, "ws": 80, "https": 443, "wss": 443}
 
 // item returns nil for what goes to no server, as a data: URL does, and for the CONNECT that only leads up to requests.
-func (e *entry) item() (*Item, error) {
+func (e *harEntry) item() (*Item, error) {
 	address, _, _ := strings.Cut(e.Request.URL, "#")
 	scheme, rest, hasScheme := strings.Cut(address, ":")
 	scheme = strings.ToLower(scheme)
@@ -134,7 +134,7 @@ func (e *entry) item() (*Item, error) {
 }
 
 // readBody makes the request Partial where it had a body of which the entry has not all, or has corrupted the bytes.
-func (e *entry) readBody(req *protocols.Request) {
+func (e *harEntry) readBody(req *protocols.Request) {
 	size := int(e.Request.BodySize)
 	if size <= 0 {
 		_, _ = fmt.Sscan(req.Header.Get("Content-Length"), &size) // it stays as it is if there is none
@@ -155,7 +155,8 @@ func (e *entry) readBody(req *protocols.Request) {
 			for _, p := range post.Params {
 				fields = append(fields, escape(p.Name)+"="+escape(p.Value))
 			}
-			req.Body, size = []byte(strings.Join(fields, "&")), 0
+			req.Body = []byte(strings.Join(fields, "&"))
+			size = 0
 		default:
 			binary := slices.ContainsFunc([]string{"protobuf", "cbor"}, func(s string) bool {
 				return strings.Contains(req.Header.Get("Content-Type"), s)
@@ -172,7 +173,8 @@ func (e *entry) readBody(req *protocols.Request) {
 	}
 	missing := len(req.Body) == 0 && (size > 0 || req.Header["Transfer-Encoding"] != nil) || len(req.Body) < size && !compressed
 	if req.Partial || missing {
-		req.Body, req.Partial = nil, true
+		req.Body = nil
+		req.Partial = true
 	}
 }
 

@@ -40,12 +40,17 @@ func FromRecord(r *trace.Record) *Item {
 }
 
 func itemOf(req *protocols.Request, r *trace.Record) *Item {
-	r.Kind, r.Host, r.Port, r.Method, r.Path = trace.Request, req.To.Host, req.To.Port, req.Method, req.Path
+	r.Kind = trace.Request
+	r.Host = req.To.Host
+	r.Port = req.To.Port
+	r.Method = req.Method
+	r.Path = req.Path
 	switch {
 	case req.Partial:
 		r.Body = trace.Unseen
 	case len(req.Body) > 0:
-		r.Body, r.BytesOut = trace.Seen, int64(len(req.Body))
+		r.Body = trace.Seen
+		r.BytesOut = int64(len(req.Body))
 	default:
 		r.Body = trace.NoBody
 	}
@@ -60,8 +65,12 @@ func (i *Item) To() protocols.Endpoint {
 // Place gives an item that names no host the endpoint of its server, and the path below which that is served.
 func (i *Item) Place(at protocols.Endpoint, prefix string) {
 	if r := i.Record; r.Host == "" && i.request != nil {
-		r.Host, r.Port, r.Path = at.Host, at.Port, prefix+r.Path
-		i.request.To, i.request.Host, i.request.Path = at, at.Host, r.Path
+		r.Host = at.Host
+		r.Port = at.Port
+		r.Path = prefix + r.Path
+		i.request.To = at
+		i.request.Host = at.Host
+		i.request.Path = r.Path
 	}
 }
 
@@ -70,7 +79,7 @@ func (i *Item) Place(at protocols.Endpoint, prefix string) {
 func (i *Item) Request() *protocols.Request {
 	r := i.Record
 	if i.request != nil {
-		return with(i.request, func(*protocols.Request) {})
+		return modifiedCopy(i.request, func(*protocols.Request) {})
 	} else if r.Method == "" {
 		return nil
 	}
@@ -84,39 +93,40 @@ func (i *Item) Request() *protocols.Request {
 		maps.Copy(req.Header, full.Request.Header)
 		req.Query = full.Query
 		if req.Partial && !full.Request.Cut {
-			req.Body, req.Partial = append([]byte(full.Request.Text), full.Request.Data...), false
+			req.Body = append([]byte(full.Request.Text), full.Request.Data...)
+			req.Partial = false
 		}
 	}
 	if r.Headers["Upgrade"] != nil {
 		req.Header.Set("Connection", "Upgrade")
 	}
 	if r.Overrides != nil && req.Body == nil {
-		override(req, r.Overrides...)
+		addMethodOverride(req, r.Overrides...)
 	}
-	if region, service, signed := strings.Cut(r.Signed, "/"); signed {
-		sign(req, region, service)
+	if region, service, signed := strings.Cut(r.SignatureScope, "/"); signed {
+		addSignatureScope(req, region, service)
 	}
 	return req
 }
 
-// with returns a changed copy of a request.
-func with(r *protocols.Request, change func(*protocols.Request)) *protocols.Request {
+// modifiedCopy returns a changed copy of a request.
+func modifiedCopy(r *protocols.Request, change func(*protocols.Request)) *protocols.Request {
 	changed := *r
 	changed.Header = r.Header.Clone()
 	change(&changed)
 	return &changed
 }
 
-// override has a request ask to be taken for other methods.
-func override(r *protocols.Request, methods ...string) {
+// addMethodOverride has a request ask to be taken for other methods.
+func addMethodOverride(r *protocols.Request, methods ...string) {
 	const name = "X-Http-Method-Override"
 	for _, method := range methods {
 		r.Header[name] = append(slices.Clip(r.Header[name]), cmp.Or(method, "?"))
 	}
 }
 
-// sign gives a request a signature that has nothing but a scope, in place of the one that was not recorded.
-func sign(r *protocols.Request, region, service string) {
+// addSignatureScope gives a request a signature that has nothing but a scope, in place of the one that was not recorded.
+func addSignatureScope(r *protocols.Request, region, service string) {
 	r.Query = strings.Join(slices.DeleteFunc(strings.Split(r.Query, "&"), isSignature), "&")
 	r.Header.Set("Authorization", sigv4.V4+" Credential=-/-/"+region+"/"+service+"/aws4_request")
 }
@@ -126,8 +136,8 @@ func isSignature(field string) bool {
 	return sigv4.IsParameter(name)
 }
 
-// was returns the verdict that the rules gave, or "" if they were not asked.
-func (i *Item) was() string {
+// recordedVerdict returns the verdict that the rules gave, or "" if they were not asked.
+func (i *Item) recordedVerdict() string {
 	if r := i.Record; r.Ruled != "" || i.refusedBy() != "" {
 		return r.Ruled
 	}

@@ -122,12 +122,14 @@ func asUTF8(file io.Reader) (in *bufio.Reader, converted bool, err error) {
 		if err != nil {
 			return nil, false, fmt.Errorf("it starts as gzip, and cannot be decompressed: %w", err)
 		}
-		in, converted = bufio.NewReaderSize(plain, sniffSize), true
+		in = bufio.NewReaderSize(plain, sniffSize)
+		converted = true
 	}
 	if start, _ := in.Peek(2); len(start) == 2 {
 		if order, isUTF16 := orderOf(start); isUTF16 {
-			in, converted = bufio.NewReaderSize(transform.NewReader(in, unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder()),
-				sniffSize), true
+			decoded := transform.NewReader(in, unicode.UTF16(order, unicode.IgnoreBOM).NewDecoder())
+			in = bufio.NewReaderSize(decoded, sniffSize)
+			converted = true
 		}
 	}
 	if start, _ := in.Peek(3); string(start) == "\ufeff" {

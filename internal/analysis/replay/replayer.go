@@ -36,7 +36,7 @@ func (r *replayer) StreamVerdict(actions []protocols.Action) firewall.Verdict {
 	return r.policy.DecideStream(r.to, actions).Verdict
 }
 
-func (r *replayer) BodySummary() []string { return r.Record.Gist }
+func (r *replayer) BodySummary() []string { return r.Record.BodySummary }
 
 func (r *replayer) Logged() *spec.LoggedRequest { return r.logged }
 

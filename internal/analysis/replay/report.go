@@ -16,7 +16,7 @@ type Report struct {
 	Total, Allowed, Asked, Denied, Undecided, Changed int
 
 	groups map[groupKey]*Group
-	used   map[place]bool
+	used   map[ruleKey]bool
 }
 
 // A Group is the items that have one verdict by one rule, and had one verdict.
@@ -35,14 +35,15 @@ type Group struct {
 
 type groupKey struct{ was, verdict, rule, text, why string }
 
-// A place tells a rule from the others of a preset, which share its source.
-type place struct{ source, text string }
+// A ruleKey tells a rule from the others of a preset, which share its source.
+type ruleKey struct{ source, text string }
 
 // Add counts an item.
 func (r *Report) Add(i *Item, o Outcome) {
 	r.Total++
 	if r.groups == nil {
-		r.groups, r.used = map[groupKey]*Group{}, map[place]bool{}
+		r.groups = map[groupKey]*Group{}
+		r.used = map[ruleKey]bool{}
 	}
 	switch o.Verdict {
 	case "allow":
@@ -59,7 +60,7 @@ func (r *Report) Add(i *Item, o Outcome) {
 		key.text = rule.Text
 	}
 	for _, rule := range o.used {
-		r.used[place{rule.Source, rule.Text}] = true
+		r.used[ruleKey{rule.Source, rule.Text}] = true
 	}
 	switch {
 	case o.Changed:
@@ -117,5 +118,5 @@ func (r *Report) Groups() []Group {
 
 // Unused returns those of the rules that have decided nothing.
 func (r *Report) Unused(rules []firewall.Rule) []firewall.Rule {
-	return slices.DeleteFunc(slices.Clone(rules), func(rule firewall.Rule) bool { return r.used[place{rule.Source, rule.Text}] })
+	return slices.DeleteFunc(slices.Clone(rules), func(rule firewall.Rule) bool { return r.used[ruleKey{rule.Source, rule.Text}] })
 }

@@ -27,7 +27,8 @@ func (e *evaluation) judgeRequest(req *protocols.Request) {
 		}
 		scenarios = next
 		if len(scenarios) > maxScenarios {
-			scenarios, e.incomplete = scenarios[:1], true
+			scenarios = scenarios[:1]
+			e.incomplete = true
 		}
 	}
 	for _, view := range e.webViews(req) {
@@ -53,13 +54,13 @@ func (e *evaluation) webViews(req *protocols.Request) []*protocols.Request {
 		}
 		webViews = nil
 		for _, path := range paths {
-			webViews = append(webViews, with(req, func(r *protocols.Request) { r.Path = "/" + strings.TrimPrefix(path, "/") }))
+			webViews = append(webViews, modifiedCopy(req, func(r *protocols.Request) { r.Path = "/" + strings.TrimPrefix(path, "/") }))
 		}
 	}
 	if e.MethodOverrides(req) != nil {
 		e.Uncertain(spec.WhyNoBody)
 		for _, view := range webViews {
-			webViews = append(webViews, with(view, func(r *protocols.Request) { override(r, "") }))
+			webViews = append(webViews, modifiedCopy(view, func(r *protocols.Request) { addMethodOverride(r, "") }))
 		}
 	}
 	return webViews
@@ -70,7 +71,7 @@ func (e *evaluation) MethodOverrides(req *protocols.Request) []*protocols.Reques
 	if e.Record.Body != trace.Unseen || e.logged != nil || !protocols.MayOverride(req, []byte(`_method=x&; name="_method"`)) {
 		return nil
 	}
-	return []*protocols.Request{with(req, func(r *protocols.Request) { override(r, "") })}
+	return []*protocols.Request{modifiedCopy(req, func(r *protocols.Request) { addMethodOverride(r, "") })}
 }
 
 // readings returns each list of actions that the decoder may have made of the request. A list is nil where it does not claim it.
@@ -83,7 +84,7 @@ func (r *replayer) readings(req *protocols.Request, claim protocols.Claim) [][]p
 	isComplete := !headHasGaps && !isMasked && !req.Partial && (record.Full != nil || record.Params == nil)
 
 	if slices.Contains(record.Decoders, r.name) && (r.hints.LearnsFromServer || !isComplete) {
-		if actions := r.recorded(r.name); actions != nil {
+		if actions := r.recordedActions(r.name); actions != nil {
 			return r.varyBy(r.hints.VaryRecorded, actions, req)
 		}
 		if !claim.Yields {
@@ -111,7 +112,7 @@ func (r *replayer) readings(req *protocols.Request, claim protocols.Claim) [][]p
 // sampleHeads returns the request with each kind of value that the decoder tells apart, in the parameters of which only the name is known.
 func (r *replayer) sampleHeads(req *protocols.Request) (heads []*protocols.Request) {
 	params := r.Record.Params
-	if r.Record.Signed != "" {
+	if r.Record.SignatureScope != "" {
 		params = slices.DeleteFunc(slices.Clone(params), isSignature)
 	}
 	if len(params) == 0 || r.Record.Full != nil {
@@ -126,7 +127,7 @@ func (r *replayer) sampleHeads(req *protocols.Request) (heads []*protocols.Reque
 		for _, param := range params {
 			query.Add(param, value)
 		}
-		heads = append(heads, with(req, func(head *protocols.Request) { head.Query = query.Encode() }))
+		heads = append(heads, modifiedCopy(req, func(head *protocols.Request) { head.Query = query.Encode() }))
 	}
 	return heads
 }

@@ -24,7 +24,9 @@ func globOf(s string) string { return strings.ReplaceAll(s, spec.Unrecorded, "**
 
 // mapTexts returns an action with each of its texts changed.
 func mapTexts(a protocols.Action, change func(string) string) protocols.Action {
-	a.Aliases, a.MayTouch, a.Prepares = slices.Clone(a.Aliases), slices.Clone(a.MayTouch), slices.Clone(a.Prepares)
+	a.Aliases = slices.Clone(a.Aliases)
+	a.MayTouch = slices.Clone(a.MayTouch)
+	a.Prepares = slices.Clone(a.Prepares)
 	for _, texts := range [][]string{a.Aliases, a.MayTouch} {
 		for i := range texts {
 			texts[i] = change(texts[i])
@@ -33,13 +35,16 @@ func mapTexts(a protocols.Action, change func(string) string) protocols.Action {
 	for i := range a.Prepares {
 		a.Prepares[i] = mapTexts(a.Prepares[i], change)
 	}
-	a.Verb, a.Resource, a.Within, a.Parent = change(a.Verb), change(a.Resource), change(a.Within), change(a.Parent)
+	a.Verb = change(a.Verb)
+	a.Resource = change(a.Resource)
+	a.Within = change(a.Within)
+	a.Parent = change(a.Parent)
 	return a
 }
 
-// recorded returns the record's actions of a protocol.
-func (e *evaluation) recorded(protocol string) (actions []protocols.Action) {
-	for i, a := range e.Record.Detailed() {
+// recordedActions returns the record's actions of a protocol.
+func (e *evaluation) recordedActions(protocol string) (actions []protocols.Action) {
+	for i, a := range e.Record.DetailedActions() {
 		if slices.Contains(e.Record.Gaps, trace.InActions) {
 			a = mapTexts(a, markUnrecorded)
 		}
@@ -67,7 +72,8 @@ func (e *evaluation) vary(actions []protocols.Action, alternatives func(protocol
 		}
 		all = e.distinct(all)
 		if len(scenarios)*len(all) > maxScenarios {
-			all, e.incomplete = all[:1], true
+			all = all[:1]
+			e.incomplete = true
 		}
 		for i := range scenarios { // which are only those from before
 			for _, a := range all[1:] {
@@ -96,7 +102,8 @@ func (e *evaluation) expandUnrecorded(a protocols.Action) []protocols.Action {
 	e.Uncertain("a name in it was not recorded")
 	for _, a := range all {
 		widest := mapTexts(a, globOf) // which meets each rule that may cover it
-		widest.Resource, widest.MayTouch = a.Resource, slices.Concat(widest.MayTouch, widest.Aliases)
+		widest.Resource = a.Resource
+		widest.MayTouch = slices.Concat(widest.MayTouch, widest.Aliases)
 		all = append(all, widest)
 		if unknown := cmp.Or(a.Within, a.Resource); isPartial(unknown) {
 			for _, sample := range e.policy.Firewall.Samples(e.to, a.Protocol, globOf(unknown), spec.Unrecorded) {
@@ -109,7 +116,9 @@ func (e *evaluation) expandUnrecorded(a protocols.Action) []protocols.Action {
 
 // onSample returns an action as it is on a sample of the resources that a glob matches.
 func onSample(a protocols.Action, sample, glob string) protocols.Action {
-	a.Resource, a.Within, a.Prepares = sample, glob, slices.Clone(a.Prepares)
+	a.Resource = sample
+	a.Within = glob
+	a.Prepares = slices.Clone(a.Prepares)
 	for i := range a.Prepares {
 		a.Prepares[i] = onSample(a.Prepares[i], sample, glob)
 	}

@@ -18,7 +18,8 @@ func checkClassifier(ctx context.Context, p *policy.Policy, dirs home.Dirs) []Re
 	}
 	dir, status := p.Injection.Model, Failed
 	if dir == "" {
-		dir, status = classifier.DefaultDir(dirs), Warning
+		dir = classifier.DefaultDir(dirs)
+		status = Warning
 		if !hostpath.Exists(dir) && classifier.CheckRuntime(dir, p.Host) == nil {
 			return []Result{{"classifier", Warning, "its model has not been downloaded yet", fix}}
 		}

@@ -31,8 +31,8 @@ type Result struct {
 	Fix    string `json:"fix,omitempty"`
 }
 
-// Examine runs every check.
-func Examine(ctx context.Context, loader policy.Loader) []Result {
+// RunChecks runs every check.
+func RunChecks(ctx context.Context, loader policy.Loader) []Result {
 	p, ofPolicy := checkPolicy(loader)
 	var machine policy.Machine
 	if p != nil {

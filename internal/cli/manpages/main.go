@@ -31,7 +31,9 @@ func main() {
 // prepare turns help, which is plain text, into the Markdown that cobra takes it for.
 func prepare(cmd *cobra.Command) {
 	cmd.DisableAutoGenTag = true
-	cmd.Use, cmd.Short, cmd.Long = markdown(cmd.Use), markdown(cmd.Short), markdown(cmd.Long)
+	cmd.Use = markdown(cmd.Use)
+	cmd.Short = markdown(cmd.Short)
+	cmd.Long = markdown(cmd.Long)
 	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
 		_, usage := pflag.UnquoteUsage(flag)
 		flag.Usage = markdown(usage)

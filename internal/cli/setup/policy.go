@@ -19,9 +19,10 @@ default deny
 
 // Policy returns the text of a policy with the offers that are ticked.
 func Policy(offers []discovery.Offer) string {
-	out, said := heading, []string{}
+	out := heading
+	written := []string{}
 	for _, o := range offers {
-		fresh := slices.DeleteFunc(slices.Clone(o.Lines), func(line string) bool { return slices.Contains(said, line) })
+		fresh := slices.DeleteFunc(slices.Clone(o.Lines), func(line string) bool { return slices.Contains(written, line) })
 		if !o.Ticked || len(fresh) == 0 {
 			continue
 		}
@@ -29,7 +30,8 @@ func Policy(offers []discovery.Offer) string {
 		if o.Next != "" {
 			out += "# First: " + o.Next + "\n"
 		}
-		out, said = out+strings.Join(fresh, "\n")+"\n", append(said, fresh...)
+		out = out + strings.Join(fresh, "\n") + "\n"
+		written = append(written, fresh...)
 	}
 	return out
 }

@@ -69,7 +69,8 @@ func Only(offers []discovery.Offer, names []string) error {
 		found := false
 		for i, o := range offers {
 			if o.ID == name || o.Caution == "" && strings.HasPrefix(o.ID, name+":") {
-				offers[i].Ticked, found = true, true
+				offers[i].Ticked = true
+				found = true
 			}
 		}
 		if !found {

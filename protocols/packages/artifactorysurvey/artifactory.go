@@ -145,7 +145,8 @@ func (s surveyor) tokenOwner(ctx context.Context, at survey.Site, root string) (
 			Groups []string
 		}
 		user, err := survey.Get[details](ctx, s.Survey, at.URL(root+"/api/security/users/"+url.PathEscape(name)))
-		who.groups, who.complete = append(who.groups, user.Groups...), err == nil
+		who.groups = append(who.groups, user.Groups...)
+		who.complete = err == nil
 		if err != nil && survey.StatusOf(err) != http.StatusForbidden { // which an administrator never gets
 			who.admin = who.admin.Or(survey.Unknown)
 		}

@@ -80,7 +80,8 @@ func (s surveyor) audit(ctx context.Context) error {
 		})
 	}
 	for _, t := range has.Tables[:min(len(has.Tables), maxTables)] {
-		name, table := t.Schema+"."+t.Name, quoted(t.Schema)+"."+quoted(t.Name)
+		name := t.Schema + "." + t.Name
+		table := quoted(t.Schema) + "." + quoted(t.Name)
 		add(t.Select, name, "SELECT * FROM "+table)
 		add(t.Insert, name, "INSERT INTO "+table+" DEFAULT VALUES")
 		add(t.Update, name, "UPDATE "+table+" SET a = 1 WHERE a = 2")

@@ -14,7 +14,7 @@ import (
 	"verbot/protocols/spec"
 )
 
-// The limits of a ledger.
+// The limits of a collector.
 const (
 	// maxExact is how many resources are kept for one verb at one host. As many more are kept as their
 	// folders, and as many again as their scopes.
@@ -25,17 +25,17 @@ const (
 	maxCredentials = 100
 )
 
-// A fate is what became of an item when it was recorded.
-type fate uint8
+// A disposition is what became of an item when it was recorded.
+type disposition uint8
 
 const (
-	ignored fate = iota // a quiet refusal, a trip, or a connection that carried nothing
+	ignored disposition = iota // a quiet refusal, a trip, or a connection that carried nothing
 	passed
 	refused // by a rule, or by the user
 	stopped // by a check that no rule lifts
 )
 
-func fateOf(r *trace.Record) fate {
+func dispositionOf(r *trace.Record) disposition {
 	switch {
 	case r.Rule == "tripwire", r.Quiet && !r.Observed:
 		return ignored
@@ -53,21 +53,21 @@ func fateOf(r *trace.Record) fate {
 type need struct {
 	protocols.Action
 	count int
-	// folded is the glob of the resources that it stands for, past the ledger's limit.
-	folded string
+	// collapsedTo is the glob of the resources that it stands for, past the collector's limit.
+	collapsedTo string
 	// caveat says what the recording does not tell about it.
 	caveat string
-	// culprit says that a rule refused this very action, and not another of its request. by is the check that did, if no rule.
-	culprit bool
-	by      string
+	// refusedAlone says that a rule refused this very action, and not another of its request. stoppedBy is the check that did, if no rule.
+	refusedAlone bool
+	stoppedBy    string
 	// deniedBy is where a deny of the user's stood that covered its request.
 	deniedBy string
 	// request is the first that was refused, where its path says more than the action.
 	request *protocols.Request
 }
 
-// A deed is what a need does, wherever it does it.
-type deed struct {
+// An operation is what a need does, wherever it does it.
+type operation struct {
 	verb              string
 	effect            protocols.Effect
 	unusual, anywhere bool
@@ -75,12 +75,12 @@ type deed struct {
 }
 
 type needKey struct {
-	deed
+	operation
 	resource string
 }
 
 func (n *need) key() needKey {
-	return needKey{deed{n.Verb, n.Effect, n.UnusualEffect, n.MayTouchAny, n.prepares()}, cmp.Or(n.folded, n.Resource)}
+	return needKey{operation{n.Verb, n.Effect, n.UnusualEffect, n.MayTouchAny, n.prepares()}, cmp.Or(n.collapsedTo, n.Resource)}
 }
 
 // prepares reports whether the action passes under the rules for others, as a handshake or an upload does.
@@ -102,120 +102,123 @@ func sorted(needs map[needKey]*need) []*need {
 	})
 }
 
-// A place is one protocol at one endpoint.
-type place struct {
+// A target is one protocol at one endpoint.
+type target struct {
 	to       protocols.Endpoint
 	protocol string
 }
 
-// An account is what was asked for at a place.
-type account struct {
-	place
+// targetNeeds are what was asked for at a target.
+type targetNeeds struct {
+	target
 	passed, refused map[needKey]*need
-	// resources counts those of each deed, and unlisted the refusals past the limit.
-	resources map[deed]int
+	// resources counts those of each operation, and unlisted the refusals past the limit.
+	resources map[operation]int
 	unlisted  int
 }
 
-// A ledger has an account for each place.
-type ledger struct {
-	hosts    survey
-	accounts map[place]*account
+// A collector gathers the needs of a recording, by target.
+type collector struct {
+	hosts    protocolDetector
+	byTarget map[target]*targetNeeds
 	// credentials has the hosts at which each was used.
 	credentials map[string][]string
-	// size counts the needs, and lost what there was no room or no valid host for.
+	// size counts the needs, and lost what was past the limits or had no valid host.
 	size, lost int
 
 	decoders protocols.Decoders
-	readers  map[protocols.Endpoint]*judge.Judge
+	judges   map[protocols.Endpoint]*judge.Judge
 }
 
-func newLedger(hosts survey) *ledger {
-	return &ledger{
-		hosts: hosts, accounts: map[place]*account{}, credentials: map[string][]string{},
-		decoders: builtin.Protocols.Decoders(new(spec.Config)), readers: map[protocols.Endpoint]*judge.Judge{},
+func newCollector(hosts protocolDetector) *collector {
+	return &collector{
+		hosts: hosts, byTarget: map[target]*targetNeeds{}, credentials: map[string][]string{},
+		decoders: builtin.Protocols.Decoders(new(spec.Config)), judges: map[protocols.Endpoint]*judge.Judge{},
 	}
 }
 
-func (l *ledger) add(item *replay.Item) {
-	fate := fateOf(item.Record)
+func (c *collector) add(item *replay.Item) {
+	outcome := dispositionOf(item.Record)
 	to, ok := endpointOf(item)
-	if fate == ignored {
+	if outcome == ignored {
 		return
-	} else if !ok || l.hosts[to] == nil {
-		l.lost++
+	} else if !ok || c.hosts[to] == nil {
+		c.lost++
 		return
 	}
-	needs := l.read(to, item, fate)
+	needs := c.needsOfItem(to, item, outcome)
 	changes := slices.DeleteFunc(slices.Clone(needs), func(n *need) bool { return n.Effect == protocols.Read })
-	if fate != passed && len(changes) > 0 {
+	if outcome != passed && len(changes) > 0 {
 		needs = changes
 	}
 	for _, n := range needs {
-		at := place{to, n.Protocol}
+		at := target{to, n.Protocol}
 		if !slices.Contains(protocolOrder(), n.Protocol) {
-			l.lost++
+			c.lost++
 			continue
 		}
-		if l.accounts[at] == nil {
-			l.accounts[at] = &account{place: at, passed: map[needKey]*need{}, refused: map[needKey]*need{}, resources: map[deed]int{}}
+		if c.byTarget[at] == nil {
+			c.byTarget[at] = &targetNeeds{
+				target: at, passed: map[needKey]*need{}, refused: map[needKey]*need{}, resources: map[operation]int{},
+			}
 		}
-		if fate == passed {
-			l.notePassed(l.accounts[at], n)
+		if outcome == passed {
+			c.addPassed(c.byTarget[at], n)
 			continue
 		}
-		n.culprit = fate == refused && len(needs) == 1
+		n.refusedAlone = outcome == refused && len(needs) == 1
 		n.deniedBy = item.Record.DeniedBy
 		if n.IsNamedByMethod() {
 			n.request = item.Request()
 		}
-		if fate == stopped {
-			n.by = item.Record.Rule
+		if outcome == stopped {
+			n.stoppedBy = item.Record.Rule
 		}
-		l.noteRefused(l.accounts[at], n)
+		c.addRefused(c.byTarget[at], n)
 	}
 	for _, name := range item.Record.Credentials {
-		hosts, known := l.credentials[name]
-		if (known || len(l.credentials) < maxCredentials) && len(hosts) < maxCredentials && !slices.Contains(hosts, hostPort(to)) {
-			l.credentials[name] = append(hosts, hostPort(to))
+		hosts, known := c.credentials[name]
+		if (known || len(c.credentials) < maxCredentials) && len(hosts) < maxCredentials && !slices.Contains(hosts, hostPort(to)) {
+			c.credentials[name] = append(hosts, hostPort(to))
 		}
 	}
 }
 
-func (l *ledger) notePassed(a *account, n *need) {
+func (c *collector) addPassed(a *targetNeeds, n *need) {
 	if a.passed[n.key()] == nil {
-		switch kept := a.resources[n.key().deed]; {
-		case kept < maxExact && l.size < maxNeeds/2: // there is room for its name
+		switch kept := a.resources[n.key().operation]; {
+		case kept < maxExact && c.size < maxNeeds/2: // it keeps its name
 		case n.Effect == protocols.Read && !n.MustBeListed:
-			n.folded = cmp.Or(outline(n).scope, "**")
-		case kept >= 2*maxExact, l.size >= maxNeeds/2:
-			n.folded = outline(n).whole()
+			n.collapsedTo = cmp.Or(splitResource(n).scope, "**")
+		case kept >= 2*maxExact, c.size >= maxNeeds/2:
+			n.collapsedTo = splitResource(n).whole()
 		default:
-			n.folded = outline(n).folder()
+			n.collapsedTo = splitResource(n).folder()
 		}
 	}
 	switch key := n.key(); {
 	case a.passed[key] != nil:
 		a.passed[key].count++
 		a.passed[key].caveat = max(a.passed[key].caveat, n.caveat)
-	case a.resources[key.deed] >= 3*maxExact, l.size >= maxNeeds:
-		l.lost++
+	case a.resources[key.operation] >= 3*maxExact, c.size >= maxNeeds:
+		c.lost++
 	default:
 		a.passed[key] = n
-		a.resources[key.deed]++
-		l.size++
+		a.resources[key.operation]++
+		c.size++
 	}
 }
 
-func (l *ledger) noteRefused(a *account, n *need) {
+func (c *collector) addRefused(a *targetNeeds, n *need) {
 	switch old := a.refused[n.key()]; {
 	case old != nil:
-		old.count, old.culprit = old.count+1, old.culprit || n.culprit
+		old.count = old.count + 1
+		old.refusedAlone = old.refusedAlone || n.refusedAlone
 		old.deniedBy = max(old.deniedBy, n.deniedBy)
-	case len(a.refused) >= maxRefusals, l.size >= maxNeeds:
+	case len(a.refused) >= maxRefusals, c.size >= maxNeeds:
 		a.unlisted++
 	default:
 		a.refused[n.key()] = n
-		l.size++
+		c.size++
 	}
 }

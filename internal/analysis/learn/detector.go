@@ -12,8 +12,8 @@ import (
 
 const maxHosts = 10_000
 
-// A survey has, for each endpoint, what its traffic shows of the protocols that it speaks.
-type survey map[protocols.Endpoint]*hostEvidence
+// A protocolDetector has, for each endpoint, what its traffic shows of the protocols that it speaks.
+type protocolDetector map[protocols.Endpoint]*hostEvidence
 
 type hostEvidence struct {
 	// proven are the protocols whose decoder has read a request, or that know the host as their own.
@@ -21,7 +21,7 @@ type hostEvidence struct {
 	signs  map[*spec.Sign]bool
 }
 
-func (s survey) add(item *replay.Item) {
+func (s protocolDetector) add(item *replay.Item) {
 	to, ok := endpointOf(item)
 	if !ok || s[to] == nil && len(s) == maxHosts {
 		return
@@ -44,7 +44,7 @@ func (s survey) add(item *replay.Item) {
 		return
 	}
 	// A guest can send any path to any host, so a sign counts only if the server made sense of it.
-	understood := fateOf(r) != passed || r.Status < http.StatusBadRequest || r.Status == http.StatusUnauthorized
+	understood := dispositionOf(r) != passed || r.Status < http.StatusBadRequest || r.Status == http.StatusUnauthorized
 	for _, p := range builtin.Protocols {
 		for _, sign := range p.Signs {
 			if !host.signs[sign] && (understood || sign.NamesHost()) && sign.Matches(req) {
@@ -69,8 +69,8 @@ func (h *hostEvidence) shows(p *spec.Protocol) bool {
 	return h.proven[p.Name] || weak >= 2
 }
 
-// speaks returns the protocols of an endpoint, in the order of their rules. Beside an exclusive one, only proven ones count.
-func (s survey) speaks(to protocols.Endpoint) (names []string) {
+// protocolsAt returns the protocols of an endpoint, in the order of their rules. Beside an exclusive one, only proven ones count.
+func (s protocolDetector) protocolsAt(to protocols.Endpoint) (names []string) {
 	host := s[to]
 	exclusive := slices.IndexFunc(builtin.Protocols, func(p *spec.Protocol) bool { return p.Learning.Exclusive && host.shows(p) })
 	for i, p := range builtin.Protocols {
@@ -82,7 +82,7 @@ func (s survey) speaks(to protocols.Endpoint) (names []string) {
 }
 
 // presets returns those that a protocol's signs at an endpoint point to.
-func (s survey) presets(to protocols.Endpoint, protocol string) (names []string) {
+func (s protocolDetector) presets(to protocols.Endpoint, protocol string) (names []string) {
 	p := builtin.Protocols.Named(protocol)
 	if p == nil {
 		return nil

@@ -10,30 +10,30 @@ import (
 	"verbot/internal/workspace"
 )
 
-// where are the flags that say which workspace is meant.
-type where struct {
+// workspaceFlags say which workspace is meant.
+type workspaceFlags struct {
 	workspace, policy, trace string
 	// forMachine says that the command is about a virtual machine, whatever the policy says.
 	forMachine bool
 }
 
-func (w *where) workspaceFlag(cmd *cobra.Command) {
+func (w *workspaceFlags) workspaceFlag(cmd *cobra.Command) {
 	cmd.Flags().StringVarP(&w.workspace, "workspace", "w", "", "the workspace's `name` (default: after the project folder)")
 }
 
-func (w *where) policyFlags(cmd *cobra.Command) {
+func (w *workspaceFlags) policyFlags(cmd *cobra.Command) {
 	w.workspaceFlag(cmd)
 	cmd.Flags().StringVarP(&w.policy, "policy", "p", "",
 		"the policy `file` (default: WORKSPACE.rules or default.rules in the config folder, else built in)")
 }
 
-func (w *where) allFlags(cmd *cobra.Command) {
+func (w *workspaceFlags) allFlags(cmd *cobra.Command) {
 	w.policyFlags(cmd)
 	cmd.Flags().StringVar(&w.trace, "trace", "", "the trace `file` (default: in the workspace's folder)")
 }
 
 // namePolicy takes the policy's file from an argument.
-func (w *where) namePolicy(path string) error {
+func (w *workspaceFlags) namePolicy(path string) error {
 	switch {
 	case path == "": // as in locate
 		return errors.New("the name of the policy's file is empty")
@@ -44,7 +44,7 @@ func (w *where) namePolicy(path string) error {
 	return nil
 }
 
-func (w *where) locate(cmd *cobra.Command) (*workspace.Workspace, error) {
+func (w *workspaceFlags) locate(cmd *cobra.Command) (*workspace.Workspace, error) {
 	// An unset shell variable must not quietly stand for the default policy.
 	if cmd.Flags().Changed("policy") && w.policy == "" {
 		return nil, errors.New("--policy was given no file")
@@ -64,7 +64,7 @@ func (w *where) locate(cmd *cobra.Command) (*workspace.Workspace, error) {
 }
 
 // load reads the policy, and prints its warnings.
-func (w *where) load(cmd *cobra.Command) (policy.Loader, *policy.Policy, error) {
+func (w *workspaceFlags) load(cmd *cobra.Command) (policy.Loader, *policy.Policy, error) {
 	ws, err := w.locate(cmd)
 	if err != nil {
 		return policy.Loader{}, nil, err
@@ -81,7 +81,7 @@ func (w *where) load(cmd *cobra.Command) (policy.Loader, *policy.Policy, error) 
 }
 
 // loadTrusted refuses a policy that a guest has changed, whose routes and CAs could lead the tokens anywhere.
-func (w *where) loadTrusted(cmd *cobra.Command) (policy.Loader, *policy.Policy, error) {
+func (w *workspaceFlags) loadTrusted(cmd *cobra.Command) (policy.Loader, *policy.Policy, error) {
 	loader, p, err := w.load(cmd)
 	if err == nil {
 		err = loader.Verify(p)

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	readOnly = string(firewall.ReadOnly)
-	wordRune = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:"
+	readOnly       = string(firewall.ReadOnly)
+	wordCharacters = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-./:"
 )
 
 // keywords are the words that mean something else than a verb in a rule's list.
@@ -22,15 +22,15 @@ var keywords = []string{
 	"read", "write", "destructive", "secret", "unknown", "on", "methods",
 }
 
-// A language asks the policy's own parser what can be written.
-type language struct {
+// A ruleSyntax asks the policy's own parser what can be written.
+type ruleSyntax struct {
 	loader policy.Loader
 	parsed map[string]bool
 }
 
 // load returns nil for a policy that has an error or a warning.
-func (l *language) load(text string) *policy.Policy {
-	loader := l.loader
+func (s *ruleSyntax) load(text string) *policy.Policy {
+	loader := s.loader
 	loader.Text = text
 	if p, err := loader.Load(); err == nil && p.Warnings == nil {
 		return p
@@ -38,48 +38,49 @@ func (l *language) load(text string) *policy.Policy {
 	return nil
 }
 
-func (l *language) accepts(protocol, rest string) bool {
+func (s *ruleSyntax) accepts(protocol, rest string) bool {
 	rule := fmt.Sprintf("allow %s example.com %s", protocol, rest)
-	ok, known := l.parsed[rule]
+	ok, known := s.parsed[rule]
 	if !known {
-		if l.parsed == nil {
-			l.parsed = map[string]bool{}
+		if s.parsed == nil {
+			s.parsed = map[string]bool{}
 		}
-		ok = l.load(rule) != nil
-		l.parsed[rule] = ok
+		ok = s.load(rule) != nil
+		s.parsed[rule] = ok
 	}
 	return ok
 }
 
-// pattern returns a safe glob as a word of a rule, or "" if the language has no way to say it.
-func (l *language) pattern(protocol, glob string) string {
-	if strings.Trim(glob, wordRune+"*@+=~") == "" && !slices.Contains(keywords, strings.ToLower(glob)) && l.accepts(protocol, "on "+glob) {
+// pattern returns a safe glob as a word of a rule, or "" if the policy language has no way to say it.
+func (s *ruleSyntax) pattern(protocol, glob string) string {
+	if strings.Trim(glob, wordCharacters+"*@+=~") == "" && !slices.Contains(keywords, strings.ToLower(glob)) &&
+		s.accepts(protocol, "on "+glob) {
 		return glob
-	} else if quoted := `"` + glob + `"`; l.accepts(protocol, "on "+quoted) {
+	} else if quoted := `"` + glob + `"`; s.accepts(protocol, "on "+quoted) {
 		return quoted
 	}
 	return ""
 }
 
 // verb returns the item of a list that names a verb and no other, or "".
-func (l *language) verb(protocol, verb string) string {
+func (s *ruleSyntax) verb(protocol, verb string) string {
 	hints := hintsOf(protocol)
 	switch {
-	case verb == "", strings.Trim(verb, wordRune+"%") != "", strings.EqualFold(verb, hints.WildcardVerb):
+	case verb == "", strings.Trim(verb, wordCharacters+"%") != "", strings.EqualFold(verb, hints.WildcardVerb):
 		return ""
-	case !slices.Contains(keywords, strings.ToLower(verb)) && l.accepts(protocol, verb):
+	case !slices.Contains(keywords, strings.ToLower(verb)) && s.accepts(protocol, verb):
 		return verb
-	case hints.VerbPrefix != "" && l.accepts(protocol, hints.VerbPrefix+verb):
+	case hints.VerbPrefix != "" && s.accepts(protocol, hints.VerbPrefix+verb):
 		return hints.VerbPrefix + verb
 	}
 	return ""
 }
 
-// grant returns the narrowest item of a list that allows an action, or "".
-func (l *language) grant(a *protocols.Action) string {
+// listItem returns the narrowest item of a list that allows an action, or "".
+func (s *ruleSyntax) listItem(a *protocols.Action) string {
 	if hint := hintsOf(a.Protocol).Verb; hint != nil {
 		if verb, ok := hint(a); ok {
-			return l.verb(a.Protocol, verb)
+			return s.verb(a.Protocol, verb)
 		}
 	}
 	switch {
@@ -88,15 +89,15 @@ func (l *language) grant(a *protocols.Action) string {
 	case a.Verb == "":
 		return ""
 	case a.UnusualEffect, mayHarmParts(a), a.Protocol == protocols.WebProtocol && !slices.Contains(protocols.WebVerbs(), a.Verb):
-		return l.pair(a)
+		return s.pair(a)
 	}
-	return l.verb(a.Protocol, a.Verb)
+	return s.verb(a.Protocol, a.Verb)
 }
 
 // pair returns the item that names an action's verb with its effect, or "".
-func (l *language) pair(a *protocols.Action) string {
+func (s *ruleSyntax) pair(a *protocols.Action) string {
 	item := offer.Item(a.Verb, a.Effect)
-	if strings.Trim(a.Verb, wordRune+"%") == "" && l.accepts(a.Protocol, item) {
+	if strings.Trim(a.Verb, wordCharacters+"%") == "" && s.accepts(a.Protocol, item) {
 		return item
 	}
 	return ""

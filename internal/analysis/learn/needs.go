@@ -11,20 +11,21 @@ import (
 	"verbot/protocols/spec"
 )
 
-// read returns an item's actions, as the decoders of its endpoint see them.
-func (l *ledger) read(to protocols.Endpoint, item *replay.Item, fate fate) (needs []*need) {
-	r, req := item.Record, item.Request()
+// needsOfItem returns an item's actions, as the decoders of its endpoint see them.
+func (c *collector) needsOfItem(to protocols.Endpoint, item *replay.Item, outcome disposition) (needs []*need) {
+	r := item.Record
+	req := item.Request()
 	if req == nil && r.Actions == nil {
 		return []*need{{Action: protocols.Action{Protocol: firewall.TCP}, count: 1}}
 	}
-	reader := l.reader(to)
+	reader := c.judgeFor(to)
 	if r.Lock != nil && r.Lock.Held && req == nil && len(r.Actions) > 0 { // the server saw to it that no function wrote
-		reader = l.allowing(firewall.ReadOnly, r.Actions[0].Protocol)
+		reader = c.allowing(firewall.ReadOnly, r.Actions[0].Protocol)
 	}
 	for _, a := range replay.Judge(reader, item).Actions {
 		a.Verb = text.Clip(a.Verb, maxWritten)
-		o := spec.Observation{Action: a, Request: req, Passed: fate == passed, HasBodySummary: r.Gist != nil}
-		if decoder := l.decoders.HTTP[a.Protocol]; req != nil && req.Partial && decoder != nil {
+		o := spec.Observation{Action: a, Request: req, Passed: outcome == passed, HasBodySummary: r.BodySummary != nil}
+		if decoder := c.decoders.HTTP[a.Protocol]; req != nil && req.Partial && decoder != nil {
 			wasDecoded := slices.ContainsFunc(r.Actions, func(b protocols.Action) bool { return b.Protocol == a.Protocol })
 			o.BodyMissing = !wasDecoded && decoder.Recognise(req).Body != protocols.NoBody
 		}
@@ -50,29 +51,29 @@ func needsOf(o spec.Observation) (needs []*need) {
 	return needs
 }
 
-func (l *ledger) reader(to protocols.Endpoint) *judge.Judge {
-	if l.readers[to] == nil {
-		l.readers[to] = l.allowing("", l.hosts.speaks(to)...)
+func (c *collector) judgeFor(to protocols.Endpoint) *judge.Judge {
+	if c.judges[to] == nil {
+		c.judges[to] = c.allowing("", c.hosts.protocolsAt(to)...)
 	}
-	return l.readers[to]
+	return c.judges[to]
 }
 
 // allowing returns a policy whose only use is to have the decoders of some protocols run.
-func (l *ledger) allowing(mode firewall.Mode, names ...string) *judge.Judge {
+func (c *collector) allowing(mode firewall.Mode, names ...string) *judge.Judge {
 	var rules []firewall.Rule
 	for _, protocol := range names {
 		rules = append(rules, firewall.Rule{Verdict: firewall.Allow, Protocol: protocol, Mode: mode})
 	}
-	return &judge.Judge{Firewall: firewall.New(firewall.NewTable(rules, firewall.Rule{Verdict: firewall.Allow}), nil), Decoders: l.decoders}
+	return &judge.Judge{Firewall: firewall.New(firewall.NewTable(rules, firewall.Rule{Verdict: firewall.Allow}), nil), Decoders: c.decoders}
 }
 
-// forgetOpenings drops the web needs of the requests that open another protocol's sessions.
-func (l *ledger) forgetOpenings() {
-	for at, server := range l.accounts {
-		web := l.accounts[place{at.to, protocols.WebProtocol}]
+// dropSessionOpenings drops the web needs of the requests that open another protocol's sessions.
+func (c *collector) dropSessionOpenings() {
+	for at, server := range c.byTarget {
+		web := c.byTarget[target{at.to, protocols.WebProtocol}]
 		if web != nil && hintsOf(at.protocol).OpensWithPlainPost {
 			for _, n := range server.passed {
-				delete(web.passed, needKey{deed{verb: "POST", effect: protocols.Write}, n.Resource})
+				delete(web.passed, needKey{operation{verb: "POST", effect: protocols.Write}, n.Resource})
 			}
 		}
 	}

@@ -9,17 +9,17 @@ import (
 	"verbot/protocols"
 )
 
-// A closing is a rule that is being put together from flagged rows.
-type closing struct {
+// A denyRule is a rule that is being put together from flagged rows.
+type denyRule struct {
 	flag               Flag
 	protocol, host, on string
 	verbs              []string
 }
 
-type closings []*closing
+type denyRules []*denyRule
 
-func (all *closings) add(to protocols.Endpoint, row Row, on string) {
-	next := &closing{flag: row.Flag, protocol: row.Protocol, host: to.RuleHost()}
+func (all *denyRules) add(to protocols.Endpoint, row Row, on string) {
+	next := &denyRule{flag: row.Flag, protocol: row.Protocol, host: to.RuleHost()}
 	// A server has chosen the name, and must not be able to end the word or the line.
 	next.on = strings.Map(func(r rune) rune {
 		if !unicode.IsGraphic(r) || unicode.IsSpace(r) || strings.ContainsRune(`"'\#,`, r) {
@@ -27,7 +27,7 @@ func (all *closings) add(to protocols.Endpoint, row Row, on string) {
 		}
 		return r
 	}, on)
-	i := slices.IndexFunc(*all, func(c *closing) bool {
+	i := slices.IndexFunc(*all, func(c *denyRule) bool {
 		return c.flag == next.flag && c.protocol == next.protocol && c.host == next.host && c.on == next.on
 	})
 	if i < 0 {
@@ -38,12 +38,12 @@ func (all *closings) add(to protocols.Endpoint, row Row, on string) {
 	}
 }
 
-func (all closings) lines() (lines []Closing) {
+func (all denyRules) lines() (lines []DenyLine) {
 	for _, flag := range []Flag{Unused, Unsure} {
 		for _, c := range all {
 			// A deny that an earlier one hides would be an error.
 			verbs := slices.DeleteFunc(slices.Clone(c.verbs), func(verb string) bool {
-				return slices.ContainsFunc(all, func(other *closing) bool { return other != c && other.hides(c, verb) })
+				return slices.ContainsFunc(all, func(other *denyRule) bool { return other != c && other.hides(c, verb) })
 			})
 			if c.flag != flag || len(verbs) == 0 {
 				continue
@@ -52,14 +52,14 @@ func (all closings) lines() (lines []Closing) {
 			if c.on != "" {
 				line += " on " + c.on
 			}
-			lines = append(lines, Closing{flag, line})
+			lines = append(lines, DenyLine{flag, line})
 		}
 	}
 	return lines
 }
 
-// hides reports whether a closing refuses all that another does with a verb.
-func (c *closing) hides(other *closing, verb string) bool {
+// hides reports whether a rule refuses all that another does with a verb.
+func (c *denyRule) hides(other *denyRule, verb string) bool {
 	// The other's "**" is made two segments, so that a single "*" does not pass for it.
 	wider := c.on == "" || other.on != "" && firewall.NewPattern(c.on).Matches(strings.ReplaceAll(other.on, "**", "**/**"))
 	return c.protocol == other.protocol && c.host == other.host && wider && slices.Contains(c.verbs, verb) &&

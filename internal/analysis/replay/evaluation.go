@@ -74,31 +74,33 @@ func Judge(p *judge.Judge, i *Item) Outcome {
 func (e *evaluation) Uncertain(why string) { e.why = cmp.Or(e.why, why) }
 
 func (e *evaluation) consider(j judge.Result) {
-	e.use(j.Rule)
+	e.markUsed(j.Rule)
 	if !slices.ContainsFunc(e.scenarios, func(w judge.Result) bool { return w.Verdict == j.Verdict }) {
 		e.scenarios = append(e.scenarios, j)
 	}
 }
 
-func (e *evaluation) use(rule *firewall.Rule) {
+func (e *evaluation) markUsed(rule *firewall.Rule) {
 	if rule != nil && !slices.Contains(e.used, rule) {
 		e.used = append(e.used, rule)
 	}
 }
 
 func (e *evaluation) outcome() Outcome {
-	j, known := e.scenarios[0], len(e.scenarios) == 1 && !e.incomplete
-	o := Outcome{Verdict: Undecided, Actions: []protocols.Action{}, Was: e.was(), RefusedBy: e.refusedBy()}
+	j := e.scenarios[0]
+	known := len(e.scenarios) == 1 && !e.incomplete
+	o := Outcome{Verdict: Undecided, Actions: []protocols.Action{}, Was: e.recordedVerdict(), RefusedBy: e.refusedBy()}
 	if !known && e.policy.Hash != "" && e.policy.Hash == e.Record.Policy { // the same rules have seen all of it
 		at := slices.IndexFunc(e.scenarios, func(w judge.Result) bool { return w.Verdict.String() == o.Was })
 		if at >= 0 {
-			j, known = e.scenarios[at], true
+			j = e.scenarios[at]
+			known = true
 		}
 	}
 	for _, a := range j.Actions {
 		o.Actions = append(o.Actions, withWildcards(a))
 		if len(j.Actions) > 1 {
-			e.use(e.policy.Firewall.Decide(e.to, []protocols.Action{a}).Rule)
+			e.markUsed(e.policy.Firewall.Decide(e.to, []protocols.Action{a}).Rule)
 		}
 	}
 	o.used = e.used
@@ -106,7 +108,9 @@ func (e *evaluation) outcome() Outcome {
 		o.Why = cmp.Or(e.why, "too little of it was recorded")
 		return o
 	}
-	o.Verdict, o.Rule, o.Decision = j.Verdict.String(), j.Source(), j.Decision
+	o.Verdict = j.Verdict.String()
+	o.Rule = j.Source()
+	o.Decision = j.Decision
 	if j.Action != nil {
 		o.Decision.Action = new(withWildcards(*j.Action))
 	}
@@ -126,14 +130,15 @@ func withWildcards(a protocols.Action) protocols.Action {
 // judgeStatements goes by the recorded actions, which were found with the literals and the session at hand.
 func (e *evaluation) judgeStatements() {
 	protocol := e.replayer(e.Record.Actions[0].Protocol)
-	actions := e.recorded(protocol.name)
+	actions := e.recordedActions(protocol.name)
 	if len(e.Record.Details) != len(actions) {
-		e.why, e.incomplete = "its record does not hold all of its actions", true
+		e.why = "its record does not hold all of its actions"
+		e.incomplete = true
 	}
 	lists := [][]protocols.Action{actions}
 	if lock := e.Record.Lock; lock != nil && protocol.hints.VaryLocked != nil {
 		lists = protocol.hints.VaryLocked(protocol, protocols.Run{
-			Actions: actions, Locked: lock.Held, WithoutLock: trace.Restore(lock.Without), WithLock: trace.Restore(lock.With),
+			Actions: actions, Locked: lock.Held, WithoutLock: trace.ActionsOf(lock.Without), WithLock: trace.ActionsOf(lock.With),
 		})
 	}
 	for _, list := range lists {
@@ -150,7 +155,8 @@ func (e *evaluation) judgeFlow() {
 	isStream := func(protocol string) bool { return e.policy.Decoders.Stream[protocol] != nil }
 	readable := e.Record.Body == trace.Unseen || e.Record.Passed() && slices.ContainsFunc(e.policy.Firewall.Decoders(e.to), isStream)
 	if readable && flow.Opaque.Verdict == firewall.Deny && !flow.Closed {
-		e.why, e.incomplete = "the connection was passed without being read", true
+		e.why = "the connection was passed without being read"
+		e.incomplete = true
 	}
 }
 
@@ -164,10 +170,10 @@ func (e *evaluation) judgesMessages(req *protocols.Request) bool {
 // judgeMessages returns the strictest outcome of a WebSocket and the messages on it.
 func (e *evaluation) judgeMessages(req *protocols.Request, o Outcome) Outcome {
 	for _, body := range e.messages {
-		message := with(req, func(r *protocols.Request) { r.Body, r.Partial, r.Message = body, false, true })
+		message := modifiedCopy(req, func(r *protocols.Request) { r.Body, r.Partial, r.Message = body, false, true })
 		next := Judge(e.policy, &Item{Record: e.Record, request: message})
 		for _, rule := range next.used {
-			e.use(rule)
+			e.markUsed(rule)
 		}
 		if next.Decision.Verdict < o.Decision.Verdict {
 			o = next

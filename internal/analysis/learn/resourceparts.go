@@ -13,8 +13,8 @@ import (
 // maxWritten is the length of the longest resource or verb that is written out.
 const maxWritten = 256
 
-// A shape is a resource, cut where a wildcard may start.
-type shape struct {
+// resourceParts are a resource, cut where a wildcard may start.
+type resourceParts struct {
 	// stem is never generalised: a namespace and a kind, a bucket, a repository, a table. It ends in its separator if a tail follows.
 	stem string
 	// tail is the segments that follow.
@@ -27,12 +27,12 @@ type shape struct {
 	nameIsUnknown bool
 }
 
-func outline(n *need) shape {
+func splitResource(n *need) resourceParts {
 	parts := spec.ResourceParts{Stem: n.Resource, ReadScope: n.Resource}
 	if split := hintsOf(n.Protocol).Split; split != nil {
 		parts = split(&n.Action)
 	}
-	s := shape{stem: parts.Stem, scope: parts.ReadScope, nameIsUnknown: parts.NameIsUnknown}
+	s := resourceParts{stem: parts.Stem, scope: parts.ReadScope, nameIsUnknown: parts.NameIsUnknown}
 	if parts.Stem != n.Resource {
 		s.stem = n.Resource[:len(parts.Stem)+1]
 		s.tail = strings.Split(n.Resource[len(s.stem):], "/")
@@ -41,38 +41,39 @@ func outline(n *need) shape {
 	return s
 }
 
-// sweeps reports whether a wildcard stands for any name in a collection. A digest's algorithm is no part of its name.
-func (s shape) sweeps() bool {
+// coversCollection reports whether a wildcard stands for any name in a collection. A digest's algorithm is no part of its name.
+func (s resourceParts) coversCollection() bool {
 	return s.isCollection && len(s.tail) > 0 && strings.HasPrefix(strings.TrimPrefix(s.tail[0], "sha256:"), "*")
 }
 
-func (s shape) String() string { return s.stem + strings.Join(s.tail, "/") }
+func (s resourceParts) String() string { return s.stem + strings.Join(s.tail, "/") }
 
 // below returns the glob of all that is below the first segments of the tail.
-func (s shape) below(depth int) shape {
+func (s resourceParts) below(depth int) resourceParts {
 	s.tail = append(slices.Clip(s.tail[:depth]), "**")
 	return s
 }
 
 // folder returns the glob of the resource's folder, and whole that of its stem. Both are "" if there is none.
-func (s shape) folder() string { return s.globAt(len(s.tail) - 1) }
-func (s shape) whole() string  { return s.globAt(0) }
+func (s resourceParts) folder() string { return s.globAt(len(s.tail) - 1) }
+func (s resourceParts) whole() string  { return s.globAt(0) }
 
-func (s shape) globAt(depth int) string {
-	safe, _, ok := s.safe()
+func (s resourceParts) globAt(depth int) string {
+	safe, _, ok := s.escaped()
 	if !ok || len(safe.tail) == 0 {
 		return ""
 	}
 	return safe.below(min(depth, len(safe.tail)-1)).String()
 }
 
-// safe returns the shape with one "*" for each run of characters that a pattern cannot hold as themselves, and
+// escaped returns the parts with one "*" for each run of characters that a pattern cannot hold as themselves, and
 // "**" for an end that is too long. It fails if the stem has either.
-func (s shape) safe() (_ shape, widened, ok bool) {
+func (s resourceParts) escaped() (_ resourceParts, widened, ok bool) {
 	if !isLiteral(s.stem) {
 		return s, false, false
 	}
-	tail, length := make([]string, len(s.tail)), len(s.stem)
+	tail := make([]string, len(s.tail))
+	length := len(s.stem)
 	for i, segment := range s.tail {
 		length += len(segment) + 1
 		if length > maxWritten {
