@@ -35,9 +35,9 @@ func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) err
 	if err != nil && (!c.Optional || !errors.Is(err, swap.ErrAbsent)) {
 		s.Warn(fmt.Errorf("credential %s will not work: %w", c.Name, err))
 	}
-	profile.Host = cfg.Host
+	profile.Runner = cfg.Host
 	profile.Transport = cfg.AdjustTransport
-	profile.Check = pinFiles(s, profile.Files[:])
+	profile.CheckFiles = pinFiles(s, profile.Files[:])
 	c.Source = profile
 	c.Lazy = c.Lazy || profile.MayPrompt()
 	cfg.SecretFiles = append(cfg.SecretFiles, profile.SecretFiles()...)
@@ -50,14 +50,14 @@ func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) err
 func pinFiles(s spec.Statement, paths []string) func() error {
 	pinned := map[string]string{}
 	for _, path := range paths {
-		summary := awsprofile.Summary(path)
+		summary := awsprofile.TextWithoutKeys(path)
 		if s.PinFile(path, summary) {
 			pinned[path] = summary
 		}
 	}
 	return func() error {
 		for path, summary := range pinned {
-			if awsprofile.Summary(path) != summary {
+			if awsprofile.TextWithoutKeys(path) != summary {
 				return fmt.Errorf("%s has changed, and a guest could have changed it; start verbot again", path)
 			}
 		}
@@ -82,11 +82,11 @@ func dropForeignEndpoints(s spec.Statement, c *swap.Credential, endpoints map[st
 
 // clientSettings returns a credentials file with a profile and placeholder keys for each credential.
 func clientSettings(client *spec.Client) []spec.ClientSetting {
-	var profiles []awsprofile.Guest
+	var profiles []awsprofile.GuestProfile
 	for _, c := range client.Credentials {
 		keyID, secretKey := client.Placeholders.Placeholder(c.Name)
 		if profile, ok := c.Source.(*awsprofile.Profile); ok && keyID != "" {
-			profiles = append(profiles, awsprofile.Guest{Profile: profile, Credential: c.Name, KeyID: keyID, SecretKey: secretKey})
+			profiles = append(profiles, awsprofile.GuestProfile{Profile: profile, Credential: c.Name, KeyID: keyID, SecretKey: secretKey})
 		}
 	}
 	if profiles == nil {
@@ -96,7 +96,7 @@ func clientSettings(client *spec.Client) []spec.ClientSetting {
 		Path: ".aws/credentials", Suffix: ".aws", Variable: "AWS_SHARED_CREDENTIALS_FILE",
 		Unset: []string{"AWS_SESSION_TOKEN", "AWS_SECURITY_TOKEN"},
 	}
-	setting.Env, setting.Content = awsprofile.ForGuest(profiles)
+	setting.Env, setting.Content = awsprofile.GuestConfig(profiles)
 	if setting.Env == nil {
 		setting.Unset = append(setting.Unset, "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 	}

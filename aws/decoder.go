@@ -16,7 +16,7 @@ const Name = "aws"
 type Decoder struct {
 	// SwapsKeys reports whether the keys that STS issues at an endpoint reach the guest as placeholders. It may be nil.
 	SwapsKeys func(protocols.Endpoint) bool
-	Servers   Servers
+	Servers   S3Servers
 }
 
 // verbNames returns SIGNINGNAME:Operation for the service that a glob starts with, or else for all.

@@ -10,7 +10,7 @@ import (
 )
 
 func discoverProfiles(f *discovery.Finder) {
-	current := awsprofile.Current()
+	current := awsprofile.CurrentName()
 	if os.Getenv("AWS_ACCESS_KEY_ID") != "" {
 		current = ""
 		chain, _ := awsprofile.Load("") // each offer is loaded again, and its error is noted then

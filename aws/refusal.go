@@ -18,7 +18,7 @@ func (Decoder) Refuse(r *protocols.Request, why protocols.Refusal, h http.Header
 	c := newAPIRequest(r)
 	code := "AccessDenied"
 	errorType := "Sender"
-	if why.IsFault() {
+	if why.IsUpstreamError() {
 		code, errorType = "BadGateway", "Receiver"
 	}
 	var text strings.Builder

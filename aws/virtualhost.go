@@ -7,9 +7,9 @@ import (
 	"verbot/protocols"
 )
 
-// Servers lists the S3-compatible servers that a policy knows. Their host names alone do not show whether they start with a
+// S3Servers lists the S3-compatible servers that a policy knows. Their host names alone do not show whether they start with a
 // bucket.
-type Servers struct {
+type S3Servers struct {
 	// Named are the hosts that a credential lists without a wildcard.
 	Named []string
 	// Endpoints are the hosts of the user's endpoint URLs, which have no bucket in them.
@@ -18,7 +18,7 @@ type Servers struct {
 
 // findBucketInHost treats the first labels of a host as a bucket if a known server's name follows them. Unless the host is a
 // known endpoint itself, it records each bucket that the host may start with.
-func (c *apiRequest) findBucketInHost(known Servers) {
+func (c *apiRequest) findBucketInHost(known S3Servers) {
 	name := c.To.Host
 	_, isAddress := c.To.Addr()
 	if isAddress || c.host.isAWS || c.host.isS3Name || slices.Contains(known.Endpoints, name) {

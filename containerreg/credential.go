@@ -32,7 +32,7 @@ func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) err
 		}
 	}
 	if slices.ContainsFunc(registries, isDockerHub) {
-		for _, name := range dockerconfig.Hub {
+		for _, name := range dockerconfig.DockerHubHosts {
 			host := swap.HostOf(protocols.Endpoint{Host: name})
 			if !slices.Contains(c.Hosts, host) {
 				c.Hosts = append(c.Hosts, host)
@@ -41,7 +41,7 @@ func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) err
 	}
 	switch {
 	case c.Source == nil && registries != nil:
-		c.Source = dockerconfig.Login{Registries: registries, Host: cfg.Host}
+		c.Source = dockerconfig.Source{Registries: registries, Runner: cfg.Host}
 		cfg.SecretFiles = append(cfg.SecretFiles, dockerconfig.Files()...)
 	case c.Source != nil && c.User == "":
 		return fmt.Errorf("credential %s needs user=, the name to log in with; or leave from= out, to take both from Docker's settings",
@@ -51,7 +51,7 @@ func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) err
 }
 
 func isDockerHub(registry string) bool {
-	return slices.Contains(dockerconfig.Hub, strings.TrimSuffix(registry, ":443"))
+	return slices.Contains(dockerconfig.DockerHubHosts, strings.TrimSuffix(registry, ":443"))
 }
 
 // clientSettings hides the user's own registry credentials from the clients of verbot proxy. The proxy logs in for them, and

@@ -25,7 +25,7 @@ type Decoder struct {
 	// Allows reports whether the policy would let the guest take some actions at a registry. It may be nil.
 	Allows func(protocols.Endpoint, []protocols.Action) bool
 	// Locations may be nil.
-	Locations *Locations
+	Locations *BlobLocations
 }
 
 // Recognise claims any path that a server could read as below /v2, requests for a token, and the other URLs on a registry's
@@ -116,7 +116,7 @@ func splitAPIPath(segments []string) (repo repository, kind, ref string) {
 // Refuse returns the API's list of errors.
 func (Decoder) Refuse(_ *protocols.Request, why protocols.Refusal, h http.Header) (int, []byte) {
 	code := "DENIED"
-	if why.IsFault() {
+	if why.IsUpstreamError() {
 		code = "UNAVAILABLE"
 	}
 	h.Set("Docker-Distribution-Api-Version", "registry/2.0")

@@ -12,10 +12,10 @@ import (
 
 const maxLocations = 4096
 
-// Locations remembers where registries have sent a client, on their own host, to fetch or to upload a blob.
+// BlobLocations remembers where registries have sent a client, on their own host, to fetch or to upload a blob.
 // Such a URL does not name the image, so a request for it is judged as the one that led there.
 // The zero value is ready for use.
-type Locations struct {
+type BlobLocations struct {
 	mu sync.Mutex
 	// When recent is full, it replaces older.
 	recent, older map[location]protocols.Action
@@ -28,7 +28,7 @@ type location struct {
 	isUpload    bool
 }
 
-func (l *Locations) add(key location, a protocols.Action) {
+func (l *BlobLocations) add(key location, a protocols.Action) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.recent == nil || len(l.recent) >= maxLocations {
@@ -38,7 +38,7 @@ func (l *Locations) add(key location, a protocols.Action) {
 }
 
 // find returns the action that has led to a request's URL.
-func (l *Locations) find(r *protocols.Request) (protocols.Action, bool) {
+func (l *BlobLocations) find(r *protocols.Request) (protocols.Action, bool) {
 	if l == nil || r.Method == http.MethodPost {
 		return protocols.Action{}, false
 	}

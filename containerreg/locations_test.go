@@ -12,7 +12,7 @@ func TestAURLThatARegistryNamesStandsForItsBlob(t *testing.T) {
 	const download = "/artifacts-downloads/namespaces/acme/repositories/images/downloads/"
 	digest := "sha256:" + strings.Repeat("0", 64)
 	blob := "GET r.test/v2/acme/images/app/blobs/" + digest
-	d := Decoder{Locations: new(Locations)}
+	d := Decoder{Locations: new(BlobLocations)}
 	for _, step := range [][2]string{
 		{blob, download + "ONE"},
 		{blob, "https://r.test/_storage_proxy/a?sig=1"},

@@ -30,7 +30,7 @@ var Protocol = &spec.Protocol{
 
 func newDecoder(cfg *spec.Config) protocols.HTTPDecoder {
 	return Decoder{
-		Locations: new(Locations),
+		Locations: new(BlobLocations),
 		Allows: func(to protocols.Endpoint, actions []protocols.Action) bool {
 			return cfg.Firewall.Decide(to, actions).Verdict == firewall.Allow
 		},

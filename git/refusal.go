@@ -25,7 +25,7 @@ func (Decoder) Refuse(r *protocols.Request, why protocols.Refusal, h http.Header
 		return status, body
 	}
 	p, _ := readPush(bufio.NewReader(bytes.NewReader(r.Body)))
-	if t.service != receivePack || why.IsFault() || !p.hasCapability("report-status") && !p.hasCapability("report-status-v2") {
+	if t.service != receivePack || why.IsUpstreamError() || !p.hasCapability("report-status") && !p.hasCapability("report-status-v2") {
 		return why.Status, []byte(text)
 	}
 	status := packp.ReportStatus{UnpackStatus: "ok"}

@@ -75,7 +75,7 @@ func (d Decoder) requestInfo(r *protocols.Request) (*requestInfo, error) {
 // Refuse returns a Status. Clients read it as JSON even where they asked for protobuf.
 func (Decoder) Refuse(_ *protocols.Request, why protocols.Refusal, h http.Header) (int, []byte) {
 	reason := metav1.StatusReasonForbidden
-	if why.IsFault() {
+	if why.IsUpstreamError() {
 		reason = metav1.StatusReasonServiceUnavailable
 	}
 	return protocols.RefuseInJSON(why, h, metav1.Status{

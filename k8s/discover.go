@@ -9,8 +9,8 @@ import (
 )
 
 func discoverContexts(f *discovery.Finder) {
-	names, current, err := kubeconfig.Names()
-	if err != nil && !errors.Is(err, kubeconfig.ErrNone) {
+	names, current, err := kubeconfig.ContextNames()
+	if err != nil && !errors.Is(err, kubeconfig.ErrNoKubeconfig) {
 		f.Note("the kubeconfig is left out: %v", err)
 	}
 	for _, name := range names {
@@ -19,7 +19,7 @@ func discoverContexts(f *discovery.Finder) {
 			f.Note("k8s:%s is left out: %v", name, err)
 			continue
 		}
-		o := discovery.Offer{ID: "k8s:" + name, About: fmt.Sprintf("Kubernetes context %s, at %s", name, context.At),
+		o := discovery.Offer{ID: "k8s:" + name, About: fmt.Sprintf("Kubernetes context %s, at %s", name, context.Endpoint),
 			Ticked: name == current,
 			Lines: []string{
 				fmt.Sprintf("credential %s kubeconfig context=%s", f.CredentialName("k8s-"+name), f.Word(name)), "use k8s read-only",

@@ -36,7 +36,7 @@ var Protocol = &spec.Protocol{
 func newDecoder(cfg *spec.Config) protocols.HTTPDecoder {
 	prefixes := map[protocols.Endpoint][]string{}
 	for _, c := range kubeconfig.Contexts(cfg) {
-		prefixes[c.At.Canonical()] = append(prefixes[c.At.Canonical()], c.Server.Path)
+		prefixes[c.Endpoint.Canonical()] = append(prefixes[c.Endpoint.Canonical()], c.Server.Path)
 	}
 	return Decoder{Prefixes: prefixes}
 }
@@ -51,7 +51,7 @@ func presetHosts(_ *spec.Config, use spec.Statement, _ string) spec.PresetHosts 
 
 func serverPathPrefix(cfg *spec.Config, server protocols.Endpoint) string {
 	for _, c := range kubeconfig.Contexts(cfg) {
-		if c.At.Canonical() == server.Canonical() {
+		if c.Endpoint.Canonical() == server.Canonical() {
 			return c.Server.Path
 		}
 	}

@@ -16,8 +16,8 @@ type Refusal struct {
 	Action  *Action
 }
 
-// IsFault reports whether something has gone wrong, so that the request may pass if it is sent again.
-func (r Refusal) IsFault() bool { return r.Status != http.StatusForbidden }
+// IsUpstreamError reports whether something has gone wrong, so that the request may pass if it is sent again.
+func (r Refusal) IsUpstreamError() bool { return r.Status != http.StatusForbidden }
 
 // Text returns the message as plain text, with each of its parts on a line.
 func (r Refusal) Text() string {

@@ -50,7 +50,7 @@ type Session interface {
 	Cancel(ctx context.Context, key string)
 
 	// Rule takes statements, which must not change from then on, for a ruling that may be used again and again.
-	Rule(Run) Ruling
+	Rule(Batch) BatchVerdict
 	// Idle says that no statement is running.
 	Idle()
 
@@ -62,8 +62,8 @@ type Session interface {
 	Describe(error) Failure
 }
 
-// A Ruling is what the policy in force, whichever that is, makes of a Run. It is for one goroutine.
-type Ruling interface {
+// A BatchVerdict is what the policy in force, whichever that is, makes of a Batch. It is for one goroutine.
+type BatchVerdict interface {
 	// Allows and Denies give the verdict. Neither holds where the user would be asked.
 	Allows() bool
 	Denies() bool
@@ -73,8 +73,8 @@ type Ruling interface {
 	Decide(text string, whole bool) error
 }
 
-// A Run is statements that are to be run.
-type Run struct {
+// A Batch is statements that are to be run.
+type Batch struct {
 	// Statements have no literal and no comment, and are recorded.
 	Statements []string
 	Actions    []Action

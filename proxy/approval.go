@@ -23,21 +23,21 @@ type Question struct {
 	// Client is what the program calls itself.
 	Client       string
 	Method, Path string
-	// Actions are all that it does, and Needs are those that a rule asks about.
+	// Actions are all that it does, and Asked are those that a rule asks about.
 	Actions []protocols.Action
-	Needs   []Need
-	// Credentials are those that it would use, and Guarded those among them that need approval.
-	Credentials, Guarded []string
+	Asked   []AskedAction
+	// Credentials are those that it would use, and CredentialsToApprove those among them that need approval.
+	Credentials, CredentialsToApprove []string
 	// Detail is the start of its body, or its statement.
 	Detail string
-	// Same is equal for those that cannot be told apart in any way. It is empty where that is not known.
-	Same string
+	// Fingerprint is equal for those that cannot be told apart in any way. It is empty where that is not known.
+	Fingerprint string
 	// Hit is set if the question is whether a tool's result may go to the model, and about nothing else.
 	Hit *trace.Hit
 }
 
-// A Need is an action, and the rule that asks about it.
-type Need struct {
+// An AskedAction is an action, and the rule that asks about it.
+type AskedAction struct {
 	protocols.Action
 	Rule *firewall.Rule
 }
@@ -113,15 +113,17 @@ func (c *approvals) requireAddress(err error) bool {
 
 // obtain puts to the user what is pending, and returns once the workspace is not paused.
 func (c *approvals) obtain(ctx context.Context, p *Proxy, q *Question) error {
-	q.Guarded = slices.DeleteFunc(slices.Clone(q.Guarded), func(name string) bool { return slices.Contains(c.credentials, name) })
-	if c.pending == nil && len(q.Guarded) == 0 {
+	q.CredentialsToApprove = slices.DeleteFunc(slices.Clone(q.CredentialsToApprove), func(name string) bool {
+		return slices.Contains(c.credentials, name)
+	})
+	if c.pending == nil && len(q.CredentialsToApprove) == 0 {
 		return p.waitIfPaused(ctx)
 	}
 	refusal := &judge.Refusal{Decision: firewall.Decision{Verdict: firewall.Ask}, By: byCredential}
 	if c.pending != nil {
 		refusal = judge.RefusalOf(c.pending[0])
 	}
-	q.Needs = needsOf(c.pending, q.Actions)
+	q.Asked = needsOf(c.pending, q.Actions)
 	c.firstRule = cmp.Or(c.firstRule, refusal.By)
 	declined := c.answer.Result == trace.Denied || c.answer.Result == trace.Unanswered
 	if !declined { // one no is enough
@@ -132,10 +134,10 @@ func (c *approvals) obtain(ctx context.Context, p *Proxy, q *Question) error {
 		return context.Cause(ctx)
 	case c.answer.Result == trace.Approved:
 		c.pending = nil
-		c.credentials = append(c.credentials, q.Guarded...)
+		c.credentials = append(c.credentials, q.CredentialsToApprove...)
 		return p.waitIfPaused(ctx)
 	case refusal.Rule == nil:
-		refusal.Reason = fmt.Sprintf("credential %s needs the user's approval, and %s", q.Guarded[0], c.answer.Reason)
+		refusal.Reason = fmt.Sprintf("credential %s needs the user's approval, and %s", q.CredentialsToApprove[0], c.answer.Reason)
 	default:
 		refusal.Reason = "this needs the user's approval, and " + c.answer.Reason
 	}
@@ -144,14 +146,14 @@ func (c *approvals) obtain(ctx context.Context, p *Proxy, q *Question) error {
 
 // needsOf says what each decision is about. One about a whole request is about all that its decoders have found,
 // so that a grant for a method cannot cover what is worse than the method says.
-func needsOf(asks []firewall.Decision, all []protocols.Action) (needs []Need) {
+func needsOf(asks []firewall.Decision, all []protocols.Action) (needs []AskedAction) {
 	for _, d := range asks {
 		if d.Action != nil && (d.Action.Protocol != protocols.WebProtocol || all[0].Protocol == protocols.WebProtocol) {
-			needs = append(needs, Need{*d.Action, d.Rule})
+			needs = append(needs, AskedAction{*d.Action, d.Rule})
 			continue
 		}
 		for _, a := range all {
-			needs = append(needs, Need{a, d.Rule})
+			needs = append(needs, AskedAction{a, d.Rule})
 		}
 	}
 	return needs
@@ -179,7 +181,7 @@ func questionOf(r *protocols.Request, actions []protocols.Action, plan *swap.Pla
 		q.Detail = start
 	}
 	if plan != nil {
-		q.Credentials, q.Guarded = plan.Credentials(), plan.NeedApproval()
+		q.Credentials, q.CredentialsToApprove = plan.Credentials(), plan.NeedApproval()
 	}
 	return q
 }

@@ -12,7 +12,7 @@ import (
 // answer has the user give these answers in turn, and notes the rules that ask.
 func (l *lab) answer(asked *[]string, answers ...trace.Answer) {
 	l.proxy.config.Ask = func(_ context.Context, q *Question) Answer {
-		note(l, asked, q.Needs[0].Rule.Source+" "+q.Needs[0].String())
+		note(l, asked, q.Asked[0].Rule.Source+" "+q.Asked[0].String())
 		return Answer{Result: answers[len(*asked)-1]}
 	}
 }

@@ -96,7 +96,7 @@ func (a *authorizer) askUser() error {
 	}
 	q := questionOf(&a.req.Request, a.judgement.Actions, a.plan)
 	if a.body.complete && a.body.spooled == nil {
-		q.Same = digest(a.req.Method, a.req.Path, a.req.Query, stableHeaders(a.req.Header), string(a.body.head))
+		q.Fingerprint = digest(a.req.Method, a.req.Path, a.req.Query, stableHeaders(a.req.Header), string(a.body.head))
 	}
 	return a.approvals.obtain(a.ctx, a.proxy, q)
 }

@@ -64,7 +64,7 @@ func (e *errorResponse) formatWith(decoder protocols.HTTPDecoder, why protocols.
 // formatUndecoded refuses a request that no decoder has read in the protocol that it seems to speak, if the clients of that
 // protocol would hide an error's body. Its decoder then reports with the status 200, as git's does for a push.
 func (e *errorResponse) formatUndecoded(policy *Policy, why protocols.Refusal) (ok bool) {
-	if why.IsFault() || policy.Offers == nil {
+	if why.IsUpstreamError() || policy.Offers == nil {
 		return false
 	}
 	why.Actions = policy.Offers.Decode(&e.req.Request)
@@ -89,7 +89,7 @@ func (e *errorResponse) formatForKnownClients(why protocols.Refusal) {
 	switch {
 	case isGRPC(e.req.Header):
 		status := "7" // PERMISSION_DENIED
-		if why.IsFault() {
+		if why.IsUpstreamError() {
 			status = "14" // UNAVAILABLE
 		}
 		e.body = nil

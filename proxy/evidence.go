@@ -52,7 +52,7 @@ func (p *Policy) recordEvidence(r *trace.Record, req *protocols.Request, judged 
 }
 
 // recordBatch puts in a record the actions of a login or of statements.
-func (p *Policy) recordBatch(r *trace.Record, run protocols.Run) {
+func (p *Policy) recordBatch(r *trace.Record, run protocols.Batch) {
 	recorder := &evidenceRecorder{policy: p, record: r}
 	if run.WithoutLock != nil || run.WithLock != nil {
 		r.Lock = &trace.Lock{

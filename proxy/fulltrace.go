@@ -83,7 +83,7 @@ func (p *Policy) maskedPart(h http.Header, body []byte, cut bool) trace.Part {
 	mediaType := strings.ToLower(h.Get("Content-Type"))
 	switch {
 	case utf8.ValidString(masked) && !strings.Contains(mediaType, "protobuf") && !strings.Contains(mediaType, "cbor") && !isGRPC(h):
-		part.Text = text.Clip(masked, maxFullBody)
+		part.Text = text.Truncate(masked, maxFullBody)
 	case masked == start && !part.Cut && p.keepsBinary(mediaType):
 		part.Data = []byte(masked)
 	default: // such as an archive, in which a secret would not be found

@@ -33,8 +33,8 @@ type Suspect struct {
 	New  bool
 	// Withhold says that it has been refused, and that the conversation has moved on.
 	Withhold bool
-	// Settle records that it has been refused, or released by the user.
-	Settle func(released bool) error
+	// Resolve records that it has been refused, or released by the user.
+	Resolve func(released bool) error
 }
 
 // screens reports whether a request, or each message after it, has to be read for injections. On a host that is not
@@ -154,14 +154,14 @@ func (sc *injectionScreen) refuseOrAsk(s Suspect) error {
 	refusal := &judge.Refusal{Decision: firewall.Decision{Verdict: sc.policy.Screening.Verdict, Reason: found}, By: byInjection}
 	if refusal.Verdict == firewall.Ask {
 		q := questionOf(&sc.req.Request, sc.auth.judgement.Actions, nil)
-		q.Hit, q.Detail, q.Same = &s.Hit, s.Passage, s.ID
+		q.Hit, q.Detail, q.Fingerprint = &s.Hit, s.Passage, s.ID
 		answer = sc.proxy.ask(sc.ctx, q)
 		sc.auth.approvals.answer = answer
 		sc.auth.approvals.firstRule = byInjection
 		refusal.Reason += ", and " + answer.Reason
 	}
 	released := answer.Result == trace.Approved
-	if err := s.Settle(released); err != nil {
+	if err := s.Resolve(released); err != nil {
 		sc.proxy.config.Warn("a suspected injection could not be recorded: " + err.Error())
 	}
 	if released {

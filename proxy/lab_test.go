@@ -181,7 +181,7 @@ func (l *lab) load(rules string) *Policy {
 	set := l.vault.Load(p.Credentials)
 	l.placeholder = l.vault.Placeholders()["api"]
 	return &Policy{Judge: p.Judge(), Connectors: p.Protocols.Connectors(), Credentials: set,
-		UpstreamCAs: []*x509.Certificate{l.origin.Leaf}, IsModel: p.IsModel,
+		UpstreamCAs: []*x509.Certificate{l.origin.Leaf}, IsModel: p.IsModelHost,
 		LegacyTLS: p.AllowsLegacyTLS}
 }
 

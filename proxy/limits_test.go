@@ -67,7 +67,7 @@ func TestTheRecordOfManyLongActionsCanBeReadBack(t *testing.T) {
 	l := newLab(t, "default deny", nil)
 	long := protocols.Action{Protocol: "git", Verb: "create", Resource: strings.Repeat("\x01", maxTraced), Effect: protocols.Write}
 	record := &trace.Record{V: 1}
-	l.proxy.current.Load().recordBatch(record, protocols.Run{Actions: slices.Repeat([]protocols.Action{long}, maxTracedActions)})
+	l.proxy.current.Load().recordBatch(record, protocols.Batch{Actions: slices.Repeat([]protocols.Action{long}, maxTracedActions)})
 	for got, err := range trace.ReadStream(bytes.NewReader(must(json.Marshal(record))), "trace") {
 		if err != nil {
 			t.Fatal(err)

@@ -20,7 +20,7 @@ func (s *session) Admit(ctx context.Context, login protocols.Login) error {
 	}
 	s.judge()
 	s.login = login
-	s.policy.recordBatch(&s.record, protocols.Run{Actions: login.Actions})
+	s.policy.recordBatch(&s.record, protocols.Batch{Actions: login.Actions})
 	if err := s.checkText(fmt.Sprint(login.User, " ", login.Database, " ", login.Settings)); err != nil {
 		return err
 	}
@@ -96,11 +96,11 @@ func (s *session) logIn(ctx context.Context, proof protocols.Proof) (*protocols.
 	if err != nil {
 		return nil, err
 	}
-	question := Question{To: s.to, Client: s.login.Client, Actions: s.login.Actions, Same: "login"}
+	question := Question{To: s.to, Client: s.login.Client, Actions: s.login.Actions, Fingerprint: "login"}
 	if credential != nil {
 		question.Credentials = []string{credential.Name}
 		if credential.Ask {
-			question.Guarded, s.needApproval = question.Credentials, question.Credentials
+			question.CredentialsToApprove, s.needApproval = question.Credentials, question.Credentials
 		}
 	}
 	for { // again if the server's address turns out to need approval too

@@ -27,13 +27,13 @@ const (
 
 // redact looks at more than it keeps, so that the cut cannot leave the start of a secret behind.
 func (p *Policy) redact(s string) string {
-	return text.Clip(p.Credentials.Redact(text.Clip(s, 4*maxTraced)), maxTraced)
+	return text.Truncate(p.Credentials.Redact(text.Truncate(s, 4*maxTraced)), maxTraced)
 }
 
 // redactListed is redact for one of a list of texts, of which those before it have taken some bytes.
 func (p *Policy) redactListed(s string, taken int) string {
 	if taken > maxListed {
-		return text.Clip(p.redact(s), maxLateText)
+		return text.Truncate(p.redact(s), maxLateText)
 	}
 	return p.redact(s)
 }
@@ -74,7 +74,7 @@ func (w traceWriter) tryWrite(policy *Policy, r *trace.Record, err error) error 
 		r.Quiet = refused.Rule != nil && refused.Rule.Quiet
 		r.Observed = false
 		if r.Rule != refused.By {
-			r.Ruled = r.Verdict
+			r.RuleVerdict = r.Verdict
 		}
 		r.Verdict, r.Rule = refused.Verdict.String(), refused.By
 		if refused.Reason == "" {

@@ -16,7 +16,7 @@ const redactedFor = time.Second
 // A batchVerdict keeps the verdict on statements for as long as the policy stays.
 type batchVerdict struct {
 	session *session
-	batch   protocols.Run
+	batch   protocols.Batch
 
 	policy   *activePolicy
 	dialled  *firewall.Dial
@@ -34,7 +34,7 @@ type statementsRefused struct {
 
 func (e statementsRefused) Unwrap() error { return e.Refusal }
 
-func (s *session) Rule(run protocols.Run) protocols.Ruling {
+func (s *session) Rule(run protocols.Batch) protocols.BatchVerdict {
 	return &batchVerdict{session: s, batch: run}
 }
 
@@ -116,10 +116,11 @@ func (r *batchVerdict) ask(c *approvals, text string, whole bool) error {
 		return nil
 	}
 	q := &Question{
-		To: s.to, Client: s.login.Client, Actions: r.batch.Actions, Credentials: s.record.Credentials, Guarded: guarded, Detail: text,
+		To: s.to, Client: s.login.Client, Actions: r.batch.Actions, Credentials: s.record.Credentials, CredentialsToApprove: guarded,
+		Detail: text,
 	}
 	if whole {
-		q.Same = digest(text)
+		q.Fingerprint = digest(text)
 	}
 	return c.obtain(s.ctx, s.proxy, q)
 }

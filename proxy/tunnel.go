@@ -18,7 +18,8 @@ func (h *flowHandler) dial() error {
 		what.Approved = h.approvals.rules
 		h.proxy.setAllowed(h.stream, h.policy, what)
 		connect := protocols.Action{Protocol: firewall.TCP, Verb: "connect", Resource: h.to.String()}
-		if err := h.approvals.obtain(h.ctx, h.proxy, &Question{To: h.to, Actions: []protocols.Action{connect}, Same: "flow"}); err != nil {
+		if err := h.approvals.obtain(h.ctx, h.proxy,
+			&Question{To: h.to, Actions: []protocols.Action{connect}, Fingerprint: "flow"}); err != nil {
 			return err
 		}
 		conn, err := h.policy.dial(h.ctx, what, h.encrypted, nil, nil)

@@ -53,7 +53,7 @@ func screening(p *Policy) *Policy {
 		Screen: func(_ context.Context, spans []protocols.ToolResult) (found []Suspect, _ error) {
 			for i, s := range spans {
 				if s.Text == "planted" {
-					found = append(found, Suspect{Span: i, Withhold: s.UserMessagesAfter > 0, Settle: func(bool) error { return nil }})
+					found = append(found, Suspect{Span: i, Withhold: s.UserMessagesAfter > 0, Resolve: func(bool) error { return nil }})
 				}
 			}
 			return found, nil

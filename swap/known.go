@@ -20,8 +20,8 @@ type KnownSecret struct {
 // maxKnownSecrets bounds the values kept for scrubbing of a credential whose source keeps minting new ones.
 const maxKnownSecrets = 16
 
-// Guard keeps a secret that belongs to no credential out of responses and traces.
-func (v *Vault) Guard(s Secret) {
+// AlwaysScrub keeps a secret that belongs to no credential out of responses and traces.
+func (v *Vault) AlwaysScrub(s Secret) {
 	if len(s.Reveal()) >= MinSecretLength {
 		v.AddSecrets(KnownSecret{Secret: s})
 	}

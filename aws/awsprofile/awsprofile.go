@@ -30,11 +30,11 @@ type Profile struct {
 	// Files are the shared config and credentials files.
 	Files [2]string
 
-	// Host runs a credential_process, and Transport adjusts how STS and SSO are reached.
-	Host      *hostcmd.Runner
+	// Runner runs a credential_process, and Transport adjusts how STS and SSO are reached.
+	Runner    *hostcmd.Runner
 	Transport func(*http.Transport)
-	// Check is called before the files are read again.
-	Check func() error
+	// CheckFiles is called before the files are read again.
+	CheckFiles func() error
 
 	// effectiveName is Name, or else the profile that the environment selects.
 	effectiveName string
@@ -45,7 +45,7 @@ type Profile struct {
 
 // Load reads a profile's settings, without using the network. With an error it still returns a profile, whose Read fails.
 func Load(name string) (*Profile, error) {
-	p := &Profile{Name: name, Files: sharedFilePaths(), effectiveName: cmp.Or(name, Current())}
+	p := &Profile{Name: name, Files: sharedFilePaths(), effectiveName: cmp.Or(name, CurrentName())}
 	s, c, err := p.readChain()
 	p.Region = regionOf(s.profiles[p.effectiveName])
 	p.Endpoints = s.endpoints(s.profiles[p.effectiveName])
@@ -82,7 +82,7 @@ func (p *Profile) MayPrompt() bool { return p.source == fromProcess }
 
 // Read runs the credential chain afresh.
 func (p *Profile) Read(ctx context.Context) (swap.Value, error) {
-	if err := p.Check(); err != nil {
+	if err := p.CheckFiles(); err != nil {
 		return swap.Value{}, err
 	}
 	s, c, err := p.readChain()

@@ -148,7 +148,7 @@ func resolve(t *testing.T, profile string, env map[string]string) string {
 		t.Setenv(name, value)
 	}
 	p, _ := Load(profile)
-	p.Host, p.Transport, p.Check = &hostcmd.Runner{}, func(*http.Transport) {}, func() error { return nil }
+	p.Runner, p.Transport, p.CheckFiles = &hostcmd.Runner{}, func(*http.Transport) {}, func() error { return nil }
 	v, err := p.Read(t.Context())
 	if err != nil {
 		return err.Error()

@@ -6,17 +6,17 @@ import (
 	"slices"
 )
 
-// A Guest is a profile with the name of its credential and the placeholder keys that the guest gets.
-type Guest struct {
+// A GuestProfile is a profile with the name of its credential and the placeholder keys that the guest gets.
+type GuestProfile struct {
 	*Profile
 	Credential, KeyID, SecretKey string
 }
 
-// ForGuest returns the guest's variables and its shared credentials file. There, each credential is a profile
+// GuestConfig returns the guest's variables and its shared credentials file. There, each credential is a profile
 // under its own name and under that of the user's profile, and the first is the default.
-func ForGuest(profiles []Guest) (env []string, file []byte) {
+func GuestConfig(profiles []GuestProfile) (env []string, file []byte) {
 	taken := map[string]bool{"": true}
-	add := func(name string, p Guest) {
+	add := func(name string, p GuestProfile) {
 		if !taken[name] {
 			taken[name] = true
 			file = append(file, p.section(name)...)
@@ -44,7 +44,7 @@ func ForGuest(profiles []Guest) (env []string, file []byte) {
 	return env, file
 }
 
-func (p Guest) section(name string) string {
+func (p GuestProfile) section(name string) string {
 	s := fmt.Sprintf("[%s]\naws_access_key_id = %s\naws_secret_access_key = %s\n", name, p.KeyID, p.SecretKey)
 	if p.Region != "" {
 		s += "region = " + p.Region + "\n"

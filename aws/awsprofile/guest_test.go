@@ -6,7 +6,7 @@ import (
 )
 
 func TestACredentialsNameLeadsToItsOwnKeys(t *testing.T) {
-	_, file := ForGuest([]Guest{
+	_, file := GuestConfig([]GuestProfile{
 		{Profile: &Profile{effectiveName: "prod"}, Credential: "admin", KeyID: "ADMIN"},
 		{Profile: &Profile{effectiveName: "prod-reader"}, Credential: "prod", KeyID: "READER"},
 	})

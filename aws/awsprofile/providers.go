@@ -64,7 +64,7 @@ func (p *Profile) newProviderFactory(s *sharedConfig) (*providerFactory, error) 
 		variants.UseDualStackEndpoint = aws.DualStackEndpointStateEnabled
 	}
 	cfg := aws.Config{Region: cmp.Or(regionOf(profile), "us-east-1"), HTTPClient: client, ConfigSources: []any{variants}}
-	return &providerFactory{cfg, s.endpoints(profile), p.Host}, nil
+	return &providerFactory{cfg, s.endpoints(profile), p.Runner}, nil
 }
 
 // configFor returns the settings for the client of a service, which goes where the user's endpoint URLs say.

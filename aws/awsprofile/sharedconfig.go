@@ -89,8 +89,8 @@ func (s *sharedConfig) endpoints(profile section) map[string]string {
 	return urls
 }
 
-// A Listed is a profile that has keys, or a way to get them.
-type Listed struct {
+// A ProfileInfo is a profile that has keys, or a way to get them.
+type ProfileInfo struct {
 	Name     string
 	NeedsMFA bool
 }
@@ -99,12 +99,12 @@ type Listed struct {
 var credentialSettings = []string{"aws_access_key_id", "role_arn", "sso_account_id", "credential_process", "login_session"}
 
 // List returns such profiles of the user's files, by name. With an error, it returns those of the file that could be read.
-func List() (profiles []Listed, err error) {
+func List() (profiles []ProfileInfo, err error) {
 	s, err := readShared(sharedFilePaths())
 	for _, name := range slices.Sorted(maps.Keys(s.profiles)) {
 		settings := s.profiles[name]
 		if slices.ContainsFunc(credentialSettings, func(name string) bool { return settings[name] != nil }) {
-			profiles = append(profiles, Listed{name, settings.get("mfa_serial") != "" && settings.get("role_arn") != ""})
+			profiles = append(profiles, ProfileInfo{name, settings.get("mfa_serial") != "" && settings.get("role_arn") != ""})
 		}
 	}
 	return profiles, err
@@ -114,13 +114,13 @@ func sharedFilePaths() [2]string {
 	return [2]string{sharedFilePath("AWS_CONFIG_FILE", "config"), sharedFilePath("AWS_SHARED_CREDENTIALS_FILE", "credentials")}
 }
 
-// Current returns the name of the profile that the environment selects.
-func Current() string {
+// CurrentName returns the name of the profile that the environment selects.
+func CurrentName() string {
 	return cmp.Or(os.Getenv("AWS_PROFILE"), os.Getenv("AWS_DEFAULT_PROFILE"), "default")
 }
 
-// Summary returns a shared file's text without its keys.
-func Summary(path string) string {
+// TextWithoutKeys returns a shared file's text without its keys.
+func TextWithoutKeys(path string) string {
 	file, _ := readINI(path) // Load and Read report a file that cannot be read
 	return file.withoutKeys
 }

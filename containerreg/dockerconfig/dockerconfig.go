@@ -19,17 +19,17 @@ import (
 	"verbot/swap/source"
 )
 
-// Hub lists the hosts of Docker Hub. Docker stores its credential under yet another name, hubAuthKey.
-var Hub = []string{"docker.io", "index.docker.io", "registry-1.docker.io", "auth.docker.io"}
+// DockerHubHosts lists the hosts of Docker Hub. Docker stores its credential under yet another name, hubAuthKey.
+var DockerHubHosts = []string{"docker.io", "index.docker.io", "registry-1.docker.io", "auth.docker.io"}
 
 const hubAuthKey = "https://index.docker.io/v1/"
 
-// A Login is the source of one registry's credential. It is a registryauth.BoundSource.
-type Login struct {
+// A Source is the source of one registry's credential. It is a registryauth.BoundSource.
+type Source struct {
 	// Registries has that registry, and then the hosts that may be its token service.
 	Registries []string
-	// Host runs a credential helper.
-	Host *hostcmd.Runner
+	// Runner runs a credential helper.
+	Runner *hostcmd.Runner
 }
 
 // Files returns the files that may hold credentials, in order of precedence.
@@ -66,8 +66,8 @@ func parseAuthKey(key string) (host, namespace string) {
 	}
 	host = strings.TrimSuffix(host, ":443")
 	switch {
-	case slices.Contains(Hub, host):
-		host = Hub[0]
+	case slices.Contains(DockerHubHosts, host):
+		host = DockerHubHosts[0]
 	case strings.HasPrefix(host+":", "localhost:"):
 		host = "127.0.0.1" + strings.TrimPrefix(host, "localhost")
 	}
@@ -80,7 +80,7 @@ func hostOf(key string) string {
 }
 
 // IsFor reports whether an endpoint is the login's registry. As in Docker, a name with no port means the default one.
-func (l Login) IsFor(to protocols.Endpoint) bool {
+func (l Source) IsFor(to protocols.Endpoint) bool {
 	own := hostOf(l.Registries[0])
 	return hostOf(to.String()) == own || to.Port == 80 && hostOf(strings.TrimSuffix(to.String(), ":80")) == own
 }
@@ -91,7 +91,7 @@ func credentialsDiffer(a, b swap.Value) bool {
 	return a.User != b.User || a.Secret.Reveal() != b.Secret.Reveal()
 }
 
-func (l Login) Read(ctx context.Context) (swap.Value, error) {
+func (l Source) Read(ctx context.Context) (swap.Value, error) {
 	own, err := l.readFromFiles(ctx, l.Registries[0])
 	if err != nil {
 		return swap.Value{}, err
@@ -116,13 +116,13 @@ func (l Login) Read(ctx context.Context) (swap.Value, error) {
 }
 
 // readFromFiles returns a registry's login from the first file that has one.
-func (l Login) readFromFiles(ctx context.Context, registry string) (swap.Value, error) {
+func (l Source) readFromFiles(ctx context.Context, registry string) (swap.Value, error) {
 	for _, path := range Files() {
 		info, err := os.Stat(path)
 		if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
 			continue
 		}
-		content, err := source.File{Path: path, Host: l.Host}.Read(ctx)
+		content, err := source.File{Path: path, Host: l.Runner}.Read(ctx)
 		if err != nil {
 			return swap.Value{}, err
 		}
@@ -156,13 +156,13 @@ func keysFor[V any](entries map[string]V, registry string) []string {
 }
 
 // findInConfig follows Docker's order: the registry's own helper, the default helper, and only without either the file itself.
-func (l Login) findInConfig(ctx context.Context, c authConfig, registry string) (found swap.Value, err error) {
+func (l Source) findInConfig(ctx context.Context, c authConfig, registry string) (found swap.Value, err error) {
 	name := registry
 	helper := c.CredsStore
 	keys := keysFor(c.Auths, registry)
 	if keys != nil {
 		name = keys[0]
-	} else if hostOf(registry) == Hub[0] {
+	} else if hostOf(registry) == DockerHubHosts[0] {
 		name = hubAuthKey
 	}
 	if own := keysFor(c.CredHelpers, registry); own != nil {
@@ -192,9 +192,9 @@ func (l Login) findInConfig(ctx context.Context, c authConfig, registry string) 
 	return found, nil
 }
 
-func (l Login) runHelper(ctx context.Context, helper, registry string) (swap.Value, error) {
+func (l Source) runHelper(ctx context.Context, helper, registry string) (swap.Value, error) {
 	program := "docker-credential-" + filepath.Base(helper)
-	cmd, err := l.Host.Command(ctx, nil, program, "get")
+	cmd, err := l.Runner.Command(ctx, nil, program, "get")
 	if err != nil {
 		return swap.Value{}, err
 	}
@@ -212,12 +212,12 @@ func (l Login) runHelper(ctx context.Context, helper, registry string) (swap.Val
 	return swap.Value{User: login.Username, Secret: swap.NewSecret(login.Secret), IsRefreshToken: login.Username == "<token>"}, nil
 }
 
-func (l Login) Advice() string {
+func (l Source) Advice() string {
 	return "on the host, run docker login " + l.Registries[0] +
 		"; each registry needs its own credential, with its name and port first in hosts="
 }
 
-func (l Login) String() string { return "docker:" + strings.Join(l.Registries, ",") }
+func (l Source) String() string { return "docker:" + strings.Join(l.Registries, ",") }
 
 // Registries returns the hosts for which a file has a login or names a helper, and whether it could be read.
 func Registries(content string) (hosts []string, ok bool) {

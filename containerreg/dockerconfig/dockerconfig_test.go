@@ -39,7 +39,7 @@ func TestRead(t *testing.T) {
 		if err := os.WriteFile(dir+"/config.json", []byte("{"+config+"}"), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		v, err := Login{strings.Split(c.hosts, ","), new(hostcmd.Runner)}.Read(t.Context())
+		v, err := Source{strings.Split(c.hosts, ","), new(hostcmd.Runner)}.Read(t.Context())
 		if v.Secret.Reveal() != c.want && (err == nil || !strings.Contains(err.Error(), c.want)) {
 			t.Errorf("%s in %s: got %q, %v", c.hosts, c.config, v.Secret.Reveal(), err)
 		}
@@ -50,7 +50,7 @@ func TestALoginIsForOnePort(t *testing.T) {
 	for to, want := range map[protocols.Endpoint]bool{
 		{Host: "a", Port: 443}: true, {Host: "a", Port: 5000}: false, {Host: "b", Port: 443}: false,
 	} {
-		if got := (Login{Registries: []string{"a", "b"}}).IsFor(to); got != want {
+		if got := (Source{Registries: []string{"a", "b"}}).IsFor(to); got != want {
 			t.Errorf("%s: got %v", to, got)
 		}
 	}

@@ -39,7 +39,7 @@ type registry struct {
 // registrySites leaves out the names of Docker Hub that serve no images.
 func (s surveyor) registrySites() []survey.Site {
 	return slices.DeleteFunc(s.Sites(), func(at survey.Site) bool {
-		return slices.Contains(dockerconfig.Hub, at.To.Host) && at.To.Host != "registry-1.docker.io"
+		return slices.Contains(dockerconfig.DockerHubHosts, at.To.Host) && at.To.Host != "registry-1.docker.io"
 	})
 }
 

@@ -81,7 +81,7 @@ func (decoder) Serve(ctx context.Context, in io.Reader, s protocols.Session) err
 	for err == nil && guest.Scan() {
 		line := guest.Text()
 		actions := decode(book, line)
-		run := protocols.Run{Statements: []string{actions[0].Verb + " " + actions[0].Resource}, Actions: actions}
+		run := protocols.Batch{Statements: []string{actions[0].Verb + " " + actions[0].Resource}, Actions: actions}
 		if refusal := s.Rule(run).Decide(line, true); refusal != nil {
 			err = refuse(refusal)
 			continue

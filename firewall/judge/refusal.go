@@ -48,12 +48,12 @@ func (r *Refusal) Error() string {
 // Advice returns what was refused and by which rule, then why and what to do about it, where that helps.
 func (j *Judge) Advice(r *Refusal, refused offer.Refusal) []string {
 	shown := *cmp.Or(r.Action, &refused.Actions[0])
-	shown.Resource = text.Clip(shown.Resource, 512)
+	shown.Resource = text.Truncate(shown.Resource, 512)
 	lines := []string{fmt.Sprintf("verbot: refused %s %v", shown, r)}
 	switch a := r.Action; {
 	case a == nil:
 	case a.Note != "":
-		lines = append(lines, "verbot: "+text.Clip(a.Note, 512))
+		lines = append(lines, "verbot: "+text.Truncate(a.Note, 512))
 	case a.MayTouchAny:
 		lines = append(lines, "verbot: servers differ in how they read this path, so it passes no rule that has a pattern; "+
 			"send it in its plain form")

@@ -65,7 +65,7 @@ func runAgent(cmd *cobra.Command, name string, args func(*agentlogin.Agent) []st
 	if err != nil {
 		return nil, err
 	}
-	host := ws.Loader().Host()
+	host := ws.Loader().Runner()
 	program, err := host.Command(cmd.Context(), nil, name, args(agent)...)
 	if errors.Is(err, exec.ErrNotFound) {
 		return nil, fmt.Errorf("%s is not on the host's PATH, outside the project folder; install it there to sign in or out", name)

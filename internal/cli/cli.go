@@ -53,8 +53,8 @@ func Main(args []string) int {
 	root := Root()
 	root.SetArgs(args)
 	// Much of what commands print comes from a guest, a server or the project. One that needs the raw stream uses os.Stdout.
-	root.SetOut(text.InertWriter(os.Stdout))
-	root.SetErr(text.InertWriter(os.Stderr))
+	root.SetOut(text.NewEscapingWriter(os.Stdout))
+	root.SetErr(text.NewEscapingWriter(os.Stderr))
 	defer waitForTokenRefreshes()
 	cmd, err := root.ExecuteC()
 	if err == nil {

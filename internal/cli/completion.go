@@ -133,7 +133,7 @@ func approvalState(cmd *cobra.Command) ask.State {
 	if err != nil {
 		return ask.State{}
 	}
-	queues, _ := workspace.AllDesks(dirs, cmd.Flag("workspace").Value.String())
+	queues, _ := workspace.FindApprovalQueues(dirs, cmd.Flag("workspace").Value.String())
 	return queues.State()
 }
 

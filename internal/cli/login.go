@@ -98,7 +98,7 @@ func loginServer(cmd *cobra.Command, at *workspaceFlags, name string, port uint1
 			name, text.Printable(name))
 	}
 	server := mcp.ConfiguredServers(p.Config)[i]
-	if !server.Login {
+	if !server.UsesOAuth {
 		return fmt.Errorf("credential %s has from= or command=, so it takes no login; give it url= alone to sign in", name)
 	}
 	err = server.OAuth(p.Config).SignIn(cmd.Context(), oauth.User{
@@ -108,7 +108,7 @@ func loginServer(cmd *cobra.Command, at *workspaceFlags, name string, port uint1
 			cmd.PrintErrln("A browser on another machine ends at a page that does not load. Paste that page's address here.")
 			openBrowser(p.Host, address)
 		},
-		Mistaken: func() {
+		OnInvalidLine: func() {
 			cmd.PrintErrln("That is not the answer to this login. Paste the whole address, which starts with http://127.0.0.1.")
 		},
 	})
@@ -155,7 +155,7 @@ func logoutServer(cmd *cobra.Command, at *workspaceFlags, name string) error {
 	if err != nil {
 		return err
 	}
-	saved = slices.DeleteFunc(saved, func(s oauth.Saved) bool { return s.Name != name })
+	saved = slices.DeleteFunc(saved, func(s oauth.SavedLogin) bool { return s.Name != name })
 	if len(saved) == 0 {
 		return fmt.Errorf("there is no login %q; verbot login lists them", name)
 	}
@@ -195,7 +195,7 @@ func listLogins(cmd *cobra.Command, at *workspaceFlags) error {
 		row(login.Name, url, state)
 	}
 	for _, server := range mcp.ConfiguredServers(p.Config) {
-		if server.Login && !slices.ContainsFunc(saved, func(s oauth.Saved) bool { return s.IsFor(server.OAuth(p.Config)) }) {
+		if server.UsesOAuth && !slices.ContainsFunc(saved, func(s oauth.SavedLogin) bool { return s.IsFor(server.OAuth(p.Config)) }) {
 			row(server.Name, server.URL, "not signed in; run verbot login "+server.Name)
 		}
 	}
@@ -214,11 +214,11 @@ func listLogins(cmd *cobra.Command, at *workspaceFlags) error {
 
 // waitForTokenRefreshes holds back the end of the process while a refresh is under way, whose response cannot be requested again.
 func waitForTokenRefreshes() {
-	if oauth.Settle(time.Second) {
+	if oauth.WaitForUpdates(time.Second) {
 		return
 	}
 	fmt.Fprintln(os.Stderr, "verbot: waiting for a login's new tokens to be saved")
-	if !oauth.Settle(time.Minute) {
+	if !oauth.WaitForUpdates(time.Minute) {
 		fmt.Fprintln(os.Stderr, "verbot: they could not be saved, so that login may need verbot login again")
 	}
 }

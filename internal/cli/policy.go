@@ -57,7 +57,7 @@ func trustCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			diff, accept, err := loader.Changes(p)
+			diff, accept, err := loader.TrustDiff(p)
 			if err != nil {
 				return err
 			}

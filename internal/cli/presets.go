@@ -24,7 +24,7 @@ func presetsCommand() *cobra.Command {
 				return printPreset(cmd, args)
 			}
 			return printRows(cmd.OutOrStdout(), false, policy.Presets(builtin.Protocols), "NAME\tCOVERS", func(p policy.Preset) []string {
-				first, _, _ := strings.Cut(p.About, ". ")
+				first, _, _ := strings.Cut(p.Description, ". ")
 				return []string{p.Name, strings.TrimSuffix(first, ".")}
 			})
 		},
@@ -51,7 +51,7 @@ func printPreset(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	lines := []string{"# " + presets[i].About}
+	lines := []string{"# " + presets[i].Description}
 	for _, warning := range p.Warnings {
 		lines = append(lines, "# By itself, "+warning.Message())
 	}

@@ -37,7 +37,7 @@ func uiCommand() *cobra.Command {
 			}
 			if term.IsTerminal(int(os.Stdout.Fd())) {
 				cmd.PrintErrln("Whoever has this address can answer questions and change rules. Ctrl-C ends the page.")
-				openBrowser(ws.Loader().Host(), server.OneTimeURL())
+				openBrowser(ws.Loader().Runner(), server.OneTimeURL())
 			}
 			return server.Serve(ctx)
 		},

@@ -75,7 +75,7 @@ func (d *Detector) Screen(ctx context.Context, spans []protocols.ToolResult) (su
 			record := func(released bool) error {
 				return d.ledger.record(key.String(), *hit, span.UserMessagesAfter, released)
 			}
-			suspects = append(suspects, proxy.Suspect{Hit: *hit, Span: i, New: isNew, Withhold: withhold, Settle: record})
+			suspects = append(suspects, proxy.Suspect{Hit: *hit, Span: i, New: isNew, Withhold: withhold, Resolve: record})
 		}
 	}
 	return suspects, classifyErr
@@ -120,7 +120,7 @@ func (d *Detector) score(ctx context.Context, r *result, span protocols.ToolResu
 	r.done = true
 	if f != nil {
 		r.hit = &trace.Hit{
-			ID: key.String()[:idLength], Tool: strings.Clone(text.Clip(span.Tool, 100)), Reason: f.reason, Score: f.score,
+			ID: key.String()[:idLength], Tool: strings.Clone(text.Truncate(span.Tool, 100)), Reason: f.reason, Score: f.score,
 			Passage: passage(span.Text, f),
 		}
 	}
@@ -131,5 +131,5 @@ func (d *Detector) score(ctx context.Context, r *result, span protocols.ToolResu
 func passage(s string, f *finding) string {
 	const before, after, maxLength = 60, 200, 2000
 	part := s[max(0, f.start-before):min(len(s), f.end+after, f.start+4*maxLength)]
-	return strings.Clone(text.Clip(decodeTags(strings.ToValidUTF8(part, "")), maxLength))
+	return strings.Clone(text.Truncate(decodeTags(strings.ToValidUTF8(part, "")), maxLength))
 }

@@ -116,7 +116,7 @@ func TestANewProxyURLNeedsTrust(t *testing.T) {
 	}
 	write(t, "k", withProxy("socks5://me:hunter2@proxy.example.test"))
 	next, _ := l.Load()
-	diff, _, _ := l.Changes(next)
+	diff, _, _ := l.TrustDiff(next)
 	if l.Verify(next) == nil || !strings.Contains(diff, "socks5://proxy.example.test") || strings.Contains(diff, "hunter2") {
 		t.Errorf("the next start needs no trust, or shows:\n%s", diff)
 	}
@@ -146,7 +146,7 @@ func TestSettingsInTheProjectCannotPlantAProgram(t *testing.T) {
 			t.Errorf("%s: a running workspace got %v", statement, err)
 		}
 		next, _ := l.Load()
-		diff, _, _ := l.Changes(next)
+		diff, _, _ := l.TrustDiff(next)
 		if l.Verify(next) == nil || !strings.Contains(diff, "touch") || strings.Contains(diff, "a-real-token") {
 			t.Errorf("%s: the next start needs no trust, or shows:\n%s", statement, diff)
 		}

@@ -29,8 +29,8 @@ type Document struct {
 	Path string
 	// Version changes when any of its files does.
 	Version string
-	// Untrusted is set if a guest may have changed the policy, which then cannot be edited.
-	Untrusted error
+	// TrustErr is set if a guest may have changed the policy, which then cannot be edited.
+	TrustErr error
 
 	loader   Loader
 	original []byte
@@ -45,7 +45,7 @@ func (l Loader) Open() (*Document, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Document{Policy: p, Path: p.Path, Untrusted: l.Verify(p), loader: l}
+	d := &Document{Policy: p, Path: p.Path, TrustErr: l.Verify(p), loader: l}
 	if p.Path == "" {
 		_, statements, _ := strings.Cut(builtinRules, "\n")
 		d.Path = filepath.Join(l.Dirs.Config, l.Workspace+".rules")
@@ -81,8 +81,8 @@ type Draft struct {
 
 // Draft applies an edit, and saves nothing.
 func (d *Document) Draft(e Edit) (*Draft, error) {
-	if d.Untrusted != nil {
-		return nil, d.Untrusted
+	if d.TrustErr != nil {
+		return nil, d.TrustErr
 	}
 	lines, err := e.apply(d.lines)
 	if err != nil {

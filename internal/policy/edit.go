@@ -19,8 +19,8 @@ type Edit struct {
 	Before int `json:"before"`
 }
 
-// Last is the place after every rule.
-const Last = -1
+// AfterAllRules is the place after every rule.
+const AfterAllRules = -1
 
 // A rawLine is a line of a file, with its line ending.
 type rawLine struct{ text, ending string }
@@ -90,7 +90,7 @@ func commentStart(lines []rawLine, at int) int {
 
 func (e Edit) check(lines []rawLine) error {
 	for _, n := range []int{e.Line, e.Before} {
-		if n < Last || n > len(lines) || n > 0 && !lines[n-1].addsRules() && lines[n-1].kind() != "default" {
+		if n < AfterAllRules || n > len(lines) || n > 0 && !lines[n-1].addsRules() && lines[n-1].kind() != "default" {
 			return fmt.Errorf("line %d holds no rule", n)
 		}
 	}

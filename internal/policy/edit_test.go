@@ -49,7 +49,7 @@ func TestEditsKeepComments(t *testing.T) {
 		{Text: "deny c.test", Before: 4}:                          head + a + "deny c.test\n" + b + tail,
 		{Line: 4, Text: "ask b.test"}:                             head + a + "# about b\n  ask b.test  # why\n" + tail,
 		{Line: 4, Text: `allow web b.test on "/x #y"`, Before: 2}: head + b + a + tail,
-		{Line: 2, Text: "allow a.test", Before: Last}:             head + b + a + tail,
+		{Line: 2, Text: "allow a.test", Before: AfterAllRules}:    head + b + a + tail,
 		{Line: 2, Text: "allow a.test", Before: 4}:                head + a + b + tail,
 		{Line: 2}: head + b + tail,
 		{Line: 4}: head + a + "# about b\n  # why\n" + tail,

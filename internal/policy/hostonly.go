@@ -4,9 +4,9 @@ import (
 	"verbot/firewall"
 )
 
-// Reach returns a firewall that keeps what the policy says of hosts and addresses, and drops what it says of
+// HostOnlyFirewall returns a firewall that keeps what the policy says of hosts and addresses, and drops what it says of
 // requests. Base rules hold in full.
-func (p *Policy) Reach() *firewall.Firewall {
+func (p *Policy) HostOnlyFirewall() *firewall.Firewall {
 	var rules, last []firewall.Rule
 	for _, r := range p.Firewall.Rules() {
 		whole := firewall.Rule{Verdict: r.Verdict, Protocol: firewall.Any, Host: r.Host, Ports: r.Ports, Source: r.Source, Text: r.Text}

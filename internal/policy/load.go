@@ -67,7 +67,7 @@ func (l Loader) Load() (*Policy, error) {
 // anything that runs a program or trusts a file depends on which folders a guest can write to.
 // The first pass reads only credentials and shares, and runs nothing.
 func (l Loader) load() (*Policy, error) {
-	first := l.newParser(l.Host())
+	first := l.newParser(l.Runner())
 	first.firstPass = true
 	first.readMain()
 
@@ -78,9 +78,9 @@ func (l Loader) load() (*Policy, error) {
 	return p.policy, p.err()
 }
 
-// Host returns the runner of programs on the host, which avoids the project and every guest's home. A loaded policy's runner
+// Runner returns the runner of programs on the host, which avoids the project and every guest's home. A loaded policy's runner
 // also avoids its writable shares.
-func (l Loader) Host() *hostcmd.Runner {
+func (l Loader) Runner() *hostcmd.Runner {
 	avoid := slices.Clone(l.guestWritable)
 	if avoid == nil {
 		avoid = []string{l.Project, hostpath.Real(l.Dirs.Workspaces())}

@@ -12,8 +12,8 @@ import (
 
 // Machine has the settings of a workspace's virtual machine.
 type Machine struct {
-	// Wanted says that the workspace is a virtual machine even without --vm.
-	Wanted   bool
+	// Enabled says that the workspace is a virtual machine even without --vm.
+	Enabled  bool
 	CPUs     int
 	Memory   int64
 	Accel    vm.Accel
@@ -21,18 +21,18 @@ type Machine struct {
 }
 
 func defaultMachine() Machine {
-	return Machine{Wanted: runtime.GOOS != "linux", CPUs: min(runtime.NumCPU(), 4), Memory: 4 << 30}
+	return Machine{Enabled: runtime.GOOS != "linux", CPUs: min(runtime.NumCPU(), 4), Memory: 4 << 30}
 }
 
 // Equal reports whether two values describe the same machine.
 func (m Machine) Equal(other Machine) bool {
-	return m.Wanted == other.Wanted && m.CPUs == other.CPUs && m.Memory == other.Memory && m.Accel == other.Accel &&
+	return m.Enabled == other.Enabled && m.CPUs == other.CPUs && m.Memory == other.Memory && m.Accel == other.Accel &&
 		slices.Equal(m.Packages, other.Packages)
 }
 
 func setIsolation(p *parser, _ statement, value word) (string, *Problem) {
 	kind, err := oneOf(value, "namespaces", "vm")
-	p.policy.Machine.Wanted = kind == "vm"
+	p.policy.Machine.Enabled = kind == "vm"
 	return kind, err
 }
 

@@ -64,7 +64,7 @@ func (p *oauthParser) parse(cfg *spec.Config, s spec.Statement, c *swap.Credenti
 	case agent != nil:
 		if c.Optional {
 			signIn.Own = own.TokenStore()
-			signIn.YieldsAt = p.policy.IsModel
+			signIn.YieldsAt = p.policy.IsModelHost
 		}
 		p.useAgentLogin(s, c, signIn, agent)
 	case c.Source != nil:

@@ -73,8 +73,8 @@ type Settings struct {
 	legacyTLS       []protocols.Endpoint // port 0 stands for every port
 }
 
-// IsModel reports whether an endpoint is a host of the models preset, of a model rule or of set model-host.
-func (s *Settings) IsModel(to protocols.Endpoint) bool {
+// IsModelHost reports whether an endpoint is a host of the models preset, of a model rule or of set model-host.
+func (s *Settings) IsModelHost(to protocols.Endpoint) bool {
 	return slices.ContainsFunc(s.modelHosts, func(r firewall.Rule) bool { return r.Host.Matches(to) && r.Ports.Has(to.Port) })
 }
 

@@ -211,8 +211,8 @@ func expandPreset(content, mode string, found spec.PresetHosts) (lines []string)
 
 // A Preset is a set of rules that a use statement can name.
 type Preset struct {
-	Name  string `json:"name"`
-	About string `json:"about"`
+	Name        string `json:"name"`
+	Description string `json:"about"`
 }
 
 // Presets lists all presets, each with the comment that its file starts with.

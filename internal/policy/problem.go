@@ -30,7 +30,7 @@ func (p *Problem) Error() string {
 func (p *Problem) Message() string { return text.Printable(p.message) }
 
 func problemAt(at position, format string, args ...any) *Problem {
-	return &Problem{at, text.Clip(fmt.Sprintf(format, args...), 1000)}
+	return &Problem{at, text.Truncate(fmt.Sprintf(format, args...), 1000)}
 }
 
 // A problemList collects the problems of one Load.

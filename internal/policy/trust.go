@@ -130,9 +130,9 @@ func (l Loader) PinNew(p *Policy) error {
 	return nil
 }
 
-// Changes returns a diff, safe to print, of what trusting a policy would accept, and a function that accepts it. That pins
+// TrustDiff returns a diff, safe to print, of what trusting a policy would accept, and a function that accepts it. That pins
 // exactly the text that the diff shows.
-func (l Loader) Changes(p *Policy) (diff string, accept func() error, err error) {
+func (l Loader) TrustDiff(p *Policy) (diff string, accept func() error, err error) {
 	var out strings.Builder
 	var changed []policyFile
 	for _, f := range p.files {

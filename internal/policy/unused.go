@@ -101,7 +101,7 @@ func (p *unusedFinder) whyMachineUnused(key, value string) string {
 		return noGuest
 	case key == "isolation" && value == "namespaces" && p.VM:
 		return "--vm asks for a virtual machine"
-	case key != "isolation" && !p.VM && !p.policy.Machine.Wanted:
+	case key != "isolation" && !p.VM && !p.policy.Machine.Enabled:
 		return "the workspace is no virtual machine; add set isolation vm, or run with --vm"
 	}
 	return ""

@@ -134,7 +134,7 @@ func (w word) items() []word {
 	return items
 }
 
-// ConsistsOf reports whether s is made of ASCII letters, digits and some punctuation, and is not empty.
-func ConsistsOf(s, punctuation string) bool {
+// IsAlphanumericOr reports whether s is made of ASCII letters, digits and some punctuation, and is not empty.
+func IsAlphanumericOr(s, punctuation string) bool {
 	return s != "" && strings.Trim(s, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"+punctuation) == ""
 }

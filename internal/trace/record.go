@@ -67,8 +67,8 @@ type Record struct {
 	Actions []protocols.Action `json:"actions,omitempty"`
 	Verdict string             `json:"verdict,omitempty"`
 	Rule    string             `json:"rule,omitempty"`
-	// Ruled is the verdict of the rules, where the request was then refused by something else.
-	Ruled string `json:"ruled,omitempty"`
+	// RuleVerdict is the verdict of the rules, where the request was then refused by something else.
+	RuleVerdict string `json:"ruled,omitempty"`
 	// Details has one for each of a decoder's actions. Decoders are those that had all that they need, whether or not
 	// they claimed the request.
 	Details  []Detail `json:"details,omitempty"`

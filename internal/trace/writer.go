@@ -161,7 +161,7 @@ func (w *Writer) encode(records ...*Record) error {
 }
 
 func (w *Writer) flush() error {
-	lines := text.Inert(w.lines.Bytes()) // people read traces with cat and tail too
+	lines := text.EscapeControls(w.lines.Bytes()) // people read traces with cat and tail too
 	if w.endsMidLine {
 		lines = append([]byte{'\n'}, lines...)
 	}

@@ -70,8 +70,8 @@ func (s *Server) rules(_ context.Context, c policyChange) (rulesResponse, error)
 			r.Users = append(r.Users, w.Name)
 		}
 	}
-	if d.Untrusted != nil {
-		r.Untrusted = d.Untrusted.Error()
+	if d.TrustErr != nil {
+		r.Untrusted = d.TrustErr.Error()
 	}
 	return r, nil
 }

@@ -61,7 +61,7 @@ func (s *Server) state(context.Context, struct{}) ([]workspaceState, error) {
 // A controlRequest is what a button does to a running workspace.
 type controlRequest struct {
 	Workspace, Do, ID string
-	For               ask.Term
+	For               ask.Lifetime
 	Scope             ask.Scope
 }
 
@@ -77,9 +77,11 @@ func (s *Server) control(_ context.Context, c controlRequest) (string, error) {
 	case "resume":
 		return w.Resume()
 	case "allow", "deny":
-		return workspace.Desks{w}.Answer(ask.Reply{ID: c.ID, Allow: c.Do == "allow", For: c.For, Scope: c.Scope, By: "in verbot ui"})
+		return workspace.ApprovalQueues{w}.Answer(ask.Reply{
+			ID: c.ID, Allow: c.Do == "allow", For: c.For, Scope: c.Scope, By: "in verbot ui",
+		})
 	case "revoke":
-		return workspace.Desks{w}.Revoke(c.ID)
+		return workspace.ApprovalQueues{w}.Revoke(c.ID)
 	}
 	return "", fmt.Errorf("%q is not pause, resume, allow, deny or revoke", c.Do)
 }

@@ -47,11 +47,11 @@ func (a *approver) announce(q ask.Question) {
 	a.user(report{Kind: reportQuestion, Text: fmt.Sprintf(waiting, q.Summary, q.ID)})
 }
 
-// Desks are the approval queues of running workspaces, reached through their control sockets.
-type Desks []*Workspace
+// ApprovalQueues are the approval queues of running workspaces, reached through their control sockets.
+type ApprovalQueues []*Workspace
 
-// AllDesks returns the queues of all running workspaces, or of the named one.
-func AllDesks(dirs home.Dirs, name string) (queues Desks, err error) {
+// FindApprovalQueues returns the queues of all running workspaces, or of the named one.
+func FindApprovalQueues(dirs home.Dirs, name string) (queues ApprovalQueues, err error) {
 	list, err := List(dirs)
 	for _, s := range list {
 		if (s.State == stateRunning || s.State == statePaused) && (name == "" || name == s.Name) {
@@ -62,7 +62,7 @@ func AllDesks(dirs home.Dirs, name string) (queues Desks, err error) {
 }
 
 // State returns the questions and grants of all the queues.
-func (d Desks) State() (all ask.State) {
+func (d ApprovalQueues) State() (all ask.State) {
 	for _, w := range d {
 		if r, err := w.call(request{Op: opWatchApprovals}, statusTimeout); err == nil { // else it has just ended
 			all.Questions = append(all.Questions, r.Approvals.Questions...)
@@ -73,18 +73,18 @@ func (d Desks) State() (all ask.State) {
 }
 
 // Answer gives a reply to the workspace that has asked.
-func (d Desks) Answer(reply ask.Reply) (string, error) {
+func (d ApprovalQueues) Answer(reply ask.Reply) (string, error) {
 	return d.callByID(request{Op: opAnswer, Reply: reply},
 		"no question %q is waiting: it may have been answered, or have timed out; see verbot ask list")
 }
 
 // Revoke ends a grant.
-func (d Desks) Revoke(id string) (string, error) {
+func (d ApprovalQueues) Revoke(id string) (string, error) {
 	return d.callByID(request{Op: opRevoke, Reply: ask.Reply{ID: id}}, "there is no grant %q; see verbot ask grants")
 }
 
 // callByID sends a request to each workspace until one knows its id.
-func (d Desks) callByID(req request, unknown string) (string, error) {
+func (d ApprovalQueues) callByID(req request, unknown string) (string, error) {
 	req.Reply.ID = strings.ToLower(strings.TrimSpace(req.Reply.ID))
 	for _, w := range d {
 		r, err := w.call(req, requestTimeout)

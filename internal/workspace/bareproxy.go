@@ -192,7 +192,7 @@ func (b *bareProxy) rereadCredential(credential string) {
 	b.user.noticef("the file of credential %s has changed, and is read again", credential)
 }
 
-func (b *bareProxy) sendReport(r report) { fmt.Fprintln(text.InertWriter(os.Stderr), r.Text) }
+func (b *bareProxy) sendReport(r report) { fmt.Fprintln(text.NewEscapingWriter(os.Stderr), r.Text) }
 
 func (b *bareProxy) policyReloaded(old, next *activePolicy) error {
 	same := slices.Equal(old.credentials.Env(), next.credentials.Env()) && b.clientSettings(b.proxyURL(b.address)) == nil &&

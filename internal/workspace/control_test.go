@@ -37,7 +37,7 @@ func TestAWorkspaceThatNeverAnswersIsSilent(t *testing.T) {
 }
 
 func TestAnAnswerFindsTheQueueThatAsked(t *testing.T) {
-	var queues Desks
+	var queues ApprovalQueues
 	var last *ask.ApprovalQueue
 	for range 2 {
 		w, l := listening(t)

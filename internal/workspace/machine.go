@@ -24,7 +24,7 @@ const (
 	systemDisks = "system-*.img"
 )
 
-func (w *Workspace) wantsMachine(p *policy.Policy) bool { return w.VM || p.Machine.Wanted }
+func (w *Workspace) wantsMachine(p *policy.Policy) bool { return w.VM || p.Machine.Enabled }
 
 func (w *Workspace) images() image.Store { return image.Store{Dir: w.Dirs.Images()} }
 

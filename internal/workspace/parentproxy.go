@@ -90,7 +90,7 @@ func parseAndGuardParent(address string, vault *swap.Vault) (*proxy.Parent, erro
 	}
 	// The password alone may be a common word, so it is guarded in the form in which it is sent: user:password.
 	if password := parent.Password.Reveal(); password != "" {
-		vault.Guard(swap.NewSecret(parent.User + ":" + password))
+		vault.AlwaysScrub(swap.NewSecret(parent.User + ":" + password))
 	}
 	return parent, nil
 }

@@ -38,9 +38,9 @@ func (a *attachment) redraw() {
 }
 
 func promptFor(w *Workspace, q ask.Question, waiting int) *terminal.Prompt {
-	reply := func(allow bool, term ask.Term, scope ask.Scope) func() {
+	reply := func(allow bool, term ask.Lifetime, scope ask.Scope) func() {
 		return func() { // it fails only if the question has gone, and then so does the prompt
-			_, _ = Desks{w}.Answer(ask.Reply{ID: q.ID, Allow: allow, For: term, Scope: scope, By: "at the terminal"})
+			_, _ = ApprovalQueues{w}.Answer(ask.Reply{ID: q.ID, Allow: allow, For: term, Scope: scope, By: "at the terminal"})
 		}
 	}
 	yes := reply(true, ask.Once, "")

@@ -10,7 +10,7 @@ import (
 func proxyPolicy(p *policy.Policy) *proxy.Policy {
 	return &proxy.Policy{
 		Judge: p.Judge(), Connectors: p.Protocols.Connectors(), UpstreamCAs: p.UpstreamCAs, Trust: p.Trust, LegacyTLS: p.AllowsLegacyTLS,
-		IsModel: p.IsModel, TraceFull: p.TraceFull,
+		IsModel: p.IsModelHost, TraceFull: p.TraceFull,
 	}
 }
 
@@ -18,7 +18,7 @@ func proxyPolicy(p *policy.Policy) *proxy.Policy {
 // caller adds the credentials.
 func OwnPolicy(p *policy.Policy, vault *swap.Vault) (own *proxy.Policy, err error) {
 	own = proxyPolicy(p)
-	own.Firewall = p.Reach()
+	own.Firewall = p.HostOnlyFirewall()
 	own.Parent, err = selectParent(p, vault)
 	return own, err
 }

@@ -11,7 +11,7 @@ type services []spec.Service
 
 func (h *host) startServices(p *policy.Policy) (all services) {
 	w := spec.Workspace{
-		Guard: h.vault.Guard,
+		Guard: h.vault.AlwaysScrub,
 		Warn:  func(message string) { h.user.warnf("%s", h.vault.Scrub(message)) },
 		Trace: func(message string) { h.tracer.event(trace.Policy, h.vault.Scrub(message)) },
 	}

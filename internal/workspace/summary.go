@@ -60,7 +60,7 @@ func (t *trafficSummary) add(r *trace.Record) {
 		if len(r.Actions) > 0 {
 			first = r.Actions[max(i, 0)].String()
 		}
-		t.refusals[kind] = &refusalCount{refusalKind: kind, first: text.Clip(first, 120), position: len(t.refusals)}
+		t.refusals[kind] = &refusalCount{refusalKind: kind, first: text.Truncate(first, 120), position: len(t.refusals)}
 	}
 	if c := t.refusals[kind]; c != nil {
 		c.count++

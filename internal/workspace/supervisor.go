@@ -38,7 +38,7 @@ func Init() {
 	first, err := wire.FromFile[request, report](os.NewFile(3, "client"))
 	if err == nil {
 		err = supervise(first, os.NewFile(4, "lock"))
-		oauth.Settle(time.Minute) // the response to a token refresh cannot be fetched again
+		oauth.WaitForUpdates(time.Minute) // the response to a token refresh cannot be fetched again
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "verbot:", err)

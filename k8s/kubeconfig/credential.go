@@ -42,9 +42,9 @@ func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) err
 		cfg.SecretFiles = append(cfg.SecretFiles, files...)
 	}
 	switch {
-	case c.Optional && (errors.Is(err, ErrNone) || errors.Is(err, swap.ErrAbsent)):
+	case c.Optional && (errors.Is(err, ErrNoKubeconfig) || errors.Is(err, swap.ErrAbsent)):
 		return nil
-	case c.Optional && err != nil, errors.Is(err, ErrNone):
+	case c.Optional && err != nil, errors.Is(err, ErrNoKubeconfig):
 		s.Warn(fmt.Errorf("credential %s is left out, since %w", c.Name, err))
 		return nil
 	case err != nil:
@@ -53,12 +53,12 @@ func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) err
 	if err := context.addServerTo(cfg); err != nil {
 		return err
 	}
-	context.Host, context.Unconfined = cfg.Host, cfg.NoGuest
+	context.Runner, context.Unconfined = cfg.Host, cfg.NoGuest
 	c.Source = context
-	c.Hosts = []swap.Host{swap.HostOf(context.At)}
+	c.Hosts = []swap.Host{swap.HostOf(context.Endpoint)}
 	c.Prefix = context.Server.Path
-	c.Identity = context.Identity()
-	c.Lazy = c.Lazy || context.HasPlugin()
+	c.Identity = context.ImpersonationHeaders()
+	c.Lazy = c.Lazy || context.UsesExecPlugin()
 
 	description := fmt.Sprintf("context %s, at %s", context.Name, context.Server)
 	if proxy := context.Proxy(); proxy != "" {
@@ -71,19 +71,19 @@ func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) err
 	}
 	if context.Cluster.InsecureSkipTLSVerify {
 		s.Warn(fmt.Errorf("context %s has insecure-skip-tls-verify, so its credential goes to whoever answers at %s",
-			context.Name, context.At))
+			context.Name, context.Endpoint))
 	}
 	return nil
 }
 
 // addServerTo records in cfg how to reach the context's server and verify its certificate.
 func (c *Context) addServerTo(cfg *spec.Config) error {
-	at := c.At.Canonical()
+	at := c.Endpoint.Canonical()
 	// The guest names a cluster by its address alone, and behind two proxies one address may be two clusters.
 	for _, other := range Contexts(cfg) {
-		if other.At.Canonical() == at && other.Proxy() != c.Proxy() {
+		if other.Endpoint.Canonical() == at && other.Proxy() != c.Proxy() {
 			return fmt.Errorf("contexts %s and %s reach %s by different proxy-urls; use them in separate policies",
-				other.Name, c.Name, c.At)
+				other.Name, c.Name, c.Endpoint)
 		}
 	}
 	if c.Cluster.ProxyURL != "" {
@@ -102,17 +102,17 @@ func (c *Context) addServerTo(cfg *spec.Config) error {
 
 // ClientSettings returns a kubeconfig with a context and a placeholder for each credential.
 func ClientSettings(client *spec.Client) []spec.ClientSetting {
-	var contexts []Guest
+	var contexts []GuestContext
 	for _, c := range client.Credentials {
 		token, _ := client.Placeholders.Placeholder(c.Name)
 		if context, ok := c.Source.(*Context); ok && token != "" {
-			contexts = append(contexts, Guest{Context: context, Credential: c.Name, Token: token})
+			contexts = append(contexts, GuestContext{Context: context, Credential: c.Name, Token: token})
 		}
 	}
 	if contexts == nil {
 		return nil
 	}
-	content := ForGuest(contexts, client.CA, client.ProxyURL)
+	content := GuestConfig(contexts, client.CA, client.ProxyURL)
 	return []spec.ClientSetting{{Path: ".kube/config", Suffix: ".kubeconfig", Variable: "KUBECONFIG", Content: content}}
 }
 

@@ -8,15 +8,15 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 )
 
-// A Guest is a context with the name of its credential and the placeholder token that the guest gets.
-type Guest struct {
+// A GuestContext is a context with the name of its credential and the placeholder token that the guest gets.
+type GuestContext struct {
 	*Context
 	Credential, Token string
 }
 
-// ForGuest returns a kubeconfig that has each context with its placeholder, and the workspace's CA for them all.
+// GuestConfig returns a kubeconfig that has each context with its placeholder, and the workspace's CA for them all.
 // A proxy is named there since Go's clients would go round $HTTPS_PROXY for a cluster on loopback.
-func ForGuest(contexts []Guest, caPEM []byte, proxyURL string) []byte {
+func GuestConfig(contexts []GuestContext, caPEM []byte, proxyURL string) []byte {
 	config := api.NewConfig()
 	names := guestNames(contexts)
 	for i, c := range contexts {
@@ -25,7 +25,7 @@ func ForGuest(contexts []Guest, caPEM []byte, proxyURL string) []byte {
 		config.AuthInfos[name] = &api.AuthInfo{Token: c.Token}
 		config.Contexts[name] = &api.Context{Cluster: name, AuthInfo: name, Namespace: c.Namespace}
 	}
-	firstCurrent := slices.IndexFunc(contexts, func(c Guest) bool { return c.isCurrent })
+	firstCurrent := slices.IndexFunc(contexts, func(c GuestContext) bool { return c.isCurrent })
 	config.CurrentContext = names[max(firstCurrent, 0)]
 	content, _ := clientcmd.Write(*config) // only an extension can fail, and it has none
 	return content
@@ -33,7 +33,7 @@ func ForGuest(contexts []Guest, caPEM []byte, proxyURL string) []byte {
 
 // guestNames gives each context a unique name. If an earlier context has the same name, as may happen with two files, the later
 // one is named after its credential.
-func guestNames(contexts []Guest) []string {
+func guestNames(contexts []GuestContext) []string {
 	names := make([]string, len(contexts))
 	for i, c := range contexts {
 		if !slices.Contains(names, c.Name) {

@@ -8,10 +8,12 @@ import (
 )
 
 func TestContextsOfOneNameStayApart(t *testing.T) {
-	guest := func(credential, context string) Guest {
-		return Guest{&Context{Name: context, Server: &url.URL{Scheme: "https", Host: credential}, isCurrent: true}, credential, credential}
+	guest := func(credential, context string) GuestContext {
+		return GuestContext{
+			&Context{Name: context, Server: &url.URL{Scheme: "https", Host: credential}, isCurrent: true}, credential, credential,
+		}
 	}
-	config, err := clientcmd.Load(ForGuest([]Guest{
+	config, err := clientcmd.Load(GuestConfig([]GuestContext{
 		guest("dev", "default"), guest("prod", "default"), guest("lab", "default"), guest("other", "lab"),
 	}, nil, ""))
 	if err != nil || config.CurrentContext != "default" || len(config.Contexts) != 4 {

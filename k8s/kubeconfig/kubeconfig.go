@@ -30,19 +30,19 @@ import (
 
 const maxFileSize = 32 << 20
 
-// ErrNone says that the user has no kubeconfig at all.
-var ErrNone = errors.New("there is no kubeconfig in $KUBECONFIG or ~/.kube/config")
+// ErrNoKubeconfig says that the user has no kubeconfig at all.
+var ErrNoKubeconfig = errors.New("there is no kubeconfig in $KUBECONFIG or ~/.kube/config")
 
 // A Context is a cluster, and the way to log in to it. It is a swap.Source.
 type Context struct {
 	Name, Namespace string
 	Server          *url.URL
-	At              protocols.Endpoint
+	Endpoint        protocols.Endpoint
 	CAs             []*x509.Certificate
 	// Files are the kubeconfig files that it was looked for in.
 	Files []string
-	// Host runs the exec plugin. Unconfined is set if no guest can write to the folders that it avoids.
-	Host       *hostcmd.Runner
+	// Runner runs the exec plugin. Unconfined is set if no guest can write to the folders that it avoids.
+	Runner     *hostcmd.Runner
 	Unconfined bool
 
 	Cluster      *api.Cluster
@@ -74,7 +74,7 @@ func Load(file, name string) (*Context, error) {
 	if fatal {
 		return nil, errors.New(hint)
 	}
-	if errors.Is(err, ErrNone) && file != "" {
+	if errors.Is(err, ErrNoKubeconfig) && file != "" {
 		return nil, fmt.Errorf("%s is missing or empty: %w", file, swap.ErrAbsent)
 	}
 	if err == nil && file != "" {
@@ -107,10 +107,10 @@ func loadContext(files []string, name string) (*Context, error) {
 	}
 	c := &Context{Name: cmp.Or(name, config.CurrentContext), Files: files}
 	context := config.Contexts[c.Name]
-	known := text.Clip(strings.Join(slices.Sorted(maps.Keys(config.Contexts)), ", "), 300)
+	known := text.Truncate(strings.Join(slices.Sorted(maps.Keys(config.Contexts)), ", "), 300)
 	switch {
 	case api.IsConfigEmpty(config):
-		return nil, ErrNone
+		return nil, ErrNoKubeconfig
 	case c.Name == "":
 		return nil, fmt.Errorf("the kubeconfig has no current context; name one with context=: %s", known)
 	case context == nil:
@@ -152,7 +152,7 @@ func (c *Context) readCluster() (err error) {
 		return fmt.Errorf("the server of context %q is not a plain URL", c.Name)
 	}
 	port := map[string]uint16{"http": 80, "https": 443}[c.Server.Scheme]
-	c.At, err = protocols.ParseEndpoint(c.Server.Host, port)
+	c.Endpoint, err = protocols.ParseEndpoint(c.Server.Host, port)
 	if err != nil || port == 0 {
 		return fmt.Errorf("the server of context %q is not an http or https URL with a valid host", c.Name)
 	}
@@ -195,8 +195,8 @@ func (c *Context) checkUser() error {
 	return nil
 }
 
-// Identity returns the headers by which the context acts as another user.
-func (c *Context) Identity() http.Header {
+// ImpersonationHeaders returns the headers by which the context acts as another user.
+func (c *Context) ImpersonationHeaders() http.Header {
 	h := http.Header{}
 	for name, values := range map[string][]string{
 		"User": {c.user.Impersonate}, "Uid": {c.user.ImpersonateUID}, "Group": c.user.ImpersonateGroups,
@@ -222,7 +222,7 @@ func (c *Context) SecretFiles() []string {
 func (c *Context) Summary() string {
 	s := fmt.Sprintf("context %s\nserver %s\nauthority %x, name %q, unverified %t\nfiles %q\nacts as %q\n",
 		c.Name, c.Server, sha256.Sum256(c.Cluster.CertificateAuthorityData), c.Cluster.TLSServerName, c.Cluster.InsecureSkipTLSVerify,
-		[]string{c.user.TokenFile, c.user.ClientCertificate, c.user.ClientKey}, c.Identity())
+		[]string{c.user.TokenFile, c.user.ClientCertificate, c.user.ClientKey}, c.ImpersonationHeaders())
 	if c.Cluster.ProxyURL != "" {
 		s += fmt.Sprintf("proxy %s, with its login %x\n", c.Proxy(), sha256.Sum256([]byte(c.Cluster.ProxyURL)))
 	}
@@ -234,8 +234,8 @@ func (c *Context) Summary() string {
 	return s
 }
 
-// Names returns the contexts of the kubeconfig that kubectl would choose, and the current one.
-func Names() (names []string, current string, err error) {
+// ContextNames returns the contexts of the kubeconfig that kubectl would choose, and the current one.
+func ContextNames() (names []string, current string, err error) {
 	files := Files("")
 	config, err := readFiles(files)
 	if err != nil {
@@ -245,7 +245,7 @@ func Names() (names []string, current string, err error) {
 		if hint, _ := findPasteError(files); hint != "" {
 			return nil, "", errors.New(hint)
 		}
-		return nil, "", ErrNone
+		return nil, "", ErrNoKubeconfig
 	}
 	return slices.Sorted(maps.Keys(config.Contexts)), config.CurrentContext, nil
 }

@@ -27,8 +27,8 @@ func (c *Context) hasCertificate() bool {
 	return c.user.ClientCertificate != "" || len(c.user.ClientCertificateData) > 0
 }
 
-// HasPlugin reports whether logging in runs a program, which may be slow or open a browser.
-func (c *Context) HasPlugin() bool {
+// UsesExecPlugin reports whether logging in runs a program, which may be slow or open a browser.
+func (c *Context) UsesExecPlugin() bool {
 	return c.user.Exec != nil && c.user.Token == "" && c.user.TokenFile == "" && !c.hasCertificate() // as in client-go
 }
 
@@ -37,15 +37,15 @@ func (c *Context) HasPlugin() bool {
 func (c *Context) Read(ctx context.Context) (v swap.Value, err error) {
 	reloaded, loadErr := loadContext(c.Files, c.Name)
 	if loadErr == nil && reloaded.Summary() == c.Summary() {
-		reloaded.Host, reloaded.Unconfined = c.Host, c.Unconfined
+		reloaded.Runner, reloaded.Unconfined = c.Runner, c.Unconfined
 		c = reloaded
 	}
 	u := c.user
 	switch {
-	case c.HasPlugin():
+	case c.UsesExecPlugin():
 		return c.runPlugin(ctx)
 	case u.TokenFile != "":
-		v, err = (source.File{Path: u.TokenFile, Host: c.Host}).Read(ctx)
+		v, err = (source.File{Path: u.TokenFile, Host: c.Runner}).Read(ctx)
 		if err != nil && u.Token != "" {
 			v = swap.Value{Secret: swap.NewSecret(u.Token)}
 			err = nil
@@ -72,7 +72,7 @@ func (c *Context) inlineOrFile(data []byte, path string) ([]byte, error) {
 	switch {
 	case len(data) > 0 || path == "":
 		return data, nil
-	case hostpath.Escapes(path, c.Host.Avoid...):
+	case hostpath.Escapes(path, c.Runner.Avoid...):
 		return nil, fmt.Errorf("%s passes a link that a guest could have made; name the file that it leads to", path)
 	}
 	return readText(path)
@@ -94,7 +94,7 @@ func withCertificate(v swap.Value, chain, key []byte) (swap.Value, error) {
 // with the user's whole PATH.
 func (c *Context) runPlugin(ctx context.Context) (swap.Value, error) {
 	plugin := c.user.Exec
-	if filepath.IsAbs(plugin.Command) && !c.Unconfined && hostpath.Through(plugin.Command, c.Host.Avoid...) {
+	if filepath.IsAbs(plugin.Command) && !c.Unconfined && hostpath.Through(plugin.Command, c.Runner.Avoid...) {
 		return swap.Value{}, fmt.Errorf("the plugin %s is where a guest can write; move it out of the project", plugin.Command)
 	}
 	request := authentication.ExecCredential{TypeMeta: metav1.TypeMeta{Kind: "ExecCredential", APIVersion: plugin.APIVersion}}
@@ -115,7 +115,7 @@ func (c *Context) runPlugin(ctx context.Context) (swap.Value, error) {
 	for _, variable := range plugin.Env {
 		env = append(env, variable.Name+"="+variable.Value)
 	}
-	out, err := c.Host.Output(ctx, env, plugin.Command, plugin.Args...)
+	out, err := c.Runner.Output(ctx, env, plugin.Command, plugin.Args...)
 	if errors.Is(err, exec.ErrNotFound) {
 		return swap.Value{}, fmt.Errorf("the plugin %s is not installed. %s",
 			plugin.Command, strings.Join(strings.Fields(plugin.InstallHint), " "))

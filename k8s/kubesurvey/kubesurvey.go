@@ -55,20 +55,20 @@ type cluster struct {
 // try asks for what every user who is signed in may read.
 func (s surveyor) try(ctx context.Context) survey.Trial {
 	config, _ := s.Credential.Source.(*kubeconfig.Context)
-	if !s.Reaches(config.At) {
+	if !s.Reaches(config.Endpoint) {
 		return s.Skipped()
 	}
-	address := survey.Site{Scheme: config.Server.Scheme, To: config.At}.URL(config.Server.EscapedPath() + "/api")
+	address := survey.Site{Scheme: config.Server.Scheme, To: config.Endpoint}.URL(config.Server.EscapedPath() + "/api")
 	_, _, err := s.Send(ctx, address, s.AuthHeader(), nil)
 	return survey.TrialOf(address, err)
 }
 
 func (s surveyor) audit(ctx context.Context) error {
 	config, _ := s.Credential.Source.(*kubeconfig.Context)
-	if !s.Reaches(config.At) {
+	if !s.Reaches(config.Endpoint) {
 		return nil
 	}
-	c := &cluster{to: config.At, prefix: config.Server.EscapedPath(), versions: map[string]string{}, global: map[string]bool{}}
+	c := &cluster{to: config.Endpoint, prefix: config.Server.EscapedPath(), versions: map[string]string{}, global: map[string]bool{}}
 	c.base = survey.Site{Scheme: config.Server.Scheme, To: c.to}.URL(c.prefix)
 	self, _, err := survey.Fetch[authentication.SelfSubjectReview](ctx, s.Survey,
 		c.base+"/apis/authentication.k8s.io/v1/selfsubjectreviews", s.AuthHeader(),

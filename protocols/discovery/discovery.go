@@ -88,7 +88,7 @@ func (f *Finder) OfferFromProject(id, about string, lines ...string) {
 // Note tells the user of something that is left out.
 func (f *Finder) Note(format string, args ...any) {
 	const most = 40
-	switch note := text.Clip(text.Printable(fmt.Sprintf(format, args...)), 400); {
+	switch note := text.Truncate(text.Printable(fmt.Sprintf(format, args...)), 400); {
 	case slices.Contains(f.Notes, note), len(f.Notes) > most:
 	case len(f.Notes) == most:
 		f.Notes = append(f.Notes, "further notes are left out")

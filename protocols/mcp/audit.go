@@ -40,7 +40,7 @@ func tryPing(ctx context.Context, s *survey.Survey, address string) survey.Trial
 // withProgramSecrets replaces verbot's own key for each server on the host by the secrets that its program is given.
 func withProgramSecrets(cfg *spec.Config, credentials []swap.Credential) []swap.Credential {
 	credentials = slices.DeleteFunc(slices.Clone(credentials), func(c swap.Credential) bool {
-		_, isOwnKey := c.Source.(mcphost.Key)
+		_, isOwnKey := c.Source.(mcphost.AccessKeySource)
 		return isOwnKey
 	})
 	for _, server := range ConfiguredServers(cfg) {

@@ -34,10 +34,10 @@ type ConfiguredServer struct {
 	// Env is the guest's variable for the placeholder, and Header is where that goes if not in Authorization.
 	// Env is empty where verbot attaches the token, so that the guest sends none.
 	Env, Header string
-	// Login says that its tokens come from verbot login. Scopes and ClientID are as the policy gives them, if it does.
-	Login    bool
-	Scopes   []string
-	ClientID string
+	// UsesOAuth says that its tokens come from verbot login. Scopes and ClientID are as the policy gives them, if it does.
+	UsesOAuth bool
+	Scopes    []string
+	ClientID  string
 	// Program is set for a server that runs on the host.
 	Program *mcphost.Program
 
@@ -51,7 +51,7 @@ func ConfiguredServers(cfg *spec.Config) []ConfiguredServer {
 
 // OAuth returns the way to sign in to the server.
 func (s ConfiguredServer) OAuth(cfg *spec.Config) oauth.Server {
-	target, _ := cfg.Routes.Follow(s.location.At)
+	target, _ := cfg.Routes.Follow(s.location.Endpoint)
 	return oauth.Server{
 		Name: s.Name, URL: s.URL, Scopes: s.Scopes, ClientID: s.ClientID,
 		Local: oauth.IsLoopback(target.Host), Store: oauth.NewStore(cfg.Dirs.State), Transport: cfg.Transport(),
@@ -82,7 +82,7 @@ func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) (er
 			return err
 		}
 		// The credential itself becomes the key by which the proxy reaches the program.
-		c.Source = mcphost.Key{}
+		c.Source = mcphost.AccessKeySource{}
 		c.Env = ""
 		c.Attach = true
 		server.URL = "https://" + server.Program.Host + mcphost.Path
@@ -95,9 +95,9 @@ func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) (er
 		return &spec.WordError{Word: "url", Err: err}
 	}
 	server.location.Program = command
-	server.Login = c.Source == nil
-	c.Hosts = []swap.Host{swap.HostOf(server.location.At)}
-	if server.Login {
+	server.UsesOAuth = c.Source == nil
+	c.Hosts = []swap.Host{swap.HostOf(server.location.Endpoint)}
+	if server.UsesOAuth {
 		c.Source = storedTokenSource{server.OAuth(cfg), cfg}
 		cfg.OwnRequests = true
 	} else if len(server.Scopes) > 0 || server.ClientID != "" {
@@ -129,7 +129,7 @@ func parseURL(address string) (Server, error) {
 	if u.Scheme == "http" && !addr.IsLoopback() {
 		return Server{}, errors.New("a token is sent over TLS only, loopback aside; use an https URL")
 	}
-	return Server{At: to, Path: cmp.Or(u.EscapedPath(), "/"), Query: u.Query()}, nil
+	return Server{Endpoint: to, Path: cmp.Or(u.EscapedPath(), "/"), Query: u.Query()}, nil
 }
 
 // chooseVariable makes sure that the placeholder has an environment variable, by which an agent's configuration finds it.

@@ -20,11 +20,11 @@ const eventStream = "text/event-stream"
 type Decoder struct {
 	// Servers are the ones that the policy configures.
 	Servers []Server
-	// Named reports whether a rule allows something at a path. A handshake at any other path is an ordinary read, since the
+	// RuleAllowsPath reports whether a rule allows something at a path. A handshake at any other path is an ordinary read, since the
 	// path may belong to another API, which ignores the body. If it is nil, every path counts as allowed.
-	Named    func(to protocols.Endpoint, path string) bool
-	Pins     Pins
-	Sessions *Sessions
+	RuleAllowsPath func(to protocols.Endpoint, path string) bool
+	Pins           Pins
+	Sessions       *Sessions
 }
 
 // verbNames returns the methods, and the glob itself, since a tool may have any name.

@@ -21,7 +21,7 @@ type pins map[string]Pin
 
 func (p pins) Pin(server, tool string) Pin { return p[server+" "+tool] }
 
-func (p pins) Saw(server string, tools []Tool) {
+func (p pins) RecordTools(server string, tools []Tool) {
 	for _, t := range tools {
 		p[server+" "+t.Name] = Pin{Hints: t.Hints, Listed: true}
 	}
@@ -41,7 +41,7 @@ const (
 
 func TestDecode(t *testing.T) {
 	d := testDecoder()
-	d.Pins.Saw("h:443/mcp", []Tool{{"look", Hints{ReadOnly: true}}, {"ping", Hints{Destructive: true}}, {"tools/list", Hints{}}})
+	d.Pins.RecordTools("h:443/mcp", []Tool{{"look", Hints{ReadOnly: true}}, {"ping", Hints{Destructive: true}}, {"tools/list", Hints{}}})
 	const post, unread = "POST h/mcp | <", "? /mcp (unknown)"
 	testreq.Check(t, d, map[string]string{
 		post + call("look"):                                     "look /mcp (read)",
@@ -215,7 +215,7 @@ func TestAnnouncedEndpoints(t *testing.T) {
 	for announced, reached := range map[string]string{
 		"/message?s=1": "h/message?s=1", "?s=a%20b": "h/old?s=a+b", "https://h/m": "h/m", "https://other/m": "", "/mcp?s=1": "",
 	} {
-		d, server := testDecoder(), Server{At: protocols.Endpoint{Host: "h", Port: 443}, Path: "/old"}
+		d, server := testDecoder(), Server{Endpoint: protocols.Endpoint{Host: "h", Port: 443}, Path: "/old"}
 		stream(t.Context(), d, "GET h/old", "event: endpoint\ndata: "+announced+"\n\nevent: endpoint\ndata: /second\n\n")
 		for _, target := range []string{"h/message?s=1", "h/message?s=2", "h/m", "other/m", "h/mcp?s=1", "h/second"} {
 			if got := d.Reaches(testreq.Parse("POST "+target), server); got != (target == reached) {

@@ -96,8 +96,8 @@ func (s *PinStore) Pin(server, tool string) Pin {
 	return Pin{Hints: t.Pinned, Listed: true, Changed: t.Latest != nil}
 }
 
-// Saw pins the tools that are new, and marks those that have changed.
-func (s *PinStore) Saw(server string, listed []Tool) {
+// RecordTools pins the tools that are new, and marks those that have changed.
+func (s *PinStore) RecordTools(server string, listed []Tool) {
 	var changed []string
 	full := false
 	err := s.update(func(tools map[pinKey]PinnedTool) (dirty bool) {
@@ -181,7 +181,7 @@ func (s *PinStore) Accept(pick func(PinnedTool) bool) (accepted []PinnedTool, er
 func (s *PinStore) update(change func(map[pinKey]PinnedTool) (dirty bool)) error {
 	ctx, cancel := context.WithTimeout(context.Background(), lockTimeout)
 	defer cancel()
-	lock, err := filelock.Take(ctx, s.path+".lock", nil)
+	lock, err := filelock.Lock(ctx, s.path+".lock", nil)
 	if err != nil {
 		return err
 	}

@@ -12,7 +12,7 @@ func TestAChangeThatIsNotStoredSuspendsThePin(t *testing.T) {
 	dirs, warnings := home.Dirs{State: t.TempDir()}, 0
 	s := OpenPinStore(dirs, "a", func(string) { warnings++ })
 	reads, destroys := []Tool{{Name: "t", Hints: Hints{ReadOnly: true}}}, []Tool{{Name: "t", Hints: Hints{Destructive: true}}}
-	s.Saw("server", reads)
+	s.RecordTools("server", reads)
 	if pin := s.Pin("server", "t"); !pin.Listed || !pin.Hints.ReadOnly {
 		t.Fatalf("at first: %+v", pin)
 	}
@@ -21,16 +21,16 @@ func TestAChangeThatIsNotStoredSuspendsThePin(t *testing.T) {
 	if err := errors.Join(os.Remove(lock), os.Mkdir(lock, 0o700)); err != nil {
 		t.Fatal(err)
 	}
-	s.Saw("server", destroys)
+	s.RecordTools("server", destroys)
 	if err := os.Remove(lock); err != nil {
 		t.Fatal(err)
 	}
-	OpenPinStore(dirs, "b", nil).Saw("other", reads)
+	OpenPinStore(dirs, "b", nil).RecordTools("other", reads)
 	if pin := s.Pin("server", "t"); pin.Listed || warnings != 1 {
 		t.Errorf("once another workspace has changed the file: %+v, after %d warnings", pin, warnings)
 	}
 
-	s.Saw("server", destroys)
+	s.RecordTools("server", destroys)
 	if pin := s.Pin("server", "t"); !pin.Listed || !pin.Changed {
 		t.Errorf("once it is stored: %+v", pin)
 	}

@@ -50,7 +50,7 @@ func newDecoder(cfg *spec.Config) protocols.HTTPDecoder {
 	allows := slices.DeleteFunc(slices.Clone(cfg.Firewall.Rules()), func(r firewall.Rule) bool {
 		return !isOurs(r) || r.Verdict != firewall.Allow
 	})
-	d.Named = func(to protocols.Endpoint, path string) bool {
+	d.RuleAllowsPath = func(to protocols.Endpoint, path string) bool {
 		return slices.ContainsFunc(allows, func(r firewall.Rule) bool {
 			return r.Host.Matches(to) && r.Ports.Has(to.Port) && (r.On.String() == "" || r.On.Matches(path))
 		})

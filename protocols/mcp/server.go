@@ -13,7 +13,7 @@ import (
 
 // A Server is the address of an MCP server.
 type Server struct {
-	At protocols.Endpoint
+	Endpoint protocols.Endpoint
 	// Path is as on the wire.
 	Path  string
 	Query url.Values
@@ -22,7 +22,7 @@ type Server struct {
 }
 
 func (s Server) isAt(to protocols.Endpoint, path string) bool {
-	return s.At.Canonical() == to.Canonical() && trimSlash(s.Path) == trimSlash(path)
+	return s.Endpoint.Canonical() == to.Canonical() && trimSlash(s.Path) == trimSlash(path)
 }
 
 // trimSlash takes the slash off a path's end. Many servers redirect from the one form to the other.
@@ -70,7 +70,7 @@ func (d *Decoder) findTarget(r *protocols.Request) (target serverTarget, known b
 	}
 	target.MayTouchAny = slices.ContainsFunc(web, func(a protocols.Action) bool { return a.MayTouchAny || a.Resource != target.Resource })
 	known = d.isKnownServer(r.To, r.Path)
-	target.isNamedByRule = known || d.Named == nil || !target.MayTouchAny && d.Named(r.To, target.Resource)
+	target.isNamedByRule = known || d.RuleAllowsPath == nil || !target.MayTouchAny && d.RuleAllowsPath(r.To, target.Resource)
 	return target, known
 }
 

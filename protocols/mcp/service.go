@@ -38,7 +38,7 @@ func (s *service) Prepare(cfg *spec.Config, routes protocols.Routes, trust map[p
 	}
 	for _, program := range programs {
 		target := protocols.Endpoint{Host: program.Host, Port: 443}
-		routes[target], routes[protocols.Endpoint{Host: target.Host}] = s.programs.At, s.programs.At
+		routes[target], routes[protocols.Endpoint{Host: target.Host}] = s.programs.Endpoint, s.programs.Endpoint
 		trust[target] = protocols.ServerTrust{CAs: []*x509.Certificate{s.programs.Certificate}, ServerName: program.ServerName()}
 	}
 	return nil

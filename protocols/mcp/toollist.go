@@ -139,7 +139,7 @@ func (a *responseFilter) pin(list protocols.JSON) {
 	for tool := range list.Items() {
 		tools = append(tools, Tool{tool.Get("name").Text(), hintsOf(tool)})
 	}
-	a.Pins.Saw(a.target.server, slices.DeleteFunc(tools, func(t Tool) bool { return !isUnambiguousName(t.Name) }))
+	a.Pins.RecordTools(a.target.server, slices.DeleteFunc(tools, func(t Tool) bool { return !isUnambiguousName(t.Name) }))
 }
 
 func (a *responseFilter) allowedTools(list protocols.JSON) (shown []byte, hides bool) {

@@ -47,6 +47,6 @@ type Pin struct {
 // Pins keep each tool's hints as they were first seen. They are safe for concurrent use.
 type Pins interface {
 	Pin(server, tool string) Pin
-	// Saw records one page of a server's list of tools.
-	Saw(server string, tools []Tool)
+	// RecordTools records one page of a server's list of tools.
+	RecordTools(server string, tools []Tool)
 }

@@ -24,7 +24,7 @@ type errorDetail struct {
 // Refuse returns an error in the form of the request's API.
 func (Decoder) Refuse(r *protocols.Request, why protocols.Refusal, h http.Header) (int, []byte) {
 	kind, status := "api_error", "UNAVAILABLE"
-	if !why.IsFault() {
+	if !why.IsUpstreamError() {
 		kind, status = "permission_error", "PERMISSION_DENIED"
 		h.Set("X-Should-Retry", "false")
 	}
@@ -42,7 +42,7 @@ func (Decoder) Refuse(r *protocols.Request, why protocols.Refusal, h http.Header
 // RefuseMessage returns an error event of the Responses API.
 func (Decoder) RefuseMessage(_ *protocols.Request, why protocols.Refusal) []byte {
 	f := errorResponse{Type: "error", Status: why.Status, Error: errorDetail{Type: "api_error", Message: why.Message}}
-	if !why.IsFault() {
+	if !why.IsUpstreamError() {
 		// Codex gives up at once on a 400. After a 403 it tries five times more, and then as often over HTTP.
 		f.Status, f.Error.Type = http.StatusBadRequest, "permission_error"
 	}

@@ -103,7 +103,7 @@ func projectGoModules(cfg *spec.Config) []string {
 
 // findRegistries asks where the user's tool gets its packages. With no answer, the preset allows nothing.
 func findRegistries(cfg *spec.Config, use spec.Statement, preset string) spec.PresetHosts {
-	settings, err := registry.Finder{Host: *cfg.Host, Cache: cfg.Dirs.State + "/registries"}.Find(preset)
+	settings, err := registry.Finder{Runner: *cfg.Host, CacheDir: cfg.Dirs.State + "/registries"}.Find(preset)
 	// Few users have every tool, so a missing one is news only to someone who named its preset.
 	if err != nil && (!use.InPreset() || !errors.Is(err, registry.ErrNoTool)) {
 		use.Warn(fmt.Errorf("the %s preset allows nothing, since its registry is not known: %w", preset, err))

@@ -26,11 +26,11 @@ func hideRegistryKeys(cfg *spec.Config, use spec.Statement, settings *registry.S
 		}
 		u, _ := url.Parse(address) // it has just been parsed
 		if key, declared := declaredKey(use.AllCredentials(), to, u.EscapedPath()); declared {
-			settings.Replace(key, keyPlaceholder)
+			settings.ReplaceKey(key, keyPlaceholder)
 			continue
 		}
 		if key, found := registry.FindPathKey(u); found {
-			settings.Replace(key, keyPlaceholder)
+			settings.ReplaceKey(key, keyPlaceholder)
 			attachRegistryKey(cfg, use, to, key)
 		}
 	}

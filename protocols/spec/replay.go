@@ -40,7 +40,7 @@ type Replay struct {
 	VaryDecoded, VaryRecorded func(r Replayer, a protocols.Action, req *protocols.Request) []protocols.Action
 	// VaryLocked returns each list of actions that a run of statements may amount to, where that depends on whether
 	// the policy keeps the connection read-only.
-	VaryLocked func(r Replayer, run protocols.Run) [][]protocols.Action
+	VaryLocked func(r Replayer, run protocols.Batch) [][]protocols.Action
 }
 
 // A Replayer is what a protocol may ask while one recorded item is replayed.

@@ -202,7 +202,7 @@ const (
 	denied
 )
 
-func verdictOf(r protocols.Ruling) verdict {
+func verdictOf(r protocols.BatchVerdict) verdict {
 	switch {
 	case r.Allows():
 		return allowed
@@ -218,7 +218,7 @@ func (s *session) verdictOn(a protocols.Action) verdict {
 }
 
 // A tableProbe has the rulings on one kind of use: the mildest that any table gets, and the strictest.
-type tableProbe struct{ mildest, strictest protocols.Ruling }
+type tableProbe struct{ mildest, strictest protocols.BatchVerdict }
 
 func (s *session) newTableProbes() (probes []tableProbe) {
 	for _, u := range []sql.Use{

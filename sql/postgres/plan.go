@@ -52,8 +52,8 @@ func (p *plan) newNames() (count int) {
 }
 
 // toRun returns the plan in the form that the proxy judges.
-func (p *plan) toRun(actions []protocols.Action) protocols.Run {
-	return protocols.Run{Statements: p.texts, Actions: actions, Locked: p.locked, WithoutLock: p.withoutLock, WithLock: p.withLock}
+func (p *plan) toRun(actions []protocols.Action) protocols.Batch {
+	return protocols.Batch{Statements: p.texts, Actions: actions, Locked: p.locked, WithoutLock: p.withoutLock, WithLock: p.withLock}
 }
 
 // A nameChange gives a name to a statement, or takes it away.

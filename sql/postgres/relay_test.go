@@ -63,7 +63,7 @@ func (r ruling) Decide(string, bool) error {
 	return nil
 }
 
-func (b *fakeSession) Rule(run protocols.Run) protocols.Ruling {
+func (b *fakeSession) Rule(run protocols.Batch) protocols.BatchVerdict {
 	r := ruling{allows: true}
 	for _, a := range run.Actions {
 		if a.Effect != protocols.Read {
@@ -231,7 +231,7 @@ func FuzzGuest(f *testing.F) {
 			for _, s := range statement.Read(text, []string{}) { // with parameters, it is not read from the cache
 				for _, u := range s.Uses {
 					if !s.NeedsParams || u.Verb != "set" {
-						if b.Rule(protocols.Run{Actions: []protocols.Action{{Effect: u.Effect}}}).Denies() {
+						if b.Rule(protocols.Batch{Actions: []protocols.Action{{Effect: u.Effect}}}).Denies() {
 							t.Errorf("the server got %q", text)
 						}
 					}

@@ -11,7 +11,7 @@ import (
 
 // varyLocked returns what a run's actions may be, given whether the new policy keeps the connection read-only.
 // The server then stops a function that writes, so that the call need not be judged.
-func varyLocked(r spec.Replayer, run protocols.Run) [][]protocols.Action {
+func varyLocked(r spec.Replayer, run protocols.Batch) [][]protocols.Action {
 	always := subtractActions(run.Actions, run.WithLock)
 	if !run.Locked {
 		always = subtractActions(always, run.WithoutLock)

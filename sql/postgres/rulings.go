@@ -17,7 +17,7 @@ const (
 // A ruledPlan is a plan, and the proxy's ruling on its actions. It never changes.
 type ruledPlan struct {
 	*plan
-	protocols.Ruling
+	protocols.BatchVerdict
 	actions []protocols.Action
 	before  sessionState
 }
@@ -51,8 +51,8 @@ func (v *sessionState) equalsExceptNames(other *sessionState) bool {
 }
 
 // ruleOn returns the ruling on actions that belong to no statement.
-func (s *session) ruleOn(actions []protocols.Action) protocols.Ruling {
-	return s.proxy.Rule(protocols.Run{Actions: actions})
+func (s *session) ruleOn(actions []protocols.Action) protocols.BatchVerdict {
+	return s.proxy.Rule(protocols.Batch{Actions: actions})
 }
 
 // hasEffects reports whether an action changes something, or may.

@@ -31,7 +31,7 @@ type session struct {
 	*sessionState
 	poolerState
 	// anyWrite and anyCall are the rulings on a write and on a call of any function. They give each batch its mode.
-	anyWrite, anyCall protocols.Ruling
+	anyWrite, anyCall protocols.BatchVerdict
 	tableProbes       []tableProbe
 	planCache         map[*statement.Statement]*ruledPlan
 	// queryCache has the results of verbot's queries about the catalogs.

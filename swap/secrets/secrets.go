@@ -64,7 +64,7 @@ func inLine(line string) string {
 	if !strings.HasPrefix(line, "#") && containsAny(lower, "secret", "token", "pass", "key", "auth") {
 		for _, m := range compiled().assignment.FindAllStringSubmatch(line, -1) {
 			if isValue(m[2], 6) {
-				return text.Clip(m[1], 40)
+				return text.Truncate(m[1], 40)
 			}
 		}
 		if strings.Contains(line, " password ") || strings.HasPrefix(line, "password ") {

@@ -26,7 +26,7 @@ func (s Store) lock(ctx context.Context, progress *progressDisplay) (temp string
 	if err != nil {
 		return "", nil, fmt.Errorf("the folder for images cannot be written: %w", err)
 	}
-	lock, err := filelock.Take(ctx, filepath.Join(dir, ".lock"), func() {
+	lock, err := filelock.Lock(ctx, filepath.Join(dir, ".lock"), func() {
 		progress.step("Waiting for another verbot that is working on an image")
 	})
 	if err != nil {

@@ -50,7 +50,7 @@ func (l *buildLog) Write(p []byte) (int, error) {
 func (l *buildLog) addLine(line string) {
 	line = userinfo().ReplaceAllString(strings.TrimSpace(line), "://")
 	fmt.Fprintln(l.file, line)
-	l.last = append(l.last[max(0, len(l.last)-11):], text.Printable(text.Clip(line, 200)))
+	l.last = append(l.last[max(0, len(l.last)-11):], text.Printable(text.Truncate(line, 200)))
 	if match := unknownPackage().FindStringSubmatch(line); match != nil {
 		l.unknown = append(l.unknown, match[1]+match[2])
 	}

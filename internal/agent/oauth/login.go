@@ -113,15 +113,15 @@ func (l Login) Replace(ctx context.Context, r Record) error {
 func (l Login) acquire(ctx context.Context) (*os.File, error) {
 	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
 	defer cancel()
-	lock, err := filelock.Take(ctx, l.lock, nil)
+	lock, err := filelock.Lock(ctx, l.lock, nil)
 	if err != nil && ctx.Err() != nil {
 		return nil, fmt.Errorf("a verbot is still renewing or saving this login: %w", context.Cause(ctx))
 	}
 	return lock, err
 }
 
-// Settle waits for the updates in progress, and reports whether all were saved in time. Call it before the process exits.
-func Settle(limit time.Duration) bool {
+// WaitForUpdates waits for the updates in progress, and reports whether all were saved in time. Call it before the process exits.
+func WaitForUpdates(limit time.Duration) bool {
 	for end := time.Now().Add(limit); !updatesInProgress.TryLock(); time.Sleep(settlePoll) {
 		if time.Now().After(end) {
 			return false

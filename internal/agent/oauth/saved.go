@@ -7,31 +7,31 @@ import (
 	"time"
 )
 
-// A Saved is a login to an MCP server, as the store has it.
-type Saved struct {
+// A SavedLogin is a login to an MCP server, as the store has it.
+type SavedLogin struct {
 	Name   string
 	record string
 	store  Store
 }
 
 // Servers lists the logins to MCP servers. One name has several if policies give it different URLs.
-func (s Store) Servers() ([]Saved, error) {
+func (s Store) Servers() ([]SavedLogin, error) {
 	records, err := s.Names()
-	var saved []Saved
+	var saved []SavedLogin
 	for _, record := range records {
 		if rest, ok := strings.CutPrefix(record, serverPrefix); ok {
 			name, _, _ := strings.Cut(rest, "+")
-			saved = append(saved, Saved{name, record, s})
+			saved = append(saved, SavedLogin{name, record, s})
 		}
 	}
 	return saved, err
 }
 
 // IsFor reports whether this is a server's login.
-func (s Saved) IsFor(server Server) bool { return s.record == server.recordName() }
+func (s SavedLogin) IsFor(server Server) bool { return s.record == server.recordName() }
 
 // Describe returns the server's URL and the login's state in words. It does not ask the server.
-func (s Saved) Describe(ctx context.Context) (url, state string) {
+func (s SavedLogin) Describe(ctx context.Context) (url, state string) {
 	r, err := s.store.Login(s.record).Load(ctx)
 	switch {
 	case err != nil:
@@ -48,7 +48,7 @@ func (s Saved) Describe(ctx context.Context) (url, state string) {
 
 // SignOut removes the login, and then asks its server to revoke the tokens, unless the transport is nil.
 // revokeErr says why that failed.
-func (s Saved) SignOut(ctx context.Context, transport http.RoundTripper) (revokeErr, err error) {
+func (s SavedLogin) SignOut(ctx context.Context, transport http.RoundTripper) (revokeErr, err error) {
 	login := s.store.Login(s.record)
 	lock, err := login.acquire(ctx)
 	if err != nil {

@@ -275,7 +275,7 @@ func TestCancelledRequestFinishesItsRefresh(t *testing.T) {
 	}
 	_, err := l.Read(ctx)
 	close(gone)
-	if !errors.Is(err, context.Canceled) || !Settle(time.Minute) {
+	if !errors.Is(err, context.Canceled) || !WaitForUpdates(time.Minute) {
 		t.Fatal(err)
 	}
 	wantRefresh(t, l.login(), "real-refresh-token-2")

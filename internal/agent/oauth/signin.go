@@ -22,8 +22,8 @@ type User struct {
 	// Visit sends the user to a web address.
 	Visit func(address string)
 	// Pasted has the address that a browser on another machine ends at. The function is called for any other line.
-	Pasted   io.Reader
-	Mistaken func()
+	Pasted        io.Reader
+	OnInvalidLine func()
 	// Port is that of the redirect, or 0 for any.
 	Port uint16
 }
@@ -89,7 +89,7 @@ func (s Server) authorize(ctx context.Context, user User) (Record, error) {
 		return Record{}, err
 	}
 	user.Visit(address)
-	go listener.readPasted(user.Pasted, user.Mistaken)
+	go listener.readPasted(user.Pasted, user.OnInvalidLine)
 	code, err := listener.code(ctx, a)
 	if err != nil {
 		return Record{}, err

@@ -155,11 +155,11 @@ func TestFailedSaveLosesNothing(t *testing.T) {
 	defer cancel()
 	_, err = store.Login("a").Update(soon, func(context.Context, *Record) error { return errors.New("it saw the spent token") })
 	wantError(t, err, "still renewing or saving")
-	if Settle(0) {
+	if WaitForUpdates(0) {
 		t.Error("settled with a token unsaved")
 	}
 	disk.full.Store(false)
-	if !Settle(time.Minute) {
+	if !WaitForUpdates(time.Minute) {
 		t.Fatal("it was never saved")
 	}
 	wantRefresh(t, store.Login("a"), "the only one")

@@ -31,7 +31,7 @@ type checkedTransport struct {
 // check returns an error for an address that verbot must neither request nor open in a browser.
 func (w checkedTransport) check(address string) error {
 	u, err := url.Parse(address)
-	shown := text.Clip(address, 200)
+	shown := text.Truncate(address, 200)
 	switch {
 	case err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" || u.User != nil || u.Fragment != "":
 		return fmt.Errorf("%q is not a plain web address", shown)
@@ -103,7 +103,7 @@ func firstDocument[T any](ctx context.Context, w checkedTransport, addresses []s
 // A sanitizedError escapes its text, which may come from a server, so that it cannot steer a terminal.
 type sanitizedError struct{ error }
 
-func (e sanitizedError) Error() string { return text.Printable(text.Clip(e.error.Error(), 1000)) }
+func (e sanitizedError) Error() string { return text.Printable(text.Truncate(e.error.Error(), 1000)) }
 func (e sanitizedError) Unwrap() error { return e.error }
 
 func sanitizeError(err error) error {

@@ -186,7 +186,7 @@ func (s *run) markAbsent() {
 func (s *run) redact() {
 	clean := func(texts ...*string) {
 		for _, t := range texts {
-			*t = text.Clip(s.Secrets.Redact(*t), maxText)
+			*t = text.Truncate(s.Secrets.Redact(*t), maxText)
 		}
 	}
 	r := &s.report

@@ -97,7 +97,7 @@ func (s *run) Speaks(to protocols.Endpoint, protocol string) bool {
 	return slices.Contains(s.judge.Firewall.Decoders(to), protocol)
 }
 
-func (s *run) IsModel(to protocols.Endpoint) bool { return s.policy.IsModel(to) }
+func (s *run) IsModel(to protocols.Endpoint) bool { return s.policy.IsModelHost(to) }
 
 func (s *run) UsedPaths(to protocols.Endpoint) (paths []string) {
 	for _, u := range s.usage.at(to) {

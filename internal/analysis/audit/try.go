@@ -31,7 +31,7 @@ func Try(ctx context.Context, p *policy.Policy, c swap.Credential, value swap.Va
 		return survey.Trial{Outcome: survey.Unreachable, Detail: err.Error()}
 	}
 	trial := s.try(ctx)
-	trial.Detail = text.Clip(s.Secrets.Redact(trial.Detail), maxText)
+	trial.Detail = text.Truncate(s.Secrets.Redact(trial.Detail), maxText)
 	return trial
 }
 

@@ -39,7 +39,7 @@ func dispositionOf(r *trace.Record) disposition {
 	switch {
 	case r.Rule == "tripwire", r.Quiet && !r.Observed:
 		return ignored
-	case r.Verdict != "" && !r.Passed() && r.Ruled == "" && (r.Rule == "default" || r.Rule == "" || strings.Contains(r.Rule, ":")):
+	case r.Verdict != "" && !r.Passed() && r.RuleVerdict == "" && (r.Rule == "default" || r.Rule == "" || strings.Contains(r.Rule, ":")):
 		return refused
 	case r.Verdict != "" && !r.Passed():
 		return stopped

@@ -23,7 +23,7 @@ func (c *collector) needsOfItem(to protocols.Endpoint, item *replay.Item, outcom
 		reader = c.allowing(firewall.ReadOnly, r.Actions[0].Protocol)
 	}
 	for _, a := range replay.Judge(reader, item).Actions {
-		a.Verb = text.Clip(a.Verb, maxWritten)
+		a.Verb = text.Truncate(a.Verb, maxWritten)
 		o := spec.Observation{Action: a, Request: req, Passed: outcome == passed, HasBodySummary: r.BodySummary != nil}
 		if decoder := c.decoders.HTTP[a.Protocol]; req != nil && req.Partial && decoder != nil {
 			wasDecoded := slices.ContainsFunc(r.Actions, func(b protocols.Action) bool { return b.Protocol == a.Protocol })

@@ -39,13 +39,13 @@ func (p *policyText) refusals(drafts []*draft, offers *offer.Maker) {
 			}
 			note := "refused " + times(n.count)
 			if n.stoppedBy != "" {
-				note += " by " + text.Clip(n.stoppedBy, 64)
+				note += " by " + text.Truncate(n.stoppedBy, 64)
 			}
 			o := offerFor(n, d.to, offers)
 			switch {
 			case n.deniedBy != "":
 				p.line("", fmt.Sprintf("%s at %s: %s; your deny at %s covers it",
-					describe(n), hostPort(d.to), note, text.Clip(n.deniedBy, maxWritten)))
+					describe(n), hostPort(d.to), note, text.Truncate(n.deniedBy, maxWritten)))
 			case o.Line != "":
 				p.line("# "+o.Line, note)
 			case o.DeniedBy != nil:

@@ -115,7 +115,7 @@ func (p *policyText) host(drafts []*draft) {
 		}
 		for _, w := range d.notAllowed[:min(len(d.notAllowed), maxNotAllowed)] {
 			p.line("", fmt.Sprintf("not allowed, %s: %s at %s: %s",
-				times(w.count), describe(w.need), hostPort(d.to), text.Clip(w.whyNoRule, maxWritten)))
+				times(w.count), describe(w.need), hostPort(d.to), text.Truncate(w.whyNoRule, maxWritten)))
 		}
 		if more := len(d.notAllowed) - maxNotAllowed; more > 0 {
 			p.line("", fmt.Sprintf("and %d more", more))
@@ -142,7 +142,7 @@ func (p *policyText) credentials(used map[string][]string) {
 			p.line("", "These credentials were used. Copy their lines from the policy of the recording.")
 		}
 		p.line("", fmt.Sprintf("credential %s ...  (at %s)",
-			text.Clip(name, 64), strings.Join(slices.Sorted(slices.Values(used[name])), ", ")))
+			text.Truncate(name, 64), strings.Join(slices.Sorted(slices.Values(used[name])), ", ")))
 	}
 }
 
@@ -202,7 +202,7 @@ func isChange(w *candidateRule) bool { return !w.prepares() && w.Effect != proto
 
 func describe(n *need) string {
 	a := n.Action
-	a.Resource = text.Clip(a.Resource, maxWritten)
+	a.Resource = text.Truncate(a.Resource, maxWritten)
 	return a.String()
 }
 

@@ -38,7 +38,7 @@ func must[T any](value T, err error) T {
 // pins stands for a server whose tools have been listed.
 type pins struct{}
 
-func (pins) Saw(string, []mcp.Tool) {}
+func (pins) RecordTools(string, []mcp.Tool) {}
 func (pins) Pin(_, tool string) mcp.Pin {
 	return mcp.Pin{Listed: tool != "hidden", Hints: mcp.Hints{ReadOnly: tool == "search", Destructive: tool == "drop"}}
 }
@@ -56,7 +56,7 @@ func load(t testing.TB, rules string, live bool) (*proxy.Policy, error) {
 	}
 	// It has no hash, by which replay could take a recorded verdict for granted.
 	loaded := &proxy.Policy{Judge: &judge.Judge{Firewall: p.Firewall, Decoders: p.Decoders(), Routes: p.Routes}, TraceFull: p.TraceFull}
-loaded.Connectors = p.Protocols.Connectors()
+	loaded.Connectors = p.Protocols.Connectors()
 	if live {
 		loaded.Decoders.HTTP[mcp.Name].(*mcp.Decoder).Pins = pins{}
 		loaded.Credentials = swap.NewVault(nil, func(*swap.SourceError) {}).Load(p.Credentials)
@@ -261,8 +261,8 @@ func (d dice) rules(t *testing.T, own dialect) string {
 }
 
 func ruled(r *trace.Record) string {
-	if r.Ruled != "" {
-		return r.Ruled
+	if r.RuleVerdict != "" {
+		return r.RuleVerdict
 	}
 	return r.Verdict
 }

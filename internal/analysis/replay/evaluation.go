@@ -137,7 +137,7 @@ func (e *evaluation) judgeStatements() {
 	}
 	lists := [][]protocols.Action{actions}
 	if lock := e.Record.Lock; lock != nil && protocol.hints.VaryLocked != nil {
-		lists = protocol.hints.VaryLocked(protocol, protocols.Run{
+		lists = protocol.hints.VaryLocked(protocol, protocols.Batch{
 			Actions: actions, Locked: lock.Held, WithoutLock: trace.ActionsOf(lock.Without), WithLock: trace.ActionsOf(lock.With),
 		})
 	}

@@ -138,8 +138,8 @@ func isSignature(field string) bool {
 
 // recordedVerdict returns the verdict that the rules gave, or "" if they were not asked.
 func (i *Item) recordedVerdict() string {
-	if r := i.Record; r.Ruled != "" || i.refusedBy() != "" {
-		return r.Ruled
+	if r := i.Record; r.RuleVerdict != "" || i.refusedBy() != "" {
+		return r.RuleVerdict
 	}
 	return i.Record.Verdict
 }
@@ -147,7 +147,7 @@ func (i *Item) recordedVerdict() string {
 // refusedBy returns the check, other than the rules, that refused the item. A rule is named by its file.
 func (i *Item) refusedBy() string {
 	r := i.Record
-	if r.Ruled != "" || r.Verdict == "deny" && r.Rule != "default" && !strings.ContainsAny(r.Rule, ":.") {
+	if r.RuleVerdict != "" || r.Verdict == "deny" && r.Rule != "default" && !strings.ContainsAny(r.Rule, ":.") {
 		return r.Rule
 	}
 	return ""

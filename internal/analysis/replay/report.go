@@ -93,7 +93,7 @@ func describe(i *Item, o Outcome) string {
 	case len(o.Actions) > 0:
 		s += " " + o.Actions[0].String()
 	}
-	return text.Printable(text.Clip(s, 200))
+	return text.Printable(text.Truncate(s, 200))
 }
 
 // Groups returns what has changed, what is not allowed where the recording has no verdict, and last what

@@ -46,7 +46,7 @@ func canSignIn(p *policy.Policy, agent *agentlogin.Agent, present []swap.Credent
 func isForGateway(p *policy.Policy, c swap.Credential) bool {
 	return c.Kind == swap.Token && slices.ContainsFunc(c.Hosts, func(h swap.Host) bool {
 		to, err := protocols.ParseEndpoint(h.String(), 443)
-		return err == nil && p.IsModel(to) && !isAgentsHost(to.Host)
+		return err == nil && p.IsModelHost(to) && !isAgentsHost(to.Host)
 	})
 }
 

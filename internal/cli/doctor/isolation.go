@@ -20,7 +20,7 @@ func checkIsolation(m policy.Machine) (results []Result) {
 			r = failure(check, Failed, err)
 		} else if err != nil {
 			r = failure(check, Warning, err)
-			if !m.Wanted {
+			if !m.Enabled {
 				r.Detail += " (this matters only with --vm)"
 			}
 		}
@@ -31,10 +31,10 @@ func checkIsolation(m policy.Machine) (results []Result) {
 		return results
 	}
 	add("namespaces", "a command has run in them", tryNamespaces(), true) // QEMU runs in them too
-	add("qemu", "QEMU, qemu-img and virtiofsd are installed", vm.CanBoot(vm.Spec{}), m.Wanted)
+	add("qemu", "QEMU, qemu-img and virtiofsd are installed", vm.CanBoot(vm.Spec{}), m.Enabled)
 	if m.Accel != vm.Emulated {
 		err := vm.CanAccelerate()
-		add("kvm", "usable", err, m.Wanted && m.Accel == vm.Hardware)
+		add("kvm", "usable", err, m.Enabled && m.Accel == vm.Hardware)
 		if last := &results[len(results)-1]; err != nil && last.Fix == "" {
 			last.Fix = "switch on virtualisation in the firmware or the cloud, or accept a slower machine with set accel tcg"
 		}

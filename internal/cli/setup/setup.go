@@ -17,7 +17,7 @@ import (
 
 // Discover returns the offers in the order that their rules need, and notes on what it had to leave out.
 func Discover(loader policy.Loader, proj project.Project, userHome string) (offers []discovery.Offer, notes []string) {
-	f := &discovery.Finder{Home: userHome, StateDir: loader.Dirs.State, Host: *loader.Host(), Quote: policy.Quote}
+	f := &discovery.Finder{Home: userHome, StateDir: loader.Dirs.State, Host: *loader.Runner(), Quote: policy.Quote}
 	f.Check = func(lines []string) string { return problemWith(loader, lines) }
 	if loader.Project != "" {
 		f.Project, f.GitDir = proj.Root, proj.CommonDir

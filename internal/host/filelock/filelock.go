@@ -14,9 +14,9 @@ import (
 // pollInterval is how often a lock is tried. A blocking flock could not be cancelled.
 const pollInterval = 20 * time.Millisecond
 
-// Take creates a file and its folder, and waits for its lock, which lasts until the file is closed. If it has to wait, it
+// Lock creates a file and its folder, and waits for its lock, which lasts until the file is closed. If it has to wait, it
 // first calls waiting, which may be nil. The file must never be removed, since another process may be waiting on it.
-func Take(ctx context.Context, path string, waiting func()) (*os.File, error) {
+func Lock(ctx context.Context, path string, waiting func()) (*os.File, error) {
 	for first := true; ; first = false {
 		f, err := TryLock(path)
 		if !errors.Is(err, ErrLocked) {

@@ -9,18 +9,18 @@ import (
 
 func TestTakesTurns(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "new", "lock")
-	first, err := Take(t.Context(), path, func() { t.Error("it waits for a lock that is free") })
+	first, err := Lock(t.Context(), path, func() { t.Error("it waits for a lock that is free") })
 	if err != nil {
 		t.Fatal(err)
 	}
 
 	ctx, giveUp := context.WithCancel(t.Context())
-	if _, err := Take(ctx, path, giveUp); !errors.Is(err, context.Canceled) {
+	if _, err := Lock(ctx, path, giveUp); !errors.Is(err, context.Canceled) {
 		t.Fatalf("a lock that is held gives %v", err)
 	}
 
 	waits := 0
-	second, err := Take(t.Context(), path, func() {
+	second, err := Lock(t.Context(), path, func() {
 		waits++
 		first.Close()
 	})

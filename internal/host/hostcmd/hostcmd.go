@@ -117,7 +117,7 @@ func (r Runner) Output(ctx context.Context, env []string, name string, args ...s
 	case ctx.Err() != nil:
 		return nil, fmt.Errorf("it did not finish in time: %w", ctx.Err())
 	case message != "":
-		return nil, fmt.Errorf("%w: %s", err, text.Clip(message, 300))
+		return nil, fmt.Errorf("%w: %s", err, text.Truncate(message, 300))
 	}
 	return nil, err
 }

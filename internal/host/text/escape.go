@@ -10,10 +10,10 @@ import (
 	"unicode/utf8"
 )
 
-// Inert escapes each character that could steer a terminal, or reorder, hide or break a line: control characters other
+// EscapeControls escapes each character that could steer a terminal, or reorder, hide or break a line: control characters other
 // than tab and line feed, formatting characters, line and paragraph separators, and bytes that are not UTF-8.
 // The escapes are JSON's, so JSON decodes to the same value afterwards. Text that needs none is returned as it is.
-func Inert(text []byte) []byte {
+func EscapeControls(text []byte) []byte {
 	var escaped []byte
 	for {
 		at := bytes.IndexFunc(text, needsEscape)
@@ -42,22 +42,22 @@ func needsEscape(r rune) bool {
 	return r == utf8.RuneError || unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp)
 }
 
-// InertWriter returns a writer that escapes control characters in all that it is given. A character may be split across writes.
-func InertWriter(w io.Writer) io.Writer { return &inertWriter{to: w} }
+// NewEscapingWriter returns a writer that escapes control characters in all that it is given. A character may be split across writes.
+func NewEscapingWriter(w io.Writer) io.Writer { return &escapingWriter{to: w} }
 
-type inertWriter struct {
+type escapingWriter struct {
 	to io.Writer
 
 	mu      sync.Mutex
 	partial []byte // the start of a character
 }
 
-func (w *inertWriter) Write(p []byte) (int, error) {
+func (w *escapingWriter) Write(p []byte) (int, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	whole, partial := CutPartialRune(append(w.partial, p...))
 	w.partial = bytes.Clone(partial)
-	if _, err := w.to.Write(Inert(whole)); err != nil {
+	if _, err := w.to.Write(EscapeControls(whole)); err != nil {
 		return 0, err
 	}
 	return len(p), nil

@@ -20,7 +20,7 @@ func TestInertJSONDecodesToTheSameValue(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	inert := Inert(encoded)
+	inert := EscapeControls(encoded)
 	var decoded string
 	if err := json.Unmarshal(inert, &decoded); err != nil || decoded != string(all) {
 		t.Errorf("it decodes to another value; %v", err)
@@ -38,7 +38,7 @@ func TestInertWriter(t *testing.T) {
 	want := plain + `\u001b[8m\u000d\u007f\u009b\ufffd\u202e\u2028\udb40\udc41\ufffd\ufffd.`
 	for size := 1; size <= len(in); size++ {
 		var out strings.Builder
-		w := InertWriter(&out)
+		w := NewEscapingWriter(&out)
 		for piece := range slices.Chunk([]byte(in), size) {
 			if n, err := w.Write(bytes.Clone(piece)); n != len(piece) || err != nil {
 				t.Fatalf("wrote %d of %d bytes: %v", n, len(piece), err)

@@ -78,8 +78,8 @@ func escape(s string, keep func(rune) bool) string {
 	return out.String()
 }
 
-// Clip shortens s to about limit bytes, and marks the cut.
-func Clip(s string, limit int) string {
+// Truncate shortens s to about limit bytes, and marks the cut.
+func Truncate(s string, limit int) string {
 	if len(s) <= limit {
 		return s
 	}

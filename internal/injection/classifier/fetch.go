@@ -38,7 +38,7 @@ func Fetch(ctx context.Context, client *http.Client, from Source, dir string, pr
 	}
 	dir = hostpath.Real(dir)
 	beside := filepath.Join(filepath.Dir(dir), "."+filepath.Base(dir))
-	lock, err := filelock.Take(ctx, beside+".lock", func() {
+	lock, err := filelock.Lock(ctx, beside+".lock", func() {
 		fmt.Fprintln(progress, "Waiting for another verbot that is downloading the model")
 	})
 	if err != nil {

@@ -21,18 +21,18 @@ const (
 	Rule     Scope = "rule"     // those verbs, on all that the rule asks about at that host
 )
 
-// A Term is how long an approval lasts.
-type Term string
+// A Lifetime is how long an approval lasts.
+type Lifetime string
 
 // The terms.
 const (
-	Once        Term = "once"
-	FiveMinutes Term = "5m"
-	Hour        Term = "1h"
-	Session     Term = "session"
+	Once        Lifetime = "once"
+	FiveMinutes Lifetime = "5m"
+	Hour        Lifetime = "1h"
+	Session     Lifetime = "session"
 )
 
-var terms = map[Term]struct {
+var terms = map[Lifetime]struct {
 	length time.Duration
 	words  string
 }{
@@ -66,7 +66,7 @@ func verbOf(a protocols.Action) string {
 }
 
 // needKey holds the effect, so that no grant for a write covers a destructive action with the same verb.
-func needKey(q *proxy.Question, n proxy.Need, scope Scope) grantKey {
+func needKey(q *proxy.Question, n proxy.AskedAction, scope Scope) grantKey {
 	extent := fmt.Sprintf("%q %v %q", n.Resource, n.MayTouchAny, n.MayTouch)
 	if scope == Rule {
 		extent = n.Rule.String()
@@ -80,7 +80,7 @@ func isDestructive(q *proxy.Question) bool {
 }
 
 func credentialKeys(q *proxy.Question) (keys []grantKey) {
-	for _, name := range q.Guarded {
+	for _, name := range q.CredentialsToApprove {
 		keys = append(keys, keyOf("use", name))
 		if isDestructive(q) {
 			keys = append(keys, keyOf("destroy", name))
@@ -92,7 +92,7 @@ func credentialKeys(q *proxy.Question) (keys []grantKey) {
 // keysOf returns all that a grant of some scope would cover.
 func keysOf(q *proxy.Question, scope Scope) []grantKey {
 	keys := credentialKeys(q)
-	for _, n := range q.Needs {
+	for _, n := range q.Asked {
 		keys = append(keys, needKey(q, n, scope))
 	}
 	return keys
@@ -103,7 +103,9 @@ func keysOf(q *proxy.Question, scope Scope) []grantKey {
 func describeGrant(q *proxy.Question, scope Scope, sanitize func(string) string) string {
 	var parts []string
 	seen := map[grantKey]bool{}
-	needs := slices.SortedStableFunc(slices.Values(q.Needs), func(a, b proxy.Need) int { return severity[b.Effect] - severity[a.Effect] })
+	needs := slices.SortedStableFunc(slices.Values(q.Asked), func(a, b proxy.AskedAction) int {
+		return severity[b.Effect] - severity[a.Effect]
+	})
 	for _, n := range needs {
 		k := needKey(q, n, scope)
 		switch {
@@ -122,7 +124,7 @@ func describeGrant(q *proxy.Question, scope Scope, sanitize func(string) string)
 	if rest := len(seen) - len(parts); rest > 0 {
 		parts = append(parts, fmt.Sprintf("%d more", rest))
 	}
-	for _, name := range q.Guarded {
+	for _, name := range q.CredentialsToApprove {
 		if isDestructive(q) {
 			parts = append(parts, "any use of credential "+name+" that the rules allow")
 		} else {

@@ -30,7 +30,7 @@ func (n *Notifier) Notify(host hostcmd.Runner, q Question) {
 	}
 	n.last = time.Now()
 	title := "verbot: workspace " + q.Workspace + " needs an answer"
-	body := text.Clip(text.Lines(q.Summary, "\n"), 300)
+	body := text.Truncate(text.Lines(q.Summary, "\n"), 300)
 	// The body may hold markup, and notify-send reads escapes in it.
 	command := []string{"notify-send", "--app-name=verbot", "--", title, backslashes.Replace(html.EscapeString(body))}
 	if runtime.GOOS == "darwin" {

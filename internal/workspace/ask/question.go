@@ -65,7 +65,7 @@ var severity = map[protocols.Effect]int{protocols.Destructive: 4, protocols.Unkn
 // describe returns a question as the user sees it. sanitize makes the guest's text safe to show.
 func describe(q *proxy.Question, sanitize func(string) string) Question {
 	d := Question{
-		Kind: Request, Client: text.Clip(sanitize(q.Client), 40), Host: q.To.Host, Port: q.To.Port, Method: sanitize(q.Method),
+		Kind: Request, Client: text.Truncate(sanitize(q.Client), 40), Host: q.To.Host, Port: q.To.Port, Method: sanitize(q.Method),
 		Path:        sanitize(q.Path),
 		Credentials: q.Credentials, Detail: sanitize(strings.Join(strings.Fields(q.Detail), " ")), Covers: map[Scope]string{},
 	}
@@ -86,12 +86,12 @@ func describe(q *proxy.Question, sanitize func(string) string) Question {
 			cmp.Or(sanitize(q.Hit.Tool), "a tool"), q.Hit.Reason, q.To)
 		return d
 	}
-	if q.Needs != nil {
-		d.Rule = text.Printable(q.Needs[0].Rule.Source)
-		d.RuleText = text.Printable(q.Needs[0].Rule.Text)
+	if q.Asked != nil {
+		d.Rule = text.Printable(q.Asked[0].Rule.Source)
+		d.RuleText = text.Printable(q.Asked[0].Rule.Text)
 	} else {
 		d.Rule = "credential"
-		d.RuleText = "ask before each use of " + strings.Join(q.Guarded, " and ")
+		d.RuleText = "ask before each use of " + strings.Join(q.CredentialsToApprove, " and ")
 	}
 	d.Summary = fmt.Sprintf("%s%s at %s", d.Actions[0], andMore(len(actions)), q.To)
 	if q.Credentials != nil {
@@ -115,11 +115,11 @@ func actionsToApprove(q *proxy.Question) (actions []protocols.Action) {
 			actions = append(actions, a)
 		}
 	}
-	for _, need := range q.Needs {
+	for _, need := range q.Asked {
 		add(need.Action)
 	}
 	for _, a := range q.Actions {
-		if q.Guarded != nil || q.Needs == nil {
+		if q.CredentialsToApprove != nil || q.Asked == nil {
 			add(a)
 		}
 	}

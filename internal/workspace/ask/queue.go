@@ -105,7 +105,7 @@ func (queue *ApprovalQueue) findOrAdd(q *proxy.Question, timeout time.Duration) 
 		return nil, proxy.Answer{ID: denied.id, Result: trace.Denied, Reason: "the user denied it less than a minute ago"}
 	}
 	i := slices.IndexFunc(queue.waiting, func(p *pendingQuestion) bool {
-		return p.subject == subject && q.Same != "" && p.request.Same == q.Same
+		return p.subject == subject && q.Fingerprint != "" && p.request.Fingerprint == q.Fingerprint
 	})
 	if i < 0 && len(queue.waiting) >= maxQuestions {
 		return nil, proxy.Answer{
@@ -127,7 +127,7 @@ func (queue *ApprovalQueue) findOrAdd(q *proxy.Question, timeout time.Duration) 
 }
 
 func (queue *ApprovalQueue) sanitize(s string) string {
-	return text.Clip(text.Printable(queue.Redact(text.Clip(s, 8*maxText))), maxText)
+	return text.Truncate(text.Printable(queue.Redact(text.Truncate(s, 8*maxText))), maxText)
 }
 
 // Alert adds a question from the tripwire, which waits until it is answered or withdrawn.
@@ -187,7 +187,7 @@ func (queue *ApprovalQueue) coveringGrant(q *proxy.Question) (id string) {
 		})
 	}
 	if slices.ContainsFunc(credentialKeys(q), func(k grantKey) bool { return !covered(k) }) ||
-		slices.ContainsFunc(q.Needs, func(n proxy.Need) bool { return !covered(needKey(q, n, Resource), needKey(q, n, Rule)) }) {
+		slices.ContainsFunc(q.Asked, func(n proxy.AskedAction) bool { return !covered(needKey(q, n, Resource), needKey(q, n, Rule)) }) {
 		return ""
 	}
 	return id
@@ -203,7 +203,7 @@ type Reply struct {
 	ID    string
 	Allow bool
 	// For and Scope apply when Allow is set. They default to Once and Resource.
-	For   Term
+	For   Lifetime
 	Scope Scope
 	// By is where it was given.
 	By string

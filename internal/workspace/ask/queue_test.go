@@ -22,7 +22,7 @@ func newDesk() *ApprovalQueue {
 func about(host, verb, resource string, effect protocols.Effect) *proxy.Question {
 	a := protocols.Action{Protocol: "k8s", Verb: verb, Resource: resource, Effect: effect}
 	return &proxy.Question{
-		To: protocols.Endpoint{Host: host, Port: 443}, Actions: []protocols.Action{a}, Needs: []proxy.Need{{Action: a, Rule: rule}},
+		To: protocols.Endpoint{Host: host, Port: 443}, Actions: []protocols.Action{a}, Asked: []proxy.AskedAction{{Action: a, Rule: rule}},
 	}
 }
 
@@ -56,7 +56,7 @@ func TestWhatAGrantCovers(t *testing.T) {
 			want(t, d, about("a", "create", "web", protocols.Write), trace.Unanswered)
 			want(t, d, about("b", "patch", "web", protocols.Write), trace.Unanswered)
 			both := about("a", "delete", "web", protocols.Destructive)
-			both.Needs = append(both.Needs, scale.Needs...)
+			both.Asked = append(both.Asked, scale.Asked...)
 			want(t, d, both, trace.Unanswered)
 			time.Sleep(5 * time.Minute)
 			want(t, d, scale, trace.Unanswered)

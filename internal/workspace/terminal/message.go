@@ -18,7 +18,7 @@ const (
 
 // Print shows a message of verbot's own.
 func (r *Relay) Print(message string) {
-	out := output{to: os.Stderr, data: text.Inert([]byte(message + "\n")), from: piped}
+	out := output{to: os.Stderr, data: text.EscapeControls([]byte(message + "\n")), from: piped}
 	if r.Guest[2] == nil {
 		out.from = ownMessage
 	}

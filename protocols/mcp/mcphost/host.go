@@ -37,8 +37,8 @@ var errPolicyChanged = errors.New("the policy has just changed; try again")
 
 // A Host listens on loopback, where anyone can connect. TLS keeps the access key from any process that binds the port later.
 type Host struct {
-	// At is where it listens, and Certificate is what it presents.
-	At          protocols.Endpoint
+	// Endpoint is where it listens, and Certificate is what it presents.
+	Endpoint    protocols.Endpoint
 	Certificate *x509.Certificate
 
 	server      *http.Server
@@ -75,7 +75,7 @@ func Start(guardSecret func(swap.Secret), warn func(string)) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	h.At = protocols.Endpoint{Host: "127.0.0.1", Port: listener.Addr().(*net.TCPAddr).AddrPort().Port()}
+	h.Endpoint = protocols.Endpoint{Host: "127.0.0.1", Port: listener.Addr().(*net.TCPAddr).AddrPort().Port()}
 	h.server = &http.Server{
 		Handler: http.HandlerFunc(h.serve), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
 		ErrorLog: log.New(io.Discard, "", 0),

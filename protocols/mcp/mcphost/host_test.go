@@ -32,7 +32,7 @@ func start(t *testing.T) (h *Host, seen string, send func(method, token, session
 	roots.AddCert(h.Certificate)
 	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots, ServerName: program.ServerName()}}}
 	return h, seen, func(method, token, session, body string) *http.Response {
-		r, _ := http.NewRequestWithContext(t.Context(), method, "https://"+h.At.String()+Path, strings.NewReader(body))
+		r, _ := http.NewRequestWithContext(t.Context(), method, "https://"+h.Endpoint.String()+Path, strings.NewReader(body))
 		r.Host, r.Header = "a."+Domain, http.Header{"Authorization": {"Bearer " + token}, sessionHeader: {session}}
 		resp, err := client.Do(r)
 		if err != nil {

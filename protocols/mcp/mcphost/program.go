@@ -20,16 +20,16 @@ import (
 // accessKey is unique to this process, and so to one workspace. It is never stored.
 var accessKey = sync.OnceValue(func() string { return rand.Text() + rand.Text() })
 
-// Key is the source of the token that a Host asks of the proxy.
-type Key struct{}
+// AccessKeySource is the source of the token that a Host asks of the proxy.
+type AccessKeySource struct{}
 
-func (Key) Read(context.Context) (swap.Value, error) {
+func (AccessKeySource) Read(context.Context) (swap.Value, error) {
 	return swap.Value{Secret: swap.NewSecret(accessKey())}, nil
 }
 
-func (Key) Advice() string { return "start verbot again" }
+func (AccessKeySource) Advice() string { return "start verbot again" }
 
-func (Key) String() string { return "command" }
+func (AccessKeySource) String() string { return "command" }
 
 // A Program is a server that speaks on its standard input and output.
 type Program struct {
@@ -84,7 +84,7 @@ func scrubberOf(secrets map[string]swap.Secret) func(string) string {
 			v := swap.NewVault(nil, nil)
 			form := secret.Reveal()
 			for range 3 { // as it is, in a JSON string, and in JSON that a tool returns as text
-				v.Guard(swap.NewSecret(form))
+				v.AlwaysScrub(swap.NewSecret(form))
 				form = jsonEscape(form, escapeHTML)
 			}
 			vaults = append(vaults, v)

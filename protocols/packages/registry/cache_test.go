@@ -10,9 +10,9 @@ import (
 )
 
 func TestAStoredAnswerIsUsed(t *testing.T) {
-	f := Finder{Cache: t.TempDir()}
+	f := Finder{CacheDir: t.TempDir()}
 	sample, err := os.ReadFile("../../../testdata/formats/registry-v1.json")
-	if err := errors.Join(err, home.WriteFile(f.Cache+"/npm.json", sample)); err != nil {
+	if err := errors.Join(err, home.WriteFile(f.CacheDir+"/npm.json", sample)); err != nil {
 		t.Fatal(err)
 	}
 	const address = "https://npm.example.com/"

@@ -20,7 +20,7 @@ import (
 // readFile returns a settings file's text, or "" if there is none that can be relied on.
 func (f Finder) readFile(path string) string {
 	const limit = 8 << 20
-	if !filepath.IsAbs(path) || hostpath.Through(path, f.Host.Avoid...) {
+	if !filepath.IsAbs(path) || hostpath.Through(path, f.Runner.Avoid...) {
 		return ""
 	}
 	content, _ := home.ReadText(os.OpenFile, path, limit) // its own tool could not read it either

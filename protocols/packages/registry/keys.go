@@ -49,8 +49,8 @@ func looksRandom(segment string) bool {
 	})
 }
 
-// Replace puts a word in a key's place wherever the settings have it.
-func (s *Settings) Replace(key PathKey, word string) {
+// ReplaceKey puts a word in a key's place wherever the settings have it.
+func (s *Settings) ReplaceKey(key PathKey, word string) {
 	segment := regexp.MustCompile(`/` + regexp.QuoteMeta(key.Value) + `($|[^\w.~%-])`)
 	replace := func(text string) string { return segment.ReplaceAllString(text, "/"+word+"${1}") }
 	for i := range s.URLs {

@@ -29,9 +29,9 @@ type Settings struct {
 
 // A Finder looks at the user's settings.
 type Finder struct {
-	Host hostcmd.Runner
-	// Cache is a folder for the settings of tools that are slow to run.
-	Cache string
+	Runner hostcmd.Runner
+	// CacheDir is a folder for the settings of tools that are slow to run.
+	CacheDir string
 }
 
 // Find returns the settings for npm, go, apt, pypi, crates, maven, google-maven, node or rust.
@@ -83,12 +83,12 @@ func (f Finder) cached(kind string, in cacheInputs, find func() (Settings, error
 		}
 	}
 	key := fmt.Sprintf("%x", sum.Sum(nil))
-	path := filepath.Join(f.Cache, kind+".json")
+	path := filepath.Join(f.CacheDir, kind+".json")
 	if old, _, err := home.Load[cacheEntry](path); err == nil && old.Key == key {
 		return old.Settings, nil
 	}
 	settings, err := find()
-	if err == nil && f.Cache != "" {
+	if err == nil && f.CacheDir != "" {
 		_ = home.Save(path, cacheEntry{key, settings}) // without it, the next start is only slower
 	}
 	return settings, err

@@ -24,7 +24,7 @@ func (f Finder) runTool(env []string, name string, args ...string) ([]byte, erro
 	ctx, cancel := context.WithTimeout(context.Background(), 20*time.Second)
 	defer cancel()
 	// npm would otherwise ask its registry whether there is a newer npm.
-	out, err := f.Host.Output(ctx, append(env, "npm_config_update_notifier=false"), name, args...)
+	out, err := f.Runner.Output(ctx, append(env, "npm_config_update_notifier=false"), name, args...)
 	if err != nil && !errors.Is(err, ErrNoTool) {
 		err = fmt.Errorf("%s %s: %w", name, strings.Join(args, " "), err)
 	}
@@ -32,8 +32,8 @@ func (f Finder) runTool(env []string, name string, args ...string) ([]byte, erro
 }
 
 func (f Finder) npmInputs() cacheInputs {
-	npm := f.Host.LookPath("npm")
-	node := f.Host.LookPath("node")
+	npm := f.Runner.LookPath("npm")
+	node := f.Runner.LookPath("node")
 	files := []string{npm, node, inHome(".npmrc"), "/etc/npmrc"}
 	for _, name := range []string{"NPM_CONFIG_USERCONFIG", "NPM_CONFIG_GLOBALCONFIG"} {
 		files = append(files, os.Getenv(name), os.Getenv(strings.ToLower(name)))
@@ -94,7 +94,7 @@ func (f Finder) goInputs() cacheInputs {
 	config, _ := os.UserConfigDir() // with none, there is no such file
 	return cacheInputs{
 		[]string{"GOPROXY=", "GOSUMDB=", "GOPRIVATE=", "GONO", "GOENV=", "GOROOT=", "HOME="},
-		[]string{f.Host.LookPath("go"), cmp.Or(os.Getenv("GOENV"), filepath.Join(config, "go", "env"))},
+		[]string{f.Runner.LookPath("go"), cmp.Or(os.Getenv("GOENV"), filepath.Join(config, "go", "env"))},
 	}
 }
 
@@ -142,7 +142,9 @@ func (f Finder) goSettings() (Settings, error) {
 
 func (f Finder) aptInputs() cacheInputs {
 	lists, _ := filepath.Glob("/etc/apt/sources.list.d/*") // the pattern is valid
-	return cacheInputs{[]string{"APT_CONFIG="}, append(lists, f.Host.LookPath("apt-get"), "/etc/apt/sources.list", os.Getenv("APT_CONFIG"))}
+	return cacheInputs{
+		[]string{"APT_CONFIG="}, append(lists, f.Runner.LookPath("apt-get"), "/etc/apt/sources.list", os.Getenv("APT_CONFIG")),
+	}
 }
 
 func (f Finder) aptSettings() (Settings, error) {

@@ -98,7 +98,7 @@ func (c *Checker) Check(ctx context.Context, candidates []Release, mayBePlainFil
 	results := c.resultsFor(ctx, candidates)
 	for i, a := range results {
 		if r := candidates[i]; a.Status == malicious {
-			return fmt.Sprintf("%s lists %s %s as malicious: %s", c.Service, r.Name, r.Version, text.Clip(a.Detail, 300))
+			return fmt.Sprintf("%s lists %s %s as malicious: %s", c.Service, r.Name, r.Version, text.Truncate(a.Detail, 300))
 		}
 	}
 	hasVerdict := false

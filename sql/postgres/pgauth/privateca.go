@@ -55,7 +55,7 @@ func (e *PrivateCAError) Error() string {
 		remedy = "put this in the credential's URL, in place of the file that it names now: sslrootcert=FILE"
 	}
 	return fmt.Sprintf("%s uses a private CA, so its certificate could not be verified: it names the issuer %+q. "+
-		"Save the CA's certificate as FILE on the host (%s), and %s", e.To, text.Clip(e.Issuer, maxIssuer), source, remedy)
+		"Save the CA's certificate as FILE on the host (%s), and %s", e.To, text.Truncate(e.Issuer, maxIssuer), source, remedy)
 }
 
 // findPrivateCA returns the error for a handshake that has failed for lack of the server's CA, or nil. config is the handshake's.
