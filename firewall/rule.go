@@ -122,3 +122,6 @@ func (r *Rule) hasList() bool {
 func (r *Rule) inspects() bool {
 	return r.Protocol != Any && r.Protocol != TCP || r.hasList() || r.On.text != ""
 }
+
+// IsFor reports whether the rule's host and ports match an endpoint.
+func (r *Rule) IsFor(to protocols.Endpoint) bool { return r.Host.Matches(to) && r.Ports.Has(to.Port) }

@@ -126,3 +126,8 @@ func SplitPath(path string) []string {
 }
 
 func isControl(r rune) bool { return r < ' ' || r == 0x7f }
+
+// IsAlphanumericOr reports whether s is made of ASCII letters, digits and some punctuation, and is not empty.
+func IsAlphanumericOr(s, punctuation string) bool {
+	return s != "" && strings.Trim(s, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"+punctuation) == ""
+}

@@ -52,7 +52,7 @@ func narrowest(actions []protocols.Action, isAsked bool) (c candidate, obstacle 
 			return c, "verbot cannot tell what it would touch"
 		case a.Protocol == protocols.WebProtocol && a.Effect != protocols.Read && graphQLPath().MatchString(a.Resource):
 			return c, "a web rule for a GraphQL endpoint would allow every mutation, and those that delete too"
-		case !consistsOf(verb, "_-./:%"):
+		case !isWritable(verb, "_-./:%"):
 			return c, "its verb is not known, or cannot be written in a rule"
 		case !isLiteral(c.resource):
 			return c, "its resource cannot be written in a rule"
@@ -71,7 +71,7 @@ func (c candidate) spellings(to protocols.Endpoint) []string {
 	switch {
 	case c.resource == "":
 		return []string{line}
-	case consistsOf(c.resource, "_-./:@+=~"):
+	case isWritable(c.resource, "_-./:@+=~"):
 		return []string{line + " on " + c.resource, quoted}
 	}
 	return []string{quoted}
@@ -79,11 +79,10 @@ func (c candidate) spellings(to protocols.Endpoint) []string {
 
 // isLiteral reports whether a resource stands for itself between double quotes, on any terminal.
 func isLiteral(resource string) bool {
-	return consistsOf(resource, " !#$%&'()+,-./:;<=>?@[]^_{|}~")
+	return isWritable(resource, " !#$%&'()+,-./:;<=>?@[]^_{|}~")
 }
 
-// consistsOf reports whether s is a name of ASCII letters, digits and some punctuation.
-func consistsOf(s, punctuation string) bool {
-	const alphanumerics = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
-	return s != "" && len(s) <= maxName && strings.Trim(s, alphanumerics+punctuation) == ""
+// isWritable reports whether a name is short and plain enough to stand in a rule.
+func isWritable(s, punctuation string) bool {
+	return len(s) <= maxName && protocols.IsAlphanumericOr(s, punctuation)
 }

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"verbot/git"
+	"verbot/protocols"
 	"verbot/protocols/discovery"
 )
 
@@ -44,7 +45,7 @@ func discoverGitHubLogins(f *discovery.Finder) {
 	variable := " env=GH_ENTERPRISE_TOKEN"
 	for _, host := range slices.Sorted(maps.Keys(logins)) {
 		at, ok := discovery.ParseAddress("https://" + host)
-		if !ok || at.Trimmed || at.Path != "" || !discovery.ConsistsOf(host, "-.:") {
+		if !ok || at.Trimmed || at.Path != "" || !protocols.IsAlphanumericOr(host, "-.:") {
 			f.Note("an entry of %s is left out, since it names no host", f.DisplayPath(path))
 			continue
 		}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"verbot/internal/host/text"
+	"verbot/protocols"
 	"verbot/protocols/spec"
 	"verbot/swap"
 	"verbot/swap/source"
@@ -51,7 +52,7 @@ func (p *parser) parseCredential(s statement) *Problem {
 		return problemAt(s.at(), "the policy has more than the limit of 1,000 credentials")
 	}
 	name := s.words[1]
-	if !IsAlphanumericOr(name.text, "-_.") {
+	if !protocols.IsAlphanumericOr(name.text, "-_.") {
 		return problemAt(name.at, "a credential's name has only letters, digits, dots, hyphens and underscores; write %s", credentialUsage)
 	}
 	kind, protocol, err := p.credentialKind(s.words[2])
@@ -155,7 +156,7 @@ func parseOption(s spec.Statement, c *swap.Credential, key string, value word) *
 		}
 	case "query":
 		c.Query = value.text
-		if !IsAlphanumericOr(c.Query, "-_.$[]") {
+		if !protocols.IsAlphanumericOr(c.Query, "-_.$[]") {
 			err = errors.New("query= takes only the name of one parameter, as in query=api_key")
 		}
 	case "ttl":

@@ -216,7 +216,7 @@ func (p *oauthParser) hostsOpenToOthers(agent *agentlogin.Agent) bool {
 	return slices.ContainsFunc(agent.Hosts[1:], func(h agentlogin.Host) bool {
 		to, _ := protocols.EndpointOfURL("https://" + h.Name)
 		return slices.ContainsFunc(p.rules.rules, func(r firewall.Rule) bool {
-			return r.Verdict != firewall.Deny && r.Host.Matches(to) && r.Ports.Has(to.Port) && !r.Preset
+			return r.Verdict != firewall.Deny && r.IsFor(to) && !r.Preset
 		})
 	})
 }

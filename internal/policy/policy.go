@@ -75,7 +75,7 @@ type Settings struct {
 
 // IsModelHost reports whether an endpoint is a host of the models preset, of a model rule or of set model-host.
 func (s *Settings) IsModelHost(to protocols.Endpoint) bool {
-	return slices.ContainsFunc(s.modelHosts, func(r firewall.Rule) bool { return r.Host.Matches(to) && r.Ports.Has(to.Port) })
+	return slices.ContainsFunc(s.modelHosts, func(r firewall.Rule) bool { return r.IsFor(to) })
 }
 
 // AllowsLegacyTLS reports whether set legacy-tls names an endpoint.

@@ -128,7 +128,7 @@ func (p *reviewer) checkOpenedStreams(f *firewall.Firewall, protocol string) {
 			if before.Reason == "" || now.Verdict != firewall.Allow {
 				continue
 			}
-			i := slices.IndexFunc(p.rules, func(r firewall.Rule) bool { return asks(r) && r.Host.Matches(to) && r.Ports.Has(to.Port) })
+			i := slices.IndexFunc(p.rules, func(r firewall.Rule) bool { return asks(r) && r.IsFor(to) })
 			p.warn(problemAt(p.origins[max(i, first)].at, "this rule opens more than it closes: without it, %s refuses %s as unreadable, "+
 				"and with it, %q passes what it does not cover; say what may pass below it, as in allow %[2]s HOST read-only",
 				before.Rule.Source, protocol, now.Rule.Text))
@@ -145,7 +145,7 @@ func (p *reviewer) checkAfterModels(r *firewall.Rule, presets []firewall.Rule, a
 	}
 	for _, earlier := range presets {
 		to := protocols.Endpoint{Host: strings.TrimPrefix(earlier.Host.String(), "="), Port: 443}
-		if r.Host.Matches(to) && r.Ports.Has(to.Port) {
+		if r.IsFor(to) {
 			p.warn(problemAt(at, "this rule has no effect on %s, since the preset at %s comes first; move it above that line",
 				to, earlier.Source))
 			return
@@ -194,7 +194,7 @@ func commonEndpoint(r *firewall.Rule, c swap.Credential) (protocols.Endpoint, bo
 	}
 	for _, pattern := range patterns {
 		to, ok := sampleEndpoint(pattern, firstPort(r.Ports, 443))
-		if ok && r.Host.Matches(to) && r.Ports.Has(to.Port) && c.IsFor(to) {
+		if ok && r.IsFor(to) && c.IsFor(to) {
 			return to, true
 		}
 	}

@@ -6,7 +6,6 @@ import (
 
 	"verbot/firewall"
 	"verbot/internal/host/text"
-	"verbot/protocols"
 )
 
 // A ruleList is rules in their order, with the default if a statement has given one.
@@ -111,9 +110,4 @@ func (p *parser) buildTable(fallback firewall.Rule) *firewall.Table {
 		}
 	}
 	return table
-}
-
-// ruleCovers reports whether an endpoint is among a rule's hosts and ports.
-func ruleCovers(r firewall.Rule, to protocols.Endpoint) bool {
-	return r.Host.Matches(to) && r.Ports.Has(to.Port)
 }

@@ -117,7 +117,7 @@ func (p *ruleParser) parseVerbWithEffect(r *firewall.Rule, item word) *Problem {
 		return problemAt(at, "%q is not an effect%s", name, text.Expected(name, effects...))
 	}
 	// Only the common methods can be listed alone, so that a typo is noticed. Any other has an unknown effect.
-	if p.protocols.Named(r.Protocol) == nil && effect == protocols.Unknown && IsAlphanumericOr(verb, "-_") {
+	if p.protocols.Named(r.Protocol) == nil && effect == protocols.Unknown && protocols.IsAlphanumericOr(verb, "-_") {
 		r.Pairs = append(r.Pairs, firewall.Pair{Verb: firewall.NewPattern(strings.ToUpper(verb)), Effect: effect})
 		return nil
 	}

@@ -133,8 +133,3 @@ func (w word) items() []word {
 	}
 	return items
 }
-
-// IsAlphanumericOr reports whether s is made of ASCII letters, digits and some punctuation, and is not empty.
-func IsAlphanumericOr(s, punctuation string) bool {
-	return s != "" && strings.Trim(s, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"+punctuation) == ""
-}

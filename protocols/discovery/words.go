@@ -12,14 +12,9 @@ import (
 	"verbot/swap/secrets"
 )
 
-// ConsistsOf reports whether s is made of ASCII letters, digits and some punctuation, and is not empty.
-func ConsistsOf(s, punctuation string) bool {
-	return s != "" && strings.Trim(s, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"+punctuation) == ""
-}
-
 // Word returns s as one word of a policy.
 func (f *Finder) Word(s string) string {
-	if ConsistsOf(s, "-_.:/@") {
+	if protocols.IsAlphanumericOr(s, "-_.:/@") {
 		return s
 	}
 	return f.Quote(s)
@@ -53,7 +48,7 @@ type Address struct {
 func ParseAddress(address string) (Address, bool) {
 	u, err := url.Parse(strings.TrimSpace(address))
 	// With an @ further on, the host may be the start of a login that has a slash in it.
-	if err != nil || u.Scheme != "https" && u.Scheme != "http" || !ConsistsOf(u.Host, "-_.:[]") ||
+	if err != nil || u.Scheme != "https" && u.Scheme != "http" || !protocols.IsAlphanumericOr(u.Host, "-_.:[]") ||
 		strings.Contains(strings.ReplaceAll(u.Path, "/@", "")+u.RawQuery+u.Fragment, "@") {
 		return Address{}, false
 	}
@@ -71,7 +66,7 @@ func (p Address) AllowRule(protocol string) string {
 
 // HasPlainPath reports whether the path can be copied: it is no pattern, and does not look like a key.
 func (p Address) HasPlainPath() bool {
-	return p.Path == "" || ConsistsOf(p.Path, "-_./@~") && len(p.Path) <= 200 && !secrets.LooksRandom(p.Path) &&
+	return p.Path == "" || protocols.IsAlphanumericOr(p.Path, "-_./@~") && len(p.Path) <= 200 && !secrets.LooksRandom(p.Path) &&
 		secrets.Mask(p.Path) == p.Path
 }
 

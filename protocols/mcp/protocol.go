@@ -52,7 +52,7 @@ func newDecoder(cfg *spec.Config) protocols.HTTPDecoder {
 	})
 	d.RuleAllowsPath = func(to protocols.Endpoint, path string) bool {
 		return slices.ContainsFunc(allows, func(r firewall.Rule) bool {
-			return r.Host.Matches(to) && r.Ports.Has(to.Port) && (r.On.String() == "" || r.On.Matches(path))
+			return r.IsFor(to) && (r.On.String() == "" || r.On.Matches(path))
 		})
 	}
 	return d

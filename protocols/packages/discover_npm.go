@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"verbot/internal/host/text"
+	"verbot/protocols"
 	"verbot/protocols/discovery"
 )
 
@@ -110,7 +111,7 @@ func offerNPMLogin(f *discovery.Finder, path, address string, settings map[strin
 	switch variable := discovery.VariableIn(settings[address+":_authToken"]); {
 	case variable != "":
 		from = "env:" + variable + " optional"
-	case at.HasPlainPath() && discovery.ConsistsOf(address, "-_./@:"): // npm itself refuses to print a token
+	case at.HasPlainPath() && protocols.IsAlphanumericOr(address, "-_./@:"): // npm itself refuses to print a token
 		script := fmt.Sprintf(`s|^[^;#/]*%s:_authToken *= *||p`, strings.ReplaceAll(address, ".", "[.]"))
 		from = "cmd:" + f.Word(fmt.Sprintf(`sed -n %s %s | tail -n 1 | tr -d '\42\47'`, text.ShellQuote(script), text.ShellQuote(path)))
 	default:

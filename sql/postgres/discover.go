@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"verbot/protocols"
 	"verbot/protocols/discovery"
 	"verbot/sql/postgres/pgauth"
 )
@@ -17,7 +18,7 @@ func discoverDatabases(f *discovery.Finder) {
 	for _, entry := range slices.Sorted(slices.Values(os.Environ())) {
 		name, value, _ := strings.Cut(entry, "=")
 		scheme, _, isURL := strings.Cut(strings.TrimSpace(value), "://")
-		if !isURL || !slices.Contains(urlSchemes, scheme) || !discovery.ConsistsOf(name, "_") {
+		if !isURL || !slices.Contains(urlSchemes, scheme) || !protocols.IsAlphanumericOr(name, "_") {
 			continue
 		}
 		db, err := pgauth.ParseURL(strings.TrimSpace(value))
@@ -44,7 +45,7 @@ func projectDatabaseVariables(f *discovery.Finder) (names []string) {
 			name, value, _ := strings.Cut(strings.TrimPrefix(strings.TrimSpace(line), "export "), "=")
 			scheme, _, _ := strings.Cut(strings.Trim(value, ` "'`), "://")
 			name = strings.TrimSpace(name)
-			if !discovery.ConsistsOf(name, "_") || len(name) > 64 || !slices.Contains(urlSchemes, scheme) {
+			if !protocols.IsAlphanumericOr(name, "_") || len(name) > 64 || !slices.Contains(urlSchemes, scheme) {
 				continue
 			}
 			names = append(names, name)

@@ -13,7 +13,7 @@ import (
 // rules returns the policy's rules about an endpoint.
 func (s *run) rules(to protocols.Endpoint) (about []firewall.Rule) {
 	for _, r := range s.policy.Firewall.Rules() {
-		if r.Host.Matches(to) && r.Ports.Has(to.Port) {
+		if r.IsFor(to) {
 			about = append(about, r)
 		}
 	}
