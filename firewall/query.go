@@ -61,6 +61,11 @@ func (f *Firewall) Restriction(verdict Verdict, to protocols.Endpoint, a protoco
 	if a.Prepares == nil {
 		return first(&a, maybe)
 	}
+	if login := asLogin(&a); login != nil {
+		if rule := first(login, surely); rule != nil && rule.namesStreamVerb(login) {
+			return rule
+		}
+	}
 	var rule *Rule
 	for _, option := range a.Prepares {
 		if option.Effect != a.Effect {
