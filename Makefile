@@ -17,7 +17,7 @@ export CGO_CFLAGS MACOSX_DEPLOYMENT_TARGET
 endif
 endif
 
-.PHONY: build guest dist clients test test-raced test-raced-binary test-image lint typecheck bench soak fuzz
+.PHONY: build guest dist clients test test-all test-raced test-raced-binary test-image lint typecheck bench soak fuzz
 
 build:
 	go build -ldflags '$(GO_LDFLAGS) -X verbot/internal/cli.version=$(VERSION)' -o bin/verbot ./cmd/verbot
@@ -41,6 +41,11 @@ test: clients
 	$(MAKE) --no-print-directory -j2 test-raced test-image
 	$(GO_TEST) $$(go list ./... | grep -E '$(UNRACED)')
 	$(MAKE) --no-print-directory test-raced-binary
+
+# Adds what is slow: the larger scripts in virtual machines, whole corpora, and the tests of load at their full size.
+test-all: export VERBOT_TEST_ALL = 1
+test-all: test
+	$(MAKE) --no-print-directory soak
 
 test-raced:
 	$(GO_TEST) -race $$(go list ./... | grep -Ev '$(UNRACED)')

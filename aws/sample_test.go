@@ -3,12 +3,10 @@ package aws
 import (
 	"bytes"
 	"encoding/json"
-	"flag"
 	"net/http"
 	"os"
 	"os/exec"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -16,8 +14,6 @@ import (
 	"verbot/internal/testutil/testreq"
 	"verbot/protocols"
 )
-
-var every = flag.Int("every", 1, "have botocore serialise one operation in this many")
 
 // A sample is a request that botocore has serialised and signed.
 type sample struct {
@@ -27,7 +23,11 @@ type sample struct {
 }
 
 func samples(t *testing.T) (all []sample) {
-	cmd := exec.Command(testdeps.Program(t, "botocore-python"), "testdata/serialise.py", strconv.Itoa(*every))
+	every := "10" // botocore serialises one operation in this many
+	if testdeps.All() {
+		every = "1"
+	}
+	cmd := exec.Command(testdeps.Program(t, "botocore-python"), "testdata/serialise.py", every)
 	cmd.Env, cmd.Stderr = []string{"HOME=" + t.TempDir(), "AWS_EC2_METADATA_DISABLED=true"}, os.Stderr
 	out, err := cmd.Output()
 	if err != nil {

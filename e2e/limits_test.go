@@ -342,5 +342,6 @@ func TestLimitOnGitBombs(t *testing.T) {
 	}
 
 	blanks := pack("gzip", strings.Repeat(" ", 32*mib))
-	c.wantRefused(4, "unpacks to more than the limit", request, pack("gzip", start)+strings.Repeat(blanks, 30), "Content-Encoding: gzip")
+	c.wantRefused(4, "decompresses to more than the limit", request, pack("gzip", start)+strings.Repeat(blanks, 30),
+		"Content-Encoding: gzip")
 }

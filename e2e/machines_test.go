@@ -12,10 +12,13 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
+
+	"verbot/internal/testutil/testdeps"
 
 	"github.com/rogpeppe/go-internal/testscript"
 	"golang.org/x/sys/unix"
@@ -23,14 +26,24 @@ import (
 
 const imagesVariable = "VERBOT_TEST_IMAGES"
 
-// sharedScripts run in a virtual machine as well as in namespaces.
-var sharedScripts = []string{"mirror", "tripwire", "reload", "terminal", "kubectl", "select", "agents", "owners"}
+// These scripts run in a virtual machine. Those of testdata/scripts also run in namespaces.
+var (
+	machineScripts = []string{"machines/disks", "machines/root", "machines/records", "scripts/tripwire", "scripts/select", "scripts/owners"}
+	// Emulation makes each of these take from 20 seconds to some minutes.
+	slowMachineScripts = []string{
+		"machines/files", "scripts/mirror", "scripts/reload", "scripts/terminal", "scripts/kubectl", "scripts/agents",
+	}
+)
 
 func TestMachines(t *testing.T) {
 	t.Parallel()
-	files, _ := filepath.Glob("testdata/machines/*.txt")
-	for _, name := range sharedScripts {
-		files = append(files, "testdata/scripts/"+name+".txt")
+	names := machineScripts
+	if testdeps.All() {
+		names = slices.Concat(names, slowMachineScripts)
+	}
+	var files []string
+	for _, name := range names {
+		files = append(files, "testdata/"+name+".txt")
 	}
 	runScripts(t, testscript.Params{Files: files, Setup: inMachine(t)})
 }

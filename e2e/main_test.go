@@ -20,6 +20,8 @@ import (
 	"testing"
 	"time"
 
+	"verbot/internal/testutil/testdeps"
+
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -42,6 +44,10 @@ func TestMain(m *testing.M) {
 		err = putChunks(os.Args[1], os.Args[2])
 	case stage == "":
 		flag.Parse()
+		if testing.Short() {
+			fmt.Println("skipped: these tests start servers, which -short leaves out")
+			return
+		}
 		err = enterNamespace()
 	case stage == "prepare":
 		err = prepareNamespace()
@@ -95,7 +101,7 @@ func enterNamespace() error {
 	corpora, _ := filepath.Abs("../../shared/corpora") // a test that finds none is skipped
 	cmd.Env = []string{
 		stageVariable + "=prepare", imagesVariable + "=" + images, corporaVariable + "=" + corpora, dirVariable + "=" + dir,
-		"CI=" + os.Getenv("CI"), "PATH=" + dir + "/bin:" + toolPath(),
+		"CI=" + os.Getenv("CI"), testdeps.AllVariable + "=" + os.Getenv(testdeps.AllVariable), "PATH=" + dir + "/bin:" + toolPath(),
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNET | unix.CLONE_NEWNS,

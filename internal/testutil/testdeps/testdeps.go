@@ -9,9 +9,32 @@ import (
 	"testing"
 )
 
+// AllVariable is set by make test-all.
+const AllVariable = "VERBOT_TEST_ALL"
+
+// All reports whether the slow tests run too, and those that can take a sample take everything.
+func All() bool { return os.Getenv(AllVariable) != "" }
+
+// Slow skips a test that only make test-all runs.
+func Slow(t testing.TB) {
+	t.Helper()
+	if !All() {
+		t.Skip("it is slow; make test-all runs it")
+	}
+}
+
+// NotShort skips a test under go test -short, which needs no server and takes about a minute.
+func NotShort(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("it is left out by -short")
+	}
+}
+
 // Program returns the path of a program that make test installs. Without it a test is skipped, or in CI fails.
 func Program(t testing.TB, name string) string {
 	t.Helper()
+	NotShort(t)
 	path, err := exec.LookPath(name)
 	if err != nil && os.Getenv("CI") != "" {
 		t.Fatalf("%s is not installed", name)

@@ -3,7 +3,6 @@
 package statement
 
 import (
-	"flag"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -15,8 +14,6 @@ import (
 
 	"verbot/internal/testutil/testdeps"
 )
-
-var whole = flag.Bool("whole", false, "read all of the corpus, not a sample")
 
 // values are those that the grammar or the walker makes something of, and some that are hard to scan.
 var values = []string{
@@ -104,7 +101,7 @@ func TestCacheAgreesOnTheCorpus(t *testing.T) {
 			t.Fatal(err)
 		}
 		for text := range strings.SplitSeq(comments.ReplaceAllString(strings.ToValidUTF8(string(script), "é"), ""), ";\n") {
-			if !anyLiteral.MatchString(text) || !*whole && random.IntN(30) > 0 {
+			if !anyLiteral.MatchString(text) || !testdeps.All() && random.IntN(30) > 0 {
 				continue
 			}
 			texts := []string{text}
