@@ -49,7 +49,7 @@ type Session interface {
 	// Cancel stops what the session with this key is running.
 	Cancel(ctx context.Context, key string)
 
-	// Rule takes statements, which must not change from then on, for a ruling that may be used again and again.
+	// Rule takes statements, which must not change from then on, for a verdict that may be used again and again.
 	Rule(Batch) BatchVerdict
 	// Idle says that no statement is running.
 	Idle()

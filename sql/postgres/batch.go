@@ -32,7 +32,7 @@ type step struct {
 }
 
 // expect records steps that are about to be sent, and applies their changes to the names.
-func (s *session) expect(steps ...step) {
+func (s *sender) expect(steps ...step) {
 	for i := range steps {
 		renames := steps[i].undo
 		steps[i].undo = nil
@@ -45,7 +45,7 @@ func (s *session) expect(steps ...step) {
 }
 
 // expectPlain records a message that leaves the transaction as it is.
-func (s *session) expectPlain(answers completion, renames ...nameChange) {
+func (s *sender) expectPlain(answers completion, renames ...nameChange) {
 	s.expect(step{doneOn: answers, undo: renames, txn: s.txn})
 }
 
@@ -79,11 +79,11 @@ func (s *session) beginBatch() error {
 	if !s.txn.inBlock {
 		clear(s.portals)
 	}
-	s.mode = s.currentMode()
+	s.mode = s.policy.currentMode()
 	s.shared = s.pooled && s.mode != writesAllowed
-	s.hasTableRules = s.policyHasTableRules()
+	s.hasTableRules = s.policy.hasTableRules()
 	s.mayRollBack = s.shared
-	s.batchNumber++
+	s.catalog.batchNumber++
 	s.batchOpen, s.batchSent = true, false
 	s.called = false
 	s.saving, s.unnamed = false, nil
@@ -91,14 +91,14 @@ func (s *session) beginBatch() error {
 }
 
 // isSkipping reports whether the server is known to be skipping the rest of the batch, or will be.
-func (s *session) isSkipping() (skips bool) {
+func (s *serverSide) isSkipping() (skips bool) {
 	s.update(func() { skips = s.batchFailed || s.refusal != nil })
 	return skips
 }
 
 // recordRefusal returns the text to send in place of a refused one. It is a word that cannot parse, so the server does all that
 // follows from an error: it aborts the transaction, and skips the rest of the batch. Only its message is replaced.
-func (s *session) recordRefusal(err error) (marker string) {
+func (s *serverSide) recordRefusal(err error) (marker string) {
 	refusal := s.errorResponse(err, "ERROR")
 	s.update(func() {
 		if s.refusal == nil {
@@ -110,19 +110,19 @@ func (s *session) recordRefusal(err error) (marker string) {
 }
 
 // waitForPending waits until the server has responded to what it has been sent of an open batch, or waits for rows.
-func (s *session) waitForPending() error {
+func (s *serverSide) waitForPending() error {
 	send(s.server.Out, &pgproto3.Flush{})
 	return s.await(func() bool { return len(s.pending) == 0 || s.batchFailed || s.copyInRequests > 0 })
 }
 
 // endBatch records that a message that ends the batch is about to be sent.
-func (s *session) endBatch() {
+func (s *sender) endBatch() {
 	s.batchOpen = false
 	s.update(func() { s.awaitingReady = true })
 }
 
 // sendFailing sends, in place of a message, one that the server fails on.
-func (s *session) sendFailing(kind byte, err error) {
+func (s *sender) sendFailing(kind byte, err error) {
 	if s.isSkipping() { // a query of verbot's has failed in the guest's batch
 		return
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"verbot/protocols"
 	"verbot/sql"
@@ -23,6 +24,28 @@ type catalog interface {
 	calledBy(u sql.Use, scope sql.Scope) []sql.Use
 }
 
+// A serverCatalog is the catalog of a real server. It remembers the results of its queries.
+type serverCatalog struct {
+	query       func(string) (string, error)
+	policy      *policyProbes
+	cache       map[string]queryResult
+	batchNumber uint64
+}
+
+// cachedQuery returns the one value of a query about the catalogs. A failure is cached for this batch only.
+func (c *serverCatalog) cachedQuery(query string) (string, error) {
+	known, found := c.cache[query]
+	if found && (known.batch == c.batchNumber || known.err == nil && time.Since(known.at) < queryCacheTTL) {
+		return known.value, known.err
+	}
+	if len(c.cache) == maxCachedQueries {
+		clear(c.cache)
+	}
+	value, err := c.query(query)
+	c.cache[query] = queryResult{value, err, time.Now(), c.batchNumber}
+	return value, err
+}
+
 // offlineCatalog is used where the server cannot be queried. If it is lenient, no conditional use applies.
 type offlineCatalog struct{ lenient bool }
 
@@ -32,8 +55,8 @@ func (offlineCatalog) readBy(sql.Use, sql.Scope) []protocols.Action            {
 func (offlineCatalog) calledBy(sql.Use, sql.Scope) []sql.Use                   { return nil }
 
 // applies queries the server. If that fails, the use applies.
-func (s *session) applies(d statement.ConditionalUse) bool {
-	value, err := s.cachedQuery(d.Query)
+func (c *serverCatalog) applies(d statement.ConditionalUse) bool {
+	value, err := c.cachedQuery(d.Query)
 	return err != nil || value != "f"
 }
 
@@ -121,9 +144,9 @@ const calledByViews = `used(class, id) AS (
 	` + listNames + `(SELECT oid, proname AS relname, pronamespace FROM pg_proc WHERE provolatile = 'v') c
 	JOIN pg_namespace n ON n.oid = c.pronamespace WHERE c.oid IN (SELECT id FROM used WHERE class = 'pg_proc'::regclass)`
 
-func (s *session) calledBy(u sql.Use, scope sql.Scope) (calls []sql.Use) {
+func (c *serverCatalog) calledBy(u sql.Use, scope sql.Scope) (calls []sql.Use) {
 	call := sql.Use{Verb: "call", Effect: protocols.Write}
-	functions, err := s.cachedQuery(tablesNamed(u, scope.Path) + calledByViews)
+	functions, err := c.cachedQuery(tablesNamed(u, scope.Path) + calledByViews)
 	if err != nil {
 		call.Extent, call.Note = sql.Database, "the server did not say whether "+u.Name+" is a view that calls a function"
 		return []sql.Use{call}
@@ -139,30 +162,30 @@ func (s *session) calledBy(u sql.Use, scope sql.Scope) (calls []sql.Use) {
 // maxReachedTables bounds the tables that are added to one action. Each of them makes its verdict stricter.
 const maxReachedTables = 8
 
-func (s *session) addReachedTables(u sql.Use, scope sql.Scope, actions []protocols.Action) {
+func (c *serverCatalog) addReachedTables(u sql.Use, scope sql.Scope, actions []protocols.Action) {
 	switch {
 	case u.Extent == sql.Database: // MayTouch has every table already, but for rules that name one without its database
-		s.addTables(&actions[0], scope, allTables)
+		c.addTables(&actions[0], scope, allTables)
 	case u.Extent == sql.Named && u.Name != "" && u.Verb != "call" && u.Schema != "pg_catalog":
-		s.addTables(&actions[0], scope, tablesBehind(u, scope.Path))
+		c.addTables(&actions[0], scope, tablesBehind(u, scope.Path))
 	}
 }
 
-func (s *session) readBy(call sql.Use, scope sql.Scope) []protocols.Action {
+func (c *serverCatalog) readBy(call sql.Use, scope sql.Scope) []protocols.Action {
 	read := scope.Actions(sql.Use{Verb: "select", Effect: protocols.Read, Schema: call.Schema, Name: call.Name})[:1]
-	if !s.addTables(&read[0], scope, tablesInSource(call.Name)) {
+	if !c.addTables(&read[0], scope, tablesInSource(call.Name)) {
 		return nil
 	}
 	return read
 }
 
 // addTables gives an action, as aliases, those tables in a query's result that make its verdict stricter. It reports whether any does.
-func (s *session) addTables(a *protocols.Action, scope sql.Scope, query string) bool {
-	before := s.verdictOn(*a)
+func (c *serverCatalog) addTables(a *protocols.Action, scope sql.Scope, query string) bool {
+	before := c.policy.verdictOn(*a)
 	if before == denied {
 		return false
 	}
-	tables, err := s.cachedQuery(query)
+	tables, err := c.cachedQuery(query)
 	if err != nil {
 		a.MayTouch = append(a.MayTouch, scope.EveryTable()...)
 		a.Note = "the server did not say which tables this reaches"
@@ -172,12 +195,12 @@ func (s *session) addTables(a *protocols.Action, scope sql.Scope, query string) 
 	for table := range strings.FieldsSeq(tables) {
 		schema, name := decodeName(table)
 		alone.Aliases = scope.Names(schema, name)
-		after := s.verdictOn(alone)
+		after := c.policy.verdictOn(alone)
 		if after <= before || after == asked && added == maxReachedTables {
 			continue
 		}
 		a.Aliases = slices.Concat(a.Aliases, alone.Aliases)
-		a.Note = fmt.Sprintf("it may reach the table %s.%s", schema, name)
+		a.Note = fmt.Sprintf("it may reach the table %c.%s", schema, name)
 		added++
 		if after == denied {
 			break
@@ -193,7 +216,7 @@ func decodeName(word string) (schema, name string) {
 	return string(schemaBytes), string(nameBytes)
 }
 
-// A verdict is a ruling's, as a value that can be compared.
+// A verdict is a verdict's, as a value that can be compared.
 type verdict uint8
 
 const (
@@ -211,34 +234,4 @@ func verdictOf(r protocols.BatchVerdict) verdict {
 	default:
 		return asked
 	}
-}
-
-func (s *session) verdictOn(a protocols.Action) verdict {
-	return verdictOf(s.ruleOn([]protocols.Action{a}))
-}
-
-// A tableProbe has the rulings on one kind of use: the mildest that any table gets, and the strictest.
-type tableProbe struct{ mildest, strictest protocols.BatchVerdict }
-
-func (s *session) newTableProbes() (probes []tableProbe) {
-	for _, u := range []sql.Use{
-		{Verb: "select", Effect: protocols.Read}, {Verb: "insert", Effect: protocols.Write}, {Verb: "copy", Effect: protocols.Write},
-		{Verb: "update", Effect: protocols.Write}, {Verb: "update", Effect: protocols.Destructive},
-		{Verb: "alter", Effect: protocols.Write}, {Verb: "alter", Effect: protocols.Destructive},
-		{Verb: "delete", Effect: protocols.Destructive}, {Verb: "truncate", Effect: protocols.Destructive},
-		{Verb: "drop", Effect: protocols.Destructive},
-	} {
-		mildest := s.scope.Any(u, []sql.Use{u})
-		u.Extent = sql.Database
-		strictest := s.scope.Actions(u)
-		strictest[0].MayTouch = s.scope.EveryTable()
-		probes = append(probes, tableProbe{s.ruleOn([]protocols.Action{mildest}), s.ruleOn(strictest)})
-	}
-	return probes
-}
-
-// policyHasTableRules reports whether the policy in force treats some tables of the database differently from others.
-// Only then does it matter which table a name means, and what lies behind it.
-func (s *session) policyHasTableRules() bool {
-	return slices.ContainsFunc(s.tableProbes, func(p tableProbe) bool { return verdictOf(p.mildest) != verdictOf(p.strictest) })
 }

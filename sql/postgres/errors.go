@@ -24,12 +24,12 @@ const (
 	connectionFailure     = "08006"
 )
 
-func (s *session) errorResponse(err error, severity string) *pgproto3.ErrorResponse {
+func (s *serverSide) errorResponse(err error, severity string) *pgproto3.ErrorResponse {
 	code, message := s.describeError(err)
 	return &pgproto3.ErrorResponse{Severity: severity, SeverityUnlocalized: severity, Code: code, Message: message}
 }
 
-func (s *session) describeError(err error) (code, message string) {
+func (s *serverSide) describeError(err error) (code, message string) {
 	if _, ok := errors.AsType[protocolError](err); ok {
 		return protocolViolation, "verbot: " + err.Error()
 	}

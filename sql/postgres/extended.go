@@ -26,7 +26,7 @@ func (s *session) handleParse(name string, body, rest []byte) error {
 	// Before the batch has begun, the catalogs can be queried on this connection, and Bind then finds the results cached.
 	var server catalog = offlineCatalog{lenient: true}
 	if !s.batchSent {
-		server = s
+		server = s.catalog
 		s.mayWrite(p)
 	}
 	s.locked = s.mode != writesAllowed

@@ -154,11 +154,11 @@ func (s *session) handleBuffered(kind byte, body []byte) error {
 	return err
 }
 
-// judge plans the statements of a message. It returns their ruling, and an empty script for them.
+// judge plans the statements of a message. It returns their verdict, and an empty script for them.
 func (s *session) judge(kind byte, what *prepared) (*ruledPlan, *script) {
 	sc := s.newScript(kind, s.mayWrite(what))
 	s.locked = !sc.mayWrite
-	r := s.planAndRule(what, s)
+	r := s.planAndRule(what, s.catalog)
 	sc.hasEffects = slices.ContainsFunc(r.actions, hasEffects)
 	return r, sc
 }

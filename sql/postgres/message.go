@@ -86,7 +86,7 @@ func send(to protocols.Sink, m pgproto3.Message) {
 	_, _ = to.Write(b)
 }
 
-func (s *session) sendToGuest(m pgproto3.Message) error {
+func (s *serverSide) sendToGuest(m pgproto3.Message) error {
 	send(s.out, m)
 	return s.out.Flush()
 }

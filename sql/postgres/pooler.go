@@ -204,7 +204,7 @@ func (s *session) checkTextLimit(size int) error {
 
 // loadUnnamed makes a statement that the guest has parsed the backend's unnamed one. No name of the guest's is used there:
 // under it, a backend could lack the statement, have another client's, or pass the guest's on to another client.
-func (s *session) loadUnnamed(p *prepared) {
+func (s *sender) loadUnnamed(p *prepared) {
 	if s.unnamed == p {
 		return
 	}

@@ -24,7 +24,7 @@ func randomName() string { return "verbot_" + rand.Text() }
 
 // runInternalBatch runs statements of verbot's as a batch of their own, and returns the first value of each row, or nil if one fails.
 // The guest sees nothing of them.
-func (s *session) runInternalBatch(statements ...string) (rows []string, err error) {
+func (s *sender) runInternalBatch(statements ...string) (rows []string, err error) {
 	var guestFailed bool
 	s.update(func() {
 		guestFailed = s.batchFailed
@@ -52,7 +52,7 @@ func (s *session) runInternalBatch(statements ...string) (rows []string, err err
 }
 
 // rollBackFailed rolls back a block of verbot's that an error has left open. The guest has been told that it is in none.
-func (s *session) rollBackFailed() error {
+func (s *sender) rollBackFailed() error {
 	var txn transaction
 	var running bool
 	err := s.await(func() bool {
@@ -80,22 +80,8 @@ type queryResult struct {
 	batch uint64
 }
 
-// cachedQuery returns the one value of a query about the catalogs. A failure is cached for this batch only.
-func (s *session) cachedQuery(query string) (string, error) {
-	known, found := s.queryCache[query]
-	if found && (known.batch == s.batchNumber || known.err == nil && time.Since(known.at) < queryCacheTTL) {
-		return known.value, known.err
-	}
-	if len(s.queryCache) == maxCachedQueries {
-		clear(s.queryCache)
-	}
-	value, err := s.queryCatalog(query)
-	s.queryCache[query] = queryResult{value, err, time.Now(), s.batchNumber}
-	return value, err
-}
-
 // queryCatalog uses the guest's own connection where it can: behind a pooler, the guest may hold the last backend.
-func (s *session) queryCatalog(query string) (string, error) {
+func (s *sender) queryCatalog(query string) (string, error) {
 	// The guest has chosen the search path, and could have put operators in it.
 	const safePath = "pg_catalog, pg_temp"
 	inTransaction := s.txn.inBlock || s.txn.wrapped
@@ -128,7 +114,7 @@ func onlyRow(rows []string, err error) (string, error) {
 }
 
 // runInTransaction runs statements of verbot's in the guest's transaction, and waits for their rows. If one fails, so does the transaction.
-func (s *session) runInTransaction(statements ...string) (rows []string, err error) {
+func (s *sender) runInTransaction(statements ...string) (rows []string, err error) {
 	if !s.batchSent {
 		return s.runInternalBatch(statements...)
 	}

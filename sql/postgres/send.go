@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"cmp"
+	"context"
 	"strings"
 	"unicode/utf8"
 
@@ -9,6 +10,24 @@ import (
 
 	"verbot/sql/postgres/internal/statement"
 )
+
+// A sender writes batches to the server, and knows how it will stand once they have run. Only the goroutine that reads
+// from the guest uses it.
+type sender struct {
+	*serverSide
+	poolerState
+	ctx context.Context
+	in  *reader // from the guest
+
+	// batchOpen says that a batch has begun and not ended, and batchSent that the server has been sent some of it.
+	batchOpen, batchSent bool
+	// txn is the transaction once all that has been sent has run.
+	txn transaction
+	// mayRollBack says that an error in this batch may leave a transaction for verbot to roll back.
+	mayRollBack bool
+	// scratchName names the statement and portal in which verbot runs its own SQL.
+	scratchName string
+}
 
 // textOf returns one statement of a message as the guest wrote it, with the semicolon and the blanks before it.
 func textOf(text string, statements []statement.Statement, i int) string {
@@ -20,7 +39,7 @@ func textOf(text string, statements []statement.Statement, i int) string {
 }
 
 // applyScript gives the session the state that it will have after a script that is about to be sent.
-func (s *session) applyScript(sc *script) {
+func (s *sender) applyScript(sc *script) {
 	s.txn = sc.txn
 	s.saving = s.saving || sc.saves
 	for _, p := range sc.parts {
@@ -37,7 +56,7 @@ func (s *session) applyScript(sc *script) {
 }
 
 // sendQuery sends a script as one Query, which no pooler can split.
-func (s *session) sendQuery(sc *script, body []byte, statements []statement.Statement) error {
+func (s *sender) sendQuery(sc *script, body []byte, statements []statement.Statement) error {
 	s.applyScript(sc)
 	s.unnamed = nil
 	if sc.isPlain() {
@@ -85,7 +104,7 @@ func (s *session) sendQuery(sc *script, body []byte, statements []statement.Stat
 }
 
 // sendParts sends a script in the extended protocol. execute is the body of the guest's Execute, if it has a part in it.
-func (s *session) sendParts(sc *script, execute []byte) {
+func (s *sender) sendParts(sc *script, execute []byte) {
 	s.applyScript(sc)
 	for _, p := range sc.parts {
 		p.step.doneOn = executeComplete
@@ -99,7 +118,7 @@ func (s *session) sendParts(sc *script, execute []byte) {
 }
 
 // inject sends a statement of verbot's inside the guest's batch. Of its responses, the guest gets an error, or the step's tag.
-func (s *session) inject(text string, st step) {
+func (s *sender) inject(text string, st step) {
 	st.doneOn, st.hidden = executeComplete, true
 	closing := step{doneOn: closeComplete, hidden: true, txn: st.txn}
 	s.expect(st, closing, closing)
@@ -107,7 +126,7 @@ func (s *session) inject(text string, st step) {
 }
 
 // sendInternal sends the messages that run a statement of verbot's. Without a pooler, the guest's unnamed statement has to stay.
-func (s *session) sendInternal(text string) {
+func (s *sender) sendInternal(text string) {
 	name := s.scratchName
 	if s.pooled {
 		name = ""

@@ -4,11 +4,69 @@ import (
 	"bytes"
 	"io"
 	"strings"
+	"sync"
+
+	"verbot/protocols"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 )
 
-func (s *session) readFromServer() error {
+// A serverSide follows the server's state by its messages, and passes them on to the guest.
+type serverSide struct {
+	proxy  protocols.Session
+	server *protocols.Server
+	out    protocols.Sink // to the guest
+	// midMessage says that the guest has received only a part of a message, so that no error can be sent to it.
+	midMessage bool
+
+	// Both goroutines use the rest, under mu.
+	mu           sync.Mutex
+	stateChanged sync.Cond
+	status       byte
+	settings     map[string]string
+	// saved has the settings that each transaction behind a pooler is given.
+	saved map[string]string
+	// pending has the steps of the batch that the server has not completed.
+	pending []step
+	// serverTxn is the transaction after the steps that the server has completed.
+	serverTxn     transaction
+	awaitingReady bool
+	// batchFailed says that the server skips the rest of the batch.
+	batchFailed bool
+	// internalBatch says that the batch is verbot's own, so that the guest sees nothing of it. internalRows collects its rows.
+	internalBatch bool
+	internalRows  []string
+	// copyInRequests counts the server's CopyInResponses, less the guest's CopyDones and CopyFails, which may come first.
+	copyInRequests int
+	// greeting says that the guest still waits for its first ReadyForQuery. It gets that of verbot's first batch.
+	greeting bool
+	// refusalMarker is the word that the server has been sent in place of a refused statement. refusal replaces the error that it causes.
+	refusalMarker string
+	refusal       *pgproto3.ErrorResponse
+	endErr        error
+}
+
+func (s *serverSide) update(change func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change()
+	s.stateChanged.Broadcast()
+}
+
+// await returns once the server's responses have made a condition true.
+func (s *serverSide) await(condition func() bool) error {
+	if err := s.server.Out.Flush(); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for !condition() && s.endErr == nil {
+		s.stateChanged.Wait()
+	}
+	return s.endErr
+}
+
+func (s *serverSide) readFromServer() error {
 	in := newReader(s.server.Conn)
 	guestRows := false // the server is sending rows for the guest, which are forwarded unread
 	for {
@@ -58,12 +116,12 @@ func bytesToInspect(kind byte) int {
 }
 
 // hidesResponse reports whether the server is responding to a statement of verbot's. The caller holds mu.
-func (s *session) hidesResponse() bool {
+func (s *serverSide) hidesResponse() bool {
 	return s.internalBatch || len(s.pending) > 0 && s.pending[0].hidden
 }
 
 // handleServerMessage updates the session from a server's message, and reports whether the guest gets that message.
-func (s *session) handleServerMessage(kind byte, body []byte, whole bool) (passes bool) {
+func (s *serverSide) handleServerMessage(kind byte, body []byte, whole bool) (passes bool) {
 	var instead []pgproto3.Message
 	s.update(func() {
 		var current step
@@ -104,7 +162,7 @@ func (s *session) handleServerMessage(kind byte, body []byte, whole bool) (passe
 }
 
 // handleParameterStatus holds back the reports of a setting that verbot keeps for the guest, which changes with each transaction.
-func (s *session) handleParameterStatus(body []byte) (passes bool) {
+func (s *serverSide) handleParameterStatus(body []byte) (passes bool) {
 	var setting pgproto3.ParameterStatus
 	if setting.Decode(body) != nil {
 		return true
@@ -115,7 +173,7 @@ func (s *session) handleParameterStatus(body []byte) (passes bool) {
 	return !kept && !repeated
 }
 
-func (s *session) handleReadyForQuery(status byte) (passes bool, instead []pgproto3.Message) {
+func (s *serverSide) handleReadyForQuery(status byte) (passes bool, instead []pgproto3.Message) {
 	passes = !s.internalBatch || s.greeting
 	if passes && s.serverTxn.resume(status).wrapped {
 		instead = []pgproto3.Message{&pgproto3.ReadyForQuery{TxStatus: statusIdle}}
@@ -130,7 +188,7 @@ func (s *session) handleReadyForQuery(status byte) (passes bool, instead []pgpro
 	return passes, instead
 }
 
-func (s *session) handleError(body []byte, whole bool, shift int) (passes bool, instead []pgproto3.Message) {
+func (s *serverSide) handleError(body []byte, whole bool, shift int) (passes bool, instead []pgproto3.Message) {
 	s.batchFailed, s.copyInRequests = true, 0
 	var report pgproto3.ErrorResponse
 	isRead := whole && report.Decode(body) == nil
@@ -147,7 +205,7 @@ func (s *session) handleError(body []byte, whole bool, shift int) (passes bool, 
 	}
 }
 
-func (s *session) handleRow(body []byte, current step) (reports []pgproto3.Message) {
+func (s *serverSide) handleRow(body []byte, current step) (reports []pgproto3.Message) {
 	var row pgproto3.DataRow
 	if row.Decode(body) != nil || len(row.Values) == 0 {
 		return nil

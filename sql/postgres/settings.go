@@ -22,21 +22,21 @@ func isReadFirst(name string) bool {
 	return name == "client_encoding" || name == "standard_conforming_strings"
 }
 
-func (s *session) savedSetting(name string) (value string, saved bool) {
+func (s *serverSide) savedSetting(name string) (value string, saved bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	value, saved = s.saved[name]
 	return value, saved
 }
 
-func (s *session) savedSettings() map[string]string {
+func (s *serverSide) savedSettings() map[string]string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return maps.Clone(s.saved)
 }
 
 // hasChangedPathOrRole reports whether the guest's search path or role differs from the one that it had at login.
-func (s *session) hasChangedPathOrRole() bool {
+func (s *sender) hasChangedPathOrRole() bool {
 	for name, value := range s.savedSettings() {
 		if statement.AffectsSearchPath(name) && value != s.atLogin[name] {
 			return true
@@ -213,7 +213,7 @@ func (sc *script) keepEncoding(changed []changedSetting) {
 
 // save keeps a value that currentSetting has read, and returns the reports that the server would have sent of it.
 // The caller holds mu.
-func (s *session) save(name string, encoded []byte) (reports []pgproto3.Message) {
+func (s *serverSide) save(name string, encoded []byte) (reports []pgproto3.Message) {
 	value, err := hex.DecodeString(string(encoded))
 	if encoded == nil || err != nil { // this server has no such setting
 		return nil

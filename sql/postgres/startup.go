@@ -31,10 +31,7 @@ const (
 
 // Serve runs a connection to its end.
 func (Decoder) Serve(ctx context.Context, guest io.Reader, proxy protocols.Session) error {
-	s := &session{
-		ctx: ctx, proxy: proxy, out: proxy.Guest(), savepointName: randomName(), scratchName: randomName(),
-		queryCache: map[string]queryResult{}, planCache: map[*statement.Statement]*ruledPlan{}, saved: map[string]string{},
-	}
+	s := newSession(ctx, proxy)
 	err := s.start(guest)
 	if err == nil && s.server != nil {
 		err = s.relay()
@@ -110,8 +107,8 @@ func (s *session) login(packet []byte) error {
 	if err != nil {
 		return err
 	}
-	s.anyWrite, s.anyCall = s.ruleOn(Writes(s.scope.Database)), s.ruleOn(AnyCall(s.scope.Database))
-	s.tableProbes = s.newTableProbes()
+	s.policy = newPolicyProbes(s.proxy, s.scope)
+	s.catalog = &serverCatalog{query: s.queryCatalog, policy: s.policy, cache: map[string]queryResult{}}
 	s.greet()
 	return nil
 }

@@ -14,7 +14,7 @@ const (
 	maxActionsPerCachedPlan = 16 // of one
 )
 
-// A ruledPlan is a plan, and the proxy's ruling on its actions. It never changes.
+// A ruledPlan is a plan, and the proxy's verdict on its actions. It never changes.
 type ruledPlan struct {
 	*plan
 	protocols.BatchVerdict
@@ -50,25 +50,9 @@ func (v *sessionState) equalsExceptNames(other *sessionState) bool {
 		slices.Equal(a.Path, b.Path)
 }
 
-// ruleOn returns the ruling on actions that belong to no statement.
-func (s *session) ruleOn(actions []protocols.Action) protocols.BatchVerdict {
-	return s.proxy.Rule(protocols.Batch{Actions: actions})
-}
-
 // hasEffects reports whether an action changes something, or may.
 func hasEffects(a protocols.Action) bool {
 	return a.Effect != protocols.Read && a.Effect != protocols.Secret
-}
-
-func (s *session) currentMode() writeMode {
-	switch {
-	case s.anyCall.Allows():
-		return writesAllowed
-	case s.anyWrite.Denies():
-		return writesDenied
-	default:
-		return writesLimited
-	}
 }
 
 // mayWrite reports whether a message is to be judged as one that runs without the lock.
@@ -77,8 +61,8 @@ func (s *session) mayWrite(what *prepared) bool {
 	if s.mode != writesLimited {
 		return s.mode == writesAllowed
 	}
-	return s.needsWriting(what.statements, s, func(call sql.Use) bool {
-		return !s.ruleOn(s.scope.Actions(call)).Denies() && s.applies(isVolatile(call.Name))
+	return s.needsWriting(what.statements, s.catalog, func(call sql.Use) bool {
+		return !s.policy.ruleOn(s.scope.Actions(call)).Denies() && s.catalog.applies(isVolatile(call.Name))
 	})
 }
 
