@@ -12,12 +12,20 @@ type ResourceSyntax struct {
 	Form string
 	// Escaped has the characters that stand percent-encoded in a resource, so that a pattern keeps their escapes.
 	Escaped string
-	// Check returns why a pattern matches no resource, or nil.
+	// Check returns why a pattern matches no resource, or nil. Without it, resources are names, as CheckName has them.
 	Check func(Pattern) *Mismatch
 	// CheckVerb returns why no action with a verb has a resource that a valid pattern matches, or nil. It is optional.
 	CheckVerb func(p Pattern, verb string) *Mismatch
 	// Implied returns the other globs that a restriction with a valid pattern plainly means too. It is optional.
 	Implied func(Pattern) []string
+}
+
+// Mismatch returns why a pattern matches no resource, or nil.
+func (s ResourceSyntax) Mismatch(p Pattern) *Mismatch {
+	if s.Check == nil {
+		return CheckName(p.Glob)
+	}
+	return s.Check(p)
 }
 
 // A Pattern is the glob of a rule, with what the rest of the rule says about its meaning.

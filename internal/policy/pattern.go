@@ -100,7 +100,7 @@ var (
 
 // checkPattern adds the mistakes that are the same in every protocol to those that its syntax knows.
 func (p *ruleParser) checkPattern(syntax protocols.ResourceSyntax, protocol string, pattern protocols.Pattern) *protocols.Mismatch {
-	mismatch := syntax.Check(pattern)
+	mismatch := syntax.Mismatch(pattern)
 	if pattern.Quoted && mismatch != nil && mismatch.Guess {
 		return nil
 	}
@@ -125,7 +125,7 @@ func suggestionText(syntax protocols.ResourceSyntax, r *firewall.Rule, mismatch 
 	var globs []string
 	for _, glob := range mismatch.Suggestions {
 		for range maxRepairs {
-			next := syntax.Check(patternOf(r, glob, false))
+			next := syntax.Mismatch(patternOf(r, glob, false))
 			if next == nil || next.Suggestions == nil {
 				break
 			}

@@ -475,3 +475,18 @@ func checkValid(t *testing.T, rule string, a protocols.Action) {
 		}
 	}
 }
+
+func TestAProtocolNeedsNoPatternCheck(t *testing.T) {
+	kv := &spec.Protocol{
+		Name: "kv", Verbs: spec.VerbsOf(protocols.Verbs{"fetch": protocols.Read}), Resources: protocols.ResourceSyntax{Form: "KEY"},
+		HTTP: func(*spec.Config) protocols.HTTPDecoder { return protocols.NotHTTP("kv") },
+	}
+	for pattern, valid := range map[string]bool{"a/**": true, "/a": false} {
+		loader := Loader{
+			Protocols: spec.List{kv}, Text: "deny kv example.test on " + pattern, Dirs: home.Dirs{Config: "/absent", State: "/absent"},
+		}
+		if _, err := loader.Load(); (err == nil) != valid {
+			t.Errorf("%s: got %v", pattern, err)
+		}
+	}
+}
