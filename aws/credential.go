@@ -22,7 +22,7 @@ var credential = spec.CredentialKind{
 	NeedsDecoder: true,
 }
 
-func hasKeys(c *swap.Credential) bool { return c.Kind == awsauth.Kind }
+func isAWSCredential(c *swap.Credential) bool { return c.Kind == awsauth.Kind }
 
 func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) error {
 	if c.Hosts == nil {

@@ -35,7 +35,7 @@ var Protocol = &spec.Protocol{
 
 // newDecoder returns the decoder, with what the credentials tell of their hosts.
 func newDecoder(cfg *spec.Config) protocols.HTTPDecoder {
-	d := Decoder{SwapsKeys: func(to protocols.Endpoint) bool { return cfg.HasCredential(to, hasKeys) }}
+	d := Decoder{SwapsKeys: func(to protocols.Endpoint) bool { return cfg.HasCredential(to, isAWSCredential) }}
 	for _, c := range cfg.Credentials {
 		profile, ok := c.Source.(*awsprofile.Profile)
 		if !ok {

@@ -129,7 +129,7 @@ func (u *usage) missing(named map[string]bool) (names []string) {
 func TestManualCommands(t *testing.T) {
 	root := readHelp(t, "verbot")
 	for _, page := range testmanual.Pages(t, ".") {
-		code := page.ToolResults()
+		code := page.CodeSpans()
 		for _, block := range page.Blocks {
 			if block.Language != "console" && block.Language != "text" {
 				code = append(code, block)

@@ -47,11 +47,11 @@ func TestTheManualHasEveryWord(t *testing.T) {
 	firstWords, everywhere := map[string][]string{}, []string{}
 	for _, page := range testmanual.Pages(t, "../..") {
 		rows := slices.DeleteFunc(slices.Clone(page.Prose), func(line testmanual.Part) bool { return !strings.HasPrefix(line.Text, "|") })
-		for _, code := range (testmanual.Page{Prose: rows}).ToolResults() {
+		for _, code := range (testmanual.Page{Prose: rows}).CodeSpans() {
 			word, _, _ := strings.Cut(code.Text, " ")
 			firstWords[page.Name] = append(firstWords[page.Name], word)
 		}
-		for _, code := range page.ToolResults() {
+		for _, code := range page.CodeSpans() {
 			everywhere = append(everywhere, strings.FieldsFunc(code.Text, func(r rune) bool { return strings.ContainsRune(" =[]", r) })...)
 		}
 	}

@@ -23,15 +23,15 @@ import (
 // Injections returns the workspace's ledger of suspected prompt injections.
 func (w *Workspace) Injections() injection.Ledger { return injection.Ledger{Dir: w.path("injections")} }
 
-// A screener is a detector and the setting that names its model.
-type screener struct {
+// A modelDetector is a detector and the setting that names its model.
+type modelDetector struct {
 	model    string
 	detector *injection.Detector
 }
 
 // A screening manages a workspace's injection detector. The detector and its scores outlive a reload unless the model changes.
 type screening struct {
-	current screener
+	current modelDetector
 	dirs    home.Dirs
 	ledger  injection.Ledger
 	user    reporter
@@ -49,8 +49,8 @@ func newScreening(w *Workspace, current *atomic.Pointer[activePolicy], user repo
 
 var injectionVerdicts = map[string]firewall.Verdict{"log": firewall.Allow, "ask": firewall.Ask, "block": firewall.Deny}
 
-// prepare returns the screener of a policy, and leaves the one in force as it is. discard is for a policy that is not applied.
-func (s *screening) prepare(p *policy.Policy, forProxy *proxy.Policy) (next screener, discard func(), err error) {
+// prepare returns the detector of a policy, and leaves the one in force as it is. discard is for a policy that is not applied.
+func (s *screening) prepare(p *policy.Policy, forProxy *proxy.Policy) (next modelDetector, discard func(), err error) {
 	next = s.current
 	discard = func() {}
 	if p.Injection.Mode == "" {
@@ -61,9 +61,9 @@ func (s *screening) prepare(p *policy.Policy, forProxy *proxy.Policy) (next scre
 		classify, err := s.classifier(ctx, p)
 		if err != nil {
 			cancel()
-			return screener{}, nil, fmt.Errorf("set injection-model: %w", err)
+			return modelDetector{}, nil, fmt.Errorf("set injection-model: %w", err)
 		}
-		next = screener{p.Injection.Model, injection.New(s.ledger, classify)}
+		next = modelDetector{p.Injection.Model, injection.New(s.ledger, classify)}
 		discard = cancel
 		// Requests under this policy may still need its classifier after a reload.
 		runtime.AddCleanup(next.detector, func(cancel context.CancelFunc) { cancel() }, cancel)

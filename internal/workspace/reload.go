@@ -39,7 +39,7 @@ type reloader struct {
 type preparedPolicy struct {
 	policy   *policy.Policy
 	forProxy *proxy.Policy
-	screener screener
+	detector modelDetector
 	state    savedState
 }
 
@@ -67,7 +67,7 @@ func (r *reloader) prepare(p *policy.Policy) (_ *preparedPolicy, err error) {
 		next.forProxy.Firewall = p.Firewall.Observing()
 	}
 	var discard func()
-	next.screener, discard, err = r.screening.prepare(p, next.forProxy)
+	next.detector, discard, err = r.screening.prepare(p, next.forProxy)
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +99,7 @@ func (r *reloader) prepare(p *policy.Policy) (_ *preparedPolicy, err error) {
 // screened, given credentials and sent under one policy, the old or the new.
 func (r *reloader) commit(next *preparedPolicy, handOver func(*proxy.Policy)) {
 	p := next.policy
-	r.state, r.screening.current = next.state, next.screener
+	r.state, r.screening.current = next.state, next.detector
 	_ = r.tracer.open(p) // it is open by now, and only takes its new size
 	r.current.Store(&activePolicy{p, next.forProxy.Credentials})
 	r.services.switchTo(p.Config, func() { handOver(next.forProxy) })

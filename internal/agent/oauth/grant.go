@@ -44,8 +44,8 @@ func authStyle(r Record) oauth2.AuthStyle {
 	return oauth2.AuthStyleInParams
 }
 
-// storeToken copies a token endpoint's response into a record.
-func storeToken(r *Record, t *oauth2.Token) {
+// copyToken copies a token endpoint's response into a record.
+func copyToken(r *Record, t *oauth2.Token) {
 	r.Access = swap.NewSecret(t.AccessToken)
 	r.Expires = t.Expiry.Round(0).UTC()
 	if t.RefreshToken != "" {
@@ -81,7 +81,7 @@ func refresh(ctx context.Context, w checkedTransport, r *Record) error {
 	if err != nil {
 		return tokenError(err, *r)
 	}
-	storeToken(r, token)
+	copyToken(r, token)
 	return nil
 }
 

@@ -101,7 +101,7 @@ func (s Server) authorize(ctx context.Context, user User) (Record, error) {
 	if !strings.EqualFold(token.Type(), "bearer") {
 		return Record{}, fmt.Errorf("the server's token is of the type %q, and verbot sends only bearer tokens", token.Type())
 	}
-	storeToken(&r, token)
+	copyToken(&r, token)
 	return r, nil
 }
 

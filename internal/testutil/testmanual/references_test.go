@@ -79,7 +79,7 @@ func TestManualNamesRealFilesAndTests(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, page := range Pages(t, root) {
-		for _, code := range page.ToolResults() {
+		for _, code := range page.CodeSpans() {
 			isScript := page.Name == "docs/security.md" && path.Ext(code.Text) == ".txt" && code.Text != ".txt"
 			if goFile.MatchString(code.Text) && !exists(code.Text) && !exists("internal/"+code.Text) ||
 				testName.MatchString(code.Text) && !tests[code.Text] ||
@@ -100,7 +100,7 @@ func TestManualListsEveryFormat(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, sample := range samples {
-		listed := slices.ContainsFunc(page.ToolResults(), func(code Part) bool { return code.Text == sample.Name() })
+		listed := slices.ContainsFunc(page.CodeSpans(), func(code Part) bool { return code.Text == sample.Name() })
 		if !listed && path.Ext(sample.Name()) != ".golden" {
 			t.Errorf("the table of files in %s lacks the sample %s", page.Name, sample.Name())
 		}

@@ -73,8 +73,8 @@ var (
 	statement = regexp.MustCompile(`(?m)^ *(allow|deny|ask|default|use|include|credential|route|share|publish|set) `)
 )
 
-// ToolResults returns the code within the prose.
-func (p Page) ToolResults() (spans []Part) {
+// CodeSpans returns the code within the prose.
+func (p Page) CodeSpans() (spans []Part) {
 	for _, line := range p.Prose {
 		for _, match := range span.FindAllStringSubmatch(line.Text, -1) {
 			spans = append(spans, Part{At: line.At, Text: strings.ReplaceAll(match[1], `\|`, "|")})
