@@ -118,10 +118,18 @@ func (t *Table) restrictLogin(nodes []*node, port uint16, a *protocols.Action, f
 	if login == nil {
 		return f
 	}
-	own := t.find(nodes, port, login, nil)
-	if own.deciding < f.deciding && own.verdict < f.verdict && t.rules[own.deciding].Verdict != Allow &&
-		t.rules[own.deciding].namesStreamVerb(login) {
-		return own
+	for _, i := range candidateRules(nodes, login) {
+		if i >= f.deciding {
+			break
+		}
+		r := &t.rules[i]
+		if r.Verdict == Allow || !r.Ports.Has(port) || !r.namesStreamVerb(login) || r.covers(login) != surely {
+			continue
+		}
+		if r.Verdict < f.verdict {
+			return finding{deciding: i, verdict: r.Verdict}
+		}
+		break
 	}
 	return f
 }

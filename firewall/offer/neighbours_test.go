@@ -1,9 +1,12 @@
 package offer_test
 
 import (
+	"strings"
 	"testing"
 
 	"verbot/firewall"
+	"verbot/protocols"
+	"verbot/sql"
 )
 
 // checkNeighbours takes the offer for a request, and tries more harmful ones. The property test cannot find a fault
@@ -99,4 +102,23 @@ func TestNoGraphQLEndpointIsOfferedByPath(t *testing.T) {
 		}
 	}
 	checkNeighbours(t, "allow web example.com read-only", "PUT www.example.com/graphql/notes.md", "POST www.example.com/graphql")
+}
+
+func TestARuleThatNamesConnectHoldsBelowOtherRestrictions(t *testing.T) {
+	to := protocols.Endpoint{Host: "db.example.com", Port: 5432}
+	laterUses := []sql.Use{{Verb: "select", Effect: protocols.Read}, {Verb: "insert", Effect: protocols.Write}}
+	login := sql.Scope{Protocol: "postgres", Database: "shop"}.Any(sql.Use{Verb: "connect", Effect: protocols.Read}, laterUses)
+	for rules, want := range map[string]firewall.Verdict{
+		"ask DB read\nallow DB":                                    firewall.Allow,
+		"ask DB read on shop\ndeny DB connect\nallow DB":           firewall.Deny,
+		"deny DB read on shop\nask DB connect\nallow DB":           firewall.Ask,
+		"ask DB connect on shop\ndeny DB connect\nask DB":          firewall.Ask,
+		"deny DB connect on other\nallow DB":                       firewall.Allow,
+		"allow DB connect(read) on shop\nask DB connect\nallow DB": firewall.Allow,
+	} {
+		g := mustLoad(t, strings.ReplaceAll(rules, "DB", "postgres db.example.com"))
+		if got := g.Firewall.Decide(to, []protocols.Action{login}).Verdict; got != want {
+			t.Errorf("got %s, want %s, under\n%s", got, want, rules)
+		}
+	}
 }
