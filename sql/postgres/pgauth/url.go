@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"net/url"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -70,22 +71,28 @@ func parse(given string) (*swap.Database, *pgconn.Config, error) {
 // tlsFileOption matches an option that names a file, in a URL's query or in a connection string.
 var tlsFileOption = protocols.LazyRegexp(`(?:^|[?&\s])(sslrootcert|sslcert|sslkey)\s*=\s*(?:'([^']*)'|([^&\s"']+))`)
 
-// TLSFiles returns the files that a database's URL names, which are read at each login.
+// TLSFiles returns the files that a database's URL or libpq's variables name, which are read at each login.
 func TLSFiles(d *swap.Database) (certificates, keys []string) {
+	add := func(option, name string) {
+		path, err := filepath.Abs(name)
+		switch {
+		case err != nil, name == "", name == "system":
+		case option == "sslkey":
+			keys = append(keys, path)
+		default:
+			certificates = append(certificates, path)
+		}
+	}
+	for _, option := range []string{"sslrootcert", "sslcert", "sslkey"} {
+		add(option, os.Getenv("PG"+strings.ToUpper(option)))
+	}
 	address := d.URL.Reveal()
 	for _, match := range tlsFileOption().FindAllStringSubmatch(address, -1) {
 		name := match[2] + match[3]
 		if urlScheme().MatchString(strings.Trim(address, `"'`)) {
 			name, _ = url.QueryUnescape(name) // one that is malformed is not read
 		}
-		path, err := filepath.Abs(name)
-		switch {
-		case err != nil, name == "", name == "system":
-		case match[1] == "sslkey":
-			keys = append(keys, path)
-		default:
-			certificates = append(certificates, path)
-		}
+		add(match[1], name)
 	}
 	return certificates, keys
 }
