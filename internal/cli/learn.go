@@ -19,7 +19,8 @@ func learnCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "learn [flags] FILE",
 		Short: "Print the narrowest policy that allows a trace, a HAR file or a Kubernetes audit log",
-		Example: "  verbot learn trace.jsonl > learnt.rules\n" +
+		Example: "  verbot run --observe --trace trace.jsonl -- ./task\n" +
+			"  verbot learn trace.jsonl > learnt.rules\n" +
 			"  verbot learn --host k8s.example.com:6443 audit.log",
 		Args: argCount(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
