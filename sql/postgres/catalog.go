@@ -200,7 +200,7 @@ func (c *serverCatalog) addTables(a *protocols.Action, scope sql.Scope, query st
 			continue
 		}
 		a.Aliases = slices.Concat(a.Aliases, alone.Aliases)
-		a.Note = fmt.Sprintf("it may reach the table %c.%s", schema, name)
+		a.Note = fmt.Sprintf("it may reach the table %s.%s", schema, name)
 		added++
 		if after == denied {
 			break
