@@ -51,5 +51,8 @@ func TestASignedRequestGetsNoSecondCredential(t *testing.T) {
 		if got := out.Header["Applied"]; !slices.Equal(got, []string{"signer"}) {
 			t.Errorf("with the credentials %q, the request got %q", order, got)
 		}
+		if got := plan.Credentials(); !slices.Equal(got, []string{"signer"}) {
+			t.Errorf("with the credentials %q, the plan names %q", order, got)
+		}
 	}
 }

@@ -110,6 +110,16 @@ func (p *Plan) findAuthenticators(r *protocols.Request, info RequestInfo) error 
 	return nil
 }
 
+// activeAuthenticators returns those that are applied. A signed request gets no second credential, not even after a challenge.
+func (p *Plan) activeAuthenticators() []Authenticator {
+	for i, a := range p.authenticators {
+		if a.Handling().Signed {
+			return p.authenticators[i : i+1]
+		}
+	}
+	return p.authenticators
+}
+
 // handling returns what the authenticators ask for together.
 func (p *Plan) handling() (all Handling) {
 	for _, a := range p.authenticators {
@@ -162,7 +172,7 @@ func (p *Plan) credentials() []*Issued {
 	for _, s := range p.substitutions {
 		used = append(used, s.Issued)
 	}
-	for _, a := range p.authenticators {
+	for _, a := range p.activeAuthenticators() {
 		if c := a.Credential(); c != nil {
 			used = append(used, c)
 		}
@@ -210,11 +220,7 @@ func (p *Plan) Apply(ctx context.Context, out *http.Request) error {
 		p.link.apply(out, p.set.vault)
 	}
 	p.widenRange(out)
-	signed := p.handling().Signed
-	for _, a := range p.authenticators { // last, since a signature covers all the rest
-		if signed && !a.Handling().Signed {
-			continue // a signed request gets no second credential, not even after a challenge
-		}
+	for _, a := range p.activeAuthenticators() { // last, since a signature covers all the rest
 		if err := a.Apply(ctx, out); err != nil {
 			return err
 		}
