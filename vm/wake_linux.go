@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -18,14 +19,29 @@ import (
 
 // wakeOnExit gives init what it needs for that. The same request without files cancels it.
 func (q *qemu) wakeOnExit() error {
-	monitor, monitorErr := q.monitor.conn.File()
-	link, linkErr := q.link.File()
+	monitor, monitorErr := duplicate(q.monitor.conn)
+	link, linkErr := duplicate(q.link)
 	defer wire.Close(monitor, link)
 	if err := errors.Join(monitorErr, linkErr); err != nil {
 		return err
 	}
 	_, err := q.jail.call(initRequest{Op: opWakeOnExit, PID: q.fileServer.pid}, monitor, link)
 	return err
+}
+
+// duplicate is conn.File, but for a file whose Fd method leaves the connection non-blocking.
+func duplicate(conn *net.UnixConn) (*os.File, error) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return nil, err
+	}
+	var copied int
+	var dupErr error
+	err = raw.Control(func(fd uintptr) { copied, dupErr = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) })
+	if err := errors.Join(err, dupErr); err != nil {
+		return nil, err
+	}
+	return os.NewFile(uintptr(copied), "socket"), nil
 }
 
 // A pausedMachine has the process id of its file server, and copies of verbot's connections to QEMU's monitor and to the guest.
