@@ -42,7 +42,7 @@ test: clients
 	$(GO_TEST) $$(go list ./... | grep -E '$(UNRACED)')
 	$(MAKE) --no-print-directory test-raced-binary
 
-# Adds what is slow: the larger scripts in virtual machines, whole corpora, and the tests of load at their full size.
+# Adds what is slow: the larger scripts in virtual machines, the installers, whole corpora, and the tests of load at their full size.
 test-all: export VERBOT_TEST_ALL = 1
 test-all: test
 	$(MAKE) --no-print-directory soak

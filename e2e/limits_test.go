@@ -24,6 +24,8 @@ import (
 	"testing"
 	"time"
 
+	"verbot/internal/testutil/testdeps"
+
 	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/sys/unix"
@@ -256,6 +258,7 @@ func pack(coding, data string) string {
 var codings = []string{"gzip", "deflate", "br", "zstd"}
 
 func TestLimitOnBombsInRequests(t *testing.T) {
+	testdeps.Slow(t)
 	blanks := strings.Repeat(" ", 40*mib)
 	for _, coding := range codings {
 		t.Run(coding, func(t *testing.T) {
@@ -266,6 +269,7 @@ func TestLimitOnBombsInRequests(t *testing.T) {
 }
 
 func TestLimitOnBombsInAnswers(t *testing.T) {
+	testdeps.Slow(t)
 	const withSecret = "\ncredential api token hosts=api.example.test from=env:TOKEN env=TOKEN"
 	blanks := strings.Repeat(" ", 40*mib)
 	serve := func(coding, body string, announced bool) http.HandlerFunc {

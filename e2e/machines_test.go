@@ -28,10 +28,10 @@ const imagesVariable = "VERBOT_TEST_IMAGES"
 
 // These scripts run in a virtual machine. Those of testdata/scripts also run in namespaces.
 var (
-	machineScripts = []string{"machines/disks", "machines/root", "machines/records", "scripts/tripwire", "scripts/select", "scripts/owners"}
+	machineScripts = []string{"machines/disks", "machines/records", "scripts/tripwire", "scripts/select", "scripts/owners"}
 	// Emulation makes each of these take from 20 seconds to some minutes.
 	slowMachineScripts = []string{
-		"machines/files", "scripts/mirror", "scripts/reload", "scripts/terminal", "scripts/kubectl", "scripts/agents",
+		"machines/files", "machines/root", "scripts/mirror", "scripts/reload", "scripts/terminal", "scripts/kubectl", "scripts/agents",
 	}
 )
 

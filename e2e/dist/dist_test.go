@@ -24,6 +24,7 @@ import (
 )
 
 func TestInstalled(t *testing.T) {
+	testdeps.Slow(t)
 	for _, name := range []string{"dpkg-deb", "dpkg-shlibdeps", "make", "git", "curl", "man"} {
 		testdeps.Program(t, name)
 	}

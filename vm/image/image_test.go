@@ -15,6 +15,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"verbot/internal/host/home"
+	"verbot/internal/testutil/testdeps"
 	"verbot/vm"
 )
 
@@ -197,6 +198,7 @@ func TestRemove(t *testing.T) {
 
 // This compiles the embedded source, and so finds a package that the guest imports and source.go lacks.
 func TestAnImageGetsItsInitrd(t *testing.T) {
+	testdeps.Slow(t) // it compiles the guest with flags of its own
 	for name, value := range map[string]string{"GOFLAGS": "-mod=vendor", "GOOS": "windows", "GOWORK": "/nowhere/go.work"} {
 		t.Setenv(name, value)
 	}
