@@ -39,6 +39,8 @@ type Credential struct {
 	Identity http.Header
 	// Database is where a database's credential logs in, once that is known. Its source may then give the password alone.
 	Database *Database
+	// GuestCanChange, if set, reports whether a file that the source's value names is one that the guest can write to.
+	GuestCanChange func(path string) bool
 	// TTL is how long a value is used before it is read again. Zero means until it expires or is refused.
 	TTL time.Duration
 	// Ask needs the user's approval before use. Optional lets the source be absent. Lazy reads it at first use.

@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 
+	"verbot/internal/host/hostpath"
 	"verbot/protocols/spec"
 	"verbot/sql/postgres/pgauth"
 	"verbot/swap"
@@ -40,12 +42,19 @@ func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) (er
 	case c.Lazy:
 		return fmt.Errorf("credential %s needs url= to be lazy, since the guest is told of its database at the start", c.Name)
 	}
+	var protected []string
 	if d := c.Database; d != nil {
 		c.Hosts = []swap.Host{swap.HostOf(d.At)}
 		certificates, keys := pgauth.TLSFiles(d)
 		cfg.InputFiles = append(cfg.InputFiles, certificates...)
 		cfg.SecretFiles = append(cfg.SecretFiles, keys...)
+		protected = slices.Concat(certificates, keys)
 		s.Describe(fmt.Sprintf("user %s of database %s, at %s", d.User, d.Name, d.At))
+	}
+	if !cfg.NoGuest {
+		c.GuestCanChange = func(path string) bool {
+			return !slices.Contains(protected, path) && hostpath.Through(path, cfg.Host.Avoid...)
+		}
 	}
 	if c.Env != "" {
 		return s.Once("env=" + c.Env)

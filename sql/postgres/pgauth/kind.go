@@ -1,6 +1,7 @@
 package pgauth
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -53,6 +54,11 @@ func resolve(c *swap.Credential, value swap.Value) (*swap.Database, *pgconn.Conf
 	d, config, err := parse(address)
 	if err != nil {
 		return nil, nil, swap.InvalidValueError(err.Error())
+	}
+	certificates, keys := TLSFiles(d)
+	if c.GuestCanChange != nil && slices.ContainsFunc(slices.Concat(certificates, keys), c.GuestCanChange) {
+		return nil, nil, swap.InvalidValueError("its sslrootcert, sslcert or sslkey is a file that the guest can change; " +
+			"name that file in the credential's url= too, or move it out of the project")
 	}
 	if isPassword {
 		config.Password = value.Secret.Reveal()
