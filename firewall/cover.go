@@ -25,7 +25,7 @@ func (r *Rule) covers(a *protocols.Action) certainty {
 		return never
 	case a.Discovery && r.Verdict == Allow:
 		return surely
-	case a.Discovery && r.hasList() && r.On.matchesAll() && !r.namesStreamVerb(a):
+	case a.Discovery && r.hasList() && r.On.matchesAll() && !r.namesHandshake(a):
 		return never
 	case r.Verdict == Allow || !r.hasList(): // an allow is final for its pattern, whatever it lists
 		return r.coversResource(a)
@@ -40,11 +40,9 @@ func (r *Rule) covers(a *protocols.Action) certainty {
 	return min(listed, r.coversResource(a))
 }
 
-// namesStreamVerb reports whether the rule spells out the verb of a stream protocol's action. There, logins and transactions
-// have verbs of their own, so "deny postgres HOST connect" can mean nothing else.
-func (r *Rule) namesStreamVerb(a *protocols.Action) bool {
-	isVerb := func(p Pattern) bool { return p.text == a.Verb }
-	return a.InStream && (slices.ContainsFunc(r.Verbs, isVerb) || slices.ContainsFunc(r.Pairs, func(p Pair) bool { return isVerb(p.Verb) }))
+// namesHandshake reports whether the rule is meant for an action that any allow would pass, as "deny postgres HOST connect" is.
+func (r *Rule) namesHandshake(a *protocols.Action) bool {
+	return slices.ContainsFunc(r.HandshakeVerbs, func(p Pattern) bool { return p.Matches(a.Verb) })
 }
 
 // mayAlsoRead reports whether an unusual request may have its method's usual effect: a server can ignore an upgrade.

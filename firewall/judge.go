@@ -123,7 +123,7 @@ func (t *Table) restrictLogin(nodes []*node, port uint16, a *protocols.Action, f
 			break
 		}
 		r := &t.rules[i]
-		if r.Verdict == Allow || !r.Ports.Has(port) || !r.namesStreamVerb(login) || r.covers(login) != surely {
+		if r.Verdict == Allow || !r.Ports.Has(port) || !r.namesHandshake(login) || r.covers(login) != surely {
 			continue
 		}
 		if r.Verdict < f.verdict {

@@ -62,7 +62,7 @@ func (f *Firewall) Restriction(verdict Verdict, to protocols.Endpoint, a protoco
 		return first(&a, maybe)
 	}
 	if login := asLogin(&a); login != nil {
-		if rule := first(login, surely); rule != nil && rule.namesStreamVerb(login) {
+		if rule := first(login, surely); rule != nil && rule.namesHandshake(login) {
 			return rule
 		}
 	}

@@ -72,6 +72,8 @@ type Rule struct {
 	Verbs   []Pattern
 	Pairs   []Pair
 	On      Pattern
+	// HandshakeVerbs are the listed verbs by which a deny or an ask also applies to what any allow would pass.
+	HandshakeVerbs []Pattern
 
 	// Source is where the rule stands, as FILE:LINE, and Text is how it reads there.
 	Source, Text string

@@ -86,8 +86,13 @@ func (r *Rule) shadows(later *Rule) bool {
 			return false
 		}
 	}
-	for _, verb := range later.Verbs {
-		if !slices.ContainsFunc(r.Verbs, func(p Pattern) bool { return p.contains(verb) }) {
+	return containsAll(r.Verbs, later.Verbs) && containsAll(r.HandshakeVerbs, later.HandshakeVerbs)
+}
+
+// containsAll reports whether each of the inner patterns is contained in one of the outer.
+func containsAll(outer, inner []Pattern) bool {
+	for _, verb := range inner {
+		if !slices.ContainsFunc(outer, func(p Pattern) bool { return p.contains(verb) }) {
 			return false
 		}
 	}

@@ -28,6 +28,17 @@ func verbNames(string) []string {
 	return verbs
 }
 
+// handshakeVerbs returns the operations and GraphQL fields that clients ask for first.
+func handshakeVerbs() []string {
+	verbs := []string{"rateLimit", "viewer"}
+	for _, r := range loadCatalog().routes[github] {
+		if r.hasAnnotation("discovery") {
+			verbs = append(verbs, r.verb)
+		}
+	}
+	return verbs
+}
+
 // An apiRequest is a request to one of the APIs.
 type apiRequest struct {
 	*protocols.Request

@@ -14,7 +14,7 @@ var presets embed.FS
 // Protocol describes the APIs of GitHub, GitLab and Gitea. They take a token or a git credential.
 var Protocol = &spec.Protocol{
 	Name:      Name,
-	Verbs:     spec.Verbs{List: verbNames},
+	Verbs:     spec.Verbs{List: verbNames, Handshake: handshakeVerbs},
 	Resources: resourceSyntax,
 	HTTP:      func(*spec.Config) protocols.HTTPDecoder { return Decoder{} },
 	Presets:   presets,

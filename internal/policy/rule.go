@@ -81,6 +81,7 @@ func (p *ruleParser) parseRule(s statement) (firewall.Rule, *Problem) {
 		return r, err
 	}
 	p.addSynonyms(&r, s.at())
+	r.HandshakeVerbs = p.handshakeVerbs(&r)
 	return r, nil
 }
 

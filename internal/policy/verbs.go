@@ -7,6 +7,7 @@ import (
 	"verbot/firewall"
 	"verbot/internal/host/text"
 	"verbot/protocols"
+	"verbot/protocols/spec"
 )
 
 // acceptNewVerb reports whether an unknown verb is accepted as a new one, and warns if so. In a deny or an ask, one that looks
@@ -94,6 +95,32 @@ func (p *ruleParser) addSynonyms(r *firewall.Rule, at position) {
 			p.warn(problemAt(at, "%s is taken for %s%s", verb, protocol.Verbs.AnyWord, hint))
 		}
 	}
+}
+
+// handshakeVerbs returns the verbs of a deny or an ask that are meant for the handshake, which they would otherwise let pass.
+func (p *ruleParser) handshakeVerbs(r *firewall.Rule) []firewall.Pattern {
+	protocol := p.protocols.Named(r.Protocol)
+	if protocol == nil || r.Verdict == firewall.Allow {
+		return nil
+	}
+	verbs := slices.Clone(r.Verbs)
+	for _, pair := range r.Pairs {
+		verbs = append(verbs, pair.Verb)
+	}
+	return slices.DeleteFunc(verbs, func(verb firewall.Pattern) bool { return !meansHandshake(protocol, verb) })
+}
+
+// meansHandshake reports whether a verb, or a glob of verbs, is meant for the handshake wherever it matches it.
+func meansHandshake(protocol *spec.Protocol, verb firewall.Pattern) bool {
+	if protocol.Stream != nil && !strings.Contains(verb.String(), "*") {
+		return true // in a stream, logins and transactions have verbs of their own
+	}
+	if protocol.Verbs.Handshake == nil {
+		return false
+	}
+	handshake := protocol.Verbs.Handshake()
+	matchesOther := func(other string) bool { return verb.Matches(other) && !slices.Contains(handshake, other) }
+	return slices.ContainsFunc(handshake, verb.Matches) && !slices.ContainsFunc(protocol.Verbs.List("*"), matchesOther)
 }
 
 // isVerbWithEffect reports whether an item of a list is meant as VERB(EFFECT). In quotes, it is a verb.

@@ -14,7 +14,7 @@ import (
 // Protocol describes the Model Context Protocol.
 var Protocol = &spec.Protocol{
 	Name:        Name,
-	Verbs:       spec.Verbs{List: verbNames, Synonym: synonym, AnyWord: "the name of a tool"},
+	Verbs:       spec.Verbs{List: verbNames, Synonym: synonym, Handshake: handshakeVerbs, AnyWord: "the name of a tool"},
 	Resources:   resourceSyntax,
 	HTTP:        newDecoder,
 	Credentials: []spec.CredentialKind{credential},

@@ -56,6 +56,11 @@ var (
 
 func methodNames() []string { return slices.Sorted(maps.Keys(methods)) }
 
+// handshakeVerbs leaves out initialize and ping, since in a deny or an ask a name without a slash is a tool's.
+func handshakeVerbs() []string {
+	return slices.DeleteFunc(methodNames(), func(name string) bool { return !methods[name].handshake || !strings.Contains(name, "/") })
+}
+
 func isMethod(name string) bool {
 	for known := range methods {
 		if strings.EqualFold(known, name) {

@@ -13,7 +13,7 @@ var presets embed.FS
 // Protocol describes the APIs through which agents talk to their models.
 var Protocol = &spec.Protocol{
 	Name:         Name,
-	Verbs:        spec.VerbsOf(verbs),
+	Verbs:        spec.VerbsOf(verbs).WithHandshake(verbDescribe),
 	Resources:    resourceSyntax,
 	HTTP:         func(*spec.Config) protocols.HTTPDecoder { return Decoder{} },
 	Presets:      presets,

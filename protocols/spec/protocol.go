@@ -68,6 +68,9 @@ type Verbs struct {
 	MayBeNew func(verb string) bool
 	// Synonym returns another glob of verbs that an item of a rule's list stands for, or "".
 	Synonym func(item string, allows bool) string
+	// Handshake returns the verbs that any allow passes, since a client needs them to do anything.
+	// A deny or an ask applies to them only by an item that can mean no other verb.
+	Handshake func() []string
 	// AnyWord says what an unknown word is taken for, where List accepts any, as in "the name of a tool".
 	AnyWord string
 }
@@ -93,6 +96,12 @@ type Discovery struct {
 // VerbsOf returns the verbs of a table.
 func VerbsOf(table protocols.Verbs) Verbs {
 	return Verbs{List: func(string) []string { return table.Names() }}
+}
+
+// WithHandshake returns v with these verbs as its handshake.
+func (v Verbs) WithHandshake(verbs ...string) Verbs {
+	v.Handshake = func() []string { return verbs }
+	return v
 }
 
 // PresetHosts fill in a preset.

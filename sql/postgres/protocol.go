@@ -17,7 +17,7 @@ var presets embed.FS
 // Protocol describes PostgreSQL's wire protocol.
 var Protocol = &spec.Protocol{
 	Name:        Name,
-	Verbs:       spec.Verbs{List: func(string) []string { return statement.Verbs() }},
+	Verbs:       spec.Verbs{List: func(string) []string { return statement.Verbs() }, Handshake: statement.HandshakeVerbs},
 	Resources:   resourceSyntax,
 	Stream:      Decoder{},
 	Connector:   pgauth.Connector{},

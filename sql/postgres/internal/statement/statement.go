@@ -147,7 +147,12 @@ func Unknown(text, why string) Statement {
 
 // Verbs returns the verbs of statements.
 func Verbs() []string {
-	return strings.Fields("select insert update delete create alter drop truncate copy call set show grant revoke comment lock " +
-		"listen notify vacuum analyze reindex cluster refresh checkpoint load do explain begin commit rollback prepare execute " +
-		"fetch connect")
+	verbs := strings.Fields("select insert update delete create alter drop truncate copy call set show grant revoke comment lock " +
+		"listen notify vacuum analyze reindex cluster refresh checkpoint load do explain")
+	return append(verbs, HandshakeVerbs()...)
+}
+
+// HandshakeVerbs returns the verbs that any work needs.
+func HandshakeVerbs() []string {
+	return strings.Fields("begin commit rollback prepare execute fetch connect")
 }
