@@ -203,7 +203,7 @@ func (c *cachedSecret) forget() {
 	c.last = nil
 }
 
-// An InvalidValueError says why a source's value is no token. Its text is safe to show to the guest.
+// An InvalidValueError says why a source's value cannot be used. Its text is safe to show to the guest.
 type InvalidValueError string
 
 func (e InvalidValueError) Error() string { return string(e) }
@@ -211,7 +211,7 @@ func (e InvalidValueError) Error() string { return string(e) }
 // NewSourceError returns what the guest and the user are told of a source that has failed.
 func NewSourceError(c *Credential, err error) *SourceError {
 	if why, ok := errors.AsType[InvalidValueError](err); ok {
-		return &SourceError{c.Name, "its value is no token: " + string(why), err}
+		return &SourceError{c.Name, "its value cannot be used: " + string(why), err}
 	}
 	if errors.Is(err, errHung) {
 		return &SourceError{c.Name, errHung.Error() + "; " + c.Source.Advice(), err}

@@ -42,20 +42,11 @@ func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) (er
 	case c.Lazy:
 		return fmt.Errorf("credential %s needs url= to be lazy, since the guest is told of its database at the start", c.Name)
 	}
-	var protected []string
 	if d := c.Database; d != nil {
 		c.Hosts = []swap.Host{swap.HostOf(d.At)}
-		certificates, keys := pgauth.TLSFiles(d)
-		cfg.InputFiles = append(cfg.InputFiles, certificates...)
-		cfg.SecretFiles = append(cfg.SecretFiles, keys...)
-		protected = slices.Concat(certificates, keys)
 		s.Describe(fmt.Sprintf("user %s of database %s, at %s", d.User, d.Name, d.At))
 	}
-	if !cfg.NoGuest {
-		c.GuestCanChange = func(path string) bool {
-			return !slices.Contains(protected, path) && hostpath.Through(path, cfg.Host.Avoid...)
-		}
-	}
+	protectLoginFiles(cfg, c)
 	if c.Env != "" {
 		return s.Once("env=" + c.Env)
 	}
@@ -63,6 +54,17 @@ func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) (er
 		spec.UseSourceVariable(s, c)
 	}
 	return nil
+}
+
+// protectLoginFiles keeps the guest from the files that are known by now, and lets a login refuse any other that it can write to.
+func protectLoginFiles(cfg *spec.Config, c *swap.Credential) {
+	inputs, keys := pgauth.LoginFiles(c.Database)
+	cfg.InputFiles = append(cfg.InputFiles, inputs...)
+	cfg.SecretFiles = append(cfg.SecretFiles, keys...)
+	protected := slices.Concat(inputs, keys)
+	c.GuestCanChange = func(path string) bool {
+		return !cfg.NoGuest && !slices.Contains(protected, path) && hostpath.Through(path, cfg.Host.Avoid...)
+	}
 }
 
 func parseURLOption(address string) (*swap.Database, error) {

@@ -55,10 +55,12 @@ func resolve(c *swap.Credential, value swap.Value) (*swap.Database, *pgconn.Conf
 	if err != nil {
 		return nil, nil, swap.InvalidValueError(err.Error())
 	}
-	certificates, keys := TLSFiles(d)
-	if c.GuestCanChange != nil && slices.ContainsFunc(slices.Concat(certificates, keys), c.GuestCanChange) {
-		return nil, nil, swap.InvalidValueError("its sslrootcert, sslcert or sslkey is a file that the guest can change; " +
-			"name that file in the credential's url= too, or move it out of the project")
+	inputs, keys := LoginFiles(d)
+	for _, path := range slices.Concat(inputs, keys) {
+		if c.GuestCanChange != nil && c.GuestCanChange(path) {
+			return nil, nil, swap.InvalidValueError("its login reads " + path + ", which the guest could change; " +
+				"name that file in the credential's url= too, or move it out of the project")
+		}
 	}
 	if isPassword {
 		config.Password = value.Secret.Reveal()

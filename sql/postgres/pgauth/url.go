@@ -5,8 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"net/url"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -66,33 +64,4 @@ func parse(given string) (*swap.Database, *pgconn.Config, error) {
 		}
 	}
 	return d, config, nil
-}
-
-// tlsFileOption matches an option that names a file, in a URL's query or in a connection string.
-var tlsFileOption = protocols.LazyRegexp(`(?:^|[?&\s])(sslrootcert|sslcert|sslkey)\s*=\s*(?:'([^']*)'|([^&\s"']+))`)
-
-// TLSFiles returns the files that a database's URL or libpq's variables name, which are read at each login.
-func TLSFiles(d *swap.Database) (certificates, keys []string) {
-	add := func(option, name string) {
-		path, err := filepath.Abs(name)
-		switch {
-		case err != nil, name == "", name == "system":
-		case option == "sslkey":
-			keys = append(keys, path)
-		default:
-			certificates = append(certificates, path)
-		}
-	}
-	for _, option := range []string{"sslrootcert", "sslcert", "sslkey"} {
-		add(option, os.Getenv("PG"+strings.ToUpper(option)))
-	}
-	address := d.URL.Reveal()
-	for _, match := range tlsFileOption().FindAllStringSubmatch(address, -1) {
-		name := match[2] + match[3]
-		if urlScheme().MatchString(strings.Trim(address, `"'`)) {
-			name, _ = url.QueryUnescape(name) // one that is malformed is not read
-		}
-		add(match[1], name)
-	}
-	return certificates, keys
 }

@@ -65,33 +65,3 @@ func TestAPasswordIsScrubbedOnceAReloadNamesItsDatabase(t *testing.T) {
 		}
 	}
 }
-
-func TestTLSFiles(t *testing.T) {
-	for _, name := range []string{"PGSSLROOTCERT", "PGSSLCERT", "PGSSLKEY"} {
-		t.Setenv(name, "")
-	}
-	for address, want := range map[string]string{
-		"postgres://me@db.example.test/app?sslrootcert=/a%20b/ca.pem&sslcert=/c.pem&sslkey=/k.pem": "[/a b/ca.pem /c.pem] [/k.pem]",
-		`"postgres://me@db.example.test/app?sslmode=verify-ca&sslrootcert=/ca.pem"`:                "[/ca.pem] []",
-		"host=db.example.test sslrootcert = '/a b/ca.pem' sslkey=/100%.pem":                        "[/a b/ca.pem] [/100%.pem]",
-		"postgres://me@db.example.test/app?sslrootcert=system":                                     "[] []",
-	} {
-		if got := fmt.Sprint(TLSFiles(&swap.Database{URL: swap.NewSecret(address)})); got != want {
-			t.Errorf("%s: got %s, want %s", address, got, want)
-		}
-	}
-}
-
-func TestTLSFilesThatVariablesName(t *testing.T) {
-	t.Setenv("PGSSLROOTCERT", "/env/ca.pem")
-	t.Setenv("PGSSLCERT", "")
-	t.Setenv("PGSSLKEY", "/env/key.pem")
-	for address, want := range map[string]string{
-		"postgres://me@db.example.test/app":                     "[/env/ca.pem] [/env/key.pem]",
-		"postgres://me@db.example.test/app?sslrootcert=/ca.pem": "[/env/ca.pem /ca.pem] [/env/key.pem]",
-	} {
-		if got := fmt.Sprint(TLSFiles(&swap.Database{URL: swap.NewSecret(address)})); got != want {
-			t.Errorf("%s: got %s, want %s", address, got, want)
-		}
-	}
-}
