@@ -40,11 +40,6 @@ func (r *Rule) covers(a *protocols.Action) certainty {
 	return min(listed, r.coversResource(a))
 }
 
-// namesHandshake reports whether the rule is meant for an action that any allow would pass, as "deny postgres HOST connect" is.
-func (r *Rule) namesHandshake(a *protocols.Action) bool {
-	return slices.ContainsFunc(r.HandshakeVerbs, func(p Pattern) bool { return p.Matches(a.Verb) })
-}
-
 // mayAlsoRead reports whether an unusual request may have its method's usual effect: a server can ignore an upgrade.
 func mayAlsoRead(a *protocols.Action) bool {
 	return a.UnusualEffect && a.Protocol == protocols.WebProtocol

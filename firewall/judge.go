@@ -34,6 +34,7 @@ func (t *Table) judge(nodes []*node, port uint16, actions []protocols.Action, fa
 	}
 	for i := range actions {
 		findings[i] = t.restrictLogin(nodes, port, &actions[i], findings[i])
+		findings[i] = t.restrictHandshake(nodes, port, &actions[i], findings[i])
 	}
 	last := lastDecidingRule(actions, findings)
 	d := Decision{Verdict: undecided}
@@ -110,39 +111,6 @@ func (t *Table) find(nodes []*node, port uint16, a *protocols.Action, fallback *
 	slices.Sort(f.possible)
 	f.possible = slices.Compact(f.possible) // a rule may be in several of the lists
 	return f
-}
-
-// restrictLogin replaces the finding on a login if an earlier deny or ask names the login's own verb.
-func (t *Table) restrictLogin(nodes []*node, port uint16, a *protocols.Action, f finding) finding {
-	login := asLogin(a)
-	if login == nil {
-		return f
-	}
-	for _, i := range candidateRules(nodes, login) {
-		if i >= f.deciding {
-			break
-		}
-		r := &t.rules[i]
-		if r.Verdict == Allow || !r.Ports.Has(port) || !r.namesHandshake(login) || r.covers(login) != surely {
-			continue
-		}
-		if r.Verdict < f.verdict {
-			return finding{deciding: i, verdict: r.Verdict}
-		}
-		break
-	}
-	return f
-}
-
-// asLogin returns a stream protocol's login without the actions that it prepares, or nil for any other action.
-func asLogin(a *protocols.Action) *protocols.Action {
-	isOption := slices.ContainsFunc(a.Prepares, func(option protocols.Action) bool { return option.Verb == a.Verb })
-	if a.Prepares == nil || !a.InStream || a.Effect != protocols.Read || isOption {
-		return nil
-	}
-	login := *a
-	login.Prepares = nil
-	return &login
 }
 
 // findMildest finds the earliest rule that gives the mildest verdict that any option could get.

@@ -86,7 +86,8 @@ func (r *Rule) shadows(later *Rule) bool {
 			return false
 		}
 	}
-	return containsAll(r.Verbs, later.Verbs) && containsAll(r.HandshakeVerbs, later.HandshakeVerbs)
+	leavesHandshake := r.On.matchesAll() && !containsAll(r.HandshakeVerbs, later.HandshakeVerbs)
+	return containsAll(r.Verbs, later.Verbs) && !leavesHandshake
 }
 
 // containsAll reports whether each of the inner patterns is contained in one of the outer.

@@ -112,11 +112,8 @@ func (p *ruleParser) handshakeVerbs(r *firewall.Rule) []firewall.Pattern {
 
 // meansHandshake reports whether a verb, or a glob of verbs, is meant for the handshake wherever it matches it.
 func meansHandshake(protocol *spec.Protocol, verb firewall.Pattern) bool {
-	if protocol.Stream != nil && !strings.Contains(verb.String(), "*") {
-		return true // in a stream, logins and transactions have verbs of their own
-	}
-	if protocol.Verbs.Handshake == nil {
-		return false
+	if protocol.Verbs.Handshake == nil { // in a stream, a login has a verb of its own, whether or not the protocol lists it
+		return protocol.Stream != nil && !strings.Contains(verb.String(), "*")
 	}
 	handshake := protocol.Verbs.Handshake()
 	matchesOther := func(other string) bool { return verb.Matches(other) && !slices.Contains(handshake, other) }

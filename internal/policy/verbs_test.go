@@ -8,6 +8,7 @@ import (
 
 	"verbot/firewall"
 	"verbot/internal/builtin"
+	"verbot/protocols"
 )
 
 func mcpMessage(method string) string {
@@ -24,6 +25,9 @@ func TestARestrictionStopsAHandshakeOnlyWhereItMeansTo(t *testing.T) {
 		{"postgres", "BEG*(read)", "begin", true},
 		{"postgres", "c*", "commit", false},
 		{"postgres", "read", "begin", false},
+		{"postgres", "prepare", "prepare p as select 1", true},
+		{"postgres", "explain", "explain analyze select * from t", true},
+		{"postgres", "e*", "explain select 1", true},
 		{"mcp", "tools/list", mcpMessage("tools/list"), true},
 		{"mcp", "Tools/List(read)", mcpMessage("tools/list"), true},
 		{"mcp", "tools/list", mcpMessage("initialize"), false},
@@ -53,7 +57,7 @@ func TestARestrictionStopsAHandshakeOnlyWhereItMeansTo(t *testing.T) {
 				want = verdict
 			}
 			actions := actionsOf(c.protocol, c.request)
-			if !actions[0].Discovery {
+			if !slices.ContainsFunc(actions, func(a protocols.Action) bool { return a.Discovery }) {
 				t.Fatalf("%v is no handshake", actions)
 			}
 			if got := verdictOn(p, actions); got != want {
@@ -67,9 +71,38 @@ func TestAWiderGlobDoesNotShadowARuleAboutTheHandshake(t *testing.T) {
 	if _, err := loadText("deny mcp h tools/*\ndeny mcp h tools/list"); err != nil {
 		t.Error(err)
 	}
-	_, err := loadText("deny mcp h logging/*\ndeny mcp h logging/setLevel")
-	if err == nil || !strings.Contains(err.Error(), "can never be reached") {
-		t.Errorf("a rule that is shadowed: got %v", err)
+	for _, shadowed := range []string{
+		"deny mcp h logging/*\ndeny mcp h logging/setLevel",
+		"deny mcp h tools/* on /mcp\nask mcp h tools/list on /mcp",
+		"deny postgres h destructive\nask postgres h delete(destructive)",
+		"deny postgres h d*\nask postgres h delete",
+	} {
+		if _, err := loadText(shadowed); err == nil || !strings.Contains(err.Error(), "can never be reached") {
+			t.Errorf("%q: got %v", shadowed, err)
+		}
+	}
+}
+
+func TestAnAllowOfOtherResourcesIsNoExceptionToARuleAboutTheHandshake(t *testing.T) {
+	for _, c := range []struct {
+		protocol, rules, request string
+		want                     firewall.Verdict
+	}{
+		{"postgres", "allow postgres h on other/**\ndeny postgres h begin on shop", "begin", firewall.Deny},
+		{"postgres", "allow postgres h on other/**\nask postgres h begin", "begin", firewall.Ask},
+		{"postgres", "allow postgres h on shop/**\ndeny postgres h begin", "begin", firewall.Allow},
+		{"postgres", "allow postgres h on other/**\nallow postgres h on shop\ndeny postgres h begin", "begin", firewall.Allow},
+		{"postgres", "allow postgres h on shop/public.t\ndeny postgres h", "begin", firewall.Allow},
+		{"mcp", "allow mcp h on /other\ndeny mcp h tools/list on /mcp", mcpMessage("tools/list"), firewall.Deny},
+		{"mcp", "allow mcp h on /mcp\ndeny mcp h tools/list", mcpMessage("tools/list"), firewall.Allow},
+	} {
+		p, err := loadText(c.rules)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := verdictOn(p, actionsOf(c.protocol, c.request)); got != c.want {
+			t.Errorf("%q: got %s, want %s", c.rules, got, c.want)
+		}
 	}
 }
 

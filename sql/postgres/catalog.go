@@ -216,7 +216,7 @@ func decodeName(word string) (schema, name string) {
 	return string(schemaBytes), string(nameBytes)
 }
 
-// A verdict is a verdict's, as a value that can be compared.
+// A verdict is a protocols.BatchVerdict as a value that can be compared.
 type verdict uint8
 
 const (

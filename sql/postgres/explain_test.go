@@ -36,7 +36,7 @@ func TestActions(t *testing.T) {
 		"SELECT FROM (TABLE a) x FOR UPDATE":                           "lock db/public.a (write); select db/public.a (read)",
 		"SELECT FROM a, (TABLE b FOR UPDATE) x": "lock db/public.b (write); select db/public.a (read); " +
 			"select db/public.b (read)",
-		"EXPLAIN SELECT FROM a FOR UPDATE": "select db/public.a (read)",
+		"EXPLAIN SELECT FROM a FOR UPDATE": "explain db (read); select db/public.a (read)",
 		"SELECT * INTO a FROM b":           "create db/public.a (write); select db/public.b (read)",
 		"DROP TABLE a, s.b":                "drop db/public.a (destructive); drop db/s.b (destructive)",
 		"COPY a FROM STDIN":                "copy db/public.a (write)",
@@ -45,7 +45,7 @@ func TestActions(t *testing.T) {
 		"SELECT most_common_vals FROM pg_stats":                "select db (read); select db/pg_catalog.pg_stats (read)",
 		"SELECT n_distinct FROM pg_stats":                      "select db/pg_catalog.pg_stats (read)",
 		"COPY a TO STDOUT":                                     "select db/public.a (read)",
-		"PREPARE p AS DELETE FROM a":                           "delete db/public.a (destructive)",
+		"PREPARE p AS DELETE FROM a":                           "delete db/public.a (destructive); prepare db (read)",
 		"SET search_path = s; TABLE a":                         "select db/?.a (read); set db (read)",
 		"SELECT 'caf\xe9', $\xe9$ $\xe8$; DROP TABLE a $\xe9$": "select db (read)",
 	} {

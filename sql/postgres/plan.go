@@ -175,6 +175,12 @@ func (p *planner) add(s statement.Statement, depth int) {
 		v.scope.Path = nil
 	}
 	p.use(s.Uses...)
+	if s.Prepares != "" {
+		p.use(sql.Use{Verb: "prepare", Effect: protocols.Read, Extent: sql.Handshake})
+	}
+	if s.IsExplain {
+		p.use(sql.Use{Verb: "explain", Effect: protocols.Read, Extent: sql.Handshake})
+	}
 	p.addConditionalUses(s.ConditionalUses)
 	p.addCalls(s.Calls)
 	if v.mode == writesLimited && !v.locked && p.currentWrites() {

@@ -23,7 +23,7 @@ func newPolicyProbes(proxy protocols.Session, scope sql.Scope) *policyProbes {
 	return p
 }
 
-// A tableProbe has the rulings on one kind of use: the mildest that any table gets, and the strictest.
+// A tableProbe has the verdicts on one kind of use: the mildest that any table gets, and the strictest.
 type tableProbe struct{ mildest, strictest protocols.BatchVerdict }
 
 func (p *policyProbes) newTableProbes(scope sql.Scope) (probes []tableProbe) {
@@ -53,7 +53,7 @@ func (p *policyProbes) verdictOn(a protocols.Action) verdict {
 	return verdictOf(p.ruleOn([]protocols.Action{a}))
 }
 
-// ruleOn returns the ruling on actions that belong to no statement.
+// ruleOn returns the verdict on actions that belong to no statement.
 func (p *policyProbes) ruleOn(actions []protocols.Action) protocols.BatchVerdict {
 	return p.proxy.Rule(protocols.Batch{Actions: actions})
 }

@@ -51,12 +51,12 @@ type fakeSession struct {
 	planned, ran []string
 }
 
-type ruling struct{ allows, denies bool }
+type fakeVerdict struct{ allows, denies bool }
 
-func (r ruling) Allows() bool { return r.allows }
-func (r ruling) Denies() bool { return r.denies }
+func (r fakeVerdict) Allows() bool { return r.allows }
+func (r fakeVerdict) Denies() bool { return r.denies }
 
-func (r ruling) Decide(string, bool) error {
+func (r fakeVerdict) Decide(string, bool) error {
 	if r.denies {
 		return errors.New("denied")
 	}
@@ -64,7 +64,7 @@ func (r ruling) Decide(string, bool) error {
 }
 
 func (b *fakeSession) Rule(run protocols.Batch) protocols.BatchVerdict {
-	r := ruling{allows: true}
+	r := fakeVerdict{allows: true}
 	for _, a := range run.Actions {
 		if a.Effect != protocols.Read {
 			r.denies = r.denies || a.Effect != protocols.Write || b.mode == denying

@@ -42,6 +42,7 @@ func (w *walker) visitData(node proto.Message) bool {
 	case *pg.CopyStmt:
 		w.copy(n)
 	case *pg.ExplainStmt:
+		w.IsExplain = true
 		w.explainOnly = !slices.ContainsFunc(n.GetOptions(), func(option *pg.Node) bool {
 			value, _ := w.constant(option.GetDefElem().GetArg())
 			return strings.HasPrefix(strings.ToLower(option.GetDefElem().GetDefname()), "analy") && !isOff(value)

@@ -29,6 +29,8 @@ type Statement struct {
 	// Executes are the prepared statements that it runs, and Explains is one that it only plans.
 	Executes []string
 	Explains string
+	// IsExplain says that it is an EXPLAIN, with or without ANALYZE.
+	IsExplain bool
 	// Declares is the cursor that it opens, and Fetches is the cursor or portal that it reads.
 	Declares, Fetches string
 	// Closes is the cursor that it closes, and ClosesAll says that it closes every one.
@@ -148,11 +150,11 @@ func Unknown(text, why string) Statement {
 // Verbs returns the verbs of statements.
 func Verbs() []string {
 	verbs := strings.Fields("select insert update delete create alter drop truncate copy call set show grant revoke comment lock " +
-		"listen notify vacuum analyze reindex cluster refresh checkpoint load do explain")
+		"listen notify vacuum analyze reindex cluster refresh checkpoint load do")
 	return append(verbs, HandshakeVerbs()...)
 }
 
-// HandshakeVerbs returns the verbs that any work needs.
+// HandshakeVerbs returns the verbs that only go with other work, which is judged by itself.
 func HandshakeVerbs() []string {
-	return strings.Fields("begin commit rollback prepare execute fetch connect")
+	return strings.Fields("begin commit rollback prepare execute explain fetch connect")
 }
