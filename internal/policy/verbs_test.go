@@ -25,6 +25,7 @@ func TestARestrictionStopsAHandshakeOnlyWhereItMeansTo(t *testing.T) {
 		{"postgres", "BEG*(read)", "begin", true},
 		{"postgres", "c*", "commit", false},
 		{"postgres", "read", "begin", false},
+		{"postgres", "set", "discard all", true},
 		{"postgres", "prepare", "prepare p as select 1", true},
 		{"postgres", "explain", "explain analyze select * from t", true},
 		{"postgres", "e*", "explain select 1", true},

@@ -58,10 +58,10 @@ func parseCredential(cfg *spec.Config, s spec.Statement, c *swap.Credential) (er
 
 // protectLoginFiles keeps the guest from the files that are known by now, and lets a login refuse any other that it can write to.
 func protectLoginFiles(cfg *spec.Config, c *swap.Credential) {
-	inputs, keys := pgauth.LoginFiles(c.Database)
-	cfg.InputFiles = append(cfg.InputFiles, inputs...)
-	cfg.SecretFiles = append(cfg.SecretFiles, keys...)
-	protected := slices.Concat(inputs, keys)
+	certificates, secrets := pgauth.LoginFiles(c.Database)
+	cfg.InputFiles = append(cfg.InputFiles, certificates...)
+	cfg.SecretFiles = append(cfg.SecretFiles, secrets...)
+	protected := slices.Concat(certificates, secrets)
 	c.GuestCanChange = func(path string) bool {
 		return !cfg.NoGuest && !slices.Contains(protected, path) && hostpath.Through(path, cfg.Host.Avoid...)
 	}

@@ -68,7 +68,7 @@ func NeedsWriting(a protocols.Action) bool {
 
 // changingUses are the uses that change the database. If the policy denies all of them, every transaction is read-only.
 var changingUses = func() (uses []sql.Use) {
-	readVerbs := append(statement.HandshakeVerbs(), "select", "set", "show", "listen", "notify")
+	readVerbs := append(statement.HandshakeVerbs(), "select", "show", "listen", "notify")
 	for _, verb := range statement.Verbs() {
 		if !slices.Contains(readVerbs, verb) {
 			uses = append(uses, sql.Use{Verb: verb, Effect: protocols.Write})

@@ -13,29 +13,34 @@ import (
 	"verbot/swap"
 )
 
-// fileOption matches an option that leads to a file, in a URL's query or in a connection string.
-var fileOption = protocols.LazyRegexp(`(?:^|[?&\s])(sslrootcert|sslcert|sslkey|servicefile|service)\s*=\s*(?:'([^']*)'|([^&\s"']+))`)
+// fileOptionNames are the options that lead to files. Each has a variable: PG and its name in upper case.
+const fileOptionNames = "sslrootcert|sslcert|sslkey|passfile|servicefile|service"
 
-// LoginFiles returns the files that are read at each login: the certificates and the key that libpq's variables, the service file
-// or the database's URL name, and the service file itself. The database is nil if it is not known yet.
-func LoginFiles(d *swap.Database) (inputs, keys []string) {
+// fileOption matches one of them, in a URL's query or in a connection string.
+var fileOption = protocols.LazyRegexp(`(?:^|[?&\s])(` + fileOptionNames + `)\s*=\s*(?:'([^']*)'|([^&\s"']+))`)
+
+// LoginFiles returns the files that libpq's variables, the service file or the database's URL name, which are read at each login.
+// The secrets are keys, password files and the service file, which may hold a password. The database is nil if it is not known yet.
+func LoginFiles(d *swap.Database) (certificates, secrets []string) {
 	fromEnv := map[string]string{}
-	for _, option := range []string{"sslrootcert", "sslcert", "sslkey", "servicefile", "service"} {
+	for option := range strings.SplitSeq(fileOptionNames, "|") {
 		fromEnv[option] = os.Getenv("PG" + strings.ToUpper(option))
 	}
 	var fromURL, fromService map[string]string
 	if d != nil {
 		fromURL = fileOptions(d.URL.Reveal())
 	}
+	serviceFile := cmp.Or(fromURL["servicefile"], fromEnv["servicefile"])
 	if service := cmp.Or(fromURL["service"], fromEnv["service"]); service != "" {
-		file := cmp.Or(fromURL["servicefile"], fromEnv["servicefile"], filepath.Join(os.Getenv("HOME"), ".pg_service.conf"))
-		inputs, fromService = appendPath(inputs, file), serviceOptions(file, service)
+		serviceFile = cmp.Or(serviceFile, filepath.Join(os.Getenv("HOME"), ".pg_service.conf"))
+		fromService = serviceOptions(serviceFile, service)
 	}
+	secrets = appendPaths(secrets, serviceFile)
 	for _, options := range []map[string]string{fromEnv, fromService, fromURL} {
-		inputs = appendPath(appendPath(inputs, options["sslrootcert"]), options["sslcert"])
-		keys = appendPath(keys, options["sslkey"])
+		certificates = appendPaths(certificates, options["sslrootcert"], options["sslcert"])
+		secrets = appendPaths(secrets, options["sslkey"], options["passfile"])
 	}
-	return inputs, keys
+	return certificates, secrets
 }
 
 // fileOptions returns those options of a URL or a connection string that lead to files. Of one that stands twice, the last counts.
@@ -64,10 +69,12 @@ func serviceOptions(file, name string) map[string]string {
 	return service.Settings
 }
 
-func appendPath(paths []string, name string) []string {
-	path, err := filepath.Abs(name)
-	if err != nil || name == "" || name == "system" {
-		return paths
+func appendPaths(paths []string, names ...string) []string {
+	for _, name := range names {
+		path, err := filepath.Abs(name)
+		if err == nil && name != "" && name != "system" {
+			paths = append(paths, path)
+		}
 	}
-	return append(paths, path)
+	return paths
 }

@@ -9,10 +9,14 @@ import (
 	"verbot/swap"
 )
 
-func TestLoginFiles(t *testing.T) {
-	for _, name := range []string{"PGSSLROOTCERT", "PGSSLCERT", "PGSSLKEY"} {
+func clearFileVariables(t *testing.T) {
+	for _, name := range []string{"PGSSLROOTCERT", "PGSSLCERT", "PGSSLKEY", "PGPASSFILE", "PGSERVICE", "PGSERVICEFILE"} {
 		t.Setenv(name, "")
 	}
+}
+
+func TestLoginFiles(t *testing.T) {
+	clearFileVariables(t)
 	for address, want := range map[string]string{
 		"postgres://me@db.example.test/app?sslrootcert=/a%20b/ca.pem&sslcert=/c.pem&sslkey=/k.pem": "[/a b/ca.pem /c.pem] [/k.pem]",
 		`"postgres://me@db.example.test/app?sslmode=verify-ca&sslrootcert=/ca.pem"`:                "[/ca.pem] []",
@@ -27,8 +31,8 @@ func TestLoginFiles(t *testing.T) {
 }
 
 func TestLoginFilesThatVariablesName(t *testing.T) {
+	clearFileVariables(t)
 	t.Setenv("PGSSLROOTCERT", "/env/ca.pem")
-	t.Setenv("PGSSLCERT", "")
 	t.Setenv("PGSSLKEY", "/env/key.pem")
 	for address, want := range map[string]string{
 		"postgres://me@db.example.test/app":                     "[/env/ca.pem] [/env/key.pem]",
@@ -42,13 +46,11 @@ func TestLoginFilesThatVariablesName(t *testing.T) {
 
 func TestLoginFilesThatAServiceNames(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "services")
-	if err := os.WriteFile(file, []byte("[prod]\nsslrootcert=/ca.pem\nsslkey=/k.pem\n"), 0o600); err != nil {
+	if err := os.WriteFile(file, []byte("[prod]\nsslrootcert=/ca.pem\nsslkey=/k.pem\npassfile=/passwords\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	for _, name := range []string{"PGSSLROOTCERT", "PGSSLCERT", "PGSSLKEY", "PGSERVICE", "PGSERVICEFILE"} {
-		t.Setenv(name, "")
-	}
-	want := fmt.Sprintf("[%s /ca.pem] [/k.pem]", file)
+	clearFileVariables(t)
+	want := fmt.Sprintf("[/ca.pem] [%s /k.pem /passwords]", file)
 	byURL := &swap.Database{URL: swap.NewSecret("postgres://db.example.test/app?service=prod&servicefile=" + file)}
 	if got := fmt.Sprint(LoginFiles(byURL)); got != want {
 		t.Errorf("by the URL: got %s, want %s", got, want)

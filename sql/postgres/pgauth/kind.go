@@ -55,8 +55,8 @@ func resolve(c *swap.Credential, value swap.Value) (*swap.Database, *pgconn.Conf
 	if err != nil {
 		return nil, nil, swap.InvalidValueError(err.Error())
 	}
-	inputs, keys := LoginFiles(d)
-	for _, path := range slices.Concat(inputs, keys) {
+	certificates, secretFiles := LoginFiles(d)
+	for _, path := range slices.Concat(certificates, secretFiles) {
 		if c.GuestCanChange != nil && c.GuestCanChange(path) {
 			return nil, nil, swap.InvalidValueError("its login reads " + path + ", which the guest could change; " +
 				"name that file in the credential's url= too, or move it out of the project")

@@ -149,12 +149,13 @@ func Unknown(text, why string) Statement {
 
 // Verbs returns the verbs of statements.
 func Verbs() []string {
-	verbs := strings.Fields("select insert update delete create alter drop truncate copy call set show grant revoke comment lock " +
+	verbs := strings.Fields("select insert update delete create alter drop truncate copy call show grant revoke comment lock " +
 		"listen notify vacuum analyze reindex cluster refresh checkpoint load do")
 	return append(verbs, HandshakeVerbs()...)
 }
 
 // HandshakeVerbs returns the verbs that only go with other work, which is judged by itself.
+// Of the statements with the verb set, that is true of DISCARD and SET CONSTRAINTS.
 func HandshakeVerbs() []string {
-	return strings.Fields("begin commit rollback prepare execute explain fetch connect")
+	return strings.Fields("begin commit rollback prepare execute explain fetch set connect")
 }
