@@ -68,8 +68,8 @@ func mergeAlternative(a *protocols.Action, other protocols.Action) {
 		return
 	}
 	if strings.HasPrefix(a.EquivalentVerb, "s3:ListObjects") {
-		a.Family, a.EquivalentVerb = a.EquivalentVerb,
-			"" // IAM treats the two listings as one, and EquivalentVerb is needed for the alternative
+		// IAM treats the two listings as one, and EquivalentVerb is needed for the alternative.
+		a.Family, a.EquivalentVerb = a.EquivalentVerb, ""
 	}
 	if a.EquivalentVerb == "" {
 		a.EquivalentVerb = other.Verb

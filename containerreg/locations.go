@@ -118,8 +118,8 @@ func parseArtifactRegistryPath(segments []string) (verb, parent string) {
 	default:
 		return "", ""
 	}
-	project := strings.ReplaceAll(segments[2], ":", "/")
-	repo := segments[4] // a project may be DOMAIN:NAME
+	project := strings.ReplaceAll(segments[2], ":", "/") // a project may be DOMAIN:NAME
+	repo := segments[4]
 	if repo == "gcr.io" || strings.HasSuffix(repo, ".gcr.io") {
 		return verb, project
 	}

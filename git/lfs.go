@@ -61,7 +61,7 @@ func (Decoder) Delegations(r *protocols.Request) func(body []byte) []protocols.R
 	return func(body []byte) []protocols.Request { return parseLFSTransfers(body, methods) }
 }
 
-// A lfsTransfer is an action of a batch response.
+// An lfsTransfer is an action of a batch response.
 type lfsTransfer struct {
 	Href   string
 	Header map[string]string

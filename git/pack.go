@@ -150,7 +150,7 @@ func (g *commitGraph) readPack(pack *bufio.Reader, enough func() bool) error {
 			continue
 		}
 		entries[offset] = e
-		g.size = g.size + len(e.data) + entryOverhead
+		g.size += len(e.data) + entryOverhead
 		switch {
 		case isCommit:
 			err = g.resolveDelta(e, base)

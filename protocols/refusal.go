@@ -8,7 +8,7 @@ import (
 
 // A Refusal is why a request gets no response from the server.
 type Refusal struct {
-	// Status is 403, or 502 for an error.
+	// Status is 403, or 502 where something has failed.
 	Status  int
 	Message string
 	// Actions are those of the request, and Action is the one that was refused, if one was.

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// freshFor is how long a stored token has to last for a refresh to be patternss. Agents ask five minutes before the end.
+	// freshFor is how long a stored token has to last for a refresh to be needless. Agents ask five minutes before the end.
 	freshFor        = 10 * time.Minute
 	endpointTimeout = 30 * time.Second
 )
@@ -33,7 +33,7 @@ func (p *Plan) IsTokenRequest() bool { return p.grant != nil }
 
 // Exchange responds to a request for tokens, to which the plan has been applied. It keeps the real ones, and returns
 // a response with placeholders. It sends nothing if the stored tokens will do.
-// The error is a GrantError, a *SourceError, ErrUncaught, ErrBrowserChallenge or that of send.
+// The error is a GrantError, a *SourceError, ErrUnreplaced, ErrBrowserChallenge or that of send.
 func (p *Plan) Exchange(ctx context.Context, out *http.Request, send Sender) (*http.Response, error) {
 	g, v := p.grant, p.set.vault
 	before, err := g.account(ctx, p.set)

@@ -378,8 +378,8 @@ func (g *machine) Close() {
 	g.closing.Do(func() {
 		g.ending.Store(true)
 		if !g.paused.Load() || g.resumeForShutdown() {
-			if s, err := g.sendWithTimeout(agentRequest{Kind: agentShutDown},
-				g.timeouts.shutDown); err == nil { // otherwise the disks recover from their journals
+			s, err := g.sendWithTimeout(agentRequest{Kind: agentShutDown}, g.timeouts.shutDown)
+			if err == nil { // otherwise the disks recover from their journals
 				s.Close()
 			}
 		}

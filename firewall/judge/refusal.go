@@ -12,7 +12,7 @@ import (
 // AddressCheck stands in place of a rule where the check of an address has decided.
 const AddressCheck = "address-check"
 
-// A Refusal is the error of what verbot does not allow. Any other error is an error.
+// A Refusal is the error of what verbot does not allow. Any other error means that something has failed.
 type Refusal struct {
 	firewall.Decision
 	// By is the place of the rule that decided, or the name of the built-in check that did.

@@ -82,8 +82,7 @@ func (c *apiRequest) classify(r *route, wildcardValue string) []protocols.Action
 		secret := actions[0]
 		secret.Effect = protocols.Secret
 		secret.UnusualEffect = r.verb == ""
-		secret.Note = "the response may hold a token or a " +
-			"stored secret"
+		secret.Note = "the response may hold a token or a stored secret"
 		actions = withSecret(secret, actions)
 	}
 	return actions

@@ -86,7 +86,7 @@ func (t *settingsCopier) copyTree(name string, above []string) bool {
 		}
 	case info.Mode().IsRegular():
 		t.seen[name] = true
-		t.size = t.size + min(info.Size(), maxFileSize)
+		t.size += min(info.Size(), maxFileSize)
 		err = t.copyFile(name, resolved, hashOf(fmt.Append(nil, resolved, info.Size(), info.ModTime().UnixNano())))
 	}
 	if err != nil {

@@ -178,7 +178,7 @@ func (f *fileReader) advance(yield func(*Record, error) bool) bool {
 		tooLong := len(f.partial) >= maxLine
 		line := bytes.TrimSpace(bytes.TrimPrefix(f.partial, []byte("\ufeff")))
 		f.partial = f.partial[:0]
-		f.number = f.number + 1
+		f.number++
 		if len(line) == 0 {
 			continue
 		}

@@ -136,7 +136,7 @@ func (b *reverseReader) line() []byte {
 		if i >= 0 || len(b.buffered) >= maxLine || !b.fill() {
 			line := b.buffered[i+1:]
 			b.buffered = b.buffered[:i+1]
-			b.offset = b.offset - int64(len(line))
+			b.offset -= int64(len(line))
 			return line
 		}
 	}

@@ -99,11 +99,11 @@ func offerServer(f *discovery.Finder, name string, server agentServer, at discov
 	}
 	switch {
 	case variable != "":
-		o.About = o.About + ", with $" + variable
-		line = line + " from=env:" + f.Word(variable)
+		o.About += ", with $" + variable
+		line += " from=env:" + f.Word(variable)
 	case header != "":
 		o.Next = "store its token with verbot keyring set " + credential
-		line = line + " from=keyring:" + credential
+		line += " from=keyring:" + credential
 	default:
 		line = fmt.Sprintf("# If it needs verbot login %s: %s", credential, line)
 	}

@@ -78,7 +78,7 @@ func (s *run) count(p probe, row *Row, uses []*use, counted map[*use]bool) {
 			}
 		}
 		if sure {
-			row.Used = row.Used + u.count
+			row.Used += u.count
 			counted[u] = true
 		} else if maybe {
 			row.Unclear += u.count

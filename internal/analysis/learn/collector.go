@@ -212,7 +212,7 @@ func (c *collector) addPassed(a *targetNeeds, n *need) {
 func (c *collector) addRefused(a *targetNeeds, n *need) {
 	switch old := a.refused[n.key()]; {
 	case old != nil:
-		old.count = old.count + 1
+		old.count++
 		old.refusedAlone = old.refusedAlone || n.refusedAlone
 		old.deniedBy = max(old.deniedBy, n.deniedBy)
 	case len(a.refused) >= maxRefusals, c.size >= maxNeeds:

@@ -30,7 +30,7 @@ func Policy(offers []discovery.Offer) string {
 		if o.Next != "" {
 			out += "# First: " + o.Next + "\n"
 		}
-		out = out + strings.Join(fresh, "\n") + "\n"
+		out += strings.Join(fresh, "\n") + "\n"
 		written = append(written, fresh...)
 	}
 	return out

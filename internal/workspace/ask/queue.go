@@ -115,7 +115,7 @@ func (queue *ApprovalQueue) findOrAdd(q *proxy.Question, timeout time.Duration) 
 	defer queue.signalChange()
 	if i >= 0 {
 		p := queue.waiting[i]
-		p.Waiting = p.Waiting + 1
+		p.Waiting++
 		p.Expires = now().Add(timeout)
 		return p, proxy.Answer{}
 	}

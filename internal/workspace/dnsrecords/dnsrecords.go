@@ -22,7 +22,7 @@ const (
 	lookupTimeout = 20 * time.Second
 	// How long an outcome is kept. This bounds the queries that a guest can cause.
 	responseLifetime, failureLifetime = 30 * time.Second, 5 * time.Second
-	// maxRefusals bounds the refused queries that are remembered, and so reported, within answerLifetime.
+	// maxRefusals bounds the refused queries that are remembered, and so reported, within responseLifetime.
 	maxRefusals = 64
 )
 

@@ -158,7 +158,7 @@ var modes = map[string]mode{
 const colourOrQuery = `(\?|[\w#:/. ]{1,64})`
 
 var (
-	// A linkArguments may not lead to the handler of an arbitrary scheme, some of which run commands.
+	// A link may not lead to the handler of an arbitrary scheme, some of which run commands.
 	linkArguments = lazyRegexp(`[^;]*;((?i:https?|file|mailto):.*)?`)
 	// ConEmu gives OSC 9 numbered commands, some of which run programs. Only that for progress is allowed.
 	progressArguments = lazyRegexp(`4(;\d{0,3}){0,2};?`)
@@ -182,9 +182,8 @@ var oscArguments = map[string]func() *regexp.Regexp{
 	"110": noArguments, "111": noArguments, "112": noArguments, "117": noArguments, "119": noArguments,
 
 	"777": lazyRegexp(`notify;.*`),
-	"99": lazyRegexp(
-		`((i=[\w-]{0,64}|[de]=[01]|u=[012]|p=(title|body)|a=-?focus|o=[a-z]+):?)*;.*`,
-	), // kitty's notifications, with no reply
+	// kitty's notifications, with no reply
+	"99": lazyRegexp(`((i=[\w-]{0,64}|[de]=[01]|u=[012]|p=(title|body)|a=-?focus|o=[a-z]+):?)*;.*`),
 }
 
 // allowedCommand takes what follows OSC, and returns what may be sent in its place, or "".

@@ -155,7 +155,7 @@ func (r *Relay) write(out output) error {
 	if c := r.overlay; c != nil {
 		out.data = slices.Clone(out.data)
 		c.held = append(c.held, out)
-		c.heldSize = c.heldSize + len(out.data) + 64
+		c.heldSize += len(out.data) + 64
 		r.displayMu.Unlock()
 		return nil
 	}

@@ -77,8 +77,8 @@ func (c *overlay) menu(cols int, all bool) []string {
 			}
 		}
 		rows[len(rows)-1] += fmt.Sprintf(" %c%s %s", mark, styled(style, "["+string(choice.Key)+"]"), choice.Label)
-		c.keys = c.keys + string(choice.Key)
-		width = width + size
+		c.keys += string(choice.Key)
+		width += size
 	}
 	return rows
 }

@@ -15,7 +15,7 @@ const (
 	cancelPending = "\x18\x1b\\\x1b[?2026l"
 	// clearScreen undoes what could hide or garble text (colours, character sets, margins), and clears the screen.
 	clearScreen = "\x1b[0m\x1b(B\x0f\x1b[?69l\x1b[r\x1b[H\x1b[2J"
-	// plainKeys and formerKeys suspend the kitty keyboard protocol.
+	// plainKeys suspends the kitty keyboard protocol, and restoreKeys resumes it.
 	plainKeys, restoreKeys = "\x1b[>0u", "\x1b[<u"
 )
 

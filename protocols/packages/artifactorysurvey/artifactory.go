@@ -187,7 +187,7 @@ func splitOutsideQuotes(s string, separator rune) []string {
 	})
 }
 
-// effective returns what the tokenOwner has by its user and its groups. listed is nil if Artifactory has not said.
+// effective returns what the token's owner has by its user and its groups. listed is nil if Artifactory has not said.
 func (who tokenOwner) effective(listed *principals, letter string) survey.Grant {
 	switch {
 	case who.user == "" && who.groups == nil:

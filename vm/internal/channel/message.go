@@ -43,7 +43,7 @@ func WriteRequest[T any](w io.Writer, request T) error {
 	return err
 }
 
-// ReadRequest reads what WriteOrder sent, and no byte more.
+// ReadRequest reads what WriteRequest sent, and no byte more.
 func ReadRequest[T any](r io.Reader) (request T, err error) {
 	var size uint32
 	if err := binary.Read(r, byteOrder, &size); err != nil {
