@@ -32,9 +32,11 @@ func (t *Table) judge(nodes []*node, port uint16, actions []protocols.Action, fa
 		search := grantSearch{table: t, nodes: nodes, port: port, actions: actions}
 		search.apply(findings)
 	}
-	for i := range actions {
-		findings[i] = t.restrictLogin(nodes, port, &actions[i], findings[i])
-		findings[i] = t.restrictHandshake(nodes, port, &actions[i], findings[i])
+	if t.hasHandshakeRules {
+		for i := range actions {
+			findings[i] = t.restrictLogin(nodes, port, &actions[i], findings[i])
+			findings[i] = t.restrictHandshake(nodes, port, &actions[i], findings[i])
+		}
 	}
 	last := lastDecidingRule(actions, findings)
 	d := Decision{Verdict: undecided}

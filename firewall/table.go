@@ -21,6 +21,8 @@ type Table struct {
 	inspectingAddressRules []int
 	// hasGrants spares a policy that has none the search for them.
 	hasGrants bool
+	// hasHandshakeRules does the same for rules that name a verb of the handshake.
+	hasHandshakeRules bool
 }
 
 // A node holds rules by their place in the table, in order. A host's node has a child for each first segment
@@ -48,6 +50,7 @@ func NewTable(rules []Rule, fallback Rule) *Table {
 		}
 		t.hosts[r.Host].add(i, r.On)
 		t.hasGrants = t.hasGrants || r.IsGrant()
+		t.hasHandshakeRules = t.hasHandshakeRules || len(r.HandshakeVerbs) > 0
 		if r.judgedProtocol() != protocols.WebProtocol {
 			t.hosts[r.Host].addDecoder(r.Protocol, r.Ports)
 		}
