@@ -80,7 +80,7 @@ func (b *builder) findGo() error {
 	if root := os.Getenv("GOROOT"); filepath.IsAbs(root) {
 		places = append([]string{filepath.Join(root, "bin")}, places...)
 	}
-	b.programs["go"] = b.lookPath("go", places)
+	b.programs["go"] = b.host.LookPath("go", places...)
 	if b.programs["go"] == "" {
 		return fmt.Errorf("there is no verbot-guest of this version beside verbot, and no Go to build one; "+
 			"install Go, or put beside verbot what this makes in verbot's source:\n"+

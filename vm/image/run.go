@@ -42,20 +42,6 @@ func hostRunner(store string) hostcmd.Runner {
 	return host
 }
 
-// lookPath finds a program on the user's PATH or else in some folders, and returns "" if there is none.
-func (b *builder) lookPath(name string, usual []string) string {
-	if path := b.host.LookPath(name); path != "" {
-		return path
-	}
-	for _, dir := range usual {
-		path, err := exec.LookPath(filepath.Join(dir, name))
-		if err == nil && !hostpath.Through(path, b.host.Avoid...) {
-			return path
-		}
-	}
-	return ""
-}
-
 // findPrograms names all that are missing at once.
 func (b *builder) findPrograms() error {
 	var missing, packages []string
@@ -67,7 +53,7 @@ func (b *builder) findPrograms() error {
 		needed = append(needed, [2]string{"unshare", "util-linux"}, [2]string{"newuidmap", "uidmap"})
 	}
 	for _, program := range needed {
-		b.programs[program[0]] = b.lookPath(program[0], systemPath)
+		b.programs[program[0]] = b.host.LookPath(program[0], systemPath...)
 		if b.programs[program[0]] == "" {
 			missing = append(missing, program[0])
 			packages = append(packages, program[1])
@@ -77,7 +63,7 @@ func (b *builder) findPrograms() error {
 		return nil
 	}
 	install := "sudo apt-get install " + strings.Join(slices.Compact(packages), " ")
-	if b.lookPath("dnf", systemPath) != "" {
+	if b.host.LookPath("dnf", systemPath...) != "" {
 		install = strings.NewReplacer("apt-get install", "dnf install", "xz-utils", "xz", "uidmap", "shadow-utils").Replace(install)
 	}
 	return fmt.Errorf("building the image needs %s; run\n  %s\nor bring an image from another machine with verbot image import",

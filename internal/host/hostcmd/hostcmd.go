@@ -32,9 +32,9 @@ func (r Runner) path() []string {
 	})
 }
 
-// LookPath finds a program, and returns "" if there is none.
-func (r Runner) LookPath(name string) string {
-	for _, dir := range r.path() {
+// LookPath finds a program on the PATH or else in some other folders, and returns "" if there is none.
+func (r Runner) LookPath(name string, otherDirs ...string) string {
+	for _, dir := range append(r.path(), otherDirs...) {
 		path, err := exec.LookPath(filepath.Join(dir, name))
 		if err == nil && !hostpath.Through(path, r.Avoid...) {
 			return path
@@ -99,6 +99,9 @@ func newProcessGroup(ctx context.Context) (int, error) {
 	return leader.Process.Pid, nil
 }
 
+// maxOutput is how much is kept of each stream that a program prints to.
+const maxOutput = 1 << 20
+
 // Output runs a program as Command sets it up, and returns what it printed.
 func (r Runner) Output(ctx context.Context, env []string, name string, args ...string) ([]byte, error) {
 	ctx, cancel := context.WithCancel(ctx)
@@ -107,25 +110,17 @@ func (r Runner) Output(ctx context.Context, env []string, name string, args ...s
 	if err != nil {
 		return nil, err
 	}
-	var stdout, stderr limitedBuffer
+	stdout, stderr := text.HeadBuffer{Limit: maxOutput}, text.HeadBuffer{Limit: maxOutput}
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	err = cmd.Run()
-	message := strings.TrimSpace(string(stderr))
+	message := strings.TrimSpace(string(stderr.Bytes))
 	switch {
 	case cmd.ProcessState != nil && cmd.ProcessState.Success():
-		return bytes.TrimSpace(stdout), nil
+		return bytes.TrimSpace(stdout.Bytes), nil
 	case ctx.Err() != nil:
 		return nil, fmt.Errorf("it did not finish in time: %w", ctx.Err())
 	case message != "":
 		return nil, fmt.Errorf("%w: %s", err, text.Truncate(message, 300))
 	}
 	return nil, err
-}
-
-// limitedBuffer keeps the first MiB of what is written to it.
-type limitedBuffer []byte
-
-func (c *limitedBuffer) Write(p []byte) (int, error) {
-	*c = append(*c, p[:min(len(p), 1<<20-len(*c))]...)
-	return len(p), nil
 }

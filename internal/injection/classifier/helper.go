@@ -20,7 +20,7 @@ import (
 type helper struct {
 	cmd     *exec.Cmd
 	in, out *os.File
-	stderr  headBuffer
+	stderr  text.HeadBuffer
 }
 
 func startHelper(ctx context.Context, library, model string) (*helper, error) {
@@ -45,6 +45,7 @@ func startHelper(ctx context.Context, library, model string) (*helper, error) {
 	cmd.Dir = "/"
 	cmd.Stdin = stdin
 	cmd.Stdout = stdout
+	h.stderr.Limit = 800
 	cmd.Stderr = &h.stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // away from the terminal, and its interrupts
 	cmd.WaitDelay = time.Second
@@ -75,7 +76,7 @@ func (h *helper) stop() {
 // explain stops the helper, and returns the cause behind an error that came of using it.
 func (h *helper) explain(err error) error {
 	h.stop()
-	stderr := strings.TrimSpace(string(h.stderr))
+	stderr := strings.TrimSpace(string(h.stderr.Bytes))
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return errors.New("its process did not answer in time")
@@ -85,14 +86,6 @@ func (h *helper) explain(err error) error {
 		return errors.New(text.Printable(stderr))
 	}
 	return fmt.Errorf("its process ended (%v)", h.cmd.ProcessState)
-}
-
-// headBuffer keeps the start of what is written to it.
-type headBuffer []byte
-
-func (w *headBuffer) Write(p []byte) (int, error) {
-	*w = append(*w, p[:min(len(p), 800-len(*w))]...)
-	return len(p), nil
 }
 
 func writeList[T int32 | float32](w io.Writer, list []T) error {
